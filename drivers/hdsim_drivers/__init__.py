@@ -1,0 +1,1 @@
+"""Human-like drivers and the built-in stacks."""

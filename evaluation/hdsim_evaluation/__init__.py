@@ -1,0 +1,1 @@
+"""Scores, campaigns, reports and studies."""

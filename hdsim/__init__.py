@@ -1,0 +1,1 @@
+"""Roads, the engine, the stack interface, recording and measures."""

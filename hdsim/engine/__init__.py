@@ -1,0 +1,1 @@
+"""The embedded world: vehicle dynamics, lights and collisions."""

@@ -1,0 +1,4 @@
+"""The kinds of actor."""
+
+KIND_NAMES = ("ego", "car", "van", "truck", "bus", "motorcycle", "cyclist", "pedestrian", "obstacle")
+EGO, CAR, VAN, TRUCK, BUS, MOTORCYCLE, CYCLIST, PEDESTRIAN, OBSTACLE = range(len(KIND_NAMES))

@@ -1,0 +1,16 @@
+"""Errors that are the user's to fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message quotes the offending value; the command line prints it and exits with 2."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, and the full list."""
+    known = list(choices)
+    nearest = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
+    hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{hint}Known: {', '.join(known)}."

@@ -1,0 +1,1 @@
+"""The lane graph of a map, as arrays."""

@@ -1,0 +1,1 @@
+"""The interface between hdsim and a driving stack."""
