@@ -1,0 +1,1 @@
+"""Driving scores under the rules of the CARLA Leaderboard and its relatives."""
