@@ -1,0 +1,154 @@
+"""An object that lives in a process of its own.
+
+The process is a fresh interpreter. It is never forked, since numba has threads, and unlike the processes of
+`multiprocessing` it does not import the caller's script, so scripts need no `__main__` guard and notebooks work.
+"""
+
+import atexit
+import ctypes
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any, cast
+
+_START = "import sys; sys.path[:] = sys.argv[2:]; from hdsim.remote import serve; serve(int(sys.argv.pop(1)))"
+_WATCH_PERIOD = 0.1  # s
+_PR_SET_PDEATHSIG = 1
+
+
+class ProcessDied(Exception):
+    """The process ended in the middle of a call. The message says how."""
+
+
+class ProcessTimeout(ProcessDied):
+    """A call took too long, and the process was killed."""
+
+
+class RemoteTraceback(Exception):
+    """The cause attached to an exception that was raised in the other process."""
+
+
+class Remote:
+    """Calls the methods of `factory()` in a new process. That process prints to our stderr, and dies when we do."""
+
+    def __init__(self, factory: Callable[[], object]) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _START, str(os.getpid()), *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is ours to handle, and whatever the process starts ends with it
+        )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._replies = cast(IO[bytes], self._process.stdout)
+        self._deadline = math.inf
+        self._timed_out = False
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+        atexit.register(self.close)
+        with suppress(OSError):  # the first call reports a process that did not start
+            _send(self._requests, factory)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, method: str, *args: Any, timeout: float = math.inf) -> Any:
+        """Return what the method returns, or raise what it raises. `timeout` is in seconds."""
+        self._deadline = time.monotonic() + timeout
+        try:
+            _send(self._requests, (method, args))
+            result, trace = pickle.load(self._replies)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self.close()
+            if self._timed_out:
+                raise ProcessTimeout(f"gave no answer within {timeout:g} s") from None
+            raise ProcessDied(_describe_exit(self._process.returncode)) from None
+        except BaseException:
+            self.interrupt()  # the reply is still to come, and would be taken for that of the next call
+            self.close()
+            raise
+        finally:
+            self._deadline = math.inf
+        if trace:
+            raise result from RemoteTraceback(trace)
+        return result
+
+    def interrupt(self, grace: float = 3.0) -> None:
+        """End the process as Ctrl-C would, and kill it after `grace` seconds. Any thread may call this."""
+        self._process.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
+        threading.Thread(target=self._kill_after, args=(grace,), daemon=True).start()
+
+    def close(self, grace: float = 3.0) -> None:
+        """Let the process end, and kill it after `grace` seconds."""
+        atexit.unregister(self.close)
+        with suppress(OSError):
+            self._requests.close()
+        self._kill_after(grace)
+        self._watcher.join()
+        self._replies.close()
+
+    def _kill_after(self, grace: float) -> None:
+        self._watcher.join(grace)
+        self._process.kill()
+
+    def _watch(self) -> None:
+        while self.alive:
+            if time.monotonic() > self._deadline:
+                self._timed_out = True
+                self._process.kill()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_WATCH_PERIOD)
+        if os.name == "posix":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+
+def serve(parent: int) -> None:
+    """The other end of a `Remote`."""
+    del sys.argv[1:]
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if os.name == "posix":
+        _die_with(parent)
+    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
+        target = pickle.load(requests)()
+        while True:
+            method, args = pickle.load(requests)
+            try:
+                reply = getattr(target, method)(*args), None
+            except Exception as error:
+                reply = error, traceback.format_exc()
+            _send(replies, reply)
+
+
+def _die_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(5 * _WATCH_PERIOD)
+        os.killpg(0, signal.SIGKILL)
+
+    if sys.platform == "linux":  # works even if native code hangs and never lets the thread below run
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def _describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

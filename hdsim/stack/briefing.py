@@ -1,0 +1,79 @@
+"""Describes a map and a route in the plain terms that a user's stack is given."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from hdsim.jit import Floats
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT, LIGHT_NAMES, STOP_SIGN, YIELD_SIGN
+from hdsim.routes.route import Route
+from hdsim.stack.frame import FRAME, ROUTE_POINTS
+from hdsim.stack.info import Lane, RouteInfo
+from hdsim.stack.observer import FrameKey, Signpost
+
+_CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}
+
+
+def describe_route(road_map: RoadMap, route: Route) -> RouteInfo:
+    ids = road_map.lane_ids
+    lane_ids, point_lane_ids = ([ids[lane] for lane in lanes.tolist()] for lanes in (route.lanes, route.point_lanes))
+    return RouteInfo(route.id, float(route.length), np.array(route.points), lane_ids, point_lane_ids)
+
+
+def describe_lanes(road_map: RoadMap) -> dict[str, Lane]:
+    return {lane_id: _describe_lane(road_map, number) for number, lane_id in enumerate(road_map.lane_ids)}
+
+
+def frame_key(road_map: RoadMap) -> FrameKey:
+    """Lanes share a signpost if one light, or one kind of sign, governs them on one approach."""
+    lanes, links = road_map.roads.lanes, road_map.roads.links
+    groups = defaultdict(list)
+    for number in np.flatnonzero(lanes["control"]).tolist():
+        lane = lanes[number]
+        entered = lane["junction"] >= 0 and lane["previous_count"] > 0
+        approach = lanes[links[lane["first_previous"]]] if entered else lane
+        groups[int(lane["control"]), int(lane["signal"]), int(approach["bundle"]), bool(entered)].append(number)
+    signposts = {}
+    for (control, *_), numbers in groups.items():
+        kind = _CONTROL_NAMES[control]
+        lane_ids = tuple(road_map.lane_ids[number] for number in numbers)
+        ends = np.concatenate([_stop_line(road_map, number) for number in numbers])
+        leftwards = ends @ (ends[0] - ends[1])
+        line = ends[[leftwards.argmax(), leftwards.argmin()]]
+        post = Signpost(f"{kind}@{lane_ids[0]}", kind, LIGHT_NAMES if control == LIGHT else (kind,), lane_ids, line)
+        signposts.update(dict.fromkeys(numbers, post))
+    return FrameKey(FRAME, ROUTE_POINTS, signposts)
+
+
+def _describe_lane(road_map: RoadMap, number: int) -> Lane:
+    roads, ids = road_map.roads, road_map.lane_ids
+    lane = roads.lanes[number]
+
+    def linked(first: str, count: str) -> tuple[str, ...]:
+        return tuple(ids[other] for other in roads.links[lane[first] : lane[first] + lane[count]])
+
+    left_boundary, right_boundary = road_map.boundaries(number)
+    limits = roads.points["limit"][lane["first_point"] : lane["first_point"] + lane["point_count"]]
+    return Lane(
+        id=ids[number],
+        centre=road_map.centre_line(number),
+        left_boundary=left_boundary,
+        right_boundary=right_boundary,
+        speed_limit=limits.astype(np.float64),
+        successors=linked("first_next", "next_count"),
+        predecessors=linked("first_previous", "previous_count"),
+        left=ids[lane["left"]] if lane["left"] >= 0 else None,
+        right=ids[lane["right"]] if lane["right"] >= 0 else None,
+        junction=road_map.junction_ids[lane["junction"]] if lane["junction"] >= 0 else None,
+        control=_CONTROL_NAMES.get(lane["control"]),
+        stop_line=_stop_line(road_map, number) if lane["control"] else None,
+    )
+
+
+def _stop_line(road_map: RoadMap, number: int) -> Floats:
+    lane = road_map.roads.lanes[number]
+    along = np.arange(lane["point_count"]) * lane["step"]
+    return np.array(
+        [[np.interp(lane["stop_s"], along, axis) for axis in side.T] for side in road_map.boundaries(number)]
+    )

@@ -1,0 +1,106 @@
+"""One handle on a user's stack, whether it runs in this process or in its own."""
+
+import atexit
+import pickle
+from contextlib import suppress
+from typing import Any
+
+from hdsim.errors import InputError
+from hdsim.jit import Floats, Record
+from hdsim.remote import ProcessDied, ProcessTimeout, Remote
+from hdsim.roads.road_map import RoadMap
+from hdsim.routes.route import Route
+from hdsim.stack.briefing import describe_lanes, describe_route, frame_key
+from hdsim.stack.control import Control
+from hdsim.stack.errors import StackError, StackTimeout
+from hdsim.stack.host import StackHost
+from hdsim.stack.info import Vehicle
+from hdsim.stack.loading import split_spec
+from hdsim.stack.printing import stdout_to_stderr
+
+__all__ = ["StackError", "StackHandle", "StackTimeout", "open_stack"]
+
+SET_UP_STEPS = 12  # importing, building and resetting may each take as long as this many steps,
+MIN_SET_UP_TIMEOUT = 30.0  # and never less than this many seconds
+
+
+class StackHandle:
+    """A fault of the stack raises `StackError`, and the next `reset` recovers from it."""
+
+    def __init__(self, spec: str, args: dict[str, Any], own_process: bool, step_timeout: float) -> None:
+        self._spec, self._args, self._own_process = spec, args, own_process
+        self._step_timeout = step_timeout
+        self._set_up_timeout = max(SET_UP_STEPS * step_timeout, MIN_SET_UP_TIMEOUT)
+        self._host: StackHost | Remote | None = None
+        self._road_map: RoadMap | None = None
+        self._features: Floats | None = None
+
+    def start(self) -> None:
+        """Import and build the stack, in a new process if it has its own."""
+        self.close()
+        self._host = Remote(StackHost) if self._own_process else StackHost()
+        atexit.register(self.close)
+        try:
+            self._has_reset = self._call("load", self._spec, self._args)
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, road_map: RoadMap, route: Route, seed: int, dt: float, vehicle: dict[str, float]) -> None:
+        if not self._running():
+            try:
+                self.start()
+            except InputError as error:
+                raise StackError(str(error)) from None
+        if road_map is not self._road_map:
+            description = (road_map.name, describe_lanes(road_map), road_map.opendrive) if self._has_reset else None
+            self._call("set_map", frame_key(road_map), pickle.dumps(description))
+            self._road_map = road_map
+        self._features = None
+        self._call("reset", describe_route(road_map, route), int(seed), dt, Vehicle(**vehicle))
+
+    def step(self, frame: Record) -> Control:
+        """The stack's command for one `FRAME`: checked, and with a `Trajectory` already tracked."""
+        control, self._features = self._call("step", frame.tobytes())
+        return control
+
+    def features(self) -> Floats | None:
+        """What the stack's `features()` gave after the last step."""
+        return self._features
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if self._running():
+            with suppress(StackError):
+                self._call("close")
+        if isinstance(self._host, Remote):
+            self._host.close()
+        self._host = self._road_map = None
+
+    def _running(self) -> bool:
+        return self._host.alive if isinstance(self._host, Remote) else self._host is not None
+
+    def _call(self, method: str, *args: Any) -> Any:
+        if not isinstance(self._host, Remote):
+            with stdout_to_stderr():
+                return getattr(self._host, method)(*args)
+        timeout = self._step_timeout if method in ("step", "close") else self._set_up_timeout
+        try:
+            return self._host.call(method, *args, timeout=timeout)
+        except ProcessDied as death:
+            fault = StackTimeout if isinstance(death, ProcessTimeout) else StackError
+            raise fault(f"The stack's process {death} during {method}.") from None
+
+
+def open_stack(spec: str, args: dict[str, Any], own_process: bool, step_timeout: float) -> StackHandle:
+    """Import and build `package.module:Name` or `path/to/file.py:Name`, or raise `InputError`.
+
+    `step_timeout` is in seconds of wall time, and holds only in a process of the stack's own.
+    """
+    split_spec(spec)
+    handle = StackHandle(spec, args, own_process, step_timeout)
+    try:
+        handle.start()
+    except StackError as error:
+        raise InputError(f"Stack '{spec}' cannot be loaded. {error}") from None
+    return handle

@@ -1,0 +1,94 @@
+"""Finds the class or factory that `--stack` names."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hdsim.errors import InputError, suggest
+
+BUILT_IN_STACKS = ("basic", "careful")
+
+_FORMS = "A stack of your own is given as package.module:Name or path/to/file.py:Name."
+_importing = ContextVar("importing", default=False)
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    """The module or file, and the name in it."""
+    source, colon, name = spec.strip().rpartition(":")
+    if spec.startswith("exec:"):
+        raise InputError(f"Stack '{spec}': programs given with 'exec:' are not supported. {_FORMS}")
+    if not colon and not any(mark in spec for mark in "./\\"):
+        raise InputError(f"Unknown stack '{spec}'. {suggest(spec, BUILT_IN_STACKS)} {_FORMS}")
+    if not source or not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(f"Stack '{spec}' does not name a class or factory. {_FORMS}")
+    return source, name
+
+
+def load_factory(spec: str) -> Callable[..., Any]:
+    source, name = split_spec(spec)
+    is_file = source.lower().endswith(".py") or "/" in source or "\\" in source
+    path = Path(source).expanduser().resolve()
+    if is_file and not path.is_file():
+        raise InputError(f"Stack '{spec}' cannot be imported: there is no file '{path}'.")
+    for folder in [Path.cwd(), path.parent] if is_file else [Path.cwd()]:
+        if str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    token = _importing.set(True)
+    try:
+        module = _import_file(path) if is_file else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Stack '{spec}' cannot be imported: {one_line(error)}") from error
+    finally:
+        _importing.reset(token)
+    try:
+        factory: Any = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise InputError(f"Stack '{spec}': '{source}' has no '{name}'. {_hint(module, name)}".strip()) from None
+    if not callable(factory):
+        raise InputError(f"Stack '{spec}': '{name}' is a {type(factory).__name__}, not a class or factory.")
+    return factory
+
+
+def refuse_during_import() -> None:
+    """A script that holds a stack and also runs it would otherwise start itself again without end."""
+    if _importing.get():
+        raise InputError('importing it starts a run. Put that call under `if __name__ == "__main__":`')
+
+
+def one_line(error: BaseException) -> str:
+    """An exception, and the last place in the user's code that it passed."""
+    ours = Path(__file__).parents[1]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if ours not in Path(frame.filename).parents and "importlib" not in frame.filename
+    ]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def _hint(module: ModuleType, name: str) -> str:
+    if module.__name__ == "__main__":
+        return "Another process cannot see a stack that is defined in a script or notebook: move it to a file."
+    known = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+    return suggest(name, known) if known else ""
+
+
+def _import_file(path: Path) -> ModuleType:
+    name = path.stem.replace(".", "_")
+    if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(path):
+        name = f"_hdsim_stack_{name}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
