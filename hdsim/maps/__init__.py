@@ -10,9 +10,12 @@ _FIXED = {"town": town, "highway": highway, "roundabout": roundabout}
 BUILTIN_NAMES = (*_FIXED, "grid")
 
 
+def is_builtin(name: str) -> bool:
+    return name.lower() in BUILTIN_NAMES or name.lower().startswith("grid:")
+
+
 def builtin_opendrive(name: str) -> str | None:
     """The text of a built-in map, or None if `name` is not one. `grid` takes a size, as in `grid:3x5`."""
-    key = name.strip().lower()
-    if key == "grid" or key.startswith("grid:"):
-        return opendrive(grid_named(name))
-    return opendrive(_FIXED[key]()) if key in _FIXED else None
+    if not is_builtin(name):
+        return None
+    return opendrive(_FIXED[name.lower()]() if name.lower() in _FIXED else grid_named(name))

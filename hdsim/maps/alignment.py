@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,13 +32,19 @@ class Piece(NamedTuple):
     end_curvature: float = 0.0
 
     def end(self, start: Pose) -> Pose:
-        if self.curvature == self.end_curvature == 0:
-            return start.moved(self.length)
-        share = (_NODES + 1) / 2
-        turned = self.length * share * (self.curvature + (self.end_curvature - self.curvature) * share / 2)
-        chord = complex(_WEIGHTS @ np.exp(1j * turned)) * self.length / 2
+        chord = _chord(*self)
         turn = self.length * (self.curvature + self.end_curvature) / 2
         return Pose(start.moved(chord.real, chord.imag).at, start.heading + turn)
+
+
+@lru_cache(maxsize=1024)
+def _chord(length: float, curvature: float, end_curvature: float) -> complex:
+    """Where a piece ends if it starts along +x from the origin."""
+    if curvature == end_curvature == 0:
+        return complex(length)
+    share = (_NODES + 1) / 2
+    turned = length * share * (curvature + (end_curvature - curvature) * share / 2)
+    return complex(_WEIGHTS @ np.exp(1j * turned)) * length / 2
 
 
 class Alignment:

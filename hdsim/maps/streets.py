@@ -105,9 +105,9 @@ def _turn(source: End, target: End) -> float:
 
 def _connect_arms(layout: Layout, junction: Junction, ends: list[End]) -> None:
     """Every lane goes straight on; only the inner lane turns left, and only the outer lane right."""
-    for source, target in permutations(ends, 2):
-        turn = _turn(source, target)
-        along_kerb = turn == min(_turn(source, other) for other in ends if other != source)
+    turns = {(source, target): _turn(source, target) for source, target in permutations(ends, 2)}
+    for (source, target), turn in turns.items():
+        along_kerb = turn == min(turns[source, other] for other in ends if other != source)
         lanes = driving_count(source.incoming)
         if abs(turn) < STRAIGHT_ON or len(ends) == 2:
             layout.connect(junction, source, target, count=None if along_kerb else lanes)

@@ -1,6 +1,7 @@
 """Writes a layout as OpenDRIVE 1.4."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 
 from hdsim.maps.alignment import Alignment, Piece
@@ -27,6 +28,7 @@ def opendrive(layout: Layout) -> str:
     return "\n".join([*lines, "</OpenDRIVE>", ""])
 
 
+@lru_cache(maxsize=4096)
 def _number(value: float) -> str:
     """Rounded, so that the text, and with it the map's digest, does not depend on a machine's last bits."""
     return f"{round(value, 9) + 0.0:.11g}"
@@ -95,7 +97,7 @@ def _shape(piece: Piece) -> str:
 
 def _continuations(section: Section, other: Section) -> LaneLinks:
     """Driving lanes open and close on the outside, so they keep their ids, and the lanes beyond them shift."""
-    links = {}
+    links: LaneLinks = {}
     for side, lanes, others in ((-1, section.right, other.right), (1, section.left, other.left)):
         driving, other_driving = driving_count(lanes), driving_count(others)
         links |= {side * rank: side * rank for rank in range(1, min(driving, other_driving) + 1)}
@@ -134,6 +136,7 @@ def _section(section: Section, end: float, before: LaneLinks, after: LaneLinks, 
     )
 
 
+@lru_cache(maxsize=256)
 def _width(lane: Lane, length: float) -> str:
     """A taper is a cubic that is level at both ends."""
     gain = lane.last_width - lane.width

@@ -1,0 +1,1 @@
+"""Routes for the stack's vehicle: generated, or read from Leaderboard files."""
