@@ -1,29 +1,22 @@
-"""Roads, the engine, the stack interface, recording and measures.
+"""Roads, the engine, the stack interface, recording and measures."""
 
-The names that a user's stack needs are exported here, and imported on first use.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from hdsim.errors import InputError
+from hdsim.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from hdsim.errors import InputError
     from hdsim.stack.control import Control, Trajectory
     from hdsim.stack.info import ResetInfo
     from hdsim.stack.observation import Observation
 
 __all__ = ["Control", "InputError", "Observation", "ResetInfo", "Trajectory"]
 
-_HOMES = {
-    "Control": "hdsim.stack.control",
-    "InputError": "hdsim.errors",
-    "Observation": "hdsim.stack.observation",
-    "ResetInfo": "hdsim.stack.info",
-    "Trajectory": "hdsim.stack.control",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hdsim' has no attribute '{name}'")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "hdsim.stack.control": ["Control", "Trajectory"],
+        "hdsim.stack.info": ["ResetInfo"],
+        "hdsim.stack.observation": ["Observation"],
+    },
+)

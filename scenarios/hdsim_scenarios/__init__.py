@@ -1,1 +1,12 @@
-"""Running episodes."""
+"""Running an episode."""
+
+from typing import TYPE_CHECKING
+
+from hdsim.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from hdsim_scenarios.api import RunResult, run
+
+__all__ = ["RunResult", "run"]
+
+__getattr__ = lazy_exports(__name__, {"hdsim_scenarios.api": __all__})

@@ -1,0 +1,112 @@
+"""The options that `run` and `stress` share.
+
+Only what the user gave is passed on, so the defaults shown here decide nothing. They are written out to keep `--help`
+from importing the settings, and a test holds the two together.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, Optional
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+class Flag(NamedTuple):
+    name: str
+    kind: Any
+    default: Any  # as shown
+    help: str
+    metavar: str | None = None
+
+
+PANELS = {
+    "World": [
+        Flag("map", str, "town", "A built-in name, an OpenDRIVE file, or a folder of towns for a route file.", "MAP"),
+        Flag("signals", str, "auto", "auto adds lights to a map that has none; map keeps its own; none.", "MODE"),
+        Flag("vehicles", int, 30, "Vehicles besides the stack's."),
+        Flag("fleet", str, "car", "A kind of vehicle, urban, or weights: car=8,truck=1,cyclist=1.", "FLEET"),
+        Flag("pedestrians", int, 0, "People on foot."),
+        Flag("parked", int, 0, "Parked vehicles."),
+        Flag("weather", str, "clear", "clear, rain, fog or night.", "WEATHER"),
+        Flag("wreck_seconds", float, 30.0, "How long a wreck blocks the road."),
+    ],
+    "Episode": [
+        Flag("seed", int, 0, "The same seed gives the same results."),
+        Flag("duration", float, None, "Seconds. Without it: until the route ends, or 60 for traffic alone."),
+        Flag("dt", float, 0.1, "Seconds in a step."),
+        Flag("rules", str, "1.0", "Leaderboard rules: 1.0, 2.0, 2.1, longest6 or bench2drive.", "RULES"),
+        Flag("after_collision", str, "stop", "stop at the stack's first collision, or continue.", "WHAT"),
+    ],
+    "Stack": [
+        Flag("stack_arg", list[str], None, "A keyword for the stack: JSON, or else text. Repeatable.", "KEY=VALUE"),
+        Flag("stack_timeout", float, 10.0, "Seconds that a step may take, in a process of the stack's own."),
+    ],
+    "The stack's vehicle": [
+        Flag("ego_length", float, 4.7, "Metres."),
+        Flag("ego_width", float, 1.9, "Metres."),
+        Flag("ego_wheelbase", float, None, "Metres. Without it: 0.6 of the length."),
+        Flag("ego_max_speed", float, 50.0, "m/s."),
+        Flag("ego_max_accel", float, 3.5, "m/s²."),
+        Flag("ego_max_brake", float, 8.0, "m/s²."),
+        Flag("ego_max_steer", float, 0.65, "Radians at the front wheels."),
+        Flag("ego_max_steer_rate", float, 0.9, "rad/s."),
+        Flag("ego_delay", float, 0.0, "Seconds from a command to the actuators."),
+    ],
+    "The stack's sensors": [
+        Flag("sensor_range", float, 100.0, "Metres, in clear weather."),
+        Flag("occlusion", bool, True, "Whether vehicles hide what is behind them."),
+        Flag("sensor_position_noise", float, 0.0, "Standard deviation in metres."),
+        Flag("sensor_speed_noise", float, 0.0, "Standard deviation in m/s."),
+        Flag("sensor_dropout", float, 0.0, "Share of the time for which an object in view goes unreported."),
+        Flag("sensor_latency", float, 0.0, "Seconds by which objects and lights are out of date."),
+        Flag("ground_truth", bool, False, "No occlusion, noise, dropout, latency or weather. Reports flag it."),
+    ],
+    "Results": [
+        Flag("out", str, None, "The folder for results. Without it: a new one under results/.", "DIR"),
+        Flag("overwrite", bool, False, "Replace results that are already there. Other files are kept."),
+        Flag("record", bool, True, "--no-record writes only episode.json."),
+    ],
+}
+
+STACK_HELP = "basic, careful, package.module:Name or path/to/file.py:Name."
+STACK_PROCESS_HELP = "Run a stack of your own in a separate process, where a hang or crash costs only the episode."
+TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or weights (drunk=1,normal=4)."
+ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
+
+
+def with_flags(*own: Flag) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command `(as_json, **flags)` its own flags and the shared ones. It receives those that were given."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        def call(**values: Any) -> None:
+            command(**{name: value for name, value in values.items() if value is not None and value != []})
+
+        parameters = [
+            _parameter(flag, panel) for panel, flags in {"Options": list(own), **PANELS}.items() for flag in flags
+        ]
+        parameters.append(
+            inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
+        )
+        call.__name__, call.__doc__ = command.__name__, command.__doc__
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def _parameter(flag: Flag, panel: str) -> inspect.Parameter:
+    word = flag.name.replace("_", "-")
+    spelling = f"--{word}/--no-{word}" if flag.default is True or flag.name == "stack_process" else f"--{word}"
+    shown = {True: "on", False: "off"}[flag.default] if flag.kind is bool else flag.default
+    option = typer.Option(
+        spelling,
+        help=flag.help,
+        metavar=flag.metavar,
+        show_default=False if shown is None else str(shown),
+        rich_help_panel=panel,
+    )
+    annotation = Annotated[Optional[flag.kind], option]  # type: ignore[name-defined]  # noqa: UP045
+    return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -1,0 +1,41 @@
+"""`hdsim run`"""
+
+import json
+import sys
+from typing import Any
+
+from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
+
+FLAGS = (
+    Flag("stack", str, None, f"{STACK_HELP} Without it there is only traffic.", "STACK"),
+    Flag("traffic", str, "normal", TRAFFIC_HELP, "MIX"),
+    Flag("routes", str, None, ROUTES_HELP, "FILE_OR_COUNT"),
+    Flag("route", str, None, "The id of the route to drive. Without it: the first.", "ID"),
+    Flag("threads", int, 1, "The most threads to use. One world runs on one thread, and results never depend on it."),
+    Flag("stack_process", bool, False, STACK_PROCESS_HELP),
+)
+
+
+@with_flags(*FLAGS)
+def run(as_json: bool, **flags: Any) -> None:
+    """Run one episode: traffic alone, or a stack on one route."""
+    from hdsim_evaluation.campaign.outcomes import episode_score
+    from hdsim_scenarios.api import run as run_once
+    from hdsim_scenarios.report.facts import episode_facts, episode_notes
+
+    result = run_once(**flags)
+    summary, score = result.summary, episode_score(result.summary)
+    if summary["error"]:
+        print(summary["error"], file=sys.stderr)
+    if as_json:
+        paths = {"folder": str(result.folder), "report": result.report and str(result.report)}
+        print(json.dumps(summary | {"driving_score": score} | paths, indent=1))
+        return
+    for note in episode_notes([summary], flags.get("routes")):
+        print(f"Note: {note}", file=sys.stderr)
+    facts = episode_facts(summary) | ({} if score is None else {"Driving score": f"{score:.1f}"})
+    facts |= {"Trace hash": result.trace_hash} | {
+        "Report" if result.report else "Folder": result.report or result.folder
+    }
+    for name, value in facts.items():
+        print(f"{name + ':':<19}{value}")

@@ -1,0 +1,1 @@
+"""Many episodes of one stack, compared across kinds of traffic."""

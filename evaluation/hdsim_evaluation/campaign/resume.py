@@ -1,0 +1,59 @@
+"""Decides whether a folder is new, holds this campaign unfinished, or must not be touched."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hdsim.files import write_json
+from hdsim_evaluation.campaign.plan import Job, Plan
+from hdsim_scenarios.flags import spelled
+from hdsim_scenarios.results_folder import (
+    CAMPAIGN_FILE,
+    EPISODE_FILE,
+    EPISODES_FOLDER,
+    PLAN_FILE,
+    clear_results,
+    refuse_results,
+)
+
+FORMAT = 1
+
+
+def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> list[Job]:
+    """Make the folder this campaign's, and return the jobs that are still to be run."""
+    wanted = {"format": FORMAT, "flags": plan.flags(), "inputs": plan.inputs()}
+    if not overwrite:
+        found = read_document(folder / PLAN_FILE)
+        if (folder / CAMPAIGN_FILE).exists():
+            refuse_results(folder, "a finished campaign")
+        if found == wanted:
+            return [job for job in plan.jobs if not _is_done(folder / job.path)]
+        if found is None or found.keys() != wanted.keys():
+            refuse_results(folder)
+        elif any(folder.glob(f"{EPISODES_FOLDER}/*/{EPISODE_FILE}")):
+            refuse_results(folder, f"an unfinished campaign with {_difference(found, wanted)}")
+    clear_results(folder)
+    write_json(folder / PLAN_FILE, wanted)
+    return list(plan.jobs)
+
+
+def read_document(path: Path) -> dict[str, Any] | None:
+    """None if the file is missing or damaged."""
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return document if isinstance(document, dict) else None
+
+
+def _is_done(episode_folder: Path) -> bool:
+    summary = read_document(episode_folder / EPISODE_FILE)
+    return summary is not None and summary.get("status", "simulator_error") != "simulator_error"
+
+
+def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str:
+    for flag, value in wanted["flags"].items():
+        if found["flags"].get(flag) != value:
+            return f"{spelled(flag)} {found['flags'].get(flag)!r}, not {value!r}"
+    changed = [name for name, digest in wanted["inputs"].items() if found["inputs"].get(name) != digest]
+    return f"another {changed[0] if changed else 'format'}"

@@ -1,0 +1,1 @@
+"""What a campaign is read through: a table, a page and a JUnit file."""

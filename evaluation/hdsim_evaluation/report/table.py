@@ -1,0 +1,71 @@
+"""The table of results, as text cells that the terminal and the page share."""
+
+from collections.abc import Sequence
+from io import StringIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from hdsim_evaluation.campaign.summary import TrafficSummary
+from hdsim_evaluation.statistics import Estimate
+
+NO_DATA = "-"
+
+
+def headings(summaries: Sequence[TrafficSummary]) -> list[tuple[str, str]]:
+    """Each column's name and unit."""
+    return [
+        ("Traffic", ""),
+        ("Driving score", "95% interval"),
+        ("Speeding", "of the time"),
+        *([("Difference", "paired, from the first")] if len(summaries) > 1 else []),
+        ("Route", "completed"),
+        ("Collisions", "in episodes"),
+        ("Infractions", "per km"),
+    ]
+
+
+def rows(summaries: Sequence[TrafficSummary]) -> list[list[tuple[str, str]]]:
+    """Each cell's figure, and what qualifies it."""
+    return [
+        [
+            (summary.traffic, ""),
+            _estimate(summary.driving_score, ".1f"),
+            _percent(summary.speeding_percent),
+            *([_estimate(summary.difference, "+.1f")] if len(summaries) > 1 else []),
+            _percent(summary.route_completion),
+            (str(summary.collisions), f"in {summary.driving_score.n if summary.driving_score else 0}"),
+            (f"{sum(summary.infractions_per_km.values()):.2f}" if summary.distance_km else NO_DATA, ""),
+        ]
+        for summary in summaries
+    ]
+
+
+def plain_table(summaries: Sequence[TrafficSummary], width: int = 1000) -> str:
+    """Cells take two lines each if that is needed to fit `width`."""
+    text = _render(summaries, " ")
+    return text if max(map(len, text.splitlines())) <= width else _render(summaries, "\n")
+
+
+def _render(summaries: Sequence[TrafficSummary], separator: str) -> str:
+    columns = [
+        Column(f"{name}\n{unit if separator == ' ' else unit.split(',')[0]}", justify="right" if number else "left")
+        for number, (name, unit) in enumerate(headings(summaries))
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows(summaries):
+        table.add_row(*(separator.join(cell).strip() for cell in row))
+    page = StringIO()
+    Console(file=page, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in page.getvalue().replace("─", "-").splitlines())
+
+
+def _estimate(estimate: Estimate | None, style: str) -> tuple[str, str]:
+    if estimate is None:
+        return NO_DATA, ""
+    return f"{estimate.mean:{style}}", f"[{estimate.low:{style}}, {estimate.high:{style}}]"
+
+
+def _percent(value: float | None) -> tuple[str, str]:
+    return NO_DATA if value is None else f"{value:.1f}%", ""

@@ -1,0 +1,82 @@
+"""`hdsim run` as a Python call."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hdsim.errors import InputError, suggest
+from hdsim.routes.route import Route
+from hdsim.routes.select import select_routes
+from hdsim.stack.loading import refuse_during_import
+from hdsim_scenarios.console import progress_bar, warm_up_aloud
+from hdsim_scenarios.episode import check_settings, run_episode
+from hdsim_scenarios.flags import checked_count, settings_from_flags
+from hdsim_scenarios.report.episode_page import write_episode_report
+from hdsim_scenarios.results_folder import REPORT_FILE, clear_results, refuse_results, results_folder
+from hdsim_scenarios.settings import EpisodeSettings
+
+DEFAULT_ROUTE_COUNT = 8
+
+Routes = str | int | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class RunResult:
+    folder: Path
+    report: Path | None  # None if nothing was recorded
+    status: str
+    trace_hash: str
+    summary: dict[str, Any] = field(repr=False)  # the content of episode.json
+
+
+def run(
+    *,
+    routes: Routes | None = None,
+    route: str | int | None = None,
+    threads: int = 1,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    **flags: Any,
+) -> RunResult:
+    """Run one episode. The keywords are the flags of `hdsim run`, with `_` for `-`. Bad input raises `InputError`."""
+    refuse_during_import()
+    checked_count("threads", threads)
+    settings, chosen = _choose_route(settings_from_flags(flags), routes, route)
+    with results_folder(out, "run") as folder:
+        if not overwrite:
+            refuse_results(folder)
+        check_settings(settings)
+        warm_up_aloud()
+        clear_results(folder)
+        with progress_bar("{task.percentage:.0f}%") as bar:
+            task = bar.add_task("Simulating", total=1.0)
+            summary = run_episode(settings, chosen, folder, progress=lambda done: bar.update(task, completed=done))
+            bar.update(task, completed=1.0)
+        report = folder / REPORT_FILE if settings.record else None
+        if report:
+            write_episode_report(folder, report, routes)
+    return RunResult(folder, report, summary["status"], summary["trace_hash"], summary)
+
+
+def routes_for(settings: EpisodeSettings, routes: Routes) -> list[tuple[str, Route]]:
+    """What `--routes` means: pairs of a map's source and a route on it."""
+    wanted = os.fspath(routes) if isinstance(routes, str | os.PathLike) else checked_count("routes", routes)
+    return select_routes(settings.map, wanted, settings.signals, settings.seed)
+
+
+def _choose_route(
+    settings: EpisodeSettings, routes: Routes | None, route: str | int | None
+) -> tuple[EpisodeSettings, Route | None]:
+    if settings.stack is None:
+        for flag, value in (("--routes", routes), ("--route", route)):
+            if value is not None:
+                raise InputError(f"{flag} '{value}' needs --stack: without one, there is only traffic.")
+        return settings, None
+    if routes is None:
+        routes = 1 if route is None else DEFAULT_ROUTE_COUNT
+    offered = routes_for(settings, routes)
+    for source, candidate in offered:
+        if route is None or candidate.id == str(route):
+            return settings.model_copy(update={"map": source}), candidate
+    raise InputError(f"--route '{route}' is not among the routes. {suggest(str(route), [r.id for _, r in offered])}")

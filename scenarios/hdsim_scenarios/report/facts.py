@@ -1,0 +1,45 @@
+"""What is said in words about episodes, on a page and in the terminal alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Summary = dict[str, Any]  # the content of episode.json
+
+
+def episode_facts(summary: Summary) -> dict[str, str]:
+    facts = {
+        "Status": summary["status"].replace("_", " "),
+        "Simulated": f"{summary['simulated_s']:.1f} s",
+        "Wall time": f"{summary['wall_s']:.2f} s",
+        "Vehicle-steps": f"{summary['vehicle_steps']:,}",
+        "Mean speed": f"{summary['mean_speed']:.1f} m/s",
+    }
+    if measures := summary.get("measures"):
+        counts = [f"{count} {key.replace('_', ' ')}" for key, count in measures["infractions"].items() if count]
+        facts["Route completed"] = f"{measures['route_completion']:.1f}% of {summary['route']['length']:,.0f} m"
+        facts["Speeding"] = f"{measures['speeding_s']:.1f} s"
+        facts["Infractions"] = ", ".join(counts) or "none"
+    return facts
+
+
+def episode_notes(summaries: Sequence[Summary], routes: object = None) -> list[str]:
+    """What a reader must know before trusting the figures of episodes that share their settings.
+
+    `routes` is the value of `--routes`.
+    """
+    notes = [f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"]]
+    notes = list(dict.fromkeys(notes))
+    settings = summaries[0]["settings"]
+    if routes is not None and not str(routes).strip().isdecimal():
+        notes.append(
+            "Only the positions of the route file are used. Its scripted scenarios are not run, "
+            "so the score is not comparable with the Leaderboard's."
+        )
+    if settings["stack"] and settings["after_collision"] == "stop":
+        notes.append(
+            "The stack's first collision ends its episode, and the rest of the route is lost. "
+            "The Leaderboard drives on: use --after-collision continue to compare with published scores."
+        )
+    if settings["stack"] and settings["sensors"]["ground_truth"]:
+        notes.append("The stack was given ground truth: no occlusion, noise, dropouts, latency or weather.")
+    return notes

@@ -1,0 +1,105 @@
+"""Chooses the folder for results, and sees that none are lost by accident."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from hdsim.errors import InputError
+
+CAMPAIGN_FILE, PLAN_FILE, JUNIT_FILE, REPORT_FILE = "campaign.json", "plan.json", "junit.xml", "report.html"
+EPISODE_FILE = "episode.json"
+EPISODES_FOLDER, MAPS_FOLDER = "episodes", "maps"
+
+_EPISODE_FILES = (EPISODE_FILE, "events.jsonl", "trajectories.parquet")
+_MAP_FILE = "[0-9a-f]" * 16 + "*.xodr*"
+# Everything that hdsim writes, as patterns. The files that mark results as finished come first.
+_WRITTEN = (
+    CAMPAIGN_FILE,
+    *_EPISODE_FILES,
+    REPORT_FILE,
+    JUNIT_FILE,
+    _MAP_FILE,
+    *(f"{EPISODES_FOLDER}/*/{name}" for name in _EPISODE_FILES),
+    f"{MAPS_FOLDER}/{_MAP_FILE}",
+    PLAN_FILE,
+)
+
+
+@contextmanager
+def results_folder(out: str | os.PathLike[str] | None, prefix: str) -> Iterator[Path]:
+    """Yield `out`, or a new dated folder under results/, with other runs locked out. It is removed if left empty."""
+    folder = Path(out).expanduser() if out is not None else Path("results")
+    existed = out is not None and folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if out is None:
+            folder = _new_folder(folder / f"{prefix}-{datetime.now():%Y%m%d-%H%M%S}")
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"--out '{folder}' cannot be used as a folder: {reason}.") from None
+    with _locked(folder):
+        try:
+            yield folder
+        finally:
+            if not existed:
+                _remove_if_empty(folder)
+
+
+def refuse_results(folder: Path, why: str = "") -> None:
+    """Raise if the folder holds anything that a run would write."""
+    if found := next(_written(folder), None):
+        raise InputError(
+            f"--out '{folder}' already holds {why or f'results ({found.relative_to(folder)})'}. "
+            "Choose another folder, or add --overwrite."
+        )
+
+
+def clear_results(folder: Path) -> None:
+    """Remove what hdsim wrote, and nothing else."""
+    for path in list(_written(folder)):
+        path.unlink()
+    for inner in (*folder.glob(f"{EPISODES_FOLDER}/*"), folder / EPISODES_FOLDER, folder / MAPS_FOLDER):
+        _remove_if_empty(inner)
+
+
+def _written(folder: Path) -> Iterator[Path]:
+    return (path for pattern in _WRITTEN for path in folder.glob(pattern))
+
+
+def _new_folder(first_choice: Path) -> Path:
+    folder = first_choice
+    for number in count(2):
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+        folder = first_choice.with_name(f"{first_choice.name}-{number}")
+    return folder
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"--out '{folder}' is in use by another run of hdsim.") from None
+        except OSError:
+            pass  # some network file systems cannot lock a folder
+        yield
+    finally:
+        os.close(descriptor)
