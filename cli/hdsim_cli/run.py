@@ -21,7 +21,7 @@ def run(as_json: bool, **flags: Any) -> None:
     """Run one episode: traffic alone, or a stack on one route."""
     from hdsim_evaluation.campaign.outcomes import episode_score
     from hdsim_scenarios.api import run as run_once
-    from hdsim_scenarios.report.facts import episode_facts, episode_notes
+    from hdsim_scenarios.report.facts import episode_facts
 
     result = run_once(**flags)
     summary, score = result.summary, episode_score(result.summary)
@@ -31,7 +31,7 @@ def run(as_json: bool, **flags: Any) -> None:
         paths = {"folder": str(result.folder), "report": result.report and str(result.report)}
         print(json.dumps(summary | {"driving_score": score} | paths, indent=1))
         return
-    for note in episode_notes([summary], flags.get("routes")):
+    for note in result.notes:
         print(f"Note: {note}", file=sys.stderr)
     facts = episode_facts(summary) | ({} if score is None else {"Driving score": f"{score:.1f}"})
     facts |= {"Trace hash": result.trace_hash} | {

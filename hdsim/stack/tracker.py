@@ -32,7 +32,7 @@ class Tracker:
         self._vehicle, self._dt = vehicle, dt
         delay_ticks = round(vehicle.delay / dt)
         self._pending = deque([Control()] * delay_ticks, maxlen=delay_ticks)
-        self._plan: Plan = np.empty((5, 0))
+        self._plan: Plan = np.full((5, 1), np.nan)
         self._clock_start = 0.0  # the `obs.t` at which the plan's `t` is zero
 
     def note(self, control: Control) -> None:
@@ -41,8 +41,9 @@ class Tracker:
 
     def follow(self, trajectory: Trajectory, obs: Observation) -> Control:
         plan = checked_plan(trajectory)
-        if not np.array_equal(plan, self._plan):
-            self._plan, self._clock_start = plan, _clock_start(plan, obs)
+        if not np.array_equal(plan[:, : self._plan.shape[1]], self._plan):  # a plan that goes on keeps its clock
+            self._clock_start = _clock_start(plan, obs)
+        self._plan = plan
         now = obs.t - self._clock_start + len(self._pending) * self._dt
         ego = self._predict(obs.ego)
         speed, next_speed = np.interp([now, now + self._dt], plan[0], plan[4]).tolist()

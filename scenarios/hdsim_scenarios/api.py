@@ -13,6 +13,7 @@ from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.flags import checked_count, settings_from_flags
 from hdsim_scenarios.report.episode_page import write_episode_report
+from hdsim_scenarios.report.facts import episode_notes
 from hdsim_scenarios.results_folder import REPORT_FILE, clear_results, refuse_results, results_folder
 from hdsim_scenarios.settings import EpisodeSettings
 
@@ -27,6 +28,7 @@ class RunResult:
     report: Path | None  # None if nothing was recorded
     status: str
     trace_hash: str
+    notes: list[str] = field(repr=False)  # what to know before trusting the figures
     summary: dict[str, Any] = field(repr=False)  # the content of episode.json
 
 
@@ -55,8 +57,10 @@ def run(
             bar.update(task, completed=1.0)
         report = folder / REPORT_FILE if settings.record else None
         if report:
-            write_episode_report(folder, report, routes)
-    return RunResult(folder, report, summary["status"], summary["trace_hash"], summary)
+            write_episode_report(folder, report)
+    return RunResult(
+        folder, report, summary["status"], summary["trace_hash"], episode_notes([summary], chosen), summary
+    )
 
 
 def routes_for(settings: EpisodeSettings, routes: Routes) -> list[tuple[str, Route]]:

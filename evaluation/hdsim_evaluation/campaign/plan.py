@@ -13,7 +13,7 @@ import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
-from hdsim.routes.route import Route
+from hdsim.routes.route import GENERATED, Route
 from hdsim_scenarios.api import Routes, routes_for
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
@@ -87,7 +87,7 @@ def make_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes
                 path = f"{EPISODES_FOLDER}/{len(jobs):04d}-route-{_slug(route.id)}-{_slug(traffic)}"
                 own = settings.model_copy(update={"map": source, "traffic": traffic, "seed": seed})
                 jobs.append(Job(path, own, route, route_number, repeat))
-    generated = str(routes).strip().isdecimal()
+    generated = chosen[0][1].source == GENERATED
     return Plan(settings, tuple(traffics), len(chosen) if generated else str(routes), repeats, tuple(jobs))
 
 

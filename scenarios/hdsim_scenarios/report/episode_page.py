@@ -21,8 +21,7 @@ MAX_TRAFFIC_PICTURES = 24  # every collision of the stack is drawn, and this man
 SPEED_SAMPLES = 600
 
 
-def write_episode_report(folder: Path, path: Path, routes: object = None) -> None:
-    """`routes` is the value of `--routes`."""
+def write_episode_report(folder: Path, path: Path) -> None:
     episode = Episode(folder)
     summary, collisions = episode.summary, all_collisions(episode)
     own = [event for event in collisions if episode.route and STACK_ID in event["actors"]]
@@ -30,7 +29,7 @@ def write_episode_report(folder: Path, path: Path, routes: object = None) -> Non
     context = {
         "summary": summary,
         "facts": episode_facts(summary),
-        "notes": episode_notes([summary], routes),
+        "notes": episode_notes([summary], episode.route),
         "flags": flag_values(EpisodeSettings(**summary["settings"])),
         "overview": picture_map([episode], dict(enumerate(drawn, 1))),
         "pictures": [picture_collision(episode, event) for event in drawn],

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from hdsim.routes.route import GENERATED, Route
+
 Summary = dict[str, Any]  # the content of episode.json
 
 
@@ -22,15 +24,12 @@ def episode_facts(summary: Summary) -> dict[str, str]:
     return facts
 
 
-def episode_notes(summaries: Sequence[Summary], routes: object = None) -> list[str]:
-    """What a reader must know before trusting the figures of episodes that share their settings.
-
-    `routes` is the value of `--routes`.
-    """
+def episode_notes(summaries: Sequence[Summary], route: Route | None) -> list[str]:
+    """What a reader must know before trusting the figures of episodes that share their settings."""
     notes = [f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"]]
     notes = list(dict.fromkeys(notes))
     settings = summaries[0]["settings"]
-    if routes is not None and not str(routes).strip().isdecimal():
+    if route and route.source != GENERATED:
         notes.append(
             "Only the positions of the route file are used. Its scripted scenarios are not run, "
             "so the score is not comparable with the Leaderboard's."
