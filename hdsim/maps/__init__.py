@@ -1,5 +1,7 @@
 """Built-in maps. Each is generated as OpenDRIVE, and read like any other map."""
 
+from functools import lru_cache
+
 from hdsim.maps.grid import grid_named
 from hdsim.maps.highway import highway
 from hdsim.maps.roundabout import roundabout
@@ -14,6 +16,7 @@ def is_builtin(name: str) -> bool:
     return name.lower() in BUILTIN_NAMES or name.lower().startswith("grid:")
 
 
+@lru_cache(maxsize=4)
 def builtin_opendrive(name: str) -> str | None:
     """The text of a built-in map, or None if `name` is not one. `grid` takes a size, as in `grid:3x5`."""
     if not is_builtin(name):

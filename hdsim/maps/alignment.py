@@ -32,9 +32,8 @@ class Piece(NamedTuple):
     end_curvature: float = 0.0
 
     def end(self, start: Pose) -> Pose:
-        chord = _chord(*self)
         turn = self.length * (self.curvature + self.end_curvature) / 2
-        return Pose(start.moved(chord.real, chord.imag).at, start.heading + turn)
+        return Pose(start.at + _chord(*self) * cmath.rect(1, start.heading), start.heading + turn)
 
 
 @lru_cache(maxsize=1024)

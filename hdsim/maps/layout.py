@@ -1,6 +1,7 @@
 """A map under construction: roads, and junctions that join their ends. Traffic keeps right."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal, NamedTuple
 
 from hdsim.maps.alignment import Alignment, Pose, joining
@@ -24,6 +25,7 @@ DRIVING = Lane("driving", LANE_WIDTH)
 FOOTWAY = (Lane("shoulder", 0.5), Lane("sidewalk", 2.5))
 
 
+@cache
 def driving_count(lanes: tuple[Lane, ...]) -> int:
     return sum(lane.kind == "driving" for lane in lanes)
 

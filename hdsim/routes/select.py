@@ -1,0 +1,93 @@
+"""What `--map` and `--routes` mean."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from hdsim.errors import InputError
+from hdsim.maps import is_builtin
+from hdsim.roads.load import load_map
+from hdsim.routes.generate import check_count, generate_routes
+from hdsim.routes.leaderboard import RouteRequest, read_route_file
+from hdsim.routes.matching import lies_on_lanes, match_route
+from hdsim.routes.route import Route
+from hdsim.routes.router import Router
+
+
+def select_routes(map_source: str, routes: str | int, signals: str, seed: int) -> list[tuple[str, Route]]:
+    """Pairs of a source for `load_map` and a route on that map, with distinct ids.
+
+    `map_source` is a built-in name, a file, or a folder of towns. `routes` is a count or a Leaderboard file.
+    """
+    folder = Path(map_source).expanduser()
+    is_folder = bool(map_source) and not is_builtin(map_source) and folder.is_dir()
+    maps = _maps_in(folder) if is_folder else [map_source]
+    if isinstance(routes, int) or re.fullmatch(r"\s*[-+]?\d{1,18}\s*", routes):
+        return _generated(maps, int(routes), signals, seed)
+    if not routes or not Path(routes).expanduser().exists():
+        raise InputError(f"The routes '{routes}' are neither a whole number nor a file that exists.")
+
+    requests = read_route_file(Path(routes).expanduser())
+    towns = {request.town: _map_of(request.town, maps) for request in requests}
+    if len(maps) == 1 and not all(towns.values()) and _drawn_on(maps[0], requests, signals):
+        towns = dict.fromkeys(towns, maps[0])
+    if missing := [request for request in requests if not towns[request.town]]:
+        raise InputError(_missing_towns(missing, map_source, maps if is_folder else None))
+
+    selected: dict[str, tuple[str, Route]] = {}
+    for source in dict.fromkeys(filter(None, towns.values())):
+        router = Router(load_map(source, signals).roads)
+        selected |= {
+            each.id: (source, match_route(router, each, source)) for each in requests if towns[each.town] == source
+        }
+    return [selected[request.id] for request in requests]
+
+
+def _maps_in(folder: Path) -> list[str]:
+    try:
+        files = sorted(str(path) for path in folder.iterdir() if path.suffix.lower() == ".xodr" and path.name[0] != ".")
+    except OSError as error:
+        raise InputError(f"The folder '{folder}' cannot be read: {error.strerror}.") from None
+    if not files:
+        raise InputError(f"The folder '{folder}' holds no .xodr map.")
+    return files
+
+
+def _generated(maps: list[str], count: int, signals: str, seed: int) -> list[tuple[str, Route]]:
+    """Several maps take turns, and lend their names to the ids."""
+    check_count(count)
+    selected: dict[int, tuple[str, Route]] = {}
+    for turn, source in enumerate(maps[:count]):
+        places = range(turn, count, len(maps))
+        for place, route in zip(places, generate_routes(load_map(source, signals), len(places), seed), strict=True):
+            selected[place] = source, replace(route, id=f"{Path(source).stem}-{place}") if len(maps) > 1 else route
+    return [selected[place] for place in range(count)]
+
+
+def _map_of(town: str, maps: list[str]) -> str | None:
+    """The map named after the town, else one whose name differs by a suffix such as `_Opt`."""
+    if not town:
+        return maps[0] if len(maps) == 1 else None
+    wanted = town.rpartition("/")[2].casefold()
+    for source in sorted(maps, key=lambda source: Path(source).stem.casefold() != wanted):
+        shorter, longer = sorted((wanted, Path(source).stem.casefold()), key=len)
+        if longer.startswith(shorter) and not longer[len(shorter) :][:1].isalnum():
+            return source
+    return None
+
+
+def _drawn_on(map_source: str, requests: list[RouteRequest], signals: str) -> bool:
+    """Whether a file for one town fits the map, whatever the map is called."""
+    roads = load_map(map_source, signals).roads
+    towns = {request.town.casefold() for request in requests if request.town}
+    return len(towns) == 1 and lies_on_lanes(roads, requests)
+
+
+def _missing_towns(missing: list[RouteRequest], map_source: str, folder_maps: list[str] | None) -> str:
+    first_of_each = {request.town: request for request in reversed(missing)}
+    needs = ", ".join(f"'{town}' (route '{request.id}')" for town, request in sorted(first_of_each.items()))
+    if folder_maps is None:
+        at_hand = f"the map is '{map_source}'. Give --map that town's file, or a folder of towns"
+    else:
+        at_hand = f"the folder '{map_source}' has only {', '.join(Path(source).stem for source in folder_maps)}"
+    return f"'{missing[0].path}' needs the town {needs}, but {at_hand}."
