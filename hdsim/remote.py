@@ -126,7 +126,7 @@ def serve(parent: int) -> None:
         while True:
             method, args = pickle.load(requests)
             try:
-                reply = getattr(target, method)(*args), None
+                reply = getattr(target, method)(*args), ""
             except Exception as error:
                 reply = error, traceback.format_exc()
             _send(replies, reply)

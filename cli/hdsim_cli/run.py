@@ -34,8 +34,7 @@ def run(as_json: bool, **flags: Any) -> None:
     for note in result.notes:
         print(f"Note: {note}", file=sys.stderr)
     facts = episode_facts(summary) | ({} if score is None else {"Driving score": f"{score:.1f}"})
-    facts |= {"Trace hash": result.trace_hash} | {
-        "Report" if result.report else "Folder": result.report or result.folder
-    }
+    facts["Trace hash"] = result.trace_hash
+    facts["Report" if result.report else "Folder"] = str(result.report or result.folder)
     for name, value in facts.items():
         print(f"{name + ':':<19}{value}")

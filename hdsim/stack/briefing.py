@@ -54,13 +54,12 @@ def _describe_lane(road_map: RoadMap, number: int) -> Lane:
         return tuple(ids[other] for other in roads.links[lane[first] : lane[first] + lane[count]])
 
     left_boundary, right_boundary = road_map.boundaries(number)
-    limits = roads.points["limit"][lane["first_point"] : lane["first_point"] + lane["point_count"]]
     return Lane(
         id=ids[number],
         centre=road_map.centre_line(number),
         left_boundary=left_boundary,
         right_boundary=right_boundary,
-        speed_limit=limits.astype(np.float64),
+        speed_limit=road_map.lane_points(number)["limit"].astype(np.float64),
         successors=linked("first_next", "next_count"),
         predecessors=linked("first_previous", "previous_count"),
         left=ids[lane["left"]] if lane["left"] >= 0 else None,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.recording.episode import Episode
+
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.scoring.rules import driving_score
 from hdsim_scenarios.report.collisions import stack_collisions

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from hdsim_scenarios.episode import check_settings
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import GENERATED, Route
 from hdsim_scenarios.api import Routes, routes_for
-from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
 from hdsim_scenarios.settings import EpisodeSettings

@@ -3,9 +3,10 @@
 import traceback
 from pathlib import Path
 
+from hdsim_scenarios.episode import run_episode
+
 from hdsim.errors import InputError
 from hdsim.routes.route import Route
-from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.settings import EpisodeSettings
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.recording.episode import Episode
+
 from hdsim_evaluation.campaign.outcomes import Outcome
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.campaign.summary import TrafficSummary

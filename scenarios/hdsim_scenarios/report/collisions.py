@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 from hdsim.recording.episode import Episode
+
 from hdsim.roads.tables import LIGHT_NAMES
 from hdsim_scenarios.report.pages import replay_command
 from hdsim_scenarios.report.sketch import OTHER_LEVEL, WIDTH, RoadPaths, View, sketch_of

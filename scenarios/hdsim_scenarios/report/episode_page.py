@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from hdsim.recording.episode import Episode
 from pyarrow.parquet import ParquetFile
 
-from hdsim.recording.episode import Episode
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.report.collisions import STACK_ID, all_collisions, picture_collision, picture_map
 from hdsim_scenarios.report.facts import episode_facts, episode_notes

@@ -85,7 +85,9 @@ class RoadSketch:
         return "".join(view.line(self._map.centre_line(lane)) for lane in self._lanes_in(view))
 
     def close_up(self, view: View, level: float) -> RoadPaths:
-        asphalt, other_level, edges, dashes = [], [], [], []
+        edges: list[str] = []
+        dashes: list[str] = []
+        asphalt, other_level = [], []
         for number in self._lanes_in(view):
             lane, centre = self._lanes[number], self._map.centre_line(number)
             sides = self._map.boundaries(number)
