@@ -1,0 +1,1 @@
+"""OpenDRIVE files, read into a model of their own terms."""

@@ -1,0 +1,49 @@
+"""Attributes of OpenDRIVE elements, checked as they are read."""
+
+import math
+from xml.etree.ElementTree import Element
+
+MAX_MAGNITUDE = 1e12
+
+_SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704}
+
+
+class Flaw(ValueError):
+    """Something that makes one part of a map unusable."""
+
+
+def number(element: Element, name: str, default: float | None = None) -> float:
+    text = element.get(name)
+    if not text:
+        if default is None:
+            raise Flaw(f"<{element.tag}> has no '{name}'")
+        return default
+    try:
+        value = float(text.replace(",", "."))  # some exporters write the decimal mark of their locale
+    except ValueError:
+        value = math.nan
+    if not abs(value) < MAX_MAGNITUDE:
+        raise Flaw(f"<{element.tag}> has {name}='{text[:40]}', which is not a usable number")
+    return value
+
+
+def optional_number(element: Element, name: str) -> float | None:
+    try:
+        return number(element, name)
+    except Flaw:
+        return None
+
+
+def word(element: Element, name: str) -> str:
+    """A keyword, in lower case."""
+    return element.get(name, "").strip().lower()
+
+
+def identifier(element: Element, name: str = "id") -> str:
+    return element.get(name, "").strip()
+
+
+def speed(element: Element, name: str, default_unit: str) -> float:
+    """In m/s; NaN for anything but a positive number in a known unit."""
+    value = optional_number(element, name) or 0.0
+    return value * _SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan) if value > 0 else math.nan

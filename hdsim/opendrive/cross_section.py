@@ -1,0 +1,72 @@
+"""Where lanes lie across a road."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hdsim.opendrive.model import Lane, Network, Road, Section, Values
+from hdsim.opendrive.reference_line import Points, reference_line
+
+_DIFFERENCE = 1e-3  # m, the step over which a heading is measured
+
+
+class CrossSection(NamedTuple):
+    origin: Points  # on the reference line
+    heading: Values  # of the reference line
+    edges: Values  # (lanes + 1, n) t from left to right: the section's lane k lies between edges k and k + 1
+    clamped: bool  # some width was below zero
+
+    def centre(self, place: int) -> Points:
+        return self.origin + 0.5j * (self.edges[place] + self.edges[place + 1]) * np.exp(1j * self.heading)
+
+
+class LaneCentres(NamedTuple):
+    road: Road
+    section: Section
+    lane: Lane
+    s: Values
+    position: Points
+    z: Values
+    heading: Values  # as driven
+
+
+def cross_section(road: Road, section: Section, s: Values) -> CrossSection:
+    """The lanes of `section`, of every type, at each sorted `s`."""
+    middle = sum(lane.id > 0 for lane in section.lanes)
+    edges = np.empty((len(section.lanes) + 1, len(s)))
+    edges[middle] = road.lane_offset(s)
+    clamped = False
+    for side, places in ((1, range(middle - 1, -1, -1)), (-1, range(middle, len(section.lanes)))):
+        inner = edges[middle]
+        for place in places:
+            lane = section.lanes[place]
+            if lane.width.rows or not lane.border.rows:
+                width = lane.width(s)
+            else:  # exporters disagree on the sign of a border on the right
+                width = np.abs(lane.border(s)) - side * (inner - edges[middle])
+            if (least := width.min()) < 0:
+                clamped = clamped or least < -0.01
+                width = np.maximum(width, 0)
+            inner = edges[place + (side < 0)] = inner + side * width
+    return CrossSection(*reference_line(road, s), edges, clamped)
+
+
+def driving_lane_centres(network: Network, step: float) -> Iterator[LaneCentres]:
+    """Exact centres of each driving lane, every `step` metres of s from the start of its section."""
+    for road in network.roads.values():
+        for section in road.sections:
+            lanes, span = section.driving_lanes(), section.end - section.start
+            if not lanes or span <= 0:
+                continue
+            s = section.start + step * np.arange(max(math.ceil(span / step - 1e-9), 1))
+            here = cross_section(road, section, s)
+            ahead = cross_section(road, section, s + _DIFFERENCE)
+            turn = np.angle(np.exp(1j * (ahead.heading - here.heading)))
+            for lane in lanes:
+                place = section.lanes.index(lane)
+                t, t_ahead = (cut.edges[place : place + 2].mean(axis=0) for cut in (here, ahead))
+                tangent = np.exp(1j * here.heading) * (np.abs(_DIFFERENCE - t * turn) + 1j * (t_ahead - t))
+                heading = np.angle(tangent if lane.forward else -tangent)
+                yield LaneCentres(road, section, lane, s, here.centre(place), road.elevation(s), heading)

@@ -1,0 +1,106 @@
+"""From OpenDRIVE text to the tables of `hdsim.roads.tables`."""
+
+import hashlib
+from collections import Counter
+
+import numpy as np
+
+from hdsim.errors import InputError
+from hdsim.opendrive.notes import FOUND, Notebook
+from hdsim.opendrive.reader import read_network
+from hdsim.roads.chaining import chain_pieces
+from hdsim.roads.controls import place_controls
+from hdsim.roads.graph import LaneGraph, build_graph
+from hdsim.roads.junctions import find_approaches, mark_turns, open_junction_areas
+from hdsim.roads.lights import LightPlanner
+from hdsim.roads.linking import link_pieces
+from hdsim.roads.overlaps import find_overlaps
+from hdsim.roads.pieces import cut_pieces
+from hdsim.roads.point_index import index_points
+from hdsim.roads.postings import post_signals
+from hdsim.roads.priority import RightOfWay, conflict_table
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.roundabouts import ring_junctions, ring_lanes
+from hdsim.roads.speed_limits import fill_speed_limits
+from hdsim.roads.sweeps import LENGTHS, sweep_lanes
+from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN, YIELD_SIGN, Roads
+from hdsim.roads.vehicle_fit import admitted_sizes
+
+
+def compile_map(text: str, name: str, signals: str) -> RoadMap:
+    notebook = Notebook()
+    network = read_network(text, name, notebook)
+    bundles = chain_pieces(link_pieces(network, cut_pieces(network, notebook), notebook), notebook)
+    if not bundles:
+        causes = "".join(f" {note.text}" for note in notebook.notes())
+        raise InputError(f"'{name}' has no driving lane.{causes}")
+    postings = post_signals(network, bundles, notebook)
+    fill_speed_limits([lane for bundle in bundles for lane in bundle], postings, notebook)
+    bundles, controls = place_controls(bundles, postings, lights=signals != "none")
+
+    graph = build_graph(bundles)
+    lanes, lit = graph.lanes, {}
+    for lane, strand in enumerate(graph.strands):
+        strand.samples = np.empty((0, 0))  # the largest thing in memory, and no longer needed
+        if control := controls.get(strand):
+            lanes["control"][lane], lanes["stop_s"][lane] = control.kind, min(control.s, lanes["length"][lane])
+            if control.kind == LIGHT:
+                lit[lane] = control.signal_id
+    ring, circles, approaches = ring_lanes(graph), ring_junctions(graph), find_approaches(graph)
+    mark_turns(graph, ring)
+    open_junction_areas(graph)
+
+    sweeps = sweep_lanes(graph)
+    sizes = admitted_sizes(graph, sweeps)
+    lanes["max_length"] = LENGTHS[sizes]
+    overlaps = find_overlaps(graph, sweeps, sizes)
+    del sweeps
+
+    planner = LightPlanner(network, graph, overlaps, lit, notebook)
+    roundabouts = circles | set(lanes["junction"][list(ring)].tolist())
+    lights = planner.plan(approaches, roundabouts, invent=signals == "auto")
+    conflicts = conflict_table(graph, overlaps, lights, RightOfWay(network, graph, approaches, ring, circles))
+    _take_stock(graph, len(lights), bool(ring or circles), notebook)
+    return RoadMap(
+        name=name,
+        opendrive=text,
+        digest=hashlib.sha256(text.encode()).hexdigest(),
+        roads=Roads(lanes, graph.points, graph.links(), conflicts, lights, *index_points(graph.points)),
+        lane_ids=_distinct(
+            [
+                f"{s.pieces[0].road.id}:{s.pieces[0].road.sections[s.pieces[0].section].index}:{s.pieces[0].lane}"
+                for s in graph.strands
+            ]
+        ),
+        lane_places=[strand.junction or strand.pieces[0].road.id for strand in graph.strands],
+        junction_ids=graph.junction_ids,
+        signal_ids=_distinct(planner.ids),
+        notes=notebook.notes(),
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Repeats of a name get `#2`, `#3` and so on."""
+    seen, result = Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return result
+
+
+def _take_stock(graph: LaneGraph, light_count: int, has_roundabout: bool, notebook: Notebook) -> None:
+    lanes = graph.lanes
+    counts = {
+        "lanes": len(lanes),
+        "junctions": len(graph.junction_ids),
+        "lights": light_count,
+        "lanes with a stop sign": (lanes["control"] == STOP_SIGN).sum(),
+        "lanes with a yield sign": (lanes["control"] == YIELD_SIGN).sum(),
+        "dead ends": (lanes["dead_end"] & (lanes["rank"] == 0)).sum(),
+    }
+    stock = ", ".join(f"{what} {count:,}" for what, count in counts.items() if count)
+    notebook.add(FOUND, f"{lanes['length'].sum() / 1000:,.1f} km of driving lane: {stock}")
+    if (lanes["kerb_side"] == LEFT).any():
+        notebook.add(FOUND, "Traffic keeps left" + ("" if (lanes["kerb_side"] == LEFT).all() else " on some roads"))
+    if has_roundabout:
+        notebook.add(FOUND, "Traffic on a roundabout has priority unless signs say otherwise")

@@ -1,0 +1,91 @@
+"""Which of the file's lights, stop signs and yield signs governs each lane."""
+
+from collections import defaultdict
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hdsim.opendrive import signs
+from hdsim.roads.chaining import split_bundle
+from hdsim.roads.postings import Posting
+from hdsim.roads.strand import HEADING, Strand
+from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
+
+JUNCTION_REACH = 30.0  # m before a junction within which a signal is the junction's
+_FAR_SIDE_REACH = 8.0  # m past a junction within which a light faces those who have yet to cross
+_ONE_LINE = 6  # samples within which signals share a stop line
+
+_CONTROLS = {signs.LIGHT: LIGHT, signs.STOP: STOP_SIGN, signs.YIELD: YIELD_SIGN}  # the lowest value overrules
+
+
+class Control(NamedTuple):
+    kind: int
+    signal_id: str
+    s: float  # of the stop line
+
+
+def place_controls(
+    bundles: list[list[Strand]], postings: dict[Strand, list[Posting]], lights: bool
+) -> tuple[list[list[Strand]], dict[Strand, Control]]:
+    """A lane has one stop line, so the bundles come back split where they have more."""
+    at_junctions = defaultdict[Strand, list[Control]](list)
+    far_side = defaultdict[Strand, list[Control]](list)
+    along_roads = defaultdict[Strand, list[Posting]](list)
+    for lane, found in postings.items():
+        for posting in found:
+            kind = _CONTROLS.get(posting.signal.meaning)
+            if kind is None or (kind == LIGHT and not lights):
+                continue
+            control = Control(kind, posting.signal.id, 0.0)
+            if connectors := _connectors_ahead(lane, posting):
+                for connector in connectors:
+                    at_junctions[connector].append(control)
+            elif kind == LIGHT and (connector_behind := _connector_behind(lane, posting)):
+                far_side[connector_behind].append(control)
+            else:
+                along_roads[lane].append(posting)
+    controls = {lane: min(found, key=lambda control: control.kind) for lane, found in (far_side | at_junctions).items()}
+    result = []
+    for bundle in bundles:
+        lines = sorted(posting.sample for lane in bundle for posting in along_roads.get(lane, ()))
+        cuts = [round((first + second) / 2) for first, second in pairwise(lines) if second - first > _ONE_LINE]
+        parts = split_bundle(bundle, cuts)
+        result += parts
+        for rank, lane in enumerate(bundle):
+            for posting in along_roads.get(lane, ()):
+                index = int(np.searchsorted(cuts, posting.sample))
+                part = parts[index][rank]
+                s = _distance(part, posting.sample - [0, *cuts][index])
+                control = Control(_CONTROLS[posting.signal.meaning], posting.signal.id, s)
+                controls[part] = min(controls.get(part, control), control, key=lambda found: found.kind)
+    return result, controls
+
+
+def _distance(lane: Strand, sample: float) -> float:
+    return float(np.interp(sample, np.arange(len(lane.samples)), lane.distances()))
+
+
+def _connectors_ahead(lane: Strand, posting: Posting) -> list[Strand]:
+    if lane.junction is not None:
+        return [lane]
+    ahead = lane.distances()[-1] - _distance(lane, posting.sample)
+    while ahead <= JUNCTION_REACH:
+        entries = lane.bundle if posting.all_lanes else [lane]
+        if connectors := [after for entry in entries for after in entry.next if after.junction is not None]:
+            return connectors
+        if not lane.next or len(lane.next[0].previous) > 1:
+            break
+        lane = lane.next[0]
+        ahead += lane.distances()[-1]
+    return []
+
+
+def _connector_behind(lane: Strand, posting: Posting) -> Strand | None:
+    """The connector that runs straight at a light on the far side of its junction."""
+    if _distance(lane, posting.sample) > _FAR_SIDE_REACH:
+        return None
+    for before in lane.previous:
+        if before.junction is not None and np.cos(before.samples[0, HEADING] - lane.samples[0, HEADING]) > 0.7:
+            return before
+    return None

@@ -1,0 +1,48 @@
+"""Loading a map by name, from a file or from text."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from hdsim.errors import InputError, suggest
+from hdsim.maps import BUILTIN_NAMES, builtin_opendrive
+from hdsim.roads.map_cache import read_cached, write_cached
+from hdsim.roads.road_map import RoadMap
+from hdsim.xml_input import read_xml_text
+
+SIGNAL_MODES = ("auto", "map", "none")
+
+
+def load_map(source: str | Path, signals: str = "auto") -> RoadMap:
+    """A built-in map or an OpenDRIVE file. The result is shared between callers, who must not change it."""
+    name, text = map_text(source)
+    return _load(text, name, str(source), signals)
+
+
+def map_from_text(text: str, name: str, signals: str = "auto") -> RoadMap:
+    return _load(text, name, name, signals)
+
+
+def map_text(source: str | Path) -> tuple[str, str]:
+    """The name and the OpenDRIVE text of a built-in map or a file."""
+    if isinstance(source, str) and (text := builtin_opendrive(source)) is not None:
+        return source, text
+    path = Path(source).expanduser()
+    if str(source) == path.stem and not path.exists():
+        raise InputError(f"The map '{source}' is neither a file nor built in. {suggest(str(source), BUILTIN_NAMES)}")
+    return path.stem, read_xml_text(path)
+
+
+@lru_cache(maxsize=8)
+def _load(text: str, name: str, label: str, signals: str) -> RoadMap:
+    """`label` stands for the map in messages."""
+    if signals not in SIGNAL_MODES:
+        raise InputError(f"Unknown signals mode '{signals}'. {suggest(signals, SIGNAL_MODES)}")
+    road_map = read_cached(text, name, hashlib.sha256(text.encode()).hexdigest(), signals)
+    if road_map is None:
+        from hdsim.roads.compiler import compile_map  # its libraries take longer to import than a cached map to load
+
+        road_map = compile_map(text, label, signals)
+        road_map.name = name
+        write_cached(road_map, signals)
+    return road_map

@@ -1,0 +1,56 @@
+"""Compiled maps on disk. A cache that cannot be read or written costs only time."""
+
+import hashlib
+import json
+import zipfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from hdsim.files import cache_folder, replacing
+from hdsim.opendrive.notes import Note
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import CONFLICT, LANE, POINT, SIGNAL, Roads
+
+FORMAT = 1
+
+_DTYPES = Roads(LANE, POINT, np.int32, CONFLICT, SIGNAL, np.int32, np.int32)._asdict()  # type: ignore[arg-type]
+_LISTS = ("lane_ids", "lane_places", "junction_ids", "signal_ids")
+
+
+def read_cached(text: str, name: str, digest: str, signals: str) -> RoadMap | None:
+    try:
+        with _path(digest, signals).open("rb") as file, np.load(file) as archive:
+            document = json.loads(archive["document"].tobytes())
+            roads = Roads(**{field: archive[field].view(dtype) for field, dtype in _DTYPES.items()})
+        notes = [Note(*note) for note in document["notes"]]
+        return RoadMap(name, text, digest, roads, notes=notes, **{field: document[field] for field in _LISTS})
+    except (OSError, ValueError, KeyError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        return None
+
+
+def write_cached(road_map: RoadMap, signals: str) -> None:
+    document = {field: getattr(road_map, field) for field in _LISTS}
+    document |= {"format": FORMAT, "notes": [[note.level, note.text] for note in road_map.notes]}
+    # As plain bytes, since the .npy header does not keep the alignment of a record.
+    arrays = {field: array.view(np.uint8) for field, array in road_map.roads._asdict().items()}
+    with suppress(OSError), replacing(_path(road_map.digest, signals)) as scratch, scratch.open("wb") as file:
+        np.savez(file, document=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays)
+
+
+def _path(digest: str, signals: str) -> Path:
+    return cache_folder() / "maps" / f"{digest[:32]}-{signals}-{_compiler_digest()}.npz"
+
+
+@cache
+def _compiler_digest() -> str:
+    package = Path(__file__).parents[1]
+    sources = [
+        *package.glob("opendrive/*.py"),
+        *package.glob("roads/*.py"),
+        package / "jit.py",
+        package / "xml_input.py",
+    ]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(sources))).hexdigest()[:16]

@@ -1,0 +1,89 @@
+"""Lanes while a map is being compiled: dense samples, and links between objects."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hdsim.opendrive.model import Road, Values
+
+TOO_NARROW = 1.8  # m; no car passes where a lane is narrower
+USABLE_WIDTH = 2.2  # m; from this width a lane that opens or closes holds a car
+
+# Columns of a strand's samples. Left and right are the driver's.
+(
+    X,
+    Y,
+    Z,
+    HEADING,  # of the road's reference line, turned to the direction of travel
+    WIDTH,
+    ROOM_LEFT,
+    ROOM_RIGHT,
+    PITCH_LEFT,  # m to the centre of the next driving lane, of either direction, or FAR
+    PITCH_RIGHT,
+    SOLID_LEFT,
+    SOLID_RIGHT,
+    OPEN_LEFT,  # 1 where the neighbour in the bundle is wide enough to move to
+    OPEN_RIGHT,
+    LIMIT,  # m/s, NaN where the file gives none
+    USUAL_LIMIT,  # m/s by the road's type, or NaN
+    ROAD_S,
+    PIECE,  # the number of the piece that the sample comes from
+) = range(COLUMN_COUNT := 17)
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """One driving lane of one lane section."""
+
+    number: int
+    road: Road
+    section: int  # index into the road's sections
+    lane: int
+    forward: bool
+    ramp: bool
+    two_way: bool  # the section has driving lanes in the other direction
+
+    def __str__(self) -> str:
+        return f"road {self.road.id} lane {self.lane}"
+
+
+@dataclass(eq=False, slots=True)
+class Strand:
+    pieces: list[Piece]
+    samples: Values  # (n, COLUMN_COUNT) in the direction of travel; the strands of a bundle are sampled abreast
+    bundle: list["Strand"] = field(default_factory=list, repr=False)  # from the right, itself included
+    next: list["Strand"] = field(default_factory=list, repr=False)
+    previous: list["Strand"] = field(default_factory=list, repr=False)
+
+    @property
+    def junction(self) -> str | None:
+        return self.pieces[0].road.junction
+
+    def distances(self) -> Values:
+        """Metres from the start to each sample."""
+        steps = self.samples[1:, :Z] - self.samples[:-1, :Z]
+        return np.concatenate([[0.0], np.cumsum(np.hypot(steps[:, X], steps[:, Y]))])
+
+
+def link(before: Strand, after: Strand) -> None:
+    if after not in before.next:
+        before.next.append(after)
+        after.previous.append(before)
+
+
+def unlink(before: Strand, after: Strand) -> None:
+    before.next.remove(after)
+    after.previous.remove(before)
+
+
+def detach(strand: Strand) -> None:
+    for after in list(strand.next):
+        unlink(strand, after)
+    for before in list(strand.previous):
+        unlink(before, strand)
+
+
+def bind(bundle: list[Strand]) -> list[Strand]:
+    for strand in bundle:
+        strand.bundle = bundle
+    return bundle
