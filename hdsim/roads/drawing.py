@@ -14,6 +14,7 @@ Window = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 
 _RAISED = 4.0  # m above the lowest road in view from which a lane is drawn over the others
 _BORDER = 15.0  # m
+_VERGE = 4.0  # m of asphalt drawn beside a connector
 
 
 def draw_roads(axes: Axes, road_map: RoadMap, window: Window | None = None) -> None:
@@ -53,7 +54,7 @@ def _draw_level(axes: Axes, road_map: RoadMap, lanes: Table, colour: str, line_w
     for lane in lanes:
         row, points = road_map.roads.lanes[lane], road_map.lane_points(lane)
         # A connector's room is generous, and covers verges and islands.
-        most = points["half_width"] + 0.5 if row["junction"] >= 0 else np.inf
+        most = points["half_width"] + _VERGE if row["junction"] >= 0 else np.inf
         left, right = (np.minimum(points[side], most) for side in ("room_left", "room_right"))
         surfaces.append(np.concatenate([beside(points, left), beside(points, -right)[::-1]]))
         if row["control"] != UNCONTROLLED:

@@ -1,0 +1,95 @@
+"""`hdsim map`: look into a map without driving on it."""
+
+import csv
+import json
+import math
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hdsim.errors import InputError
+
+LEAST_STEP = 0.01  # m
+
+app = typer.Typer(help="Look into a map without driving on it.", no_args_is_help=True)
+
+MapSource = Annotated[str, typer.Argument(metavar="MAP", help="A built-in name or an OpenDRIVE file.")]
+Signals = Annotated[str, typer.Option(help="auto: the map's lights, or some at large junctions; map; none.")]
+
+
+@app.command()
+def lanes(source: MapSource, step: Annotated[float, typer.Option(help="Metres of s between rows.")] = 1.0) -> None:
+    """Print the centres of the driving lanes as CSV, with headings as driven."""
+    from hdsim.opendrive.cross_section import driving_lane_centres
+    from hdsim.opendrive.notes import IGNORED, Notebook
+    from hdsim.opendrive.reader import read_network
+    from hdsim.roads.load import map_text
+
+    if not LEAST_STEP <= step < math.inf:
+        raise InputError(f"--step is '{step:g}', but must be at least {LEAST_STEP} m.")
+    notebook = Notebook()
+    network = read_network(map_text(source)[1], source, notebook)
+    for note in notebook.notes():
+        if note.level == IGNORED:
+            print(f"warning: {note.text}", file=sys.stderr)
+    if not any(section.driving_lanes() for road in network.roads.values() for section in road.sections):
+        raise InputError(f"'{source}' has no driving lane.")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["road", "section", "lane", "s", "x", "y", "z", "heading"])
+    for road, section, lane, s, position, z, heading in driving_lane_centres(network, step):
+        # A spreadsheet would run an id that starts like a formula.
+        name = f"'{road.id}" if road.id.startswith(tuple("=+-@")) and not road.id[1:].isdigit() else road.id
+        # s is not rounded: that could move the first row of a section into the section before.
+        columns = (
+            s,
+            position.real.round(4) + 0.0,
+            position.imag.round(4) + 0.0,
+            z.round(4) + 0.0,
+            heading.round(6) + 0.0,
+        )
+        writer.writerows(
+            (name, section.index, lane.id, *row) for row in zip(*(column.tolist() for column in columns), strict=True)
+        )
+
+
+@app.command()
+def check(
+    source: MapSource,
+    signals: Signals = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """List what was found, repaired and ignored in a map."""
+    from hdsim.roads.load import load_map
+
+    road_map = load_map(source, signals)
+    if as_json:
+        counts = {"lanes": road_map.lane_ids, "junctions": road_map.junction_ids, "lights": road_map.signal_ids}
+        document = {"format": 1, "name": road_map.name, "digest": road_map.digest}
+        document |= {what: len(ids) for what, ids in counts.items()}
+        print(json.dumps(document | {"notes": [{"level": note.level, "text": note.text} for note in road_map.notes]}))
+        return
+    print(road_map.name)
+    for note in road_map.notes:
+        print(f"  {note.level:9}{note.text}")
+
+
+@app.command()
+def plot(
+    source: MapSource,
+    out: Annotated[Path | None, typer.Option(help="A .png, .svg or .pdf file. By default, the map's name.")] = None,
+    signals: Signals = "auto",
+    junction: Annotated[str | None, typer.Option(help="Show only the junction with this id.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Draw a map's lanes, priorities and lights."""
+    from hdsim.roads.load import load_map
+    from hdsim.roads.plot import junction_window, plot_map
+
+    road_map = load_map(source, signals)
+    out = out or Path(f"{road_map.name.replace(':', '-')}.png")
+    if out.exists() and not overwrite:
+        raise InputError(f"'{out}' exists. Give another --out, or --overwrite.")
+    plot_map(road_map, out, None if junction is None else junction_window(road_map, junction))
+    print(out)

@@ -1,0 +1,123 @@
+"""A picture of what the compiler made of a map: lanes, priorities and lights."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from hdsim.errors import InputError, suggest
+from hdsim.files import replacing
+from hdsim.jit import Floats, Table
+from hdsim.roads.drawing import Window, draw_roads, lanes_in_view, stop_line
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import FAR, FORK, LIGHT, STOP_SIGN, YIELD_SIGN
+
+FORMATS = ("png", "svg", "pdf")
+
+_PATHS = {"lane": "#5b6470", "has priority": "#0072b2", "gives way": "#e69f00", "lane ends": "#cc79a7"}
+_SIGNS = {STOP_SIGN: ("stop sign", "8", "#d62728"), YIELD_SIGN: ("yield sign", "v", "#f0e442")}
+_PHASES = ("#009e73", "#7b3294", "#8c510a", "#17becf", "#000000")
+
+
+def plot_map(road_map: RoadMap, path: Path, window: Window | None = None) -> None:
+    suffix = path.suffix.lower().lstrip(".")
+    if suffix not in FORMATS:
+        raise InputError(f"'{path}' must end in one of: {', '.join(FORMATS)}.")
+    figure = Figure(figsize=(12, 12), layout="constrained")
+    axes = figure.subplots()
+    draw_roads(axes, road_map, window)
+    (xmin, xmax), (ymin, ymax) = axes.get_xlim(), axes.get_ylim()
+    lanes, extent = lanes_in_view(road_map, (xmin, ymin, xmax, ymax)), max(xmax - xmin, ymax - ymin)
+    weight = float(np.clip(250 / extent, 0.35, 2.0))
+    handles = _draw_paths(axes, road_map, lanes, weight) + _draw_controls(axes, road_map, lanes, weight)
+    _draw_arrows(axes, road_map, lanes, extent)
+    axes.set(title=road_map.name, xlabel="x (m)", ylabel="y (m)")
+    axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    try:
+        with replacing(path) as scratch:
+            figure.savefig(scratch, format=suffix, dpi=150, bbox_inches="tight")
+    except OSError as error:
+        raise InputError(f"'{path}' cannot be written: {error.strerror}.") from None
+
+
+def junction_window(road_map: RoadMap, junction_id: str) -> Window:
+    """A junction and the ends of its arms."""
+    if junction_id not in road_map.junction_ids:
+        raise InputError(
+            f"'{road_map.name}' has no junction '{junction_id}'. {suggest(junction_id, road_map.junction_ids[:50])}"
+        )
+    lanes, points = road_map.roads.lanes, road_map.roads.points
+    inside = points[lanes["junction"][points["lane"]] == road_map.junction_ids.index(junction_id)]
+    return inside["x"].min() - 20, inside["y"].min() - 20, inside["x"].max() + 20, inside["y"].max() + 20
+
+
+def _role(road_map: RoadMap, lane: int) -> str:
+    row = road_map.roads.lanes[lane]
+    conflicts = road_map.roads.conflicts[row["first_conflict"] : row["first_conflict"] + row["conflict_count"]]
+    conflicts = conflicts[~conflicts["large"] & conflicts["together"] & (conflicts["kind"] != FORK)]
+    if not conflicts["has_priority"].all():
+        return "gives way"
+    if len(conflicts) or row["junction"] >= 0:
+        return "has priority"
+    return "lane ends" if row["merge_by"] < FAR and not row["next_count"] else "lane"
+
+
+def _draw_paths(axes: Axes, road_map: RoadMap, lanes: Table, weight: float) -> list[Line2D]:
+    paths = defaultdict[str, list[Floats]](list)
+    for lane in lanes:
+        paths[_role(road_map, lane)].append(road_map.centre_line(lane)[:, :2])
+    shown = {role: colour for role, colour in _PATHS.items() if role in paths}
+    for role, colour in shown.items():
+        axes.add_collection(
+            LineCollection(paths[role], colors=colour, linewidths=weight * (0.6 if role == "lane" else 1))
+        )
+    return [Line2D([], [], color=colour, label=role) for role, colour in shown.items()]
+
+
+def _draw_controls(axes: Axes, road_map: RoadMap, lanes: Table, weight: float) -> list[Line2D]:
+    table, signals = road_map.roads.lanes, road_map.roads.signals
+    marks = defaultdict[tuple[str, str, str], list[Floats]](list)
+    for lane in lanes[table["control"][lanes] > 0]:
+        if table["control"][lane] == LIGHT:
+            signal = signals[table["signal"][lane]]
+            starts = np.unique(signals["green_start"][signals["junction"] == signal["junction"]])
+            phase = int(starts.searchsorted(signal["green_start"])) if signal["junction"] >= 0 else 0
+            style = (f"light, phase {phase + 1}", "o", _PHASES[phase % len(_PHASES)])
+        else:
+            style = _SIGNS[table["control"][lane]]
+        marks[style].append(stop_line(road_map, lane).mean(axis=0))
+    handles = []
+    for (label, marker, colour), places in sorted(marks.items()):
+        look = {"marker": marker, "color": colour, "linestyle": "", "markeredgecolor": "black", "markeredgewidth": 0.3}
+        axes.plot(*np.transpose(places), markersize=2 + 4 * weight, **look)  # type: ignore[arg-type]
+        handles.append(Line2D([], [], label=label, **look))  # type: ignore[arg-type]
+    return handles
+
+
+def _draw_arrows(axes: Axes, road_map: RoadMap, lanes: Table, extent: float) -> None:
+    """One at the middle of each ordinary lane, and one near each end of a long one."""
+    rows = road_map.roads.lanes[lanes]
+    rows = rows[rows["junction"] < 0]
+    long = rows[rows["length"] > 80]
+    places = [
+        rows["first_point"] + rows["point_count"] // 2,
+        long["first_point"] + 10,
+        long["first_point"] + long["point_count"] - 11,
+    ]
+    points, size = road_map.roads.points[np.concatenate(places)], max(extent / 250, 1.2)
+    axes.quiver(
+        *(points[field] for field in ("x", "y", "cos", "sin")),
+        color=_PATHS["lane"],
+        units="xy",
+        scale=1 / size,
+        width=size / 5,
+        headlength=5,
+        headaxislength=4,
+        headwidth=4,
+        pivot="middle",
+        zorder=2,
+    )
