@@ -161,7 +161,7 @@ def _derive(points: Table, lanes: Table, road_heading: Floats) -> None:
     raw = np.where(count > 2, np.angle(ahead * behind.conj()) / step, 0.0)
     steady = np.sort([raw[inner(offset)] for offset in range(-3, 4)], axis=0)[3]
     curvature = average(steady, 1) + average(raw - steady, _KINK_SPREAD)
-    heading = np.angle(ahead + behind) + np.where(count > 2, (index - middle) * step * steady, 0.0)
+    heading = np.angle(ahead + behind) + np.where(count > 2, (index - middle) * step * raw, 0.0)
     heading = np.where(step < 0.3, road_heading, heading)
     points["cos"], points["sin"], points["curvature"] = np.cos(heading), np.sin(heading), curvature
 

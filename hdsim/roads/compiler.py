@@ -8,8 +8,10 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.opendrive.notes import FOUND, Notebook
 from hdsim.opendrive.reader import read_network
+from hdsim.roads.centre_lines import close_gaps
 from hdsim.roads.chaining import chain_pieces
 from hdsim.roads.controls import place_controls
+from hdsim.roads.corners import ease_corners
 from hdsim.roads.graph import LaneGraph, build_graph
 from hdsim.roads.junctions import find_approaches, mark_turns, open_junction_areas
 from hdsim.roads.lights import LightPlanner
@@ -37,6 +39,9 @@ def compile_map(text: str, name: str, signals: str) -> RoadMap:
     postings = post_signals(network, bundles, notebook)
     fill_speed_limits([lane for bundle in bundles for lane in bundle], postings, notebook)
     bundles, controls = place_controls(bundles, postings, lights=signals != "none")
+    strands = [lane for bundle in bundles for lane in bundle]
+    close_gaps(strands)
+    ease_corners(strands, controls, notebook)
 
     graph = build_graph(bundles)
     lanes, lit = graph.lanes, {}

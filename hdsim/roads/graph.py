@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hdsim.jit import Floats, Ints, Table, table
-from hdsim.roads.centre_lines import close_gaps, lay_points
+from hdsim.roads.centre_lines import lay_points
 from hdsim.roads.strand import USABLE_WIDTH, Strand
 from hdsim.roads.tables import FAR, LANE, LEFT, RIGHT
 
@@ -71,7 +71,6 @@ def build_graph(bundles: list[list[Strand]]) -> LaneGraph:
     lanes["kerb_side"] = [LEFT if strand.pieces[0].road.left_hand else RIGHT for strand in strands]
     lanes["dead_end"] = np.repeat([not any(strand.next for strand in bundle) for bundle in bundles], sizes)
 
-    close_gaps(strands)
     points, pitch = lay_points(strands, lanes)
     turning, opening, closing = _turns(lanes, points)
     graph = LaneGraph(

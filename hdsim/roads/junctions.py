@@ -14,6 +14,7 @@ from hdsim.roads.tables import STRAIGHT
 LEAST_TURN = math.radians(35)
 
 _FORK_SPAN = 60.0  # m after a fork at which its branches are compared
+_GENTLE_RADIUS = 40.0  # m
 _MAX_ROOM = 25.0  # m
 
 
@@ -54,9 +55,21 @@ def find_approaches(graph: LaneGraph) -> list[list[Approach]]:
     return result
 
 
+def is_turn(graph: LaneGraph, lane: int) -> bool:
+    """A connector that changes direction, unless it is only a wide road's own gentle bend, lane for lane."""
+    turning = abs(graph.turning[lane])
+    if turning < LEAST_TURN or graph.strands[lane].junction is None:
+        return False
+    if graph.lanes["length"][lane] < _GENTLE_RADIUS * turning or not (graph.previous[lane] and graph.next[lane]):
+        return True
+    before, after = graph.previous[lane][0], graph.next[lane][0]
+    same_rank = graph.lanes["rank"][before] == graph.lanes["rank"][after]
+    return not (same_rank and len(graph.bundle_of(before)) == len(graph.bundle_of(after)) > 1)
+
+
 def mark_turns(graph: LaneGraph, ring: set[int]) -> None:
     lanes = graph.lanes
-    turns = (lanes["junction"] >= 0) & (np.abs(graph.turning) > LEAST_TURN)
+    turns = [is_turn(graph, lane) for lane in range(len(lanes))]
     lanes["turn"] = np.where(turns, np.sign(graph.turning), STRAIGHT)
     lanes["turn"][list(ring)] = STRAIGHT
     for first in np.flatnonzero(lanes["rank"] == 0).tolist():

@@ -9,7 +9,7 @@ import numpy as np
 from hdsim.jit import Table, table
 from hdsim.opendrive.model import Network
 from hdsim.roads.graph import LaneGraph
-from hdsim.roads.junctions import LEAST_TURN, Approach, aligned, opposed
+from hdsim.roads.junctions import Approach, aligned, is_turn, opposed
 from hdsim.roads.tables import CONFLICT, LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
 
 _SIGN_RANK = {UNCONTROLLED: 2, LIGHT: 2, YIELD_SIGN: 1, STOP_SIGN: 0}
@@ -48,10 +48,10 @@ class RightOfWay:
         self._kerb_side = graph.lanes["kerb_side"].tolist()
         self._connectors = {}
         for arm in (arm for arms in approaches for arm in arms):
-            straight = [lane for lane in arm.connectors if abs(graph.turning[lane]) < LEAST_TURN]
+            straight = [lane for lane in arm.connectors if not is_turn(graph, lane)]
             through_lanes = len({(graph.previous[lane] or [lane])[0] for lane in straight})
             for lane in arm.connectors:
-                self._connectors[lane] = self._claim(lane, 0.0, through_lanes, graph.turning[lane])
+                self._connectors[lane] = self._claim(lane, 0.0, through_lanes, float(graph.turning[lane]))
 
     def first_goes_first(self, lanes: list[int], enter: list[float]) -> bool:
         one, two = (
@@ -85,7 +85,7 @@ class RightOfWay:
     def _ordinary_claim(self, lane: int, s: float) -> _Claim:
         graph = self._graph
         swerve = cmath.phase(graph.pose(lane, s + _RAMP_SPAN)[1] / graph.pose(lane, s - _RAMP_SPAN)[1])
-        return self._claim(lane, s, len(graph.bundle_of(lane)), swerve)._replace(across=False)
+        return self._claim(lane, s, len(graph.bundle_of(lane)), swerve)
 
     def _claim(self, lane: int, s: float, through_lanes: int, turning: float) -> _Claim:
         graph = self._graph
@@ -104,8 +104,8 @@ class RightOfWay:
             ramp,
             through_lanes,
             float(limit),
-            bool(-turning * self._kerb_side[lane] > LEAST_TURN),
-            abs(float(turning)),
+            is_turn(graph, lane) and turning * self._kerb_side[lane] < 0,
+            abs(turning),
             *graph.pose(lane, s),
         )
 

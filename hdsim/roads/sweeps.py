@@ -15,8 +15,8 @@ from hdsim.roads.centre_lines import batches, ramps
 from hdsim.roads.graph import LaneGraph
 from hdsim.roads.tables import SMALL_VEHICLE_LENGTH
 
-LENGTHS = np.array([SMALL_VEHICLE_LENGTH, 7.5, 9.5, 12.0])  # m, the sizes of vehicle
-WIDTHS = np.array([2.0, 2.55, 2.55, 2.55])
+LENGTHS = np.array([SMALL_VEHICLE_LENGTH, 7.5, 9.0, 10.5, 12.0])  # m, the sizes of vehicle
+WIDTHS = np.array([2.0, 2.55, 2.55, 2.55, 2.55])
 REAR_AXLE = 0.3  # of the length, behind the centre
 MARGIN = 0.15  # m around each vehicle
 OVERHANG = 8  # m before and after a connector for which its strip is known

@@ -8,6 +8,7 @@ from hdsim.roads.graph import LaneGraph
 from hdsim.roads.sweeps import LENGTHS, MARGIN, OVERHANG, WIDTHS, Sweeps, search_tree, slices, touching
 
 KERB_OVERHANG = 1.0  # m by which a body may reach over the edge of the carriageway
+TURNING_RADIUS = 0.7  # of its length, the tightest that a large vehicle's centre can follow
 
 _LARGEST = len(LENGTHS) - 1
 
@@ -40,8 +41,10 @@ def _keep_to_the_road(graph: LaneGraph, sweeps: Sweeps, lanes: Table, sizes: Tab
     tapers = (graph.lanes["usable_from"] > 0) | (graph.lanes["usable_to"] < graph.lanes["length"] - 0.5)
     judged = ~tapers[lane] | (half_width > widest[lane] - 0.05)
     ordinary = graph.lanes["junction"][lane] < 0
+    curvature = np.abs(graph.points["curvature"][point])
     for size in range(_LARGEST, 0, -1):
         reach = sweeps.reach[size]
+        np.minimum.at(sizes, lane[curvature * TURNING_RADIUS * LENGTHS[size] > 1], size - 1)
         for side, room in enumerate(("room_left", "room_right")):
             off_road = reach[side, rows] > graph.points[room][point] + KERB_OVERHANG
             # A like vehicle in the next lane takes the same bend, perhaps from the other end.
