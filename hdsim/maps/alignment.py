@@ -81,8 +81,8 @@ def ending_at(end: Pose, pieces: Sequence[Piece]) -> Alignment:
     return Alignment(Alignment(end.reversed(), backwards).poses[-1].reversed(), pieces)
 
 
-def joining(start: Pose, end: Pose) -> Alignment:
-    """The widest arc that is tangent to both poses, with a straight to make up the rest."""
+def joining(start: Pose, end: Pose, lead_in: float = 0.0, lead_out: float = 0.0) -> Alignment:
+    """The widest arc that is tangent to both poses, and leaves straights at least as long as the leads."""
     turn = wrapped(end.heading - start.heading)
     offset = (end.at - start.at) / cmath.rect(1, start.heading)
     if abs(turn) < _NEGLIGIBLE:
@@ -91,7 +91,7 @@ def joining(start: Pose, end: Pose) -> Alignment:
         return Alignment(start, [Piece(offset.real)])
     after_corner = offset.imag / math.sin(turn)
     before_corner = offset.real - after_corner * math.cos(turn)
-    tangent = min(before_corner, after_corner)
+    tangent = min(before_corner - lead_in, after_corner - lead_out)
     curve = arc(tangent / math.tan(abs(turn) / 2), turn)
     return Alignment(start, [Piece(before_corner - tangent), curve, Piece(after_corner - tangent)])
 

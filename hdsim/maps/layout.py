@@ -30,10 +30,19 @@ def driving_count(lanes: tuple[Lane, ...]) -> int:
     return sum(lane.kind == "driving" for lane in lanes)
 
 
+def kerb_offset(lanes: tuple[Lane, ...]) -> float:
+    return sum(lane.width for lane in lanes if lane.kind != "sidewalk")
+
+
 class Section(NamedTuple):
     s: float
     right: tuple[Lane, ...]  # outwards from the reference line
     left: tuple[Lane, ...] = ()
+
+
+class Crosswalk(NamedTuple):
+    s: float  # of its middle
+    reach: float  # m to the kerb on either side of the reference line
 
 
 @dataclass(eq=False)
@@ -45,7 +54,8 @@ class Road:
     kind: str  # OpenDRIVE's road type
     junctions: dict[str, int] = field(default_factory=dict)  # by contact point, the junction that is there
     signals: list["Signal"] = field(default_factory=list)
-    crosswalks: list[float] = field(default_factory=list)  # s of their middles
+    crosswalks: list[Crosswalk] = field(default_factory=list)
+    leads: dict[str, float] = field(default_factory=dict)  # by contact point, m that connectors run straight there
 
     @property
     def start(self) -> "End":
@@ -81,6 +91,9 @@ class End(NamedTuple):
         """The sign of the incoming lanes' ids."""
         return -1 if self.contact == "end" else 1
 
+    def widths(self, lanes: tuple[Lane, ...]) -> list[float]:
+        return [lane.last_width if self.contact == "end" else lane.width for lane in lanes]
+
     def s(self, back: float) -> float:
         return self.road.alignment.length - back if self.contact == "end" else back
 
@@ -88,8 +101,7 @@ class End(NamedTuple):
 class Signal(NamedTuple):
     id: int
     sign: Sign
-    end: End
-    back: float  # m from the junction to the stop line
+    end: End  # its stop line is where the road ends
 
 
 class Connector(NamedTuple):
@@ -134,25 +146,27 @@ class Layout:
         count: int | None = None,
     ) -> None:
         """Join `count` lanes. Without it, all that lie outwards are joined, shoulder and sidewalk included."""
-        start = source.pose.moved(left=-sum(lane.last_width for lane in source.incoming[:source_lane]))
-        end = target.pose.reversed().moved(left=-sum(lane.width for lane in target.outgoing[:target_lane]))
-        pairs = zip(source.incoming[source_lane:][:count], target.outgoing[target_lane:][:count], strict=True)
-        lanes = tuple(Lane(before.kind, before.last_width, after.width) for before, after in pairs)
+        before, after = source.widths(source.incoming), target.widths(target.outgoing)
+        start = source.pose.moved(left=-sum(before[:source_lane]))
+        end = target.pose.reversed().moved(left=-sum(after[:target_lane]))
+        kinds = [lane.kind for lane in source.incoming[source_lane:][:count]]
+        lanes = tuple(map(Lane, kinds, before[source_lane:], after[target_lane:]))
         # The inner shoulder of a one-way road carries on through the junction.
         keeps_inner = source_lane == target_lane == 0 and source.outgoing == target.incoming
         inner = source.outgoing if keeps_inner and not driving_count(source.outgoing) else ()
         kmh = min(source.road.kmh, target.road.kmh)
-        road = Road(self._new_id(), joining(start, end), [Section(0.0, lanes, inner)], kmh, source.road.kind)
+        alignment = joining(start, end, *(side.road.leads.get(side.contact, 0.0) for side in (source, target)))
+        road = Road(self._new_id(), alignment, [Section(0.0, lanes, inner)], kmh, source.road.kind)
         junction.connectors.append(Connector(road, source, source_lane, target, target_lane))
         for side in (source, target):
             side.road.junctions[side.contact] = junction.id
 
-    def signal(self, end: End, sign: Sign, back: float) -> Signal:
-        end.road.signals.append(Signal(self._new_id(), sign, end, back))
-        return end.road.signals[-1]
+    def signal(self, end: End, sign: Sign) -> None:
+        end.road.signals.append(Signal(self._new_id(), sign, end))
 
-    def phase(self, junction: Junction, lights: list[Signal]) -> None:
-        junction.phases[self._new_id()] = lights
+    def phase(self, junction: Junction, ends: list[End]) -> None:
+        """Make the lights at these ends green together."""
+        junction.phases[self._new_id()] = [light for end in ends for light in end.road.signals if light.end == end]
 
     def _new_id(self) -> int:
         """One series for everything, since CARLA tells a link to a road from a link to a junction by the id alone."""

@@ -7,19 +7,41 @@ from itertools import permutations
 from typing import Literal, NamedTuple
 
 from hdsim.maps.alignment import along, wrapped
-from hdsim.maps.layout import DRIVING, FOOTWAY, LANE_WIDTH, End, Junction, Layout, Section, Sign, driving_count
+from hdsim.maps.layout import (
+    DRIVING,
+    FOOTWAY,
+    LANE_WIDTH,
+    Crosswalk,
+    End,
+    Junction,
+    Layout,
+    Section,
+    Sign,
+    driving_count,
+    kerb_offset,
+)
 from hdsim.maps.writer import CROSSWALK_WIDTH
 
-CLEARANCE = 1.0  # m kept free on either side of a crosswalk
+CROSSING_ROOM = CROSSWALK_WIDTH + 2.0  # m, with a metre free on either side
 WAITING_ROOM = 6.0  # m for one car between a sign's line and the crosswalk behind it
+CORNER_RADIUS = 40.0  # m, of the inner kerb where just two streets meet
 STRAIGHT_ON = math.radians(20)  # the most by which a movement may turn and still count as straight
+
+_SIGNS: dict[str, tuple[Sign | None, Sign | None]] = {  # on the major road, and on the lesser
+    "lights": ("light", "light"),
+    "stop": (None, "stop"),
+    "yield": (None, "yield"),
+    "all-way stop": ("stop", "stop"),
+    "corner": (None, None),
+}
 
 
 class Street(NamedTuple):
     lanes: int  # each way
     kmh: int
     kerb_radius: float  # m
-    bend_radius: float  # m
+    lead: float  # m from a junction's mouth to its corners: room for the crosswalk, and for a bus to straighten out
+    bend_radius: float  # m; two 12 m buses need about 75 to pass each other within their lanes
     spiral: float  # m
 
     @property
@@ -27,17 +49,15 @@ class Street(NamedTuple):
         return self.lanes * LANE_WIDTH + FOOTWAY[0].width
 
 
-AVENUE = Street(lanes=2, kmh=50, kerb_radius=12.0, bend_radius=60.0, spiral=20.0)
-SIDE_STREET = Street(lanes=1, kmh=40, kerb_radius=8.0, bend_radius=35.0, spiral=10.0)
+AVENUE = Street(lanes=2, kmh=50, kerb_radius=12.0, lead=9.0, bend_radius=80.0, spiral=20.0)
+SIDE_STREET = Street(lanes=1, kmh=40, kerb_radius=8.0, lead=CROSSING_ROOM, bend_radius=35.0, spiral=10.0)
 QUIET_STREET = SIDE_STREET._replace(kmh=30)
 
 
 class Node(NamedTuple):
-    """`stop` and `yield` put signs on the lesser road. A `corner` joins just two streets."""
-
     x: float
     y: float
-    control: Literal["lights", "stop", "yield", "all-way stop", "corner"]
+    control: Literal["lights", "stop", "yield", "all-way stop", "corner"]  # a corner joins just two streets
 
 
 class Edge(NamedTuple):
@@ -58,33 +78,50 @@ def street_layout(name: str, edges: Sequence[Edge]) -> Layout:
     for edge, line in zip(edges, polylines, strict=True):
         arms.setdefault(edge.start, []).append(_Arm(edge.street, cmath.phase(line[1] - line[0])))
         arms.setdefault(edge.end, []).append(_Arm(edge.street, cmath.phase(line[-2] - line[-1])))
+    signs = {node: _signs(node, meeting) for node, meeting in arms.items()}
 
-    def mouth(node: Node, towards: complex, street: Street) -> complex:
-        centre = complex(node.x, node.y)
-        arm = _Arm(street, cmath.phase(towards - centre))
-        return centre + cmath.rect(_setback(arm, arms[node]), arm.direction)
+    def lead(node: Node, arm: _Arm) -> float:
+        if signs[node][arm] in ("stop", "yield"):
+            return 0.0
+        return min(other.street.lead for other in arms[node])
 
     layout = Layout(name)
-    ends: dict[Node, list[End]] = {node: [] for node in arms}
+    ends: dict[Node, dict[_Arm, End]] = {node: {} for node in arms}
     for (start, end, street, _), line in zip(edges, polylines, strict=True):
-        corners = [mouth(start, line[1], street), *line[1:-1], mouth(end, line[-2], street)]
+        first, last = arms[start][len(ends[start])], arms[end][len(ends[end])]
+        leads = {"start": lead(start, first), "end": lead(end, last)}
+        line[0] += cmath.rect(_setback(first, arms[start]) + leads["start"], first.direction)
+        line[-1] += cmath.rect(_setback(last, arms[end]) + leads["end"], last.direction)
         side = (DRIVING,) * street.lanes + FOOTWAY
-        road = layout.road(along(corners, street.bend_radius, street.spiral), [Section(0.0, side, side)], street.kmh)
-        ends[start].append(road.start)
-        ends[end].append(road.end)
+        road = layout.road(along(line, street.bend_radius, street.spiral), [Section(0.0, side, side)], street.kmh)
+        road.leads = leads
+        ends[start][first], ends[end][last] = road.start, road.end
     for node, meeting in ends.items():
         junction = layout.junction()
-        _connect_arms(layout, junction, meeting)
+        _connect_arms(layout, junction, list(meeting.values()))
         if node.control != "corner":
-            _control(layout, junction, meeting, node.control)
+            for arm, road_end in meeting.items():
+                furnish(layout, junction, road_end, signs[node][arm])
+        if node.control == "lights":
+            for axis in _axes(arms[node]):
+                layout.phase(junction, [meeting[arm] for arm in axis])
     return layout
 
 
-def furnish(layout: Layout, end: End, sign: Sign | None) -> None:
-    """A crosswalk, and a sign whose line is at the junction's mouth, from where a driver can see the traffic."""
-    end.road.crosswalks.append(end.s(CLEARANCE + CROSSWALK_WIDTH / 2 + (WAITING_ROOM if sign else 0.0)))
+def furnish(layout: Layout, junction: Junction, end: End, sign: Sign | None) -> None:
+    """An arm's signal and crosswalk.
+
+    Drivers wait at a light before the crosswalk, which is therefore in the junction. At a sign they wait beyond it,
+    from where they can see the traffic.
+    """
     if sign:
-        layout.signal(end, sign, back=CLEARANCE)
+        layout.signal(end, sign)
+    reach = kerb_offset(end.incoming)
+    if sign in ("stop", "yield"):
+        end.road.crosswalks.append(Crosswalk(end.s(WAITING_ROOM + CROSSING_ROOM / 2), reach))
+    else:
+        inner = next(way for way in junction.connectors if way.source == end and way.source_lane == 0)
+        inner.road.crosswalks.append(Crosswalk(CROSSING_ROOM / 2, reach))
 
 
 def _setback(arm: _Arm, arms: list[_Arm]) -> float:
@@ -95,7 +132,7 @@ def _setback(arm: _Arm, arms: list[_Arm]) -> float:
         if STRAIGHT_ON < angle < math.pi - STRAIGHT_ON:
             corner = (other.street.half_width + arm.street.half_width * math.cos(angle)) / math.sin(angle)
             kerb = (arm.street.kerb_radius + other.street.kerb_radius) / 2
-            needs.append(corner + (kerb if len(arms) > 2 else arm.street.bend_radius / 2) / math.tan(angle / 2))
+            needs.append(corner + (kerb if len(arms) > 2 else CORNER_RADIUS) / math.tan(angle / 2))
     return max(needs)
 
 
@@ -118,22 +155,18 @@ def _connect_arms(layout: Layout, junction: Junction, ends: list[End]) -> None:
             layout.connect(junction, source, target, lanes - 1, outer, count=None if along_kerb else 1)
 
 
-def _axes(ends: list[End]) -> list[list[End]]:
+def _axes(arms: list[_Arm]) -> list[list[_Arm]]:
     """The arms in groups that face each other, the major road first."""
-    axes: list[list[End]] = []
-    for end in ends:
-        facing = next((axis for axis in axes if abs(_turn(axis[0], end)) < STRAIGHT_ON), None)
+    axes: list[list[_Arm]] = []
+    for arm in arms:
+        facing = [axis for axis in axes if abs(wrapped(axis[0].direction - arm.direction)) > math.pi - STRAIGHT_ON]
         if facing:
-            facing.append(end)
+            facing[0].append(arm)
         else:
-            axes.append([end])
-    return sorted(axes, key=lambda axis: (-len(axis), -axis[0].road.kmh))
+            axes.append([arm])
+    return sorted(axes, key=lambda axis: (-len(axis), -axis[0].street.kmh))
 
 
-def _control(layout: Layout, junction: Junction, ends: list[End], control: str) -> None:
-    for rank, axis in enumerate(_axes(ends)):
-        has_sign = control == "all-way stop" or (control != "lights" and rank > 0)
-        for end in axis:
-            furnish(layout, end, ("yield" if control == "yield" else "stop") if has_sign else None)
-        if control == "lights":
-            layout.phase(junction, [layout.signal(end, "light", CROSSWALK_WIDTH + 2 * CLEARANCE) for end in axis])
+def _signs(node: Node, arms: list[_Arm]) -> dict[_Arm, Sign | None]:
+    major, lesser = _SIGNS[node.control]
+    return {arm: lesser if rank else major for rank, axis in enumerate(_axes(arms)) for arm in axis}

@@ -5,10 +5,11 @@ from functools import lru_cache
 from itertools import accumulate
 
 from hdsim.maps.alignment import Alignment, Piece
-from hdsim.maps.layout import Connector, Junction, Lane, Layout, Road, Section, Signal, driving_count
+from hdsim.maps.layout import Connector, Junction, Lane, Layout, Road, Section, Signal, driving_count, kerb_offset
 
 CROSSWALK_WIDTH = 3.0  # m, along the road
 
+_SIGNAL_BACK = 0.1  # m; just short of the road's end, so that no reader finds it beyond
 _SIGNAL_TYPES = {"light": 1000001, "stop": 206, "yield": 205}  # of the German catalogue, which CARLA reads too
 
 LaneLinks = dict[int, int]  # from a lane's id to that of the lane which it continues, or which continues it
@@ -149,16 +150,12 @@ def _mark(broken: bool) -> str:
     return f'<roadMark sOffset="0" type="{kind}" weight="standard" color="white" width="0.15" laneChange="{change}"/>'
 
 
-def _kerb_offset(lanes: tuple[Lane, ...]) -> float:
-    return sum(lane.width for lane in lanes if lane.kind != "sidewalk")
-
-
 def _signal(signal: Signal) -> str:
     end, side = signal.end, signal.end.incoming_side
     first, last = sorted((side, side * driving_count(end.incoming)))
     return (
-        f'<signal id="{signal.id}" name="{signal.sign}" s="{_number(end.s(signal.back))}" '
-        f't="{side * (_kerb_offset(end.incoming) + 0.5):g}" zOffset="2" orientation="{"+" if side < 0 else "-"}" '
+        f'<signal id="{signal.id}" name="{signal.sign}" s="{_number(end.s(_SIGNAL_BACK))}" '
+        f't="{side * (kerb_offset(end.incoming) + 0.5):g}" zOffset="2" orientation="{"+" if side < 0 else "-"}" '
         f'dynamic="{"yes" if signal.sign == "light" else "no"}" country="OpenDRIVE" '
         f'type="{_SIGNAL_TYPES[signal.sign]}" subtype="-1" value="-1" height="0.8" width="0.6">'
         f'<validity fromLane="{first}" toLane="{last}"/></signal>'
@@ -166,14 +163,14 @@ def _signal(signal: Signal) -> str:
 
 
 def _crosswalk(road: Road, index: int) -> str:
-    """From kerb to kerb of a road whose sides are alike, and laid out as in CARLA's towns: `length` runs across."""
-    across, along = _kerb_offset(road.sections[0].right), CROSSWALK_WIDTH / 2
+    """Laid out as in CARLA's towns: `length` runs across."""
+    (s, across), along = road.crosswalks[index], CROSSWALK_WIDTH / 2
     corners = "".join(
         f'<cornerLocal u="{u * across:g}" v="{v * along:g}" z="0" height="0"/>'
         for u, v in ((-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1))
     )
     return (
-        f'<object id="{road.id}{index}" name="crosswalk" type="crosswalk" s="{_number(road.crosswalks[index])}" t="0" '
+        f'<object id="{road.id}{index}" name="crosswalk" type="crosswalk" s="{_number(s)}" t="0" '
         f'zOffset="0" hdg="1.570796327" pitch="0" roll="0" orientation="none" length="{2 * across:g}" '
         f'width="{CROSSWALK_WIDTH:g}"><outline>{corners}</outline></object>'
     )

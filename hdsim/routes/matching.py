@@ -24,7 +24,7 @@ ON_LANE = 2.0  # m from its centre
 SAME_LEVEL = 3.0  # m of height
 AMBIGUOUS = 2.0  # m; a lane that is at most this much farther than the nearest may be the one meant
 NEXT_LANE = 4.5  # m; likewise for a lane that runs the same way as one of those
-MISS_COST = 20.0  # for each metre off: passing a point in the next lane beats a tight lane change, but not an easy one
+MISS_COST = 9.0  # for each metre off: passing a point in the next lane beats a tight lane change, but not an easy one
 SHORT_LEG = 50.0  # m; points inside a leg this short add nothing, and would leave no room to change lanes
 
 

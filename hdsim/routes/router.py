@@ -17,11 +17,12 @@ TIGHT_CHANGES = (9.0, 16.0)  # m
 LEISURELY_CHANGE_TIME = 3.0  # s at the speed limit
 LONGEST_CHANGE = 100.0  # m
 
-CHANGE_COST = 20.0  # more than the inside of a bend saves, so that routes do not weave
-HURRY_COST = 40.0  # times the share by which a change is shorter than leisurely
-TIGHT_COST = 12.0  # for each metre short of EASY_CHANGE
-SOLID_LINE_COST = 120.0
-LATE_COST = 20.0  # for a change that ends at a junction or the lane's end; half as much LATE_DISTANCE before
+# The worst change costs less than a lap of a small block, so that a route keeps to the streets that its file means.
+CHANGE_COST = 15.0  # more than the inside of a bend saves, so that routes do not weave
+HURRY_COST = 15.0  # times the share by which a change is shorter than leisurely
+TIGHT_COST = 5.0  # for each metre short of EASY_CHANGE
+SOLID_LINE_COST = 50.0
+LATE_COST = 8.0  # for a change that ends at a junction or the lane's end; half as much LATE_DISTANCE before
 LATE_DISTANCE = 40.0  # m
 UNFIT_COST = 20.0  # for each metre of a lane that is too narrow or too sharp for a car
 
