@@ -106,7 +106,15 @@ def _plausible(lanes: list[_Candidate]) -> list[_Candidate]:
 
 
 def _by_station(stations: Stations, lanes: list[_Candidate], is_start: bool) -> dict[int, _Candidate]:
-    return {stations.around(lane.lane, lane.s)[is_start]: lane for lane in lanes}
+    """Adds the rest of each carriageway: after a turn there may be no room to cross several lanes to a point."""
+    choices = {stations.around(lane.lane, lane.s)[is_start]: lane for lane in lanes}
+    for beside in stations.beside.values():
+        for station, choice in list(choices.items()):
+            while (station := int(beside[station])) >= 0 and station not in choices:
+                width = 2 * float(stations.roads.points["half_width"][stations.point[station]])
+                lane, s = int(stations.lane[station]), float(stations.s[station])
+                choices[station] = choice = choice._replace(lane=lane, s=s, distance=choice.distance + width)
+    return choices
 
 
 def _telling_points(request: RouteRequest) -> list[int]:

@@ -135,6 +135,11 @@ def test_bad_files_are_refused(select, xml, message):
         select(xml)
 
 
+def test_a_point_several_lanes_away_is_passed_when_there_is_no_room_to_reach_it(drive):
+    route = drive((520, -1.75), (575, -12.25), (1000, -1.75), map_source="highway")
+    assert route.length == pytest.approx(480, abs=1)
+
+
 def test_a_point_against_the_traffic_is_refused(drive):
     with pytest.raises(InputError, match=r"point 2 .* cannot be reached from point 1"):
         drive((400, -1.75), (100, -1.75), map_source="highway")
@@ -171,7 +176,7 @@ def test_the_long_routes_of_town05():
         straight = np.hypot(*np.diff(request.points[:, :2], axis=0).T).sum()
         assert straight < route.length < 1.08 * straight
         misses = np.linalg.norm(request.points[:, None] - route.points, axis=2).min(axis=1)
-        assert misses.max() < 4.0
+        assert misses.max() < 7.5  # two lanes
         assert np.median(misses) < 0.5
 
 
@@ -189,7 +194,6 @@ def test_height_decides_between_a_flyover_and_the_street_below(drive):
     distances, nearest = KDTree(np.c_[above["x"], above["y"]]).query(np.c_[below["x"], below["y"]])
     street, flyover = below[distances.argmin()], above[nearest[distances.argmin()]]
     assert distances.min() < 0.5
-    start = (street.x - 15 * street.cos, street.y - 15 * street.sin, 0)
     for level in (street, flyover):
-        route = drive(start, (street.x, street.y, level.z), map_source=town)
-        assert route.points[-1, 2] == pytest.approx(level.z, abs=0.1)
+        route = drive((street.x, street.y, level.z), (11, -3, 0), map_source=town)
+        assert route.points[0, 2] == pytest.approx(level.z, abs=0.1)

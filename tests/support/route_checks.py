@@ -30,7 +30,7 @@ def assert_drivable(road_map, route):
     steps = np.diff(route.points[:, 0] + 1j * route.points[:, 1])
     assert np.abs(steps) == pytest.approx(1.0, abs=0.06)
     assert np.abs(steps).sum() == pytest.approx(route.length)
-    assert np.abs(np.angle(steps[1:] / steps[:-1])).max() < 0.6  # Town05 has kerb turns of 2 m radius
+    assert np.abs(np.angle(steps[1:] / steps[:-1])).max() < 0.5
     assert np.abs(np.diff(route.points[:, 2])).max() < 0.3
     for lane in set(visited):
         line = LineString(road_map.centre_line(lane)[:, :2])
