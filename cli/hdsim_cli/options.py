@@ -66,7 +66,7 @@ PANELS = {
     "Results": [
         Flag("out", str, None, "The folder for results. Without it: a new one under results/.", "DIR"),
         Flag("overwrite", bool, False, "Replace results that are already there. Other files are kept."),
-        Flag("record", bool, True, "--no-record writes only episode.json."),
+        Flag("record", bool, True, "--no-record keeps only episode.json, except of a campaign's failures."),
     ],
 }
 

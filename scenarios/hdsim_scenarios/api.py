@@ -1,6 +1,7 @@
 """`hdsim run` as a Python call."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
-from hdsim_scenarios.episode import check_settings, run_episode
+from hdsim_scenarios.episode import check_settings, close_stack, run_episode
 from hdsim_scenarios.flags import checked_count, settings_from_flags
 from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.report.facts import episode_notes
@@ -45,7 +46,8 @@ def run(
     refuse_during_import()
     checked_count("threads", threads)
     settings, chosen = _choose_route(settings_from_flags(flags), routes, route)
-    with results_folder(out, "run") as folder:
+    with results_folder(out, "run") as folder, ExitStack() as afterwards:
+        afterwards.callback(close_stack)
         if not overwrite:
             refuse_results(folder)
         check_settings(settings)

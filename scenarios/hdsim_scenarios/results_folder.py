@@ -9,13 +9,22 @@ from itertools import count
 from pathlib import Path
 
 from hdsim.errors import InputError
+from hdsim.recording import episode
 
 CAMPAIGN_FILE, PLAN_FILE, JUNIT_FILE, REPORT_FILE = "campaign.json", "plan.json", "junit.xml", "report.html"
-EPISODE_FILE = "episode.json"
 EPISODES_FOLDER, MAPS_FOLDER = "episodes", "maps"
 
-_EPISODE_FILES = (EPISODE_FILE, "events.jsonl", "trajectories.parquet")
-_MAP_FILE = "[0-9a-f]" * 16 + "*.xodr*"
+RECORDING_FILES = (
+    episode.TRAJECTORIES_FILE,
+    episode.EVENTS_FILE,
+    episode.TIMELINE_FILE,
+    episode.ROUTE_FILE,
+    episode.LIGHTS_FILE,
+    episode.CONTROLS_FILE,
+)
+
+_EPISODE_FILES = (episode.SUMMARY_FILE, *RECORDING_FILES)
+_MAP_FILE = "[0-9a-f]" * 16 + ".xodr.gz"
 # Everything that hdsim writes, as patterns. The files that mark results as finished come first.
 _WRITTEN = (
     CAMPAIGN_FILE,
@@ -62,8 +71,16 @@ def clear_results(folder: Path) -> None:
     """Remove what hdsim wrote, and nothing else."""
     for path in list(_written(folder)):
         path.unlink()
+    clear_scratch(folder)
     for inner in (*folder.glob(f"{EPISODES_FOLDER}/*"), folder / EPISODES_FOLDER, folder / MAPS_FOLDER):
         _remove_if_empty(inner)
+
+
+def clear_scratch(folder: Path) -> None:
+    """Remove the half-written files of a run that was killed."""
+    for pattern in map(Path, _WRITTEN):
+        for path in list(folder.glob(str(pattern.with_name(f".[0-9]*.{pattern.name}")))):
+            path.unlink()
 
 
 def _written(folder: Path) -> Iterator[Path]:

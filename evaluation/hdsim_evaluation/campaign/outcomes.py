@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.recording.episode import Episode
-
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.scoring.rules import driving_score
 from hdsim_scenarios.report.collisions import stack_collisions
-from hdsim_scenarios.results_folder import EPISODE_FILE
 
 
 @dataclass(frozen=True)
 class Outcome:
     job: Job
-    summary: dict[str, Any]  # episode.json
+    summary: dict[str, Any]  # episode.json, without its bulky programs
     score: float | None  # None if the simulator failed, which is never charged to the stack
     failures: dict[str, dict[str, Any]]  # the stack's collision events, by failure id
 
@@ -64,9 +62,10 @@ def episode_score(summary: dict[str, Any]) -> float | None:
 
 
 def read_outcome(folder: Path, job: Job) -> Outcome:
-    summary = json.loads((folder / job.path / EPISODE_FILE).read_bytes())
+    episode = Episode(folder / job.path)
+    summary = {key: value for key, value in episode.summary.items() if key != "programs"}
     score = episode_score(summary)
-    collisions = stack_collisions(Episode(folder / job.path)) if score is not None else []
+    collisions = stack_collisions(episode) if score is not None and summary["settings"]["record"] else []
     failures = {_failure_id(job, summary, number): event for number, event in enumerate(collisions)}
     return Outcome(job, summary, score, failures)
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from hdsim_scenarios.episode import check_settings
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import GENERATED, Route
 from hdsim_scenarios.api import Routes, routes_for
+from hdsim_scenarios.episode import check_settings, close_stack
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
 from hdsim_scenarios.settings import EpisodeSettings
@@ -30,7 +30,7 @@ class Job:
     path: str  # relative to the campaign
     settings: EpisodeSettings
     route: Route
-    route_number: int  # ids need not be unique in a route file
+    route_number: int
     repeat: int
 
 
@@ -78,6 +78,7 @@ def make_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes
         for traffic in traffics:
             check_settings(settings.model_copy(update={"map": source, "traffic": traffic, "stack": None}))
     check_settings(settings.model_copy(update={"map": sources[0], "traffic": traffics[0]}))
+    close_stack()
 
     jobs: list[Job] = []
     for route_number, (source, route) in enumerate(chosen):

@@ -10,10 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from hdsim.files import write_json
+from hdsim.recording.episode import FORMAT, SUMMARY_FILE
 from hdsim.remote import ProcessDied, Remote
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.worker import EpisodeWorker
-from hdsim_scenarios.results_folder import EPISODE_FILE, MAPS_FOLDER
+from hdsim_scenarios.results_folder import MAPS_FOLDER
 
 CLOSING_GRACE = 15.0  # s for a worker to let its stack clean up
 
@@ -83,7 +84,7 @@ class Pool:
             return False
         if error:
             settings = job.settings.model_dump()
-            summary = {"format": 1, "settings": settings, "seed": job.settings.seed, "status": "simulator_error"}
-            write_json(folder / EPISODE_FILE, summary | {"error": error})
+            summary = {"format": FORMAT, "settings": settings, "seed": job.settings.seed, "status": "simulator_error"}
+            write_json(folder / SUMMARY_FILE, summary | {"error": error})
         self._on_done()
         return not error

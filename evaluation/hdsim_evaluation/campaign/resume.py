@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.files import write_json
+from hdsim.recording.episode import SUMMARY_FILE
 from hdsim_evaluation.campaign.plan import Job, Plan
 from hdsim_scenarios.flags import spelled
 from hdsim_scenarios.results_folder import (
     CAMPAIGN_FILE,
-    EPISODE_FILE,
     EPISODES_FOLDER,
     PLAN_FILE,
     clear_results,
+    clear_scratch,
     refuse_results,
 )
 
@@ -27,10 +28,11 @@ def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> list[Job]:
         if (folder / CAMPAIGN_FILE).exists():
             refuse_results(folder, "a finished campaign")
         if found == wanted:
+            clear_scratch(folder)
             return [job for job in plan.jobs if not _is_done(folder / job.path)]
         if found is None or found.keys() != wanted.keys():
             refuse_results(folder)
-        elif any(folder.glob(f"{EPISODES_FOLDER}/*/{EPISODE_FILE}")):
+        elif any(folder.glob(f"{EPISODES_FOLDER}/*/{SUMMARY_FILE}")):
             refuse_results(folder, f"an unfinished campaign with {_difference(found, wanted)}")
     clear_results(folder)
     write_json(folder / PLAN_FILE, wanted)
@@ -47,7 +49,7 @@ def read_document(path: Path) -> dict[str, Any] | None:
 
 
 def _is_done(episode_folder: Path) -> bool:
-    summary = read_document(episode_folder / EPISODE_FILE)
+    summary = read_document(episode_folder / SUMMARY_FILE)
     return summary is not None and summary.get("status", "simulator_error") != "simulator_error"
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.recording.episode import Episode
-
+from hdsim.roads.load import load_map
+from hdsim.routes.route import Route
 from hdsim_evaluation.campaign.outcomes import Outcome
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.campaign.summary import TrafficSummary
@@ -43,7 +44,7 @@ def write_campaign_report(
         "distinct": len(
             {(failure["picture"].event["type"], failure["picture"].event["place"]) for failure in failures}
         ),
-        "overviews": _overviews(folder, outcomes, failures),
+        "overviews": _overviews(plan, failures),
         "errors": errors,
     }
     write_page(folder / REPORT_FILE, __package__, "campaign.html", context)
@@ -69,15 +70,15 @@ def _failures(folder: Path, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]
     return failures
 
 
-def _overviews(folder: Path, outcomes: Sequence[Outcome], failures: Sequence[dict[str, Any]]) -> list[Overview]:
-    paths: dict[str, dict[int, str]] = defaultdict(dict)  # by map, an episode for each route
-    for outcome in outcomes:
-        if outcome.score is not None:
-            paths[outcome.job.settings.map][outcome.job.route_number] = outcome.job.path
+def _overviews(plan: Plan, failures: Sequence[dict[str, Any]]) -> list[Overview]:
+    routes: dict[str, set[Route]] = defaultdict(set)
+    for job in plan.jobs:
+        routes[job.settings.map].add(job.route)
     return [
         picture_map(
-            [Episode(folder / path) for path in by_route.values()],
+            load_map(source, plan.settings.signals),
+            sorted(on_map, key=lambda route: route.id),
             {each["number"]: each["picture"].event for each in failures if each["outcome"].job.settings.map == source},
         )
-        for source, by_route in paths.items()
+        for source, on_map in routes.items()
     ]

@@ -1,18 +1,20 @@
 """A collision as a picture: the roads, every box at the moment of impact, and the last seconds' trails."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from hdsim.recording.episode import Episode
 
+from hdsim.recording.episode import Episode
+from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT_NAMES
+from hdsim.routes.route import Route
+from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.report.pages import replay_command
 from hdsim_scenarios.report.sketch import OTHER_LEVEL, WIDTH, RoadPaths, View, sketch_of
 
-STACK_ID = 0
 TRAIL_SECONDS = 4.0
 PICTURE_METRES = 66.0
 
@@ -37,6 +39,7 @@ class Actor:
 @dataclass(frozen=True)
 class CollisionPicture:
     event: Event
+    where: str
     view: View
     roads: RoadPaths
     stop_lines: list[tuple[str, str]]  # path, and green, amber, red, stop or yield
@@ -63,7 +66,7 @@ def all_collisions(episode: Episode) -> list[Event]:
 
 
 def stack_collisions(episode: Episode) -> list[Event]:
-    return [event for event in all_collisions(episode) if STACK_ID in event["actors"]]
+    return [event for event in all_collisions(episode) if episode.route and EGO_ID in event["actors"]]
 
 
 def picture_collision(episode: Episode, event: Event) -> CollisionPicture:
@@ -89,6 +92,7 @@ def picture_collision(episode: Episode, event: Event) -> CollisionPicture:
     ]
     return CollisionPicture(
         event=event,
+        where=sketch.name_place(event["place"], event["x"], event["y"]),
         view=view,
         roads=sketch.close_up(view, level),
         stop_lines=stop_lines,
@@ -100,15 +104,14 @@ def picture_collision(episode: Episode, event: Event) -> CollisionPicture:
     )
 
 
-def picture_map(episodes: Sequence[Episode], collisions: dict[int, Event]) -> Overview:
-    """`episodes` share a map, and the route of each is drawn. `collisions` are keyed by the number to show."""
-    road_map = episodes[0].road_map
+def picture_map(road_map: RoadMap, routes: Iterable[Route], collisions: dict[int, Event]) -> Overview:
+    """`collisions` are keyed by the number to show."""
     sketch = sketch_of(road_map)
     view = View.around(sketch.points[:, :2])
-    routes = "".join(view.line(episode.route.points) for episode in episodes if episode.route)
+    lines = "".join(view.line(route.points) for route in routes)
     spots = {number: view.place((event["x"], event["y"])) for number, event in collisions.items()}
     marks = [(number, round(x, 1), round(y, 1)) for number, (x, y) in spots.items()]
-    return Overview(road_map.name, view, sketch.overview(view), routes, marks)
+    return Overview(road_map.name, view, sketch.overview(view), lines, marks)
 
 
 def _frame(event: Event, columns: dict[str, np.ndarray]) -> View:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from hdsim.recording.episode import Episode
 from pyarrow.parquet import ParquetFile
 
+from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim_scenarios.flags import flag_values
-from hdsim_scenarios.report.collisions import STACK_ID, all_collisions, picture_collision, picture_map
+from hdsim_scenarios.report.collisions import all_collisions, picture_collision, picture_map, stack_collisions
 from hdsim_scenarios.report.facts import episode_facts, episode_notes
 from hdsim_scenarios.report.pages import replay_command, write_page
 from hdsim_scenarios.settings import EpisodeSettings
@@ -24,14 +24,14 @@ SPEED_SAMPLES = 600
 def write_episode_report(folder: Path, path: Path) -> None:
     episode = Episode(folder)
     summary, collisions = episode.summary, all_collisions(episode)
-    own = [event for event in collisions if episode.route and STACK_ID in event["actors"]]
+    own = stack_collisions(episode)
     drawn = own + [event for event in collisions if event not in own][:MAX_TRAFFIC_PICTURES]
     context = {
         "summary": summary,
         "facts": episode_facts(summary),
         "notes": episode_notes([summary], episode.route),
         "flags": flag_values(EpisodeSettings(**summary["settings"])),
-        "overview": picture_map([episode], dict(enumerate(drawn, 1))),
+        "overview": picture_map(episode.road_map, [episode.route] if episode.route else [], dict(enumerate(drawn, 1))),
         "pictures": [picture_collision(episode, event) for event in drawn],
         "collision_count": len(collisions),
         "own_count": len(own),
@@ -46,7 +46,7 @@ def _speeds(episode: Episode) -> dict[str, Any]:
     """Mean speeds over equal stretches of time, and the ticks of a chart that holds them."""
     duration = max(episode.summary["simulated_s"], 1.0)
     sums, counts = np.zeros((2, 2 * SPEED_SAMPLES))
-    for batch in ParquetFile(episode.folder / "trajectories.parquet").iter_batches(columns=["t", "kind", "speed"]):
+    for batch in ParquetFile(episode.folder / TRAJECTORIES_FILE).iter_batches(columns=["t", "kind", "speed"]):
         vehicles = batch.filter(pc.invert(pc.is_in(batch["kind"], pa.array(["pedestrian", "obstacle"]))))
         stretch = np.minimum(vehicles["t"].to_numpy() / duration * SPEED_SAMPLES, SPEED_SAMPLES - 1).astype(np.int64)
         bins = stretch + SPEED_SAMPLES * pc.equal(vehicles["kind"], "ego").to_numpy(zero_copy_only=False)

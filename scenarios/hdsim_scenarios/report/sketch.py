@@ -103,6 +103,16 @@ class RoadSketch:
                     edges.append(view.line(right) if lane["right"] < 0 else "")
         return RoadPaths(asphalt, "".join(other_level), "".join(edges), "".join(dashes))
 
+    def name_place(self, place: str | None, x: float, y: float) -> str:
+        """A road and a junction can have the same id, so the nearer is meant."""
+        if place is None:
+            return "off the road"
+        rows = np.flatnonzero((np.array(self._map.lane_places) == place)[self._point_lanes])
+        nearest = rows[np.hypot(*(self.points[rows, :2] - (x, y)).T).argmin()]
+        return (
+            f"in junction {place}" if self._lanes["junction"][self._point_lanes[nearest]] >= 0 else f"on road {place}"
+        )
+
     def _lanes_in(self, view: View) -> list[int]:
         return np.unique(self._point_lanes[view.shows(self.points)]).tolist()
 
