@@ -68,5 +68,5 @@ def driving_lane_centres(network: Network, step: float) -> Iterator[LaneCentres]
                 place = section.lanes.index(lane)
                 t, t_ahead = (cut.edges[place : place + 2].mean(axis=0) for cut in (here, ahead))
                 tangent = np.exp(1j * here.heading) * (np.abs(_DIFFERENCE - t * turn) + 1j * (t_ahead - t))
-                heading = np.angle(tangent if lane.forward else -tangent)
+                heading = np.angle(tangent if lane.forward else 0 - tangent)  # due west is +pi
                 yield LaneCentres(road, section, lane, s, here.centre(place), road.elevation(s), heading)

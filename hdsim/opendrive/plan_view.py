@@ -68,6 +68,6 @@ def _cubic(curve: Element, length: float) -> tuple[float, ...]:
         return abs(cubic_lengths((*factors, last), 0.0)[1][-1] - length)
 
     last = {"arclength": length, "normalized": 1.0}.get(word(curve, "pRange")) or min(1.0, length, key=misfit)
-    if misfit(last) > max(length, 1.0):
-        raise Flaw(f"its <paramPoly3> is far longer than the stated {length:g} m")
+    if misfit(last) > max(length / 2, 1.0):
+        raise Flaw(f"its <paramPoly3> is far from the stated length of {length:g} m")
     return (*factors, last)

@@ -229,6 +229,8 @@ def _sequence(element: Element) -> int | None:
 
 
 def _junction(element: Element, place: str, notebook: Notebook) -> Junction:
+    if word(element, "type") == "virtual":
+        notebook.add(IGNORED, "Links into the middle of a road, as in a virtual junction, are not followed", place)
     return Junction(
         id=identifier(element),
         connections=_readable(_connection, element.findall("connection"), place, notebook),

@@ -50,8 +50,8 @@ def close_gaps(strands: list[Strand]) -> None:
                 _shift(strand, (meeting - place) * _fade(np.abs(distances - distances[end]) / reach))
 
 
-def lay_points(strands: list[Strand], lanes: Table) -> tuple[Table, Floats]:
-    """The table of points and the pitch (n, 2) at each. Fills in the fields of `lanes` that locate them."""
+def lay_points(strands: list[Strand], lanes: Table) -> tuple[Table, Table]:
+    """The points, and the pitch (n, 2) at each. Fills in the fields of `lanes` that locate them; releases samples."""
     courses = [_course(strand) for strand in strands]
     lanes["length"] = [max(distances[-1], _LEAST_LENGTH) for _, distances in courses]
     lanes["point_count"] = np.ceil(lanes["length"]) + 1
@@ -60,13 +60,15 @@ def lay_points(strands: list[Strand], lanes: Table) -> tuple[Table, Floats]:
     points = table(int(lanes["point_count"].sum()), POINT)
     points["lane"] = np.repeat(np.arange(len(lanes)), lanes["point_count"])
     pitch = np.empty((len(points), 2), np.float32)
-    for batch in batches(lanes["point_count"], 200_000):
+    for batch in batches(lanes["point_count"], 100_000):
         rows = slice(
             lanes["first_point"][batch.start], lanes["first_point"][batch.start] + lanes["point_count"][batch].sum()
         )
         samples = _resample(strands[batch], courses[batch], lanes[batch], points[rows])
         pitch[rows] = samples[:, [column.PITCH_LEFT, column.PITCH_RIGHT]]
         _derive(points[rows], lanes[batch], samples[:, HEADING])
+        for strand in strands[batch]:
+            strand.release()
     return points, pitch
 
 

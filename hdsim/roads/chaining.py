@@ -31,15 +31,10 @@ def chain_pieces(pieces: list[Strand], notebook: Notebook) -> list[list[Strand]]
     bundles: list[list[Strand]] = []
     starting, ending = defaultdict[Strand, list[Strand]](list), defaultdict[Strand, list[Strand]](list)
     for paths in (*_ordinary_paths(pieces), *([path] for path in _junction_paths(pieces, notebook))):
-        lanes = [
-            Strand([part.pieces[0] for part in path], np.concatenate([part.samples for part in path])) for path in paths
-        ]
+        lanes = [_join(path) for path in paths]
         for lane, path in zip(lanes, paths, strict=True):
             starting[path[0]].append(lane)
             ending[path[-1]].append(lane)
-            if lane.junction is not None:
-                lane.samples[:, [OPEN_LEFT, OPEN_RIGHT]] = 0
-                lane.samples[:, WIDTH] = np.maximum(lane.samples[:, WIDTH], _LEAST_CONNECTOR_WIDTH)
         bundles.append(bind(lanes))
     for piece, lanes in ending.items():
         for onward in piece.next:
@@ -80,6 +75,17 @@ def split_bundle(bundle: list[Strand], cuts: list[int]) -> list[list[Strand]]:
             unlink(before, lane)
             link(before, head)
     return parts
+
+
+def _join(path: list[Strand]) -> Strand:
+    lane = Strand([part.pieces[0] for part in path], np.concatenate([part.samples for part in path]))
+    if lane.junction is None:
+        for part in path:  # only the pieces of a junction may serve again
+            part.release()
+    else:
+        lane.samples[:, [OPEN_LEFT, OPEN_RIGHT]] = 0
+        lane.samples[:, WIDTH] = np.maximum(lane.samples[:, WIDTH], _LEAST_CONNECTOR_WIDTH)
+    return lane
 
 
 def _same_junction(one: Strand, two: Strand) -> bool:

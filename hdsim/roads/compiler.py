@@ -3,8 +3,6 @@
 import hashlib
 from collections import Counter
 
-import numpy as np
-
 from hdsim.errors import InputError
 from hdsim.opendrive.notes import FOUND, Notebook
 from hdsim.opendrive.reader import read_network
@@ -46,7 +44,6 @@ def compile_map(text: str, name: str, signals: str) -> RoadMap:
     graph = build_graph(bundles)
     lanes, lit = graph.lanes, {}
     for lane, strand in enumerate(graph.strands):
-        strand.samples = np.empty((0, 0))  # the largest thing in memory, and no longer needed
         if control := controls.get(strand):
             lanes["control"][lane], lanes["stop_s"][lane] = control.kind, min(control.s, lanes["length"][lane])
             if control.kind == LIGHT:

@@ -1,20 +1,21 @@
 """Which of the file's lights, stop signs and yield signs governs each lane."""
 
 from collections import defaultdict
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hdsim.opendrive import signs
 from hdsim.roads.chaining import split_bundle
+from hdsim.roads.pieces import NO_LENGTH
 from hdsim.roads.postings import Posting
 from hdsim.roads.strand import HEADING, Strand
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
 
 JUNCTION_REACH = 30.0  # m before a junction within which a signal is the junction's
 _FAR_SIDE_REACH = 8.0  # m past a junction within which a light faces those who have yet to cross
-_ONE_LINE = 6  # samples within which signals share a stop line
+_ONE_LINE = 6.0  # m within which signals share a stop line
 
 _CONTROLS = {signs.LIGHT: LIGHT, signs.STOP: STOP_SIGN, signs.YIELD: YIELD_SIGN}  # the lowest value overrules
 
@@ -49,7 +50,8 @@ def place_controls(
     result = []
     for bundle in bundles:
         lines = sorted(posting.sample for lane in bundle for posting in along_roads.get(lane, ()))
-        cuts = [round((first + second) / 2) for first, second in pairwise(lines) if second - first > _ONE_LINE]
+        apart = np.diff([_distance(bundle[0], sample) for sample in lines]) > _ONE_LINE
+        cuts = [round((first + second) / 2) for first, second in compress(pairwise(lines), apart)]
         parts = split_bundle(bundle, cuts)
         result += parts
         for rank, lane in enumerate(bundle):
@@ -77,7 +79,7 @@ def _connectors_ahead(lane: Strand, posting: Posting) -> list[Strand]:
         if not lane.next or len(lane.next[0].previous) > 1:
             break
         lane = lane.next[0]
-        ahead += lane.distances()[-1]
+        ahead += max(lane.distances()[-1], NO_LENGTH)
     return []
 
 

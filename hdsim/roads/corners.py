@@ -81,7 +81,7 @@ def _round_off(connector: Strand) -> bool:
 
 
 def _arc(start: Values, end: Values, t: Values) -> tuple[float, Values]:
-    """A Bézier curve between two samples, as near a circle as may be: its greatest curvature, and x, y, heading at `t`."""
+    """A nearly circular Bézier curve between two samples: its greatest curvature, and x, y, heading at `t`."""
     chord = complex(end[X] - start[X], end[Y] - start[Y])
     leaving, arriving = cmath.exp(1j * start[HEADING]), cmath.exp(1j * end[HEADING])
     handle = abs(chord) / (3 * math.cos(cmath.phase(arriving / leaving) / 4) ** 2)

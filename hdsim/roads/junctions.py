@@ -96,7 +96,7 @@ def _mark_fork(graph: LaneGraph, ring: set[int], branches: list[list[int]]) -> N
 
 
 def open_junction_areas(graph: LaneGraph) -> None:
-    """A connector's room reaches the convex hull of its junction's connectors and of the carriageways that they join."""
+    """A connector's room reaches the convex hull of its junction's connectors and of the mouths of its arms."""
     lanes, points = graph.lanes, graph.points
     first, last = lanes["first_point"], lanes["first_point"] + lanes["point_count"] - 1
     for connectors in graph.connectors:

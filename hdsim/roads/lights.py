@@ -140,7 +140,7 @@ class LightPlanner:
         )
 
     def _admit_unlit(self, name: str, arms: list[Approach], phases: list[list[_Head]]) -> None:
-        """An approach without a light gets one if it crosses traffic that has one, and gives way if it only joins it."""
+        """An approach without a light gets one if it crosses lit traffic, and gives way if it only joins it."""
         control = self._graph.lanes["control"]
         lit = [lane for phase in phases for head in phase for lane in head.lanes]
         control[lit] = LIGHT

@@ -36,8 +36,12 @@ def write_cached(road_map: RoadMap, signals: str) -> None:
     document |= {"format": FORMAT, "notes": [[note.level, note.text] for note in road_map.notes]}
     # As plain bytes, since the .npy header does not keep the alignment of a record.
     arrays = {field: array.view(np.uint8) for field, array in road_map.roads._asdict().items()}
-    with suppress(OSError), replacing(_path(road_map.digest, signals)) as scratch, scratch.open("wb") as file:
-        np.savez(file, document=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays)
+    path = _path(road_map.digest, signals)
+    with suppress(OSError):
+        for stale in set(path.parent.glob(path.name.replace(_compiler_digest(), "*"))) - {path}:
+            stale.unlink(missing_ok=True)
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, document=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays)
 
 
 def _path(digest: str, signals: str) -> Path:

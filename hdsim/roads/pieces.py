@@ -14,6 +14,8 @@ from hdsim.roads.tables import FAR
 NO_LENGTH = 0.01  # m
 
 _SAMPLE_TURN = 0.05  # rad between samples, so that chords stay within millimetres of the curve
+_DENSE_ENDS = 16  # samples at each end of a section that are always kept, as it may be bent there
+_SPARSE = 12  # elsewhere, at least one sample in so many
 _MAX_OFFSET = 500.0  # m from the reference line
 _MAX_HEIGHT = 20_000.0  # m
 _SLIVER = 0.1  # m; a narrower lane of any type does not end the carriageway
@@ -84,9 +86,27 @@ def _section_strands(road: Road, index: int, spacing: float, first_number: int, 
         if not beside_last:
             groups.append([])
         groups[-1].append(strands[-1])
+    if len(s) > 4 * _DENSE_ENDS and strands:
+        _thin_out(road, s, strands)
     for group in groups:
         bind(group[::-1] if group[0].pieces[0].forward else group)
     return strands
+
+
+def _thin_out(road: Road, s: Values, strands: list[Strand]) -> None:
+    """Keep few samples where a section runs straight and nothing changes. On a large map that halves the memory."""
+    needed = np.arange(len(s)) % _SPARSE == 0
+    needed[:_DENSE_ENDS] = needed[-_DENSE_ENDS:] = True
+    for placement in [signal.placement for signal in road.signals] + [place for _, place in road.signal_references]:
+        needed |= np.abs(s - placement.s) < 2
+    ways = [1 if strand.pieces[0].forward else -1 for strand in strands]
+    for strand, way in zip(strands, ways, strict=True):
+        samples = np.nan_to_num(strand.samples[::way])
+        bends = np.abs(np.diff(samples[:, : column.HEADING], 2, axis=0)).max(axis=1) > 1e-4
+        changes = np.abs(samples[2:] - samples[:-2])[:, column.HEADING : column.ROAD_S].max(axis=1) > 1e-6
+        needed[1:-1] |= bends | changes
+    for strand, way in zip(strands, ways, strict=True):
+        strand.samples = strand.samples[needed[::way]]
 
 
 def _fill_side(

@@ -31,6 +31,7 @@ def post_signals(network: Network, bundles: list[list[Strand]], notebook: Notebo
     for signal, road, placement in _placements(network, notebook):
         facing = [(piece, lane) for piece, lane in on_road[road.id] if _faces(placement, piece)]
         if not facing:
+            notebook.add(IGNORED, "A signal faces no driving lane", f"signal {signal.id} on road {road.id}")
             continue
         # The sign may stand in a section of no length, or on the boundary between two.
         nearest = min((piece for piece, _ in facing), key=lambda piece: _distance(piece, placement.s)).section
@@ -51,7 +52,11 @@ def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, 
     signals: dict[str, Signal] = {}
     for road in network.roads.values():
         for signal in road.signals:
-            if signal.meaning != OTHER or signal.id not in signals:
+            if signal.meaning == OTHER:
+                signals.setdefault(signal.id, signal)
+                finding = "Signals other than lights for vehicles and stop, yield and speed signs have no effect"
+                notebook.add(IGNORED, finding, f"signal {signal.id}")
+            else:
                 signals[signal.id] = signal
     referenced = set()
     for road in network.roads.values():

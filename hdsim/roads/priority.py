@@ -43,7 +43,7 @@ class RightOfWay:
         ring_junctions: set[int],
     ) -> None:
         self._graph, self._ring = graph, ring
-        self._circling = {lane for junction in ring_junctions for lane in graph.connectors[junction]}
+        self.circling = {lane for junction in ring_junctions for lane in graph.connectors[junction]}
         self._stated = {pair for junction in network.junctions.values() for pair in junction.priorities}
         self._kerb_side = graph.lanes["kerb_side"].tolist()
         self._connectors = {}
@@ -62,7 +62,7 @@ class RightOfWay:
         if not one.control == two.control == LIGHT:
             verdicts += [self._stated_over(one, two) - self._stated_over(two, one)] if self._stated else []
             verdicts += [_SIGN_RANK[one.control] - _SIGN_RANK[two.control], one.on_ring - two.on_ring]
-            if lanes[0] in self._circling:  # whoever has come further is already on the ring
+            if lanes[0] in self.circling:  # whoever has come further is already on the ring
                 verdicts.append(round(enter[0] - enter[1]))
             verdicts.append(two.ramp - one.ramp)
             if not opposed(angle):
@@ -115,6 +115,9 @@ def conflict_table(graph: LaneGraph, overlaps: Table, signals: Table, right_of_w
     lanes = graph.lanes
     # One verdict for each pair of lanes, so that vehicles of all sizes agree. Small rows come first, and decide.
     keys = overlaps["lanes"].astype(np.int64) @ [len(lanes), 1]
+    # Paths round a roundabout meet at the entry of each, and there the verdicts differ.
+    circling = np.flatnonzero(np.isin(overlaps["lanes"][:, 0], list(right_of_way.circling)))
+    keys[circling] = -1 - circling
     _, deciding, pair = np.unique(keys, return_index=True, return_inverse=True)
     questions = zip(overlaps["lanes"][deciding].tolist(), overlaps["enter"][deciding].tolist(), strict=True)
     first_wins = np.array([right_of_way.first_goes_first(*question) for question in questions], bool)[pair]

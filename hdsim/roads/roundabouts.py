@@ -1,6 +1,7 @@
 """Finding roundabouts: short one-way cycles that bend away from the kerb most of the way round."""
 
 import math
+from itertools import pairwise
 
 import networkx as nx
 import numpy as np
@@ -53,7 +54,7 @@ def ring_junctions(graph: LaneGraph) -> set[int]:
     for junction, connectors in enumerate(graph.connectors):
         paths = [graph.strands[lane].pieces for lane in connectors]
         if any(len(path) > 2 for path in paths):
-            steps = {(one.number, two.number) for path in paths for one, two in zip(path, path[1:], strict=False)}
+            steps = {(one.number, two.number) for path in paths for one, two in pairwise(path)}
             if not nx.is_directed_acyclic_graph(nx.DiGraph(steps)):
                 found.add(junction)
     return found

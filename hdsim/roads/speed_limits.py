@@ -20,6 +20,7 @@ def fill_speed_limits(lanes: list[Strand], postings: dict[Strand, list[Posting]]
     unknown = [lane for lane in lanes if np.isnan(lane.samples[:, LIMIT]).any()]
     if all(np.isnan(lane.samples[:, LIMIT]).all() for lane in lanes):
         notebook.add(FOUND, "The map gives no speed limits: 100 km/h holds on motorways and rural roads, 50 elsewhere")
+    silent = [lane for lane in unknown if lane.junction is not None and np.isnan(lane.samples[:, LIMIT]).all()]
     for lane in unknown:
         _carry_forward(lane.samples)
     _inherit(unknown)
@@ -31,6 +32,9 @@ def fill_speed_limits(lanes: list[Strand], postings: dict[Strand, list[Posting]]
     _inherit(unknown)
     for lane in unknown:
         np.copyto(lane.samples[:, LIMIT], _usual(lane.samples), where=np.isnan(lane.samples[:, LIMIT]))
+    for connector in silent:
+        if connector.previous:
+            connector.samples[:, LIMIT] = max(before.samples[-1, LIMIT] for before in connector.previous)
 
 
 def _usual(samples: Values) -> Values:

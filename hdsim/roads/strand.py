@@ -59,6 +59,10 @@ class Strand:
     def junction(self) -> str | None:
         return self.pieces[0].road.junction
 
+    def release(self) -> None:
+        """Let go of the samples, which are the largest thing in memory."""
+        self.samples = np.empty((0, COLUMN_COUNT))
+
     def distances(self) -> Values:
         """Metres from the start to each sample."""
         steps = self.samples[1:, :Z] - self.samples[:-1, :Z]

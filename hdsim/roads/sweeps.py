@@ -120,7 +120,7 @@ def touching(one: Boxes, two: Boxes) -> Table:
 
 
 def search_tree(boxes: Boxes, group: Table) -> tuple[KDTree, float]:
-    """A tree in which only boxes of one group are near each other, and the distance from a box's centre to its corners."""
+    """A tree in which only boxes of one group are near each other, and the radius of the largest box."""
     places = np.column_stack([boxes.centre.real, boxes.centre.imag, group * 1e3])
     return KDTree(places, balanced_tree=False), float(np.hypot(boxes.half_length, boxes.half_width).max(initial=0))
 
