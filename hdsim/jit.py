@@ -39,7 +39,7 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
     return np.dtype((np.record, np.dtype([*ordered, *padding], align=True)))
 
 
-def table(count: int, dtype: np.dtype[np.void]) -> Table:
+def table(count: int, dtype: npt.DTypeLike) -> Table:
     return np.zeros(count, dtype)
 
 

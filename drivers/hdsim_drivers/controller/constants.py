@@ -1,0 +1,27 @@
+"""The controller's constants: one row for each actor, the same for every human."""
+
+from dataclasses import dataclass, fields
+
+from hdsim.jit import record
+
+
+@dataclass(frozen=True)
+class Constants:
+    time_gap: float = 1.3  # s, on top of the standstill gap
+    standstill_gap: float = 2.2  # m
+    accel: float = 1.9  # m/s²
+    comfortable_brake: float = 2.2  # m/s², when closing on a leader
+    stopping_brake: float = 1.8  # m/s², when stopping at a line
+    cornering: float = 2.5  # m/s²
+    junction_speed: float = 14.0  # m/s, the most where traffic crosses
+    gap_margin: float = 1.5  # s between clearing a conflict and the arrival of traffic with priority
+    anticipation: float = 1.0  # weight on a leader's deceleration; 0 predicts constant velocity
+    trusted_brake: float = 3.2  # m/s² that others are trusted to use, to give way or to stop at a light
+    side_margin: float = 0.3  # m of clearance below which something is in the way
+    drift_horizon: float = 1.5  # s ahead for which others' sideways motion is predicted
+    overtaking_gain: float = 0.35  # m/s² that a lane change for speed must bring
+    screen_height: float = 1.9  # m; a vehicle this tall may hide traffic with priority
+    wariness: float = 0.0  # 1 slows down beside standing vehicles and near people
+
+
+CONSTANTS = record(*((field.name, "f8") for field in fields(Constants)))

@@ -1,0 +1,59 @@
+"""Guessing where others are going, from their position and indicators alone."""
+
+from hdsim.jit import Record, kernel
+from hdsim.roads.tables import FAR, FORK, Roads
+from hdsim_drivers.controller.mind import MAX_COURSES
+from hdsim_drivers.scene import likeliest_next
+
+INDICATING_RANGE = 30.0  # m from a turn, within which an indicator is taken to mean that turn
+UNDECIDED = 4.0  # m into a branch, before which the other branches are still open
+
+
+@kernel
+def gate_of(roads: Roads, lane: Record) -> float:
+    """`s` of the last place on a lane that is clear of all traffic which can move at the same time."""
+    for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
+        conflict = roads.conflicts[row]
+        if conflict.kind != FORK and conflict.together:
+            return conflict.enter
+    return FAR
+
+
+@kernel
+def _add(desk: Record, number: int, lane: int, start: float, likely: bool) -> None:
+    if desk.course_count < MAX_COURSES:
+        course = desk.courses[desk.course_count]
+        course.object, course.lane, course.start, course.likely = number, lane, start, likely
+        desk.course_count += 1
+
+
+@kernel
+def _add_branches(roads: Roads, desk: Record, seen: Record, number: int, lane: Record, end: float, likely: bool) -> None:
+    """The successors of a lane that ends `end` metres ahead of an object, except the one that it is on."""
+    favourite = likeliest_next(roads, lane, seen.indicator)
+    announced = seen.indicator != 0 and roads.lanes[favourite].turn == seen.indicator
+    trusted = announced and end < INDICATING_RANGE and abs(seen.d) < 0.8
+    for link in range(lane.first_next, lane.first_next + lane.next_count):
+        branch = roads.links[link]
+        if branch != seen.lane and (not trusted or roads.lanes[branch].turn == seen.indicator):
+            _add(desk, number, branch, end, likely and branch == favourite)
+
+
+@kernel
+def list_courses(roads: Roads, scene: Record, desk: Record) -> None:
+    desk.course_count = 0
+    for number in range(scene.count):
+        seen = scene.objects[number]
+        if seen.lane < 0 or (desk.placed[number].on_path and desk.placed[number].along < 0.0):
+            continue
+        lane, first = roads.lanes[seen.lane], desk.course_count
+        _add(desk, number, seen.lane, -seen.s, True)
+        if lane.junction >= 0 and seen.s < UNDECIDED and lane.previous_count > 0:
+            _add_branches(roads, desk, seen, number, roads.lanes[roads.links[lane.first_previous]], -seen.s, False)
+        horizon = 15.0 + 8.0 * seen.speed
+        while first < desk.course_count:
+            course = desk.courses[first]
+            lane = roads.lanes[course.lane]
+            if lane.next_count > 0 and course.start + lane.length < horizon:
+                _add_branches(roads, desk, seen, number, lane, course.start + lane.length, course.likely)
+            first += 1

@@ -1,0 +1,127 @@
+"""Whatever is in the way, or is about to be: leaders, cut-ins, obstacles, people and oncoming vehicles."""
+
+from hdsim.engine.kinds import PEDESTRIAN
+from hdsim.geometry import clamp
+from hdsim.jit import Record, kernel
+from hdsim.roads.tables import FAR, Roads
+from hdsim_drivers.controller.mind import CUT_IN, FOLLOWING, OBSTACLE_AHEAD, ONCOMING, PEDESTRIAN_AHEAD, stop_before
+from hdsim_drivers.controller.path import expected_offset, gap_to, point_at, swept_gap
+from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
+
+STANDING = 0.3  # m/s
+WANDER = 0.2  # m/s of sideways motion that ordinary lane keeping explains
+PEDESTRIAN_MARGIN = 0.9  # m
+SWEEP_RANGE = 16.0  # m within which standing objects are checked against the exact swept path
+ROOM_FOR_ONCOMING = 16.0  # m left to a vehicle that has to get back to its own side
+
+
+@kernel
+def room_to_pull_out(mind: Record) -> float:
+    """The gap to keep behind something that may have to be driven round."""
+    return 4.5 + 0.8 * mind.vehicle.length
+
+
+@kernel
+def _corridor(mind: Record, placed: Record) -> tuple[float, float]:
+    """The lateral positions between which an object's centre is in the way while the driver goes past it."""
+    first = last = mind.shift_to
+    gap = gap_to(mind, placed)
+    if gap < max(mind.shift_length - mind.shift_done, 12.0):
+        first = expected_offset(mind, max(gap, 0.0))
+        last = expected_offset(mind, placed.along + placed.half_along) if mind.changing == 0 else mind.shift_to
+    half = 0.5 * mind.vehicle.width + placed.half_across
+    return min(first, last) - half, max(first, last) + half
+
+
+@kernel
+def _crossing_times(lateral: float, speed_across: float, low: float, high: float) -> tuple[float, float]:
+    """When something at constant velocity enters and leaves a corridor."""
+    if abs(speed_across) < 0.05:
+        return (0.0, FAR) if low < lateral < high else (FAR, FAR)
+    to_low, to_high = (low - lateral) / speed_across, (high - lateral) / speed_across
+    return (max(min(to_low, to_high), 0.0), max(to_low, to_high)) if max(to_low, to_high) > 0.0 else (FAR, FAR)
+
+
+@kernel
+def _heed_pedestrian(scene: Record, mind: Record, desk: Record, seen: Record, placed: Record) -> None:
+    low, high = _corridor(mind, placed)
+    gap, speed = gap_to(mind, placed), scene.speed
+    outside = max(low - placed.lateral, placed.lateral - high)
+    margin = PEDESTRIAN_MARGIN if abs(placed.speed_across) > STANDING else mind.constants.side_margin
+    enters, leaves = _crossing_times(placed.lateral, placed.speed_across, low - margin, high + margin)
+    passed = (gap + mind.vehicle.length) / max(speed, 2.0)
+    if gap > -0.5 and enters < min(passed + 1.0, 6.0) and leaves > gap / max(speed + 2.0, 4.0) - 1.0:
+        walking = placed.speed_along if placed.facing > 0.8 else 0.0
+        follow(mind, desk, offer_leader(desk, gap, walking, seen, 2.5, FAR), speed, PEDESTRIAN_AHEAD)
+    elif mind.constants.wariness > 0.0 and outside < 2.0:
+        slow_for(mind, speed, gap, 7.0 + 2.0 * max(outside, 0.0), PEDESTRIAN_AHEAD)
+
+
+@kernel
+def _is_tight(roads: Roads, mind: Record, placed: Record, clearance: float) -> bool:
+    """Whether the vehicle's nose or tail may swing far enough out to matter."""
+    bend = max(abs(placed.curvature), abs(point_at(roads, mind.path, mind.s).curvature))
+    swing = 0.3 * mind.vehicle.length**2 * bend
+    if mind.shift_done < mind.shift_length:
+        swing += 0.2 * mind.vehicle.length
+    elif placed.on_path and abs(placed.lateral - mind.shift_to) < 1.0:
+        return False
+    return bool(swing > 0.1 and clearance < mind.constants.side_margin + swing)
+
+
+@kernel
+def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    constants, speed = mind.constants, scene.speed
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        if placed.along <= 0.0 or abs(placed.lateral) > 25.0:
+            continue
+        if seen.kind == PEDESTRIAN and not seen.hazards:
+            _heed_pedestrian(scene, mind, desk, seen, placed)
+            continue
+        low, high = _corridor(mind, placed)
+        gap = gap_to(mind, placed)
+        clearance = max(low - placed.lateral, placed.lateral - high)
+        standstill_gap = room_to_pull_out(mind) if seen.hazards else constants.standstill_gap
+        standing = abs(seen.speed) < STANDING
+        if standing and gap < SWEEP_RANGE and _is_tight(roads, mind, placed, clearance):
+            gap = swept_gap(roads, scene, mind, desk.box, seen, min(placed.along + 2.0, SWEEP_RANGE + 4.0))
+            if gap < FAR:
+                keep = standstill_gap - 1.0 if seen.hazards or placed.facing > 0.7 else 0.6
+                stop_before(mind, gap - keep, OBSTACLE_AHEAD, seen.id)
+            continue
+        if standing and constants.wariness > 0.0 and clearance < 2.5 and placed.facing > 0.7:
+            slow_for(mind, speed, gap, 10.0, OBSTACLE_AHEAD)
+
+        reaches_in = max(gap, 0.0) / max(speed - placed.speed_along, 1.0)  # s
+        margin = constants.side_margin if gap > 0.0 else 0.1
+        in_the_way = clearance < margin
+        if abs(placed.facing) < 0.7 or seen.lane < 0:
+            # Across the road. What follows a lane there is the junction's business until it is really in the way.
+            enters, leaves = _crossing_times(placed.lateral, placed.speed_across, low - margin, high + margin)
+            coming = seen.lane < 0 and enters < min(reaches_in + 1.0, 3.0)
+            in_the_way = (in_the_way or coming) and leaves > reaches_in - 1.0
+            cause = OBSTACLE_AHEAD
+        elif in_the_way:
+            cause = OBSTACLE_AHEAD if seen.hazards else FOLLOWING
+        else:
+            drift = seen.drift - clamp(seen.drift, -WANDER, WANDER)
+            moved = drift * (1.0 if placed.facing > 0.0 else -1.0) * constants.drift_horizon
+            moved = clamp(moved, -2.0, 2.0)
+            in_the_way = min(placed.lateral, placed.lateral + moved) < high and (
+                max(placed.lateral, placed.lateral + moved) > low
+            )
+            cause = CUT_IN
+        if not in_the_way:
+            continue
+        if placed.facing < -0.7 and not seen.hazards:
+            if seen.lane >= 0 and roads.lanes[seen.lane].junction >= 0:
+                if not standing and reaches_in > 2.0:  # it is only turning across
+                    continue
+            elif gap > 5.0:
+                standstill_gap = min(ROOM_FOR_ONCOMING, gap)
+            own_share = max(speed, 1.0) / (max(speed, 1.0) + abs(seen.speed))
+            follow(mind, desk, offer_leader(desk, gap * own_share, 0.0, seen, standstill_gap, FAR), speed, ONCOMING)
+        else:
+            most = FAR if gap > 0.0 else 3.0  # alongside, dropping back is enough
+            follow(mind, desk, offer_leader(desk, gap, placed.speed_along, seen, standstill_gap, most), speed, cause)

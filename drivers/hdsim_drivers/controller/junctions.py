@@ -1,0 +1,225 @@
+"""Getting through junctions and merges: lights and signs, giving way, and keeping the box clear."""
+
+from hdsim.geometry import crosses_sight
+from hdsim.jit import Record, kernel
+from hdsim.roads.locate import pose_at
+from hdsim.roads.tables import CROSS, FAR, FORK, LIGHT, MERGE, SMALL_VEHICLE_LENGTH, UNCONTROLLED, Roads
+from hdsim_drivers.controller.courses import gate_of, list_courses
+from hdsim_drivers.controller.hazards import STANDING
+from hdsim_drivers.controller.mind import (
+    FOLLOWING,
+    GIVING_WAY,
+    JUNCTION_AHEAD,
+    KEEPING_CLEAR,
+    LETTING_IN,
+    VIEW_BLOCKED,
+    stop_before,
+)
+from hdsim_drivers.controller.navigation import replan_route
+from hdsim_drivers.controller.right_of_way import FAVOUR, GO, PAUSE, WAIT, crossing_speed, judge
+from hdsim_drivers.controller.signs import LINE_MARGIN, obey_control, perceived_control
+from hdsim_drivers.controller.speed import follow, needed_brake, offer_leader, slow_for
+
+GATE_MARGIN = 1.3  # m short of the gate: room to think again when two drivers move off together
+GIVE_WAY_SPEED = 5.0  # m/s at the gate, for a driver who may have to stop there
+RAMP_SPEED = 12.0  # m/s; a merge that can be taken faster is approached at speed
+CREEP_SPEED = 1.5  # m/s
+LATE_BRAKE = 4.0  # m/s²; a driver who needs more to stop at the gate goes on
+BLIND_PATIENCE = 20.0  # s of waiting for a view, before creeping out
+REROUTE_AFTER = 20.0  # s of waiting for room at the exit
+
+
+@kernel
+def _survey(roads: Roads, lane: Record) -> tuple[bool, bool, float]:
+    """Whether traffic crosses this lane, whether it has to give way, and the `s` beyond which it blocks no crossing."""
+    crossed, gives_way, clear_from = False, False, 0.0
+    for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
+        conflict = roads.conflicts[row]
+        if conflict.kind != FORK and not conflict.large:
+            crossed |= conflict.kind == CROSS
+            gives_way |= conflict.together and not conflict.has_priority
+            clear_from = max(clear_from, conflict.leave)
+    return crossed, gives_way, clear_from
+
+
+@kernel
+def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear: float) -> int:
+    """Id of a vehicle whose queue leaves no room for this one beyond `clear` metres from its centre, else -1."""
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        if placed.along + placed.half_along < entry or not (placed.on_path or (seen.hazards and abs(placed.lateral) < 1.5)):
+            continue
+        if seen.accel < -0.4:
+            rolls_on = seen.speed * seen.speed / (-2.0 * seen.accel)
+        elif seen.speed < 2.0 and seen.accel < 0.4:
+            rolls_on = 2.0 * seen.speed
+        else:
+            continue
+        tail = placed.along - placed.half_along + rolls_on
+        for other in range(scene.count):
+            if desk.placed[other].on_path and 0.0 < desk.placed[other].along < placed.along:
+                tail -= scene.objects[other].length + mind.constants.standstill_gap
+        if tail < clear + mind.vehicle.length + 1.0:
+            return seen.id
+    return -1
+
+
+@kernel
+def _screen(roads: Roads, scene: Record, mind: Record, conflict: Record) -> int:
+    """Id of a vehicle that hides the approach to a conflict, else -1."""
+    other = roads.lanes[conflict.other]
+    if other.previous_count == 0:
+        return -1
+    approach = roads.links[other.first_previous]
+    for number in range(scene.count):
+        seen = scene.objects[number]
+        if seen.height < mind.constants.screen_height or seen.lane == approach or seen.lane == conflict.other:
+            continue
+        for back in (10.0, 25.0, 40.0):
+            s = conflict.other_enter - back
+            lane = other if s >= 0.0 else roads.lanes[approach]
+            x, y, _, _ = pose_at(roads, lane, s if s >= 0.0 else max(lane.length + s, 0.0), 0.0)
+            if crosses_sight(seen, scene.x, scene.y, x, y):
+                return seen.id
+    return -1
+
+
+@kernel
+def _follow_through(scene: Record, mind: Record, desk: Record, ahead: float, course: Record) -> None:
+    """Follow a vehicle on a lane that shares a start or an end with the driver's, `ahead` metres centre to centre."""
+    seen = scene.objects[course.object]
+    gap = ahead - 0.5 * (seen.length + mind.vehicle.length)
+    offer = offer_leader(desk, gap, seen.speed, seen, mind.constants.standstill_gap, FAR if gap > 0.0 else 3.5)
+    follow(mind, desk, offer, scene.speed, FOLLOWING)
+
+
+@kernel
+def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: int, start: float, gate: float) -> int:
+    """Give way on lane `number` as needed, and return the gravest verdict."""
+    lane, half, speed = roads.lanes[number], 0.5 * mind.vehicle.length, scene.speed
+    to_gate = start + gate - half
+    late = LATE_BRAKE + (3.0 if mind.held_at == number else 0.0)
+    committed = to_gate < 0.0 or (speed > 1.5 and speed * speed > 2.0 * late * to_gate)
+    overlooked = lane.control != UNCONTROLLED and perceived_control(scene, lane, number)[0] == UNCONTROLLED
+    gravest = GO
+    for index in range(desk.course_count):
+        course = desk.courses[index]
+        seen, placed = scene.objects[course.object], desk.placed[course.object]
+        if roads.lanes[course.lane].conflict_count == 0 or placed.on_path:
+            continue
+        large = max(seen.length, mind.vehicle.length) > SMALL_VEHICLE_LENGTH
+        for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
+            conflict = roads.conflicts[row]
+            if conflict.other != course.lane or conflict.large != large:
+                continue
+            their_in = course.start + conflict.other_enter - 0.5 * seen.length
+            if conflict.kind == FORK:
+                still_there = course.start + conflict.other_leave + 0.5 * seen.length > 0.0
+                if course.lane == seen.lane and still_there and start > course.start and placed.along > 0.0:
+                    stuck = min(seen.standing, scene.standing) > 2.0 or (seen.standing > 2.0 and speed < 2.5)
+                    if not stuck:
+                        _follow_through(scene, mind, desk, start - course.start, course)
+                continue
+            if overlooked and their_in > 0.0:
+                continue
+            if conflict.kind == MERGE and course.likely and their_in < 0.0:
+                ahead = start + lane.length - course.start - roads.lanes[course.lane].length
+                own_in = start + conflict.enter - half
+                if ahead > (0.0 if own_in < 0.0 else half + 0.5 * seen.length + 1.0) and (
+                    own_in < 0.0 or (seen.speed > 2.0 and placed.facing > 0.7)
+                ):
+                    _follow_through(scene, mind, desk, ahead, course)
+                    continue
+            entered = committed if conflict.together else start - half < -1.0
+            verdict = judge(roads, scene, mind, lane, start, entered, conflict, course)
+            gravest = max(gravest, verdict)
+            if verdict == GO:
+                continue
+            if verdict != WAIT and mind.stalled > mind.patience + (2.5 if verdict == FAVOUR else 0.0):
+                if their_in < 0.0:
+                    slow_for(mind, speed, 0.0, CREEP_SPEED, GIVING_WAY)
+                continue
+            gap = start + conflict.enter - half - 0.5
+            if not conflict.together and not entered:
+                if needed_brake(start - half, speed, 0.0, 0.0) < LATE_BRAKE:
+                    gap = min(gap, start - half - LINE_MARGIN)
+            elif not committed:
+                gap = max(to_gate - GATE_MARGIN, min(speed * speed / 6.0, to_gate - 0.2))
+            stop_before(mind, gap, LETTING_IN if verdict == FAVOUR else GIVING_WAY, seen.id)
+            mind.held_at = number
+    return gravest
+
+
+@kernel
+def _mind_blind_spots(roads: Roads, scene: Record, mind: Record, lane: Record, start: float, to_gate: float) -> bool:
+    for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
+        conflict = roads.conflicts[row]
+        to_conflict = start + conflict.enter - 0.5 * mind.vehicle.length
+        if conflict.kind == FORK or conflict.large or conflict.has_priority or not conflict.together or to_conflict < 0.0:
+            continue
+        screen = _screen(roads, scene, mind, conflict)
+        if screen >= 0:
+            if mind.waited < BLIND_PATIENCE and scene.speed * scene.speed < 2.0 * LATE_BRAKE * to_gate:
+                stop_before(mind, to_gate - GATE_MARGIN, VIEW_BLOCKED, screen)
+                return True
+            slow_for(mind, scene.speed, to_conflict, CREEP_SPEED, VIEW_BLOCKED)
+    return False
+
+
+@kernel
+def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    path, speed, half = mind.path, scene.speed, 0.5 * mind.vehicle.length
+    elapsed = scene.t - mind.planned_at
+    horizon = 25.0 + speed * (2.0 + speed / 3.0)
+    gravest, held, boxed_in, listed, was_held_at = GO, False, False, False, mind.held_at
+    for index in range(path.count):
+        number, start = path.lanes[index], path.starts[index] - mind.s
+        lane = roads.lanes[number]
+        if start > horizon or start - half > mind.stop_gap + 3.0:
+            break
+        if lane.control == UNCONTROLLED and lane.conflict_count == 0:
+            continue
+        crossed, gives_way, clear_from = _survey(roads, lane)
+        gate = gate_of(roads, lane)
+        to_line, to_gate = start + lane.stop_s - half, start + gate - half
+        if (crossed or lane.control == LIGHT) and start + max(clear_from, lane.stop_s) > 0.0:
+            slow_for(mind, speed, to_line, mind.constants.junction_speed, JUNCTION_AHEAD)
+        if obey_control(roads, scene, mind, number, to_line, min(max(lane.stop_s - gate, 0.0), 2.0)):
+            break
+        if lane.conflict_count == 0:
+            continue
+        if gives_way and to_gate > 0.0 and (crossed or crossing_speed(roads, lane, mind) < RAMP_SPEED):
+            slow_for(mind, speed, to_gate, GIVE_WAY_SPEED, JUNCTION_AHEAD)
+            if to_gate < 15.0 and _mind_blind_spots(roads, scene, mind, lane, start, to_gate):
+                held = True
+        to_entry = min(to_line, to_gate) if lane.control == LIGHT else to_gate
+        if crossed and to_entry > -0.3 and speed * speed < 2.0 * 3.0 * max(to_entry, 0.2):
+            blocker = _exit_blocker(scene, mind, desk, to_entry + half, start + clear_from)
+            if blocker >= 0:
+                stop_before(mind, to_entry - GATE_MARGIN, KEEPING_CLEAR, blocker)
+                boxed_in = held = True
+                break
+        if not listed:
+            list_courses(roads, scene, desk)
+            listed = True
+        verdict = _negotiate(roads, scene, mind, desk, number, start, gate)
+        gravest = max(gravest, verdict)
+        if verdict == GO and was_held_at == number:
+            mind.held_at = -1
+
+    at_junction = roads.lanes[path.lanes[0]].conflict_count > 0 or path.starts[1] - mind.s < half + 6.0
+    if speed < STANDING and at_junction and (held or gravest != GO or mind.stop_gap < 3.0 or scene.standing > 0.0):
+        mind.waited += elapsed
+    elif speed > 3.0 or not at_junction:
+        mind.waited = 0.0
+    if gravest == PAUSE or gravest == FAVOUR:
+        mind.stalled += elapsed if speed < 1.0 else 0.0
+    else:
+        mind.stalled = 0.0
+    if boxed_in and speed < STANDING:
+        mind.boxed_in += elapsed
+        if mind.boxed_in > REROUTE_AFTER and not mind.routed and roads.lanes[path.lanes[0]].junction < 0:
+            mind.boxed_in = elapsed
+            replan_route(roads, mind, path.lanes[0], False)
+    elif speed > 1.0:
+        mind.boxed_in = 0.0

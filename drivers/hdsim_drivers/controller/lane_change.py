@@ -1,0 +1,248 @@
+"""Changing lane, for the route or for speed: mirror, signal, manoeuvre. And letting others in."""
+
+from hdsim.dice import ROUTE, uniform
+from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
+from hdsim.geometry import clamp
+from hdsim.jit import Record, kernel
+from hdsim.roads.locate import neighbour, project
+from hdsim.roads.tables import FAR, LEFT, RIGHT, Roads
+from hdsim_drivers.controller.mind import CHANGING_LANE, FOLLOWING, LANE_END, LETTING_IN, stop_before
+from hdsim_drivers.controller.navigation import admits, replan_route, trace_path
+from hdsim_drivers.controller.path import gap_to, place, planned_offset, point_at, start_shift
+from hdsim_drivers.controller.speed import (
+    cruising_accel,
+    follow,
+    following_accel,
+    needed_brake,
+    offer_leader,
+    slow_for,
+)
+from hdsim_drivers.scene import likeliest_next
+
+MIRROR_SECONDS = 1.3  # longer than it takes for a look to be understood
+SIGNAL_SECONDS = 1.2
+CHANGE_SECONDS = 3.6
+REVIEW_SECONDS = 2.0
+SETTLE_SECONDS = 6.0  # after a change, before thinking of another for speed
+OTHERS_REACTION = 1.2  # s
+FAST_ROAD = 21.0  # m/s, from which drivers move back to the kerb side
+FAVOUR_BRAKE = 1.8  # m/s² that letting somebody in is worth
+LAST_CHANCE = 22.0  # m before a junction, from which a driver who may takes the turn that its lane offers
+
+
+@kernel
+def shortest_change(mind: Record) -> float:
+    return 5.0 + mind.vehicle.length
+
+
+@kernel
+def _signals_change(roads: Roads, seen: Record) -> bool:
+    """Whether an indicator means a lane change and not a turn."""
+    if seen.indicator == 0 or seen.lane < 0:
+        return False
+    lane = roads.lanes[seen.lane]
+    if neighbour(lane, seen.indicator) < 0:
+        return False
+    if lane.next_count > 0 and lane.length - seen.s < 50.0:
+        return bool(roads.lanes[likeliest_next(roads, lane, seen.indicator)].turn != seen.indicator)
+    return True
+
+
+@kernel
+def let_others_in(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        beside = seen.indicator * placed.lateral < -1.0 and abs(placed.lateral) < 5.5 and placed.facing > 0.8
+        if not beside or placed.on_path or not _signals_change(roads, seen):
+            continue
+        gap = gap_to(mind, placed)
+        pressed = seen.speed < 8.0 or roads.lanes[seen.lane].merge_by - seen.s < 12.0 * seen.speed
+        if pressed and gap > 1.3 and needed_brake(gap - 1.2, scene.speed, seen.speed, 0.0) < FAVOUR_BRAKE:
+            offer = offer_leader(desk, gap, seen.speed, seen, mind.constants.standstill_gap + 1.0, FAVOUR_BRAKE + 0.4)
+            follow(mind, desk, offer, scene.speed, LETTING_IN)
+
+
+@kernel
+def _size_up(
+    roads: Roads, scene: Record, mind: Record, desk: Record, path: Record, s: float, side: int, urgency: float
+) -> tuple[bool, float]:
+    """Whether the lane of `path` has a safe gap beside the driver, and the acceleration that it would allow."""
+    safe, accel, speed, placed = True, cruising_accel(mind, scene.speed), scene.speed, desk.beside
+    for number in range(scene.count):
+        seen = scene.objects[number]
+        if desk.placed[number].lateral * side < (-8.0 if mind.changing else 0.5):
+            continue
+        place(roads, path, s, scene, seen, placed)
+        outside = abs(placed.lateral) - placed.half_across - 0.5 * mind.vehicle.width
+        from_beyond = placed.lateral * side > 0.0 and outside < 3.5 and placed.facing > 0.8
+        # Of two who signal for the same gap from either side, the one behind holds back.
+        contending = seen.drift * side < -0.3 or (seen.indicator == -side and placed.along > -2.0 and seen.speed > 0.3)
+        if seen.kind == PEDESTRIAN or not (outside < 0.4 or (from_beyond and contending)):
+            continue
+        if placed.along > 0.0:
+            gap = gap_to(mind, placed)
+            standstill_gap = mind.constants.standstill_gap
+            offer = offer_leader(desk, gap, placed.speed_along, seen, standstill_gap, FAR)
+            accel = min(accel, following_accel(mind, offer, speed))
+            needed = needed_brake(gap - 1.0, speed, max(placed.speed_along, 0.0), max(-seen.accel, 0.0))
+            safe &= gap > 1.0 + (0.7 - 0.3 * urgency) * speed and needed < 1.0 + 1.2 * urgency
+            if mind.intent_shown and urgency > 0.5 and mind.changing == 0 and (gap > 0.0 or seen.speed > speed - 1.0):
+                offer.most_brake = 1.5  # fall in behind it
+                follow(mind, desk, offer, speed, CHANGING_LANE)
+        else:
+            gap = -placed.along - placed.half_along - 0.5 * mind.vehicle.length
+            theirs = max(placed.speed_along + 0.5 * max(seen.accel, 0.0), 0.0)
+            closing = max(theirs - speed, 0.0)
+            spare = gap - 0.8 - (0.7 - 0.3 * urgency) * theirs - OTHERS_REACTION * closing
+            safe &= spare > 0.0 and closing * closing < 2.0 * spare * (0.9 + 1.1 * urgency)
+    return safe, accel
+
+
+@kernel
+def _move_over(roads: Roads, scene: Record, mind: Record, side: int, length: float) -> None:
+    lane = roads.lanes[mind.path.lanes[0]]
+    target = roads.lanes[neighbour(lane, side)]
+    trace_path(roads, mind, mind.path, neighbour(lane, side))
+    mind.s, mind.d = project(roads, target, mind.s * target.length / lane.length, scene.x, scene.y)
+    start_shift(mind, mind.d, 0.0, length)
+    mind.changing, mind.intent, mind.intent_shown, mind.passing = side, 0, False, 0
+    mind.next_review = scene.t + CHANGE_SECONDS + SETTLE_SECONDS
+
+
+@kernel
+def _may_cross(roads: Roads, mind: Record, side: int, ahead: float, must: bool) -> bool:
+    point = point_at(roads, mind.path, mind.s + ahead)
+    if side == LEFT:
+        return bool(point.may_go_left and (must or not point.solid_left))
+    return bool(point.may_go_right and (must or not point.solid_right))
+
+
+@kernel
+def _room_ahead(roads: Roads, mind: Record) -> float:
+    """Metres to the next junction, or to where the lane runs out."""
+    lane = roads.lanes[mind.path.lanes[0]]
+    return min(lane.length + lane.to_junction, mind.path.ends_at, mind.path.change_by) - mind.s
+
+
+@kernel
+def _is_stuck_behind(scene: Record, mind: Record) -> bool:
+    for number in range(scene.count):
+        seen = scene.objects[number]
+        if (seen.id == mind.leader.id or seen.id == mind.stop_id) and (seen.hazards or seen.kind == CYCLIST):
+            return bool(mind.vehicle.kind != CYCLIST or seen.hazards)
+    return False
+
+
+@kernel
+def _side_for_speed(roads: Roads, scene: Record, mind: Record, desk: Record, stuck: bool) -> int:
+    """The side worth a look in the mirror, or 0."""
+    lane = roads.lanes[mind.path.lanes[0]]
+    kerb = lane.kerb_side
+    held_up = mind.leader.cause == FOLLOWING and mind.leader.gap < 15.0 + 3.0 * scene.speed
+    held_up &= mind.leader.speed < mind.pace - 1.5 and mind.constants.overtaking_gain < FAR
+    if stuck or (held_up and mind.vehicle.kind != CYCLIST):
+        mind.draws += 1
+        either = neighbour(lane, kerb) >= 0 and (stuck or mind.pace < FAST_ROAD or mind.leader.speed < 8.0)
+        if neighbour(lane, -kerb) >= 0 and not (either and uniform(mind.seed, mind.id, ROUTE, mind.draws) < 0.4):
+            return -kerb
+        return kerb if either else 0
+    if mind.routed:
+        ranks = roads.lanes[mind.legs[0]].rank - lane.rank
+        return LEFT if ranks > 0 else RIGHT if ranks < 0 else 0
+    return kerb if mind.pace > FAST_ROAD or mind.vehicle.kind == CYCLIST else 0
+
+
+@kernel
+def _second_thoughts(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    """Turn back from a change just begun, if somebody else is moving into the same place."""
+    side = mind.changing
+    if mind.shift_done > 0.35 * mind.shift_length or neighbour(roads.lanes[mind.path.lanes[0]], -side) < 0:
+        return
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        alongside = abs(placed.along) < placed.half_along + 0.5 * mind.vehicle.length + 1.0
+        there = abs(placed.lateral) < 2.0 or (0.0 < placed.lateral * side < 4.5 and seen.drift * side < -0.35)
+        if alongside and there and placed.facing > 0.8 and (placed.lateral - mind.d) * side > 1.0 and seen.speed > 1.0:
+            _move_over(roads, scene, mind, -side, max(2.0 * scene.speed, shortest_change(mind)))
+            mind.next_review = scene.t + REVIEW_SECONDS
+            return
+
+
+@kernel
+def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    path, speed, t = mind.path, scene.speed, scene.t
+    lane, half = roads.lanes[path.lanes[0]], 0.5 * mind.vehicle.length
+    to_deadline = path.change_by - mind.s
+    optional = not mind.routed and path.change_by < path.ends_at
+    if optional and to_deadline < LAST_CHANCE + 1.5 * speed and mind.changing == 0:
+        replan_route(roads, mind, path.lanes[0], False)
+        to_deadline = path.change_by - mind.s
+    last_stop = path.ends_at if optional else min(path.ends_at, path.change_by)
+    if last_stop < FAR:
+        # It waits for a gap where there is still room to steer into it.
+        room = shortest_change(mind) if path.change_by <= last_stop else 0.5
+        gap = last_stop - mind.s - half - room
+        if path.change_side == 0 and room > 0.5:  # the lane to change on is still to come, and may be short
+            gap += min(room, max(room + half + 1.0 - (last_stop - path.starts[max(path.count - 2, 1)]), 0.0))
+        stop_before(mind, max(gap, min(speed * speed / 6.0, gap + room)), LANE_END, -1)
+    if mind.changing != 0:
+        if mind.shift_done < 0.6 * mind.shift_length:
+            slow_for(mind, speed, 0.0, mind.shift_length / 2.6, CHANGING_LANE)
+        _second_thoughts(roads, scene, mind, desk)
+        if mind.shift_done > 0.85 * mind.shift_length:
+            mind.changing = 0
+        return
+    if lane.left < 0 and lane.right < 0:
+        mind.intent, mind.intent_shown = 0, False
+        return
+
+    must = path.change_side != 0 and to_deadline < 120.0 + 12.0 * speed
+    stuck = _is_stuck_behind(scene, mind)
+    side = mind.intent
+    if must:
+        side = path.change_side
+    elif side == 0 and t >= mind.next_review:
+        mind.next_review = t + REVIEW_SECONDS
+        if stuck or _room_ahead(roads, mind) > (15.0 if mind.routed else 35.0 + 4.5 * speed):
+            side = _side_for_speed(roads, scene, mind, desk, stuck)
+    number = neighbour(lane, side) if side != 0 else -1
+    if number < 0 or not (mind.routed or must or admits(roads, roads.lanes[number], mind.vehicle)):
+        mind.intent, mind.intent_shown = 0, False
+        return
+    if side != mind.intent:
+        mind.intent, mind.intent_shown, mind.intent_since = side, must, t
+    if not must and not mind.intent_shown and t - mind.intent_since < MIRROR_SECONDS:
+        return
+
+    target, other = roads.lanes[number], desk.other_path
+    trace_path(roads, mind, other, number)
+    s, _ = project(roads, target, mind.s * target.length / lane.length, scene.x, scene.y)
+    urgency = 0.0
+    if must:
+        urgency = clamp(1.5 - to_deadline / (30.0 + 6.0 * speed), 0.0, 0.5 if optional else 1.0)
+    elif stuck and speed < 3.0:
+        urgency = 0.5
+    safe, accel = _size_up(roads, scene, mind, desk, other, s, side, urgency)
+    length = max(CHANGE_SECONDS * speed + 4.0, shortest_change(mind) + 4.0)
+    room = _room_ahead(roads, mind)
+    if mind.leader.gap < FAR and mind.leader.speed < 2.0:
+        room = min(room, mind.leader.gap + half + 1.0)
+    length = max(min(length, room), shortest_change(mind), 2.2 * speed)
+    open_here = _may_cross(roads, mind, side, 0.0, must or stuck or mind.routed)
+    if not must:
+        gain = accel - min(cruising_accel(mind, speed), desk.leader_accel)
+        goes_back = mind.routed or (side == lane.kerb_side and mind.pace > FAST_ROAD) or mind.vehicle.kind == CYCLIST
+        worth_it = gain > (-0.1 if goes_back and not stuck else min(mind.constants.overtaking_gain, 0.35))
+        leads_on = other.change_by - s > min(to_deadline, (40.0 if stuck else 150.0) + 12.0 * speed) - 5.0
+        leads_on &= target.merge_by - s > (40.0 if stuck else 300.0)
+        open_here &= _may_cross(roads, mind, side, 0.6 * length, stuck or mind.routed)
+        patient = (stuck or mind.routed) and open_here and leads_on and worth_it
+        if not (safe and worth_it and leads_on and open_here):
+            mind.intent, mind.intent_shown = side if patient else 0, patient
+            return
+        if not mind.intent_shown:
+            mind.intent_shown, mind.intent_since = True, t
+    boxed = mind.leader.speed < 0.5 and mind.leader.gap < 3.0 and optional
+    if safe and open_here and not boxed and t - mind.intent_since >= SIGNAL_SECONDS:
+        offset = planned_offset(mind, 0.0)
+        _move_over(roads, scene, mind, side, length + abs(offset))

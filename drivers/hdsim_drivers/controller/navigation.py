@@ -1,0 +1,163 @@
+"""From a route to a path: which lanes come next, and where a lane change is needed."""
+
+from hdsim.dice import ROUTE, uniform
+from hdsim.engine.kinds import CYCLIST
+from hdsim.jit import Ints, Record, kernel
+from hdsim.roads.locate import neighbour
+from hdsim.roads.tables import FAR, LEFT, RIGHT, Roads
+from hdsim_drivers.controller.mind import MAX_PATH
+
+LOOK_AHEAD = 300.0  # m of path beyond the current lane
+ROOM_TO_CHANGE = 55.0  # m of road that make a driver willing to pick a turn from another lane
+OTHER_LANE_SHARE = 0.4
+CYCLING_LIMIT = 25.0  # m/s; cyclists keep off faster roads
+
+
+@kernel
+def admits(roads: Roads, lane: Record, vehicle: Record) -> bool:
+    if vehicle.kind == CYCLIST:
+        return bool(roads.points[lane.first_point].limit <= CYCLING_LIMIT)
+    return bool(lane.max_length >= vehicle.length)
+
+
+@kernel
+def _draw(mind: Record) -> float:
+    mind.draws += 1
+    return uniform(mind.seed, mind.id, ROUTE, mind.draws)
+
+
+@kernel
+def _pick_next(roads: Roads, lane: Record, vehicle: Record, roll: float) -> int:
+    """One of the successors that admit the vehicle; the straightest if none does."""
+    choices = 0
+    for link in range(lane.first_next, lane.first_next + lane.next_count):
+        choices += admits(roads, roads.lanes[roads.links[link]], vehicle)
+    remaining = int(roll * choices)
+    for link in range(lane.first_next, lane.first_next + lane.next_count):
+        if admits(roads, roads.lanes[roads.links[link]], vehicle):
+            if remaining == 0:
+                return roads.links[link]
+            remaining -= 1
+    return roads.links[lane.first_next]
+
+
+@kernel
+def _pick_exit(roads: Roads, mind: Record, number: int, s: float) -> int:
+    """The lane on which to leave a bundle that is entered on lane `number`."""
+    lane = roads.lanes[number]
+    while lane.next_count == 0 and lane.merge_side != 0 and neighbour(lane, lane.merge_side) >= 0:
+        side = lane.merge_side
+        number = neighbour(lane, side)
+        lane = roads.lanes[number]
+        if lane.merge_side != side:
+            return number
+    if lane.next_count == 0 or (lane.left < 0 and lane.right < 0) or mind.vehicle.kind == CYCLIST:
+        return number
+    roll = _draw(mind)
+    beside = neighbour(lane, LEFT if lane.right < 0 or (lane.left >= 0 and roll < 0.5 * OTHER_LANE_SHARE) else RIGHT)
+    other = roads.lanes[beside]
+    if roll > OTHER_LANE_SHARE or other.next_count == 0 or not admits(roads, other, mind.vehicle):
+        return number
+    room = other.usable_to - max(other.usable_from, s)
+    parts = roads.lanes[roads.links[other.first_next]].bundle != roads.lanes[roads.links[lane.first_next]].bundle
+    return beside if parts and room > ROOM_TO_CHANGE else number
+
+
+@kernel
+def wander(roads: Roads, mind: Record) -> None:
+    """Top up the legs of a driver who has no given route."""
+    while mind.leg_count < len(mind.legs):
+        last = roads.lanes[mind.legs[mind.leg_count - 1]]
+        if last.next_count == 0:
+            return
+        number = _pick_next(roads, last, mind.vehicle, _draw(mind))
+        mind.legs[mind.leg_count] = _pick_exit(roads, mind, number, 0.0)
+        mind.leg_count += 1
+
+
+@kernel
+def feed_legs(mind: Record, legs: Ints) -> None:
+    """Top up the legs of a driver who has a given route."""
+    mind.leg_count = min(len(legs) - mind.legs_done, len(mind.legs))
+    for number in range(mind.leg_count):
+        mind.legs[number] = legs[mind.legs_done + number]
+
+
+@kernel
+def _next_on_route(roads: Roads, mind: Record, lane: Record, leg: int) -> int:
+    """The successor of `lane` that serves for legs[leg], or -1."""
+    wanted = roads.lanes[mind.legs[leg]]
+    best, least = -1, FAR
+    for link in range(lane.first_next, lane.first_next + lane.next_count):
+        option = roads.lanes[roads.links[link]]
+        if option.bundle == wanted.bundle:
+            detour = abs(option.rank - wanted.rank)
+        elif option.junction >= 0 and option.junction == wanted.junction and min(option.next_count, wanted.next_count):
+            exit_lane, wanted_exit = roads.lanes[roads.links[option.first_next]], roads.links[wanted.first_next]
+            detour = 10 if exit_lane.bundle == roads.lanes[wanted_exit].bundle else FAR
+        else:
+            continue
+        if detour < least and (mind.routed or admits(roads, option, mind.vehicle)):
+            best, least = roads.links[link], detour
+    return best
+
+
+@kernel
+def trace_path(roads: Roads, mind: Record, path: Record, number: int) -> None:
+    """Fill `path` with the lanes that follow from lane `number` of the driver's bundle."""
+    path.count, path.change_by, path.ends_at, path.change_side = 0, FAR, FAR, 0
+    path.starts[0] = 0.0
+    on_route, junction_between = True, False
+    while True:
+        lane, index = roads.lanes[number], path.count
+        path.lanes[index] = number
+        path.starts[index + 1] = path.starts[index] + lane.length
+        path.count += 1
+        junction_between |= lane.junction >= 0
+        on_route &= index + 1 < mind.leg_count
+        number = _next_on_route(roads, mind, lane, index + 1) if on_route else -1
+        runs_out = lane.next_count == 0 and not lane.dead_end
+        if path.change_by == FAR and ((on_route and number < 0) or runs_out):
+            path.change_by = path.starts[index] + lane.usable_to
+            ranks = roads.lanes[mind.legs[index]].rank - lane.rank if on_route else 0
+            side = LEFT if ranks > 0 else RIGHT if ranks < 0 else lane.merge_side
+            path.change_side = 0 if junction_between else side
+        if lane.next_count == 0:
+            if runs_out or mind.routed:
+                path.ends_at = path.starts[index] + lane.usable_to
+            return
+        if path.count == MAX_PATH or path.starts[path.count] > path.starts[1] + LOOK_AHEAD:
+            return
+        if number < 0:
+            on_route, number = False, _pick_next(roads, lane, mind.vehicle, 0.0)
+
+
+@kernel
+def replan_route(roads: Roads, mind: Record, number: int, may_change_lane: bool) -> None:
+    """Give up the legs of a driver who picks its own, and pick again from lane `number`."""
+    mind.legs[0] = _pick_exit(roads, mind, number, mind.s if may_change_lane else FAR)
+    mind.leg_count = 1
+    wander(roads, mind)
+    trace_path(roads, mind, mind.path, number)
+
+
+@kernel
+def enter_next_lane(roads: Roads, mind: Record) -> None:
+    number = mind.path.lanes[1]
+    lane = roads.lanes[number]
+    mind.s -= mind.path.starts[1]
+    if mind.leg_count > 1:
+        leg = roads.lanes[mind.legs[1]]
+        kept_to_route = _next_on_route(roads, mind, roads.lanes[mind.path.lanes[0]], 1) == number
+        if kept_to_route or mind.routed:
+            for index in range(mind.leg_count - 1):
+                mind.legs[index] = mind.legs[index + 1]
+            mind.leg_count -= 1
+            mind.legs_done += 1
+            if leg.bundle != lane.bundle:
+                mind.legs[0] = number
+            if not mind.routed:
+                wander(roads, mind)
+            trace_path(roads, mind, mind.path, number)
+            return
+    replan_route(roads, mind, number, True)

@@ -1,0 +1,122 @@
+"""Getting round a wreck, a parked vehicle or a cyclist without a lane of one's own to change to."""
+
+from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
+from hdsim.jit import Record, kernel
+from hdsim.roads.locate import neighbour
+from hdsim.roads.tables import FAR, LEFT, UNCONTROLLED, Roads
+from hdsim_drivers.controller.lane_change import SIGNAL_SECONDS, shortest_change
+from hdsim_drivers.controller.mind import CHANGING_LANE
+from hdsim_drivers.controller.path import gap_to, planned_offset, point_at, start_shift
+from hdsim_drivers.controller.speed import slow_for, travel_time, usual_accel
+
+CLEARANCE = 0.7  # m from a standing object
+CYCLIST_CLEARANCE = 1.1  # m
+SQUEEZE_CLEARANCE = 0.45  # m that will do, if the driver can then stay in its lane
+KERB_GAP = 0.9  # m from a cyclist's wheels to the edge of the lane
+PASSING_SPEED = 12.0  # m/s
+
+
+@kernel
+def _resting_offset(roads: Roads, mind: Record) -> float:
+    """Cyclists keep to the kerb side, and take the middle of the lane for a junction."""
+    lane = roads.lanes[mind.path.lanes[0]]
+    if mind.vehicle.kind != CYCLIST or lane.conflict_count > 0 or lane.length + lane.to_junction - mind.s < 30.0:
+        return 0.0
+    return lane.kerb_side * max(point_at(roads, mind.path, mind.s).half_width - KERB_GAP, 0.0)
+
+
+@kernel
+def _is_passable(mind: Record, seen: Record, placed: Record) -> bool:
+    if seen.hazards:
+        return bool(seen.speed < 0.5)
+    return bool(seen.kind == CYCLIST and mind.vehicle.kind != CYCLIST and placed.facing > 0.8 and placed.on_path)
+
+
+@kernel
+def _way_is_clear(roads: Roads, scene: Record, mind: Record, desk: Record, offset: float, end: float, lead: float) -> bool:
+    """Whether the driver can be back in its lane in time, after something that ends `end` ahead and moves at `lead`."""
+    top_speed = min(mind.pace, max(PASSING_SPEED, lead + 6.0))
+    if top_speed < lead + 2.5:
+        return False
+    distance = end + 0.5 * mind.vehicle.length + shortest_change(mind)
+    seconds = travel_time(distance, max(scene.speed - lead, 0.0), 0.7 * usual_accel(mind, scene.speed), top_speed - lead)
+    distance += lead * seconds
+    path = mind.path
+    for index in range(path.count):
+        lane, start = roads.lanes[path.lanes[index]], path.starts[index] - mind.s
+        barred = lane.conflict_count > 0 or lane.control != UNCONTROLLED or lane.oncoming < 0
+        if barred and start < distance + (20.0 if lead > 0.0 else 0.0):
+            return False
+    if lead > 0.0 and (scene.sight < 2.0 * distance or point_at(roads, path, mind.s).bend_speed < top_speed):
+        return False
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        if placed.along < -placed.half_along or _is_passable(mind, seen, placed):
+            continue
+        in_strip = abs(placed.lateral - offset) < placed.half_across + 0.5 * mind.vehicle.width + 0.8
+        if in_strip and placed.facing < 0.0 and seen.kind != PEDESTRIAN:
+            coming = max(seen.speed, 2.0 if seen.speed > 0.3 else 0.0) + max(seen.accel, 0.0)
+            if gap_to(mind, placed) < distance + coming * (seconds + 1.5):
+                return False
+        elif abs(placed.lateral) < 5.0 and placed.along > 0.0:
+            if gap_to(mind, placed) + 0.5 * max(placed.speed_along, 0.0) * seconds < distance + 3.0:
+                return False
+    return True
+
+
+@kernel
+def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    if mind.changing != 0:
+        mind.wants_to_pass = False
+        return
+    lane, half_width, speed = roads.lanes[mind.path.lanes[0]], 0.5 * mind.vehicle.width, scene.speed
+    outward, rest = -lane.kerb_side, _resting_offset(roads, mind)
+    # Offsets count outward from the kerb: the least that clears things on the kerb side, the most that clears others.
+    least, most, nearest, end, lead, spare = -FAR, FAR, FAR, 0.0, 0.0, 0.0
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        if not _is_passable(mind, seen, placed) or placed.along + placed.half_along < -0.5 * mind.vehicle.length - 0.5:
+            continue
+        closing = max(speed - placed.speed_along, 0.0)
+        clearance = CLEARANCE if seen.hazards else CYCLIST_CLEARANCE
+        keep_off = placed.half_across + half_width + clearance
+        horizon = 10.0 + 2.0 * shortest_change(mind) + 4.0 * closing + 1.3 * placed.speed_along
+        if gap_to(mind, placed) > horizon or abs(placed.lateral - rest) > keep_off:
+            continue
+        if placed.lateral * outward > 1.2:
+            most = min(most, placed.lateral * outward - keep_off)
+        else:
+            least = max(least, placed.lateral * outward + keep_off)
+            end, lead = max(end, placed.along + placed.half_along), max(lead, placed.speed_along)
+            spare = clearance - SQUEEZE_CLEARANCE if seen.hazards else 0.0
+        nearest = min(nearest, gap_to(mind, placed) * max(speed, 1.0) / max(closing, 1.0))
+
+    target, wanted = rest, False
+    if nearest < FAR:
+        point = point_at(roads, mind.path, mind.s + min(max(nearest, 0.0), 30.0))
+        in_lane = max(point.half_width - half_width, 0.0)
+        room_out = (point.room_left if outward == LEFT else point.room_right) - half_width
+        if least <= -FAR:
+            target = outward * max(most, -in_lane)
+        elif least - spare <= in_lane:
+            target = outward * min(least, in_lane)
+        elif mind.passing != 0:
+            target = outward * max(min(least, room_out), mind.shift_to * outward)
+        elif least < min(most, room_out) and neighbour(lane, outward) < 0 and neighbour(lane, -outward) < 0:
+            wanted = True
+            if not mind.wants_to_pass:
+                mind.intent_since = scene.t
+            looked = scene.t - mind.intent_since >= SIGNAL_SECONDS
+            if looked and _way_is_clear(roads, scene, mind, desk, outward * least, end, lead):
+                target, mind.passing = outward * least, outward
+    elif mind.passing != 0 and abs(mind.d - rest) < 0.8:
+        mind.passing = 0
+    mind.wants_to_pass = wanted or mind.passing != 0
+
+    if abs(target - mind.shift_to) > 0.2 or (target == 0.0 and mind.shift_to != 0.0):
+        length = max(2.6 * speed + 3.0, shortest_change(mind) + 2.0)
+        if nearest < FAR:
+            length = max(min(length, nearest + 0.5 * mind.vehicle.length), shortest_change(mind) - 1.0, 1.8 * speed)
+        start_shift(mind, planned_offset(mind, 0.0), target, length)
+    if mind.passing != 0 and mind.shift_done < 0.6 * mind.shift_length:
+        slow_for(mind, speed, 0.0, mind.shift_length / 2.0, CHANGING_LANE)

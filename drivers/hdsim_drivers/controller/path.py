@@ -1,0 +1,128 @@
+"""Geometry along a driver's path: where it will be, and where others are."""
+
+import math
+
+from hdsim.geometry import clamp, reach, separation, smoothstep
+from hdsim.jit import Record, kernel
+from hdsim.roads.locate import point_number, pose_at
+from hdsim.roads.tables import FAR, Roads
+
+SWEEP_STEP = 0.5  # m
+SWEEP_MARGIN = 0.2  # m
+
+
+@kernel
+def index_at(path: Record, s: float) -> int:
+    index = 0
+    while index + 1 < path.count and s > path.starts[index + 1]:
+        index += 1
+    return index
+
+
+@kernel
+def point_at(roads: Roads, path: Record, s: float) -> Record:
+    index = index_at(path, s)
+    return roads.points[point_number(roads.lanes[path.lanes[index]], s - path.starts[index])]
+
+
+@kernel
+def path_pose(roads: Roads, path: Record, s: float, d: float) -> tuple[float, float, float, float]:
+    index = index_at(path, s)
+    return pose_at(roads, roads.lanes[path.lanes[index]], s - path.starts[index], d)
+
+
+@kernel
+def planned_offset(mind: Record, ahead: float) -> float:
+    if mind.shift_done + ahead >= mind.shift_length:
+        return mind.shift_to
+    return mind.shift_from + (mind.shift_to - mind.shift_from) * smoothstep((mind.shift_done + ahead) / mind.shift_length)
+
+
+@kernel
+def expected_offset(mind: Record, ahead: float) -> float:
+    """The plan, plus what will be left of the present departure from it."""
+    return planned_offset(mind, ahead) + (mind.d - planned_offset(mind, 0.0)) * clamp(1.0 - ahead / 12.0, 0.0, 1.0)
+
+
+@kernel
+def start_shift(mind: Record, start: float, target: float, length: float) -> None:
+    mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done = start, target, length, 0.0
+
+
+@kernel
+def _position_by_lane(roads: Roads, path: Record, seen: Record) -> float:
+    """Path position of an object on one of the path's lanes or on the way to its first; else FAR."""
+    for index in range(path.count):
+        if path.lanes[index] == seen.lane:
+            return path.starts[index] + seen.s
+    lane = roads.lanes[seen.lane]
+    position = seen.s - lane.length
+    for _ in range(3):
+        if lane.next_count == 0 or position < -150.0:
+            break
+        for link in range(lane.first_next, lane.first_next + lane.next_count):
+            if roads.links[link] == path.lanes[0]:
+                return position
+        lane = roads.lanes[roads.links[lane.first_next]]
+        position -= lane.length
+    return FAR
+
+
+@kernel
+def place(roads: Roads, path: Record, own_s: float, scene: Record, seen: Record, placed: Record) -> None:
+    """Express an object in the frame of a path on which the driver is at `own_s`."""
+    s = _position_by_lane(roads, path, seen) if seen.lane >= 0 else FAR
+    dx, dy = seen.x - scene.x, seen.y - scene.y
+    # On a short loop, what the path reaches far ahead can be just behind.
+    placed.on_path = s < FAR and (s - own_s < 40.0 or (s - own_s) ** 2 < 9.0 * (dx * dx + dy * dy))
+    if placed.on_path:
+        lane = roads.lanes[seen.lane]
+        point = roads.points[point_number(lane, seen.s)]
+        cos, sin, lateral = point.cos, point.sin, seen.d
+    else:
+        s, miss = own_s + dx * scene.cos + dy * scene.sin, FAR
+        for _ in range(5):
+            index = index_at(path, s)
+            lane = roads.lanes[path.lanes[index]]
+            number = point_number(lane, s - path.starts[index])
+            point = roads.points[number]
+            cos, sin = point.cos, point.sin
+            lateral = (seen.y - point.y) * cos - (seen.x - point.x) * sin
+            new_s = path.starts[index] + (number - lane.first_point) * lane.step
+            new_s += (seen.x - point.x) * cos + (seen.y - point.y) * sin
+            miss, s = abs(new_s - s), new_s
+            if miss < 1.0:
+                break
+        if miss > 3.0 or abs(seen.z - point.z) > 3.0 or s > path.starts[path.count] + 5.0:
+            lateral = math.copysign(max(abs(lateral), 30.0), lateral)
+    placed.along, placed.lateral, placed.curvature = s - own_s, lateral, point.curvature
+    placed.half_along, placed.half_across = reach(seen, cos, sin), reach(seen, -sin, cos)
+    placed.facing = seen.cos * cos + seen.sin * sin
+    placed.speed_along = seen.speed * placed.facing
+    placed.speed_across = seen.speed * (seen.sin * cos - seen.cos * sin)
+
+
+@kernel
+def gap_to(mind: Record, placed: Record) -> float:
+    """Bumper to bumper, to an object ahead."""
+    return placed.along - placed.half_along - 0.5 * mind.vehicle.length
+
+
+@kernel
+def swept_gap(roads: Roads, scene: Record, mind: Record, box: Record, seen: Record, limit: float) -> float:
+    """How far the vehicle can go before it all but touches a standing object; FAR if it gets past, or to `limit`."""
+    box.x, box.y, box.cos, box.sin = scene.x, scene.y, scene.cos, scene.sin
+    box.length, box.width = mind.vehicle.length, mind.vehicle.width
+    too_near = clamp(separation(box, seen) - 0.03, 0.03, SWEEP_MARGIN)  # what is already close may be driven away from
+    to_axle, ahead = 0.5 * mind.vehicle.wheelbase, 0.0
+    while ahead < limit:
+        axle_x, axle_y = box.x - to_axle * box.cos, box.y - to_axle * box.sin
+        box.x, box.y, _, _ = path_pose(
+            roads, mind.path, mind.s + ahead + SWEEP_STEP, expected_offset(mind, ahead + SWEEP_STEP)
+        )
+        towing = math.sqrt((box.x - axle_x) ** 2 + (box.y - axle_y) ** 2)
+        box.cos, box.sin = (box.x - axle_x) / towing, (box.y - axle_y) / towing
+        if separation(box, seen) < too_near:
+            return ahead
+        ahead += SWEEP_STEP
+    return FAR

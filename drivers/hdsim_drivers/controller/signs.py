@@ -1,0 +1,55 @@
+"""Lights and stop signs."""
+
+from hdsim.jit import Record, kernel
+from hdsim.roads.tables import AMBER, GREEN, LIGHT, RED, STOP_SIGN, UNCONTROLLED, Roads
+from hdsim_drivers.controller.mind import LIGHT_AHEAD, STOP_SIGN_AHEAD, stop_before
+
+LINE_MARGIN = 0.8  # m short of a stop line
+AMBER_BRAKE = 3.0  # m/s²; a driver who can stop with less does
+AMBER_SECONDS = 2.6  # within which a driver who goes on expects to reach the line
+STOP_ZONE = 2.5  # m from the line, within which a halt counts
+HALT_SECONDS = 0.5
+
+
+@kernel
+def perceived_control(scene: Record, lane: Record, number: int) -> tuple[int, int]:
+    """The control of lane `number` and its light's colour. Until it is in view, a driver expects the worst."""
+    if lane.control != UNCONTROLLED:
+        for index in range(scene.sign_count):
+            sign = scene.signs[index]
+            if sign.lane == number or (sign.signal >= 0 and sign.signal == lane.signal):
+                return sign.control, sign.state
+    return lane.control, RED
+
+
+@kernel
+def obey_control(roads: Roads, scene: Record, mind: Record, number: int, to_line: float, stand_back: float) -> bool:
+    """Ask for a stop at the line of lane `number` if one is due, and say whether it is."""
+    control, state = perceived_control(scene, roads.lanes[number], number)
+    speed, gap = scene.speed, to_line - LINE_MARGIN - stand_back
+    if control == STOP_SIGN and mind.stopped_for != number and to_line > -1.0:
+        if gap < STOP_ZONE and scene.standing >= HALT_SECONDS:
+            mind.stopped_for = number
+            return False
+        stop_before(mind, gap, STOP_SIGN_AHEAD, -1)
+        return True
+    if control != LIGHT:
+        return False
+    decided = mind.braking_for == number
+    needed = speed * speed / (2.0 * max(to_line - 0.2 - speed * (0.15 + mind.vehicle.delay), 0.05))
+    hardest = min(mind.vehicle.max_brake, scene.grip)
+    if state == GREEN or to_line < (-2.0 if decided else 0.0):
+        stops = False
+    elif decided or speed < 1.0:
+        stops = True
+    elif state == AMBER:
+        stops = needed < AMBER_BRAKE or (needed < 0.8 * hardest and to_line > AMBER_SECONDS * speed)
+    else:
+        stops = needed < 1.2 * hardest
+    if stops:
+        mind.braking_for = number
+        # Braking late, it uses all the room that there is.
+        stop_before(mind, gap if needed < AMBER_BRAKE else to_line - 0.3, LIGHT_AHEAD, -1)
+    elif decided:
+        mind.braking_for = -1
+    return stops

@@ -1,0 +1,44 @@
+"""Keeping the box centre on the planned line."""
+
+import math
+
+from hdsim.geometry import clamp
+from hdsim.jit import Record, kernel
+from hdsim.roads.tables import Roads
+from hdsim_drivers.controller.path import point_at
+
+HEADING_SECONDS = 0.4  # time constant for errors of heading
+OFFSET_SECONDS = 1.2  # and of lateral position
+STEEPEST_RETURN = 0.6  # rad to the lane
+
+
+@kernel
+def steer(roads: Roads, scene: Record, mind: Record, dt: float) -> float:
+    vehicle, speed = mind.vehicle, max(scene.speed, 0.0)
+    to_axle, lag = 0.5 * vehicle.wheelbase, vehicle.delay
+    lane = roads.lanes[mind.path.lanes[0]]
+    here = point_at(roads, mind.path, mind.s)
+    between = mind.s - int(mind.s / lane.step + 0.5) * lane.step
+    # The sine of the lane's heading less the vehicle's, saturating beyond a right angle.
+    error = here.sin * scene.cos - here.cos * scene.sin
+    if here.cos * scene.cos + here.sin * scene.sin < 0.0:
+        error = math.copysign(1.0, error)
+    error += error**3 / 6.0 + here.curvature * between
+
+    offset, slope, weave = mind.shift_to, 0.0, 0.0
+    if mind.shift_done < mind.shift_length:
+        share, span = mind.shift_done / mind.shift_length, mind.shift_to - mind.shift_from
+        offset = mind.shift_from + span * share * share * (3.0 - 2.0 * share)
+        slope = 6.0 * span * share * (1.0 - share) / mind.shift_length
+        weave = 6.0 * span * (1.0 - 2.0 * share) / mind.shift_length**2
+    astray = offset + scene.lane_offset - mind.d
+    error += clamp(slope + astray / max(3.0, (OFFSET_SECONDS + 4.0 * lag) * speed), -STEEPEST_RETURN, STEEPEST_RETURN)
+
+    # In a steady turn the heading trails the centre's course by `to_axle * curvature`.
+    lead = speed * (0.5 * dt + lag)
+    coming = point_at(roads, mind.path, mind.s + lead).curvature + weave + scene.lane_bend
+    error += 0.5 * dt * speed * here.curvature * clamp(1.0 - speed / 8.0, 0.0, 1.0)
+    settling = max(to_axle, (HEADING_SECONDS + 1.5 * lag) * speed)
+    curvature = coming + (error - to_axle * (here.curvature + weave)) / settling
+    slip_sin = clamp(curvature * to_axle, -0.7, 0.7)
+    return math.atan(2.0 * slip_sin / math.sqrt(1.0 - slip_sin * slip_sin))

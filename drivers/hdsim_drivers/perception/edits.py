@@ -1,0 +1,113 @@
+"""Applying a driver's edits to a look. The result is the only thing that the controller is shown."""
+
+import math
+
+from hdsim import dice
+from hdsim.dice import uniform
+from hdsim.jit import Record, kernel
+from hdsim.roads.tables import AMBER, GREEN, LIGHT, RED, UNCONTROLLED, Roads
+from hdsim_drivers.perception.program import (
+    AHEAD,
+    BEHIND,
+    BESIDE,
+    CROSSING,
+    DISTANCE,
+    LATERAL,
+    LIGHT_COLOUR,
+    MISS_OBJECT,
+    MISS_SIGN,
+    ONCOMING,
+    OTHERS_SPEED,
+    OWN_SPEED,
+    SIZE,
+)
+from hdsim_drivers.perception.state import EVERYBODY, bounded
+from hdsim_drivers.scene import coast, slide
+
+LOOMING_SECONDS = 1.0  # from impact, at which even an overlooked object is noticed
+ARMS_LENGTH = 2.0  # m of a gap that everybody judges rightly
+
+
+@kernel
+def _direction(ahead: float, aside: float, facing: float, abreast: float) -> int:
+    if facing < -0.7:
+        return ONCOMING
+    if facing < 0.7:
+        return CROSSING
+    if abs(aside) > 1.8 and abs(ahead) < abreast + 8.0:
+        return BESIDE
+    return AHEAD if ahead > 0.0 else BEHIND
+
+
+@kernel
+def _levels_for(perception: Record, direction: int, kind: int) -> tuple[float, float, float, float, float]:
+    levels = perception.levels
+    speed, distance, size = levels[OTHERS_SPEED], levels[DISTANCE], levels[SIZE]
+    lateral, miss = levels[LATERAL], levels[MISS_OBJECT]
+    if perception.selective:
+        for number in range(perception.edit_count):
+            edit = perception.edits[number]
+            if (edit.where != EVERYBODY or edit.who != EVERYBODY) and edit.where >> direction & edit.who >> kind & 1:
+                if edit.kind == OTHERS_SPEED:
+                    speed = bounded(OTHERS_SPEED, speed + edit.value)
+                elif edit.kind == DISTANCE:
+                    distance = bounded(DISTANCE, distance + edit.value)
+                elif edit.kind == SIZE:
+                    size = bounded(SIZE, size + edit.value)
+                elif edit.kind == LATERAL:
+                    lateral = bounded(LATERAL, lateral + edit.value)
+                else:
+                    miss += edit.value
+    return speed, distance, size, lateral, miss
+
+
+@kernel
+def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: float, seen: Record) -> bool:
+    """Bring an object up to date as the driver expects it to be, and misjudge it. False if it goes unnoticed."""
+    onward, sideways = coast(seen, t)
+    dx, dy = seen.x + onward * seen.cos - own.x, seen.y + onward * seen.sin - own.y
+    centres = math.sqrt(dx * dx + dy * dy) + 1e-9
+    abreast = 0.5 * (own.length + seen.length)
+    ahead, aside = dx * own.cos + dy * own.sin, dy * own.cos - dx * own.sin
+    facing = seen.cos * own.cos + seen.sin * own.sin
+    speed, distance, size, lateral, miss = _levels_for(perception, _direction(ahead, aside, facing, abreast), seen.kind)
+
+    if miss > 0.0 and uniform(seed, own.id, dice.EDIT_MISS, seen.id) < miss:
+        closing = (dx * (own.vx - seen.speed * seen.cos) + dy * (own.vy - seen.speed * seen.sin)) / centres
+        if ahead < 0.0 or centres - abreast > ARMS_LENGTH + LOOMING_SECONDS * closing:
+            return False
+    # Misjudged distance moves an object along its own way, so that it stays on its road.
+    extra = distance * max(centres - abreast - ARMS_LENGTH, 0.0)
+    away = (dx * seen.cos + dy * seen.sin) / centres
+    if seen.lane >= 0:
+        onward += extra * away
+    else:
+        seen.x += extra * ahead / centres * own.cos
+        seen.y += extra * ahead / centres * own.sin
+    if lateral != 0.0 and abs(aside) > 1.0:
+        sideways += lateral * facing * (1.0 if aside > 0.0 else -1.0)
+    if onward != 0.0 or sideways != 0.0:
+        slide(roads, seen, onward, sideways)
+    seen.speed *= (1.0 + speed) * (1.0 + perception.levels[OWN_SPEED])
+    seen.length *= 1.0 + size
+    seen.width *= 1.0 + size
+    return True
+
+
+@kernel
+def edit_scene(roads: Roads, perception: Record, own: Record, seed: int, look: Record, scene: Record) -> None:
+    scene.count, scene.sight = 0, look.sight
+    for number in range(look.count):
+        scene.objects[scene.count] = look.objects[number]
+        scene.count += _edit_object(roads, perception, own, seed, scene.t, scene.objects[scene.count])
+    scene.sign_count = look.sign_count
+    lingering, miss = perception.levels[LIGHT_COLOUR], perception.levels[MISS_SIGN]
+    for number in range(look.sign_count):
+        scene.signs[number] = look.signs[number]
+        sign = scene.signs[number]
+        if miss > 0.0 and uniform(seed, own.id, dice.EDIT_MISS + 1, sign.lane) < miss and own.speed > 2.0:
+            sign.control = UNCONTROLLED
+        elif sign.control == LIGHT and sign.state != GREEN and sign.age < lingering:
+            sign.state = GREEN
+        elif sign.state == AMBER and lingering < 0.0:
+            sign.state = RED

@@ -1,0 +1,110 @@
+"""One look at the road: what is within range, in the field of view and not hidden."""
+
+import math
+
+from hdsim.engine.kinds import OBSTACLE
+from hdsim.engine.neighbours import gather
+from hdsim.engine.state import WRECK, World
+from hdsim.geometry import crosses_sight, reach
+from hdsim.jit import Record, Table, kernel
+from hdsim.roads.tables import FAR, GREEN, LIGHT, RED, UNCONTROLLED, Roads
+from hdsim_drivers.perception.attention import direct_gaze, notice, rank_of
+from hdsim_drivers.scene import MAX_SIGNS, describe
+
+SIGHT = 150.0  # m in clear weather
+SIGN_SIGHT = 1.5  # lights carry this much farther through bad weather
+MEMORY_SECONDS = 2.0  # for which a hidden object is expected to carry on
+TALL = 1.9  # m; a vehicle this high cannot be seen through
+WINDOWS = 0.4  # share of the view that a car in between takes away
+
+
+@kernel
+def shows_hazards(actor: Record) -> bool:
+    return bool(actor.status == WRECK or actor.kind == OBSTACLE)
+
+
+@kernel
+def on_another_level(own: Record, other: Record, distance: float) -> bool:
+    return bool(abs(other.z - own.z) > 3.0 + 0.07 * distance and other.lane != own.lane)
+
+
+@kernel
+def opacity(blocker: Record, target: Record, through_windows: bool) -> float:
+    if blocker.height < 0.8 * target.height or blocker.width < 1.2:
+        return 0.0
+    return WINDOWS if through_windows and blocker.height < TALL and target.width > 1.2 else 1.0
+
+
+@kernel
+def is_hidden(actors: Table, own: Record, target: Record, blockers: Table, count: int, through_windows: bool) -> bool:
+    """Whether both edges of a target, as seen from `own`, are behind others. `blockers` holds slots."""
+    dx, dy = target.x - own.x, target.y - own.y
+    distance = math.sqrt(dx * dx + dy * dy) + 1e-9
+    side_x, side_y = -dy / distance, dx / distance
+    half = 0.8 * reach(target, side_x, side_y)
+    for edge in (-half, half):
+        x, y, blocked = target.x + edge * side_x, target.y + edge * side_y, 0.0
+        for index in range(count):
+            blocker = actors[blockers[index]]
+            if blocker.id != target.id and crosses_sight(blocker, own.x, own.y, x, y):
+                blocked += opacity(blocker, target, through_windows)
+                if blocked >= 1.0:
+                    break
+        if blocked < 1.0:
+            return False
+    return True
+
+
+@kernel
+def _read_signs(roads: Roads, world: World, mind: Record, look: Record, sight: float) -> None:
+    path, look.sign_count = mind.path, 0
+    for index in range(path.count):
+        lane = roads.lanes[path.lanes[index]]
+        if path.starts[index] - mind.s > sight or look.sign_count == MAX_SIGNS:
+            return
+        if lane.control != UNCONTROLLED and path.starts[index] + lane.stop_s - mind.s < sight:
+            sign = look.signs[look.sign_count]
+            sign.lane, sign.signal, sign.control = path.lanes[index], lane.signal, lane.control
+            sign.state, sign.age = GREEN, 0.0
+            if lane.control == LIGHT:
+                light = world.lights[lane.signal]
+                sign.state, sign.age = light.state, look.t - light.since
+                if light.state == RED:
+                    sign.age += roads.signals[lane.signal].amber
+            look.sign_count += 1
+
+
+@kernel
+def take_look(roads: Roads, world: World, own: Record, mind: Record, gaze: Record, last: Record, look: Record) -> None:
+    clock, actors, found = world.clock[0], world.actors, world.near.found
+    look.t, look.sight, look.count = clock.t, min(SIGHT, clock.visibility), 0
+    direct_gaze(roads, mind, own.speed, gaze)
+    blockers, tall = 0, False
+    for index in range(gather(world.near, own.x, own.y, min(look.sight, gaze.radius))):
+        slot = found[index]
+        other = actors[slot]
+        if other.id == own.id:
+            continue
+        rank = rank_of(roads, mind, gaze, own, other, shows_hazards(other))
+        if rank < FAR or other.height >= TALL:
+            distance = math.sqrt((other.x - own.x) ** 2 + (other.y - own.y) ** 2)
+            if not on_another_level(own, other, distance):
+                found[blockers] = slot  # the list is rewritten behind the reading position
+                blockers += 1
+                tall |= other.height >= TALL
+                if rank < FAR:
+                    notice(gaze, slot, rank, distance)
+    for index in range(gaze.count):
+        noticed = gaze.noticed[index]
+        other = actors[noticed.index]
+        can_hide = tall or other.width <= 1.2 or (blockers > 3 and noticed.distance > 15.0)
+        if not (can_hide and is_hidden(actors, own, other, found, blockers, True)):
+            describe(roads, look.objects[look.count], other, clock.t, shows_hazards(other))
+            look.count += 1
+            continue
+        for before in range(last.count):
+            if last.objects[before].id == other.id and clock.t - last.objects[before].t < MEMORY_SECONDS:
+                look.objects[look.count] = last.objects[before]
+                look.count += 1
+                break
+    _read_signs(roads, world, mind, look, min(SIGHT, SIGN_SIGHT * clock.visibility))

@@ -1,0 +1,146 @@
+"""A perception program as the engine runs it, and the layers' clocks."""
+
+import math
+
+import numpy as np
+
+from hdsim import dice
+from hdsim.dice import bell, uniform
+from hdsim.engine.kinds import KIND_NAMES
+from hdsim.geometry import clamp, smoothstep
+from hdsim.jit import Record, kernel, record
+from hdsim_drivers.perception.program import (
+    ATTENTION,
+    BOUNDS,
+    DIRECTIONS,
+    EDIT_KINDS,
+    EDITS_PER_LAYER,
+    LAYERS,
+    PHYSIOLOGY,
+    Program,
+)
+from hdsim_drivers.scene import SCENE
+
+LOOK_SECONDS = 0.3  # between looks at the road
+MAX_LOOKS = 8  # those still on their way through the longest delay, and the one in use
+BUILD_UP_SECONDS = 900.0  # in which fatigue goes from none to full
+EPISODE_SECONDS = 25.0  # typical length of a spell of drink's effects
+LAPSE_FADE = 0.25  # s
+EVERYBODY = -1
+
+LOWEST, HIGHEST = (np.array([BOUNDS[kind][end] for kind in EDIT_KINDS]) for end in (0, 1))
+
+# Smooth noise: an S-curve between independent values at fixed times, and so the same at any step.
+NOISE = record(("before", "f8"), ("after", "f8"), ("rate", "f8"), ("phase", "f8"), ("knot", "i8"))
+
+EDIT = record(
+    ("amount", "f8"),
+    ("spread", "f8"),
+    ("wobble", "f8"),
+    ("value", "f8"),  # at the last look
+    ("noise", NOISE),
+    ("stream", "i4"),  # its place in the program, which picks its dice
+    ("where", "i2"),  # bit masks
+    ("who", "i2"),
+    ("kind", "i1"),
+    ("layer", "i1"),
+)
+
+PERCEPTION = record(
+    ("edits", EDIT, (len(LAYERS) * EDITS_PER_LAYER,)),
+    ("levels", "f8", (len(EDIT_KINDS),)),  # the sums of the edits that apply to everybody
+    ("spells", NOISE),
+    ("tiredness", "f8"),  # at the episode's start
+    ("lapse_start", "f8"),
+    ("lapse_end", "f8"),
+    ("lapse_strength", "f8"),
+    ("eyes_off_since", "f8"),  # -1 while the eyes are on the road
+    ("glance_drift", "f8"),  # m/s² with which the lane slips away meanwhile
+    ("lane_offset", "f8"),  # what the scene's are moving towards
+    ("lane_bend", "f8"),
+    ("next_look", "f8"),
+    ("next_due", "f8"),
+    ("composed_at", "f8"),
+    ("due", "f8", (MAX_LOOKS,)),  # when each look will be understood; 0 for a free one
+    ("looks", SCENE, (MAX_LOOKS,)),
+    ("edit_count", "i4"),
+    ("glances", "i4"),
+    ("latest", "i4"),  # the look taken last
+    ("current", "i4"),  # the look understood last, or -1
+    ("episodic", "?"),
+    ("selective", "?"),  # some edit applies only to some objects
+)
+
+
+def load_program(perception: Record, program: Program) -> None:
+    """Write a program into a zeroed PERCEPTION, to be copied for each driver and made `personal`."""
+    count = 0
+    for layer, name in enumerate(LAYERS):
+        for place, edit in enumerate(getattr(program, name)):
+            row = perception["edits"][count]
+            row["kind"], row["layer"], row["stream"] = EDIT_KINDS.index(edit.kind), layer, layer * 100 + place
+            row["amount"], row["spread"], row["wobble"] = edit.amount, edit.spread, edit.wobble
+            row["noise"]["rate"] = 1.0 / edit.wobble_seconds
+            who = {*edit.who, "ego"} if "car" in edit.who else set(edit.who)
+            row["where"] = sum(1 << DIRECTIONS.index(direction) for direction in set(edit.where)) or EVERYBODY
+            row["who"] = sum(1 << KIND_NAMES.index(kind) for kind in who) or EVERYBODY
+            perception["selective"] |= bool(edit.where or edit.who)
+            count += 1
+    perception["edit_count"], perception["episodic"] = count, program.physiology_clock == "episodic"
+    perception["spells"]["rate"] = 1.0 / EPISODE_SECONDS
+    perception["current"] = perception["eyes_off_since"] = -1
+
+
+@kernel
+def make_personal(perception: Record, seed: int, actor: int) -> None:
+    for number in range(perception.edit_count):
+        edit = perception.edits[number]
+        edit.amount += edit.spread * bell(seed, actor, dice.EDIT_SPREAD + edit.stream, 0)
+        edit.noise.phase, edit.noise.knot = uniform(seed, actor, dice.EDIT_SPREAD + edit.stream, 1), -2
+    perception.spells.phase, perception.spells.knot = uniform(seed, actor, dice.PHYSIOLOGY + 1, 0), -2
+    perception.tiredness = 0.3 + 0.25 * uniform(seed, actor, dice.PHYSIOLOGY + 1, 1)
+
+
+@kernel
+def sample_noise(noise: Record, t: float, seed: int, actor: int, purpose: int) -> float:
+    position = t * noise.rate + noise.phase
+    knot = math.floor(position)
+    if knot != noise.knot:
+        noise.before = noise.after if knot == noise.knot + 1 else bell(seed, actor, purpose, knot)
+        noise.after, noise.knot = bell(seed, actor, purpose, knot + 1), knot
+    return noise.before + (noise.after - noise.before) * smoothstep(position - knot)
+
+
+@kernel
+def bounded(kind: int, value: float) -> float:
+    return clamp(value, LOWEST[kind], HIGHEST[kind])
+
+
+@kernel
+def _strength(perception: Record, layer: int, t: float, seed: int, actor: int) -> float:
+    if layer == ATTENTION:
+        inside = min(t - perception.lapse_start, perception.lapse_end - t)
+        return perception.lapse_strength * smoothstep(0.5 + inside / LAPSE_FADE)
+    if layer != PHYSIOLOGY:
+        return 1.0
+    if perception.episodic:
+        return 0.5 + 0.5 * smoothstep(0.5 + 0.6 * sample_noise(perception.spells, t, seed, actor, dice.PHYSIOLOGY))
+    return min(perception.tiredness + t / BUILD_UP_SECONDS, 1.0)
+
+
+@kernel
+def update_levels(perception: Record, t: float, seed: int, actor: int) -> None:
+    for kind in range(len(perception.levels)):
+        perception.levels[kind] = 0.0
+    layer, strength = -1, 0.0
+    for number in range(perception.edit_count):
+        edit = perception.edits[number]
+        if edit.layer != layer:
+            layer = edit.layer
+            strength = _strength(perception, layer, t, seed, actor)
+        value = edit.amount
+        if edit.wobble > 0.0 and strength > 0.0:
+            value += edit.wobble * sample_noise(edit.noise, t, seed, actor, dice.EDIT_WOBBLE + edit.stream)
+        edit.value = bounded(edit.kind, strength * value)
+        if edit.where == EVERYBODY and edit.who == EVERYBODY:
+            perception.levels[edit.kind] = bounded(edit.kind, perception.levels[edit.kind] + edit.value)

@@ -1,0 +1,1 @@
+"""What a stack under test is told, and the built-in stacks."""

@@ -1,0 +1,183 @@
+"""`basic` and `careful`: a tracker that turns observations into a scene, and the planner of `controller`.
+
+They are given a FRAME, the lane graph and their route, which is what a user's stack gets too.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hdsim.engine.kinds import PEDESTRIAN
+from hdsim.engine.step import TIME_TOLERANCE
+from hdsim.jit import Ints, Record, kernel, record
+from hdsim.roads.locate import track_lane
+from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
+from hdsim.stack.frame import MAX_OBJECTS
+from hdsim_drivers.controller.constants import Constants
+from hdsim_drivers.controller.control import find_bearings
+from hdsim_drivers.controller.mind import MIND, blank_mind
+from hdsim_drivers.controller.navigation import feed_legs
+from hdsim_drivers.perception.attention import direct_gaze, notice, rank_of
+from hdsim_drivers.scene import MAX_SIGNS, SCENE, describe
+
+PLAN_SECONDS = 0.1
+ACCEL_SMOOTHING = 0.3  # s
+STANDING = 0.25  # m/s; above what sensor noise usually shows for a standing vehicle
+
+# Every constant is spelled out, so that fitting the human drivers does not move these stacks.
+_BASIC = Constants(
+    time_gap=1.5,
+    standstill_gap=2.5,
+    accel=2.0,
+    comfortable_brake=2.2,
+    stopping_brake=1.8,
+    cornering=2.5,
+    junction_speed=14.0,
+    gap_margin=1.5,
+    anticipation=0.0,
+    trusted_brake=3.2,
+    side_margin=0.3,
+    drift_horizon=1.5,
+    overtaking_gain=FAR,
+    screen_height=1.9,
+    wariness=0.0,
+)
+_CAREFUL = replace(
+    _BASIC,
+    time_gap=2.2,
+    standstill_gap=3.0,
+    comfortable_brake=1.7,
+    stopping_brake=1.4,
+    cornering=2.0,
+    junction_speed=10.0,
+    gap_margin=2.5,
+    anticipation=1.0,
+    trusted_brake=2.4,
+    side_margin=0.5,
+    drift_horizon=2.5,
+    screen_height=1.3,
+    wariness=1.0,
+)
+BUILTIN_STACKS = {"basic": (_BASIC, 1.5), "careful": (_CAREFUL, 3.0)}  # with the seconds for which a lost track is kept
+
+_TRACK_NUMBERS = "x y z cos sin vx vy speed accel length width height s d standing seen_at"
+TRACK = record(
+    *((name, "f8") for name in _TRACK_NUMBERS.split()),
+    ("id", "i4"),
+    ("lane", "i4"),
+    ("kind", "i1"),
+    ("indicator", "i1"),
+    ("hazards", "?"),
+)
+
+PLANNER = record(
+    ("mind", MIND),
+    ("scene", SCENE),
+    ("tracks", TRACK, (2 * MAX_OBJECTS,)),
+    ("memory", "f8"),  # s
+    ("tracked_at", "f8"),
+    ("track_count", "i4"),
+)
+
+
+def route_legs(roads: Roads, lanes: Ints) -> Ints:
+    """Of a route's lanes, the last in each bundle."""
+    sideways = (roads.lanes["left"][lanes[:-1]] == lanes[1:]) | (roads.lanes["right"][lanes[:-1]] == lanes[1:])
+    return np.ascontiguousarray(lanes[np.append(~sideways, True)], np.int32)
+
+
+def reset_planner(planner: Record, name: str, vehicle: Record, sight: float, grip: float) -> None:
+    """Prepare a zeroed PLANNER. `sight` and `grip` are what its sensors and tyres are rated for in this weather."""
+    constants, planner["memory"] = BUILTIN_STACKS[name]
+    blank_mind(planner["mind"], constants)
+    planner["mind"]["vehicle"], planner["mind"]["routed"], planner["tracked_at"] = vehicle, True, -PLAN_SECONDS
+    planner["scene"]["sight"], planner["scene"]["grip"] = sight, grip
+
+
+@kernel
+def _update_track(planner: Record, seen: Record, t: float) -> None:
+    index = 0
+    while index < planner.track_count and planner.tracks[index].id != seen.id:
+        index += 1
+    if index == len(planner.tracks):
+        return
+    track = planner.tracks[index]
+    cos, sin = math.cos(seen.heading), math.sin(seen.heading)
+    speed = math.copysign(math.sqrt(seen.vx * seen.vx + seen.vy * seen.vy), seen.vx * cos + seen.vy * sin + 0.5)
+    if index == planner.track_count:
+        planner.track_count += 1
+        track.id, track.lane, track.accel, track.standing = seen.id, -1, 0.0, 0.0
+    else:
+        age = t - track.seen_at
+        track.accel += ((speed - track.speed) / age - track.accel) * age / (age + ACCEL_SMOOTHING)
+    track.x, track.y, track.z, track.cos, track.sin = seen.x, seen.y, seen.z, cos, sin
+    track.vx, track.vy, track.speed, track.seen_at = seen.vx, seen.vy, speed, t
+    track.length, track.width, track.height = seen.length, seen.width, seen.height
+    track.kind, track.indicator, track.hazards = seen.kind, seen.indicator, seen.hazards
+
+
+@kernel
+def _track_objects(roads: Roads, planner: Record, frame: Record) -> None:
+    elapsed, planner.tracked_at = frame.t - planner.tracked_at, frame.t
+    for index in range(frame.object_count):
+        _update_track(planner, frame.objects[index], frame.t)
+    index = 0
+    while index < planner.track_count:
+        track = planner.tracks[index]
+        if frame.t - track.seen_at > planner.memory:
+            planner.track_count -= 1
+            planner.tracks[index] = planner.tracks[planner.track_count]
+            continue
+        if track.seen_at < frame.t:
+            track.x += track.vx * elapsed
+            track.y += track.vy * elapsed
+        track.standing = track.standing + elapsed if abs(track.speed) < STANDING else 0.0
+        if track.kind != PEDESTRIAN:
+            track_lane(roads, track)
+        index += 1
+
+
+@kernel
+def _read_signals(roads: Roads, mind: Record, frame: Record, scene: Record) -> None:
+    scene.sign_count = 0
+    for index in range(mind.path.count):
+        number = mind.path.lanes[index]
+        lane = roads.lanes[number]
+        if lane.control == UNCONTROLLED or scene.sign_count == MAX_SIGNS:
+            continue
+        for entry in range(frame.signal_count):
+            if frame.signals[entry].lane == number:
+                sign = scene.signs[scene.sign_count]
+                sign.lane, sign.signal, sign.control = number, lane.signal, lane.control
+                sign.state = frame.signals[entry].state if lane.signal >= 0 else GREEN
+                scene.sign_count += 1
+                break
+
+
+@kernel
+def understand_frame(roads: Roads, frame: Record, legs: Ints, planner: Record, desk: Record, gaze: Record) -> None:
+    """Bring `planner.scene` up to date, ready for `control`."""
+    mind, scene, ego = planner.mind, planner.scene, frame.ego
+    scene.standing = scene.standing + frame.t - scene.t if abs(ego.speed) < 0.1 else 0.0
+    scene.t, scene.x, scene.y, scene.z, scene.speed = frame.t, ego.x, ego.y, ego.z, ego.speed
+    scene.cos, scene.sin = math.cos(ego.heading), math.sin(ego.heading)
+    if mind.legs_done < len(legs) and mind.leg_count < min(len(legs) - mind.legs_done, len(mind.legs)):
+        feed_legs(mind, legs)
+    if mind.path.count == 0:
+        find_bearings(roads, scene, mind, desk)
+    scene.fresh = frame.t + TIME_TOLERANCE >= planner.tracked_at + PLAN_SECONDS
+    if not scene.fresh:
+        return
+    _track_objects(roads, planner, frame)
+    direct_gaze(roads, mind, ego.speed, gaze)
+    for index in range(planner.track_count):
+        track = planner.tracks[index]
+        rank = rank_of(roads, mind, gaze, scene, track, track.hazards)
+        if rank < FAR:
+            notice(gaze, index, rank, 0.0)
+    scene.count = gaze.count
+    for index in range(gaze.count):
+        track = planner.tracks[gaze.noticed[index].index]
+        describe(roads, scene.objects[index], track, frame.t, track.hazards)
+    _read_signals(roads, mind, frame, scene)

@@ -1,0 +1,123 @@
+"""The sensors of the stack's vehicle: the truth, within range and line of sight, with the set faults."""
+
+import math
+
+from hdsim import dice
+from hdsim.dice import bell, uniform
+from hdsim.engine.neighbours import gather
+from hdsim.engine.state import World
+from hdsim.geometry import smoothstep
+from hdsim.jit import Record, Table, kernel, record
+from hdsim.roads.locate import point_number
+from hdsim.roads.tables import LIGHT, Roads
+from hdsim.stack.frame import MAX_OBJECTS, MAX_SIGNALS
+from hdsim_drivers.perception.sensing import SIGN_SIGHT, is_hidden, on_another_level, shows_hazards
+
+NOISE_SECONDS = 0.5  # between independent errors
+DROPOUT_SECONDS = 0.3  # the shortest dropout
+BRAKE_LIGHTS = -0.8  # m/s²
+
+SENSORS = record(
+    ("range", "f8"),
+    ("position_noise", "f8"),
+    ("speed_noise", "f8"),
+    ("dropout", "f8"),
+    ("occlusion", "?"),
+    ("weatherproof", "?"),
+)
+
+STOP_LINE = record(("x", "f8"), ("y", "f8"), ("z", "f8"), ("cos", "f8"), ("sin", "f8"), ("lane", "i4"))
+
+
+@kernel
+def _error(clock: Record, actor: int, channel: int) -> float:
+    """Smooth in time, with a standard deviation of 1."""
+    position = clock.t / NOISE_SECONDS
+    knot = math.floor(position)
+    share = smoothstep(position - knot)
+    before, after = bell(clock.seed, actor, dice.SENSOR + channel, knot), bell(clock.seed, actor, dice.SENSOR + channel, knot + 1)
+    return ((1.0 - share) * before + share * after) / math.sqrt((1.0 - share) ** 2 + share**2)
+
+
+@kernel
+def _report(clock: Record, sensors: Record, actor: Record, seen: Record) -> None:
+    seen.x, seen.y, seen.z, seen.heading, seen.vx, seen.vy = actor.x, actor.y, actor.z, actor.heading, actor.vx, actor.vy
+    seen.length, seen.width, seen.height = actor.length, actor.width, actor.height
+    seen.id, seen.kind, seen.indicator, seen.hazards = actor.id, actor.kind, actor.indicator, shows_hazards(actor)
+    seen.braking = not seen.hazards and (actor.accel < BRAKE_LIGHTS or actor.standing > 0.0)
+    if sensors.position_noise > 0.0 or sensors.speed_noise > 0.0:
+        seen.x += sensors.position_noise * _error(clock, actor.id, 0)
+        seen.y += sensors.position_noise * _error(clock, actor.id, 1)
+        seen.vx += sensors.speed_noise * _error(clock, actor.id, 2)
+        seen.vy += sensors.speed_noise * _error(clock, actor.id, 3)
+
+
+@kernel
+def _sense_objects(world: World, ego: Record, sensors: Record, sight: float, frame: Record) -> None:
+    clock, actors, found = world.clock[0], world.actors, world.near.found
+    count = 0
+    for index in range(gather(world.near, ego.x, ego.y, sight)):  # sorted in place, nearest first
+        slot = found[index]
+        distance = math.sqrt((actors[slot].x - ego.x) ** 2 + (actors[slot].y - ego.y) ** 2)
+        if actors[slot].id == ego.id or on_another_level(ego, actors[slot], distance):
+            continue
+        place = count
+        while place > 0:
+            nearer = actors[found[place - 1]]
+            if (nearer.x - ego.x) ** 2 + (nearer.y - ego.y) ** 2 <= distance * distance:
+                break
+            found[place] = found[place - 1]
+            place -= 1
+        found[place] = slot
+        count += 1
+    frame.object_count = 0
+    for index in range(count):
+        actor = actors[found[index]]
+        if frame.object_count == MAX_OBJECTS:
+            return
+        if sensors.occlusion and is_hidden(actors, ego, actor, found, index, False):
+            continue
+        if sensors.dropout > 0.0:
+            spell = math.floor(clock.t / DROPOUT_SECONDS + uniform(clock.seed, actor.id, dice.SENSOR + 4, 0))
+            if uniform(clock.seed, actor.id, dice.SENSOR + 5, spell) < sensors.dropout:
+                continue
+        _report(clock, sensors, actor, frame.objects[frame.object_count])
+        frame.object_count += 1
+
+
+@kernel
+def _sense_signals(roads: Roads, world: World, ego: Record, lines: Table, sight: float, frame: Record) -> None:
+    frame.signal_count = 0
+    for near, far in ((-8.0, 0.4 * sight), (0.4 * sight, sight)):  # the near ones first, should there be too many
+        for index in range(len(lines)):
+            line = lines[index]
+            dx, dy = line.x - ego.x, line.y - ego.y
+            ahead, aside = dx * ego.cos + dy * ego.sin, abs(dy * ego.cos - dx * ego.sin)
+            if not near <= ahead < far or aside > 14.0 + 0.7 * ahead or frame.signal_count == MAX_SIGNALS:
+                continue
+            if line.cos * ego.cos + line.sin * ego.sin > 0.4 and abs(line.z - ego.z) < 3.5 + 0.1 * ahead:
+                lane, signal = roads.lanes[line.lane], frame.signals[frame.signal_count]
+                signal.lane, signal.state = line.lane, world.lights[lane.signal].state if lane.control == LIGHT else 0
+                frame.signal_count += 1
+
+
+@kernel
+def observe(roads: Roads, world: World, ego: Record, sensors: Record, lines: Table, backlog: Table, frame: Record) -> None:
+    """Fill a FRAME but for its route. `backlog` is a ring of frames, one longer than the latency in ticks."""
+    clock = world.clock[0]
+    visibility = math.inf if sensors.weatherproof else clock.visibility
+    newest = backlog[clock.tick % len(backlog)]
+    _sense_objects(world, ego, sensors, min(sensors.range, visibility), newest)
+    _sense_signals(roads, world, ego, lines, min(sensors.range, SIGN_SIGHT * visibility), newest)
+    stale = backlog[max(clock.tick - len(backlog) + 1, 0) % len(backlog)]
+    frame.t, frame.object_count, frame.signal_count = clock.t, stale.object_count, stale.signal_count
+    for index in range(stale.object_count):
+        frame.objects[index] = stale.objects[index]
+    for index in range(stale.signal_count):
+        frame.signals[index] = stale.signals[index]
+    own = frame.ego
+    own.x, own.y, own.z, own.heading, own.speed, own.accel = ego.x, ego.y, ego.z, ego.heading, ego.speed, ego.accel
+    own.yaw_rate, own.steer, own.length, own.width = ego.yaw_rate, ego.steer, ego.length, ego.width
+    own.wheelbase, own.rear_axle_offset = ego.vehicle.wheelbase, 0.5 * ego.vehicle.wheelbase
+    if ego.lane >= 0:
+        frame.speed_limit = roads.points[point_number(roads.lanes[ego.lane], ego.s)].limit

@@ -1,0 +1,1 @@
+"""Styles: named traits, their perception programs, and mixes of them."""

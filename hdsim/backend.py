@@ -1,0 +1,42 @@
+"""The contract between the simulation loop and a world: the embedded engine, or another simulator."""
+
+from typing import NamedTuple, Protocol
+
+from hdsim.engine.bodies import Body
+from hdsim.engine.state import World
+from hdsim.jit import Table
+
+
+class Pose(NamedTuple):
+    x: float
+    y: float
+    z: float
+    heading: float
+    speed: float = 0.0
+
+
+class Backend(Protocol):
+    """Any number of actors can be controlled from outside: nothing here knows about drivers or stacks."""
+
+    can_snapshot: bool
+    owns_clock: bool  # false if somebody else decides when the world advances
+    world: World  # states of actors and lights after the last `advance`, for reading
+
+    def spawn(self, actor: int, body: Body, pose: Pose, drives_on: bool = False) -> int:
+        """Add an actor under an id that was never used, and return its slot in `world.actors`."""
+
+    def destroy(self, actor: int) -> None: ...
+
+    def set_pose(self, actor: int, pose: Pose) -> None: ...
+
+    def apply_control(self, actor: int, accel: float, steer: float, indicator: int = 0, reverse: bool = False) -> None:
+        """The control holds until the next one."""
+
+    def set_light(self, signal: int, state: int, seconds: float) -> None:
+        """Hold a light in a state, after which it goes back to its programme."""
+
+    def advance(self) -> None:
+        """One step."""
+
+    def take_events(self) -> Table:
+        """Collisions, departures and light changes since the last call, as EVENT rows."""

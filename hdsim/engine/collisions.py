@@ -1,0 +1,90 @@
+"""Crashes between oriented boxes at one height."""
+
+from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
+from hdsim.engine.neighbours import gather
+from hdsim.engine.state import ACTIVE, COLLISION, WRECK, World, add_actor_event
+from hdsim.geometry import contact
+from hdsim.jit import Record, kernel
+
+
+@kernel
+def _extent(actor: Record, dt: float) -> float:
+    """A bound on how far from its centre any part of an actor has been during the last step."""
+    return 0.5 * actor.length + 0.25 * actor.width + abs(actor.speed) * dt + 0.2
+
+
+@kernel
+def _can_crash(actor: Record) -> bool:
+    return bool(actor.status == ACTIVE and actor.kind != OBSTACLE)
+
+
+@kernel
+def _take_blow(actor: Record, other: Record, change_x: float, change_y: float, clear_at: float) -> None:
+    if other.drives_on:
+        actor.touched = other.id
+    if actor.kind == OBSTACLE:
+        return
+    actor.vx += change_x
+    actor.vy += change_y
+    if actor.drives_on:
+        along = actor.vx * actor.cos + actor.vy * actor.sin
+        actor.speed = along if along * actor.speed > 0.0 else 0.0
+    elif actor.status == ACTIVE:
+        actor.status, actor.clear_at, actor.indicator = WRECK, clear_at, 0
+
+
+@kernel
+def _collide(world: World, a: Record, b: Record) -> None:
+    clock = world.clock[0]
+    # Sweeping back over the step catches a pair that passed through each other within it.
+    shift_x, shift_y = (a.vx - b.vx) * clock.dt, (a.vy - b.vy) * clock.dt
+    share, normal_x, normal_y = contact(a, b, shift_x, shift_y)
+    if share > 1.0:
+        return
+    if share > 0.0:
+        normal_x, normal_y = -normal_x, -normal_y
+    closing = max((a.vx - b.vx) * normal_x + (a.vy - b.vy) * normal_y, 0.0)
+    if a.touched != b.id and b.touched != a.id:
+        first, second = (a, b) if a.id < b.id else (b, a)
+        event = add_actor_event(world, COLLISION, first, second.id)
+        event.x, event.y, event.value = 0.5 * (a.x + b.x), 0.5 * (a.y + b.y), closing
+    elif share > 0.0:
+        return
+    # A fully inelastic blow along the normal, with mass in proportion to volume. What stands still is not pushed on.
+    mass_a, mass_b = a.length * a.width * a.height, b.length * b.width * b.height
+    share_a = mass_b / (mass_a + mass_b)
+    if b.kind == OBSTACLE or (b.status == WRECK and b.touched == a.id):
+        share_a = 1.0
+    elif a.kind == OBSTACLE or (a.status == WRECK and a.touched == b.id):
+        share_a = 0.0
+    clear_at = clock.t + clock.wreck_seconds
+    _take_blow(a, b, -share_a * closing * normal_x, -share_a * closing * normal_y, clear_at)
+    _take_blow(b, a, (1.0 - share_a) * closing * normal_x, (1.0 - share_a) * closing * normal_y, clear_at)
+
+
+@kernel
+def resolve_collisions(world: World) -> None:
+    clock = world.clock[0]
+    for slot in range(clock.slots_used):
+        a = world.actors[slot]
+        if not a.status:
+            continue
+        extent = _extent(a, clock.dt)
+        # Each pair is looked at by the one of greater extent, whose search is sure to find the other.
+        for entry in range(gather(world.near, a.x, a.y, 2.0 * extent)):
+            other_slot = world.near.found[entry]
+            b = world.actors[other_slot]
+            other_extent = _extent(b, clock.dt)
+            if other_extent > extent or (other_extent == extent and other_slot <= slot):
+                continue
+            if not (_can_crash(a) or _can_crash(b)) or a.z + a.height < b.z or b.z + b.height < a.z:
+                continue
+            if (a.kind == PEDESTRIAN and not _moves_on_wheels(b)) or (b.kind == PEDESTRIAN and not _moves_on_wheels(a)):
+                continue
+            _collide(world, a, b)
+
+
+@kernel
+def _moves_on_wheels(actor: Record) -> bool:
+    """People brush past each other and past standing things unharmed."""
+    return bool(actor.kind != PEDESTRIAN and actor.speed != 0.0)

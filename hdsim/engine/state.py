@@ -1,0 +1,123 @@
+"""The whole state of the embedded world, as arrays. A copy of them is a snapshot."""
+
+from typing import NamedTuple
+
+from hdsim.engine.neighbours import NeighbourIndex, new_index
+from hdsim.jit import Record, Table, kernel, record, table
+
+EMPTY, ACTIVE, WRECK = range(3)
+
+# What a vehicle is and can do. Its driver knows this.
+VEHICLE_FIELDS = (
+    "wheelbase",  # m; the axles are equally far from the box centre
+    "max_speed",  # m/s
+    "max_accel",  # m/s²
+    "max_brake",  # m/s²
+    "max_steer",  # rad
+    "max_steer_rate",  # rad/s
+    "delay",  # s from a command to the actuators
+)
+VEHICLE = record(("length", "f8"), ("width", "f8"), ("kind", "i1"), *((name, "f8") for name in VEHICLE_FIELDS))
+
+COMMAND = record(
+    ("accel", "f8"),  # m/s², in the direction of the gear; braking stops at zero speed
+    ("steer", "f8"),  # rad at the front wheels. For a pedestrian, the turn to make in this step
+    ("cause_actor", "i4"),  # id of the actor that the decision was about, or -1
+    ("cause", "i1"),  # why, as a code of whoever gave the command
+    ("indicator", "i1"),
+    ("reverse", "?"),
+)
+
+ACTOR = record(
+    ("x", "f8"),
+    ("y", "f8"),
+    ("z", "f8"),
+    ("cos", "f8"),  # of the heading
+    ("sin", "f8"),
+    ("vx", "f8"),
+    ("vy", "f8"),
+    ("speed", "f8"),  # m/s, negative in reverse
+    ("accel", "f8"),
+    ("length", "f8"),
+    ("width", "f8"),
+    ("height", "f8"),
+    ("s", "f8"),  # with `lane` and `d`, where an onlooker would place it
+    ("d", "f8"),
+    ("standing", "f8"),  # s since it last moved
+    ("heading", "f8"),
+    ("yaw_rate", "f8"),
+    ("steer", "f8"),
+    ("clear_at", "f8"),  # s, when a wreck is taken away
+    ("vehicle", VEHICLE),
+    ("command", COMMAND),
+    ("id", "i4"),  # never reused, unlike the slot
+    ("lane", "i4"),  # -1 if none was ever near
+    ("touched", "i4"),  # id of the last actor that `drives_on` to hit this one, so that a crash is one event
+    ("status", "i1"),
+    ("kind", "i1"),
+    ("indicator", "i1"),
+    ("drives_on", "?"),  # it is never wrecked or taken away: its owner decides what becomes of it
+)
+
+EVENT_NAMES = ("collision", "leave", "light", "red_light", "stop_infraction")
+COLLISION, LEAVE, LIGHT_CHANGE, RED_LIGHT, STOP_INFRACTION = range(len(EVENT_NAMES))
+LEAVE_REASONS = ("dead_end", "wreck_cleared")
+DEAD_END, WRECK_CLEARED = range(len(LEAVE_REASONS))
+
+EVENT = record(
+    ("x", "f8"),
+    ("y", "f8"),
+    ("value", "f8"),  # a collision's closing speed
+    ("tick", "i4"),
+    ("kind", "i4"),
+    ("actor", "i4"),  # an id, or a light's number
+    ("detail", "i4"),  # the other id, the reason for leaving, the light's state, or the lane of a stop line
+    ("lane", "i4"),
+)
+
+LIGHT_STATE = record(("until", "f8"), ("since", "f8"), ("state", "i4"))  # it holds from `since` to `until`, in s
+
+CLOCK = record(
+    ("t", "f8"),
+    ("dt", "f8"),
+    ("grip", "f8"),  # m/s², the most that tyres transmit
+    ("visibility", "f8"),  # m
+    ("wreck_seconds", "f8"),
+    ("next_light_change", "f8"),
+    ("tick", "i8"),
+    ("seed", "i8"),
+    ("slots_used", "i4"),  # no slot from here on has ever held an actor
+    ("event_count", "i4"),
+)
+
+
+class World(NamedTuple):
+    clock: Table  # one CLOCK
+    actors: Table  # ACTOR, by slot
+    lights: Table  # LIGHT_STATE, as `Roads.signals`
+    events: Table  # EVENT, those that Python has not yet taken
+    near: NeighbourIndex
+
+
+def new_world(capacity: int, light_count: int) -> World:
+    events = table(8 * capacity + 2 * light_count + 64, EVENT)
+    return World(table(1, CLOCK), table(capacity, ACTOR), table(light_count, LIGHT_STATE), events, new_index(capacity))
+
+
+@kernel
+def add_event(world: World, kind: int, actor: int, detail: int) -> Record:
+    """The buffer holds more than any one tick yields, and is emptied before it is half full."""
+    clock = world.clock[0]
+    event = world.events[min(clock.event_count, len(world.events) - 1)]
+    clock.event_count += 1
+    event.tick, event.kind, event.actor, event.detail = clock.tick, kind, actor, detail
+    event.x = event.y = event.value = 0.0
+    event.lane = -1
+    return event
+
+
+@kernel
+def add_actor_event(world: World, kind: int, actor: Record, detail: int) -> Record:
+    event = add_event(world, kind, actor.id, detail)
+    event.x, event.y, event.lane = actor.x, actor.y, actor.lane
+    return event

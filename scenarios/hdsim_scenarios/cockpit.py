@@ -1,0 +1,81 @@
+"""The seat of the stack under test: its sensors, its commands and the delay of its actuators."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import WHEELBASE_SHARE, Body
+from hdsim.engine.state import COMMAND
+from hdsim.jit import Ints, Table, record, table
+from hdsim.roads.tables import UNCONTROLLED, Roads
+from hdsim.routes.route import Route
+from hdsim.stack.frame import FRAME
+from hdsim_drivers.stacks.builtin import PLANNER, route_legs
+from hdsim_drivers.stacks.sensors import SENSORS, STOP_LINE
+from hdsim_scenarios.settings import EgoSettings, EpisodeSettings
+
+EGO_ID = 0
+EGO_HEIGHT = 1.5  # m
+
+# Where the commands come from.
+NO_STACK, COMPILED, PYTHON, PLAYBACK = range(4)
+
+SEAT = record(
+    ("frame", FRAME),
+    ("sensors", SENSORS),
+    ("planner", PLANNER),
+    ("answered", "i8"),  # ticks for which `commands` has been given from outside
+    ("delay_ticks", "i8"),
+    ("slot", "i4"),
+    ("source", "i4"),
+)
+
+
+class Cockpit(NamedTuple):
+    seat: Table  # one SEAT
+    commands: Table  # COMMAND, by the tick in which the stack gave it
+    backlog: Table  # FRAME
+    lines: Table  # STOP_LINE, those that can be seen from the route
+    legs: Ints
+
+
+def ego_body(ego: EgoSettings) -> Body:
+    sizes = ego.model_dump() | {"wheelbase": ego.wheelbase or round(WHEELBASE_SHARE * ego.length, 3)}
+    return Body(kind="ego", height=EGO_HEIGHT, **sizes)
+
+
+def start_pose(route: Route) -> Pose:
+    (x, y, z), (next_x, next_y, _) = route.points[:2].tolist()
+    return Pose(x, y, z, math.atan2(next_y - y, next_x - x))
+
+
+def _stop_lines(roads: Roads, route: Route, reach: float) -> Table:
+    numbers = np.flatnonzero(roads.lanes["control"] != UNCONTROLLED)
+    lanes = roads.lanes[numbers]
+    points = roads.points[lanes["first_point"] + np.rint(lanes["stop_s"] / lanes["step"]).astype(int)]
+    lines = table(len(numbers), STOP_LINE)
+    for name in ("x", "y", "z", "cos", "sin"):
+        lines[name] = points[name]
+    lines["lane"] = numbers
+    near = np.zeros(len(lines), bool)
+    for x, y, _ in route.points[::25]:
+        near |= np.hypot(lines["x"] - x, lines["y"] - y) < reach + 60.0
+    return lines[near]
+
+
+def new_cockpit(roads: Roads, settings: EpisodeSettings, route: Route | None, source: int) -> Cockpit:
+    sensors, seats = settings.sensors, table(1, SEAT)
+    if route is None:
+        return Cockpit(seats, table(0, COMMAND), table(0, FRAME), table(0, STOP_LINE), table(0, np.int32))
+    seat = seats[0]
+    seat["source"], seat["delay_ticks"] = source, round(settings.ego.delay / settings.dt)
+    seat["sensors"]["range"], seat["sensors"]["weatherproof"] = sensors.range, sensors.ground_truth
+    latency_ticks = 0
+    if not sensors.ground_truth:
+        latency_ticks = round(sensors.latency / settings.dt)
+        for name in ("occlusion", "position_noise", "speed_noise", "dropout"):
+            seat["sensors"][name] = getattr(sensors, name)
+    lines = _stop_lines(roads, route, sensors.range)
+    return Cockpit(seats, table(1024, COMMAND), table(latency_ticks + 1, FRAME), lines, route_legs(roads, route.lanes))

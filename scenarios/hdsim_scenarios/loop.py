@@ -1,0 +1,54 @@
+"""The compiled loop. This is the one place that states the order of events in a tick."""
+
+from hdsim.engine.neighbours import rebuild
+from hdsim.engine.state import COLLISION, LEAVE, World
+from hdsim.engine.step import step_world
+from hdsim.jit import entry
+from hdsim.measures.referee import RUNNING, Referee, watch
+from hdsim.recording.trace import Trace, is_nearly_full, record_tick
+from hdsim.roads.tables import Roads
+from hdsim_drivers.controller.control import control
+from hdsim_drivers.crowd import Crowd, drive_crowd
+from hdsim_drivers.stacks.builtin import understand_frame
+from hdsim_drivers.stacks.sensors import observe
+from hdsim_scenarios.cockpit import COMPILED, NO_STACK, PLAYBACK, PYTHON, Cockpit
+
+
+@entry
+def advance(
+    roads: Roads, world: World, crowd: Crowd, cockpit: Cockpit, referee: Referee, trace: Trace, until: int
+) -> bool:
+    """Run up to tick `until`, or until Python is needed. True if that is to answer `seat.frame` with a command."""
+    clock, seat, verdict = world.clock[0], cockpit.seat[0], referee.verdict[0]
+    rebuild(world.near, world.actors, clock.slots_used)  # Python may have added or moved actors
+    while clock.tick < until:
+        ego = world.actors[seat.slot]
+        if seat.source != NO_STACK:
+            if seat.source != PLAYBACK and seat.answered <= clock.tick:
+                observe(roads, world, ego, seat.sensors, cockpit.lines, cockpit.backlog, seat.frame)
+                seat.frame.route_start = verdict.passed + 1
+                if seat.source == PYTHON:
+                    return True
+            if seat.source == COMPILED:
+                planner = seat.planner
+                understand_frame(roads, seat.frame, cockpit.legs, planner, crowd.desk[0], crowd.gaze[0])
+                control(roads, planner.scene, planner.mind, crowd.desk[0], clock.dt, cockpit.commands[clock.tick])
+            if clock.tick >= seat.delay_ticks:
+                ego.command = cockpit.commands[clock.tick - seat.delay_ticks]
+        drive_crowd(roads, world, crowd)
+        record_tick(world, trace, True)
+        first_event = clock.event_count
+        step_world(roads, world)
+        if seat.source != NO_STACK:
+            watch(roads, world, referee, ego)
+        for number in range(first_event, clock.event_count):
+            if world.events[number].kind == COLLISION or world.events[number].kind == LEAVE:
+                return False
+        if verdict.status != RUNNING or 2 * clock.event_count > len(world.events) or is_nearly_full(trace, world):
+            return False
+    return False
+
+
+@entry
+def record_last_tick(world: World, trace: Trace) -> None:
+    record_tick(world, trace, False)

@@ -1,0 +1,95 @@
+"""Running a saved episode again, from its timeline and the stack's recorded controls, and comparing."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hdsim.engine.state import COMMAND
+from hdsim.errors import InputError
+from hdsim.jit import Table, table
+from hdsim.recording import episode as files
+from hdsim.recording.episode import Episode
+from hdsim_drivers.perception.program import Program
+from hdsim_scenarios.hooks import Hook, Script, play
+from hdsim_scenarios.recorder import CONTROL_COLUMNS
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.timeline import Intervention, intervention_from_json
+
+COMPARED = ("id", "x", "y", "z", "heading", "speed")
+
+
+def recorded_timeline(episode: Episode) -> list[Intervention]:
+    with episode.reading(files.TIMELINE_FILE):
+        return [intervention_from_json(entry) for entry in episode.document(files.TIMELINE_FILE)["interventions"]]
+
+
+def blank_simulation(episode: Episode) -> Simulation:
+    """An empty simulation that the episode's timeline will take through the same states."""
+    with episode.reading(files.SUMMARY_FILE):
+        settings = EpisodeSettings.model_validate(episode.summary["settings"])
+        programs = {style: Program.model_validate(program) for style, program in episode.summary["programs"].items()}
+    commands = None
+    if episode.route is not None:
+        with episode.reading(files.CONTROLS_FILE):
+            controls = episode.table(files.CONTROLS_FILE, columns=list(CONTROL_COLUMNS))
+            commands = table(len(controls), COMMAND)
+            for name in CONTROL_COLUMNS:
+                commands[name] = controls[name].to_numpy()
+    return Simulation(episode.road_map, settings, episode.route, playback=commands, programs=programs)
+
+
+class _Comparison(Hook):
+    """Reads the saved trajectories in step with the replay, and stops it at the first difference."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._episode = episode
+        with episode.reading(files.TRAJECTORIES_FILE) as path:
+            file = pq.ParquetFile(path)
+            self._batches, self._unread = file.iter_batches(columns=list(COMPARED)), file.metadata.num_rows
+            self._saved = file.schema_arrow.empty_table().select(COMPARED)
+        self.first_differing_tick: int | None = None
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        with self._episode.reading(files.TRAJECTORIES_FILE):
+            while len(self._saved) < len(rows) and (batch := next(self._batches, None)) is not None:
+                self._saved = pa.concat_tables([self._saved, pa.Table.from_batches([batch])])
+        saved, self._saved = self._saved.slice(0, len(rows)), self._saved.slice(len(rows))
+        self._unread -= len(saved)
+        differs = np.arange(len(rows)) >= len(saved)
+        for name in COMPARED:
+            differs[: len(saved)] |= saved[name].to_numpy() != rows[name][: len(saved)]
+        if differs.any() and self.first_differing_tick is None:
+            self.first_differing_tick = int(rows["tick"][differs.argmax()])
+        return self.first_differing_tick is not None
+
+    def conclude(self, simulation: Simulation, saved_hash: object) -> None:
+        simulation.finish()
+        found = self.after(simulation, simulation.backend.take_events(), simulation.take_rows())
+        if not found and (self._unread or simulation.trace_hash != saved_hash):
+            self.first_differing_tick = simulation.tick
+
+
+def replay(folder: str | Path, start: float = 0.0) -> dict[str, Any]:
+    """From `start` seconds on, the replay runs in a new simulation, restored from a snapshot."""
+    episode = Episode(folder)
+    script, simulation = Script(recorded_timeline(episode)), blank_simulation(episode)
+    with episode.reading(files.SUMMARY_FILE):
+        last_tick, length = int(episode.summary["ticks"]), float(episode.summary["simulated_s"])
+    if not (math.isfinite(start) and 0.0 <= start <= length):
+        raise InputError(f"--from '{start:g}' is outside the episode, which lasts {length:g} s.")
+    comparison = _Comparison(episode)
+    if start > 0.0:
+        play(simulation, [script, comparison], round(start / simulation.settings.dt))
+        snapshot, simulation = simulation.snapshot(), blank_simulation(episode)
+        simulation.restore(snapshot)
+    if comparison.first_differing_tick is None:
+        play(simulation, [script, comparison], last_tick)
+        script.before(simulation)
+        comparison.conclude(simulation, episode.summary.get("trace_hash"))
+    tick = comparison.first_differing_tick
+    return {"format": files.FORMAT, "identical": tick is None, "first_differing_tick": tick}

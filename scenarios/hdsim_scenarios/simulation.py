@@ -1,0 +1,169 @@
+"""A running episode: its state, what can be done to it, and snapshots of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hdsim.engine.embedded import EmbeddedBackend
+from hdsim.engine.state import ACTIVE, COMMAND
+from hdsim.engine.weather import WEATHER
+from hdsim.jit import Record, Table, table
+from hdsim.measures.referee import STATUS_NAMES, new_referee
+from hdsim.recording.trace import new_trace, take_rows
+from hdsim.roads.road_map import RoadMap
+from hdsim.routes.route import Route
+from hdsim.stack.control import SIDES, Control
+from hdsim_drivers.controller.constants import Constants
+from hdsim_drivers.crowd import new_crowd, seat_driver, start_lapse
+from hdsim_drivers.perception.program import Program
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, reset_planner
+from hdsim_drivers.styles.library import library_program
+from hdsim_scenarios.cockpit import COMPILED, EGO_ID, PLAYBACK, PYTHON, new_cockpit
+from hdsim_scenarios.loop import advance, record_last_tick
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.timeline import Drive, Enter, Intervention, Lapse, Leave
+
+SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
+_INDICATORS = {name: side for side, name in SIDES.items()}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    arrays: tuple[Table, ...]
+    styles: dict[int, str]
+    timeline: tuple[Intervention, ...]
+
+
+def _arrays(tree: Any) -> Iterator[Table]:
+    if isinstance(tree, np.ndarray):
+        yield tree
+    else:
+        for branch in tree:
+            yield from _arrays(branch)
+
+
+class Simulation:
+    """Starts empty: actors, the stack's among them, come by `apply(Enter(...))`.
+
+    The stack is a built-in one if the settings name it. Otherwise its commands are `playback`, or come from `stack`.
+    """
+
+    def __init__(
+        self,
+        road_map: RoadMap,
+        settings: EpisodeSettings,
+        route: Route | None = None,
+        *,
+        stack: Callable[[Record], Control] | None = None,
+        playback: Table | None = None,
+        programs: Mapping[str, Program] | None = None,
+        constants: Constants | None = None,
+    ) -> None:
+        self.road_map, self.roads, self.settings, self.route = road_map, road_map.roads, settings, route
+        capacity = settings.vehicles + settings.pedestrians + settings.parked + SPARE_SLOTS
+        weather = WEATHER[settings.weather]
+        self.backend = EmbeddedBackend(self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds)
+        self.world, self.crowd = self.backend.world, new_crowd(capacity)
+        source = PLAYBACK if playback is not None else COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
+        self.cockpit = new_cockpit(self.roads, settings, route, source)
+        if playback is not None:
+            self.cockpit = self.cockpit._replace(commands=playback)
+        self.referee = new_referee(self.roads, route, settings.rules)
+        self.trace = new_trace(capacity, keep_rows=settings.record or route is not None)
+        self.programs = dict(programs or {})  # by style; the library's are added as they are used
+        self.styles: dict[int, str] = {}  # by the id of every actor so far
+        self.timeline: list[Intervention] = []
+        self._stack, self._constants = stack, constants or Constants()
+
+    @property
+    def tick(self) -> int:
+        return int(self.backend.clock["tick"])
+
+    @property
+    def status(self) -> str:
+        """Of the stack's route."""
+        return STATUS_NAMES[self.referee.verdict[0]["status"]]
+
+    @property
+    def trace_hash(self) -> str:
+        return f"{self.trace.tally[0]['hash']:016x}"
+
+    def apply(self, intervention: Intervention) -> bool:
+        """False, and nothing is done, if it concerns an actor that has gone or cannot respond."""
+        slot = self.backend.slot_of(intervention.actor)
+        match intervention:
+            case Enter():
+                self._enter(intervention)
+            case _ if slot is None:
+                return False
+            case Leave():
+                self.backend.destroy(intervention.actor)
+            case _ if self.world.actors[slot]["status"] != ACTIVE:
+                return False
+            case Lapse(duration=duration, strength=strength) if slot is not None:
+                start_lapse(self.crowd, slot, self.tick * self.settings.dt, duration, strength)
+            case Drive(accel=accel, steer=steer, indicator=indicator):
+                self.backend.apply_control(intervention.actor, accel, steer, indicator)
+        self.timeline.append(intervention)
+        return True
+
+    def _enter(self, entry: Enter) -> None:
+        if entry.actor in self.styles:
+            raise ValueError(f"the id {entry.actor} has been used before")
+        is_ego = entry.actor == EGO_ID and self.route is not None
+        slot = self.backend.spawn(entry.actor, entry.body, entry.pose, drives_on=is_ego)
+        self.styles[entry.actor] = entry.style or ("stack" if is_ego else "none")
+        if is_ego:
+            seat, weather, sensors = self.cockpit.seat[0], WEATHER[self.settings.weather], self.settings.sensors
+            seat["slot"] = slot
+            if seat["source"] == COMPILED:
+                sight = sensors.range if sensors.ground_truth else min(sensors.range, weather.visibility)
+                vehicle = self.world.actors[slot]["vehicle"]
+                reset_planner(seat["planner"], self.settings.stack or "", vehicle, sight, weather.grip)
+        elif entry.style is not None:
+            if entry.style not in self.programs:
+                self.programs[entry.style] = library_program(entry.style)
+            seat_driver(self.world, self.crowd, slot, self.programs[entry.style], self._constants)
+
+    def advance(self, until: int) -> Table:
+        """Run towards tick `until`, and return the EVENT rows. It returns early after a collision or a departure, at the
+        end of the route, and when `take_rows` is due."""
+        if self.route is not None and until > len(self.cockpit.commands):
+            more = table(max(until, len(self.cockpit.commands)), COMMAND)
+            self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))
+        seat, commands = self.cockpit.seat[0], self.cockpit.commands
+        while advance(self.roads, self.world, self.crowd, self.cockpit, self.referee, self.trace, until):
+            assert self._stack is not None, "a stack that is not built in needs `stack` or `playback`"
+            control, tick = self._stack(seat["frame"]), self.tick
+            command = commands[tick]
+            command["accel"], command["steer"], command["reverse"] = control.accel, control.steer, control.reverse
+            command["indicator"], seat["answered"] = _INDICATORS[control.indicator], tick + 1
+        return self.backend.take_events()
+
+    def take_rows(self) -> Table:
+        """The TRACE rows of the ticks run since the last call."""
+        return take_rows(self.trace)
+
+    def finish(self) -> None:
+        """Add the present state to the trace as its last."""
+        record_last_tick(self.world, self.trace)
+
+    def _state(self) -> list[Table]:
+        return list(_arrays((self.world, self.crowd, self.cockpit.seat, self.cockpit.backlog, self.referee.verdict)))
+
+    def snapshot(self) -> Snapshot:
+        """Every driver's memory is in it, and a built-in stack's. A user's stack is not."""
+        arrays = [*self._state(), self.trace.tally, self.cockpit.commands]
+        return Snapshot(tuple(array.copy() for array in arrays), dict(self.styles), tuple(self.timeline))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go to a snapshot of this simulation, or of another with the same map, route and settings."""
+        *state, tally, commands = snapshot.arrays
+        for array, saved in zip(self._state(), state, strict=True):
+            array[...] = saved
+        self.trace.tally[...] = tally
+        self.trace.tally["row_count"] = 0
+        self.cockpit = self.cockpit._replace(commands=commands.copy())
+        self.styles, self.timeline = dict(snapshot.styles), list(snapshot.timeline)

@@ -1,0 +1,66 @@
+"""Interventions: everything that is done to an episode from outside. With the settings, they decide it wholly."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import Body
+
+
+@dataclass(frozen=True)
+class Enter:
+    tick: int
+    actor: int
+    body: Body
+    pose: Pose
+    style: str | None  # of its driver; None if it has none
+    reason: str = "start"
+
+
+@dataclass(frozen=True)
+class Leave:
+    tick: int
+    actor: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Lapse:
+    """Switches on the attention layer of a driver's program."""
+
+    tick: int
+    actor: int
+    duration: float  # s
+    strength: float = 1.0
+    log_density: float | None = None  # under the sampler that drew it, if one did
+
+
+@dataclass(frozen=True)
+class Drive:
+    """Sets the controls of an actor that has no driver, until the next."""
+
+    tick: int
+    actor: int
+    accel: float
+    steer: float = 0.0
+    indicator: int = 0
+
+
+Intervention = Enter | Leave | Lapse | Drive
+
+_KINDS = {"enter": Enter, "leave": Leave, "lapse": Lapse, "drive": Drive}
+
+
+def intervention_to_json(intervention: Intervention) -> dict[str, Any]:
+    values = {field.name: getattr(intervention, field.name) for field in fields(intervention)}
+    if isinstance(intervention, Enter):
+        values |= {"body": intervention.body._asdict(), "pose": intervention.pose._asdict()}
+    return {"kind": type(intervention).__name__.lower(), **values}
+
+
+def intervention_from_json(document: dict[str, Any]) -> Intervention:
+    values = dict(document)
+    kind = _KINDS[values.pop("kind")]
+    if kind is Enter:
+        values |= {"body": Body(**values["body"]), "pose": Pose(**values["pose"])}
+    return kind(**values)

@@ -1,0 +1,1 @@
+"""Filling the roads, and keeping them filled."""

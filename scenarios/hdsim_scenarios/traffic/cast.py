@@ -1,0 +1,32 @@
+"""Who each actor is. It follows from the seed and the actor's id alone."""
+
+import math
+
+from hdsim import dice
+from hdsim.engine.bodies import Body, draw_body
+from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
+from hdsim_scenarios.settings import EpisodeSettings
+
+GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
+
+
+class Cast:
+    def __init__(self, settings: EpisodeSettings) -> None:
+        self._seed, self._count = settings.seed, max(settings.vehicles, 1)
+        self._traffic, self._fleet = parse_traffic(settings.traffic), parse_fleet(settings.fleet)
+        self._stride = round(GOLDEN * self._count)
+        while math.gcd(self._stride, self._count) != 1:
+            self._stride += 1
+
+    def style(self, actor: int) -> str:
+        """Systematic sampling: each run of `vehicles` ids holds the mix's shares as exactly as whole drivers can."""
+        block, place = divmod(actor - 1, self._count)
+        offset = dice.roll(self._seed, 0, dice.STYLE, block)
+        return self._traffic.pick((place * self._stride % self._count + offset) / self._count)
+
+    def body(self, actor: int) -> Body:
+        return draw_body(self._fleet.pick(dice.roll(self._seed, actor, dice.BODY, 2)), self._seed, actor)
+
+    def car(self, actor: int) -> Body:
+        """For a map that has no place for the actor's own body."""
+        return draw_body("car", self._seed, actor)

@@ -1,0 +1,72 @@
+"""Whether a vehicle can join moving traffic at a spot, and how fast."""
+
+import math
+
+from hdsim.engine.state import World
+from hdsim.jit import Record, Table, entry, kernel
+from hdsim.roads.tables import REFERENCE_SLOWING, Roads
+
+NO_ROOM = -1.0
+STANDSTILL_GAP = 2.5  # m
+TIME_GAP = 1.3  # s
+FOLLOWERS_SECONDS = 2.0  # s of gap behind, since a newcomer takes a moment to be noticed
+IN_FLOW = 0.9  # share of the traffic's speed below which a vehicle would rather wait to enter
+
+
+@kernel
+def road_speed(roads: Roads, spot: Record, length: float, top_speed: float) -> float:
+    """A speed from which whatever the road has ahead can be met in comfort."""
+    point = roads.points[spot.point]
+    to_stop = math.sqrt(2.0 * REFERENCE_SLOWING * max(spot.free_run - 0.5 * length - 4.0, 0.0))
+    return min(0.95 * min(point.limit_ahead, 0.85 * point.bend_speed, top_speed), to_stop)
+
+
+@kernel
+def speed_behind(gap: float, lead_speed: float) -> float:
+    spare = max(gap - STANDSTILL_GAP, 0.0)
+    closing = math.sqrt(lead_speed**2 + 2.0 * REFERENCE_SLOWING * max(spare - TIME_GAP * lead_speed, 0.0))
+    return min(spare / TIME_GAP, closing)
+
+
+@entry
+def entry_speed(roads: Roads, world: World, spots: Table, index: int, length: float, top_speed: float) -> float:
+    spot = spots[index]
+    point, bundle = roads.points[spot.point], roads.lanes[spot.lane].bundle
+    speed = flow = road_speed(roads, spot, length, top_speed)
+    slowest = 0.0  # that traffic behind can cope with
+    for slot in range(world.clock[0].slots_used):
+        actor = world.actors[slot]
+        dx, dy = actor.x - spot.x, actor.y - spot.y
+        if not actor.status or dx * dx + dy * dy > 300.0**2 or (abs(actor.z - point.z) > 4.0 and actor.lane != spot.lane):
+            continue
+        ahead, aside = dx * point.cos + dy * point.sin, abs(dy * point.cos - dx * point.sin)
+        distance, facing = math.sqrt(dx * dx + dy * dy), actor.cos * point.cos + actor.sin * point.sin
+        gap = distance - 0.5 * (length + actor.length)
+        if gap < STANDSTILL_GAP and aside < 2.6:
+            return NO_ROOM
+        if actor.lane >= 0 and roads.lanes[actor.lane].bundle == bundle:
+            if actor.lane != spot.lane and actor.indicator == 0 and abs(actor.d) < 0.7:
+                continue
+            ahead = actor.s - spot.s
+        elif aside > 2.6 + 0.5 * abs(ahead) or (facing < -0.3 and (aside > 2.0 or ahead < 0.0)):
+            if gap > 4.0 + 4.0 * actor.speed or dx * actor.vx + dy * actor.vy >= 0.0 or facing < -0.3:
+                continue
+            return NO_ROOM  # it may be about to turn into this lane
+        if gap < STANDSTILL_GAP:
+            return NO_ROOM
+        if ahead > 0.0:
+            lead_speed = max(actor.speed * facing, 0.0) if facing < 0.9 else actor.speed
+            speed = min(speed, speed_behind(gap, lead_speed))
+            flow = min(flow, lead_speed + 0.05 * gap)
+        else:
+            spare = gap - STANDSTILL_GAP - FOLLOWERS_SECONDS * actor.speed
+            if spare < 0.0:
+                return NO_ROOM
+            slowest = max(slowest, actor.speed - math.sqrt(REFERENCE_SLOWING * spare))
+    return speed if speed >= max(slowest, IN_FLOW * flow) else NO_ROOM
+
+
+@entry
+def starting_speed(roads: Roads, spots: Table, index: int, length: float, top_speed: float, gap: float) -> float:
+    """At an episode's start, when the vehicle `gap` metres ahead may be standing."""
+    return min(road_speed(roads, spots[index], length, top_speed), speed_behind(gap, 0.0))
