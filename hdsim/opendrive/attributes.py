@@ -44,6 +44,6 @@ def identifier(element: Element, name: str = "id") -> str:
 
 
 def speed(element: Element, name: str, default_unit: str) -> float:
-    """In m/s; NaN for anything but a positive number in a known unit."""
-    value = optional_number(element, name) or 0.0
-    return value * _SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan) if value > 0 else math.nan
+    """In m/s; NaN for anything but a number in a known unit, from walking pace up."""
+    value = (optional_number(element, name) or 0.0) * _SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan)
+    return value if value >= 0.5 else math.nan
