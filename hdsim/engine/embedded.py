@@ -11,6 +11,7 @@ from hdsim.engine.state import ACTIVE, ACTOR, EMPTY, LIGHT_CHANGE, VEHICLE_FIELD
 from hdsim.engine.step import step_world, update_lights
 from hdsim.engine.weather import Weather
 from hdsim.jit import Record, Table, entry, table
+from hdsim.reference import by_reference
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import Roads
 
@@ -94,14 +95,14 @@ def _place(roads: Roads, actors: Table, slot: int, x: float, y: float, z: float,
     actor.heading = math.atan2(actor.sin, actor.cos)
     actor.vx, actor.vy, actor.lane = speed * actor.cos, speed * actor.sin, -1
     if actor.kind != PEDESTRIAN:
-        track_lane(roads, actor)
+        track_lane(by_reference(roads), actor)
 
 
 @entry
 def _start_lights(roads: Roads, world: World) -> None:
-    update_lights(roads, world)
+    update_lights(by_reference(roads), by_reference(world))
 
 
 @entry
 def _step(roads: Roads, world: World) -> None:
-    step_world(roads, world)
+    step_world(by_reference(roads), by_reference(world))

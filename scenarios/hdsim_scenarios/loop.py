@@ -6,6 +6,7 @@ from hdsim.engine.step import step_world
 from hdsim.jit import entry
 from hdsim.measures.referee import RUNNING, Referee, watch
 from hdsim.recording.trace import Trace, is_nearly_full, record_tick
+from hdsim.reference import by_reference
 from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.control import control
 from hdsim_drivers.crowd import Crowd, drive_crowd
@@ -19,6 +20,8 @@ def advance(
     roads: Roads, world: World, crowd: Crowd, cockpit: Cockpit, referee: Referee, trace: Trace, until: int
 ) -> bool:
     """Run up to tick `until`, or until Python is needed. True if that is to answer `seat.frame` with a command."""
+    roads, world, crowd = by_reference(roads), by_reference(world), by_reference(crowd)
+    referee, trace = by_reference(referee), by_reference(trace)
     clock, seat, verdict = world.clock[0], cockpit.seat[0], referee.verdict[0]
     rebuild(world.near, world.actors, clock.slots_used)  # Python may have added or moved actors
     while clock.tick < until:
@@ -51,4 +54,4 @@ def advance(
 
 @entry
 def record_last_tick(world: World, trace: Trace) -> None:
-    record_tick(world, trace, False)
+    record_tick(by_reference(world), by_reference(trace), False)
