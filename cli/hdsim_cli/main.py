@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from hdsim.errors import InputError
 from hdsim_cli.map import app as map_app
+from hdsim_cli.options import UnreadableFlag
 from hdsim_cli.replay import replay
 from hdsim_cli.run import run
 from hdsim_cli.score import score
@@ -23,7 +24,7 @@ class Commands(TyperGroup):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # as after `| head`; typer ends quietly
-        except (InputError, OSError) as error:
+        except (InputError, UnreadableFlag, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
         except KeyboardInterrupt:

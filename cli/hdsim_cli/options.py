@@ -13,6 +13,13 @@ import typer
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
+_NUMBER_METAVARS = {int: "N", float: "NUMBER"}
+
+
+class UnreadableFlag(Exception):
+    """Not a ValueError, which typer would catch and reword."""
+
+
 class Flag(NamedTuple):
     name: str
     kind: Any
@@ -97,6 +104,18 @@ def with_flags(*own: Flag) -> Callable[[Callable[..., None]], Callable[..., None
     return decorate
 
 
+def number_parser(spelling: str, kind: type) -> Callable[[str], Any]:
+    """Unlike typer's own, its message quotes the value."""
+
+    def parse(text: str) -> Any:
+        try:
+            return kind(text)
+        except ValueError:
+            raise UnreadableFlag(f"{spelling} '{text}': should be a {'whole ' * (kind is int)}number.") from None
+
+    return parse
+
+
 def _parameter(flag: Flag, panel: str) -> inspect.Parameter:
     word = flag.name.replace("_", "-")
     spelling = f"--{word}/--no-{word}" if flag.default is True or flag.name == "stack_process" else f"--{word}"
@@ -104,7 +123,8 @@ def _parameter(flag: Flag, panel: str) -> inspect.Parameter:
     option = typer.Option(
         spelling,
         help=flag.help,
-        metavar=flag.metavar,
+        metavar=flag.metavar or _NUMBER_METAVARS.get(flag.kind),
+        parser=number_parser(spelling, flag.kind) if flag.kind in _NUMBER_METAVARS else None,
         show_default=False if shown is None else str(shown),
         rich_help_panel=panel,
     )

@@ -6,12 +6,17 @@ from typing import Annotated
 
 import typer
 
-from hdsim_cli.options import AsJson
+from hdsim_cli.options import AsJson, number_parser
 
 
 def replay(
     episode: Annotated[Path, typer.Argument(metavar="EPISODE_DIR", help="The folder of a recorded episode.")],
-    start: Annotated[float, typer.Option("--from", metavar="SECONDS", help="Resume from a snapshot here.")] = 0.0,
+    start: Annotated[
+        float,
+        typer.Option(
+            "--from", metavar="SECONDS", parser=number_parser("--from", float), help="Resume from a snapshot here."
+        ),
+    ] = 0.0,
     as_json: AsJson = False,
 ) -> None:
     """Simulate a recorded episode again, without its stack, and check that it is identical. Exit 1 if not."""

@@ -41,6 +41,10 @@ def settings_from_flags(flags: Mapping[str, Any]) -> EpisodeSettings:
         raise InputError(" ".join(map(_describe, error.errors()))) from None
     if settings.stack_args and settings.stack is None:
         raise InputError(f"--stack-arg '{next(iter(settings.stack_args))}' needs --stack.")
+    if settings.ego.wheelbase and settings.ego.wheelbase > settings.ego.length:
+        raise InputError(
+            f"--ego-wheelbase {settings.ego.wheelbase:g}: is more than the length, {settings.ego.length:g}."
+        )
     return settings
 
 

@@ -26,21 +26,23 @@ RECORDING_FILES = (
 _EPISODE_FILES = (episode.SUMMARY_FILE, *RECORDING_FILES)
 _MAP_FILE = "[0-9a-f]" * 16 + ".xodr.gz"
 # Everything that hdsim writes, as patterns. The files that mark results as finished come first.
-_WRITTEN = (
+_OF_A_RUN = (*_EPISODE_FILES, REPORT_FILE, _MAP_FILE)
+_OF_A_CAMPAIGN = (
     CAMPAIGN_FILE,
-    *_EPISODE_FILES,
     REPORT_FILE,
     JUNIT_FILE,
-    _MAP_FILE,
     *(f"{EPISODES_FOLDER}/*/{name}" for name in _EPISODE_FILES),
     f"{MAPS_FOLDER}/{_MAP_FILE}",
     PLAN_FILE,
 )
+_WRITTEN = (*_OF_A_CAMPAIGN, *_OF_A_RUN)
 
 
 @contextmanager
 def results_folder(out: str | os.PathLike[str] | None, prefix: str) -> Iterator[Path]:
     """Yield `out`, or a new dated folder under results/, with other runs locked out. It is removed if left empty."""
+    if out == "":
+        raise InputError("--out '': should name a folder.")
     folder = Path(out).expanduser() if out is not None else Path("results")
     existed = out is not None and folder.exists()
     try:
@@ -60,7 +62,7 @@ def results_folder(out: str | os.PathLike[str] | None, prefix: str) -> Iterator[
 
 def refuse_results(folder: Path, why: str = "") -> None:
     """Raise if the folder holds anything that a run would write."""
-    if found := next(_written(folder), None):
+    if found := next(_matches(folder, _WRITTEN), None):
         raise InputError(
             f"--out '{folder}' already holds {why or f'results ({found.relative_to(folder)})'}. "
             "Choose another folder, or add --overwrite."
@@ -68,9 +70,11 @@ def refuse_results(folder: Path, why: str = "") -> None:
 
 
 def clear_results(folder: Path) -> None:
-    """Remove what hdsim wrote, and nothing else."""
-    for path in list(_written(folder)):
-        path.unlink()
+    """Remove what hdsim wrote. Where it has not run, files that only have the same names are kept."""
+    held_run = (folder / episode.SUMMARY_FILE).exists()
+    held_campaign = any(_matches(folder, (CAMPAIGN_FILE, f"{EPISODES_FOLDER}/*/{episode.SUMMARY_FILE}")))
+    for path in list(_matches(folder, _OF_A_CAMPAIGN * held_campaign + _OF_A_RUN * held_run)):
+        path.unlink(missing_ok=True)
     clear_scratch(folder)
     for inner in (*folder.glob(f"{EPISODES_FOLDER}/*"), folder / EPISODES_FOLDER, folder / MAPS_FOLDER):
         _remove_if_empty(inner)
@@ -83,8 +87,8 @@ def clear_scratch(folder: Path) -> None:
             path.unlink()
 
 
-def _written(folder: Path) -> Iterator[Path]:
-    return (path for pattern in _WRITTEN for path in folder.glob(pattern))
+def _matches(folder: Path, patterns: tuple[str, ...]) -> Iterator[Path]:
+    return (path for pattern in patterns for path in folder.glob(pattern))
 
 
 def _new_folder(first_choice: Path) -> Path:

@@ -52,8 +52,10 @@ def small(tmp_path_factory):
     return stress(**SMALL, workers=2, out=tmp_path_factory.mktemp("small"))
 
 
-def test_one_worker_gives_the_results_of_two(small, tmp_path):
-    assert stress(**SMALL, workers=1, out=tmp_path).document == small.document
+def test_one_worker_gives_the_results_of_two_and_can_drop_the_recordings_of_clean_episodes(small, tmp_path):
+    lean = stress(**SMALL, workers=1, out=tmp_path, record=False)
+    assert (lean.episodes, lean.traffics) == (small.episodes, small.traffics)
+    assert all((tmp_path / row["path"] / "events.jsonl").exists() == bool(row["failures"]) for row in lean.episodes)
     assert len({episode["trace_hash"] for episode in small.episodes}) == 8
 
 

@@ -44,6 +44,8 @@ def python_example(page):
         (["--vehicles", "-3"], "--vehicles -3"),
         (["--stack", "nowhere.planner:Stack"], "'nowhere.planner:Stack'"),
         (["--stack", "basic", "--routes", "-2"], "-2"),
+        (["--vehicles", "many"], "--vehicles 'many'"),
+        (["--ego-wheelbase", "7"], "--ego-wheelbase 7"),
         (["--dt", "5"], "--dt 5"),
     ],
 )
@@ -72,14 +74,14 @@ def test_each_run_without_out_gets_a_folder_of_its_own():
 
 def test_results_are_replaced_only_when_asked_and_other_files_are_kept():
     hdsim("run", *SHORT, "--stack", "basic", "--out", "out")
-    Path("out/mine.txt").write_text("keep")
+    Path("out/junit.xml").write_text("keep")
     before = Path("out/episode.json").read_bytes()
     assert "--overwrite" in hdsim("run", *SHORT, "--out", "out", code=2).stderr
     assert "--overwrite" in hdsim("stress", *SHORT, "--out", "out", code=2).stderr
     hdsim("run", "--traffic", "agressive", "--out", "out", "--overwrite", code=2)
     assert Path("out/episode.json").read_bytes() == before
     hdsim("run", *SHORT, "--out", "out", "--overwrite", "--no-record")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["episode.json", "mine.txt"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["episode.json", "junit.xml"]
 
 
 def test_a_route_is_chosen_by_its_id():
@@ -96,6 +98,17 @@ def test_the_stack_in_the_manual_completes_a_route_with_delay_and_the_same_way_i
     assert not result["measures"]["infractions"].get("red_light")
     here, there = (document(*args, "--duration", "10", flag) for flag in ("--no-stack-process", "--stack-process"))
     assert here["trace_hash"] == there["trace_hash"]
+
+
+def test_an_episodes_page_draws_the_stacks_collision_and_shows_its_traceback():
+    Path("cruise.py").write_text(python_example("stacks.md"))
+    args = ("--stack-arg", "speed=20", "--traffic", "cautious", "--vehicles", "60", "--fleet", "cyclist")
+    crashed = document("run", "--stack", "cruise.py:Cruise", *args)
+    assert crashed["status"] == "collided"
+    assert 'id="collision-1"' in Path(crashed["report"]).read_text(encoding="utf-8")
+    failed = document("run", "--stack", "cruise.py:Cruise", "--stack-arg", "speed=fast")
+    assert (failed["status"], failed["simulated_s"]) == ("stack_error", 0)
+    assert "TypeError" in Path(failed["report"]).read_text(encoding="utf-8")
 
 
 def test_the_script_in_the_manual_runs_without_a_main_guard():

@@ -26,7 +26,7 @@ class Actor:
     role: str  # stack, other, bystander, or elsewhere (on another level)
     name: str
     style: str
-    speed: float  # m/s, just before the impact
+    speed: float  # m/s
     x: float  # from here on in the picture's units
     y: float
     degrees: float
@@ -46,7 +46,7 @@ class CollisionPicture:
     route: str
     involved: list[Actor]
     bystanders: list[Actor]
-    label_sides: list[int]  # for each of `involved`: -1 above it, 1 below
+    label_heights: list[float]  # for each of `involved`: one label goes above them all, and the others below
     replay: str
 
 
@@ -83,7 +83,6 @@ def picture_collision(episode: Episode, event: Event) -> CollisionPicture:
         _actor(columns, row, view, "elsewhere" if abs(columns["z"][row] - level) > OTHER_LEVEL else "bystander")
         for row in np.setdiff1d(near, in_crash)
     ]
-    highest = min(involved, key=lambda actor: actor.y, default=None)
     sketch, lights = sketch_of(episode.road_map), episode.lights(event["t"])
     stop_lines = [
         (view.line(ends), LIGHT_NAMES[lights[signal]] if kind == "light" else kind)
@@ -99,7 +98,7 @@ def picture_collision(episode: Episode, event: Event) -> CollisionPicture:
         route=view.visible_line(episode.route.points) if episode.route else "",
         involved=involved,
         bystanders=bystanders,
-        label_sides=[-1 if actor is highest else 1 for actor in involved],
+        label_heights=[_label_height(actor, involved) for actor in involved],
         replay=replay_command(episode.folder),
     )
 
@@ -124,6 +123,16 @@ def _frame(event: Event, columns: dict[str, np.ndarray]) -> View:
     return View(event["x"] + shift_x, event["y"] + shift_y, PICTURE_METRES)
 
 
+def _label_height(actor: Actor, involved: list[Actor]) -> float:
+    def reach(each: Actor) -> float:
+        angle = math.radians(each.degrees)
+        return (each.length * abs(math.sin(angle)) + each.width * abs(math.cos(angle))) / 2
+
+    if actor is min(involved, key=lambda each: each.y):
+        return round(min(each.y - reach(each) for each in involved) - 10, 1)
+    return round(max(each.y + reach(each) for each in involved) + 20, 1)
+
+
 def _actor(columns: dict[str, np.ndarray], row: int, view: View, role: str) -> Actor:
     now = {name: values[row] for name, values in columns.items()}
     past = np.flatnonzero(columns["id"] == now["id"])
@@ -136,7 +145,7 @@ def _actor(columns: dict[str, np.ndarray], row: int, view: View, role: str) -> A
         role="stack" if is_stack else role,
         name="the stack" if is_stack else f"{now['kind']} {now['id']}",
         style="" if is_stack or now["kind"] == "obstacle" else str(now["style"] or ""),
-        speed=abs(float(columns["speed"][past[-2:][0]])),
+        speed=abs(float(now["speed"])),
         x=round(x, 1),
         y=round(y, 1),
         degrees=round(-math.degrees(now["heading"]), 1),

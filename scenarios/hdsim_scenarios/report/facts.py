@@ -26,8 +26,7 @@ def episode_facts(summary: Summary) -> dict[str, str]:
 
 def episode_notes(summaries: Sequence[Summary], route: Route | None) -> list[str]:
     """What a reader must know before trusting the figures of episodes that share their settings."""
-    notes = [f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"]]
-    notes = list(dict.fromkeys(notes))
+    notes = []
     settings = summaries[0]["settings"]
     if route and route.source != GENERATED:
         notes.append(
@@ -41,4 +40,5 @@ def episode_notes(summaries: Sequence[Summary], route: Route | None) -> list[str
         )
     if settings["stack"] and settings["sensors"]["ground_truth"]:
         notes.append("The stack was given ground truth: no occlusion, noise, dropouts, latency or weather.")
-    return notes
+    map_notes = (f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"])
+    return [*notes, *dict.fromkeys(map_notes)]

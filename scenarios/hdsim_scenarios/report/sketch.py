@@ -55,7 +55,9 @@ class View:
     def line(self, points: ArrayLike) -> str:
         placed = self.place(points)
         if len(placed) > 4:
-            placed = shapely.get_coordinates(shapely.simplify(shapely.linestrings(placed), 0.3, False))
+            placed = shapely.get_coordinates(
+                shapely.simplify(shapely.linestrings(placed), 0.3, preserve_topology=False)
+            )
         return "M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in placed.tolist())
 
     def visible_line(self, points: Floats) -> str:
