@@ -118,18 +118,31 @@ def serve(parent: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     if os.name == "posix":
         _die_with(parent)
+    serving = True
+
+    def interrupt(*_: object) -> None:
+        nonlocal serving
+        if serving:  # only once, and never during the clean-up at exit
+            serving = False
+            raise KeyboardInterrupt
+
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
-        target = pickle.load(requests)()
-        while True:
-            method, args = pickle.load(requests)
-            try:
-                reply = getattr(target, method)(*args), ""
-            except Exception as error:
-                reply = error, traceback.format_exc()
-            _send(replies, reply)
+        try:
+            signal.signal(signal.SIGINT, interrupt)
+            target = pickle.load(requests)()
+            while True:
+                _send(replies, _answer(target, *pickle.load(requests)))
+        finally:
+            serving = False
+
+
+def _answer(target: object, method: str, args: tuple[Any, ...]) -> tuple[Any, str]:
+    try:
+        return getattr(target, method)(*args), ""
+    except Exception as error:
+        return error, traceback.format_exc()
 
 
 def _die_with(parent: int) -> None:

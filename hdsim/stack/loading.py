@@ -16,6 +16,7 @@ from hdsim.errors import InputError, suggest
 BUILT_IN_STACKS = ("basic", "careful")
 
 _FORMS = "A stack of your own is given as package.module:Name or path/to/file.py:Name."
+_NOT_THE_USERS = ("importlib", "hdsim", "hdsim_scenarios", "hdsim_evaluation")
 _importing = ContextVar("importing", default=False)
 
 
@@ -65,13 +66,10 @@ def refuse_during_import() -> None:
 
 def one_line(error: BaseException) -> str:
     """An exception, and the last place in the user's code that it passed."""
-    ours = Path(__file__).parents[1]
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if ours not in Path(frame.filename).parents and "importlib" not in frame.filename
-    ]
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS:
+            place = f" ({frame.f_code.co_filename}, line {line})"
     return f"{type(error).__name__}: {error}{place}"
 
 

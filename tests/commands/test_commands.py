@@ -111,6 +111,12 @@ def test_an_episodes_page_draws_the_stacks_collision_and_shows_its_traceback():
     assert "TypeError" in Path(failed["report"]).read_text(encoding="utf-8")
 
 
+def test_a_script_that_runs_the_stack_that_it_holds_does_not_start_itself_for_ever():
+    call = "import hdsim_scenarios; hdsim_scenarios.run(stack='both.py:Cruise')"
+    Path("both.py").write_text(python_example("stacks.md") + call)
+    assert "__main__" in hdsim("run", "--stack", "both.py:Cruise", code=2).stderr
+
+
 def test_the_script_in_the_manual_runs_without_a_main_guard():
     Path("script.py").write_text(python_example("campaigns.md"))
     printed = subprocess.check_output([sys.executable, "script.py"], text=True)
