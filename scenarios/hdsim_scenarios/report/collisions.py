@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdsim.recording.episode import Episode
 from hdsim.roads.road_map import RoadMap
@@ -19,6 +20,7 @@ TRAIL_SECONDS = 4.0
 PICTURE_METRES = 66.0
 
 Event = dict[str, Any]
+Columns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def picture_map(road_map: RoadMap, routes: Iterable[Route], collisions: dict[int
     return Overview(road_map.name, view, sketch.overview(view), lines, marks)
 
 
-def _frame(event: Event, columns: dict[str, np.ndarray]) -> View:
+def _frame(event: Event, columns: Columns) -> View:
     """Near the impact, but moved to show more of where those involved came from."""
     rows = np.isin(columns["id"], event["actors"])
     offsets = np.column_stack([columns["x"][rows] - event["x"], columns["y"][rows] - event["y"]])
@@ -133,7 +135,7 @@ def _label_height(actor: Actor, involved: list[Actor]) -> float:
     return round(max(each.y + reach(each) for each in involved) + 20, 1)
 
 
-def _actor(columns: dict[str, np.ndarray], row: int, view: View, role: str) -> Actor:
+def _actor(columns: Columns, row: int, view: View, role: str) -> Actor:
     now = {name: values[row] for name, values in columns.items()}
     past = np.flatnonzero(columns["id"] == now["id"])
     times, path = columns["t"][past], np.column_stack([columns["x"][past], columns["y"][past]])

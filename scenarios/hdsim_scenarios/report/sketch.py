@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hdsim.jit import Floats
 from hdsim.roads.road_map import RoadMap
@@ -47,7 +47,7 @@ class View:
         offsets = np.asarray(points, dtype=np.float64)[..., :2] - (self.x, self.y)
         return offsets * (self.scale, -self.scale) + (WIDTH / 2, self.height / 2)
 
-    def shows(self, points: ArrayLike, margin: float = 5.0) -> np.ndarray:
+    def shows(self, points: ArrayLike, margin: float = 5.0) -> NDArray[np.bool_]:
         """Whether each point is within `margin` metres of the window."""
         half = np.array([WIDTH / 2, self.height / 2])
         return (np.abs(self.place(points) - half) <= half + margin * self.scale).all(axis=-1)
@@ -124,7 +124,7 @@ def sketch_of(road_map: RoadMap) -> RoadSketch:
     return RoadSketch(road_map)
 
 
-def _runs(flags: np.ndarray) -> list[slice]:
+def _runs(flags: NDArray[np.bool_]) -> list[slice]:
     """The stretches of two or more that are true."""
     changes = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return [slice(start, end) for start, end in zip(changes[::2], changes[1::2], strict=True) if end - start > 1]
