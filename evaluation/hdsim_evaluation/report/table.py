@@ -43,19 +43,18 @@ def rows(summaries: Sequence[TrafficSummary]) -> list[list[tuple[str, str]]]:
 
 
 def plain_table(summaries: Sequence[TrafficSummary], width: int = 1000) -> str:
-    """Cells take two lines each if that is needed to fit `width`."""
-    text = _render(summaries, " ")
-    return text if max(map(len, text.splitlines())) <= width else _render(summaries, "\n")
+    """A row for each traffic, or a column for each if that is narrower and the rows are wider than `width`."""
+    names, cells = ["\n".join(heading).strip() for heading in headings(summaries)], rows(summaries)
+    wide = _render([names, *([" ".join(cell).strip() for cell in row] for row in cells)])
+    tall = _render(list(zip(names, *(["\n".join(cell).strip() for cell in row] for row in cells), strict=True)))
+    return min(wide, tall, key=lambda text: max(width, *map(len, text.splitlines())))
 
 
-def _render(summaries: Sequence[TrafficSummary], separator: str) -> str:
-    columns = [
-        Column(f"{name}\n{unit if separator == ' ' else unit.split(',')[0]}", justify="right" if number else "left")
-        for number, (name, unit) in enumerate(headings(summaries))
-    ]
+def _render(grid: Sequence[Sequence[str]]) -> str:
+    columns = [Column(name, justify="right" if number else "left") for number, name in enumerate(grid[0])]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in rows(summaries):
-        table.add_row(*(separator.join(cell).strip() for cell in row))
+    for row in grid[1:]:
+        table.add_row(*row)
     page = StringIO()
     Console(file=page, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in page.getvalue().replace("─", "-").splitlines())
