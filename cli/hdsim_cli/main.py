@@ -8,12 +8,14 @@ import typer
 from typer.core import TyperGroup
 
 from hdsim.errors import InputError
+from hdsim_cli.follow import follow
 from hdsim_cli.map import app as map_app
 from hdsim_cli.options import UnreadableFlag
 from hdsim_cli.replay import replay
 from hdsim_cli.run import run
 from hdsim_cli.score import score
 from hdsim_cli.stress import stress
+from hdsim_cli.study import study
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -38,7 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (stress, run, replay, score):
+for command in (stress, run, replay, score, follow, study):
     app.command()(command)
 app.add_typer(map_app, name="map")
 

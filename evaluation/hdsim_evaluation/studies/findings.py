@@ -1,0 +1,69 @@
+"""What a study found, and how that is printed and saved."""
+
+from dataclasses import asdict, dataclass, field
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from hdsim.files import replacing, write_json
+from hdsim_evaluation.studies.options import Options
+
+FORMAT = 1
+RESULTS_FILE = "results.json"
+
+Rows = list[list[str]]  # the first holds the headings
+
+
+@dataclass(frozen=True)
+class Gate:
+    claim: str
+    measured: str
+    passed: bool
+
+
+def within(what: str, value: float, low: float, high: float) -> Gate:
+    return Gate(f"{what} is {low:,g} to {high:,g}", f"{value:,.0f}", bool(low <= value <= high))
+
+
+def never(what: str, count: int) -> Gate:
+    return Gate(f"no {what}", str(count), count == 0)
+
+
+@dataclass(frozen=True)
+class Findings:
+    results: dict[str, Any]
+    tables: list[Rows]
+    gates: list[Gate]
+    plots: dict[str, Figure] = field(default_factory=dict)  # by file name
+
+    @property
+    def passed(self) -> bool:
+        return all(gate.passed for gate in self.gates)
+
+    def text(self) -> str:
+        verdicts = (f"{'pass' if gate.passed else 'FAIL'}  {gate.claim}: {gate.measured}" for gate in self.gates)
+        return "\n\n".join([*map(_render, self.tables), "\n".join(verdicts)])
+
+    def save(self, folder: Path, study: str, options: Options) -> dict[str, Any]:
+        for name, figure in self.plots.items():
+            with replacing(folder / name) as scratch:
+                figure.savefig(scratch, dpi=130)
+        document = {"format": FORMAT, "study": study, "seed": options.seed, "quick": options.quick}
+        document |= {"passed": self.passed, "gates": [asdict(gate) for gate in self.gates], **self.results}
+        write_json(folder / RESULTS_FILE, document)
+        return document
+
+
+def _render(rows: Rows) -> str:
+    columns = (Column(heading, justify="right" if place else "left") for place, heading in enumerate(rows[0]))
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows[1:]:
+        table.add_row(*row)
+    page = StringIO()
+    Console(file=page, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in page.getvalue().replace("─", "-").splitlines())

@@ -1,0 +1,211 @@
+"""Files of car-following pairs: CSV with the columns pair, t, gap, v_follower and v_leader."""
+
+import codecs
+import csv
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from hdsim.errors import InputError
+from hdsim.files import write_text
+from hdsim.jit import Floats
+
+COLUMNS = ("pair", "t", "gap", "v_follower", "v_leader")
+MAX_BYTES = 64 * 2**20
+MAX_SECONDS = 7200.0  # of one pair
+MAX_TOTAL_SECONDS = 1e6
+MAX_TITLE_LINES = 50  # above the header
+
+_RANGES = {"t": (-1e10, 1e10), "gap": (-10.0, 1000.0), "v_follower": (-1.0, 70.0), "v_leader": (-1.0, 70.0)}
+_UNITS = {"t": ("s", "sec"), "gap": ("m",), "v_follower": ("m/s",), "v_leader": ("m/s",)}
+_HEADING = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """In order of time. After the first row, the follower's values are NaN where the file has none."""
+
+    name: str
+    rows: list[int]  # places in `PairFile.rows`
+    t: Floats
+    gap: Floats
+    v_follower: Floats
+    v_leader: Floats
+
+
+@dataclass(frozen=True)
+class PairFile:
+    header: list[str]  # with the five known columns spelled as in COLUMNS
+    rows: list[list[str]]  # with decimal points in those columns
+    pairs: list[Pair]  # in order of first appearance
+
+
+def read_pairs(path: Path) -> PairFile:
+    lines = _lines(path)
+    header = [_column_name(path, cell) for cell in next(lines)[1]]
+    for name in COLUMNS:
+        if header.count(name) > 1:
+            raise InputError(f"'{path}' has more than one column '{name}'.")
+    places = [header.index(name) for name in COLUMNS]
+    rows: list[list[str]] = []
+    numbers: list[list[float]] = []  # the line, then t, gap and the two speeds
+    groups: dict[str, list[int]] = {}
+    for line, cells in lines:
+        if len(cells) > len(header):
+            raise InputError(f"'{path}', line {line}: '{cells[-1]}' is beyond the last column, '{header[-1]}'.")
+        cells += [""] * (len(header) - len(cells))
+        if _key(cells[places[0]]) == "pair" and _column_name(path, cells[places[1]]) == "t":
+            continue  # files were joined, each with its header
+        if not cells[places[0]]:
+            raise InputError(f"'{path}', line {line}: the column 'pair' is empty.")
+        numbers.append([line])
+        for name, place in zip(COLUMNS[1:], places[1:], strict=True):
+            cells[place], value = _number(path, line, name, cells[place])
+            numbers[-1].append(value)
+        groups.setdefault(cells[places[0]], []).append(len(rows))
+        rows.append(cells)
+    if not rows:
+        raise InputError(f"'{path}' has a header but no rows.")
+    values = np.array(numbers)
+    pairs = [_pair(path, name, members, values) for name, members in groups.items()]
+    if (total := sum(pair.t[-1] - pair.t[0] for pair in pairs)) > MAX_TOTAL_SECONDS:
+        raise InputError(f"'{path}' holds {total:,.0f} s of driving; the limit is {MAX_TOTAL_SECONDS:,.0f} s.")
+    return PairFile(header, rows, pairs)
+
+
+def write_pairs(path: Path, original: PairFile, pairs: Sequence[Pair]) -> None:
+    """The rows of `original`, with the followers of `pairs` after each first row."""
+    rows = [list(row) for row in original.rows]
+    gap, speed = original.header.index("gap"), original.header.index("v_follower")
+    for pair in pairs:
+        for row, metres, pace in islice(zip(pair.rows, pair.gap, pair.v_follower, strict=True), 1, None):
+            rows[row][gap], rows[row][speed] = f"{metres:.3f}", f"{pace:.3f}"
+    page = StringIO()
+    csv.writer(page, lineterminator="\n").writerows(map(_inert, row) for row in (original.header, *rows))
+    write_text(path, page.getvalue())
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if cell[1:] and cell[0] in "=+-@" and not _NUMBER.fullmatch(cell) else cell
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"'{path}' cannot be read: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"'{path}' is larger than the limit of {MAX_BYTES >> 20} MB.")
+    unmarked = "utf-16-be" if content[:1] == b"\0" else "utf-16-le" if content[1:2] == b"\0" else "utf-8"
+    try:
+        text = content.decode(next((name for mark, name in _MARKS if content.startswith(mark)), unmarked))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    return text.replace("\ufeff", "").rstrip("\0\x1a")
+
+
+def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The header and each row that holds anything, with its line number, less empty cells at its end."""
+    text = StringIO(_text(path), newline=None)
+    skipped, separator = _find_header(path, list(islice(text, MAX_TITLE_LINES + 1)))
+    text.seek(0)
+    reader = csv.reader(islice(text, skipped, None), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not (cells[0].startswith("#") and len(cells) < len(COLUMNS)):
+                yield skipped + reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"'{path}', line {skipped + reader.line_num}: {error}.") from None
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+    if not "".join(lines).strip():
+        raise InputError(f"'{path}' is empty.")
+    missing, place, separator = min(
+        (
+            ([name for name in COLUMNS if name not in map(_key, line[:10_000].split(separator))], place, separator)
+            for place, line in enumerate(lines)
+            for separator in ",;\t| "
+        ),
+        key=lambda candidate: len(candidate[0]),
+    )
+    if missing:
+        found = lines[place].strip()[:80]
+        raise InputError(
+            f"'{path}', line {place + 1}: {found!r} has no column '{missing[0]}'. Needed: {', '.join(COLUMNS)}."
+        )
+    return place, separator
+
+
+def _heading(cell: str) -> tuple[str, str]:
+    """A name and a unit."""
+    parts = _HEADING.fullmatch(" ".join(cell.split()).strip("\"' ").lower()[:100])
+    assert parts is not None
+    return parts[1], (parts[2] or "").strip()
+
+
+def _key(cell: str) -> str:
+    letters = re.sub(r"[\s_-]", "", _heading(cell)[0])
+    return next((name for name in COLUMNS if name.replace("_", "") == letters), "")
+
+
+def _column_name(path: Path, cell: str) -> str:
+    name, unit = _key(cell), _heading(cell)[1]
+    if unit and unit not in _UNITS.get(name, (unit,)):
+        raise InputError(f"'{path}': the column '{cell}' should be in {_UNITS[name][0]}.")
+    return name or cell
+
+
+def _number(path: Path, line: int, column: str, cell: str) -> tuple[str, float]:
+    """The cell with a decimal point, and its value."""
+    text = cell
+    if not _NUMBER.fullmatch(text):
+        if cell.lower() in _MISSING and column in ("gap", "v_follower"):
+            return cell, math.nan
+        text = re.sub(r"[\s'’]", "", cell).replace("−", "-")
+        grouping = "." if text.rfind(",") > text.rfind(".") else ","
+        text = text.replace(grouping, "").replace(",", ".")
+    low, high = _RANGES[column]
+    if not _NUMBER.fullmatch(text):
+        raise InputError(f"'{path}', line {line}: {column} {cell[:40]!r} should be a number.")
+    if not low <= float(text) <= high:
+        raise InputError(
+            f"'{path}', line {line}: {column} {cell[:40]!r} is outside {low:g} to {high:g} {_UNITS[column][0]}."
+        )
+    return text, float(text)
+
+
+def _pair(path: Path, name: str, members: list[int], values: Floats) -> Pair:
+    rows = sorted(members, key=lambda row: values[row, 1])
+    lines, t, gap, v_follower, v_leader = values[rows].T
+    if len(repeats := np.flatnonzero(np.diff(t) == 0.0) + 1):
+        raise InputError(f"'{path}', line {lines[repeats[0]]:.0f}: pair '{name}' already has t '{t[repeats[0]]:g}'.")
+    if not gap[0] >= 0.0 or math.isnan(v_follower[0]):
+        raise InputError(
+            f"'{path}', line {lines[0]:.0f}: the first row of pair '{name}' has gap '{gap[0]:g}' and v_follower "
+            f"'{v_follower[0]:g}'. It needs a gap of zero or more, and a speed."
+        )
+    if t[-1] - t[0] > MAX_SECONDS:
+        raise InputError(
+            f"'{path}', line {lines[-1]:.0f}: pair '{name}' lasts {t[-1] - t[0]:g} s; the limit is {MAX_SECONDS:g} s."
+        )
+    return Pair(name, rows, t, gap, v_follower, v_leader)
