@@ -132,8 +132,8 @@ def _plot(sets: dict[str, dict[str, list[Pair]]]) -> Figure:
     for (gaps, accels), (name, drivers) in zip(panels.T, sets.items(), strict=True):
         for traffic, pairs in drivers.items():
             look: dict[str, Any] = {"color": "0.8"} if traffic == "recorded" else {"histtype": "step", "linewidth": 1.3}
-            gaps.hist(_pooled(pairs, "time_gap"), 40, (0, 6), density=True, label=traffic, **look)
-            accels.hist(_pooled(pairs, "accel"), 41, (-3, 3), density=True, log=True, **look)
+            gaps.hist(_pooled(pairs, "time_gap"), 40, range=(0, 6), density=True, label=traffic, **look)
+            accels.hist(_pooled(pairs, "accel"), 41, range=(-3, 3), density=True, log=True, **look)
         gaps.set_title(name, parse_math=False)
         gaps.set_xlabel("Time gap (s)")
         accels.set_xlabel("Acceleration (m/s²)")

@@ -1,0 +1,139 @@
+import json
+from itertools import count, islice
+from operator import neg, sub
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from hdsim_cli.main import app
+from hdsim_drivers.controller.constants import Constants
+from hdsim_drivers.perception.program import Edit, Program
+from hdsim_evaluation.studies import behaviour, capacity, clean, speed, sumo_peer
+from hdsim_evaluation.studies.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
+from hdsim_evaluation.studies.catalogue import run_study
+from hdsim_evaluation.studies.options import Options, Tuning
+from hdsim_evaluation.studies.workers import in_order
+from support.data import data_file
+
+
+@pytest.mark.parametrize("dt", [0.05, 0.1])
+@pytest.mark.parametrize("onset", [3.0, 3.04, 3.07])
+def test_a_reaction_is_timed_between_ticks(dt, onset):
+    braking_for = np.maximum(dt * np.arange(400) - onset - 0.8, 0.0)  # with a jerk of 2 m/s³
+    assert reaction_time(100.0 - braking_for**2, dt, onset) == pytest.approx(0.8 + 0.5, abs=1e-6)
+
+
+def test_no_reaction_and_braking_beforehand_are_told_apart():
+    assert reaction_time(np.full(200, 10.0), 0.1, 3.0) == behaviour.LONGEST_REACTION
+    assert np.isnan(reaction_time(30.0 - 0.1 * np.arange(200), 0.1, 3.0))
+
+
+def test_a_paired_interval_ignores_what_both_drives_share():
+    random = np.random.default_rng(1)
+    shared, change = random.normal(20.0, 5.0, 400), random.normal(0.0, 1.0, 400)
+    first, second = (Behaviour(*[values] * 4) for values in (shared + change, shared))
+    estimate = paired(first, second, MEASURES["speed"], sub)
+    assert estimate.mean == pytest.approx(change.mean())
+    assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * change.std() / 20.0, rel=0.1)
+
+
+def test_planted_edits_are_measured_from_behaviour():
+    def measured(delay, own_speed):
+        edits = Edit(kind="delay", amount=delay), Edit(kind="own_speed", amount=own_speed)
+        return observe("normal", 2, 0, 0.1, Tuning(programs={"normal": Program(baseline=edits)}))
+
+    exact, slow = measured(0.3, 0.0), measured(0.9, 0.1)
+    assert exact.speed == pytest.approx(25.0, abs=0.05) and slow.speed == pytest.approx(25.0 / 1.1, abs=0.05)
+    assert exact.lane_spread.max() < 0.01
+    assert slow.reactions.mean() - exact.reactions.mean() == pytest.approx(0.6, abs=0.12)
+
+
+def test_discharge_flows_have_known_values():
+    crossings = [np.array([3.0, 6.0, 8.5, *np.arange(11.0, 32.0, 2.0)])]
+    assert capacity.saturation_flow(crossings) == pytest.approx(1800.0)
+    assert capacity.whole_green_flow(crossings) == pytest.approx(14 * 120.0)
+
+
+def test_a_ring_of_exact_drivers_carries_what_their_gap_allows():
+    tuning = Tuning(Constants(time_gap=1.5, standstill_gap=2.0), {"normal": Program()})
+    assert capacity.ring_run(5, 0, 60.0, 20.0, tuning).flow == pytest.approx(5 * 120.0, rel=0.01)
+    assert capacity.ring_run(25, 0, 60.0, 20.0, tuning).flow == pytest.approx(25 * 3.6 * (40 - 6.5) / 1.5, rel=0.02)
+
+
+def test_timid_drivers_fail_the_capacity_gates(tmp_path):
+    findings = capacity.run(Options(quick=True, tuning=Tuning(Constants(time_gap=2.5))), tmp_path)
+    assert [gate.passed for gate in findings.gates] == [False, False, False, True]
+
+
+def test_workers_keep_the_order_of_an_endless_list():
+    results = in_order(neg, ((number,) for number in count()), workers=2)
+    assert list(islice(results, 9)) == [-number for number in range(9)]
+    results.close()
+
+
+def test_the_command_saves_its_findings_and_keeps_them(tmp_path):
+    command = ["study", "capacity", "--quick", "--workers", "1", "--out", str(tmp_path)]
+    result = CliRunner().invoke(app, [*command, "--json"])
+    assert result.exit_code == 0, result.output
+    document = json.loads((tmp_path / "results.json").read_text())
+    assert document == json.loads(result.stdout) and document["format"] == 1 and document["passed"]
+    assert (tmp_path / "capacity.png").read_bytes().startswith(b"\x89PNG")
+    again = CliRunner().invoke(app, command)
+    assert again.exit_code == 2 and "--overwrite" in again.output
+
+
+def test_a_failed_gate_gives_exit_1(tmp_path):
+    rows = "".join(f"0,{t},60,10,10\n" for t in range(60))  # six seconds behind
+    (tmp_path / "far.csv").write_text("pair,t,gap,v_follower,v_leader\n" + rows)
+    flags = ["--pairs", str(tmp_path / "far.csv"), "--quick", "--workers", "1", "--out", str(tmp_path / "out")]
+    result = CliRunner().invoke(app, ["study", "following", *flags])
+    assert result.exit_code == 1 and "FAIL  normal drivers' time gap" in result.output
+
+
+def test_normal_drivers_keep_the_recorded_median_time_gap(tmp_path):
+    result = run_study("following", tmp_path, quick=True, workers=1, pairs=(data_file("human/ngsim_i80_0400pm.csv"),))
+    figures = result.document["files"]["ngsim_i80_0400pm"]
+    assert figures["normal"]["collisions"] == 0
+    assert figures["normal"]["time_gap"]["p50"] == pytest.approx(figures["recorded"]["time_gap"]["p50"], abs=0.4)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["capacty"], "Did you mean 'capacity'?"),
+        (["step", "--km", "5"], "takes no --km"),
+        (["step", "--workers", "0"], "--workers 0"),
+        (["step", "--seed", "x"], "--seed 'x'"),
+        (["clean", "--km", "-5"], "--km '-5'"),
+        (["clean", "--maps", "nowhere"], "--maps 'nowhere'"),
+        (["following", "--pairs", "nothing.csv"], "'nothing.csv'"),
+    ],
+)
+def test_bad_input_gives_exit_2(words, message, tmp_path):
+    result = CliRunner().invoke(app, ["study", *words, "--out", str(tmp_path / "out")])
+    assert result.exit_code == 2 and message in result.output
+
+
+def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path, monkeypatch):
+    monkeypatch.setattr(clean, "BUILTIN_NAMES", ("roundabout",))
+    monkeypatch.setattr(clean, "SECONDS", 20.0)
+    episodes = run_study("clean", tmp_path, workers=1, km=20.0).document["episodes"]
+    distances = [episode["km"] for episode in episodes]
+    assert sum(distances[:-1]) < 20.0 <= sum(distances)
+    assert len({(episode["density"], episode["fleet"]) for episode in episodes[:4]}) == 4
+    kept = {f"episodes/{path.name}" for path in tmp_path.glob("episodes/*")}
+    assert kept == {episode["path"] for episode in episodes if episode["faults"]}
+
+
+def test_speed_without_sumo_names_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.setattr(sumo_peer, "find_spec", lambda name: None)
+    result = CliRunner().invoke(app, ["study", "speed", "--out", str(tmp_path)])
+    assert result.exit_code == 2 and result.output.count("\n") == 1 and "pip install 'hdsim[bench]'" in result.output
+
+
+def test_both_simulators_keep_their_vehicles_moving(tmp_path):
+    pytest.importorskip("sumolib")
+    for simulator in run_study("speed", tmp_path, quick=True, map="grid").document["simulators"].values():
+        for run in simulator["runs"]:
+            assert run["mean_vehicles"] == pytest.approx(speed.VEHICLES, rel=0.02) and run["mean_speed"] > 3.0
