@@ -64,9 +64,10 @@ def test_other_rates_and_starting_times_give_the_same_drive():
     assert sparse.gap == pytest.approx(followed(pair(10.0))[0].gap[::5])
 
 
-def test_a_crash_shows_as_no_gap_and_the_rows_go_on():
+def test_a_crash_shows_as_no_gap_and_the_follower_stays_behind():
     (result,) = followed(pair(np.where(T < 10.0, 0.0, 10.0), gap=5.0, speed=20.0))
-    assert result.gap.min() <= 0.0 and np.isfinite(result.gap).all()
+    assert -2.0 < result.gap.min() <= 0.0
+    assert result.gap[-1] > 5.0 and result.v_follower[-1] == pytest.approx(10.0, abs=1.0)
 
 
 def test_the_measures_have_known_values():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdsim import dice
-from hdsim.jit import Floats
+from hdsim.jit import Floats, Ints
 from hdsim_evaluation.statistics import ERROR_RATE, Estimate
 from hdsim_evaluation.studies.options import USUAL, Options, Tuning
 from hdsim_evaluation.studies.rig import Drive, Trial, drive_trials
@@ -40,7 +40,7 @@ class Behaviour(NamedTuple):
     lane_spread: Floats  # m, standard deviation there
     reactions: Floats  # (drivers, ROUNDS) s from the leader's braking to the driver's; NaN where there is none
 
-    def of(self, drivers: Floats) -> "Behaviour":
+    def of(self, drivers: Ints) -> "Behaviour":
         return Behaviour(*(column[drivers] for column in self))
 
 
@@ -97,7 +97,7 @@ def observe(style: str, count: int, seed: int, dt: float, tuning: Tuning = USUAL
     behind = drive([Trial(2.0 * LEADER_SPEED, LEADER_SPEED, np.full(ticks, LEADER_SPEED))] * count)
     phases = np.random.default_rng([seed, dice.PHASE]).uniform(0.0, WARNING_FREE, (count, ROUNDS))
     onsets = ROUND * np.arange(1, ROUNDS + 1) + phases
-    t = dt * np.arange(round((ROUNDS + 1) * ROUND / dt))
+    t = dt * np.arange(round((ROUNDS + 1) * ROUND / dt), dtype=np.float64)
     tested = drive([Trial(2.0 * LEADER_SPEED, LEADER_SPEED, braking_leader(own, t)) for own in onsets])
     return Behaviour(
         np.array([it.gap[settled].mean() / it.speed[settled].mean() for it in behind]),

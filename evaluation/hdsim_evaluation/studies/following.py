@@ -21,7 +21,8 @@ TRAFFICS = ("normal", "everyday")
 HUMAN_FILES = ("ngsim_*.csv", "openacc_human.csv")
 MOVING = 5.0  # m/s, above which a time gap counts
 WINDOW = 1.0  # s over which a change of speed is taken
-MOST_DISTANCE = {"time_gap": (0.3, "s"), "accel": (0.1, "m/s²")}
+# The last period of NGSIM's I-80 is about 0.4 s from the two before it.
+MOST_DISTANCE = {"time_gap": (0.4, "s"), "accel": (0.1, "m/s²")}
 PERCENTILES = {"time_gap": (5, 50, 95), "accel": (1, 99)}
 QUICK_PAIRS, QUICK_SECONDS = 16, 200.0
 

@@ -105,6 +105,11 @@ class _Leaders(Hook):
     def before(self, simulation: Simulation) -> int:
         tick = simulation.tick
         self._noted[tick] = self._followers
+        own_x, _, own_speed = self._followers
+        bumper_to_bumper = self._places[tick] - self._bumpers
+        if (crashed := own_x > bumper_to_bumper).any():  # a leader that cannot be pushed must not be driven through
+            own_x[crashed] = bumper_to_bumper[crashed]
+            own_speed[crashed] = np.minimum(own_speed, self.speeds[tick])[crashed]
         # A driver sees only what the leader has done, never the command for the coming step.
         x, speed, accel = self._leaders
         x[:], speed[:], accel[:] = self._places[tick], self.speeds[tick], self._accels[tick]

@@ -62,7 +62,8 @@ class SumoPeer:
                 libsumo.simulationStep()
                 if libsumo.vehicle.getIDCount() >= vehicles:
                     break
-            speeds, cpu_s, reviews = [], 0.0, round(seconds / dt / REVIEW_STEPS)
+            speeds: list[float] = []
+            cpu_s, reviews = 0.0, round(seconds / dt / REVIEW_STEPS)
             for _ in range(reviews):
                 top_up()
                 started = time.process_time()

@@ -43,9 +43,10 @@ def run(options: Options, folder: Path) -> Findings:
 
 def _plot(styles: dict[str, Behaviour]) -> Figure:
     figure = Figure(figsize=(11.0, 6.5), layout="constrained")
-    panels = figure.subplot_mosaic(
-        [["time_gap"] * 2 + ["speed"] * 2 + ["lane_spread"] * 2, ["drive"] * 3 + ["tail"] * 3]
+    above, below = (
+        row.subplots(1, count) for row, count in zip(figure.subfigures(2, squeeze=False).flat, (3, 2), strict=True)
     )
+    panels = dict(zip(("time_gap", "speed", "lane_spread", "drive", "tail"), (*above, *below), strict=True))
     for place, (style, behaviour) in enumerate(styles.items()):
         colour = "black" if style == NORMAL else f"C{place - 1}"
         for name in ("time_gap", "speed", "lane_spread"):
