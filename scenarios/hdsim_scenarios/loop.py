@@ -8,9 +8,8 @@ from hdsim.measures.referee import RUNNING, Referee, watch
 from hdsim.recording.trace import Trace, is_nearly_full, record_tick
 from hdsim.reference import by_reference
 from hdsim.roads.tables import Roads
-from hdsim_drivers.controller.control import control
 from hdsim_drivers.crowd import Crowd, drive_crowd
-from hdsim_drivers.stacks.builtin import understand_frame
+from hdsim_drivers.stacks.builtin import step_planner
 from hdsim_drivers.stacks.sensors import observe
 from hdsim_scenarios.cockpit import COMPILED, NO_STACK, PLAYBACK, PYTHON, Cockpit
 
@@ -33,9 +32,8 @@ def advance(
                 if seat.source == PYTHON:
                     return True
             if seat.source == COMPILED:
-                planner = seat.planner
-                understand_frame(roads, seat.frame, cockpit.legs, planner, crowd.desk[0], crowd.gaze[0])
-                control(roads, planner.scene, planner.mind, crowd.desk[0], clock.dt, cockpit.commands[clock.tick])
+                command, desk, gaze = cockpit.commands[clock.tick], crowd.desk[0], crowd.gaze[0]
+                step_planner(roads, seat.frame, cockpit.legs, seat.planner, desk, gaze, clock.dt, command)
             if clock.tick >= seat.delay_ticks:
                 ego.command = cockpit.commands[clock.tick - seat.delay_ticks]
         drive_crowd(roads, world, crowd)

@@ -74,9 +74,9 @@ def _plan(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
         place(roads, mind.path, mind.s, scene, scene.objects[number], desk.placed[number])
     set_pace(roads, scene, mind)
     consider_passing(roads, scene, mind, desk)
+    heed_junctions(roads, scene, mind, desk)
     heed_hazards(roads, scene, mind, desk)
     let_others_in(roads, scene, mind, desk)
-    heed_junctions(roads, scene, mind, desk)
     consider_lane_change(roads, scene, mind, desk)
     mind.indicator = _choose_indicator(roads, scene, mind)
     mind.planned_at = scene.t

@@ -4,7 +4,7 @@ from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import FAR, Roads
-from hdsim_drivers.controller.mind import CUT_IN, FOLLOWING, OBSTACLE_AHEAD, ONCOMING, PEDESTRIAN_AHEAD, stop_before
+from hdsim_drivers.controller.mind import CUT_IN, FOLLOWING, OBSTACLE_AHEAD, ONCOMING, PEDESTRIAN_AHEAD, SLOW_LANE, stop_before
 from hdsim_drivers.controller.path import expected_offset, gap_to, point_at, swept_gap
 from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
 
@@ -12,6 +12,8 @@ STANDING = 0.3  # m/s
 WANDER = 0.2  # m/s of sideways motion that ordinary lane keeping explains
 PEDESTRIAN_MARGIN = 0.9  # m
 SWEEP_RANGE = 16.0  # m within which standing objects are checked against the exact swept path
+ROOM_TO_STEER = 2.5  # m more behind a leader, for a driver who wants to change lane
+PASSING_MARGIN = 12.0  # m/s by which a driver is willing to be faster than the next lane
 ROOM_FOR_ONCOMING = 16.0  # m left to a vehicle that has to get back to its own side
 
 
@@ -82,44 +84,50 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
         low, high = _corridor(mind, placed)
         gap = gap_to(mind, placed)
         clearance = max(low - placed.lateral, placed.lateral - high)
-        standstill_gap = room_to_pull_out(mind) if seen.hazards else constants.standstill_gap
         standing = abs(seen.speed) < STANDING
+        wrong_way = placed.facing < -0.7 and not seen.hazards
+        in_junction = seen.lane >= 0 and roads.lanes[seen.lane].conflict_count > 0 and abs(seen.d) < 1.0
+        standstill_gap = constants.standstill_gap
+        if seen.hazards or (wrong_way and mind.passing != 0 and mind.shift_to != 0.0):
+            standstill_gap = room_to_pull_out(mind)
+        elif mind.intent_shown and mind.changing == 0:
+            standstill_gap += ROOM_TO_STEER
         if standing and gap < SWEEP_RANGE and _is_tight(roads, mind, placed, clearance):
             gap = swept_gap(roads, scene, mind, desk.box, seen, min(placed.along + 2.0, SWEEP_RANGE + 4.0))
             if gap < FAR:
-                keep = standstill_gap - 1.0 if seen.hazards or placed.facing > 0.7 else 0.6
-                stop_before(mind, gap - keep, OBSTACLE_AHEAD, seen.id)
+                keep = standstill_gap - 1.0 if not in_junction or placed.facing > 0.7 else 0.6
+                if wrong_way and not in_junction and mind.passing == 0:
+                    keep = ROOM_FOR_ONCOMING
+                stop_before(mind, max(gap - keep, min(speed * speed / 5.0, gap - 0.5)), OBSTACLE_AHEAD, seen.id)
             continue
-        if standing and constants.wariness > 0.0 and clearance < 2.5 and placed.facing > 0.7:
-            slow_for(mind, speed, gap, 10.0, OBSTACLE_AHEAD)
+        if placed.facing > 0.7 and 0.0 < clearance < 2.5 and gap > 0.0:
+            # Somebody may pull out of a slow lane.
+            faster_by = PASSING_MARGIN * (1.0 - 0.3 * constants.wariness)
+            slow_for(mind, speed, gap, max(placed.speed_along + faster_by, speed - 2.0), SLOW_LANE)
 
-        reaches_in = max(gap, 0.0) / max(speed - placed.speed_along, 1.0)  # s
         margin = constants.side_margin if gap > 0.0 else 0.1
         in_the_way = clearance < margin
-        if abs(placed.facing) < 0.7 or seen.lane < 0:
+        if abs(placed.facing) < 0.7 or seen.lane < 0 or (wrong_way and in_junction):
             # Across the road. What follows a lane there is the junction's business until it is really in the way.
+            if in_junction and seen.speed > 2.0 and (mind.stop_gap < gap or (wrong_way and gap > 2.0 + 0.5 * speed)):
+                continue
+            reaches_in = max(gap, 0.0) / (speed + 1.0)  # s
             enters, leaves = _crossing_times(placed.lateral, placed.speed_across, low - margin, high + margin)
             coming = seen.lane < 0 and enters < min(reaches_in + 1.0, 3.0)
-            in_the_way = (in_the_way or coming) and leaves > reaches_in - 1.0
+            in_the_way = (in_the_way or coming) and leaves > reaches_in - 0.7
             cause = OBSTACLE_AHEAD
         elif in_the_way:
-            cause = OBSTACLE_AHEAD if seen.hazards else FOLLOWING
+            cause = FOLLOWING
         else:
             drift = seen.drift - clamp(seen.drift, -WANDER, WANDER)
-            moved = drift * (1.0 if placed.facing > 0.0 else -1.0) * constants.drift_horizon
-            moved = clamp(moved, -2.0, 2.0)
-            in_the_way = min(placed.lateral, placed.lateral + moved) < high and (
-                max(placed.lateral, placed.lateral + moved) > low
-            )
+            moved = clamp(drift * (1.0 if placed.facing > 0.0 else -1.0) * constants.drift_horizon, -2.0, 2.0)
+            in_the_way = min(moved, 0.0) < high - placed.lateral and max(moved, 0.0) > low - placed.lateral
             cause = CUT_IN
         if not in_the_way:
             continue
-        if placed.facing < -0.7 and not seen.hazards:
-            if seen.lane >= 0 and roads.lanes[seen.lane].junction >= 0:
-                if not standing and reaches_in > 2.0:  # it is only turning across
-                    continue
-            elif gap > 5.0:
-                standstill_gap = min(ROOM_FOR_ONCOMING, gap)
+        if wrong_way:
+            if not in_junction and mind.passing == 0:
+                standstill_gap = ROOM_FOR_ONCOMING
             own_share = max(speed, 1.0) / (max(speed, 1.0) + abs(seen.speed))
             follow(mind, desk, offer_leader(desk, gap * own_share, 0.0, seen, standstill_gap, FAR), speed, ONCOMING)
         else:

@@ -24,9 +24,16 @@ GATE_MARGIN = 1.3  # m short of the gate: room to think again when two drivers m
 GIVE_WAY_SPEED = 5.0  # m/s at the gate, for a driver who may have to stop there
 RAMP_SPEED = 12.0  # m/s; a merge that can be taken faster is approached at speed
 CREEP_SPEED = 1.5  # m/s
+MERGE_DOUBT = 1.0  # m
 LATE_BRAKE = 4.0  # m/s²; a driver who needs more to stop at the gate goes on
 BLIND_PATIENCE = 20.0  # s of waiting for a view, before creeping out
 REROUTE_AFTER = 20.0  # s of waiting for room at the exit
+
+
+@kernel
+def _hold_gap(to_gate: float, speed: float) -> float:
+    """Where to stop for a gate: well short of it, unless that would take hard braking."""
+    return max(to_gate - GATE_MARGIN, min(speed * speed / 5.0, to_gate - 0.2))
 
 
 @kernel
@@ -125,9 +132,11 @@ def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: 
             if conflict.kind == MERGE and course.likely and their_in < 0.0:
                 ahead = start + lane.length - course.start - roads.lanes[course.lane].length
                 own_in = start + conflict.enter - half
-                if ahead > (0.0 if own_in < 0.0 else half + 0.5 * seen.length + 1.0) and (
-                    own_in < 0.0 or (seen.speed > 2.0 and placed.facing > 0.7)
-                ):
+                # Side by side, both hold back rather than neither; from a standstill, the one ahead goes.
+                doubt = 0.0 if max(speed, seen.speed) < STANDING else MERGE_DOUBT
+                behind = ahead + doubt > (MERGE_DOUBT if conflict.has_priority else -MERGE_DOUBT)
+                in_line = ahead > half + 0.5 * seen.length + 1.0 and seen.speed > 2.0 and placed.facing > 0.7
+                if behind if own_in < 0.0 else in_line:
                     _follow_through(scene, mind, desk, ahead, course)
                     continue
             entered = committed if conflict.together else start - half < -1.0
@@ -143,8 +152,10 @@ def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: 
             if not conflict.together and not entered:
                 if needed_brake(start - half, speed, 0.0, 0.0) < LATE_BRAKE:
                     gap = min(gap, start - half - LINE_MARGIN)
-            elif not committed:
-                gap = max(to_gate - GATE_MARGIN, min(speed * speed / 6.0, to_gate - 0.2))
+            elif conflict.together and not committed:
+                gap = _hold_gap(to_gate, speed)
+            else:
+                gap = _hold_gap(gap + 0.5, speed)
             stop_before(mind, gap, LETTING_IN if verdict == FAVOUR else GIVING_WAY, seen.id)
             mind.held_at = number
     return gravest
@@ -160,7 +171,7 @@ def _mind_blind_spots(roads: Roads, scene: Record, mind: Record, lane: Record, s
         screen = _screen(roads, scene, mind, conflict)
         if screen >= 0:
             if mind.waited < BLIND_PATIENCE and scene.speed * scene.speed < 2.0 * LATE_BRAKE * to_gate:
-                stop_before(mind, to_gate - GATE_MARGIN, VIEW_BLOCKED, screen)
+                stop_before(mind, _hold_gap(to_gate, scene.speed), VIEW_BLOCKED, screen)
                 return True
             slow_for(mind, scene.speed, to_conflict, CREEP_SPEED, VIEW_BLOCKED)
     return False
@@ -196,7 +207,7 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
         if crossed and to_entry > -0.3 and speed * speed < 2.0 * 3.0 * max(to_entry, 0.2):
             blocker = _exit_blocker(scene, mind, desk, to_entry + half, start + clear_from)
             if blocker >= 0:
-                stop_before(mind, to_entry - GATE_MARGIN, KEEPING_CLEAR, blocker)
+                stop_before(mind, _hold_gap(to_entry, speed), KEEPING_CLEAR, blocker)
                 boxed_in = held = True
                 break
         if not listed:

@@ -70,7 +70,7 @@ def _size_up(
     safe, accel, speed, placed = True, cruising_accel(mind, scene.speed), scene.speed, desk.beside
     for number in range(scene.count):
         seen = scene.objects[number]
-        if desk.placed[number].lateral * side < (-8.0 if mind.changing else 0.5):
+        if desk.placed[number].lateral * side < 0.5 and abs(desk.placed[number].along) < 20.0:
             continue
         place(roads, path, s, scene, seen, placed)
         outside = abs(placed.lateral) - placed.half_across - 0.5 * mind.vehicle.width
@@ -158,6 +158,13 @@ def _second_thoughts(roads: Roads, scene: Record, mind: Record, desk: Record) ->
     side = mind.changing
     if mind.shift_done > 0.35 * mind.shift_length or neighbour(roads.lanes[mind.path.lanes[0]], -side) < 0:
         return
+    if scene.speed < 2.5 and abs(mind.d - mind.shift_from) < 0.5:  # edging out takes long enough for a gap to close
+        for number in range(scene.count):
+            placed = desk.placed[number]
+            gap = -placed.along - placed.half_along - 0.5 * mind.vehicle.length
+            closing = placed.speed_along - scene.speed
+            if placed.along < 0.0 and abs(placed.lateral) < 1.5 and closing > 1.5 and gap < closing * (2.0 + closing / 5.0):
+                stop_before(mind, 0.2 * scene.speed**2, CHANGING_LANE, scene.objects[number].id)
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
         alongside = abs(placed.along) < placed.half_along + 0.5 * mind.vehicle.length + 1.0
@@ -242,7 +249,7 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
             return
         if not mind.intent_shown:
             mind.intent_shown, mind.intent_since = True, t
-    boxed = mind.leader.speed < 0.5 and mind.leader.gap < 3.0 and optional
+    boxed = mind.leader.speed < 1.0 and mind.leader.gap < 3.5 and mind.leader.cause == FOLLOWING and not stuck
     if safe and open_here and not boxed and t - mind.intent_since >= SIGNAL_SECONDS:
         offset = planned_offset(mind, 0.0)
         _move_over(roads, scene, mind, side, length + abs(offset))

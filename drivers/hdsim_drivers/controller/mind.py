@@ -25,6 +25,7 @@ CAUSE_NAMES = (
     "letting_in",
     "changing_lane",
     "lane_end",
+    "slow_lane_beside",
     "poor_visibility",
     "emergency",
 )
@@ -46,6 +47,7 @@ CAUSE_NAMES = (
     LETTING_IN,
     CHANGING_LANE,
     LANE_END,
+    SLOW_LANE,
     POOR_VISIBILITY,
     EMERGENCY,
 ) = range(len(CAUSE_NAMES))

@@ -1,9 +1,12 @@
 """Getting round a wreck, a parked vehicle or a cyclist without a lane of one's own to change to."""
 
+import math
+
 from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import FAR, LEFT, UNCONTROLLED, Roads
+from hdsim_drivers.controller.hazards import room_to_pull_out
 from hdsim_drivers.controller.lane_change import SIGNAL_SECONDS, shortest_change
 from hdsim_drivers.controller.mind import CHANGING_LANE
 from hdsim_drivers.controller.path import gap_to, planned_offset, point_at, start_shift
@@ -13,6 +16,7 @@ CLEARANCE = 0.7  # m from a standing object
 CYCLIST_CLEARANCE = 1.1  # m
 SQUEEZE_CLEARANCE = 0.45  # m that will do, if the driver can then stay in its lane
 KERB_GAP = 0.9  # m from a cyclist's wheels to the edge of the lane
+STRAIGHT_ENOUGH = 22.0  # m/s of `bend_speed`, for overtaking something that moves
 PASSING_SPEED = 12.0  # m/s
 
 
@@ -29,11 +33,12 @@ def _resting_offset(roads: Roads, mind: Record) -> float:
 def _is_passable(mind: Record, seen: Record, placed: Record) -> bool:
     if seen.hazards:
         return bool(seen.speed < 0.5)
-    return bool(seen.kind == CYCLIST and mind.vehicle.kind != CYCLIST and placed.facing > 0.8 and placed.on_path)
+    riding = seen.speed > 2.0 or placed.along < 0.5 * mind.vehicle.length  # not waiting in the queue ahead
+    return bool(seen.kind == CYCLIST and mind.vehicle.kind != CYCLIST and placed.facing > 0.8 and placed.on_path and riding)
 
 
 @kernel
-def _way_is_clear(roads: Roads, scene: Record, mind: Record, desk: Record, offset: float, end: float, lead: float) -> bool:
+def _way_is_clear(roads: Roads, scene: Record, mind: Record, desk: Record, offset: float, end: float, lead: float, margin: float) -> bool:
     """Whether the driver can be back in its lane in time, after something that ends `end` ahead and moves at `lead`."""
     top_speed = min(mind.pace, max(PASSING_SPEED, lead + 6.0))
     if top_speed < lead + 2.5:
@@ -47,19 +52,20 @@ def _way_is_clear(roads: Roads, scene: Record, mind: Record, desk: Record, offse
         barred = lane.conflict_count > 0 or lane.control != UNCONTROLLED or lane.oncoming < 0
         if barred and start < distance + (20.0 if lead > 0.0 else 0.0):
             return False
-    if lead > 0.0 and (scene.sight < 2.0 * distance or point_at(roads, path, mind.s).bend_speed < top_speed):
+    if lead > 0.0 and (scene.sight < 2.0 * distance or point_at(roads, path, mind.s).bend_speed < STRAIGHT_ENOUGH):
         return False
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
-        if placed.along < -placed.half_along or _is_passable(mind, seen, placed):
+        if _is_passable(mind, seen, placed) or (placed.along < -placed.half_along and abs(placed.lateral) < 25.0):
             continue
-        in_strip = abs(placed.lateral - offset) < placed.half_across + 0.5 * mind.vehicle.width + 0.8
-        if in_strip and placed.facing < 0.0 and seen.kind != PEDESTRIAN:
+        gap = math.sqrt((seen.x - scene.x) ** 2 + (seen.y - scene.y) ** 2) - 0.5 * (seen.length + mind.vehicle.length)
+        if seen.lane >= 0 and not placed.on_path and (placed.facing < 0.0 or abs(placed.lateral) > 25.0):
             coming = max(seen.speed, 2.0 if seen.speed > 0.3 else 0.0) + max(seen.accel, 0.0)
-            if gap_to(mind, placed) < distance + coming * (seconds + 1.5):
+            near_road = abs(placed.lateral - offset) < 5.0 or abs(placed.lateral) > 25.0
+            if near_road and gap < distance + coming * (seconds + margin):
                 return False
-        elif abs(placed.lateral) < 5.0 and placed.along > 0.0:
-            if gap_to(mind, placed) + 0.5 * max(placed.speed_along, 0.0) * seconds < distance + 3.0:
+        elif abs(placed.lateral) < 5.0 and placed.along > 0.0 and (seen.kind != PEDESTRIAN or abs(placed.lateral) < 2.0):
+            if gap + 0.7 * max(placed.speed_along, 0.0) * seconds < distance + margin:
                 return False
     return True
 
@@ -72,21 +78,23 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
     lane, half_width, speed = roads.lanes[mind.path.lanes[0]], 0.5 * mind.vehicle.width, scene.speed
     outward, rest = -lane.kerb_side, _resting_offset(roads, mind)
     # Offsets count outward from the kerb: the least that clears things on the kerb side, the most that clears others.
-    least, most, nearest, end, lead, spare = -FAR, FAR, FAR, 0.0, 0.0, 0.0
+    least, most, nearest, first_gap, end, lead, spare = -FAR, FAR, FAR, FAR, 0.0, 0.0, 0.0
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
-        if not _is_passable(mind, seen, placed) or placed.along + placed.half_along < -0.5 * mind.vehicle.length - 0.5:
+        strays = placed.facing < -0.9 and abs(seen.d) > 0.5 and placed.lateral * outward > 1.2 and mind.passing == 0
+        if not (strays or _is_passable(mind, seen, placed)) or placed.along + placed.half_along < -0.5 * mind.vehicle.length - 0.5:
             continue
         closing = max(speed - placed.speed_along, 0.0)
-        clearance = CLEARANCE if seen.hazards else CYCLIST_CLEARANCE
+        clearance = CYCLIST_CLEARANCE if seen.kind == CYCLIST and not strays else CLEARANCE
         keep_off = placed.half_across + half_width + clearance
-        horizon = 10.0 + 2.0 * shortest_change(mind) + 4.0 * closing + 1.3 * placed.speed_along
+        horizon = 10.0 + 2.0 * shortest_change(mind) + 4.0 * closing + 1.3 * max(placed.speed_along, 0.0)
         if gap_to(mind, placed) > horizon or abs(placed.lateral - rest) > keep_off:
             continue
         if placed.lateral * outward > 1.2:
             most = min(most, placed.lateral * outward - keep_off)
         else:
             least = max(least, placed.lateral * outward + keep_off)
+            first_gap = min(first_gap, gap_to(mind, placed))
             end, lead = max(end, placed.along + placed.half_along), max(lead, placed.speed_along)
             spare = clearance - SQUEEZE_CLEARANCE if seen.hazards else 0.0
         nearest = min(nearest, gap_to(mind, placed) * max(speed, 1.0) / max(closing, 1.0))
@@ -97,19 +105,23 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
         in_lane = max(point.half_width - half_width, 0.0)
         room_out = (point.room_left if outward == LEFT else point.room_right) - half_width
         if least <= -FAR:
-            target = outward * max(most, -in_lane)
+            verge = (point.room_right if outward == LEFT else point.room_left) - half_width - 0.1
+            target = outward * min(max(most, -in_lane if neighbour(lane, -outward) >= 0 else -max(verge, 0.0), -1.5), rest * outward)
         elif least - spare <= in_lane:
             target = outward * min(least, in_lane)
-        elif mind.passing != 0:
+        elif mind.passing != 0 and (mind.shift_to * outward > in_lane or first_gap < 0.0):
             target = outward * max(min(least, room_out), mind.shift_to * outward)
+            can_drop_back = first_gap > (2.0 + (speed - lead) ** 2 / 6.0 if lead > 0.0 else room_to_pull_out(mind))
+            if can_drop_back and not _way_is_clear(roads, scene, mind, desk, target, end, lead, 0.5):
+                target = rest
         elif least < min(most, room_out) and neighbour(lane, outward) < 0 and neighbour(lane, -outward) < 0:
             wanted = True
             if not mind.wants_to_pass:
                 mind.intent_since = scene.t
             looked = scene.t - mind.intent_since >= SIGNAL_SECONDS
-            if looked and _way_is_clear(roads, scene, mind, desk, outward * least, end, lead):
+            if looked and _way_is_clear(roads, scene, mind, desk, outward * least, end, lead, 2.5):
                 target, mind.passing = outward * least, outward
-    elif mind.passing != 0 and abs(mind.d - rest) < 0.8:
+    if mind.passing != 0 and target * outward < 0.3 and (mind.d - rest) * outward < 0.6:
         mind.passing = 0
     mind.wants_to_pass = wanted or mind.passing != 0
 

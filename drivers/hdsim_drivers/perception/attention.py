@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.jit import Record, kernel, record
 from hdsim.roads.locate import pose_at
@@ -10,12 +12,17 @@ from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.mind import MAX_PATH
 from hdsim_drivers.scene import MAX_SEEN
 
-MIRROR_RANGE = 90.0  # m
+MIRROR_RANGE = 130.0  # m
 WATCHED = 2  # junctions at once
 APPROACH_SECONDS = 9.0  # within which traffic coming to a watched junction matters
 
-SPOT = record(("x", "f8"), ("y", "f8"), ("junction", "i4"))
-NOTICED = record(("rank", "f8"), ("distance", "f8"), ("index", "i4"))
+# Attention is shared out, so that a crowd in one place cannot blind a driver to another.
+IN_LANE, BESIDE, BEHIND, AT_JUNCTION, ELSEWHERE, IGNORED = range(6)
+QUOTAS = np.array([5, 5, 5, 11, 6])
+assert QUOTAS.sum() == MAX_SEEN
+
+SPOT = record(("x", "f8"), ("y", "f8"), ("lane", "i4"), ("junction", "i4"))
+NOTICED = record(("rank", "f8"), ("index", "i4"), ("group", "i4"))
 
 GAZE = record(
     ("spots", SPOT, (WATCHED,)),
@@ -26,19 +33,24 @@ GAZE = record(
     ("bundle_count", "i4"),
     ("spot_count", "i4"),
     ("count", "i4"),
-    ("mirrors", "?"),
+    ("used", "i4", (len(QUOTAS),)),
+    ("mirror", "i1"),  # the side on which it looks back, or 0
 )
 
 
 @kernel
 def direct_gaze(roads: Roads, mind: Record, speed: float, gaze: Record) -> None:
     path = mind.path
-    gaze.ahead = 28.0 + speed * (3.0 + speed / 6.0)
-    gaze.mirrors = mind.intent != 0 or mind.changing != 0 or mind.wants_to_pass
+    gaze.ahead = 22.0 + speed * (3.0 + speed / 6.0)
+    gaze.mirror = mind.changing if mind.changing != 0 else mind.intent
+    if mind.wants_to_pass:
+        gaze.mirror = -roads.lanes[path.lanes[0]].kerb_side
     gaze.bundle_count = gaze.spot_count = gaze.count = 0
-    watch_within = 22.0 + speed * (3.0 + speed / 3.0)
-    if mind.braking_for >= 0 and speed < 0.1:
-        watch_within = -FAR
+    for group in range(len(gaze.used)):
+        gaze.used[group] = 0
+    watch_within = 12.0 + mind.vehicle.length + speed * (3.5 + speed / 3.0)
+    if mind.braking_for >= 0:
+        watch_within = 4.0 * speed - 2.0
     for index in range(path.count):
         lane, start = roads.lanes[path.lanes[index]], path.starts[index] - mind.s
         if start > gaze.ahead + 30.0:
@@ -46,89 +58,118 @@ def direct_gaze(roads: Roads, mind: Record, speed: float, gaze: Record) -> None:
         gaze.bundles[index], gaze.bundle_count = lane.bundle, index + 1
         if lane.conflict_count > 0 and gaze.spot_count < WATCHED:
             gate = gate_of(roads, lane)
-            if start + min(gate, lane.length) < watch_within:
+            if start + (0.0 if lane.junction >= 0 else min(gate, lane.length)) < watch_within:
                 spot = gaze.spots[gaze.spot_count]
                 spot.x, spot.y, _, _ = pose_at(roads, lane, min(gate + 6.0, lane.length), 0.0)
-                spot.junction = lane.junction
+                spot.lane, spot.junction = path.lanes[index], lane.junction
                 gaze.spot_count += 1
                 gaze.ahead = max(gaze.ahead, start + lane.length + 25.0)
     gaze.radius = FAR if gaze.spot_count > 0 or mind.wants_to_pass else max(gaze.ahead, 7.0 * speed)
-    if gaze.mirrors:
+    if gaze.mirror != 0:
         gaze.radius = max(gaze.radius, MIRROR_RANGE)
 
 
 @kernel
-def _rank_at_junction(roads: Roads, gaze: Record, other: Record) -> float:
-    lane, rank = roads.lanes[other.lane], FAR
+def _meets(roads: Roads, own_lane: int, other_lane: int) -> bool:
+    lane = roads.lanes[own_lane]
+    for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
+        if roads.conflicts[row].other == other_lane:
+            return True
+    return False
+
+
+@kernel
+def _seconds_to_conflict(roads: Roads, gaze: Record, other: Record) -> float:
+    """Roughly; FAR for something that has no part in the watched junctions."""
+    lane, seconds = roads.lanes[other.lane], FAR
     for index in range(gaze.spot_count):
         spot = gaze.spots[index]
         dx, dy = spot.x - other.x, spot.y - other.y
         squared, approach = dx * dx + dy * dy, dx * other.vx + dy * other.vy
-        if spot.junction >= 0 and lane.junction == spot.junction:
-            return 5.0
-        if spot.junction >= 0 and lane.next_junction == spot.junction:
+        if lane.conflict_count > 0 and lane.junction == spot.junction:
+            if other.s < 6.0 or abs(other.d) > 1.0 or _meets(roads, spot.lane, other.lane):
+                seconds = min(seconds, 1e-3 * squared + 2.0 * index)
+        elif spot.junction >= 0 and lane.next_junction == spot.junction:
             to_go = lane.length + lane.to_junction - other.s
-            if to_go < 9.0 + APPROACH_SECONDS * other.speed:
-                rank = min(rank, 8.0 + 5.0 * to_go / (other.speed + 2.0))
-        elif squared < 150.0:
-            rank = min(rank, 15.0)
-        elif approach * APPROACH_SECONDS > 1.3 * squared:
-            rank = min(rank, 12.0 + 6.0 * squared / approach)
-    return rank
+            if to_go < 9.0 + APPROACH_SECONDS * other.speed and lane.next_count > 0:
+                matters = lane.to_junction > 0.0 or other.indicator != 0
+                for link in range(lane.first_next, lane.first_next + lane.next_count):
+                    matters = matters or _meets(roads, spot.lane, roads.links[link])
+                if matters:
+                    seconds = min(seconds, 1.0 + to_go / (other.speed + 1.0) + 2.0 * index)
+        elif approach * APPROACH_SECONDS > 1.3 * squared or (spot.junction < 0 and squared < 200.0):
+            seconds = min(seconds, 2.0 + squared / max(approach, 20.0) + 2.0 * index)
+    return seconds
 
 
 @kernel
-def rank_of(roads: Roads, mind: Record, gaze: Record, own: Record, other: Record, hazards: bool) -> float:
-    """How urgently something calls for attention, lowest first, roughly in metres. FAR: it is not looked at."""
+def rank_of(roads: Roads, mind: Record, gaze: Record, own: Record, other: Record, hazards: bool) -> tuple[int, float]:
+    """The group that something belongs to, and its place in it: the lower, the more urgent."""
     dx, dy = other.x - own.x, other.y - own.y
-    ahead, aside = dx * own.cos + dy * own.sin, abs(dy * own.cos - dx * own.sin)
-    distance = math.sqrt(dx * dx + dy * dy)
+    ahead, leftward = dx * own.cos + dy * own.sin, dy * own.cos - dx * own.sin
+    distance, aside = math.sqrt(dx * dx + dy * dy), abs(leftward)
     abreast = 0.5 * (mind.vehicle.length + other.length)
     facing = other.cos * own.cos + other.sin * own.sin
     behind = ahead < -abreast - 1.0
-    if behind and facing > 0.5 and aside < 9.0 + 0.3 * distance:
-        if gaze.mirrors and distance < min(MIRROR_RANGE, 22.0 + 3.0 * other.speed):
-            return distance if aside > 1.2 else distance + 30.0
-        if aside < 1.5:
-            return FAR
     if hazards or other.kind == PEDESTRIAN or other.lane < 0:
-        return 0.7 * distance + aside if not behind and distance < gaze.ahead + 15.0 and aside < 12.0 + 0.5 * ahead else FAR
-    bundle = roads.lanes[other.lane].bundle
+        in_view = not behind and distance < gaze.ahead + 15.0 and aside < 12.0 + 0.5 * ahead
+        return ELSEWHERE if in_view else IGNORED, (0.2 if hazards else 0.6) * distance + aside
+    lane, own_lane = roads.lanes[other.lane], roads.lanes[mind.path.lanes[0]]
+    if behind and gaze.mirror != 0 and facing > 0.2:
+        if lane.bundle == own_lane.bundle:
+            lanes_over = float((lane.rank - own_lane.rank) * gaze.mirror + (mind.changing != 0))
+        else:
+            lanes_over = 1.0 if aside < 6.0 + 0.4 * distance else FAR
+        pulling_out = other.indicator != 0 or abs(other.d) > 0.6
+        if (lanes_over == 1.0 or (abs(lanes_over - 1.0) < 1.5 and pulling_out)) and distance < 15.0 + 5.0 * other.speed:
+            return BEHIND, distance / (2.0 + max(other.speed - own.speed, 0.0))
     for index in range(gaze.bundle_count):
-        if gaze.bundles[index] == bundle:
-            if behind and index == 0 and other.s < mind.s:
-                return FAR
-            if other.lane == mind.path.lanes[index] or gaze.mirrors or other.indicator != 0 or abs(other.d) > 0.6:
-                return 0.5 * distance if distance < gaze.ahead else FAR
-            return 1.5 * distance if distance < abreast + 3.0 + 1.5 * own.speed else FAR
-    rank = _rank_at_junction(roads, gaze, other) if gaze.spot_count > 0 else FAR
+        if gaze.bundles[index] == lane.bundle:
+            if (index == 0 and other.s < mind.s and behind) or distance > gaze.ahead:
+                return IGNORED, FAR
+            lanes_over = float(lane.rank - roads.lanes[mind.path.lanes[index]].rank)
+            if lanes_over == 0.0:
+                return IN_LANE, distance
+            coming_over = other.indicator * lanes_over < 0.0 or other.d * lanes_over < -0.5
+            if (abs(lanes_over) < 2.5 and coming_over) or lanes_over == gaze.mirror - 2 * mind.changing:
+                return BESIDE, 0.3 * distance * abs(lanes_over)
+            worth = distance < abreast + 2.0 + 4.0 * max(own.speed - other.speed - 4.0, 0.0)
+            return BESIDE if worth and abs(lanes_over) == 1.0 else IGNORED, distance
+    if gaze.spot_count > 0:
+        seconds = _seconds_to_conflict(roads, gaze, other)
+        if seconds < FAR:
+            return AT_JUNCTION, seconds
     if behind:
-        return rank
-    if distance < abreast + 5.0 and (aside < 2.8 or abs(facing) < 0.97 or abs(other.d) > 0.5):
-        return min(rank, distance)
-    if mind.wants_to_pass and facing < 0.0 and aside < 10.0 + 0.4 * ahead:
-        return min(rank, 0.3 * distance)
-    # Anything else only if it is on a collision course, or strays from its lane.
+        return IGNORED, FAR
+    if distance < abreast + 5.0 and (aside < 2.8 or abs(facing) < 0.97 or abs(other.d) > 0.5 or gaze.mirror != 0):
+        return ELSEWHERE, 0.3 * distance
+    if mind.wants_to_pass and facing < 0.3:
+        return ELSEWHERE if aside < 10.0 + 0.8 * ahead else IGNORED, 0.1 * distance
+    if gaze.mirror != 0 and facing > 0.8 and distance < gaze.ahead and 0.0 < leftward * gaze.mirror < 6.0 + 0.2 * ahead:
+        return BESIDE, 0.4 * distance
+    # Anything else only if it is on a collision course, strays from its lane, or stands in a tight corner.
     vx, vy = other.vx - own.speed * own.cos, other.vy - own.speed * own.sin
     closing, squared = -(dx * vx + dy * vy), vx * vx + vy * vy
     miss = 2.4 if abs(other.d) < 0.6 else 5.0 + 0.1 * distance
-    if 0.0 < closing < 5.0 * squared and (dx * vy - dy * vx) ** 2 < miss * miss * squared:
-        return min(rank, 0.6 * distance)
-    return min(rank, distance) if abs(other.d) > 1.2 and distance < gaze.ahead and aside < 6.0 else rank
+    threatens = 0.0 < closing < 7.0 * squared and (dx * vy - dy * vx) ** 2 < miss * miss * squared
+    strays = abs(other.d) > 0.9 and distance < gaze.ahead and aside < 6.0
+    cornered = own_lane.junction >= 0 and distance < abreast + 10.0 and other.speed < 1.0
+    return ELSEWHERE if threatens or strays or cornered else IGNORED, 0.5 * distance
 
 
 @kernel
-def notice(gaze: Record, index: int, rank: float, distance: float) -> None:
-    """Keep the most urgent."""
+def notice(gaze: Record, index: int, group: int, rank: float) -> None:
+    """Keep the most urgent of each group."""
     place = gaze.count
-    if place == len(gaze.noticed):
-        place = 0
-        for other in range(gaze.count):
-            if gaze.noticed[other].rank > gaze.noticed[place].rank:
-                place = other
-        if gaze.noticed[place].rank <= rank:
-            return
-    else:
+    if gaze.used[group] < QUOTAS[group]:
+        gaze.used[group] += 1
         gaze.count += 1
+    else:
+        worst = rank
+        for other in range(gaze.count):
+            if gaze.noticed[other].group == group and gaze.noticed[other].rank > worst:
+                place, worst = other, gaze.noticed[other].rank
+        if place == gaze.count:
+            return
     noticed = gaze.noticed[place]
-    noticed.index, noticed.rank, noticed.distance = index, rank, distance
+    noticed.index, noticed.group, noticed.rank = index, group, rank

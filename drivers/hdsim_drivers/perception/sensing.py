@@ -7,14 +7,16 @@ from hdsim.engine.neighbours import gather
 from hdsim.engine.state import WRECK, World
 from hdsim.geometry import crosses_sight, reach
 from hdsim.jit import Record, Table, kernel
-from hdsim.roads.tables import FAR, GREEN, LIGHT, RED, UNCONTROLLED, Roads
-from hdsim_drivers.perception.attention import direct_gaze, notice, rank_of
+from hdsim.roads.tables import GREEN, LIGHT, RED, UNCONTROLLED, Roads
+from hdsim_drivers.perception.attention import BEHIND, IGNORED, direct_gaze, notice, rank_of
 from hdsim_drivers.scene import MAX_SIGNS, describe
 
 SIGHT = 150.0  # m in clear weather
 SIGN_SIGHT = 1.5  # lights carry this much farther through bad weather
 MEMORY_SECONDS = 2.0  # for which a hidden object is expected to carry on
 TALL = 1.9  # m; a vehicle this high cannot be seen through
+MIRROR_REACH = 0.4  # m out from the side
+STEEPEST_ROAD = 0.09
 WINDOWS = 0.4  # share of the view that a car in between takes away
 
 
@@ -24,8 +26,10 @@ def shows_hazards(actor: Record) -> bool:
 
 
 @kernel
-def on_another_level(own: Record, other: Record, distance: float) -> bool:
-    return bool(abs(other.z - own.z) > 3.0 + 0.07 * distance and other.lane != own.lane)
+def on_another_level(own: Record, other: Record) -> bool:
+    rise = abs(other.z - own.z) - 3.0
+    steep = rise * rise > STEEPEST_ROAD**2 * ((other.x - own.x) ** 2 + (other.y - own.y) ** 2)
+    return bool(rise > 0.0 and steep and other.lane != own.lane)
 
 
 @kernel
@@ -36,9 +40,11 @@ def opacity(blocker: Record, target: Record, through_windows: bool) -> float:
 
 
 @kernel
-def is_hidden(actors: Table, own: Record, target: Record, blockers: Table, count: int, through_windows: bool) -> bool:
-    """Whether both edges of a target, as seen from `own`, are behind others. `blockers` holds slots."""
-    dx, dy = target.x - own.x, target.y - own.y
+def is_hidden(
+    actors: Table, eye_x: float, eye_y: float, target: Record, blockers: Table, count: int, through_windows: bool
+) -> bool:
+    """Whether both edges of a target are behind others. `blockers` holds slots."""
+    dx, dy = target.x - eye_x, target.y - eye_y
     distance = math.sqrt(dx * dx + dy * dy) + 1e-9
     side_x, side_y = -dy / distance, dx / distance
     half = 0.8 * reach(target, side_x, side_y)
@@ -46,7 +52,7 @@ def is_hidden(actors: Table, own: Record, target: Record, blockers: Table, count
         x, y, blocked = target.x + edge * side_x, target.y + edge * side_y, 0.0
         for index in range(count):
             blocker = actors[blockers[index]]
-            if blocker.id != target.id and crosses_sight(blocker, own.x, own.y, x, y):
+            if blocker.id != target.id and crosses_sight(blocker, eye_x, eye_y, x, y):
                 blocked += opacity(blocker, target, through_windows)
                 if blocked >= 1.0:
                     break
@@ -85,20 +91,20 @@ def take_look(roads: Roads, world: World, own: Record, mind: Record, gaze: Recor
         other = actors[slot]
         if other.id == own.id:
             continue
-        rank = rank_of(roads, mind, gaze, own, other, shows_hazards(other))
-        if rank < FAR or other.height >= TALL:
-            distance = math.sqrt((other.x - own.x) ** 2 + (other.y - own.y) ** 2)
-            if not on_another_level(own, other, distance):
-                found[blockers] = slot  # the list is rewritten behind the reading position
-                blockers += 1
-                tall |= other.height >= TALL
-                if rank < FAR:
-                    notice(gaze, slot, rank, distance)
+        group, rank = rank_of(roads, mind, gaze, own, other, shows_hazards(other))
+        if (group != IGNORED or other.height >= TALL) and not on_another_level(own, other):
+            found[blockers] = slot  # the list is rewritten behind the reading position
+            blockers += 1
+            tall |= other.height >= TALL
+            if group != IGNORED:
+                notice(gaze, slot, group, rank)
     for index in range(gaze.count):
         noticed = gaze.noticed[index]
         other = actors[noticed.index]
-        can_hide = tall or other.width <= 1.2 or (blockers > 3 and noticed.distance > 15.0)
-        if not (can_hide and is_hidden(actors, own, other, found, blockers, True)):
+        side = gaze.mirror * (0.5 * own.width + MIRROR_REACH) if noticed.group == BEHIND else 0.0
+        eye_x, eye_y = own.x - side * own.sin, own.y + side * own.cos
+        can_hide = tall or other.width <= 1.2 or (blockers > 3 and noticed.group != BEHIND)
+        if not (can_hide and is_hidden(actors, eye_x, eye_y, other, found, blockers, True)):
             describe(roads, look.objects[look.count], other, clock.t, shows_hazards(other))
             look.count += 1
             continue

@@ -15,10 +15,10 @@ from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
 from hdsim.stack.frame import MAX_OBJECTS
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.controller.control import find_bearings
+from hdsim_drivers.controller.control import control, find_bearings
 from hdsim_drivers.controller.mind import MIND, blank_mind
 from hdsim_drivers.controller.navigation import feed_legs
-from hdsim_drivers.perception.attention import direct_gaze, notice, rank_of
+from hdsim_drivers.perception.attention import IGNORED, direct_gaze, notice, rank_of
 from hdsim_drivers.scene import MAX_SIGNS, SCENE, describe
 
 PLAN_SECONDS = 0.1
@@ -156,8 +156,7 @@ def _read_signals(roads: Roads, mind: Record, frame: Record, scene: Record) -> N
 
 
 @kernel
-def understand_frame(roads: Roads, frame: Record, legs: Ints, planner: Record, desk: Record, gaze: Record) -> None:
-    """Bring `planner.scene` up to date, ready for `control`."""
+def _understand(roads: Roads, frame: Record, legs: Ints, planner: Record, desk: Record, gaze: Record) -> None:
     mind, scene, ego = planner.mind, planner.scene, frame.ego
     scene.standing = scene.standing + frame.t - scene.t if abs(ego.speed) < 0.1 else 0.0
     scene.t, scene.x, scene.y, scene.z, scene.speed = frame.t, ego.x, ego.y, ego.z, ego.speed
@@ -173,11 +172,19 @@ def understand_frame(roads: Roads, frame: Record, legs: Ints, planner: Record, d
     direct_gaze(roads, mind, ego.speed, gaze)
     for index in range(planner.track_count):
         track = planner.tracks[index]
-        rank = rank_of(roads, mind, gaze, scene, track, track.hazards)
-        if rank < FAR:
-            notice(gaze, index, rank, 0.0)
+        group, rank = rank_of(roads, mind, gaze, scene, track, track.hazards)
+        if group != IGNORED:
+            notice(gaze, index, group, rank)
     scene.count = gaze.count
     for index in range(gaze.count):
         track = planner.tracks[gaze.noticed[index].index]
         describe(roads, scene.objects[index], track, frame.t, track.hazards)
     _read_signals(roads, mind, frame, scene)
+
+
+@kernel
+def step_planner(
+    roads: Roads, frame: Record, legs: Ints, planner: Record, desk: Record, gaze: Record, dt: float, command: Record
+) -> None:
+    _understand(roads, frame, legs, planner, desk, gaze)
+    control(roads, planner.scene, planner.mind, desk, dt, command)

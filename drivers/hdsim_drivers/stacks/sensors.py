@@ -59,7 +59,7 @@ def _sense_objects(world: World, ego: Record, sensors: Record, sight: float, fra
     for index in range(gather(world.near, ego.x, ego.y, sight)):  # sorted in place, nearest first
         slot = found[index]
         distance = math.sqrt((actors[slot].x - ego.x) ** 2 + (actors[slot].y - ego.y) ** 2)
-        if actors[slot].id == ego.id or on_another_level(ego, actors[slot], distance):
+        if actors[slot].id == ego.id or on_another_level(ego, actors[slot]):
             continue
         place = count
         while place > 0:
@@ -75,7 +75,7 @@ def _sense_objects(world: World, ego: Record, sensors: Record, sight: float, fra
         actor = actors[found[index]]
         if frame.object_count == MAX_OBJECTS:
             return
-        if sensors.occlusion and is_hidden(actors, ego, actor, found, index, False):
+        if sensors.occlusion and is_hidden(actors, ego.x, ego.y, actor, found, index, False):
             continue
         if sensors.dropout > 0.0:
             spell = math.floor(clock.t / DROPOUT_SECONDS + uniform(clock.seed, actor.id, dice.SENSOR + 4, 0))

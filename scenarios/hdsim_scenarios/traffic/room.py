@@ -44,6 +44,8 @@ def entry_speed(roads: Roads, world: World, spots: Table, index: int, length: fl
         gap = distance - 0.5 * (length + actor.length)
         if gap < STANDSTILL_GAP and aside < 2.6:
             return NO_ROOM
+        if facing < -0.7 and ahead > 0.0 and aside < 6.0 + 0.1 * ahead and abs(actor.d) > 0.9 and actor.speed > 0.0:
+            return NO_ROOM  # it may be overtaking in this lane
         if actor.lane >= 0 and roads.lanes[actor.lane].bundle == bundle:
             if actor.lane != spot.lane and actor.indicator == 0 and abs(actor.d) < 0.7:
                 continue
