@@ -51,7 +51,7 @@ def kernel(function: Function) -> Function:
 def entry(function: Function) -> Function:
     """Compiled, callable from Python, and cached on disk.
 
-    Numba's cache does not notice an edit to a callee in another file, so each version of the sources has its own folder.
+    Numba's cache does not notice an edit to a callee in another file, so each version of the sources has a folder.
     """
     sources = sorted(_imported_closure(function.__module__))
     digest = hashlib.sha256(b"".join(_source(name).encode() for name in sources)).hexdigest()[:16]

@@ -7,6 +7,7 @@ most kernels do. An entry wraps its tuples once, and kernels read the fields as 
 from typing import Any, TypeVar
 
 from numba.core import cgutils, types
+from numba.core.types.containers import BaseNamedTuple
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, overload, register_model
 
@@ -18,7 +19,7 @@ def by_reference(fields: Fields) -> Fields:
     return fields
 
 
-class Reference(types.Type):  # type: ignore[misc]
+class Reference(types.Type):
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(f"Reference({target})")
@@ -38,13 +39,13 @@ class _FieldType(AttributeTemplate):  # type: ignore[misc]
 
     def generic_resolve(self, reference: Reference, name: str) -> Any:
         field = reference.target.types[reference.target.fields.index(name)]
-        return Reference(field) if isinstance(field, types.BaseNamedTuple) else field
+        return Reference(field) if isinstance(field, BaseNamedTuple) else field
 
 
 def _read_field(context: Any, builder: Any, reference: Reference, pointer: Any, name: str) -> Any:
     index = reference.target.fields.index(name)
     address = cgutils.gep_inbounds(builder, pointer, 0, index)
-    return address if isinstance(reference.target.types[index], types.BaseNamedTuple) else builder.load(address)
+    return address if isinstance(reference.target.types[index], BaseNamedTuple) else builder.load(address)
 
 
 def _type_address(typing_context: Any, fields: Any) -> Any:

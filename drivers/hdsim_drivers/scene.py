@@ -8,6 +8,7 @@ from hdsim.roads.tables import Roads
 
 MAX_SEEN = 32
 MAX_SIGNS = 4
+LANE_WIDTH = 3.5  # m
 ACCEL_HORIZON = 1.0  # s for which a seen acceleration is expected to last
 DRIFT_HORIZON = 1.0  # s, likewise for sideways motion
 
@@ -118,6 +119,16 @@ def slide(roads: Roads, seen: Record, distance: float, sideways: float) -> None:
 
 
 @kernel
+def expected_drift(seen: Record, drift: float, seconds: float) -> float:
+    """How far left an object will move. A signalled lane change is expected to end in the middle of the new lane."""
+    moved = clamp(drift * seconds, -2.0, 2.0)
+    if moved * seen.indicator <= 0.0:
+        return moved
+    to_go = abs(seen.d) if seen.d * moved < 0.0 else LANE_WIDTH - abs(seen.d)
+    return seen.indicator * min(abs(moved), max(to_go, 0.0))
+
+
+@kernel
 def coast(seen: Record, t: float) -> tuple[float, float]:
     """Bring an object's speed up to time `t`, and return how far it is expected to have gone: on, and sideways."""
     age, speed = t - seen.t, abs(seen.speed)
@@ -129,4 +140,7 @@ def coast(seen: Record, t: float) -> tuple[float, float]:
     sign = -1.0 if seen.speed < 0.0 else 1.0
     seen.t, seen.speed = t, sign * new_speed
     seen.standing = seen.standing + age if new_speed < 0.1 else 0.0
-    return sign * distance, clamp(seen.drift * min(age, DRIFT_HORIZON), -1.5, 1.5)
+    sideways = expected_drift(seen, seen.drift, min(age, DRIFT_HORIZON))
+    if seen.d * sideways < 0.0 and abs(sideways) >= abs(seen.d) and sideways * seen.indicator > 0.0:
+        seen.drift = 0.0
+    return sign * distance, sideways

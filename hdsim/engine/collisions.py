@@ -75,7 +75,7 @@ def resolve_collisions(world: World) -> None:
             other_slot = world.near.found[entry]
             b = world.actors[other_slot]
             other_extent = _extent(b, clock.dt)
-            if other_extent > extent or (other_extent == extent and other_slot <= slot):
+            if other_slot == slot or other_extent > extent or (other_extent == extent and other_slot < slot):
                 continue
             if not (_can_crash(a) or _can_crash(b)) or a.z + a.height < b.z or b.z + b.height < a.z:
                 continue

@@ -31,7 +31,9 @@ def encounter_type(roads: Roads, own: Table, other: Table) -> str:
         return "lead_stopped"
 
     now = _angle(me["heading"], it["heading"])
-    connectors = [[lane for lane in rows["lane"] if lane >= 0 and roads.lanes["junction"][lane] >= 0] for rows in (own, other)]
+    connectors = [
+        [lane for lane in rows["lane"] if lane >= 0 and roads.lanes["junction"][lane] >= 0] for rows in (own, other)
+    ]
     if all(connectors) and connectors[0][-1] != connectors[1][-1]:
         lanes = roads.lanes[[connectors[0][-1], connectors[1][-1]]]
         entries = roads.points[lanes["first_point"]]

@@ -62,7 +62,16 @@ class Episode:
             raise
         except FileNotFoundError:
             raise InputError(f"'{path}' is missing. An episode run with --no-record has only {SUMMARY_FILE}.") from None
-        except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, RecursionError, zlib.error) as error:
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+            zlib.error,
+        ) as error:
             raise InputError(f"'{path}' is damaged: {type(error).__name__}: {error}") from None
 
     def document(self, name: str) -> dict[str, Any]:

@@ -33,12 +33,16 @@ class Chronicle(Hook):
         self._read = 0
 
     def _add(self, simulation: Simulation, tick: int, kind: str, actors: list[int], **details: Any) -> None:
-        self.events.append({"t": float(seconds(tick, simulation.settings.dt)), "kind": kind, "actors": actors, **details})
+        self.events.append(
+            {"t": float(seconds(tick, simulation.settings.dt)), "kind": kind, "actors": actors, **details}
+        )
 
     def before(self, simulation: Simulation) -> int:
         for done in simulation.timeline[self._read :]:
             if isinstance(done, Enter) and done.tick > 0:
-                self._add(simulation, done.tick, "enter", [done.actor], reason=done.reason, x=done.pose.x, y=done.pose.y)
+                self._add(
+                    simulation, done.tick, "enter", [done.actor], reason=done.reason, x=done.pose.x, y=done.pose.y
+                )
             elif isinstance(done, Leave):
                 self._add(simulation, done.tick, "leave", [done.actor], reason=done.reason)
             elif isinstance(done, Lapse):

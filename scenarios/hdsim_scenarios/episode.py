@@ -104,7 +104,7 @@ def run_episode(
     maps_folder: Path | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
-    """Returns the content of episode.json, which is written last. A fault of the stack is a status, not an exception."""
+    """Returns the content of episode.json, which is written last. A fault of the stack is only a status."""
     road_map, handle = load_map(settings.map, settings.signals), _handle_for(settings)
     started = time.perf_counter()
     stack = _UserStack(handle) if handle else None

@@ -12,48 +12,50 @@ class Settings(BaseModel):
 class EgoSettings(Settings):
     """The stack's vehicle."""
 
-    length: float = Field(4.7, ge=2.0, le=12.0)  # m
-    width: float = Field(1.9, ge=0.8, le=2.6)  # m
-    wheelbase: float | None = Field(None, ge=1.0, le=8.0)  # m; 0.6 of the length unless given
-    max_speed: float = Field(50.0, gt=0.0, le=100.0)  # m/s
-    max_accel: float = Field(3.5, gt=0.0, le=12.0)  # m/s²
-    max_brake: float = Field(8.0, gt=0.0, le=12.0)  # m/s²
-    max_steer: float = Field(0.65, gt=0.0, le=1.2)  # rad
-    max_steer_rate: float = Field(0.9, gt=0.0, le=20.0)  # rad/s
-    delay: float = Field(0.0, ge=0.0, le=1.0)  # s from a command to the actuators
+    length: float = Field(default=4.7, ge=2.0, le=12.0)  # m
+    width: float = Field(default=1.9, ge=0.8, le=2.6)  # m
+    wheelbase: float | None = Field(default=None, ge=1.0, le=8.0)  # m; 0.6 of the length unless given
+    max_speed: float = Field(default=50.0, gt=0.0, le=100.0)  # m/s
+    max_accel: float = Field(default=3.5, gt=0.0, le=12.0)  # m/s²
+    max_brake: float = Field(default=8.0, gt=0.0, le=12.0)  # m/s²
+    max_steer: float = Field(default=0.65, gt=0.0, le=1.2)  # rad
+    max_steer_rate: float = Field(default=0.9, gt=0.0, le=20.0)  # rad/s
+    delay: float = Field(default=0.0, ge=0.0, le=1.0)  # s from a command to the actuators
 
 
 class SensorSettings(Settings):
     """What the stack is told about other road users."""
 
-    range: float = Field(100.0, gt=0.0, le=500.0)  # m, in clear weather
+    range: float = Field(default=100.0, gt=0.0, le=500.0)  # m, in clear weather
     occlusion: bool = True
-    position_noise: float = Field(0.0, ge=0.0, le=5.0)  # m, standard deviation
-    speed_noise: float = Field(0.0, ge=0.0, le=5.0)  # m/s, standard deviation
-    dropout: float = Field(0.0, ge=0.0, le=1.0)  # share of the time for which an object in view goes unreported
-    latency: float = Field(0.0, ge=0.0, le=1.0)  # s by which objects and lights are out of date
+    position_noise: float = Field(default=0.0, ge=0.0, le=5.0)  # m, standard deviation
+    speed_noise: float = Field(default=0.0, ge=0.0, le=5.0)  # m/s, standard deviation
+    dropout: float = Field(default=0.0, ge=0.0, le=1.0)  # share of the time for which an object in view goes unreported
+    latency: float = Field(default=0.0, ge=0.0, le=1.0)  # s by which objects and lights are out of date
     ground_truth: bool = False  # no occlusion, noise, dropout, latency or weather; reports flag it
 
 
 class EpisodeSettings(Settings):
     map: str = "town"
     signals: Literal["auto", "map", "none"] = "auto"
-    vehicles: int = Field(30, ge=0)  # besides the stack's
-    pedestrians: int = Field(0, ge=0)
-    parked: int = Field(0, ge=0)
+    vehicles: int = Field(default=30, ge=0)  # besides the stack's
+    pedestrians: int = Field(default=0, ge=0)
+    parked: int = Field(default=0, ge=0)
     traffic: str = "normal"
     fleet: str = "car"  # a kind, `urban`, or weights such as `car=8,truck=1,cyclist=1`
     weather: Literal["clear", "rain", "fog", "night"] = "clear"
     stack: str | None = None
     stack_args: dict[str, Any] = {}
     stack_process: bool = False  # run a user's stack in a process of its own
-    stack_timeout: float = Field(10.0, gt=0.0)  # s of wall time for one step, in a process of its own
+    stack_timeout: float = Field(default=10.0, gt=0.0)  # s of wall time for one step, in a process of its own
     ego: EgoSettings = EgoSettings()
     sensors: SensorSettings = SensorSettings()
     rules: Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"] = "1.0"
     after_collision: Literal["stop", "continue"] = "stop"
-    wreck_seconds: float = Field(30.0, gt=0.0)  # how long a wreck blocks the road
-    duration: float | None = Field(None, gt=0.0)  # s; without it, 60 for traffic alone, else until the route ends
-    dt: float = Field(0.1, ge=0.01, le=0.2)  # s
-    seed: int = Field(0, ge=0, lt=2**63)
+    wreck_seconds: float = Field(default=30.0, gt=0.0)  # how long a wreck blocks the road
+    duration: float | None = Field(
+        default=None, gt=0.0
+    )  # s; without it, 60 for traffic alone, else until the route ends
+    dt: float = Field(default=0.1, ge=0.01, le=0.2)  # s
+    seed: int = Field(default=0, ge=0, lt=2**63)
     record: bool = True  # false writes only episode.json

@@ -64,7 +64,9 @@ class Simulation:
         self.road_map, self.roads, self.settings, self.route = road_map, road_map.roads, settings, route
         capacity = settings.vehicles + settings.pedestrians + settings.parked + SPARE_SLOTS
         weather = WEATHER[settings.weather]
-        self.backend = EmbeddedBackend(self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds)
+        self.backend = EmbeddedBackend(
+            self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds
+        )
         self.world, self.crowd = self.backend.world, new_crowd(capacity)
         source = PLAYBACK if playback is not None else COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
         self.cockpit = new_cockpit(self.roads, settings, route, source)
@@ -128,8 +130,10 @@ class Simulation:
             seat_driver(self.world, self.crowd, slot, self.programs[entry.style], self._constants)
 
     def advance(self, until: int) -> Table:
-        """Run towards tick `until`, and return the EVENT rows. It returns early after a collision or a departure, at the
-        end of the route, and when `take_rows` is due."""
+        """Run towards tick `until`, and return the EVENT rows.
+
+        It returns early after a collision or a departure, at the end of the route, and when `take_rows` is due.
+        """
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)
             self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))

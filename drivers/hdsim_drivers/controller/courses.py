@@ -28,7 +28,9 @@ def _add(desk: Record, number: int, lane: int, start: float, likely: bool) -> No
 
 
 @kernel
-def _add_branches(roads: Roads, desk: Record, seen: Record, number: int, lane: Record, end: float, likely: bool) -> None:
+def _add_branches(
+    roads: Roads, desk: Record, seen: Record, number: int, lane: Record, end: float, likely: bool
+) -> None:
     """The successors of a lane that ends `end` metres ahead of an object, except the one that it is on."""
     favourite = likeliest_next(roads, lane, seen.indicator)
     announced = seen.indicator != 0 and roads.lanes[favourite].turn == seen.indicator

@@ -4,9 +4,18 @@ from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import FAR, Roads
-from hdsim_drivers.controller.mind import CUT_IN, FOLLOWING, OBSTACLE_AHEAD, ONCOMING, PEDESTRIAN_AHEAD, SLOW_LANE, stop_before
+from hdsim_drivers.controller.mind import (
+    CUT_IN,
+    FOLLOWING,
+    OBSTACLE_AHEAD,
+    ONCOMING,
+    PEDESTRIAN_AHEAD,
+    SLOW_LANE,
+    stop_before,
+)
 from hdsim_drivers.controller.path import expected_offset, gap_to, point_at, swept_gap
 from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
+from hdsim_drivers.scene import expected_drift
 
 STANDING = 0.3  # m/s
 WANDER = 0.2  # m/s of sideways motion that ordinary lane keeping explains
@@ -120,7 +129,7 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
             cause = FOLLOWING
         else:
             drift = seen.drift - clamp(seen.drift, -WANDER, WANDER)
-            moved = clamp(drift * (1.0 if placed.facing > 0.0 else -1.0) * constants.drift_horizon, -2.0, 2.0)
+            moved = expected_drift(seen, drift, constants.drift_horizon) * (1.0 if placed.facing > 0.0 else -1.0)
             in_the_way = min(moved, 0.0) < high - placed.lateral and max(moved, 0.0) > low - placed.lateral
             cause = CUT_IN
         if not in_the_way:

@@ -54,7 +54,9 @@ def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear
     """Id of a vehicle whose queue leaves no room for this one beyond `clear` metres from its centre, else -1."""
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
-        if placed.along + placed.half_along < entry or not (placed.on_path or (seen.hazards and abs(placed.lateral) < 1.5)):
+        if placed.along + placed.half_along < entry or not (
+            placed.on_path or (seen.hazards and abs(placed.lateral) < 1.5)
+        ):
             continue
         if seen.accel < -0.4:
             rolls_on = seen.speed * seen.speed / (-2.0 * seen.accel)
@@ -166,7 +168,13 @@ def _mind_blind_spots(roads: Roads, scene: Record, mind: Record, lane: Record, s
     for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
         conflict = roads.conflicts[row]
         to_conflict = start + conflict.enter - 0.5 * mind.vehicle.length
-        if conflict.kind == FORK or conflict.large or conflict.has_priority or not conflict.together or to_conflict < 0.0:
+        if (
+            conflict.kind == FORK
+            or conflict.large
+            or conflict.has_priority
+            or not conflict.together
+            or to_conflict < 0.0
+        ):
             continue
         screen = _screen(roads, scene, mind, conflict)
         if screen >= 0:
@@ -223,7 +231,7 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
         mind.waited += elapsed
     elif speed > 3.0 or not at_junction:
         mind.waited = 0.0
-    if gravest == PAUSE or gravest == FAVOUR:
+    if GO < gravest < WAIT:
         mind.stalled += elapsed if speed < 1.0 else 0.0
     else:
         mind.stalled = 0.0

@@ -70,14 +70,16 @@ def _size_up(
     safe, accel, speed, placed = True, cruising_accel(mind, scene.speed), scene.speed, desk.beside
     for number in range(scene.count):
         seen = scene.objects[number]
-        if desk.placed[number].lateral * side < 0.5 and abs(desk.placed[number].along) < 20.0:
+        over = (desk.placed[number].lateral - mind.d) * side
+        if over < 0.5 and abs(desk.placed[number].along) < 20.0:
             continue
+        sharing_lane = mind.vehicle.kind == CYCLIST and 1.2 < over < 3.5 and desk.placed[number].along < 3.0
         place(roads, path, s, scene, seen, placed)
         outside = abs(placed.lateral) - placed.half_across - 0.5 * mind.vehicle.width
         from_beyond = placed.lateral * side > 0.0 and outside < 3.5 and placed.facing > 0.8
         # Of two who signal for the same gap from either side, the one behind holds back.
         contending = seen.drift * side < -0.3 or (seen.indicator == -side and placed.along > -2.0 and seen.speed > 0.3)
-        if seen.kind == PEDESTRIAN or not (outside < 0.4 or (from_beyond and contending)):
+        if seen.kind == PEDESTRIAN or not (outside < 0.4 or sharing_lane or (from_beyond and contending)):
             continue
         if placed.along > 0.0:
             gap = gap_to(mind, placed)
@@ -163,8 +165,15 @@ def _second_thoughts(roads: Roads, scene: Record, mind: Record, desk: Record) ->
             placed = desk.placed[number]
             gap = -placed.along - placed.half_along - 0.5 * mind.vehicle.length
             closing = placed.speed_along - scene.speed
-            if placed.along < 0.0 and abs(placed.lateral) < 1.5 and closing > 1.5 and gap < closing * (2.0 + closing / 5.0):
+            if (
+                placed.along < 0.0
+                and abs(placed.lateral) < 1.5
+                and closing > 1.5
+                and gap < closing * (2.0 + closing / 5.0)
+            ):
                 stop_before(mind, 0.2 * scene.speed**2, CHANGING_LANE, scene.objects[number].id)
+    if roads.lanes[neighbour(roads.lanes[mind.path.lanes[0]], -side)].merge_by - mind.s < 25.0 + 4.0 * scene.speed:
+        return  # there is no lane to go back to
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
         alongside = abs(placed.along) < placed.half_along + 0.5 * mind.vehicle.length + 1.0
@@ -196,7 +205,7 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
         if mind.shift_done < 0.6 * mind.shift_length:
             slow_for(mind, speed, 0.0, mind.shift_length / 2.6, CHANGING_LANE)
         _second_thoughts(roads, scene, mind, desk)
-        if mind.shift_done > 0.85 * mind.shift_length:
+        if mind.shift_done > 0.85 * mind.shift_length or abs(mind.shift_from) < 0.3:
             mind.changing = 0
         return
     if lane.left < 0 and lane.right < 0:

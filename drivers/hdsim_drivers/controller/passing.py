@@ -17,6 +17,7 @@ CYCLIST_CLEARANCE = 1.1  # m
 SQUEEZE_CLEARANCE = 0.45  # m that will do, if the driver can then stay in its lane
 KERB_GAP = 0.9  # m from a cyclist's wheels to the edge of the lane
 STRAIGHT_ENOUGH = 22.0  # m/s of `bend_speed`, for overtaking something that moves
+TAKING_THE_LANE = 30.0  # m before a junction, from which a cyclist rides in the middle
 PASSING_SPEED = 12.0  # m/s
 
 
@@ -24,7 +25,11 @@ PASSING_SPEED = 12.0  # m/s
 def _resting_offset(roads: Roads, mind: Record) -> float:
     """Cyclists keep to the kerb side, and take the middle of the lane for a junction."""
     lane = roads.lanes[mind.path.lanes[0]]
-    if mind.vehicle.kind != CYCLIST or lane.conflict_count > 0 or lane.length + lane.to_junction - mind.s < 30.0:
+    if (
+        mind.vehicle.kind != CYCLIST
+        or lane.conflict_count > 0
+        or lane.length + lane.to_junction - mind.s < TAKING_THE_LANE
+    ):
         return 0.0
     return lane.kerb_side * max(point_at(roads, mind.path, mind.s).half_width - KERB_GAP, 0.0)
 
@@ -34,38 +39,60 @@ def _is_passable(mind: Record, seen: Record, placed: Record) -> bool:
     if seen.hazards:
         return bool(seen.speed < 0.5)
     riding = seen.speed > 2.0 or placed.along < 0.5 * mind.vehicle.length  # not waiting in the queue ahead
-    return bool(seen.kind == CYCLIST and mind.vehicle.kind != CYCLIST and placed.facing > 0.8 and placed.on_path and riding)
+    return bool(
+        seen.kind == CYCLIST and mind.vehicle.kind != CYCLIST and placed.facing > 0.8 and placed.on_path and riding
+    )
 
 
 @kernel
-def _way_is_clear(roads: Roads, scene: Record, mind: Record, desk: Record, offset: float, end: float, lead: float, margin: float) -> bool:
+def _way_is_clear(
+    roads: Roads,
+    scene: Record,
+    mind: Record,
+    desk: Record,
+    offset: float,
+    end: float,
+    lead: float,
+    margin: float,
+    crosses: bool,
+) -> bool:
     """Whether the driver can be back in its lane in time, after something that ends `end` ahead and moves at `lead`."""
     top_speed = min(mind.pace, max(PASSING_SPEED, lead + 6.0))
     if top_speed < lead + 2.5:
         return False
     distance = end + 0.5 * mind.vehicle.length + shortest_change(mind)
-    seconds = travel_time(distance, max(scene.speed - lead, 0.0), 0.7 * usual_accel(mind, scene.speed), top_speed - lead)
+    seconds = travel_time(
+        distance, max(scene.speed - lead, 0.0), 0.7 * usual_accel(mind, scene.speed), top_speed - lead
+    )
     distance += lead * seconds
     path = mind.path
     for index in range(path.count):
         lane, start = roads.lanes[path.lanes[index]], path.starts[index] - mind.s
-        barred = lane.conflict_count > 0 or lane.control != UNCONTROLLED or lane.oncoming < 0
-        if barred and start < distance + (20.0 if lead > 0.0 else 0.0):
+        barred = lane.conflict_count > 0 or lane.control != UNCONTROLLED or (crosses and lane.oncoming < 0)
+        if barred and start < distance + (TAKING_THE_LANE if lead > 0.0 else 0.0):
             return False
-    if lead > 0.0 and (scene.sight < 2.0 * distance or point_at(roads, path, mind.s).bend_speed < STRAIGHT_ENOUGH):
+    if (
+        lead > 0.0
+        and crosses
+        and (scene.sight < 2.0 * distance or point_at(roads, path, mind.s).bend_speed < STRAIGHT_ENOUGH)
+    ):
         return False
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
-        if _is_passable(mind, seen, placed) or (placed.along < -placed.half_along and abs(placed.lateral) < 25.0):
+        if (_is_passable(mind, seen, placed) and not (lead > 0.0 and seen.hazards)) or (
+            placed.along < -placed.half_along and abs(placed.lateral) < 25.0
+        ):
             continue
         gap = math.sqrt((seen.x - scene.x) ** 2 + (seen.y - scene.y) ** 2) - 0.5 * (seen.length + mind.vehicle.length)
         if seen.lane >= 0 and not placed.on_path and (placed.facing < 0.0 or abs(placed.lateral) > 25.0):
             coming = max(seen.speed, 2.0 if seen.speed > 0.3 else 0.0) + max(seen.accel, 0.0)
             near_road = abs(placed.lateral - offset) < 5.0 or abs(placed.lateral) > 25.0
-            if near_road and gap < distance + coming * (seconds + margin):
+            if crosses and near_road and gap < distance + coming * (seconds + margin):
                 return False
-        elif abs(placed.lateral) < 5.0 and placed.along > 0.0 and (seen.kind != PEDESTRIAN or abs(placed.lateral) < 2.0):
-            if gap + 0.7 * max(placed.speed_along, 0.0) * seconds < distance + margin:
+        elif placed.along > 0.0:
+            needs = 3.5 if crosses and seen.kind != PEDESTRIAN else 2.2  # m to each side
+            room = gap + 0.7 * max(placed.speed_along, 0.0) * seconds
+            if abs(placed.lateral - 0.5 * offset) < needs and room < distance + margin:
                 return False
     return True
 
@@ -82,7 +109,10 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
         strays = placed.facing < -0.9 and abs(seen.d) > 0.5 and placed.lateral * outward > 1.2 and mind.passing == 0
-        if not (strays or _is_passable(mind, seen, placed)) or placed.along + placed.half_along < -0.5 * mind.vehicle.length - 0.5:
+        if (
+            not (strays or _is_passable(mind, seen, placed))
+            or placed.along + placed.half_along < -0.5 * mind.vehicle.length - 0.5
+        ):
             continue
         closing = max(speed - placed.speed_along, 0.0)
         clearance = CYCLIST_CLEARANCE if seen.kind == CYCLIST and not strays else CLEARANCE
@@ -102,24 +132,32 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
     target, wanted = rest, False
     if nearest < FAR:
         point = point_at(roads, mind.path, mind.s + min(max(nearest, 0.0), 30.0))
-        in_lane = max(point.half_width - half_width, 0.0)
+        in_lane = max(point.half_width - half_width - 0.15, 0.0)
+        alone = lane.left < 0 and lane.right < 0
         room_out = (point.room_left if outward == LEFT else point.room_right) - half_width
         if least <= -FAR:
             verge = (point.room_right if outward == LEFT else point.room_left) - half_width - 0.1
-            target = outward * min(max(most, -in_lane if neighbour(lane, -outward) >= 0 else -max(verge, 0.0), -1.5), rest * outward)
-        elif least - spare <= in_lane:
-            target = outward * min(least, in_lane)
-        elif mind.passing != 0 and (mind.shift_to * outward > in_lane or first_gap < 0.0):
-            target = outward * max(min(least, room_out), mind.shift_to * outward)
+            target = outward * min(
+                max(most, -in_lane if neighbour(lane, -outward) >= 0 else -max(verge, 0.0), -1.5), rest * outward
+            )
+        elif mind.shift_to * outward > 0.2:  # already on the way round
+            target = outward * max(min(least - spare, room_out), mind.shift_to * outward)
             can_drop_back = first_gap > (2.0 + (speed - lead) ** 2 / 6.0 if lead > 0.0 else room_to_pull_out(mind))
-            if can_drop_back and not _way_is_clear(roads, scene, mind, desk, target, end, lead, 0.5):
-                target = rest
-        elif least < min(most, room_out) and neighbour(lane, outward) < 0 and neighbour(lane, -outward) < 0:
+            crosses = target * outward > in_lane + 0.3
+            if can_drop_back and (crosses or lead > 0.0):
+                may_cross = alone or not crosses
+                if not (may_cross and _way_is_clear(roads, scene, mind, desk, target, end, lead, 0.5, crosses)):
+                    target = rest
+            mind.passing = outward if crosses else mind.passing
+        elif least - spare <= in_lane:
+            if lead == 0.0 or _way_is_clear(roads, scene, mind, desk, outward * least, end, lead, 2.5, False):
+                target = outward * min(least, in_lane)
+        elif least < min(most, room_out) and alone:
             wanted = True
             if not mind.wants_to_pass:
                 mind.intent_since = scene.t
             looked = scene.t - mind.intent_since >= SIGNAL_SECONDS
-            if looked and _way_is_clear(roads, scene, mind, desk, outward * least, end, lead, 2.5):
+            if looked and _way_is_clear(roads, scene, mind, desk, outward * least, end, lead, 2.5, True):
                 target, mind.passing = outward * least, outward
     if mind.passing != 0 and target * outward < 0.3 and (mind.d - rest) * outward < 0.6:
         mind.passing = 0

@@ -35,7 +35,9 @@ def path_pose(roads: Roads, path: Record, s: float, d: float) -> tuple[float, fl
 def planned_offset(mind: Record, ahead: float) -> float:
     if mind.shift_done + ahead >= mind.shift_length:
         return mind.shift_to
-    return mind.shift_from + (mind.shift_to - mind.shift_from) * smoothstep((mind.shift_done + ahead) / mind.shift_length)
+    return mind.shift_from + (mind.shift_to - mind.shift_from) * smoothstep(
+        (mind.shift_done + ahead) / mind.shift_length
+    )
 
 
 @kernel

@@ -104,7 +104,9 @@ def judge(
         return GO
     elif _is_committed(roads, mind, conflict, course, seen):
         if committed:
-            lead = travel_time(their_in, their_speed, OTHERS_ACCEL, 15.0) - travel_time(own_in, speed, OTHERS_ACCEL, 15.0)
+            lead = travel_time(their_in, their_speed, OTHERS_ACCEL, 15.0) - travel_time(
+                own_in, speed, OTHERS_ACCEL, 15.0
+            )
             unstoppable = their_speed * (their_speed / 8.0 + 0.8) > their_in and speed * speed < 6.0 * own_in
             if lead > (-1.0 if conflict.has_priority else 1.0) and not unstoppable:
                 return GO

@@ -13,6 +13,7 @@ from hdsim_drivers.controller.mind import MAX_PATH
 from hdsim_drivers.scene import MAX_SEEN
 
 MIRROR_RANGE = 130.0  # m
+JUNCTION_RANGE = 140.0  # m
 WATCHED = 2  # junctions at once
 APPROACH_SECONDS = 9.0  # within which traffic coming to a watched junction matters
 
@@ -64,7 +65,7 @@ def direct_gaze(roads: Roads, mind: Record, speed: float, gaze: Record) -> None:
                 spot.lane, spot.junction = path.lanes[index], lane.junction
                 gaze.spot_count += 1
                 gaze.ahead = max(gaze.ahead, start + lane.length + 25.0)
-    gaze.radius = FAR if gaze.spot_count > 0 or mind.wants_to_pass else max(gaze.ahead, 7.0 * speed)
+    gaze.radius = FAR if mind.wants_to_pass else max(gaze.ahead, JUNCTION_RANGE if gaze.spot_count > 0 else 7.0 * speed)
     if gaze.mirror != 0:
         gaze.radius = max(gaze.radius, MIRROR_RANGE)
 

@@ -4,6 +4,7 @@ import math
 
 from hdsim import dice
 from hdsim.dice import uniform
+from hdsim.geometry import smoothstep
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, RED, UNCONTROLLED, Roads
 from hdsim_drivers.perception.program import (
@@ -25,6 +26,7 @@ from hdsim_drivers.perception.state import EVERYBODY, bounded
 from hdsim_drivers.scene import coast, slide
 
 LOOMING_SECONDS = 1.0  # from impact, at which even an overlooked object is noticed
+CORRECTING_SECONDS = 5.0  # from impact, within which looming corrects an overestimate of the gap ahead
 ARMS_LENGTH = 2.0  # m of a gap that everybody judges rightly
 
 
@@ -72,12 +74,15 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
     facing = seen.cos * own.cos + seen.sin * own.sin
     speed, distance, size, lateral, miss = _levels_for(perception, _direction(ahead, aside, facing, abreast), seen.kind)
 
-    if miss > 0.0 and uniform(seed, own.id, dice.EDIT_MISS, seen.id) < miss:
-        closing = (dx * (own.vx - seen.speed * seen.cos) + dy * (own.vy - seen.speed * seen.sin)) / centres
-        if ahead < 0.0 or centres - abreast > ARMS_LENGTH + LOOMING_SECONDS * closing:
-            return False
+    gap = max(centres - abreast - ARMS_LENGTH, 0.0)
+    closing = (dx * (own.vx - seen.speed * seen.cos) + dy * (own.vy - seen.speed * seen.sin)) / centres
+    overlooked = miss > 0.0 and uniform(seed, own.id, dice.EDIT_MISS, seen.id) < miss
+    if overlooked and (ahead < 0.0 or gap > LOOMING_SECONDS * max(closing, 0.0)):
+        return False
     # Misjudged distance moves an object along its own way, so that it stays on its road.
-    extra = distance * max(centres - abreast - ARMS_LENGTH, 0.0)
+    extra = distance * gap
+    if distance > 0.0 and closing * CORRECTING_SECONDS > gap and abs(aside) < 2.0 + 0.2 * ahead:
+        extra *= smoothstep(gap / (closing * CORRECTING_SECONDS))
     away = (dx * seen.cos + dy * seen.sin) / centres
     if seen.lane >= 0:
         onward += extra * away

@@ -81,7 +81,9 @@ def _understand(perception: Record, t: float) -> None:
 
 
 @kernel
-def perceive(roads: Roads, world: World, own: Record, perception: Record, mind: Record, gaze: Record, scene: Record) -> None:
+def perceive(
+    roads: Roads, world: World, own: Record, perception: Record, mind: Record, gaze: Record, scene: Record
+) -> None:
     clock = world.clock[0]
     now = clock.t + 2.0 * TIME_TOLERANCE
     if now >= perception.next_look:

@@ -70,9 +70,9 @@ class Edit(Strict):
 
     kind: EditKind
     amount: float = 0.0
-    spread: float = Field(0.0, ge=0.0)  # standard deviation between drivers
-    wobble: float = Field(0.0, ge=0.0)  # standard deviation over time
-    wobble_seconds: float = Field(5.0, ge=1.0, le=600.0)  # between independent values
+    spread: float = Field(default=0.0, ge=0.0)  # standard deviation between drivers
+    wobble: float = Field(default=0.0, ge=0.0)  # standard deviation over time
+    wobble_seconds: float = Field(default=5.0, ge=1.0, le=600.0)  # between independent values
     where: tuple[Direction, ...] = ()  # empty: everywhere
     who: tuple[RoadUser, ...] = ()  # empty: everybody
 
@@ -92,10 +92,10 @@ Layer = tuple[Edit, ...]
 
 
 class Program(Strict):
-    baseline: Layer = Field((), max_length=EDITS_PER_LAYER)  # what every driver has
-    personality: Layer = Field((), max_length=EDITS_PER_LAYER)  # fixed
-    physiology: Layer = Field((), max_length=EDITS_PER_LAYER)
+    baseline: Layer = Field(default=(), max_length=EDITS_PER_LAYER)  # what every driver has
+    personality: Layer = Field(default=(), max_length=EDITS_PER_LAYER)  # fixed
+    physiology: Layer = Field(default=(), max_length=EDITS_PER_LAYER)
     physiology_clock: Literal["build_up", "episodic"] = "build_up"
-    attention: Layer = Field((), max_length=EDITS_PER_LAYER)  # only during a lapse
-    lapse_rate: float = Field(0.0, ge=0.0, le=0.5)  # 1/s while attentive
-    lapse_seconds: float = Field(1.5, ge=0.3, le=6.0)  # median length
+    attention: Layer = Field(default=(), max_length=EDITS_PER_LAYER)  # only during a lapse
+    lapse_rate: float = Field(default=0.0, ge=0.0, le=0.5)  # 1/s while attentive
+    lapse_seconds: float = Field(default=1.5, ge=0.3, le=6.0)  # median length

@@ -11,7 +11,7 @@ from hdsim.roads.tables import GREEN, LIGHT, RED, UNCONTROLLED, Roads
 from hdsim_drivers.perception.attention import BEHIND, IGNORED, direct_gaze, notice, rank_of
 from hdsim_drivers.scene import MAX_SIGNS, describe
 
-SIGHT = 150.0  # m in clear weather
+SIGHT = 200.0  # m in clear weather
 SIGN_SIGHT = 1.5  # lights carry this much farther through bad weather
 MEMORY_SECONDS = 2.0  # for which a hidden object is expected to carry on
 TALL = 1.9  # m; a vehicle this high cannot be seen through

@@ -35,13 +35,23 @@ def _error(clock: Record, actor: int, channel: int) -> float:
     position = clock.t / NOISE_SECONDS
     knot = math.floor(position)
     share = smoothstep(position - knot)
-    before, after = bell(clock.seed, actor, dice.SENSOR + channel, knot), bell(clock.seed, actor, dice.SENSOR + channel, knot + 1)
+    before, after = (
+        bell(clock.seed, actor, dice.SENSOR + channel, knot),
+        bell(clock.seed, actor, dice.SENSOR + channel, knot + 1),
+    )
     return ((1.0 - share) * before + share * after) / math.sqrt((1.0 - share) ** 2 + share**2)
 
 
 @kernel
 def _report(clock: Record, sensors: Record, actor: Record, seen: Record) -> None:
-    seen.x, seen.y, seen.z, seen.heading, seen.vx, seen.vy = actor.x, actor.y, actor.z, actor.heading, actor.vx, actor.vy
+    seen.x, seen.y, seen.z, seen.heading, seen.vx, seen.vy = (
+        actor.x,
+        actor.y,
+        actor.z,
+        actor.heading,
+        actor.vx,
+        actor.vy,
+    )
     seen.length, seen.width, seen.height = actor.length, actor.width, actor.height
     seen.id, seen.kind, seen.indicator, seen.hazards = actor.id, actor.kind, actor.indicator, shows_hazards(actor)
     seen.braking = not seen.hazards and (actor.accel < BRAKE_LIGHTS or actor.standing > 0.0)
@@ -102,7 +112,9 @@ def _sense_signals(roads: Roads, world: World, ego: Record, lines: Table, sight:
 
 
 @kernel
-def observe(roads: Roads, world: World, ego: Record, sensors: Record, lines: Table, backlog: Table, frame: Record) -> None:
+def observe(
+    roads: Roads, world: World, ego: Record, sensors: Record, lines: Table, backlog: Table, frame: Record
+) -> None:
     """Fill a FRAME but for its route. `backlog` is a ring of frames, one longer than the latency in ticks."""
     clock = world.clock[0]
     visibility = math.inf if sensors.weatherproof else clock.visibility

@@ -76,7 +76,9 @@ class Keeper(Hook):
 
     def _candidates(self, simulation: Simulation, within: float) -> Iterator[int]:
         first_roll = simulation.tick * 2 * TRIES
-        rolls = (dice.roll(simulation.settings.seed, self._next_id, dice.PLACE, first_roll + n) for n in range(2 * TRIES))
+        rolls = (
+            dice.roll(simulation.settings.seed, self._next_id, dice.PLACE, first_roll + n) for n in range(2 * TRIES)
+        )
         if simulation.route is None:
             if len(self._sources):
                 first = int(next(rolls) * len(self._sources))

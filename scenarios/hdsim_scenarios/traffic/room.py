@@ -37,7 +37,11 @@ def entry_speed(roads: Roads, world: World, spots: Table, index: int, length: fl
     for slot in range(world.clock[0].slots_used):
         actor = world.actors[slot]
         dx, dy = actor.x - spot.x, actor.y - spot.y
-        if not actor.status or dx * dx + dy * dy > 300.0**2 or (abs(actor.z - point.z) > 4.0 and actor.lane != spot.lane):
+        if (
+            not actor.status
+            or dx * dx + dy * dy > 300.0**2
+            or (abs(actor.z - point.z) > 4.0 and actor.lane != spot.lane)
+        ):
             continue
         ahead, aside = dx * point.cos + dy * point.sin, abs(dy * point.cos - dx * point.sin)
         distance, facing = math.sqrt(dx * dx + dy * dy), actor.cos * point.cos + actor.sin * point.sin
