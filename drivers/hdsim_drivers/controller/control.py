@@ -13,6 +13,7 @@ from hdsim_drivers.controller.navigation import enter_next_lane, replan_route, t
 from hdsim_drivers.controller.passing import consider_passing
 from hdsim_drivers.controller.path import place, start_shift
 from hdsim_drivers.controller.speed import cruising_accel, following_accel, set_pace, stopping_accel
+from hdsim_drivers.controller.squeezing import consider_squeezing
 from hdsim_drivers.controller.steering import steer
 
 LOST_BEYOND = 9.0  # m from its path, at which a driver looks for the nearest lane
@@ -73,11 +74,13 @@ def _plan(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
     for number in range(scene.count):
         place(roads, mind.path, mind.s, scene, scene.objects[number], desk.placed[number])
     set_pace(roads, scene, mind)
-    consider_passing(roads, scene, mind, desk)
+    if not mind.squeezing:
+        consider_passing(roads, scene, mind, desk)
     heed_junctions(roads, scene, mind, desk)
     heed_hazards(roads, scene, mind, desk)
     let_others_in(roads, scene, mind, desk)
     consider_lane_change(roads, scene, mind, desk)
+    consider_squeezing(roads, scene, mind, desk)
     mind.indicator = _choose_indicator(roads, scene, mind)
     mind.planned_at = scene.t
 

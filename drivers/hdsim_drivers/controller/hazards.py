@@ -101,10 +101,12 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
             standstill_gap = room_to_pull_out(mind)
         elif mind.intent_shown and mind.changing == 0:
             standstill_gap += ROOM_TO_STEER
-        if standing and gap < SWEEP_RANGE and _is_tight(roads, mind, placed, clearance):
+        if standing and gap < SWEEP_RANGE and (mind.squeezing or _is_tight(roads, mind, placed, clearance)):
             gap = swept_gap(roads, scene, mind, desk.box, seen, min(placed.along + 2.0, SWEEP_RANGE + 4.0))
             if gap < FAR:
-                keep = standstill_gap - 1.0 if not in_junction or placed.facing > 0.7 else 0.6
+                keep = (
+                    standstill_gap - 1.0 if not in_junction or placed.facing > 0.7 else 0.3 if mind.squeezing else 1.6
+                )
                 if wrong_way and not in_junction and mind.passing == 0:
                     keep = ROOM_FOR_ONCOMING
                 stop_before(mind, max(gap - keep, min(speed * speed / 5.0, gap - 0.5)), OBSTACLE_AHEAD, seen.id)

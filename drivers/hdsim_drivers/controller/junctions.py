@@ -16,7 +16,7 @@ from hdsim_drivers.controller.mind import (
     stop_before,
 )
 from hdsim_drivers.controller.navigation import replan_route
-from hdsim_drivers.controller.right_of_way import FAVOUR, GO, PAUSE, WAIT, crossing_speed, judge
+from hdsim_drivers.controller.right_of_way import FAVOUR, GO, WAIT, crossing_speed, judge
 from hdsim_drivers.controller.signs import LINE_MARGIN, obey_control, perceived_control
 from hdsim_drivers.controller.speed import follow, needed_brake, offer_leader, slow_for
 
@@ -27,6 +27,7 @@ CREEP_SPEED = 1.5  # m/s
 MERGE_DOUBT = 1.0  # m
 LATE_BRAKE = 4.0  # m/s²; a driver who needs more to stop at the gate goes on
 BLIND_PATIENCE = 20.0  # s of waiting for a view, before creeping out
+CLAIM_AFTER = 75.0  # s after which a driver whose exit is full at every green joins the queue regardless
 REROUTE_AFTER = 20.0  # s of waiting for room at the exit
 
 
@@ -146,7 +147,7 @@ def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: 
             gravest = max(gravest, verdict)
             if verdict == GO:
                 continue
-            if verdict != WAIT and mind.stalled > mind.patience + (2.5 if verdict == FAVOUR else 0.0):
+            if verdict != WAIT and mind.stalled > mind.patience + (4.0 if verdict == FAVOUR else 0.0):
                 if their_in < 0.0:
                     slow_for(mind, speed, 0.0, CREEP_SPEED, GIVING_WAY)
                 continue
@@ -214,7 +215,7 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
         to_entry = min(to_line, to_gate) if lane.control == LIGHT else to_gate
         if crossed and to_entry > -0.3 and speed * speed < 2.0 * 3.0 * max(to_entry, 0.2):
             blocker = _exit_blocker(scene, mind, desk, to_entry + half, start + clear_from)
-            if blocker >= 0:
+            if blocker >= 0 and not (lane.control == LIGHT and mind.waited > CLAIM_AFTER):
                 stop_before(mind, _hold_gap(to_entry, speed), KEEPING_CLEAR, blocker)
                 boxed_in = held = True
                 break

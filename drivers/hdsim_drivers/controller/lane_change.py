@@ -225,7 +225,7 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
     if number < 0 or not (mind.routed or must or admits(roads, roads.lanes[number], mind.vehicle)):
         mind.intent, mind.intent_shown = 0, False
         return
-    if side != mind.intent:
+    if side != mind.intent or (must and not mind.intent_shown):
         mind.intent, mind.intent_shown, mind.intent_since = side, must, t
     if not must and not mind.intent_shown and t - mind.intent_since < MIRROR_SECONDS:
         return

@@ -103,6 +103,7 @@ MIND = record(
     ("intent_since", "f8"),
     ("next_review", "f8"),  # when it next thinks about a lane change for speed
     ("wants_to_pass", "?"),
+    ("squeezing", "?"),
     # The longitudinal plan: the lowest of a pace, a leader and a stopping place.
     ("pace", "f8"),
     ("pace_cause", "i1"),

@@ -8,7 +8,7 @@ import math
 
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
-from hdsim.roads.tables import FAR, MERGE, STOP_SIGN, UNCONTROLLED, Roads
+from hdsim.roads.tables import MERGE, STOP_SIGN, UNCONTROLLED, Roads
 from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.controller.speed import travel_time, usual_accel
@@ -19,7 +19,8 @@ GO, PAUSE, FAVOUR, WAIT = range(4)
 OTHERS_ACCEL = 1.5  # m/s²
 IMPATIENT_AFTER = 25.0  # s, by when a driver takes any gap that others can brake for in comfort
 COMFORTABLE = 1.8  # m/s² that may then be asked of them
-LONG_WAIT = 15.0  # s after which a driver in a jam is let in
+WAIT_IN_A_JAM = 15.0  # s after which traffic with priority lets a driver in, if it is crawling anyway
+LONG_WAIT = 40.0  # and if it is not
 STUCK_AFTER = 4.0  # s of standing face to face, after which drivers edge past each other by eye
 
 
@@ -46,12 +47,12 @@ def _is_committed(roads: Roads, mind: Record, conflict: Record, course: Record, 
 
 @kernel
 def _claim_of_uncommitted(
-    roads: Roads, scene: Record, mind: Record, lane: Record, conflict: Record, course: Record, seen: Record
+    roads: Roads, scene: Record, mind: Record, lane: Record, start: float, conflict: Record, course: Record
 ) -> int:
     """GO if the driver need not consider a vehicle that can still stop; FAVOUR or WAIT if it should."""
     if not conflict.together:
         return GO
-    other = roads.lanes[course.lane]
+    other, seen = roads.lanes[course.lane], scene.objects[course.object]
     to_line = course.start - 0.5 * seen.length + other.stop_s
     to_gate = course.start - 0.5 * seen.length + gate_of(roads, other)
     moving_off = seen.speed > STANDING and seen.accel > 0.3 and min(to_line, to_gate) < 2.5
@@ -62,8 +63,11 @@ def _claim_of_uncommitted(
             return WAIT if (moving_off or to_line < 0.0) and not conflict.has_priority else GO
         return WAIT if to_line < 3.5 and seen.standing > mind.waited + 0.5 else GO
     if conflict.has_priority:
-        in_a_jam = mind.boxed_in > 0.0 and course.likely and to_gate < 4.0
-        return FAVOUR if in_a_jam and seen.standing > max(LONG_WAIT, mind.waited) else GO
+        to_own_gate = start + gate_of(roads, lane) - 0.5 * mind.vehicle.length
+        at_its_gate = course.likely and to_gate < 4.0 and seen.standing > mind.waited
+        in_comfort = scene.speed * scene.speed < 2.0 * COMFORTABLE * to_own_gate + 1.0
+        overdue = seen.standing > (WAIT_IN_A_JAM if mind.boxed_in > 0.0 else LONG_WAIT)
+        return FAVOUR if at_its_gate and in_comfort and overdue else GO
     if other.control != UNCONTROLLED and seen.accel < -0.8 and seen.speed**2 < -2.0 * seen.accel * (to_line + 0.5):
         return GO  # it is stopping at its line
     return WAIT
@@ -99,7 +103,7 @@ def judge(
             return GO
         if standing:
             stuck = scene.standing > STUCK_AFTER or mind.stalled > mind.patience
-            return PAUSE if stuck and committed and seen.standing > STUCK_AFTER else WAIT
+            return PAUSE if stuck and (committed or start - half < -1.0) and seen.standing > STUCK_AFTER else WAIT
     elif own_in < 0.0:
         return GO
     elif _is_committed(roads, mind, conflict, course, seen):
@@ -113,7 +117,7 @@ def judge(
         if not conflict.has_priority:
             margin = mind.constants.gap_margin
     else:
-        claim = _claim_of_uncommitted(roads, scene, mind, lane, conflict, course, seen)
+        claim = _claim_of_uncommitted(roads, scene, mind, lane, start, conflict, course)
         if claim != WAIT:
             return claim if not committed else GO
         if committed and (standing or speed * speed > 6.0 * own_in or their_in > their_speed**2 / 6.0 + their_speed):
@@ -145,10 +149,12 @@ def judge(
         first = travel_time(own_out, speed, accel, top_speed) + margin < they_arrive
     if first:
         return GO
+    to_their_gate = course.start - their_half + gate_of(roads, other)
     if standing:
-        return PAUSE
+        return GO if mind.waited > LONG_WAIT and not committed and to_their_gate > 0.5 else PAUSE
     if impatience >= 1.0 and their_in > 0.0:
-        to_their_gate = course.start - their_half + min(gate_of(roads, other), FAR)
-        if to_their_gate - 2.5 * their_speed - 2.0 > their_speed * their_speed / (2.0 * COMFORTABLE):
+        can_stop = to_their_gate - 2.5 * their_speed - 2.0 > their_speed * their_speed / (2.0 * COMFORTABLE)
+        is_stopping = their_speed < 5.0 and their_speed * their_speed < -2.0 * seen.accel * (to_their_gate - 0.5)
+        if can_stop or (is_stopping and to_their_gate > 0.5 and mind.waited > LONG_WAIT):
             return GO
     return WAIT

@@ -45,7 +45,7 @@ def obey_control(roads: Roads, scene: Record, mind: Record, number: int, to_line
     elif state == AMBER:
         stops = needed < AMBER_BRAKE or (needed < 0.8 * hardest and to_line > AMBER_SECONDS * speed)
     else:
-        stops = needed < 1.2 * hardest
+        stops = needed < 0.7 * hardest or (needed < 1.2 * hardest and to_line > 1.5 * speed)
     if stops:
         mind.braking_for = number
         # Braking late, it uses all the room that there is.

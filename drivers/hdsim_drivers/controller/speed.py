@@ -114,7 +114,8 @@ def stopping_accel(mind: Record, gap: float, speed: float) -> float:
         return -clamp(4.0 * speed, 1.0, mind.vehicle.max_brake)
     needed = speed * speed / (2.0 * gap)
     urgency = min((needed / mind.constants.stopping_brake) ** 3, 1.0)
-    return usual_accel(mind, speed) * (1.0 - urgency) - 1.05 * needed * urgency
+    firmness = clamp(0.7 + 0.35 * needed / mind.constants.stopping_brake, 1.05, 1.25)  # late: make up for it early
+    return usual_accel(mind, speed) * (1.0 - urgency) - firmness * needed * urgency
 
 
 @kernel

@@ -134,7 +134,8 @@ def rank_of(roads: Roads, mind: Record, gaze: Record, own: Record, other: Record
             coming_over = other.indicator * lanes_over < 0.0 or other.d * lanes_over < -0.5
             if (abs(lanes_over) < 2.5 and coming_over) or lanes_over == gaze.mirror - 2 * mind.changing:
                 return BESIDE, 0.3 * distance * abs(lanes_over)
-            worth = distance < abreast + 2.0 + 4.0 * max(own.speed - other.speed - 4.0, 0.0)
+            swings = other.length if abs(other.d) > 0.3 or facing < 0.99 else 0.0
+            worth = distance < abreast + 2.0 + swings + 4.0 * max(own.speed - other.speed - 4.0, 0.0)
             return BESIDE if worth and abs(lanes_over) == 1.0 else IGNORED, distance
     if gaze.spot_count > 0:
         seconds = _seconds_to_conflict(roads, gaze, other)

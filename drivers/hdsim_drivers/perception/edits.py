@@ -27,7 +27,14 @@ from hdsim_drivers.scene import coast, slide
 
 LOOMING_SECONDS = 1.0  # from impact, at which even an overlooked object is noticed
 CORRECTING_SECONDS = 5.0  # from impact, within which looming corrects an overestimate of the gap ahead
+MISJUDGED_FROM = 14.0  # m/s, from which a misjudgement of one's own speed has its full size
 ARMS_LENGTH = 2.0  # m of a gap that everybody judges rightly
+
+
+@kernel
+def pace_factor(perception: Record, speed: float) -> float:
+    """How much faster everything seems. Near a standstill nobody is mistaken."""
+    return 1.0 + perception.levels[OWN_SPEED] * smoothstep(speed / MISJUDGED_FROM)
 
 
 @kernel
@@ -93,7 +100,7 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
         sideways += lateral * facing * (1.0 if aside > 0.0 else -1.0)
     if onward != 0.0 or sideways != 0.0:
         slide(roads, seen, onward, sideways)
-    seen.speed *= (1.0 + speed) * (1.0 + perception.levels[OWN_SPEED])
+    seen.speed *= (1.0 + speed) * pace_factor(perception, own.speed)
     seen.length *= 1.0 + size
     seen.width *= 1.0 + size
     return True

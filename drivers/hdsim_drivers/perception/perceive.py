@@ -8,8 +8,8 @@ from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, Roads
-from hdsim_drivers.perception.edits import edit_scene
-from hdsim_drivers.perception.program import DELAY, GLANCE, LANE_BEND, LANE_OFFSET, OWN_SPEED
+from hdsim_drivers.perception.edits import edit_scene, pace_factor
+from hdsim_drivers.perception.program import DELAY, GLANCE, LANE_BEND, LANE_OFFSET
 from hdsim_drivers.perception.sensing import take_look
 from hdsim_drivers.perception.state import LOOK_SECONDS, MAX_LOOKS, update_levels
 
@@ -90,7 +90,7 @@ def perceive(
         _look_up(roads, world, own, perception, mind, gaze)
     feel_own_motion(own, scene)
     scene.t, scene.standing, scene.grip = clock.t, own.standing, clock.grip
-    scene.speed *= 1.0 + perception.levels[OWN_SPEED]
+    scene.speed *= pace_factor(perception, own.speed)
     share = clock.dt / (LANE_SETTLING + 0.5 * clock.dt)
     scene.lane_offset += share * (perception.lane_offset - scene.lane_offset)
     scene.lane_bend += share * (perception.lane_bend - scene.lane_bend)

@@ -32,7 +32,7 @@ _TRAITS = {
             Edit(kind="distance", amount=0.35, spread=0.12, where=("ahead", "beside", "behind")),
             Edit(kind="own_speed", amount=-0.17, spread=0.04),
             Edit(kind="others_speed", amount=-0.12, spread=0.05, where=("oncoming", "crossing", "behind")),
-            Edit(kind="light_colour", amount=1.6, spread=0.6),
+            Edit(kind="light_colour", amount=1.0, spread=0.5),
         )
     ),
     "cautious": Program(

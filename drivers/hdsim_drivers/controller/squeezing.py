@@ -1,0 +1,59 @@
+"""The way out when vehicles stand in each other's path in a junction: edge round, off the lane's centre."""
+
+from hdsim.jit import Record, kernel
+from hdsim.roads.tables import FAR, Roads
+from hdsim_drivers.controller.mind import OBSTACLE_AHEAD
+from hdsim_drivers.controller.path import start_shift, swept_gap
+from hdsim_drivers.controller.speed import slow_for
+
+STUCK_SECONDS = 6.0  # besides the driver's own patience, which keeps two drivers from trying at once
+SQUEEZE_SPEED = 1.3  # m/s
+SQUEEZE_LENGTH = 9.0  # m, besides the vehicle's own
+OFFSET_STEP = 0.7  # m
+OFFSET_STEPS = 5  # to each side
+RUN_PER_OFFSET = 1.7  # m forward for each m sideways
+
+
+@kernel
+def _is_stuck(scene: Record, mind: Record, desk: Record) -> bool:
+    if scene.standing < STUCK_SECONDS + 3.0 * mind.patience:
+        return False
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        holds_up = (seen.id == mind.stop_id and mind.stop_gap < 1.0) or (
+            seen.id == mind.leader.id and mind.leader.gap < 4.0
+        )
+        if holds_up and seen.standing > STUCK_SECONDS and placed.facing < 0.7 and abs(placed.lateral) < 5.0:
+            return bool(0.0 < placed.along < mind.vehicle.length + seen.length)
+    return False
+
+
+@kernel
+def _way_is_free(roads: Roads, scene: Record, mind: Record, desk: Record) -> bool:
+    for number in range(scene.count):
+        seen = scene.objects[number]
+        reach = SQUEEZE_LENGTH + mind.vehicle.length + 0.5 * seen.length
+        near = desk.placed[number].along > -1.0 and (seen.x - scene.x) ** 2 + (seen.y - scene.y) ** 2 < reach * reach
+        if near and (seen.speed > 0.3 or swept_gap(roads, scene, mind, desk.box, seen, SQUEEZE_LENGTH) < FAR):
+            return False
+    return True
+
+
+@kernel
+def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    """Runs after the rest of a plan, and may set a new line for the next."""
+    if mind.squeezing:
+        slow_for(mind, scene.speed, 0.0, SQUEEZE_SPEED, OBSTACLE_AHEAD)
+        mind.squeezing = mind.shift_done < SQUEEZE_LENGTH + 0.5 * mind.vehicle.length
+    in_junction = roads.lanes[mind.path.lanes[0]].junction >= 0
+    if not (in_junction and scene.t >= mind.next_review and _is_stuck(scene, mind, desk)):
+        return
+    mind.next_review = scene.t + mind.patience
+    before = mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done
+    for attempt in range(2, 2 * OFFSET_STEPS + 2):
+        change = OFFSET_STEP * (attempt // 2) * (1.0 if attempt % 2 == 0 else -1.0)
+        start_shift(mind, mind.d, mind.d + change, 1.5 + RUN_PER_OFFSET * abs(change))
+        if abs(mind.shift_to) < 4.0 and _way_is_free(roads, scene, mind, desk):
+            mind.squeezing, mind.changing = True, 0
+            return
+    mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done = before
