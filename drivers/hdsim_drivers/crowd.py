@@ -43,9 +43,10 @@ def seat_driver(world: World, crowd: Crowd, slot: int, program: Program, constan
     _seat(world, crowd, slot, _template(program, constants))
 
 
-def start_lapse(crowd: Crowd, slot: int, t: float, duration: float, strength: float) -> None:
-    perception = crowd.drivers[slot]["perception"]
-    perception["lapse_start"], perception["lapse_end"], perception["lapse_strength"] = t, t + duration, strength
+@entry
+def start_lapse(drivers: Table, slot: int, t: float, duration: float, strength: float) -> None:
+    perception = drivers[slot].perception
+    perception.lapse_start, perception.lapse_end, perception.lapse_strength = t, t + duration, strength
 
 
 @entry

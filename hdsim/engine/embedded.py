@@ -26,6 +26,7 @@ class EmbeddedBackend:
         clock = self.clock = self.world.clock[0]
         clock.dt, clock.seed, clock.wreck_seconds = dt, seed, wreck_seconds
         clock.visibility, clock.grip = weather
+        self._event_count, self._no_events = self.world.clock["event_count"], self.world.events[:0]
         _start_lights(roads, self.world)
 
     def slot_of(self, actor: int) -> int | None:
@@ -74,9 +75,8 @@ class EmbeddedBackend:
         _step(self.roads, self.world)
 
     def take_events(self) -> Table:
-        events = self.world.events[: self.clock["event_count"]].copy()
-        self.clock["event_count"] = 0
-        return events
+        count, self._event_count[0] = self._event_count[0], 0
+        return self.world.events[:count].copy() if count else self._no_events
 
 
 @entry

@@ -45,8 +45,11 @@ def new_trace(capacity: int, keep_rows: bool) -> Trace:
 
 
 def take_rows(trace: Trace) -> Table:
-    rows = trace.rows[: trace.tally[0]["row_count"]].copy()
-    trace.tally[0]["row_count"] = 0
+    if not len(trace.rows):
+        return trace.rows
+    count = trace.tally["row_count"]
+    rows = trace.rows[: count[0]].view(np.uint8).copy().view(TRACE)  # numpy copies records field by field
+    count[0] = 0
     return rows
 
 

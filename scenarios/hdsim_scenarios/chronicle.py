@@ -33,9 +33,7 @@ class Chronicle(Hook):
         self._read = 0
 
     def _add(self, simulation: Simulation, tick: int, kind: str, actors: list[int], **details: Any) -> None:
-        self.events.append(
-            {"t": float(seconds(tick, simulation.settings.dt)), "kind": kind, "actors": actors, **details}
-        )
+        self.events.append({"t": round(tick * simulation.settings.dt, 9), "kind": kind, "actors": actors, **details})
 
     def before(self, simulation: Simulation) -> int:
         for done in simulation.timeline[self._read :]:

@@ -8,7 +8,7 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.engine.bodies import WHEELBASE_SHARE, Body
 from hdsim.engine.state import COMMAND
-from hdsim.jit import Ints, Table, record, table
+from hdsim.jit import Ints, Table, entry, record, table
 from hdsim.roads.tables import UNCONTROLLED, Roads
 from hdsim.routes.route import Route
 from hdsim.stack.frame import FRAME
@@ -79,3 +79,12 @@ def new_cockpit(roads: Roads, settings: EpisodeSettings, route: Route | None, so
             seat["sensors"][name] = getattr(sensors, name)
     lines = _stop_lines(roads, route, sensors.range)
     return Cockpit(seats, table(1024, COMMAND), table(latency_ticks + 1, FRAME), lines, route_legs(roads, route.lanes))
+
+
+@entry
+def give_command(
+    seats: Table, commands: Table, tick: int, accel: float, steer: float, indicator: int, reverse: bool
+) -> None:
+    command = commands[tick]
+    command.accel, command.steer, command.indicator, command.reverse = accel, steer, indicator, reverse
+    seats[0].answered = tick + 1

@@ -25,7 +25,7 @@ from hdsim_scenarios.hooks import NEVER, Hook, Lapses, play
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
 from hdsim_scenarios.settings import EgoSettings, EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Enter
+from hdsim_scenarios.timeline import Enter, Lapse
 from hdsim_scenarios.traffic.cast import Cast
 from hdsim_scenarios.traffic.keeper import Keeper
 from hdsim_scenarios.traffic.room import entry_speed
@@ -158,5 +158,6 @@ def warm_up() -> None:
     simulation = Simulation(road_map, settings, generate_routes(road_map, 1, 0)[0])
     populate(simulation)
     play(simulation, [Lapses()], 2)
+    simulation.apply(Lapse(simulation.tick, 1, 1.0))
     entry_speed(simulation.roads, simulation.world, spots_of(road_map), 0, 4.0, 10.0)
     simulation.finish()

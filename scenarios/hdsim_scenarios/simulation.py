@@ -20,7 +20,7 @@ from hdsim_drivers.crowd import new_crowd, seat_driver, start_lapse
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, reset_planner
 from hdsim_drivers.styles.library import library_program
-from hdsim_scenarios.cockpit import COMPILED, EGO_ID, PLAYBACK, PYTHON, new_cockpit
+from hdsim_scenarios.cockpit import COMPILED, EGO_ID, PLAYBACK, PYTHON, give_command, new_cockpit
 from hdsim_scenarios.loop import advance, record_last_tick
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.timeline import Drive, Enter, Intervention, Lapse, Leave
@@ -77,16 +77,19 @@ class Simulation:
         self.programs = dict(programs or {})  # by style; the library's are added as they are used
         self.styles: dict[int, str] = {}  # by the id of every actor so far
         self.timeline: list[Intervention] = []
+        # Views of single fields, which are much quicker to read than a record is.
+        self._tick, self._status = self.world.clock["tick"], self.referee.verdict["status"]
+        self._actor_status, self._frames = self.world.actors["status"], self.cockpit.seat["frame"]
         self._stack, self._constants = stack, constants or Constants()
 
     @property
     def tick(self) -> int:
-        return int(self.backend.clock["tick"])
+        return int(self._tick[0])
 
     @property
     def status(self) -> str:
         """Of the stack's route."""
-        return STATUS_NAMES[self.referee.verdict[0]["status"]]
+        return STATUS_NAMES[self._status[0]]
 
     @property
     def trace_hash(self) -> str:
@@ -102,10 +105,10 @@ class Simulation:
                 return False
             case Leave():
                 self.backend.destroy(intervention.actor)
-            case _ if self.world.actors[slot]["status"] != ACTIVE:
+            case _ if self._actor_status[slot] != ACTIVE:
                 return False
             case Lapse(duration=duration, strength=strength) if slot is not None:
-                start_lapse(self.crowd, slot, self.tick * self.settings.dt, duration, strength)
+                start_lapse(self.crowd.drivers, slot, self.tick * self.settings.dt, float(duration), float(strength))
             case Drive(accel=accel, steer=steer, indicator=indicator):
                 self.backend.apply_control(intervention.actor, accel, steer, indicator)
         self.timeline.append(intervention)
@@ -137,13 +140,11 @@ class Simulation:
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)
             self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))
-        seat, commands = self.cockpit.seat[0], self.cockpit.commands
         while advance(self.roads, self.world, self.crowd, self.cockpit, self.referee, self.trace, until):
             assert self._stack is not None, "a stack that is not built in needs `stack` or `playback`"
-            control, tick = self._stack(seat["frame"]), self.tick
-            command = commands[tick]
-            command["accel"], command["steer"], command["reverse"] = control.accel, control.steer, control.reverse
-            command["indicator"], seat["answered"] = _INDICATORS[control.indicator], tick + 1
+            control = self._stack(self._frames[0])
+            answer = float(control.accel), float(control.steer), _INDICATORS[control.indicator], bool(control.reverse)
+            give_command(self.cockpit.seat, self.cockpit.commands, self.tick, *answer)
         return self.backend.take_events()
 
     def take_rows(self) -> Table:

@@ -11,7 +11,7 @@ from hdsim.roads.tables import FAR, REFERENCE_CORNERING, REFERENCE_SLOWING, Road
 from hdsim_drivers.controller.mind import CRUISING, CURVE, POOR_VISIBILITY
 from hdsim_drivers.controller.path import index_at, point_at
 
-PREVIEW = 1.15  # s; the pace is what the road allows this far ahead
+PREVIEW = 1.2  # s; the pace is what the road allows this far ahead
 LAST_GAP = 0.7  # m left after the hardest stop
 SIGHT_BRAKE = 3.0  # m/s² with which a driver wants to be able to stop within sight
 
@@ -98,9 +98,9 @@ def following_accel(mind: Record, leader: Record, speed: float) -> float:
     pressure = 1.0 - (wanted_gap / gap) ** 2
     wanted = pressure * (accel if pressure > 0.0 else constants.accel)
     needed = needed_brake(gap - LAST_GAP, speed, leader.speed, max(-leader.accel, 0.0) * constants.anticipation)
-    wanted = max(wanted, -1.25 * needed - 1.2)
-    if needed > 1.0:
-        wanted = min(wanted, -1.15 * needed * min(needed - 1.0, 1.0))
+    wanted = max(wanted, -1.3 * needed - 1.2)
+    if needed > 0.9:
+        wanted = min(wanted, -1.25 * needed * min(needed - 0.9, 1.0))
     return max(wanted, -leader.most_brake)
 
 
@@ -114,7 +114,7 @@ def stopping_accel(mind: Record, gap: float, speed: float) -> float:
         return -clamp(4.0 * speed, 1.0, mind.vehicle.max_brake)
     needed = speed * speed / (2.0 * gap)
     urgency = min((needed / mind.constants.stopping_brake) ** 3, 1.0)
-    firmness = clamp(0.7 + 0.35 * needed / mind.constants.stopping_brake, 1.05, 1.25)  # late: make up for it early
+    firmness = clamp(0.7 + 0.35 * needed / mind.constants.stopping_brake, 1.05, 1.35)  # late: make up for it early
     return usual_accel(mind, speed) * (1.0 - urgency) - firmness * needed * urgency
 
 

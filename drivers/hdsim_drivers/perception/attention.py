@@ -98,7 +98,11 @@ def _seconds_to_conflict(roads: Roads, gaze: Record, other: Record) -> float:
                     matters = matters or _meets(roads, spot.lane, roads.links[link])
                 if matters:
                     seconds = min(seconds, 1.0 + to_go / (other.speed + 1.0) + 2.0 * index)
-        elif approach * APPROACH_SECONDS > 1.3 * squared or (spot.junction < 0 and squared < 200.0):
+        elif (
+            (approach * APPROACH_SECONDS > 1.3 * squared and lane.length + lane.to_junction - other.s < 80.0)
+            or (spot.junction < 0 and approach * APPROACH_SECONDS > squared)
+            or (spot.junction < 0 and squared < 200.0)
+        ):
             seconds = min(seconds, 2.0 + squared / max(approach, 20.0) + 2.0 * index)
     return seconds
 
@@ -108,10 +112,14 @@ def rank_of(roads: Roads, mind: Record, gaze: Record, own: Record, other: Record
     """The group that something belongs to, and its place in it: the lower, the more urgent."""
     dx, dy = other.x - own.x, other.y - own.y
     ahead, leftward = dx * own.cos + dy * own.sin, dy * own.cos - dx * own.sin
-    distance, aside = math.sqrt(dx * dx + dy * dy), abs(leftward)
     abreast = 0.5 * (mind.vehicle.length + other.length)
-    facing = other.cos * own.cos + other.sin * own.sin
     behind = ahead < -abreast - 1.0
+    if behind and gaze.mirror == 0 and gaze.spot_count == 0:
+        return IGNORED, FAR
+    if dx * dx + dy * dy > (gaze.ahead + 30.0) ** 2 and dx * other.vx + dy * other.vy >= 0.0:
+        return IGNORED, FAR
+    distance, aside = math.sqrt(dx * dx + dy * dy), abs(leftward)
+    facing = other.cos * own.cos + other.sin * own.sin
     if hazards or other.kind == PEDESTRIAN or other.lane < 0:
         in_view = not behind and distance < gaze.ahead + 15.0 and aside < 12.0 + 0.5 * ahead
         return ELSEWHERE if in_view else IGNORED, (0.2 if hazards else 0.6) * distance + aside

@@ -26,7 +26,7 @@ from hdsim_drivers.perception.state import EVERYBODY, bounded
 from hdsim_drivers.scene import coast, slide
 
 LOOMING_SECONDS = 1.0  # from impact, at which even an overlooked object is noticed
-CORRECTING_SECONDS = 5.0  # from impact, within which looming corrects an overestimate of the gap ahead
+CORRECTING_SECONDS = 8.0  # from impact, within which looming corrects an overestimate of the gap ahead
 MISJUDGED_FROM = 14.0  # m/s, from which a misjudgement of one's own speed has its full size
 ARMS_LENGTH = 2.0  # m of a gap that everybody judges rightly
 
@@ -98,7 +98,7 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
         seen.y += extra * ahead / centres * own.sin
     if lateral != 0.0 and abs(aside) > 1.0:
         sideways += lateral * facing * (1.0 if aside > 0.0 else -1.0)
-    if onward != 0.0 or sideways != 0.0:
+    if abs(onward) + abs(sideways) > 0.02:
         slide(roads, seen, onward, sideways)
     seen.speed *= (1.0 + speed) * pace_factor(perception, own.speed)
     seen.length *= 1.0 + size

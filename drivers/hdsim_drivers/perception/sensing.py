@@ -86,7 +86,9 @@ def take_look(roads: Roads, world: World, own: Record, mind: Record, gaze: Recor
     look.t, look.sight, look.count = clock.t, min(SIGHT, clock.visibility), 0
     direct_gaze(roads, mind, own.speed, gaze)
     blockers, tall = 0, False
-    for index in range(gather(world.near, own.x, own.y, min(look.sight, gaze.radius))):
+    radius = min(look.sight, gaze.radius)
+    lead = 0.35 * radius if gaze.mirror == 0 and gaze.spot_count == 0 else 0.0  # nothing behind is looked at
+    for index in range(gather(world.near, own.x + lead * own.cos, own.y + lead * own.sin, radius - lead)):
         slot = found[index]
         other = actors[slot]
         if other.id == own.id:

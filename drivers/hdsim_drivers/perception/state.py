@@ -21,8 +21,8 @@ from hdsim_drivers.perception.program import (
 )
 from hdsim_drivers.scene import SCENE
 
-LOOK_SECONDS = 0.3  # between looks at the road
-MAX_LOOKS = 8  # those still on their way through the longest delay, and the one in use
+LOOK_SECONDS = 0.4  # between looks at the road
+MAX_LOOKS = 7  # those still on their way through the longest delay, and the one in use
 BUILD_UP_SECONDS = 900.0  # in which fatigue goes from none to full
 EPISODE_SECONDS = 25.0  # typical length of a spell of drink's effects
 LAPSE_FADE = 0.25  # s

@@ -18,7 +18,7 @@ STYLES = tuple(
 
 # No two people judge alike, and nobody judges exactly.
 BASELINE = (
-    Edit(kind="delay", amount=0.35, spread=0.05),
+    Edit(kind="delay", amount=0.3, spread=0.05),
     Edit(kind="distance", spread=0.1, wobble=0.05, wobble_seconds=12.0, where=("ahead",)),
     Edit(kind="own_speed", amount=0.02, spread=0.035, wobble=0.02, wobble_seconds=15.0),
     Edit(kind="lane_offset", spread=0.04, wobble=0.17, wobble_seconds=5.0),
@@ -30,7 +30,7 @@ _TRAITS = {
         personality=(
             Edit(kind="distance", amount=0.3, spread=0.1),
             Edit(kind="distance", amount=0.35, spread=0.12, where=("ahead", "beside", "behind")),
-            Edit(kind="own_speed", amount=-0.17, spread=0.04),
+            Edit(kind="own_speed", amount=-0.14, spread=0.035),
             Edit(kind="others_speed", amount=-0.12, spread=0.05, where=("oncoming", "crossing", "behind")),
             Edit(kind="light_colour", amount=1.0, spread=0.5),
         )
@@ -52,7 +52,7 @@ _TRAITS = {
             Edit(kind="lane_bend", wobble=0.7, wobble_seconds=3.0),
             Edit(kind="delay", amount=0.4, spread=0.1),
             Edit(kind="distance", amount=0.08, wobble=0.18, wobble_seconds=6.0),
-            Edit(kind="own_speed", amount=-0.03, wobble=0.08, wobble_seconds=8.0),
+            Edit(kind="own_speed", wobble=0.06, wobble_seconds=8.0),
             Edit(kind="miss_sign", amount=0.05, spread=0.02),
             Edit(kind="miss_object", amount=0.08, spread=0.03, where=("crossing", "beside", "behind")),
         ),
