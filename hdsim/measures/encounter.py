@@ -10,12 +10,24 @@ from hdsim.roads.tables import Roads
 
 LOOK_BACK = 3.0  # s
 CHANGED_LANE = 1.0  # m from a lane's centre
+MOVED_OVER = 0.5  # m sideways; somebody who only keeps to one side of a lane is not changing it
+NEW_LANE = 1.5  # m; a jump in `d` this big comes from being measured against another lane
 HARD_BRAKING = -1.5  # m/s²
 
 
 def _angle(a: float, b: float) -> float:
     """Degrees between two headings."""
     return abs(math.degrees(math.remainder(a - b, math.tau)))
+
+
+def _moved_over(rows: Table) -> float:
+    """Metres between the leftmost and the rightmost place on the road."""
+    steps = np.diff(rows["d"], prepend=rows["d"][0])
+    return float(np.ptp(np.cumsum(np.where(np.abs(steps) < NEW_LANE, steps, 0.0))))
+
+
+def _changed_lane(rows: Table) -> bool:
+    return _moved_over(rows) > MOVED_OVER and bool(np.abs(rows["d"]).max() > CHANGED_LANE)
 
 
 def encounter_type(roads: Roads, own: Table, other: Table) -> str:
@@ -47,10 +59,9 @@ def encounter_type(roads: Roads, own: Table, other: Table) -> str:
     if now > 50:
         return "crossing_paths" if any(connectors) else "other"
 
-    own_swerve, their_swerve = (float(np.abs(rows["d"]).max()) for rows in (own, other))
     abreast = abs(ahead) < 0.4 * (me["length"] + it["length"])
-    if abreast or max(own_swerve, their_swerve) > CHANGED_LANE:
-        if own_swerve > their_swerve:
+    if abreast or _changed_lane(own) or _changed_lane(other):
+        if _moved_over(own) > _moved_over(other):
             return "own_lane_change"
         if abreast or ahead > 0:
             return "cut_in"
