@@ -41,6 +41,17 @@ def store_map(road_map: RoadMap, folder: Path) -> Path:
     return path
 
 
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"'{name}' is not a finite number")
+
+
+def _event(line: str) -> dict[str, Any]:
+    event: dict[str, Any] = json.loads(line)
+    if not {"t", "kind", "actors"} <= event.keys():
+        raise ValueError(f"the event '{line[:80]}' lacks t, kind or actors")
+    return event
+
+
 class Episode:
     """A saved episode. Each file is read when it is first needed; a damaged one raises `InputError`."""
 
@@ -69,14 +80,15 @@ class Episode:
             LookupError,
             TypeError,
             AttributeError,
-            RecursionError,
+            RuntimeError,
+            OverflowError,
             zlib.error,
         ) as error:
             raise InputError(f"'{path}' is damaged: {type(error).__name__}: {error}") from None
 
     def document(self, name: str) -> dict[str, Any]:
         with self.reading(name) as path:
-            document: dict[str, Any] = json.loads(path.read_bytes())
+            document: dict[str, Any] = json.loads(path.read_bytes(), parse_constant=_refuse_constant)
             if (found := document.get("format")) != FORMAT:
                 raise InputError(f"'{path}' has format {found!r}; this version reads format {FORMAT}.")
             return document
@@ -88,7 +100,7 @@ class Episode:
     @cached_property
     def events(self) -> list[dict[str, Any]]:
         with self.reading(EVENTS_FILE) as path:
-            return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+            return [_event(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
 
     def trajectories(self, start: float | None = None, end: float | None = None) -> pa.Table:
         limits = [("t", test, time) for test, time in ((">=", start), ("<=", end)) if time is not None]
@@ -107,8 +119,17 @@ class Episode:
 
     @cached_property
     def route(self) -> Route | None:
+        with self.reading(SUMMARY_FILE):
+            if not self.summary["route"]:
+                return None
         with self.reading(ROUTE_FILE):
-            return Route.from_json(self.document(ROUTE_FILE)) if self.summary["route"] else None
+            route = Route.from_json(self.document(ROUTE_FILE))
+            # Kernels do not check their indices.
+            if route.lanes.ndim != 1 or not 0 <= route.lanes.min() <= route.lanes.max() < len(self.road_map.lane_ids):
+                raise ValueError("its lanes are not those of the map")
+            if route.points.shape[1:] != (3,) or len(route.points) < 2:
+                raise ValueError("it needs two or more points of x, y, z")
+            return route
 
     @cached_property
     def _light_changes(self) -> dict[str, list[Any]]:

@@ -13,6 +13,7 @@ from hdsim.errors import InputError
 from hdsim.jit import Table, table
 from hdsim.recording import episode as files
 from hdsim.recording.episode import Episode
+from hdsim.recording.writer import NUMBERS, seconds
 from hdsim_drivers.perception.program import Program
 from hdsim_scenarios.hooks import Hook, Script, play
 from hdsim_scenarios.recorder import CONTROL_COLUMNS
@@ -20,7 +21,7 @@ from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Intervention, intervention_from_json
 
-COMPARED = ("id", "x", "y", "z", "heading", "speed")
+COMPARED = ("t", "id", *NUMBERS)
 
 
 def recorded_timeline(episode: Episode) -> list[Intervention]:
@@ -43,6 +44,19 @@ def blank_simulation(episode: Episode) -> Simulation:
     return Simulation(episode.road_map, settings, episode.route, playback=commands, programs=programs)
 
 
+class RecordedScript(Script):
+    """An episode's timeline. An intervention that cannot be applied is blamed on its file."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._episode = episode
+        with episode.reading(files.TIMELINE_FILE):
+            super().__init__(recorded_timeline(episode))
+
+    def before(self, simulation: Simulation) -> int:
+        with self._episode.reading(files.TIMELINE_FILE):
+            return super().before(simulation)
+
+
 class _Comparison(Hook):
     """Reads the saved trajectories in step with the replay, and stops it at the first difference."""
 
@@ -62,7 +76,8 @@ class _Comparison(Hook):
         self._unread -= len(saved)
         differs = np.arange(len(rows)) >= len(saved)
         for name in COMPARED:
-            differs[: len(saved)] |= saved[name].to_numpy() != rows[name][: len(saved)]
+            replayed = seconds(rows["tick"], simulation.settings.dt) if name == "t" else rows[name]
+            differs[: len(saved)] |= saved[name].to_numpy() != replayed[: len(saved)]
         if differs.any() and self.first_differing_tick is None:
             self.first_differing_tick = int(rows["tick"][differs.argmax()])
         return self.first_differing_tick is not None
@@ -77,7 +92,7 @@ class _Comparison(Hook):
 def replay(folder: str | Path, start: float = 0.0) -> dict[str, Any]:
     """From `start` seconds on, the replay runs in a new simulation, restored from a snapshot."""
     episode = Episode(folder)
-    script, simulation = Script(recorded_timeline(episode)), blank_simulation(episode)
+    script, simulation = RecordedScript(episode), blank_simulation(episode)
     with episode.reading(files.SUMMARY_FILE):
         last_tick, length = int(episode.summary["ticks"]), float(episode.summary["simulated_s"])
     if not (math.isfinite(start) and 0.0 <= start <= length):
