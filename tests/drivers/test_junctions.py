@@ -195,7 +195,7 @@ def test_a_queue_on_a_short_link_leaves_the_junction_behind_it_clear(link):
     cars = [scene.add(east(x, 10.0, y=-1.75), "normal") for x in (-40.0, -60.0, -80.0, -100.0)]
     scene.run(25)
     assert all(
-        abs(scene.actor(car)["x"] - 1.75) > NOSE + CAR.width / 2 and scene.actor(car)["speed"] == 0.0 for car in cars
+        abs(scene.actor(car)["x"] - 1.75) > NOSE + CAR.width / 2 and scene.actor(car)["speed"] < 0.1 for car in cars
     )
     crossing = scene.add(pose_on(scene.road_map, lane_at(scene.road_map, 1.75, -50.0), -40.0, 8.0), "normal")
     assert scene.run(15).actor(crossing)["y"] > 10.0

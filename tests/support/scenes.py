@@ -116,7 +116,7 @@ def blind(speed, steer=0.0):
 
 
 class Scene(Hook):
-    """With a route the stack's vehicle is there from the start. `stack` is a built-in name, or a function of a FRAME."""
+    """With a route, the stack's vehicle is there at once. `stack` is a built-in name, or a function of a FRAME."""
 
     def __init__(self, road_map, route=None, stack=None, start=None, **settings):
         built_in = isinstance(stack, str)
