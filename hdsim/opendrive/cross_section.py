@@ -16,10 +16,12 @@ class CrossSection(NamedTuple):
     origin: Points  # on the reference line
     heading: Values  # of the reference line
     edges: Values  # (lanes + 1, n) t from left to right: the section's lane k lies between edges k and k + 1
+    middles: Values  # (lanes, n) t of each lane's centre
     clamped: bool  # some width was below zero
 
-    def centre(self, place: int) -> Points:
-        return self.origin + 0.5j * (self.edges[place] + self.edges[place + 1]) * np.exp(1j * self.heading)
+    def centres(self) -> Points:
+        """(lanes, n)"""
+        return self.origin + self.middles * (1j * np.exp(1j * self.heading))
 
 
 class LaneCentres(NamedTuple):
@@ -50,7 +52,7 @@ def cross_section(road: Road, section: Section, s: Values) -> CrossSection:
                 clamped = clamped or least < -0.01
                 width = np.maximum(width, 0)
             inner = edges[place + (side < 0)] = inner + side * width
-    return CrossSection(*reference_line(road, s), edges, clamped)
+    return CrossSection(*reference_line(road, s), edges, (edges[:-1] + edges[1:]) / 2, clamped)
 
 
 def driving_lane_centres(network: Network, step: float) -> Iterator[LaneCentres]:
@@ -63,10 +65,10 @@ def driving_lane_centres(network: Network, step: float) -> Iterator[LaneCentres]
             s = section.start + step * np.arange(max(math.ceil(span / step - 1e-9), 1))
             here = cross_section(road, section, s)
             ahead = cross_section(road, section, s + _DIFFERENCE)
-            turn = np.angle(np.exp(1j * (ahead.heading - here.heading)))
+            centres, turn = here.centres(), np.angle(np.exp(1j * (ahead.heading - here.heading)))
             for lane in lanes:
                 place = section.lanes.index(lane)
-                t, t_ahead = (cut.edges[place : place + 2].mean(axis=0) for cut in (here, ahead))
+                t, t_ahead = here.middles[place], ahead.middles[place]
                 tangent = np.exp(1j * here.heading) * (np.abs(_DIFFERENCE - t * turn) + 1j * (t_ahead - t))
                 heading = np.angle(tangent if lane.forward else 0 - tangent)  # due west is +pi
-                yield LaneCentres(road, section, lane, s, here.centre(place), road.elevation(s), heading)
+                yield LaneCentres(road, section, lane, s, centres[place], road.elevation(s), heading)

@@ -58,6 +58,8 @@ class Steps(NamedTuple):
     def __call__(self, s: Values, before: float = np.nan) -> Values:
         if not self.starts:
             return np.full(len(s), before)
+        if len(self.starts) == 1:
+            return np.where(s + 1e-6 >= self.starts[0], float(self.values[0]), before)
         return np.array((before, *self.values))[np.searchsorted(self.starts, s + 1e-6, "right")]
 
 

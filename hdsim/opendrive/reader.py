@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import TypeVar
 from xml.etree.ElementTree import Element
 
@@ -35,6 +36,7 @@ TOWN_SPEED, OPEN_ROAD_SPEED = 50 / 3.6, 100 / 3.6
 
 _CONTACTS = {"start": START, "end": END}
 _SOLID_MARKS = frozenset({"solid", "solid solid", "curb", "grass", "edge"})
+_NO_CUBICS, _NO_STEPS = Cubics(), Steps()
 
 Part = TypeVar("Part")
 
@@ -68,6 +70,12 @@ def read_network(text: str, name: str, notebook: Notebook) -> Network:
     if lane_km > MAX_LANE_KM:
         raise InputError(f"'{name}' has {lane_km:,.0f} km of lanes, more than the limit of {MAX_LANE_KM:,} km.")
     return network
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _shared(value: Part) -> Part:
+    """Most lanes repeat the widths, markings and links of others, and one copy serves them all."""
+    return value
 
 
 def _children(element: Element, group: str, tag: str) -> list[Element]:
@@ -129,13 +137,17 @@ def _road_link(road: Element, tag: str) -> RoadLink | None:
 
 
 def _cubics(elements: list[Element], start: str, origin: float = 0.0) -> Cubics:
+    if not elements:
+        return _NO_CUBICS
     rows = [(origin + number(row, start, 0.0), *[number(row, name, 0.0) for name in "abcd"]) for row in elements]
-    return Cubics(tuple(sorted(rows, key=lambda row: row[0])))
+    return _shared(Cubics(tuple(sorted(rows, key=lambda row: row[0]))))
 
 
 def _steps(elements: list[Element], start: str, value: Callable[[Element], float], origin: float = 0.0) -> Steps:
+    if not elements:
+        return _NO_STEPS
     rows = [(origin + (optional_number(element, start) or 0.0), value(element)) for element in elements]
-    return Steps(*zip(*sorted(rows, key=lambda row: row[0]), strict=True))
+    return _shared(Steps(*zip(*sorted(rows, key=lambda row: row[0]), strict=True)))
 
 
 def _speed_record(record: Element) -> float:
@@ -175,19 +187,19 @@ def _sections(elements: list[Element], length: float, left_hand: bool) -> list[S
         if sections:
             sections[-1].end = start
         ordered = [lanes[lane_id] for lane_id in sorted(lanes, reverse=True)]
-        sections.append(Section(index, start, length, ordered, _solid(centre[0], origin) if centre else Steps()))
+        sections.append(Section(index, start, length, ordered, _solid(centre[0], origin) if centre else _NO_STEPS))
     return sections
 
 
 def _lane(element: Element, origin: float, left_hand: bool) -> Lane:
     def linked(tag: str) -> tuple[int, ...]:
         ids = [optional_number(link, "id") for link in _children(element, "link", tag)]
-        return tuple(int(lane_id) for lane_id in ids if lane_id)
+        return _shared(tuple(int(lane_id) for lane_id in ids if lane_id))
 
     lane_id = int(number(element, "id"))
     return Lane(
         id=lane_id,
-        type=word(element, "type"),
+        type=_shared(word(element, "type")),
         forward=(lane_id < 0) ^ left_hand ^ (word(element, "direction") == "reversed"),
         width=_cubics(element.findall("width"), "sOffset", origin),
         border=_cubics(element.findall("border"), "sOffset", origin),

@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 
-import networkx as nx
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from hdsim.jit import Floats, Table, table
 from hdsim.roads import strand as column
@@ -16,6 +17,7 @@ TOP_SPEED = 70.0  # m/s, the `bend_speed` of a straight
 _FADE = 25.0  # m of lane over which each metre of a sideways jump is taken up
 _KINK_SPREAD = 8  # points on each side over which the turn at a kink is spread
 _LEAST_LENGTH = 0.01  # m
+_LEAST_HEADWAY = 1e-4  # m from one sample to the next
 
 _STEPPED = {
     "limit": column.LIMIT,
@@ -28,18 +30,12 @@ _STEPPED = {
 
 def close_gaps(strands: list[Strand]) -> None:
     """Bend lanes so that their pieces join, and so that each ends where its successors start."""
-    joints = nx.utils.UnionFind()
     for strand in strands:
         _close_inner_gaps(strand)
-        for after in strand.next:
-            joints.union((strand, -1), (after, 0))
-    ends = defaultdict(list)
-    for end in joints:
-        ends[joints[end]].append(end)
-    for joint in ends.values():
+    for joint in _joints(strands):
         # Connectors give way to ordinary lanes, and short lanes to long ones.
         weights = [len(strand.samples) * (1.0 if strand.junction is None else 1e-6) for strand, _ in joint]
-        places = [complex(*strand.samples[end, :Z]) for strand, end in joint]
+        places = [complex(strand.samples[end, X], strand.samples[end, Y]) for strand, end in joint]
         meeting = places[0] + sum(w * (place - places[0]) for w, place in zip(weights, places, strict=True)) / sum(
             weights
         )
@@ -58,12 +54,12 @@ def lay_points(strands: list[Strand], lanes: Table) -> tuple[Table, Table]:
     lanes["step"] = lanes["length"] / (lanes["point_count"] - 1)
     lanes["first_point"] = np.cumsum(lanes["point_count"]) - lanes["point_count"]
     points = table(int(lanes["point_count"].sum()), POINT)
-    points["lane"] = np.repeat(np.arange(len(lanes)), lanes["point_count"])
     pitch = np.empty((len(points), 2), np.float32)
     for batch in batches(lanes["point_count"], 100_000):
         rows = slice(
             lanes["first_point"][batch.start], lanes["first_point"][batch.start] + lanes["point_count"][batch].sum()
         )
+        points["lane"][rows] = np.repeat(np.arange(batch.start, batch.stop), lanes["point_count"][batch])
         samples = _resample(strands[batch], courses[batch], lanes[batch], points[rows])
         pitch[rows] = samples[:, [column.PITCH_LEFT, column.PITCH_RIGHT]]
         _derive(points[rows], lanes[batch], samples[:, HEADING])
@@ -82,6 +78,20 @@ def batches(sizes: Table, limit: int) -> list[slice]:
 def ramps(counts: Table) -> Table:
     """0 to count - 1 for each count, end to end."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def _joints(strands: list[Strand]) -> list[list[tuple[Strand, int]]]:
+    """Groups of lane ends that are linked. An end is a lane and its first (0) or last (-1) sample."""
+    numbers: dict[tuple[Strand, int], int] = {}
+    ends = (end for strand in strands for after in strand.next for end in ((strand, -1), (after, 0)))
+    linked = np.array([numbers.setdefault(end, len(numbers)) for end in ends], np.int32)
+    if not numbers:
+        return []
+    links = coo_array((np.ones(len(linked) // 2), (linked[::2], linked[1::2])), (len(numbers),) * 2)
+    joints = defaultdict(list)
+    for end, joint in zip(numbers, connected_components(links, directed=False)[1].tolist(), strict=True):
+        joints[joint].append(end)
+    return list(joints.values())
 
 
 def _fade(fraction: Floats) -> Floats:
@@ -111,13 +121,17 @@ def _course(strand: Strand) -> tuple[Table, Floats]:
     """The samples that make headway, and the distance to each. Inside a tight bend a lane may fold back on itself."""
     samples = strand.samples
     position = samples[:, X] + 1j * samples[:, Y]
-    headway = np.cumsum(((position[1:] - position[:-1]) * np.exp(-1j * samples[1:, HEADING])).real)
-    ahead = headway[1:] > np.maximum.accumulate(np.maximum(headway[:-1], 0)) + 1e-4
+    steps = position[1:] - position[:-1]
+    progress = (steps * np.exp(-1j * samples[1:, HEADING])).real
+    if progress.min() > 2 * _LEAST_HEADWAY:
+        return slice(None), np.concatenate([[0.0], (np.abs(steps) + 1e-9).cumsum()])
+    headway = progress.cumsum()
+    ahead = headway[1:] > np.maximum.accumulate(np.maximum(headway[:-1], 0)) + _LEAST_HEADWAY
     kept = np.flatnonzero(np.concatenate([[True, headway[0] > 0], ahead]))
     if len(kept) == 1:
         kept = np.array([0, 0])
     kept[-1] = len(samples) - 1
-    return kept, np.concatenate([[0.0], np.cumsum(np.abs(position[kept[1:]] - position[kept[:-1]]) + 1e-9)])
+    return kept, np.concatenate([[0.0], (np.abs(np.diff(position[kept])) + 1e-9).cumsum()])
 
 
 def _resample(strands: list[Strand], courses: list[tuple[Table, Floats]], lanes: Table, points: Table) -> Floats:

@@ -1,6 +1,6 @@
 """From many short pieces to few long lanes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
@@ -30,8 +30,10 @@ def chain_pieces(pieces: list[Strand], notebook: Notebook) -> list[list[Strand]]
     """Bundles of lanes: ordinary ones as long as they can be, and a connector for each path through a junction."""
     bundles: list[list[Strand]] = []
     starting, ending = defaultdict[Strand, list[Strand]](list), defaultdict[Strand, list[Strand]](list)
-    for paths in (*_ordinary_paths(pieces), *([path] for path in _junction_paths(pieces, notebook))):
-        lanes = [_join(path) for path in paths]
+    runs = [*_ordinary_paths(pieces), *([path] for path in _junction_paths(pieces, notebook))]
+    uses = Counter(piece for paths in runs for path in paths for piece in path)
+    for paths in runs:
+        lanes = [_join(path, uses) for path in paths]
         for lane, path in zip(lanes, paths, strict=True):
             starting[path[0]].append(lane)
             ending[path[-1]].append(lane)
@@ -77,13 +79,15 @@ def split_bundle(bundle: list[Strand], cuts: list[int]) -> list[list[Strand]]:
     return parts
 
 
-def _join(path: list[Strand]) -> Strand:
+def _join(path: list[Strand], uses: Counter[Strand]) -> Strand:
+    """`uses` counts the paths that have yet to take each piece's samples."""
     lane = Strand([part.pieces[0] for part in path], np.concatenate([part.samples for part in path]))
-    if lane.junction is None:
-        for part in path:  # only the pieces of a junction may serve again
+    for part in path:
+        uses[part] -= 1
+        if not uses[part]:
             part.release()
-    else:
-        lane.samples[:, [OPEN_LEFT, OPEN_RIGHT]] = 0
+    if lane.junction is not None:
+        lane.samples[:, OPEN_LEFT] = lane.samples[:, OPEN_RIGHT] = 0
         lane.samples[:, WIDTH] = np.maximum(lane.samples[:, WIDTH], _LEAST_CONNECTOR_WIDTH)
     return lane
 
@@ -147,7 +151,7 @@ def _paths_from(entry: Strand) -> Iterator[list[Strand]]:
 def _split_at_pinches(bundle: list[Strand]) -> list[list[Strand]]:
     """A lane that closes and opens again is two lanes."""
     cuts = []
-    for lane in bundle:
+    for lane in (lane for lane in bundle if lane.samples[:, WIDTH].min() < TOO_NARROW):
         wide = np.flatnonzero(lane.samples[:, WIDTH] >= TOO_NARROW)
         cuts += [int(wide[gap] + wide[gap + 1]) // 2 for gap in np.flatnonzero(wide[1:] - wide[:-1] > 1)]
     return split_bundle(bundle, cuts)

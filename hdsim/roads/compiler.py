@@ -1,7 +1,12 @@
 """From OpenDRIVE text to the tables of `hdsim.roads.tables`."""
 
+import gc
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.opendrive.notes import FOUND, Notebook
@@ -27,6 +32,19 @@ from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN, YIELD_SIGN, Roads
 from hdsim.roads.vehicle_fit import admitted_sizes
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large map is millions of objects that live to the end, so looking for garbage among them only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def compile_map(text: str, name: str, signals: str) -> RoadMap:
     notebook = Notebook()
     network = read_network(text, name, notebook)
@@ -52,7 +70,7 @@ def compile_map(text: str, name: str, signals: str) -> RoadMap:
     mark_turns(graph, ring)
     open_junction_areas(graph)
 
-    sweeps = sweep_lanes(graph)
+    sweeps = sweep_lanes(graph, np.flatnonzero(lanes["junction"] >= 0))
     sizes = admitted_sizes(graph, sweeps)
     lanes["max_length"] = LENGTHS[sizes]
     overlaps = find_overlaps(graph, sweeps, sizes)

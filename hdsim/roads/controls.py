@@ -49,6 +49,9 @@ def place_controls(
     controls = {lane: min(found, key=lambda control: control.kind) for lane, found in (far_side | at_junctions).items()}
     result = []
     for bundle in bundles:
+        if along_roads.keys().isdisjoint(bundle):
+            result.append(bundle)
+            continue
         lines = sorted(posting.sample for lane in bundle for posting in along_roads.get(lane, ()))
         apart = np.diff([_distance(bundle[0], sample) for sample in lines]) > _ONE_LINE
         cuts = [round((first + second) / 2) for first, second in compress(pairwise(lines), apart)]

@@ -36,7 +36,7 @@ def ease_corners(strands: list[Strand], fixed: Container[Strand], notebook: Note
 
 def _sharpest(strand: Strand) -> tuple[float, float]:
     """The greatest curvature, and the distance to the middle of that bend."""
-    turns = np.abs((np.diff(strand.samples[:, HEADING]) + np.pi) % math.tau - np.pi)
+    turns = np.abs((strand.samples[1:, HEADING] - strand.samples[:-1, HEADING] + np.pi) % math.tau - np.pi)
     if turns.sum() < _WINDOW / TIGHTEST_RADIUS:
         return 0.0, 0.0
     s, turned = strand.distances(), np.concatenate([[0], np.cumsum(turns)])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -27,6 +28,11 @@ class LaneGraph:
     turning: Floats  # rad that each lane turns from end to end
     junction_ids: list[str]
     connectors: list[list[int]]  # of each junction, numbered consecutively
+
+    @cached_property
+    def straightest(self) -> Ints:
+        """(2, lanes) the first predecessor and the first successor of each lane, or -1."""
+        return np.array([[found[0] if found else -1 for found in links] for links in (self.previous, self.next)])
 
     def points_of(self, lane: int) -> Table:
         first = self.lanes["first_point"][lane]

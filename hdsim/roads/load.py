@@ -1,14 +1,18 @@
 """Loading a map by name, from a file or from text."""
 
+from __future__ import annotations
+
 import hashlib
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hdsim.errors import InputError, suggest
 from hdsim.maps import BUILTIN_NAMES, builtin_opendrive
-from hdsim.roads.map_cache import read_cached, write_cached
-from hdsim.roads.road_map import RoadMap
 from hdsim.xml_input import read_xml_text
+
+if TYPE_CHECKING:
+    from hdsim.roads.road_map import RoadMap
 
 SIGNAL_MODES = ("auto", "map", "none")
 
@@ -36,6 +40,8 @@ def map_text(source: str | Path) -> tuple[str, str]:
 @lru_cache(maxsize=8)
 def _load(text: str, name: str, label: str, signals: str) -> RoadMap:
     """`label` stands for the map in messages."""
+    from hdsim.roads.map_cache import read_cached, write_cached  # brings in numba, which `map_text` does without
+
     if signals not in SIGNAL_MODES:
         raise InputError(f"Unknown signals mode '{signals}'. {suggest(signals, SIGNAL_MODES)}")
     road_map = read_cached(text, name, hashlib.sha256(text.encode()).hexdigest(), signals)

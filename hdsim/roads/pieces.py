@@ -64,13 +64,13 @@ def _section_strands(road: Road, index: int, spacing: float, first_number: int, 
         places = [k for k in places if widest[k] >= TOO_NARROW]
     two_way = len({section.lanes[k].forward for k in places}) > 1
     paved = [lane.type in PAVED_TYPES or widest[k] < _SLIVER for k, lane in enumerate(section.lanes)]
-    road_limit, usual_limit = road.speed(s), road.usual_speed(s)
+    centres, road_limit, usual_limit = cut.centres(), road.speed(s), road.usual_speed(s)
 
     strands, groups = [], list[list[Strand]]()
     for order, k in enumerate(places):
         lane = section.lanes[k]
         samples = np.zeros((len(s), column.COLUMN_COUNT))
-        centre = cut.centre(k)
+        centre = centres[k]
         samples[:, column.X], samples[:, column.Y], samples[:, column.Z] = centre.real, centre.imag, z
         samples[:, column.HEADING] = cut.heading if lane.forward else cut.heading + math.pi
         samples[:, column.WIDTH], samples[:, column.ROAD_S] = widths[k], s
@@ -100,11 +100,11 @@ def _thin_out(road: Road, s: Values, strands: list[Strand]) -> None:
     for placement in [signal.placement for signal in road.signals] + [place for _, place in road.signal_references]:
         needed |= np.abs(s - placement.s) < 2
     ways = [1 if strand.pieces[0].forward else -1 for strand in strands]
-    for strand, way in zip(strands, ways, strict=True):
-        samples = np.nan_to_num(strand.samples[::way])
-        bends = np.abs(np.diff(samples[:, : column.HEADING], 2, axis=0)).max(axis=1) > 1e-4
-        changes = np.abs(samples[2:] - samples[:-2])[:, column.HEADING : column.ROAD_S].max(axis=1) > 1e-6
-        needed[1:-1] |= bends | changes
+    samples = np.stack([strand.samples[::way].T for strand, way in zip(strands, ways, strict=True)])  # lane, column, s
+    samples[np.isnan(samples)] = 0
+    places, others = samples[:, : column.HEADING], samples[:, column.HEADING : column.ROAD_S]
+    needed[1:-1] |= (np.abs(np.diff(places, 2)) > 1e-4).any(axis=(0, 1))
+    needed[1:-1] |= (np.abs(others[..., 2:] - others[..., :-2]) > 1e-6).any(axis=(0, 1))
     for strand, way in zip(strands, ways, strict=True):
         strand.samples = strand.samples[needed[::way]]
 
@@ -123,7 +123,7 @@ def _fill_side(
     lanes, edges = section.lanes, cut.edges
     right = int((way > 0) == lanes[k].forward)  # the right-hand column follows the left-hand one
     far = int(way > 0)  # lane k's edge on this side is k + far
-    centre = (edges[k] + edges[k + 1]) / 2
+    centre = cut.middles[k]
     last = k
     while 0 <= last + way < len(lanes) and paved[last + way]:
         last += way
@@ -142,7 +142,7 @@ def _fill_side(
     if other is None:
         return False
     usable = edges[other] - edges[other + 1] >= USABLE_WIDTH
-    samples[usable, column.PITCH_LEFT + right] = np.abs((edges[other] + edges[other + 1]) / 2 - centre)[usable]
+    np.copyto(samples[:, column.PITCH_LEFT + right], np.abs(cut.middles[other] - centre), where=usable)
     touching = other == k + way or (
         (last - other) * way >= 0 and np.abs(edges[other + 1 - far] - edges[k + far]).max() < TOO_NARROW
     )

@@ -1,11 +1,14 @@
 """Finding roundabouts: short one-way cycles that bend away from the kerb most of the way round."""
 
 import math
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-import networkx as nx
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, dijkstra
 
+from hdsim.jit import Table
 from hdsim.roads.graph import LaneGraph
 
 MAX_RING_LENGTH = 450.0  # m
@@ -21,27 +24,20 @@ def ring_lanes(graph: LaneGraph) -> set[int]:
     curved_share = np.bincount(points["lane"], curved) / lanes["point_count"]
     one_way = [strand.junction is not None or not strand.pieces[0].two_way for strand in graph.strands]
     possible = one_way & (graph.turning * inward > -0.1) & (lanes["length"] < MAX_RING_LENGTH) & (lanes["oncoming"] < 0)
-    network = nx.DiGraph()
-    for lane in np.flatnonzero(possible).tolist():
-        network.add_weighted_edges_from(
-            (lane, after, lanes["length"][lane]) for after in graph.next[lane] if possible[after]
-        )
+    network, members = _cycles(graph, possible)
     ring: set[int] = set()
-    for component in nx.strongly_connected_components(network):
-        for lane in sorted(component) if len(component) > 1 else ():
-            if lane in ring or curved_share[lane] < _LEAST_CURVED_SHARE:
-                continue
-            distances, paths = nx.single_source_dijkstra(network, lane, cutoff=MAX_RING_LENGTH)
-            closing = [before for before in graph.previous[lane] if before in paths]
-            cycle = paths[min(closing, key=distances.get)] if closing else []
-            lengths = lanes["length"][cycle]
-            once_round = abs(graph.turning[cycle].sum() * inward[lane] - math.tau) < 1
-            if (
-                once_round
-                and lengths.sum() < MAX_RING_LENGTH
-                and curved_share[cycle] @ lengths > _LEAST_CURVED_SHARE * lengths.sum()
-            ):
-                ring.update(other for member in cycle for other in graph.bundle_of(member))
+    for node, lane in enumerate(members.tolist()):
+        if lane in ring or curved_share[lane] < _LEAST_CURVED_SHARE:
+            continue
+        cycle = members[_shortest_cycle(network, node, np.flatnonzero(np.isin(members, graph.previous[lane])))]
+        lengths = lanes["length"][cycle]
+        once_round = abs(graph.turning[cycle].sum() * inward[lane] - math.tau) < 1
+        if (
+            once_round
+            and lengths.sum() < MAX_RING_LENGTH
+            and curved_share[cycle] @ lengths > _LEAST_CURVED_SHARE * lengths.sum()
+        ):
+            ring.update(other for member in cycle for other in graph.bundle_of(member))
     # Connectors that change lane on the way round are on the ring too.
     for connectors in graph.connectors if ring else ():
         ring.update(lane for lane in connectors if ring & {*graph.previous[lane]} and ring & {*graph.next[lane]})
@@ -54,7 +50,32 @@ def ring_junctions(graph: LaneGraph) -> set[int]:
     for junction, connectors in enumerate(graph.connectors):
         paths = [graph.strands[lane].pieces for lane in connectors]
         if any(len(path) > 2 for path in paths):
-            steps = {(one.number, two.number) for path in paths for one, two in pairwise(path)}
-            if not nx.is_directed_acyclic_graph(nx.DiGraph(steps)):
+            order = TopologicalSorter[int]()
+            for one, two in (step for path in paths for step in pairwise(path)):
+                order.add(two.number, one.number)
+            try:
+                order.prepare()
+            except CycleError:
                 found.add(junction)
     return found
+
+
+def _cycles(graph: LaneGraph, possible: Table) -> tuple[csr_array, Table]:
+    """The network of the `possible` lanes that lie on a cycle of such lanes, and the lane at each of its nodes."""
+    links = [(lane, after) for lane in np.flatnonzero(possible).tolist() for after in graph.next[lane]]
+    before, after = np.array(links, np.int32).reshape(-1, 2).T
+    network = csr_array((graph.lanes["length"][before], (before, after)), (len(possible),) * 2)
+    component = connected_components(network, connection="strong")[1]
+    members = np.flatnonzero(np.bincount(component)[component] > 1)
+    return network[members][:, members], members
+
+
+def _shortest_cycle(network: csr_array, start: int, closing: Table) -> list[int]:
+    """Nodes from `start` to the nearest of the `closing` ones that lead back to it. Empty if none is near enough."""
+    distances, previous = dijkstra(network, indices=start, return_predecessors=True, limit=MAX_RING_LENGTH)
+    cycle = [closing[distances[closing].argmin()]]
+    if math.isinf(distances[cycle[0]]):
+        return []
+    while cycle[-1] != start:
+        cycle.append(previous[cycle[-1]])
+    return cycle[::-1]

@@ -30,6 +30,8 @@ USABLE_WIDTH = 2.2  # m; from this width a lane that opens or closes holds a car
     PIECE,  # the number of the piece that the sample comes from
 ) = range(COLUMN_COUNT := 17)
 
+_NO_SAMPLES = np.empty((0, COLUMN_COUNT))
+
 
 @dataclass(frozen=True, slots=True)
 class Piece:
@@ -61,12 +63,14 @@ class Strand:
 
     def release(self) -> None:
         """Let go of the samples, which are the largest thing in memory."""
-        self.samples = np.empty((0, COLUMN_COUNT))
+        self.samples = _NO_SAMPLES
 
     def distances(self) -> Values:
         """Metres from the start to each sample."""
-        steps = self.samples[1:, :Z] - self.samples[:-1, :Z]
-        return np.concatenate([[0.0], np.cumsum(np.hypot(steps[:, X], steps[:, Y]))])
+        x, y = self.samples[:, X], self.samples[:, Y]
+        distances = np.zeros(len(x))
+        np.hypot(x[1:] - x[:-1], y[1:] - y[:-1]).cumsum(out=distances[1:])
+        return distances
 
 
 def link(before: Strand, after: Strand) -> None:

@@ -23,14 +23,15 @@ OVERHANG = 8  # m before and after a connector for which its strip is known
 
 _CONTEXT = 18  # m of path before and after a lane
 _HEADROOM = 3.0  # m; lanes further apart in height pass over each other
+_LEAST_BEND = 2e-3  # rad; where a path turns less, the strip is as wide as the vehicle
 _MAX_SLIP = 0.9  # sine of the angle between body and path
 
 
 @dataclass
 class Sweeps:
-    """Each lane's path at whole metres of s, carried on at both ends along the straightest way."""
+    """The paths of some lanes at whole metres of s, carried on at both ends along the straightest way."""
 
-    origin: Table  # (lanes,) the row at which each lane's s is 0
+    origin: Table  # (lanes,) the row at which each lane's s is 0; meaningless for lanes that were not swept
     lane: Table
     under: Table  # the lane that the path is on here
     point: Table  # and the nearest of its points
@@ -59,28 +60,34 @@ class Boxes(NamedTuple):
         return Boxes(*(values[which] for values in self))
 
 
-def sweep_lanes(graph: LaneGraph) -> Sweeps:
-    counts = np.ceil(graph.lanes["length"]).astype(int) + 2 * _CONTEXT + 1
+def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
+    """The strips of a whole map would be larger than the map, so each caller asks for the distinct lanes it needs."""
+    counts = np.ceil(graph.lanes["length"][lanes]).astype(int) + 2 * _CONTEXT + 1
     starts, total = np.cumsum(counts) - counts, counts.sum()
+    origin = np.zeros(len(graph.lanes), int)
+    origin[lanes] = starts + _CONTEXT
     sweeps = Sweeps(
-        starts + _CONTEXT,
-        np.repeat(np.arange(len(counts), dtype=np.int32), counts),
+        origin,
+        np.repeat(lanes.astype(np.int32), counts),
         np.empty(total, np.int32),
         np.empty(total, np.int32),
         np.empty(total, complex),
         np.empty(total, np.complex64),
         np.empty((len(LENGTHS), 2, total), np.float32),
     )
-    ways = [np.array([found[0] if found else -1 for found in links]) for links in (graph.previous, graph.next)]
-    for batch in batches(counts, 50_000):
-        rows = slice(starts[batch.start], starts[batch.start] + counts[batch].sum())
-        place = ramps(counts[batch])
-        _lay_paths(graph, sweeps, rows, place - float(_CONTEXT), ways)
-        left = np.repeat(counts[batch], counts[batch]) - 1 - place
-        reach = [
-            _reach(sweeps.position[rows], sweeps.direction[rows], place, left, size) for size in range(len(LENGTHS))
-        ]
-        sweeps.reach[:, :, rows] = np.maximum.accumulate(reach)
+    sweeps.reach[:] = WIDTHS[:, None, None] / 2
+    for batch in batches(counts, 20_000):
+        first, count = starts[batch.start], counts[batch]
+        rows, place = slice(first, first + count.sum()), ramps(count)
+        _lay_paths(graph, sweeps, rows, place - float(_CONTEXT))
+        direction = sweeps.direction[rows]
+        turn = np.where(place > 0, np.angle(direction * np.roll(direction, 1).conj()), 0.0)
+        bent = np.flatnonzero(np.repeat(np.add.reduceat(np.abs(turn), starts[batch] - first) > _LEAST_BEND, count))
+        if len(bent):
+            left = np.repeat(count, count) - 1 - place
+            path = sweeps.position[rows][bent], direction[bent], turn[bent], place[bent], left[bent]
+            reach = [_reach(*path, size) for size in range(len(LENGTHS))]
+            sweeps.reach[:, :, first + bent] = np.maximum.accumulate(reach)
     return sweeps
 
 
@@ -122,20 +129,22 @@ def touching(one: Boxes, two: Boxes) -> Table:
 def search_tree(boxes: Boxes, group: Table) -> tuple[KDTree, float]:
     """A tree in which only boxes of one group are near each other, and the radius of the largest box."""
     places = np.column_stack([boxes.centre.real, boxes.centre.imag, group * 1e3])
-    return KDTree(places, balanced_tree=False), float(np.hypot(boxes.half_length, boxes.half_width).max(initial=0))
+    return KDTree(places, 32, compact_nodes=False, balanced_tree=False), float(
+        np.hypot(boxes.half_length, boxes.half_width).max(initial=0)
+    )
 
 
-def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats, ways: list[Table]) -> None:
+def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats) -> None:
     lanes, points = graph.lanes, graph.points
-    under, length, is_connector = sweeps.lane[rows].copy(), lanes["length"], lanes["junction"] >= 0
+    under, length, junction = sweeps.lane[rows].copy(), lanes["length"], lanes["junction"]
     # An ordinary lane is carried straight on into a junction: the swing of each turn is its connector's affair.
-    may_turn = is_connector[under]
-    for onward, way in enumerate(ways):
-        moving = np.arange(len(s))
+    may_turn = junction[under] >= 0
+    for onward, way in enumerate(graph.straightest):
+        moving = np.flatnonzero(s > length[under] if onward else s < 0)
         for _ in range(4 * _CONTEXT):
             beyond = s[moving] > length[under[moving]] if onward else s[moving] < 0
             target = way[under[moving]]
-            moving = moving[beyond & (target >= 0) & (may_turn[moving] | ~is_connector[target])]
+            moving = moving[beyond & (target >= 0) & (may_turn[moving] | (junction[target] < 0))]
             if not len(moving):
                 break
             target = way[under[moving]]
@@ -155,17 +164,16 @@ def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats, ways: l
     sweeps.position[rows], sweeps.direction[rows] = between("x", "y") + (s - inside) * direction, direction
 
 
-def _reach(position: Table, direction: Table, place: Table, left: Table, size: int) -> Floats:
+def _reach(position: Table, direction: Table, turn: Floats, place: Table, left: Table, size: int) -> Floats:
     """(2, rows). `place` and `left` count the rows from the start of each path and to its end."""
     length, half_width = LENGTHS[size], WIDTHS[size] / 2
     axle, index = REAR_AXLE * length, np.arange(len(place))
-    turn = np.where(place > 0, np.angle(direction * np.roll(direction, 1).conj()), 0.0)
     curvature = (turn + np.roll(turn, -1)) / 2
     # The sine of the slip relaxes towards curvature * axle over about one axle length. Each path starts without any.
     decay = np.exp(-1 / axle)
     slip = np.convolve(turn, axle * (1 - decay) * decay ** np.arange(int(12 * axle)))[: len(turn)]
     slip = np.clip(slip - slip[index - place] * decay**place, -_MAX_SLIP, _MAX_SLIP)
-    bending = np.convolve(np.abs(turn), np.ones(2 * int(length) + 1), "same") > 2e-3
+    bending = np.convolve(np.abs(turn), np.ones(2 * int(length) + 1), "same") > _LEAST_BEND
     poses = np.flatnonzero(bending & (np.minimum(place, left) > length / 2 + 2))
     centre, body = position[poses], direction[poses] * np.exp(-1j * np.arcsin(slip[poses]))
     low, high = poses - place[poses], poses + left[poses]
@@ -175,7 +183,7 @@ def _reach(position: Table, direction: Table, place: Table, left: Table, size: i
         for along in (length / 2, -axle, -length / 2):
             corner, at = centre + body * complex(along, sign * half_width), poses + along
             for _ in range(3):
-                foot = np.clip(np.rint(at).astype(int), low, high)
+                foot = np.rint(at).astype(int)
                 local = (corner - position[foot]) * direction[foot].conj()
                 at = np.clip(foot + local.real / np.maximum(1 - curvature[foot] * local.imag, 0.3), low, high)
             station, offset = index + along, np.full(len(place), half_width)

@@ -5,7 +5,7 @@ import numpy as np
 from hdsim.jit import Table
 from hdsim.roads.centre_lines import batches
 from hdsim.roads.graph import LaneGraph
-from hdsim.roads.sweeps import LENGTHS, MARGIN, OVERHANG, WIDTHS, Sweeps, search_tree, slices, touching
+from hdsim.roads.sweeps import LENGTHS, MARGIN, OVERHANG, WIDTHS, Sweeps, search_tree, slices, sweep_lanes, touching
 
 KERB_OVERHANG = 1.0  # m by which a body may reach over the edge of the carriageway
 TURNING_RADIUS = 0.7  # of its length, the tightest that a large vehicle's centre can follow
@@ -14,11 +14,13 @@ _LARGEST = len(LENGTHS) - 1
 
 
 def admitted_sizes(graph: LaneGraph, sweeps: Sweeps) -> Table:
-    """For each lane, an index into LENGTHS. Every lane admits a small vehicle."""
+    """For each lane, an index into LENGTHS. Every lane admits a small vehicle. `sweeps` holds the connectors."""
     sizes = np.full(len(graph.lanes), _LARGEST)
-    for batch in batches(graph.lanes["point_count"], 200_000):
-        _keep_to_the_road(graph, sweeps, np.arange(batch.start, batch.stop), sizes)
+    ordinary = np.flatnonzero(graph.lanes["junction"] < 0)
+    for batch in batches(graph.lanes["point_count"][ordinary], 50_000):
+        _keep_to_the_road(graph, sweep_lanes(graph, ordinary[batch]), ordinary[batch], sizes)
     for connectors in junction_batches(graph):
+        _keep_to_the_road(graph, sweeps, connectors, sizes)
         _keep_off_other_arms(graph, sweeps, connectors, sizes)
     return _with_a_way_on(graph, sizes.tolist())
 
@@ -32,26 +34,32 @@ def junction_batches(graph: LaneGraph) -> list[Table]:
 
 
 def _keep_to_the_road(graph: LaneGraph, sweeps: Sweeps, lanes: Table, sizes: Table) -> None:
-    rows, _ = sweeps.rows(lanes, graph.lanes["usable_from"][lanes], graph.lanes["usable_to"][lanes])
+    rows, entry = sweeps.rows(lanes, graph.lanes["usable_from"][lanes], graph.lanes["usable_to"][lanes])
     lane, point = sweeps.lane[rows], sweeps.point[rows]
     # Where a lane opens or closes, a large vehicle simply uses less of it.
     half_width = graph.points["half_width"][point]
     widest = np.zeros(len(sizes), np.float32)
     np.maximum.at(widest, lane, half_width)
-    tapers = (graph.lanes["usable_from"] > 0) | (graph.lanes["usable_to"] < graph.lanes["length"] - 0.5)
-    judged = ~tapers[lane] | (half_width > widest[lane] - 0.05)
+    start, end, length = (graph.lanes[field][lanes] for field in ("usable_from", "usable_to", "length"))
+    tapers = (start > 0) | (end < length - 0.5)
+    judged = ~tapers[entry] | (half_width > widest[lane] - 0.05)
     ordinary = graph.lanes["junction"][lane] < 0
     curvature = np.abs(graph.points["curvature"][point])
     for size in range(_LARGEST, 0, -1):
-        reach = sweeps.reach[size]
         np.minimum.at(sizes, lane[curvature * TURNING_RADIUS * LENGTHS[size] > 1], size - 1)
-        for side, room in enumerate(("room_left", "room_right")):
-            off_road = reach[side, rows] > graph.points[room][point] + KERB_OVERHANG
+    for side, field in enumerate(("room_left", "room_right")):
+        room = graph.points[field][point] + KERB_OVERHANG
+        pitch = np.maximum(graph.pitch[point, side], 2 * half_width)  # not less beside a lane that tapers
+        for size in range(_LARGEST, 0, -1):
+            mine = sweeps.reach[size, side][rows]
             # A like vehicle in the next lane takes the same bend, perhaps from the other end.
-            theirs = np.maximum.reduce([reach[1 - side, rows + shift] for shift in (-OVERHANG, 0, OVERHANG)])
-            pitch = np.maximum(graph.pitch[point, side], 2 * half_width)  # not less beside a lane that tapers
-            crowding = ordinary & (reach[side, rows] + theirs + 2 * MARGIN > pitch)
-            np.minimum.at(sizes, lane[judged & (off_road | crowding)], size - 1)
+            theirs = np.maximum.reduce(
+                [sweeps.reach[size, 1 - side][rows + shift] for shift in (-OVERHANG, 0, OVERHANG)]
+            )
+            misfits = judged & ((mine > room) | (ordinary & (mine + theirs + 2 * MARGIN > pitch)))
+            if not misfits.any():
+                break
+            np.minimum.at(sizes, lane[misfits], size - 1)
 
 
 def _keep_off_other_arms(graph: LaneGraph, sweeps: Sweeps, connectors: Table, sizes: Table) -> None:
@@ -68,13 +76,11 @@ def _keep_off_other_arms(graph: LaneGraph, sweeps: Sweeps, connectors: Table, si
     mine, theirs = near["i"], near["j"]
     pair = lane[mine].astype(np.int64) * count + sweeps.under[arms[theirs]]
     foreign = ~np.isin(pair, np.unique(lane.astype(np.int64) * count + sweeps.under[rows]))
-    mine, theirs, pair = mine[foreign], theirs[foreign], pair[foreign]
-    hits = [
-        np.unique(pair[touching(slices(graph, sweeps, rows, size).take(mine), others.take(theirs))])
-        for size in range(len(LENGTHS))
-    ]
-    for size in range(_LARGEST, 0, -1):
-        np.minimum.at(sizes, hits[size] // count, size - 1)
+    mine, theirs = mine[foreign], theirs[foreign]
+    for size in range(_LARGEST, 0, -1):  # each strip lies within that of the next larger size
+        hit = touching(slices(graph, sweeps, rows[mine], size), others.take(theirs))
+        mine, theirs = mine[hit], theirs[hit]
+        np.minimum.at(sizes, lane[mine], size - 1)
 
 
 def _with_a_way_on(graph: LaneGraph, sizes: list[int]) -> Table:

@@ -1,6 +1,9 @@
 import csv
+import gc
 import hashlib
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -117,6 +120,26 @@ def test_map_lanes_is_exact(tmp_path):
     ]
     assert np.array(rows, float) == pytest.approx(np.array(expected), abs=1e-5)
     assert CliRunner().invoke(app, ["map", "lanes", str(path), "--step", "0"]).exit_code == 2
+
+
+@pytest.mark.parametrize(("command", "needless"), [("lanes", "numba"), ("check", "shapely")])
+def test_map_commands_import_only_what_they_need(cache, command, needless):
+    load_map("roundabout")
+    program = (
+        "import sys; from hdsim_cli.main import app; "
+        f"app(['map', '{command}', 'roundabout'], standalone_mode=False); print(*sys.modules, file=sys.stderr)"
+    )
+    imported = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stderr.split()
+    assert "hdsim.roads.load" in imported
+    assert not {needless, "matplotlib", "scipy.spatial"} & set(imported)
+
+
+def test_garbage_is_collected_again_after_a_map_is_refused():
+    with pytest.raises(InputError):
+        build()
+    assert gc.isenabled()
 
 
 def test_map_check_and_plot(tmp_path):

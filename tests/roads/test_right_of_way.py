@@ -6,7 +6,22 @@ import pytest
 from hdsim.roads.compiler import compile_map
 from hdsim.roads.load import map_text
 from hdsim.roads.tables import CROSS, FORK, LIGHT, MERGE, RIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
-from support.opendrive import build, conflict, crossroads, cubic, lane, link, noted, road, row, section, signal, signals
+from support.opendrive import (
+    build,
+    conflict,
+    conflicts,
+    crossroads,
+    cubic,
+    lane,
+    link,
+    noted,
+    number,
+    road,
+    row,
+    section,
+    signal,
+    signals,
+)
 
 
 def wins(road_map, one, two):
@@ -53,6 +68,18 @@ def test_unsigned_crossroads(rule, kerb, far):
     road_map = build(*crossroads(rule=rule))
     assert wins(road_map, kerb + far, "WE") and wins(road_map, "WE", far + kerb)
     assert wins(road_map, "EW", "W" + far) and wins(road_map, "E" + far, "W" + far)
+
+
+@pytest.mark.parametrize("middle", range(2000, 2032, 8))
+def test_long_roads_conflict_wherever_they_cross(middle):
+    bow = {"shape": '<arc curvature="0.001"/>', "at": complex(middle + 1000, -500), "heading": math.pi / 2}
+    road_map = build(road("line", 5000), road("bow", 3000, **bow))
+    rows = conflicts(road_map, number(road_map, "line"))
+    half_chord = math.sqrt(1001.75**2 - 498.25**2)
+    for found, width in ((rows[~rows["large"]], 2.0), (rows[rows["large"]], 2.55)):
+        assert (found["enter"] + found["leave"]) / 2 == pytest.approx(middle + np.array([-1, 1]) * half_chord, abs=0.3)
+        # Two strips with their margins, crossing at 60 degrees.
+        assert found["leave"] - found["enter"] == pytest.approx([(width + 0.3) * math.sqrt(3) + 0.5] * 2, abs=0.4)
 
 
 def test_the_through_road_of_a_t_and_the_bigger_road_go_first():
