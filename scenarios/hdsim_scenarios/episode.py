@@ -20,7 +20,7 @@ from hdsim.stack.control import Control
 from hdsim.stack.handle import StackError, StackHandle, StackTimeout, open_stack
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_scenarios.chronicle import Chronicle
-from hdsim_scenarios.cockpit import EGO_ID, ego_body, start_pose
+from hdsim_scenarios.cockpit import EGO_ID, ego_body, give_command, start_pose
 from hdsim_scenarios.hooks import NEVER, Hook, Lapses, play
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
 from hdsim_scenarios.settings import EgoSettings, EpisodeSettings
@@ -28,7 +28,7 @@ from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Enter, Lapse
 from hdsim_scenarios.traffic.cast import Cast
 from hdsim_scenarios.traffic.keeper import Keeper
-from hdsim_scenarios.traffic.room import entry_speed
+from hdsim_scenarios.traffic.room import first_with_room
 from hdsim_scenarios.traffic.spots import spots_of
 from hdsim_scenarios.traffic.start import check_room, first_vehicles
 
@@ -159,5 +159,8 @@ def warm_up() -> None:
     populate(simulation)
     play(simulation, [Lapses()], 2)
     simulation.apply(Lapse(simulation.tick, 1, 1.0))
-    entry_speed(simulation.roads, simulation.world, spots_of(road_map), 0, 4.0, 10.0)
+    first_with_room(
+        simulation.roads, simulation.world, spots_of(road_map), simulation.cockpit.legs[:0], 4.0, 9.0, False
+    )
+    give_command(simulation.cockpit.seat, simulation.cockpit.commands, 0, 0.0, 0.0, 0, False)
     simulation.finish()

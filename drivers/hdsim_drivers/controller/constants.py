@@ -1,4 +1,8 @@
-"""The controller's constants: one row for each actor, the same for every human."""
+"""The controller's constants: one row for each actor, the same for every human.
+
+The first three, and the baseline's `distance` edit, are fitted to two periods of NGSIM I-80 (U.S. DOT FHWA,
+doi:10.21949/1504477) with `hdsim study following`.
+"""
 
 from dataclasses import dataclass, fields
 
@@ -8,8 +12,8 @@ from hdsim.jit import record
 @dataclass(frozen=True)
 class Constants:
     time_gap: float = 1.3  # s, on top of the standstill gap
-    standstill_gap: float = 2.2  # m
-    accel: float = 1.9  # m/s²
+    standstill_gap: float = 2.4  # m
+    accel: float = 2.1  # m/s²
     comfortable_brake: float = 2.2  # m/s², when closing on a leader
     stopping_brake: float = 1.8  # m/s², when stopping at a line
     cornering: float = 2.5  # m/s²

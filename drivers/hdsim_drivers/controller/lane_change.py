@@ -8,7 +8,7 @@ from hdsim.roads.locate import neighbour, project
 from hdsim.roads.tables import FAR, LEFT, RIGHT, Roads
 from hdsim_drivers.controller.mind import CHANGING_LANE, FOLLOWING, LANE_END, LETTING_IN, stop_before
 from hdsim_drivers.controller.navigation import admits, replan_route, trace_path
-from hdsim_drivers.controller.path import gap_to, place, planned_offset, point_at, start_shift
+from hdsim_drivers.controller.path import gap_to, index_at, place, planned_offset, point_at, start_shift
 from hdsim_drivers.controller.speed import (
     cruising_accel,
     follow,
@@ -185,22 +185,33 @@ def _second_thoughts(roads: Roads, scene: Record, mind: Record, desk: Record) ->
 
 
 @kernel
+def _heed_lane_end(mind: Record, speed: float, optional: bool) -> None:
+    """Wait for a gap where there is still room to steer into it, and into any further lanes."""
+    path, half = mind.path, 0.5 * mind.vehicle.length
+    end = path.ends_at if optional else min(path.ends_at, path.change_by)
+    if end >= FAR:
+        return
+    room = 0.5
+    if end == path.change_by:
+        room = path.changes * (shortest_change(mind) + 2.0) - 2.0
+        index = index_at(path, end - 0.1)
+        if index > 0 and path.change_side == 0:  # it must at least get onto the lane where it can change
+            room = clamp(end - path.starts[index] - half - 1.0, 0.5, room)
+    gap = end - mind.s - half - room
+    if mind.changing != 0:
+        gap = max(gap, 0.9 * mind.shift_length - mind.shift_done + 1.0)
+    stop_before(mind, max(gap, min(speed * speed / 6.0, gap + room)), LANE_END, -1)
+
+
+@kernel
 def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
     path, speed, t = mind.path, scene.speed, scene.t
     lane, half = roads.lanes[path.lanes[0]], 0.5 * mind.vehicle.length
-    to_deadline = path.change_by - mind.s
     optional = not mind.routed and path.change_by < path.ends_at
-    if optional and to_deadline < LAST_CHANCE + 1.5 * speed and mind.changing == 0:
+    if optional and path.change_by - mind.s < LAST_CHANCE + 1.5 * speed and mind.changing == 0:
         replan_route(roads, mind, path.lanes[0], False)
-        to_deadline = path.change_by - mind.s
-    last_stop = path.ends_at if optional else min(path.ends_at, path.change_by)
-    if last_stop < FAR:
-        # It waits for a gap where there is still room to steer into it.
-        room = shortest_change(mind) if path.change_by <= last_stop else 0.5
-        gap = last_stop - mind.s - half - room
-        if path.change_side == 0 and room > 0.5:  # the lane to change on is still to come, and may be short
-            gap += min(room, max(room + half + 1.0 - (last_stop - path.starts[max(path.count - 2, 1)]), 0.0))
-        stop_before(mind, max(gap, min(speed * speed / 6.0, gap + room)), LANE_END, -1)
+    to_deadline = path.change_by - mind.s
+    _heed_lane_end(mind, speed, optional)
     if mind.changing != 0:
         if mind.shift_done < 0.6 * mind.shift_length:
             slow_for(mind, speed, 0.0, mind.shift_length / 2.6, CHANGING_LANE)
@@ -212,7 +223,7 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
         mind.intent, mind.intent_shown = 0, False
         return
 
-    must = path.change_side != 0 and to_deadline < 120.0 + 12.0 * speed
+    must = path.change_side != 0 and to_deadline < 120.0 + (4.0 + 8.0 * path.changes) * speed
     stuck = _is_stuck_behind(scene, mind)
     side = mind.intent
     if must:
@@ -241,6 +252,8 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
     safe, accel = _size_up(roads, scene, mind, desk, other, s, side, urgency)
     length = max(CHANGE_SECONDS * speed + 4.0, shortest_change(mind) + 4.0)
     room = _room_ahead(roads, mind)
+    if must:
+        room = min(room, (to_deadline - half) / path.changes - 1.5 * speed * (path.changes > 1))
     if mind.leader.gap < FAR and mind.leader.speed < 2.0:
         room = min(room, mind.leader.gap + half + 1.0)
     length = max(min(length, room), shortest_change(mind), 2.2 * speed)
@@ -250,6 +263,7 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
         goes_back = mind.routed or (side == lane.kerb_side and mind.pace > FAST_ROAD) or mind.vehicle.kind == CYCLIST
         worth_it = gain > (-0.1 if goes_back and not stuck else min(mind.constants.overtaking_gain, 0.35))
         leads_on = other.change_by - s > min(to_deadline, (40.0 if stuck else 150.0) + 12.0 * speed) - 5.0
+        leads_on |= mind.routed and (roads.lanes[mind.legs[0]].rank - lane.rank) * side > 0
         leads_on &= target.merge_by - s > (40.0 if stuck else 300.0)
         open_here &= _may_cross(roads, mind, side, 0.6 * length, stuck or mind.routed)
         patient = (stuck or mind.routed) and open_here and leads_on and worth_it

@@ -62,6 +62,7 @@ PATH = record(
     ("ends_at", "f8"),  # there is no way on from here, or FAR
     ("lanes", "i4", (MAX_PATH,)),
     ("count", "i4"),
+    ("changes", "i4"),  # lanes to cross before `change_by`
     ("change_side", "i1"),  # of that change, if it can be made from the first lane
 )
 

@@ -121,6 +121,7 @@ def trace_path(roads: Roads, mind: Record, path: Record, number: int) -> None:
             path.change_by = path.starts[index] + lane.usable_to
             ranks = roads.lanes[mind.legs[index]].rank - lane.rank if on_route else 0
             side = LEFT if ranks > 0 else RIGHT if ranks < 0 else lane.merge_side
+            path.changes = max(abs(ranks), 1)
             path.change_side = 0 if junction_between else side
         if lane.next_count == 0:
             if runs_out or mind.routed:

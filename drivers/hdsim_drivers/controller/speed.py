@@ -13,7 +13,7 @@ from hdsim_drivers.controller.path import index_at, point_at
 
 PREVIEW = 1.2  # s; the pace is what the road allows this far ahead
 LAST_GAP = 0.7  # m left after the hardest stop
-SIGHT_BRAKE = 3.0  # m/s² with which a driver wants to be able to stop within sight
+SIGHT_BRAKE = 0.5  # share of the grip with which a driver wants to be able to stop within sight
 
 
 @kernel
@@ -53,7 +53,8 @@ def set_pace(roads: Roads, scene: Record, mind: Record) -> None:
     mind.pace, mind.pace_cause = min(here.limit_ahead, mind.vehicle.max_speed), CRUISING
     slow_for(mind, speed, 0.0, boldness * here.bend_speed, CURVE)
     if scene.sight < 150.0:
-        stoppable = math.sqrt(SIGHT_BRAKE * (SIGHT_BRAKE + 2.0 * max(scene.sight - 5.0, 1.0))) - SIGHT_BRAKE
+        brake = SIGHT_BRAKE * scene.grip  # after a second's reaction
+        stoppable = math.sqrt(brake * (brake + 2.0 * max(scene.sight - 5.0, 1.0))) - brake
         slow_for(mind, speed, 0.0, stoppable, POOR_VISIBILITY)
     preview = mind.s + speed * PREVIEW
     previewed = index_at(path, preview)

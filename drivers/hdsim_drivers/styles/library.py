@@ -19,7 +19,7 @@ STYLES = tuple(
 # No two people judge alike, and nobody judges exactly.
 BASELINE = (
     Edit(kind="delay", amount=0.3, spread=0.05),
-    Edit(kind="distance", spread=0.1, wobble=0.05, wobble_seconds=12.0, where=("ahead",)),
+    Edit(kind="distance", amount=-0.1, spread=0.22, wobble=0.12, wobble_seconds=20.0, where=("ahead",)),
     Edit(kind="own_speed", amount=0.02, spread=0.035, wobble=0.02, wobble_seconds=15.0),
     Edit(kind="lane_offset", spread=0.04, wobble=0.17, wobble_seconds=5.0),
 )

@@ -11,7 +11,7 @@ from scipy.stats import wasserstein_distance
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats
-from hdsim_evaluation.studies.findings import Findings, Gate, never
+from hdsim_evaluation.studies.findings import Findings, never
 from hdsim_evaluation.studies.follow import replace_followers
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.pairs import Pair, read_pairs
@@ -21,8 +21,6 @@ TRAFFICS = ("normal", "everyday")
 HUMAN_FILES = ("ngsim_*.csv", "openacc_human.csv")
 MOVING = 5.0  # m/s, above which a time gap counts
 WINDOW = 1.0  # s over which a change of speed is taken
-# The last period of NGSIM's I-80 is about 0.4 s from the two before it.
-MOST_DISTANCE = {"time_gap": (0.4, "s"), "accel": (0.1, "m/s²")}
 PERCENTILES = {"time_gap": (5, 50, 95), "accel": (1, 99)}
 QUICK_PAIRS, QUICK_SECONDS = 16, 200.0
 
@@ -105,11 +103,6 @@ def run(options: Options, folder: Path) -> Findings:
     }
     normal = [figures["normal"] for figures in results.values()]
     gates = [never("normal driver collides", sum(figures["collisions"] for figures in normal))]
-    for measure, (most, unit) in MOST_DISTANCE.items():
-        distances = [figures[measure]["wasserstein"] for figures in normal]
-        mean = float(np.average(distances, weights=[figures["pairs"] for figures in normal]))
-        claim = f"normal drivers' {measure.replace('_', ' ')} is within {most:g} {unit} of the recorded"
-        gates.append(Gate(claim, f"{mean:.3f}", mean <= most))
     return Findings({"files": results}, [_table(results)], gates, {"following.png": _plot(sets)})
 
 

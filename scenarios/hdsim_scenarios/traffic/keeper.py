@@ -1,7 +1,5 @@
 """Keeping the number of vehicles up, and keeping them where the stack is going."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from hdsim import dice
@@ -12,18 +10,21 @@ from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.hooks import NEVER, Hook
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Enter, Leave
-from hdsim_scenarios.traffic.cast import Cast
-from hdsim_scenarios.traffic.room import entry_speed
-from hdsim_scenarios.traffic.spots import pose_on, spots_of, suits
+from hdsim_scenarios.traffic.cast import GOLDEN, Cast
+from hdsim_scenarios.traffic.room import first_with_room, suits
+from hdsim_scenarios.traffic.spots import pose_on, spots_of
 
 REVIEW_SECONDS = 1.0
 RETRY_SECONDS = 0.2  # while vehicles are missing
-TRIES = 24  # spots for each entry
+TRIES = 40  # spots for each entry
+LONG_QUEUE = 6  # vehicles standing on the stack's route, from which no more are put on it
 LEAST_SIGHT = 100.0  # m; nobody comes or goes nearer to the stack than this, or than its sensors reach,
 SIGHT_MARGIN = 15.0  # and this much more
 ENTRY_BELT = 70.0  # m beyond that, in which vehicles enter by preference
 MEETING_POINT = 130  # m down the route, around which they do
 LEFT_BEHIND = 140.0  # m from there
+
+_SPREAD = GOLDEN * np.arange(TRIES)  # turns one roll into many, evenly spread
 
 
 class Keeper(Hook):
@@ -49,7 +50,7 @@ class Keeper(Hook):
                 missing -= 1
             if simulation.route is not None:
                 self._recycle(simulation, actors[vehicles & (actors["status"] == ACTIVE)])
-            wait = RETRY_SECONDS if missing > 0 else REVIEW_SECONDS if simulation.route else None
+            wait = REVIEW_SECONDS if simulation.route else RETRY_SECONDS if missing > 0 else None
             self._due = simulation.tick + max(round(wait / dt), 1) if wait else NEVER
         return self._due
 
@@ -74,33 +75,34 @@ class Keeper(Hook):
             simulation.apply(Leave(simulation.tick, actor, "far_from_the_stack"))
             self._admit(simulation, entry)
 
-    def _candidates(self, simulation: Simulation, within: float) -> Iterator[int]:
-        first_roll = simulation.tick * 2 * TRIES
-        rolls = (
-            dice.roll(simulation.settings.seed, self._next_id, dice.PLACE, first_roll + n) for n in range(2 * TRIES)
-        )
+    def _candidates(self, simulation: Simulation, within: float) -> Table:
+        """Numbers of spots, in the order in which to try them."""
+        rolls = (dice.roll(simulation.settings.seed, self._next_id, dice.PLACE, simulation.tick) + _SPREAD) % 1.0
         if simulation.route is None:
-            if len(self._sources):
-                first = int(next(rolls) * len(self._sources))
-                yield from np.roll(self._sources, first)[:TRIES].tolist()
-            yield from (int(roll * len(self._spots)) for roll in rolls)
-            return
+            sources = np.roll(self._sources, int(rolls[0] * len(self._sources)))[:TRIES]
+            return np.concatenate([sources, (rolls * len(self._spots)).astype(int)])
         from_ego, from_meeting = self._distances(simulation, self._spots)
-        unseen = np.flatnonzero((from_ego > self._sight) & (from_meeting < within))
-        if len(unseen):
-            remoteness = from_meeting[unseen] + np.maximum(from_ego[unseen] - self._sight - ENTRY_BELT, 0.0)
-            weights = np.cumsum(np.exp((remoteness.min() - remoteness) / 60.0))
-            yield from (int(unseen[np.searchsorted(weights, roll * weights[-1])]) for roll in rolls)
+        eligible = (from_ego > self._sight) & (from_meeting < within)
+        actors, on_route = simulation.world.actors, simulation.referee.on_route
+        queueing = (actors["status"] == ACTIVE) & (actors["speed"] < 2.0) & on_route[actors["lane"]]
+        if queueing.sum() >= LONG_QUEUE:
+            eligible &= ~on_route[self._spots["lane"]]
+        unseen = np.flatnonzero(eligible)
+        if not len(unseen):
+            return unseen
+        remoteness = from_meeting[unseen] + np.maximum(from_ego[unseen] - self._sight - ENTRY_BELT, 0.0)
+        weights = np.cumsum(np.exp((remoteness.min() - remoteness) / 60.0))
+        return unseen[np.searchsorted(weights, rolls * weights[-1])]
 
     def _find_entry(self, simulation: Simulation, reason: str, within: float = np.inf) -> Enter | None:
-        actor, road_map = self._next_id, simulation.road_map
+        actor, roads, offered = self._next_id, simulation.roads, self._candidates(simulation, within).astype(np.int32)
         body = self._cast.body(actor)
-        for attempt, index in enumerate(self._candidates(simulation, within)):
-            if attempt == TRIES + TRIES // 2:
-                body = self._cast.car(actor)
-            if suits(road_map, self._spots[index], body):
-                speed = entry_speed(simulation.roads, simulation.world, self._spots, index, body.length, body.max_speed)
-                if speed >= 0.0:
-                    pose = pose_on(road_map, self._spots[index], speed)
-                    return Enter(simulation.tick, actor, body, pose, self._cast.style(actor), reason)
-        return None
+        if not any(suits(roads, self._spots, index, body.length, body.kind == "cyclist") for index in offered.tolist()):
+            body = self._cast.car(actor)
+        index, speed = first_with_room(
+            roads, simulation.world, self._spots, offered, body.length, body.max_speed, body.kind == "cyclist"
+        )
+        if index < 0:
+            return None
+        pose = pose_on(simulation.road_map, self._spots[index], speed)
+        return Enter(simulation.tick, actor, body, pose, self._cast.style(actor), reason)

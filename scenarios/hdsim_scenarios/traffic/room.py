@@ -3,8 +3,10 @@
 import math
 
 from hdsim.engine.state import World
-from hdsim.jit import Record, Table, entry, kernel
+from hdsim.jit import Ints, Record, Table, entry, kernel
+from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import REFERENCE_SLOWING, Roads
+from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 
 NO_ROOM = -1.0
 STANDSTILL_GAP = 2.5  # m
@@ -28,9 +30,8 @@ def speed_behind(gap: float, lead_speed: float) -> float:
     return min(spare / TIME_GAP, closing)
 
 
-@entry
-def entry_speed(roads: Roads, world: World, spots: Table, index: int, length: float, top_speed: float) -> float:
-    spot = spots[index]
+@kernel
+def _entry_speed(roads: Roads, world: World, spot: Record, length: float, top_speed: float) -> float:
     point, bundle = roads.points[spot.point], roads.lanes[spot.lane].bundle
     speed = flow = road_speed(roads, spot, length, top_speed)
     slowest = 0.0  # that traffic behind can cope with
@@ -70,6 +71,34 @@ def entry_speed(roads: Roads, world: World, spots: Table, index: int, length: fl
                 return NO_ROOM
             slowest = max(slowest, actor.speed - math.sqrt(REFERENCE_SLOWING * spare))
     return speed if speed >= max(slowest, IN_FLOW * flow) else NO_ROOM
+
+
+@kernel
+def _suits(roads: Roads, spot: Record, length: float, cyclist: bool) -> bool:
+    lane = roads.lanes[spot.lane]
+    if cyclist:
+        return bool(roads.points[spot.point].limit <= CYCLING_LIMIT and neighbour(lane, lane.kerb_side) < 0)
+    overhangs = 0.5 * length > spot.free_run - 2.0 or (lane.previous_count > 0 and 0.5 * length > spot.s)
+    return bool(length <= lane.max_length and not overhangs)
+
+
+@entry
+def suits(roads: Roads, spots: Table, index: int, length: float, cyclist: bool) -> bool:
+    return _suits(roads, spots[index], length, cyclist)
+
+
+@entry
+def first_with_room(
+    roads: Roads, world: World, spots: Table, offered: Ints, length: float, top_speed: float, cyclist: bool
+) -> tuple[int, float]:
+    """The first of the offered spots at which a vehicle can join, or -1, and its speed there."""
+    for number in range(len(offered)):
+        spot = spots[offered[number]]
+        if _suits(roads, spot, length, cyclist):
+            speed = _entry_speed(roads, world, spot, length, top_speed)
+            if speed != NO_ROOM:
+                return offered[number], speed
+    return -1, NO_ROOM
 
 
 @entry

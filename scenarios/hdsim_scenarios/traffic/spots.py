@@ -6,11 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from hdsim.backend import Pose
-from hdsim.engine.bodies import Body
 from hdsim.jit import Record, Table, record, table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, UNCONTROLLED
-from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 
 SPACING = 7.5  # m
 END_MARGIN = 6.0  # m from a spot's centre to the end of its lane
@@ -55,14 +53,6 @@ def spots_of(road_map: RoadMap) -> Table:
     spots = np.concatenate(parts).view(SPOT)
     spots["x"], spots["y"] = roads.points["x"][spots["point"]], roads.points["y"][spots["point"]]
     return spots
-
-
-def suits(road_map: RoadMap, spot: Record, body: Body) -> bool:
-    lane, point = road_map.roads.lanes[spot["lane"]], road_map.roads.points[spot["point"]]
-    if body.kind == "cyclist":
-        return bool(point["limit"] <= CYCLING_LIMIT and lane["left" if lane["kerb_side"] > 0 else "right"] < 0)
-    fits_lane = 0.5 * body.length < min(spot["free_run"] - 2.0, spot["s"] if lane["previous_count"] else FAR)
-    return bool(fits_lane and body.length <= lane["max_length"])
 
 
 def pose_on(road_map: RoadMap, spot: Record, speed: float) -> Pose:

@@ -13,8 +13,8 @@ from hdsim.roads.tables import FAR, SMALL_VEHICLE_LENGTH
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.timeline import Enter
 from hdsim_scenarios.traffic.cast import Cast
-from hdsim_scenarios.traffic.room import starting_speed
-from hdsim_scenarios.traffic.spots import SPACING, pose_on, spots_of, suits
+from hdsim_scenarios.traffic.room import starting_speed, suits
+from hdsim_scenarios.traffic.spots import SPACING, pose_on, spots_of
 
 NEIGHBOURHOOD = 150.0  # m around the stack that its traffic starts in,
 SPOTS_PER_VEHICLE = 6  # or as much more as gives each vehicle this many spots
@@ -73,7 +73,11 @@ def first_vehicles(road_map: RoadMap, settings: EpisodeSettings, present: list[E
         body, index = cast.body(actor), None
         for offered in order[: -TRIES - 1 : -1]:
             footprint = free[_footprint(spots, offered, body)]
-            if footprint.all() and len(footprint) - 1 <= spare and suits(road_map, spots[offered], body):
+            if (
+                footprint.all()
+                and len(footprint) - 1 <= spare
+                and suits(road_map.roads, spots, offered, body.length, body.kind == "cyclist")
+            ):
                 index = offered
                 break
         if index is None:
