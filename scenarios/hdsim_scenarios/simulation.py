@@ -120,13 +120,13 @@ class Simulation:
         is_ego = entry.actor == EGO_ID and self.route is not None
         slot = self.backend.spawn(entry.actor, entry.body, entry.pose, drives_on=is_ego)
         self.styles[entry.actor] = entry.style or ("stack" if is_ego else "none")
-        if is_ego:
+        if is_ego and self.route is not None:
             seat, weather, sensors = self.cockpit.seat[0], WEATHER[self.settings.weather], self.settings.sensors
             seat["slot"] = slot
             if seat["source"] == COMPILED:
                 sight = sensors.range if sensors.ground_truth else min(sensors.range, weather.visibility)
                 vehicle = self.world.actors[slot]["vehicle"]
-                reset_planner(seat["planner"], self.settings.stack or "", vehicle, sight, weather.grip)
+                reset_planner(seat["planner"], self.settings.stack or "", self.route, vehicle, sight, weather.grip)
         elif entry.style is not None:
             if entry.style not in self.programs:
                 self.programs[entry.style] = library_program(entry.style)

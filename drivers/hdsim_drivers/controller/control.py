@@ -25,7 +25,12 @@ INDICATING_SECONDS = 4.0
 
 @kernel
 def find_bearings(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
-    """Follow the vehicle along its path, or find one from its pose."""
+    """Follow the vehicle along its path, or find one from its pose. A given route says where it starts."""
+    if mind.path.count == 0:
+        mind.t, mind.planned_at = scene.t, scene.t
+        mind.patience = 1.2 + 1.6 * uniform(mind.seed, mind.id, PATIENCE, 0)
+        if mind.routed:
+            trace_path(roads, mind, mind.path, mind.path.lanes[0])
     if mind.path.count > 0:
         mind.s, mind.d = project(roads, roads.lanes[mind.path.lanes[0]], mind.s, scene.x, scene.y)
         while mind.s > mind.path.starts[1] and mind.path.count > 1:
@@ -36,15 +41,9 @@ def find_bearings(roads: Roads, scene: Record, mind: Record, desk: Record) -> No
     box = desk.box
     box.x, box.y, box.z, box.cos, box.sin, box.lane = scene.x, scene.y, scene.z, scene.cos, scene.sin, -1
     find_lane(roads, box)
-    if box.lane < 0:
-        return
-    mind.s, mind.d, mind.t, mind.planned_at = box.s, box.d, scene.t, scene.t
-    mind.changing = mind.passing = 0
-    mind.patience = 1.2 + 1.6 * uniform(mind.seed, mind.id, PATIENCE, 0)
-    start_shift(mind, 0.0, 0.0, 0.0)
-    if mind.routed:
-        trace_path(roads, mind, mind.path, box.lane)
-    else:
+    if box.lane >= 0:
+        mind.s, mind.d, mind.changing, mind.passing, mind.squeezing = box.s, box.d, 0, 0, False
+        start_shift(mind, 0.0, 0.0, 0.0)
         replan_route(roads, mind, box.lane, True)
 
 

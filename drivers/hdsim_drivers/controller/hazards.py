@@ -120,7 +120,7 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
         in_the_way = clearance < margin
         if abs(placed.facing) < 0.7 or seen.lane < 0 or (wrong_way and in_junction):
             # Across the road. What follows a lane there is the junction's business until it is really in the way.
-            if in_junction and seen.speed > 2.0 and (mind.stop_gap < gap or (wrong_way and gap > 2.0 + 0.5 * speed)):
+            if in_junction and seen.speed > 2.0 and (wrong_way or mind.stop_gap < gap):
                 continue
             reaches_in = max(gap, 0.0) / (speed + 1.0)  # s
             enters, leaves = _crossing_times(placed.lateral, placed.speed_across, low - margin, high + margin)

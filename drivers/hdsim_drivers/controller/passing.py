@@ -8,7 +8,7 @@ from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import FAR, LEFT, UNCONTROLLED, Roads
 from hdsim_drivers.controller.hazards import room_to_pull_out
 from hdsim_drivers.controller.lane_change import SIGNAL_SECONDS, shortest_change
-from hdsim_drivers.controller.mind import CHANGING_LANE
+from hdsim_drivers.controller.mind import CHANGING_LANE, FOLLOWING
 from hdsim_drivers.controller.path import gap_to, planned_offset, point_at, start_shift
 from hdsim_drivers.controller.speed import slow_for, travel_time, usual_accel
 
@@ -98,6 +98,22 @@ def _way_is_clear(
 
 
 @kernel
+def _is_flanked(scene: Record, mind: Record, desk: Record, target: float) -> bool:
+    """Whether moving to an offset would crowd somebody who is alongside."""
+    for number in range(scene.count):
+        placed = desk.placed[number]
+        alongside = abs(placed.along) < placed.half_along + 0.5 * mind.vehicle.length + 0.5
+        between = (placed.lateral - mind.d) * (target - mind.d) > 0.0 and abs(target - mind.d) > 0.15
+        if (
+            alongside
+            and between
+            and abs(placed.lateral - target) < placed.half_across + 0.5 * mind.vehicle.width + 0.35
+        ):
+            return True
+    return False
+
+
+@kernel
 def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
     if mind.changing != 0:
         mind.wants_to_pass = False
@@ -125,7 +141,10 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
         else:
             least = max(least, placed.lateral * outward + keep_off)
             first_gap = min(first_gap, gap_to(mind, placed))
-            end, lead = max(end, placed.along + placed.half_along), max(lead, placed.speed_along)
+            end, lead = (
+                max(end, placed.along + placed.half_along),
+                max(lead, placed.speed_along, 0.0 if seen.hazards else 0.01),
+            )
             spare = clearance - SQUEEZE_CLEARANCE if seen.hazards else 0.0
         nearest = min(nearest, gap_to(mind, placed) * max(speed, 1.0) / max(closing, 1.0))
 
@@ -159,6 +178,10 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
             looked = scene.t - mind.intent_since >= SIGNAL_SECONDS
             if looked and _way_is_clear(roads, scene, mind, desk, outward * least, end, lead, 2.5, True):
                 target, mind.passing = outward * least, outward
+    if target * outward < 0.2 and first_gap < 0.5 and lead > 0.0:
+        slow_for(mind, speed, 0.0, max(lead - 2.0, 0.0), FOLLOWING)  # it is too late to pass: drop back behind
+    if _is_flanked(scene, mind, desk, target):
+        target = mind.d
     if mind.passing != 0 and target * outward < 0.3 and (mind.d - rest) * outward < 0.6:
         mind.passing = 0
     mind.wants_to_pass = wanted or mind.passing != 0

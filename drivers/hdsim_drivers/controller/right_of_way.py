@@ -20,7 +20,7 @@ OTHERS_ACCEL = 1.5  # m/s²
 IMPATIENT_AFTER = 25.0  # s, by when a driver takes any gap that others can brake for in comfort
 COMFORTABLE = 1.8  # m/s² that may then be asked of them
 WAIT_IN_A_JAM = 15.0  # s after which traffic with priority lets a driver in, if it is crawling anyway
-LONG_WAIT = 40.0  # and if it is not
+LONG_WAIT = 30.0  # and if it is not
 STUCK_AFTER = 4.0  # s of standing face to face, after which drivers edge past each other by eye
 
 
@@ -102,6 +102,8 @@ def judge(
         if own_in < 0.0 and own_out < their_out:
             return GO
         if standing:
+            if course.start - their_half > -1.0:  # waiting at its line, where only a wide turn comes near it
+                return PAUSE
             stuck = scene.standing > STUCK_AFTER or mind.stalled > mind.patience
             return PAUSE if stuck and (committed or start - half < -1.0) and seen.standing > STUCK_AFTER else WAIT
     elif own_in < 0.0:

@@ -26,8 +26,9 @@ from hdsim_drivers.perception.state import EVERYBODY, bounded
 from hdsim_drivers.scene import coast, slide
 
 LOOMING_SECONDS = 1.0  # from impact, at which even an overlooked object is noticed
-CORRECTING_SECONDS = 8.0  # from impact, within which looming corrects an overestimate of the gap ahead
+CORRECTING_SECONDS = 8.0  # from impact, within which looming corrects a misjudged gap ahead
 MISJUDGED_FROM = 14.0  # m/s, from which a misjudgement of one's own speed has its full size
+FAR_OFF = 60.0  # m, beyond which things seem no nearer still
 ARMS_LENGTH = 2.0  # m of a gap that everybody judges rightly
 
 
@@ -87,8 +88,8 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
     if overlooked and (ahead < 0.0 or gap > LOOMING_SECONDS * max(closing, 0.0)):
         return False
     # Misjudged distance moves an object along its own way, so that it stays on its road.
-    extra = distance * gap
-    if distance > 0.0 and closing * CORRECTING_SECONDS > gap and abs(aside) < 2.0 + 0.2 * ahead:
+    extra = distance * (min(gap, FAR_OFF) if distance < 0.0 else gap)
+    if closing * CORRECTING_SECONDS > gap and abs(aside) < 2.0 + 0.2 * ahead:
         extra *= smoothstep(gap / (closing * CORRECTING_SECONDS))
     away = (dx * seen.cos + dy * seen.sin) / centres
     if seen.lane >= 0:

@@ -13,6 +13,7 @@ from hdsim.engine.step import TIME_TOLERANCE
 from hdsim.jit import Ints, Record, kernel, record
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
+from hdsim.routes.route import Route
 from hdsim.stack.frame import MAX_OBJECTS
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control, find_bearings
@@ -87,11 +88,12 @@ def route_legs(roads: Roads, lanes: Ints) -> Ints:
     return np.ascontiguousarray(lanes[np.append(~sideways, True)], np.int32)
 
 
-def reset_planner(planner: Record, name: str, vehicle: Record, sight: float, grip: float) -> None:
+def reset_planner(planner: Record, name: str, route: Route, vehicle: Record, sight: float, grip: float) -> None:
     """Prepare a zeroed PLANNER. `sight` and `grip` are what its sensors and tyres are rated for in this weather."""
     constants, planner["memory"] = BUILTIN_STACKS[name]
     blank_mind(planner["mind"], constants)
     planner["mind"]["vehicle"], planner["mind"]["routed"], planner["tracked_at"] = vehicle, True, -PLAN_SECONDS
+    planner["mind"]["path"]["lanes"][0], planner["mind"]["s"] = route.lanes[0], route.start_s
     planner["scene"]["sight"], planner["scene"]["grip"] = sight, grip
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+from hdsim.engine.kinds import CYCLIST
 from hdsim.engine.state import World
 from hdsim.jit import Ints, Record, Table, entry, kernel
 from hdsim.roads.locate import neighbour
@@ -49,7 +50,8 @@ def _entry_speed(roads: Roads, world: World, spot: Record, length: float, top_sp
         gap = distance - 0.5 * (length + actor.length)
         if gap < STANDSTILL_GAP and aside < 2.6:
             return NO_ROOM
-        if facing < -0.7 and ahead > 0.0 and aside < 6.0 + 0.1 * ahead and abs(actor.d) > 0.9 and actor.speed > 0.0:
+        pulling_out = abs(actor.d) > 0.5 or actor.indicator == -roads.lanes[spot.lane].kerb_side
+        if facing < -0.7 and 0.0 < ahead < 150.0 and aside < 6.0 + 0.2 * ahead and pulling_out and actor.kind < CYCLIST:
             return NO_ROOM  # it may be overtaking in this lane
         if actor.lane >= 0 and roads.lanes[actor.lane].bundle == bundle:
             if actor.lane != spot.lane and actor.indicator == 0 and abs(actor.d) < 0.7:
