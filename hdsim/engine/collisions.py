@@ -36,20 +36,23 @@ def _take_blow(actor: Record, other: Record, change_x: float, change_y: float, c
 @kernel
 def _collide(world: World, a: Record, b: Record) -> None:
     clock = world.clock[0]
-    # Sweeping back over the step catches a pair that passed through each other within it.
-    shift_x, shift_y = (a.vx - b.vx) * clock.dt, (a.vy - b.vy) * clock.dt
+    # Sweeping over the step finds the faces that met first, and a pair that passed through each other within it.
+    shift_x, shift_y = (b.vx - a.vx) * clock.dt, (b.vy - a.vy) * clock.dt
+    x, y = b.x, b.y
+    b.x, b.y = x - shift_x, y - shift_y
     share, normal_x, normal_y = contact(a, b, shift_x, shift_y)
+    b.x, b.y = x, y
     if share > 1.0:
         return
-    if share > 0.0:
-        normal_x, normal_y = -normal_x, -normal_y
     closing = max((a.vx - b.vx) * normal_x + (a.vy - b.vy) * normal_y, 0.0)
     if a.touched != b.id and b.touched != a.id:
         first, second = (a, b) if a.id < b.id else (b, a)
         event = add_actor_event(world, COLLISION, first, second.id)
         event.x, event.y, event.value = 0.5 * (a.x + b.x), 0.5 * (a.y + b.y), closing
-    elif share > 0.0:
-        return
+    else:  # pushing on after a crash gains nothing
+        pusher, back = (a, -1.0) if a.drives_on else (b, 1.0)
+        pusher.x += back * normal_x * closing * clock.dt * (1.0 - share)
+        pusher.y += back * normal_y * closing * clock.dt * (1.0 - share)
     # A fully inelastic blow along the normal, with mass in proportion to volume. What stands still is not pushed on.
     mass_a, mass_b = a.length * a.width * a.height, b.length * b.width * b.height
     share_a = mass_b / (mass_a + mass_b)

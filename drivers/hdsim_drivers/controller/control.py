@@ -18,6 +18,7 @@ from hdsim_drivers.controller.steering import steer
 
 LOST_BEYOND = 9.0  # m from its path, at which a driver looks for the nearest lane
 EMERGENCY_BRAKE = 4.5  # m/s²
+RESTLESS_AFTER = 45.0  # s of standing
 GENTLE_JERK = 3.0  # m/s³
 EMERGENCY_JERK = 14.0  # m/s³
 INDICATING_SECONDS = 4.0
@@ -110,8 +111,8 @@ def control(roads: Roads, scene: Record, mind: Record, desk: Record, dt: float, 
         accel, cause, actor = for_stop, mind.stop_cause, mind.stop_id
     if leader.gap < FAR:
         for_leader = following_accel(mind, leader, speed)
-        if speed == 0.0 and for_leader < 0.4:
-            for_leader = min(for_leader, 0.0)  # nobody inches up a queue
+        if speed == 0.0 and for_leader < (0.4 if scene.standing < RESTLESS_AFTER else 0.1):
+            for_leader = min(for_leader, 0.0)  # nobody inches up a queue at once
         if for_leader < accel:
             accel, cause, actor = for_leader, leader.cause, leader.id
             if accel < -EMERGENCY_BRAKE and speed > 1.0:

@@ -1,6 +1,6 @@
 """Whatever is in the way, or is about to be: leaders, cut-ins, obstacles, people and oncoming vehicles."""
 
-from hdsim.engine.kinds import PEDESTRIAN
+from hdsim.engine.kinds import MOTORCYCLE, PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import FAR, Roads
@@ -18,12 +18,18 @@ from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
 from hdsim_drivers.scene import expected_drift
 
 STANDING = 0.3  # m/s
+LANE_SHARE = 1.9  # m that a motorcycle keeps free, as it does not filter through queues
 WANDER = 0.2  # m/s of sideways motion that ordinary lane keeping explains
 PEDESTRIAN_MARGIN = 0.9  # m
 SWEEP_RANGE = 16.0  # m within which standing objects are checked against the exact swept path
 ROOM_TO_STEER = 2.5  # m more behind a leader, for a driver who wants to change lane
 PASSING_MARGIN = 12.0  # m/s by which a driver is willing to be faster than the next lane
 ROOM_FOR_ONCOMING = 16.0  # m left to a vehicle that has to get back to its own side
+
+
+@kernel
+def claimed_width(mind: Record) -> float:
+    return LANE_SHARE if mind.vehicle.kind == MOTORCYCLE else mind.vehicle.width
 
 
 @kernel
@@ -40,7 +46,7 @@ def _corridor(mind: Record, placed: Record) -> tuple[float, float]:
     if gap < max(mind.shift_length - mind.shift_done, 12.0):
         first = expected_offset(mind, max(gap, 0.0))
         last = expected_offset(mind, placed.along + placed.half_along) if mind.changing == 0 else mind.shift_to
-    half = 0.5 * mind.vehicle.width + placed.half_across
+    half = 0.5 * claimed_width(mind) + placed.half_across
     return min(first, last) - half, max(first, last) + half
 
 

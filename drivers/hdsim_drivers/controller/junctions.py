@@ -27,7 +27,7 @@ CREEP_SPEED = 1.5  # m/s
 MERGE_DOUBT = 1.0  # m
 LATE_BRAKE = 4.0  # m/s²; a driver who needs more to stop at the gate goes on
 BLIND_PATIENCE = 20.0  # s of waiting for a view, before creeping out
-CLAIM_AFTER = 75.0  # s after which a driver whose exit is full at every green joins the queue regardless
+CLAIM_AFTER = 60.0  # s after which a driver whose exit is full at every green joins the queue regardless
 REROUTE_AFTER = 20.0  # s of waiting for room at the exit
 
 

@@ -117,7 +117,7 @@ def trace_path(roads: Roads, mind: Record, path: Record, number: int) -> None:
         on_route &= index + 1 < mind.leg_count
         number = _next_on_route(roads, mind, lane, index + 1) if on_route else -1
         runs_out = lane.next_count == 0 and not lane.dead_end
-        if path.change_by == FAR and ((on_route and number < 0) or runs_out):
+        if path.change_by == FAR and ((on_route and number < 0) or (runs_out and not mind.routed)):
             path.change_by = path.starts[index] + lane.usable_to
             ranks = roads.lanes[mind.legs[index]].rank - lane.rank if on_route else 0
             side = LEFT if ranks > 0 else RIGHT if ranks < 0 else lane.merge_side

@@ -3,10 +3,11 @@
 import math
 
 from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
+from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import FAR, LEFT, UNCONTROLLED, Roads
-from hdsim_drivers.controller.hazards import room_to_pull_out
+from hdsim_drivers.controller.hazards import claimed_width, room_to_pull_out
 from hdsim_drivers.controller.lane_change import SIGNAL_SECONDS, shortest_change
 from hdsim_drivers.controller.mind import CHANGING_LANE, FOLLOWING
 from hdsim_drivers.controller.path import gap_to, planned_offset, point_at, start_shift
@@ -31,7 +32,7 @@ def _resting_offset(roads: Roads, mind: Record) -> float:
         or lane.length + lane.to_junction - mind.s < TAKING_THE_LANE
     ):
         return 0.0
-    return lane.kerb_side * max(point_at(roads, mind.path, mind.s).half_width - KERB_GAP, 0.0)
+    return lane.kerb_side * clamp(point_at(roads, mind.path, mind.s).half_width - KERB_GAP, 0.0, 1.0)
 
 
 @kernel
@@ -118,7 +119,7 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
     if mind.changing != 0:
         mind.wants_to_pass = False
         return
-    lane, half_width, speed = roads.lanes[mind.path.lanes[0]], 0.5 * mind.vehicle.width, scene.speed
+    lane, half_width, speed = roads.lanes[mind.path.lanes[0]], 0.5 * claimed_width(mind), scene.speed
     outward, rest = -lane.kerb_side, _resting_offset(roads, mind)
     # Offsets count outward from the kerb: the least that clears things on the kerb side, the most that clears others.
     least, most, nearest, first_gap, end, lead, spare = -FAR, FAR, FAR, FAR, 0.0, 0.0, 0.0
@@ -163,7 +164,7 @@ def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) ->
             target = outward * max(min(least - spare, room_out), mind.shift_to * outward)
             can_drop_back = first_gap > (2.0 + (speed - lead) ** 2 / 6.0 if lead > 0.0 else room_to_pull_out(mind))
             crosses = target * outward > in_lane + 0.3
-            if can_drop_back and (crosses or lead > 0.0):
+            if (can_drop_back or speed < lead + 0.5) and (crosses or lead > 0.0):
                 may_cross = alone or not crosses
                 if not (may_cross and _way_is_clear(roads, scene, mind, desk, target, end, lead, 0.5, crosses)):
                     target = rest

@@ -75,8 +75,8 @@ def place(roads: Roads, path: Record, own_s: float, scene: Record, seen: Record,
     """Express an object in the frame of a path on which the driver is at `own_s`."""
     s = _position_by_lane(roads, path, seen) if seen.lane >= 0 else FAR
     dx, dy = seen.x - scene.x, seen.y - scene.y
-    # On a short loop, what the path reaches far ahead can be just behind.
-    placed.on_path = s < FAR and (s - own_s < 40.0 or (s - own_s) ** 2 < 9.0 * (dx * dx + dy * dy))
+    # On a short loop, what is far ahead by road can be just behind, and the other way round.
+    placed.on_path = s < FAR and (abs(s - own_s) < 40.0 or (s - own_s) ** 2 < 9.0 * (dx * dx + dy * dy))
     if placed.on_path:
         lane = roads.lanes[seen.lane]
         point = roads.points[point_number(lane, seen.s)]

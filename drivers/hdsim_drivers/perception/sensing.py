@@ -26,10 +26,15 @@ def shows_hazards(actor: Record) -> bool:
 
 
 @kernel
-def on_another_level(own: Record, other: Record) -> bool:
+def on_another_level(roads: Roads, own: Record, other: Record) -> bool:
+    """Too far above or below to be on the same ground, and not on the same road."""
     rise = abs(other.z - own.z) - 3.0
-    steep = rise * rise > STEEPEST_ROAD**2 * ((other.x - own.x) ** 2 + (other.y - own.y) ** 2)
-    return bool(rise > 0.0 and steep and other.lane != own.lane)
+    if rise < 0.0 or rise * rise < STEEPEST_ROAD**2 * ((other.x - own.x) ** 2 + (other.y - own.y) ** 2):
+        return False
+    if own.lane < 0 or other.lane < 0:
+        return True
+    lane, bundle = roads.lanes[own.lane], roads.lanes[other.lane].bundle
+    return bool(bundle != lane.bundle and (lane.oncoming < 0 or bundle != roads.lanes[lane.oncoming].bundle))
 
 
 @kernel
@@ -94,7 +99,7 @@ def take_look(roads: Roads, world: World, own: Record, mind: Record, gaze: Recor
         if other.id == own.id:
             continue
         group, rank = rank_of(roads, mind, gaze, own, other, shows_hazards(other))
-        if (group != IGNORED or other.height >= TALL) and not on_another_level(own, other):
+        if (group != IGNORED or other.height >= TALL) and not on_another_level(roads, own, other):
             found[blockers] = slot  # the list is rewritten behind the reading position
             blockers += 1
             tall |= other.height >= TALL

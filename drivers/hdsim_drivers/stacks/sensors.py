@@ -63,13 +63,13 @@ def _report(clock: Record, sensors: Record, actor: Record, seen: Record) -> None
 
 
 @kernel
-def _sense_objects(world: World, ego: Record, sensors: Record, sight: float, frame: Record) -> None:
+def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sight: float, frame: Record) -> None:
     clock, actors, found = world.clock[0], world.actors, world.near.found
     count = 0
     for index in range(gather(world.near, ego.x, ego.y, sight)):  # sorted in place, nearest first
         slot = found[index]
         distance = math.sqrt((actors[slot].x - ego.x) ** 2 + (actors[slot].y - ego.y) ** 2)
-        if actors[slot].id == ego.id or on_another_level(ego, actors[slot]):
+        if actors[slot].id == ego.id or on_another_level(roads, ego, actors[slot]):
             continue
         place = count
         while place > 0:
@@ -119,7 +119,7 @@ def observe(
     clock = world.clock[0]
     visibility = math.inf if sensors.weatherproof else clock.visibility
     newest = backlog[clock.tick % len(backlog)]
-    _sense_objects(world, ego, sensors, min(sensors.range, visibility), newest)
+    _sense_objects(roads, world, ego, sensors, min(sensors.range, visibility), newest)
     _sense_signals(roads, world, ego, lines, min(sensors.range, SIGN_SIGHT * visibility), newest)
     stale = backlog[max(clock.tick - len(backlog) + 1, 0) % len(backlog)]
     frame.t, frame.object_count, frame.signal_count = clock.t, stale.object_count, stale.signal_count
