@@ -6,6 +6,8 @@ from hdsim.engine.state import ACTIVE, COLLISION, WRECK, World, add_actor_event
 from hdsim.geometry import contact
 from hdsim.jit import Record, kernel
 
+ONE_CRASH_SECONDS = 5.0  # a pair that touches again within this time has not crashed again
+
 
 @kernel
 def _extent(actor: Record, dt: float) -> float:
@@ -19,9 +21,14 @@ def _can_crash(actor: Record) -> bool:
 
 
 @kernel
-def _take_blow(actor: Record, other: Record, change_x: float, change_y: float, clear_at: float) -> None:
+def _in_one_crash(actor: Record, other: Record, t: float) -> bool:
+    return bool(actor.touched == other.id and t - actor.touched_at < ONE_CRASH_SECONDS)
+
+
+@kernel
+def _take_blow(clock: Record, actor: Record, other: Record, change_x: float, change_y: float) -> None:
     if other.drives_on:
-        actor.touched = other.id
+        actor.touched, actor.touched_at = other.id, clock.t
     if actor.kind == OBSTACLE:
         return
     actor.vx += change_x
@@ -30,7 +37,7 @@ def _take_blow(actor: Record, other: Record, change_x: float, change_y: float, c
         along = actor.vx * actor.cos + actor.vy * actor.sin
         actor.speed = along if along * actor.speed > 0.0 else 0.0
     elif actor.status == ACTIVE:
-        actor.status, actor.clear_at, actor.indicator = WRECK, clear_at, 0
+        actor.status, actor.clear_at, actor.indicator = WRECK, clock.t + clock.wreck_seconds, 0
 
 
 @kernel
@@ -45,7 +52,9 @@ def _collide(world: World, a: Record, b: Record) -> None:
     if share > 1.0:
         return
     closing = max((a.vx - b.vx) * normal_x + (a.vy - b.vy) * normal_y, 0.0)
-    if a.touched != b.id and b.touched != a.id:
+    if not (_can_crash(a) or _can_crash(b)):
+        pass  # a sliding wreck is still in the crash that wrecked it
+    elif not (_in_one_crash(a, b, clock.t) or _in_one_crash(b, a, clock.t)):
         first, second = (a, b) if a.id < b.id else (b, a)
         event = add_actor_event(world, COLLISION, first, second.id)
         event.x, event.y, event.value = 0.5 * (a.x + b.x), 0.5 * (a.y + b.y), closing
@@ -60,9 +69,8 @@ def _collide(world: World, a: Record, b: Record) -> None:
         share_a = 1.0
     elif a.kind == OBSTACLE or (a.status == WRECK and a.touched == b.id):
         share_a = 0.0
-    clear_at = clock.t + clock.wreck_seconds
-    _take_blow(a, b, -share_a * closing * normal_x, -share_a * closing * normal_y, clear_at)
-    _take_blow(b, a, (1.0 - share_a) * closing * normal_x, (1.0 - share_a) * closing * normal_y, clear_at)
+    _take_blow(clock, a, b, -share_a * closing * normal_x, -share_a * closing * normal_y)
+    _take_blow(clock, b, a, (1.0 - share_a) * closing * normal_x, (1.0 - share_a) * closing * normal_y)
 
 
 @kernel
@@ -80,7 +88,9 @@ def resolve_collisions(world: World) -> None:
             other_extent = _extent(b, clock.dt)
             if other_slot == slot or other_extent > extent or (other_extent == extent and other_slot < slot):
                 continue
-            if not (_can_crash(a) or _can_crash(b)) or a.z + a.height < b.z or b.z + b.height < a.z:
+            if not (_can_crash(a) or _can_crash(b) or a.speed != 0.0 or b.speed != 0.0):
+                continue
+            if a.z + a.height < b.z or b.z + b.height < a.z:
                 continue
             if (a.kind == PEDESTRIAN and not _moves_on_wheels(b)) or (b.kind == PEDESTRIAN and not _moves_on_wheels(a)):
                 continue

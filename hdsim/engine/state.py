@@ -48,6 +48,7 @@ ACTOR = record(
     ("yaw_rate", "f8"),
     ("steer", "f8"),
     ("clear_at", "f8"),  # s, when a wreck is taken away
+    ("touched_at", "f8"),  # s
     ("vehicle", VEHICLE),
     ("command", COMMAND),
     ("id", "i4"),  # never reused, unlike the slot

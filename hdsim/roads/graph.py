@@ -14,6 +14,7 @@ from hdsim.roads.tables import FAR, LANE, LEFT, RIGHT
 
 MERGE_NOTICE = 400.0  # m upstream that the end of a lane is known
 
+_SHORTEST_MERGE = 12.0  # m
 _STRAIGHTNESS_SPAN = 40  # points of an ordinary lane by which it is judged against its siblings
 
 
@@ -133,6 +134,10 @@ def _find_lane_ends(graph: LaneGraph) -> None:
         ]
         if going_on:
             nearest = min(going_on, key=lambda other: abs(other - lane))
+            side = "left" if nearest > lane else "right"
+            if end < _SHORTEST_MERGE and any(lanes[side][before] < 0 for before in graph.previous[lane]):
+                lanes["dead_end"][lane] = True  # whoever comes onto it has no room to get off
+                continue
             lanes["merge_by"][lane], lanes["merge_side"][lane] = end, LEFT if nearest > lane else RIGHT
             pending.append(lane)
     for lane in pending:

@@ -17,6 +17,7 @@ from hdsim.roads.tables import CROSS, FORK, LIGHT, SIGNAL, STOP_SIGN, STRAIGHT, 
 GREEN_ALONE, GREEN_SHARED = 10.0, 20.0  # s, for a phase of one approach in the file's plan, and for any other
 AMBER_TIME = 4.0  # s
 LEAST_ALL_RED, MOST_ALL_RED = 2.0, 6.0  # s
+MOST_GREEN_A_CYCLE, LEAST_GREEN = 60.0, 6.0  # s; with many phases, each gets less
 CROSSING_GREEN, CROSSING_RED = 30.0, 12.0  # s, for a light that stops traffic only for people on foot
 
 _CLEARING_SPEED = 10.0  # m/s
@@ -171,6 +172,7 @@ class LightPlanner:
             for head in phases[0]:
                 self._add(head.id, head.lanes, cycle, start, CROSSING_GREEN)
             return
+        green = float(np.clip(np.floor(MOST_GREEN_A_CYCLE / len(phases)), LEAST_GREEN, green))
         spans = []
         for phase in phases:
             longest = max(self._graph.lanes["length"][head.lanes].max() for head in phase)

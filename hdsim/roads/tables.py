@@ -74,7 +74,7 @@ LANE = record(
     ("turn", "i1"),  # what a driver indicates before taking this lane
     ("merge_side", "i1"),  # the side to move to before `merge_by`, else 0
     ("kerb_side", "i1"),  # RIGHT in right-hand traffic
-    ("dead_end", "?"),  # the map ends here: no lane of the bundle has a successor
+    ("dead_end", "?"),  # the map ends here: there is no way on, even by a lane change
 )
 
 # Where the strip swept by a vehicle on one lane overlaps that of another lane. Each row has its mirror image on the

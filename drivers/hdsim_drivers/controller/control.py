@@ -1,6 +1,5 @@
 """The controller's tick. It plans whenever its scene is renewed, and carries out the plan in between."""
 
-from hdsim.dice import PATIENCE, uniform
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import find_lane, project
@@ -8,12 +7,12 @@ from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.hazards import heed_hazards
 from hdsim_drivers.controller.junctions import heed_junctions
 from hdsim_drivers.controller.lane_change import consider_lane_change, let_others_in
-from hdsim_drivers.controller.mind import EMERGENCY, NO_CAUSE
+from hdsim_drivers.controller.mind import EMERGENCY, NO_CAUSE, draw_patience
 from hdsim_drivers.controller.navigation import enter_next_lane, replan_route, trace_path
 from hdsim_drivers.controller.passing import consider_passing
 from hdsim_drivers.controller.path import place, start_shift
 from hdsim_drivers.controller.speed import cruising_accel, following_accel, set_pace, stopping_accel
-from hdsim_drivers.controller.squeezing import consider_squeezing
+from hdsim_drivers.controller.squeezing import back_up, consider_squeezing
 from hdsim_drivers.controller.steering import steer
 
 LOST_BEYOND = 9.0  # m from its path, at which a driver looks for the nearest lane
@@ -29,7 +28,7 @@ def find_bearings(roads: Roads, scene: Record, mind: Record, desk: Record) -> No
     """Follow the vehicle along its path, or find one from its pose. A given route says where it starts."""
     if mind.path.count == 0:
         mind.t, mind.planned_at = scene.t, scene.t
-        mind.patience = 1.2 + 1.6 * uniform(mind.seed, mind.id, PATIENCE, 0)
+        draw_patience(mind)
         if mind.routed:
             trace_path(roads, mind, mind.path, mind.path.lanes[0])
     if mind.path.count > 0:
@@ -105,6 +104,10 @@ def control(roads: Roads, scene: Record, mind: Record, desk: Record, dt: float, 
             leader.gap += leader.speed * elapsed - covered
             leader.speed = max(leader.speed + leader.accel * elapsed * mind.constants.anticipation, 0.0)
 
+    if mind.backing > 0.15 or scene.speed < 0.0 < mind.backing:
+        back_up(roads, scene, mind, dt, command)
+        return
+    mind.backing, command.reverse = 0.0, False
     accel, cause, actor = cruising_accel(mind, speed), mind.pace_cause, -1
     for_stop = stopping_accel(mind, mind.stop_gap, speed)
     if for_stop < accel:

@@ -3,7 +3,18 @@
 from hdsim.geometry import crosses_sight
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import pose_at
-from hdsim.roads.tables import CROSS, FAR, FORK, LIGHT, MERGE, SMALL_VEHICLE_LENGTH, UNCONTROLLED, Roads
+from hdsim.roads.tables import (
+    CROSS,
+    FAR,
+    FORK,
+    GREEN,
+    LIGHT,
+    MERGE,
+    SMALL_VEHICLE_LENGTH,
+    STOP_SIGN,
+    UNCONTROLLED,
+    Roads,
+)
 from hdsim_drivers.controller.courses import gate_of, list_courses
 from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.controller.mind import (
@@ -13,6 +24,7 @@ from hdsim_drivers.controller.mind import (
     KEEPING_CLEAR,
     LETTING_IN,
     VIEW_BLOCKED,
+    draw_patience,
     stop_before,
 )
 from hdsim_drivers.controller.navigation import replan_route
@@ -24,6 +36,7 @@ GATE_MARGIN = 1.3  # m short of the gate: room to think again when two drivers m
 GIVE_WAY_SPEED = 5.0  # m/s at the gate, for a driver who may have to stop there
 RAMP_SPEED = 12.0  # m/s; a merge that can be taken faster is approached at speed
 CREEP_SPEED = 1.5  # m/s
+OVERSHOOT = 0.8  # m past the gate, within which a driver who was stopping there still stays
 MERGE_DOUBT = 1.0  # m
 LATE_BRAKE = 4.0  # m/s²; a driver who needs more to stop at the gate goes on
 BLIND_PATIENCE = 20.0  # s of waiting for a view, before creeping out
@@ -51,8 +64,21 @@ def _survey(roads: Roads, lane: Record) -> tuple[bool, bool, float]:
 
 
 @kernel
-def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear: float) -> int:
-    """Id of a vehicle whose queue leaves no room for this one beyond `clear` metres from its centre, else -1."""
+def _next_halt(roads: Roads, scene: Record, mind: Record, after: int) -> float:
+    for index in range(after + 1, min(after + 4, mind.path.count)):
+        lane = roads.lanes[mind.path.lanes[index]]
+        control, state = perceived_control(scene, lane, mind.path.lanes[index])
+        if control == STOP_SIGN or (control == LIGHT and state != GREEN):
+            return mind.path.starts[index] + lane.stop_s - mind.s - LINE_MARGIN
+    return FAR
+
+
+@kernel
+def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear: float, next_line: float) -> int:
+    """Id of a vehicle whose queue leaves no room for this one beyond `clear` metres from its centre, else -1.
+
+    `next_line` is the distance to where those ahead will have to stop, for a red light or a sign.
+    """
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
         if placed.along + placed.half_along < entry or not (
@@ -64,7 +90,9 @@ def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear
         elif seen.speed < 2.0 and seen.accel < 0.4:
             rolls_on = 2.0 * seen.speed
         else:
-            continue
+            rolls_on = FAR
+        if placed.along < next_line:
+            rolls_on = min(rolls_on, next_line - placed.along - placed.half_along)
         tail = placed.along - placed.half_along + rolls_on
         for other in range(scene.count):
             if desk.placed[other].on_path and 0.0 < desk.placed[other].along < placed.along:
@@ -109,7 +137,9 @@ def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: 
     lane, half, speed = roads.lanes[number], 0.5 * mind.vehicle.length, scene.speed
     to_gate = start + gate - half
     late = LATE_BRAKE + (3.0 if mind.held_at == number else 0.0)
-    committed = to_gate < 0.0 or (speed > 1.5 and speed * speed > 2.0 * late * to_gate)
+    committed = to_gate < (-OVERSHOOT if mind.held_at == number else 0.0) or (
+        speed > 1.5 and speed * speed > 2.0 * late * to_gate
+    )
     overlooked = lane.control != UNCONTROLLED and perceived_control(scene, lane, number)[0] == UNCONTROLLED
     gravest = GO
     for index in range(desk.course_count):
@@ -150,6 +180,8 @@ def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: 
             if verdict != WAIT and mind.stalled > mind.patience + (4.0 if verdict == FAVOUR else 0.0):
                 if their_in < 0.0:
                     slow_for(mind, speed, 0.0, CREEP_SPEED, GIVING_WAY)
+                elif 0.4 < to_gate < GATE_MARGIN + 1.0:  # gingerly, in case the other has just run out of patience too
+                    slow_for(mind, speed, 0.0, 0.5 * CREEP_SPEED, GIVING_WAY)
                 continue
             gap = start + conflict.enter - half - 0.5
             if not conflict.together and not entered:
@@ -214,7 +246,9 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
                 held = True
         to_entry = min(to_line, to_gate) if lane.control == LIGHT else to_gate
         if crossed and to_entry > -0.3 and speed * speed < 2.0 * 3.0 * max(to_entry, 0.2):
-            blocker = _exit_blocker(scene, mind, desk, to_entry + half, start + clear_from)
+            blocker = _exit_blocker(
+                scene, mind, desk, to_entry + half, start + clear_from, _next_halt(roads, scene, mind, index)
+            )
             if blocker >= 0 and not (lane.control == LIGHT and mind.waited > CLAIM_AFTER):
                 stop_before(mind, _hold_gap(to_entry, speed), KEEPING_CLEAR, blocker)
                 boxed_in = held = True
@@ -234,8 +268,9 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
         mind.waited = 0.0
     if GO < gravest < WAIT:
         mind.stalled += elapsed if speed < 1.0 else 0.0
-    else:
+    elif mind.stalled > 0.0:
         mind.stalled = 0.0
+        draw_patience(mind)
     if boxed_in and speed < STANDING:
         mind.boxed_in += elapsed
         if mind.boxed_in > REROUTE_AFTER and not mind.routed and roads.lanes[path.lanes[0]].junction < 0:

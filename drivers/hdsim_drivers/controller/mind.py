@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from hdsim.dice import PATIENCE, uniform
 from hdsim.engine.state import VEHICLE
 from hdsim.jit import Record, kernel, record
 from hdsim_drivers.controller.constants import CONSTANTS, Constants
@@ -105,6 +106,8 @@ MIND = record(
     ("next_review", "f8"),  # when it next thinks about a lane change for speed
     ("wants_to_pass", "?"),
     ("squeezing", "?"),
+    ("looks_back", "?"),
+    ("backing", "f8"),  # m still to reverse
     # The longitudinal plan: the lowest of a pace, a leader and a stopping place.
     ("pace", "f8"),
     ("pace_cause", "i1"),
@@ -166,3 +169,10 @@ def stop_before(mind: Record, gap: float, cause: int, actor: int) -> None:
     """Ask to stop within `gap` metres. The nearest request wins."""
     if gap < mind.stop_gap:
         mind.stop_gap, mind.stop_cause, mind.stop_id = gap, cause, actor
+
+
+@kernel
+def draw_patience(mind: Record) -> None:
+    """Afresh for each stand-off, so that drivers who once moved off together do not do so again."""
+    mind.draws += 1
+    mind.patience = 1.0 + 2.6 * uniform(mind.seed, mind.id, PATIENCE, mind.draws)

@@ -55,13 +55,15 @@ def _claim_of_uncommitted(
     other, seen = roads.lanes[course.lane], scene.objects[course.object]
     to_line = course.start - 0.5 * seen.length + other.stop_s
     to_gate = course.start - 0.5 * seen.length + gate_of(roads, other)
-    moving_off = seen.speed > STANDING and seen.accel > 0.3 and min(to_line, to_gate) < 2.5
+    moving_off = (
+        seen.speed > STANDING and seen.accel > (0.3 if seen.speed > 1.2 else -0.3) and min(to_line, to_gate) < 2.5
+    )
     if course.likely and moving_off and scene.speed < STANDING:
         return WAIT
     if other.control == STOP_SIGN and lane.control == STOP_SIGN:
         if seen.speed > STANDING:
             return WAIT if (moving_off or to_line < 0.0) and not conflict.has_priority else GO
-        return WAIT if to_line < 3.5 and seen.standing > mind.waited + 0.5 else GO
+        return WAIT if to_line < 3.5 and seen.standing > mind.waited + (1.0 if conflict.has_priority else -1.0) else GO
     if conflict.has_priority:
         to_own_gate = start + gate_of(roads, lane) - 0.5 * mind.vehicle.length
         at_its_gate = course.likely and to_gate < 4.0 and seen.standing > mind.waited

@@ -1,14 +1,18 @@
-"""The way out when vehicles stand in each other's path in a junction: edge round, off the lane's centre."""
+"""The way out when vehicles stand in each other's path in a junction: edge round, or else back up."""
 
+import math
+
+from hdsim.geometry import clamp, separation
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.mind import OBSTACLE_AHEAD
-from hdsim_drivers.controller.path import start_shift, swept_gap
+from hdsim_drivers.controller.path import point_at, start_shift, swept_gap
 from hdsim_drivers.controller.speed import slow_for
 
 STUCK_SECONDS = 6.0  # besides the driver's own patience, which keeps two drivers from trying at once
 SQUEEZE_SPEED = 1.3  # m/s
 SQUEEZE_LENGTH = 9.0  # m, besides the vehicle's own
+BACKING = 3.5  # m
 OFFSET_STEP = 0.7  # m
 OFFSET_STEPS = 5  # to each side
 RUN_PER_OFFSET = 1.7  # m forward for each m sideways
@@ -40,12 +44,30 @@ def _way_is_free(roads: Roads, scene: Record, mind: Record, desk: Record) -> boo
 
 
 @kernel
+def _room_behind(scene: Record, mind: Record, desk: Record) -> float:
+    room, box = min(BACKING, mind.s), desk.box
+    box.cos, box.sin, box.length, box.width = scene.cos, scene.sin, mind.vehicle.length, mind.vehicle.width
+    for number in range(scene.count):
+        seen, back = scene.objects[number], 0.5
+        behind = (seen.x - scene.x) * scene.cos + (seen.y - scene.y) * scene.sin < 0.0
+        while behind and back < room + 0.5:
+            box.x, box.y = scene.x - back * scene.cos, scene.y - back * scene.sin
+            if separation(box, seen) < 0.6 + 4.0 * abs(seen.speed):
+                room = back - 0.5
+            back += 0.5
+    return room
+
+
+@kernel
 def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
     """Runs after the rest of a plan, and may set a new line for the next."""
     if mind.squeezing:
         slow_for(mind, scene.speed, 0.0, SQUEEZE_SPEED, OBSTACLE_AHEAD)
         mind.squeezing = mind.shift_done < SQUEEZE_LENGTH + 0.5 * mind.vehicle.length
     in_junction = roads.lanes[mind.path.lanes[0]].junction >= 0
+    mind.looks_back &= scene.speed < 0.1
+    if mind.backing > 0.0:
+        mind.backing, mind.stalled = min(mind.backing, _room_behind(scene, mind, desk) + 0.1), 0.0
     if not (in_junction and scene.t >= mind.next_review and _is_stuck(scene, mind, desk)):
         return
     mind.next_review = scene.t + mind.patience
@@ -57,3 +79,18 @@ def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) 
             mind.squeezing, mind.changing = True, 0
             return
     mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done = before
+    if mind.looks_back and scene.standing > 2.0 * STUCK_SECONDS:
+        room = _room_behind(scene, mind, desk)
+        mind.backing = room if room > 0.5 else 0.0
+    mind.looks_back = True
+
+
+@kernel
+def back_up(roads: Roads, scene: Record, mind: Record, dt: float, command: Record) -> None:
+    """Retrace the lane at a crawl."""
+    speed = -scene.speed
+    mind.backing -= speed * dt
+    mind.shift_done -= speed * dt if mind.shift_done < mind.shift_length else 0.0
+    command.accel = -2.0 if mind.backing < 0.25 * speed * speed else clamp(2.0 * (SQUEEZE_SPEED - speed), -1.0, 1.0)
+    command.steer = math.atan(mind.vehicle.wheelbase * point_at(roads, mind.path, mind.s).curvature)
+    command.reverse, command.cause, command.cause_actor, mind.accel = True, OBSTACLE_AHEAD, -1, 0.0

@@ -114,6 +114,8 @@ def rank_of(roads: Roads, mind: Record, gaze: Record, own: Record, other: Record
     ahead, leftward = dx * own.cos + dy * own.sin, dy * own.cos - dx * own.sin
     abreast = 0.5 * (mind.vehicle.length + other.length)
     behind = ahead < -abreast - 1.0
+    if mind.looks_back and ahead < 0.0 and dx * dx + dy * dy < (abreast + 12.0) ** 2 and abs(leftward) < 5.0:
+        return BEHIND, -ahead
     if behind and gaze.mirror == 0 and gaze.spot_count == 0:
         return IGNORED, FAR
     if dx * dx + dy * dy > (gaze.ahead + 30.0) ** 2 and dx * other.vx + dy * other.vy >= 0.0:

@@ -92,7 +92,9 @@ def take_look(roads: Roads, world: World, own: Record, mind: Record, gaze: Recor
     direct_gaze(roads, mind, own.speed, gaze)
     blockers, tall = 0, False
     radius = min(look.sight, gaze.radius)
-    lead = 0.35 * radius if gaze.mirror == 0 and gaze.spot_count == 0 else 0.0  # nothing behind is looked at
+    lead = (
+        0.35 * radius if gaze.mirror == 0 and gaze.spot_count == 0 and not mind.looks_back else 0.0
+    )  # nothing behind is looked at
     for index in range(gather(world.near, own.x + lead * own.cos, own.y + lead * own.sin, radius - lead)):
         slot = found[index]
         other = actors[slot]
