@@ -28,9 +28,11 @@ from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Enter, Lapse
 from hdsim_scenarios.traffic.cast import Cast
 from hdsim_scenarios.traffic.keeper import Keeper
+from hdsim_scenarios.traffic.parked import check_parking, parked_vehicles
 from hdsim_scenarios.traffic.room import entry_speed
 from hdsim_scenarios.traffic.spots import spots_of
 from hdsim_scenarios.traffic.start import check_room, first_vehicles
+from hdsim_scenarios.traffic.walkers import WalkerKeeper, check_pavements, first_walkers
 
 TRAFFIC_SECONDS = 60.0  # the length of an episode that has neither a route nor a duration
 TICKS_BETWEEN_PROGRESS = 100
@@ -57,7 +59,10 @@ def close_stack() -> None:
 def check_settings(settings: EpisodeSettings) -> None:
     """Raise `InputError` for whatever can be seen to be wrong before any work is done."""
     Cast(settings)
-    check_room(load_map(settings.map, settings.signals), settings)
+    road_map = load_map(settings.map, settings.signals)
+    check_pavements(road_map, settings)
+    check_parking(road_map, settings, settings.stack is not None)
+    check_room(road_map, settings)
     if settings.stack in BUILTIN_STACKS and settings.stack_args:
         raise InputError(f"--stack-arg '{next(iter(settings.stack_args))}': '{settings.stack}' takes no arguments.")
     close_stack()  # its file may have changed since it was last opened
@@ -68,7 +73,9 @@ def populate(simulation: Simulation) -> None:
     """Apply the first state."""
     settings, route = simulation.settings, simulation.route
     present = [Enter(0, EGO_ID, ego_body(settings.ego), start_pose(route), None)] if route else []
-    for entry in (*present, *first_vehicles(simulation.road_map, settings, present)):
+    present += parked_vehicles(simulation.road_map, settings, route)
+    vehicles = first_vehicles(simulation.road_map, settings, present)
+    for entry in (*present, *vehicles, *first_walkers(simulation.road_map, settings, route)):
         simulation.apply(entry)
 
 
@@ -113,7 +120,7 @@ def run_episode(
     duration = settings.duration or (None if route else TRAFFIC_SECONDS)
     last_tick = min(max(round(duration / settings.dt), 1), NEVER) if duration else NEVER
     chronicle, fault = Chronicle(), None
-    hooks: list[Hook] = [Keeper(simulation), Lapses(), chronicle]
+    hooks: list[Hook] = [Keeper(simulation), WalkerKeeper(simulation), Lapses(), chronicle]
     if progress:
         hooks.append(_Progress(progress, last_tick))
     with TableStream(folder / TRAJECTORIES_FILE) as stream:

@@ -11,16 +11,25 @@ from hdsim.roads.tables import Roads
 from hdsim_drivers.crowd import Crowd, drive_crowd
 from hdsim_drivers.stacks.builtin import step_planner
 from hdsim_drivers.stacks.sensors import observe
+from hdsim_drivers.walking.state import Walkers
+from hdsim_drivers.walking.walk import walk_all
 from hdsim_scenarios.cockpit import COMPILED, NO_STACK, PLAYBACK, PYTHON, Cockpit
 
 
 @entry
 def advance(
-    roads: Roads, world: World, crowd: Crowd, cockpit: Cockpit, referee: Referee, trace: Trace, until: int
+    roads: Roads,
+    world: World,
+    crowd: Crowd,
+    walkers: Walkers,
+    cockpit: Cockpit,
+    referee: Referee,
+    trace: Trace,
+    until: int,
 ) -> bool:
     """Run up to tick `until`, or until Python is needed. True if that is to answer `seat.frame` with a command."""
     roads, world, crowd = by_reference(roads), by_reference(world), by_reference(crowd)
-    referee, trace = by_reference(referee), by_reference(trace)
+    walkers, referee, trace = by_reference(walkers), by_reference(referee), by_reference(trace)
     clock, seat, verdict = world.clock[0], cockpit.seat[0], referee.verdict[0]
     rebuild(world.near, world.actors, clock.slots_used)  # Python may have added or moved actors
     while clock.tick < until:
@@ -37,6 +46,7 @@ def advance(
             if clock.tick >= seat.delay_ticks:
                 ego.command = cockpit.commands[clock.tick - seat.delay_ticks]
         drive_crowd(roads, world, crowd)
+        walk_all(world, walkers)
         record_tick(world, trace, True)
         first_event = clock.event_count
         step_world(roads, world)

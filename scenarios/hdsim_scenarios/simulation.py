@@ -12,6 +12,8 @@ from hdsim.engine.weather import WEATHER
 from hdsim.jit import Record, Table, table
 from hdsim.measures.referee import STATUS_NAMES, new_referee
 from hdsim.recording.trace import new_trace, take_rows
+from hdsim.roads.footways.crossings import footways_of
+from hdsim.roads.footways.tables import no_footways
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
 from hdsim.stack.control import SIDES, Control
@@ -20,6 +22,7 @@ from hdsim_drivers.crowd import new_crowd, seat_driver, start_lapse
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, reset_planner
 from hdsim_drivers.styles.library import library_program
+from hdsim_drivers.walking.state import new_walkers, start_walking
 from hdsim_scenarios.cockpit import COMPILED, EGO_ID, PLAYBACK, PYTHON, give_command, new_cockpit
 from hdsim_scenarios.loop import advance, record_last_tick
 from hdsim_scenarios.settings import EpisodeSettings
@@ -68,6 +71,7 @@ class Simulation:
             self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds
         )
         self.world, self.crowd = self.backend.world, new_crowd(capacity)
+        self.walkers = new_walkers(footways_of(road_map) if settings.pedestrians else no_footways(), capacity)
         source = PLAYBACK if playback is not None else COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
         self.cockpit = new_cockpit(self.roads, settings, route, source)
         if playback is not None:
@@ -130,7 +134,10 @@ class Simulation:
         elif entry.style is not None:
             if entry.style not in self.programs:
                 self.programs[entry.style] = library_program(entry.style)
-            seat_driver(self.world, self.crowd, slot, self.programs[entry.style], self._constants)
+            if entry.body.kind == "pedestrian":
+                start_walking(self.world, self.walkers, slot)
+            else:
+                seat_driver(self.world, self.crowd, slot, self.programs[entry.style], self._constants)
 
     def advance(self, until: int) -> Table:
         """Run towards tick `until`, and return the EVENT rows.
@@ -140,7 +147,7 @@ class Simulation:
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)
             self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))
-        while advance(self.roads, self.world, self.crowd, self.cockpit, self.referee, self.trace, until):
+        while advance(self.roads, self.world, self.crowd, self.walkers, self.cockpit, self.referee, self.trace, until):
             assert self._stack is not None, "a stack that is not built in needs `stack` or `playback`"
             control = self._stack(self._frames[0])
             answer = float(control.accel), float(control.steer), _INDICATORS[control.indicator], bool(control.reverse)
@@ -156,7 +163,18 @@ class Simulation:
         record_last_tick(self.world, self.trace)
 
     def _state(self) -> list[Table]:
-        return list(_arrays((self.world, self.crowd, self.cockpit.seat, self.cockpit.backlog, self.referee.verdict)))
+        return list(
+            _arrays(
+                (
+                    self.world,
+                    self.crowd,
+                    self.walkers.rows,
+                    self.cockpit.seat,
+                    self.cockpit.backlog,
+                    self.referee.verdict,
+                )
+            )
+        )
 
     def snapshot(self) -> Snapshot:
         """Every driver's memory is in it, and a built-in stack's. A user's stack is not."""

@@ -13,7 +13,7 @@ class Enter:
     actor: int
     body: Body
     pose: Pose
-    style: str | None  # of its driver; None if it has none
+    style: str | None  # of its driver; None if it has none. A pedestrian who has one finds their own way
     reason: str = "start"
 
 

@@ -4,22 +4,14 @@ from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import FAR, Roads
-from hdsim_drivers.controller.mind import (
-    CUT_IN,
-    FOLLOWING,
-    OBSTACLE_AHEAD,
-    ONCOMING,
-    PEDESTRIAN_AHEAD,
-    SLOW_LANE,
-    stop_before,
-)
+from hdsim_drivers.controller.mind import CUT_IN, FOLLOWING, OBSTACLE_AHEAD, ONCOMING, SLOW_LANE, stop_before
 from hdsim_drivers.controller.path import expected_offset, gap_to, point_at, swept_gap
+from hdsim_drivers.controller.pedestrians import heed_pedestrian
 from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
 from hdsim_drivers.scene import expected_drift
 
 STANDING = 0.3  # m/s
 WANDER = 0.2  # m/s of sideways motion that ordinary lane keeping explains
-PEDESTRIAN_MARGIN = 0.9  # m
 SWEEP_RANGE = 16.0  # m within which standing objects are checked against the exact swept path
 ROOM_TO_STEER = 2.5  # m more behind a leader, for a driver who wants to change lane
 PASSING_MARGIN = 12.0  # m/s by which a driver is willing to be faster than the next lane
@@ -54,21 +46,6 @@ def _crossing_times(lateral: float, speed_across: float, low: float, high: float
 
 
 @kernel
-def _heed_pedestrian(scene: Record, mind: Record, desk: Record, seen: Record, placed: Record) -> None:
-    low, high = _corridor(mind, placed)
-    gap, speed = gap_to(mind, placed), scene.speed
-    outside = max(low - placed.lateral, placed.lateral - high)
-    margin = PEDESTRIAN_MARGIN if abs(placed.speed_across) > STANDING else mind.constants.side_margin
-    enters, leaves = _crossing_times(placed.lateral, placed.speed_across, low - margin, high + margin)
-    passed = (gap + mind.vehicle.length) / max(speed, 2.0)
-    if gap > -0.5 and enters < min(passed + 1.0, 6.0) and leaves > gap / max(speed + 2.0, 4.0) - 1.0:
-        walking = placed.speed_along if placed.facing > 0.8 else 0.0
-        follow(mind, desk, offer_leader(desk, gap, walking, seen, 2.5, FAR), speed, PEDESTRIAN_AHEAD)
-    elif mind.constants.wariness > 0.0 and outside < 2.0:
-        slow_for(mind, speed, gap, 7.0 + 2.0 * max(outside, 0.0), PEDESTRIAN_AHEAD)
-
-
-@kernel
 def _is_tight(roads: Roads, mind: Record, placed: Record, clearance: float) -> bool:
     """Whether the vehicle's nose or tail may swing far enough out to matter."""
     bend = max(abs(placed.curvature), abs(point_at(roads, mind.path, mind.s).curvature))
@@ -88,7 +65,7 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
         if placed.along <= 0.0 or abs(placed.lateral) > 25.0:
             continue
         if seen.kind == PEDESTRIAN and not seen.hazards:
-            _heed_pedestrian(scene, mind, desk, seen, placed)
+            heed_pedestrian(roads, scene, mind, desk, seen, placed, _corridor(mind, placed))
             continue
         low, high = _corridor(mind, placed)
         gap = gap_to(mind, placed)

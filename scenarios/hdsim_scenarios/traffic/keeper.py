@@ -10,9 +10,10 @@ from hdsim.engine.state import ACTIVE, LEAVE
 from hdsim.jit import Table
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.hooks import NEVER, Hook
+from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Enter, Leave
-from hdsim_scenarios.traffic.cast import Cast
+from hdsim_scenarios.traffic.cast import FIRST_PARKED_ID, Cast
 from hdsim_scenarios.traffic.room import entry_speed
 from hdsim_scenarios.traffic.spots import pose_on, spots_of, suits
 
@@ -26,12 +27,16 @@ MEETING_POINT = 130  # m down the route, around which they do
 LEFT_BEHIND = 140.0  # m from there
 
 
+def stack_sight(settings: EpisodeSettings) -> float:
+    return max(settings.sensors.range, LEAST_SIGHT) + SIGHT_MARGIN
+
+
 class Keeper(Hook):
     def __init__(self, simulation: Simulation) -> None:
         self._cast, self._spots = Cast(simulation.settings), spots_of(simulation.road_map)
         self._sources = np.flatnonzero(self._spots["source"])
-        self._sight = max(simulation.settings.sensors.range, LEAST_SIGHT) + SIGHT_MARGIN
-        self._next_id = max(simulation.styles, default=EGO_ID) + 1
+        self._sight = stack_sight(simulation.settings)
+        self._next_id = max((actor for actor in simulation.styles if actor < FIRST_PARKED_ID), default=EGO_ID) + 1
         self._due = 1
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:

@@ -1,0 +1,55 @@
+"""Giving way to people on foot. Whoever walks on the pavement is expected to stop at the kerb."""
+
+from hdsim.jit import Record, kernel
+from hdsim.roads.point_index import CELL, bucket_of, cell_of
+from hdsim.roads.tables import FAR, Roads
+from hdsim_drivers.controller.mind import PEDESTRIAN_AHEAD
+from hdsim_drivers.controller.path import gap_to
+from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
+
+WALKING, RUNNING = 0.25, 2.2  # m/s
+BERTH = 0.9  # m given to somebody in the road
+ROAD_EDGE = 0.6  # m from a lane, within which somebody has left the pavement
+STOP_SHORT = 2.5  # m
+TOO_CLOSE_TO_WAIT = 1.5  # m; from nearer than this, driving on frees the way sooner than waiting does
+COURTESY_BRAKE = 4.0  # m/s², the most for somebody who stands in the road but is not in the way
+HORIZON = 6.0  # s
+
+
+@kernel
+def is_in_road(roads: Roads, seen: Record) -> bool:
+    column, row = cell_of(seen.x, CELL), cell_of(seen.y, CELL)
+    for cell in range(9):
+        bucket = bucket_of(column + cell // 3 - 1, row + cell % 3 - 1, len(roads.cell_start) - 1)
+        for entry in range(roads.cell_start[bucket], roads.cell_start[bucket + 1]):
+            point = roads.points[roads.cell_points[entry]]
+            near = (point.x - seen.x) ** 2 + (point.y - seen.y) ** 2 < (point.half_width + ROAD_EDGE) ** 2
+            if near and abs(point.z - seen.z) < 2.0:
+                return True
+    return False
+
+
+@kernel
+def heed_pedestrian(
+    roads: Roads, scene: Record, mind: Record, desk: Record, seen: Record, placed: Record, corridor: tuple[float, float]
+) -> None:
+    """`corridor` holds the lateral positions between which the vehicle would touch the person."""
+    low, high = corridor
+    gap, speed = gap_to(mind, placed), scene.speed
+    outside = max(low - placed.lateral, placed.lateral - high)
+    closing = placed.speed_across if 2.0 * placed.lateral < low + high else -placed.speed_across
+    berth = BERTH + min(0.12 * mind.vehicle.length**2 * abs(placed.curvature), 1.5)  # long vehicles cut corners
+    in_the_way, most_brake = outside < mind.constants.side_margin, FAR
+    if abs(closing) > WALKING:
+        enters = (outside - berth) / closing if closing > 0.0 else 0.0
+        leaves = (berth + (high - low + outside if closing > 0.0 else -outside)) / abs(closing)
+        arrives, passed = gap / max(speed + 2.0, 4.0), (gap + mind.vehicle.length) / max(speed, 2.0)
+        meets = enters < min(passed + 1.0, HORIZON) and leaves > max(arrives - 1.0, 0.0)
+        in_the_way = meets and (in_the_way or seen.speed > RUNNING or is_in_road(roads, seen))
+    elif not in_the_way and outside < berth and gap > TOO_CLOSE_TO_WAIT:
+        in_the_way, most_brake = is_in_road(roads, seen), COURTESY_BRAKE
+    if in_the_way and gap > -0.5:
+        walking = placed.speed_along if placed.facing > 0.8 else 0.0
+        follow(mind, desk, offer_leader(desk, gap, walking, seen, STOP_SHORT, most_brake), speed, PEDESTRIAN_AHEAD)
+    elif mind.constants.wariness > 0.0 and outside < 2.0:
+        slow_for(mind, speed, gap, 7.0 + 2.0 * max(outside, 0.0), PEDESTRIAN_AHEAD)

@@ -1,0 +1,1 @@
+"""Where people walk: pavements, and the places at which they cross the road."""

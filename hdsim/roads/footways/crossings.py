@@ -1,0 +1,158 @@
+"""Crossings between pavements, with the lanes and the lights that each one meets."""
+
+import heapq
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hdsim.jit import Record, Table, table
+from hdsim.roads.footways.pavements import pavement_nodes
+from hdsim.roads.footways.segments import Segments, directions, meetings, positions
+from hdsim.roads.footways.sites import SITE, marked_sites, unmarked_sites
+from hdsim.roads.footways.tables import (
+    AT_THE_LINE,
+    CROSSING,
+    CUT,
+    FEEDER,
+    MAX_LIGHTS,
+    MID_BLOCK,
+    SHORTEST_WALK,
+    STREET_LIMIT,
+    Footways,
+    no_footways,
+)
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT, STRAIGHT, Roads
+
+LONGEST = 30.0  # m
+LONGEST_MID_BLOCK = 24.0  # m
+SAME_CROSSING = 14.0  # m between the middles of two that cross the same way
+FEEDER_RANGE = 170.0  # m
+LIGHT_RANGE = 12.0  # m past a junction, or twice that past a light on a road, within which its light guards a crossing
+
+
+def _span_sites(sites: Table, nodes: Table) -> Table:
+    """A pair of CROSSING rows for each site that has a pavement on both sides."""
+    linked = np.flatnonzero(nodes["next"] >= 0)
+    starts, ends = positions(nodes[linked]), positions(nodes[nodes["next"][linked]])
+    ways = np.column_stack([-directions(sites), directions(sites)]).ravel()
+    middles = np.repeat(positions(sites), 2)
+    rays = Segments(middles, middles + LONGEST * ways, np.repeat(sites["z"], 2))
+    hits = meetings(rays, Segments(starts, ends, nodes["z"][linked]))
+    ray, first = np.unique(hits.one, return_index=True)
+    piece = hits.other[first]
+    reach, node = np.full(len(ways), np.inf), np.zeros(len(ways), int)
+    faces_road = ((ends - starts)[piece] / ways[ray]).imag > 0.0
+    reach[ray] = np.where(faces_road, LONGEST * hits.share[first], np.inf)
+    node[ray] = np.where(hits.other_share[first] < 0.5, linked[piece], nodes["next"][linked[piece]])
+    length, kind = np.repeat(reach[::2] + reach[1::2], 2), np.repeat(sites["kind"], 2)
+    kept = length <= np.where(kind == MID_BLOCK, LONGEST_MID_BLOCK, LONGEST)
+    crossings, start = table(int(kept.sum()), CROSSING), middles[kept] + reach[kept] * ways[kept]
+    crossings["x"], crossings["y"] = start.real, start.imag
+    crossings["cos"], crossings["sin"] = -ways[kept].real, -ways[kept].imag
+    crossings["length"], crossings["node"], crossings["kind"] = length[kept], node[kept], kind[kept]
+    return crossings
+
+
+def _thin_out(crossings: Table) -> Table:
+    """Of crossings that nearly coincide the first is kept, and nobody crosses mid-block beside a proper one."""
+    one_way = crossings[::2]
+    ways = directions(one_way)
+    middles = positions(one_way) + 0.5 * one_way["length"] * ways
+    tree, kept = KDTree(np.column_stack([middles.real, middles.imag])), np.ones(len(one_way), bool)
+    for number in np.flatnonzero(one_way["kind"] != MID_BLOCK):
+        if kept[number]:
+            near = np.array(tree.query_ball_point(tree.data[number], SAME_CROSSING))
+            kept[near[(near > number) & (np.abs((ways[near] / ways[number]).real) > 0.8)]] = False
+    return crossings[np.repeat(kept, 2)]
+
+
+def _cut_lanes(roads: Roads, crossings: Table, nodes: Table) -> tuple[Table, Table]:
+    """The crossings that go over streets and nothing faster, and their CUT rows."""
+    points, starts, ways = roads.points, positions(crossings), directions(crossings)
+    rows = np.flatnonzero(np.diff(points["lane"]) == 0)
+    pieces = Segments(positions(points[rows]), positions(points[rows + 1]), points["z"][rows])
+    hits = meetings(Segments(starts, starts + crossings["length"] * ways, nodes["z"][crossings["node"]]), pieces)
+    met = points[rows[hits.other]]
+    lanes, cuts = roads.lanes[met["lane"]], table(len(met), CUT)
+    cuts["lane"], cuts["s"] = met["lane"], (rows[hits.other] - lanes["first_point"] + hits.other_share) * lanes["step"]
+    cuts["at"], cuts["from_left"] = hits.share * crossings["length"][hits.one], (ways[hits.one] / directions(met)).imag
+    fresh = (np.diff(hits.one, prepend=-1) != 0) | (np.diff(cuts["lane"], prepend=-1) != 0)  # not a piece's other end
+    counts = np.bincount(hits.one[fresh], minlength=len(crossings))
+    crossings["first_cut"], crossings["cut_count"] = np.cumsum(counts) - counts, counts
+    usable = (counts > 0) & (np.bincount(hits.one, met["limit"] > STREET_LIMIT, len(crossings)) == 0)
+    return crossings[np.repeat(usable[::2] & usable[1::2], 2)], cuts[fresh]
+
+
+def _feeders(roads: Roads, number: int) -> list[tuple[float, int, int, float, float, int]]:
+    """Distance, lane, signal, from_line, from_turn and turn of each, by the shortest way."""
+    found: dict[int, tuple[float, int, int, float, float, int]] = {}
+    pending = [(0.0, number, -1, 0.0, 0.0, STRAIGHT)]
+    while pending:
+        distance, here, signal, from_line, from_turn, turn = heapq.heappop(pending)
+        if here in found:
+            continue
+        lane = roads.lanes[here]
+        if signal < 0 and lane["control"] == LIGHT:
+            signal, from_line = int(lane["signal"]), distance - float(lane["stop_s"])
+        found[here] = distance, here, signal, from_line, from_turn, turn
+        if lane["junction"] >= 0:
+            from_turn, turn = distance, int(lane["turn"])
+        if distance < FEEDER_RANGE:
+            for before in roads.links[
+                lane["first_previous"] : lane["first_previous"] + lane["previous_count"]
+            ].tolist():
+                further = distance + float(roads.lanes["length"][before])
+                heapq.heappush(pending, (further, before, signal, from_line, from_turn, turn))
+    return list(found.values())
+
+
+def _feeder_table(roads: Roads, cuts: Table) -> tuple[Table, Table]:
+    crossed = set(cuts["lane"].tolist())
+    lists = [_feeders(roads, number) if number in crossed else [] for number in range(len(roads.lanes))]
+    rows = [row for found in lists for row in found]
+    feeders = table(len(rows), FEEDER)
+    for column, name in enumerate(("distance", "lane", "signal", "from_line", "from_turn", "turn")):
+        feeders[name] = [row[column] for row in rows]
+    return feeders, np.cumsum([0, *map(len, lists)]).astype(np.int32)
+
+
+def _guarding_lights(roads: Roads, footways: Footways, crossing: Record) -> list[int]:
+    """Of traffic that enters a junction over the crossing, or drives straight at it. Turning traffic gives way."""
+    lights = set()
+    for cut in footways.cuts[crossing["first_cut"] : crossing["first_cut"] + crossing["cut_count"]]:
+        feeders = footways.feeders[footways.feeder_start[cut["lane"]] : footways.feeder_start[cut["lane"] + 1]]
+        lanes, past_line = roads.lanes[feeders["lane"]], feeders["from_line"] + cut["s"]
+        reach = LIGHT_RANGE + np.where(lanes["junction"] >= 0, lanes["length"], LIGHT_RANGE)
+        reach = np.where(lanes["turn"] == STRAIGHT, reach, AT_THE_LINE)
+        guards = (lanes["control"] == LIGHT) & (lanes["signal"] == feeders["signal"]) & (past_line > 0)
+        lights.update(feeders["signal"][guards & (past_line < reach)].tolist())
+    return sorted(lights)
+
+
+def _leave_time_to_walk(signals: Table) -> bool:
+    """Whether some lights are ever all red for long enough."""
+    red_starts = (signals["green_start"] + signals["green"] + signals["amber"])[:, None]
+    into_cycle = (red_starts + 0.01 - signals["green_start"]) % signals["cycle"]
+    red_left = np.where(into_cycle >= signals["green"] + signals["amber"], signals["cycle"] - into_cycle, 0.0)
+    return bool(red_left.min(axis=1).max() > SHORTEST_WALK + 2.0)
+
+
+@lru_cache(maxsize=4)
+def footways_of(road_map: RoadMap) -> Footways:
+    """Built on first use. The result is shared between callers, who must not change it."""
+    roads, nodes = road_map.roads, pavement_nodes(road_map)
+    if not len(nodes):
+        return no_footways()
+    sites = np.concatenate([marked_sites(road_map.network), unmarked_sites(road_map)]).view(SITE)
+    crossings, cuts = _cut_lanes(roads, _thin_out(_span_sites(sites, nodes)), nodes)
+    served, first = np.unique(crossings["node"], return_index=True)
+    nodes["crossing"][served] = first
+    footways = Footways(nodes, crossings, cuts, *_feeder_table(roads, cuts))
+    for number in np.flatnonzero(crossings["kind"][::2] != MID_BLOCK):
+        pair = crossings[2 * number : 2 * number + 2]
+        lights = _guarding_lights(roads, footways, pair[0])
+        if 0 < len(lights) <= MAX_LIGHTS and _leave_time_to_walk(roads.signals[lights]):
+            pair["lights"][:, : len(lights)], pair["light_count"] = lights, len(lights)
+    return footways
