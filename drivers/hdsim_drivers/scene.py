@@ -6,7 +6,7 @@ from hdsim.jit import Record, kernel, record
 from hdsim.roads.locate import point_number, pose_at
 from hdsim.roads.tables import Roads
 
-MAX_SEEN = 32
+MAX_SEEN = 40
 MAX_SIGNS = 4
 LANE_WIDTH = 3.5  # m
 ACCEL_HORIZON = 1.0  # s for which a seen acceleration is expected to last

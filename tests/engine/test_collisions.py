@@ -33,7 +33,8 @@ def test_nothing_tunnels_at_the_longest_step(body, speed, phase):
     scene = Scene(straight(), dt=0.2)
     scene.add(east(100.0, 50.0), None)
     scene.add(west(160.0 + phase, speed, y=0.0), None, body)
-    assert len(scene.run(3).events("collision")) == 1
+    (crash,) = scene.run(3).events("collision")
+    assert crash["closing_speed"] == approx(50.0 + speed)
 
 
 @pytest.mark.parametrize(
@@ -110,3 +111,9 @@ def test_a_stack_that_pushes_on_has_one_collision(body):
     key = "collisions_pedestrian" if body is PEDESTRIAN else "collisions_vehicle"
     assert +scene.chronicle.infractions == {key: 1}
     assert scene.actor(0)["status"] == ACTIVE
+
+
+@pytest.mark.parametrize("body", [CAR, OBSTACLE], ids=lambda body: body.kind)
+def test_a_stack_cannot_push_through_what_it_has_hit(body):
+    scene = pushing(body)
+    assert scene.actor(0)["x"] < scene.actor(1)["x"] - 2.0

@@ -138,6 +138,7 @@ class Scene(Hook):
         if lanes:
             mind = self.driver(actor)["mind"]
             mind["routed"], mind["leg_count"], mind["legs"][: len(lanes)] = True, len(lanes), lanes
+            mind["path"]["lanes"][0], mind["s"] = self.actor(actor)["lane"], self.actor(actor)["s"]
         return actor
 
     def drive(self, actor, accel=0.0, steer=0.0, indicator=0):

@@ -174,3 +174,13 @@ def test_the_stated_room_for_parking_is_there_at_the_kerb_and_far_from_junctions
         to_kerb = point["room_right"] + ((centre - positions(point)) / directions(point)).imag - car.body.width / 2
         assert to_kerb == pytest.approx(0.15, abs=0.01)
         assert (car.body.kind, car.style) == ("obstacle", None)
+
+
+def test_a_crowd_on_the_pavement_does_not_hide_somebody_in_the_road():
+    simulation = Simulation(street(), EpisodeSettings(vehicles=60))
+    simulation.apply(Enter(0, 1, draw_body("car", 0, 1), Pose(10, -1.75, 0, 0, 12), "normal"))
+    for actor, (x, y) in enumerate([(100, -1.75), *((x, -4.5) for x in range(50, 100))], 2):
+        simulation.apply(Enter(0, actor, draw_body("pedestrian", 0, actor), Pose(x, y, 0, 0), None))
+    play(simulation, [], 200)
+    car = simulation.backend.actor(1)
+    assert 92 < car["x"] < 97 and car["speed"] == 0

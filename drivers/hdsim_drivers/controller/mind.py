@@ -106,6 +106,7 @@ MIND = record(
     ("next_review", "f8"),  # when it next thinks about a lane change for speed
     ("wants_to_pass", "?"),
     ("squeezing", "?"),
+    ("next_escape", "f8"),  # when it next looks for a way out of being stuck
     ("looks_back", "?"),
     ("backing", "f8"),  # m still to reverse
     # The longitudinal plan: the lowest of a pace, a leader and a stopping place.

@@ -1,4 +1,4 @@
-"""The way out when vehicles stand in each other's path in a junction: edge round, or else back up."""
+"""The way out when vehicles block each other, or one is too close behind an obstacle: edge round, or else back up."""
 
 import math
 
@@ -19,17 +19,16 @@ RUN_PER_OFFSET = 1.7  # m forward for each m sideways
 
 
 @kernel
-def _is_stuck(scene: Record, mind: Record, desk: Record) -> bool:
-    if scene.standing < STUCK_SECONDS + 3.0 * mind.patience:
-        return False
+def _blocker(scene: Record, mind: Record, desk: Record) -> int:
+    """The number of the standing object right in front that the driver has stopped for, or -1."""
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
-        holds_up = (seen.id == mind.stop_id and mind.stop_gap < 1.0) or (
-            seen.id == mind.leader.id and mind.leader.gap < 4.0
-        )
-        if holds_up and seen.standing > STUCK_SECONDS and placed.facing < 0.7 and abs(placed.lateral) < 5.0:
-            return bool(0.0 < placed.along < mind.vehicle.length + seen.length)
-    return False
+        stopped_for = seen.id == mind.stop_id and mind.stop_gap < 1.0
+        behind = seen.id == mind.leader.id and mind.leader.gap < mind.leader.standstill_gap + 1.5
+        in_front = 0.0 < placed.along < mind.vehicle.length + seen.length + 12.0 and abs(placed.lateral) < 5.0
+        if (stopped_for or behind) and in_front and (seen.standing > 0.0 or seen.hazards):
+            return number
+    return -1
 
 
 @kernel
@@ -41,6 +40,19 @@ def _way_is_free(roads: Roads, scene: Record, mind: Record, desk: Record) -> boo
         if near and (seen.speed > 0.3 or swept_gap(roads, scene, mind, desk.box, seen, SQUEEZE_LENGTH) < FAR):
             return False
     return True
+
+
+@kernel
+def _find_way_round(roads: Roads, scene: Record, mind: Record, desk: Record) -> bool:
+    before = mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done
+    for attempt in range(2, 2 * OFFSET_STEPS + 2):
+        change = OFFSET_STEP * (attempt // 2) * (1.0 if attempt % 2 == 0 else -1.0)
+        start_shift(mind, mind.d, mind.d + change, 1.5 + RUN_PER_OFFSET * abs(change))
+        if abs(mind.shift_to) < 4.0 and _way_is_free(roads, scene, mind, desk):
+            mind.squeezing, mind.changing, mind.next_escape = True, 0, scene.t + mind.patience
+            return True
+    mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done = before
+    return False
 
 
 @kernel
@@ -64,25 +76,30 @@ def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) 
     if mind.squeezing:
         slow_for(mind, scene.speed, 0.0, SQUEEZE_SPEED, OBSTACLE_AHEAD)
         mind.squeezing = mind.shift_done < SQUEEZE_LENGTH + 0.5 * mind.vehicle.length
-    in_junction = roads.lanes[mind.path.lanes[0]].junction >= 0
     mind.looks_back &= scene.speed < 0.1
     if mind.backing > 0.0:
         mind.backing, mind.stalled = min(mind.backing, _room_behind(scene, mind, desk) + 0.1), 0.0
-    if not (in_junction and scene.t >= mind.next_review and _is_stuck(scene, mind, desk)):
+    number = _blocker(scene, mind, desk) if scene.standing > mind.patience and scene.t >= mind.next_escape else -1
+    if number < 0:
         return
-    mind.next_review = scene.t + mind.patience
-    before = mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done
-    for attempt in range(2, 2 * OFFSET_STEPS + 2):
-        change = OFFSET_STEP * (attempt // 2) * (1.0 if attempt % 2 == 0 else -1.0)
-        start_shift(mind, mind.d, mind.d + change, 1.5 + RUN_PER_OFFSET * abs(change))
-        if abs(mind.shift_to) < 4.0 and _way_is_free(roads, scene, mind, desk):
-            mind.squeezing, mind.changing = True, 0
+    seen, placed = scene.objects[number], desk.placed[number]
+    if roads.lanes[mind.path.lanes[0]].junction >= 0:
+        waited = min(scene.standing - 2.0 * mind.patience, seen.standing)
+        if placed.facing > 0.7 or waited < STUCK_SECONDS or _find_way_round(roads, scene, mind, desk):
             return
-    mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done = before
-    if mind.looks_back and scene.standing > 2.0 * STUCK_SECONDS:
-        room = _room_behind(scene, mind, desk)
-        mind.backing = room if room > 0.5 else 0.0
-    mind.looks_back = True
+    elif seen.hazards and mind.shift_done < mind.shift_length:  # it set out on too gentle a line, or from too close
+        sharpest = 2.5 + mind.vehicle.wheelbase + RUN_PER_OFFSET * abs(mind.shift_to - mind.d)
+        start_shift(
+            mind, mind.d, mind.shift_to, min(sharpest, max(mind.shift_length - mind.shift_done, 0.8 * sharpest))
+        )
+        if swept_gap(roads, scene, mind, desk.box, seen, placed.along + 2.0) >= FAR:
+            return
+    else:
+        return
+    room = _room_behind(scene, mind, desk)
+    if mind.looks_back and room > 0.5:
+        mind.backing = room
+    mind.looks_back, mind.next_escape = True, scene.t + 1.0
 
 
 @kernel
@@ -90,7 +107,7 @@ def back_up(roads: Roads, scene: Record, mind: Record, dt: float, command: Recor
     """Retrace the lane at a crawl."""
     speed = -scene.speed
     mind.backing -= speed * dt
-    mind.shift_done -= speed * dt if mind.shift_done < mind.shift_length else 0.0
     command.accel = -2.0 if mind.backing < 0.25 * speed * speed else clamp(2.0 * (SQUEEZE_SPEED - speed), -1.0, 1.0)
     command.steer = math.atan(mind.vehicle.wheelbase * point_at(roads, mind.path, mind.s).curvature)
-    command.reverse, command.cause, command.cause_actor, mind.accel = True, OBSTACLE_AHEAD, -1, 0.0
+    command.reverse, command.indicator, command.cause, command.cause_actor = True, 0, OBSTACLE_AHEAD, -1
+    mind.accel = 0.0

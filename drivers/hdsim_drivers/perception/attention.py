@@ -10,6 +10,7 @@ from hdsim.roads.locate import pose_at
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.mind import MAX_PATH
+from hdsim_drivers.controller.pedestrians import is_in_road
 from hdsim_drivers.scene import MAX_SEEN
 
 MIRROR_RANGE = 130.0  # m
@@ -18,8 +19,8 @@ WATCHED = 2  # junctions at once
 APPROACH_SECONDS = 9.0  # within which traffic coming to a watched junction matters
 
 # Attention is shared out, so that a crowd in one place cannot blind a driver to another.
-IN_LANE, BESIDE, BEHIND, AT_JUNCTION, ELSEWHERE, IGNORED = range(6)
-QUOTAS = np.array([5, 5, 5, 11, 6])
+IN_LANE, BESIDE, BEHIND, AT_JUNCTION, ON_FOOT, ELSEWHERE, IGNORED = range(7)
+QUOTAS = np.array([5, 5, 5, 11, 8, 6])
 assert QUOTAS.sum() == MAX_SEEN
 
 SPOT = record(("x", "f8"), ("y", "f8"), ("lane", "i4"), ("junction", "i4"))
@@ -124,6 +125,8 @@ def rank_of(roads: Roads, mind: Record, gaze: Record, own: Record, other: Record
     facing = other.cos * own.cos + other.sin * own.sin
     if hazards or other.kind == PEDESTRIAN or other.lane < 0:
         in_view = not behind and distance < gaze.ahead + 15.0 and aside < 12.0 + 0.5 * ahead
+        if in_view and other.kind == PEDESTRIAN and not hazards:
+            return ON_FOOT, 0.6 * distance + aside + (0.0 if is_in_road(roads, other) else 100.0)
         return ELSEWHERE if in_view else IGNORED, (0.2 if hazards else 0.6) * distance + aside
     lane, own_lane = roads.lanes[other.lane], roads.lanes[mind.path.lanes[0]]
     if behind and gaze.mirror != 0 and facing > 0.2:

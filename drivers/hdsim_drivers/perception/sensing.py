@@ -26,10 +26,15 @@ def shows_hazards(actor: Record) -> bool:
 
 
 @kernel
-def on_another_level(roads: Roads, own: Record, other: Record) -> bool:
-    """Too far above or below to be on the same ground, and not on the same road."""
+def is_steeply_off(own: Record, other: Record) -> bool:
+    """Too far above or below to be on the same ground."""
     rise = abs(other.z - own.z) - 3.0
-    if rise < 0.0 or rise * rise < STEEPEST_ROAD**2 * ((other.x - own.x) ** 2 + (other.y - own.y) ** 2):
+    return bool(rise > 0.0 and rise * rise > STEEPEST_ROAD**2 * ((other.x - own.x) ** 2 + (other.y - own.y) ** 2))
+
+
+@kernel
+def on_another_level(roads: Roads, own: Record, other: Record) -> bool:
+    if not is_steeply_off(own, other):
         return False
     if own.lane < 0 or other.lane < 0:
         return True

@@ -9,7 +9,7 @@ from hdsim.geometry import clamp, reach
 from hdsim.jit import Record, kernel
 from hdsim.roads.footways.tables import AT_THE_LINE, MARKED, SHORTEST_WALK, Footways
 from hdsim.roads.tables import FAR, RED, STRAIGHT
-from hdsim_drivers.perception.sensing import is_hidden, on_another_level
+from hdsim_drivers.perception.sensing import is_hidden, is_steeply_off
 from hdsim_drivers.walking.state import WAITING
 
 GO, HURRY, WAIT, BLOCKED = range(4)
@@ -83,7 +83,7 @@ def _vehicles_in_range(world: World, own: Record) -> int:
     found, count = world.near.found, 0
     for index in range(gather(world.near, own.x, own.y, min(SIGHT, world.clock[0].visibility))):
         other = world.actors[found[index]]
-        if other.kind != PEDESTRIAN and not on_another_level(own, other):
+        if other.kind != PEDESTRIAN and not is_steeply_off(own, other):
             found[count] = found[index]
             count += 1
     return count
