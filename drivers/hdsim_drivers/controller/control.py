@@ -104,7 +104,7 @@ def control(roads: Roads, scene: Record, mind: Record, desk: Record, dt: float, 
             leader.gap += leader.speed * elapsed - covered
             leader.speed = max(leader.speed + leader.accel * elapsed * mind.constants.anticipation, 0.0)
 
-    if mind.backing > 0.15 or scene.speed < 0.0 < mind.backing:
+    if mind.backing > 0.15 or scene.speed < 0.0:
         back_up(roads, scene, mind, dt, command)
         return
     mind.backing, command.reverse = 0.0, False

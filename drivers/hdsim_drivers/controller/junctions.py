@@ -245,13 +245,14 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
             if to_gate < 15.0 and _mind_blind_spots(roads, scene, mind, lane, start, to_gate):
                 held = True
         to_entry = min(to_line, to_gate) if lane.control == LIGHT else to_gate
-        if crossed and to_entry > -0.3 and speed * speed < 2.0 * 3.0 * max(to_entry, 0.2):
+        room_to_stop = to_entry + (OVERSHOOT if was_held_at == number else 0.2)
+        if crossed and speed * speed < 2.0 * (7.0 if was_held_at == number else 3.0) * room_to_stop:
             blocker = _exit_blocker(
                 scene, mind, desk, to_entry + half, start + clear_from, _next_halt(roads, scene, mind, index)
             )
             if blocker >= 0 and not (lane.control == LIGHT and mind.waited > CLAIM_AFTER):
                 stop_before(mind, _hold_gap(to_entry, speed), KEEPING_CLEAR, blocker)
-                boxed_in = held = True
+                boxed_in, held, mind.held_at = True, True, number
                 break
         if not listed:
             list_courses(roads, scene, desk)

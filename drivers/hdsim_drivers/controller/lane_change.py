@@ -87,6 +87,7 @@ def _size_up(
             offer = offer_leader(desk, gap, placed.speed_along, seen, standstill_gap, FAR)
             accel = min(accel, following_accel(mind, offer, speed))
             needed = needed_brake(gap - 1.0, speed, max(placed.speed_along, 0.0), max(-seen.accel, 0.0))
+            safe &= not seen.hazards or gap > 20.0 + 2.0 * shortest_change(mind) + 2.0 * speed or outside > 0.3
             safe &= gap > 1.0 + (0.7 - 0.3 * urgency) * speed and needed < 1.0 + 1.2 * urgency
             if mind.intent_shown and urgency > 0.5 and mind.changing == 0 and (gap > 0.0 or seen.speed > speed - 1.0):
                 offer.most_brake = 1.5  # fall in behind it
@@ -259,10 +260,11 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
     length = max(min(length, room), shortest_change(mind), 2.2 * speed)
     open_here = _may_cross(roads, mind, side, 0.0, must or stuck or mind.routed)
     if not must:
-        gain = accel - min(cruising_accel(mind, speed), desk.leader_accel)
+        gain = accel - min(cruising_accel(mind, speed), desk.leader_accel, 0.0 if stuck else FAR)
         goes_back = mind.routed or (side == lane.kerb_side and mind.pace > FAST_ROAD) or mind.vehicle.kind == CYCLIST
         worth_it = gain > (-0.1 if goes_back and not stuck else min(mind.constants.overtaking_gain, 0.35))
         leads_on = other.change_by - s > min(to_deadline, (40.0 if stuck else 150.0) + 12.0 * speed) - 5.0
+        leads_on |= stuck and not mind.routed
         leads_on |= mind.routed and (roads.lanes[mind.legs[0]].rank - lane.rank) * side > 0
         leads_on &= target.merge_by - s > (40.0 if stuck else 300.0)
         open_here &= _may_cross(roads, mind, side, 0.6 * length, stuck or mind.routed)

@@ -21,6 +21,7 @@ IMPATIENT_AFTER = 25.0  # s, by when a driver takes any gap that others can brak
 COMFORTABLE = 1.8  # m/s² that may then be asked of them
 WAIT_IN_A_JAM = 15.0  # s after which traffic with priority lets a driver in, if it is crawling anyway
 LONG_WAIT = 30.0  # and if it is not
+TIE_SECONDS = 0.7
 STUCK_AFTER = 4.0  # s of standing face to face, after which drivers edge past each other by eye
 
 
@@ -63,7 +64,9 @@ def _claim_of_uncommitted(
     if other.control == STOP_SIGN and lane.control == STOP_SIGN:
         if seen.speed > STANDING:
             return WAIT if (moving_off or to_line < 0.0) and not conflict.has_priority else GO
-        return WAIT if to_line < 3.5 and seen.standing > mind.waited + (1.0 if conflict.has_priority else -1.0) else GO
+        # The first to stop goes first. Of two who stopped together, the one with priority does.
+        grace = -TIE_SECONDS if scene.speed < STANDING and not conflict.has_priority else TIE_SECONDS
+        return WAIT if to_line < 3.5 and seen.standing > max(mind.waited + grace, 0.2) else GO
     if conflict.has_priority:
         to_own_gate = start + gate_of(roads, lane) - 0.5 * mind.vehicle.length
         at_its_gate = course.likely and to_gate < 4.0 and seen.standing > mind.waited

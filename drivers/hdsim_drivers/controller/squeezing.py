@@ -83,11 +83,14 @@ def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) 
     if number < 0:
         return
     seen, placed = scene.objects[number], desk.placed[number]
+    clears = abs(placed.lateral - mind.shift_to) > placed.half_across + 0.5 * mind.vehicle.width + 0.2
     if roads.lanes[mind.path.lanes[0]].junction >= 0:
         waited = min(scene.standing - 2.0 * mind.patience, seen.standing)
         if placed.facing > 0.7 or waited < STUCK_SECONDS or _find_way_round(roads, scene, mind, desk):
             return
-    elif seen.hazards and mind.shift_done < mind.shift_length:  # it set out on too gentle a line, or from too close
+    elif (
+        seen.hazards and mind.shift_done < mind.shift_length and clears
+    ):  # it set out on too gentle a line, or from too close
         sharpest = 2.5 + mind.vehicle.wheelbase + RUN_PER_OFFSET * abs(mind.shift_to - mind.d)
         start_shift(
             mind, mind.d, mind.shift_to, min(sharpest, max(mind.shift_length - mind.shift_done, 0.8 * sharpest))
