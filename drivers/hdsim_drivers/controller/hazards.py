@@ -14,6 +14,7 @@ STANDING = 0.3  # m/s
 LANE_SHARE = 1.9  # m that a motorcycle keeps free, as it does not filter through queues
 WANDER = 0.2  # m/s of sideways motion that ordinary lane keeping explains
 SWEEP_RANGE = 16.0  # m within which standing objects are checked against the exact swept path
+PAST_AN_OBSTACLE = 8.0  # m/s, where there is little room
 ROOM_TO_STEER = 2.5  # m more behind a leader, for a driver who wants to change lane
 PASSING_MARGIN = 12.0  # m/s by which a driver is willing to be faster than the next lane
 ROOM_FOR_ONCOMING = 16.0  # m left to a vehicle that has to get back to its own side
@@ -84,12 +85,14 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
             standstill_gap = room_to_pull_out(mind)
         elif mind.intent_shown and mind.changing == 0:
             standstill_gap += ROOM_TO_STEER
-        if standing and gap < SWEEP_RANGE and (mind.squeezing or _is_tight(roads, mind, placed, clearance)):
+        by_eye = mind.squeezing or (seen.hazards and clearance < 1.0) or _is_tight(roads, mind, placed, clearance)
+        if seen.hazards and clearance < 0.8:
+            slow_for(mind, speed, gap, PAST_AN_OBSTACLE, OBSTACLE_AHEAD)
+        if standing and gap < SWEEP_RANGE and by_eye:
             gap = swept_gap(roads, scene, mind, desk.box, seen, min(placed.along + 2.0, SWEEP_RANGE + 4.0))
             if gap < FAR:
-                keep = (
-                    standstill_gap - 1.0 if not in_junction or placed.facing > 0.7 else 0.3 if mind.squeezing else 1.6
-                )
+                keep = 1.6 if in_junction and placed.facing <= 0.7 else standstill_gap - 1.0
+                keep = 0.3 if mind.squeezing else keep
                 if wrong_way and not in_junction and mind.passing == 0:
                     keep = ROOM_FOR_ONCOMING
                 stop_before(mind, max(gap - keep, min(speed * speed / 5.0, gap - 0.5)), OBSTACLE_AHEAD, seen.id)

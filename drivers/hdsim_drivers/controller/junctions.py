@@ -97,7 +97,7 @@ def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear
         for other in range(scene.count):
             if desk.placed[other].on_path and 0.0 < desk.placed[other].along < placed.along:
                 tail -= scene.objects[other].length + mind.constants.standstill_gap
-        if tail < clear + mind.vehicle.length + 1.0:
+        if tail < clear + mind.vehicle.length + mind.constants.standstill_gap:
             return seen.id
     return -1
 

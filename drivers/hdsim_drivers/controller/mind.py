@@ -144,6 +144,17 @@ PLACED = record(
 # A lane with conflicts that an object is on or may soon take.
 COURSE = record(("start", "f8"), ("object", "i4"), ("lane", "i4"), ("likely", "?"))  # `start`: m from its centre
 
+# What a driver has to get round. Offsets count outward from the kerb.
+PASS = record(
+    ("least", "f8"),  # offset that clears everything on the kerb side
+    ("most", "f8"),  # offset that clears everything on the other
+    ("spare", "f8"),  # m of that clearance that can be done without
+    ("reached_in", "f8"),  # m that the driver covers before it is alongside
+    ("gap", "f8"),  # m to the first on the kerb side
+    ("end", "f8"),  # m to the far end of the last
+    ("speed", "f8"),  # above zero for a cyclist
+)
+
 BOX = record(*((name, "f8") for name in ("x", "y", "z", "cos", "sin", "length", "width", "s", "d")), ("lane", "i4"))
 
 DESK = record(
@@ -152,6 +163,7 @@ DESK = record(
     ("other_path", PATH),
     ("courses", COURSE, (MAX_COURSES,)),
     ("box", BOX),
+    ("to_pass", PASS),
     ("offer", LEADER),
     ("leader_accel", "f8"),  # what the worst leader so far asks for
     ("course_count", "i4"),

@@ -47,17 +47,10 @@ def _is_passable(mind: Record, seen: Record, placed: Record) -> bool:
 
 @kernel
 def _way_is_clear(
-    roads: Roads,
-    scene: Record,
-    mind: Record,
-    desk: Record,
-    offset: float,
-    end: float,
-    lead: float,
-    margin: float,
-    crosses: bool,
+    roads: Roads, scene: Record, mind: Record, desk: Record, offset: float, margin: float, crosses: bool
 ) -> bool:
-    """Whether the driver can be back in its lane in time, after something that ends `end` ahead and moves at `lead`."""
+    """Whether the driver can be back in its lane with `margin` seconds to spare. `crosses`: into the oncoming one."""
+    end, lead = desk.to_pass.end, desk.to_pass.speed
     top_speed = min(mind.pace, max(PASSING_SPEED, lead + 6.0))
     if top_speed < lead + 2.5:
         return False
@@ -115,82 +108,90 @@ def _is_flanked(scene: Record, mind: Record, desk: Record, target: float) -> boo
 
 
 @kernel
+def _size_up(scene: Record, mind: Record, desk: Record, outward: int, rest: float) -> Record:
+    """Sum up what has to be got round, as a PASS."""
+    job, half_length = desk.to_pass, 0.5 * mind.vehicle.length
+    job.least, job.most, job.reached_in, job.gap, job.end, job.speed, job.spare = -FAR, FAR, FAR, FAR, 0.0, 0.0, 0.0
+    for number in range(scene.count):
+        seen, placed = scene.objects[number], desk.placed[number]
+        across, gap = placed.lateral * outward, gap_to(mind, placed)
+        strays = placed.facing < -0.9 and abs(seen.d) > 0.5 and across > 1.2 and mind.passing == 0
+        if not (strays or _is_passable(mind, seen, placed)) or placed.along + placed.half_along < -half_length - 0.5:
+            continue
+        closing = max(scene.speed - placed.speed_along, 0.0)
+        clearance = CYCLIST_CLEARANCE if seen.kind == CYCLIST and not strays else CLEARANCE
+        keep_off = placed.half_across + 0.5 * claimed_width(mind) + clearance
+        horizon = 10.0 + 2.0 * shortest_change(mind) + 4.0 * closing + 1.3 * max(placed.speed_along, 0.0)
+        if gap > horizon or abs(placed.lateral - rest) > keep_off:
+            continue
+        if across > 1.2:
+            job.most = min(job.most, across - keep_off)
+        else:
+            job.least, job.gap = max(job.least, across + keep_off), min(job.gap, gap)
+            job.end = max(job.end, placed.along + placed.half_along)
+            job.speed = max(job.speed, placed.speed_along, 0.0 if seen.hazards else 0.01)
+            job.spare = clearance - SQUEEZE_CLEARANCE if seen.hazards else 0.0
+        job.reached_in = min(job.reached_in, gap * max(scene.speed, 1.0) / max(closing, 1.0))
+    return job
+
+
+@kernel
+def _choose_line(roads: Roads, scene: Record, mind: Record, desk: Record, rest: float) -> tuple[float, bool]:
+    """The offset to make for, and whether the driver is waiting for the oncoming lane to clear."""
+    job, lane, half_width = desk.to_pass, roads.lanes[mind.path.lanes[0]], 0.5 * claimed_width(mind)
+    outward, alone = -lane.kerb_side, lane.left < 0 and lane.right < 0
+    point = point_at(roads, mind.path, mind.s + clamp(job.reached_in, 0.0, 30.0))
+    in_lane = max(point.half_width - half_width - 0.15, 0.0)
+    room_out = (point.room_left if outward == LEFT else point.room_right) - half_width
+    if job.least <= -FAR:  # only something from the other side, to shy away from
+        verge = (point.room_right if outward == LEFT else point.room_left) - half_width - 0.1
+        room = in_lane if neighbour(lane, -outward) >= 0 else clamp(verge, 0.0, 1.5)
+        return outward * min(max(job.most, -room), rest * outward), False
+    if mind.shift_to * outward > 0.2:  # already on the way round
+        offset = max(min(job.least - job.spare, room_out), mind.shift_to * outward)
+        crosses = offset > in_lane + 0.3
+        mind.passing = outward if crosses else mind.passing
+        if job.speed > 0.0:
+            may_give_up = job.gap > 2.0 + (scene.speed - job.speed) ** 2 / 6.0 or scene.speed < job.speed + 0.5
+        else:
+            may_give_up = crosses and job.gap > room_to_pull_out(mind)
+        if not may_give_up:
+            return outward * offset, False
+        clear = (alone or not crosses) and _way_is_clear(roads, scene, mind, desk, outward * offset, 0.5, crosses)
+        return outward * offset if clear else rest, False
+    if job.least - job.spare <= in_lane:
+        clear = job.speed == 0.0 or _way_is_clear(roads, scene, mind, desk, outward * job.least, 2.5, False)
+        return outward * min(job.least, in_lane) if clear else rest, False
+    if job.least >= min(job.most, room_out) or not alone:
+        return rest, False
+    if not mind.wants_to_pass:
+        mind.intent_since = scene.t
+    looked = scene.t - mind.intent_since >= SIGNAL_SECONDS
+    if looked and _way_is_clear(roads, scene, mind, desk, outward * job.least, 2.5, True):
+        mind.passing = outward
+        return outward * job.least, True
+    return rest, True
+
+
+@kernel
 def consider_passing(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
     if mind.changing != 0:
         mind.wants_to_pass = False
         return
-    lane, half_width, speed = roads.lanes[mind.path.lanes[0]], 0.5 * claimed_width(mind), scene.speed
-    outward, rest = -lane.kerb_side, _resting_offset(roads, mind)
-    # Offsets count outward from the kerb: the least that clears things on the kerb side, the most that clears others.
-    least, most, nearest, first_gap, end, lead, spare = -FAR, FAR, FAR, FAR, 0.0, 0.0, 0.0
-    for number in range(scene.count):
-        seen, placed = scene.objects[number], desk.placed[number]
-        strays = placed.facing < -0.9 and abs(seen.d) > 0.5 and placed.lateral * outward > 1.2 and mind.passing == 0
-        if (
-            not (strays or _is_passable(mind, seen, placed))
-            or placed.along + placed.half_along < -0.5 * mind.vehicle.length - 0.5
-        ):
-            continue
-        closing = max(speed - placed.speed_along, 0.0)
-        clearance = CYCLIST_CLEARANCE if seen.kind == CYCLIST and not strays else CLEARANCE
-        keep_off = placed.half_across + half_width + clearance
-        horizon = 10.0 + 2.0 * shortest_change(mind) + 4.0 * closing + 1.3 * max(placed.speed_along, 0.0)
-        if gap_to(mind, placed) > horizon or abs(placed.lateral - rest) > keep_off:
-            continue
-        if placed.lateral * outward > 1.2:
-            most = min(most, placed.lateral * outward - keep_off)
-        else:
-            least = max(least, placed.lateral * outward + keep_off)
-            first_gap = min(first_gap, gap_to(mind, placed))
-            end, lead = (
-                max(end, placed.along + placed.half_along),
-                max(lead, placed.speed_along, 0.0 if seen.hazards else 0.01),
-            )
-            spare = clearance - SQUEEZE_CLEARANCE if seen.hazards else 0.0
-        nearest = min(nearest, gap_to(mind, placed) * max(speed, 1.0) / max(closing, 1.0))
-
-    target, wanted = rest, False
-    if nearest < FAR:
-        point = point_at(roads, mind.path, mind.s + min(max(nearest, 0.0), 30.0))
-        in_lane = max(point.half_width - half_width - 0.15, 0.0)
-        alone = lane.left < 0 and lane.right < 0
-        room_out = (point.room_left if outward == LEFT else point.room_right) - half_width
-        if least <= -FAR:
-            verge = (point.room_right if outward == LEFT else point.room_left) - half_width - 0.1
-            target = outward * min(
-                max(most, -in_lane if neighbour(lane, -outward) >= 0 else -max(verge, 0.0), -1.5), rest * outward
-            )
-        elif mind.shift_to * outward > 0.2:  # already on the way round
-            target = outward * max(min(least - spare, room_out), mind.shift_to * outward)
-            can_drop_back = first_gap > (2.0 + (speed - lead) ** 2 / 6.0 if lead > 0.0 else room_to_pull_out(mind))
-            crosses = target * outward > in_lane + 0.3
-            if (can_drop_back or speed < lead + 0.5) and (crosses or lead > 0.0):
-                may_cross = alone or not crosses
-                if not (may_cross and _way_is_clear(roads, scene, mind, desk, target, end, lead, 0.5, crosses)):
-                    target = rest
-            mind.passing = outward if crosses else mind.passing
-        elif least - spare <= in_lane:
-            if lead == 0.0 or _way_is_clear(roads, scene, mind, desk, outward * least, end, lead, 2.5, False):
-                target = outward * min(least, in_lane)
-        elif least < min(most, room_out) and alone:
-            wanted = True
-            if not mind.wants_to_pass:
-                mind.intent_since = scene.t
-            looked = scene.t - mind.intent_since >= SIGNAL_SECONDS
-            if looked and _way_is_clear(roads, scene, mind, desk, outward * least, end, lead, 2.5, True):
-                target, mind.passing = outward * least, outward
-    if target * outward < 0.2 and first_gap < 0.5 and lead > 0.0:
-        slow_for(mind, speed, 0.0, max(lead - 2.0, 0.0), FOLLOWING)  # it is too late to pass: drop back behind
+    speed, outward, rest = scene.speed, -roads.lanes[mind.path.lanes[0]].kerb_side, _resting_offset(roads, mind)
+    job = _size_up(scene, mind, desk, outward, rest)
+    target, waiting = _choose_line(roads, scene, mind, desk, rest) if job.reached_in < FAR else (rest, False)
+    if target * outward < 0.2 and job.gap < 0.5 and job.speed > 0.0:
+        slow_for(mind, speed, 0.0, max(job.speed - 2.0, 0.0), FOLLOWING)  # it is too late to pass: drop back behind
     if _is_flanked(scene, mind, desk, target):
         target = mind.d
     if mind.passing != 0 and target * outward < 0.3 and (mind.d - rest) * outward < 0.6:
         mind.passing = 0
-    mind.wants_to_pass = wanted or mind.passing != 0
+    mind.wants_to_pass = waiting or mind.passing != 0
 
-    if abs(target - mind.shift_to) > 0.2 or (target == 0.0 and mind.shift_to != 0.0):
-        length = max(2.6 * speed + 3.0, shortest_change(mind) + 2.0)
-        if nearest < FAR:
-            length = max(min(length, nearest + 0.5 * mind.vehicle.length), shortest_change(mind) - 1.0, 1.8 * speed)
-        start_shift(mind, planned_offset(mind, 0.0), target, length)
+    wider = job.gap < FAR and (target - mind.shift_to) * outward > 0.05
+    if wider or abs(target - mind.shift_to) > 0.2 or (target == 0.0 and mind.shift_to != 0.0):
+        length = min(max(2.6 * speed + 3.0, shortest_change(mind) + 2.0), job.reached_in + 0.5 * mind.vehicle.length)
+        start_shift(mind, planned_offset(mind, 0.0), target, max(length, shortest_change(mind) - 1.0, 1.8 * speed))
     if mind.passing != 0 and mind.shift_done < 0.6 * mind.shift_length:
         slow_for(mind, speed, 0.0, mind.shift_length / 2.0, CHANGING_LANE)

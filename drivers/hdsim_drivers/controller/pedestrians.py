@@ -4,7 +4,7 @@ from hdsim.jit import Record, kernel
 from hdsim.roads.point_index import CELL, bucket_of, cell_of
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.mind import PEDESTRIAN_AHEAD
-from hdsim_drivers.controller.path import gap_to
+from hdsim_drivers.controller.path import gap_to, swept_gap
 from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
 
 WALKING, RUNNING = 0.25, 2.2  # m/s
@@ -48,6 +48,10 @@ def heed_pedestrian(
         in_the_way = meets and (in_the_way or seen.speed > RUNNING or is_in_road(roads, seen))
     elif not in_the_way and outside < berth and gap > TOO_CLOSE_TO_WAIT:
         in_the_way, most_brake = is_in_road(roads, seen), COURTESY_BRAKE
+    if not in_the_way and berth > BERTH + 0.5 and outside < 2.5 and 0.0 < gap < 10.0:  # its nose may cross the kerb
+        to_touch = swept_gap(roads, scene, mind, desk.box, seen, placed.along + 2.0)
+        if to_touch < FAR:
+            in_the_way, gap = True, to_touch + 1.0
     if in_the_way and gap > -0.5:
         walking = placed.speed_along if placed.facing > 0.8 else 0.0
         follow(mind, desk, offer_leader(desk, gap, walking, seen, STOP_SHORT, most_brake), speed, PEDESTRIAN_AHEAD)

@@ -73,9 +73,11 @@ def _room_behind(scene: Record, mind: Record, desk: Record) -> float:
 @kernel
 def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
     """Runs after the rest of a plan, and may set a new line for the next."""
+    in_junction = roads.lanes[mind.path.lanes[0]].junction >= 0
     if mind.squeezing:
         slow_for(mind, scene.speed, 0.0, SQUEEZE_SPEED, OBSTACLE_AHEAD)
-        mind.squeezing = mind.shift_done < SQUEEZE_LENGTH + 0.5 * mind.vehicle.length
+        length = SQUEEZE_LENGTH + 0.5 * mind.vehicle.length if in_junction else mind.shift_length
+        mind.squeezing = mind.shift_done < length
     mind.looks_back &= scene.speed < 0.1
     if mind.backing > 0.0:
         mind.backing, mind.stalled = min(mind.backing, _room_behind(scene, mind, desk) + 0.1), 0.0
@@ -84,18 +86,14 @@ def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) 
         return
     seen, placed = scene.objects[number], desk.placed[number]
     clears = abs(placed.lateral - mind.shift_to) > placed.half_across + 0.5 * mind.vehicle.width + 0.2
-    if roads.lanes[mind.path.lanes[0]].junction >= 0:
+    if in_junction:
         waited = min(scene.standing - 2.0 * mind.patience, seen.standing)
         if placed.facing > 0.7 or waited < STUCK_SECONDS or _find_way_round(roads, scene, mind, desk):
             return
-    elif (
-        seen.hazards and mind.shift_done < mind.shift_length and clears
-    ):  # it set out on too gentle a line, or from too close
-        sharpest = 2.5 + mind.vehicle.wheelbase + RUN_PER_OFFSET * abs(mind.shift_to - mind.d)
-        start_shift(
-            mind, mind.d, mind.shift_to, min(sharpest, max(mind.shift_length - mind.shift_done, 0.8 * sharpest))
-        )
-        if swept_gap(roads, scene, mind, desk.box, seen, placed.along + 2.0) >= FAR:
+    elif seen.hazards and clears:  # it set out on too gentle a line, or from too close
+        start_shift(mind, mind.d, mind.shift_to, 0.6 * mind.vehicle.wheelbase + 1.4 * abs(mind.shift_to - mind.d))
+        mind.squeezing = swept_gap(roads, scene, mind, desk.box, seen, placed.along + 2.0) >= FAR
+        if mind.squeezing:
             return
     else:
         return

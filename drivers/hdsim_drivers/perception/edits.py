@@ -94,7 +94,7 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
     away = (dx * seen.cos + dy * seen.sin) / centres
     if seen.lane >= 0:
         onward += extra * away
-    else:
+    elif abs(aside) < 2.0 and abs(own.yaw_rate) < 0.05:  # round a bend, that would put it off the road
         seen.x += extra * ahead / centres * own.cos
         seen.y += extra * ahead / centres * own.sin
     if lateral != 0.0 and abs(aside) > 1.0:

@@ -49,6 +49,8 @@ def _places_on(road_map: RoadMap, number: int) -> Table:
     kerb = np.minimum(points[f"room_{near}"], points["half_width"] + WIDEST_BAY)
     fit &= points["limit"] <= (STREET_LIMIT if two_way else ONE_WAY_LIMIT)
     fit &= kerb + points[f"room_{far}"] >= WAY_PAST
+    if lane["left"] < 0 and lane["right"] < 0 and 0 <= lane["oncoming"] < number:
+        fit[:] = False  # one side of a narrow street only: otherwise each queue blocks the other's way past
     bends = np.convolve(np.abs(points["curvature"]) > SHARPEST_BEND, np.ones(2 * BEND_REACH + 1))
     fit &= bends[BEND_REACH:-BEND_REACH] == 0
     rows = np.flatnonzero(fit)[::PLACE_STEP] if lane[near] < 0 else np.zeros(0, int)
