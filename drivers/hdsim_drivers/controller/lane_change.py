@@ -217,7 +217,8 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
         if mind.shift_done < 0.6 * mind.shift_length:
             slow_for(mind, speed, 0.0, mind.shift_length / 2.6, CHANGING_LANE)
         _second_thoughts(roads, scene, mind, desk)
-        if mind.shift_done > 0.85 * mind.shift_length or abs(mind.shift_from) < 0.3:
+        in_vain = scene.standing > 2.0 and abs(mind.d) < 1.5 and _is_stuck_behind(scene, mind)
+        if mind.shift_done > 0.85 * mind.shift_length or abs(mind.shift_from) < 0.3 or in_vain:
             mind.changing = 0
         return
     if lane.left < 0 and lane.right < 0:
@@ -260,9 +261,9 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
     length = max(min(length, room), shortest_change(mind), 2.2 * speed)
     open_here = _may_cross(roads, mind, side, 0.0, must or stuck or mind.routed)
     if not must:
-        gain = accel - min(cruising_accel(mind, speed), desk.leader_accel, 0.0 if stuck else FAR)
+        gain = accel - min(cruising_accel(mind, speed), desk.leader_accel)
         goes_back = mind.routed or (side == lane.kerb_side and mind.pace > FAST_ROAD) or mind.vehicle.kind == CYCLIST
-        worth_it = gain > (-0.1 if goes_back and not stuck else min(mind.constants.overtaking_gain, 0.35))
+        worth_it = stuck or gain > (-0.1 if goes_back else mind.constants.overtaking_gain)
         leads_on = other.change_by - s > min(to_deadline, (40.0 if stuck else 150.0) + 12.0 * speed) - 5.0
         leads_on |= stuck and not mind.routed
         leads_on |= mind.routed and (roads.lanes[mind.legs[0]].rank - lane.rank) * side > 0

@@ -19,6 +19,8 @@ SQUEEZE_CLEARANCE = 0.45  # m that will do, if the driver can then stay in its l
 KERB_GAP = 0.9  # m from a cyclist's wheels to the edge of the lane
 STRAIGHT_ENOUGH = 22.0  # m/s of `bend_speed`, for overtaking something that moves
 TAKING_THE_LANE = 30.0  # m before a junction, from which a cyclist rides in the middle
+WIDEST_ONCOMING = 1.6  # m from the centre of its lane, with some clearance
+IMPATIENT_AFTER = 20.0  # s behind an obstacle, after which oncoming traffic is asked to wait
 PASSING_SPEED = 12.0  # m/s
 
 
@@ -81,7 +83,10 @@ def _way_is_clear(
         if seen.lane >= 0 and not placed.on_path and (placed.facing < 0.0 or abs(placed.lateral) > 25.0):
             coming = max(seen.speed, 2.0 if seen.speed > 0.3 else 0.0) + max(seen.accel, 0.0)
             near_road = abs(placed.lateral - offset) < 5.0 or abs(placed.lateral) > 25.0
-            if crosses and near_road and gap < distance + coming * (seconds + margin):
+            comes = coming * (seconds + margin)
+            if lead == 0.0 and (scene.standing > IMPATIENT_AFTER or (mind.passing != 0 and scene.speed < 5.0)):
+                comes = min(comes, coming * (2.5 + coming / 4.0))
+            if crosses and near_road and gap < distance + comes:
                 return False
         elif placed.along > 0.0:
             needs = 3.5 if crosses and seen.kind != PEDESTRIAN else 2.2  # m to each side
@@ -112,8 +117,15 @@ def _size_up(scene: Record, mind: Record, desk: Record, outward: int, rest: floa
     """Sum up what has to be got round, as a PASS."""
     job, half_length = desk.to_pass, 0.5 * mind.vehicle.length
     job.least, job.most, job.reached_in, job.gap, job.end, job.speed, job.spare = -FAR, FAR, FAR, FAR, 0.0, 0.0, 0.0
+    obstacle_at = FAR  # a cyclist beyond an obstacle is for later
+    for number in range(scene.count):
+        placed = desk.placed[number]
+        if scene.objects[number].hazards and placed.along > -mind.vehicle.length and abs(placed.lateral) < 2.6:
+            obstacle_at = min(obstacle_at, placed.along)
     for number in range(scene.count):
         seen, placed = scene.objects[number], desk.placed[number]
+        if seen.kind == CYCLIST and not seen.hazards and placed.along > obstacle_at:
+            continue
         across, gap = placed.lateral * outward, gap_to(mind, placed)
         strays = placed.facing < -0.9 and abs(seen.d) > 0.5 and across > 1.2 and mind.passing == 0
         if not (strays or _is_passable(mind, seen, placed)) or placed.along + placed.half_along < -half_length - 0.5:
@@ -142,6 +154,8 @@ def _choose_line(roads: Roads, scene: Record, mind: Record, desk: Record, rest: 
     outward, alone = -lane.kerb_side, lane.left < 0 and lane.right < 0
     point = point_at(roads, mind.path, mind.s + clamp(job.reached_in, 0.0, 30.0))
     in_lane = max(point.half_width - half_width - 0.15, 0.0)
+    if alone and lane.oncoming >= 0 and job.speed == 0.0:  # a wide street has room for three abreast
+        in_lane = max(in_lane, 2.0 * point.half_width - half_width - WIDEST_ONCOMING)
     room_out = (point.room_left if outward == LEFT else point.room_right) - half_width
     if job.least <= -FAR:  # only something from the other side, to shy away from
         verge = (point.room_right if outward == LEFT else point.room_left) - half_width - 0.1

@@ -4,7 +4,7 @@ from hdsim.jit import Record, kernel
 from hdsim.roads.point_index import CELL, bucket_of, cell_of
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.mind import PEDESTRIAN_AHEAD
-from hdsim_drivers.controller.path import gap_to, swept_gap
+from hdsim_drivers.controller.path import gap_to, point_at, swept_gap
 from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
 
 WALKING, RUNNING = 0.25, 2.2  # m/s
@@ -13,6 +13,7 @@ ROAD_EDGE = 0.6  # m from a lane, within which somebody has left the pavement
 STOP_SHORT = 2.5  # m
 TOO_CLOSE_TO_WAIT = 1.5  # m; from nearer than this, driving on frees the way sooner than waiting does
 COURTESY_BRAKE = 4.0  # m/s², the most for somebody who stands in the road but is not in the way
+KERB_SWING = 1.5  # m
 HORIZON = 6.0  # s
 
 
@@ -48,10 +49,12 @@ def heed_pedestrian(
         in_the_way = meets and (in_the_way or seen.speed > RUNNING or is_in_road(roads, seen))
     elif not in_the_way and outside < berth and gap > TOO_CLOSE_TO_WAIT:
         in_the_way, most_brake = is_in_road(roads, seen), COURTESY_BRAKE
-    if not in_the_way and berth > BERTH + 0.5 and outside < 2.5 and 0.0 < gap < 10.0:  # its nose may cross the kerb
+    swing = 0.25 * mind.vehicle.length**2 * abs(point_at(roads, mind.path, mind.s + 0.5 * gap).curvature)
+    if not in_the_way and swing > KERB_SWING and outside < swing + 1.0 and -2.0 < gap < 10.0:
+        # The nose of a long vehicle crosses the kerb in a tight turn: it waits for people there to move on.
         to_touch = swept_gap(roads, scene, mind, desk.box, seen, placed.along + 2.0)
-        if to_touch < FAR:
-            in_the_way, gap = True, to_touch + 1.0
+        if to_touch < FAR or (seen.speed > WALKING and outside < swing and gap > 0.0):
+            in_the_way, gap = True, min(to_touch + 1.0, max(gap, 0.0))
     if in_the_way and gap > -0.5:
         walking = placed.speed_along if placed.facing > 0.8 else 0.0
         follow(mind, desk, offer_leader(desk, gap, walking, seen, STOP_SHORT, most_brake), speed, PEDESTRIAN_AHEAD)
