@@ -82,7 +82,7 @@ def test_each_driver_of_a_queue_halts_at_a_stop_sign():
         assert "stop_sign" in scene.causes(car)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 200, 209, 210, 224])
 @pytest.mark.parametrize("turns", ["WE SN EW NS", "WN SW ES NE", "WE SW EN NS"])
 @pytest.mark.parametrize("code", [STOP_CODE, None], ids=["all-way stop", "priority to the right"])
 def test_four_who_arrive_together_all_get_through(code, turns, seed):

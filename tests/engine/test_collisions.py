@@ -6,6 +6,7 @@ from pytest import approx
 
 from hdsim.backend import Pose
 from hdsim.engine.state import ACTIVE, WRECK
+from hdsim.stack.control import Control
 from support import opendrive as od
 from support.scenes import CAR, OBSTACLE, PEDESTRIAN, TRUCK, Scene, blind, east, route_east, straight, west
 
@@ -117,3 +118,22 @@ def test_a_stack_that_pushes_on_has_one_collision(body):
 def test_a_stack_cannot_push_through_what_it_has_hit(body):
     scene = pushing(body)
     assert scene.actor(0)["x"] < scene.actor(1)["x"] - 2.0
+
+
+def test_hitting_the_same_thing_again_later_is_another_crash():
+    def stack(frame):
+        if frame["t"] < 8:
+            return Control(accel=1.0 if frame["t"] < 3 else 0.0)
+        return Control(accel=0.5, reverse=True) if frame["t"] < 14 else Control(accel=2.0)
+
+    scene = Scene(straight(), route_east(straight()), stack, after_collision="continue")
+    scene.add(east(38.0), None, OBSTACLE)
+    assert len(scene.run(22).events("collision")) == 2
+
+
+def test_a_wreck_does_not_slide_through_an_obstacle():
+    scene = Scene(straight())
+    scene.add(east(100.0, 25.0), None, TRUCK)
+    scene.add(east(112.0), None)
+    scene.add(east(122.0), None, OBSTACLE)
+    assert scene.run(8).actor(2)["x"] < 122.0

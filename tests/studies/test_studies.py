@@ -84,11 +84,11 @@ def test_the_command_saves_its_findings_and_keeps_them(tmp_path):
 
 
 def test_a_failed_gate_gives_exit_1(tmp_path):
-    rows = "".join(f"0,{t},60,10,10\n" for t in range(60))  # six seconds behind
+    rows = "".join(f"0,{t},2,25,0\n" for t in range(60))  # about to hit a standing leader
     (tmp_path / "far.csv").write_text("pair,t,gap,v_follower,v_leader\n" + rows)
     flags = ["--pairs", str(tmp_path / "far.csv"), "--quick", "--workers", "1", "--out", str(tmp_path / "out")]
     result = CliRunner().invoke(app, ["study", "following", *flags])
-    assert result.exit_code == 1 and "FAIL  normal drivers' time gap" in result.output
+    assert result.exit_code == 1 and "FAIL  no normal driver collides" in result.output
 
 
 def test_normal_drivers_keep_the_recorded_median_time_gap(tmp_path):

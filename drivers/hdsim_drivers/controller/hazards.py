@@ -1,6 +1,6 @@
 """Whatever is in the way, or is about to be: leaders, cut-ins, obstacles, people and oncoming vehicles."""
 
-from hdsim.engine.kinds import MOTORCYCLE, PEDESTRIAN
+from hdsim.engine.kinds import CYCLIST, MOTORCYCLE, PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import FAR, Roads
@@ -103,6 +103,8 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
             slow_for(mind, speed, gap, max(placed.speed_along + faster_by, speed - 2.0), SLOW_LANE)
 
         margin = constants.side_margin if gap > 0.0 else 0.1
+        if mind.vehicle.kind == CYCLIST and gap > 0.0 and seen.indicator * (placed.lateral - mind.d) < 0.0:
+            margin += 1.2 * (placed.facing > 0.7)  # no riding up the inside of somebody who signals to come over
         in_the_way = clearance < margin
         if abs(placed.facing) < 0.7 or seen.lane < 0 or (wrong_way and in_junction):
             # Across the road. What follows a lane there is the junction's business until it is really in the way.

@@ -5,7 +5,7 @@ from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import neighbour, project
-from hdsim.roads.tables import FAR, LEFT, RIGHT, Roads
+from hdsim.roads.tables import FAR, LEFT, RIGHT, SMALL_VEHICLE_LENGTH, Roads
 from hdsim_drivers.controller.mind import CHANGING_LANE, FOLLOWING, LANE_END, LETTING_IN, stop_before
 from hdsim_drivers.controller.navigation import admits, replan_route, trace_path
 from hdsim_drivers.controller.path import gap_to, index_at, place, planned_offset, point_at, start_shift
@@ -32,7 +32,8 @@ LAST_CHANCE = 22.0  # m before a junction, from which a driver who may takes the
 
 @kernel
 def shortest_change(mind: Record) -> float:
-    return 5.0 + mind.vehicle.length
+    """Long vehicles need more, or their nose swings into the lane beyond."""
+    return 5.0 + mind.vehicle.length + 1.5 * max(mind.vehicle.length - SMALL_VEHICLE_LENGTH, 0.0)
 
 
 @kernel
@@ -268,7 +269,7 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
         leads_on |= stuck and not mind.routed
         leads_on |= mind.routed and (roads.lanes[mind.legs[0]].rank - lane.rank) * side > 0
         leads_on &= target.merge_by - s > (40.0 if stuck else 300.0)
-        open_here &= _may_cross(roads, mind, side, 0.6 * length, stuck or mind.routed)
+        open_here &= _may_cross(roads, mind, side, min(0.6 * length + half, length), stuck or mind.routed)
         patient = (stuck or mind.routed) and open_here and leads_on and worth_it
         if not (safe and worth_it and leads_on and open_here):
             mind.intent, mind.intent_shown = side if patient else 0, patient
