@@ -28,10 +28,10 @@ _TRAITS = {
     # Gaps look longer, speeds lower, and amber as good as green.
     "aggressive": Program(
         personality=(
-            Edit(kind="distance", amount=0.3, spread=0.1),
-            Edit(kind="distance", amount=0.35, spread=0.12, where=("ahead", "beside", "behind")),
-            Edit(kind="own_speed", amount=-0.14, spread=0.035),
-            Edit(kind="others_speed", amount=-0.12, spread=0.05, where=("oncoming", "crossing", "behind")),
+            Edit(kind="distance", amount=0.35, spread=0.12),
+            Edit(kind="distance", amount=0.4, spread=0.12, where=("ahead", "beside", "behind")),
+            Edit(kind="own_speed", amount=-0.15, spread=0.04),
+            Edit(kind="others_speed", amount=-0.2, spread=0.08, where=("oncoming", "crossing", "behind")),
             Edit(kind="light_colour", amount=1.0, spread=0.5),
         )
     ),
@@ -48,13 +48,13 @@ _TRAITS = {
     "drunk": Program(
         physiology_clock="episodic",
         physiology=(
-            Edit(kind="lane_offset", wobble=0.45, wobble_seconds=4.0),
-            Edit(kind="lane_bend", wobble=0.7, wobble_seconds=3.0),
-            Edit(kind="delay", amount=0.4, spread=0.1),
+            Edit(kind="lane_offset", wobble=0.7, wobble_seconds=4.0),
+            Edit(kind="lane_bend", wobble=0.8, wobble_seconds=3.0),
+            Edit(kind="delay", amount=0.5, spread=0.15),
             Edit(kind="distance", amount=0.08, wobble=0.18, wobble_seconds=6.0),
             Edit(kind="own_speed", wobble=0.06, wobble_seconds=8.0),
-            Edit(kind="miss_sign", amount=0.05, spread=0.02),
-            Edit(kind="miss_object", amount=0.08, spread=0.03, where=("crossing", "beside", "behind")),
+            Edit(kind="miss_sign", amount=0.25, spread=0.08),
+            Edit(kind="miss_object", amount=0.5, spread=0.16, where=("oncoming", "crossing", "beside", "behind")),
         ),
     ),
     # Understanding slows as the drive goes on. Late in it the eyes close for a second or two.
@@ -67,7 +67,7 @@ _TRAITS = {
         ),
     ),
     # The paper's rate of lapses, read per second.
-    "distracted": Program(attention=(Edit(kind="glance", amount=1.0),), lapse_rate=0.064, lapse_seconds=1.7),
+    "distracted": Program(attention=(Edit(kind="glance", amount=1.0),), lapse_rate=0.064, lapse_seconds=1.9),
 }
 
 

@@ -25,7 +25,7 @@ from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, REPORT_FIL
 
 FORMAT = 1
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
-DEFAULT_REPEATS = 2
+DEFAULT_REPEATS = 3
 
 
 @dataclass(frozen=True)

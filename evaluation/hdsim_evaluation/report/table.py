@@ -45,12 +45,12 @@ def rows(summaries: Sequence[TrafficSummary]) -> list[list[tuple[str, str]]]:
 def plain_table(summaries: Sequence[TrafficSummary], width: int = 1000) -> str:
     """A row for each traffic, or a column for each if that is narrower and the rows are wider than `width`."""
     names, cells = ["\n".join(heading).strip() for heading in headings(summaries)], rows(summaries)
-    wide = _render([names, *([" ".join(cell).strip() for cell in row] for row in cells)])
-    tall = _render(list(zip(names, *(["\n".join(cell).strip() for cell in row] for row in cells), strict=True)))
+    wide = render_grid([names, *([" ".join(cell).strip() for cell in row] for row in cells)])
+    tall = render_grid(list(zip(names, *(["\n".join(cell).strip() for cell in row] for row in cells), strict=True)))
     return min(wide, tall, key=lambda text: max(width, *map(len, text.splitlines())))
 
 
-def _render(grid: Sequence[Sequence[str]]) -> str:
+def render_grid(grid: Sequence[Sequence[str]]) -> str:
     columns = [Column(name, justify="right" if number else "left") for number, name in enumerate(grid[0])]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in grid[1:]:

@@ -1,16 +1,13 @@
 """What a study found, and how that is printed and saved."""
 
 from dataclasses import asdict, dataclass, field
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
 
 from hdsim.files import replacing, write_json
+from hdsim_evaluation.report.table import render_grid
 from hdsim_evaluation.studies.options import Options
 
 FORMAT = 1
@@ -47,7 +44,7 @@ class Findings:
 
     def text(self) -> str:
         verdicts = (f"{'pass' if gate.passed else 'FAIL'}  {gate.claim}: {gate.measured}" for gate in self.gates)
-        return "\n\n".join([*map(_render, self.tables), "\n".join(verdicts)])
+        return "\n\n".join([*map(render_grid, self.tables), "\n".join(verdicts)])
 
     def save(self, folder: Path, study: str, options: Options) -> dict[str, Any]:
         for name, figure in self.plots.items():
@@ -57,13 +54,3 @@ class Findings:
         document |= {"passed": self.passed, "gates": [asdict(gate) for gate in self.gates], **self.results}
         write_json(folder / RESULTS_FILE, document)
         return document
-
-
-def _render(rows: Rows) -> str:
-    columns = (Column(heading, justify="right" if place else "left") for place, heading in enumerate(rows[0]))
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in rows[1:]:
-        table.add_row(*row)
-    page = StringIO()
-    Console(file=page, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
-    return "\n".join(line.rstrip() for line in page.getvalue().replace("─", "-").splitlines())
