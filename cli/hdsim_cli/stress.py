@@ -10,8 +10,8 @@ from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFF
 FLAGS = (
     Flag("stack", str, "basic", STACK_HELP, "STACK"),
     Flag("traffic", list[str], "normal, aggressive+drunk, mixed", f"{TRAFFIC_HELP} Repeat it to compare.", "MIX"),
-    Flag("routes", str, 8, ROUTES_HELP, "FILE_OR_COUNT"),
-    Flag("repeats", int, 2, "Seeds for each route."),
+    Flag("routes", str, 16, ROUTES_HELP, "FILE_OR_COUNT"),
+    Flag("repeats", int, 3, "Seeds for each route."),
     Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it."),
     Flag("stack_process", bool, True, STACK_PROCESS_HELP),
 )

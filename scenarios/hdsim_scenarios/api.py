@@ -18,7 +18,7 @@ from hdsim_scenarios.report.facts import episode_notes
 from hdsim_scenarios.results_folder import REPORT_FILE, clear_results, refuse_results, results_folder
 from hdsim_scenarios.settings import EpisodeSettings
 
-DEFAULT_ROUTE_COUNT = 8
+DEFAULT_ROUTE_COUNT = 16
 
 Routes = str | int | os.PathLike[str]
 
