@@ -1,0 +1,118 @@
+"""Who is to blame for an episode that ran out of time: other traffic, or a stack that stood with a free road."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import cKDTree
+
+from hdsim.jit import Floats
+from hdsim.measures.referee import BLOCKED_SECONDS
+from hdsim.measures.tracks import OTHER_LEVEL, Track
+from hdsim.recording.episode import Episode
+from hdsim.roads.tables import GREEN, LIGHT
+from hdsim.routes.route import Route
+
+SAMPLE = 0.5  # s
+CRAWLING = 1.5  # m/s; the Leaderboard's time limits allow about this mean speed
+IN_THE_WAY = 15.0  # m ahead of the bumper
+JUNCTION_EXIT = 8.0  # m beyond a junction that must be free before entering it
+ROOM = 0.5  # m beside the stack's vehicle; twice that in a junction
+ACROSS = math.radians(30)  # to the route; others that move along it are leaving, and are not in the way
+GAP_NEEDED = 5.0  # s for which the way must stay free of traffic across it
+DAWDLING = 5.0  # s; a shorter stand with a free road is a stop at a sign, or a slow start
+TOLERATED = 0.25  # of the time for which traffic held it up
+
+Mask = NDArray[np.bool_]
+
+
+def blocked_by(episode: Episode, own: Track, others: Track) -> str | None:
+    """`traffic`, `stack`, or None if it neither stood for long nor ran out of time. `others` has all their rows."""
+    status, route = episode.summary["status"], episode.route
+    if status not in ("blocked", "timeout") or route is None:
+        return None
+    dt = episode.summary["settings"]["dt"]
+    every = max(round(SAMPLE / dt), 1)
+    first = max(len(own["t"]) - round(BLOCKED_SECONDS / dt), 0) if status == "blocked" else 0
+    rows = np.arange(first, len(own["t"]), every)
+    slow = np.abs(own["speed"][rows]) < CRAWLING
+    held, at_red = np.zeros((2, len(rows)), bool)
+    if slow.any():
+        held[slow], at_red[slow] = _excuses(episode, route, own, others, rows[slow])
+    held_s = float((held & ~at_red).sum()) * every * dt
+    free_s = _long_spells(slow & ~held & ~at_red, every * dt)
+    if free_s > TOLERATED * held_s:
+        return "stack"
+    return "traffic" if status == "blocked" or held_s >= 0.5 * (own["t"][-1] - own["t"][0]) > 0 else None
+
+
+def _long_spells(mask: Mask, step: float) -> float:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    spells = (edges[1::2] - edges[::2]) * step
+    return float(spells[spells >= DAWDLING].sum())
+
+
+def _excuses(episode: Episode, route: Route, own: Track, others: Track, rows: NDArray[np.intp]) -> tuple[Mask, Mask]:
+    """At each of the stack's rows: whether somebody was in its way, and whether a light told it to wait."""
+    spacing = route.length / (len(route.points) - 1)
+    in_junction = episode.road_map.roads.lanes["junction"][route.point_lanes] >= 0
+    stations = _stations(route, own, spacing)
+    held, at_red = np.zeros((2, len(rows)), bool)
+    blockers: dict[int, tuple[Floats, Floats]] = {}
+    for number, row in enumerate(rows):
+        t, here = own["t"][row], int(stations[row])
+        end = min(here + round((0.5 * own["length"][row] + IN_THE_WAY) / spacing), len(route.points) - 1)
+        at_red[number] = _at_red(episode, route.point_lanes[here : end + 1], t)
+        if here not in blockers:
+            if in_junction[here : end + 1].any():
+                last = here + int(np.flatnonzero(in_junction[here : end + 1])[0])
+                last += int(np.argmin(np.append(in_junction[last:], False)))
+                end = max(end, min(last + round(JUNCTION_EXIT / spacing), len(route.points) - 1))
+            start = min(here + round(0.25 * own["length"][row] / spacing), end)
+            room = 0.5 * own["width"][row] + ROOM * (1 + in_junction[start : end + 1])
+            blockers[here] = _times_in_the_way(route, slice(start, end + 1), room, others)
+        standing, crossing = blockers[here]
+        held[number] = _any_between(standing, t - SAMPLE, t + SAMPLE) or _any_between(crossing, t, t + GAP_NEEDED)
+    return held, at_red
+
+
+def _any_between(times: Floats, start: float, end: float) -> bool:
+    return bool(np.searchsorted(times, end, "right") > np.searchsorted(times, start))
+
+
+def _stations(route: Route, own: Track, spacing: float) -> NDArray[np.intp]:
+    """The route point reached at each row. It is sought just ahead of the last, as a route may cross itself."""
+    stations, here, window = np.zeros(len(own["t"]), np.intp), 0, round(30.0 / spacing) + 1
+    for row, (x, y) in enumerate(zip(own["x"].tolist(), own["y"].tolist(), strict=True)):
+        if row == 0 or own["speed"][row] != 0.0:
+            ahead = route.points[here : here + window]
+            here += int(np.hypot(ahead[:, 0] - x, ahead[:, 1] - y).argmin())
+        stations[row] = here
+    return stations
+
+
+def _at_red(episode: Episode, lanes_ahead: NDArray[np.int32], t: float) -> bool:
+    lanes = episode.road_map.roads.lanes[lanes_ahead]
+    # A light governs the end of its lane, so that end must be among the points ahead.
+    signals = lanes["signal"][(lanes["control"] == LIGHT) & (lanes_ahead != lanes_ahead[-1])]
+    return bool(len(signals) and episode.lights(t)[signals[0]] != GREEN)
+
+
+def _times_in_the_way(route: Route, stretch: slice, room: Floats, others: Track) -> tuple[Floats, Floats]:
+    """The sorted times at which somebody stood on a stretch of the route, and at which somebody drove across it."""
+    points = route.points[stretch]
+    headings = np.arctan2(*np.gradient(route.points[:, 1::-1], axis=0)[stretch].T)
+    middle = points[len(points) // 2]
+    near = np.flatnonzero(np.hypot(others["x"] - middle[0], others["y"] - middle[1]) < len(points) + 10.0)
+    x, y, z, heading, speed, length, width, t = (
+        others[name][near] for name in ("x", "y", "z", "heading", "speed", "length", "width", "t")
+    )
+    tree, on_it, across = cKDTree(points[:, :2]), np.zeros(len(near), bool), np.zeros(len(near), bool)
+    for share in (-0.5, -0.25, 0.0, 0.25, 0.5):  # discs along the box
+        along = share * np.maximum(length - width, 0.0)
+        distance, nearest = tree.query(np.column_stack([x + along * np.cos(heading), y + along * np.sin(heading)]))
+        touches = (distance < room[nearest] + 0.5 * width) & (np.abs(z - points[nearest, 2]) < OTHER_LEVEL)
+        on_it |= touches
+        across |= touches & (np.cos(heading - headings[nearest]) < math.cos(ACROSS))
+    standing = np.abs(speed) < CRAWLING
+    return np.sort(t[on_it & standing]), np.sort(t[across & ~standing])
