@@ -4,11 +4,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hdsim.engine.state import ACTIVE, World
-from hdsim.jit import Table, entry, kernel, record, table
+from hdsim.jit import Ints, Table, entry, kernel, record, table
 from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control, find_bearings
-from hdsim_drivers.controller.mind import DESK, MIND, blank_mind
+from hdsim_drivers.controller.mind import DESK, MIND, blank_mind, draw_patience
+from hdsim_drivers.controller.navigation import trace_path, wander
 from hdsim_drivers.perception.attention import GAZE
 from hdsim_drivers.perception.perceive import feel_own_motion, perceive
 from hdsim_drivers.perception.program import Program
@@ -38,9 +39,41 @@ def _template(program: Program, constants: Constants) -> Table:
     return drivers
 
 
-def seat_driver(world: World, crowd: Crowd, slot: int, program: Program, constants: Constants) -> None:
+def seat_driver(
+    world: World, crowd: Crowd, slot: int, program: Program, constants: Constants, driven_for: float = 0.0
+) -> None:
     """Put a person at the wheel of the actor in `slot`."""
-    _seat(world, crowd, slot, _template(program, constants))
+    _seat(world, crowd, slot, _template(program, constants), driven_for)
+
+
+def revise_driver(crowd: Crowd, slot: int, program: Program) -> None:
+    """Change a driver's program from its next look on. An edit in the same place keeps its dice."""
+    perception, revised = crowd.drivers[slot]["perception"], _template(program, Constants())[0]["perception"]
+    edits = perception["edits"][: perception["edit_count"]]
+    values = {(stream, kind): value for stream, kind, value in edits[["stream", "kind", "value"]].tolist()}
+    for name in ("edits", "edit_count", "episodic", "selective"):
+        perception[name] = revised[name]
+    edits = perception["edits"][: perception["edit_count"]]
+    edits["value"] = [values.get(place, 0.0) for place in edits[["stream", "kind"]].tolist()]
+    _make_personal(crowd.drivers, slot)
+
+
+@entry
+def _make_personal(drivers: Table, slot: int) -> None:
+    make_personal(drivers[slot].perception, drivers[slot].mind.seed, drivers[slot].mind.id)
+
+
+@entry
+def show_way(roads: Roads, world: World, crowd: Crowd, slot: int, lane: int, s: float, legs: Ints) -> None:
+    """Give a driver who has just been seated its first legs. After those it picks its own."""
+    mind = crowd.drivers[slot].mind
+    mind.t = mind.planned_at = world.clock[0].t
+    mind.s, mind.leg_count = s, min(len(legs), len(mind.legs))
+    for number in range(mind.leg_count):
+        mind.legs[number] = legs[number]
+    draw_patience(mind)
+    wander(roads, mind)
+    trace_path(roads, mind, mind.path, lane)
 
 
 @entry
@@ -50,11 +83,12 @@ def start_lapse(drivers: Table, slot: int, t: float, duration: float, strength: 
 
 
 @entry
-def _seat(world: World, crowd: Crowd, slot: int, template: Table) -> None:
+def _seat(world: World, crowd: Crowd, slot: int, template: Table, driven_for: float) -> None:
     crowd.drivers[slot] = template[0]
     actor, driver = world.actors[slot], crowd.drivers[slot]
     crowd.seated[slot] = driver.mind.id = actor.id
     driver.mind.seed, driver.mind.vehicle = world.clock[0].seed, actor.vehicle
+    driver.perception.driven_for = driven_for
     make_personal(driver.perception, driver.mind.seed, actor.id)
 
 

@@ -71,6 +71,11 @@ class EmbeddedBackend:
         self.clock.next_light_change = min(self.clock.next_light_change, light.until)
         add_event(self.world, LIGHT_CHANGE, signal, state)
 
+    def shift_lights(self, seconds: float) -> None:
+        self.clock.light_shift += seconds
+        self.clock.next_light_change = self.world.lights["until"] = 0.0
+        _start_lights(self.roads, self.world)
+
     def advance(self) -> None:
         _step(self.roads, self.world)
 

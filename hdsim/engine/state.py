@@ -85,6 +85,7 @@ CLOCK = record(
     ("visibility", "f8"),  # m
     ("wreck_seconds", "f8"),
     ("next_light_change", "f8"),
+    ("light_shift", "f8"),  # s by which every light is ahead in its cycle
     ("tick", "i8"),
     ("seed", "i8"),
     ("slots_used", "i4"),  # no slot from here on has ever held an actor

@@ -34,7 +34,7 @@ def update_lights(roads: Roads, world: World) -> None:
     for number in range(len(world.lights)):
         light, signal = world.lights[number], roads.signals[number]
         if now >= light.until:
-            into_cycle = (now - signal.green_start) % signal.cycle
+            into_cycle = (now + clock.light_shift - signal.green_start) % signal.cycle
             if into_cycle < signal.green:
                 state, start, end = GREEN, 0.0, float(signal.green)
             elif into_cycle < signal.green + signal.amber:

@@ -11,12 +11,13 @@ from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
-from hdsim_scenarios.episode import check_settings, close_stack, run_episode
+from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.flags import checked_count, settings_from_flags
 from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.report.facts import episode_notes
 from hdsim_scenarios.results_folder import REPORT_FILE, clear_results, refuse_results, results_folder
 from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.user_stack import close_stack
 
 DEFAULT_ROUTE_COUNT = 16
 

@@ -8,19 +8,24 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.engine.bodies import WHEELBASE_SHARE, Body
 from hdsim.engine.state import COMMAND
-from hdsim.jit import Ints, Table, entry, record, table
-from hdsim.roads.tables import UNCONTROLLED, Roads
+from hdsim.engine.weather import WEATHER
+from hdsim.jit import Ints, Record, Table, entry, record, table
+from hdsim.measures.referee import Referee
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import STOP_SIGN, UNCONTROLLED, Roads
+from hdsim.routes.part import lane_positions, nearest_s
 from hdsim.routes.route import Route
 from hdsim.stack.frame import FRAME
-from hdsim_drivers.stacks.builtin import PLANNER, route_legs
+from hdsim_drivers.stacks.bugs import NO_BUG
+from hdsim_drivers.stacks.builtin import PLANNER, reset_planner, route_legs
 from hdsim_drivers.stacks.sensors import SENSORS, STOP_LINE
 from hdsim_scenarios.settings import EgoSettings, EpisodeSettings
 
 EGO_ID = 0
 EGO_HEIGHT = 1.5  # m
 
-# Where the commands come from.
-NO_STACK, COMPILED, PYTHON, PLAYBACK = range(4)
+# Where the commands come from. WATCHING is PLAYBACK, with the planner looking on.
+NO_STACK, COMPILED, PYTHON, PLAYBACK, WATCHING = range(5)
 
 SEAT = record(
     ("frame", FRAME),
@@ -79,6 +84,27 @@ def new_cockpit(roads: Roads, settings: EpisodeSettings, route: Route | None, so
             seat["sensors"][name] = getattr(sensors, name)
     lines = _stop_lines(roads, route, sensors.range)
     return Cockpit(seats, table(1024, COMMAND), table(latency_ticks + 1, FRAME), lines, route_legs(roads, route.lanes))
+
+
+def prepare_planner(planner: Record, name: str, settings: EpisodeSettings, bug: int = NO_BUG) -> None:
+    weather, sensors = WEATHER[settings.weather], settings.sensors
+    sight = sensors.range if sensors.ground_truth else min(sensors.range, weather.visibility)
+    reset_planner(planner, name, bug, sight, weather.grip)
+
+
+def join_route(planner: Record, road_map: RoadMap, route: Route, referee: Referee, ego: Record) -> None:
+    """Tell a planner that has not driven yet how far its vehicle has come, and what it is doing."""
+    mind, verdict, lanes = planner["mind"], referee.verdict[0], road_map.roads.lanes
+    position = lane_positions(route)[verdict["passed"]]
+    lane = route.lanes[position]
+    if ego["lane"] >= 0 and lanes["bundle"][ego["lane"]] == lanes["bundle"][lane]:
+        lane = ego["lane"]
+    mind["vehicle"], mind["accel"], mind["path"]["lanes"][0] = ego["vehicle"], ego["accel"], lane
+    at_the_start = verdict["passed"] == 0 and lane == route.lanes[0]
+    mind["s"] = route.start_s if at_the_start else nearest_s(road_map, lane, ego["x"], ego["y"])
+    mind["legs_done"] = len(route_legs(road_map.roads, route.lanes[: position + 1])) - 1
+    if verdict["excused"] and verdict["line_lane"] >= 0 and lanes["control"][verdict["line_lane"]] == STOP_SIGN:
+        mind["stopped_for"] = verdict["line_lane"]
 
 
 @entry

@@ -1,31 +1,31 @@
 """Running one episode, from settings to a saved folder."""
 
-import json
 import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hdsim.errors import InputError
-from hdsim.jit import Floats, Record
-from hdsim.measures.referee import route_completion
+import numpy as np
+
+from hdsim.measures.referee import COMPLETED, route_completion
 from hdsim.recording.episode import TRAJECTORIES_FILE, store_map
 from hdsim.recording.writer import TableStream
 from hdsim.roads.load import load_map
-from hdsim.roads.road_map import RoadMap
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.route import Route
-from hdsim.stack.control import Control
-from hdsim.stack.handle import StackError, StackHandle, StackTimeout, open_stack
+from hdsim.stack.handle import StackError, StackTimeout
+from hdsim_drivers.crowd import show_way
+from hdsim_drivers.stacks.bugs import planted_bug
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_scenarios.chronicle import Chronicle
 from hdsim_scenarios.cockpit import EGO_ID, ego_body, give_command, start_pose
-from hdsim_scenarios.hooks import NEVER, Hook, Lapses, play
+from hdsim_scenarios.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
-from hdsim_scenarios.settings import EgoSettings, EpisodeSettings
+from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Enter, Lapse
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import Enter, Lapse, Revise
 from hdsim_scenarios.traffic.cast import Cast
 from hdsim_scenarios.traffic.keeper import Keeper
 from hdsim_scenarios.traffic.parked import check_parking, parked_vehicles
@@ -33,27 +33,10 @@ from hdsim_scenarios.traffic.room import first_with_room
 from hdsim_scenarios.traffic.spots import spots_of
 from hdsim_scenarios.traffic.start import check_room, first_vehicles
 from hdsim_scenarios.traffic.walkers import WalkerKeeper, check_pavements, first_walkers
+from hdsim_scenarios.user_stack import UserStack, close_stack, handle_for
 
 TRAFFIC_SECONDS = 60.0  # the length of an episode that has neither a route nor a duration
 TICKS_BETWEEN_PROGRESS = 100
-
-_open_stacks: dict[str, StackHandle] = {}  # at most one: a stack with `reset` is built once a process
-
-
-def _handle_for(settings: EpisodeSettings) -> StackHandle | None:
-    if settings.stack is None or settings.stack in BUILTIN_STACKS:
-        return None
-    recipe = settings.stack, settings.stack_args, settings.stack_process, settings.stack_timeout
-    key = json.dumps([str(Path.cwd()), *recipe], default=repr)
-    if key not in _open_stacks:
-        close_stack()
-        _open_stacks[key] = open_stack(*recipe)
-    return _open_stacks[key]
-
-
-def close_stack() -> None:
-    while _open_stacks:
-        _open_stacks.popitem()[1].close()
 
 
 def check_settings(settings: EpisodeSettings) -> None:
@@ -63,10 +46,10 @@ def check_settings(settings: EpisodeSettings) -> None:
     check_pavements(road_map, settings)
     check_parking(road_map, settings, settings.stack is not None)
     check_room(road_map, settings)
-    if settings.stack in BUILTIN_STACKS and settings.stack_args:
-        raise InputError(f"--stack-arg '{next(iter(settings.stack_args))}': '{settings.stack}' takes no arguments.")
+    if settings.stack in BUILTIN_STACKS:
+        planted_bug(settings.stack, settings.stack_args)
     close_stack()  # its file may have changed since it was last opened
-    _handle_for(settings)
+    handle_for(settings)
 
 
 def populate(simulation: Simulation) -> None:
@@ -88,39 +71,33 @@ class _Progress(Hook):
         return simulation.tick + TICKS_BETWEEN_PROGRESS
 
 
-class _UserStack:
-    def __init__(self, handle: StackHandle) -> None:
-        self._handle = handle
-        self.features: list[Floats | None] = []
-
-    def reset(self, road_map: RoadMap, route: Route, settings: EpisodeSettings) -> None:
-        body = ego_body(settings.ego)._asdict()
-        vehicle = {name: body[name] for name in EgoSettings.model_fields}
-        self._handle.reset(road_map, route, settings.seed, settings.dt, vehicle)
-
-    def __call__(self, frame: Record) -> Control:
-        control = self._handle.step(frame)
-        self.features.append(self._handle.features())
-        return control
-
-
 def run_episode(
     settings: EpisodeSettings,
     route: Route | None,
     folder: Path,
     maps_folder: Path | None = None,
     progress: Callable[[float], None] | None = None,
+    *,
+    staging: Staging | None = None,
 ) -> dict[str, Any]:
-    """Returns the content of episode.json, which is written last. A fault of the stack is only a status."""
-    road_map, handle = load_map(settings.map, settings.signals), _handle_for(settings)
+    """Returns the content of episode.json, which is written last. A fault of the stack is only a status.
+
+    With `staging`, nobody else enters, nobody has a lapse unasked, and lasting the duration completes the episode.
+    """
+    road_map, handle = load_map(settings.map, settings.signals), handle_for(settings)
     started = time.perf_counter()
-    stack = _UserStack(handle) if handle else None
-    simulation = Simulation(road_map, settings, route, stack=stack)
-    populate(simulation)
+    stack = UserStack(handle) if handle else None
+    simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs if staging else None)
+    if staging:
+        hooks: list[Hook] = [Script(staging.timeline)]
+        hooks[0].before(simulation)
+    else:
+        populate(simulation)
+        hooks = [Keeper(simulation), WalkerKeeper(simulation), Lapses()]
     duration = settings.duration or (None if route else TRAFFIC_SECONDS)
     last_tick = min(max(round(duration / settings.dt), 1), NEVER) if duration else NEVER
     chronicle, fault = Chronicle(), None
-    hooks: list[Hook] = [Keeper(simulation), WalkerKeeper(simulation), Lapses(), chronicle]
+    hooks.append(chronicle)
     if progress:
         hooks.append(_Progress(progress, last_tick))
     with TableStream(folder / TRAJECTORIES_FILE) as stream:
@@ -135,6 +112,8 @@ def run_episode(
         simulation.finish()
         if settings.record:
             recorder.flush(simulation)
+    if staging and simulation.route and _status(simulation, chronicle, fault) == "timeout":
+        simulation.referee.verdict["status"] = COMPLETED
     map_file = None
     if settings.record:
         save_details(folder, simulation, chronicle, stack.features if stack else [])
@@ -166,6 +145,8 @@ def warm_up() -> None:
     populate(simulation)
     play(simulation, [Lapses()], 2)
     simulation.apply(Lapse(simulation.tick, 1, 1.0))
+    simulation.apply(Revise(simulation.tick, 1, simulation.program_of(1)))
+    show_way(simulation.roads, simulation.world, simulation.crowd, 1, 0, 0.0, np.zeros(1, np.int32))
     first_with_room(
         simulation.roads, simulation.world, spots_of(road_map), simulation.cockpit.legs[:0], 4.0, 9.0, False
     )

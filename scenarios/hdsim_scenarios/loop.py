@@ -9,11 +9,11 @@ from hdsim.recording.trace import Trace, is_nearly_full, record_tick
 from hdsim.reference import by_reference
 from hdsim.roads.tables import Roads
 from hdsim_drivers.crowd import Crowd, drive_crowd
-from hdsim_drivers.stacks.builtin import step_planner
+from hdsim_drivers.stacks.builtin import step_planner, track_objects
 from hdsim_drivers.stacks.sensors import observe
 from hdsim_drivers.walking.state import Walkers
 from hdsim_drivers.walking.walk import walk_all
-from hdsim_scenarios.cockpit import COMPILED, NO_STACK, PLAYBACK, PYTHON, Cockpit
+from hdsim_scenarios.cockpit import COMPILED, NO_STACK, PLAYBACK, PYTHON, WATCHING, Cockpit
 
 
 @entry
@@ -40,7 +40,9 @@ def advance(
                 seat.frame.route_start = verdict.passed + 1
                 if seat.source == PYTHON:
                     return True
-            if seat.source == COMPILED:
+            if seat.source == WATCHING:
+                track_objects(roads, seat.planner, seat.frame)
+            elif seat.source == COMPILED:
                 command, desk, gaze = cockpit.commands[clock.tick], crowd.desk[0], crowd.gaze[0]
                 step_planner(roads, seat.frame, cockpit.legs, seat.planner, desk, gaze, clock.dt, command)
             if clock.tick >= seat.delay_ticks:

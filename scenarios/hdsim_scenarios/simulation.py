@@ -15,18 +15,30 @@ from hdsim.recording.trace import new_trace, take_rows
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.roads.footways.tables import no_footways
 from hdsim.roads.road_map import RoadMap
+from hdsim.routes.part import nearest_s
 from hdsim.routes.route import Route
 from hdsim.stack.control import SIDES, Control
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.crowd import new_crowd, seat_driver, start_lapse
+from hdsim_drivers.crowd import new_crowd, revise_driver, seat_driver, show_way, start_lapse
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, reset_planner
+from hdsim_drivers.stacks.bugs import planted_bug
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, route_legs
 from hdsim_drivers.styles.library import library_program
+from hdsim_drivers.styles.severity import at_severity
 from hdsim_drivers.walking.state import new_walkers, start_walking
-from hdsim_scenarios.cockpit import COMPILED, EGO_ID, PLAYBACK, PYTHON, give_command, new_cockpit
+from hdsim_scenarios.cockpit import (
+    COMPILED,
+    EGO_ID,
+    PLAYBACK,
+    PYTHON,
+    give_command,
+    join_route,
+    new_cockpit,
+    prepare_planner,
+)
 from hdsim_scenarios.loop import advance, record_last_tick
 from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.timeline import Drive, Enter, Intervention, Lapse, Leave
+from hdsim_scenarios.timeline import Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
 
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 _INDICATORS = {name: side for side, name in SIDES.items()}
@@ -101,10 +113,12 @@ class Simulation:
 
     def apply(self, intervention: Intervention) -> bool:
         """False, and nothing is done, if it concerns an actor that has gone or cannot respond."""
-        slot = self.backend.slot_of(intervention.actor)
+        slot = None if isinstance(intervention, ShiftLights) else self.backend.slot_of(intervention.actor)
         match intervention:
             case Enter():
                 self._enter(intervention)
+            case ShiftLights(seconds=seconds):
+                self.backend.shift_lights(seconds)
             case _ if slot is None:
                 return False
             case Leave():
@@ -115,8 +129,21 @@ class Simulation:
                 start_lapse(self.crowd.drivers, slot, self.tick * self.settings.dt, float(duration), float(strength))
             case Drive(accel=accel, steer=steer, indicator=indicator):
                 self.backend.apply_control(intervention.actor, accel, steer, indicator)
+            case Revise(program=program) if slot is not None:
+                if self.crowd.seated[slot] != intervention.actor:
+                    return False
+                revise_driver(self.crowd, slot, program)
         self.timeline.append(intervention)
         return True
+
+    def program_of(self, actor: int) -> Program:
+        """The program that a driver has now."""
+        for done in reversed(self.timeline):
+            if isinstance(done, Revise) and done.actor == actor:
+                return done.program
+            if isinstance(done, Enter) and done.actor == actor and done.style is not None:
+                return at_severity(self.programs[done.style], done.severity)
+        raise KeyError(f"actor {actor} has no driver")
 
     def _enter(self, entry: Enter) -> None:
         if entry.actor in self.styles:
@@ -125,19 +152,27 @@ class Simulation:
         slot = self.backend.spawn(entry.actor, entry.body, entry.pose, drives_on=is_ego)
         self.styles[entry.actor] = entry.style or ("stack" if is_ego else "none")
         if is_ego and self.route is not None:
-            seat, weather, sensors = self.cockpit.seat[0], WEATHER[self.settings.weather], self.settings.sensors
+            seat, name = self.cockpit.seat[0], self.settings.stack or ""
             seat["slot"] = slot
             if seat["source"] == COMPILED:
-                sight = sensors.range if sensors.ground_truth else min(sensors.range, weather.visibility)
-                vehicle = self.world.actors[slot]["vehicle"]
-                reset_planner(seat["planner"], self.settings.stack or "", self.route, vehicle, sight, weather.grip)
+                prepare_planner(seat["planner"], name, self.settings, planted_bug(name, self.settings.stack_args))
+                join_route(seat["planner"], self.road_map, self.route, self.referee, self.world.actors[slot])
         elif entry.style is not None:
             if entry.style not in self.programs:
                 self.programs[entry.style] = library_program(entry.style)
             if entry.body.kind == "pedestrian":
                 start_walking(self.world, self.walkers, slot)
             else:
-                seat_driver(self.world, self.crowd, slot, self.programs[entry.style], self._constants)
+                self._seat(entry, slot, at_severity(self.programs[entry.style], entry.severity))
+
+    def _seat(self, entry: Enter, slot: int, program: Program) -> None:
+        seat_driver(self.world, self.crowd, slot, program, self._constants, float(entry.driven_for))
+        if entry.way:
+            way = np.array(entry.way, np.int32)
+            if not 0 <= way.min() <= way.max() < len(self.roads.lanes):  # kernels do not check their indices
+                raise ValueError(f"the way of actor {entry.actor} has lanes that the map lacks")
+            s = nearest_s(self.road_map, entry.way[0], entry.pose.x, entry.pose.y)
+            show_way(self.roads, self.world, self.crowd, slot, entry.way[0], s, route_legs(self.roads, way))
 
     def advance(self, until: int) -> Table:
         """Run towards tick `until`, and return the EVENT rows.

@@ -1,10 +1,11 @@
 """Interventions: everything that is done to an episode from outside. With the settings, they decide it wholly."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, get_args
 
 from hdsim.backend import Pose
 from hdsim.engine.bodies import Body
+from hdsim_drivers.perception.program import Program
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,9 @@ class Enter:
     pose: Pose
     style: str | None  # of its driver; None if it has none. A pedestrian who has one finds their own way
     reason: str = "start"
+    severity: float = 1.0  # of the style
+    way: tuple[int, ...] = ()  # the lane that it is on, then those that its driver means to take
+    driven_for: float = 0.0  # s that its driver's slow clocks have run before the episode
 
 
 @dataclass(frozen=True)
@@ -46,15 +50,34 @@ class Drive:
     indicator: int = 0
 
 
-Intervention = Enter | Leave | Lapse | Drive
+@dataclass(frozen=True)
+class Revise:
+    """Replaces a driver's program. Its memory stays, and so do the dice of each edit that keeps its place."""
 
-_KINDS = {"enter": Enter, "leave": Leave, "lapse": Lapse, "drive": Drive}
+    tick: int
+    actor: int
+    program: Program
+
+
+@dataclass(frozen=True)
+class ShiftLights:
+    """Moves every light on in its cycle."""
+
+    tick: int
+    seconds: float
+
+
+Intervention = Enter | Leave | Lapse | Drive | Revise | ShiftLights
+
+_KINDS = {kind.__name__.lower(): kind for kind in get_args(Intervention)}
 
 
 def intervention_to_json(intervention: Intervention) -> dict[str, Any]:
     values = {field.name: getattr(intervention, field.name) for field in fields(intervention)}
     if isinstance(intervention, Enter):
         values |= {"body": intervention.body._asdict(), "pose": intervention.pose._asdict()}
+    elif isinstance(intervention, Revise):
+        values["program"] = intervention.program.model_dump(mode="json", exclude_defaults=True)
     return {"kind": type(intervention).__name__.lower(), **values}
 
 
@@ -62,5 +85,7 @@ def intervention_from_json(document: dict[str, Any]) -> Intervention:
     values = dict(document)
     kind = _KINDS[values.pop("kind")]
     if kind is Enter:
-        values |= {"body": Body(**values["body"]), "pose": Pose(**values["pose"])}
+        values |= {"body": Body(**values["body"]), "pose": Pose(**values["pose"]), "way": tuple(values.get("way", ()))}
+    elif kind is Revise:
+        values["program"] = Program.model_validate(values["program"])
     return kind(**values)

@@ -7,9 +7,10 @@ from hdsim.roads.load import load_map
 from hdsim.roads.tables import GREEN, RED
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.control import Control
-from hdsim_scenarios.episode import close_stack, run_episode
+from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.replay import replay
 from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.user_stack import close_stack
 from support.scenes import LIGHT_CODE, LINE, OBSTACLE, Scene, blind, controlled, east, route_east, straight
 
 

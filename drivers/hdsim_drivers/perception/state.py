@@ -51,6 +51,7 @@ PERCEPTION = record(
     ("levels", "f8", (len(EDIT_KINDS),)),  # the sums of the edits that apply to everybody
     ("spells", NOISE),
     ("tiredness", "f8"),  # at the episode's start
+    ("driven_for", "f8"),  # s by which the driver's clocks are ahead of the episode's
     ("lapse_start", "f8"),
     ("lapse_end", "f8"),
     ("lapse_strength", "f8"),
@@ -97,8 +98,11 @@ def make_personal(perception: Record, seed: int, actor: int) -> None:
         edit = perception.edits[number]
         edit.amount += edit.spread * bell(seed, actor, dice.EDIT_SPREAD + edit.stream, 0)
         edit.noise.phase, edit.noise.knot = uniform(seed, actor, dice.EDIT_SPREAD + edit.stream, 1), -2
+        edit.noise.phase += perception.driven_for * edit.noise.rate
     perception.spells.phase, perception.spells.knot = uniform(seed, actor, dice.PHYSIOLOGY + 1, 0), -2
+    perception.spells.phase += perception.driven_for * perception.spells.rate
     perception.tiredness = 0.3 + 0.25 * uniform(seed, actor, dice.PHYSIOLOGY + 1, 1)
+    perception.tiredness += perception.driven_for / BUILD_UP_SECONDS
 
 
 @kernel

@@ -13,14 +13,14 @@ from hdsim.engine.step import TIME_TOLERANCE
 from hdsim.jit import Ints, Record, kernel, record
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
-from hdsim.routes.route import Route
 from hdsim.stack.frame import MAX_OBJECTS
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control, find_bearings
 from hdsim_drivers.controller.mind import MIND, blank_mind
 from hdsim_drivers.controller.navigation import feed_legs
 from hdsim_drivers.perception.attention import IGNORED, direct_gaze, notice, rank_of
-from hdsim_drivers.scene import MAX_SIGNS, SCENE, describe
+from hdsim_drivers.scene import MAX_SIGNS, SCENE, coast, describe, slide
+from hdsim_drivers.stacks.bugs import FORGETS_HIDDEN, NO_BUG, misread
 
 PLAN_SECONDS = 0.1
 ACCEL_SMOOTHING = 0.3  # s
@@ -77,7 +77,9 @@ PLANNER = record(
     ("scene", SCENE),
     ("tracks", TRACK, (2 * MAX_OBJECTS,)),
     ("memory", "f8"),  # s
+    ("reaction", "f8"),  # s by which it knows its frames to be out of date
     ("tracked_at", "f8"),
+    ("bug", "i4"),
     ("track_count", "i4"),
 )
 
@@ -88,12 +90,13 @@ def route_legs(roads: Roads, lanes: Ints) -> Ints:
     return np.ascontiguousarray(lanes[np.append(~sideways, True)], np.int32)
 
 
-def reset_planner(planner: Record, name: str, route: Route, vehicle: Record, sight: float, grip: float) -> None:
+def reset_planner(planner: Record, name: str, bug: int, sight: float, grip: float) -> None:
     """Prepare a zeroed PLANNER. `sight` and `grip` are what its sensors and tyres are rated for in this weather."""
     constants, planner["memory"] = BUILTIN_STACKS[name]
     blank_mind(planner["mind"], constants)
-    planner["mind"]["vehicle"], planner["mind"]["routed"], planner["tracked_at"] = vehicle, True, -PLAN_SECONDS
-    planner["mind"]["path"]["lanes"][0], planner["mind"]["s"] = route.lanes[0], route.start_s
+    planner["mind"]["routed"], planner["tracked_at"], planner["bug"] = True, -PLAN_SECONDS, bug
+    if bug == FORGETS_HIDDEN:
+        planner["memory"] = 0.0
     planner["scene"]["sight"], planner["scene"]["grip"] = sight, grip
 
 
@@ -120,7 +123,7 @@ def _update_track(planner: Record, seen: Record, t: float) -> None:
 
 
 @kernel
-def _track_objects(roads: Roads, planner: Record, frame: Record) -> None:
+def track_objects(roads: Roads, planner: Record, frame: Record) -> None:
     elapsed, planner.tracked_at = frame.t - planner.tracked_at, frame.t
     for index in range(frame.object_count):
         _update_track(planner, frame.objects[index], frame.t)
@@ -170,7 +173,7 @@ def _understand(roads: Roads, frame: Record, legs: Ints, planner: Record, desk: 
     scene.fresh = frame.t + TIME_TOLERANCE >= planner.tracked_at + PLAN_SECONDS
     if not scene.fresh:
         return
-    _track_objects(roads, planner, frame)
+    track_objects(roads, planner, frame)
     direct_gaze(roads, mind, ego.speed, gaze)
     for index in range(planner.track_count):
         track = planner.tracks[index]
@@ -180,7 +183,13 @@ def _understand(roads: Roads, frame: Record, legs: Ints, planner: Record, desk: 
     scene.count = gaze.count
     for index in range(gaze.count):
         track = planner.tracks[gaze.noticed[index].index]
-        describe(roads, scene.objects[index], track, frame.t, track.hazards)
+        seen = scene.objects[index]
+        describe(roads, seen, track, frame.t - planner.reaction, track.hazards)
+        if planner.reaction > 0.0:
+            onward, sideways = coast(seen, frame.t)
+            slide(roads, seen, onward, sideways)
+        if planner.bug != NO_BUG:
+            misread(roads, planner.bug, mind, scene, seen)
     _read_signals(roads, mind, frame, scene)
 
 

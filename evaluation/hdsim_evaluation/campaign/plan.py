@@ -15,10 +15,11 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import GENERATED, Route
 from hdsim_scenarios.api import Routes, routes_for
-from hdsim_scenarios.episode import check_settings, close_stack
+from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
 from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.user_stack import close_stack
 
 MAX_EPISODES = 100_000
 
