@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from hdsim.errors import InputError
+from hdsim_cli.compare import compare
 from hdsim_cli.follow import follow
 from hdsim_cli.map import app as map_app
 from hdsim_cli.options import UnreadableFlag
@@ -40,7 +41,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (stress, run, replay, score, follow, study):
+for command in (stress, run, replay, compare, score, follow, study):
     app.command()(command)
 app.add_typer(map_app, name="map")
 

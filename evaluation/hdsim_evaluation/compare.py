@@ -1,0 +1,172 @@
+"""`hdsim compare`: what a change to the stack fixed, what it broke, and what was never put to the test."""
+
+import os
+from collections import defaultdict
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from hdsim.errors import InputError
+from hdsim_evaluation.campaign_file import Campaign, Failure, Row, campaign_folder, read_campaign
+from hdsim_evaluation.exposure import why_not_met
+from hdsim_evaluation.pairing import rows_by_key, same_failures
+from hdsim_evaluation.statistics import bounded_mean
+
+FORMAT = 1
+GROUPS = ("fixed", "broke", "still_failing", "not_encountered", "only_in_b")
+
+# These flags are expected to differ, or change no result.
+_HARMLESS = ("stack", "stack_arg", "stack_process", "stack_timeout", "record", "explain", "fail_on", "baseline")
+
+Groups = dict[str, list[dict[str, Any]]]
+
+
+def compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> dict[str, Any]:
+    """From campaign `a` to campaign `b`: the document that `hdsim compare --json` prints."""
+    before, after = read_campaign(a), read_campaign(b)
+    for given, campaign in ((a, before), (b, after)):
+        if not campaign.episodes:
+            raise InputError(f"'{given}' has no episodes to compare.")
+    if before.mode == "cases" and after.mode != "cases":
+        raise InputError(f"'{a}' is a campaign of cases and '{b}' is not. Name the campaign that they came from first.")
+    through_cases = after.mode == "cases" and before.mode != "cases"
+    folders = campaign_folder(a), campaign_folder(b)
+    groups: Groups = {name: [] for name in GROUPS}
+    later = rows_by_key(after)
+    pairs = [(row, later[key]) for key, row in rows_by_key(before).items() if key in later]
+    if through_cases:
+        paired = _sort_through_cases(before, after, folders, groups)
+        if not paired:
+            raise InputError(f"None of the cases in '{b}' was cut from a failure of '{a}'.")
+    else:
+        paired = len(pairs)
+        if not paired:
+            differences = _differences(before, after) or "Their flags are the same, so a map, route or case changed."
+            raise InputError(f"No episode of '{a}' pairs with one of '{b}'. {differences}")
+        _sort_by_key(before, after, folders, groups)
+    same_rules = before.flags.get("rules") == after.flags.get("rules")
+    return {
+        "format": FORMAT,
+        "a": str(a),
+        "b": str(b),
+        "episodes": {"a": len(before.episodes), "b": len(after.episodes), "paired": paired},
+        **groups,
+        "endings": _changed_endings(pairs, after if through_cases else None),
+        "score": _score_change(pairs) if same_rules else None,
+        "warnings": _warnings(before, after, paired, through_cases),
+    }
+
+
+def _entry(a: tuple[Row | None, Failure | None], b: tuple[Row | None, Failure | None], note: str | None) -> Any:
+    """It is named after the failure in A, if there is one."""
+    named = a[1] or b[1]
+    assert named
+    entry: dict[str, Any] = {"id": named.id, "type": named.type, "place": named.place, "note": note}
+    for side, (row, failure) in (("a", a), ("b", b)):
+        entry[side] = row and {"path": row.path, "status": row.status, "failure": failure and failure.model_dump()}
+    return entry
+
+
+def _change(earlier: Failure, failure: Failure) -> str | None:
+    changes = [(earlier.verdict, failure.verdict), (earlier.type, failure.type)]
+    return (
+        "; ".join(f"was {old or 'not judged'}, is {new or 'not judged'}" for old, new in changes if old != new) or None
+    )
+
+
+def _sort_by_key(before: Campaign, after: Campaign, folders: tuple[Path, Path], groups: Groups) -> None:
+    earlier_rows, later_rows = rows_by_key(before), rows_by_key(after)
+    for key, old in earlier_rows.items():
+        new = later_rows.get(key)
+        again = same_failures(old, new) if new else {}
+        for failure in old.collisions:
+            if failure not in again.values():
+                reason = why_not_met(failure, old, new, folders) if new else "B has no such episode"
+                groups["not_encountered" if reason else "fixed"].append(_entry((old, failure), (new, None), reason))
+        for failure in new.collisions if new else []:
+            if earlier := again.get(failure.id):
+                groups["still_failing"].append(_entry((old, earlier), (new, failure), _change(earlier, failure)))
+            elif old.status == "simulator_error":
+                groups["only_in_b"].append(_entry((old, None), (new, failure), "the simulator failed in A"))
+            else:
+                sooner = old.status != "completed" and old.simulated_s < failure.t
+                note = f"A had ended by then ({old.status}, {old.simulated_s:.1f} s)" if sooner else None
+                groups["broke"].append(_entry((old, None), (new, failure), note))
+    for key, new in later_rows.items():
+        if key not in earlier_rows:
+            groups["only_in_b"] += [
+                _entry((None, None), (new, each), "A has no such episode") for each in new.collisions
+            ]
+
+
+def _sort_through_cases(before: Campaign, after: Campaign, folders: tuple[Path, Path], groups: Groups) -> int:
+    """Returns how many cases were cut from failures of `before`."""
+    cases = defaultdict(list)
+    for row in after.episodes:
+        cases[row.case_failure].append(row)
+    for old in before.episodes:
+        for failure in old.collisions:
+            own_cases = cases.pop(failure.id, [])
+            if crashed := next((case for case in own_cases if case.collisions), None):
+                again = crashed.collisions[0]
+                groups["still_failing"].append(_entry((old, failure), (crashed, again), _change(failure, again)))
+            elif own_cases:
+                reasons = [(why_not_met(failure, old, case, folders), case) for case in own_cases]
+                reason, case = min(reasons, key=lambda each: each[0] or "")
+                groups["not_encountered" if reason else "fixed"].append(_entry((old, failure), (case, None), reason))
+            else:
+                groups["not_encountered"].append(_entry((old, failure), (None, None), "B has no case of it"))
+    strangers = [row for rows in cases.values() for row in rows]
+    for row in strangers:
+        groups["only_in_b"] += [_entry((None, None), (row, each), "its case is not from A") for each in row.collisions]
+    return len(after.episodes) - len(strangers)
+
+
+def _changed_endings(pairs: list[tuple[Row, Row]], cases: Campaign | None) -> list[dict[str, Any]]:
+    """Episodes in which the stack began or ceased to fail in some other way than by colliding."""
+    changed: list[tuple[Row | None, Row]] = [
+        (old, new) for old, new in pairs if old.bad_ending != new.bad_ending and new.status != "simulator_error"
+    ]
+    changed += [(None, row) for row in (cases.episodes if cases else []) if row.bad_ending]
+    return [
+        {"path": new.path, "a": old and (old.bad_ending or old.status), "b": new.bad_ending or new.status}
+        for old, new in changed
+    ]
+
+
+def _score_change(pairs: list[tuple[Row, Row]]) -> dict[str, Any] | None:
+    scored = [
+        (old.driving_score, new.driving_score, (old.map, old.route))
+        for old, new in pairs
+        if old.driving_score is not None and new.driving_score is not None
+    ]
+    change = bounded_mean([b - a for a, b, _ in scored], [route for *_, route in scored], (-100.0, 100.0))
+    if change is None:
+        return None
+    mean = sum(a for a, *_ in scored) / len(scored)
+    return {"a": mean, "b": mean + change.mean, "change": asdict(change)}
+
+
+def _differences(before: Campaign, after: Campaign) -> str:
+    names = [name for name in before.flags | after.flags if name not in _HARMLESS]
+    differences = [
+        f"--{name.replace('_', '-')} is {before.flags.get(name)!r} in A and {after.flags.get(name)!r} in B"
+        for name in names
+        if before.flags.get(name) != after.flags.get(name)
+    ]
+    return f"Besides the stack, {'; '.join(differences)}." if differences else ""
+
+
+def _warnings(before: Campaign, after: Campaign, paired: int, through_cases: bool) -> list[str]:
+    warnings = [] if through_cases else [_differences(before, after)]
+    for name, campaign in (("A", before), ("B", after)):
+        total = len(campaign.episodes)
+        if paired < total and not (through_cases and name == "A"):
+            warnings.append(f"{total - paired} of the {total} episodes of {name} have no pair.")
+        if faults := sum(row.status == "simulator_error" for row in campaign.episodes):
+            warnings.append(f"The simulator failed in {faults} of the {total} episodes of {name}; they do not count.")
+    if before.mode == after.mode == "search" and paired < len(before.episodes):
+        warnings.append("A search goes where each stack is weak. To test B on A's failures, use `hdsim shrink`.")
+    if not through_cases and before.flags.get("rules") != after.flags.get("rules"):
+        warnings.append("Scores under different rules are not compared.")
+    return [warning for warning in warnings if warning]

@@ -1,0 +1,148 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hdsim import InputError
+from hdsim_evaluation.campaign_file import read_campaign
+from hdsim_evaluation.gate import apply_gate, check_gate
+from hdsim_evaluation.report.junit import write_campaign_junit
+from support.campaigns import document, failure, row, saved
+
+ROWS = [
+    row("clean"),
+    row("at_fault", failure()),
+    row("avoidable", failure("f1", place="8", verdict="avoidable")),
+    row("unavoidable", failure("f2", place="9", verdict="unavoidable")),
+    row("queue", status="blocked", blocked_by="traffic"),
+    row("stalled", status="blocked", blocked_by="stack"),
+    row("cut_short", status="timeout"),
+    row("lost", status="deviated"),
+    row("raised", status="stack_error", error="Traceback"),
+    row("hung", status="stack_timeout"),
+    row("our_bug", failure("f3"), status="simulator_error"),
+]
+FAILING = {
+    "any": ["at_fault", "avoidable", "unavoidable", "stalled", "lost", "raised", "hung"],
+    "at_fault": ["at_fault", "raised", "hung"],
+    "new": ["raised", "hung"],  # against itself
+}
+
+
+def failing(gate):
+    return [path.removeprefix("episodes/") for path in gate["failing"]]
+
+
+def junit(tmp_path, campaign):
+    write_campaign_junit(tmp_path / "junit.xml", campaign)
+    return ElementTree.parse(tmp_path / "junit.xml").getroot()
+
+
+@pytest.mark.parametrize("fail_on", FAILING)
+def test_what_each_gate_fails_and_that_junit_agrees(tmp_path, fail_on):
+    baseline = saved(tmp_path / "base", *ROWS) if fail_on == "new" else None
+    check_gate(fail_on, baseline)
+    gate = apply_gate(document(*ROWS), fail_on, baseline)
+    assert (gate["fail_on"], gate["passed"], failing(gate)) == (fail_on, False, FAILING[fail_on])
+    assert "The stack gave no answer in time in 1 episode." in gate["reasons"]
+
+    root = junit(tmp_path, document(*ROWS) | {"gate": gate})
+    red = [case for case in root.iter("testcase") if {"failure", "error"} & {child.tag for child in case}]
+    assert [case.get("name") for case in red] == [f"town, route {key}, seed 1 [{key}]" for key in FAILING[fail_on]]
+    counts = [root[0].get(name) for name in ("tests", "failures", "errors", "skipped")]
+    assert counts == ["11", str(len(red) - 2), "2", "1"]
+
+
+def test_without_a_gate_junit_shows_what_any_would(tmp_path):
+    assert apply_gate(document(*ROWS), None, None) is None
+    assert junit(tmp_path, document(*ROWS)).get("failures") == "5"
+
+
+def test_a_campaign_with_nothing_of_the_stacks_passes():
+    rows = [each for each in ROWS if each["key"] not in FAILING["any"]]
+    assert apply_gate(document(*rows), "ANY", None) == {"fail_on": "any", "passed": True, "reasons": [], "failing": []}
+
+
+@pytest.mark.parametrize("rows", [[], [row("a", status="simulator_error")]])
+def test_an_empty_campaign_fails(tmp_path, rows):
+    gate = apply_gate(document(*rows), "at-fault", None)
+    assert (gate["passed"], gate["failing"]) == (False, [])
+    assert junit(tmp_path, document(*rows) | {"gate": gate}).get("failures") == "1"
+
+
+@pytest.mark.parametrize(
+    ("now", "is_new"),
+    [
+        (row("a", failure(verdict="avoidable", t=5.4)), False),
+        (row("a", failure(verdict="unavoidable")), False),
+        (row("a", failure(verdict="avoidable", type="lead_braking", place="8", t=6.0)), False),
+        (row("a", failure(verdict="at_fault")), True),
+        (row("a", failure(verdict="avoidable", type="oncoming", place="2", other=9)), True),  # the same id
+        (row("a", failure(verdict="avoidable"), failure("f9", verdict="avoidable", other=5, t=9.0)), True),
+        (row("a", status="blocked", blocked_by="stack"), True),
+        (row("b", failure("f5", verdict="avoidable")), True),
+        (row("unpaired", failure("f6", verdict="avoidable", other=8)), False),
+        (row("unpaired", failure("f6", verdict="avoidable"), map="grid"), True),
+        (row("unpaired", failure("f6", verdict="avoidable", place="8")), True),
+        (row("case", failure("f7", verdict="avoidable", place="8"), case_failure="f0"), False),
+    ],
+)
+def test_what_is_new(tmp_path, now, is_new):
+    baseline = saved(tmp_path, row("a", failure(verdict="avoidable")), row("b"))
+    assert apply_gate(document(now), "new", baseline)["passed"] is not is_new
+
+
+def test_bad_flags_and_baselines_are_refused(tmp_path):
+    good = saved(tmp_path / "good", row("a"))
+    for arguments, message in [
+        (("fault", None), "Did you mean 'at_fault'"),
+        (("new", None), "needs --baseline"),
+        (("any", good), "only by --fail-on new"),
+        ((None, good), "only by --fail-on new"),
+        (("new", tmp_path / "absent"), "No such file"),
+        (("new", tmp_path), "not a finished campaign"),
+        (("new", saved(tmp_path / "empty")), "no episode that could be scored"),
+        (("new", good / "campaign.json", good), "its own baseline"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            check_gate(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "not valid JSON"),
+        ("[" * 100_000, "not valid JSON"),
+        ("[]", "no 'episodes'"),
+        (json.dumps(document() | {"format": 2}), "format 2"),
+        (json.dumps(document(row("a", status="fine"))), "episodes.0.status is 'fine'"),
+        (json.dumps(document(row("a", driving_score=float("nan")))), "episodes.0.driving_score is nan"),
+        (json.dumps(document({"path": "a"})), "no episodes.0.key"),
+    ],
+    ids=range(7),
+)
+def test_a_damaged_campaign_names_the_place(tmp_path, text, message):
+    (tmp_path / "campaign.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_campaign(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_baseline_as_a_shell_saves_it(tmp_path, encoding):
+    (tmp_path / "base.json").write_text(json.dumps(document(*ROWS), indent=1), encoding, newline="\r\n")
+    assert read_campaign(tmp_path / "base.json") == read_campaign(saved(tmp_path, *ROWS))
+
+
+def test_a_case_that_was_not_encountered_is_skipped(tmp_path):
+    case = junit(tmp_path, document(row("a", case="a.json", encountered=False), mode="cases"))[0][0]
+    assert (case.get("classname"), case.get("name"), case[0].tag) == ("hdsim.cases", "a.json", "skipped")
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(st.text(st.sampled_from("<>&\"']\x00\x1b\n\ufffe\udc80é😀")))
+def test_junit_holds_any_text(tmp_path_factory, text):
+    campaign = document(row("a", status="stack_error", error=f"<{text}]]>", traffic=text))
+    found = junit(tmp_path_factory.getbasetemp(), campaign).find(".//error").text
+    assert found.endswith("<" + text.translate(dict.fromkeys([0, 0x1B, 0xFFFE, 0xDC80], "\ufffd")) + "]]>")
