@@ -26,7 +26,7 @@ lint: .venv/installed-dev
 	@touch $@
 
 # CARLA's client is the oracle of the map tests, but has wheels for only some platforms.
-.venv/installed-dev: .venv/installed
-	$(INSTALL) --editable ".[dev]"
+.venv/installed-dev: .venv/installed constraints-dev.txt
+	$(INSTALL) --constraint constraints-dev.txt --editable ".[all,dev]"
 	$(INSTALL) --only-binary :all: "carla>=0.9.15" || echo "No carla wheel for this platform: its tests will be skipped."
 	@touch $@

@@ -1,0 +1,56 @@
+"""Replies on disk, one file for each request. A cache that cannot be read or written costs only calls."""
+
+import json
+import os
+import uuid
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from hdsim.models.request import Reply
+
+FORMAT = 1
+
+_REPLY = TypeAdapter(Reply)
+
+
+class ReplyCache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def read(self, key: str) -> Reply | None:
+        """Without its `value`: the caller validates the text again."""
+        try:
+            document = json.loads(self._path(key).read_bytes())
+            if document.pop("format") != FORMAT:
+                return None
+            return replace(_REPLY.validate_python(document), cached=True)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            return None
+
+    def discard(self, key: str) -> None:
+        with suppress(OSError):
+            self._path(key).unlink()
+
+    def add(self, key: str, reply: Reply) -> bool:
+        """False if another process has stored a reply first, which then stands, so that all agree with a rerun."""
+        path = self._path(key)
+        scratch = path.with_name(f".{uuid.uuid4().hex}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            scratch.write_text(json.dumps({"format": FORMAT, **asdict(replace(reply, value=None))}), encoding="ascii")
+            os.link(scratch, path)
+        except OSError:
+            if self.read(key):
+                return False
+            with suppress(OSError):  # a damaged file, or a file system without links
+                scratch.replace(path)
+        finally:
+            with suppress(OSError):
+                scratch.unlink()
+        return True
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / f"{key}.json"

@@ -1,0 +1,15 @@
+"""How a model stops a run. The command line prints the message and exits with 2."""
+
+from hdsim.errors import InputError
+
+
+class ModelError(InputError):
+    """A model could not be reached or loaded, or gave no valid reply."""
+
+
+class CapReached(ModelError):
+    """The next call would pass the user's cap on calls or tokens."""
+
+
+def missing_extra(spec: str, package: str | None, extra: str) -> InputError:
+    return InputError(f"--llm '{spec}' needs {package}. In hdsim's folder, run: pip install '.[{extra}]'")

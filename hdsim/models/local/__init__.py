@@ -1,0 +1,1 @@
+"""Models that run in this process, with transformers. Only `client` can be imported without torch."""

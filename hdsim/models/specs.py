@@ -1,0 +1,44 @@
+"""What `--llm` takes, and opening it. Nothing is loaded or contacted until a request misses the cache."""
+
+from functools import lru_cache
+
+from hdsim.errors import InputError, suggest
+from hdsim.files import cache_folder
+from hdsim.models.cache import ReplyCache
+from hdsim.models.client import Client
+from hdsim.models.ledger import Ledger
+from hdsim.models.local.client import LocalClient
+from hdsim.models.model import Model
+
+LIBRARY = "library"
+DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # of plain `hf`
+
+
+def parse_spec(spec: str) -> tuple[str, str]:
+    """The provider and the model's name, which is empty for `library` and plain `hf`."""
+    provider, colon, name = (part.strip() for part in spec.partition(":"))
+    provider = provider.lower()
+    if (provider in (LIBRARY, "hf") and not colon) or (provider in ("openai", "hf") and name):
+        return provider, name
+    forms = [LIBRARY, "hf", "hf:NAME_OR_FOLDER", "openai:MODEL"]
+    raise InputError(f"--llm '{spec}' names no model. {suggest(spec, forms)}")
+
+
+def open_client(spec: str) -> Client | None:
+    provider, name = parse_spec(spec)
+    if provider == "openai":
+        from hdsim.models.openai_client import OpenAIClient
+
+        return OpenAIClient(name)
+    return _local_client(name or DEFAULT_CHAT_MODEL) if provider == "hf" else None
+
+
+def open_model(spec: str, ledger: Ledger | None = None, cache: bool = True) -> Model | None:
+    """None for `library`. Opening is cheap: a process loads a local model's weights once."""
+    client = open_client(spec)
+    return client and Model(spec, client, ledger, ReplyCache(cache_folder() / "replies") if cache else None)
+
+
+@lru_cache(maxsize=2)
+def _local_client(name: str) -> LocalClient:
+    return LocalClient(name)
