@@ -31,6 +31,7 @@ TIMELINE_FILE = "timeline.json"
 ROUTE_FILE = "route.json"
 LIGHTS_FILE = "lights.parquet"
 CONTROLS_FILE = "controls.parquet"
+FINDINGS_FILE = "findings.json"
 
 
 def store_map(road_map: RoadMap, folder: Path) -> Path:
@@ -39,6 +40,19 @@ def store_map(road_map: RoadMap, folder: Path) -> Path:
         with replacing(path) as scratch:
             scratch.write_bytes(gzip.compress(road_map.opendrive.encode(), compresslevel=3, mtime=0))
     return path
+
+
+def check_route(route: Route, road_map: RoadMap) -> None:
+    """For one that was read from a file, since kernels do not check their indices."""
+    for lanes in (route.lanes, route.point_lanes):
+        if lanes.ndim != 1 or not 0 <= lanes.min() <= lanes.max() < len(road_map.lane_ids):
+            raise ValueError("the route's lanes are not those of the map")
+    if (
+        route.points.shape != (len(route.point_lanes), 3)
+        or len(route.points) < 2
+        or not np.isfinite(route.points).all()
+    ):
+        raise ValueError("the route needs two or more points of x, y, z, each with a lane")
 
 
 def _refuse_constant(name: str) -> None:
@@ -124,11 +138,7 @@ class Episode:
                 return None
         with self.reading(ROUTE_FILE):
             route = Route.from_json(self.document(ROUTE_FILE))
-            # Kernels do not check their indices.
-            if route.lanes.ndim != 1 or not 0 <= route.lanes.min() <= route.lanes.max() < len(self.road_map.lane_ids):
-                raise ValueError("its lanes are not those of the map")
-            if route.points.shape[1:] != (3,) or len(route.points) < 2:
-                raise ValueError("it needs two or more points of x, y, z")
+            check_route(route, self.road_map)
             return route
 
     @cached_property

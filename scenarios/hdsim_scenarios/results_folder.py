@@ -23,7 +23,7 @@ RECORDING_FILES = (
     episode.CONTROLS_FILE,
 )
 
-_EPISODE_FILES = (episode.SUMMARY_FILE, *RECORDING_FILES)
+_EPISODE_FILES = (episode.SUMMARY_FILE, episode.FINDINGS_FILE, *RECORDING_FILES)
 _MAP_FILE = "[0-9a-f]" * 16 + ".xodr.gz"
 # Everything that hdsim writes, as patterns. The files that mark results as finished come first.
 _OF_A_RUN = (*_EPISODE_FILES, REPORT_FILE, _MAP_FILE)

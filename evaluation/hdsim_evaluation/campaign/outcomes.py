@@ -1,15 +1,13 @@
 """What came of each episode, read back from its folder."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hdsim.recording.episode import Episode
-from hdsim_evaluation.campaign.plan import Job
+from hdsim.recording.episode import FINDINGS_FILE, Episode
+from hdsim_evaluation.campaign.findings import NO_FINDINGS
+from hdsim_evaluation.campaign.plan import Job, digest
 from hdsim_evaluation.scoring.rules import driving_score
-from hdsim_scenarios.report.collisions import stack_collisions
 
 
 @dataclass(frozen=True)
@@ -17,7 +15,7 @@ class Outcome:
     job: Job
     summary: dict[str, Any]  # episode.json, without its bulky programs
     score: float | None  # None if the simulator failed, which is never charged to the stack
-    failures: dict[str, dict[str, Any]]  # the stack's collision events, by failure id
+    findings: dict[str, Any]  # findings.json, without its bulky ghosts
 
     @property
     def measures(self) -> dict[str, Any]:
@@ -25,8 +23,10 @@ class Outcome:
 
     def row(self) -> dict[str, Any]:
         """The episode's entry in campaign.json."""
-        return {
+        row = {
             "path": self.job.path,
+            "key": self.job.key,
+            "map": self.job.map_name,
             "traffic": self.job.settings.traffic,
             "route": self.job.route.id,
             "repeat": self.job.repeat,
@@ -37,14 +37,24 @@ class Outcome:
             "route_completion": self.measures.get("route_completion"),
             "distance_m": self.measures.get("distance_m"),
             "infractions": self.measures.get("infractions", {}),
-            "failures": [
-                {"id": name, "type": event["type"], "place": event["place"], "verdict": None, "cause": None}
-                | {"t": event["t"]}
-                for name, event in self.failures.items()
-            ],
+            "failures": [self._failure(number, each) for number, each in enumerate(self.findings["failures"])],
+            **{name: self.findings[name] for name in ("near_misses", "margins", "blocked_by", "styles")},
             "trace_hash": self.summary.get("trace_hash"),
             "error": self.summary.get("error"),
         }
+        if case := self.job.case:
+            met = self.findings.get("encountered", False)
+            row |= {"case": case.name, "case_failure": case.hazard.failure, "encountered": met}
+        return row
+
+    def _failure(self, number: int, failure: dict[str, Any]) -> dict[str, Any]:
+        cause = {"cause": failure["cause"] and failure["cause"]["text"], "cause_detail": failure["cause"]}
+        return {"id": failure_id(self.job.key, number), **failure, **cause}
+
+
+def failure_id(key: str, number: int) -> str:
+    """The same for the n-th collision of the same episode in any campaign."""
+    return digest([key, number])[:10]
 
 
 def episode_score(summary: dict[str, Any]) -> float | None:
@@ -65,12 +75,7 @@ def read_outcome(folder: Path, job: Job) -> Outcome:
     episode = Episode(folder / job.path)
     summary = {key: value for key, value in episode.summary.items() if key != "programs"}
     score = episode_score(summary)
-    collisions = stack_collisions(episode) if score is not None and summary["settings"]["record"] else []
-    failures = {_failure_id(job, summary, number): event for number, event in enumerate(collisions)}
-    return Outcome(job, summary, score, failures)
-
-
-def _failure_id(job: Job, summary: dict[str, Any], number: int) -> str:
-    """The same for the n-th collision of the same episode in any campaign, wherever its files are."""
-    identity = [summary["map"]["digest"], job.route.id, job.settings.traffic, job.settings.seed, number]
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
+    findings = NO_FINDINGS if score is None else episode.document(FINDINGS_FILE)
+    for failure in findings["failures"]:
+        del failure["evidence"]["ghost"]
+    return Outcome(job, summary, score, findings)

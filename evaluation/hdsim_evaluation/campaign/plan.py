@@ -1,68 +1,110 @@
-"""Which episodes a campaign consists of."""
+"""What a campaign consists of, whatever its mode."""
 
 import hashlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
-from hdsim.routes.route import GENERATED, Route
-from hdsim_scenarios.api import Routes, routes_for
+from hdsim.routes.route import Route
+from hdsim_evaluation.cases.case import Case
+from hdsim_evaluation.search.approach import Meeting
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
 from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import intervention_to_json
 from hdsim_scenarios.user_stack import close_stack
+
+if TYPE_CHECKING:
+    from hdsim_evaluation.campaign.outcomes import Outcome
 
 MAX_EPISODES = 100_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
-    """One episode. Jobs that differ only in their traffic share a seed."""
+    """One episode."""
 
     path: str  # relative to the campaign
     settings: EpisodeSettings
     route: Route
-    route_number: int
-    repeat: int
+    route_number: int = 0
+    repeat: int = 0
+    staging: Staging | None = None
+    meetings: tuple[Meeting, ...] = ()  # of a search's encounter
+    case: Case | None = None
+
+    @cached_property
+    def map_name(self) -> str:
+        return load_map(self.settings.map, self.settings.signals).name
+
+    @cached_property
+    def key(self) -> str:
+        """The same for the same episode in any campaign, whatever the stack and wherever the files are."""
+        settings = self.settings
+        identity = [load_map(settings.map, settings.signals).digest, self.route.id, settings.traffic, settings.seed]
+        if self.case:
+            identity = [self.case.digest]
+        elif self.staging:
+            identity += [intervention_to_json(done) for done in self.staging.timeline]
+        return digest(identity)[:16]
+
+
+# Given the list of outcomes, which grows by each batch of jobs before the next is asked for.
+Batches = Callable[[Sequence["Outcome"]], Iterator[Sequence[Job]]]
 
 
 @dataclass(frozen=True)
 class Plan:
+    mode: Literal["routes", "search", "cases"]
     settings: EpisodeSettings  # as given, before each job's map, traffic and seed
-    traffics: tuple[str, ...]
-    routes: str | int  # a file, or how many were generated
-    repeats: int
-    jobs: tuple[Job, ...]
+    own_flags: dict[str, Any]  # the others that decide the results
+    digests: dict[str, str]  # of what the flags only name, so that a campaign is not resumed after it has changed
+    total: int
+    batches: Batches
+    traffics: tuple[str, ...] = ()  # that are compared
+    notes: list[str] = field(default_factory=list)
 
     def flags(self) -> dict[str, Any]:
-        """Every flag that decides the results."""
-        own = {"traffic": list(self.traffics), "routes": self.routes, "repeats": self.repeats}
-        return flag_values(self.settings) | own
+        return flag_values(self.settings) | self.own_flags
 
     def inputs(self) -> dict[str, str]:
-        """Digests of what the flags only name, so that a campaign is not resumed after it has changed."""
-        firsts = [job for job in self.jobs if job.repeat == 0 and job.settings.traffic == self.traffics[0]]
-        maps = dict.fromkeys(job.settings.map for job in firsts)
         stack_file = Path(str(self.settings.stack).rpartition(":")[0])
-        return {
-            "hdsim version": version("hdsim"),
-            "map": _digest(" ".join(load_map(source, self.settings.signals).digest for source in maps).encode()),
-            "set of routes": _digest(json.dumps([job.route.to_json() for job in firsts]).encode()),
-            "stack file": _digest(stack_file.read_bytes()) if stack_file.is_file() else "",
-        }
+        stack_digest = hashlib.sha256(stack_file.read_bytes()).hexdigest() if stack_file.is_file() else ""
+        return {"hdsim version": version("hdsim"), **self.digests, "stack file": stack_digest}
 
 
-def make_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes, repeats: int) -> Plan:
-    """Raises `InputError` for anything that would stop an episode from starting."""
+def episode_path(number: int, *words: str) -> str:
+    slugs = (re.sub(r"[^A-Za-z0-9+]+", "_", word)[:40] for word in words)
+    return "-".join([f"{EPISODES_FOLDER}/{number:04d}", *slugs])
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def route_digests(settings: EpisodeSettings, routes: Sequence[tuple[str, Route]]) -> dict[str, str]:
+    maps = dict.fromkeys(source for source, _ in routes)
+    return {
+        "map": digest([load_map(source, settings.signals).digest for source in maps]),
+        "set of routes": digest([route.to_json() for _, route in routes]),
+    }
+
+
+def check_total(total: int, cause: str) -> None:
+    if total > MAX_EPISODES:
+        raise InputError(f"{cause} makes {total:,} episodes; a campaign holds at most {MAX_EPISODES:,}.")
+
+
+def check_traffics(traffics: Sequence[str]) -> None:
     if not traffics:
         raise InputError(f"--traffic {traffics!r}: should name at least one mix.")
     for number, traffic in enumerate(traffics):
@@ -70,32 +112,13 @@ def make_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes
             raise InputError(f"--traffic {traffic!r}: should be text, such as 'normal'.")
         if traffic in traffics[:number]:
             raise InputError(f"--traffic '{traffic}' is given twice.")
-    chosen = routes_for(settings, routes)
-    total = len(chosen) * repeats * len(traffics)
-    if total > MAX_EPISODES:
-        raise InputError(f"--repeats {repeats} makes {total:,} episodes; a campaign holds at most {MAX_EPISODES:,}.")
-    sources = list(dict.fromkeys(source for source, _ in chosen))
-    for source in sources:
+
+
+def check_episodes(settings: EpisodeSettings, sources: Iterable[str], traffics: Sequence[str]) -> None:
+    """Raises `InputError` for anything that would stop an episode from starting."""
+    maps = list(dict.fromkeys(sources))
+    for source in maps:
         for traffic in traffics:
             check_settings(settings.model_copy(update={"map": source, "traffic": traffic, "stack": None}))
-    check_settings(settings.model_copy(update={"map": sources[0], "traffic": traffics[0]}))
+    check_settings(settings.model_copy(update={"map": maps[0], "traffic": traffics[0]}))
     close_stack()
-
-    jobs: list[Job] = []
-    for route_number, (source, route) in enumerate(chosen):
-        for repeat in range(repeats):
-            seed = int(np.random.SeedSequence([settings.seed, route_number, repeat]).generate_state(1)[0]) >> 1
-            for traffic in traffics:
-                path = f"{EPISODES_FOLDER}/{len(jobs):04d}-route-{_slug(route.id)}-{_slug(traffic)}"
-                own = settings.model_copy(update={"map": source, "traffic": traffic, "seed": seed})
-                jobs.append(Job(path, own, route, route_number, repeat))
-    generated = chosen[0][1].source == GENERATED
-    return Plan(settings, tuple(traffics), len(chosen) if generated else str(routes), repeats, tuple(jobs))
-
-
-def _slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9+]+", "_", text)[:40]
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

@@ -3,20 +3,22 @@
 import math
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
+from types import TracebackType
+from typing import Any
 
 from hdsim.files import write_json
 from hdsim.recording.episode import FORMAT, SUMMARY_FILE
 from hdsim.remote import ProcessDied, Remote
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.worker import EpisodeWorker
-from hdsim_scenarios.results_folder import MAPS_FOLDER
 
 CLOSING_GRACE = 15.0  # s for a worker to let its stack clean up
+
+Done = Callable[[], None]
 
 
 def usable_cores() -> int:
@@ -29,62 +31,67 @@ def usable_cores() -> int:
 
 
 class Pool:
-    """One thread feeds each worker process. A worker that fails costs its episode, and is replaced."""
+    """One thread feeds each worker process. A worker that fails costs its episode, and is replaced.
 
-    def __init__(self, folder: Path, on_done: Callable[[], None], factory: Callable[[], object] = EpisodeWorker):
-        self._folder, self._on_done, self._factory = folder.resolve(), on_done, factory
-        self._pending: deque[Job] = deque()
-        self._workers: list[Remote] = []
+    However the `with` block ends, no worker is left.
+    """
+
+    def __init__(self, folder: Path, workers: int) -> None:
+        self._folder, self._threads = folder.resolve(), ThreadPoolExecutor(workers)
+        self._workers: dict[int, Remote] = {}  # by thread, since a worker dies with the thread that started it
         self._lock = threading.Lock()
         self._stopping = False
 
-    def run(self, jobs: Sequence[Job], workers: int) -> None:
-        """However this returns, no worker is left."""
-        self._pending.extend(jobs)
-        with ThreadPoolExecutor(workers) as threads:
-            try:
-                feeders = [threads.submit(self._feed) for _ in range(min(workers, len(jobs)))]
-                for feeder in wait(feeders, return_when=FIRST_EXCEPTION).done:
-                    feeder.result()
-            except BaseException:
-                self._stop()
-                raise
+    def __enter__(self) -> "Pool":
+        return self
 
-    def _stop(self) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         with self._lock:
             self._stopping = True
-            for worker in self._workers:
-                worker.interrupt()
+            workers = list(self._workers.values())
+        for worker in workers:
+            worker.interrupt() if error else worker.close(CLOSING_GRACE)
+        self._threads.shutdown(cancel_futures=True)
+        for worker in workers:
+            worker.close()
 
-    def _feed(self) -> None:
-        while self._pending and not self._stopping:
-            with self._lock:
-                if self._stopping:
-                    return
-                worker = Remote(self._factory)
-                self._workers.append(worker)
-            try:
-                while (job := self._next_job()) and self._run_job(worker, job):
-                    pass
-            finally:
-                worker.close(CLOSING_GRACE)
+    def run(self, jobs: Iterable[Job], on_done: Done) -> None:
+        self._finish(self._run, ((job, on_done) for job in jobs))
 
-    def _next_job(self) -> Job | None:
+    def explain(self, failures: Mapping[Job, list[int]], on_done: Done) -> None:
+        """Seek the causes of some of the failures of each job."""
+        self._finish(self._explain, ((job, numbers, on_done) for job, numbers in failures.items()))
+
+    def _finish(self, task: Callable[..., None], calls: Iterable[tuple[Any, ...]]) -> None:
+        for future in wait([self._threads.submit(task, *args) for args in calls], return_when=FIRST_EXCEPTION).done:
+            future.result()
+
+    def _call(self, method: str, *args: Any) -> str | None:
+        """What went wrong in the simulator, if anything."""
+        thread = threading.get_ident()
         with self._lock:
-            return self._pending.popleft() if self._pending and not self._stopping else None
-
-    def _run_job(self, worker: Remote, job: Job) -> bool:
-        """Returns whether the worker can be trusted with another."""
-        folder = self._folder / job.path
+            if self._stopping:
+                return None
+            if thread not in self._workers:
+                self._workers[thread] = Remote(EpisodeWorker)
+            worker = self._workers[thread]
         try:
-            error = worker.call("run", job.settings, job.route, folder, self._folder / MAPS_FOLDER)
+            error = worker.call(method, self._folder, *args)
         except ProcessDied as death:
             error = f"The worker process {death}."
-        if self._stopping:
-            return False
-        if error:
+        if error and not self._stopping:
+            worker.close(CLOSING_GRACE)
+            with self._lock:
+                del self._workers[thread]
+        return None if self._stopping else error
+
+    def _run(self, job: Job, on_done: Done) -> None:
+        if error := self._call("run", job):
             settings = job.settings.model_dump()
             summary = {"format": FORMAT, "settings": settings, "seed": job.settings.seed, "status": "simulator_error"}
-            write_json(folder / SUMMARY_FILE, summary | {"error": error})
-        self._on_done()
-        return not error
+            write_json(self._folder / job.path / SUMMARY_FILE, summary | {"error": error})
+        on_done()
+
+    def _explain(self, job: Job, numbers: list[int], on_done: Done) -> None:
+        self._call("explain", job, numbers)
+        on_done()

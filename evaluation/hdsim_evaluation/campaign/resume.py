@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.files import write_json
-from hdsim.recording.episode import SUMMARY_FILE
-from hdsim_evaluation.campaign.plan import Job, Plan
+from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE
+from hdsim_evaluation.campaign.plan import Plan
+from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import spelled
 from hdsim_scenarios.results_folder import (
     CAMPAIGN_FILE,
@@ -20,23 +21,24 @@ from hdsim_scenarios.results_folder import (
 FORMAT = 1
 
 
-def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> list[Job]:
-    """Make the folder this campaign's, and return the jobs that are still to be run."""
-    wanted = {"format": FORMAT, "flags": plan.flags(), "inputs": plan.inputs()}
+def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
+    """Make the folder this campaign's. What it has done there before is kept."""
+    wanted = json.loads(json.dumps({"format": FORMAT, "flags": plan.flags(), "inputs": plan.inputs()}))
     if not overwrite:
         found = read_document(folder / PLAN_FILE)
         if (folder / CAMPAIGN_FILE).exists():
             refuse_results(folder, "a finished campaign")
         if found == wanted:
             clear_scratch(folder)
-            return [job for job in plan.jobs if not _is_done(folder / job.path)]
+            done = sum(is_done(path) for path in folder.glob(f"{EPISODES_FOLDER}/*"))
+            say(f"Resuming: {min(done, plan.total)} of {plan.total} episodes are already done.")
+            return
         if found is None or found.keys() != wanted.keys():
             refuse_results(folder)
         elif any(folder.glob(f"{EPISODES_FOLDER}/*/{SUMMARY_FILE}")):
             refuse_results(folder, f"an unfinished campaign with {_difference(found, wanted)}")
     clear_results(folder)
     write_json(folder / PLAN_FILE, wanted)
-    return list(plan.jobs)
 
 
 def read_document(path: Path) -> dict[str, Any] | None:
@@ -48,7 +50,11 @@ def read_document(path: Path) -> dict[str, Any] | None:
     return document if isinstance(document, dict) else None
 
 
-def _is_done(episode_folder: Path) -> bool:
+def is_done(episode_folder: Path) -> bool:
+    return was_run(episode_folder) and read_document(episode_folder / FINDINGS_FILE) is not None
+
+
+def was_run(episode_folder: Path) -> bool:
     summary = read_document(episode_folder / SUMMARY_FILE)
     return summary is not None and summary.get("status", "simulator_error") != "simulator_error"
 

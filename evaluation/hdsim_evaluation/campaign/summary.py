@@ -26,7 +26,7 @@ class TrafficSummary:
 
 def summarise(outcomes: Sequence[Outcome], traffics: Sequence[str]) -> list[TrafficSummary]:
     groups = [[outcome for outcome in outcomes if outcome.job.settings.traffic == traffic] for traffic in traffics]
-    baseline = _scores(groups[0])
+    baseline = _scores(groups[0]) if groups else {}
     return [_summarise(group, baseline if number else {}) for number, group in enumerate(groups)]
 
 
@@ -52,7 +52,7 @@ def _summarise(group: Sequence[Outcome], baseline: dict[tuple[int, int], float])
         driving_score=_estimate(scores, 0.0),
         difference=_estimate({pair: scores[pair] - baseline[pair] for pair in scores if pair in baseline}, -100.0),
         route_completion=total("route_completion") / len(scored) if scored else None,
-        collisions=sum(len(outcome.failures) for outcome in scored),
+        collisions=sum(len(outcome.findings["failures"]) for outcome in scored),
         distance_km=total("distance_m") / 1000,
         infractions_per_km={key: rate for key, rate in rates.items() if rate and key not in (MIN_SPEED, OUTSIDE_LANES)},
         speeding_percent=100 * total("speeding_s") / seconds if seconds else None,

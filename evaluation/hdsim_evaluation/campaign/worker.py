@@ -1,36 +1,61 @@
 """The part of a campaign that runs in each worker process."""
 
 import traceback
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.files import write_json
-from hdsim.recording.episode import SUMMARY_FILE, Episode
-from hdsim.routes.route import Route
+from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
+from hdsim_evaluation.campaign.findings import explain_failure, write_findings
+from hdsim_evaluation.campaign.plan import Job
+from hdsim_evaluation.campaign.resume import was_run
+from hdsim_evaluation.cases.meeting import met_the_hazard, timed_for_the_stack
+from hdsim_evaluation.search.approach import read_approaches
 from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.report.collisions import stack_collisions
-from hdsim_scenarios.results_folder import RECORDING_FILES
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.replay import recorded_timeline
+from hdsim_scenarios.results_folder import MAPS_FOLDER, RECORDING_FILES
+from hdsim_scenarios.timeline import Enter
 
 
 class EpisodeWorker:
-    def run(self, settings: EpisodeSettings, route: Route, folder: Path, maps_folder: Path) -> str | None:
-        """Save one episode. Returns the traceback if the simulator failed."""
+    def run(self, campaign: Path, job: Job) -> str | None:
+        """Save one episode and its findings. Returns the traceback if the simulator failed."""
+        folder, settings = campaign / job.path, job.settings.model_copy(update={"record": True})
         try:
-            run_episode(settings.model_copy(update={"record": True}), route, folder, maps_folder)
-            if not settings.record:
-                _keep_recording_only_of_a_failure(Episode(folder))
+            if not was_run(folder):
+                (folder / FINDINGS_FILE).unlink(missing_ok=True)
+                route, staging = timed_for_the_stack(job.case, settings) if job.case else (job.route, job.staging)
+                run_episode(settings, route, folder, campaign / MAPS_FOLDER, staging=staging)
+            episode = Episode(folder)
+            findings = write_findings(episode, **_more_findings(episode, job))
+            if not job.settings.record and not findings["failures"]:
+                _drop_recording(episode)
         except (InputError, OSError):
             raise  # bad input or a full disk would fail every episode, so the campaign stops
         except Exception:
             return traceback.format_exc()
         return None
 
+    def explain(self, campaign: Path, job: Job, numbers: list[int]) -> None:
+        for number in numbers:
+            explain_failure(campaign / job.path, number)
 
-def _keep_recording_only_of_a_failure(episode: Episode) -> None:
-    """Failures are listed and drawn from their recordings, so a campaign cannot do without those."""
-    if not stack_collisions(episode):
-        episode.summary["settings"]["record"], episode.summary["map"]["file"] = False, None
-        write_json(episode.folder / SUMMARY_FILE, episode.summary)
-        for name in RECORDING_FILES:
-            (episode.folder / name).unlink(missing_ok=True)
+
+def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:
+    entries = (done for done in recorded_timeline(episode) if isinstance(done, Enter))
+    styles = Counter(entry.style for entry in entries if entry.style and entry.body.kind != "pedestrian")
+    more: dict[str, Any] = {"styles": dict(sorted(styles.items()))}
+    if job.meetings:
+        more["approaches"] = read_approaches(episode, job.meetings)
+    if job.case:
+        more["encountered"] = met_the_hazard(episode, job.case)
+    return more
+
+
+def _drop_recording(episode: Episode) -> None:
+    episode.summary["settings"]["record"], episode.summary["map"]["file"] = False, None
+    write_json(episode.folder / SUMMARY_FILE, episode.summary)
+    for name in RECORDING_FILES:
+        (episode.folder / name).unlink(missing_ok=True)

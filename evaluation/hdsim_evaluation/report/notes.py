@@ -10,7 +10,7 @@ from hdsim_scenarios.report.facts import episode_notes
 
 def campaign_notes(plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:
     scored = [outcome.summary for outcome in outcomes if outcome.score is not None]
-    notes = []
+    notes = list(plan.notes)
     statuses = Counter(outcome.summary["status"] for outcome in outcomes)
     if faults := statuses["stack_error"] + statuses["stack_timeout"]:
         notes.append(
@@ -19,4 +19,4 @@ def campaign_notes(plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:
         )
     if faults := statuses["simulator_error"]:
         notes.append(f"The simulator failed in {faults} of {len(outcomes)} episodes. They are left out of all figures.")
-    return notes + (episode_notes(scored, plan.jobs[0].route) if scored else [])
+    return notes + (episode_notes(scored, outcomes[0].job.route, plan.mode == "routes") if scored else [])

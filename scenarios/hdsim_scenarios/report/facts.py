@@ -24,16 +24,16 @@ def episode_facts(summary: Summary) -> dict[str, str]:
     return facts
 
 
-def episode_notes(summaries: Sequence[Summary], route: Route | None) -> list[str]:
+def episode_notes(summaries: Sequence[Summary], route: Route | None, whole_routes: bool = True) -> list[str]:
     """What a reader must know before trusting the figures of episodes that share their settings."""
     notes = []
     settings = summaries[0]["settings"]
-    if route and route.source != GENERATED:
+    if whole_routes and route and route.source != GENERATED:
         notes.append(
             "Only the positions of the route file are used. Its scripted scenarios are not run, "
             "so the score is not comparable with the Leaderboard's."
         )
-    if settings["stack"] and settings["after_collision"] == "stop":
+    if whole_routes and settings["stack"] and settings["after_collision"] == "stop":
         notes.append(
             "The stack's first collision ends its episode, and the rest of the route is lost. "
             "The Leaderboard drives on: use --after-collision continue to compare with published scores."

@@ -1,0 +1,35 @@
+"""findings.json: what was made of a saved episode."""
+
+import traceback
+from pathlib import Path
+from typing import Any
+
+from hdsim.errors import InputError
+from hdsim.files import write_json
+from hdsim.recording.episode import FINDINGS_FILE, FORMAT, Episode
+from hdsim_evaluation.blame.cause import find_cause
+from hdsim_evaluation.blame.verdict import judge_collisions
+from hdsim_evaluation.near_misses import read_margins
+
+NO_FINDINGS: dict[str, Any] = {"failures": [], "near_misses": [], "margins": None, "blocked_by": None, "styles": {}}
+
+
+def write_findings(episode: Episode, **more: Any) -> dict[str, Any]:
+    findings = {"format": FORMAT, **NO_FINDINGS, "failures": judge_collisions(episode), **read_margins(episode), **more}
+    write_json(episode.folder / FINDINGS_FILE, findings)
+    return findings
+
+
+def explain_failure(folder: Path, number: int) -> None:
+    """Add the cause of one of an episode's failures. A fault of the simulator loses the cause, not the episode."""
+    episode = Episode(folder)
+    findings = episode.document(FINDINGS_FILE)
+    failure = findings["failures"][number]
+    try:
+        failure["cause"] = find_cause(episode, failure)
+    except (InputError, OSError):
+        raise
+    except Exception:
+        text = "No cause can be shown, as the simulator failed while seeking it."
+        failure["cause"] = {"text": text, "kind": "unknown", "edits": [], "error": traceback.format_exc()}
+    write_json(folder / FINDINGS_FILE, findings)

@@ -1,0 +1,41 @@
+"""A campaign of whole routes, each in several kinds of traffic."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hdsim.routes.route import GENERATED, Route
+from hdsim_evaluation.campaign.plan import (
+    Job,
+    Plan,
+    check_episodes,
+    check_total,
+    check_traffics,
+    episode_path,
+    route_digests,
+)
+from hdsim_scenarios.api import Routes, routes_for
+from hdsim_scenarios.settings import EpisodeSettings
+
+
+def routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
+    """A file, or how many were generated."""
+    return len(chosen) if chosen[0][1].source == GENERATED else str(given)
+
+
+def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes, repeats: int) -> Plan:
+    """Jobs that differ only in their traffic share a seed."""
+    check_traffics(traffics)
+    chosen = routes_for(settings, routes)
+    check_total(len(chosen) * repeats * len(traffics), f"--repeats {repeats}")
+    check_episodes(settings, (source for source, _ in chosen), traffics)
+    jobs: list[Job] = []
+    for route_number, (source, route) in enumerate(chosen):
+        for repeat in range(repeats):
+            seed = int(np.random.SeedSequence([settings.seed, route_number, repeat]).generate_state(1)[0]) >> 1
+            for traffic in traffics:
+                own = settings.model_copy(update={"map": source, "traffic": traffic, "seed": seed})
+                jobs.append(Job(episode_path(len(jobs), "route", route.id, traffic), own, route, route_number, repeat))
+    flags = {"traffic": list(traffics), "routes": routes_flag(routes, chosen), "repeats": repeats}
+    digests = route_digests(settings, chosen)
+    return Plan("routes", settings, flags, digests, len(jobs), lambda _: iter([jobs]), tuple(traffics))

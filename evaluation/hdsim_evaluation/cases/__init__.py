@@ -1,0 +1,1 @@
+"""Failures as regression tests: shrunk, saved, and run again against any stack."""

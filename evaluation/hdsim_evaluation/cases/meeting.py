@@ -1,0 +1,113 @@
+"""Seeing that a stack of another pace still meets a case's hazard.
+
+The traffic and the lights keep their timeline. What gives is the stack's start, which is moved along the route until a
+rehearsal brings the stack to the right place at the cue. So nobody pops up or changes speed to suit it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hdsim.measures.margins import pose_margins
+from hdsim.recording.episode import Episode
+from hdsim.roads.load import load_map
+from hdsim.routes.part import route_part
+from hdsim.routes.route import Route
+from hdsim.stack.errors import StackError
+from hdsim_evaluation.cases.case import Case, place_along
+from hdsim_evaluation.tracks import poses_by_actor
+from hdsim_scenarios.cockpit import EGO_ID, ego_body
+from hdsim_scenarios.encounters.course import Course, course_of
+from hdsim_scenarios.encounters.stage import is_clear_of
+from hdsim_scenarios.forks import Witness
+from hdsim_scenarios.hooks import Script, play
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import Enter
+from hdsim_scenarios.user_stack import live_stack
+
+REHEARSALS = 4
+ON_TIME = 1.5  # m
+SAME_PACE = 0.5  # m/s
+MOVING = 1.0  # m/s
+MET_CLEARANCE = 8.0  # m
+MET_SECONDS = 4.0  # of time to collision, or of post-encroachment time
+
+
+def as_recorded(case: Case, settings: EpisodeSettings) -> tuple[Route, Staging]:
+    return _staged(case, settings, case.start, _entries(case)[0])
+
+
+def timed_for_the_stack(case: Case, settings: EpisodeSettings) -> tuple[Route, Staging]:
+    """For a stack that drives up to the cue as the recorded one did, the case is as recorded."""
+    hazard, (ego, *others) = case.hazard, _entries(case)
+    course, start = course_of(load_map(settings.map, settings.signals), case.route), case.start
+    for _ in range(REHEARSALS if hazard.keeps != "nothing" else 0):
+        if (reached := _rehearse(case, settings, start, ego)) is None:
+            break
+        place, speed = reached
+        wanted = hazard.cue_place
+        if hazard.keeps == "arrival" and hazard.cue_speed > MOVING:
+            wanted = hazard.impact_place - (hazard.impact_place - hazard.cue_place) * speed / hazard.cue_speed
+        if abs(wanted - place) < ON_TIME and speed > hazard.cue_speed - SAME_PACE:
+            break
+        pace = ego.pose.speed if speed > hazard.cue_speed - SAME_PACE else min(ego.pose.speed, speed)
+        moved = _moved(
+            case, course, round(start + wanted - place), replace(ego, body=ego_body(settings.ego)), pace, others
+        )
+        if moved is None or (moved[0] == start and abs(moved[1].pose.speed - ego.pose.speed) < SAME_PACE):
+            break
+        start, ego = moved
+    return _staged(case, settings, start, ego)
+
+
+def _entries(case: Case) -> list[Enter]:
+    """The stack's first."""
+    return sorted((done for done in case.staging.timeline if isinstance(done, Enter)), key=lambda entry: entry.actor)
+
+
+def _staged(case: Case, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[Route, Staging]:
+    rest = (done for done in case.staging.timeline if not (isinstance(done, Enter) and done.actor == EGO_ID))
+    route = route_part(load_map(settings.map, settings.signals), case.route, start, len(case.route.points))
+    return route, replace(case.staging, timeline=(replace(ego, body=ego_body(settings.ego)), *rest))
+
+
+def _rehearse(case: Case, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
+    """The stack's place and speed at the cue. None if it does not get there: the episode itself will show why."""
+    road_map, (route, staging) = load_map(settings.map, settings.signals), _staged(case, settings, start, ego)
+    script, witness = Script(staging.timeline), Witness(lambda collision: True)
+    try:
+        stack = live_stack(settings, road_map, route)
+        simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs)
+        script.before(simulation)
+        play(simulation, [script, witness], round(case.hazard.cue / settings.dt))
+    except StackError:
+        return None
+    actor, passed = simulation.backend.actor(EGO_ID), simulation.referee.verdict[0]["passed"]
+    if witness.ending is not None or simulation.status != "running":
+        return None
+    return start + place_along(route, int(passed), actor["x"], actor["y"]), max(float(actor["speed"]), 0.0)
+
+
+def _moved(
+    case: Case, course: Course, wanted: int, ego: Enter, speed: float, others: list[Enter]
+) -> tuple[int, Enter] | None:
+    """The start nearest to `wanted` that is fair: clear of everybody, and short of any line that lay ahead."""
+    lines = course.lines[course.lines > course.s[case.start] + 0.5 * ego.body.length]
+    limit = min(lines.min(initial=np.inf) - 0.5 * ego.body.length - 3.0, course.s[int(case.hazard.impact_place)] - 8.0)
+    wanted = max(min(wanted, max(course.index_at(limit), case.start)), 0)
+    for start in range(wanted, case.start + (1 if wanted < case.start else -1), 1 if wanted < case.start else -1):
+        entry = replace(ego, pose=course.pose(start, min(speed, course.safe_speed(start, ego.body.length))))
+        if all(is_clear_of(entry, other, case.settings.dt) for other in others if other.tick == 0):
+            return start, entry
+    return None
+
+
+def met_the_hazard(episode: Episode, case: Case) -> bool:
+    poses = poses_by_actor(episode)
+    if EGO_ID not in poses or case.hazard.actor not in poses:
+        return False
+    own = poses[EGO_ID][poses[EGO_ID]["t"] >= min(case.hazard.cue, poses[EGO_ID]["t"][-1])]
+    found = pose_margins(own, poses[case.hazard.actor], episode.summary["settings"]["dt"])
+    return found.clearance < MET_CLEARANCE or min(found.ttc, abs(found.pet)) < MET_SECONDS

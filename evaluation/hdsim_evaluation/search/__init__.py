@@ -1,0 +1,1 @@
+"""Searching encounters for failures of the stack."""

@@ -1,0 +1,5 @@
+from hdsim_evaluation.search.space import RandomSearch
+
+
+class Evolution(RandomSearch):
+    pass

@@ -1,0 +1,96 @@
+"""A line along lanes, and how long an unhindered driver takes along it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdsim.backend import Pose
+from hdsim.jit import Floats, Ints
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import FORK, REFERENCE_SLOWING, UNCONTROLLED, YIELD_SIGN
+from hdsim.routes.part import distances_along
+from hdsim.routes.route import Route
+from hdsim_drivers.controller.constants import Constants
+from hdsim_drivers.controller.junctions import GIVE_WAY_SPEED
+
+USUAL_ACCEL = 1.6  # m/s², on average up to cruising speed
+STOPPING = 2.0  # m/s² with which anybody must be able to stop at the first line, from the speed that they start at
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    road_map: RoadMap
+    rows: Ints  # of `Roads.points`
+    s: Floats  # m from the first
+    speeds: Floats  # m/s that the road allows
+    lines: Floats  # `s` of the places where a driver may have to stop
+
+    @property
+    def lanes(self) -> Ints:
+        return self.road_map.roads.points["lane"][self.rows]
+
+    def index_at(self, s: float) -> int:
+        return min(int(np.searchsorted(self.s, s)), len(self.s) - 1)
+
+    def pose(self, index: int, speed: float) -> Pose:
+        point = self.road_map.roads.points[self.rows[index]]
+        x, y, z = (float(point[name]) for name in "xyz")
+        return Pose(x, y, z, math.atan2(point["sin"], point["cos"]), round(float(speed), 2))
+
+    def safe_speed(self, index: int, length: float) -> float:
+        """The most at which a vehicle may start there."""
+        gaps = self.lines[self.lines > self.s[index]] - self.s[index] - 0.5 * length - 2.0
+        return min(float(self.speeds[index]), math.sqrt(2.0 * STOPPING * max(gaps.min(initial=math.inf), 0.0)))
+
+    def seconds(self, first: int, last: int, speed: float, top_speed: float = math.inf) -> float:
+        """From one point to another, starting at `speed`."""
+        s, most = self.s[first : last + 1], np.minimum(self.speeds[first : last + 1], top_speed) ** 2
+        if len(s) < 2:
+            return 0.0
+        most[0] = min(most[0], speed**2)
+        speeds = np.sqrt(np.maximum(np.minimum.accumulate(most - 2 * USUAL_ACCEL * s) + 2 * USUAL_ACCEL * s, 0.0))
+        return float((2.0 * np.diff(s) / np.maximum(speeds[1:] + speeds[:-1], 0.5)).sum())
+
+    def run_up(self, last: int, seconds: float, top_speed: float = math.inf) -> int:
+        """The point from which cruising to `last` takes so long, or 0 if there is none."""
+        steps = np.diff(self.s[: last + 1]) / np.clip(self.speeds[:last], 0.5, top_speed)
+        return max(last - int(np.searchsorted(np.cumsum(steps[::-1]), seconds)), 0)
+
+
+def lane_rows(road_map: RoadMap, lanes: Sequence[int]) -> Ints:
+    spans = road_map.roads.lanes[list(lanes)][["first_point", "point_count"]].tolist()
+    return np.concatenate([np.arange(first, first + count - 1, dtype=np.int32) for first, count in spans])
+
+
+def course_through(road_map: RoadMap, rows: Ints, s: Floats | None = None) -> Course:
+    roads, points = road_map.roads, road_map.roads.points[rows]
+    if s is None:
+        s = np.concatenate([[0.0], np.cumsum(np.hypot(np.diff(points["x"]), np.diff(points["y"])))])
+    speeds, lines = np.minimum(points["limit_ahead"], points["bend_speed"]).astype(float), []
+    for first in np.flatnonzero(np.diff(points["lane"], prepend=-1)):
+        lane = roads.lanes[points["lane"][first]]
+        start = s[first] - (rows[first] - lane["first_point"]) * lane["step"]
+        zones = roads.conflicts[lane["first_conflict"] : lane["first_conflict"] + lane["conflict_count"]]
+        zones = zones[(zones["kind"] != FORK) & ~zones["large"]]
+        if lane["control"] != UNCONTROLLED:
+            lines.append(start + lane["stop_s"])
+        if len(zones) and lane["junction"] >= 0:
+            lines.append(start + zones["enter"].min())
+            gives_way = lane["control"] >= YIELD_SIGN or (zones["together"] & ~zones["has_priority"]).any()
+            gate = min(int(np.searchsorted(s, lines[-1] - 2.5)), len(s) - 1)
+            speeds[gate] = min(speeds[gate], GIVE_WAY_SPEED if gives_way else Constants.junction_speed)
+    reach = 2.0 * REFERENCE_SLOWING * s
+    speeds = np.sqrt(np.maximum(np.minimum.accumulate((speeds**2 + reach)[::-1])[::-1] - reach, 0.0))
+    return Course(road_map, rows, s, speeds, np.array(lines))
+
+
+def course_of(road_map: RoadMap, route: Route) -> Course:
+    """Point for point with the route, but on the centres of its lanes."""
+    rows = np.zeros(len(route.points), np.int32)
+    for lane in np.unique(route.point_lanes):
+        on_it, points = route.point_lanes == lane, road_map.lane_points(lane)
+        apart = np.hypot(route.points[on_it, :1] - points["x"], route.points[on_it, 1:2] - points["y"])
+        rows[on_it] = road_map.roads.lanes["first_point"][lane] + apart.argmin(axis=1)
+    return course_through(road_map, rows, distances_along(route))

@@ -1,0 +1,219 @@
+"""The places along a route, and the ways by which others can come to each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
+from hdsim.routes.route import Route
+from hdsim_scenarios.encounters.course import Course, course_of, course_through, lane_rows
+
+RUN_UP_SECONDS = 7.0  # from the stack's start to the site, where the road is long enough
+SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on
+LONGEST_RUN_UP = 260.0  # m
+SITE_SPACING = 120.0  # m along an open road
+LEAST_ROAD = 35.0  # m of open road that hold a site
+ROUTE_LEFT = 60.0  # m after a site
+CLEAR_OF_JUNCTION = 4.0  # m
+
+Role = Literal["ahead", "behind", "beside", "merging", "oncoming", "from_left", "from_right"]
+ALONGSIDE = ("ahead", "behind", "beside", "merging")  # placed by the stack's start; the others by its arrival
+
+
+class Family(NamedTuple):
+    """What makes ways at different sites alike."""
+
+    role: Role
+    side: int  # the turn that it takes, or the side on which it drives beside the stack
+    duty: Literal["none", "yields", "has_priority", "other_phase"] = "none"
+
+
+@dataclass(frozen=True, eq=False)
+class Way:
+    family: Family
+    course: Course
+    anchor: int  # on `course`: level with the stack's start for those ALONGSIDE, else where it meets the route
+    meeting: int  # that place on the route
+    onward: tuple[int, ...] = ()  # lanes that it changes to, and takes from there
+
+    def lanes_from(self, index: int) -> tuple[int, ...]:
+        lanes = self.course.lanes[index:]
+        ahead = lanes[np.diff(lanes, prepend=-1) != 0].tolist()
+        if self.onward:
+            bundles = self.course.road_map.roads.lanes["bundle"]
+            level = [number for number, lane in enumerate(ahead) if bundles[lane] == bundles[self.onward[0]]]
+            return (*ahead[: level[0] + 1], *self.onward) if level else tuple(ahead)
+        return tuple(ahead)
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    road_map: RoadMap
+    route: Route
+    course: Course  # of the whole route, point for point
+    start: int  # where the stack starts,
+    focus: int  # and the place that it is coming to: a junction's entry, or a point of an open road
+    end: int  # where it has left that place
+
+    @cached_property
+    def lane(self) -> int:
+        return int(self.route.point_lanes[self.focus])
+
+    @cached_property
+    def place(self) -> str:
+        return self.road_map.place(self.lane)
+
+    @cached_property
+    def manoeuvre(self) -> tuple[str, int]:
+        """What the stack does here. Encounters carry over best between sites that agree in it."""
+        lanes = self.road_map.roads.lanes
+        driven = lanes[self.route.point_lanes[self.start : self.focus + 1]]
+        if lanes[self.lane]["junction"] >= 0:
+            return "lights" if self.signal >= 0 else "junction", int(lanes[self.lane]["turn"])
+        changes = np.diff(driven["rank"])[np.diff(driven["bundle"]) == 0]
+        return "road", int(np.sign(changes.sum()))
+
+    @cached_property
+    def signal(self) -> int:
+        """The last light that the stack comes to on its way through, or -1."""
+        lanes = self.road_map.roads.lanes[self.route.point_lanes[self.start : self.focus + 1]]
+        return int(lanes["signal"][lanes["control"] == LIGHT][-1]) if (lanes["control"] == LIGHT).any() else -1
+
+    @cached_property
+    def ways(self) -> tuple[Way, ...]:
+        return (*_ways_alongside(self), *_ways_across(self), *_ways_oncoming(self))
+
+
+def sites_on(road_map: RoadMap, route: Route) -> list[Site]:
+    """Every junction, and the open road between them. A route too short for any has one at its end."""
+    course, lanes = course_of(road_map, route), road_map.roads.lanes[route.point_lanes]
+    inside, s = lanes["junction"] >= 0, course.s
+    edges = [0, *(np.flatnonzero(np.diff(lanes["junction"])) + 1).tolist(), len(s)]
+    spans = []
+    for first, last in pairwise(edges):
+        length = s[last - 1] - s[first]
+        if inside[first]:
+            spans.append((first, last - 1))
+        elif length >= LEAST_ROAD:
+            count = max(round(length / SITE_SPACING), 1)
+            middles = [course.index_at(s[first] + length * (number + 0.75) / count) for number in range(count)]
+            spans += [(focus, min(focus + 20, last - 1)) for focus in middles]
+    spans = [(focus, end) for focus, end in spans if s[focus] >= SHORTEST_RUN_UP and s[-1] - s[focus] >= ROUTE_LEFT]
+    spans = spans or [(len(s) - 1, len(s) - 1)]
+    return [Site(road_map, route, course, _start_for(course, focus), focus, end) for focus, end in spans]
+
+
+def open_road(course: Course) -> np.ndarray:
+    """For each point, whether a car there is clear of junctions."""
+    inside = course.s[course.road_map.roads.lanes["junction"][course.lanes] >= 0]
+    after = np.searchsorted(inside, course.s)
+    fenced = np.concatenate([[-math.inf], inside, [math.inf]])
+    return np.minimum(course.s - fenced[after], fenced[after + 1] - course.s) >= CLEAR_OF_JUNCTION
+
+
+def earliest_start(course: Course, last: int) -> int:
+    """The beginning of the last stretch of open road from which `last` is far enough to get going."""
+    clear = open_road(course)
+    usable = np.flatnonzero(clear & (course.s <= course.s[last] - SHORTEST_RUN_UP))
+    if not len(usable):
+        return int(clear.argmax())
+    return int(np.flatnonzero(~clear[: usable[-1]]).max(initial=-1)) + 1
+
+
+def _start_for(course: Course, focus: int) -> int:
+    earliest = earliest_start(course, focus)
+    wanted = max(course.run_up(focus, RUN_UP_SECONDS), earliest)
+    return int(np.flatnonzero(open_road(course)[: wanted + 1]).max(initial=earliest))
+
+
+def _chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:
+    """The straightest lanes before or after one."""
+    chain: list[int] = []
+    first, count = ("first_previous", "previous_count") if backwards else ("first_next", "next_count")
+    while metres > 0.0 and roads.lanes[lane][count]:
+        options = roads.links[roads.lanes[lane][first] :][: roads.lanes[lane][count]]
+        lane = int(options[np.abs(roads.lanes["turn"][options]).argmin()])
+        chain.append(lane)
+        metres -= roads.lanes["length"][lane]
+    return chain[::-1] if backwards else chain
+
+
+def _course_via(road_map: RoadMap, lanes: list[int], before: float) -> Course:
+    roads = road_map.roads
+    whole = [*_chain(roads, lanes[0], before, True), *lanes, *_chain(roads, lanes[-1], 60.0, False)]
+    return course_through(road_map, lane_rows(road_map, whole))
+
+
+def _nearest(course: Course, lane: int, x: float, y: float) -> int:
+    on_it = np.flatnonzero(course.lanes == lane)
+    points = course.road_map.roads.points[course.rows[on_it]]
+    return int(on_it[np.hypot(points["x"] - x, points["y"] - y).argmin()])
+
+
+def _up_to_a_turn(roads: Roads, lane: int, metres: float) -> Iterator[list[int]]:
+    """From a lane to each way out of the first junction within reach."""
+    lanes = [lane]
+    for following in _chain(roads, lane, metres, False):
+        row = roads.lanes[lanes[-1]]
+        if row["next_count"] > 1 or roads.lanes["junction"][following] >= 0:
+            yield from ([*lanes, int(option)] for option in roads.links[row["first_next"] :][: row["next_count"]])
+            return
+        lanes.append(following)
+    yield lanes
+
+
+def _ways_alongside(site: Site) -> Iterator[Way]:
+    road_map, roads, x, y = site.road_map, site.road_map.roads, *site.route.points[site.start, :2]
+    own, reach = int(site.route.point_lanes[site.start]), site.course.s[site.end] - site.course.s[site.start]
+
+    def way(family: Family, lanes: list[int], onward: list[int]) -> Way:
+        course = _course_via(road_map, lanes, 80.0)
+        return Way(family, course, _nearest(course, lanes[0], x, y), site.focus, tuple(onward))
+
+    options = list(_up_to_a_turn(roads, own, reach))
+    for lanes in options:
+        yield way(Family("ahead", int(roads.lanes["turn"][lanes[-1]])), lanes, [])
+    yield way(Family("behind", STRAIGHT), next((lanes for lanes in options if site.lane in lanes), options[0]), [])
+    for side, name in ((LEFT, "left"), (RIGHT, "right")):
+        beside = int(roads.lanes[own][name])
+        if beside >= 0:
+            lanes = next(_up_to_a_turn(roads, beside, reach))
+            yield way(Family("beside", side), lanes, [])
+            outermost = max(options, key=lambda option: -side * roads.lanes["turn"][option[-1]])
+            yield way(Family("merging", side), lanes, outermost)
+
+
+def _ways_across(site: Site) -> Iterator[Way]:
+    road_map, roads = site.road_map, site.road_map.roads
+    heading, seen = roads.points[site.course.rows[site.focus]], set()
+    for own in dict.fromkeys(site.route.point_lanes[site.focus : site.end + 1].tolist()):
+        row = roads.lanes[own]
+        for zone in roads.conflicts[row["first_conflict"] : row["first_conflict"] + row["conflict_count"]]:
+            other = int(zone["other"])
+            if zone["kind"] == FORK or zone["large"] or other in seen:
+                continue
+            seen.add(other)
+            entry, course = road_map.lane_points(other)[0], _course_via(road_map, [other], LONGEST_RUN_UP)
+            facing = entry["cos"] * heading["cos"] + entry["sin"] * heading["sin"]
+            rightwards = entry["cos"] * heading["sin"] - entry["sin"] * heading["cos"] > 0.0
+            role: Role = "oncoming" if facing < -0.7 else "from_left" if rightwards else "from_right"
+            duty = "other_phase" if not zone["together"] else "yields" if zone["has_priority"] else "has_priority"
+            spot = road_map.lane_points(own)[min(round((zone["enter"] + 2.0) / row["step"]), row["point_count"] - 1)]
+            stretch = site.route.points[site.focus : site.end + 1]
+            meeting = site.focus + int(np.hypot(stretch[:, 0] - spot["x"], stretch[:, 1] - spot["y"]).argmin())
+            family = Family(role, int(roads.lanes["turn"][other]), duty)  # type: ignore[arg-type]
+            yield Way(family, course, _nearest(course, other, spot["x"], spot["y"]), meeting)
+
+
+def _ways_oncoming(site: Site) -> Iterator[Way]:
+    lane = site.road_map.roads.lanes[site.lane]
+    if lane["junction"] < 0 and lane["oncoming"] >= 0:
+        course = _course_via(site.road_map, [int(lane["oncoming"])], LONGEST_RUN_UP)
+        anchor = _nearest(course, lane["oncoming"], *site.route.points[site.focus, :2])
+        yield Way(Family("oncoming", STRAIGHT), course, anchor, site.focus)

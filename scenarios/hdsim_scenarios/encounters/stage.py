@@ -1,0 +1,118 @@
+"""From an encounter to a first state and a timeline. Everybody starts in a state that is safe and lawful."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hdsim.engine.bodies import Body, draw_body
+from hdsim.routes.part import route_part
+from hdsim.routes.route import Route
+from hdsim_drivers.controller.navigation import CYCLING_LIMIT
+from hdsim_drivers.perception.program import Program
+from hdsim_drivers.styles.severity import at_severity
+from hdsim_scenarios.cockpit import EGO_ID, ego_body
+from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSES, Driver, Encounter
+from hdsim_scenarios.encounters.sites import ALONGSIDE, earliest_start
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import Enter, Intervention, Lapse, Revise, ShiftLights
+
+SLOWEST_START = 0.4  # share of the road's speed, for a driver who is short of road; one who is still early enters later
+GAP_SPEED = 6.0  # m/s, the least at which an offset in seconds is turned into metres
+STANDSTILL_GAP = 2.5  # m
+LEAST_TIME_GAP = 0.9  # s
+FIRM_BRAKE = 2.0  # m/s² that a start may ask of a follower
+ENTRY_HEADWAY = 3.0  # s between two who enter one lane
+LONGEST_WAIT = 8.0  # s at a red light that others' timing allows for
+FASTEST = 45.0  # m/s; the piece of route lasts the encounter at this speed
+
+
+def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> tuple[Route, Staging]:
+    """`programs` has each driver's style."""
+    site, body = encounter.site, ego_body(settings.ego)
+    speed = min(site.course.safe_speed(site.start, body.length), body.max_speed)
+    ego = Enter(0, EGO_ID, body, site.course.pose(site.start, speed), None)
+    due = site.course.seconds(site.start, site.focus, speed, body.max_speed)
+    timeline: list[Intervention] = []
+    to_green = 0.0
+    if site.signal >= 0:
+        signal = site.road_map.roads.signals[site.signal]
+        into_cycle = encounter.light_phase * float(signal["cycle"])
+        timeline.append(ShiftLights(0, round(into_cycle + float(signal["green_start"]) - due, 2)))
+        to_green = float(signal["cycle"]) - into_cycle if into_cycle > signal["green"] + signal["amber"] else 0.0
+
+    entries = [ego]
+    for actor, driver in enumerate(encounter.drivers, 1):
+        meeting = site.course.seconds(site.start, driver.way.meeting, speed, body.max_speed)
+        if 0.0 < to_green < LONGEST_WAIT and driver.way.family.role not in ALONGSIDE:
+            meeting = due + to_green + 1.0 + site.course.seconds(site.focus - 3, driver.way.meeting, 0.0)
+        entry = _entry(driver, actor, _body(driver, encounter.seed, actor), ego, meeting + driver.offset, settings.dt)
+        if entry and all(is_clear_of(entry, other, settings.dt) for other in entries):
+            entries.append(entry)
+            timeline += _lapse(driver, entry, programs[driver.style], meeting + driver.offset, settings.dt)
+    last = site.course.index_at(site.course.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
+    used = {entry.style: programs[entry.style] for entry in entries if entry.style}
+    ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
+    return route_part(site.road_map, site.route, site.start, last), Staging(tuple(ordered), used)
+
+
+def _body(driver: Driver, seed: int, actor: int) -> Body:
+    """A car, where the driver's own kind does not fit or may not go."""
+    course, body = driver.way.course, draw_body(driver.kind, seed, actor)
+    lanes = course.road_map.roads.lanes[np.array(driver.way.lanes_from(driver.way.anchor))]
+    too_fast = course.road_map.roads.points["limit"][course.rows[driver.way.anchor]] > CYCLING_LIMIT
+    if body.length > lanes["max_length"].min() or (driver.kind == "cyclist" and too_fast):
+        return draw_body("car", seed, actor)
+    return body
+
+
+def _entry(driver: Driver, actor: int, body: Body, ego: Enter, due: float, dt: float) -> Enter | None:
+    way, course, tick = driver.way, driver.way.course, 0
+    if way.family.role in ALONGSIDE:
+        s = course.s[way.anchor] - driver.offset * max(ego.pose.speed, GAP_SPEED)
+        if not course.s[0] <= s <= course.s[-1]:
+            return None
+        index = course.index_at(s)
+        speed = driver.pace * min(course.safe_speed(index, body.length), body.max_speed)
+    else:
+        index = max(course.run_up(way.anchor, due, body.max_speed), earliest_start(course, way.anchor))
+        most = min(course.safe_speed(index, body.length), body.max_speed)
+        for speed in np.linspace(most, SLOWEST_START * most, 7):
+            early = due - course.seconds(index, way.anchor, speed, body.max_speed)
+            if early < 0.05:
+                break
+        tick = max(round(early / dt), 0)
+    point = course.road_map.roads.points[course.rows[index]]
+    if 2.0 * point["half_width"] < body.width + 0.2:
+        return None
+    pose, lanes = course.pose(index, speed), way.lanes_from(index)
+    return Enter(tick, actor, body, pose, driver.style, "encounter", round(driver.severity, 3), lanes)
+
+
+def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
+    dx, dy = other.pose.x - entry.pose.x, other.pose.y - entry.pose.y
+    cos, sin = math.cos(entry.pose.heading), math.sin(entry.pose.heading)
+    distance, ahead, aside = math.hypot(dx, dy), dx * cos + dy * sin, abs(dy * cos - dx * sin)
+    turned = abs(math.remainder(other.pose.heading - entry.pose.heading, math.tau))
+    if entry.tick != other.tick:
+        shared = distance < 40.0 and turned < 1.0 and aside < 2.6 + 0.3 * distance * turned
+        return not shared or (
+            other.actor != EGO_ID and abs(entry.tick - other.tick) * dt > ENTRY_HEADWAY and ahead > -1
+        )
+    gap = distance - 0.5 * (entry.body.length + other.body.length) - STANDSTILL_GAP
+    if turned > 1.8 or aside > 2.6 + 0.6 * distance * turned:
+        return gap > -STANDSTILL_GAP or aside > 2.6
+    follower, leader = (entry.pose.speed, other.pose.speed) if ahead > 0.0 else (other.pose.speed, entry.pose.speed)
+    return gap > LEAST_TIME_GAP * follower + max(follower - leader, 0.0) ** 2 / (2.0 * FIRM_BRAKE)
+
+
+def _lapse(driver: Driver, entry: Enter, program: Program, due: float, dt: float) -> Iterator[Intervention]:
+    if driver.lapse is None:
+        return
+    end = due + driver.lapse.end
+    tick = max(round((end - driver.lapse.duration) / dt), entry.tick)
+    if end - tick * dt > dt:
+        lapsing = at_severity(program, entry.severity).model_copy(update={"attention": (LAPSES[driver.lapse.kind][0],)})
+        yield Revise(tick, entry.actor, lapsing)
+        yield Lapse(tick, entry.actor, round(end - tick * dt, 2))
