@@ -9,12 +9,14 @@ from typer.core import TyperGroup
 
 from hdsim.errors import InputError
 from hdsim_cli.compare import compare
+from hdsim_cli.export import export
 from hdsim_cli.follow import follow
 from hdsim_cli.map import app as map_app
 from hdsim_cli.options import UnreadableFlag
 from hdsim_cli.replay import replay
 from hdsim_cli.run import run
 from hdsim_cli.score import score
+from hdsim_cli.shim import shim
 from hdsim_cli.stress import stress
 from hdsim_cli.study import study
 
@@ -41,7 +43,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (stress, run, replay, compare, score, follow, study):
+for command in (stress, run, replay, export, compare, score, follow, shim, study):
     app.command()(command)
 app.add_typer(map_app, name="map")
 

@@ -1,0 +1,88 @@
+"""report.html for a campaign."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from hdsim_evaluation.campaign.summary import TrafficSummary
+from hdsim_evaluation.report.footage import MARGINS, Footage
+from hdsim_evaluation.report.ranking import (
+    VERDICTS,
+    Group,
+    Row,
+    closest_near_misses,
+    discoveries,
+    ranked_groups,
+    worst_failure,
+)
+from hdsim_evaluation.report.table import headings, rows
+from hdsim_evaluation.report.tallies import by_other_style, by_traffic, case_outcome, outcome_of
+from hdsim_scenarios.report.pages import write_page
+from hdsim_scenarios.results_folder import REPORT_FILE
+
+MAX_NEAR_MISSES = 12
+
+
+def write_report(folder: Path, document: dict[str, Any]) -> None:
+    """`document` is the content of campaign.json, and `folder` holds its episodes."""
+    episodes, mode = document["episodes"], document["mode"]
+    groups, near_misses = ranked_groups(episodes), closest_near_misses(episodes)
+    footage = Footage(folder, document)
+    footage.collect(groups, near_misses[:MAX_NEAR_MISSES])
+    summaries = TypeAdapter(list[TrafficSummary]).validate_python(document["traffics"])
+    errors, routes = defaultdict(list), defaultdict(list)
+    for row in episodes:
+        if row["error"]:
+            errors[row["status"], row["error"]].append(row["path"])
+        if mode == "routes":
+            routes[row["map"], row["route"]].append(row)
+    context = {
+        **{name: document[name] for name in ("mode", "command", "gate", "flags", "episodes")},
+        "headline": headline(str(document["flags"]["stack"]), groups, episodes),
+        "notes": [*document["notes"], *_footage_notes(footage, groups)],
+        "groups": groups,
+        "distinct": Counter(group.lead.verdict for group in groups),
+        "gallery": footage.gallery,
+        "entries": {entry.anchor: entry for entry in footage.gallery.entries},
+        "near_misses": near_misses,
+        "margins": MARGINS,
+        "tally": by_traffic(episodes) if mode == "routes" else by_other_style(episodes),
+        "found": {"bad": discoveries(episodes, VERDICTS[:-1]), "unavoidable": discoveries(episodes, VERDICTS)},
+        "summaries": summaries,
+        "score_headings": headings(summaries),
+        "score_rows": rows(summaries),
+        "infractions": sorted({key for summary in summaries for key in summary.infractions_per_km}),
+        "routes": [(driven, footage.route_length(driven)) for driven in routes.values()],
+        "overviews": footage.overviews(groups),
+        "errors": errors,
+        "outcome_of": case_outcome if mode == "cases" else outcome_of,
+        "worst_failure": worst_failure,
+    }
+    write_page(folder / REPORT_FILE, __package__, "campaign.html", context)
+
+
+def headline(stack: str, groups: Sequence[Group], episodes: Sequence[Row]) -> str:
+    to_fix = sum(group.lead.verdict != "unavoidable" for group in groups)
+    faults = sum(row["status"] in ("stack_error", "stack_timeout") for row in episodes)
+    broke = f"broke down in {faults:,} of {len(episodes):,} episodes"
+    if to_fix:
+        return f"{stack} has {to_fix:,} distinct failure{'s' * (to_fix > 1)} to fix" + f", and {broke}" * bool(faults)
+    if faults:
+        return f"{stack} {broke}"
+    if all(row["status"] == "simulator_error" for row in episodes):
+        return "No episode ran to its end"
+    return f"{stack} had only unavoidable collisions" if groups else f"{stack} had no collision"
+
+
+def _footage_notes(footage: Footage, groups: Sequence[Group]) -> list[str]:
+    anchors = [failure.anchor for group in groups for failure in group.members]
+    filmed, notes = sum(anchor in footage.gallery.clips for anchor in anchors), []
+    if filmed < len(anchors):
+        notes.append(f"This page holds replays of {filmed:,} of the {len(anchors):,} collisions.")
+    if footage.unreadable:
+        first = next(iter(footage.unreadable.values()))
+        notes.append(f"The files of {len(footage.unreadable):,} of the episodes could not be read. {first}")
+    return notes

@@ -1,0 +1,114 @@
+"""A campaign's failures, grouped and ranked."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hdsim_scenarios.report.moments import Moment, failure_moment, near_miss_moment
+
+Row = dict[str, Any]  # an episode's entry in campaign.json
+
+VERDICTS = ("at_fault", "avoidable", "unavoidable")  # the worst first
+UNPROTECTED = ("pedestrian", "cyclist", "motorcycle")
+
+
+@dataclass(frozen=True)
+class Failure:
+    episode: Row
+    details: dict[str, Any]
+
+    @property
+    def anchor(self) -> str:
+        return f"failure-{self.details['id']}"
+
+    @property
+    def verdict(self) -> str:
+        return self.details["verdict"]
+
+    @property
+    def moment(self) -> Moment:
+        return failure_moment(self.details | {"cause": self.details["cause_detail"]})
+
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        """Failures are distinct if this differs."""
+        return self.episode["map"], self.details["type"], self.details["place"]
+
+    @property
+    def rank(self) -> tuple[int, bool, float]:
+        """By verdict, then by severity: people without a car round them, and then the harder blow."""
+        return (
+            VERDICTS.index(self.verdict),
+            self.details["other_kind"] not in UNPROTECTED,
+            -self.details["closing_speed"],
+        )
+
+
+@dataclass(frozen=True)
+class Group:
+    """A distinct failure."""
+
+    members: list[Failure]  # the first stands for it: one of its worst verdict, with a cause if any of those has one
+
+    @property
+    def lead(self) -> Failure:
+        return self.members[0]
+
+    @property
+    def verdicts(self) -> Counter[str]:
+        return Counter(failure.verdict for failure in self.members)
+
+
+def failures_of(episode: Row) -> list[Failure]:
+    return [Failure(episode, details) for details in episode["failures"]]
+
+
+def worst_failure(episode: Row) -> Failure | None:
+    return min(failures_of(episode), key=lambda failure: failure.rank, default=None)
+
+
+def ranked_groups(episodes: Sequence[Row]) -> list[Group]:
+    kinds = defaultdict(list)
+    for failure in sorted((each for row in episodes for each in failures_of(row)), key=lambda each: each.rank):
+        kinds[failure.kind].append(failure)
+    return [
+        Group(sorted(members, key=lambda each: (each.rank[0], not each.details["cause"]))) for members in kinds.values()
+    ]
+
+
+def discoveries(episodes: Sequence[Row], verdicts: Sequence[str]) -> list[int]:
+    """For each distinct failure with one of these verdicts, how many episodes it took to find it."""
+    found: dict[tuple[Any, ...], int] = {}
+    for number, episode in enumerate(episodes, 1):
+        for failure in failures_of(episode):
+            if failure.verdict in verdicts:
+                found.setdefault(failure.kind, number)
+    return list(found.values())
+
+
+@dataclass(frozen=True)
+class NearMiss:
+    anchor: str
+    episode: Row
+    details: dict[str, Any]
+
+    @property
+    def moment(self) -> Moment:
+        return near_miss_moment(self.details)
+
+
+def closest_near_misses(episodes: Sequence[Row]) -> list[NearMiss]:
+    """By the least time to spare, and then by the least room."""
+
+    def margin(miss: NearMiss) -> tuple[float, ...]:
+        measures = (("ttc", "pet"), ("clearance",))
+        figures = ([abs(miss.details[name]) for name in names if miss.details[name] is not None] for names in measures)
+        return tuple(min(values, default=float("inf")) for values in figures)
+
+    misses = [
+        NearMiss(f"near-miss-{number}-{count}", episode, details)
+        for number, episode in enumerate(episodes)
+        for count, details in enumerate(episode["near_misses"])
+    ]
+    return sorted(misses, key=margin)

@@ -1,0 +1,1 @@
+"""Saved episodes in formats that other programs read."""

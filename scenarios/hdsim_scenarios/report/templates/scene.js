@@ -1,0 +1,171 @@
+// One frame: the roads, the truth, the careful driver's ghost, and what one driver perceived.
+
+const LIGHTS = ["green", "amber", "red"];
+const OTHER_LEVEL = 3.5; // m
+const TRAIL_SECONDS = 4;
+const HAZARDS = 2;
+const MISPLACED = 1.5; // m between a perceived box and the true one, from which it gets a caption
+
+function drawScene(brush, reel, t, { viewpoint, ghost, captions }) {
+  const step = reel.stepAt(t);
+  const level = reel.actorAt(reel.focus[0], step)?.z;
+  const isElsewhere = (z) => Math.abs(z - level) > OTHER_LEVEL;
+  drawRoads(brush, reel, step, isElsewhere);
+  brush.lines([reel.route], { stroke: "stack", width: Math.max(2, 0.9 * brush.scale), alpha: 0.13 });
+  if (viewpoint) drawSeemingLane(brush, viewpoint, step);
+  const actors = Object.keys(reel.tracks)
+    .map((id) => reel.actorAt(id, step))
+    .filter((actor) => actor && brush.shows([actor.x, actor.y, actor.x, actor.y], 30));
+  const named = actors.filter((actor) => actor.track.role !== "bystander");
+  for (const actor of named) drawTrail(brush, reel, actor, t);
+  for (const actor of actors.filter((actor) => !named.includes(actor))) drawActor(brush, actor, t, isElsewhere(actor.z) ? 0.3 : 1);
+  if (ghost) drawGhost(brush, ghost, step, reel.actorAt(reel.focus[0], step));
+  for (const actor of named) drawActor(brush, actor, t, 1);
+  const ghostCaptions = brush.captions.splice(0);
+  for (const actor of named) {
+    const { id, name, style, role } = actor.track;
+    const eyesOff = id === viewpoint?.driver && viewpoint.eyes_off[Math.floor(step + 1e-6)];
+    brush.caption(actor, [name, eyesOff ? "eyes off the road" : style].filter(Boolean).join(" · "), role);
+  }
+  if (viewpoint) drawPerceived(brush, reel, viewpoint, step);
+  brush.captions.push(...ghostCaptions);
+  for (const [when, x, y] of reel.impacts) {
+    if (t > when - 1e-6 && t < when + TRAIL_SECONDS) drawImpact(brush, brush.place(x, y));
+  }
+  if (captions) {
+    brush.writeCaptions();
+    drawRuler(brush);
+  }
+}
+
+function drawRoads(brush, reel, step, isElsewhere) {
+  const pieces = reel.roads.pieces.filter((piece) => brush.shows(piece.bounds));
+  const [elsewhere, here] = [true, false].map((wanted) => pieces.filter((piece) => isElsewhere(piece.z) === wanted));
+  const paint = clamp(0.13 * brush.scale, 0.4, 4);
+  brush.lines(elsewhere.map((piece) => piece.surface), { fill: "asphalt", alpha: 0.4 });
+  brush.lines(here.map((piece) => piece.surface), { stroke: "kerb", fill: "asphalt", width: 2 + 2 * paint });
+  // Each is filled by itself: in one path, two that wind opposite ways would leave a hole.
+  for (const piece of here) brush.lines([piece.surface], { fill: "asphalt", stroke: "asphalt" });
+  brush.lines(here.flatMap((piece) => piece.solid), { stroke: "marking", width: paint });
+  brush.lines(here.flatMap((piece) => piece.broken), { stroke: "marking", width: paint, dash: [2 * brush.scale, 4 * brush.scale] });
+  for (const { ends, middle, z, kind, signal } of reel.roads.stop_lines) {
+    if (!brush.shows([...middle, ...middle], 15) || isElsewhere(z)) continue;
+    const tone = kind === "light" ? LIGHTS[reel.lights[signal][Math.floor(step + 1e-6)]] : "marking";
+    if (kind === "light") brush.lines([ends], { stroke: tone, width: Math.max(4, 1.3 * brush.scale), alpha: 0.18 });
+    brush.lines([ends], { stroke: tone, width: Math.max(2, 0.45 * brush.scale), dash: kind === "yield" ? [0.6 * brush.scale, 0.4 * brush.scale] : [] });
+  }
+}
+
+function drawTrail(brush, reel, { track, x, y }, t) {
+  const [from, to] = [t - TRAIL_SECONDS, t].map((time) => Math.max(Math.ceil(reel.stepAt(time)) - track.first, 0));
+  brush.lines([[...track.boxes.slice(from, to), [x, y]]], { stroke: track.role, width: 2.5, alpha: 0.55, cap: "round" });
+}
+
+function drawActor(brush, actor, t, alpha) {
+  const { role, kind } = actor.track;
+  brush.body(actor, { fill: role, stroke: "outline", alpha });
+  if (kind === "pedestrian" || actor.length * brush.scale < 16) return;
+  const cab = Math.min(1, 4.6 / actor.length); // a long vehicle's windscreen is at its very front
+  if (actor.width > 1.2 && kind !== "obstacle") {
+    const front = 0.5 - (cab < 0.8 ? 0.08 : 0.26) * cab;
+    brush.patch(actor, [front - 0.16 * cab, -0.39, front, 0.39], 0.14, { fill: "glass", alpha: 0.55 * alpha });
+    if (cab > 0.8) brush.patch(actor, [-0.36, -0.36, -0.27, 0.36], 0.1, { fill: "glass", alpha: 0.4 * alpha });
+  }
+  const lamp = (along, side, tone) => {
+    const [ahead, left, cos, sin] = [along * (actor.length / 2 - 0.1), (side * actor.width) / 2, Math.cos(actor.heading), Math.sin(actor.heading)];
+    const spot = brush.place(actor.x + ahead * cos - left * sin, actor.y + ahead * sin + left * cos);
+    brush.disc(spot, 0.5 * brush.scale, { fill: tone, alpha: 0.28 * alpha });
+    brush.disc(spot, 0.2 * brush.scale, { fill: tone, alpha });
+  };
+  for (const side of [1, -1]) {
+    if (actor.braking) lamp(-1, 0.55 * side, "red");
+    if ((actor.indicator === side || actor.indicator === HAZARDS) && t % 0.7 < 0.45) [1, -1].forEach((end) => lamp(end, side, "amber"));
+  }
+}
+
+function drawGhost(brush, ghost, step, stack) {
+  const box = boxAt(ghost.boxes, step);
+  if (!box) return;
+  brush.lines([ghost.path], { stroke: "ghost", width: 2.5, dash: [0.1, 6], cap: "round" });
+  brush.body(box, { fill: "ghost", fillAlpha: 0.3, stroke: "ghost", width: 2 });
+  if (!stack || Math.hypot(box.x - stack.x, box.y - stack.y) > 0.5) brush.caption(box, "careful driver", "ghost", false);
+}
+
+function drawSeemingLane(brush, viewpoint, step) {
+  const row = rowAt(viewpoint.lane, step);
+  if (!row) return;
+  const points = Array.from({ length: row.length / 2 }, (_, index) => row.slice(2 * index, 2 * index + 2));
+  brush.lines([points], { stroke: "perceived", width: 2.6 * brush.scale, alpha: 0.13 });
+  brush.lines([points], { stroke: "perceived", width: 1.5, alpha: 0.8, dash: [2, 5] });
+}
+
+function drawPerceived(brush, reel, viewpoint, step) {
+  const row = Math.floor(step + 1e-6);
+  const driver = reel.actorAt(viewpoint.driver, step);
+  if (!driver) return;
+  for (const [id, rows] of Object.entries(viewpoint.boxes)) {
+    const [box, truth] = [boxAt(rows, step), reel.actorAt(id, step)];
+    if (!box) continue;
+    const { name, role } = reel.tracks[id];
+    const alpha = role === "bystander" ? 0.5 : 1;
+    brush.body(box, { fill: "perceived", fillAlpha: 0.2 * alpha, stroke: "perceived", width: 2 * alpha + 0.2, dash: [5, 3], alpha });
+    if (!truth) continue;
+    brush.lines([[[truth.x, truth.y], [box.x, box.y]]], { stroke: "perceived", width: 1.5, alpha });
+    for (const { x, y } of [truth, box]) brush.disc(brush.place(x, y), 2.5, { fill: "perceived", alpha });
+    if (role !== "bystander" && Math.hypot(box.x - truth.x, box.y - truth.y) > MISPLACED) {
+      brush.caption(box, `${name}, as ${driver.track.name} perceives it`, "perceived", false);
+    }
+  }
+  for (const actor of viewpoint.unnoticed[row].map((id) => reel.actorAt(id, step)).filter(Boolean)) {
+    const radius = Math.hypot(actor.length, actor.width) / 2 + 0.5;
+    brush.disc(brush.place(actor.x, actor.y), radius * brush.scale, { stroke: "perceived", width: 2.5, dash: [0.1, 6], cap: "round" });
+    brush.caption({ ...actor, heading: 0, length: 2 * radius, width: 2 * radius }, `unnoticed by ${driver.track.name}`, "perceived", false);
+  }
+  const sign = viewpoint.signs[row];
+  if (sign && sign.seems !== sign.truly) {
+    const spot = brush.place(sign.x, sign.y);
+    brush.disc(spot, 11, { fill: "card", stroke: "perceived", width: 2, dash: [4, 3] });
+    if (sign.seems) brush.disc(spot, 7, { fill: sign.seems });
+    else brush.write("?", spot[0], spot[1] + 0.5, "perceived");
+    const size = 22 / brush.scale;
+    const what = LIGHTS.includes(sign.truly) ? `${sign.truly} light` : `${sign.truly} sign`;
+    brush.caption({ ...sign, heading: 0, length: size, width: size }, sign.seems ? `${what} seems ${sign.seems}` : `${what} unnoticed`, "perceived", false);
+  }
+  if (viewpoint.eyes_off[row]) drawClosedEye(brush, brush.place(driver.x, driver.y));
+}
+
+function drawClosedEye(brush, [x, y]) {
+  const { pen } = brush;
+  brush.disc([x, y], 12, { fill: "perceived", stroke: "on-tone", width: 1.5 });
+  brush.paint(() => {
+    pen.moveTo(x - 8, y);
+    pen.quadraticCurveTo(x, y - 9, x + 8, y);
+    pen.quadraticCurveTo(x, y + 9, x - 8, y);
+    pen.moveTo(x - 6, y + 6);
+    pen.lineTo(x + 6, y - 6);
+  }, { stroke: "on-tone", width: 1.6, cap: "round" });
+}
+
+function drawImpact(brush, [x, y]) {
+  const size = clamp(0.8 * brush.scale, 7, 16);
+  brush.paint(() => {
+    for (let corner = 0; corner < 16; corner += 1) {
+      const [angle, radius] = [(corner * Math.PI) / 8, corner % 2 ? size / 2 : size];
+      brush.pen.lineTo(x + radius * Math.cos(angle), y + radius * Math.sin(angle));
+    }
+    brush.pen.closePath();
+  }, { fill: "amber", stroke: "red", width: 1.5 });
+}
+
+// 1, 2 or 5 times a power of ten, and at most `most`.
+function roundDown(most) {
+  const power = 10 ** Math.floor(Math.log10(most));
+  return power * [5, 2, 1].find((factor) => factor * power <= most * 1.0001);
+}
+
+function drawRuler(brush) {
+  const metres = roundDown(110 / brush.scale);
+  const [left, right, y] = [14, 14 + metres * brush.scale, brush.height - 12];
+  brush.paint(() => [[left, y - 5], [left, y], [right, y], [right, y - 5]].forEach((point) => brush.pen.lineTo(...point)), { stroke: "soft", width: 1.5 });
+  brush.write(`${metres} m`, (left + right) / 2, y - 9, "soft");
+}

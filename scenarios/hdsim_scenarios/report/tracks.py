@@ -1,0 +1,90 @@
+"""Actors' recorded states over a run of ticks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from hdsim.jit import Floats, Table
+from hdsim_scenarios.perceived import BOX
+
+BRAKE_LIGHTS = -0.8  # m/s², beyond what lifting off gives
+HAZARDS = 2  # as an indicator: both sides
+NEARBY = 75.0  # m from those involved, within which others are shown
+
+
+@dataclass(frozen=True)
+class Track:
+    id: int
+    name: str
+    kind: str
+    style: str  # empty if nobody drives it
+    role: str  # stack, other (the first that it met), second (anybody else who had a part), or bystander
+    first: int  # the step of its first row
+    boxes: Floats  # (n, 6) in the order of BOX
+    z: Floats
+    indicator: Table  # 1 left, -1 right, or HAZARDS
+    braking: Table  # bool
+
+    def padded(self, steps: int) -> Floats:
+        """Its boxes at every step, NaN while it is absent."""
+        boxes = np.full((steps, len(BOX)), np.nan)
+        boxes[self.first : self.first + len(self.boxes)] = self.boxes
+        return boxes
+
+
+def read_tracks(table: pa.Table, ticks: Table, dt: float, involved: list[int], stack: int | None) -> dict[int, Track]:
+    """Those who come near one of `involved`, or everybody if it is empty."""
+    row_ticks = np.round(table["t"].to_numpy() / dt).astype(np.int64)
+    rows = np.flatnonzero(np.isin(row_ticks, ticks))
+    rows = rows[np.argsort(table["id"].to_numpy()[rows], kind="stable")]
+    steps = np.searchsorted(ticks, row_ticks[rows])
+    column = {name: table[name].to_numpy()[rows] for name in (*BOX, "id", "z", "accel", "indicator", "wrecked")}
+    boxes = np.column_stack([column[name] for name in BOX])
+    near = np.full(len(rows), not involved)
+    for actor in involved:
+        centre, own = np.full((len(ticks), 2), np.inf), column["id"] == actor
+        centre[steps[own]] = boxes[own, :2]
+        near |= np.hypot(*(boxes[:, :2] - centre[steps]).T) < NEARBY
+    indicator = np.where(column["wrecked"], HAZARDS, column["indicator"])
+    braking = (column["accel"] < BRAKE_LIGHTS) | (np.abs(column["speed"]) < 0.1)
+    others = [actor for actor in involved if actor != stack]
+    roles, tracks = dict.fromkeys(others, "second") | dict.fromkeys(others[:1], "other"), {}
+    ids, starts, counts = np.unique(column["id"], return_index=True, return_counts=True)
+    for actor, start, count in zip(ids.tolist(), starts.tolist(), counts.tolist(), strict=True):
+        own = slice(start, start + count)
+        if near[own].any():
+            kind, style = (table[name][int(rows[start])].as_py() for name in ("kind", "style"))
+            tracks[actor] = Track(
+                id=actor,
+                name=actor_name(actor, kind),
+                kind=kind,
+                style="" if kind == "ego" or style == "none" else style,
+                role="stack" if kind == "ego" else roles.get(actor, "bystander"),
+                first=int(steps[start]),
+                boxes=boxes[own],
+                z=column["z"][own],
+                indicator=indicator[own],
+                braking=braking[own] & (kind != "obstacle"),
+            )
+    return tracks
+
+
+def actor_name(actor: int, kind: str) -> str:
+    return "the stack" if kind == "ego" else f"{kind} {actor}"
+
+
+def corners(boxes: Floats) -> Floats:
+    """(..., 4, 2), anticlockwise from the front left."""
+    x, y, heading, length, width = (boxes[..., [number]] for number in range(5))
+    ahead, left = length / 2 * np.array([1, -1, -1, 1]), width / 2 * np.array([1, 1, -1, -1])
+    cos, sin = np.cos(heading), np.sin(heading)
+    return np.stack([x + ahead * cos - left * sin, y + ahead * sin + left * cos], axis=-1)
+
+
+def gaps(one: Floats, other: Floats) -> Floats:
+    """The clear distance between two boxes at each step; NaN where either is absent."""
+    both, distances = ~np.isnan(one[:, 0] + other[:, 0]), np.full(len(one), np.nan)
+    distances[both] = shapely.distance(*(shapely.polygons(corners(boxes[both])) for boxes in (one, other)))
+    return distances
