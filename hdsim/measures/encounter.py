@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hdsim.engine.kinds import CYCLIST, KIND_NAMES, OBSTACLE, PEDESTRIAN
-from hdsim.jit import Table
+from hdsim.jit import Floats, Table
 from hdsim.roads.tables import Roads
 
 LOOK_BACK = 3.0  # s
@@ -20,10 +20,15 @@ def _angle(a: float, b: float) -> float:
     return abs(math.degrees(math.remainder(a - b, math.tau)))
 
 
+def sideways_travel(rows: Table) -> Floats:
+    """Metres to the left since the first row, across lanes."""
+    steps = np.diff(rows["d"], prepend=rows["d"][0]).astype(float)
+    return np.cumsum(np.where(np.abs(steps) < NEW_LANE, steps, 0.0))
+
+
 def _moved_over(rows: Table) -> float:
     """Metres between the leftmost and the rightmost place on the road."""
-    steps = np.diff(rows["d"], prepend=rows["d"][0])
-    return float(np.ptp(np.cumsum(np.where(np.abs(steps) < NEW_LANE, steps, 0.0))))
+    return float(np.ptp(sideways_travel(rows)))
 
 
 def _changed_lane(rows: Table) -> bool:

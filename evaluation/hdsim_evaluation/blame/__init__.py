@@ -1,0 +1,1 @@
+"""Whose fault a crash was, and what made it happen."""

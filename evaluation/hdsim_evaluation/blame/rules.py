@@ -1,0 +1,219 @@
+"""The rules of the road. Each is broken only if breaking it led to this crash."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hdsim.roads.tables import GREEN, LIGHT, STOP_SIGN
+from hdsim_evaluation.blame.conduct import HALTED, in_road
+from hdsim_evaluation.blame.crash import Crash
+from hdsim_evaluation.blame.paths import first, last_spell, places, velocities
+from hdsim_scenarios.cockpit import EGO_ID
+
+KMH = 3.6
+REACTION = 1.0  # s that the rules grant anybody
+MODERATE_BRAKE = 3.5  # m/s² that they ask of the stack
+IMPOSED_BRAKE = 3.0  # m/s² that a lane change may ask of others, as in UN R79
+YIELDED_BRAKE = 1.5  # m/s² that may be asked of traffic with priority
+EMERGENCY_BRAKE = 7.0  # m/s²
+ABRUPT_BRAKE = 4.5  # m/s²
+SPEEDING = 1.1  # times the limit
+BEYOND_THE_LINE = 25.0  # m past a junction or a light, within which running it can matter
+
+
+class Breach(NamedTuple):
+    rule: str
+    text: str
+    warned: int  # the tick from which a careful driver would have acted otherwise
+
+
+def _seen_since(crash: Crash, tick: int) -> int:
+    tick = max(tick, 0)
+    return tick + (first(crash.seen[tick:]) or 0)
+
+
+def _reversing(crash: Crash) -> Breach | None:
+    speed = crash.ahead.speed
+    if speed[-1] > -0.2 or crash.ahead.ahead[-1] > 0.0:
+        return None
+    began = last_spell(speed < 0.0) or 0
+    return Breach("reversing", f"The stack reversed into {crash.name}.", max(began - crash.ticks(REACTION), 0))
+
+
+def _ran_the_line(crash: Crash) -> Breach | None:
+    stack, other, lanes = crash.stack, crash.other, crash.stack.roads.lanes
+    for line in reversed(stack.lines):
+        lane = lanes[line.lane]
+        span = lane["length"] if lane["junction"] >= 0 else 0.0
+        if line.crossed is None or not line.ran or -line.to_go[-1] > span + BEYOND_THE_LINE:
+            continue
+        if other.drives:  # the line has to have protected it
+            met = crash.meeting is not None and lanes["junction"][crash.meeting[0]] == lane["junction"]
+            across = abs(crash.ahead.facing[-1]) < 0.7 and -line.to_go[-1] < span + 5.0
+            if not (met or across) or other.rows["wrecked"][-1]:
+                continue
+        elif not crash.on_foot:
+            continue
+        crossed = crash.shared(line.crossed)
+        what = "crossed its stop line on red" if line.control == LIGHT else "passed a stop sign without stopping"
+        speed = stack.rows["speed"][line.crossed] * KMH
+        text = f"The stack {what} at {speed:.0f} km/h, {crash.before(crossed):.1f} s before it met {crash.name}."
+        return Breach("red light" if line.control == LIGHT else "stop sign", text, max(crossed - crash.ticks(4.0), 0))
+    return None
+
+
+def _had_to_give_way(crash: Crash) -> bool:
+    if crash.meeting is None or crash.other.rows["wrecked"][-1]:
+        return False
+    lane, conflict = crash.meeting
+    junction = int(crash.stack.roads.lanes["junction"][lane])
+    own, theirs = crash.stack.line_at(junction), crash.other.line_at(junction)
+    if not conflict["together"] or (theirs and theirs.ran):
+        return False
+    if own and theirs and own.control == theirs.control == STOP_SIGN:  # the first to move off goes first
+        lead = crash.shared(own.crossed or 0) - (theirs.crossed or 0)
+        if abs(lead) > crash.ticks(REACTION):
+            return lead > 0
+    return not conflict["has_priority"]
+
+
+def _failed_to_give_way(crash: Crash) -> Breach | None:
+    if not _had_to_give_way(crash):
+        return None
+    view, opposite = crash.ahead, crash.opposite
+    in_line = view.facing[-1] > 0.7 and view.gap[view.entered] > 0.0 and crash.before(view.entered) > 2.0
+    if in_line and view.facing[view.entered] > 0.7:  # it had let the other in ahead of it
+        return None
+    entered = opposite.entered
+    if opposite.gap[entered] > 0.0 and opposite.needed_brake(entered, REACTION) < YIELDED_BRAKE:
+        return None
+    text = f"The stack had to give way to {crash.name}, but entered its path {crash.before(entered):.1f} s before"
+    text += f" the impact, when it was coming at {opposite.speed[entered] * KMH:.0f} km/h."
+    return Breach("give way", text, _seen_since(crash, entered - crash.ticks(4.0)))
+
+
+def _left_its_lane(crash: Crash) -> Breach | None:
+    stack, view, opposite = crash.stack, crash.ahead, crash.opposite
+    if (departure := stack.departure) is None:
+        return None
+    # In its own lane, it would have passed the other by.
+    half_widths = abs(view.left[-1]) - view.clearance[-1]
+    if abs(view.left[-1] + departure.offset) < half_widths:
+        return None
+    crossed, warned = crash.shared(departure.crossed), max(crash.shared(departure.began) - crash.ticks(REACTION), 0)
+    when = f"{crash.before(crossed):.1f} s before"
+    if stack.off_road:
+        return Breach("left the road", f"The stack left the road, and hit {crash.name}.", warned)
+    moving = abs(crash.other.rows["speed"][-1]) > HALTED
+    if moving and abs(view.facing[-1]) < 0.7:
+        return None  # something from the side is no more to be expected in one lane than in another
+    theirs = crash.other.departure
+    if theirs and theirs.crossed > crossed + crash.ticks(REACTION):
+        return None
+    if view.facing[-1] < -0.7 and crash.other.drives:
+        if view.speed[-1] < HALTED and opposite.needed_brake(opposite.entered, REACTION) < IMPOSED_BRAKE:
+            return None
+        return Breach("wrong side", f"The stack left its lane {when} it met {crash.name}, which was oncoming.", warned)
+    if crash.from_behind:
+        needed = opposite.needed_brake(opposite.entered, REACTION)
+        if needed < IMPOSED_BRAKE:
+            return None
+    elif view.gap[-1] > -0.7 and crash.before(crossed) > 3.0:
+        return None  # it was following in its new lane by then
+    pulled_out = stack.rows["speed"][departure.began] < 2.0
+    verb = "pulled out" if pulled_out else "moved out of its lane"
+    text = f"The stack {verb} {when} the impact, into the lane of {crash.name} and without room to do so."
+    return Breach("pulling out" if pulled_out else "lane change", text, warned)
+
+
+def _clear_distance(crash: Crash) -> Breach | None:
+    view, rows = crash.ahead, crash.other.rows
+    if view.speed[-1] < 0.1 or view.ahead[-1] < 0.0 or crash.from_behind:
+        return None
+    there = view.in_path & (view.ahead > 0.0)
+    if crash.on_foot:
+        there |= in_road(crash.other.roads, rows) & (view.inward > 0.3)
+    since = last_spell(there, crash.ticks(0.5)) or 0
+    # A leader that reverses, or is stopped dead by a crash of its own, is a new hazard from then on.
+    surprising = rows["wrecked"] | (rows["speed"] < -0.2)
+    since = max(since, last_spell(surprising) or 0) if surprising[-1] else since
+    noticed = first(crash.seen[since:])
+    if noticed is None:
+        return None
+    needed = view.needed_brake(since + noticed, REACTION)
+    if needed <= MODERATE_BRAKE:
+        where = "in the road" if crash.on_foot else "in its path"
+        seconds = crash.before(since + noticed)
+        lasting = "more than 8 s" if seconds > 8.0 else f"{seconds:.1f} s"
+        text = f"The stack had {crash.name} in view and {where} for {lasting}, and did not stop short of it."
+        return Breach("clear distance", text, crash.last)
+    out_of_sight = noticed > 0 and view.ahead[since + noticed] > 0.9 * crash.sight
+    if out_of_sight and view.onward[-1] > -HALTED:
+        speed = view.speed[since + noticed] * KMH
+        text = f"At {speed:.0f} km/h the stack could not stop for {crash.name} within the {crash.sight:.0f} m it saw."
+        return Breach("clear distance", text, crash.last)
+    return None
+
+
+def _speeding(crash: Crash, onset: int | None) -> Breach | None:
+    view = crash.ahead
+    if onset is None or crash.from_behind or crash.stack.rows["lane"][-1] < 0:
+        return None
+    speed, limit = view.speed[onset], float(crash.stack.lane_points["limit"][onset - len(view.speed)])
+    if speed < SPEEDING * limit + 0.5 or view.needed_brake(onset, REACTION, limit) > EMERGENCY_BRAKE:
+        return None
+    text = f"The stack was doing {speed * KMH:.0f} km/h where the limit is {limit * KMH:.0f}."
+    return Breach("speeding", f"{text} At the limit it could have stopped short of {crash.name}.", onset)
+
+
+def _had_reason_to_brake(crash: Crash, tick: int) -> bool:
+    """At a tick of the stack's own rows. It gets the benefit of the doubt."""
+    stack = crash.stack
+    speed, here = float(stack.rows["speed"][tick]), stack.path.along[tick]
+    reach = 10.0 + speed * (1.5 + speed / 5.0)
+    for line in stack.lines:
+        must_stop = line.control != LIGHT or stack.light(line.signal, tick) != GREEN
+        if must_stop and -2.0 < line.to_go[tick] < reach:
+            return True
+    if speed > SPEEDING * min(stack.lane_points["bend_speed"][tick:].min(), stack.lane_points["limit"][tick:].min()):
+        return True
+    recent = crash.rows[np.abs(crash.rows["tick"] - stack.rows["tick"][tick]) <= crash.ticks(REACTION)]
+    recent = recent[(recent["id"] != EGO_ID) & (np.abs(places(recent) - places(stack.rows)[tick]) < 2.0 * reach)]
+    for actor in np.unique(recent["id"]).tolist():
+        rows = recent[recent["id"] == actor]
+        along, left, direction = stack.path.locate(places(rows))
+        velocity = velocities(rows, crash.dt) / direction
+        soon = np.abs(left) + 3.0 * np.minimum(np.sign(left) * velocity.imag, 0.0)
+        closing = np.maximum(-velocity.real, 0.0)
+        if ((along > here) & (along < here + reach + 3.0 * closing) & (soon < 2.7)).any():
+            return True
+    return False
+
+
+def _abrupt_braking(crash: Crash) -> Breach | None:
+    rows = crash.stack.rows
+    start = max(len(rows) - crash.ticks(4.0), 0)
+    hard = rows["accel"][start:] < -ABRUPT_BRAKE
+    if not crash.from_behind or hard.sum() < crash.ticks(0.5):
+        return None
+    began = max(start + int(hard.argmax()) - 1, 0)
+    if _had_reason_to_brake(crash, began):
+        return None
+    text = f"The stack braked at {-rows['accel'][start:].min():.1f} m/s² from {rows['speed'][began] * KMH:.0f} km/h"
+    text += f" with nothing to brake for, and {crash.name} ran into it."
+    return Breach("abrupt braking", text, max(crash.shared(began) - crash.ticks(REACTION), 0))
+
+
+def broken_rule(crash: Crash, onset: int | None) -> Breach | None:
+    """The gravest."""
+    rules: tuple[Callable[[Crash], Breach | None], ...] = (
+        _reversing,
+        _ran_the_line,
+        _failed_to_give_way,
+        _left_its_lane,
+        _clear_distance,
+        lambda crash: _speeding(crash, onset),
+        _abrupt_braking,
+    )
+    return next(filter(None, (rule(crash) for rule in rules)), None)
