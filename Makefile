@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: .venv/installed
 	@$(BIN)/hdsim stress
 
-test: lint
+test: lint .venv/python3.8
 	$(BIN)/python -c "from hdsim_scenarios.console import warm_up_aloud; warm_up_aloud()"
 	$(BIN)/pytest -n 2
 
@@ -30,3 +30,10 @@ lint: .venv/installed-dev
 	$(INSTALL) --constraint constraints-dev.txt --editable ".[all,dev]"
 	$(INSTALL) --only-binary :all: "carla>=0.9.15" || echo "No carla wheel for this platform: its tests will be skipped."
 	@touch $@
+
+# The shim is tested under a real Python 3.8, from whichever of these is at hand.
+.venv/python3.8: | .venv/installed
+	@found=$$(python3.8 -c "import sys; print(sys.executable)" 2>/dev/null) \
+	|| { micromamba create -qy -p "$(CURDIR)/.venv/py38" -c conda-forge python=3.8 >/dev/null 2>&1 && found=py38/bin/python3.8; } \
+	|| { uv venv -q --python 3.8 .venv/py38 2>/dev/null && found=py38/bin/python3.8; }; \
+	if [ -n "$$found" ]; then ln -sf "$$found" $@; else echo "No python3.8, micromamba or uv: the shim's test under 3.8 will be skipped."; fi

@@ -5,7 +5,6 @@ The process is a fresh interpreter. It is never forked, since numba has threads,
 """
 
 import atexit
-import ctypes
 import math
 import os
 import pickle
@@ -19,9 +18,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, cast
 
-_START = "import sys; sys.path[:] = sys.argv[2:]; from hdsim.remote import serve; serve(int(sys.argv.pop(1)))"
+from hdsim.guard import Guarded, describe_exit
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from hdsim.remote import serve; serve()"
 _WATCH_PERIOD = 0.1  # s
-_PR_SET_PDEATHSIG = 1
 
 
 class ProcessDied(Exception):
@@ -40,12 +40,7 @@ class Remote:
     """Calls the methods of `factory()` in a new process. That process prints to our stderr, and dies when we do."""
 
     def __init__(self, factory: Callable[[], object]) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, str(os.getpid()), *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is ours to handle, and whatever the process starts ends with it
-        )
+        self._process = Guarded([sys.executable, "-c", _START, *map(str, sys.path)])
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
         self._deadline = math.inf
@@ -70,7 +65,7 @@ class Remote:
             self.close()
             if self._timed_out:
                 raise ProcessTimeout(f"gave no answer within {timeout:g} s") from None
-            raise ProcessDied(_describe_exit(self._process.returncode)) from None
+            raise ProcessDied(describe_exit(self._process.returncode)) from None
         except BaseException:
             self.interrupt()  # the reply is still to come, and would be taken for that of the next call
             self.close()
@@ -106,20 +101,15 @@ class Remote:
                 self._process.kill()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_WATCH_PERIOD)
-        if os.name == "posix":
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
 
 
-def serve(parent: int) -> None:
+def serve() -> None:
     """The other end of a `Remote`."""
     del sys.argv[1:]
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    if os.name == "posix":
-        _die_with(parent)
     serving = True
 
     def interrupt(*_: object) -> None:
@@ -145,23 +135,6 @@ def _answer(target: object, method: str, args: tuple[Any, ...]) -> tuple[Any, st
         return error, traceback.format_exc()
 
 
-def _die_with(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(5 * _WATCH_PERIOD)
-        os.killpg(0, signal.SIGKILL)
-
-    if sys.platform == "linux":  # works even if native code hangs and never lets the thread below run
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    threading.Thread(target=watch, daemon=True).start()
-
-
 def _send(pipe: IO[bytes], message: object) -> None:
     pipe.write(pickle.dumps(message))
     pipe.flush()
-
-
-def _describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

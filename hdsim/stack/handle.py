@@ -1,4 +1,4 @@
-"""One handle on a user's stack, whether it runs in this process or in its own."""
+"""One handle on a user's stack, whether it runs in this process, in its own, or as a program."""
 
 import atexit
 import pickle
@@ -15,8 +15,9 @@ from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
 from hdsim.stack.info import Vehicle
-from hdsim.stack.loading import split_spec
+from hdsim.stack.loading import is_program, split_spec
 from hdsim.stack.printing import stdout_to_stderr
+from hdsim.stack.program import ProgramHost
 
 __all__ = ["StackError", "StackHandle", "StackTimeout", "open_stack"]
 
@@ -31,17 +32,20 @@ class StackHandle:
         self._spec, self._args, self._own_process = spec, args, own_process
         self._step_timeout = step_timeout
         self._set_up_timeout = max(SET_UP_STEPS * step_timeout, MIN_SET_UP_TIMEOUT)
-        self._host: StackHost | Remote | None = None
+        self._host: StackHost | Remote | ProgramHost | None = None
         self._road_map: RoadMap | None = None
         self._features: Floats | None = None
 
     def start(self) -> None:
         """Import and build the stack, in a new process if it has its own."""
         self.close()
-        self._host = Remote(StackHost) if self._own_process else StackHost()
+        if is_program(self._spec):
+            self._host = ProgramHost(self._step_timeout, self._set_up_timeout)
+        else:
+            self._host = Remote(StackHost) if self._own_process else StackHost()
         atexit.register(self.close)
         try:
-            self._has_reset = self._call("load", self._spec, self._args)
+            self._wants_map = self._call("load", self._spec, self._args)
         except BaseException:
             self.close()
             raise
@@ -53,7 +57,7 @@ class StackHandle:
             except InputError as error:
                 raise StackError(str(error)) from None
         if road_map is not self._road_map:
-            description = (road_map.name, describe_lanes(road_map), road_map.opendrive) if self._has_reset else None
+            description = (road_map.name, describe_lanes(road_map), road_map.opendrive) if self._wants_map else None
             self._call("set_map", frame_key(road_map), pickle.dumps(description))
             self._road_map = road_map
         self._features = None
@@ -73,14 +77,16 @@ class StackHandle:
         if self._running():
             with suppress(StackError):
                 self._call("close")
-        if isinstance(self._host, Remote):
+        if isinstance(self._host, Remote | ProgramHost):
             self._host.close()
         self._host = self._road_map = None
 
     def _running(self) -> bool:
-        return self._host.alive if isinstance(self._host, Remote) else self._host is not None
+        return self._host.alive if isinstance(self._host, Remote | ProgramHost) else self._host is not None
 
     def _call(self, method: str, *args: Any) -> Any:
+        if isinstance(self._host, ProgramHost):
+            return getattr(self._host, method)(*args)
         if not isinstance(self._host, Remote):
             with stdout_to_stderr():
                 return getattr(self._host, method)(*args)
@@ -93,11 +99,12 @@ class StackHandle:
 
 
 def open_stack(spec: str, args: dict[str, Any], own_process: bool, step_timeout: float) -> StackHandle:
-    """Import and build `package.module:Name` or `path/to/file.py:Name`, or raise `InputError`.
+    """Build `package.module:Name` or `path/to/file.py:Name`, or start `exec:COMMAND`; else raise `InputError`.
 
     `step_timeout` is in seconds of wall time, and holds only in a process of the stack's own.
     """
-    split_spec(spec)
+    if not is_program(spec):
+        split_spec(spec)
     handle = StackHandle(spec, args, own_process, step_timeout)
     try:
         handle.start()

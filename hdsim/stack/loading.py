@@ -2,6 +2,8 @@
 
 import importlib
 import importlib.util
+import os
+import shlex
 import sys
 import traceback
 from collections.abc import Callable
@@ -15,16 +17,41 @@ from hdsim.errors import InputError, suggest
 
 BUILT_IN_STACKS = ("basic", "careful")
 
-_FORMS = "A stack of your own is given as package.module:Name or path/to/file.py:Name."
+PROGRAM = "exec:"
+
+_FORMS = "A stack of your own is given as package.module:Name, path/to/file.py:Name or exec:COMMAND."
+_SHELL_OPERATORS = ("|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1")
 _NOT_THE_USERS = ("importlib", "hdsim", "hdsim_scenarios", "hdsim_evaluation")
 _importing = ContextVar("importing", default=False)
+
+
+def is_program(spec: str) -> bool:
+    return spec.lstrip().startswith(PROGRAM)
+
+
+def split_command(spec: str) -> list[str]:
+    """The words of `exec:COMMAND`, as a shell would split them. Of what else a shell does, only `~` is expanded."""
+    try:
+        words = shlex.split(spec.lstrip().removeprefix(PROGRAM))
+    except ValueError as error:
+        raise InputError(f"Stack '{spec}' cannot be split into words: {error}.") from None
+    if not words:
+        raise InputError(f"Stack '{spec}' names no command. {_FORMS}")
+    if operator := next((word for word in words if word in _SHELL_OPERATORS), None):
+        raise InputError(f"Stack '{spec}' runs without a shell, so '{operator}' has no effect. Use exec:sh -c '...'.")
+    return [os.path.expanduser(word) for word in words]  # noqa: PTH111, since Path would also drop a leading ./
+
+
+def stack_files(spec: str) -> list[Path]:
+    """The files that `--stack` names. If one of them changes, it is another stack."""
+    words = split_command(spec) if is_program(spec) else [spec.strip()]
+    names = [name for word in words for name in (word, word.rpartition(":")[0])]
+    return [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113, since a word may be too long a name
 
 
 def split_spec(spec: str) -> tuple[str, str]:
     """The module or file, and the name in it."""
     source, colon, name = spec.strip().rpartition(":")
-    if spec.startswith("exec:"):
-        raise InputError(f"Stack '{spec}': programs given with 'exec:' are not supported. {_FORMS}")
     if not colon and not any(mark in spec for mark in "./\\"):
         raise InputError(f"Unknown stack '{spec}'. {suggest(spec, BUILT_IN_STACKS)} {_FORMS}")
     if not source or not all(part.isidentifier() for part in name.split(".")):

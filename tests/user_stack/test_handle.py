@@ -2,21 +2,15 @@ import os
 import random
 import subprocess
 import sys
-from functools import cache
 
 import numpy as np
 import pytest
 
 from hdsim import Control, InputError
-from hdsim.jit import table
-from hdsim.roads.load import load_map
-from hdsim.routes.generate import generate_routes
-from hdsim.stack.frame import FRAME
 from hdsim.stack.handle import StackError, StackTimeout, open_stack
-from hdsim_scenarios.settings import EgoSettings
 from support.processes import is_running, wait_until
+from support.stacks import VEHICLE, frame, town
 
-VEHICLE = EgoSettings(wheelbase=2.8).model_dump()
 STACKS = """
 import ctypes, os, random, subprocess, sys, time
 import numpy as np
@@ -58,18 +52,6 @@ class Parent:
         self.child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
         return Control(self.child.pid)
 """
-
-
-@cache
-def town():
-    road_map = load_map("town")
-    return road_map, generate_routes(road_map, 1, 0)[0]
-
-
-def frame(t=0.0):
-    row = table(1, FRAME)[0]
-    row["t"], row["ego"]["wheelbase"] = t, 2.8
-    return row
 
 
 @pytest.fixture
@@ -164,11 +146,11 @@ def test_what_a_stack_starts_ends_with_it(start):
     wait_until(lambda: not is_running(pid), 20)
 
 
-def test_a_busy_process_dies_with_its_parent():
+def test_a_busy_process_and_its_children_die_with_its_parent():
     script = (
         "import importlib, functools; from hdsim.remote import Remote\n"
         "remote = Remote(functools.partial(importlib.import_module, 'builtins'))\n"
-        "remote.call('exec', 'import os; print(os.getpid()); __import__(\"time\").sleep(60)', {})"
+        "remote.call('exec', 'import os; os.system(\"echo $$; exec sleep 60\")', {})"
     )
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as parent:
         pid = int(parent.stderr.readline())
@@ -189,7 +171,6 @@ def test_a_module_in_the_working_directory_is_found(stacks, monkeypatch):
     ("spec", "args", "cause"),
     [
         ("basik", {}, "Did you mean 'basic'"),
-        ("exec:./planner", {}, "not supported"),
         ("no_such_package.planner:Stack", {}, "No module named 'no_such_package'"),
         ("missing.py:Stack", {}, "no file"),
         ("{}", {}, "does not name a class"),

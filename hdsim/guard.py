@@ -1,0 +1,123 @@
+"""Starts a program that leaves no process behind, however it or its parent ends.
+
+This file is also the script of the guard: a small process between the two, in a session of its own. When the program
+ends, or the pipe from the parent closes, as it does even on `kill -9`, the guard kills all that the program started.
+"""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+CANNOT_START = 126  # the exit code, as a shell's
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class Guarded(subprocess.Popen[bytes]):
+    """A process with pipes for stdin and stdout. It does not get the terminal's Ctrl-C, which is ours to handle."""
+
+    def __init__(self, command: Sequence[str], stderr: int | None = None) -> None:
+        self._lifeline, passed = None, []
+        if os.name == "posix":
+            watched, held = os.pipe()
+            self._lifeline, passed = os.fdopen(held, "wb", buffering=0), [watched]
+            command = [sys.executable, "-I", "-S", __file__, str(watched), *command]
+        pipe = subprocess.PIPE
+        try:
+            super().__init__(command, stdin=pipe, stdout=pipe, stderr=stderr, pass_fds=passed, start_new_session=True)
+        finally:
+            for descriptor in passed:
+                os.close(descriptor)
+
+    def kill(self) -> None:
+        """Once `wait` has returned, the program's descendants are gone too."""
+        if self._lifeline:
+            self._lifeline.close()
+        else:
+            super().kill()
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+
+
+def _guard(lifeline: int, command: list[str]) -> int:
+    _ask_linux(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, even those that left the process group
+    try:
+        program = subprocess.Popen(command, preexec_fn=_prepare)
+    except OSError as error:
+        print(f"Cannot start '{command[0]}': {error.strerror}.", file=sys.stderr)
+        return CANNOT_START
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda caught, _: os.kill(program.pid, caught))
+    for descriptor in (0, 1):  # so that each side notices when the other closes its end
+        os.close(descriptor)
+
+    def kill_program() -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(program.pid, signal.SIGKILL)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        kill_program()
+
+    threading.Thread(target=watch, daemon=True).start()
+    while (ended := os.wait())[0] != program.pid:
+        pass
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    kill_program()
+    _kill_orphans()
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+def _prepare() -> None:
+    os.setsid()
+    _ask_linux(_PR_SET_PDEATHSIG, signal.SIGKILL)  # in case the guard itself is killed
+
+
+def _ask_linux(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def _kill_orphans() -> None:
+    """Each one's children become ours as it dies, so this goes on until there are none."""
+    while orphans := _children():
+        for pid in orphans:
+            with suppress(PermissionError):
+                os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+
+def _children() -> list[int]:
+    found = []
+    for stat in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            if int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(stat.name))
+    return found
+
+
+def _end_as(code: int) -> None:
+    """The guard ends as the program did, so that the parent can tell how."""
+    if code < 0:
+        import resource  # which Windows lacks
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        signal.raise_signal(-code)
+    os._exit(code)
+
+
+if __name__ == "__main__":
+    _end_as(_guard(int(sys.argv[1]), sys.argv[2:]))

@@ -1,0 +1,146 @@
+"""`--stack exec:COMMAND`: a program that speaks the stack interface as JSON lines, in lockstep."""
+
+import json
+import math
+import os
+import pickle
+import reprlib
+import shutil
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdsim.errors import InputError
+from hdsim.stack.channel import Channel
+from hdsim.stack.control import Control, Trajectory, checked_control
+from hdsim.stack.errors import StackError
+from hdsim.stack.info import RouteInfo, Vehicle
+from hdsim.stack.loading import split_command
+from hdsim.stack.observer import FrameKey, Observer
+from hdsim.stack.tracker import Tracker
+
+PROTOCOL = 1
+QUOTED = 200  # characters of a bad line
+
+Message = dict[str, Any]
+
+
+class ProgramHost:
+    """Takes the calls that a `StackHost` takes."""
+
+    def __init__(self, step_timeout: float, set_up_timeout: float) -> None:
+        self._step_timeout, self._set_up_timeout = step_timeout, set_up_timeout
+        self._channel: Channel | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._channel is not None and self._channel.idle
+
+    def load(self, spec: str, args: dict[str, Any]) -> bool:
+        """Start the program. Returns whether it wants the map."""
+        command = split_command(spec)
+        if os.name != "posix":
+            raise InputError(f"Stack '{spec}': 'exec:' needs Linux or macOS. On Windows, use WSL.")
+        if not shutil.which(command[0]):
+            raise InputError(f"Stack '{spec}' cannot be started: {_why_not(command[0])}")
+        self._channel = Channel(command)
+        reply = self._ask({"type": "hello", "protocol": PROTOCOL, "args": args}, "hello")
+        if (protocol := reply.get("protocol")) != PROTOCOL:
+            raise self._channel.fault(f"speaks protocol {reprlib.repr(protocol)}; this hdsim speaks {PROTOCOL}.")
+        return reply.get("map") is not False
+
+    def set_map(self, key: FrameKey, description: bytes) -> None:
+        self._key = key
+        if described := pickle.loads(description):
+            name, lanes, opendrive = described
+            self._ask({"type": "map", "name": name, "lanes": list(lanes.values()), "opendrive": opendrive}, "ready")
+
+    def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle) -> None:
+        assert self._channel
+        self._channel.forget_stderr()
+        self._observer, self._tracker, self._tick = Observer(self._key, route), Tracker(vehicle, dt), 0
+        self._ask({"type": "reset", "seed": seed, "dt": dt, "vehicle": vehicle, "route": route}, "ready")
+
+    def step(self, frame: bytes) -> tuple[Control, NDArray[np.float64] | None]:
+        assert self._channel
+        obs = self._observer.observe(frame)
+        reply = self._ask({"type": "step", "tick": self._tick, "observation": obs}, "control", "trajectory")
+        if (tick := reply.get("tick")) != self._tick:
+            raise self._channel.fault(f"answered for tick {reprlib.repr(tick)} during tick {self._tick}.")
+        try:
+            answer = _answer(reply)
+            control = checked_control(self._tracker.follow(answer, obs) if isinstance(answer, Trajectory) else answer)
+            features = _features(reply.get("features"))
+        except StackError as error:
+            raise self._channel.fault(f"gave an unusable answer during tick {self._tick}. {error}") from None
+        self._tracker.note(control)
+        self._tick += 1
+        return control, features
+
+    def close(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            channel.close(self._step_timeout, _line({"type": "close"}))
+
+    def _ask(self, request: Message, *expected: str) -> Message:
+        assert self._channel
+        is_step = request["type"] == "step"
+        during = f"tick {request['tick']}" if is_step else request["type"]
+        line = self._channel.ask(_line(request), self._step_timeout if is_step else self._set_up_timeout, during)
+        try:
+            reply = json.loads(line.decode("utf-8-sig", errors="replace"))
+        except (ValueError, RecursionError):
+            reply = None
+        if not isinstance(reply, dict):
+            problem = "which is not a JSON object. Only answers may go to stdout, and numbers must be finite"
+        elif reply.get("type") == "error":
+            raise self._channel.fault(f"reported an error during {during}:\n{str(reply.get('message')).strip()}")
+        elif reply.get("type") not in expected:
+            problem = f"whose type should be {' or '.join(map(repr, expected))}"
+        else:
+            return reply
+        raise self._channel.fault(f"wrote {line[:QUOTED].decode(errors='replace')!r} during {during}, {problem}.")
+
+
+def _why_not(program: str) -> str:
+    if os.path.isfile(program):  # noqa: PTH113, since Path raises for a name that is too long
+        return (
+            f"'{program}' is not executable." if "/" in program else f"write './{program}' for a file in this folder."
+        )
+    if "=" in program:
+        return f"there is no shell to set '{program}'. Put `env` before it."
+    return f"there is no program '{program}'."
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+def _line(message: Message) -> bytes:
+    return json.dumps(message, default=_plain, separators=(",", ":"), check_circular=False).encode() + b"\n"
+
+
+def _answer(reply: Message) -> Control | Trajectory:
+    form, required = (Control, 2) if reply["type"] == "control" else (Trajectory, 5)
+    names = [field.name for field in fields(form)]
+    if missing := [name for name in names[:required] if name not in reply]:
+        raise StackError(f"Its {reply['type']} has no '{missing[0]}'.")
+    if not isinstance(reverse := reply.get("reverse"), int | None):
+        raise StackError(f"Control.reverse is {reprlib.repr(reverse)}; it must be true or false.")
+    return form(**{name: reply[name] for name in names if name in reply})
+
+
+def _features(values: object) -> NDArray[np.float64] | None:
+    """JSON has no NaN, so null stands for it."""
+    if values is None:
+        return None
+    try:
+        if isinstance(values, list) and all(isinstance(value, int | float | None) for value in values):
+            return np.array([math.nan if value is None else value for value in values], np.float64)
+    except OverflowError:
+        pass
+    raise StackError(f"Its features are {reprlib.repr(values)}; they must be a list of numbers.")
