@@ -10,7 +10,8 @@ from hdsim.jit import Floats
 from hdsim.measures.referee import BLOCKED_SECONDS
 from hdsim.measures.tracks import OTHER_LEVEL, Track
 from hdsim.recording.episode import Episode
-from hdsim.roads.tables import GREEN, LIGHT
+from hdsim.roads.locate import pose_at
+from hdsim.roads.tables import GREEN, LIGHT, Roads
 from hdsim.routes.route import Route
 
 SAMPLE = 0.5  # s
@@ -18,6 +19,7 @@ CRAWLING = 1.5  # m/s; the Leaderboard's time limits allow about this mean speed
 IN_THE_WAY = 15.0  # m ahead of the bumper
 JUNCTION_EXIT = 8.0  # m beyond a junction that must be free before entering it
 ROOM = 0.5  # m beside the stack's vehicle; twice that in a junction
+ON_THE_LINE = 1.8  # m from the middle of a lane's stop line
 ACROSS = math.radians(30)  # to the route; others that move along it are leaving, and are not in the way
 GAP_NEEDED = 5.0  # s for which the way must stay free of traffic across it
 DAWDLING = 5.0  # s; a shorter stand with a free road is a stop at a sign, or a slow start
@@ -56,13 +58,14 @@ def _excuses(episode: Episode, route: Route, own: Track, others: Track, rows: ND
     """At each of the stack's rows: whether somebody was in its way, and whether a light told it to wait."""
     spacing = route.length / (len(route.points) - 1)
     in_junction = episode.road_map.roads.lanes["junction"][route.point_lanes] >= 0
-    stations = _stations(route, own, spacing)
+    stations, lights = _stations(route, own, spacing), _lights(episode.road_map.roads, route)
     held, at_red = np.zeros((2, len(rows)), bool)
     blockers: dict[int, tuple[Floats, Floats]] = {}
     for number, row in enumerate(rows):
         t, here = own["t"][row], int(stations[row])
         end = min(here + round((0.5 * own["length"][row] + IN_THE_WAY) / spacing), len(route.points) - 1)
-        at_red[number] = _at_red(episode, route.point_lanes[here : end + 1], t)
+        signal = next((signal for station, signal in lights if here <= station <= end), None)
+        at_red[number] = signal is not None and episode.lights(t)[signal] != GREEN
         if here not in blockers:
             if in_junction[here : end + 1].any():
                 last = here + int(np.flatnonzero(in_junction[here : end + 1])[0])
@@ -91,11 +94,15 @@ def _stations(route: Route, own: Track, spacing: float) -> NDArray[np.intp]:
     return stations
 
 
-def _at_red(episode: Episode, lanes_ahead: NDArray[np.int32], t: float) -> bool:
-    lanes = episode.road_map.roads.lanes[lanes_ahead]
-    # A light governs the end of its lane, so that end must be among the points ahead.
-    signals = lanes["signal"][(lanes["control"] == LIGHT) & (lanes_ahead != lanes_ahead[-1])]
-    return bool(len(signals) and episode.lights(t)[signals[0]] != GREEN)
+def _lights(roads: Roads, route: Route) -> list[tuple[int, int]]:
+    """The route point at each stop line of a light, and that light's number."""
+    found = []
+    for lane in roads.lanes[np.unique(route.point_lanes)]:
+        if lane["control"] == LIGHT:
+            x, y, *_ = pose_at(roads, lane, float(lane["stop_s"]), 0.0)
+            near = np.flatnonzero(np.hypot(route.points[:, 0] - x, route.points[:, 1] - y) < ON_THE_LINE)
+            found += [(station, int(lane["signal"])) for station in near.tolist()]
+    return sorted(found)
 
 
 def _times_in_the_way(route: Route, stretch: slice, room: Floats, others: Track) -> tuple[Floats, Floats]:
