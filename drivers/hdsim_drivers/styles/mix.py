@@ -10,11 +10,13 @@ from itertools import accumulate
 from hdsim.engine.bodies import ROAD_KINDS
 from hdsim.errors import InputError, suggest
 from hdsim_drivers.styles.library import STYLES, parse_style
+from hdsim_drivers.styles.style import is_style_file
 
 NAMED_TRAFFIC = {
     "mixed": "fatigued+distracted=1,aggressive+drunk=1,cautious+distracted=1",  # the HDSim paper's
     "everyday": "normal=62,aggressive=9,cautious=12,distracted=15.3,fatigued=1.6,drunk=0.1",
 }
+DESCRIBED = "described"
 NAMED_FLEETS = {"urban": "car=74,van=10,truck=4,bus=2,motorcycle=5,cyclist=5"}
 
 
@@ -47,6 +49,8 @@ def _weights(text: str, named: Mapping[str, str], canonical: Callable[[str], str
 
 
 def _style(name: str) -> str:
+    if is_style_file(name):
+        return name
     single = [style for style in STYLES if "+" not in style]
     if "+" not in name and name.lower() not in single:
         raise InputError(f"Unknown style '{name}'. {suggest(name, [*single, *NAMED_TRAFFIC])}")
@@ -59,8 +63,27 @@ def _kind(name: str) -> str:
     return name.lower()
 
 
-def parse_traffic(text: str) -> Mix:
-    weights = _weights(text, NAMED_TRAFFIC, _style)
+def described_names(count: int) -> list[str]:
+    """The styles of the drivers that `--describe` adds."""
+    return [f"{DESCRIBED}-{number + 1}" for number in range(count)]
+
+
+def names_described(text: str) -> bool:
+    return bool(re.search(rf"(^|[,;])\s*{DESCRIBED}(-\d+)?\s*($|[=,;])", text, re.IGNORECASE))
+
+
+def parse_traffic(text: str, descriptions: int = 0) -> Mix:
+    """Described drivers are half of the traffic, unless the mix names them."""
+    described = described_names(descriptions)
+    if names_described(text) and not described:
+        raise InputError(f"The mix '{text}' names described drivers, so it needs --describe.")
+
+    def canonical(name: str) -> str:
+        return name.lower() if name.lower() in described else _style(name)
+
+    weights = _weights(text, NAMED_TRAFFIC | ({DESCRIBED: ",".join(described)} if described else {}), canonical)
+    if described and not names_described(text):
+        weights = {name: share / 2 for name, share in weights.items()} | dict.fromkeys(described, 0.5 / descriptions)
     return Mix(tuple(weights), tuple(weights.values()))
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from hdsim_drivers.perception.program import BOUNDS, Edit, Program
 
 
-def _scaled(edit: Edit, severity: float) -> Edit:
+def scaled(edit: Edit, severity: float) -> Edit:
     low, high = BOUNDS[edit.kind]
     widths = {name: min(severity * getattr(edit, name), (high - low) / 2) for name in ("spread", "wobble")}
     return edit.model_copy(update={"amount": min(max(severity * edit.amount, low), high), **widths})
@@ -18,5 +18,5 @@ def at_severity(program: Program, severity: float) -> Program:
         return program
     layers = {name: getattr(program, name) for name in ("personality", "physiology")}
     return program.model_copy(
-        update={name: tuple(_scaled(edit, severity) for edit in edits) for name, edits in layers.items()}
+        update={name: tuple(scaled(edit, severity) for edit in edits) for name, edits in layers.items()}
     )
