@@ -114,11 +114,8 @@ class Footage:
         row, details = subject.episode, subject.details
         style = "" if details["other_style"] == "none" else f", {details['other_style']}"
         facts = {"Met": actor_name(details["other"], details["other_kind"]) + style}
-        return facts | {
-            name.capitalize(): str(row[name])
-            for name in ("case", "traffic", "route", "seed")
-            if row.get(name) is not None
-        }
+        names = {"routes": ("traffic", "route", "seed"), "search": ("route", "seed"), "cases": ("case",)}
+        return facts | {name.capitalize(): str(row[name]) for name in names[self._document["mode"]]}
 
     def _add_failure(self, failure: Failure, where: str, group: str) -> None:
         details, folder = failure.details, path_argument(self._folder)

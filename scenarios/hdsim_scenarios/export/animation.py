@@ -11,23 +11,21 @@ from hdsim_scenarios.report.clip import BEFORE, Clip, moment_clips, stretch_clip
 from hdsim_scenarios.report.moments import Moment, collision_moments, near_miss_moments
 from hdsim_scenarios.report.road_shapes import road_shapes
 
-FRAME_MS, FIRST_MS, LAST_MS = 50, 700, 3000
+FRAME_SECONDS = 0.04  # of the episode; shown for longer, as there is much to read
+FRAME_MS, FIRST_MS, LAST_MS = 60, 900, 3500
 NEAR_ENOUGH = 0.25  # s between --at and the collision or near miss that it means
-COLOURS = 128
 
 
 def write_gif(episode: Episode, path: Path, at: float | None) -> None:
-    from hdsim_scenarios.export.frames import Frames  # matplotlib is slow to import
+    from hdsim_scenarios.export.frames import Frames, palette_colours  # matplotlib is slow to import
 
     moment, clip = _choose(episode, at)
     frames = Frames(clip, road_shapes(episode.road_map, clip.spots()), moment, episode.road_map.name)
-    times = np.linspace(frames.start, frames.end, round((frames.end - frames.start) * 1000 / FRAME_MS) + 1)
-    pictures = [Image.fromarray(frames.draw(t)) for t in times]
-    # With one palette for all, what has not changed between two frames is not stored again.
-    sample = np.concatenate([np.asarray(picture) for picture in (*pictures[::20], pictures[-1])])
-    palette = Image.fromarray(sample).quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=0)
-    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-    durations = [FRAME_MS] * len(pictures)
+    times = np.linspace(frames.start, frames.end, round((frames.end - frames.start) / FRAME_SECONDS) + 1)
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(palette_colours().tobytes())
+    first, *rest = (Image.fromarray(frames.draw(t)).quantize(palette=palette, dither=Image.Dither.NONE) for t in times)
+    durations = [FRAME_MS] * len(times)
     durations[0], durations[-1] = FIRST_MS, LAST_MS
     first.save(path, "GIF", save_all=True, append_images=rest, duration=durations if rest else LAST_MS, loop=0)
 

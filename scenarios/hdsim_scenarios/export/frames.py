@@ -1,5 +1,6 @@
 """Draws the frames of an animation: the truth, what a driver perceived, and the careful driver's ghost."""
 
+import cmath
 import math
 import textwrap
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Polygon
@@ -27,6 +29,7 @@ from hdsim_scenarios.report.viewpoint import Viewpoint
 
 WIDTH, STAGE, HEAD, LINE = 840, 400, 46, 21  # pixels
 WRAP, MAX_LINES = 100, 4  # characters in a line of the caption
+MAX_REMARKS = 3
 MISPLACED = 1.5  # m between a perceived box and the true one, from which it gets a label
 
 TONES = {
@@ -35,6 +38,14 @@ TONES = {
     "perceived": "#e879f9", "ghost": "#3fdcae", "green": "#1fae62", "amber": "#ffb400", "red": "#ec2b2b",
     "at_fault": "#ff6f76", "avoidable": "#f0b03e", "unavoidable": "#93a0b2",
 }  # fmt: skip
+
+
+def palette_colours() -> NDArray[np.uint8]:
+    """Every tone, alone and over the ground and the asphalt. With one palette, frames store only what changes."""
+    tones = np.array([to_rgb(colour) for colour in TONES.values()])
+    shares = np.array([0.12, 0.25, 0.5, 0.75])[:, None, None]
+    blends = [(shares * tones + (1 - shares) * to_rgb(TONES[under]))[:, 3:] for under in ("ground", "asphalt")]
+    return np.rint(255 * np.concatenate([tones, *(each.reshape(-1, 3) for each in blends)])).astype(np.uint8)
 
 
 class Frames:
@@ -53,8 +64,9 @@ class Frames:
         self._canvas.draw()  # type: ignore[no-untyped-call]
         framing = frame_clip(clip, WIDTH / STAGE)
         self.start, self.end, self._scale = framing.start, framing.end, WIDTH / framing.metres
-        self._world = Affine2D().translate(*-framing.centre).rotate(-framing.angle).scale(self._scale)
-        self._world.translate(WIDTH / 2, foot + STAGE / 2)
+        self._world = Affine2D().translate(-framing.centre.real, -framing.centre.imag)
+        self._world.rotate(-cmath.phase(framing.turn)).scale(self._scale).translate(WIDTH / 2, foot + STAGE / 2)
+        self._corner = framing.free_corner
         self._level = float(clip.tracks[clip.focus[0]].z[-1]) if clip.focus else math.nan
         self._taken: list[Bbox] = []
         self._sides: dict[str, int] = {}  # where each label was in the last frame, so that it stays there if it can
@@ -89,9 +101,11 @@ class Frames:
         for body, (_, text, tone, solid) in zip(self._taken[: len(labels)], labels, strict=True):
             self._label(body, text, tone, solid)
         clock = (
-            f"{t:.1f} s" if clip.key_time is None else f"{round(t - clip.key_time, 1) + 0.0:+.1f} s".replace("-", "−")
+            f"{t:.1f} s" if clip.key_time is None else f"{round(t - clip.key_time, 1) + 0.0:.1f} s".replace("-", "−")
         )
-        self._text(WIDTH - 14, self._stage.y0 + 16, clock, "soft", 14, ha="right")
+        self._text(
+            WIDTH - 14, (self._stage.y0 + 16, self._stage.y1 - 16)[not self._corner[1]], clock, "soft", 14, ha="right"
+        )
         return pixels[..., :3].copy()
 
     def _is_elsewhere(self, z: float) -> bool:
@@ -188,12 +202,13 @@ class Frames:
 
     def _draw_remarks(self, step: int) -> None:
         if self._view and (remarks := self._view.remarks[step]):
-            name = self._clip.tracks[self._view.driver].name.capitalize()
+            name = self._clip.tracks[self._view.driver].name
             panel = {"boxstyle": "round,pad=0.55", "facecolor": TONES["banner"], "edgecolor": TONES["perceived"]}
-            text = "\n".join([f"{name}’s mistakes", *(f"• {remark}" for remark in remarks)])
-            self._taken.append(
-                self._text(20, self._stage.y1 - 19, text, "ink", 13, va="top", bbox=panel, linespacing=1.45).padded(8)
-            )
+            text = "\n".join([f"What {name} gets wrong", *(f"• {remark}" for remark in remarks[:MAX_REMARKS])])
+            right, top = self._corner
+            x, y = WIDTH - 20 if right else 20, self._stage.y1 - 19 if top else self._stage.y0 + 19
+            look = {"ha": "right" if right else "left", "va": "top" if top else "bottom", "multialignment": "left"}
+            self._taken.append(self._text(x, y, text, "ink", 13, bbox=panel, linespacing=1.45, **look).padded(8))
 
     def _label(self, body: Bbox, text: str, tone: str, solid: bool) -> None:
         """Beside a body, clear of the others and of the labels so far."""

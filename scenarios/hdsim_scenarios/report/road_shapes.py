@@ -1,5 +1,6 @@
 """A map's asphalt and markings as plain polygons and lines, for the player and the animation."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,6 +17,7 @@ OTHER_LEVEL = 3.5  # m above or below, beyond which something is on another road
 IN_SIGHT = 160.0  # m from the action, within which roads are kept
 TOLERANCE = 0.03  # m
 PIECE_POINTS = 36  # a lane is cut into pieces, so that each has one height and can be left out by itself
+ISLAND = 40.0  # m² from which a hole in a junction is meant to be there
 SHOULDER = 1.2  # m of the carriageway that are drawn beside a lane, at most
 
 
@@ -62,7 +64,8 @@ def road_shapes(road_map: RoadMap, spots: Floats) -> RoadShapes:
     distances, _ = KDTree(spots).query(beside(roads.points, 0.0), distance_upper_bound=IN_SIGHT)
     in_sight = np.isfinite(distances)
     lanes = np.unique(roads.points["lane"][in_sight]).tolist()
-    pieces = []
+    pieces: list[Piece] = []
+    junctions = defaultdict(list)
     for lane in lanes:
         row = roads.lanes[lane]
         end = row["first_point"] + row["point_count"]
@@ -70,6 +73,10 @@ def road_shapes(road_map: RoadMap, spots: Floats) -> RoadShapes:
             part = slice(start, min(start + PIECE_POINTS + 1, end))
             if in_sight[part].any():
                 pieces.append(_piece(lane, row, roads.points[part]))
+                if row["junction"] >= 0:
+                    junctions[row["junction"]].append(pieces[-1])
+    for connectors in junctions.values():
+        pieces += _slivers(connectors)
     by_lane = stop_lines_of(road_map)
     return RoadShapes(pieces, list({id(by_lane[lane]): by_lane[lane] for lane in lanes if lane in by_lane}.values()))
 
@@ -89,6 +96,14 @@ def _piece(number: int, lane: Table, points: Table) -> Piece:
             if lane[side] >= 0 or neighbour < number:
                 broken += [_simplified(edge[run]) for run in _runs(~is_solid)]
     return Piece(round(float(points["z"].mean()), 1), np.concatenate(outline), solid, broken)
+
+
+def _slivers(connectors: list[Piece]) -> list[Piece]:
+    """The small holes that a junction's connectors leave between them are asphalt too."""
+    whole = shapely.union_all([shapely.Polygon(piece.surface).buffer(0.1, quad_segs=1) for piece in connectors])
+    holes = (shapely.Polygon(ring) for part in shapely.get_parts(whole) for ring in part.interiors)
+    outlines = (hole.buffer(0.2, quad_segs=1).exterior for hole in holes if hole.area < ISLAND)
+    return [Piece(connectors[0].z, _simplified(shapely.get_coordinates(outline)), [], []) for outline in outlines]
 
 
 def _simplified(line: Floats) -> Floats:

@@ -99,7 +99,7 @@ class Player {
     this.clock.textContent = `${t.toFixed(1)} s`;
     this.charts.show(t);
     const remarks = viewpoint?.remarks[Math.floor(step + 1e-6)] ?? [];
-    const heading = remarks.length ? [make("b", "", `${capitalised(reel.tracks[viewpoint.driver].name)}’s mistakes`)] : [];
+    const heading = remarks.length ? [make("b", "", `What ${reel.tracks[viewpoint.driver].name} gets wrong`)] : [];
     this.remarks.replaceChildren(...heading, ...remarks.map((remark) => make("div", "", remark)));
   }
 

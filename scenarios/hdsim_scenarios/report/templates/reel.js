@@ -2,7 +2,6 @@
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const mix = (from, to, share) => from + (to - from) * share;
-const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });

@@ -108,11 +108,12 @@ function drawPerceived(brush, reel, viewpoint, step) {
     if (!box) continue;
     const { name, role } = reel.tracks[id];
     const alpha = role === "bystander" ? 0.5 : 1;
-    brush.body(box, { fill: "perceived", fillAlpha: 0.2 * alpha, stroke: "perceived", width: 2 * alpha + 0.2, dash: [5, 3], alpha });
-    if (!truth) continue;
+    const error = truth ? Math.hypot(box.x - truth.x, box.y - truth.y) : Infinity;
+    brush.body(box, { fill: "perceived", fillAlpha: 0.2 * alpha * Math.min(error / box.length, 1), stroke: "perceived", width: 2 * alpha + 0.2, dash: [5, 3], alpha });
+    if (!truth || error < 0.4) continue;
     brush.lines([[[truth.x, truth.y], [box.x, box.y]]], { stroke: "perceived", width: 1.5, alpha });
     for (const { x, y } of [truth, box]) brush.disc(brush.place(x, y), 2.5, { fill: "perceived", alpha });
-    if (role !== "bystander" && Math.hypot(box.x - truth.x, box.y - truth.y) > MISPLACED) {
+    if (role !== "bystander" && error > MISPLACED) {
       brush.caption(box, `${name}, as ${driver.track.name} perceives it`, "perceived", false);
     }
   }
@@ -131,7 +132,7 @@ function drawPerceived(brush, reel, viewpoint, step) {
     const what = LIGHTS.includes(sign.truly) ? `${sign.truly} light` : `${sign.truly} sign`;
     brush.caption({ ...sign, heading: 0, length: size, width: size }, sign.seems ? `${what} seems ${sign.seems}` : `${what} unnoticed`, "perceived", false);
   }
-  if (viewpoint.eyes_off[row]) drawClosedEye(brush, brush.place(driver.x, driver.y));
+  if (viewpoint.eyes_off[row] && brush.scale > 8) drawClosedEye(brush, brush.place(driver.x, driver.y));
 }
 
 function drawClosedEye(brush, [x, y]) {
