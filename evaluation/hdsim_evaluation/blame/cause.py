@@ -8,11 +8,13 @@ from hdsim.recording.episode import Episode
 from hdsim.stack.errors import StackError
 from hdsim_evaluation.blame.consequences import Consequence, consequences
 from hdsim_evaluation.blame.experiments import Experiments, NotDeterministicError, Nudge, Suspect
-from hdsim_evaluation.blame.wording import among_normal_drivers, because, by_timing, edit_values
+from hdsim_evaluation.blame.misperceptions import OUTRIGHT, Misperceptions
+from hdsim_evaluation.blame.wording import among_normal_drivers, because, by_timing
 from hdsim_scenarios.cockpit import EGO_ID
 
 Edits = frozenset[Suspect]
 
+LATELY = 5.0  # s before the impact
 NUDGES = (Nudge(0.2, 0.1), Nudge(-0.2, -0.1), Nudge(0.2, -0.1), Nudge(-0.2, 0.1))
 
 
@@ -32,6 +34,7 @@ def _union(groups: Iterable[Edits]) -> Edits:
 class _Inquiry:
     def __init__(self, experiments: Experiments) -> None:
         self._lab, self._effort = experiments, BUILT_IN if experiments.is_built_in else RERUN
+        self._seen = Misperceptions(experiments)
 
     @property
     def _has_time(self) -> bool:
@@ -64,26 +67,36 @@ class _Inquiry:
         edits = self._reduced(fork, [frozenset(edit for edit in edits if edit[:2] == layer) for layer in layers])
         return self._reduced(fork, [frozenset([edit]) for edit in sorted(edits)])
 
+    def _explains(self, edit: Suspect, deed: Consequence, since: int) -> bool:
+        if edit.kind not in deed.explained_by or not self._seen.value(edit, since):
+            return False
+        return edit.kind != "miss_object" or self._seen.overlooked(edit.actor, deed.victim, since)
+
     def _deeds(self, fork: int, removed: Edits) -> dict[int, Consequence]:
-        """By driver, a mistake that is gone with these edits and that they can explain."""
+        """By driver, a mistake that is gone with these edits and that they can explain. Empty if the crash stays."""
         trial, deeds = self._lab.run(fork, removed), {}
-        for actor in sorted({edit.actor for edit in removed}):
-            kinds = {edit.kind for edit in removed if edit.actor == actor}
+        for actor in sorted({edit.actor for edit in removed}) if not trial.crashes else ():
             for deed in reversed(consequences(self._lab, trial, fork, actor)):
-                if kinds.intersection(deed.explained_by):
+                if any(self._explains(edit, deed, fork) for edit in removed if edit.actor == actor):
                     deeds[actor] = deed
         return deeds
 
     def _candidates(self, edits: Edits) -> Iterator[tuple[int, Edits]]:
-        """Single edits before sets, and late forks before early ones: they leave less to chance."""
-        telling = []
-        for fork in self._lab.forks:
-            if self._has_time and self._works(fork, edits) and (deeds := self._deeds(fork, edits)):
-                telling.append(fork)
-                for actor, deed in deeds.items():
-                    likely = [edit for edit in sorted(edits) if edit.actor == actor and edit.kind in deed.explained_by]
-                    likely.sort(key=lambda edit: deed.explained_by.index(edit.kind))
-                    yield from ((fork, frozenset([edit])) for edit in likely if self._has_time)
+        """Single edits before sets. Then first mistakes before those that follow from them, outright errors before
+        matters of degree, and late forks before early ones, which leave more to chance.
+        """
+        telling = {fork: deeds for fork in self._lab.forks if self._has_time and (deeds := self._deeds(fork, edits))}
+        lately = self._lab.impact - round(LATELY / self._lab.dt)
+        singles = sorted(
+            (deed.rank, not (edit.kind in OUTRIGHT and self._explains(edit, deed, lately)), -fork, place, edit)
+            for fork, deeds in telling.items()
+            for edit in edits
+            if (deed := deeds.get(edit.actor)) and self._explains(edit, deed, fork)
+            for place in [deed.explained_by.index(edit.kind)]
+        )
+        for *_, lateness, _, edit in singles:
+            if self._has_time:
+                yield -lateness, frozenset([edit])
         for fork in telling:
             yield fork, self._smallest(fork, edits)
 
@@ -105,18 +118,20 @@ class _Inquiry:
         first_set = None
         for edits in self._driver_sets():
             first_set = first_set or edits
+            self._seen.read(edits)
             for fork, removed in self._candidates(edits):
-                if not self._works(fork, removed) or not (deeds := self._deeds(fork, removed)):
-                    continue
-                if self._is_robust(fork, removed):
-                    values = edit_values(lab, fork, removed)
+                if (deeds := self._deeds(fork, removed)) and self._is_robust(fork, removed):
+                    values = self._values(fork, removed)
                     clean = all(hit["actor"] != EGO_ID for hit in lab.run(fork, removed).collisions)
                     return self._found(because(lab, values, deeds, clean), "edits", fork, values)
         if first_set is None:
             text = "A matter of timing: no nearby driver's errors explain it, but among normal drivers the two miss."
             return self._found(text, "timing", earliest, {})
-        values = edit_values(lab, earliest, self._smallest(earliest, first_set))
+        values = self._values(earliest, self._smallest(earliest, first_set))
         return self._found(by_timing(lab, values), "timing", earliest, values)
+
+    def _values(self, fork: int, edits: Edits) -> dict[Suspect, float]:
+        return {edit: self._seen.value(edit, fork) for edit in sorted(edits)}
 
     def _found(self, text: str, kind: str, fork: int, values: dict[Suspect, float]) -> dict[str, Any]:
         edits = [

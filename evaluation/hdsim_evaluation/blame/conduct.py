@@ -43,7 +43,7 @@ class Departure:
 
 
 class Conduct:
-    """From TRACE rows, one a tick. Ticks count from the first row; `lights` gives the signals' states at a row's own."""
+    """From TRACE rows. Ticks count from the first row, but `lights` takes those of the episode."""
 
     def __init__(self, roads: Roads, rows: Table, route: Ints, dt: float, lights: Callable[[int], Ints]) -> None:
         self.roads, self.rows, self.dt = roads, rows, dt

@@ -118,7 +118,7 @@ class _Sightings(Witness):
 
 
 def impact_tick(episode: Episode, t: float) -> int:
-    return int(round(t / episode.summary["settings"]["dt"]))
+    return round(t / float(episode.summary["settings"]["dt"]))
 
 
 def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:

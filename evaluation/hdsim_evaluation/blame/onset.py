@@ -1,4 +1,4 @@
-"""When a hazard could first be seen: it is in the stack's sensors, and shows a cue that a careful person would notice."""
+"""When a hazard could first be seen: it is in the sensors, and shows a cue that a careful person would notice."""
 
 import numpy as np
 

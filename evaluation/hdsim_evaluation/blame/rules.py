@@ -122,8 +122,8 @@ def _left_its_lane(crash: Crash) -> Breach | None:
     elif view.gap[-1] > -0.7 and crash.before(crossed) > 3.0:
         return None  # it was following in its new lane by then
     pulled_out = stack.rows["speed"][departure.began] < 2.0
-    verb = "pulled out" if pulled_out else "moved out of its lane"
-    text = f"The stack {verb} {when} the impact, into the lane of {crash.name} and without room to do so."
+    verb = "pulled out" if pulled_out else "moved over"
+    text = f"The stack {verb} without leaving room for {crash.name}, crossing its lane's edge {when} the impact."
     return Breach("pulling out" if pulled_out else "lane change", text, warned)
 
 

@@ -1,18 +1,13 @@
-"""A cause as a sentence, with the values that the driver's edits really had."""
+"""A cause as a sentence, with the values that the drivers' edits really had."""
 
 from collections.abc import Mapping
 
-import numpy as np
-
-from hdsim.engine.state import ACTIVE
-from hdsim.jit import Table
-from hdsim_drivers.perception.program import LAYERS, EditKind
+from hdsim_drivers.perception.program import EditKind
 from hdsim_evaluation.blame.consequences import Consequence
 from hdsim_evaluation.blame.crash import name_in
 from hdsim_evaluation.blame.experiments import Experiments, Suspect
+from hdsim_evaluation.blame.rules import KMH
 from hdsim_scenarios.cockpit import EGO_ID
-from hdsim_scenarios.hooks import Hook
-from hdsim_scenarios.simulation import Simulation
 
 # For a value above zero, and for one below.
 _PHRASES: dict[EditKind, tuple[str, str]] = {
@@ -26,7 +21,7 @@ _PHRASES: dict[EditKind, tuple[str, str]] = {
     "lane_offset": ("saw its lane {size} m too far left", "saw its lane {size} m too far right"),
     "light_colour": ("still saw green for {size} s after the light changed", "took amber for red"),
     "miss_sign": ("overlooked the light or sign ahead",) * 2,
-    "delay": ("took in the road {size} s later than usual",) * 2,
+    "delay": ("reacted {size} s more slowly than usual",) * 2,
     "glance": ("looked away for {size} s",) * 2,
 }
 _NOUNS: dict[EditKind, str] = {
@@ -35,38 +30,6 @@ _NOUNS: dict[EditKind, str] = {
     "miss_object": "oversight",
     "miss_sign": "oversight",
 }
-
-
-class _Probe(Hook):
-    """Reads the edits' values at every tick. That of a glance is the time for which the eyes have been off the road."""
-
-    def __init__(self, edits: frozenset[Suspect]) -> None:
-        self.values: dict[Suspect, list[float]] = {edit: [] for edit in edits}
-
-    def before(self, simulation: Simulation) -> int:
-        return simulation.tick + 1
-
-    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        for edit, values in self.values.items():
-            slot = simulation.backend.slot_of(edit.actor)
-            if slot is None or simulation.world.actors["status"][slot] != ACTIVE:
-                continue
-            perception = simulation.crowd.drivers["perception"][slot]
-            if edit.kind == "glance":
-                since = float(perception["eyes_off_since"])
-                values.append(simulation.tick * simulation.settings.dt - since if since >= 0.0 else 0.0)
-            else:
-                edits = perception["edits"][: perception["edit_count"]]
-                values += edits["value"][edits["layer"] == LAYERS.index(edit.layer)][edit.place :][:1].tolist()
-        return False
-
-
-def edit_values(experiments: Experiments, fork: int, edits: frozenset[Suspect]) -> dict[Suspect, float]:
-    """The largest that each had between the fork and the impact."""
-    probe = _Probe(edits)
-    experiments.playback.go_to(fork)
-    experiments.playback.go_on(experiments.impact, probe)
-    return {edit: max(probe.values[edit], key=abs, default=0.0) for edit in sorted(edits)}
 
 
 def _listed(parts: list[str]) -> str:
@@ -104,8 +67,14 @@ def because(
     """`clean` if the stack hits nobody else either, once the edits are gone."""
     rows, clauses = experiments.record.rows, []
     for actor in dict.fromkeys(edit.actor for edit in values):
-        deed = deeds.get(actor, Consequence("", ()))
-        parts = [*_misperceptions(values, actor, deed.victim), *filter(None, [deed.deed + deed.sequel])]
+        deed = deeds.get(actor)
+        victim = name_in(rows, deed.victim) if deed else "other traffic"
+        parts = _misperceptions(values, actor, victim)
+        if deed:
+            named = any(victim in part for part in parts)
+            parts.append(deed.deed.format(whom="it" if named else victim, whose="its" if named else f"{victim}'s"))
+            if deed.hit and deed.victim != EGO_ID:
+                parts.append(f"hit {'it' if any(victim in part for part in parts) else victim}")
         clauses.append(f"{name_in(rows, actor)} {_listed(parts)}")
     ending = "there is no crash" if clean else "this crash does not happen"
     if experiments.other not in deeds:
@@ -129,12 +98,12 @@ def among_normal_drivers(experiments: Experiments) -> str:
     rows, dt = experiments.record.rows, experiments.dt
     theirs, name = rows[rows["id"] == experiments.other], name_in(rows, experiments.other)
     seconds = (experiments.impact - experiments.forks[-1]) * dt
-    if np.all(theirs["wrecked"][theirs["tick"] >= experiments.forks[-1]]):
+    if theirs["wrecked"][theirs["tick"] >= experiments.forks[-1]].all():
         return _sentence(f"{name} had crashed over {seconds:.0f} s before; no driver's error since then plays a part.")
     if name.startswith("pedestrian"):
         own = rows[rows["id"] == EGO_ID]
         what = f"was moving at {theirs['speed'][-1]:.1f} m/s" if theirs["speed"][-1] > 0.3 else "stood still"
-        met = f"{name} {what} when the stack came at {abs(own['speed'][-1]) * 3.6:.0f} km/h"
+        met = f"{name} {what} when the stack came at {abs(own['speed'][-1]) * KMH:.0f} km/h"
         return _sentence(f"{met}; the crash happens among normal drivers too.")
     if not experiments.suspects:
         return "No driver was impaired at the time: the crash happens among normal drivers too."
