@@ -43,7 +43,7 @@ def _were_in_line(roads: Roads, own: Table, other: Table) -> bool:
         return False
     own, other = own[-count:], other[-count:]
     lanes = [set(rows["lane"][roads.lanes["junction"][rows["lane"]] >= 0].tolist()) for rows in (own, other)]
-    if all(lanes) and lanes[0].isdisjoint(lanes[1]):
+    if (all(lanes) and lanes[0].isdisjoint(lanes[1])) or _moved_over(other) > MOVED_OVER:
         return False
     heading, dx, dy = own["heading"][-1], other["x"][-1] - own["x"][-1], other["y"][-1] - own["y"][-1]
     moved = sideways_travel(other) - sideways_travel(own)
