@@ -17,8 +17,10 @@ from hdsim_cli.replay import replay
 from hdsim_cli.run import run
 from hdsim_cli.score import score
 from hdsim_cli.shim import shim
+from hdsim_cli.shrink import shrink
 from hdsim_cli.stress import stress
 from hdsim_cli.study import study
+from hdsim_cli.style import style
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -43,7 +45,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (stress, run, replay, export, compare, score, follow, shim, study):
+for command in (stress, run, style, replay, shrink, export, compare, score, follow, shim, study):
     app.command()(command)
 app.add_typer(map_app, name="map")
 

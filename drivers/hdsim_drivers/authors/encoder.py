@@ -1,0 +1,56 @@
+"""Plain `--llm hf`: a reader that labels a description, behind the interface of a model."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+from hdsim.files import cache_folder
+from hdsim.models.cache import ReplyCache
+from hdsim.models.client import Completion, Prompt
+from hdsim.models.errors import ModelError, missing_extra
+from hdsim.models.ledger import Ledger
+from hdsim.models.model import Model
+from hdsim_drivers.authors.head import HEAD_FILE, read_labels
+
+if TYPE_CHECKING:
+    from hdsim_drivers.authors.features import Encoders
+
+SPEC = "hf"
+
+
+class EncoderClient:
+    constrains = True
+    batch_size = 8
+
+    @cached_property
+    def identity(self) -> str:
+        """All that turns features into labels."""
+        sources = [HEAD_FILE, *(HEAD_FILE.parents[1] / f"{name}.py" for name in ("head", "keywords", "wording"))]
+        return f"{SPEC} {hashlib.sha256(b''.join(source.read_bytes() for source in sources)).hexdigest()}"
+
+    @cached_property
+    def _encoders(self) -> "Encoders":
+        try:
+            from hdsim_drivers.authors.features import Encoders
+        except ModuleNotFoundError as error:
+            raise missing_extra(SPEC, error.name, "lab") from None
+        try:
+            return Encoders()
+        except Exception as error:  # the hub, safetensors and tokenizers each have errors of their own
+            raise ModelError(f"--llm '{SPEC}' cannot be loaded: {str(error).strip().splitlines()[:1]}") from error
+
+    def complete(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Completion]]:
+        for index, prompt in enumerate(prompts):
+            labels = read_labels(prompt.messages[-1].content, self._encoders)
+            yield index, Completion(json.dumps({"labels": labels}), prompt.estimated_tokens, 0)
+
+
+@lru_cache(maxsize=1)
+def _client() -> EncoderClient:
+    return EncoderClient()
+
+
+def encoder_model(ledger: Ledger | None = None, cache: bool = True) -> Model:
+    return Model(SPEC, _client(), ledger, ReplyCache(cache_folder() / "replies") if cache else None)

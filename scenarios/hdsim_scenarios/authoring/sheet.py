@@ -1,0 +1,83 @@
+"""Descriptions in from a file, and written styles out as text."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+from hdsim.errors import InputError
+from hdsim_drivers.authors.author import Brief
+from hdsim_drivers.perception.program import Edit, Layer
+from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
+from hdsim_drivers.styles.style import LARGEST_FILE, SLOW_CLOCK
+from hdsim_scenarios.authoring.pipeline import Written, checked_brief
+
+LABEL_WIDTH = 14
+
+
+def read_descriptions(path: Path) -> list[Brief]:
+    """One on each line. Blank lines, and those that start with #, are skipped."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"--file '{path}' cannot be read: {error.strerror}.") from None
+    if len(content) > LARGEST_FILE:
+        raise InputError(f"--file '{path}' is larger than {LARGEST_FILE >> 20} MiB.")
+    try:
+        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    briefs = []
+    for number, line in enumerate(text.rstrip("\0\x1a").splitlines(), 1):
+        if "\0" in line:
+            raise InputError(f"--file '{path}', line {number}: this is not text. Save it as UTF-8.")
+        if line.strip() and not line.lstrip().startswith("#"):
+            try:
+                briefs.append(checked_brief(Brief(line, outside=True)))
+            except InputError as error:
+                raise InputError(f"--file '{path}', line {number}: {error}") from None
+    if not briefs:
+        raise InputError(f"--file '{path}' holds no description.")
+    return briefs
+
+
+def _edit(edit: Edit) -> str:
+    amount = f"{edit.amount:+g}" if edit.amount or not edit.wobble else ""
+    wobble = f"wobbling by {edit.wobble:g}" if edit.wobble else ""
+    scope = (f"({', '.join(limit)})" for limit in (edit.who, edit.where) if limit)
+    return " ".join(filter(None, [edit.kind, amount, wobble, *scope]))
+
+
+def _edits(edits: Layer) -> Iterator[tuple[str, str]]:
+    return (("", f"  {_edit(edit)}") for edit in edits)
+
+
+def _lines(written: Written) -> Iterator[tuple[str, str]]:
+    style, drive = written.style, written.drive
+    yield "Text", style.text
+    yield "Written by", style.author
+    yield "Description", style.description
+    for layer in LAYER_NAMES:
+        trait = getattr(style, layer)
+        yield layer.capitalize(), f"{trait}. {style.misperceptions[layer]}" if layer in style.misperceptions else trait
+        yield from _edits(getattr(style.program, layer))
+        if layer == "physiology":
+            for number, revision in enumerate(style.revisions, 1):
+                yield f"  at {number * SLOW_CLOCK:g} s", revision.text
+                yield from _edits(revision.edits)
+    if style.program.attention:
+        yield "  lapses", f"{style.program.lapse_rate:g} a second, {style.program.lapse_seconds:g} s long at the median"
+    for lapse in style.lapses:
+        yield "  a lapse", lapse.text
+        yield from _edits(lapse.edits)
+    yield "Test drive", "refused" if drive.faults else "passed"
+    for claim, found in drive.claims.items():
+        figures = f"{found.styled:.2f} against {found.normal:.2f} {MEASURES[claim.measure].unit} (±{found.margin:.2f})"
+        yield "  yes" if found.shows(claim.measure, claim.change) else "  NO", f"{claim}: {figures}"
+    yield "  in town", f"{drive.progress:.0%} of normal drivers' distance, {drive.intact:.0%} without a crash"
+    for note in written.notes:
+        yield "Note", note
+
+
+def sheet(written: Written) -> str:
+    return "\n".join(f"{label:<{LABEL_WIDTH}}{words}" for label, words in _lines(written))
