@@ -79,9 +79,9 @@ def test_every_collision_is_listed_scored_and_drawn(stacks):
     failures = [failure for row in result.episodes for failure in row["failures"]]
     page, figures = result.report.read_text(encoding="utf-8"), result.traffics["cautious"]
     assert len({failure["id"] for failure in failures}) == len(failures) == figures.collisions > 0
-    assert page.count('class="card collision"') == len(failures)
+    assert page.count('id="clip-failure-') == len(failures)
     assert all(failure["id"] in page for failure in failures)
-    assert "hdsim replay &#39;&lt;b&gt; out/episodes/" in page
+    assert r"hdsim replay \u0027\u003cb\u003e out/episodes/" in page
     assert "given ground truth" in page
     assert not re.search(r'src=|href="(?!#|data:)|url\(', page)
     hits = sum(row["infractions"].get("collisions_vehicle", 0) for row in result.episodes)

@@ -105,7 +105,7 @@ def test_an_episodes_page_draws_the_stacks_collision_and_shows_its_traceback():
     args = ("--stack-arg", "speed=20", "--traffic", "cautious", "--vehicles", "60", "--fleet", "cyclist")
     crashed = document("run", "--stack", "cruise.py:Cruise", *args)
     assert crashed["status"] == "collided"
-    assert 'id="collision-1"' in Path(crashed["report"]).read_text(encoding="utf-8")
+    assert 'id="clip-collision-1"' in Path(crashed["report"]).read_text(encoding="utf-8")
     failed = document("run", "--stack", "cruise.py:Cruise", "--stack-arg", "speed=fast")
     assert (failed["status"], failed["simulated_s"]) == ("stack_error", 0)
     assert "TypeError" in Path(failed["report"]).read_text(encoding="utf-8")

@@ -19,7 +19,7 @@ from hdsim_scenarios.report.moments import collision_moments
 from hdsim_scenarios.report.overview import Overview, Pin, map_overview, name_place
 from hdsim_scenarios.report.tracks import actor_name
 
-MAX_REPLAYS = 400  # of failures: one of each distinct failure, then a second of each, and so on
+MAX_REPLAYS = 1000  # of failures: one of each distinct failure, then a second of each, and so on
 
 MARGINS = {  # name and unit
     "ttc": ("Time to collision", "s"),

@@ -45,7 +45,10 @@ def palette_colours() -> NDArray[np.uint8]:
     tones = np.array([to_rgb(colour) for colour in TONES.values()])
     shares = np.array([0.12, 0.25, 0.5, 0.75])[:, None, None]
     blends = [(shares * tones + (1 - shares) * to_rgb(TONES[under]))[:, 3:] for under in ("ground", "asphalt")]
-    return np.rint(255 * np.concatenate([tones, *(each.reshape(-1, 3) for each in blends)])).astype(np.uint8)
+    mixed = np.concatenate([each.reshape(-1, 3) for each in blends])
+    # Pillow matches colours only roughly, and would take a blend for a tone that is near it.
+    distinct = mixed[np.abs(mixed[:, None] - tones).max(axis=2).min(axis=1) > 0.035]
+    return np.rint(255 * np.concatenate([tones, distinct])).astype(np.uint8)
 
 
 class Frames:
@@ -85,12 +88,13 @@ class Frames:
         if self._view and (lane := _row_at(self._view.lane, step)) is not None:
             self._line(lane.reshape(-1, 2), "perceived", 2.4 * self._scale, alpha=0.12)
         boxes = {actor: box for actor, rows in self._truth.items() if (box := _box_at(rows, step)) is not None}
-        labels = list(self._draw_ghost(step, boxes))
+        labels: list[tuple[Floats, str, str, bool]] = []
         for actor in sorted(boxes, key=lambda actor: clip.tracks[actor].role != "bystander"):
             track = clip.tracks[actor]
             self._draw_actor(track, boxes[actor], int(step) - track.first, t)
             if track.role != "bystander":
-                labels.insert(0, (boxes[actor], " · ".join(filter(None, (track.name, track.style))), track.role, True))
+                labels.append((boxes[actor], " · ".join(filter(None, (track.name, track.style))), track.role, True))
+        labels += self._draw_ghost(step, boxes)
         if self._view:
             labels += self._draw_perceived(self._view, step, boxes)
         for when, x, y in clip.impacts:
@@ -166,7 +170,7 @@ class Frames:
     def _draw_ghost(self, step: float, boxes: dict[int, Floats]) -> Iterator[tuple[Floats, str, str, bool]]:
         ghost = self._clip.ghost
         if ghost and (box := _box_at(ghost.boxes, step)) is not None:
-            self._body(box, "ghost", alpha=0.3, linewidth=0)
+            self._body(box, "ghost", alpha=0.25, linewidth=0)
             self._body(box, "ghost", fill=False, linewidth=2)
             if math.dist(box[:2], boxes.get(self._clip.focus[0], box)[:2]) > 0.5:
                 yield box, "careful driver", "ghost", False

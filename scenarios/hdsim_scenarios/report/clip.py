@@ -28,7 +28,7 @@ class Ghost:
     """The careful driver in the stack's place."""
 
     avoids: bool
-    boxes: Floats  # by step, NaN outside its drive
+    boxes: Floats  # by step: NaN before it takes over, and its last pose once its drive has ended
     path: Floats  # (n, 2) all of its drive, which may go on after the clip
 
 
@@ -55,9 +55,7 @@ def whole_clip(episode: Episode) -> Clip:
     """From the start, for as long as MAX_ROWS lasts."""
     summary, settings = episode.summary, episode.summary["settings"]
     present = settings["vehicles"] + settings["pedestrians"] + settings["parked"] + 1
-    return stretch_clip(
-        episode, 0.0, min(summary["simulated_s"], max(round(MAX_ROWS / present * STEP_SECONDS), BEFORE))
-    )
+    return stretch_clip(episode, 0.0, min(summary["simulated_s"], max(round(MAX_ROWS / present * STEP_SECONDS), AFTER)))
 
 
 def stretch_clip(episode: Episode, start: float, end: float) -> Clip:
@@ -145,5 +143,5 @@ def _ghost(moment: Moment, clip: Clip) -> Ghost | None:
     times, own = np.round(drive["t"], 6), clip.tracks[EGO_ID].boxes[0]
     sizes = (np.full(len(times), size) for size in own[3:5])
     columns = (drive["x"], drive["y"], np.unwrap(drive["heading"]), *sizes, drive["speed"])
-    boxes = np.column_stack([np.interp(clip.times, times, column, np.nan, np.nan) for column in columns])
+    boxes = np.column_stack([np.interp(clip.times, times, column, left=np.nan) for column in columns])
     return Ghost(bool(drive["avoids"]), boxes, np.column_stack([drive["x"], drive["y"]]))

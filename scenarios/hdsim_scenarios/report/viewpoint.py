@@ -66,7 +66,7 @@ def set_against_truth(
             truth, name = tracks[actor].padded(steps), tracks[actor].name
             seeming = perceived.boxes.get(actor, np.full_like(truth, np.nan))
             gap = gaps(own, truth)
-            missed[actor] = driving & np.isnan(seeming[:, 0]) & (gap < MATTERS_WITHIN)
+            missed[actor] = driving & np.isnan(seeming[:, 0]) & (gap < MATTERS_WITHIN) & ~_is_following(truth, own)
             for step in np.flatnonzero(missed[actor]):
                 in_view = actor in perceived.overlooked and perceived.overlooked[actor][step]
                 remarks[step].append(f"Overlooks {name}" if in_view else f"Has not seen {name}")
@@ -85,6 +85,12 @@ def set_against_truth(
         lane=perceived.lane.reshape(steps, -1),
         remarks=remarks,
     )
+
+
+def _is_following(other: Floats, own: Floats) -> Table:
+    """Nobody is expected to watch what is straight behind."""
+    offset = (other[:, 0] - own[:, 0] + 1j * (other[:, 1] - own[:, 1])) * np.exp(-1j * own[:, 2])
+    return (offset.real < 0.0) & (np.abs(offset.imag) < 1.5 - 0.1 * offset.real) & (own[:, -1] >= 0.0)
 
 
 def _remark(remarks: list[list[str]], errors: Floats, least: float, words: str, more: str, less: str) -> None:

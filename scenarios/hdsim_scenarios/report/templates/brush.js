@@ -66,7 +66,7 @@ class Brush {
 
   // A rectangle on a body, in shares of its length (forward) and width (to the left) from its centre.
   patch(box, [back, right, front, left], rounding, look) {
-    const grown = Math.max(this.scale, 4 / box.width / 1.5) / this.scale; // nobody vanishes from afar
+    const grown = Math.max(this.scale, 3.5 / box.width) / this.scale; // nobody vanishes from afar
     const [length, width] = [box.length, box.width].map((size) => size * this.scale * grown);
     this.paint(() => {
       this.pen.save();

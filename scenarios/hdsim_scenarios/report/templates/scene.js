@@ -19,16 +19,15 @@ function drawScene(brush, reel, t, { viewpoint, ghost, captions }) {
   const named = actors.filter((actor) => actor.track.role !== "bystander");
   for (const actor of named) drawTrail(brush, reel, actor, t);
   for (const actor of actors.filter((actor) => !named.includes(actor))) drawActor(brush, actor, t, isElsewhere(actor.z) ? 0.3 : 1);
-  if (ghost) drawGhost(brush, ghost, step, reel.actorAt(reel.focus[0], step));
+  if (ghost && boxAt(ghost.boxes, step)) brush.lines([ghost.path], { stroke: "ghost", width: 2.5, dash: [0.1, 6], cap: "round" });
   for (const actor of named) drawActor(brush, actor, t, 1);
-  const ghostCaptions = brush.captions.splice(0);
   for (const actor of named) {
     const { id, name, style, role } = actor.track;
     const eyesOff = id === viewpoint?.driver && viewpoint.eyes_off[Math.floor(step + 1e-6)];
     brush.caption(actor, [name, eyesOff ? "eyes off the road" : style].filter(Boolean).join(" · "), role);
   }
+  if (ghost) drawGhost(brush, ghost, step, reel.actorAt(reel.focus[0], step));
   if (viewpoint) drawPerceived(brush, reel, viewpoint, step);
-  brush.captions.push(...ghostCaptions);
   for (const [when, x, y] of reel.impacts) {
     if (t > when - 1e-6 && t < when + TRAIL_SECONDS) drawImpact(brush, brush.place(x, y));
   }
@@ -63,7 +62,8 @@ function drawTrail(brush, reel, { track, x, y }, t) {
 
 function drawActor(brush, actor, t, alpha) {
   const { role, kind } = actor.track;
-  brush.body(actor, { fill: role, stroke: "outline", alpha });
+  const isSpeck = brush.scale < 4;
+  brush.body(actor, isSpeck ? { fill: role === "bystander" ? "soft" : role, alpha } : { fill: role, stroke: "outline", alpha });
   if (kind === "pedestrian" || actor.length * brush.scale < 16) return;
   const cab = Math.min(1, 4.6 / actor.length); // a long vehicle's windscreen is at its very front
   if (actor.width > 1.2 && kind !== "obstacle") {
@@ -86,8 +86,7 @@ function drawActor(brush, actor, t, alpha) {
 function drawGhost(brush, ghost, step, stack) {
   const box = boxAt(ghost.boxes, step);
   if (!box) return;
-  brush.lines([ghost.path], { stroke: "ghost", width: 2.5, dash: [0.1, 6], cap: "round" });
-  brush.body(box, { fill: "ghost", fillAlpha: 0.3, stroke: "ghost", width: 2 });
+  brush.body(box, { fill: "ghost", fillAlpha: 0.25, stroke: "ghost", width: 2 });
   if (!stack || Math.hypot(box.x - stack.x, box.y - stack.y) > 0.5) brush.caption(box, "careful driver", "ghost", false);
 }
 

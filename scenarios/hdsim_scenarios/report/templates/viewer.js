@@ -64,7 +64,7 @@ async function drawThumbnail(canvas) {
 
 const thumbnails = new IntersectionObserver((changes) => {
   for (const { target, isIntersecting } of changes) if (isIntersecting) drawThumbnail(target);
-}, { rootMargin: "200px" });
+}, { rootMargin: "2000px" });
 
 function watchThumbnails() {
   thumbnails.disconnect();
@@ -72,7 +72,7 @@ function watchThumbnails() {
 }
 
 slot("close").onclick = () => dialog.close();
-dialog.onclick = ({ target }) => target === dialog && dialog.close();
+dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
 dialog.onclose = () => {
   if (dialog.open) return;
   player.load(null);
@@ -92,6 +92,6 @@ openAddress();
 
 for (const root of document.querySelectorAll(".player[data-anchor]")) {
   const inline = new Player(root);
-  root.onkeydown = (event) => inline.press(event) && event.preventDefault();
+  root.addEventListener("keydown", (event) => inline.press(event) && event.preventDefault());
   loadReel(root.dataset.anchor).then((reel) => inline.load(reel));
 }

@@ -1,0 +1,105 @@
+"""What a campaign's page says, and in which order."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from hdsim_evaluation.report import footage
+from hdsim_evaluation.report.page import headline, write_report
+from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
+from hdsim_evaluation.report.tallies import by_other_style, by_traffic, case_outcome
+from hdsim_scenarios.report.gallery import episode_commands
+from support import campaigns
+from support.recorded import campaign_document, campaign_row
+
+
+def hit(id, verdict, place, speed=5.0, kind="car", style="drunk", cause=None):
+    more = {"closing_speed": speed, "other_kind": kind, "other_style": style, "cause": cause}
+    return campaigns.failure(id, place=place, verdict=verdict) | more
+
+
+def row(key, *failures, **fields):
+    return campaigns.row(key, *failures) | {"near_misses": []} | fields
+
+
+ROWS = [
+    row("a", hit("hard", "unavoidable", "1", 20.0)),
+    row("b", hit("soft", "avoidable", "2", 2.0), hit("walker", "avoidable", "3", 1.0, "pedestrian", "none")),
+    row("c", hit("fast", "avoidable", "4", 9.0)),
+    row("d", hit("excused", "unavoidable", "5", 30.0)),
+    row("e", hit("rule", "at_fault", "5", 3.0), hit("explained", "at_fault", "5", 1.0, cause="Because.")),
+    row("f", traffic="drunk", status="blocked"),
+]
+
+
+def test_failures_are_grouped_and_ranked_by_verdict_then_severity():
+    ranked = [[each.details["id"] for each in group.members] for group in ranked_groups(ROWS)]
+    assert ranked == [["explained", "rule", "excused"], ["walker"], ["fast"], ["soft"], ["hard"]]
+
+
+def test_the_same_place_on_another_map_is_another_failure():
+    assert len(ranked_groups([ROWS[0], ROWS[0] | {"map": "elsewhere"}])) == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        (ROWS, "basic has 4 distinct failures to fix"),
+        (ROWS[:1], "basic had only unavoidable collisions"),
+        ([row("a")], "basic had no collision"),
+        ([row("a"), row("b", status="stack_error")], "basic broke down in 1 of 2 episodes"),
+        ([row("a", status="simulator_error")], "No episode ran to its end"),
+    ],
+)
+def test_the_headline_never_calls_a_broken_campaign_clean(rows, said):
+    assert headline("basic", ranked_groups(rows), rows) == said
+
+
+def test_a_failure_is_discovered_by_its_first_episode_of_that_verdict():
+    assert discoveries(ROWS, ("at_fault", "avoidable")) == [2, 2, 3, 5]
+
+
+def test_episodes_count_once_by_traffic_and_collisions_once_by_style():
+    assert list(by_traffic(ROWS).counts.values()) == [{"unavoidable": 2, "avoidable": 2, "at_fault": 1}, {"blocked": 1}]
+    styles = {"drunk": {"unavoidable": 2, "avoidable": 2, "at_fault": 2}, "none": {"avoidable": 1}}
+    assert by_other_style(ROWS).counts == styles
+
+
+def test_a_case_that_missed_its_hazard_has_not_passed():
+    rows = [row("a", encountered=True), row("b", encountered=False), ROWS[2], ROWS[5]]
+    assert list(map(case_outcome, rows)) == ["passed", "not_encountered", "avoidable", "blocked"]
+
+
+def test_near_misses_are_ranked_by_the_time_to_spare():
+    figures = [(None, None, 0.1), (1.2, None, 2.0), (1.4, -0.3, 3.0)]
+    misses = [dict(zip(("ttc", "pet", "clearance"), each, strict=True)) for each in figures]
+    assert [each.details for each in closest_near_misses([row("a", near_misses=misses)])] == misses[::-1]
+
+
+def replays_in(folder):
+    return re.findall(r'id="clip-failure-(\w+)"', (folder / "report.html").read_text(encoding="utf-8"))
+
+
+def test_under_the_cap_every_distinct_failure_gets_a_replay_before_any_gets_two(crash, tmp_path, monkeypatch):
+    monkeypatch.setattr(footage, "MAX_REPLAYS", 2)
+    rows = [campaign_row(crash, tmp_path, key, {"type": kind}) for key, kind in zip("abc", "xxy", strict=True)]
+    write_report(tmp_path, campaign_document(*rows))
+    assert replays_in(tmp_path) == ["a0", "c0"]
+    assert "replays of 2 of the 3 collisions" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_damaged_episode_costs_only_its_replay(crash, tmp_path):
+    rows = [campaign_row(crash, tmp_path, key, {}) for key in "abc"]
+    shutil.rmtree(tmp_path / rows[0]["path"])
+    (tmp_path / rows[1]["path"] / "trajectories.parquet").write_text("damaged")
+    write_report(tmp_path, campaign_document(*rows))
+    assert replays_in(tmp_path) == ["c0"]
+    assert "The files of 2 of the episodes could not be read" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_folder_stays_one_argument_of_a_command(tmp_path):
+    odd = type(tmp_path)("-it's $(odd)")
+    assert [shlex.split(line)[2] for line in episode_commands(odd, 1234.56).values()] == ["./-it's $(odd)"] * 2
+    assert "--at 1234.56 " in episode_commands(odd, 1234.56)["Save an animation"]
