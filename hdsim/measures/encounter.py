@@ -13,6 +13,7 @@ IN_LINE_SHARE = 2 / 3  # of that
 CHANGED_LANE = 1.0  # m from a lane's centre
 MOVED_OVER = 0.5  # m sideways; somebody who only keeps to one side of a lane is not changing it
 NEW_LANE = 1.5  # m; a jump in `d` this big comes from being measured against another lane
+BACKING = 0.2  # m/s
 HARD_BRAKING = -1.5  # m/s²
 
 
@@ -56,7 +57,7 @@ def _rear_end_type(other: Table, ahead: float) -> str:
         return "struck_from_behind"
     if abs(other["speed"][len(other) // 2 :]).max() < 0.5:
         return "lead_stopped"
-    return "lead_braking" if other["accel"].min() < HARD_BRAKING else "lead_slower"
+    return "lead_braking" if other["accel"].min() < HARD_BRAKING or other["wrecked"][-1] else "lead_slower"
 
 
 def encounter_type(roads: Roads, own: Table, other: Table) -> str:
@@ -68,6 +69,8 @@ def encounter_type(roads: Roads, own: Table, other: Table) -> str:
         return KIND_NAMES[it["kind"]]
     dx, dy = it["x"] - me["x"], it["y"] - me["y"]
     ahead = dx * math.cos(me["heading"]) + dy * math.sin(me["heading"])
+    if (me["speed"] < -BACKING and ahead < 0) or (it["speed"] < -BACKING and ahead > 0):
+        return "other"
     if other["wrecked"][0] and ahead > 0:
         return "lead_stopped"
     if _were_in_line(roads, own, other):

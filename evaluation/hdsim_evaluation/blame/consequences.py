@@ -33,6 +33,7 @@ ABOUT_OTHERS: tuple[EditKind, ...] = (
 )
 
 STILL_MEET = 40.0  # m
+SAME_LANE = 1.2  # m between centres
 STRAYED = 0.2  # m farther to the side
 HELD_BACK = 0.3  # m less far on
 BRAKING, HARD_BRAKING = -1.0, -3.5  # m/s²
@@ -55,7 +56,7 @@ class _Versions(NamedTuple):
     would: Conduct  # it goes on for longer
     fork: int  # as a row of both
     victim: int
-    leads: bool  # the victim is behind it at the end
+    bearing: complex  # m ahead and to the left, of the victim at the end
 
     @property
     def recorded(self) -> Table:
@@ -92,6 +93,8 @@ def _out_of_lane(versions: _Versions) -> Deed | None:
     did, departure = versions.did, versions.did.departure
     if departure is None or not versions.strayed(side := np.sign(departure.offset)):
         return None
+    if versions.bearing.real > 0.0 and abs(versions.bearing.imag + departure.offset) < SAME_LANE:
+        return None  # it would have run into the victim in its own lane too
     in_junction = did.roads.lanes["junction"][did.rows["lane"][departure.began]] >= 0
     if did.rows["indicator"][departure.crossed] == side and not in_junction:
         return "moved over into {whose} path", (*ABOUT_OTHERS, *ABOUT_LANES)
@@ -115,7 +118,7 @@ def _too_late(versions: _Versions) -> Deed | None:
 
 def _sudden_stop(versions: _Versions) -> Deed | None:
     hardest = float(versions.recorded["accel"].min())
-    if not versions.leads or hardest > HARD_BRAKING or versions.instead["accel"].min() < hardest + 1.0:
+    if versions.bearing.real >= 0.0 or hardest > HARD_BRAKING or versions.instead["accel"].min() < hardest + 1.0:
         return None
     return f"braked suddenly in front of {{whom}}, at {-hardest:.1f} m/s²", (*ABOUT_OTHERS, *ABOUT_SIGNS)
 
@@ -145,7 +148,7 @@ def consequences(experiments: Experiments, trial: Trial, fork: int, actor: int) 
     start, end = max(fork - int(did.rows["tick"][0]), 0), did.rows[-1]
     if not start < len(did.rows) <= len(would.rows):
         return []
-    behind = places(rows[(rows["id"] == victim) & (rows["tick"] == end["tick"])]) - complex(end["x"], end["y"])
-    versions = _Versions(did, would, start, victim, bool(((behind * np.exp(-1j * end["heading"])).real < 0.0).any()))
+    towards = places(rows[(rows["id"] == victim) & (rows["tick"] == end["tick"])]) - complex(end["x"], end["y"])
+    versions = _Versions(did, would, start, victim, complex(towards.sum() * np.exp(-1j * end["heading"])))
     deeds = (look(versions) for look in (_at_the_line, _out_of_lane, _too_late, _sudden_stop, _off_centre))
     return [Consequence(rank, *deed, victim, bool(hits)) for rank, deed in enumerate(deeds) if deed]

@@ -170,7 +170,7 @@ def _speeding(crash: Crash, onset: int | None) -> Breach | None:
 def _had_reason_to_brake(crash: Crash, tick: int) -> bool:
     """At a tick of the stack's own rows. It gets the benefit of the doubt."""
     stack = crash.stack
-    speed, here = float(stack.rows["speed"][tick]), stack.path.along[tick]
+    speed = float(stack.rows["speed"][tick])
     reach = 10.0 + speed * (1.5 + speed / 5.0)
     for line in stack.lines:
         must_stop = line.control != LIGHT or stack.light(line.signal, tick) != GREEN
@@ -185,8 +185,8 @@ def _had_reason_to_brake(crash: Crash, tick: int) -> bool:
         along, left, direction = stack.path.locate(places(rows))
         velocity = velocities(rows, crash.dt) / direction
         soon = np.abs(left) + 3.0 * np.minimum(np.sign(left) * velocity.imag, 0.0)
-        closing = np.maximum(-velocity.real, 0.0)
-        if ((along > here) & (along < here + reach + 3.0 * closing) & (soon < 2.7)).any():
+        ahead = along - np.interp(rows["tick"], stack.rows["tick"], stack.path.along)
+        if ((ahead > 0.0) & (ahead < reach + 3.0 * np.maximum(-velocity.real, 0.0)) & (soon < 2.7)).any():
             return True
     return False
 

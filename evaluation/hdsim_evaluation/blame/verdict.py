@@ -25,10 +25,12 @@ def _account(crash: Crash, breach: Breach | None, onset: int | None, attempt: At
         return opening
     if attempt.closing_speed is None:
         left = (crash.impact - attempt.seen) * crash.dt
-        return f"{opening} A careful driver who reacts as late as {left:.1f} s before the impact avoids it."
+        how = " with an emergency stop" if attempt.emergency else ""
+        return f"{opening} A careful driver who reacts as late as {left:.1f} s before the impact avoids it{how}."
     if breach:
         return opening
-    return f"{opening} A careful driver still crashes, at {attempt.closing_speed * KMH:.0f} km/h at best."
+    speed = max(attempt.closing_speed * KMH, 1.0)
+    return f"{opening} A careful driver still crashes, with a closing speed of {speed:.0f} km/h at best."
 
 
 def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
@@ -41,7 +43,7 @@ def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int)
     attempt, hazard_t = None, None
     if onset is not None:
         tick = crash.impact - len(crash.seen) + onset
-        attempt, hazard_t = best_attempt(forks, max(tick, earliest), crash.impact), round(tick * crash.dt, 9)
+        attempt, hazard_t = best_attempt(forks, crash, max(tick, earliest)), round(tick * crash.dt, 9)
     avoided = attempt if attempt and attempt.avoids else None
     return {
         **{name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")},

@@ -20,7 +20,7 @@ _PHRASES: dict[EditKind, tuple[str, str]] = {
     "lane_bend": ("saw the road bend {size} m too far left", "saw the road bend {size} m too far right"),
     "lane_offset": ("saw its lane {size} m too far left", "saw its lane {size} m too far right"),
     "light_colour": ("still saw green for {size} s after the light changed", "took amber for red"),
-    "miss_sign": ("overlooked the light or sign ahead",) * 2,
+    "miss_sign": ("overlooked the {sign} ahead",) * 2,
     "delay": ("reacted {size} s more slowly than usual",) * 2,
     "glance": ("looked away for {size} s",) * 2,
 }
@@ -40,16 +40,16 @@ def _sentence(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _misperceptions(values: Mapping[Suspect, float], actor: int, victim: str) -> list[str]:
+def _misperceptions(values: Mapping[Suspect, float], actor: int, victim: str, deed: str = "") -> list[str]:
     """Edits of one kind add up."""
-    phrases = []
+    phrases, sign = [], "light" if "light" in deed else "sign" if "sign" in deed else "light or sign"
     for kind in dict.fromkeys(edit.kind for edit in values if edit.actor == actor):
         alike = {edit: value for edit, value in values.items() if (edit.actor, edit.kind) == (actor, kind)}
         value = max(alike.values()) if kind == "glance" else sum(alike.values())
         phrase = _PHRASES[kind][value < 0.0]
         if kind == "glance" and all(edit.layer == "physiology" for edit in alike):
             phrase = "nodded off for {size} s"
-        phrases.append(phrase.format(share=f"{abs(value):.0%}", size=f"{abs(value):.1f}", victim=victim))
+        phrases.append(phrase.format(share=f"{abs(value):.0%}", size=f"{abs(value):.1f}", victim=victim, sign=sign))
     return phrases
 
 
@@ -69,7 +69,7 @@ def because(
     for actor in dict.fromkeys(edit.actor for edit in values):
         deed = deeds.get(actor)
         victim = name_in(rows, deed.victim) if deed else "other traffic"
-        parts = _misperceptions(values, actor, victim)
+        parts = _misperceptions(values, actor, victim, deed.deed if deed else "")
         if deed:
             named = any(victim in part for part in parts)
             parts.append(deed.deed.format(whom="it" if named else victim, whose="its" if named else f"{victim}'s"))
