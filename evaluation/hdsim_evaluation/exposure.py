@@ -37,10 +37,11 @@ def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, 
         return "it takes both recordings to tell, and one is missing"
     to_place = _distances(own, crashed[np.abs(crashed[:, 0] - failure.t).argmin()])
     through = after.status == "completed" or to_place[-1] > to_place.min() + PAST
-    waiting = abs(own[-1, 4]) < STOPPED and after.status != "collided" and not after.bad_ending
+    stood = (np.abs(own[:, 4]) < STOPPED) & (to_place <= NEAR_PLACE) & (own[:, 0] >= failure.t)
+    waited = stood.any() and after.status != "collided" and not after.bad_ending
     if to_place.min() > NEAR_PLACE:
         return "the stack never came near that place" if through else ended
-    if not (through or waiting):
+    if not (through or waited):
         return ended
     _, rows, other_rows = np.intersect1d(own[:, 0], other[:, 0], return_indices=True)
     met = (_distances(own[rows], other[other_rows]) < NEAR_ACTOR) & (to_place[rows] < ABOUT_THE_PLACE)

@@ -18,7 +18,7 @@ def record(folder, key, seconds, speed=10.0, stop_at=1e9, other=(104.0, 0.0, 0.0
     """The stack drives east from the origin, and actor 3 stands."""
     t = np.arange(round(seconds * 10) + 1) / 10
     x, still = np.minimum(speed * t, stop_at), np.zeros_like(t)
-    own = {"id": still, "x": x, "y": still, "z": still, "speed": np.where(x < stop_at, speed, 0.0)}
+    own = {"id": still, "x": x, "y": still, "z": still, "speed": np.gradient(x, t)}
     its = {"id": still + 3, "speed": still} | {axis: still + at for axis, at in zip("xyz", other, strict=True)}
     columns = {name: np.concatenate([own[name], its[name]]) for name in own} | {"t": np.tile(t, 2)}
     (folder / "episodes" / key).mkdir(parents=True)
@@ -62,6 +62,11 @@ def test_only_a_hazard_that_was_met_is_fixed(tmp_path, before, now, driving, not
     result = compare(before, saved(tmp_path / "b", now, row("clean")))
     assert groups(result) == {"not_encountered" if note else "fixed": ["f0"]}
     assert not note or note in result["not_encountered"][0]["note"]
+
+
+def test_a_stack_that_stopped_short_and_is_moving_off_again_has_fixed_it(tmp_path, before):
+    record(tmp_path / "b", "k", 20.0, stop_at=np.maximum(95.0, np.arange(201) / 10 + 76.0))
+    assert groups(compare(before, saved(tmp_path / "b", row("k", status="timeout")))) == {"fixed": ["f0"]}
 
 
 def test_broke_and_still_failing(tmp_path, before):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hdsim import InputError
 from hdsim_evaluation.campaign_file import read_campaign
 from hdsim_evaluation.gate import apply_gate, check_gate
-from hdsim_evaluation.report.junit import write_campaign_junit
+from hdsim_evaluation.report.junit import write_junit
 from support.campaigns import document, failure, row, saved
 
 ROWS = [
@@ -36,7 +36,7 @@ def failing(gate):
 
 
 def junit(tmp_path, campaign):
-    write_campaign_junit(tmp_path / "junit.xml", campaign)
+    write_junit(tmp_path / "junit.xml", campaign)
     return ElementTree.parse(tmp_path / "junit.xml").getroot()
 
 
