@@ -77,7 +77,7 @@ PANELS = {
     ],
 }
 
-STACK_HELP = "basic, careful, package.module:Name or path/to/file.py:Name."
+STACK_HELP = "basic, careful, package.module:Name, path/to/file.py:Name or exec:COMMAND."
 STACK_PROCESS_HELP = "Run a stack of your own in a separate process, where a hang or crash costs only the episode."
 TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or weights (drunk=1,normal=4)."
 ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
