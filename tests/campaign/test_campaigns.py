@@ -16,10 +16,14 @@ from support.processes import is_running, wait_until
 
 SMALL = {"routes": 2, "repeats": 2, "traffic": ["normal", "aggressive+drunk"], "vehicles": 10, "duration": 20}
 STACKS = """
-import os, time
+import os, subprocess, time
 from pathlib import Path
 import numpy as np
 from hdsim import Control
+
+def worker():
+    '''The parent of this process's guard.'''
+    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(os.getppid())]))
 
 class Blind:
     def step(self, obs):
@@ -32,7 +36,7 @@ class Faulty(Blind):
         self.faults = faults
     def reset(self, info):
         with open("pids", "a") as pids:
-            print(os.getpid(), os.getppid(), file=pids)
+            print(os.getpid(), worker(), file=pids)
         self.fault = dict(enumerate(self.faults, 1)).get(len(Path("pids").read_text().splitlines()), "0")
     def step(self, obs):
         if obs.t > 1:
@@ -91,7 +95,7 @@ def test_every_collision_is_listed_scored_and_drawn(stacks):
 
 
 def test_each_fault_costs_one_episode_and_is_charged_to_whoever_made_it(stacks):
-    faults = ["raise KeyError('<i>\\0')", "time.sleep(600)", "os.kill(os.getppid(), 9)"]
+    faults = ["raise KeyError('<i>\\0')", "time.sleep(600)", "os.kill(worker(), 9)"]
     flags = {"routes": 1, "repeats": 4, "traffic": "normal", "vehicles": 0, "duration": 5, "stack_timeout": 2}
     result = stress(stack="stacks.py:Faulty", stack_arg={"faults": faults}, workers=1, **flags)
     assert [row["status"] for row in result.episodes[:3]] == ["stack_error", "stack_timeout", "simulator_error"]

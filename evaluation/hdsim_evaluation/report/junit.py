@@ -29,8 +29,7 @@ def write_junit(path: Path, document: dict[str, Any]) -> None:
     for name, cases in suites.items():
         SubElement(root, "testsuite", name=name).extend(cases)
     for element in (root, *root):
-        counts = {"tests": "testcase", "failures": "failure", "errors": "error"}
-        for count, tag in (counts if element is root else counts | {"skipped": "skipped"}).items():
+        for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             element.set(count, str(len(element.findall(f".//{tag}"))))
         element.set("time", f"{sum(float(case.attrib['time']) for case in element.iter('testcase')):.1f}")
     indent(root)
