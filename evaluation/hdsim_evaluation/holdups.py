@@ -9,9 +9,9 @@ from scipy.spatial import cKDTree
 from hdsim.jit import Floats
 from hdsim.measures.referee import BLOCKED_SECONDS
 from hdsim.measures.tracks import OTHER_LEVEL, Track
-from hdsim.recording.episode import Episode
+from hdsim.recording.episode import LIGHTS_FILE, Episode
 from hdsim.roads.locate import pose_at
-from hdsim.roads.tables import GREEN, LIGHT, Roads
+from hdsim.roads.tables import GREEN, LIGHT, LIGHT_NAMES, Roads
 from hdsim.routes.route import Route
 
 SAMPLE = 0.5  # s
@@ -29,7 +29,7 @@ Mask = NDArray[np.bool_]
 
 
 def blocked_by(episode: Episode, own: Track, others: Track) -> str | None:
-    """`traffic`, `stack`, or None if it neither stood for long nor ran out of time. `others` has all their rows."""
+    """`traffic`, `stack`, or None if it neither stood for long nor ran out of time. `others` is in order of time."""
     status, route = episode.summary["status"], episode.route
     if status not in ("blocked", "timeout") or route is None:
         return None
@@ -40,8 +40,8 @@ def blocked_by(episode: Episode, own: Track, others: Track) -> str | None:
     slow = np.abs(own["speed"][rows]) < CRAWLING
     held, at_red = np.zeros((2, len(rows)), bool)
     if slow.any():
-        held[slow], at_red[slow] = _excuses(episode, route, own, others, rows[slow])
-    held_s = float((held & ~at_red).sum()) * every * dt
+        at_red[slow], held[slow] = _excuses(episode, route, own, others, rows[slow])
+    held_s = float(held.sum()) * every * dt
     free_s = _long_spells(slow & ~held & ~at_red, every * dt)
     if free_s > TOLERATED * held_s:
         return "stack"
@@ -55,32 +55,44 @@ def _long_spells(mask: Mask, step: float) -> float:
 
 
 def _excuses(episode: Episode, route: Route, own: Track, others: Track, rows: NDArray[np.intp]) -> tuple[Mask, Mask]:
-    """At each of the stack's rows: whether somebody was in its way, and whether a light told it to wait."""
-    spacing = route.length / (len(route.points) - 1)
+    """At each of the stack's rows: whether a light told it to wait, and if not, whether somebody was in its way."""
+    spacing, goal = route.length / (len(route.points) - 1), len(route.points) - 1
     in_junction = episode.road_map.roads.lanes["junction"][route.point_lanes] >= 0
-    stations, lights = _stations(route, own, spacing), _lights(episode.road_map.roads, route)
-    held, at_red = np.zeros((2, len(rows)), bool)
-    blockers: dict[int, tuple[Floats, Floats]] = {}
-    for number, row in enumerate(rows):
-        t, here = own["t"][row], int(stations[row])
-        end = min(here + round((0.5 * own["length"][row] + IN_THE_WAY) / spacing), len(route.points) - 1)
-        signal = next((signal for station, signal in lights if here <= station <= end), None)
-        at_red[number] = signal is not None and episode.lights(t)[signal] != GREEN
-        if here not in blockers:
-            if in_junction[here : end + 1].any():
-                last = here + int(np.flatnonzero(in_junction[here : end + 1])[0])
-                last += int(np.argmin(np.append(in_junction[last:], False)))
-                end = max(end, min(last + round(JUNCTION_EXIT / spacing), len(route.points) - 1))
-            start = min(here + round(0.25 * own["length"][row] / spacing), end)
-            room = 0.5 * own["width"][row] + ROOM * (1 + in_junction[start : end + 1])
-            blockers[here] = _times_in_the_way(route, slice(start, end + 1), room, others)
-        standing, crossing = blockers[here]
-        held[number] = _any_between(standing, t - SAMPLE, t + SAMPLE) or _any_between(crossing, t, t + GAP_NEEDED)
-    return held, at_red
+    times, stations = own["t"][rows], _stations(route, own, spacing)[rows]
+    length, width = own["length"][0], own["width"][0]
+    reach = round((0.5 * length + IN_THE_WAY) / spacing)
+    at_red, held = _at_red(episode, route, times, stations, reach), np.zeros(len(rows), bool)
+    for here in np.unique(stations[~at_red]).tolist():
+        end = min(here + reach, goal)
+        if in_junction[here : end + 1].any():
+            last = here + int(np.flatnonzero(in_junction[here : end + 1])[0])
+            last += int(np.argmin(np.append(in_junction[last:], False)))
+            end = max(end, min(last + round(JUNCTION_EXIT / spacing), goal))
+        stretch = slice(min(here + round(0.25 * length / spacing), end), end + 1)
+        there = (stations == here) & ~at_red
+        t = times[there]
+        meanwhile = slice(*np.searchsorted(others["t"], [t[0] - SAMPLE, t[-1] + GAP_NEEDED + SAMPLE]))
+        present = {name: column[meanwhile] for name, column in others.items()}
+        room = 0.5 * width + ROOM * (1 + in_junction[stretch])
+        standing, crossing = _times_in_the_way(route, stretch, room, present)
+        held[there] = _any_between(standing, t - SAMPLE, t + SAMPLE) | _any_between(crossing, t, t + GAP_NEEDED)
+    return at_red, held
 
 
-def _any_between(times: Floats, start: float, end: float) -> bool:
-    return bool(np.searchsorted(times, end, "right") > np.searchsorted(times, start))
+def _any_between(times: Floats, starts: Floats, ends: Floats) -> Mask:
+    return np.searchsorted(times, ends, "right") > np.searchsorted(times, starts)
+
+
+def _at_red(episode: Episode, route: Route, times: Floats, stations: NDArray[np.intp], reach: int) -> Mask:
+    """Whether the next light, if it is within `reach` route points, was other than green."""
+    at_red = np.zeros(len(times), bool)
+    changes = episode.table(LIGHTS_FILE, columns=["t", "signal", "state"])
+    when, signals, states = (column.to_numpy() for column in changes.columns)
+    for line, signal in reversed(_lights(episode.road_map.roads, route)):
+        facing, its = (stations <= line) & (line <= stations + reach), signals == signal
+        shown = np.append(LIGHT_NAMES[GREEN], states[its])[np.searchsorted(when[its], times[facing], "right")]
+        at_red[facing] = shown != LIGHT_NAMES[GREEN]
+    return at_red
 
 
 def _stations(route: Route, own: Track, spacing: float) -> NDArray[np.intp]:
@@ -106,7 +118,7 @@ def _lights(roads: Roads, route: Route) -> list[tuple[int, int]]:
 
 
 def _times_in_the_way(route: Route, stretch: slice, room: Floats, others: Track) -> tuple[Floats, Floats]:
-    """The sorted times at which somebody stood on a stretch of the route, and at which somebody drove across it."""
+    """The times at which somebody stood on a stretch of the route, and at which somebody drove across it."""
     points = route.points[stretch]
     headings = np.arctan2(*np.gradient(route.points[:, 1::-1], axis=0)[stretch].T)
     middle = points[len(points) // 2]
@@ -122,4 +134,4 @@ def _times_in_the_way(route: Route, stretch: slice, room: Floats, others: Track)
         on_it |= touches
         across |= touches & (np.cos(heading - headings[nearest]) < math.cos(ACROSS))
     standing = np.abs(speed) < CRAWLING
-    return np.sort(t[on_it & standing]), np.sort(t[across & ~standing])
+    return t[on_it & standing], t[across & ~standing]

@@ -38,7 +38,7 @@ class Pool:
 
     def __init__(self, folder: Path, workers: int) -> None:
         self._folder, self._threads = folder.resolve(), ThreadPoolExecutor(workers)
-        self._workers: dict[int, Remote] = {}  # by thread, since a worker dies with the thread that started it
+        self._workers: dict[int, Remote] = {}  # by thread
         self._lock = threading.Lock()
         self._stopping = False
 
