@@ -13,7 +13,7 @@ GATE_FAILED = 1
 
 
 def study(
-    name: Annotated[str, typer.Argument(help="following, capacity, traits, step, clean or speed.")],
+    name: Annotated[str, typer.Argument(help="Such as traits, speed or search. docs/studies.md describes each.")],
     quick: Annotated[bool, typer.Option("--quick", help="A small sample, for a first look.")] = False,
     seed: Seed = 0,
     out: Annotated[
@@ -30,7 +30,8 @@ def study(
         list[Path] | None, typer.Option(help="following: a CSV of recorded pairs. Repeatable.", metavar="FILE")
     ] = None,
     maps: Annotated[
-        Path | None, typer.Option(help="clean: a folder of OpenDRIVE files, besides the built-in maps.", metavar="DIR")
+        Path | None,
+        typer.Option(help="clean, blame: a folder of OpenDRIVE files, besides the built-in maps.", metavar="DIR"),
     ] = None,
     km: Annotated[
         float | None,
@@ -39,7 +40,7 @@ def study(
         ),
     ] = None,
     road_map: Annotated[
-        str | None, typer.Option("--map", help="speed: a built-in name or a file. Without it: town.", metavar="MAP")
+        str | None, typer.Option("--map", help="A built-in name or a file. Without it: town.", metavar="MAP")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

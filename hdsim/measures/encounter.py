@@ -13,6 +13,7 @@ IN_LINE_SHARE = 2 / 3  # of that
 CHANGED_LANE = 1.0  # m from a lane's centre
 MOVED_OVER = 0.5  # m sideways; somebody who only keeps to one side of a lane is not changing it
 NEW_LANE = 1.5  # m; a jump in `d` this big comes from being measured against another lane
+TURNING = 8.0  # degrees from the heading on entering a junction
 BACKING = 0.2  # m/s
 HARD_BRAKING = -1.5  # m/s²
 
@@ -83,9 +84,11 @@ def encounter_type(roads: Roads, own: Table, other: Table) -> str:
     if all(connectors) and connectors[0][-1] != connectors[1][-1]:
         lanes = roads.lanes[[connectors[0][-1], connectors[1][-1]]]
         entries = roads.points[lanes["first_point"]]
-        on_entry = _angle(*np.arctan2(entries["sin"], entries["cos"]))
+        came = np.arctan2(entries["sin"], entries["cos"])
+        on_entry = _angle(*came)
         if on_entry > 135:
-            return "turn_across_path" if lanes["turn"].any() else "oncoming"
+            turned = np.array([_angle(me["heading"], came[0]), _angle(it["heading"], came[1])]) > TURNING
+            return "turn_across_path" if (turned & (lanes["turn"] != 0)).any() else "oncoming"
         if on_entry > 35 and lanes["junction"][0] == lanes["junction"][1]:
             return "crossing_paths"
     if now > 135:

@@ -22,7 +22,6 @@ from support.scenes import (
     YIELD_CODE,
     approaching,
     controlled,
-    crossroads,
     east,
     straight,
     through,

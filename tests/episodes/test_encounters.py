@@ -111,6 +111,21 @@ def test_crossing_paths(arm, distance):
     assert scene.events("collision")[0]["place"] == "J"
 
 
+def test_a_stack_that_is_only_about_to_turn_is_hit_by_oncoming_traffic():
+    road_map = crossroads()
+    route = route_along(road_map, through(road_map, "WN"), 99)
+    scene = Scene(road_map, route, lambda frame: Control(accel=-1.0, indicator="left"), approaching("W", 0.5, 2.0))
+    scene.add(west(30.0, 10.0, y=-0.3), None)
+    assert crash_type(scene) == "oncoming"
+
+
+def test_a_lane_change_that_is_over_does_not_name_the_crash():
+    steering = [-0.04] * 14 + [0.04] * 14
+    scene = on_road(stack=lambda frame: Control(steer=steering.pop(0) if steering else 0.0))
+    scene.add(east(153.0, y=-4.0), None)
+    assert crash_type(scene) == "lead_stopped"
+
+
 @pytest.mark.parametrize("distance", [24.0, 27.0, 30.0])
 def test_a_turn_across_the_stacks_path(distance):
     scene = at_crossroads(distance)

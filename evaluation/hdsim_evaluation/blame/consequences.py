@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hdsim.jit import Table
-from hdsim.measures.encounter import sideways_travel
 from hdsim.roads.tables import AMBER, LIGHT
 from hdsim_drivers.controller.mind import GIVING_WAY, LIGHT_AHEAD, STOP_SIGN_AHEAD
 from hdsim_drivers.perception.program import EditKind
@@ -34,7 +33,7 @@ ABOUT_OTHERS: tuple[EditKind, ...] = (
 
 STILL_MEET = 40.0  # m
 SAME_LANE = 1.2  # m between centres
-STRAYED = 0.2  # m farther to the side
+STRAYED, OUT_OF_LANE = 0.2, 0.9  # m farther to the side
 HELD_BACK = 0.3  # m less far on
 BRAKING, HARD_BRAKING = -1.0, -3.5  # m/s²
 
@@ -72,8 +71,10 @@ class _Versions(NamedTuple):
         slower = self.recorded["speed"] - self.instead["speed"]
         return bool(slower.sum() * self.did.dt > HELD_BACK or slower[-1] > 1.0)
 
-    def strayed(self, side: float) -> bool:
-        return bool(side * (sideways_travel(self.recorded)[-1] - sideways_travel(self.instead)[-1]) > STRAYED)
+    @property
+    def strayed(self) -> float:
+        """Metres to the left of the line that it would have taken, at the end."""
+        return float(self.would.path.locate(places(self.did.rows[-1:]))[1][0])
 
 
 def _at_the_line(versions: _Versions) -> Deed | None:
@@ -89,16 +90,22 @@ def _at_the_line(versions: _Versions) -> Deed | None:
     return None
 
 
+def _straying(metres: float) -> Deed:
+    return f"strayed {abs(metres):.1f} m to the {'left' if metres > 0.0 else 'right'}", ABOUT_LANES
+
+
 def _out_of_lane(versions: _Versions) -> Deed | None:
-    did, departure = versions.did, versions.did.departure
-    if departure is None or not versions.strayed(side := np.sign(departure.offset)):
+    did, departure, strayed = versions.did, versions.did.departure, versions.strayed
+    if abs(strayed) < (STRAYED if departure and departure.offset * strayed > 0.0 else OUT_OF_LANE):
         return None
-    if versions.bearing.real > 0.0 and abs(versions.bearing.imag + departure.offset) < SAME_LANE:
+    offset = departure.offset if departure else strayed
+    if versions.bearing.real > 0.0 and abs(versions.bearing.imag + offset) < SAME_LANE:
         return None  # it would have run into the victim in its own lane too
-    in_junction = did.roads.lanes["junction"][did.rows["lane"][departure.began]] >= 0
-    if did.rows["indicator"][departure.crossed] == side and not in_junction:
-        return "moved over into {whose} path", (*ABOUT_OTHERS, *ABOUT_LANES)
-    return f"strayed {abs(departure.offset):.1f} m from the middle of its lane", ABOUT_LANES
+    if departure and did.rows["indicator"][departure.crossed] == np.sign(offset):
+        in_junction = did.roads.lanes["junction"][did.rows["lane"][departure.began]] >= 0
+        if not in_junction:
+            return "moved over into {whose} path", (*ABOUT_OTHERS, *ABOUT_LANES)
+    return _straying(max(offset, strayed, key=abs))
 
 
 def _too_late(versions: _Versions) -> Deed | None:
@@ -124,10 +131,7 @@ def _sudden_stop(versions: _Versions) -> Deed | None:
 
 
 def _off_centre(versions: _Versions) -> Deed | None:
-    offset = float(versions.recorded["d"][-1])
-    if abs(offset) < 0.4 or not versions.strayed(np.sign(offset)):
-        return None
-    return f"strayed {abs(offset):.1f} m from the middle of its lane", ABOUT_LANES
+    return _straying(versions.strayed) if abs(versions.strayed) > STRAYED else None
 
 
 def _still_meet(trial: Trial, fork: int, other: int) -> bool:

@@ -20,7 +20,12 @@ STUDIES = {
     "traits": (),
     "step": (),
     "clean": ("maps", "km"),
+    "blame": ("maps",),
     "speed": ("map",),
+    "search": ("map",),
+    "drops": ("map",),
+    "shrinking": ("map",),
+    "bugs": ("map",),
 }
 
 

@@ -1,0 +1,155 @@
+"""Study: are verdicts and causes right where the answer is known?"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import draw_body
+from hdsim.recording.episode import Episode
+from hdsim.roads.load import load_map
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT
+from hdsim.routes.generate import generate_routes
+from hdsim.routes.part import route_part
+from hdsim.routes.route import Route
+from hdsim_evaluation.blame.experiments import Experiments
+from hdsim_evaluation.blame.verdict import judge_collisions
+from hdsim_evaluation.studies.blind import Blind
+from hdsim_evaluation.studies.clean import map_sources
+from hdsim_evaluation.studies.findings import Findings, Gate
+from hdsim_evaluation.studies.options import Options
+from hdsim_evaluation.studies.workers import in_order
+from hdsim_scenarios.cockpit import EGO_ID, ego_body, start_pose
+from hdsim_scenarios.episode import check_settings, run_episode
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import Enter, ShiftLights
+from hdsim_scenarios.traffic.spots import spots_of
+
+EPISODES, QUICK_EPISODES = 20, 3  # of each part on each map
+DENSITY, MOST_VEHICLES = 0.12, 60  # share of the places where a car can stand
+IMPAIRED = "aggressive+drunk+distracted"
+BYSTANDERS = 10  # the nearest to each crash
+RUN_UP = (15, 40)  # m behind the waiting stack
+
+Rows = list[dict[str, Any]]
+
+
+def _busy(source: str, seed: int, **settings: Any) -> EpisodeSettings:
+    vehicles = min(max(round(DENSITY * len(spots_of(load_map(source)))), 1), MOST_VEHICLES)
+    return EpisodeSettings(map=source, vehicles=vehicles, seed=seed, **settings)
+
+
+def _verdicts(episode: Episode) -> Rows:
+    failures = judge_collisions(episode)
+    return [{"type": one["type"], "verdict": one["verdict"], "rule": one["evidence"]["rule"]} for one in failures]
+
+
+def _blind(source: str, seed: int, route: Route, folder: Path) -> Rows:
+    run_episode(_busy(source, seed, stack=f"{Blind.__module__}:{Blind.__name__}"), route, folder)
+    return _verdicts(Episode(folder))
+
+
+def _first_light(road_map: RoadMap, route: Route) -> tuple[int, int] | None:
+    """The point of the route at which a lane with a light starts, after a run-up, and that light."""
+    lanes = road_map.roads.lanes[route.point_lanes]
+    starts = np.flatnonzero((lanes["control"] == LIGHT) & (np.diff(route.point_lanes, prepend=-1) != 0))
+    starts = starts[(starts > RUN_UP[1] + 5) & (lanes["junction"][starts] >= 0)]
+    return (int(starts[0]), int(lanes["signal"][starts[0]])) if len(starts) else None
+
+
+def _at_red(source: str, seed: int, route: Route, folder: Path) -> Rows:
+    road_map, random = load_map(source), np.random.default_rng(seed)
+    if (light := _first_light(road_map, route)) is None:
+        return []
+    waits, signal = light[0] - 4, road_map.roads.signals[light[1]]
+    turns_red = float(signal["green_start"] + signal["green"] + signal["amber"])
+    red = float(signal["cycle"] - signal["green"] - signal["amber"])
+    settings = EpisodeSettings(map=source, vehicles=1, stack="basic", seed=seed, duration=red)
+    own = route_part(road_map, route, waits, waits + 60)
+    x, y, z = route.points[waits - random.integers(*RUN_UP)].tolist()
+    aim_x, aim_y = own.points[0, :2] + random.uniform(-0.7, 0.7, 2)
+    unbraked = Pose(x, y, z, math.atan2(aim_y - y, aim_x - x), float(random.uniform(5.0, 15.0)))
+    timeline = (
+        ShiftLights(0, turns_red),
+        Enter(0, EGO_ID, ego_body(settings.ego), start_pose(own), None),
+        Enter(0, 1, draw_body("car", seed, 1), unbraked, None),
+    )
+    run_episode(settings, own, folder, staging=Staging(timeline))
+    return _verdicts(Episode(folder))
+
+
+def _bystanders(source: str, seed: int, route: Route, folder: Path) -> Rows:
+    """A row for each crash and each of the nearest drivers who crashed with nobody, made normal at the first fork."""
+    run_episode(_busy(source, seed, stack="basic", traffic=IMPAIRED), route, folder)
+    episode, rows = Episode(folder), []
+    for event in episode.events:
+        if event["kind"] == "collision" and event["actors"][0] == EGO_ID:
+            lab = Experiments(episode, event["t"], event["actors"][1])
+            involved = {int(hit[party]) for hit in lab.record.collisions for party in ("actor", "detail")}
+            edits = [edits for actor, edits in lab.suspects.items() if actor not in involved][:BYSTANDERS]
+            rows += [
+                {"nearness": place, "stays": lab.run(lab.forks[-1], removed).crashes}
+                for place, removed in enumerate(edits)
+            ]
+    return rows
+
+
+PARTS = {"blind": _blind, "at_red": _at_red, "bystanders": _bystanders}
+
+
+def run_part(part: str, source: str, seed: int) -> tuple[str, Rows]:
+    road_map = load_map(source)
+    with TemporaryDirectory() as folder:
+        rows = PARTS[part](source, seed, generate_routes(road_map, 1, seed)[0], Path(folder))
+    return part, [{"map": road_map.name, "seed": seed, **row} for row in rows]
+
+
+def _calls(sources: list[str], options: Options) -> Iterator[tuple[str, str, int]]:
+    seeds = options.seeds(QUICK_EPISODES if options.quick else EPISODES)
+    return ((part, source, seed) for part in PARTS for source in sources for seed in seeds)
+
+
+def _share(claim: str, count: int, total: int, least: float) -> Gate:
+    return Gate(claim, f"{count} of {total} ({count / max(total, 1):.1%})", total > 0 and count >= least * total)
+
+
+def run(options: Options, folder: Path) -> Findings:
+    sources = map_sources(options.maps)
+    for source in sources:
+        check_settings(EpisodeSettings(map=source, vehicles=1))
+    calls, console = list(_calls(sources, options)), Console(stderr=True)
+    found: dict[str, Rows] = {part: [] for part in PARTS}
+    with closing(in_order(run_part, calls, options.workers)) as results:
+        for part, rows in track(results, "Crashing", len(calls), console=console, disable=not console.is_terminal):
+            found[part] += rows
+    blind, at_red, bystanders = found.values()
+    gates = [
+        _share("a blind stack is at fault in 85% of its crashes", _at_fault(blind), len(blind), 0.85),
+        _share("one that is hit at a red light is always cleared", len(at_red) - _at_fault(at_red), len(at_red), 1.0),
+        _share(
+            "95% of crashes stay when a bystander is made normal",
+            sum(row["stays"] for row in bystanders),
+            len(bystanders),
+            0.95,
+        ),
+    ]
+    table = [["The blind stack's crashes", "Crashes", "At fault", "Rules broken"]]
+    for crash_type, count in Counter(row["type"] for row in blind).most_common():
+        rows = [row for row in blind if row["type"] == crash_type]
+        rules = Counter(row["rule"] for row in rows if row["rule"])
+        table.append([crash_type, str(count), str(_at_fault(rows)), ", ".join(rule for rule, _ in rules.most_common())])
+    return Findings(dict(found), [table], gates)
+
+
+def _at_fault(rows: Rows) -> int:
+    return sum(row["verdict"] == "at_fault" for row in rows)
