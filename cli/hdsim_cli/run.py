@@ -12,24 +12,29 @@ FLAGS = (
     Flag("routes", str, None, ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("route", str, None, "The id of the route to drive. Without it: the first.", "ID"),
     Flag("threads", int, 1, "The most threads to use. One world runs on one thread, and results never depend on it."),
+    Flag("explain", str, "distinct", "none leaves out the search for the causes of the stack's collisions.", "WHICH"),
     Flag("stack_process", bool, False, STACK_PROCESS_HELP),
 )
 
 
 @with_flags(*FLAGS)
-def run(as_json: bool, **flags: Any) -> None:
+def run(as_json: bool, explain: str = "distinct", **flags: Any) -> None:
     """Run one episode: traffic alone, or a stack on one route."""
+    from hdsim_evaluation.campaign.causes import checked_explain
+    from hdsim_evaluation.campaign.findings import judge_run
     from hdsim_evaluation.campaign.outcomes import episode_score
     from hdsim_scenarios.api import run as run_once
     from hdsim_scenarios.report.facts import episode_facts
 
+    level = checked_explain(explain)
     result = run_once(**flags)
     summary, score = result.summary, episode_score(result.summary)
+    failures = judge_run(result.folder, level != "none")["failures"] if summary["route"] and result.report else []
     if summary["error"]:
         print(summary["error"], file=sys.stderr)
     if as_json:
         paths = {"folder": str(result.folder), "report": result.report and str(result.report)}
-        print(json.dumps(summary | {"driving_score": score} | paths, indent=1))
+        print(json.dumps(summary | {"driving_score": score, "failures": failures} | paths, indent=1))
         return
     for note in result.notes:
         print(f"Note: {note}", file=sys.stderr)
@@ -38,3 +43,6 @@ def run(as_json: bool, **flags: Any) -> None:
     facts["Report" if result.report else "Folder"] = str(result.report or result.folder)
     for name, value in facts.items():
         print(f"{name + ':':<19}{value}")
+    for failure in failures:
+        print(f"\n{failure['t']:.1f} s  {failure['verdict']}  {failure['type']} at {failure['place']}")
+        print(f"  {failure['evidence']['text']} {failure['cause']['text'] if failure['cause'] else ''}".rstrip())

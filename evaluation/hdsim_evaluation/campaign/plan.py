@@ -14,7 +14,6 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_evaluation.cases.case import Case
-from hdsim_evaluation.search.approach import Meeting
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
@@ -38,8 +37,7 @@ class Job:
     route: Route
     route_number: int = 0
     repeat: int = 0
-    staging: Staging | None = None
-    meetings: tuple[Meeting, ...] = ()  # of a search's encounter
+    staging: Staging | None = None  # of a search's encounter
     case: Case | None = None
 
     @cached_property

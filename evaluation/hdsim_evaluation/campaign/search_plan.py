@@ -20,13 +20,11 @@ from hdsim_evaluation.campaign.plan import (
     route_digests,
 )
 from hdsim_evaluation.campaign.route_plan import routes_flag
-from hdsim_evaluation.search.approach import meetings_of
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import RandomSearch, Space
 from hdsim_scenarios.api import Routes, routes_for
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
-from hdsim_scenarios.encounters.stage import stage
 from hdsim_scenarios.settings import EpisodeSettings
 
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": Evolution}
@@ -60,12 +58,12 @@ def search_plan(
     styles, sources = parse_traffic(",".join(traffics or STYLES)), {route: source for source, route in chosen}
     sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
     programs = {style: library_program(style) for style in styles.names}
-    space = Space(sites, styles, programs, parse_fleet(settings.fleet), settings.vehicles)
+    space = Space(sites, styles, programs, parse_fleet(settings.fleet), settings)
 
     def job_for(encounter: Encounter, number: int) -> Job:
         own = {"map": sources[encounter.site.route], "traffic": SEARCH_TRAFFIC, "seed": encounter.seed}
-        route, staging = stage(encounter, settings, programs)
-        job = Job("", settings.model_copy(update=own), route, staging=staging, meetings=meetings_of(encounter))
+        route, staging = space.stage(encounter)
+        job = Job("", settings.model_copy(update=own), route, staging=staging)
         # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
         return replace(job, path=episode_path(number, "route", route.id, job.key[:8]))
 

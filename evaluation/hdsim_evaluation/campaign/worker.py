@@ -12,7 +12,8 @@ from hdsim_evaluation.campaign.findings import explain_failure, write_findings
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.cases.meeting import met_the_hazard, timed_for_the_stack
-from hdsim_evaluation.search.approach import read_approaches
+from hdsim_evaluation.search.approach import approaches
+from hdsim_evaluation.tracks import poses_by_actor
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.replay import recorded_timeline
 from hdsim_scenarios.results_folder import MAPS_FOLDER, RECORDING_FILES
@@ -47,8 +48,8 @@ def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:
     entries = (done for done in recorded_timeline(episode) if isinstance(done, Enter))
     styles = Counter(entry.style for entry in entries if entry.style and entry.body.kind != "pedestrian")
     more: dict[str, Any] = {"styles": dict(sorted(styles.items()))}
-    if job.meetings:
-        more["approaches"] = read_approaches(episode, job.meetings)
+    if job.staging:
+        more["approaches"] = approaches(poses_by_actor(episode), job.settings.dt)
     if job.case:
         more["encountered"] = met_the_hazard(episode, job.case)
     return more

@@ -42,6 +42,8 @@ def as_recorded(case: Case, settings: EpisodeSettings) -> tuple[Route, Staging]:
 def timed_for_the_stack(case: Case, settings: EpisodeSettings) -> tuple[Route, Staging]:
     """For a stack that drives up to the cue as the recorded one did, the case is as recorded."""
     hazard, (ego, *others) = case.hazard, _entries(case)
+    ego = replace(ego, body=ego_body(settings.ego))
+    ego = replace(ego, pose=ego.pose._replace(speed=min(ego.pose.speed, ego.body.max_speed)))
     course, start = course_of(load_map(settings.map, settings.signals), case.route), case.start
     for _ in range(REHEARSALS if hazard.keeps != "nothing" else 0):
         if (reached := _rehearse(case, settings, start, ego)) is None:
@@ -53,9 +55,7 @@ def timed_for_the_stack(case: Case, settings: EpisodeSettings) -> tuple[Route, S
         if abs(wanted - place) < ON_TIME and speed > hazard.cue_speed - SAME_PACE:
             break
         pace = ego.pose.speed if speed > hazard.cue_speed - SAME_PACE else min(ego.pose.speed, speed)
-        moved = _moved(
-            case, course, round(start + wanted - place), replace(ego, body=ego_body(settings.ego)), pace, others
-        )
+        moved = _moved(case, course, round(start + wanted - place), ego, pace, others)
         if moved is None or (moved[0] == start and abs(moved[1].pose.speed - ego.pose.speed) < SAME_PACE):
             break
         start, ego = moved
@@ -70,7 +70,7 @@ def _entries(case: Case) -> list[Enter]:
 def _staged(case: Case, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[Route, Staging]:
     rest = (done for done in case.staging.timeline if not (isinstance(done, Enter) and done.actor == EGO_ID))
     route = route_part(load_map(settings.map, settings.signals), case.route, start, len(case.route.points))
-    return route, replace(case.staging, timeline=(replace(ego, body=ego_body(settings.ego)), *rest))
+    return route, replace(case.staging, timeline=(ego, *rest))
 
 
 def _rehearse(case: Case, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:

@@ -1,5 +1,201 @@
-from hdsim_evaluation.search.space import RandomSearch
+"""Quality-diversity search.
+
+The archive has a cell for each niche and place, holding the encounter that came nearest to a failure there. An episode
+either refines a promising cell or opens a new one. A cell is closed once its type has failed at its place.
+"""
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from hdsim_evaluation.search.niches import Niche, bold_drivers, niche_of, settings_by_niche
+from hdsim_evaluation.search.space import Random, RandomSearch, Space, pick
+from hdsim_evaluation.search.variation import mutated, retimed, transplanted
+from hdsim_scenarios.encounters.encounter import Encounter
+from hdsim_scenarios.encounters.sites import Site, Way
+from hdsim_scenarios.timeline import Enter
+
+P = lambda n, d: float(os.environ.get(n, d))
+UNIFORM_SHARE = 0.05  # of new cells, so that what the first guesses rule out is still tried
+TRANSPLANT_SHARE = P("TRA", 0.6)  # of new cells in a niche that has a failure to copy
+COMPANY = P("COM", 0.1)  # chance of each further driver in a new encounter
+WORTH_REFINING = P("WOR", 0.35)  # of promise
+FADING = P("FAD", 0.8)  # of a cell's promise with each try
+UNAVOIDABLE_DANGER = P("UNA", 0.8)
+NEW_TYPE = P("NEW", 2.0)  # times as much as a new place, which a failure of a new type is worth
+PRIOR_EPISODES, PRIOR_YIELD = P("PRI", 6.0), 0.06  # a niche starts as if it had given so many failures an episode
+NEAR_MISS_CREDIT = P("NEAR", 0.15)  # of a failure, for a new encounter of the greatest danger
+REVISITING = 0.4  # chance of opening a cell again, against one that was never tried
+DRAWS = 8  # to find an encounter that is new, and has room for its driver
+CROSSING = math.radians(30)  # between two paths
+
+
+class Cell(NamedTuple):
+    niche: Niche
+    map: str
+    place: str
+
+
+@dataclass
+class Elite:
+    encounter: Encounter
+    driver: int  # its place among the encounter's
+    danger: float
+    pet: float | None  # s by which the driver passed after the stack
+    tries: int = 0
+    # Offsets at which the driver passed before the stack, and after it. A crash, if there is one, lies between.
+    ahead_at: float = -math.inf
+    behind_at: float = math.inf
+
+
+class Proposal(NamedTuple):
+    encounter: Encounter
+    driver: int = 0
+    cell: Cell | None = None
+    parent: Elite | None = None
+    is_retiming: bool = False
+
+
+def danger_of(approach: Mapping[str, Any]) -> float:
+    """From 0 to 1, by the least of the margins."""
+    clearance, ttc, pet = (math.inf if approach[key] is None else approach[key] for key in ("clearance", "ttc", "pet"))
+    crossing = (approach["pet_angle"] or 0.0) > CROSSING
+    force = min((approach["closing_speed"] or 0.0) / 5.0, 1.0)
+    return max(0.8 * math.exp(-clearance / 0.5), force * math.exp(-ttc / 1.5), crossing * math.exp(-abs(pet) / 1.8))
+
+
+def _cell(niche: Niche, site: Site) -> Cell:
+    return Cell(niche, site.road_map.name, site.place)
 
 
 class Evolution(RandomSearch):
-    pass
+    def __init__(self, space: Space, random: Random) -> None:
+        super().__init__(space, random)
+        self._settings = settings_by_niche(space)
+        self._cells = {
+            niche: list(dict.fromkeys(_cell(niche, site) for site, _ in settings))
+            for niche, settings in self._settings.items()
+        }
+        self._archive: dict[Cell, Elite] = {}
+        self._failed: set[tuple[str, str, str]] = set()  # type, map and place
+        self._recipes: dict[Niche, list[Elite]] = defaultdict(list)  # that gave a failure
+        self._spent, self._earned = Counter[Niche](), defaultdict[Niche, float](float)
+        self._opened = Counter[Cell]()
+        self._staged: set[tuple[Any, ...]] = set()
+        self._proposals: list[Proposal] = []
+
+    def propose(self, count: int) -> list[Encounter]:
+        promising = [cell for cell in self._archive if self._promise(cell) > WORTH_REFINING]
+        makers = [partial(self._refine, cell) for cell in sorted(promising, key=self._promise, reverse=True)[:count]]
+        self._proposals = [self._novel(make) for make in [*makers, *[self._open] * (count - len(makers))]]
+        return [proposal.encounter for proposal in self._proposals]
+
+    def _novel(self, make: Callable[[], Proposal]) -> Proposal:
+        """Staging costs nothing, so no episode need be spent on a repeat, or on a driver who is left out."""
+        for draw in range(DRAWS):
+            proposal = make() if draw < DRAWS // 2 else self._open()
+            timeline = self.space.stage(proposal.encounter)[1].timeline
+            is_in = any(isinstance(done, Enter) and done.actor == proposal.driver + 1 for done in timeline)
+            if is_in and (proposal.encounter.seed, timeline) not in self._staged:
+                break
+            if proposal.parent:
+                proposal.parent.pet = None
+        self._staged.add((proposal.encounter.seed, timeline))
+        if proposal.cell:
+            self._spent[proposal.cell.niche] += 1
+        if proposal.parent:
+            proposal.parent.tries += 1
+        return proposal
+
+    def _is_closed(self, cell: Cell) -> bool:
+        return (cell.niche.type, cell.map, cell.place) in self._failed
+
+    def _odds(self, niche: Niche) -> float:
+        """What an episode in a niche is worth, against one in a niche of which nothing is known."""
+        worth = 1.0 if any(type_ == niche.type for type_, _, _ in self._failed) else NEW_TYPE
+        return worth * (self._earned[niche] / PRIOR_YIELD + PRIOR_EPISODES) / (self._spent[niche] + PRIOR_EPISODES)
+
+    def _promise(self, cell: Cell) -> float:
+        elite = self._archive[cell]
+        return (
+            0.0
+            if self._is_closed(cell)
+            else elite.danger * FADING**elite.tries * min(self._odds(cell.niche), P("ODD", 1.2))
+        )
+
+    def _freshness(self, cell: Cell) -> float:
+        return 1e-9 if self._is_closed(cell) else REVISITING ** self._opened[cell] + 1e-9
+
+    def _refine(self, cell: Cell) -> Proposal:
+        elite = self._archive[cell]
+        if encounter := retimed(elite.encounter, elite.driver, elite.pet, elite.ahead_at, elite.behind_at):
+            return Proposal(encounter, elite.driver, cell, elite, is_retiming=True)
+        return Proposal(mutated(self.space, self.random, elite.encounter, elite.driver), elite.driver, cell, elite)
+
+    def _open(self) -> Proposal:
+        random, space, niches = self.random, self.space, list(self._settings)
+        if random.random() < UNIFORM_SHARE:
+            return Proposal(space.encounter(random))
+        siblings = Counter(niche.type for niche in niches)
+        room = [min(sum(map(self._freshness, self._cells[niche])), 2.0) ** P("ROO", 0.5) for niche in niches]
+        odds = [self._odds(niche) ** P("POW", 2.5) / math.sqrt(siblings[niche.type]) for niche in niches]
+        niche = pick(random, niches, [a * b for a, b in zip(room, odds, strict=True)])
+        recipes, settings = self._recipes[niche], self._settings[niche]
+        recipe = pick(random, recipes) if recipes and random.random() < TRANSPLANT_SHARE else None
+        site, way = pick(random, settings, [self._suitability(niche, *each, recipe) for each in settings])
+        self._opened[_cell(niche, site)] += 1
+        if recipe:
+            return Proposal(transplanted(recipe.encounter, recipe.driver, site, way), 0, _cell(niche, site))
+        drivers = bold_drivers(space, random, niche, site, way)
+        company = random.binomial(space.settings.vehicles - len(drivers), COMPANY)
+        drivers += tuple(space.driver(random, space.way(random, site)) for _ in range(company))
+        encounter = Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), space.seed(random), drivers)
+        return Proposal(encounter, 0, _cell(niche, site))
+
+    def _suitability(self, niche: Niche, site: Site, way: Way, recipe: Elite | None) -> float:
+        """Places not yet tried come first, and for a copy, those most like its own. Fast roads leave less time."""
+        weight = self._freshness(_cell(niche, site)) * float(site.course.speeds[site.focus] + 1.0) ** P("SPD", 1)
+        if recipe:
+            weight *= 10.0 if way.family == recipe.encounter.drivers[recipe.driver].way.family else 1.0
+            weight *= 10.0 if site.manoeuvre == recipe.encounter.site.manoeuvre else 1.0
+        return weight
+
+    def learn(self, findings: Sequence[Mapping[str, Any]]) -> None:
+        for proposal, found in zip(self._proposals, findings, strict=True):
+            failures = {failure["other"]: failure for failure in found["failures"]}
+            for approach in found.get("approaches", ()):
+                self._file(proposal, approach, failures.get(approach["actor"]))
+
+    def _file(self, proposal: Proposal, approach: Mapping[str, Any], failure: Mapping[str, Any] | None) -> None:
+        encounter, number = proposal.encounter, approach["actor"] - 1
+        driver, site = encounter.drivers[number], encounter.site
+        cell = _cell(niche_of(site, driver.way, driver.kind, driver.offset), site)
+        danger, pet = (UNAVOIDABLE_DANGER, None) if failure else (danger_of(approach), approach["pet"])
+        result = Elite(encounter, number, danger, pet)
+        if failure and failure["verdict"] != "unavoidable":
+            distinct = failure["type"], cell.map, failure["place"]
+            self._earned[cell.niche] += distinct not in self._failed
+            self._failed.add(distinct)
+            self._recipes[cell.niche].append(result)
+            self._archive.pop(cell, None)
+            return
+        parent, held = proposal.parent if number == proposal.driver else None, self._archive.get(cell)
+        if parent is None:
+            self._earned[cell.niche] += NEAR_MISS_CREDIT * danger**2
+            if held and held.danger * FADING**held.tries >= danger:
+                return
+        elif proposal.is_retiming and (pet is not None or failure):
+            result.danger = max(danger, parent.danger)
+            result.tries, result.ahead_at, result.behind_at = parent.tries, parent.ahead_at, parent.behind_at
+        elif danger >= parent.danger:
+            result.tries = parent.tries
+        else:
+            parent.pet = None
+            return
+        if pet is not None:
+            setattr(result, "behind_at" if pet > 0.0 else "ahead_at", driver.offset)
+        self._archive[cell] = result

@@ -6,11 +6,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from hdsim.routes.route import Route
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.mix import Mix
 from hdsim_scenarios.encounters import encounter as bounds
 from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, PlannedLapse, offset_bounds
 from hdsim_scenarios.encounters.sites import Site, Way
+from hdsim_scenarios.encounters.stage import stage
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.staging import Staging
 
 Random = np.random.Generator
 Item = TypeVar("Item")
@@ -27,11 +31,14 @@ class Space:
     styles: Mix
     programs: Mapping[str, Program]  # of each of the styles
     fleet: Mix
-    driver_count: int
+    settings: EpisodeSettings  # its `vehicles` is the most drivers in an encounter
+
+    def stage(self, encounter: Encounter) -> tuple[Route, Staging]:
+        return stage(encounter, self.settings, self.programs)
 
     def encounter(self, random: Random, site: Site | None = None) -> Encounter:
         site = site or pick(random, self.sites)
-        drivers = tuple(self.driver(random, self.way(random, site)) for _ in range(self.driver_count))
+        drivers = tuple(self.driver(random, self.way(random, site)) for _ in range(self.settings.vehicles))
         return Encounter(site, random.uniform(*bounds.LIGHT_PHASE), self.seed(random), drivers)
 
     def seed(self, random: Random) -> int:

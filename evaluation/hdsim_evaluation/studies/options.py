@@ -34,7 +34,7 @@ class Options:
     pairs: tuple[Path, ...] = ()  # following
     maps: Path | None = None  # clean
     km: float | None = None  # clean
-    map: str = "town"  # speed
+    map: str = "town"  # speed, search, drops, shrinking and bugs
 
     def seeds(self, count: int) -> list[int]:
         """One for each repeat. Studies with different seeds share none."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hdsim.routes.part import distances_along
 from hdsim.routes.route import Route
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.junctions import GIVE_WAY_SPEED
+from hdsim_drivers.perception.edits import MISJUDGED_FROM
 
 USUAL_ACCEL = 1.6  # m/s², on average up to cruising speed
 STOPPING = 2.0  # m/s² with which anybody must be able to stop at the first line, from the speed that they start at
@@ -30,6 +31,10 @@ class Course:
     @property
     def lanes(self) -> Ints:
         return self.road_map.roads.points["lane"][self.rows]
+
+    def hastened(self, haste: float) -> "Course":
+        """For a driver who goes so many times as fast. As in its perception, that fades out at low speed."""
+        return replace(self, speeds=self.speeds * (1.0 + (haste - 1.0) * np.minimum(self.speeds / MISJUDGED_FROM, 1.0)))
 
     def index_at(self, s: float) -> int:
         return min(int(np.searchsorted(self.s, s)), len(self.s) - 1)

@@ -18,12 +18,13 @@ OFFSETS = {"ahead": (-4.5, -1.8), "behind": (1.4, 3.5), "beside": (-2.5, 2.0), "
 OFFSET_ACROSS = (-3.5, 3.5)
 
 # What a distracted driver may do, and for how many seconds.
+_OVERLOOK = Edit(kind="miss_object", amount=1.0, where=("oncoming", "crossing", "beside", "behind"))
 LAPSES = {
-    "glance": (Edit(kind="glance", amount=1.0), (1.0, 4.0)),
-    "overlook": (Edit(kind="miss_object", amount=1.0, where=("oncoming", "crossing", "beside", "behind")), (1.0, 6.0)),
-    "miss_sign": (Edit(kind="miss_sign", amount=1.0), (1.0, 6.0)),
-    "drift_left": (Edit(kind="lane_offset", amount=1.8), (1.0, 4.0)),
-    "drift_right": (Edit(kind="lane_offset", amount=-1.8), (1.0, 4.0)),
+    "glance": ((Edit(kind="glance", amount=1.0),), (1.0, 4.0)),
+    "overlook": ((_OVERLOOK,), (2.0, 10.0)),
+    "tunnel_vision": ((_OVERLOOK, Edit(kind="miss_sign", amount=1.0)), (2.0, 10.0)),
+    "drift_left": ((_OVERLOOK, Edit(kind="lane_offset", amount=2.0)), (1.0, 4.0)),
+    "drift_right": ((_OVERLOOK, Edit(kind="lane_offset", amount=-2.0)), (1.0, 4.0)),
 }
 
 

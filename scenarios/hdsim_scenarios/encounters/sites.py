@@ -73,11 +73,22 @@ class Site:
     def manoeuvre(self) -> tuple[str, int]:
         """What the stack does here. Encounters carry over best between sites that agree in it."""
         lanes = self.road_map.roads.lanes
-        driven = lanes[self.route.point_lanes[self.start : self.focus + 1]]
         if lanes[self.lane]["junction"] >= 0:
             return "lights" if self.signal >= 0 else "junction", int(lanes[self.lane]["turn"])
-        changes = np.diff(driven["rank"])[np.diff(driven["bundle"]) == 0]
-        return "road", int(np.sign(changes.sum()))
+        return "road", self.lane_change
+
+    @cached_property
+    def lane_change(self) -> int:
+        """The side to which the route moves on the way here, or 0."""
+        driven = self.road_map.roads.lanes[self.route.point_lanes[self.start : self.focus + 1]]
+        return int(np.sign(np.diff(driven["rank"])[np.diff(driven["bundle"]) == 0].sum()))
+
+    def green_phase(self, share: float) -> float:
+        """The `light_phase` at which so much of the stack's green has gone."""
+        if self.signal < 0:
+            return share
+        signal = self.road_map.roads.signals[self.signal]
+        return share * float(signal["green"] / signal["cycle"])
 
     @cached_property
     def signal(self) -> int:

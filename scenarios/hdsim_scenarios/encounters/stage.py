@@ -13,7 +13,7 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSES, Driver, Encounter
-from hdsim_scenarios.encounters.sites import ALONGSIDE, earliest_start
+from hdsim_scenarios.encounters.sites import ALONGSIDE, Way, earliest_start
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import Enter, Intervention, Lapse, Revise, ShiftLights
@@ -30,10 +30,10 @@ FASTEST = 45.0  # m/s; the piece of route lasts the encounter at this speed
 
 def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> tuple[Route, Staging]:
     """`programs` has each driver's style."""
-    site, body = encounter.site, ego_body(settings.ego)
-    speed = min(site.course.safe_speed(site.start, body.length), body.max_speed)
-    ego = Enter(0, EGO_ID, body, site.course.pose(site.start, speed), None)
-    due = site.course.seconds(site.start, site.focus, speed, body.max_speed)
+    site, own = encounter.site, ego_body(settings.ego)
+    speed = min(site.course.safe_speed(site.start, own.length), own.max_speed)
+    ego = Enter(0, EGO_ID, own, site.course.pose(site.start, speed), None)
+    due = site.course.seconds(site.start, site.focus, speed, own.max_speed)
     timeline: list[Intervention] = []
     to_green = 0.0
     if site.signal >= 0:
@@ -44,31 +44,40 @@ def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str
 
     entries = [ego]
     for actor, driver in enumerate(encounter.drivers, 1):
-        meeting = site.course.seconds(site.start, driver.way.meeting, speed, body.max_speed)
+        meeting = site.course.seconds(site.start, driver.way.meeting, speed, own.max_speed)
         if 0.0 < to_green < LONGEST_WAIT and driver.way.family.role not in ALONGSIDE:
             meeting = due + to_green + 1.0 + site.course.seconds(site.focus - 3, driver.way.meeting, 0.0)
-        entry = _entry(driver, actor, _body(driver, encounter.seed, actor), ego, meeting + driver.offset, settings.dt)
+        body, program = _body(driver, encounter.seed, actor), at_severity(programs[driver.style], driver.severity)
+        entry = _entry(driver, actor, body, haste_of(program), ego, meeting + driver.offset, settings.dt)
         if entry and all(is_clear_of(entry, other, settings.dt) for other in entries):
             entries.append(entry)
-            timeline += _lapse(driver, entry, programs[driver.style], meeting + driver.offset, settings.dt)
+            timeline += _lapse(driver, entry, program, meeting + driver.offset, settings.dt)
     last = site.course.index_at(site.course.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
     used = {entry.style: programs[entry.style] for entry in entries if entry.style}
     ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
     return route_part(site.road_map, site.route, site.start, last), Staging(tuple(ordered), used)
 
 
+def admits(way: Way, kind: str, length: float = 0.0) -> bool:
+    roads = way.course.road_map.roads
+    if kind == "cyclist":
+        return bool(roads.points["limit"][way.course.rows[way.anchor]] <= CYCLING_LIMIT)
+    return bool(length <= roads.lanes["max_length"][list(way.lanes_from(way.anchor))].min())
+
+
 def _body(driver: Driver, seed: int, actor: int) -> Body:
     """A car, where the driver's own kind does not fit or may not go."""
-    course, body = driver.way.course, draw_body(driver.kind, seed, actor)
-    lanes = course.road_map.roads.lanes[np.array(driver.way.lanes_from(driver.way.anchor))]
-    too_fast = course.road_map.roads.points["limit"][course.rows[driver.way.anchor]] > CYCLING_LIMIT
-    if body.length > lanes["max_length"].min() or (driver.kind == "cyclist" and too_fast):
-        return draw_body("car", seed, actor)
-    return body
+    body = draw_body(driver.kind, seed, actor)
+    return body if admits(driver.way, body.kind, body.length) else draw_body("car", seed, actor)
 
 
-def _entry(driver: Driver, actor: int, body: Body, ego: Enter, due: float, dt: float) -> Enter | None:
-    way, course, tick = driver.way, driver.way.course, 0
+def haste_of(program: Program) -> float:
+    """How much faster than the road allows a driver goes, by misjudging its own speed."""
+    return 1.0 / (1.0 + sum(edit.amount for edit in program.personality if edit.kind == "own_speed"))
+
+
+def _entry(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, due: float, dt: float) -> Enter | None:
+    way, course, tick = driver.way, driver.way.course.hastened(haste), 0
     if way.family.role in ALONGSIDE:
         s = course.s[way.anchor] - driver.offset * max(ego.pose.speed, GAP_SPEED)
         if not course.s[0] <= s <= course.s[-1]:
@@ -87,7 +96,7 @@ def _entry(driver: Driver, actor: int, body: Body, ego: Enter, due: float, dt: f
     if 2.0 * point["half_width"] < body.width + 0.2:
         return None
     pose, lanes = course.pose(index, speed), way.lanes_from(index)
-    return Enter(tick, actor, body, pose, driver.style, "encounter", round(driver.severity, 3), lanes)
+    return Enter(tick, actor, body, pose, driver.style, "encounter", driver.severity, lanes)
 
 
 def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
@@ -113,6 +122,6 @@ def _lapse(driver: Driver, entry: Enter, program: Program, due: float, dt: float
     end = due + driver.lapse.end
     tick = max(round((end - driver.lapse.duration) / dt), entry.tick)
     if end - tick * dt > dt:
-        lapsing = at_severity(program, entry.severity).model_copy(update={"attention": (LAPSES[driver.lapse.kind][0],)})
+        lapsing = program.model_copy(update={"attention": LAPSES[driver.lapse.kind][0]})
         yield Revise(tick, entry.actor, lapsing)
         yield Lapse(tick, entry.actor, round(end - tick * dt, 2))

@@ -1,0 +1,122 @@
+"""`hdsim shrink`: from the failures of a campaign or an episode to a folder of cases."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from hdsim.errors import InputError, suggest
+from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
+from hdsim_evaluation.blame.verdict import judge_collisions
+from hdsim_evaluation.campaign.causes import VERDICTS
+from hdsim_evaluation.campaign.outcomes import failure_id
+from hdsim_evaluation.campaign.pool import usable_cores
+from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
+from hdsim_evaluation.cases.case import Case
+from hdsim_evaluation.cases.files import SUFFIX, read_case, store_case_map, write_case
+from hdsim_evaluation.cases.shrinking import Shrinker
+from hdsim_evaluation.studies.workers import in_order
+from hdsim_scenarios.console import progress_bar, warm_up_aloud
+from hdsim_scenarios.flags import checked_count
+from hdsim_scenarios.results_folder import CAMPAIGN_FILE, results_folder
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.timeline import Drive, Enter
+from hdsim_scenarios.user_stack import close_stack
+
+FORMAT = 1
+
+
+class Wanted(NamedTuple):
+    id: str
+    episode: Path
+    number: int  # among the episode's failures
+
+
+def shrink(
+    source: str | os.PathLike[str],
+    *,
+    failure: Sequence[str] = (),
+    every: bool = False,
+    stack: str | None = None,
+    workers: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """A case that is already in `out` is kept, so the same call finishes one that was stopped."""
+    wanted = _choose(campaign_folder(source), [failure] if isinstance(failure, str) else failure, every)
+    workers = min(usable_cores() if workers is None else checked_count("workers", workers), max(len(wanted), 1))
+    cases = []
+    with results_folder(out, "cases") as folder, progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+        if any((folder / name).exists() for name in (CAMPAIGN_FILE, SUMMARY_FILE)):
+            raise InputError(f"--out '{folder}' holds results. Cases need a folder of their own.")
+        warm_up_aloud()
+        task = bar.add_task("Shrinking", total=len(wanted))
+        try:
+            with closing(in_order(_shrink_one, ((each, folder, stack) for each in wanted), workers)) as results:
+                for result in results:
+                    cases.append(result)
+                    bar.advance(task)
+        finally:
+            close_stack()
+    return {"format": FORMAT, "folder": str(folder), "cases": cases}
+
+
+def _failures_of(episode: Episode) -> list[dict[str, Any]]:
+    judged = (episode.folder / FINDINGS_FILE).exists()
+    return episode.document(FINDINGS_FILE)["failures"] if judged else judge_collisions(episode)
+
+
+def _choose(source: Path, ids: Sequence[str], every: bool) -> list[Wanted]:
+    """Those named, or all of an episode's; of a campaign's, one of each distinct failure that is the stack's to fix."""
+    if (source / SUMMARY_FILE).exists():
+        episode, campaign, rows = Episode(source), source.resolve().parent.parent, []
+        if (campaign / CAMPAIGN_FILE).exists():
+            rows = [row for row in read_campaign(campaign).episodes if campaign / row.path == source.resolve()]
+        key = rows[0].key if rows else episode.summary.get("trace_hash", "")
+        found = usual = [
+            Wanted(failure_id(key, number), source, number) for number in range(len(_failures_of(episode)))
+        ]
+        if not found:
+            raise InputError(f"'{source}' has no collision of the stack, so there is nothing to shrink.")
+    else:
+        found, gravest = [], dict[tuple[Any, ...], tuple[tuple[int, bool], Wanted]]()
+        for row in read_campaign(source).episodes:
+            for number, each in enumerate(row.collisions):
+                found.append(Wanted(each.id, source / row.path, number))
+                if each.verdict != "unavoidable":
+                    entry = (VERDICTS.index(each.verdict or "avoidable"), each.cause is None), found[-1]
+                    kind = row.map, each.type, each.place
+                    gravest[kind] = min(gravest.get(kind, entry), entry, key=lambda pair: pair[0])
+        usual = [wanted for _, wanted in gravest.values()]
+    by_id = {wanted.id: wanted for wanted in found}
+    for name in ids:
+        if name.strip().lower() not in by_id:
+            raise InputError(f"--failure '{name}' is not among those of '{source}'. {suggest(name, list(by_id)[:20])}")
+    return list(dict.fromkeys(by_id[name.strip().lower()] for name in ids)) or (found if every else usual)
+
+
+def _shrink_one(wanted: Wanted, folder: Path, stack: str | None) -> dict[str, Any]:
+    episode = Episode(wanted.episode)
+    failure = _failures_of(episode)[wanted.number]
+    path = folder / f"{failure['type']}-{wanted.id}{SUFFIX}"
+    about = {"failure": wanted.id, "type": failure["type"], "verdict": failure["verdict"]}
+    if not path.exists():
+        with episode.reading(SUMMARY_FILE):
+            settings = EpisodeSettings.model_validate(episode.summary["settings"])
+        own = {"map": str(store_case_map(episode.road_map, folder)), "stack": stack or settings.stack}
+        with TemporaryDirectory(prefix="hdsim-") as scratch:
+            shrunk = Shrinker(episode, failure, wanted.id, settings.model_copy(update=own), Path(scratch)).shrink()
+        if shrunk is None:
+            return about | {"file": None, "actors": None, "seconds": None, "scripted": None}
+        write_case(shrunk.case, path)
+    return about | {"file": str(path), **_size(read_case(path))}
+
+
+def _size(case: Case) -> dict[str, Any]:
+    timeline = case.staging.timeline
+    return {
+        "actors": sum(isinstance(done, Enter) for done in timeline),
+        "seconds": case.settings.duration,
+        "scripted": any(isinstance(done, Drive) and done.actor == case.hazard.actor for done in timeline),
+    }

@@ -1,0 +1,123 @@
+"""Cutting some seconds and some actors out of an episode, so that they can start afresh."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from hdsim.backend import Pose
+from hdsim.engine.state import ACTIVE
+from hdsim.jit import Record, Table
+from hdsim.recording.episode import Episode
+from hdsim.roads.locate import neighbour
+from hdsim.roads.tables import Roads
+from hdsim_drivers.styles.severity import at_severity
+from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.forks import Forks, Witness
+from hdsim_scenarios.replay import blank_simulation, recorded_timeline
+from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
+
+LEGS_KEPT = 6
+COASTING = -1.0  # m/s², for a scripted actor whose record has run out
+
+
+class Cutter:
+    """For the run-up to one impact. Ticks are the episode's."""
+
+    def __init__(self, episode: Episode, impact: int, last: int) -> None:
+        self.forks, self.impact, self._last = Forks(episode, lambda: blank_simulation(episode)), impact, last
+        self._timeline = recorded_timeline(episode)
+        self._entries = {done.actor: done for done in self._timeline if isinstance(done, Enter)}
+
+    @cached_property
+    def rows(self) -> Table:
+        """TRACE, up to the impact."""
+        witness = Witness()
+        self.forks.go_to(0)
+        self.forks.go_on(self.impact, witness)
+        return witness.rows()
+
+    def by_nearness(self, first: int, within: float) -> list[int]:
+        """The other actors that came so near to the stack from tick `first` on, the nearest first."""
+        rows = self.rows[self.rows["tick"] >= first]
+        own = rows[rows["id"] == EGO_ID][rows["tick"] - first]
+        distances = np.hypot(rows["x"] - own["x"], rows["y"] - own["y"])
+        order = np.argsort(distances, kind="stable")
+        return [actor for actor in dict.fromkeys(rows["id"][order][distances[order] <= within].tolist()) if actor]
+
+    def cut(self, first: int, actors: Collection[int], scripted: bool) -> tuple[int, Staging]:
+        """The point of the route at which the stack starts, and the timeline from tick `first` on.
+
+        A driver starts with its style, its way and its lapses, but not its memory. A `scripted` actor repeats its
+        recorded controls instead, as a pedestrian in mid-stride always does.
+        """
+        rows = self.rows if scripted or first else None
+        simulation, kept = self.forks.go_to(first, keep=True), {EGO_ID, *actors}
+        shift = round(first * simulation.settings.dt + float(simulation.world.clock[0]["light_shift"]), 6)
+        timeline: list[Intervention] = [ShiftLights(0, shift)] if shift else []
+        puppets = {actor for actor in actors if scripted or (first and self._entries[actor].body.kind == "pedestrian")}
+        for actor in sorted(kept):
+            if simulation.backend.slot_of(actor) is not None:
+                timeline += self._as_it_is(simulation, self._entries[actor], actor in puppets)
+        for done in self._timeline:
+            if first <= done.tick <= self._last and (isinstance(done, ShiftLights) or done.actor in kept):
+                if isinstance(done, ShiftLights | Leave) or done.actor not in puppets:
+                    timeline.append(replace(done, tick=done.tick - first))
+                elif isinstance(done, Enter):
+                    timeline.append(Enter(done.tick - first, done.actor, done.body, done.pose, None, done.reason))
+        for actor in sorted(puppets) if rows is not None else ():
+            timeline += self._controls(actor, first, simulation.settings.dt)
+        styles = {done.style for done in timeline if isinstance(done, Enter) and done.style}
+        programs = {style: simulation.programs[style] for style in sorted(styles)}
+        staging = Staging(tuple(sorted(timeline, key=lambda done: done.tick)), programs)
+        return int(simulation.referee.verdict[0]["passed"]), staging
+
+    def _as_it_is(self, simulation: Simulation, entry: Enter, scripted: bool) -> Iterator[Intervention]:
+        slot, dt = simulation.backend.slot_of(entry.actor), simulation.settings.dt
+        state, driver = simulation.world.actors[slot], simulation.crowd.drivers[slot]
+        pose = Pose(*(round(float(state[name]), 4) for name in Pose._fields))
+        if state["status"] != ACTIVE:
+            yield Enter(0, entry.actor, entry.body, pose, None)
+            yield Drive(0, entry.actor, -entry.body.max_brake)
+        elif scripted or entry.style is None:
+            yield Enter(0, entry.actor, entry.body, pose, None)
+            if entry.actor != EGO_ID and not scripted and (state["command"]["accel"] or state["command"]["steer"]):
+                yield Drive(0, entry.actor, float(state["command"]["accel"]), float(state["command"]["steer"]))
+        else:
+            driven_for = round(entry.driven_for + simulation.tick * dt, 6)
+            way = _way_of(simulation.roads, driver["mind"])
+            yield replace(entry, tick=0, pose=pose, reason="start", way=way, driven_for=driven_for)
+            program = simulation.program_of(entry.actor)
+            if program != at_severity(simulation.programs[entry.style], entry.severity):
+                yield Revise(0, entry.actor, program)
+            left = float(driver["perception"]["lapse_end"]) - simulation.tick * dt
+            if left > dt:
+                yield Lapse(0, entry.actor, round(left, 3), float(driver["perception"]["lapse_strength"]))
+
+    def _controls(self, actor: int, first: int, dt: float) -> Iterator[Drive]:
+        rows = self.rows[(self.rows["id"] == actor) & (self.rows["tick"] >= first) & ~self.rows["wrecked"]]
+        on_foot, given = self._entries[actor].body.kind == "pedestrian", (0.0, 0.0, 0)
+        for row, following in pairwise(rows):
+            turn = math.remainder(following["heading"] - row["heading"], math.tau)
+            accel, steer = (following["speed"] - row["speed"]) / dt, turn if on_foot else following["steer"]
+            controls = round(float(accel), 3), round(float(steer), 5), int(following["indicator"])
+            if controls != given:
+                yield Drive(int(row["tick"]) - first, actor, *(given := controls))
+        if len(rows) and self._entries[actor].body.kind != "obstacle":
+            yield Drive(int(rows["tick"][-1]) - first + round(0.5 / dt), actor, 0.0 if on_foot else COASTING)
+
+
+def _way_of(roads: Roads, mind: Record) -> tuple[int, ...]:
+    if not mind["path"]["count"]:
+        return ()
+    way, legs = [int(mind["path"]["lanes"][0])], mind["legs"][: min(mind["leg_count"], LEGS_KEPT)].tolist()
+    while ranks := int(roads.lanes["rank"][legs[0]] - roads.lanes["rank"][way[-1]]):
+        if (beside := int(neighbour(roads.lanes[way[-1]], int(np.sign(ranks))))) < 0:
+            break
+        way.append(beside)
+    return (*way, *legs[1:])

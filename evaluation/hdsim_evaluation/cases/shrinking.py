@@ -1,0 +1,156 @@
+"""The fewest actors and seconds that keep a failure's type and verdict."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hdsim.recording.episode import Episode
+from hdsim.routes.part import route_part
+from hdsim_evaluation.blame.verdict import judge_collisions
+from hdsim_evaluation.cases.case import Case, Hazard, place_along
+from hdsim_evaluation.cases.cutting import Cutter
+from hdsim_evaluation.cases.meeting import as_recorded
+from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.episode import run_episode
+from hdsim_scenarios.forks import Forks
+from hdsim_scenarios.replay import blank_simulation
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.timeline import Enter
+
+LEAD_INS = (2.0, 2.4, 2.8, 3.6, 4.8, 6.4, 9.6, 14.0)  # s before the hazard; a stack needs the first to show its pace
+UNSEEN_HAZARD = 2.0  # s before the impact, which stand for a hazard that the stack never saw
+AFTERMATH = 5.0  # s after the impact, for a slower stack to get there
+NEARBY = 70.0  # m from the stack
+SMALL = 4  # actors, the stack among them; a case with more is tried with scripted actors too
+ROUTE_BEFORE, ROUTE_AFTER = 80, 350  # m kept before the start, and after the impact
+MOST_RUNS = 150
+BEING_AHEAD = ("lead_stopped", "lead_braking", "lead_slower", "obstacle")
+
+
+class Shrunk(NamedTuple):
+    case: Case
+    actors: tuple[int, ...]  # besides the stack
+    first: int  # the tick of the episode at which it starts
+    scripted: bool
+
+
+class Shrinker:
+    """`settings` are the episode's, with its map as a file and the stack as it is to be run."""
+
+    def __init__(
+        self, episode: Episode, failure: dict[str, Any], name: str, settings: EpisodeSettings, scratch: Path
+    ) -> None:
+        self._episode, self._failure, self._name, self._settings = episode, failure, name, settings
+        self._scratch, self._impact = scratch, round(failure["t"] / settings.dt)
+        self._cutter = Cutter(episode, self._impact, self._impact + round(AFTERMATH / settings.dt))
+        self._tried: dict[tuple[int, frozenset[int], bool], Shrunk | None] = {}
+
+    @property
+    def runs(self) -> int:
+        return len(self._tried)
+
+    def shrink(self) -> Shrunk | None:
+        """None if the stack does not repeat the failure even in the whole episode."""
+        firsts, found = self._firsts(), list[Shrunk]()
+        for scripted, starts in ((False, firsts), (True, firsts[::2])):
+            for candidate in self._candidates(starts, scripted):
+                found.append(candidate)
+                if len(candidate.actors) + 1 <= SMALL:
+                    return min(found, key=lambda each: len(each.actors))
+        if not found and (whole := self._try(0, self._cutter.by_nearness(0, math.inf), False, always=True)):
+            found.append(self._reduced(whole))
+        return min(found, key=lambda each: len(each.actors), default=None)
+
+    def _firsts(self) -> list[int]:
+        dt, hazard = self._settings.dt, self._failure["evidence"]["hazard_t"]
+        cue = self._failure["t"] - UNSEEN_HAZARD if hazard is None else hazard
+        return list(dict.fromkeys(max(round((cue - lead_in) / dt), 0) for lead_in in LEAD_INS))
+
+    def _candidates(self, firsts: Sequence[int], scripted: bool) -> Iterator[Shrunk]:
+        """The two alone, from each start; then with everybody near, less whoever is not needed."""
+        other = self._failure["other"]
+        yield from filter(None, (self._try(first, [other], scripted) for first in firsts))
+        for first in firsts:
+            if whole := self._try(
+                first, list({other: 0, **dict.fromkeys(self._cutter.by_nearness(first, NEARBY))}), scripted
+            ):
+                yield self._reduced(whole)
+
+    def _reduced(self, best: Shrunk) -> Shrunk:
+        """Leaves out ever smaller groups, the farthest first."""
+        size = len(best.actors)
+        while size > 1:
+            size = (size + 1) // 2
+            spare = [actor for actor in reversed(best.actors) if actor != self._failure["other"]]
+            for group in (spare[start : start + size] for start in range(0, len(spare), size)):
+                rest = [actor for actor in best.actors if actor not in group]
+                best = self._try(best.first, rest, best.scripted) or best
+        return best
+
+    def _try(self, first: int, actors: Sequence[int], scripted: bool, always: bool = False) -> Shrunk | None:
+        key = first, frozenset(actors), scripted
+        if key not in self._tried and (always or self.runs < MOST_RUNS):
+            case = self._confirmed(self._draft(first, actors, scripted))
+            self._tried[key] = case and Shrunk(case, tuple(actors), first, scripted)
+        return self._tried.get(key)
+
+    def _draft(self, first: int, actors: Sequence[int], scripted: bool) -> Case:
+        """Its hazard is filled in once it has been run."""
+        road_map, route, failure = self._episode.road_map, self._episode.route, self._failure
+        assert route is not None
+        start, staging = self._cutter.cut(first, actors, scripted)
+        end = int(self._cutter.forks.go_to(self._impact, keep=True).referee.verdict[0]["passed"]) + ROUTE_AFTER
+        entries = [done for done in staging.timeline if isinstance(done, Enter)]
+        walkers = sum(entry.body.kind == "pedestrian" and entry.style is not None for entry in entries)
+        kept = {name: getattr(self._settings, name) for name in _KEPT_SETTINGS}
+        duration = round((self._impact - first) * self._settings.dt + AFTERMATH, 6)
+        settings = EpisodeSettings(**kept, vehicles=len(entries) - 1 - walkers, pedestrians=walkers, duration=duration)
+        told = {
+            "failure": self._name,
+            "type": failure["type"],
+            "verdict": failure["verdict"],
+            "actor": failure["other"],
+        }
+        hazard = Hazard(**told, cue=0.0, cue_place=0.0, cue_speed=0.0, impact_place=0.0, keeps="nothing")
+        before = min(start, ROUTE_BEFORE)
+        return Case(self._name, settings, route_part(road_map, route, start - before, end), before, staging, hazard)
+
+    def _confirmed(self, draft: Case) -> Case | None:
+        stack = {name: getattr(self._settings, name) for name in _STACK_SETTINGS}
+        route, staging = as_recorded(draft, draft.settings)
+        run_episode(draft.settings.model_copy(update=stack), route, self._scratch, staging=staging)
+        episode = Episode(self._scratch)
+        hits = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
+        if not hits or (hits[0]["actors"][1], hits[0]["type"]) != (draft.hazard.actor, draft.hazard.type):
+            return None
+        failure = judge_collisions(episode)[0]
+        if failure["verdict"] != draft.hazard.verdict:
+            return None
+        story = " ".join(filter(None, [failure["evidence"]["text"], (self._failure["cause"] or {}).get("text")]))
+        return replace(
+            draft, hazard=draft.hazard.model_copy(update=_timing(episode, failure, draft) | {"story": story})
+        )
+
+
+_KEPT_SETTINGS = ("map", "signals", "weather", "ego", "sensors", "rules", "wreck_seconds", "dt", "seed")
+_STACK_SETTINGS = ("stack", "stack_args", "stack_process", "stack_timeout")
+
+
+def _timing(episode: Episode, failure: dict[str, Any], case: Case) -> dict[str, Any]:
+    forks, hazard_t = Forks(episode, lambda: blank_simulation(episode)), failure["evidence"]["hazard_t"]
+    cue = max(failure["t"] - UNSEEN_HAZARD, 0.0) if hazard_t is None else hazard_t
+
+    def place_at(t: float) -> float:
+        simulation = forks.go_to(round(t / case.settings.dt))
+        ego, passed = simulation.backend.actor(EGO_ID), int(simulation.referee.verdict[0]["passed"])
+        return round(place_along(case.route, case.start + passed, ego["x"], ego["y"]), 2)
+
+    timing = {"impact_place": place_at(failure["t"]), "cue_place": place_at(cue), "cue": round(cue, 6)}
+    backend = forks.simulation.backend
+    ego, present = backend.actor(EGO_ID), backend.slot_of(failure["other"]) is not None
+    other = backend.actor(failure["other"]) if present else None
+    alongside = other is not None and ego["cos"] * other["cos"] + ego["sin"] * other["sin"] > 0.7
+    keeps = "nothing" if failure["type"] in BEING_AHEAD else "place" if alongside else "arrival"
+    return timing | {"cue_speed": round(max(float(ego["speed"]), 0.0), 2), "keeps": keeps}
