@@ -146,13 +146,13 @@ def test_zooming_and_panning_move_the_camera(visit, report, crash):
     assert pixels(page, "stack")[1] == pytest.approx(x - 50, abs=5)
     page.keyboard.press("0")
     assert pixels(page, "stack") == [area, x]
+    ground = pixels(page, "ground")[0]  # beside a straight road that crosses the whole picture
     part(page, "zoomIn").click()
-    part(page, "zoomIn").click()
-    assert pixels(page, "stack")[0] > 1.5 * area
+    assert pixels(page, "ground")[0] < 0.95 * ground
     page.mouse.move(370, 250)
     page.mouse.wheel(0, 800)
     page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    assert pixels(page, "stack")[0] < area
+    assert pixels(page, "ground")[0] > 1.05 * ground
 
 
 def test_what_the_driver_perceived_is_drawn_over_the_truth_and_can_be_switched_off(visit, report, crash):

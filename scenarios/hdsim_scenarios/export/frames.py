@@ -121,7 +121,7 @@ class Frames:
         self._figure.draw_artist(ground)
         pieces = [piece for piece in self._roads.pieces if not self._is_elsewhere(piece.z)]
         others = [piece.surface for piece in self._roads.pieces if self._is_elsewhere(piece.z)]
-        paint = {"colors": TONES["marking"], "linewidths": max(0.12 * self._scale, 0.4)}
+        paint: dict[str, Any] = {"colors": TONES["marking"], "linewidths": max(0.12 * self._scale, 0.4)}
         self._put(PolyCollection(others, color=TONES["asphalt"], alpha=0.4, linewidths=0))
         self._put(PolyCollection([piece.surface for piece in pieces], color=TONES["asphalt"]))
         self._put(LineCollection([line for piece in pieces for line in piece.solid], **paint))
@@ -183,10 +183,11 @@ class Frames:
             box, track = _box_at(rows, step), self._clip.tracks[actor]
             if box is not None and actor in boxes:
                 alpha = 0.5 if track.role == "bystander" else 1.0
-                self._body(box, "perceived", alpha=0.2 * alpha, linewidth=0)
+                error = math.dist(box[:2], boxes[actor][:2])
+                self._body(box, "perceived", alpha=0.25 * alpha * min(error / box[3], 1.0), linewidth=0)
                 self._body(box, "perceived", fill=False, linewidth=2, linestyle=(0, (2.5, 1.5)), alpha=alpha)
                 self._line([boxes[actor][:2], box[:2]], "perceived", 1.5, marker="o", markersize=4, alpha=alpha)
-                if track.role != "bystander" and math.dist(box[:2], boxes[actor][:2]) > MISPLACED:
+                if track.role != "bystander" and error > MISPLACED:
                     yield box, f"where {driver} thinks {track.name} is", "perceived", False
         for actor in set(view.unnoticed[int(step)]) & set(boxes):
             x, y, _, length, width, _ = boxes[actor]
@@ -194,15 +195,10 @@ class Frames:
             self._put(Circle((x, y), radius, fill=False, color=TONES["perceived"], linewidth=2, linestyle=":"))
             if self._clip.tracks[actor].role != "bystander":
                 yield np.array([x, y, 0, 1.6 * radius, 1.6 * radius]), f"unnoticed by {driver}", "perceived", False
-        if (sign := view.signs[int(step)]) and sign.seems != sign.truly:
+        if (sign := view.signs[int(step)]) and sign.mistake:
             ring = {"marker": "o", "markersize": 17, "markeredgewidth": 2.5, "markeredgecolor": TONES["perceived"]}
             self._line([(sign.x, sign.y)], sign.seems or "banner", 0, **ring)
-            yield (
-                np.array([sign.x, sign.y, 0, 2, 2]),
-                f"seems {sign.seems}" if sign.seems else "unnoticed",
-                "perceived",
-                False,
-            )
+            yield np.array([sign.x, sign.y, 0, 2, 2]), sign.mistake, "perceived", False
 
     def _draw_remarks(self, step: int) -> None:
         if self._view and (remarks := self._view.remarks[step]):
@@ -222,7 +218,7 @@ class Frames:
         half = np.array([3.9 * len(text) + 8, 12])
         low, high = self._stage.p0 + half + 2, self._stage.p1 - half - 2
         spots = [
-            np.clip(np.multiply(side, body.size / 2 + half + gap) + np.array([x, y]), low, high)
+            np.clip(np.multiply(side, np.divide(body.size, 2) + half + gap) + np.array([x, y]), low, high)
             for gap in (8, 36, 64)
             for side in ((0, 1), (0, -1), (1, 0), (-1, 0))
         ]
@@ -243,7 +239,8 @@ class Frames:
         self._text(x, y, text, ink, 12, weight="bold", ha=ha, bbox=shape)
 
     def _text(self, x: float, y: float, text: str, tone: str, size: float, **look: Any) -> Bbox:
-        artist = Text(x, y, text, color=TONES[tone], size=size, parse_math=False, **{"va": "center_baseline"} | look)
+        look.setdefault("va", "center_baseline")
+        artist = Text(x, y, text, color=TONES[tone], size=size, parse_math=False, **look)
         artist.set(figure=self._figure, transform=IdentityTransform())
         self._figure.draw_artist(artist)
         return artist.get_window_extent()

@@ -9,7 +9,7 @@ from hdsim_scenarios.report.clip import Clip
 
 LONGEST, SHORTEST, AFTERWARDS = 6.0, 3.0, 1.0  # s filmed before the moment, and after it
 WIDEST, NARROWEST = 85.0, 55.0  # m across the picture; the film is cut short to stay within the first
-MARGIN = 7.0  # m
+MARGIN = 8.0  # m
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ class Clip:
 
     def spots(self) -> Floats:
         """(n, 2) places around which roads are needed."""
-        return np.concatenate([self.tracks[actor].boxes[::10, :2] for actor in self.focus or self.tracks] or [[(0, 0)]])
+        spots = [self.tracks[actor].boxes[::10, :2] for actor in self.focus or self.tracks]
+        return np.concatenate(spots) if spots else np.zeros((1, 2))
 
 
 def whole_clip(episode: Episode) -> Clip:

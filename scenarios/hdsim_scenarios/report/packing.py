@@ -20,9 +20,9 @@ def _plain(value: Any) -> Any:
     """An array's columns are stored as differences of differences, which are near zero for anything that moves."""
     if not isinstance(value, np.ndarray):
         return vars(value)
-    columns = value[None] if value.ndim == 1 else value.T
-    scale, holes = (PER_UNIT, np.isnan(columns).any(axis=0)) if value.dtype.kind == "f" else (1, np.zeros(0, bool))
-    whole = np.rint(columns[:, ~holes] * np.float64(scale) if len(holes) else columns).astype(np.int64)
+    rows, scale = value[:, None] if value.ndim == 1 else value, PER_UNIT if value.dtype.kind == "f" else 1
+    holes = np.flatnonzero(np.isnan(rows).any(axis=1))
+    whole = np.rint(np.delete(rows, holes, axis=0).T * np.float64(scale)).astype(np.int64)
     for _ in range(2):
         whole[:, 1:] = whole[:, 1:] - whole[:, :-1]
-    return {"columns": whole.tolist(), "scale": scale, "flat": value.ndim == 1, "holes": np.flatnonzero(holes).tolist()}
+    return {"columns": whole.tolist(), "scale": scale, "flat": value.ndim == 1, "holes": holes.tolist()}

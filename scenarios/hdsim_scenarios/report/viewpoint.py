@@ -24,6 +24,7 @@ class Sign:
     y: float
     truly: str  # green, amber, red, stop or yield
     seems: str | None  # None if it went unnoticed
+    mistake: str | None  # as a caption
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,8 @@ def set_against_truth(
     ]
     remarks = [["Eyes off the road"] if off else [] for off in perceived.eyes_off]
     for said, sign in zip(remarks, signs, strict=True):
-        if sign and sign.seems != sign.truly:
-            name = _SIGN_NAMES[sign.truly]
-            said.append(f"The {name} seems {sign.seems}" if sign.seems else f"Has not noticed the {name}")
+        if sign and sign.mistake:
+            said.append(f"The {sign.mistake}" if sign.seems else f"Has not noticed the {_SIGN_NAMES[sign.truly]}")
     missed = {actor: flags for actor, flags in perceived.overlooked.items() if actor in tracks}
     for actor in encounter:
         if actor != driver and actor in tracks:
@@ -107,4 +107,6 @@ def _sign(
     is_light = line.signal in lights
     truly = LIGHT_NAMES[lights[line.signal][step]] if is_light else line.kind
     seems = LIGHT_NAMES[sign["state"]] if is_light else line.kind
-    return Sign(*line.middle, truly, None if sign["control"] == UNCONTROLLED else seems)
+    if sign["control"] == UNCONTROLLED:
+        return Sign(*line.middle, truly, None, f"{_SIGN_NAMES[truly]} unnoticed")
+    return Sign(*line.middle, truly, seems, None if seems == truly else f"{_SIGN_NAMES[truly]} seems {seems}")

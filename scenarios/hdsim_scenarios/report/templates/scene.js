@@ -122,14 +122,13 @@ function drawPerceived(brush, reel, viewpoint, step) {
     brush.caption({ ...actor, heading: 0, length: 2 * radius, width: 2 * radius }, `unnoticed by ${driver.track.name}`, "perceived", false);
   }
   const sign = viewpoint.signs[row];
-  if (sign && sign.seems !== sign.truly) {
+  if (sign?.mistake) {
     const spot = brush.place(sign.x, sign.y);
     brush.disc(spot, 11, { fill: "card", stroke: "perceived", width: 2, dash: [4, 3] });
     if (sign.seems) brush.disc(spot, 7, { fill: sign.seems });
     else brush.write("?", spot[0], spot[1] + 0.5, "perceived");
     const size = 22 / brush.scale;
-    const what = LIGHTS.includes(sign.truly) ? `${sign.truly} light` : `${sign.truly} sign`;
-    brush.caption({ ...sign, heading: 0, length: size, width: size }, sign.seems ? `${what} seems ${sign.seems}` : `${what} unnoticed`, "perceived", false);
+    brush.caption({ ...sign, heading: 0, length: size, width: size }, sign.mistake, "perceived", false);
   }
   if (viewpoint.eyes_off[row] && brush.scale > 8) drawClosedEye(brush, brush.place(driver.x, driver.y));
 }
