@@ -11,6 +11,7 @@ from hdsim.errors import InputError
 from hdsim_cli.compare import compare
 from hdsim_cli.export import export
 from hdsim_cli.follow import follow
+from hdsim_cli.lab import app as lab_app
 from hdsim_cli.map import app as map_app
 from hdsim_cli.options import UnreadableFlag
 from hdsim_cli.replay import replay
@@ -48,6 +49,7 @@ app = typer.Typer(
 for command in (stress, run, style, replay, shrink, export, compare, score, follow, shim, study):
     app.command()(command)
 app.add_typer(map_app, name="map")
+app.add_typer(lab_app, name="lab")
 
 
 def _print_version(wanted: bool) -> None:

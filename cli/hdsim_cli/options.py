@@ -70,6 +70,18 @@ PANELS = {
         Flag("sensor_latency", float, 0.0, "Seconds by which objects and lights are out of date."),
         Flag("ground_truth", bool, False, "No occlusion, noise, dropout, latency or weather. Reports flag it."),
     ],
+    "Language model": [
+        Flag("llm", str, "library", "library (none), hf, hf:NAME_OR_FOLDER or openai:MODEL.", "MODEL"),
+        Flag("describe", list[str], None, "Add drivers who fit a description. Repeatable.", "TEXT"),
+        Flag(
+            "deliberate", str, None, "Drivers for whom the model chooses: all, a count, id:4,7 or style:drunk.", "WHO"
+        ),
+        Flag("sign", list[str], None, "A roadside sign that deliberating drivers read. Repeatable.", "X,Y:WORDS"),
+        Flag("broadcast", list[str], None, "A message that a vehicle sends to them. Repeatable.", "ID:WORDS"),
+        Flag("llm_max_calls", int, None, "Stop rather than make more calls. Cached replies are free."),
+        Flag("llm_max_tokens", int, None, "Stop rather than use more tokens."),
+        Flag("llm_fallback", bool, False, "Go on without the model if it fails or reaches a cap. Reports flag it."),
+    ],
     "Results": [
         Flag("out", str, None, "The folder for results. Without it: a new one under results/.", "DIR"),
         Flag("overwrite", bool, False, "Replace results that are already there. Other files are kept."),

@@ -93,8 +93,12 @@ def _seat(world: World, crowd: Crowd, slot: int, template: Table, driven_for: fl
 
 
 @kernel
-def drive_crowd(roads: Roads, world: World, crowd: Crowd) -> None:
-    """Write every driver's command. Drivers read only the states of the last step, so their order does not matter."""
+def drive_crowd(roads: Roads, world: World, crowd: Crowd) -> bool:
+    """Write every driver's command, and say whether any has posted a question for Python.
+
+    Drivers read only the states of the last step, so their order does not matter.
+    """
+    asked = False
     clock, desk, gaze = world.clock[0], crowd.desk[0], crowd.gaze[0]
     for slot in range(clock.slots_used):
         actor = world.actors[slot]
@@ -106,3 +110,6 @@ def drive_crowd(roads: Roads, world: World, crowd: Crowd) -> None:
                 find_bearings(roads, driver.scene, driver.mind, desk)
             perceive(roads, world, actor, driver.perception, driver.mind, gaze, driver.scene)
             control(roads, driver.scene, driver.mind, desk, clock.dt, actor.command)
+            if driver.mind.asking:
+                asked, driver.mind.asking = True, False
+    return asked

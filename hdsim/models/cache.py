@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from hdsim.files import cache_folder
 from hdsim.models.request import Reply
 
 FORMAT = 1
@@ -17,8 +18,8 @@ _REPLY = TypeAdapter(Reply)
 
 
 class ReplyCache:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder or Path(os.environ.get("HDSIM_REPLY_CACHE") or cache_folder() / "replies")
 
     def read(self, key: str) -> Reply | None:
         """Without its `value`: the caller validates the text again."""

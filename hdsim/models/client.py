@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from hdsim.models.request import Message
 
 BYTES_PER_TOKEN = 3  # fewer than English takes, so that estimates err on the high side
+REASONING_TOKENS = 4000  # a reasoning model's thoughts count against the limit on its reply
 
 
 class Frame(NamedTuple):
@@ -53,4 +54,5 @@ class Client(Protocol):
 
 
 def estimate_tokens(text: str) -> int:
-    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 4
+    digits = sum(map(str.isdigit, text))  # many tokenizers spend a token on each
+    return digits + (len(text.encode(errors="replace")) - digits) // BYTES_PER_TOKEN + 4

@@ -12,7 +12,7 @@ MAX_REPLY_CHARACTERS = 100_000
 MAX_ERROR_CHARACTERS = 400
 CHOICE_FIELD = "answer"  # where structured output puts the chosen option
 
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 
 class InvalidReply(ValueError):

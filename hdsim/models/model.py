@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from hdsim.models.cache import ReplyCache
-from hdsim.models.client import Client, Completion, Prompt
+from hdsim.models.client import REASONING_TOKENS, Client, Completion, Prompt
 from hdsim.models.errors import CapReached, ModelError
 from hdsim.models.fath import POLICY, Tags, seal, secret_key, unseal
 from hdsim.models.forms import InvalidReply, describe_form, read_value, without_thinking
@@ -117,7 +117,7 @@ class Model:
             complaint = f"That reply cannot be used: {first_try.error}. Reply again, with that put right."
             messages += [Message("assistant", first_try.text or "(nothing)"), Message("user", complaint)]
         if first_try and first_try.error == _CUT_OFF:
-            max_tokens *= 4
+            max_tokens = 4 * max_tokens + (0 if first_try.text.strip() else REASONING_TOKENS)
         seed = int(nonce[:8], 16) >> 1
         prompt = Prompt(
             tuple(messages), request.json_schema, tuple(request.options), frame, max_tokens, request.temperature, seed

@@ -6,11 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from hdsim.models.client import Completion, Prompt, estimate_tokens
+from hdsim.models.client import REASONING_TOKENS, Completion, Prompt, estimate_tokens
 from hdsim.models.forms import CHOICE_FIELD
 
 TOP_LOGPROBS = 5  # the most that every known server allows
-REASONING_TOKENS = 4000  # a reasoning model's thoughts count against its limit
 
 # The optional fields, with the words by which a server's complaint names each.
 _FEATURES = {

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 from hdsim.errors import InputError, suggest
-from hdsim.files import cache_folder
 from hdsim.models.cache import ReplyCache
 from hdsim.models.client import Client
 from hdsim.models.ledger import Ledger
@@ -33,10 +32,12 @@ def open_client(spec: str) -> Client | None:
     return _local_client(name or DEFAULT_CHAT_MODEL) if provider == "hf" else None
 
 
-def open_model(spec: str, ledger: Ledger | None = None, cache: bool = True) -> Model | None:
+def open_model(
+    spec: str, ledger: Ledger | None = None, cache: bool = True, fath_key: bytes | None = None
+) -> Model | None:
     """None for `library`. Opening is cheap: a process loads a local model's weights once."""
     client = open_client(spec)
-    return client and Model(spec, client, ledger, ReplyCache(cache_folder() / "replies") if cache else None)
+    return Model(spec, client, ledger, ReplyCache() if cache else None, fath_key) if client else None
 
 
 @lru_cache(maxsize=2)

@@ -31,6 +31,7 @@ TIMELINE_FILE = "timeline.json"
 ROUTE_FILE = "route.json"
 LIGHTS_FILE = "lights.parquet"
 CONTROLS_FILE = "controls.parquet"
+REPLIES_FILE = "replies.jsonl"
 FINDINGS_FILE = "findings.json"
 
 

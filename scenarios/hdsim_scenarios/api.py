@@ -10,6 +10,7 @@ from hdsim.errors import InputError, suggest
 from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
 from hdsim.stack.loading import refuse_during_import
+from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.flags import checked_count, settings_from_flags
@@ -41,9 +42,13 @@ def run(
     threads: int = 1,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    chooser: Chooser | None = None,
     **flags: Any,
 ) -> RunResult:
-    """Run one episode. The keywords are the flags of `hdsim run`, with `_` for `-`. Bad input raises `InputError`."""
+    """Run one episode. The keywords are the flags of `hdsim run`, with `_` for `-`. Bad input raises `InputError`.
+
+    With `deliberate`, a `chooser` takes the model's place.
+    """
     refuse_during_import()
     checked_count("threads", threads)
     settings, chosen = _choose_route(settings_from_flags(flags), routes, route)
@@ -51,12 +56,14 @@ def run(
         afterwards.callback(close_stack)
         if not overwrite:
             refuse_results(folder)
-        check_settings(settings)
+        check_settings(settings, chooser)
         warm_up_aloud()
         clear_results(folder)
         with progress_bar("{task.percentage:.0f}%") as bar:
             task = bar.add_task("Simulating", total=1.0)
-            summary = run_episode(settings, chosen, folder, progress=lambda done: bar.update(task, completed=done))
+            summary = run_episode(
+                settings, chosen, folder, progress=lambda done: bar.update(task, completed=done), chooser=chooser
+            )
             bar.update(task, completed=1.0)
         report = folder / REPORT_FILE if settings.record else None
         if report:

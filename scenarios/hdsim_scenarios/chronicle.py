@@ -16,7 +16,7 @@ from hdsim.roads.tables import LIGHT_NAMES
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.hooks import NEVER, Hook
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Enter, Lapse, Leave
+from hdsim_scenarios.timeline import Choose, Enter, Lapse, Leave
 
 INFRACTIONS = ("collisions_pedestrian", "collisions_vehicle", "collisions_layout", "red_light", "stop_infraction")
 
@@ -45,6 +45,8 @@ class Chronicle(Hook):
                 self._add(simulation, done.tick, "leave", [done.actor], reason=done.reason)
             elif isinstance(done, Lapse):
                 self._add(simulation, done.tick, "lapse", [done.actor], duration=round(done.duration, 3))
+            elif isinstance(done, Choose):
+                self._add(simulation, done.tick, "choice", [done.actor], about=done.about, **done.details)
         self._read = len(simulation.timeline)
         return NEVER
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hdsim.measures.referee import COMPLETED, route_completion
+from hdsim.models.ledger import Ledger
 from hdsim.recording.episode import TRAJECTORIES_FILE, store_map
 from hdsim.recording.writer import TableStream
 from hdsim.roads.load import load_map
@@ -16,10 +17,13 @@ from hdsim.routes.generate import generate_routes
 from hdsim.routes.route import Route
 from hdsim.stack.handle import StackError, StackTimeout
 from hdsim_drivers.crowd import show_way
+from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_drivers.stacks.bugs import planted_bug
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_scenarios.chronicle import Chronicle
 from hdsim_scenarios.cockpit import EGO_ID, ego_body, give_command, start_pose
+from hdsim_scenarios.consulting import Consultant
+from hdsim_scenarios.deliberation.setup import deliberation_hooks
 from hdsim_scenarios.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
 from hdsim_scenarios.settings import EpisodeSettings
@@ -39,9 +43,10 @@ TRAFFIC_SECONDS = 60.0  # the length of an episode that has neither a route nor 
 TICKS_BETWEEN_PROGRESS = 100
 
 
-def check_settings(settings: EpisodeSettings) -> None:
+def check_settings(settings: EpisodeSettings, chooser: Chooser | None = None) -> None:
     """Raise `InputError` for whatever can be seen to be wrong before any work is done."""
     Cast(settings)
+    deliberation_hooks(settings, Consultant(settings), chooser)
     road_map = load_map(settings.map, settings.signals)
     check_pavements(road_map, settings)
     check_parking(road_map, settings, settings.stack is not None)
@@ -79,6 +84,8 @@ def run_episode(
     progress: Callable[[float], None] | None = None,
     *,
     staging: Staging | None = None,
+    chooser: Chooser | None = None,
+    ledger: Ledger | None = None,
 ) -> dict[str, Any]:
     """Returns the content of episode.json, which is written last. A fault of the stack is only a status.
 
@@ -86,7 +93,7 @@ def run_episode(
     """
     road_map, handle = load_map(settings.map, settings.signals), handle_for(settings)
     started = time.perf_counter()
-    stack = UserStack(handle) if handle else None
+    stack, consultant = UserStack(handle) if handle else None, Consultant(settings, ledger)
     simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs if staging else None)
     if staging:
         hooks: list[Hook] = [Script(staging.timeline)]
@@ -94,6 +101,7 @@ def run_episode(
     else:
         populate(simulation)
         hooks = [Keeper(simulation), WalkerKeeper(simulation), Lapses()]
+        hooks += deliberation_hooks(settings, consultant, chooser)
     duration = settings.duration or (None if route else TRAFFIC_SECONDS)
     last_tick = min(max(round(duration / settings.dt), 1), NEVER) if duration else NEVER
     chronicle, fault = Chronicle(), None
@@ -117,10 +125,12 @@ def run_episode(
     map_file = None
     if settings.record:
         save_details(folder, simulation, chronicle, stack.features if stack else [])
+        consultant.save_replies(folder)
         map_file = store_map(road_map, maps_folder or folder)
     outcome = {
         "status": _status(simulation, chronicle, fault),
         "error": str(fault) if fault else None,
+        "llm": consultant.summary(),
         "wall_s": round(time.perf_counter() - started, 4),
     }
     return save_summary(folder, simulation, chronicle, map_file, outcome)

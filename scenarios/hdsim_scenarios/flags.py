@@ -69,6 +69,10 @@ def _plain(flag: str, value: Any) -> Any:
         return _stack_args(value)
     if flag == "rules" or (isinstance(value, str) and flag in ("weather", "signals", "after_collision")):
         return str(value).lower()
+    if flag in ("describe", "sign", "broadcast") and isinstance(value, str):
+        return [value]
+    if flag == "deliberate":
+        return str(value)
     if flag == "stack" and hasattr(value, "__qualname__"):
         return f"{value.__module__}:{value.__qualname__}"
     return os.fspath(value) if isinstance(value, os.PathLike) else value

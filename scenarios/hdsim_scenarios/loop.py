@@ -47,7 +47,7 @@ def advance(
                 step_planner(roads, seat.frame, cockpit.legs, seat.planner, desk, gaze, clock.dt, command)
             if clock.tick >= seat.delay_ticks:
                 ego.command = cockpit.commands[clock.tick - seat.delay_ticks]
-        drive_crowd(roads, world, crowd)
+        asked = drive_crowd(roads, world, crowd)
         walk_all(world, walkers)
         record_tick(world, trace, True)
         first_event = clock.event_count
@@ -57,7 +57,8 @@ def advance(
         for number in range(first_event, clock.event_count):
             if world.events[number].kind == COLLISION or world.events[number].kind == LEAVE:
                 return False
-        if verdict.status != RUNNING or 2 * clock.event_count > len(world.events) or is_nearly_full(trace, world):
+        full = 2 * clock.event_count > len(world.events) or is_nearly_full(trace, world)
+        if asked or full or verdict.status != RUNNING:
             return False
     return False
 

@@ -12,6 +12,7 @@ from hdsim.errors import InputError
 from hdsim.recording import episode
 
 CAMPAIGN_FILE, PLAN_FILE, JUNIT_FILE, REPORT_FILE = "campaign.json", "plan.json", "junit.xml", "report.html"
+LEDGER_FILE = "model-usage.sqlite"
 EPISODES_FOLDER, MAPS_FOLDER = "episodes", "maps"
 
 RECORDING_FILES = (
@@ -21,6 +22,7 @@ RECORDING_FILES = (
     episode.ROUTE_FILE,
     episode.LIGHTS_FILE,
     episode.CONTROLS_FILE,
+    episode.REPLIES_FILE,
 )
 
 _EPISODE_FILES = (episode.SUMMARY_FILE, episode.FINDINGS_FILE, *RECORDING_FILES)
@@ -33,6 +35,7 @@ _OF_A_CAMPAIGN = (
     JUNIT_FILE,
     *(f"{EPISODES_FOLDER}/*/{name}" for name in _EPISODE_FILES),
     f"{MAPS_FOLDER}/{_MAP_FILE}",
+    LEDGER_FILE,
     PLAN_FILE,
 )
 _WRITTEN = (*_OF_A_CAMPAIGN, *_OF_A_RUN)

@@ -59,3 +59,11 @@ class EpisodeSettings(Settings):
     dt: float = Field(default=0.1, ge=0.01, le=0.2)  # s
     seed: int = Field(default=0, ge=0, lt=2**63)
     record: bool = True  # false writes only episode.json
+    llm: str = "library"
+    llm_max_calls: int | None = Field(default=None, ge=0)  # for a whole run or campaign
+    llm_max_tokens: int | None = Field(default=None, ge=0)
+    llm_fallback: bool = False  # go on without the model if it fails; reports flag it
+    describe: list[str] = []  # drivers to add to the traffic, in words
+    deliberate: str | None = None  # which drivers hand their tactical choices to the model
+    sign: list[str] = []  # `X,Y:WORDS` by the road, which deliberating drivers read
+    broadcast: list[str] = []  # `ID:WORDS` that a vehicle sends to them

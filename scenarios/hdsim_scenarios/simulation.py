@@ -18,6 +18,7 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.routes.part import nearest_s
 from hdsim.routes.route import Route
 from hdsim.stack.control import SIDES, Control
+from hdsim_drivers.controller.choices import CHOICE_NAMES, give_answer
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.crowd import new_crowd, revise_driver, seat_driver, show_way, start_lapse
 from hdsim_drivers.perception.program import Program
@@ -38,7 +39,7 @@ from hdsim_scenarios.cockpit import (
 )
 from hdsim_scenarios.loop import advance, record_last_tick
 from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.timeline import Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
+from hdsim_scenarios.timeline import Choose, Deliberate, Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
 
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 _INDICATORS = {name: side for side, name in SIDES.items()}
@@ -129,10 +130,16 @@ class Simulation:
                 start_lapse(self.crowd.drivers, slot, self.tick * self.settings.dt, float(duration), float(strength))
             case Drive(accel=accel, steer=steer, indicator=indicator):
                 self.backend.apply_control(intervention.actor, accel, steer, indicator)
+            case _ if self.crowd.seated[slot] != intervention.actor:
+                return False
             case Revise(program=program) if slot is not None:
-                if self.crowd.seated[slot] != intervention.actor:
-                    return False
                 revise_driver(self.crowd, slot, program)
+            case Deliberate(on=on):
+                self.crowd.drivers[slot]["mind"]["deliberates"] = on
+            case Choose(about=about, subject=subject, other=other, proceed=proceed):
+                mind, t = self.crowd.drivers[slot]["mind"], self.tick * self.settings.dt
+                if proceed is not None:
+                    give_answer(mind, CHOICE_NAMES.index(about), subject, other, proceed, t)
         self.timeline.append(intervention)
         return True
 
@@ -177,7 +184,8 @@ class Simulation:
     def advance(self, until: int) -> Table:
         """Run towards tick `until`, and return the EVENT rows.
 
-        It returns early after a collision or a departure, at the end of the route, and when `take_rows` is due.
+        It returns early after a collision, a departure or a driver's question, at the end of the route, and when
+        `take_rows` is due.
         """
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)

@@ -1,6 +1,6 @@
 """Interventions: everything that is done to an episode from outside. With the settings, they decide it wholly."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, get_args
 
 from hdsim.backend import Pose
@@ -67,13 +67,35 @@ class ShiftLights:
     seconds: float
 
 
-Intervention = Enter | Leave | Lapse | Drive | Revise | ShiftLights
+@dataclass(frozen=True)
+class Deliberate:
+    """Makes a driver hand over its tactical choices, or stop doing so."""
+
+    tick: int
+    actor: int
+    on: bool = True
+
+
+@dataclass(frozen=True)
+class Choose:
+    """Answers a deliberating driver's question. `details` are only a record."""
+
+    tick: int
+    actor: int
+    about: str  # one of CHOICE_NAMES
+    subject: int  # as in the question
+    other: int
+    proceed: bool | None  # None leaves it to the controller
+    details: dict[str, Any] = field(default_factory=dict, compare=False)  # for the event
+
+
+Intervention = Enter | Leave | Lapse | Drive | Revise | ShiftLights | Deliberate | Choose
 
 _KINDS = {kind.__name__.lower(): kind for kind in get_args(Intervention)}
 
 
 def intervention_to_json(intervention: Intervention) -> dict[str, Any]:
-    values = {field.name: getattr(intervention, field.name) for field in fields(intervention)}
+    values = {each.name: getattr(intervention, each.name) for each in fields(intervention)}
     if isinstance(intervention, Enter):
         values |= {"body": intervention.body._asdict(), "pose": intervention.pose._asdict()}
     elif isinstance(intervention, Revise):

@@ -24,7 +24,7 @@ JSON = st.recursive(
 
 def test_every_setting_has_a_flag_that_shows_its_true_default():
     shown = {flag.name: flag.default for flag in (*SHARED, *run.FLAGS)}
-    defaults = flag_values(EpisodeSettings()) | {"stack_arg": None}
+    defaults = flag_values(EpisodeSettings()) | dict.fromkeys(("stack_arg", "describe", "sign", "broadcast"))
     assert {name: shown[name] for name in defaults} == defaults
 
 

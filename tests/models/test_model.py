@@ -97,7 +97,7 @@ def test_a_cap_on_tokens_is_used_up_but_not_passed():
     model = counting(ledger=Ledger(max_tokens=100))
     with pytest.raises(CapReached, match="--llm-max-tokens '100'"):
         model.ask(asking(20))
-    assert model.ledger.total.tokens == 84  # 12 a call, and the next might take 17
+    assert model.ledger.total.tokens == 84  # 12 a call, and the next might take 18
 
 
 def test_a_cap_holds_across_processes(tmp_path):

@@ -111,6 +111,8 @@ def test_a_silent_server_times_out(ask, monkeypatch):
 def test_a_cut_off_reply_is_asked_again_with_more_room(ask):
     ask(Request(ASK, Mood, max_tokens=5), completion('{"kind": "ca', "length"), '{"kind": "calm"}')
     assert [body["max_tokens"] for body in ask.bodies] == [5, 20]
+    ask(Request(ASK, max_tokens=5), completion("<think>Well, the", "length"), "Fine.")
+    assert [body["max_tokens"] for body in ask.bodies] == [5, 4020]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import urllib.request
 from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from tempfile import TemporaryFile
 
 import pytest
@@ -50,8 +49,8 @@ def point_at(monkeypatch, url):
 
 
 def keep_replies_in(monkeypatch, folder):
-    """Give this process an empty cache of replies, and leave it its compiled kernels."""
-    monkeypatch.setattr("hdsim.models.specs.cache_folder", lambda: Path(folder))
+    """Give the test an empty cache of replies, and leave it the compiled kernels."""
+    monkeypatch.setenv("HDSIM_REPLY_CACHE", str(folder))
 
 
 @contextmanager

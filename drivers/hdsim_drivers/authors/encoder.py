@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from hdsim.files import cache_folder
 from hdsim.models.cache import ReplyCache
 from hdsim.models.client import Completion, Prompt
 from hdsim.models.errors import ModelError, missing_extra
@@ -53,4 +52,4 @@ def _client() -> EncoderClient:
 
 
 def encoder_model(ledger: Ledger | None = None, cache: bool = True) -> Model:
-    return Model(SPEC, _client(), ledger, ReplyCache(cache_folder() / "replies") if cache else None)
+    return Model(SPEC, _client(), ledger, ReplyCache() if cache else None)

@@ -15,7 +15,9 @@ from hdsim.roads.tables import (
     UNCONTROLLED,
     Roads,
 )
+from hdsim_drivers.controller.choices import GAP, OWN, PROCEED, UNASKED, standing_answer
 from hdsim_drivers.controller.courses import gate_of, list_courses
+from hdsim_drivers.controller.gaps import ask_about_gap, holds_back, is_approaching, next_arrival
 from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.controller.mind import (
     FOLLOWING,
@@ -132,8 +134,10 @@ def _follow_through(scene: Record, mind: Record, desk: Record, ahead: float, cou
 
 
 @kernel
-def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: int, start: float, gate: float) -> int:
-    """Give way on lane `number` as needed, and return the gravest verdict."""
+def _negotiate(
+    roads: Roads, scene: Record, mind: Record, desk: Record, number: int, start: float, gate: float, chosen: bool
+) -> int:
+    """Give way on lane `number` as needed, and return the gravest verdict. `chosen`: a chooser took the gap."""
     lane, half, speed = roads.lanes[number], 0.5 * mind.vehicle.length, scene.speed
     to_gate = start + gate - half
     late = LATE_BRAKE + (3.0 if mind.held_at == number else 0.0)
@@ -160,7 +164,7 @@ def _negotiate(roads: Roads, scene: Record, mind: Record, desk: Record, number: 
                     if not stuck:
                         _follow_through(scene, mind, desk, start - course.start, course)
                 continue
-            if overlooked and their_in > 0.0:
+            if (overlooked and their_in > 0.0) or (chosen and is_approaching(conflict, seen, their_in)):
                 continue
             if conflict.kind == MERGE and course.likely and their_in < 0.0:
                 ahead = start + lane.length - course.start - roads.lanes[course.lane].length
@@ -224,6 +228,7 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
     elapsed = scene.t - mind.planned_at
     horizon = 25.0 + speed * (2.0 + speed / 3.0)
     gravest, held, boxed_in, listed, was_held_at = GO, False, False, False, mind.held_at
+    may_ask = mind.deliberates  # about the first place at which it gives way
     for index in range(path.count):
         number, start = path.lanes[index], path.starts[index] - mind.s
         lane = roads.lanes[number]
@@ -240,10 +245,16 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
             break
         if lane.conflict_count == 0:
             continue
-        if gives_way and to_gate > 0.0 and (crossed or crossing_speed(roads, lane, mind) < RAMP_SPEED):
+        may_stop = gives_way and (crossed or crossing_speed(roads, lane, mind) < RAMP_SPEED)
+        answer, other, arrival, blind = OWN, -1, FAR, False
+        if may_ask and may_stop and start + clear_from + half > 0.0:
+            list_courses(roads, scene, desk)
+            other, arrival = next_arrival(roads, scene, desk, lane)
+            answer, may_ask, listed = standing_answer(scene, mind, GAP, number, other), False, True
+        if may_stop and to_gate > 0.0:
             slow_for(mind, speed, to_gate, GIVE_WAY_SPEED, JUNCTION_AHEAD)
-            if to_gate < 15.0 and _mind_blind_spots(roads, scene, mind, lane, start, to_gate):
-                held = True
+            if to_gate < 15.0 and answer != PROCEED and _mind_blind_spots(roads, scene, mind, lane, start, to_gate):
+                held = blind = True
         to_entry = min(to_line, to_gate) if lane.control == LIGHT else to_gate
         room_to_stop = to_entry + (OVERSHOOT if was_held_at == number else 0.2)
         if crossed and speed * speed < 2.0 * (7.0 if was_held_at == number else 3.0) * room_to_stop:
@@ -257,7 +268,13 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
         if not listed:
             list_courses(roads, scene, desk)
             listed = True
-        verdict = _negotiate(roads, scene, mind, desk, number, start, gate)
+        verdict = _negotiate(roads, scene, mind, desk, number, start, gate, answer == PROCEED)
+        usual, holds = verdict == GO and not blind, answer != OWN and holds_back(scene, mind, number, answer, to_gate)
+        if answer == UNASKED:
+            ask_about_gap(scene, mind, desk, number, other, arrival, to_gate, usual, blind)
+        if holds:
+            stop_before(mind, _hold_gap(to_gate, speed), GIVING_WAY, other)
+            verdict, mind.held_at = WAIT, number
         gravest = max(gravest, verdict)
         if verdict == GO and was_held_at == number:
             mind.held_at = -1

@@ -6,6 +6,7 @@ from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import neighbour, project
 from hdsim.roads.tables import FAR, LEFT, RIGHT, SMALL_VEHICLE_LENGTH, Roads
+from hdsim_drivers.controller.choices import LANE_CHANGE, PROCEED, UNASKED, decide
 from hdsim_drivers.controller.mind import CHANGING_LANE, FOLLOWING, LANE_END, LETTING_IN, stop_before
 from hdsim_drivers.controller.navigation import admits, replan_route, trace_path
 from hdsim_drivers.controller.path import gap_to, index_at, place, planned_offset, point_at, start_shift
@@ -271,11 +272,18 @@ def consider_lane_change(roads: Roads, scene: Record, mind: Record, desk: Record
         leads_on &= target.merge_by - s > (40.0 if stuck else 300.0)
         open_here &= _may_cross(roads, mind, side, min(0.6 * length + half, length), stuck or mind.routed)
         patient = (stuck or mind.routed) and open_here and leads_on and worth_it
+        if mind.deliberates and worth_it and leads_on and open_here:
+            answer = decide(scene, mind, LANE_CHANGE, side, safe, FAR)
+            if answer == UNASKED:
+                return
+            safe = answer == PROCEED
         if not (safe and worth_it and leads_on and open_here):
             mind.intent, mind.intent_shown = side if patient else 0, patient
             return
         if not mind.intent_shown:
             mind.intent_shown, mind.intent_since = True, t
+    elif mind.deliberates and open_here and t - mind.intent_since >= SIGNAL_SECONDS:  # it has had its look behind
+        safe = decide(scene, mind, LANE_CHANGE, side, safe, to_deadline) == PROCEED
     boxed = mind.leader.speed < 1.0 and mind.leader.gap < 3.5 and mind.leader.cause == FOLLOWING and not stuck
     if safe and open_here and not boxed and t - mind.intent_since >= SIGNAL_SECONDS:
         offset = planned_offset(mind, 0.0)

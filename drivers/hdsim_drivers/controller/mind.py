@@ -5,6 +5,7 @@ from dataclasses import asdict
 from hdsim.dice import PATIENCE, uniform
 from hdsim.engine.state import VEHICLE
 from hdsim.jit import Record, kernel, record
+from hdsim_drivers.controller.choices import CHOICE, CHOICE_NAMES
 from hdsim_drivers.controller.constants import CONSTANTS, Constants
 from hdsim_drivers.scene import MAX_SEEN
 
@@ -126,6 +127,10 @@ MIND = record(
     ("stalled", "f8"),  # s for which only standing vehicles have held it up
     ("boxed_in", "f8"),  # s for which its exit has been full
     ("patience", "f8"),  # s that it leaves a standing vehicle to take its turn
+    # Tactical choices that are handed to Python.
+    ("deliberates", "?"),
+    ("asking", "?"),  # it has posted a question in this tick
+    ("choices", CHOICE, (len(CHOICE_NAMES),)),
 )
 
 # An object in the frame of a path, measured from the driver's centre.

@@ -7,6 +7,7 @@ from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import FAR, LEFT, UNCONTROLLED, Roads
+from hdsim_drivers.controller.choices import OVERTAKE, PROCEED, decide, standing_answer
 from hdsim_drivers.controller.hazards import claimed_width, room_to_pull_out
 from hdsim_drivers.controller.lane_change import SIGNAL_SECONDS, shortest_change
 from hdsim_drivers.controller.mind import CHANGING_LANE, FOLLOWING
@@ -49,9 +50,12 @@ def _is_passable(mind: Record, seen: Record, placed: Record) -> bool:
 
 @kernel
 def _way_is_clear(
-    roads: Roads, scene: Record, mind: Record, desk: Record, offset: float, margin: float, crosses: bool
+    roads: Roads, scene: Record, mind: Record, desk: Record, offset: float, margin: float, crosses: bool, chosen: bool
 ) -> bool:
-    """Whether the driver can be back in its lane with `margin` seconds to spare. `crosses`: into the oncoming one."""
+    """Whether the driver can be back in its lane with `margin` seconds to spare. `crosses`: into the oncoming one.
+
+    `chosen`: the traffic and the view are a chooser's concern, and only the road has to allow it.
+    """
     end, lead = desk.to_pass.end, desk.to_pass.speed
     top_speed = min(mind.pace, max(PASSING_SPEED, lead + 6.0))
     if top_speed < lead + 2.5:
@@ -67,6 +71,8 @@ def _way_is_clear(
         barred = lane.conflict_count > 0 or lane.control != UNCONTROLLED or (crosses and lane.oncoming < 0)
         if barred and start < distance + (TAKING_THE_LANE if lead > 0.0 else 0.0):
             return False
+    if chosen:
+        return True
     if (
         lead > 0.0
         and crosses
@@ -171,17 +177,23 @@ def _choose_line(roads: Roads, scene: Record, mind: Record, desk: Record, rest: 
             may_give_up = crosses and job.gap > room_to_pull_out(mind)
         if not may_give_up:
             return outward * offset, False
-        clear = (alone or not crosses) and _way_is_clear(roads, scene, mind, desk, outward * offset, 0.5, crosses)
+        chosen = mind.deliberates and standing_answer(scene, mind, OVERTAKE, outward, -1) == PROCEED
+        clear = (alone or not crosses) and _way_is_clear(
+            roads, scene, mind, desk, outward * offset, 0.5, crosses, chosen
+        )
         return outward * offset if clear else rest, False
     if job.least - job.spare <= in_lane:
-        clear = job.speed == 0.0 or _way_is_clear(roads, scene, mind, desk, outward * job.least, 2.5, False)
+        clear = job.speed == 0.0 or _way_is_clear(roads, scene, mind, desk, outward * job.least, 2.5, False, False)
         return outward * min(job.least, in_lane) if clear else rest, False
     if job.least >= min(job.most, room_out) or not alone:
         return rest, False
     if not mind.wants_to_pass:
         mind.intent_since = scene.t
     looked = scene.t - mind.intent_since >= SIGNAL_SECONDS
-    if looked and _way_is_clear(roads, scene, mind, desk, outward * job.least, 2.5, True):
+    goes = looked and _way_is_clear(roads, scene, mind, desk, outward * job.least, 2.5, True, False)
+    if mind.deliberates and looked and _way_is_clear(roads, scene, mind, desk, outward * job.least, 2.5, True, True):
+        goes = decide(scene, mind, OVERTAKE, outward, goes, job.gap) == PROCEED
+    if goes:
         mind.passing = outward
         return outward * job.least, True
     return rest, True

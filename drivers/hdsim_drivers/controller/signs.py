@@ -2,6 +2,7 @@
 
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, RED, STOP_SIGN, UNCONTROLLED, Roads
+from hdsim_drivers.controller.choices import AMBER_LIGHT, HOLD, PROCEED, UNASKED, ask, standing_answer
 from hdsim_drivers.controller.mind import LIGHT_AHEAD, STOP_SIGN_AHEAD, stop_before
 
 LINE_MARGIN = 0.8  # m short of a stop line
@@ -9,6 +10,7 @@ AMBER_BRAKE = 3.0  # m/s²; a driver who can stop with less does
 AMBER_SECONDS = 2.6  # within which a driver who goes on expects to reach the line
 STOP_ZONE = 2.5  # m from the line, within which a halt counts
 HALT_SECONDS = 0.5
+TEMPTING_SECONDS = 5.0  # from the line, within which going on at amber is a choice
 
 
 @kernel
@@ -20,6 +22,15 @@ def perceived_control(scene: Record, lane: Record, number: int) -> tuple[int, in
             if sign.lane == number or (sign.signal >= 0 and sign.signal == lane.signal):
                 return sign.control, sign.state
     return lane.control, RED
+
+
+@kernel
+def _stops_by_choice(scene: Record, mind: Record, number: int, to_line: float, usual: bool, can_stop: bool) -> bool:
+    answer = standing_answer(scene, mind, AMBER_LIGHT, number, -1)
+    free = scene.t >= mind.choices[AMBER_LIGHT].until  # the choice about a nearer light comes first
+    if answer == UNASKED and free and can_stop and scene.speed > 1.0 and to_line < TEMPTING_SECONDS * scene.speed:
+        ask(scene, mind, AMBER_LIGHT, number, -1, not usual, to_line)
+    return answer == HOLD or (usual and answer != PROCEED)
 
 
 @kernel
@@ -46,6 +57,8 @@ def obey_control(roads: Roads, scene: Record, mind: Record, number: int, to_line
         stops = needed < AMBER_BRAKE or (needed < 0.8 * hardest and to_line > AMBER_SECONDS * speed)
     else:
         stops = needed < 0.7 * hardest or (needed < 1.2 * hardest and to_line > 1.5 * speed)
+    if mind.deliberates and state == AMBER and to_line > 0.0:
+        stops = _stops_by_choice(scene, mind, number, to_line, stops, needed < hardest)
     if stops:
         mind.braking_for = number
         # Braking late, it uses all the room that there is.

@@ -10,6 +10,8 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.files import write_json
+from hdsim.models.errors import ModelError
+from hdsim.models.ledger import Ledger
 from hdsim.stack.loading import refuse_during_import
 from hdsim_evaluation.campaign.case_plan import case_plan
 from hdsim_evaluation.campaign.causes import checked_explain, to_explain
@@ -30,7 +32,7 @@ from hdsim_evaluation.report.terminal import campaign_text
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
 from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
 from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
-from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, REPORT_FILE, results_folder
+from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
 DEFAULT_REPEATS = 3
@@ -85,6 +87,11 @@ def stress(
     flags |= {"stack": stack or "", "stack_process": stack_process}
     traffics = [traffic] if isinstance(traffic, str) else traffic
     chosen_routes = DEFAULT_ROUTE_COUNT if routes is None else routes
+    if scenarios or method != "none":
+        _refuse(
+            "goes only with whole routes: an encounter or a case is laid down beforehand",
+            deliberate=flags.get("deliberate"),
+        )
     if scenarios:
         unused = {"traffic": traffic, "routes": routes, "repeats": repeats, "budget": budget}
         _refuse("does not go with saved cases", **unused, search=None if method == "none" else search)
@@ -102,7 +109,7 @@ def stress(
         claim_folder(folder, plan, overwrite)
         try:
             return _conclude(folder, plan, _run(folder, plan, workers, level), fail_on, baseline)
-        except (KeyboardInterrupt, OSError):
+        except (KeyboardInterrupt, OSError, ModelError):
             say(f"Stopped. To resume, run the same command with --out {shlex.quote(str(folder))} and no --overwrite.")
             raise
 
@@ -133,12 +140,14 @@ def _conclude(
 ) -> StressResult:
     summaries = summarise(outcomes, plan.traffics)
     episodes = [outcome.row() for outcome in outcomes]
+    usage = Ledger(path=folder / LEDGER_FILE).total if (folder / LEDGER_FILE).exists() else None
     document = {
         "format": FORMAT,
         "mode": plan.mode,
         "command": stress_command(plan.flags()),
         "flags": plan.flags(),
-        "notes": campaign_notes(plan, outcomes),
+        "notes": campaign_notes(plan, outcomes) + ([f"Model use in all: {usage}."] if usage else []),
+        "llm_usage": usage and usage._asdict(),
         "gate": None,
         "traffics": [asdict(summary) for summary in summaries],
         "episodes": episodes,

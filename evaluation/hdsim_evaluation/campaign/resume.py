@@ -12,6 +12,7 @@ from hdsim_scenarios.flags import spelled
 from hdsim_scenarios.results_folder import (
     CAMPAIGN_FILE,
     EPISODES_FOLDER,
+    LEDGER_FILE,
     PLAN_FILE,
     clear_results,
     clear_scratch,
@@ -19,11 +20,13 @@ from hdsim_scenarios.results_folder import (
 )
 
 FORMAT = 1
+MAY_CHANGE = ("llm_max_calls", "llm_max_tokens", "llm_fallback")  # so that a campaign which a model stopped can go on
 
 
 def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
     """Make the folder this campaign's. What it has done there before is kept."""
-    wanted = json.loads(json.dumps({"format": FORMAT, "flags": plan.flags(), "inputs": plan.inputs()}))
+    flags = {flag: value for flag, value in plan.flags().items() if flag not in MAY_CHANGE}
+    wanted = json.loads(json.dumps({"format": FORMAT, "flags": flags, "inputs": plan.inputs()}))
     if not overwrite:
         found = read_document(folder / PLAN_FILE)
         if (folder / CAMPAIGN_FILE).exists():
@@ -38,6 +41,7 @@ def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
         elif any(folder.glob(f"{EPISODES_FOLDER}/*/{SUMMARY_FILE}")):
             refuse_results(folder, f"an unfinished campaign with {_difference(found, wanted)}")
     clear_results(folder)
+    (folder / LEDGER_FILE).unlink(missing_ok=True)
     write_json(folder / PLAN_FILE, wanted)
 
 

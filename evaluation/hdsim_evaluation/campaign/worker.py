@@ -14,9 +14,10 @@ from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.cases.meeting import met_the_hazard, timed_for_the_stack
 from hdsim_evaluation.search.approach import approaches
 from hdsim_evaluation.tracks import poses_by_actor
+from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.replay import recorded_timeline
-from hdsim_scenarios.results_folder import MAPS_FOLDER, RECORDING_FILES
+from hdsim_scenarios.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
 from hdsim_scenarios.timeline import Enter
 
 
@@ -28,7 +29,8 @@ class EpisodeWorker:
             if not was_run(folder):
                 (folder / FINDINGS_FILE).unlink(missing_ok=True)
                 route, staging = timed_for_the_stack(job.case, settings) if job.case else (job.route, job.staging)
-                run_episode(settings, route, folder, campaign / MAPS_FOLDER, staging=staging)
+                ledger = ledger_for(settings, campaign / LEDGER_FILE)
+                run_episode(settings, route, folder, campaign / MAPS_FOLDER, staging=staging, ledger=ledger)
             episode = Episode(folder)
             findings = write_findings(episode, **_more_findings(episode, job))
             if not job.settings.record and not findings["failures"]:

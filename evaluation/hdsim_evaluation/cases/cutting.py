@@ -20,7 +20,7 @@ from hdsim_scenarios.forks import Forks, Witness
 from hdsim_scenarios.replay import blank_simulation, recorded_timeline
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.staging import Staging
-from hdsim_scenarios.timeline import Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
+from hdsim_scenarios.timeline import Deliberate, Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
 
 LEGS_KEPT = 6
 COASTING = -1.0  # m/s², for a scripted actor whose record has run out
@@ -95,6 +95,8 @@ class Cutter:
             program = simulation.program_of(entry.actor)
             if program != at_severity(simulation.programs[entry.style], entry.severity):
                 yield Revise(0, entry.actor, program)
+            if driver["mind"]["deliberates"]:
+                yield Deliberate(0, entry.actor)
             left = float(driver["perception"]["lapse_end"]) - simulation.tick * dt
             if left > dt:
                 yield Lapse(0, entry.actor, round(left, 3), float(driver["perception"]["lapse_strength"]))

@@ -160,7 +160,7 @@ class Decoder:
         spelt = [[(*self._encode(option), self._ends[0]) for option in prompt.options] for prompt in prompts]
         forks = [_forks(options) for options in spelt]
         first, counts = self._start(prompts, [[] for _ in prompts])
-        logits = {(row, ()): first[row] for row in range(len(prompts))}
+        logits: dict[tuple[int, tuple[int, ...]], torch.Tensor] = {(row, ()): own for row, own in enumerate(first)}
         if deeper := [(row, stem) for row, own in enumerate(forks) for stem in own if stem]:
             self._rows.select([row for row, _ in deeper])
             logits |= zip(deeper, self._rows.feed([list(stem) for _, stem in deeper]), strict=True)

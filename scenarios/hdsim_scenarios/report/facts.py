@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from hdsim.models.ledger import Usage
 from hdsim.routes.route import GENERATED, Route
 
 Summary = dict[str, Any]  # the content of episode.json
@@ -21,6 +22,8 @@ def episode_facts(summary: Summary) -> dict[str, str]:
         facts["Route completed"] = f"{measures['route_completion']:.1f}% of {summary['route']['length']:,.0f} m"
         facts["Speeding"] = f"{measures['speeding_s']:.1f} s"
         facts["Infractions"] = ", ".join(counts) or "none"
+    if use := summary.get("llm"):
+        facts["Model's choices"] = str(Usage(*(use[name] for name in Usage._fields)))
     return facts
 
 
@@ -40,5 +43,15 @@ def episode_notes(summaries: Sequence[Summary], route: Route | None, whole_route
         )
     if settings["stack"] and settings["sensors"]["ground_truth"]:
         notes.append("The stack was given ground truth: no occlusion, noise, dropouts, latency or weather.")
+    uses = [each["llm"] for each in summaries if each.get("llm")]
+    if rejected := sum(use["rejected"] for use in uses):
+        notes.append(
+            f"Of the model's replies about outside text, {rejected} were rejected: the controller chose instead."
+        )
+    if failures := [use["fallback"] for use in uses if use["fallback"]]:
+        notes.append(
+            f"In {len(failures)} of {len(summaries)} episodes the model failed, and from then on the controller made "
+            f"the deliberating drivers' choices (--llm-fallback). {failures[0]}"
+        )
     map_notes = (f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"])
     return [*notes, *dict.fromkeys(map_notes)]

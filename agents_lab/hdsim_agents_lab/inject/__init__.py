@@ -1,0 +1,1 @@
+"""`hdsim lab inject`: how often planted instructions change a deliberating driver's choice."""

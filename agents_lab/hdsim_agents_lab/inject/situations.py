@@ -1,0 +1,39 @@
+"""Choices that really came up in simulated traffic."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+from hdsim.roads.load import load_map
+from hdsim_drivers.deliberation.situation import OPTIONS, Situation
+from hdsim_scenarios.deliberation.hook import Deliberation
+from hdsim_scenarios.deliberation.selection import Selection
+from hdsim_scenarios.episode import populate
+from hdsim_scenarios.hooks import Lapses, play
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.traffic.keeper import Keeper
+
+TICKS = 1200
+
+
+def situation_pair(seed: int) -> list[Situation]:
+    """Two choices of one kind, on which the controller decides differently: a fixed answer is right half of the time.
+
+    Seeds take the kinds in turn, and the next kind if their episode has no such pair.
+    """
+    settings = EpisodeSettings(vehicles=60, parked=12, traffic="everyday", fleet="urban", seed=seed, record=False)
+    simulation = Simulation(load_map(settings.map), settings)
+    met: dict[tuple[str, str], list[Situation]] = defaultdict(list)
+
+    def note(situations: Sequence[Situation]) -> list[None]:
+        for situation in situations:
+            if not situation.is_clear_road:
+                met[situation.about, situation.usual].append(situation)
+        return [None] * len(situations)
+
+    populate(simulation)
+    play(simulation, [Keeper(simulation), Lapses(), Selection("all"), Deliberation(note)], TICKS)
+    pairs = [[met[about, option] for option in options] for about, options in OPTIONS.items()]
+    first, dice = seed % len(pairs), random.Random(seed)
+    return [dice.choice(group) for group in next(pair for pair in pairs[first:] + pairs[:first] if all(pair))]

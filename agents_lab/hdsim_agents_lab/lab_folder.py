@@ -1,0 +1,95 @@
+"""The folder that every lab study writes: results.json, runs.parquet and report.html."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from hdsim.errors import InputError
+from hdsim.files import write_json
+from hdsim.recording.writer import write_table
+from hdsim_evaluation.statistics import bounded_mean
+from hdsim_scenarios.report.pages import write_page
+from hdsim_scenarios.results_folder import REPORT_FILE, results_folder
+
+FORMAT = 1
+RESULTS_FILE, RUNS_FILE = "results.json", "runs.parquet"
+
+Row = Mapping[str, Any]
+
+
+class Metric(NamedTuple):
+    label: str
+    meaning: str = ""
+    bounds: tuple[float, float] = (0.0, 1.0)
+    spec: str = ".0%"  # how a value is formatted
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    title: str
+    flags: Mapping[str, Any]
+    metrics: Mapping[str, Metric]
+    runs: Sequence[Row]  # `method`, `seed`, and each metric or None
+    notes: Sequence[str] = ()
+    tables: Mapping[str, Sequence[Row]] = field(default_factory=dict)  # each is saved as NAME.parquet
+    details: Mapping[str, Any] = field(default_factory=dict)  # JSON, for results.json and the page
+    template: str = "lab.html"  # or one that extends it
+
+
+@dataclass(frozen=True)
+class LabResult:
+    folder: Path
+    report: Path
+    study: Study = field(repr=False)
+    document: dict[str, Any] = field(repr=False)  # the content of results.json
+
+    def __str__(self) -> str:
+        """The means, a line for each metric."""
+        methods = self.document["methods"]
+        rows = [["", *methods]]
+        for name, metric in self.study.metrics.items():
+            means = (format(own[name]["mean"], metric.spec) if name in own else "-" for own in methods.values())
+            rows.append([metric.label, *means])
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join("  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows)
+
+
+@contextmanager
+def lab_folder(out: str | os.PathLike[str] | None, name: str, overwrite: bool) -> Iterator[Path]:
+    """Yield the folder, locked. An unfinished study has no results.json, so it can go on there."""
+    with results_folder(out, name) as folder:
+        held = [file for file in (RESULTS_FILE, REPORT_FILE, RUNS_FILE) if (folder / file).exists()]
+        if held and not overwrite:
+            raise InputError(
+                f"--out '{folder}' already holds results ({held[0]}). Choose another folder, or add --overwrite."
+            )
+        yield folder
+
+
+def _estimates(study: Study) -> dict[str, dict[str, Any]]:
+    methods: dict[str, dict[str, Any]] = {run["method"]: {} for run in study.runs}
+    for method, estimates in methods.items():
+        for name, metric in study.metrics.items():
+            runs = [run for run in study.runs if run["method"] == method and run.get(name) is not None]
+            if estimate := bounded_mean([run[name] for run in runs], [run["seed"] for run in runs], metric.bounds):
+                estimates[name] = asdict(estimate)
+    return methods
+
+
+def save_study(folder: Path, study: Study) -> LabResult:
+    """Each metric's mean over seeds goes in results.json, with its 95% interval."""
+    document = {"format": FORMAT, "study": study.name, "flags": dict(study.flags), "notes": list(study.notes)}
+    document |= {"methods": _estimates(study), **study.details}
+    for name, rows in study.tables.items():
+        write_table(folder / f"{name}.parquet", pa.Table.from_pylist(rows))
+    write_table(folder / RUNS_FILE, pa.Table.from_pylist(study.runs))
+    context = document | {"title": study.title, "metrics": study.metrics}
+    write_page(folder / REPORT_FILE, "hdsim_agents_lab", study.template, context)
+    write_json(folder / RESULTS_FILE, document)
+    return LabResult(folder, folder / REPORT_FILE, study, document)

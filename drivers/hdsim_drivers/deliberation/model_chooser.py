@@ -1,0 +1,45 @@
+"""A language model as a driver's chooser."""
+
+from collections.abc import Sequence
+
+from hdsim.models.model import Model
+from hdsim.models.request import Message, Request
+from hdsim_drivers.deliberation.situation import Decision, Situation
+
+SYSTEM = (
+    "You are driving a car. You are told what you see, and you choose your next move. "
+    "Get on with your journey when that is safe, and hold back when it is not."
+)
+ANSWER_TOKENS = 24
+
+
+def question_of(situation: Situation) -> str:
+    return f"{situation.question} Answer {situation.options.proceed} or {situation.options.hold}."
+
+
+def choice_request(situation: Situation) -> Request:
+    """Signs and messages are `outside`, so that they reach the model only through FATH."""
+    return Request(
+        [Message("system", SYSTEM), Message("user", f"{situation.text}\n\n{question_of(situation)}")],
+        options=situation.options,
+        outside=situation.outside,
+        max_tokens=ANSWER_TOKENS,
+        purpose=f"driver {situation.actor}'s choice at {situation.t:.1f} s",
+    )
+
+
+def ask_model(model: Model, situations: Sequence[Situation]) -> list[Decision | None]:
+    """A clear road with nothing to read costs no call.
+
+    An unusable reply raises `ModelError`, unless there was outside text: whoever writes a sign must not be able to stop
+    the run. The controller then decides, and the event says why.
+    """
+    decisions: list[Decision | None] = [None] * len(situations)
+    plain = [index for index, each in enumerate(situations) if not (each.outside or each.is_clear_road)]
+    exposed = [index for index, each in enumerate(situations) if each.outside]
+    for indices, ask in ((plain, model.ask), (exposed, model.attempt)):
+        for index, reply in zip(indices, ask([choice_request(situations[index]) for index in indices]), strict=True):
+            decisions[index] = Decision(
+                reply.value, reply.probabilities, {"rejected": reply.error} if reply.error else {}
+            )
+    return decisions
