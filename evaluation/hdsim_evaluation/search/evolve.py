@@ -21,14 +21,16 @@ from hdsim_scenarios.timeline import Enter
 
 P = lambda n, d: float(os.environ.get(n, d))
 UNIFORM_SHARE = 0.05  # of new cells, so that what the first guesses rule out is still tried
-TRANSPLANT_SHARE = P("TRA", 0.6)  # of new cells in a niche that has a failure to copy
-COMPANY = P("COM", 0.1)  # chance of each further driver in a new encounter
-WORTH_REFINING = P("WOR", 0.35)  # of promise
-FADING = P("FAD", 0.8)  # of a cell's promise with each try
-UNAVOIDABLE_DANGER = P("UNA", 0.8)
-NEW_TYPE = P("NEW", 2.0)  # times as much as a new place, which a failure of a new type is worth
-PRIOR_EPISODES, PRIOR_YIELD = P("PRI", 6.0), 0.06  # a niche starts as if it had given so many failures an episode
-NEAR_MISS_CREDIT = P("NEAR", 0.15)  # of a failure, for a new encounter of the greatest danger
+TRANSPLANT_SHARE = 0.6  # of new cells in a niche that has a failure to copy
+COMPANY = 0.1  # chance of each further driver in a new encounter
+WORTH_REFINING = 0.35  # of promise
+FADING = 0.8  # of a cell's promise with each try
+UNAVOIDABLE_DANGER = 0.8
+NEW_TYPE = 2.5  # what the first failure of a type is worth. Each further one is worth less
+GREED = 2.5  # the power of its odds by which a niche is chosen
+MOST_ODDS = 1.2  # that count towards refining, so that a rich niche does not spend all on its poor cells
+PRIOR_EPISODES, PRIOR_YIELD = 6.0, 0.06  # a niche starts as if it had given so many failures an episode
+NEAR_MISS_CREDIT = 0.15  # of a failure, for a new encounter of the greatest danger
 REVISITING = 0.4  # chance of opening a cell again, against one that was never tried
 DRAWS = 8  # to find an encounter that is new, and has room for its driver
 CROSSING = math.radians(30)  # between two paths
@@ -116,7 +118,7 @@ class Evolution(RandomSearch):
 
     def _odds(self, niche: Niche) -> float:
         """What an episode in a niche is worth, against one in a niche of which nothing is known."""
-        worth = 1.0 if any(type_ == niche.type for type_, _, _ in self._failed) else NEW_TYPE
+        worth = NEW_TYPE / math.sqrt(1 + 3 * sum(type_ == niche.type for type_, _, _ in self._failed))
         return worth * (self._earned[niche] / PRIOR_YIELD + PRIOR_EPISODES) / (self._spent[niche] + PRIOR_EPISODES)
 
     def _promise(self, cell: Cell) -> float:
@@ -124,7 +126,7 @@ class Evolution(RandomSearch):
         return (
             0.0
             if self._is_closed(cell)
-            else elite.danger * FADING**elite.tries * min(self._odds(cell.niche), P("ODD", 1.2))
+            else elite.danger * FADING**elite.tries * min(self._odds(cell.niche), MOST_ODDS)
         )
 
     def _freshness(self, cell: Cell) -> float:
@@ -141,8 +143,8 @@ class Evolution(RandomSearch):
         if random.random() < UNIFORM_SHARE:
             return Proposal(space.encounter(random))
         siblings = Counter(niche.type for niche in niches)
-        room = [min(sum(map(self._freshness, self._cells[niche])), 2.0) ** P("ROO", 0.5) for niche in niches]
-        odds = [self._odds(niche) ** P("POW", 2.5) / math.sqrt(siblings[niche.type]) for niche in niches]
+        room = [min(sum(map(self._freshness, self._cells[niche])), 2.0) ** 0.5 for niche in niches]
+        odds = [self._odds(niche) ** GREED / math.sqrt(siblings[niche.type]) for niche in niches]
         niche = pick(random, niches, [a * b for a, b in zip(room, odds, strict=True)])
         recipes, settings = self._recipes[niche], self._settings[niche]
         recipe = pick(random, recipes) if recipes and random.random() < TRANSPLANT_SHARE else None
@@ -158,7 +160,7 @@ class Evolution(RandomSearch):
 
     def _suitability(self, niche: Niche, site: Site, way: Way, recipe: Elite | None) -> float:
         """Places not yet tried come first, and for a copy, those most like its own. Fast roads leave less time."""
-        weight = self._freshness(_cell(niche, site)) * float(site.course.speeds[site.focus] + 1.0) ** P("SPD", 1)
+        weight = self._freshness(_cell(niche, site)) * float(site.course.speeds[site.focus] + 1.0)
         if recipe:
             weight *= 10.0 if way.family == recipe.encounter.drivers[recipe.driver].way.family else 1.0
             weight *= 10.0 if site.manoeuvre == recipe.encounter.site.manoeuvre else 1.0
