@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from hdsim.jit import table
+from hdsim.measures.margins import pose_margins
 from hdsim.measures.referee import COMPLETED, route_completion
+from hdsim.measures.tracks import POSE
 from hdsim.models.ledger import Ledger
 from hdsim.recording.episode import TRAJECTORIES_FILE, store_map
 from hdsim.recording.writer import TableStream
@@ -162,3 +165,4 @@ def warm_up() -> None:
     )
     give_command(simulation.cockpit.seat, simulation.cockpit.commands, 0, 0.0, 0.0, 0, False)
     simulation.finish()
+    pose_margins(table(1, POSE), table(1, POSE), settings.dt)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
+from hdsim.stack.loading import stack_files
 from hdsim_evaluation.cases.case import Case
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
@@ -75,8 +75,8 @@ class Plan:
         return flag_values(self.settings) | self.own_flags
 
     def inputs(self) -> dict[str, str]:
-        stack_file = Path(str(self.settings.stack).rpartition(":")[0])
-        stack_digest = hashlib.sha256(stack_file.read_bytes()).hexdigest() if stack_file.is_file() else ""
+        files = stack_files(str(self.settings.stack))
+        stack_digest = digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in files])
         return {"hdsim version": version("hdsim"), **self.digests, "stack file": stack_digest}
 
 
