@@ -42,12 +42,13 @@ def study(
     road_map: Annotated[
         str | None, typer.Option("--map", help="A built-in name or a file. Without it: town.", metavar="MAP")
     ] = None,
+    llm: Annotated[str | None, typer.Option(help="descriptions, ablation: the author.", metavar="MODEL")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure the simulator itself. Exits with 1 if one of the study's gates fails."""
     from hdsim_evaluation.studies.catalogue import run_study
 
-    own_flags = {"pairs": tuple(pairs) if pairs else None, "maps": maps, "km": km, "map": road_map}
+    own_flags = {"pairs": tuple(pairs) if pairs else None, "maps": maps, "km": km, "map": road_map, "llm": llm}
     result = run_study(name, out, seed=seed, quick=quick, workers=workers, overwrite=overwrite, **own_flags)
     print(json.dumps(result.document, indent=1) if as_json else f"{result.findings.text()}\n\nResults: {result.folder}")
     if not result.findings.passed:

@@ -11,7 +11,9 @@ from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
+from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
+from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.flags import checked_count, settings_from_flags
 from hdsim_scenarios.report.episode_page import write_episode_report
@@ -58,11 +60,19 @@ def run(
             refuse_results(folder)
         check_settings(settings, chooser)
         warm_up_aloud()
+        ledger = ledger_for(settings)
+        troupe = gather_troupe(settings, ledger=ledger)
         clear_results(folder)
         with progress_bar("{task.percentage:.0f}%") as bar:
             task = bar.add_task("Simulating", total=1.0)
             summary = run_episode(
-                settings, chosen, folder, progress=lambda done: bar.update(task, completed=done), chooser=chooser
+                settings,
+                chosen,
+                folder,
+                progress=lambda done: bar.update(task, completed=done),
+                chooser=chooser,
+                ledger=ledger,
+                troupe=troupe,
             )
             bar.update(task, completed=1.0)
         report = folder / REPORT_FILE if settings.record else None

@@ -23,6 +23,7 @@ from hdsim_drivers.crowd import show_way
 from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_drivers.stacks.bugs import planted_bug
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
+from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
 from hdsim_scenarios.chronicle import Chronicle
 from hdsim_scenarios.cockpit import EGO_ID, ego_body, give_command, start_pose
 from hdsim_scenarios.consulting import Consultant
@@ -89,21 +90,23 @@ def run_episode(
     staging: Staging | None = None,
     chooser: Chooser | None = None,
     ledger: Ledger | None = None,
+    troupe: Troupe | None = None,
 ) -> dict[str, Any]:
     """Returns the content of episode.json, which is written last. A fault of the stack is only a status.
 
     With `staging`, nobody else enters, nobody has a lapse unasked, and lasting the duration completes the episode.
     """
     road_map, handle = load_map(settings.map, settings.signals), handle_for(settings)
+    troupe = troupe or (Troupe() if staging else gather_troupe(settings, ledger=ledger))
     started = time.perf_counter()
     stack, consultant = UserStack(handle) if handle else None, Consultant(settings, ledger)
-    simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs if staging else None)
+    simulation = Simulation(road_map, settings, route, stack=stack, programs=(staging or troupe).programs)
     if staging:
         hooks: list[Hook] = [Script(staging.timeline)]
         hooks[0].before(simulation)
     else:
         populate(simulation)
-        hooks = [Keeper(simulation), WalkerKeeper(simulation), Lapses()]
+        hooks = [Keeper(simulation), WalkerKeeper(simulation), Lapses(), *troupe.hooks()]
         hooks += deliberation_hooks(settings, consultant, chooser)
     duration = settings.duration or (None if route else TRAFFIC_SECONDS)
     last_tick = min(max(round(duration / settings.dt), 1), NEVER) if duration else NEVER
@@ -129,11 +132,13 @@ def run_episode(
     if settings.record:
         save_details(folder, simulation, chronicle, stack.features if stack else [])
         consultant.save_replies(folder)
+        troupe.save(folder)
         map_file = store_map(road_map, maps_folder or folder)
     outcome = {
         "status": _status(simulation, chronicle, fault),
         "error": str(fault) if fault else None,
         "llm": consultant.summary(),
+        "style_notes": list(troupe.notes),
         "wall_s": round(time.perf_counter() - started, 4),
     }
     return save_summary(folder, simulation, chronicle, map_file, outcome)

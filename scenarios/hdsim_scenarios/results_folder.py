@@ -12,7 +12,7 @@ from hdsim.errors import InputError
 from hdsim.recording import episode
 
 CAMPAIGN_FILE, PLAN_FILE, JUNIT_FILE, REPORT_FILE = "campaign.json", "plan.json", "junit.xml", "report.html"
-LEDGER_FILE = "model-usage.sqlite"
+LEDGER_FILE, STYLES_FILE = "model-usage.sqlite", "styles.json"
 EPISODES_FOLDER, MAPS_FOLDER = "episodes", "maps"
 
 RECORDING_FILES = (
@@ -23,6 +23,7 @@ RECORDING_FILES = (
     episode.LIGHTS_FILE,
     episode.CONTROLS_FILE,
     episode.REPLIES_FILE,
+    STYLES_FILE,
 )
 
 _EPISODE_FILES = (episode.SUMMARY_FILE, episode.FINDINGS_FILE, *RECORDING_FILES)

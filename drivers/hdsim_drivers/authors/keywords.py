@@ -26,13 +26,15 @@ _PATTERNS = {
     r"|dwi|wasted|hammered|plastered|smashed|sloshed|sozzled|blotto|legless|tanked|trashed|buzzed|stoned|slurr\w+"
     r"|beers?|pints|lagers?|wine|vodka|whiske?y|bourbon|scotch|gin|rum|tequila|champagne|cocktails|martinis|shots"
     r"|margaritas|drinks|too many|had a few|over the (legal )?limit|pub crawl|bender|happy hour|breathaly[sz]\w+",
-    "fatigued": r"fatigue\w*|(over)?tired\w*|exhaust(ed|ion)|sleepy|drowsy|weary|yawn\w*|asleep|sleep-deprived|sleepless"
+    "fatigued": r"fatigue\w*|(over)?tired\w*|exhaust(ed|ion)|sleepy|drowsy|weary|yawn\w*|asleep"
+    r"|sleep-deprived|sleepless"
     r"|insomnia\w*|nodding|doz(es|ing)|groggy|knackered|shattered|worn.out|wiped out|drained|jet.?lag\w*|microsleeps?"
     r"|(double|night|graveyard|long|hour) shifts?|all.night(er)?|(stay|keep\w* \w+|barely) awake|awake for|eyelids"
     rf"|\w*{_NOT}( \w+)? (sleep|slept)|hours( of|') sleep|lack of sleep|up since",
     "distracted": r"distract\w+|inattenti\w+|unfocused|multitask\w*|scatterbrain\w*",
     "looks_down": r"text(s|ing)?|(smart|cell)?phones?|mobile|scroll\w+|messag(es|ing)|e-?mails?|typing|instagram|tiktok"
-    r"|youtube|snapchat|whatsapp|selfies?|filming|apps?|gps|sat-?nav|navigation|maps?|(touch)?screen|tablet|radio|stereo"
+    r"|youtube|snapchat|whatsapp|selfies?|filming|apps?|gps|sat-?nav|navigation|maps?"
+    r"|(touch)?screen|tablet|radio|stereo"
     r"|fiddl\w+|eating|sandwich|make-?up|lipstick|shaving|cigarette|reading|checking the (next )?address",
     "looks_away": r"rubberneck\w*|turn(s|ing) (a)?round|reach(es|ing) (for|back)|glovebox|scenery|billboards?"
     r"|sightsee\w+|look(s|ing) (a?round|back)|rummag\w+|back seat",
@@ -49,7 +51,8 @@ _PATTERNS = {
     "poor_depth": rf"depth perception|(\w*{_NOT} judge|misjudg\w+) distances?",
     "fast": r"speeding|speed demon|too (fast|quickly)|over the speed limit",
     "slow": r"slowly|too slow|slowpoke|crawl(s|ing)|(below|under) the (speed )?limit",
-    "uneven_pace": rf"\w*{_NOT} (hold|keep) a (steady|constant) speed|speeds up and slows|(uneven|erratic) (speed|pace)",
+    "uneven_pace": rf"\w*{_NOT} (hold|keep) a (steady|constant) speed|speeds up and slows|(uneven"
+    r"|erratic) (speed|pace)",
     "wide_berth": r"wide berth|(wider|bigger) than (it is|they are)",
     "close_pass": r"(pass|overtak)\w+( \w+){1,3} close(ly)?|(narrower|smaller) than (it is|they are)|skims",
     "keeps_left": r"(drift|pull|keep|veer)s?( \w+){0,3} left|hugs the cent(re|er)",
@@ -58,7 +61,8 @@ _PATTERNS = {
     "late_lights": r"(run|jump|beat)\w*( \w+)? (amber|yellow|red|light|signal)s?|amber gambler",
     "early_lights": r"(amber|yellow) as red|(stops|brakes)( \w+)? (for|at|on)( \w+)? (amber|yellow)",
     "misses_signs": rf"colou?r.?blind|{_UNSEEN}( \w+){{0,3}} (signs?|lights|signals)",
-    "slow_reactions": r"(slow|sluggish|delayed|poor) (reactions?|reflexes|responses?|to (react|respond))|reacts? (late|slowly)",
+    "slow_reactions": r"(slow|sluggish|delayed|poor) (reactions?|reflexes|responses?|to (react"
+    r"|respond))|reacts? (late|slowly)",
     "dazzled": r"dazzl\w+|glare|blind(ed|ing)|low sun|sun( is)? in (his|her|their|my) eyes",
     "poor_sight": r"(poor|bad|failing|blurry|blurred) (eyesight|sight|vision)|(short|near).?sighted|cataracts"
     r"|(forgot|lost|without)( \w+)? glasses|(misted|fogged|steamed)( up)?",
@@ -68,7 +72,8 @@ _OPPOSITE_WORDS = {
     "aggressive": r"careful|cautious|patient",
     "drunk": r"sober",
     "fatigued": r"rested|awake|alert",
-    "distracted": r"attentive|attention|focus(s?ed|ing)?|concentrat\w+|watch\w* (the road|where)|looking at the road|eyes on",
+    "distracted": r"attentive|attention|focus(s?ed|ing)?|concentrat\w+|watch\w* (the road|where)"
+    r"|looking at the road|eyes on",
 }
 _KEYWORDS, _OPPOSITES = (
     {label: re.compile(rf"\b(?:{pattern})\b") for label, pattern in patterns.items()}

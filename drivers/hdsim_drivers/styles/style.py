@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from hdsim.errors import InputError
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Layer, Program, Strict
 from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName
-from hdsim_drivers.styles.library import NORMAL, library_program
+from hdsim_drivers.styles.library import NORMAL
 
 SUFFIX = ".json"
 LARGEST_FILE = 1 << 20  # bytes
@@ -41,7 +41,7 @@ class Style(Strict):
     author: Text = ""
     fallback: Text | None = None  # why the library stood in for the model that was asked for
     description: Text = ""
-    misperceptions: dict[LayerName, Text] = {}  # an empty layer has none
+    misperceptions: dict[LayerName, Text] = Field(default={})  # an empty layer has none
     claims: tuple[Claim, ...] = Field(default=(), max_length=32)
     program: Program
     revisions: tuple[Variant, ...] = Field(default=(), max_length=32)  # of physiology, each written from the last
@@ -88,8 +88,3 @@ def read_style(path: Path) -> Style:
 
 def is_style_file(name: str) -> bool:
     return name.lower().endswith(SUFFIX)
-
-
-def program_named(name: str) -> Program:
-    """Of one of the library's styles, or of a style file."""
-    return read_style(Path(name)).program if is_style_file(name) else library_program(name)

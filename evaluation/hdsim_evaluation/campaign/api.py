@@ -107,6 +107,8 @@ def stress(
         plan = route_plan(settings_from_flags(flags), mixes, chosen_routes, count)
     with results_folder(out, "stress") as folder:
         claim_folder(folder, plan, overwrite)
+        if any(plan.troupe.usage):
+            Ledger(path=folder / LEDGER_FILE).add(plan.troupe.usage)
         try:
             return _conclude(folder, plan, _run(folder, plan, workers, level), fail_on, baseline)
         except (KeyboardInterrupt, OSError, ModelError):

@@ -14,6 +14,7 @@ from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.stack.loading import stack_files
 from hdsim_evaluation.cases.case import Case
+from hdsim_scenarios.authoring.troupe import Troupe
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
@@ -39,6 +40,7 @@ class Job:
     repeat: int = 0
     staging: Staging | None = None  # of a search's encounter
     case: Case | None = None
+    troupe: Troupe | None = None
 
     @cached_property
     def map_name(self) -> str:
@@ -49,6 +51,7 @@ class Job:
         """The same for the same episode in any campaign, whatever the stack and wherever the files are."""
         settings = self.settings
         identity = [load_map(settings.map, settings.signals).digest, self.route.id, settings.traffic, settings.seed]
+        identity += settings.describe
         if self.case:
             identity = [self.case.digest]
         elif self.staging:
@@ -70,6 +73,7 @@ class Plan:
     batches: Batches
     traffics: tuple[str, ...] = ()  # that are compared
     notes: list[str] = field(default_factory=list)
+    troupe: Troupe = field(default_factory=Troupe)
 
     def flags(self) -> dict[str, Any]:
         return flag_values(self.settings) | self.own_flags
@@ -77,7 +81,8 @@ class Plan:
     def inputs(self) -> dict[str, str]:
         files = stack_files(str(self.settings.stack))
         stack_digest = digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in files])
-        return {"hdsim version": version("hdsim"), **self.digests, "stack file": stack_digest}
+        files = {"stack file": stack_digest, "style file or written style": self.troupe.digest}
+        return {"hdsim version": version("hdsim"), **self.digests, **files}
 
 
 def episode_path(number: int, *words: str) -> str:

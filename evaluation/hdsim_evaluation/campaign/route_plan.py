@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdsim.routes.route import GENERATED, Route
+from hdsim_drivers.styles.mix import DESCRIBED, names_described, parse_traffic
 from hdsim_evaluation.campaign.plan import (
     Job,
     Plan,
@@ -15,7 +16,10 @@ from hdsim_evaluation.campaign.plan import (
     route_digests,
 )
 from hdsim_scenarios.api import Routes, routes_for
+from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.settings import EpisodeSettings
+
+DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # a mix of its own, so that the others stay as they were asked for
 
 
 def routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
@@ -26,16 +30,22 @@ def routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int
 def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes, repeats: int) -> Plan:
     """Jobs that differ only in their traffic share a seed."""
     check_traffics(traffics)
-    chosen = routes_for(settings, routes)
+    chosen, given = routes_for(settings, routes), list(traffics)
+    if settings.describe and not any(map(names_described, traffics)):
+        traffics = [*traffics, DESCRIBED_TRAFFIC]
     check_total(len(chosen) * repeats * len(traffics), f"--repeats {repeats}")
     check_episodes(settings, (source for source, _ in chosen), traffics)
+    described = {traffic: settings.describe if names_described(traffic) else [] for traffic in traffics}
+    names = (name for traffic in traffics for name in parse_traffic(traffic, len(described[traffic])).names)
+    troupe = gather_troupe(settings, names)
     jobs: list[Job] = []
     for route_number, (source, route) in enumerate(chosen):
         for repeat in range(repeats):
             seed = int(np.random.SeedSequence([settings.seed, route_number, repeat]).generate_state(1)[0]) >> 1
             for traffic in traffics:
-                own = settings.model_copy(update={"map": source, "traffic": traffic, "seed": seed})
-                jobs.append(Job(episode_path(len(jobs), "route", route.id, traffic), own, route, route_number, repeat))
-    flags = {"traffic": list(traffics), "routes": routes_flag(routes, chosen), "repeats": repeats}
+                own = {"map": source, "traffic": traffic, "describe": described[traffic], "seed": seed}
+                path = episode_path(len(jobs), "route", route.id, traffic)
+                jobs.append(Job(path, settings.model_copy(update=own), route, route_number, repeat, troupe=troupe))
+    flags = {"traffic": given, "routes": routes_flag(routes, chosen), "repeats": repeats}
     digests = route_digests(settings, chosen)
-    return Plan("routes", settings, flags, digests, len(jobs), lambda _: iter([jobs]), tuple(traffics))
+    return Plan("routes", settings, flags, digests, len(jobs), lambda _: iter([jobs]), tuple(traffics), troupe=troupe)

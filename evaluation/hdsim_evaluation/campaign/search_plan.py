@@ -23,6 +23,7 @@ from hdsim_evaluation.campaign.route_plan import routes_flag
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import RandomSearch, Space
 from hdsim_scenarios.api import Routes, routes_for
+from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
 from hdsim_scenarios.settings import EpisodeSettings
@@ -55,15 +56,16 @@ def search_plan(
     )
     chosen = routes_for(settings, routes)
     check_episodes(settings, (source for source, _ in chosen), traffics or [settings.traffic])
-    styles, sources = parse_traffic(",".join(traffics or STYLES)), {route: source for source, route in chosen}
+    styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
+    troupe, sources = gather_troupe(settings, styles.names), {route: source for source, route in chosen}
     sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
-    programs = {style: library_program(style) for style in styles.names}
+    programs = {style: troupe.programs.get(style) or library_program(style) for style in styles.names}
     space = Space(sites, styles, programs, parse_fleet(settings.fleet), settings)
 
     def job_for(encounter: Encounter, number: int) -> Job:
         own = {"map": sources[encounter.site.route], "traffic": SEARCH_TRAFFIC, "seed": encounter.seed}
         route, staging = space.stage(encounter)
-        job = Job("", settings.model_copy(update=own), route, staging=staging)
+        job = Job("", settings.model_copy(update=own), route, staging=staging, troupe=troupe)
         # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
         return replace(job, path=episode_path(number, "route", route.id, job.key[:8]))
 
@@ -75,4 +77,4 @@ def search_plan(
             search.learn([outcome.findings for outcome in outcomes[first:]])
 
     flags = {"search": method, "budget": budget, "traffic": list(traffics or ()), "routes": routes_flag(routes, chosen)}
-    return Plan("search", settings, flags, route_digests(settings, chosen), budget, batches)
+    return Plan("search", settings, flags, route_digests(settings, chosen), budget, batches, troupe=troupe)

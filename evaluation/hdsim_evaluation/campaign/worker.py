@@ -30,7 +30,9 @@ class EpisodeWorker:
                 (folder / FINDINGS_FILE).unlink(missing_ok=True)
                 route, staging = timed_for_the_stack(job.case, settings) if job.case else (job.route, job.staging)
                 ledger = ledger_for(settings, campaign / LEDGER_FILE)
-                run_episode(settings, route, folder, campaign / MAPS_FOLDER, staging=staging, ledger=ledger)
+                run_episode(
+                    settings, route, folder, campaign / MAPS_FOLDER, staging=staging, ledger=ledger, troupe=job.troupe
+                )
             episode = Episode(folder)
             findings = write_findings(episode, **_more_findings(episode, job))
             if not job.settings.record and not findings["failures"]:

@@ -26,6 +26,8 @@ STUDIES = {
     "drops": ("map",),
     "shrinking": ("map",),
     "bugs": ("map",),
+    "descriptions": ("llm",),
+    "ablation": ("llm",),
 }
 
 

@@ -35,6 +35,7 @@ class Options:
     maps: Path | None = None  # clean
     km: float | None = None  # clean
     map: str = "town"  # speed, search, drops, shrinking and bugs
+    llm: str | None = None  # descriptions and ablation
 
     def seeds(self, count: int) -> list[int]:
         """One for each repeat. Studies with different seeds share none."""

@@ -37,6 +37,11 @@ class Acting(Hook):
         self._parts[actor] = parts
         return before == after or simulation.apply(Revise(simulation.tick, actor, after))
 
+    def _draw_lapse(self, simulation: Simulation, lapse: Lapse) -> None:
+        if count := len(self._styles[simulation.styles[lapse.actor]].lapses):
+            drawn = int(count * dice.roll(simulation.settings.seed, lapse.actor, REPERTOIRE, lapse.tick))
+            self._switch(simulation, lapse.actor, (self._parts[lapse.actor][0], drawn))
+
     def before(self, simulation: Simulation) -> int:
         tick, period = simulation.tick, round(self._slow_clock / simulation.settings.dt)
         for entry in simulation.timeline[self._read :]:
@@ -45,9 +50,7 @@ class Acting(Hook):
                 if self._styles[entry.style].revisions:
                     heapq.heappush(self._due, (entry.tick + period, entry.actor))
             elif isinstance(entry, Lapse) and entry.actor in self._parts:
-                if count := len(self._styles[simulation.styles[entry.actor]].lapses):
-                    drawn = int(count * dice.roll(simulation.settings.seed, entry.actor, REPERTOIRE, entry.tick))
-                    self._switch(simulation, entry.actor, (self._parts[entry.actor][0], drawn))
+                self._draw_lapse(simulation, entry)
         while self._due and self._due[0][0] <= tick:
             _, actor = heapq.heappop(self._due)
             revision, lapse = self._parts[actor]

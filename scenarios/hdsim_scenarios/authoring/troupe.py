@@ -16,11 +16,12 @@ from hdsim_drivers.styles.library import NORMAL, STYLES
 from hdsim_drivers.styles.mix import described_names, parse_traffic
 from hdsim_drivers.styles.style import Style, is_style_file, read_style
 from hdsim_scenarios.authoring.acting import Acting
+from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.hooks import Hook
+from hdsim_scenarios.results_folder import STYLES_FILE
 from hdsim_scenarios.settings import EpisodeSettings
 
 FORMAT = 1
-STYLES_FILE = "styles.json"
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,11 @@ def gather_troupe(
         return Troupe(styles, tuple(notes))
 
     from hdsim_scenarios.authoring.pipeline import open_author, write_styles  # most runs need none of it
+    from hdsim_scenarios.console import say, warm_up_aloud
 
-    author = open_author(settings.llm, ledger or Ledger(settings.llm_max_calls, settings.llm_max_tokens))
+    warm_up_aloud()
+    say(f"Writing and test-driving {len(briefs)} style{'s' * (len(briefs) > 1)} with '{settings.llm}'.")
+    author = open_author(settings.llm, ledger or ledger_for(settings))
     writing = write_styles(list(briefs.values()), author, settings.llm_fallback)
     for (name, brief), written in zip(briefs.items(), writing.written, strict=True):
         if written.refusal:

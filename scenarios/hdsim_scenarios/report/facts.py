@@ -53,5 +53,6 @@ def episode_notes(summaries: Sequence[Summary], route: Route | None, whole_route
             f"In {len(failures)} of {len(summaries)} episodes the model failed, and from then on the controller made "
             f"the deliberating drivers' choices (--llm-fallback). {failures[0]}"
         )
+    notes += dict.fromkeys(note for each in summaries for note in each.get("style_notes", ()))
     map_notes = (f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"])
     return [*notes, *dict.fromkeys(map_notes)]

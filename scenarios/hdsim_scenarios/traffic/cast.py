@@ -14,7 +14,8 @@ GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 class Cast:
     def __init__(self, settings: EpisodeSettings) -> None:
         self._seed, self._count = settings.seed, max(settings.vehicles, 1)
-        self._traffic, self._fleet = parse_traffic(settings.traffic), parse_fleet(settings.fleet)
+        self._traffic = parse_traffic(settings.traffic, len(settings.describe))
+        self._fleet = parse_fleet(settings.fleet)
         self._stride = round(GOLDEN * self._count)
         while math.gcd(self._stride, self._count) != 1:
             self._stride += 1

@@ -1,0 +1,153 @@
+"""Study: the paper's mixed traffic, made by a model, by the library, and by controller parameters with action noise."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdsim.models.specs import DEFAULT_CHAT_MODEL
+from hdsim.recording.episode import Episode
+from hdsim.routes.route import Route
+from hdsim_drivers.styles.claims import MEASURES
+from hdsim_drivers.styles.library import NORMAL, library_program
+from hdsim_drivers.styles.mix import parse_traffic
+from hdsim_drivers.styles.style import Style
+from hdsim_evaluation.blame.reference import watched_forks
+from hdsim_evaluation.blame.verdict import _judge, judge_collisions
+from hdsim_evaluation.campaign.outcomes import episode_score
+from hdsim_evaluation.statistics import bounded_mean
+from hdsim_evaluation.studies.findings import Findings, Gate, Rows
+from hdsim_evaluation.studies.options import Options
+from hdsim_evaluation.studies.parameters import STYLE_MEASURES, TunedTroupe, fit_parameters, style_measures
+from hdsim_evaluation.studies.workers import in_order
+from hdsim_scenarios.api import routes_for
+from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
+from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.console import progress_bar, say
+from hdsim_scenarios.episode import run_episode
+from hdsim_scenarios.forks import Forks
+from hdsim_scenarios.hooks import Hook
+from hdsim_scenarios.settings import EpisodeSettings
+
+TRAFFIC = "mixed"
+DEFAULT_LLM = f"hf:{DEFAULT_CHAT_MODEL}"
+ROUTES, REPEATS, FIT_STEPS = 20, 15, 8
+QUICK = 2, 1, 1
+VERDICTS = ("at_fault", "avoidable", "unavoidable")
+
+
+class Outcome(NamedTuple):
+    score: float
+    failures: list[dict[str, Any]]
+    other_crashes: int  # that the stack had no part in
+    km: float  # driven by all
+
+
+class _TunedForks(Forks):
+    """The parameters' noise is not in the timeline, so it is made again in every fork."""
+
+    def __init__(self, episode: Episode, troupe: Troupe) -> None:
+        self._hooks = troupe.hooks()
+        super().__init__(episode, lambda: watched_forks(episode).go_to(0))
+
+    def go_on(self, until: int, *hooks: Hook) -> None:
+        super().go_on(until, *self._hooks, *hooks)
+
+
+def _episode(settings: EpisodeSettings, route: Route, troupe: Troupe) -> Outcome:
+    with TemporaryDirectory() as scratch:
+        summary = run_episode(settings, route, Path(scratch), troupe=troupe)
+        episode = Episode(scratch)
+        own = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
+        if isinstance(troupe, TunedTroupe):
+            judged = [_judge(episode, _TunedForks(episode, troupe), event, 0) for event in own]
+        else:
+            judged = judge_collisions(episode)
+    failures = [{name: failure[name] for name in ("type", "place", "verdict")} for failure in judged]
+    km = summary["vehicle_steps"] * summary["mean_speed"] * settings.dt / 1000.0
+    return Outcome(episode_score(summary) or 0.0, failures, summary["collisions"] - len(own), km)
+
+
+def _tally(outcomes: Sequence[Outcome], routes: Sequence[str]) -> dict[str, Any]:
+    failures = [failure for outcome in outcomes for failure in outcome.failures]
+    useful = [failure for failure in failures if failure["verdict"] != "unavoidable"]
+    found = [float(any(failure in useful for failure in outcome.failures)) for outcome in outcomes]
+    rate, score = bounded_mean(found, routes, (0.0, 1.0)), bounded_mean([it.score for it in outcomes], routes, (0, 100))
+    assert rate and score
+    return {
+        "driving_score": asdict(score),
+        "verdicts": {verdict: sum(failure["verdict"] == verdict for failure in failures) for verdict in VERDICTS},
+        "preventable_rate": asdict(rate),
+        "distinct_preventable": len({(failure["type"], failure["place"]) for failure in useful}),
+        "preventable_types": dict(Counter(failure["type"] for failure in useful)),
+        "other_crashes_per_100_km": 100.0 * sum(it.other_crashes for it in outcomes) / sum(it.km for it in outcomes),
+    }
+
+
+def _failure_table(tallies: dict[str, dict[str, Any]]) -> Rows:
+    table = [
+        [
+            "Drivers",
+            "Driving score",
+            *VERDICTS,
+            "Episodes with a\npreventable one",
+            "Distinct\npreventable",
+            "Other crashes\nper 100 km",
+        ]
+    ]
+    for arm, it in tallies.items():
+        score = "{mean:.1f} [{low:.1f}, {high:.1f}]".format(**it["driving_score"])
+        rate = "{mean:.1%} [{low:.1%}, {high:.1%}]".format(**it["preventable_rate"])
+        others = f"{it['other_crashes_per_100_km']:.1f}"
+        table.append([arm, score, *map(str, it["verdicts"].values()), rate, str(it["distinct_preventable"]), others])
+    return table
+
+
+def _measured(arms: dict[str, Troupe], names: Sequence[str], seed: int) -> dict[str, dict[str, float]]:
+    measured = {}
+    for name, arm in [(NORMAL, NORMAL), *((name, arm) for name in names for arm in arms if arm != NORMAL)]:
+        troupe = arms[arm]
+        style = troupe.styles.get(name) or Style(program=library_program(name))
+        values = style_measures(style, seed, troupe.parameters[name] if isinstance(troupe, TunedTroupe) else None)
+        measured[name if arm == NORMAL else f"{name}, {arm}"] = {it: float(np.mean(values[it])) for it in values}
+    return measured
+
+
+def run(options: Options, folder: Path) -> Findings:
+    route_count, repeats, steps = QUICK if options.quick else (ROUTES, REPEATS, FIT_STEPS)
+    fitting_seed, measuring_seed, *seeds = options.seeds(2 + route_count * repeats)
+    settings = EpisodeSettings(stack="basic", traffic=TRAFFIC, seed=options.seed)
+    names, llm = parse_traffic(TRAFFIC).names, options.llm or DEFAULT_LLM
+    say(f"Writing the styles with '{llm}'.")
+    written = gather_troupe(settings.model_copy(update={"llm": llm, "llm_fallback": True}))
+    written.save(folder)
+    say("Fitting controller parameters to the library's style measures.")
+    fits = [(Style(program=library_program(name)), fitting_seed, steps) for name in names]
+    fitted = dict(zip(names, in_order(fit_parameters, fits, options.workers), strict=True))
+    tuned = TunedTroupe({name: it.style for name, it in fitted.items()}, parameters=fitted)
+    arms = {NORMAL: Troupe(), "model": written, "library": Troupe(), "parameters": tuned}
+    measured = _measured(arms, names, measuring_seed)
+
+    routes = [route for _, route in routes_for(settings, route_count)] * repeats
+    tallies = {}
+    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+        for arm, troupe in arms.items():
+            own = settings.model_copy(update={"traffic": NORMAL if arm == NORMAL else TRAFFIC})
+            calls = [
+                (own.model_copy(update={"seed": seed}), route, troupe)
+                for route, seed in zip(routes, seeds, strict=True)
+            ]
+            outcomes = list(bar.track(in_order(_episode, calls, options.workers), len(calls), description=arm))
+            tallies[arm] = _tally(outcomes, [route.id for route in routes])
+
+    style_table = [["Style, drivers", *(f"{name}\n{MEASURES[name].unit}" for name in STYLE_MEASURES)]]
+    style_table += [[name, *(f"{value:.2f}" for value in row.values())] for name, row in measured.items()]
+    stood_in = [name for name, style in written.styles.items() if style.fallback]
+    gate = Gate(f"'{llm}' wrote every style itself", f"the library wrote {', '.join(stood_in) or 'none'}", not stood_in)
+    results = {"llm": llm, "notes": written.notes, "episodes": len(routes), "measures": measured, "failures": tallies}
+    results["parameters"] = {name: it._asdict() for name, it in fitted.items()}
+    return Findings(results, [style_table, _failure_table(tallies)], [gate])
