@@ -32,7 +32,7 @@ from hdsim_scenarios.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.staging import Judge, Staging
 from hdsim_scenarios.timeline import Enter, Lapse, Revise
 from hdsim_scenarios.traffic.cast import Cast
 from hdsim_scenarios.traffic.keeper import Keeper
@@ -94,7 +94,7 @@ def run_episode(
 ) -> dict[str, Any]:
     """Returns the content of episode.json, which is written last. A fault of the stack is only a status.
 
-    With `staging`, nobody else enters, nobody has a lapse unasked, and lasting the duration completes the episode.
+    With `staging`, only what it says is done, and lasting the duration completes the episode.
     """
     road_map, handle = load_map(settings.map, settings.signals), handle_for(settings)
     troupe = troupe or (Troupe() if staging else gather_troupe(settings, ledger=ledger))
@@ -104,6 +104,7 @@ def run_episode(
     if staging:
         hooks: list[Hook] = [Script(staging.timeline)]
         hooks[0].before(simulation)
+        hooks += staging.hooks(simulation) if staging.hooks else ()
     else:
         populate(simulation)
         hooks = [Keeper(simulation), WalkerKeeper(simulation), Lapses(), *troupe.hooks()]
@@ -134,13 +135,16 @@ def run_episode(
         consultant.save_replies(folder)
         troupe.save(folder)
         map_file = store_map(road_map, maps_folder or folder)
-    outcome = {
+    outcome: dict[str, Any] = {
         "status": _status(simulation, chronicle, fault),
         "error": str(fault) if fault else None,
         "llm": consultant.summary(),
         "style_notes": list(troupe.notes),
         "wall_s": round(time.perf_counter() - started, 4),
     }
+    if staging and staging.about is not None:
+        found = (hook.findings(simulation) for hook in hooks if isinstance(hook, Judge))
+        outcome["scenario"] = {key: value for part in (staging.about, *found) for key, value in part.items()}
     return save_summary(folder, simulation, chronicle, map_file, outcome)
 
 

@@ -1,13 +1,29 @@
-"""An episode in which everything but the stack's driving is laid down beforehand."""
+"""An episode that is laid down beforehand, in place of traffic that comes and goes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from hdsim_drivers.perception.program import Program
+from hdsim_scenarios.hooks import Hook
+from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Intervention
+
+
+class Judge(Hook):
+    def findings(self, simulation: Simulation) -> dict[str, Any]:
+        """Asked once the episode is over, for `scenario` in episode.json.
+
+        Campaigns go by `conditions`, a list of `{"text", "passed"}`, and `encountered`: whether what the scenario is
+        about took place.
+        """
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Staging:
     timeline: tuple[Intervention, ...]  # the stack's own entry among them
     programs: Mapping[str, Program] = field(default_factory=dict)  # of styles that are not the library's
+    # Called once the first state is in place. What the hooks do joins the timeline, so a replay does not need them.
+    hooks: Callable[[Simulation], Sequence[Hook]] | None = None
+    about: Mapping[str, Any] | None = None  # `scenario` in episode.json: its `name`, and the `values` that were drawn
