@@ -95,10 +95,12 @@ TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or wei
 ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
 
 
-def with_flags(*own: Flag, scenarios: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_flags(
+    *own: Flag, scenarios: str | None = None, many: bool = True
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command `(as_json, **flags)` its own flags and the shared ones. It receives those that were given.
 
-    `scenarios` is the help for arguments of that name, if the command takes any.
+    `scenarios` is the help for arguments of that name, if the command takes any: `many`, or one.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -109,8 +111,8 @@ def with_flags(*own: Flag, scenarios: str | None = None) -> Callable[[Callable[.
             _parameter(flag, panel) for panel, flags in {"Options": list(own), **PANELS}.items() for flag in flags
         ]
         if scenarios:
-            argument = typer.Argument(help=scenarios, metavar="[SCENARIO]...", show_default=False)
-            annotation = Annotated[list[str] | None, argument]
+            argument = typer.Argument(help=scenarios, metavar="[SCENARIO]" + "..." * many, show_default=False)
+            annotation = Annotated[list[str] | None, argument] if many else Annotated[str | None, argument]
             parameters.append(
                 inspect.Parameter("scenarios", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
             )

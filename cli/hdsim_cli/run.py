@@ -17,9 +17,9 @@ FLAGS = (
 )
 
 
-@with_flags(*FLAGS)
-def run(as_json: bool, explain: str = "distinct", **flags: Any) -> None:
-    """Run one episode: traffic alone, or a stack on one route."""
+@with_flags(*FLAGS, scenarios="A scenario's file, or a name that `hdsim scenarios` lists.", many=False)
+def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", **flags: Any) -> None:
+    """Run one episode: traffic alone, a stack on one route, or a scenario."""
     from hdsim_evaluation.campaign.causes import checked_explain
     from hdsim_evaluation.campaign.findings import judge_run
     from hdsim_evaluation.campaign.outcomes import episode_score
@@ -27,7 +27,7 @@ def run(as_json: bool, explain: str = "distinct", **flags: Any) -> None:
     from hdsim_scenarios.report.facts import episode_facts
 
     level = checked_explain(explain)
-    result = run_once(**flags)
+    result = run_once(scenarios, **flags)
     summary, score = result.summary, episode_score(result.summary)
     failures = judge_run(result.folder, level != "none")["failures"] if summary["route"] and result.report else []
     if summary["error"]:

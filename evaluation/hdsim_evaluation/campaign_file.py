@@ -34,6 +34,11 @@ class Failure(BaseModel):
         return f"{self.type}{place}, {self.t:.1f} s, {self.verdict or 'not judged'}"
 
 
+class Condition(BaseModel):
+    text: str
+    passed: bool
+
+
 class Row(BaseModel):
     """One episode."""
 
@@ -52,6 +57,7 @@ class Row(BaseModel):
     case: str | None = None
     case_failure: str | None = None
     encountered: bool | None = None
+    conditions: list[Condition] = []  # of its scenario
 
     @property
     def broke_off(self) -> bool:
@@ -63,7 +69,13 @@ class Row(BaseModel):
         """How the stack failed, other than by colliding. Being held up or cut short by `--duration` is no failure."""
         if self.status in (*STACK_FAULTS, "deviated"):
             return self.status
-        return "stalled" if self.blocked_by == "stack" and self.status in ("blocked", "timeout") else None
+        if self.blocked_by == "stack" and self.status in ("blocked", "timeout"):
+            return "stalled"
+        return "condition" if self.unmet else None
+
+    @property
+    def unmet(self) -> list[str]:
+        return [condition.text for condition in self.conditions if not condition.passed]
 
     @property
     def collisions(self) -> list[Failure]:

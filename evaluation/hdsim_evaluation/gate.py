@@ -14,6 +14,7 @@ ENDINGS = {
     "stack_timeout": "gave no answer in time",
     "deviated": "left its route",
     "stalled": "stood with a free road",
+    "condition": "failed a condition of its scenario",
 }
 NAMED = 3  # collisions that a reason names
 

@@ -19,10 +19,12 @@ from hdsim_scenarios.flags import checked_count, settings_from_flags
 from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.report.facts import episode_notes
 from hdsim_scenarios.results_folder import REPORT_FILE, clear_results, refuse_results, results_folder
+from hdsim_scenarios.scenario.loaders import load_scenario
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.user_stack import close_stack
 
 DEFAULT_ROUTE_COUNT = 16
+NOBODY = {"vehicles": 0, "pedestrians": 0, "parked": 0, "traffic": "normal"}  # a staging finds its own room
 
 Routes = str | int | os.PathLike[str]
 
@@ -38,6 +40,7 @@ class RunResult:
 
 
 def run(
+    scenario: str | os.PathLike[str] | None = None,
     *,
     routes: Routes | None = None,
     route: str | int | None = None,
@@ -53,15 +56,25 @@ def run(
     """
     refuse_during_import()
     checked_count("threads", threads)
-    settings, chosen = _choose_route(settings_from_flags(flags), routes, route)
+    staging = None
+    if scenario is None:
+        settings, chosen = _choose_route(settings_from_flags(flags), routes, route)
+    else:
+        for flag, value in (("--routes", routes), ("--route", route), ("--deliberate", flags.get("deliberate"))):
+            if value is not None:
+                raise InputError(f"{flag} '{value}' does not go with a scenario.")
+        source = load_scenario(scenario)
+        own = source.settings({flag: value for flag, value in flags.items() if value is not None})
+        warm_up_aloud()
+        settings, chosen, staging = source.take(own)
     with results_folder(out, "run") as folder, ExitStack() as afterwards:
         afterwards.callback(close_stack)
         if not overwrite:
             refuse_results(folder)
-        check_settings(settings, chooser)
+        check_settings(settings.model_copy(update=NOBODY) if staging else settings, chooser)
         warm_up_aloud()
         ledger = ledger_for(settings)
-        troupe = gather_troupe(settings, ledger=ledger)
+        troupe = None if staging else gather_troupe(settings, ledger=ledger)
         clear_results(folder)
         with progress_bar("{task.percentage:.0f}%") as bar:
             task = bar.add_task("Simulating", total=1.0)
@@ -70,6 +83,7 @@ def run(
                 chosen,
                 folder,
                 progress=lambda done: bar.update(task, completed=done),
+                staging=staging,
                 chooser=chooser,
                 ledger=ledger,
                 troupe=troupe,
@@ -78,9 +92,8 @@ def run(
         report = folder / REPORT_FILE if settings.record else None
         if report:
             write_episode_report(folder, report)
-    return RunResult(
-        folder, report, summary["status"], summary["trace_hash"], episode_notes([summary], chosen), summary
-    )
+    notes = episode_notes([summary], chosen, whole_routes=staging is None)
+    return RunResult(folder, report, summary["status"], summary["trace_hash"], notes, summary)
 
 
 def routes_for(settings: EpisodeSettings, routes: Routes) -> list[tuple[str, Route]]:

@@ -21,6 +21,7 @@ from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.campaign.pool import Pool, usable_cores
 from hdsim_evaluation.campaign.resume import claim_folder, is_done
 from hdsim_evaluation.campaign.route_plan import route_plan
+from hdsim_evaluation.campaign.scenario_plan import scenario_plan
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET, search_plan
 from hdsim_evaluation.campaign.summary import TrafficSummary, summarise
 from hdsim_evaluation.campaign_file import FORMAT
@@ -33,6 +34,7 @@ from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
 from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
 from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
+from hdsim_scenarios.scenario.loaders import LOADERS
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
 DEFAULT_REPEATS = 3
@@ -92,7 +94,11 @@ def stress(
             "goes only with whole routes: an encounter or a case is laid down beforehand",
             deliberate=flags.get("deliberate"),
         )
-    if scenarios:
+    if scenarios and Path(scenarios[0]).suffix.lower() in LOADERS:
+        _refuse("does not go with a scenario", routes=routes, traffic=traffic, budget=budget)
+        count = checked_count("repeats", DEFAULT_REPEATS if repeats is None else repeats)
+        plan = scenario_plan(flags, scenarios, count)
+    elif scenarios:
         unused = {"traffic": traffic, "routes": routes, "repeats": repeats, "budget": budget}
         _refuse("does not go with saved cases", **unused, search=None if method == "none" else search)
         plan = case_plan(flags, scenarios)

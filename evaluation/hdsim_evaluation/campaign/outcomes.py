@@ -28,7 +28,7 @@ class Outcome:
             "key": self.job.key,
             "map": self.job.map_name,
             "traffic": self.job.settings.traffic,
-            "route": self.job.route.id,
+            "route": self.job.route.id if self.job.route else (self.summary.get("route") or {}).get("id", ""),
             "repeat": self.job.repeat,
             "seed": self.job.settings.seed,
             "status": self.summary["status"],
@@ -45,6 +45,16 @@ class Outcome:
         if case := self.job.case:
             met = self.findings.get("encountered", False)
             row |= {"case": case.name, "case_failure": case.hazard.failure, "encountered": met}
+        if source := self.job.source:
+            found = self.summary.get("scenario", {})
+            row |= {
+                "scenario": source.name,
+                "case": source.name if source.failure else f"{source.name}, seed {self.job.settings.seed}",
+                "case_failure": source.failure,
+                "values": found.get("values", {}),
+                "conditions": found.get("conditions", []),
+                "encountered": found.get("encountered", self.score is not None),
+            }
         return row
 
     def _failure(self, number: int, failure: dict[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from hdsim_scenarios.authoring.troupe import Troupe
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
+from hdsim_scenarios.scenario.source import Source
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import intervention_to_json
@@ -35,11 +36,13 @@ class Job:
 
     path: str  # relative to the campaign
     settings: EpisodeSettings
-    route: Route
+    route: Route | None  # None if a source gives it
     route_number: int = 0
     repeat: int = 0
     staging: Staging | None = None  # of a search's encounter
     case: Case | None = None
+    source: Source | None = None
+    shares: tuple[float, ...] | None = None  # of the source's ranges, if a search chose them
     troupe: Troupe | None = None
 
     @cached_property
@@ -50,9 +53,12 @@ class Job:
     def key(self) -> str:
         """The same for the same episode in any campaign, whatever the stack and wherever the files are."""
         settings = self.settings
-        identity = [load_map(settings.map, settings.signals).digest, self.route.id, settings.traffic, settings.seed]
+        where = self.route and self.route.id
+        identity: list[Any] = [load_map(settings.map, settings.signals).digest, where, settings.traffic, settings.seed]
         identity += settings.describe
-        if self.case:
+        if self.source:
+            identity = [self.source.digest] if self.source.failure else [*identity, self.source.digest, self.shares]
+        elif self.case:
             identity = [self.case.digest]
         elif self.staging:
             identity += [intervention_to_json(done) for done in self.staging.timeline]

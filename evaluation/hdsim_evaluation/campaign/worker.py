@@ -29,6 +29,8 @@ class EpisodeWorker:
             if not was_run(folder):
                 (folder / FINDINGS_FILE).unlink(missing_ok=True)
                 route, staging = timed_for_the_stack(job.case, settings) if job.case else (job.route, job.staging)
+                if job.source:
+                    settings, route, staging = job.source.take(settings, job.shares)
                 ledger = ledger_for(settings, campaign / LEDGER_FILE)
                 run_episode(
                     settings, route, folder, campaign / MAPS_FOLDER, staging=staging, ledger=ledger, troupe=job.troupe

@@ -44,6 +44,7 @@ def _test_case(row: Row, suite: str, fails: bool) -> Element:
     case = Element("testcase", classname=suite, name=name, time=f"{row.simulated_s:.1f}")
     findings = [str(failure) for failure in row.collisions]
     findings += [f"the stack {ENDINGS[row.bad_ending]}"] if row.bad_ending else []
+    findings += row.unmet
     message, details = "; ".join(findings), _details(row)
     if row.status == "simulator_error":
         SubElement(case, "skipped", message="The simulator failed, which is not the stack's fault.")

@@ -31,6 +31,8 @@ def case_outcome(episode: Row) -> str:
     outcome = outcome_of(episode)
     if outcome not in ("completed", "timeout"):
         return outcome
+    if not all(condition["passed"] for condition in episode.get("conditions", ())):
+        return "failed_a_condition"
     return "passed" if episode["encountered"] else "not_encountered"
 
 

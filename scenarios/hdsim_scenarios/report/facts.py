@@ -22,6 +22,14 @@ def episode_facts(summary: Summary) -> dict[str, str]:
         facts["Route completed"] = f"{measures['route_completion']:.1f}% of {summary['route']['length']:,.0f} m"
         facts["Speeding"] = f"{measures['speeding_s']:.1f} s"
         facts["Infractions"] = ", ".join(counts) or "none"
+    if scenario := summary.get("scenario"):
+        met = {True: " (its encounter happened)", False: " (its encounter did not happen)", None: ""}
+        facts["Scenario"] = scenario["name"] + met[scenario.get("encountered")]
+        if values := scenario.get("values"):
+            facts["Drawn"] = ", ".join(f"{name} = {value}" for name, value in values.items())
+        if conditions := scenario.get("conditions"):
+            unmet = [condition["text"] for condition in conditions if not condition["passed"]]
+            facts["Conditions"] = f"FAILED: {'; '.join(unmet)}" if unmet else f"{len(conditions)} passed"
     if use := summary.get("llm"):
         facts["Model's choices"] = str(Usage(*(use[name] for name in Usage._fields)))
     return facts
