@@ -99,6 +99,7 @@ def test_the_page_leads_with_what_is_to_fix_and_a_card_plays_its_replay(visit, r
     expect(page.locator("h1")).to_have_text("basic has 1 distinct failure to fix, and broke down in 1 of 4 episodes")
     expect(page.locator(".gate")).to_contain_text("gate failed --fail-on any Two collisions.")
     expect(page.locator(".failure h3 a")).to_have_text(["Cut in", "Struck from behind"])
+    expect(page.locator(".failure canvas").last).to_have_attribute("height", "168")  # its thumbnail is drawn
     page.locator(".failure").first.click()
     expect(part(page, "play")).to_have_attribute("aria-label", "Pause")
     assert page.url.endswith("#failure-b0")

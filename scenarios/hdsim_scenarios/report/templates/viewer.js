@@ -62,8 +62,12 @@ async function drawThumbnail(canvas) {
   drawScene(brush, reel, t, { viewpoint: reel.viewpoints[0], ghost: reel.ghost, captions: false });
 }
 
-const thumbnails = new IntersectionObserver((changes) => {
-  for (const { target, isIntersecting } of changes) if (isIntersecting) drawThumbnail(target);
+// One a frame, from the top, so that the first is not kept waiting by the rest.
+const thumbnails = new IntersectionObserver(async (changes) => {
+  for (const { target } of changes.filter((change) => change.isIntersecting)) {
+    await drawThumbnail(target);
+    await new Promise(requestAnimationFrame);
+  }
 }, { rootMargin: "2000px" });
 
 function watchThumbnails() {
