@@ -32,7 +32,7 @@ from hdsim_scenarios.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.staging import Judge, Staging
+from hdsim_scenarios.staging import Judge, Restage, Staging
 from hdsim_scenarios.timeline import Enter, Lapse, Revise
 from hdsim_scenarios.traffic.cast import Cast
 from hdsim_scenarios.traffic.keeper import Keeper
@@ -71,6 +71,14 @@ def populate(simulation: Simulation) -> None:
         simulation.apply(entry)
 
 
+def traffic_hooks(
+    simulation: Simulation, troupe: Troupe, consultant: Consultant, chooser: Chooser | None
+) -> list[Hook]:
+    """What keeps the traffic of a populated simulation going."""
+    keepers = [Keeper(simulation), WalkerKeeper(simulation), Lapses(), *troupe.hooks()]
+    return [*keepers, *deliberation_hooks(simulation.settings, consultant, chooser)]
+
+
 class _Progress(Hook):
     def __init__(self, report: Callable[[float], None], last_tick: int) -> None:
         self._report, self._last_tick = report, last_tick
@@ -107,26 +115,28 @@ def run_episode(
         hooks += staging.hooks(simulation) if staging.hooks else ()
     else:
         populate(simulation)
-        hooks = [Keeper(simulation), WalkerKeeper(simulation), Lapses(), *troupe.hooks()]
-        hooks += deliberation_hooks(settings, consultant, chooser)
+        hooks = traffic_hooks(simulation, troupe, consultant, chooser)
     duration = settings.duration or (None if route else TRAFFIC_SECONDS)
     last_tick = min(max(round(duration / settings.dt), 1), NEVER) if duration else NEVER
     chronicle, fault = Chronicle(), None
     hooks.append(chronicle)
     if progress:
         hooks.append(_Progress(progress, last_tick))
-    with TableStream(folder / TRAJECTORIES_FILE) as stream:
-        recorder = TrajectoryRecorder(stream)
-        try:
-            if stack and route:
-                stack.reset(road_map, route, settings)
-            play(simulation, [*hooks, recorder] if settings.record else hooks, last_tick)
-        except StackError as error:
-            fault = error
-        chronicle.after(simulation, simulation.backend.take_events(), simulation.trace.rows[:0])
-        simulation.finish()
-        if settings.record:
-            recorder.flush(simulation)
+    try:
+        with TableStream(folder / TRAJECTORIES_FILE) as stream:
+            recorder = TrajectoryRecorder(stream)
+            try:
+                if stack and route:
+                    stack.reset(road_map, route, settings)
+                _play_out(simulation, [*hooks, recorder] if settings.record else hooks, last_tick, staging)
+            except StackError as error:
+                fault = error
+            chronicle.after(simulation, simulation.backend.take_events(), simulation.trace.rows[:0])
+            simulation.finish()
+            if settings.record:
+                recorder.flush(simulation)
+    except Restage as other:
+        return run_episode(other.settings, other.route, folder, maps_folder, progress, staging=other.staging)
     if staging and simulation.route and _status(simulation, chronicle, fault) == "timeout":
         simulation.referee.verdict["status"] = COMPLETED
     map_file = None
@@ -146,6 +156,15 @@ def run_episode(
         found = (hook.findings(simulation) for hook in hooks if isinstance(hook, Judge))
         outcome["scenario"] = {key: value for part in (staging.about, *found) for key, value in part.items()}
     return save_summary(folder, simulation, chronicle, map_file, outcome)
+
+
+def _play_out(simulation: Simulation, hooks: list[Hook], last_tick: int, staging: Staging | None) -> None:
+    if staging and staging.conduct:
+        staging.conduct(
+            simulation, lambda: play(simulation, hooks, simulation.tick + 1) and simulation.tick < last_tick
+        )
+    else:
+        play(simulation, hooks, last_tick)
 
 
 def _status(simulation: Simulation, chronicle: Chronicle, fault: StackError | None) -> str:

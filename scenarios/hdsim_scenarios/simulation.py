@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hdsim.backend import Pose
 from hdsim.engine.embedded import EmbeddedBackend
+from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.state import ACTIVE, COMMAND
 from hdsim.engine.weather import WEATHER
 from hdsim.jit import Record, Table, table
@@ -15,6 +17,7 @@ from hdsim.recording.trace import new_trace, take_rows
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.roads.footways.tables import no_footways
 from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT_NAMES
 from hdsim.routes.part import nearest_s
 from hdsim.routes.route import Route
 from hdsim.stack.control import SIDES, Control
@@ -39,7 +42,21 @@ from hdsim_scenarios.cockpit import (
 )
 from hdsim_scenarios.loop import advance, record_last_tick
 from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.timeline import Choose, Deliberate, Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
+from hdsim_scenarios.timeline import (
+    Choose,
+    Deliberate,
+    Drive,
+    Enter,
+    Intervention,
+    Lapse,
+    Leave,
+    OfLights,
+    Place,
+    Revise,
+    Seat,
+    SetLight,
+    ShiftLights,
+)
 
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 _INDICATORS = {name: side for side, name in SIDES.items()}
@@ -114,12 +131,16 @@ class Simulation:
 
     def apply(self, intervention: Intervention) -> bool:
         """False, and nothing is done, if it concerns an actor that has gone or cannot respond."""
-        slot = None if isinstance(intervention, ShiftLights) else self.backend.slot_of(intervention.actor)
+        slot = None if isinstance(intervention, OfLights) else self.backend.slot_of(intervention.actor)
         match intervention:
             case Enter():
                 self._enter(intervention)
             case ShiftLights(seconds=seconds):
                 self.backend.shift_lights(seconds)
+            case SetLight(signal=signal, state=state, seconds=seconds):
+                if not 0 <= signal < len(self.roads.signals):
+                    raise ValueError(f"the map has no light {signal}")
+                self.backend.set_light(signal, LIGHT_NAMES.index(state), seconds)
             case _ if slot is None:
                 return False
             case Leave():
@@ -128,8 +149,15 @@ class Simulation:
                 return False
             case Lapse(duration=duration, strength=strength) if slot is not None:
                 start_lapse(self.crowd.drivers, slot, self.tick * self.settings.dt, float(duration), float(strength))
-            case Drive(accel=accel, steer=steer, indicator=indicator):
-                self.backend.apply_control(intervention.actor, accel, steer, indicator)
+            case Drive(accel=accel, steer=steer, indicator=indicator, reverse=reverse):
+                self.backend.apply_control(intervention.actor, accel, steer, indicator, reverse)
+            case Place():
+                now, new = self.world.actors[slot], vars(intervention)
+                pose = Pose(*(now[name] if new[name] is None else new[name] for name in Pose._fields))
+                self.backend.set_pose(intervention.actor, pose)
+            case Seat() if slot is not None:
+                self.crowd.seated[slot] = self.walkers.rows["id"][slot] = -1
+                self._seat(intervention, slot)
             case _ if self.crowd.seated[slot] != intervention.actor:
                 return False
             case Revise(program=program) if slot is not None:
@@ -148,7 +176,7 @@ class Simulation:
         for done in reversed(self.timeline):
             if isinstance(done, Revise) and done.actor == actor:
                 return done.program
-            if isinstance(done, Enter) and done.actor == actor and done.style is not None:
+            if isinstance(done, Enter | Seat) and done.actor == actor and done.style is not None:
                 return at_severity(self.programs[done.style], done.severity)
         raise KeyError(f"actor {actor} has no driver")
 
@@ -164,21 +192,25 @@ class Simulation:
             if seat["source"] == COMPILED:
                 prepare_planner(seat["planner"], name, self.settings, planted_bug(name, self.settings.stack_args))
                 join_route(seat["planner"], self.road_map, self.route, self.referee, self.world.actors[slot])
-        elif entry.style is not None:
-            if entry.style not in self.programs:
-                self.programs[entry.style] = library_program(entry.style)
-            if entry.body.kind == "pedestrian":
-                start_walking(self.world, self.walkers, slot)
-            else:
-                self._seat(entry, slot, at_severity(self.programs[entry.style], entry.severity))
+        else:
+            self._seat(entry, slot)
 
-    def _seat(self, entry: Enter, slot: int, program: Program) -> None:
+    def _seat(self, entry: Enter | Seat, slot: int) -> None:
+        if entry.style is None:
+            return
+        if entry.style not in self.programs:
+            self.programs[entry.style] = library_program(entry.style)
+        self.styles[entry.actor], actor = entry.style, self.world.actors[slot]
+        if actor["kind"] == PEDESTRIAN:
+            start_walking(self.world, self.walkers, slot)
+            return
+        program = at_severity(self.programs[entry.style], entry.severity)
         seat_driver(self.world, self.crowd, slot, program, self._constants, float(entry.driven_for))
         if entry.way:
             way = np.array(entry.way, np.int32)
             if not 0 <= way.min() <= way.max() < len(self.roads.lanes):  # kernels do not check their indices
                 raise ValueError(f"the way of actor {entry.actor} has lanes that the map lacks")
-            s = nearest_s(self.road_map, entry.way[0], entry.pose.x, entry.pose.y)
+            s = nearest_s(self.road_map, entry.way[0], actor["x"], actor["y"])
             show_way(self.roads, self.world, self.crowd, slot, entry.way[0], s, route_legs(self.roads, way))
 
     def advance(self, until: int) -> Table:
@@ -187,15 +219,25 @@ class Simulation:
         It returns early after a collision, a departure or a driver's question, at the end of the route, and when
         `take_rows` is due.
         """
+        while self._run(until):
+            assert self._stack is not None, "a stack that is not built in needs `stack` or `playback`"
+            self.answer(self._stack(self._frames[0]))
+        return self.backend.take_events()
+
+    def observe(self) -> None:
+        """For a stack that is stepped from outside: fill its frame for the present tick, which `answer` must follow."""
+        asked = self._run(self.tick + 1)
+        assert asked, "the stack is built in, or has answered already"
+
+    def answer(self, control: Control) -> None:
+        command = float(control.accel), float(control.steer), _INDICATORS[control.indicator], bool(control.reverse)
+        give_command(self.cockpit.seat, self.cockpit.commands, self.tick, *command)
+
+    def _run(self, until: int) -> bool:
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)
             self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))
-        while advance(self.roads, self.world, self.crowd, self.walkers, self.cockpit, self.referee, self.trace, until):
-            assert self._stack is not None, "a stack that is not built in needs `stack` or `playback`"
-            control = self._stack(self._frames[0])
-            answer = float(control.accel), float(control.steer), _INDICATORS[control.indicator], bool(control.reverse)
-            give_command(self.cockpit.seat, self.cockpit.commands, self.tick, *answer)
-        return self.backend.take_events()
+        return advance(self.roads, self.world, self.crowd, self.walkers, self.cockpit, self.referee, self.trace, until)
 
     def take_rows(self) -> Table:
         """The TRACE rows of the ticks run since the last call."""
