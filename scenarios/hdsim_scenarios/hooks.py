@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from hdsim.jit import Table
 from hdsim_drivers.styles.lapses import LapseSampler, natural_lapse
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Enter, Intervention, Lapse
+from hdsim_scenarios.timeline import Enter, Intervention, Lapse, Seat
 
 NEVER = 2**31 - 1
 
@@ -23,14 +23,15 @@ class Hook:
         return False
 
 
-def play(simulation: Simulation, hooks: Sequence[Hook], until: int) -> None:
-    """Run to tick `until`, the end of the stack's route, or until a hook says to stop."""
+def play(simulation: Simulation, hooks: Sequence[Hook], until: int) -> bool:
+    """Run to tick `until`, the end of the stack's route, or until a hook says to stop. True if it could go on."""
     while simulation.tick < until and simulation.status == "running":
         pause = min((hook.before(simulation) for hook in hooks), default=until)
         events = simulation.advance(min(max(pause, simulation.tick + 1), until, simulation.tick + 10_000))
         rows = simulation.take_rows()
         if any([hook.after(simulation, events, rows) for hook in hooks]):  # noqa: C419 (every hook is told)
-            return
+            return False
+    return simulation.status == "running"
 
 
 class Script(Hook):
@@ -51,17 +52,19 @@ class Lapses(Hook):
     def __init__(self, sampler: LapseSampler = natural_lapse) -> None:
         self._sampler = sampler
         self._read = 0  # entries of the timeline already looked through
+        self._drivers: set[int] = set()
         self._pending: list[tuple[float, int, int, float, float]] = []  # time, actor, count, duration, log density
 
     def _draw(self, simulation: Simulation, actor: int, count: int, after: float) -> None:
         program = simulation.programs[simulation.styles[actor]]
         if drawn := self._sampler(program, simulation.settings.seed, actor, count):
+            self._drivers.add(actor)
             heapq.heappush(self._pending, (after + drawn.wait, actor, count, drawn.duration, drawn.log_density))
 
     def before(self, simulation: Simulation) -> int:
         dt = simulation.settings.dt
         for entry in simulation.timeline[self._read :]:
-            if isinstance(entry, Enter) and entry.style is not None:
+            if isinstance(entry, Enter | Seat) and entry.style is not None and entry.actor not in self._drivers:
                 self._draw(simulation, entry.actor, 0, entry.tick * dt)
         while self._pending and math.ceil(self._pending[0][0] / dt) <= simulation.tick:
             start, actor, count, duration, log_density = heapq.heappop(self._pending)

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hdsim.routes.route import Route
 from hdsim_drivers.perception.program import Program
 from hdsim_scenarios.hooks import Hook
+from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Intervention
 
@@ -26,4 +28,14 @@ class Staging:
     programs: Mapping[str, Program] = field(default_factory=dict)  # of styles that are not the library's
     # Called once the first state is in place. What the hooks do joins the timeline, so a replay does not need them.
     hooks: Callable[[Simulation], Sequence[Hook]] | None = None
+    # For a scenario that owns the clock. It is given the function that runs one tick, and says whether more may follow.
+    conduct: Callable[[Simulation, Callable[[], bool]], None] | None = None
     about: Mapping[str, Any] | None = None  # `scenario` in episode.json: its `name`, and the `values` that were drawn
+
+
+class Restage(Exception):
+    """Raised by `conduct` to have the episode thrown away, and this one run in its place."""
+
+    def __init__(self, settings: EpisodeSettings, route: Route | None, staging: Staging) -> None:
+        super().__init__()
+        self.settings, self.route, self.staging = settings, route, staging

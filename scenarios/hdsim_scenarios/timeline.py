@@ -48,6 +48,32 @@ class Drive:
     accel: float
     steer: float = 0.0
     indicator: int = 0
+    reverse: bool = False
+
+
+@dataclass(frozen=True)
+class Place:
+    """Moves an actor, or changes its speed, at once. What is None stays as it is."""
+
+    tick: int
+    actor: int
+    x: float | None = None
+    y: float | None = None
+    z: float | None = None
+    heading: float | None = None
+    speed: float | None = None
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Gives an actor a driver with no memory, in place of any that it has. The fields are as in `Enter`."""
+
+    tick: int
+    actor: int
+    style: str | None  # None takes its driver away
+    severity: float = 1.0
+    way: tuple[int, ...] = ()
+    driven_for: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +90,16 @@ class ShiftLights:
     """Moves every light on in its cycle."""
 
     tick: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class SetLight:
+    """Holds one light in a state. After that time, or at a `ShiftLights`, it goes back to its cycle."""
+
+    tick: int
+    signal: int  # row of `Roads.signals`
+    state: str  # one of LIGHT_NAMES
     seconds: float
 
 
@@ -89,7 +125,8 @@ class Choose:
     details: dict[str, Any] = field(default_factory=dict, compare=False)  # for the event
 
 
-Intervention = Enter | Leave | Lapse | Drive | Revise | ShiftLights | Deliberate | Choose
+OfLights = ShiftLights | SetLight  # the others concern an actor
+Intervention = Enter | Leave | Lapse | Drive | Place | Seat | Revise | OfLights | Deliberate | Choose
 
 _KINDS = {kind.__name__.lower(): kind for kind in get_args(Intervention)}
 
@@ -108,6 +145,8 @@ def intervention_from_json(document: dict[str, Any]) -> Intervention:
     kind = _KINDS[values.pop("kind")]
     if kind is Enter:
         values |= {"body": Body(**values["body"]), "pose": Pose(**values["pose"]), "way": tuple(values.get("way", ()))}
+    elif kind is Seat:
+        values["way"] = tuple(values.get("way", ()))
     elif kind is Revise:
         values["program"] = Program.model_validate(values["program"])
     return kind(**values)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.jit import Record, Table
 from hdsim.recording.episode import Episode
 from hdsim_drivers.perception.program import LAYERS, EditKind, Program
@@ -19,7 +20,7 @@ from hdsim_scenarios.hooks import NEVER, Hook
 from hdsim_scenarios.recorder import CONTROL_COLUMNS
 from hdsim_scenarios.replay import blank_simulation
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Enter, Lapse, Revise
+from hdsim_scenarios.timeline import Enter, Lapse, Revise, Seat
 from hdsim_scenarios.user_stack import live_stack
 
 FORKS = (2.0, 3.0, 5.0, EARLIEST)  # s before the impact
@@ -72,7 +73,9 @@ class _Removal(Hook):
         self._removed, self._read = removed, 0
 
     def before(self, simulation: Simulation) -> int:
-        changed = {done.actor for done in simulation.timeline[self._read :] if isinstance(done, Enter | Revise)}
+        recent = simulation.timeline[self._read :]
+        changed = {done.actor for done in recent if isinstance(done, Enter | Seat) and done.style}
+        changed |= {done.actor for done in recent if isinstance(done, Revise)}
         for actor in sorted(changed & {edit.actor for edit in self._removed}):
             own = [edit for edit in self._removed if edit.actor == actor]
             simulation.apply(Revise(simulation.tick, actor, _without(simulation.program_of(actor), own)))
@@ -118,8 +121,8 @@ class Experiments:
         distances = np.abs(places(rows) - places(rows[rows["id"] == EGO_ID])[-1]) * (rows["id"] != self.other)
         driving = dict.fromkeys(rows["id"][np.argsort(distances, kind="stable")].tolist())
         able = set(rows["id"][~rows["wrecked"]].tolist())
-        entries = [done for done in played.timeline if isinstance(done, Enter) and done.body.kind != "pedestrian"]
-        able &= {entry.actor for entry in entries if entry.style is not None}
+        able &= {done.actor for done in played.timeline if isinstance(done, Enter | Seat) and done.style}
+        able -= set(rows["id"][rows["kind"] == PEDESTRIAN].tolist())
         lapses = [done for done in played.timeline if isinstance(done, Lapse)]
         lapsing = {lapse.actor for lapse in lapses if lapse.tick + lapse.duration / self.dt > self.forks[-1]}
         suspects = {

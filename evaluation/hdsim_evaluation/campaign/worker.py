@@ -18,7 +18,7 @@ from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.replay import recorded_timeline
 from hdsim_scenarios.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
-from hdsim_scenarios.timeline import Enter
+from hdsim_scenarios.timeline import Enter, Seat
 
 
 class EpisodeWorker:
@@ -51,8 +51,10 @@ class EpisodeWorker:
 
 
 def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:
-    entries = (done for done in recorded_timeline(episode) if isinstance(done, Enter))
-    styles = Counter(entry.style for entry in entries if entry.style and entry.body.kind != "pedestrian")
+    timeline = recorded_timeline(episode)
+    on_foot = {done.actor for done in timeline if isinstance(done, Enter) and done.body.kind == "pedestrian"}
+    people = {done.actor: done.style for done in timeline if isinstance(done, Enter | Seat) and done.style}
+    styles = Counter(style for actor, style in people.items() if actor not in on_foot)
     more: dict[str, Any] = {"styles": dict(sorted(styles.items()))}
     if job.staging:
         more["approaches"] = approaches(poses_by_actor(episode), job.settings.dt)

@@ -20,7 +20,20 @@ from hdsim_scenarios.forks import Forks, Witness
 from hdsim_scenarios.replay import blank_simulation, recorded_timeline
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.staging import Staging
-from hdsim_scenarios.timeline import Deliberate, Drive, Enter, Intervention, Lapse, Leave, Revise, ShiftLights
+from hdsim_scenarios.timeline import (
+    Deliberate,
+    Drive,
+    Enter,
+    Intervention,
+    Lapse,
+    Leave,
+    OfLights,
+    Place,
+    Revise,
+    Seat,
+    SetLight,
+    ShiftLights,
+)
 
 LEGS_KEPT = 6
 COASTING = -1.0  # m/s², for a scripted actor whose record has run out
@@ -60,22 +73,40 @@ class Cutter:
         simulation, kept = self.forks.go_to(first, keep=True), {EGO_ID, *actors}
         shift = round(first * simulation.settings.dt + float(simulation.world.clock[0]["light_shift"]), 6)
         timeline: list[Intervention] = [ShiftLights(0, shift)] if shift else []
+        timeline += self._lights_held(first, simulation.settings.dt)
         puppets = {actor for actor in actors if scripted or (first and self._entries[actor].body.kind == "pedestrian")}
         for actor in sorted(kept):
             if simulation.backend.slot_of(actor) is not None:
-                timeline += self._as_it_is(simulation, self._entries[actor], actor in puppets)
+                timeline += self._as_it_is(simulation, self._as_seated(actor, first), actor in puppets)
         for done in self._timeline:
-            if first <= done.tick <= self._last and (isinstance(done, ShiftLights) or done.actor in kept):
-                if isinstance(done, ShiftLights | Leave) or done.actor not in puppets:
+            if first <= done.tick <= self._last and (isinstance(done, OfLights) or done.actor in kept):
+                if isinstance(done, OfLights | Leave | Place) or done.actor not in puppets:
                     timeline.append(replace(done, tick=done.tick - first))
                 elif isinstance(done, Enter):
                     timeline.append(Enter(done.tick - first, done.actor, done.body, done.pose, None, done.reason))
         for actor in sorted(puppets) if rows is not None else ():
             timeline += self._controls(actor, first, simulation.settings.dt)
-        styles = {done.style for done in timeline if isinstance(done, Enter) and done.style}
+        styles = {done.style for done in timeline if isinstance(done, Enter | Seat) and done.style}
         programs = {style: simulation.programs[style] for style in sorted(styles)}
         staging = Staging(tuple(sorted(timeline, key=lambda done: done.tick)), programs)
         return int(simulation.referee.verdict[0]["passed"]), staging
+
+    def _lights_held(self, first: int, dt: float) -> list[SetLight]:
+        held: dict[int, SetLight] = {}
+        for done in self._timeline:
+            if isinstance(done, ShiftLights) and done.tick < first:
+                held.clear()
+            elif isinstance(done, SetLight) and done.tick < first:
+                held[done.signal] = replace(done, tick=0, seconds=round(done.seconds - (first - done.tick) * dt, 6))
+        return [done for done in held.values() if done.seconds > 0.0]
+
+    def _as_seated(self, actor: int, first: int) -> Enter:
+        """Its entry, with the driver that it has at tick `first`."""
+        entry = self._entries[actor]
+        for done in self._timeline:
+            if isinstance(done, Seat) and done.actor == actor and done.tick < first:
+                entry = replace(entry, style=done.style, severity=done.severity, driven_for=done.driven_for)
+        return entry
 
     def _as_it_is(self, simulation: Simulation, entry: Enter, scripted: bool) -> Iterator[Intervention]:
         slot, dt = simulation.backend.slot_of(entry.actor), simulation.settings.dt
@@ -86,8 +117,9 @@ class Cutter:
             yield Drive(0, entry.actor, -entry.body.max_brake)
         elif scripted or entry.style is None:
             yield Enter(0, entry.actor, entry.body, pose, None)
-            if entry.actor != EGO_ID and not scripted and (state["command"]["accel"] or state["command"]["steer"]):
-                yield Drive(0, entry.actor, float(state["command"]["accel"]), float(state["command"]["steer"]))
+            accel, steer, reverse = (state["command"][name].item() for name in ("accel", "steer", "reverse"))
+            if entry.actor != EGO_ID and not scripted and (accel or steer):
+                yield Drive(0, entry.actor, accel, steer, reverse=reverse)
         else:
             driven_for = round(entry.driven_for + simulation.tick * dt, 6)
             way = _way_of(simulation.roads, driver["mind"])
