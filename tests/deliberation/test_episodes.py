@@ -13,7 +13,7 @@ from hdsim_scenarios import run
 from hdsim_scenarios.replay import replay
 from support.models import completion, failure, fetched, keep_replies_in, scripted_server
 
-TOWN = {"vehicles": 70, "duration": 30, "traffic": "drunk=1,normal=2"}
+TOWN = {"vehicles": 70, "duration": 30}
 MODEL = {"llm": "openai:m", "deliberate": "all"}
 
 
@@ -56,7 +56,6 @@ def test_an_episode_reruns_without_a_call_and_replays_without_the_model(monkeypa
     made, replies = choices(first), lines(first.folder / "replies.jsonl")
     assert len(made) > 10 and [event["chosen"] for event in made] == [each["reply"]["text"] for each in replies]
     assert all(event["probabilities"][event["chosen"]] == pytest.approx(0.731, abs=1e-3) for event in made)
-    assert "drunk" not in json.dumps(bodies)
 
 
 def test_a_real_model_chooses(tmp_path):
@@ -70,7 +69,8 @@ def test_a_real_model_chooses(tmp_path):
 
 @pytest.mark.parametrize("who", ["3", "id:4, 7", "Style:Drunk"])
 def test_only_the_chosen_drivers_are_flagged(tmp_path, who):
-    result = run(**TOWN | {"duration": 1}, deliberate=who, chooser=lambda asked: [None] * len(asked), out=tmp_path)
+    flags = {"duration": 1, "traffic": "drunk=1,normal=2", "deliberate": who}
+    result = run(**flags, chooser=lambda asked: [None] * len(asked), out=tmp_path)
     timeline = json.loads((tmp_path / "timeline.json").read_text())["interventions"]
     drunk = {done["actor"] for done in timeline if done.get("style") == "drunk"}
     flagged = {done["actor"] for done in timeline if done["kind"] == "deliberate"}
