@@ -1,16 +1,13 @@
 """Crashes of two or three road users whose type, verdict and cause are known from how they are staged."""
 
-import math
 from typing import NamedTuple
 
 import pytest
 
-from hdsim.backend import Pose
 from hdsim_evaluation.blame.cause import find_cause
 from hdsim_evaluation.blame.verdict import judge_collisions
 from support.crashes import GLANCING, HARMLESS, Stage, at_crossroads, impaired, on_road
 from support.scenes import (
-    CAR,
     CYCLIST,
     LIGHT_CODE,
     LIMIT,
@@ -24,14 +21,22 @@ from support.scenes import (
     controlled,
     east,
     straight,
-    through,
     west,
 )
-
-WEST_GREEN = 15.0  # s into the cycle of `crossroads`; at 0, the west has red and the south green
-RED_AHEAD = 12.0  # likewise for `controlled`, which is then red for 11 s
-RIGHT_LANE = -3.5
-TURN_LEFT = math.atan(CAR.wheelbase / 11.75)
+from support.stages import (
+    RED_AHEAD,
+    RIGHT_LANE,
+    TURN_LEFT,
+    WEST_GREEN,
+    at_roundabout,
+    before_a_child,
+    from_the_south,
+    late_from_the_south,
+    one_lane,
+    swerve,
+    waiting_at_red,
+    walking,
+)
 
 
 class Known(NamedTuple):
@@ -54,43 +59,6 @@ def avoidable(stage, crash_type, *cause):
 
 def unavoidable(stage, crash_type, *cause):
     return Known(stage, crash_type, "unavoidable", None, *cause)
-
-
-def walking(x, y, speed):
-    return Pose(x, y, 0.0, math.pi / 2, speed)
-
-
-def swerve(at, steer, seconds, indicator=0):
-    """Over to the side, and straight again."""
-    return [(at, 0.0, steer, indicator), (at + seconds, 0.0, -steer, indicator), (at + 2 * seconds, 0.0, 0.0)]
-
-
-def from_the_south(program, code, arms="WSEN", distance=27.0):
-    """A driver at the limit, who gets to the middle with the stack unless it stops."""
-    stage = at_crossroads(distance, 8.0, code=code, arms=arms, lights=WEST_GREEN)
-    return stage.add(approaching("S", 60.0, LIMIT), program, way=through(stage.road_map, "SN"))
-
-
-def late_from_the_south(program, glance=None):
-    """Its light turns amber at once and red at 4 s. The stack's turns green at 6 s, just before it gets there."""
-    stage = at_crossroads(48.0, 7.0, code=LIGHT_CODE, lights=8.8)
-    return stage.add(approaching("S", 95.0, LIMIT), program, way=through(stage.road_map, "SN"), glance=glance)
-
-
-def waiting_at_red(speed=7.0, distance=16.0, **options):
-    """The light changes at 0.5 s. A driver who looked away just before expects the stack to go on."""
-    stage = on_road(speed, controlled(LIGHT_CODE), LINE - distance, lights=6.5, **options)
-    return stage.add(east(125.0, LIMIT), GLANCING, glance=(0.2, 9.0))
-
-
-def before_a_child(program, gap, at=3.0):
-    """The stack brakes for somebody who steps out, with a driver `gap` metres behind."""
-    stage = on_road(LIMIT, one_lane(), at=at, accel=-8.0).add(east(95.4 - gap, LIMIT), program)
-    return stage.add(walking(123.0 + LIMIT * at, -3.0, 0.0), body=PEDESTRIAN, drive=[(at - 0.3, 3.0), (at + 0.1, 0.0)])
-
-
-def one_lane():
-    return straight(lanes=1, oncoming=1)
 
 
 GLANCE = ((1, "attention", "glance"),)
@@ -156,6 +124,18 @@ AT_FAULT = {
     ),
     "out of a side road, and struck from behind": fault(
         at_crossroads(10.0, 5.0, "WS", YIELD_CODE, "WE").add(approaching("N", 58.0, LIMIT)),
+        "crossing_paths",
+        "give way",
+    ),
+    "onto a roundabout, in front of a driver who overlooks it": fault(
+        at_roundabout(entering=True),
+        "crossing_paths",
+        "give way",
+        ((1, "personality", "miss_object"),),
+        "Car 1 overlooked the stack and did not stop for it",
+    ),
+    "out of turn at an all-way stop": fault(
+        at_crossroads(2.85, 0.0, code=STOP_CODE, at=2.5, accel=2.5).add(approaching("N", 2.8), drive=[(0.5, 0.9)]),
         "crossing_paths",
         "give way",
     ),
@@ -230,6 +210,9 @@ AVOIDABLE = {
     "a red light is run by a car that would have priority if the lights were off": avoidable(
         at_crossroads(27.0, 8.0, code=LIGHT_CODE, lights=WEST_GREEN).add(approaching("S", 60.0, LIMIT)),
         "crossing_paths",
+    ),
+    "a driver enters the roundabout without yielding": avoidable(
+        at_roundabout(entering=False), "crossing_paths", ((1, "personality", "miss_sign"),), "did not give way"
     ),
     "oncoming traffic turns across": avoidable(
         at_crossroads(45.0, 10.0).add(

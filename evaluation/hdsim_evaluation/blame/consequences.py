@@ -56,6 +56,7 @@ class _Versions(NamedTuple):
     fork: int  # as a row of both
     victim: int
     bearing: complex  # m ahead and to the left, of the victim at the end
+    had_to_yield: bool
 
     @property
     def recorded(self) -> Table:
@@ -114,7 +115,9 @@ def _too_late(versions: _Versions) -> Deed | None:
     if not heeds.any() or not versions.held_back:
         return None
     if (instead["cause"][heeds] == GIVING_WAY).any():
-        verb = "stop in time for" if (rows["accel"][-3:] < HARD_BRAKING).all() else "give way to"
+        verb = "give way to" if versions.had_to_yield else "stop for"
+        if (rows["accel"][-3:] < HARD_BRAKING).all():
+            verb = "stop in time for"
         return f"did not {verb} {{whom}}", (*ABOUT_OTHERS, "miss_sign")
     braked, would_brake = first(rows["accel"] < BRAKING), first(heeds & (instead["accel"] < BRAKING))
     if braked is None:
@@ -152,7 +155,11 @@ def consequences(experiments: Experiments, trial: Trial, fork: int, actor: int) 
     start, end = max(fork - int(did.rows["tick"][0]), 0), did.rows[-1]
     if not start < len(did.rows) <= len(would.rows):
         return []
-    towards = places(rows[(rows["id"] == victim) & (rows["tick"] == end["tick"])]) - complex(end["x"], end["y"])
-    versions = _Versions(did, would, start, victim, complex(towards.sum() * np.exp(-1j * end["heading"])))
+    meeting, bearing = None, 0j
+    if victim in (until_then := rows[rows["tick"] <= end["tick"]])["id"]:
+        theirs = conduct_of(episode, until_then, victim)
+        meeting = did.meeting_with(theirs)
+        bearing = complex((places(theirs.rows)[-1] - places(did.rows)[-1]) * np.exp(-1j * end["heading"]))
+    versions = _Versions(did, would, start, victim, bearing, meeting is not None and not meeting[1]["has_priority"])
     deeds = (look(versions) for look in (_at_the_line, _out_of_lane, _too_late, _sudden_stop, _off_centre))
     return [Consequence(rank, *deed, victim, bool(hits)) for rank, deed in enumerate(deeds) if deed]

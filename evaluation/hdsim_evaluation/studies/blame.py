@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import networkx as nx
 import numpy as np
 from rich.console import Console
 from rich.progress import track
@@ -22,6 +23,7 @@ from hdsim.routes.generate import generate_routes
 from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
 from hdsim_evaluation.blame.experiments import Experiments
+from hdsim_evaluation.blame.onset import EARLIEST
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.studies.blind import Blind
 from hdsim_evaluation.studies.clean import map_sources
@@ -88,6 +90,13 @@ def _at_red(source: str, seed: int, route: Route, folder: Path) -> Rows:
     return _verdicts(Episode(folder))
 
 
+def _heeded(episode: Episode, t: float, parties: list[int]) -> set[int]:
+    """The parties to a crash and all whom they were following or giving way to, directly or down a chain."""
+    rows = episode.trajectories(t - EARLIEST, t)
+    heeds = nx.DiGraph(set(zip(rows["id"].to_pylist(), rows["cause_actor"].to_pylist(), strict=True)))
+    return set(parties).union(*(nx.descendants(heeds, party) for party in parties))
+
+
 def _bystanders(source: str, seed: int, route: Route, folder: Path) -> Rows:
     """A row for each crash and each of the nearest drivers who crashed with nobody, made normal at the first fork."""
     run_episode(_busy(source, seed, stack="basic", traffic=IMPAIRED), route, folder)
@@ -95,11 +104,11 @@ def _bystanders(source: str, seed: int, route: Route, folder: Path) -> Rows:
     for event in episode.events:
         if event["kind"] == "collision" and event["actors"][0] == EGO_ID:
             lab = Experiments(episode, event["t"], event["actors"][1])
-            involved = {int(hit[party]) for hit in lab.record.collisions for party in ("actor", "detail")}
-            edits = [edits for actor, edits in lab.suspects.items() if actor not in involved][:BYSTANDERS]
+            crashed = {int(hit[party]) for hit in lab.record.collisions for party in ("actor", "detail")}
+            heeded = _heeded(episode, event["t"], event["actors"])
             rows += [
-                {"nearness": place, "stays": lab.run(lab.forks[-1], removed).crashes}
-                for place, removed in enumerate(edits)
+                {"involved": actor in heeded, "stays": lab.run(lab.forks[-1], lab.suspects[actor]).crashes}
+                for actor in [actor for actor in lab.suspects if actor not in crashed][:BYSTANDERS]
             ]
     return rows
 
@@ -133,22 +142,20 @@ def run(options: Options, folder: Path) -> Findings:
         for part, rows in track(results, "Crashing", len(calls), console=console, disable=not console.is_terminal):
             found[part] += rows
     blind, at_red, bystanders = found.values()
+    stays = [[row["stays"] for row in bystanders if row["involved"] == involved] for involved in (False, True)]
     gates = [
         _share("a blind stack is at fault in 85% of its crashes", _at_fault(blind), len(blind), 0.85),
         _share("one that is hit at a red light is always cleared", len(at_red) - _at_fault(at_red), len(at_red), 1.0),
-        _share(
-            "95% of crashes stay when a bystander is made normal",
-            sum(row["stays"] for row in bystanders),
-            len(bystanders),
-            0.95,
-        ),
+        _share("95% of crashes stay when an uninvolved driver is made normal", sum(stays[0]), len(stays[0]), 0.95),
     ]
     table = [["The blind stack's crashes", "Crashes", "At fault", "Rules broken"]]
     for crash_type, count in Counter(row["type"] for row in blind).most_common():
         rows = [row for row in blind if row["type"] == crash_type]
         rules = Counter(row["rule"] for row in rows if row["rule"])
         table.append([crash_type, str(count), str(_at_fault(rows)), ", ".join(rule for rule, _ in rules.most_common())])
-    return Findings(dict(found), [table], gates)
+    control = [["Nearby driver made normal", "Trials", "The crash stays"]]
+    control += [[who, str(len(row)), str(sum(row))] for who, row in zip(("uninvolved", "heeded"), stays, strict=True)]
+    return Findings(dict(found), [table, control], gates)
 
 
 def _at_fault(rows: Rows) -> int:
