@@ -1,0 +1,101 @@
+"""Speed and steering controllers for the domain's behaviours, which tell them only the error."""
+
+import math
+from dataclasses import dataclass
+
+from hdsim.geometry import clamp
+from hdsim.jit import Record
+from hdsim.roads.locate import point_number
+from hdsim.roads.tables import REFERENCE_SLOWING
+from hdsim_scenarios.scenic.puppet import Puppet
+from hdsim_scenarios.simulation import Simulation
+
+PEDAL_GAIN = 0.6  # for each m/s of error
+HARDEST_PEDAL = 0.5  # as in the domain's RegulatedControlAction
+HASTE = 1.4  # times the speed at which people take a bend: about 5 m/s² sideways
+LOOK_AHEAD = 3.0  # s
+STEEPEST_APPROACH = 0.45  # rad to the line
+CLOSING_SECONDS, LEAST_CLOSING = 0.6, 2.0  # the error dies away over this time, but no fewer metres than this
+LEARNING_SECONDS, LEAST_LEARNING = 0.3, 1.0  # likewise for the line's curvature
+TURNING_SECONDS = 0.12  # within which the wanted course is taken up
+CREEP = 0.01  # m in a step, below which the error says nothing of the course
+
+
+class SpeedController:
+    """It also slows for bends that the tyres could not hold. There is no drag, so an integral has nothing to do."""
+
+    def __init__(self, simulation: Simulation, puppet: Puppet) -> None:
+        self._roads, self._puppet = simulation.roads, puppet
+
+    def run_step(self, speed_error: float) -> float:
+        if (state := self._puppet.state) is not None and state["lane"] >= 0:
+            speed_error = min(speed_error, HASTE * self._bend_speed(state) - state["speed"])
+        pedal = clamp(PEDAL_GAIN * float(speed_error), -1.0, 1.0)
+        self._puppet.easing = clamp(-pedal, 0.0, HARDEST_PEDAL)  # RegulatedControlAction drops a negative throttle
+        return pedal
+
+    def _bend_speed(self, state: Record) -> float:
+        """At a fork it goes by the trajectory that it was given, or else straight on."""
+        roads, lane = self._roads, self._roads.lanes[state["lane"]]
+        most, ahead = roads.points["bend_speed"][point_number(lane, state["s"])], lane["length"] - state["s"]
+        while lane["next_count"] and ahead < LOOK_AHEAD * state["speed"]:
+            ways = roads.links[lane["first_next"] : lane["first_next"] + lane["next_count"]].tolist()
+            lane = roads.lanes[next((way for way in ways if way in self._puppet.lanes_meant), ways[0])]
+            there = roads.points["bend_speed"][lane["first_point"]]
+            most = min(most, math.sqrt(there**2 + 2.0 * REFERENCE_SLOWING * max(ahead, 0.0)))
+            ahead += lane["length"]
+        return float(most)
+
+
+@dataclass
+class Line:
+    """What is known of the line that a vehicle follows. It outlives controllers, which behaviours swap in mid-bend."""
+
+    heading: float = 0.0  # half a step before `tick`
+    curvature: float = 0.0
+    tick: int = -9
+
+
+class SteeringController:
+    """Inverts the kinematic bicycle, where fixed gains would suit one speed and one wheelbase.
+
+    The line's heading is worked out from how the error changes as the vehicle moves, and its curvature from that.
+    """
+
+    def __init__(self, simulation: Simulation, puppet: Puppet, line: Line, sideways: float) -> None:
+        """`sideways` is the most m/s² to spend on reaching the line."""
+        self._simulation, self._puppet, self._line, self._sideways = simulation, puppet, line, sideways
+        self._last = -9, 0.0, 0.0, 0.0  # tick, x, y, error
+
+    def run_step(self, error: float) -> float:
+        """`error` is m to the left of the line. Returns the steering, right positive."""
+        if (state := self._puppet.state) is None:
+            return 0.0
+        vehicle, speed, line = state["vehicle"], max(float(state["speed"]), 0.1), self._line
+        self._learn(float(state["x"]), float(state["y"]), float(error), speed)
+        if (age := self._simulation.tick - line.tick) > 1:
+            return -float(state["steer"] / vehicle["max_steer"])
+        stride, half = speed * self._simulation.settings.dt, 0.5 * float(vehicle["wheelbase"])
+        closing = abs(error) / max(CLOSING_SECONDS * speed, LEAST_CLOSING)
+        approach = min(closing, math.sqrt(self._sideways * abs(error)) / speed, STEEPEST_APPROACH)
+        reach = 0.5 * stride + TURNING_SECONDS * speed
+        course = line.heading + line.curvature * ((age + 0.5) * stride + reach) - math.copysign(approach, error)
+        # The centre travels at the slip angle to the heading, and the heading turns by that in each half wheelbase.
+        slip = math.remainder(course - state["heading"], math.tau) / (1.0 + reach / half)
+        in_the_bend, most = line.curvature * half, 2.0 * self._sideways * half / speed**2
+        slip = clamp(clamp(slip, in_the_bend - most, in_the_bend + most), -1.0, 1.0)
+        return clamp(-math.atan(2.0 * math.tan(slip)) / float(vehicle["max_steer"]), -1.0, 1.0)
+
+    def _learn(self, x: float, y: float, error: float, speed: float) -> None:
+        line, tick = self._line, self._simulation.tick
+        (last_tick, last_x, last_y, last_error), self._last = self._last, (tick, x, y, error)
+        moved = math.hypot(x - last_x, y - last_y)
+        if last_tick != tick - 1 or moved < CREEP or abs(error - last_error) >= moved:
+            return
+        heading = math.atan2(y - last_y, x - last_x) - math.asin((error - last_error) / moved)
+        if (age := tick - line.tick) > 2:
+            line.curvature = 0.0
+        else:
+            surprise = math.remainder(heading - line.heading, math.tau) - line.curvature * moved * age
+            line.curvature += surprise / max(LEARNING_SECONDS * speed, LEAST_LEARNING, moved * age)
+        line.heading, line.tick = heading, tick

@@ -1,0 +1,75 @@
+"""Running a user's Scenic program: its errors become one message with the file and the line."""
+
+import sys
+import sysconfig
+import threading
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+import scenic
+from scenic.core import dynamics
+
+import hdsim
+from hdsim.errors import InputError
+
+_LIBRARIES = (
+    *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
+    Path(scenic.__file__).parent,
+    Path(hdsim.__file__).parent,
+    Path(__file__).parents[1],
+)
+
+
+class Passing(BaseException):
+    """Gets out through Scenic and the program, neither of which is to blame for it."""
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """What the program prints goes to stderr. A behaviour that takes no action for Scenic's 10 s is an error."""
+    patience = dynamics.stuckBehaviorWarningTimeout
+    if threading.current_thread() is not threading.main_thread():
+        dynamics.stuckBehaviorWarningTimeout = 0  # its alarm is a signal
+    try:
+        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+            warnings.simplefilter("error", dynamics.StuckBehaviorWarning)
+            yield
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{_place(error, path)}: {_cause(error)}") from None
+    finally:
+        dynamics.stuckBehaviorWarningTimeout = patience
+
+
+def _syntax_error(error: BaseException | None) -> BaseException | None:
+    """Scenic reads the file again to quote the line, and may fail at that in turn."""
+    while error is not None and not (getattr(error, "lineno", None) and hasattr(error, "msg")):
+        error = error.__context__ if isinstance(error, UnicodeError) else None
+    return error
+
+
+def _place(error: BaseException, path: Path) -> str:
+    if syntax := _syntax_error(error):
+        places = [(getattr(syntax, "filename", None) or str(path), getattr(syntax, "lineno", None))]
+    else:
+        drawn_at = getattr(error, "_scenic_location", None)
+        frames = [*traceback.extract_tb(error.__traceback__), *([drawn_at] if drawn_at else [])]
+        places = [(frame.filename, frame.lineno) for frame in frames if _is_the_users(frame.filename, path)]
+    if not places:
+        return f"'{path}'"
+    file, line = places[-1]
+    return f"'{path if Path(file) == path.resolve() else file}', line {line}"
+
+
+def _is_the_users(file: str, path: Path) -> bool:
+    is_library = file.startswith("<") or any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
+    return Path(file) == path.resolve() or not is_library
+
+
+def _cause(error: BaseException) -> str:
+    text = getattr(_syntax_error(error), "msg", None) or str(error)
+    if not isinstance(error, InputError | dynamics.StuckBehaviorWarning) and not _syntax_error(error):
+        text = f"{type(error).__name__}: {text}".rstrip(": ")
+    return text if text.endswith((".", "?", "!")) else f"{text}."
