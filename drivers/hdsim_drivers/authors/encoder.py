@@ -11,10 +11,11 @@ from hdsim.models.client import Completion, Prompt
 from hdsim.models.errors import ModelError, missing_extra
 from hdsim.models.ledger import Ledger
 from hdsim.models.model import Model
-from hdsim_drivers.authors.head import HEAD_FILE, read_labels
+from hdsim_drivers.authors.head import HEAD_FILE, read_labels, shipped_weights
+from hdsim_drivers.styles.style import one_line
 
 if TYPE_CHECKING:
-    from hdsim_drivers.authors.features import Encoders
+    from hdsim_drivers.authors.features import Encoder
 
 SPEC = "hf"
 
@@ -30,19 +31,20 @@ class EncoderClient:
         return f"{SPEC} {hashlib.sha256(b''.join(source.read_bytes() for source in sources)).hexdigest()}"
 
     @cached_property
-    def _encoders(self) -> "Encoders":
+    def _encoder(self) -> "Encoder":
         try:
-            from hdsim_drivers.authors.features import Encoders
+            from hdsim_drivers.authors.features import Encoder
         except ModuleNotFoundError as error:
             raise missing_extra(SPEC, error.name, "lab") from None
         try:
-            return Encoders()
+            return Encoder()
         except Exception as error:  # the hub, safetensors and tokenizers each have errors of their own
-            raise ModelError(f"--llm '{SPEC}' cannot be loaded: {str(error).strip().splitlines()[:1]}") from error
+            raise ModelError(f"--llm '{SPEC}' cannot be loaded: {one_line(str(error))[:300]}") from error
 
     def complete(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Completion]]:
         for index, prompt in enumerate(prompts):
-            labels = read_labels(prompt.messages[-1].content, self._encoders)
+            text = prompt.messages[-1].content  # one at a time, so that no reading depends on its batch
+            labels = read_labels(text, self._encoder([text])[0], shipped_weights())
             yield index, Completion(json.dumps({"labels": labels}), prompt.estimated_tokens, 0)
 
 

@@ -6,6 +6,7 @@ Both sets are model-labelled, by the author of the bank, and were written before
 import time
 from importlib.resources import files
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -34,16 +35,16 @@ def labelled_set(name: str) -> tuple[Labelled, ...]:
     return parse_labelled((files(__package__) / "data" / f"{name}.txt").read_text("utf-8"))
 
 
-def _write_all(llm: str, texts: list[str]) -> tuple[list[Written], list[float]]:
-    """One at a time and without the cache, after one to load the model. Also the seconds that each took."""
+def _write_all(llm: str, texts: list[str]) -> tuple[list[Written], list[tuple[float, float]]]:
+    """One at a time and without the cache, after one to load the model. Also the wall and CPU seconds of each."""
     author = open_author(llm, cache=False)
     write_styles([Brief("A tired driver.")], author, fallback=True)
     written, seconds = [], []
     with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
         for text in bar.track(texts, description=llm):
-            started = time.perf_counter()
+            wall, cpu = time.perf_counter(), time.process_time()
             written += write_styles([Brief(text)], author, fallback=True).written
-            seconds.append(time.perf_counter() - started)
+            seconds.append((time.perf_counter() - wall, time.process_time() - cpu))
     return written, seconds
 
 
@@ -90,7 +91,8 @@ def run(options: Options, folder: Path) -> Findings:
     for author in dict.fromkeys((LIBRARY, llm)):
         written, seconds = _write_all(author, [text for text, _ in (*held_out, *beyond)])
         drives = [_driving(*pair, options.seeds(2)[1]) for pair in zip(beyond, written[len(held_out) :], strict=True)]
-        timing = {"mean_s": sum(seconds) / len(seconds), "longest_s": max(seconds)}
+        wall, cpu = zip(*seconds, strict=True)
+        timing = {"mean_s": fmean(wall), "longest_s": max(wall), "mean_cpu_s": fmean(cpu), "longest_cpu_s": max(cpu)}
         results[author] = _reading(held_out, written[: len(held_out)]) | timing | {"beyond": drives}
     own = results[llm]
     reading = [

@@ -1,0 +1,42 @@
+"""The head that plain `hf` ships. Its accuracy is for `hdsim study descriptions`: the encoder is large."""
+
+import numpy as np
+
+from hdsim_drivers.authors.bank import Labelled
+from hdsim_drivers.authors.fit import bank_digest, fit_weights
+from hdsim_drivers.authors.head import HEAD_FILE, OUTPUTS, read_labels
+from support.models import fetched
+
+
+def test_the_shipped_head_was_fitted_on_the_present_bank():
+    with np.load(HEAD_FILE) as head:
+        assert str(head["bank"]) == bank_digest(), "run: python -m hdsim_drivers.authors.fit"
+        assert head["weights"].shape[1] == len(OUTPUTS)
+
+
+def test_keywords_sway_only_a_close_call():
+    def read(text, odds):
+        weights = np.full((1, len(OUTPUTS)), -9.0)
+        weights[0, OUTPUTS.index("drunk")] = odds
+        return read_labels(text, np.zeros(0), weights)
+
+    assert read("tall, and slightly drunk", -1.0) == {"drunk": "and slightly drunk"}
+    assert read("not drunk", 1.0) == read("a wine merchant", -3.0) == {}
+    assert read("squiffy", 1.0) == {"drunk": "squiffy"}
+
+
+def test_a_head_on_a_small_encoder_reads_new_wordings():
+    folder = fetched("google/flan-t5-small")
+    from hdsim_drivers.authors.features import Encoder
+
+    encoder = Encoder(folder)
+    texts = {
+        ("drunk",): ["He is drunk.", "She drank too much beer.", "Intoxicated on wine.", "Full of alcohol."],
+        ("fatigued",): ["He is tired.", "She needs to sleep.", "Exhausted and sleepy.", "Awake all night."],
+    }
+    examples = [Labelled(text, labels) for labels, own in texts.items() for text in own]
+    features = encoder([text for text, _ in examples])
+    weights = fit_weights(features, examples)
+    for text, label in (("He drank too much brandy.", "drunk"), ("She needs a nap.", "fatigued")):
+        assert next(iter(read_labels(text, encoder([text])[0], weights))) == label
+    assert np.allclose(encoder([examples[0].text])[0], features[0], atol=1e-4)  # padding changes nothing
