@@ -29,6 +29,9 @@ def study(
     pairs: Annotated[
         list[Path] | None, typer.Option(help="following: a CSV of recorded pairs. Repeatable.", metavar="FILE")
     ] = None,
+    programs: Annotated[
+        list[Path] | None, typer.Option(help="scenic: a Scenic file, or a folder of them. Repeatable.", metavar="PATH")
+    ] = None,
     maps: Annotated[
         Path | None,
         typer.Option(help="clean, blame: a folder of OpenDRIVE files, besides the built-in maps.", metavar="DIR"),
@@ -49,6 +52,7 @@ def study(
     from hdsim_evaluation.studies.catalogue import run_study
 
     own_flags = {"pairs": tuple(pairs) if pairs else None, "maps": maps, "km": km, "map": road_map, "llm": llm}
+    own_flags["programs"] = tuple(programs) if programs else None
     result = run_study(name, out, seed=seed, quick=quick, workers=workers, overwrite=overwrite, **own_flags)
     print(json.dumps(result.document, indent=1) if as_json else f"{result.findings.text()}\n\nResults: {result.folder}")
     if not result.findings.passed:

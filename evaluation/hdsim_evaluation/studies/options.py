@@ -32,6 +32,7 @@ class Options:
     workers: int = 1
     tuning: Tuning = USUAL  # following, capacity, traits and step
     pairs: tuple[Path, ...] = ()  # following
+    programs: tuple[Path, ...] = ()  # scenic
     maps: Path | None = None  # clean
     km: float | None = None  # clean
     map: str = "town"  # speed, search, drops, shrinking and bugs

@@ -37,14 +37,19 @@ class SpeedController:
     def _bend_speed(self, state: Record) -> float:
         """At a fork it goes by the trajectory that it was given, or else straight on."""
         roads, lane = self._roads, self._roads.lanes[state["lane"]]
+        if lane["junction"] >= 0 and lane["previous_count"]:  # the branches look alike at first
+            lane = self._after(roads.lanes[roads.links[lane["first_previous"]]], int(state["lane"]))
         most, ahead = roads.points["bend_speed"][point_number(lane, state["s"])], lane["length"] - state["s"]
         while lane["next_count"] and ahead < LOOK_AHEAD * state["speed"]:
-            ways = roads.links[lane["first_next"] : lane["first_next"] + lane["next_count"]].tolist()
-            lane = roads.lanes[next((way for way in ways if way in self._puppet.lanes_meant), ways[0])]
+            lane = self._after(lane, int(roads.links[lane["first_next"]]))
             there = roads.points["bend_speed"][lane["first_point"]]
             most = min(most, math.sqrt(there**2 + 2.0 * REFERENCE_SLOWING * max(ahead, 0.0)))
             ahead += lane["length"]
         return float(most)
+
+    def _after(self, lane: Record, otherwise: int) -> Record:
+        ways = self._roads.links[lane["first_next"] : lane["first_next"] + lane["next_count"]].tolist()
+        return self._roads.lanes[next((way for way in ways if way in self._puppet.lanes_meant), otherwise)]
 
 
 @dataclass

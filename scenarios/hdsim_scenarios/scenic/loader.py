@@ -3,6 +3,7 @@
 import codecs
 import sys
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 from hdsim.errors import InputError
@@ -12,17 +13,25 @@ MAX_BYTES = 1 << 20
 
 
 def load(path: Path) -> Source:
-    text, excepthook = _read(path), sys.excepthook
+    text = _read(path)
+    import_scenic(f"'{path}'")
+    from hdsim_scenarios.scenic.source import ScenicSource
+
+    return ScenicSource(path, text)
+
+
+def import_scenic(user: str) -> None:
+    """Without its taking over the printing of every traceback."""
+    excepthook = sys.excepthook
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "unable to install sys.excepthook")
-            from hdsim_scenarios.scenic.source import ScenicSource
+            import_module("scenic")
     except ImportError as error:
         if error.name == "scenic":
-            raise InputError(f"'{path}' needs Scenic. In hdsim's folder, run: pip install '.[scenic]'") from None
-        raise InputError(f"'{path}' needs Scenic, which is installed but cannot be imported: {error}.") from None
-    sys.excepthook = excepthook  # importing Scenic replaces it
-    return ScenicSource(path, text)
+            raise InputError(f"{user} needs Scenic. In hdsim's folder, run: pip install '.[scenic]'") from None
+        raise InputError(f"{user} needs Scenic, which is installed but cannot be imported: {error}.") from None
+    sys.excepthook = excepthook
 
 
 def _read(path: Path) -> str:
