@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from hdsim.roads.road_map import RoadMap
 
 SIGNAL_MODES = ("auto", "map", "none")
+CLOCK_GRAIN = 2.0  # s within which a file can change again without its time stamp showing it
 
 
 def load_map(source: str | Path, signals: str = "auto") -> RoadMap:
@@ -34,7 +36,19 @@ def map_text(source: str | Path) -> tuple[str, str]:
     path = Path(source).expanduser()
     if str(source) == path.stem and not path.exists():
         raise InputError(f"The map '{source}' is neither a file nor built in. {suggest(str(source), BUILTIN_NAMES)}")
-    return path.stem, read_xml_text(path)
+    if not path.is_file():
+        return path.stem, read_xml_text(path)
+    status = path.stat()
+    settled = time.time() - status.st_mtime > CLOCK_GRAIN
+    return path.stem, _text_of(
+        path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    ) if settled else read_xml_text(path)
+
+
+@lru_cache(maxsize=8)
+def _text_of(path: Path, stamp: tuple[int, ...]) -> str:
+    """Every episode of a campaign asks for its map, and reading a town takes longer than a short episode does."""
+    return read_xml_text(path)
 
 
 @lru_cache(maxsize=8)

@@ -65,7 +65,7 @@ def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int)
 def judge_collisions(episode: Episode) -> list[dict[str, Any]]:
     """In the order in which they happened. Their `cause` is left to `find_cause`."""
     events = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
-    if episode.route is None or not events:
+    if not events or episode.route is None:
         return []
     forks = watched_forks(episode)
     # Taking over before an earlier crash would avoid this one only by avoiding that.
