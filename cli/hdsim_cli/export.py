@@ -7,21 +7,35 @@ import typer
 
 from hdsim_cli.options import number_parser
 
-FORMAT_HELP = "gif: an animation of one moment. csv: the trajectories. Without it, the suffix of --out decides."
-AT_HELP = "The time of the collision, near miss or stretch to animate. Without it: the first collision."
+FOLDER_HELP = "The folder of a recorded episode, or of a campaign for --format leaderboard."
+FORMAT_HELP = (
+    "openscenario: a scenario, with the map beside it. csv: the trajectories. gif: an animation of one moment. "
+    "leaderboard: the CARLA Leaderboard's results JSON. Without it, the suffix of --out decides."
+)
+AT_HELP = "gif: the time of the collision, near miss or stretch to animate. Without it: the first collision."
+FREE_HELP = "openscenario: give the stack's vehicle only its start and its route, for another stack to drive."
 
 
 def export(
-    episode: Annotated[Path, typer.Argument(metavar="EPISODE_DIR", help="The folder of a recorded episode.")],
+    folder: Annotated[Path, typer.Argument(metavar="EPISODE_DIR", help=FOLDER_HELP)],
     format_name: Annotated[str | None, typer.Option("--format", metavar="FORMAT", help=FORMAT_HELP)] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The file to write. Without it: the episode's name, here.")
+        Path | None, typer.Option(metavar="FILE", help="The file to write. Without it: the folder's name, here.")
     ] = None,
     at: Annotated[
         float | None, typer.Option(metavar="SECONDS", parser=number_parser("--at", float), help=AT_HELP)
     ] = None,
+    free_ego: Annotated[bool, typer.Option("--free-ego", help=FREE_HELP)] = False,
 ) -> None:
-    """Save a recorded episode as an animation or a table."""
-    from hdsim_scenarios.export.api import export as export_episode
+    """Save an episode or a campaign in a format that other tools read."""
+    from hdsim.errors import InputError
+    from hdsim_evaluation.scoring.results_writer import export_results, is_campaign
+    from hdsim_scenarios.export import api
 
-    print(export_episode(episode, format_name, out, at))
+    name = api.choose_format(format_name, out, at, free_ego, api.LEADERBOARD if is_campaign(folder) else "gif")
+    if name == api.LEADERBOARD:
+        print(export_results(folder, out))
+    elif is_campaign(folder):
+        raise InputError(f"'{folder}' is a campaign, and --format {name} takes one of the folders in its episodes/.")
+    else:
+        print(api.export(folder, name, out, at, free_ego))

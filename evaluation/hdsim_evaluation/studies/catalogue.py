@@ -26,6 +26,7 @@ STUDIES = {
     "drops": ("map",),
     "shrinking": ("map",),
     "bugs": ("map",),
+    "learning": (),
     "scenic": ("programs",),
     "descriptions": ("llm",),
     "ablation": ("llm",),

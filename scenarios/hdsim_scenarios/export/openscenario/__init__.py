@@ -1,0 +1,1 @@
+"""An episode as ASAM OpenSCENARIO XML. It needs the extra `export`."""

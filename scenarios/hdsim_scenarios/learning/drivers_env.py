@@ -1,0 +1,152 @@
+"""The PettingZoo environment, whose agents are some of the drivers."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.utils.seeding import np_random
+from pettingzoo import ParallelEnv
+
+from hdsim.engine.kinds import EGO, PEDESTRIAN
+from hdsim.engine.state import COLLISION, EMPTY, LEAVE
+from hdsim.errors import InputError
+from hdsim.jit import Table, table
+from hdsim.measures.referee import new_referee
+from hdsim.stack.frame import FRAME, ROUTE_POINTS
+from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.flags import checked_count
+from hdsim_scenarios.learning.encoding import FEATURES, Vector
+from hdsim_scenarios.learning.rewards import reward_terms
+from hdsim_scenarios.learning.screen import RENDER_MODES, Picture, Screen
+from hdsim_scenarios.learning.seats import AGENT, Seats, judge, look
+from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space
+from hdsim_scenarios.learning.stack_env import TERMINAL
+from hdsim_scenarios.learning.stage import Stage
+from hdsim_scenarios.timeline import Enter, Leave
+
+Infos = dict[str, dict[str, Any]]
+
+
+class DriversEnv(ParallelEnv):  # type: ignore[misc]
+    """`agents` of the `vehicles` are agents. The other keywords are the flags of `hdsim run`. See docs/learning.md."""
+
+    metadata = {"name": "hdsim_drivers_v0", "render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, agents: int = 4, render_mode: str | None = None, **flags: Any) -> None:
+        count = checked_count("agents", agents)
+        self.render_mode, self._stage = render_mode, Stage(flags, steered=False)
+        settings = self._stage.settings
+        if count > settings.vehicles:
+            raise InputError(f"agents={count} is more than vehicles={settings.vehicles}, of which the agents are some.")
+        self._screen = Screen(render_mode, settings.dt)
+        self.metadata = self.metadata | {"render_fps": round(1 / settings.dt)}
+        self._numbers = {f"driver_{number}": number for number in range(count)}
+        self.possible_agents, self.agents = list(self._numbers), list[str]()
+        self.observation_spaces = {name: observation_space() for name in self._numbers}
+        self.action_spaces = {name: action_space() for name in self._numbers}
+        self._random: np.random.Generator | None = None
+
+    def observation_space(self, agent: str) -> Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Box:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict[str, Vector], Infos]:
+        """With a stack, `options` may name its `route`."""
+        if seed is not None or self._random is None:
+            seed = self._stage.first_seed if seed is None else seed
+            self._random = np_random(seed)[0]
+        info = self._stage.begin(seed, self._random, options)
+        simulation, count = self._stage.simulation, len(self._numbers)
+        actors, agents = simulation.world.actors, table(count, AGENT)
+        # Those nearest to the stack, or to the first vehicle, so that they meet.
+        centre = simulation.backend.actor(EGO_ID if simulation.route else EGO_ID + 1)
+        slots = np.flatnonzero((actors["status"] != EMPTY) & (actors["kind"] > EGO) & (actors["kind"] < PEDESTRIAN))
+        distances = np.hypot(actors["x"][slots] - centre["x"], actors["y"][slots] - centre["y"])
+        agents["slot"] = slots[np.argsort(distances, kind="stable")[:count]]
+        agents["id"] = actors["id"][agents["slot"]]
+        self._blank = new_referee(simulation.roads, None, simulation.settings.rules)
+        self._seats = Seats(
+            agents,
+            self._blank.verdict.repeat(count),
+            table(count, FRAME),
+            np.zeros((count, ROUTE_POINTS, 2)),
+            np.zeros((count, len(FEATURES)), np.float32),
+        )
+        self._ids = dict(zip(self._numbers, agents["id"].tolist(), strict=True))
+        entries = {done.actor: done for done in simulation.timeline if isinstance(done, Enter)}
+        self._bodies = {name: entries[actor].body for name, actor in self._ids.items()}
+        self.agents = list(self._numbers)
+        infos = {name: info | {"id": actor, "style": simulation.styles[actor]} for name, actor in self._ids.items()}
+        return self._observe(), infos
+
+    def step(
+        self, actions: dict[str, Vector]
+    ) -> tuple[dict[str, Vector], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        """Every agent that is still driving needs an action."""
+        if not self.agents:
+            return {}, {}, {}, {}, {}
+        events = self._advance(actions)
+        stage, simulation = self._stage, self._stage.simulation
+        accounts = self._seats.agents[["gained", "outside", "speed", "limit", "lost"]].tolist()
+        left = events["actor"][events["kind"] == LEAVE].tolist() if len(events) else ()
+        over = stage.time_is_up or simulation.status != "running" or self._stack_is_out(events)
+        stage.intervene()
+        vectors, infos = self._observe(), {}
+        for name in self.agents:
+            actor, account = self._ids[name], accounts[self._numbers[name]]
+            terms = reward_terms(actor, *account, events=events)
+            if terms["collision"] or terms["deviated"] or actor in left:
+                status = "collided" if terms["collision"] else "deviated" if terms["deviated"] else "completed"
+            else:
+                status = "removed" if simulation.backend.slot_of(actor) is None else "timeout" if over else "running"
+            if status == "deviated":
+                simulation.apply(Leave(simulation.tick, actor, "deviated"))
+            if status != "running":
+                self._seats.agents["id"][self._numbers[name]] = -1
+            infos[name] = {"status": status, "rewards": terms}
+        self.agents = [name for name, info in infos.items() if info["status"] == "running"]
+        rewards = {name: sum(info["rewards"].values()) for name, info in infos.items()}
+        terminated = {name: info["status"] in TERMINAL for name, info in infos.items()}
+        truncated = {name: info["status"] in ("timeout", "removed") for name, info in infos.items()}
+        return vectors, rewards, terminated, truncated, infos
+
+    def _advance(self, actions: dict[str, Vector]) -> Table:
+        if missing := [name for name in self.agents if name not in actions]:
+            raise InputError(f"There is no action for '{missing[0]}', which is still driving.")
+        simulation, agents = self._stage.simulation, self._seats.agents
+        world, seated, live = simulation.world, simulation.crowd.seated, agents["id"] >= 0
+        slots, commands, speeds = agents["slot"][live], world.actors["command"], world.actors["speed"]
+        for name, slot in zip(self.agents, slots.tolist(), strict=True):
+            control = control_for(actions[name], self._bodies[name], speeds.item(slot))
+            commands["accel"][slot], commands["steer"][slot] = control.accel, control.steer
+        # For the tick itself their seats are empty, so that no controller overrules them. Hooks find them seated.
+        seated[slots] = -1
+        try:
+            events = self._stage.advance()
+        finally:
+            seated[slots] = agents["id"][live]
+        judge(simulation.roads, world, simulation.crowd, self._seats, self._blank)
+        infractions = simulation.backend.take_events()
+        return np.concatenate([events, infractions]) if len(infractions) else events
+
+    def _stack_is_out(self, events: Table) -> bool:
+        if not len(events) or not self._stage.simulation.route or self._stage.settings.after_collision != "stop":
+            return False
+        return bool(((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
+
+    def _observe(self) -> dict[str, Vector]:
+        simulation = self._stage.simulation
+        look(simulation.roads, simulation.world, simulation.crowd, self._seats)
+        if self.render_mode == "human":
+            self.render()
+        return {name: self._seats.vectors[self._numbers[name]].copy() for name in self.agents}
+
+    def render(self) -> Picture | None:
+        """The view follows the first agent that is still driving."""
+        simulation, first = self._stage.simulation, self._numbers[(self.agents or self.possible_agents)[0]]
+        return self._screen.render(simulation, self._ids.values(), self._seats.frames[first], self._seats.ways[first])
+
+    def close(self) -> None:
+        self._screen.close()

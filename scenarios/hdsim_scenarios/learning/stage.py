@@ -1,0 +1,102 @@
+"""What both environments share: the flags, and episodes that are stepped a tick at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hdsim.errors import InputError, suggest
+from hdsim.jit import Table
+from hdsim.roads.load import load_map
+from hdsim.routes.route import Route
+from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, routes_for
+from hdsim_scenarios.authoring.troupe import gather_troupe
+from hdsim_scenarios.console import warm_up_aloud
+from hdsim_scenarios.consulting import Consultant, ledger_for
+from hdsim_scenarios.episode import TRAFFIC_SECONDS, check_settings, populate, traffic_hooks
+from hdsim_scenarios.flags import settings_from_flags
+from hdsim_scenarios.hooks import NEVER, Hook
+from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.user_stack import live_stack
+
+_NOT_HERE = ("scenario", "out", "overwrite", "record", "no_record", "threads")
+_SEEDS = 2**31
+
+
+class Stage:
+    """The episodes are those of `run` with the same seed and route. With `steered`, the stack's commands are given."""
+
+    def __init__(self, flags: Mapping[str, Any], steered: bool) -> None:
+        flags = {flag: value for flag, value in flags.items() if value is not None}
+        for flag in flags:
+            if flag in _NOT_HERE or (steered and flag.startswith("stack")):
+                raise InputError(f"The keyword '{flag}' is a flag of `hdsim run` that this environment does not take.")
+        routes, only, self._chooser = (flags.pop(name, None) for name in ("routes", "route", "chooser"))
+        self.first_seed: int | None = flags.get("seed")
+        self.settings = settings = settings_from_flags(flags | {"record": False})
+        self._routes: dict[str, tuple[str, Route]] = {}  # by id, with the map of each
+        if steered or settings.stack:
+            offered = routes_for(settings, DEFAULT_ROUTE_COUNT if routes is None else routes)
+            self._routes = {route.id: (source, route) for source, route in offered}
+        elif routes is not None or only is not None:
+            raise InputError("The keywords 'routes' and 'route' need 'stack': without one, there is only traffic.")
+        if only is not None:
+            self._routes = {str(only): self._route_named(only)}
+        for source in dict.fromkeys(source for source, _ in self._routes.values()) or [settings.map]:
+            stack = "basic" if steered else settings.stack  # so that room is kept for its vehicle
+            check_settings(settings.model_copy(update={"map": source, "stack": stack}), self._chooser)
+        warm_up_aloud()
+        self._ledger = ledger_for(settings)
+        self._troupe = gather_troupe(settings, ledger=self._ledger)
+        duration = settings.duration or (None if self._routes else TRAFFIC_SECONDS)
+        self._last_tick = max(round(duration / settings.dt), 1) if duration else NEVER
+        self._hooks: list[Hook] = []
+        self._simulation: Simulation | None = None
+
+    @property
+    def simulation(self) -> Simulation:
+        if self._simulation is None:
+            raise RuntimeError("There is no episode yet: call reset() first.")
+        return self._simulation
+
+    @property
+    def time_is_up(self) -> bool:
+        return self.simulation.tick >= self._last_tick
+
+    def _route_named(self, name: object) -> tuple[str, Route]:
+        if str(name) not in self._routes:
+            raise InputError(f"The route '{name}' is not among the routes. {suggest(str(name), self._routes)}")
+        return self._routes[str(name)]
+
+    def begin(self, seed: int | None, random: np.random.Generator, options: Mapping[str, Any] | None) -> dict[str, Any]:
+        """Returns the episode's seed and route."""
+        seed = int(random.integers(_SEEDS)) if seed is None else settings_from_flags({"seed": seed}).seed
+        source, route = self.settings.map, None
+        if (wanted := (options or {}).get("route")) is not None:
+            source, route = self._route_named(wanted)
+        elif self._routes:
+            source, route = list(self._routes.values())[seed % len(self._routes)]
+        settings = self.settings.model_copy(update={"map": source, "seed": seed})
+        road_map = load_map(source, settings.signals)
+        stack = live_stack(settings, road_map, route) if route else None
+        self._simulation = simulation = Simulation(
+            road_map, settings, route, stack=stack, programs=self._troupe.programs
+        )
+        populate(simulation)
+        self._hooks = traffic_hooks(simulation, self._troupe, Consultant(settings, self._ledger), self._chooser)
+        self.intervene()
+        return {"seed": seed, "route": route.id if route else None}
+
+    def advance(self) -> Table:
+        """One tick. Returns its EVENT rows."""
+        simulation = self.simulation
+        events, rows = simulation.advance(simulation.tick + 1), simulation.take_rows()
+        for hook in self._hooks:
+            hook.after(simulation, events, rows)
+        return events
+
+    def intervene(self) -> None:
+        """What comes before anybody looks, in a new tick."""
+        simulation = self.simulation
+        for hook in self._hooks:
+            hook.before(simulation)
