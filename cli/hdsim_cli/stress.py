@@ -14,7 +14,7 @@ FLAGS = (
     Flag("stack", str, "basic", STACK_HELP, "STACK"),
     Flag("traffic", list[str], "normal, aggressive+drunk, mixed", f"{TRAFFIC_HELP} Repeat it to compare.", "MIX"),
     Flag("routes", str, 16, ROUTES_HELP, "FILE_OR_COUNT"),
-    Flag("repeats", int, 3, "Seeds for each route."),
+    Flag("repeats", int, 3, "Seeds for each route or scenario."),
     Flag("search", str, "none", "random or evolve: search short encounters for failures, not whole routes.", "METHOD"),
     Flag("budget", int, 300, "Episodes that a search simulates.", "EPISODES"),
     Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH"),
@@ -25,9 +25,9 @@ FLAGS = (
 )
 
 
-@with_flags(*FLAGS, scenarios="Cases that `hdsim shrink` wrote, or folders of them.")
+@with_flags(*FLAGS, scenarios="Scenario files or saved cases, folders of them, names of the catalogue, or `catalogue`.")
 def stress(as_json: bool, scenarios: Sequence[str] = (), **flags: Any) -> None:
-    """Find where a stack fails: on whole routes in several kinds of traffic, by search, or on saved cases.
+    """Find where a stack fails: on whole routes in several kinds of traffic, by search, or in scenarios.
 
     The same command with the same --out resumes an unfinished campaign.
     """

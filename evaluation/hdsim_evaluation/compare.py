@@ -29,7 +29,7 @@ def compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> dict[str, A
             raise InputError(f"'{given}' has no episodes to compare.")
     if before.mode == "cases" and after.mode != "cases":
         raise InputError(f"'{a}' is a campaign of cases and '{b}' is not. Name the campaign that they came from first.")
-    through_cases = after.mode == "cases" and before.mode != "cases"
+    through_cases = _holds_cases(after) and not _holds_cases(before)
     folders = campaign_folder(a), campaign_folder(b)
     groups: Groups = {name: [] for name in GROUPS}
     later = rows_by_key(after)
@@ -97,6 +97,11 @@ def _sort_by_key(before: Campaign, after: Campaign, folders: tuple[Path, Path], 
             groups["only_in_b"] += [
                 _entry((None, None), (new, each), "A has no such episode") for each in new.collisions
             ]
+
+
+def _holds_cases(campaign: Campaign) -> bool:
+    """That were cut from failures, unlike other scenarios."""
+    return any(row.case_failure for row in campaign.episodes)
 
 
 def _sort_through_cases(before: Campaign, after: Campaign, folders: tuple[Path, Path], groups: Groups) -> int:

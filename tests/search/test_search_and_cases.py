@@ -1,6 +1,5 @@
 """From a search to a regression suite, as a user goes."""
 
-import json
 import shutil
 
 import pytest
@@ -8,10 +7,13 @@ import pytest
 from hdsim import InputError
 from hdsim_evaluation import stress
 from hdsim_evaluation.cases.api import shrink
-from hdsim_evaluation.cases.files import read_cases
 from hdsim_evaluation.studies.campaigns import to_fix
 from hdsim_evaluation.studies.drops import points_lost
+from hdsim_scenarios import run
 from hdsim_scenarios.replay import replay
+from hdsim_scenarios.scenario.files import write_scenario
+from hdsim_scenarios.scenario.loaders import load_scenarios
+from hdsim_scenarios.scenario.reader import read_document
 
 SEARCH = {"search": "evolve", "budget": 60, "routes": 6, "stack_arg": {"bug": "late_cut_in"}}
 BLIND = """
@@ -25,6 +27,10 @@ class Blind:
         x, y = obs.route[min(5, len(obs.route) - 1)] - (obs.ego.x, obs.ego.y)
         return Control(2 * (self.speed - obs.ego.speed), np.sin(np.arctan2(y, x) - obs.ego.heading))
 """
+
+
+def first_actor(case):
+    return next(iter(case["actors"].values()))
 
 
 def failures_of(result):
@@ -67,6 +73,10 @@ def test_cases_are_small_and_give_their_type_and_verdict_again_wherever_they_are
     assert got == wanted
     assert all(sum(row["styles"].values()) <= 3 and row["simulated_s"] < 15 for row in again.episodes)
     assert not again.passed
+    first = min(moved.glob("*.yaml"))
+    assert len(first.read_text().splitlines()) < 120
+    alone = run(first, stack_arg=SEARCH["stack_arg"], record=False, out=tmp_path / "alone")
+    assert alone.trace_hash == again.episodes[0]["trace_hash"]
 
 
 def test_a_slower_stack_still_meets_a_crossing_hazard(tmp_path):
@@ -91,30 +101,32 @@ def test_a_failure_on_a_whole_route_shrinks_from_thirty_vehicles(tmp_path):
 
 def test_a_case_is_read_however_it_was_saved(cases, tmp_path):
     folder = shutil.copytree(cases, tmp_path / "copy")
-    for path in list(folder.glob("*.json")):
-        path.with_suffix(".JSON").write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    for path in list(folder.glob("*.yaml")):
+        path.with_suffix(".YML").write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
         path.unlink()
-    assert [case.digest for case in read_cases([folder])] == [case.digest for case in read_cases([cases])]
+    assert [case.digest for case in load_scenarios([folder])] == [case.digest for case in load_scenarios([cases])]
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda case: case.update(format=2), "not a case of format 1"),
+        (lambda case: case.update(format=2), "line 1, format: 2 should be 1"),
         (lambda case: case["route"]["lanes"].append(10**6), "not those of the map"),
-        (lambda case: case["timeline"].append({"kind": "lapse", "tick": "soon", "actor": 1, "duration": 1}), "tick"),
-        (lambda case: case["settings"].update(stack="exec:touch pwned"), "names a stack"),
-        (lambda case: case.update(timeline=[]), "entry of the stack"),
+        (lambda case: first_actor(case).update(do=[{"at": "soon", "lapse": 1}]), r"do\[0\].at: 'soon'"),
+        (lambda case: first_actor(case).update(way=[10**6], style="normal"), "lanes that the map lacks"),
+        (lambda case: first_actor(case).update(style="drunc"), "Did you mean 'drunk'"),
+        (lambda case: case.update(stack="exec:touch pwned"), "never names a stack"),
+        (lambda case: case.pop("ego"), "ego: this key is needed"),
         (lambda case: case["hazard"].pop("cue"), "hazard.cue"),
     ],
 )
 def test_a_damaged_case_is_refused_by_name(cases, tmp_path, damage, message):
-    path = next(shutil.copytree(cases, tmp_path / "copy").glob("*.json"))
-    case = json.loads(path.read_text())
+    path = next(shutil.copytree(cases, tmp_path / "copy").glob("*.yaml"))
+    case = read_document(path).content
     damage(case)
-    path.write_text(json.dumps(case))
+    write_scenario(case, path)
     with pytest.raises(InputError, match=message) as error:
-        read_cases([path])
+        load_scenarios([path])
     assert path.name in str(error.value)
 
 

@@ -13,7 +13,6 @@ from hdsim.files import write_json
 from hdsim.models.errors import ModelError
 from hdsim.models.ledger import Ledger
 from hdsim.stack.loading import refuse_during_import
-from hdsim_evaluation.campaign.case_plan import case_plan
 from hdsim_evaluation.campaign.causes import checked_explain, to_explain
 from hdsim_evaluation.campaign.command import stress_command
 from hdsim_evaluation.campaign.outcomes import Outcome, read_outcome
@@ -34,7 +33,6 @@ from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
 from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
 from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
-from hdsim_scenarios.scenario.loaders import LOADERS
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
 DEFAULT_REPEATS = 3
@@ -78,7 +76,7 @@ def stress(
     overwrite: bool = False,
     **flags: Any,
 ) -> StressResult:
-    """Drive whole routes, search for failures, or run saved cases; or finish the campaign that was begun in `out`.
+    """Drive whole routes, search for failures or run scenarios; or finish the campaign that was begun in `out`.
 
     The keywords are the flags of `hdsim stress`, with `_` for `-`. Bad input raises `InputError`.
     """
@@ -94,21 +92,20 @@ def stress(
             "goes only with whole routes: an encounter or a case is laid down beforehand",
             deliberate=flags.get("deliberate"),
         )
-    if scenarios and Path(scenarios[0]).suffix.lower() in LOADERS:
-        _refuse("does not go with a scenario", routes=routes, traffic=traffic, budget=budget)
-        count = checked_count("repeats", DEFAULT_REPEATS if repeats is None else repeats)
-        plan = scenario_plan(flags, scenarios, count)
-    elif scenarios:
-        unused = {"traffic": traffic, "routes": routes, "repeats": repeats, "budget": budget}
-        _refuse("does not go with saved cases", **unused, search=None if method == "none" else search)
-        plan = case_plan(flags, scenarios)
-    elif method != "none":
-        _refuse("does not go with --search, which takes --budget", repeats=repeats)
-        episodes = checked_count("budget", DEFAULT_BUDGET if budget is None else budget)
-        plan = search_plan(settings_from_flags(flags), method, episodes, traffics, chosen_routes)
-    else:
+    if method == "none":
         _refuse("needs --search random or --search evolve", budget=budget)
         count = checked_count("repeats", DEFAULT_REPEATS if repeats is None else repeats)
+    else:
+        _refuse("does not go with --search, which takes --budget", repeats=repeats)
+        count = checked_count("budget", DEFAULT_BUDGET if budget is None else budget)
+    if scenarios:
+        _refuse("does not go with a scenario", routes=routes)
+        mix, *more = traffics or [None]
+        _refuse("is one too many: a scenario has one background", traffic=more[0] if more else None)
+        plan = scenario_plan(flags | {"traffic": mix}, scenarios, method, count)
+    elif method != "none":
+        plan = search_plan(settings_from_flags(flags), method, count, traffics, chosen_routes)
+    else:
         mixes = DEFAULT_TRAFFICS if traffics is None else traffics
         plan = route_plan(settings_from_flags(flags), mixes, chosen_routes, count)
     with results_folder(out, "stress") as folder:

@@ -42,14 +42,12 @@ class Outcome:
             "trace_hash": self.summary.get("trace_hash"),
             "error": self.summary.get("error"),
         }
-        if case := self.job.case:
-            met = self.findings.get("encountered", False)
-            row |= {"case": case.name, "case_failure": case.hazard.failure, "encountered": met}
         if source := self.job.source:
             found = self.summary.get("scenario", {})
+            draw = f"seed {self.job.settings.seed}" + f" [{self.job.key[:8]}]" * bool(self.job.shares)
             row |= {
                 "scenario": source.name,
-                "case": source.name if source.failure else f"{source.name}, seed {self.job.settings.seed}",
+                "case": source.name if source.failure else f"{source.name}, {draw}",
                 "case_failure": source.failure,
                 "values": found.get("values", {}),
                 "conditions": found.get("conditions", []),

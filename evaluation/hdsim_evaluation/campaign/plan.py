@@ -13,7 +13,6 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.stack.loading import stack_files
-from hdsim_evaluation.cases.case import Case
 from hdsim_scenarios.authoring.troupe import Troupe
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
@@ -40,7 +39,6 @@ class Job:
     route_number: int = 0
     repeat: int = 0
     staging: Staging | None = None  # of a search's encounter
-    case: Case | None = None
     source: Source | None = None
     shares: tuple[float, ...] | None = None  # of the source's ranges, if a search chose them
     troupe: Troupe | None = None
@@ -58,8 +56,6 @@ class Job:
         identity += settings.describe
         if self.source:
             identity = [self.source.digest] if self.source.failure else [*identity, self.source.digest, self.shares]
-        elif self.case:
-            identity = [self.case.digest]
         elif self.staging:
             identity += [intervention_to_json(done) for done in self.staging.timeline]
         return digest(identity)[:16]

@@ -11,7 +11,6 @@ from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim_evaluation.campaign.findings import explain_failure, write_findings
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
-from hdsim_evaluation.cases.meeting import met_the_hazard, timed_for_the_stack
 from hdsim_evaluation.search.approach import approaches
 from hdsim_evaluation.tracks import poses_by_actor
 from hdsim_scenarios.consulting import ledger_for
@@ -28,7 +27,7 @@ class EpisodeWorker:
         try:
             if not was_run(folder):
                 (folder / FINDINGS_FILE).unlink(missing_ok=True)
-                route, staging = timed_for_the_stack(job.case, settings) if job.case else (job.route, job.staging)
+                route, staging = job.route, job.staging
                 if job.source:
                     settings, route, staging = job.source.take(settings, job.shares)
                 ledger = ledger_for(settings, campaign / LEDGER_FILE)
@@ -58,8 +57,6 @@ def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:
     more: dict[str, Any] = {"styles": dict(sorted(styles.items()))}
     if job.staging:
         more["approaches"] = approaches(poses_by_actor(episode), job.settings.dt)
-    if job.case:
-        more["encountered"] = met_the_hazard(episode, job.case)
     return more
 
 

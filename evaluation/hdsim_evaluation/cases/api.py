@@ -8,21 +8,24 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
+from hdsim.files import write_text
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
+from hdsim.roads.road_map import RoadMap
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.causes import VERDICTS
 from hdsim_evaluation.campaign.outcomes import failure_id
 from hdsim_evaluation.campaign.pool import usable_cores
 from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
-from hdsim_evaluation.cases.case import Case
-from hdsim_evaluation.cases.files import SUFFIX, read_case, store_case_map, write_case
 from hdsim_evaluation.cases.shrinking import Shrinker
 from hdsim_evaluation.studies.workers import in_order
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.flags import checked_count
-from hdsim_scenarios.results_folder import CAMPAIGN_FILE, results_folder
+from hdsim_scenarios.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder
+from hdsim_scenarios.scenario.checking import checked
+from hdsim_scenarios.scenario.exact import ExactScenario
+from hdsim_scenarios.scenario.files import SUFFIX, exact_content, write_scenario
+from hdsim_scenarios.scenario.reader import read_document
 from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.timeline import Drive, Enter
 from hdsim_scenarios.user_stack import close_stack
 
 FORMAT = 1
@@ -104,19 +107,22 @@ def _shrink_one(wanted: Wanted, folder: Path, stack: str | None) -> dict[str, An
     if not path.exists():
         with episode.reading(SUMMARY_FILE):
             settings = EpisodeSettings.model_validate(episode.summary["settings"])
-        own = {"map": str(store_case_map(episode.road_map, folder)), "stack": stack or settings.stack}
+        own = {"map": str(_stored_map(episode.road_map, folder)), "stack": stack or settings.stack}
         with TemporaryDirectory(prefix="hdsim-") as scratch:
             shrunk = Shrinker(episode, failure, wanted.id, settings.model_copy(update=own), Path(scratch)).shrink()
         if shrunk is None:
             return about | {"file": None, "actors": None, "seconds": None, "scripted": None}
-        write_case(shrunk.case, path)
-    return about | {"file": str(path), **_size(read_case(path))}
+        beside = Path(os.path.relpath(shrunk.case.map, folder)).as_posix()
+        write_scenario(exact_content(shrunk.case.model_copy(update={"map": beside})), path)
+    document = read_document(path)
+    case = checked(ExactScenario, document.content, document)
+    scripted = any(deed.drive for deed in case.actors[case.hazard.actor].do)
+    return about | {"file": str(path), "actors": len(case.actors) + 1, "seconds": case.duration, "scripted": scripted}
 
 
-def _size(case: Case) -> dict[str, Any]:
-    timeline = case.staging.timeline
-    return {
-        "actors": sum(isinstance(done, Enter) for done in timeline),
-        "seconds": case.settings.duration,
-        "scripted": any(isinstance(done, Drive) and done.actor == case.hazard.actor for done in timeline),
-    }
+def _stored_map(road_map: RoadMap, folder: Path) -> Path:
+    """Cases share it. Even a built-in map is kept, as its lanes may be numbered anew one day."""
+    path = folder / MAPS_FOLDER / road_map.digest[:16] / f"{Path(road_map.name).name.replace(':', '_')}.xodr"
+    if not path.exists():
+        write_text(path, road_map.opendrive)
+    return path

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.recording.episode import Episode
 from hdsim.routes.part import route_part
 from hdsim_evaluation.blame.verdict import judge_collisions
-from hdsim_evaluation.cases.case import Case, Hazard, place_along
 from hdsim_evaluation.cases.cutting import Cutter
-from hdsim_evaluation.cases.meeting import as_recorded
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.forks import Forks
 from hdsim_scenarios.replay import blank_simulation
+from hdsim_scenarios.scenario.case import Case
+from hdsim_scenarios.scenario.exact import ExactScenario, Hazard
+from hdsim_scenarios.scenario.meeting import Recording, as_recorded, place_along
+from hdsim_scenarios.scenario.reader import Document
+from hdsim_scenarios.scenario.spelling import spell
 from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.timeline import Enter
 
 LEAD_INS = (2.0, 2.4, 2.8, 3.6, 4.8, 6.4, 9.6, 14.0)  # s before the hazard; a stack needs the first to show its pace
 UNSEEN_HAZARD = 2.0  # s before the impact, which stand for a hazard that the stack never saw
@@ -30,7 +31,7 @@ BEING_AHEAD = ("lead_stopped", "lead_braking", "lead_slower", "obstacle")
 
 
 class Shrunk(NamedTuple):
-    case: Case
+    case: ExactScenario
     actors: tuple[int, ...]  # besides the stack
     first: int  # the tick of the episode at which it starts
     scripted: bool
@@ -90,23 +91,25 @@ class Shrinker:
         return best
 
     def _try(self, first: int, actors: Sequence[int], scripted: bool, always: bool = False) -> Shrunk | None:
+        """Numbers are rounded, so that the file is short. The last resort may keep them all."""
         key = first, frozenset(actors), scripted
         if key not in self._tried and (always or self.runs < MOST_RUNS):
-            case = self._confirmed(self._draft(first, actors, scripted))
+            drafts = (self._draft(first, actors, scripted, rounded) for rounded in (True, False)[: 1 + always])
+            case = next(filter(None, map(self._confirmed, filter(None, drafts))), None)
             self._tried[key] = case and Shrunk(case, tuple(actors), first, scripted)
         return self._tried.get(key)
 
-    def _draft(self, first: int, actors: Sequence[int], scripted: bool) -> Case:
+    def _draft(self, first: int, actors: Sequence[int], scripted: bool, rounded: bool) -> ExactScenario | None:
         """Its hazard is filled in once it has been run."""
-        road_map, route, failure = self._episode.road_map, self._episode.route, self._failure
+        road_map, route, failure, settings = self._episode.road_map, self._episode.route, self._failure, self._settings
         assert route is not None
         start, staging = self._cutter.cut(first, actors, scripted)
         end = int(self._cutter.forks.go_to(self._impact, keep=True).referee.verdict[0]["passed"]) + ROUTE_AFTER
-        entries = [done for done in staging.timeline if isinstance(done, Enter)]
-        walkers = sum(entry.body.kind == "pedestrian" and entry.style is not None for entry in entries)
-        kept = {name: getattr(self._settings, name) for name in _KEPT_SETTINGS}
-        duration = round((self._impact - first) * self._settings.dt + AFTERMATH, 6)
-        settings = EpisodeSettings(**kept, vehicles=len(entries) - 1 - walkers, pedestrians=walkers, duration=duration)
+        before = min(start, ROUTE_BEFORE)
+        part = route_part(road_map, route, start - before, end)
+        content = spell(staging, part, before, settings.seed, settings.dt, rounded)
+        if failure["other"] not in content["actors"]:
+            return None
         told = {
             "failure": self._name,
             "type": failure["type"],
@@ -114,13 +117,16 @@ class Shrinker:
             "actor": failure["other"],
         }
         hazard = Hazard(**told, cue=0.0, cue_place=0.0, cue_speed=0.0, impact_place=0.0, keeps="nothing")
-        before = min(start, ROUTE_BEFORE)
-        return Case(self._name, settings, route_part(road_map, route, start - before, end), before, staging, hazard)
+        kept = {name: getattr(settings, name) for name in _KEPT_SETTINGS}
+        duration = round((self._impact - first) * settings.dt + AFTERMATH, 6)
+        return ExactScenario(**kept, **content, vehicle=settings.ego, duration=duration, hazard=hazard)
 
-    def _confirmed(self, draft: Case) -> Case | None:
+    def _confirmed(self, draft: ExactScenario) -> ExactScenario | None:
+        """What is run is what the file will say."""
+        case = Case(self._name, draft, Document(self._name, {}), Path()).recording
         stack = {name: getattr(self._settings, name) for name in _STACK_SETTINGS}
-        route, staging = as_recorded(draft, draft.settings)
-        run_episode(draft.settings.model_copy(update=stack), route, self._scratch, staging=staging)
+        route, staging = as_recorded(case, case.settings)
+        run_episode(case.settings.model_copy(update=stack), route, self._scratch, staging=staging)
         episode = Episode(self._scratch)
         hits = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
         if not hits or (hits[0]["actors"][1], hits[0]["type"]) != (draft.hazard.actor, draft.hazard.type):
@@ -129,16 +135,15 @@ class Shrinker:
         if failure["verdict"] != draft.hazard.verdict:
             return None
         story = " ".join(filter(None, [failure["evidence"]["text"], (self._failure["cause"] or {}).get("text")]))
-        return replace(
-            draft, hazard=draft.hazard.model_copy(update=_timing(episode, failure, draft) | {"story": story})
-        )
+        hazard = draft.hazard.model_copy(update=_timing(episode, failure, case))
+        return draft.model_copy(update={"hazard": hazard, "description": story})
 
 
-_KEPT_SETTINGS = ("map", "signals", "weather", "ego", "sensors", "rules", "wreck_seconds", "dt", "seed")
+_KEPT_SETTINGS = ("map", "signals", "weather", "sensors", "rules", "wreck_seconds", "dt", "seed")
 _STACK_SETTINGS = ("stack", "stack_args", "stack_process", "stack_timeout")
 
 
-def _timing(episode: Episode, failure: dict[str, Any], case: Case) -> dict[str, Any]:
+def _timing(episode: Episode, failure: dict[str, Any], case: Recording) -> dict[str, Any]:
     forks, hazard_t = Forks(episode, lambda: blank_simulation(episode)), failure["evidence"]["hazard_t"]
     cue = max(failure["t"] - UNSEEN_HAZARD, 0.0) if hazard_t is None else hazard_t
 

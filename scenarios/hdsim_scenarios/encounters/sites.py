@@ -117,7 +117,7 @@ def sites_on(road_map: RoadMap, route: Route) -> list[Site]:
             spans += [(focus, min(focus + 20, last - 1)) for focus in middles]
     spans = [(focus, end) for focus, end in spans if s[focus] >= SHORTEST_RUN_UP and s[-1] - s[focus] >= ROUTE_LEFT]
     spans = spans or [(len(s) - 1, len(s) - 1)]
-    return [Site(road_map, route, course, _start_for(course, focus), focus, end) for focus, end in spans]
+    return [Site(road_map, route, course, start_for(course, focus), focus, end) for focus, end in spans]
 
 
 def open_road(course: Course) -> np.ndarray:
@@ -137,31 +137,31 @@ def earliest_start(course: Course, last: int) -> int:
     return int(np.flatnonzero(~clear[: usable[-1]]).max(initial=-1)) + 1
 
 
-def _start_for(course: Course, focus: int) -> int:
+def start_for(course: Course, focus: int, seconds: float = RUN_UP_SECONDS) -> int:
     earliest = earliest_start(course, focus)
-    wanted = max(course.run_up(focus, RUN_UP_SECONDS), earliest)
+    wanted = max(course.run_up(focus, seconds), earliest)
     return int(np.flatnonzero(open_road(course)[: wanted + 1]).max(initial=earliest))
 
 
-def _chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:
+def chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:
     """The straightest lanes before or after one."""
-    chain: list[int] = []
+    found: list[int] = []
     first, count = ("first_previous", "previous_count") if backwards else ("first_next", "next_count")
     while metres > 0.0 and roads.lanes[lane][count]:
         options = roads.links[roads.lanes[lane][first] :][: roads.lanes[lane][count]]
         lane = int(options[np.abs(roads.lanes["turn"][options]).argmin()])
-        chain.append(lane)
+        found.append(lane)
         metres -= roads.lanes["length"][lane]
-    return chain[::-1] if backwards else chain
+    return found[::-1] if backwards else found
 
 
-def _course_via(road_map: RoadMap, lanes: list[int], before: float) -> Course:
+def course_via(road_map: RoadMap, lanes: list[int], before: float, after: float = 60.0) -> Course:
     roads = road_map.roads
-    whole = [*_chain(roads, lanes[0], before, True), *lanes, *_chain(roads, lanes[-1], 60.0, False)]
+    whole = [*chain(roads, lanes[0], before, True), *lanes, *chain(roads, lanes[-1], after, False)]
     return course_through(road_map, lane_rows(road_map, whole))
 
 
-def _nearest(course: Course, lane: int, x: float, y: float) -> int:
+def nearest_on(course: Course, lane: int, x: float, y: float) -> int:
     on_it = np.flatnonzero(course.lanes == lane)
     points = course.road_map.roads.points[course.rows[on_it]]
     return int(on_it[np.hypot(points["x"] - x, points["y"] - y).argmin()])
@@ -170,7 +170,7 @@ def _nearest(course: Course, lane: int, x: float, y: float) -> int:
 def _up_to_a_turn(roads: Roads, lane: int, metres: float) -> Iterator[list[int]]:
     """From a lane to each way out of the first junction within reach."""
     lanes = [lane]
-    for following in _chain(roads, lane, metres, False):
+    for following in chain(roads, lane, metres, False):
         row = roads.lanes[lanes[-1]]
         if row["next_count"] > 1 or roads.lanes["junction"][following] >= 0:
             yield from ([*lanes, int(option)] for option in roads.links[row["first_next"] :][: row["next_count"]])
@@ -184,8 +184,8 @@ def _ways_alongside(site: Site) -> Iterator[Way]:
     own, reach = int(site.route.point_lanes[site.start]), site.course.s[site.end] - site.course.s[site.start]
 
     def way(family: Family, lanes: list[int], onward: list[int]) -> Way:
-        course = _course_via(road_map, lanes, 80.0)
-        return Way(family, course, _nearest(course, lanes[0], x, y), site.focus, tuple(onward))
+        course = course_via(road_map, lanes, 80.0)
+        return Way(family, course, nearest_on(course, lanes[0], x, y), site.focus, tuple(onward))
 
     options = list(_up_to_a_turn(roads, own, reach))
     for lanes in options:
@@ -210,7 +210,7 @@ def _ways_across(site: Site) -> Iterator[Way]:
             if zone["kind"] == FORK or zone["large"] or other in seen:
                 continue
             seen.add(other)
-            entry, course = road_map.lane_points(other)[0], _course_via(road_map, [other], LONGEST_RUN_UP)
+            entry, course = road_map.lane_points(other)[0], course_via(road_map, [other], LONGEST_RUN_UP)
             facing = entry["cos"] * heading["cos"] + entry["sin"] * heading["sin"]
             rightwards = entry["cos"] * heading["sin"] - entry["sin"] * heading["cos"] > 0.0
             role: Role = "oncoming" if facing < -0.7 else "from_left" if rightwards else "from_right"
@@ -219,12 +219,12 @@ def _ways_across(site: Site) -> Iterator[Way]:
             stretch = site.route.points[site.focus : site.end + 1]
             meeting = site.focus + int(np.hypot(stretch[:, 0] - spot["x"], stretch[:, 1] - spot["y"]).argmin())
             family = Family(role, int(roads.lanes["turn"][other]), duty)  # type: ignore[arg-type]
-            yield Way(family, course, _nearest(course, other, spot["x"], spot["y"]), meeting)
+            yield Way(family, course, nearest_on(course, other, spot["x"], spot["y"]), meeting)
 
 
 def _ways_oncoming(site: Site) -> Iterator[Way]:
     lane = site.road_map.roads.lanes[site.lane]
     if lane["junction"] < 0 and lane["oncoming"] >= 0:
-        course = _course_via(site.road_map, [int(lane["oncoming"])], LONGEST_RUN_UP)
-        anchor = _nearest(course, lane["oncoming"], *site.route.points[site.focus, :2])
+        course = course_via(site.road_map, [int(lane["oncoming"])], LONGEST_RUN_UP)
+        anchor = nearest_on(course, lane["oncoming"], *site.route.points[site.focus, :2])
         yield Way(Family("oncoming", STRAIGHT), course, anchor, site.focus)

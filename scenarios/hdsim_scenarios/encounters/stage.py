@@ -13,7 +13,7 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSES, Driver, Encounter
-from hdsim_scenarios.encounters.sites import ALONGSIDE, Way, earliest_start
+from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way, earliest_start
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import Enter, Intervention, Lapse, Revise, ShiftLights
@@ -39,7 +39,7 @@ def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str
     if site.signal >= 0:
         signal = site.road_map.roads.signals[site.signal]
         into_cycle = encounter.light_phase * float(signal["cycle"])
-        timeline.append(ShiftLights(0, round(into_cycle + float(signal["green_start"]) - due, 2)))
+        timeline.append(lights_for(site, encounter.light_phase, due))
         to_green = float(signal["cycle"]) - into_cycle if into_cycle > signal["green"] + signal["amber"] else 0.0
 
     entries = [ego]
@@ -48,7 +48,7 @@ def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str
         if 0.0 < to_green < LONGEST_WAIT and driver.way.family.role not in ALONGSIDE:
             meeting = due + to_green + 1.0 + site.course.seconds(site.focus - 3, driver.way.meeting, 0.0)
         body, program = _body(driver, encounter.seed, actor), at_severity(programs[driver.style], driver.severity)
-        entry = _entry(driver, actor, body, haste_of(program), ego, meeting + driver.offset, settings.dt)
+        entry = entry_for(driver, actor, body, haste_of(program), ego, meeting + driver.offset, settings.dt)
         if entry and all(is_clear_of(entry, other, settings.dt) for other in entries):
             entries.append(entry)
             timeline += _lapse(driver, entry, program, meeting + driver.offset, settings.dt)
@@ -56,6 +56,12 @@ def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str
     used = {entry.style: programs[entry.style] for entry in entries if entry.style}
     ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
     return route_part(site.road_map, site.route, site.start, last), Staging(tuple(ordered), used)
+
+
+def lights_for(site: Site, phase: float, due: float) -> ShiftLights:
+    """So that, at the time `due`, the stack's light has run for that share of its cycle since it turned green."""
+    signal = site.road_map.roads.signals[site.signal]
+    return ShiftLights(0, round(phase * float(signal["cycle"]) + float(signal["green_start"]) - due, 2))
 
 
 def admits(way: Way, kind: str, length: float = 0.0) -> bool:
@@ -76,7 +82,7 @@ def haste_of(program: Program) -> float:
     return 1.0 / (1.0 + sum(edit.amount for edit in program.personality if edit.kind == "own_speed"))
 
 
-def _entry(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, due: float, dt: float) -> Enter | None:
+def entry_for(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, due: float, dt: float) -> Enter | None:
     way, course, tick = driver.way, driver.way.course.hastened(haste), 0
     if way.family.role in ALONGSIDE:
         s = course.s[way.anchor] - driver.offset * max(ego.pose.speed, GAP_SPEED)

@@ -4,23 +4,20 @@ The traffic and the lights keep their timeline. What gives is the stack's start,
 rehearsal brings the stack to the right place at the cue. So nobody pops up or changes speed to suit it.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdsim.measures.margins import pose_margins
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
 from hdsim.stack.errors import StackError
-from hdsim_evaluation.cases.case import Case, place_along
-from hdsim_evaluation.tracks import poses_by_actor
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
 from hdsim_scenarios.encounters.course import Course, course_of
 from hdsim_scenarios.encounters.stage import is_clear_of
 from hdsim_scenarios.forks import Witness
 from hdsim_scenarios.hooks import Script, play
+from hdsim_scenarios.scenario.exact import Hazard
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.staging import Staging
@@ -31,15 +28,29 @@ REHEARSALS = 4
 ON_TIME = 1.5  # m
 SAME_PACE = 0.5  # m/s
 MOVING = 1.0  # m/s
-MET_CLEARANCE = 8.0  # m
-MET_SECONDS = 4.0  # of time to collision, or of post-encroachment time
 
 
-def as_recorded(case: Case, settings: EpisodeSettings) -> tuple[Route, Staging]:
+@dataclass(frozen=True, eq=False)
+class Recording:
+    settings: EpisodeSettings  # with no stack
+    route: Route  # it begins before the stack's start, to leave room for a faster one
+    start: int  # the point of the route at which the stack starts
+    staging: Staging
+    hazard: Hazard
+
+
+def place_along(route: Route, passed: int, x: float, y: float) -> float:
+    """The number of the last point passed, and the share of the way to the next."""
+    passed = min(passed, len(route.points) - 2)
+    here, step = route.points[passed, :2], np.diff(route.points[passed : passed + 2, :2], axis=0)[0]
+    return passed + float(np.clip(((x, y) - here) @ step / max(step @ step, 1e-9), 0.0, 1.0))
+
+
+def as_recorded(case: Recording, settings: EpisodeSettings) -> tuple[Route, Staging]:
     return _staged(case, settings, case.start, _entries(case)[0])
 
 
-def timed_for_the_stack(case: Case, settings: EpisodeSettings) -> tuple[Route, Staging]:
+def timed_for_the_stack(case: Recording, settings: EpisodeSettings) -> tuple[Route, Staging]:
     """For a stack that drives up to the cue as the recorded one did, the case is as recorded."""
     hazard, (ego, *others) = case.hazard, _entries(case)
     ego = replace(ego, body=ego_body(settings.ego))
@@ -62,18 +73,18 @@ def timed_for_the_stack(case: Case, settings: EpisodeSettings) -> tuple[Route, S
     return _staged(case, settings, start, ego)
 
 
-def _entries(case: Case) -> list[Enter]:
+def _entries(case: Recording) -> list[Enter]:
     """The stack's first."""
     return sorted((done for done in case.staging.timeline if isinstance(done, Enter)), key=lambda entry: entry.actor)
 
 
-def _staged(case: Case, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[Route, Staging]:
+def _staged(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[Route, Staging]:
     rest = (done for done in case.staging.timeline if not (isinstance(done, Enter) and done.actor == EGO_ID))
     route = route_part(load_map(settings.map, settings.signals), case.route, start, len(case.route.points))
     return route, replace(case.staging, timeline=(ego, *rest))
 
 
-def _rehearse(case: Case, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
+def _rehearse(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
     """The stack's place and speed at the cue. None if it does not get there: the episode itself will show why."""
     road_map, (route, staging) = load_map(settings.map, settings.signals), _staged(case, settings, start, ego)
     script, witness = Script(staging.timeline), Witness(lambda collision: True)
@@ -91,7 +102,7 @@ def _rehearse(case: Case, settings: EpisodeSettings, start: int, ego: Enter) -> 
 
 
 def _moved(
-    case: Case, course: Course, wanted: int, ego: Enter, speed: float, others: list[Enter]
+    case: Recording, course: Course, wanted: int, ego: Enter, speed: float, others: list[Enter]
 ) -> tuple[int, Enter] | None:
     """The start nearest to `wanted` that is fair: clear of everybody, and short of any line that lay ahead."""
     lines = course.lines[course.lines > course.s[case.start] + 0.5 * ego.body.length]
@@ -102,12 +113,3 @@ def _moved(
         if all(is_clear_of(entry, other, case.settings.dt) for other in others if other.tick == 0):
             return start, entry
     return None
-
-
-def met_the_hazard(episode: Episode, case: Case) -> bool:
-    poses = poses_by_actor(episode)
-    if EGO_ID not in poses or case.hazard.actor not in poses:
-        return False
-    own = poses[EGO_ID][poses[EGO_ID]["t"] >= min(case.hazard.cue, poses[EGO_ID]["t"][-1])]
-    found = pose_margins(own, poses[case.hazard.actor], episode.summary["settings"]["dt"])
-    return found.clearance < MET_CLEARANCE or min(found.ttc, abs(found.pet)) < MET_SECONDS

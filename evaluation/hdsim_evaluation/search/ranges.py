@@ -1,0 +1,54 @@
+"""Searching the ranges of scenarios, and the seeds that pick their places."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+EXPLORING = 0.2  # share of an evolution's trials that are drawn afresh
+FIRST_TRIALS = 6  # of each scenario, before any is varied
+ELITE = 4
+STEP = 0.18  # standard deviation of a change, in quantiles
+NEW_SEED = 0.3  # chance of keeping the values, but moving to another place with other drivers
+CLEARANCE_SPEED = 2.0  # m/s, by which a clearance is weighed against a time to collision
+SAFE = 10.0  # s
+
+_BLAME = {"at_fault": -3.0, "avoidable": -2.0, "unavoidable": 0.5}  # a crash that nobody could avoid teaches little
+
+
+class Trial(NamedTuple):
+    scenario: int
+    seed: int
+    shares: tuple[float, ...]
+
+
+def safety(findings: Mapping[str, Any]) -> float:
+    """The lower, the nearer to a failure that is the stack's to fix."""
+    if findings["failures"]:
+        return min(_BLAME[failure["verdict"]] for failure in findings["failures"])
+    margins = {name: value for name, value in (findings["margins"] or {}).items() if value is not None}
+    seconds = min(margins.get("ttc", SAFE), abs(margins.get("pet", SAFE)))
+    return min(seconds + margins.get("clearance", math.inf) / CLEARANCE_SPEED, 2.0 * SAFE)
+
+
+class RangeSearch:
+    """The scenarios take turns. `sizes` are the numbers of their ranges."""
+
+    def __init__(self, sizes: Sequence[int], evolves: bool, random: np.random.Generator) -> None:
+        self._sizes, self._evolves, self._random, self._count = sizes, evolves, random, 0
+        self._tried: list[list[tuple[float, Trial]]] = [[] for _ in sizes]
+
+    def propose(self) -> Trial:
+        scenario, random = self._count % len(self._sizes), self._random
+        self._count += 1
+        tried, size, seed = self._tried[scenario], self._sizes[scenario], int(random.integers(2**31))
+        if not self._evolves or len(tried) < FIRST_TRIALS or random.random() < EXPLORING:
+            return Trial(scenario, seed, tuple(random.random(size).tolist()))
+        parent = sorted(tried)[random.integers(ELITE)][1]
+        shares = 1.0 - np.abs(1.0 - np.abs(parent.shares + random.normal(0.0, STEP, size)))  # reflected into 0 to 1
+        moves = not size or random.random() < NEW_SEED
+        return Trial(scenario, seed if moves else parent.seed, tuple(shares.clip(0.0, 1.0).tolist()))
+
+    def learn(self, trial: Trial, score: float) -> None:
+        self._tried[trial.scenario].append((score, trial))

@@ -1,0 +1,55 @@
+"""The traffic around a scenario's actors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hdsim.roads.road_map import RoadMap
+from hdsim.routes.route import Route
+from hdsim_scenarios.encounters.sites import Site
+from hdsim_scenarios.encounters.stage import is_clear_of
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.timeline import Enter
+from hdsim_scenarios.traffic.parked import check_parking, parked_vehicles
+from hdsim_scenarios.traffic.spots import spots_of
+from hdsim_scenarios.traffic.start import SPOTS_KEPT_CLEAR, check_room, first_vehicles
+from hdsim_scenarios.traffic.walkers import check_pavements, first_walkers
+
+KEPT_FREE = 150.0  # m down each actor's way
+LANE_REACH = 2.0  # m from its centre
+
+
+def check_background(road_map: RoadMap, settings: EpisodeSettings) -> None:
+    check_pavements(road_map, settings)
+    check_parking(road_map, settings, True)
+    check_room(road_map, settings)
+
+
+def background(site: Site, route: Route, settings: EpisodeSettings, named: Sequence[Enter]) -> list[Enter]:
+    """`named` begins with the stack. Twice the vehicles are drawn, and the first that are in nobody's way are kept."""
+    road_map = site.road_map
+    parked = parked_vehicles(road_map, settings, route)
+    present, vehicles = [*named, *parked], list[Enter]()
+    if settings.vehicles:
+        room = max(len(spots_of(road_map)) - SPOTS_KEPT_CLEAR * len(present), 0)
+        drawn = first_vehicles(
+            road_map, settings.model_copy(update={"vehicles": min(2 * settings.vehicles + 8, room)}), present
+        )
+        ways = [(entry, entry.way or route.lanes.tolist()) for entry in named]
+        vehicles = [
+            entry
+            for entry in drawn
+            if all(
+                is_clear_of(entry, other, settings.dt) and not _is_on(road_map, entry, other, way)
+                for other, way in ways
+            )
+        ]
+    numbered = (replace(entry, actor=number) for number, entry in enumerate(vehicles[: settings.vehicles], len(named)))
+    return [*numbered, *parked, *first_walkers(road_map, settings, route)]
+
+
+def _is_on(road_map: RoadMap, entry: Enter, other: Enter, way: Sequence[int]) -> bool:
+    here = complex(entry.pose.x, entry.pose.y)
+    if abs(here - complex(other.pose.x, other.pose.y)) > KEPT_FREE:
+        return False
+    lanes = (road_map.lane_points(lane) for lane in way)
+    return any(abs(points["x"] + 1j * points["y"] - here).min() < LANE_REACH for points in lanes)

@@ -1,0 +1,117 @@
+"""A scenario in its exact form: a failure that was cut out of its episode."""
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hdsim.backend import Pose
+from hdsim.errors import InputError
+from hdsim.roads.load import load_map
+from hdsim.roads.road_map import RoadMap
+from hdsim_scenarios.cockpit import EGO_ID, ego_body
+from hdsim_scenarios.flags import flag_values
+from hdsim_scenarios.scenario.exact import ExactScenario
+from hdsim_scenarios.scenario.flags import map_of, refuse_flags, under_flags
+from hdsim_scenarios.scenario.judging import Tracks
+from hdsim_scenarios.scenario.meeting import Recording, timed_for_the_stack
+from hdsim_scenarios.scenario.reader import Document, Key
+from hdsim_scenarios.scenario.source import Source, Take
+from hdsim_scenarios.scenario.spelling import deeds_of, light_from, route_from
+from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import Enter, Intervention
+
+CASE_TRAFFIC = "case"
+DECIDED_BY_A_CASE = (
+    "map",
+    "signals",
+    "vehicles",
+    "traffic",
+    "fleet",
+    "pedestrians",
+    "parked",
+    "seed",
+    "dt",
+    "describe",
+)
+MET_CLEARANCE = 8.0  # m
+MET_SECONDS = 4.0  # of time to collision, or of post-encroachment time
+
+_SETTINGS = ("signals", "weather", "duration", "seed", "dt", "rules", "wreck_seconds", "sensors")
+
+
+class Case(Source):
+    """It keeps the vehicle, sensors and weather with which it was found, but for the flags that are given."""
+
+    def __init__(self, name: str, scenario: ExactScenario, document: Document, folder: Path) -> None:
+        self.name, self.scenario, self.failure = name, scenario, scenario.hazard.failure
+        content = scenario.model_copy(update={"actors": dict(sorted(scenario.actors.items()))})
+        self.digest = hashlib.sha256(content.model_dump_json(exclude={"description", "map"}).encode()).hexdigest()
+        walkers = sum(each.kind == "pedestrian" and _walks(each) for each in scenario.actors.values())
+        settings = EpisodeSettings(
+            **{name: getattr(scenario, name) for name in _SETTINGS},
+            map=map_of(scenario, document, folder),
+            ego=scenario.vehicle,
+            vehicles=len(scenario.actors) - walkers,
+            pedestrians=walkers,
+            traffic=CASE_TRAFFIC,
+        )
+        road_map = load_map(settings.map, settings.signals)
+        if max(*scenario.route.lanes, *(point[4] for point in scenario.route.points)) >= len(road_map.lane_ids):
+            raise document.error(("route",), f"its lanes are not those of the map '{road_map.name}'.")
+        programs = {each.style: each.program for each in scenario.styles}
+        timeline = _timeline(scenario, document, road_map, settings)
+        route = route_from(road_map, scenario.route)
+        self.recording = Recording(settings, route, scenario.route.start, Staging(timeline, programs), scenario.hazard)
+
+    def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
+        refuse_flags(flags, DECIDED_BY_A_CASE, "saved cases: each has its own")
+        return under_flags(flag_values(self.recording.settings), flags)
+
+    def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
+        route, staging = timed_for_the_stack(self.recording, settings)
+        return Take(settings, route, replace(staging, hooks=lambda _: [_Met(self.scenario)], about={"name": self.name}))
+
+
+class _Met(Tracks):
+    def __init__(self, scenario: ExactScenario) -> None:
+        super().__init__(scenario)
+        self._hazard = scenario.hazard
+
+    def findings(self, simulation: Simulation) -> dict[str, Any]:
+        found = self.margins(self._hazard.actor, simulation.settings.dt, since=self._hazard.cue)
+        met = found.clearance < MET_CLEARANCE or min(found.ttc, math.fabs(found.pet)) < MET_SECONDS
+        return super().findings(simulation) | {"encountered": met}
+
+
+def _walks(actor: Any) -> bool:
+    return bool(actor.style or any(deed.seat and deed.seat.style for deed in actor.do))
+
+
+def _timeline(
+    scenario: ExactScenario, document: Document, road_map: RoadMap, settings: EpisodeSettings
+) -> tuple[Intervention, ...]:
+    """Each part is tried out as it is read, since only the simulation knows what the map and the styles allow."""
+    programs = {each.style: each.program for each in scenario.styles}
+    trial = Simulation(road_map, settings, programs=programs)
+    timeline: list[Intervention] = []
+    key: Key = ()
+    try:
+        for number, light in enumerate(scenario.lights):
+            key = ("lights", number)
+            timeline.append(light_from(light, scenario.dt))
+            trial.apply(timeline[-1])
+        timeline.append(Enter(0, EGO_ID, ego_body(scenario.vehicle), Pose(**dict(scenario.ego)), None))
+        for number, actor in sorted(scenario.actors.items()):
+            key = ("actors", str(number))
+            for step, done in enumerate(deeds_of(number, actor, scenario.seed, scenario.dt, programs)):
+                trial.apply(done)
+                timeline.append(done)
+                key = ("actors", str(number), "do", step)
+    except (InputError, ValueError) as error:
+        raise document.error(key, f"{str(error).rstrip('.')}.") from None
+    return tuple(sorted(timeline, key=lambda done: done.tick))

@@ -1,0 +1,13 @@
+description: The driver behind looks away, and misses the stack slowing for a red light.
+map: town
+duration: 18
+place: {kind: junction, control: lights, light: red}
+actors:
+  follower:
+    style: distracted
+    headway: [-1.4, -1.0]
+    do:
+      - when: {time: [0.5, 1.5]}
+        lapse: glance
+        for: [5, 7]
+expect: {actor: follower, type: struck_from_behind}

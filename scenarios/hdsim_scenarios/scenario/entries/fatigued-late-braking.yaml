@@ -1,0 +1,19 @@
+description: A fatigued driver ahead of the stack is slow to see the car in front brake, and then brakes hard.
+map: highway
+duration: 15
+place: {kind: road, open_road: 250}
+actors:
+  tired:
+    style: fatigued
+    severity: [1.2, 1.8]
+    driven_for: 600
+    pace: 1.0
+    headway: [1.1, 1.6]
+  lead:
+    pace: 1.0
+    of: tired
+    headway: [1.2, 1.6]
+    do:
+      - when: {time: [1, 2.5]}
+        brake: [4, 7]
+expect: {actor: tired, type: lead_braking}

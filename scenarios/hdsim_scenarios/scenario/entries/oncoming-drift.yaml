@@ -1,0 +1,14 @@
+description: An oncoming driver drifts over the centre line.
+map: town
+duration: 12
+place: {kind: road, open_road: 90}
+ego: {lead_in: 5}
+actors:
+  oncoming:
+    style: distracted
+    from: oncoming
+    do:
+      - when: {ttc: [2.5, 3.5]}
+        lapse: drift
+        for: 4
+expect: {actor: oncoming, type: oncoming}

@@ -1,0 +1,15 @@
+description: A distracted driver misses a red light, and crosses while the stack has green.
+map: town
+duration: 15
+place: {kind: junction, control: lights, turn: straight}
+actors:
+  runner:
+    style: distracted
+    from: side
+    turn: straight
+    faces: red_light
+    late: [-1, 0.3]
+    do:
+      - lapse: tunnel_vision
+        for: 14
+expect: {actor: runner, type: crossing_paths}

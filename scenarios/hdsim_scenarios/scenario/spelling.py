@@ -1,0 +1,186 @@
+"""Between a timeline with its route and the exact form of a scenario file, both ways."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import Body, draw_body
+from hdsim.roads.road_map import RoadMap
+from hdsim.routes.part import route_part
+from hdsim.routes.route import Route
+from hdsim_drivers.perception.program import Program
+from hdsim_drivers.styles.library import STYLES, library_program
+from hdsim_drivers.styles.severity import at_severity
+from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.encounters.encounter import LAPSES
+from hdsim_scenarios.scenario.exact import Deed, ExactActor, ExactRoute, Light, Seating
+from hdsim_scenarios.staging import Staging
+from hdsim_scenarios.timeline import (
+    Choose,
+    Deliberate,
+    Drive,
+    Enter,
+    Intervention,
+    Lapse,
+    Leave,
+    OfLights,
+    Place,
+    Revise,
+    Seat,
+    SetLight,
+    ShiftLights,
+)
+
+STRAYING = 0.05  # m by which a rounded route may differ
+DIGITS = 3
+
+
+def spell(staging: Staging, route: Route, start: int, seed: int, dt: float, rounded: bool) -> dict[str, Any]:
+    """The keys `ego`, `actors`, `lights`, `styles` and `route`. Unless `rounded`, they lose nothing."""
+    actors: dict[int, dict[str, Any]] = {}
+    programs: dict[int, Program] = {}
+    spelled: dict[str, Any] = {"actors": actors, "lights": []}
+    for done in staging.timeline:
+        at = round(done.tick * dt, 6)
+        if isinstance(done, OfLights):
+            spelled["lights"].append(
+                {"at": at, **(_fields(done) if isinstance(done, SetLight) else {"shift": done.seconds})}
+            )
+        elif isinstance(done, Enter):
+            pose = {
+                name: round(float(value), DIGITS + (name == "heading")) if rounded else float(value)
+                for name, value in done.pose._asdict().items()
+            }
+            if done.actor == EGO_ID:
+                spelled["ego"] = pose
+                continue
+            severity = round(done.severity, DIGITS) if rounded else done.severity
+            body = None if done.body == usual_body(done.body.kind, seed, done.actor) else done.body._asdict()
+            actors[done.actor] = {name: getattr(done, name) for name in Seating.model_fields} | {
+                "kind": done.body.kind,
+                "severity": severity,
+                "enters": at,
+                "pose": pose,
+                "body": body and {name: value for name, value in body.items() if name != "kind"},
+                "do": [],
+            }
+        elif done.actor in actors:
+            actors[done.actor]["do"].append({"at": at, **_deed(done, programs.get(done.actor))})
+        if isinstance(done, Enter | Seat) and done.style:
+            programs[done.actor] = at_severity(program_of(done.style, staging.programs), done.severity)
+        elif isinstance(done, Revise):
+            programs[done.actor] = done.program
+    written = {
+        style: each for style, each in staging.programs.items() if style not in STYLES or each != library_program(style)
+    }
+    spelled["styles"] = [{"style": style, "program": program} for style, program in written.items()]
+    points = [
+        (
+            number,
+            *(round(float(each), 2) if rounded else float(each) for each in route.points[number]),
+            int(route.point_lanes[number]),
+        )
+        for number in (_corners(route) if rounded else range(len(route.points)))
+    ]
+    return spelled | {"route": {"id": route.id, "lanes": route.lanes.tolist(), "start": start, "points": points}}
+
+
+def program_of(style: str, written: Mapping[str, Program]) -> Program:
+    return written.get(style) or library_program(style)
+
+
+def usual_body(kind: str, seed: int, actor: int) -> Body:
+    return draw_body("car" if kind == "obstacle" else kind, seed, actor)._replace(kind=kind)
+
+
+def _fields(done: Intervention) -> dict[str, Any]:
+    return {name: value for name, value in asdict(done).items() if name not in ("tick", "actor", "details")}
+
+
+def _deed(done: Intervention, before: Program | None) -> dict[str, Any]:
+    match done:
+        case Revise(program=program):
+            return {
+                "revise": {name: value for name, value in program if before is None or value != getattr(before, name)}
+            }
+        case Lapse():
+            return {"lapse": done.duration, "strength": done.strength}
+        case Leave():
+            return {"leave": done.reason}
+        case Deliberate():
+            return {"deliberate": done.on}
+    return {type(done).__name__.lower(): _fields(done)}
+
+
+def short_revision(program: Program) -> Any:
+    """As it is written: the layers that were given, or the name of a lapse."""
+    given, names = program.model_fields_set, {edits: name for name, (edits, _) in LAPSES.items()}
+    if given == {"attention"} and program.attention in names:
+        return names[program.attention]
+    whole, changed = program.model_dump(mode="json"), program.model_dump(mode="json", exclude_defaults=True)
+    return {name: changed.get(name, value) for name, value in whole.items() if name in given}
+
+
+def _corners(route: Route) -> list[int]:
+    """The points at which the lane changes, and those that the Douglas-Peucker rule keeps between them."""
+    kept = {0, len(route.points) - 1, *(np.flatnonzero(np.diff(route.point_lanes)) + 1).tolist()}
+    spans = list(pairwise(sorted(kept)))
+    while spans:
+        first, last = spans.pop()
+        points = route.points[first : last + 1]
+        strays = np.linalg.norm(points - np.linspace(points[0], points[-1], len(points)), axis=1)
+        if strays.max() > STRAYING:
+            kept.add(corner := first + int(strays.argmax()))
+            spans += [(first, corner), (corner, last)]
+    return sorted(kept)
+
+
+def route_from(road_map: RoadMap, route: ExactRoute) -> Route:
+    numbers, *axes, lanes = np.array(route.points).T
+    every = np.arange(numbers[-1] + 1)
+    points = np.column_stack([np.interp(every, numbers, axis) for axis in axes])
+    point_lanes = lanes[np.searchsorted(numbers, every, "right") - 1].astype(np.int32)
+    whole = Route(route.id, np.array(route.lanes, np.int32), 0.0, 0.0, points, point_lanes, 0.0)
+    return route_part(road_map, whole, 0, len(points))
+
+
+def light_from(light: Light, dt: float) -> Intervention:
+    tick = round(light.at / dt)
+    return (
+        ShiftLights(tick, light.shift)
+        if light.signal is None
+        else SetLight(tick, light.signal, light.state, light.seconds)
+    )
+
+
+def deeds_of(
+    number: int, actor: ExactActor, seed: int, dt: float, written: Mapping[str, Program]
+) -> Iterator[Intervention]:
+    """Its entry, then one for each of its steps."""
+    body = Body(actor.kind, **dict(actor.body)) if actor.body else usual_body(actor.kind, seed, number)
+    seating = {name: getattr(actor, name) for name in Seating.model_fields}
+    yield Enter(round(actor.enters / dt), number, body, Pose(**dict(actor.pose)), **seating)
+    program = at_severity(program_of(actor.style, written), actor.severity) if actor.style else Program()
+    for deed in actor.do:
+        if deed.seat and deed.seat.style:
+            program = at_severity(program_of(deed.seat.style, written), deed.seat.severity)
+        elif deed.revise:
+            program = program.model_copy(
+                update={name: getattr(deed.revise, name) for name in deed.revise.model_fields_set}
+            )
+        yield _intervention(deed, round(deed.at / dt), number, program)
+
+
+def _intervention(deed: Deed, tick: int, actor: int, program: Program) -> Intervention:
+    for part, kind in ((deed.drive, Drive), (deed.seat, Seat), (deed.place, Place), (deed.choose, Choose)):
+        if part is not None:
+            return kind(tick, actor, **dict(part))
+    if deed.lapse is not None:
+        return Lapse(tick, actor, deed.lapse, deed.strength)
+    if deed.deliberate is not None:
+        return Deliberate(tick, actor, deed.deliberate)
+    return Revise(tick, actor, program) if deed.leave is None else Leave(tick, actor, deed.leave)

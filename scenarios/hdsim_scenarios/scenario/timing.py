@@ -1,0 +1,72 @@
+"""Bringing an actor and the stack to one place together, by rehearsing each alone."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from hdsim.jit import Table
+from hdsim.routes.route import Route
+from hdsim.stack.errors import StackError
+from hdsim_scenarios.encounters.course import Course
+from hdsim_scenarios.encounters.sites import Way
+from hdsim_scenarios.forks import Witness
+from hdsim_scenarios.hooks import Script, play
+from hdsim_scenarios.scenario.casting import Casting, Role
+from hdsim_scenarios.scenario.cues import Cues
+from hdsim_scenarios.scenario.schema import Actor
+from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.timeline import Intervention
+from hdsim_scenarios.user_stack import live_stack
+
+REHEARSALS = 3
+LONGEST = 40.0  # s of one
+ON_TIME = 0.15  # s
+PASSED = 3.0  # m from a point
+
+
+class Timing:
+    """So a stack of any pace meets the same hazard. `lights` are those of the episode."""
+
+    def __init__(self, casting: Casting, route: Route, lights: list[Intervention]) -> None:
+        self._casting, self._route, self._lights = casting, route, lights
+        self._settings = casting.settings.model_copy(update={"vehicles": 1, "pedestrians": 0, "record": True})
+        self._rows: Table | None = None
+
+    def due(self, point: int) -> float:
+        """When the stack, alone, passes a point of the site's route. If it never does, when a driver would."""
+        site, ego = self._casting.site, self._casting.ego
+        usual = site.course.seconds(site.start, point, ego.pose.speed, ego.body.max_speed)
+        if self._rows is None:
+            witness = Witness()
+            with suppress(StackError):  # the episode itself will show it
+                stack = live_stack(self._settings, site.road_map, self._route)
+                simulation = Simulation(site.road_map, self._settings, self._route, stack=stack)
+                script = Script([ego, *self._lights])
+                script.before(simulation)
+                play(simulation, [script, witness], self._ticks(self._settings.duration or LONGEST))
+            self._rows = witness.rows()
+        return self._passing(self._rows, site.course, point) or usual
+
+    def across(self, name: str, actor: Actor, number: int, way: Way) -> Role:
+        casting, wanted = self._casting, self.due(way.meeting) + (actor.late or 0.0)
+        aim, tried = wanted, []
+        for _ in range(REHEARSALS):
+            role, witness = casting.across(name, actor, number, way, aim), Witness()
+            simulation = Simulation(casting.site.road_map, self._settings, programs=casting.programs)
+            play(simulation, [Script([*self._lights, role.entry]), Cues([role]), witness], self._ticks(wanted + 8.0))
+            error = (self._passing(witness.rows(), way.course, way.anchor) or wanted) - wanted
+            tried.append((abs(error), role))
+            if abs(error) < ON_TIME:
+                break
+            aim -= error
+        return min(tried, key=lambda pair: pair[0])[1]
+
+    def _ticks(self, seconds: float) -> int:
+        return max(round(min(seconds, LONGEST) / self._settings.dt), 1)
+
+    def _passing(self, rows: Table, course: Course, point: int) -> float | None:
+        pose = course.pose(point, 0.0)
+        distances = np.hypot(rows["x"] - pose.x, rows["y"] - pose.y)
+        if distances.min(initial=np.inf) > PASSED:
+            return None
+        return float(rows["tick"][distances.argmin()] * self._settings.dt)
