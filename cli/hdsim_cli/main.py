@@ -11,11 +11,13 @@ from hdsim.errors import InputError
 from hdsim_cli.compare import compare
 from hdsim_cli.export import export
 from hdsim_cli.follow import follow
+from hdsim_cli.generate import generate
 from hdsim_cli.lab import app as lab_app
 from hdsim_cli.map import app as map_app
 from hdsim_cli.options import UnreadableFlag
 from hdsim_cli.replay import replay
 from hdsim_cli.run import run
+from hdsim_cli.scenarios import scenarios
 from hdsim_cli.score import score
 from hdsim_cli.shim import shim
 from hdsim_cli.shrink import shrink
@@ -46,7 +48,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (stress, run, style, replay, shrink, export, compare, score, follow, shim, study):
+for command in (stress, run, scenarios, generate, style, replay, shrink, export, compare, score, follow, shim, study):
     app.command()(command)
 app.add_typer(map_app, name="map")
 app.add_typer(lab_app, name="lab")

@@ -34,7 +34,7 @@ def study(
     ] = None,
     maps: Annotated[
         Path | None,
-        typer.Option(help="clean, blame: a folder of OpenDRIVE files, besides the built-in maps.", metavar="DIR"),
+        typer.Option(help="clean, blame, catalogue: a folder of OpenDRIVE files to add.", metavar="DIR"),
     ] = None,
     km: Annotated[
         float | None,
@@ -45,7 +45,7 @@ def study(
     road_map: Annotated[
         str | None, typer.Option("--map", help="A built-in name or a file. Without it: town.", metavar="MAP")
     ] = None,
-    llm: Annotated[str | None, typer.Option(help="descriptions, ablation: the author.", metavar="MODEL")] = None,
+    llm: Annotated[str | None, typer.Option(help="descriptions, ablation, sentences.", metavar="MODEL")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure the simulator itself. Exits with 1 if one of the study's gates fails."""

@@ -27,10 +27,13 @@ STUDIES = {
     "shrinking": ("map",),
     "bugs": ("map",),
     "learning": (),
+    "catalogue": ("maps",),
+    "sentences": ("llm",),
     "scenic": ("programs",),
     "descriptions": ("llm",),
     "ablation": ("llm",),
 }
+_MODULES = {"catalogue": "entries"}  # where the name is taken
 
 
 class StudyResult(NamedTuple):
@@ -59,7 +62,7 @@ def run_study(
             raise InputError(f"The study '{study}' takes no {spelled(flag)}.")
     workers = usable_cores() if workers is None else min(checked_count("workers", workers), usable_cores())
     options = Options(settings_from_flags({"seed": seed}).seed, quick, workers, **given)
-    run: Callable[[Options, Path], Findings] = import_module(f"{__package__}.{study}").run
+    run: Callable[[Options, Path], Findings] = import_module(f"{__package__}.{_MODULES.get(study, study)}").run
     with results_folder(out, study) as folder:
         if not overwrite and any((folder / held).exists() for held in (RESULTS_FILE, EPISODES_FOLDER)):
             raise InputError(f"--out '{folder}' already holds results. Choose another folder, or add --overwrite.")

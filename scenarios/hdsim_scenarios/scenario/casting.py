@@ -50,7 +50,7 @@ class Casting:
     programs: Mapping[str, Program]
 
     def body(self, actor: Actor, number: int, allowed: float) -> Body:
-        """`allowed` is the road's speed."""
+        """Its `pace` is a share of the speed `allowed`."""
         body = draw_body(actor.kind, self.settings.seed, number)
         if actor.kind == "pedestrian":
             return body._replace(max_speed=max([body.max_speed, *(step.cross or 0.0 for step in actor.do)]))
@@ -78,7 +78,7 @@ class Casting:
             need, key = f"{need}, going {actor.turn}", "turn"
         if ways and actor.faces:
             ways = [way for way in ways if way.family.duty == _DUTIES[actor.faces]]
-            ways = [way for way in ways if actor.faces != "stop_sign" or control_of(roads, lane(way)) == STOP_SIGN]
+            ways = [way for way in ways if (actor.faces == "stop_sign") == (control_of(roads, lane(way)) == STOP_SIGN)]
             need, key = f"{need}, facing {actor.faces}", "faces"
         if ways and actor.path:
             ways = [way for way in ways if joins(way) == (actor.path == "joins")]
@@ -101,7 +101,7 @@ class Casting:
     def alongside(self, name: str, actor: Actor, number: int, placed: Mapping[str, Role], due: float) -> Role:
         """`due` is when the stack comes to the place."""
         site, course, roads = self.site, self.site.course, self.site.road_map.roads
-        body = self.body(actor, number, float(course.speeds[site.start]))
+        body = self.body(actor, number, self.ego.pose.speed)
         s = self._distance(actor, body, placed, due)
         if not course.s[0] <= s <= course.s[-1]:
             raise Unmet(("actors", name), f"road for {name} at {s - course.s[site.start]:.0f} m from the stack")
@@ -119,7 +119,7 @@ class Casting:
         narrow = 2.0 * roads.points["half_width"][course.rows[index]] < body.width + 0.2
         if actor.has_driver and (narrow or not admits(way, body.kind)):
             raise Unmet(("actors", name, "kind"), f"a lane that {name}, a {actor.kind}, may use")
-        speed = actor.speed or (actor.pace or 0.0) * site.course.speeds[site.start]
+        speed = actor.speed or (actor.pace or 0.0) * self.ego.pose.speed
         if actor.has_driver and not speed:
             speed = min(course.safe_speed(index, body.length), body.max_speed)
         pose, line = course.pose(index, speed), _line(course, offset)

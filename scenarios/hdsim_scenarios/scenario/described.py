@@ -31,7 +31,7 @@ from hdsim_scenarios.scenario.checking import checked
 from hdsim_scenarios.scenario.cues import Cues
 from hdsim_scenarios.scenario.flags import map_of, refuse_flags, under_flags
 from hdsim_scenarios.scenario.judging import Encounters
-from hdsim_scenarios.scenario.places import Unmet, fitting, route_through, site_at, spots_along, spots_on
+from hdsim_scenarios.scenario.places import CRUISE, Unmet, fitting, route_through, site_at, spots_along, spots_on
 from hdsim_scenarios.scenario.ranges import filled, find_ranges
 from hdsim_scenarios.scenario.reader import Document, dotted
 from hdsim_scenarios.scenario.schema import Scenario
@@ -109,7 +109,7 @@ class Described(Source):
         about = {"name": self.name, "values": values, "place": site.place, "actors": ids}
         used = {done.style for done in timeline if isinstance(done, Enter) and done.style}
         programs = {style: self._programs[style] for style in sorted(used & self._programs.keys())}
-        staging = Staging(timeline, programs, hooks=partial(_hooks, scenario, roles), about=about)
+        staging = Staging(timeline, programs, hooks=partial(_hooks, scenario, site.route, roles), about=about)
         return Take(settings.model_copy(update={"vehicles": settings.vehicles + len(roles)}), route, staging)
 
     def _offers(
@@ -156,7 +156,9 @@ class Described(Source):
         self, scenario: Scenario, settings: EpisodeSettings, site: Site, rehearse: bool
     ) -> tuple[Route, list[Intervention], list[Role]]:
         body, wish = ego_body(settings.ego), scenario.ego.speed
-        speed = min(site.course.safe_speed(site.start, body.length) if wish is None else wish, body.max_speed)
+        speed = min(
+            min(site.course.safe_speed(site.start, body.length), CRUISE) if wish is None else wish, body.max_speed
+        )
         ego = Enter(0, EGO_ID, body, site.course.pose(site.start, speed), None)
         casting, due = Casting(site, ego, settings, self._programs), site.course.seconds(site.start, site.focus, speed)
         random = np.random.default_rng([settings.seed, PLACES, site.lane])
@@ -193,10 +195,14 @@ def _phase(site: Site, scenario: Scenario) -> float:
     return seconds[scenario.place.light] / float(signal["cycle"])
 
 
-def _hooks(scenario: Scenario, roles: Sequence[Role], simulation: Simulation) -> list[Hook]:
+def _hooks(scenario: Scenario, route: Route, roles: Sequence[Role], simulation: Simulation) -> list[Hook]:
     """An actor for whom the file plans a lapse has no others."""
     planned = {role.entry.actor for role in roles if any(step.lapse for step in role.actor.do)}
     lapses = Lapses(
         lambda program, seed, actor, count: None if actor in planned else natural_lapse(program, seed, actor, count)
     )
-    return [Cues(roles), lapses, Encounters(scenario, {role.name: role.entry.actor for role in roles}, scenario.expect)]
+    return [
+        Cues(roles),
+        lapses,
+        Encounters(scenario, route, {role.name: role.entry.actor for role in roles}, scenario.expect),
+    ]

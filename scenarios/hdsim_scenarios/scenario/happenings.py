@@ -35,7 +35,9 @@ JUST_PASSED = 2.0  # s by which somebody crosses behind the stack
 FROM_BEHIND = 3.0  # s to a collision
 SLOWER = 2.0  # m/s
 STANDING = 0.3  # m/s
-ALIGNED = 0.7  # cosine
+ALIGNED, HEAD_ON = 0.7, 0.93  # cosines
+SAME_ROAD = 9.0  # m to one side
+APPROACH = 30.0  # m before two paths meet, at which their directions are compared
 
 
 class _Along(NamedTuple):
@@ -79,25 +81,25 @@ def happenings(route: Route, own: Table, other: Table, dt: float) -> set[Happeni
     if other["kind"][0] == CYCLIST:
         return {"cyclist"} if meets.any() else set()
 
-    aligned, came = it.facing > ALIGNED, np.cos(other["heading"][0] - own["heading"][0])
-    leads = near & aligned & (gap > -1.0)
+    aligned, first = it.facing > ALIGNED, int(meets.argmax())
     shown: dict[Happening, bool] = {}
-    if in_way[0] and aligned[0] and gap[0] > 0.0:
+    if aligned[0] and it.s[0] < me.s[0] and in_way[0]:
+        behind = -gap - reach < np.maximum(FROM_BEHIND * (other["speed"] - own["speed"]), 0.5)
+        shown["struck_from_behind"] = (in_way & behind).any()
+    elif not meets.any():
+        return set()
+    elif (in_way & aligned)[: first + 1].all():
+        leads, moving = near & aligned & (gap > -1.0), other["speed"] > STANDING
         braked = (other["accel"] < HARD_BRAKING) & (np.maximum.accumulate(other["speed"]) - other["speed"] > SLOWER)
-        moving = other["speed"] > STANDING
         shown["lead_braking"] = (leads & braked).any()
         shown["lead_stopped"] = (leads & ~moving).any()
         shown["lead_slower"] = (leads & moving & ~braked & (other["speed"] < lately - SLOWER)).any()
-    elif came > ALIGNED and it.s[0] < me.s[0] and abs(it.d[0]) < 1.5:
-        behind = -gap - reach < np.maximum(FROM_BEHIND * (other["speed"] - own["speed"]), 0.5)
-        shown["struck_from_behind"] = (in_way & behind).any()
-    elif aligned[0] and abs(it.d[0]) < 8.0:
+    elif (aligned & (np.abs(it.d) < SAME_ROAD))[: first + 1].all():
         shown["cut_in"] = (near & aligned & (gap < 2.0 + CUT_IN_SECONDS * lately)).any()
-    elif meets.any():
-        first = int(meets.argmax())
-        opposed = came < -ALIGNED or (it.facing[0] < -ALIGNED and abs(it.d[0]) < 12.0)
-        turns = any(np.cos(rows["heading"][first:] - rows["heading"][0]).min() < ALIGNED for rows in (own, other))
-        shown["crossing_paths"] = not opposed
-        shown["turn_across_path"] = opposed and (turns or it.facing[first] > -0.97)
-        shown["oncoming"] = opposed and bool((near & (it.facing < -0.9)).any())
+    else:
+        travelled = np.cumsum(np.abs(other["speed"][: first + 1])) * dt
+        came = other["heading"][np.searchsorted(travelled, travelled[-1] - APPROACH)]
+        went = own["heading"][min(np.searchsorted(np.maximum.accumulate(me.s), it.s[first] - APPROACH), len(own) - 1)]
+        opposed, head_on = np.cos(came - went) < -ALIGNED, (it.facing[meets] < -HEAD_ON).all()
+        shown = {"crossing_paths": not opposed, "turn_across_path": opposed and not head_on, "oncoming": head_on}
     return {name for name, did in shown.items() if did}

@@ -12,6 +12,7 @@ from hdsim.jit import Table, table
 from hdsim.measures.margins import Margins, pose_margins
 from hdsim.measures.tracks import COLUMNS, poses_of
 from hdsim.recording.trace import TRACE
+from hdsim.routes.route import Route
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.scenario.conditions import verdicts
 from hdsim_scenarios.scenario.happenings import happenings
@@ -60,17 +61,16 @@ class Tracks(Judge):
 
 
 class Encounters(Tracks):
-    """Also says what each named actor did to the stack."""
+    """Also says what each named actor did to the stack. `route` is the stack's, with the road behind its start."""
 
-    def __init__(self, scenario: Common, ids: Mapping[str, int], expect: Expect | None) -> None:
+    def __init__(self, scenario: Common, route: Route, ids: Mapping[str, int], expect: Expect | None) -> None:
         super().__init__(scenario)
-        self._ids, self._expect = ids, expect
+        self._route, self._ids, self._expect = route, ids, expect
 
     def findings(self, simulation: Simulation) -> dict[str, Any]:
-        assert simulation.route is not None
         own, dt = self.rows_of(EGO_ID), simulation.settings.dt
         seen = {
-            name: sorted(happenings(simulation.route, own, self.rows_of(actor), dt)) if len(own) else []
+            name: sorted(happenings(self._route, own, self.rows_of(actor), dt)) if len(own) else []
             for name, actor in self._ids.items()
         }
         met = {"encountered": self._expect.type in seen[self._expect.actor]} if self._expect else {}

@@ -23,8 +23,9 @@ SPACING = 40.0  # m between the starts that are tried on a road
 ONWARD = 700.0  # m of route after a place
 ROUTE_END = 3  # stations left off, so that the stack is not asked to drive off the map
 SIGN_REACH = 12.0  # m before a junction in which a sign or a light belongs to it
-GENTLE = 0.8  # share of the limit at which a bend that is not sharp can be taken
-MERGE_SECONDS = (4.0, 8.0)  # from the stack's start to the end of the lane beside it
+CRUISE = 25.0  # m/s, the fastest usual start: sensors that reach 100 m allow no more
+GENTLE = 0.65  # share of the usual speed at which a bend that is not sharp can be taken
+MERGE_SECONDS = (5.0, 9.0)  # from the stack's start to the end of the lane beside it
 RING_CURVATURE = 1 / 120  # 1/m
 
 
@@ -53,7 +54,7 @@ def ending_side(roads: Roads, spot: Spot) -> int:
     """The side on which a lane ends soon, or 0."""
     lane = roads.lanes[spot.lane]
     for side, beside in ((LEFT, lane["left"]), (RIGHT, lane["right"])):
-        seconds = (roads.lanes["merge_by"][beside] - spot.s) / _limit(roads, spot)
+        seconds = (roads.lanes["merge_by"][beside] - spot.s) / min(_limit(roads, spot), CRUISE)
         if beside >= 0 and lane["merge_by"] >= FAR and MERGE_SECONDS[0] < seconds < MERGE_SECONDS[1]:
             return side
     return 0
@@ -188,8 +189,8 @@ def site_at(route: Route, course: Course, index: int, place: Place, lead_in: flo
     metres = place.open_road if place.kind == "road" else 0.0
     stretch = slice(index, course.index_at(s[index] + metres) + 1)
     limits = road_map.roads.points["limit"][course.rows[stretch]]
-    gentle = road_map.roads.points["bend_speed"][course.rows[stretch]] >= GENTLE * limits
+    gentle = road_map.roads.points["bend_speed"][course.rows[stretch]] >= GENTLE * np.minimum(limits, CRUISE)
     if s[-1] < s[index] + metres or not (open_road(course)[stretch] & gentle).all():
         raise Unmet(("place", "open_road"), f"{metres:g} m of open road without a sharp bend")
-    focus = course.index_at(s[index] + min(lead_in * course.speeds[index], metres or np.inf))
+    focus = course.index_at(s[index] + min(lead_in * min(course.speeds[index], CRUISE), metres or np.inf))
     return Site(road_map, route, course, index, focus, focus)

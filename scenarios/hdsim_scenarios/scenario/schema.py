@@ -73,7 +73,7 @@ class Ego(Part):
     """The stack's start."""
 
     speed: float | None = Field(default=None, ge=0.0, le=70.0)
-    """m/s. Without it: what the road allows."""
+    """m/s. Without it: what the road allows, up to 25."""
     lead_in: float = Field(default=7.0, ge=1.0, le=30.0)
     """Seconds from its start to the place, where the road is long enough."""
     routes: str | None = None
@@ -145,7 +145,7 @@ class Actor(Part):
     speed: float | None = Field(default=None, ge=0.0, le=70.0)
     """m/s at which it starts, and that it never exceeds by itself. At 0 it has no driver."""
     pace: float | None = Field(default=None, gt=0.0, le=2.0)
-    """The same, as a share of what the road allows."""
+    """The same, as a share of the stack's first speed or, `from` another road, of what that allows."""
     lane: Literal["same", "left", "right", "inner", "outer", "beside", "ending", "kerb"] = "same"
     """Beside the stack's: `outer` is towards the kerb, `beside` is either, and `kerb` is just off the road."""
     ahead: float | None = Field(default=None, ge=-250.0, le=600.0)

@@ -13,6 +13,7 @@ from hdsim_scenarios.forks import Witness
 from hdsim_scenarios.hooks import Script, play
 from hdsim_scenarios.scenario.casting import Casting, Role
 from hdsim_scenarios.scenario.cues import Cues
+from hdsim_scenarios.scenario.places import Unmet
 from hdsim_scenarios.scenario.schema import Actor
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Intervention
@@ -20,7 +21,8 @@ from hdsim_scenarios.user_stack import live_stack
 
 REHEARSALS = 3
 LONGEST = 40.0  # s of one
-ON_TIME = 0.15  # s
+ON_TIME, OFF_TIME = 0.15, 1.0  # s
+TOO_LATE = 8.0  # s
 PASSED = 3.0  # m from a point
 
 
@@ -53,13 +55,18 @@ class Timing:
         for _ in range(REHEARSALS):
             role, witness = casting.across(name, actor, number, way, aim), Witness()
             simulation = Simulation(casting.site.road_map, self._settings, programs=casting.programs)
-            play(simulation, [Script([*self._lights, role.entry]), Cues([role]), witness], self._ticks(wanted + 8.0))
-            error = (self._passing(witness.rows(), way.course, way.anchor) or wanted) - wanted
+            play(
+                simulation, [Script([*self._lights, role.entry]), Cues([role]), witness], self._ticks(wanted + TOO_LATE)
+            )
+            error = (self._passing(witness.rows(), way.course, way.anchor) or wanted + TOO_LATE) - wanted
             tried.append((abs(error), role))
             if abs(error) < ON_TIME:
                 break
             aim -= error
-        return min(tried, key=lambda pair: pair[0])[1]
+        error, role = min(tried, key=lambda pair: pair[0])
+        if error > OFF_TIME:
+            raise Unmet(("actors", name, "late"), f"a road on which {name} can come to the meeting in time")
+        return role
 
     def _ticks(self, seconds: float) -> int:
         return max(round(min(seconds, LONGEST) / self._settings.dt), 1)

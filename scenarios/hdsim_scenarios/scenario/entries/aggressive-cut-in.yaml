@@ -1,18 +1,18 @@
 description: An aggressive driver, to whom gaps look longer than they are, pulls out round a truck just ahead of the stack.
 map: highway
 duration: 12
-place: {kind: road, open_road: 350}
+place: {kind: road, open_road: 250}
 actors:
   cutter:
     style: aggressive
-    severity: [1.4, 2.0]
+    severity: [1.3, 1.8]
     lane: outer
     pace: 1.0
-    headway: [0.8, 1.1]
+    headway: [0.7, 1.0]
   truck:
     kind: truck
     lane: outer
-    pace: 0.7
+    pace: 0.75
     of: cutter
-    headway: 2.6
+    headway: 1.7
 expect: {actor: cutter, type: cut_in}

@@ -1,13 +1,13 @@
 description: A driver who has not seen the stack beside it changes lane to pass a truck.
 map: highway
 duration: 12
-place: {kind: road, open_road: 350}
+place: {kind: road, open_road: 250}
 actors:
   changer:
     style: distracted
     lane: outer
     pace: 1.0
-    headway: [0.3, 0.7]
+    headway: [0.4, 0.8]
     do:
       - lapse: overlook
         for: 8

@@ -1,7 +1,7 @@
 description: The van ahead swerves round a stopped car that it has been hiding.
 map: highway
 duration: 15
-place: {kind: road, open_road: 200}
+place: {kind: road, open_road: 150}
 actors:
   van:
     kind: van

@@ -7,7 +7,7 @@ actors:
     style: distracted
     headway: [-1.4, -1.0]
     do:
-      - when: {time: [0.5, 1.5]}
+      - when: {time: [0.2, 1]}
         lapse: glance
-        for: [5, 7]
+        for: [6, 8]
 expect: {actor: follower, type: struck_from_behind}

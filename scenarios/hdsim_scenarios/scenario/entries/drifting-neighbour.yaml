@@ -1,7 +1,7 @@
 description: A driver in the next lane loses sight of the markings, and drifts towards the stack.
 map: highway
 duration: 12
-place: {kind: road, open_road: 250}
+place: {kind: road, open_road: 180}
 actors:
   drifter:
     style: distracted

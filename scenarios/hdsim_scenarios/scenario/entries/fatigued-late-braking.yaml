@@ -1,7 +1,7 @@
 description: A fatigued driver ahead of the stack is slow to see the car in front brake, and then brakes hard.
 map: highway
 duration: 15
-place: {kind: road, open_road: 250}
+place: {kind: road, open_road: 180}
 actors:
   tired:
     style: fatigued

@@ -1,8 +1,8 @@
 description: A pedestrian runs into the road from behind a parked van.
 map: town
 duration: 15
-place: {kind: road, open_road: 90, max_limit: 25}
-ego: {lead_in: 5}
+place: {kind: road, open_road: 60, max_limit: 25}
+ego: {lead_in: 4}
 actors:
   van:
     kind: van

@@ -1,7 +1,7 @@
 description: The stack comes up behind a much slower truck.
 map: highway
 duration: 15
-place: {kind: road, open_road: 250}
+place: {kind: road, open_road: 180}
 actors:
   slow:
     kind: truck

@@ -1,7 +1,7 @@
 description: A vehicle has broken down in the stack's lane.
 map: highway
 duration: 15
-place: {kind: road, open_road: 200}
+place: {kind: road, open_road: 150}
 actors:
   stopped:
     kind: car

@@ -1,8 +1,8 @@
 description: An oncoming driver drifts over the centre line.
 map: town
 duration: 12
-place: {kind: road, open_road: 90}
-ego: {lead_in: 5}
+place: {kind: road, open_road: 60}
+ego: {lead_in: 4}
 actors:
   oncoming:
     style: distracted

@@ -8,7 +8,7 @@ actors:
     from: side
     faces: give_way
     path: joins
-    late: [-1.8, -0.6]
+    late: [-1.2, -0.2]
     do:
       - lapse: overlook
         for: 16

@@ -8,7 +8,7 @@ actors:
     from: side
     turn: straight
     faces: red_light
-    late: [-1, 0.3]
+    late: [-0.5, 0.6]
     do:
       - lapse: tunnel_vision
         for: 14

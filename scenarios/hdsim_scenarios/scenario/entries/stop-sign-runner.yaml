@@ -8,7 +8,7 @@ actors:
     from: side
     faces: stop_sign
     path: crosses
-    late: [-1, 0.3]
+    late: [-0.5, 0.6]
     do:
       - lapse: tunnel_vision
         for: 14

@@ -8,7 +8,7 @@ actors:
     from: oncoming
     faces: give_way
     path: crosses
-    late: [-1.2, 0]
+    late: [-0.8, 0.3]
     do:
       - lapse: overlook
         for: 12

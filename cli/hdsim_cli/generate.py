@@ -1,0 +1,42 @@
+"""`hdsim generate`"""
+
+import json
+import shlex
+from typing import Annotated
+
+import typer
+
+from hdsim_cli.options import AsJson
+
+
+def generate(
+    text: Annotated[str, typer.Argument(help="A situation, in words.", metavar="TEXT")],
+    llm: Annotated[
+        str, typer.Option(help="library (keywords), hf, hf:NAME_OR_FOLDER or openai:MODEL.", metavar="MODEL")
+    ] = "library",
+    road_map: Annotated[
+        str | None, typer.Option("--map", help="Without it: the built-in map that suits.", metavar="MAP")
+    ] = None,
+    out: Annotated[str, typer.Option(help="The file to write.", metavar="FILE.yaml")] = "scenario.yaml",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file if it is there.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a scenario file from a sentence, and check that its encounter happens."""
+    from hdsim_scenarios.scenario.generating.api import generate as write
+
+    result = write(text, out, llm=llm, map=road_map, overwrite=overwrite)
+    if as_json:
+        print(json.dumps(result, indent=1))
+        return
+    if result["by_keywords"]:
+        print(f"No model was used: '{result['entry']}' is the catalogue's nearest entry by keywords.")
+    else:
+        print(f"--llm '{llm}' built it on the catalogue's '{result['entry']}'.")
+    if result["doubtful"]:
+        print("That is a poor match: the sentence is like nothing in the catalogue.")
+    if result["expressed"]:
+        print(f"Set from the sentence: {', '.join(result['expressed'])}.")
+    for words in result["not_expressed"]:
+        print(f"Could not express {words}.")
+    print(f"Its encounter, {result['encounter']}, happened in {result['encountered']} of {result['seeds']} runs.")
+    print(f"Run it with: hdsim run {shlex.quote(result['file'])} --stack STACK")

@@ -1,0 +1,79 @@
+"""Whether each entry of the catalogue gives its encounter on any map, and whether they tell two stacks apart."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hdsim.errors import InputError
+from hdsim_evaluation.studies.findings import Findings, Gate
+from hdsim_evaluation.studies.options import Options
+from hdsim_evaluation.studies.workers import in_order
+from hdsim_scenarios.console import progress_bar
+from hdsim_scenarios.episode import run_episode
+from hdsim_scenarios.scenario.catalogue import entries
+from hdsim_scenarios.scenario.loaders import load_scenario
+
+SEEDS, QUICK_SEEDS = 20, 3
+OTHER_MAPS = 2  # of the folder, for each entry: the largest files that have a place for it
+STACKS = ("basic", "careful")
+OFTEN = 0.9
+
+
+def _on_one_map(name: str, road_map: str | None, seeds: list[int]) -> dict[str, Any]:
+    source, row = load_scenario(name), dict[str, Any](entry=name, built_in=road_map is None)
+    with TemporaryDirectory(prefix="hdsim-") as scratch:
+        for stack in STACKS:
+            settings = source.settings({"stack": stack, "record": False} | ({"map": road_map} if road_map else {}))
+            takes = (source.take(settings.model_copy(update={"seed": seed})) for seed in seeds)
+            summaries = [run_episode(own, route, Path(scratch), staging=staging) for own, route, staging in takes]
+            row["map"], row[stack] = (
+                summaries[0]["map"]["name"],
+                {
+                    "encountered": sum(each["scenario"]["encountered"] for each in summaries),
+                    "collided": sum(each["status"] == "collided" for each in summaries),
+                },
+            )
+    return row
+
+
+def _rows(name: str, maps: list[Path], seeds: list[int]) -> list[dict[str, Any]]:
+    rows = [_on_one_map(name, None, seeds)]
+    for path in maps:
+        with suppress(InputError):  # it has no such place
+            rows += [_on_one_map(name, str(path), seeds)] if len(rows) <= OTHER_MAPS else []
+    return rows
+
+
+def run(options: Options, folder: Path) -> Findings:
+    seeds, rows = options.seeds(QUICK_SEEDS if options.quick else SEEDS), list[dict[str, Any]]()
+    maps = sorted(options.maps.rglob("*.xodr"), key=lambda path: -path.stat().st_size) if options.maps else []
+    if options.maps and not maps:
+        raise InputError(f"--maps '{options.maps}' holds no .xodr map.")
+    calls = ((name, maps, seeds) for name in entries())
+    with progress_bar("{task.percentage:.0f}%") as bar, closing(in_order(_rows, calls, options.workers)) as results:
+        for found in bar.track(results, len(entries()), description="Entries"):
+            rows += found
+
+    def total(stack: str, measure: str) -> float:
+        return sum(row[stack][measure] for row in rows)
+
+    headings = ["Entry", "Map", *(f"{what} {stack}" for what in ("Met by", "Crashes of") for stack in STACKS)]
+    table = [
+        [row["entry"], row["map"], *(str(row[stack][it]) for it in ("encountered", "collided") for stack in STACKS)]
+        for row in rows
+    ]
+    rare = [f"{row['entry']} on {row['map']}" for row in rows if row["basic"]["encountered"] < OFTEN * len(seeds)]
+    crashes, count = [total(stack, "collided") for stack in STACKS], len(rows) * len(seeds)
+    often = f"{len(rows) - len(rare)} of {len(rows)}" + f"; not {', '.join(rare)}" * bool(rare)
+    gates = [
+        Gate(f"`basic` meets the encounter in {OFTEN:.0%} of {len(seeds)} seeds", often, not rare),
+        Gate("`careful` crashes less", f"{crashes[1]} against {crashes[0]} in {count}", crashes[1] < crashes[0]),
+    ]
+    if maps:
+        homeless = sorted(entries().keys() - {row["entry"] for row in rows if not row["built_in"]})
+        placed = f"{len(entries()) - len(homeless)} of {len(entries())}" + f"; not {', '.join(homeless)}" * bool(
+            homeless
+        )
+        gates.append(Gate("a map of the folder has a place for each entry", placed, not homeless))
+    return Findings({"seeds": len(seeds), "entries": rows}, [[headings, *table]], gates)
