@@ -31,7 +31,7 @@ from hdsim_scenarios.staging import Judge, Restage, Staging
 from hdsim_scenarios.timeline import Enter
 
 MODEL = "hdsim_scenarios.scenic.model"
-MAX_SAMPLES = 20_000  # for one scene
+MAX_SAMPLES = 5_000  # for one scene
 MAX_SCENES = 20  # for one episode
 USUAL_SECONDS = 60.0  # after which a program that has not terminated is stopped
 OWN_BUSINESS = ("vehicles", "pedestrians", "parked", "traffic", "fleet", "describe")  # flags that are refused
