@@ -102,7 +102,7 @@ def run_episode(
 ) -> dict[str, Any]:
     """Returns the content of episode.json, which is written last. A fault of the stack is only a status.
 
-    With `staging`, only what it says is done, and lasting the duration completes the episode.
+    With `staging`, only what it says is done, and lasting the duration completes the episode unless it conducts.
     """
     road_map, handle = load_map(settings.map, settings.signals), handle_for(settings)
     troupe = troupe or (Troupe() if staging else gather_troupe(settings, ledger=ledger))
@@ -137,7 +137,7 @@ def run_episode(
                 recorder.flush(simulation)
     except Restage as other:
         return run_episode(other.settings, other.route, folder, maps_folder, progress, staging=other.staging)
-    if staging and simulation.route and _status(simulation, chronicle, fault) == "timeout":
+    if staging and not staging.conduct and simulation.route and _status(simulation, chronicle, fault) == "timeout":
         simulation.referee.verdict["status"] = COMPLETED
     map_file = None
     if settings.record:

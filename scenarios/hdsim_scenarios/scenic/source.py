@@ -13,6 +13,7 @@ from scenic.core.distributions import RejectionException, needsSampling
 from scenic.core.dynamics import GuardViolation, RejectSimulationException
 
 from hdsim.errors import InputError
+from hdsim.measures.referee import COMPLETED
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
@@ -178,6 +179,8 @@ class _Run(Judge):
         stack = self.crashes.puppets.get(EGO_ID)
         if rejection and not (stack and stack.crashed):  # a failure is never thrown away
             raise Restage(*self.source.draw(self.given, self.number + 1, rejection))
+        if self.ending and simulation.route is not None:
+            simulation.referee.verdict["status"] = COMPLETED
 
     def _perform(self, simulation: Simulation, step: Callable[[], None]) -> str | None:
         """Returns why Scenic rejected the simulation, if it did."""
