@@ -133,3 +133,11 @@ def test_the_needed_braking_is_that_of_the_textbook(speed, share, seconds):
 def test_the_parts_of_the_study():
     assert [row["verdict"] for row in run_part("blind", "grid", 0)[1]] == ["at_fault"]
     assert [(row["type"], row["rule"]) for row in run_part("at_red", "town", 2)[1]] == [("struck_from_behind", None)]
+
+
+@pytest.mark.parametrize(("strayed", "start", "rule"), [(1.6, 46.0, None), (0.0, 70.0, "give way")])
+def test_edging_into_a_turn_is_no_fault_if_the_other_left_its_lane_to_get_there(tmp_path, strayed, start, rule):
+    oncoming = approaching("E", start, 15.0)
+    stage = at_crossroads(2.0, 1.5, "WN").add(oncoming._replace(y=oncoming.y - strayed))
+    (failure,) = judge_collisions(stage.run(tmp_path))
+    assert failure["evidence"]["rule"] == rule

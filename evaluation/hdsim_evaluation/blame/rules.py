@@ -78,8 +78,18 @@ def _had_to_give_way(crash: Crash) -> bool:
     return not conflict["has_priority"]
 
 
+def _strayed_into_the_stack(crash: Crash) -> bool:
+    """Whether the other, had it kept to its lane, would have been past before the stack got there."""
+    view, other = crash.opposite, crash.other.rows[-1]
+    over_the_edge = abs(other["d"]) + 0.5 * other["width"] > crash.other.lane_points["half_width"][-1]
+    if not over_the_edge or other["d"] * view.left[-1] <= 0.0:
+        return False
+    passing = (other["length"] + crash.stack.rows["length"][-1]) / max(view.speed[-1] - view.onward[-1], 1.0)
+    return bool(max(view.inward[-1], 0.0) * passing < abs(other["d"]) + min(view.clearance[-1], 0.0))
+
+
 def _failed_to_give_way(crash: Crash) -> Breach | None:
-    if not _had_to_give_way(crash):
+    if not _had_to_give_way(crash) or _strayed_into_the_stack(crash):
         return None
     view, opposite = crash.ahead, crash.opposite
     in_line = view.facing[-1] > 0.7 and view.gap[view.entered] > 0.0 and crash.before(view.entered) > 2.0

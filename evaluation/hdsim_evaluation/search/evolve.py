@@ -5,6 +5,7 @@ either refines a promising cell or opens a new one. A cell is closed once its ty
 """
 
 import math
+import statistics
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -26,8 +27,7 @@ COMPANY = 0.1  # chance of each further driver in a new encounter
 WORTH_REFINING = 0.35  # of promise
 FADING = 0.8  # of a cell's promise with each try
 UNAVOIDABLE_DANGER = 0.8
-NEW_TYPE = 2.5  # what the first failure of a type is worth. Each further one is worth less
-GREED = 2.5  # the power of its odds by which a niche is chosen
+GREED = 2.0  # the power of its odds by which a niche is chosen
 MOST_ODDS = 1.2  # that count towards refining, so that a rich niche does not spend all on its poor cells
 PRIOR_EPISODES, PRIOR_YIELD = 6.0, 0.06  # a niche starts as if it had given so many failures an episode
 NEAR_MISS_CREDIT = 0.15  # of a failure, for a new encounter of the greatest danger
@@ -91,8 +91,10 @@ class Evolution(RandomSearch):
         self._proposals: list[Proposal] = []
 
     def propose(self, count: int) -> list[Encounter]:
-        promising = [cell for cell in self._archive if self._promise(cell) > WORTH_REFINING]
-        makers = [partial(self._refine, cell) for cell in sorted(promising, key=self._promise, reverse=True)[:count]]
+        usual = statistics.mean(map(self._odds, self._settings))
+        promises = {cell: self._promise(cell, usual) for cell in self._archive if not self._is_closed(cell)}
+        best = sorted(promises, key=promises.__getitem__, reverse=True)[:count]
+        makers = [partial(self._refine, cell) for cell in best if promises[cell] > WORTH_REFINING]
         self._proposals = [self._novel(make) for make in [*makers, *[self._open] * (count - len(makers))]]
         return [proposal.encounter for proposal in self._proposals]
 
@@ -117,17 +119,13 @@ class Evolution(RandomSearch):
         return (cell.niche.type, cell.map, cell.place) in self._failed
 
     def _odds(self, niche: Niche) -> float:
-        """What an episode in a niche is worth, against one in a niche of which nothing is known."""
-        worth = NEW_TYPE / math.sqrt(1 + 3 * sum(type_ == niche.type for type_, _, _ in self._failed))
-        return worth * (self._earned[niche] / PRIOR_YIELD + PRIOR_EPISODES) / (self._spent[niche] + PRIOR_EPISODES)
+        """What an episode in a niche is worth. The n-th failure of a type is worth 1/n of the first."""
+        yields = (self._earned[niche] + PRIOR_YIELD * PRIOR_EPISODES) / (self._spent[niche] + PRIOR_EPISODES)
+        return yields / (1 + sum(type_ == niche.type for type_, _, _ in self._failed))
 
-    def _promise(self, cell: Cell) -> float:
+    def _promise(self, cell: Cell, usual_odds: float) -> float:
         elite = self._archive[cell]
-        return (
-            0.0
-            if self._is_closed(cell)
-            else elite.danger * FADING**elite.tries * min(self._odds(cell.niche), MOST_ODDS)
-        )
+        return elite.danger * FADING**elite.tries * min(math.sqrt(self._odds(cell.niche) / usual_odds), MOST_ODDS)
 
     def _freshness(self, cell: Cell) -> float:
         return 1e-9 if self._is_closed(cell) else REVISITING ** self._opened[cell] + 1e-9

@@ -73,7 +73,7 @@ def _lapses_that_matter(niche: Niche, site: Site, way: Way) -> Sequence[str]:
 def _timing(niche: Niche, way: Way) -> tuple[tuple[float, float], tuple[float, float]]:
     """The ranges of the offset, and of the end of the lapse."""
     if niche.type == "own_lane_change":
-        return (0.4, 1.6), (-4.0, 0.0)
+        return (0.9, 1.7), (-4.0, -1.0)
     if way.family.role in IN_THE_NEXT_LANE:
         return (IN_FRONT, 0.8) if niche.role == "abreast" else (-1.4, IN_FRONT), (-3.0, 1.5)
     return (offset_bounds(way), (-3.0, 1.5)) if way.family.role in ALONGSIDE else ((0.0, 2.0), (0.3, 1.5))
