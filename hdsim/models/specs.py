@@ -10,7 +10,8 @@ from hdsim.models.local.client import LocalClient
 from hdsim.models.model import Model
 
 LIBRARY = "library"
-DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # of plain `hf`
+# Of plain `hf`. SmolLM2-360M and flan-t5-base are slower, and choose no better.
+DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def parse_spec(spec: str) -> tuple[str, str]:

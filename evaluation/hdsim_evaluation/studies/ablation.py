@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdsim.models.specs import DEFAULT_CHAT_MODEL
 from hdsim.recording.episode import Episode
 from hdsim.routes.route import Route
 from hdsim_drivers.styles.claims import MEASURES
@@ -34,7 +33,7 @@ from hdsim_scenarios.hooks import Hook
 from hdsim_scenarios.settings import EpisodeSettings
 
 TRAFFIC = "mixed"
-DEFAULT_LLM = f"hf:{DEFAULT_CHAT_MODEL}"
+DEFAULT_LLM = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 ROUTES, REPEATS, FIT_STEPS = 20, 15, 8
 QUICK = 2, 1, 1
 VERDICTS = ("at_fault", "avoidable", "unavoidable")
