@@ -44,6 +44,10 @@ def dotted(key: Key) -> str:
 
 
 def read_document(path: Path) -> Document:
+    return parse_document(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -55,7 +59,7 @@ def read_document(path: Path) -> Document:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")
-    return parse_document(text, str(path))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_document(text: str, label: str) -> Document:
