@@ -22,6 +22,7 @@ ROUTES = 48
 TRAINING = {"map": "town", "vehicles": 10, "duration": 20.0, "routes": ROUTES}
 EVERY_STEP = {"simulation_frequency": 10, "policy_frequency": 10}
 CONTINUOUS = {"action": {"type": "ContinuousAction"}}
+IDLE = 1  # of highway-env's discrete actions
 
 Policy = Callable[[Any], Any]
 
@@ -56,8 +57,8 @@ def _contenders(share: float) -> dict[str, Contender]:
 
     def theirs(name: str, config: dict[str, Any], steps: int) -> Contender:
         env: Any = gymnasium.make(f"highway_env:{name}", config={"vehicles_count": VEHICLES, **config})
-        action = np.zeros(2, np.float32) if "action" in config else 1  # or IDLE
-        return Contender(env, lambda _: action, 1 / env.unwrapped.config["policy_frequency"], int(steps * share))
+        policy = (lambda _: np.zeros(2, np.float32)) if "action" in config else (lambda _: IDLE)
+        return Contender(env, policy, 1 / env.unwrapped.config["policy_frequency"], int(steps * share))
 
     return {
         "hdsim, highway": ours("highway"),

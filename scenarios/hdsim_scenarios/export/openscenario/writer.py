@@ -26,7 +26,7 @@ from hdsim_scenarios.replay import recorded_timeline
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.timeline import Enter
 
-MINOR_VERSION = 2  # the first with a vehicle's lights
+MINOR_VERSION = 3  # the first whose schema lets one of a vehicle's lights be named
 MAX_ROWS = 1_000_000  # each is a vertex, and takes about 1.5 kB of memory
 EARLY = 1e-6  # s by which a trigger leads, as a player's clock is a sum of rounded steps
 
@@ -36,6 +36,8 @@ def write_openscenario(episode: Episode, path: Path, free_ego: bool) -> None:
     if free_ego and episode.route is None:
         raise InputError(f"--free-ego needs an episode with a stack, and '{episode.folder}' is of traffic alone.")
     root = _scenario(episode, free_ego).get_element()
+    for action in root.iter("LightStateAction"):  # scenariogeneration 0.16 has its parts in the wrong order
+        action[:] = sorted(action, key=lambda part: part.tag != "LightType")
     ElementTree.indent(root, " ")
     for vertex in root.iter("Vertex"):  # a line each
         vertex.text = vertex[0].text = vertex[0].tail = vertex[0][0].tail = None
