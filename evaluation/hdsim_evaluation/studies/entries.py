@@ -15,7 +15,6 @@ from hdsim_scenarios.scenario.catalogue import entries
 from hdsim_scenarios.scenario.loaders import load_scenario
 
 SEEDS, QUICK_SEEDS = 20, 3
-OTHER_MAPS = 2  # of the folder, for each entry: the largest files that have a place for it
 STACKS = ("basic", "careful")
 OFTEN = 0.9
 
@@ -27,22 +26,21 @@ def _on_one_map(name: str, road_map: str | None, seeds: list[int]) -> dict[str, 
             settings = source.settings({"stack": stack, "record": False} | ({"map": road_map} if road_map else {}))
             takes = (source.take(settings.model_copy(update={"seed": seed})) for seed in seeds)
             summaries = [run_episode(own, route, Path(scratch), staging=staging) for own, route, staging in takes]
-            row["map"], row[stack] = (
-                summaries[0]["map"]["name"],
-                {
-                    "encountered": sum(each["scenario"]["encountered"] for each in summaries),
-                    "collided": sum(each["status"] == "collided" for each in summaries),
-                },
-            )
+            row["map"] = summaries[0]["map"]["name"]
+            row[stack] = {
+                "encountered": sum(each["scenario"]["encountered"] for each in summaries),
+                "collided": sum(each["status"] == "collided" for each in summaries),
+            }
     return row
 
 
 def _rows(name: str, maps: list[Path], seeds: list[int]) -> list[dict[str, Any]]:
-    rows = [_on_one_map(name, None, seeds)]
+    """On its own map, and on the first of the others that has a place for it."""
+    own = _on_one_map(name, None, seeds)
     for path in maps:
         with suppress(InputError):  # it has no such place
-            rows += [_on_one_map(name, str(path), seeds)] if len(rows) <= OTHER_MAPS else []
-    return rows
+            return [own, _on_one_map(name, str(path), seeds)]
+    return [own]
 
 
 def run(options: Options, folder: Path) -> Findings:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.engine.bodies import Body, draw_body
-from hdsim.roads.tables import LEFT, RIGHT, STOP_SIGN, STRAIGHT
+from hdsim.roads.locate import neighbour
+from hdsim.roads.tables import FAR, LEFT, RIGHT, STOP_SIGN, STRAIGHT
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_scenarios.encounters.course import Course
@@ -65,7 +66,7 @@ class Casting:
         roads, own = self.site.road_map.roads, set(self.site.route.lanes.tolist())
         roles = _ROLES.get(str(actor.origin), ("oncoming",))
         ways = [way for way in self.site.ways if way.family.role in roles and admits(way, actor.kind, 0.0)]
-        need, key = f"a way for {name}, a {actor.kind}, to come from: {actor.origin}", "from"
+        need, key = f"a way for the {actor.kind} '{name}' with `from: {actor.origin}`", "from"
 
         def lane(way: Way) -> int:
             return int(way.course.lanes[way.anchor])
@@ -75,14 +76,14 @@ class Casting:
 
         if ways and actor.turn:
             ways = [way for way in ways if way.family.side == TURNS[actor.turn]]
-            need, key = f"{need}, going {actor.turn}", "turn"
+            need, key = f"{need}, `turn: {actor.turn}`", "turn"
         if ways and actor.faces:
             ways = [way for way in ways if way.family.duty == _DUTIES[actor.faces]]
             ways = [way for way in ways if (actor.faces == "stop_sign") == (control_of(roads, lane(way)) == STOP_SIGN)]
-            need, key = f"{need}, facing {actor.faces}", "faces"
+            need, key = f"{need}, `faces: {actor.faces}`", "faces"
         if ways and actor.path:
             ways = [way for way in ways if joins(way) == (actor.path == "joins")]
-            need, key = f"{need}, that {actor.path} the stack's", "path"
+            need, key = f"{need}, `path: {actor.path}`", "path"
         if not ways:
             raise Unmet(("actors", name, key), need)
         return ways
@@ -112,7 +113,7 @@ class Casting:
             margin = ON_THE_PAVEMENT if actor.kind == "pedestrian" else OFF_THE_LANE + body.width / 2
             offset = side * (float(roads.points["half_width"][course.rows[index]]) + margin)
         elif side:
-            beside = int(lane["left" if side == LEFT else "right"])
+            beside = int(neighbour(lane, side))
             course = course_via(site.road_map, [beside], 0.0, ONWARD)
             index = nearest_on(course, beside, here.x, here.y)
         way = Way(Family("ahead", STRAIGHT), course, index, site.focus)
@@ -154,7 +155,9 @@ class Casting:
         roads, course = self.site.road_map.roads, self.site.course
         lane, first = roads.lanes[course.lanes[index]], roads.lanes[course.lanes[self.site.start]]
         kerb = int(lane["kerb_side"])
-        open_sides = [side for side, key in ((LEFT, "left"), (RIGHT, "right")) if lane[key] >= 0]
+        open_sides = [side for side in (LEFT, RIGHT) if neighbour(lane, side) >= 0]
+        if actor.lane not in ("ending", "kerb"):
+            open_sides = [side for side in open_sides if roads.lanes["merge_by"][neighbour(lane, side)] >= FAR]
         if actor.lane == "same":
             if any(step.change_lane == "away" for step in actor.do) and not open_sides:
                 raise Unmet(("actors", name, "do"), f"a second lane for {name} to change to")

@@ -37,6 +37,7 @@ SLOWER = 2.0  # m/s
 STANDING = 0.3  # m/s
 ALIGNED, HEAD_ON = 0.7, 0.93  # cosines
 SAME_ROAD = 9.0  # m to one side
+JOINED = 2.0  # s in the stack's lane, after which a path has joined it
 APPROACH = 30.0  # m before two paths meet, at which their directions are compared
 
 
@@ -100,6 +101,7 @@ def happenings(route: Route, own: Table, other: Table, dt: float) -> set[Happeni
         travelled = np.cumsum(np.abs(other["speed"][: first + 1])) * dt
         came = other["heading"][np.searchsorted(travelled, travelled[-1] - APPROACH)]
         went = own["heading"][min(np.searchsorted(np.maximum.accumulate(me.s), it.s[first] - APPROACH), len(own) - 1)]
-        opposed, head_on = np.cos(came - went) < -ALIGNED, (it.facing[meets] < -HEAD_ON).all()
+        joins = (in_way & aligned)[first:].sum() * dt > JOINED
+        opposed, head_on = np.cos(came - went) < -ALIGNED and not joins, (it.facing[meets] < -HEAD_ON).all()
         shown = {"crossing_paths": not opposed, "turn_across_path": opposed and not head_on, "oncoming": head_on}
     return {name for name, did in shown.items() if did}

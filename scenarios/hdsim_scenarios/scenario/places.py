@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdsim.roads.locate import neighbour
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.roundabouts import MAX_RING_LENGTH
 from hdsim.roads.tables import FAR, LEFT, LIGHT, MERGE, RIGHT, STOP_SIGN, STRAIGHT, UNCONTROLLED, YIELD_SIGN, Roads
@@ -65,6 +66,11 @@ def _limit(roads: Roads, spot: Spot) -> float:
     return float(roads.points["limit"][lane["first_point"] + min(int(spot.s / lane["step"]), lane["point_count"] - 1)])
 
 
+def _from_the_kerb(roads: Roads, number: int) -> int:
+    lane = roads.lanes[number]
+    return 1 if (outer := neighbour(lane, lane["kerb_side"])) < 0 else 1 + _from_the_kerb(roads, outer)
+
+
 def _following(roads: Roads, lane: int) -> list[int]:
     return roads.links[roads.lanes["first_next"][lane] :][: roads.lanes["next_count"][lane]].tolist()
 
@@ -106,6 +112,8 @@ def _needs(road_map: RoadMap, place: Place) -> Iterator[tuple[str, str, Callable
         yield "control", f"{words} for the stack", lambda at: control_of(roads, at.lane) == CONTROLS[control]
     if turn := place.turn:
         yield "turn", f"a way to go {turn}", lambda at: lanes["turn"][at.lane] == TURNS[turn]
+    if lane := place.lane:
+        yield "lane", f"a lane number {lane} from the kerb", lambda at: _from_the_kerb(roads, at.lane) == lane
     if least := place.min_limit:
         yield "min_limit", f"a limit of {least:g} m/s or more", lambda at: _limit(roads, at) >= least - 0.05
     if most := place.max_limit:

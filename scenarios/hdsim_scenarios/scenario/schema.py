@@ -55,6 +55,8 @@ class Place(Part):
     """When the stack is due there."""
     turn: Turn | None = None
     """The stack's."""
+    lane: int | None = Field(default=None, ge=1, le=12)
+    """The stack's on a road, counted from 1 at the kerb."""
     open_road: float = Field(default=100.0, ge=10.0, le=2000.0)
     """Metres without a junction or a sharp bend, from the stack's start on a road."""
     min_limit: float = Field(default=0.0, ge=0.0)
@@ -66,6 +68,8 @@ class Place(Part):
         for key in ("control", "turn", "light"):
             if key in self.model_fields_set and self.kind != "junction":
                 raise Wrong((key,), "this needs `kind: junction`")
+        if self.lane and self.kind not in ("road", "merge"):
+            raise Wrong(("lane",), "this needs `kind: road`")
         return self
 
 

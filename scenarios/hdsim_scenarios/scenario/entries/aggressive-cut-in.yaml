@@ -1,7 +1,7 @@
 description: An aggressive driver, to whom gaps look longer than they are, pulls out round a truck just ahead of the stack.
 map: highway
 duration: 12
-place: {kind: road, open_road: 250}
+place: {kind: road, lane: 2, open_road: 250}
 actors:
   cutter:
     style: aggressive

@@ -1,7 +1,7 @@
 description: A driver who has not seen the stack beside it changes lane to pass a truck.
 map: highway
 duration: 12
-place: {kind: road, open_road: 250}
+place: {kind: road, lane: 2, open_road: 250}
 actors:
   changer:
     style: distracted

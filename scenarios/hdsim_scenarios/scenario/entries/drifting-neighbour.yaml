@@ -1,11 +1,11 @@
 description: A driver in the next lane loses sight of the markings, and drifts towards the stack.
 map: highway
 duration: 12
-place: {kind: road, open_road: 180}
+place: {kind: road, lane: 2, open_road: 180}
 actors:
   drifter:
     style: distracted
-    lane: beside
+    lane: outer
     pace: 1.0
     ahead: [3, 10]
     do:

@@ -12,8 +12,8 @@ actors:
   lead:
     pace: 1.0
     of: tired
-    headway: [1.2, 1.6]
+    headway: [0.8, 1.1]
     do:
-      - when: {time: [1, 2.5]}
-        brake: [4, 7]
+      - when: {time: [0.5, 1.5]}
+        brake: [6, 8]
 expect: {actor: tired, type: lead_braking}

@@ -8,7 +8,7 @@ actors:
     style: distracted
     from: oncoming
     do:
-      - when: {ttc: [2.5, 3.5]}
+      - when: {ttc: [2.8, 3.8]}
         lapse: drift
         for: 4
 expect: {actor: oncoming, type: oncoming}

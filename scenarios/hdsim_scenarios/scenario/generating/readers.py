@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -46,7 +47,7 @@ def examples() -> tuple[Labelled, ...]:
 
 def _terms(text: str) -> set[str]:
     stems = [word[:STEM] for word in re.findall(r"[^\W\d]+", plain(text))]
-    return {*stems, *map(" ".join, zip(stems, stems[1:], strict=False))}
+    return {*stems, *map(" ".join, pairwise(stems))}
 
 
 def _by_words(texts: list[str]) -> Floats:

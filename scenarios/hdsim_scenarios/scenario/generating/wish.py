@@ -45,8 +45,9 @@ _WEATHERS = {
 _ROADS = {"highway": r"highway|motorway|freeway|interstate|autobahn|expressway", "town": r"town|city|urban|downtown"}
 _BUSY = r"(heavy|dense|busy|thick) (traffic|road|street|highway|motorway|junction|intersection)|rush.hour|congest\w+"
 _BEYOND = (
-    r"snow\w*|ic[ey]|hail|glare|low sun|wind[sy]?|crosswind|deer|dogs?|cats?|animals?|horses?|cows?|moose|trams?|trains?"
-    r"|level crossing|ambulance|police|fire (engine|truck)|sirens?|roadworks|construction|cones?|potholes?|debris"
+    r"snow\w*|ic[ey]|hail|glare|low sun|wind[sy]?|crosswind|deer|dogs?|cats?|animals?|horses?|cows?|moose"
+    r"|trams?|trains?|level crossing|ambulance|police|fire (engine|truck)|sirens?|roadworks|construction"
+    r"|cones?|potholes?|debris"
     r"|tunnel|bridge|hill\w*|uphill|downhill|trailer|u-turn|revers\w+|car park|parking lot|doors?|horn|honk\w*"
     r"|blowout|wheelchair|pram|stroller|child(ren)?|kids?|school|wrong.way|driveway"
 )
