@@ -59,6 +59,13 @@ def test_a_program_that_stays_wrong_is_refused(reply, reason):
     assert len(prompts) == 4
 
 
+def test_entries_that_cancel_give_way_to_the_trait():
+    (written,) = write_styles([Brief("very reckless, and stays a bit far behind")], open_author("library")).written
+    assert written.refusal is None
+    assert [(claim.measure, claim.change) for claim in written.style.claims] == [("time_gap", "down"), ("speed", "up")]
+    assert "rewritten" in written.notes[0]
+
+
 def test_lapses_that_fail_the_test_drive_are_left_out():
     written, _ = write(COURIER | {"lapses": {"lapses": [{"text": "Nothing.", "edits": edits(size=0.0)}]}})
     assert (written.refusal, written.style.lapses) == (None, ())

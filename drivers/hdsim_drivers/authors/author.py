@@ -34,7 +34,7 @@ class Author(Protocol):
         ...
 
     def repair(self, brief: Brief, style: Style, faults: Faults) -> Style:
-        """Another program for the same claims."""
+        """A second try."""
         ...
 
     def elaborate(self, briefs: Sequence[Brief], styles: Sequence[Style]) -> list[Style]:

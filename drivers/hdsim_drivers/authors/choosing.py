@@ -6,7 +6,7 @@ from hdsim.models.model import Model
 from hdsim.models.request import Message, Request
 from hdsim.models.specs import LIBRARY
 from hdsim_drivers.authors.author import Brief, Faults
-from hdsim_drivers.authors.compose import Reading, compose, resized, with_revisions
+from hdsim_drivers.authors.compose import Reading, compose, resized, thinned, with_revisions
 from hdsim_drivers.authors.keywords import read_keywords
 from hdsim_drivers.perception.program import Program, Strict
 from hdsim_drivers.styles.style import Style
@@ -36,6 +36,12 @@ class ChoosingAuthor:
         return [compose(it.text, dict.fromkeys(it.traits, "") or next(readings), self.name) for it in briefs]
 
     def repair(self, brief: Brief, style: Style, faults: Faults) -> Style:
+        """Entries that may be cancelling give way to their layer's first. Failing that, layers are resized."""
+        if not (faults.cannot_drive or brief.traits):
+            reading = self._read([brief.text])[0]
+            fewer = thinned(reading, {claim.layer for claim in faults.unmet})
+            if (simpler := compose(brief.text, fewer, self.name)).program != style.program:
+                return simpler
         factor = WEAKER if faults.cannot_drive else STRONGER
         layers = set(style.misperceptions) if faults.cannot_drive else {claim.layer for claim in faults.unmet}
         fields = dict(style.program)

@@ -49,6 +49,14 @@ def _consistent(reading: Reading) -> dict[str, str]:
     return dict(sorted(kept.items(), key=lambda item: item[0] not in TRAITS))
 
 
+def thinned(reading: Reading, layers: set[LayerName]) -> Reading:
+    """In each of these layers, only the trait, or else the surest entry."""
+    found = _consistent(reading)
+    crowded = [label for label in found if label in CATALOGUE and CATALOGUE[label].layer in layers]
+    firsts = {CATALOGUE[label].layer: label for label in reversed(crowded)}.values()
+    return {label: clause for label, clause in found.items() if label in firsts or label not in crowded}
+
+
 def _narrowed(entry: Entry, clause: str, text: str) -> tuple[Entry, RoadUser]:
     """To the road users and the directions that the description names. Also whom to test it with."""
     if "{who}" not in entry.misperception:
