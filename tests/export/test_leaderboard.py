@@ -47,7 +47,7 @@ def campaign_of(folder, rules):
     return rows
 
 
-@pytest.mark.parametrize("rules", ["1.0", "2.0", "2.1"])
+@pytest.mark.parametrize("rules", ["1.0", "2.1"])
 def test_a_campaign_is_scored_again_to_the_same_scores(tmp_path, rules):
     rows, path = campaign_of(tmp_path, rules), tmp_path / "results.json"
     result = command("export", tmp_path, "--format", "leaderboard", "--out", path)

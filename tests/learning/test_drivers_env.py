@@ -98,3 +98,17 @@ def test_bad_input_is_refused():
     env.reset(seed=0)
     with pytest.raises(InputError, match="no action for 'driver_1'"):
         env.step({"driver_0": (0, 0)})
+
+
+def test_its_route_leads_out_of_a_lane_that_ends():
+    env = DriversEnv(agents=1, vehicles=1, map="highway", duration=25)
+
+    def lane_ends_soon(seed):
+        env.reset(seed=seed)
+        simulation = env._stage.simulation
+        actor = simulation.backend.actor(1)
+        return 100 < simulation.roads.lanes[actor["lane"]]["merge_by"] - actor["s"] < 200
+
+    seen, earned, endings = play(env, heedless, next(filter(lane_ends_soon, range(500))))
+    assert endings["driver_0"][2] == "timeout" and earned["driver_0"]["progress"] > 25
+    assert abs(seen["driver_0"][-1]["offset"]) < 0.05

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Space
 from gymnasium.utils.seeding import np_random
 from pettingzoo import ParallelEnv
 
@@ -46,10 +46,10 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         self.action_spaces = {name: action_space() for name in self._numbers}
         self._random: np.random.Generator | None = None
 
-    def observation_space(self, agent: str) -> Box:
+    def observation_space(self, agent: str) -> Space[Any]:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> Box:
+    def action_space(self, agent: str) -> Space[Any]:
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict[str, Vector], Infos]:
@@ -93,10 +93,10 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         left = events["actor"][events["kind"] == LEAVE].tolist() if len(events) else ()
         over = stage.time_is_up or simulation.status != "running" or self._stack_is_out(events)
         stage.intervene()
-        vectors, infos = self._observe(), {}
+        vectors, infos = self._observe(), Infos()
         for name in self.agents:
-            actor, account = self._ids[name], accounts[self._numbers[name]]
-            terms = reward_terms(actor, *account, events=events)
+            actor, (gained, outside, speed, limit, lost) = self._ids[name], accounts[self._numbers[name]]
+            terms = reward_terms(actor, gained, outside, speed, limit, lost, events)
             if terms["collision"] or terms["deviated"] or actor in left:
                 status = "collided" if terms["collision"] else "deviated" if terms["deviated"] else "completed"
             else:

@@ -5,7 +5,7 @@ import reprlib
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Space
 
 from hdsim.errors import InputError
 from hdsim.stack.control import Control
@@ -14,11 +14,11 @@ from hdsim_scenarios.learning.encoding import FEATURES
 FULL_CORNERING = 9.0  # m/s² that full steering asks for at speed: all that dry tyres give
 
 
-def observation_space() -> Box:
+def observation_space() -> Space[Any]:
     return Box(-1.0, 1.0, (len(FEATURES),), np.float32)
 
 
-def action_space() -> Box:
+def action_space() -> Space[Any]:
     return Box(-1.0, 1.0, (2,), np.float32)
 
 

@@ -86,7 +86,7 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
             self.render()
         return self._vector.copy()
 
-    def render(self) -> Picture | None:  # type: ignore[override]
+    def render(self) -> Picture | None:
         simulation = self._stage.simulation
         frame = self._frames[0]
         return self._screen.render(simulation, [EGO_ID], frame, self._points[frame["route_start"] :])
