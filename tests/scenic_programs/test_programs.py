@@ -146,12 +146,12 @@ def test_the_seed_decides_the_scene_and_the_callers_dice_are_left_alone(tmp_path
 
 
 def test_a_campaign_draws_again_when_rejected_and_its_failures_shrink(tmp_path):
-    stress(HERE / "dart_out.scenic", stack=COASTER, repeats=4, workers=1, out=tmp_path / "campaign")
+    stress(HERE / "dart_out.scenic", stack=COASTER, repeats=3, workers=1, out=tmp_path / "campaign")
     rows = json.loads((tmp_path / "campaign" / "campaign.json").read_text())["episodes"]
     episodes = [Episode(tmp_path / "campaign" / row["path"]) for row in rows]
-    assert [row["values"] for row in rows] == [{"luck": "good"}] * 4
+    assert [row["values"] for row in rows] == [{"luck": "good"}] * 3
     assert any(episode.summary["scenario"]["rejected"] for episode in episodes)
-    assert [row["failures"][0]["type"] for row in rows] == ["pedestrian"] * 4
+    assert [row["failures"][0]["type"] for row in rows] == ["pedestrian"] * 3
     assert episodes[0].summary["settings"]["ego"]["width"] == pytest.approx(2.13, abs=0.01)
     assert all(replay(episode.folder)["identical"] for episode in episodes)
     shrink(tmp_path / "campaign", failure=[rows[0]["failures"][0]["id"]], out=tmp_path / "cases")

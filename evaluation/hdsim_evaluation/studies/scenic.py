@@ -85,7 +85,8 @@ def _cell(outcome: dict[str, Any]) -> str:
     if "error" in outcome:
         return outcome["error"]
     status = "terminated" if outcome["scenario"]["terminated"] else outcome["status"]
-    return f"{status} at {outcome['simulated_s']:g} s, collisions: {outcome['collisions']}"
+    replayed = "" if outcome["replays"] else ", THE REPLAY DIFFERS"
+    return f"{status} at {outcome['simulated_s']:g} s, collisions: {outcome['collisions']}{replayed}"
 
 
 def _speeds(behaviour: str, options: Options) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Drive, Lapse, Place, Seat
 
 # A scripted walker turns and sets off at once, as it does in Scenic's other simulators.
-NIMBLE = {"max_speed": 8.0, "max_accel": 8.0, "max_brake": 8.0, "max_steer_rate": 400.0}
+NIMBLE: dict[str, Any] = {"max_speed": 8.0, "max_accel": 8.0, "max_brake": 8.0, "max_steer_rate": 400.0}
 UNCHANGED = 1e-6  # m/s or rad
 
 
@@ -30,7 +30,7 @@ def finite(value: Any, what: str) -> float:
 def body_of(obj: Any, seed: int, actor: int) -> Body:
     """The object's size, with the limits of one of its kind."""
     body = draw_body("car" if obj.kind == "obstacle" else obj.kind, seed, actor)
-    sizes = {name: round(finite(getattr(obj, name), name), 4) for name in ("length", "width", "height")}
+    sizes: dict[str, Any] = {name: round(finite(getattr(obj, name), name), 4) for name in ("length", "width", "height")}
     if min(sizes.values()) <= 0.0:
         raise ValueError(f"a {type(obj).__name__} has the size {sizes}")
     body = body._replace(kind=obj.kind, wheelbase=round(WHEELBASE_SHARE * obj.length, 4), **sizes)

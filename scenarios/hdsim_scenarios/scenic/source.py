@@ -18,7 +18,7 @@ from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
 from hdsim_scenarios.flags import settings_from_flags, spelled
-from hdsim_scenarios.hooks import Lapses
+from hdsim_scenarios.hooks import Hook, Lapses
 from hdsim_scenarios.scenario.source import Source, Take
 from hdsim_scenarios.scenic.faults import Passing, blaming
 from hdsim_scenarios.scenic.maps import map_source, own_map_loading
@@ -26,7 +26,7 @@ from hdsim_scenarios.scenic.puppet import pose_of
 from hdsim_scenarios.scenic.scenes import settings_for
 from hdsim_scenarios.scenic.simulation import Crashes, HdsimSimulation
 from hdsim_scenarios.scenic.ways import route_along, route_onward, trajectory_of
-from hdsim_scenarios.settings import EgoSettings, EpisodeSettings
+from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.staging import Judge, Restage, Staging
 from hdsim_scenarios.timeline import Enter
@@ -114,8 +114,7 @@ class ScenicSource(Source):
                     continue
             run = _Run(self, given, scene, dice, number)
             about = {"name": self.name, "values": _drawn_values(scenario, scene), "rejected": number}
-            staging = Staging(entries, hooks=lambda _: [Lapses(), run.crashes, run], conduct=run.conduct, about=about)  # noqa: B023
-            return Take(settings, route, staging)
+            return Take(settings, route, Staging(entries, hooks=run.hooks, conduct=run.conduct, about=about))
         raise InputError(f"'{self.path}': {MAX_SCENES} simulations in a row were rejected, the last for: {rejection}.")
 
 
@@ -132,7 +131,7 @@ def _cast_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSetti
     ego, road_map = scene.egoObject, load_map(settings.map, settings.signals)
     sizes = {"ego_length": round(float(ego.length), 4), "ego_width": round(float(ego.width), 4)}
     sizes |= {f"ego_{name}": value for name, value in settings.ego.model_dump(exclude_unset=True).items()}
-    vehicle: EgoSettings = settings_from_flags(sizes).ego
+    vehicle = settings_from_flags(sizes).ego
     pose, trajectory = pose_of(ego, road_map), ego.route
     if not trajectory and ego.behavior is not None:
         trajectory = trajectory_of(ego.behavior, scene.behaviorNamespaces.get(ego.behavior.__module__, ({}, {}))[1])
@@ -156,6 +155,9 @@ class _Run(Judge):
 
     def __post_init__(self) -> None:
         self.crashes = Crashes()
+
+    def hooks(self, simulation: Simulation) -> list[Hook]:
+        return [Lapses(), self.crashes, self]
 
     def findings(self, simulation: Simulation) -> dict[str, Any]:
         return {"terminated": self.ending}

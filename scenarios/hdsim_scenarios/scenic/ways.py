@@ -25,7 +25,7 @@ from hdsim.routes.router import Router
 QUARTER_TURN = math.pi / 2  # Scenic's heading 0 is north
 SPACING = 5.0  # m between the points that a route is fitted to
 SHORT_OF_THE_END = 3.0  # m; at the very end of a lane, the next one would fit as well
-SHORTEST_ROUTE = 10.0  # m
+SHORTEST_ROUTE, LONGEST_ROUTE = 10.0, 100_000.0  # m
 USUAL_ROUTE, USUAL_SECONDS = 200.0, 20.0  # m, or s at the speed limit if that is further
 
 _router = lru_cache(maxsize=4)(lambda road_map: Router(road_map.roads))
@@ -73,6 +73,8 @@ def route_along(road_map: RoadMap, pose: Pose, trajectory: Sequence[Any]) -> Rou
 
 def route_onward(road_map: RoadMap, pose: Pose, length: float | None = None) -> Route:
     """From the pose, as straight on as the lanes go."""
+    if length is not None and not SHORTEST_ROUTE <= length <= LONGEST_ROUTE:
+        raise InputError(f"route_length {length} should be {SHORTEST_ROUTE:g} to {LONGEST_ROUTE:,.0f} m.")
     roads, start = road_map.roads, nearest_point(road_map, pose.x, pose.y, pose.heading, pose.z)
     number, places = int(start["lane"]), []
     left = length or max(USUAL_ROUTE, USUAL_SECONDS * float(start["limit"]))
