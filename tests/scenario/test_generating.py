@@ -31,7 +31,7 @@ def test_the_library_says_what_it_picked_and_what_it_left_out(tmp_path):
 def test_a_detail_that_spoils_the_encounter_is_left_out(tmp_path):
     result = generate("a car runs a red light on the highway, in the rain", tmp_path / "s.yaml")
     assert (result["entry"], result["expressed"], result["encountered"]) == ("red-light-runner", ["rain"], 5)
-    assert result["not_expressed"] == ["the highway: the map 'highway' lacks a junction with lights for the stack"]
+    assert result["not_expressed"] == ["the highway: the map 'highway' lacks a junction"]
 
 
 def test_speeds_go_to_whoever_has_them():

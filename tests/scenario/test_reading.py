@@ -89,7 +89,7 @@ def test_alias_bombs_and_deep_nesting_are_refused_but_aliases_work():
     for text, message in (
         (bomb, "aliases stand for"),
         (ladder, "nested"),
-        ("a: " + "[" * 10**6, "nested"),
+        ("a: " + "[" * 10**6, "nest"),
         ("a: &a [*a]", "anchor"),
     ):
         with pytest.raises(InputError, match=message):

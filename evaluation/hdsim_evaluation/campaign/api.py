@@ -100,9 +100,9 @@ def stress(
         count = checked_count("budget", DEFAULT_BUDGET if budget is None else budget)
     if scenarios:
         _refuse("does not go with a scenario", routes=routes)
-        mix, *more = traffics or [None]
-        _refuse("is one too many: a scenario has one background", traffic=more[0] if more else None)
-        plan = scenario_plan(flags | {"traffic": mix}, scenarios, method, count)
+        for mix in (traffics or ())[1:]:
+            _refuse("is one too many: a scenario has one background", traffic=mix)
+        plan = scenario_plan(flags | {"traffic": traffics[0] if traffics else None}, scenarios, method, count)
     elif method != "none":
         plan = search_plan(settings_from_flags(flags), method, count, traffics, chosen_routes)
     else:

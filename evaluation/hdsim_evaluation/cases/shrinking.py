@@ -96,7 +96,7 @@ class Shrinker:
         if key not in self._tried and (always or self.runs < MOST_RUNS):
             drafts = (self._draft(first, actors, scripted, rounded) for rounded in (True, False)[: 1 + always])
             case = next(filter(None, map(self._confirmed, filter(None, drafts))), None)
-            self._tried[key] = case and Shrunk(case, tuple(actors), first, scripted)
+            self._tried[key] = Shrunk(case, tuple(actors), first, scripted) if case else None
         return self._tried.get(key)
 
     def _draft(self, first: int, actors: Sequence[int], scripted: bool, rounded: bool) -> ExactScenario | None:

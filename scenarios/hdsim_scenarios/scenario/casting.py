@@ -41,6 +41,7 @@ class Role:
     towards: int  # the side on which it has the stack's lane, or 0
     s: float  # of its start along the stack's route
     way: Way | None = None  # if it comes from another road
+    on_time: bool = True  # for its meeting with the stack
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,6 +43,7 @@ from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import Enter, Intervention
 
 RANGES, PLACES = 1, 2  # streams of the seed
+MOST_REHEARSED = 6  # places, in search of one at which everybody can be on time
 INTO_GREEN, INTO_RED = 0.5, 3.0  # a share of it, and seconds
 
 
@@ -139,15 +140,23 @@ class Described(Source):
         """The first place at which everybody fits. If there is none, the need at which the best one fell short."""
         road_map, order = load_map(settings.map, settings.signals), scenario.in_order()
         unmet = [Unmet(("place",), f"a {scenario.place.kind} that a car fits")]
+        found: list[tuple[Site, Route, list[Intervention], list[Role]]] = []
         try:
             for route, course, at in self._offers(scenario, settings, road_map):
                 try:
                     site = site_at(route, course, at, scenario.place, scenario.ego.lead_in)
-                    return site, *self._cast(scenario, settings, site, rehearse)
-                except Unmet as need:
-                    unmet.append(need)
-        except Unmet as need:
-            unmet.append(need)
+                    found.append((site, *self._cast(scenario, settings, site, rehearse)))
+                except Unmet as here:
+                    unmet.append(here)
+                    continue
+                if all(role.on_time for role in found[-1][3]):
+                    return found[-1]
+                if len(found) == MOST_REHEARSED:
+                    break
+        except Unmet as anywhere:
+            unmet.append(anywhere)
+        if found:
+            return found[0]
         need = max(unmet[::-1], key=lambda each: order.index(str(each.key[1])) if each.key[0] == "actors" else -1)
         among = " It has places that meet the needs before this one." * (need.key[0] == "actors")
         raise self._document.error(need.key, f"the map '{road_map.name}' lacks {need}.{among}")

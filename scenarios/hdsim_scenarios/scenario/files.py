@@ -34,7 +34,9 @@ def source_of(name: str, document: Document, folder: Path) -> Source:
 
 
 def exact_content(scenario: ExactScenario) -> dict[str, Any]:
-    content = {"format": scenario.format} | scenario.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+    content: dict[str, Any] = {"format": scenario.format} | scenario.model_dump(
+        mode="json", exclude_defaults=True, by_alias=True
+    )
     content["actors"] = {int(number): actor for number, actor in content["actors"].items()}
     for number, actor in scenario.actors.items():
         for deed, written in zip(actor.do, content["actors"][number].get("do", ()), strict=True):

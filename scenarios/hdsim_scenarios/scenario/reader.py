@@ -135,12 +135,13 @@ class _Builder:
     def _mapping(self, key: Key) -> dict[str, Any]:
         own: dict[str, Any] = {}
         for event in self._until_the_end():
+            line = event.start_mark.line + 1
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._at(event, "a key should be a word")
             name = plain_word(event.value)
             if name in own:
                 raise self._at(event, f"the key {name!r:.60} is already on line {self.lines[(*key, name)]}")
-            self.lines[(*key, name)] = event.start_mark.line + 1
+            self.lines[(*key, name)] = line
             own[name] = self._value(next(self._events), (*key, name))
         return own.pop("<<") | own if isinstance(own.get("<<"), dict) else own
 

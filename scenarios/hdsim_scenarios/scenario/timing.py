@@ -1,6 +1,8 @@
 """Bringing an actor and the stack to one place together, by rehearsing each alone."""
 
+import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +15,6 @@ from hdsim_scenarios.forks import Witness
 from hdsim_scenarios.hooks import Script, play
 from hdsim_scenarios.scenario.casting import Casting, Role
 from hdsim_scenarios.scenario.cues import Cues
-from hdsim_scenarios.scenario.places import Unmet
 from hdsim_scenarios.scenario.schema import Actor
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Intervention
@@ -50,23 +51,21 @@ class Timing:
         return self._passing(self._rows, site.course, point) or usual
 
     def across(self, name: str, actor: Actor, number: int, way: Way) -> Role:
+        """One who never gets there alone, as at a red light, is timed as if nothing held it up."""
         casting, wanted = self._casting, self.due(way.meeting) + (actor.late or 0.0)
         aim, tried = wanted, []
         for _ in range(REHEARSALS):
             role, witness = casting.across(name, actor, number, way, aim), Witness()
             simulation = Simulation(casting.site.road_map, self._settings, programs=casting.programs)
-            play(
-                simulation, [Script([*self._lights, role.entry]), Cues([role]), witness], self._ticks(wanted + TOO_LATE)
-            )
-            error = (self._passing(witness.rows(), way.course, way.anchor) or wanted + TOO_LATE) - wanted
+            hooks = [Script([*self._lights, role.entry]), Cues([role]), witness]
+            play(simulation, hooks, self._ticks(wanted + TOO_LATE))
+            error = (self._passing(witness.rows(), way.course, way.anchor) or math.inf) - wanted
             tried.append((abs(error), role))
-            if abs(error) < ON_TIME:
+            if not ON_TIME < abs(error) < math.inf:
                 break
             aim -= error
         error, role = min(tried, key=lambda pair: pair[0])
-        if error > OFF_TIME:
-            raise Unmet(("actors", name, "late"), f"a road on which {name} can come to the meeting in time")
-        return role
+        return replace(role, on_time=error < OFF_TIME)
 
     def _ticks(self, seconds: float) -> int:
         return max(round(min(seconds, LONGEST) / self._settings.dt), 1)

@@ -6,8 +6,8 @@ actors:
   runner:
     style: distracted
     from: side
-    turn: straight
     faces: red_light
+    path: crosses
     late: [-0.5, 0.6]
     do:
       - lapse: tunnel_vision

@@ -139,7 +139,9 @@ def _chat_request(text: str) -> Request:
     for at in np.argsort(_likeness(text, False)[1], kind="stable")[-SHOWN:]:
         words, (entry,) = examples()[at]
         wish = read_wish(words, entry)
-        answer = {name: getattr(wish, name) or "unsaid" for name in _form()["required"]} | {"left_out": []}
+        answer: dict[str, Any] = {name: getattr(wish, name) or "unsaid" for name in _form()["required"]} | {
+            "left_out": []
+        }
         messages += [Message("user", words), Message("assistant", json.dumps(answer))]
     return Request([*messages, Message("user", text)], _form(), max_tokens=160, purpose="scenario")
 
