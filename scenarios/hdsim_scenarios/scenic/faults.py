@@ -8,18 +8,20 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import scenic
 from scenic.core import dynamics
+from scenic.core.errors import ScenicSyntaxError
 
 import hdsim
+import hdsim_drivers
+import hdsim_scenarios
 from hdsim.errors import InputError
 
 _LIBRARIES = (
     *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
-    Path(scenic.__file__).parent,
-    Path(hdsim.__file__).parent,
-    Path(__file__).parents[1],
+    *(Path(package.__path__[0]) for package in (scenic, hdsim, hdsim_drivers, hdsim_scenarios)),
 )
 
 
@@ -43,16 +45,13 @@ def blaming(path: Path) -> Iterator[None]:
         dynamics.stuckBehaviorWarningTimeout = patience
 
 
-def _syntax_error(error: BaseException | None) -> BaseException | None:
-    """Scenic reads the file again to quote the line, and may fail at that in turn."""
-    while error is not None and not (getattr(error, "lineno", None) and hasattr(error, "msg")):
-        error = error.__context__ if isinstance(error, UnicodeError) else None
-    return error
+def _is_of_syntax(error: BaseException) -> bool:
+    return isinstance(error, SyntaxError | ScenicSyntaxError) and hasattr(error, "lineno")
 
 
-def _place(error: BaseException, path: Path) -> str:
-    if syntax := _syntax_error(error):
-        places = [(getattr(syntax, "filename", None) or str(path), getattr(syntax, "lineno", None))]
+def _place(error: Any, path: Path) -> str:
+    if _is_of_syntax(error):
+        places = [(error.filename if error.filename and error.filename[0] != "<" else path, error.lineno)]
     else:
         drawn_at = getattr(error, "_scenic_location", None)
         frames = [*traceback.extract_tb(error.__traceback__), *([drawn_at] if drawn_at else [])]
@@ -68,8 +67,11 @@ def _is_the_users(file: str, path: Path) -> bool:
     return Path(file) == path.resolve() or not is_library
 
 
-def _cause(error: BaseException) -> str:
-    text = getattr(_syntax_error(error), "msg", None) or str(error)
-    if not isinstance(error, InputError | dynamics.StuckBehaviorWarning) and not _syntax_error(error):
-        text = f"{type(error).__name__}: {text}".rstrip(": ")
+def _cause(error: Any) -> str:
+    if _is_of_syntax(error):
+        text = error.msg
+    elif isinstance(error, InputError | dynamics.StuckBehaviorWarning):
+        text = str(error)
+    else:
+        text = f"{type(error).__name__}: {error}".rstrip(": ")
     return text if text.endswith((".", "?", "!")) else f"{text}."

@@ -11,6 +11,8 @@ import numpy as np
 import scenic
 from scenic.core.distributions import RejectionException, needsSampling
 from scenic.core.dynamics import GuardViolation, RejectSimulationException
+from scenic.syntax.compiler import compileScenicAST
+from scenic.syntax.parser import parse_string
 
 from hdsim.errors import InputError
 from hdsim.measures.referee import COMPLETED
@@ -71,9 +73,7 @@ class ScenicSource(Source):
         if (file, self.digest, road_map) not in _compiled:
             params = {"map": road_map} if road_map else {}
             with blaming(self.path), own_map_loading(), _Dice(0):
-                scenario = scenic.scenarioFromString(
-                    self._text, params, MODEL, filename=str(file), path=str(file), mode2D=True
-                )
+                scenario = _compile(self._text, file, params)
                 if "hdsim_seed" not in scenario.params:
                     raise InputError(f"it has no `model` line. Add: model {MODEL}")
                 own_map = map_source(scenario.params["map"])
@@ -116,6 +116,14 @@ class ScenicSource(Source):
             about = {"name": self.name, "values": _drawn_values(scenario, scene), "rejected": number}
             return Take(settings, route, Staging(entries, hooks=run.hooks, conduct=run.conduct, about=about))
         raise InputError(f"'{self.path}': {MAX_SCENES} simulations in a row were rejected, the last for: {rejection}.")
+
+
+def _compile(text: str, file: Path, params: dict[str, str]) -> Any:
+    try:
+        return scenic.scenarioFromString(text, params, MODEL, filename=str(file), path=str(file), mode2D=True)
+    except UnicodeDecodeError:  # to quote a line with bad syntax, Scenic reads the file again, as UTF-8
+        compileScenicAST(parse_string(text, "exec"))
+        raise
 
 
 def _drawn_values(scenario: Any, scene: Any) -> dict[str, Any]:
