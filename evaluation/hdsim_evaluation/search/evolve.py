@@ -6,7 +6,6 @@ either refines a promising cell or opens a new one. A cell is closed once its ty
 
 import math
 import statistics
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from hdsim_scenarios.encounters.encounter import Encounter
 from hdsim_scenarios.encounters.sites import Site, Way
 from hdsim_scenarios.timeline import Enter
 
-P = lambda n, d: float(os.environ.get(n, d))
 UNIFORM_SHARE = 0.05  # of new cells, so that what the first guesses rule out is still tried
 TRANSPLANT_SHARE = 0.6  # of new cells in a niche that has a failure to copy
 COMPANY = 0.1  # chance of each further driver in a new encounter
