@@ -39,7 +39,7 @@ pass: [clearance > 0.5]
         TEXT.replace("\n", "\r"),
         f"---\n# a note\n{TEXT}...\n",
         TEXT.upper(),
-        TEXT.replace("duration: 6", 'duration: "6"\nweather:').replace("2.5", "25e-1").replace("map: ", "map:\xa0"),
+        TEXT.replace("duration: 6", 'duration: "6"\nweather:').replace("2.5", "'25e-1'").replace("map: ", "map:\xa0"),
         TEXT.replace("aggressive+drunk", "Drunk + Aggressive").replace("[1.5, 2.5]", "{min: 1.5, max: 2.5}"),
         json.dumps(yaml.safe_load(TEXT), indent="\t", sort_keys=True),
     ],

@@ -25,24 +25,23 @@ def check_background(road_map: RoadMap, settings: EpisodeSettings) -> None:
 
 
 def background(site: Site, route: Route, settings: EpisodeSettings, named: Sequence[Enter]) -> list[Enter]:
-    """`named` begins with the stack. Twice the vehicles are drawn, and the first that are in nobody's way are kept."""
+    """`named` begins with the stack. More and more vehicles are drawn, until enough are in nobody's way."""
     road_map = site.road_map
     parked = parked_vehicles(road_map, settings, route)
-    present, vehicles = [*named, *parked], list[Enter]()
-    if settings.vehicles:
-        room = max(len(spots_of(road_map)) - SPOTS_KEPT_CLEAR * len(present), 0)
-        drawn = first_vehicles(
-            road_map, settings.model_copy(update={"vehicles": min(2 * settings.vehicles + 8, room)}), present
+    present, vehicles, count = [*named, *parked], list[Enter](), 0
+    room = len(spots_of(road_map)) - SPOTS_KEPT_CLEAR * len(present)
+
+    def is_out_of_the_way(entry: Enter) -> bool:
+        return all(
+            is_clear_of(entry, other, settings.dt)
+            and not _is_on(road_map, entry, other, other.way or route.lanes.tolist())
+            for other in named
         )
-        ways = [(entry, entry.way or route.lanes.tolist()) for entry in named]
-        vehicles = [
-            entry
-            for entry in drawn
-            if all(
-                is_clear_of(entry, other, settings.dt) and not _is_on(road_map, entry, other, way)
-                for other, way in ways
-            )
-        ]
+
+    while len(vehicles) < settings.vehicles and count < room:
+        count = min(2 * max(count, settings.vehicles), room)
+        drawn = first_vehicles(road_map, settings.model_copy(update={"vehicles": count}), present)
+        vehicles = list(filter(is_out_of_the_way, drawn))
     numbered = (replace(entry, actor=number) for number, entry in enumerate(vehicles[: settings.vehicles], len(named)))
     return [*numbered, *parked, *first_walkers(road_map, settings, route)]
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hdsim_scenarios.scenario.checking import Part, checked
-from hdsim_scenarios.scenario.reader import Document, Key
+from hdsim_scenarios.scenario.reader import Document, Key, scalar
 
 TAILS = 3.0  # standard deviations at which a normal distribution is cut off
 
@@ -61,8 +61,12 @@ def find_ranges(document: Document) -> dict[Key, Distribution]:
     return {key: checked(Distribution, value, document, key) for key, value in found}
 
 
+def _is_number(value: Any) -> bool:
+    return type(scalar(value) if isinstance(value, str) else value) in (int, float)
+
+
 def _ranges(value: Any, key: Key) -> Iterator[tuple[Key, Any]]:
-    if isinstance(value, list) and len(value) == 2 and all(type(each) in (int, float) for each in value):
+    if isinstance(value, list) and len(value) == 2 and all(map(_is_number, value)):
         yield key, {"min": value[0], "max": value[1]}
     elif isinstance(value, dict) and key not in ((), ("actors",)) and value.keys() & Distribution.model_fields.keys():
         yield key, value
