@@ -195,7 +195,8 @@ def test_a_fault_names_the_file_and_the_line(tmp_path, capsys, text, encoding, m
     assert capsys.readouterr().out == ""
 
 
-def test_faults_in_mid_run_and_endless_rejection(tmp_path):
+def test_faults_in_mid_run_and_endless_rejection(tmp_path, monkeypatch):
+    monkeypatch.setattr("hdsim_scenarios.scenic.source.MAX_SCENES", 3)
     (program := tmp_path / "late.scenic").write_text(
         "param map = 'grid:3x3'\nmodel scenic.domains.driving.model\n"
         "behavior Bad():\n    wait\n    take HumanDriveAction('drnk')\n"
@@ -204,7 +205,7 @@ def test_faults_in_mid_run_and_endless_rejection(tmp_path):
     )
     with pytest.raises(InputError, match=r"late.scenic', line 5: .*'drnk'.*Did you mean 'drunk'"):
         run(program, out=tmp_path / "alone")
-    with pytest.raises(InputError, match=r"20 simulations in a row were rejected, the last for: .*line 9"):
+    with pytest.raises(InputError, match=r"3 simulations in a row were rejected, the last for: .*line 9"):
         run(program, stack="basic", out=tmp_path / "driven")
     with pytest.raises(InputError, match="--vehicles does not go with"):
         run(program, vehicles=5)
