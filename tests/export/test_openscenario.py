@@ -116,7 +116,9 @@ def test_a_vehicle_is_placed_by_its_rear_axle(busy_file):
 def test_the_map_the_weather_and_the_lights_come_along(busy, busy_file):
     path, root = busy_file
     road_map = load_map(path.parent / root.find(".//LogicFile").get("filepath"))
-    assert road_map.opendrive == busy.road_map.opendrive
+    assert road_map.opendrive.replace(' value="-1"', "") == busy.road_map.opendrive.replace(' value="-1"', "")
+    lights = etree.fromstring(road_map.opendrive.encode()).findall(".//signal[@dynamic='yes']")
+    assert {light.get("value") for light in lights} == {None}
     assert root.find(".//Precipitation").get("precipitationType") == "rain"
     assert float(root.find(".//RoadCondition").get("frictionScaleFactor")) == pytest.approx(5.9 / 9, abs=1e-3)
     switches = sorted(root.iter("TrafficSignalStateAction"), key=started_at)

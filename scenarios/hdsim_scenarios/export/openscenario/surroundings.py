@@ -17,6 +17,8 @@ from hdsim_scenarios.export.openscenario.motion import Cue
 LAMP_STATES = {"red": "on;off;off", "amber": "off;on;off", "green": "off;off;on"}  # from the top down
 RAIN = 8.0  # mm/h
 
+_NO_VALUE = re.compile(r'\svalue="-1(\.0*(e[+-]?0+)?)?"')
+
 # The hour, the sun's light in lux and its elevation in degrees, and the cloud cover.
 _SKIES = {
     "clear": (12, 100_000.0, 60.0, "zeroOktas"),
@@ -61,4 +63,6 @@ def map_file_name(road_map: RoadMap) -> str:
 
 def write_map(road_map: RoadMap, folder: Path) -> None:
     body = re.sub(r"\A<\?xml.*?\?>\s*", "", road_map.opendrive, flags=re.DOTALL)  # it may name another encoding
+    # Lights often carry a value of -1 for "none". esmini takes it for a part of their type, and then refuses them.
+    body = re.sub(r'<signal\s[^>]*dynamic="yes"[^>]*>', lambda light: _NO_VALUE.sub("", light[0]), body)
     write_text(folder / map_file_name(road_map), f'<?xml version="1.0" encoding="UTF-8"?>\n{body}')
