@@ -44,9 +44,12 @@ class Completion:
 
 
 class Client(Protocol):
-    identity: str  # what tells this model from any other in the cache; it holds no secret
     constrains: bool  # its replies keep to the schema, options and frame whatever the model does
     batch_size: int
+
+    @property
+    def identity(self) -> str:
+        """What tells this model from any other in the cache. It holds no secret."""
 
     def complete(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Completion]]:
         """Each completion with the index of its prompt, in any order. Raises `ModelError` after those that it has."""

@@ -1,6 +1,6 @@
 """What a chat model fills in at each stage, and how that becomes part of a style. Nothing else of a reply is used."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
@@ -28,11 +28,9 @@ SPREAD = 0.2  # between drivers, as a share of an edit's amount
 Sentence = Annotated[str, Field(max_length=LONGEST_SENTENCE), AfterValidator(one_line)]
 
 
-def _untitled(schema: dict[str, object]) -> None:
+def _untitled(schema: dict[str, Any]) -> None:
     """The schema goes into prompts, where titles only cost tokens."""
-    properties = schema["properties"]
-    assert isinstance(properties, dict)
-    for part in (schema, *properties.values()):
+    for part in (schema, *schema["properties"].values()):
         part.pop("title", None)
 
 
@@ -81,7 +79,8 @@ class Statements(Form):
             elif entry:
                 misperceptions[layer] = statement.misperception if statement else f"{entry.misperception.capitalize()}."
                 claims += [Claim(layer=layer, measure=name, change=change) for name, change in entry.effects.items()]
-        return style.model_copy(update={**chosen, "misperceptions": misperceptions, "claims": tuple(claims)})
+        traits = {str(layer): trait for layer, trait in chosen.items()}
+        return style.model_copy(update={**traits, "misperceptions": misperceptions, "claims": tuple(claims)})
 
 
 class EditForm(Form):

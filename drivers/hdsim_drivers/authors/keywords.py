@@ -92,7 +92,7 @@ def _is_denied(clause: str, start: int) -> bool:
 
 def keyword_labels(clause: str) -> dict[str, bool]:
     """For each label that the clause speaks of, whether it holds."""
-    clause, said = plain(clause), {}
+    clause, said = plain(clause), dict[str, bool]()
     for patterns, holds_if_denied in ((_OPPOSITES, True), (_KEYWORDS, False)):
         for label, pattern in patterns.items():
             if matches := list(pattern.finditer(clause)):

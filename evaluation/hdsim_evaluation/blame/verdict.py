@@ -62,12 +62,15 @@ def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int)
     }
 
 
-def judge_collisions(episode: Episode) -> list[dict[str, Any]]:
-    """In the order in which they happened. Their `cause` is left to `find_cause`."""
+def judge_collisions(episode: Episode, forks: Forks | None = None) -> list[dict[str, Any]]:
+    """In the order in which they happened. Their `cause` is left to `find_cause`.
+
+    `forks` stand in for `watched_forks`, for an episode that its timeline does not wholly decide.
+    """
     events = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
     if not events or episode.route is None:
         return []
-    forks = watched_forks(episode)
+    forks = forks or watched_forks(episode)
     # Taking over before an earlier crash would avoid this one only by avoiding that.
     earliest = [0, *(impact_tick(episode, event["t"]) for event in events)]
     return [_judge(episode, forks, event, tick) for event, tick in zip(events, earliest, strict=False)]

@@ -81,8 +81,8 @@ class Plan:
         return flag_values(self.settings) | self.own_flags
 
     def inputs(self) -> dict[str, str]:
-        files = stack_files(str(self.settings.stack))
-        stack_digest = digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in files])
+        paths = stack_files(str(self.settings.stack))
+        stack_digest = digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in paths])
         files = {"stack file": stack_digest, "style file or written style": self.troupe.digest}
         return {"hdsim version": version("hdsim"), **self.digests, **files}
 

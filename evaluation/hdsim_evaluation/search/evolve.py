@@ -92,8 +92,8 @@ class Evolution(RandomSearch):
         usual = statistics.mean(map(self._odds, self._settings))
         promises = {cell: self._promise(cell, usual) for cell in self._archive if not self._is_closed(cell)}
         best = sorted(promises, key=promises.__getitem__, reverse=True)[:count]
-        makers = [partial(self._refine, cell) for cell in best if promises[cell] > WORTH_REFINING]
-        self._proposals = [self._novel(make) for make in [*makers, *[self._open] * (count - len(makers))]]
+        self._proposals = [self._novel(partial(self._refine, cell)) for cell in best if promises[cell] > WORTH_REFINING]
+        self._proposals += [self._novel(self._open) for _ in range(count - len(self._proposals))]
         return [proposal.encounter for proposal in self._proposals]
 
     def _novel(self, make: Callable[[], Proposal]) -> Proposal:

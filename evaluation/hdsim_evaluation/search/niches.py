@@ -29,7 +29,7 @@ class Niche(NamedTuple):
 
 def niche_of(site: Site, way: Way, kind: str, offset: float) -> Niche:
     (role, side, duty), (where, own_side) = way.family, site.manoeuvre
-    seen_as = "across" if role.startswith("from") else role
+    seen_as: str = "across" if role.startswith("from") else role
     if role in IN_THE_NEXT_LANE:
         seen_as = "in_front" if offset < IN_FRONT or kind == CYCLIST else "abreast"
         type_ = "own_lane_change" if (role, side, seen_as) == ("beside", site.lane_change, "abreast") else "cut_in"

@@ -16,7 +16,7 @@ from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import Style
 from hdsim_evaluation.blame.reference import watched_forks
-from hdsim_evaluation.blame.verdict import _judge, judge_collisions
+from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.outcomes import episode_score
 from hdsim_evaluation.statistics import bounded_mean
 from hdsim_evaluation.studies.findings import Findings, Gate, Rows
@@ -25,7 +25,6 @@ from hdsim_evaluation.studies.parameters import STYLE_MEASURES, TunedTroupe, fit
 from hdsim_evaluation.studies.workers import in_order
 from hdsim_scenarios.api import routes_for
 from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
-from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.console import progress_bar, say
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.forks import Forks
@@ -61,14 +60,10 @@ def _episode(settings: EpisodeSettings, route: Route, troupe: Troupe) -> Outcome
     with TemporaryDirectory() as scratch:
         summary = run_episode(settings, route, Path(scratch), troupe=troupe)
         episode = Episode(scratch)
-        own = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
-        if isinstance(troupe, TunedTroupe):
-            judged = [_judge(episode, _TunedForks(episode, troupe), event, 0) for event in own]
-        else:
-            judged = judge_collisions(episode)
+        judged = judge_collisions(episode, _TunedForks(episode, troupe) if isinstance(troupe, TunedTroupe) else None)
     failures = [{name: failure[name] for name in ("type", "place", "verdict")} for failure in judged]
     km = summary["vehicle_steps"] * summary["mean_speed"] * settings.dt / 1000.0
-    return Outcome(episode_score(summary) or 0.0, failures, summary["collisions"] - len(own), km)
+    return Outcome(episode_score(summary) or 0.0, failures, summary["collisions"] - len(judged), km)
 
 
 def _tally(outcomes: Sequence[Outcome], routes: Sequence[str]) -> dict[str, Any]:
@@ -112,7 +107,7 @@ def _measured(arms: dict[str, Troupe], names: Sequence[str], seed: int) -> dict[
         troupe = arms[arm]
         style = troupe.styles.get(name) or Style(program=library_program(name))
         values = style_measures(style, seed, troupe.parameters[name] if isinstance(troupe, TunedTroupe) else None)
-        measured[name if arm == NORMAL else f"{name}, {arm}"] = {it: float(np.mean(values[it])) for it in values}
+        measured[name if arm == NORMAL else f"{name}, {arm}"] = {str(it): float(np.mean(values[it])) for it in values}
     return measured
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from rich.console import Console
 from rich.progress import track
@@ -93,8 +92,10 @@ def _at_red(source: str, seed: int, route: Route, folder: Path) -> Rows:
 def _heeded(episode: Episode, t: float, parties: list[int]) -> set[int]:
     """The parties to a crash and all whom they were following or giving way to, directly or down a chain."""
     rows = episode.trajectories(t - EARLIEST, t)
-    heeds = nx.DiGraph(set(zip(rows["id"].to_pylist(), rows["cause_actor"].to_pylist(), strict=True)))
-    return set(parties).union(*(nx.descendants(heeds, party) for party in parties))
+    heeds, found = set(zip(rows["id"].to_pylist(), rows["cause_actor"].to_pylist(), strict=True)), set(parties)
+    while more := {heeded for actor, heeded in heeds if actor in found} - found:
+        found |= more
+    return found
 
 
 def _bystanders(source: str, seed: int, route: Route, folder: Path) -> Rows:

@@ -87,13 +87,13 @@ def run(options: Options, folder: Path) -> Findings:
     llm, beyond = options.llm or DEFAULT_LLM, labelled_set("beyond")
     held_out = labelled_set("held_out")[:: QUICK_STRIDE if options.quick else 1]
     warm_up_aloud()
-    results = {}
+    results: dict[str, dict[str, Any]] = {}
     for author in dict.fromkeys((LIBRARY, llm)):
         written, seconds = _write_all(author, [text for text, _ in (*held_out, *beyond)])
         drives = [_driving(*pair, options.seeds(2)[1]) for pair in zip(beyond, written[len(held_out) :], strict=True)]
         wall, cpu = zip(*seconds, strict=True)
         timing = {"mean_s": fmean(wall), "longest_s": max(wall), "mean_cpu_s": fmean(cpu), "longest_cpu_s": max(cpu)}
-        results[author] = _reading(held_out, written[: len(held_out)]) | timing | {"beyond": drives}
+        results[author] = {**_reading(held_out, written[: len(held_out)]), **timing, "beyond": drives}
     own = results[llm]
     reading = [
         [

@@ -38,10 +38,9 @@ def _counts(options: Options, folder: Path, source: str) -> dict[str, int]:
     if not shrunk:
         return dict.fromkeys(MEASURES, 0) | {"failures": len(failed)}
     wanted = {case["failure"]: (case["type"], case["verdict"]) for case in shrunk}
-    again, careful, slow = (
-        _cases_run(options, cases, folder / f"{source}-{name}", **flags)
-        for name, flags in {"again": {}, "careful": {"stack": "careful"}, "slow": {"ego_max_speed": SLOW}}.items()
-    )
+    again = _cases_run(options, cases, folder / f"{source}-again")
+    careful = _cases_run(options, cases, folder / f"{source}-careful", stack="careful")
+    slow = _cases_run(options, cases, folder / f"{source}-slow", ego_max_speed=SLOW)
     counts = (
         len(failed),
         sum(replay(folder / source / row["path"])["identical"] for row in failed),

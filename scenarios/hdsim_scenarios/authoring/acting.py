@@ -46,6 +46,7 @@ class Acting(Hook):
         tick, period = simulation.tick, round(self._slow_clock / simulation.settings.dt)
         for entry in simulation.timeline[self._read :]:
             if isinstance(entry, Enter) and entry.style in self._styles and entry.body.kind != "pedestrian":
+                assert entry.style is not None
                 self._entries[entry.actor], self._parts[entry.actor] = (entry.style, entry.severity), (-1, -1)
                 if self._styles[entry.style].revisions:
                     heapq.heappush(self._due, (entry.tick + period, entry.actor))
