@@ -100,7 +100,7 @@ class TunedTroupe(Troupe):
 def style_measures(style: Style, seed: int, parameters: Parameters | None = None) -> dict[MeasureName, Floats]:
     """A value for each driver."""
     subject = Subject(style, "car", seed, (Tuner({TESTED: parameters}),) if parameters else ())
-    values: dict[Any, Any] = {}
+    values: dict[MeasureName, Floats] = {}
     for scene in dict.fromkeys(SCENES[measure] for measure in STYLE_MEASURES):
         values |= scene(subject)
     return {measure: values[measure] for measure in STYLE_MEASURES}
