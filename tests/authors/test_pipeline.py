@@ -1,5 +1,7 @@
 """A chat model's way through the stages, and the test drive that has the last word."""
 
+import os
+
 import pytest
 
 from hdsim.models.errors import ModelError
@@ -99,6 +101,7 @@ def test_outside_text_and_all_that_is_written_from_it_stay_between_the_outside_t
     assert "PLANTED" in prompts[0].messages[-1].content
 
 
+@pytest.mark.skipif(not os.environ.get("HDSIM_SLOW_TESTS"), reason="takes minutes on a CPU: set HDSIM_SLOW_TESTS=1")
 def test_the_openai_client_runs_the_pipeline_against_a_real_server(monkeypatch, tmp_path):
     keep_replies_in(monkeypatch, tmp_path)
     briefs = [Brief("She drifts to the left of her lane.")]
