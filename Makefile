@@ -3,14 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint
+.PHONY: demo test lint kernels
 
 demo: .venv/installed
 	@$(BIN)/hdsim stress
 
-test: lint .venv/python3.8
+# Linting and compiling take one core each. A file's tests stay on one worker, so that its fixtures are built once.
+test: .venv/installed-dev
+	@$(MAKE) --no-print-directory --jobs 3 lint kernels .venv/python3.8
+	$(BIN)/pytest -n 2 --dist loadfile
+
+kernels: .venv/installed
 	$(BIN)/python -c "from hdsim_scenarios.console import warm_up_aloud; warm_up_aloud()"
-	$(BIN)/pytest -n 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
