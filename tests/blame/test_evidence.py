@@ -15,7 +15,7 @@ from hdsim_evaluation.blame.paths import View
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.studies.blame import run_part
 from support.crashes import GLANCING, HARMLESS, at_crossroads, impaired, on_road
-from support.scenes import LIGHT_CODE, LIMIT, approaching, east, through, west
+from support.scenes import CYCLIST, LIGHT_CODE, LIMIT, approaching, east, through, west
 
 SLOW = impaired(personality={"own_speed": 0.5})
 
@@ -141,3 +141,10 @@ def test_edging_into_a_turn_is_no_fault_if_the_other_left_its_lane_to_get_there(
     stage = at_crossroads(2.0, 1.5, "WN").add(oncoming._replace(y=oncoming.y - strayed))
     (failure,) = judge_collisions(stage.run(tmp_path))
     assert failure["evidence"]["rule"] == rule
+
+
+def test_turning_across_a_cyclist_who_rides_beside_is_a_failure_to_give_way(tmp_path):
+    rider = approaching("W", 20.0, 5.0)
+    stage = at_crossroads(20.0, 5.0, "WS").add(rider._replace(y=rider.y - 2.0), body=CYCLIST)
+    (failure,) = judge_collisions(stage.run(tmp_path))
+    assert (failure["type"], failure["verdict"], failure["evidence"]["rule"]) == ("cyclist", "at_fault", "give way")

@@ -103,6 +103,21 @@ def _failed_to_give_way(crash: Crash) -> Breach | None:
     return Breach("give way", text, _seen_since(crash, entered - crash.ticks(4.0)))
 
 
+def _turned_across_a_cyclist(crash: Crash) -> Breach | None:
+    """One who rides beside the stack and straight on has priority, though no two lanes cross."""
+    view, rows, number = crash.ahead, crash.other.rows, crash.stack.rows["lane"][-1]
+    if crash.kind != "cyclist" or number < 0 or min(view.speed[-1], rows["speed"][-1]) < HALTED:
+        return None
+    lane, earlier = crash.stack.roads.lanes[number], max(crash.last - crash.ticks(2.0 * REACTION), 0)
+    turned = np.sin(crash.stack.rows["heading"][-1] - rows["heading"][-1]) * np.sign(view.left[earlier])
+    beside = view.facing[earlier] > 0.9 and turned > 0.03 and not view.in_path[earlier]
+    kept_straight = np.cos(rows["heading"][earlier] - rows["heading"][-1]) > 0.98
+    if lane["junction"] < 0 or not (beside and kept_straight and crash.seen[earlier]):
+        return None
+    text = f"The stack turned across {crash.name}, who was riding beside it and going straight on."
+    return Breach("give way", text, _seen_since(crash, earlier - crash.ticks(REACTION)))
+
+
 def _left_its_lane(crash: Crash) -> Breach | None:
     stack, view, opposite = crash.stack, crash.ahead, crash.opposite
     if (departure := stack.departure) is None:
@@ -221,6 +236,7 @@ def broken_rule(crash: Crash, onset: int | None) -> Breach | None:
         _reversing,
         _ran_the_line,
         _failed_to_give_way,
+        _turned_across_a_cyclist,
         _left_its_lane,
         _clear_distance,
         lambda crash: _speeding(crash, onset),
