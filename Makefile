@@ -31,7 +31,7 @@ lint: .venv/installed-dev
 
 # CARLA's client is the oracle of the map tests, but has wheels for only some platforms.
 .venv/installed-dev: .venv/installed constraints-dev.txt
-	$(INSTALL) --constraint constraints-dev.txt --editable ".[all,dev]"
+	$(INSTALL) --no-compile --constraint constraints-dev.txt --editable ".[all,dev]"
 	@# Scenic asks for the OpenCV that needs libGL, which a server may lack.
 	$(BIN)/python -c "import cv2" 2>/dev/null || $(INSTALL) --force-reinstall --no-deps "opencv-python-headless<5"
 	$(INSTALL) --only-binary :all: "carla>=0.9.15" || echo "No carla wheel for this platform: its tests will be skipped."
