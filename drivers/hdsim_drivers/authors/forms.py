@@ -79,8 +79,8 @@ class Statements(Form):
             elif entry:
                 misperceptions[layer] = statement.misperception if statement else f"{entry.misperception.capitalize()}."
                 claims += [Claim(layer=layer, measure=name, change=change) for name, change in entry.effects.items()]
-        traits = {str(layer): trait for layer, trait in chosen.items()}
-        return style.model_copy(update={**traits, "misperceptions": misperceptions, "claims": tuple(claims)})
+        named = {str(layer): trait for layer, trait in chosen.items()}
+        return style.model_copy(update={**named, "misperceptions": misperceptions, "claims": tuple(claims)})
 
 
 class EditForm(Form):
