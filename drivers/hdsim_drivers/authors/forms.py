@@ -79,8 +79,8 @@ class Statements(Form):
             elif entry:
                 misperceptions[layer] = statement.misperception if statement else f"{entry.misperception.capitalize()}."
                 claims += [Claim(layer=layer, measure=name, change=change) for name, change in entry.effects.items()]
-        named = {str(layer): trait for layer, trait in chosen.items()}
-        return style.model_copy(update={**named, "misperceptions": misperceptions, "claims": tuple(claims)})
+        by_layer = {str(layer): trait for layer, trait in chosen.items()}
+        return style.model_copy(update={**by_layer, "misperceptions": misperceptions, "claims": tuple(claims)})
 
 
 class EditForm(Form):

@@ -109,10 +109,10 @@ def run(options: Options, folder: Path) -> Findings:
         groups = (f"{right}/{count}" for right, count in it["by_traits"].values())
         reading.append([author, accuracy, *groups, str(it["unusable"]), f"{it['mean_s']:.1f}, {it['longest_s']:.1f}"])
     driving = [["Description", "Expected", "Normal", *results]]
-    for drives in zip(*(it["beyond"] for it in results.values()), strict=True):
-        first = drives[0]
+    for tried in zip(*(it["beyond"] for it in results.values()), strict=True):
+        first = tried[0]
         expected = f"{first['measure']} {first['change']} ({MEASURES[first['measure']].unit})"
-        cells = (f"{it['styled']:.2f} {'yes' if it['shown'] else ' no'}" for it in drives)
+        cells = (f"{it['styled']:.2f} {'yes' if it['shown'] else ' no'}" for it in tried)
         driving.append([first["text"], expected, f"{first['normal']:.2f}", *cells])
     accuracy, shown = own["accuracy"]["mean"], sum(it["shown"] for it in own["beyond"])
     gates = [
