@@ -14,8 +14,8 @@ from hdsim_evaluation.blame.experiments import Experiments
 from hdsim_evaluation.blame.paths import View
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.studies.blame import run_part
-from support.crashes import GLANCING, HARMLESS, at_crossroads, impaired, on_road
-from support.scenes import CYCLIST, LIGHT_CODE, LIMIT, approaching, east, through, west
+from support.crashes import GLANCING, HARMLESS, Stage, at_crossroads, impaired, on_road
+from support.scenes import CYCLIST, LIGHT_CODE, LIMIT, approaching, east, lane_at, route_along, straight, through, west
 
 SLOW = impaired(personality={"own_speed": 0.5})
 
@@ -148,3 +148,11 @@ def test_turning_across_a_cyclist_who_rides_beside_is_a_failure_to_give_way(tmp_
     stage = at_crossroads(20.0, 5.0, "WS").add(rider._replace(y=rider.y - 2.0), body=CYCLIST)
     (failure,) = judge_collisions(stage.run(tmp_path))
     assert (failure["type"], failure["verdict"], failure["evidence"]["rule"]) == ("cyclist", "at_fault", "give way")
+
+
+def test_a_lane_change_on_its_own_side_is_no_fault_when_oncoming_traffic_has_crossed_over(tmp_path):
+    road_map = straight(lanes=2, oncoming=1)
+    route = route_along(road_map, [lane_at(road_map, 1.0, -3.5)], 100)
+    stage = Stage(road_map, route, east(100.0, 12.0, -3.5), at=1.0, left=3.5).add(west(210.0, 12.0, y=1.2))
+    (failure,) = judge_collisions(stage.run(tmp_path))
+    assert (failure["type"], failure["evidence"]["rule"]) == ("oncoming", None)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim.roads.tables import GREEN, LIGHT, STOP_SIGN
+from hdsim.roads.tables import GREEN, LEFT, LIGHT, STOP_SIGN
 from hdsim_evaluation.blame.conduct import HALTED, in_road
 from hdsim_evaluation.blame.crash import Crash
 from hdsim_evaluation.blame.paths import first, last_spell, places, velocities
@@ -118,6 +118,16 @@ def _turned_across_a_cyclist(crash: Crash) -> Breach | None:
     return Breach("give way", text, _seen_since(crash, earlier - crash.ticks(REACTION)))
 
 
+def _kept_to_its_side(crash: Crash) -> bool:
+    """Whether the stack, though between lanes, is wholly on those of its own direction."""
+    row, point = crash.stack.rows[-1], crash.stack.lane_points[-1]
+    lane = crash.stack.roads.lanes[row["lane"]]
+    if lane["junction"] >= 0 or point["cos"] * np.cos(row["heading"]) + point["sin"] * np.sin(row["heading"]) < 0.0:
+        return False
+    inner = lane["right"] if lane["kerb_side"] == LEFT else lane["left"]
+    return bool(inner >= 0 or 0.5 * row["width"] - row["d"] * lane["kerb_side"] < point["half_width"])
+
+
 def _left_its_lane(crash: Crash) -> Breach | None:
     stack, view, opposite = crash.stack, crash.ahead, crash.opposite
     if (departure := stack.departure) is None:
@@ -137,6 +147,8 @@ def _left_its_lane(crash: Crash) -> Breach | None:
     if theirs and theirs.crossed > crossed + crash.ticks(REACTION):
         return None
     if view.facing[-1] < -0.7 and crash.other.drives:
+        if _kept_to_its_side(crash):
+            return None
         if view.speed[-1] < HALTED and opposite.needed_brake(opposite.entered, REACTION) < IMPOSED_BRAKE:
             return None
         return Breach("wrong side", f"The stack left its lane {when} it met {crash.name}, which was oncoming.", warned)
