@@ -101,6 +101,7 @@ def test_outside_text_and_all_that_is_written_from_it_stay_between_the_outside_t
     assert "PLANTED" in prompts[0].messages[-1].content
 
 
+@pytest.mark.xfail(raises=ModelError, strict=True, reason="unconstrained, the 135M model cannot fill in the forms")
 @pytest.mark.skipif(not os.environ.get("HDSIM_SLOW_TESTS"), reason="takes minutes on a CPU: set HDSIM_SLOW_TESTS=1")
 def test_the_openai_client_runs_the_pipeline_against_a_real_server(monkeypatch, tmp_path):
     keep_replies_in(monkeypatch, tmp_path)
