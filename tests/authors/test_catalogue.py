@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim_drivers.authors.bank import bank
-from hdsim_drivers.authors.catalogue import CATALOGUE, LABELS, OPPOSITES
 from hdsim_drivers.authors.compose import compose, with_revisions
 from hdsim_drivers.authors.keywords import read_keywords
+from hdsim_drivers.authors.misperceptions import CATALOGUE, LABELS, OPPOSITES
 from hdsim_drivers.authors.retrieval import similar_styles
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.style import Style

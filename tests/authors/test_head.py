@@ -6,7 +6,7 @@ import pytest
 from hdsim_drivers.authors.bank import Labelled
 from hdsim_drivers.authors.fit import bank_digest, fit_weights
 from hdsim_drivers.authors.head import HEAD_FILE, OUTPUTS, read_labels
-from hdsim_drivers.authors.leaning import TOPICS, leaning
+from hdsim_drivers.authors.opposites import TOPICS, leaning
 from support.models import fetched
 
 

@@ -10,9 +10,9 @@ from hdsim.models.forms import InvalidReply
 from hdsim_drivers.authors import chat, patterns
 from hdsim_drivers.authors import plain_forms as plain
 from hdsim_drivers.authors.author import Brief
-from hdsim_drivers.authors.catalogue import LABELS
 from hdsim_drivers.authors.compose import compose
 from hdsim_drivers.authors.forms import ProgramForm, Repertoire, Statements
+from hdsim_drivers.authors.misperceptions import LABELS
 from hdsim_drivers.styles.claims import LAYER_NAMES
 from support.authors import STAGES
 

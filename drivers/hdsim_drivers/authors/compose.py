@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from hdsim_drivers.authors.catalogue import CATALOGUE, DISTRACTIONS, OPPOSITES, TRAITS, Entry
+from hdsim_drivers.authors.misperceptions import CATALOGUE, DISTRACTIONS, OPPOSITES, TRAITS, Entry
 from hdsim_drivers.authors.wording import directions, intensity, road_users
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Direction, Edit, Layer, Program, RoadUser
 from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName, MeasureName

@@ -26,8 +26,8 @@ class EncoderClient:
 
     @cached_property
     def identity(self) -> str:
-        """All that turns features into labels."""
-        modules = ("head", "keywords", "leaning", "wording")
+        """All that turns a text into labels."""
+        modules = ("features", "head", "keywords", "opposites", "wording")
         sources = [HEAD_FILE, *(HEAD_FILE.parents[1] / f"{name}.py" for name in modules)]
         return f"{SPEC} {hashlib.sha256(b''.join(source.read_bytes() for source in sources)).hexdigest()}"
 

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer, T5ForConditionalGeneration
 from transformers.utils import logging
 
 from hdsim.jit import Floats
-from hdsim_drivers.authors.leaning import Question
+from hdsim_drivers.authors.opposites import Question
 
 MODEL = "google/flan-t5-large"
 QUESTION = "Is this driver aggressive, cautious, drunk, tired, distracted or normal?"

@@ -11,10 +11,10 @@ from scipy.special import expit
 from hdsim.files import replacing
 from hdsim.jit import Floats
 from hdsim_drivers.authors.bank import Labelled, bank
-from hdsim_drivers.authors.catalogue import TRAITS
 from hdsim_drivers.authors.compose import compose
 from hdsim_drivers.authors.head import ANY_PARTICULAR, HEAD_FILE, OUTPUTS, PARTICULAR, read_labels
-from hdsim_drivers.authors.leaning import TOPIC_OF, Ask
+from hdsim_drivers.authors.misperceptions import TRAITS
+from hdsim_drivers.authors.opposites import TOPIC_OF, Ask
 
 PENALTY = 0.03  # on squared weights, for features of unit length
 COMMON_WEIGHT, RARE_WEIGHT = 2.0, 20.0  # of an example that has a label, against one that lacks it

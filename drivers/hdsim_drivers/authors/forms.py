@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from hdsim_drivers.authors.catalogue import CATALOGUE
+from hdsim_drivers.authors.misperceptions import CATALOGUE
 from hdsim_drivers.perception.program import (
     BOUNDS,
     EDIT_KINDS,

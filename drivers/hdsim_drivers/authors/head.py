@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from hdsim.jit import Floats
-from hdsim_drivers.authors.catalogue import CATALOGUE, DISTRACTIONS, TRAITS
 from hdsim_drivers.authors.keywords import keyword_labels, read_keywords
-from hdsim_drivers.authors.leaning import TOPIC_OF, TOPICS, Ask, leaning
+from hdsim_drivers.authors.misperceptions import CATALOGUE, DISTRACTIONS, TRAITS
+from hdsim_drivers.authors.opposites import TOPIC_OF, TOPICS, Ask, side_meant
 from hdsim_drivers.authors.wording import clauses
 
 HEAD_FILE = Path(__file__).parent / "data" / "head.npz"  # written by `fit`
@@ -48,7 +48,7 @@ def read_labels(text: str, features: Floats, weights: Floats, ask: Ask) -> dict[
     found = [label for label in sorted(scores, key=lambda it: -scores[it]) if scores[label] > 0.0]
     if "distracted" not in found:
         found = [label for label in found if label not in DISTRACTIONS]
-    found = [leaning(label, text, ask) if label in TOPICS else label for label in found]
+    found = [side_meant(label, text, ask) if label in TOPICS else label for label in found]
     alone = len(clauses(text)) == 1 or len(set(found) - set(DISTRACTIONS)) == 1
     said = read_keywords(text)
     return {label: said.get(label, text if alone else "") for label in found}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from hdsim_drivers.authors.catalogue import CATALOGUE
 from hdsim_drivers.authors.forms import MOST_LAPSES
+from hdsim_drivers.authors.misperceptions import CATALOGUE
 from hdsim_drivers.authors.plain_forms import NOTHING, ROAD_USERS
 from hdsim_drivers.perception.program import DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES, LayerName

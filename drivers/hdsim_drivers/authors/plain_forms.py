@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from hdsim.models.forms import InvalidReply
-from hdsim_drivers.authors.catalogue import CATALOGUE, TRAITS
 from hdsim_drivers.authors.forms import (
     LONGEST_SENTENCE,
     MOST_LAPSES,
@@ -20,6 +19,7 @@ from hdsim_drivers.authors.forms import (
     VariantForm,
 )
 from hdsim_drivers.authors.keywords import read_keywords
+from hdsim_drivers.authors.misperceptions import CATALOGUE, TRAITS
 from hdsim_drivers.perception.program import DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER, RoadUser
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
 from hdsim_drivers.styles.library import NORMAL

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache
 
 from hdsim_drivers.authors.bank import Labelled, bank
-from hdsim_drivers.authors.catalogue import CATALOGUE
 from hdsim_drivers.authors.compose import compose
 from hdsim_drivers.authors.keywords import read_keywords
+from hdsim_drivers.authors.misperceptions import CATALOGUE
 from hdsim_drivers.authors.wording import plain
 from hdsim_drivers.styles.style import Style
 

@@ -104,7 +104,7 @@ def _side(topic: Topic, text: str, ask: Ask) -> str:
     return first if ask(text, question) > question.lean else second
 
 
-def leaning(name: str, text: str, ask: Ask) -> str:
+def side_meant(name: str, text: str, ask: Ask) -> str:
     """The label that the text means, within the topic of that name."""
     label = _side(TOPICS[name], text, ask)
     return "underrates_speed" if label == "small_gaps" and _SPEED.search(plain(text)) else label
