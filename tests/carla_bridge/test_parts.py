@@ -17,7 +17,7 @@ from hdsim.errors import InputError
 from hdsim.jit import table
 from hdsim_evaluation import stress
 from hdsim_evaluation.blame.verdict import judge_collisions
-from hdsim_evaluation.studies.tracks import straights
+from hdsim_evaluation.realism.one_lane_roads import straights
 from hdsim_scenarios.carla.bridge.frame import Offset, our_states, transform_of
 from hdsim_scenarios.carla.bridge.venue import substeps
 

@@ -11,7 +11,7 @@ from hdsim_drivers.styles.library import library_program
 from hdsim_evaluation.estimate import api
 from hdsim_evaluation.estimate.branches import Hit, Tally
 from hdsim_evaluation.estimate.drives import Drive, first_crash
-from hdsim_evaluation.estimate.lengths import SHORTEST, draw_length, share_longer
+from hdsim_evaluation.estimate.lapse_lengths import SHORTEST, draw_length, share_longer
 from hdsim_evaluation.estimate.rates import crash_rate, worth
 from hdsim_scenarios.episode import populate
 from hdsim_scenarios.hooks import Hook, Lapses, play

@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Program
+from hdsim_evaluation.realism.baselines import Idm, fit_idm, idm_followers
 from hdsim_evaluation.realism.comparison import likeness
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.measures import accelerations, jerks, reaction_times, time_gaps, wave_growths
 from hdsim_evaluation.realism.pairs import Pair, read_pairs
-from hdsim_evaluation.realism.yardsticks import Idm, fit_idm, idm_followers
 from hdsim_evaluation.studies.options import Tuning
 
 T = np.round(np.arange(601) * 0.1, 1)

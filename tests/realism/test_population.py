@@ -13,9 +13,9 @@ from hdsim_drivers.styles.population import TYPICAL_DRIVERS
 from hdsim_evaluation.realism import api, fit
 from hdsim_evaluation.realism.comparison import distances, likeness
 from hdsim_evaluation.realism.follow import replace_followers
+from hdsim_evaluation.realism.leader_trials import Trial, drive_trials
 from hdsim_evaluation.realism.pairs import Pair, read_pairs
 from hdsim_evaluation.realism.recognition import f1_scores
-from hdsim_evaluation.studies.rig import Trial, drive_trials
 from support.data import data_file
 
 T = np.round(np.arange(301) * 0.1, 1)

@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from hdsim_evaluation.report import footage
+from hdsim_evaluation.report import replays
+from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome
 from hdsim_evaluation.report.page import headline, write_report
 from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
-from hdsim_evaluation.report.tallies import by_other_style, by_traffic, case_outcome
 from hdsim_scenarios.report.gallery import episode_commands
 from support import campaigns
 from support.recorded import campaign_document, campaign_row
@@ -83,7 +83,7 @@ def replays_in(folder):
 
 
 def test_under_the_cap_every_distinct_failure_gets_a_replay_before_any_gets_two(crash, tmp_path, monkeypatch):
-    monkeypatch.setattr(footage, "MAX_REPLAYS", 2)
+    monkeypatch.setattr(replays, "MAX_REPLAYS", 2)
     rows = [campaign_row(crash, tmp_path, key, {"type": kind}) for key, kind in zip("abc", "xxy", strict=True)]
     write_report(tmp_path, campaign_document(*rows))
     assert replays_in(tmp_path) == ["a0", "c0"]

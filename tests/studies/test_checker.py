@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from shapely import affinity, box
 
 from hdsim.recording.episode import TRAJECTORIES_FILE
+from hdsim_evaluation.realism.one_lane_roads import JOINT, light_approach
 from hdsim_evaluation.studies.checker import check, check_episode
 from hdsim_evaluation.studies.clean import episode_settings
-from hdsim_evaluation.studies.tracks import JOINT, light_approach
 from hdsim_scenarios.episode import run_episode
 
 DT = 0.1

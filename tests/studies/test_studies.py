@@ -13,7 +13,7 @@ from hdsim_evaluation.studies import behaviour, capacity, clean, speed, sumo_pee
 from hdsim_evaluation.studies.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
 from hdsim_evaluation.studies.catalogue import run_study
 from hdsim_evaluation.studies.options import Options, Tuning
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 
 
 @pytest.mark.parametrize("dt", [0.05, 0.1])

@@ -3,9 +3,9 @@
 from typing import Any
 
 from hdsim.recording.episode import Episode
+from hdsim_evaluation.blame.careful_driver import REACTION, Attempt, best_attempt, watched_forks
 from hdsim_evaluation.blame.crash import Crash, impact_tick, reconstruct
 from hdsim_evaluation.blame.onset import EARLIEST, hazard_onset
-from hdsim_evaluation.blame.reference import REACTION, Attempt, best_attempt, watched_forks
 from hdsim_evaluation.blame.rules import KMH, Breach, broken_rule
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Forks

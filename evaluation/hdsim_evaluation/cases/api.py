@@ -17,7 +17,7 @@ from hdsim_evaluation.campaign.outcomes import failure_id
 from hdsim_evaluation.campaign.pool import usable_cores
 from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
 from hdsim_evaluation.cases.shrinking import Shrinker
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.flags import checked_count
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder

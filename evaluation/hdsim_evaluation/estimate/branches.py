@@ -17,7 +17,7 @@ from hdsim.jit import Floats, Ints, Record, Table
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.pacing import mark_calm
 from hdsim_evaluation.estimate.drives import Drive, Trip, first_crash
-from hdsim_evaluation.estimate.lengths import SHORTEST, draw_length, share_longer
+from hdsim_evaluation.estimate.lapse_lengths import SHORTEST, draw_length, share_longer
 from hdsim_evaluation.estimate.screening import dangerous_lengths
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Witness

@@ -14,6 +14,7 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.pool import usable_cores
 from hdsim_evaluation.realism import recognition
+from hdsim_evaluation.realism.baselines import fit_idm, has_sumo, idm_followers, sumo_followers
 from hdsim_evaluation.realism.calibrate import read_recordings
 from hdsim_evaluation.realism.comparison import (
     RECORDED,
@@ -28,10 +29,9 @@ from hdsim_evaluation.realism.crashes import GROUPS, NHTSA_SHARES, take_census
 from hdsim_evaluation.realism.fit import pieces
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.pairs import Pair, shared_recordings
-from hdsim_evaluation.realism.yardsticks import fit_idm, has_sumo, idm_followers, sumo_followers
 from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings, Rows
 from hdsim_evaluation.studies.options import Options, Tuning
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
 from hdsim_scenarios.flags import checked_count, settings_from_flags

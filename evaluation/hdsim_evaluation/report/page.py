@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from hdsim_evaluation.campaign.summary import TrafficSummary
-from hdsim_evaluation.report.footage import MARGINS, Footage
+from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome, outcome_of
 from hdsim_evaluation.report.ranking import (
     VERDICTS,
     Group,
@@ -18,8 +18,8 @@ from hdsim_evaluation.report.ranking import (
     ranked_groups,
     worst_failure,
 )
+from hdsim_evaluation.report.replays import MARGINS, Replays
 from hdsim_evaluation.report.table import headings, rows
-from hdsim_evaluation.report.tallies import by_other_style, by_traffic, case_outcome, outcome_of
 from hdsim_scenarios.report.pages import write_page
 from hdsim_scenarios.results_folder import REPORT_FILE
 
@@ -30,8 +30,8 @@ def write_report(folder: Path, document: dict[str, Any]) -> None:
     """`document` is the content of campaign.json, and `folder` holds its episodes."""
     episodes, mode = document["episodes"], document["mode"]
     groups, near_misses = ranked_groups(episodes), closest_near_misses(episodes)
-    footage = Footage(folder, document)
-    footage.collect(groups, near_misses[:MAX_NEAR_MISSES])
+    replays = Replays(folder, document)
+    replays.collect(groups, near_misses[:MAX_NEAR_MISSES])
     summaries = TypeAdapter(list[TrafficSummary]).validate_python(document["traffics"])
     errors, routes = defaultdict(list), defaultdict(list)
     for row in episodes:
@@ -42,11 +42,11 @@ def write_report(folder: Path, document: dict[str, Any]) -> None:
     context = {
         **{name: document[name] for name in ("mode", "command", "gate", "flags", "episodes")},
         "headline": headline(str(document["flags"]["stack"]), groups, episodes),
-        "notes": [*document["notes"], *_footage_notes(footage, groups)],
+        "notes": [*document["notes"], *_replays_notes(replays, groups)],
         "groups": groups,
         "distinct": Counter(group.lead.verdict for group in groups),
-        "gallery": footage.gallery,
-        "entries": {entry.anchor: entry for entry in footage.gallery.entries},
+        "gallery": replays.gallery,
+        "entries": {entry.anchor: entry for entry in replays.gallery.entries},
         "near_misses": near_misses,
         "margins": MARGINS,
         "tally": by_traffic(episodes) if mode == "routes" else by_other_style(episodes),
@@ -55,8 +55,8 @@ def write_report(folder: Path, document: dict[str, Any]) -> None:
         "score_headings": headings(summaries),
         "score_rows": rows(summaries),
         "infractions": sorted({key for summary in summaries for key in summary.infractions_per_km}),
-        "routes": [(driven, footage.route_length(driven)) for driven in routes.values()],
-        "overviews": footage.overviews(groups),
+        "routes": [(driven, replays.route_length(driven)) for driven in routes.values()],
+        "overviews": replays.overviews(groups),
         "errors": errors,
         "outcome_of": case_outcome if mode == "cases" else outcome_of,
         "worst_failure": worst_failure,
@@ -77,12 +77,12 @@ def headline(stack: str, groups: Sequence[Group], episodes: Sequence[Row]) -> st
     return f"{stack} had only unavoidable collisions" if groups else f"{stack} had no collision"
 
 
-def _footage_notes(footage: Footage, groups: Sequence[Group]) -> list[str]:
+def _replays_notes(replays: Replays, groups: Sequence[Group]) -> list[str]:
     anchors = [failure.anchor for group in groups for failure in group.members]
-    filmed, notes = sum(anchor in footage.gallery.clips for anchor in anchors), []
-    if filmed < len(anchors):
-        notes.append(f"This page holds replays of {filmed:,} of the {len(anchors):,} collisions.")
-    if footage.unreadable:
-        first = next(iter(footage.unreadable.values()))
-        notes.append(f"The files of {len(footage.unreadable):,} of the episodes could not be read. {first}")
+    shown, notes = sum(anchor in replays.gallery.clips for anchor in anchors), []
+    if shown < len(anchors):
+        notes.append(f"This page holds replays of {shown:,} of the {len(anchors):,} collisions.")
+    if replays.unreadable:
+        first = next(iter(replays.unreadable.values()))
+        notes.append(f"The files of {len(replays.unreadable):,} of the episodes could not be read. {first}")
     return notes

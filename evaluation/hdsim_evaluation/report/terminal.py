@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from hdsim_evaluation.campaign.summary import TrafficSummary
+from hdsim_evaluation.report.outcome_counts import case_outcome
 from hdsim_evaluation.report.page import headline
 from hdsim_evaluation.report.ranking import ranked_groups
 from hdsim_evaluation.report.table import plain_table
-from hdsim_evaluation.report.tallies import case_outcome
 
 LISTED = 5  # distinct failures; the report has all
 

@@ -16,14 +16,14 @@ from hdsim_drivers.styles.claims import MEASURES
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import Style
-from hdsim_evaluation.blame.reference import watched_forks
+from hdsim_evaluation.blame.careful_driver import watched_forks
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.outcomes import episode_score
 from hdsim_evaluation.statistics import bounded_mean
 from hdsim_evaluation.studies.findings import Findings, Gate, Rows
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.parameters import STYLE_MEASURES, TunedTroupe, fit_parameters, style_measures
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.api import routes_for
 from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
 from hdsim_scenarios.console import progress_bar, say

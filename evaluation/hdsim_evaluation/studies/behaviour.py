@@ -7,10 +7,10 @@ import numpy as np
 
 from hdsim import dice
 from hdsim.jit import Floats, Ints
+from hdsim_evaluation.realism.leader_trials import Drive, Trial, drive_trials
 from hdsim_evaluation.statistics import ERROR_RATE, Estimate
 from hdsim_evaluation.studies.options import USUAL, Options, Tuning
-from hdsim_evaluation.studies.rig import Drive, Trial, drive_trials
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 
 LIMIT_KMH = 90
 ALONE = 1000.0  # m to a leader that plays no part

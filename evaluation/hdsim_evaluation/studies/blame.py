@@ -28,7 +28,7 @@ from hdsim_evaluation.studies.blind import Blind
 from hdsim_evaluation.studies.clean import map_sources
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.cockpit import EGO_ID, ego_body, start_pose
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.settings import EpisodeSettings

@@ -20,7 +20,7 @@ from hdsim.roads.load import load_map
 from hdsim_evaluation.studies.checker import FAULTS, check_episode
 from hdsim_evaluation.studies.findings import Findings, Gate, never
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
 from hdsim_scenarios.settings import EpisodeSettings

@@ -8,7 +8,7 @@ from typing import Any
 from hdsim.errors import InputError
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.console import progress_bar
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.scenario.catalogue import entries

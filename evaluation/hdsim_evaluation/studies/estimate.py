@@ -9,7 +9,7 @@ from hdsim_evaluation.estimate.branches import Hit, Tally, tally_trip
 from hdsim_evaluation.estimate.rates import crash_rate, worth
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.authoring.troupe import Troupe
 from hdsim_scenarios.console import progress_bar
 from hdsim_scenarios.settings import EpisodeSettings

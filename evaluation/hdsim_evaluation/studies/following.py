@@ -11,15 +11,15 @@ from hdsim.errors import InputError
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.population import Population
+from hdsim_evaluation.realism.baselines import fit_idm, idm_followers
 from hdsim_evaluation.realism.calibrate import read_recordings
 from hdsim_evaluation.realism.comparison import RECORDED, between_halves, likeness, likeness_table, plot_measures
 from hdsim_evaluation.realism.fit import fit_population
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.pairs import Pair, shared_recordings
-from hdsim_evaluation.realism.yardsticks import fit_idm, idm_followers
 from hdsim_evaluation.studies.findings import Findings, Gate, never
 from hdsim_evaluation.studies.options import Options, Tuning
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 
 TRAFFIC = "everyday"
 FOLDS, SEEDS = 3, 5

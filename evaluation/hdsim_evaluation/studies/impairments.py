@@ -17,7 +17,7 @@ from hdsim_evaluation.studies.behaviour import MEASURES, Measure, observe_all, p
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.traits import DT
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.settings import EpisodeSettings
 
 TOLERANCE = 0.25

@@ -1,4 +1,4 @@
-"""Test tracks of one lane, generated as OpenDRIVE and read like any other map."""
+"""Roads of one lane for trials, generated as OpenDRIVE and read like any other map."""
 
 import math
 from functools import lru_cache

@@ -30,7 +30,7 @@ MARGINS = {  # name and unit
 }
 
 
-class Footage:
+class Replays:
     """An episode whose files are gone or damaged costs its replays and a note, and not the page."""
 
     def __init__(self, folder: Path, document: dict[str, Any]) -> None:
@@ -47,7 +47,7 @@ class Footage:
             wanted[each.episode["path"]].append(each)
         for subjects in wanted.values():
             try:
-                self._film(subjects)
+                self._cut_clips(subjects)
             except InputError as error:
                 self.unreadable[subjects[0].episode["path"]] = str(error)
         for number, group in enumerate(groups):
@@ -94,7 +94,7 @@ class Footage:
         episode.road_map = self._maps[row["map"]] = known
         return episode
 
-    def _film(self, subjects: Sequence[Failure | NearMiss]) -> None:
+    def _cut_clips(self, subjects: Sequence[Failure | NearMiss]) -> None:
         episode = self._open(subjects[0].episode)
         if not episode.summary["settings"]["record"]:
             return
