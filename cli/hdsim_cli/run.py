@@ -21,15 +21,14 @@ FLAGS = (
 def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", **flags: Any) -> None:
     """Run one episode: traffic alone, a stack on one route, or a scenario."""
     from hdsim_evaluation.campaign.causes import checked_explain
-    from hdsim_evaluation.campaign.findings import judge_run
-    from hdsim_evaluation.campaign.outcomes import episode_score
+    from hdsim_evaluation.single_run import judge
     from hdsim_scenarios.api import run as run_once
     from hdsim_scenarios.report.facts import episode_facts
 
-    level = checked_explain(explain)
+    checked_explain(explain)
     result = run_once(scenarios, **flags)
-    summary, score = result.summary, episode_score(result.summary)
-    failures = judge_run(result.folder, level != "none")["failures"] if summary["route"] and result.report else []
+    summary, judged = result.summary, judge(result.folder, explain=explain)
+    score, failures = judged.driving_score, judged.failures
     if summary["error"]:
         print(summary["error"], file=sys.stderr)
     if as_json:

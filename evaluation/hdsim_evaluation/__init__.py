@@ -6,7 +6,10 @@ from hdsim.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from hdsim_evaluation.campaign.api import StressResult, stress
+    from hdsim_evaluation.single_run import Judgement, judge
 
-__all__ = ["StressResult", "stress"]
+__all__ = ["Judgement", "StressResult", "judge", "stress"]
 
-__getattr__ = lazy_exports(__name__, {"hdsim_evaluation.campaign.api": __all__})
+__getattr__ = lazy_exports(
+    __name__, {f"{__name__}.campaign.api": ["StressResult", "stress"], f"{__name__}.single_run": ["Judgement", "judge"]}
+)

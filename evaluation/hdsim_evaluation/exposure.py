@@ -7,6 +7,7 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim.measures.tracks import OTHER_LEVEL
+from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim_evaluation.campaign_file import Failure, Row
 from hdsim_scenarios.cockpit import EGO_ID
@@ -50,10 +51,12 @@ def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, 
 
 def _track(episode: Episode, actor: int) -> Floats:
     """Rows of t, x, y, z, speed."""
-    rows = episode.table(TRAJECTORIES_FILE, columns=["t", "x", "y", "z", "speed"], filters=[("id", "=", actor)])
+    rows = episode.table(
+        TRAJECTORIES_FILE, columns=["t", "x", "y", "z", "speed"], where=("id", lambda ids: ids == actor)
+    )
     if actor == EGO_ID and not len(rows):
         raise InputError(f"'{episode.folder}' has no track of the stack.")
-    return np.column_stack([column.to_numpy() for column in rows.columns])
+    return np.column_stack([to_numpy(column) for column in rows.columns])
 
 
 def _distances(a: Floats, b: Floats) -> Floats:

@@ -3,12 +3,13 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import cKDTree
 
 from hdsim.jit import Floats
 from hdsim.measures.referee import BLOCKED_SECONDS
 from hdsim.measures.tracks import OTHER_LEVEL, Track
+from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import LIGHTS_FILE, Episode
 from hdsim.roads.locate import pose_at
 from hdsim.roads.tables import GREEN, LIGHT, LIGHT_NAMES, Roads
@@ -87,7 +88,7 @@ def _at_red(episode: Episode, route: Route, times: Floats, stations: NDArray[np.
     """Whether the next light, if it is within `reach` route points, was other than green."""
     at_red = np.zeros(len(times), bool)
     changes = episode.table(LIGHTS_FILE, columns=["t", "signal", "state"])
-    when, signals, states = (column.to_numpy() for column in changes.columns)
+    when, signals, states = (to_numpy(column) for column in changes.columns)
     for line, signal in reversed(_lights(episode.road_map.roads, route)):
         facing, its = (stations <= line) & (line <= stations + reach), signals == signal
         shown = np.append(LIGHT_NAMES[GREEN], states[its])[np.searchsorted(when[its], times[facing], "right")]
@@ -126,7 +127,7 @@ def _times_in_the_way(route: Route, stretch: slice, room: Floats, others: Track)
     x, y, z, heading, speed, length, width, t = (
         others[name][near] for name in ("x", "y", "z", "heading", "speed", "length", "width", "t")
     )
-    tree, on_it, across = cKDTree(points[:, :2]), np.zeros(len(near), bool), np.zeros(len(near), bool)
+    tree, on_it, across = scipy.spatial.KDTree(points[:, :2]), np.zeros(len(near), bool), np.zeros(len(near), bool)
     for share in (-0.5, -0.25, 0.0, 0.25, 0.5):  # discs along the box
         along = share * np.maximum(length - width, 0.0)
         distance, nearest = tree.query(np.column_stack([x + along * np.cos(heading), y + along * np.sin(heading)]))

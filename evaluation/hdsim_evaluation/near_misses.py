@@ -8,6 +8,7 @@ import numpy as np
 from hdsim.jit import Floats, Table
 from hdsim.measures.margins import Margins, pose_margins
 from hdsim.measures.tracks import COLUMNS, Track, poses_of
+from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim.roads.locate import HEADING_COST
 from hdsim_evaluation.holdups import blocked_by
@@ -32,7 +33,7 @@ def read_margins(episode: Episode) -> dict[str, Any]:
     rows = episode.table(
         TRAJECTORIES_FILE, columns=["id", *COLUMNS, "kind", "style"], read_dictionary=["kind", "style"]
     )
-    columns = {name: rows[name].to_numpy() for name in ("id", *COLUMNS)}
+    columns = {name: to_numpy(rows[name]) for name in ("id", *COLUMNS)}
     is_own = columns["id"] == EGO_ID
     own_track = {name: column[is_own] for name, column in columns.items()}
     own = poses_of(own_track, dt)

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
 from hdsim.files import replacing
 from hdsim.jit import Ints
+from hdsim.recording.columns import read_parquet
 from hdsim.roads.load import map_from_text
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT_NAMES
@@ -117,16 +117,15 @@ class Episode:
 
     def table(self, name: str, **options: Any) -> pa.Table:
         with self.reading(name) as path:
-            return pq.read_table(path, **options)
+            return read_parquet(path, **options)
 
     @cached_property
     def events(self) -> list[dict[str, Any]]:
         with self.reading(EVENTS_FILE) as path:
             return [_event(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
 
-    def trajectories(self, start: float | None = None, end: float | None = None) -> pa.Table:
-        limits = [("t", test, time) for test, time in ((">=", start), ("<=", end)) if time is not None]
-        return self.table(TRAJECTORIES_FILE, filters=limits or None)
+    def trajectories(self, start: float = -np.inf, end: float = np.inf) -> pa.Table:
+        return self.table(TRAJECTORIES_FILE, where=("t", lambda t: (start <= t) & (t <= end)))
 
     @cached_property
     def road_map(self) -> RoadMap:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.files import replacing
 from hdsim.jit import Table
+from hdsim.recording.columns import arrow_table, named
 
 NUMBERS = ("x", "y", "z", "heading", "speed", "length", "width")
 MORE_NUMBERS = ("accel", "steer", "indicator", "wrecked", "cause_actor")
@@ -23,15 +24,15 @@ def seconds(tick: int | Table, dt: float) -> Table:
 
 def trajectory_table(rows: Table, dt: float, styles: Mapping[int, str], causes: Sequence[str]) -> pa.Table:
     ids, places = np.unique(rows["id"], return_inverse=True)
-    return pa.table(
+    return arrow_table(
         {
             "t": seconds(rows["tick"], dt),
             "id": rows["id"],
-            "kind": pa.array(KIND_NAMES).take(rows["kind"]),
+            "kind": named(rows["kind"], KIND_NAMES),
             **{name: rows[name] for name in NUMBERS},
-            "style": pa.array([styles[actor] for actor in ids.tolist()], pa.string()).take(places),
+            "style": named(places, [styles[actor] for actor in ids.tolist()]),
             **{name: rows[name] for name in MORE_NUMBERS},
-            "cause": pa.array(causes).take(rows["cause"]),
+            "cause": named(rows["cause"], causes),
         }
     )
 

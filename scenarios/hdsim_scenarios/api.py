@@ -16,7 +16,6 @@ from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.flags import checked_count, settings_from_flags
-from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.report.facts import episode_notes
 from hdsim_scenarios.results_folder import REPORT_FILE, clear_results, refuse_results, results_folder
 from hdsim_scenarios.scenario.loaders import load_scenario
@@ -53,7 +52,8 @@ def run(
 ) -> RunResult:
     """Run one episode. The keywords are the flags of `hdsim run`, with `_` for `-`. Bad input raises `InputError`.
 
-    With `deliberate`, a `chooser` takes the model's place.
+    With `deliberate`, a `chooser` takes the model's place. The score, verdicts and causes that the command adds come
+    from `hdsim_evaluation.judge(result.folder)`, which also takes `explain`.
     """
     refuse_during_import()
     checked_count("threads", threads)
@@ -92,6 +92,8 @@ def run(
             bar.update(task, completed=1.0)
         report = folder / REPORT_FILE if settings.record else None
         if report:
+            from hdsim_scenarios.report.episode_page import write_episode_report  # not before the first step
+
             write_episode_report(folder, report)
     notes = episode_notes([summary], chosen, whole_routes=staging is None)
     return RunResult(folder, report, summary["status"], summary["trace_hash"], notes, summary)

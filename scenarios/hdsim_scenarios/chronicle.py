@@ -10,6 +10,7 @@ from hdsim.engine.kinds import KIND_NAMES
 from hdsim.engine.state import COLLISION, EVENT_NAMES, LEAVE, LEAVE_REASONS, LIGHT_CHANGE
 from hdsim.jit import Record, Table, table
 from hdsim.measures.encounter import LOOK_BACK, encounter_type
+from hdsim.recording.columns import arrow_table, named
 from hdsim.recording.trace import TRACE
 from hdsim.recording.writer import seconds
 from hdsim.roads.tables import LIGHT_NAMES
@@ -96,11 +97,11 @@ class Chronicle(Hook):
     def light_table(self, simulation: Simulation) -> pa.Table:
         """A row for each change of a light."""
         changes = np.concatenate([simulation.world.events[:0], *self._lights])
-        return pa.table(
+        return arrow_table(
             {
                 "t": seconds(changes["tick"], simulation.settings.dt),
                 "signal": changes["actor"],
-                "signal_id": pa.array(simulation.road_map.signal_ids, pa.string()).take(changes["actor"]),
-                "state": pa.array(LIGHT_NAMES).take(changes["detail"]),
+                "signal_id": named(changes["actor"], simulation.road_map.signal_ids),
+                "state": named(changes["detail"], LIGHT_NAMES),
             }
         )

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from hdsim.engine.mirror import READING, Mirror
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Table, table
+from hdsim.recording.columns import arrow_table, to_numpy
 from hdsim.recording.episode import LIGHTS_FILE, READINGS_FILE, Episode
 from hdsim.recording.writer import write_table
 from hdsim.roads.tables import LIGHT_NAMES
@@ -20,7 +20,7 @@ def save_readings(folder: Path, readings: list[Table]) -> None:
     """`readings` holds those of each step, the first of which leads to tick 1."""
     rows = np.concatenate([table(0, READING).view(np.uint8), *(part.view(np.uint8) for part in readings)]).view(READING)
     ticks = np.repeat(np.arange(1, len(readings) + 1, dtype=np.int32), [len(part) for part in readings])
-    write_table(folder / READINGS_FILE, pa.table({"tick": ticks, **{name: rows[name] for name in COLUMNS}}))
+    write_table(folder / READINGS_FILE, arrow_table({"tick": ticks, **{name: rows[name] for name in COLUMNS}}))
 
 
 class RecordedWorld(Mirror):
@@ -34,16 +34,16 @@ class RecordedWorld(Mirror):
         super().__init__(*arguments)
         with episode.reading(READINGS_FILE):
             saved = episode.table(READINGS_FILE).sort_by([("tick", "ascending"), ("id", "ascending")])
-            self._rows, self._ticks = table(len(saved), READING), saved["tick"].to_numpy()
+            self._rows, self._ticks = table(len(saved), READING), to_numpy(saved["tick"])
             for name in COLUMNS:
-                self._rows[name] = saved[name].to_numpy()
+                self._rows[name] = to_numpy(saved[name])
                 if not np.isfinite(self._rows[name]).all():
                     raise ValueError(f"its column {name} holds a number that is not finite")
         self._last_tick = episode.summary["ticks"]
         with episode.reading(LIGHTS_FILE):
             changes = episode.table(LIGHTS_FILE)
-            self._light_ticks = np.rint(changes["t"].to_numpy() / self.clock.dt)
-            self._signals = changes["signal"].to_numpy()
+            self._light_ticks = np.rint(to_numpy(changes["t"]) / self.clock.dt)
+            self._signals = to_numpy(changes["signal"])
             self._states = np.array([LIGHT_NAMES.index(name) for name in changes["state"].to_pylist()], np.int32)
             self._play_lights()
         self._crashes = [event for event in episode.events if event["kind"] == "collision"]

@@ -14,6 +14,7 @@ from hdsim.engine.state import COMMAND
 from hdsim.errors import InputError
 from hdsim.jit import Table, table
 from hdsim.recording import episode as files
+from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import Episode
 from hdsim.recording.writer import NUMBERS, seconds
 from hdsim_drivers.perception.program import Program
@@ -43,7 +44,7 @@ def blank_simulation(episode: Episode) -> Simulation:
             controls = episode.table(files.CONTROLS_FILE, columns=list(CONTROL_COLUMNS))
             commands = table(len(controls), COMMAND)
             for name in CONTROL_COLUMNS:
-                commands[name] = controls[name].to_numpy()
+                commands[name] = to_numpy(controls[name])
     backend = EmbeddedBackend if settings.backend == "embedded" else partial(RecordedWorld, episode)
     return Simulation(episode.road_map, settings, episode.route, playback=commands, programs=programs, backend=backend)
 
@@ -69,7 +70,7 @@ class _Comparison(Hook):
         with episode.reading(files.TRAJECTORIES_FILE) as path:
             file = pq.ParquetFile(path)
             self._batches, self._unread = file.iter_batches(columns=list(COMPARED)), file.metadata.num_rows
-            self._saved = file.schema_arrow.empty_table().select(COMPARED)
+            self._saved = file.read_row_groups([]).select(COMPARED)
         self.first_differing_tick: int | None = None
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
@@ -81,7 +82,7 @@ class _Comparison(Hook):
         differs = np.arange(len(rows)) >= len(saved)
         for name in COMPARED:
             replayed = seconds(rows["tick"], simulation.settings.dt) if name == "t" else rows[name]
-            differs[: len(saved)] |= saved[name].to_numpy() != replayed[: len(saved)]
+            differs[: len(saved)] |= to_numpy(saved[name]) != replayed[: len(saved)]
         if differs.any() and self.first_differing_tick is None:
             self.first_differing_tick = int(rows["tick"][differs.argmax()])
         return self.first_differing_tick is not None

@@ -10,7 +10,6 @@ from hdsim.recording.episode import FINDINGS_FILE, FORMAT, Episode
 from hdsim_evaluation.blame.cause import find_cause
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.near_misses import read_margins
-from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.results_folder import REPORT_FILE
 from hdsim_scenarios.user_stack import close_stack
 
@@ -38,15 +37,18 @@ def explain_failure(folder: Path, number: int) -> None:
     write_json(folder / FINDINGS_FILE, findings)
 
 
-def judge_run(folder: Path, explain: bool) -> dict[str, Any]:
+def judge_run(folder: Path, explain: str) -> dict[str, Any]:
     """For a recorded episode with a stack that is not part of a campaign. Its report is written again."""
     episode = Episode(folder)
     if failures := write_findings(episode)["failures"]:
         firsts = {(each["type"], each["place"]): number for number, each in reversed(list(enumerate(failures)))}
+        wanted = {"none": (), "distinct": sorted(firsts.values()), "all": range(len(failures))}
         try:
-            for number in sorted(firsts.values()) if explain else ():
+            for number in wanted[explain]:
                 explain_failure(folder, number)
         finally:
             close_stack()
+        from hdsim_scenarios.report.episode_page import write_episode_report  # workers and short runs do without it
+
         write_episode_report(folder, folder / REPORT_FILE)
     return episode.document(FINDINGS_FILE)

@@ -24,7 +24,7 @@ from hdsim_evaluation.campaign.resume import read_document
 from hdsim_evaluation.estimate.branches import Branch, Hit, Tally, play_branch, tally_trip
 from hdsim_evaluation.estimate.drives import Drive, Trip
 from hdsim_evaluation.estimate.rates import crash_rate, part_of, worth
-from hdsim_evaluation.studies.workers import in_order
+from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.api import Routes, routes_for
 from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
@@ -142,7 +142,7 @@ def _judge(trip: Trip, branch: Branch | None, folder: Path) -> dict[str, Any] | 
     settings = trip.settings.model_copy(update={"duration": (played.tick + 1) * trip.settings.dt})
     staging = Staging(tuple(played.timeline), played.programs)
     run_episode(settings, trip.route, folder, folder.parent / MAPS_FOLDER, staging=staging)
-    return next(iter(judge_run(folder, explain=False)["failures"]), None)
+    return next(iter(judge_run(folder, explain="none")["failures"]), None)
 
 
 def _judge_some(folder: Path, trips: Sequence[Trip], tallies: Sequence[Tally], workers: int) -> list[dict[str, Any]]:

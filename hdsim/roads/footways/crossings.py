@@ -4,7 +4,7 @@ import heapq
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # its parts load on first use, which a run without pedestrians never comes to
 
 from hdsim.jit import Record, Table, table
 from hdsim.roads.footways.pavements import pavement_nodes
@@ -60,7 +60,7 @@ def _thin_out(crossings: Table) -> Table:
     one_way = crossings[::2]
     ways = directions(one_way)
     middles = positions(one_way) + 0.5 * one_way["length"] * ways
-    tree, kept = KDTree(np.column_stack([middles.real, middles.imag])), np.ones(len(one_way), bool)
+    tree, kept = scipy.spatial.KDTree(np.column_stack([middles.real, middles.imag])), np.ones(len(one_way), bool)
     for number in np.flatnonzero(one_way["kind"] != MID_BLOCK):
         if kept[number]:
             near = np.array(tree.query_ball_point(tree.data[number], SAME_CROSSING))

@@ -1,10 +1,12 @@
 """Pavements, from a file's `sidewalk` lanes. They are joined by where they lie, since files seldom link them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # its parts load on first use, which a run without pedestrians never comes to
 
 from hdsim.jit import Floats, Table, table
 from hdsim.opendrive.cross_section import cross_section
@@ -63,7 +65,7 @@ def _strands(road: Road, section: Section) -> Iterator[Table]:
         yield nodes[nodes["room"] >= 0.5 * NARROWEST - KERB_MARGIN]
 
 
-def _nearest_ahead(nodes: Table, tree: KDTree, number: int, sense: int) -> int:
+def _nearest_ahead(nodes: Table, tree: scipy.spatial.KDTree, number: int, sense: int) -> int:
     """The node with which a pavement goes on from one of its ends, or -1."""
     near = np.array(tree.query_ball_point(tree.data[number], LONGEST_JOIN, return_sorted=True))
     way = sense * directions(nodes[number : number + 1])
@@ -78,13 +80,13 @@ def _link(nodes: Table, strand: Table) -> None:
     joined = (np.diff(strand) == 0) & (np.abs(np.diff(positions(nodes))) < 1.6 * SPACING)
     nodes["next"] = np.where(np.append(joined, False), numbers + 1, -1)
     nodes["previous"] = np.where(np.append(False, joined), numbers - 1, -1)
-    tree = KDTree(_space(nodes))
+    tree = scipy.spatial.KDTree(_space(nodes))
     for field, sense in (("next", 1), ("previous", -1)):
         for number in np.flatnonzero(nodes[field] < 0).tolist():
             nodes[field][number] = _nearest_ahead(nodes, tree, number, sense)
 
 
-def _clearance(points: Table, tree: KDTree, places: Floats) -> tuple[Floats, Table]:
+def _clearance(points: Table, tree: scipy.spatial.KDTree, places: Floats) -> tuple[Floats, Table]:
     """Metres to the edge of the nearest lane, and the nearest of `points`."""
     distances, near = tree.query(places, k=min(6, len(points)))
     return (distances - points["half_width"][near]).min(axis=1), points[near[:, 0]]
@@ -105,7 +107,7 @@ def _drop_scraps(nodes: Table) -> Table:
     return nodes
 
 
-def _join(strands: list[Table], points: Table, lanes_tree: KDTree) -> Table:
+def _join(strands: list[Table], points: Table, lanes_tree: scipy.spatial.KDTree) -> Table:
     """One table of what is clear of the lanes, linked."""
     nodes = np.concatenate(strands).view(NODE)
     clearance, nearest = _clearance(points, lanes_tree, _space(nodes))
@@ -121,7 +123,7 @@ def _join(strands: list[Table], points: Table, lanes_tree: KDTree) -> Table:
     return nodes
 
 
-def _corners(nodes: Table, points: Table, lanes_tree: KDTree) -> Iterator[Table]:
+def _corners(nodes: Table, points: Table, lanes_tree: scipy.spatial.KDTree) -> Iterator[Table]:
     """Curves from where one pavement ends to where the nearest begins, if they stay off the road."""
     starts, share = nodes[nodes["previous"] < 0], np.linspace(0.0, 1.0, 40)
     for end in nodes[nodes["next"] < 0]:
@@ -147,6 +149,6 @@ def pavement_nodes(road_map: RoadMap) -> Table:
     strands = [strand for road in roads for section in road.sections for strand in _strands(road, section)]
     if not any(len(strand) for strand in strands):
         return table(0, NODE)
-    lanes_tree = KDTree(_space(points))
+    lanes_tree = scipy.spatial.KDTree(_space(points))
     strands += _corners(_join(strands, points, lanes_tree), points, lanes_tree)
     return _drop_scraps(_join(strands, points, lanes_tree))

@@ -76,7 +76,7 @@ def recorded_charts(episode: Episode, times: Sequence[float], actors: Sequence[i
         return []
     series, charts = defaultdict(list), defaultdict(list)
     with episode.reading(CURVES_FILE):
-        shown = episode.table(CURVES_FILE, filters=[("actor", "in", [*actors, EVERYBODY])])
+        shown = episode.table(CURVES_FILE, where=("actor", lambda about: np.isin(about, [*actors, EVERYBODY])))
         for point in (Point(**row) for row in shown.to_pylist()):
             series[point.chart, point.unit, point.curve, point.tone, point.actor].append((point.t, point.value))
         for (chart, unit, name, tone, _), points in series.items():

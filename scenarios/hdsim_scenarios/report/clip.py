@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hdsim.jit import Floats, Table
+from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import LIGHTS_FILE, TRAJECTORIES_FILE, Episode
 from hdsim.roads.tables import LIGHT_NAMES
 from hdsim_scenarios.cockpit import EGO_ID
@@ -124,7 +125,7 @@ def _lights(episode: Episode, times: Floats) -> dict[int, Table]:
     states = np.zeros((len(episode.road_map.signal_ids), len(times)), np.int8)
     with episode.reading(LIGHTS_FILE):
         changes = episode.table(LIGHTS_FILE, columns=["t", "signal", "state"])
-        steps = np.searchsorted(times, changes["t"].to_numpy() - 1e-6).tolist()
+        steps = np.searchsorted(times, to_numpy(changes["t"]) - 1e-6).tolist()
         for step, signal, state in zip(steps, changes["signal"].to_pylist(), changes["state"].to_pylist(), strict=True):
             states[signal, step:] = LIGHT_NAMES.index(state)
     return dict(enumerate(states))

@@ -7,6 +7,7 @@ import pyarrow as pa
 import shapely
 
 from hdsim.jit import Floats, Table
+from hdsim.recording.columns import to_numpy
 from hdsim_scenarios.perceived import BOX
 
 BRAKE_LIGHTS = -0.8  # m/s², beyond what lifting off gives
@@ -36,11 +37,11 @@ class Track:
 
 def read_tracks(table: pa.Table, ticks: Table, dt: float, involved: list[int], stack: int | None) -> dict[int, Track]:
     """Those who come near one of `involved`, or everybody if it is empty."""
-    row_ticks = np.round(table["t"].to_numpy() / dt).astype(np.int64)
+    row_ticks = np.round(to_numpy(table["t"]) / dt).astype(np.int64)
     rows = np.flatnonzero(np.isin(row_ticks, ticks))
-    rows = rows[np.argsort(table["id"].to_numpy()[rows], kind="stable")]
+    rows = rows[np.argsort(to_numpy(table["id"])[rows], kind="stable")]
     steps = np.searchsorted(ticks, row_ticks[rows])
-    column = {name: table[name].to_numpy()[rows] for name in (*BOX, "id", "z", "accel", "indicator", "wrecked")}
+    column = {name: to_numpy(table[name])[rows] for name in (*BOX, "id", "z", "accel", "indicator", "wrecked")}
     boxes = np.column_stack([column[name] for name in BOX])
     near = np.full(len(rows), not involved)
     for actor in involved:

@@ -7,7 +7,7 @@ from pathlib import Path
 import carla
 
 from hdsim import Control
-from hdsim_evaluation.campaign.findings import judge_run
+from hdsim_evaluation import judge
 from hdsim_evaluation.campaign.outcomes import episode_score
 from hdsim_evaluation.studies.bridge import trait_measures
 from hdsim_scenarios import run
@@ -47,6 +47,6 @@ if __name__ == "__main__":
     for name, scenario, stack in (("blind", "lead-braking", blind), ("struck", "distracted-follower", "basic")):
         for backend, flags in (("embedded", {}), ("carla", there)):
             result = run(scenario, stack=stack, seed=3, vehicles=0, out=folder / f"{name}-{backend}", **flags)
-            found[f"{name}-{backend}"] = judge_run(result.folder, explain=True)["failures"]
+            found[f"{name}-{backend}"] = judge(result.folder).failures
     found["traits"] = trait_measures(port, 10, 4, seed=1)
     print(json.dumps(found))
