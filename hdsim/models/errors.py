@@ -9,7 +9,3 @@ class ModelError(InputError):
 
 class CapReached(ModelError):
     """The next call would pass the user's cap on calls or tokens."""
-
-
-def missing_extra(spec: str, package: str | None, extra: str) -> InputError:
-    return InputError(f"--llm '{spec}' needs {package}. In hdsim's folder, run: pip install '.[{extra}]'")

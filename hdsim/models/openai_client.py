@@ -14,8 +14,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from hdsim.errors import InputError
+from hdsim.extras import missing_extra
 from hdsim.models.client import Completion, Prompt
-from hdsim.models.errors import ModelError, missing_extra
+from hdsim.models.errors import ModelError
 from hdsim.models.openai_wire import read_completion, request_body, without_feature
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -61,8 +62,8 @@ class OpenAIClient:
     def _api(self) -> Any:
         try:
             import openai
-        except ModuleNotFoundError as error:
-            raise missing_extra(self._spec, error.name, "llm") from None
+        except ModuleNotFoundError:
+            raise missing_extra(f"--llm '{self._spec}'", "llm") from None
         if not self._key and self._url == OPENAI_URL:
             raise ModelError(f"--llm '{self._spec}' needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own.")
         if not (self._key.isascii() and self._key.isprintable()):

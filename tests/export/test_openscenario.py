@@ -14,7 +14,6 @@ from hdsim.roads.load import load_map
 from hdsim_cli.main import app
 from hdsim_drivers.perception.program import Program
 from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.export import api
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.timeline import Drive, Enter, Leave
 from support import scenes
@@ -189,5 +188,5 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_written(busy, tmp_pat
     assert "means nothing to --format csv" in refusal("--out", tmp_path / "a.csv", "--free-ego")
     monkeypatch.setattr("hdsim_scenarios.export.openscenario.writer.MAX_ROWS", 100)
     assert "the limit for OpenSCENARIO is 100" in refusal("--out", tmp_path / "a.XOSC")
-    monkeypatch.setattr(api, "find_spec", lambda name: None)
-    assert "pip install '.[export]'" in refusal("--out", tmp_path / "a.xosc")
+    monkeypatch.setattr("hdsim.extras.find_spec", lambda name: None)
+    assert "needs the extra hdsim[export]" in refusal("--out", tmp_path / "a.xosc")

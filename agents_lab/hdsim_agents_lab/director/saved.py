@@ -5,13 +5,13 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from hdsim.errors import InputError
+from hdsim.extras import require_extra
 from hdsim.files import replacing, write_json
 from hdsim_agents_lab.director.casts import Cast
 from hdsim_scenarios.settings import EpisodeSettings, Settings
@@ -37,9 +37,7 @@ class Card(Settings):
 
 
 def need_lab_extra(user: str, more: Iterable[str] = ()) -> None:
-    for package in ("torch", "transformers", *more):
-        if find_spec(package) is None:
-            raise InputError(f"{user} needs {package}. In hdsim's folder, run: pip install '.[lab]'")
+    require_extra(user, "lab", "torch", "transformers", *more)
 
 
 def read_model(kind: type[Model], path: Path) -> Model:

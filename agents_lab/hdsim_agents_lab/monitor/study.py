@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
 from hdsim.errors import InputError
+from hdsim.extras import require_extra
 from hdsim.files import write_json
 from hdsim.recording.episode import SUMMARY_FILE, Episode
 from hdsim.roads.load import load_map
@@ -50,8 +50,7 @@ def monitor(
     *, quick: bool = False, out: str | os.PathLike[str] | None = None, overwrite: bool = False, **flags: Any
 ) -> LabResult:
     """What `hdsim lab monitor` does. The folder holds the monitor of the first seed."""
-    if find_spec("torch") is None:
-        raise InputError("Training a monitor needs torch: pip install 'hdsim[lab]'")
+    require_extra("hdsim lab monitor", "lab", "torch")
     from hdsim_agents_lab.monitor.page import study_of
 
     flags = {flag: value for flag, value in flags.items() if value is not None}

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from hdsim.extras import missing_extra
 from hdsim.models.cache import ReplyCache
 from hdsim.models.client import Completion, Prompt
-from hdsim.models.errors import ModelError, missing_extra
+from hdsim.models.errors import ModelError
 from hdsim.models.ledger import Ledger
 from hdsim.models.model import Model
 from hdsim_drivers.authors.head import HEAD_FILE, read_labels, shipped_weights
@@ -35,8 +36,8 @@ class EncoderClient:
     def _encoder(self) -> "Encoder":
         try:
             from hdsim_drivers.authors.features import Encoder
-        except ModuleNotFoundError as error:
-            raise missing_extra(SPEC, error.name, "lab") from None
+        except ModuleNotFoundError:
+            raise missing_extra(f"--llm '{SPEC}'", "lab") from None
         try:
             return Encoder()
         except Exception as error:  # the hub, safetensors and tokenizers each have errors of their own

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hdsim.errors import InputError
+from hdsim.extras import missing_extra
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.pool import usable_cores
 from hdsim_evaluation.realism import recognition
@@ -168,7 +169,8 @@ def realism(
     }
     seeds, censuses, *runs = QUICK if quick else (SEEDS, CENSUSES, TRAINING_RUNS, TEST_RUNS)
     notes = ["No recordings were given or found, so car following is not compared."] * (not sets)
-    notes += ["SUMO is left out. In hdsim's folder, run: pip install '.[bench]'"] * bool(sets and not has_sumo())
+    if sets and not has_sumo():
+        notes.append(str(missing_extra("SUMO is left out: it", "bench")))
     with results_folder(out, "realism") as folder:
         if (folder / RESULTS_FILE).exists() and not overwrite:
             raise InputError(f"--out '{folder}' already holds results. Choose another folder, or add --overwrite.")

@@ -19,6 +19,7 @@ from shutil import which
 from typing import Any
 
 from hdsim.errors import InputError
+from hdsim.extras import missing_extra
 from hdsim_scenarios.carla.server.launch import Running, running_server
 
 STEP = 0.05  # s
@@ -32,7 +33,7 @@ _SET_FLAGS, _UP = 0x8914, 0x1  # SIOCSIFFLAGS and IFF_UP
 def why_not(isolated: bool) -> str | None:
     """What keeps a trial from running on this machine."""
     if not (find_spec("carla") and find_spec("msgpack")):
-        return "CARLA's client is missing. In hdsim's folder, run: pip install '.[carla]'"
+        return str(missing_extra("A trial with CARLA's client", "carla"))
     if isolated and (not which(ISOLATE[0]) or subprocess.run([*ISOLATE, "true"], capture_output=True).returncode):
         return "The Traffic Manager listens on every interface, and `unshare` cannot make a network namespace here."
     return None

@@ -4,14 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdsim.errors import InputError
+from hdsim.extras import require_extra
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.console import say
@@ -35,8 +34,7 @@ class Contender(NamedTuple):
 
 
 def run(options: Options, folder: Path) -> Findings:
-    if not all(map(find_spec, ("highway_env", "pettingzoo"))):
-        raise InputError("The study 'learning' needs highway-env. In hdsim's folder, run: pip install '.[gym,bench]'")
+    require_extra("The study 'learning'", "gym,bench", "highway_env", "pettingzoo")
     speed, learnt = _speed(options), _learnability(options)
     return Findings(speed.results | learnt.results, speed.tables + learnt.tables, speed.gates + learnt.gates)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hdsim.errors import InputError
+from hdsim.extras import missing_extra
 from hdsim.models.client import Completion, Prompt
-from hdsim.models.errors import ModelError, missing_extra
+from hdsim.models.errors import ModelError
 
 if TYPE_CHECKING:
     from hdsim.models.local.decoding import Decoder
@@ -33,8 +34,8 @@ class LocalClient:
     def _decoder(self) -> "Decoder":
         try:
             from hdsim.models.local.decoding import Decoder
-        except ModuleNotFoundError as error:
-            raise missing_extra(self._spec, error.name, "lab") from None
+        except ModuleNotFoundError:
+            raise missing_extra(f"--llm '{self._spec}'", "lab") from None
         try:
             return Decoder(self._source)
         except Exception as error:  # the hub, safetensors and tokenizers each have errors of their own

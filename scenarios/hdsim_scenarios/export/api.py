@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
 from hdsim.errors import InputError, suggest
+from hdsim.extras import require_extra
 from hdsim.files import replacing
 from hdsim.recording.episode import Episode
 from hdsim_scenarios.export.animation import write_gif
@@ -26,8 +26,8 @@ def export(
     episode, name = Episode(folder), choose_format(format_name, out, at, free_ego)
     if name == LEADERBOARD:
         raise InputError(f"The format '{name}' is written by hdsim_evaluation.scoring.results_writer.export_results.")
-    if name == "openscenario" and find_spec("scenariogeneration") is None:
-        raise InputError(f"--format '{name}' needs scenariogeneration. In hdsim's folder, run: pip install '.[export]'")
+    if name == "openscenario":
+        require_extra(f"--format '{name}'", "export", "scenariogeneration")
     path = output_path(episode.folder, name, out)
     with saving(path) as scratch:
         if name == "gif":

@@ -3,10 +3,11 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from hdsim.extras import missing_extra
 from hdsim.lazy import lazy_exports
 
 if not (find_spec("gymnasium") and find_spec("pettingzoo")):
-    raise ImportError("The environments need Gymnasium and PettingZoo. In hdsim's folder, run: pip install '.[gym]'")
+    raise ImportError(str(missing_extra(__name__, "gym")))
 
 import gymnasium
 

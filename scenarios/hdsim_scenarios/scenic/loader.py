@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from hdsim.errors import InputError
+from hdsim.extras import missing_extra
 from hdsim_scenarios.scenario.reader import read_text
 from hdsim_scenarios.scenario.source import Source
 
@@ -27,6 +28,6 @@ def import_scenic(user: str) -> None:
             import_module("scenic")
     except ImportError as error:
         if error.name == "scenic":
-            raise InputError(f"{user} needs Scenic. In hdsim's folder, run: pip install '.[scenic]'") from None
+            raise missing_extra(user, "scenic") from None
         raise InputError(f"{user} needs Scenic, which is installed but cannot be imported: {error}.") from None
     sys.excepthook = excepthook

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from hdsim.errors import InputError, WorldError
+from hdsim.errors import WorldError
+from hdsim.extras import missing_extra
 
 KNOCK = 2.0  # s for one attempt to connect
 LEAST_LOADING = 120.0  # s allowed for a map to load
@@ -18,10 +19,8 @@ def client_library() -> ModuleType:
     try:
         import carla
     except ImportError:
-        raise InputError(
-            "CARLA's client is missing. In hdsim's folder, run: pip install '.[carla]' "
-            "(it exists for Python 3.10 to 3.12, on x86-64 Linux and Windows)."
-        ) from None
+        user = "CARLA's client, which exists for Python 3.10 to 3.12 on x86-64 Linux and Windows,"
+        raise missing_extra(user, "carla") from None
     return carla
 
 

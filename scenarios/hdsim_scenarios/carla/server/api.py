@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from hdsim.errors import InputError
+from hdsim.extras import require_extra
 from hdsim_scenarios.carla.server.options import read_flags
 from hdsim_scenarios.console import say, warm_up_aloud
 
@@ -18,8 +17,7 @@ if TYPE_CHECKING:
 @contextmanager
 def open_server(**flags: Any) -> Iterator["Server"]:
     """It listens, and answers once it is run. The flags are those of `hdsim carla serve`."""
-    if find_spec("msgpack") is None:
-        raise InputError("hdsim carla serve needs msgpack. In hdsim's folder, run: pip install '.[carla]'")
+    require_extra("hdsim carla serve", "carla", "msgpack")
     from hdsim_scenarios.carla.server.calls import answer
     from hdsim_scenarios.carla.server.network import Network
     from hdsim_scenarios.carla.server.server import Server

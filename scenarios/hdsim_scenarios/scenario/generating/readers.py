@@ -13,9 +13,10 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from hdsim.extras import missing_extra
 from hdsim.files import cache_folder, replacing
 from hdsim.jit import Floats
-from hdsim.models.errors import ModelError, missing_extra
+from hdsim.models.errors import ModelError
 from hdsim.models.request import Message, Request
 from hdsim.models.specs import LIBRARY, open_model, parse_spec
 from hdsim_drivers.authors.bank import Labelled, parse_labelled
@@ -65,8 +66,8 @@ def _by_words(texts: list[str]) -> Floats:
 def _encoder() -> Any:
     try:
         from transformers import AutoModel, AutoTokenizer, logging
-    except ModuleNotFoundError as error:
-        raise missing_extra("hf", error.name, "lab") from None
+    except ModuleNotFoundError:
+        raise missing_extra("--llm 'hf'", "lab") from None
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
