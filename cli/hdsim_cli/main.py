@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from hdsim.errors import InputError
 from hdsim.start_up import ease_collection
+from hdsim_cli.bench import bench
 from hdsim_cli.carla import app as carla_app
 from hdsim_cli.compare import compare
 from hdsim_cli.estimate import estimate
@@ -53,7 +54,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 FOR_TESTING = (stress, run, estimate, scenarios, generate, style, replay, shrink, export, compare, score)
-for command in (*FOR_TESTING, follow, calibrate, realism, shim, study):
+for command in (*FOR_TESTING, follow, calibrate, realism, shim, study, bench):
     app.command()(command)
 app.add_typer(map_app, name="map")
 app.add_typer(carla_app, name="carla")

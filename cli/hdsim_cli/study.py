@@ -13,7 +13,7 @@ GATE_FAILED = 1
 
 
 def study(
-    name: Annotated[str, typer.Argument(help="Such as traits, speed or search. docs/studies.md describes each.")],
+    name: Annotated[str, typer.Argument(help="Such as traits, clean or search. docs/studies.md describes each.")],
     quick: Annotated[bool, typer.Option("--quick", help="A small sample, for a first look.")] = False,
     seed: Seed = 0,
     out: Annotated[

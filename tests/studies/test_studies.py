@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_evaluation.studies import behaviour, capacity, clean, speed, sumo_peer
+from hdsim_evaluation.studies import behaviour, capacity, clean
 from hdsim_evaluation.studies.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
 from hdsim_evaluation.studies.catalogue import run_study
 from hdsim_evaluation.studies.options import Options, Tuning
@@ -116,16 +116,3 @@ def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path
     assert len({(episode["density"], episode["fleet"]) for episode in episodes[:4]}) == 4
     kept = {f"episodes/{path.name}" for path in tmp_path.glob("episodes/*")}
     assert kept == {episode["path"] for episode in episodes if episode["faults"]}
-
-
-def test_speed_without_sumo_names_the_install_command(tmp_path, monkeypatch):
-    monkeypatch.setattr(sumo_peer, "find_spec", lambda name: None)
-    result = CliRunner().invoke(app, ["study", "speed", "--out", str(tmp_path)])
-    assert result.exit_code == 2 and result.output.count("\n") == 1 and "pip install 'hdsim[bench]'" in result.output
-
-
-def test_both_simulators_keep_their_vehicles_moving(tmp_path):
-    pytest.importorskip("sumolib")
-    for simulator in run_study("speed", tmp_path, quick=True, map="grid").document["simulators"].values():
-        for run in simulator["runs"]:
-            assert run["mean_vehicles"] == pytest.approx(speed.VEHICLES, rel=0.02) and run["mean_speed"] > 3.0

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from hdsim.jit import Floats
+from hdsim_evaluation.bench.peers.sumo import SUMO_MODULES, netconvert_path
 from hdsim_evaluation.realism.follow import DT, LIMIT_KMH
 from hdsim_evaluation.realism.measures import gap_rmse
 from hdsim_evaluation.realism.pairs import Pair
-from hdsim_evaluation.studies.sumo_peer import netconvert_path
 
 HARDEST_BRAKE = 9.0  # m/s²
 IDM_TRIES = 120
@@ -78,7 +78,7 @@ def fit_idm(pairs: Sequence[Pair]) -> Idm:
 
 
 def has_sumo() -> bool:
-    return all(find_spec(name) for name in ("sumo", "libsumo", "sumolib"))
+    return all(map(find_spec, SUMO_MODULES))
 
 
 def _straight_roads(folder: Path, count: int, length: float) -> Path:

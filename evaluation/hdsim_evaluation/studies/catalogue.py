@@ -23,7 +23,6 @@ STUDIES = {
     "step": (),
     "clean": ("maps", "km"),
     "blame": ("maps",),
-    "speed": ("map",),
     "search": ("map",),
     "drops": ("map",),
     "shrinking": ("map",),

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdsim.extras import require_extra
+from hdsim_evaluation.bench.peers.highway import highway_env
+from hdsim_evaluation.bench.timing import paired_ratios
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.console import say
@@ -54,7 +56,7 @@ def _contenders(share: float) -> dict[str, Contender]:
         )
 
     def theirs(name: str, config: dict[str, Any], steps: int) -> Contender:
-        env: Any = gymnasium.make(f"highway_env:{name}", config={"vehicles_count": VEHICLES, **config})
+        env = highway_env(name, VEHICLES, **config)
         policy = (lambda _: np.zeros(2, np.float32)) if "action" in config else (lambda _: IDLE)
         return Contender(env, policy, 1 / env.unwrapped.config["policy_frequency"], int(steps * share))
 
@@ -92,7 +94,7 @@ def _speed(options: Options) -> Findings:
         table.append(
             [name, f"{step:g}", f"{rate:,.1f}", f"{min(found):,.1f} to {max(found):,.1f}", f"{rate * step:.1f}"]
         )
-    ratios = [ours / theirs for ours, theirs in zip(rates["hdsim, highway"], rates["highway-v0 at 10 Hz"], strict=True)]
+    ratios = paired_ratios(rates["hdsim, highway"], rates["highway-v0 at 10 Hz"])
     claim = f"at the same step, hdsim takes at least {LEAST_RATIO:g} times the steps"
     measured = f"{median(ratios):.0f} ({min(ratios):.0f} to {max(ratios):.0f} in {repeats} repeats)"
     results = {"ratio": median(ratios), "steps_per_cpu_s": rates, "highway_env": version("highway-env")}

@@ -40,7 +40,7 @@ class Options:
     programs: tuple[Path, ...] = ()  # scenic
     maps: Path | None = None  # clean
     km: float | None = None  # clean
-    map: str = "town"  # speed, search, drops, shrinking and bugs
+    map: str = "town"  # search, drops, shrinking and bugs
     llm: str | None = None  # descriptions and ablation
 
     def seeds(self, count: int) -> list[int]:

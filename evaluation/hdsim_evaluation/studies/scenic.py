@@ -2,15 +2,13 @@
 
 import random
 import statistics
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import redirect_stdout
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
+from hdsim_evaluation.bench.peers.newtonian import NEWTONIAN_MODEL, compile_program
 from hdsim_evaluation.studies.findings import Findings, never
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.console import say
@@ -21,7 +19,7 @@ from hdsim_scenarios.scenario.loaders import load_scenario
 from hdsim_scenarios.scenic.loader import import_scenic
 
 DRIVERS = {"own": None, "basic": "basic"}  # of the ego: its own behaviour, or a stack
-MODELS = {"hdsim": "hdsim_scenarios.scenic.model", "Newtonian": "scenic.simulators.newtonian.driving_model"}
+MODELS = {"hdsim": "hdsim_scenarios.scenic.model", "Newtonian": NEWTONIAN_MODEL}
 BEHAVIOURS = {
     "FollowLaneBehavior(8)": tuple(MODELS),
     "ConstantThrottleBehavior(0.05)": tuple(MODELS),
@@ -91,11 +89,8 @@ def _cell(outcome: dict[str, Any]) -> str:
 
 def _speeds(behaviour: str, options: Options) -> dict[str, Any]:
     """The median of runs that take turns, from the same scene. Making the scene is left out."""
-    from hdsim_scenarios.scenic.maps import own_map_loading
-
-    compile_program, text = import_module("scenic").scenarioFromString, PROGRAM.format(cars=CARS, behaviour=behaviour)
-    with own_map_loading(), redirect_stdout(sys.stderr):  # pygame greets
-        scenarios = {name: compile_program(text, model=MODELS[name], mode2D=True) for name in BEHAVIOURS[behaviour]}
+    text = PROGRAM.format(cars=CARS, behaviour=behaviour)
+    scenarios = {name: compile_program(text, MODELS[name]) for name in BEHAVIOURS[behaviour]}
     rates: dict[str, list[float]] = {name: [] for name in scenarios}
     for seed in options.seeds(1 if options.quick else 5):
         for name, scenario in scenarios.items():

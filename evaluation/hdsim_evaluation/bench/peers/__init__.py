@@ -1,0 +1,1 @@
+"""The simulators that `hdsim bench peers` times."""
