@@ -6,7 +6,7 @@ import pytest
 from hdsim_drivers.authors.bank import Labelled
 from hdsim_drivers.authors.fit import bank_digest, fit_weights
 from hdsim_drivers.authors.head import HEAD_FILE, OUTPUTS, read_labels
-from hdsim_drivers.authors.opposites import TOPICS, leaning
+from hdsim_drivers.authors.opposites import TOPICS, side_meant
 from support.models import fetched
 
 
@@ -43,11 +43,11 @@ def test_keywords_sway_only_a_close_call():
     ],
 )
 def test_an_explicit_misjudgement_is_read_by_its_grammar(topic, text, label):
-    assert leaning(topic, text, None) == label
+    assert side_meant(topic, text, None) == label
 
 
 def test_other_wordings_are_put_to_the_model():
-    sides = [leaning("side", "In the gutter.", lambda *_, odds=odds: odds) for odds in (3.0, -3.0)]
+    sides = [side_meant("side", "In the gutter.", lambda *_, odds=odds: odds) for odds in (3.0, -3.0)]
     assert sides == ["keeps_left", "keeps_right"]
 
 
