@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hdsim.files import replacing
-from hdsim_agents_lab.tallies import mean_of
+from hdsim_evaluation.statistics import student_mean
 
 FIGURES_FOLDER = "figures"
 COLOURS = ("#1a66dd", "#d9560b", "#0b8a6a", "#a924c9", "#8f6f00", "#cf2f3a", "#17a5b8", "#6f7b8c", "#18212e", "#e879b9")
@@ -49,7 +49,7 @@ def colour_of(name: str, names: Sequence[str]) -> str:
 
 def band(axes: Any, x: Any, by_seed: Any, label: str, colour: str, **style: Any) -> None:
     """The mean of the rows of `by_seed`, with its 95% interval."""
-    means = [each for values in np.transpose(by_seed) if (each := mean_of(values))]
+    means = [each for values in np.transpose(by_seed) if (each := student_mean(values))]
     axes.plot(x, [each.mean for each in means], label=label.replace("_", " "), color=colour, **style)
     axes.fill_between(x, [each.low for each in means], [each.high for each in means], color=colour, alpha=0.13, lw=0)
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pydantic_core import to_jsonable_python
 
 from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.recording.writer import write_table
 from hdsim_agents_lab.figures import Plot
-from hdsim_agents_lab.tallies import mean_of
-from hdsim_evaluation.statistics import bounded_mean
+from hdsim_evaluation.statistics import bounded_mean, student_mean
 from hdsim_scenarios.report.pages import write_page
 from hdsim_scenarios.results_folder import REPORT_FILE, results_folder
 
@@ -41,7 +41,7 @@ class Study:
     runs: Sequence[Row]  # `method`, `seed`, and each metric or None
     notes: Sequence[str] = ()
     tables: Mapping[str, Sequence[Row] | pa.Table] = field(default_factory=dict)  # each is saved as NAME.parquet
-    details: Mapping[str, Any] = field(default_factory=dict)  # JSON, for results.json and the page
+    details: Mapping[str, Any] = field(default_factory=dict)  # JSON and estimates, for results.json and the page
     figures: Sequence[Plot] = ()  # each is shown on the page, and saved as figures/NAME.pdf
     template: str = "lab.html"  # or one that extends it
 
@@ -82,7 +82,7 @@ def _estimates(study: Study) -> dict[str, dict[str, Any]]:
         for name, metric in study.metrics.items():
             runs = [run for run in study.runs if run["method"] == method and run.get(name) is not None]
             values, seeds = [run[name] for run in runs], [run["seed"] for run in runs]
-            mean = mean_of(values, metric.bounds) if metric.of_many else bounded_mean(values, seeds, metric.bounds)
+            mean = student_mean(values, metric.bounds) if metric.of_many else bounded_mean(values, seeds, metric.bounds)
             if mean:
                 estimates[name] = asdict(mean)
     return methods
@@ -91,7 +91,7 @@ def _estimates(study: Study) -> dict[str, dict[str, Any]]:
 def save_study(folder: Path, study: Study) -> LabResult:
     """Each metric's mean over seeds goes in results.json, with its 95% interval."""
     document = {"format": FORMAT, "study": study.name, "flags": dict(study.flags), "notes": list(study.notes)}
-    document |= {"methods": _estimates(study), **study.details}
+    document |= {"methods": _estimates(study), **to_jsonable_python(study.details)}
     for name, rows in study.tables.items():
         write_table(folder / f"{name}.parquet", rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows))
     write_table(folder / RUNS_FILE, pa.Table.from_pylist(study.runs))

@@ -1,10 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from hdsim_evaluation.statistics import bounded_mean
+from hdsim_evaluation.statistics import auroc, bounded_mean, ratio_of_means, share_bounds, student_mean
 
 SCORES = (0.0, 100.0)
 
@@ -52,3 +54,28 @@ def test_an_interval_has_width_and_stays_within_bounds(samples):
     estimate = bounded_mean(*zip(*samples, strict=True), SCORES)
     assert 0 <= estimate.low <= estimate.mean <= estimate.high <= 100
     assert estimate.high - estimate.low > 1
+
+
+def test_independent_values_get_students_interval():
+    values = [3.0, 4.5, 5.0, 8.0]
+    estimate = student_mean(values)
+    assert (estimate.low, estimate.high) == pytest.approx(stats.t.interval(0.95, 3, 5.125, stats.sem(values)))
+    assert f"{student_mean([0.25], (0.0, 1.0)):.0%}" == "25% [0%, 100%]"
+
+
+@pytest.mark.parametrize("count", [0, 3, 10])
+def test_a_share_gets_the_exact_binomial_interval(count):
+    assert share_bounds(count, 10) == pytest.approx(stats.binomtest(count, 10).proportion_ci())
+
+
+def test_a_ratio_is_paired_and_needs_a_positive_denominator():
+    assert f"{ratio_of_means([2.0, 6.0, 0.0], [1.0, 3.0, 0.0]):g}" == "2 [2, 2]"
+    assert ratio_of_means([1.0], [0.0]) is ratio_of_means([0.2, 0.1], [-0.3, -0.1]) is None
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.integers(0, 1)), min_size=1, max_size=12))
+def test_auroc_is_the_share_of_pairs_in_order(rows):
+    scores, failed, groups = map(np.array, zip(*rows, strict=True))
+    pairs = [(a[0] > b[0]) + (a[0] == b[0]) / 2 for a, b in product(rows, rows) if a[1] > b[1] and a[2] == b[2]]
+    assert auroc(scores, failed, groups) == (pytest.approx(np.mean(pairs)) if pairs else None)

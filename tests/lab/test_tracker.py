@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hdsim_agents_lab.radio.belief import OVERLOOKED, TRAFFIC_RATE, danger
 from hdsim_agents_lab.radio.question import Question, Report
-from hdsim_agents_lab.uncertainty.scoring import auarc, auroc
+from hdsim_agents_lab.uncertainty.scoring import auarc
 from hdsim_agents_lab.uncertainty.tracker import ASK, GO, LOOK, WAIT, Trajectory, doubt
 
 chances = st.floats(0.05, 0.95)
@@ -75,14 +75,6 @@ def test_a_belief_remembers_an_empty_stretch_while_it_is_hidden():
     assert danger(question, {1: [far_half, blind]}, 4.0) == pytest.approx(seen)
     assert danger(question, {1: [far_half, far_half]}, 4.0) > danger(question, {1: [far_half], 2: [far_half]}, 4.0)
     assert danger(question, {1: [blind], 2: [Report(4.0, 2.0, 0)]}, 4.0) > 0.99
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.integers(0, 1)), min_size=1, max_size=12))
-def test_auroc_is_the_share_of_pairs_in_order(rows):
-    scores, failed, groups = map(np.array, zip(*rows, strict=True))
-    pairs = [(a[0] > b[0]) + (a[0] == b[0]) / 2 for a, b in product(rows, rows) if a[1] > b[1] and a[2] == b[2]]
-    assert auroc(scores, failed, groups) == (pytest.approx(np.mean(pairs)) if pairs else None)
 
 
 def test_auarc_sets_aside_the_least_sure_first():

@@ -14,9 +14,9 @@ from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra
 from hdsim_agents_lab.figures import Plot, colour_of, panels
 from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Metric, Study, lab_folder, save_study
 from hdsim_agents_lab.options import Texts, read_options
-from hdsim_agents_lab.tallies import mean_of, summed_up
 from hdsim_agents_lab.training.journal import journal_in
 from hdsim_agents_lab.training.study import train
+from hdsim_evaluation.statistics import student_mean
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.settings import Settings
 
@@ -97,7 +97,7 @@ def _plot(rows: Sequence[Mapping[str, Any]], methods: Sequence[str]) -> Plot:
         axes.set_yticklabels([method.replace("_", " ") for method in methods])
         for place, method in enumerate(methods):
             values = [each[name] for each in rows if each["method"] == method and each[name] is not None]
-            if mean := mean_of(values, METRICS[name].bounds):
+            if mean := student_mean(values, METRICS[name].bounds):
                 spread = [[mean.mean - mean.low], [mean.high - mean.mean]] if mean.n > 1 else None
                 axes.errorbar(mean.mean, place, xerr=spread, fmt="o", color=colour_of(method, methods))
                 if method == "random":
@@ -117,7 +117,7 @@ def _study(trials: Mapping[int, Mapping[str, Any]], flags: Mapping[str, Any], ca
     total = {name: sum(each[name] for each in cases) for name in cases[0]}
     gains = {
         method: {
-            name: summed_up([each["rows"][method][name] - each["rows"]["random"][name] for each in trials.values()])
+            name: student_mean([each["rows"][method][name] - each["rows"]["random"][name] for each in trials.values()])
             for name in ("best_direction", "best_episode")
             if name in trials[flags["seed"]]["rows"][method]
         }

@@ -15,7 +15,7 @@ from hdsim_agents_lab.advantage.scorers import Reader, Scorer, baselines
 from hdsim_agents_lab.director.arena import Arena
 from hdsim_agents_lab.director.policy import Director
 from hdsim_agents_lab.director.rollouts import Rollout, Writer, groups_of, roll_out
-from hdsim_agents_lab.uncertainty.scoring import auroc
+from hdsim_evaluation.statistics import auroc
 
 # The reward models learn from so many casts, with so many episodes by the director and as many by its reference.
 LABELLED_CASTS, LABELLED = 128, 3

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betainc, stdtrit
 
 from hdsim.jit import Floats
+from hdsim_evaluation.statistics import clustered_error
 
 CONFIDENCE = 0.95
 SHAPING_SHARE = 0.3  # of the calibration runs, for a functional band
@@ -40,14 +41,11 @@ def confident_rank(count: int, alpha: float) -> int:
 
 def clustered_rank(heights: Floats, routes: Sequence[Hashable], alpha: float) -> int:
     """Runs of one route are alike, so the rank rises until a bound with routes as clusters is within alpha too."""
-    numbers = {route: number for number, route in enumerate(dict.fromkeys(routes))}
-    clusters, ordered, freedom = [numbers[route] for route in routes], np.sort(heights), len(numbers) - 1
-    rank = confident_rank(len(heights), alpha)
-    while freedom and rank < len(heights):
+    ordered, rank = np.sort(heights), confident_rank(len(heights), alpha)
+    while rank < len(heights):
         false = heights > ordered[rank - 1]
-        residuals = np.bincount(clusters, false - false.mean())
-        error = math.sqrt((freedom + 1) / freedom * residuals @ residuals) / len(heights)
-        if false.mean() + stdtrit(freedom, CONFIDENCE) * error <= alpha:
+        error, freedom = clustered_error(false, routes)
+        if not freedom or false.mean() + stdtrit(freedom, CONFIDENCE) * error <= alpha:
             break
         rank += 1
     return rank

@@ -9,13 +9,9 @@ import numpy as np
 from hdsim.jit import Floats
 from hdsim_agents_lab.monitor.conformal import Band, extended, first_alarm
 from hdsim_agents_lab.monitor.runs import Run
+from hdsim_evaluation.statistics import auroc
 
 TIMELY = 1.0  # s before the impact
-
-
-def auroc(failed: Floats, successful: Floats) -> float:
-    """The share of pairs in which the failed run has the higher value, with ties as half. The arrays broadcast."""
-    return float(np.mean(0.5 + 0.5 * np.sign(failed - successful)))
 
 
 def matched_auroc(failed: Sequence[Floats], successful: Sequence[Floats]) -> float:
@@ -25,7 +21,8 @@ def matched_auroc(failed: Sequence[Floats], successful: Sequence[Floats]) -> flo
     shares = []
     for curve in failed:
         last = np.minimum(lengths, len(curve)) - 1
-        shares.append(auroc(np.maximum.accumulate(curve)[last], peaks[np.arange(len(peaks)), last]))
+        leads = np.maximum.accumulate(curve)[last] - peaks[np.arange(len(peaks)), last]
+        shares.append(np.mean(0.5 + 0.5 * np.sign(leads)))
     return float(np.mean(shares))
 
 
@@ -67,7 +64,7 @@ class Scored:
             "time_weighted_accuracy": 0.5 * (float(np.mean(warnings / lengths)) + 1.0 - false),
         }
 
-    def of_scores(self) -> dict[str, float]:
-        failed = [curve for _, curve in self.failed]
-        peaks, others = (np.array([curve.max() for curve in curves]) for curves in (failed, self.successful))
-        return {"auroc": auroc(peaks[:, None], others), "matched_auroc": matched_auroc(failed, self.successful)}
+    def of_scores(self) -> dict[str, float | None]:
+        peaks, failed = np.array([curve.max() for curve in self.curves]), np.array([run.failed for run in self.runs])
+        matched = matched_auroc([curve for _, curve in self.failed], self.successful)
+        return {"auroc": auroc(peaks, failed), "matched_auroc": matched}

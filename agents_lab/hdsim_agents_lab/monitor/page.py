@@ -13,7 +13,7 @@ from hdsim_agents_lab.monitor.lookout import FEATURES
 from hdsim_agents_lab.monitor.measures import TIMELY
 from hdsim_agents_lab.monitor.training import RECIPES, UPDATES
 from hdsim_agents_lab.monitor.trial import HIDE_AND_SEEK, LOSS_POINTS, METHODS, RATES, TTC
-from hdsim_agents_lab.tallies import summed_up
+from hdsim_evaluation.statistics import student_mean
 
 FEW_FAILURES = 100  # to train on
 
@@ -73,8 +73,8 @@ def study_of(trials: Sequence[Trial], flags: dict[str, Any]) -> Study:
     details = {
         "inputs": trials[0]["inputs"],
         **totals,
-        "length_auroc": summed_up([trial["length_auroc"] for trial in trials], (0.0, 1.0)),
-        "warning_over_ttc": summed_up(gains),
+        "length_auroc": student_mean([trial["length_auroc"] for trial in trials], (0.0, 1.0)),
+        "warning_over_ttc": student_mean(gains),
         "ttc_kinds": dict(Counter(trial["methods"][TTC]["kind"] for trial in trials)),
         "handovers": {
             method: {name: sum(run[f"crashes_{name}"] for run in own[method]) for name in ("prevented", "caused")}

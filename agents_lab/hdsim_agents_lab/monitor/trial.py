@@ -10,25 +10,20 @@ import numpy as np
 from hdsim.jit import Floats
 from hdsim_agents_lab.monitor.conformal import FLAT, Band, calibrate, first_alarm
 from hdsim_agents_lab.monitor.digest import URGENCIES
-from hdsim_agents_lab.monitor.measures import Scored, auroc
+from hdsim_agents_lab.monitor.measures import Scored
 from hdsim_agents_lab.monitor.networks import Network
 from hdsim_agents_lab.monitor.runs import Run
 from hdsim_agents_lab.monitor.saved import Monitor
 from hdsim_agents_lab.monitor.splitting import Split, failures, successes
 from hdsim_agents_lab.monitor.training import RECIPES, train
+from hdsim_evaluation.statistics import auroc
 
 HIDE_AND_SEEK, TTC = "hide_and_seek", "ttc"
 METHODS = (*RECIPES, TTC)
 RATES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)  # of false alarms, at which the methods are compared
 LOSS_POINTS = 20
-AT_EQUAL_RATE, ON_THE_OTHER_MAP = (
-    ("detected", "timely", "median_warning"),
-    (
-        "balanced_accuracy",
-        "false_alarm_rate",
-        "median_warning",
-    ),
-)
+AT_EQUAL_RATE = ("detected", "timely", "median_warning")
+ON_THE_OTHER_MAP = ("balanced_accuracy", "false_alarm_rate", "median_warning")
 
 Scorer = Callable[[Sequence[Run]], list[Floats]]
 
@@ -108,6 +103,6 @@ def run_trial(
         sweep = [scored.of_alarms(scored.allowing(method.band, int(rate * len(successful)))) for rate in RATES]
         details[method.name] = method.details | {"sweep": sweep, "warnings": scored.warnings(thresholds).tolist()}
         advance()
-    shortness = (-np.array([len(run.digests) for run in runs], float) for runs in (failed, successful))
-    facts = {"types": [run.type for run in failed], "length_auroc": auroc(next(shortness)[:, None], next(shortness))}
+    lengths, labels = np.array([len(run.digests) for run in split.test]), np.array([run.failed for run in split.test])
+    facts = {"types": [run.type for run in failed], "length_auroc": auroc(-lengths, labels)}
     return monitor, {"runs": rows, "methods": details, "by_route": split.by_route, "inputs": inputs, **facts}

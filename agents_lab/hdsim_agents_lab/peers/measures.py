@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from hdsim_agents_lab.bench import SETTINGS
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.peers.conditions import AFRESH, IDENTICAL, LIES, MAIN, SWEEP, TRANSFER, TURNS_DRUNK
-from hdsim_agents_lab.tallies import column, distinct, ratio_of, summed_up, where
+from hdsim_agents_lab.tables import column, distinct, where
+from hdsim_evaluation.statistics import ratio_of_means, student_mean
 
 LOCKED = 0.9  # share of an agent's picks on one peer
 
@@ -70,7 +71,7 @@ def curves(decisions: pa.Table, values: Any) -> Any:
 
 def _estimates(found: BySeed) -> dict[str, Any]:
     return {
-        method: {name: summed_up(values, METRICS[name].bounds) for name, values in metrics.items()}
+        method: {name: student_mean(values, METRICS[name].bounds) for name, values in metrics.items()}
         for method, metrics in found.items()
     }
 
@@ -79,7 +80,9 @@ def _against(found: BySeed) -> dict[str, Any]:
     """What `mace` has of each, as a share of what a baseline has."""
     pairs = [("regret", "random"), ("regret", "greedy"), ("regret", "try_once")]
     pairs += [(metric, "random") for metric in ("collisions", "unsafe", "waiting", "delay")]
-    return {f"{metric} / {other}": ratio_of(found["mace"][metric], found[other][metric]) for metric, other in pairs}
+    return {
+        f"{metric} / {other}": ratio_of_means(found["mace"][metric], found[other][metric]) for metric, other in pairs
+    }
 
 
 def _growth(decisions: pa.Table) -> dict[str, Any]:
@@ -91,7 +94,7 @@ def _growth(decisions: pa.Table) -> dict[str, Any]:
         totals, first = np.cumsum(regret, axis=1), max(np.shape(regret)[1] // 10, 1)
         rounds = np.log(np.arange(first, totals.shape[1]) + 1.0)
         powers = [np.polyfit(rounds, np.log(each[first:]), 1)[0] for each in totals if each[first:].min() > 0.0]
-        found[method] = summed_up(powers)
+        found[method] = student_mean(powers)
     return found
 
 
@@ -127,11 +130,13 @@ def details_of(tables: Mapping[str, pa.Table]) -> dict[str, Any]:
     if SWEEP in distinct(decisions, "part"):
         for setting in SETTINGS:
             levels = sweep_of(decisions, setting).items()
-            details["sweep"][setting] = [{"diversity": level, "gain": summed_up(gain(each))} for level, each in levels]
+            details["sweep"][setting] = [
+                {"diversity": level, "gain": student_mean(gain(each))} for level, each in levels
+            ]
         parts = {part: by_seed(where(decisions, part=part)) for part in (TRANSFER, TURNS_DRUNK, LIES)}
         details["afterwards"] = {part: _estimates(each) for part, each in parts.items()}
         moved = parts[TRANSFER]
         details["carried_over"] = {
-            other: ratio_of(moved["mace"]["regret"], moved[other]["regret"]) for other in ("random", AFRESH)
+            other: ratio_of_means(moved["mace"]["regret"], moved[other]["regret"]) for other in ("random", AFRESH)
         }
     return details

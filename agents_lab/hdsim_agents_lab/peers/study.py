@@ -19,7 +19,7 @@ from hdsim_agents_lab.peers.play import Factory
 from hdsim_agents_lab.peers.plots import plots_of
 from hdsim_agents_lab.peers.selector import Selector
 from hdsim_agents_lab.peers.two_peers import ROUNDS, TWO_PEER_METRICS, play_two_peers, two_peer_plot, two_peer_runs
-from hdsim_agents_lab.tallies import column, distinct, where
+from hdsim_agents_lab.tables import column, distinct, where
 from hdsim_agents_lab.task.campaigns import Recorded, recorded, write_campaigns
 from hdsim_agents_lab.task.fleet import draw_fleet, draw_situation
 from hdsim_agents_lab.task.rounds import Round

@@ -11,7 +11,7 @@ from hdsim_agents_lab.figures import Plot, colour_of, panels
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.peers.measures import LOCKED, METRICS, by_seed
 from hdsim_agents_lab.peers.play import Factory, Team, establish
-from hdsim_agents_lab.tallies import column, distinct, where
+from hdsim_agents_lab.tables import column, distinct, where
 from hdsim_agents_lab.task.fleet import Member, draw_situation
 from hdsim_agents_lab.task.rounds import Round
 

@@ -10,9 +10,9 @@ import numpy as np
 from hdsim_agents_lab.director.saved import Card
 from hdsim_agents_lab.figures import Plot, band, colour_of, legend, panels
 from hdsim_agents_lab.lab_folder import Metric, Study
-from hdsim_agents_lab.tallies import ratio_of, summed_up
 from hdsim_agents_lab.training.recipe import SEAL, Recipe
 from hdsim_agents_lab.training.signs import SMOOTHING, eruptions, smoothed
+from hdsim_evaluation.statistics import ratio_of_means, student_mean
 
 UNTRAINED, CHARGED = "untrained", "evolve_charged"
 FINAL_SHARE = 0.2  # of the iterations
@@ -95,9 +95,9 @@ def _comparisons(rows: Sequence[Mapping[str, Any]], trained: Sequence[str]) -> l
     for metric, method, other, claim in wanted:
         above, below = ([row[metric] for row in rows if row["method"] == name] for name in (method, other))
         if above and below and None not in above + below:
-            difference = summed_up(np.subtract(above, below).tolist())
+            difference = student_mean(np.subtract(above, below).tolist())
             found.append({"metric": metric, "method": method, "other": other, "claim": claim})
-            found[-1] |= {"ratio": ratio_of(above, below), "difference": difference}
+            found[-1] |= {"ratio": ratio_of_means(above, below), "difference": difference}
     return found
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from hdsim_agents_lab.figures import COLOURS, Plot, colour_of, legend, panels
-from hdsim_agents_lab.tallies import column, distinct, mean_of, where
+from hdsim_agents_lab.tables import column, distinct, where
 from hdsim_agents_lab.uncertainty.episodes import POLICIES, ROAMING, WHEN_UNSURE, with_trajectories
 from hdsim_agents_lab.uncertainty.scoring import trade_off_curves
 from hdsim_agents_lab.uncertainty.tracker import Trajectory
+from hdsim_evaluation.statistics import student_mean
 
 BINS = 10
 GREY = "#9ba5b3"
@@ -80,7 +81,7 @@ def _calibration(scored: pa.Table, turns: pa.Table, names: list[str]) -> Plot:
     failed, belief = column(scored, "failed"), np.array([each.danger for _, each in with_trajectories(scored, turns)])
     came, edges = column(scored, "went") == failed, np.linspace(0.0, 1.0 + 1e-9, BINS + 1)
     for rows in ((belief >= low) & (belief < high) for low, high in pairwise(edges)):
-        if mean := mean_of(came[rows], (0.0, 1.0)):
+        if mean := student_mean(came[rows], (0.0, 1.0)):
             errors = [[mean.mean - mean.low], [mean.high - mean.mean]]
             left.errorbar(belief[rows].mean(), mean.mean, errors, fmt="o", color=COLOURS[0])
     left.plot([0, 1], [0, 1], ":", color=GREY)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.stats import rankdata
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim_agents_lab.bench import SETTINGS
 from hdsim_agents_lab.lab_folder import Metric
-from hdsim_agents_lab.tallies import column, distinct, ratio_of, summed_up, where
+from hdsim_agents_lab.tables import column, distinct, where
 from hdsim_agents_lab.uncertainty.episodes import POLICIES, RISKS, ROAMING, WHEN_UNSURE, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import Estimator
+from hdsim_evaluation.statistics import auroc, ratio_of_means, student_mean
 
 USUAL_RISK = 0.5  # the delay of `when_unsure` with this one is the delay at which policies are compared
 
@@ -26,16 +26,6 @@ METRICS = {
     "auroc_collision": Metric("AUROC for a collision", "among those who went", spec=".3f", of_many=True),
     "auarc": Metric("AUARC", "accuracy, as the least sure are set aside", spec=".3f", of_many=True),
 }
-
-
-def auroc(scores: Floats, failed: Any, groups: Any = None) -> float | None:
-    """The chance that a failure scores above a success, ties counting half. With `groups`, of the same group."""
-    wins, pairs, groups = 0.0, 0, np.zeros(len(scores)) if groups is None else groups
-    for group in np.unique(groups):
-        ranks, bad = rankdata(scores[groups == group]), failed[groups == group]
-        wins += ranks[bad].sum() - bad.sum() * (bad.sum() + 1) / 2
-        pairs += bad.sum() * (~bad).sum()
-    return float(wins / pairs) if pairs else None
 
 
 def auarc(scores: Floats, failed: Any) -> float:
@@ -96,9 +86,9 @@ def at_equal_delay(trade_off: pa.Table) -> dict[str, Any]:
         for policy in POLICIES
     }
     return {
-        "delay_s": summed_up(delays.tolist()),
+        "delay_s": student_mean(delays.tolist()),
         "policies": {
-            policy: {"collisions": summed_up(own, (0.0, 100.0)), "ratio": ratio_of(found[WHEN_UNSURE], own)}
+            policy: {"collisions": student_mean(own, (0.0, 100.0)), "ratio": ratio_of_means(found[WHEN_UNSURE], own)}
             for policy, own in found.items()
         },
     }

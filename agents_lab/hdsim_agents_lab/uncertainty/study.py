@@ -14,7 +14,7 @@ from hdsim_agents_lab.bench import Bench, Tables, clear_progress, usage_note
 from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Study, lab_folder, save_study
 from hdsim_agents_lab.methods import load_class, named
 from hdsim_agents_lab.options import LabOptions, read_options
-from hdsim_agents_lab.tallies import column, summed_up, where
+from hdsim_agents_lab.tables import column, where
 from hdsim_agents_lab.task.campaigns import Recorded, recorded, write_campaigns
 from hdsim_agents_lab.task.rounds import TURN_SECONDS
 from hdsim_agents_lab.task.staging import DT, SETTLING
@@ -25,6 +25,7 @@ from hdsim_agents_lab.uncertainty.plots import plots_of
 from hdsim_agents_lab.uncertainty.scoring import METRICS, at_equal_delay, runs_of, score_episodes
 from hdsim_agents_lab.uncertainty.tracker import CREEP
 from hdsim_evaluation.campaign.resume import read_document
+from hdsim_evaluation.statistics import student_mean
 from hdsim_scenarios.flags import spelled
 
 # Seeds, and rounds for each agent in each setting: in full, and with --quick.
@@ -96,7 +97,7 @@ def _study(
     scored, names = score_episodes(tables, estimators), list(estimators)
     runs, closed_loop = runs_of(scored, names), at_equal_delay(tables["trade_off"])
     gated, plain = ([run["auroc"] for run in runs if run["method"] == name] for name in ("gated", "accumulated"))
-    lead = summed_up([a - b for a, b in zip(gated, plain, strict=True) if a is not None])
+    lead = student_mean([a - b for a, b in zip(gated, plain, strict=True) if a is not None])
     failed, collided = (int(column(scored, name).sum()) for name in ("failed", "collided"))
     notes = [
         f"Of {len(scored):,} episodes of the {ROAMING} agent, {failed:,} ended in a wrong commitment, and {collided:,} "
@@ -114,7 +115,7 @@ def _study(
         notes,
         tables | {"scores": scored},
         {"lead_over_accumulated": lead, "closed_loop": closed_loop, "campaigns": campaigns},
-        figures=list(plots_of(tables, scored, names, closed_loop["delay_s"]["mean"])),
+        figures=list(plots_of(tables, scored, names, closed_loop["delay_s"].mean)),
         template="uncertainty.html",
     )
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import beta, gamma
+from scipy.stats import gamma
 
 from hdsim_evaluation.estimate.branches import Tally
-from hdsim_evaluation.statistics import ERROR_RATE
+from hdsim_evaluation.statistics import ERROR_RATE, share_bounds
 
 MILLION = 1e6
 
@@ -50,6 +50,5 @@ def worth(tallies: Sequence[Tally]) -> Worth:
 
 def part_of(rate: Rate, count: int, judged: int) -> Rate:
     """The rate of a verdict that `count` of `judged` crashes had. Its interval is wide: it takes both ends at once."""
-    low = beta.ppf(ERROR_RATE / 2, count, judged - count + 1) if count else 0.0
-    high = beta.ppf(1 - ERROR_RATE / 2, count + 1, judged - count) if count < judged else 1.0
-    return Rate(rate.mean * count / max(judged, 1), rate.low * float(low), rate.high * float(high))
+    low, high = share_bounds(count, judged)
+    return Rate(rate.mean * count / max(judged, 1), rate.low * low, rate.high * high)

@@ -19,7 +19,7 @@ from hdsim_drivers.styles.style import Style
 from hdsim_evaluation.blame.careful_driver import watched_forks
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.outcomes import episode_score
-from hdsim_evaluation.statistics import bounded_mean
+from hdsim_evaluation.statistics import Estimate, bounded_mean
 from hdsim_evaluation.studies.findings import Findings, Gate, Rows
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.parameters import STYLE_MEASURES, TunedTroupe, fit_parameters, style_measures
@@ -95,8 +95,7 @@ def _failure_table(tallies: dict[str, dict[str, Any]]) -> Rows:
         ]
     ]
     for arm, it in tallies.items():
-        score = "{mean:.1f} [{low:.1f}, {high:.1f}]".format(**it["driving_score"])
-        rate = "{mean:.1%} [{low:.1%}, {high:.1%}]".format(**it["preventable_rate"])
+        score, rate = f"{Estimate(**it['driving_score']):.1f}", f"{Estimate(**it['preventable_rate']):.1%}"
         others = f"{it['other_crashes_per_100_km']:.1f}"
         table.append([arm, score, *map(str, it["verdicts"].values()), rate, str(it["distinct_preventable"]), others])
     return table

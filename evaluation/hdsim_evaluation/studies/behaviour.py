@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hdsim import dice
-from hdsim.jit import Floats, Ints
+from hdsim.jit import Floats
 from hdsim_evaluation.realism.leader_trials import Drive, Trial, drive_trials
-from hdsim_evaluation.statistics import ERROR_RATE, Estimate
+from hdsim_evaluation.statistics import Estimate, bootstrapped, resamples
 from hdsim_evaluation.studies.options import USUAL, Options, Tuning
 from hdsim_evaluation.workers import in_order
 
@@ -40,8 +41,8 @@ class Behaviour(NamedTuple):
     lane_spread: Floats  # m, standard deviation there
     reactions: Floats  # (drivers, ROUNDS) s from the leader's braking to the driver's; NaN where there is none
 
-    def of(self, drivers: Ints) -> "Behaviour":
-        return Behaviour(*(column[drivers] for column in self))
+    def of(self, drivers: ArrayLike) -> "Behaviour":
+        return Behaviour(*(column[np.asarray(drivers)] for column in self))
 
 
 class Measure(NamedTuple):
@@ -122,11 +123,5 @@ def paired(
 ) -> Estimate:
     """A contrast of the measure, with a percentile bootstrap interval that draws drivers with both their drives."""
     count = len(first.speed)
-    draws = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-    values = [contrast(measure.of(first.of(drivers)), measure.of(second.of(drivers))) for drivers in draws]
-    low, high = np.quantile(values, [ERROR_RATE / 2, 1 - ERROR_RATE / 2])
-    return Estimate(contrast(measure.of(first), measure.of(second)), float(low), float(high), count)
-
-
-def spelled_out(estimate: Estimate, style: str) -> str:
-    return f"{estimate.mean:{style}} [{estimate.low:{style}}, {estimate.high:{style}}]"
+    values = [contrast(measure.of(first.of(own)), measure.of(second.of(own))) for own in resamples(count, RESAMPLES)]
+    return bootstrapped(contrast(measure.of(first), measure.of(second)), values, count)

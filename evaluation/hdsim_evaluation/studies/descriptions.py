@@ -18,6 +18,7 @@ from hdsim_drivers.authors.bank import Labelled, parse_labelled
 from hdsim_drivers.perception.program import RoadUser
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES, MeasureName
 from hdsim_drivers.styles.library import parse_style
+from hdsim_evaluation.statistics import Estimate
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.authoring.pipeline import Written, open_author, write_styles
@@ -105,7 +106,7 @@ def run(options: Options, folder: Path) -> Findings:
         ]
     ]
     for author, it in results.items():
-        accuracy = "{mean:.1%} [{low:.1%}, {high:.1%}]".format(**it["accuracy"])
+        accuracy = f"{Estimate(**it['accuracy']):.1%}"
         groups = (f"{right}/{count}" for right, count in it["by_traits"].values())
         reading.append([author, accuracy, *groups, str(it["unusable"]), f"{it['mean_s']:.1f}, {it['longest_s']:.1f}"])
     driving = [["Description", "Expected", "Normal", *results]]

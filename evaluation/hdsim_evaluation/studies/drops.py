@@ -11,6 +11,7 @@ from hdsim_drivers.styles.library import NORMAL, STYLES
 from hdsim_evaluation.campaign.causes import VERDICTS
 from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.scoring.rules import driving_score
+from hdsim_evaluation.statistics import Estimate
 from hdsim_evaluation.studies.campaigns import campaign
 from hdsim_evaluation.studies.findings import Findings, Rows
 from hdsim_evaluation.studies.options import Options
@@ -50,8 +51,8 @@ def _styles(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return styles
 
 
-def _interval(estimate: dict[str, float] | None, sign: str = "") -> str:
-    return "{mean:{0}.1f} [{low:.1f}, {high:.1f}]".format(sign, **estimate) if estimate else ""
+def _interval(estimate: dict[str, Any] | None, spec: str) -> str:
+    return format(Estimate(**estimate), spec) if estimate else ""
 
 
 def _table(stack: str, styles: dict[str, dict[str, Any]]) -> Rows:
@@ -60,7 +61,7 @@ def _table(stack: str, styles: dict[str, dict[str, Any]]) -> Rows:
         split = (each["points_lost"][cause] - styles[NORMAL]["points_lost"][cause] for cause in CAUSES)
         cells = [f"{-points:+.1f}" if abs(points) >= 0.05 else "" for points in split]
         counts = "/".join(map(str, each["collisions"].values()))
-        rows.append([style, _interval(each["score"]), _interval(each["change"], "+"), *cells, counts])
+        rows.append([style, _interval(each["score"], ".1f"), _interval(each["change"], "+.1f"), *cells, counts])
     return rows
 
 

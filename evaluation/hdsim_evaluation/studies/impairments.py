@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import beta
 
 from hdsim_drivers.styles.doses import lane_spread_rise
 from hdsim_drivers.styles.library import TYPICAL
 from hdsim_evaluation.realism.crashes import take_census
-from hdsim_evaluation.statistics import ERROR_RATE
-from hdsim_evaluation.studies.behaviour import MEASURES, Measure, observe_all, paired, spelled_out
+from hdsim_evaluation.statistics import share_bounds
+from hdsim_evaluation.studies.behaviour import MEASURES, Measure, observe_all, paired
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.traits import DT
@@ -50,9 +49,8 @@ CENSUS = EpisodeSettings(vehicles=100, duration=600.0)
 
 def _ratio_bounds(count: int, km: float, base_count: int, base_km: float) -> tuple[float, float | None]:
     """Of two Poisson rates, exactly. None is no upper bound."""
-    low = beta.ppf(ERROR_RATE / 2, count, base_count + 1) if count else 0.0
-    high = beta.ppf(1 - ERROR_RATE / 2, count + 1, base_count) if base_count else 1.0
-    return float(low / (1.0 - low) * base_km / km), float(high / (1.0 - high) * base_km / km) if base_count else None
+    low, high = share_bounds(count, count + base_count)
+    return low / (1.0 - low) * base_km / km, high / (1.0 - high) * base_km / km if base_count else None
 
 
 def _crash_odds(options: Options) -> dict[str, dict[str, Any]]:
@@ -76,7 +74,7 @@ def run(options: Options, folder: Path) -> Findings:
         found = paired(observed[style, DT], sober, measure, contrast)
         spec, unit = ("+.3f", " m") if contrast is sub else ("+.1%", "")
         claim = f"{style} moves {measure.label} by {published:{spec}}{unit}, within {TOLERANCE:.0%} of that"
-        gates.append(Gate(claim, spelled_out(found, spec), abs(found.mean / published - 1.0) <= TOLERANCE))
+        gates.append(Gate(claim, format(found, spec), abs(found.mean / published - 1.0) <= TOLERANCE))
         effects.append({"style": style, "measure": measure.label, "published": published, **asdict(found)})
     base, odds = {measure.label: measure.of(sober) for measure in (LANE, REACTION)}, _crash_odds(options)
     table = [["All drivers are", "km", "Crashes", "Per million km", "Odds, 95% interval", "Published"]]

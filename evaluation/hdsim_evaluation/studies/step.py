@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from hdsim_drivers.styles.library import NORMAL
 from hdsim_evaluation.statistics import Estimate
-from hdsim_evaluation.studies.behaviour import MEASURES, observe_all, paired, spelled_out
+from hdsim_evaluation.studies.behaviour import MEASURES, observe_all, paired
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.traits import EFFECTS
@@ -37,7 +37,7 @@ def run(options: Options, folder: Path) -> Findings:
             change = changes[f"{style}: {measure.label}"] = paired(fine, usual, measure, _percent)
             values = {"usual": measure.of(usual), "fine": measure.of(fine)}
             figures = (f"{value:.3f} {measure.unit}" for value in values.values())
-            table.append([style, measure.label, *figures, spelled_out(change, "+.1f")])
+            table.append([style, measure.label, *figures, f"{change:+.1f}"])
             differences.append({"style": style, "measure": name, **values, "percent": asdict(change)})
             widest = max(widest, -change.low, change.high)
         gates.append(

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hdsim_drivers.styles.library import NORMAL
-from hdsim_evaluation.studies.behaviour import MEASURES, ROUND, Behaviour, observe_all, paired, spelled_out
+from hdsim_evaluation.studies.behaviour import MEASURES, ROUND, Behaviour, observe_all, paired
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 
@@ -36,7 +36,7 @@ def run(options: Options, folder: Path) -> Findings:
             change = paired(styles[trait], styles[NORMAL], measure, sub)
             claim = f"{trait} {'raises' if way == UP else 'lowers'} {measure.label}"
             passed = way * change.low > 0.0 and way * change.high > 0.0
-            gates.append(Gate(claim, f"{spelled_out(change, '+.3f')} {measure.unit}", passed))
+            gates.append(Gate(claim, f"{change:+.3f} {measure.unit}", passed))
             differences.append({"trait": trait, "measure": name, **asdict(change)})
     return Findings({"styles": values, "differences": differences}, [table], gates, {"traits.png": _plot(styles)})
 

@@ -1,0 +1,24 @@
+"""Picking rows and columns out of a study's tables."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Tables = dict[str, pa.Table]
+
+
+def where(table: pa.Table, **values: Any) -> pa.Table:
+    """The rows that have these values. A list stands for any of its items."""
+    for name, value in values.items():
+        table = table.filter(pc.field(name).isin(value if isinstance(value, list) else [value]))
+    return table
+
+
+def column(table: pa.Table, name: str) -> Any:
+    return table[name].to_numpy(zero_copy_only=False)
+
+
+def distinct(table: pa.Table, name: str) -> list[Any]:
+    """In the order in which they first come."""
+    return table[name].unique().to_pylist()
