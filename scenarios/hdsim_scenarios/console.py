@@ -28,7 +28,7 @@ def warm_up_aloud() -> None:
 
 
 @contextmanager
-def progress_bar(counter: str) -> Iterator[Progress]:
+def progress_bar(counter: str = "{task.completed:.0f}/{task.total:.0f}") -> Iterator[Progress]:
     """`counter` is a format for the task, shown beside the bar."""
     with Progress(
         TextColumn("{task.description}"),

@@ -71,7 +71,7 @@ def advantage(*, out: str | os.PathLike[str] | None = None, overwrite: bool = Fa
             saved = [SavedDirector.at(own)]
         warm_up_aloud()
         trials = {}
-        with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+        with progress_bar() as bar:
             for turn in bar.track(range(count), description="Seeds"):
                 seed, director = options.seed + turn, saved[turn % len(saved)]
                 trials[seed] = journal.once(f"seed-{seed}", partial(_trial, director, plan, seed))

@@ -67,7 +67,7 @@ def inject(
 
 def _run(model: Model, seeds: range, key: bytes) -> list[Trial]:
     trials = []
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+    with progress_bar() as bar:
         task = bar.add_task("Situations × defences", total=2 * len(seeds) * len(DEFENCES))
         for seed in seeds:
             for number, situation in enumerate(situation_pair(seed)):

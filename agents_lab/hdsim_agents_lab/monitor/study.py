@@ -129,7 +129,7 @@ class _Source:
 
 def _gather(title: str, count: int, runs: Iterable[Run]) -> list[Run]:
     """One that ends within its first step shows a monitor nothing."""
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+    with progress_bar() as bar:
         return [run for run in bar.track(runs, count, description=title) if len(run.digests)]
 
 
@@ -159,7 +159,7 @@ def _trials(folder: Path, source: _Source, flags: dict[str, Any], resume: bool) 
         runs = source.runs(seed)
         split, elsewhere = split_runs(runs, options.alpha, seed, source.name), source.elsewhere(seed)
         inputs = _inputs_for([*runs, *elsewhere], options.inputs, source.name)
-        with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+        with progress_bar() as bar:
             advance: Callable[[], None] = partial(
                 bar.advance, bar.add_task(f"Seed {seed}: methods", total=len(METHODS))
             )

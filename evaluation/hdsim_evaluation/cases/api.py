@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -14,12 +13,10 @@ from hdsim.roads.road_map import RoadMap
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.causes import VERDICTS
 from hdsim_evaluation.campaign.outcomes import failure_id
-from hdsim_evaluation.campaign.pool import usable_cores
 from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
 from hdsim_evaluation.cases.shrinking import Shrinker
-from hdsim_evaluation.workers import in_order
-from hdsim_scenarios.console import progress_bar, warm_up_aloud
-from hdsim_scenarios.flags import checked_count
+from hdsim_evaluation.workers import call_all, worker_count
+from hdsim_scenarios.console import warm_up_aloud
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder
 from hdsim_scenarios.scenario.checking import checked
 from hdsim_scenarios.scenario.exact import ExactScenario
@@ -48,18 +45,13 @@ def shrink(
 ) -> dict[str, Any]:
     """A case that is already in `out` is kept, so the same call finishes one that was stopped."""
     wanted = _choose(campaign_folder(source), [failure] if isinstance(failure, str) else failure, every)
-    workers = min(usable_cores() if workers is None else checked_count("workers", workers), max(len(wanted), 1))
-    cases = []
-    with results_folder(out, "cases") as folder, progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+    workers = worker_count(workers)
+    with results_folder(out, "cases") as folder:
         if any((folder / name).exists() for name in (CAMPAIGN_FILE, SUMMARY_FILE)):
             raise InputError(f"--out '{folder}' holds results. Cases need a folder of their own.")
         warm_up_aloud()
-        task = bar.add_task("Shrinking", total=len(wanted))
         try:
-            with closing(in_order(_shrink_one, ((each, folder, stack) for each in wanted), workers)) as results:
-                for result in results:
-                    cases.append(result)
-                    bar.advance(task)
+            cases = call_all("Shrinking", _shrink_one, ((each, folder, stack) for each in wanted), workers)
         finally:
             close_stack()
     return {"format": FORMAT, "folder": str(folder), "cases": cases}

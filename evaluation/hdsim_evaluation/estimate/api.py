@@ -19,17 +19,16 @@ from hdsim.stack.loading import refuse_during_import
 from hdsim_evaluation.campaign.causes import VERDICTS
 from hdsim_evaluation.campaign.findings import judge_run
 from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
-from hdsim_evaluation.campaign.pool import usable_cores
 from hdsim_evaluation.campaign.resume import read_document
 from hdsim_evaluation.estimate.branches import Branch, Hit, Tally, play_branch, tally_trip
 from hdsim_evaluation.estimate.drives import Drive, Trip
 from hdsim_evaluation.estimate.rates import crash_rate, part_of, worth
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all, in_order, worker_count
 from hdsim_scenarios.api import Routes, routes_for
 from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
 from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.flags import checked_count, flag_values, settings_from_flags
+from hdsim_scenarios.flags import flag_values, settings_from_flags
 from hdsim_scenarios.results_folder import MAPS_FOLDER, results_folder
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
@@ -74,7 +73,7 @@ def estimate(
     refuse_during_import()
     if not (isinstance(km, int | float) and 0.0 < km <= MOST_KM):
         raise InputError(f"--km {km!r}: should be a number above 0, up to {MOST_KM:,.0f}.")
-    workers = usable_cores() if workers is None else checked_count("workers", workers)
+    workers = worker_count(workers)
     settings = settings_from_flags(flags | {"stack": stack, "traffic": traffic})
     warm_up_aloud()
     trips, digests = plan_trips(settings, routes, km)
@@ -121,7 +120,7 @@ def _tally_all(
     (folder / ESTIMATE_FILE).unlink(missing_ok=True)
     results = in_order(tally_trip, ((trip, grain) for trip in trips[len(tallies) :]), workers)
     try:
-        with closing(results), progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+        with closing(results), progress_bar() as bar:
             task = bar.add_task("Episodes", total=len(trips), completed=len(tallies))
             for tally in results:
                 tallies.append(tally)
@@ -154,8 +153,7 @@ def _judge_some(folder: Path, trips: Sequence[Trip], tallies: Sequence[Tally], w
     draws = Counter(np.searchsorted(edges, (np.arange(count) + 0.5) * edges[-1] / count).tolist())
     paths = [f"{CRASHES_FOLDER}/{number:02d}" for number in range(len(draws))]
     calls = [(hits[drawn][0], hits[drawn][1].branch, folder / path) for drawn, path in zip(draws, paths, strict=True)]
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-        failures = list(bar.track(in_order(_judge, calls, workers), len(calls), description="Verdicts"))
+    failures = call_all("Verdicts", _judge, calls, workers)
     return [
         {
             "path": path,

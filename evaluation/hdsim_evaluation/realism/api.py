@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
 from hdsim.roads.load import load_map
-from hdsim_evaluation.campaign.pool import usable_cores
 from hdsim_evaluation.realism import recognition
 from hdsim_evaluation.realism.baselines import fit_idm, has_sumo, idm_followers, sumo_followers
 from hdsim_evaluation.realism.calibrate import read_recordings
@@ -32,10 +31,10 @@ from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.pairs import Pair, shared_recordings
 from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings, Rows
 from hdsim_evaluation.studies.options import Options, Tuning
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all, worker_count
 from hdsim_scenarios.authoring.troupe import gather_troupe
-from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
-from hdsim_scenarios.flags import checked_count, settings_from_flags
+from hdsim_scenarios.console import say, warm_up_aloud
+from hdsim_scenarios.flags import settings_from_flags
 from hdsim_scenarios.report.pages import write_page
 from hdsim_scenarios.results_folder import REPORT_FILE, results_folder
 from hdsim_scenarios.settings import EpisodeSettings
@@ -62,7 +61,9 @@ def _following(name: str, pairs: list[Pair], settings: EpisodeSettings, options:
     calls = [(pairs, settings.traffic, seed, tuning) for seed in options.seeds(seeds)]
     idm = fit_idm(pieces(pairs, options.seed))
     drivers = {
-        settings.traffic: [pair for run in in_order(replace_followers, calls, options.workers) for pair in run],
+        settings.traffic: [
+            pair for run in call_all("Seeds", replace_followers, calls, options.workers) for pair in run
+        ],
         "fitted IDM": idm_followers(pairs, idm),
         **({"SUMO's default": sumo_followers(pairs, options.seed)} if has_sumo() else {}),
     }
@@ -95,8 +96,7 @@ def _crash_types(settings: EpisodeSettings, options: Options, count: int) -> Sec
         for number, seed in enumerate(options.seeds(count))
         for name, vehicles in [maps[number % len(maps)]]
     ]
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-        censuses = list(bar.track(in_order(take_census, calls, options.workers), count, description="Crashes"))
+    censuses = call_all("Crashes", take_census, calls, options.workers)
     km = sum(census.km for census in censuses)
     counts = Counter(GROUPS.get(crash.type, "other") for census in censuses for crash in census.crashes)
     typed, published = sum(counts[group] for group in NHTSA_SHARES), sum(NHTSA_SHARES.values())
@@ -122,11 +122,8 @@ def _crash_types(settings: EpisodeSettings, options: Options, count: int) -> Sec
 
 def _recognition(options: Options, training_runs: int, test_runs: int) -> Section:
     maps = [SEEN_MAPS[number % len(SEEN_MAPS)] for number in range(training_runs)] + [options.map] * test_runs
-    calls = list(zip(maps, options.seeds(len(maps)), strict=True))
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-        runs = list(
-            bar.track(in_order(recognition.trajectories, calls, options.workers), len(calls), description="Styles")
-        )
+    calls = zip(maps, options.seeds(len(maps)), strict=True)
+    runs = call_all("Styles", recognition.trajectories, calls, options.workers)
     scores = {
         name: recognition.f1_scores(runs[:training_runs], runs[training_runs:], classes)
         for name, classes in (("f1", recognition.CLASSES[1:]), ("f1_with_normal", recognition.CLASSES))
@@ -161,7 +158,7 @@ def realism(
     if map.lower() in SEEN_MAPS:
         raise InputError(f"--map '{map}' is one on which the classifier is trained. Name another.")
     check_room(load_map(map), settings.model_copy(update={"vehicles": recognition.VEHICLES}))
-    options = Options(seed, quick, usable_cores() if workers is None else checked_count("workers", workers), map=map)
+    options = Options(seed, quick, worker_count(workers), map=map)
     files = {str(path) if len({each.stem for each in pairs}) < len(pairs) else path.stem: [path] for path in pairs}
     sets = {
         name: [pair for path in paths for pair in read_recordings(path, column)]

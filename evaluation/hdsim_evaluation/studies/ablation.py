@@ -23,10 +23,10 @@ from hdsim_evaluation.statistics import Estimate, bounded_mean
 from hdsim_evaluation.studies.findings import Findings, Gate, Rows
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.parameters import STYLE_MEASURES, TunedTroupe, fit_parameters, style_measures
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.api import routes_for
 from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
-from hdsim_scenarios.console import progress_bar, say
+from hdsim_scenarios.console import say
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.forks import Forks
 from hdsim_scenarios.hooks import Hook
@@ -121,22 +121,17 @@ def run(options: Options, folder: Path) -> Findings:
     written.save(folder)
     say("Fitting controller parameters to the library's style measures.")
     fits = [(Style(program=library_program(name)), fitting_seed, steps) for name in names]
-    fitted = dict(zip(names, in_order(fit_parameters, fits, options.workers), strict=True))
+    fitted = dict(zip(names, call_all("Styles", fit_parameters, fits, options.workers), strict=True))
     tuned = TunedTroupe({name: it.style for name, it in fitted.items()}, parameters=fitted)
     arms = {NORMAL: Troupe(), "model": written, "library": Troupe(), "parameters": tuned}
     measured = _measured(arms, names, measuring_seed)
 
     routes = [route for _, route in routes_for(settings, route_count)] * repeats
     tallies = {}
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-        for arm, troupe in arms.items():
-            own = settings.model_copy(update={"traffic": NORMAL if arm == NORMAL else TRAFFIC})
-            calls = [
-                (own.model_copy(update={"seed": seed}), route, troupe)
-                for route, seed in zip(routes, seeds, strict=True)
-            ]
-            outcomes = list(bar.track(in_order(_episode, calls, options.workers), len(calls), description=arm))
-            tallies[arm] = _tally(outcomes, [route.id for route in routes])
+    for arm, troupe in arms.items():
+        own = settings.model_copy(update={"traffic": NORMAL if arm == NORMAL else TRAFFIC})
+        calls = [(own.model_copy(update={"seed": seed}), it, troupe) for it, seed in zip(routes, seeds, strict=True)]
+        tallies[arm] = _tally(call_all(arm, _episode, calls, options.workers), [route.id for route in routes])
 
     style_table = [["Style, drivers", *(f"{name}\n{MEASURES[name].unit}" for name in STYLE_MEASURES)]]
     style_table += [[name, *(f"{value:.2f}" for value in row.values())] for name, row in measured.items()]

@@ -11,7 +11,7 @@ from hdsim.jit import Floats
 from hdsim_evaluation.realism.leader_trials import Drive, Trial, drive_trials
 from hdsim_evaluation.statistics import Estimate, bootstrapped, resamples
 from hdsim_evaluation.studies.options import USUAL, Options, Tuning
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all
 
 LIMIT_KMH = 90
 ALONE = 1000.0  # m to a leader that plays no part
@@ -113,7 +113,7 @@ def observe_all(cases: Iterable[tuple[str, float]], options: Options) -> dict[tu
     count, seeds = (QUICK_DRIVERS, options.seeds(1)) if options.quick else (GROUP, options.seeds(DRIVERS // GROUP))
     calls = [(style, count, seed, dt, options.tuning) for style, dt in cases for seed in seeds]
     groups: dict[tuple[str, float], list[Behaviour]] = {}
-    for (style, _, _, dt, _), group in zip(calls, in_order(observe, calls, options.workers), strict=True):
+    for (style, _, _, dt, _), group in zip(calls, call_all("Drives", observe, calls, options.workers), strict=True):
         groups.setdefault((style, dt), []).append(group)
     return {case: Behaviour(*map(np.concatenate, zip(*parts, strict=True))) for case, parts in groups.items()}
 

@@ -3,14 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from hdsim.backend import Pose
 from hdsim.engine.bodies import draw_body
@@ -28,7 +25,7 @@ from hdsim_evaluation.studies.blind import Blind
 from hdsim_evaluation.studies.clean import map_sources
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.cockpit import EGO_ID, ego_body, start_pose
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.settings import EpisodeSettings
@@ -137,11 +134,10 @@ def run(options: Options, folder: Path) -> Findings:
     sources = map_sources(options.maps)
     for source in sources:
         check_settings(EpisodeSettings(map=source, vehicles=1))
-    calls, console = list(_calls(sources, options)), Console(stderr=True)
     found: dict[str, Rows] = {part: [] for part in PARTS}
-    with closing(in_order(run_part, calls, options.workers)) as results:
-        for part, rows in track(results, "Crashing", len(calls), console=console, disable=not console.is_terminal):
-            found[part] += rows
+    for part, rows in call_all("Crashing", run_part, _calls(sources, options), options.workers):
+        found[part] += rows
+
     blind, at_red, bystanders = found.values()
     stays = [[row["stays"] for row in bystanders if row["involved"] == involved] for involved in (False, True)]
     gates = [

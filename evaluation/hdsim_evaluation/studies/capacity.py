@@ -15,7 +15,7 @@ from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_evaluation.realism.one_lane_roads import light_approach, ring
 from hdsim_evaluation.studies.findings import Findings, never, within
 from hdsim_evaluation.studies.options import USUAL, Options, Tuning
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.hooks import Hook, Lapses, play
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
@@ -117,12 +117,14 @@ def ring_run(density: float, seed: int, settling: float, measured: float, tuning
 
 def run(options: Options, folder: Path) -> Findings:
     quick, tuning = options.quick, options.tuning
-    queues = list(in_order(discharge, ((seed, tuning) for seed in options.seeds(2 if quick else 20)), options.workers))
+    queues = call_all(
+        "Queues", discharge, ((seed, tuning) for seed in options.seeds(2 if quick else 20)), options.workers
+    )
     crossings = [times for queue in queues for times in queue.crossings]
     saturation, whole = saturation_flow(crossings), whole_green_flow(crossings)
     densities, seconds = (QUICK_DENSITIES, (150.0, 100.0)) if quick else (DENSITIES, (600.0, 300.0))
     calls = ((density, seed, *seconds, tuning) for density in densities for seed in options.seeds(1 if quick else 2))
-    runs = list(in_order(ring_run, calls, options.workers))
+    runs = call_all("Rings", ring_run, calls, options.workers)
     flows = {density: float(np.mean([run.flow for run in runs if run.density == density])) for density in densities}
     collisions = sum(queue.collisions for queue in queues) + sum(run.collisions for run in runs)
     results = {

@@ -10,9 +10,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import Progress
-
 from hdsim.errors import InputError
 from hdsim.maps import BUILTIN_NAMES
 from hdsim.recording.episode import TRAJECTORIES_FILE
@@ -21,6 +18,7 @@ from hdsim_evaluation.studies.checker import FAULTS, check_episode
 from hdsim_evaluation.studies.findings import Findings, Gate, never
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.workers import in_order
+from hdsim_scenarios.console import progress_bar
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.results_folder import EPISODES_FOLDER
 from hdsim_scenarios.settings import EpisodeSettings
@@ -108,9 +106,8 @@ def run(options: Options, folder: Path) -> Findings:
         check_settings(EpisodeSettings(map=source, vehicles=1))
     _remove_episodes(folder, set())
     episodes, km, round_ = [], 0.0, len(sources) * len(DENSITIES)
-    console = Console(stderr=True)
     with (
-        Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
+        progress_bar("{task.percentage:.0f}%") as progress,
         closing(in_order(run_and_check, _calls(sources, options, folder), options.workers)) as results,
     ):
         task = progress.add_task("Driving", total=1.0)

@@ -41,7 +41,7 @@ def _write_all(llm: str, texts: list[str]) -> tuple[list[Written], list[tuple[fl
     author = open_author(llm, cache=False)
     write_styles([Brief("A tired driver.")], author, fallback=True)
     written, seconds = [], []
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+    with progress_bar() as bar:
         for text in bar.track(texts, description=llm):
             wall, cpu = time.perf_counter(), time.process_time()
             written += write_styles([Brief(text)], author, fallback=True).written

@@ -1,6 +1,6 @@
 """Whether each entry of the catalogue gives its encounter on any map, and whether they tell two stacks apart."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,8 +8,7 @@ from typing import Any
 from hdsim.errors import InputError
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.workers import in_order
-from hdsim_scenarios.console import progress_bar
+from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.scenario.catalogue import entries
 from hdsim_scenarios.scenario.loaders import load_scenario
@@ -44,14 +43,12 @@ def _rows(name: str, maps: list[Path], seeds: list[int]) -> list[dict[str, Any]]
 
 
 def run(options: Options, folder: Path) -> Findings:
-    seeds, rows = options.seeds(QUICK_SEEDS if options.quick else SEEDS), list[dict[str, Any]]()
+    seeds = options.seeds(QUICK_SEEDS if options.quick else SEEDS)
     maps = sorted(options.maps.rglob("*.xodr"), key=lambda path: -path.stat().st_size) if options.maps else []
     if options.maps and not maps:
         raise InputError(f"--maps '{options.maps}' holds no .xodr map.")
     calls = ((name, maps, seeds) for name in entries())
-    with progress_bar("{task.percentage:.0f}%") as bar, closing(in_order(_rows, calls, options.workers)) as results:
-        for found in bar.track(results, len(entries()), description="Entries"):
-            rows += found
+    rows = [row for found in call_all("Entries", _rows, calls, options.workers) for row in found]
 
     def total(stack: str, measure: str) -> float:
         return sum(row[stack][measure] for row in rows)

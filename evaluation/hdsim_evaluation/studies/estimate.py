@@ -5,13 +5,12 @@ from pathlib import Path
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.style import Style
 from hdsim_evaluation.estimate.api import DEFAULT_ROUTES, GRAIN, plan_trips
-from hdsim_evaluation.estimate.branches import Hit, Tally, tally_trip
+from hdsim_evaluation.estimate.branches import Hit, tally_trip
 from hdsim_evaluation.estimate.rates import crash_rate, worth
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.authoring.troupe import Troupe
-from hdsim_scenarios.console import progress_bar
 from hdsim_scenarios.settings import EpisodeSettings
 
 AFFORDABLE = {"traffic": "distracted", "vehicles": 20}
@@ -19,13 +18,6 @@ LONG_LAPSES = {"lapse_rate": 0.1, "lapse_seconds": 3.0}  # with these, crashes a
 RUNS, LEAST_COVERING, LEAST_GAIN = 20, 17, 100.0
 RUN_KM, PLAIN_KM, EVERYDAY_KM = 8.0, 700.0, 500.0
 QUICK = 0.002  # of the distances
-
-
-def _tallies(settings: EpisodeSettings, km: float, grain: float | None, workers: int, name: str) -> list[Tally]:
-    trips, _ = plan_trips(settings, DEFAULT_ROUTES, km)
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-        calls = [(trip, grain) for trip in trips]
-        return list(bar.track(in_order(tally_trip, calls, workers), len(calls), description=name))
 
 
 def run(options: Options, folder: Path) -> Findings:
@@ -36,11 +28,11 @@ def run(options: Options, folder: Path) -> Findings:
     troupe = Troupe({"distracted": Style(program=library_program("distracted").model_copy(update=LONG_LAPSES))})
     first = max(round(len(trips) * RUNS * RUN_KM / (PLAIN_KM + RUNS * RUN_KM)), 1)
     calls = [(trip._replace(troupe=troupe), GRAIN if number < first else None) for number, trip in enumerate(trips)]
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-        tallies = list(bar.track(in_order(tally_trip, calls, options.workers), len(calls), description="Affordable"))
+    tallies = call_all("Affordable", tally_trip, calls, options.workers)
     weighted, plain = tallies[:first], tallies[first:]
     everyday = EpisodeSettings.model_validate(world | {"traffic": "everyday"})
-    rare = _tallies(everyday, scale * EVERYDAY_KM, GRAIN, options.workers, "Everyday")
+    trips, _ = plan_trips(everyday, DEFAULT_ROUTES, scale * EVERYDAY_KM)
+    rare = call_all("Everyday", tally_trip, ((trip, GRAIN) for trip in trips), options.workers)
     plainly = [tally._replace(hits=[Hit(1.0, None)] * tally.crashed, simulated_km=tally.km) for tally in rare]
 
     samples = {"long lapses, plain": plain, "long lapses, estimate": weighted, "everyday, plain": plainly}

@@ -19,7 +19,7 @@ from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.pairs import Pair, shared_recordings
 from hdsim_evaluation.studies.findings import Findings, Gate, never
 from hdsim_evaluation.studies.options import Options, Tuning
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all
 
 TRAFFIC = "everyday"
 FOLDS, SEEDS = 3, 5
@@ -66,7 +66,7 @@ def run(options: Options, folder: Path) -> Findings:
         ([p for p, out in zip(pairs, split, strict=True) if not out], [pairs[n] for n in np.flatnonzero(split)], seeds)
         for split in splits
     ]
-    results = list(in_order(_held_out, calls, options.workers))
+    results = call_all("Fits", _held_out, calls, options.workers)
 
     recorded = [pair for _, left_out, _ in calls[:FOLDS] for pair in left_out]
     ours = [pair for run in zip(*(runs for runs, _ in results[:FOLDS]), strict=True) for fold in run for pair in fold]

@@ -16,7 +16,7 @@ from hdsim_evaluation.studies.behaviour import MEASURES, Measure, observe_all, p
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.traits import DT
-from hdsim_evaluation.workers import in_order
+from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.settings import EpisodeSettings
 
 TOLERANCE = 0.25
@@ -59,7 +59,7 @@ def _crash_odds(options: Options) -> dict[str, dict[str, Any]]:
         seeds = options.seeds(1 if options.quick else TYPICAL_CENSUSES if style == TYPICAL else CENSUSES)
         own = {"traffic": style, **({"duration": 20.0} if options.quick else {})}
         calls = [(CENSUS.model_copy(update=own | {"seed": seed}),) for seed in seeds]
-        censuses = list(in_order(take_census, calls, options.workers))
+        censuses = call_all(style, take_census, calls, options.workers)
         row = rows[style] = {"km": sum(it.km for it in censuses), "crashes": sum(len(it.crashes) for it in censuses)}
         if style != TYPICAL:
             low, high = _ratio_bounds(row["crashes"], row["km"], rows[TYPICAL]["crashes"], rows[TYPICAL]["km"])

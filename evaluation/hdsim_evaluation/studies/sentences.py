@@ -40,7 +40,7 @@ def _judged(request: Labelled, path: Path, options: Options) -> dict[str, Any]:
 
 def run(options: Options, folder: Path) -> Findings:
     requests = parse_labelled(REQUESTS.read_text("utf-8"))[:: QUICK_STEP if options.quick else 1]
-    with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
+    with progress_bar() as bar:
         numbered = enumerate(bar.track(requests, description="Requests"))
         rows = [_judged(request, folder / f"{number:02d}.yaml", options) for number, request in numbered]
     right, least = sum(row["right"] for row in rows), math.ceil(RIGHT * len(rows))
