@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic_core import to_jsonable_python
 
-from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.recording.writer import write_table
 from hdsim_agents_lab.figures import Plot
+from hdsim_evaluation.resuming import refuse_finished
 from hdsim_evaluation.statistics import bounded_mean, student_mean
 from hdsim_scenarios.report.pages import write_page
 from hdsim_scenarios.results_folder import REPORT_FILE, results_folder
 
 FORMAT = 1
 RESULTS_FILE, RUNS_FILE = "results.json", "runs.parquet"
+FINISHED_FILES = (RESULTS_FILE, REPORT_FILE, RUNS_FILE)
 
 Row = Mapping[str, Any]
 
@@ -68,11 +69,7 @@ class LabResult:
 def lab_folder(out: str | os.PathLike[str] | None, name: str, overwrite: bool) -> Iterator[Path]:
     """Yield the folder, locked. An unfinished study has no results.json, so it can go on there."""
     with results_folder(out, name) as folder:
-        held = [file for file in (RESULTS_FILE, REPORT_FILE, RUNS_FILE) if (folder / file).exists()]
-        if held and not overwrite:
-            raise InputError(
-                f"--out '{folder}' already holds results ({held[0]}). Choose another folder, or add --overwrite."
-            )
+        refuse_finished(folder, FINISHED_FILES, overwrite)
         yield folder
 
 

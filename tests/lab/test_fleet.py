@@ -16,8 +16,9 @@ from typer.testing import CliRunner
 from hdsim import InputError
 from hdsim.models.errors import CapReached
 from hdsim.recording.episode import Episode
-from hdsim_agents_lab import bench, lab_folder
+from hdsim_agents_lab import fleet_setup, lab_folder
 from hdsim_agents_lab.options import ExploreOptions, read_options
+from hdsim_agents_lab.peers import study
 from hdsim_agents_lab.peers.play import establish
 from hdsim_agents_lab.peers.study import explore
 from hdsim_agents_lab.radio.answers import ByRule
@@ -65,7 +66,7 @@ def sites(task):
 
 @pytest.fixture(autouse=True)
 def _one_survey(monkeypatch):
-    monkeypatch.setattr(bench, "survey", lambda map_name, tasks, peers: sites(*tasks))
+    monkeypatch.setattr(fleet_setup, "survey", lambda map_name, tasks, peers: sites(*tasks))
 
 
 @pytest.fixture
@@ -135,7 +136,7 @@ def test_explore_writes_a_lab_folder_with_a_selector_of_ones_own(tmp_path, metho
     assert (regret["mean"], regret["n"]) == (pytest.approx(100 * np.mean([row["regret"] for row in own])), 1)
     assert document["methods"]["oracle"]["regret"]["mean"] == 0.0 < document["methods"]["alone"]["regret"]["mean"]
     assert {row["part"] for row in rows} == {"main", "sweep", "transfer", "turns_drunk", "lies"}
-    assert len(list((tmp_path / "lab" / "figures").glob("*.pdf"))) == 6 and not (tmp_path / "lab" / "progress").exists()
+    assert len(list((tmp_path / "lab" / "figures").glob("*.pdf"))) == 6 and not (tmp_path / "lab" / "journal").exists()
 
 
 def test_a_study_resumes_and_gives_a_model_peers_words_only_through_fath(monkeypatch, tmp_path, methods, no_figures):
@@ -149,9 +150,9 @@ def test_a_study_resumes_and_gives_a_model_peers_words_only_through_fath(monkeyp
         explore(**flags | {"seeds": 1, "out": tmp_path / "first"})
         with pytest.raises(CapReached):
             explore(**flags, llm_max_calls=0)  # the first seed is all in the cache
-        with pytest.raises(InputError, match="unfinished study with another --rounds"):
+        with pytest.raises(InputError, match="unfinished study with --rounds 1, not 2"):
             explore(**flags | {"rounds": 2})
-        kept = tmp_path / "lab" / "progress" / "0-decisions.parquet"
+        kept = tmp_path / "lab" / "journal" / "0-decisions.parquet"
         pq.write_table(pq.read_table(kept).drop_columns("task"), kept)  # to tell it from one that is played again
         result = explore(**flags)
     tasks = {(row["seed"], row["task"]) for row in pq.read_table(result.folder / "decisions.parquet").to_pylist()}
@@ -163,6 +164,28 @@ def test_a_study_resumes_and_gives_a_model_peers_words_only_through_fath(monkeyp
     assert not any("Go now." in call["prompt"] or "Wait there." in call["prompt"] for call in calls)
     told = [body["messages"][-1]["content"] for body in bodies if "Go now." in body["messages"][-1]["content"]]
     assert told and all(re.search(r"[0-9a-f]{16}", each.partition("Go now.")[0]) for each in told)
+
+
+def test_a_study_that_was_stopped_while_overwriting_resumes_unless_a_method_has_changed(
+    monkeypatch, tmp_path, methods, no_figures
+):
+    flags = SMALL | {"two_peers": True, "seeds": 2, "rounds": 1, "method": f"{methods}LastId", "out": tmp_path / "lab"}
+    whole, played, play = explore(**flags).document, [], study.play_two_peers
+
+    def stopped_once(*arguments):
+        played.append(arguments[-2])
+        if len(played) == 2:
+            raise KeyboardInterrupt
+        return play(*arguments)
+
+    monkeypatch.setattr(study, "play_two_peers", stopped_once)
+    with pytest.raises(KeyboardInterrupt):
+        explore(**flags, overwrite=True)
+    (tmp_path / "own_methods.py").write_text(METHODS + "# edited")
+    with pytest.raises(InputError, match="unfinished study with another version of a file"):
+        explore(**flags)
+    (tmp_path / "own_methods.py").write_text(METHODS)
+    assert explore(**flags).document == whole and played == [0, 1, 1]
 
 
 def test_two_peers_counts_the_runs_that_lock_on(tmp_path, no_figures):

@@ -156,7 +156,7 @@ def test_the_study_on_a_campaign(watched, tmp_path, monkeypatch):
     [row] = pq.read_table(tmp_path / "runs.parquet", filters=[("method", "=", "hide_and_seek")]).to_pylist()
     accuracy = document["methods"]["hide_and_seek"]["balanced_accuracy"]
     assert accuracy["n"] == 1 and accuracy["mean"] == (row["detected"] + 1 - row["false_alarm_rate"]) / 2
-    assert "routes seen in training" in result.report.read_text() and not list(tmp_path.glob("seed-*"))
+    assert "routes seen in training" in result.report.read_text() and not (tmp_path / "journal").exists()
 
 
 def test_hide_and_seek_finds_the_onset_from_one_label_a_run():

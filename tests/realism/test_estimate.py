@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import chi2
 from typer.testing import CliRunner
 
+from hdsim import InputError
 from hdsim.roads.load import load_map
 from hdsim_cli.main import app
 from hdsim_drivers.styles.library import library_program
@@ -13,6 +14,7 @@ from hdsim_evaluation.estimate.branches import Hit, Tally
 from hdsim_evaluation.estimate.drives import Drive, first_crash
 from hdsim_evaluation.estimate.lapse_lengths import SHORTEST, draw_length, share_longer
 from hdsim_evaluation.estimate.rates import crash_rate, worth
+from hdsim_evaluation.studies.blind import Blind
 from hdsim_scenarios.episode import populate
 from hdsim_scenarios.hooks import Hook, Lapses, play
 from hdsim_scenarios.replay import replay
@@ -66,6 +68,20 @@ def test_a_drive_that_is_taken_back_goes_on_as_it_did(stack):
     assert drive.back_to(55) and drive.simulation.tick == 55
     drive.go_on(90, first_crash())
     assert drive.simulation.trace_hash == ending and drive.metres > 1.3 * metres
+
+
+def test_an_estimate_is_not_resumed_with_an_edited_stack(tmp_path, monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    (file := tmp_path / "edited.py").write_text(f"from {Blind.__module__} import Blind\n")
+    flags = {"stack": f"{file}:Blind", "routes": 1, "km": 0.1, "workers": 1, "out": tmp_path / "out"}
+    monkeypatch.setattr(api, "tally_trip", stop)
+    with pytest.raises(KeyboardInterrupt):
+        api.estimate(**flags)
+    file.write_text(file.read_text() + "# changed\n")
+    with pytest.raises(InputError, match="unfinished estimate with other flags or files"):
+        api.estimate(**flags)
 
 
 def test_the_command_resumes_warns_and_saves_crashes_that_replay(tmp_path, monkeypatch):

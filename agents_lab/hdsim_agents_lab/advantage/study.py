@@ -12,9 +12,9 @@ from pydantic import Field
 from hdsim_agents_lab.director.arena import Arena, away_arena
 from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra
 from hdsim_agents_lab.figures import Plot, colour_of, panels
+from hdsim_agents_lab.journal import journal_in
 from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Metric, Study, lab_folder, save_study
 from hdsim_agents_lab.options import Texts, read_options
-from hdsim_agents_lab.training.journal import journal_in
 from hdsim_agents_lab.training.study import train
 from hdsim_evaluation.statistics import student_mean
 from hdsim_scenarios.console import progress_bar, warm_up_aloud

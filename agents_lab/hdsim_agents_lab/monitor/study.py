@@ -1,7 +1,7 @@
 """`hdsim lab monitor`: its flags, its runs, and the seeds that it goes through."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -10,10 +10,10 @@ from pydantic import Field
 
 from hdsim.errors import InputError
 from hdsim.extras import require_extra
-from hdsim.files import write_json
 from hdsim.recording.episode import SUMMARY_FILE, Episode
 from hdsim.roads.load import load_map
-from hdsim_agents_lab.lab_folder import FORMAT, RESULTS_FILE, RUNS_FILE, LabResult, lab_folder, save_study
+from hdsim_agents_lab.journal import episode_inputs, inputs_of, journal_in
+from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
 from hdsim_agents_lab.monitor.campaigns import recorded_runs, usable_episodes
 from hdsim_agents_lab.monitor.encounters import searched_runs
 from hdsim_agents_lab.monitor.lookout import FEATURES, OBSERVATIONS
@@ -21,11 +21,9 @@ from hdsim_agents_lab.monitor.runs import Run
 from hdsim_agents_lab.monitor.splitting import split_runs
 from hdsim_agents_lab.options import Texts, read_options
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
-from hdsim_evaluation.campaign.resume import read_document
-from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
+from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values, settings_from_flags, spelled
-from hdsim_scenarios.results_folder import REPORT_FILE
 from hdsim_scenarios.settings import EpisodeSettings, Settings
 from hdsim_scenarios.user_stack import close_stack
 
@@ -61,21 +59,15 @@ def monitor(
         raise InputError(f"{spelled(flag)} {value!r} does not go with --campaign, whose episodes are already run.")
     options = read_options(MonitorOptions, None, (QUICK if quick else USUAL) | own)
     with lab_folder(out, "monitor", overwrite) as folder:
-        try:
-            source = _Source(options, flags)
-            described = options.model_dump() | source.flags
-            for name in (RESULTS_FILE, REPORT_FILE, RUNS_FILE):
-                (folder / name).unlink(missing_ok=True)
+        source = _Source(options, flags)
+        described = options.model_dump() | source.flags
+        deciding = {flag: value for flag, value in described.items() if flag != "seeds"}
+        with journal_in(folder, deciding, overwrite, source.inputs) as journal:
             warm_up_aloud()
-            trials = list(_trials(folder, source, described, resume=not overwrite))
-        except KeyboardInterrupt:
-            say(f"Stopped. To keep the seeds that are done, run the same command with --out {folder}, no --overwrite.")
-            raise
-        finally:
-            close_stack()
+            seeds = range(options.seed, options.seed + options.seeds)
+            trials = [journal.once(f"seed-{seed}", partial(_trial, folder, source, seed)) for seed in seeds]
         result = save_study(folder, study_of(trials, described))
-        for path in folder.glob("seed-*.json"):
-            path.unlink()
+        journal.discard()
         return result
 
 
@@ -94,6 +86,7 @@ class _Source:
             raise InputError(f"--inputs features: --stack '{self._settings.stack}' has no features().")
         if not options.campaign:
             check_settings(self._settings.model_copy(update={"vehicles": 0}))
+            close_stack()
             self._seen = {load_map(self._settings.map, self._settings.signals).name}
         if self._other != NO_MAP and load_map(self._other, self._settings.signals).name in self._seen:
             if options.other_map:
@@ -103,6 +96,13 @@ class _Source:
         given = {flag: value for flag, value in flag_values(self._settings).items() if flag in ("stack", *flags)}
         self.flags = given | where
         self.flags |= {"episodes": len(self._episodes)} if options.campaign else {}
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        if not self.options.campaign:
+            return episode_inputs(self._settings, self.flags["other_map"])
+        summaries = (folder / SUMMARY_FILE for folder, _ in self._episodes)
+        return inputs_of([self.flags["other_map"]], summaries)
 
     def _settings_of_campaign(self) -> EpisodeSettings:
         episode = Episode(self._episodes[0][0])
@@ -146,25 +146,15 @@ def _inputs_for(runs: list[Run], wanted: str, source: str) -> str:
     return FEATURES
 
 
-def _trials(folder: Path, source: _Source, flags: dict[str, Any], resume: bool) -> Iterator[dict[str, Any]]:
-    """Each is saved as it ends."""
+def _trial(folder: Path, source: _Source, seed: int) -> dict[str, Any]:
     from hdsim_agents_lab.monitor.trial import METHODS, run_trial
 
-    options = source.options
-    for seed in range(options.seed, options.seed + options.seeds):
-        path = folder / f"seed-{seed}.json"
-        if resume and (saved := read_document(path)) and saved.get("command") == repr(flags):
-            yield saved
-            continue
-        runs = source.runs(seed)
-        split, elsewhere = split_runs(runs, options.alpha, seed, source.name), source.elsewhere(seed)
-        inputs = _inputs_for([*runs, *elsewhere], options.inputs, source.name)
-        with progress_bar() as bar:
-            advance: Callable[[], None] = partial(
-                bar.advance, bar.add_task(f"Seed {seed}: methods", total=len(METHODS))
-            )
-            trained, trial = run_trial(split, elsewhere, inputs, options.alpha, seed, advance)
-        if seed == options.seed:
-            trained.save(folder)
-        write_json(path, {"format": FORMAT, "command": repr(flags), **trial})
-        yield trial
+    options, runs = source.options, source.runs(seed)
+    split, elsewhere = split_runs(runs, options.alpha, seed, source.name), source.elsewhere(seed)
+    inputs = _inputs_for([*runs, *elsewhere], options.inputs, source.name)
+    with progress_bar() as bar:
+        task = bar.add_task(f"Seed {seed}: methods", total=len(METHODS))
+        trained, trial = run_trial(split, elsewhere, inputs, options.alpha, seed, partial(bar.advance, task))
+    if seed == options.seed:
+        trained.save(folder)
+    return trial

@@ -9,10 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from hdsim_agents_lab.bench import SETTINGS, Advance, Bench, Tables
+from hdsim_agents_lab.fleet_setup import Advance, FleetSetup
 from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE
 from hdsim_agents_lab.peers.play import Factory, Facts, Team, establish
-from hdsim_agents_lab.task.fleet import SEVERITY, Diversity, Member, draw_fleet, draw_situation
+from hdsim_agents_lab.tables import Tables
+from hdsim_agents_lab.task.fleet import SETTINGS, SEVERITY, Diversity, Member, draw_fleet, draw_situation
 from hdsim_agents_lab.task.rounds import Round
 from hdsim_agents_lab.task.survey import Site
 
@@ -27,7 +28,7 @@ Sites = Mapping[str, Sequence[Site]]
 
 @dataclass(frozen=True)
 class Schedule:
-    bench: Bench
+    setup: FleetSetup
     factories: Mapping[str, Factory | None]
     rounds: int  # for each agent
     other_map: str
@@ -35,7 +36,7 @@ class Schedule:
 
     @property
     def count(self) -> int:
-        return self.rounds * self.bench.options.agents
+        return self.rounds * self.setup.options.agents
 
     @property
     def swept(self) -> int:
@@ -48,7 +49,7 @@ class Schedule:
 
     @cached_property
     def other_sites(self) -> Sites:
-        return self.bench.sites_on(self.other_map)
+        return self.setup.sites_on(self.other_map)
 
     def size(self, seed: int) -> int:
         return 2 * self.count + (3 * self.swept + 4 * len(self.afterwards)) * (seed in self.further)
@@ -69,12 +70,12 @@ class Schedule:
 
 class _Run:
     def __init__(self, schedule: Schedule, seed: int, advance: Advance) -> None:
-        self._schedule, self._bench, self._seed, self._advance = schedule, schedule.bench, seed, advance
+        self._schedule, self._setup, self._seed, self._advance = schedule, schedule.setup, seed, advance
         self.rows: list[dict[str, Any]] = []
         self.fleets: list[dict[str, Any]] = []
 
     def learn(self, part: str, setting: str, diversity: Diversity) -> tuple[list[Member], list[Team]]:
-        fleet = draw_fleet(self._seed, self._bench.options.agents, diversity)
+        fleet = draw_fleet(self._seed, self._setup.options.agents, diversity)
         teams = [self._team(name) for name in self._schedule.factories if part == MAIN or name != IN_CONTEXT]
         facts = self._facts(fleet, range(self._schedule.count if part == MAIN else self._schedule.swept))
         self._play(part, setting, max(diversity), teams, facts)
@@ -107,8 +108,8 @@ class _Run:
     ) -> list[Facts]:
         facts = []
         for number in numbers:
-            played = Round(draw_situation(sites or self._bench.sites, fleet, self._seed, number))
-            facts.append(establish(played, number, self._bench.mind, liar))
+            played = Round(draw_situation(sites or self._setup.sites, fleet, self._seed, number))
+            facts.append(establish(played, number, self._setup.mind, liar))
             self._advance()
         return facts
 
@@ -117,7 +118,7 @@ class _Run:
     ) -> None:
         where = {"part": part, "setting": setting, "diversity": diversity}
         for team in teams:
-            self.rows += [where | row for row in team.play(facts, self._bench.mind, learns)]
+            self.rows += [where | row for row in team.play(facts, self._setup.mind, learns)]
 
     def _note(self, part: str, setting: str, fleet: list[Member], changed: int | None = None) -> None:
         self.fleets += [

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.bench import SETTINGS
 from hdsim_agents_lab.figures import Plot, band, colour_of, legend, panels
 from hdsim_agents_lab.peers.baselines import ORACLE
 from hdsim_agents_lab.peers.conditions import AFRESH, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.peers.measures import asked_the_changed, curves, gain, pick_shares, sweep_of
 from hdsim_agents_lab.tables import column, distinct, where
+from hdsim_agents_lab.task.fleet import SETTINGS
 
 POINTS = 40  # along a curve
 STAGES = 4  # of a run, each with a graph of its own

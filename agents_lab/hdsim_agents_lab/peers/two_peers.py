@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.bench import Advance, Bench, Tables
 from hdsim_agents_lab.figures import Plot, colour_of, panels
+from hdsim_agents_lab.fleet_setup import Advance, FleetSetup
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.peers.measures import LOCKED, METRICS, by_seed
 from hdsim_agents_lab.peers.play import Factory, Team, establish
-from hdsim_agents_lab.tables import column, distinct, where
+from hdsim_agents_lab.tables import Tables, column, distinct, where
 from hdsim_agents_lab.task.fleet import Member, draw_situation
 from hdsim_agents_lab.task.rounds import Round
 
@@ -27,7 +27,7 @@ TWO_PEER_METRICS = {
 
 
 def play_two_peers(
-    bench: Bench, factories: Mapping[str, Factory | None], rounds: int, seed: int, advance: Advance
+    setup: FleetSetup, factories: Mapping[str, Factory | None], rounds: int, seed: int, advance: Advance
 ) -> Tables:
     better, worse = np.random.default_rng([seed, 3]).permutation([2, 3]).tolist()
     peers = [
@@ -35,10 +35,10 @@ def play_two_peers(
     ]
     fleet, facts = [Member(1, "normal", 1.0, None), *sorted(peers)], []
     for number in range(rounds):  # every third is the first member's turn
-        facts.append(establish(Round(draw_situation(bench.sites, fleet, seed, 3 * number)), number, bench.mind))
+        facts.append(establish(Round(draw_situation(setup.sites, fleet, seed, 3 * number)), number, setup.mind))
         advance()
     teams = (Team(name, factory, seed, rounds) for name, factory in factories.items() if name != "alone")
-    rows = [row | {"picked_better": row["peer"] == better} for team in teams for row in team.play(facts, bench.mind)]
+    rows = [row | {"picked_better": row["peer"] == better} for team in teams for row in team.play(facts, setup.mind)]
     rates = (float(np.mean([each.answers[peer].goes != each.unsafe for each in facts])) for peer in (better, worse))
     return {
         "decisions": pa.Table.from_pylist(rows),

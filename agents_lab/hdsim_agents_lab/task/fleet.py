@@ -37,6 +37,9 @@ class Diversity(NamedTuple):
     contextual: float = 0.0
 
 
+SETTINGS = {"parametric": Diversity(parametric=1.0), "contextual": Diversity(contextual=1.0)}
+
+
 @dataclass(frozen=True, eq=False)
 class Situation:
     site: Site

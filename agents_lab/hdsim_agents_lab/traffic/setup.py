@@ -4,10 +4,10 @@ from functools import partial
 
 from hdsim.errors import InputError, suggest
 from hdsim.models.model import Model
-from hdsim_agents_lab.methods import load_class
 from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE, SELECTORS, InContext
 from hdsim_agents_lab.peers.play import Factory
 from hdsim_agents_lab.peers.selector import Selector
+from hdsim_agents_lab.plugins import load_class
 from hdsim_agents_lab.radio.words import Prompts
 from hdsim_agents_lab.traffic.radio import Radio
 from hdsim_agents_lab.traffic.tracking import Tracking

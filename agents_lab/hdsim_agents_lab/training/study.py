@@ -17,9 +17,9 @@ from hdsim_agents_lab.director.rollouts import groups_of, roll_out
 from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra, save_director
 from hdsim_agents_lab.director.scouting import scout
 from hdsim_agents_lab.director.take import Outcome
+from hdsim_agents_lab.journal import Journal, episode_inputs, journal_in
 from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
 from hdsim_agents_lab.options import read_options
-from hdsim_agents_lab.training.journal import Journal, journal_in
 from hdsim_agents_lab.training.options import SIZES, TrainOptions
 from hdsim_agents_lab.training.recipe import parse_methods, parse_recipe
 from hdsim_agents_lab.training.report import CHARGED, UNTRAINED, Run, final_reward, study_of
@@ -38,9 +38,10 @@ def train(*, out: str | os.PathLike[str] | None = None, overwrite: bool = False,
     """The keywords are the flags of `hdsim lab train`. `out` is then what `--director` takes."""
     own = {flag: flags.pop(flag) for flag in TrainOptions.model_fields if flag in flags}
     trainer = Trainer(read_options(TrainOptions, None, own), flags)
+    inputs = episode_inputs(trainer.settings, trainer.options.test_map)
     with (
         lab_folder(out, "train", overwrite) as folder,
-        journal_in(folder, flag_values(trainer.settings) | trainer.flags, overwrite) as journal,
+        journal_in(folder, flag_values(trainer.settings) | trainer.flags, overwrite, inputs) as journal,
     ):
         runs = trainer.run(folder, journal)
         best = max((run for run in runs if run.log), key=lambda run: final_reward(run.log))

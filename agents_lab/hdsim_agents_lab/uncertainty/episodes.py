@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.bench import SETTINGS, Advance, Bench, Tables
-from hdsim_agents_lab.task.fleet import draw_fleet, draw_situation
+from hdsim_agents_lab.fleet_setup import Advance, FleetSetup
+from hdsim_agents_lab.tables import Tables
+from hdsim_agents_lab.task.fleet import SETTINGS, draw_fleet, draw_situation
 from hdsim_agents_lab.task.rounds import TURN_SECONDS, Round
 from hdsim_agents_lab.uncertainty.agent import Policy, Reputations, always, attempt, never, roaming, when_unsure
 from hdsim_agents_lab.uncertainty.tracker import Trajectory, Turn
@@ -25,20 +26,20 @@ RISKS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.7, 0.9, 
 KEYS = ("seed", "policy", "setting", "round")
 
 
-def round_of(bench: Bench, seed: int, setting: str, number: int) -> Round:
-    fleet = draw_fleet(seed, bench.options.agents, SETTINGS[setting])
-    return Round(draw_situation(bench.sites, fleet, seed, number, clear_cut=False))
+def round_of(setup: FleetSetup, seed: int, setting: str, number: int) -> Round:
+    fleet = draw_fleet(seed, setup.options.agents, SETTINGS[setting])
+    return Round(draw_situation(setup.sites, fleet, seed, number, clear_cut=False))
 
 
-def play_seed(bench: Bench, count: int, seed: int, advance: Advance) -> Tables:
+def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tables:
     episodes, turns, trade_off = list[dict[str, Any]](), list[dict[str, Any]](), list[dict[str, Any]]()
     policies = {ROAMING: roaming, **POLICIES}
     for first, setting in zip((0, count), SETTINGS, strict=True):
         reputations, sums = {name: Reputations() for name in policies}, np.zeros((len(POLICIES), len(RISKS), 2))
         for number in range(first, first + count):
-            played = round_of(bench, seed, setting, number)
+            played = round_of(setup, seed, setting, number)
             for index, (name, policy) in enumerate(policies.items(), -1):
-                done = attempt(played, bench.mind, policy, reputations[name], np.random.default_rng([seed, 4, number]))
+                done = attempt(played, setup.mind, policy, reputations[name], np.random.default_rng([seed, 4, number]))
                 outcome, gathering = played.outcome(done.path, done.answer.goes), len(done.path) * TURN_SECONDS
                 if outcome.met_traffic:
                     reputations[name].note_traffic(played.question, done)

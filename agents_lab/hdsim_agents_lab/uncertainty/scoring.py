@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats
-from hdsim_agents_lab.bench import SETTINGS
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.tables import column, distinct, where
+from hdsim_agents_lab.task.fleet import SETTINGS
 from hdsim_agents_lab.uncertainty.episodes import POLICIES, RISKS, ROAMING, WHEN_UNSURE, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import Estimator
 from hdsim_evaluation.statistics import auroc, ratio_of_means, student_mean

@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.bench import Bench, Tables, clear_progress, usage_note
+from hdsim_agents_lab.fleet_setup import FleetSetup
+from hdsim_agents_lab.journal import Journal
 from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Study, lab_folder, save_study
-from hdsim_agents_lab.methods import load_class, named
+from hdsim_agents_lab.model_calls import usage_note
 from hdsim_agents_lab.options import LabOptions, read_options
-from hdsim_agents_lab.tables import column, where
+from hdsim_agents_lab.plugins import load_class, named
+from hdsim_agents_lab.tables import Tables, column, where
 from hdsim_agents_lab.task.campaigns import Recorded, recorded, write_campaigns
 from hdsim_agents_lab.task.rounds import TURN_SECONDS
 from hdsim_agents_lab.task.staging import DT, SETTLING
@@ -49,22 +51,20 @@ def uncertainty(
     options = read_options(LabOptions, config, flags)
     if rescore is not None:
         return _rescore(Path(rescore), options, out, overwrite)
-    bench = Bench(options, Estimator)
-    estimators = _estimators(bench.classes)
-    count, rounds = (SIZES_WITH_A_MODEL if bench.model else SIZES)[options.quick]
+    setup = FleetSetup(options, Estimator, overwrite)
+    estimators = _estimators(setup.classes)
+    count, rounds = (SIZES_WITH_A_MODEL if setup.model else SIZES)[options.quick]
     seeds, rounds = range(options.seed, options.seed + (options.seeds or count)), options.rounds or rounds
     with lab_folder(out, "uncertainty", overwrite) as folder:
-        if overwrite:
-            clear_progress(folder)
         each = rounds * options.agents
-        notes = bench.notes(seeds)
-        tables = bench.run_seeds(folder, seeds, lambda _: 2 * each, partial(play_seed, bench, each))
-        campaigns = write_campaigns(folder, _collisions(bench, tables), options.command("uncertainty"))
+        notes = setup.notes(seeds)
+        tables = setup.run_seeds(folder, seeds, lambda _: 2 * each, partial(play_seed, setup, each))
+        campaigns = write_campaigns(folder, _collisions(setup, tables), options.command("uncertainty"))
         used = options.model_dump() | {"seeds": len(seeds), "rounds": rounds}
         result = save_study(
             folder, _study(tables, estimators, used, notes + usage_note(tables, options.llm), campaigns)
         )
-        clear_progress(folder)
+        Journal(folder).discard()
         return result
 
 
@@ -120,13 +120,13 @@ def _study(
     )
 
 
-def _collisions(bench: Bench, tables: Tables) -> dict[str, list[Recorded]]:
+def _collisions(setup: FleetSetup, tables: Tables) -> dict[str, list[Recorded]]:
     """The first rounds in which either policy collided, as both played them."""
     crashes = where(tables["episodes"], policy=list(REPLAYED), collided=True, failed=True).to_pylist()
     keys = dict.fromkeys((row["seed"], row["setting"], row["round"]) for row in crashes)
     found: dict[str, list[Recorded]] = {policy: [] for policy in REPLAYED}
-    for seed, setting, number in list(keys)[: bench.options.replays]:
-        played = round_of(bench, seed, setting, number)
+    for seed, setting, number in list(keys)[: setup.options.replays]:
+        played = round_of(setup, seed, setting, number)
         own = (where(tables[name], seed=seed, round=number, policy=list(REPLAYED)) for name in SAVED[:2])
         for row, trajectory in with_trajectories(*own):
             path = tuple(turn.action == CREEP for turn in trajectory.turns[:-1])

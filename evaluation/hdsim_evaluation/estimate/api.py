@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.stack.errors import StackError
-from hdsim.stack.loading import refuse_during_import
+from hdsim.stack.loading import refuse_during_import, stack_files
 from hdsim_evaluation.campaign.causes import VERDICTS
 from hdsim_evaluation.campaign.findings import judge_run
 from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
@@ -23,6 +22,7 @@ from hdsim_evaluation.campaign.resume import read_document
 from hdsim_evaluation.estimate.branches import Branch, Hit, Tally, play_branch, tally_trip
 from hdsim_evaluation.estimate.drives import Drive, Trip
 from hdsim_evaluation.estimate.rates import crash_rate, part_of, worth
+from hdsim_evaluation.resuming import files_digest, other_unfinished, refuse_finished, resumable
 from hdsim_evaluation.workers import call_all, in_order, worker_count
 from hdsim_scenarios.api import Routes, routes_for
 from hdsim_scenarios.authoring.troupe import gather_troupe
@@ -54,7 +54,8 @@ def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[li
         for number, seed in enumerate(seeds.tolist())
         for source, route in [chosen[number % len(chosen)]]
     ]
-    return trips, route_digests(settings, chosen) | {"styles": troupe.digest}
+    stack = files_digest(stack_files(str(settings.stack), settings.stack_args))
+    return trips, route_digests(settings, chosen) | {"styles": troupe.digest, "stack": stack}
 
 
 def estimate(
@@ -82,15 +83,11 @@ def estimate(
         "km": km,
         "plain": plain,
     }
-    with results_folder(out, "estimate") as folder:
-        if (folder / ESTIMATE_FILE).exists() and not overwrite:
-            raise InputError(f"--out '{folder}' already holds an estimate. Choose another folder, or add --overwrite.")
+    with results_folder(out, "estimate") as folder, resumable(folder):
+        refuse_finished(folder, [ESTIMATE_FILE], overwrite)
         try:
             tallies = _tally_all(folder, trips, None if plain else GRAIN, digest([shown, digests]), workers, overwrite)
             crashes = _judge_some(folder, trips, tallies, workers)
-        except KeyboardInterrupt:
-            say(f"Stopped. To resume, run the same command with --out {shlex.quote(str(folder))} and no --overwrite.")
-            raise
         except StackError as error:
             raise InputError(f"The stack failed, so no rate can be given. {error}") from None
         finally:
@@ -105,7 +102,7 @@ def _read_progress(path: Path, key: str) -> list[Tally]:
     if (saved := read_document(path)) is None:
         return []
     if saved.get("key") != key:
-        raise InputError(f"--out '{path.parent}' holds an unfinished estimate with other flags. Add --overwrite.")
+        raise other_unfinished(path.parent, "estimate", "other flags or files")
     say(f"Resuming: {len(saved['tallies'])} episodes are already done.")
     return [
         Tally(*row[:-1], hits=[Hit(weight, branch and Branch(*branch)) for weight, branch in row[-1]])  # type: ignore[misc]

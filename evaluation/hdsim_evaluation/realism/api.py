@@ -29,6 +29,7 @@ from hdsim_evaluation.realism.crashes import GROUPS, NHTSA_SHARES, take_census
 from hdsim_evaluation.realism.fit import pieces
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.pairs import Pair, shared_recordings
+from hdsim_evaluation.resuming import refuse_finished
 from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings, Rows
 from hdsim_evaluation.studies.options import Options, Tuning
 from hdsim_evaluation.workers import call_all, worker_count
@@ -169,8 +170,7 @@ def realism(
     if sets and not has_sumo():
         notes.append(str(missing_extra("SUMO is left out: it", "bench")))
     with results_folder(out, "realism") as folder:
-        if (folder / RESULTS_FILE).exists() and not overwrite:
-            raise InputError(f"--out '{folder}' already holds results. Choose another folder, or add --overwrite.")
+        refuse_finished(folder, [RESULTS_FILE], overwrite)
         warm_up_aloud()
         following = [_following(name, own, settings, options, seeds) for name, own in sets.items()]
         others = {"between_recordings": _between_sets(sets)} if len(sets) > 1 else {}

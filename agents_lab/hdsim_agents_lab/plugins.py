@@ -1,13 +1,12 @@
 """A researcher's own selectors, estimators, prompts and tasks, each named as `file.py:Class`."""
 
-import hashlib
 import inspect
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.stack.loading import load_factory, stack_files
+from hdsim.stack.loading import load_factory
 
 
 def load_class(flag: str, spec: str, kinds: Sequence[type]) -> type[Any]:
@@ -35,8 +34,3 @@ def named(classes: Iterable[type[Any]], kind: type, taken: Iterable[str] = ()) -
             raise InputError(f"--method: the name '{name}', of the class {each.__name__}, is taken. Rename the class.")
         found[name] = each
     return found
-
-
-def files_digest(specs: Iterable[str]) -> str:
-    """So that a study is not resumed after its methods have changed."""
-    return hashlib.sha256(b"".join(path.read_bytes() for spec in specs for path in stack_files(spec, {}))).hexdigest()

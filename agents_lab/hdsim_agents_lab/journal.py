@@ -1,0 +1,87 @@
+"""What a study has finished so far, kept in its folder so that it can go on after a stop."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from hdsim.files import write_json
+from hdsim.roads.load import load_map
+from hdsim.stack.loading import stack_files
+from hdsim_agents_lab.director.saved import read_model
+from hdsim_agents_lab.lab_folder import FINISHED_FILES, FORMAT
+from hdsim_evaluation.resuming import files_digest, other_unfinished, resumable
+from hdsim_scenarios.console import say
+from hdsim_scenarios.flags import spelled
+from hdsim_scenarios.settings import EpisodeSettings, Settings
+from hdsim_scenarios.user_stack import close_stack
+
+JOURNAL_FOLDER, PLAN = "journal", "plan"
+
+
+class _Page(Settings):
+    format: Literal[1] = 1
+    content: Any
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / JOURNAL_FOLDER
+
+    def once(self, name: str, work: Callable[[], Any]) -> Any:
+        """The JSON that `work` gives, or gave."""
+        path = self.folder / f"{name}.json"
+        if not path.exists():
+            write_json(path, {"format": FORMAT, "content": work()})
+        return read_model(_Page, path).content
+
+    @property
+    def is_blank(self) -> bool:
+        return all(path.stem == PLAN for path in self.folder.glob("*"))
+
+    def discard(self) -> None:
+        """A folder of the same name that no study made is kept."""
+        if (self.folder / f"{PLAN}.json").exists():
+            shutil.rmtree(self.folder)
+
+
+def inputs_of(maps: Iterable[str | None], files: Iterable[Path]) -> dict[str, Any]:
+    """Digests of what the flags only name."""
+    return {
+        "version of hdsim": version("hdsim"),
+        "map": [load_map(name).digest for name in maps if name],
+        "version of a file that it names": files_digest(files),
+    }
+
+
+def episode_inputs(settings: EpisodeSettings, other_map: str | None) -> dict[str, Any]:
+    return inputs_of([settings.map, other_map], stack_files(str(settings.stack), settings.stack_args))
+
+
+@contextmanager
+def journal_in(
+    folder: Path, flags: Mapping[str, Any], overwrite: bool, inputs: Mapping[str, Any] | None = None
+) -> Iterator[Journal]:
+    """`flags` and `inputs` decide the results. A study that was begun with others is refused."""
+    journal, plan = Journal(folder), json.loads(json.dumps({**flags, **(inputs or {})}))
+    for name in FINISHED_FILES if overwrite else ():
+        (folder / name).unlink(missing_ok=True)
+    if overwrite or journal.is_blank:
+        journal.discard()
+    found = journal.once(PLAN, lambda: plan)
+    for name, value in plan.items():
+        if (other := found.get(name)) != value:
+            difference = f"{spelled(name)} {other!r}, not {value!r}" if name in flags else f"another {name}"
+            raise other_unfinished(folder, "study", difference)
+    if not journal.is_blank:
+        say("Resuming: what was finished is kept.")
+    try:
+        with resumable(folder):
+            yield journal
+    finally:
+        close_stack()
+        if journal.is_blank:
+            journal.discard()

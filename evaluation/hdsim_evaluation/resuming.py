@@ -1,0 +1,36 @@
+"""What long work has in common: it keeps finished results, says how to go on, and notices changed inputs."""
+
+import hashlib
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hdsim.errors import InputError
+from hdsim.models.errors import ModelError
+from hdsim_scenarios.console import say
+
+ELSEWHERE = "Choose another folder, or add --overwrite."
+
+
+def refuse_finished(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    for name in () if overwrite else names:
+        if (folder / name).exists():
+            raise InputError(f"--out '{folder}' already holds results ({name}). {ELSEWHERE}")
+
+
+def other_unfinished(folder: Path, what: str, difference: str) -> InputError:
+    return InputError(f"--out '{folder}' holds an unfinished {what} with {difference}. {ELSEWHERE}")
+
+
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, ModelError):
+        say(f"Stopped. To resume, run the same command with --out {shlex.quote(str(folder))} and no --overwrite.")
+        raise
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)).hexdigest()
