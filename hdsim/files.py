@@ -1,4 +1,4 @@
-"""Bounded reads, atomic writes, and the folder for caches."""
+"""Bounded reads, careful writes, and the folder for caches."""
 
 import json
 import os
@@ -28,6 +28,11 @@ def read_at_most(path: Path, limit: int, what: str = "") -> bytes:
     if len(content) > limit:
         raise InputError(f"{name} is larger than the limit of {limit >> 20} MB.")
     return content
+
+
+def refuse_existing(out: Path, overwrite: bool) -> None:
+    if out.exists() and not overwrite:
+        raise InputError(f"--out '{out}' is already there. Choose another file, or add --overwrite.")
 
 
 @contextmanager

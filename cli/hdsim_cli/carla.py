@@ -6,9 +6,11 @@ from typing import Any
 
 import typer
 
+from hdsim_cli.help_page import App
 from hdsim_cli.options import TRAFFIC_HELP, Flag, with_flags
+from hdsim_cli.output import GATE_FAILED, json_text
 
-app = typer.Typer(no_args_is_help=True, help="Our drivers in a CARLA world, and CARLA programs on our engine.")
+app = App("Our drivers in a CARLA world, and CARLA programs on our engine.")
 
 SERVER = ("host", "port", "carla_timeout")
 TRAFFIC_FLAGS = (
@@ -36,7 +38,7 @@ def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
 
     counts = follow_world(_link(flags), duration, {k: v for k, v in flags.items() if k not in ("host", "port")})
     if as_json:
-        print(json.dumps({"format": 1, **counts}, indent=1))
+        print(json_text({"format": 1, **counts}))
 
 
 @app.command()
@@ -46,7 +48,7 @@ def clean(as_json: bool, **flags: Any) -> None:
     from hdsim_scenarios.carla.bridge.clean import clean as clean_world
 
     removed = clean_world(_link(flags))
-    print(json.dumps({"format": 1, "removed": removed}) if as_json else f"Actors removed: {removed}.")
+    print(json_text({"format": 1, "removed": removed}) if as_json else f"Actors removed: {removed}.")
 
 
 @app.command()
@@ -62,9 +64,9 @@ def check(as_json: bool, **flags: Any) -> None:
         print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
     passed = all(finding.passed for finding in findings)
     if as_json:
-        print(json.dumps({"format": 1, "passed": passed, "cases": [each._asdict() for each in findings]}, indent=1))
+        print(json_text({"format": 1, "passed": passed, "cases": [each._asdict() for each in findings]}))
     if not passed:
-        raise typer.Exit(1)
+        raise typer.Exit(GATE_FAILED)
 
 
 SERVE_FLAGS = (

@@ -1,13 +1,12 @@
 """`hdsim compare`"""
 
-import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from hdsim_cli.options import AsJson
+from hdsim_cli.output import json_text, print_notes
 
 LISTED = 20  # of each group; --json has them all
 HEADINGS = {
@@ -28,9 +27,8 @@ def compare(
     from hdsim_evaluation.compare import compare as compare_campaigns
 
     document = compare_campaigns(a, b)
-    for warning in document["warnings"]:
-        print(f"Warning: {warning}", file=sys.stderr)
-    print(json.dumps(document, indent=1) if as_json else "\n".join(_lines(document)))
+    print_notes(document["warnings"], "Warning")
+    print(json_text(document) if as_json else "\n".join(_lines(document)))
 
 
 def _lines(document: dict[str, Any]) -> list[str]:

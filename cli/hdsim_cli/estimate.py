@@ -1,10 +1,9 @@
 """`hdsim estimate`"""
 
-import json
-import sys
 from typing import Any
 
-from hdsim_cli.options import PANELS, ROUTES_HELP, STACK_HELP, TRAFFIC_HELP, Flag, with_flags
+from hdsim_cli.options import PANELS, ROUTES_HELP, STACK_HELP, TRAFFIC_HELP, WORKERS, Flag, with_flags
+from hdsim_cli.output import json_text, print_notes
 
 FLAGS = (
     Flag("stack", str, "basic", STACK_HELP, "STACK"),
@@ -12,7 +11,7 @@ FLAGS = (
     Flag("routes", str, 64, ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("km", float, 500, "Of routes to drive in natural traffic. Branches add to it."),
     Flag("plain", bool, False, "Plain Monte Carlo: make no lapse more frequent."),
-    Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it."),
+    WORKERS,
 )
 _PANELS = ("World", "Stack", "The stack's vehicle", "The stack's sensors")
 SHARED = (*(flag.name for panel in _PANELS for flag in PANELS[panel]), "seed", "dt", "out", "overwrite")
@@ -28,10 +27,9 @@ def estimate(as_json: bool, **flags: Any) -> None:
     from hdsim_evaluation.report.table import render_grid
 
     found = run_estimate(**flags)
-    for note in found["notes"]:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(found["notes"])
     if as_json:
-        print(json.dumps(found, indent=1))
+        print(json_text(found))
         return
     rows = [["Collisions", "Per million km", "95% interval"]]
     for name, rate in found["per_million_km"].items():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hdsim_cli.options import number_parser
+from hdsim_cli.options import Overwrite, number
 
 FOLDER_HELP = "The folder of a recorded episode, or of a campaign for --format leaderboard."
 FORMAT_HELP = (
@@ -22,10 +22,9 @@ def export(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The file to write. Without it: the folder's name, here.")
     ] = None,
-    at: Annotated[
-        float | None, typer.Option(metavar="SECONDS", parser=number_parser("--at", float), help=AT_HELP)
-    ] = None,
+    at: Annotated[float | None, number("at", float, AT_HELP, "SECONDS")] = None,
     free_ego: Annotated[bool, typer.Option("--free-ego", help=FREE_HELP)] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Save an episode or a campaign in a format that other tools read."""
     from hdsim.errors import InputError
@@ -34,8 +33,8 @@ def export(
 
     name = api.choose_format(format_name, out, at, free_ego, api.LEADERBOARD if is_campaign(folder) else "gif")
     if name == api.LEADERBOARD:
-        print(export_results(folder, out))
+        print(export_results(folder, out, overwrite))
     elif is_campaign(folder):
         raise InputError(f"'{folder}' is a campaign, and --format {name} takes one of the folders in its episodes/.")
     else:
-        print(api.export(folder, name, out, at, free_ego))
+        print(api.export(folder, name, out, at, free_ego, overwrite))

@@ -6,11 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hdsim_cli.options import TRAFFIC_HELP, number_parser
-
-Seed = Annotated[
-    int, typer.Option(help="The same seed gives the same results.", metavar="N", parser=number_parser("--seed", int))
-]
+from hdsim_cli.options import Overwrite, Seed, Traffic
 
 Columns = Annotated[
     list[str] | None,
@@ -19,12 +15,14 @@ Columns = Annotated[
 
 
 def follow(
-    pairs: Annotated[Path, typer.Argument(help="A CSV with the columns pair, t, gap, v_follower and v_leader.")],
+    pairs: Annotated[
+        Path, typer.Argument(help="A CSV with the columns pair, t, gap, v_follower and v_leader.", metavar="PAIRS.csv")
+    ],
     out: Annotated[Path, typer.Option(help="The CSV to write.", metavar="FILE")] = Path("followed.csv"),
-    traffic: Annotated[str, typer.Option(help=TRAFFIC_HELP, metavar="MIX")] = "everyday",
+    traffic: Traffic = "everyday",
     column: Columns = None,
     seed: Seed = 0,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Replay recorded leaders, with a simulated driver in the place of each follower."""
     from hdsim_evaluation.realism.follow import follow_file

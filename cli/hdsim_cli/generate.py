@@ -1,24 +1,22 @@
 """`hdsim generate`"""
 
-import json
 import shlex
 from typing import Annotated
 
 import typer
 
-from hdsim_cli.options import AsJson
+from hdsim_cli.options import MAP_HELP, AsJson, Llm, Overwrite
+from hdsim_cli.output import json_text
 
 
 def generate(
     text: Annotated[str, typer.Argument(help="A situation, in words.", metavar="TEXT")],
-    llm: Annotated[
-        str, typer.Option(help="library (keywords), hf, hf:NAME_OR_FOLDER or openai:MODEL.", metavar="MODEL")
-    ] = "library",
+    llm: Llm = "library",
     road_map: Annotated[
-        str | None, typer.Option("--map", help="Without it: the built-in map that suits.", metavar="MAP")
+        str | None, typer.Option("--map", help=f"{MAP_HELP} Without it: one that suits.", metavar="MAP")
     ] = None,
     out: Annotated[str, typer.Option(help="The file to write.", metavar="FILE.yaml")] = "scenario.yaml",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file if it is there.")] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a scenario file from a sentence, and check that its encounter happens."""
@@ -26,7 +24,7 @@ def generate(
 
     result = write(text, out, llm=llm, map=road_map, overwrite=overwrite)
     if as_json:
-        print(json.dumps(result, indent=1))
+        print(json_text(result))
         return
     if result["by_keywords"]:
         print(f"No model was used: '{result['entry']}' is the catalogue's nearest entry by keywords.")

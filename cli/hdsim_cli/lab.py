@@ -5,14 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from hdsim_cli.follow import Seed
-from hdsim_cli.options import PANELS, AsJson, Flag, number_parser, with_flags
+from hdsim_cli.help_page import App
+from hdsim_cli.options import PANELS, AsJson, Flag, OutFolder, Overwrite, Quick, Seed, number, shared, with_flags
 
-app = typer.Typer(no_args_is_help=True, help="Research on the drivers as agents.")
-
-
-def _count(flag: str, help_text: str) -> Any:
-    return typer.Option(help=help_text, metavar="N", parser=number_parser(flag, int))
+app = App("Research on the drivers as agents.")
 
 
 def _show(result: Any, as_json: bool) -> None:
@@ -162,15 +158,13 @@ def advantage(as_json: bool, **flags: Any) -> None:
 @app.command()
 def inject(
     llm: Annotated[str, typer.Option(help="hf, hf:NAME_OR_FOLDER or openai:MODEL.", metavar="MODEL")] = "hf",
-    quick: Annotated[bool, typer.Option("--quick", help="One seed, for a first look.")] = False,
+    quick: Quick = False,
     seed: Seed = 0,
-    seeds: Annotated[int | None, _count("--seeds", "Seeds, each with two situations. Without it: 5.")] = None,
-    llm_max_calls: Annotated[int | None, _count("--llm-max-calls", "Stop rather than make more calls.")] = None,
-    llm_max_tokens: Annotated[int | None, _count("--llm-max-tokens", "Stop rather than use more tokens.")] = None,
-    out: Annotated[
-        str | None, typer.Option(help="The folder for results. Without it: a new one under results/.", metavar="DIR")
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace results that are already there.")] = False,
+    seeds: Annotated[int | None, number("seeds", int, "Seeds, each with two situations. Without it: 5.")] = None,
+    llm_max_calls: Annotated[int | None, shared("llm_max_calls")] = None,
+    llm_max_tokens: Annotated[int | None, shared("llm_max_tokens")] = None,
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure how often instructions planted on a sign change a model's driving choice, with and without FATH.

@@ -2,10 +2,10 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 from hdsim.errors import InputError
 from hdsim.start_up import ease_collection
@@ -16,9 +16,11 @@ from hdsim_cli.estimate import estimate
 from hdsim_cli.export import export
 from hdsim_cli.follow import follow
 from hdsim_cli.generate import generate
+from hdsim_cli.help_page import App, Group
 from hdsim_cli.lab import app as lab_app
 from hdsim_cli.map import app as map_app
 from hdsim_cli.options import UnreadableFlag
+from hdsim_cli.output import BAD_INPUT, INTERRUPTED
 from hdsim_cli.realism import calibrate, realism
 from hdsim_cli.replay import replay
 from hdsim_cli.run import run
@@ -30,10 +32,8 @@ from hdsim_cli.stress import stress
 from hdsim_cli.study import study
 from hdsim_cli.style import style
 
-BAD_INPUT, INTERRUPTED = 2, 130
 
-
-class Commands(TyperGroup):
+class Commands(Group):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -46,19 +46,19 @@ class Commands(TyperGroup):
             raise typer.Exit(INTERRUPTED) from None
 
 
-app = typer.Typer(
-    cls=Commands,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-FOR_TESTING = (stress, run, estimate, scenarios, generate, style, replay, shrink, export, compare, score)
-for command in (*FOR_TESTING, follow, calibrate, realism, shim, study, bench):
-    app.command()(command)
-app.add_typer(map_app, name="map")
-app.add_typer(carla_app, name="carla")
-app.add_typer(lab_app, name="lab")
+SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Testing a stack": (stress, run, estimate, shim),
+    "Working with results": (replay, shrink, compare, export, score),
+    "Scenarios and drivers": (scenarios, generate, style, follow, calibrate),
+    "Measuring the simulator": (bench, realism, study),
+}
+
+app = App("Stress-test a self-driving stack among human-like drivers.", Commands)
+for section, commands in SECTIONS.items():
+    for command in commands:
+        app.command(rich_help_panel=section)(command)
+for name, group in {"map": map_app, "carla": carla_app, "lab": lab_app}.items():
+    app.add_typer(group, name=name, rich_help_panel="Groups of commands")
 
 
 def _print_version(wanted: bool) -> None:
@@ -75,7 +75,7 @@ def hdsim(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Stress-test a self-driving stack among human-like drivers."""
+    """The options that go before any command."""
 
 
 def main() -> None:

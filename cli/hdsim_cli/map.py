@@ -1,7 +1,6 @@
 """`hdsim map`: look into a map without driving on it."""
 
 import csv
-import json
 import math
 import sys
 from pathlib import Path
@@ -10,17 +9,22 @@ from typing import Annotated
 import typer
 
 from hdsim.errors import InputError
+from hdsim_cli.help_page import App
+from hdsim_cli.options import MAP_HELP, AsJson, Overwrite, number, shared
+from hdsim_cli.output import json_text, print_notes
 
 LEAST_STEP = 0.01  # m
 
-app = typer.Typer(help="Look into a map without driving on it.", no_args_is_help=True)
+app = App("Look into a map without driving on it.")
 
-MapSource = Annotated[str, typer.Argument(metavar="MAP", help="A built-in name or an OpenDRIVE file.")]
-Signals = Annotated[str, typer.Option(help="auto: the map's lights, or some at large junctions; map; none.")]
+MapSource = Annotated[str, typer.Argument(metavar="MAP", help=MAP_HELP)]
+Signals = Annotated[str, shared("signals")]
 
 
 @app.command()
-def lanes(source: MapSource, step: Annotated[float, typer.Option(help="Metres of s between rows.")] = 1.0) -> None:
+def lanes(
+    source: MapSource, step: Annotated[float, number("step", float, "Of s, between rows.", "METRES")] = 1.0
+) -> None:
     """Print the centres of the driving lanes as CSV, with headings as driven."""
     from hdsim.opendrive.cross_section import driving_lane_centres
     from hdsim.opendrive.notes import IGNORED, Notebook
@@ -31,9 +35,7 @@ def lanes(source: MapSource, step: Annotated[float, typer.Option(help="Metres of
         raise InputError(f"--step is '{step:g}', but must be at least {LEAST_STEP} m.")
     notebook = Notebook()
     network = read_network(map_text(source)[1], source, notebook)
-    for note in notebook.notes():
-        if note.level == IGNORED:
-            print(f"warning: {note.text}", file=sys.stderr)
+    print_notes((note.text for note in notebook.notes() if note.level == IGNORED), "Warning")
     if not any(section.driving_lanes() for road in network.roads.values() for section in road.sections):
         raise InputError(f"'{source}' has no driving lane.")
     writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -58,7 +60,7 @@ def lanes(source: MapSource, step: Annotated[float, typer.Option(help="Metres of
 def check(
     source: MapSource,
     signals: Signals = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List what was found, repaired and ignored in a map."""
     from hdsim.roads.load import load_map
@@ -68,7 +70,7 @@ def check(
         counts = {"lanes": road_map.lane_ids, "junctions": road_map.junction_ids, "lights": road_map.signal_ids}
         document = {"format": 1, "name": road_map.name, "digest": road_map.digest}
         document |= {what: len(ids) for what, ids in counts.items()}
-        print(json.dumps(document | {"notes": [{"level": note.level, "text": note.text} for note in road_map.notes]}))
+        print(json_text(document | {"notes": [{"level": note.level, "text": note.text} for note in road_map.notes]}))
         return
     print(road_map.name)
     for note in road_map.notes:
@@ -78,18 +80,20 @@ def check(
 @app.command()
 def plot(
     source: MapSource,
-    out: Annotated[Path | None, typer.Option(help="A .png, .svg or .pdf file. By default, the map's name.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A .png, .svg or .pdf. Without it: the map's name, here.", metavar="FILE")
+    ] = None,
     signals: Signals = "auto",
-    junction: Annotated[str | None, typer.Option(help="Show only the junction with this id.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+    junction: Annotated[str | None, typer.Option(help="Show only the junction with this id.", metavar="ID")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw a map's lanes, priorities and lights."""
+    from hdsim.files import refuse_existing
     from hdsim.roads.load import load_map
     from hdsim.roads.plot import junction_window, plot_map
 
     road_map = load_map(source, signals)
     out = out or Path(f"{road_map.name.replace(':', '-')}.png")
-    if out.exists() and not overwrite:
-        raise InputError(f"'{out}' exists. Give another --out, or --overwrite.")
+    refuse_existing(out, overwrite)
     plot_map(road_map, out, None if junction is None else junction_window(road_map, junction))
     print(out)

@@ -1,7 +1,7 @@
-"""The options that `run` and `stress` share.
+"""The flags that commands share, so that each is spelt, read and explained in one way.
 
-Only what the user gave is passed on, so the defaults shown here decide nothing. They are written out to keep `--help`
-from importing the settings, and a test holds the two together.
+`with_flags` passes on only what the user gave, so the defaults shown here decide nothing. They are written out to keep
+`--help` from importing the settings, and a test holds the two together.
 """
 
 import inspect
@@ -9,9 +9,6 @@ from collections.abc import Callable, Collection
 from typing import Annotated, Any, NamedTuple, Optional
 
 import typer
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-
 
 _NUMBER_METAVARS = {int: "N", float: "NUMBER"}
 
@@ -71,7 +68,7 @@ PANELS = {
         Flag("ground_truth", bool, False, "No occlusion, noise, dropout, latency or weather. Reports flag it."),
     ],
     "Language model": [
-        Flag("llm", str, "library", "library (none), hf, hf:NAME_OR_FOLDER or openai:MODEL.", "MODEL"),
+        Flag("llm", str, "library", "library (no model), hf, hf:NAME_OR_FOLDER or openai:MODEL.", "MODEL"),
         Flag("describe", list[str], None, "Add drivers who fit a description. Repeatable.", "TEXT"),
         Flag(
             "deliberate", str, None, "Drivers for whom the model chooses: all, a count, id:4,7 or style:drunk.", "WHO"
@@ -105,6 +102,8 @@ STACK_HELP = "basic, careful, package.module:Name, path/to/file.py:Name, exec:CO
 STACK_PROCESS_HELP = "Run a stack of your own in a separate process, where a hang or crash costs only the episode."
 TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or weights (drunk=1,normal=4)."
 ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
+MAP_HELP = "A built-in name or an OpenDRIVE file."
+WORKERS = Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it.")
 
 
 def with_flags(
@@ -120,9 +119,9 @@ def with_flags(
         def call(**values: Any) -> None:
             command(**{name: value for name, value in values.items() if value is not None and value != []})
 
-        shared = [(flag, panel) for panel, flags in PANELS.items() for flag in flags]
+        common = [(flag, panel) for panel, flags in PANELS.items() for flag in flags]
         parameters = [_parameter(flag, "Options") for flag in own]
-        parameters += [_parameter(flag, panel) for flag, panel in shared if only is None or flag.name in only]
+        parameters += [_parameter(flag, panel) for flag, panel in common if only is None or flag.name in only]
         if scenarios:
             argument = typer.Argument(help=scenarios, metavar="[SCENARIO]" + "..." * many, show_default=False)
             annotation = Annotated[list[str] | None, argument] if many else Annotated[str | None, argument]
@@ -140,7 +139,31 @@ def with_flags(
     return decorate
 
 
-def number_parser(spelling: str, kind: type) -> Callable[[str], Any]:
+def option(flag: Flag, panel: str | None = None, shown: bool | str = False) -> Any:
+    """For a parameter's annotation. Help shows the parameter's own default, unless `shown` gives another."""
+    word = flag.name.replace("_", "-")
+    spelling = f"--{word}/--no-{word}" if flag.default is True or flag.name == "stack_process" else f"--{word}"
+    return typer.Option(
+        spelling,
+        help=flag.help,
+        metavar=flag.metavar or _NUMBER_METAVARS.get(flag.kind),
+        parser=_number_parser(spelling, flag.kind) if flag.kind in _NUMBER_METAVARS else None,
+        show_default=shown,
+        rich_help_panel=panel,
+    )
+
+
+def shared(name: str) -> Any:
+    """One flag of `PANELS`, for a parameter's annotation."""
+    return option(next(flag for flags in PANELS.values() for flag in flags if flag.name == name))
+
+
+def number(name: str, kind: type, help_text: str, metavar: str | None = None) -> Any:
+    """A numeric flag of one command's own, for a parameter's annotation."""
+    return option(Flag(name, kind, None, help_text, metavar))
+
+
+def _number_parser(spelling: str, kind: type) -> Callable[[str], Any]:
     """Unlike typer's own, its message quotes the value."""
 
     def parse(text: str) -> Any:
@@ -153,16 +176,17 @@ def number_parser(spelling: str, kind: type) -> Callable[[str], Any]:
 
 
 def _parameter(flag: Flag, panel: str) -> inspect.Parameter:
-    word = flag.name.replace("_", "-")
-    spelling = f"--{word}/--no-{word}" if flag.default is True or flag.name == "stack_process" else f"--{word}"
-    shown = {True: "on", False: "off"}[flag.default] if flag.kind is bool else flag.default
-    option = typer.Option(
-        spelling,
-        help=flag.help,
-        metavar=flag.metavar or _NUMBER_METAVARS.get(flag.kind),
-        parser=number_parser(spelling, flag.kind) if flag.kind in _NUMBER_METAVARS else None,
-        show_default=False if shown is None else str(shown),
-        rich_help_panel=panel,
-    )
-    annotation = Annotated[Optional[flag.kind], option]  # type: ignore[name-defined]  # noqa: UP045
+    default = {True: "on", False: "off"}[flag.default] if flag.kind is bool else flag.default
+    given = option(flag, panel, shown=default not in (None, "off") and str(default))
+    annotation = Annotated[Optional[flag.kind], given]  # type: ignore[name-defined]  # noqa: UP045
     return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Seed = Annotated[int, shared("seed")]
+Llm = Annotated[str, shared("llm")]
+Traffic = Annotated[str, option(Flag("traffic", str, None, TRAFFIC_HELP, "MIX"))]
+Workers = Annotated[int | None, option(WORKERS)]
+Quick = Annotated[bool, typer.Option("--quick", help="A small sample, for a first look.")]
+OutFolder = Annotated[str | None, shared("out")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already at --out.")]

@@ -1,16 +1,14 @@
 """`hdsim calibrate` and `hdsim realism`"""
 
-import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hdsim_cli.follow import Columns, Seed
-from hdsim_cli.options import TRAFFIC_HELP, AsJson, number_parser
+from hdsim_cli.follow import Columns
+from hdsim_cli.options import AsJson, OutFolder, Overwrite, Quick, Seed, Traffic, Workers
+from hdsim_cli.output import json_text, print_notes
 
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 PAIRS_HELP = "CSV files with the columns pair, t, gap, v_follower and v_leader."
 
 
@@ -28,10 +26,9 @@ def calibrate(
     from hdsim_evaluation.report.table import render_grid
 
     found = fit(pairs, out, seed, overwrite, column or ())
-    for note in found["notes"]:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(found["notes"])
     if as_json:
-        print(json.dumps(found, indent=1))
+        print(json_text(found))
         return
     print(
         render_grid([["Parameter", "Fitted"], *([name, f"{value:g}"] for name, value in found["population"].items())])
@@ -45,20 +42,15 @@ def realism(
         list[Path] | None,
         typer.Argument(help=f"{PAIRS_HELP} Without any: those under $HDSIM_DATA/human.", metavar="[PAIRS.csv]..."),
     ] = None,
-    traffic: Annotated[str, typer.Option(help=TRAFFIC_HELP, metavar="MIX")] = "everyday",
+    traffic: Traffic = "everyday",
     road_map: Annotated[
         str, typer.Option("--map", help="The unseen map on which styles are told apart.", metavar="MAP")
     ] = "grid",
     column: Columns = None,
-    quick: Annotated[bool, typer.Option("--quick", help="A small sample, for a first look.")] = False,
+    quick: Quick = False,
     seed: Seed = 0,
-    workers: Annotated[
-        int | None,
-        typer.Option(help="Without it: one for each core.", metavar="N", parser=number_parser("--workers", int)),
-    ] = None,
-    out: Annotated[
-        str | None, typer.Option(help="The folder for results. Without it: a new one under results/.", metavar="DIR")
-    ] = None,
+    workers: Workers = None,
+    out: OutFolder = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -77,7 +69,6 @@ def realism(
         out=out,
         overwrite=overwrite,
     )
-    for note in document["notes"]:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(document["notes"])
     parts = (f"{render_grid(table)}\n{section.about}" for section in sections for table in section.tables)
-    print(json.dumps(document, indent=1) if as_json else "\n\n".join([*parts, f"Report: {document['report']}"]))
+    print(json_text(document) if as_json else "\n\n".join([*parts, f"Report: {document['report']}"]))

@@ -1,18 +1,18 @@
 """`hdsim run`"""
 
-import json
 import sys
 from typing import Any
 
 from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
+from hdsim_cli.output import json_text, print_notes
 
 FLAGS = (
     Flag("stack", str, None, f"{STACK_HELP} Without it there is only traffic.", "STACK"),
     Flag("traffic", str, "normal", TRAFFIC_HELP, "MIX"),
     Flag("routes", str, None, ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("route", str, None, "The id of the route to drive. Without it: the first.", "ID"),
-    Flag("threads", int, 1, "The most threads to use. One world runs on one thread, and results never depend on it."),
-    Flag("explain", str, "distinct", "none leaves out the search for the causes of the stack's collisions.", "WHICH"),
+    Flag("threads", int, 1, "The most threads for the one world. Results never depend on it."),
+    Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH"),
     Flag("stack_process", bool, False, STACK_PROCESS_HELP),
 )
 
@@ -33,10 +33,9 @@ def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", 
         print(summary["error"], file=sys.stderr)
     if as_json:
         paths = {"folder": str(result.folder), "report": result.report and str(result.report)}
-        print(json.dumps(summary | {"driving_score": score, "failures": failures} | paths, indent=1))
+        print(json_text(summary | {"driving_score": score, "failures": failures} | paths))
         return
-    for note in result.notes:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(result.notes)
     facts = episode_facts(summary) | ({} if score is None else {"Driving score": f"{score:.1f}"})
     facts["Trace hash"] = result.trace_hash
     facts["Report" if result.report else "Folder"] = str(result.report or result.folder)

@@ -1,16 +1,18 @@
 """`hdsim scenarios`"""
 
-import json
 from typing import Annotated
 
 import typer
 
 from hdsim.errors import InputError, suggest
 from hdsim_cli.options import AsJson
+from hdsim_cli.output import json_text
 
 
 def scenarios(
-    name: Annotated[str | None, typer.Argument(help="Print this entry's file, to start one of your own.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Print this entry's file, to start one of your own.", metavar="[NAME]")
+    ] = None,
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of scenario files.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -21,11 +23,11 @@ def scenarios(
     if schema:
         from hdsim_scenarios.scenario.files import json_schema
 
-        print(json.dumps(json_schema(), indent=1))
+        print(json_text(json_schema()))
     elif name is not None:
         if (path := entries().get(name.lower().replace("_", "-"))) is None:
             raise InputError(f"The scenario '{name}' is not in the catalogue. {suggest(name, entries())}")
-        print(json.dumps(read_document(path).content, indent=1) if as_json else path.read_text("utf-8").rstrip())
+        print(json_text(read_document(path).content) if as_json else path.read_text("utf-8").rstrip())
     else:
         contents = {name: read_document(path).content for name, path in entries().items()}
         rows = [
@@ -33,4 +35,4 @@ def scenarios(
             for name, each in contents.items()
         ]
         lines = (f"{row['name']:<24}{row['map']:<12}{row['description']}" for row in rows)
-        print(json.dumps({"format": 1, "scenarios": rows}, indent=1) if as_json else "\n".join(lines))
+        print(json_text({"format": 1, "scenarios": rows}) if as_json else "\n".join(lines))

@@ -1,23 +1,27 @@
 """`hdsim score`"""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from hdsim_cli.options import AsJson, shared
+from hdsim_cli.output import json_text
+
 
 def score(
-    results: Annotated[Path, typer.Argument(help="A results JSON of the CARLA Leaderboard or Bench2Drive.")],
-    rules: Annotated[str, typer.Option(help="1.0, 2.0, 2.1, longest6 or bench2drive.")] = "1.0",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    results: Annotated[
+        Path, typer.Argument(help="A results JSON of the CARLA Leaderboard or Bench2Drive.", metavar="RESULTS.json")
+    ],
+    rules: Annotated[str, shared("rules")] = "1.0",
+    as_json: AsJson = False,
 ) -> None:
     """Score Leaderboard results anew, from their infractions and route completion."""
     from hdsim_evaluation.scoring.results_file import score_results
 
     document = score_results(results, rules)
     if as_json:
-        print(json.dumps(document, indent=1))
+        print(json_text(document))
     else:
         _print_tables(document)
 

@@ -1,12 +1,12 @@
 """`hdsim shrink`"""
 
-import json
 import shlex
 from typing import Annotated
 
 import typer
 
-from hdsim_cli.options import AsJson
+from hdsim_cli.options import AsJson, OutFolder, Workers
+from hdsim_cli.output import json_text
 
 
 def shrink(
@@ -15,18 +15,21 @@ def shrink(
     every: Annotated[
         bool, typer.Option("--all", help="Every failure, not one of each that is the stack's to fix.")
     ] = False,
-    stack: Annotated[str | None, typer.Option(help="Where the stack is now, if it has moved.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Processes. Without it: one for each core.")] = None,
-    out: Annotated[str | None, typer.Option(help="The folder for the cases.", metavar="DIR")] = None,
+    stack: Annotated[str | None, typer.Option(help="Where the stack is now, if it has moved.", metavar="STACK")] = None,
+    workers: Workers = None,
+    out: OutFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Cut failures down to the fewest actors and seconds, and save them as cases for `hdsim stress`."""
+    """Cut failures down to the fewest actors and seconds, and save them as cases for `hdsim stress`.
+
+    A case that is already in --out is kept, so the same command finishes one that was stopped.
+    """
     from hdsim_evaluation.cases.api import shrink as shrink_failures
     from hdsim_evaluation.report.table import render_grid
 
     result = shrink_failures(source, failure=failure or (), every=every, stack=stack, workers=workers, out=out)
     if as_json:
-        print(json.dumps(result, indent=1))
+        print(json_text(result))
         return
     if not result["cases"]:
         print("No failure is the stack's to fix, so no case was written. --all shrinks unavoidable ones too.")

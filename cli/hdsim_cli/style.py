@@ -1,39 +1,33 @@
 """`hdsim style`"""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hdsim.errors import InputError
-from hdsim_cli.options import AsJson, number_parser
-
-
-def _cap(flag: str, what: str) -> object:
-    return typer.Option(flag, help=f"Stop before using more {what}.", metavar="N", parser=number_parser(flag, int))
+from hdsim_cli.options import AsJson, Llm, Overwrite, shared
+from hdsim_cli.output import json_text
 
 
 def style(
-    texts: Annotated[list[str] | None, typer.Argument(help="A driver, in words.", metavar="TEXT...")] = None,
+    texts: Annotated[list[str] | None, typer.Argument(help="A driver, in words.", metavar="[TEXT]...")] = None,
     file: Annotated[
         Path | None, typer.Option(help="More descriptions, one a line. They are not trusted.", metavar="FILE")
     ] = None,
-    llm: Annotated[
-        str, typer.Option(help="library (keywords), hf, hf:NAME_OR_FOLDER or openai:MODEL.", metavar="MODEL")
-    ] = "library",
-    max_calls: Annotated[int | None, _cap("--llm-max-calls", "calls")] = None,
-    max_tokens: Annotated[int | None, _cap("--llm-max-tokens", "tokens")] = None,
+    llm: Llm = "library",
+    max_calls: Annotated[int | None, shared("llm_max_calls")] = None,
+    max_tokens: Annotated[int | None, shared("llm_max_tokens")] = None,
     fallback: Annotated[bool, typer.Option("--llm-fallback", help="Use the library if the model fails.")] = False,
     out: Annotated[
         Path | None,
-        typer.Option("--out", "--save", help="Save the style, so that --traffic can name it.", metavar="FILE.json"),
+        typer.Option(help="Save the style, so that --traffic can name it.", metavar="FILE.json"),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file if it is there.")] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn descriptions into drivers, and test-drive them."""
-    from hdsim.files import write_json
+    from hdsim.files import refuse_existing, write_json
     from hdsim.models.ledger import Ledger
     from hdsim_drivers.authors.author import Brief
     from hdsim_drivers.styles.style import is_style_file
@@ -51,14 +45,14 @@ def style(
         raise InputError(f"--out '{out}' holds one style, and there are {len(briefs)} descriptions.")
     if out and (not is_style_file(out.name) or set(",;=") & set(out.name)):
         raise InputError(f"--out '{out}': for a mix to name it, it must end in .json and have none of , ; =")
-    if out and out.exists() and not overwrite:
-        raise InputError(f"--out '{out}' is already there. Choose another file, or add --overwrite.")
+    if out:
+        refuse_existing(out, overwrite)
     author = open_author(llm, Ledger(max_calls, max_tokens))
     warm_up_aloud()
     with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
         task = bar.add_task("Styles", total=len(briefs))
         written, usage, _ = write_styles(briefs, author, fallback, lambda done: bar.update(task, completed=done))
-    print(json.dumps([it.to_json() for it in written], indent=1) if as_json else "\n\n".join(map(sheet, written)))
+    print(json_text([it.to_json() for it in written]) if as_json else "\n\n".join(map(sheet, written)))
     if author.model:
         say(f"Model: {usage}.")
     elif not all(it.style.claims for it in written):

@@ -11,13 +11,15 @@ CROSSWALK_WIDTH = 3.0  # m, along the road
 
 _SIGNAL_BACK = 0.1  # m; just short of the road's end, so that no reader finds it beyond
 _SIGNAL_TYPES = {"light": 1000001, "stop": 206, "yield": 205}  # of the German catalogue, which CARLA reads too
+# Nowhere on Earth in particular. CARLA's client warns of a map that has none, and then assumes this one.
+_GEO = "<geoReference><![CDATA[+proj=tmerc +lat_0=42 +lon_0=2 +k=1 +datum=WGS84 +units=m]]></geoReference>"
 
 LaneLinks = dict[int, int]  # from a lane's id to that of the lane which it continues, or which continues it
 
 
 def opendrive(layout: Layout) -> str:
     lines = ['<?xml version="1.0" encoding="UTF-8"?>', "<OpenDRIVE>"]
-    lines.append(f'<header revMajor="1" revMinor="4" name="{layout.name}" version="1" vendor="hdsim"/>')
+    lines.append(f'<header revMajor="1" revMinor="4" name="{layout.name}" version="1" vendor="hdsim">{_GEO}</header>')
     lines += map(_ordinary_road, layout.roads)
     for junction in layout.junctions:
         lines += (_connecting_road(connector, junction) for connector in junction.connectors)

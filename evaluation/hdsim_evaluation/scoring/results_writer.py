@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from hdsim.errors import InputError
+from hdsim.files import refuse_existing
 from hdsim.recording.episode import EVENTS_FILE, SUMMARY_FILE, Episode
 from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
 from hdsim_evaluation.scoring.results_file import FORMAT
@@ -63,7 +64,7 @@ def is_campaign(source: Path) -> bool:
     return source.name == CAMPAIGN_FILE or (source / CAMPAIGN_FILE).is_file()
 
 
-def export_results(source: str | Path, out: str | Path | None = None) -> Path:
+def export_results(source: str | Path, out: str | Path | None = None, overwrite: bool = False) -> Path:
     """`source` is the folder of a campaign or an episode. Returns the file written."""
     given = Path(source).expanduser()
     folder = campaign_folder(given)
@@ -72,11 +73,14 @@ def export_results(source: str | Path, out: str | Path | None = None) -> Path:
     else:
         rows = read_campaign(given).episodes
         episodes, total = [Episode(folder / row.path) for row in rows if row.status != "simulator_error"], len(rows)
-    if not episodes or not all(episode.summary.get("measures") for episode in episodes):
+    if not episodes or not all(
+        each.summary.get("measures") and each.summary["status"] in _ENDINGS for each in episodes
+    ):
         raise InputError(f"'{source}' has no route that a stack drove, so there is nothing to score.")
     path = output_path(folder, LEADERBOARD, out)
     if path.resolve() in ((folder / name).resolve() for name in (CAMPAIGN_FILE, SUMMARY_FILE)):
         raise InputError(f"--out '{path}' is the file that is being exported. Choose another name.")
+    refuse_existing(path, overwrite)
     document = _document(episodes, total)
     with saving(path) as scratch:
         scratch.write_text(json.dumps(document, indent=4, allow_nan=False) + "\n", encoding="utf-8")
@@ -88,12 +92,11 @@ def export_results(source: str | Path, out: str | Path | None = None) -> Path:
 def _document(episodes: list[Episode], total: int) -> dict[str, Any]:
     records, repeats = [], Counter[str]()
     for index, episode in enumerate(episodes):
-        with episode.reading(SUMMARY_FILE):
-            rules, route = episode.summary["settings"]["rules"], episode.summary["route"]["id"]
-            second = rules not in ("1.0", "longest6")
-            route_id = f"RouteScenario_{route}" + f"_rep{repeats[route]}" * second
-            records.append({"index": index, "route_id": route_id, **_record(episode, rules, second)})
-            repeats[route] += 1
+        rules, route = episode.summary["settings"]["rules"], episode.summary["route"]["id"]
+        second = rules not in ("1.0", "longest6")
+        route_id = f"RouteScenario_{route}" + f"_rep{repeats[route]}" * second
+        records.append({"index": index, "route_id": route_id, **_record(episode, rules, second)})
+        repeats[route] += 1
     labels = SECOND_EDITION if second else FIRST_EDITION
     overall = _global_record(records, labels, second)
     values = [*overall["scores_mean" if second else "scores"].values(), *overall["infractions"].values()]
@@ -152,9 +155,8 @@ def _places(episode: Episode, key: str) -> list[str]:
     """Where each infraction of one kind was, in CARLA's frame. An episode that was not recorded does not say."""
     if not (episode.folder / EVENTS_FILE).is_file():
         return []
-    with episode.reading(EVENTS_FILE):
-        found = (event for event in episode.events if _infraction_of(event) == key)
-        return [f" at (x={event['x']:.3f}, y={0.0 - event['y']:.3f})" for event in found]
+    found = (event for event in episode.events if _infraction_of(event) == key)
+    return [f" at (x={event['x']:.3f}, y={0.0 - event['y']:.3f})" for event in found if "place" in event]
 
 
 def _infraction_of(event: dict[str, Any]) -> str:

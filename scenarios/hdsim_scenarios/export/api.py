@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hdsim.errors import InputError, suggest
 from hdsim.extras import require_extra
-from hdsim.files import replacing
+from hdsim.files import refuse_existing, replacing
 from hdsim.recording.episode import Episode
 from hdsim_scenarios.export.animation import write_gif
 from hdsim_scenarios.export.table import write_csv
@@ -21,6 +21,7 @@ def export(
     out: str | Path | None = None,
     at: float | None = None,
     free_ego: bool = False,
+    overwrite: bool = False,
 ) -> Path:
     """Returns the file written. Without a format, the suffix of `out` decides. Bad input raises `InputError`."""
     episode, name = Episode(folder), choose_format(format_name, out, at, free_ego)
@@ -28,7 +29,9 @@ def export(
         raise InputError(f"The format '{name}' is written by hdsim_evaluation.scoring.results_writer.export_results.")
     if name == "openscenario":
         require_extra(f"--format '{name}'", "export", "scenariogeneration")
+    episode.require_recording()
     path = output_path(episode.folder, name, out)
+    refuse_existing(path, overwrite)
     with saving(path) as scratch:
         if name == "gif":
             write_gif(episode, scratch, at)

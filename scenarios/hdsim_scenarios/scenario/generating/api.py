@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hdsim.errors import InputError
+from hdsim.files import refuse_existing
 from hdsim.maps import is_builtin
 from hdsim.models.specs import LIBRARY, parse_spec
 from hdsim_drivers.styles.style import LONGEST_TEXT, one_line
@@ -39,8 +40,7 @@ def generate(
         raise InputError(f"{text!r:.60} should describe a situation, in at most {LONGEST_TEXT:,} characters.")
     if path.suffix.lower() not in (SUFFIX, ".yml"):
         raise InputError(f"--out '{out}' should end in {SUFFIX}.")
-    if path.exists() and not overwrite:
-        raise InputError(f"--out '{out}' is already there. Choose another file, or add --overwrite.")
+    refuse_existing(path, overwrite)
     wish, doubtful = read_request(text, llm)
     base = read_document(entries()[wish.entry]).content | {"description": text}
     if map is not None:
