@@ -52,7 +52,7 @@ def inputs_of(maps: Iterable[str | None], files: Iterable[Path]) -> dict[str, An
     """Digests of what the flags only name."""
     return {
         "version of hdsim": version("hdsim"),
-        "map": [load_map(name).digest for name in maps if name],
+        "version of a map": [load_map(name).digest for name in maps if name],
         "version of a file that it names": files_digest(files),
     }
 
