@@ -1,7 +1,9 @@
 """From OpenDRIVE text to the tables of `hdsim.roads.tables`."""
 
+import ctypes
 import gc
 import hashlib
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +33,8 @@ from hdsim.roads.sweeps import LENGTHS, sweep_lanes
 from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN, YIELD_SIGN, Roads
 from hdsim.roads.vehicle_fit import admitted_sizes
 
+_LARGE_MAP = 200_000  # points
+
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
@@ -44,8 +48,22 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
 def compile_map(text: str, name: str, signals: str) -> RoadMap:
+    road_map = _compile(text, name, signals)
+    if len(road_map.roads.points) > _LARGE_MAP:
+        _give_back_memory()
+    return road_map
+
+
+def _give_back_memory() -> None:
+    """The lanes' samples were many small blocks, which glibc would keep beside the world that is made next."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+@_collector_paused()
+def _compile(text: str, name: str, signals: str) -> RoadMap:
     notebook = Notebook()
     network = read_network(text, name, notebook)
     bundles = chain_pieces(link_pieces(network, cut_pieces(network, notebook), notebook), notebook)
