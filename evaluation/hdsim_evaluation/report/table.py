@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from io import StringIO
+from itertools import zip_longest
 
 from rich import box
 from rich.console import Console
@@ -51,7 +52,11 @@ def plain_table(summaries: Sequence[TrafficSummary], width: int = 1000) -> str:
 
 
 def render_grid(grid: Sequence[Sequence[str]]) -> str:
-    columns = [Column(name, justify="right" if number else "left") for number, name in enumerate(grid[0])]
+    """Columns of figures are set to the right, and the first and those of words to the left."""
+    columns = [
+        Column(name, justify="right" if number and not all(cell[:1].isalpha() for cell in cells) else "left")
+        for number, (name, *cells) in enumerate(zip_longest(*grid, fillvalue=""))
+    ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in grid[1:]:
         table.add_row(*row)
