@@ -2,19 +2,22 @@
 
 import base64
 import io
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from hdsim.files import replacing
-from hdsim_evaluation.statistics import student_mean
+from hdsim_evaluation.statistics import UNBOUNDED, Bounds, student_mean
 
 FIGURES_FOLDER = "figures"
 COLOURS = ("#1a66dd", "#d9560b", "#0b8a6a", "#a924c9", "#8f6f00", "#cf2f3a", "#17a5b8", "#6f7b8c", "#18212e", "#e879b9")
+GREY, INK = "#9ba5b3", "#18212e"
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Plot:
 
 
 def panels(rows: int, columns: int, height: float = 3.4, **shared: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(11.0, height * rows), layout="constrained")
+    figure = Figure(figsize=(11.0, height * rows), layout=ConstrainedLayoutEngine(hspace=0.08))
     grid = figure.subplots(rows, columns, squeeze=False, **shared)
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
@@ -47,11 +50,30 @@ def colour_of(name: str, names: Sequence[str]) -> str:
     return COLOURS[list(names).index(name) % len(COLOURS)]
 
 
-def band(axes: Any, x: Any, by_seed: Any, label: str, colour: str, **style: Any) -> None:
+def line_of(name: str, names: Sequence[str], leading: str | None = None) -> dict[str, Any]:
+    """The keywords of a method's line. That of the `leading` one is thicker."""
+    return {"label": name.replace("_", " "), "color": colour_of(name, names), "lw": 2.4 if name == leading else 1.3}
+
+
+def band(axes: Any, x: Any, by_seed: Any, bounds: Bounds = UNBOUNDED, **line: Any) -> None:
     """The mean of the rows of `by_seed`, with its 95% interval."""
     means = [each for values in np.transpose(by_seed) if (each := student_mean(values))]
-    axes.plot(x, [each.mean for each in means], label=label.replace("_", " "), color=colour, **style)
-    axes.fill_between(x, [each.low for each in means], [each.high for each in means], color=colour, alpha=0.13, lw=0)
+    axes.plot(x, [each.mean for each in means], **line)
+    lows, highs = np.clip([(each.low, each.high) for each in means], *bounds).T
+    axes.fill_between(x, lows, highs, color=line["color"], alpha=0.13, lw=0)
+
+
+def histograms(values: Mapping[str, Any], names: Sequence[str], most: float, x_label: str, y_label: str) -> Figure:
+    """One for each method of `values`, from 0 to `most`."""
+    figure, grid = panels(2, math.ceil(len(values) / 2), 2.1, sharex=True, sharey=True)
+    for axes, (method, own) in zip(grid.flat, values.items(), strict=False):
+        axes.hist(own, np.linspace(0, most, 11), color=colour_of(method, names))
+        axes.set_title(method.replace("_", " "))
+    for axes in grid.flat[len(values) :]:
+        axes.set_visible(False)
+    figure.supxlabel(x_label, size="medium")
+    figure.supylabel(y_label, size="medium")
+    return figure
 
 
 def legend(figure: Figure, axes: Any) -> None:

@@ -7,11 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from matplotlib.ticker import PercentFormatter
 from pydantic import Field
 
 from hdsim_agents_lab.director.arena import Arena, away_arena
 from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra
-from hdsim_agents_lab.figures import Plot, colour_of, panels
+from hdsim_agents_lab.figures import GREY, Plot, colour_of, panels
 from hdsim_agents_lab.journal import journal_in
 from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Metric, Study, lab_folder, save_study
 from hdsim_agents_lab.options import Texts, read_options
@@ -24,20 +25,20 @@ DIRECTOR_FOLDER = "director"
 SEEDS, ENCOUNTERS = (5, 1), (200, 100)  # in full, and with --quick
 
 _RULES = {"running_sum": "running sum", "drop": "steepest drop", "lowest": "lowest score"}
+
+
+def _naming(case: str) -> dict[str, Metric]:
+    shares = {rule: Metric(f"Decisive {case}, by {words}", of_many=True) for rule, words in _RULES.items()}
+    return shares | {"error": Metric("Steps off", "by lowest score", (0.0, 3.0), ".2f", of_many=True)}
+
+
 METRICS = {
     "best_direction": Metric("Best direction", "failures an episode; one simulation", spec=".1%", of_many=True),
     "vote": Metric("Weighted vote", "likewise; for random, a plain majority", spec=".1%", of_many=True),
     "best_episode": Metric("Best episode", "the paper's use; all are simulated", spec=".1%", of_many=True),
     "auroc": Metric("AUROC", "of foretelling a failure", spec=".2f", of_many=True),
-    "spearman": Metric("Spearman's ρ", "likewise", (-1.0, 1.0), ".2f", True),
-    **{
-        f"{case}_{rule}": metric
-        for case in ("lapse", "mistake")
-        for rule, metric in (
-            *((rule, Metric(f"Decisive {case}, by {words}", of_many=True)) for rule, words in _RULES.items()),
-            ("error", Metric("· steps off", "by lowest score", (0.0, 3.0), ".2f", True)),
-        )
-    },
+    "spearman": Metric("Spearman's ρ", "likewise", (-1.0, 1.0), ".2f", of_many=True),
+    **{f"{case}_{name}": metric for case in ("lapse", "mistake") for name, metric in _naming(case).items()},
 }
 
 
@@ -91,9 +92,11 @@ def _trial(saved: SavedDirector, plan: Mapping[str, Any], seed: int) -> dict[str
 
 def _plot(rows: Sequence[Mapping[str, Any]], methods: Sequence[str]) -> Plot:
     shown = ("best_direction", "auroc", "lapse_lowest", "mistake_lowest")
-    figure, [row] = panels(1, len(shown), sharey=True)
+    figure, [row] = panels(1, len(shown), 4.0, sharey=True)
     for axes, name in zip(row, shown, strict=True):
-        axes.set(title=METRICS[name].label, yticks=range(len(methods)), ylim=(len(methods) - 0.5, -0.5))
+        axes.set_title(METRICS[name].label.replace(", ", ",\n"), size="medium")
+        axes.xaxis.set_major_formatter("{x:g}" if name == "auroc" else PercentFormatter(1.0))
+        axes.set(yticks=range(len(methods)), ylim=(len(methods) - 0.5, -0.5))
         axes.set_yticklabels([method.replace("_", " ") for method in methods])
         for place, method in enumerate(methods):
             values = [each[name] for each in rows if each["method"] == method and each[name] is not None]
@@ -101,7 +104,7 @@ def _plot(rows: Sequence[Mapping[str, Any]], methods: Sequence[str]) -> Plot:
                 spread = [[mean.mean - mean.low], [mean.high - mean.mean]] if mean.n > 1 else None
                 axes.errorbar(mean.mean, place, xerr=spread, fmt="o", color=colour_of(method, methods))
                 if method == "random":
-                    axes.axvline(mean.mean, color="#6f7b8c", lw=0.8, ls=":")
+                    axes.axvline(mean.mean, color=GREY, lw=0.8, ls=":")
     return Plot(
         "uses", "The three uses", "The dotted line is a random pick. Bars are 95% intervals over seeds.", figure
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from hdsim_agents_lab.figures import Plot, band, colour_of, legend, panels
+from hdsim_agents_lab.figures import GREY, Plot, band, legend, line_of, panels
 from hdsim_agents_lab.lab_folder import Metric, Study
 from hdsim_agents_lab.monitor.lookout import FEATURES
 from hdsim_agents_lab.monitor.measures import TIMELY
@@ -113,7 +113,7 @@ def _notes(trials: Sequence[Trial], runs: Sequence[dict[str, Any]], flags: dict[
     if not all(trial["by_route"] for trial in trials):
         notes.append("Too few routes had crashes to hold any out, so the test episodes are on routes seen in training.")
     if len(trials) == 1:
-        notes.append("One seed says nothing of the spread, so the intervals mean nothing. Give --seeds 5 for that.")
+        notes.append("One seed says nothing of the spread. Give --seeds 5 for that.")
     if flags["campaign"] and len(trials) > 1:
         notes.append("The seeds deal out the same episodes anew, so the intervals leave out the luck of the campaign.")
     if flags["other_map"] and not any("other_map_balanced_accuracy" in run for run in runs):
@@ -126,8 +126,8 @@ def _trade_off(trials: Sequence[Trial], alpha: float) -> Plot:
     for axes, name in zip(grid.flat, ("detected", "timely", "median_warning"), strict=True):
         for method in METHODS:
             by_seed = [[point[name] for point in trial["methods"][method]["sweep"]] for trial in trials]
-            band(axes, RATES, by_seed, method, colour_of(method, METHODS), marker=".")
-        axes.axvline(alpha, color="grey", lw=0.8, ls=":")
+            band(axes, RATES, by_seed, marker=".", **line_of(method, METHODS))
+        axes.axvline(alpha, color=GREY, lw=0.8, ls=":")
         axes.set(
             title=METRICS[name].label, xlabel="False alarms", ylim=(0.0, None if name == "median_warning" else 1.02)
         )
@@ -142,6 +142,6 @@ def _learning(trials: Sequence[Trial]) -> Plot:
     updates = np.linspace(0, UPDATES, LOSS_POINTS + 1)[1:]
     for axes, method in zip(grid.flat, RECIPES, strict=True):
         by_seed = [trial["methods"][method]["losses"] for trial in trials]
-        band(axes, updates, by_seed, method, colour_of(method, METHODS))
+        band(axes, updates, by_seed, **line_of(method, METHODS))
         axes.set(title=method.replace("_", " "), xlabel="Updates")
     return Plot("learning", "Learning curves", "Each method's own loss, on its training batches.", figure)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from matplotlib.figure import Figure
 
-from hdsim_agents_lab.figures import Plot, band, colour_of, legend, panels
+from hdsim_agents_lab.figures import GREY, INK, Plot, band, colour_of, histograms, legend, line_of, panels
 from hdsim_agents_lab.peers.baselines import ORACLE
 from hdsim_agents_lab.peers.conditions import AFRESH, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.peers.measures import asked_the_changed, curves, gain, pick_shares, sweep_of
@@ -32,37 +33,35 @@ def plots_of(tables: Mapping[str, pa.Table]) -> Iterator[Plot]:
         yield _betrayal(decisions, tables["fleets"], names)
 
 
-def regret_curves(axes: Any, decisions: pa.Table, names: list[str]) -> None:
+def _regret_curves(axes: Any, decisions: pa.Table, names: list[str]) -> None:
     for method in distinct(decisions, "method"):
         own = where(decisions, method=method)
         totals = np.cumsum(curves(own, column(own, "regret")), axis=1)
         shown = np.unique(np.linspace(0, totals.shape[1] - 1, POINTS).astype(int))
-        band(axes, shown + 1, totals[:, shown], method, colour_of(method, names), lw=2.4 if method == "mace" else 1.2)
+        band(axes, shown + 1, totals[:, shown], **line_of(method, names, "mace"))
     axes.set(xlabel="Rounds", ylabel="Regret so far", ylim=(0.0, None))
 
 
-def _regret(main: pa.Table, names: list[str]) -> Plot:
+def _regret_by_setting(decisions: pa.Table, names: list[str]) -> Figure:
     figure, [row] = panels(1, len(SETTINGS))
     asking = [name for name in names if name != "alone"]
     for axes, setting in zip(row, SETTINGS, strict=True):
-        regret_curves(axes, where(main, setting=setting, method=asking), names)
+        _regret_curves(axes, where(decisions, setting=setting, method=asking), names)
         axes.set_title(f"{setting.capitalize()} diversity")
     legend(figure, row[0])
+    return figure
+
+
+def _regret(main: pa.Table, names: list[str]) -> Plot:
     caption = "Summed over the fleet, with 95% intervals. A line that bends is learning. Alone would leave the scale."
-    return Plot("regret", "Regret", caption, figure)
+    return Plot("regret", "Regret", caption, _regret_by_setting(main, names))
 
 
 def _picks(main: pa.Table, names: list[str]) -> Plot:
     shares = pick_shares(main)
     methods = [name for name in names if name in distinct(shares, "method")]
-    figure, grid = panels(2, math.ceil(len(methods) / 2), 2.0, sharex=True, sharey=True)
-    for axes, method in zip(grid.flat, methods, strict=False):
-        axes.hist(column(where(shares, method=method), "share"), np.linspace(0, 1, 11), color=colour_of(method, names))
-        axes.set_title(method.replace("_", " "))
-    for axes in grid.flat[len(methods) :]:
-        axes.set_visible(False)
-    figure.supxlabel("Share of an agent's picks that went to its favourite peer", size="medium")
-    figure.supylabel("Agents", size="medium")
+    values = {method: column(where(shares, method=method), "share") for method in methods}
+    figure = histograms(values, names, 1.0, "Share of an agent's picks that went to its favourite peer", "Agents")
     caption = "Every agent of every run. To have a favourite is good only if it is the best peer: see the regret."
     return Plot("picks", "How narrowly agents pick", caption, figure)
 
@@ -83,7 +82,7 @@ def _graphs(main: pa.Table, fleets: pa.Table) -> Plot:
                 style |= {"lw": 0.3 + 3.0 * share, "alpha": 0.2 + 0.8 * share, "color": colour_of(method, names)}
                 axes.annotate("", places[peer], places[agent], arrowprops=style)
             for each in members:
-                axes.plot(*places[each["actor"]], "o", color="#18212e")
+                axes.plot(*places[each["actor"]], "o", color=INK)
                 axes.text(
                     *1.36 * places[each["actor"]], each["style"].replace("+", "\n+"), ha="center", va="center", size=7
                 )
@@ -103,16 +102,8 @@ def _sweep(decisions: pa.Table, names: list[str]) -> Plot:
         levels = sweep_of(decisions, setting)
         for method in (name for name in levels[0.0] if name not in ("greedy", "alone", ORACLE)):
             gains = np.transpose([gain(each, method) for each in levels.values()])
-            band(
-                axes,
-                list(levels),
-                gains,
-                method,
-                colour_of(method, names),
-                marker="o",
-                lw=2.4 if method == "mace" else 1.2,
-            )
-        axes.axhline(0.0, color="#9ba5b3", lw=0.8)
+            band(axes, list(levels), gains, marker="o", **line_of(method, names, "mace"))
+        axes.axhline(0.0, color=GREY, lw=0.8)
         axes.set(xlabel=f"{setting.capitalize()} diversity", xticks=list(levels))
     row[0].set_ylabel("Regret saved over greedy, in 100 rounds")
     legend(figure, row[0])
@@ -120,13 +111,8 @@ def _sweep(decisions: pa.Table, names: list[str]) -> Plot:
 
 
 def _transfer(moved: pa.Table, names: list[str]) -> Plot:
-    figure, [row] = panels(1, len(SETTINGS))
-    for axes, setting in zip(row, SETTINGS, strict=True):
-        regret_curves(axes, where(moved, setting=setting, method=[name for name in names if name != "alone"]), names)
-        axes.set_title(f"{setting.capitalize()} diversity")
-    legend(figure, row[0])
     caption = "The selectors learn nothing here. Only 'mace afresh' does, and it starts from nothing."
-    return Plot("transfer", "On another map", caption, figure)
+    return Plot("transfer", "On another map", caption, _regret_by_setting(moved, names))
 
 
 def _betrayal(decisions: pa.Table, fleets: pa.Table, names: list[str]) -> Plot:
@@ -138,9 +124,9 @@ def _betrayal(decisions: pa.Table, fleets: pa.Table, names: list[str]) -> Plot:
             asked = curves(own, asked_the_changed(own, fleets, part))
             spans = np.array_split(np.arange(asked.shape[1]), min(6, asked.shape[1]))
             shares = np.transpose([asked[:, span].mean(axis=1) for span in spans])
-            band(upper, [span.mean() + 1 for span in spans], shares, method, colour_of(method, names))
+            band(upper, [span.mean() + 1 for span in spans], shares, **line_of(method, names))
         upper.set(title=f"The trusted peer {part.replace('_', ' ')}", ylabel="Share of picks on it", ylim=(0, 1))
-        regret_curves(lower, after, names)
+        _regret_curves(lower, after, names)
         lower.set_xlabel("Rounds since")
     legend(figure, grid[0, 0])
     caption = "The peer is the one whom mace had lately asked the most. A liar reports the opposite of what it sees."

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.figures import Plot, colour_of, panels
+from hdsim_agents_lab.figures import Plot, histograms
 from hdsim_agents_lab.fleet_setup import Advance, FleetSetup
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.peers.measures import LOCKED, METRICS, by_seed
@@ -63,13 +63,6 @@ def two_peer_runs(decisions: pa.Table) -> list[dict[str, Any]]:
 def two_peer_plot(runs: list[dict[str, Any]], rounds: int) -> Plot:
     names = list(dict.fromkeys(run["method"] for run in runs))
     shown = [name for name in names if name not in ("fixed", "oracle")]
-    figure, grid = panels(2, (len(shown) + 1) // 2, 2.2, sharex=True, sharey=True)
-    for axes, method in zip(grid.flat, shown, strict=False):
-        picks = [round(run["better"] * rounds) for run in runs if run["method"] == method]
-        axes.hist(picks, np.linspace(0, rounds, 11), color=colour_of(method, names))
-        axes.set_title(method.replace("_", " "))
-    for axes in grid.flat[len(shown) :]:
-        axes.set_visible(False)
-    figure.supxlabel(f"Picks of the better peer, of {rounds}", size="medium")
-    figure.supylabel("Runs", size="medium")
+    picks = {name: [round(run["better"] * rounds) for run in runs if run["method"] == name] for name in shown}
+    figure = histograms(picks, names, rounds, f"Picks of the better peer, of {rounds}", "Runs")
     return Plot("picks", "Picks of the better peer", "Runs that pile up at both ends have locked on early.", figure)

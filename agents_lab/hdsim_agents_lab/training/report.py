@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdsim_agents_lab.director.saved import Card
-from hdsim_agents_lab.figures import Plot, band, colour_of, legend, panels
+from hdsim_agents_lab.figures import Plot, band, colour_of, legend, line_of, panels
 from hdsim_agents_lab.lab_folder import Metric, Study
 from hdsim_agents_lab.training.recipe import SEAL, Recipe
 from hdsim_agents_lab.training.signs import SMOOTHING, eruptions, smoothed
@@ -20,6 +20,7 @@ FINAL_SHARE = 0.2  # of the iterations
 Log = Sequence[Mapping[str, Any]]
 
 _MANY = (0.0, 1e9)
+_RANGES = {"reward": (0.0, 1.0), "entropy": _MANY, "overlap": (-1.0, 1.0), "repetition": (0.0, 1.0)}
 METRICS = {
     "failure_rate": Metric("Failures an episode", "in the test; not unavoidable", spec=".1%", of_many=True),
     "distinct": Metric("Distinct failures", "in the test, by type and place", _MANY, ".1f", True),
@@ -109,7 +110,7 @@ def _curves(runs: Sequence[Run], trained: Sequence[str], names: Mapping[str, str
             logs, colour = [run.log for run in runs if run.method == method], colour_of(method, trained)
             episodes = [entry["episodes"] for entry in logs[0]]
             if curves := [curve for log in logs if (curve := _curve(log, name)) is not None]:
-                band(axes, episodes, curves, method, colour)
+                band(axes, episodes, curves, _RANGES[name], **line_of(method, trained))
             for log, curve in zip(logs, curves, strict=True) if name == "entropy" else ():
                 marks = eruptions([entry["entropy"] for entry in log])
                 axes.plot(np.take(episodes, marks), curve[marks], "^", color=colour)
@@ -138,7 +139,7 @@ def study_of(runs: Sequence[Run], flags: Mapping[str, Any], best: Card, recipe: 
     ]
     notes += ["Evolve charged has the episodes of training as well."] * flags["charge_training"]
     notes += ["The test is on the map of training. --test-map names another."] * (home == away)
-    smoothing = f"Means of the last {SMOOTHING} iterations, with 95% intervals over seeds."
+    smoothing = f"Means of the last {SMOOTHING} iterations{', with 95% intervals over seeds' * (flags['seeds'] > 1)}."
     plots = [
         Plot(
             "learning",
@@ -147,7 +148,7 @@ def study_of(runs: Sequence[Run], flags: Mapping[str, Any], best: Card, recipe: 
             _curves(runs, trained, {"reward": "Reward", "entropy": "Entropy, nats a choice"}),
         ),
         Plot(
-            "signs",
+            "overlap",
             "Overlap and repetition",
             smoothing,
             _curves(runs, trained, {"overlap": "Cosine of good and bad episodes", "repetition": "Lapses repeated"}),

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.figures import COLOURS, Plot, colour_of, legend, panels
+from hdsim_agents_lab.figures import COLOURS, GREY, Plot, legend, line_of, panels
 from hdsim_agents_lab.tables import column, distinct, where
 from hdsim_agents_lab.uncertainty.episodes import POLICIES, ROAMING, WHEN_UNSURE, with_trajectories
 from hdsim_agents_lab.uncertainty.scoring import trade_off_curves
@@ -14,7 +14,6 @@ from hdsim_agents_lab.uncertainty.tracker import Trajectory
 from hdsim_evaluation.statistics import student_mean
 
 BINS = 10
-GREY = "#9ba5b3"
 
 
 def plots_of(tables: Mapping[str, pa.Table], scored: pa.Table, names: list[str], delay: float) -> Iterator[Plot]:
@@ -27,7 +26,7 @@ def plots_of(tables: Mapping[str, pa.Table], scored: pa.Table, names: list[str],
 
 def _episodes(episodes: pa.Table, turns: pa.Table) -> Plot:
     met = list(with_trajectories(episodes, turns))
-    figure, grid = panels(2, 3, 2.5, sharey=True)
+    figure, grid = panels(2, 3, 2.7, sharey=True)
     for row, failed in zip(grid, (False, True), strict=True):
         chosen = [each for each in met if each[0]["failed"] == failed and len(each[1].turns) > 2]
         for axes in row[len(chosen) :]:
@@ -48,7 +47,7 @@ def _episodes(episodes: pa.Table, turns: pa.Table) -> Plot:
             axes.set_xticks(steps, ["arrive", *(turn.action for turn in whole.turns)])
             axes.set_title(f"{episode['task']}, round {episode['round']}: {ending}", size="medium")
         row[0].set_ylabel("Bits")
-    legend(figure, grid[0, 0])
+    legend(figure, grid[0 if grid[0, 0].get_visible() else 1, 0])
     caption = "The first right and wrong ones with three turns or more. The bars add up to the accumulated total."
     return Plot("episodes", "Uncertainty along single episodes", caption, figure)
 
@@ -66,9 +65,7 @@ def _roc(scored: pa.Table, names: list[str]) -> Plot:
             cuts = np.unique(np.quantile(scores, np.linspace(0, 1, 200), method="nearest")) if len(scores) else scores
             flagged = scores >= np.append(cuts, np.inf)[:, None]
             rates = (flagged[:, kind].sum(axis=1) / max(kind.sum(), 1) for kind in (~bad, bad))
-            axes.plot(
-                *rates, color=colour_of(name, names), lw=2.4 if name == "gated" else 1.2, label=name.replace("_", " ")
-            )
+            axes.plot(*rates, **line_of(name, names, "gated"))
         axes.plot([0, 1], [0, 1], ":", color=GREY)
         axes.set(title=title, xlabel="Share of the others flagged")
     row[0].set_ylabel("Share of the failures flagged")
@@ -90,12 +87,7 @@ def _calibration(scored: pa.Table, turns: pa.Table, names: list[str]) -> Plot:
         scores = column(scored, f"score_{name}")
         order = np.lexsort((np.random.default_rng(0).random(len(scores)), scores))
         rates = [failed[rows].mean() for rows in np.array_split(order, min(BINS, len(order)))]
-        style = {
-            "color": colour_of(name, names),
-            "lw": 2.4 if name == "gated" else 1.2,
-            "label": name.replace("_", " "),
-        }
-        right.plot(np.arange(len(rates)) + 1, rates, "o-", ms=3, **style)
+        right.plot(np.arange(len(rates)) + 1, rates, "o-", ms=3, **line_of(name, names, "gated"))
     right.set(xlabel="Tenth of the episodes, from the lowest score", ylabel="Share that failed")
     legend(figure, right)
     return Plot("calibration", "Calibration", "Of the belief, and of each estimator's ranking.", figure)
@@ -106,9 +98,8 @@ def _trade_off(trade_off: pa.Table, equal_delay: float) -> Plot:
     near = []
     for policy in POLICIES:
         delay, collisions = (each.mean(axis=0) for each in trade_off_curves(trade_off, policy))
-        style = {"color": colour_of(policy, list(POLICIES)), "lw": 2.4 if policy == WHEN_UNSURE else 1.2}
         for axes in row:
-            axes.plot(delay, collisions, "o-", ms=3, label=policy.replace("_", " "), **style)
+            axes.plot(delay, collisions, "o-", ms=3, **line_of(policy, list(POLICIES), WHEN_UNSURE))
         near += [np.interp(equal_delay - 1.5, delay[::-1], collisions[::-1])] * (policy != "never")
     for axes in row:
         axes.axvline(equal_delay, color=GREY, ls=":")
