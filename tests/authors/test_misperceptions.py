@@ -11,7 +11,7 @@ from hdsim_drivers.authors.misperceptions import CATALOGUE, LABELS, OPPOSITES
 from hdsim_drivers.authors.retrieval import similar_styles
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.style import Style
-from hdsim_evaluation.studies.descriptions import labelled_set
+from hdsim_evaluation.studies.drivers.descriptions import labelled_set
 from hdsim_scenarios.authoring.proving import drive_style
 
 

@@ -13,7 +13,7 @@ from hdsim_evaluation.blame.cause import find_cause
 from hdsim_evaluation.blame.experiments import Experiments
 from hdsim_evaluation.blame.paths import View
 from hdsim_evaluation.blame.verdict import judge_collisions
-from hdsim_evaluation.studies.blame import run_part
+from hdsim_evaluation.studies.failures.blame import run_part
 from support.crashes import GLANCING, HARMLESS, Stage, at_crossroads, impaired, on_road
 from support.scenes import CYCLIST, LIGHT_CODE, LIMIT, approaching, east, lane_at, route_along, straight, through, west
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hdsim_evaluation.studies.carla_trials import run_trial, why_not
+from hdsim_evaluation.studies.interfaces.carla_trials import run_trial, why_not
 
 
 def test_autopilots_keep_their_lanes_and_stop_at_red():

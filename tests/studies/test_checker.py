@@ -10,8 +10,8 @@ from shapely import affinity, box
 
 from hdsim.recording.episode import TRAJECTORIES_FILE
 from hdsim_evaluation.realism.one_lane_roads import JOINT, light_approach
-from hdsim_evaluation.studies.checker import check, check_episode
-from hdsim_evaluation.studies.clean import episode_settings
+from hdsim_evaluation.studies.traffic.checker import check, check_episode
+from hdsim_evaluation.studies.traffic.clean import episode_settings
 from hdsim_scenarios.episode import run_episode
 
 DT = 0.1

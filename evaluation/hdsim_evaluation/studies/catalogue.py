@@ -13,30 +13,34 @@ from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
 from hdsim_scenarios.results_folder import EPISODES_FOLDER, results_folder
 
-# Each is a module here with `run(options, folder)`. These are the flags that only it takes.
+
+class Study(NamedTuple):
+    module: str  # here, with `run(options, folder)`
+    flags: tuple[str, ...] = ()  # beyond those that every study takes
+
+
 STUDIES = {
-    "following": ("pairs",),
-    "capacity": (),
-    "traits": (),
-    "impairments": (),
-    "estimate": ("map",),
-    "step": (),
-    "clean": ("maps", "km"),
-    "blame": ("maps",),
-    "search": ("map",),
-    "drops": ("map",),
-    "shrinking": ("map",),
-    "bugs": ("map",),
-    "learning": (),
-    "bridge": ("map",),
-    "catalogue": ("maps",),
-    "sentences": ("llm",),
-    "scenic": ("programs",),
-    "descriptions": ("llm",),
-    "ablation": ("llm",),
-    "carla-server": ("map",),
+    "following": Study("drivers.following", ("pairs",)),
+    "traits": Study("drivers.traits"),
+    "step": Study("drivers.step"),
+    "impairments": Study("drivers.impairments"),
+    "descriptions": Study("drivers.descriptions", ("llm",)),
+    "ablation": Study("drivers.ablation", ("llm",)),
+    "capacity": Study("traffic.capacity"),
+    "clean": Study("traffic.clean", ("maps", "km")),
+    "blame": Study("failures.blame", ("maps",)),
+    "search": Study("failures.search", ("map",)),
+    "bugs": Study("failures.bugs", ("map",)),
+    "shrinking": Study("failures.shrinking", ("map",)),
+    "drops": Study("failures.drops", ("map",)),
+    "estimate": Study("failures.estimate", ("map",)),
+    "catalogue": Study("scenarios.catalogue", ("maps",)),
+    "sentences": Study("scenarios.sentences", ("llm",)),
+    "bridge": Study("interfaces.bridge", ("map",)),
+    "carla-server": Study("interfaces.carla_server", ("map",)),
+    "scenic": Study("scenic", ("programs",)),
+    "learning": Study("learning"),
 }
-_MODULES = {"catalogue": "entries", "carla-server": "carla_server"}  # where the name is taken, or is no identifier
 
 
 class StudyResult(NamedTuple):
@@ -61,11 +65,11 @@ def run_study(
         raise InputError(f"Unknown study '{name}'. {suggest(name, STUDIES)}")
     given = {flag: value for flag, value in own_flags.items() if value is not None}
     for flag in given:
-        if flag not in STUDIES[study]:
+        if flag not in STUDIES[study].flags:
             raise InputError(f"The study '{study}' takes no {spelled(flag)}.")
     workers = usable_cores() if workers is None else min(checked_count("workers", workers), usable_cores())
     options = Options(settings_from_flags({"seed": seed}).seed, quick, workers, **given)
-    run: Callable[[Options, Path], Findings] = import_module(f"{__package__}.{_MODULES.get(study, study)}").run
+    run: Callable[[Options, Path], Findings] = import_module(f"{__package__}.{STUDIES[study].module}").run
     with results_folder(out, study) as folder:
         if not overwrite and any((folder / held).exists() for held in (RESULTS_FILE, EPISODES_FOLDER)):
             raise InputError(f"--out '{folder}' already holds results. Choose another folder, or add --overwrite.")

@@ -9,7 +9,7 @@ import carla
 from hdsim import Control
 from hdsim_evaluation import judge
 from hdsim_evaluation.campaign.outcomes import episode_score
-from hdsim_evaluation.studies.bridge import trait_measures
+from hdsim_evaluation.studies.interfaces.bridge import trait_measures
 from hdsim_scenarios import run
 from hdsim_scenarios.carla.bridge.conformance import check
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hdsim_drivers.styles.library import NORMAL
-from hdsim_evaluation.studies.behaviour import MEASURES, ROUND, Behaviour, observe_all, paired
+from hdsim_evaluation.studies.drivers.behaviour import MEASURES, ROUND, Behaviour, observe_all, paired
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 

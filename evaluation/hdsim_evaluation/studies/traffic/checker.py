@@ -16,7 +16,7 @@ from hdsim.jit import Floats, Table
 from hdsim.recording.episode import LIGHTS_FILE, TRAJECTORIES_FILE, Episode
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT
-from hdsim_evaluation.studies.pavement import is_paved
+from hdsim_evaluation.studies.traffic.pavement import is_paved
 
 FAULTS = {
     "collision": "collision",

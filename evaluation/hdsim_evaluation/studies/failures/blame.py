@@ -22,9 +22,9 @@ from hdsim_evaluation.blame.experiments import Experiments
 from hdsim_evaluation.blame.onset import EARLIEST
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.studies.blind import Blind
-from hdsim_evaluation.studies.clean import map_sources
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
+from hdsim_evaluation.studies.traffic.clean import map_sources
 from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.cockpit import EGO_ID, ego_body, start_pose
 from hdsim_scenarios.episode import check_settings, run_episode

@@ -12,10 +12,10 @@ from hdsim_drivers.styles.doses import lane_spread_rise
 from hdsim_drivers.styles.library import TYPICAL
 from hdsim_evaluation.realism.crashes import take_census
 from hdsim_evaluation.statistics import share_bounds
-from hdsim_evaluation.studies.behaviour import MEASURES, Measure, observe_all, paired
+from hdsim_evaluation.studies.drivers.behaviour import MEASURES, Measure, observe_all, paired
+from hdsim_evaluation.studies.drivers.traits import DT
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.traits import DT
 from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.settings import EpisodeSettings
 

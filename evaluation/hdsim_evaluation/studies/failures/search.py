@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from hdsim.jit import Floats
 from hdsim_evaluation.report.ranking import Row
-from hdsim_evaluation.studies.campaigns import campaign, to_fix
+from hdsim_evaluation.studies.failures.campaigns import campaign, to_fix
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS

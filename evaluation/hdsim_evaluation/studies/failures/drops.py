@@ -12,7 +12,7 @@ from hdsim_evaluation.campaign.causes import VERDICTS
 from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.scoring.rules import driving_score
 from hdsim_evaluation.statistics import Estimate
-from hdsim_evaluation.studies.campaigns import campaign
+from hdsim_evaluation.studies.failures.campaigns import campaign
 from hdsim_evaluation.studies.findings import Findings, Rows
 from hdsim_evaluation.studies.options import Options
 

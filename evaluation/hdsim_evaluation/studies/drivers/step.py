@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from hdsim_drivers.styles.library import NORMAL
 from hdsim_evaluation.statistics import Estimate
-from hdsim_evaluation.studies.behaviour import MEASURES, observe_all, paired
+from hdsim_evaluation.studies.drivers.behaviour import MEASURES, observe_all, paired
+from hdsim_evaluation.studies.drivers.traits import EFFECTS
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.traits import EFFECTS
 
 FINE, USUAL_STEP = 0.05, 0.1  # s
 TOLERANCE = 15.0  # percent

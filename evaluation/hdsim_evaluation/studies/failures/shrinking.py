@@ -7,7 +7,7 @@ from typing import Any
 from hdsim_evaluation.campaign.api import stress
 from hdsim_evaluation.cases.api import shrink
 from hdsim_evaluation.cases.shrinking import SMALL
-from hdsim_evaluation.studies.campaigns import campaign
+from hdsim_evaluation.studies.failures.campaigns import campaign
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.replay import replay

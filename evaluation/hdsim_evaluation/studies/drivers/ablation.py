@@ -20,9 +20,14 @@ from hdsim_evaluation.blame.careful_driver import watched_forks
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.outcomes import episode_score
 from hdsim_evaluation.statistics import Estimate, bounded_mean
+from hdsim_evaluation.studies.drivers.controller_parameters import (
+    STYLE_MEASURES,
+    TunedTroupe,
+    fit_parameters,
+    style_measures,
+)
 from hdsim_evaluation.studies.findings import Findings, Gate, Rows
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.parameters import STYLE_MEASURES, TunedTroupe, fit_parameters, style_measures
 from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.api import routes_for
 from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe

@@ -4,8 +4,8 @@ from pathlib import Path
 from statistics import median
 
 from hdsim.errors import InputError
-from hdsim_evaluation.studies.carla_trials import run_trial, why_not
 from hdsim_evaluation.studies.findings import Findings, Gate, never
+from hdsim_evaluation.studies.interfaces.carla_trials import run_trial, why_not
 from hdsim_evaluation.studies.options import Options
 
 DRIVERS, LEAST_RATE = 70, 500.0  # ticks a second

@@ -6,7 +6,7 @@ from typing import Any
 
 from hdsim.recording.episode import Episode
 from hdsim_drivers.stacks.bugs import BUG_NAMES
-from hdsim_evaluation.studies.campaigns import campaign
+from hdsim_evaluation.studies.failures.campaigns import campaign
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.episode import run_episode

@@ -14,9 +14,9 @@ from hdsim.errors import InputError
 from hdsim.maps import BUILTIN_NAMES
 from hdsim.recording.episode import TRAJECTORIES_FILE
 from hdsim.roads.load import load_map
-from hdsim_evaluation.studies.checker import FAULTS, check_episode
 from hdsim_evaluation.studies.findings import Findings, Gate, never
 from hdsim_evaluation.studies.options import Options
+from hdsim_evaluation.studies.traffic.checker import FAULTS, check_episode
 from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.console import progress_bar
 from hdsim_scenarios.episode import check_settings, run_episode

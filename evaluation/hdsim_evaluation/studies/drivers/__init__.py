@@ -1,0 +1,1 @@
+"""Studies of the drivers: do they follow, react and err as people do?"""

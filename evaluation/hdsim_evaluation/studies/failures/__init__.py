@@ -1,0 +1,1 @@
+"""Studies of finding, judging, shrinking and counting a stack's failures."""

@@ -1,0 +1,1 @@
+"""Studies of the ways in from other tools: CARLA, Scenic and Gymnasium."""

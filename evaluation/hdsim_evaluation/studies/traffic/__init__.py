@@ -1,0 +1,1 @@
+"""Studies of whole traffic: its capacity, and its freedom from faults."""
