@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 from itertools import count, islice
 from operator import neg, sub
 
@@ -9,7 +10,8 @@ from typer.testing import CliRunner
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_evaluation.studies.catalogue import run_study
+from hdsim_evaluation.studies import map_folder
+from hdsim_evaluation.studies.catalogue import STUDIES, run_study
 from hdsim_evaluation.studies.drivers import behaviour
 from hdsim_evaluation.studies.drivers.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
 from hdsim_evaluation.studies.options import Options, Tuning
@@ -100,6 +102,7 @@ def test_a_failed_gate_gives_exit_1(tmp_path):
         (["step", "--seed", "x"], "--seed 'x'"),
         (["clean", "--km", "-5"], "--km '-5'"),
         (["clean", "--maps", "nowhere"], "--maps 'nowhere'"),
+        (["catalogue", "--maps", "nowhere"], "--maps 'nowhere' is not a folder"),
         (["following", "--pairs", "nothing.csv"], "'nothing.csv'"),
     ],
 )
@@ -108,8 +111,19 @@ def test_bad_input_gives_exit_2(words, message, tmp_path):
     assert result.exit_code == 2 and message in result.output
 
 
+def test_a_folder_of_maps_is_read_as_people_fill_it(tmp_path):
+    for name in ("b.xodr", "A.XODR", "._b.xodr", "notes.txt"):
+        (tmp_path / name).touch()
+    assert [path.name for path in map_folder.map_files(tmp_path)] == ["A.XODR", "b.xodr"]
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_study_is_where_its_name_says(name):
+    assert find_spec(f"hdsim_evaluation.studies.{STUDIES[name].module}")
+
+
 def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path, monkeypatch):
-    monkeypatch.setattr(clean, "BUILTIN_NAMES", ("roundabout",))
+    monkeypatch.setattr(map_folder, "BUILTIN_NAMES", ("roundabout",))
     monkeypatch.setattr(clean, "SECONDS", 20.0)
     episodes = run_study("clean", tmp_path, workers=1, km=20.0).document["episodes"]
     distances = [episode["km"] for episode in episodes]

@@ -23,11 +23,11 @@ from hdsim_evaluation.blame.onset import EARLIEST
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.studies.blind import Blind
 from hdsim_evaluation.studies.findings import Findings, Gate
+from hdsim_evaluation.studies.map_folder import drivable_maps
 from hdsim_evaluation.studies.options import Options
-from hdsim_evaluation.studies.traffic.clean import map_sources
 from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.cockpit import EGO_ID, ego_body, start_pose
-from hdsim_scenarios.episode import check_settings, run_episode
+from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import Enter, ShiftLights
@@ -131,9 +131,7 @@ def _share(claim: str, count: int, total: int, least: float) -> Gate:
 
 
 def run(options: Options, folder: Path) -> Findings:
-    sources = map_sources(options.maps)
-    for source in sources:
-        check_settings(EpisodeSettings(map=source, vehicles=1))
+    sources = drivable_maps(options.maps)
     found: dict[str, Rows] = {part: [] for part in PARTS}
     for part, rows in call_all("Crashing", run_part, _calls(sources, options), options.workers):
         found[part] += rows

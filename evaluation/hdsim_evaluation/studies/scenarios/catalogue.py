@@ -7,6 +7,7 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim_evaluation.studies.findings import Findings, Gate
+from hdsim_evaluation.studies.map_folder import map_files
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.episode import run_episode
@@ -44,9 +45,7 @@ def _rows(name: str, maps: list[Path], seeds: list[int]) -> list[dict[str, Any]]
 
 def run(options: Options, folder: Path) -> Findings:
     seeds = options.seeds(QUICK_SEEDS if options.quick else SEEDS)
-    maps = sorted(options.maps.rglob("*.xodr"), key=lambda path: -path.stat().st_size) if options.maps else []
-    if options.maps and not maps:
-        raise InputError(f"--maps '{options.maps}' holds no .xodr map.")
+    maps = sorted(map_files(options.maps), key=lambda path: -path.stat().st_size)
     calls = ((name, maps, seeds) for name in entries())
     rows = [row for found in call_all("Entries", _rows, calls, options.workers) for row in found]
 
@@ -67,8 +66,7 @@ def run(options: Options, folder: Path) -> Findings:
     ]
     if maps:
         homeless = sorted(entries().keys() - {row["entry"] for row in rows if not row["built_in"]})
-        placed = f"{len(entries()) - len(homeless)} of {len(entries())}" + f"; not {', '.join(homeless)}" * bool(
-            homeless
-        )
+        placed = f"{len(entries()) - len(homeless)} of {len(entries())}"
+        placed += f"; not {', '.join(homeless)}" * bool(homeless)
         gates.append(Gate("a map of the folder has a place for each entry", placed, not homeless))
     return Findings({"seeds": len(seeds), "entries": rows}, [[headings, *table]], gates)

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.maps import BUILTIN_NAMES
 from hdsim.recording.episode import TRAJECTORIES_FILE
 from hdsim.roads.load import load_map
 from hdsim_evaluation.studies.findings import Findings, Gate, never
+from hdsim_evaluation.studies.map_folder import drivable_maps
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.traffic.checker import FAULTS, check_episode
 from hdsim_evaluation.workers import in_order
@@ -31,17 +31,6 @@ FLEETS = ("car", "urban")
 VEHICLES_PER_PEDESTRIAN, VEHICLES_PER_PARKED = 3, 10  # in urban episodes
 LEAST_ROUND_KM = 1.0  # traffic that covers less on all maps together would never finish
 FAULTS_PRINTED = 20
-
-
-def map_sources(folder: Path | None) -> list[str]:
-    if folder is None:
-        return list(BUILTIN_NAMES)
-    if not folder.is_dir():
-        raise InputError(f"--maps '{folder}' is not a folder.")
-    files = sorted(str(path) for path in folder.rglob("*") if path.suffix.lower() == ".xodr" and path.name[0] != ".")
-    if not files:
-        raise InputError(f"--maps '{folder}' holds no .xodr file.")
-    return [*BUILTIN_NAMES, *files]
 
 
 def episode_settings(source: str, density: str, fleet: str, seed: int) -> EpisodeSettings:
@@ -101,9 +90,7 @@ def run(options: Options, folder: Path) -> Findings:
     wanted = options.km if options.km is not None else 0.0 if options.quick else KM
     if not 0.0 <= wanted <= MOST_KM:
         raise InputError(f"--km '{wanted:g}': should be from 0 to {MOST_KM:,.0f}.")
-    sources = map_sources(options.maps)
-    for source in sources:
-        check_settings(EpisodeSettings(map=source, vehicles=1))
+    sources = drivable_maps(options.maps)
     _remove_episodes(folder, set())
     episodes, km, round_ = [], 0.0, len(sources) * len(DENSITIES)
     with (
