@@ -23,7 +23,7 @@ def calibrate(
     """Fit a population of drivers to recorded car following. A mix can name the file that it writes."""
     from hdsim_evaluation.realism.calibrate import calibrate as fit
     from hdsim_evaluation.realism.comparison import likeness_table
-    from hdsim_evaluation.report.table import render_grid
+    from hdsim_evaluation.text_table import render_grid
 
     found = fit(pairs, out, seed, overwrite, column or ())
     print_notes(found["notes"])
@@ -56,7 +56,7 @@ def realism(
 ) -> None:
     """Report simulated drivers beside real ones: car following, pre-crash types, and telling styles apart."""
     from hdsim_evaluation.realism.api import realism as measure
-    from hdsim_evaluation.report.table import render_grid
+    from hdsim_evaluation.text_table import render_grid
 
     sections, document = measure(
         pairs or (),

@@ -15,7 +15,7 @@ from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import refuse_during_import, stack_files
-from hdsim_evaluation.campaign.causes import VERDICTS
+from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.findings import judge_run
 from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
 from hdsim_evaluation.campaign.resume import read_document

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hdsim_evaluation.report.ranking import VERDICTS, Row, failures_of, worst_failure
+from hdsim_evaluation.blame import VERDICTS
+from hdsim_evaluation.report.ranking import Row, failures_of, worst_failure
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from hdsim.files import replacing, write_json
-from hdsim_evaluation.report.table import render_grid
 from hdsim_evaluation.studies.options import Options
+from hdsim_evaluation.text_table import render_grid
 
 FORMAT = 1
 RESULTS_FILE = "results.json"

@@ -16,6 +16,7 @@ from hdsim_drivers.styles.claims import MEASURES
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import Style
+from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.blame.careful_driver import watched_forks
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.outcomes import episode_score
@@ -41,7 +42,6 @@ TRAFFIC = "mixed"
 DEFAULT_LLM = f"hf:{DEFAULT_CHAT_MODEL}"
 ROUTES, REPEATS, FIT_STEPS = 20, 10, 8
 QUICK = 2, 1, 1
-VERDICTS = ("at_fault", "avoidable", "unavoidable")
 
 
 class Outcome(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hdsim_drivers.styles.library import NORMAL, STYLES
-from hdsim_evaluation.campaign.causes import VERDICTS
+from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.scoring.rules import driving_score
 from hdsim_evaluation.statistics import Estimate
