@@ -110,6 +110,11 @@ def test_f1_is_one_for_classes_apart_and_counts_each_confusion():
     )
 
 
+def test_recordings_with_like_names_get_plots_of_their_own():
+    assert api._stems(["ngsim", "day 1"]) == {"ngsim": "ngsim", "day 1": "day_1"}
+    assert list(api._stems(["day 1", "Day-1"]).values()) == ["1-day_1", "2-Day_1"]
+
+
 def test_the_realism_report_has_every_part_and_keeps_text_as_text(tmp_path, monkeypatch):
     rows = "".join(f"{pair},{t},20,10,{10 + np.sin(t):.2f}\n" for pair in range(2) for t in T[:60])
     (source := tmp_path / "<b>ours.csv").write_text("pair,t,gap,v_follower,v_leader\n" + rows)

@@ -3,7 +3,7 @@
 import base64
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,7 +56,9 @@ class Section(NamedTuple):
     plots: dict[str, Figure]
 
 
-def _following(name: str, pairs: list[Pair], settings: EpisodeSettings, options: Options, seeds: int) -> Section:
+def _following(
+    name: str, stem: str, pairs: list[Pair], settings: EpisodeSettings, options: Options, seeds: int
+) -> Section:
     say(f"Following the leaders of {name}.")
     tuning = Tuning(programs=gather_troupe(settings).programs)
     calls = [(pairs, settings.traffic, seed, tuning) for seed in options.seeds(seeds)]
@@ -74,9 +76,17 @@ def _following(name: str, pairs: list[Pair], settings: EpisodeSettings, options:
         f"{len(pairs)} pairs. Each figure but the last two is a Wasserstein distance from the recorded followers. "
         "The IDM was fitted to these very pairs. Halves are smaller samples than the whole, and so are farther apart."
     )
-    drivers, stem = {RECORDED: pairs, **drivers}, "".join(each if each.isalnum() else "_" for each in name)[:60]
+    drivers = {RECORDED: pairs, **drivers}
     plots = {f"{stem}.png": plot_measures(drivers), f"{stem}-waves.png": plot_waves(drivers)}
     return Section(name, about, {"drivers": rows, "idm": idm._asdict()}, [likeness_table(name, rows)], plots)
+
+
+def _stems(names: Iterable[str]) -> dict[str, str]:
+    """Of the files of their plots. They are numbered if any two would be the same."""
+    stems = {name: "".join(each if each.isalnum() else "_" for each in name)[-60:] for name in names}
+    if len({stem.lower() for stem in stems.values()}) == len(stems):
+        return stems
+    return {name: f"{number}-{stem}" for number, (name, stem) in enumerate(stems.items(), 1)}
 
 
 def _between_sets(sets: dict[str, list[Pair]]) -> Section:
@@ -172,7 +182,8 @@ def realism(
     with results_folder(out, "realism") as folder:
         refuse_finished(folder, [RESULTS_FILE], overwrite)
         warm_up_aloud()
-        following = [_following(name, own, settings, options, seeds) for name, own in sets.items()]
+        stems = _stems(sets)
+        following = [_following(name, stems[name], own, settings, options, seeds) for name, own in sets.items()]
         others = {"between_recordings": _between_sets(sets)} if len(sets) > 1 else {}
         others |= {"crash_types": _crash_types(settings, options, censuses), "styles": _recognition(options, *runs)}
         sections = [*following, *others.values()]
