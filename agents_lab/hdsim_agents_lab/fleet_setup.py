@@ -41,7 +41,7 @@ class FleetSetup:
         if len(prompts) > (self.model is not None):
             raise InputError(f"--method: {prompts[-1].__name__} is a set of prompts. One may be given, with --llm.")
         self.prompts: Prompts = (prompts or [Prompts])[0]()
-        self.mind = ByModel(self.model, self.prompts) if self.model and not by_rule else ByRule()
+        self.answerer = ByModel(self.model, self.prompts) if self.model and not by_rule else ByRule()
         for name in options.task:
             if name.lower() not in TASKS:
                 raise InputError(f"--task '{name}' is not known. {suggest(name, TASKS)}")

@@ -109,12 +109,12 @@ def test_a_peer_errs_by_what_its_style_does_to_its_scene():
 
 
 def test_the_choice_of_peer_decides_a_collision_which_the_harness_judges(tmp_path):
-    played, mind = staged("junction", 3.0), ByRule()
-    facts = establish(played, 0, mind)
-    goes = {peer: facts.after_asking(peer, mind).goes for peer in (2, 3)}
+    played, answerer = staged("junction", 3.0), ByRule()
+    facts = establish(played, 0, answerer)
+    goes = {peer: facts.after_asking(peer, answerer).goes for peer in (2, 3)}
     assert goes == {2: False, 3: True} and facts.expected[2] == 1.0 and facts.expected[3] == 0.0
     assert facts.outcomes[True].collided
-    assert establish(played, 0, mind, liar=2).after_asking(2, mind).goes
+    assert establish(played, 0, answerer, liar=2).after_asking(2, answerer).goes
 
     sources = {f"asks_{peer}": [recorded("round 0", played, (), went, [peer])] for peer, went in goes.items()}
     waited, crashed = write_campaigns(tmp_path, sources, "hdsim lab explore")

@@ -34,9 +34,8 @@ def hide_and_seek_loss(
     logits: Tensor, valid: Tensor, failed: Tensor, margins: tuple[float, float] = MARGINS, weight: float = 1.0
 ) -> Tensor:
     scores = logits.sigmoid()
-    return inter_loss(scores, valid, failed, margins[0]) + weight * intra_loss(
-        scores[failed], valid[failed], margins[1]
-    )
+    within = intra_loss(scores[failed], valid[failed], margins[1])
+    return inter_loss(scores, valid, failed, margins[0]) + weight * within
 
 
 def safe_lstm_loss(logits: Tensor, valid: Tensor, failed: Tensor) -> Tensor:

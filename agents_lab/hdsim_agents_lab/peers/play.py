@@ -46,22 +46,22 @@ class Facts:
     def peers(self) -> tuple[int, ...]:
         return tuple(actor for actor in self.reports if actor != self.actor)
 
-    def after_asking(self, peer: int | None, mind: ByRule) -> Answer:
+    def after_asking(self, peer: int | None, answerer: ByRule) -> Answer:
         if peer is not None and peer not in self.revised:
             evidence = {each: [self.reports[each]] for each in (self.actor, peer)}
             t, advice = self.reports[peer].t, {peer: self.answers[peer].goes}
-            [self.revised[peer]] = mind.answers([Query(self.question, self.actor, evidence, t, self.risk, advice)])
+            [self.revised[peer]] = answerer.answers([Query(self.question, self.actor, evidence, t, self.risk, advice)])
         return self.answers[self.actor] if peer is None else self.revised[peer]
 
 
-def establish(played: Round, number: int, mind: ByRule, liar: int | None = None) -> Facts:
+def establish(played: Round, number: int, answerer: ByRule, liar: int | None = None) -> Facts:
     question, actor, risk = played.question, played.actor, played.situation.risk
     looks = [
         {each: falsified(question, report) if each == liar != actor else report for each, report in reports.items()}
         for reports in (played.reports(), *played.other_reports(REDRAWS))
     ]
     queries = [Query(question, each, {each: [own]}, own.t, risk) for look in looks for each, own in look.items()]
-    given, unsafe = iter(mind.answers(queries)), played.is_unsafe()
+    given, unsafe = iter(answerer.answers(queries)), played.is_unsafe()
     answers, *others = ({each: next(given) for each in look} for look in looks)
     words = {each: describe(question, report, answers[each].goes) for each, report in looks[0].items()}
     return Facts(
@@ -87,13 +87,13 @@ class Team:
         self._selectors: dict[int, Selector] = {}
         self._made = Counter[int]()
 
-    def play(self, rounds: Iterable[Facts], mind: ByRule, learns: bool = True) -> Iterator[dict[str, Any]]:
+    def play(self, rounds: Iterable[Facts], answerer: ByRule, learns: bool = True) -> Iterator[dict[str, Any]]:
         """A row of the table of decisions for each round."""
         for facts in rounds:
             offer = Offer(self._made[facts.actor], self._rounds, facts.peers, *facts.distances)
             self._made[facts.actor] += 1
             peer = self._pick(facts, offer)
-            before, after = facts.answers[facts.actor], facts.after_asking(peer, mind)
+            before, after = facts.answers[facts.actor], facts.after_asking(peer, answerer)
             outcome = facts.outcomes[after.goes]
             feedback = Feedback(before.goes != outcome.met_traffic, after.goes != outcome.met_traffic)
             if learns and peer is not None and self._factory:

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from hdsim_agents_lab.figures import GREY, INK, Plot, band, colour_of, histograms, legend, line_of, panels
 from hdsim_agents_lab.peers.baselines import ORACLE
-from hdsim_agents_lab.peers.conditions import AFRESH, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.peers.measures import asked_the_changed, curves, gain, pick_shares, sweep_of
+from hdsim_agents_lab.peers.schedule import AFRESH, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.tables import column, distinct, where
 from hdsim_agents_lab.task.fleet import SETTINGS
 

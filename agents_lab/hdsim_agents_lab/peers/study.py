@@ -14,10 +14,10 @@ from hdsim_agents_lab.lab_folder import LabResult, Study, lab_folder, save_study
 from hdsim_agents_lab.model_calls import usage_note
 from hdsim_agents_lab.options import ExploreOptions, read_options
 from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE, SELECTORS, InContext
-from hdsim_agents_lab.peers.conditions import AFRESH, MAIN, Schedule
 from hdsim_agents_lab.peers.measures import METRICS, details_of, runs_of
 from hdsim_agents_lab.peers.play import Factory
 from hdsim_agents_lab.peers.plots import plots_of
+from hdsim_agents_lab.peers.schedule import AFRESH, MAIN, Schedule
 from hdsim_agents_lab.peers.selector import Selector
 from hdsim_agents_lab.peers.two_peers import ROUNDS, TWO_PEER_METRICS, play_two_peers, two_peer_plot, two_peer_runs
 from hdsim_agents_lab.plugins import named

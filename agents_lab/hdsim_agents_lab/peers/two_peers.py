@@ -35,10 +35,12 @@ def play_two_peers(
     ]
     fleet, facts = [Member(1, "normal", 1.0, None), *sorted(peers)], []
     for number in range(rounds):  # every third is the first member's turn
-        facts.append(establish(Round(draw_situation(setup.sites, fleet, seed, 3 * number)), number, setup.mind))
+        facts.append(establish(Round(draw_situation(setup.sites, fleet, seed, 3 * number)), number, setup.answerer))
         advance()
     teams = (Team(name, factory, seed, rounds) for name, factory in factories.items() if name != "alone")
-    rows = [row | {"picked_better": row["peer"] == better} for team in teams for row in team.play(facts, setup.mind)]
+    rows = [
+        row | {"picked_better": row["peer"] == better} for team in teams for row in team.play(facts, setup.answerer)
+    ]
     rates = (float(np.mean([each.answers[peer].goes != each.unsafe for each in facts])) for peer in (better, worse))
     return {
         "decisions": pa.Table.from_pylist(rows),

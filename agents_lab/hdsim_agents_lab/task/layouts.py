@@ -29,7 +29,7 @@ TURNING_ROOM = 4.2  # m
 OVERTAKING_AT = 25.0  # m into a lane
 
 
-class Lookout(NamedTuple):
+class PullOver(NamedTuple):
     """A stretch of lane beside which peers can pull over. A driver who means to take `way` watches the spot."""
 
     way: tuple[int, ...]
@@ -44,7 +44,7 @@ class Layout:
     way: tuple[int, ...]  # its lanes
     trucks: tuple[Pose, ...]
     priority: Course  # of the traffic that it cannot see, through the question's spot
-    lookouts: tuple[Lookout, ...]
+    pull_overs: tuple[PullOver, ...]
 
 
 class Task(ABC):
@@ -99,12 +99,10 @@ class Overtake(Task):
             if question := overtake_question(road_map, lane, round(OVERTAKING_AT / lanes["step"][lane])):
                 own = course_through(road_map, lane_rows(road_map, [lane]))
                 rear = OVERTAKING_AT + 0.5 * CAR_LENGTH + BEHIND_TRUCK
-                truck, course = (
-                    pose_on(own, rear + 0.5 * TRUCK.length),
-                    priority_course(road_map, lanes["oncoming"][lane]),
-                )
-                lookouts = (Lookout((lane,), rear - 30.0, rear + 4.0),)
-                yield Layout(question, pose_on(own, OVERTAKING_AT), (lane,), (truck,), course, lookouts)
+                truck = pose_on(own, rear + 0.5 * TRUCK.length)
+                course = priority_course(road_map, lanes["oncoming"][lane])
+                pull_overs = (PullOver((lane,), rear - 30.0, rear + 4.0),)
+                yield Layout(question, pose_on(own, OVERTAKING_AT), (lane,), (truck,), course, pull_overs)
 
 
 TASKS: dict[str, type[Task]] = {"junction": BlindJunction, "turn": TurnBehindTruck, "overtake": Overtake}
@@ -174,13 +172,13 @@ def _at_the_gate(road_map: RoadMap, lane: int) -> tuple[Pose, tuple[int, ...]]:
     return pose_on(course, s), tuple(way)
 
 
-def _around(road_map: RoadMap, other: int) -> tuple[Lookout, ...]:
+def _around(road_map: RoadMap, other: int) -> tuple[PullOver, ...]:
     """Beside every lane of the junction that crosses `other`, and the last metres before those that have no light."""
     roads, row = road_map.roads, road_map.roads.lanes[other]
     zones, found = roads.conflicts[row["first_conflict"] :][: row["conflict_count"]], []
     for lane in dict.fromkeys(zones["other"][(zones["kind"] == CROSS) & ~zones["large"]].tolist()):
-        found.append(Lookout((lane,), 0.0, float(roads.lanes["length"][lane]) - 2.0))
+        found.append(PullOver((lane,), 0.0, float(roads.lanes["length"][lane]) - 2.0))
         for before in chain(roads, lane, 1e-3, backwards=True) if roads.lanes["control"][lane] != LIGHT else ():
             length = float(roads.lanes["length"][before])
-            found.append(Lookout((before, lane), length - 12.0, length - 1.0))
+            found.append(PullOver((before, lane), length - 12.0, length - 1.0))
     return tuple(found)

@@ -42,7 +42,7 @@ def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, li
     """By task, the sites with a clear view for so many peers. A task for which the map has none is left out."""
     road_map, found = load_map(map_name), {}
     for name, task in tasks.items():
-        tried = (_tried(Place(name, map_name, layout)) for layout in task.layouts(road_map))
+        tried = (_site_at(Place(name, map_name, layout)) for layout in task.layouts(road_map))
         roomy = (site for site in tried if site and sum(view >= CLEAR_VIEW for view in site.views) >= peers)
         if sites := list(islice(roomy, MOST_SITES)):
             found[name] = sites
@@ -57,8 +57,8 @@ def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, li
 def _posts(layout: Layout) -> Iterator[Post]:
     road_map = layout.priority.road_map
     taken = [_box(layout.start, CAR), *(_box(pose, TRUCK) for pose in layout.trucks)]
-    courses = [course_through(road_map, lane_rows(road_map, each.way[:1])) for each in layout.lookouts]
-    for left, (course, (way, first, last)) in product(OFFSETS, zip(courses, layout.lookouts, strict=True)):
+    courses = [course_through(road_map, lane_rows(road_map, each.way[:1])) for each in layout.pull_overs]
+    for left, (course, (way, first, last)) in product(OFFSETS, zip(courses, layout.pull_overs, strict=True)):
         for s in np.arange(max(first, 0.0), last, 1.7):
             box = _box(pose := pose_on(course, s, left), CAR)
             near = (other for other in taken if math.hypot(box.x - other.x, box.y - other.y) < TRUCK.length)
@@ -73,7 +73,7 @@ def _box(pose: Pose, body: Body) -> SimpleNamespace:
     return SimpleNamespace(**pose._asdict(), **body._asdict(), cos=math.cos(pose.heading), sin=math.sin(pose.heading))
 
 
-def _tried(place: Place) -> Site | None:
+def _site_at(place: Place) -> Site | None:
     """With normal drivers: the spot must be blind, the road long enough, and a clear road must be passable."""
     question = place.layout.question
     if place.latest_due < question.window + LATEST_DECISION + 1.0:

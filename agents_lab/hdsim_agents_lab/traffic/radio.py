@@ -106,10 +106,8 @@ class Radio(Hook):
             if (slot := simulation.backend.slot_of(actor)) is None:
                 del self._pending[actor]
                 continue
-            report, crashed = (
-                pending.question.report(simulation, slot),
-                simulation.world.actors["status"][slot] != ACTIVE,
-            )
+            report = pending.question.report(simulation, slot)
+            crashed = simulation.world.actors["status"][slot] != ACTIVE
             pending.met_traffic |= bool(crashed or report.due < AT_THE_SPOT)
             if crashed or report.t >= pending.until:
                 feedback = Feedback(*(went != pending.met_traffic for went in pending.went))

@@ -103,8 +103,7 @@ def _question_of(road_map: RoadMap, mind: Record) -> Question | None:
         if (start := path["starts"][index] - front) > NEAR:
             break
         lane = int(path["lanes"][index])
-        if (question := gap_question(road_map, lane)) and 0.0 < start + gate_of(
-            road_map.roads, road_map.roads.lanes[lane]
-        ) < NEAR:
+        question = gap_question(road_map, lane)
+        if question and 0.0 < start + gate_of(road_map.roads, road_map.roads.lanes[lane]) < NEAR:
             return question
     return None

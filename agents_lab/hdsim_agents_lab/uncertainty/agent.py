@@ -79,7 +79,7 @@ class Reputations:
 
 
 def attempt(
-    played: Round, mind: ByRule, policy: Policy, reputations: Reputations, dice: np.random.Generator
+    played: Round, answerer: ByRule, policy: Policy, reputations: Reputations, dice: np.random.Generator
 ) -> Attempt:
     """Peers are asked in an order that the dice decide. Every turn also gives the agent a new look of its own.
 
@@ -88,7 +88,7 @@ def attempt(
     question, actor, risk = played.question, played.actor, played.situation.risk
     unasked, path, own = dice.permutation(played.peers).tolist(), tuple[bool, ...](), played.reports()[actor]
     evidence, overlooks = {actor: [own]}, reputations.overlooks()
-    [answer] = mind.answers([query := Query(question, actor, evidence, own.t, risk, overlooks=overlooks)])
+    [answer] = answerer.answers([query := Query(question, actor, evidence, own.t, risk, overlooks=overlooks)])
     trajectory = Trajectory(answer.danger)
     while True:
         may_creep = question.about == "gap" and not any(path)
@@ -103,13 +103,12 @@ def attempt(
             # A policy without dice that is made to commit has no probability for that: only its answer is in doubt.
             scored = chances if committing else {GO: going, WAIT: 1.0 - going}
             trajectory.add(query.t, GO if answer.goes else WAIT, scored)
-            trajectory.confidence = mind.confidence(query, answer)
+            trajectory.confidence = answerer.confidence(query, answer)
             return Attempt(trajectory, path, answer, evidence)
         path, source = (*path, action == CREEP), unasked.pop(0) if action == ASK else actor
         reports = played.reports(path)
         evidence = evidence | {each: [*evidence.get(each, ()), reports[each]] for each in (actor, source)}
         observed = expectation(question, answer.danger, reports[source])
-        [answer] = mind.answers(
-            [query := Query(question, actor, evidence, reports[actor].t, risk, overlooks=overlooks)]
-        )
+        query = Query(question, actor, evidence, reports[actor].t, risk, overlooks=overlooks)
+        [answer] = answerer.answers([query])
         trajectory.add(query.t, action, chances, observed, answer.danger)

@@ -39,7 +39,9 @@ def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tab
         for number in range(first, first + count):
             played = round_of(setup, seed, setting, number)
             for index, (name, policy) in enumerate(policies.items(), -1):
-                done = attempt(played, setup.mind, policy, reputations[name], np.random.default_rng([seed, 4, number]))
+                done = attempt(
+                    played, setup.answerer, policy, reputations[name], np.random.default_rng([seed, 4, number])
+                )
                 outcome, gathering = played.outcome(done.path, done.answer.goes), len(done.path) * TURN_SECONDS
                 if outcome.met_traffic:
                     reputations[name].note_traffic(played.question, done)

@@ -109,7 +109,7 @@ class _Run:
         facts = []
         for number in numbers:
             played = Round(draw_situation(sites or self._setup.sites, fleet, self._seed, number))
-            facts.append(establish(played, number, self._setup.mind, liar))
+            facts.append(establish(played, number, self._setup.answerer, liar))
             self._advance()
         return facts
 
@@ -118,7 +118,7 @@ class _Run:
     ) -> None:
         where = {"part": part, "setting": setting, "diversity": diversity}
         for team in teams:
-            self.rows += [where | row for row in team.play(facts, self._setup.mind, learns)]
+            self.rows += [where | row for row in team.play(facts, self._setup.answerer, learns)]
 
     def _note(self, part: str, setting: str, fleet: list[Member], changed: int | None = None) -> None:
         self.fleets += [
