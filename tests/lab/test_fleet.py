@@ -203,6 +203,9 @@ def test_saved_episodes_can_be_scored_by_a_new_estimator(request, tmp_path, meth
     again = uncertainty(rescore=first.folder, method=f"{methods}Backwards", out=tmp_path / "again").document["methods"]
     assert again["gated"] == first.document["methods"]["gated"]
     assert again["backwards"]["auroc"]["mean"] == pytest.approx(1.0 - again["gated"]["auroc"]["mean"])
+    pq.write_table(pq.read_table(turns := first.folder / "turns.parquet").drop_columns("danger"), turns)
+    with pytest.raises(InputError, match=r"turns\.parquet has no column 'danger'"):
+        uncertainty(rescore=first.folder, out=tmp_path / "damaged")
 
 
 def test_a_models_answers_and_stated_confidence_make_the_trajectory(monkeypatch, tmp_path, no_figures):

@@ -21,11 +21,11 @@ from hdsim_agents_lab.task.campaigns import Recorded, recorded, write_campaigns
 from hdsim_agents_lab.task.rounds import TURN_SECONDS
 from hdsim_agents_lab.task.staging import DT, SETTLING
 from hdsim_agents_lab.uncertainty.curves import all_points
-from hdsim_agents_lab.uncertainty.episodes import ROAMING, WHEN_UNSURE, play_seed, round_of, with_trajectories
+from hdsim_agents_lab.uncertainty.episodes import KEYS, ROAMING, WHEN_UNSURE, play_seed, round_of, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator
 from hdsim_agents_lab.uncertainty.plots import plots_of
 from hdsim_agents_lab.uncertainty.scoring import METRICS, at_equal_delay, runs_of, score_episodes
-from hdsim_agents_lab.uncertainty.tracker import CREEP
+from hdsim_agents_lab.uncertainty.tracker import CREEP, Turn
 from hdsim_evaluation.campaign.resume import read_document
 from hdsim_evaluation.statistics import student_mean
 from hdsim_scenarios.flags import spelled
@@ -34,7 +34,11 @@ from hdsim_scenarios.flags import spelled
 SIZES = {False: (20, 24), True: (5, 24)}
 SIZES_WITH_A_MODEL = {False: (3, 4), True: (1, 1)}
 REPLAYED = (WHEN_UNSURE, "always")
-SAVED = ("episodes", "turns", "trade_off")
+SAVED = {  # tables, with the columns that scoring reads
+    "episodes": (*KEYS, "task", "first_danger", "confidence", "went", "failed", "collided"),
+    "turns": (*KEYS, *Turn._fields),
+    "trade_off": ("seed", "policy", "setting", "risk", "collisions", "delay_s"),
+}
 
 PathLike = str | os.PathLike[str]
 
@@ -50,7 +54,7 @@ def uncertainty(
     """The keywords are the flags of `hdsim lab uncertainty`, with `_` for `-`. A stopped study goes on in its `out`."""
     options = read_options(LabOptions, config, flags)
     if rescore is not None:
-        return _rescore(Path(rescore), options, out, overwrite)
+        return _rescore(Path(rescore).expanduser(), options, out, overwrite)
     setup = FleetSetup(options, Estimator, overwrite)
     estimators = _estimators(setup.classes)
     count, rounds = (SIZES_WITH_A_MODEL if setup.model else SIZES)[options.quick]
@@ -73,16 +77,17 @@ def _rescore(saved: Path, options: LabOptions, out: PathLike | None, overwrite: 
         raise InputError(f"{spelled(flag)} does not go with --rescore, which simulates nothing.")
     estimators = _estimators([load_class("--method", spec, [Estimator]) for spec in options.method])
     document = read_document(saved / RESULTS_FILE) or {}
-    if document.get("study") != "uncertainty":
+    if document.get("study") != "uncertainty" or not isinstance(document.get("flags"), dict):
         raise InputError(f"--rescore '{saved}' is not the folder of a finished `hdsim lab uncertainty`.")
     try:
         tables = {name: pq.read_table(saved / f"{name}.parquet") for name in SAVED}
     except (OSError, pa.ArrowInvalid) as error:
         raise InputError(f"--rescore '{saved}': its tables cannot be read: {error}") from None
-    flags, notes = (
-        document["flags"] | {"method": options.method},
-        [f"These are the episodes of '{saved}', scored again."],
-    )
+    for name, table in tables.items():
+        if missing := [each for each in SAVED[name] if each not in table.column_names]:
+            raise InputError(f"--rescore '{saved}': {name}.parquet has no column '{missing[0]}'.")
+    flags = document["flags"] | {"method": options.method}
+    notes = [f"These are the episodes of '{saved}', scored again."]
     with lab_folder(out, "uncertainty", overwrite) as folder:
         return save_study(folder, _study(tables, estimators, flags, notes, []))
 
@@ -127,7 +132,7 @@ def _collisions(setup: FleetSetup, tables: Tables) -> dict[str, list[Recorded]]:
     found: dict[str, list[Recorded]] = {policy: [] for policy in REPLAYED}
     for seed, setting, number in list(keys)[: setup.options.replays]:
         played = round_of(setup, seed, setting, number)
-        own = (where(tables[name], seed=seed, round=number, policy=list(REPLAYED)) for name in SAVED[:2])
+        own = (where(tables[name], seed=seed, round=number, policy=list(REPLAYED)) for name in ("episodes", "turns"))
         for row, trajectory in with_trajectories(*own):
             path = tuple(turn.action == CREEP for turn in trajectory.turns[:-1])
             points = list(all_points(trajectory, played.actor, SETTLING * DT, TURN_SECONDS))
