@@ -3,6 +3,7 @@
 import shlex
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from hdsim.errors import InputError
 
@@ -36,7 +37,9 @@ def install_command(extra: str) -> str:
         installer = ["uv", "pip", "install", "--python", sys.executable]
     else:
         installer = [sys.executable, "-m", "pip", "install"]
-    return " ".join(map(_quoted, [*installer, *sorted(packages)]))
+    # Only a checkout can have an extra that its installed metadata has not heard of.
+    wanted = sorted(packages) or ["--editable", f"{Path(__file__).parents[1]}[{extra}]"]
+    return " ".join(map(_quoted, [*installer, *wanted]))
 
 
 def _quoted(word: str) -> str:

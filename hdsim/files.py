@@ -2,8 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +15,29 @@ import platformdirs
 
 from hdsim.errors import InputError
 
+_SHARED = stat.S_IWGRP | stat.S_IWOTH
+
 
 def cache_folder() -> Path:
     """Where compiled kernels and maps are kept. Deleting it loses only time."""
-    return Path(os.environ.get("HDSIM_CACHE") or platformdirs.user_cache_dir("hdsim"))
+    return _usable_cache(Path(os.environ.get("HDSIM_CACHE") or platformdirs.user_cache_dir("hdsim")))
+
+
+@cache
+def _usable_cache(wanted: Path) -> Path:
+    """A user whose home cannot be written, as in many containers, gets a folder among the temporary files."""
+    with suppress(OSError):
+        wanted.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=wanted).close()
+        return wanted
+    user = os.getuid() if sys.platform != "win32" else 0  # on Windows each user has temporary files of their own
+    spare = Path(tempfile.gettempdir(), f"hdsim-cache-{user}")
+    spare.mkdir(mode=0o700, exist_ok=True)
+    status = spare.lstat()
+    # It will hold machine code, so nobody else may be able to write there.
+    if sys.platform != "win32" and (spare.is_symlink() or status.st_uid != user or status.st_mode & _SHARED):
+        raise InputError(f"'{wanted}' cannot be written, and '{spare}' is not yours alone. Set HDSIM_CACHE.")
+    return spare
 
 
 def read_at_most(path: Path, limit: int, what: str = "") -> bytes:
@@ -48,8 +71,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(text.encode())
+    write_parts(path, [text])
+
+
+def write_parts(path: Path, parts: Iterable[str]) -> None:
+    """For text that is too long to hold at once."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines(part.encode() for part in parts)
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:

@@ -1,1 +1,19 @@
-"""The layer for research on the simulator's drivers. It holds no study yet."""
+"""Research on the drivers as agents. The public names are for methods of your own, which `--method` takes."""
+
+from typing import TYPE_CHECKING
+
+from hdsim.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector
+    from hdsim_agents_lab.uncertainty.estimators import Estimator
+
+__all__ = ["Estimator", "Feedback", "Offer", "Selector"]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        f"{__name__}.peers.selector": ["Feedback", "Offer", "Selector"],
+        f"{__name__}.uncertainty.estimators": ["Estimator"],
+    },
+)

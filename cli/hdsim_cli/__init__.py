@@ -1,1 +1,3 @@
-"""The `hdsim` command."""
+"""The `hdsim` command. Its flags are public, and none of its Python names is."""
+
+__all__: list[str] = []

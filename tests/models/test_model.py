@@ -177,5 +177,5 @@ def test_opening_a_model_imports_neither_torch_nor_openai():
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "hdsim.models.local.decoding", None)
-    with pytest.raises(InputError, match=r"hdsim\[lab\].* install .*torch"):
+    with pytest.raises(InputError, match=r"hdsim\[lab\]\. Run: .* install "):
         open_model("hf:never/loaded", cache=False).ask([ASK])
