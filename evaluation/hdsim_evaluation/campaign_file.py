@@ -1,31 +1,26 @@
 """Reading campaign.json: the part of it that gates, JUnit files and comparisons go by."""
 
-import json
 import os
-import reprlib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat
 
 from hdsim.errors import InputError
-from hdsim.files import read_at_most
+from hdsim.json_input import read_own_json, validated
+from hdsim.recording.documents import Status, Verdict
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
 STACK_FAULTS = ("stack_error", "stack_timeout")
 
-Status = Literal[
-    "completed", "collided", "blocked", "deviated", "timeout", "stack_error", "stack_timeout", "simulator_error"
-]
-
 
 class Failure(BaseModel):
     id: str
     type: str
     place: str | None
-    verdict: Literal["at_fault", "avoidable", "unavoidable"] | None
+    verdict: Verdict | None
     t: FiniteFloat
     other: int | None = None
     cause: str | None = None
@@ -105,24 +100,7 @@ def read_campaign(given: str | os.PathLike[str]) -> Campaign:
                 f"'{given}' is not a finished campaign: it has no {CAMPAIGN_FILE}. "
                 "Name the --out of `hdsim stress`; if that was interrupted, run it again."
             )
-    document = _read_json(path)
-    if not isinstance(document, dict) or "episodes" not in document:
+    document = read_own_json(path, MAX_BYTES, FORMAT)
+    if "episodes" not in document:
         raise InputError(f"'{path}' is not a {CAMPAIGN_FILE}: it has no 'episodes'.")
-    if (found := document.get("format")) != FORMAT:
-        raise InputError(f"'{path}' has format {reprlib.repr(found)}; this version reads format {FORMAT}.")
-    try:
-        return Campaign.model_validate(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        if first["type"] == "missing":
-            raise InputError(f"'{path}' has no {place}. If an earlier hdsim wrote it, run it anew.") from None
-        raise InputError(f"'{path}': {place} is {reprlib.repr(first['input'])}. {first['msg']}.") from None
-
-
-def _read_json(path: Path) -> object:
-    content = read_at_most(path, MAX_BYTES, "The campaign")
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"'{path}' is not valid JSON: {error}.") from None
+    return validated(Campaign, document, f"'{path}'")

@@ -35,7 +35,7 @@ def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, 
         episode = Episode(folders[1] / after.path)
         own, other = _track(episode, EGO_ID), _track(episode, -1 if failure.other is None else failure.other)
     except InputError:
-        return "it takes both recordings to tell, and one is missing"
+        return "it takes both recordings to tell, and one is missing or damaged"
     to_place = _distances(own, crashed[np.abs(crashed[:, 0] - failure.t).argmin()])
     through = after.status == "completed" or to_place[-1] > to_place.min() + PAST
     stood = (np.abs(own[:, 4]) < STOPPED) & (to_place <= NEAR_PLACE) & (own[:, 0] >= failure.t)

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from hdsim.jit import Floats
 from hdsim.measures.referee import BLOCKED_SECONDS
 from hdsim.measures.tracks import OTHER_LEVEL, Track
-from hdsim.recording.columns import to_numpy
-from hdsim.recording.episode import LIGHTS_FILE, Episode
+from hdsim.recording.episode import Episode
 from hdsim.roads.locate import pose_at
-from hdsim.roads.tables import GREEN, LIGHT, LIGHT_NAMES, Roads
+from hdsim.roads.tables import GREEN, LIGHT, Roads
 from hdsim.routes.route import Route
 
 SAMPLE = 0.5  # s
@@ -87,12 +86,11 @@ def _any_between(times: Floats, starts: Floats, ends: Floats) -> Mask:
 def _at_red(episode: Episode, route: Route, times: Floats, stations: NDArray[np.intp], reach: int) -> Mask:
     """Whether the next light, if it is within `reach` route points, was other than green."""
     at_red = np.zeros(len(times), bool)
-    changes = episode.table(LIGHTS_FILE, columns=["t", "signal", "state"])
-    when, signals, states = (to_numpy(column) for column in changes.columns)
+    when, signals, states = episode.light_changes
     for line, signal in reversed(_lights(episode.road_map.roads, route)):
         facing, its = (stations <= line) & (line <= stations + reach), signals == signal
-        shown = np.append(LIGHT_NAMES[GREEN], states[its])[np.searchsorted(when[its], times[facing], "right")]
-        at_red[facing] = shown != LIGHT_NAMES[GREEN]
+        shown = np.append(GREEN, states[its])[np.searchsorted(when[its], times[facing], "right")]
+        at_red[facing] = shown != GREEN
     return at_red
 
 

@@ -45,10 +45,15 @@ def to_numpy(column: pa.ChunkedArray) -> Table:
 
 
 def read_parquet(
-    path: Path, columns: Sequence[str] | None = None, where: Condition | None = None, **options: Any
+    path: Path,
+    columns: Sequence[str] | None = None,
+    where: Condition | None = None,
+    check: Callable[[pa.Schema], None] = lambda schema: None,
+    **options: Any,
 ) -> pa.Table:
     """With `where`, only one group of rows is in memory at a time, besides those that are wanted."""
-    with pq.ParquetFile(path, **options) as file:
+    with pq.ParquetFile(path, page_checksum_verification=True, **options) as file:
+        check(file.schema_arrow)
         names = list(columns or file.schema_arrow.names)
         if where is None:
             return file.read(names).select(names)  # `read` passes over a name that the file lacks

@@ -39,7 +39,7 @@ def trajectory_table(rows: Table, dt: float, styles: Mapping[int, str], causes: 
 
 def write_table(path: Path, table: pa.Table) -> None:
     with replacing(path) as scratch:
-        pq.write_table(table, scratch, compression="zstd")
+        pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
 
 
 class TableStream(ExitStack):
@@ -60,6 +60,7 @@ class TableStream(ExitStack):
                 use_dictionary=[name for name in part.column_names if name not in smooth],
                 use_byte_stream_split=smooth,
                 write_statistics=["t"],
+                write_page_checksum=True,
             )
             self._writer = self.enter_context(writer)
         self._writer.write_table(part)

@@ -1,12 +1,13 @@
 """Going back to a moment of a saved episode, and letting it go on differently."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
 from hdsim.engine.state import COLLISION, EMPTY
 from hdsim.jit import Record, Table
-from hdsim.recording.episode import Episode
+from hdsim.recording.episode import TIMELINE_FILE, Episode
 from hdsim.recording.trace import TRACE
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.hooks import NEVER, Hook, play
@@ -18,14 +19,17 @@ from hdsim_scenarios.timeline import Enter, Intervention
 class RestOfRecord(Hook):
     """In a fork, somebody may fail to leave as recorded. Whoever then finds the world full stays out."""
 
-    def __init__(self, timeline: Sequence[Intervention], tick: int) -> None:
+    def __init__(self, timeline: Sequence[Intervention], tick: int, episode: Episode | None = None) -> None:
+        """An intervention that cannot be applied is blamed on the timeline of `episode`."""
+        self._episode = episode
         self._pending = [done for done in reversed(timeline) if done.tick >= tick]
 
     def before(self, simulation: Simulation) -> int:
         while self._pending and self._pending[-1].tick <= simulation.tick:
             due = self._pending.pop()
             if not isinstance(due, Enter) or (simulation.world.actors["status"] == EMPTY).any():
-                simulation.apply(due)
+                with self._episode.reading(TIMELINE_FILE) if self._episode else nullcontext():
+                    simulation.apply(due)
         return self._pending[-1].tick if self._pending else NEVER
 
 
@@ -55,7 +59,7 @@ class Forks:
 
     def __init__(self, episode: Episode, start: Callable[[], Simulation], snapshots: bool = True) -> None:
         self._timeline = sorted(recorded_timeline(episode), key=lambda done: done.tick)
-        self._start, self._snapshots = start, snapshots
+        self._episode, self._start, self._snapshots = episode, start, snapshots
         self._kept: dict[int, Snapshot] = {}
         if snapshots:
             self.simulation = start()
@@ -74,7 +78,7 @@ class Forks:
 
     def go_on(self, until: int, *hooks: Hook) -> None:
         """With the recorded entries, exits and lapses. The hooks come after those."""
-        play(self.simulation, [RestOfRecord(self._timeline, self.simulation.tick), *hooks], until)
+        play(self.simulation, [RestOfRecord(self._timeline, self.simulation.tick, self._episode), *hooks], until)
 
     def forget_after(self, last: int) -> None:
         self._kept = {tick: snapshot for tick, snapshot in self._kept.items() if tick <= last}

@@ -9,11 +9,11 @@ from hdsim.engine.mirror import READING, Mirror
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Table, table
 from hdsim.recording.columns import arrow_table, to_numpy
-from hdsim.recording.episode import LIGHTS_FILE, READINGS_FILE, Episode
+from hdsim.recording.episode import READINGS_FILE, Episode
+from hdsim.recording.schemas import READINGS
 from hdsim.recording.writer import write_table
-from hdsim.roads.tables import LIGHT_NAMES
 
-COLUMNS = tuple(name for name in READING.names or () if name != "padding")
+COLUMNS = tuple(name for name in READINGS if name != "tick")
 
 
 def save_readings(folder: Path, readings: list[Table]) -> None:
@@ -32,20 +32,15 @@ class RecordedWorld(Mirror):
 
     def __init__(self, episode: Episode, *arguments: Any) -> None:
         super().__init__(*arguments)
-        with episode.reading(READINGS_FILE):
-            saved = episode.table(READINGS_FILE).sort_by([("tick", "ascending"), ("id", "ascending")])
-            self._rows, self._ticks = table(len(saved), READING), to_numpy(saved["tick"])
-            for name in COLUMNS:
-                self._rows[name] = to_numpy(saved[name])
-                if not np.isfinite(self._rows[name]).all():
-                    raise ValueError(f"its column {name} holds a number that is not finite")
+        saved = episode.table(READINGS_FILE)
+        order = np.lexsort((to_numpy(saved["id"]), to_numpy(saved["tick"])))
+        self._rows, self._ticks = table(len(saved), READING), to_numpy(saved["tick"])[order].astype(np.int64)
+        for name in COLUMNS:
+            self._rows[name] = to_numpy(saved[name])[order]
         self._last_tick = episode.summary["ticks"]
-        with episode.reading(LIGHTS_FILE):
-            changes = episode.table(LIGHTS_FILE)
-            self._light_ticks = np.rint(to_numpy(changes["t"]) / self.clock.dt)
-            self._signals = to_numpy(changes["signal"])
-            self._states = np.array([LIGHT_NAMES.index(name) for name in changes["state"].to_pylist()], np.int32)
-            self._play_lights()
+        times, self._signals, self._states = episode.light_changes
+        self._light_ticks = np.rint(times / self.clock.dt)
+        self._play_lights()
         self._crashes = [event for event in episode.events if event["kind"] == "collision"]
         self._diverged = np.array([-1, self._last_tick])  # the actor that was released, and the record's last use
         self.memory += (self._diverged,)
@@ -71,7 +66,7 @@ class RecordedWorld(Mirror):
             aligned = actors["cos"] * own["cos"] + actors["sin"] * own["sin"] > 0.7
             following = (actors["status"] == ACTIVE) & (actors["command"]["cause_actor"] == released) & behind & aligned
             self._released[following] = actors["id"][following]
-        first, last = np.searchsorted(self._ticks, np.array([1, 2], self._ticks.dtype) + int(self.clock.tick))
+        first, last = np.searchsorted(self._ticks, np.array([1, 2]) + int(self.clock.tick))
         self.take_in(self._rows[first:last])
         self._play_lights()
 

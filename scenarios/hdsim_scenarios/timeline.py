@@ -1,33 +1,57 @@
 """Interventions: everything that is done to an episode from outside. With the settings, they decide it wholly."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, get_args
+from functools import cache
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter
 
 from hdsim.backend import Pose
 from hdsim.engine.bodies import Body
+from hdsim.engine.kinds import KIND_NAMES
+from hdsim.recording.documents import LARGEST, Id, Number
 from hdsim_drivers.perception.program import Program
 
 # Reasons for entering. A stranger is another program's actor, which hdsim never wrecks or takes away.
 STRANGER, SCENERY = "stranger", "scenery"
 
+MOST = 1e4  # of a speed, a size or a vehicle's limit, in SI units
+
+
+def _checked_body(body: Body) -> Body:
+    if body.kind not in KIND_NAMES or not all(0.0 <= value <= MOST for value in body[1:]):
+        raise ValueError(f"a body is of a known kind, with sizes and limits from 0 to {MOST:g}")
+    return body
+
+
+def _checked_pose(pose: Pose) -> Pose:
+    if not (all(abs(value) <= LARGEST for value in pose) and abs(pose.speed) <= MOST):
+        raise ValueError(f"a pose is within {LARGEST:g} m of the origin, at up to {MOST:g} m/s")
+    return pose
+
+
+# The bounds hold for what is read from a file, since kernels take their numbers on trust.
+Strength = Annotated[float, Field(ge=0.0, le=MOST)]
+Code = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+
 
 @dataclass(frozen=True)
 class Enter:
-    tick: int
-    actor: int
-    body: Body
-    pose: Pose
+    tick: Id
+    actor: Id
+    body: Annotated[Body, AfterValidator(_checked_body)]
+    pose: Annotated[Pose, AfterValidator(_checked_pose)]
     style: str | None  # of its driver; None if it has none. A pedestrian who has one finds their own way
     reason: str = "start"
-    severity: float = 1.0  # of the style
-    way: tuple[int, ...] = ()  # the lane that it is on, then those that its driver means to take
-    driven_for: float = 0.0  # s that its driver's slow clocks have run before the episode
+    severity: Strength = 1.0  # of the style
+    way: tuple[Id, ...] = ()  # the lane that it is on, then those that its driver means to take
+    driven_for: Number = 0.0  # s that its driver's slow clocks have run before the episode
 
 
 @dataclass(frozen=True)
 class Leave:
-    tick: int
-    actor: int
+    tick: Id
+    actor: Id
     reason: str
 
 
@@ -35,10 +59,10 @@ class Leave:
 class Lapse:
     """Switches on the attention layer of a driver's program."""
 
-    tick: int
-    actor: int
-    duration: float  # s
-    strength: float = 1.0
+    tick: Id
+    actor: Id
+    duration: Number  # s
+    strength: Strength = 1.0
     log_density: float | None = None  # under the sampler that drew it, if one did
 
 
@@ -46,11 +70,11 @@ class Lapse:
 class Drive:
     """Sets the controls of an actor that has no driver, until the next."""
 
-    tick: int
-    actor: int
-    accel: float
-    steer: float = 0.0
-    indicator: int = 0
+    tick: Id
+    actor: Id
+    accel: FiniteFloat
+    steer: FiniteFloat = 0.0
+    indicator: Annotated[int, Field(ge=-1, le=1)] = 0
     reverse: bool = False
 
 
@@ -58,33 +82,33 @@ class Drive:
 class Place:
     """Moves an actor, or changes its speed, at once. What is None stays as it is."""
 
-    tick: int
-    actor: int
-    x: float | None = None
-    y: float | None = None
-    z: float | None = None
-    heading: float | None = None
-    speed: float | None = None
+    tick: Id
+    actor: Id
+    x: Number | None = None
+    y: Number | None = None
+    z: Number | None = None
+    heading: Number | None = None
+    speed: Annotated[float, Field(ge=-MOST, le=MOST)] | None = None
 
 
 @dataclass(frozen=True)
 class Seat:
     """Gives an actor a driver with no memory, in place of any that it has. The fields are as in `Enter`."""
 
-    tick: int
-    actor: int
+    tick: Id
+    actor: Id
     style: str | None  # None takes its driver away
-    severity: float = 1.0
-    way: tuple[int, ...] = ()
-    driven_for: float = 0.0
+    severity: Strength = 1.0
+    way: tuple[Id, ...] = ()
+    driven_for: Number = 0.0
 
 
 @dataclass(frozen=True)
 class Revise:
     """Replaces a driver's program. Its memory stays, and so do the dice of each edit that keeps its place."""
 
-    tick: int
-    actor: int
+    tick: Id
+    actor: Id
     program: Program
 
 
@@ -92,26 +116,26 @@ class Revise:
 class ShiftLights:
     """Moves every light on in its cycle."""
 
-    tick: int
-    seconds: float
+    tick: Id
+    seconds: Number
 
 
 @dataclass(frozen=True)
 class SetLight:
     """Holds one light in a state. After that time, or at a `ShiftLights`, it goes back to its cycle."""
 
-    tick: int
-    signal: int  # row of `Roads.signals`
+    tick: Id
+    signal: Id  # row of `Roads.signals`
     state: str  # one of LIGHT_NAMES
-    seconds: float
+    seconds: Number
 
 
 @dataclass(frozen=True)
 class Deliberate:
     """Makes a driver hand over its tactical choices, or stop doing so."""
 
-    tick: int
-    actor: int
+    tick: Id
+    actor: Id
     on: bool = True
 
 
@@ -119,11 +143,11 @@ class Deliberate:
 class Choose:
     """Answers a deliberating driver's question. `details` are only a record."""
 
-    tick: int
-    actor: int
+    tick: Id
+    actor: Id
     about: str  # one of CHOICE_NAMES
-    subject: int  # as in the question
-    other: int
+    subject: Code  # as in the question
+    other: Code
     proceed: bool | None  # None leaves it to the controller
     details: dict[str, Any] = field(default_factory=dict, compare=False)  # for the event
 
@@ -132,8 +156,8 @@ class Choose:
 class Alarm:
     """A monitor expects the stack to crash. With `hand_over`, `careful` drives its vehicle from now on."""
 
-    tick: int
-    actor: int
+    tick: Id
+    actor: Id
     hand_over: bool
 
 
@@ -152,13 +176,13 @@ def intervention_to_json(intervention: Intervention) -> dict[str, Any]:
     return {"kind": type(intervention).__name__.lower(), **values}
 
 
+@cache
+def _reader(kind: str) -> TypeAdapter[Intervention]:
+    return TypeAdapter(_KINDS[kind])
+
+
 def intervention_from_json(document: dict[str, Any]) -> Intervention:
-    values = dict(document)
-    kind = _KINDS[values.pop("kind")]
-    if kind is Enter:
-        values |= {"body": Body(**values["body"]), "pose": Pose(**values["pose"]), "way": tuple(values.get("way", ()))}
-    elif kind is Seat:
-        values["way"] = tuple(values.get("way", ()))
-    elif kind is Revise:
-        values["program"] = Program.model_validate(values["program"])
-    return kind(**values)
+    """Raises `ValueError`, or pydantic's kind of it."""
+    if not isinstance(kind := document.get("kind"), str) or kind not in _KINDS:
+        raise ValueError(f"{kind!r:.60} is not a kind of intervention")
+    return _reader(kind).validate_python(document)

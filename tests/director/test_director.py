@@ -37,7 +37,7 @@ from hdsim_agents_lab.training.recipe import Recipe
 from hdsim_agents_lab.training.study import train
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.search_plan import search_plan
-from hdsim_evaluation.campaign.worker import EpisodeWorker
+from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.cases.api import shrink
 from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES
 from hdsim_scenarios.replay import recorded_timeline, replay
@@ -225,6 +225,7 @@ def test_the_folder_is_a_lab_folder_and_a_director(trained, saved):
     assert pq.read_table(trained.folder / "runs.parquet")["method"].to_pylist() == list(methods)
     assert pq.read_table(trained.folder / "curves.parquet")["episodes"].to_pylist() == [32, 64]
     assert (saved.card.method, saved.card.episodes) == ("grpo", 160 + 64)
+    assert "1000000000" not in trained.report.read_text()  # the bound of one seed's interval
 
 
 def test_a_stopped_study_goes_on_and_another_is_refused(trained, tmp_path):
@@ -274,7 +275,7 @@ def test_a_campaigns_episodes_replay_and_have_the_outcomes_of_training(saved, ho
     for number, job in enumerate(next(search_plan(home.settings, "director", 3, None, 4, saved.folder).batches([]))):
         if number == 2:
             monkeypatch.setattr(search, "_loaded", lambda *args: script)
-        assert EpisodeWorker().run(tmp_path, pickle.loads(pickle.dumps(job))) is None
+        assert run_job(tmp_path, pickle.loads(pickle.dumps(job))) is None
         episode, steps = Episode(tmp_path / job.path), tuple(hooks[-1].steps)
         outcomes.append(outcome_of(episode.document("findings.json")["failures"]))
         assert home.take(0).after(steps) == outcomes[-1]
@@ -338,7 +339,7 @@ def test_a_directors_files_may_be_saved_again_but_not_damaged(saved, tmp_path):
     with pytest.raises(InputError, match=r"director\.safetensors' cannot be read"):
         SavedDirector.at(tmp_path).load()
     card.write_text(text.replace('"pace": ', '"pace": -', 1))
-    with pytest.raises(InputError, match=r"damaged at casts\.0\.parts\.0\.pace"):
+    with pytest.raises(InputError, match=r"casts\.0\.parts\.0\.pace is -"):
         SavedDirector.at(tmp_path)
 
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from hdsim import InputError
 from hdsim_cli.main import app
 from hdsim_evaluation.compare import GROUPS, compare
-from support.campaigns import failure, row, saved
+from support.campaigns import failure, row, saved, summary
 
 CRASH = failure(t=10.0)  # with actor 3, at x = 100
 
@@ -22,7 +22,7 @@ def record(folder, key, seconds, speed=10.0, stop_at=1e9, other=(104.0, 0.0, 0.0
     its = {"id": still + 3, "speed": still} | {axis: still + at for axis, at in zip("xyz", other, strict=True)}
     columns = {name: np.concatenate([own[name], its[name]]) for name in own} | {"t": np.tile(t, 2)}
     (folder / "episodes" / key).mkdir(parents=True)
-    (folder / "episodes" / key / "episode.json").write_text('{"format": 1}')
+    (folder / "episodes" / key / "episode.json").write_text(json.dumps(summary()))
     table = pa.table(columns | {"id": columns["id"].astype(np.int32)})
     pq.write_table(table, folder / "episodes" / key / "trajectories.parquet")
 

@@ -115,10 +115,10 @@ def test_bad_flags_and_baselines_are_refused(tmp_path):
     [
         ("{", "not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
-        ("[]", "no 'episodes'"),
+        ('{"format": 1}', "no 'episodes'"),
         (json.dumps(document() | {"format": 2}), "format 2"),
         (json.dumps(document(row("a", status="fine"))), "episodes.0.status is 'fine'"),
-        (json.dumps(document(row("a", driving_score=float("nan")))), "episodes.0.driving_score is nan"),
+        (json.dumps(document(row("a", driving_score=float("nan")))), "NaN is not a finite number"),
         (json.dumps(document({"path": "a"})), "no episodes.0.key"),
     ],
     ids=range(7),

@@ -12,6 +12,7 @@ from hdsim.roads.tables import GREEN, RED
 from hdsim.stack.control import Control
 from hdsim_drivers.controller.mind import CAUSE_NAMES
 from hdsim_evaluation.near_misses import read_margins
+from hdsim_scenarios.recorder import save_summary
 from support.scenes import (
     LIGHT_CODE,
     LINE,
@@ -33,8 +34,7 @@ from support.scenes import (
 def read(tmp_path):
     def findings(scene, status="timeout"):
         simulation = scene.simulation
-        summary = {"format": 1, "status": status, "settings": {"dt": scene.dt}}
-        (tmp_path / "episode.json").write_text(json.dumps(summary))
+        save_summary(tmp_path, simulation, scene.chronicle, None, {"status": status, "error": None, "wall_s": 0.0})
         (tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, scene.chronicle.events)))
         rows = trajectory_table(scene.track(), scene.dt, simulation.styles, CAUSE_NAMES)
         write_table(tmp_path / "trajectories.parquet", rows)

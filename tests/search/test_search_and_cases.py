@@ -7,8 +7,8 @@ import pytest
 from hdsim import InputError
 from hdsim_evaluation import stress
 from hdsim_evaluation.cases.api import shrink
-from hdsim_evaluation.studies.campaigns import to_fix
-from hdsim_evaluation.studies.drops import points_lost
+from hdsim_evaluation.studies.failures.campaigns import to_fix
+from hdsim_evaluation.studies.failures.drops import points_lost
 from hdsim_scenarios import run
 from hdsim_scenarios.replay import replay
 from hdsim_scenarios.scenario.files import write_scenario
@@ -111,10 +111,10 @@ def test_a_case_is_read_however_it_was_saved(cases, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda case: case.update(format=2), "line 1, format: 2 should be 1"),
-        (lambda case: case["route"]["lanes"].append(10**6), "not those of the map"),
+        (lambda case: case.update(format=2), "has format 2, .* newer hdsim"),
+        (lambda case: case["route"]["lanes"].append("999:0:-1"), "has no lane '999:0:-1'"),
         (lambda case: first_actor(case).update(do=[{"at": "soon", "lapse": 1}]), r"do\[0\].at: 'soon'"),
-        (lambda case: first_actor(case).update(way=[10**6], style="normal"), "lanes that the map lacks"),
+        (lambda case: first_actor(case).update(way=["999:0:-1"], style="normal"), "has no lane '999:0:-1'"),
         (lambda case: first_actor(case).update(style="drunc"), "Did you mean 'drunk'"),
         (lambda case: case.update(stack="exec:touch pwned"), "never names a stack"),
         (lambda case: case.pop("ego"), "ego: this key is needed"),

@@ -2,6 +2,8 @@
 
 import json
 
+from hdsim_scenarios.settings import EpisodeSettings
+
 
 def failure(id="f0", type="cut_in", place="7", verdict="at_fault", t=5.0, other=3):
     return {"id": id, "type": type, "place": place, "verdict": verdict, "cause": None, "t": t, "other": other}
@@ -23,6 +25,17 @@ def row(key, *failures, status=None, **fields):
         "blocked_by": None,
         "error": None,
     } | fields
+
+
+def summary():
+    """The least that an episode.json holds."""
+    return {
+        "format": 1,
+        "status": "simulator_error",
+        "error": "",
+        "seed": 0,
+        "settings": EpisodeSettings().model_dump(),
+    }
 
 
 def document(*rows, mode="routes", **flags):

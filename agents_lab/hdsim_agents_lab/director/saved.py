@@ -1,24 +1,25 @@
 """A director's two files: director.json, and director.safetensors with its weights and its reference's."""
 
 import hashlib
-import json
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from hdsim.errors import InputError
 from hdsim.extras import require_extra
 from hdsim.files import replacing, write_json
+from hdsim.json_input import read_own_json, validated
 from hdsim_agents_lab.director.casts import Cast
 from hdsim_scenarios.settings import EpisodeSettings, Settings
 
 if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
 
+FORMAT = 1
 CARD_FILE, WEIGHTS_FILE = "director.json", "director.safetensors"
 LARGEST_DOCUMENT = 1 << 26  # bytes
 
@@ -41,17 +42,7 @@ def need_lab_extra(user: str, more: Iterable[str] = ()) -> None:
 
 
 def read_model(kind: type[Model], path: Path) -> Model:
-    """A JSON file that hdsim wrote, however an editor has saved it since."""
-    try:
-        if path.stat().st_size > LARGEST_DOCUMENT:
-            raise ValueError(f"it is larger than {LARGEST_DOCUMENT >> 20} MB")
-        return kind.model_validate(json.loads(path.read_bytes()))
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the top"
-        raise InputError(f"'{path}' is damaged at {place}, {first['input']!r:.60}: {first['msg']}.") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"'{path}' cannot be read: {error}") from None
+    return validated(kind, read_own_json(path, LARGEST_DOCUMENT, FORMAT), f"'{path}'")
 
 
 def save_tensors(path: Path, parts: Mapping[str, Mapping[str, Any]], notes: dict[str, str] | None = None) -> None:

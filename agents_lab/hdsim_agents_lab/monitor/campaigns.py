@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import CONTROLS_FILE, SUMMARY_FILE, Episode
+from hdsim.recording.episode import CONTROLS_FILE, Episode
 from hdsim.roads.road_map import RoadMap
 from hdsim_agents_lab.monitor.lookout import Lookout
 from hdsim_agents_lab.monitor.runs import Run, sequences
@@ -31,8 +31,8 @@ def recorded_runs(episodes: list[tuple[Path, Row]]) -> Iterator[Run]:
     maps: dict[tuple[str, str], RoadMap] = {}  # unpacking one takes longer than a replay
     for folder, row in episodes:
         episode = Episode(folder)
-        with episode.reading(SUMMARY_FILE):
-            key = episode.summary["map"]["digest"], episode.summary["settings"]["signals"]
+        episode.require_recording()
+        key = episode.summary["map"]["digest"], episode.summary["settings"]["signals"]
         maps[key] = maps.get(key) or episode.road_map
         if episode.summary.get("route"):
             yield _run(folder, row, maps[key])
@@ -52,7 +52,9 @@ def _run(folder: Path, row: Row, road_map: RoadMap) -> Run:
     play(simulation, [RecordedScript(episode), lookout, witness], len(simulation.cockpit.commands))
     impact = round(row.failures[0].t / dt) if row.failures else None
     if impact != (None if witness.ending is None else witness.ending["tick"]):
-        raise InputError(f"'{folder}' does not replay: the stack's first collision is not as recorded.")
+        raise InputError(
+            f"'{folder}' does not replay: the stack's first collision is not as recorded.{episode.version_note}"
+        )
     controls = episode.table(CONTROLS_FILE)
     vectors = controls["features"].to_numpy() if "features" in controls.column_names else []
 

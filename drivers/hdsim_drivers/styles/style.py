@@ -1,17 +1,16 @@
 """A written style: every stage from its description to its program, as a file holds it."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field
 
-from hdsim.errors import InputError
-from hdsim.files import read_at_most
+from hdsim.json_input import check_format, read_json, validated
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Layer, Program, Strict
 from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName
 from hdsim_drivers.styles.library import NORMAL
 
+FORMAT = 1
 SUFFIX = ".json"
 LARGEST_FILE = 1 << 20  # bytes
 LONGEST_TEXT = 2000  # characters
@@ -68,17 +67,10 @@ class Style(Strict):
 
 
 def read_style(path: Path) -> Style:
-    content = read_at_most(path, LARGEST_FILE, "The style file")
-    try:
-        return Style.model_validate(json.loads(content))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "its top"
-        found = "" if isinstance(fault["input"], dict | list) else f" (found {fault['input']!r:.60})"
-        problem = fault["msg"].removeprefix("Value error, ")
-        raise InputError(one_line(f"The style file '{path}', at {place}: {problem}{found}.")) from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"The style file '{path}' is not JSON: {error}.") from None
+    content, name = read_json(path, LARGEST_FILE), f"The style file '{path}'"
+    if isinstance(content, dict):
+        check_format(content.get("format", FORMAT), FORMAT, name)
+    return validated(Style, content, name)
 
 
 def is_style_file(name: str) -> bool:

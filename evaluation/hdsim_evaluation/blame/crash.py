@@ -129,7 +129,8 @@ def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:
     simulation = forks.go_to(start, keep=True)
     forks.go_on(impact, sightings)
     if not any((hit["actor"], hit["detail"], hit["tick"]) == (EGO_ID, other, impact) for hit in sightings.collisions):
-        raise InputError(f"'{episode.folder}' does not replay: its collision at {t:g} s does not happen again.")
+        message = f"'{episode.folder}' does not replay: its collision at {t:g} s does not happen again."
+        raise InputError(message + episode.version_note)
     rows = sightings.rows()
     stack, theirs = conduct_of(episode, rows, EGO_ID), conduct_of(episode, rows, other)
     sight = float(simulation.cockpit.seat[0]["planner"]["scene"]["sight"])

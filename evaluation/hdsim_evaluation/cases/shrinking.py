@@ -107,7 +107,7 @@ class Shrinker:
         end = int(self._cutter.forks.go_to(self._impact, keep=True).referee.verdict[0]["passed"]) + ROUTE_AFTER
         before = min(start, ROUTE_BEFORE)
         part = route_part(road_map, route, start - before, end)
-        content = spell(staging, part, before, settings.seed, settings.dt, rounded)
+        content = spell(road_map, staging, part, before, settings.seed, settings.dt, rounded)
         if failure["other"] not in content["actors"]:
             return None
         told = {

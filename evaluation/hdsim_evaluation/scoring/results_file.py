@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from hdsim.errors import InputError, suggest
-from hdsim.files import read_at_most
+from hdsim.json_input import read_json
 from hdsim_evaluation.scoring.rules import (
     INFRACTION_KEYS,
     MIN_SPEED,
@@ -67,21 +67,11 @@ def score_results(path: Path, rules: str) -> dict[str, Any]:
 
 
 def read_results(path: Path) -> list[RouteResult]:
-    records = _member(_member(_read_json(path), "_checkpoint", dict, f"'{path}'"), "records", list, f"'{path}'")
+    checkpoint = _member(read_json(path, MAX_BYTES), "_checkpoint", dict, f"'{path}'")
+    records = _member(checkpoint, "records", list, f"'{path}'")
     if not records:
         raise InputError(f"'{path}' has no route to score: its 'records' are empty.")
     return [_read_record(record, f"'{path}', record {number}") for number, record in enumerate(records, 1)]
-
-
-def _read_json(path: Path) -> object:
-    content = read_at_most(path, MAX_BYTES, "The results file")
-    try:
-        # Only free text can hold bytes of another encoding, and the scores do not depend on them.
-        return json.loads(content.decode(json.detect_encoding(content), errors="replace"))
-    except ValueError as error:
-        raise InputError(f"'{path}' is not valid JSON: {error}.") from None
-    except RecursionError:
-        raise InputError(f"'{path}' is nested too deeply to be Leaderboard results.") from None
 
 
 def _read_record(record: Any, where: str) -> RouteResult:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
-from hdsim.recording.columns import to_numpy
-from hdsim.recording.episode import LIGHTS_FILE, TRAJECTORIES_FILE, Episode
-from hdsim.roads.tables import LIGHT_NAMES
+from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.perceived import replay_perception
 from hdsim_scenarios.report.charts import Chart, Mark, encounter_charts, marks_of, overall_charts, recorded_charts
@@ -81,8 +80,13 @@ def moment_clips(episode: Episode, moments: Sequence[Moment]) -> list[Clip]:
         if summary["vehicle_steps"] * ticks[-1] <= MAX_REPLAYED * summary["ticks"]:
             drivers = [actor for actor in moment.drivers if actor in clip.tracks and clip.tracks[actor].style]
             wanted += [(number, driver, ticks.tolist()) for driver in drivers[:MAX_VIEWPOINTS]]
-    scenes = replay_perception(episode, [(driver, ticks) for _, driver, ticks in wanted]) if wanted else []
-    for (number, driver, _), perceived in zip(wanted, scenes, strict=True):
+    try:
+        scenes = replay_perception(episode, [(driver, ticks) for _, driver, ticks in wanted]) if wanted else []
+    except InputError:
+        if not episode.version_note:
+            raise
+        scenes = []  # another release's episode need not replay, and the clips do without
+    for (number, driver, _), perceived in zip(wanted, scenes, strict=False):
         clip, lines = clips[number], stop_lines_of(episode.road_map)
         if perceived and (
             view := set_against_truth(driver, perceived, clip.tracks, moments[number].actors, lines, clip.lights)
@@ -123,11 +127,9 @@ def _cut(episode: Episode, ticks: Table, focus: list[int], named: list[int], mom
 
 def _lights(episode: Episode, times: Floats) -> dict[int, Table]:
     states = np.zeros((len(episode.road_map.signal_ids), len(times)), np.int8)
-    with episode.reading(LIGHTS_FILE):
-        changes = episode.table(LIGHTS_FILE, columns=["t", "signal", "state"])
-        steps = np.searchsorted(times, to_numpy(changes["t"]) - 1e-6).tolist()
-        for step, signal, state in zip(steps, changes["signal"].to_pylist(), changes["state"].to_pylist(), strict=True):
-            states[signal, step:] = LIGHT_NAMES.index(state)
+    changes = episode.light_changes
+    for step, signal, state in zip(np.searchsorted(times, changes.t - 1e-6), *changes[1:], strict=True):
+        states[signal, step:] = state
     return dict(enumerate(states))
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from hdsim.recording.episode import Episode
 from hdsim_scenarios.flags import flag_values
+from hdsim_scenarios.replay import recorded_settings
 from hdsim_scenarios.report.clip import moment_clips, whole_clip
 from hdsim_scenarios.report.facts import episode_facts, episode_notes
 from hdsim_scenarios.report.gallery import Gallery, episode_commands, moment_entry
 from hdsim_scenarios.report.moments import collision_moments
 from hdsim_scenarios.report.overview import Pin, map_overview, name_place
 from hdsim_scenarios.report.pages import write_page
-from hdsim_scenarios.settings import EpisodeSettings
 
 MAX_TRAFFIC_REPLAYS = 24  # every collision of the stack has a replay, and this many of the others
 
@@ -34,7 +34,7 @@ def write_episode_report(folder: Path, path: Path) -> None:
         "summary": summary,
         "facts": episode_facts(summary),
         "notes": episode_notes([summary], episode.route),
-        "flags": flag_values(EpisodeSettings(**summary["settings"])),
+        "flags": flag_values(recorded_settings(episode)),
         "overview": map_overview(road_map, [episode.route.points] if episode.route else [], pins),
         "gallery": gallery,
         "shown_s": whole.times[-1],

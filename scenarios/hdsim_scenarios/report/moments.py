@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from hdsim.recording.episode import EVENTS_FILE, FINDINGS_FILE, Episode
+from hdsim.recording.episode import FINDINGS_FILE, Episode
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.report.collisions import Event, all_collisions, stack_collisions
 
@@ -39,20 +39,13 @@ class Moment:
 
 def collision_moments(episode: Episode) -> tuple[list[Moment], list[Moment]]:
     """The stack's collisions, judged if the folder has findings, and those among the traffic."""
-    own = stack_collisions(episode)
-    with episode.reading(EVENTS_FILE):
-        unjudged, others = (
-            list(map(_moment, own)),
-            [_moment(each) for each in all_collisions(episode) if each not in own],
-        )
-    with episode.reading(FINDINGS_FILE):
-        failures = _findings(episode, "failures")
-        return [_judged(moment, failures) for moment in unjudged], others
+    own, failures = stack_collisions(episode), _findings(episode, "failures")
+    others = [_moment(each) for each in all_collisions(episode) if each not in own]
+    return [_judged(_moment(each), failures) for each in own], others
 
 
 def near_miss_moments(episode: Episode) -> list[Moment]:
-    with episode.reading(FINDINGS_FILE):
-        return list(map(near_miss_moment, _findings(episode, "near_misses")))
+    return list(map(near_miss_moment, _findings(episode, "near_misses")))
 
 
 def failure_moment(failure: dict[str, Any]) -> Moment:

@@ -10,7 +10,6 @@ from typing import Any
 from hdsim.backend import Pose
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
-from hdsim.roads.road_map import RoadMap
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
 from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.scenario.exact import ExactScenario
@@ -19,7 +18,7 @@ from hdsim_scenarios.scenario.judging import Tracks
 from hdsim_scenarios.scenario.meeting import Recording, timed_for_the_stack
 from hdsim_scenarios.scenario.reader import Document, Key
 from hdsim_scenarios.scenario.source import Source, Take
-from hdsim_scenarios.scenario.spelling import deeds_of, light_from, route_from
+from hdsim_scenarios.scenario.spelling import Ids, deeds_of, light_from, route_from
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.staging import Staging
@@ -50,7 +49,9 @@ class Case(Source):
     def __init__(self, name: str, scenario: ExactScenario, document: Document, folder: Path) -> None:
         self.name, self.scenario, self.failure = name, scenario, scenario.hazard.failure
         content = scenario.model_copy(update={"actors": dict(sorted(scenario.actors.items()))})
-        self.digest = hashlib.sha256(content.model_dump_json(exclude={"description", "map"}).encode()).hexdigest()
+        # Without defaults, so that a key which a later release adds leaves it, and its baselines, as they are.
+        told = content.model_dump_json(exclude={"description", "map"}, exclude_defaults=True)
+        self.digest = hashlib.sha256(told.encode()).hexdigest()
         walkers = sum(each.kind == "pedestrian" and _walks(each) for each in scenario.actors.values())
         settings = EpisodeSettings(
             **{name: getattr(scenario, name) for name in _SETTINGS},
@@ -60,12 +61,13 @@ class Case(Source):
             pedestrians=walkers,
             traffic=CASE_TRAFFIC,
         )
-        road_map = load_map(settings.map, settings.signals)
-        if max(*scenario.route.lanes, *(point[4] for point in scenario.route.points)) >= len(road_map.lane_ids):
-            raise document.error(("route",), f"its lanes are not those of the map '{road_map.name}'.")
+        ids = Ids(load_map(settings.map, settings.signals))
+        try:
+            route = route_from(ids, scenario.route)
+        except ValueError as error:
+            raise document.error(("route",), f"{error}.") from None
         programs = {each.style: each.program for each in scenario.styles}
-        timeline = _timeline(scenario, document, road_map, settings)
-        route = route_from(road_map, scenario.route)
+        timeline = _timeline(scenario, document, ids, settings)
         self.recording = Recording(settings, route, scenario.route.start, Staging(timeline, programs), scenario.hazard)
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
@@ -93,22 +95,22 @@ def _walks(actor: Any) -> bool:
 
 
 def _timeline(
-    scenario: ExactScenario, document: Document, road_map: RoadMap, settings: EpisodeSettings
+    scenario: ExactScenario, document: Document, ids: Ids, settings: EpisodeSettings
 ) -> tuple[Intervention, ...]:
     """Each part is tried out as it is read, since only the simulation knows what the map and the styles allow."""
     programs = {each.style: each.program for each in scenario.styles}
-    trial = Simulation(road_map, settings, programs=programs)
+    trial = Simulation(ids.road_map, settings, programs=programs)
     timeline: list[Intervention] = []
     key: Key = ()
     try:
         for number, light in enumerate(scenario.lights):
             key = ("lights", number)
-            timeline.append(light_from(light, scenario.dt))
+            timeline.append(light_from(ids, light, scenario.dt))
             trial.apply(timeline[-1])
         timeline.append(Enter(0, EGO_ID, ego_body(scenario.vehicle), Pose(**dict(scenario.ego)), None))
         for number, actor in sorted(scenario.actors.items()):
             key = ("actors", str(number))
-            for step, done in enumerate(deeds_of(number, actor, scenario.seed, scenario.dt, programs)):
+            for step, done in enumerate(deeds_of(ids, number, actor, scenario.seed, scenario.dt, programs)):
                 trial.apply(done)
                 timeline.append(done)
                 key = ("actors", str(number), "do", step)

@@ -67,7 +67,8 @@ class Described(Source):
         drawn = [
             each.model_dump(exclude={"description", "map"}, exclude_defaults=True) for each in (self.usual, *others)
         ]
-        programs = {style: each.model_dump() for style, each in self._programs.items() if is_style_file(style)}
+        files = filter(is_style_file, self._programs)
+        programs = {style: self._programs[style].model_dump(exclude_defaults=True) for style in files}
         self.digest = hashlib.sha256(json.dumps([drawn, programs], sort_keys=True).encode()).hexdigest()
 
     def _read_styles(self, styles: Sequence[str], key: tuple[str, ...]) -> None:

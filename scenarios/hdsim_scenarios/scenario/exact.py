@@ -16,7 +16,8 @@ MOST_POINTS = 100_000
 Seconds = Annotated[float, Field(ge=0.0, le=1e6)]
 Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
 Speed = Annotated[float, Field(ge=-100.0, le=100.0)]
-Lane = Annotated[int, Field(ge=0, lt=2**31)]
+# Lanes and lights go by their ids in the map, since another release may number them otherwise.
+Lane = Annotated[str, Field(max_length=300)]  # road:section:lane
 Side = Annotated[int, Field(ge=-1, le=1)]
 Id = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -31,8 +32,8 @@ class Hazard(Part):
     actor: Id
     cue: Seconds
     """Until then the stack has nothing to react to."""
-    cue_place: float = Field(ge=0.0)
-    cue_speed: float = Field(ge=0.0)
+    cue_place: float = Field(ge=0.0, le=MOST_POINTS)
+    cue_speed: float = Field(ge=0.0, le=200.0)
     impact_place: float = Field(ge=0.0)
     keeps: Literal["arrival", "place", "nothing"]
     """What is kept for a stack of another pace: its time to the place of impact, or its place at the cue."""
@@ -83,8 +84,9 @@ class Controls(Part):
 
 
 class Choice(Part):
-    about: str
-    subject: int = Field(ge=-(2**31), lt=2**31)
+    about: Literal["gap", "lane_change", "overtake", "amber"]
+    subject: Side | Lane
+    """The side for a lane change or for overtaking; the lane for a gap or a light."""
     other: int = Field(ge=-(2**31), lt=2**31)
     proceed: bool | None = None
 
@@ -137,9 +139,9 @@ class Light(Part):
 
     at: Seconds = 0.0
     shift: float = Field(default=0.0, ge=-1e6, le=1e6)
-    signal: Lane | None = None
+    signal: Annotated[str, BeforeValidator(str)] | None = None
     state: Literal["green", "amber", "red"] = "red"
-    seconds: float = Field(default=0.0, ge=0.0)
+    seconds: float = Field(default=0.0, ge=0.0, le=1e9)
 
 
 class ExactRoute(Part):

@@ -8,6 +8,7 @@ import yaml
 from pydantic import TypeAdapter
 
 from hdsim.files import write_text
+from hdsim.json_input import check_format
 from hdsim_scenarios.scenario.case import Case
 from hdsim_scenarios.scenario.checking import checked
 from hdsim_scenarios.scenario.described import Described
@@ -18,6 +19,7 @@ from hdsim_scenarios.scenario.schema import Actor, Background, Ego, Place, Scena
 from hdsim_scenarios.scenario.source import Source
 from hdsim_scenarios.scenario.spelling import short_revision
 
+FORMAT = 1
 SUFFIX = ".yaml"
 _ON_ONE_LINE = ("when", "pose", "body", "expect")
 
@@ -28,6 +30,7 @@ def read_scenario(path: Path) -> Source:
 
 def source_of(name: str, document: Document, folder: Path) -> Source:
     """`folder` is what its paths are relative to."""
+    check_format(document.content.get("format") or FORMAT, FORMAT, f"'{document.label}'")
     if "hazard" in document.content or "route" in document.content:
         return Case(name, checked(ExactScenario, document.content, document), document, folder)
     return Described(name, document, folder)

@@ -4,7 +4,6 @@ The values are built from the parser's events, so nothing is ever constructed by
 first byte. Scalars follow YAML 1.2, in which `1e3` is a number. Keys are read in lower case.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from typing import Any
 import yaml
 
 from hdsim.errors import InputError
-from hdsim.files import read_at_most
+from hdsim.json_input import read_text
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 16
@@ -45,16 +44,7 @@ def dotted(key: Key) -> str:
 
 
 def read_document(path: Path) -> Document:
-    return parse_document(read_text(path), str(path))
-
-
-def read_text(path: Path) -> str:
-    content = read_at_most(path, MAX_BYTES)
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return parse_document(read_text(path, MAX_BYTES), str(path))
 
 
 def parse_document(text: str, label: str) -> Document:

@@ -1,11 +1,11 @@
 """Between a timeline with its route and the exact form of a scenario file, both ways."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from hdsim.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
@@ -37,18 +37,60 @@ from hdsim_scenarios.timeline import (
 
 STRAYING = 0.05  # m by which a rounded route may differ
 DIGITS = 3
+ABOUT_A_LANE = ("gap", "amber")
 
 
-def spell(staging: Staging, route: Route, start: int, seed: int, dt: float, rounded: bool) -> dict[str, Any]:
+class Ids:
+    """Between the ids of a map's lanes and lights, which a file holds, and their numbers."""
+
+    def __init__(self, road_map: RoadMap) -> None:
+        self.road_map = road_map
+        self._lanes = {name: number for number, name in enumerate(road_map.lane_ids)}
+
+    def lane(self, name: str) -> int:
+        if name not in self._lanes:
+            raise ValueError(f"the map '{self.road_map.name}' has no lane {name!r:.60}")
+        return self._lanes[name]
+
+    def light(self, name: str) -> int:
+        if name not in self.road_map.signal_ids:
+            raise ValueError(f"the map '{self.road_map.name}' has no light {name!r:.60}")
+        return self.road_map.signal_ids.index(name)
+
+    def numbered(self, part: BaseModel, names: Iterable[str]) -> dict[str, Any]:
+        """Those fields of a part of a file, as an intervention takes them."""
+        fields = {name: getattr(part, name) for name in names}
+        if "way" in fields:
+            fields["way"] = tuple(map(self.lane, fields["way"]))
+        if isinstance(fields.get("subject"), str):
+            fields["subject"] = self.lane(fields["subject"])
+        return fields
+
+    def named(self, done: Intervention) -> dict[str, Any]:
+        """The fields of an intervention, as a file holds them."""
+        fields = {name: value for name, value in vars(done).items() if name not in ("tick", "actor", "details")}
+        if isinstance(done, Enter | Seat):
+            fields["way"] = [self.road_map.lane_ids[lane] for lane in done.way]
+        elif isinstance(done, SetLight):
+            fields["signal"] = self.road_map.signal_ids[done.signal]
+        elif isinstance(done, Choose) and done.about in ABOUT_A_LANE and done.subject >= 0:
+            fields["subject"] = self.road_map.lane_ids[done.subject]
+        return fields
+
+
+def spell(
+    road_map: RoadMap, staging: Staging, route: Route, start: int, seed: int, dt: float, rounded: bool
+) -> dict[str, Any]:
     """The keys `ego`, `actors`, `lights`, `styles` and `route`. Unless `rounded`, they lose nothing."""
     actors: dict[int, dict[str, Any]] = {}
     programs: dict[int, Program] = {}
     spelled: dict[str, Any] = {"actors": actors, "lights": []}
+    ids = Ids(road_map)
     for done in staging.timeline:
         at = round(done.tick * dt, 6)
         if isinstance(done, OfLights):
             spelled["lights"].append(
-                {"at": at, **(_fields(done) if isinstance(done, SetLight) else {"shift": done.seconds})}
+                {"at": at, **(ids.named(done) if isinstance(done, SetLight) else {"shift": done.seconds})}
             )
         elif isinstance(done, Enter):
             pose = {
@@ -60,7 +102,8 @@ def spell(staging: Staging, route: Route, start: int, seed: int, dt: float, roun
                 continue
             severity = round(done.severity, DIGITS) if rounded else done.severity
             body = None if done.body == usual_body(done.body.kind, seed, done.actor) else done.body._asdict()
-            actors[done.actor] = {name: getattr(done, name) for name in Seating.model_fields} | {
+            seating = {name: value for name, value in ids.named(done).items() if name in Seating.model_fields}
+            actors[done.actor] = seating | {
                 "kind": done.body.kind,
                 "severity": severity,
                 "enters": at,
@@ -69,7 +112,7 @@ def spell(staging: Staging, route: Route, start: int, seed: int, dt: float, roun
                 "do": [],
             }
         elif done.actor in actors:
-            actors[done.actor]["do"].append({"at": at, **_deed(done, programs.get(done.actor))})
+            actors[done.actor]["do"].append({"at": at, **_deed(ids, done, programs.get(done.actor))})
         if isinstance(done, Enter | Seat) and done.style:
             programs[done.actor] = at_severity(program_of(done.style, staging.programs), done.severity)
         elif isinstance(done, Revise):
@@ -82,11 +125,12 @@ def spell(staging: Staging, route: Route, start: int, seed: int, dt: float, roun
         (
             number,
             *(round(float(each), 2) if rounded else float(each) for each in route.points[number]),
-            int(route.point_lanes[number]),
+            road_map.lane_ids[route.point_lanes[number]],
         )
         for number in (_corners(route) if rounded else range(len(route.points)))
     ]
-    return spelled | {"route": {"id": route.id, "lanes": route.lanes.tolist(), "start": start, "points": points}}
+    lanes = [road_map.lane_ids[lane] for lane in route.lanes]
+    return spelled | {"route": {"id": route.id, "lanes": lanes, "start": start, "points": points}}
 
 
 def program_of(style: str, written: Mapping[str, Program]) -> Program:
@@ -97,11 +141,7 @@ def usual_body(kind: str, seed: int, actor: int) -> Body:
     return draw_body("car" if kind == "obstacle" else kind, seed, actor)._replace(kind=kind)
 
 
-def _fields(done: Intervention) -> dict[str, Any]:
-    return {name: value for name, value in asdict(done).items() if name not in ("tick", "actor", "details")}
-
-
-def _deed(done: Intervention, before: Program | None) -> dict[str, Any]:
+def _deed(ids: Ids, done: Intervention, before: Program | None) -> dict[str, Any]:
     match done:
         case Revise(program=program):
             return {
@@ -113,7 +153,7 @@ def _deed(done: Intervention, before: Program | None) -> dict[str, Any]:
             return {"leave": done.reason}
         case Deliberate():
             return {"deliberate": done.on}
-    return {type(done).__name__.lower(): _fields(done)}
+    return {type(done).__name__.lower(): ids.named(done)}
 
 
 def short_revision(program: Program) -> Any:
@@ -139,30 +179,31 @@ def _corners(route: Route) -> list[int]:
     return sorted(kept)
 
 
-def route_from(road_map: RoadMap, route: ExactRoute) -> Route:
-    numbers, *axes, lanes = np.array(route.points).T
+def route_from(ids: Ids, route: ExactRoute) -> Route:
+    numbers, *axes = np.array([point[:4] for point in route.points]).T
+    lanes = np.array([ids.lane(point[4]) for point in route.points], np.int32)
     every = np.arange(numbers[-1] + 1)
     points = np.column_stack([np.interp(every, numbers, axis) for axis in axes])
-    point_lanes = lanes[np.searchsorted(numbers, every, "right") - 1].astype(np.int32)
-    whole = Route(route.id, np.array(route.lanes, np.int32), 0.0, 0.0, points, point_lanes, 0.0)
-    return route_part(road_map, whole, 0, len(points))
+    point_lanes = lanes[np.searchsorted(numbers, every, "right") - 1]
+    whole = Route(route.id, np.array(list(map(ids.lane, route.lanes)), np.int32), 0.0, 0.0, points, point_lanes, 0.0)
+    return route_part(ids.road_map, whole, 0, len(points))
 
 
-def light_from(light: Light, dt: float) -> Intervention:
+def light_from(ids: Ids, light: Light, dt: float) -> Intervention:
     tick = round(light.at / dt)
     return (
         ShiftLights(tick, light.shift)
         if light.signal is None
-        else SetLight(tick, light.signal, light.state, light.seconds)
+        else SetLight(tick, ids.light(light.signal), light.state, light.seconds)
     )
 
 
 def deeds_of(
-    number: int, actor: ExactActor, seed: int, dt: float, written: Mapping[str, Program]
+    ids: Ids, number: int, actor: ExactActor, seed: int, dt: float, written: Mapping[str, Program]
 ) -> Iterator[Intervention]:
     """Its entry, then one for each of its steps."""
     body = Body(actor.kind, **dict(actor.body)) if actor.body else usual_body(actor.kind, seed, number)
-    seating = {name: getattr(actor, name) for name in Seating.model_fields}
+    seating = ids.numbered(actor, Seating.model_fields)
     yield Enter(round(actor.enters / dt), number, body, Pose(**dict(actor.pose)), **seating)
     program = at_severity(program_of(actor.style, written), actor.severity) if actor.style else Program()
     for deed in actor.do:
@@ -172,13 +213,13 @@ def deeds_of(
             program = program.model_copy(
                 update={name: getattr(deed.revise, name) for name in deed.revise.model_fields_set}
             )
-        yield _intervention(deed, round(deed.at / dt), number, program)
+        yield _intervention(ids, deed, round(deed.at / dt), number, program)
 
 
-def _intervention(deed: Deed, tick: int, actor: int, program: Program) -> Intervention:
+def _intervention(ids: Ids, deed: Deed, tick: int, actor: int, program: Program) -> Intervention:
     for part, kind in ((deed.drive, Drive), (deed.seat, Seat), (deed.place, Place), (deed.choose, Choose)):
         if part is not None:
-            return kind(tick, actor, **dict(part))
+            return kind(tick, actor, **ids.numbered(part, type(part).model_fields))
     if deed.lapse is not None:
         return Lapse(tick, actor, deed.lapse, deed.strength)
     if deed.deliberate is not None:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
-from hdsim_scenarios.scenario.reader import read_text
+from hdsim.json_input import read_text
+from hdsim_scenarios.scenario.reader import MAX_BYTES
 from hdsim_scenarios.scenario.source import Source
 
 
 def load(path: Path) -> Source:
-    text = read_text(path)
+    text = read_text(path, MAX_BYTES)
     import_scenic(f"'{path}'")
     from hdsim_scenarios.scenic.source import ScenicSource
 

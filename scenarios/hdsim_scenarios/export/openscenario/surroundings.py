@@ -10,8 +10,9 @@ from scenariogeneration import xosc
 
 from hdsim.engine.weather import WEATHER
 from hdsim.files import write_text
-from hdsim.recording.episode import LIGHTS_FILE, Episode
+from hdsim.recording.episode import Episode
 from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT_NAMES
 from hdsim_scenarios.export.openscenario.motion import Cue
 
 LAMP_STATES = {"red": "on;off;off", "amber": "off;on;off", "green": "off;off;on"}  # from the top down
@@ -48,9 +49,8 @@ def invented_lights(road_map: RoadMap) -> set[str]:
 
 def light_cues(episode: Episode) -> Iterator[Cue]:
     invented = invented_lights(episode.road_map)
-    with episode.reading(LIGHTS_FILE):
-        changes = episode.table(LIGHTS_FILE).to_pylist()
-        states = {(float(row["t"]), row["signal_id"]): LAMP_STATES[row["state"]] for row in changes}
+    names, changes = episode.road_map.signal_ids, zip(*(each.tolist() for each in episode.light_changes), strict=True)
+    states = {(t, names[signal]): LAMP_STATES[LIGHT_NAMES[state]] for t, signal, state in changes}
     for (t, signal), state in states.items():
         if signal not in invented:
             yield t, xosc.TrafficSignalStateAction(signal, state)

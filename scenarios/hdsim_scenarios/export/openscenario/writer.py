@@ -11,7 +11,7 @@ from pyarrow.parquet import read_metadata
 from scenariogeneration import xosc
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import SUMMARY_FILE, TRAJECTORIES_FILE, Episode
+from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim_scenarios.console import say
 from hdsim_scenarios.export.openscenario.entities import EGO_NAME, entity_of
 from hdsim_scenarios.export.openscenario.motion import COLUMNS, Cue, Motion, route_action
@@ -22,8 +22,7 @@ from hdsim_scenarios.export.openscenario.surroundings import (
     map_file_name,
     write_map,
 )
-from hdsim_scenarios.replay import recorded_timeline
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.replay import recorded_settings, recorded_timeline
 from hdsim_scenarios.timeline import Enter
 
 MINOR_VERSION = 3  # the first whose schema lets one of a vehicle's lights be named
@@ -48,11 +47,7 @@ def write_openscenario(episode: Episode, path: Path, free_ego: bool) -> None:
 
 
 def _scenario(episode: Episode, free_ego: bool) -> Any:
-    with episode.reading(SUMMARY_FILE):
-        settings, end = (
-            EpisodeSettings.model_validate(episode.summary["settings"]),
-            float(episode.summary["simulated_s"]),
-        )
+    settings, end = recorded_settings(episode), episode.summary["simulated_s"]
     entities, init, groups = xosc.Entities(), xosc.Init(), []
     init.add_global_action(environment_action(settings.weather))
     for motion in _motions(episode):
@@ -92,6 +87,8 @@ def _motions(episode: Episode) -> list[Motion]:
         entries = {done.actor: done for done in recorded_timeline(episode) if isinstance(done, Enter)}
         table = episode.trajectories().sort_by([("id", "ascending"), ("t", "ascending")])
         actors, starts = np.unique(table["id"].to_numpy(), return_index=True)
+        if strangers := set(actors.tolist()) - entries.keys():
+            raise ValueError(f"it has the actor {min(strangers)}, who never enters in the timeline")
         parts = {name: np.split(table[name].to_numpy(), starts[1:]) for name in COLUMNS}
         return [
             Motion(entries[actor], {name: parts[name][number] for name in COLUMNS})
