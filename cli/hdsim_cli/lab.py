@@ -7,6 +7,7 @@ import typer
 
 from hdsim_cli.help_page import App
 from hdsim_cli.options import PANELS, AsJson, Flag, OutFolder, Overwrite, Quick, Seed, number, shared, with_flags
+from hdsim_cli.stress import EXECUTOR_FLAGS
 
 app = App("Research on the drivers as agents.")
 
@@ -119,6 +120,8 @@ _TEST_MAP = Flag("test_map", str, None, "To test on. Without it: the map of trai
     _TEST_MAP,
     Flag("test_episodes", int, 300, "For each run, and for random and evolve."),
     Flag("charge_training", bool, False, "Also give evolve as many more episodes as training cost."),
+    Flag("workers", int, None, "Processes for rollouts. Without it: this one, or one for each core of a cluster."),
+    *EXECUTOR_FLAGS,
     only=[
         *("signals", "fleet", "weather", "dt", "out", "overwrite"),
         *(flag.name for name in _STACK_PANELS for flag in PANELS[name]),

@@ -1,6 +1,5 @@
 """`hdsim stress`"""
 
-import json
 import shutil
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,13 @@ from typing import Any
 import typer
 
 from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
+from hdsim_cli.output import GATE_FAILED, print_notes
+
+EXECUTOR_FLAGS = (
+    Flag("executor", str, "local", "local, or ray for a Ray cluster. Results never depend on it.", "WHERE"),
+    Flag("ray_address", str, None, "Without it: RAY_ADDRESS, this machine's cluster, or a new one.", "HOST:PORT"),
+    Flag("ship", list[str], None, "A further file or folder to send to the cluster's nodes. Repeatable.", "PATH"),
+)
 
 FLAGS = (
     Flag("stack", str, "basic", STACK_HELP, "STACK"),
@@ -22,6 +28,7 @@ FLAGS = (
     Flag("fail_on", str, None, "Exit 1 on any failure, one at_fault, or a new one.", "WHAT"),
     Flag("baseline", str, None, "The campaign whose failures are not new.", "DIR"),
     Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it."),
+    *EXECUTOR_FLAGS,
     Flag("stack_process", bool, True, STACK_PROCESS_HELP),
 )
 
@@ -33,15 +40,14 @@ def stress(as_json: bool, scenarios: Sequence[str] = (), **flags: Any) -> None:
     The same command with the same --out resumes an unfinished campaign.
     """
     from hdsim_evaluation.campaign.api import stress as run_campaign
-    from hdsim_evaluation.report.terminal import campaign_text
+    from hdsim_evaluation.campaign.result import result_json, result_notes, result_text
 
     result = run_campaign(*scenarios, **flags)
-    for note in result.document["notes"]:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(result_notes(result))
     if as_json:
-        print(json.dumps(result.document | {"folder": str(result.folder), "report": str(result.report)}, indent=1))
+        sys.stdout.writelines(result_json(result, folder=str(result.folder), report=str(result.report)))
     else:
         width = shutil.get_terminal_size(fallback=(1000, 24)).columns
-        print(f"\n{campaign_text(result.document, list(result.traffics.values()), width)}\n\nReport: {result.report}")
+        print(f"\n{result_text(result, width)}\n\nReport: {result.report}")
     if not result.passed:
-        raise typer.Exit(1)
+        raise typer.Exit(GATE_FAILED)

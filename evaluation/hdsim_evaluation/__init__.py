@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING
 from hdsim.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from hdsim_evaluation.campaign.api import StressResult, stress
+    from hdsim_evaluation.campaign.api import stress
+    from hdsim_evaluation.campaign.result import StressResult
     from hdsim_evaluation.single_run import Judgement, judge
 
 __all__ = ["Judgement", "StressResult", "judge", "stress"]
 
 __getattr__ = lazy_exports(
-    __name__, {f"{__name__}.campaign.api": ["StressResult", "stress"], f"{__name__}.single_run": ["Judgement", "judge"]}
+    __name__,
+    {
+        f"{__name__}.campaign.api": ["stress"],
+        f"{__name__}.campaign.result": ["StressResult"],
+        f"{__name__}.single_run": ["Judgement", "judge"],
+    },
 )

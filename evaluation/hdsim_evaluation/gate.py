@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hdsim.errors import InputError, suggest
+from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, Failure, Row, campaign_folder, read_campaign
 from hdsim_evaluation.pairing import rows_by_key, same_failures
 
@@ -18,7 +20,6 @@ ENDINGS = {
 }
 NAMED = 3  # collisions that a reason names
 
-_BLAME = {"unavoidable": 0, "avoidable": 1, "at_fault": 2}
 
 Folder = str | os.PathLike[str]
 
@@ -33,7 +34,7 @@ def check_gate(fail_on: str | None, baseline: Folder | None, out: Folder | None 
         raise InputError(f"--baseline '{baseline}' is used only by --fail-on new.")
     elif out is not None and campaign_folder(baseline).resolve() == campaign_folder(out).resolve():
         raise InputError(f"--baseline '{baseline}' is also --out. A campaign cannot be its own baseline.")
-    elif is_empty(read_campaign(baseline)):
+    elif is_empty(read_campaign(baseline).episodes):
         raise InputError(f"--baseline '{baseline}' has no episode that could be scored.")
 
 
@@ -41,10 +42,10 @@ def apply_gate(document: dict[str, Any], fail_on: str | None, baseline: Folder |
     """The `gate` of campaign.json, from the rest of it and flags that have passed `check_gate`."""
     if fail_on is None:
         return None
-    gate, campaign = _gate_named(fail_on), Campaign.model_validate(document)
+    gate = _gate_named(fail_on)
     known = _Known(read_campaign(baseline)) if gate == "new" and baseline is not None else None
     collisions, endings, failing = list[Failure](), Counter[str](), []
-    for row in campaign.episodes:
+    for row in rows_of(document):
         charged, ending = _charges(row, gate, known)
         collisions += charged
         endings.update([ending] if ending else [])
@@ -52,13 +53,18 @@ def apply_gate(document: dict[str, Any], fail_on: str | None, baseline: Folder |
             failing.append(row.path)
     reasons = [_about_collisions(collisions, gate)] if collisions else []
     reasons += [f"The stack {ENDINGS[name]} in {_counted(count, 'episode')}." for name, count in endings.items()]
-    if is_empty(campaign):
+    if is_empty(rows_of(document)):
         reasons.append("The campaign is empty: no episode could be scored.")
     return {"fail_on": gate, "passed": not reasons, "reasons": reasons, "failing": failing}
 
 
-def is_empty(campaign: Campaign) -> bool:
-    return all(row.driving_score is None or row.status == "simulator_error" for row in campaign.episodes)
+def rows_of(document: dict[str, Any]) -> Iterator[Row]:
+    """One at a time, from the content of campaign.json."""
+    return map(Row.model_validate, document["episodes"])
+
+
+def is_empty(rows: Iterable[Row]) -> bool:
+    return all(row.driving_score is None or row.status == "simulator_error" for row in rows)
 
 
 class _Known:
@@ -85,7 +91,8 @@ class _Known:
 
 
 def _is_worse(failure: Failure, earlier: Failure) -> bool:
-    return bool(failure.verdict and earlier.verdict and _BLAME[failure.verdict] > _BLAME[earlier.verdict])
+    now, then = failure.verdict, earlier.verdict
+    return bool(now and then and VERDICTS.index(now) < VERDICTS.index(then))
 
 
 def _charges(row: Row, gate: str, known: _Known | None) -> tuple[list[Failure], str | None]:

@@ -1,5 +1,6 @@
-"""`--peers`, `--uncertainty` and `--monitor`. Their hooks belong to the agents lab, a layer above: found by name."""
+"""`--peers`, `--uncertainty`, `--monitor` and `--director`: of the agents lab, a layer above, so found by name."""
 
+import os
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +14,7 @@ from hdsim_scenarios.settings import EpisodeSettings
 
 PROVIDER = "hdsim_agents_lab.traffic.setup"
 MONITOR_PROVIDER, MONITOR_FILE = "hdsim_agents_lab.monitor.live", "monitor.npz"
+DIRECTOR_PROVIDER = "hdsim_agents_lab.director.search"
 
 
 def lab_hooks(settings: EpisodeSettings, consultant: Consultant, features: Sequence[Floats | None] = ()) -> list[Hook]:
@@ -23,6 +25,10 @@ def lab_hooks(settings: EpisodeSettings, consultant: Consultant, features: Seque
     if settings.monitor is not None:
         hooks += import_module(MONITOR_PROVIDER).hooks(settings, features)
     return hooks
+
+
+def open_director(folder: str | os.PathLike[str] | None) -> Any:
+    return import_module(DIRECTOR_PROVIDER).open_director(folder)
 
 
 def monitor_file(given: str) -> Path:

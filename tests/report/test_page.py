@@ -10,6 +10,7 @@ from hdsim_evaluation.report import replays
 from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome
 from hdsim_evaluation.report.page import headline, write_report
 from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
+from hdsim_evaluation.report.terminal import campaign_text
 from hdsim_scenarios.report.gallery import episode_commands
 from support import campaigns
 from support.recorded import campaign_document, campaign_row
@@ -57,6 +58,11 @@ def test_the_headline_never_calls_a_broken_campaign_clean(rows, said):
     assert headline("basic", ranked_groups(rows), rows) == said
 
 
+def test_the_terminal_says_where_a_failure_off_the_road_was():
+    lost = hit("lost", "at_fault", None) | {"evidence": {"text": "It left the road."}}
+    assert "lost  at_fault  cut_in off the road" in campaign_text(campaigns.document(row("a", lost), stack="basic"), [])
+
+
 def test_a_failure_is_discovered_by_its_first_episode_of_that_verdict():
     assert discoveries(ROWS, ("at_fault", "avoidable")) == [2, 2, 3, 5]
 
@@ -75,7 +81,7 @@ def test_a_case_that_missed_its_hazard_has_not_passed():
 def test_near_misses_are_ranked_by_the_time_to_spare():
     figures = [(None, None, 0.1), (1.2, None, 2.0), (1.4, -0.3, 3.0)]
     misses = [dict(zip(("ttc", "pet", "clearance"), each, strict=True)) for each in figures]
-    assert [each.details for each in closest_near_misses([row("a", near_misses=misses)])] == misses[::-1]
+    assert [each.details for each in closest_near_misses([row("a", near_misses=misses)], 9)] == misses[::-1]
 
 
 def replays_in(folder):

@@ -14,7 +14,7 @@ from hdsim.routes.route import Route
 from hdsim_agents_lab.director.casts import Cast, Casting
 from hdsim_agents_lab.director.cues import Cues, stage_for_directing
 from hdsim_agents_lab.director.grammar import MOMENTS, Step
-from hdsim_agents_lab.director.saved import SavedDirector
+from hdsim_agents_lab.director.saved import CARD_FILE, WEIGHTS_FILE, SavedDirector
 from hdsim_evaluation.search.space import Random, RandomSearch, Space
 from hdsim_scenarios.encounters.encounter import Encounter
 from hdsim_scenarios.hooks import NEVER, Hook
@@ -68,6 +68,10 @@ class Trained:
     folder: Path
     digest: str
     casts: tuple[Cast, ...]
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.folder / CARD_FILE, self.folder / WEIGHTS_FILE
 
     def searches(self, space: Space) -> Callable[[Random], RandomSearch]:
         if not any(program.attention for program in space.programs.values()):

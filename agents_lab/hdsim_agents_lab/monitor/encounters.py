@@ -16,7 +16,8 @@ from hdsim_agents_lab.monitor.lookout import Lookout
 from hdsim_agents_lab.monitor.runs import Run, sequences
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_evaluation.campaign.search_plan import BATCH, DEFAULT_BUDGET
+from hdsim_evaluation.campaign.plan import BATCH
+from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET
 from hdsim_evaluation.search.approach import approaches
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import Space

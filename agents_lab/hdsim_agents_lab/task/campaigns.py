@@ -9,6 +9,7 @@ from hdsim.routes.route import Route
 from hdsim_agents_lab.task.rounds import Round
 from hdsim_evaluation.campaign.api import run_plan
 from hdsim_evaluation.campaign.plan import Job, Plan, digest, episode_path
+from hdsim_evaluation.executors.placement import Placement
 from hdsim_scenarios.gauges import Gauge, Point
 from hdsim_scenarios.scenario.source import Source, Take
 from hdsim_scenarios.settings import EpisodeSettings
@@ -64,7 +65,9 @@ def _campaign(folder: Path, method: str, sources: Sequence[Recorded], command: s
     settings = EpisodeSettings(map=jobs[0].settings.map, stack=jobs[0].settings.stack)
     plan = Plan("cases", settings, {}, {}, len(jobs), lambda _: iter([jobs]), notes=[note], command=command)
     path = f"{CAMPAIGNS_FOLDER}/{method}"
-    episodes = run_plan(plan, folder / path, overwrite=True, workers=1, explain="distinct").episodes
+    episodes = run_plan(
+        plan, folder / path, overwrite=True, placement=Placement(workers=1), explain="distinct"
+    ).episodes
     verdicts = [failure["verdict"] for episode in episodes for failure in episode["failures"]]
     faults = sum(episode["status"] == "simulator_error" for episode in episodes)
     return {"method": method, "path": path, "rounds": len(jobs), "verdicts": verdicts, "simulator_errors": faults}

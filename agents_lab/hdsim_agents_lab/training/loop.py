@@ -13,7 +13,7 @@ from torch import Tensor
 from hdsim.errors import InputError
 from hdsim_agents_lab.director.arena import Arena
 from hdsim_agents_lab.director.policy import Director
-from hdsim_agents_lab.director.rollouts import Rollout, groups_of, roll_out
+from hdsim_agents_lab.director.rollouts import IN_PROCESS, Player, Rollout, groups_of, roll_out
 from hdsim_agents_lab.director.saved import load_tensors, save_tensors
 from hdsim_agents_lab.training import objectives, signs
 from hdsim_agents_lab.training.learner import Learner, portions, score_episodes
@@ -28,7 +28,10 @@ Entry = dict[str, Any]
 class Training:
     """An iteration's dice depend only on the seed and its number, so a resumed run is the unbroken one."""
 
-    def __init__(self, reference: Director, arena: Arena, method: str, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self, reference: Director, arena: Arena, method: str, recipe: Recipe, seed: int, player: Player = IN_PROCESS
+    ) -> None:
+        self._player = player
         self.director, self._arena, self._recipe, self._seed = reference.copy(), arena, recipe, seed
         self.log: list[Entry] = []
         rate, parameters = recipe.rate_for(method, reference.source is not None), self.director.parameters()
@@ -43,7 +46,8 @@ class Training:
     def iterate(self) -> None:
         recipe, dice, count = self._recipe, [self._seed, len(self.log)], len(self._arena.casts)
         numbers = np.random.default_rng([*dice, 1]).choice(count, recipe.prompts, replace=count < recipe.prompts)
-        episodes = roll_out(self.director.sample, self._arena, groups_of(numbers.tolist(), recipe.group), [*dice, 2])
+        starts = groups_of(numbers.tolist(), recipe.group)
+        episodes = roll_out(self.director.sample, self._arena, starts, [*dice, 2], self._player)
         with torch.no_grad():
             old, mask = score_episodes(self.director, episodes)
         shape = recipe.prompts, recipe.group

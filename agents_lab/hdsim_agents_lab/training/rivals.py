@@ -12,7 +12,8 @@ from hdsim.stack.handle import StackError
 from hdsim_agents_lab.director.take import Outcome, outcome_of
 from hdsim_agents_lab.director.unsaved import UnsavedEpisode
 from hdsim_evaluation.blame.verdict import judge_collisions
-from hdsim_evaluation.campaign.search_plan import BATCH, METHODS
+from hdsim_evaluation.campaign.plan import BATCH
+from hdsim_evaluation.campaign.search_plan import METHODS
 from hdsim_evaluation.search.approach import approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.chronicle import Chronicle

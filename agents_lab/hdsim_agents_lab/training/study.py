@@ -1,8 +1,8 @@
 """`hdsim lab train`: scout, train each method with each seed, and test beside the other searches."""
 
 import math
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from rich.progress import Progress
 from hdsim.errors import InputError
 from hdsim_agents_lab.director.arena import Arena, away_arena
 from hdsim_agents_lab.director.casts import Cast
-from hdsim_agents_lab.director.rollouts import groups_of, roll_out
+from hdsim_agents_lab.director.rollouts import IN_PROCESS, WAVE, Workers, groups_of, roll_out
 from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra, save_director
 from hdsim_agents_lab.director.scouting import scout
 from hdsim_agents_lab.director.take import Outcome
@@ -24,6 +24,8 @@ from hdsim_agents_lab.training.options import SIZES, TrainOptions
 from hdsim_agents_lab.training.recipe import parse_methods, parse_recipe
 from hdsim_agents_lab.training.report import CHARGED, UNTRAINED, Run, final_reward, study_of
 from hdsim_agents_lab.training.rivals import search_outcomes
+from hdsim_evaluation.executors.packing import Packer
+from hdsim_evaluation.executors.placement import LOCAL, PathLike, Placement, checked_placement
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.flags import flag_values, settings_from_flags
 
@@ -34,8 +36,18 @@ DIRECTORS_FOLDER = "directors"
 TRAINING_SECONDS = 12.0  # of an encounter: the stack is well past the place by then
 
 
-def train(*, out: str | os.PathLike[str] | None = None, overwrite: bool = False, **flags: Any) -> LabResult:
+def train(
+    *,
+    workers: int | None = None,
+    executor: str = LOCAL,
+    ray_address: str | None = None,
+    ship: PathLike | Sequence[PathLike] | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    **flags: Any,
+) -> LabResult:
     """The keywords are the flags of `hdsim lab train`. `out` is then what `--director` takes."""
+    placement = checked_placement(executor, workers, ray_address, ship)
     own = {flag: flags.pop(flag) for flag in TrainOptions.model_fields if flag in flags}
     trainer = Trainer(read_options(TrainOptions, None, own), flags)
     inputs = episode_inputs(trainer.settings, trainer.options.test_map)
@@ -43,7 +55,8 @@ def train(*, out: str | os.PathLike[str] | None = None, overwrite: bool = False,
         lab_folder(out, "train", overwrite) as folder,
         journal_in(folder, flag_values(trainer.settings) | trainer.flags, overwrite, inputs) as journal,
     ):
-        runs = trainer.run(folder, journal)
+        with trainer.playing(placement):
+            runs = trainer.run(folder, journal)
         best = max((run for run in runs if run.log), key=lambda run: final_reward(run.log))
         saved = SavedDirector.at(folder / DIRECTORS_FOLDER / f"{best.method}-{best.seed}")
         save_director(folder, saved.card, *saved.load())
@@ -67,6 +80,23 @@ class Trainer:
         self.flags |= {stage: options.size(stage) for stage in SIZES} | {"method": self.methods, "episodes": episodes}
         self._space = Arena(self._short, options.routes).space
         self._test_arena((), options.seed).space  # noqa: B018 (a bad map is refused before any work)
+        self._player = IN_PROCESS
+
+    @contextmanager
+    def playing(self, placement: Placement) -> Iterator[None]:
+        """Within it, rollouts are played where `placement` says. Locally that is in this process, unless asked."""
+        if placement.executor == LOCAL and placement.workers in (None, 1):
+            yield
+            return
+        with placement.open(WAVE, self._pack) as executor:
+            self._player = Workers(executor)
+            yield
+
+    def _pack(self, packer: Packer) -> None:
+        packer.add_settings(self.settings)
+        for source in (self.settings.map, self.options.test_map or self.settings.map):
+            packer.add_map(source)
+        packer.add(str(self.options.routes))
 
     def _test_arena(self, casts: tuple[Cast, ...], seed: int) -> Arena:
         return away_arena(self.settings, self.options.routes, self.options.test_map, casts, seed)
@@ -127,7 +157,7 @@ class Trainer:
         director, log, name = self.reference, [], f"{method}-{seed}"
         if method != UNTRAINED:
             training, task = (
-                Training(director, home, method, self.recipe, seed),
+                Training(director, home, method, self.recipe, seed, self._player),
                 bar.add_task(name, total=self._iterations),
             )
             training.run(self._iterations, journal.folder / f"{name}.safetensors", partial(bar.advance, task))
@@ -143,7 +173,7 @@ class Trainer:
             casts=home.casts,
         )
         save_director(folder / DIRECTORS_FOLDER / name, card, director, self.reference)
-        tests = roll_out(director.sample, away, groups_of(range(self._tests), 1), [seed])
+        tests = roll_out(director.sample, away, groups_of(range(self._tests), 1), [seed], self._player)
         return {"log": log, "failures": _failures(each.outcome for each in tests)}
 
 

@@ -19,7 +19,7 @@ from hdsim.roads.load import load_map
 from hdsim_evaluation.bench import cores, episode, memory, scale, start
 from hdsim_evaluation.bench.options import BenchOptions
 from hdsim_evaluation.bench.peers import comparison
-from hdsim_evaluation.campaign.pool import usable_cores
+from hdsim_evaluation.executors.local import usable_cores
 from hdsim_evaluation.studies.findings import FORMAT, RESULTS_FILE, Findings, Gate
 from hdsim_scenarios.console import say, warm_up_aloud
 from hdsim_scenarios.flags import settings_from_flags

@@ -14,7 +14,7 @@ from hdsim_evaluation.bench.processes import FreshProcess, on_cores, without_pro
 from hdsim_evaluation.bench.scale import sizes, world
 from hdsim_evaluation.bench.timing import at_least, paired_ratios, spread
 from hdsim_evaluation.campaign.api import stress
-from hdsim_evaluation.campaign.pool import usable_cores
+from hdsim_evaluation.executors.local import usable_cores
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_scenarios.api import run as run_once
 from hdsim_scenarios.console import say

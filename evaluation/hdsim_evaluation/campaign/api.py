@@ -1,63 +1,42 @@
 """`hdsim stress` as a Python call."""
 
-import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.files import write_json
+from hdsim.files import write_parts
 from hdsim.models.errors import ModelError
 from hdsim.models.ledger import Ledger
 from hdsim.stack.loading import refuse_during_import
-from hdsim_evaluation.campaign.causes import checked_explain, to_explain
+from hdsim_evaluation.campaign.causes import checked_explain
 from hdsim_evaluation.campaign.command import stress_command
-from hdsim_evaluation.campaign.outcomes import Outcome, read_outcome
+from hdsim_evaluation.campaign.outcomes import Outcomes
 from hdsim_evaluation.campaign.plan import Plan
-from hdsim_evaluation.campaign.pool import Pool, usable_cores
-from hdsim_evaluation.campaign.resume import claim_folder, is_done
+from hdsim_evaluation.campaign.result import StressResult, result_json
+from hdsim_evaluation.campaign.resume import claim_folder
 from hdsim_evaluation.campaign.route_plan import route_plan
+from hdsim_evaluation.campaign.running import run_episodes
 from hdsim_evaluation.campaign.scenario_plan import scenario_plan
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET, DIRECTOR, search_plan
-from hdsim_evaluation.campaign.summary import TrafficSummary, summarise
+from hdsim_evaluation.campaign.summary import summarise
 from hdsim_evaluation.campaign_file import FORMAT
+from hdsim_evaluation.executors.packing import calls_a_model
+from hdsim_evaluation.executors.placement import LOCAL, RAY, PathLike, Placement, checked_placement
 from hdsim_evaluation.gate import apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from hdsim_evaluation.report.notes import campaign_notes
 from hdsim_evaluation.report.page import write_report
-from hdsim_evaluation.report.terminal import campaign_text
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
-from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
+from hdsim_scenarios.console import say, warm_up_aloud
 from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
 from hdsim_scenarios.venue import with_venue_map
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
 DEFAULT_REPEATS = 3
-
-PathLike = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class StressResult:
-    """`print` shows it as tables."""
-
-    folder: Path
-    report: Path
-    traffics: dict[str, TrafficSummary] = field(repr=False)  # empty for a search, and for cases
-    episodes: list[dict[str, Any]] = field(repr=False)  # as in campaign.json
-    document: dict[str, Any] = field(repr=False)  # the content of campaign.json
-
-    @property
-    def passed(self) -> bool:
-        """False only if a gate was asked for, and failed."""
-        return self.document["gate"] is None or self.document["gate"]["passed"]
-
-    def __str__(self) -> str:
-        return campaign_text(self.document, list(self.traffics.values()))
 
 
 def stress(
@@ -73,6 +52,9 @@ def stress(
     fail_on: str | None = None,
     baseline: PathLike | None = None,
     workers: int | None = None,
+    executor: str = LOCAL,
+    ray_address: str | None = None,
+    ship: PathLike | Sequence[PathLike] | None = None,
     stack_process: bool = True,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -84,9 +66,10 @@ def stress(
     """
     refuse_during_import()
     if str(flags.get("backend")).lower() == "carla":
-        _refuse("does not go with --backend carla: a server has one world", workers=None if workers == 1 else workers)
+        many = {"workers": None if workers == 1 else workers, "executor": None if executor == LOCAL else executor}
+        _refuse("does not go with --backend carla: a server has one world", **many)
         workers = 1
-    workers = usable_cores() if workers is None else checked_count("workers", workers)
+    placement = checked_placement(executor, workers, ray_address, ship)
     level, method = checked_explain(explain), str(search or "none").lower()
     check_gate(fail_on, baseline, out)
     flags |= {"stack": stack or "", "stack_process": stack_process}
@@ -118,24 +101,30 @@ def stress(
     else:
         mixes = DEFAULT_TRAFFICS if traffics is None else traffics
         plan = route_plan(settings_from_flags(flags), mixes, chosen_routes, count)
-    return run_plan(plan, out, overwrite, workers, level, fail_on, baseline)
+    return run_plan(plan, out, overwrite, placement, level, fail_on, baseline)
 
 
 def run_plan(
     plan: Plan,
     out: PathLike | None,
     overwrite: bool,
-    workers: int,
+    placement: Placement,
     explain: str,
     fail_on: str | None = None,
     baseline: PathLike | None = None,
 ) -> StressResult:
+    if placement.executor == RAY and calls_a_model(plan.settings):
+        caps = {flag: getattr(plan.settings, flag) for flag in ("llm_max_calls", "llm_max_tokens")}
+        _refuse("cannot be kept with --executor ray: nodes that call a model share no count", **caps)
     with results_folder(out, "stress") as folder:
         claim_folder(folder, plan, overwrite)
         if any(plan.troupe.usage):
             Ledger(path=folder / LEDGER_FILE).add(plan.troupe.usage)
         try:
-            return _conclude(folder, plan, _run(folder, plan, workers, explain), fail_on, baseline)
+            with placement.open(plan.total, plan.pack) as executor:
+                warm_up_aloud()  # while the workers start, and so that only one process compiles
+                outcomes = run_episodes(folder, plan, executor, explain)
+            return _conclude(folder, plan, outcomes, fail_on, baseline)
         except (KeyboardInterrupt, OSError, ModelError):
             say(f"Stopped. To resume, run the same command with --out {shlex.quote(str(folder))} and no --overwrite.")
             raise
@@ -147,26 +136,10 @@ def _refuse(why: str, **flags: object) -> None:
             raise InputError(f"{spelled(flag)} {value!r} {why}.")
 
 
-def _run(folder: Path, plan: Plan, workers: int, explain: str) -> list[Outcome]:
-    warm_up_aloud()
-    outcomes: list[Outcome] = []
-    with Pool(folder, workers) as pool, progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-        advance = partial(bar.advance, bar.add_task("Episodes", total=plan.total))
-        for jobs in plan.batches(outcomes):
-            pending = [job for job in jobs if not is_done(folder / job.path)]
-            advance(len(jobs) - len(pending))
-            pool.run(pending, advance)
-            outcomes += [read_outcome(folder, job) for job in jobs]
-        if unexplained := to_explain(outcomes, explain):
-            pool.explain(unexplained, partial(bar.advance, bar.add_task("Causes", total=len(unexplained))))
-    return [read_outcome(folder, each.job) if each.job in unexplained else each for each in outcomes]
-
-
 def _conclude(
-    folder: Path, plan: Plan, outcomes: Sequence[Outcome], fail_on: str | None, baseline: PathLike | None
+    folder: Path, plan: Plan, outcomes: Outcomes, fail_on: str | None, baseline: PathLike | None
 ) -> StressResult:
     summaries = summarise(outcomes, plan.traffics)
-    episodes = [outcome.row() for outcome in outcomes]
     usage = Ledger(path=folder / LEDGER_FILE).total if (folder / LEDGER_FILE).exists() else None
     document = {
         "format": FORMAT,
@@ -177,10 +150,11 @@ def _conclude(
         "llm_usage": usage and usage._asdict(),
         "gate": None,
         "traffics": [asdict(summary) for summary in summaries],
-        "episodes": episodes,
+        "episodes": outcomes.rows,
     }
     document["gate"] = apply_gate(document, fail_on, baseline)
     write_junit(folder / JUNIT_FILE, document)
     write_report(folder, document)
-    write_json(folder / CAMPAIGN_FILE, document)  # last, since it marks the campaign as finished
-    return StressResult(folder, folder / REPORT_FILE, {each.traffic: each for each in summaries}, episodes, document)
+    result = StressResult(folder, folder / REPORT_FILE, {each.traffic: each for each in summaries}, document)
+    write_parts(folder / CAMPAIGN_FILE, result_json(result))  # last, since it marks the campaign as finished
+    return result

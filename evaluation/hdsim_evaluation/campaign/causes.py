@@ -1,14 +1,13 @@
 """`--explain`: the failures whose causes are sought."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import Any
 
 from hdsim.errors import InputError, suggest
-from hdsim_evaluation.campaign.outcomes import Outcome
-from hdsim_evaluation.campaign.plan import Job
+from hdsim_evaluation.blame import VERDICTS
 
 EXPLAIN = ("none", "distinct", "all")
-VERDICTS = ("at_fault", "avoidable", "unavoidable")
 
 
 def checked_explain(given: object) -> str:
@@ -17,15 +16,17 @@ def checked_explain(given: object) -> str:
     return level
 
 
-def to_explain(outcomes: Sequence[Outcome], level: str) -> dict[Job, list[int]]:
-    """Those still without a cause. Of the failures of one type and place, the gravest stands for all."""
-    groups = defaultdict(list)
-    for order, outcome in enumerate(outcomes if level != "none" else ()):
-        for number, failure in enumerate(outcome.findings["failures"]):
-            kind = (outcome.job.map_name, failure["type"], failure["place"]) if level == "distinct" else (order, number)
-            groups[kind].append((VERDICTS.index(failure["verdict"]), -failure["closing_speed"], order, number))
+def to_explain(rows: Iterable[dict[str, Any]], level: str) -> dict[str, list[int]]:
+    """Those still without a cause, by episode. Of the failures of one type and place, the gravest stands for all."""
+    gravest: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+    for order, row in enumerate(rows if level != "none" else ()):
+        for number, failure in enumerate(row["failures"]):
+            kind = (row["map"], failure["type"], failure["place"]) if level == "distinct" else (order, number)
+            rank = VERDICTS.index(failure["verdict"]), -failure["closing_speed"], order
+            found = (*rank, number, row["path"], failure["cause"] is None)
+            gravest[kind] = min(gravest.get(kind, found), found)
     wanted = defaultdict(list)
-    for *_, order, number in sorted(map(min, groups.values())):
-        if outcomes[order].findings["failures"][number]["cause"] is None:
-            wanted[outcomes[order].job].append(number)
+    for *_, number, path, lacks_cause in sorted(gravest.values()):
+        if lacks_cause:
+            wanted[path].append(number)
     return wanted

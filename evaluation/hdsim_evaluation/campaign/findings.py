@@ -1,6 +1,7 @@
 """findings.json: what was made of a saved episode."""
 
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,11 @@ def explain_failure(folder: Path, number: int) -> None:
     write_json(folder / FINDINGS_FILE, findings)
 
 
+def explain_failures(folder: Path, numbers: Iterable[int]) -> None:
+    for number in numbers:
+        explain_failure(folder, number)
+
+
 def judge_run(folder: Path, explain: str) -> dict[str, Any]:
     """For a recorded episode with a stack that is not part of a campaign. Its report is written again."""
     episode = Episode(folder)
@@ -44,8 +50,7 @@ def judge_run(folder: Path, explain: str) -> dict[str, Any]:
         firsts = {(each["type"], each["place"]): number for number, each in reversed(list(enumerate(failures)))}
         wanted = {"none": (), "distinct": sorted(firsts.values()), "all": range(len(failures))}
         try:
-            for number in wanted[explain]:
-                explain_failure(folder, number)
+            explain_failures(folder, wanted[explain])
         finally:
             close_stack()
         from hdsim_scenarios.report.episode_page import write_episode_report  # workers and short runs do without it

@@ -1,19 +1,24 @@
 """What came of each episode, read back from its folder."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hdsim.recording.episode import FINDINGS_FILE, Episode
+from hdsim.routes.route import Route
 from hdsim_evaluation.campaign.findings import NO_FINDINGS
+from hdsim_evaluation.campaign.packed import Packed
 from hdsim_evaluation.campaign.plan import Job, digest
 from hdsim_evaluation.scoring.rules import driving_score
+
+_NOTED = ("settings", "map", "carla", "monitor", "llm", "style_notes")
 
 
 @dataclass(frozen=True)
 class Outcome:
     job: Job
-    summary: dict[str, Any]  # episode.json, without its bulky programs
+    summary: dict[str, Any]  # episode.json
     score: float | None  # None if the simulator failed, which is never charged to the stack
     findings: dict[str, Any]  # findings.json, without its bulky ghosts
 
@@ -37,7 +42,7 @@ class Outcome:
             "route_completion": self.measures.get("route_completion"),
             "distance_m": self.measures.get("distance_m"),
             "infractions": self.measures.get("infractions", {}),
-            "failures": [self._failure(number, each) for number, each in enumerate(self.findings["failures"])],
+            "failures": _failures(self.job.key, self.findings),
             **{name: self.findings[name] for name in ("near_misses", "margins", "blocked_by", "styles")},
             "trace_hash": self.summary.get("trace_hash"),
             "error": self.summary.get("error"),
@@ -57,9 +62,43 @@ class Outcome:
             }
         return row
 
-    def _failure(self, number: int, failure: dict[str, Any]) -> dict[str, Any]:
-        cause = {"cause": failure["cause"] and failure["cause"]["text"], "cause_detail": failure["cause"]}
-        return {"id": failure_id(self.job.key, number), **failure, **cause}
+
+class Extras(NamedTuple):
+    """What a traffic's figures need of an episode, beyond its entry in campaign.json."""
+
+    route_number: int
+    speeding_s: float
+
+
+class Outcomes:
+    """What a campaign keeps of its episodes until it ends."""
+
+    def __init__(self) -> None:
+        self.rows = Packed[dict[str, Any]]()
+        self.extras = Packed[Extras]()
+        self.scored = Packed[dict[str, Any]]()  # what notes are made from, of each episode.json that has a score
+        self.route: Route | None = None  # one of them
+
+    def add(self, outcome: Outcome) -> None:
+        self.rows.append(outcome.row())
+        self.extras.append(Extras(outcome.job.route_number, outcome.measures.get("speeding_s", 0.0)))
+        self.route = self.route or outcome.job.route
+        if outcome.score is not None:
+            self.scored.append({key: value for key, value in outcome.summary.items() if key in _NOTED})
+
+    def read_causes(self, folder: Path, paths: Collection[str]) -> None:
+        def failures(row: dict[str, Any]) -> dict[str, Any]:
+            return {"failures": _failures(row["key"], _read_findings(Episode(folder / row["path"])))}
+
+        self.rows = Packed(row | failures(row) if row["path"] in paths else row for row in self.rows)
+
+
+def _failures(key: str, findings: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"id": failure_id(key, number), **each, "cause": each["cause"] and each["cause"]["text"]}
+        | {"cause_detail": each["cause"]}
+        for number, each in enumerate(findings["failures"])
+    ]
 
 
 def failure_id(key: str, number: int) -> str:
@@ -83,9 +122,12 @@ def episode_score(summary: dict[str, Any]) -> float | None:
 
 def read_outcome(folder: Path, job: Job) -> Outcome:
     episode = Episode(folder / job.path)
-    summary = {key: value for key, value in episode.summary.items() if key != "programs"}
-    score = episode_score(summary)
-    findings = NO_FINDINGS if score is None else episode.document(FINDINGS_FILE)
+    score = episode_score(episode.summary)
+    return Outcome(job, episode.summary, score, NO_FINDINGS if score is None else _read_findings(episode))
+
+
+def _read_findings(episode: Episode) -> dict[str, Any]:
+    findings = episode.document(FINDINGS_FILE)
     for failure in findings["failures"]:
         del failure["evidence"]["ghost"]
-    return Outcome(job, summary, score, findings)
+    return findings

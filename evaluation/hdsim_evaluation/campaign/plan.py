@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.stack.loading import stack_files
+from hdsim_evaluation.executors.packing import Packer
 from hdsim_scenarios.authoring.troupe import Troupe
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
     from hdsim_evaluation.campaign.outcomes import Outcome
 
 MAX_EPISODES = 100_000
+BATCH = 10  # episodes that a search chooses at once; fixed, so that results do not depend on the number of workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +67,9 @@ class Job:
         return digest(identity)[:16]
 
 
-# Given the list of outcomes, which grows by each batch of jobs before the next is asked for.
-Batches = Callable[[Sequence["Outcome"]], Iterator[Sequence[Job]]]
+# Given the latest BATCH outcomes, which include those of one batch before the next is asked for. Jobs are drawn from a
+# batch as workers come free.
+Batches = Callable[[Sequence["Outcome"]], Iterator[Iterable[Job]]]
 
 
 @dataclass(frozen=True)
@@ -78,9 +84,19 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     troupe: Troupe = field(default_factory=Troupe)
     command: str | None = None  # that makes it, if that is not `hdsim stress`
+    maps: Sequence[str] = ()  # of its jobs
+    files: Sequence[Path] = ()  # that they read, besides those that the settings name
 
     def flags(self) -> dict[str, Any]:
         return flag_values(self.settings) | self.own_flags
+
+    def pack(self, packer: Packer) -> None:
+        """For workers that have other disks."""
+        packer.add_settings(self.settings)
+        for source in self.maps:
+            packer.add_map(source)
+        for path in self.files:
+            packer.add(path)
 
     def inputs(self) -> dict[str, str]:
         paths = stack_files(str(self.settings.stack), self.settings.stack_args)
@@ -100,10 +116,17 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
+def drawn_seed(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0]) >> 1
+
+
+def maps_of(routes: Sequence[tuple[str, Route]]) -> list[str]:
+    return list(dict.fromkeys(source for source, _ in routes))
+
+
 def route_digests(settings: EpisodeSettings, routes: Sequence[tuple[str, Route]]) -> dict[str, str]:
-    maps = dict.fromkeys(source for source, _ in routes)
     return {
-        "map": digest([load_map(source, settings.signals).digest for source in maps]),
+        "map": digest([load_map(source, settings.signals).digest for source in maps_of(routes)]),
         "set of routes": digest([route.to_json() for _, route in routes]),
     }
 

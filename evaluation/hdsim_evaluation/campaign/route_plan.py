@@ -1,8 +1,7 @@
 """A campaign of whole routes, each in several kinds of traffic."""
 
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.styles.mix import DESCRIBED, names_described, parse_traffic
@@ -12,7 +11,9 @@ from hdsim_evaluation.campaign.plan import (
     check_episodes,
     check_total,
     check_traffics,
+    drawn_seed,
     episode_path,
+    maps_of,
     route_digests,
 )
 from hdsim_scenarios.api import Routes, routes_for
@@ -33,19 +34,23 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
     chosen, given = routes_for(settings, routes), list(traffics)
     if settings.describe and not any(map(names_described, traffics)):
         traffics = [*traffics, DESCRIBED_TRAFFIC]
-    check_total(len(chosen) * repeats * len(traffics), f"--repeats {repeats}")
-    check_episodes(settings, (source for source, _ in chosen), traffics)
+    total = len(chosen) * repeats * len(traffics)
+    check_total(total, f"--repeats {repeats}")
+    check_episodes(settings, maps_of(chosen), traffics)
     described = {traffic: settings.describe if names_described(traffic) else [] for traffic in traffics}
     names = (name for traffic in traffics for name in parse_traffic(traffic, len(described[traffic])).names)
     troupe = gather_troupe(settings, names)
-    jobs: list[Job] = []
-    for route_number, (source, route) in enumerate(chosen):
-        for repeat in range(repeats):
-            seed = int(np.random.SeedSequence([settings.seed, route_number, repeat]).generate_state(1)[0]) >> 1
-            for traffic in traffics:
-                own = {"map": source, "traffic": traffic, "describe": described[traffic], "seed": seed}
-                path = episode_path(len(jobs), "route", route.id, traffic)
-                jobs.append(Job(path, settings.model_copy(update=own), route, route_number, repeat, troupe=troupe))
+
+    def jobs() -> Iterator[Job]:
+        draws = product(enumerate(chosen), range(repeats), traffics)
+        for number, ((route_number, (source, route)), repeat, traffic) in enumerate(draws):
+            seed = drawn_seed(settings.seed, route_number, repeat)
+            own = {"map": source, "traffic": traffic, "describe": described[traffic], "seed": seed}
+            path = episode_path(number, "route", route.id, traffic)
+            yield Job(path, settings.model_copy(update=own), route, route_number, repeat, troupe=troupe)
+
     flags = {"traffic": given, "routes": routes_flag(routes, chosen), "repeats": repeats}
-    digests = route_digests(settings, chosen)
-    return Plan("routes", settings, flags, digests, len(jobs), lambda _: iter([jobs]), tuple(traffics), troupe=troupe)
+    digests, batches = route_digests(settings, chosen), lambda _: iter([jobs()])
+    return Plan(
+        "routes", settings, flags, digests, total, batches, tuple(traffics), troupe=troupe, maps=maps_of(chosen)
+    )

@@ -1,7 +1,8 @@
 """A campaign of scenarios: files, entries of the catalogue, and saved cases."""
 
+import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,19 @@ import numpy as np
 
 from hdsim.errors import InputError, suggest
 from hdsim_evaluation.campaign.outcomes import Outcome
-from hdsim_evaluation.campaign.plan import Batches, Job, Plan, check_episodes, check_total, digest, episode_path
-from hdsim_evaluation.campaign.search_plan import BATCH, METHODS
-from hdsim_evaluation.search.ranges import RangeSearch, safety
+from hdsim_evaluation.campaign.plan import (
+    BATCH,
+    Batches,
+    Job,
+    Plan,
+    check_episodes,
+    check_total,
+    digest,
+    drawn_seed,
+    episode_path,
+)
+from hdsim_evaluation.campaign.search_plan import METHODS
+from hdsim_evaluation.search.ranges import RangeSearch, Trial, safety
 from hdsim_scenarios.api import NOBODY
 from hdsim_scenarios.flags import settings_from_flags
 from hdsim_scenarios.scenario.loaders import load_scenarios
@@ -32,36 +43,48 @@ def scenario_plan(flags: Mapping[str, Any], given: Sequence[str | os.PathLike[st
     own_flags: dict[str, Any] = {"scenarios": [os.fspath(each) for each in given]}
     own_flags["traffic"] = [flags["traffic"]] if "traffic" in flags else []
     digests = {"set of scenarios": digest([source.digest for source in sources])}
+    maps, files = list(dict.fromkeys(own.map for own in settings)), [path for each in sources for path in each.files]
     if method != "none":
         for case in (source for source in sources if source.failure):
             raise InputError(f"--search '{method}' does not go with the saved case '{case.name}': it is one episode.")
-        check_total(count, f"--budget {count}")
+        check_total(total := count, f"--budget {count}")
+        own_flags |= {"search": method, "budget": count}
         batches = _searched(sources, settings, method, count, shared.seed)
-        return Plan("cases", shared, own_flags | {"search": method, "budget": count}, digests, count, batches)
-    check_total(sum(1 if source.failure else count for source in sources), f"--repeats {count}")
-    jobs: list[Job] = []
-    for source, own in zip(sources, settings, strict=True):
-        for repeat in range(1 if source.failure else count):
-            seed = int(np.random.SeedSequence([own.seed, repeat]).generate_state(1)[0]) >> 1
-            seeded = own if source.failure else own.model_copy(update={"seed": seed})
-            jobs.append(Job(episode_path(len(jobs), source.name), seeded, None, repeat=repeat, source=source))
-    own_flags |= {} if all(source.failure for source in sources) else {"repeats": count}
-    return Plan("cases", shared, own_flags, digests, len(jobs), lambda _: iter([jobs]))
+    else:
+        check_total(total := sum(1 if source.failure else count for source in sources), f"--repeats {count}")
+        own_flags |= {} if all(source.failure for source in sources) else {"repeats": count}
+        batches = _repeated(sources, settings, count)
+    return Plan("cases", shared, own_flags, digests, total, batches, maps=maps, files=files)
+
+
+def _repeated(sources: Sequence[Source], settings: Sequence[EpisodeSettings], repeats: int) -> Batches:
+    def jobs() -> Iterator[Job]:
+        numbers = itertools.count()
+        for source, own in zip(sources, settings, strict=True):
+            for repeat in range(1 if source.failure else repeats):
+                seeded = own if source.failure else own.model_copy(update={"seed": drawn_seed(own.seed, repeat)})
+                yield Job(episode_path(next(numbers), source.name), seeded, None, repeat=repeat, source=source)
+
+    return lambda _: iter([jobs()])
 
 
 def _searched(
     sources: Sequence[Source], settings: Sequence[EpisodeSettings], method: str, budget: int, seed: int
 ) -> Batches:
-    def batches(outcomes: Sequence[Outcome]) -> Iterator[list[Job]]:
+    def job_for(trial: Trial, number: int) -> Job:
+        source, own = sources[trial.scenario], settings[trial.scenario].model_copy(update={"seed": trial.seed})
+        job = Job("", own, None, source=source, shares=trial.shares)
+        return replace(job, path=episode_path(number, source.name, job.key[:8]))
+
+    def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
         search = RangeSearch([len(each.ranges) for each in sources], method == "evolve", np.random.default_rng(seed))
+        if method != "evolve":  # it learns nothing, so nobody need wait for a batch to end
+            yield (job_for(search.propose(), number) for number in range(budget))
+            return
         for first in range(0, budget, BATCH):
-            trials, jobs = [search.propose() for _ in range(min(BATCH, budget - first))], []
-            for number, (which, own_seed, shares) in enumerate(trials, first):
-                own = settings[which].model_copy(update={"seed": own_seed})
-                job = Job("", own, None, source=sources[which], shares=shares)
-                jobs.append(replace(job, path=episode_path(number, sources[which].name, job.key[:8])))
-            yield jobs
-            for trial, outcome in zip(trials, outcomes[first:], strict=True):
+            trials = [search.propose() for _ in range(min(BATCH, budget - first))]
+            yield (job_for(trial, number) for number, trial in enumerate(trials, first))
+            for trial, outcome in zip(trials, list(latest)[-len(trials) :], strict=True):
                 conditions, score = outcome.summary.get("scenario", {}).get("conditions", ()), safety(outcome.findings)
                 passed = all(condition["passed"] for condition in conditions)
                 search.learn(trial, score if passed else min(score, FAILED_CONDITION))

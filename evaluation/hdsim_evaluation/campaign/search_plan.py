@@ -1,10 +1,9 @@
 """A campaign of encounters, each batch chosen in the light of those before."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 
@@ -15,12 +14,14 @@ from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.campaign.outcomes import Outcome
 from hdsim_evaluation.campaign.plan import (
+    BATCH,
     Job,
     Plan,
     check_episodes,
     check_total,
     check_traffics,
     episode_path,
+    maps_of,
     route_digests,
 )
 from hdsim_evaluation.campaign.route_plan import routes_flag
@@ -30,13 +31,12 @@ from hdsim_scenarios.api import Routes, routes_for
 from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
+from hdsim_scenarios.lab_hooks import open_director
 from hdsim_scenarios.settings import EpisodeSettings
 
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": Evolution}
-# The director belongs to the agents lab, a layer above, so it is found by name.
-DIRECTOR, DIRECTOR_PROVIDER = "director", "hdsim_agents_lab.director.search"
+DIRECTOR = "director"
 DEFAULT_BUDGET = 300
-BATCH = 10  # episodes; fixed, so that results do not depend on the number of workers
 SEARCH_TRAFFIC = "search"  # what an encounter has in place of a mix
 
 
@@ -58,7 +58,7 @@ def search_space(
         }
     )
     chosen = routes_for(settings, routes)
-    check_episodes(settings, (source for source, _ in chosen), traffics or [settings.traffic])
+    check_episodes(settings, maps_of(chosen), traffics or [settings.traffic])
     styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
     troupe = gather_troupe(settings, styles.names)
     sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
@@ -77,7 +77,7 @@ def search_plan(
     if method not in (*METHODS, DIRECTOR):
         raise InputError(f"--search '{method}' is not known. {suggest(method, ['none', *METHODS, DIRECTOR])}")
     check_total(budget, f"--budget {budget}")
-    trained = import_module(DIRECTOR_PROVIDER).open_director(director) if method == DIRECTOR else None
+    trained = open_director(director) if method == DIRECTOR else None
     space, troupe, chosen = search_space(settings, traffics, routes)
     settings, sources = space.settings, {route: source for source, route in chosen}
     start = trained.searches(space) if trained else partial(METHODS[method], space)
@@ -89,15 +89,22 @@ def search_plan(
         # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
         return replace(job, path=episode_path(number, "route", route.id, job.key[:8]))
 
-    def batches(outcomes: Sequence[Outcome]) -> Iterator[list[Job]]:
-        search = start(np.random.default_rng(settings.seed))
-        for first in range(0, budget, BATCH):
-            encounters = search.propose(min(BATCH, budget - first))
-            yield [job_for(search, encounter, number) for number, encounter in enumerate(encounters, first)]
-            search.learn([outcome.findings for outcome in outcomes[first:]])
+    def proposed(search: RandomSearch, first: int) -> Iterator[Job]:
+        for number, encounter in enumerate(search.propose(min(BATCH, budget - first)), first):
+            yield job_for(search, encounter, number)
+
+    def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
+        search, firsts = start(np.random.default_rng(settings.seed)), range(0, budget, BATCH)
+        if type(search).learn is RandomSearch.learn:  # it learns nothing, so nobody need wait for a batch to end
+            yield (job for first in firsts for job in proposed(search, first))
+            return
+        for first in firsts:
+            yield proposed(search, first)
+            search.learn([outcome.findings for outcome in latest][-min(BATCH, budget - first) :])
 
     flags = {"search": method, "budget": budget, "traffic": list(traffics or ()), "routes": routes_flag(routes, chosen)}
     digests = route_digests(settings, chosen)
     if trained:
         flags["director"], digests["director"] = os.fspath(director or ""), trained.digest
-    return Plan("search", settings, flags, digests, budget, batches, troupe=troupe)
+    maps, files = maps_of(chosen), trained.files if trained else ()
+    return Plan("search", settings, flags, digests, budget, batches, troupe=troupe, maps=maps, files=files)

@@ -1,10 +1,11 @@
 """The figures of each kind of traffic."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from hdsim_evaluation.campaign.outcomes import Outcome
+from hdsim_evaluation.campaign.outcomes import Extras, Outcomes
 from hdsim_evaluation.scoring.rules import MIN_SPEED, OUTSIDE_LANES, infractions_per_km
 from hdsim_evaluation.statistics import Estimate, bounded_mean
 
@@ -24,37 +25,44 @@ class TrafficSummary:
     statuses: dict[str, int]
 
 
-def summarise(outcomes: Sequence[Outcome], traffics: Sequence[str]) -> list[TrafficSummary]:
-    groups = [[outcome for outcome in outcomes if outcome.job.settings.traffic == traffic] for traffic in traffics]
-    baseline = _scores(groups[0]) if groups else {}
-    return [_summarise(group, baseline if number else {}) for number, group in enumerate(groups)]
+Pair = tuple[int, int]  # the number of a route, and a repeat
 
 
-def _scores(group: Sequence[Outcome]) -> dict[tuple[int, int], float]:
-    return {(each.job.route_number, each.job.repeat): each.score for each in group if each.score is not None}
+def summarise(outcomes: Outcomes, traffics: Sequence[str]) -> list[TrafficSummary]:
+    baseline = _scores(outcomes, traffics[0]) if traffics else {}
+    return [_summarise(outcomes, traffic, baseline if number else {}) for number, traffic in enumerate(traffics)]
 
 
-def _estimate(values: dict[tuple[int, int], float], lowest: float) -> Estimate | None:
+def _scored(outcomes: Outcomes, traffic: str) -> Iterator[tuple[dict[str, Any], Extras]]:
+    for row, extras in zip(outcomes.rows, outcomes.extras, strict=True):
+        if row["traffic"] == traffic and row["driving_score"] is not None:
+            yield row, extras
+
+
+def _scores(outcomes: Outcomes, traffic: str) -> dict[Pair, float]:
+    return {(extras.route_number, row["repeat"]): row["driving_score"] for row, extras in _scored(outcomes, traffic)}
+
+
+def _estimate(values: dict[Pair, float], lowest: float) -> Estimate | None:
     return bounded_mean(list(values.values()), [route for route, _ in values], (lowest, 100.0))
 
 
-def _summarise(group: Sequence[Outcome], baseline: dict[tuple[int, int], float]) -> TrafficSummary:
-    scores = _scores(group)
-    scored = [outcome for outcome in group if outcome.score is not None]
-    seconds = sum(outcome.summary["simulated_s"] for outcome in scored)
-    rates = infractions_per_km((each.measures["infractions"], each.measures["distance_m"]) for each in scored)
-
-    def total(measure: str) -> float:
-        return sum(outcome.measures[measure] for outcome in scored)
-
+def _summarise(outcomes: Outcomes, traffic: str, baseline: dict[Pair, float]) -> TrafficSummary:
+    scores, total, collisions = _scores(outcomes, traffic), defaultdict[str, float](float), 0
+    for row, extras in _scored(outcomes, traffic):
+        collisions += len(row["failures"])
+        total["speeding_s"] += extras.speeding_s
+        for name in ("simulated_s", "route_completion", "distance_m"):
+            total[name] += row[name]
+    rates = infractions_per_km((row["infractions"], row["distance_m"]) for row, _ in _scored(outcomes, traffic))
     return TrafficSummary(
-        traffic=group[0].job.settings.traffic,
+        traffic=traffic,
         driving_score=_estimate(scores, 0.0),
         difference=_estimate({pair: scores[pair] - baseline[pair] for pair in scores if pair in baseline}, -100.0),
-        route_completion=total("route_completion") / len(scored) if scored else None,
-        collisions=sum(len(outcome.findings["failures"]) for outcome in scored),
-        distance_km=total("distance_m") / 1000,
+        route_completion=total["route_completion"] / len(scores) if scores else None,
+        collisions=collisions,
+        distance_km=total["distance_m"] / 1000,
         infractions_per_km={key: rate for key, rate in rates.items() if rate and key not in (MIN_SPEED, OUTSIDE_LANES)},
-        speeding_percent=100 * total("speeding_s") / seconds if seconds else None,
-        statuses=dict(Counter(outcome.summary["status"] for outcome in group)),
+        speeding_percent=100 * total["speeding_s"] / total["simulated_s"] if total["simulated_s"] else None,
+        statuses=dict(Counter(row["status"] for row in outcomes.rows if row["traffic"] == traffic)),
     )

@@ -8,7 +8,7 @@ from typing import Any
 from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
-from hdsim_evaluation.campaign.findings import explain_failure, write_findings
+from hdsim_evaluation.campaign.findings import write_findings
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.search.approach import approaches
@@ -20,33 +20,26 @@ from hdsim_scenarios.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_F
 from hdsim_scenarios.timeline import Enter, Seat
 
 
-class EpisodeWorker:
-    def run(self, campaign: Path, job: Job) -> str | None:
-        """Save one episode and its findings. Returns the traceback if the simulator failed."""
-        folder, settings = campaign / job.path, job.settings.model_copy(update={"record": True})
-        try:
-            if not was_run(folder):
-                (folder / FINDINGS_FILE).unlink(missing_ok=True)
-                route, staging = job.route, job.staging
-                if job.source:
-                    settings, route, staging = job.source.take(settings, job.shares)
-                ledger = ledger_for(settings, campaign / LEDGER_FILE)
-                run_episode(
-                    settings, route, folder, campaign / MAPS_FOLDER, staging=staging, ledger=ledger, troupe=job.troupe
-                )
-            episode = Episode(folder)
-            findings = write_findings(episode, **_more_findings(episode, job))
-            if not job.settings.record and not findings["failures"]:
-                _drop_recording(episode)
-        except (InputError, OSError):
-            raise  # bad input or a full disk would fail every episode, so the campaign stops
-        except Exception:
-            return traceback.format_exc()
-        return None
-
-    def explain(self, campaign: Path, job: Job, numbers: list[int]) -> None:
-        for number in numbers:
-            explain_failure(campaign / job.path, number)
+def run_job(campaign: Path, job: Job) -> str | None:
+    """Save one episode and its findings. Returns the traceback if the simulator failed."""
+    folder, settings = campaign / job.path, job.settings.model_copy(update={"record": True})
+    try:
+        if not was_run(folder):
+            (folder / FINDINGS_FILE).unlink(missing_ok=True)
+            route, staging = job.route, job.staging
+            if job.source:
+                settings, route, staging = job.source.take(settings, job.shares)
+            ledger, maps = ledger_for(settings, campaign / LEDGER_FILE), campaign / MAPS_FOLDER
+            run_episode(settings, route, folder, maps, staging=staging, ledger=ledger, troupe=job.troupe)
+        episode = Episode(folder)
+        findings = write_findings(episode, **_more_findings(episode, job))
+        if not job.settings.record and not findings["failures"]:
+            _drop_recording(episode)
+    except (InputError, OSError):
+        raise  # bad input or a full disk would fail every episode, so the campaign stops
+    except Exception:
+        return traceback.format_exc()
+    return None
 
 
 def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:

@@ -2,15 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome, outcome_of
 from hdsim_evaluation.report.ranking import (
-    VERDICTS,
     Group,
     Row,
     closest_near_misses,
@@ -19,26 +20,28 @@ from hdsim_evaluation.report.ranking import (
     worst_failure,
 )
 from hdsim_evaluation.report.replays import MARGINS, Replays
-from hdsim_evaluation.report.table import headings, rows
+from hdsim_evaluation.report.score_table import headings, rows
 from hdsim_scenarios.report.pages import write_page
 from hdsim_scenarios.results_folder import REPORT_FILE
 
 MAX_NEAR_MISSES = 12
+MAX_LISTED = 1000  # episodes in a table of them all
 
 
 def write_report(folder: Path, document: dict[str, Any]) -> None:
     """`document` is the content of campaign.json, and `folder` holds its episodes."""
     episodes, mode = document["episodes"], document["mode"]
-    groups, near_misses = ranked_groups(episodes), closest_near_misses(episodes)
+    groups, near_misses = ranked_groups(episodes), closest_near_misses(episodes, MAX_NEAR_MISSES)
     replays = Replays(folder, document)
-    replays.collect(groups, near_misses[:MAX_NEAR_MISSES])
+    replays.collect(groups, near_misses)
     summaries = TypeAdapter(list[TrafficSummary]).validate_python(document["traffics"])
     errors, routes = defaultdict(list), defaultdict(list)
     for row in episodes:
         if row["error"]:
             errors[row["status"], row["error"]].append(row["path"])
-        if mode == "routes":
-            routes[row["map"], row["route"]].append(row)
+    listed = list(islice(episodes, MAX_LISTED))
+    for row in listed if mode == "routes" else ():
+        routes[row["map"], row["route"]].append(row)
     context = {
         **{name: document[name] for name in ("mode", "command", "gate", "flags", "episodes")},
         "headline": headline(str(document["flags"]["stack"]), groups, episodes),
@@ -47,7 +50,11 @@ def write_report(folder: Path, document: dict[str, Any]) -> None:
         "distinct": Counter(group.lead.verdict for group in groups),
         "gallery": replays.gallery,
         "entries": {entry.anchor: entry for entry in replays.gallery.entries},
+        "listed": listed,
+        "route_count": len({(row["map"], row["route"]) for row in episodes}),
+        "are_cases": all(row.get("case_failure") for row in episodes),
         "near_misses": near_misses,
+        "near_miss_count": sum(len(row["near_misses"]) for row in episodes),
         "margins": MARGINS,
         "tally": by_traffic(episodes) if mode == "routes" else by_other_style(episodes),
         "found": {"bad": discoveries(episodes, VERDICTS[:-1]), "unavoidable": discoveries(episodes, VERDICTS)},

@@ -1,15 +1,16 @@
 """A campaign's failures, grouped and ranked."""
 
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hdsim_evaluation.blame import VERDICTS
 from hdsim_scenarios.report.moments import Moment, failure_moment, near_miss_moment
 
 Row = dict[str, Any]  # an episode's entry in campaign.json
 
-VERDICTS = ("at_fault", "avoidable", "unavoidable")  # the worst first
 UNPROTECTED = ("pedestrian", "cyclist", "motorcycle")
 
 
@@ -98,7 +99,7 @@ class NearMiss:
         return near_miss_moment(self.details)
 
 
-def closest_near_misses(episodes: Sequence[Row]) -> list[NearMiss]:
+def closest_near_misses(episodes: Sequence[Row], most: int) -> list[NearMiss]:
     """By the least time to spare, and then by the least room."""
 
     def margin(miss: NearMiss) -> tuple[float, ...]:
@@ -106,9 +107,9 @@ def closest_near_misses(episodes: Sequence[Row]) -> list[NearMiss]:
         figures = ([abs(miss.details[name]) for name in names if miss.details[name] is not None] for names in measures)
         return tuple(min(values, default=float("inf")) for values in figures)
 
-    misses = [
+    misses = (
         NearMiss(f"near-miss-{number}-{count}", episode, details)
         for number, episode in enumerate(episodes)
         for count, details in enumerate(episode["near_misses"])
-    ]
-    return sorted(misses, key=margin)
+    )
+    return heapq.nsmallest(most, misses, key=margin)

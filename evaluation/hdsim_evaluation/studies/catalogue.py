@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
-from hdsim_evaluation.campaign.pool import usable_cores
+from hdsim_evaluation.executors.local import usable_cores
 from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled

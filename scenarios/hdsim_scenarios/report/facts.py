@@ -1,6 +1,6 @@
 """What is said in words about episodes, on a page and in the terminal alike."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import median
 from typing import Any
 
@@ -64,10 +64,10 @@ def _monitor_notes(watched: Sequence[dict[str, Any]], hand_over: bool) -> list[s
     return [note + " From each alarm on `careful` drove, and its driving is judged as the stack's." * hand_over]
 
 
-def episode_notes(summaries: Sequence[Summary], route: Route | None, whole_routes: bool = True) -> list[str]:
+def episode_notes(summaries: Collection[Summary], route: Route | None, whole_routes: bool = True) -> list[str]:
     """What a reader must know before trusting the figures of episodes that share their settings."""
     notes = []
-    settings = summaries[0]["settings"]
+    settings = next(iter(summaries))["settings"]
     if whole_routes and route and route.source != GENERATED:
         notes.append(
             "Only the positions of the route file are used. Its scripted scenarios are not run, "

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.routes.route import Route
@@ -24,6 +25,7 @@ class Source(ABC):
     digest: str  # of its content, wherever its file is
     failure: str | None = None  # the id of the failure that it was cut from. Then it is one episode, whatever the seed
     ranges: tuple[str, ...] = ()  # what a search may vary
+    files: tuple[Path, ...] = ()  # that are read again where it is staged, besides its map
 
     @abstractmethod
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:

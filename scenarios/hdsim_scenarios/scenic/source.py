@@ -64,7 +64,7 @@ class _Dice:
 
 class ScenicSource(Source):
     def __init__(self, path: Path, text: str) -> None:
-        self.path, self._text = path, text
+        self.path, self.files, self._text = path, (path,), text
         self.name, self.digest = path.stem, hashlib.sha256(text.encode()).hexdigest()
 
     def scenario(self, road_map: str | None) -> Any:

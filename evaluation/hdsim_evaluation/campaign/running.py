@@ -1,0 +1,69 @@
+"""Has a plan's episodes run, and their causes sought."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from hdsim.files import write_json
+from hdsim.recording.episode import FORMAT, SUMMARY_FILE
+from hdsim.remote import ProcessDied
+from hdsim_evaluation.campaign.causes import to_explain
+from hdsim_evaluation.campaign.courier import amend_elsewhere, run_elsewhere
+from hdsim_evaluation.campaign.findings import explain_failures
+from hdsim_evaluation.campaign.outcomes import Outcome, Outcomes, read_outcome
+from hdsim_evaluation.campaign.plan import BATCH, Job, Plan
+from hdsim_evaluation.campaign.resume import is_done
+from hdsim_evaluation.campaign.worker import run_job
+from hdsim_evaluation.executors.executor import Executor, Worker
+from hdsim_scenarios.console import progress_bar
+
+AHEAD = 50  # episodes for each worker, by which the others may pass one that is slow
+
+Done = Callable[[], None]
+
+
+def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> Outcomes:
+    """Those that `folder` holds already are only read."""
+    folder, outcomes, latest = folder.resolve(), Outcomes(), deque[Outcome](maxlen=BATCH)
+    with progress_bar() as bar:
+        done = partial(bar.advance, bar.add_task("Episodes", total=plan.total))
+        for jobs in plan.batches(latest):
+            for job in executor.map((partial(_run, folder, job, done) for job in jobs), AHEAD):
+                latest.append(read_outcome(folder, job))
+                outcomes.add(latest[-1])
+        if unexplained := to_explain(outcomes.rows, explain):
+            done = partial(bar.advance, bar.add_task("Causes", total=len(unexplained)))
+            tasks = (partial(_explain, folder, path, numbers, done) for path, numbers in unexplained.items())
+            outcomes.read_causes(folder, set(executor.map(tasks, AHEAD)))
+    return outcomes
+
+
+def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Job:
+    """A process that fails costs its episode, and is replaced."""
+    if not is_done(folder / job.path):
+        try:
+            if worker.shares_disk:
+                error = worker.call(run_job, folder, job)
+            else:
+                error = run_elsewhere(worker, run_job, folder, job.path, job)
+        except ProcessDied as death:
+            error = f"The worker process {death}."
+        if error:
+            worker.renew()
+            settings = job.settings.model_dump()
+            summary = {"format": FORMAT, "settings": settings, "seed": job.settings.seed, "status": "simulator_error"}
+            write_json(folder / job.path / SUMMARY_FILE, summary | {"error": error})
+    done()
+    return job
+
+
+def _explain(folder: Path, path: str, numbers: list[int], done: Done, worker: Worker) -> str:
+    with suppress(ProcessDied):  # which loses the cause, and not the episode
+        if worker.shares_disk:
+            worker.call(explain_failures, folder / path, numbers)
+        else:
+            amend_elsewhere(worker, explain_failures, folder, path, numbers)
+    done()
+    return path

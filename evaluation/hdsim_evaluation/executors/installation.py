@@ -1,0 +1,18 @@
+"""Which hdsim a machine has. Every release must keep `describe_installation` here, so that any two can tell."""
+
+import hashlib
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+PACKAGES = ("hdsim", "hdsim_drivers", "hdsim_scenarios", "hdsim_evaluation", "hdsim_agents_lab", "hdsim_cli")
+
+
+def describe_installation() -> dict[str, str]:
+    """Two commits may have one version, so the sources are hashed too."""
+    sources = hashlib.sha256()
+    for spec in filter(None, map(find_spec, PACKAGES)):
+        for path in sorted(Path(spec.origin or "").parent.rglob("*.py")):
+            sources.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    hdsim = f"{version('hdsim')} (sources {sources.hexdigest()[:8]})"
+    return {"hdsim": hdsim, "numpy": version("numpy"), "numba": version("numba")}

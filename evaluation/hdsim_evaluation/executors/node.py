@@ -1,0 +1,109 @@
+"""The other end of a Ray worker: it looks after a local worker on its node, in a copy of the user's files.
+
+Ray's own process runs no episode. So a crash in one is told apart from the loss of the node, as it has to be: the first
+is a result, and the second must leave no trace.
+"""
+
+import fcntl
+import os
+import shutil
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hdsim.files import cache_folder
+from hdsim.remote import ProcessDied
+from hdsim_evaluation.executors.executor import DYING_SECONDS
+from hdsim_evaluation.executors.local import Caller, LocalWorker
+from hdsim_evaluation.executors.luggage import Luggage, Manifest, homeward, unpickled
+
+_FOLDER = "shipped"  # in the cache. It holds a root for each run, and beside it the run's marks:
+_IN_USE, _UNPACKING, _READY = ".in-use", ".unpacking", ".ready"
+
+
+class Node:
+    def __init__(self) -> None:
+        self._worker: LocalWorker | None = None
+        self._held = ExitStack()
+
+    def settle(self, manifest: Manifest, fetch: Callable[[], Luggage]) -> str:
+        """Returns the root. The node's first worker unpacks and compiles, while the others wait."""
+        (folder := cache_folder().resolve() / _FOLDER).mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._root = root = str(folder / manifest.id)
+        self._held.callback(_sweep, folder)
+        with (folder / "lock").open("a+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(self._held.enter_context(Path(root + _IN_USE).open("a+")), fcntl.LOCK_SH)  # noqa: SIM115
+        _sweep(folder)
+        self._worker = LocalWorker(partial(_Lodger, manifest, root))
+        with Path(root + _UNPACKING).open("a+") as unpacking:
+            fcntl.flock(unpacking, fcntl.LOCK_EX)
+            if not Path(root + _READY).exists():
+                fetch().unpack(root)
+                self._worker.call(_warm_up)
+                Path(root + _READY).touch()
+        self._worker.start()
+        return root
+
+    def call(self, request: bytes) -> bytes:
+        assert self._worker
+        try:
+            return self._worker.call(_answer, request, self._root)
+        except ProcessDied as death:
+            time.sleep(DYING_SECONDS)
+            return homeward((death, str(death)), self._root)
+
+    def renew(self) -> None:
+        assert self._worker
+        self._worker.renew()
+
+    def interrupt(self) -> None:
+        if self._worker:
+            self._worker.interrupt()
+
+    def close(self) -> None:
+        with self._held:
+            if self._worker:
+                self._worker.close()
+
+
+class _Lodger(Caller):
+    def __init__(self, manifest: Manifest, root: str) -> None:
+        super().__init__()
+        os.chdir(root + manifest.working_folder)
+        sys.path[:0] = [root + folder for folder in manifest.import_folders]
+
+
+def _warm_up() -> None:
+    from hdsim_scenarios.console import warm_up_aloud  # which Ray's own process does without
+
+    warm_up_aloud()
+
+
+def _answer(request: bytes, root: str) -> bytes:
+    """A result and no traceback, or an error and its traceback."""
+    reply: tuple[Any, str]
+    try:
+        function, args = unpickled(request)
+        reply = function(*args), ""
+    except Exception as error:
+        reply = error, traceback.format_exc()
+    return homeward(reply, root)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove the files of every run that has no worker left here, however it ended."""
+    with (folder / "lock").open("a+") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for mark in folder.glob(f"*{_IN_USE}"):
+            with mark.open("a+") as in_use, suppress(BlockingIOError):
+                fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                mark.with_suffix(_READY).unlink(missing_ok=True)
+                shutil.rmtree(mark.with_suffix(""), ignore_errors=True)
+                mark.with_suffix(_UNPACKING).unlink(missing_ok=True)
+                mark.unlink()

@@ -1,0 +1,64 @@
+"""`--executor`, `--workers`, `--ray-address` and `--ship`: where work is done. Results never depend on them."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from hdsim.errors import InputError, suggest
+from hdsim.extras import require_extra
+from hdsim_evaluation.executors.executor import Executor
+from hdsim_evaluation.executors.local import LocalWorker, usable_cores
+from hdsim_evaluation.executors.packing import Packer
+from hdsim_scenarios.flags import checked_count
+
+LOCAL, RAY = EXECUTORS = ("local", "ray")
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Placement:
+    executor: str = LOCAL
+    workers: int | None = None  # without it, one for each core of this machine or of the cluster
+    ray_address: str | None = None
+    ship: tuple[str, ...] = ()
+
+    @contextmanager
+    def open(self, most: int, pack: Callable[[Packer], None]) -> Iterator[Executor]:
+        """With at most `most` workers. If they have other disks, `pack` is called to name the files that they read."""
+        if self.executor == LOCAL:
+            with Executor(LocalWorker, min(self.workers or usable_cores(), most)) as executor:
+                yield executor
+            return
+        from hdsim_evaluation.executors.ray_workers import ray_executor
+
+        packer = Packer()
+        for given in self.ship:
+            packer.add(given)
+        pack(packer)
+        with ray_executor(self.ray_address, self.workers, most, packer.luggage()) as executor:
+            yield executor
+
+
+def checked_placement(
+    executor: object, workers: object, ray_address: object, ship: PathLike | Iterable[PathLike] | None
+) -> Placement:
+    name = str(executor).strip().lower()
+    if name not in EXECUTORS:
+        raise InputError(f"--executor '{executor}' is not known. {suggest(name, EXECUTORS)}")
+    paths = tuple(map(os.fspath, [ship] if isinstance(ship, str | os.PathLike) else ship or ()))
+    address = None if ray_address is None else str(ray_address).strip()
+    if name == LOCAL:
+        for flag, value in (("--ray-address", address), ("--ship", next(iter(paths), None))):
+            if value is not None:
+                raise InputError(f"{flag} '{value}' needs --executor ray.")
+    else:
+        if sys.platform == "win32":
+            raise InputError(f"--executor '{executor}' needs Linux or macOS. On Windows, use WSL.")
+        require_extra("--executor ray", "ray", "ray")
+    for path in paths:
+        if not path or not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111, since Path may raise
+            raise InputError(f"--ship '{path}': there is no such file or folder.")
+    return Placement(name, None if workers is None else checked_count("workers", workers), address, paths)

@@ -1,0 +1,157 @@
+"""Workers on the nodes of a Ray cluster."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import ray
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+
+from hdsim.errors import InputError
+from hdsim.remote import ProcessDied, RemoteTraceback
+from hdsim_evaluation.executors.executor import Executor, Result, Worker, WorkerLost
+from hdsim_evaluation.executors.installation import describe_installation
+from hdsim_evaluation.executors.local import CLOSING_GRACE
+from hdsim_evaluation.executors.luggage import Luggage, unpickled
+from hdsim_evaluation.executors.ray_connection import connection
+from hdsim_scenarios.console import say
+
+PATIENCE = 30.0  # s without any worker, after which the wait is explained
+POLL_SECONDS = 0.5
+
+
+@contextmanager
+def ray_executor(address: str | None, workers: int | None, most: int, luggage: Luggage) -> Iterator[Executor]:
+    with connection(address):
+        size = min(workers or int(ray.cluster_resources().get("CPU", 0)), most)
+        if not size:
+            raise InputError("The Ray cluster has no CPU. Add a node, or give --workers to wait for that many.")
+        with Executor(partial(_RayWorker, _Cluster(luggage)), size) as executor:
+            yield executor
+
+
+def _actor_class() -> Any:
+    """Defined in a function, so that Ray sends its code and it runs on a node with any hdsim, or none."""
+
+    class HdsimWorker:
+        def hello(self) -> tuple[str, dict[str, str] | None]:
+            import ray
+
+            where = f"{ray.util.get_node_ip_address()} ({ray.get_runtime_context().get_node_id()[:8]})"
+            try:
+                from hdsim_evaluation.executors import installation
+
+                return where, installation.describe_installation()
+            except ImportError:
+                return where, None
+
+        def settle(self, manifest: Any, stored: list[Any]) -> str:
+            import ray
+
+            from hdsim_evaluation.executors.node import Node
+
+            self.node = Node()
+            return self.node.settle(manifest, lambda: ray.get(stored[0]))
+
+        def ask(self, method: str, *args: Any) -> Any:
+            return getattr(self.node, method)(*args)
+
+    # The second thread takes an interruption.
+    return ray.remote(num_cpus=1, max_concurrency=2, scheduling_strategy="SPREAD")(HdsimWorker)
+
+
+class _Cluster:
+    """What the workers of one run share."""
+
+    def __init__(self, luggage: Luggage) -> None:
+        self.manifest, self.installation = luggage.manifest, describe_installation()
+        self.stored = [ray.put(luggage)]  # in a list, so that only a worker that asks for it is sent it
+        self.running: set[Worker] = set()
+        self._actor_class, self._lock = _actor_class(), threading.Lock()
+        self._said: set[str] = set()
+
+    def new_actor(self) -> Any:
+        with self._lock:
+            return self._actor_class.remote()
+
+    def say_once(self, message: str) -> None:
+        with self._lock:
+            if message not in self._said:
+                self._said.add(message)
+                say(message)
+
+
+class _RayWorker(Worker):
+    shares_disk = False
+
+    def __init__(self, cluster: _Cluster) -> None:
+        self._cluster, self._actor = cluster, cluster.new_actor()
+        self._node = self._root = ""
+        self._interrupted = False
+
+    def start(self) -> None:
+        """It waits for a free CPU, so it is only after this that it takes a task."""
+        self._node, installation = self._get(self._actor.hello.remote())
+        self._cluster.running.add(self)
+        self._check(installation)
+        self._root = self._get(self._actor.settle.remote(self._cluster.manifest, self._cluster.stored))
+
+    def call(self, function: Callable[..., Result], *args: Any) -> Result:
+        request = self._cluster.manifest.outward((function, args), self._root)
+        result, trace = unpickled(self._get(self._actor.ask.remote("call", request)))
+        if trace and isinstance(result, InputError | OSError):
+            kind = type(result) if isinstance(result, InputError) else OSError
+            raise kind(f"On the Ray node {self._node}: {result}")
+        if trace:
+            raise result from RemoteTraceback(trace)
+        return result
+
+    def renew(self) -> None:
+        self._get(self._actor.ask.remote("renew"))
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+
+    def close(self) -> None:
+        if self in self._cluster.running:
+            self._cluster.running.discard(self)
+            with suppress(RayError):
+                for method in ["interrupt"] * self._interrupted + ["close"]:
+                    ray.get(self._actor.ask.remote(method), timeout=CLOSING_GRACE)
+        ray.kill(self._actor)
+
+    def _check(self, theirs: dict[str, str] | None) -> None:
+        ours = self._cluster.installation
+        if theirs is None or theirs["hdsim"] != ours["hdsim"]:
+            raise InputError(
+                f"The Ray node {self._node} has {'hdsim ' + theirs['hdsim'] if theirs else 'no hdsim'}, and this "
+                f"machine has hdsim {ours['hdsim']}. Install the same one in the Python that runs Ray on every node."
+            )
+        for name in (name for name in ours if theirs[name] != ours[name]):
+            self._cluster.say_once(
+                f"Note: the Ray node {self._node} has {name} {theirs[name]}, and this machine has {ours[name]}. "
+                "Results may differ from local ones."
+            )
+
+    def _get(self, reply: Any) -> Any:
+        since = time.monotonic()
+        while not self._interrupted:
+            try:
+                return ray.get(reply, timeout=POLL_SECONDS)
+            except GetTimeoutError:
+                if self._cluster.running:
+                    since = time.monotonic()
+                elif time.monotonic() > since + PATIENCE:
+                    self._cluster.say_once("Waiting for a free CPU on the Ray cluster.")
+            except RayTaskError as error:
+                if isinstance(error.cause, ProcessDied | RayError):  # while it settled
+                    raise WorkerLost(str(error.cause)) from None
+                raise OSError(f"On the Ray node {self._node}: {error.cause}") from error
+            except RayError as error:
+                if self._node:
+                    self._cluster.say_once(f"A worker on the Ray node {self._node} was lost. Its work is done again.")
+                raise WorkerLost(str(error)) from None
+        raise WorkerLost
