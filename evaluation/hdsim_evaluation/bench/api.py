@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from hdsim_evaluation.bench import cores, episode, memory, scale, start
 from hdsim_evaluation.bench.options import BenchOptions
 from hdsim_evaluation.bench.peers import comparison
 from hdsim_evaluation.executors.local import usable_cores
+from hdsim_evaluation.resuming import refuse_finished, resumable
 from hdsim_evaluation.studies.findings import FORMAT, RESULTS_FILE, Findings, Gate
 from hdsim_scenarios.console import say, warm_up_aloud
 from hdsim_scenarios.flags import settings_from_flags
@@ -75,8 +75,7 @@ def run_bench(
     options = BenchOptions(settings.seed, quick, map=settings.map, stack=str(settings.stack))
     asked = {"map": digest, "stack": options.stack, "seed": options.seed, "quick": quick, "machine": _machine()}
     with results_folder(out, "bench") as folder:
-        if not overwrite and (folder / RESULTS_FILE).exists():
-            raise InputError(f"--out '{folder}' already holds results. Choose another folder, or add --overwrite.")
+        refuse_finished(folder, [RESULTS_FILE], overwrite)
         parts = _run_parts(chosen, options, folder, asked, {} if overwrite else _finished(folder, asked))
         results = {"map": options.map, "machine": asked["machine"], **{n: part.results for n, part in parts.items()}}
         document = Findings(results, [], [gate for part in parts.values() for gate in part.gates]).save(
@@ -97,7 +96,7 @@ def _run_parts(
     chosen: list[str], options: BenchOptions, folder: Path, asked: dict[str, Any], parts: dict[str, Findings]
 ) -> dict[str, Findings]:
     warm_up_aloud()
-    try:
+    with resumable(folder):
         for number, name in enumerate(chosen, 1):
             say(f"[{number}/{len(chosen)}] {name}" + " is done already" * (name in parts))
             if name not in parts:
@@ -107,10 +106,6 @@ def _run_parts(
                 parts[name].results["took_s"] = time.perf_counter() - started
                 saved = {name: asdict(findings) for name, findings in parts.items()}
                 write_json(folder / UNFINISHED_FILE, {"format": FORMAT, "asked": asked, "parts": saved})
-    except KeyboardInterrupt:
-        if parts:
-            say(f"Stopped. To resume, run the same command with --out {shlex.quote(str(folder))} and no --overwrite.")
-        raise
     return {name: parts[name] for name in chosen}
 
 

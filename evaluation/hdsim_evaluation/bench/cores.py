@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hdsim.roads.load import load_map
-from hdsim_evaluation.bench.options import TRAFFIC, BenchOptions
+from hdsim_evaluation.bench.options import BenchOptions
 from hdsim_evaluation.bench.processes import FreshProcess, on_cores, without_progress
 from hdsim_evaluation.bench.scale import sizes, world
 from hdsim_evaluation.bench.timing import at_least, paired_ratios, spread
@@ -22,12 +22,13 @@ from hdsim_scenarios.episode import warm_up
 
 LEAST_SPEED_UP = 1.7
 CORES = (1, 2)
-ROUTES = 8
+WORLD_SECONDS = 40.0
+QUICK_CAMPAIGN = {"routes": 4, "repeats": 1}
 
 
 class Run(NamedTuple):
     wall_s: float
-    hashes: list[str]
+    hashes: list[str | None]  # None where the simulator failed
 
 
 class Job(NamedTuple):
@@ -41,8 +42,8 @@ def run(options: BenchOptions, scratch: Path) -> Findings:
     if usable_cores() < max(CORES):
         return Findings({"notes": ["Skipped: this process may use only one core."]}, [], [])
     jobs = [
-        Job("world", f"one world of {sizes(options.quick)[-1]:,} vehicles", _world, 3),
-        Job("campaign", f"a campaign of {ROUTES * _repeats(options)} episodes", _campaign, 2),
+        Job("world", f"one world of {sizes(options.quick)[-1]:,} vehicles", world_run, 3),
+        Job("campaign", "a small campaign" if options.quick else "the default campaign", campaign_run, 2),
     ]
     runs = {job: {cores: list[Run]() for cores in CORES} for job in jobs}
     with ExitStack() as stack:
@@ -59,9 +60,9 @@ def run(options: BenchOptions, scratch: Path) -> Findings:
     return compare(runs)
 
 
-def _world(options: BenchOptions, seed: int, cores: int, scratch: Path) -> Run:
+def world_run(options: BenchOptions, seed: int, cores: int, scratch: Path) -> Run:
     """The stepping alone: the time of a run of one step, which is that of filling the roads, is taken off."""
-    settings = world(sizes(options.quick)[-1], 60.0, seed)
+    settings = world(sizes(options.quick)[-1], WORLD_SECONDS, seed)
     flags = settings.model_dump(exclude_unset=True)
     with without_progress():
         first, whole = (
@@ -71,13 +72,9 @@ def _world(options: BenchOptions, seed: int, cores: int, scratch: Path) -> Run:
     return Run(whole.summary["wall_s"] - first.summary["wall_s"], [whole.trace_hash])
 
 
-def _repeats(options: BenchOptions) -> int:
-    return 2 if options.quick else 30
-
-
-def _campaign(options: BenchOptions, seed: int, cores: int, scratch: Path) -> Run:
+def campaign_run(options: BenchOptions, seed: int, cores: int, scratch: Path) -> Run:
     """All of it, from choosing the routes and starting the workers to writing the report."""
-    flags = {"map": options.map, "traffic": TRAFFIC, "routes": ROUTES, "repeats": _repeats(options), "seed": seed}
+    flags: dict[str, Any] = {"map": options.map, "seed": seed, **(QUICK_CAMPAIGN if options.quick else {})}
     warm_up()
     load_map(options.map)
     with TemporaryDirectory(dir=scratch) as out, without_progress():
@@ -91,15 +88,11 @@ def compare(runs: dict[Job, dict[int, list[Run]]]) -> Findings:
     for job, by_cores in runs.items():
         one, two = ([each.wall_s for each in by_cores[cores]] for cores in CORES)
         speed_ups = paired_ratios(one, two)
-        pairs = [
-            pair
-            for runs in zip(*by_cores.values(), strict=True)
-            for pair in zip(*(r.hashes for r in runs), strict=True)
-        ]
-        same = sum(first == second is not None for first, second in pairs)
+        alone, together = ([found for each in by_cores[cores] for found in each.hashes] for cores in CORES)
+        same = sum(first is not None and first == second for first, second in zip(alone, together, strict=True))
         table.append([job.label.capitalize(), spread(one, ".1f"), spread(two, ".1f"), spread(speed_ups, ".2f")])
         results[job.name] = {"speed_up": median(speed_ups), "one_core_s": one, "two_cores_s": two}
-        results[job.name] |= {"same_hashes": same == len(pairs)}
+        results[job.name] |= {"same_hashes": same == len(alone)}
         gates.append(at_least(f"on two cores, {job.label}", speed_ups, LEAST_SPEED_UP, "times as fast"))
-        gates.append(Gate("and its trace hashes are the same", f"{same} of {len(pairs)}", same == len(pairs)))
+        gates.append(Gate(f"{job.label} has the same trace hashes", f"{same} of {len(alone)}", same == len(alone)))
     return Findings(results, [table], gates)

@@ -6,17 +6,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
+from typing import Any
 
 from hdsim.extras import missing_extra
 from hdsim.roads.load import load_map
 from hdsim_evaluation.bench.options import TRAFFIC, BenchOptions
-from hdsim_evaluation.bench.processes import MB, FreshProcess, peak_mb, without_progress
+from hdsim_evaluation.bench.processes import MB, FreshProcess, peak_mb
 from hdsim_evaluation.bench.timing import at_most
 from hdsim_evaluation.campaign.api import stress
 from hdsim_evaluation.studies.findings import Findings
-from hdsim_scenarios.api import run as run_once
 from hdsim_scenarios.console import say
-from hdsim_scenarios.episode import TRAFFIC_SECONDS
+from hdsim_scenarios.episode import TRAFFIC_SECONDS, run_episode
+from hdsim_scenarios.report.episode_page import write_episode_report
+from hdsim_scenarios.results_folder import REPORT_FILE
+from hdsim_scenarios.settings import EpisodeSettings
 
 LONGER = 10
 MOST_GROWTH = 1.1
@@ -25,22 +28,27 @@ SHORT_EPISODE = {"duration": 2.0, "vehicles": 10}
 ROUTES, WORKERS = 10, 2
 SAMPLE_SECONDS = 0.25
 
+Peaks = dict[str, float]  # MB, by whose they are
+
 
 def of_a_run(options: BenchOptions, scratch: Path) -> Findings:
     load_map(options.map)  # into the cache, since compiling it could be the peak
-    usual, peaks = TRAFFIC_SECONDS / (4 if options.quick else 1), []
-    for seconds in (usual, LONGER * usual):
+    lengths, peaks = (TRAFFIC_SECONDS, LONGER * TRAFFIC_SECONDS), []
+    for seconds in lengths:
         say(f"memory: a run of {seconds:g} s")
+        settings = EpisodeSettings(
+            map=options.map, vehicles=VEHICLES, traffic=TRAFFIC, duration=seconds, seed=options.seed
+        )
         with FreshProcess() as process:
-            peaks.append(process(_run, options, seconds, scratch))
-    return compare({"run": peaks}, f"Recording {VEHICLES} vehicles", [f"{usual:g} s", f"{LONGER * usual:g} s"])
+            peaks.append(process(_run, settings, scratch))
+    return compare(f"Recording {VEHICLES} vehicles", [f"{seconds:g} s" for seconds in lengths], peaks)
 
 
-def _run(options: BenchOptions, seconds: float, scratch: Path) -> float:
-    flags = {"map": options.map, "vehicles": VEHICLES, "traffic": TRAFFIC, "seed": options.seed}
-    with without_progress():
-        run_once(duration=seconds, out=scratch, overwrite=True, **flags)
-    return peak_mb()
+def _run(settings: EpisodeSettings, scratch: Path) -> Peaks:
+    run_episode(settings, None, scratch)
+    episode = peak_mb()
+    write_episode_report(scratch, scratch / REPORT_FILE)
+    return {"episode": episode, "report": peak_mb()}
 
 
 def of_a_campaign(options: BenchOptions, scratch: Path) -> Findings:
@@ -53,11 +61,10 @@ def of_a_campaign(options: BenchOptions, scratch: Path) -> Findings:
         say(f"campaign: {episodes:,} episodes")
         with FreshProcess() as process:
             peaks.append(process(_campaign, options, episodes, scratch))
-    driver, worker = map(list, zip(*peaks, strict=True))
-    return compare({"driver": driver, "worker": worker}, "A campaign", [f"{count:,} episodes" for count in counts])
+    return compare("A campaign", [f"{count:,} episodes" for count in counts], peaks)
 
 
-def _campaign(options: BenchOptions, episodes: int, scratch: Path) -> tuple[float, float]:
+def _campaign(options: BenchOptions, episodes: int, scratch: Path) -> Peaks:
     """The peak of this process, and the most that any worker was seen to hold."""
     import psutil
 
@@ -72,17 +79,18 @@ def _campaign(options: BenchOptions, episodes: int, scratch: Path) -> tuple[floa
                         largest = max(largest, child.memory_info().rss)
 
     Thread(target=watch, daemon=True).start()
-    flags = {"map": options.map, "traffic": TRAFFIC, "seed": options.seed, **SHORT_EPISODE}
+    flags: dict[str, Any] = {"map": options.map, "traffic": TRAFFIC, "seed": options.seed, **SHORT_EPISODE}
     with TemporaryDirectory(dir=scratch) as out:
         stress(routes=ROUTES, repeats=episodes // ROUTES, workers=WORKERS, out=out, **flags)
         finished.set()
-    return peak_mb(), largest / MB
+    return {"driver": peak_mb(), "worker": largest / MB}
 
 
-def compare(peaks: dict[str, list[float]], work: str, lengths: list[str]) -> Findings:
-    """Each process's peak in MB, in the shorter piece of work and in the longer."""
+def compare(work: str, lengths: list[str], peaks: list[Peaks]) -> Findings:
+    """The shorter piece of work comes first."""
     table, results, gates = [[work, *(f"{length}\nMB" for length in lengths), "Growth"]], {}, []
-    for name, (short, long) in peaks.items():
+    for name in peaks[0]:
+        short, long = (each[name] for each in peaks)
         table.append([f"The {name}'s peak", f"{short:,.0f}", f"{long:,.0f}", f"{long / short:.2f}"])
         results[name] = {"lengths": lengths, "peaks_mb": [short, long], "growth": long / short}
         what, unit = f"the {name}'s peak of memory in {lengths[1]}", f"times that in {lengths[0]}"

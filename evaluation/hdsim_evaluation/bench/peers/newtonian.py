@@ -83,4 +83,4 @@ WORK = Work(
     lights="No",
     timed="Steps, with behaviours and no drawing",
 )
-NEWTONIAN = Simulator("Scenic's Newtonian", "scenic", ("scenic",), run, (0.3, 2.0), WORK, usual_vehicles=10)
+NEWTONIAN = Simulator("Scenic's Newtonian", "scenic", ("scenic",), run, (0.3, 2.0), WORK)
