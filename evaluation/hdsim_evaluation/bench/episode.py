@@ -15,7 +15,7 @@ from hdsim_evaluation.bench.timing import at_least, spread
 from hdsim_evaluation.campaign.outcomes import Outcome, read_outcome
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.route_plan import route_plan
-from hdsim_evaluation.campaign.worker import EpisodeWorker
+from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.studies.findings import Findings, never
 from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import settings_from_flags
@@ -57,12 +57,12 @@ def run(options: BenchOptions, scratch: Path) -> Findings:
 
 def drive(settings: EpisodeSettings, routes: int, scratch: Path) -> Batch:
     """As a campaign's worker does. A short episode goes first, which starts the stack and loads what is loaded once."""
-    jobs = next(route_plan(settings, [TRAFFIC], routes, 1).batches([]))
+    jobs = list(next(route_plan(settings, [TRAFFIC], routes, 1).batches([])))
     with TemporaryDirectory(dir=scratch) as name:
-        folder, worker = Path(name), EpisodeWorker()
+        folder = Path(name)
 
         def finish(job: Job) -> Outcome:
-            if error := worker.run(folder, job):
+            if error := run_job(folder, job):
                 raise RuntimeError(f"The simulator failed:\n{error}")
             return read_outcome(folder, job)
 
