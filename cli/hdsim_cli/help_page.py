@@ -1,12 +1,15 @@
 """Help as plain text in sections. Typer's own imports a Markdown renderer, which doubles the time of `--help`."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 WIDEST = 120  # columns
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Command(TyperCommand):
@@ -44,7 +47,7 @@ class App(typer.Typer):
             context_settings={"help_option_names": ["-h", "--help"], "max_content_width": WIDEST},
         )
 
-    def command(self, name: str | None = None, **options: Any) -> Any:
+    def command(self, name: str | None = None, **options: Any) -> Callable[[Function], Function]:
         return super().command(name, cls=Command, **options)
 
 

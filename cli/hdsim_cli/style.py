@@ -31,8 +31,9 @@ def style(
     from hdsim.models.ledger import Ledger
     from hdsim_drivers.authors.author import Brief
     from hdsim_drivers.styles.style import is_style_file
+    from hdsim_scenarios.authoring.descriptions import read_descriptions
     from hdsim_scenarios.authoring.pipeline import checked_brief, open_author, write_styles
-    from hdsim_scenarios.authoring.sheet import read_descriptions, sheet
+    from hdsim_scenarios.authoring.sheet import sheet
     from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
 
     briefs = [checked_brief(Brief(text)) for text in texts or ()] + (read_descriptions(file) if file else [])

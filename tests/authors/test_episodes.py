@@ -14,7 +14,7 @@ from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.route_plan import route_plan
 from hdsim_scenarios import run
-from hdsim_scenarios.authoring.sheet import read_descriptions
+from hdsim_scenarios.authoring.descriptions import read_descriptions
 from hdsim_scenarios.replay import recorded_timeline, replay
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.timeline import Lapse, Revise

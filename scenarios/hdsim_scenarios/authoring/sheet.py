@@ -1,41 +1,13 @@
-"""Descriptions in from a file, and written styles out as text."""
+"""A written style as text for the terminal."""
 
-import codecs
-import re
 from collections.abc import Iterator
-from pathlib import Path
 
-from hdsim.errors import InputError
-from hdsim.files import read_at_most
-from hdsim_drivers.authors.author import Brief
 from hdsim_drivers.perception.program import Edit, Layer
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
-from hdsim_drivers.styles.style import LARGEST_FILE, SLOW_CLOCK
-from hdsim_scenarios.authoring.pipeline import Written, checked_brief
+from hdsim_drivers.styles.style import SLOW_CLOCK
+from hdsim_scenarios.authoring.pipeline import Written
 
 LABEL_WIDTH = 14
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in text that was saved from a terminal
-
-
-def read_descriptions(path: Path) -> list[Brief]:
-    """One on each line. Blank lines, and those that start with #, are skipped."""
-    content = read_at_most(path, LARGEST_FILE, "--file")
-    try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    briefs = []
-    for number, line in enumerate(_COLOUR.sub("", text).rstrip("\0\x1a").splitlines(), 1):
-        if "\0" in line:
-            raise InputError(f"--file '{path}', line {number}: this is not text. Save it as UTF-8.")
-        if line.strip() and not line.lstrip().startswith("#"):
-            try:
-                briefs.append(checked_brief(Brief(line, outside=True)))
-            except InputError as error:
-                raise InputError(f"--file '{path}', line {number}: {error}") from None
-    if not briefs:
-        raise InputError(f"--file '{path}' holds no description.")
-    return briefs
 
 
 def _edit(edit: Edit) -> str:

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hdsim.jit import Floats
 from hdsim.roads.tables import LIGHT_NAMES
-from hdsim_scenarios.export.framing import frame_clip
+from hdsim_scenarios.export.camera import frame_clip
 from hdsim_scenarios.report.clip import Clip
 from hdsim_scenarios.report.moments import Moment
 from hdsim_scenarios.report.road_shapes import OTHER_LEVEL, RoadShapes

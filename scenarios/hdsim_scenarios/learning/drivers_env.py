@@ -17,11 +17,11 @@ from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.flags import checked_count
 from hdsim_scenarios.learning.encoding import FEATURES, Vector
 from hdsim_scenarios.learning.rewards import reward_terms
+from hdsim_scenarios.learning.runner import Runner
 from hdsim_scenarios.learning.screen import RENDER_MODES, Picture, Screen
 from hdsim_scenarios.learning.seats import AGENT, Seats, judge, look
 from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space
 from hdsim_scenarios.learning.stack_env import TERMINAL
-from hdsim_scenarios.learning.stage import Stage
 from hdsim_scenarios.timeline import Enter, Leave
 
 Infos = dict[str, dict[str, Any]]
@@ -34,8 +34,8 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
 
     def __init__(self, agents: int = 4, render_mode: str | None = None, **flags: Any) -> None:
         count = checked_count("agents", agents)
-        self.render_mode, self._stage = render_mode, Stage(flags, steered=False)
-        settings = self._stage.settings
+        self.render_mode, self._runner = render_mode, Runner(flags, steered=False)
+        settings = self._runner.settings
         if count > settings.vehicles:
             raise InputError(f"agents={count} is more than vehicles={settings.vehicles}, of which the agents are some.")
         self._screen = Screen(render_mode, settings.dt)
@@ -55,10 +55,10 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict[str, Vector], Infos]:
         """With a stack, `options` may name its `route`."""
         if seed is not None or self._random is None:
-            seed = self._stage.first_seed if seed is None else seed
+            seed = self._runner.first_seed if seed is None else seed
             self._random = np_random(seed)[0]
-        info = self._stage.begin(seed, self._random, options)
-        simulation, count = self._stage.simulation, len(self._numbers)
+        info = self._runner.begin(seed, self._random, options)
+        simulation, count = self._runner.simulation, len(self._numbers)
         actors, agents = simulation.world.actors, table(count, AGENT)
         # Those nearest to the stack, or to the first vehicle, so that they meet.
         centre = simulation.backend.actor(EGO_ID if simulation.route else EGO_ID + 1)
@@ -88,11 +88,11 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         if not self.agents:
             return {}, {}, {}, {}, {}
         events = self._advance(actions)
-        stage, simulation = self._stage, self._stage.simulation
+        runner, simulation = self._runner, self._runner.simulation
         accounts = self._seats.agents[["gained", "outside", "speed", "limit", "lost"]].tolist()
         left = events["actor"][events["kind"] == LEAVE].tolist() if len(events) else ()
-        over = stage.time_is_up or simulation.status != "running" or self._stack_is_out(events)
-        stage.intervene()
+        over = runner.time_is_up or simulation.status != "running" or self._stack_is_out(events)
+        runner.intervene()
         vectors, infos = self._observe(), Infos()
         for name in self.agents:
             actor, (gained, outside, speed, limit, lost) = self._ids[name], accounts[self._numbers[name]]
@@ -115,7 +115,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
     def _advance(self, actions: dict[str, Vector]) -> Table:
         if missing := [name for name in self.agents if name not in actions]:
             raise InputError(f"There is no action for '{missing[0]}', which is still driving.")
-        simulation, agents = self._stage.simulation, self._seats.agents
+        simulation, agents = self._runner.simulation, self._seats.agents
         world, seated, live = simulation.world, simulation.crowd.seated, agents["id"] >= 0
         slots, commands, speeds = agents["slot"][live], world.actors["command"], world.actors["speed"]
         for name, slot in zip(self.agents, slots.tolist(), strict=True):
@@ -124,7 +124,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         # For the tick itself their seats are empty, so that no controller overrules them. Hooks find them seated.
         seated[slots] = -1
         try:
-            events = self._stage.advance()
+            events = self._runner.advance()
         finally:
             seated[slots] = agents["id"][live]
         judge(simulation.roads, world, simulation.crowd, self._seats, self._blank)
@@ -132,12 +132,12 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         return np.concatenate([events, infractions]) if len(infractions) else events
 
     def _stack_is_out(self, events: Table) -> bool:
-        if not len(events) or not self._stage.simulation.route or self._stage.settings.after_collision != "stop":
+        if not len(events) or not self._runner.simulation.route or self._runner.settings.after_collision != "stop":
             return False
         return bool(((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
 
     def _observe(self) -> dict[str, Vector]:
-        simulation = self._stage.simulation
+        simulation = self._runner.simulation
         look(simulation.roads, simulation.world, simulation.crowd, self._seats)
         if self.render_mode == "human":
             self.render()
@@ -145,7 +145,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
 
     def render(self) -> Picture | None:
         """The view follows the first agent that is still driving."""
-        simulation, first = self._stage.simulation, self._numbers[(self.agents or self.possible_agents)[0]]
+        simulation, first = self._runner.simulation, self._numbers[(self.agents or self.possible_agents)[0]]
         return self._screen.render(simulation, self._ids.values(), self._seats.frames[first], self._seats.ways[first])
 
     def close(self) -> None:

@@ -14,9 +14,9 @@ from hdsim.stack.briefing import frame_key
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
 from hdsim_scenarios.learning.encoding import FEATURES, LINE, Vector, encode_frame, line_row
 from hdsim_scenarios.learning.rewards import reward_terms
+from hdsim_scenarios.learning.runner import Runner
 from hdsim_scenarios.learning.screen import RENDER_MODES, Picture, Screen
 from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space
-from hdsim_scenarios.learning.stage import Stage
 
 TERMINAL = ("completed", "collided", "deviated")  # `blocked` and `timeout` are limits on time
 
@@ -37,8 +37,8 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
     metadata = {"render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012 (Gymnasium's own attribute)
 
     def __init__(self, render_mode: str | None = None, **flags: Any) -> None:
-        self.render_mode, self._stage = render_mode, Stage(flags, steered=True)
-        settings = self._stage.settings
+        self.render_mode, self._runner = render_mode, Runner(flags, steered=True)
+        settings = self._runner.settings
         self._screen, self._body = Screen(render_mode, settings.dt), ego_body(settings.ego)
         self.metadata = self.metadata | {"render_fps": round(1 / settings.dt)}
         self.observation_space, self.action_space = observation_space(), action_space()
@@ -46,10 +46,10 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
         """`options` may name a `route`."""
-        seed = self._stage.first_seed if seed is None and self._status is None else seed
+        seed = self._runner.first_seed if seed is None and self._status is None else seed
         super().reset(seed=seed)
-        info = self._stage.begin(seed, self.np_random, options)
-        simulation = self._stage.simulation
+        info = self._runner.begin(seed, self.np_random, options)
+        simulation = self._runner.simulation
         assert simulation.route is not None
         self._points, self._lines = _points_and_lines(simulation.road_map, simulation.route)
         self._frames, verdict = simulation.cockpit.seat["frame"], simulation.referee.verdict
@@ -62,32 +62,32 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         if self._status != "running":
             raise gymnasium.error.ResetNeeded("No episode is running: call reset().")
-        stage, simulation = self._stage, self._stage.simulation
+        runner, simulation = self._runner, self._runner.simulation
         passed, outside = self._passed.item(), self._outside.item()
         simulation.answer(control_for(action, self._body, self._speed.item()))
-        events, status = stage.advance(), simulation.status
-        stage.intervene()
+        events, status = runner.advance(), simulation.status
+        runner.intervene()
         vector = self._observe()
         gained = self._distances.item(self._passed.item()) - self._distances.item(passed)
         strayed, speed, limit = self._outside.item() > outside, self._speed.item(), self._limit.item()
         terms = reward_terms(EGO_ID, gained, strayed, speed, limit, status == "deviated", events)
-        if terms["collision"] and stage.settings.after_collision == "stop":
+        if terms["collision"] and runner.settings.after_collision == "stop":
             status = "collided"
-        self._status = status = "timeout" if status == "running" and stage.time_is_up else status
+        self._status = status = "timeout" if status == "running" and runner.time_is_up else status
         info: dict[str, Any] = {"status": status, "rewards": terms}
         if status != "running":
             info["route_completion"] = route_completion(simulation.referee)
         return vector, sum(terms.values()), status in TERMINAL, status not in (*TERMINAL, "running"), info
 
     def _observe(self) -> Vector:
-        self._stage.simulation.observe()
+        self._runner.simulation.observe()
         encode_frame(self._frames, self._points, self._lines, self._vector)
         if self.render_mode == "human":
             self.render()
         return self._vector.copy()
 
     def render(self) -> Picture | None:
-        simulation = self._stage.simulation
+        simulation = self._runner.simulation
         frame = self._frames[0]
         return self._screen.render(simulation, [EGO_ID], frame, self._points[frame["route_start"] :])
 

@@ -15,14 +15,14 @@ from hdsim.errors import WorldError
 from hdsim.jit import Table, table
 from hdsim.roads.road_map import RoadMap
 from hdsim.stack.control import Control
-from hdsim_scenarios.carla.bridge.feelers import Feelers
+from hdsim_scenarios.carla.bridge.collision_sensor import CollisionSensor
+from hdsim_scenarios.carla.bridge.counterparts import LIFTS, NOBODY, Counterparts
 from hdsim_scenarios.carla.bridge.frame import our_states, raw_state
 from hdsim_scenarios.carla.bridge.garage import Garage, Model
 from hdsim_scenarios.carla.bridge.lamps import Lamps
 from hdsim_scenarios.carla.bridge.lights import Lights
 from hdsim_scenarios.carla.bridge.link import Link
 from hdsim_scenarios.carla.bridge.pedalling import FOOT, fresh_foot, full_steer, work_pedals
-from hdsim_scenarios.carla.bridge.ties import LIFTS, NOBODY, Ties
 from hdsim_scenarios.carla.pedals import Pedals
 from hdsim_scenarios.cockpit import EGO_ID
 
@@ -45,9 +45,9 @@ class CarlaBackend(Mirror):
         super().__init__(*arguments)
         self.link, self.owns_clock, self.carla_world = link, owns_clock, link.client.get_world()
         self.garage, self.snapshot = Garage(link, self.carla_world), self.carla_world.get_snapshot()
-        self.ties = Ties(link, self.garage, self.world.actors)
+        self.counterparts = Counterparts(link, self.garage, self.world.actors)
         self.lights = Lights(link.carla, self.carla_world, road_map, self.clock.dt)
-        self.feelers: Feelers | None = None
+        self.collision_sensor: CollisionSensor | None = None
         self.offered: dict[int, Offer] = {}  # by our id
         self.scenery: dict[int, Pose] = {}  # what the stack has hit of the map itself
         self.readings: list[Table] | None = None  # kept if it is a list
@@ -63,7 +63,7 @@ class CarlaBackend(Mirror):
         return int(self.snapshot.frame)
 
     def carla_id(self, actor: int) -> int:
-        return int(self.ties.rows["carla_id"][self._slot(actor)])
+        return int(self.counterparts.rows["carla_id"][self._slot(actor)])
 
     def fit(self, actor: int, body: Body) -> Body:
         if actor in self.offered or actor in self.scenery:
@@ -76,20 +76,20 @@ class CarlaBackend(Mirror):
         slot = super().spawn(actor, body, pose, drives_on)
         self._feet[slot] = table(1, FOOT)[0]
         if actor in self.scenery:
-            self.ties.drop(slot)
+            self.counterparts.drop(slot)
             return slot
         offer = self.offered.pop(actor, None)
         model, stranger, driven = offer or (self.garage.model_for(body), NOBODY, True)
         drives = driven and body.kind != "obstacle" and model.blueprint.startswith("vehicle.")
         fresh_foot(self._feet[slot], model.full_steer, pose, drives, driven and body.kind == "pedestrian")
-        self.ties.add(slot, actor, model, pose, drives, stranger)
+        self.counterparts.add(slot, actor, model, pose, drives, stranger)
         self._lamps.forget(slot)
         return slot
 
     def set_pose(self, actor: int, pose: Pose) -> None:
         super().set_pose(actor, pose)
         self._feet["aim"][self._slot(actor)] = abs(pose.speed)
-        self.ties.move(self._slot(actor), pose)
+        self.counterparts.move(self._slot(actor), pose)
 
     def set_light(self, signal: int, state: int, seconds: float) -> None:
         self.lights.programme(self.clock.tick).set_light(signal, state, seconds)
@@ -115,24 +115,28 @@ class CarlaBackend(Mirror):
 
     def start(self) -> None:
         """Spawn the first state, let it land, and then give it its speeds."""
-        ties, arrivals = self.ties, dict(self.ties.arriving)
+        counterparts, arrivals = self.counterparts, dict(self.counterparts.arriving)
         with self.link.doing("spawning the first actors"):
             for lift in LIFTS:
-                waiting = {slot: each for slot, each in arrivals.items() if not ties.rows["carla_id"][slot]}
-                ties.arriving = {slot: (name, pose._replace(speed=0.0)) for slot, (name, pose) in waiting.items()}
-                ties.send([], lift)
+                waiting = {slot: each for slot, each in arrivals.items() if not counterparts.rows["carla_id"][slot]}
+                counterparts.arriving = {
+                    slot: (name, pose._replace(speed=0.0)) for slot, (name, pose) in waiting.items()
+                }
+                counterparts.send([], lift)
             if self.slot_of(EGO_ID) is not None:
                 if not self.carla_id(EGO_ID):
                     raise WorldError(f"{self.link.name} will not spawn the stack's vehicle: its place is taken.")
-                self.feelers = Feelers(self.link.carla, self.carla_world, self.garage, self.carla_id(EGO_ID))
+                self.collision_sensor = CollisionSensor(
+                    self.link.carla, self.carla_world, self.garage, self.carla_id(EGO_ID)
+                )
             for _ in range(math.ceil(SETTLING / self.clock.dt)):
                 self.carla_world.tick()
             self.snapshot = self.carla_world.get_snapshot()
             for slot, (_, pose) in arrivals.items():
-                if pose.speed and ties.rows["drives"][slot] and ties.rows["carla_id"][slot]:
-                    ties.set_speed(slot, pose)
-            if self.feelers:
-                self.feelers.forget()
+                if pose.speed and counterparts.rows["drives"][slot] and counterparts.rows["carla_id"][slot]:
+                    counterparts.set_speed(slot, pose)
+            if self.collision_sensor:
+                self.collision_sensor.forget()
             self.show_lights(self.lights.states(0))
 
     def advance(self) -> None:
@@ -143,13 +147,17 @@ class CarlaBackend(Mirror):
 
     def send(self) -> None:
         """Everybody's controls, and whatever else is due, as one batch."""
-        carla, feet, slots = self.link.carla, self._feet, self.ties.present()
+        carla, feet, slots = self.link.carla, self._feet, self.counterparts.present()
         work_pedals(self.world.actors, feet, self.clock.grip, self.clock.dt, self._elapsed)
         for slot, pedals in self._pressed.items():
             feet["throttle"][slot], feet["steer"][slot], feet["brake"][slot], feet["hand_brake"][slot] = pedals[:4]
             feet["reverse"][slot] = pedals.reverse
         self._pressed.clear()
-        driven, walking, numbers = slots[feet["drives"][slots]], slots[feet["walks"][slots]], self.ties.rows["carla_id"]
+        driven, walking, numbers = (
+            slots[feet["drives"][slots]],
+            slots[feet["walks"][slots]],
+            self.counterparts.rows["carla_id"],
+        )
         controls = map(carla.VehicleControl, *(feet[name][driven].tolist() for name in Pedals._fields))
         commands = list(map(carla.command.ApplyVehicleControl, numbers[driven].tolist(), controls))
         for slot in walking.tolist():
@@ -158,15 +166,15 @@ class CarlaBackend(Mirror):
             commands.append(carla.command.ApplyWalkerControl(int(numbers[slot]), stride))
         commands += self._lamps.changes(self.world.actors, feet, driven, numbers)
         with self.link.doing("taking the controls"), self._waiting():
-            self.ties.send(commands)
+            self.counterparts.send(commands)
 
     def read(self, ticks: int = 1, snapshot: Any = None) -> None:
         """Take in the latest snapshot, as the state `ticks` steps on."""
         with self.link.doing("giving its state"):
             self.snapshot = snapshot or self.carla_world.get_snapshot()
-            readings = self._readings(self.ties.present())
-            if self.feelers and self.slot_of(EGO_ID) is not None:
-                self.feelers.note_hit(readings, self.actor(EGO_ID), self.ties.rows, self._elapsed)
+            readings = self._readings(self.counterparts.present())
+            if self.collision_sensor and self.slot_of(EGO_ID) is not None:
+                self.collision_sensor.note_hit(readings, self.actor(EGO_ID), self.counterparts.rows, self._elapsed)
             self.take_in(readings, ticks)
             self.show_lights(self.lights.states(self.clock.tick))
         self._elapsed = ticks * float(self.clock.dt)
@@ -175,24 +183,24 @@ class CarlaBackend(Mirror):
 
     def own_actors(self) -> list[int]:
         """CARLA's ids of what has to be destroyed in the end. The sensor is stopped, and comes first."""
-        return [*([self.feelers.stop()] if self.feelers else []), *self.ties.ours()]
+        return [*([self.collision_sensor.stop()] if self.collision_sensor else []), *self.counterparts.ours()]
 
     def _readings(self, slots: Table) -> Table:
-        ties, feet = self.ties.rows, self._feet
-        slots = slots[np.argsort(ties["actor"][slots])]
-        states = map(self.snapshot.find, ties["carla_id"][slots].tolist())
+        counterparts, feet = self.counterparts.rows, self._feet
+        slots = slots[np.argsort(counterparts["actor"][slots])]
+        states = map(self.snapshot.find, counterparts["carla_id"][slots].tolist())
         raw = np.array([_ABSENT if state is None else raw_state(state) for state in states]).reshape(-1, len(_ABSENT))
         found = np.isfinite(raw).all(axis=1)
         slots, readings = slots[found], table(int(found.sum()), READING)
-        for name, values in our_states(raw[found], ties["offset"][slots]).items():
+        for name, values in our_states(raw[found], counterparts["offset"][slots]).items():
             readings[name] = values
         angles, drives, walks = feet["angle"][slots], feet["drives"][slots], feet["walks"][slots]
-        readings["id"], readings["hit"], readings["steer"] = ties["actor"][slots], NO_SENSOR, angles * drives
+        readings["id"], readings["hit"], readings["steer"] = counterparts["actor"][slots], NO_SENSOR, angles * drives
         if walks.any():  # CARLA turns a walker only as it moves, and ours turn before they set off
             readings["heading"][walks] = (angles[walks] + math.pi) % math.tau - math.pi
         readings["indicator"] = self.world.actors["command"]["indicator"][slots]
-        if (theirs := ~ties["ours"][slots] & ~drives).any():
-            readings["indicator"][theirs] = self._lamps.indicated(self.clock.t, ties["carla_id"][slots[theirs]])
+        if (theirs := ~counterparts["ours"][slots] & ~drives).any():
+            readings["indicator"][theirs] = self._lamps.indicated(self.clock.t, counterparts["carla_id"][slots[theirs]])
         for actor, pose in self.scenery.items():
             post = table(1, READING)
             post[["id", "x", "y", "z", "heading", "hit"]] = actor, *pose[:4], NO_SENSOR

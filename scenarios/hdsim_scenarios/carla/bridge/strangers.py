@@ -40,14 +40,14 @@ class Strangers(Hook):
         if len(backend.snapshot) != self._size or simulation.tick >= self._swept + SWEEP_TICKS:
             self._size, self._swept = len(backend.snapshot), simulation.tick
             present = {state.id for state in backend.snapshot}
-            new = present - self._seen - set(backend.ties.rows["carla_id"].tolist())
+            new = present - self._seen - set(backend.counterparts.rows["carla_id"].tolist())
             self._seen = present
             with backend.link.doing("describing its actors"):
                 for actor in sorted(backend.carla_world.get_actors(list(new)), key=lambda it: it.id) if new else ():
                     self._admit(simulation, actor)
-        if (feelers := backend.feelers) and feelers.struck:
-            feelers.hits += self._mark_scenery(simulation, *feelers.struck)
-            feelers.struck = None
+        if (sensor := backend.collision_sensor) and sensor.struck:
+            sensor.hits += self._mark_scenery(simulation, *sensor.struck)
+            sensor.struck = None
         return simulation.tick + 1
 
     def _admit(self, simulation: Simulation, actor: Any) -> None:

@@ -95,7 +95,7 @@ class CarlaTraffic:
         with suppress(WorldError), link.doing("being restored"):
             if link.client.get_world().id == self._world_id:
                 command, held = link.carla.command, link.carla.VehicleControl(brake=1.0)
-                stops = [command.ApplyVehicleControl(number, held) for number in backend.ties.adopted()]
+                stops = [command.ApplyVehicleControl(number, held) for number in backend.counterparts.adopted()]
                 link.send([*stops, *map(command.DestroyActor, backend.own_actors())])
 
     def _keeps_step(self, snapshot: Any) -> bool:

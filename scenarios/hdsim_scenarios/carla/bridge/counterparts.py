@@ -15,7 +15,7 @@ from hdsim_scenarios.cockpit import EGO_ID
 LIFTS = (0.15, 0.5, 1.5)  # m above the road; CARLA refuses to spawn what touches it
 NOBODY = 0
 
-TIE = np.dtype(
+COUNTERPART = np.dtype(
     [
         ("offset", "f8", (3,)),
         ("carla_id", "i8"),  # NOBODY until it is spawned
@@ -26,12 +26,12 @@ TIE = np.dtype(
 )
 
 
-class Ties:
+class Counterparts:
     """What is asked of it goes to CARLA with the next batch."""
 
     def __init__(self, link: Link, garage: Garage, actors: Table) -> None:
         self._link, self._garage, self._actors = link, garage, actors
-        self.rows = table(len(actors), TIE)  # by slot
+        self.rows = table(len(actors), COUNTERPART)  # by slot
         self.arriving: dict[int, tuple[str, Pose]] = {}  # by slot, the blueprint and where
         self._queued: list[Any] = []
 

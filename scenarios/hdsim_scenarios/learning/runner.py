@@ -23,7 +23,7 @@ _NOT_HERE = ("scenario", "out", "overwrite", "record", "no_record", "threads")
 _SEEDS = 2**31
 
 
-class Stage:
+class Runner:
     """The episodes are those of `run` with the same seed and route. With `steered`, the stack's commands are given."""
 
     def __init__(self, flags: Mapping[str, Any], steered: bool) -> None:

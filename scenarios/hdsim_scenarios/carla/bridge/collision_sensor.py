@@ -21,7 +21,7 @@ class _Touch(NamedTuple):
     way: tuple[float, float]  # towards it, in our frame
 
 
-class Feelers:
+class CollisionSensor:
     """Its role also marks the hero as ours, for `clean`."""
 
     def __init__(self, carla: Any, world: Any, garage: Garage, hero: int) -> None:
@@ -30,7 +30,7 @@ class Feelers:
         self._touches: queue.SimpleQueue[_Touch] = queue.SimpleQueue()
         blueprint = garage.blueprint("sensor.other.collision", OWN_ROLE)
         self._sensor = world.spawn_actor(blueprint, carla.Transform(), attach_to=world.get_actor(hero))
-        self._sensor.listen(self._feel)
+        self._sensor.listen(self._on_collision)
 
     def stop(self) -> int:
         """Returns CARLA's id of the sensor."""
@@ -41,7 +41,7 @@ class Feelers:
     def forget(self) -> None:
         self._take(False)
 
-    def note_hit(self, readings: Table, before: Record, ties: Table, elapsed: float) -> None:
+    def note_hit(self, readings: Table, before: Record, counterparts: Table, elapsed: float) -> None:
         """Fill in the hero's reading, which is the first. `before` is its state a step earlier."""
         if not len(readings) or readings["id"][0] != before["id"]:
             return
@@ -53,13 +53,13 @@ class Feelers:
         close = (np.abs(dx * cos + dy * sin) < length + CLOSE) & (np.abs(dy * cos - dx * sin) < width + CLOSE)
         speed = math.hypot(vx, vy)
         for touch in self._take(jolted or (speed > 0.5 and bool(close.any()))):
-            if touch.other and len(known := ties["actor"][ties["carla_id"] == touch.other]):
+            if touch.other and len(known := counterparts["actor"][counterparts["carla_id"] == touch.other]):
                 self.hits += [] if known[0] in self.hits else [int(known[0])]
             elif speed > 0.1:
                 self.struck = touch.way
         readings["hit"][0] = self.hits.pop(0) if self.hits else NO_HIT
 
-    def _feel(self, event: Any) -> None:
+    def _on_collision(self, event: Any) -> None:
         other, impulse = event.other_actor, event.normal_impulse
         if other is None or not other.type_id.startswith(GROUND):
             self._touches.put(_Touch(other.id if other else 0, (-impulse.x, impulse.y)))
