@@ -63,10 +63,10 @@ def run(options: BenchOptions, scratch: Path) -> Findings:
 def world_run(options: BenchOptions, seed: int, cores: int, scratch: Path) -> Run:
     """The stepping alone: the time of a run of one step, which is that of filling the roads, is taken off."""
     settings = world(sizes(options.quick)[-1], WORLD_SECONDS, seed)
-    flags = settings.model_dump(exclude_unset=True)
+    flags = settings.model_dump(exclude_unset=True, exclude={"duration"})
     with without_progress():
         first, whole = (
-            run_once(threads=cores, out=scratch, overwrite=True, **flags | {"duration": seconds})
+            run_once(threads=cores, out=scratch, overwrite=True, duration=seconds, **flags)
             for seconds in (settings.dt, settings.duration)
         )
     return Run(whole.summary["wall_s"] - first.summary["wall_s"], [whole.trace_hash])
