@@ -24,6 +24,7 @@ from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values, settings_from_flags, spelled
+from hdsim_scenarios.replay import recorded_settings
 from hdsim_scenarios.settings import EpisodeSettings, Settings
 from hdsim_scenarios.user_stack import close_stack
 
@@ -99,15 +100,13 @@ class _Source:
 
     @property
     def inputs(self) -> dict[str, Any]:
+        other = None if self._other == NO_MAP else self._other
         if not self.options.campaign:
-            return episode_inputs(self._settings, self.flags["other_map"])
-        summaries = (folder / SUMMARY_FILE for folder, _ in self._episodes)
-        return inputs_of([self.flags["other_map"]], summaries)
+            return episode_inputs(self._settings, other)
+        return inputs_of([other], (folder / SUMMARY_FILE for folder, _ in self._episodes))
 
     def _settings_of_campaign(self) -> EpisodeSettings:
-        episode = Episode(self._episodes[0][0])
-        with episode.reading(SUMMARY_FILE):
-            return EpisodeSettings.model_validate(episode.summary["settings"] | {"backend": "embedded"})
+        return recorded_settings(Episode(self._episodes[0][0])).model_copy(update={"backend": "embedded"})
 
     @cached_property
     def _recorded(self) -> list[Run]:

@@ -10,19 +10,19 @@ from hdsim.errors import InputError, suggest
 from hdsim.files import write_text
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim.roads.road_map import RoadMap
+from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.blame.verdict import judge_collisions
-from hdsim_evaluation.campaign.causes import VERDICTS
 from hdsim_evaluation.campaign.outcomes import failure_id
 from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
 from hdsim_evaluation.cases.shrinking import Shrinker
 from hdsim_evaluation.workers import call_all, worker_count
 from hdsim_scenarios.console import warm_up_aloud
+from hdsim_scenarios.replay import recorded_settings
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder
 from hdsim_scenarios.scenario.checking import checked
 from hdsim_scenarios.scenario.exact import ExactScenario
 from hdsim_scenarios.scenario.files import SUFFIX, exact_content, write_scenario
 from hdsim_scenarios.scenario.reader import read_document
-from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.user_stack import close_stack
 
 FORMAT = 1
@@ -99,8 +99,7 @@ def _shrink_one(wanted: Wanted, folder: Path, stack: str | None) -> dict[str, An
     path = folder / f"{failure['type']}-{wanted.id}{SUFFIX}"
     about = {"failure": wanted.id, "type": failure["type"], "verdict": failure["verdict"]}
     if not path.exists():
-        with episode.reading(SUMMARY_FILE):
-            settings = EpisodeSettings.model_validate(episode.summary["settings"])
+        settings = recorded_settings(episode)
         own = {"map": str(_stored_map(episode.road_map, folder)), "stack": stack or settings.stack}
         with TemporaryDirectory(prefix="hdsim-") as scratch:
             shrunk = Shrinker(episode, failure, wanted.id, settings.model_copy(update=own), Path(scratch)).shrink()

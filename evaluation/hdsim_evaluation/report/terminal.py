@@ -9,7 +9,7 @@ from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.report.outcome_counts import case_outcome
 from hdsim_evaluation.report.page import headline
 from hdsim_evaluation.report.ranking import ranked_groups
-from hdsim_evaluation.report.table import plain_table
+from hdsim_evaluation.report.score_table import plain_table
 
 LISTED = 5  # distinct failures; the report has all
 
@@ -26,7 +26,8 @@ def campaign_text(document: dict[str, Any], summaries: Sequence[TrafficSummary],
     parts.append(headline(str(document["flags"]["stack"]), groups, episodes))
     for group in groups[:LISTED]:
         failure = group.lead.details
-        title = f"{failure['id']}  {failure['verdict']}  {failure['type']} at {failure['place']}"
+        where = f"at {failure['place']}" if failure["place"] else "off the road"
+        title = f"{failure['id']}  {failure['verdict']}  {failure['type']} {where}"
         told = " ".join(filter(None, [failure["evidence"]["text"], failure["cause"]]))
         parts.append(f"{title}\n{textwrap.fill(told, min(width, 120), initial_indent='  ', subsequent_indent='  ')}")
     if len(groups) > LISTED:
