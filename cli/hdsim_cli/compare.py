@@ -24,7 +24,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Show what was fixed, what broke and what was not encountered, from one campaign to another."""
-    from hdsim_evaluation.compare import compare as compare_campaigns
+    from hdsim_evaluation.regression.compare import compare as compare_campaigns
 
     document = compare_campaigns(a, b)
     print_notes(document["warnings"], "Warning")

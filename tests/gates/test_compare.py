@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from hdsim import InputError
 from hdsim_cli.main import app
-from hdsim_evaluation.compare import GROUPS, compare
+from hdsim_evaluation.regression.compare import GROUPS, compare
 from support.campaigns import failure, row, saved, summary
 
 CRASH = failure(t=10.0)  # with actor 3, at x = 100

@@ -30,7 +30,7 @@ from hdsim_agents_lab.task.staging import Driver
 from hdsim_agents_lab.task.survey import survey
 from hdsim_agents_lab.uncertainty.study import uncertainty
 from hdsim_cli.main import app
-from hdsim_evaluation.compare import compare
+from hdsim_evaluation.regression.compare import compare
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.replay import replay
 from hdsim_scenarios.report.clip import whole_clip

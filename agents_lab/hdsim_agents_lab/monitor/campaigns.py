@@ -8,7 +8,7 @@ from hdsim.recording.episode import CONTROLS_FILE, Episode
 from hdsim.roads.road_map import RoadMap
 from hdsim_agents_lab.monitor.lookout import Lookout
 from hdsim_agents_lab.monitor.runs import Run, sequences
-from hdsim_evaluation.campaign_file import Row, campaign_folder, read_campaign
+from hdsim_evaluation.campaign.document import Row, campaign_folder, read_campaign
 from hdsim_scenarios.forks import Witness
 from hdsim_scenarios.hooks import play
 from hdsim_scenarios.replay import RecordedScript, blank_simulation, recorded_timeline

@@ -13,6 +13,7 @@ from hdsim.models.ledger import Ledger
 from hdsim.stack.loading import refuse_during_import
 from hdsim_evaluation.campaign.causes import checked_explain
 from hdsim_evaluation.campaign.command import stress_command
+from hdsim_evaluation.campaign.document import FORMAT
 from hdsim_evaluation.campaign.outcomes import Outcomes
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.campaign.result import StressResult, result_json
@@ -22,10 +23,9 @@ from hdsim_evaluation.campaign.running import run_episodes
 from hdsim_evaluation.campaign.scenario_plan import scenario_plan
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET, DIRECTOR, search_plan
 from hdsim_evaluation.campaign.summary import summarise
-from hdsim_evaluation.campaign_file import FORMAT
 from hdsim_evaluation.executors.packing import calls_a_model
 from hdsim_evaluation.executors.placement import LOCAL, RAY, PathLike, Placement, checked_placement
-from hdsim_evaluation.gate import apply_gate, check_gate
+from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from hdsim_evaluation.report.notes import campaign_notes
 from hdsim_evaluation.report.page import write_report

@@ -12,8 +12,8 @@ from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim.roads.road_map import RoadMap
 from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.blame.verdict import judge_collisions
+from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
 from hdsim_evaluation.campaign.outcomes import failure_id
-from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
 from hdsim_evaluation.cases.shrinking import Shrinker
 from hdsim_evaluation.workers import call_all, worker_count
 from hdsim_scenarios.console import warm_up_aloud

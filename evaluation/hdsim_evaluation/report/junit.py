@@ -8,9 +8,9 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hdsim.files import write_parts
+from hdsim_evaluation.campaign.document import STACK_FAULTS, Row
 from hdsim_evaluation.campaign.packed import Packed
-from hdsim_evaluation.campaign_file import STACK_FAULTS, Row
-from hdsim_evaluation.gate import ENDINGS, is_empty, rows_of
+from hdsim_evaluation.regression.gate import ENDINGS, is_empty, rows_of
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

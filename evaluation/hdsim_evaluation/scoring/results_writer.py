@@ -9,7 +9,7 @@ from typing import Any
 from hdsim.errors import InputError
 from hdsim.files import refuse_existing
 from hdsim.recording.episode import EVENTS_FILE, SUMMARY_FILE, Episode
-from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
+from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
 from hdsim_evaluation.scoring.results_file import FORMAT
 from hdsim_evaluation.scoring.rules import MIN_SPEED, OUTSIDE_LANES, driving_score
 from hdsim_scenarios.console import say

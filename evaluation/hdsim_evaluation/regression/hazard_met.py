@@ -9,7 +9,7 @@ from hdsim.jit import Floats
 from hdsim.measures.tracks import OTHER_LEVEL
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
-from hdsim_evaluation.campaign_file import Failure, Row
+from hdsim_evaluation.campaign.document import Failure, Row
 from hdsim_scenarios.cockpit import EGO_ID
 
 NEAR_PLACE = 20.0  # m

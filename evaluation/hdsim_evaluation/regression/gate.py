@@ -7,8 +7,8 @@ from typing import Any
 
 from hdsim.errors import InputError, suggest
 from hdsim_evaluation.blame import VERDICTS
-from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, Failure, Row, campaign_folder, read_campaign
-from hdsim_evaluation.pairing import rows_by_key, same_failures
+from hdsim_evaluation.campaign.document import STACK_FAULTS, Campaign, Failure, Row, campaign_folder, read_campaign
+from hdsim_evaluation.regression.pairing import rows_by_key, same_failures
 
 GATES = ("any", "at_fault", "new")
 ENDINGS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hdsim_evaluation.campaign_file import Campaign, Failure, Row
+from hdsim_evaluation.campaign.document import Campaign, Failure, Row
 
 SAME_MOMENT = 10.0  # s; later on, one id may stand for different vehicles in two runs
 

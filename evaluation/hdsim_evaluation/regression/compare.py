@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim_evaluation.campaign_file import Campaign, Failure, Row, campaign_folder, read_campaign
-from hdsim_evaluation.exposure import why_not_met
-from hdsim_evaluation.pairing import rows_by_key, same_failures
+from hdsim_evaluation.campaign.document import Campaign, Failure, Row, campaign_folder, read_campaign
+from hdsim_evaluation.regression.hazard_met import why_not_met
+from hdsim_evaluation.regression.pairing import rows_by_key, same_failures
 from hdsim_evaluation.statistics import bounded_mean
 
 FORMAT = 1

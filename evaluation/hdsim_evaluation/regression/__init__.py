@@ -1,0 +1,1 @@
+"""Holding a campaign against an earlier one, or against a gate."""
