@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim.jit import Table
 from hdsim.measures.encounter import LOOK_BACK, encounter_type
-from hdsim.measures.tracks import poses_of
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.errors import StackError
@@ -18,7 +16,7 @@ from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET
-from hdsim_evaluation.search.approach import approaches
+from hdsim_evaluation.search.approach import traced_approaches
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.cockpit import EGO_ID
@@ -29,8 +27,6 @@ from hdsim_scenarios.hooks import Script, play
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.user_stack import live_stack
-
-_POSE_COLUMNS = ("x", "y", "z", "heading", "speed", "length", "width")
 
 
 def searched_runs(settings: EpisodeSettings, routes: int, count: int) -> Iterator[Run]:
@@ -60,11 +56,10 @@ def _run(space: Space, encounter: Encounter) -> tuple[Run, dict[str, Any]]:
     except StackError as error:
         raise InputError(f"{whose} failed. Train on a --campaign, which leaves such episodes out. {error}") from None
     rows, hit, commands = witness.rows(), witness.ending, simulation.cockpit.commands[: simulation.tick].copy()
-    tracks = {actor: rows[rows["id"] == actor] for actor in np.unique(rows["id"]).tolist()}
     impact, type_, failures = None, None, []
     if hit is not None:
         impact, other = int(hit["tick"]), int(hit["detail"])
-        last = (tracks[actor][-round(LOOK_BACK / dt) :] for actor in (EGO_ID, other))
+        last = (rows[rows["id"] == actor][-round(LOOK_BACK / dt) :] for actor in (EGO_ID, other))
         type_ = encounter_type(road_map.roads, *last)
         place = road_map.place(hit["lane"]) if hit["lane"] >= 0 else None
         failures.append({"other": other, "type": type_, "place": place, "verdict": None})
@@ -75,9 +70,4 @@ def _run(space: Space, encounter: Encounter) -> tuple[Run, dict[str, Any]]:
 
     inputs = sequences(lookout, stack.features if stack else [], impact, whose)
     run = Run((road_map.name, encounter.site.route.id), dt, impact, type_, *inputs, playback)
-    near = approaches({actor: _poses(track, dt) for actor, track in tracks.items()}, dt)
-    return run, {"failures": failures, "approaches": near}
-
-
-def _poses(rows: Table, dt: float) -> Table:
-    return poses_of({"t": rows["tick"] * dt, **{name: rows[name] for name in _POSE_COLUMNS}}, dt)
+    return run, {"failures": failures, "approaches": traced_approaches(rows, dt)}

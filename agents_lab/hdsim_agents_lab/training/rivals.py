@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.measures.tracks import poses_of
-from hdsim.recording.writer import NUMBERS, seconds
 from hdsim.stack.handle import StackError
 from hdsim_agents_lab.director.take import Outcome, outcome_of
 from hdsim_agents_lab.director.unsaved import UnsavedEpisode
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.campaign.search_plan import METHODS
-from hdsim_evaluation.search.approach import approaches
+from hdsim_evaluation.search.approach import traced_approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.chronicle import Chronicle
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, Encounter
@@ -34,12 +32,8 @@ def _findings(space: Space, encounter: Encounter) -> dict[str, Any]:
         play(simulation, [script, chronicle, witness], round((settings.duration or ENCOUNTER_SECONDS) / settings.dt))
     simulation.finish()
     witness.after(simulation, simulation.world.events[:0], simulation.take_rows())
-    rows, poses = witness.rows(), {}
-    for actor in np.unique(rows["id"]).tolist():
-        own = rows[rows["id"] == actor]
-        poses[actor] = poses_of({"t": seconds(own["tick"], settings.dt), **{n: own[n] for n in NUMBERS}}, settings.dt)
     failures = judge_collisions(UnsavedEpisode(simulation, chronicle)) if chronicle.collided else []
-    return {"failures": failures, "approaches": approaches(poses, settings.dt)}
+    return {"failures": failures, "approaches": traced_approaches(witness.rows(), settings.dt)}
 
 
 def search_outcomes(space: Space, method: str, budget: int) -> Iterator[Outcome]:

@@ -11,8 +11,7 @@ from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim_evaluation.campaign.findings import write_findings
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
-from hdsim_evaluation.search.approach import approaches
-from hdsim_evaluation.tracks import poses_by_actor
+from hdsim_evaluation.search.approach import recorded_approaches
 from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.replay import recorded_timeline
@@ -49,7 +48,7 @@ def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:
     styles = Counter(style for actor, style in people.items() if actor not in on_foot)
     more: dict[str, Any] = {"styles": dict(sorted(styles.items()))}
     if job.staging:
-        more["approaches"] = approaches(poses_by_actor(episode), job.settings.dt)
+        more["approaches"] = recorded_approaches(episode)
     return more
 
 
