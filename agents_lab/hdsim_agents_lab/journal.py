@@ -6,25 +6,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from hdsim.errors import InputError
 from hdsim.files import write_json
+from hdsim.json_input import read_own_json
 from hdsim.roads.load import load_map
 from hdsim.stack.loading import stack_files
-from hdsim_agents_lab.director.saved import read_model
 from hdsim_agents_lab.lab_folder import FINISHED_FILES, FORMAT
 from hdsim_evaluation.resuming import files_digest, other_unfinished, resumable
 from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import spelled
-from hdsim_scenarios.settings import EpisodeSettings, Settings
+from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.user_stack import close_stack
 
 JOURNAL_FOLDER, PLAN = "journal", "plan"
-
-
-class _Page(Settings):
-    format: Literal[1] = 1
-    content: Any
+LARGEST_PAGE = 1 << 26  # bytes
 
 
 class Journal:
@@ -36,7 +33,9 @@ class Journal:
         path = self.folder / f"{name}.json"
         if not path.exists():
             write_json(path, {"format": FORMAT, "content": work()})
-        return read_model(_Page, path).content
+        if "content" not in (page := read_own_json(path, LARGEST_PAGE, FORMAT)):
+            raise InputError(f"'{path}' has no content. Delete it, and that part is done again.")
+        return page["content"]
 
     @property
     def is_blank(self) -> bool:
@@ -73,7 +72,7 @@ def journal_in(
         journal.discard()
     found = journal.once(PLAN, lambda: plan)
     for name, value in plan.items():
-        if (other := found.get(name)) != value:
+        if (other := found.get(name) if isinstance(found, dict) else None) != value:
             difference = f"{spelled(name)} {other!r}, not {value!r}" if name in flags else f"another {name}"
             raise other_unfinished(folder, "study", difference)
     if not journal.is_blank:

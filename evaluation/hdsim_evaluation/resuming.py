@@ -1,10 +1,12 @@
 """What long work has in common: it keeps finished results, says how to go on, and notices changed inputs."""
 
 import hashlib
+import json
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.models.errors import ModelError
@@ -27,10 +29,19 @@ def other_unfinished(folder: Path, what: str, difference: str) -> InputError:
 def resumable(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (KeyboardInterrupt, ModelError):
+    except (KeyboardInterrupt, OSError, ModelError):
         say(f"Stopped. To resume, run the same command with --out {shlex.quote(str(folder))} and no --overwrite.")
         raise
 
 
 def files_digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)).hexdigest()
+
+
+def document_or_none(path: Path) -> dict[str, Any] | None:
+    """None if the file is missing or damaged, so that its work is done again."""
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) else None

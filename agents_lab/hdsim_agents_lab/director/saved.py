@@ -2,18 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from hdsim.errors import InputError
 from hdsim.extras import require_extra
-from hdsim.files import replacing, write_json
+from hdsim.files import write_json
 from hdsim.json_input import read_own_json, validated
 from hdsim_agents_lab.director.casts import Cast
+from hdsim_agents_lab.director.tensors import load_tensors, save_tensors
 from hdsim_scenarios.settings import EpisodeSettings, Settings
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 FORMAT = 1
 CARD_FILE, WEIGHTS_FILE = "director.json", "director.safetensors"
 LARGEST_DOCUMENT = 1 << 26  # bytes
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Card(Settings):
@@ -39,35 +38,6 @@ class Card(Settings):
 
 def need_lab_extra(user: str, more: Iterable[str] = ()) -> None:
     require_extra(user, "lab", "torch", "transformers", *more)
-
-
-def read_model(kind: type[Model], path: Path) -> Model:
-    return validated(kind, read_own_json(path, LARGEST_DOCUMENT, FORMAT), f"'{path}'")
-
-
-def save_tensors(path: Path, parts: Mapping[str, Mapping[str, Any]], notes: dict[str, str] | None = None) -> None:
-    from safetensors.torch import save
-
-    flat = {
-        f"{part}/{name}": value.detach().cpu().clone() for part, own in parts.items() for name, value in own.items()
-    }
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(flat, notes))
-
-
-def load_tensors(path: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """What `save_tensors` was given."""
-    from safetensors import SafetensorError, safe_open
-
-    parts: dict[str, dict[str, Any]] = {}
-    try:
-        with safe_open(path, "pt") as file:
-            for key in list(file.keys()):
-                part, _, name = key.partition("/")
-                parts.setdefault(part, {})[name] = file.get_tensor(key)
-            return parts, file.metadata() or {}
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"'{path}' cannot be read: {error}") from None
 
 
 def save_director(folder: Path, card: Card, policy: "Director", reference: "Director") -> None:
@@ -87,7 +57,7 @@ class SavedDirector:
         for name in (CARD_FILE, WEIGHTS_FILE):
             if not (folder / name).is_file():
                 raise InputError(f"--director '{given}' has no {name}. `hdsim lab train --out DIR` writes a director.")
-        card = read_model(Card, folder / CARD_FILE)
+        card = validated(Card, read_own_json(path := folder / CARD_FILE, LARGEST_DOCUMENT, FORMAT), f"'{path}'")
         need_lab_extra("--director", ["peft"] if card.model else [])
         return cls(folder.resolve(), card)
 

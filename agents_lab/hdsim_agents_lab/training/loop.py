@@ -14,7 +14,7 @@ from hdsim.errors import InputError
 from hdsim_agents_lab.director.arena import Arena
 from hdsim_agents_lab.director.policy import Director
 from hdsim_agents_lab.director.rollouts import IN_PROCESS, Player, Rollout, groups_of, roll_out
-from hdsim_agents_lab.director.saved import load_tensors, save_tensors
+from hdsim_agents_lab.director.tensors import load_tensors, save_tensors
 from hdsim_agents_lab.training import objectives, signs
 from hdsim_agents_lab.training.learner import Learner, portions, score_episodes
 from hdsim_agents_lab.training.methods import METHODS, Batch

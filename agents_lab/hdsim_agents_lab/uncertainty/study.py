@@ -26,7 +26,7 @@ from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator
 from hdsim_agents_lab.uncertainty.plots import plots_of
 from hdsim_agents_lab.uncertainty.scoring import METRICS, at_equal_delay, runs_of, score_episodes
 from hdsim_agents_lab.uncertainty.tracker import CREEP, Turn
-from hdsim_evaluation.campaign.resume import read_document
+from hdsim_evaluation.resuming import document_or_none
 from hdsim_evaluation.statistics import student_mean
 from hdsim_scenarios.flags import spelled
 
@@ -76,7 +76,7 @@ def _rescore(saved: Path, options: LabOptions, out: PathLike | None, overwrite: 
     for flag in sorted(options.model_fields_set - {"method"}):
         raise InputError(f"{spelled(flag)} does not go with --rescore, which simulates nothing.")
     estimators = _estimators([load_class("--method", spec, [Estimator]) for spec in options.method])
-    document = read_document(saved / RESULTS_FILE) or {}
+    document = document_or_none(saved / RESULTS_FILE) or {}
     if document.get("study") != "uncertainty" or not isinstance(document.get("flags"), dict):
         raise InputError(f"--rescore '{saved}' is not the folder of a finished `hdsim lab uncertainty`.")
     try:

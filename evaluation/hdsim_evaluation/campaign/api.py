@@ -1,6 +1,5 @@
 """`hdsim stress` as a Python call."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.files import write_parts
-from hdsim.models.errors import ModelError
 from hdsim.models.ledger import Ledger
 from hdsim.stack.loading import refuse_during_import
 from hdsim_evaluation.campaign.causes import checked_explain
@@ -29,8 +27,9 @@ from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from hdsim_evaluation.report.notes import campaign_notes
 from hdsim_evaluation.report.page import write_report
+from hdsim_evaluation.resuming import resumable
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
-from hdsim_scenarios.console import say, warm_up_aloud
+from hdsim_scenarios.console import warm_up_aloud
 from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
 from hdsim_scenarios.venue import with_venue_map
@@ -120,14 +119,11 @@ def run_plan(
         claim_folder(folder, plan, overwrite)
         if any(plan.troupe.usage):
             Ledger(path=folder / LEDGER_FILE).add(plan.troupe.usage)
-        try:
+        with resumable(folder):
             with placement.open(plan.total, plan.pack) as executor:
                 warm_up_aloud()  # while the workers start, and so that only one process compiles
                 outcomes = run_episodes(folder, plan, executor, explain)
             return _conclude(folder, plan, outcomes, fail_on, baseline)
-        except (KeyboardInterrupt, OSError, ModelError):
-            say(f"Stopped. To resume, run the same command with --out {shlex.quote(str(folder))} and no --overwrite.")
-            raise
 
 
 def _refuse(why: str, **flags: object) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from hdsim.files import write_json
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE
 from hdsim_evaluation.campaign.plan import Plan
+from hdsim_evaluation.resuming import document_or_none
 from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import spelled
 from hdsim_scenarios.results_folder import (
@@ -29,7 +30,7 @@ def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
     flags = {flag: value for flag, value in plan.flags().items() if flag not in MAY_CHANGE}
     wanted = json.loads(json.dumps({"format": FORMAT, "flags": flags, "inputs": plan.inputs()}))
     if not overwrite:
-        found = read_document(folder / PLAN_FILE)
+        found = document_or_none(folder / PLAN_FILE)
         if (folder / CAMPAIGN_FILE).exists():
             refuse_results(folder, "a finished campaign")
         if found == wanted:
@@ -46,21 +47,12 @@ def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
     write_json(folder / PLAN_FILE, wanted)
 
 
-def read_document(path: Path) -> dict[str, Any] | None:
-    """None if the file is missing or damaged."""
-    try:
-        document = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-    return document if isinstance(document, dict) else None
-
-
 def is_done(episode_folder: Path) -> bool:
-    return was_run(episode_folder) and read_document(episode_folder / FINDINGS_FILE) is not None
+    return was_run(episode_folder) and document_or_none(episode_folder / FINDINGS_FILE) is not None
 
 
 def was_run(episode_folder: Path) -> bool:
-    summary = read_document(episode_folder / SUMMARY_FILE)
+    summary = document_or_none(episode_folder / SUMMARY_FILE)
     return summary is not None and summary.get("status", "simulator_error") != "simulator_error"
 
 

@@ -18,11 +18,10 @@ from hdsim.stack.loading import refuse_during_import, stack_files
 from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.findings import judge_run
 from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
-from hdsim_evaluation.campaign.resume import read_document
 from hdsim_evaluation.estimate.branches import Branch, Hit, Tally, play_branch, tally_trip
 from hdsim_evaluation.estimate.drives import Drive, Trip
 from hdsim_evaluation.estimate.rates import crash_rate, part_of, worth
-from hdsim_evaluation.resuming import files_digest, other_unfinished, refuse_finished, resumable
+from hdsim_evaluation.resuming import document_or_none, files_digest, other_unfinished, refuse_finished, resumable
 from hdsim_evaluation.workers import call_all, in_order, worker_count
 from hdsim_scenarios.api import Routes, routes_for
 from hdsim_scenarios.authoring.troupe import gather_troupe
@@ -99,7 +98,7 @@ def estimate(
 
 
 def _read_progress(path: Path, key: str) -> list[Tally]:
-    if (saved := read_document(path)) is None:
+    if (saved := document_or_none(path)) is None:
         return []
     if saved.get("key") != key:
         raise other_unfinished(path.parent, "estimate", "other flags or files")
