@@ -29,9 +29,9 @@ from hdsim_agents_lab.director.arena import Arena
 from hdsim_agents_lab.director.casts import Casting
 from hdsim_agents_lab.director.grammar import WAIT, Step, directions_for
 from hdsim_agents_lab.director.models import new_director
+from hdsim_agents_lab.director.playout import Outcome, outcome_of
 from hdsim_agents_lab.director.rollouts import Rollout, groups_of, roll_out
 from hdsim_agents_lab.director.saved import SavedDirector
-from hdsim_agents_lab.director.take import Outcome, outcome_of
 from hdsim_agents_lab.training.loop import Training
 from hdsim_agents_lab.training.recipe import Recipe
 from hdsim_agents_lab.training.study import train
@@ -108,7 +108,7 @@ class Riddle:
 
     casts = range(8)
 
-    def take(self, number):
+    def playout(self, number):
         return self
 
     def after(self, steps):
@@ -240,7 +240,7 @@ def test_a_stopped_study_goes_on_and_another_is_refused(trained, tmp_path):
 
 
 def test_no_cast_fails_without_a_lapse(home):
-    assert not any(home.take(number).scripted({}).failure for number in range(len(home.casts)))
+    assert not any(home.playout(number).scripted({}).failure for number in range(len(home.casts)))
 
 
 def test_a_rollout_depends_only_on_arguments_that_can_be_pickled(home, reference):
@@ -252,7 +252,7 @@ def test_a_rollout_depends_only_on_arguments_that_can_be_pickled(home, reference
 def test_every_direction_keeps_to_the_bounds_of_a_search(saved, reference):
     arena, lapses = Arena(saved.card.settings, 4, saved.card.casts), 0
     for number, steps, _ in roll_out(reference.sample, arena, groups_of(range(12), 1), [0]):
-        cues, names = arena.take(number).cues, [step.direction[0] for step in steps if step.direction != WAIT]
+        cues, names = arena.playout(number).cues, [step.direction[0] for step in steps if step.direction != WAIT]
         assert len(set(names)) == len(names)
         for account, _ in steps:
             for direction in directions_for(account.names)[1:]:
@@ -278,7 +278,7 @@ def test_a_campaigns_episodes_replay_and_have_the_outcomes_of_training(saved, ho
         assert run_job(tmp_path, pickle.loads(pickle.dumps(job))) is None
         episode, steps = Episode(tmp_path / job.path), tuple(hooks[-1].steps)
         outcomes.append(outcome_of(episode.document("findings.json")["failures"]))
-        assert home.take(0).after(steps) == outcomes[-1]
+        assert home.playout(0).after(steps) == outcomes[-1]
         recorded = [done for done in recorded_timeline(episode) if isinstance(done, Lapse)]
         assert len(recorded) == sum(step.direction != WAIT for step in steps)
         assert replay(episode.folder)["identical"]

@@ -19,7 +19,7 @@ from hdsim_agents_lab.monitor.campaigns import recorded_runs, usable_episodes
 from hdsim_agents_lab.monitor.conformal import first_alarm
 from hdsim_agents_lab.monitor.digest import URGENCIES, WIDTH
 from hdsim_agents_lab.monitor.encounters import searched_runs
-from hdsim_agents_lab.monitor.lookout import FEATURES, OBSERVATIONS
+from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_agents_lab.monitor.networks import Network
 from hdsim_agents_lab.monitor.runs import Run
 from hdsim_agents_lab.monitor.saved import Monitor, load_monitor

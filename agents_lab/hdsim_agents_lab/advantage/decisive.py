@@ -8,8 +8,8 @@ import numpy as np
 from hdsim.jit import Floats
 from hdsim_agents_lab.director.arena import Arena
 from hdsim_agents_lab.director.grammar import WAIT
+from hdsim_agents_lab.director.playout import Steps
 from hdsim_agents_lab.director.rollouts import Rollout, Writer, roll_out
-from hdsim_agents_lab.director.take import Steps
 
 CONTINUATIONS = 16  # from each step, to learn the chance of a failure from there
 LEAST_LOSS = 0.25  # of that chance, at the step where a miss was decided
@@ -36,10 +36,10 @@ def decisive_lapses(arena: Arena, episodes: Sequence[Rollout]) -> list[Decided]:
     found = []
     for number, steps, outcome in dict.fromkeys(episodes):
         if outcome.failure and len(steps) > 1:
-            take, script = arena.take(number), {step.account.moment: step.direction for step in steps}
-            needed = [not take.scripted(script | {moment: WAIT}).failure for moment in script]
+            playout, script = arena.playout(number), {step.account.moment: step.direction for step in steps}
+            needed = [not playout.scripted(script | {moment: WAIT}).failure for moment in script]
             found += [Decided(steps, needed.index(True))] if sum(needed) == 1 else []
-            take.release()
+            playout.release()
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hdsim_agents_lab.director.casts import Cast, Casting
-from hdsim_agents_lab.director.take import Take
+from hdsim_agents_lab.director.playout import Playout
 from hdsim_evaluation.campaign.search_plan import search_space
 from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT
@@ -37,17 +37,17 @@ class Arena:
         return Casting(self.space)
 
     @cached_property
-    def _takes(self) -> dict[int, Take]:
+    def _playouts(self) -> dict[int, Playout]:
         return {}
 
-    def take(self, number: int) -> Take:
-        if number not in self._takes:
+    def playout(self, number: int) -> Playout:
+        if number not in self._playouts:
             if self.is_home:
                 encounter = self.casts[number].at_home(self.space)
             else:
                 encounter = self._casting.encounter(self.casts, np.random.default_rng([self.settings.seed, number]))
-            self._takes[number] = Take(self.space, encounter)
-        return self._takes[number]
+            self._playouts[number] = Playout(self.space, encounter)
+        return self._playouts[number]
 
 
 def away_arena(

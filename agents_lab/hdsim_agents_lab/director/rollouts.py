@@ -14,7 +14,7 @@ from hdsim.errors import InputError
 from hdsim.remote import ProcessDied
 from hdsim_agents_lab.director.arena import Arena
 from hdsim_agents_lab.director.grammar import Account, Direction, Step
-from hdsim_agents_lab.director.take import Outcome, Steps
+from hdsim_agents_lab.director.playout import Outcome, Steps
 from hdsim_evaluation.executors.executor import Executor, calling
 from hdsim_evaluation.search.space import Random
 
@@ -37,11 +37,11 @@ class Player:
 
     def after(self, arena: Arena, starts: Sequence[Start]) -> list[Account | Outcome]:
         """For each, what the director is asked next, or how it all ended."""
-        return [arena.take(number).after(steps) for number, steps in starts]
+        return [arena.playout(number).after(steps) for number, steps in starts]
 
     def release(self, arena: Arena, starts: Sequence[Start]) -> None:
         for number, _ in starts:
-            arena.take(number).release()
+            arena.playout(number).release()
 
 
 class Workers(Player):

@@ -12,7 +12,7 @@ from hdsim.errors import InputError
 from hdsim_agents_lab.director.account import name_of
 from hdsim_agents_lab.director.casts import Cast, Casting, cast_of, with_company
 from hdsim_agents_lab.director.grammar import DEGREES, MOMENTS, Direction
-from hdsim_agents_lab.director.take import Take
+from hdsim_agents_lab.director.playout import Playout
 from hdsim_evaluation.search.niches import Niche, bold_drivers, settings_by_niche
 from hdsim_evaluation.search.space import Random, Space, pick
 from hdsim_evaluation.search.variation import mutated
@@ -65,11 +65,11 @@ def scout(space: Space, random: Random, budget: int, on_episode: Callable[[], No
         else:
             niche, alone, answer = state.guess()
         encounter = with_company(space, random, alone)
-        take = Take(space, encounter)
-        outcome = take.scripted(dict([answer]))
+        playout = Playout(space, encounter)
+        outcome = playout.scripted(dict([answer]))
         if (errors := errors + 1 if outcome.error else 0) == PATIENCE:
             raise InputError(f"--stack '{space.settings.stack}' fails in every episode: {outcome.error}")
-        is_answer = outcome.failure is not None and take.scripted({}).failure is None
+        is_answer = outcome.failure is not None and playout.scripted({}).failure is None
         if outcome.failure and is_answer:
             state.answers[cast_of(space, encounter, outcome.failure[0])] = answer
         if niche:

@@ -6,7 +6,7 @@ from pathlib import Path
 from hdsim.errors import InputError
 from hdsim.recording.episode import CONTROLS_FILE, Episode
 from hdsim.roads.road_map import RoadMap
-from hdsim_agents_lab.monitor.lookout import Lookout
+from hdsim_agents_lab.monitor.inputs import InputReader
 from hdsim_agents_lab.monitor.runs import Run, sequences
 from hdsim_evaluation.campaign.document import Row, campaign_folder, read_campaign
 from hdsim_scenarios.forks import Witness
@@ -48,8 +48,8 @@ def _run(folder: Path, row: Row, road_map: RoadMap) -> Run:
     episode = _open(folder, road_map)
     simulation = blank_simulation(episode)
     watch(simulation, 0.0)
-    lookout, witness, dt = Lookout(simulation), Witness(lambda hit: True), simulation.settings.dt
-    play(simulation, [RecordedScript(episode), lookout, witness], len(simulation.cockpit.commands))
+    reader, witness, dt = InputReader(simulation), Witness(lambda hit: True), simulation.settings.dt
+    play(simulation, [RecordedScript(episode), reader, witness], len(simulation.cockpit.commands))
     impact = round(row.failures[0].t / dt) if row.failures else None
     if impact != (None if witness.ending is None else witness.ending["tick"]):
         raise InputError(
@@ -63,5 +63,5 @@ def _run(folder: Path, row: Row, road_map: RoadMap) -> Run:
         return blank_simulation(again), recorded_timeline(again)
 
     type_ = row.failures[0].type if row.failures else None
-    inputs = sequences(lookout, list(vectors), impact, f"'{folder}'")
+    inputs = sequences(reader, list(vectors), impact, f"'{folder}'")
     return Run((row.map, str(row.route)), dt, impact, type_, *inputs, playback)

@@ -10,7 +10,7 @@ from hdsim.measures.encounter import LOOK_BACK, encounter_type
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.errors import StackError
-from hdsim_agents_lab.monitor.lookout import Lookout
+from hdsim_agents_lab.monitor.inputs import InputReader
 from hdsim_agents_lab.monitor.runs import Run, sequences
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
@@ -51,8 +51,8 @@ def _run(space: Space, encounter: Encounter) -> tuple[Run, dict[str, Any]]:
     try:
         stack = live_stack(settings, road_map, route)
         simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs)
-        lookout, witness = Lookout(simulation), Witness(lambda hit: True)
-        play(simulation, [Script(staging.timeline), lookout, witness], round(ENCOUNTER_SECONDS / dt))
+        reader, witness = InputReader(simulation), Witness(lambda hit: True)
+        play(simulation, [Script(staging.timeline), reader, witness], round(ENCOUNTER_SECONDS / dt))
     except StackError as error:
         raise InputError(f"{whose} failed. Train on a --campaign, which leaves such episodes out. {error}") from None
     rows, hit, commands = witness.rows(), witness.ending, simulation.cockpit.commands[: simulation.tick].copy()
@@ -68,6 +68,6 @@ def _run(space: Space, encounter: Encounter) -> tuple[Run, dict[str, Any]]:
         blank = Simulation(road_map, settings, route, playback=commands.copy(), programs=staging.programs)
         return blank, staging.timeline
 
-    inputs = sequences(lookout, stack.features if stack else [], impact, whose)
+    inputs = sequences(reader, stack.features if stack else [], impact, whose)
     run = Run((road_map.name, encounter.site.route.id), dt, impact, type_, *inputs, playback)
     return run, {"failures": failures, "approaches": traced_approaches(rows, dt)}

@@ -7,7 +7,7 @@ import numpy as np
 from hdsim.engine.state import COLLISION
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
-from hdsim_agents_lab.monitor.lookout import FEATURES, Lookout, mean_features
+from hdsim_agents_lab.monitor.inputs import FEATURES, InputReader, mean_features
 from hdsim_agents_lab.monitor.networks import Memory
 from hdsim_agents_lab.monitor.saved import Monitor, load_monitor
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
@@ -39,7 +39,7 @@ class Watch(Gauge):
     def __init__(self, monitor: Monitor, features: Sequence[Floats | None]) -> None:
         super().__init__()
         self._monitor, self._features = monitor, features
-        self._lookout: Lookout | None = None
+        self._reader: InputReader | None = None
         self._memory: Memory | None = None
         self._alarm: int | None = None  # tick
         self._raised = self._over = False
@@ -50,18 +50,18 @@ class Watch(Gauge):
             self._raised, self._over = True, simulation.settings.hand_over
         if self._over or simulation.route is None:
             return NEVER
-        self._lookout = self._lookout or Lookout(simulation)
-        return self._lookout.before(simulation)
+        self._reader = self._reader or InputReader(simulation)
+        return self._reader.before(simulation)
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         self._over |= bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
-        if self._over or self._lookout is None:
+        if self._over or self._reader is None:
             return False
-        steps = len(self._lookout.digests)
-        self._lookout.after(simulation, events, rows)
-        if len(self._lookout.digests) > steps:
+        steps = len(self._reader.digests)
+        self._reader.after(simulation, events, rows)
+        if len(self._reader.digests) > steps:
             # As they were kept for training.
-            inputs = self._inputs(self._lookout, simulation).astype(np.float32)
+            inputs = self._inputs(self._reader, simulation).astype(np.float32)
             score, self._memory = self._monitor.network.step(inputs, self._memory)  # type: ignore[arg-type]
             if score > self._monitor.threshold and self._alarm is None:
                 self._alarm = simulation.tick
@@ -70,10 +70,10 @@ class Watch(Gauge):
                 self.points.append(Point(t, "Monitor", "of 100", curve, tone, EGO_ID, 100.0 * float(value)))
         return False
 
-    def _inputs(self, lookout: Lookout, simulation: Simulation) -> Floats:
+    def _inputs(self, reader: InputReader, simulation: Simulation) -> Floats:
         if self._monitor.inputs != FEATURES:
-            return lookout.digests[-1]
-        if len(lookout.digests) == PATIENCE and all(vector is None for vector in self._features):
+            return reader.digests[-1]
+        if len(reader.digests) == PATIENCE and all(vector is None for vector in self._features):
             raise _no_features(simulation.settings)
-        vectors = self._features[simulation.tick - lookout.window : simulation.tick]
+        vectors = self._features[simulation.tick - reader.window : simulation.tick]
         return mean_features(vectors, len(self._monitor.network.mean), f"--stack '{simulation.settings.stack}'")

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from hdsim_agents_lab.figures import GREY, Plot, band, legend, line_of, panels
 from hdsim_agents_lab.lab_folder import Metric, Study
-from hdsim_agents_lab.monitor.lookout import FEATURES
+from hdsim_agents_lab.monitor.inputs import FEATURES
 from hdsim_agents_lab.monitor.measures import TIMELY
 from hdsim_agents_lab.monitor.training import RECIPES, UPDATES
 from hdsim_agents_lab.monitor.trial import HIDE_AND_SEEK, LOSS_POINTS, METHODS, RATES, TTC

@@ -8,7 +8,7 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
 from hdsim_agents_lab.monitor.digest import WIDTH
-from hdsim_agents_lab.monitor.lookout import FEATURES, MAX_FEATURES, Lookout, mean_features, window_of
+from hdsim_agents_lab.monitor.inputs import FEATURES, MAX_FEATURES, InputReader, mean_features, window_of
 from hdsim_scenarios.forks import RestOfRecord, Witness
 from hdsim_scenarios.hooks import play
 from hdsim_scenarios.simulation import Simulation
@@ -62,12 +62,12 @@ class Run:
 
 
 def sequences(
-    lookout: Lookout, vectors: Sequence[Floats | Sequence[float] | None], impact: int | None, whose: str
+    reader: InputReader, vectors: Sequence[Floats | Sequence[float] | None], impact: int | None, whose: str
 ) -> tuple[Table, Table | None]:
     """The digests, and the stack's features if it gave any. Both are float32. `vectors` are by tick."""
-    window = lookout.window
-    steps = len(lookout.digests) if impact is None else min((impact - 1) // window, len(lookout.digests))
-    digests = np.array(lookout.digests[:steps], np.float32).reshape(steps, WIDTH)
+    window = reader.window
+    steps = len(reader.digests) if impact is None else min((impact - 1) // window, len(reader.digests))
+    digests = np.array(reader.digests[:steps], np.float32).reshape(steps, WIDTH)
     width = next((len(vector) for vector in vectors if vector is not None), 0)
     if width > MAX_FEATURES:
         raise InputError(f"features() of {whose} gave {width:,} numbers; a monitor takes at most {MAX_FEATURES:,}.")

@@ -10,7 +10,7 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.files import replacing
 from hdsim_agents_lab.monitor.digest import WIDTH
-from hdsim_agents_lab.monitor.lookout import FEATURES, OBSERVATIONS
+from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_agents_lab.monitor.networks import Network
 from hdsim_scenarios.lab_hooks import MONITOR_FILE, monitor_file
 

@@ -16,7 +16,7 @@ from hdsim_agents_lab.journal import episode_inputs, inputs_of, journal_in
 from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
 from hdsim_agents_lab.monitor.campaigns import recorded_runs, usable_episodes
 from hdsim_agents_lab.monitor.encounters import searched_runs
-from hdsim_agents_lab.monitor.lookout import FEATURES, OBSERVATIONS
+from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_agents_lab.monitor.runs import Run
 from hdsim_agents_lab.monitor.splitting import split_runs
 from hdsim_agents_lab.options import Texts, read_options

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hdsim.stack.handle import StackError
-from hdsim_agents_lab.director.take import Outcome, outcome_of
+from hdsim_agents_lab.director.playout import Outcome, outcome_of
 from hdsim_agents_lab.director.unsaved import UnsavedEpisode
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.plan import BATCH

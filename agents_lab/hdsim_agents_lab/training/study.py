@@ -13,10 +13,10 @@ from rich.progress import Progress
 from hdsim.errors import InputError
 from hdsim_agents_lab.director.arena import Arena, away_arena
 from hdsim_agents_lab.director.casts import Cast
+from hdsim_agents_lab.director.playout import Outcome
 from hdsim_agents_lab.director.rollouts import IN_PROCESS, WAVE, Workers, groups_of, roll_out
 from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra, save_director
 from hdsim_agents_lab.director.scouting import scout
-from hdsim_agents_lab.director.take import Outcome
 from hdsim_agents_lab.journal import Journal, episode_inputs, journal_in
 from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
 from hdsim_agents_lab.options import read_options

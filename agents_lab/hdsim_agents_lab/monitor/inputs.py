@@ -20,7 +20,7 @@ def window_of(dt: float) -> int:
     return max(round(STEP_SECONDS / dt), 1)
 
 
-class Lookout(Hook):
+class InputReader(Hook):
     """Digests the last observation of each step."""
 
     def __init__(self, simulation: Simulation) -> None:

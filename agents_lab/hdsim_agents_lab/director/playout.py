@@ -43,10 +43,8 @@ class Take:
     """
 
     def __init__(self, space: Space, encounter: Encounter) -> None:
-        self._road_map, self._settings = (
-            encounter.site.road_map,
-            space.settings.model_copy(update={"seed": encounter.seed}),
-        )
+        self._road_map = encounter.site.road_map
+        self._settings = space.settings.model_copy(update={"seed": encounter.seed})
         self._route, self._staging, self.cues = stage_for_directing(space, encounter)
         self._last_tick = round((self._settings.duration or ENCOUNTER_SECONDS) / self._settings.dt)
         self._known: dict[Steps, Account | Outcome] = {}
@@ -89,9 +87,8 @@ class Take:
         script.before(simulation)
         with stack.driving(simulation) if stack else nullcontext():
             for moment in range(steps[-1].account.moment + 1 if steps else 0, len(MOMENTS)):
-                if (tick := self.cues.tick(moment)) >= self._last_tick or not play(
-                    simulation, [script, chronicle], tick
-                ):
+                tick = self.cues.tick(moment)
+                if tick >= self._last_tick or not play(simulation, [script, chronicle], tick):
                     break
                 if account := self.cues.account(simulation, moment, steps):
                     if not stack:
