@@ -36,7 +36,7 @@ def outcome_of(failures: Sequence[Mapping[str, Any]]) -> Outcome:
     return Outcome(bool(failures), next(to_fix, None))
 
 
-class Take:
+class Playout:
     """The same directions give the same episode, so nothing is simulated twice.
 
     Under a built-in stack, episodes fork from the snapshot at which they part. Any other is run from the start.
