@@ -37,9 +37,15 @@ lint: .venv/installed-dev
 	$(BIN)/python -c "import cv2" 2>/dev/null || $(INSTALL) --force-reinstall --no-deps "opencv-python-headless<5"
 	@touch $@
 
+.venv/installed-bench: .venv/installed-dev
+	$(INSTALL) --editable ".[bench]"
+	@touch $@
+
 # The shim is tested under a real Python 3.8, from whichever of these is at hand.
 .venv/python3.8: | .venv/installed
 	@found=$$(python3.8 -c "import sys; print(sys.executable)" 2>/dev/null) \
 	|| { micromamba create -qy -p "$(CURDIR)/.venv/py38" -c conda-forge python=3.8 >/dev/null 2>&1 && found=py38/bin/python3.8; } \
 	|| { uv venv -q --python 3.8 .venv/py38 2>/dev/null && found=py38/bin/python3.8; }; \
 	if [ -n "$$found" ]; then ln -sf "$$found" $@; else echo "No python3.8, micromamba or uv: the shim's test under 3.8 will be skipped."; fi
+
+include docs/figures.mk
