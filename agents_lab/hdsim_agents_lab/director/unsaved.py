@@ -26,6 +26,13 @@ class UnsavedEpisode(Episode):
             LIGHTS_FILE: chronicle.light_table(simulation),
         }
 
+    @property
+    def version_note(self) -> str:
+        return ""
+
+    def require_recording(self) -> None:
+        """It is all in memory."""
+
     def document(self, name: str) -> dict[str, Any]:
         return self._documents[name]
 
