@@ -96,6 +96,7 @@ def _plot(rows: Sequence[Mapping[str, Any]], methods: Sequence[str]) -> Plot:
     for axes, name in zip(row, shown, strict=True):
         axes.set_title(METRICS[name].label.replace(", ", ",\n"), size="medium")
         axes.xaxis.set_major_formatter("{x:g}" if name == "auroc" else PercentFormatter(1.0))
+        axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
         axes.set(yticks=range(len(methods)), ylim=(len(methods) - 0.5, -0.5))
         axes.set_yticklabels([method.replace("_", " ") for method in methods])
         for place, method in enumerate(methods):
