@@ -43,7 +43,7 @@ figure-episode: ## The speed of a recorded and scored episode
 	$(HDSIM) bench episode $(HERE)
 
 figure-memory: ## Memory over a long run and a large campaign
-	$(HDSIM) bench memory $(HERE)
+	$(HDSIM) bench memory campaign $(HERE)
 
 figure-start: ## Start-up, and the first compilation
 	$(HDSIM) bench start $(HERE)

@@ -6,7 +6,6 @@ import re
 import shlex
 import subprocess
 import sys
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
@@ -16,6 +15,10 @@ import yaml
 from typer.testing import CliRunner
 
 from hdsim_cli.main import app
+from hdsim_evaluation.executors import placement
+from hdsim_evaluation.executors.executor import Worker
+from hdsim_evaluation.regression.compare import compare
+from hdsim_scenarios.user_stack import close_stack
 from support.command_lines import flags_of, lines, parse, resolve
 from support.pages import PAGES, ROOT, Block, blocks, page_name
 
@@ -52,8 +55,7 @@ def check_marks(block):
 def check_imports(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("hdsim"):
-            for name in node.names:
-                getattr(import_module(node.module), name.name)
+            exec(ast.unparse(node), {})
 
 
 @pytest.mark.parametrize("block", EVERY_BLOCK, ids=lambda block: block.where)
@@ -80,6 +82,7 @@ def test_a_block_is_well_formed(block):
         ("sh", {}, "hdsim run --vehicles many"),
         ("sh", {}, "hdsim compare one"),
         ("sh", {}, "hdsim study capacity --km 3"),
+        ("sh", {}, "hdsim bench everything"),
         ("sh", {}, "make nothing"),
         ("python", {"needs": "model"}, "from hdsim import Nothing\nopen_model()"),
     ],
@@ -87,6 +90,23 @@ def test_a_block_is_well_formed(block):
 def test_a_wrong_block_is_caught(language, marks, text):
     with pytest.raises(Exception):  # noqa: B017 (each is caught in its own way)
         test_a_block_is_well_formed(Block("here", language, marks, text))
+
+
+class WorkerInThisProcess(Worker):
+    """To start a real one takes seconds for each campaign. tests/campaign has those."""
+
+    shares_disk = True
+
+    def call(self, function, *args):
+        return function(*args)
+
+    def close(self):
+        close_stack()
+
+    def interrupt(self):
+        pass
+
+    start = renew = close
 
 
 def with_flags_taken(arguments, flags):
@@ -132,8 +152,6 @@ def episodes_of(campaign):
 
 def check_tutorial():
     """What its prose says will happen."""
-    from hdsim_evaluation.regression.compare import compare
-
     assert all(episode["encountered"] for episode in episodes_of("before") if episode["failures"])
     assert compare(Path("before"), Path("after"))["fixed"]
     assert "<testcase" in Path("ci/junit.xml").read_text("utf-8")
@@ -148,6 +166,7 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(placement, "LocalWorker", WorkerInThisProcess)
     run_page(page)
     if page.name == "tutorial.md":
         check_tutorial()

@@ -10,7 +10,7 @@ from support.pages import PAGES, ROOT, links
 TARGETS = re.findall(r"^figure-[\w-]+", make("figures"), re.MULTILINE)
 FIGURES = (ROOT / "docs/figures.md").read_text("utf-8")
 INTRODUCTION, *SECTIONS = re.split(r"^#{2,3} ", FIGURES, flags=re.MULTILINE)
-WITHOUT_A_TARGET = ("Measuring them again", "Seen once")
+WITHOUT_A_TARGET = ("Measuring them again", "Speed", "Seen once")
 
 
 def targets_in(text):

@@ -14,12 +14,17 @@ from support.pages import PAGES, ROOT, anchors, blocks, code_spans, links, page_
 PACKAGES = {folder.name: folder for folder in (ROOT / "hdsim", *ROOT.glob("*/hdsim_*")) if folder.is_dir()}
 SOURCE_SUFFIXES = (".py", ".scenic", ".yaml", ".yml", ".toml", ".html", ".js", ".cpp", ".txt", ".mk")
 SOURCE_PATH = re.compile(r"[\w.-]+(/[\w.-]+)+\.(py|txt|md|cpp|mk|yaml)|([\w.-]+/)+")
+PLACEHOLDER = re.compile(r"[a-z][_-][A-Z]+(?![a-z])|^[A-Z]+-[A-Z]+$")  # as in route_N_left, or NAME-HASH
 
-# Flags, paths and names that belong to other programs, or that hdsim puts together as it runs.
-NOT_IN_THE_SOURCE = set(
-    """
-    """.split()  # noqa: SIM905
-)
+# Names that belong to other programs, and names that hdsim puts together as it runs.
+NOT_IN_THE_SOURCE = {
+    *("IDMVehicle", "driverstate", "--build", "slipLane", "libgl1", "libglib2.0-0"),
+    *("generate_traffic.py", "BasicAgent", "get_random_location_from_navigation", "--agent-config", "leaderboard_2"),
+    *("FollowLeadingVehicle_1", "DynamicObjectCrossing_1", "ControlLoss_1"),
+    *("--param out DIR", "--time", "carlaActor", "isSignalized"),
+    *("TrackWaypointsAction", "SetAngularVelocityAction", "SetVelocityAction"),
+    *("prm_ce", "prm_dpo", "prm_kto", "prm_nca", "truck_7", "win_stay", "v_leader_kmh", "directors/METHOD-SEED/"),
+}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=page_name)
 
@@ -69,7 +74,8 @@ def exists(span):
         is_in_project = any(f"/{span}" in path.as_posix() for path in project_files())
         return is_in_project or (span.endswith("/") and set(span[:-1].split("/")) <= source_words())
     if name := re.fullmatch(r"([A-Za-z_][\w.-]*)(\(.*\))?", span):
-        return set(name[1].split(".")) <= source_words()
+        words = source_words()
+        return all(part in words or PLACEHOLDER.search(part) for part in name[1].split("."))
     return True
 
 
