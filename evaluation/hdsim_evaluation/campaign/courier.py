@@ -3,7 +3,6 @@
 import json
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from hdsim.files import replacing, write_json
 from hdsim.models.ledger import Ledger, Usage
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
-from hdsim_evaluation.executors.executor import DYING_SECONDS, Worker
+from hdsim_evaluation.executors.executor import Worker
 from hdsim_scenarios.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
 
 # They name the user's files, so they travel as JSON values, in which paths are translated. Written last, in this order.
@@ -63,9 +62,6 @@ def _run_here(run: Callable[..., str | None], path: str, job: object) -> Parcel:
     finally:
         shutil.rmtree(campaign / path, ignore_errors=True)
         (campaign / LEDGER_FILE).unlink(missing_ok=True)
-    summary = files.get(f"{path}/{SUMMARY_FILE}")
-    if isinstance(summary, dict) and any(f"by signal {number} " in str(summary["error"]) for number in (9, 15)):
-        time.sleep(DYING_SECONDS)
     return Parcel(error, files, usage)
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from hdsim.errors import InputError
 from hdsim.json_input import read_own_json, validated
-from hdsim.recording.documents import Status, Verdict
+from hdsim.recording.documents import Status, Verdict, Word
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE
 
 FORMAT = 1
@@ -17,8 +17,8 @@ STACK_FAULTS = ("stack_error", "stack_timeout")
 
 
 class Failure(BaseModel):
-    id: str
-    type: str
+    id: Word
+    type: Word
     place: str | None
     verdict: Verdict | None
     t: FiniteFloat
@@ -39,7 +39,7 @@ class Row(BaseModel):
     """One episode."""
 
     key: str
-    path: str
+    path: str = Field(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,200}$")
     map: str
     traffic: str | None
     route: str | int

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.files import write_json
+from hdsim.json_input import check_format
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.resuming import document_or_none
@@ -38,7 +39,9 @@ def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
             done = sum(is_done(path) for path in folder.glob(f"{EPISODES_FOLDER}/*"))
             say(f"Resuming: {min(done, plan.total)} of {plan.total} episodes are already done.")
             return
-        if found is None or found.keys() != wanted.keys():
+        if found is not None and isinstance(found.get("format"), int) and found["format"] > FORMAT:
+            check_format(found["format"], FORMAT, f"'{folder / PLAN_FILE}'")
+        if found is None or not all(isinstance(found.get(key), dict) for key in ("flags", "inputs")):
             refuse_results(folder)
         elif any(folder.glob(f"{EPISODES_FOLDER}/*/{SUMMARY_FILE}")):
             refuse_results(folder, f"an unfinished campaign with {_difference(found, wanted)}")
@@ -59,6 +62,6 @@ def was_run(episode_folder: Path) -> bool:
 def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str:
     for flag, value in wanted["flags"].items():
         if found["flags"].get(flag) != value:
-            return f"{spelled(flag)} {found['flags'].get(flag)!r}, not {value!r}"
+            return f"{spelled(flag)} {found['flags'].get(flag)!r:.200}, not {value!r}"
     changed = [name for name, digest in wanted["inputs"].items() if found["inputs"].get(name) != digest]
     return f"another {changed[0] if changed else 'format'}"

@@ -1,5 +1,6 @@
 """Has a plan's episodes run, and their causes sought."""
 
+import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,10 @@ AHEAD = 50  # episodes for each worker, by which the others may pass one that is
 
 Done = Callable[[], None]
 
+# The first reading builds pydantic's validators. That is not safe in two threads at once, and in the main thread it
+# would swallow a Ctrl-C.
+_reading = threading.Lock()
+
 
 def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> Outcomes:
     """Those that `folder` holds already are only read."""
@@ -30,9 +35,9 @@ def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> 
     with progress_bar() as bar:
         done = partial(bar.advance, bar.add_task("Episodes", total=plan.total))
         for jobs in plan.batches(latest):
-            for job in executor.map((partial(_run, folder, job, done) for job in jobs), AHEAD):
-                latest.append(read_outcome(folder, job))
-                outcomes.add(latest[-1])
+            for outcome in executor.map((partial(_run, folder, job, done) for job in jobs), AHEAD):
+                latest.append(outcome)
+                outcomes.add(outcome)
         if unexplained := to_explain(outcomes.rows, explain):
             done = partial(bar.advance, bar.add_task("Causes", total=len(unexplained)))
             tasks = (partial(_explain, folder, path, numbers, done) for path, numbers in unexplained.items())
@@ -40,7 +45,7 @@ def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> 
     return outcomes
 
 
-def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Job:
+def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Outcome:
     """A process that fails costs its episode, and is replaced."""
     if not is_done(folder / job.path):
         try:
@@ -56,7 +61,8 @@ def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Job:
             summary = {"format": FORMAT, "settings": settings, "seed": job.settings.seed, "status": "simulator_error"}
             write_json(folder / job.path / SUMMARY_FILE, summary | {"error": error})
     done()
-    return job
+    with _reading:
+        return read_outcome(folder, job)
 
 
 def _explain(folder: Path, path: str, numbers: list[int], done: Done, worker: Worker) -> str:

@@ -12,9 +12,6 @@ from types import TracebackType
 from typing import Any, TypeVar
 
 MOST_LOSSES = 5  # of workers in a row, with no task done between them
-# A machine that shuts down ends its processes one by one. News of a killed process is held back there for this many
-# seconds, so that it is lost with the machine if that was the cause.
-DYING_SECONDS = 3.0
 
 Result = TypeVar("Result")
 

@@ -7,6 +7,7 @@ is a result, and the second must leave no trace.
 import fcntl
 import os
 import shutil
+import signal
 import sys
 import time
 import traceback
@@ -17,11 +18,16 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.files import cache_folder
+from hdsim.guard import describe_exit
 from hdsim.remote import ProcessDied
-from hdsim_evaluation.executors.executor import DYING_SECONDS
 from hdsim_evaluation.executors.local import Caller, LocalWorker
 from hdsim_evaluation.executors.luggage import Luggage, Manifest, homeward, unpickled
 
+# A machine that shuts down ends its processes one by one. A reply that tells of a killed process is held back for this
+# many seconds, so that it is lost with the machine if that was the cause.
+DYING_SECONDS = 3.0
+
+_KILLED = [describe_exit(-number).encode() for number in (signal.SIGKILL, signal.SIGTERM)]
 _FOLDER = "shipped"  # in the cache. It holds a root for each run, and beside it the run's marks:
 _IN_USE, _UNPACKING, _READY = ".in-use", ".unpacking", ".ready"
 
@@ -53,10 +59,12 @@ class Node:
     def call(self, request: bytes) -> bytes:
         assert self._worker
         try:
-            return self._worker.call(_answer, request, self._root)
+            reply = self._worker.call(_answer, request, self._root)
         except ProcessDied as death:
+            reply = homeward((death, str(death)), self._root)
+        if any(words in reply for words in _KILLED):
             time.sleep(DYING_SECONDS)
-            return homeward((death, str(death)), self._root)
+        return reply
 
     def renew(self) -> None:
         assert self._worker

@@ -11,6 +11,7 @@ from hdsim.extras import require_extra
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.local import LocalWorker, usable_cores
 from hdsim_evaluation.executors.packing import Packer
+from hdsim_scenarios.console import warm_up_aloud
 from hdsim_scenarios.flags import checked_count
 
 LOCAL, RAY = EXECUTORS = ("local", "ray")
@@ -38,6 +39,7 @@ class Placement:
         for given in self.ship:
             packer.add(given)
         pack(packer)
+        warm_up_aloud()  # first, since a node may share this machine's cache
         with ray_executor(self.ray_address, self.workers, most, packer.luggage()) as executor:
             yield executor
 

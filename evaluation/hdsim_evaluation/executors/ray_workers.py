@@ -91,6 +91,7 @@ class _RayWorker(Worker):
         self._cluster, self._actor = cluster, cluster.new_actor()
         self._node = self._root = ""
         self._interrupted = False
+        self._unread: Any = None  # the reply that an interruption cut off
 
     def start(self) -> None:
         """It waits for a free CPU, so it is only after this that it takes a task."""
@@ -122,6 +123,9 @@ class _RayWorker(Worker):
                 for method in ["interrupt"] * self._interrupted + ["close"]:
                     ray.get(self._actor.ask.remote(method), timeout=CLOSING_GRACE)
         ray.kill(self._actor)
+        if self._unread is not None:
+            with suppress(RayError):  # Ray prints an error that nobody has asked for
+                ray.get(self._unread, timeout=POLL_SECONDS)
 
     def _check(self, theirs: dict[str, str] | None) -> None:
         ours = self._cluster.installation
@@ -154,4 +158,5 @@ class _RayWorker(Worker):
                 if self._node:
                     self._cluster.say_once(f"A worker on the Ray node {self._node} was lost. Its work is done again.")
                 raise WorkerLost(str(error)) from None
+        self._unread = reply
         raise WorkerLost
