@@ -2,8 +2,8 @@
 
     HDSIM_SLOW_TESTS=1 HDSIM_INSTALL_PYTHON=/path/to/python3.10 pytest tests/release/test_installs.py
 
-Without HDSIM_INSTALL_PYTHON it is this Python. The engine is compiled three times: for the read-only install, for the
-lowest versions, and once for all the rest.
+Without HDSIM_INSTALL_PYTHON it is this Python. The engine is compiled for the read-only install, and once for each
+version of numba among the rest.
 """
 
 import json
@@ -100,6 +100,7 @@ def test_lowest_versions(folder, wheel):
     episode = install.stress()[1]
     assert "--vehicles N" in install.hdsim("run", "--help").stdout
     assert "'many'" in install.hdsim("run", "--vehicles", "many", code=2).stderr
+    assert "Missing argument" in install.hdsim("replay", code=2).stderr
     install.hdsim("run", "red-light-runner", "--stack", "basic")
     install.hdsim("run", "--pedestrians", 5, "--parked", 5, "--duration", 5, "--describe", "a drunk driver")
     install.hdsim("replay", episode)
@@ -167,7 +168,8 @@ def first_option(request):
 @pytest.mark.parametrize("extra", USES)
 def test_extra_alone(folder, wheel, monkeypatch, extra):
     install, use = Install(folder, wheel), USES[extra]
-    install.hdsim("run", "--duration", 2, "--out", "episode")
+    if extra == "export":
+        install.hdsim("run", "--duration", 2, "--out", "episode")
     with scripted_server(monkeypatch, first_option) as requests:
         attempt = partial(install.run, "-c", use) if isinstance(use, str) else partial(install.hdsim, *use)
         refusal = attempt(code=1 if isinstance(use, str) else 2)
