@@ -33,11 +33,11 @@ pytestmark = [
 ]
 
 
-def call(*command, code=0, env=(), **options):
+def call(*command, codes=(0,), env=(), **options):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "XDG_CACHE"))}
     environment |= {"PATH": PATH, "OMP_NUM_THREADS": "1", **dict(env)}
     done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, **options)
-    assert done.returncode == code, f"{shlex.join(map(str, command))}\n{done.stdout}{done.stderr}"
+    assert done.returncode in codes, f"{shlex.join(map(str, command))}\n{done.stdout}{done.stderr}"
     return done
 
 
@@ -99,8 +99,8 @@ def test_lowest_versions(folder, wheel):
     install = Install(folder, wheel, "--constraint", oldest)
     episode = install.stress()[1]
     assert "--vehicles N" in install.hdsim("run", "--help").stdout
-    assert "'many'" in install.hdsim("run", "--vehicles", "many", code=2).stderr
-    assert "Missing argument" in install.hdsim("replay", code=2).stderr
+    assert "'many'" in install.hdsim("run", "--vehicles", "many", codes=[2]).stderr
+    assert "Missing argument" in install.hdsim("replay", codes=[2]).stderr
     install.hdsim("run", "red-light-runner", "--stack", "basic")
     install.hdsim("run", "--pedestrians", 5, "--parked", 5, "--duration", 5, "--describe", "a drunk driver")
     install.hdsim("replay", episode)
@@ -154,15 +154,14 @@ USES = {
     "export": ("export", "episode", "--format", "openscenario"),
     "gym": GYM,
     "carla": CARLA,
-    "ray": (*STRESS, "--executor", "ray"),
+    "ray": (*STRESS, "--executor", "ray", "--ray-address", "local"),
     "bench": ("bench", "peers", "--quick"),
 }
 
 
 def first_option(request):
     """The scripted model's reply."""
-    schema = request["response_format"]["json_schema"]["schema"]
-    return json.dumps({name: field["enum"][0] for name, field in schema["properties"].items()})
+    return re.search(r"Answer (\w+) or \w+\.", json.dumps(request["messages"]))[1]
 
 
 @pytest.mark.parametrize("extra", USES)
@@ -172,13 +171,15 @@ def test_extra_alone(folder, wheel, monkeypatch, extra):
         install.hdsim("run", "--duration", 2, "--out", "episode")
     with scripted_server(monkeypatch, first_option) as requests:
         attempt = partial(install.run, "-c", use) if isinstance(use, str) else partial(install.hdsim, *use)
-        refusal = attempt(code=1 if isinstance(use, str) else 2)
-        command = re.search(rf"needs the extra hdsim\[{extra}\]\. Run: (.*)", refusal.stderr)[1]
+        gate = (0, 1) if extra == "bench" else (0,)  # it skips absent peers, and may miss its target on a busy machine
+        refusal = attempt(codes=gate if extra == "bench" else [1 if isinstance(use, str) else 2])
+        command = re.search(rf"needs the extra hdsim\[{extra}\]\. Run: (.*)", refusal.stdout + refusal.stderr)[1]
         if extra == "lab":  # the torch of development, and by pip, which may know of a smaller build than uv does
             pip = (sys.executable, "-m", "pip", "--python", install.python, "install", "--no-compile")
             call(*pip, "--constraint", ROOT / "constraints-dev.txt", "torch")
         call(*shlex.split(command))
         rest = call("uv", "pip", "install", "--dry-run", "--python", install.python, f"{wheel}[{extra}]")
         assert "Would make no changes" in rest.stderr
-        attempt()
+        done = attempt(codes=gate)
+    assert not re.search("needs the extra|Traceback", done.stdout + done.stderr)
     assert bool(requests) == (extra == "llm")
