@@ -10,6 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from hdsim_cli.main import app
+from hdsim_evaluation import Judgement, judge
+from hdsim_scenarios import run
 
 DOCS = Path(__file__).parents[2] / "docs"
 SHORT = ("--duration", "3", "--vehicles", "5")
@@ -82,6 +84,24 @@ def test_results_are_replaced_only_when_asked_and_other_files_are_kept():
     assert Path("out/episode.json").read_bytes() == before
     hdsim("run", *SHORT, "--out", "out", "--overwrite", "--no-record")
     assert sorted(path.name for path in Path("out").iterdir()) == ["episode.json", "junit.xml"]
+
+
+def test_an_export_replaces_a_file_only_when_asked():
+    hdsim("run", *SHORT, "--stack", "basic", "--out", "out")
+    for name in ("rows.csv", "results.json"):
+        Path(name).write_text("keep")
+        assert "--overwrite" in hdsim("export", "out", "--out", name, code=2).stderr
+        assert Path(name).read_text() == "keep"
+        hdsim("export", "out", "--out", name, "--overwrite")
+        assert Path(name).read_text() != "keep"
+
+
+def test_judging_from_python_gives_what_the_command_prints():
+    printed = document("run", "red-light-runner", "--stack", "basic", "--explain", "none")
+    judged = judge(run("red-light-runner", stack="basic").folder, explain="none")
+    assert printed["driving_score"] > 0
+    assert (judged.driving_score, judged.failures) == (printed["driving_score"], printed["failures"])
+    assert judge(run(duration=1, record=False).folder) == Judgement(None, [])
 
 
 def test_a_route_is_chosen_by_its_id():
