@@ -78,7 +78,7 @@ figure-shrinking: ## Failures that shrink to cases
 
 figure-animation: ## The README's animation
 	$(HDSIM) stress docs/images/failure-case $(HERE)
-	$(HDSIM) export $(FOLDER)/episodes/0000-* --out docs/images/failure.gif
+	$(HDSIM) export $(FOLDER)/episodes/0000-* --overwrite --out docs/images/failure.gif
 
 figure-clean: ## Faults in normal traffic
 	$(HDSIM) study clean --maps $(DATA)/maps --seed 20 $(HERE)
