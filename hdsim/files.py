@@ -7,7 +7,8 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +46,14 @@ def read_at_most(path: Path, limit: int, what: str = "") -> bytes:
     name = f"{what} '{path}'".lstrip()
     try:
         with path.expanduser().open("rb") as file:
-            content = file.read(limit + 1)
+            too_large = os.fstat(file.fileno()).st_size > limit
+            # A part at a time, since `read(n)` sets n bytes aside however small the file is.
+            content = b"".join(islice(iter(partial(file.read, 1 << 20), b""), 0 if too_large else (limit >> 20) + 1))
+    except FileNotFoundError:
+        raise InputError(f"{name} cannot be read: there is no such file.") from None
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.") from None
-    if len(content) > limit:
+    if too_large or len(content) > limit:
         raise InputError(f"{name} is larger than the limit of {limit >> 20} MB.")
     return content
 

@@ -17,6 +17,12 @@ Model = TypeVar("Model", bound=BaseModel)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
+def quoted(value: object) -> str:
+    """For a message: short, and with nothing that a terminal would obey."""
+    text = reprlib.repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
 def read_json(path: Path, limit: int, **options: Any) -> Any:
     """A file of up to `limit` bytes. The options are those of `json.loads`."""
     return parse_json(read_text(path, limit), f"'{path}'", **options)
@@ -49,7 +55,7 @@ def read_own_json(path: Path, limit: int, version: int) -> dict[str, Any]:
     """A document as hdsim writes them: an object of this `format`, whose numbers are all finite."""
     document = read_json(path, limit, parse_float=_finite, parse_constant=_finite)
     if not isinstance(document, dict):
-        raise InputError(f"'{path}' holds {reprlib.repr(document)}, where hdsim writes an object with a 'format'.")
+        raise InputError(f"'{path}' holds {quoted(document)}, where hdsim writes an object with a 'format'.")
     check_format(document.get("format"), version, f"'{path}'")
     return document
 
@@ -64,13 +70,13 @@ def check_format(found: object, version: int, name: str) -> None:
     """Do this first: whatever else is wrong with a newer file follows from it."""
     if type(found) is int and found > version:
         raise InputError(
-            f"{name} has format {reprlib.repr(found)}, and this version of hdsim reads format {version}. "
+            f"{name} has format {quoted(found)}, and this version of hdsim reads format {version}. "
             "A newer hdsim wrote it: upgrade to open it."
         )
     if found is None:
         raise InputError(f"{name} has no 'format', so it is not a file that hdsim wrote.")
     if found != version or isinstance(found, bool):
-        raise InputError(f"{name} has format {reprlib.repr(found)}, and this version of hdsim reads format {version}.")
+        raise InputError(f"{name} has format {quoted(found)}, and this version of hdsim reads format {version}.")
 
 
 def validated(model: type[Model], content: object, name: str, context: object = None) -> Model:
@@ -90,5 +96,5 @@ def misfit(error: ValidationError, name: str, *within: str | int) -> str:
     elif isinstance(fault["input"], dict):
         message = f"{name}, at {place}: {problem:.300}."
     else:
-        message = f"{name}: {place} is {reprlib.repr(fault['input'])}. {problem[:1].upper()}{problem[1:300]}."
+        message = f"{name}: {place} is {quoted(fault['input'])}. {problem[:1].upper()}{problem[1:300]}."
     return "".join(letter if letter.isprintable() else " " for letter in message)

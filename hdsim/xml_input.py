@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from xml.parsers import expat
 
 from hdsim.errors import InputError
+from hdsim.files import read_at_most
 
 MAX_BYTES = 256 * 2**20
 MAX_ELEMENTS = 5_000_000
@@ -26,24 +27,13 @@ _WIDE_ENCODINGS = (
 )
 
 
-def read_xml(path: Path | str) -> tuple[Element, str]:
-    """The root element of a file, and its text."""
-    text = read_xml_text(path)
-    return parse_xml(text, str(path)), text
+def read_xml(path: Path | str) -> Element:
+    return parse_xml(read_xml_text(path), str(path))
 
 
 def read_xml_text(path: Path | str) -> str:
     """The text of a file, the same whatever its encoding and line endings."""
-    try:
-        with Path(path).open("rb") as file:
-            too_large = Path(path).stat().st_size > MAX_BYTES
-            content = b"" if too_large else file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        raise InputError(f"'{path}': no such file.") from None
-    except OSError as error:
-        raise InputError(f"'{path}' cannot be read: {error.strerror}.") from None
-    if too_large or len(content) > MAX_BYTES:
-        raise InputError(f"'{path}' is larger than the limit of {MAX_BYTES >> 20} MB.")
+    content = read_at_most(Path(path), MAX_BYTES)
     return _decode(content, str(path)).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff \t\n")
 
 

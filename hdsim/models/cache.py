@@ -1,6 +1,7 @@
 """Replies on disk, one file for each request. A cache that cannot be read or written costs only calls."""
 
 import json
+import math
 import os
 import uuid
 from contextlib import suppress
@@ -10,11 +11,22 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from hdsim.files import cache_folder
+from hdsim.json_input import read_own_json
 from hdsim.models.request import Reply
 
 FORMAT = 1
+MAX_BYTES = 16 * 2**20
 
 _REPLY = TypeAdapter(Reply)
+
+
+def _is_sound(reply: Reply) -> bool:
+    counts, shares = (reply.calls, reply.prompt_tokens, reply.completion_tokens), (reply.probabilities or {}).values()
+    return (
+        all(0 <= count < 2**40 for count in counts)
+        and all(map(math.isfinite, reply.token_logprobs or ()))
+        and (reply.probabilities is None or (min(shares, default=0.0) >= 0.0 and abs(sum(shares) - 1.0) < 1e-4))
+    )
 
 
 class ReplyCache:
@@ -24,12 +36,10 @@ class ReplyCache:
     def read(self, key: str) -> Reply | None:
         """Without its `value`: the caller validates the text again."""
         try:
-            document = json.loads(self._path(key).read_bytes())
-            if document.pop("format") != FORMAT:
-                return None
-            return replace(_REPLY.validate_python(document), cached=True)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            reply = _REPLY.validate_python(read_own_json(self._path(key), MAX_BYTES, FORMAT))
+        except ValueError:
             return None
+        return replace(reply, value=None, cached=True) if _is_sound(reply) else None
 
     def discard(self, key: str) -> None:
         with suppress(OSError):

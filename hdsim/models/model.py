@@ -92,7 +92,8 @@ class Model:
         if reply.error is None:
             reply = _validated(request, reply)
             keep_invalid = False  # it was valid once, so the file or the validator has changed
-        if reply.error and not keep_invalid:
+        misfits = reply.probabilities is not None and reply.probabilities.keys() != set(request.options)
+        if misfits or (reply.error and not keep_invalid):
             self._cache.discard(key)
             return None
         return reply

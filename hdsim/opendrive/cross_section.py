@@ -10,6 +10,9 @@ from hdsim.opendrive.model import Lane, Network, Road, Section, Values
 from hdsim.opendrive.reference_line import Points, reference_line
 
 _DIFFERENCE = 1e-3  # m, the step over which a heading is measured
+_MAX_OFFSET = 500.0  # m from the reference line
+_MAX_HEIGHT = 20_000.0  # m
+_MAX_STRETCH, _MAX_DETOUR = 4.0, 200.0  # a lane is at most so many times its section's length, plus so many metres
 
 
 class CrossSection(NamedTuple):
@@ -53,6 +56,13 @@ def cross_section(road: Road, section: Section, s: Values) -> CrossSection:
                 width = np.maximum(width, 0)
             inner = edges[place + (side < 0)] = inner + side * width
     return CrossSection(*reference_line(road, s), edges, (edges[:-1] + edges[1:]) / 2, clamped)
+
+
+def is_absurd(cut: CrossSection, s: Values, z: Values) -> bool:
+    """Limits are stated in s, and memory goes by a lane's true length, which a jump or a wide swing can make vast."""
+    if np.abs(cut.edges).max() > _MAX_OFFSET or np.abs(z).max() > _MAX_HEIGHT:
+        return True
+    return bool(np.abs(np.diff(cut.centres())).sum(axis=1).max() > _MAX_STRETCH * (s[-1] - s[0]) + _MAX_DETOUR)
 
 
 def driving_lane_centres(network: Network, step: float) -> Iterator[LaneCentres]:

@@ -138,6 +138,8 @@ class Episode:
         with self.reading(name) as path:
             found = read_parquet(path, check=partial(schemas.check_types, schema=schema), **options)
             schemas.check_values(found, schema)
+            if name == TRAJECTORIES_FILE and {"t", "id"} <= set(found.column_names):
+                schemas.check_tracks(found, self.summary["settings"]["dt"])
             return found
 
     def batches(self, name: str) -> Iterator[pa.Table]:

@@ -78,6 +78,16 @@ def check_types(found: pa.Schema, schema: Schema) -> None:
             raise ValueError(f"its column '{name}' holds {kind}, and should hold {wanted}")
 
 
+def check_tracks(table: pa.Table, dt: float) -> None:
+    """Each actor has a row at every tick from its first to its last, in that order."""
+    ids, t = to_numpy(table["id"]), to_numpy(table["t"])
+    order = np.argsort(ids.astype(np.min_scalar_type(ids.max(initial=0))), kind="stable")  # narrow ones sort faster
+    ids, t = ids[order], t[order]
+    if len(breaks := np.flatnonzero((ids[1:] == ids[:-1]) & (np.abs(np.diff(t) - dt) > 1e-6))):
+        at = breaks[0]
+        raise ValueError(f"actor {ids[at]} goes from {t[at]:g} s to {t[at + 1]:g} s, in steps of {dt:g} s")
+
+
 def check_values(table: pa.Table, schema: Schema) -> None:
     """Of the columns that it has."""
     for name in filter(schema.__contains__, table.column_names):

@@ -23,7 +23,7 @@ from hdsim.roads.lights import LightPlanner
 from hdsim.roads.linking import link_pieces
 from hdsim.roads.overlaps import find_overlaps
 from hdsim.roads.pieces import cut_pieces
-from hdsim.roads.point_index import index_points
+from hdsim.roads.point_index import CELL, index_points
 from hdsim.roads.postings import post_signals
 from hdsim.roads.priority import RightOfWay, conflict_table
 from hdsim.roads.road_map import RoadMap
@@ -34,6 +34,9 @@ from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN, YIELD_SIGN, Roads
 from hdsim.roads.vehicle_fit import admitted_sizes
 
 _LARGE_MAP = 200_000  # points
+
+CROWDED = 600  # metres of lane in a square of side CELL
+MAX_CROWDED_PAIRS = 10_000_000  # of points in such squares, which take about half a gigabyte to compare
 
 
 @contextmanager
@@ -78,6 +81,7 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
     ease_corners(strands, controls, notebook)
 
     graph = build_graph(bundles)
+    _refuse_heaps(graph, name)
     lanes, lit = graph.lanes, {}
     for lane, strand in enumerate(graph.strands):
         if control := controls.get(strand):
@@ -115,6 +119,18 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
         signal_ids=_distinct(planner.ids),
         notes=notebook.notes(),
     )
+
+
+def _refuse_heaps(graph: LaneGraph, name: str) -> None:
+    """Each two lanes that overlap are compared, so the work goes by the square of how many lie in one place."""
+    column, row, level = (np.floor(graph.points[axis] / CELL).astype(np.int64) for axis in "xyz")
+    _, firsts, counts = np.unique((column * 1_000_003 + row) * 8191 + level, return_index=True, return_counts=True)
+    if (counts[counts > CROWDED] ** 2).sum() > MAX_CROWDED_PAIRS:
+        point = graph.points[firsts[counts.argmax()]]
+        raise InputError(
+            f"'{name}' has about {counts.max() / CELL:,.0f} lanes on top of each other at x={point['x']:.0f}, "
+            f"y={point['y']:.0f}, road {graph.strands[point['lane']].pieces[0].road.id!r:.40} among them."
+        )
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hdsim.opendrive.cross_section import CrossSection, cross_section
+from hdsim.opendrive.cross_section import CrossSection, cross_section, is_absurd
 from hdsim.opendrive.model import PAVED_TYPES, RAMP_TYPES, Network, Road, Section, Values
 from hdsim.opendrive.notes import IGNORED, REPAIRED, Notebook
 from hdsim.roads import strand as column
@@ -16,8 +16,6 @@ NO_LENGTH = 0.01  # m
 _SAMPLE_TURN = 0.05  # rad between samples, so that chords stay within millimetres of the curve
 _DENSE_ENDS = 16  # samples at each end of a section that are always kept, as it may be bent there
 _SPARSE = 12  # elsewhere, at least one sample in so many
-_MAX_OFFSET = 500.0  # m from the reference line
-_MAX_HEIGHT = 20_000.0  # m
 _SLIVER = 0.1  # m; a narrower lane of any type does not end the carriageway
 
 
@@ -49,8 +47,8 @@ def _section_strands(road: Road, index: int, spacing: float, first_number: int, 
     count = max(math.ceil(span / spacing), 1)
     s = section.start + np.arange(count + 1) * (max(span - 1e-5, 0.0) / count)
     cut, z = cross_section(road, section, s), road.elevation(s)
-    if np.abs(cut.edges).max() > _MAX_OFFSET or np.abs(z).max() > _MAX_HEIGHT:
-        notebook.add(IGNORED, "A lane section with an absurd width, offset or height was left out", place)
+    if is_absurd(cut, s, z):
+        notebook.add(IGNORED, "A lane section with an absurd width, offset, height or jump was left out", place)
         return []
     if cut.clamped:
         notebook.add(REPAIRED, "Negative lane widths were raised to zero", place)

@@ -12,6 +12,7 @@ from hdsim.jit import Floats
 from hdsim.xml_input import read_xml
 
 MAX_POINTS = 200_000  # in one file
+MAX_NAME = 200  # characters of a route's id or town
 MAX_COORDINATE = 1e9  # m
 
 
@@ -31,7 +32,7 @@ class RouteRequest:
 
 
 def read_route_file(path: Path) -> list[RouteRequest]:
-    root, _ = read_xml(path)
+    root = read_xml(path)
     for element in root.iter():
         element.tag = element.tag.lower()
         element.attrib = {name.lower(): value.strip() for name, value in element.attrib.items()}
@@ -41,6 +42,9 @@ def read_route_file(path: Path) -> list[RouteRequest]:
     waypoints = [route.findall("waypoint") or route.findall("waypoints/*") for route in routes]
     if (count := sum(map(len, waypoints))) > MAX_POINTS:
         raise InputError(f"'{path}' has {count:,} points, more than the limit of {MAX_POINTS:,}.")
+    for name in (route.get(key, "") for route in routes for key in ("id", "town")):
+        if len(name) > MAX_NAME or not name.isprintable():
+            raise InputError(f"'{path}': {name!r:.60} is not a name of up to {MAX_NAME} printable characters.")
     ids = _unique([route.get("id") or str(number) for number, route in enumerate(routes)])
     return [
         RouteRequest(

@@ -60,6 +60,9 @@ def blank_simulation(episode: Episode) -> Simulation:
     commands = None
     if episode.route is not None:
         controls = episode.table(files.CONTROLS_FILE, columns=list(CONTROL_COLUMNS))
+        if len(controls) < (ticks := episode.summary.get("ticks", 0)):
+            path = episode.folder / files.CONTROLS_FILE
+            raise InputError(f"'{path}' is damaged: it has {len(controls)} rows for {ticks} ticks.")
         commands = table(len(controls), COMMAND)
         for name in CONTROL_COLUMNS:
             commands[name] = to_numpy(controls[name])

@@ -101,7 +101,7 @@ def test_bad_flags_and_baselines_are_refused(tmp_path):
         (("new", None), "needs --baseline"),
         (("any", good), "only by --fail-on new"),
         ((None, good), "only by --fail-on new"),
-        (("new", tmp_path / "absent"), "No such file"),
+        (("new", tmp_path / "absent"), "no such file"),
         (("new", tmp_path), "not a finished campaign"),
         (("new", saved(tmp_path / "empty")), "no episode that could be scored"),
         (("new", good / "campaign.json", good), "its own baseline"),

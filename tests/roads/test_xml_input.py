@@ -14,7 +14,7 @@ TEXT = '<?xml version="1.0" encoding="UTF-8"?>\n<a>\n<b name="Straße"/>\n</a>\n
 def test_encoding_and_line_endings_do_not_change_the_text(tmp_path, encoding, newline):
     path = tmp_path / "a.xml"
     path.write_bytes(("\n" * (encoding == "utf-8") + TEXT).replace("\n", newline).encode(encoding))
-    root, text = read_xml(path)
+    root, text = read_xml(path), xml_input.read_xml_text(path)
     assert (root[0].get("name"), text) == ("Straße", TEXT)
 
 
@@ -58,6 +58,6 @@ def test_any_bytes_parse_or_are_refused(tmp_path_factory, junk, at):
     path = tmp_path_factory.getbasetemp() / "junk.xml"
     path.write_bytes(TEXT.encode()[:at] + junk + TEXT.encode()[at:])
     try:
-        assert read_xml(path)[0].tag
+        assert read_xml(path).tag
     except InputError as error:
         assert "junk.xml" in str(error)

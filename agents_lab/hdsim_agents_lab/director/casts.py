@@ -4,9 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 from pydantic import Field
 
+from hdsim.engine.bodies import ROAD_KINDS
 from hdsim.errors import InputError
 from hdsim_agents_lab.director.account import name_of
 from hdsim_evaluation.search.space import Random, Space, pick
@@ -28,7 +30,7 @@ class Part(Settings):
     way: int = Field(ge=0)  # among those of the site where it was found
     offset: float
     pace: float = Field(ge=bounds.PACE[0], le=bounds.PACE[1])
-    kind: str
+    kind: Literal[ROAD_KINDS]  # type: ignore[valid-type]
     style: str
     severity: float = Field(ge=bounds.SEVERITY[0], le=bounds.SEVERITY[1])
 

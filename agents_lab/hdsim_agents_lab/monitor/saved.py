@@ -4,18 +4,22 @@ import zipfile
 import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.files import replacing
+from hdsim.json_input import check_format
 from hdsim_agents_lab.monitor.digest import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_agents_lab.monitor.networks import Network
+from hdsim_drivers.styles.style import one_line
 from hdsim_scenarios.lab_hooks import MONITOR_FILE, monitor_file
 
 FORMAT = 1  # it also changes with the meaning of the digest
 MAX_BYTES = 64 * 2**20  # unpacked
+LARGEST = 1e100  # of any number in it, so that no sum of products overflows
 _DAMAGE: tuple[type[Exception], ...] = (
     OSError,
     EOFError,
@@ -26,7 +30,7 @@ _DAMAGE: tuple[type[Exception], ...] = (
     RuntimeError,
     MemoryError,
 )
-_DAMAGE += (zipfile.BadZipFile, zlib.error)
+_DAMAGE += (zipfile.BadZipFile, zlib.error, SyntaxError, TokenError)  # numpy parses an array's header as Python
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,12 @@ def load_monitor(given: str) -> Monitor:
         raise InputError(f"--monitor '{given}' has no {MONITOR_FILE}. Name the --out of `hdsim lab monitor`.")
     try:
         return _read(path)
+    except InputError:
+        raise
     except _DAMAGE as error:
-        raise InputError(f"--monitor '{path}' cannot be used: {str(error).strip('.')}. Train it again.") from None
+        raise InputError(
+            f"--monitor '{path}' cannot be used: {one_line(str(error)).strip('.'):.300}. Train it again."
+        ) from None
 
 
 def _read(path: Path) -> Monitor:
@@ -56,17 +64,16 @@ def _read(path: Path) -> Monitor:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise ValueError(f"it holds more than the limit of {MAX_BYTES // 2**20} MB")
     with np.load(path, allow_pickle=False) as saved:
-        if (found := saved["format"].item()) != FORMAT:
-            raise ValueError(f"it has format {found!r}, and this version reads format {FORMAT}")
-        arrays = {each.name: saved[each.name].astype(float) for each in fields(Network)}
-        threshold, inputs = float(saved["threshold"].item()), saved["inputs"].item()
+        check_format(saved["format"].item(), FORMAT, f"--monitor '{path}'")
+        arrays = {each.name: saved[each.name].astype(float, casting="same_kind") for each in fields(Network)}
+        threshold, inputs = saved["threshold"].astype(float, casting="same_kind").item(), saved["inputs"].item()
     if inputs not in (OBSERVATIONS, FEATURES):
         raise ValueError(f"its inputs are {inputs!r:.40}")
     width, cells = WIDTH if inputs == OBSERVATIONS else arrays["mean"].size, arrays["readout"].size - 1
     shapes = (width,), (width,), (width, 4 * cells), (4 * cells,), (cells, 4 * cells), (cells + 1,)
     for (name, array), shape in zip(arrays.items(), shapes, strict=True):
-        if array.shape != shape or not np.isfinite(array).all():
-            raise ValueError(f"'{name}' should be finite numbers of shape {shape}")
-    if not (0.0 <= threshold <= 1.0 and (arrays["spread"] > 0.0).all()):
+        if array.shape != shape or not (np.abs(array) <= LARGEST).all():
+            raise ValueError(f"'{name}' should be finite numbers of shape {shape}, up to {LARGEST:g}")
+    if not (0.0 <= threshold <= 1.0 and (arrays["spread"] >= 1.0 / LARGEST).all()):
         raise ValueError(f"its threshold, {threshold:g}, should be from 0 to 1, and its spreads above 0")
     return Monitor(Network(**arrays), threshold, inputs)

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
+from hdsim.json_input import check_format
 from hdsim_agents_lab.fleet_setup import FleetSetup
 from hdsim_agents_lab.journal import Journal
-from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Study, lab_folder, save_study
+from hdsim_agents_lab.lab_folder import FORMAT, RESULTS_FILE, LabResult, Study, lab_folder, save_study
 from hdsim_agents_lab.model_calls import usage_note
 from hdsim_agents_lab.options import LabOptions, read_options
 from hdsim_agents_lab.plugins import load_class, named
@@ -77,6 +78,7 @@ def _rescore(saved: Path, options: LabOptions, out: PathLike | None, overwrite: 
         raise InputError(f"{spelled(flag)} does not go with --rescore, which simulates nothing.")
     estimators = _estimators([load_class("--method", spec, [Estimator]) for spec in options.method])
     document = document_or_none(saved / RESULTS_FILE) or {}
+    check_format(document.get("format", FORMAT), FORMAT, f"'{saved / RESULTS_FILE}'")
     if document.get("study") != "uncertainty" or not isinstance(document.get("flags"), dict):
         raise InputError(f"--rescore '{saved}' is not the folder of a finished `hdsim lab uncertainty`.")
     try:

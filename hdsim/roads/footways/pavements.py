@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # its parts load on first use, which a run without pedestrians never comes to
 
 from hdsim.jit import Floats, Table, table
-from hdsim.opendrive.cross_section import cross_section
+from hdsim.opendrive.cross_section import cross_section, is_absurd
 from hdsim.opendrive.model import PAVED_TYPES, Road, Section
 from hdsim.opendrive.reference_line import Points
 from hdsim.roads.footways.segments import directions, positions
@@ -55,13 +55,15 @@ def _strands(road: Road, section: Section) -> Iterator[Table]:
         if 0 <= inner < len(lanes) and lanes[inner].type == lane.type:
             continue
         fine = np.linspace(section.start, section.end, math.ceil(4.0 * (section.end - section.start) / SPACING) + 1)
-        cut = cross_section(road, section, fine)
+        cut, z = cross_section(road, section, fine), road.elevation(fine)
+        if is_absurd(cut, fine, z):
+            return
         width = cut.edges[place] - cut.edges[place + 1]
         inset = np.minimum(0.5 * width, FROM_KERB)
         t = cut.edges[place] - inset if road_is_left else cut.edges[place + 1] + inset
         line = cut.origin + 1j * t * np.exp(1j * cut.heading)
         sense = 1 if road_is_left else -1
-        nodes = _nodes_along(line[::sense], road.elevation(fine)[::sense], inset[::sense] - KERB_MARGIN)
+        nodes = _nodes_along(line[::sense], z[::sense], inset[::sense] - KERB_MARGIN)
         yield nodes[nodes["room"] >= 0.5 * NARROWEST - KERB_MARGIN]
 
 
