@@ -14,7 +14,7 @@ from hdsim.jit import table
 from hdsim.recording.episode import CONTROLS_FILE, Episode
 from hdsim.stack.frame import FRAME
 from hdsim_evaluation import stress
-from hdsim_evaluation.studies.linear_policy import drive, search_policy
+from hdsim_evaluation.studies.interfaces.linear_policy import drive, search_policy
 from hdsim_scenarios.export.frames import TONES
 from hdsim_scenarios.learning import ENV_ID, FEATURES, DriveEnv
 from hdsim_scenarios.learning.encoding import LINE, encode_frame, line_row

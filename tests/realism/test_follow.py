@@ -12,7 +12,7 @@ from hdsim_evaluation.realism.comparison import likeness
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.measures import accelerations, jerks, reaction_times, time_gaps, wave_growths
 from hdsim_evaluation.realism.pairs import Pair, read_pairs
-from hdsim_evaluation.studies.options import Tuning
+from hdsim_evaluation.realism.tuning import Tuning
 
 T = np.round(np.arange(601) * 0.1, 1)
 

@@ -10,11 +10,12 @@ from typer.testing import CliRunner
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
+from hdsim_evaluation.realism.tuning import Tuning
 from hdsim_evaluation.studies import map_folder
-from hdsim_evaluation.studies.catalogue import STUDIES, run_study
 from hdsim_evaluation.studies.drivers import behaviour
 from hdsim_evaluation.studies.drivers.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
-from hdsim_evaluation.studies.options import Options, Tuning
+from hdsim_evaluation.studies.options import Options
+from hdsim_evaluation.studies.registry import STUDIES, run_study
 from hdsim_evaluation.studies.traffic import capacity, clean
 from hdsim_evaluation.workers import in_order
 

@@ -11,7 +11,7 @@ import typer
 
 from hdsim_cli.main import app
 from hdsim_evaluation.bench.api import PARTS
-from hdsim_evaluation.studies.catalogue import STUDIES
+from hdsim_evaluation.studies.registry import STUDIES
 from support.pages import ROOT
 
 ENDS = (">", "|", "||", "&", "&&", ";")

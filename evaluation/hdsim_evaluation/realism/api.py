@@ -29,9 +29,10 @@ from hdsim_evaluation.realism.crashes import GROUPS, NHTSA_SHARES, take_census
 from hdsim_evaluation.realism.fit import pieces
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.pairs import Pair, shared_recordings
+from hdsim_evaluation.realism.tuning import Tuning
 from hdsim_evaluation.resuming import refuse_finished
 from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings, Rows
-from hdsim_evaluation.studies.options import Options, Tuning
+from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.workers import call_all, worker_count
 from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.console import say, warm_up_aloud

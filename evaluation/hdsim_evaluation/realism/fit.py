@@ -13,7 +13,7 @@ from hdsim_drivers.styles.population import Population
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.measures import gap_rmse, pooled, time_gaps
 from hdsim_evaluation.realism.pairs import Pair
-from hdsim_evaluation.studies.options import Tuning
+from hdsim_evaluation.realism.tuning import Tuning
 
 LOWEST = Population(-0.45, 0.02, 0.02, -0.3, 0.0, 0.2)
 FIRST_GUESS = Population(0.0, 0.3, 0.2, 0.0, 0.03, 0.5)  # the delay is that of published brake reactions

@@ -15,7 +15,7 @@ from hdsim_drivers.perception.program import BOUNDS, Program
 from hdsim_drivers.styles.population import DISTANCE_PLACE
 from hdsim_evaluation.realism.leader_trials import Trial, drive_trials
 from hdsim_evaluation.realism.pairs import Pair, read_pairs, write_pairs
-from hdsim_evaluation.studies.options import USUAL, Tuning
+from hdsim_evaluation.realism.tuning import USUAL, Tuning
 from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.flags import settings_from_flags
 

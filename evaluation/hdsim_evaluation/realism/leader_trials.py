@@ -12,7 +12,7 @@ from hdsim.engine.bodies import Body
 from hdsim.jit import Floats
 from hdsim_drivers.perception.program import Program
 from hdsim_evaluation.realism.one_lane_roads import APART, straights
-from hdsim_evaluation.studies.options import USUAL, Tuning
+from hdsim_evaluation.realism.tuning import USUAL, Tuning
 from hdsim_scenarios.hooks import Hook, Lapses, play
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation

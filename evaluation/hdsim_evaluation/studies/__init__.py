@@ -1,1 +1,1 @@
-"""Studies of the simulator itself: how human, how clean and how fast its traffic is."""
+"""Studies of the simulator itself: `hdsim study`. `registry` names them all."""

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from hdsim import dice
 from hdsim.jit import Floats
 from hdsim_evaluation.realism.leader_trials import Drive, Trial, drive_trials
+from hdsim_evaluation.realism.tuning import USUAL, Tuning
 from hdsim_evaluation.statistics import Estimate, bootstrapped, resamples
-from hdsim_evaluation.studies.options import USUAL, Options, Tuning
+from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.workers import call_all
 
 LIMIT_KMH = 90

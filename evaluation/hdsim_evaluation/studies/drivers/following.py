@@ -17,8 +17,9 @@ from hdsim_evaluation.realism.comparison import RECORDED, between_halves, likene
 from hdsim_evaluation.realism.fit import fit_population
 from hdsim_evaluation.realism.follow import replace_followers
 from hdsim_evaluation.realism.pairs import Pair, shared_recordings
+from hdsim_evaluation.realism.tuning import Tuning
 from hdsim_evaluation.studies.findings import Findings, Gate, never
-from hdsim_evaluation.studies.options import Options, Tuning
+from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.workers import call_all
 
 TRAFFIC = "everyday"

@@ -12,10 +12,11 @@ from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.api import stress
 from hdsim_evaluation.realism.leader_trials import CAST_BLOCK, MOST_AT_ONCE
+from hdsim_evaluation.realism.tuning import USUAL
 from hdsim_evaluation.studies.drivers.behaviour import MEASURES, ROUNDS, observe
 from hdsim_evaluation.studies.drivers.traits import DT, EFFECTS
 from hdsim_evaluation.studies.findings import Findings, Gate
-from hdsim_evaluation.studies.options import USUAL, Options
+from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.carla.bridge.conformance import trial
 from hdsim_scenarios.carla.server.launch import running_server
 from hdsim_scenarios.console import say, warm_up_aloud

@@ -13,8 +13,9 @@ from hdsim.jit import Floats, Table
 from hdsim.maps.highway import MAIN_KMH
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_evaluation.realism.one_lane_roads import light_approach, ring
+from hdsim_evaluation.realism.tuning import USUAL, Tuning
 from hdsim_evaluation.studies.findings import Findings, never, within
-from hdsim_evaluation.studies.options import USUAL, Options, Tuning
+from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.hooks import Hook, Lapses, play
 from hdsim_scenarios.settings import EpisodeSettings

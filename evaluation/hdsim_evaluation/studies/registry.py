@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
 from hdsim_evaluation.executors.local import usable_cores
+from hdsim_evaluation.resuming import refuse_finished
 from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings
 from hdsim_evaluation.studies.options import Options
-from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
+from hdsim_evaluation.workers import worker_count
+from hdsim_scenarios.flags import settings_from_flags, spelled
 from hdsim_scenarios.results_folder import EPISODES_FOLDER, results_folder
 
 
@@ -38,8 +40,8 @@ STUDIES = {
     "sentences": Study("scenarios.sentences", ("llm",)),
     "bridge": Study("interfaces.bridge", ("map",)),
     "carla-server": Study("interfaces.carla_server", ("map",)),
-    "scenic": Study("scenic", ("programs",)),
-    "learning": Study("learning"),
+    "scenic": Study("interfaces.scenic", ("programs",)),
+    "learning": Study("interfaces.learning"),
 }
 
 
@@ -67,11 +69,10 @@ def run_study(
     for flag in given:
         if flag not in STUDIES[study].flags:
             raise InputError(f"The study '{study}' takes no {spelled(flag)}.")
-    workers = usable_cores() if workers is None else min(checked_count("workers", workers), usable_cores())
+    workers = min(worker_count(workers), usable_cores())
     options = Options(settings_from_flags({"seed": seed}).seed, quick, workers, **given)
     run: Callable[[Options, Path], Findings] = import_module(f"{__package__}.{STUDIES[study].module}").run
     with results_folder(out, study) as folder:
-        if not overwrite and any((folder / held).exists() for held in (RESULTS_FILE, EPISODES_FOLDER)):
-            raise InputError(f"--out '{folder}' already holds results. Choose another folder, or add --overwrite.")
+        refuse_finished(folder, (RESULTS_FILE, EPISODES_FOLDER), overwrite)
         findings = run(options, folder)
         return StudyResult(findings, findings.save(folder, study, options), folder)

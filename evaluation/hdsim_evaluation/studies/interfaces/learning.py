@@ -102,7 +102,7 @@ def _speed(options: Options) -> Findings:
 
 
 def _learnability(options: Options) -> Findings:
-    from hdsim_evaluation.studies.linear_policy import INPUTS, drive, search_policy
+    from hdsim_evaluation.studies.interfaces.linear_policy import INPUTS, drive, search_policy
     from hdsim_scenarios.learning import DriveEnv
 
     generations, count = (6, 16) if options.quick else (16, ROUTES)
