@@ -112,6 +112,20 @@ def test_bad_input_gives_exit_2(words, message, tmp_path):
     assert result.exit_code == 2 and message in result.output
 
 
+def test_overwrite_reaches_the_campaigns_of_a_study_that_was_stopped(tmp_path, monkeypatch):
+    overwritten = []
+
+    def stopped(overwrite, **flags):
+        overwritten.append(overwrite)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("hdsim_evaluation.studies.failures.campaigns.stress", stopped)
+    for overwrite in (False, True):
+        with pytest.raises(KeyboardInterrupt):
+            run_study("drops", tmp_path, overwrite=overwrite)
+    assert overwritten == [False, True]
+
+
 def test_a_folder_of_maps_is_read_as_people_fill_it(tmp_path):
     for name in ("b.xodr", "A.XODR", "._b.xodr", "notes.txt"):
         (tmp_path / name).touch()

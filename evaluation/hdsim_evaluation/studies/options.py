@@ -11,6 +11,7 @@ class Options:
     seed: int = 0
     quick: bool = False
     workers: int = 1
+    overwrite: bool = False
     tuning: Tuning = USUAL  # following, capacity, traits and step
     # The registry says which study takes which of the rest.
     pairs: tuple[Path, ...] = ()

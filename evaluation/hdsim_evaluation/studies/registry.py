@@ -70,7 +70,7 @@ def run_study(
         if flag not in STUDIES[study].flags:
             raise InputError(f"The study '{study}' takes no {spelled(flag)}.")
     workers = min(worker_count(workers), usable_cores())
-    options = Options(settings_from_flags({"seed": seed}).seed, quick, workers, **given)
+    options = Options(settings_from_flags({"seed": seed}).seed, quick, workers, overwrite, **given)
     run: Callable[[Options, Path], Findings] = import_module(f"{__package__}.{STUDIES[study].module}").run
     with results_folder(out, study) as folder:
         refuse_finished(folder, (RESULTS_FILE, EPISODES_FOLDER), overwrite)

@@ -6,15 +6,14 @@ from typing import Any
 from hdsim_evaluation.campaign.api import stress
 from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.resuming import document_or_none
-from hdsim_evaluation.studies.findings import RESULTS_FILE
 from hdsim_evaluation.studies.options import Options
 from hdsim_scenarios.results_folder import CAMPAIGN_FILE
 
 
 def campaign(options: Options, study: Path, name: str, **flags: Any) -> dict[str, Any]:
-    """The content of campaign.json. A finished study that is run again starts afresh."""
+    """The content of campaign.json. One that is there with these flags is kept, unless the study overwrites."""
     flags = {"map": options.map, "explain": "none", **flags}
-    found, afresh = document_or_none(study / name / CAMPAIGN_FILE), (study / RESULTS_FILE).exists()
+    found, afresh = document_or_none(study / name / CAMPAIGN_FILE), options.overwrite
     if found and not afresh and all(found["flags"].get(flag, value) == value for flag, value in flags.items()):
         return found
     return stress(**flags, workers=options.workers, out=study / name, overwrite=afresh or bool(found)).document
