@@ -1,7 +1,6 @@
 """Random numbers as a pure function of (seed, actor, purpose, count), so that no draw disturbs any other."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
@@ -51,11 +50,26 @@ def bell(seed: int, actor: int, purpose: int, count: int) -> float:
     return math.sqrt(6.0) * (math.sqrt(2.0 * u) - 1.0 if u < 0.5 else 1.0 - math.sqrt(2.0 - 2.0 * u))
 
 
+@kernel
+def normal(seed: int, actor: int, purpose: int, count: int) -> float:
+    """The normal quantile of `uniform`: a rough one (Abramowitz and Stegun 26.2.22), refined by Halley's method."""
+    u = uniform(seed, actor, purpose, count)
+    tail = min(u, 1.0 - u)
+    t = math.sqrt(-2.0 * math.log(tail))
+    x = t - (2.30753 + 0.27061 * t) / (1.0 + 0.99229 * t + 0.04481 * t * t)
+    for _ in range(3):
+        step = (0.5 * math.erfc(x / math.sqrt(2.0)) - tail) * math.sqrt(2.0 * math.pi) * math.exp(0.5 * x * x)
+        x += step / (1.0 - 0.5 * x * step)
+    return x if u > 0.5 else -x
+
+
 @entry
 def roll(seed: int, actor: int, purpose: int, count: int) -> float:
     """`uniform`, for Python."""
     return uniform(seed, actor, purpose, count)
 
 
+@entry
 def roll_normal(seed: int, actor: int, purpose: int, count: int) -> float:
-    return NormalDist().inv_cdf(roll(seed, actor, purpose, count))
+    """`normal`, for Python."""
+    return normal(seed, actor, purpose, count)

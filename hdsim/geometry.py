@@ -44,10 +44,18 @@ def contact(a: Record, b: Record, shift_x: float, shift_y: float) -> tuple[float
 
     Returns the share of the shift (0 if they touch already, above 1 if they never do) and the normal from a to b.
     """
+    return contact_from(a, b, b.x - a.x, b.y - a.y, shift_x, shift_y)
+
+
+@kernel
+def contact_from(
+    a: Record, b: Record, dx: float, dy: float, shift_x: float, shift_y: float
+) -> tuple[float, float, float]:
+    """`contact`, with `b` starting at `dx, dy` from `a`."""
     first, last, normal_x, normal_y, shallowest = 0.0, 1.0, 0.0, 0.0, 1e9
     for number in range(4):
         ax, ay = box_axis(a, b, number)
-        apart = (b.x - a.x) * ax + (b.y - a.y) * ay
+        apart = dx * ax + dy * ay
         if apart < 0.0:
             ax, ay, apart = -ax, -ay, -apart
         span = reach(a, ax, ay) + reach(b, ax, ay)

@@ -4,20 +4,17 @@ Kernels run without numba's reference counting, which would cost more than the s
 allocate: every array, scratch space included, is made in Python and passed in.
 """
 
-import hashlib
-import re
-import sys
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 import numpy.typing as npt
-from numba.extending import register_jitable
 
-from hdsim.files import cache_folder
+from hdsim.compiler.hardware import CACHE_LINE
+from hdsim.compiler.pipeline import OPTIONS, Compiler, register_kernel
+from hdsim.compiler.store import Store
 
 Record: TypeAlias = Any  # one row of a structured array; its dtype is named where it is used
 Table: TypeAlias = Any  # a structured array
@@ -26,54 +23,67 @@ Floats: TypeAlias = npt.NDArray[np.float64]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_NOT_COMPILED = {"hdsim.errors", "hdsim.files"}  # no kernel uses them, so an edit to them keeps the cache
-_IMPORT = re.compile(r"^from (hdsim[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_HUGE_PAGE = 2 << 20  # bytes; numpy asks Linux for them in arrays of twice this size, and they spare page look-ups
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
     """An aligned structured dtype whose rows have attributes in Python as they do in kernels."""
-    # Widest fields first, since numpy forgets the alignment of a nested `np.record`.
-    ordered = sorted(fields, key=lambda field: -min(np.dtype(field[1]).itemsize, 8))
-    size = sum(np.dtype([field]).itemsize for field in ordered)
-    padding = [("padding", "i1", (-size % 8,))] if size % 8 else []
-    return np.dtype((np.record, np.dtype([*ordered, *padding], align=True)))
+    return grouped_record(fields, multiple=8)
 
 
-def table(count: int, dtype: npt.DTypeLike) -> Table:
-    return np.zeros(count, dtype)
+def grouped_record(*groups: Sequence[tuple[Any, ...]], multiple: int = CACHE_LINE) -> np.dtype[np.void]:
+    """A `record` whose groups of fields lie in the given order, so that what is used together shares cache lines."""
+    fields: list[tuple[Any, ...]] = []
+    for number, group in enumerate(groups, 1):
+        # Widest fields first, since numpy forgets the alignment of a nested `np.record`.
+        fields += sorted(group, key=lambda field: -min(np.dtype(field[1]).itemsize, 8))
+        if spare := -np.dtype(fields).itemsize % (multiple if number == len(groups) else 8):
+            fields.append(("padding" + "_" * (len(groups) - number), "i1", (spare,)))
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+def table(count: int | tuple[int, ...], dtype: npt.DTypeLike) -> Table:
+    """Zeros, from the start of a cache line."""
+    size = (math.prod(count) if isinstance(count, tuple) else count) * np.dtype(dtype).itemsize
+    step = _HUGE_PAGE if size > _HUGE_PAGE // 2 else CACHE_LINE
+    memory = np.zeros(size + 2 * step, np.uint8)
+    start = -memory.ctypes.data % step
+    return memory[start : start + size].view(dtype).reshape(count)
+
+
+def aligned(rows: Table) -> Table:
+    """A copy, from the start of a cache line."""
+    copy = table(len(rows), rows.dtype)
+    copy.view(np.uint8)[:] = rows.view(np.uint8)  # numpy would copy records field by field
+    return copy
 
 
 def kernel(function: Function) -> Function:
     """Compiled when an `entry` calls it, and plain Python when Python does."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    register_kernel(function)
+    return function
+
+
+def hot_kernel(function: Function) -> Function:
+    """A kernel that is always compiled into its callers."""
+    register_kernel(function, "alwaysinline")
+    return function
+
+
+def rare_kernel(function: Function) -> Function:
+    """A kernel that is kept out of its callers' way."""
+    register_kernel(function, "noinline", "cold")
+    return function
 
 
 def entry(function: Function) -> Function:
-    """Compiled, callable from Python, and cached on disk.
-
-    Numba's cache does not notice an edit to a callee in another file, so each version of the sources has a folder.
-    """
-    sources = sorted(_imported_closure(function.__module__) - _NOT_COMPILED)
-    digest = hashlib.sha256(b"".join(_source(name).encode() for name in sources)).hexdigest()[:16]
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder() / "kernels" / digest)
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = previous
+    """Compiled, callable from Python, and cached on disk."""
+    compiled = numba.njit(nogil=True, pipeline_class=Compiler, **OPTIONS)(function)
+    compiled._cache = Store(function)
+    return cast(Function, compiled)
 
 
-@cache
-def _source(module: str) -> str:
-    return Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8")
-
-
-def _imported_closure(module: str) -> set[str]:
-    found, pending = set(), [module]
-    while pending:
-        name = pending.pop()
-        if name not in found and name in sys.modules:
-            found.add(name)
-            for package, members in _IMPORT.findall(_source(name)):
-                pending += [package, *(f"{package}.{member}" for member in re.findall(r"\w+", members))]
-    return found
+def unchecked(function: Function) -> Function:
+    """An entry that has been called, without the look at each argument's type, which takes longer than a tick."""
+    versions = list(getattr(function, "overloads", {}).values())
+    return cast(Function, versions[0].entry_point) if len(versions) == 1 else function

@@ -11,7 +11,9 @@ FLAGS = (
     Flag("traffic", str, "normal", TRAFFIC_HELP, "MIX"),
     Flag("routes", str, None, ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("route", str, None, "The id of the route to drive. Without it: the first.", "ID"),
-    Flag("threads", int, 1, "The most threads for the one world. Results never depend on it."),
+    Flag(
+        "threads", int, None, "The most threads for a large world; by default one a core. Results never depend on it."
+    ),
     Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH"),
     Flag("stack_process", bool, False, STACK_PROCESS_HELP),
 )

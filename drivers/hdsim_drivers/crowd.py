@@ -3,55 +3,57 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import ACTIVE, World
-from hdsim.jit import Ints, Table, entry, kernel, record, table
+from hdsim.engine.team import BATCH
+from hdsim.jit import Ints, Record, Table, entry, grouped_record, kernel, table
 from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.controller.control import control, find_bearings
+from hdsim_drivers.controller.control import find_bearings, keep_up, plan, wanted_slip, work_pedals
 from hdsim_drivers.controller.mind import DESK, MIND, blank_mind, draw_patience
 from hdsim_drivers.controller.navigation import trace_path, wander
+from hdsim_drivers.controller.steering import wheel_angle
+from hdsim_drivers.fetching import fetch_for_look, fetch_for_plan
 from hdsim_drivers.perception.attention import GAZE
-from hdsim_drivers.perception.perceive import feel_own_motion, perceive
+from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene
 from hdsim_drivers.perception.program import Program
+from hdsim_drivers.perception.sifting import CUE, note_cue
 from hdsim_drivers.perception.state import PERCEPTION, load_program, make_personal
 from hdsim_drivers.scene import SCENE
 
-DRIVER = record(("mind", MIND), ("scene", SCENE), ("perception", PERCEPTION))
+DRIVER = grouped_record([("scene", SCENE), ("perception", PERCEPTION), ("mind", MIND)])
+
+# One thread's scratch space.
+WORKSPACE = grouped_record(
+    [("desk", DESK), ("gaze", GAZE), ("driving", "i4", (BATCH,)), ("chosen", "i4", (BATCH,)), ("slips", "f8", (BATCH,))]
+)
 
 
 class Crowd(NamedTuple):
     seated: Table  # int32 by slot: id of the actor that drivers[slot] belongs to, or -1
     drivers: Table  # DRIVER
-    desk: Table  # one DESK, and one GAZE: scratch space
-    gaze: Table
+    cues: Table  # CUE, by slot
 
 
 def new_crowd(capacity: int) -> Crowd:
     seated = table(capacity, "i4") - 1
-    return Crowd(seated, table(capacity, DRIVER), table(1, DESK), table(1, GAZE))
+    return Crowd(seated, table(capacity, DRIVER), table(capacity, CUE))
 
 
 @lru_cache(maxsize=64)
-def _template(program: Program, constants: Constants) -> Table:
+def driver_template(program: Program, constants: Constants) -> Table:
     drivers = table(1, DRIVER)
     blank_mind(drivers[0]["mind"], constants)
     load_program(drivers[0]["perception"], program)
     return drivers
 
 
-def seat_driver(
-    world: World, crowd: Crowd, slot: int, program: Program, constants: Constants, driven_for: float = 0.0
-) -> None:
-    """Put a person at the wheel of the actor in `slot`."""
-    _seat(world, crowd, slot, _template(program, constants), driven_for)
-
-
 def revise_driver(crowd: Crowd, slot: int, program: Program) -> None:
     """Change a driver's program from its next look on. An edit in the same place keeps its dice."""
-    perception, revised = crowd.drivers[slot]["perception"], _template(program, Constants())[0]["perception"]
+    perception, revised = crowd.drivers[slot]["perception"], driver_template(program, Constants())[0]["perception"]
     edits = perception["edits"][: perception["edit_count"]]
     values = {(stream, kind): value for stream, kind, value in edits[["stream", "kind", "value"]].tolist()}
-    for name in ("edits", "edit_count", "episodic", "selective"):
+    for name in ("edits", "edit_count", "episodic", "selective", "selective_count"):
         perception[name] = revised[name]
     edits = perception["edits"][: perception["edit_count"]]
     edits["value"] = [values.get(place, 0.0) for place in edits[["stream", "kind"]].tolist()]
@@ -66,7 +68,7 @@ def _make_personal(drivers: Table, slot: int) -> None:
 @entry
 def show_way(roads: Roads, world: World, crowd: Crowd, slot: int, lane: int, s: float, legs: Ints) -> None:
     """Give a driver who has just been seated its first legs. After those it picks its own."""
-    mind = crowd.drivers[slot].mind
+    roads, mind = by_reference(roads), crowd.drivers[slot].mind
     mind.t = mind.planned_at = world.clock[0].t
     mind.s, mind.leg_count = s, min(len(legs), len(mind.legs))
     for number in range(mind.leg_count):
@@ -76,14 +78,19 @@ def show_way(roads: Roads, world: World, crowd: Crowd, slot: int, lane: int, s: 
     trace_path(roads, mind, mind.path, lane)
 
 
-@entry
-def start_lapse(drivers: Table, slot: int, t: float, duration: float, strength: float) -> None:
-    perception = drivers[slot].perception
+@kernel
+def begin_lapse(perception: Record, t: float, duration: float, strength: float) -> None:
     perception.lapse_start, perception.lapse_end, perception.lapse_strength = t, t + duration, strength
 
 
 @entry
-def _seat(world: World, crowd: Crowd, slot: int, template: Table, driven_for: float) -> None:
+def start_lapse(drivers: Table, slot: int, t: float, duration: float, strength: float) -> None:
+    begin_lapse(drivers[slot].perception, t, duration, strength)
+
+
+@entry
+def seat_driver(world: World, crowd: Crowd, slot: int, template: Table, driven_for: float) -> None:
+    """Put a person at the wheel of the actor in `slot`."""
     crowd.drivers[slot] = template[0]
     actor, driver = world.actors[slot], crowd.drivers[slot]
     crowd.seated[slot] = driver.mind.id = actor.id
@@ -93,23 +100,57 @@ def _seat(world: World, crowd: Crowd, slot: int, template: Table, driven_for: fl
 
 
 @kernel
-def drive_crowd(roads: Roads, world: World, crowd: Crowd) -> bool:
-    """Write every driver's command, and say whether any has posted a question for Python.
+def note_cues(roads: Roads, world: World, crowd: Crowd, first: int, last: int) -> None:
+    """For every slot, before anybody looks."""
+    for slot in range(first, last):
+        note_cue(roads, world.near, world.actors[slot], crowd.cues[slot])
 
-    Drivers read only the states of the last step, so their order does not matter.
+
+@kernel
+def drive_crowd(roads: Roads, world: World, crowd: Crowd, first: int, last: int, work: Record, found: Ints) -> bool:
+    """Write the commands of the drivers in some slots, and say whether any has posted a question for Python.
+
+    Drivers read only the states of the last step, so their order does not matter. Each stage is done for all before
+    the next begins: its code then stays in the processor's cache, and the next driver can be fetched meanwhile.
     """
-    asked = False
-    clock, desk, gaze = world.clock[0], crowd.desk[0], crowd.gaze[0]
-    for slot in range(clock.slots_used):
-        actor = world.actors[slot]
-        if actor.status == ACTIVE and crowd.seated[slot] == actor.id:
-            driver = crowd.drivers[slot]
-            if driver.mind.path.count == 0:  # it has to know its way before it knows where to look
-                feel_own_motion(actor, driver.scene)
-                driver.scene.t = clock.t
-                find_bearings(roads, driver.scene, driver.mind, desk)
-            perceive(roads, world, actor, driver.perception, driver.mind, gaze, driver.scene)
-            control(roads, driver.scene, driver.mind, desk, clock.dt, actor.command)
-            if driver.mind.asking:
-                asked, driver.mind.asking = True, False
+    clock, actors, drivers, desk = world.clock[0], world.actors, crowd.drivers, work.desk
+    driving, chosen, count, looking, planning, asked = work.driving, work.chosen, 0, 0, 0, False
+    for slot in range(first, last):
+        if actors[slot].status == ACTIVE and crowd.seated[slot] == actors[slot].id:
+            driving[count] = chosen[looking] = slot
+            count += 1
+            looking += is_look_due(drivers[slot].perception, clock.t)
+    for index in range(looking):
+        actor, driver = actors[chosen[index]], drivers[chosen[index]]
+        fetch_for_look(drivers[chosen[min(index + 1, looking - 1)]], drivers[chosen[min(index + 2, looking - 1)]])
+        if driver.mind.path.count == 0:  # it has to know its way before it knows where to look
+            feel_own_motion(actor, driver.scene)
+            driver.scene.t = clock.t
+            find_bearings(roads, driver.scene, driver.mind, desk)
+        look_up(roads, world, crowd.cues, actor, driver.perception, driver.mind, work.gaze, found)
+    for index in range(count):
+        driver = drivers[driving[index]]
+        feel(clock, actors[driving[index]], driver.perception, driver.scene)
+        chosen[planning] = driving[index]
+        planning += driver.scene.fresh
+    for index in range(count):
+        keep_up(roads, drivers[driving[index]].scene, drivers[driving[index]].mind, desk)
+    for index in range(planning):
+        driver = drivers[chosen[index]]
+        following, after = drivers[chosen[min(index + 1, planning - 1)]], drivers[chosen[min(index + 2, planning - 1)]]
+        fetch_for_plan(roads, following, after)
+        renew_scene(roads, clock, actors[chosen[index]], driver.perception, driver.scene)
+    for index in range(planning):
+        driver = drivers[chosen[index]]
+        plan(roads, driver.scene, driver.mind, desk)
+        asked |= driver.mind.asking
+        driver.mind.asking = False
+    for index in range(count):
+        driver = drivers[driving[index]]
+        work_pedals(driver.scene, driver.mind, clock.dt, actors[driving[index]].command)
+    for index in range(count):
+        driver = drivers[driving[index]]
+        work.slips[index] = wanted_slip(roads, driver.scene, driver.mind, clock.dt)
+    for index in range(count):
+        actors[driving[index]].command.steer = wheel_angle(work.slips[index])
     return asked

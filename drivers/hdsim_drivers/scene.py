@@ -2,7 +2,7 @@
 
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel, record
+from hdsim.jit import Record, grouped_record, kernel, record
 from hdsim.roads.locate import point_number, pose_at
 from hdsim.roads.tables import Roads
 
@@ -43,7 +43,7 @@ SIGN = record(
     ("state", "i1"),
 )
 
-SCENE = record(
+_SCENE_HEAD = (
     ("t", "f8"),
     ("x", "f8"),  # the driver's own vehicle
     ("y", "f8"),
@@ -59,9 +59,8 @@ SCENE = record(
     ("count", "i4"),
     ("sign_count", "i4"),
     ("fresh", "?"),  # objects and signs were renewed in this tick
-    ("signs", SIGN, (MAX_SIGNS,)),
-    ("objects", SEEN, (MAX_SEEN,)),
 )
+SCENE = grouped_record(_SCENE_HEAD, [("signs", SIGN, (MAX_SIGNS,))], [("objects", SEEN, (MAX_SEEN,))])
 
 
 @kernel
@@ -77,7 +76,7 @@ def describe(roads: Roads, seen: Record, body: Record, t: float, hazards: bool) 
         point = roads.points[point_number(lane, body.s)]
         aligned = point.cos * body.cos + point.sin * body.sin > 0.7
         if aligned and abs(body.d) < point.half_width + 2.5 and body.speed >= 0.0:
-            along = body.s - int(body.s / lane.step + 0.5) * lane.step
+            along = body.s - int(body.s * lane.per_metre + 0.5) * lane.step
             seen.lane = body.lane
             seen.drift = body.vy * point.cos - body.vx * point.sin - body.speed * point.curvature * along
 

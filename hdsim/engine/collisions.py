@@ -1,18 +1,12 @@
 """Crashes between oriented boxes at one height."""
 
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
-from hdsim.engine.neighbours import gather
+from hdsim.engine.neighbours import NeighbourIndex, gather_roughly
 from hdsim.engine.state import ACTIVE, COLLISION, WRECK, World, add_actor_event
-from hdsim.geometry import contact
-from hdsim.jit import Record, kernel
+from hdsim.geometry import contact_from
+from hdsim.jit import Ints, Record, hot_kernel, kernel, rare_kernel
 
 ONE_CRASH_SECONDS = 5.0  # a pair that touches again within this time has not crashed again
-
-
-@kernel
-def _extent(actor: Record, dt: float) -> float:
-    """A bound on how far from its centre any part of an actor has been during the last step."""
-    return 0.5 * actor.length + 0.25 * actor.width + abs(actor.speed) * dt + 0.2
 
 
 @kernel
@@ -64,14 +58,16 @@ def may_collide(a: Record, b: Record) -> bool:
 
 
 @kernel
+def _swept_contact(a: Record, b: Record, dt: float) -> tuple[float, float, float]:
+    """Sweeping over the step finds the faces that met first, and a pair that passed through each other within it."""
+    shift_x, shift_y = (b.vx - a.vx) * dt, (b.vy - a.vy) * dt
+    return contact_from(a, b, b.x - shift_x - a.x, b.y - shift_y - a.y, shift_x, shift_y)
+
+
+@rare_kernel
 def _collide(world: World, a: Record, b: Record) -> None:
     clock = world.clock[0]
-    # Sweeping over the step finds the faces that met first, and a pair that passed through each other within it.
-    shift_x, shift_y = (b.vx - a.vx) * clock.dt, (b.vy - a.vy) * clock.dt
-    x, y = b.x, b.y
-    b.x, b.y = x - shift_x, y - shift_y
-    share, normal_x, normal_y = contact(a, b, shift_x, shift_y)
-    b.x, b.y = x, y
+    share, normal_x, normal_y = _swept_contact(a, b, clock.dt)
     if share > 1.0:
         return
     closing = max((a.vx - b.vx) * normal_x + (a.vy - b.vy) * normal_y, 0.0)
@@ -90,23 +86,43 @@ def _collide(world: World, a: Record, b: Record) -> None:
     take_blow(clock, b, a, (1.0 - share_a) * closing * normal_x, (1.0 - share_a) * closing * normal_y)
 
 
+@hot_kernel
+def _rivals(near: NeighbourIndex, slot: int, found: Ints) -> int:
+    """Put into `found` those whose extent meets that of an actor, itself included, and return how many there are."""
+    place = near.places[slot]
+    return gather_roughly(near, place.x, place.y, 2.0 * place.extent, place.extent, found)
+
+
+@hot_kernel
+def _is_its_pair(world: World, slot: int, other: int) -> bool:
+    """Each pair is looked at by the one of greater extent, whose search is sure to find the other."""
+    extent, other_extent = world.near.places[slot].extent, world.near.places[other].extent
+    is_greater = (other_extent < extent) | ((other_extent == extent) & (other > slot))
+    return bool(is_greater and may_collide(world.actors[slot], world.actors[other]))
+
+
+@kernel
+def mark_contacts(world: World, first: int, last: int, found: Ints) -> None:
+    """Mark which of some slots hit anything. No actor is changed, so threads can do this side by side."""
+    dt, actors = world.clock[0].dt, world.actors
+    for slot in range(first, last):
+        touches, count = False, _rivals(world.near, slot, found) if world.near.places[slot].cell >= 0 else 0
+        if count > 1:
+            for entry in range(count):
+                if _is_its_pair(world, slot, found[entry]):
+                    touches |= _swept_contact(actors[slot], actors[found[entry]], dt)[0] <= 1.0
+        world.marks[slot] = touches
+
+
 @kernel
 def resolve_collisions(world: World) -> None:
-    clock = world.clock[0]
-    for slot in range(clock.slots_used):
-        a = world.actors[slot]
-        if not a.status:
-            continue
-        extent = _extent(a, clock.dt)
-        # Each pair is looked at by the one of greater extent, whose search is sure to find the other.
-        for entry in range(gather(world.near, a.x, a.y, 2.0 * extent)):
-            other_slot = world.near.found[entry]
-            b = world.actors[other_slot]
-            other_extent = _extent(b, clock.dt)
-            if other_slot == slot or other_extent > extent or (other_extent == extent and other_slot < slot):
-                continue
-            if may_collide(a, b):
-                _collide(world, a, b)
+    """Those of the marked actors."""
+    found = world.near.found
+    for slot in range(world.clock[0].slots_used):
+        if world.marks[slot]:
+            for entry in range(_rivals(world.near, slot, found)):
+                if _is_its_pair(world, slot, found[entry]):
+                    _collide(world, world.actors[slot], world.actors[found[entry]])
 
 
 @kernel

@@ -3,7 +3,8 @@
 import math
 
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, hot_kernel, kernel
+from hdsim.trigonometry import cos_sin, tan
 
 STANDSTILL = 0.1  # m/s
 SLIDING_BRAKE = 7.0  # m/s² of a wreck
@@ -16,16 +17,16 @@ def available_accel(vehicle: Record, speed: float) -> float:
     return vehicle.max_accel * FULL_POWER_SPEED / max(speed, FULL_POWER_SPEED)
 
 
-@kernel
+@hot_kernel
 def _turn(actor: Record, angle: float) -> None:
-    if angle != 0.0:
-        actor.heading += angle
-        if abs(actor.heading) > math.pi:
-            actor.heading -= math.copysign(2.0 * math.pi, actor.heading)
-        actor.cos, actor.sin = math.cos(actor.heading), math.sin(actor.heading)
+    actor.heading += angle
+    if abs(actor.heading) > math.pi:
+        actor.heading -= math.copysign(2.0 * math.pi, actor.heading)
+    cos, sin = cos_sin(angle)
+    actor.cos, actor.sin = actor.cos * cos - actor.sin * sin, actor.sin * cos + actor.cos * sin
 
 
-@kernel
+@hot_kernel
 def _change_speed(actor: Record, grip: float, dt: float) -> float:
     """Apply the pedals, and return the signed distance covered."""
     vehicle, command = actor.vehicle, actor.command
@@ -36,7 +37,7 @@ def _change_speed(actor: Record, grip: float, dt: float) -> float:
     accel = clamp(accel, -min(vehicle.max_brake, grip), min(available_accel(vehicle, speed), grip))
     new_speed = clamp(speed + accel * dt, 0.0, max(vehicle.max_speed, speed))
     moving_for = speed / -accel if new_speed == 0.0 and accel < 0.0 else dt
-    actor.accel = direction * (new_speed - speed) / dt
+    actor.accel = direction * (new_speed - speed) * (1.0 / dt)
     actor.speed = direction * new_speed
     return direction * 0.5 * (speed + new_speed) * moving_for
 
@@ -51,22 +52,22 @@ def move_vehicle(actor: Record, grip: float, dt: float) -> None:
         actor.vx = actor.vy = actor.yaw_rate = 0.0
         return
     # The box centre travels at the slip angle to the heading.
-    slip_tan = 0.5 * math.tan(actor.steer)
+    slip_tan = 0.5 * tan(actor.steer)
     slip_sin = slip_tan / math.sqrt(1.0 + slip_tan * slip_tan)
     cornering = math.sqrt(max(grip * grip - actor.accel * actor.accel, (LEAST_CORNERING * grip) ** 2))
     most = cornering * 0.5 * vehicle.wheelbase * (dt / distance) ** 2
     slip_sin = clamp(slip_sin, -most, most)  # past the grip, the vehicle runs wide
     slip_cos = math.sqrt(1.0 - slip_sin * slip_sin)
-    turn = distance * slip_sin / (0.5 * vehicle.wheelbase)
+    turn = slip_sin * (distance / (0.5 * vehicle.wheelbase))
     old_cos, old_sin = actor.cos, actor.sin
     _turn(actor, turn)
-    chord = 0.5 * distance * (1.0 + turn * turn / 12.0)
+    chord = 0.5 * distance * (1.0 + turn * turn * (1.0 / 12.0))
     mean_cos, mean_sin = chord * (old_cos + actor.cos), chord * (old_sin + actor.sin)
     actor.x += mean_cos * slip_cos - mean_sin * slip_sin
     actor.y += mean_sin * slip_cos + mean_cos * slip_sin
     actor.vx = actor.speed * (actor.cos * slip_cos - actor.sin * slip_sin)
     actor.vy = actor.speed * (actor.sin * slip_cos + actor.cos * slip_sin)
-    actor.yaw_rate = turn / dt
+    actor.yaw_rate = turn * (1.0 / dt)
 
 
 @kernel

@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from hdsim.compiler.reference import by_reference
 from hdsim.engine.collisions import may_collide, report_crash, take_blow
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import OBSTACLE
 from hdsim.engine.neighbours import gather, rebuild
-from hdsim.engine.state import EMPTY, LEAVE, LIGHT_CHANGE, VANISHED, World, add_actor_event, add_event
-from hdsim.engine.step import follow_up, move_actor
+from hdsim.engine.state import EMPTY, LIGHT_CHANGE, VANISHED, World, add_event
+from hdsim.engine.step import follow_up, move_actor, take_away
 from hdsim.engine.weather import Weather
 from hdsim.geometry import contact, separation
 from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
-from hdsim.reference import by_reference
 from hdsim.roads.tables import AMBER, GREEN, Roads
 
 AT_REST = 0.03  # m/s; a physics engine's vehicles never stand quite still
@@ -132,12 +132,13 @@ def _take_in(roads: Roads, world: World, readings: Table, released: Ints, before
             _copy_state(actor, readings[number], elapsed)
             was.hit = readings[number].hit
         else:
-            add_actor_event(world, LEAVE, actor, VANISHED)
-            actor.status = EMPTY
+            take_away(world, actor, VANISHED)
             continue
         if actor.kind != OBSTACLE:
-            follow_up(roads, world, actor, actor.x != was.x or actor.y != was.y, elapsed)
-    rebuild(world.near, world.actors, clock.slots_used)
+            reason = follow_up(roads, actor, actor.x != was.x or actor.y != was.y, clock.t, elapsed)
+            if reason >= 0:
+                take_away(world, actor, reason)
+    rebuild(world.near, world.actors, clock.slots_used, clock.dt)
     for slot in range(clock.slots_used):
         a = world.actors[slot]
         if a.status != EMPTY:

@@ -1,73 +1,129 @@
-"""Who is near whom: a square grid that wraps around, so that its size follows the number of actors."""
+"""Who is near whom: a square grid that wraps around, so that its size follows the number of actors.
+
+Cells are numbered up each column in turn, and the last is followed by the first. So what lies near a place is one run
+of members for each column.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
-from hdsim.jit import Ints, Table, kernel, record, table
+from hdsim.compiler.eights import eight, first_of_eight, keep
+from hdsim.jit import Ints, Record, Table, hot_kernel, kernel, record, table
 from hdsim.roads.point_index import cell_of
 
 CELL = 32.0  # m
+SLACK = 0.1  # m, which covers single precision up to 500 km from the origin
+SPARE = 8  # entries at the end of a list, since eight are read and written at a time
 
-MEMBER = record(("x", "f8"), ("y", "f8"), ("slot", "i4"))
+PLACE = record(("x", "f8"), ("y", "f8"), ("extent", "f4"), ("cell", "i4"))  # cell -1 for an empty slot
 
 
 class NeighbourIndex(NamedTuple):
-    starts: Ints  # (side² + 1,): cell c holds members[starts[c] : starts[c + 1]]
-    members: Table
+    side: int  # cells, a power of two
+    origin_x: float
+    origin_y: float
+    places: Table  # PLACE, by slot
+    starts: Ints  # (side² + 1,): cell c holds the members from starts[c] to starts[c + 1]
+    slots: Ints  # of the members, and their positions from the origin and extents
+    xs: npt.NDArray[np.float32]
+    ys: npt.NDArray[np.float32]
+    extents: npt.NDArray[np.float32]
     found: Ints  # slots, as left by the last `gather`
 
 
-def new_index(capacity: int) -> NeighbourIndex:
+def new_index(capacity: int, origin: tuple[float, float] = (0.0, 0.0)) -> NeighbourIndex:
     side = 16
     while side * side < 4 * capacity:
         side *= 2
-    return NeighbourIndex(np.zeros(side * side + 1, np.int32), table(capacity, MEMBER), np.zeros(capacity, np.int32))
+    slots, xs, ys, extents, found = (table(capacity + SPARE, kind) for kind in ("i4", "f4", "f4", "f4", "i4"))
+    places, starts = table(capacity, PLACE), table(side * side + 1, "i4")
+    return NeighbourIndex(side, *origin, places, starts, slots, xs, ys, extents, found)
+
+
+@hot_kernel
+def extent_of(actor: Record, dt: float) -> float:
+    """A bound on how far from its centre any part of an actor has been during the last step."""
+    longer, shorter = max(actor.length, actor.width), min(actor.length, actor.width)
+    return 0.5 * longer + 0.25 * shorter + abs(actor.speed) * dt + 0.2
+
+
+@hot_kernel
+def _cell(side: int, column: int, row: int) -> int:
+    """The seam is kept from the middle of the map, where the traffic is."""
+    return ((column + (side >> 1)) * side + row + (side >> 1)) & (side * side - 1)
+
+
+@hot_kernel
+def note_place(index: NeighbourIndex, slot: int, actor: Record, dt: float) -> None:
+    place, cell = index.places[slot], _cell(index.side, cell_of(actor.x, CELL), cell_of(actor.y, CELL))
+    place.x, place.y, place.extent, place.cell = actor.x, actor.y, extent_of(actor, dt), cell if actor.status else -1
 
 
 @kernel
-def _side(index: NeighbourIndex) -> int:
-    return int((len(index.starts) - 1) ** 0.5 + 0.5)
-
-
-@kernel
-def rebuild(index: NeighbourIndex, actors: Table, slots_used: int) -> None:
-    side, starts = _side(index), index.starts
+def sort_places(index: NeighbourIndex, slots_used: int) -> None:
+    starts, places = index.starts, index.places
     for cell in range(len(starts)):
         starts[cell] = 0
     for slot in range(slots_used):
-        actor = actors[slot]
-        if actor.status:
-            cell = (cell_of(actor.x, CELL) & (side - 1)) * side + (cell_of(actor.y, CELL) & (side - 1))
-            index.found[slot] = cell
-            starts[cell] += 1
+        if places[slot].cell >= 0:
+            starts[places[slot].cell] += 1
     total = 0
     for cell in range(len(starts)):
         total += starts[cell]
         starts[cell] = total
     for slot in range(slots_used):
-        actor = actors[slot]
-        if actor.status:
-            starts[index.found[slot]] -= 1
-            member = index.members[starts[index.found[slot]]]
-            member.x, member.y, member.slot = actor.x, actor.y, slot
+        place = places[slot]
+        if place.cell >= 0:
+            member = starts[place.cell] - 1
+            starts[place.cell], index.slots[member], index.extents[member] = member, slot, place.extent
+            index.xs[member], index.ys[member] = place.x - index.origin_x, place.y - index.origin_y
+
+
+@kernel
+def rebuild(index: NeighbourIndex, actors: Table, slots_used: int, dt: float) -> None:
+    for slot in range(slots_used):
+        note_place(index, slot, actors[slot], dt)
+    sort_places(index, slots_used)
+
+
+@hot_kernel
+def gather_roughly(index: NeighbourIndex, x: float, y: float, radius: float, extent: float, found: Ints) -> int:
+    """Put the slots of the actors within `radius` into `found`, and return how many. Some may be `SLACK` farther.
+
+    Of those it keeps only the ones whose own extent comes within `extent` of the place.
+    """
+    side, count, starts = index.side, 0, index.starts
+    first_column, first_row = cell_of(x - radius, CELL), cell_of(y - radius, CELL)
+    columns = min(cell_of(x + radius, CELL) - first_column + 1, side)
+    rows = min(cell_of(y + radius, CELL) - first_row + 1, side)
+    x, y = x - index.origin_x, y - index.origin_y
+    for column in range(first_column, first_column + columns):
+        low = _cell(side, column, first_row)
+        high = low + rows
+        while high > 0:  # twice only at the seam
+            member, end = int(starts[low]), starts[min(high, side * side)]
+            while True:
+                dx, dy = eight(index.xs, member) - x, eight(index.ys, member) - y
+                squared = dx * dx + dy * dy
+                near = (squared < (radius + SLACK) ** 2) & first_of_eight(end - member)
+                if extent < radius:
+                    reach = eight(index.extents, member) + (extent + SLACK)
+                    near = near & (squared < reach * reach)
+                count = keep(near, index.slots, member, found, count)
+                member += 8
+                if member >= end:
+                    break
+            low, high = 0, high - side * side
+    return count
 
 
 @kernel
 def gather(index: NeighbourIndex, x: float, y: float, radius: float) -> int:
-    """Put the slots of the actors within `radius` into `index.found`, and return how many there are."""
-    side, count = _side(index), 0
-    first_column, first_row = cell_of(x - radius, CELL), cell_of(y - radius, CELL)
-    columns = min(cell_of(x + radius, CELL) - first_column + 1, side)
-    rows = min(cell_of(y + radius, CELL) - first_row + 1, side)
-    first_row &= side - 1
-    for column in range(first_column, first_column + columns):
-        base = (column & (side - 1)) * side
-        low, high = first_row, first_row + rows
-        while high > 0:  # a column's cells are adjacent, in two runs where they wrap around
-            for entry in range(index.starts[base + low], index.starts[base + min(high, side)]):
-                member = index.members[entry]
-                index.found[count] = member.slot
-                count += (member.x - x) ** 2 + (member.y - y) ** 2 <= radius * radius
-            low, high = 0, high - side
+    """Put the slots of the actors within `radius` into `index.found`, and return how many. For one thread only."""
+    found, count = index.found, 0
+    for entry in range(gather_roughly(index, x, y, radius, radius, found)):
+        found[count], place = found[entry], index.places[found[entry]]
+        count += (place.x - x) ** 2 + (place.y - y) ** 2 <= radius * radius
     return count

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hdsim.engine.neighbours import NeighbourIndex, new_index
-from hdsim.jit import Record, Table, kernel, record, table
+from hdsim.jit import Record, Table, grouped_record, kernel, record, table
 
 EMPTY, ACTIVE, WRECK = range(3)
 
@@ -28,29 +28,7 @@ COMMAND = record(
     ("reverse", "?"),
 )
 
-ACTOR = record(
-    ("x", "f8"),
-    ("y", "f8"),
-    ("z", "f8"),
-    ("cos", "f8"),  # of the heading
-    ("sin", "f8"),
-    ("vx", "f8"),
-    ("vy", "f8"),
-    ("speed", "f8"),  # m/s, negative in reverse
-    ("accel", "f8"),
-    ("length", "f8"),
-    ("width", "f8"),
-    ("height", "f8"),
-    ("s", "f8"),  # with `lane` and `d`, where an onlooker would place it
-    ("d", "f8"),
-    ("standing", "f8"),  # s since it last moved
-    ("heading", "f8"),
-    ("yaw_rate", "f8"),
-    ("steer", "f8"),
-    ("clear_at", "f8"),  # s, when a wreck is taken away
-    ("touched_at", "f8"),  # s
-    ("vehicle", VEHICLE),
-    ("command", COMMAND),
+_IDENTITY = (
     ("id", "i4"),  # never reused, unlike the slot
     ("lane", "i4"),  # -1 if none was ever near
     ("touched", "i4"),  # id of the last actor that `drives_on` to hit this one, so that a crash is one event
@@ -59,6 +37,33 @@ ACTOR = record(
     ("indicator", "i1"),
     ("drives_on", "?"),  # it is never wrecked or taken away: its owner decides what becomes of it
 )
+_OUTWARD = (
+    ("x", "f8"),
+    ("y", "f8"),
+    ("cos", "f8"),  # of the heading
+    ("sin", "f8"),
+    ("vx", "f8"),
+    ("vy", "f8"),
+    ("z", "f8"),
+    ("speed", "f8"),  # m/s, negative in reverse
+    ("accel", "f8"),
+    ("length", "f8"),
+    ("width", "f8"),
+    ("height", "f8"),
+    ("s", "f8"),  # with `lane` and `d`, where an onlooker would place it
+    ("d", "f8"),
+    ("standing", "f8"),  # s since it last moved
+)
+_INWARD = (
+    ("heading", "f8"),
+    ("yaw_rate", "f8"),
+    ("steer", "f8"),
+    ("command", COMMAND),
+    ("vehicle", VEHICLE),
+    ("clear_at", "f8"),  # s, when a wreck is taken away
+    ("touched_at", "f8"),  # s
+)
+ACTOR = grouped_record(_IDENTITY, _OUTWARD, _INWARD)
 
 EVENT_NAMES = ("collision", "leave", "light", "red_light", "stop_infraction")
 COLLISION, LEAVE, LIGHT_CHANGE, RED_LIGHT, STOP_INFRACTION = range(len(EVENT_NAMES))
@@ -99,11 +104,14 @@ class World(NamedTuple):
     lights: Table  # LIGHT_STATE, as `Roads.signals`
     events: Table  # EVENT, those that Python has not yet taken
     near: NeighbourIndex
+    marks: Table  # int8 by slot: what one pass of a step leaves for the next
 
 
-def new_world(capacity: int, light_count: int) -> World:
+def new_world(capacity: int, light_count: int, origin: tuple[float, float]) -> World:
+    """`origin` is any place on the map."""
     events = table(8 * capacity + 2 * light_count + 64, EVENT)
-    return World(table(1, CLOCK), table(capacity, ACTOR), table(light_count, LIGHT_STATE), events, new_index(capacity))
+    clock, actors, lights = table(1, CLOCK), table(capacity, ACTOR), table(light_count, LIGHT_STATE)
+    return World(clock, actors, lights, events, new_index(capacity, origin), table(capacity, "i1"))
 
 
 @kernel

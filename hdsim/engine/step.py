@@ -2,10 +2,10 @@
 
 import math
 
-from hdsim.engine.collisions import resolve_collisions
+from hdsim.engine.collisions import mark_contacts, resolve_collisions
 from hdsim.engine.dynamics import STANDSTILL, move_pedestrian, move_vehicle, slide_wreck
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
-from hdsim.engine.neighbours import rebuild
+from hdsim.engine.neighbours import note_place, sort_places
 from hdsim.engine.state import (
     DEAD_END,
     EMPTY,
@@ -17,7 +17,7 @@ from hdsim.engine.state import (
     add_actor_event,
     add_event,
 )
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, hot_kernel, kernel
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import AMBER, GREEN, RED, Roads
 
@@ -67,31 +67,69 @@ def move_actor(actor: Record, grip: float, dt: float) -> None:
         actor.indicator = actor.command.indicator
 
 
-@kernel
-def follow_up(roads: Roads, world: World, actor: Record, moved: bool, elapsed: float) -> None:
-    """What follows from an actor's new state: its lane, and whether it leaves."""
+@hot_kernel
+def follow_up(roads: Roads, actor: Record, moved: bool, t: float, elapsed: float) -> int:
+    """What follows from an actor's new state: its lane, and any reason to leave, else -1."""
     actor.standing = actor.standing + elapsed if abs(actor.speed) < STANDSTILL else 0.0
     if actor.kind != PEDESTRIAN and moved:
         track_lane(roads, actor)
-    reason = _reason_to_leave(roads, actor, world.clock[0].t)
-    if reason >= 0:
-        add_actor_event(world, LEAVE, actor, reason)
-        actor.status = EMPTY
+    return _reason_to_leave(roads, actor, t)
+
+
+@kernel
+def take_away(world: World, actor: Record, reason: int) -> None:
+    add_actor_event(world, LEAVE, actor, reason)
+    actor.status = EMPTY
+
+
+@kernel
+def begin_step(clock: Record) -> None:
+    clock.tick += 1
+    clock.t = clock.tick * clock.dt
+
+
+@kernel
+def move_actors(roads: Roads, world: World, first: int, last: int) -> None:
+    """Carry out the commands in some slots, and mark those who leave. Other slots are not touched."""
+    clock, actors, marks = world.clock[0], world.actors, world.marks
+    for slot in range(first, last):  # short loops let the processor overlap one actor's arithmetic with the next's
+        actor = actors[slot]
+        if actor.status != EMPTY and actor.kind != OBSTACLE:
+            x, y = actor.x, actor.y
+            move_actor(actor, clock.grip, clock.dt)
+            marks[slot] = (actor.x != x) | (actor.y != y)
+    for slot in range(first, last):
+        actor, reason = actors[slot], -1
+        if actor.status != EMPTY and actor.kind != OBSTACLE:
+            reason = follow_up(roads, actor, marks[slot] != 0, clock.t, clock.dt)
+        marks[slot] = reason
+        note_place(world.near, slot, actor, clock.dt)
+
+
+@kernel
+def settle_places(world: World) -> None:
+    """After every actor has moved."""
+    slots_used = world.clock[0].slots_used
+    for slot in range(slots_used):
+        if world.marks[slot] >= 0:
+            take_away(world, world.actors[slot], world.marks[slot])
+            world.near.places[slot].cell = -1
+    sort_places(world.near, slots_used)
+
+
+@kernel
+def end_step(roads: Roads, world: World) -> None:
+    """After `mark_contacts`."""
+    resolve_collisions(world)
+    update_lights(roads, world)
 
 
 @kernel
 def step_world(roads: Roads, world: World) -> None:
-    """Carry out every actor's command for one step."""
+    """Carry out every actor's command for one step, on one thread."""
     clock = world.clock[0]
-    clock.tick += 1
-    clock.t = clock.tick * clock.dt
-    for slot in range(clock.slots_used):
-        actor = world.actors[slot]
-        if actor.status == EMPTY or actor.kind == OBSTACLE:
-            continue
-        x, y = actor.x, actor.y
-        move_actor(actor, clock.grip, clock.dt)
-        follow_up(roads, world, actor, actor.x != x or actor.y != y, clock.dt)
-    rebuild(world.near, world.actors, clock.slots_used)
-    resolve_collisions(world)
-    update_lights(roads, world)
+    begin_step(clock)
+    move_actors(roads, world, 0, clock.slots_used)
+    settle_places(world)
+    mark_contacts(world, 0, clock.slots_used, world.near.found)
+    end_step(roads, world)

@@ -1,9 +1,9 @@
 """The referee, for a step that the compiled loop did not take."""
 
+from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import World
 from hdsim.jit import entry
 from hdsim.measures.referee import Referee, watch
-from hdsim.reference import by_reference
 from hdsim.roads.tables import Roads
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from hdsim.dice import scramble
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.state import WRECK, World
+from hdsim.engine.team import BATCH, batches_of
 from hdsim.jit import Table, kernel, record, table
 
 BUFFER_ROWS = 1 << 16
@@ -37,11 +38,13 @@ TALLY = record(("hash", "u8"), ("vehicle_steps", "i8"), ("speed_sum", "f8"), ("r
 
 class Trace(NamedTuple):
     tally: Table  # one TALLY
+    shares: Table  # TALLY of each batch, in one tick
     rows: Table  # TRACE; none are kept if it is empty
 
 
 def new_trace(capacity: int, keep_rows: bool) -> Trace:
-    return Trace(table(1, TALLY), table(max(BUFFER_ROWS, 8 * capacity) if keep_rows else 0, TRACE))
+    rows = table(max(BUFFER_ROWS, 8 * capacity) if keep_rows else 0, TRACE)
+    return Trace(table(1, TALLY), table(batches_of(capacity), TALLY), rows)
 
 
 def take_rows(trace: Trace) -> Table:
@@ -59,31 +62,51 @@ def is_nearly_full(trace: Trace, world: World) -> bool:
 
 
 @kernel
-def _bits(value: float) -> np.uint64:
-    return np.float64(value).view(np.uint64)
+def _fold(state: np.uint64, value: float) -> np.uint64:
+    """One to one in each argument, so that no single change is lost."""
+    product = (state ^ np.float64(value).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+    return product ^ (product >> np.uint64(29))
 
 
 @kernel
-def record_tick(world: World, trace: Trace, stepping: bool) -> None:
-    """`stepping` is false for an episode's last state, from which no step is taken."""
-    clock, tally = world.clock[0], trace.tally[0]
-    states = np.uint64(0)  # a sum, so that it does not depend on which slot an actor has
-    for slot in range(clock.slots_used):
+def record_actors(world: World, trace: Trace, first: int, last: int) -> None:
+    """One batch. Its rows are written where they would be if no earlier slot were empty."""
+    tick, start = world.clock[0].tick, trace.tally[0].row_count + first
+    states, vehicles, speeds, count = np.uint64(0), 0, 0.0, 0  # a sum of states does not depend on who has which slot
+    for slot in range(first, last):
         actor = world.actors[slot]
         if not actor.status:
             continue
-        motion = scramble(_bits(actor.heading), np.uint64(actor.id)) ^ _bits(actor.speed)
-        states += scramble(scramble(motion, _bits(actor.x)), _bits(actor.y))
-        if stepping and actor.kind < PEDESTRIAN:
-            tally.vehicle_steps += 1
-            tally.speed_sum += abs(actor.speed)
+        states += _fold(_fold(_fold(_fold(np.uint64(actor.id), actor.heading), actor.speed), actor.x), actor.y)
+        if actor.kind < PEDESTRIAN:
+            vehicles += 1
+            speeds += abs(actor.speed)
         if len(trace.rows) > 0:
-            row = trace.rows[tally.row_count]
-            tally.row_count += 1
-            row.tick, row.id, row.kind, row.wrecked = clock.tick, actor.id, actor.kind, actor.status == WRECK
+            row = trace.rows[start + count]
+            count += 1
+            row.tick, row.id, row.kind, row.wrecked = tick, actor.id, actor.kind, actor.status == WRECK
             row.x, row.y, row.z, row.heading, row.speed = actor.x, actor.y, actor.z, actor.heading, actor.speed
             row.length, row.width, row.accel, row.steer = actor.length, actor.width, actor.accel, actor.steer
             row.lane, row.d, row.indicator = actor.lane, actor.d, actor.indicator
             row.cause = actor.command.cause if not row.wrecked else 0
             row.cause_actor = actor.command.cause_actor if row.cause else -1
+    share = trace.shares[first // BATCH]
+    share.hash, share.vehicle_steps, share.speed_sum, share.row_count = states, vehicles, speeds, count
+
+
+@kernel
+def close_tick(world: World, trace: Trace, stepping: bool) -> None:
+    """Add up the batches. `stepping` is false for an episode's last state, from which no step is taken."""
+    tally, states = trace.tally[0], np.uint64(0)
+    start = tally.row_count
+    for batch in range(batches_of(world.clock[0].slots_used)):
+        share = trace.shares[batch]
+        states += share.hash
+        if stepping:
+            tally.vehicle_steps += share.vehicle_steps
+            tally.speed_sum += share.speed_sum
+        if tally.row_count < start + batch * BATCH:
+            for number in range(share.row_count):
+                trace.rows[tally.row_count + number] = trace.rows[start + batch * BATCH + number]
+        tally.row_count += share.row_count
     tally.hash = scramble(tally.hash, states)

@@ -52,6 +52,7 @@ def lay_points(strands: list[Strand], lanes: Table) -> tuple[Table, Table]:
     lanes["length"] = [max(distances[-1], _LEAST_LENGTH) for _, distances in courses]
     lanes["point_count"] = np.ceil(lanes["length"]) + 1
     lanes["step"] = lanes["length"] / (lanes["point_count"] - 1)
+    lanes["per_metre"] = 1.0 / lanes["step"]
     lanes["first_point"] = np.cumsum(lanes["point_count"]) - lanes["point_count"]
     points = table(int(lanes["point_count"].sum()), POINT)
     pitch = np.empty((len(points), 2), np.float32)

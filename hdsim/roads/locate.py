@@ -1,6 +1,7 @@
 """Finding a lane from a pose, and a pose from a lane. `d` is metres to the left of a lane's centre line."""
 
-from hdsim.jit import Record, kernel
+from hdsim.compiler.hardware import prefetch
+from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
 from hdsim.roads.point_index import CELL, bucket_of, cell_of
 from hdsim.roads.tables import FAR, LEFT, Roads
 
@@ -13,7 +14,12 @@ INDICATOR_COST = 0.5  # m of misfit for a branch that the indicator does not ann
 @kernel
 def point_number(lane: Record, s: float) -> int:
     """The row of `points` nearest to `s`."""
-    return lane.first_point + min(max(int(s / lane.step + 0.5), 0), lane.point_count - 1)
+    return lane.first_point + min(max(int(s * lane.per_metre + 0.5), 0), lane.point_count - 1)
+
+
+@hot_kernel
+def prefetch_point(roads: Roads, lane: Record, s: float) -> None:
+    prefetch(roads.points[lane.first_point + min(max(int(s * lane.per_metre), 0), lane.point_count - 2)], 2)
 
 
 @kernel
@@ -21,7 +27,7 @@ def neighbour(lane: Record, side: int) -> int:
     return lane.left if side == LEFT else lane.right
 
 
-@kernel
+@hot_kernel
 def pose_at(roads: Roads, lane: Record, s: float, d: float) -> tuple[float, float, float, float]:
     """x, y, and the cosine and sine of the lane's heading. Beyond its ends a lane goes straight on."""
     number = point_number(lane, s)
@@ -34,12 +40,16 @@ def pose_at(roads: Roads, lane: Record, s: float, d: float) -> tuple[float, floa
     return x, y, cos, sin
 
 
-@kernel
+@hot_kernel
 def project(roads: Roads, lane: Record, s: float, x: float, y: float) -> tuple[float, float]:
     """`s` and `d` of a position, from a guess of `s`."""
     number = point_number(lane, s)
-    along = d = 0.0
-    for _ in range(6):
+    point = roads.points[number]
+    along, d = (x - point.x) * point.cos + (y - point.y) * point.sin, 0.0
+    # A moving body is nearer to another point about every other tick. Arithmetic spares a branch that is a toss-up.
+    nearer = point_number(lane, (number - lane.first_point) * lane.step + along)
+    number += (nearer - number) * (abs(along) > 0.75 * lane.step)
+    for _ in range(5):
         point = roads.points[number]
         along = (x - point.x) * point.cos + (y - point.y) * point.sin
         d = (y - point.y) * point.cos - (x - point.x) * point.sin
@@ -72,7 +82,7 @@ def _take_best(roads: Roads, body: Record, first: int, count: int, s: float) -> 
             least, body.lane, body.s, body.d = cost, roads.links[link], new_s, d
 
 
-@kernel
+@rare_kernel
 def find_lane(roads: Roads, body: Record) -> None:
     """Set a body's `lane, s, d` from its pose and height alone. Far from every lane they stay as they are."""
     least, best = FAR, -1

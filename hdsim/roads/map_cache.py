@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hdsim.files import cache_folder, replacing
+from hdsim.jit import aligned
 from hdsim.opendrive.notes import Note
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CONFLICT, LANE, POINT, SIGNAL, Roads
@@ -24,7 +25,7 @@ def read_cached(text: str, name: str, digest: str, signals: str) -> RoadMap | No
     try:
         with _path(digest, signals).open("rb") as file, np.load(file) as archive:
             document = json.loads(archive["document"].tobytes())
-            roads = Roads(**{field: archive[field].view(dtype) for field, dtype in _DTYPES.items()})
+            roads = Roads(**{field: aligned(archive[field]).view(dtype) for field, dtype in _DTYPES.items()})
         notes = [Note(*note) for note in document["notes"]]
         return RoadMap(name, text, digest, roads, notes=notes, **{field: document[field] for field in _LISTS})
     except (OSError, ValueError, KeyError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile):

@@ -10,7 +10,7 @@ from hdsim.jit import Table, table
 from hdsim.opendrive.model import Network
 from hdsim.roads.graph import LaneGraph
 from hdsim.roads.junctions import Approach, aligned, is_turn, opposed
-from hdsim.roads.tables import CONFLICT, LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
+from hdsim.roads.tables import CONFLICT, CROSS, FAR, FORK, LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
 
 _SIGN_RANK = {UNCONTROLLED: 2, LIGHT: 2, YIELD_SIGN: 1, STOP_SIGN: 0}
 _CLEARLY_FASTER = 1.35  # times the other road's limit
@@ -132,7 +132,18 @@ def conflict_table(graph: LaneGraph, overlaps: Table, signals: Table, right_of_w
     owner = overlaps["lanes"].ravel()
     lanes["conflict_count"] = np.bincount(owner, minlength=len(lanes))
     lanes["first_conflict"] = np.cumsum(lanes["conflict_count"]) - lanes["conflict_count"]
+    _sum_up(lanes, conflicts, owner)
     return conflicts[np.lexsort((conflicts["enter"], owner))]
+
+
+def _sum_up(lanes: Table, conflicts: Table, owner: Table) -> None:
+    meets = conflicts["kind"] != FORK
+    live, small = meets & conflicts["together"], meets & ~conflicts["large"]
+    lanes["gate"] = FAR
+    np.minimum.at(lanes["gate"], owner[live], conflicts["enter"][live])
+    np.maximum.at(lanes["clear_from"], owner[small], conflicts["leave"][small])
+    lanes["crossed"][owner[small & (conflicts["kind"] == CROSS)]] = True
+    lanes["gives_way"][owner[small & live & ~conflicts["has_priority"]]] = True
 
 
 def _green_together(pairs: Table, signals: Table) -> Table:

@@ -48,6 +48,7 @@ POINT = record(
 LANE = record(
     ("length", "f8"),  # m, above zero
     ("step", "f8"),  # m between points, at most 1: length / (point_count - 1)
+    ("per_metre", "f8"),  # 1 / step, to spare kernels a division
     ("first_point", "i4"),
     ("point_count", "i4"),  # at least 2
     ("first_next", "i4"),  # successors are links[first_next : first_next + next_count], the straightest first
@@ -70,6 +71,10 @@ LANE = record(
     ("signal", "i4"),  # row of `signals` if `control` is LIGHT, else -1
     ("first_conflict", "i4"),  # conflicts[first_conflict : first_conflict + conflict_count]
     ("conflict_count", "i4"),
+    ("gate", "f4"),  # s of the last place that is clear of all traffic which can move at the same time, or FAR
+    ("clear_from", "f4"),  # s beyond which a small vehicle blocks no crossing or merge
+    ("crossed", "?"),  # by other traffic
+    ("gives_way", "?"),
     ("control", "i1"),
     ("turn", "i1"),  # what a driver indicates before taking this lane
     ("merge_side", "i1"),  # the side to move to before `merge_by`, else 0

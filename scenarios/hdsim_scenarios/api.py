@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hdsim.cores import usable_cores
 from hdsim.errors import InputError, suggest
 from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
@@ -44,7 +45,7 @@ def run(
     *,
     routes: Routes | None = None,
     route: str | int | None = None,
-    threads: int = 1,
+    threads: int | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     chooser: Chooser | None = None,
@@ -56,7 +57,7 @@ def run(
     from `hdsim_evaluation.judge(result.folder)`, which also takes `explain`.
     """
     refuse_during_import()
-    checked_count("threads", threads)
+    threads = usable_cores() if threads is None else checked_count("threads", threads)
     staging, flags = None, with_venue_map(flags, routes, named_only=scenario is not None)
     if scenario is None:
         settings, chosen = _choose_route(settings_from_flags(flags), routes, route)
@@ -88,6 +89,7 @@ def run(
                 chooser=chooser,
                 ledger=ledger,
                 troupe=troupe,
+                threads=threads,
             )
             bar.update(task, completed=1.0)
         report = folder / REPORT_FILE if settings.record else None

@@ -39,15 +39,15 @@ class Chronicle(Hook):
 
     def before(self, simulation: Simulation) -> int:
         for done in simulation.timeline[self._read :]:
-            if isinstance(done, Enter) and done.tick > 0:
+            if isinstance(done, Lapse):
+                self._add(simulation, done.tick, "lapse", [done.actor], duration=round(done.duration, 3))
+            elif isinstance(done, Enter) and done.tick > 0:
                 self._scenery |= {done.actor} if done.reason == SCENERY else set()
                 self._add(
                     simulation, done.tick, "enter", [done.actor], reason=done.reason, x=done.pose.x, y=done.pose.y
                 )
             elif isinstance(done, Leave):
                 self._add(simulation, done.tick, "leave", [done.actor], reason=done.reason)
-            elif isinstance(done, Lapse):
-                self._add(simulation, done.tick, "lapse", [done.actor], duration=round(done.duration, 3))
             elif isinstance(done, Choose):
                 self._add(simulation, done.tick, "choice", [done.actor], about=done.about, **done.details)
             elif isinstance(done, Alarm):
@@ -56,6 +56,7 @@ class Chronicle(Hook):
         return NEVER
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        self.before(simulation)  # lapses have begun meanwhile
         first_tick = simulation.tick - round(LOOK_BACK / simulation.settings.dt)
         if simulation.route is not None and len(rows):
             self._recent.append((simulation.tick, rows))

@@ -1,30 +1,37 @@
 """Progress and notices, all on stderr."""
 
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+from hdsim.files import cache_folder
 from hdsim_scenarios.episode import warm_up
-
-_PATIENCE = 4.0  # s
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+class _Notice(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, _: object) -> None:
+        if not self.said:
+            self.said = True
+            say(f"Compiling the engine into {cache_folder()}. This takes under a minute, the first time only.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
 def warm_up_aloud() -> None:
     """Load the kernels, and explain the wait if they have to be compiled."""
-    notice = threading.Timer(_PATIENCE, say, ["Compiling the engine. This takes about a minute, the first time only."])
-    notice.start()
-    try:
+    with event.install_listener("numba:compile", _Notice()):
         warm_up()
-    finally:
-        notice.cancel()
 
 
 @contextmanager

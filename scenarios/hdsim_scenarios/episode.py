@@ -37,13 +37,13 @@ from hdsim_scenarios.lab_hooks import lab_hooks, monitor_summary
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
 from hdsim_scenarios.seat import give_command
 from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.simulation import NO_LAPSES, Simulation
 from hdsim_scenarios.staging import Judge, Restage, Staging
 from hdsim_scenarios.timeline import Enter, Lapse, Revise
 from hdsim_scenarios.traffic.cast import Cast
 from hdsim_scenarios.traffic.keeper import Keeper
 from hdsim_scenarios.traffic.parked import check_parking, parked_vehicles
-from hdsim_scenarios.traffic.room import first_with_room
+from hdsim_scenarios.traffic.room import count_traffic, first_with_room
 from hdsim_scenarios.traffic.spots import spots_of
 from hdsim_scenarios.traffic.start import check_room, first_vehicles
 from hdsim_scenarios.traffic.walkers import WalkerKeeper, check_pavements, first_walkers
@@ -107,6 +107,7 @@ def run_episode(
     chooser: Chooser | None = None,
     ledger: Ledger | None = None,
     troupe: Troupe | None = None,
+    threads: int = 1,
 ) -> dict[str, Any]:
     """Returns the content of episode.json, which is written last. A fault of the stack is only a status.
 
@@ -115,7 +116,8 @@ def run_episode(
     troupe = troupe or (Troupe() if staging else gather_troupe(settings, ledger=ledger))
     try:
         with venue_for(settings, load_map(settings.map, settings.signals), staging is not None) as venue:
-            return _run_in(venue, route, folder, maps_folder or folder, progress, staging, chooser, ledger, troupe)
+            maps = maps_folder or folder
+            return _run_in(venue, route, folder, maps, progress, staging, chooser, ledger, troupe, threads)
     except Restage as other:
         return run_episode(other.settings, other.route, folder, maps_folder, progress, staging=other.staging)
 
@@ -130,12 +132,15 @@ def _run_in(
     chooser: Chooser | None,
     ledger: Ledger | None,
     troupe: Troupe,
+    threads: int,
 ) -> dict[str, Any]:
     settings, road_map, stack = venue.settings, venue.road_map, stack_for(venue.settings)
     started = time.perf_counter()
     consultant = Consultant(settings, ledger)
     programs = (staging or troupe).programs
-    simulation = Simulation(road_map, settings, route, stack=stack, programs=programs, backend=venue.backend)
+    simulation = Simulation(
+        road_map, settings, route, stack=stack, programs=programs, backend=venue.backend, threads=threads
+    )
     if staging:
         hooks: list[Hook] = [Script(staging.timeline)]
         hooks[0].before(simulation)
@@ -225,5 +230,8 @@ def warm_up() -> None:
     )
     give_command(simulation.cockpit.seat, simulation.cockpit.commands, 0, 0.0, 0.0, 0, False)
     mark_calm(simulation.crowd.drivers, simulation.world.actors, 0, np.zeros(1, np.int32))
+    simulation.begin_lapses(NO_LAPSES)
+    count_traffic(simulation.world.actors)
+    simulation.backend.slot_of(-1)
     simulation.finish()
     pose_margins(table(1, POSE), table(1, POSE), settings.dt)

@@ -1,6 +1,5 @@
 """Running a simulation under hooks, which is how anything outside the engine takes part in an episode."""
 
-import heapq
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -10,12 +9,14 @@ import numpy as np
 from hdsim import dice
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Table
+from hdsim_drivers.styles.lapse_clocks import NEVER as NEVER
+from hdsim_drivers.styles.lapse_clocks import new_lapse_clocks, tick_of
 from hdsim_drivers.styles.lapses import LapseSampler, natural_lapse
 from hdsim_drivers.styles.pacing import mark_calm
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Enter, Intervention, Lapse, Seat
 
-NEVER = 2**31 - 1
+_SEATING = Enter, Seat
 FRESH_DICE = 1 << 20  # more lapses than a driver has
 
 
@@ -52,59 +53,71 @@ class Script(Hook):
         return self._pending[0].tick if self._pending else NEVER
 
 
-def _holds_back(simulation: Simulation, actor: int) -> bool:
-    """A self-paced driver lets the moment pass if anything calls for its attention."""
-    if not simulation.programs[simulation.styles[actor]].self_paced:
-        return False
-    slot, actors = simulation.backend.slot_of(actor), simulation.world.actors
-    if slot is None or actors["status"][slot] != ACTIVE:
-        return False
-    mark_calm(simulation.crowd.drivers, actors, slot, calm := np.empty(1, np.int32))
-    return bool(calm[0] < 0)
-
-
 class Lapses(Hook):
-    """Gives every driver the lapses that a sampler draws for it. It goes after the hooks that add drivers."""
+    """Gives every driver the lapses that a sampler draws for it. It goes after the hooks that add drivers.
+
+    Nature's are begun and drawn by the compiled loop, which then need not return for each.
+    """
 
     def __init__(self, sampler: LapseSampler = natural_lapse) -> None:
         self._sampler = sampler
         self._read = 0  # entries of the timeline already looked through
-        self._attentive: dict[int, float] = {}  # by driver, s from which it is
-        self._pending: list[tuple[float, int, int, float, float]] = []  # time, actor, count, duration, log density
+        self._lapses = new_lapse_clocks(0)
 
-    def _draw(self, simulation: Simulation, actor: int, count: int, after: float) -> None:
-        program = simulation.programs[simulation.styles[actor]]
+    def _draw(self, simulation: Simulation, slot: int, actor: int, count: int, after: float) -> None:
+        program, clock = simulation.programs[simulation.styles[actor]], self._lapses.clocks[slot]
+        self._lapses.due[slot] = NEVER
         if drawn := self._sampler(program, simulation.settings.seed, actor, count):
-            self._attentive[actor] = after
-            heapq.heappush(self._pending, (after + drawn.wait, actor, count, drawn.duration, drawn.log_density))
+            clock["actor"], clock["count"], clock["attentive_from"] = actor, count, after
+            clock["start"], clock["duration"], clock["log_density"] = after + drawn.wait, *drawn[1:]
+            self._lapses.due[slot] = tick_of(after + drawn.wait, simulation.settings.dt)
+
+    def _enrol(self, simulation: Simulation, entry: Enter | Seat) -> None:
+        slot = simulation.backend.slot_of(entry.actor)
+        if slot is None or entry.style is None:
+            return
+        program, clock = simulation.programs[simulation.styles[entry.actor]], self._lapses.clocks[slot]
+        clock["rate"] = program.lapse_rate if self._sampler is natural_lapse else 0.0
+        clock["median"], clock["self_paced"] = program.lapse_seconds, program.self_paced
+        if clock["actor"] != entry.actor:
+            self._draw(simulation, slot, entry.actor, 0, entry.tick * simulation.settings.dt)
 
     def before(self, simulation: Simulation) -> int:
-        dt = simulation.settings.dt
+        if not len(self._lapses.due):
+            self._lapses = new_lapse_clocks(len(simulation.world.actors))
         for entry in simulation.timeline[self._read :]:
-            if isinstance(entry, Enter | Seat) and entry.style is not None and entry.actor not in self._attentive:
-                self._draw(simulation, entry.actor, 0, entry.tick * dt)
-        while self._pending and math.ceil(self._pending[0][0] / dt) <= simulation.tick:
-            start, actor, count, duration, log_density = heapq.heappop(self._pending)
-            if _holds_back(simulation, actor):
-                self._draw(simulation, actor, count + 1, start)
-            elif simulation.apply(Lapse(simulation.tick, actor, duration, log_density=log_density)):
-                self._draw(simulation, actor, count + 1, start + duration)
+            if isinstance(entry, _SEATING):
+                self._enrol(simulation, entry)
+        due, clocks = self._lapses
+        while due.min() <= simulation.tick:
+            slots, counts = np.flatnonzero(due <= simulation.tick), clocks["count"].copy()
+            simulation.begin_lapses(self._lapses)
+            for slot in slots.tolist() if self._sampler is not natural_lapse else ():
+                actor, count, after = clocks[["actor", "count", "attentive_from"]][slot].tolist()
+                if count > counts[slot]:  # else the driver has gone
+                    self._draw(simulation, slot, actor, count, after)
         self._read = len(simulation.timeline)
-        return math.ceil(self._pending[0][0] / dt) if self._pending else NEVER
+        if self._sampler is not natural_lapse or not simulation.backend.in_the_loop:
+            return int(due.min())
+        simulation.lend_lapses(self._lapses)
+        return NEVER
 
     def chance_now(self, simulation: Simulation, actor: int) -> float:
         """That nature begins a lapse of this driver in the present tick. Ask before the hooks have acted in it."""
-        dt, gone = simulation.settings.dt, simulation.backend.slot_of(actor) is None
-        if gone or actor not in self._attentive or _holds_back(simulation, actor):
+        slot, dt, actors = simulation.backend.slot_of(actor), simulation.settings.dt, simulation.world.actors
+        if slot is None or slot >= len(self._lapses.due) or (clock := self._lapses.clocks[slot])["actor"] != actor:
             return 0.0
-        exposed = min(max(simulation.tick * dt - self._attentive[actor], 0.0), dt)
+        if clock["self_paced"] and actors["status"][slot] == ACTIVE:
+            mark_calm(simulation.crowd.drivers, actors, slot, calm := np.empty(1, np.int32))
+            if calm[0] < 0:
+                return 0.0
+        exposed = min(max(simulation.tick * dt - clock["attentive_from"], 0.0), dt)
         return -math.expm1(-simulation.programs[simulation.styles[actor]].lapse_rate * exposed)
 
     def impose(self, simulation: Simulation, actor: int, duration: float) -> None:
         """Begin one now, as if it had been drawn. Those after it are drawn afresh."""
-        self._pending = [each for each in self._pending if each[1] != actor]
-        heapq.heapify(self._pending)
-        if simulation.apply(Lapse(simulation.tick, actor, duration)):
+        slot = simulation.backend.slot_of(actor)
+        if slot is not None and simulation.apply(Lapse(simulation.tick, actor, duration)):
             count = FRESH_DICE * (1 + simulation.tick)
             start = simulation.tick - dice.roll(simulation.settings.seed, actor, dice.LAPSE, count)
-            self._draw(simulation, actor, count + 1, start * simulation.settings.dt + duration)
+            self._draw(simulation, slot, actor, count + 1, start * simulation.settings.dt + duration)

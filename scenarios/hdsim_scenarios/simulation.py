@@ -1,6 +1,7 @@
 """A running episode: its state, what can be done to it, and snapshots of it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.state import ACTIVE, COMMAND
 from hdsim.engine.weather import WEATHER
-from hdsim.jit import Record, Table, table
+from hdsim.jit import Record, Table, table, unchecked
 from hdsim.measures.outside import watch_stack
 from hdsim.measures.referee import STATUS_NAMES, new_referee
 from hdsim.recording.trace import new_trace, take_rows
@@ -24,17 +25,19 @@ from hdsim.routes.route import Route
 from hdsim.stack.control import SIDES, Control
 from hdsim_drivers.controller.choices import CHOICE_NAMES, give_answer
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.crowd import new_crowd, revise_driver, seat_driver, show_way, start_lapse
+from hdsim_drivers.crowd import driver_template, new_crowd, revise_driver, seat_driver, show_way, start_lapse
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.stacks.bugs import NO_BUG, planted_bug
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, PLANNER, route_legs
+from hdsim_drivers.styles.lapse_clocks import NEVER, LapseClocks, begin_lapses_now, new_lapse_clocks, new_lapse_log
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_drivers.walking.state import new_walkers, start_walking
 from hdsim_scenarios.cockpit import EGO_ID, REFERENCE_STACK, join_route, new_cockpit, prepare_planner
-from hdsim_scenarios.loop import advance, record_last_tick
+from hdsim_scenarios.loop import advance, new_crew, record_last_tick
 from hdsim_scenarios.seat import COMPILED, PLAYBACK, PYTHON, give_command
 from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.threads import Helpers, useful_threads
 from hdsim_scenarios.timeline import (
     STRANGER,
     Alarm,
@@ -55,6 +58,9 @@ from hdsim_scenarios.timeline import (
 
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 STRANGER_SLOTS = 256  # for other programs' actors in a CARLA world
+NO_LAPSES = new_lapse_clocks(0)
+_NEEDS_NO_SLOT = Enter | OfLights
+_ALONE = nullcontext()
 _INDICATORS = {name: side for side, name in SIDES.items()}
 
 
@@ -68,7 +74,7 @@ class Snapshot:
 def _arrays(tree: Any) -> Iterator[Table]:
     if isinstance(tree, np.ndarray):
         yield tree
-    else:
+    elif isinstance(tree, tuple):
         for branch in tree:
             yield from _arrays(branch)
 
@@ -91,6 +97,7 @@ class Simulation:
         constants: Constants | None = None,
         backend: Callable[..., EmbeddedBackend] = EmbeddedBackend,
         more_slots: int = 0,
+        threads: int = 1,
     ) -> None:
         self.road_map, self.roads, self.settings, self.route = road_map, road_map.roads, settings, route
         capacity = settings.vehicles + settings.pedestrians + settings.parked + SPARE_SLOTS
@@ -105,8 +112,13 @@ class Simulation:
             self.cockpit = self.cockpit._replace(commands=playback)
         self.referee = new_referee(self.roads, route, settings.rules)
         self.trace = new_trace(capacity, keep_rows=settings.record or route is not None)
+        threads = useful_threads(threads, capacity)
+        self.crew = new_crew(capacity, threads)
+        self._helpers = Helpers(self.crew.board, threads - 1) if threads > 1 else None
+        self._advance, self._lapses, self._lapse_log = advance, NO_LAPSES, new_lapse_log(capacity)
         self.programs = dict(programs or {})  # by style; the library's are added as they are used
         self.styles: dict[int, str] = {}  # by the id of every actor so far
+        self._templates: dict[tuple[str, float], tuple[Program, Table]] = {}  # since hashing a program is slow
         self.timeline: list[Intervention] = []
         # Views of single fields, which are much quicker to read than a record is.
         self._tick, self._status = self.world.clock["tick"], self.referee.verdict["status"]
@@ -128,7 +140,7 @@ class Simulation:
 
     def apply(self, intervention: Intervention) -> bool:
         """False, and nothing is done, if it concerns an actor that has gone or cannot respond."""
-        slot = None if isinstance(intervention, OfLights) else self.backend.slot_of(intervention.actor)
+        slot = None if isinstance(intervention, _NEEDS_NO_SLOT) else self.backend.slot_of(intervention.actor)
         match intervention:
             case Enter():
                 if (body := self.backend.fit(intervention.actor, intervention.body)) is not intervention.body:
@@ -217,8 +229,10 @@ class Simulation:
         if actor["kind"] == PEDESTRIAN:
             start_walking(self.world, self.walkers, slot)
             return
-        program = at_severity(self.programs[entry.style], entry.severity)
-        seat_driver(self.world, self.crowd, slot, program, self._constants, float(entry.driven_for))
+        program, kind = self.programs[entry.style], (entry.style, entry.severity)
+        if kind not in self._templates or self._templates[kind][0] is not program:
+            self._templates[kind] = program, driver_template(at_severity(program, entry.severity), self._constants)
+        seat_driver(self.world, self.crowd, slot, self._templates[kind][1], float(entry.driven_for))
         if entry.way:
             way = np.array(entry.way, np.int32)
             if not 0 <= way.min() <= way.max() < len(self.roads.lanes):  # kernels do not check their indices
@@ -263,8 +277,36 @@ class Simulation:
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)
             self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))
-        state = self.world, self.crowd, self.walkers, self.cockpit, self.referee, self.trace
-        return advance(self.roads, *state, until, self.backend.in_the_loop)
+        state = self.roads, self.world, self.crowd, self.walkers, self.cockpit, self.referee, self.trace, self.crew
+        arguments = *state, self._lapses, self._lapse_log
+        with self._helpers.helping(advance, arguments) if self._helpers else _ALONE:
+            asks = self._advance(*arguments, 0, int(until), self.backend.in_the_loop)
+        if self._advance is advance:
+            self._advance = unchecked(advance)
+        self._note_lapses()
+        if not asks:
+            self._lapses = NO_LAPSES
+        return asks
+
+    @property
+    def next_lapse(self) -> int:
+        """The tick of the first that was lent, for a hook that must be there when one begins."""
+        return int(self._lapses.due.min(initial=NEVER))
+
+    def lend_lapses(self, lapses: LapseClocks) -> None:
+        """Have the next `advance` begin those that fall due in it."""
+        self._lapses = lapses
+
+    def begin_lapses(self, lapses: LapseClocks) -> None:
+        """Those that are due."""
+        begin_lapses_now(self.world, self.crowd, lapses, self._lapse_log)
+        self._note_lapses()
+
+    def _note_lapses(self) -> None:
+        count, rows = self._lapse_log
+        if count[0]:
+            begun, count[0] = rows[: count[0]].tolist(), 0
+            self.timeline += [Lapse(tick, actor, duration, 1.0, density) for tick, actor, duration, density in begun]
 
     def take_rows(self) -> Table:
         """The TRACE rows of the ticks run since the last call."""
@@ -300,6 +342,6 @@ class Simulation:
         *state, commands = snapshot.arrays
         for array, saved in zip([*self._state(), self.trace.tally], state, strict=True):
             array.view(np.uint8)[...] = saved
-        self.trace.tally["row_count"] = 0
+        self.trace.tally["row_count"], self._lapses = 0, NO_LAPSES
         self.cockpit = self.cockpit._replace(commands=commands.copy().view(COMMAND))
         self.styles, self.timeline = dict(snapshot.styles), list(snapshot.timeline)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import ACTIVE, COMMAND
 from hdsim.jit import entry, table
-from hdsim.reference import by_reference
 from hdsim.roads.load import load_map
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control

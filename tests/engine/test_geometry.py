@@ -81,7 +81,7 @@ def test_the_neighbour_index_finds_what_brute_force_finds(seed, count, spread, o
     random, actors, index = np.random.default_rng(seed), table(count, ACTOR), new_index(count)
     actors["x"], actors["y"] = origin + random.uniform(-spread, spread, (2, count))
     actors["status"] = random.integers(0, 3, count)
-    rebuild(index, actors, count)
+    rebuild(index, actors, count, 0.1)
     for x, y in actors[["x", "y"]][:3].tolist():
         near = (np.hypot(actors["x"] - x, actors["y"] - y) <= radius) & (actors["status"] > 0)
         assert sorted(index.found[: gather(index, x, y, radius)]) == np.flatnonzero(near).tolist()

@@ -13,7 +13,6 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK
 from hdsim_agents_lab.radio.reading import read_scene
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.junctions import GATE_MARGIN
 from hdsim_drivers.controller.speed import travel_time
 from hdsim_scenarios.encounters.sites import chain
@@ -56,7 +55,7 @@ class Question:
 
     def report(self, simulation: Simulation, slot: int, own: bool = False) -> Report:
         """All that it says of traffic comes from that driver's perceived scene."""
-        state = simulation.roads, simulation.world.actors, simulation.crowd.drivers, simulation.crowd.gaze
+        state = simulation.roads, simulation.world.actors, simulation.crowd.drivers, simulation.crew.workspaces
         read = read_scene(*state, slot, self.junction, self.to_spot, self.cells, own)
         return Report(round(simulation.tick * simulation.settings.dt, 6), *read)
 
@@ -81,7 +80,7 @@ def gap_question(road_map: RoadMap, lane: int, only: int | None = None) -> Quest
     zones = zones if only is None else zones[zones["other"] == only]
     if not len(zones) or row["junction"] < 0:
         return None
-    across = float(zones["leave"].max() - gate_of(road_map.roads, row)) + GATE_MARGIN + CAR_LENGTH
+    across = float(zones["leave"].max() - float(row["gate"])) + GATE_MARGIN + CAR_LENGTH
     window = _seconds_for(across, road_map.lane_points(lane)[row["point_count"] // 3])
     streams = [Stream(int(zone["other"]), float(zone["other_enter"])) for zone in zones]
     return _question(road_map, "gap", lane, int(row["junction"]), window, streams)

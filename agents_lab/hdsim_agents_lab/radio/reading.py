@@ -2,14 +2,14 @@
 
 import math
 
+from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import EMPTY
 from hdsim.geometry import crosses_sight
 from hdsim.jit import Floats, Record, Table, entry, kernel
-from hdsim.reference import by_reference
 from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.hazards import STANDING
-from hdsim_drivers.perception.attention import JUNCTION_RANGE, direct_gaze
-from hdsim_drivers.perception.sensing import TALL, on_another_level
+from hdsim_drivers.perception.attention import JUNCTION_RANGE, TALL, direct_gaze
+from hdsim_drivers.perception.sensing import on_another_level
 
 PASSING_SECONDS = 0.8  # for which a vehicle that has reached the spot is still in the way
 
@@ -49,7 +49,7 @@ def read_scene(
     roads: Roads,
     actors: Table,
     drivers: Table,
-    gazes: Table,
+    workspaces: Table,
     slot: int,
     junction: int,
     to_spot: Floats,
@@ -60,7 +60,7 @@ def read_scene(
 
     `to_spot` is in metres from the start of each lane. With `own`, the driver's own vehicle counts as traffic.
     """
-    roads, scene, mind, gaze = by_reference(roads), drivers[slot].scene, drivers[slot].mind, gazes[0]
+    roads, scene, mind, gaze = by_reference(roads), drivers[slot].scene, drivers[slot].mind, workspaces[0].gaze
     direct_gaze(roads, mind, scene.speed, gaze)
     watching = junction < 0 and mind.wants_to_pass
     for index in range(gaze.spot_count):

@@ -15,7 +15,6 @@ from hdsim.engine.bodies import Body
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CROSS, LIGHT, STRAIGHT, UNCONTROLLED
 from hdsim_agents_lab.radio.question import CAR_LENGTH, Question, gap_question, give_way_zones, overtake_question
-from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.junctions import GATE_MARGIN
 from hdsim_scenarios.encounters.course import Course, course_through, lane_rows
 from hdsim_scenarios.encounters.sites import chain
@@ -167,7 +166,7 @@ def _at_the_gate(road_map: RoadMap, lane: int) -> tuple[Pose, tuple[int, ...]]:
     roads = road_map.roads
     before = chain(roads, lane, 1.0, backwards=True)
     course = course_through(road_map, lane_rows(road_map, [*before, lane]))
-    s = roads.lanes["length"][before].sum() + gate_of(roads, roads.lanes[lane]) - GATE_MARGIN - 0.5 * CAR_LENGTH
+    s = roads.lanes["length"][before].sum() + float(roads.lanes[lane]["gate"]) - GATE_MARGIN - 0.5 * CAR_LENGTH
     way = dict.fromkeys([*course.lanes[course.index_at(s) :].tolist(), *chain(roads, lane, 1.0, backwards=False)])
     return pose_on(course, s), tuple(way)
 

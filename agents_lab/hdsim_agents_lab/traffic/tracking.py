@@ -9,7 +9,6 @@ from hdsim_agents_lab.radio.question import SLOT_SECONDS, SLOTS, Question, Repor
 from hdsim_agents_lab.traffic.radio import Radio, passing_question
 from hdsim_agents_lab.uncertainty.curves import CHART, UNIT, latest_points
 from hdsim_agents_lab.uncertainty.tracker import ASK, CREEP, GO, LOOK, WAIT, Trajectory
-from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.hazards import STANDING
 from hdsim_scenarios.deliberation.selection import Selection
 from hdsim_scenarios.gauges import EVERYBODY, Gauge, Point
@@ -104,6 +103,6 @@ def _question_of(road_map: RoadMap, mind: Record) -> Question | None:
             break
         lane = int(path["lanes"][index])
         question = gap_question(road_map, lane)
-        if question and 0.0 < start + gate_of(road_map.roads, road_map.roads.lanes[lane]) < NEAR:
+        if question and 0.0 < start + road_map.roads.lanes["gate"][lane] < NEAR:
             return question
     return None

@@ -1,7 +1,7 @@
 """The controller's tick. It plans whenever its scene is renewed, and carries out the plan in between."""
 
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
 from hdsim.roads.locate import find_lane, project
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.hazards import heed_hazards
@@ -13,7 +13,7 @@ from hdsim_drivers.controller.passing import consider_passing
 from hdsim_drivers.controller.path import place, start_shift
 from hdsim_drivers.controller.speed import cruising_accel, following_accel, set_pace, stopping_accel
 from hdsim_drivers.controller.squeezing import back_up, consider_squeezing
-from hdsim_drivers.controller.steering import steer
+from hdsim_drivers.controller.steering import slip_backwards, slip_forwards, wheel_angle
 
 LOST_BEYOND = 9.0  # m from its path, at which a driver looks for the nearest lane
 EMERGENCY_BRAKE = 4.5  # m/s²
@@ -23,9 +23,20 @@ EMERGENCY_JERK = 14.0  # m/s³
 INDICATING_SECONDS = 4.0
 
 
-@kernel
+@hot_kernel
 def find_bearings(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
-    """Follow the vehicle along its path, or find one from its pose. A given route says where it starts."""
+    """Follow the vehicle along its path, or find one from its pose."""
+    if mind.path.count > 0:
+        s, d = project(roads, roads.lanes[mind.path.lanes[0]], mind.s, scene.x, scene.y)
+        if s <= mind.path.starts[1] and abs(d) < LOST_BEYOND:
+            mind.s, mind.d = s, d
+            return
+    _find_new_bearings(roads, scene, mind, desk)
+
+
+@rare_kernel
+def _find_new_bearings(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    """On another lane, or with no path yet. A given route says where it starts."""
     if mind.path.count == 0:
         mind.t, mind.planned_at = scene.t, scene.t
         draw_patience(mind)
@@ -66,7 +77,9 @@ def _choose_indicator(roads: Roads, scene: Record, mind: Record) -> int:
 
 
 @kernel
-def _plan(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+def plan(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    if mind.path.count == 0:
+        return
     mind.leader.gap = mind.stop_gap = desk.leader_accel = FAR
     mind.leader.id = mind.stop_id = -1
     mind.leader.cause = NO_CAUSE
@@ -84,30 +97,35 @@ def _plan(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
     mind.planned_at = scene.t
 
 
-@kernel
-def control(roads: Roads, scene: Record, mind: Record, desk: Record, dt: float, command: Record) -> None:
-    """Write the COMMAND for one tick."""
+@hot_kernel
+def keep_up(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
+    """Bring the plan up to the present, by dead reckoning."""
     speed, leader = max(scene.speed, 0.0), mind.leader
     find_bearings(roads, scene, mind, desk)
     if mind.path.count == 0:
-        command.accel, command.steer, command.cause = -EMERGENCY_BRAKE, 0.0, NO_CAUSE
         return
     elapsed, mind.t = scene.t - mind.t, scene.t
     covered = max(speed - 0.5 * mind.accel * elapsed, 0.0) * elapsed if speed > 0.0 else 0.0
     mind.shift_done += covered
-    if scene.fresh:
-        _plan(roads, scene, mind, desk)
-    else:
-        if mind.stop_gap < FAR:
-            mind.stop_gap -= covered
-        if leader.gap < FAR:
-            leader.gap += leader.speed * elapsed - covered
-            leader.speed = max(leader.speed + leader.accel * elapsed * mind.constants.anticipation, 0.0)
+    if mind.stop_gap < FAR:
+        mind.stop_gap -= covered
+    if leader.gap < FAR:
+        leader.gap += leader.speed * elapsed - covered
+        leader.speed = max(leader.speed + leader.accel * elapsed * mind.constants.anticipation, 0.0)
 
-    if mind.backing > 0.15 or scene.speed < 0.0:
-        back_up(roads, scene, mind, dt, command)
+
+@hot_kernel
+def work_pedals(scene: Record, mind: Record, dt: float, command: Record) -> None:
+    """Write the COMMAND that carries out the plan, but for its steering."""
+    speed, leader = max(scene.speed, 0.0), mind.leader
+    if mind.path.count == 0:
+        command.accel, command.cause = -EMERGENCY_BRAKE, NO_CAUSE
         return
-    mind.backing, command.reverse = 0.0, False
+    mind.reversing = command.reverse = mind.backing > 0.15 or scene.speed < 0.0
+    if mind.reversing:
+        back_up(scene, mind, dt, command)
+        return
+    mind.backing = 0.0
     accel, cause, actor = cruising_accel(mind, speed), mind.pace_cause, -1
     for_stop = stopping_accel(mind, mind.stop_gap, speed)
     if for_stop < accel:
@@ -124,6 +142,22 @@ def control(roads: Roads, scene: Record, mind: Record, desk: Record, dt: float, 
     previous = max(mind.accel, 0.0) if speed == 0.0 else mind.accel
     pressing = clamp(GENTLE_JERK + 3.0 * (previous - accel - 1.0), GENTLE_JERK, EMERGENCY_JERK)
     mind.accel = clamp(accel, previous - pressing * dt, previous + (GENTLE_JERK + max(-previous, 0.0)) * dt)
+    command.accel, command.indicator, command.cause, command.cause_actor = mind.accel, mind.indicator, cause, actor
 
-    command.accel, command.steer = mind.accel, steer(roads, scene, mind, dt)
-    command.indicator, command.cause, command.cause_actor = mind.indicator, cause, actor
+
+@hot_kernel
+def wanted_slip(roads: Roads, scene: Record, mind: Record, dt: float) -> float:
+    """The sine of the angle between the heading and the course of the box centre."""
+    if mind.path.count == 0:
+        return 0.0
+    return slip_backwards(roads, mind) if mind.reversing else slip_forwards(roads, scene, mind, dt)
+
+
+@kernel
+def control(roads: Roads, scene: Record, mind: Record, desk: Record, dt: float, command: Record) -> None:
+    """One driver's whole tick."""
+    keep_up(roads, scene, mind, desk)
+    if scene.fresh:
+        plan(roads, scene, mind, desk)
+    work_pedals(scene, mind, dt, command)
+    command.steer = wheel_angle(wanted_slip(roads, scene, mind, dt))

@@ -1,22 +1,12 @@
 """Guessing where others are going, from their position and indicators alone."""
 
 from hdsim.jit import Record, kernel
-from hdsim.roads.tables import FAR, FORK, Roads
+from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.mind import MAX_COURSES
 from hdsim_drivers.scene import likeliest_next
 
 INDICATING_RANGE = 30.0  # m from a turn, within which an indicator is taken to mean that turn
 UNDECIDED = 4.0  # m into a branch, before which the other branches are still open
-
-
-@kernel
-def gate_of(roads: Roads, lane: Record) -> float:
-    """`s` of the last place on a lane that is clear of all traffic which can move at the same time."""
-    for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
-        conflict = roads.conflicts[row]
-        if conflict.kind != FORK and conflict.together:
-            return conflict.enter
-    return FAR
 
 
 @kernel
@@ -43,10 +33,11 @@ def _add_branches(
 
 @kernel
 def list_courses(roads: Roads, scene: Record, desk: Record) -> None:
+    """Of those who are not on the driver's own path."""
     desk.course_count = 0
     for number in range(scene.count):
         seen = scene.objects[number]
-        if seen.lane < 0 or (desk.placed[number].on_path and desk.placed[number].along < 0.0):
+        if seen.lane < 0 or desk.placed[number].on_path:
             continue
         lane, first = roads.lanes[seen.lane], desk.course_count
         _add(desk, number, seen.lane, -seen.s, True)

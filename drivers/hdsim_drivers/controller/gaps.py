@@ -24,8 +24,6 @@ def next_arrival(roads: Roads, scene: Record, desk: Record, lane: Record) -> tup
     for index in range(desk.course_count):
         course = desk.courses[index]
         seen = scene.objects[course.object]
-        if desk.placed[course.object].on_path:
-            continue
         for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
             conflict = roads.conflicts[row]
             their_in = course.start + conflict.other_enter - 0.5 * seen.length

@@ -2,7 +2,7 @@
 
 from hdsim.engine.kinds import CYCLIST, MOTORCYCLE, PEDESTRIAN
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, hot_kernel, kernel
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.mind import CUT_IN, FOLLOWING, OBSTACLE_AHEAD, ONCOMING, SLOW_LANE, stop_before
 from hdsim_drivers.controller.path import expected_offset, gap_to, point_at, swept_gap
@@ -31,7 +31,7 @@ def room_to_pull_out(mind: Record) -> float:
     return 4.5 + 0.8 * mind.vehicle.length
 
 
-@kernel
+@hot_kernel
 def _corridor(mind: Record, placed: Record) -> tuple[float, float]:
     """The lateral positions between which an object's centre is in the way while the driver goes past it."""
     first = last = mind.shift_to
@@ -55,12 +55,11 @@ def _crossing_times(lateral: float, speed_across: float, low: float, high: float
 @kernel
 def _is_tight(roads: Roads, mind: Record, placed: Record, clearance: float) -> bool:
     """Whether the vehicle's nose or tail may swing far enough out to matter."""
-    bend = max(abs(placed.curvature), abs(point_at(roads, mind.path, mind.s).curvature))
-    swing = 0.3 * mind.vehicle.length**2 * bend
-    if mind.shift_done < mind.shift_length:
-        swing += 0.2 * mind.vehicle.length
-    elif placed.on_path and abs(placed.lateral - mind.shift_to) < 1.0:
+    shifting = mind.shift_done < mind.shift_length
+    if not shifting and placed.on_path and abs(placed.lateral - mind.shift_to) < 1.0:
         return False
+    bend = max(abs(placed.curvature), abs(point_at(roads, mind.path, mind.s).curvature))
+    swing = 0.3 * mind.vehicle.length**2 * bend + (0.2 * mind.vehicle.length if shifting else 0.0)
     return bool(swing > 0.1 and clearance < mind.constants.side_margin + swing)
 
 
@@ -85,10 +84,10 @@ def heed_hazards(roads: Roads, scene: Record, mind: Record, desk: Record) -> Non
             standstill_gap = room_to_pull_out(mind)
         elif mind.intent_shown and mind.changing == 0:
             standstill_gap += ROOM_TO_STEER
-        by_eye = mind.squeezing or (seen.hazards and clearance < 1.0) or _is_tight(roads, mind, placed, clearance)
+        by_eye = mind.squeezing or (seen.hazards and clearance < 1.0)
         if seen.hazards and clearance < 0.8:
             slow_for(mind, speed, gap, PAST_AN_OBSTACLE, OBSTACLE_AHEAD)
-        if standing and gap < SWEEP_RANGE and by_eye:
+        if standing and gap < SWEEP_RANGE and (by_eye or _is_tight(roads, mind, placed, clearance)):
             gap = swept_gap(roads, scene, mind, desk.box, seen, min(placed.along + 2.0, SWEEP_RANGE + 4.0))
             if gap < FAR:
                 keep = 1.6 if in_junction and placed.facing <= 0.7 else standstill_gap - 1.0

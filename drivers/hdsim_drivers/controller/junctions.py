@@ -4,7 +4,6 @@ from hdsim.geometry import crosses_sight
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import pose_at
 from hdsim.roads.tables import (
-    CROSS,
     FAR,
     FORK,
     GREEN,
@@ -16,7 +15,7 @@ from hdsim.roads.tables import (
     Roads,
 )
 from hdsim_drivers.controller.choices import GAP, OWN, PROCEED, UNASKED, standing_answer
-from hdsim_drivers.controller.courses import gate_of, list_courses
+from hdsim_drivers.controller.courses import list_courses
 from hdsim_drivers.controller.gaps import ask_about_gap, holds_back, is_approaching, next_arrival
 from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.controller.mind import (
@@ -50,19 +49,6 @@ REROUTE_AFTER = 20.0  # s of waiting for room at the exit
 def _hold_gap(to_gate: float, speed: float) -> float:
     """Where to stop for a gate: well short of it, unless that would take hard braking."""
     return max(to_gate - GATE_MARGIN, min(speed * speed / 5.0, to_gate - 0.2))
-
-
-@kernel
-def _survey(roads: Roads, lane: Record) -> tuple[bool, bool, float]:
-    """Whether traffic crosses this lane, whether it has to give way, and the `s` beyond which it blocks no crossing."""
-    crossed, gives_way, clear_from = False, False, 0.0
-    for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
-        conflict = roads.conflicts[row]
-        if conflict.kind != FORK and not conflict.large:
-            crossed |= conflict.kind == CROSS
-            gives_way |= conflict.together and not conflict.has_priority
-            clear_from = max(clear_from, conflict.leave)
-    return crossed, gives_way, clear_from
 
 
 @kernel
@@ -149,7 +135,7 @@ def _negotiate(
     for index in range(desk.course_count):
         course = desk.courses[index]
         seen, placed = scene.objects[course.object], desk.placed[course.object]
-        if roads.lanes[course.lane].conflict_count == 0 or placed.on_path:
+        if roads.lanes[course.lane].conflict_count == 0:
             continue
         large = max(seen.length, mind.vehicle.length) > SMALL_VEHICLE_LENGTH
         for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
@@ -236,8 +222,7 @@ def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> N
             break
         if lane.control == UNCONTROLLED and lane.conflict_count == 0:
             continue
-        crossed, gives_way, clear_from = _survey(roads, lane)
-        gate = gate_of(roads, lane)
+        crossed, gives_way, clear_from, gate = lane.crossed, lane.gives_way, lane.clear_from, lane.gate
         to_line, to_gate = start + lane.stop_s - half, start + gate - half
         if (crossed or lane.control == LIGHT) and start + max(clear_from, lane.stop_s) > 0.0:
             slow_for(mind, speed, to_line, mind.constants.junction_speed, JUNCTION_AHEAD)

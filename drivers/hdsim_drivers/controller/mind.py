@@ -109,6 +109,7 @@ MIND = record(
     ("squeezing", "?"),
     ("next_escape", "f8"),  # when it next looks for a way out of being stuck
     ("looks_back", "?"),
+    ("reversing", "?"),
     ("backing", "f8"),  # m still to reverse
     # The longitudinal plan: the lowest of a pace, a leader and a stopping place.
     ("pace", "f8"),

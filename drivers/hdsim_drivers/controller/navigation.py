@@ -2,7 +2,7 @@
 
 from hdsim.dice import ROUTE, uniform
 from hdsim.engine.kinds import CYCLIST
-from hdsim.jit import Ints, Record, kernel
+from hdsim.jit import Ints, Record, kernel, rare_kernel
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import FAR, LEFT, RIGHT, Roads
 from hdsim_drivers.controller.mind import MAX_PATH
@@ -133,7 +133,7 @@ def trace_path(roads: Roads, mind: Record, path: Record, number: int) -> None:
             on_route, number = False, _pick_next(roads, lane, mind.vehicle, 0.0)
 
 
-@kernel
+@rare_kernel
 def replan_route(roads: Roads, mind: Record, number: int, may_change_lane: bool) -> None:
     """Give up the legs of a driver who picks its own, and pick again from lane `number`."""
     mind.legs[0] = _pick_exit(roads, mind, number, mind.s if may_change_lane else FAR)

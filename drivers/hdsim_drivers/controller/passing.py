@@ -4,7 +4,7 @@ import math
 
 from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, kernel, rare_kernel
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import FAR, LEFT, UNCONTROLLED, Roads
 from hdsim_drivers.controller.choices import OVERTAKE, PROCEED, decide, standing_answer
@@ -105,10 +105,12 @@ def _way_is_clear(
 @kernel
 def _is_flanked(scene: Record, mind: Record, desk: Record, target: float) -> bool:
     """Whether moving to an offset would crowd somebody who is alongside."""
+    if abs(target - mind.d) <= 0.15:
+        return False
     for number in range(scene.count):
         placed = desk.placed[number]
         alongside = abs(placed.along) < placed.half_along + 0.5 * mind.vehicle.length + 0.5
-        between = (placed.lateral - mind.d) * (target - mind.d) > 0.0 and abs(target - mind.d) > 0.15
+        between = (placed.lateral - mind.d) * (target - mind.d) > 0.0
         if (
             alongside
             and between
@@ -123,12 +125,13 @@ def _size_up(scene: Record, mind: Record, desk: Record, outward: int, rest: floa
     """Sum up what has to be got round, as a PASS."""
     job, half_length = desk.to_pass, 0.5 * mind.vehicle.length
     job.least, job.most, job.reached_in, job.gap, job.end, job.speed, job.spare = -FAR, FAR, FAR, FAR, 0.0, 0.0, 0.0
-    obstacle_at = FAR  # a cyclist beyond an obstacle is for later
+    obstacle_at, unusual = FAR, False  # a cyclist beyond an obstacle is for later
     for number in range(scene.count):
-        placed = desk.placed[number]
-        if scene.objects[number].hazards and placed.along > -mind.vehicle.length and abs(placed.lateral) < 2.6:
+        seen, placed = scene.objects[number], desk.placed[number]
+        unusual |= seen.hazards | (seen.kind == CYCLIST) | ((placed.facing < -0.9) & (abs(seen.d) > 0.5))
+        if seen.hazards and placed.along > -mind.vehicle.length and abs(placed.lateral) < 2.6:
             obstacle_at = min(obstacle_at, placed.along)
-    for number in range(scene.count):
+    for number in range(scene.count if unusual else 0):
         seen, placed = scene.objects[number], desk.placed[number]
         if seen.kind == CYCLIST and not seen.hazards and placed.along > obstacle_at:
             continue
@@ -153,7 +156,7 @@ def _size_up(scene: Record, mind: Record, desk: Record, outward: int, rest: floa
     return job
 
 
-@kernel
+@rare_kernel
 def _choose_line(roads: Roads, scene: Record, mind: Record, desk: Record, rest: float) -> tuple[float, bool]:
     """The offset to make for, and whether the driver is waiting for the oncoming lane to clear."""
     job, lane, half_width = desk.to_pass, roads.lanes[mind.path.lanes[0]], 0.5 * claimed_width(mind)

@@ -3,7 +3,7 @@
 import math
 
 from hdsim.geometry import clamp, reach, separation, smoothstep
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
 from hdsim.roads.locate import point_number, pose_at
 from hdsim.roads.tables import FAR, Roads
 
@@ -70,7 +70,7 @@ def _position_by_lane(roads: Roads, path: Record, seen: Record) -> float:
     return FAR
 
 
-@kernel
+@hot_kernel
 def place(roads: Roads, path: Record, own_s: float, scene: Record, seen: Record, placed: Record) -> None:
     """Express an object in the frame of a path on which the driver is at `own_s`."""
     s = _position_by_lane(roads, path, seen) if seen.lane >= 0 else FAR
@@ -110,7 +110,7 @@ def gap_to(mind: Record, placed: Record) -> float:
     return placed.along - placed.half_along - 0.5 * mind.vehicle.length
 
 
-@kernel
+@rare_kernel
 def swept_gap(roads: Roads, scene: Record, mind: Record, box: Record, seen: Record, limit: float) -> float:
     """How far the vehicle can go before it all but touches a standing object; FAR if it gets past, or to `limit`."""
     box.x, box.y, box.cos, box.sin = scene.x, scene.y, scene.cos, scene.sin

@@ -1,6 +1,6 @@
 """Giving way to people on foot. Whoever walks on the pavement is expected to stop at the kerb."""
 
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, rare_kernel
 from hdsim.roads.point_index import CELL, bucket_of, cell_of
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.mind import PEDESTRIAN_AHEAD
@@ -17,7 +17,7 @@ KERB_SWING = 1.5  # m
 HORIZON = 6.0  # s
 
 
-@kernel
+@rare_kernel
 def is_in_road(roads: Roads, seen: Record) -> bool:
     column, row = cell_of(seen.x, CELL), cell_of(seen.y, CELL)
     for cell in range(9):
@@ -30,7 +30,7 @@ def is_in_road(roads: Roads, seen: Record) -> bool:
     return False
 
 
-@kernel
+@rare_kernel
 def heed_pedestrian(
     roads: Roads, scene: Record, mind: Record, desk: Record, seen: Record, placed: Record, corridor: tuple[float, float]
 ) -> None:

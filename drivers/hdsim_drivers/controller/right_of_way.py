@@ -9,7 +9,6 @@ import math
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import MERGE, STOP_SIGN, UNCONTROLLED, Roads
-from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.controller.speed import travel_time, usual_accel
 
@@ -38,7 +37,7 @@ def _is_committed(roads: Roads, mind: Record, conflict: Record, course: Record, 
     front = course.start - 0.5 * seen.length
     brake = mind.constants.trusted_brake
     if conflict.together:
-        to_gate = front + gate_of(roads, roads.lanes[course.lane])
+        to_gate = front + roads.lanes[course.lane].gate
     else:
         to_gate, brake = front + 1.0, brake + 1.0
     if seen.accel < -1.0:
@@ -55,7 +54,7 @@ def _claim_of_uncommitted(
         return GO
     other, seen = roads.lanes[course.lane], scene.objects[course.object]
     to_line = course.start - 0.5 * seen.length + other.stop_s
-    to_gate = course.start - 0.5 * seen.length + gate_of(roads, other)
+    to_gate = course.start - 0.5 * seen.length + other.gate
     moving_off = (
         seen.speed > STANDING and seen.accel > (0.3 if seen.speed > 1.2 else -0.3) and min(to_line, to_gate) < 2.5
     )
@@ -68,7 +67,7 @@ def _claim_of_uncommitted(
         grace = -TIE_SECONDS if scene.speed < STANDING and not conflict.has_priority else TIE_SECONDS
         return WAIT if to_line < 3.5 and seen.standing > max(mind.waited + grace, 0.2) else GO
     if conflict.has_priority:
-        to_own_gate = start + gate_of(roads, lane) - 0.5 * mind.vehicle.length
+        to_own_gate = start + lane.gate - 0.5 * mind.vehicle.length
         at_its_gate = course.likely and to_gate < 4.0 and seen.standing > mind.waited
         in_comfort = scene.speed * scene.speed < 2.0 * COMFORTABLE * to_own_gate + 1.0
         overdue = seen.standing > (WAIT_IN_A_JAM if mind.boxed_in > 0.0 else LONG_WAIT)
@@ -156,7 +155,7 @@ def judge(
         first = travel_time(own_out, speed, accel, top_speed) + margin < they_arrive
     if first:
         return GO
-    to_their_gate = course.start - their_half + gate_of(roads, other)
+    to_their_gate = course.start - their_half + other.gate
     if standing:
         return GO if mind.waited > LONG_WAIT and not committed and to_their_gate > 0.5 else PAUSE
     if impatience >= 1.0 and their_in > 0.0:

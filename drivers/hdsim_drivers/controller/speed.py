@@ -5,7 +5,7 @@ import math
 from hdsim.engine.dynamics import available_accel
 from hdsim.engine.kinds import BUS, TRUCK
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, hot_kernel, kernel
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, REFERENCE_CORNERING, REFERENCE_SLOWING, Roads
 from hdsim_drivers.controller.mind import CRUISING, CURVE, POOR_VISIBILITY
@@ -38,8 +38,8 @@ def travel_time(distance: float, speed: float, accel: float, top_speed: float) -
 def slow_for(mind: Record, speed: float, distance: float, target: float, cause: int) -> None:
     """Lower the pace so as to be down to `target` after `distance`."""
     allowed_squared = target * target + 2.0 * REFERENCE_SLOWING * max(distance - speed * PREVIEW, 0.0)
-    if allowed_squared < mind.pace * mind.pace:
-        mind.pace, mind.pace_cause = math.sqrt(allowed_squared), cause
+    mind.pace_cause += (cause - mind.pace_cause) * (allowed_squared < mind.pace * mind.pace)  # without a branch
+    mind.pace = min(mind.pace, math.sqrt(allowed_squared))
 
 
 @kernel
@@ -88,7 +88,7 @@ def needed_brake(gap: float, speed: float, lead_speed: float, lead_brake: float)
     return speed * speed / (2.0 * gap + lead_speed * lead_speed / lead_brake)
 
 
-@kernel
+@hot_kernel
 def following_accel(mind: Record, leader: Record, speed: float) -> float:
     """The interaction term of IDM+, held near what kinematics asks for: neither a panic nor too little."""
     constants = mind.constants

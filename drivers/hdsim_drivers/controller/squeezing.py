@@ -1,12 +1,10 @@
 """The way out when vehicles block each other, or one is too close behind an obstacle: edge round, or else back up."""
 
-import math
-
 from hdsim.geometry import clamp, separation
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, kernel, rare_kernel
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.mind import OBSTACLE_AHEAD
-from hdsim_drivers.controller.path import point_at, start_shift, swept_gap
+from hdsim_drivers.controller.path import start_shift, swept_gap
 from hdsim_drivers.controller.speed import slow_for
 
 STUCK_SECONDS = 6.0  # besides the driver's own patience, which keeps two drivers from trying at once
@@ -42,7 +40,7 @@ def _way_is_free(roads: Roads, scene: Record, mind: Record, desk: Record) -> boo
     return True
 
 
-@kernel
+@rare_kernel
 def _find_way_round(roads: Roads, scene: Record, mind: Record, desk: Record) -> bool:
     before = mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done
     for attempt in range(2, 2 * OFFSET_STEPS + 2):
@@ -55,7 +53,7 @@ def _find_way_round(roads: Roads, scene: Record, mind: Record, desk: Record) -> 
     return False
 
 
-@kernel
+@rare_kernel
 def _room_behind(scene: Record, mind: Record, desk: Record) -> float:
     room, box = min(BACKING, mind.s), desk.box
     box.cos, box.sin, box.length, box.width = scene.cos, scene.sin, mind.vehicle.length, mind.vehicle.width
@@ -104,11 +102,10 @@ def consider_squeezing(roads: Roads, scene: Record, mind: Record, desk: Record) 
 
 
 @kernel
-def back_up(roads: Roads, scene: Record, mind: Record, dt: float, command: Record) -> None:
-    """Retrace the lane at a crawl."""
+def back_up(scene: Record, mind: Record, dt: float, command: Record) -> None:
+    """At a crawl."""
     speed = -scene.speed
     mind.backing -= speed * dt
     command.accel = -2.0 if mind.backing < 0.25 * speed * speed else clamp(2.0 * (SQUEEZE_SPEED - speed), -1.0, 1.0)
-    command.steer = math.atan(mind.vehicle.wheelbase * point_at(roads, mind.path, mind.s).curvature)
-    command.reverse, command.indicator, command.cause, command.cause_actor = True, 0, OBSTACLE_AHEAD, -1
+    command.indicator, command.cause, command.cause_actor = 0, OBSTACLE_AHEAD, -1
     mind.accel = 0.0

@@ -3,8 +3,10 @@
 import math
 
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel
+from hdsim.jit import Record, hot_kernel, kernel
+from hdsim.roads.locate import prefetch_point
 from hdsim.roads.tables import Roads
+from hdsim.trigonometry import angle_of
 from hdsim_drivers.controller.path import point_at
 
 HEADING_SECONDS = 0.4  # time constant for errors of heading
@@ -12,13 +14,14 @@ OFFSET_SECONDS = 1.2  # and of lateral position
 STEEPEST_RETURN = 0.6  # rad to the lane
 
 
-@kernel
-def steer(roads: Roads, scene: Record, mind: Record, dt: float) -> float:
+@hot_kernel
+def slip_forwards(roads: Roads, scene: Record, mind: Record, dt: float) -> float:
     vehicle, speed = mind.vehicle, max(scene.speed, 0.0)
     to_axle, lag = 0.5 * vehicle.wheelbase, vehicle.delay
     lane = roads.lanes[mind.path.lanes[0]]
     here = point_at(roads, mind.path, mind.s)
-    between = mind.s - int(mind.s / lane.step + 0.5) * lane.step
+    prefetch_point(roads, lane, mind.s + 2.0 + 0.2 * speed)
+    between = mind.s - int(mind.s * lane.per_metre + 0.5) * lane.step
     # The sine of the lane's heading less the vehicle's, saturating beyond a right angle.
     error = here.sin * scene.cos - here.cos * scene.sin
     if here.cos * scene.cos + here.sin * scene.sin < 0.0:
@@ -40,5 +43,16 @@ def steer(roads: Roads, scene: Record, mind: Record, dt: float) -> float:
     error += 0.5 * dt * speed * here.curvature * clamp(1.0 - speed / 8.0, 0.0, 1.0)
     settling = max(to_axle, (HEADING_SECONDS + 1.5 * lag) * speed)
     curvature = coming + (error - to_axle * (here.curvature + weave)) / settling
-    slip_sin = clamp(curvature * to_axle, -0.7, 0.7)
-    return math.atan(2.0 * slip_sin / math.sqrt(1.0 - slip_sin * slip_sin))
+    return clamp(curvature * to_axle, -0.7, 0.7)
+
+
+@kernel
+def slip_backwards(roads: Roads, mind: Record) -> float:
+    """That which retraces the lane."""
+    slip_tan = 0.5 * mind.vehicle.wheelbase * point_at(roads, mind.path, mind.s).curvature
+    return slip_tan / math.sqrt(1.0 + slip_tan**2)
+
+
+@hot_kernel
+def wheel_angle(slip_sin: float) -> float:
+    return angle_of(math.sqrt(1.0 - slip_sin**2), 2.0 * slip_sin, math.sqrt(1.0 + 3.0 * slip_sin**2))

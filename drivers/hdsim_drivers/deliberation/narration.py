@@ -7,7 +7,6 @@ from hdsim.engine.kinds import KIND_NAMES
 from hdsim.jit import Record, table
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.choices import CHOICE_NAMES
-from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.mind import PLACED
 from hdsim_drivers.controller.path import place
 from hdsim_drivers.controller.right_of_way import crossing_speed
@@ -83,7 +82,7 @@ def _tell(scene: Record, other: _Other) -> str:
 
 def _gap(roads: Roads, scene: Record, mind: Record, choice: Record, others: list[_Other]) -> tuple[list[str], str]:
     lane, speed = roads.lanes[choice["subject"]], max(scene["speed"], 0.0)
-    across = choice["distance"] + lane["length"] - gate_of(roads, lane)
+    across = choice["distance"] + lane["length"] - float(lane["gate"])
     seconds = travel_time(across, speed, usual_accel(mind, speed), crossing_speed(roads, lane, mind))
     lines = [
         f"In {choice['distance']:.0f} m you want to {TURNS[lane['turn']]} at a junction where you must give way. "

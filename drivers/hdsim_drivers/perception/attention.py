@@ -8,13 +8,14 @@ from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.jit import Record, kernel, record
 from hdsim.roads.locate import pose_at
 from hdsim.roads.tables import FAR, Roads
-from hdsim_drivers.controller.courses import gate_of
 from hdsim_drivers.controller.mind import MAX_PATH
 from hdsim_drivers.controller.pedestrians import is_in_road
 from hdsim_drivers.scene import MAX_SEEN
 
 MIRROR_RANGE = 130.0  # m
 JUNCTION_RANGE = 140.0  # m
+TALL = 1.9  # m; a vehicle this high cannot be seen through
+NO_JUNCTION = -2  # of a spot that is not in use; -1 is a merge outside any junction
 WATCHED = 2  # junctions at once
 APPROACH_SECONDS = 9.0  # within which traffic coming to a watched junction matters
 
@@ -50,6 +51,10 @@ def direct_gaze(roads: Roads, mind: Record, speed: float, gaze: Record) -> None:
     gaze.bundle_count = gaze.spot_count = gaze.count = 0
     for group in range(len(gaze.used)):
         gaze.used[group] = 0
+    for index in range(MAX_PATH):  # `sift` reads on past the counts
+        gaze.bundles[index] = -1
+    for index in range(WATCHED):
+        gaze.spots[index].x, gaze.spots[index].junction = 1e12, NO_JUNCTION
     watch_within = 12.0 + mind.vehicle.length + speed * (3.5 + speed / 3.0)
     if mind.braking_for >= 0:
         watch_within = 4.0 * speed - 2.0
@@ -59,7 +64,7 @@ def direct_gaze(roads: Roads, mind: Record, speed: float, gaze: Record) -> None:
             break
         gaze.bundles[index], gaze.bundle_count = lane.bundle, index + 1
         if lane.conflict_count > 0 and gaze.spot_count < WATCHED:
-            gate = gate_of(roads, lane)
+            gate = lane.gate
             if start + (0.0 if lane.junction >= 0 else min(gate, lane.length)) < watch_within:
                 spot = gaze.spots[gaze.spot_count]
                 spot.x, spot.y, _, _ = pose_at(roads, lane, min(gate + 6.0, lane.length), 0.0)

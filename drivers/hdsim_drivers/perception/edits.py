@@ -22,7 +22,7 @@ from hdsim_drivers.perception.program import (
     OWN_SPEED,
     SIZE,
 )
-from hdsim_drivers.perception.state import EVERYBODY, bounded
+from hdsim_drivers.perception.state import bounded
 from hdsim_drivers.scene import coast, slide
 
 LOOMING_SECONDS = 1.0  # from impact, at which even an overlooked object is noticed
@@ -54,20 +54,19 @@ def _levels_for(perception: Record, direction: int, kind: int) -> tuple[float, f
     levels = perception.levels
     speed, distance, size = levels[OTHERS_SPEED], levels[DISTANCE], levels[SIZE]
     lateral, miss = levels[LATERAL], levels[MISS_OBJECT]
-    if perception.selective:
-        for number in range(perception.edit_count):
-            edit = perception.edits[number]
-            if (edit.where != EVERYBODY or edit.who != EVERYBODY) and edit.where >> direction & edit.who >> kind & 1:
-                if edit.kind == OTHERS_SPEED:
-                    speed = bounded(OTHERS_SPEED, speed + edit.value)
-                elif edit.kind == DISTANCE:
-                    distance = bounded(DISTANCE, distance + edit.value)
-                elif edit.kind == SIZE:
-                    size = bounded(SIZE, size + edit.value)
-                elif edit.kind == LATERAL:
-                    lateral = bounded(LATERAL, lateral + edit.value)
-                else:
-                    miss += edit.value
+    for number in range(perception.selective_count):
+        edit = perception.edits[perception.selective[number]]
+        if edit.where >> direction & edit.who >> kind & 1:
+            if edit.kind == OTHERS_SPEED:
+                speed = bounded(OTHERS_SPEED, speed + edit.value)
+            elif edit.kind == DISTANCE:
+                distance = bounded(DISTANCE, distance + edit.value)
+            elif edit.kind == SIZE:
+                size = bounded(SIZE, size + edit.value)
+            elif edit.kind == LATERAL:
+                lateral = bounded(LATERAL, lateral + edit.value)
+            else:
+                miss += edit.value
     return speed, distance, size, lateral, miss
 
 

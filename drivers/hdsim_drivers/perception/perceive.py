@@ -5,7 +5,7 @@ from hdsim.dice import bell, uniform
 from hdsim.engine.state import World
 from hdsim.engine.step import TIME_TOLERANCE
 from hdsim.geometry import clamp
-from hdsim.jit import Record, kernel
+from hdsim.jit import Ints, Record, Table, hot_kernel, kernel
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.perception.edits import edit_scene, pace_factor
@@ -39,7 +39,9 @@ def _misread_lane(roads: Roads, perception: Record, own: Record, t: float) -> No
 
 
 @kernel
-def _look_up(roads: Roads, world: World, own: Record, perception: Record, mind: Record, gaze: Record) -> None:
+def look_up(
+    roads: Roads, world: World, cues: Table, own: Record, perception: Record, mind: Record, gaze: Record, found: Ints
+) -> None:
     clock = world.clock[0]
     t, first = clock.t, perception.current < 0
     update_levels(perception, t, clock.seed, own.id)
@@ -53,7 +55,7 @@ def _look_up(roads: Roads, world: World, own: Record, perception: Record, mind: 
         for free in range(MAX_LOOKS):
             if perception.due[free] == 0.0 and free != perception.current:
                 last = perception.looks[perception.latest if not first else MAX_LOOKS - 1]
-                take_look(roads, world, own, mind, gaze, last, perception.looks[free])
+                take_look(roads, world, cues, own, mind, gaze, found, last, perception.looks[free])
                 # Half a step early, so that rounding to ticks does not lengthen the delay.
                 due = t + (0.0 if first else perception.levels[DELAY]) - 0.5 * clock.dt
                 perception.due[free] = max(due, perception.due[perception.latest] + TIME_TOLERANCE, TIME_TOLERANCE)
@@ -80,22 +82,26 @@ def _understand(perception: Record, t: float) -> None:
                 newest, perception.current = due, number
 
 
-@kernel
-def perceive(
-    roads: Roads, world: World, own: Record, perception: Record, mind: Record, gaze: Record, scene: Record
-) -> None:
-    clock = world.clock[0]
+@hot_kernel
+def is_look_due(perception: Record, t: float) -> bool:
+    return bool(t + 2.0 * TIME_TOLERANCE >= perception.next_look)
+
+
+@hot_kernel
+def feel(clock: Record, own: Record, perception: Record, scene: Record) -> None:
+    """What is perceived in every tick. It also says whether the scene is to be renewed."""
     now = clock.t + 2.0 * TIME_TOLERANCE
-    if now >= perception.next_look:
-        _look_up(roads, world, own, perception, mind, gaze)
     feel_own_motion(own, scene)
     scene.t, scene.standing, scene.grip = clock.t, own.standing, clock.grip
     scene.speed *= pace_factor(perception, own.speed)
     share = clock.dt / (LANE_SETTLING + 0.5 * clock.dt)
     scene.lane_offset += share * (perception.lane_offset - scene.lane_offset)
     scene.lane_bend += share * (perception.lane_bend - scene.lane_bend)
-    scene.fresh = now >= perception.next_due or now >= perception.composed_at + 1.5 * LOOK_SECONDS
-    if scene.fresh:
-        _understand(perception, now)
-        perception.composed_at = clock.t
-        edit_scene(roads, perception, own, clock.seed, perception.looks[perception.current], scene)
+    scene.fresh = (now >= perception.next_due) | (now >= perception.composed_at + 1.5 * LOOK_SECONDS)
+
+
+@kernel
+def renew_scene(roads: Roads, clock: Record, own: Record, perception: Record, scene: Record) -> None:
+    _understand(perception, clock.t + 2.0 * TIME_TOLERANCE)
+    perception.composed_at = clock.t
+    edit_scene(roads, perception, own, clock.seed, perception.looks[perception.current], scene)

@@ -3,18 +3,18 @@
 import math
 
 from hdsim.engine.kinds import OBSTACLE
-from hdsim.engine.neighbours import gather
+from hdsim.engine.neighbours import gather_roughly
 from hdsim.engine.state import WRECK, World
 from hdsim.geometry import crosses_sight, reach
-from hdsim.jit import Record, Table, kernel
+from hdsim.jit import Ints, Record, Table, kernel
 from hdsim.roads.tables import GREEN, LIGHT, RED, UNCONTROLLED, Roads
-from hdsim_drivers.perception.attention import BEHIND, IGNORED, direct_gaze, notice, rank_of
+from hdsim_drivers.perception.attention import BEHIND, IGNORED, TALL, direct_gaze, notice, rank_of
+from hdsim_drivers.perception.sifting import sift
 from hdsim_drivers.scene import MAX_SIGNS, describe
 
 SIGHT = 200.0  # m in clear weather
 SIGN_SIGHT = 1.5  # lights carry this much farther through bad weather
 MEMORY_SECONDS = 2.0  # for which a hidden object is expected to carry on
-TALL = 1.9  # m; a vehicle this high cannot be seen through
 MIRROR_REACH = 0.4  # m out from the side
 STEEPEST_ROAD = 0.09
 WINDOWS = 0.4  # share of the view that a car in between takes away
@@ -91,19 +91,29 @@ def _read_signs(roads: Roads, world: World, mind: Record, look: Record, sight: f
 
 
 @kernel
-def take_look(roads: Roads, world: World, own: Record, mind: Record, gaze: Record, last: Record, look: Record) -> None:
-    clock, actors, found = world.clock[0], world.actors, world.near.found
+def take_look(
+    roads: Roads,
+    world: World,
+    cues: Table,
+    own: Record,
+    mind: Record,
+    gaze: Record,
+    found: Ints,
+    last: Record,
+    look: Record,
+) -> None:
+    clock, actors = world.clock[0], world.actors
     look.t, look.sight, look.count = clock.t, min(SIGHT, clock.visibility), 0
     direct_gaze(roads, mind, own.speed, gaze)
-    blockers, tall = 0, False
-    radius = min(look.sight, gaze.radius)
-    lead = (
-        0.35 * radius if gaze.mirror == 0 and gaze.spot_count == 0 and not mind.looks_back else 0.0
-    )  # nothing behind is looked at
-    for index in range(gather(world.near, own.x + lead * own.cos, own.y + lead * own.sin, radius - lead)):
+    blockers, tall, radius = 0, False, min(look.sight, gaze.radius)
+    looks_only_ahead = (gaze.mirror == 0) & (gaze.spot_count == 0) & (not mind.looks_back)
+    lead = 0.35 * radius if looks_only_ahead else 0.0
+    x, y, radius = own.x + lead * own.cos, own.y + lead * own.sin, radius - lead
+    in_range = gather_roughly(world.near, x, y, radius, radius, found)
+    for index in range(sift(roads, world.near, cues, own, mind, gaze, found, in_range)):
         slot = found[index]
         other = actors[slot]
-        if other.id == own.id:
+        if other.id == own.id or (other.x - x) ** 2 + (other.y - y) ** 2 > radius * radius:
             continue
         group, rank = rank_of(roads, mind, gaze, own, other, shows_hazards(other))
         if (group != IGNORED or other.height >= TALL) and not on_another_level(roads, own, other):

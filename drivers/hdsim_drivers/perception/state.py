@@ -8,7 +8,7 @@ from hdsim import dice
 from hdsim.dice import bell, uniform
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.geometry import clamp, smoothstep
-from hdsim.jit import Record, kernel, record
+from hdsim.jit import Record, grouped_record, kernel, record
 from hdsim_drivers.perception.program import (
     ATTENTION,
     BOUNDS,
@@ -27,6 +27,7 @@ BUILD_UP_SECONDS = 900.0  # in which fatigue goes from none to full
 EPISODE_SECONDS = 25.0  # typical length of a spell of drink's effects
 LAPSE_FADE = 0.25  # s
 EVERYBODY = -1
+MOST_EDITS = len(LAYERS) * EDITS_PER_LAYER
 
 LOWEST, HIGHEST = (np.array([BOUNDS[kind][end] for kind in EDIT_KINDS]) for end in (0, 1))
 
@@ -46,9 +47,15 @@ EDIT = record(
     ("layer", "i1"),
 )
 
-PERCEPTION = record(
-    ("edits", EDIT, (len(LAYERS) * EDITS_PER_LAYER,)),
+_EVERY_TICK = (
+    ("next_look", "f8"),
+    ("next_due", "f8"),
+    ("composed_at", "f8"),
+    ("lane_offset", "f8"),  # what the scene's are moving towards
+    ("lane_bend", "f8"),
     ("levels", "f8", (len(EDIT_KINDS),)),  # the sums of the edits that apply to everybody
+)
+_EVERY_LOOK = (
     ("spells", NOISE),
     ("tiredness", "f8"),  # at the episode's start
     ("driven_for", "f8"),  # s by which the driver's clocks are ahead of the episode's
@@ -57,20 +64,16 @@ PERCEPTION = record(
     ("lapse_strength", "f8"),
     ("eyes_off_since", "f8"),  # -1 while the eyes are on the road
     ("glance_drift", "f8"),  # m/s² with which the lane slips away meanwhile
-    ("lane_offset", "f8"),  # what the scene's are moving towards
-    ("lane_bend", "f8"),
-    ("next_look", "f8"),
-    ("next_due", "f8"),
-    ("composed_at", "f8"),
     ("due", "f8", (MAX_LOOKS,)),  # when each look will be understood; 0 for a free one
-    ("looks", SCENE, (MAX_LOOKS,)),
     ("edit_count", "i4"),
     ("glances", "i4"),
     ("latest", "i4"),  # the look taken last
     ("current", "i4"),  # the look understood last, or -1
     ("episodic", "?"),
-    ("selective", "?"),  # some edit applies only to some objects
+    ("selective_count", "i1"),
+    ("selective", "i1", (MOST_EDITS,)),  # numbers of the edits that apply only to some objects
 )
+PERCEPTION = grouped_record(_EVERY_TICK, _EVERY_LOOK, [("edits", EDIT, (MOST_EDITS,)), ("looks", SCENE, (MAX_LOOKS,))])
 
 
 def load_program(perception: Record, program: Program) -> None:
@@ -85,7 +88,9 @@ def load_program(perception: Record, program: Program) -> None:
             who = {*edit.who, "ego"} if "car" in edit.who else set(edit.who)
             row["where"] = sum(1 << DIRECTIONS.index(direction) for direction in set(edit.where)) or EVERYBODY
             row["who"] = sum(1 << KIND_NAMES.index(kind) for kind in who) or EVERYBODY
-            perception["selective"] |= bool(edit.where or edit.who)
+            if edit.where or edit.who:
+                perception["selective"][perception["selective_count"]] = count
+                perception["selective_count"] += 1
             count += 1
     perception["edit_count"], perception["episodic"] = count, program.physiology_clock == "episodic"
     perception["spells"]["rate"] = 1.0 / EPISODE_SECONDS

@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple, Protocol
 
 from hdsim import dice
+from hdsim.dice import normal, uniform
+from hdsim.jit import entry, kernel
 from hdsim_drivers.perception.program import Program
 
 DURATION_SIGMA = 0.5  # of the logarithm, as measured for glances off the road (Morando et al. 2019)
@@ -21,13 +23,24 @@ class LapseSampler(Protocol):
         """A driver's lapse number `count`, or None if it has no more."""
 
 
+@kernel
+def draw_lapse(rate: float, median: float, seed: int, actor: int, count: int) -> tuple[float, float, float]:
+    """The fields of a `DrawnLapse`: an exponential wait and a lognormal duration."""
+    wait = -math.log(uniform(seed, actor, dice.LAPSE, count)) / rate
+    deviate = normal(seed, actor, dice.LAPSE + 1, count)
+    duration = median * math.exp(DURATION_SIGMA * deviate)
+    log_density = math.log(rate) - rate * wait
+    log_density -= 0.5 * deviate**2 + math.log(duration * DURATION_SIGMA * math.sqrt(2.0 * math.pi))
+    return wait, min(duration, LONGEST), log_density
+
+
+@entry
+def _roll_lapse(rate: float, median: float, seed: int, actor: int, count: int) -> tuple[float, float, float]:
+    return draw_lapse(rate, median, seed, actor, count)
+
+
 def natural_lapse(program: Program, seed: int, actor: int, count: int) -> DrawnLapse | None:
-    """Exponential waits and lognormal durations, as the program states them."""
+    """As the program states them."""
     if program.lapse_rate == 0.0:
         return None
-    wait = -math.log(dice.roll(seed, actor, dice.LAPSE, count)) / program.lapse_rate
-    deviate = dice.roll_normal(seed, actor, dice.LAPSE + 1, count)
-    duration = program.lapse_seconds * math.exp(DURATION_SIGMA * deviate)
-    log_density = math.log(program.lapse_rate) - program.lapse_rate * wait
-    log_density -= 0.5 * deviate**2 + math.log(duration * DURATION_SIGMA * math.sqrt(2.0 * math.pi))
-    return DrawnLapse(wait, min(duration, LONGEST), log_density)
+    return DrawnLapse(*_roll_lapse(float(program.lapse_rate), float(program.lapse_seconds), seed, actor, count))

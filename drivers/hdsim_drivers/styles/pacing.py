@@ -9,7 +9,7 @@ CLOSE = 1.25  # s behind a leader, the usual reaction to brake lights. Whoever f
 
 
 @kernel
-def _is_calm(mind: Record, speed: float) -> bool:
+def _seems_steady(mind: Record, speed: float) -> bool:
     """By what the driver perceives."""
     leader, reach = mind.leader, FORESIGHT * speed
     if mind.accel > STEADY or (mind.accel < -STEADY and speed > 0.0) or mind.indicator:
@@ -28,12 +28,17 @@ def _is_close_behind(own: Record, leader: int, actors: Table) -> bool:
     return False
 
 
+@kernel
+def is_calm(driver: Record, own: Record, actors: Table) -> bool:
+    mind = driver.mind
+    if driver.perception.eyes_off_since >= 0.0:  # it has not looked since its last glance, so two would be one
+        return False
+    following = mind.leader.gap < FORESIGHT * own.speed
+    return _seems_steady(mind, own.speed) and not (following and _is_close_behind(own, mind.leader.id, actors))
+
+
 @entry
 def mark_calm(drivers: Table, actors: Table, first: int, ids: Ints) -> None:
     """For the slots from `first` on, write the id of each whose driver is calm, or else -1."""
     for slot in range(first, first + len(ids)):
-        own, mind = actors[slot], drivers[slot].mind
-        following = mind.leader.gap < FORESIGHT * own.speed
-        calm = _is_calm(mind, own.speed) and not (following and _is_close_behind(own, mind.leader.id, actors))
-        has_looked = drivers[slot].perception.eyes_off_since < 0.0  # since its last glance, or two would be one
-        ids[slot - first] = own.id if calm and has_looked else -1
+        ids[slot - first] = actors[slot].id if is_calm(drivers[slot], actors[slot], actors) else -1

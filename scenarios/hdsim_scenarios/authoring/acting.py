@@ -59,4 +59,5 @@ class Acting(Hook):
             if self._switch(simulation, actor, (revision + 1, lapse)) and more:
                 heapq.heappush(self._due, (tick + period, actor))
         self._read = len(simulation.timeline)
-        return self._due[0][0] if self._due else NEVER
+        has_repertoire = any(style.lapses for style in self._styles.values())
+        return min(self._due[0][0] if self._due else NEVER, simulation.next_lapse if has_repertoire else NEVER)

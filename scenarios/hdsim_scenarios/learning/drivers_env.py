@@ -138,7 +138,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
 
     def _observe(self) -> dict[str, Vector]:
         simulation = self._runner.simulation
-        look(simulation.roads, simulation.world, simulation.crowd, self._seats)
+        look(simulation.roads, simulation.world, simulation.crowd, simulation.crew.workspaces, self._seats)
         if self.render_mode == "human":
             self.render()
         return {name: self._seats.vectors[self._numbers[name]].copy() for name in self.agents}

@@ -3,19 +3,19 @@
 import math
 from typing import NamedTuple
 
+from hdsim.compiler.reference import by_reference
 from hdsim.engine.neighbours import rebuild
 from hdsim.engine.state import EMPTY, World
 from hdsim.geometry import smoothstep
 from hdsim.jit import Floats, Record, Table, entry, kernel, record
 from hdsim.measures.referee import JUNCTION_MARGIN, Referee, watch
-from hdsim.reference import by_reference
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, LIGHT, STOP_SIGN, UNCONTROLLED, Roads
 from hdsim_drivers.controller.control import find_bearings
 from hdsim_drivers.controller.navigation import replan_route
 from hdsim_drivers.controller.path import path_pose, point_at
-from hdsim_drivers.crowd import Crowd
-from hdsim_drivers.perception.perceive import feel_own_motion, perceive
+from hdsim_drivers.crowd import Crowd, note_cues
+from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene
 from hdsim_drivers.scene import LANE_WIDTH
 from hdsim_scenarios.learning.encoding import NO_LINE, STOP, YIELD, Vector, encode
 
@@ -95,18 +95,24 @@ def _fill_frame(actor: Record, scene: Record, frame: Record) -> None:
 
 
 @entry
-def look(roads: Roads, world: World, crowd: Crowd, seats: Seats) -> None:
+def look(roads: Roads, world: World, crowd: Crowd, workspaces: Table, seats: Seats) -> None:
     """Perceive for each agent, once a tick, and write its vector."""
-    roads, world = by_reference(roads), by_reference(world)
-    rebuild(world.near, world.actors, world.clock[0].slots_used)
+    roads, world, crowd = by_reference(roads), by_reference(world), by_reference(crowd)
+    clock, work = world.clock[0], workspaces[0]
+    rebuild(world.near, world.actors, clock.slots_used, clock.dt)
+    note_cues(roads, world, crowd, 0, clock.slots_used)
     for number in range(len(seats.agents)):
         agent, frame, way = seats.agents[number], seats.frames[number], seats.ways[number]
         actor, driver = world.actors[agent.slot], crowd.drivers[agent.slot]
         if actor.id != agent.id or actor.status == EMPTY:
             continue
         mind, scene = driver.mind, driver.scene
-        _keep_bearings(roads, actor, driver, crowd.desk[0])
-        perceive(roads, world, actor, driver.perception, mind, crowd.gaze[0], scene)
+        _keep_bearings(roads, actor, driver, work.desk)
+        if is_look_due(driver.perception, clock.t):
+            look_up(roads, world, crowd.cues, actor, driver.perception, mind, work.gaze, world.near.found)
+        feel(clock, actor, driver.perception, scene)
+        if scene.fresh:
+            renew_scene(roads, clock, actor, driver.perception, scene)
         _fill_frame(actor, scene, frame)
         _lay_way(roads, mind, scene, way)
         frame.speed_limit = point_at(roads, mind.path, mind.s).limit

@@ -12,7 +12,7 @@ from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.timeline import Enter, Leave
 from hdsim_scenarios.traffic.cast import FIRST_PARKED_ID, GOLDEN, Cast
-from hdsim_scenarios.traffic.room import first_with_room, suits
+from hdsim_scenarios.traffic.room import count_traffic, first_with_room, suits
 from hdsim_scenarios.traffic.spots import pose_on, spots_of
 
 REVIEW_SECONDS = 1.0
@@ -39,6 +39,7 @@ class Keeper(Hook):
         self._sight = stack_sight(simulation.settings)
         self._next_id = max((actor for actor in simulation.styles if actor < FIRST_PARKED_ID), default=EGO_ID) + 1
         self._due = 1
+        self._measured: tuple[Table, Table] | None = None  # in this review
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         if len(events) and (events["kind"] == LEAVE).any():
@@ -47,15 +48,16 @@ class Keeper(Hook):
 
     def before(self, simulation: Simulation) -> int:
         if simulation.tick >= self._due:
-            actors, dt = simulation.world.actors, simulation.settings.dt
-            vehicles = (actors["status"] > 0) & (actors["kind"] > EGO) & (actors["kind"] < PEDESTRIAN)
-            vehicles &= ~actors["drives_on"]  # those are other programs'
-            missing = simulation.settings.vehicles - int(vehicles.sum())
+            actors, dt, self._measured = simulation.world.actors, simulation.settings.dt, None
+            missing = simulation.settings.vehicles - count_traffic(actors)
+            if simulation.route is not None:  # those who enter now are not looked at
+                movable = (actors["status"] == ACTIVE) & (actors["kind"] > EGO) & (actors["kind"] < PEDESTRIAN)
+                movable = np.flatnonzero(movable & ~actors["drives_on"])  # those are other programs'
             while missing > 0 and (entry := self._find_entry(simulation, "replacement")):
                 self._admit(simulation, entry)
                 missing -= 1
             if simulation.route is not None:
-                self._recycle(simulation, actors[vehicles & (actors["status"] == ACTIVE)])
+                self._recycle(simulation, {name: actors[name][movable] for name in ("id", "x", "y")})
             wait = REVIEW_SECONDS if simulation.route else RETRY_SECONDS if missing > 0 else None
             self._due = simulation.tick + max(round(wait / dt), 1) if wait else NEVER
         return self._due
@@ -69,7 +71,13 @@ class Keeper(Hook):
         assert simulation.route is not None
         ego, points = simulation.backend.actor(EGO_ID), simulation.route.points
         x, y, _ = points[min(simulation.referee.verdict[0]["passed"] + MEETING_POINT, len(points) - 1)]
-        return np.hypot(things["x"] - ego["x"], things["y"] - ego["y"]), np.hypot(things["x"] - x, things["y"] - y)
+        xs, ys = things["x"], things["y"]
+        return np.sqrt((xs - ego["x"]) ** 2 + (ys - ego["y"]) ** 2), np.sqrt((xs - x) ** 2 + (ys - y) ** 2)
+
+    def _spot_distances(self, simulation: Simulation) -> tuple[Table, Table]:
+        if self._measured is None:
+            self._measured = self._distances(simulation, self._spots)
+        return self._measured
 
     def _recycle(self, simulation: Simulation, vehicles: Table) -> None:
         from_ego, from_meeting = self._distances(simulation, vehicles)
@@ -85,9 +93,10 @@ class Keeper(Hook):
         """Numbers of spots, in the order in which to try them."""
         rolls = (dice.roll(simulation.settings.seed, self._next_id, dice.PLACE, simulation.tick) + _SPREAD) % 1.0
         if simulation.route is None:
-            sources = np.roll(self._sources, int(rolls[0] * len(self._sources)))[:TRIES]
+            first, count = int(rolls[0] * len(self._sources)), len(self._sources)
+            sources = self._sources[(np.arange(min(count, TRIES)) - first) % max(count, 1)]
             return np.concatenate([sources, (rolls * len(self._spots)).astype(int)])
-        from_ego, from_meeting = self._distances(simulation, self._spots)
+        from_ego, from_meeting = self._spot_distances(simulation)
         eligible = (from_ego > self._sight) & (from_meeting < within)
         actors, on_route = simulation.world.actors, simulation.referee.on_route
         queueing = (actors["status"] == ACTIVE) & (actors["speed"] < 2.0) & on_route[actors["lane"]]

@@ -2,7 +2,8 @@
 
 import math
 
-from hdsim.engine.kinds import CYCLIST
+from hdsim.compiler.reference import by_reference
+from hdsim.engine.kinds import CYCLIST, EGO, PEDESTRIAN
 from hdsim.engine.state import World
 from hdsim.jit import Ints, Record, Table, entry, kernel
 from hdsim.roads.locate import neighbour
@@ -37,13 +38,11 @@ def _entry_speed(roads: Roads, world: World, spot: Record, length: float, top_sp
     speed = flow = road_speed(roads, spot, length, top_speed)
     slowest = 0.0  # that traffic behind can cope with
     for slot in range(world.clock[0].slots_used):
-        actor = world.actors[slot]
-        dx, dy = actor.x - spot.x, actor.y - spot.y
-        if (
-            not actor.status
-            or dx * dx + dy * dy > 300.0**2
-            or (abs(actor.z - point.z) > 4.0 and actor.lane != spot.lane)
-        ):
+        actor, place = world.actors[slot], world.near.places[slot]
+        dx, dy = place.x - spot.x, place.y - spot.y
+        if dx * dx + dy * dy > 300.0**2 or not actor.status:
+            continue
+        if abs(actor.z - point.z) > 4.0 and actor.lane != spot.lane:
             continue
         ahead, aside = dx * point.cos + dy * point.sin, abs(dy * point.cos - dx * point.sin)
         distance, facing = math.sqrt(dx * dx + dy * dy), actor.cos * point.cos + actor.sin * point.sin
@@ -85,8 +84,18 @@ def _suits(roads: Roads, spot: Record, length: float, cyclist: bool) -> bool:
 
 
 @entry
+def count_traffic(actors: Table) -> int:
+    """Wrecks included, but no stack's vehicle or other program's."""
+    count = 0
+    for slot in range(len(actors)):
+        actor = actors[slot]
+        count += (actor.status != 0) & (actor.kind > EGO) & (actor.kind < PEDESTRIAN) & (not actor.drives_on)
+    return count
+
+
+@entry
 def suits(roads: Roads, spots: Table, index: int, length: float, cyclist: bool) -> bool:
-    return _suits(roads, spots[index], length, cyclist)
+    return _suits(by_reference(roads), spots[index], length, cyclist)
 
 
 @entry
@@ -94,6 +103,7 @@ def first_with_room(
     roads: Roads, world: World, spots: Table, offered: Ints, length: float, top_speed: float, cyclist: bool
 ) -> tuple[int, float]:
     """The first of the offered spots at which a vehicle can join, or -1, and its speed there."""
+    roads, world = by_reference(roads), by_reference(world)
     for number in range(len(offered)):
         spot = spots[offered[number]]
         if _suits(roads, spot, length, cyclist):
@@ -106,4 +116,4 @@ def first_with_room(
 @entry
 def starting_speed(roads: Roads, spots: Table, index: int, length: float, top_speed: float, gap: float) -> float:
     """At an episode's start, when the vehicle `gap` metres ahead may be standing."""
-    return min(road_speed(roads, spots[index], length, top_speed), speed_behind(gap, 0.0))
+    return min(road_speed(by_reference(roads), spots[index], length, top_speed), speed_behind(gap, 0.0))

@@ -1,11 +1,11 @@
 """What clients' actors touch: the ground, and each other. The engine has dealt the blows; this keeps boxes apart."""
 
+from hdsim.compiler.reference import by_reference
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.neighbours import gather
 from hdsim.engine.state import World
 from hdsim.geometry import contact, reach, separation
 from hdsim.jit import Record, Table, entry, kernel
-from hdsim.reference import by_reference
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import Roads
 from hdsim_scenarios.carla.server.driving import GRAVITY, finish_turn

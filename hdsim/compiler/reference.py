@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from numba.core import cgutils, types
 from numba.core.types.containers import BaseNamedTuple
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, overload, register_model
+from numba.extending import infer_getattr, lower_builtin, lower_getattr_generic, models, register_model, type_callable
+
+from hdsim.compiler.lowering import tag_access
 
 Fields = TypeVar("Fields")
 
@@ -19,7 +21,7 @@ def by_reference(fields: Fields) -> Fields:
     return fields
 
 
-class Reference(types.Type):
+class Reference(types.Type):  # type: ignore[misc]
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(f"Reference({target})")
@@ -45,15 +47,16 @@ class _FieldType(AttributeTemplate):  # type: ignore[misc]
 def _read_field(context: Any, builder: Any, reference: Reference, pointer: Any, name: str) -> Any:
     index = reference.target.fields.index(name)
     address = cgutils.gep_inbounds(builder, pointer, 0, index)
-    return address if isinstance(reference.target.types[index], BaseNamedTuple) else builder.load(address)
+    is_nested = isinstance(reference.target.types[index], BaseNamedTuple)
+    return address if is_nested else tag_access(builder.load(address), "reference")
 
 
-def _type_address(typing_context: Any, fields: Any) -> Any:
-    return Reference(fields)(fields), lambda context, builder, _, values: cgutils.alloca_once_value(builder, values[0])
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return cgutils.alloca_once_value(builder, values[0])
 
 
 register_model(Reference)(_ReferenceModel)
 infer_getattr(_FieldType)
 lower_getattr_generic(Reference)(_read_field)
-_address_of = intrinsic(_type_address)
-overload(by_reference, inline="always")(lambda fields: lambda fields: _address_of(fields))
+type_callable(by_reference)(lambda _: lambda fields: Reference(fields))
+lower_builtin(by_reference, BaseNamedTuple)(_address)

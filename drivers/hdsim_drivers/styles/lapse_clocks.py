@@ -1,0 +1,93 @@
+"""Each driver's next lapse, in a form with which the compiled loop can begin it and draw the one after."""
+
+import math
+from typing import NamedTuple
+
+from hdsim.compiler.reference import by_reference
+from hdsim.engine.state import ACTIVE, World
+from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
+from hdsim_drivers.crowd import Crowd, begin_lapse
+from hdsim_drivers.styles.lapses import draw_lapse
+from hdsim_drivers.styles.pacing import is_calm
+
+NEVER = 2**31 - 1  # a tick
+
+LAPSE_CLOCK = record(
+    ("attentive_from", "f8"),  # s
+    ("start", "f8"),  # s, of the next lapse
+    ("duration", "f8"),
+    ("log_density", "f8"),
+    ("rate", "f8"),  # 1/s and the median duration, with which to draw those after it. At 0 none is drawn
+    ("median", "f8"),
+    ("count", "i8"),  # the next one's number
+    ("actor", "i4"),
+    ("self_paced", "?"),
+)
+BEGUN = record(("tick", "i8"), ("actor", "i8"), ("duration", "f8"), ("log_density", "f8"))
+
+
+class LapseClocks(NamedTuple):
+    due: Ints  # by slot, the tick of the next lapse
+    clocks: Table  # LAPSE_CLOCK, by slot
+
+
+class LapseLog(NamedTuple):
+    used: Ints  # one count
+    rows: Table  # BEGUN, those that are not yet in the timeline
+
+
+def new_lapse_clocks(capacity: int) -> LapseClocks:
+    clocks = LapseClocks(table(capacity, "i4"), table(capacity, LAPSE_CLOCK))
+    clocks.due[:], clocks.clocks["actor"] = NEVER, -1
+    return clocks
+
+
+def new_lapse_log(capacity: int) -> LapseLog:
+    return LapseLog(table(1, "i4"), table(8 * capacity, BEGUN))
+
+
+@kernel
+def is_log_full(log: LapseLog) -> bool:
+    return bool(2 * log.used[0] > len(log.rows))
+
+
+@kernel
+def tick_of(t: float, dt: float) -> int:
+    return math.ceil(min(t / dt, NEVER))
+
+
+@kernel
+def _take_turn(world: World, crowd: Crowd, slot: int, next_lapse: Record, log: LapseLog) -> int:
+    """Begin a lapse that is due, unless its driver lets the moment pass. Returns the tick of the next."""
+    clock, actor = world.clock[0], world.actors[slot]
+    if actor.id != next_lapse.actor or actor.status != ACTIVE:
+        return NEVER
+    next_lapse.count += 1
+    next_lapse.attentive_from = next_lapse.start
+    if not next_lapse.self_paced or is_calm(crowd.drivers[slot], actor, world.actors):
+        begin_lapse(crowd.drivers[slot].perception, clock.t, next_lapse.duration, 1.0)
+        next_lapse.attentive_from += next_lapse.duration
+        row = log.rows[log.used[0]]
+        log.used[0] += 1
+        row.tick, row.actor, row.duration = clock.tick, actor.id, next_lapse.duration
+        row.log_density = next_lapse.log_density
+    if next_lapse.rate == 0.0:
+        return NEVER
+    wait, next_lapse.duration, next_lapse.log_density = draw_lapse(
+        next_lapse.rate, next_lapse.median, clock.seed, actor.id, next_lapse.count
+    )
+    next_lapse.start = next_lapse.attentive_from + wait
+    return tick_of(next_lapse.start, clock.dt)
+
+
+@kernel
+def begin_due_lapses(world: World, crowd: Crowd, lapses: LapseClocks, log: LapseLog) -> None:
+    tick = world.clock[0].tick
+    for slot in range(len(lapses.due)):
+        while lapses.due[slot] <= tick and log.used[0] < len(log.rows):
+            lapses.due[slot] = _take_turn(world, crowd, slot, lapses.clocks[slot], log)
+
+
+@entry
+def begin_lapses_now(world: World, crowd: Crowd, lapses: LapseClocks, log: LapseLog) -> None:
+    begin_due_lapses(by_reference(world), by_reference(crowd), lapses, log)

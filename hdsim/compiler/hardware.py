@@ -1,0 +1,82 @@
+"""Instructions that Python has no words for. Called from Python, each does what one thread would need."""
+
+import sys
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba.core import cgutils, types
+from numba.extending import lower_builtin, type_callable
+
+CACHE_LINE = 64  # bytes
+_INT = llvm.IntType(32)
+
+
+def prefetch(record: Any, lines: int) -> None:
+    """Start to bring the first `lines` cache lines of a record into the cache. The record need not exist."""
+
+
+def read_shared(counters: Any, index: int) -> int:
+    """What was written before the counter got this value can be read after."""
+    return int(counters[index])
+
+
+def add_shared(counters: Any, index: int, amount: int) -> None:
+    counters[index] += amount
+
+
+def claim_shared(counters: Any, index: int, value: int) -> bool:
+    """Add one to a counter, unless it is no longer `value`."""
+    unchanged = bool(counters[index] == value)
+    counters[index] += unchanged
+    return unchanged
+
+
+def give_way() -> None:
+    """Let another thread have this core."""
+
+
+def _counter(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.data_model_manager[signature.args[0]].get(builder, values[0], "data")
+    return builder.gep(data, [values[1]])
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind = llvm.FunctionType(llvm.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    instruction = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+    start = builder.bitcast(values[0], cgutils.voidptr_t)
+    with cgutils.for_range(builder, values[1]) as loop:
+        address = builder.gep(start, [builder.mul(loop.index, loop.index.type(CACHE_LINE))])
+        builder.call(instruction, [address, _INT(0), _INT(3), _INT(1)])  # to read, to keep, data
+    return context.get_dummy_value()
+
+
+def _read_shared(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load_atomic(_counter(context, builder, signature, values), "acquire", 8)
+
+
+def _add_shared(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.atomic_rmw("add", _counter(context, builder, signature, values), values[2], "acq_rel")
+    return context.get_dummy_value()
+
+
+def _claim_shared(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    counter, following = _counter(context, builder, signature, values), builder.add(values[2], values[2].type(1))
+    return builder.extract_value(builder.cmpxchg(counter, values[2], following, "acq_rel", "acquire"), 1)
+
+
+def _give_way(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+    builder.call(cgutils.get_or_insert_function(builder.module, llvm.FunctionType(_INT, []), name), [])
+    return context.get_dummy_value()
+
+
+type_callable(prefetch)(lambda _: lambda record, lines: types.void(record, types.intp))
+type_callable(read_shared)(lambda _: lambda counters, index: types.int64(counters, types.intp))
+type_callable(add_shared)(lambda _: lambda counters, index, amount: types.void(counters, types.intp, types.int64))
+type_callable(claim_shared)(lambda _: lambda counters, index, value: types.boolean(counters, types.intp, types.int64))
+type_callable(give_way)(lambda _: lambda: types.void())
+lower_builtin(prefetch, types.Record, types.intp)(_prefetch)
+lower_builtin(read_shared, types.Array, types.intp)(_read_shared)
+lower_builtin(add_shared, types.Array, types.intp, types.int64)(_add_shared)
+lower_builtin(claim_shared, types.Array, types.intp, types.int64)(_claim_shared)
+lower_builtin(give_way)(_give_way)

@@ -1,0 +1,15 @@
+"""How many cores there are to work on."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    return cores
