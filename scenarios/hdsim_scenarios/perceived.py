@@ -34,27 +34,31 @@ class Perceived:
 
 
 def replay_perception(episode: Episode, wanted: Sequence[tuple[int, Sequence[int]]]) -> list[Perceived | None]:
-    """For each (actor, ticks), from one replay. None for an actor without a driver, such as the stack's vehicle."""
+    """For each (actor, rising ticks), from one replay. None for an actor without a driver, such as the stack's."""
     simulation, script = blank_simulation(episode), RecordedScript(episode)
     crowd, dt = simulation.crowd, simulation.settings.dt
     # Records are copied as bytes, since numpy would go field by field.
     live = crowd.drivers.view(np.uint8).reshape(len(crowd.drivers), -1)
-    copies = [np.zeros((len(ticks), DRIVER.itemsize), np.uint8) for _, ticks in wanted]
     due = defaultdict(list)
-    for copy, (actor, ticks) in zip(copies, wanted, strict=True):
-        for row, tick in zip(copy, ticks, strict=True):
-            due[tick].append((actor, row))
+    for number, (_, ticks) in enumerate(wanted):
+        for step, tick in enumerate(ticks):
+            due[tick].append((number, step))
+    copies: dict[int, Table] = {}  # they are large, so each is read as soon as it is full
+    found: list[Perceived | None] = [None] * len(wanted)
     for tick in sorted(due):
         # The scene of a tick is made in the step that leaves it.
         play(simulation, [script], min(tick + 1, episode.summary["ticks"]))
-        for actor, row in due[tick]:
+        for number, step in due[tick]:
+            actor, ticks = wanted[number]
+            if step == 0:
+                copies[number] = np.zeros((len(ticks), DRIVER.itemsize), np.uint8)
             slot = simulation.backend.slot_of(actor)
             if slot is not None and crowd.seated[slot] == actor:
-                row[:] = live[slot]
-    return [
-        _read(simulation.roads, copy.view(DRIVER)[:, 0], np.asarray(ticks) * dt, dt)
-        for copy, (_, ticks) in zip(copies, wanted, strict=True)
-    ]
+                copies[number][step] = live[slot]
+            if step == len(ticks) - 1:
+                drivers = copies.pop(number).view(DRIVER)[:, 0]
+                found[number] = _read(simulation.roads, drivers, np.asarray(ticks) * dt, dt)
+    return found
 
 
 def _read(roads: Roads, drivers: Table, times: Floats, dt: float) -> Perceived | None:
