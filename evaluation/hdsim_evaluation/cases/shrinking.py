@@ -145,7 +145,8 @@ _STACK_SETTINGS = ("stack", "stack_args", "stack_process", "stack_timeout")
 
 def _timing(episode: Episode, failure: dict[str, Any], case: Recording) -> dict[str, Any]:
     forks, hazard_t = Forks(episode, lambda: blank_simulation(episode)), failure["evidence"]["hazard_t"]
-    cue = max(failure["t"] - UNSEEN_HAZARD, 0.0) if hazard_t is None else hazard_t
+    first_tick = case.settings.dt  # a fork at tick 0 is from before anybody has entered
+    cue = max(failure["t"] - UNSEEN_HAZARD if hazard_t is None else hazard_t, first_tick)
 
     def place_at(t: float) -> float:
         simulation = forks.go_to(round(t / case.settings.dt))
