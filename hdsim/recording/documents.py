@@ -32,6 +32,8 @@ Count = Annotated[int, Field(ge=0, lt=2**63)]
 Id = Annotated[int, Field(ge=0, lt=2**31)]
 Word = Annotated[str, Field(pattern=r"^\w{1,60}$")]  # it may become part of a file's name
 
+_ABSENT: Any = None  # as a default: the key is left out where it does not apply, and is never null
+
 
 class _Shape(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
@@ -147,11 +149,10 @@ class Summary(_Shape):
     programs: dict[str, Any]
     llm: _ModelUse | None = None
     style_notes: list[str] = []
-    # These are left out where they do not apply, and are never null.
-    measures: _Measures = Field(default=None)
-    scenario: _Scenario = Field(default=None)
-    monitor: _Monitor = Field(default=None)
-    carla: _Carla = Field(default=None)
+    measures: _Measures = _ABSENT
+    scenario: _Scenario = _ABSENT
+    monitor: _Monitor = _ABSENT
+    carla: _Carla = _ABSENT
 
     @model_validator(mode="after")
     def _check(self) -> "Summary":

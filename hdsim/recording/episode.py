@@ -197,7 +197,8 @@ class Episode:
         t, signals = to_numpy(rows["t"]), np.array([numbers.get(name, -1) for name in names], np.int32)
         states = np.array(list(map(LIGHT_NAMES.index, rows["state"].to_pylist())), np.int32)
         order = np.argsort(t, kind="stable")
-        return LightChanges(*(column[order[signals[order] >= 0]] for column in (t, signals, states)))
+        order = order[signals[order] >= 0]
+        return LightChanges(t[order], signals[order], states[order])
 
     def lights(self, t: float) -> Ints:
         """The state of each of the map's signals."""
