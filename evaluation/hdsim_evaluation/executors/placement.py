@@ -50,7 +50,7 @@ def checked_placement(
     name = str(executor).strip().lower()
     if name not in EXECUTORS:
         raise InputError(f"--executor '{executor}' is not known. {suggest(name, EXECUTORS)}")
-    paths = tuple(map(os.fspath, [ship] if isinstance(ship, str | os.PathLike) else ship or ()))
+    paths = tuple(os.fspath(path) for path in ([ship] if isinstance(ship, str | os.PathLike) else ship or ()))
     address = None if ray_address is None else str(ray_address).strip()
     if name == LOCAL:
         for flag, value in (("--ray-address", address), ("--ship", next(iter(paths), None))):
