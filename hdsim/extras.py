@@ -1,5 +1,6 @@
 """What to say when something needs one of the package's extras."""
 
+import platform
 import shlex
 import sys
 from importlib.util import find_spec
@@ -16,11 +17,13 @@ def require_extra(user: str, extra: str, *modules: str) -> None:
 
 def missing_extra(user: str, extra: str) -> InputError:
     """`extra` may name several, with commas between."""
-    return InputError(f"{user} needs the extra hdsim[{extra}]. Run: {install_command(extra)}")
+    command, python = install_command(extra), platform.python_version()
+    remedy = f"Run: {command}" if command else f"Its packages are not made for Python {python}."
+    return InputError(f"{user} needs the extra hdsim[{extra}]. {remedy}")
 
 
-def install_command(extra: str) -> str:
-    """For this very environment, from any folder, however hdsim came into it.
+def install_command(extra: str) -> str | None:
+    """For this very environment, from any folder, however hdsim came into it. None if nothing can be installed.
 
     It names the extra's packages and never hdsim, since that name on PyPI is not this project's.
     """
@@ -33,6 +36,8 @@ def install_command(extra: str) -> str:
         marker, requirement.marker = requirement.marker, None
         if marker and any(marker.evaluate({"extra": name}) for name in extra.split(",")):
             packages.add(str(requirement))
+    if not packages and extra in installed.metadata.get_all("Provides-Extra", []):
+        return None
     if (installed.read_text("INSTALLER") or "").strip() == "uv":  # its environments have no pip
         installer = ["uv", "pip", "install", "--python", sys.executable]
     else:

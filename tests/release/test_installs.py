@@ -173,6 +173,8 @@ def test_extra_alone(folder, wheel, monkeypatch, extra):
         attempt = partial(install.run, "-c", use) if isinstance(use, str) else partial(install.hdsim, *use)
         gate = (0, 1) if extra == "bench" else (0,)  # it skips absent peers, and may miss its target on a busy machine
         refusal = attempt(codes=gate if extra == "bench" else [1 if isinstance(use, str) else 2])
+        if "are not made for Python" in refusal.stderr:
+            pytest.skip(refusal.stderr)
         command = re.search(rf"needs the extra hdsim\[{extra}\]\. Run: (.*)", refusal.stdout + refusal.stderr)[1]
         if extra == "lab":  # the torch of development, and by pip, which may know of a smaller build than uv does
             pip = (sys.executable, "-m", "pip", "--python", install.python, "install", "--no-compile")

@@ -59,9 +59,16 @@ def test_the_command_for_an_extra_names_its_packages_and_this_python(unpacked_wh
     assert words[: len(start)] == start
     assert [word.partition(">=")[0] for word in words[len(start) :]] == ["jsonschema", "openai", "scenariogeneration"]
     for extra in PathDistribution(metadata).metadata.get_all("Provides-Extra"):
-        packages = shlex.split(install_command(extra))[len(start) :]
+        packages = shlex.split(install_command(extra) or "")[len(start) :]
         assert not any("hdsim" in word or ";" in word or word == "--editable" for word in packages), extra
     assert shlex.split(install_command("newer"))[-2:] == ["--editable", f"{ROOT}[newer]"]
+
+
+def test_an_extra_that_this_python_cannot_have_says_so(tmp_path, monkeypatch):
+    (tmp_path / "METADATA").write_text("Provides-Extra: old\nRequires-Dist: x; python_version < '3' and extra == 'old'")
+    monkeypatch.setattr("importlib.metadata.distribution", lambda name: PathDistribution(tmp_path))
+    with pytest.raises(InputError, match=r"hdsim\[old\]\. Its packages are not made for Python 3"):
+        require_extra("--old", "old", "not_installed_anywhere")
 
 
 def test_a_missing_extra_is_one_line():
