@@ -116,8 +116,10 @@ class Episode:
         path = self.folder / name
         try:
             yield path
-        except InputError:
-            raise
+        except InputError as error:
+            if f"'{self.folder}" in str(error) or f"'{path}'" in str(error):
+                raise
+            raise InputError(f"'{path}': {error}{self.version_note}") from None
         except FileNotFoundError:
             raise InputError(f"'{path}' is missing.") from None
         except ValidationError as error:
@@ -159,6 +161,13 @@ class Episode:
                 events.append(event := parse_json(line, name := f"'{path}', line {number}"))
                 kind = str(event.get("kind")) if isinstance(event, dict) else ""
                 validated(documents.EVENTS.get(kind, documents.Event), event, name, self.summary.get("simulated_s"))
+                if (
+                    kind == "collision"
+                    and self.summary.get("route")
+                    and event["actors"][0] == 0
+                    and "type" not in event
+                ):
+                    raise InputError(f"{name} has no type, which a collision of the stack has.")
         return events
 
     def trajectories(self, start: float = -np.inf, end: float = np.inf) -> pa.Table:

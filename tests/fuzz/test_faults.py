@@ -97,6 +97,7 @@ class TestStoredFiles:
             ("route.json", "lanes.0", 2**32 + 1, "lanes.0 is 4294967297"),
             ("timeline.json", "interventions.2.way", [12], "lanes that the map lacks"),
             ("timeline.json", "interventions.2.way", [2**32 + 1], "interventions.2.way.0 is 4294967297"),
+            ("timeline.json", "interventions.2.style", "sleepy", "Unknown trait 'sleepy'"),
             ("timeline.json", "interventions.2.actor", -1, "interventions.2.actor is -1"),
             ("timeline.json", "interventions.2.severity", -1, "interventions.2.severity is -1"),
             ("timeline.json", "interventions.2.pose.speed", 1e308, "interventions.2.pose: a pose is within"),
@@ -133,6 +134,11 @@ class TestStoredFiles:
         with pytest.raises(InputError, match=f"'{path}' is damaged: {message}"):
             write_episode_report(Path("episode"), Path("report.html"))
             replay("episode")
+
+    def test_a_collision_of_the_stack_needs_its_type(self):
+        (path := Path("episode/events.jsonl")).write_text(path.read_text().replace('"type"', '"tape"'))
+        with pytest.raises(InputError, match=r"events\.jsonl', line 2 has no type"):
+            export("episode", out="crash.gif")
 
     def test_controls_that_end_early_are_refused(self):
         pq.write_table(pq.ParquetFile(path := "episode/controls.parquet").read().slice(0, 9), path)
