@@ -220,6 +220,7 @@ def test_a_program_is_shipped_and_ctrl_c_leaves_a_campaign_that_resumes_anywhere
     assert_same("cut", stress(**flags, out="whole").folder)
 
 
+@slow
 def test_a_search_goes_the_same_way():
     flags = {"search": "evolve", "budget": 22, "routes": 2, "record": False, "explain": "none"}
     assert_same(stress(**flags, executor="ray", workers=1).folder, stress(**flags, workers=1).folder)
