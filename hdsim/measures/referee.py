@@ -86,7 +86,7 @@ def route_measures(referee: Referee) -> dict[str, Any]:
 def _next_line(roads: Roads, referee: Referee, ego: Record) -> tuple[int, float]:
     """The lane of the next light or stop sign, if it is near, and the distance from the centre to its line."""
     number, start = ego.lane, -ego.s
-    while start < 0.5 * ego.length + 2.0 * STOP_ZONE:
+    while number >= 0 and start < 0.5 * ego.length + 2.0 * STOP_ZONE:
         lane = roads.lanes[number]
         if (lane.control == LIGHT or lane.control == STOP_SIGN) and start + lane.stop_s > 0.0:
             return number, start + lane.stop_s
@@ -146,7 +146,7 @@ def watch(roads: Roads, world: World, referee: Referee, ego: Record) -> None:
     gained, moved = here.distance - before, ego.speed * clock.dt
     verdict.driven += abs(moved)
 
-    lane = roads.lanes[ego.lane]
+    lane = roads.lanes[max(ego.lane, 0)]  # it has none if it was put far from every road, and is then off its route
     road = roads.points[point_number(lane, ego.s)]
     margin = verdict.lane_margin if lane.junction < 0 else JUNCTION_MARGIN
     wrong_way = lane.junction < 0 and road.cos * ego.cos + road.sin * ego.sin < -0.5

@@ -63,7 +63,8 @@ def along_path(poses: Table, s: float, out: Record) -> bool:
     last = poses[len(poses) - 1]
     if s < last.s:
         row = _row_at(poses, s)
-        between_rows(poses, row + (s - poses[row].s) / max(poses[row + 1].s - poses[row].s, 1e-9), out)
+        stride = poses[min(row + 1, len(poses) - 1)].s - poses[row].s
+        between_rows(poses, row + (s - poses[row].s) / max(stride, 1e-9), out)
         return s >= 0.0
     between_rows(poses, len(poses) - 1.0, out)
     before, beyond = poses[_row_at(poses, last.s - BEND_OVER)], (s - last.s) * (-1.0 if last.speed < 0.0 else 1.0)

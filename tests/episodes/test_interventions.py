@@ -14,7 +14,7 @@ from hdsim_scenarios.hooks import Lapses, Script, play
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.takeover import take_over, watch
-from hdsim_scenarios.timeline import Enter, Revise, ShiftLights, intervention_from_json, intervention_to_json
+from hdsim_scenarios.timeline import Enter, Place, Revise, ShiftLights, intervention_from_json, intervention_to_json
 from support import scenes
 from support.scenes import CAR, Scene, approaching, east
 
@@ -100,3 +100,11 @@ def test_the_careful_driver_takes_its_reaction_time():
         braking.append(rows["tick"][np.argmax(rows["accel"] < -1.5)] * scene.dt)
         assert not scene.events("collision")
     assert braking[1] - braking[0] == pytest.approx(0.8, abs=0.25)
+
+
+def test_a_stack_that_is_put_far_from_every_lane_has_left_its_route():
+    road_map = load_map("town")
+    simulation = Simulation(road_map, EpisodeSettings(vehicles=0, stack="careful"), generate_routes(road_map, 1, 0)[0])
+    populate(simulation)
+    play(simulation, [Script([Place(5, 0, x=5000.0, y=5000.0)])], 20)
+    assert (simulation.status, simulation.tick) == ("deviated", 6)
