@@ -57,7 +57,9 @@ class Radio(Hook):
         self._made, self._pending = Counter[int](), dict[int, _Pending]()
 
     def before(self, simulation: Simulation) -> int:
-        self._find_out(simulation)
+        period = max(round(SLOT_SECONDS / simulation.settings.dt), 1)
+        if simulation.tick % period == 0:  # and not whenever another hook pauses the loop
+            self._find_out(simulation)
         for slot, kind in posted_choices(simulation):
             mind = simulation.crowd.drivers[slot]["mind"]
             choice = mind["choices"][kind]
@@ -65,7 +67,7 @@ class Radio(Hook):
                 self._ask(simulation, slot, choice, gap_question(simulation.road_map, int(choice["subject"])))
             elif kind == OVERTAKE and choice["usual"]:
                 self._ask(simulation, slot, choice, passing_question(simulation.road_map, mind))
-        return simulation.tick + max(round(SLOT_SECONDS / simulation.settings.dt), 1) if self._pending else NEVER
+        return (simulation.tick // period + 1) * period if self._pending else NEVER
 
     def _ask(self, simulation: Simulation, slot: int, choice: Record, question: Question | None) -> None:
         if question is None or not (reports := _reports_in_range(simulation, slot, question)):
