@@ -44,6 +44,11 @@ class _Format(caching.CompileResultCacheImpl):  # type: ignore[misc]
 class Store(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Format
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that compiling would need."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
 
 @cache
 def _digest(module: str) -> str:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
-from scipy.sparse.csgraph import dijkstra
+import scipy
 
 from hdsim.jit import Floats
 from hdsim.roads.tables import LEFT, RIGHT, SMALL_VEHICLE_LENGTH, Roads
@@ -62,9 +61,11 @@ class Router:
         edges = [(forward.row, forward.col, forward.data * np.where(self.fit[forward.col], 1.0, UNFIT_COST))]
         edges += (change for side in (LEFT, RIGHT) for change in self._lane_changes(side, easy_only))
         sources, targets, costs = map(np.concatenate, zip(*edges, strict=True))
-        self._graph = csr_matrix((costs, (sources, targets)), shape=forward.shape)
+        self._graph = scipy.sparse.csr_matrix((costs, (sources, targets)), shape=forward.shape)
 
     def search(self, start: int, limit: float) -> Search:
+        from scipy.sparse.csgraph import dijkstra  # slow to import, and traffic alone needs no route
+
         return Search(*dijkstra(self._graph, indices=start, limit=limit, return_predecessors=True))
 
     def through(self, stages: Sequence[Mapping[int, float]]) -> list[int]:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from hdsim import dice
+from hdsim.engine.state import COMMAND
 from hdsim.errors import WorldError
 from hdsim.jit import table
 from hdsim.measures.margins import pose_margins
@@ -18,7 +20,6 @@ from hdsim.models.ledger import Ledger
 from hdsim.recording.episode import TRAJECTORIES_FILE, store_map
 from hdsim.recording.writer import TableStream
 from hdsim.roads.load import load_map
-from hdsim.routes.generate import generate_routes
 from hdsim.routes.route import Route
 from hdsim.stack.handle import StackError, StackTimeout
 from hdsim_drivers.crowd import show_way
@@ -217,9 +218,9 @@ def _status(simulation: Simulation, chronicle: Chronicle, fault: Exception | Non
 @cache
 def warm_up() -> None:
     """Compile every kernel, or load it from the disk cache."""
-    settings = EpisodeSettings(map="roundabout", vehicles=2, stack="basic", traffic="distracted", record=False)
+    settings = EpisodeSettings(map="roundabout", vehicles=2, traffic="distracted", record=False)
     road_map = load_map(settings.map)
-    simulation = Simulation(road_map, settings, generate_routes(road_map, 1, 0)[0])
+    simulation = Simulation(road_map, settings)
     populate(simulation)
     play(simulation, [Lapses()], 2)
     simulation.apply(Lapse(simulation.tick, 1, 1.0))
@@ -228,10 +229,11 @@ def warm_up() -> None:
     first_with_room(
         simulation.roads, simulation.world, spots_of(road_map), simulation.cockpit.legs[:0], 4.0, 9.0, False
     )
-    give_command(simulation.cockpit.seat, simulation.cockpit.commands, 0, 0.0, 0.0, 0, False)
+    give_command(simulation.cockpit.seat, table(1, COMMAND), 0, 0.0, 0.0, 0, False)
     mark_calm(simulation.crowd.drivers, simulation.world.actors, 0, np.zeros(1, np.int32))
     simulation.begin_lapses(NO_LAPSES)
     count_traffic(simulation.world.actors)
     simulation.backend.slot_of(-1)
+    dice.roll_normal(0, 1, dice.WALK, 0)
     simulation.finish()
     pose_margins(table(1, POSE), table(1, POSE), settings.dt)

@@ -15,6 +15,7 @@ from hdsim.files import write_json, write_text
 from hdsim.jit import Floats, Table
 from hdsim.measures.referee import route_measures
 from hdsim.recording import episode as files
+from hdsim.recording.columns import arrow_table
 from hdsim.recording.trace import BUFFER_ROWS
 from hdsim.recording.writer import TableStream, seconds, trajectory_table, write_table
 from hdsim_drivers.controller.mind import CAUSE_NAMES
@@ -60,7 +61,7 @@ def save_details(folder: Path, simulation: Simulation, chronicle: Chronicle, fea
         if any(vector is not None for vector in features):
             given = features[: len(commands)] + [None] * (len(commands) - len(features))  # none after a handover
             columns["features"] = pa.array(given, pa.list_(pa.float64()))
-        write_table(folder / files.CONTROLS_FILE, pa.table(columns))
+        write_table(folder / files.CONTROLS_FILE, arrow_table(columns))
 
 
 @cache

@@ -113,5 +113,5 @@ def test_help_loads_nothing_heavy():
 
 
 def test_a_recorded_run_loads_neither_pandas_nor_plots(tmp_path):
-    loaded = modules_after("run", "--duration", 1, "--out", tmp_path)
+    loaded = modules_after("run", "--stack", "basic", "--duration", 1, "--out", tmp_path)
     assert "pyarrow" in loaded and not {"pandas", "matplotlib", "scipy.stats", "torch"} & loaded

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from hdsim import dice
 from hdsim.backend import Pose
@@ -63,12 +63,12 @@ def _places_on(road_map: RoadMap, number: int) -> Table:
 
 def distances_to(things: Table, points: Floats) -> Floats:
     """From each row with `x` and `y` to the nearest of (n, 2 or more) points."""
-    return KDTree(points[:, :2]).query(np.column_stack([things["x"], things["y"]]))[0]
+    return scipy.spatial.KDTree(points[:, :2]).query(np.column_stack([things["x"], things["y"]]))[0]
 
 
 def _spread(places: Table) -> Table:
     """Each place in turn, unless it is too near one that was taken."""
-    tree, free = KDTree(np.column_stack([places["x"], places["y"]])), np.ones(len(places), bool)
+    tree, free = scipy.spatial.KDTree(np.column_stack([places["x"], places["y"]])), np.ones(len(places), bool)
     for number in range(len(places)):
         if free[number]:
             free[tree.query_ball_point(tree.data[number], APART)] = False
