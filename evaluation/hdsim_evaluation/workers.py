@@ -5,8 +5,9 @@ from contextlib import closing
 from itertools import starmap
 from typing import Any, TypeVar
 
+from hdsim.cores import usable_cores
 from hdsim_evaluation.executors.executor import Executor, calling
-from hdsim_evaluation.executors.local import LocalWorker, usable_cores
+from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_scenarios.console import progress_bar
 from hdsim_scenarios.episode import warm_up
 from hdsim_scenarios.flags import checked_count

@@ -1,6 +1,5 @@
 """An OpenDRIVE file in its own terms. `s` runs along a road's reference line and `t` to its left. SI units."""
 
-from bisect import bisect_right
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -152,9 +151,6 @@ class Road:
     signals: list[Signal]
     signal_references: list[tuple[str, Placement]]
     objects: list[RoadObject]
-
-    def section_at(self, s: float) -> Section:
-        return self.sections[max(bisect_right(self.sections, s, key=lambda section: section.start) - 1, 0)]
 
 
 class Connection(NamedTuple):

@@ -12,13 +12,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from hdsim.cores import usable_cores
 from hdsim.errors import InputError, suggest
 from hdsim.files import write_json
 from hdsim.roads.load import load_map
 from hdsim_evaluation.bench import cores, episode, memory, scale, start
 from hdsim_evaluation.bench.options import BenchOptions
 from hdsim_evaluation.bench.peers import comparison
-from hdsim_evaluation.executors.local import usable_cores
 from hdsim_evaluation.resuming import refuse_finished, resumable
 from hdsim_evaluation.studies.findings import FORMAT, RESULTS_FILE, Findings, Gate
 from hdsim_scenarios.console import say, warm_up_aloud

@@ -8,13 +8,13 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from hdsim.cores import usable_cores
 from hdsim.roads.load import load_map
 from hdsim_evaluation.bench.options import BenchOptions
 from hdsim_evaluation.bench.processes import FreshProcess, on_cores, without_progress
 from hdsim_evaluation.bench.scale import sizes, world
 from hdsim_evaluation.bench.timing import at_least, paired_ratios, spread
 from hdsim_evaluation.campaign.api import stress
-from hdsim_evaluation.executors.local import usable_cores
 from hdsim_evaluation.studies.findings import Findings, Gate
 from hdsim_scenarios.api import run as run_once
 from hdsim_scenarios.console import say

@@ -1,27 +1,14 @@
 """Workers on this machine."""
 
-import math
-import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from hdsim.remote import ProcessDied, Remote
 from hdsim_evaluation.executors.executor import Result, Worker, WorkerLost
 
 CLOSING_GRACE = 15.0  # s for a worker to let its stack clean up
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    return cores
 
 
 class Caller:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hdsim.cores import usable_cores
 from hdsim.errors import InputError, suggest
 from hdsim.extras import require_extra
 from hdsim_evaluation.executors.executor import Executor
-from hdsim_evaluation.executors.local import LocalWorker, usable_cores
+from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_evaluation.executors.packing import Packer
 from hdsim_scenarios.console import warm_up_aloud
 from hdsim_scenarios.flags import checked_count

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import ray
 from ray._private import node, ray_constants, services
 
+from hdsim.cores import usable_cores
 from hdsim.errors import InputError
-from hdsim_evaluation.executors.local import usable_cores
 from hdsim_scenarios.console import say
 
 CONNECT_SECONDS = 10.0

@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hdsim.cores import usable_cores
 from hdsim.errors import InputError, suggest
-from hdsim_evaluation.executors.local import usable_cores
 from hdsim_evaluation.resuming import refuse_finished
 from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings
 from hdsim_evaluation.studies.options import Options
