@@ -3,9 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from hdsim.compiler.hardware import prefetch
 from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import ACTIVE, World
-from hdsim.engine.team import BATCH
+from hdsim.engine.team import BATCH, LARGE_WORLD
 from hdsim.jit import Ints, Record, Table, entry, grouped_record, kernel, table
 from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.constants import Constants
@@ -13,7 +14,7 @@ from hdsim_drivers.controller.control import find_bearings, keep_up, plan, wante
 from hdsim_drivers.controller.mind import DESK, MIND, blank_mind, draw_patience
 from hdsim_drivers.controller.navigation import trace_path, wander
 from hdsim_drivers.controller.steering import wheel_angle
-from hdsim_drivers.fetching import fetch_for_look, fetch_for_plan
+from hdsim_drivers.fetching import fetch_for_look, fetch_for_plan, fetch_for_scene, fetch_for_tick, fetch_head
 from hdsim_drivers.perception.attention import GAZE
 from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene
 from hdsim_drivers.perception.program import Program
@@ -101,33 +102,43 @@ def seat_driver(world: World, crowd: Crowd, slot: int, template: Table, driven_f
 
 @kernel
 def note_cues(roads: Roads, world: World, crowd: Crowd, first: int, last: int) -> None:
-    """For every slot, before anybody looks."""
+    """For every slot, before anybody looks, and again after a blow to anything but a wreck."""
     for slot in range(first, last):
+        if world.clock[0].slots_used > LARGE_WORLD:
+            prefetch(roads.lanes[max(world.actors[min(slot + 8, last - 1)].lane, 0)], 2)
         note_cue(roads, world.near, world.actors[slot], crowd.cues[slot])
 
 
 @kernel
-def drive_crowd(roads: Roads, world: World, crowd: Crowd, first: int, last: int, work: Record, found: Ints) -> bool:
-    """Write the commands of the drivers in some slots, and say whether any has posted a question for Python.
+def drive_crowd(roads: Roads, world: World, crowd: Crowd, slots: Ints, work: Record, found: Ints) -> bool:
+    """Write the commands of the drivers in a batch of slots, and say whether any has posted a question for Python.
 
     Drivers read only the states of the last step, so their order does not matter. Each stage is done for all before
     the next begins: its code then stays in the processor's cache, and the next driver can be fetched meanwhile.
     """
     clock, actors, drivers, desk = world.clock[0], world.actors, crowd.drivers, work.desk
     driving, chosen, count, looking, planning, asked = work.driving, work.chosen, 0, 0, 0, False
-    for slot in range(first, last):
+    large = clock.slots_used > LARGE_WORLD
+    if large:
+        fetch_for_tick(roads, actors, drivers, slots)
+    for slot in slots:
         if actors[slot].status == ACTIVE and crowd.seated[slot] == actors[slot].id:
             driving[count] = chosen[looking] = slot
             count += 1
             looking += is_look_due(drivers[slot].perception, clock.t)
+    fetched = 0 if large else count
     for index in range(looking):
         actor, driver = actors[chosen[index]], drivers[chosen[index]]
-        fetch_for_look(drivers[chosen[min(index + 1, looking - 1)]], drivers[chosen[min(index + 2, looking - 1)]])
+        following, after = drivers[chosen[min(index + 1, looking - 1)]], drivers[chosen[min(index + 2, looking - 1)]]
+        fetch_for_look(roads, following, after, large)
         if driver.mind.path.count == 0:  # it has to know its way before it knows where to look
             feel_own_motion(actor, driver.scene)
             driver.scene.t = clock.t
             find_bearings(roads, driver.scene, driver.mind, desk)
         look_up(roads, world, crowd.cues, actor, driver.perception, driver.mind, work.gaze, found)
+        for _ in range(min(count - fetched, 4)):  # a quarter of the drivers look in a tick
+            fetch_head(drivers[driving[fetched]])
+            fetched += 1
     for index in range(count):
         driver = drivers[driving[index]]
         feel(clock, actors[driving[index]], driver.perception, driver.scene)
@@ -138,10 +149,12 @@ def drive_crowd(roads: Roads, world: World, crowd: Crowd, first: int, last: int,
     for index in range(planning):
         driver = drivers[chosen[index]]
         following, after = drivers[chosen[min(index + 1, planning - 1)]], drivers[chosen[min(index + 2, planning - 1)]]
-        fetch_for_plan(roads, following, after)
+        fetch_for_scene(roads, following, after)
         renew_scene(roads, clock, actors[chosen[index]], driver.perception, driver.scene)
     for index in range(planning):
         driver = drivers[chosen[index]]
+        following, after = drivers[chosen[min(index + 1, planning - 1)]], drivers[chosen[min(index + 2, planning - 1)]]
+        fetch_for_plan(roads, following, after, large)
         plan(roads, driver.scene, driver.mind, desk)
         asked |= driver.mind.asking
         driver.mind.asking = False

@@ -1,49 +1,95 @@
-"""Asking for the memory of the next drivers while the present one is worked on. It changes no result.
+"""Asking for drivers' memory before it is needed, so that the waits overlap. It changes no result.
 
-What a driver needs is named by fields that are themselves not in the cache, so each is asked for in two steps.
+Where something lies is often told by a field that is itself not in the cache, so most is asked for in steps.
 """
 
+import numpy as np
+
 from hdsim.compiler.hardware import CACHE_LINE, prefetch
-from hdsim.jit import Record, hot_kernel
+from hdsim.engine.state import ACTOR
+from hdsim.jit import Ints, Record, Table, hot_kernel, kernel
 from hdsim.roads.locate import prefetch_point
 from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.mind import MIND
 from hdsim_drivers.controller.path import point_at
 from hdsim_drivers.controller.speed import PREVIEW
-from hdsim_drivers.perception.state import EDIT, MAX_LOOKS, PERCEPTION
+from hdsim_drivers.perception.state import EDIT, PERCEPTION
 from hdsim_drivers.scene import SCENE, SEEN
 
-
-def _lines(size: int) -> int:
-    return -(-size // CACHE_LINE)
+AHEAD = 3  # drivers between two steps
 
 
-_PERCEPTION_HEAD = _lines(PERCEPTION.fields["edits"][1])  # type: ignore[index]
-_USUAL_SCENE = _lines(SCENE.fields["objects"][1] + 4 * SEEN.itemsize)  # type: ignore[index]
-_MIND, _EDIT_SIZE = _lines(MIND.itemsize), EDIT.itemsize
+def _lines_before(kind: np.dtype[np.void], field: str, more: int = 0) -> int:
+    assert kind.fields
+    return -(-(kind.fields[field][1] + more) // CACHE_LINE)
+
+
+_PERCEPTION_HEAD, _EDIT_SIZE = _lines_before(PERCEPTION, "edits"), EDIT.itemsize
+_SCENE_HEAD, _USUAL_SCENE = _lines_before(SCENE, "signs"), _lines_before(SCENE, "objects", 4 * SEEN.itemsize)
+_MIND_HEAD, _MIND = _lines_before(MIND, "path", 80), _lines_before(MIND, "choices")
+_ACTOR_HEAD = _lines_before(ACTOR, "vehicle")
+
+
+@kernel
+def fetch_for_tick(roads: Roads, actors: Table, drivers: Table, slots: Ints) -> None:
+    """For a world that is too large for the cache. Neighbours in the batch then find each other there too."""
+    for index in range(len(slots) + 2 * AHEAD):
+        if index < len(slots):
+            driver = drivers[slots[index]]
+            prefetch(actors[slots[index]], _ACTOR_HEAD)
+            prefetch(driver.perception, 1)
+        if AHEAD <= index < len(slots) + AHEAD:
+            prefetch(roads.lanes[max(actors[slots[index - AHEAD]].lane, 0)], 2)
+        if index >= 2 * AHEAD:
+            actor = actors[slots[index - 2 * AHEAD]]
+            prefetch_point(roads, roads.lanes[max(actor.lane, 0)], actor.s)
 
 
 @hot_kernel
-def fetch_for_look(following: Record, after: Record) -> None:
-    perception = following.perception
+def fetch_head(driver: Record) -> None:
+    """What every tick needs."""
+    prefetch(driver.scene, _SCENE_HEAD)
+    prefetch(driver.mind, _MIND_HEAD)
+
+
+@hot_kernel
+def fetch_for_look(roads: Roads, following: Record, after: Record, large: bool) -> None:
+    perception, path = following.perception, following.mind.path
     prefetch(after.perception, _PERCEPTION_HEAD)
-    prefetch(following.mind, _MIND)
+    prefetch(after.mind, _MIND)
     prefetch(perception.edits[0], perception.edit_count * _EDIT_SIZE // CACHE_LINE + 1)
     free = 0
     for number in range(3):  # a longer delay than that is rare
         free += (free == number) & ((perception.due[number] != 0.0) | (perception.current == number))
-    prefetch(perception.looks[min(free, MAX_LOOKS - 1)], _USUAL_SCENE)
+    prefetch(perception.looks[free], _USUAL_SCENE)
+    for index in range(1, 4 if large else 1):
+        prefetch(roads.lanes[path.lanes[index]], 2)
 
 
 @hot_kernel
-def fetch_for_plan(roads: Roads, following: Record, after: Record) -> None:
+def fetch_for_scene(roads: Roads, following: Record, after: Record) -> None:
     prefetch(after.perception, _PERCEPTION_HEAD)
     prefetch(after.perception.looks[after.perception.latest], _USUAL_SCENE)
     prefetch(following.scene, _USUAL_SCENE)
     prefetch(following.perception.edits[following.perception.selective[0]], 2)
-    mind, look = following.mind, following.perception.looks[following.perception.latest]
-    if mind.path.count > 0:
-        prefetch(point_at(roads, mind.path, mind.s + PREVIEW * following.scene.speed), 1)
+    look = following.perception.looks[following.perception.latest]
     for number in range(look.count):
         seen = look.objects[number]
         prefetch_point(roads, roads.lanes[max(seen.lane, 0)], seen.s)
+
+
+@hot_kernel
+def fetch_for_plan(roads: Roads, following: Record, after: Record, large: bool) -> None:
+    mind, scene = following.mind, following.scene
+    if mind.path.count == 0:
+        return
+    prefetch(point_at(roads, mind.path, mind.s + PREVIEW * scene.speed), 1)
+    if large:
+        prefetch(after.mind, _MIND)
+        for index in range(1, 4):
+            prefetch(roads.lanes[after.mind.path.lanes[index]], 2)
+            prefetch(roads.points[roads.lanes[mind.path.lanes[index]].first_point], 1)
+        for number in range(scene.count):
+            seen = scene.objects[number]
+            ahead = (seen.x - scene.x) * scene.cos + (seen.y - scene.y) * scene.sin
+            prefetch(point_at(roads, mind.path, mind.s + ahead), 1)

@@ -6,6 +6,7 @@ from hdsim.engine.state import ACTIVE, COLLISION, WRECK, World, add_actor_event
 from hdsim.geometry import contact_from
 from hdsim.jit import Ints, Record, hot_kernel, kernel, rare_kernel
 
+HIT = 100  # a mark that `move_actors` does not leave
 ONE_CRASH_SECONDS = 5.0  # a pair that touches again within this time has not crashed again
 
 
@@ -101,28 +102,28 @@ def _is_its_pair(world: World, slot: int, other: int) -> bool:
     return bool(is_greater and may_collide(world.actors[slot], world.actors[other]))
 
 
-@kernel
-def mark_contacts(world: World, first: int, last: int, found: Ints) -> None:
-    """Mark which of some slots hit anything. No actor is changed, so threads can do this side by side."""
-    dt, actors = world.clock[0].dt, world.actors
-    for slot in range(first, last):
-        touches, count = False, _rivals(world.near, slot, found) if world.near.places[slot].cell >= 0 else 0
-        if count > 1:
-            for entry in range(count):
-                if _is_its_pair(world, slot, found[entry]):
-                    touches |= _swept_contact(actors[slot], actors[found[entry]], dt)[0] <= 1.0
-        world.marks[slot] = touches
+@hot_kernel
+def mark_contacts(world: World, slot: int, found: Ints) -> None:
+    """Mark whether an actor hit anything. No actor is changed, so threads can do this side by side."""
+    touches, count = False, _rivals(world.near, slot, found) if world.near.places[slot].cell >= 0 else 0
+    for entry in range(count if count > 1 else 0):
+        if _is_its_pair(world, slot, found[entry]):
+            touches |= _swept_contact(world.actors[slot], world.actors[found[entry]], world.clock[0].dt)[0] <= 1.0
+    if touches:  # else threads would write to the same cache lines all the time
+        world.marks[slot] = HIT
 
 
 @kernel
-def resolve_collisions(world: World) -> None:
-    """Those of the marked actors."""
-    found = world.near.found
+def resolve_collisions(world: World) -> bool:
+    """Those of the marked actors, if there are any."""
+    found, marked = world.near.found, False
     for slot in range(world.clock[0].slots_used):
-        if world.marks[slot]:
+        if world.marks[slot] == HIT:
+            marked = True
             for entry in range(_rivals(world.near, slot, found)):
                 if _is_its_pair(world, slot, found[entry]):
                     _collide(world, world.actors[slot], world.actors[found[entry]])
+    return marked
 
 
 @kernel

@@ -42,6 +42,15 @@ def new_index(capacity: int, origin: tuple[float, float] = (0.0, 0.0)) -> Neighb
     return NeighbourIndex(side, *origin, places, starts, slots, xs, ys, extents, found)
 
 
+def by_neighbourhood(index: NeighbourIndex, slots_used: int) -> npt.NDArray[np.intp]:
+    """The slots along a Z-shaped curve, on which any stretch covers a compact area."""
+    column, row = np.divmod(index.places["cell"][:slots_used], index.side)
+    key = sum(
+        (column >> bit & 1) << 2 * bit + 1 | (row >> bit & 1) << 2 * bit for bit in range(index.side.bit_length())
+    )
+    return np.argsort(key)
+
+
 @hot_kernel
 def extent_of(actor: Record, dt: float) -> float:
     """A bound on how far from its centre any part of an actor has been during the last step."""

@@ -2,6 +2,7 @@
 
 import math
 
+from hdsim.compiler.hardware import prefetch
 from hdsim.engine.collisions import mark_contacts, resolve_collisions
 from hdsim.engine.dynamics import STANDSTILL, move_pedestrian, move_vehicle, slide_wreck
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
@@ -17,8 +18,9 @@ from hdsim.engine.state import (
     add_actor_event,
     add_event,
 )
+from hdsim.engine.team import LARGE_WORLD
 from hdsim.jit import Record, hot_kernel, kernel
-from hdsim.roads.locate import track_lane
+from hdsim.roads.locate import prefetch_point, track_lane
 from hdsim.roads.tables import AMBER, GREEN, RED, Roads
 
 TIME_TOLERANCE = 1e-6  # s; keeps rounding from moving a change by a whole tick
@@ -92,8 +94,13 @@ def begin_step(clock: Record) -> None:
 def move_actors(roads: Roads, world: World, first: int, last: int) -> None:
     """Carry out the commands in some slots, and mark those who leave. Other slots are not touched."""
     clock, actors, marks = world.clock[0], world.actors, world.marks
+    large = clock.slots_used > LARGE_WORLD
     for slot in range(first, last):  # short loops let the processor overlap one actor's arithmetic with the next's
         actor = actors[slot]
+        if large:
+            prefetch(actors[min(slot + 16, len(actors) - 1)], 4)
+            prefetch(roads.lanes[max(actors[min(slot + 8, len(actors) - 1)].lane, 0)], 2)
+            prefetch_point(roads, roads.lanes[max(actor.lane, 0)], actor.s + 0.5)
         if actor.status != EMPTY and actor.kind != OBSTACLE:
             x, y = actor.x, actor.y
             move_actor(actor, clock.grip, clock.dt)
@@ -118,10 +125,11 @@ def settle_places(world: World) -> None:
 
 
 @kernel
-def end_step(roads: Roads, world: World) -> None:
-    """After `mark_contacts`."""
-    resolve_collisions(world)
+def end_step(roads: Roads, world: World) -> bool:
+    """After `mark_contacts`. True if anybody was touched."""
+    touched = resolve_collisions(world)
     update_lights(roads, world)
+    return touched
 
 
 @kernel
@@ -131,5 +139,6 @@ def step_world(roads: Roads, world: World) -> None:
     begin_step(clock)
     move_actors(roads, world, 0, clock.slots_used)
     settle_places(world)
-    mark_contacts(world, 0, clock.slots_used, world.near.found)
+    for slot in range(clock.slots_used):
+        mark_contacts(world, slot, world.near.found)
     end_step(roads, world)

@@ -1,14 +1,15 @@
 """Threads that share out the slots of one world.
 
 The leading thread runs the loop. For a stage whose actors do not depend on each other it posts batches of slots, and
-every thread claims them one at a time. Batches are the same for any number of threads, and so are the results. A helper
-that is late or has no core holds nobody up, unless it has a batch in hand.
+every thread claims them one at a time. Batches are the same for any number of threads, and so are the results. The
+leader does not wait for a helper to start, so one that has no core costs little.
 """
 
 from hdsim.compiler.hardware import add_shared, claim_shared, give_way, read_shared
 from hdsim.jit import Table, kernel, table
 
 BATCH = 128  # slots; the drivers of one batch fit a core's own cache
+LARGE_WORLD = 600  # slots, beyond which a world is too large for that cache
 NONE_LEFT = -1
 
 # Counts of batches since the start, and what describes the present stage. Those that helpers write are a line apart.

@@ -1,6 +1,7 @@
 """The events of an episode, in the form in which they are saved."""
 
 from collections import Counter, deque
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -56,14 +57,20 @@ class Chronicle(Hook):
         return NEVER
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        first = len(self.events)
+        self._add_events(simulation, events, rows)
         self.before(simulation)  # lapses have begun meanwhile
+        self.events[first:] = sorted(self.events[first:], key=itemgetter("t"))
+        return bool(len(events)) and self.collided and simulation.settings.after_collision == "stop"
+
+    def _add_events(self, simulation: Simulation, events: Table, rows: Table) -> None:
         first_tick = simulation.tick - round(LOOK_BACK / simulation.settings.dt)
         if simulation.route is not None and len(rows):
             self._recent.append((simulation.tick, rows))
             while self._recent[0][0] <= first_tick:
                 self._recent.popleft()
         if not len(events):
-            return False
+            return
         is_light = events["kind"] == LIGHT_CHANGE
         self._lights.append(events[is_light])
         for event in events[~is_light]:
@@ -76,7 +83,6 @@ class Chronicle(Hook):
             else:
                 self.infractions[kind] += 1
                 self._add(simulation, tick, kind, [actor], place=simulation.road_map.place(event["detail"]), **where)
-        return self.collided and simulation.settings.after_collision == "stop"
 
     def _add_collision(self, simulation: Simulation, event: Record, first_tick: int, where: dict[str, float]) -> None:
         actors = [int(event["actor"]), int(event["detail"])]

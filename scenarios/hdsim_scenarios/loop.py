@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from hdsim.compiler.hardware import prefetch
 from hdsim.compiler.reference import by_reference
 from hdsim.engine.collisions import mark_contacts
 from hdsim.engine.neighbours import SPARE, note_place, sort_places
 from hdsim.engine.state import COLLISION, LEAVE, World
 from hdsim.engine.step import begin_step, end_step, move_actors, settle_places
-from hdsim.engine.team import BATCH, NONE_LEFT, finish_batch, new_board, next_batch, post
+from hdsim.engine.team import BATCH, LARGE_WORLD, NONE_LEFT, finish_batch, new_board, next_batch, post
 from hdsim.jit import Ints, Table, entry, kernel, table
 from hdsim.measures.referee import RUNNING, Referee, watch
 from hdsim.recording.trace import Trace, close_tick, is_nearly_full, record_actors
@@ -20,42 +23,48 @@ from hdsim_drivers.walking.state import Walkers
 from hdsim_drivers.walking.walk import walk_all
 from hdsim_scenarios.seat import COMPILED, NO_STACK, PLAYBACK, PYTHON, WATCHING, Cockpit
 
-PLACE, CUE, DRIVE, RECORD, MOVE, TOUCH = range(6)  # the stages that threads share
+PLACE, DRIVE, RECORD, MOVE, TOUCH = range(5)  # the stages that threads share
 
 
 class Crew(NamedTuple):
     board: Table
     workspaces: Table  # WORKSPACE, by thread
     found: Ints  # a stretch for each thread
+    order: Ints  # the slots in use and then the others, neighbours together. It changes no result
     asked: Table  # one flag: a driver has posted a question in this tick
 
 
 def new_crew(capacity: int, threads: int) -> Crew:
-    return Crew(new_board(), table(threads, WORKSPACE), table(threads * (capacity + SPARE), "i4"), table(1, "?"))
+    found, order = table(threads * (capacity + SPARE), "i4"), np.arange(capacity, dtype=np.int32)
+    return Crew(new_board(), table(threads, WORKSPACE), found, order, table(1, "?"))
 
 
 @kernel
 def _work(roads: Roads, world: World, crowd: Crowd, trace: Trace, crew: Crew, thread: int) -> None:
-    found = crew.found[thread * len(world.near.found) :]
+    clock, found = world.clock[0], crew.found[thread * len(world.near.found) :]
     while True:
         stage, first = next_batch(crew.board, thread == 0)
         if stage == NONE_LEFT:
             return
-        last = min(first + BATCH, world.clock[0].slots_used)
-        if stage == PLACE:
-            for slot in range(first, last):
-                note_place(world.near, slot, world.actors[slot], world.clock[0].dt)
-        elif stage == CUE:
-            note_cues(roads, world, crowd, first, last)
-        elif stage == DRIVE:
-            if drive_crowd(roads, world, crowd, first, last, crew.workspaces[thread], found):
+        last = min(first + BATCH, clock.slots_used)
+        if stage == DRIVE:
+            if drive_crowd(roads, world, crowd, crew.order[first:last], crew.workspaces[thread], found):
                 crew.asked[0] = True
+        elif stage == TOUCH:
+            for index in range(first, last):
+                if clock.slots_used > LARGE_WORLD:
+                    prefetch(world.actors[crew.order[min(index + 12, clock.slots_used - 1)]], 2)
+                    prefetch(world.near.places[crew.order[min(index + 12, clock.slots_used - 1)]], 1)
+                mark_contacts(world, crew.order[index], found)
         elif stage == RECORD:
             record_actors(world, trace, first, last)
-        elif stage == MOVE:
-            move_actors(roads, world, first, last)
         else:
-            mark_contacts(world, first, last, found)
+            if stage == MOVE:
+                move_actors(roads, world, first, last)
+            else:
+                for slot in range(first, last):
+                    note_place(world.near, slot, world.actors[slot], clock.dt)
+            note_cues(roads, world, crowd, first, last)
         finish_batch(crew.board)
 
 
@@ -63,6 +72,12 @@ def _work(roads: Roads, world: World, crowd: Crowd, trace: Trace, crew: Crew, th
 def _together(stage: int, roads: Roads, world: World, crowd: Crowd, trace: Trace, crew: Crew) -> None:
     post(crew.board, stage, world.clock[0].slots_used)
     _work(roads, world, crowd, trace, crew, 0)
+
+
+@kernel
+def _find_places(roads: Roads, world: World, crowd: Crowd, trace: Trace, crew: Crew) -> None:
+    _together(PLACE, roads, world, crowd, trace, crew)
+    sort_places(world.near, world.clock[0].slots_used)
 
 
 @entry
@@ -92,8 +107,7 @@ def advance(
         _work(roads, world, crowd, trace, crew, thread)
         return False
     clock, seat, verdict = world.clock[0], cockpit.seat[0], referee.verdict[0]
-    _together(PLACE, roads, world, crowd, trace, crew)  # Python may have added or moved actors
-    sort_places(world.near, clock.slots_used)
+    _find_places(roads, world, crowd, trace, crew)  # Python may have added or moved actors
     while clock.tick < until:
         begin_due_lapses(world, crowd, lapses, log)
         ego = world.actors[seat.slot]
@@ -111,7 +125,6 @@ def advance(
             if clock.tick >= seat.delay_ticks:
                 ego.command = cockpit.commands[clock.tick - seat.delay_ticks]
         crew.asked[0] = False
-        _together(CUE, roads, world, crowd, trace, crew)
         _together(DRIVE, roads, world, crowd, trace, crew)
         walk_all(world, walkers)
         _together(RECORD, roads, world, crowd, trace, crew)
@@ -123,8 +136,10 @@ def advance(
         _together(MOVE, roads, world, crowd, trace, crew)
         settle_places(world)
         _together(TOUCH, roads, world, crowd, trace, crew)
-        end_step(roads, world)
+        touched = end_step(roads, world)
         if seat.source != NO_STACK:
+            if touched:  # the stack's vehicle may have been pushed back, with no event to return for
+                _find_places(roads, world, crowd, trace, crew)
             watch(roads, world, referee, ego)
         for number in range(first_event, clock.event_count):
             if world.events[number].kind == COLLISION or world.events[number].kind == LEAVE:

@@ -10,7 +10,9 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import PEDESTRIAN
+from hdsim.engine.neighbours import by_neighbourhood
 from hdsim.engine.state import ACTIVE, COMMAND
+from hdsim.engine.team import LARGE_WORLD
 from hdsim.engine.weather import WEATHER
 from hdsim.jit import Record, Table, table, unchecked
 from hdsim.measures.outside import watch_stack
@@ -58,6 +60,7 @@ from hdsim_scenarios.timeline import (
 
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 STRANGER_SLOTS = 256  # for other programs' actors in a CARLA world
+ORDER_SECONDS = 2.0
 NO_LAPSES = new_lapse_clocks(0)
 _NEEDS_NO_SLOT = Enter | OfLights
 _ALONE = nullcontext()
@@ -114,6 +117,7 @@ class Simulation:
         self.trace = new_trace(capacity, keep_rows=settings.record or route is not None)
         threads = useful_threads(threads, capacity)
         self.crew = new_crew(capacity, threads)
+        self._ordered_at = -NEVER if capacity > LARGE_WORLD else None
         self._helpers = Helpers(self.crew.board, threads - 1) if threads > 1 else None
         self._advance, self._lapses, self._lapse_log = advance, NO_LAPSES, new_lapse_log(capacity)
         self.programs = dict(programs or {})  # by style; the library's are added as they are used
@@ -277,6 +281,8 @@ class Simulation:
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)
             self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))
+        if self._ordered_at is not None and abs(self.tick - self._ordered_at) * self.settings.dt >= ORDER_SECONDS:
+            self._order_slots()
         state = self.roads, self.world, self.crowd, self.walkers, self.cockpit, self.referee, self.trace, self.crew
         arguments = *state, self._lapses, self._lapse_log
         with self._helpers.helping(advance, arguments) if self._helpers else _ALONE:
@@ -287,6 +293,11 @@ class Simulation:
         if not asks:
             self._lapses = NO_LAPSES
         return asks
+
+    def _order_slots(self) -> None:
+        """Neighbours who are worked on together share the cache."""
+        used = int(self.backend.clock.slots_used)
+        self.crew.order[:used], self._ordered_at = by_neighbourhood(self.world.near, used), self.tick
 
     @property
     def next_lapse(self) -> int:
@@ -343,5 +354,7 @@ class Simulation:
         for array, saved in zip([*self._state(), self.trace.tally], state, strict=True):
             array.view(np.uint8)[...] = saved
         self.trace.tally["row_count"], self._lapses = 0, NO_LAPSES
+        if self._ordered_at is not None:  # fewer slots may be in use now
+            self.crew.order[:], self._ordered_at = np.arange(len(self.crew.order)), -NEVER
         self.cockpit = self.cockpit._replace(commands=commands.copy().view(COMMAND))
         self.styles, self.timeline = dict(snapshot.styles), list(snapshot.timeline)

@@ -2,9 +2,11 @@
 
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
+
+import numba
 
 from hdsim.engine.team import batches_of, call_helpers, dismiss_helpers
 from hdsim.jit import Table
@@ -13,6 +15,8 @@ BATCHES_A_THREAD = 2  # with fewer, waiting for each other costs more than is ga
 
 
 def useful_threads(most: int, capacity: int) -> int:
+    if numba.config.BOUNDSCHECK:  # a helper that failed a check would be waited for for ever
+        return 1
     return max(min(most, batches_of(capacity) // BATCHES_A_THREAD), 1)
 
 
@@ -23,11 +27,11 @@ class Helpers:
 
     @contextmanager
     def helping(self, advance: Callable[..., bool], arguments: tuple[Any, ...]) -> Iterator[None]:
+        calls: list[Future[bool]] = []
         call_helpers(self._board)
         try:
-            calls = [self._pool.submit(advance, *arguments, thread + 1, 0, False) for thread in range(self._count)]
+            calls += (self._pool.submit(advance, *arguments, thread + 1, 0, False) for thread in range(self._count))
             yield
         finally:
             dismiss_helpers(self._board)
-        for call in calls:
-            call.result()
+            wait([call for call in calls if not call.cancel()])  # or one could go on into the next call

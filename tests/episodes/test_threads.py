@@ -1,9 +1,16 @@
 """However a world's ticks are shared out, among threads or among returns to Python, the episode is the same."""
 
+import math
+from itertools import product
+
+import numba
 import pytest
 
 from hdsim.roads.load import load_map
+from hdsim.routes.generate import generate_routes
+from hdsim.stack.control import Control
 from hdsim_drivers.styles.lapses import natural_lapse
+from hdsim_scenarios.chronicle import Chronicle
 from hdsim_scenarios.episode import populate
 from hdsim_scenarios.hooks import Hook, Lapses, Script, play
 from hdsim_scenarios.settings import EpisodeSettings
@@ -11,6 +18,8 @@ from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.threads import useful_threads
 from hdsim_scenarios.timeline import Lapse
 from hdsim_scenarios.traffic.keeper import Keeper
+
+unless_checked = pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="bounds are checked on one thread")
 
 
 class Log(Hook):
@@ -33,6 +42,7 @@ def played(settings, ticks, threads=1, lapses=None, every=None):
     return simulation, log
 
 
+@unless_checked
 def test_any_number_of_threads_gives_one_episode():
     settings = EpisodeSettings(map="grid:6x6", vehicles=1100, traffic="mixed", wreck_seconds=2.0, seed=2)
     (alone, first), *others = (played(settings, 200, threads) for threads in (1, 2, 4))
@@ -44,6 +54,7 @@ def test_any_number_of_threads_gives_one_episode():
         assert (log.events, log.rows) == (first.events, first.rows)
 
 
+@unless_checked
 def test_a_small_world_keeps_to_one_thread():
     assert [useful_threads(8, capacity) for capacity in (38, 300, 600, 20_000)] == [1, 1, 2, 8]
 
@@ -62,3 +73,25 @@ def test_lapses_are_the_same_from_the_loop_as_from_python(traffic):
     again = Simulation(compiled.road_map, settings)
     play(again, [Script(compiled.timeline)], 900)
     assert again.trace_hash == compiled.trace_hash
+
+
+def heedless(route):
+    """Follows the route at 9 m/s, whatever the lights and signs say."""
+
+    def step(frame):
+        ego, (x, y, _) = frame["ego"], route.points[min(frame["route_start"] + 4, len(route.points) - 1)]
+        return Control(9.0 - ego["speed"], math.sin(math.atan2(y - ego["y"], x - ego["x"]) - ego["heading"]))
+
+    return step
+
+
+def test_events_are_in_order_of_time_however_often_the_loop_returns():
+    road_map, logs = load_map("town"), {1: [], None: []}
+    settings = EpisodeSettings(vehicles=30, traffic="distracted", stack="some:Stack", after_collision="continue")
+    for route, every in product(generate_routes(road_map, 3, 1), logs):
+        simulation, chronicle = Simulation(road_map, settings, route, stack=heedless(route)), Chronicle()
+        populate(simulation)
+        play(simulation, [Lapses(), chronicle, Log(every)], 400)
+        assert [event["t"] for event in chronicle.events] == sorted(event["t"] for event in chronicle.events)
+        logs[every] += chronicle.events
+    assert logs[1] == logs[None] and {"red_light", "stop_infraction"} & {event["kind"] for event in logs[1]}

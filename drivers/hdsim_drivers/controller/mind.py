@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from hdsim.dice import PATIENCE, uniform
 from hdsim.engine.state import VEHICLE
-from hdsim.jit import Record, kernel, record
+from hdsim.jit import Record, grouped_record, kernel, record
 from hdsim_drivers.controller.choices import CHOICE, CHOICE_NAMES
 from hdsim_drivers.controller.constants import CONSTANTS, Constants
 from hdsim_drivers.scene import MAX_SEEN
@@ -58,14 +58,19 @@ MAX_PATH = 12
 MAX_COURSES = 128
 
 # The lanes that follow from one lane without a lane change. Positions are `s` on the first lane, running on.
-PATH = record(
-    ("starts", "f8", (MAX_PATH + 1,)),
-    ("change_by", "f8"),  # the route needs a lane change before here, or FAR
-    ("ends_at", "f8"),  # there is no way on from here, or FAR
-    ("lanes", "i4", (MAX_PATH,)),
-    ("count", "i4"),
-    ("changes", "i4"),  # lanes to cross before `change_by`
-    ("change_side", "i1"),  # of that change, if it can be made from the first lane
+PATH = grouped_record(
+    [
+        ("lanes", "i4", (MAX_PATH,)),
+        ("count", "i4"),
+        ("changes", "i4"),  # lanes to cross before `change_by`
+    ],
+    [
+        ("starts", "f8", (MAX_PATH + 1,)),
+        ("change_by", "f8"),  # the route needs a lane change before here, or FAR
+        ("ends_at", "f8"),  # there is no way on from here, or FAR
+        ("change_side", "i1"),  # of that change, if it can be made from the first lane
+    ],
+    multiple=8,
 )
 
 LEADER = record(
@@ -78,27 +83,38 @@ LEADER = record(
     ("cause", "i1"),
 )
 
-MIND = record(
-    ("vehicle", VEHICLE),
-    ("constants", CONSTANTS),
-    ("seed", "i8"),
-    ("id", "i8"),
-    ("draws", "i8"),  # random choices made so far
+_EVERY_TICK = (
     ("t", "f8"),  # of the last tick
-    ("planned_at", "f8"),
-    # Where it is and where it is going. A leg is the lane to be on when leaving a bundle; legs[0] is in this bundle.
-    ("path", PATH),
-    ("s", "f8"),
+    ("s", "f8"),  # on its path
     ("d", "f8"),
-    ("legs", "i4", (MAX_PATH + 2,)),
-    ("leg_count", "i4"),
-    ("legs_done", "i4"),
-    ("routed", "?"),  # its legs are given; otherwise it picks its own
     # The lateral plan: an S-curve between two offsets from the path.
     ("shift_from", "f8"),
     ("shift_to", "f8"),
     ("shift_length", "f8"),
     ("shift_done", "f8"),  # m driven of it
+    # The longitudinal plan: the lowest of a pace, a leader and a stopping place.
+    ("pace", "f8"),
+    ("pace_cause", "i1"),
+    ("leader", LEADER),
+    ("stop_gap", "f8"),
+    ("stop_cause", "i1"),
+    ("stop_id", "i4"),
+    ("accel", "f8"),  # last commanded
+    ("indicator", "i1"),
+    ("backing", "f8"),  # m still to reverse
+    ("reversing", "?"),
+)
+_EVERY_PLAN = (
+    ("seed", "i8"),
+    ("id", "i8"),
+    ("draws", "i8"),  # random choices made so far
+    ("planned_at", "f8"),
+    # Where it is going. A leg is the lane to be on when leaving a bundle; legs[0] is in this bundle.
+    ("legs", "i4", (MAX_PATH + 2,)),
+    ("leg_count", "i4"),
+    ("legs_done", "i4"),
+    ("routed", "?"),  # its legs are given; otherwise it picks its own
+    # Leaving its line.
     ("changing", "i1"),  # side of the lane change under way
     ("passing", "i1"),  # side to which it has left its lane to get round something
     ("intent", "i1"),  # side of the lane change that it wants
@@ -109,17 +125,6 @@ MIND = record(
     ("squeezing", "?"),
     ("next_escape", "f8"),  # when it next looks for a way out of being stuck
     ("looks_back", "?"),
-    ("reversing", "?"),
-    ("backing", "f8"),  # m still to reverse
-    # The longitudinal plan: the lowest of a pace, a leader and a stopping place.
-    ("pace", "f8"),
-    ("pace_cause", "i1"),
-    ("leader", LEADER),
-    ("stop_gap", "f8"),
-    ("stop_cause", "i1"),
-    ("stop_id", "i4"),
-    ("accel", "f8"),  # last commanded
-    ("indicator", "i1"),
     # Junctions.
     ("stopped_for", "i4"),  # the lane whose stop sign it has obeyed
     ("braking_for", "i4"),  # the lane whose light it has decided to stop at
@@ -131,7 +136,12 @@ MIND = record(
     # Tactical choices that are handed to Python.
     ("deliberates", "?"),
     ("asking", "?"),  # it has posted a question in this tick
-    ("choices", CHOICE, (len(CHOICE_NAMES),)),
+)
+MIND = grouped_record(
+    _EVERY_TICK,
+    [("vehicle", VEHICLE), ("constants", CONSTANTS), ("path", PATH)],
+    _EVERY_PLAN,
+    [("choices", CHOICE, (len(CHOICE_NAMES),))],
 )
 
 # An object in the frame of a path, measured from the driver's centre.

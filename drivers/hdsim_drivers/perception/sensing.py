@@ -2,11 +2,14 @@
 
 import math
 
+from hdsim.compiler.hardware import prefetch
 from hdsim.engine.kinds import OBSTACLE
 from hdsim.engine.neighbours import gather_roughly
 from hdsim.engine.state import WRECK, World
+from hdsim.engine.team import LARGE_WORLD
 from hdsim.geometry import crosses_sight, reach
 from hdsim.jit import Ints, Record, Table, kernel
+from hdsim.roads.locate import prefetch_point
 from hdsim.roads.tables import GREEN, LIGHT, RED, UNCONTROLLED, Roads
 from hdsim_drivers.perception.attention import BEHIND, IGNORED, TALL, direct_gaze, notice, rank_of
 from hdsim_drivers.perception.sifting import sift
@@ -110,7 +113,10 @@ def take_look(
     lead = 0.35 * radius if looks_only_ahead else 0.0
     x, y, radius = own.x + lead * own.cos, own.y + lead * own.sin, radius - lead
     in_range = gather_roughly(world.near, x, y, radius, radius, found)
-    for index in range(sift(roads, world.near, cues, own, mind, gaze, found, in_range)):
+    sifted = sift(roads, world.near, cues, own, mind, gaze, found, in_range)
+    for index in range(sifted if clock.slots_used > LARGE_WORLD else 0):
+        prefetch(actors[found[index]], 3)
+    for index in range(sifted):
         slot = found[index]
         other = actors[slot]
         if other.id == own.id or (other.x - x) ** 2 + (other.y - y) ** 2 > radius * radius:
@@ -122,6 +128,7 @@ def take_look(
             tall |= other.height >= TALL
             if group != IGNORED:
                 notice(gaze, slot, group, rank)
+                prefetch_point(roads, roads.lanes[max(other.lane, 0)], other.s)
     for index in range(gaze.count):
         noticed = gaze.noticed[index]
         other = actors[noticed.index]
