@@ -87,11 +87,11 @@ def heedless(route):
 
 def test_events_are_in_order_of_time_however_often_the_loop_returns():
     road_map, logs = load_map("town"), {1: [], None: []}
-    settings = EpisodeSettings(vehicles=30, traffic="distracted", stack="some:Stack", after_collision="continue")
-    for route, every in product(generate_routes(road_map, 3, 1), logs):
+    settings = EpisodeSettings(vehicles=10, traffic="distracted", stack="some:Stack", after_collision="continue")
+    for route, every in product(generate_routes(road_map, 6, 1), logs):
         simulation, chronicle = Simulation(road_map, settings, route, stack=heedless(route)), Chronicle()
         populate(simulation)
-        play(simulation, [Lapses(), chronicle, Log(every)], 400)
+        play(simulation, [Lapses(), chronicle, Log(every)], 560)
         assert [event["t"] for event in chronicle.events] == sorted(event["t"] for event in chronicle.events)
         logs[every] += chronicle.events
     assert logs[1] == logs[None] and {"red_light", "stop_infraction"} & {event["kind"] for event in logs[1]}
