@@ -1,7 +1,6 @@
 """A running episode: its state, what can be done to it, and snapshots of it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +9,9 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import PEDESTRIAN
-from hdsim.engine.neighbours import by_neighbourhood
 from hdsim.engine.state import ACTIVE, COMMAND
-from hdsim.engine.team import LARGE_WORLD
 from hdsim.engine.weather import WEATHER
-from hdsim.jit import Record, Table, table, unchecked
+from hdsim.jit import Record, Table, table
 from hdsim.measures.outside import watch_stack
 from hdsim.measures.referee import STATUS_NAMES, new_referee
 from hdsim.recording.trace import new_trace, take_rows
@@ -36,10 +33,10 @@ from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_drivers.walking.state import new_walkers, start_walking
 from hdsim_scenarios.cockpit import EGO_ID, REFERENCE_STACK, join_route, new_cockpit, prepare_planner
-from hdsim_scenarios.loop import advance, new_crew, record_last_tick
+from hdsim_scenarios.loop import record_last_tick
 from hdsim_scenarios.seat import COMPILED, PLAYBACK, PYTHON, give_command
 from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.threads import Helpers, useful_threads
+from hdsim_scenarios.threads import Threads
 from hdsim_scenarios.timeline import (
     STRANGER,
     Alarm,
@@ -60,10 +57,8 @@ from hdsim_scenarios.timeline import (
 
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 STRANGER_SLOTS = 256  # for other programs' actors in a CARLA world
-ORDER_SECONDS = 2.0
 NO_LAPSES = new_lapse_clocks(0)
 _NEEDS_NO_SLOT = Enter | OfLights
-_ALONE = nullcontext()
 _INDICATORS = {name: side for side, name in SIDES.items()}
 
 
@@ -115,11 +110,8 @@ class Simulation:
             self.cockpit = self.cockpit._replace(commands=playback)
         self.referee = new_referee(self.roads, route, settings.rules)
         self.trace = new_trace(capacity, keep_rows=settings.record or route is not None)
-        threads = useful_threads(threads, capacity)
-        self.crew = new_crew(capacity, threads)
-        self._ordered_at = -NEVER if capacity > LARGE_WORLD else None
-        self._helpers = Helpers(self.crew.board, threads - 1) if threads > 1 else None
-        self._advance, self._lapses, self._lapse_log = advance, NO_LAPSES, new_lapse_log(capacity)
+        self._threads = Threads(self.world, threads)
+        self.crew, self._lapses, self._lapse_log = self._threads.crew, NO_LAPSES, new_lapse_log(capacity)
         self.programs = dict(programs or {})  # by style; the library's are added as they are used
         self.styles: dict[int, str] = {}  # by the id of every actor so far
         self._templates: dict[tuple[str, float], tuple[Program, Table]] = {}  # since hashing a program is slow
@@ -281,23 +273,12 @@ class Simulation:
         if self.route is not None and until > len(self.cockpit.commands):
             more = table(max(until, len(self.cockpit.commands)), COMMAND)
             self.cockpit = self.cockpit._replace(commands=np.concatenate([self.cockpit.commands, more]).view(COMMAND))
-        if self._ordered_at is not None and abs(self.tick - self._ordered_at) * self.settings.dt >= ORDER_SECONDS:
-            self._order_slots()
         state = self.roads, self.world, self.crowd, self.walkers, self.cockpit, self.referee, self.trace, self.crew
-        arguments = *state, self._lapses, self._lapse_log
-        with self._helpers.helping(advance, arguments) if self._helpers else _ALONE:
-            asks = self._advance(*arguments, 0, int(until), self.backend.in_the_loop)
-        if self._advance is advance:
-            self._advance = unchecked(advance)
+        asks = self._threads.run((*state, self._lapses, self._lapse_log), int(until), self.backend.in_the_loop)
         self._note_lapses()
         if not asks:
             self._lapses = NO_LAPSES
         return asks
-
-    def _order_slots(self) -> None:
-        """Neighbours who are worked on together share the cache."""
-        used = int(self.backend.clock.slots_used)
-        self.crew.order[:used], self._ordered_at = by_neighbourhood(self.world.near, used), self.tick
 
     @property
     def next_lapse(self) -> int:
@@ -354,7 +335,6 @@ class Simulation:
         for array, saved in zip([*self._state(), self.trace.tally], state, strict=True):
             array.view(np.uint8)[...] = saved
         self.trace.tally["row_count"], self._lapses = 0, NO_LAPSES
-        if self._ordered_at is not None:  # fewer slots may be in use now
-            self.crew.order[:], self._ordered_at = np.arange(len(self.crew.order)), -NEVER
+        self._threads.reorder()
         self.cockpit = self.cockpit._replace(commands=commands.copy().view(COMMAND))
         self.styles, self.timeline = dict(snapshot.styles), list(snapshot.timeline)

@@ -1,17 +1,20 @@
-"""The threads that help the compiled loop with a large world. `hdsim.engine.team` has how they share the work."""
+"""Calling the compiled loop, with the threads that help it in a large world. `hdsim.engine.team` has how they share."""
 
 import weakref
-from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from typing import Any
 
 import numba
+import numpy as np
 
-from hdsim.engine.team import batches_of, call_helpers, dismiss_helpers
-from hdsim.jit import Table
+from hdsim.engine.neighbours import by_neighbourhood
+from hdsim.engine.state import World
+from hdsim.engine.team import LARGE_WORLD, batches_of, call_helpers, dismiss_helpers
+from hdsim.jit import unchecked
+from hdsim_scenarios.loop import advance, new_crew
 
 BATCHES_A_THREAD = 2  # with fewer, waiting for each other costs more than is gained
+ORDER_SECONDS = 2.0  # for which neighbours stay neighbours
 
 
 def useful_threads(most: int, capacity: int) -> int:
@@ -20,18 +23,37 @@ def useful_threads(most: int, capacity: int) -> int:
     return max(min(most, batches_of(capacity) // BATCHES_A_THREAD), 1)
 
 
-class Helpers:
-    def __init__(self, board: Table, count: int) -> None:
-        self._board, self._count, self._pool = board, count, ThreadPoolExecutor(count, "hdsim")
-        weakref.finalize(self, self._pool.shutdown, False)
+class Threads:
+    def __init__(self, world: World, most: int) -> None:
+        self._world, self._count = world, useful_threads(most, len(world.actors))
+        self.crew, self._advance = new_crew(len(world.actors), self._count), advance
+        self._is_large, self._ordered_at = len(world.actors) > LARGE_WORLD, -np.inf
+        if self._count > 1:
+            self._pool = ThreadPoolExecutor(self._count - 1, "hdsim")
+            weakref.finalize(self, self._pool.shutdown, False)
 
-    @contextmanager
-    def helping(self, advance: Callable[..., bool], arguments: tuple[Any, ...]) -> Iterator[None]:
+    def run(self, state: tuple[Any, ...], until: int, steps: bool) -> bool:
+        """`advance`, whose arguments before `thread` are `state`."""
+        if self._is_large and abs(self._world.clock[0]["t"] - self._ordered_at) >= ORDER_SECONDS:
+            self.reorder()
+        asks = self._together(state, until, steps) if self._count > 1 else self._advance(*state, 0, until, steps)
+        if self._advance is advance:
+            self._advance = unchecked(advance)
+        return asks
+
+    def reorder(self) -> None:
+        """Neighbours who are worked on together share the cache. It must be done if fewer slots come to be in use."""
+        if self._is_large:
+            used, order = int(self._world.clock[0]["slots_used"]), self.crew.order
+            order[:used], order[used:] = by_neighbourhood(self._world.near, used), np.arange(used, len(order))
+            self._ordered_at = self._world.clock[0]["t"]
+
+    def _together(self, state: tuple[Any, ...], until: int, steps: bool) -> bool:
         calls: list[Future[bool]] = []
-        call_helpers(self._board)
+        call_helpers(self.crew.board)
         try:
-            calls += (self._pool.submit(advance, *arguments, thread + 1, 0, False) for thread in range(self._count))
-            yield
+            calls += (self._pool.submit(self._advance, *state, thread, 0, False) for thread in range(1, self._count))
+            return self._advance(*state, 0, until, steps)
         finally:
-            dismiss_helpers(self._board)
+            dismiss_helpers(self.crew.board)
             wait([call for call in calls if not call.cancel()])  # or one could go on into the next call

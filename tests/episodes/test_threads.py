@@ -18,6 +18,7 @@ from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.threads import useful_threads
 from hdsim_scenarios.timeline import Lapse
 from hdsim_scenarios.traffic.keeper import Keeper
+from hdsim_scenarios.traffic.start import first_vehicles
 
 unless_checked = pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="bounds are checked on one thread")
 
@@ -95,3 +96,16 @@ def test_events_are_in_order_of_time_however_often_the_loop_returns():
         assert [event["t"] for event in chronicle.events] == sorted(event["t"] for event in chronicle.events)
         logs[every] += chronicle.events
     assert logs[1] == logs[None] and {"red_light", "stop_infraction"} & {event["kind"] for event in logs[1]}
+
+
+def test_a_large_world_goes_back_to_a_snapshot_with_fewer_actors():
+    settings = EpisodeSettings(map="grid:6x6", vehicles=700, record=False)
+    simulation, hashes = Simulation(load_map(settings.map), settings, threads=2), []
+    entries = first_vehicles(simulation.road_map, settings, [])
+    play(simulation, [Script(entries[:650])], 1)
+    before = simulation.snapshot()
+    for late in ([], entries[650:], []):
+        simulation.restore(before)
+        play(simulation, [Script(late)], 22)
+        hashes.append(simulation.trace_hash)
+    assert hashes[0] == hashes[2] != hashes[1]
