@@ -47,7 +47,7 @@ def _lines(document: dict[str, Any]) -> list[str]:
 def _cells(entry: dict[str, Any]) -> list[str]:
     side = next(entry[name] for name in "ba" if entry[name] and entry[name]["failure"])
     failure = side["failure"]
-    what = f"{failure['type']} at {failure['place']}"
+    what = failure["type"] + (f" at {failure['place']}" if failure["place"] else "")
     return [entry["id"], what, failure["verdict"] or "not judged", side["path"], entry["note"] or ""]
 
 

@@ -49,7 +49,9 @@ def _misperceptions(values: Mapping[Suspect, float], actor: int, victim: str, de
         phrase = _PHRASES[kind][value < 0.0]
         if kind == "glance" and all(edit.layer == "physiology" for edit in alike):
             phrase = "nodded off for {size} s"
-        phrases.append(phrase.format(share=f"{abs(value):.0%}", size=f"{abs(value):.1f}", victim=victim, sign=sign))
+        share = f"{abs(value):.0%}" if abs(value) > 0.005 else "under 1%"
+        size = f"{abs(value):.1f}" if abs(value) > 0.05 else "under 0.1"
+        phrases.append(phrase.format(share=share, size=size, victim=victim, sign=sign))
     return phrases
 
 
