@@ -1,6 +1,7 @@
 """Calling the compiled loop, with the threads that help it in a large world. `hdsim.engine.team` has how they share."""
 
 import weakref
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -26,7 +27,8 @@ def useful_threads(most: int, capacity: int) -> int:
 class Threads:
     def __init__(self, world: World, most: int) -> None:
         self._world, self._count = world, useful_threads(most, len(world.actors))
-        self.crew, self._advance = new_crew(len(world.actors), self._count), advance
+        self.crew = new_crew(len(world.actors), self._count)
+        self._advance: Callable[..., bool] = advance
         self._is_large, self._ordered_at = len(world.actors) > LARGE_WORLD, -np.inf
         if self._count > 1:
             self._pool = ThreadPoolExecutor(self._count - 1, "hdsim")
