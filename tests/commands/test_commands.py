@@ -34,7 +34,7 @@ def document(*args):
 
 
 def python_example(page):
-    return re.search(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[1]
+    return re.search(r"```python[^\n]*\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
 @pytest.mark.parametrize("command", ["run", "stress"])

@@ -117,7 +117,7 @@ def test_a_style_file_is_found_beside_the_scenario(tmp_path):
 
 def test_the_examples_in_the_docs_run(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "scenarios.md").read_text("utf-8")
-    examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    examples = re.findall(r"```yaml[^\n]*\n(.*?)```", page, re.DOTALL)
     assert examples
     assert all(played(saved(tmp_path, text), tmp_path)["scenario"]["encountered"] for text in examples)
 
