@@ -31,19 +31,19 @@ figures:
 	@awk -F ':.*## ' '/^figure-/ { printf "%-26s%s\n", $$1, $$2 }' docs/figures.mk
 
 figure-speed: ## Speed beside other simulators
-	$(HDSIM) bench peers --map $(TOWN05) $(HERE)
+	$(HDSIM) bench peers --map $(TOWN05) --seed 20 $(HERE)
 
 figure-scale: ## The cost of a vehicle-step as the world grows
-	$(HDSIM) bench scale $(HERE)
+	$(HDSIM) bench scale --seed 20 $(HERE)
 
 figure-cores: ## What a second core gives
-	$(HDSIM) bench cores $(HERE)
+	$(HDSIM) bench cores --map $(TOWN05) --seed 20 $(HERE)
 
 figure-episode: ## The speed of a recorded and scored episode
-	$(HDSIM) bench episode $(HERE)
+	$(HDSIM) bench episode --map $(TOWN05) --seed 20 $(HERE)
 
 figure-memory: ## Memory over a long run and a large campaign
-	$(HDSIM) bench memory campaign $(HERE)
+	$(HDSIM) bench memory campaign --seed 20 $(HERE)
 
 figure-start: ## Start-up, and the first compilation
 	$(HDSIM) bench start $(HERE)
