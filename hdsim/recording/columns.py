@@ -16,6 +16,8 @@ from hdsim.jit import Table
 
 Condition = tuple[str, Callable[[Table], Table]]  # a column's name, and which of its values are wanted
 
+BATCH_ROWS = 8192
+
 _NUMBERS = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhiqBHIQfd"}
 
 
@@ -51,7 +53,7 @@ def read_parquet(
     check: Callable[[pa.Schema], None] = lambda schema: None,
     **options: Any,
 ) -> pa.Table:
-    """With `where`, only one group of rows is in memory at a time, besides those that are wanted."""
+    """With `where`, only one batch of rows is in memory at a time, besides those that are wanted."""
     with pq.ParquetFile(path, page_checksum_verification=True, **options) as file:
         check(file.schema_arrow)
         names = list(columns or file.schema_arrow.names)
@@ -59,8 +61,11 @@ def read_parquet(
             return file.read(names).select(names)  # `read` passes over a name that the file lacks
         (key, wanted), parts = where, [file.read_row_groups([], names)]
         for group in range(file.num_row_groups):
-            if (mask := wanted(to_numpy(file.read_row_group(group, [key])[key]))).any():
-                parts.append(file.read_row_group(group, names).filter(_to_arrow(mask)))
+            if wanted(to_numpy(file.read_row_group(group, [key], use_threads=False)[key])).any():
+                for batch in file.iter_batches(BATCH_ROWS, [group], list({*names, key}), use_threads=False):
+                    part = pa.Table.from_batches([batch])
+                    if (mask := wanted(to_numpy(part[key]))).any():
+                        parts.append(part.select(names).filter(_to_arrow(mask)))
         return pa.concat_tables(parts).select(names)
 
 

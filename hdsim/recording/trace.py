@@ -10,7 +10,7 @@ from hdsim.engine.state import WRECK, World
 from hdsim.engine.team import BATCH, batches_of
 from hdsim.jit import Table, kernel, record, table
 
-BUFFER_ROWS = 1 << 16
+BUFFER_ROWS = 1 << 15
 
 TRACE = record(
     ("x", "f8"),

@@ -36,7 +36,7 @@ class TrajectoryRecorder(Hook):
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         self._parts.append(rows)
         self._row_count += len(rows)
-        if self._row_count >= BUFFER_ROWS:
+        if self._row_count >= BUFFER_ROWS // 2:  # so that two full buffers are never held at once
             self.flush(simulation)
         return False
 

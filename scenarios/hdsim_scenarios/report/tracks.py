@@ -54,7 +54,7 @@ def read_tracks(table: pa.Table, ticks: Table, dt: float, involved: list[int], s
     roles, tracks = dict.fromkeys(others, "second") | dict.fromkeys(others[:1], "other"), {}
     ids, starts, counts = np.unique(column["id"], return_index=True, return_counts=True)
     for actor, start, count in zip(ids.tolist(), starts.tolist(), counts.tolist(), strict=True):
-        own = slice(start, start + count)
+        own = np.arange(start, start + count)  # not a slice, whose view would keep everybody's rows in memory
         if near[own].any():
             kind, style = (table[name][int(rows[start])].as_py() for name in ("kind", "style"))
             tracks[actor] = Track(
