@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from hdsim_evaluation.executors.executor import Executor
+from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_evaluation.report import replays
 from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome
 from hdsim_evaluation.report.page import headline, write_report
@@ -103,6 +105,23 @@ def test_a_damaged_episode_costs_only_its_replay(crash, tmp_path):
     write_report(tmp_path, campaign_document(*rows))
     assert replays_in(tmp_path) == ["c0"]
     assert "The files of 2 of the episodes could not be read" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_workers_cut_the_same_replays_and_name_the_same_damage(crash, tmp_path):
+    document = campaign_document(*(campaign_row(crash, tmp_path, key, {}) for key in "abc"))
+    (tmp_path / document["episodes"][1]["path"] / "trajectories.parquet").write_text("damaged")
+    write_report(tmp_path, document)
+    alone, answers = (tmp_path / "report.html").read_bytes(), []
+
+    class Watched(LocalWorker):
+        def call(self, *args):
+            answers.append(super().call(*args))
+            return answers[-1]
+
+    with Executor(Watched, 1) as executor:
+        write_report(tmp_path, document, executor)
+    assert [len(clips or ()) for clips in answers] == [1, 0, 1]
+    assert (tmp_path / "report.html").read_bytes() == alone
 
 
 def test_a_folder_stays_one_argument_of_a_command(tmp_path):

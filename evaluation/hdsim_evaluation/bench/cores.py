@@ -43,7 +43,7 @@ def run(options: BenchOptions, scratch: Path) -> Findings:
         return Findings({"notes": ["Skipped: this process may use only one core."]}, [], [])
     jobs = [
         Job("world", f"one world of {sizes(options.quick)[-1]:,} vehicles", world_run, 3),
-        Job("campaign", "a small campaign" if options.quick else "the default campaign", campaign_run, 2),
+        Job("campaign", "a small campaign" if options.quick else "the default campaign", campaign_run, 3),
     ]
     runs = {job: {cores: list[Run]() for cores in CORES} for job in jobs}
     with ExitStack() as stack:

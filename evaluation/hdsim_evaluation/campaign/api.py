@@ -21,6 +21,7 @@ from hdsim_evaluation.campaign.running import run_episodes
 from hdsim_evaluation.campaign.scenario_plan import scenario_plan
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET, DIRECTOR, search_plan
 from hdsim_evaluation.campaign.summary import summarise
+from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.packing import calls_a_model
 from hdsim_evaluation.executors.placement import LOCAL, RAY, PathLike, Placement, checked_placement
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
@@ -123,7 +124,9 @@ def run_plan(
             with placement.open(plan.total, plan.pack) as executor:
                 warm_up_aloud()  # while the workers start, and so that only one process compiles
                 outcomes = run_episodes(folder, plan, executor, explain)
-            return _conclude(folder, plan, outcomes, fail_on, baseline)
+                if placement.executor == LOCAL:  # these workers can read the folder, and so help with the report
+                    return _conclude(folder, plan, outcomes, fail_on, baseline, executor)
+            return _conclude(folder, plan, outcomes, fail_on, baseline, None)
 
 
 def _refuse(why: str, **flags: object) -> None:
@@ -133,7 +136,12 @@ def _refuse(why: str, **flags: object) -> None:
 
 
 def _conclude(
-    folder: Path, plan: Plan, outcomes: Outcomes, fail_on: str | None, baseline: PathLike | None
+    folder: Path,
+    plan: Plan,
+    outcomes: Outcomes,
+    fail_on: str | None,
+    baseline: PathLike | None,
+    executor: Executor | None,
 ) -> StressResult:
     summaries = summarise(outcomes, plan.traffics)
     usage = Ledger(path=folder / LEDGER_FILE).total if (folder / LEDGER_FILE).exists() else None
@@ -150,7 +158,7 @@ def _conclude(
     }
     document["gate"] = apply_gate(document, fail_on, baseline)
     write_junit(folder / JUNIT_FILE, document)
-    write_report(folder, document)
+    write_report(folder, document, executor)
     result = StressResult(folder, folder / REPORT_FILE, {each.traffic: each for each in summaries}, document)
     write_parts(folder / CAMPAIGN_FILE, result_json(result))  # last, since it marks the campaign as finished
     return result

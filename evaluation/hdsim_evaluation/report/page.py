@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.summary import TrafficSummary
+from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome, outcome_of
 from hdsim_evaluation.report.ranking import (
     Group,
@@ -28,12 +29,12 @@ MAX_NEAR_MISSES = 12
 MAX_LISTED = 1000  # episodes in a table of them all
 
 
-def write_report(folder: Path, document: dict[str, Any]) -> None:
-    """`document` is the content of campaign.json, and `folder` holds its episodes."""
+def write_report(folder: Path, document: dict[str, Any], executor: Executor | None = None) -> None:
+    """`document` is the content of campaign.json, and `folder` holds its episodes. Workers may cut the replays."""
     episodes, mode = document["episodes"], document["mode"]
     groups, near_misses = ranked_groups(episodes), closest_near_misses(episodes, MAX_NEAR_MISSES)
     replays = Replays(folder, document)
-    replays.collect(groups, near_misses)
+    replays.collect(groups, near_misses, executor)
     summaries = TypeAdapter(list[TrafficSummary]).validate_python(document["traffics"])
     errors, routes = defaultdict(list), defaultdict(list)
     for row in episodes:

@@ -4,22 +4,26 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain, zip_longest
+from functools import partial
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.recording.episode import Episode
+from hdsim.remote import ProcessDied
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
+from hdsim_evaluation.executors.executor import Executor, Worker
 from hdsim_evaluation.report.ranking import Failure, Group, NearMiss, Row
 from hdsim_scenarios.report.clip import moment_clips
-from hdsim_scenarios.report.gallery import Gallery, episode_commands, moment_entry, path_argument
+from hdsim_scenarios.report.gallery import Gallery, PackedClip, episode_commands, moment_entry, packed, path_argument
 from hdsim_scenarios.report.moments import collision_moments
 from hdsim_scenarios.report.overview import Overview, Pin, map_overview, name_place
 from hdsim_scenarios.report.tracks import actor_name
 
 MAX_REPLAYS = 1000  # of failures: one of each distinct failure, then a second of each, and so on
+AHEAD = 8  # episodes for each worker
 
 MARGINS = {  # name and unit
     "ttc": ("Time to collision", "s"),
@@ -28,6 +32,28 @@ MARGINS = {  # name and unit
     "braking": ("Braking", "m/s²"),
     "rss_margin": ("RSS margin", "m"),
 }
+
+
+def _cut_clips(episode: Episode, subjects: Sequence[Failure | NearMiss]) -> list[PackedClip]:
+    """One for each subject, or none if the episode was not recorded."""
+    if not episode.summary["settings"]["record"]:
+        return []
+    judged, _ = collision_moments(episode)  # only the episode's own findings hold the ghosts
+    moments = [next((each for each in judged if each.is_about(one.details)), one.moment) for one in subjects]
+    return list(map(packed, moment_clips(episode, moments)))
+
+
+def _cut_from(folder: Path, subjects: Sequence[Failure | NearMiss]) -> list[PackedClip] | None:
+    """None leaves the episode to the caller, which can say what is wrong with it."""
+    with suppress(InputError):
+        return _cut_clips(Episode(folder), subjects)
+    return None
+
+
+def _cut_by(folder: Path, subjects: Sequence[Failure | NearMiss], worker: Worker) -> list[PackedClip] | None:
+    with suppress(ProcessDied):
+        return worker.call(_cut_from, folder, subjects)
+    return None
 
 
 class Replays:
@@ -40,14 +66,20 @@ class Replays:
         self.gallery = Gallery()
         self.unreadable: dict[str, str] = {}  # why, by path
 
-    def collect(self, groups: Sequence[Group], near_misses: Sequence[NearMiss]) -> None:
+    def collect(self, groups: Sequence[Group], near_misses: Sequence[NearMiss], executor: Executor | None) -> None:
+        """The executor's workers must share this disk."""
         in_turn = [each for each in chain(*zip_longest(*(group.members for group in groups))) if each]
         wanted: dict[str, list[Failure | NearMiss]] = defaultdict(list)
         for each in (*in_turn[:MAX_REPLAYS], *near_misses):
             wanted[each.episode["path"]].append(each)
-        for subjects in wanted.values():
+        tasks = (partial(_cut_by, self._folder.resolve() / path, subjects) for path, subjects in wanted.items())
+        for subjects, clips in zip(
+            wanted.values(), executor.map(tasks, AHEAD) if executor else repeat(None), strict=False
+        ):
             try:
-                self._cut_clips(subjects)
+                episode = self._open(subjects[0].episode)
+                for subject, clip in zip(subjects, clips or _cut_clips(episode, subjects), strict=False):
+                    self.gallery.add_clip(subject.anchor, episode.road_map, clip)
             except InputError as error:
                 self.unreadable[subjects[0].episode["path"]] = str(error)
         for number, group in enumerate(groups):
@@ -93,15 +125,6 @@ class Replays:
             known = episode.road_map if stored["file"] else load_map(settings["map"], settings["signals"])
         episode.road_map = self._maps[row["map"]] = known
         return episode
-
-    def _cut_clips(self, subjects: Sequence[Failure | NearMiss]) -> None:
-        episode = self._open(subjects[0].episode)
-        if not episode.summary["settings"]["record"]:
-            return
-        judged, _ = collision_moments(episode)  # only the episode's own findings hold the ghosts
-        moments = [next((each for each in judged if each.is_about(one.details)), one.moment) for one in subjects]
-        for subject, clip in zip(subjects, moment_clips(episode, moments), strict=True):
-            self.gallery.add_clip(subject.anchor, episode.road_map, clip)
 
     def _where(self, subject: Failure | NearMiss) -> str:
         moment, name = subject.moment, subject.episode["map"]

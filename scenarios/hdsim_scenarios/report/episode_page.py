@@ -8,7 +8,7 @@ from hdsim_scenarios.flags import flag_values
 from hdsim_scenarios.replay import recorded_settings
 from hdsim_scenarios.report.clip import moment_clips, whole_clip
 from hdsim_scenarios.report.facts import episode_facts, episode_notes
-from hdsim_scenarios.report.gallery import Gallery, episode_commands, moment_entry
+from hdsim_scenarios.report.gallery import Gallery, episode_commands, moment_entry, packed
 from hdsim_scenarios.report.moments import collision_moments
 from hdsim_scenarios.report.overview import Pin, map_overview, name_place
 from hdsim_scenarios.report.pages import write_page
@@ -26,10 +26,10 @@ def write_episode_report(folder: Path, path: Path) -> None:
         met = (clip.tracks[actor] for actor in clip.focus)
         facts = {"Between": " and ".join(f"{each.name} ({each.style})" if each.style else each.name for each in met)}
         gallery.entries.append(moment_entry(anchor, moment, where, facts, episode_commands(folder, moment.t)))
-        gallery.add_clip(anchor, road_map, clip)
+        gallery.add_clip(anchor, road_map, packed(clip))
         pins.append(Pin(number, anchor, moment.verdict or "unjudged", moment.x, moment.y))
     whole = whole_clip(episode)
-    gallery.add_clip("episode", road_map, whole)
+    gallery.add_clip("episode", road_map, packed(whole))
     context = {
         "summary": summary,
         "facts": episode_facts(summary),

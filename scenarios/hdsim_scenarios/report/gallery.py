@@ -4,7 +4,7 @@ import shlex
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,15 +32,24 @@ class Entry:
     group: str | None = None  # entries of one group are offered beside each other
 
 
+class PackedClip(NamedTuple):
+    spots: Floats
+    text: str
+
+
+def packed(clip: Clip) -> PackedClip:
+    return PackedClip(clip.spots(), pack(clip))
+
+
 @dataclass
 class Gallery:
     entries: list[Entry] = field(default_factory=list)
     clips: dict[str, tuple[int, str]] = field(default_factory=dict)  # by anchor: the map's number, and the packed clip
     _spots: dict[RoadMap, list[Floats]] = field(default_factory=lambda: defaultdict(list))
 
-    def add_clip(self, anchor: str, road_map: RoadMap, clip: Clip) -> None:
-        self._spots[road_map].append(clip.spots())
-        self.clips[anchor] = list(self._spots).index(road_map), pack(clip)
+    def add_clip(self, anchor: str, road_map: RoadMap, clip: PackedClip) -> None:
+        self._spots[road_map].append(clip.spots)
+        self.clips[anchor] = list(self._spots).index(road_map), clip.text
 
     def packed_maps(self) -> list[str]:
         return [pack(road_shapes(road_map, np.concatenate(spots))) for road_map, spots in self._spots.items()]
