@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from hdsim.compiler.hardware import prefetch
+from hdsim.compiler.hardware import CACHE_LINE, prefetch
 from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import ACTIVE, World
 from hdsim.engine.team import BATCH, LARGE_WORLD
@@ -14,15 +14,25 @@ from hdsim_drivers.controller.control import find_bearings, keep_up, plan, wante
 from hdsim_drivers.controller.mind import DESK, MIND, blank_mind, draw_patience
 from hdsim_drivers.controller.navigation import trace_path, wander
 from hdsim_drivers.controller.steering import wheel_angle
-from hdsim_drivers.fetching import fetch_for_look, fetch_for_plan, fetch_for_scene, fetch_for_tick, fetch_head
+from hdsim_drivers.fetching import (
+    fetch_clocks,
+    fetch_for_look,
+    fetch_for_plan,
+    fetch_for_scene,
+    fetch_for_tick,
+    fetch_head,
+)
 from hdsim_drivers.perception.attention import GAZE
-from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene
+from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene, understand
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.perception.sifting import CUE, note_cue
 from hdsim_drivers.perception.state import PERCEPTION, load_program, make_personal
 from hdsim_drivers.scene import SCENE
 
-DRIVER = grouped_record([("scene", SCENE), ("perception", PERCEPTION), ("mind", MIND)])
+_PARTS = [("scene", SCENE), ("perception", PERCEPTION), ("mind", MIND)]
+# An odd number of cache lines, or the same field of all drivers would compete for a few of the cache's sets.
+_SPARE_LINES = 1 + grouped_record(_PARTS).itemsize // CACHE_LINE % 2
+DRIVER = grouped_record(_PARTS, [("spare", "i1", (_SPARE_LINES * CACHE_LINE,))])
 
 # One thread's scratch space.
 WORKSPACE = grouped_record(
@@ -120,7 +130,7 @@ def drive_crowd(roads: Roads, world: World, crowd: Crowd, slots: Ints, work: Rec
     driving, chosen, count, looking, planning, asked = work.driving, work.chosen, 0, 0, 0, False
     large = clock.slots_used > LARGE_WORLD
     if large:
-        fetch_for_tick(roads, actors, drivers, slots)
+        fetch_for_tick(roads, actors, drivers, crowd.cues, slots)
     for slot in slots:
         if actors[slot].status == ACTIVE and crowd.seated[slot] == actors[slot].id:
             driving[count] = chosen[looking] = slot
@@ -137,19 +147,25 @@ def drive_crowd(roads: Roads, world: World, crowd: Crowd, slots: Ints, work: Rec
             find_bearings(roads, driver.scene, driver.mind, desk)
         look_up(roads, world, crowd.cues, actor, driver.perception, driver.mind, work.gaze, found)
         for _ in range(min(count - fetched, 4)):  # a quarter of the drivers look in a tick
-            fetch_head(drivers[driving[fetched]])
+            fetch_head(roads, actors[driving[fetched]], drivers[driving[fetched]])
             fetched += 1
+    for index in range(fetched, count):
+        fetch_head(roads, actors[driving[index]], drivers[driving[index]])
     for index in range(count):
         driver = drivers[driving[index]]
         feel(clock, actors[driving[index]], driver.perception, driver.scene)
         chosen[planning] = driving[index]
         planning += driver.scene.fresh
     for index in range(count):
+        if large and index % 4 == 0 and index < 4 * planning:  # spread out, since asking for much at once stalls
+            fetch_clocks(drivers[chosen[index // 4]].perception)
         keep_up(roads, drivers[driving[index]].scene, drivers[driving[index]].mind, desk)
+    for index in range(planning):
+        understand(drivers[chosen[index]].perception, clock.t)
     for index in range(planning):
         driver = drivers[chosen[index]]
         following, after = drivers[chosen[min(index + 1, planning - 1)]], drivers[chosen[min(index + 2, planning - 1)]]
-        fetch_for_scene(roads, following, after)
+        fetch_for_scene(roads, clock.t, following, after)
         renew_scene(roads, clock, actors[chosen[index]], driver.perception, driver.scene)
     for index in range(planning):
         driver = drivers[chosen[index]]

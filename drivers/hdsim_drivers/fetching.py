@@ -31,33 +31,37 @@ _ACTOR_HEAD = _lines_before(ACTOR, "vehicle")
 
 
 @kernel
-def fetch_for_tick(roads: Roads, actors: Table, drivers: Table, slots: Ints) -> None:
+def fetch_for_tick(roads: Roads, actors: Table, drivers: Table, cues: Table, slots: Ints) -> None:
     """For a world that is too large for the cache. Neighbours in the batch then find each other there too."""
-    for index in range(len(slots) + 2 * AHEAD):
+    for index in range(len(slots) + AHEAD):
         if index < len(slots):
             driver = drivers[slots[index]]
             prefetch(actors[slots[index]], _ACTOR_HEAD)
             prefetch(driver.perception, 1)
-        if AHEAD <= index < len(slots) + AHEAD:
+            prefetch(cues[slots[index]], 1)
+        if index >= AHEAD:
             prefetch(roads.lanes[max(actors[slots[index - AHEAD]].lane, 0)], 2)
-        if index >= 2 * AHEAD:
-            actor = actors[slots[index - 2 * AHEAD]]
-            prefetch_point(roads, roads.lanes[max(actor.lane, 0)], actor.s)
 
 
 @hot_kernel
-def fetch_head(driver: Record) -> None:
+def fetch_head(roads: Roads, actor: Record, driver: Record) -> None:
     """What every tick needs."""
     prefetch(driver.scene, _SCENE_HEAD)
     prefetch(driver.mind, _MIND_HEAD)
+    prefetch_point(roads, roads.lanes[max(actor.lane, 0)], actor.s)
+
+
+@hot_kernel
+def fetch_clocks(perception: Record) -> None:
+    prefetch(perception, _PERCEPTION_HEAD)
 
 
 @hot_kernel
 def fetch_for_look(roads: Roads, following: Record, after: Record, large: bool) -> None:
     perception, path = following.perception, following.mind.path
-    prefetch(after.perception, _PERCEPTION_HEAD)
+    fetch_clocks(after.perception)
     prefetch(after.mind, _MIND)
-    prefetch(perception.edits[0], perception.edit_count * _EDIT_SIZE // CACHE_LINE + 1)
+    prefetch(perception.edits[0], perception.edit_count * _EDIT_SIZE // CACHE_LINE + 2)
     free = 0
     for number in range(3):  # a longer delay than that is rare
         free += (free == number) & ((perception.due[number] != 0.0) | (perception.current == number))
@@ -67,15 +71,16 @@ def fetch_for_look(roads: Roads, following: Record, after: Record, large: bool) 
 
 
 @hot_kernel
-def fetch_for_scene(roads: Roads, following: Record, after: Record) -> None:
-    prefetch(after.perception, _PERCEPTION_HEAD)
-    prefetch(after.perception.looks[after.perception.latest], _USUAL_SCENE)
+def fetch_for_scene(roads: Roads, t: float, following: Record, after: Record) -> None:
+    prefetch(after.perception.looks[after.perception.current], _USUAL_SCENE)
     prefetch(following.scene, _USUAL_SCENE)
-    prefetch(following.perception.edits[following.perception.selective[0]], 2)
-    look = following.perception.looks[following.perception.latest]
+    for number in range(following.perception.selective_count):
+        prefetch(following.perception.edits[following.perception.selective[number]], 2)
+    look = following.perception.looks[following.perception.current]
     for number in range(look.count):
         seen = look.objects[number]
         prefetch_point(roads, roads.lanes[max(seen.lane, 0)], seen.s)
+        prefetch_point(roads, roads.lanes[max(seen.lane, 0)], seen.s + seen.speed * (t - seen.t))
 
 
 @hot_kernel

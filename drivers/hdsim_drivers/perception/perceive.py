@@ -69,8 +69,9 @@ def look_up(
 
 
 @kernel
-def _understand(perception: Record, t: float) -> None:
+def understand(perception: Record, t: float) -> None:
     """Take up the newest look whose delay has passed."""
+    t += 2.0 * TIME_TOLERANCE
     newest, perception.next_due = 0.0, FAR
     for number in range(MAX_LOOKS):
         due = perception.due[number]
@@ -102,6 +103,6 @@ def feel(clock: Record, own: Record, perception: Record, scene: Record) -> None:
 
 @kernel
 def renew_scene(roads: Roads, clock: Record, own: Record, perception: Record, scene: Record) -> None:
-    _understand(perception, clock.t + 2.0 * TIME_TOLERANCE)
+    """From the look that `understand` has taken up."""
     perception.composed_at = clock.t
     edit_scene(roads, perception, own, clock.seed, perception.looks[perception.current], scene)

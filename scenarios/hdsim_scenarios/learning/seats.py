@@ -15,7 +15,7 @@ from hdsim_drivers.controller.control import find_bearings
 from hdsim_drivers.controller.navigation import replan_route
 from hdsim_drivers.controller.path import path_pose, point_at
 from hdsim_drivers.crowd import Crowd, note_cues
-from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene
+from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene, understand
 from hdsim_drivers.scene import LANE_WIDTH
 from hdsim_scenarios.learning.encoding import NO_LINE, STOP, YIELD, Vector, encode
 
@@ -112,6 +112,7 @@ def look(roads: Roads, world: World, crowd: Crowd, workspaces: Table, seats: Sea
             look_up(roads, world, crowd.cues, actor, driver.perception, mind, work.gaze, world.near.found)
         feel(clock, actor, driver.perception, scene)
         if scene.fresh:
+            understand(driver.perception, clock.t)
             renew_scene(roads, clock, actor, driver.perception, scene)
         _fill_frame(actor, scene, frame)
         _lay_way(roads, mind, scene, way)
