@@ -3,7 +3,7 @@ description: 'The stack had car 1 in view and in its path for 5.2 s, and did not
 map: maps/9233213276570e70/crossroads.xodr
 duration: 10.2
 hazard:
-  failure: d89239ce7e
+  failure: 7968b02174
   type: lead_braking
   verdict: at_fault
   actor: 1
