@@ -20,20 +20,26 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Guarded(subprocess.Popen[bytes]):
-    """A process with pipes for stdin and stdout. It does not get the terminal's Ctrl-C, which is ours to handle."""
+    """A process with pipes for stdin and stdout. It does not get the terminal's Ctrl-C, which is ours to handle.
 
-    def __init__(self, command: Sequence[str], stderr: int | None = None) -> None:
+    With `deferring`, a SIGINT waits until the program calls `allow_interrupts`. A Python that gets one while it is
+    starting prints a traceback.
+    """
+
+    def __init__(self, command: Sequence[str], stderr: int | None = None, deferring: bool = False) -> None:
         self._lifeline, passed = None, []
         if os.name == "posix":
             watched, held = os.pipe()
             self._lifeline, passed = os.fdopen(held, "wb", buffering=0), [watched]
-            command = [sys.executable, "-I", "-S", __file__, str(watched), *command]
+            command = [sys.executable, "-I", "-S", __file__, str(watched), str(int(deferring)), *command]
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # for the guard to inherit
         pipe = subprocess.PIPE
         try:
             super().__init__(command, stdin=pipe, stdout=pipe, stderr=stderr, pass_fds=passed, start_new_session=True)
         finally:
-            for descriptor in passed:
-                os.close(descriptor)
+            if os.name == "posix":
+                os.close(watched)
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def kill(self) -> None:
         """Once `wait` has returned, the program's descendants are gone too."""
@@ -43,21 +49,27 @@ class Guarded(subprocess.Popen[bytes]):
             super().kill()
 
 
+def allow_interrupts() -> None:
+    if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
 def describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with code {code}"
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
-def _guard(lifeline: int, command: list[str]) -> int:
+def _guard(lifeline: int, deferring: bool, command: list[str]) -> int:
     _ask_linux(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, even those that left the process group
     try:
-        program = subprocess.Popen(command, preexec_fn=_prepare)
+        program = subprocess.Popen(command, preexec_fn=lambda: _prepare(deferring))
     except OSError as error:
         print(f"Cannot start '{command[0]}': {error.strerror}.", file=sys.stderr)
         return CANNOT_START
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda caught, _: os.kill(program.pid, caught))
+    allow_interrupts()
     for descriptor in (0, 1):  # so that each side notices when the other closes its end
         os.close(descriptor)
 
@@ -79,7 +91,9 @@ def _guard(lifeline: int, command: list[str]) -> int:
     return os.waitstatus_to_exitcode(ended[1])
 
 
-def _prepare() -> None:
+def _prepare(deferring: bool) -> None:
+    if not deferring:
+        allow_interrupts()
     os.setsid()
     _ask_linux(_PR_SET_PDEATHSIG, signal.SIGKILL)  # in case the guard itself is killed
 
@@ -120,4 +134,4 @@ def _end_as(code: int) -> None:
 
 
 if __name__ == "__main__":
-    _end_as(_guard(int(sys.argv[1]), sys.argv[2:]))
+    _end_as(_guard(int(sys.argv[1]), sys.argv[2] == "1", sys.argv[3:]))

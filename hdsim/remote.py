@@ -18,7 +18,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, cast
 
-from hdsim.guard import Guarded, describe_exit
+from hdsim.guard import Guarded, allow_interrupts, describe_exit
 from hdsim.start_up import ease_collection
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from hdsim.remote import serve; serve()"
@@ -41,7 +41,7 @@ class Remote:
     """Calls the methods of `factory()` in a new process. That process prints to our stderr, and dies when we do."""
 
     def __init__(self, factory: Callable[[], object]) -> None:
-        self._process = Guarded([sys.executable, "-c", _START, *map(str, sys.path)])
+        self._process = Guarded([sys.executable, "-c", _START, *map(str, sys.path)], deferring=True)
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
         self._deadline = math.inf
@@ -123,6 +123,7 @@ def serve() -> None:
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         try:
             signal.signal(signal.SIGINT, interrupt)
+            allow_interrupts()
             target = pickle.load(requests)()
             while True:
                 _send(replies, _answer(target, *pickle.load(requests)))
