@@ -249,6 +249,10 @@ class _Evidence(_Shape):
     hazard_t: Time | None
     last_takeover_t: Time | None
     ghost: _Ghost | None
+    decided_by: Literal["rule", "approach", "escape", "mitigation"] | None = None
+    manoeuvre: str | None = None
+    least_gap: Amount | None = None
+    reference_speed: Amount | None = None
 
 
 class _Edit(_Shape):
@@ -277,6 +281,19 @@ class _Failure(_Meeting):
     verdict: Verdict
     evidence: _Evidence
     cause: _Cause | None
+    to_fix: bool = _ABSENT
+    speed: Amount | None = None
+    other_speed: Amount | None = None
+    relative_speed: Amount | None = None
+    delta_v: Amount | None = None
+    harm: Annotated[float, Field(ge=0.0, le=1.0)] | None = None
+
+
+def complete_failure(failure: dict[str, Any]) -> None:
+    """Add the keys that a failure stored by 0.1 lacks. Its verdict stands, and says whether it is to fix."""
+    failure.setdefault("to_fix", failure["verdict"] != "unavoidable")
+    for part, shape in ((failure, _Failure), (failure["evidence"], _Evidence)):
+        part.update(dict.fromkeys(name for name in shape.model_fields if name not in part))
 
 
 class _Margins(_Shape):

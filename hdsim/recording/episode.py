@@ -131,6 +131,8 @@ class Episode:
     def document(self, name: str) -> dict[str, Any]:
         document = read_own_json(path := self.folder / name, MAX_BYTES, FORMAT)
         validated(_SHAPES[name], document, f"'{path}'", self.summary.get("simulated_s"))
+        for failure in document["failures"] if name == FINDINGS_FILE else ():
+            documents.complete_failure(failure)
         return document
 
     def table(self, name: str, **options: Any) -> pa.Table:

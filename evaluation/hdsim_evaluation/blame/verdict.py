@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hdsim.recording.documents import complete_failure
 from hdsim.recording.episode import Episode
 from hdsim_evaluation.blame.careful_driver import REACTION, Attempt, best_attempt, watched_forks
 from hdsim_evaluation.blame.crash import Crash, impact_tick, reconstruct
@@ -84,4 +85,7 @@ def judge_collisions(episode: Episode, forks: Forks | None = None) -> list[dict[
     forks = forks or watched_forks(episode)
     # Taking over before an earlier crash would avoid this one only by avoiding that.
     earliest = [0, *(impact_tick(episode, event["t"]) for event in events)]
-    return [_judge(episode, forks, event, tick) for event, tick in zip(events, earliest, strict=False)]
+    failures = [_judge(episode, forks, event, tick) for event, tick in zip(events, earliest, strict=False)]
+    for failure in failures:
+        complete_failure(failure)
+    return failures

@@ -24,6 +24,10 @@ class Failure(BaseModel):
     t: FiniteFloat
     other: int | None = None
     cause: str | None = None
+    to_fix: bool = Field(default_factory=lambda read: read.get("verdict") != "unavoidable")  # as 0.1 stored it
+    relative_speed: FiniteFloat | None = None
+    delta_v: FiniteFloat | None = None
+    harm: FiniteFloat | None = None
 
     def __str__(self) -> str:
         place = f" at {self.place}" if self.place else ""
