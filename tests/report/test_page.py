@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from hdsim_evaluation.campaign.causes import to_explain
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_evaluation.report import replays
@@ -37,9 +38,33 @@ ROWS = [
 ]
 
 
-def test_failures_are_grouped_and_ranked_by_verdict_then_severity():
+def test_failures_stored_without_their_harm_are_ranked_by_verdict_then_closing_speed():
     ranked = [[each.details["id"] for each in group.members] for group in ranked_groups(ROWS)]
     assert ranked == [["explained", "rule", "excused"], ["walker"], ["fast"], ["soft"], ["hard"]]
+
+
+def harmful(id, verdict, place, harm, closing, to_fix=True):
+    return hit(id, verdict, place, closing) | {"harm": harm, "relative_speed": 10.0, "to_fix": to_fix}
+
+
+HARMFUL = [
+    row("a", harmful("excused", "unavoidable", "1", 0.9, 30.0, to_fix=False)),
+    row("b", harmful("nudge", "avoidable", "2", 0.01, 4.0), harmful("oncoming", "avoidable", "2", 0.4, 0.8)),
+    row("c", harmful("square", "avoidable", "3", 0.1, 9.0)),
+    row("d", harmful("milder", "unavoidable", "1", 0.5, 20.0)),
+]
+
+
+def test_failures_are_ranked_by_whether_they_are_to_fix_and_by_harm_whatever_their_closing_speed():
+    groups = ranked_groups(HARMFUL)
+    ranked = [[each.details["id"] for each in group.members] for group in groups]
+    assert ranked == [["oncoming", "nudge"], ["square"], ["milder", "excused"]]
+    assert headline("basic", groups, HARMFUL) == "basic has 3 distinct failures to fix"
+    assert (discoveries(HARMFUL, only_to_fix=True), discoveries(HARMFUL, only_to_fix=False)) == ([2, 3, 4], [1, 2, 3])
+
+
+def test_a_cause_is_sought_for_the_failure_that_stands_for_its_kind():
+    assert to_explain(HARMFUL, "distinct") == {"episodes/b": [1], "episodes/c": [0], "episodes/d": [0]}
 
 
 def test_the_same_place_on_another_map_is_another_failure():
@@ -66,7 +91,7 @@ def test_the_terminal_says_where_a_failure_off_the_road_was():
 
 
 def test_a_failure_is_discovered_by_its_first_episode_of_that_verdict():
-    assert discoveries(ROWS, ("at_fault", "avoidable")) == [2, 2, 3, 5]
+    assert discoveries(ROWS, only_to_fix=True) == [2, 2, 3, 5]
 
 
 def test_episodes_count_once_by_traffic_and_collisions_once_by_style():

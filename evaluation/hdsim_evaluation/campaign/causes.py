@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hdsim.errors import InputError, suggest
-from hdsim_evaluation.blame import VERDICTS
+from hdsim_evaluation.report.ranking import rank_of
 
 EXPLAIN = ("none", "distinct", "all")
 
@@ -22,8 +22,7 @@ def to_explain(rows: Iterable[dict[str, Any]], level: str) -> dict[str, list[int
     for order, row in enumerate(rows if level != "none" else ()):
         for number, failure in enumerate(row["failures"]):
             kind = (row["map"], failure["type"], failure["place"]) if level == "distinct" else (order, number)
-            rank = VERDICTS.index(failure["verdict"]), -failure["closing_speed"], order
-            found = (*rank, number, row["path"], failure["cause"] is None)
+            found = (rank_of(failure), order, number, row["path"], failure["cause"] is None)
             gravest[kind] = min(gravest.get(kind, found), found)
     wanted = defaultdict(list)
     for *_, number, path, lacks_cause in sorted(gravest.values()):

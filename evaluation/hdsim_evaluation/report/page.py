@@ -8,7 +8,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome, outcome_of
@@ -58,7 +57,7 @@ def write_report(folder: Path, document: dict[str, Any], executor: Executor | No
         "near_miss_count": sum(len(row["near_misses"]) for row in episodes),
         "margins": MARGINS,
         "tally": by_traffic(episodes) if mode == "routes" else by_other_style(episodes),
-        "found": {"bad": discoveries(episodes, VERDICTS[:-1]), "unavoidable": discoveries(episodes, VERDICTS)},
+        "found": {"bad": discoveries(episodes, True), "unavoidable": discoveries(episodes, False)},
         "summaries": summaries,
         "score_headings": headings(summaries),
         "score_rows": rows(summaries),
@@ -73,7 +72,7 @@ def write_report(folder: Path, document: dict[str, Any], executor: Executor | No
 
 
 def headline(stack: str, groups: Sequence[Group], episodes: Sequence[Row]) -> str:
-    to_fix = sum(group.lead.verdict != "unavoidable" for group in groups)
+    to_fix = sum(group.lead.to_fix for group in groups)
     faults = sum(row["status"] in ("stack_error", "stack_timeout") for row in episodes)
     broke = f"broke down in {faults:,} of {len(episodes):,} episodes"
     if to_fix:

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hdsim_evaluation.blame import VERDICTS
 from hdsim_scenarios.report.moments import Moment, failure_moment, near_miss_moment
@@ -12,6 +12,25 @@ from hdsim_scenarios.report.moments import Moment, failure_moment, near_miss_mom
 Row = dict[str, Any]  # an episode's entry in campaign.json
 
 UNPROTECTED = ("pedestrian", "cyclist", "motorcycle")
+
+
+class Rank(NamedTuple):
+    """Of a failure. The least comes first."""
+
+    blame: tuple[bool, int]
+    severity: tuple[float, float]
+
+
+def is_to_fix(failure: dict[str, Any]) -> bool:
+    return bool(failure.get("to_fix", failure["verdict"] != "unavoidable"))
+
+
+def rank_of(failure: dict[str, Any]) -> Rank:
+    """Those to fix come first, then by verdict, then by harm."""
+    blame = not is_to_fix(failure), VERDICTS.index(failure["verdict"])
+    if failure.get("harm") is None:  # stored by 0.1, which ranked people without a car round them first
+        return Rank(blame, (failure["other_kind"] not in UNPROTECTED, -failure["closing_speed"]))
+    return Rank(blame, (-failure["harm"], -(failure["relative_speed"] or 0.0)))
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,10 @@ class Failure:
         return self.details["verdict"]
 
     @property
+    def to_fix(self) -> bool:
+        return is_to_fix(self.details)
+
+    @property
     def moment(self) -> Moment:
         return failure_moment(self.details | {"cause": self.details["cause_detail"]})
 
@@ -37,13 +60,8 @@ class Failure:
         return self.episode["map"], self.details["type"], self.details["place"]
 
     @property
-    def rank(self) -> tuple[int, bool, float]:
-        """By verdict, then by severity: people without a car round them, and then the harder blow."""
-        return (
-            VERDICTS.index(self.verdict),
-            self.details["other_kind"] not in UNPROTECTED,
-            -self.details["closing_speed"],
-        )
+    def rank(self) -> Rank:
+        return rank_of(self.details)
 
 
 @dataclass(frozen=True)
@@ -74,16 +92,17 @@ def ranked_groups(episodes: Sequence[Row]) -> list[Group]:
     for failure in sorted((each for row in episodes for each in failures_of(row)), key=lambda each: each.rank):
         kinds[failure.kind].append(failure)
     return [
-        Group(sorted(members, key=lambda each: (each.rank[0], not each.details["cause"]))) for members in kinds.values()
+        Group(sorted(members, key=lambda each: (each.rank.blame, not each.details["cause"])))
+        for members in kinds.values()
     ]
 
 
-def discoveries(episodes: Sequence[Row], verdicts: Sequence[str]) -> list[int]:
-    """For each distinct failure with one of these verdicts, how many episodes it took to find it."""
+def discoveries(episodes: Sequence[Row], only_to_fix: bool) -> list[int]:
+    """For each distinct failure, how many episodes it took to find it."""
     found: dict[tuple[Any, ...], int] = {}
     for number, episode in enumerate(episodes, 1):
         for failure in failures_of(episode):
-            if failure.verdict in verdicts:
+            if failure.to_fix or not only_to_fix:
                 found.setdefault(failure.kind, number)
     return list(found.values())
 
