@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from hdsim.engine.state import COLLISION, EMPTY
+from hdsim.engine.state import COLLISION, EMPTY, RED_LIGHT, STOP_INFRACTION
 from hdsim.jit import Record, Table
 from hdsim.recording.episode import TIMELINE_FILE, Episode
 from hdsim.recording.trace import TRACE
@@ -39,10 +39,12 @@ class Witness(Hook):
     def __init__(self, ends: Callable[[Record], bool] = lambda collision: False) -> None:
         self.collisions: list[Record] = []  # EVENT
         self.ending: Record | None = None
+        self.ran_a_line = False  # the stack did, on red or at a stop sign
         self._ends, self._parts = ends, [np.zeros(0, np.uint8)]
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         self._parts.append(rows.view(np.uint8))
+        self.ran_a_line |= any(kind in (RED_LIGHT, STOP_INFRACTION) for kind in events["kind"].tolist())
         for collision in events[events["kind"] == COLLISION] if len(events) else ():
             self.collisions.append(collision)
             if self.ending is None and collision["actor"] == EGO_ID and self._ends(collision):

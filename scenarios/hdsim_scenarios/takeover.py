@@ -1,17 +1,11 @@
 """Putting the careful driver at the wheel in mid-episode, in place of the stack."""
 
-import numpy as np
-
-from hdsim.engine.state import COMMAND
-from hdsim.jit import Floats, table
+from hdsim.jit import Table, table
 from hdsim.stack.frame import FRAME
 from hdsim_scenarios.cockpit import EGO_ID, REFERENCE_STACK, join_route, prepare_planner
+from hdsim_scenarios.evasion import HARDEST_BRAKE
 from hdsim_scenarios.seat import COMPILED, WATCHING
 from hdsim_scenarios.simulation import Simulation
-
-# Of UN R157's careful and competent driver.
-HARDEST_BRAKE = 7.59  # m/s²
-JERK = 12.65  # m/s³
 
 
 def watch(simulation: Simulation, reaction: float) -> None:
@@ -37,20 +31,14 @@ def take_over(simulation: Simulation) -> None:
     vehicle["max_brake"] = min(vehicle["max_brake"], HARDEST_BRAKE)
 
 
-def brake_to_a_stop(simulation: Simulation, speeds: Floats, until: int) -> None:
-    """Replace the recorded controls, up to tick `until`, by an emergency stop along the track that they steer.
+def stack_state(simulation: Simulation) -> tuple[Table, Table]:
+    """Copies of the stack's ACTOR, and of the referee's VERDICT on how far it has come."""
+    slot = simulation.cockpit.seat[0]["slot"]
+    return simulation.world.actors[slot : slot + 1].copy(), simulation.referee.verdict.copy()
 
-    `speeds` are those that the recorded controls give, from the present tick on.
-    """
-    ego, now, dt = simulation.backend.actor(EGO_ID), simulation.tick, simulation.settings.dt
-    simulation.backend.release(EGO_ID)
-    recorded, commands = simulation.cockpit.commands, table(until, COMMAND)
-    commands[:now] = recorded[:now]
-    stop, direction = commands[now:], np.copysign(1.0, ego["speed"])
-    start = min(direction * ego["accel"], 0.0)
-    stop["accel"] = np.maximum(start - JERK * dt * np.arange(1, len(stop) + 1), -HARDEST_BRAKE)
-    possible = np.maximum(stop["accel"], -min(ego["vehicle"]["max_brake"], simulation.world.clock["grip"][0]))
-    slowing = np.maximum(abs(ego["speed"]) + dt * (np.cumsum(possible) - possible), 0.0)
-    stop["steer"] = np.interp(np.cumsum(slowing), np.cumsum(np.abs(speeds)), recorded["steer"][now : now + len(speeds)])
-    stop["reverse"] = direction < 0.0
-    simulation.cockpit = simulation.cockpit._replace(commands=commands)
+
+def put_at_the_wheel(simulation: Simulation, state: tuple[Table, Table]) -> None:
+    """`take_over`, with the vehicle moved to a `stack_state` from another run of the same episode."""
+    actor, verdict = state
+    simulation.world.actors[simulation.cockpit.seat[0]["slot"]], simulation.referee.verdict[0] = actor[0], verdict[0]
+    take_over(simulation)

@@ -9,9 +9,19 @@ import numpy as np
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.jit import Floats, Ints, Record, Table
 from hdsim.measures.encounter import sideways_travel
-from hdsim.measures.referee import STOP_ZONE
+from hdsim.measures.referee import JUNCTION_MARGIN, STOP_ZONE
 from hdsim.roads.tables import FORK, LIGHT, MERGE, RED, STOP_SIGN, UNCONTROLLED, Roads
-from hdsim_evaluation.blame.paths import Flags, Path, first, lane_line, lanes_ahead, last_spell, places, successors
+from hdsim_evaluation.blame.paths import (
+    Flags,
+    Path,
+    Places,
+    first,
+    lane_line,
+    lanes_ahead,
+    last_spell,
+    places,
+    successors,
+)
 
 OVER_THE_LINE = 0.3  # m by which a nose is past a stop line before it has crossed it
 HALTED = 0.5  # m/s
@@ -173,3 +183,18 @@ def in_road(roads: Roads, rows: Table, steps: Floats | float = 0.0) -> Flags:
     points, reach = roads.points, float(np.abs(spots - spots[-1]).max()) + 5.0
     near = points[(np.abs(places(points) - spots[-1]) < reach) & (np.abs(points["z"] - rows["z"][-1]) < 2.5)]
     return np.asarray((np.abs(spots[:, None] - places(near)) < near["half_width"] + KERB).any(axis=1))
+
+
+def on_carriageway(roads: Roads, spots: Places, z: float) -> bool:
+    """Whether all of them are, shoulders and oncoming lanes included."""
+    if not len(spots):
+        return True
+    points, middle = roads.points, spots.mean()
+    reach = float(np.abs(spots - middle).max()) + 10.0
+    near = points[(np.abs(points["x"] - middle.real) < reach) & (np.abs(points["y"] - middle.imag) < reach)]
+    near = near[np.abs(near["z"] - z) < 2.5 + 0.1 * reach]
+    local = (spots[:, None] - places(near)) * (near["cos"] - 1j * near["sin"])
+    # A connector's room is generous, and covers verges and islands.
+    most = np.where(roads.lanes["junction"][near["lane"]] >= 0, near["half_width"] + JUNCTION_MARGIN, np.inf)
+    room = np.minimum(np.where(local.imag > 0.0, near["room_left"], near["room_right"]), most)
+    return bool(((np.abs(local.real) < 1.0) & (np.abs(local.imag) < room + KERB)).any(axis=1).all())

@@ -11,10 +11,14 @@ from hdsim.jit import Record, Table
 from hdsim.recording.episode import Episode
 from hdsim_evaluation.blame.conduct import Conduct
 from hdsim_evaluation.blame.paths import Flags, View, view_from
+from hdsim_evaluation.blame.severity import Severity, severity_of
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Forks, Witness
+from hdsim_scenarios.replay import blank_simulation
 from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.takeover import watch
 
+IN_LINE = 2.0  # s for which one has been behind the other, in a rear-end crash
 HISTORY = 15.0  # s before the impact that are looked at
 
 
@@ -42,6 +46,7 @@ class Crash:
     other: Conduct
     seen: Flags  # the other was in the stack's sensors
     sight: float  # m that they reach in this weather
+    severity: Severity
 
     @property
     def dt(self) -> float:
@@ -50,6 +55,10 @@ class Crash:
     @property
     def last(self) -> int:
         return len(self.seen) - 1
+
+    @property
+    def other_id(self) -> int:
+        return int(self.other.rows["id"][-1])
 
     @property
     def name(self) -> str:
@@ -71,6 +80,10 @@ class Crash:
     def before(self, tick: int) -> float:
         """Seconds from a tick of the arrays to the impact."""
         return (len(self.seen) - tick) * self.dt
+
+    def index(self, tick: int) -> int:
+        """A tick of the episode, as one of the arrays."""
+        return tick - self.impact + len(self.seen)
 
     def shared(self, tick: int) -> int:
         """A tick of the stack's own rows, which may start earlier, as one of the arrays."""
@@ -95,6 +108,12 @@ class Crash:
         """The other's front struck the stack's back."""
         view = self.opposite
         return bool(view.facing[-1] > 0.7 and view.gap[-1] > -0.7 and view.ahead[-1] > 0.0)
+
+    @cached_property
+    def rear_ended(self) -> bool:
+        """From behind, by somebody who had been following in its lane, and not as it pulled in or turned in."""
+        view, lately = self.opposite, slice(-self.ticks(IN_LINE), None)
+        return self.from_behind and bool((view.facing[lately] > 0.7).all() and (view.clearance[lately] < 1.0).all())
 
 
 class _Sightings(Witness):
@@ -121,6 +140,17 @@ def impact_tick(episode: Episode, t: float) -> int:
     return round(t / float(episode.summary["settings"]["dt"]))
 
 
+def watched_forks(episode: Episode) -> Forks:
+    """The recorded controls play, and the careful driver looks on."""
+
+    def start() -> Simulation:
+        simulation = blank_simulation(episode)
+        watch(simulation, 0.0)
+        return simulation
+
+    return Forks(episode, start)
+
+
 def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:
     """`forks` are those of `watched_forks`."""
     impact, sightings = impact_tick(episode, t), _Sightings(other)
@@ -128,10 +158,14 @@ def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:
     forks.forget_after(start)
     simulation = forks.go_to(start, keep=True)
     forks.go_on(impact, sightings)
-    if not any((hit["actor"], hit["detail"], hit["tick"]) == (EGO_ID, other, impact) for hit in sightings.collisions):
+    hits = [
+        hit for hit in sightings.collisions if (hit["actor"], hit["detail"], hit["tick"]) == (EGO_ID, other, impact)
+    ]
+    if not hits:
         message = f"'{episode.folder}' does not replay: its collision at {t:g} s does not happen again."
         raise InputError(message + episode.version_note)
     rows = sightings.rows()
     stack, theirs = conduct_of(episode, rows, EGO_ID), conduct_of(episode, rows, other)
     sight = float(simulation.cockpit.seat[0]["planner"]["scene"]["sight"])
-    return Crash(impact, rows, stack, theirs, np.isin(theirs.rows["tick"], sightings.ticks), sight)
+    seen = np.isin(theirs.rows["tick"], sightings.ticks)
+    return Crash(impact, rows, stack, theirs, seen, sight, severity_of(simulation, rows, hits[0]))

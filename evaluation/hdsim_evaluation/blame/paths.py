@@ -14,6 +14,7 @@ Places: TypeAlias = NDArray[np.complex128]  # x + iy
 
 EXTENSION = 120  # m of path before the first row and after the last
 FORESEEN = 3.0  # s for which the other is taken to carry on after the impact
+MOST_SLIP = 0.7  # rad; a step at a greater angle to the heading was not driven
 BRUSHING = 0.15  # m of clearance that count as being in the way
 
 
@@ -75,8 +76,8 @@ class Path:
         farthest = np.maximum.accumulate(progress)
         _, kept = np.unique(np.floor(2.0 * farthest), return_index=True)  # half a metre apart, and never backwards
         before = track[0] - directions[0] * np.arange(EXTENSION, 0, -2)
-        self._line = np.concatenate([before, track[kept], _way_on(roads, rows[farthest.argmax()], route)])
-        steps = np.diff(self._line)
+        self.line = np.concatenate([before, track[kept], _way_on(roads, rows[farthest.argmax()], route)])
+        steps = np.diff(self.line)
         self._lengths = np.maximum(np.abs(steps), 1e-6)
         self._directions = np.where(self._lengths > 1e-6, steps / self._lengths, 1.0)
         self._starts = np.cumsum(self._lengths) - self._lengths - EXTENSION
@@ -85,7 +86,7 @@ class Path:
 
     def locate(self, points: Places) -> tuple[Floats, Floats, Places]:
         """For each point: metres along the path, metres to its left, and the path's direction there."""
-        local = (points[:, None] - self._line[None, :-1]) / self._directions
+        local = (points[:, None] - self.line[None, :-1]) / self._directions
         onward = np.clip(local.real, 0.0, self._lengths)
         distances = np.abs(local - onward)
         nearest, each = distances.argmin(axis=1), np.arange(len(points))
@@ -142,8 +143,13 @@ class View:
 
 
 def velocities(rows: Table, dt: float) -> Places:
-    """A wreck slides whichever way it faces."""
-    driven = rows["speed"] * np.exp(1j * rows["heading"].astype(float))
+    """In a turn, a vehicle's centre moves at an angle to its heading. A wreck slides whichever way it faces."""
+    facing = np.exp(1j * rows["heading"].astype(float))
+    driven = rows["speed"] * facing
+    if len(rows) > 1:
+        steps = np.diff(places(rows)) / (facing[1:] + facing[:-1] + 1e-9) * np.sign(rows["speed"][1:])
+        slip = np.where(np.abs(steps) > 1e-3, np.angle(steps), 0.0)
+        driven[1:] *= np.exp(1j * np.where(np.abs(slip) < MOST_SLIP, slip, 0.0))
     slid = np.gradient(places(rows), dt) if len(rows) > 1 else driven
     return np.asarray(np.where(rows["wrecked"], slid, driven), np.complex128)
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim.roads.tables import GREEN, LEFT, LIGHT, STOP_SIGN
+from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN
 from hdsim_evaluation.blame.conduct import HALTED, in_road
 from hdsim_evaluation.blame.crash import Crash
-from hdsim_evaluation.blame.paths import first, last_spell, places, velocities
-from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_evaluation.blame.paths import first, last_spell
+from hdsim_evaluation.blame.slowing import CRAWLING, great_slowing, harsh_braking, was_needless
+from hdsim_scenarios.forks import Forks
 
 KMH = 3.6
 REACTION = 1.0  # s that the rules grant anybody
@@ -17,7 +18,6 @@ MODERATE_BRAKE = 3.5  # m/s² that they ask of the stack
 IMPOSED_BRAKE = 3.0  # m/s² that a lane change may ask of others, as in UN R79
 YIELDED_BRAKE = 1.5  # m/s² that may be asked of traffic with priority
 EMERGENCY_BRAKE = 7.0  # m/s²
-ABRUPT_BRAKE = 4.5  # m/s²
 SPEEDING = 1.1  # times the limit
 BEYOND_THE_LINE = 25.0  # m past a junction or a light, within which running it can matter
 
@@ -204,45 +204,28 @@ def _speeding(crash: Crash, onset: int | None) -> Breach | None:
     return Breach("speeding", f"{text} At the limit it could have stopped short of {crash.name}.", onset)
 
 
-def _had_reason_to_brake(crash: Crash, tick: int) -> bool:
-    """At a tick of the stack's own rows. It gets the benefit of the doubt."""
-    stack = crash.stack
-    speed = float(stack.rows["speed"][tick])
-    reach = 10.0 + speed * (1.5 + speed / 5.0)
-    for line in stack.lines:
-        must_stop = line.control != LIGHT or stack.light(line.signal, tick) != GREEN
-        if must_stop and -2.0 < line.to_go[tick] < reach:
-            return True
-    if speed > SPEEDING * min(stack.lane_points["bend_speed"][tick:].min(), stack.lane_points["limit"][tick:].min()):
-        return True
-    recent = crash.rows[np.abs(crash.rows["tick"] - stack.rows["tick"][tick]) <= crash.ticks(REACTION)]
-    recent = recent[(recent["id"] != EGO_ID) & (np.abs(places(recent) - places(stack.rows)[tick]) < 2.0 * reach)]
-    for actor in np.unique(recent["id"]).tolist():
-        rows = recent[recent["id"] == actor]
-        along, left, direction = stack.path.locate(places(rows))
-        velocity = velocities(rows, crash.dt) / direction
-        soon = np.abs(left) + 3.0 * np.minimum(np.sign(left) * velocity.imag, 0.0)
-        ahead = along - np.interp(rows["tick"], stack.rows["tick"], stack.path.along)
-        if ((ahead > 0.0) & (ahead < reach + 3.0 * np.maximum(-velocity.real, 0.0)) & (soon < 2.7)).any():
-            return True
-    return False
-
-
-def _abrupt_braking(crash: Crash) -> Breach | None:
-    rows = crash.stack.rows
-    start = max(len(rows) - crash.ticks(4.0), 0)
-    hard = rows["accel"][start:] < -ABRUPT_BRAKE
-    if not crash.from_behind or hard.sum() < crash.ticks(0.5):
+def _abrupt_braking(forks: Forks, crash: Crash) -> Breach | None:
+    rows, since = crash.stack.rows, harsh_braking(crash)
+    if not crash.from_behind or since is None or not was_needless(forks, crash, since):
         return None
-    began = max(start + int(hard.argmax()) - 1, 0)
-    if _had_reason_to_brake(crash, began):
-        return None
-    text = f"The stack braked at {-rows['accel'][start:].min():.1f} m/s² from {rows['speed'][began] * KMH:.0f} km/h"
+    text = f"The stack braked at {-rows['accel'][since:].min():.1f} m/s² from {rows['speed'][since] * KMH:.0f} km/h"
     text += f" with nothing to brake for, and {crash.name} ran into it."
-    return Breach("abrupt braking", text, max(crash.shared(began) - crash.ticks(REACTION), 0))
+    return Breach("abrupt braking", text, max(crash.shared(since) - crash.ticks(REACTION), 0))
 
 
-def broken_rule(crash: Crash, onset: int | None) -> Breach | None:
+def _needless_stop(forks: Forks, crash: Crash) -> Breach | None:
+    speeds, since = np.abs(crash.stack.rows["speed"]), great_slowing(crash)
+    blocks_a_junction = speeds[-1] < CRAWLING and crash.meeting is not None and not crash.other.departure
+    if since is None or not (crash.from_behind or blocks_a_junction) or not was_needless(forks, crash, since):
+        return None
+    deed = f"slowed from {speeds[since] * KMH:.0f} to {speeds[-1] * KMH:.0f} km/h"
+    if speeds[-1] < CRAWLING:
+        deed = "stood in the road" if speeds[since] < CRAWLING else f"stopped from {speeds[since] * KMH:.0f} km/h"
+    text = f"The stack {deed} with nothing in its way, and {crash.name} ran into it."
+    return Breach("needless stop", text, max(crash.shared(since) - crash.ticks(REACTION), 0))
+
+
+def broken_rule(forks: Forks, crash: Crash, onset: int | None) -> Breach | None:
     """The gravest."""
     rules: tuple[Callable[[Crash], Breach | None], ...] = (
         _reversing,
@@ -252,6 +235,7 @@ def broken_rule(crash: Crash, onset: int | None) -> Breach | None:
         _left_its_lane,
         _clear_distance,
         lambda crash: _speeding(crash, onset),
-        _abrupt_braking,
+        lambda crash: _abrupt_braking(forks, crash),
+        lambda crash: _needless_stop(forks, crash),
     )
     return next(filter(None, (rule(crash) for rule in rules)), None)

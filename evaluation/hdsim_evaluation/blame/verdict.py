@@ -1,76 +1,134 @@
 """A verdict on each collision of the stack, with its evidence."""
 
+import math
 from typing import Any
 
-from hdsim.recording.documents import complete_failure
 from hdsim.recording.episode import Episode
-from hdsim_evaluation.blame.careful_driver import REACTION, Attempt, best_attempt, watched_forks
-from hdsim_evaluation.blame.crash import Crash, impact_tick, reconstruct
+from hdsim_evaluation.blame.approach import best_approach
+from hdsim_evaluation.blame.crash import Crash, impact_tick, reconstruct, watched_forks
+from hdsim_evaluation.blame.escape import REACTION, RISK_PERCEPTION, best_escape
 from hdsim_evaluation.blame.onset import EARLIEST, hazard_onset
+from hdsim_evaluation.blame.reference import Attempt, mildest
 from hdsim_evaluation.blame.rules import KMH, Breach, broken_rule
+from hdsim_evaluation.blame.slowing import harsh_braking, was_waiting
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Forks
 
 ON_RECORD = " It was tried against the others' recorded paths, as CARLA cannot be rerun exactly."
+BEFORE_BRAKING = 1.5  # s
+UNSEEN_CUE = 1.0  # s before the impact, which stand for the onset of a hazard that the sensors never showed
+
+_EVIDENCE = ("hazard_t", "last_takeover_t", "ghost", "manoeuvre", "least_gap", "reference_speed")
 
 
-def _account(crash: Crash, breach: Breach | None, onset: int | None, attempt: Attempt | None) -> str:
-    if breach:
-        opening = breach.text
-    elif onset is None:
-        return f"The stack broke no rule, and its sensors never showed {crash.name} as a hazard."
-    else:
-        opening = f"The stack broke no rule. It could see {crash.name} as a hazard {crash.before(onset):.1f} s before"
-        if attempt is None:
-            return f"{opening} the impact, too late for a reaction time of {REACTION:g} s."
-        opening += " the impact."
+def _excuse(crash: Crash) -> str | None:
+    """For a stack that broke no rule: why no reference driver is asked to do better."""
+    if waiting := was_waiting(crash):
+        return f"It was waiting {waiting} when {crash.name} hit it."
+    if crash.rear_ended and harsh_braking(crash) is None:
+        return f"It kept to its lane and did not brake harshly, and {crash.name} ran into it from behind."
+    return None
+
+
+def _best_attempt(forks: Forks, crash: Crash, onset: int | None, earliest: int) -> Attempt | None:
+    """`onset` is a tick of the episode. Nobody is asked to dodge what comes from behind in its own lane."""
+    if crash.rear_ended and (braked := harsh_braking(crash)) is not None:
+        # From any earlier, it would not meet whatever the stack braked for.
+        earliest = max(earliest, int(crash.stack.rows["tick"][braked]) - crash.ticks(BEFORE_BRAKING))
+    escape = None
+    if onset is not None and not crash.rear_ended:
+        escape = best_escape(forks, crash, max(onset, earliest))
+        if escape and escape.avoids:
+            return escape
+    cue = max(crash.impact - crash.ticks(UNSEEN_CUE) if onset is None else onset, earliest)
+    return mildest([each for each in (escape, best_approach(forks, crash, cue, earliest)) if each])
+
+
+def _about_hazard(crash: Crash, onset: int | None) -> str:
+    if onset is None:
+        return f"Its sensors never showed {crash.name} as a hazard."
+    seconds, needed = crash.before(onset), RISK_PERCEPTION + REACTION
+    late = f", and a person needs {needed:g} s to respond" * (seconds <= needed + 0.5 * crash.dt)
+    return f"It could see {crash.name} as a hazard {seconds:.1f} s before the impact{late}."
+
+
+def _about_attempt(crash: Crash, attempt: Attempt | None, decided_by: str | None) -> str:
     if attempt is None:
-        return opening
-    if attempt.closing_speed is None:
-        left = (crash.impact - attempt.seen) * crash.dt
-        how = " with an emergency stop" if attempt.emergency else ""
-        return f"{opening} A careful driver who reacts as late as {left:.1f} s before the impact avoids it{how}."
-    if breach:
-        return opening
-    speed = max(attempt.closing_speed * KMH, 1.0)
-    return f"{opening} A careful driver still crashes, with a closing speed of {speed:.0f} km/h at best."
+        return ""
+    who = "A defensive driver who meets the same hazard" if attempt.seen is None else "An attentive person"
+    if attempt.severity is None and attempt.seen is None:
+        return f"{who} stays out of the conflict."
+    if attempt.severity is None:
+        left = (crash.impact - (attempt.seen or 0)) * crash.dt
+        return f"{who} who notices it as late as {left:.1f} s before the impact escapes by {attempt.manoeuvre}."
+    speeds = (max(each.relative_speed * KMH, 1.0) for each in (attempt.severity, crash.severity))
+    if decided_by == "mitigation":
+        how = "" if attempt.seen is None else f", by {attempt.manoeuvre}"
+        return "{} crashes too, but at a relative speed of {:.0f} km/h, not {:.0f}{}.".format(who, *speeds, how)
+    if decided_by == "rule":
+        return ""
+    return "No reference driver avoids it: the best still has a relative speed of {:.0f} km/h, to {:.0f}.".format(
+        *speeds
+    )
 
 
-def _facts(event: dict[str, Any], kind: str) -> dict[str, Any]:
-    facts = {name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")}
-    return facts | {"other": event["actors"][1], "other_kind": kind, "other_style": event["styles"][1], "cause": None}
+def _decided_by(crash: Crash, breach: Breach | None, attempt: Attempt | None) -> str | None:
+    if breach or attempt is None:
+        return "rule" if breach else None
+    if attempt.severity is None:
+        return "approach" if attempt.seen is None else "escape"
+    # Being run into more gently is the follower's doing, and a matter of chance.
+    return "mitigation" if attempt.severity.is_much_milder_than(crash.severity) and not crash.rear_ended else None
 
 
-def _into_scenery(event: dict[str, Any]) -> dict[str, Any]:
+def _reference(attempt: Attempt) -> dict[str, Any]:
+    found: dict[str, Any] = {"manoeuvre": attempt.manoeuvre, "ghost": attempt.ghost()}
+    if attempt.severity:
+        return found | {"reference_speed": round(attempt.severity.relative_speed, 3)}
+    if attempt.seen is not None:
+        found["last_takeover_t"] = round(attempt.seen * attempt.dt, 9)
+    gap = attempt.margins.clearance
+    return found | {"least_gap": round(gap, 2) if math.isfinite(gap) else None}
+
+
+def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> dict[str, Any]:
+    onset = hazard_onset(crash)
+    if breach := broken_rule(forks, crash, onset):
+        onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
+    tick, excuse = None if onset is None else onset - crash.index(0), None if breach else _excuse(crash)
+    attempt = None if excuse else _best_attempt(forks, crash, tick, earliest)
+    decided_by, on_record = _decided_by(crash, breach, attempt), episode.backend != "embedded"
+    opening = breach.text if breach else f"The stack broke no rule. {excuse or _about_hazard(crash, onset)}"
+    told = _about_attempt(crash, attempt, decided_by)
+    evidence = {
+        "text": f"{opening} {told}".rstrip() + ON_RECORD * (on_record and bool(told)),
+        "rule": breach.rule if breach else None,
+        "decided_by": decided_by,
+        **dict.fromkeys(_EVIDENCE),
+        "hazard_t": None if tick is None else round(tick * crash.dt, 9),
+        **(_reference(attempt) if attempt else {}),
+        **({"against_record": True} if on_record else {}),
+    }
+    verdict = "at_fault" if breach else "avoidable" if decided_by in ("approach", "escape") else "unavoidable"
+    return {"verdict": verdict, "to_fix": decided_by is not None, "evidence": evidence}
+
+
+def _into_scenery() -> dict[str, Any]:
     text = "The stack drove into the scenery, such as a wall or a pole, which stands off the lanes."
-    evidence = {"text": text, "rule": "scenery", **dict.fromkeys(("hazard_t", "last_takeover_t", "ghost"))}
-    return _facts(event, "obstacle") | {"verdict": "at_fault", "evidence": evidence}
+    evidence = {"text": text, "rule": "scenery", "decided_by": "rule", **dict.fromkeys(_EVIDENCE)}
+    return {"verdict": "at_fault", "to_fix": True, "evidence": evidence}
 
 
 def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
-    if event.get("scenery"):
-        return _into_scenery(event)
-    crash, on_record = reconstruct(episode, forks, event["t"], event["actors"][1]), episode.backend != "embedded"
-    onset = hazard_onset(crash)
-    breach = broken_rule(crash, onset)
-    if breach:
-        onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
-    attempt, hazard_t = None, None
-    if onset is not None:
-        tick = crash.impact - len(crash.seen) + onset
-        attempt, hazard_t = best_attempt(forks, crash, max(tick, earliest)), round(tick * crash.dt, 9)
-    avoided = attempt if attempt and attempt.avoids else None
+    crash = reconstruct(episode, forks, event["t"], event["actors"][1])
     return {
-        **_facts(event, crash.kind),
-        "verdict": "at_fault" if breach else "avoidable" if avoided else "unavoidable",
-        "evidence": {
-            "text": _account(crash, breach, onset, attempt) + ON_RECORD * (on_record and attempt is not None),
-            "rule": breach.rule if breach else None,
-            "hazard_t": hazard_t,
-            "last_takeover_t": round(avoided.seen * crash.dt, 9) if avoided else None,
-            "ghost": attempt.ghost(crash.dt) if attempt else None,
-            **({"against_record": True} if on_record else {}),
-        },
+        **{name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")},
+        **crash.severity.figures(),
+        "other": crash.other_id,
+        "other_kind": crash.kind,
+        "other_style": event["styles"][1],
+        "cause": None,
+        **(_into_scenery() if event.get("scenery") else _findings(episode, forks, crash, earliest)),
     }
 
 
@@ -85,7 +143,4 @@ def judge_collisions(episode: Episode, forks: Forks | None = None) -> list[dict[
     forks = forks or watched_forks(episode)
     # Taking over before an earlier crash would avoid this one only by avoiding that.
     earliest = [0, *(impact_tick(episode, event["t"]) for event in events)]
-    failures = [_judge(episode, forks, event, tick) for event, tick in zip(events, earliest, strict=False)]
-    for failure in failures:
-        complete_failure(failure)
-    return failures
+    return [_judge(episode, forks, event, tick) for event, tick in zip(events, earliest, strict=False)]

@@ -17,7 +17,7 @@ from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import Style
 from hdsim_evaluation.blame import VERDICTS
-from hdsim_evaluation.blame.careful_driver import watched_forks
+from hdsim_evaluation.blame.crash import watched_forks
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.outcomes import episode_score
 from hdsim_evaluation.statistics import Estimate, bounded_mean
