@@ -38,13 +38,16 @@ class RemoteTraceback(Exception):
 
 
 class Remote:
-    """Calls the methods of `factory()` in a new process. That process prints to our stderr, and dies when we do."""
+    """Calls the methods of `factory()` in a new process. That process prints to our stderr, and dies when we do.
 
-    def __init__(self, factory: Callable[[], object]) -> None:
+    It is killed if the monotonic clock passes what `deadline` returns.
+    """
+
+    def __init__(self, factory: Callable[[], object], deadline: Callable[[], float] = lambda: math.inf) -> None:
         self._process = Guarded([sys.executable, "-c", _START, *map(str, sys.path)], deferring=True)
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
-        self._deadline = math.inf
+        self._deadline, self._other_deadline = math.inf, deadline
         self._timed_out = False
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -97,7 +100,7 @@ class Remote:
 
     def _watch(self) -> None:
         while self.alive:
-            if time.monotonic() > self._deadline:
+            if time.monotonic() > min(self._deadline, self._other_deadline()):
                 self._timed_out = True
                 self._process.kill()
             with suppress(subprocess.TimeoutExpired):

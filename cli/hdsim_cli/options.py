@@ -45,7 +45,7 @@ PANELS = {
     ],
     "Stack": [
         Flag("stack_arg", list[str], None, "A keyword for the stack: JSON, or else text. Repeatable.", "KEY=VALUE"),
-        Flag("stack_timeout", float, 10.0, "Seconds that a step may take, in a process of the stack's own."),
+        Flag("stack_timeout", float, 10.0, "Seconds that a step may take."),
     ],
     "The stack's vehicle": [
         Flag("ego_length", float, 4.7, "Metres."),
@@ -99,7 +99,7 @@ PANELS = {
 }
 
 STACK_HELP = "basic, careful, package.module:Name, path/to/file.py:Name, exec:COMMAND or leaderboard:AGENT.py."
-STACK_PROCESS_HELP = "Run a stack of your own in a separate process, where a hang or crash costs only the episode."
+STACK_PROCESS_HELP = "Run a stack of your own in a separate process, which is safest if it may hang or crash."
 TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or weights (drunk=1,normal=4)."
 ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
 MAP_HELP = "A built-in name or an OpenDRIVE file."

@@ -11,6 +11,7 @@ from hdsim.remote import ProcessDied, ProcessTimeout, Remote
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
 from hdsim.stack.briefing import describe_lanes, describe_route, frame_key
+from hdsim.stack.call_marker import marked
 from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
@@ -18,6 +19,7 @@ from hdsim.stack.info import Vehicle
 from hdsim.stack.loading import is_program, split_spec
 from hdsim.stack.printing import stdout_to_stderr
 from hdsim.stack.program import ProgramHost
+from hdsim.stack.time_limit import time_limit
 
 __all__ = ["StackError", "StackHandle", "StackTimeout", "open_stack", "set_up_timeout"]
 
@@ -39,6 +41,7 @@ class StackHandle:
         self._host: StackHost | Remote | ProgramHost | None = None
         self._road_map: RoadMap | None = None
         self._features: Floats | None = None
+        self._steps = 0
 
     def start(self) -> None:
         """Import and build the stack, in a new process if it has its own."""
@@ -55,6 +58,7 @@ class StackHandle:
             raise
 
     def reset(self, road_map: RoadMap, route: Route, seed: int, dt: float, vehicle: dict[str, float]) -> None:
+        self._steps = 0
         if not self._running():
             try:
                 self.start()
@@ -70,6 +74,7 @@ class StackHandle:
     def step(self, frame: Record) -> Control:
         """The stack's command for one `FRAME`: checked, and with a `Trajectory` already tracked."""
         control, self._features = self._call("step", frame.tobytes())
+        self._steps += 1
         return control
 
     def features(self) -> Floats | None:
@@ -91,10 +96,10 @@ class StackHandle:
     def _call(self, method: str, *args: Any) -> Any:
         if isinstance(self._host, ProgramHost):
             return getattr(self._host, method)(*args)
-        if not isinstance(self._host, Remote):
-            with stdout_to_stderr():
-                return getattr(self._host, method)(*args)
         timeout = self._step_timeout if method in ("step", "close") else self._set_up_timeout
+        if not isinstance(self._host, Remote):
+            with stdout_to_stderr(), marked(method, self._steps, timeout), time_limit(timeout, method):
+                return getattr(self._host, method)(*args)
         try:
             return self._host.call(method, *args, timeout=timeout)
         except ProcessDied as death:
@@ -105,7 +110,7 @@ class StackHandle:
 def open_stack(spec: str, args: dict[str, Any], own_process: bool, step_timeout: float) -> StackHandle:
     """Build `package.module:Name` or `path/to/file.py:Name`, or start `exec:COMMAND`; else raise `InputError`.
 
-    `step_timeout` is in seconds of wall time, and holds only in a process of the stack's own.
+    `step_timeout` is in seconds of wall time.
     """
     if not is_program(spec):
         split_spec(spec)

@@ -33,6 +33,11 @@ def is_program(spec: str) -> bool:
     return spec.lstrip().startswith(PROGRAM)
 
 
+def is_importable(spec: str) -> bool:
+    """Whether another process could find it, as it cannot a class of the calling script or of a function."""
+    return not spec.startswith("__main__:") and "<locals>" not in spec
+
+
 def agent_file(spec: str | None) -> str | None:
     """The file of `leaderboard:FILE`, or None for any other stack."""
     if spec is None or not spec.lstrip().startswith(AGENT):

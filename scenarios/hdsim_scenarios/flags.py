@@ -9,7 +9,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from hdsim.errors import InputError, suggest
-from hdsim.stack.loading import AGENT_STEP, agent_file
+from hdsim.stack.loading import AGENT_STEP, agent_file, is_importable
 from hdsim_scenarios.settings import EgoSettings, EpisodeSettings, SensorSettings
 
 _UNPREFIXED = ("occlusion", "ground_truth")
@@ -42,6 +42,8 @@ def settings_from_flags(flags: Mapping[str, Any]) -> EpisodeSettings:
         raise InputError(" ".join(map(_describe, error.errors()))) from None
     if agent_file(settings.stack) and "dt" not in values:
         settings = settings.model_copy(update={"dt": AGENT_STEP})
+    if "stack_timeout" in values and "stack_process" not in values and is_importable(settings.stack or ""):
+        settings = settings.model_copy(update={"stack_process": True})  # only then can native code be stopped
     if settings.stack_args and settings.stack is None:
         raise InputError(f"--stack-arg '{next(iter(settings.stack_args))}' needs --stack.")
     if settings.monitor is not None and settings.stack is None:

@@ -51,7 +51,7 @@ class EpisodeSettings(Settings):
     stack: str | None = None
     stack_args: dict[str, Any] = {}
     stack_process: bool = False  # run a user's stack in a process of its own
-    stack_timeout: float = Field(default=10.0, gt=0.0)  # s of wall time for one step, in a process of its own
+    stack_timeout: float = Field(default=10.0, gt=0.0)  # s of wall time for one step
     ego: EgoSettings = EgoSettings()
     sensors: SensorSettings = SensorSettings()
     rules: Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"] = "1.0"

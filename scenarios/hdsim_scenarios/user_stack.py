@@ -3,7 +3,9 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from hdsim.jit import Floats, Record
 from hdsim.roads.road_map import RoadMap
@@ -17,6 +19,13 @@ from hdsim_scenarios.cockpit import ego_body
 from hdsim_scenarios.settings import EgoSettings, EpisodeSettings
 from hdsim_scenarios.simulation import Simulation
 
+
+class KnownFault(NamedTuple):
+    steps: int  # that the stack answered before it
+    error: StackError
+
+
+_known_fault: ContextVar[KnownFault | None] = ContextVar("known_fault", default=None)
 _open_stacks: dict[str, StackHandle | AgentStack] = {}  # at most one: a stack with `reset` is built once a process
 
 
@@ -36,9 +45,19 @@ def close_stack() -> None:
         _open_stacks.popitem()[1].close()
 
 
+@contextmanager
+def failing(fault: KnownFault | None) -> Iterator[None]:
+    """An episode that is run in this block ends with the fault, whether or not the stack would repeat it."""
+    token = _known_fault.set(fault)
+    try:
+        yield
+    finally:
+        _known_fault.reset(token)
+
+
 class UserStack:
     def __init__(self, handle: StackHandle) -> None:
-        self._handle = handle
+        self._handle, self._fault = handle, _known_fault.get()
         self.features: list[Floats | None] = []
 
     def reset(self, road_map: RoadMap, route: Route, settings: EpisodeSettings) -> None:
@@ -51,8 +70,12 @@ class UserStack:
         assert simulation.route
         self.reset(simulation.road_map, simulation.route, simulation.settings)
         yield
+        if self._fault:
+            raise self._fault.error
 
     def __call__(self, frame: Record) -> Control:
+        if self._fault and len(self.features) == self._fault.steps:
+            raise self._fault.error
         control = self._handle.step(frame)
         self.features.append(self._handle.features())
         return control

@@ -15,7 +15,7 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
-from hdsim.stack.loading import stack_files
+from hdsim.stack.loading import is_importable, stack_files
 from hdsim_evaluation.executors.packing import Packer
 from hdsim_scenarios.authoring.troupe import Troupe
 from hdsim_scenarios.episode import check_settings
@@ -26,7 +26,7 @@ from hdsim_scenarios.scenario.source import Source
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import intervention_to_json
-from hdsim_scenarios.user_stack import close_stack
+from hdsim_scenarios.user_stack import KnownFault, close_stack
 
 if TYPE_CHECKING:
     from hdsim_evaluation.campaign.outcomes import Outcome
@@ -48,6 +48,7 @@ class Job:
     source: Source | None = None
     shares: tuple[float, ...] | None = None  # of the source's ranges, if a search chose them
     troupe: Troupe | None = None
+    fault: KnownFault | None = None  # with which the stack ended a worker that ran this job
 
     @cached_property
     def map_name(self) -> str:
@@ -152,5 +153,6 @@ def check_episodes(settings: EpisodeSettings, sources: Iterable[str], traffics: 
     for source in maps:
         for traffic in traffics:
             check_settings(settings.model_copy(update={"map": source, "traffic": traffic, "stack": None}))
-    check_settings(settings.model_copy(update={"map": maps[0], "traffic": traffics[0]}))
+    own_process = settings.stack_process or is_importable(str(settings.stack))  # so that a crash is only bad input
+    check_settings(settings.model_copy(update={"map": maps[0], "traffic": traffics[0], "stack_process": own_process}))
     close_stack()

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,8 +18,10 @@ from hdsim_evaluation.campaign.outcomes import Outcome, Outcomes, read_outcome
 from hdsim_evaluation.campaign.plan import BATCH, Job, Plan
 from hdsim_evaluation.campaign.resume import is_done
 from hdsim_evaluation.campaign.worker import run_job
-from hdsim_evaluation.executors.executor import Executor, Worker
+from hdsim_evaluation.executors.executor import DiedInStack, Executor, Worker
 from hdsim_scenarios.console import progress_bar
+from hdsim_scenarios.results_folder import clear_scratch
+from hdsim_scenarios.user_stack import KnownFault
 
 AHEAD = 50  # episodes for each worker, by which the others may pass one that is slow
 
@@ -49,10 +52,7 @@ def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Outcome:
     """A process that fails costs its episode, and is replaced."""
     if not is_done(folder / job.path):
         try:
-            if worker.shares_disk:
-                error = worker.call(run_job, folder, job)
-            else:
-                error = run_elsewhere(worker, run_job, folder, job.path, job)
+            error = _record(folder, job, worker)
         except ProcessDied as death:
             error = f"The worker process {death}."
         if error:
@@ -63,6 +63,22 @@ def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Outcome:
     done()
     with _reading:
         return read_outcome(folder, job)
+
+
+def _record(folder: Path, job: Job, worker: Worker) -> str | None:
+    """A stack that ends its worker takes the recording with it, so that is made again, up to the fault."""
+
+    def run(job: Job) -> str | None:
+        if worker.shares_disk:
+            return worker.call(run_job, folder, job)
+        return run_elsewhere(worker, run_job, folder, job.path, job)
+
+    try:
+        return run(job)
+    except DiedInStack as death:
+        fault = KnownFault(death.steps, death.fault)
+    clear_scratch(folder / job.path)
+    return run(replace(job, settings=job.settings.model_copy(update={"stack_process": True}), fault=fault))
 
 
 def _explain(folder: Path, path: str, numbers: list[int], done: Done, worker: Worker) -> str:

@@ -17,6 +17,7 @@ from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.replay import recorded_timeline
 from hdsim_scenarios.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
 from hdsim_scenarios.timeline import Enter, Seat
+from hdsim_scenarios.user_stack import failing
 
 
 def run_job(campaign: Path, job: Job) -> str | None:
@@ -29,7 +30,8 @@ def run_job(campaign: Path, job: Job) -> str | None:
             if job.source:
                 settings, route, staging = job.source.take(settings, job.shares)
             ledger, maps = ledger_for(settings, campaign / LEDGER_FILE), campaign / MAPS_FOLDER
-            run_episode(settings, route, folder, maps, staging=staging, ledger=ledger, troupe=job.troupe)
+            with failing(job.fault):
+                run_episode(settings, route, folder, maps, staging=staging, ledger=ledger, troupe=job.troupe)
         episode = Episode(folder)
         findings = write_findings(episode, **_more_findings(episode, job))
         if not job.settings.record and not findings["failures"]:

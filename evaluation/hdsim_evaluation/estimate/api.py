@@ -21,6 +21,7 @@ from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
 from hdsim_evaluation.estimate.branches import Branch, Hit, Tally, play_branch, tally_trip
 from hdsim_evaluation.estimate.drives import Drive, Trip
 from hdsim_evaluation.estimate.rates import crash_rate, part_of, worth
+from hdsim_evaluation.executors.executor import DiedInStack
 from hdsim_evaluation.resuming import document_or_none, files_digest, other_unfinished, refuse_finished, resumable
 from hdsim_evaluation.workers import call_all, in_order, worker_count
 from hdsim_scenarios.api import Routes, routes_for
@@ -89,6 +90,8 @@ def estimate(
             crashes = _judge_some(folder, trips, tallies, workers)
         except StackError as error:
             raise InputError(f"The stack failed, so no rate can be given. {error}") from None
+        except DiedInStack as death:
+            raise InputError(f"The stack failed, so no rate can be given. {death.fault}") from None
         finally:
             close_stack()
         document = {"format": FORMAT, "flags": shown, **_conclusions(tallies, crashes, plain)}

@@ -11,6 +11,9 @@ from queue import PriorityQueue
 from types import TracebackType
 from typing import Any, TypeVar
 
+from hdsim.remote import ProcessDied
+from hdsim.stack.errors import StackError
+
 MOST_LOSSES = 5  # of workers in a row, with no task done between them
 
 Result = TypeVar("Result")
@@ -18,6 +21,17 @@ Result = TypeVar("Result")
 
 class WorkerLost(Exception):
     """The worker is gone through no fault of its task, which another will do."""
+
+
+class DiedInStack(ProcessDied):
+    """The worker's process ended, or was killed for hanging, in the code of a stack that ran in it."""
+
+    def __init__(self, how: str, fault: StackError, steps: int) -> None:
+        super().__init__(how, fault, steps)
+        self.fault, self.steps = fault, steps  # those that the stack had answered in its episode
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class Worker(ABC):

@@ -2,11 +2,14 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from hdsim.remote import ProcessDied, Remote
-from hdsim_evaluation.executors.executor import Result, Worker, WorkerLost
+from hdsim.remote import ProcessDied, ProcessTimeout, Remote
+from hdsim.stack.call_marker import CallMarker, attach
+from hdsim.stack.errors import StackError, StackTimeout
+from hdsim_evaluation.executors.executor import DiedInStack, Result, Worker, WorkerLost
 
 CLOSING_GRACE = 15.0  # s for a worker to let its stack clean up
 
@@ -19,6 +22,11 @@ class Caller:
 
     def apply(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         return function(*args)
+
+
+def _start(caller: Callable[[], Caller], marker: str) -> Caller:
+    attach(marker)
+    return caller()
 
 
 class LocalWorker(Worker):
@@ -36,10 +44,11 @@ class LocalWorker(Worker):
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
         try:
             result = self._process().call("apply", function, args)
-        except ProcessDied:
+        except ProcessDied as death:
+            charged = self._charged(death)
             self.renew()
             if not self._interrupted:
-                raise
+                raise charged from None
         if self._interrupted:
             raise WorkerLost
         return result
@@ -47,6 +56,7 @@ class LocalWorker(Worker):
     def renew(self) -> None:
         if remote := self._remote:
             remote.close(CLOSING_GRACE)
+            self._marker.close()
         self._remote = None
 
     def interrupt(self) -> None:
@@ -62,5 +72,16 @@ class LocalWorker(Worker):
         with self._lock:
             if self._interrupted:
                 raise WorkerLost
-            self._remote = self._remote or Remote(self._caller)
+            if not self._remote:
+                self._marker = CallMarker()
+                self._remote = Remote(partial(_start, self._caller, self._marker.path), self._marker.deadline)
             return self._remote
+
+    def _charged(self, death: ProcessDied) -> ProcessDied:
+        """To the stack, if the process was in its code."""
+        if (call := self._marker.call()) is None:
+            return death
+        hung = isinstance(death, ProcessTimeout)
+        how = f"gave no answer within {call.timeout:g} s" if hung else str(death)
+        fault = (StackTimeout if hung else StackError)(f"The stack's process {how} during {call.method}.")
+        return DiedInStack(how, fault, call.steps)

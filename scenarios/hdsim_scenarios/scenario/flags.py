@@ -15,7 +15,7 @@ from hdsim_scenarios.settings import EpisodeSettings
 
 def under_flags(own: Mapping[str, Any], flags: Mapping[str, Any]) -> EpisodeSettings:
     """A scenario is about a stack, so it always has one."""
-    return settings_from_flags({**own, "stack": "basic", **flags})
+    return settings_from_flags({**own, "stack": "basic", "stack_process": None, **flags})
 
 
 def refuse_flags(flags: Mapping[str, Any], names: Iterable[str], what: str) -> None:
