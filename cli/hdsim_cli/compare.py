@@ -16,6 +16,7 @@ HEADINGS = {
     "not_encountered": "Not encountered",
     "only_in_b": "Only in B",
 }
+VIOLATIONS = {"came": "new in B", "gone": "gone in B", "still": "in both", "not_reached": "that B did not get to"}
 
 
 def compare(
@@ -35,11 +36,17 @@ def _lines(document: dict[str, Any]) -> list[str]:
     counts = ", ".join(f"{len(document[name])} {heading.lower()}" for name, heading in HEADINGS.items())
     lines = [f"From {document['a']} to {document['b']}. Paired episodes: {document['episodes']['paired']}."]
     lines.append(f"Collisions: {counts.removesuffix(', 0 only in b').replace(' in b', ' in B')}.")
+    violations = document["violations"]
+    if any(violations.values()):
+        counts = ", ".join(f"{len(violations[name])} {words}" for name, words in VIOLATIONS.items())
+        lines.append(f"Violations and stalls: {counts}.")
     if score := document["score"]:
         change = "{mean:+.1f}, 95% interval [{low:+.1f}, {high:+.1f}]".format(**score["change"])
         lines.append(f"Driving score: {score['a']:.1f} to {score['b']:.1f}, a change of {change}.")
     for name, heading in HEADINGS.items():
         lines += _section(heading, [_cells(entry) for entry in document[name]])
+    for name, words in VIOLATIONS.items():
+        lines += _section(f"Violations {words}", [[each["path"], each["text"]] for each in violations[name]])
     endings = [[each["path"], f"{each['a'] or 'case'} -> {each['b']}"] for each in document["endings"]]
     return lines + _section("Ended otherwise", endings)
 

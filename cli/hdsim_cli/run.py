@@ -1,6 +1,7 @@
 """`hdsim run`"""
 
 import sys
+from dataclasses import asdict
 from typing import Any
 
 from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
@@ -35,7 +36,7 @@ def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", 
         print(summary["error"], file=sys.stderr)
     if as_json:
         paths = {"folder": str(result.folder), "report": result.report and str(result.report)}
-        print(json_text(summary | {"driving_score": score, "failures": failures} | paths))
+        print(json_text(summary | asdict(judged) | paths))
         return
     print_notes(result.notes)
     facts = episode_facts(summary) | ({} if score is None else {"Driving score": f"{score:.1f}"})
@@ -43,6 +44,8 @@ def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", 
     facts["Report" if result.report else "Folder"] = str(result.report or result.folder)
     for name, value in facts.items():
         print(f"{name + ':':<19}{value}")
+    if judged.charges:
+        print("\n" + "\n".join(judged.charges))
     for failure in failures:
         print(f"\n{failure['t']:.1f} s  {failure['verdict']}  {failure['type']} at {failure['place']}")
         print(f"  {failure['evidence']['text']} {failure['cause']['text'] if failure['cause'] else ''}".rstrip())

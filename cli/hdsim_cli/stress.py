@@ -25,8 +25,13 @@ FLAGS = (
     Flag("director", str, None, "For --search director: a folder that `hdsim lab train` wrote.", "DIR"),
     Flag("budget", int, 300, "Episodes that a search simulates.", "EPISODES"),
     Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH"),
-    Flag("fail_on", str, None, "Exit 1 on any failure, one at_fault, or a new one.", "WHAT"),
+    Flag(
+        "fail_on", str, None, "Exit 1 on a violation, a stall, or a crash: any, at_fault, preventable or new.", "WHAT"
+    ),
     Flag("baseline", str, None, "The campaign whose failures are not new.", "DIR"),
+    Flag(
+        "require", list[str], None, "Exit 1 unless each episode meets it, as in 'score >= 90'. Repeatable.", "CONDITION"
+    ),
     Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it."),
     *EXECUTOR_FLAGS,
     Flag("stack_process", bool, True, STACK_PROCESS_HELP),

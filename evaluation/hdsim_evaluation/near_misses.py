@@ -11,7 +11,6 @@ from hdsim.measures.tracks import COLUMNS, Track, poses_of
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim.roads.locate import HEADING_COST
-from hdsim_evaluation.holdups import blocked_by
 from hdsim_scenarios.cockpit import EGO_ID
 
 NEAR_TTC = 1.5  # s
@@ -28,15 +27,14 @@ OUT_OF_REACH = 100.0  # m
 
 
 def read_margins(episode: Episode) -> dict[str, Any]:
-    """The keys `near_misses`, `margins` and `blocked_by` of an episode with a stack."""
+    """The keys `near_misses` and `margins` of an episode with a stack."""
     dt = episode.summary["settings"]["dt"]
     rows = episode.table(
         TRAJECTORIES_FILE, columns=["id", *COLUMNS, "kind", "style"], read_dictionary=["kind", "style"]
     )
     columns = {name: to_numpy(rows[name]) for name in ("id", *COLUMNS)}
     is_own = columns["id"] == EGO_ID
-    own_track = {name: column[is_own] for name, column in columns.items()}
-    own = poses_of(own_track, dt)
+    own = poses_of({name: column[is_own] for name, column in columns.items()}, dt)
     crashes = [event for event in episode.events if event["kind"] == "collision" and EGO_ID in event["actors"]]
     struck = {actor for event in crashes for actor in event["actors"]}
     braking = _braking(own, dt, [event["t"] for event in crashes])
@@ -55,13 +53,7 @@ def read_margins(episode: Episode) -> dict[str, Any]:
         worst |= {"ttc": 0.0, "clearance": 0.0}
     hard = np.flatnonzero(braking >= HARD_BRAKING)
     worst["hard_brakings"] = int((np.diff(hard, prepend=-math.inf) * dt > 1.0).sum())
-    out_of_time = len(own) and episode.summary["status"] in ("blocked", "timeout")
-    others = {name: column[~is_own] for name, column in columns.items()} if out_of_time else None
-    return {
-        "near_misses": sorted(near_misses, key=lambda miss: miss["t"]),
-        "margins": worst,
-        "blocked_by": blocked_by(episode, own_track, others) if others else None,
-    }
+    return {"near_misses": sorted(near_misses, key=lambda miss: miss["t"]), "margins": worst}
 
 
 def _within_reach(columns: Track, own: Table, dt: float) -> dict[int, Table]:

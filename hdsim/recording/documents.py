@@ -83,6 +83,50 @@ class _Measures(_Shape):
     infractions: dict[Infraction, Annotated[int, Field(ge=0, le=100_000)]]
 
 
+class _Violation(_Shape):
+    kind: Word
+    t: Amount
+    x: Number
+    y: Number
+    place: str | None
+    text: str
+
+
+class _Progress(_Shape):
+    distance_m: Amount
+    reference_m: Amount
+    ratio: Amount
+
+
+class _Comfort(_Shape):
+    comfortable: bool
+    exceeded: list[Word]
+    acceleration: Amount
+    deceleration: Amount
+    lateral_acceleration: Amount
+    longitudinal_jerk: Amount
+    jerk: Amount
+    yaw_rate: Amount
+    yaw_acceleration: Amount
+
+
+class _Reviewed(_Shape):
+    violations: list[_Violation] = []
+    progress: _Progress | None = None
+    comfort: _Comfort | None = None
+    blocked_by: Literal["traffic", "stack"] | None
+
+
+class _Review(_Reviewed):
+    violations: list[_Violation]
+    progress: _Progress | None
+    comfort: _Comfort | None
+    top_speed: Amount
+    final_speed: Number
+    peak_braking: Amount
+    scenario_completion: Annotated[float, Field(ge=0.0, le=100.001)] = _ABSENT
+
+
 class _Condition(_Shape):
     text: str
     passed: bool
@@ -150,6 +194,7 @@ class Summary(_Shape):
     llm: _ModelUse | None = None
     style_notes: list[str] = []
     measures: _Measures = _ABSENT
+    review: _Review = _ABSENT
     scenario: _Scenario = _ABSENT
     monitor: _Monitor = _ABSENT
     carla: _Carla = _ABSENT
@@ -321,12 +366,11 @@ class _Approach(_Shape):
     pet_angle: FiniteFloat | None
 
 
-class Findings(_Shape):
+class Findings(_Reviewed):
     """findings.json"""
 
     failures: list[_Failure]
     near_misses: list[_NearMiss]
     margins: _WorstMargins | None
-    blocked_by: Literal["traffic", "stack"] | None
     styles: dict[str, Count]
     approaches: list[_Approach] = []

@@ -14,7 +14,7 @@ from hdsim.engine.state import COMMAND
 from hdsim.errors import WorldError
 from hdsim.jit import table
 from hdsim.measures.margins import pose_margins
-from hdsim.measures.referee import COMPLETED, route_completion
+from hdsim.measures.referee import route_completion
 from hdsim.measures.tracks import POSE
 from hdsim.models.ledger import Ledger
 from hdsim.recording.episode import TRAJECTORIES_FILE, store_map
@@ -36,6 +36,8 @@ from hdsim_scenarios.gauges import save_curves
 from hdsim_scenarios.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_scenarios.lab_hooks import lab_hooks, monitor_summary
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
+from hdsim_scenarios.review.log import DriveLog
+from hdsim_scenarios.review.summary import is_held_back, review_drive, scenario_completion
 from hdsim_scenarios.seat import give_command
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import NO_LAPSES, Simulation
@@ -112,7 +114,7 @@ def run_episode(
 ) -> dict[str, Any]:
     """Returns the content of episode.json, which is written last. A fault of the stack is only a status.
 
-    With `staging`, only what it says is done, and lasting the duration completes the episode unless it conducts.
+    With `staging`, only what it says is done. A stack that lasts to its end without stalling has completed it.
     """
     troupe = troupe or (Troupe() if staging else gather_troupe(settings, ledger=ledger))
     try:
@@ -152,25 +154,27 @@ def _run_in(
     hooks = [*venue.start(), *hooks, *lab_hooks(settings, consultant, stack.features if stack else ())]
     duration = settings.duration or (None if route else TRAFFIC_SECONDS)
     last_tick = min(max(round(duration / settings.dt), 1), NEVER) if duration else NEVER
-    chronicle = Chronicle()
+    chronicle, log, lasted = Chronicle(), DriveLog(), False
     fault: StackError | WorldError | None = None
     hooks.append(chronicle)
     if progress:
         hooks.append(_Progress(progress, last_tick))
     with TableStream(folder / TRAJECTORIES_FILE) as stream:
         recorder = TrajectoryRecorder(stream)
+        keepers: list[Hook] = [log] * bool(route) + [recorder] * settings.record
         try:
             with stack.driving(simulation) if stack and route else nullcontext():
-                _play_out(simulation, [*hooks, recorder] if settings.record else hooks, last_tick, staging)
+                lasted = _play_out(simulation, [*hooks, *keepers], last_tick, staging)
         except (StackError, WorldError) as error:
             fault = error
-        chronicle.after(simulation, simulation.backend.take_events(), simulation.trace.rows[:0])
+        chronicle.after(simulation, events := simulation.backend.take_events(), simulation.trace.rows[:0])
         if not (isinstance(fault, WorldError) and simulation.trace.tally["row_count"][0]):  # else it is there already
             simulation.finish()
+        rows = simulation.take_rows()
+        for keeper in keepers:
+            keeper.after(simulation, events, rows)
         if settings.record:
             recorder.flush(simulation)
-    if staging and not staging.conduct and simulation.route and _status(simulation, chronicle, fault) == "timeout":
-        simulation.referee.verdict["status"] = COMPLETED
     map_file = None
     if settings.record:
         save_details(folder, simulation, chronicle, stack.features if stack else [])
@@ -188,19 +192,26 @@ def _run_in(
         **monitor_summary(settings, chronicle.events),
         **venue.summary(),
     }
+    if route:
+        outcome["review"] = review = review_drive(simulation, log, chronicle.events, outcome["status"])
+        if lasted and outcome["status"] == "timeout":
+            outcome["status"] = "timeout" if is_held_back(review) else "completed"
+            review["scenario_completion"] = scenario_completion(review)
     if staging and staging.about is not None:
-        found = (hook.findings(simulation) for hook in hooks if isinstance(hook, Judge))
+        found = (hook.findings(simulation, outcome.get("review", {})) for hook in hooks if isinstance(hook, Judge))
         outcome["scenario"] = {key: value for part in (staging.about, *found) for key, value in part.items()}
     return save_summary(folder, simulation, chronicle, map_file, outcome)
 
 
-def _play_out(simulation: Simulation, hooks: list[Hook], last_tick: int, staging: Staging | None) -> None:
+def _play_out(simulation: Simulation, hooks: list[Hook], last_tick: int, staging: Staging | None) -> bool:
+    """True if it is staged, and lasted for as long as it was meant to."""
     if staging and staging.conduct:
-        staging.conduct(
-            simulation, lambda: play(simulation, hooks, simulation.tick + 1) and simulation.tick < last_tick
+        return bool(
+            staging.conduct(
+                simulation, lambda: play(simulation, hooks, simulation.tick + 1) and simulation.tick < last_tick
+            )
         )
-    else:
-        play(simulation, hooks, last_tick)
+    return play(simulation, hooks, last_tick) and staging is not None
 
 
 def _status(simulation: Simulation, chronicle: Chronicle, fault: Exception | None) -> str:

@@ -13,8 +13,8 @@ from hdsim_scenarios.timeline import Intervention
 
 
 class Judge(Hook):
-    def findings(self, simulation: Simulation) -> dict[str, Any]:
-        """Asked once the episode is over, for `scenario` in episode.json.
+    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
+        """Asked once the episode is over, for `scenario` in episode.json. `review` is that of the stack's drive.
 
         Campaigns go by `conditions`, a list of `{"text", "passed"}`, and `encountered`: whether what the scenario is
         about took place.
@@ -29,7 +29,8 @@ class Staging:
     # Called once the first state is in place. What the hooks do joins the timeline, so a replay does not need them.
     hooks: Callable[[Simulation], Sequence[Hook]] | None = None
     # For a scenario that owns the clock. It is given the function that runs one tick, and says whether more may follow.
-    conduct: Callable[[Simulation, Callable[[], bool]], None] | None = None
+    # It returns True if the scenario came to its own end.
+    conduct: Callable[[Simulation, Callable[[], bool]], bool | None] | None = None
     about: Mapping[str, Any] | None = None  # `scenario` in episode.json: its `name`, and the `values` that were drawn
 
 

@@ -26,7 +26,8 @@ ROWS = [
 ]
 FAILING = {
     "any": ["at_fault", "avoidable", "unavoidable", "stalled", "lost", "raised", "hung"],
-    "at_fault": ["at_fault", "raised", "hung"],
+    "at_fault": ["at_fault", "stalled", "lost", "raised", "hung"],
+    "preventable": ["at_fault", "avoidable", "stalled", "lost", "raised", "hung"],
     "new": ["raised", "hung"],  # against itself
 }
 
@@ -62,7 +63,8 @@ def test_without_a_gate_junit_shows_what_any_would(tmp_path):
 
 def test_a_campaign_with_nothing_of_the_stacks_passes():
     rows = [each for each in ROWS if each["key"] not in FAILING["any"]]
-    assert apply_gate(document(*rows), "ANY", None) == {"fail_on": "any", "passed": True, "reasons": [], "failing": []}
+    gate = apply_gate(document(*rows), "ANY", None)
+    assert gate.items() >= {"fail_on": "any", "passed": True, "reasons": [], "failing": []}.items()
 
 
 @pytest.mark.parametrize("rows", [[], [row("a", status="simulator_error")]])

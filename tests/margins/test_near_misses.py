@@ -3,23 +3,18 @@
 import json
 import math
 
-import numpy as np
 import pytest
 
 from hdsim.recording.episode import Episode
 from hdsim.recording.writer import trajectory_table, write_table
-from hdsim.roads.tables import GREEN, RED
 from hdsim.stack.control import Control
 from hdsim_drivers.controller.mind import CAUSE_NAMES
 from hdsim_evaluation.near_misses import read_margins
 from hdsim_scenarios.recorder import save_summary
 from support.scenes import (
-    LIGHT_CODE,
-    LINE,
     Scene,
     approaching,
     blind,
-    controlled,
     crossroads,
     east,
     route_along,
@@ -32,9 +27,9 @@ from support.scenes import (
 
 @pytest.fixture
 def read(tmp_path):
-    def findings(scene, status="timeout"):
+    def findings(scene):
         simulation = scene.simulation
-        save_summary(tmp_path, simulation, scene.chronicle, None, {"status": status, "error": None, "wall_s": 0.0})
+        save_summary(tmp_path, simulation, scene.chronicle, None, {"status": "timeout", "error": None, "wall_s": 0.0})
         (tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, scene.chronicle.events)))
         rows = trajectory_table(scene.track(), scene.dt, simulation.styles, CAUSE_NAMES)
         write_table(tmp_path / "trajectories.parquet", rows)
@@ -105,37 +100,4 @@ def test_a_collision_is_no_near_miss_and_its_blow_is_not_braking(read):
 def test_an_empty_road(read):
     found = read(on_the_road(blind(10.0), 10.0).run(20.0))
     nothing = {"ttc": None, "pet": None, "clearance": None, "braking": 0.0, "rss_margin": None, "hard_brakings": 0}
-    assert found == {"near_misses": [], "margins": nothing, "blocked_by": None}
-
-
-@pytest.mark.parametrize(
-    ("other", "blamed"),
-    [(east(28.0), "traffic"), (east(70.0), "stack"), (east(13.0), "stack"), (west(28.0), "stack"), (None, "stack")],
-)
-@pytest.mark.parametrize("status", ["blocked", "timeout"])
-def test_only_somebody_in_its_way_excuses_standing(read, other, blamed, status):
-    scene = on_the_road(standing)
-    if other:
-        scene.add(other, None)
-    assert read(scene.run(30.0), status)["blocked_by"] == blamed
-    assert read(scene, "completed")["blocked_by"] is None
-
-
-def test_crawling_with_a_free_road_is_the_stacks_doing(read):
-    assert read(on_the_road(blind(0.8)).run(30.0))["blocked_by"] == "stack"
-
-
-@pytest.mark.parametrize(("light", "blamed"), [(RED, None), (GREEN, "stack")])
-def test_waiting_at_a_light(read, light, blamed):
-    scene = on_the_road(standing, x=LINE - 4.0, road_map=controlled(LIGHT_CODE))
-    scene.hold_lights(light)
-    assert read(scene.run(30.0))["blocked_by"] == blamed
-
-
-@pytest.mark.parametrize(("headway", "blamed"), [(3.0, "traffic"), (14.0, "stack")])
-def test_a_junction_that_never_clears(read, headway, blamed):
-    scene = at_the_crossroads(standing, 3.0)
-    for _ in np.arange(0.0, 42.0, headway):
-        scene.add(approaching("S", 20.0, 10.0), None)
-        scene.run(headway)
-    assert read(scene)["blocked_by"] == blamed
+    assert found == {"near_misses": [], "margins": nothing}

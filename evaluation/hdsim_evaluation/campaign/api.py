@@ -24,7 +24,7 @@ from hdsim_evaluation.campaign.summary import summarise
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.packing import calls_a_model
 from hdsim_evaluation.executors.placement import LOCAL, RAY, PathLike, Placement, checked_placement
-from hdsim_evaluation.regression.gate import apply_gate, check_gate
+from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from hdsim_evaluation.report.notes import campaign_notes
 from hdsim_evaluation.report.page import write_report
@@ -51,6 +51,7 @@ def stress(
     explain: str = "distinct",
     fail_on: str | None = None,
     baseline: PathLike | None = None,
+    require: str | Sequence[str] | None = None,
     workers: int | None = None,
     executor: str = LOCAL,
     ray_address: str | None = None,
@@ -71,7 +72,7 @@ def stress(
         workers = 1
     placement = checked_placement(executor, workers, ray_address, ship)
     level, method = checked_explain(explain), str(search or "none").lower()
-    check_gate(fail_on, baseline, out)
+    gate = check_gate(fail_on, baseline, out, require)
     flags |= {"stack": stack or "", "stack_process": stack_process}
     flags = with_venue_map(flags, routes, named_only=bool(scenarios))
     traffics = [traffic] if isinstance(traffic, str) else traffic
@@ -101,7 +102,7 @@ def stress(
     else:
         mixes = DEFAULT_TRAFFICS if traffics is None else traffics
         plan = route_plan(settings_from_flags(flags), mixes, chosen_routes, count)
-    return run_plan(plan, out, overwrite, placement, level, fail_on, baseline)
+    return run_plan(plan, out, overwrite, placement, level, gate)
 
 
 def run_plan(
@@ -110,8 +111,7 @@ def run_plan(
     overwrite: bool,
     placement: Placement,
     explain: str,
-    fail_on: str | None = None,
-    baseline: PathLike | None = None,
+    gate: Gate = NO_GATE,
 ) -> StressResult:
     if placement.executor == RAY and calls_a_model(plan.settings):
         caps = {flag: getattr(plan.settings, flag) for flag in ("llm_max_calls", "llm_max_tokens")}
@@ -125,8 +125,8 @@ def run_plan(
                 warm_up_aloud()  # while the workers start, and so that only one process compiles
                 outcomes = run_episodes(folder, plan, executor, explain)
                 if placement.executor == LOCAL:  # these workers can read the folder, and so help with the report
-                    return _conclude(folder, plan, outcomes, fail_on, baseline, executor)
-            return _conclude(folder, plan, outcomes, fail_on, baseline, None)
+                    return _conclude(folder, plan, outcomes, gate, executor)
+            return _conclude(folder, plan, outcomes, gate, None)
 
 
 def _refuse(why: str, **flags: object) -> None:
@@ -139,8 +139,7 @@ def _conclude(
     folder: Path,
     plan: Plan,
     outcomes: Outcomes,
-    fail_on: str | None,
-    baseline: PathLike | None,
+    gate: Gate,
     executor: Executor | None,
 ) -> StressResult:
     summaries = summarise(outcomes, plan.traffics)
@@ -156,7 +155,7 @@ def _conclude(
         "traffics": [asdict(summary) for summary in summaries],
         "episodes": outcomes.rows,
     }
-    document["gate"] = apply_gate(document, fail_on, baseline)
+    document["gate"] = apply_gate(document, *gate)
     write_junit(folder / JUNIT_FILE, document)
     write_report(folder, document, executor)
     result = StressResult(folder, folder / REPORT_FILE, {each.traffic: each for each in summaries}, document)

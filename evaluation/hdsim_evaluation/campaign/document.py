@@ -34,6 +34,25 @@ class Failure(BaseModel):
         return f"{self.type}{place}, {self.t:.1f} s, {self.verdict or 'not judged'}"
 
 
+class Violation(BaseModel):
+    kind: Word
+    t: FiniteFloat
+    x: FiniteFloat
+    y: FiniteFloat
+    place: str | None
+    text: str
+
+    def __str__(self) -> str:
+        place = f"at {self.place}, " if self.place else ""
+        return f"{self.text.removesuffix('.')} ({place}{self.t:.1f} s)."
+
+
+class Progress(BaseModel):
+    distance_m: FiniteFloat
+    reference_m: FiniteFloat
+    ratio: FiniteFloat
+
+
 class Condition(BaseModel):
     text: str
     passed: bool
@@ -52,6 +71,10 @@ class Row(BaseModel):
     simulated_s: FiniteFloat
     driving_score: Annotated[float, Field(ge=0, le=100.001)] | None
     failures: list[Failure]
+    violations: list[Violation] | None = None  # 0.1 did not list them
+    infractions: dict[str, Annotated[int, Field(ge=0, le=100_000)]] = {}
+    route_completion: FiniteFloat | None = None
+    progress: Progress | None = None
     blocked_by: Literal["traffic", "stack"] | None = None
     error: str | None = None
     case: str | None = None
@@ -65,19 +88,6 @@ class Row(BaseModel):
         return self.status in (*STACK_FAULTS, "simulator_error")
 
     @property
-    def bad_ending(self) -> str | None:
-        """How the stack failed, other than by colliding. Being held up or cut short by `--duration` is no failure."""
-        if self.status in (*STACK_FAULTS, "deviated"):
-            return self.status
-        if self.blocked_by == "stack" and self.status in ("blocked", "timeout"):
-            return "stalled"
-        return "condition" if self.unmet else None
-
-    @property
-    def unmet(self) -> list[str]:
-        return [condition.text for condition in self.conditions if not condition.passed]
-
-    @property
     def collisions(self) -> list[Failure]:
         """Nothing in an episode in which the simulator failed is charged to the stack."""
         return [] if self.status == "simulator_error" else self.failures
@@ -87,6 +97,10 @@ class Campaign(BaseModel):
     mode: Literal["routes", "search", "cases"]
     flags: dict[str, Any]
     episodes: list[Row]
+
+    @property
+    def lists_violations(self) -> bool:
+        return all(row.violations is not None for row in self.episodes)
 
 
 def campaign_folder(given: str | os.PathLike[str]) -> Path:

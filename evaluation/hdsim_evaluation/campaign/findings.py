@@ -12,13 +12,24 @@ from hdsim_evaluation.blame.cause import find_cause
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.near_misses import read_margins
 from hdsim_scenarios.results_folder import REPORT_FILE
+from hdsim_scenarios.review.summary import NOTHING_FOUND
+from hdsim_scenarios.review.traffic_law import lines_run
 from hdsim_scenarios.user_stack import close_stack
 
-NO_FINDINGS: dict[str, Any] = {"failures": [], "near_misses": [], "margins": None, "blocked_by": None, "styles": {}}
+NO_FINDINGS: dict[str, Any] = {"failures": [], "near_misses": [], "margins": None, **NOTHING_FOUND, "styles": {}}
+
+
+def reviewed(episode: Episode) -> dict[str, Any]:
+    """The findings that were made as the episode ran. Of one that 0.1 recorded, only its events can tell."""
+    if review := episode.summary.get("review"):
+        return {name: review[name] for name in NOTHING_FOUND}
+    is_recorded = episode.summary.get("route") and episode.summary["settings"]["record"]
+    return NOTHING_FOUND | {"violations": list(lines_run(episode.events)) if is_recorded else []}
 
 
 def write_findings(episode: Episode, **more: Any) -> dict[str, Any]:
-    findings = {"format": FORMAT, **NO_FINDINGS, "failures": judge_collisions(episode), **read_margins(episode), **more}
+    findings = {"format": FORMAT, **NO_FINDINGS, "failures": judge_collisions(episode)}
+    findings |= read_margins(episode) | reviewed(episode) | more
     write_json(episode.folder / FINDINGS_FILE, findings)
     return findings
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from hdsim.recording.episode import FINDINGS_FILE, Episode
 from hdsim.routes.route import Route
@@ -13,6 +13,7 @@ from hdsim_evaluation.campaign.plan import Job, digest
 from hdsim_evaluation.scoring.rules import driving_score
 
 _NOTED = ("settings", "map", "carla", "monitor", "llm", "style_notes")
+_SPEEDS = ("top_speed", "final_speed", "peak_braking")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Outcome:
             "distance_m": self.measures.get("distance_m"),
             "infractions": self.measures.get("infractions", {}),
             "failures": _failures(self.job.key, self.findings),
-            **{name: self.findings[name] for name in ("near_misses", "margins", "blocked_by", "styles")},
+            **{name: self.findings.get(name, empty) for name, empty in NO_FINDINGS.items() if name != "failures"},
+            "speeding_s": self.measures.get("speeding_s"),
+            **{name: self.summary.get("review", {}).get(name) for name in _SPEEDS},
             "trace_hash": self.summary.get("trace_hash"),
             "error": self.summary.get("error"),
         }
@@ -63,25 +66,18 @@ class Outcome:
         return row
 
 
-class Extras(NamedTuple):
-    """What a traffic's figures need of an episode, beyond its entry in campaign.json."""
-
-    route_number: int
-    speeding_s: float
-
-
 class Outcomes:
     """What a campaign keeps of its episodes until it ends."""
 
     def __init__(self) -> None:
         self.rows = Packed[dict[str, Any]]()
-        self.extras = Packed[Extras]()
+        self.route_numbers = Packed[int]()
         self.scored = Packed[dict[str, Any]]()  # what notes are made from, of each episode.json that has a score
         self.route: Route | None = None  # one of them
 
     def add(self, outcome: Outcome) -> None:
         self.rows.append(outcome.row())
-        self.extras.append(Extras(outcome.job.route_number, outcome.measures.get("speeding_s", 0.0)))
+        self.route_numbers.append(outcome.job.route_number)
         self.route = self.route or outcome.job.route
         if outcome.score is not None:
             self.scored.append({key: value for key, value in outcome.summary.items() if key in _NOTED})
@@ -106,13 +102,18 @@ def failure_id(key: str, number: int) -> str:
     return digest([key, number])[:10]
 
 
+def scored_completion(summary: dict[str, Any]) -> float:
+    """A scenario's route is longer than its time allows for, so one that lasted is not scored on the share of that."""
+    return float(summary.get("review", {}).get("scenario_completion", summary["measures"]["route_completion"]))
+
+
 def episode_score(summary: dict[str, Any]) -> float | None:
     """The driving score from the content of episode.json; None without a stack, or if the simulator failed."""
     measures = summary.get("measures")
     if not measures or summary["status"] == "simulator_error":
         return None
     return driving_score(
-        measures["route_completion"],
+        scored_completion(summary),
         measures["infractions"],
         measures["outside_lanes_percent"],
         measures["min_speed_percents"],

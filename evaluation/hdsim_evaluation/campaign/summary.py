@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hdsim_evaluation.campaign.outcomes import Extras, Outcomes
+from hdsim_evaluation.campaign.outcomes import Outcomes
 from hdsim_evaluation.scoring.rules import MIN_SPEED, OUTSIDE_LANES, infractions_per_km
 from hdsim_evaluation.statistics import Estimate, bounded_mean
 
@@ -23,6 +23,8 @@ class TrafficSummary:
     infractions_per_km: dict[str, float]  # total events over total distance
     speeding_percent: float | None  # of the time
     statuses: dict[str, int]
+    violations: int | None = None  # the stack's own, stalls included
+    comfortable_percent: float | None = None  # of the episodes
 
 
 Pair = tuple[int, int]  # the number of a route, and a repeat
@@ -33,14 +35,14 @@ def summarise(outcomes: Outcomes, traffics: Sequence[str]) -> list[TrafficSummar
     return [_summarise(outcomes, traffic, baseline if number else {}) for number, traffic in enumerate(traffics)]
 
 
-def _scored(outcomes: Outcomes, traffic: str) -> Iterator[tuple[dict[str, Any], Extras]]:
-    for row, extras in zip(outcomes.rows, outcomes.extras, strict=True):
+def _scored(outcomes: Outcomes, traffic: str) -> Iterator[tuple[dict[str, Any], int]]:
+    for row, route in zip(outcomes.rows, outcomes.route_numbers, strict=True):
         if row["traffic"] == traffic and row["driving_score"] is not None:
-            yield row, extras
+            yield row, route
 
 
 def _scores(outcomes: Outcomes, traffic: str) -> dict[Pair, float]:
-    return {(extras.route_number, row["repeat"]): row["driving_score"] for row, extras in _scored(outcomes, traffic)}
+    return {(route, row["repeat"]): row["driving_score"] for row, route in _scored(outcomes, traffic)}
 
 
 def _estimate(values: dict[Pair, float], lowest: float) -> Estimate | None:
@@ -49,10 +51,12 @@ def _estimate(values: dict[Pair, float], lowest: float) -> Estimate | None:
 
 def _summarise(outcomes: Outcomes, traffic: str, baseline: dict[Pair, float]) -> TrafficSummary:
     scores, total, collisions = _scores(outcomes, traffic), defaultdict[str, float](float), 0
-    for row, extras in _scored(outcomes, traffic):
+    comfortable = []
+    for row, _ in _scored(outcomes, traffic):
         collisions += len(row["failures"])
-        total["speeding_s"] += extras.speeding_s
-        for name in ("simulated_s", "route_completion", "distance_m"):
+        total["violations"] += len(row["violations"])
+        comfortable += [row["comfort"]["comfortable"]] if row["comfort"] else []
+        for name in ("simulated_s", "route_completion", "distance_m", "speeding_s"):
             total[name] += row[name]
     rates = infractions_per_km((row["infractions"], row["distance_m"]) for row, _ in _scored(outcomes, traffic))
     return TrafficSummary(
@@ -65,4 +69,6 @@ def _summarise(outcomes: Outcomes, traffic: str, baseline: dict[Pair, float]) ->
         infractions_per_km={key: rate for key, rate in rates.items() if rate and key not in (MIN_SPEED, OUTSIDE_LANES)},
         speeding_percent=100 * total["speeding_s"] / total["simulated_s"] if total["simulated_s"] else None,
         statuses=dict(Counter(row["status"] for row in outcomes.rows if row["traffic"] == traffic)),
+        violations=round(total["violations"]),
+        comfortable_percent=100 * sum(comfortable) / len(comfortable) if comfortable else None,
     )

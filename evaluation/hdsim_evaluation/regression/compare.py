@@ -1,5 +1,6 @@
 """`hdsim compare`: what a change to the stack fixed, what it broke, and what was never put to the test."""
 
+import math
 import os
 from collections import defaultdict
 from dataclasses import asdict
@@ -8,8 +9,9 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim_evaluation.campaign.document import Campaign, Failure, Row, campaign_folder, read_campaign
+from hdsim_evaluation.regression.charges import Charge, bad_ending, charges, is_violation
 from hdsim_evaluation.regression.hazard_met import why_not_met
-from hdsim_evaluation.regression.pairing import rows_by_key, same_failures
+from hdsim_evaluation.regression.pairing import rows_by_key, same_failures, unmatched
 from hdsim_evaluation.statistics import bounded_mean
 
 FORMAT = 1
@@ -52,6 +54,7 @@ def compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> dict[str, A
         "episodes": {"a": len(before.episodes), "b": len(after.episodes), "paired": paired},
         **groups,
         "endings": _changed_endings(pairs, after if through_cases else None),
+        "violations": _changed_violations(pairs, after if through_cases else None),
         "score": _score_change(pairs) if same_rules else None,
         "warnings": _warnings(before, after, paired, through_cases),
     }
@@ -130,13 +133,37 @@ def _sort_through_cases(before: Campaign, after: Campaign, folders: tuple[Path, 
 def _changed_endings(pairs: list[tuple[Row, Row]], cases: Campaign | None) -> list[dict[str, Any]]:
     """Episodes in which the stack began or ceased to fail in some other way than by colliding."""
     changed: list[tuple[Row | None, Row]] = [
-        (old, new) for old, new in pairs if old.bad_ending != new.bad_ending and new.status != "simulator_error"
+        (old, new) for old, new in pairs if bad_ending(old) != bad_ending(new) and new.status != "simulator_error"
     ]
-    changed += [(None, row) for row in (cases.episodes if cases else []) if row.bad_ending]
+    changed += [(None, row) for row in (cases.episodes if cases else []) if bad_ending(row)]
     return [
-        {"path": new.path, "a": old and (old.bad_ending or old.status), "b": new.bad_ending or new.status}
+        {"path": new.path, "a": old and (bad_ending(old) or old.status), "b": bad_ending(new) or new.status}
         for old, new in changed
     ]
+
+
+def _changed_violations(pairs: list[tuple[Row, Row]], cases: Campaign | None) -> dict[str, list[dict[str, Any]]]:
+    """One of A's is `gone` only if B got as far as A did, without stalling."""
+    groups: Groups = {"came": [], "gone": [], "still": [], "not_reached": []}
+    for old, new in [*pairs, *((None, row) for row in (cases.episodes if cases else ()))]:
+        then, now = (list(filter(is_violation, charges(row))) if row else [] for row in (old, new))
+        came = unmatched(now, then)
+        for charge in now:
+            groups["came" if charge in came else "still"].append(_violation_entry(new, charge))
+        for charge in unmatched(then, now) if old else ():
+            assert old
+            groups["gone" if _got_as_far(old, new) else "not_reached"].append(_violation_entry(old, charge))
+    return groups
+
+
+def _got_as_far(old: Row, new: Row) -> bool:
+    if new.broke_off or bad_ending(new) in ("stalled", "deviated"):
+        return False
+    return new.status == "completed" or (new.route_completion or 0.0) >= (old.route_completion or math.inf)
+
+
+def _violation_entry(row: Row, charge: Charge) -> dict[str, Any]:
+    return {"path": row.path, "kind": charge.kind, "text": charge.text}
 
 
 def _score_change(pairs: list[tuple[Row, Row]]) -> dict[str, Any] | None:
@@ -170,6 +197,10 @@ def _warnings(before: Campaign, after: Campaign, paired: int, through_cases: boo
             warnings.append(f"{total - paired} of the {total} episodes of {name} have no pair.")
         if faults := sum(row.status == "simulator_error" for row in campaign.episodes):
             warnings.append(f"The simulator failed in {faults} of the {total} episodes of {name}; they do not count.")
+        if not campaign.lists_violations and (before.lists_violations or after.lists_violations):
+            warnings.append(
+                f"{name} is from a release that noted only red lights, stop signs and how an episode ended."
+            )
     if before.mode == after.mode == "search" and paired < len(before.episodes):
         warnings.append("A search goes where each stack is weak. To test B on A's failures, use `hdsim shrink`.")
     if not through_cases and before.flags.get("rules") != after.flags.get("rules"):

@@ -1,30 +1,49 @@
-"""`--fail-on`: whether a campaign should fail a user's CI."""
+"""`--fail-on` and `--require`: whether a campaign should fail a user's CI."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
-from hdsim_evaluation.blame import VERDICTS
-from hdsim_evaluation.campaign.document import STACK_FAULTS, Campaign, Failure, Row, campaign_folder, read_campaign
-from hdsim_evaluation.regression.pairing import rows_by_key, same_failures
+from hdsim_evaluation.campaign.document import Failure, Row, campaign_folder, read_campaign
+from hdsim_evaluation.regression.baseline import SCORE_FALL, Baseline, about_the_mean
+from hdsim_evaluation.regression.charges import Charge, charges, deed, is_violation, why_untested
+from hdsim_evaluation.regression.requirements import Required, Requirement, episode_measures, parse_requirements
+from hdsim_scenarios.scenario.conditions import Condition
 
-GATES = ("any", "at_fault", "new")
-ENDINGS = {
-    "stack_error": "raised an error or crashed",
-    "stack_timeout": "gave no answer in time",
-    "deviated": "left its route",
-    "stalled": "stood with a free road",
-    "condition": "failed a condition of its scenario",
-}
+GATES = ("any", "at_fault", "preventable", "new")
 NAMED = 3  # collisions that a reason names
+MOST_ERRORS, MOST_UNTESTED = 0.25, 0.5  # shares of the episodes: in which the simulator failed, and that tested nothing
 
+_WHICH = {
+    "any": "",
+    "at_fault": " in which it was at fault",
+    "preventable": " that it should have prevented, or made much milder",
+    "new": " that the baseline lacks, or blames less",
+}
+_OLD_BASELINE = (
+    "The baseline is from a release that did not look for speeding, needless braking, driving off the road or the "
+    "wrong way, or for most stalls. If those are known, record it again."
+)
 
 Folder = str | os.PathLike[str]
 
 
-def check_gate(fail_on: str | None, baseline: Folder | None, out: Folder | None = None) -> None:
+class Gate(NamedTuple):
+    """It is asked for if it has a `fail_on` or a requirement."""
+
+    fail_on: str | None = None
+    baseline: Folder | None = None
+    require: Sequence[Condition] = ()
+
+
+NO_GATE = Gate()
+
+
+def check_gate(
+    fail_on: str | None, baseline: Folder | None, out: Folder | None = None, require: Required = None
+) -> Gate:
     """Refuse bad flags and a bad baseline before any work. `out` is where the campaign itself will go."""
     gate = None if fail_on is None else _gate_named(fail_on)
     if baseline is None:
@@ -34,28 +53,58 @@ def check_gate(fail_on: str | None, baseline: Folder | None, out: Folder | None 
         raise InputError(f"--baseline '{baseline}' is used only by --fail-on new.")
     elif out is not None and campaign_folder(baseline).resolve() == campaign_folder(out).resolve():
         raise InputError(f"--baseline '{baseline}' is also --out. A campaign cannot be its own baseline.")
-    elif is_empty(read_campaign(baseline).episodes):
+    elif all(row.driving_score is None or row.status == "simulator_error" for row in read_campaign(baseline).episodes):
         raise InputError(f"--baseline '{baseline}' has no episode that could be scored.")
+    return Gate(gate, baseline, parse_requirements(require))
 
 
-def apply_gate(document: dict[str, Any], fail_on: str | None, baseline: Folder | None) -> dict[str, Any] | None:
-    """The `gate` of campaign.json, from the rest of it and flags that have passed `check_gate`."""
-    if fail_on is None:
+def apply_gate(
+    document: dict[str, Any], fail_on: str | None, baseline: Folder | None = None, require: Sequence[Condition] = ()
+) -> dict[str, Any] | None:
+    """The `gate` of campaign.json, from the rest of it and from what `check_gate` returned."""
+    if fail_on is None and not require:
         return None
-    gate = _gate_named(fail_on)
-    known = _Known(read_campaign(baseline)) if gate == "new" and baseline is not None else None
-    collisions, endings, failing = list[Failure](), Counter[str](), []
-    for row in rows_of(document):
-        charged, ending = _charges(row, gate, known)
-        collisions += charged
-        endings.update([ending] if ending else [])
-        if charged or ending:
-            failing.append(row.path)
-    reasons = [_about_collisions(collisions, gate)] if collisions else []
-    reasons += [f"The stack {ENDINGS[name]} in {_counted(count, 'episode')}." for name, count in endings.items()]
-    if is_empty(rows_of(document)):
-        reasons.append("The campaign is empty: no episode could be scored.")
-    return {"fail_on": gate, "passed": not reasons, "reasons": reasons, "failing": failing}
+    gate = None if fail_on is None else _gate_named(fail_on)
+    known = Baseline(read_campaign(baseline), document["flags"]) if gate == "new" and baseline is not None else None
+    requirements, held, against = list(map(Requirement, require)), list[tuple[str, Charge]](), dict[str, list[str]]()
+    scores, falls = [], []
+    for episode in document["episodes"]:
+        row = Row.model_validate(episode)
+        found = [charge for charge in charges(row) if _fails(gate, charge)]
+        found = known.new_among(row, found) if known else found
+        held += [(row.path, charge) for charge in found]
+        sentences = [charge.text for charge in found]
+        if known and (pair := known.scores(row)):
+            scores.append(pair)
+            if pair[0] - pair[1] > SCORE_FALL:
+                falls.append(pair)
+                sentences.append(f"The driving score fell from {pair[0]:.1f} in the baseline to {pair[1]:.1f}.")
+        if requirements and row.status != "simulator_error":
+            measured = episode_measures(episode)
+            sentences += filter(None, [each.add(measured) for each in requirements])
+        if sentences:
+            against[row.path] = sentences
+    reasons = _about_charges(held, gate) + [_about_falls(falls)] * bool(falls)
+    if known and not known.lists_violations and any(is_violation(charge) for _, charge in held):
+        reasons.append(_OLD_BASELINE)
+    reasons += filter(None, [each.about_episodes() for each in requirements])
+    overall = [None if falls else about_the_mean(scores), *(each.about_the_campaign() for each in requirements)]
+    whole = list(filter(None, [*overall, about_evidence(rows_of(document))]))
+    return {
+        "fail_on": gate,
+        "require": list(map(str, require)),
+        "passed": not (reasons or whole),
+        "reasons": reasons + whole,
+        "failing": list(against),
+        "charges": against,
+        "campaign_reasons": whole,
+    }
+
+
+def gate_flags(gate: dict[str, Any]) -> str:
+    """As they were given, from the `gate` of campaign.json."""
+    flags = [f"--fail-on {gate['fail_on']}"] * bool(gate["fail_on"])
+    return " ".join(flags + [f'--require "{text}"' for text in gate.get("require", ())])
 
 
 def rows_of(document: dict[str, Any]) -> Iterator[Row]:
@@ -63,47 +112,28 @@ def rows_of(document: dict[str, Any]) -> Iterator[Row]:
     return map(Row.model_validate, document["episodes"])
 
 
-def is_empty(rows: Iterable[Row]) -> bool:
-    return all(row.driving_score is None or row.status == "simulator_error" for row in rows)
+def about_evidence(rows: Iterable[Row]) -> str | None:
+    """A sentence, if too much of a campaign tested nothing for it to pass."""
+    whys, errors = Counter[str | None](), 0
+    for row in rows:
+        whys[why_untested(row)] += 1
+        errors += row.status == "simulator_error"
+    total, tested = whys.total(), whys.pop(None, 0)
+    if errors == total:
+        return "The campaign is empty: no episode could be scored."
+    if errors <= MOST_ERRORS * total and total - tested <= MOST_UNTESTED * total:
+        return None
+    causes = "; ".join(f"{why} in {count}" for why, count in whys.most_common())
+    return f"Too little was tested: {total - tested} of {_counted(total, 'episode')} showed nothing ({causes})."
 
 
-class _Known:
-    """What a baseline already holds against the stack."""
-
-    def __init__(self, baseline: Campaign) -> None:
-        self._rows = {key: row for key, row in rows_by_key(baseline).items() if not row.broke_off}
-        self._by_id = {failure.id: failure for row in baseline.episodes for failure in row.collisions}
-        self._by_kind = defaultdict(list)
-        for row in baseline.episodes:
-            for failure in row.collisions:
-                self._by_kind[row.map, failure.type, failure.place].append(failure)
-
-    def has_collision(self, row: Row, failure: Failure) -> bool:
-        """With no episode to pair with, as in a search that went another way, one of its type and place will do."""
-        if row.key in self._rows:
-            earlier = [same_failures(self._rows[row.key], row).get(failure.id)]
-        else:
-            earlier = [self._by_id.get(row.case_failure or ""), *self._by_kind[row.map, failure.type, failure.place]]
-        return any(each and not _is_worse(failure, each) for each in earlier)
-
-    def has_ending(self, row: Row) -> bool:
-        return row.key in self._rows and self._rows[row.key].bad_ending == row.bad_ending
-
-
-def _is_worse(failure: Failure, earlier: Failure) -> bool:
-    now, then = failure.verdict, earlier.verdict
-    return bool(now and then and VERDICTS.index(now) < VERDICTS.index(then))
-
-
-def _charges(row: Row, gate: str, known: _Known | None) -> tuple[list[Failure], str | None]:
-    """The collisions and the ending of an episode that fail the gate."""
-    fault = row.status if row.status in STACK_FAULTS else None
-    if gate == "at_fault":
-        return [failure for failure in row.collisions if failure.verdict == "at_fault"], fault
-    if known:
-        collisions = [failure for failure in row.collisions if not known.has_collision(row, failure)]
-        return collisions, fault if known.has_ending(row) else row.bad_ending
-    return row.collisions, row.bad_ending
+def _fails(gate: str | None, charge: Charge) -> bool:
+    """Every gate fails on the stack's own faults, violations and stalls."""
+    if gate in ("any", "new") or charge.kind not in ("collision", "condition"):
+        return True
+    if gate is None or charge.failure is None:
+        return False
+    return charge.failure.verdict == "at_fault" or (gate == "preventable" and charge.failure.to_fix)
 
 
 def _gate_named(name: str) -> str:
@@ -117,8 +147,33 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _about_collisions(collisions: list[Failure], gate: str) -> str:
-    which = {"any": "", "at_fault": " in which it was at fault", "new": " that the baseline lacks, or blames less"}
+def _about_charges(held: list[tuple[str, Charge]], gate: str | None) -> list[str]:
+    collisions = [charge.failure for _, charge in held if charge.failure]
+    reasons = [_about_collisions(collisions, _WHICH[gate or "any"])] if collisions else []
+    return reasons + about_deeds([(path, charge) for path, charge in held if not charge.failure])
+
+
+def about_deeds(held: Iterable[tuple[str, Charge]]) -> list[str]:
+    """A sentence for each kind of charge, from pairs of an episode's path and a charge."""
+    kinds = defaultdict[str, dict[str, Charge]](dict)
+    for path, charge in held:
+        kinds[charge.kind].setdefault(path, charge)
+    sentences = []
+    for kind, firsts in kinds.items():
+        path, charge = next(iter(firsts.items()))
+        detail = charge.text.removeprefix("The stack ").removesuffix(".")
+        example = "" if detail == deed(kind) else f": in {path} it {detail}"
+        sentences.append(f"The stack {deed(kind)} in {_counted(len(firsts), 'episode')}{example}.")
+    return sentences
+
+
+def _about_collisions(collisions: list[Failure], which: str) -> str:
     named = "; ".join(f"{failure.id} ({failure})" for failure in collisions[:NAMED])
     more = f"; and {len(collisions) - NAMED} more" if len(collisions) > NAMED else ""
-    return f"The stack had {_counted(len(collisions), 'collision')}{which[gate]}: {named}{more}."
+    return f"The stack had {_counted(len(collisions), 'collision')}{which}: {named}{more}."
+
+
+def _about_falls(falls: list[tuple[float, float]]) -> str:
+    then, now = max(falls, key=lambda pair: pair[0] - pair[1], default=(0.0, 0.0))
+    where = f"by over {SCORE_FALL:g} points in {_counted(len(falls), 'episode')}"
+    return f"The driving score fell {where}, at worst from {then:.1f} in the baseline to {now:.1f}."

@@ -10,6 +10,7 @@ from hdsim.measures.tracks import OTHER_LEVEL
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim_evaluation.campaign.document import Failure, Row
+from hdsim_evaluation.regression.charges import bad_ending, charges, deed
 from hdsim_scenarios.cockpit import EGO_ID
 
 NEAR_PLACE = 20.0  # m
@@ -17,13 +18,16 @@ NEAR_ACTOR = 30.0  # m, at a moment when the stack is within ABOUT_THE_PLACE
 ABOUT_THE_PLACE = 50.0  # m
 PAST = 5.0  # m further from the place than it has been
 STOPPED = 0.5  # m/s
+DODGES = ("stall", "needless_braking", "off_road", "off_route", "wrong_way")  # ways to miss a hazard that cure nothing
 
 
 def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, Path]) -> str | None:
     """None if `after` met the hazard that `before` crashed into, and came through. `folders` are their campaigns'."""
-    ended = f"B ended before it was through ({after.bad_ending or after.status}, {after.simulated_s:.1f} s)"
+    ended = f"B ended before it was through ({bad_ending(after) or after.status}, {after.simulated_s:.1f} s)"
     if after.broke_off:
         return f"B ended with a {after.status.replace('_', ' ')}"
+    if dodged := [charge.kind for charge in charges(after) if charge.kind in DODGES]:
+        return ended if bad_ending(after) else f"in B the stack {deed(dodged[0])}"
     if after.encountered is not None:  # a case knows its own hazard
         if not after.encountered:
             return "the stack did not meet the case's hazard"
@@ -39,7 +43,7 @@ def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, 
     to_place = _distances(own, crashed[np.abs(crashed[:, 0] - failure.t).argmin()])
     through = after.status == "completed" or to_place[-1] > to_place.min() + PAST
     stood = (np.abs(own[:, 4]) < STOPPED) & (to_place <= NEAR_PLACE) & (own[:, 0] >= failure.t)
-    waited = stood.any() and after.status != "collided" and not after.bad_ending
+    waited = stood.any() and after.status != "collided"
     if to_place.min() > NEAR_PLACE:
         return "the stack never came near that place" if through else ended
     if not (through or waited):

@@ -10,7 +10,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from hdsim.files import write_parts
 from hdsim_evaluation.campaign.document import STACK_FAULTS, Row
 from hdsim_evaluation.campaign.packed import Packed
-from hdsim_evaluation.regression.gate import ENDINGS, is_empty, rows_of
+from hdsim_evaluation.regression.charges import bad_ending, charges, why_untested
+from hdsim_evaluation.regression.gate import about_evidence, rows_of
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -32,14 +33,13 @@ class _Suite:
 def write_junit(path: Path, document: dict[str, Any]) -> None:
     """From the content of campaign.json. A test fails if it fails the gate, or `--fail-on any` if there is none."""
     gate, mode, suites = document.get("gate"), document["mode"], defaultdict[str, _Suite](_Suite)
-    failing = set(gate["failing"]) if gate else None
     for row in rows_of(document):
         suite = f"hdsim.{row.traffic if mode == 'routes' else mode}"
-        fails = bool(row.collisions or row.bad_ending) if failing is None else row.path in failing
-        suites[suite].add(_test_case(row, suite, fails))
-    if is_empty(rows_of(document)):
-        case = Element("testcase", classname="hdsim.campaign", name="some episode is scored", time="0")
-        SubElement(case, "failure" if gate else "skipped", message="No episode could be scored.")
+        against = gate["charges"].get(row.path, []) if gate else [charge.text for charge in charges(row)]
+        suites[suite].add(_test_case(row, suite, against))
+    if reasons := gate["campaign_reasons"] if gate else list(filter(None, [about_evidence(rows_of(document))])):
+        case = Element("testcase", classname="hdsim.campaign", name="the campaign as a whole", time="0")
+        SubElement(case, "failure" if gate else "skipped", message=" ".join(reasons))
         suites["hdsim.campaign"].add(case)
     write_parts(path, (_NOT_XML.sub("\ufffd", part) for part in _text(suites)))
 
@@ -59,23 +59,19 @@ def _attributes(name: str, suites: Collection[_Suite]) -> str:
     return tostring(element, "unicode").removeprefix("<x ").removesuffix(" />")
 
 
-def _test_case(row: Row, suite: str, fails: bool) -> Element:
+def _test_case(row: Row, suite: str, against: list[str]) -> Element:
     """Its name is the same in every run, so that CI can follow it. Its time is simulated time."""
     name = row.case or f"{row.map}, route {row.route}, seed {row.seed} [{row.key}]"
     case = Element("testcase", classname=suite, name=name, time=f"{row.simulated_s:.1f}")
-    findings = [str(failure) for failure in row.collisions]
-    findings += [f"the stack {ENDINGS[row.bad_ending]}"] if row.bad_ending else []
-    findings += row.unmet
-    message, details = "; ".join(findings), _details(row)
-    if row.status == "simulator_error":
-        SubElement(case, "skipped", message="The simulator failed, which is not the stack's fault.")
-    elif row.status in STACK_FAULTS:
+    message, details = " ".join(against), _details(row)
+    if row.status in STACK_FAULTS:
         SubElement(case, "error", type=row.status, message=message).text = details
-    elif fails:
-        SubElement(case, "failure", type=row.bad_ending or "collided", message=message).text = details
-    elif row.encountered is False and not row.collisions:
-        SubElement(case, "skipped", message="The stack did not meet this case's hazard.")
-    if not fails:
+    elif against:
+        kinds = (charge.kind.replace("collision", "collided") for charge in charges(row) if charge.text in against)
+        SubElement(case, "failure", type=bad_ending(row) or next(kinds, "measure"), message=message).text = details
+    elif why := why_untested(row):
+        SubElement(case, "skipped", message=f"Nothing was tested: {why}.")
+    if not against:
         SubElement(case, "system-out").text = details
     return case
 
@@ -85,4 +81,5 @@ def _details(row: Row) -> str:
     held_up = ", held up by other traffic" if row.blocked_by == "traffic" else ""
     lines = [f"Status: {row.status}{held_up}.{score} The episode is in {row.path}."]
     lines += [f"Failure {failure.id}: {failure}. {failure.cause or ''}".strip() for failure in row.collisions]
+    lines += [charge.text for charge in charges(row) if not charge.failure]
     return "\n".join([*lines, row.error] if row.error else lines)

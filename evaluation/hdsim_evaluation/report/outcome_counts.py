@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hdsim_evaluation.blame import VERDICTS
+from hdsim_evaluation.campaign import document
+from hdsim_evaluation.regression.charges import charges, is_violation, why_untested
 from hdsim_evaluation.report.ranking import Row, failures_of, worst_failure
 
 
@@ -22,9 +24,17 @@ class Tally:
 
 
 def outcome_of(episode: Row) -> str:
-    """The verdict on its worst collision, or else its status."""
-    failure = worst_failure(episode)
-    return failure.verdict if failure else episode["status"]
+    """The verdict on a collision to fix, or else its fault, `stalled`, `violation`, another verdict or its status."""
+    failure, kinds = worst_failure(episode), _kinds_charged(episode)
+    if failure and (failure.to_fix or not kinds):
+        return failure.verdict
+    if not kinds or episode["status"] in (*document.STACK_FAULTS, "deviated"):
+        return episode["status"]
+    return "stalled" if "stall" in kinds else "violation"
+
+
+def _kinds_charged(episode: Row) -> set[str]:
+    return {charge.kind for charge in charges(document.Row.model_validate(episode)) if is_violation(charge)}
 
 
 def case_outcome(episode: Row) -> str:
@@ -32,9 +42,10 @@ def case_outcome(episode: Row) -> str:
     outcome = outcome_of(episode)
     if outcome not in ("completed", "timeout"):
         return outcome
-    if not all(condition["passed"] for condition in episode.get("conditions", ())):
+    row = document.Row.model_validate(episode)
+    if charges(row):
         return "failed_a_condition"
-    return "passed" if episode["encountered"] else "not_encountered"
+    return "not_encountered" if why_untested(row) else "passed"
 
 
 def by_traffic(episodes: Sequence[Row]) -> Tally:

@@ -19,6 +19,8 @@ def headings(summaries: Sequence[TrafficSummary]) -> list[tuple[str, str]]:
         ("Route", "completed"),
         ("Collisions", "in episodes"),
         ("Infractions", "per km"),
+        ("Violations", "and stalls"),
+        ("Comfort", "of episodes"),
     ]
 
 
@@ -33,6 +35,8 @@ def rows(summaries: Sequence[TrafficSummary]) -> list[list[tuple[str, str]]]:
             _percent(summary.route_completion),
             (str(summary.collisions), f"in {summary.driving_score.n if summary.driving_score else 0}"),
             (f"{sum(summary.infractions_per_km.values()):.2f}" if summary.distance_km else NO_DATA, ""),
+            (NO_DATA if summary.violations is None else str(summary.violations), ""),
+            _percent(summary.comfortable_percent),
         ]
         for summary in summaries
     ]

@@ -10,6 +10,7 @@ from hdsim.errors import InputError
 from hdsim.files import refuse_existing
 from hdsim.recording.episode import EVENTS_FILE, SUMMARY_FILE, Episode
 from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
+from hdsim_evaluation.campaign.outcomes import scored_completion
 from hdsim_evaluation.scoring.results_file import FORMAT
 from hdsim_evaluation.scoring.rules import MIN_SPEED, OUTSIDE_LANES, driving_score
 from hdsim_scenarios.console import say
@@ -116,10 +117,12 @@ def _document(episodes: list[Episode], total: int) -> dict[str, Any]:
 def _record(episode: Episode, rules: str, second: bool) -> dict[str, Any]:
     summary, measures = episode.summary, episode.summary["measures"]
     completion, outside, length = (
-        measures["route_completion"],
+        scored_completion(summary),
         measures["outside_lanes_percent"],
         summary["route"]["length"],
     )
+    if completion != measures["route_completion"] and completion:  # of a scenario's route, the part that was asked for
+        length *= measures["route_completion"] / completion
     status, ending = _ENDINGS[summary["status"]]
     messages: dict[str, list[str]] = {key: [] for key in (SECOND_EDITION if second else FIRST_EDITION)}
     for key, count in (measures["infractions"] | ({ending: 1} if ending else {})).items():

@@ -1,11 +1,14 @@
 """What is said in words about episodes, on a page and in the terminal alike."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import median
 from typing import Any
 
+from hdsim.measures.comfort import BOUNDS
 from hdsim.models.ledger import Usage
 from hdsim.routes.route import GENERATED, Route
+from hdsim_scenarios.scenario.conditions import MEASURES
 
 Summary = dict[str, Any]  # the content of episode.json
 
@@ -23,6 +26,8 @@ def episode_facts(summary: Summary) -> dict[str, str]:
         facts["Route completed"] = f"{measures['route_completion']:.1f}% of {summary['route']['length']:,.0f} m"
         facts["Speeding"] = f"{measures['speeding_s']:.1f} s"
         facts["Infractions"] = ", ".join(counts) or "none"
+    if review := summary.get("review"):
+        facts |= _review_facts(review)
     if scenario := summary.get("scenario"):
         met = {True: " (its encounter happened)", False: " (its encounter did not happen)", None: ""}
         facts["Scenario"] = scenario["name"] + met[scenario.get("encountered")]
@@ -33,6 +38,23 @@ def episode_facts(summary: Summary) -> dict[str, str]:
             facts["Conditions"] = f"FAILED: {'; '.join(unmet)}" if unmet else f"{len(conditions)} passed"
     if use := summary.get("llm"):
         facts["Model's choices"] = str(Usage(*(use[name] for name in Usage._fields)))
+    return facts
+
+
+def _review_facts(review: dict[str, Any]) -> dict[str, str]:
+    kinds = Counter(each["kind"].replace("_", " ") for each in review["violations"])
+    facts = {"Violations": ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"}
+    if progress := review["progress"]:
+        facts["Progress"] = "{distance_m:,.0f} m, where the reference driver makes {reference_m:,.0f} m".format(
+            **progress
+        )
+    if comfort := review["comfort"]:
+        over = (
+            f"{name.replace('_', ' ')} {comfort[name]:g}{MEASURES[name]}"
+            for name in BOUNDS
+            if name in comfort["exceeded"]
+        )
+        facts["Comfort"] = "comfortable" if comfort["comfortable"] else f"uncomfortable: {', '.join(over)}"
     return facts
 
 

@@ -84,10 +84,10 @@ class _Met(Tracks):
         super().__init__(scenario)
         self._hazard = scenario.hazard
 
-    def findings(self, simulation: Simulation) -> dict[str, Any]:
+    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         found = self.margins(self._hazard.actor, simulation.settings.dt, since=self._hazard.cue)
         met = found.clearance < MET_CLEARANCE or min(found.ttc, math.fabs(found.pet)) < MET_SECONDS
-        return super().findings(simulation) | {"encountered": met}
+        return super().findings(simulation, review) | {"encountered": met}
 
 
 def _walks(actor: Any) -> bool:

@@ -1,20 +1,20 @@
 """Measuring a scenario's episode as it runs."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from hdsim.engine.state import COLLISION, RED_LIGHT, STOP_INFRACTION
+from hdsim.engine.state import COLLISION
 from hdsim.jit import Table, table
 from hdsim.measures.margins import Margins, pose_margins
+from hdsim.measures.referee import route_measures
 from hdsim.measures.tracks import COLUMNS, poses_of
 from hdsim.recording.trace import TRACE
 from hdsim.routes.route import Route
 from hdsim_scenarios.cockpit import EGO_ID
-from hdsim_scenarios.scenario.conditions import verdicts
+from hdsim_scenarios.scenario.conditions import drive_measures, verdicts
 from hdsim_scenarios.scenario.happenings import happenings
 from hdsim_scenarios.scenario.schema import Common, Expect
 from hdsim_scenarios.simulation import Simulation
@@ -25,11 +25,11 @@ class Tracks(Judge):
     """Keeps the trajectories, and holds the stack to a file's conditions."""
 
     def __init__(self, scenario: Common) -> None:
-        self._scenario, self._parts, self._events = scenario, [table(0, TRACE)], Counter[int]()
+        self._scenario, self._parts, self._collisions = scenario, [table(0, TRACE)], 0
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         self._parts.append(rows)
-        self._events.update(events["kind"][events["actor"] == EGO_ID].tolist())
+        self._collisions += int(((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).sum())
         return False
 
     def rows_of(self, actor: int) -> Table:
@@ -42,20 +42,15 @@ class Tracks(Judge):
         own = own[own["t"] >= min(since, own["t"].max(initial=0.0))]
         return pose_margins(own, _poses(self.rows_of(actor), dt), dt)
 
-    def findings(self, simulation: Simulation) -> dict[str, Any]:
+    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         if not (self._scenario.passes or self._scenario.fails):
             return {}
-        own, dt, collisions = self.rows_of(EGO_ID), simulation.settings.dt, self._events[COLLISION]
+        dt, collisions = simulation.settings.dt, self._collisions
         margins = [self.margins(actor, dt) for actor in simulation.styles if actor != EGO_ID]
-        measured = {
+        measured = drive_measures({**route_measures(simulation.referee), **review}) | {
             "collisions": collisions,
             "clearance": 0.0 if collisions else min((each.clearance for each in margins), default=math.inf),
             "ttc": 0.0 if collisions else min((each.ttc for each in margins), default=math.inf),
-            "braking": float((-own["accel"]).max(initial=0.0)),
-            "distance": float(np.hypot(np.diff(own["x"]), np.diff(own["y"])).sum()),
-            "top_speed": float(own["speed"].max(initial=0.0)),
-            "final_speed": float(simulation.backend.actor(EGO_ID)["speed"]),
-            "violations": self._events[RED_LIGHT] + self._events[STOP_INFRACTION],
         }
         return {"conditions": verdicts(self._scenario.passes, self._scenario.fails, measured)}
 
@@ -67,14 +62,14 @@ class Encounters(Tracks):
         super().__init__(scenario)
         self._route, self._ids, self._expect = route, ids, expect
 
-    def findings(self, simulation: Simulation) -> dict[str, Any]:
+    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         own, dt = self.rows_of(EGO_ID), simulation.settings.dt
         seen = {
             name: sorted(happenings(self._route, own, self.rows_of(actor), dt)) if len(own) else []
             for name, actor in self._ids.items()
         }
         met = {"encountered": self._expect.type in seen[self._expect.actor]} if self._expect else {}
-        return super().findings(simulation) | {"happened": seen} | met
+        return super().findings(simulation, review) | {"happened": seen} | met
 
 
 def _poses(rows: Table, dt: float) -> Table:

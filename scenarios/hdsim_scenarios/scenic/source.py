@@ -15,7 +15,6 @@ from scenic.syntax.compiler import compileScenicAST
 from scenic.syntax.parser import parse_string
 
 from hdsim.errors import InputError
-from hdsim.measures.referee import COMPLETED
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
@@ -167,10 +166,10 @@ class _Run(Judge):
     def hooks(self, simulation: Simulation) -> list[Hook]:
         return [Lapses(), self.crashes, self]
 
-    def findings(self, simulation: Simulation) -> dict[str, Any]:
+    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         return {"terminated": self.ending}
 
-    def conduct(self, simulation: Simulation, tick: Callable[[], bool]) -> None:
+    def conduct(self, simulation: Simulation, tick: Callable[[], bool]) -> bool:
         def step() -> None:
             try:
                 with self.dice:
@@ -185,12 +184,11 @@ class _Run(Judge):
         except Passing as passing:
             if error := passing.args[0]:
                 raise error from error.__cause__
-            return
+            return False
         stack = self.crashes.puppets.get(EGO_ID)
         if rejection and not (stack and stack.crashed):  # a failure is never thrown away
             raise Restage(*self.source.draw(self.given, self.number + 1, rejection))
-        if self.ending and simulation.route is not None:
-            simulation.referee.verdict["status"] = COMPLETED
+        return bool(self.ending)
 
     def _perform(self, simulation: Simulation, step: Callable[[], None]) -> str | None:
         """Returns why Scenic rejected the simulation, if it did."""

@@ -1,0 +1,144 @@
+"""Good reasons for the stack to wait, to brake or to leave its lane."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
+from hdsim.jit import Floats, Ints, Table
+from hdsim.measures.tracks import OTHER_LEVEL
+from hdsim.roads.tables import LIGHT, STOP_SIGN
+from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.review.drive import Drive, Mask, places_of, spells
+from hdsim_scenarios.review.log import IN_RANGE
+
+IN_THE_WAY = 15.0  # m ahead of the bumper, at a standstill
+LOOK_AHEAD = 4.0  # s for which everybody is taken to keep their velocity
+BEHIND = 8.0  # m behind the bumper, from where somebody can still make the stack swerve
+JUNCTION_EXIT = 8.0  # m beyond a junction that must be free before entering it
+ROOM = 0.5  # m beside the stack's vehicle; twice that in a junction
+WIDE_BERTH, FROM_PEOPLE = 0.8, 2.5  # m within which a vehicle, and a pedestrian, may be a threat
+ACROSS = math.radians(30)  # to the route; others that move along it are leaving, and are not in the way
+QUEUEING = 4.0  # m/s, below which somebody ahead is not leaving
+GAP_NEEDED = 5.0  # s for which the way must stay free of traffic across it
+AT_A_SIGN = 8.0  # s that a stop at a sign may take, with slowing down and moving off
+_WINDOW = np.arange(-40, 160, 2)  # stations about the stack's
+_AT_ONCE = 4096  # rows
+
+
+class _Seen(NamedTuple):
+    """Other actors' boxes, in terms of the route."""
+
+    gap: Floats  # m along it from the stack's front bumper
+    aside: Floats  # m from the strip that the stack would sweep; infinite on another level
+    facing: Floats  # the cosine of the angle to it
+    station: Ints
+
+
+def _others(drive: Drive, wanted: Mask) -> tuple[Table, Ints]:
+    """The rows of whoever is in range at the wanted samples, and the sample of each."""
+    ticks, rows = drive.own["tick"], drive.rows
+    samples = np.minimum(np.searchsorted(ticks, rows["tick"]), len(ticks) - 1)
+    kept = np.flatnonzero(wanted[samples] & (ticks[samples] == rows["tick"]) & (rows["id"] != EGO_ID))
+    rows, samples = rows.take(kept), samples[kept]
+    near = np.flatnonzero(np.abs(places_of(rows) - drive.places[samples]) < IN_RANGE)
+    return rows.take(near), samples[near]
+
+
+def _seen(drive: Drive, rows: Table, samples: Ints, later: float = 0.0) -> _Seen:
+    line, ways = drive.line, np.exp(1j * rows["heading"].astype(float))
+    places, station = places_of(rows) + later * rows["speed"] * ways, np.zeros(len(rows), np.int32)
+    for first in range(0, len(rows), _AT_ONCE):
+        part = slice(first, first + _AT_ONCE)
+        window = np.clip(drive.stations[samples[part], None] + _WINDOW, 0, len(line.points) - 1)
+        station[part] = window[np.arange(len(window)), np.abs(line.points[window] - places[part, None]).argmin(axis=1)]
+    offset, turned = (places - line.points[station]) / line.ways[station], ways / line.ways[station]
+    cos, sin, length, width = np.abs(turned.real), np.abs(turned.imag), rows["length"] / 2, rows["width"] / 2
+    own = drive.own[0]
+    gap = line.s[station] + offset.real - length * cos - width * sin - drive.reached[samples] - own["length"] / 2
+    aside = np.abs(offset.imag) - length * sin - width * cos - own["width"] / 2
+    level = np.abs(rows["z"] - drive.route.points[station, 2]) < OTHER_LEVEL
+    return _Seen(gap, np.where(level, aside, np.inf), turned.real, station)
+
+
+def _marked(drive: Drive, samples: Ints) -> Mask:
+    return np.bincount(samples, minlength=len(drive.t)) > 0
+
+
+def widened(drive: Drive, mask: Mask, before: float, after: float) -> Mask:
+    """True also for so many seconds before and after."""
+    wide = mask.copy()
+    for spell in spells(mask):
+        wide[max(spell.start - drive.samples(before), 0) : spell.stop + drive.samples(after)] = True
+    return wide
+
+
+def _reach(drive: Drive) -> Floats:
+    return IN_THE_WAY + LOOK_AHEAD * np.abs(drive.speed)
+
+
+def _faces(drive: Drive, line: float) -> Mask:
+    gap = line - drive.reached - drive.own["length"][0] / 2
+    return (line > drive.reached - 1.0) & (gap < _reach(drive))
+
+
+def at_a_light(drive: Drive) -> Mask:
+    """Whether a light just ahead is other than green."""
+    waits = np.zeros(len(drive.t), bool)
+    for line, control, signal in drive.stop_lines:
+        if control == LIGHT:
+            waits |= _faces(drive, line) & ~drive.is_green(signal)
+    return waits
+
+
+def at_a_sign(drive: Drive, slow: Mask) -> Mask:
+    """Whether it comes up to a stop or yield sign, or has not been slow there for longer than a stop takes."""
+    waits = np.zeros(len(drive.t), bool)
+    for line, control, _ in drive.stop_lines:
+        if control >= STOP_SIGN:
+            faces = _faces(drive, line)
+            waits |= faces & (np.cumsum(faces & slow) <= drive.samples(AT_A_SIGN))
+    return waits
+
+
+def _free_up_to(drive: Drive) -> Floats:
+    """How far ahead the way must be free. A junction is entered only if it can be left."""
+    s, front = drive.line.s, drive.reached + drive.own["length"][0] / 2
+    reach = _reach(drive)
+    needed = reach.copy()
+    for junction in spells(drive.in_junction):
+        entry, way_out = s[junction.start] - front, s[junction.stop - 1] + JUNCTION_EXIT - front
+        needed = np.where(entry < reach, np.maximum(needed, way_out), needed)
+    return needed
+
+
+def held_up(drive: Drive, wanted: Mask) -> tuple[Mask, Mask]:
+    """Of the wanted samples: whether somebody is in the stack's way, and whether something that is parked is."""
+    rows, samples = _others(drive, widened(drive, wanted, 0.0, GAP_NEEDED))
+    seen, lanes = _seen(drive, rows, samples), drive.route.point_lanes
+    on_it = seen.aside < ROOM * (1 + drive.in_junction[seen.station])
+    on_it &= (seen.gap > -drive.own["length"][0] / 2) & (seen.gap < _free_up_to(drive)[samples])
+    standing = on_it & (np.abs(rows["speed"]) < QUEUEING)
+    bundles, own_lanes = drive.road_map.roads.lanes["bundle"], lanes[drive.stations[samples]]
+    next_lane = (lanes[seen.station] != own_lanes) & (bundles[lanes[seen.station]] == bundles[own_lanes])
+    passing = on_it & ~standing & ((seen.facing < math.cos(ACROSS)) | next_lane)
+    held = widened(drive, _marked(drive, samples[standing]), 0.5, 0.5)
+    held |= widened(drive, _marked(drive, samples[passing]), GAP_NEEDED, 0.0)
+    return held & wanted, _marked(drive, samples[standing & (rows["kind"] == OBSTACLE)]) & wanted
+
+
+def threatened(drive: Drive, wanted: Mask, ahead_only: bool = False) -> Mask:
+    """Of the wanted samples: whether somebody is near the stack's way, or is heading into it, and may be met there."""
+    rows, samples = _others(drive, wanted)
+    berth, speed = np.where(rows["kind"] == PEDESTRIAN, FROM_PEOPLE, WIDE_BERTH), np.abs(drive.speed[samples])
+    threat, back = np.zeros(len(rows), bool), drive.own["length"][0] + rows["length"]
+    for later in np.arange(0.0, LOOK_AHEAD + 0.1, 0.5):
+        seen = _seen(drive, rows, samples, later)
+        if not later:
+            closing = speed - rows["speed"] * seen.facing
+            behind = 0.0 if ahead_only else BEHIND + 2.0 * np.maximum(-closing, 0.0)
+            reach = IN_THE_WAY + speed + (LOOK_AHEAD + closing / 6.0) * np.maximum(closing, 0.0)
+            near = (seen.gap > -back - behind) & (seen.gap < reach)
+        threat |= near & (seen.aside < berth)
+    return _marked(drive, samples[threat])

@@ -1,0 +1,76 @@
+"""What the reference driver, `careful`, makes of the same episode."""
+
+import numpy as np
+
+from hdsim.engine.state import COLLISION
+from hdsim.jit import Floats, Table
+from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.forks import RestOfRecord
+from hdsim_scenarios.hooks import Hook, play
+from hdsim_scenarios.review.drive import Drive, places_of
+from hdsim_scenarios.simulation import Simulation, Snapshot
+from hdsim_scenarios.timeline import STRANGER, Alarm, Enter
+
+
+class _Odometer(Hook):
+    """Keeps the rows of the stack's vehicle, and ends the run if that collides."""
+
+    def __init__(self) -> None:
+        self.places: list[np.ndarray] = [np.zeros(0, complex)]
+        self.speeds: list[Floats] = [np.zeros(0)]
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        own = rows.take(np.flatnonzero(rows["id"] == EGO_ID))
+        self.places.append(places_of(own))
+        self.speeds.append(own["speed"])
+        return bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
+
+
+class Reference:
+    """The others enter, leave and lapse as they did, and react to it.
+
+    It always drives in the embedded engine. So of an episode in CARLA, it can only drive the whole from the start.
+    """
+
+    def __init__(self, simulation: Simulation, drive: Drive) -> None:
+        self.can_take_over = simulation.settings.backend == "embedded"
+        self._played, self._drive = simulation, drive
+        self._timeline = sorted(filter(_is_repeated, simulation.timeline), key=lambda done: done.tick)
+        self._kept: dict[int, Snapshot] = {}
+        self._fork: Simulation | None = None
+
+    def _go_to(self, tick: int) -> tuple[Simulation, Hook]:
+        played = self._played
+        if self._fork is None:
+            self._fork = Simulation(
+                played.road_map,
+                played.settings,
+                played.route,
+                playback=played.cockpit.commands.copy(),
+                programs=played.programs,
+            )
+            self._kept[0] = self._fork.snapshot()
+        else:
+            self._fork.restore(self._kept[max(kept for kept in self._kept if kept <= tick)])
+        script = RestOfRecord(self._timeline, self._fork.tick)
+        play(self._fork, [script], tick)
+        if self._fork.tick not in self._kept:
+            self._kept[self._fork.tick] = self._fork.snapshot()
+        script.before(self._fork)
+        return self._fork, script
+
+    def drive(self, first: int | None, last: int) -> tuple[float, float]:
+        """From one of the stack's samples, or the start, to another: how far along it gets, and its least speed."""
+        drive, odometer = self._drive, _Odometer()
+        fork, script = self._go_to(int(drive.track["tick"][0] if first is None else drive.own["tick"][first]))
+        fork.hand_over()
+        play(fork, [script, odometer], int(drive.own["tick"][last]))
+        fork.finish()
+        odometer.after(fork, fork.backend.take_events(), fork.take_rows())
+        reached = drive.line.follow(np.concatenate(odometer.places), 0 if first is None else drive.stations[first])[1]
+        return float(reached.max(initial=0.0)), float(np.concatenate(odometer.speeds).min(initial=np.inf))
+
+
+def _is_repeated(done: object) -> bool:
+    """Other programs' actors in CARLA have no driver here, and would stand in the way."""
+    return not (isinstance(done, Alarm) or (isinstance(done, Enter) and done.reason == STRANGER))

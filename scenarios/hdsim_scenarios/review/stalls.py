@@ -1,0 +1,165 @@
+"""Standing, crawling and braking that nothing called for. The record raises the doubt, and the reference settles it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from hdsim.engine.dynamics import STANDSTILL
+from hdsim.jit import Floats
+from hdsim_scenarios.review.drive import Drive, Mask, Violation, spells
+from hdsim_scenarios.review.excuses import at_a_light, at_a_sign, held_up, threatened
+from hdsim_scenarios.review.reference import Reference
+
+CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # of the speed that the road and the vehicle allow; m/s
+# Seconds lost to a crawl, on a free road, that make a stall.
+DAWDLING = 10.0  # if it then drove on
+STUCK = 5.0  # if it never did
+STOPPED = 1.5  # if it stands at the end, and nothing had made it slow down
+# Seconds up to the episode's end for which it must have been held up, before the reference is asked to do better.
+BEHIND_PARKED, IN_TRAFFIC = 15.0, 60.0
+GETS_PAST = 20.0  # m beyond where the stack ever got
+MOVED_ON = 3.0  # m
+RUN_UP = 4.0  # s before a stop, at which the reference takes over
+LONGEST_TRIAL = 30.0  # s
+HARD_BRAKING = 3.5  # m/s²
+SPEED_LOST = 7.0  # m/s in one hard braking, and beyond what the reference loses
+
+_FREE = "with a free road, where the reference driver goes on"
+
+
+class Stalls:
+    def __init__(self, drive: Drive, reference: Reference) -> None:
+        self._drive, self._reference, self._last = drive, reference, len(drive.t) - 1
+        allowed = np.minimum(drive.road["limit"][drive.stations], drive.settings.ego.max_speed)
+        self._crawl = np.minimum(CRAWL_SHARE * allowed, FASTEST_CRAWL)
+        self._pace = np.diff(drive.reached, prepend=drive.reached[0] - drive.speed[0] * drive.step) / drive.step
+        self._slow = self._pace < self._crawl
+        self._at_a_light = at_a_light(drive)
+        self._told_to_wait = self._at_a_light | at_a_sign(drive, self._slow)
+
+    def _lost(self, excused: Mask) -> Floats:
+        """The seconds by which it has fallen behind a vehicle that crawls, since it last had an excuse."""
+        lost, total = [], 0.0
+        for more, excuse in zip(
+            ((1.0 - self._pace / self._crawl) * self._drive.step).tolist(), excused.tolist(), strict=True
+        ):
+            total = 0.0 if excuse else min(max(total + more, 0.0), LONGEST_TRIAL)
+            lost.append(total)
+        return np.array(lost)
+
+    def _marking(self, *parts: slice) -> Mask:
+        mask = np.zeros(len(self._slow), bool)
+        for part in parts:
+            mask[part] = True
+        return mask
+
+    def _tolerated(self, spell: slice, worst: int) -> float:
+        drive = self._drive
+        goes_on = drive.reached[-1] - drive.reached[worst] > MOVED_ON
+        if goes_on or (spell.stop > self._last and self._pace[-1] > self._pace[-2:].min() + STANDSTILL / 2):
+            return DAWDLING
+        return STOPPED if spell.stop > self._last else STUCK
+
+    def _doubtful(self, lost: Floats) -> Iterator[tuple[slice, int]]:
+        """Spells in which it lost more time than may be, each with the sample at which it was furthest behind."""
+        for spell in spells(lost > 0.0):
+            worst = spell.stop - 1 - int(lost[spell][::-1].argmax())
+            if lost[worst] >= self._tolerated(spell, worst):
+                yield spell, worst
+
+    def _has_cause(self, part: slice) -> bool:
+        drive = self._drive
+        if self._told_to_wait[part].any() or drive.is_shoved(drive.t[part][-1], np.ptp(drive.t[part]) + RUN_UP):
+            return True
+        return bool(threatened(drive, self._marking(part), ahead_only=True).any())
+
+    def _on_a_free_road(self) -> Iterator[Violation]:
+        drive = self._drive
+        if not (doubtful := [spell for spell, _ in self._doubtful(self._lost(self._told_to_wait))]):
+            return
+        lost = self._lost(self._told_to_wait | held_up(drive, self._marking(*doubtful))[0])
+        charged_up_to = -np.inf
+        for spell, worst in self._doubtful(lost):
+            first, run_up = max(spell.start - 1, 0), max(spell.start - drive.samples(RUN_UP), 0)
+            if drive.reached[first] < charged_up_to:
+                continue
+            if lost[worst] < STUCK:
+                if self._has_cause(slice(run_up, spell.stop)):
+                    continue
+                first = run_up
+            if self._does_better(first, spell.start, min(worst, spell.start + drive.samples(LONGEST_TRIAL))):
+                charged_up_to = drive.reached[worst] + MOVED_ON
+                yield drive.violation("stall", spell.start, f"{self._doing(spell.start, worst)} {_FREE}")
+
+    def _does_better(self, takes_over: int, first: int, last: int) -> bool:
+        """Whether the reference gets clearly further. In CARLA, the record has the last word."""
+        reached = self._drive.reached
+        needed = reached[last] + 0.5 * (reached[last] - reached[first]) + MOVED_ON
+        return not self._reference.can_take_over or self._reference.drive(takes_over, last)[0] >= needed
+
+    def _doing(self, first: int, last: int) -> str:
+        drive = self._drive
+        seconds, metres = drive.t[last] - drive.t[first] + drive.step, drive.reached[last] - drive.reached[first]
+        if np.median(np.abs(drive.speed[first : last + 1])) < STANDSTILL:
+            return f"stood for {seconds:.0f} s"
+        return f"got only {metres:.0f} m along its route in {seconds:.0f} s"
+
+    @cached_property
+    def _last_stand(self) -> slice:
+        """The samples at which it was about as far as it ever got."""
+        return slice(int(np.searchsorted(self._drive.reached, self._drive.reached[-1] - MOVED_ON)), self._last + 1)
+
+    def _held_for_good(self, reference_m: float | None) -> Iterator[Violation]:
+        drive, stand, reference = self._drive, self._last_stand, self._reference
+        seconds, beyond = np.ptp(drive.t[stand]), drive.reached[-1] + GETS_PAST
+        if drive.reached[-1] < MOVED_ON / 10 and (reference_m or 0.0) > 2 * MOVED_ON:
+            yield drive.violation("stall", 0, f"never moved off, where the reference driver goes {reference_m:.0f} m")
+            return
+        if seconds < BEHIND_PARKED:
+            return
+        parked = held_up(drive, self._marking(stand))[1][stand].mean() > 0.5
+        starts = [max(stand.start - drive.samples(RUN_UP), 0)] * bool(parked)
+        starts += [self._last - drive.samples(IN_TRAFFIC)] * bool(seconds > IN_TRAFFIC)
+        if reference.can_take_over:
+            passes = any(
+                reference.drive(start, self._last)[0] >= min(beyond, drive.line.s[-1] - 10.0) for start in starts
+            )
+        else:
+            passes = bool(parked) and (reference_m or 0.0) >= beyond
+        if passes:
+            where = "behind a parked vehicle that" if parked else "in traffic that"
+            text = f"stood for {seconds:.0f} s {where} the reference driver gets past"
+            yield drive.violation("stall", stand.start, text)
+
+    def stalls(self, reference_m: float | None) -> list[Violation]:
+        """`reference_m` is how far the reference gets in the whole episode, if that is known."""
+        found = list(self._on_a_free_road())
+        if not found or found[-1]["t"] < self._drive.t[self._last_stand.start] - IN_TRAFFIC:
+            found += self._held_for_good(reference_m)
+        return found
+
+    def needless_brakings(self) -> Iterator[Violation]:
+        """A stack may shed the speed that it was started at, as long as it then drives on."""
+        drive = self._drive
+        braking = np.append(-np.diff(drive.speed) / drive.step >= HARD_BRAKING, False)
+        for spell in spells(braking):
+            before, after = drive.speed[spell.start], drive.speed[spell.stop]
+            if before - after < SPEED_LOST or (drive.t[spell.start] < 1.0 and after > self._crawl[spell.stop] / 2):
+                continue
+            if self._has_cause(slice(max(spell.start - drive.samples(1.0), 0), spell.stop)):
+                continue
+            if self._reference.can_take_over:
+                least = self._reference.drive(spell.start, spell.stop)[1]
+            else:
+                least = min(
+                    before, *(drive.road[name][drive.stations[spell.stop]] for name in ("limit_ahead", "bend_speed"))
+                )
+            if least - after >= SPEED_LOST:
+                text = f"braked hard from {3.6 * before:.0f} to {3.6 * after:.0f} km/h {_FREE}"
+                yield drive.violation("needless_braking", spell.start, text)
+
+    def mostly_held_up(self) -> bool:
+        """By other traffic, for half of the episode."""
+        waiting = self._slow & ~self._at_a_light
+        return bool(waiting.mean() >= 0.5 and held_up(self._drive, waiting)[0].mean() >= 0.5)

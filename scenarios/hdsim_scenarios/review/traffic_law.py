@@ -1,0 +1,108 @@
+"""Red lights, stop signs, speeding, and keeping to the lanes and to the route."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy
+
+from hdsim.measures.referee import JUNCTION_MARGIN
+from hdsim.measures.tracks import OTHER_LEVEL
+from hdsim_scenarios.review.drive import Drive, Mask, Violation, places_of, spells, violation
+from hdsim_scenarios.review.excuses import threatened, widened
+
+GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # times the limit, and m/s over it
+SUSTAINED = 3.0  # s
+SLOWING = 0.5  # m/s², at which it is coming down to the limit
+ON_THE_ROUTE = 0.9  # m from its line, within which the road need not be looked at
+OVER_THE_LINE = 0.3  # m by which its centre may be outside the lanes
+OVER_THE_EDGE = 0.5  # m by which its side may be off the carriageway
+AGAINST = -0.5  # cosine of the angle between its motion and a lane
+OFF_ROAD_METRES, WRONG_WAY_METRES = 3.0, 6.0
+PULLING_OUT, GETTING_BACK = 3.0, 5.0  # s before and after a threat
+SAME_EXCURSION = 5.0  # s
+THROWN_OFF = 10.0  # s after a collision, in which leaving the route is put down to it
+_NEAREST = 24  # points of lanes
+
+_RUN = {"red_light": ("red_light", "ran a red light"), "stop_infraction": ("stop_sign", "ran a stop sign")}
+
+
+def lines_run(events: Iterable[dict[str, Any]]) -> Iterator[Violation]:
+    """Those that the referee saw."""
+    for event in events:
+        if event["kind"] in _RUN:
+            kind, text = _RUN[event["kind"]]
+            yield violation(kind, event["t"], event["x"], event["y"], event["place"], text)
+
+
+def speeding(drive: Drive) -> Iterator[Violation]:
+    limit, speed = drive.road["limit"][drive.stations].astype(float), np.abs(drive.speed)
+    for lane in np.unique(drive.own["lane"][speed > GROSSLY * limit]):
+        beside = (drive.own["lane"] == lane) & (drive.route.point_lanes[drive.stations] != lane) & (lane >= 0)
+        limit[beside] = np.maximum(limit[beside], drive.road_map.lane_points(lane)["limit"].max())
+    over = speed > np.maximum(GROSSLY * limit, limit + AND_BY)
+    keeps_it_up = over & (np.diff(speed, append=speed[-1]) > -SLOWING * drive.step)
+    for spell in spells(over):
+        if keeps_it_up[spell].sum() >= drive.samples(SUSTAINED):
+            worst = spell.start + int((speed - limit)[spell].argmax())
+            seconds = (spell.stop - spell.start) * drive.step
+            text = f"drove at up to {3.6 * speed[worst]:.0f} km/h where the limit is {3.6 * limit[worst]:.0f}"
+            yield drive.violation("speeding", spell.start, f"{text}, speeding for {seconds:.0f} s")
+
+
+def _astray(drive: Drive) -> tuple[Mask, Mask]:
+    """Whether it is off the road, and whether it moves against every lane that it is in."""
+    line, roads, off_road, wrong_way = drive.line, drive.road_map.roads, *np.zeros((2, len(drive.t)), bool)
+    offset = (drive.places - line.points[drive.stations]) / line.ways[drive.stations]
+    motion = np.exp(1j * drive.own["heading"].astype(float)) * np.sign(drive.speed)
+    doubt = (np.abs(offset.imag) > ON_THE_ROUTE) | (np.abs(offset.real) > 2.0)
+    doubt = np.flatnonzero(doubt | ((motion / line.ways[drive.stations]).real < AGAINST))
+    if not len(doubt):
+        return off_road, wrong_way
+    own, inside = drive.own[doubt], np.ones(len(roads.points), bool)
+    for axis in "xy":
+        inside &= (roads.points[axis] > own[axis].min() - 20.0) & (roads.points[axis] < own[axis].max() + 20.0)
+    points = roads.points.take(np.append(np.flatnonzero(inside), [0] * _NEAREST))
+    tree = scipy.spatial.KDTree(np.column_stack([points[axis] for axis in "xyz"]), balanced_tree=False)
+    near = points.take(tree.query(np.column_stack([own[axis] for axis in "xyz"]), _NEAREST)[1])
+    ways = near["cos"] + 1j * near["sin"]
+    offset = (drive.places[doubt, None] - places_of(near)) / ways
+    abreast = (np.abs(offset.real) < 1.5) & (np.abs(near["z"] - own["z"][:, None]) < OTHER_LEVEL)
+    aside, connector = np.abs(offset.imag), roads.lanes["junction"][near["lane"]] >= 0
+    edge = np.where(offset.imag > 0.0, near["room_left"], near["room_right"])
+    in_lane = (aside < near["half_width"] + OVER_THE_LINE) & (aside + own["width"][0] / 2 < edge + OVER_THE_EDGE)
+    in_lane = abreast & np.where(connector, aside < near["half_width"] + JUNCTION_MARGIN, in_lane)
+    against = (motion[doubt, None] / ways).real < AGAINST
+    off_road[doubt] = ~in_lane.any(axis=1)
+    wrong_way[doubt] = (in_lane & against).any(axis=1) & ~(in_lane & ~against).any(axis=1)
+    return off_road, wrong_way
+
+
+def _excursions(drive: Drive, mask: Mask, allowed: float) -> Iterator[tuple[int, float]]:
+    """The first sample and the metres of each that went further than is allowed, and than any threat called for."""
+    metres = np.abs(drive.speed) * drive.step * mask
+    for spell in spells(widened(drive, mask, 0.0, SAME_EXCURSION)):
+        if metres[spell].sum() < allowed:
+            continue
+        whole = np.zeros(len(mask), bool)
+        whole[spell] = True
+        threat = threatened(drive, widened(drive, whole, PULLING_OUT, 0.0))
+        threat |= np.array([drive.is_shoved(t) for t in drive.t]) if drive.crashes else False
+        excused = widened(drive, threat, PULLING_OUT, GETTING_BACK)
+        if not excused[spell.start] or metres[spell][~excused[spell]].sum() >= allowed:
+            yield spell.start, float(metres[spell].sum())
+
+
+def leaving_the_lanes(drive: Drive) -> Iterator[Violation]:
+    off_road, wrong_way = _astray(drive)
+    for first, metres in _excursions(drive, off_road, OFF_ROAD_METRES):
+        yield drive.violation("off_road", first, f"drove {metres:.0f} m off the road, with nothing to evade")
+    for first, metres in _excursions(drive, wrong_way, WRONG_WAY_METRES):
+        how = "reversed" if drive.speed[first] < 0.0 else "drove"
+        text = f"{how} {metres:.0f} m against the direction of its lane, with nothing to get round"
+        yield drive.violation("wrong_way", first, text)
+
+
+def leaving_the_route(drive: Drive, status: str) -> Iterator[Violation]:
+    if status == "deviated" and not drive.is_shoved(drive.t[-1], THROWN_OFF):
+        yield drive.violation("off_route", -1, "left its route")
