@@ -63,7 +63,7 @@ def _test_case(row: Row, suite: str, against: list[str]) -> Element:
     """Its name is the same in every run, so that CI can follow it. Its time is simulated time."""
     name = row.case or f"{row.map}, route {row.route}, seed {row.seed} [{row.key}]"
     case = Element("testcase", classname=suite, name=name, time=f"{row.simulated_s:.1f}")
-    message, details = " ".join(against), _details(row)
+    message, details = " ".join(against), _details(row, against)
     if row.status in STACK_FAULTS:
         SubElement(case, "error", type=row.status, message=message).text = details
     elif against:
@@ -76,10 +76,10 @@ def _test_case(row: Row, suite: str, against: list[str]) -> Element:
     return case
 
 
-def _details(row: Row) -> str:
+def _details(row: Row, against: list[str]) -> str:
     score = "" if row.driving_score is None else f" Driving score {row.driving_score:.1f}."
     held_up = ", held up by other traffic" if row.blocked_by == "traffic" else ""
     lines = [f"Status: {row.status}{held_up}.{score} The episode is in {row.path}."]
     lines += [f"Failure {failure.id}: {failure}. {failure.cause or ''}".strip() for failure in row.collisions]
-    lines += [charge.text for charge in charges(row) if not charge.failure]
+    lines += [charge.text for charge in charges(row) if not charge.failure and charge.text not in against]
     return "\n".join([*lines, row.error] if row.error else lines)
