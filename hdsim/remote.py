@@ -19,6 +19,7 @@ from contextlib import suppress
 from typing import IO, Any, cast
 
 from hdsim.guard import Guarded, allow_interrupts, describe_exit
+from hdsim.secret_store import keep_secrets, kept_secrets
 from hdsim.start_up import ease_collection
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from hdsim.remote import serve; serve()"
@@ -38,13 +39,15 @@ class RemoteTraceback(Exception):
 
 
 class Remote:
-    """Calls the methods of `factory()` in a new process. That process prints to our stderr, and dies when we do.
+    """Calls the methods of `factory()` in a new process. That process knows our secrets, and dies when we do.
 
-    It is killed if the monotonic clock passes what `deadline` returns.
+    It prints to `stderr`, or else to ours. It is killed if the monotonic clock passes what `deadline` returns.
     """
 
-    def __init__(self, factory: Callable[[], object], deadline: Callable[[], float] = lambda: math.inf) -> None:
-        self._process = Guarded([sys.executable, "-c", _START, *map(str, sys.path)], deferring=True)
+    def __init__(
+        self, factory: Callable[[], object], deadline: Callable[[], float] = lambda: math.inf, stderr: int | None = None
+    ) -> None:
+        self._process = Guarded([sys.executable, "-c", _START, *map(str, sys.path)], stderr, deferring=True)
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
         self._deadline, self._other_deadline = math.inf, deadline
@@ -53,7 +56,7 @@ class Remote:
         self._watcher.start()
         atexit.register(self.close)
         with suppress(OSError):  # the first call reports a process that did not start
-            _send(self._requests, factory)
+            _send(self._requests, (factory, kept_secrets()))
 
     @property
     def alive(self) -> bool:
@@ -127,7 +130,9 @@ def serve() -> None:
         try:
             signal.signal(signal.SIGINT, interrupt)
             allow_interrupts()
-            target = pickle.load(requests)()
+            factory, secrets = pickle.load(requests)
+            keep_secrets(secrets)
+            target = factory()
             while True:
                 _send(replies, _answer(target, *pickle.load(requests)))
         finally:

@@ -32,7 +32,7 @@ def shrink(
         print(json_text(result))
         return
     if not result["cases"]:
-        print("No failure is the stack's to fix, so no case was written. --all shrinks unavoidable ones too.")
+        print("No failure is the stack's to fix, so no case was written. --all shrinks the others too.")
         return
     rows = [["Failure", "Type", "Verdict", "Actors", "Seconds", "File"]]
     for case in result["cases"]:

@@ -6,20 +6,25 @@ The openai package retries time-outs, lost connections, 408, 409, 429 and 5xx, w
 import math
 import os
 import re
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from functools import cached_property
 from threading import Thread
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
 from hdsim.models.client import Completion, Prompt
 from hdsim.models.errors import ModelError
 from hdsim.models.openai_wire import read_completion, request_body, without_feature
+from hdsim.plain_text import HIDDEN, plain
+from hdsim.secret_finding import is_secret
 
 OPENAI_URL = "https://api.openai.com/v1"
+
+_KEY_IN_A_PATH = re.compile(r".{16,}|(?=.*\d).{8,}")  # as some gateways take one
 
 # By address and model: the optional fields that the server has rejected, so that a process finds out only once.
 _rejected: dict[str, set[str]] = {}
@@ -50,13 +55,22 @@ class OpenAIClient:
             is_address = False
         if not is_address:  # not quoted, as it may hold a password
             raise InputError("OPENAI_BASE_URL is not an address of the form http://HOST:PORT/v1.")
-        self._address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        secrets = self._key, parts.password, unquote(parts.password or ""), parts.query
+        if "@" in parts.query + parts.fragment or re.search(r"(?<!/)@", parts.path):
+            raise InputError("OPENAI_BASE_URL has an @ after its host. In a password, write / ? # as %2F %3F %23.")
+        # The login and the query are sent apart from the address, which libraries put in their logs and errors.
+        self._base = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        self._query = dict(parse_qsl(parts.query))
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        self._login = b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
+        keys = [segment for segment in parts.path.split("/") if _KEY_IN_A_PATH.fullmatch(segment)]
+        keys += [value for name, value in self._query.items() if is_secret(name, value)]
+        secrets = self._key, parts.password, password or user, self._login, parts.query, *keys
         self._secrets = [secret for secret in secrets if secret]
+        self._address = self._hide_secrets(self._base)
         self._timeout = _number("HDSIM_LLM_TIMEOUT", 120, 0.01)
         self._retries = int(_number("HDSIM_LLM_RETRIES", 4, 0))
         self.batch_size = int(_number("HDSIM_LLM_CONCURRENCY", 8, 1))
-        self.identity = f"{self._spec} at {self._address}"
+        self.identity = f"{self._spec} at {self._base}"  # only its digest is saved
 
     @cached_property
     def _api(self) -> Any:
@@ -70,7 +84,14 @@ class OpenAIClient:
             raise ModelError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
         # Local servers take any key, but the package insists on one.
         key = self._key or "none"
-        return openai.OpenAI(api_key=key, base_url=self._url, timeout=self._timeout, max_retries=self._retries)
+        return openai.OpenAI(
+            api_key=key,
+            base_url=self._base,
+            default_headers={"Authorization": f"Basic {self._login}"} if self._login else None,
+            default_query=self._query,
+            timeout=self._timeout,
+            max_retries=self._retries,
+        )
 
     def complete(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Completion]]:
         api = self._api
@@ -119,12 +140,12 @@ class OpenAIClient:
     def _hide_secrets(self, text: str) -> str:
         for secret in self._secrets:
             if len(secret) >= 8:  # a shorter one is a placeholder, such as "ollama", and may be a word of the reply
-                text = text.replace(secret, "[hidden]")
+                text = text.replace(secret, HIDDEN)
         return text
 
     def _failure(self, cause: str) -> ModelError:
         """Servers quote a wrong key back, whole or with its middle starred out."""
-        cause = re.sub(r"\bsk-[\w*-]+|\S*\*{4,}\S*", "[hidden]", self._hide_secrets(cause)[:2000])
+        cause = re.sub(r"\bsk-[\w*-]+|\S*\*{4,}\S*", HIDDEN, plain(cause, self._secrets)[:2000])
         line = " ".join("".join(character if character.isprintable() else " " for character in cause).split())
         return ModelError(f"--llm '{self._spec}' at {self._address} failed: {line[:400].rstrip('.')}.")
 

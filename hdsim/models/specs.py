@@ -8,6 +8,7 @@ from hdsim.models.client import Client
 from hdsim.models.ledger import Ledger
 from hdsim.models.local.client import LocalClient
 from hdsim.models.model import Model
+from hdsim.secret_finding import secrets_in
 
 LIBRARY = "library"
 # Of plain `hf`. SmolLM2-360M and flan-t5-base are slower, and choose no better.
@@ -16,12 +17,19 @@ DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def parse_spec(spec: str) -> tuple[str, str]:
     """The provider and the model's name, which is empty for `library` and plain `hf`."""
+    refuse_secrets(spec)
     provider, colon, name = (part.strip() for part in spec.partition(":"))
     provider = provider.lower()
     if (provider in (LIBRARY, "hf") and not colon) or (provider in ("openai", "hf") and name):
         return provider, name
     forms = [LIBRARY, "hf", "hf:NAME_OR_FOLDER", "openai:MODEL"]
     raise InputError(f"--llm '{spec}' names no model. {suggest(spec, forms)}")
+
+
+def refuse_secrets(spec: str) -> None:
+    """A model's name is saved with its replies, and shown."""
+    if secrets_in(spec):
+        raise InputError("--llm holds a key or a password. Those go in OPENAI_API_KEY, OPENAI_BASE_URL or HF_TOKEN.")
 
 
 def open_client(spec: str) -> Client | None:

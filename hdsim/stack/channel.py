@@ -10,17 +10,19 @@ from contextlib import suppress
 from typing import IO, cast
 
 from hdsim.guard import Guarded, describe_exit
+from hdsim.plain_text import plain_parts
+from hdsim.secret_store import secret_texts
 from hdsim.stack.errors import StackError, StackTimeout
 
 MAX_LINE = 16 * 2**20  # bytes
-TAIL = 4000  # bytes of stderr that are kept
+TAIL = 4000  # characters of stderr that are kept
 LAST_WORDS = 1.0  # s that a faulty program has to finish what it is writing to stderr
 
 _CHUNK = 2**16
 
 
 class Channel:
-    """The program's stderr is passed on to ours. After any fault the program is gone."""
+    """The program's stderr is passed on to ours, as plain text. After any fault the program is gone."""
 
     def __init__(self, command: Sequence[str]) -> None:
         self._process = Guarded(command, stderr=subprocess.PIPE)
@@ -28,8 +30,8 @@ class Channel:
             cast(IO[bytes], pipe) for pipe in (self._process.stdin, self._process.stdout, self._process.stderr)
         )
         os.set_blocking(self._in.fileno(), False)
-        self._unread, self._tail = bytearray(), b""
-        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._unread, self._tail = bytearray(), ""
+        self._listener = threading.Thread(target=self._listen, args=(secret_texts(),), daemon=True)
         self._listener.start()
 
     @property
@@ -38,7 +40,7 @@ class Channel:
         return not (self._out.closed or self._unread.strip() or self._ready(0.0, writing=False))
 
     def forget_stderr(self) -> None:
-        self._tail = b""
+        self._tail = ""
 
     def ask(self, line: bytes, timeout: float, during: str) -> bytes:
         """Send a line, and return the next one that is not blank."""
@@ -107,13 +109,13 @@ class Channel:
             poll.register(self._in, select.POLLOUT)
         return [descriptor for descriptor, _ in poll.poll(1000.0 * seconds)]
 
-    def _listen(self) -> None:
+    def _listen(self, secrets: list[str]) -> None:
         with self._err:
-            while chunk := os.read(self._err.fileno(), _CHUNK):
-                self._tail = (self._tail + chunk)[-TAIL:]
+            for part in filter(None, plain_parts(self._err.fileno(), secrets)):
+                self._tail = (self._tail + part)[-TAIL:]
                 with suppress(OSError):
-                    os.write(2, chunk)
+                    os.write(2, part.encode())
 
     def _with_stderr(self, what: str) -> str:
-        tail = self._tail.decode(errors="replace").strip()
+        tail = self._tail.strip()
         return f"The stack's program {what}" + (f"\nThe end of its stderr:\n{tail}" if tail else "")

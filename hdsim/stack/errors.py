@@ -1,8 +1,21 @@
 """Faults of a user's stack. Each costs one episode."""
 
+from hdsim.plain_text import shortened
+from hdsim.secret_store import printable
+
+LONGEST_MESSAGE = 8000  # characters
+
+
+def fit_to_show(text: str) -> str:
+    """What a stack has said, as a message or a file may hold it."""
+    return shortened(printable(text), LONGEST_MESSAGE)
+
 
 class StackError(Exception):
     """The stack raised, exited, or returned something unusable. The message holds its traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(fit_to_show(message))
 
 
 class StackTimeout(StackError):

@@ -10,6 +10,7 @@ from hdsim.jit import Floats, Record
 from hdsim.remote import ProcessDied, ProcessTimeout, Remote
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
+from hdsim.secret_store import revealed
 from hdsim.stack.briefing import describe_lanes, describe_route, frame_key
 from hdsim.stack.call_marker import marked
 from hdsim.stack.control import Control
@@ -17,7 +18,7 @@ from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
 from hdsim.stack.info import Vehicle
 from hdsim.stack.loading import is_program, split_spec
-from hdsim.stack.printing import stdout_to_stderr
+from hdsim.stack.printing import Relay
 from hdsim.stack.program import ProgramHost
 from hdsim.stack.time_limit import time_limit
 
@@ -39,6 +40,7 @@ class StackHandle:
         self._step_timeout = step_timeout
         self._set_up_timeout = set_up_timeout(step_timeout)
         self._host: StackHost | Remote | ProgramHost | None = None
+        self._relay: Relay | None = None
         self._road_map: RoadMap | None = None
         self._features: Floats | None = None
         self._steps = 0
@@ -49,7 +51,8 @@ class StackHandle:
         if is_program(self._spec):
             self._host = ProgramHost(self._step_timeout, self._set_up_timeout)
         else:
-            self._host = Remote(StackHost) if self._own_process else StackHost()
+            self._relay = Relay()
+            self._host = Remote(StackHost, stderr=self._relay.descriptor) if self._own_process else StackHost()
         atexit.register(self.close)
         try:
             self._wants_map = self._call("load", self._spec, self._args)
@@ -88,7 +91,9 @@ class StackHandle:
                 self._call("close")
         if isinstance(self._host, Remote | ProgramHost):
             self._host.close()
-        self._host = self._road_map = None
+        if self._relay:
+            self._relay.close()
+        self._host = self._relay = self._road_map = None
 
     def _running(self) -> bool:
         return self._host.alive if isinstance(self._host, Remote | ProgramHost) else self._host is not None
@@ -98,7 +103,8 @@ class StackHandle:
             return getattr(self._host, method)(*args)
         timeout = self._step_timeout if method in ("step", "close") else self._set_up_timeout
         if not isinstance(self._host, Remote):
-            with stdout_to_stderr(), marked(method, self._steps, timeout), time_limit(timeout, method):
+            assert self._relay
+            with self._relay.capturing(), marked(method, self._steps, timeout), time_limit(timeout, method):
                 return getattr(self._host, method)(*args)
         try:
             return self._host.call(method, *args, timeout=timeout)
@@ -114,6 +120,7 @@ def open_stack(spec: str, args: dict[str, Any], own_process: bool, step_timeout:
     """
     if not is_program(spec):
         split_spec(spec)
+    revealed([spec, args])
     handle = StackHandle(spec, args, own_process, step_timeout)
     try:
         handle.start()

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.errors import InputError
+from hdsim.secret_store import revealed
 from hdsim.stack.control import Control, Trajectory, checked_control
-from hdsim.stack.errors import StackError
+from hdsim.stack.errors import StackError, fit_to_show
 from hdsim.stack.info import ResetInfo, RouteInfo, Vehicle
-from hdsim.stack.loading import load_factory, one_line
+from hdsim.stack.loading import fit_cause, load_factory, one_line
 from hdsim.stack.observer import FrameKey, Observer
 from hdsim.stack.tracker import Tracker
 
@@ -31,7 +32,7 @@ class StackHost:
     def load(self, spec: str, args: dict[str, Any]) -> bool:
         """Import the stack and build it. Returns whether it has a `reset`."""
         _seed_generators(0)
-        self._factory, self._args = load_factory(spec), args
+        self._factory, self._args = load_factory(spec), revealed(args)
         had_torch = "torch" in sys.modules
         try:
             # A fixed seed: a stack that is built only once must not depend on which episode comes first.
@@ -40,7 +41,7 @@ class StackHost:
                 self._build(0)
         except (Exception, SystemExit) as error:
             given = f" with {', '.join(f'{key}={value!r}' for key, value in args.items())}" if args else ""
-            raise InputError(f"Stack '{spec}' cannot be built{given}: {one_line(error)}") from error
+            raise InputError(f"Stack '{spec}' cannot be built{given}: {one_line(error)}") from fit_cause(error)
         if not callable(getattr(self._stack, "step", None)):
             raise InputError(f"Stack '{spec}' gives a {type(self._stack).__name__}, which has no method step(obs).")
         self._has_reset = callable(getattr(self._stack, "reset", None))
@@ -85,7 +86,7 @@ class StackHost:
             try:
                 stack.close()
             except (Exception, SystemExit):
-                traceback.print_exc()
+                print(fit_to_show(traceback.format_exc()), file=sys.stderr)
 
     def _build(self, seed: int) -> None:
         self.close()

@@ -14,6 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from hdsim.errors import InputError, suggest
+from hdsim.secret_store import revealed
+from hdsim.stack.errors import fit_to_show
 
 BUILT_IN_STACKS = ("basic", "careful")
 
@@ -49,8 +51,9 @@ def agent_file(spec: str | None) -> str | None:
 
 def split_command(spec: str) -> list[str]:
     """The words of `exec:COMMAND`, as a shell would split them. Of what else a shell does, only `~` is expanded."""
+    command = revealed(spec).lstrip().removeprefix(PROGRAM)
     try:
-        words = shlex.split(spec.lstrip().removeprefix(PROGRAM))
+        words = shlex.split(command)
     except ValueError as error:
         raise InputError(f"Stack '{spec}' cannot be split into words: {error}.") from None
     if not words:
@@ -94,7 +97,7 @@ def load_factory(spec: str) -> Callable[..., Any]:
     try:
         module = _import_file(path) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
-        raise InputError(f"Stack '{spec}' cannot be imported: {one_line(error)}") from error
+        raise InputError(f"Stack '{spec}' cannot be imported: {one_line(error)}") from fit_cause(error)
     finally:
         _importing.reset(token)
     try:
@@ -118,7 +121,13 @@ def one_line(error: BaseException) -> str:
     for frame, line in traceback.walk_tb(error.__traceback__):
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS:
             place = f" ({frame.f_code.co_filename}, line {line})"
-    return f"{type(error).__name__}: {error}{place}"
+    return fit_to_show(f"{type(error).__name__}: {error}{place}")
+
+
+def fit_cause(error: BaseException) -> BaseException | None:
+    """To raise another error from, unless its traceback would show what `fit_to_show` leaves out."""
+    trace = "".join(traceback.format_exception(error))
+    return error if fit_to_show(trace) == trace else None
 
 
 def _hint(module: ModuleType, name: str) -> str:

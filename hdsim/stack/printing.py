@@ -1,31 +1,58 @@
-"""Keeps a stack's prints off stdout, which is for hdsim's own results."""
+"""Sends what a stack prints to stderr as plain text, and keeps it off stdout, which is for hdsim's own results."""
 
 import ctypes
+import json
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import IO, cast
+
+from hdsim import plain_text
+from hdsim.secret_store import secret_texts
+
+LAST_WORDS = 2.0  # s to wait for the rest, which a process that the stack left behind may hold up
 
 _LIBC = ctypes.CDLL(None) if os.name == "posix" else None
 
 
-@contextmanager
-def stdout_to_stderr() -> Iterator[None]:
-    """Covers native code and child processes as well as `print`."""
-    _flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
+class Relay:
+    """It is a process, since a thread would neither outlive a crash nor run while native code holds the GIL."""
+
+    def __init__(self) -> None:
+        command = [sys.executable, "-I", "-S", plain_text.__file__]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, start_new_session=True)
+        self._pipe = cast(IO[bytes], self._process.stdin)
+        self._pipe.write(json.dumps(secret_texts()).encode() + b"\n")
+        self._pipe.flush()
+        self.descriptor = self._pipe.fileno()
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        """For a stack in this process. Covers native code and child processes as well as `print`."""
         _flush()
-        os.dup2(saved, 1)
-        os.close(saved)
+        saved = {number: os.dup(number) for number in (1, 2)}
+        try:
+            for number in saved:
+                os.dup2(self.descriptor, number)
+            with redirect_stdout(sys.stderr):
+                yield
+        finally:
+            _flush()
+            for number, copy in saved.items():
+                os.dup2(copy, number)
+                os.close(copy)
+
+    def close(self) -> None:
+        self._pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(LAST_WORDS)
 
 
 def _flush() -> None:
-    if sys.__stdout__:
-        sys.__stdout__.flush()
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream:
+            stream.flush()
     if _LIBC:
         _LIBC.fflush(None)

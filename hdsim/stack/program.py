@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.errors import InputError
+from hdsim.secret_store import printable, revealed
 from hdsim.stack.channel import Channel
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError
@@ -44,9 +45,9 @@ class ProgramHost:
         if os.name != "posix":
             raise InputError(f"Stack '{spec}': 'exec:' needs Linux or macOS. On Windows, use WSL.")
         if not shutil.which(command[0]):
-            raise InputError(f"Stack '{spec}' cannot be started: {_why_not(command[0])}")
+            raise InputError(f"Stack '{spec}' cannot be started: {printable(_why_not(command[0]))}")
         self._channel = Channel(command)
-        reply = self._ask({"type": "hello", "protocol": PROTOCOL, "args": args}, "hello")
+        reply = self._ask({"type": "hello", "protocol": PROTOCOL, "args": revealed(args)}, "hello")
         if (protocol := reply.get("protocol")) != PROTOCOL:
             raise self._channel.fault(f"speaks protocol {reprlib.repr(protocol)}; this hdsim speaks {PROTOCOL}.")
         return reply.get("map") is not False
@@ -107,7 +108,7 @@ def exchange(channel: Channel, request: Message, expected: tuple[str, ...], time
         problem = f"whose type should be {' or '.join(map(repr, expected))}"
     else:
         return reply
-    raise channel.fault(f"wrote {line[:QUOTED].decode(errors='replace')!r} during {during}, {problem}.")
+    raise channel.fault(f"wrote {printable(line.decode(errors='replace'))[:QUOTED]!r} during {during}, {problem}.")
 
 
 def _why_not(program: str) -> str:

@@ -1,8 +1,10 @@
 """Progress and notices, all on stderr."""
 
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TextIO
 
 from numba.core import event
 from rich.console import Console
@@ -34,18 +36,28 @@ def warm_up_aloud() -> None:
         warm_up()
 
 
+def _terminal() -> AbstractContextManager[TextIO | None]:
+    """A way to it that is not redirected while a stack is being called."""
+    if sys.stderr is not sys.__stderr__ or not os.isatty(2):
+        return nullcontext()
+    return os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding)
+
+
 @contextmanager
 def progress_bar(counter: str = "{task.completed:.0f}/{task.total:.0f}") -> Iterator[Progress]:
     """`counter` is a format for the task, shown beside the bar."""
-    with Progress(
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TextColumn(counter),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
-        console=Console(stderr=True, force_jupyter=False),
-        refresh_per_second=4,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    ) as bar:
+    with (
+        _terminal() as terminal,
+        Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TextColumn(counter),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            console=Console(file=terminal, stderr=True, force_jupyter=False),
+            refresh_per_second=4,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        ) as bar,
+    ):
         yield bar

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, get_args
@@ -9,6 +10,10 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from hdsim.errors import InputError, suggest
+from hdsim.models.specs import refuse_secrets
+from hdsim.plain_text import HIDDEN
+from hdsim.secret_finding import is_secret
+from hdsim.secret_store import concealed
 from hdsim.stack.loading import AGENT_STEP, agent_file, is_importable
 from hdsim_scenarios.settings import EgoSettings, EpisodeSettings, SensorSettings
 
@@ -40,6 +45,7 @@ def settings_from_flags(flags: Mapping[str, Any]) -> EpisodeSettings:
         settings = EpisodeSettings(**values)
     except ValidationError as error:
         raise InputError(" ".join(map(_describe, error.errors()))) from None
+    refuse_secrets(settings.llm)
     if agent_file(settings.stack) and "dt" not in values:
         settings = settings.model_copy(update={"dt": AGENT_STEP})
     if "stack_timeout" in values and "stack_process" not in values and is_importable(settings.stack or ""):
@@ -93,7 +99,9 @@ def _stack_args(given: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
         try:
             args[key] = json.loads(json.dumps(value, allow_nan=False, default=os.fspath))
         except (TypeError, ValueError):
-            raise InputError(f"--stack-arg {key}={value!r}: should be something that JSON can hold.") from None
+            raise InputError(
+                f"--stack-arg {key}={concealed(repr(value), key)}: should be something that JSON can hold."
+            ) from None
     return args
 
 
@@ -104,7 +112,9 @@ def _listed(pairs: Iterable[str]) -> Iterable[str]:
 def _split_pair(pair: str) -> tuple[str, Any]:
     key, equals, text = pair.partition("=")
     if not equals or not key.strip():
-        raise InputError(f"--stack-arg '{pair}': should be KEY=VALUE.")
+        name, *rest = re.split(r"[\s:]+", pair, maxsplit=1)
+        shown = f"{name} {HIDDEN}" if rest and is_secret(name, rest[0]) else concealed(pair)
+        raise InputError(f"--stack-arg '{shown}': should be KEY=VALUE.")
     try:
         value = json.loads(text)
         json.dumps(value, allow_nan=False)  # `NaN` and `1e999` stay text

@@ -2,7 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from hdsim.secret_store import concealed
 
 
 class Settings(BaseModel):
@@ -75,3 +77,12 @@ class EpisodeSettings(Settings):
     hand_over: bool = False  # to `careful`, at the monitor's alarm
     sign: list[str] = []  # `X,Y:WORDS` by the road, which deliberating drivers read
     broadcast: list[str] = []  # `ID:WORDS` that a vehicle sends to them
+
+    @model_validator(mode="before")
+    @classmethod
+    def _conceal_secrets(cls, given: Any) -> Any:
+        """Settings are saved and shown, so they hold only references to secrets."""
+        if not isinstance(given, dict):
+            return given
+        names = [name for name in ("stack", "stack_args") if name in given]
+        return given | dict(zip(names, concealed([given[name] for name in names]), strict=True))

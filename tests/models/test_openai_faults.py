@@ -203,6 +203,27 @@ def test_a_password_in_the_address_is_not_shown(monkeypatch):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("login", "ending", "secret"),
+    [
+        ("me:hunter2@", "", "hunter2"),
+        ("me:p%40ss-word@", "", "p@ss-word"),
+        ("tok3n@", "", "tok3n"),
+        ("", "?version=2&api-key=k3y", "k3y"),
+        ("", "/a1b2c3d4e5/openai", "a1b2c3d4e5"),
+        ("me:80/tail@", "", "tail"),
+    ],
+)
+def test_no_secret_of_the_address_is_shown_when_the_server_quotes_it(monkeypatch, caplog, login, ending, secret):
+    caplog.set_level("INFO")
+    with scripted_server(monkeypatch, lambda body: failure(403, f"'{secret}' is wrong")):
+        point_at(monkeypatch, os.environ["OPENAI_BASE_URL"].replace("//", f"//{login}") + ending)
+        with pytest.raises(InputError) as raised:
+            open_model("openai:m", cache=False).ask([CHOICE])
+    assert secret not in str(raised.value)
+    assert not login or login not in caplog.text
+
+
 @pytest.mark.parametrize(("variable", "value"), [("OPENAI_BASE_URL", "127.0.0.1/v1"), ("HDSIM_LLM_TIMEOUT", "soon")])
 def test_a_bad_variable_is_named(monkeypatch, variable, value):
     with scripted_server(monkeypatch, lambda body: "go"), pytest.raises(InputError, match=variable):

@@ -10,6 +10,7 @@ from hdsim.errors import InputError, suggest
 from hdsim.files import write_text
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim.roads.road_map import RoadMap
+from hdsim.secret_store import concealed
 from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
@@ -45,7 +46,7 @@ def shrink(
 ) -> dict[str, Any]:
     """A case that is already in `out` is kept, so the same call finishes one that was stopped."""
     wanted = _choose(campaign_folder(source), [failure] if isinstance(failure, str) else failure, every)
-    workers = worker_count(workers)
+    workers, stack = worker_count(workers), concealed(stack)
     with results_folder(out, "cases") as folder:
         if any((folder / name).exists() for name in (CAMPAIGN_FILE, SUMMARY_FILE)):
             raise InputError(f"--out '{folder}' holds results. Cases need a folder of their own.")
@@ -75,12 +76,15 @@ def _choose(source: Path, ids: Sequence[str], every: bool) -> list[Wanted]:
         if not found:
             raise InputError(f"'{source}' has no collision of the stack, so there is nothing to shrink.")
     else:
-        found, gravest = [], dict[tuple[Any, ...], tuple[tuple[int, bool], Wanted]]()
+        found, gravest = [], dict[tuple[Any, ...], tuple[tuple[int, float, bool], Wanted]]()
         for row in read_campaign(source).episodes:
             for number, each in enumerate(row.collisions):
                 found.append(Wanted(each.id, source / row.path, number))
-                if each.verdict != "unavoidable":
-                    entry = (VERDICTS.index(each.verdict or "avoidable"), each.cause is None), found[-1]
+                if each.to_fix:
+                    entry = (
+                        (VERDICTS.index(each.verdict or "avoidable"), -(each.harm or 0.0), each.cause is None),
+                        found[-1],
+                    )
                     kind = row.map, each.type, each.place
                     gravest[kind] = min(gravest.get(kind, entry), entry, key=lambda pair: pair[0])
         usual = [wanted for _, wanted in gravest.values()]

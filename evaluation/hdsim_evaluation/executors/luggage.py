@@ -30,6 +30,7 @@ class Manifest:
     import_folders: tuple[str, ...]
     names: dict[str, str]  # the path for each name that was given from / or ~
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    secrets: dict[str, Any] = field(default_factory=dict, repr=False)  # of the stack; they stay in memory
 
     @cached_property
     def _named(self) -> re.Pattern[str]:

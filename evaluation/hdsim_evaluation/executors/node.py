@@ -20,6 +20,7 @@ from typing import Any
 from hdsim.files import cache_folder
 from hdsim.guard import describe_exit
 from hdsim.remote import ProcessDied
+from hdsim.secret_store import keep_secrets
 from hdsim_evaluation.executors.local import Caller, LocalWorker
 from hdsim_evaluation.executors.luggage import Luggage, Manifest, homeward, unpickled
 
@@ -83,6 +84,7 @@ class Node:
 class _Lodger(Caller):
     def __init__(self, manifest: Manifest, root: str) -> None:
         super().__init__()
+        keep_secrets(manifest.secrets)
         os.chdir(root + manifest.working_folder)
         sys.path[:0] = [root + folder for folder in manifest.import_folders]
 

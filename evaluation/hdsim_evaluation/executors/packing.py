@@ -11,6 +11,7 @@ from hdsim.errors import InputError
 from hdsim.maps import is_builtin
 from hdsim.models.specs import parse_spec
 from hdsim.recording.episode import SUMMARY_FILE
+from hdsim.secret_store import secrets_for
 from hdsim.stack.handle import set_up_timeout
 from hdsim.stack.loading import BUILT_IN_STACKS, is_program, split_command, split_spec
 from hdsim_evaluation.executors.luggage import File, Luggage, Manifest
@@ -39,9 +40,11 @@ class Packer:
         self._links: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._import_folders: list[str] = []
+        self._secrets: dict[str, Any] = {}
 
     def add_settings(self, settings: EpisodeSettings) -> None:
         """Whatever an episode reads, but for its map."""
+        self._secrets |= secrets_for([settings.stack, settings.stack_args])
         if settings.stack and is_program(settings.stack):
             program, *words = split_command(settings.stack)
             for word in [program] * _is_own_program(program) + words:
@@ -88,7 +91,9 @@ class Packer:
                 files[str(path)] = File(content, os.access(path, os.X_OK))
         if files:
             say(f"Sending {len(files):,} file{'s' * (len(files) > 1)} to the nodes ({self._bytes / 2**20:.1f} MB).")
-        manifest = Manifest(str(Path.cwd()), tuple(dict.fromkeys(self._import_folders)), self._names)
+        manifest = Manifest(
+            str(Path.cwd()), tuple(dict.fromkeys(self._import_folders)), self._names, secrets=self._secrets
+        )
         return Luggage(manifest, files, self._links)
 
     def _add_code(self, spec: str, args: dict[str, Any] | None, settings: EpisodeSettings) -> None:

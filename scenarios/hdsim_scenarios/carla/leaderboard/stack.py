@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from hdsim.errors import InputError, WorldError
 from hdsim.jit import Floats, Record
+from hdsim.secret_store import revealed
 from hdsim.stack.channel import Channel
 from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError
@@ -89,7 +90,8 @@ class AgentStack:
                 f"In the agent's Python, run: pip install carla=={versions[1]}"
             )
         episode = {"route_id": route.id, "plan": global_plan(simulation.road_map, route), "seed": settings.seed}
-        built = self._ask("build", "setup()", limit, **episode, config=str(settings.stack_args.get("config", "")))
+        config = str(revealed(settings.stack_args.get("config", "")))
+        built = self._ask("build", "setup()", limit, **episode, config=config)
         self._attach(built["sensors"], built["is_2x"])
 
     def _attach(self, listed: Any, is_2x: bool) -> None:

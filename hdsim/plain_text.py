@@ -1,0 +1,71 @@
+"""Makes other programs' output fit for a terminal or a file: no escape codes, no control characters, no secrets.
+
+This file is also a script, which passes its stdin on to its stdout in that way. The first line lists the secrets.
+"""
+
+import codecs
+import json
+import os
+import re
+import select
+import sys
+from collections.abc import Iterable, Iterator
+
+HIDDEN = "[hidden]"
+SHORTEST_INSIDE_A_WORD = 8  # characters; a shorter secret is hidden only where it stands alone
+PAUSE = 0.2  # s after which an unfinished line, such as a prompt, is passed on
+LONGEST_LINE = 2**20  # characters that wait for a line's end
+
+_ESCAPE = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(text: str, secrets: Iterable[str] = ()) -> str:
+    """Line feeds and tabs stay."""
+    text = _CONTROL.sub("", _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= SHORTEST_INSIDE_A_WORD:
+            text = text.replace(secret, HIDDEN)
+        elif secret and secret in text:
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
+    return text
+
+
+def shortened(text: str, most: int) -> str:
+    """Its start and its end, in at most that many characters."""
+    if len(text) <= most:
+        return text
+    note = f"\n[... cut from {len(text):,} characters ...]\n"
+    end = (most - len(note)) // 4
+    return text[: 3 * end] + note + text[-end:]
+
+
+def plain_parts(descriptor: int, secrets: Iterable[str]) -> Iterator[str]:
+    """What comes out of a pipe, in whole lines where it can be, so that no secret or code is cut in two."""
+    decoder, waiting = codecs.getincrementaldecoder("utf-8")("replace"), ""
+    while chunk := os.read(descriptor, 2**16):
+        lines, newline, waiting = (waiting + decoder.decode(chunk)).rpartition("\n")
+        yield plain(lines + newline, secrets)
+        if waiting and (len(waiting) > LONGEST_LINE or _pauses(descriptor)):
+            yield plain(waiting, secrets)
+            waiting = ""
+    yield plain(waiting, secrets)
+
+
+def _pauses(descriptor: int) -> bool:
+    if sys.platform == "win32":  # where a pipe cannot be polled
+        return True
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return not poll.poll(1000 * PAUSE)
+
+
+if __name__ == "__main__":
+    with open(0, "rb", buffering=0, closefd=False) as unbuffered:
+        to_hide = json.loads(unbuffered.readline() or "[]")
+    for part in plain_parts(0, to_hide):
+        try:
+            sys.stdout.buffer.write(part.encode())
+            sys.stdout.buffer.flush()
+        except OSError:  # nobody listens, which is no reason for the writer to fail
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
