@@ -19,7 +19,7 @@ from hdsim_scenarios.hooks import NEVER, Hook
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.takeover import put_at_the_wheel, stack_state, take_over
 
-MANOEUVRE = "driving defensively"
+DEFENSIVELY = "driving defensively"
 LEAD_INS = (12.0, 5.0)  # s before the impact at which it takes the wheel; the second if the first meets no hazard
 MOST_SHIFT = 5.0  # s; one who is later than this has waited for something that the stack did not
 ANTICIPATION = 2.0  # s before the hazard's cue, from which it shares the road with the other
@@ -85,7 +85,7 @@ def _in_time(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None
         drive_alone(forks, crash, start, joins + late)
         state, witness = stack_state(forks.simulation), new_witness()
         put_at_the_wheel(forks.go_to(joins), state)
-        attempt = play_out(forks, crash, witness, MANOEUVRE, None)
+        attempt = play_out(forks, crash, witness, DEFENSIVELY, None)
         if _is_same_hazard(crash, attempt, max(cue, joins)) and _has_met(crash, attempt):
             before = alone[(alone["tick"] < joins + late) & (alone["tick"] >= late)].copy()
             before["tick"] -= late
@@ -100,10 +100,10 @@ def _after(before: Table, attempt: Attempt) -> Attempt:
     return whole
 
 
-def _in_one_stream(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
+def in_one_stream(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
     """Whatever its pace, it catches up with a leader, and a follower with it."""
     take_over(forks.go_to(start, keep=True))
-    attempt = play_out(forks, crash, new_witness(), MANOEUVRE, None)
+    attempt = play_out(forks, crash, new_witness(), DEFENSIVELY, None)
     same = crash.rear_ended or _is_same_hazard(crash, attempt, max(cue, start))
     return attempt if same and _has_met(crash, attempt) else None
 
@@ -113,7 +113,7 @@ def best_approach(forks: Forks, crash: Crash, cue: int, earliest: int) -> Attemp
     view, attempts = crash.ahead, []
     leads = view.facing[-1] > 0.7 or abs(crash.other.rows["speed"][-1]) < 0.1
     leads = leads and not crash.on_foot and (last_spell(view.in_path) or 0) < max(crash.index(cue), 1)
-    drive = _in_one_stream if leads or crash.rear_ended else _in_time
+    drive = in_one_stream if leads else _in_time
     for start in dict.fromkeys(max(crash.impact - crash.ticks(lead_in), earliest, 1) for lead_in in LEAD_INS):
         if start < crash.impact and (attempt := drive(forks, crash, start, cue)):
             attempts.append(attempt)

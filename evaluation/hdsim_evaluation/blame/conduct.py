@@ -142,6 +142,9 @@ class Conduct:
         rows = self.rows[start:]
         offsets = sideways_travel(rows) + rows["d"][0]
         room = np.maximum(self.lane_points["half_width"][start:] - 0.5 * rows["width"], 0.3) + OUT_OF_LANE
+        if start == 0 and abs(offsets[0]) > room[0] and offsets[0] * (offsets[-1] - offsets[0]) < 0.0:
+            # It was first seen between two lanes, and already counted to the one that it was moving into.
+            offsets -= np.sign(offsets[0]) * 2.0 * self.lane_points["half_width"][0]
         outside = np.abs(offsets) > room
         if not outside[-1]:
             return None

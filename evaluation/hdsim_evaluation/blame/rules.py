@@ -16,6 +16,8 @@ KMH = 3.6
 REACTION = 1.0  # s that the rules grant anybody
 MODERATE_BRAKE = 3.5  # m/s² that they ask of the stack
 IMPOSED_BRAKE = 3.0  # m/s² that a lane change may ask of others, as in UN R79
+R79_DELAY, R79_GAP = 0.4, 1.0  # s before that braking, and s of gap that it must leave
+SETTLING = 3.0  # s in a new lane
 YIELDED_BRAKE = 1.5  # m/s² that may be asked of traffic with priority
 EMERGENCY_BRAKE = 7.0  # m/s²
 SPEEDING = 1.1  # times the limit
@@ -128,6 +130,16 @@ def _kept_to_its_side(crash: Crash) -> bool:
     return bool(inner >= 0 or 0.5 * row["width"] - row["d"] * lane["kerb_side"] < point["half_width"])
 
 
+def _left_room_behind(crash: Crash) -> bool:
+    """For a follower in the new lane: UN R79's gap, and no braking in front of a faster one straight afterwards."""
+    view = crash.opposite
+    entered, needed = view.entered, view.needed_brake(view.entered, REACTION)
+    closing = max(view.speed[entered] - view.onward[entered], 0.0)
+    critical = closing * R79_DELAY + closing**2 / (2.0 * IMPOSED_BRAKE) + R79_GAP * view.onward[entered]
+    braked = crash.stack.rows["accel"][entered - len(view.speed) :][: crash.ticks(SETTLING)].min() < -YIELDED_BRAKE
+    return needed < (YIELDED_BRAKE if braked and closing > 0.0 else IMPOSED_BRAKE) and view.gap[entered] >= critical
+
+
 def _left_its_lane(crash: Crash) -> Breach | None:
     stack, view, opposite = crash.stack, crash.ahead, crash.opposite
     if (departure := stack.departure) is None:
@@ -153,8 +165,7 @@ def _left_its_lane(crash: Crash) -> Breach | None:
             return None
         return Breach("wrong side", f"The stack left its lane {when} it met {crash.name}, which was oncoming.", warned)
     if crash.from_behind:
-        needed = opposite.needed_brake(opposite.entered, REACTION)
-        if needed < IMPOSED_BRAKE:
+        if _left_room_behind(crash):
             return None
     elif view.gap[-1] > -0.7 and crash.before(crossed) > 3.0:
         return None  # it was following in its new lane by then
@@ -179,15 +190,19 @@ def _clear_distance(crash: Crash) -> Breach | None:
     if noticed is None:
         return None
     needed = view.needed_brake(since + noticed, REACTION)
-    if needed <= MODERATE_BRAKE:
+    seconds, speed = crash.before(since + noticed), view.speed[since + noticed] * KMH
+    braked = crash.stack.rows["accel"][since + noticed - len(view.speed) :].min() < -YIELDED_BRAKE
+    # What stands in its lane is there to be expected, however late the sensors' range or the weather shows it.
+    at_the_limit_of_sight = (
+        noticed > 0 and view.ahead[since + noticed] > 0.9 * crash.sight and view.onward[-1] > -HALTED
+    )
+    if needed <= MODERATE_BRAKE or (at_the_limit_of_sight and (needed <= EMERGENCY_BRAKE or not braked)):
         where = "in the road" if crash.on_foot else "in its path"
-        seconds = crash.before(since + noticed)
         lasting = "more than 8 s" if seconds > 8.0 else f"{seconds:.1f} s"
-        text = f"The stack had {crash.name} in view and {where} for {lasting}, and did not stop short of it."
+        deed = "did not stop short of it" if braked else "did not brake for it"
+        text = f"The stack had {crash.name} in view and {where} for {lasting}, and {deed}."
         return Breach("clear distance", text, crash.last)
-    out_of_sight = noticed > 0 and view.ahead[since + noticed] > 0.9 * crash.sight
-    if out_of_sight and view.onward[-1] > -HALTED:
-        speed = view.speed[since + noticed] * KMH
+    if at_the_limit_of_sight:
         text = f"At {speed:.0f} km/h the stack could not stop for {crash.name} within the {crash.sight:.0f} m it saw."
         return Breach("clear distance", text, crash.last)
     return None

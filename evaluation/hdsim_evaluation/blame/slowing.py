@@ -12,6 +12,7 @@ from hdsim_evaluation.blame.paths import last_spell, places, velocities
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Forks
 
+SLOWING = 0.3  # m/s²
 HARSH_BRAKE = 3.5  # m/s²
 HARSH_FOR = 0.5  # s
 LATELY = 4.0  # s before the impact
@@ -39,7 +40,7 @@ def _is_hindered_by(crash: Crash, rows: Table, speed: float, reach: float) -> bo
     return bool(((ahead > 0.0) & (ahead < within) & (soon < room)).any())
 
 
-def had_reason_to_brake(crash: Crash, tick: int) -> bool:
+def _had_reason_to_brake(crash: Crash, tick: int) -> bool:
     """At a tick of the stack's own rows. It gets the benefit of the doubt."""
     stack = crash.stack
     speed = max(float(stack.rows["speed"][tick]), 0.0)
@@ -58,22 +59,36 @@ def harsh_braking(crash: Crash) -> int | None:
     return max(start + int(harsh.argmax()) - 1, 0) if harsh.sum() >= crash.ticks(HARSH_FOR) else None
 
 
+def slowing_began(crash: Crash) -> int | None:
+    """The tick of the stack's own rows since which it has been losing speed, with no more than short respites."""
+    rows = crash.stack.rows
+    began = last_spell(rows["accel"] < -SLOWING, crash.ticks(1.0))
+    if began is None or rows["speed"][-1] > rows["speed"][began] - 1.0:
+        return None
+    return max(began - 1, 0)
+
+
 def great_slowing(crash: Crash) -> int | None:
     """The tick of the stack's own rows since which it has lost much of its speed, or has stood when it might go."""
     speeds = crash.stack.rows["speed"]
     standing = last_spell(np.abs(speeds) < CRAWLING) if abs(speeds[-1]) < CRAWLING else None
     if standing is not None and len(speeds) - standing > crash.ticks(MOVING_OFF):
         return len(speeds) - 1 - crash.ticks(MOVING_OFF)
-    began = int(np.flatnonzero(speeds >= speeds.max() - 0.2)[-1])
-    if speeds[-1] < min(MUCH_SLOWER * speeds[began], speeds[began] - LEAST_LOSS):
+    began = slowing_began(crash)
+    if began is not None and speeds[-1] < min(MUCH_SLOWER * speeds[began], speeds[began] - LEAST_LOSS):
         return began
     return None
+
+
+def had_reason_since(crash: Crash, since: int) -> bool:
+    last = len(crash.stack.rows) - 1
+    return any(_had_reason_to_brake(crash, tick) for tick in (*range(since, last, crash.ticks(1.0)), last))
 
 
 def was_needless(forks: Forks, crash: Crash, since: int) -> bool:
     """Nothing gave the stack a reason from that tick of its rows on, and the defensive driver would have driven on."""
     rows = crash.stack.rows
-    if any(had_reason_to_brake(crash, tick) for tick in range(since, len(rows), crash.ticks(1.0))):
+    if had_reason_since(crash, since):
         return False
     alone = drive_alone(forks, crash, max(int(rows["tick"][since]), 1), crash.impact, keeps_other=not crash.from_behind)
     travelled = np.abs(np.diff(places(alone), prepend=places(rows)[since])).cumsum()

@@ -4,47 +4,39 @@ import math
 from typing import Any
 
 from hdsim.recording.episode import Episode
-from hdsim_evaluation.blame.approach import best_approach
+from hdsim_evaluation.blame.approach import DEFENSIVELY, best_approach
 from hdsim_evaluation.blame.crash import Crash, impact_tick, reconstruct, watched_forks
 from hdsim_evaluation.blame.escape import REACTION, RISK_PERCEPTION, best_escape
 from hdsim_evaluation.blame.onset import EARLIEST, hazard_onset
+from hdsim_evaluation.blame.rear_end import best_ahead_of_a_follower
 from hdsim_evaluation.blame.reference import Attempt, mildest
 from hdsim_evaluation.blame.rules import KMH, Breach, broken_rule
-from hdsim_evaluation.blame.slowing import harsh_braking, was_waiting
+from hdsim_evaluation.blame.slowing import was_waiting
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Forks
 
 ON_RECORD = " It was tried against the others' recorded paths, as CARLA cannot be rerun exactly."
-BEFORE_BRAKING = 1.5  # s
 UNSEEN_CUE = 1.0  # s before the impact, which stand for the onset of a hazard that the sensors never showed
 
 _EVIDENCE = ("hazard_t", "last_takeover_t", "ghost", "manoeuvre", "least_gap", "reference_speed")
 
 
-def _excuse(crash: Crash) -> str | None:
-    """For a stack that broke no rule: why no reference driver is asked to do better."""
-    if waiting := was_waiting(crash):
-        return f"It was waiting {waiting} when {crash.name} hit it."
-    if crash.rear_ended and harsh_braking(crash) is None:
-        return f"It kept to its lane and did not brake harshly, and {crash.name} ran into it from behind."
-    return None
-
-
 def _best_attempt(forks: Forks, crash: Crash, onset: int | None, earliest: int) -> Attempt | None:
-    """`onset` is a tick of the episode. Nobody is asked to dodge what comes from behind in its own lane."""
-    if crash.rear_ended and (braked := harsh_braking(crash)) is not None:
-        # From any earlier, it would not meet whatever the stack braked for.
-        earliest = max(earliest, int(crash.stack.rows["tick"][braked]) - crash.ticks(BEFORE_BRAKING))
-    escape = None
-    if onset is not None and not crash.rear_ended:
-        escape = best_escape(forks, crash, max(onset, earliest))
-        if escape and escape.avoids:
-            return escape
+    """`onset` is a tick of the episode."""
+    if crash.rear_ended:
+        return best_ahead_of_a_follower(forks, crash, earliest)
+    escape = None if onset is None else best_escape(forks, crash, max(onset, earliest))
+    if escape and escape.avoids:
+        return escape
     cue = max(crash.impact - crash.ticks(UNSEEN_CUE) if onset is None else onset, earliest)
     return mildest([each for each in (escape, best_approach(forks, crash, cue, earliest)) if each])
 
 
 def _about_hazard(crash: Crash, onset: int | None) -> str:
+    if waiting := was_waiting(crash):
+        return f"It was waiting {waiting} when {crash.name} hit it."
+    if crash.rear_ended:
+        return f"It was in its lane when {crash.name} ran into it from behind."
     if onset is None:
         return f"Its sensors never showed {crash.name} as a hazard."
     seconds, needed = crash.before(onset), RISK_PERCEPTION + REACTION
@@ -57,7 +49,8 @@ def _about_attempt(crash: Crash, attempt: Attempt | None, decided_by: str | None
         return ""
     who = "A defensive driver who meets the same hazard" if attempt.seen is None else "An attentive person"
     if attempt.severity is None and attempt.seen is None:
-        return f"{who} stays out of the conflict."
+        how = " by not slowing where nothing calls for it" if attempt.manoeuvre != DEFENSIVELY else ""
+        return f"{who} stays out of the conflict{how}."
     if attempt.severity is None:
         left = (crash.impact - (attempt.seen or 0)) * crash.dt
         return f"{who} who notices it as late as {left:.1f} s before the impact escapes by {attempt.manoeuvre}."
@@ -77,8 +70,7 @@ def _decided_by(crash: Crash, breach: Breach | None, attempt: Attempt | None) ->
         return "rule" if breach else None
     if attempt.severity is None:
         return "approach" if attempt.seen is None else "escape"
-    # Being run into more gently is the follower's doing, and a matter of chance.
-    return "mitigation" if attempt.severity.is_much_milder_than(crash.severity) and not crash.rear_ended else None
+    return "mitigation" if attempt.severity.is_much_milder_than(crash.severity) else None
 
 
 def _reference(attempt: Attempt) -> dict[str, Any]:
@@ -95,10 +87,10 @@ def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> di
     onset = hazard_onset(crash)
     if breach := broken_rule(forks, crash, onset):
         onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
-    tick, excuse = None if onset is None else onset - crash.index(0), None if breach else _excuse(crash)
-    attempt = None if excuse else _best_attempt(forks, crash, tick, earliest)
+    tick = None if onset is None else onset - crash.index(0)
+    attempt = None if was_waiting(crash) and not breach else _best_attempt(forks, crash, tick, earliest)
     decided_by, on_record = _decided_by(crash, breach, attempt), episode.backend != "embedded"
-    opening = breach.text if breach else f"The stack broke no rule. {excuse or _about_hazard(crash, onset)}"
+    opening = breach.text if breach else f"The stack broke no rule. {_about_hazard(crash, onset)}"
     told = _about_attempt(crash, attempt, decided_by)
     evidence = {
         "text": f"{opening} {told}".rstrip() + ON_RECORD * (on_record and bool(told)),

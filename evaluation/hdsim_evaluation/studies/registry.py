@@ -31,6 +31,7 @@ STUDIES = {
     "capacity": Study("traffic.capacity"),
     "clean": Study("traffic.clean", ("maps", "km")),
     "blame": Study("failures.blame", ("maps",)),
+    "verdicts": Study("failures.verdicts", ("map",)),
     "search": Study("failures.search", ("map",)),
     "bugs": Study("failures.bugs", ("map",)),
     "shrinking": Study("failures.shrinking", ("map",)),

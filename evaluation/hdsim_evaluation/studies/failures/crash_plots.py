@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
+from matplotlib.transforms import Bbox
 
 from hdsim.jit import Floats, Record, Table
 from hdsim.measures.encounter import sideways_travel
@@ -18,6 +19,7 @@ from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.perceived import replay_perception
 
 SHOWN = 8.0  # s before the impact
+MOMENTS = (8.0, 6.0, 5.0, 4.0, 3.0, 2.5, 2.0, 1.5, 1.0, 0.5, 0.1)  # s before the impact
 STACK, OTHER, REST = "#0057d9", "#e0400b", "#777777"
 LIGHT_COLOURS = ("#11a03a", "#f5b400", "#d00000")
 
@@ -86,6 +88,27 @@ def _bands(axes: Axes, episode: Episode, crash: Crash) -> None:
     axes.set(yticks=range(len(bands)), yticklabels=list(bands), ylim=(-0.6, len(bands) - 0.4), xlabel="s to impact")
 
 
+def _table(axes: Axes, crash: Crash) -> None:
+    moments = [seconds for seconds in MOMENTS if crash.ticks(seconds) <= crash.last + 1]
+    at, view = [-max(crash.ticks(seconds), 1) for seconds in moments], crash.ahead
+    own, other = crash.stack.rows, crash.other.rows
+    behind = 2.0 * view.ahead - view.gap  # m from the stack's tail to the other, negative
+    figures = {
+        "stack, km/h": own["speed"][at] * KMH,
+        "stack, m/s²": own["accel"][at],
+        "other, km/h": other["speed"][at] * KMH,
+        "other, m/s²": other["accel"][at],
+        "other ahead (-: behind), m": (np.maximum(view.gap, 0.0) + np.minimum(behind, 0.0))[at],
+        "other clear of stack's path, m": view.clearance[at],
+        "angle of headings, °": np.degrees(np.abs(np.angle(np.exp(1j * (own["heading"][at] - other["heading"][at]))))),
+    }
+    cells = [[f"{value:.1f}" for value in values] for values in figures.values()]
+    columns = [f"-{seconds:g} s" for seconds in moments]
+    table = axes.table(cells, rowLabels=list(figures), colLabels=columns, bbox=Bbox.unit())
+    table.auto_set_font_size(False)
+    axes.axis("off")
+
+
 def _title(episode: Episode, crash: Crash) -> str:
     lanes, other = crash.stack.roads.lanes[crash.stack.rows["lane"][-1]], crash.other.rows[-1]
     side = "left" if lanes["kerb_side"] > 0 else "right"
@@ -113,7 +136,7 @@ def episode_style(episode: Episode, crash: Crash) -> str:
 def plot_crash(episode: Episode, t: float, other: int) -> Figure:
     crash = reconstruct(episode, watched_forks(episode), t, other)
     figure = Figure(figsize=(15, 9.5), layout="constrained")
-    layout = [["wide", "speed"], ["wide", "gap"], ["near", "aside"], ["near", "bands"]]
+    layout = [["wide", "speed"], ["wide", "aside"], ["near", "bands"], ["near", "table"]]
     axes = figure.subplot_mosaic(layout, width_ratios=(1, 1.5))  # type: ignore[arg-type]
     _from_above(axes["wide"], episode, crash, np.arange(0.0, 5.0), 40.0)
     _from_above(axes["near"], episode, crash, np.array([0.0, 0.5, 1.0]), 12.0)
@@ -123,15 +146,10 @@ def plot_crash(episode: Episode, t: float, other: int) -> Figure:
         if conduct.drives:
             shown = rows[times >= -SHOWN]
             axes["aside"].plot(_times(crash, shown), sideways_travel(shown) + shown["d"][0], color=colour)
-    times = _times(crash, crash.other.rows)
-    axes["gap"].plot(times, crash.ahead.gap.clip(-15.0, 80.0), color="black", label="ahead of the stack's nose")
-    axes["gap"].plot(times, crash.ahead.clearance.clip(-1.0, 80.0), color="purple", label="beside the stack's path")
-    axes["gap"].set_yscale("symlog", linthresh=2.0)
-    axes["gap"].legend(loc="upper right", fontsize=8)
+    _table(axes["table"], crash)
     _bands(axes["bands"], episode, crash)
     for name, label in (
         ("speed", "km/h"),
-        ("gap", "the other, m"),
         ("aside", "m left of own lane's centre"),
         ("bands", ""),
     ):

@@ -16,6 +16,7 @@ from hdsim.recording.episode import Episode
 from hdsim.routes.route import Route
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.search_plan import SEARCH_TRAFFIC, search_space
+from hdsim_evaluation.near_misses import CROSSING
 from hdsim_evaluation.resuming import document_or_none
 from hdsim_evaluation.search.approach import recorded_approaches
 from hdsim_evaluation.search.evolve import Evolution
@@ -110,15 +111,19 @@ def _tracked_relative_speed(episode: Episode, failure: Row) -> float:
 
 
 def _has_met(approach: Row) -> bool:
+    """A follower's time gap is no post-encroachment time."""
     clearance, ttc, pet = (np.inf if approach[key] is None else approach[key] for key in ("clearance", "ttc", "pet"))
-    return bool(clearance < MET_CLEARANCE or ttc < MET_TTC or abs(pet) < MET_PET)
+    crossed = (approach["pet_angle"] or 0.0) >= CROSSING and abs(pet) < MET_PET
+    return bool(clearance < MET_CLEARANCE or ttc < MET_TTC or crossed)
 
 
 def _outcome(episode: Episode) -> Row:
+    """To run a red light or a stop sign is no way of avoiding a crash."""
     if not (failures := judge_collisions(episode)):
         met = [each["actor"] for each in recorded_approaches(episode) if _has_met(each)]
+        lawful = not any(episode.summary["measures"]["infractions"].values())
         rmtree(episode.folder)
-        return {"failure": None, "met": met if episode.summary["status"] in ("completed", "timeout") else []}
+        return {"failure": None, "met": met if lawful and episode.summary["status"] in ("completed", "timeout") else []}
     kept = {name: failures[0][name] for name in ("t", "other", "type", "verdict", "to_fix", "relative_speed")}
     kept |= {name: failures[0]["evidence"][name] for name in ("decided_by", "text")}
     return {"failure": kept | {"tracked_speed": _tracked_relative_speed(episode, failures[0])}, "met": []}

@@ -1,0 +1,55 @@
+"""What a reference driver can do about being run into from behind.
+
+Nobody is asked to dodge a follower, and any other way of driving may escape one by chance. So a reference driver
+counts only if it spares the follower something: a harsh stop, a slowing that nothing called for, or a crawl.
+"""
+
+import numpy as np
+
+from hdsim_evaluation.blame.approach import in_one_stream
+from hdsim_evaluation.blame.crash import Crash
+from hdsim_evaluation.blame.escape import Manoeuvre, carry_out
+from hdsim_evaluation.blame.reference import Attempt, new_witness, play_out
+from hdsim_evaluation.blame.slowing import had_reason_since, slowing_began
+from hdsim_scenarios.forks import Forks
+
+BEFORE_SLOWING = 1.5  # s; from any earlier, it would not meet whatever the stack slowed for
+AT_A_CRAWL = 5.0  # s before the impact at which it takes over from a stack that was not slowing
+GENTLER = 1.0  # m/s² less at the hardest
+FASTER = 3.0  # m/s more at the slowest
+BRISK = 1.2  # times the comfortable speed for a bend
+
+
+def _spares_the_follower(crash: Crash, attempt: Attempt, start: int) -> bool:
+    recorded = crash.stack.rows[crash.stack.rows["tick"] >= start]
+    gentler = attempt.own["accel"].min() > recorded["accel"].min() + GENTLER
+    return bool(
+        gentler or attempt.own["speed"][attempt.own["tick"] >= crash.impact - 1].min() > recorded["speed"][-1] + FASTER
+    )
+
+
+def _steadily(forks: Forks, crash: Crash, since: int, start: int) -> Attempt | None:
+    rows, points = crash.stack.rows[since:], crash.stack.lane_points[since:]
+    if (
+        had_reason_since(crash, since)
+        or rows["speed"][0] > BRISK * np.minimum(points["bend_speed"], points["limit"]).min()
+    ):
+        return None
+    forks.go_to(start)
+    carry_out(forks, crash, witness := new_witness(), Manoeuvre(0.0, 0.0))
+    attempt = play_out(forks, crash, witness, "keeping its speed", None)
+    return None if witness.ran_a_line else attempt
+
+
+def best_ahead_of_a_follower(forks: Forks, crash: Crash, earliest: int) -> Attempt | None:
+    """One that avoids the crash, or None."""
+    since = slowing_began(crash)
+    began = crash.impact - crash.ticks(AT_A_CRAWL) if since is None else int(crash.stack.rows["tick"][since])
+    start = max(began - crash.ticks(BEFORE_SLOWING), earliest, 1)
+    if start >= crash.impact:
+        return None
+    attempt = in_one_stream(forks, crash, start, start)
+    if attempt and attempt.avoids and _spares_the_follower(crash, attempt, start):
+        return attempt
+    attempt = None if since is None else _steadily(forks, crash, since, max(began, start))
+    return attempt if attempt and attempt.avoids else None
