@@ -56,13 +56,14 @@ ACCOUNT, SHORTER = account_of(1, ("lights", 1), 13.9, DRIVERS), account_of(0, ("
 FAILED = Outcome(True, ("cut_in", "road 1"))
 STACKS = """
 from hdsim import Control
+from hdsim_evaluation.studies.blind import pursue
 
 class Slowing:
     t = 0.0
     def step(self, obs):
         assert obs.t - self.t < 0.11
         self.t = obs.t
-        return Control(-2.5, 0.0)
+        return Control(-2.5, pursue(obs))
 
 class Broken:
     def step(self, obs):

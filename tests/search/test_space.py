@@ -69,7 +69,7 @@ def test_evolve_stays_within_the_bounds_whatever_it_is_told(name, seed):
         for encounter in search.propose(5):
             assert_within_bounds(space, encounter)
             near = {"actor": 1, "clearance": 0.1, "ttc": 0.2, "closing_speed": 9, "pet_angle": 1.5}
-            crash = {"other": 1, "type": "cut_in", "place": str(random.integers(9)), "verdict": "avoidable"}
+            crash = {"other": 1, "type": "cut_in", "place": str(random.integers(9)), "to_fix": True}
             failures = [crash] * (random.random() < 0.3)
             findings.append({"failures": failures, "approaches": [near | {"pet": random.normal(0, 3)}]})
         search.learn(findings)

@@ -54,9 +54,15 @@ class Cast(Settings):
 
     def at_home(self, space: Space) -> Encounter:
         site = space.sites[min(self.site, len(space.sites) - 1)]
-        if any(site.ways[min(part.way, len(site.ways) - 1)].family != part.family for part in self.parts):
-            raise InputError(f"--map '{space.settings.map}' or its routes have changed since the director's training.")
-        return Encounter(site, self.light_phase, self.seed, tuple(part.on(site.ways[part.way]) for part in self.parts))
+        drivers = []
+        for part in self.parts:
+            # The ways' numbers depend on the stack's start, which another release may have put elsewhere.
+            ways = [way for way in (*site.ways[part.way : part.way + 1], *site.ways) if way.family == part.family]
+            if not ways:
+                changed = f"--map '{space.settings.map}' or its routes have changed since the director's training."
+                raise InputError(changed)
+            drivers.append(part.on(ways[0]))
+        return Encounter(site, self.light_phase, self.seed, tuple(drivers))
 
 
 def _speed(site: Site) -> float:

@@ -13,6 +13,7 @@ from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES, Encounter, PlannedLapse
 from hdsim_scenarios.encounters.sites import Family
+from hdsim_scenarios.encounters.stage import settled_tick
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import Enter, Intervention, Lapse, Revise
@@ -40,7 +41,8 @@ class Cues:
     drivers: dict[str, Cue]  # by name
 
     def tick(self, moment: int) -> int:
-        return round(MOMENTS[moment] / self.dt)
+        """The first moment is the first at which a hazard may arise."""
+        return settled_tick(self.dt) + round((MOMENTS[moment] - MOMENTS[0]) / self.dt)
 
     def account(self, simulation: Simulation, moment: int, earlier: Iterable[Step]) -> Account | None:
         """None if nobody can be given a lapse now. Nobody has two."""
@@ -77,5 +79,5 @@ def stage_for_directing(space: Space, encounter: Encounter) -> tuple[Route, Stag
     for lapse in (done for done in staging.timeline if isinstance(done, Lapse)):
         actor, family = lapse.actor, drivers[lapse.actor - 1].way.family
         cues[name_of(family)] = Cue(actor, family, programs[actor], enters[actor], lapse.tick * dt + lapse.duration)
-    timeline = tuple(done for done in staging.timeline if not isinstance(done, Lapse | Revise))
-    return route, replace(staging, timeline=timeline), Cues(encounter.site.manoeuvre, dt, cues)
+    _, plain = space.stage(replace(encounter, drivers=tuple(replace(each, lapse=None) for each in drivers)))
+    return route, plain, Cues(encounter.site.manoeuvre, dt, cues)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hdsim_scenarios.encounters.encounter import LAPSES
 
-MOMENTS = (0.5, 2.0, 3.5, 5.0)  # s from the start. The stack is due at the place after about 7
+MOMENTS = (0.5, 2.0, 3.5, 5.0)  # s on the director's clock. The stack is due at the place at about 6.5
 
 # A driver is known by where it comes from, and an encounter has at most one of each.
 NAMES = ("ahead", "behind", "left_lane", "right_lane", "oncoming", "from_left", "from_right")

@@ -174,7 +174,7 @@ class Evolution(RandomSearch):
         cell = _cell(niche_of(site, driver.way, driver.kind, driver.offset), site)
         danger, pet = (UNAVOIDABLE_DANGER, None) if failure else (danger_of(approach), approach["pet"])
         result = Elite(encounter, number, danger, pet)
-        if failure and failure["verdict"] != "unavoidable":
+        if failure and failure["to_fix"]:
             distinct = failure["type"], cell.map, failure["place"]
             self._earned[cell.niche] += distinct not in self._failed
             self._failed.add(distinct)

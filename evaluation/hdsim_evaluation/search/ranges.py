@@ -14,7 +14,7 @@ NEW_SEED = 0.3  # chance of keeping the values, but moving to another place with
 CLEARANCE_SPEED = 2.0  # m/s, by which a clearance is weighed against a time to collision
 SAFE = 10.0  # s
 
-_BLAME = {"at_fault": -3.0, "avoidable": -2.0, "unavoidable": 0.5}  # a crash that nobody could avoid teaches little
+AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # the safety of a crash; one that nobody could mend teaches little
 
 
 class Trial(NamedTuple):
@@ -26,7 +26,10 @@ class Trial(NamedTuple):
 def safety(findings: Mapping[str, Any]) -> float:
     """The lower, the nearer to a failure that is the stack's to fix."""
     if findings["failures"]:
-        return min(_BLAME[failure["verdict"]] for failure in findings["failures"])
+        return min(
+            AT_FAULT if failure["verdict"] == "at_fault" else TO_FIX if failure["to_fix"] else NOT_TO_FIX
+            for failure in findings["failures"]
+        )
     margins = {name: value for name, value in (findings["margins"] or {}).items() if value is not None}
     seconds = min(margins.get("ttc", SAFE), abs(margins.get("pet", SAFE)))
     return min(seconds + margins.get("clearance", math.inf) / CLEARANCE_SPEED, 2.0 * SAFE)

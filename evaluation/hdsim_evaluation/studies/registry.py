@@ -32,6 +32,7 @@ STUDIES = {
     "clean": Study("traffic.clean", ("maps", "km")),
     "blame": Study("failures.blame", ("maps",)),
     "verdicts": Study("failures.verdicts", ("map",)),
+    "starts": Study("failures.starts", ("maps",)),
     "search": Study("failures.search", ("map",)),
     "bugs": Study("failures.bugs", ("map",)),
     "shrinking": Study("failures.shrinking", ("map",)),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +18,11 @@ from hdsim_drivers.perception.edits import MISJUDGED_FROM
 
 USUAL_ACCEL = 1.6  # m/s², on average up to cruising speed
 STOPPING = 2.0  # m/s² with which anybody must be able to stop at the first line, from the speed that they start at
+CRUISE = 25.0  # m/s, the fastest usual start: sensors that reach 100 m allow no more
+SETTLED_SECONDS = 2.5  # after the start, in which the stack only has to keep its lane and its speed
+OFF_CENTRE = 0.08  # m from a lane's centre, beyond which a route is changing lane
+EASING = 8.0  # m before and after that, in which the change has begun, or is not quite over
+STEERING_AHEAD = 0.7  # s by which a stack may steer for a change before it comes to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,7 @@ class Course:
     s: Floats  # m from the first
     speeds: Floats  # m/s that the road allows
     lines: Floats  # `s` of the places where a driver may have to stop
+    changes: Floats = field(default_factory=lambda: np.zeros(0))  # `s` of the points at which a route is changing lane
 
     @property
     def lanes(self) -> Ints:
@@ -48,6 +54,21 @@ class Course:
         """The most at which a vehicle may start there."""
         gaps = self.lines[self.lines > self.s[index]] - self.s[index] - 0.5 * length - 2.0
         return min(float(self.speeds[index]), math.sqrt(2.0 * STOPPING * max(gaps.min(initial=math.inf), 0.0)))
+
+    def lane_keeping_speeds(self) -> Floats:
+        """For each point, the most at which a start there has no lane change at first. Negative within a change."""
+        changes = np.append(self.changes, math.inf)
+        room = changes[np.searchsorted(changes, self.s - EASING)] - self.s - EASING
+        return room / (SETTLED_SECONDS + STEERING_AHEAD)
+
+    def settled_speed(self, index: int, length: float) -> float:
+        """The most that a vehicle which starts there can hold at first, in its lane."""
+        ahead = self.s[index:] - self.s[index]
+        allowed = np.maximum(self.speeds[index:], ahead / SETTLED_SECONDS).min()
+        gaps = self.lines[self.lines > self.s[index]] - self.s[index] - 0.5 * length - 2.0
+        held = STOPPING * SETTLED_SECONDS
+        stoppable = math.sqrt(held**2 + 2.0 * STOPPING * max(gaps.min(initial=math.inf), 0.0)) - held
+        return max(min(float(allowed), stoppable, float(self.lane_keeping_speeds()[index]), CRUISE), 0.0)
 
     def seconds(self, first: int, last: int, speed: float, top_speed: float = math.inf) -> float:
         """From one point to another, starting at `speed`."""
@@ -98,4 +119,6 @@ def course_of(road_map: RoadMap, route: Route) -> Course:
         on_it, points = route.point_lanes == lane, road_map.lane_points(lane)
         apart = np.hypot(route.points[on_it, :1] - points["x"], route.points[on_it, 1:2] - points["y"])
         rows[on_it] = road_map.roads.lanes["first_point"][lane] + apart.argmin(axis=1)
-    return course_through(road_map, rows, distances_along(route))
+    course, centres = course_through(road_map, rows, distances_along(route)), road_map.roads.points[rows]
+    dx, dy = route.points[:, 0] - centres["x"], route.points[:, 1] - centres["y"]
+    return replace(course, changes=course.s[np.abs(dy * centres["cos"] - dx * centres["sin"]) > OFF_CENTRE])

@@ -12,15 +12,17 @@ import numpy as np
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
 from hdsim.routes.route import Route
-from hdsim_scenarios.encounters.course import Course, course_of, course_through, lane_rows
+from hdsim_scenarios.encounters.course import CRUISE, SETTLED_SECONDS, Course, course_of, course_through, lane_rows
 
-RUN_UP_SECONDS = 7.0  # from the stack's start to the site, where the road is long enough
+RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
 SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on
 LONGEST_RUN_UP = 260.0  # m
 SITE_SPACING = 120.0  # m along an open road
 LEAST_ROAD = 35.0  # m of open road that hold a site
 ROUTE_LEFT = 60.0  # m after a site
 CLEAR_OF_JUNCTION = 4.0  # m
+# In the choice of a start, what each of these is worth in seconds of run-up.
+STANDING_START, TOO_NEAR, JUNCTION_BETWEEN = 8.0, 8.0, 12.0
 
 Role = Literal["ahead", "behind", "beside", "merging", "oncoming", "from_left", "from_right"]
 ALONGSIDE = ("ahead", "behind", "beside", "merging")  # placed by the stack's start; the others by its arrival
@@ -138,9 +140,19 @@ def earliest_start(course: Course, last: int) -> int:
 
 
 def start_for(course: Course, focus: int, seconds: float = RUN_UP_SECONDS) -> int:
-    earliest = earliest_start(course, focus)
+    """On open road, so many seconds before `focus`; or, if the route is changing lane about there, clear of that."""
+    earliest, clear, keeping = earliest_start(course, focus), open_road(course), course.lane_keeping_speeds()
     wanted = max(course.run_up(focus, seconds), earliest)
-    return int(np.flatnonzero(open_road(course)[: wanted + 1]).max(initial=earliest))
+    wanted = int(np.flatnonzero(clear[: wanted + 1]).max(initial=earliest))
+    speeds = np.clip(course.speeds, 0.5, CRUISE)
+    options = np.flatnonzero((clear & (keeping >= 0.0))[: focus + 1])
+    if keeping[wanted] >= speeds[wanted] or not len(options):
+        return wanted
+    times = np.cumsum(np.gradient(course.s) / speeds)
+    costs = np.abs(times - times[wanted]) + STANDING_START * np.maximum(1.0 - keeping / speeds, 0.0)
+    costs += TOO_NEAR * (course.s[focus] - course.s < np.maximum(SHORTEST_RUN_UP, 2.0 * SETTLED_SECONDS * speeds))
+    costs[:earliest] += JUNCTION_BETWEEN
+    return int(options[costs[options].argmin()])
 
 
 def chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:

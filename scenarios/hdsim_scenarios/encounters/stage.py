@@ -1,4 +1,4 @@
-"""From an encounter to a first state and a timeline. Everybody starts in a state that is safe and lawful."""
+"""From an encounter to a first state and a timeline. Every start is safe and lawful, and no hazard arises at first."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -6,17 +6,19 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hdsim.engine.bodies import Body, draw_body
+from hdsim.roads.tables import FAR
 from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
 from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
-from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSES, Driver, Encounter
+from hdsim_scenarios.encounters.course import SETTLED_SECONDS
+from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSE_END, LAPSES, Driver, Encounter
 from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way, earliest_start
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
-from hdsim_scenarios.timeline import Enter, Intervention, Lapse, Revise, ShiftLights
+from hdsim_scenarios.timeline import Choose, Deliberate, Enter, Intervention, Lapse, Revise, ShiftLights
 
 SLOWEST_START = 0.4  # share of the road's speed, for a driver who is short of road; one who is still early enters later
 GAP_SPEED = 6.0  # m/s, the least at which an offset in seconds is turned into metres
@@ -25,13 +27,14 @@ LEAST_TIME_GAP = 0.9  # s
 FIRM_BRAKE = 2.0  # m/s² that a start may ask of a follower
 ENTRY_HEADWAY = 3.0  # s between two who enter one lane
 LONGEST_WAIT = 8.0  # s at a red light that others' timing allows for
+SOONEST = SETTLED_SECONDS + 1.5  # s at which anybody is due at a meeting place
 FASTEST = 45.0  # m/s; the piece of route lasts the encounter at this speed
 
 
 def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> tuple[Route, Staging]:
     """`programs` has each driver's style."""
     site, own = encounter.site, ego_body(settings.ego)
-    speed = min(site.course.safe_speed(site.start, own.length), own.max_speed)
+    speed = min(site.course.settled_speed(site.start, own.length), own.max_speed)
     ego = Enter(0, EGO_ID, own, site.course.pose(site.start, speed), None)
     due = site.course.seconds(site.start, site.focus, speed, own.max_speed)
     timeline: list[Intervention] = []
@@ -48,10 +51,12 @@ def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str
         if 0.0 < to_green < LONGEST_WAIT and driver.way.family.role not in ALONGSIDE:
             meeting = due + to_green + 1.0 + site.course.seconds(site.focus - 3, driver.way.meeting, 0.0)
         body, program = _body(driver, encounter.seed, actor), at_severity(programs[driver.style], driver.severity)
-        entry = entry_for(driver, actor, body, haste_of(program), ego, meeting + driver.offset, settings.dt)
+        meeting = max(meeting + driver.offset, SOONEST)
+        entry = entry_for(driver, actor, body, haste_of(program), ego, meeting, settings.dt)
         if entry and all(is_clear_of(entry, other, settings.dt) for other in entries):
             entries.append(entry)
-            timeline += _lapse(driver, entry, program, meeting + driver.offset, settings.dt)
+            timeline += _settling(driver, entry, program, settings.dt)
+            timeline += _lapse(driver, entry, program, meeting, settings.dt)
     last = site.course.index_at(site.course.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
     used = {entry.style: programs[entry.style] for entry in entries if entry.style}
     ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
@@ -89,7 +94,9 @@ def entry_for(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, 
         if not course.s[0] <= s <= course.s[-1]:
             return None
         index = course.index_at(s)
-        speed = driver.pace * min(course.safe_speed(index, body.length), body.max_speed)
+        flowing = min(ego.pose.speed / max(float(way.course.speeds[way.anchor]), 0.5), 1.0)  # as the stack is
+        cruising = min(course.safe_speed(index, body.length), flowing * float(course.speeds[index]), body.max_speed)
+        speed = driver.pace * cruising
     else:
         index = max(course.run_up(way.anchor, due, body.max_speed), earliest_start(course, way.anchor))
         most = min(course.safe_speed(index, body.length), body.max_speed)
@@ -122,11 +129,32 @@ def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
     return gap > LEAST_TIME_GAP * follower + max(follower - leader, 0.0) ** 2 / (2.0 * FIRM_BRAKE)
 
 
+def settled_tick(dt: float) -> int:
+    """The first at which a hazard may arise."""
+    return math.ceil(round(SETTLED_SECONDS / dt, 6))
+
+
+def _settling(driver: Driver, entry: Enter, program: Program, dt: float) -> Iterator[Intervention]:
+    """What keeps a driver in its lane at first: it is sober, and puts off a lane change that it has to make."""
+    way, tick, actor = driver.way, settled_tick(dt), entry.actor
+    if entry.tick >= tick:
+        return
+    if program.physiology:
+        yield Revise(entry.tick, actor, program.model_copy(update={"physiology": ()}))
+        yield Revise(tick, actor, program)
+    lane_ends = (way.course.road_map.roads.lanes["merge_by"][list(entry.way)] < FAR).any()
+    if way.family.role == "merging" or (way.family.role == "beside" and lane_ends):
+        yield Deliberate(entry.tick, actor)
+        yield Choose(entry.tick, actor, "lane_change", -way.family.side, -1, proceed=False)
+        yield Deliberate(tick, actor, on=False)
+
+
 def _lapse(driver: Driver, entry: Enter, program: Program, due: float, dt: float) -> Iterator[Intervention]:
+    """One that would begin too soon is put off, as far as the bounds of its end allow."""
     if driver.lapse is None:
         return
-    end = due + driver.lapse.end
-    tick = max(round((end - driver.lapse.duration) / dt), entry.tick)
+    end = max(due + driver.lapse.end, min(SETTLED_SECONDS + driver.lapse.duration, due + LAPSE_END[1]))
+    tick = max(round((end - driver.lapse.duration) / dt), entry.tick, settled_tick(dt))
     if end - tick * dt > dt:
         lapsing = program.model_copy(update={"attention": LAPSES[driver.lapse.kind][0]})
         yield Revise(tick, entry.actor, lapsing)

@@ -13,7 +13,8 @@ from hdsim.roads.tables import FAR, LEFT, LIGHT, MERGE, RIGHT, STOP_SIGN, STRAIG
 from hdsim.routes.route import Route
 from hdsim.routes.router import Router
 from hdsim.routes.tracing import trace
-from hdsim_scenarios.encounters.course import Course, course_of
+from hdsim_scenarios.encounters.course import CRUISE as CRUISE
+from hdsim_scenarios.encounters.course import SETTLED_SECONDS, Course, course_of
 from hdsim_scenarios.encounters.sites import LONGEST_RUN_UP, SHORTEST_RUN_UP, Site, chain, open_road, start_for
 from hdsim_scenarios.scenario.reader import Key
 from hdsim_scenarios.scenario.schema import Place
@@ -24,7 +25,6 @@ SPACING = 40.0  # m between the starts that are tried on a road
 ONWARD = 700.0  # m of route after a place
 ROUTE_END = 3  # stations left off, so that the stack is not asked to drive off the map
 SIGN_REACH = 12.0  # m before a junction in which a sign or a light belongs to it
-CRUISE = 25.0  # m/s, the fastest usual start: sensors that reach 100 m allow no more
 GENTLE = 0.65  # share of the usual speed at which a bend that is not sharp can be taken
 MERGE_SECONDS = (5.0, 9.0)  # from the stack's start to the end of the lane beside it
 RING_CURVATURE = 1 / 120  # 1/m
@@ -184,6 +184,11 @@ def route_through(road_map: RoadMap, spot: Spot) -> tuple[Route, Course, int] | 
     return route, course, int(on_it[np.abs(course.rows[on_it] - lane["first_point"] - spot.s / lane["step"]).argmin()])
 
 
+def _check_settled(course: Course, start: int) -> None:
+    if course.lane_keeping_speeds()[start] < min(course.speeds[start], CRUISE):
+        raise Unmet(("place",), f"a start from which the route keeps its lane for {SETTLED_SECONDS:g} s")
+
+
 def site_at(route: Route, course: Course, index: int, place: Place, lead_in: float) -> Site:
     road_map, s = course.road_map, course.s
     if place.kind in ("junction", "roundabout"):
@@ -193,6 +198,7 @@ def site_at(route: Route, course: Course, index: int, place: Place, lead_in: flo
         between = road_map.roads.lanes[course.lanes[start : max(course.index_at(s[index] - SIGN_REACH), start)]]
         if s[index] - s[start] < SHORTEST_RUN_UP or (between["junction"] >= 0).any():
             raise Unmet(("place",), f"{SHORTEST_RUN_UP:g} m of road on which to come up to the {place.kind}")
+        _check_settled(course, start)
         return Site(road_map, route, course, start, index, end)
     metres = place.open_road if place.kind == "road" else 0.0
     stretch = slice(index, course.index_at(s[index] + metres) + 1)
@@ -200,5 +206,6 @@ def site_at(route: Route, course: Course, index: int, place: Place, lead_in: flo
     gentle = road_map.roads.points["bend_speed"][course.rows[stretch]] >= GENTLE * np.minimum(limits, CRUISE)
     if s[-1] < s[index] + metres or not (open_road(course)[stretch] & gentle).all():
         raise Unmet(("place", "open_road"), f"{metres:g} m of open road without a sharp bend")
+    _check_settled(course, index)
     focus = course.index_at(s[index] + min(lead_in * min(course.speeds[index], CRUISE), metres or np.inf))
     return Site(road_map, route, course, index, focus, focus)
