@@ -37,7 +37,7 @@ from hdsim_scenarios.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_scenarios.lab_hooks import lab_hooks, monitor_summary
 from hdsim_scenarios.recorder import TrajectoryRecorder, save_details, save_summary
 from hdsim_scenarios.review.log import DriveLog
-from hdsim_scenarios.review.summary import is_held_back, review_drive, scenario_completion
+from hdsim_scenarios.review.summary import conclude_scenario, review_drive
 from hdsim_scenarios.seat import give_command
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.simulation import NO_LAPSES, Simulation
@@ -195,8 +195,7 @@ def _run_in(
     if route:
         outcome["review"] = review = review_drive(simulation, log, chronicle.events, outcome["status"])
         if lasted and outcome["status"] == "timeout":
-            outcome["status"] = "timeout" if is_held_back(review) else "completed"
-            review["scenario_completion"] = scenario_completion(review)
+            outcome["status"] = conclude_scenario(review)
     if staging and staging.about is not None:
         found = (hook.findings(simulation, outcome.get("review", {})) for hook in hooks if isinstance(hook, Judge))
         outcome["scenario"] = {key: value for part in (staging.about, *found) for key, value in part.items()}

@@ -15,7 +15,9 @@ from hdsim_scenarios.review.log import IN_RANGE
 
 IN_THE_WAY = 15.0  # m ahead of the bumper, at a standstill
 LOOK_AHEAD = 4.0  # s for which everybody is taken to keep their velocity
-BEHIND = 8.0  # m behind the bumper, from where somebody can still make the stack swerve
+NEAR, FIRM_BRAKING = 10.0, 2.5  # m and m/s²; a threat is within that, a reaction and the distance to brake
+DRAWING_AWAY, RUSHING = 2.0, 5.0  # m/s faster than the stack: ahead of it, and behind it
+IMMINENT = 2.0  # s
 JUNCTION_EXIT = 8.0  # m beyond a junction that must be free before entering it
 ROOM = 0.5  # m beside the stack's vehicle; twice that in a junction
 WIDE_BERTH, FROM_PEOPLE = 0.8, 2.5  # m within which a vehicle, and a pedestrian, may be a threat
@@ -78,9 +80,9 @@ def _reach(drive: Drive) -> Floats:
     return IN_THE_WAY + LOOK_AHEAD * np.abs(drive.speed)
 
 
-def _faces(drive: Drive, line: float) -> Mask:
+def _faces(drive: Drive, line: float, reach: Floats) -> Mask:
     gap = line - drive.reached - drive.own["length"][0] / 2
-    return (line > drive.reached - 1.0) & (gap < _reach(drive))
+    return (line > drive.reached - 1.0) & (gap < reach)
 
 
 def at_a_light(drive: Drive) -> Mask:
@@ -88,7 +90,7 @@ def at_a_light(drive: Drive) -> Mask:
     waits = np.zeros(len(drive.t), bool)
     for line, control, signal in drive.stop_lines:
         if control == LIGHT:
-            waits |= _faces(drive, line) & ~drive.is_green(signal)
+            waits |= _faces(drive, line, _reach(drive)) & ~drive.is_green(signal)
     return waits
 
 
@@ -97,9 +99,17 @@ def at_a_sign(drive: Drive, slow: Mask) -> Mask:
     waits = np.zeros(len(drive.t), bool)
     for line, control, _ in drive.stop_lines:
         if control >= STOP_SIGN:
-            faces = _faces(drive, line)
+            faces = _faces(drive, line, _reach(drive))
             waits |= faces & (np.cumsum(faces & slow) <= drive.samples(AT_A_SIGN))
     return waits
+
+
+def must_brake_for_a_line(drive: Drive) -> Mask:
+    """Whether a sign, or a light that is other than green, is near enough to call for braking."""
+    reach, must = NEAR + np.abs(drive.speed) + drive.speed**2 / (2.0 * FIRM_BRAKING), np.zeros(len(drive.t), bool)
+    for line, control, signal in drive.stop_lines:
+        must |= _faces(drive, line, reach) & (~drive.is_green(signal) if control == LIGHT else True)
+    return must
 
 
 def _free_up_to(drive: Drive) -> Floats:
@@ -128,17 +138,20 @@ def held_up(drive: Drive, wanted: Mask) -> tuple[Mask, Mask]:
     return held & wanted, _marked(drive, samples[standing & (rows["kind"] == OBSTACLE)]) & wanted
 
 
-def threatened(drive: Drive, wanted: Mask, ahead_only: bool = False) -> Mask:
-    """Of the wanted samples: whether somebody is near the stack's way, or is heading into it, and may be met there."""
+def threatened(drive: Drive, wanted: Mask, headway: float = 1.0, ahead_only: bool = False) -> Mask:
+    """Of the wanted samples: whether somebody is near the stack's way, or is heading into it, and may be met there.
+
+    `headway` is the seconds of its own travel that the stack may want to keep free, beyond what it takes to brake.
+    """
     rows, samples = _others(drive, wanted)
     berth, speed = np.where(rows["kind"] == PEDESTRIAN, FROM_PEOPLE, WIDE_BERTH), np.abs(drive.speed[samples])
-    threat, back = np.zeros(len(rows), bool), drive.own["length"][0] + rows["length"]
-    for later in np.arange(0.0, LOOK_AHEAD + 0.1, 0.5):
-        seen = _seen(drive, rows, samples, later)
-        if not later:
-            closing = speed - rows["speed"] * seen.facing
-            behind = 0.0 if ahead_only else BEHIND + 2.0 * np.maximum(-closing, 0.0)
-            reach = IN_THE_WAY + speed + (LOOK_AHEAD + closing / 6.0) * np.maximum(closing, 0.0)
-            near = (seen.gap > -back - behind) & (seen.gap < reach)
-        threat |= near & (seen.aside < berth)
+    now, alongside = _seen(drive, rows, samples), drive.own["length"][0] + rows["length"]
+    closing = speed - rows["speed"] * now.facing
+    reach = NEAR + np.maximum(headway * speed, closing) + np.maximum(closing, 0.0) ** 2 / (2.0 * FIRM_BRAKING)
+    near = (now.gap > -alongside) & (now.gap < reach) & ((closing > -DRAWING_AWAY) | (now.gap < 0.0) & (not ahead_only))
+    runs_into_it = (closing < -RUSHING) & (now.gap <= -alongside) & (now.gap + alongside > IMMINENT * closing)
+    threat = (near if ahead_only else near | runs_into_it) & (now.aside < berth)
+    for later in np.arange(0.5, LOOK_AHEAD + 0.1, 0.5):
+        then = _seen(drive, rows, samples, later)
+        threat |= near & (then.aside < berth) & (then.gap > -alongside) & (then.gap < NEAR + speed * (later + IMMINENT))
     return _marked(drive, samples[threat])

@@ -8,7 +8,7 @@ import numpy as np
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Floats
 from hdsim_scenarios.review.drive import Drive, Mask, Violation, spells
-from hdsim_scenarios.review.excuses import at_a_light, at_a_sign, held_up, threatened
+from hdsim_scenarios.review.excuses import at_a_light, at_a_sign, held_up, must_brake_for_a_line, threatened
 from hdsim_scenarios.review.reference import Reference
 
 CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # of the speed that the road and the vehicle allow; m/s
@@ -23,7 +23,8 @@ MOVED_ON = 3.0  # m
 RUN_UP = 4.0  # s before a stop, at which the reference takes over
 LONGEST_TRIAL = 30.0  # s
 HARD_BRAKING = 3.5  # m/s²
-SPEED_LOST = 7.0  # m/s in one hard braking, and beyond what the reference loses
+LETTING_GO = 1.5  # s for which braking may outlast its cause
+SPEED_LOST, BEYOND_NEED = 7.0, 5.0  # m/s in one hard braking, and more than the reference loses
 
 _FREE = "with a free road, where the reference driver goes on"
 
@@ -70,7 +71,9 @@ class Stalls:
 
     def _has_cause(self, part: slice) -> bool:
         drive = self._drive
-        if self._told_to_wait[part].any() or drive.is_shoved(drive.t[part][-1], np.ptp(drive.t[part]) + RUN_UP):
+        if must_brake_for_a_line(drive)[part].any() or drive.is_shoved(
+            drive.t[part][-1], np.ptp(drive.t[part]) + RUN_UP
+        ):
             return True
         return bool(threatened(drive, self._marking(part), ahead_only=True).any())
 
@@ -147,7 +150,7 @@ class Stalls:
             before, after = drive.speed[spell.start], drive.speed[spell.stop]
             if before - after < SPEED_LOST or (drive.t[spell.start] < 1.0 and after > self._crawl[spell.stop] / 2):
                 continue
-            if self._has_cause(slice(max(spell.start - drive.samples(1.0), 0), spell.stop)):
+            if self._has_cause(slice(max(spell.stop - drive.samples(LETTING_GO), 0), spell.stop)):
                 continue
             if self._reference.can_take_over:
                 least = self._reference.drive(spell.start, spell.stop)[1]
@@ -155,7 +158,7 @@ class Stalls:
                 least = min(
                     before, *(drive.road[name][drive.stations[spell.stop]] for name in ("limit_ahead", "bend_speed"))
                 )
-            if least - after >= SPEED_LOST:
+            if least - after >= BEYOND_NEED:
                 text = f"braked hard from {3.6 * before:.0f} to {3.6 * after:.0f} km/h {_FREE}"
                 yield drive.violation("needless_braking", spell.start, text)
 

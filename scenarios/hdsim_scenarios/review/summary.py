@@ -13,9 +13,9 @@ from hdsim_scenarios.review.reference import Reference
 from hdsim_scenarios.review.stalls import Stalls
 from hdsim_scenarios.simulation import Simulation
 
-HOLDING_BACK = ("stall", "needless_braking")  # with one of these, lasting an episode does not complete it
+HOLDING_BACK = ("stall", "needless_braking", "off_route")  # with one of these, lasting an episode does not complete it
 NOTHING_FOUND: dict[str, Any] = {"violations": [], "progress": None, "comfort": None, "blocked_by": None}
-LARGEST_WORLD = 500  # actors; the reference drives the whole of a larger one only if the stack stalled
+LARGEST_WORLD = 500  # actors; the reference drives the whole of a larger one only if the stack has a violation
 
 
 def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, Any]], status: str) -> dict[str, Any]:
@@ -35,8 +35,6 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     is_small = len(simulation.world.actors) <= LARGEST_WORLD
     reference_m = reference.drive(None, last)[0] if out_of_time and is_small else None
     violations = [*stalls.stalls(reference_m), *stalls.needless_brakings()]
-    if out_of_time and violations and reference_m is None:
-        reference_m = reference.drive(None, last)[0]
     if status == "completed":
         distance = reference_m = drive.route.length
     if out_of_time and any(each["kind"] == "stall" for each in violations):
@@ -47,6 +45,8 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     violations += traffic_law.speeding(drive)
     violations += traffic_law.leaving_the_lanes(drive)
     violations += traffic_law.leaving_the_route(drive, status)
+    if out_of_time and violations and reference_m is None:
+        reference_m = reference.drive(None, last)[0]
     motion = {name: track[name] for name in ("heading", "speed", "accel")} | {"t": track["tick"] * dt}
     return found | {
         "violations": sorted(violations, key=itemgetter("t")),
@@ -61,12 +61,11 @@ def _progress(distance: float, reference: float) -> dict[str, float]:
     return {"distance_m": round(distance, 2), "reference_m": round(reference, 2), "ratio": round(ratio, 3)}
 
 
-def scenario_completion(review: dict[str, Any]) -> float:
-    """For the score of a staged episode that lasted, in percent. Its route is longer than its time allows for."""
-    if not is_held_back(review):
-        return 100.0
-    return 100.0 * review["progress"]["ratio"]
-
-
-def is_held_back(review: dict[str, Any]) -> bool:
-    return any(each["kind"] in HOLDING_BACK for each in review["violations"])
+def conclude_scenario(review: dict[str, Any]) -> str:
+    """The status of a staged episode that lasted. Its route is longer than its time allows for, so this adds the
+    completion on which it is scored: all of it, or if it held back, its progress."""
+    if any(each["kind"] in HOLDING_BACK for each in review["violations"]):
+        review["scenario_completion"] = 100.0 * review["progress"]["ratio"]
+        return "timeout"
+    review["scenario_completion"], review["blocked_by"] = 100.0, None
+    return "completed"

@@ -8,7 +8,7 @@ import scipy
 
 from hdsim.measures.referee import JUNCTION_MARGIN
 from hdsim.measures.tracks import OTHER_LEVEL
-from hdsim_scenarios.review.drive import Drive, Mask, Violation, places_of, spells, violation
+from hdsim_scenarios.review.drive import Drive, Mask, Points, Violation, places_of, spells, violation
 from hdsim_scenarios.review.excuses import threatened, widened
 
 GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # times the limit, and m/s over it
@@ -18,10 +18,13 @@ ON_THE_ROUTE = 0.9  # m from its line, within which the road need not be looked 
 OVER_THE_LINE = 0.3  # m by which its centre may be outside the lanes
 OVER_THE_EDGE = 0.5  # m by which its side may be off the carriageway
 AGAINST = -0.5  # cosine of the angle between its motion and a lane
+TURNED_ROUND = -0.7  # cosine of the angle between its heading and its route
 OFF_ROAD_METRES, WRONG_WAY_METRES = 3.0, 6.0
-PULLING_OUT, GETTING_BACK = 3.0, 5.0  # s before and after a threat
+PULLING_OUT, GETTING_BACK = 1.0, 5.0  # s before and after a threat
+OVERTAKING = 2.0  # s behind a vehicle, from where the stack may pull out round it
+WIDEST_SWERVE = 6.0  # m from its route; no threat calls for leaving the road by more
 SAME_EXCURSION = 5.0  # s
-THROWN_OFF = 10.0  # s after a collision, in which leaving the route is put down to it
+THROWN_OFF = 10.0  # s after a collision, in which leaving the road or the route is put down to it
 _NEAREST = 24  # points of lanes
 
 _RUN = {"red_light": ("red_light", "ran a red light"), "stop_infraction": ("stop_sign", "ran a stop sign")}
@@ -50,10 +53,15 @@ def speeding(drive: Drive) -> Iterator[Violation]:
             yield drive.violation("speeding", spell.start, f"{text}, speeding for {seconds:.0f} s")
 
 
+def _offsets(drive: Drive) -> Points:
+    """From its station: along the route, and to the left of it."""
+    return (drive.places - drive.line.points[drive.stations]) / drive.line.ways[drive.stations]
+
+
 def _astray(drive: Drive) -> tuple[Mask, Mask]:
     """Whether it is off the road, and whether it moves against every lane that it is in."""
     line, roads, off_road, wrong_way = drive.line, drive.road_map.roads, *np.zeros((2, len(drive.t)), bool)
-    offset = (drive.places - line.points[drive.stations]) / line.ways[drive.stations]
+    offset = _offsets(drive)
     motion = np.exp(1j * drive.own["heading"].astype(float)) * np.sign(drive.speed)
     doubt = (np.abs(offset.imag) > ON_THE_ROUTE) | (np.abs(offset.real) > 2.0)
     doubt = np.flatnonzero(doubt | ((motion / line.ways[drive.stations]).real < AGAINST))
@@ -78,7 +86,7 @@ def _astray(drive: Drive) -> tuple[Mask, Mask]:
     return off_road, wrong_way
 
 
-def _excursions(drive: Drive, mask: Mask, allowed: float) -> Iterator[tuple[int, float]]:
+def _excursions(drive: Drive, mask: Mask, allowed: float, headway: float, too_far: Mask) -> Iterator[tuple[int, float]]:
     """The first sample and the metres of each that went further than is allowed, and than any threat called for."""
     metres = np.abs(drive.speed) * drive.step * mask
     for spell in spells(widened(drive, mask, 0.0, SAME_EXCURSION)):
@@ -86,23 +94,33 @@ def _excursions(drive: Drive, mask: Mask, allowed: float) -> Iterator[tuple[int,
             continue
         whole = np.zeros(len(mask), bool)
         whole[spell] = True
-        threat = threatened(drive, widened(drive, whole, PULLING_OUT, 0.0))
-        threat |= np.array([drive.is_shoved(t) for t in drive.t]) if drive.crashes else False
-        excused = widened(drive, threat, PULLING_OUT, GETTING_BACK)
+        excused = widened(
+            drive, threatened(drive, widened(drive, whole, PULLING_OUT, 0.0), headway), PULLING_OUT, GETTING_BACK
+        )
+        excused = excused & ~too_far | [drive.is_shoved(t, THROWN_OFF) for t in drive.t]
         if not excused[spell.start] or metres[spell][~excused[spell]].sum() >= allowed:
             yield spell.start, float(metres[spell].sum())
 
 
 def leaving_the_lanes(drive: Drive) -> Iterator[Violation]:
     off_road, wrong_way = _astray(drive)
-    for first, metres in _excursions(drive, off_road, OFF_ROAD_METRES):
-        yield drive.violation("off_road", first, f"drove {metres:.0f} m off the road, with nothing to evade")
-    for first, metres in _excursions(drive, wrong_way, WRONG_WAY_METRES):
+    for first, metres in _excursions(
+        drive, off_road, OFF_ROAD_METRES, 0.0, np.abs(_offsets(drive).imag) > WIDEST_SWERVE
+    ):
+        yield drive.violation("off_road", first, f"drove {metres:.0f} m off the road without need")
+    for first, metres in _excursions(drive, wrong_way, WRONG_WAY_METRES, OVERTAKING, np.zeros_like(wrong_way)):
         how = "reversed" if drive.speed[first] < 0.0 else "drove"
         text = f"{how} {metres:.0f} m against the direction of its lane, with nothing to get round"
         yield drive.violation("wrong_way", first, text)
 
 
 def leaving_the_route(drive: Drive, status: str) -> Iterator[Violation]:
-    if status == "deviated" and not drive.is_shoved(drive.t[-1], THROWN_OFF):
-        yield drive.violation("off_route", -1, "left its route")
+    """Turning round counts, so that it shows in an episode that is too short for getting far away."""
+    if status == "deviated":
+        if not drive.is_shoved(drive.t[-1], THROWN_OFF):
+            yield drive.violation("off_route", -1, "left its route")
+        return
+    turned = (np.exp(1j * drive.own["heading"].astype(float)) / drive.line.ways[drive.stations]).real < TURNED_ROUND
+    for first in np.flatnonzero(turned)[:1].tolist():
+        if not drive.is_shoved(drive.t[first], THROWN_OFF):
+            yield drive.violation("off_route", first, "turned round, and faced back along its route")
