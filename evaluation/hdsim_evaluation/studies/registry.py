@@ -37,6 +37,7 @@ STUDIES = {
     "bugs": Study("failures.bugs", ("map",)),
     "shrinking": Study("failures.shrinking", ("map",)),
     "drops": Study("failures.drops", ("map",)),
+    "gates": Study("failures.gates", ("maps",)),
     "estimate": Study("failures.estimate", ("map",)),
     "catalogue": Study("scenarios.catalogue", ("maps",)),
     "sentences": Study("scenarios.sentences", ("llm",)),
