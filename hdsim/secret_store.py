@@ -29,6 +29,11 @@ def concealed(value: Any, name: str = "") -> Any:
     return result
 
 
+def without_secrets(value: Any) -> Any:
+    """As `concealed`, for a value that is only shown: its secrets are not kept."""
+    return _conceal(value, "", "", {})
+
+
 def revealed(value: Any) -> Any:
     """For the stack alone. Raises `InputError` if a secret is not at hand."""
     if isinstance(value, dict):

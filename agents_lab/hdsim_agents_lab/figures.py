@@ -27,9 +27,13 @@ class Plot:
     caption: str
     figure: Figure
 
+    @property
+    def file(self) -> str:
+        return f"{FIGURES_FOLDER}/{self.name}.pdf"
+
     def save(self, folder: Path) -> dict[str, str]:
         """Returns what the page needs."""
-        pdf, image = f"{FIGURES_FOLDER}/{self.name}.pdf", io.BytesIO()
+        pdf, image = self.file, io.BytesIO()
         with replacing(folder / pdf) as scratch:
             self.figure.savefig(scratch, format="pdf", metadata={"CreationDate": None})
         self.figure.set_layout_engine("none")  # laying it out once is enough

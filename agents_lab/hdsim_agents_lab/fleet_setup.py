@@ -12,7 +12,7 @@ from hdsim.models.ledger import Ledger
 from hdsim.models.specs import open_model
 from hdsim.recording.writer import write_table
 from hdsim.roads.load import load_map
-from hdsim.stack.loading import stack_files
+from hdsim.stack.sources import stack_digests
 from hdsim_agents_lab.journal import inputs_of, journal_in
 from hdsim_agents_lab.model_calls import take_calls
 from hdsim_agents_lab.options import LabOptions
@@ -64,7 +64,7 @@ class FleetSetup:
 
     def run_seeds(self, folder: Path, seeds: Sequence[int], rounds: Callable[[int], int], work: SeedWork) -> Tables:
         """All seeds' tables, joined. Each seed's stay in the folder's journal until that is discarded."""
-        files = (path for spec in self.options.method for path in stack_files(spec, {}))
+        files = {name: each for spec in self.options.method for name, each in stack_digests(spec, {}).items()}
         flags, inputs = self.options.model_dump(exclude=MAY_CHANGE), inputs_of([self.options.map], files)
         parts: dict[str, list[pa.Table]] = {}
         with (

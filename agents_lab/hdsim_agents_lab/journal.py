@@ -1,7 +1,6 @@
 """What a study has finished so far, kept in its folder so that it can go on after a stop."""
 
 import json
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -12,11 +11,13 @@ from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.json_input import read_own_json
 from hdsim.roads.load import load_map
-from hdsim.stack.loading import stack_files
+from hdsim.secret_store import without_secrets
+from hdsim.stack.sources import changed_file, stack_digests
 from hdsim_agents_lab.lab_folder import FINISHED_FILES, FORMAT
-from hdsim_evaluation.resuming import files_digest, other_unfinished, resumable
+from hdsim_evaluation.resuming import STACK_FILES, another_stack, other_unfinished, resumable
 from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import spelled
+from hdsim_scenarios.own_files import own_files, refuse_foreign, remove_own
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.user_stack import close_stack
 
@@ -39,25 +40,24 @@ class Journal:
 
     @property
     def is_blank(self) -> bool:
-        return all(path.stem == PLAN for path in self.folder.glob("*"))
+        return all(path.stem == PLAN for path in own_files(self.folder, ["*"]))
 
     def discard(self) -> None:
-        """A folder of the same name that no study made is kept."""
         if (self.folder / f"{PLAN}.json").exists():
-            shutil.rmtree(self.folder)
+            remove_own(self.folder.parent, [f"{JOURNAL_FOLDER}/*"])
 
 
-def inputs_of(maps: Iterable[str | None], files: Iterable[Path]) -> dict[str, Any]:
-    """Digests of what the flags only name."""
+def inputs_of(maps: Iterable[str | None], code: Mapping[str, str]) -> dict[str, Any]:
+    """Digests of what the flags only name. `code` has those of the user's stack or methods."""
     return {
         "version of hdsim": version("hdsim"),
         "version of a map": [load_map(name).digest for name in maps if name],
-        "version of a file that it names": files_digest(files),
+        STACK_FILES: dict(code),
     }
 
 
 def episode_inputs(settings: EpisodeSettings, other_map: str | None) -> dict[str, Any]:
-    return inputs_of([settings.map, other_map], stack_files(str(settings.stack), settings.stack_args))
+    return inputs_of([settings.map, other_map], stack_digests(str(settings.stack), settings.stack_args))
 
 
 @contextmanager
@@ -66,14 +66,20 @@ def journal_in(
 ) -> Iterator[Journal]:
     """`flags` and `inputs` decide the results. A study that was begun with others is refused."""
     journal, plan = Journal(folder), json.loads(json.dumps({**flags, **(inputs or {})}))
-    for name in FINISHED_FILES if overwrite else ():
-        (folder / name).unlink(missing_ok=True)
+    refuse_foreign(folder, [f"{JOURNAL_FOLDER}/{name}" for name in (f"{PLAN}.json", "seed-*.json", "[0-9]*-*.parquet")])
+    remove_own(folder, FINISHED_FILES if overwrite else ())
     if overwrite or journal.is_blank:
         journal.discard()
     found = journal.once(PLAN, lambda: plan)
     for name, value in plan.items():
-        if (other := found.get(name) if isinstance(found, dict) else None) != value:
-            difference = f"{spelled(name)} {other!r}, not {value!r}" if name in flags else f"another {name}"
+        other = found.get(name) if isinstance(found, dict) else None
+        if name == STACK_FILES and isinstance(other, dict):
+            if changed := changed_file(other, value):
+                raise other_unfinished(folder, "study", another_stack(changed))
+        elif other != value:
+            difference = (
+                f"{spelled(name)} {without_secrets(other)!r}, not {value!r}" if name in flags else f"another {name}"
+            )
             raise other_unfinished(folder, "study", difference)
     if not journal.is_blank:
         say("Resuming: what was finished is kept.")

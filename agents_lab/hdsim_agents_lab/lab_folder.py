@@ -15,6 +15,7 @@ from hdsim.recording.writer import write_table
 from hdsim_agents_lab.figures import Plot
 from hdsim_evaluation.resuming import refuse_finished
 from hdsim_evaluation.statistics import bounded_mean, student_mean
+from hdsim_scenarios.own_files import refuse_foreign
 from hdsim_scenarios.report.pages import write_page
 from hdsim_scenarios.results_folder import REPORT_FILE, results_folder
 
@@ -66,9 +67,15 @@ class LabResult:
 
 
 @contextmanager
-def lab_folder(out: str | os.PathLike[str] | None, name: str, overwrite: bool) -> Iterator[Path]:
-    """Yield the folder, locked. An unfinished study has no results.json, so it can go on there."""
+def lab_folder(
+    out: str | os.PathLike[str] | None, name: str, overwrite: bool, more: Sequence[str] = ()
+) -> Iterator[Path]:
+    """Yield the folder, locked. An unfinished study has no results.json, so it can go on there.
+
+    `more` are patterns for the files that the study writes by itself.
+    """
     with results_folder(out, name) as folder:
+        refuse_foreign(folder, more)
         refuse_finished(folder, FINISHED_FILES, overwrite)
         yield folder
 
@@ -87,6 +94,7 @@ def _estimates(study: Study) -> dict[str, dict[str, Any]]:
 
 def save_study(folder: Path, study: Study) -> LabResult:
     """Each metric's mean over seeds goes in results.json, with its 95% interval."""
+    refuse_foreign(folder, [f"{name}.parquet" for name in study.tables] + [plot.file for plot in study.figures])
     document = {"format": FORMAT, "study": study.name, "flags": dict(study.flags), "notes": list(study.notes)}
     document |= {"methods": _estimates(study), **to_jsonable_python(study.details)}
     for name, rows in study.tables.items():

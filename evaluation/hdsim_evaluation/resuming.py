@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,15 @@ from typing import Any
 from hdsim.errors import InputError
 from hdsim.models.errors import ModelError
 from hdsim_scenarios.console import say
+from hdsim_scenarios.own_files import refuse_foreign
 
 ELSEWHERE = "Choose another folder, or add --overwrite."
+STACK_FILES = "stack_files"  # the key under which a document holds their digests
 
 
-def refuse_finished(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+def refuse_finished(folder: Path, names: Sequence[str], overwrite: bool) -> None:
+    """`names` are files that mark the work as finished. If one is the user's own, `overwrite` does not help."""
+    refuse_foreign(folder, names)
     for name in () if overwrite else names:
         if (folder / name).exists():
             raise InputError(f"--out '{folder}' already holds results ({name}). {ELSEWHERE}")
@@ -23,6 +27,10 @@ def refuse_finished(folder: Path, names: Iterable[str], overwrite: bool) -> None
 
 def other_unfinished(folder: Path, what: str, difference: str) -> InputError:
     return InputError(f"--out '{folder}' holds an unfinished {what} with {difference}. {ELSEWHERE}")
+
+
+def another_stack(changed: str) -> str:
+    return f"another stack: {changed!r} has changed"
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """What `--map` and `--routes` mean."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from hdsim.errors import InputError
 from hdsim.maps import is_builtin
@@ -14,16 +17,27 @@ from hdsim.routes.route import Route
 from hdsim.routes.router import Router
 
 
-def select_routes(map_source: str, routes: str | int, signals: str, seed: int) -> list[tuple[str, Route]]:
-    """Pairs of a source for `load_map` and a route on that map, with distinct ids.
+class RouteChoice(NamedTuple):
+    """Tracing routes is slow, so what can be checked without them is known first."""
 
-    `map_source` is a built-in name, a file, or a folder of towns. `routes` is a count or a Leaderboard file.
-    """
+    total: int
+    maps: list[str]
+    routes: Callable[[], list[tuple[str, Route]]]
+
+
+def select_routes(map_source: str, routes: str | int, signals: str, seed: int) -> list[tuple[str, Route]]:
+    """Pairs of a source for `load_map` and a route on that map, with distinct ids."""
+    return choose_routes(map_source, routes, signals, seed).routes()
+
+
+def choose_routes(map_source: str, routes: str | int, signals: str, seed: int) -> RouteChoice:
+    """`map_source` is a built-in name, a file, or a folder of towns. `routes` is a count or a Leaderboard file."""
     folder = Path(map_source).expanduser()
     is_folder = bool(map_source) and not is_builtin(map_source) and folder.is_dir()
     maps = maps_in(folder) if is_folder else [map_source]
     if isinstance(routes, int) or re.fullmatch(r"\s*[-+]?\d{1,18}\s*", routes):
-        return _generated(maps, int(routes), signals, seed)
+        check_count(count := int(routes))
+        return RouteChoice(count, maps[:count], partial(_generated, maps, count, signals, seed))
     if not routes or not Path(routes).expanduser().exists():
         raise InputError(f"The routes '{routes}' are neither a whole number nor a file that exists.")
 
@@ -33,7 +47,11 @@ def select_routes(map_source: str, routes: str | int, signals: str, seed: int) -
         towns = dict.fromkeys(towns, maps[0])
     if missing := [request for request in requests if not towns[request.town]]:
         raise InputError(_missing_towns(missing, map_source, maps if is_folder else None))
+    used = list(dict.fromkeys(filter(None, towns.values())))
+    return RouteChoice(len(requests), used, partial(_matched, requests, towns, signals))
 
+
+def _matched(requests: list[RouteRequest], towns: dict[str, str | None], signals: str) -> list[tuple[str, Route]]:
     selected: dict[str, tuple[str, Route]] = {}
     for source in dict.fromkeys(filter(None, towns.values())):
         router = Router(load_map(source, signals).roads)
@@ -55,7 +73,6 @@ def maps_in(folder: Path) -> list[str]:
 
 def _generated(maps: list[str], count: int, signals: str, seed: int) -> list[tuple[str, Route]]:
     """Several maps take turns, and lend their names to the ids."""
-    check_count(count)
     selected: dict[int, tuple[str, Route]] = {}
     for turn, source in enumerate(maps[:count]):
         places = range(turn, count, len(maps))

@@ -44,6 +44,7 @@ class StackHandle:
         self._road_map: RoadMap | None = None
         self._features: Floats | None = None
         self._steps = 0
+        self.sources: dict[str, str] = {}  # digests of the user's modules, as the stack imported them
 
     def start(self) -> None:
         """Import and build the stack, in a new process if it has its own."""
@@ -101,13 +102,19 @@ class StackHandle:
     def _call(self, method: str, *args: Any) -> Any:
         if isinstance(self._host, ProgramHost):
             return getattr(self._host, method)(*args)
+        result, imported = self._call_python(method, args)
+        self.sources |= imported
+        return result
+
+    def _call_python(self, method: str, args: tuple[Any, ...]) -> tuple[Any, dict[str, str]]:
         timeout = self._step_timeout if method in ("step", "close") else self._set_up_timeout
-        if not isinstance(self._host, Remote):
+        if isinstance(self._host, StackHost):
             assert self._relay
             with self._relay.capturing(), marked(method, self._steps, timeout), time_limit(timeout, method):
-                return getattr(self._host, method)(*args)
+                return self._host.call(method, *args)
+        assert isinstance(self._host, Remote)
         try:
-            return self._host.call(method, *args, timeout=timeout)
+            return self._host.call("call", method, *args, timeout=timeout)
         except ProcessDied as death:
             fault = StackTimeout if isinstance(death, ProcessTimeout) else StackError
             raise fault(f"The stack's process {death} during {method}.") from None

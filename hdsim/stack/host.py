@@ -20,6 +20,7 @@ from hdsim.stack.errors import StackError, fit_to_show
 from hdsim.stack.info import ResetInfo, RouteInfo, Vehicle
 from hdsim.stack.loading import fit_cause, load_factory, one_line
 from hdsim.stack.observer import FrameKey, Observer
+from hdsim.stack.sources import Imports
 from hdsim.stack.tracker import Tracker
 
 
@@ -28,6 +29,7 @@ class StackHost:
 
     def __init__(self) -> None:
         self._stack: Any = None
+        self._imports = Imports()
 
     def load(self, spec: str, args: dict[str, Any]) -> bool:
         """Import the stack and build it. Returns whether it has a `reset`."""
@@ -78,6 +80,10 @@ class StackHost:
             vector = None if features is None else np.asarray(features, dtype=np.float64).flatten()
         self._tracker.note(control)
         return control, vector
+
+    def call(self, method: str, *args: Any) -> tuple[Any, dict[str, str]]:
+        """What a method returns, and digests of the user's modules that have been imported since the last call."""
+        return getattr(self, method)(*args), self._imports.new()
 
     def close(self) -> None:
         """A fault in the stack's clean-up is shown, but changes no result."""

@@ -63,16 +63,6 @@ def split_command(spec: str) -> list[str]:
     return [os.path.expanduser(word) for word in words]  # noqa: PTH111, since Path would also drop a leading ./
 
 
-def stack_files(spec: str, args: dict[str, Any]) -> list[Path]:
-    """The files that `--stack` names, and an agent's config. If one of them changes, it is another stack."""
-    if agent := agent_file(spec):
-        words = [agent, str(args.get("config", ""))]
-    else:
-        words = split_command(spec) if is_program(spec) else [spec.strip()]
-    names = [name for word in words for name in (word, word.rpartition(":")[0])]
-    return [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113, since a word may be too long a name
-
-
 def split_spec(spec: str) -> tuple[str, str]:
     """The module or file, and the name in it."""
     source, colon, name = spec.strip().rpartition(":")

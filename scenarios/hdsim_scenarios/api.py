@@ -8,8 +8,9 @@ from typing import Any
 
 from hdsim.cores import usable_cores
 from hdsim.errors import InputError, suggest
+from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
-from hdsim.routes.select import select_routes
+from hdsim.routes.select import RouteChoice, choose_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_scenarios.authoring.troupe import gather_troupe
@@ -17,10 +18,12 @@ from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.episode import check_settings, run_episode
 from hdsim_scenarios.flags import checked_count, settings_from_flags
+from hdsim_scenarios.own_files import refuse_foreign
 from hdsim_scenarios.report.facts import episode_notes
-from hdsim_scenarios.results_folder import REPORT_FILE, clear_results, refuse_results, results_folder
+from hdsim_scenarios.results_folder import OF_A_RUN, REPORT_FILE, clear_results, refuse_results, results_folder
 from hdsim_scenarios.scenario.loaders import load_scenario
 from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.traffic.start import check_room
 from hdsim_scenarios.user_stack import close_stack
 from hdsim_scenarios.venue import with_venue_map
 
@@ -71,6 +74,7 @@ def run(
         settings, chosen, staging = source.take(own)
     with results_folder(out, "run") as folder, ExitStack() as afterwards:
         afterwards.callback(close_stack)
+        refuse_foreign(folder, OF_A_RUN)
         if not overwrite:
             refuse_results(folder)
         check_settings(settings.model_copy(update=NOBODY) if staging else settings, chooser)
@@ -102,9 +106,14 @@ def run(
 
 
 def routes_for(settings: EpisodeSettings, routes: Routes) -> list[tuple[str, Route]]:
-    """What `--routes` means: pairs of a map's source and a route on it."""
+    """Pairs of a map's source and a route on it."""
+    return route_choice(settings, routes).routes()
+
+
+def route_choice(settings: EpisodeSettings, routes: Routes) -> RouteChoice:
+    """What `--routes` means."""
     wanted = os.fspath(routes) if isinstance(routes, str | os.PathLike) else checked_count("routes", routes)
-    return select_routes(settings.map, wanted, settings.signals, settings.seed)
+    return choose_routes(settings.map, wanted, settings.signals, settings.seed)
 
 
 def _choose_route(
@@ -117,7 +126,10 @@ def _choose_route(
         return settings, None
     if routes is None:
         routes = 1 if route is None else DEFAULT_ROUTE_COUNT
-    offered = routes_for(settings, routes)
+    choice = route_choice(settings, routes)
+    if len(choice.maps) == 1:
+        check_room(load_map(choice.maps[0], settings.signals), settings)
+    offered = choice.routes()
     for source, candidate in offered:
         if route is None or candidate.id == str(route):
             return settings.model_copy(update={"map": source}), candidate

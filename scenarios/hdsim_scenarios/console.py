@@ -38,9 +38,10 @@ def warm_up_aloud() -> None:
 
 def _terminal() -> AbstractContextManager[TextIO | None]:
     """A way to it that is not redirected while a stack is being called."""
+    encoding = sys.stderr.encoding
     if sys.stderr is not sys.__stderr__ or not os.isatty(2):
         return nullcontext()
-    return os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding)
+    return os.fdopen(os.dup(2), "w", encoding=encoding)
 
 
 @contextmanager

@@ -77,6 +77,7 @@ def save_summary(
     summary = {
         "format": files.FORMAT,
         **outcome,
+        "style_notes": [*outcome.get("style_notes", ()), *simulation.notes],
         "seed": settings.seed,
         "trace_hash": simulation.trace_hash,
         "ticks": simulation.tick,

@@ -18,6 +18,7 @@ from hdsim.recording import episode as files
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import Episode
 from hdsim.recording.writer import NUMBERS, seconds
+from hdsim.unknown_keys import read_known
 from hdsim_drivers.perception.program import Program
 from hdsim_scenarios.hooks import Hook, Script, play
 from hdsim_scenarios.recorded_world import RecordedWorld
@@ -36,7 +37,7 @@ def recorded_timeline(episode: Episode) -> list[Intervention]:
     with episode.reading(files.TIMELINE_FILE) as path:
         for number, entry in enumerate(episode.document(files.TIMELINE_FILE)["interventions"]):
             try:
-                timeline.append(intervention_from_json(entry))
+                timeline.append(read_known(intervention_from_json, entry))
             except ValidationError as error:
                 raise InputError(misfit(error, f"'{path}'", "interventions", number)) from None
     return timeline
@@ -44,7 +45,7 @@ def recorded_timeline(episode: Episode) -> list[Intervention]:
 
 def recorded_settings(episode: Episode) -> EpisodeSettings:
     with episode.reading(files.SUMMARY_FILE):
-        settings = EpisodeSettings.model_validate(episode.summary["settings"])
+        settings = read_known(EpisodeSettings.model_validate, episode.summary["settings"])
     if max(getattr(settings, name) for name in COUNTS) <= MOST_UNUSED:
         return settings
     most = MOST_UNUSED + len(recorded_timeline(episode))  # they decide how much memory a simulation takes
@@ -56,7 +57,9 @@ def blank_simulation(episode: Episode) -> Simulation:
     episode.require_recording()
     settings = recorded_settings(episode)
     with episode.reading(files.SUMMARY_FILE):
-        programs = {style: Program.model_validate(program) for style, program in episode.summary["programs"].items()}
+        programs = {
+            style: read_known(Program.model_validate, each) for style, each in episode.summary["programs"].items()
+        }
     commands = None
     if episode.route is not None:
         controls = episode.table(files.CONTROLS_FILE, columns=list(CONTROL_COLUMNS))

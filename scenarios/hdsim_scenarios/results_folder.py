@@ -5,11 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from fnmatch import fnmatch
 from itertools import count
 from pathlib import Path
 
 from hdsim.errors import InputError
 from hdsim.recording import episode
+from hdsim_scenarios.own_files import own_files, remove_own
 
 CAMPAIGN_FILE, PLAN_FILE, JUNIT_FILE, REPORT_FILE = "campaign.json", "plan.json", "junit.xml", "report.html"
 LEDGER_FILE, STYLES_FILE = "model-usage.sqlite", "styles.json"
@@ -28,20 +30,15 @@ RECORDING_FILES = (
     STYLES_FILE,
 )
 
-_EPISODE_FILES = (episode.SUMMARY_FILE, episode.FINDINGS_FILE, *RECORDING_FILES)
-_MAP_FILE = "[0-9a-f]" * 16 + ".xodr.gz"
 # Everything that hdsim writes, as patterns. The files that mark results as finished come first.
-_OF_A_RUN = (*_EPISODE_FILES, REPORT_FILE, _MAP_FILE)
-_OF_A_CAMPAIGN = (
-    CAMPAIGN_FILE,
-    REPORT_FILE,
-    JUNIT_FILE,
-    *(f"{EPISODES_FOLDER}/*/{name}" for name in _EPISODE_FILES),
-    f"{MAPS_FOLDER}/{_MAP_FILE}",
-    LEDGER_FILE,
-    PLAN_FILE,
-)
-_WRITTEN = (*_OF_A_CAMPAIGN, *_OF_A_RUN)
+EPISODE_FILES = (episode.SUMMARY_FILE, episode.FINDINGS_FILE, *RECORDING_FILES)
+EPISODE_FOLDERS = f"{EPISODES_FOLDER}/[0-9][0-9][0-9][0-9]*"
+_MAP_FILE = "[0-9a-f]" * 16 + ".xodr.gz"
+CAMPAIGN_FILES = (CAMPAIGN_FILE, REPORT_FILE, JUNIT_FILE, LEDGER_FILE, PLAN_FILE)
+OF_EPISODES = (*(f"{EPISODE_FOLDERS}/{name}" for name in EPISODE_FILES), f"{MAPS_FOLDER}/{_MAP_FILE}")
+OF_A_CAMPAIGN = (*CAMPAIGN_FILES[:-1], *OF_EPISODES, PLAN_FILE)
+OF_A_RUN = (*EPISODE_FILES, REPORT_FILE, _MAP_FILE)
+_WRITTEN = (*OF_A_CAMPAIGN, *OF_A_RUN)
 
 
 @contextmanager
@@ -67,8 +64,8 @@ def results_folder(out: str | os.PathLike[str] | None, prefix: str) -> Iterator[
 
 
 def refuse_results(folder: Path, why: str = "") -> None:
-    """Raise if the folder holds anything that a run would write."""
-    if found := next(_matches(folder, _WRITTEN), None):
+    """Raise if the folder holds anything that `run` or `stress` wrote."""
+    if found := next(own_files(folder, _WRITTEN), None):
         raise InputError(
             f"--out '{folder}' already holds {why or f'results ({found.relative_to(folder)})'}. "
             "Choose another folder, or add --overwrite."
@@ -76,25 +73,24 @@ def refuse_results(folder: Path, why: str = "") -> None:
 
 
 def clear_results(folder: Path) -> None:
-    """Remove what hdsim wrote. Where it has not run, files that only have the same names are kept."""
-    held_run = (folder / episode.SUMMARY_FILE).exists()
-    held_campaign = any(_matches(folder, (CAMPAIGN_FILE, f"{EPISODES_FOLDER}/*/{episode.SUMMARY_FILE}")))
-    for path in list(_matches(folder, _OF_A_CAMPAIGN * held_campaign + _OF_A_RUN * held_run)):
-        path.unlink(missing_ok=True)
+    """Remove what `run` and `stress` wrote. Files that only have the same names are kept."""
     clear_scratch(folder)
-    for inner in (*folder.glob(f"{EPISODES_FOLDER}/*"), folder / EPISODES_FOLDER, folder / MAPS_FOLDER):
-        _remove_if_empty(inner)
+    remove_own(folder, _WRITTEN)
+    for left_by_a_stop in folder.glob(f"{EPISODE_FOLDERS}-*"):
+        _remove_if_empty(left_by_a_stop)
+
+
+def clear_episode(folder: Path) -> None:
+    clear_results(folder)
+    _remove_if_empty(folder)
 
 
 def clear_scratch(folder: Path) -> None:
     """Remove the half-written files of a run that was killed."""
     for pattern in map(Path, _WRITTEN):
         for path in list(folder.glob(str(pattern.with_name(f".[0-9]*.{pattern.name}")))):
-            path.unlink()
-
-
-def _matches(folder: Path, patterns: tuple[str, ...]) -> Iterator[Path]:
-    return (path for pattern in patterns for path in folder.glob(pattern))
+            if fnmatch(path.name.lstrip(".").lstrip("0123456789"), f".{pattern.name}"):
+                path.unlink()
 
 
 def _new_folder(first_choice: Path) -> Path:

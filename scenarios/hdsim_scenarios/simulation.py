@@ -55,6 +55,7 @@ from hdsim_scenarios.timeline import (
     ShiftLights,
 )
 
+NO_PAVEMENTS = "The map has no pavements to walk along, so a pedestrian with a style keeps its heading and speed."
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 STRANGER_SLOTS = 256  # for other programs' actors in a CARLA world
 NO_LAPSES = new_lapse_clocks(0)
@@ -116,6 +117,7 @@ class Simulation:
         self.styles: dict[int, str] = {}  # by the id of every actor so far
         self._templates: dict[tuple[str, float], tuple[Program, Table]] = {}  # since hashing a program is slow
         self.timeline: list[Intervention] = []
+        self.notes: list[str] = []  # on styles that could not be followed
         # Views of single fields, which are much quicker to read than a record is.
         self._tick, self._status = self.world.clock["tick"], self.referee.verdict["status"]
         self._actor_status, self._frames = self.world.actors["status"], self.cockpit.seat["frame"]
@@ -223,7 +225,7 @@ class Simulation:
             self.programs[entry.style] = library_program(entry.style)
         self.styles[entry.actor], actor = entry.style, self.world.actors[slot]
         if actor["kind"] == PEDESTRIAN:
-            start_walking(self.world, self.walkers, slot)
+            self._start_walking(entry, slot)
             return
         program, kind = self.programs[entry.style], (entry.style, entry.severity)
         if kind not in self._templates or self._templates[kind][0] is not program:
@@ -235,6 +237,13 @@ class Simulation:
                 raise ValueError(f"the way of actor {entry.actor} has lanes that the map lacks")
             s = nearest_s(self.road_map, entry.way[0], actor["x"], actor["y"])
             show_way(self.roads, self.world, self.crowd, slot, entry.way[0], s, route_legs(self.roads, way))
+
+    def _start_walking(self, entry: Enter | Seat, slot: int) -> None:
+        self.walkers = self.walkers._replace(footways=footways_of(self.road_map))
+        if len(self.walkers.footways.nodes):
+            start_walking(self.world, self.walkers, slot)
+        elif NO_PAVEMENTS not in self.notes:
+            self.notes.append(NO_PAVEMENTS)
 
     def advance(self, until: int) -> Table:
         """Run towards tick `until`, and return the EVENT rows.
@@ -334,6 +343,8 @@ class Simulation:
         *state, commands = snapshot.arrays
         for array, saved in zip([*self._state(), self.trace.tally], state, strict=True):
             array.view(np.uint8)[...] = saved
+        if not self.settings.pedestrians and (self.walkers.rows["id"] >= 0).any():
+            self.walkers = self.walkers._replace(footways=footways_of(self.road_map))
         self.trace.tally["row_count"], self._lapses = 0, NO_LAPSES
         self._threads.reorder()
         self.cockpit = self.cockpit._replace(commands=commands.copy().view(COMMAND))

@@ -45,6 +45,12 @@ def close_stack() -> None:
         _open_stacks.popitem()[1].close()
 
 
+def imported_files() -> dict[str, str]:
+    """Digests of the user's modules that the open stack has imported."""
+    handles = (handle for handle in _open_stacks.values() if isinstance(handle, StackHandle))
+    return {name: digest for handle in handles for name, digest in sorted(handle.sources.items())}
+
+
 @contextmanager
 def failing(fault: KnownFault | None) -> Iterator[None]:
     """An episode that is run in this block ends with the fault, whether or not the stack would repeat it."""

@@ -28,6 +28,7 @@ from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_cli.main import app
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.regression.compare import compare
+from hdsim_scenarios.own_files import is_own
 from hdsim_scenarios.replay import recorded_settings, recorded_timeline
 from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.results_folder import RECORDING_FILES
@@ -273,6 +274,62 @@ def test_a_newer_format_is_refused(name, command):
         path.with_name("campaign.json").unlink()
     message = hdsim(command, 2).stderr
     assert f"{path.name}' has format 99, and this version of hdsim reads format 1. A newer hdsim wrote it" in message
+
+
+def with_novelties(value, key=None):
+    """A new key in every object, but for those whose keys are names."""
+    if isinstance(value, list):
+        return [with_novelties(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    is_by_name = key in ("programs", "styles", "infractions", "stack_args", "stack_arg", "actors", "actor_ids")
+    return {name: with_novelties(each, name) for name, each in value.items()} | ({} if is_by_name else {"novelty": 1})
+
+
+def test_keys_that_a_later_release_adds_are_passed_over():
+    def read():
+        cards = [SavedDirector.at("director").card] if find_spec("torch") else []
+        episodes = [(recorded_settings(each), recorded_timeline(each)) for each in map(Episode, EPISODES)]
+        replays = [hdsim(f"replay {folder} --json", 0, 1).stdout for folder in EPISODES]
+        return cards, episodes, replays, compare("search", "search")["episodes"], read_style(Path("style.json"))
+
+    before = read()
+    for path in Path().rglob("*.json"):
+        path.write_text(json.dumps(with_novelties(stored(path))))
+    assert read() == before
+    hdsim("export episode --out rows.csv")
+    write_episode_report(Path("episode"), Path("report.html"))
+    said = hdsim("run --map crossroads.xodr --traffic style.json --vehicles 2 --duration 1 --out new").stderr
+    assert all(f"'{key}novelty'" in said for key in ("", "program.", "program.baseline.0.", "misperceptions."))
+    assert "has not used: " in hdsim("run scenario.yaml --duration 1 --no-record --out newer").stderr
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [("lapse_rate", "lapse_rte"), ("amount", "Amount"), ("program", "programme"), ("edits", "edit")]
+)
+def test_a_misspelt_key_of_a_style_is_refused(right, wrong):
+    Path("style.json").write_text(Path("style.json").read_text().replace(f'"{right}":', f'"{wrong}":', 1))
+    with pytest.raises(InputError, match=f"{wrong}', which is not known. Did you mean '{right}'"):
+        read_style(Path("style.json"))
+
+
+def test_results_are_known_as_hdsims_own_and_can_be_overwritten():
+    folders = (*EPISODES, "campaign", "search", "lab", "director", "monitor", "estimate", "study")
+    files = [path for folder in folders for path in Path(folder).rglob("*.*") if path.name != "expected.json"]
+    assert [path for path in (*files, Path("model-usage.sqlite")) if not is_own(path)] == []
+    for folder in ("search", "traffic"):
+        hdsim(f"run --map crossroads.xodr --vehicles 1 --duration 1 --no-record --overwrite --out {folder}")
+        assert [path.name for path in Path(folder).iterdir()] == ["episode.json"]
+
+
+def test_a_pedestrian_with_a_style_walks_on_where_there_is_no_pavement():
+    [case] = Path("cases").glob("*.yaml")
+    walker = "  2: {kind: pedestrian, style: normal, pose: {x: -70, y: -9, speed: 1.2}}"
+    case.write_text(case.read_text().replace("\nlights:", f"\n{walker}\nlights:"))
+    assert "no pavements" in hdsim(f"run {case} --duration 5 --out new").stderr
+    rows = [row for row in Episode("new").trajectories().to_pylist() if row["id"] == 2]
+    assert (rows[-1]["x"], rows[-1]["y"]) == pytest.approx((-70 + 1.2 * rows[-1]["t"], -9), abs=0.01)
+    hdsim("replay new")
 
 
 def test_a_newer_reply_is_asked_for_again():

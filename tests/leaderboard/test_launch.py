@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hdsim.errors import InputError
-from hdsim.stack.loading import stack_files
+from hdsim.stack.sources import stack_digests
 from hdsim_scenarios.carla.leaderboard import launch
 from hdsim_scenarios.flags import settings_from_flags
 
@@ -60,7 +60,7 @@ def test_a_failed_import_says_what_is_missing(agent, source, words):
 
 def test_the_agent_s_file_and_config_make_it_the_stack_that_it_is(agent):
     (config := Path("config.yaml")).touch()
-    assert stack_files("leaderboard:my agent.py", {"config": "config.yaml"}) == [agent, config]
+    assert list(stack_digests("leaderboard:my agent.py", {"config": "config.yaml"})) == [config.name, agent.name]
 
 
 def test_the_host_is_written_for_python_3_7_and_imports_nothing_of_hdsim():

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from hdsim import Control, InputError
 from hdsim.stack.handle import StackError, StackTimeout, open_stack
-from hdsim.stack.loading import stack_files
+from hdsim.stack.sources import stack_digests
 from hdsim_cli.main import app
 from hdsim_scenarios import run
 from support.processes import is_running, wait_until
@@ -273,6 +273,6 @@ def test_a_program_that_cannot_start_is_bad_input(folder, spec, args, cause):
 
 def test_the_files_that_a_stack_names(folder):
     command = program("python3", "hdsim_shim.py", "my stacks.py:Pursuit", "x" * 5000)
-    assert stack_files(command, {}) == [Path("hdsim_shim.py"), Path("my stacks.py")]
-    assert stack_files("my stacks.py:Pursuit", {}) == [Path("my stacks.py")]
-    assert stack_files("basic", {}) == []
+    assert stack_digests(command, {}).keys() >= {"hdsim_shim.py", "my stacks.py"}
+    assert "my stacks.py" in stack_digests("my stacks.py:Pursuit", {})
+    assert stack_digests("basic", {}) == {}

@@ -13,6 +13,7 @@ from hdsim.errors import InputError
 from hdsim.extras import require_extra
 from hdsim.files import write_json
 from hdsim.json_input import read_own_json, validated
+from hdsim.unknown_keys import known_part
 from hdsim_agents_lab.director.casts import Cast
 from hdsim_agents_lab.director.tensors import load_tensors, save_tensors
 from hdsim_scenarios.settings import EpisodeSettings, Settings
@@ -57,7 +58,8 @@ class SavedDirector:
         for name in (CARD_FILE, WEIGHTS_FILE):
             if not (folder / name).is_file():
                 raise InputError(f"--director '{given}' has no {name}. `hdsim lab train --out DIR` writes a director.")
-        card = validated(Card, read_own_json(path := folder / CARD_FILE, LARGEST_DOCUMENT, FORMAT), f"'{path}'")
+        content = read_own_json(path := folder / CARD_FILE, LARGEST_DOCUMENT, FORMAT)
+        card = validated(Card, known_part(Card.model_validate, content)[0], f"'{path}'")
         need_lab_extra("--director", ["peft"] if card.model else [])
         return cls(folder.resolve(), card)
 

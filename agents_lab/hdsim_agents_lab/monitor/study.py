@@ -21,9 +21,11 @@ from hdsim_agents_lab.monitor.runs import Run
 from hdsim_agents_lab.monitor.splitting import split_runs
 from hdsim_agents_lab.options import Texts, read_options
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
+from hdsim_evaluation.resuming import files_digest
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
 from hdsim_scenarios.episode import check_settings
 from hdsim_scenarios.flags import flag_values, settings_from_flags, spelled
+from hdsim_scenarios.lab_hooks import MONITOR_FILE
 from hdsim_scenarios.replay import recorded_settings
 from hdsim_scenarios.settings import EpisodeSettings, Settings
 from hdsim_scenarios.user_stack import close_stack
@@ -59,7 +61,7 @@ def monitor(
     for flag, value in flags.items() if own.get("campaign") else ():
         raise InputError(f"{spelled(flag)} {value!r} does not go with --campaign, whose episodes are already run.")
     options = read_options(MonitorOptions, None, (QUICK if quick else USUAL) | own)
-    with lab_folder(out, "monitor", overwrite) as folder:
+    with lab_folder(out, "monitor", overwrite, [MONITOR_FILE]) as folder:
         source = _Source(options, flags)
         described = options.model_dump() | source.flags
         deciding = {flag: value for flag, value in described.items() if flag != "seeds"}
@@ -103,7 +105,8 @@ class _Source:
         other = None if self._other == NO_MAP else self._other
         if not self.options.campaign:
             return episode_inputs(self._settings, other)
-        return inputs_of([other], (folder / SUMMARY_FILE for folder, _ in self._episodes))
+        episodes = files_digest(folder / SUMMARY_FILE for folder, _ in self._episodes)
+        return inputs_of([other], {}) | {"version of an episode": episodes}
 
     def _settings_of_campaign(self) -> EpisodeSettings:
         return recorded_settings(Episode(self._episodes[0][0])).model_copy(update={"backend": "embedded"})

@@ -15,7 +15,7 @@ from hdsim_agents_lab.director.arena import Arena, away_arena
 from hdsim_agents_lab.director.casts import Cast
 from hdsim_agents_lab.director.playout import Outcome
 from hdsim_agents_lab.director.rollouts import IN_PROCESS, WAVE, Workers, groups_of, roll_out
-from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra, save_director
+from hdsim_agents_lab.director.saved import CARD_FILE, WEIGHTS_FILE, Card, SavedDirector, need_lab_extra, save_director
 from hdsim_agents_lab.director.scouting import scout
 from hdsim_agents_lab.journal import Journal, episode_inputs, journal_in
 from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
@@ -51,8 +51,9 @@ def train(
     own = {flag: flags.pop(flag) for flag in TrainOptions.model_fields if flag in flags}
     trainer = Trainer(read_options(TrainOptions, None, own), flags)
     inputs = episode_inputs(trainer.settings, trainer.options.test_map)
+    written = [f"{within}{name}" for within in ("", f"{DIRECTORS_FOLDER}/*/") for name in (CARD_FILE, WEIGHTS_FILE)]
     with (
-        lab_folder(out, "train", overwrite) as folder,
+        lab_folder(out, "train", overwrite, written) as folder,
         journal_in(folder, flag_values(trainer.settings) | trainer.flags, overwrite, inputs) as journal,
     ):
         with trainer.playing(placement):

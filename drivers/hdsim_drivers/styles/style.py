@@ -1,12 +1,19 @@
 """A written style: every stage from its description to its program, as a file holds it."""
 
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from hdsim.errors import InputError
 from hdsim.json_input import check_format, read_json, validated
-from hdsim_drivers.perception.program import EDITS_PER_LAYER, Layer, Program, Strict
+from hdsim.unknown_keys import Place, known_part
+from hdsim_drivers.perception.program import EDITS_PER_LAYER, Edit, Layer, Program, Strict
 from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName
 from hdsim_drivers.styles.library import NORMAL
 
@@ -15,6 +22,10 @@ SUFFIX = ".json"
 LARGEST_FILE = 1 << 20  # bytes
 LONGEST_TEXT = 2000  # characters
 SLOW_CLOCK = 100.0  # s between revisions of physiology: the paper's 2000 steps, at CARLA's usual 20 a second
+NEARLY = 0.8  # difflib's ratio from which a key is taken for a misspelling
+MOST_NAMED = 20  # unknown keys in a note
+
+_DRIVING_KEYS = ("program", "revisions", "lapses")
 
 
 def one_line(text: str) -> str:
@@ -67,10 +78,39 @@ class Style(Strict):
 
 
 def read_style(path: Path) -> Style:
+    """For a caller that keeps no notes. They go to stderr."""
+    style, notes = read_style_and_notes(path)
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
+    return style
+
+
+def read_style_and_notes(path: Path) -> tuple[Style, list[str]]:
+    """Keys that are not known are left out, and named. One that seems a slip for a key of the driver's is refused."""
     content, name = read_json(path, LARGEST_FILE), f"The style file '{path}'"
     if isinstance(content, dict):
         check_format(content.get("format", FORMAT), FORMAT, name)
-    return validated(Style, content, name)
+    content, unknown = known_part(Style.model_validate, content)
+    keys = [repr(".".join(f"{step!s:.60}" for step in place)) for place in unknown]
+    for place, key in zip(unknown, keys, strict=True):
+        if meant := _meant(content, place):
+            raise InputError(f"{name} has the key {key}, which is not known. Did you mean '{meant}'?")
+    listed = ", ".join(keys[:MOST_NAMED]) + f" and {len(keys) - MOST_NAMED} more" * (len(keys) > MOST_NAMED)
+    notes = [f"{name} has keys that this version of hdsim does not know, and has not used: {listed}."]
+    return validated(Style, content, name), notes if keys else []
+
+
+def _meant(content: Any, place: Place) -> str | None:
+    """The key that decides how the driver drives, is missing beside an unknown one, and is spelt nearly as it is."""
+    *path, key = place
+    if not path:
+        deciding: Iterable[str] = _DRIVING_KEYS
+    elif path[0] in _DRIVING_KEYS:
+        deciding = (Program if len(path) == 1 else Edit if path[0] == "program" or path[2:] else Variant).model_fields
+    else:
+        return None
+    missing = [name for name in deciding if name not in reduce(getitem, path, content)]
+    return next(iter(get_close_matches(str(key).lower(), missing, n=1, cutoff=NEARLY)), None)
 
 
 def is_style_file(name: str) -> bool:

@@ -23,6 +23,7 @@ from hdsim_evaluation.resuming import refuse_finished, resumable
 from hdsim_evaluation.studies.findings import FORMAT, RESULTS_FILE, Findings, Gate
 from hdsim_scenarios.console import say, warm_up_aloud
 from hdsim_scenarios.flags import settings_from_flags
+from hdsim_scenarios.own_files import refuse_foreign
 from hdsim_scenarios.results_folder import results_folder
 from hdsim_scenarios.user_stack import close_stack, handle_for
 
@@ -75,6 +76,7 @@ def run_bench(
     options = BenchOptions(settings.seed, quick, map=settings.map, stack=str(settings.stack))
     asked = {"map": digest, "stack": options.stack, "seed": options.seed, "quick": quick, "machine": _machine()}
     with results_folder(out, "bench") as folder:
+        refuse_foreign(folder, [UNFINISHED_FILE])
         refuse_finished(folder, [RESULTS_FILE], overwrite)
         parts = _run_parts(chosen, options, folder, asked, {} if overwrite else _finished(folder, asked))
         results = {"map": options.map, "machine": asked["machine"], **{n: part.results for n, part in parts.items()}}

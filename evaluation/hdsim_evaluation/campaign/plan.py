@@ -15,7 +15,8 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
-from hdsim.stack.loading import is_importable, stack_files
+from hdsim.stack.loading import is_importable
+from hdsim.stack.sources import stack_digests
 from hdsim_evaluation.executors.packing import Packer
 from hdsim_scenarios.authoring.troupe import Troupe
 from hdsim_scenarios.episode import check_settings
@@ -99,10 +100,14 @@ class Plan:
         for path in self.files:
             packer.add(path)
 
+    @cached_property
+    def stack_files(self) -> dict[str, str]:
+        """Their digests, by name. A selector of the user's own counts too."""
+        selector = stack_digests(peers, {}) if ":" in (peers := self.settings.peers or "") else {}
+        return stack_digests(str(self.settings.stack), self.settings.stack_args) | selector
+
     def inputs(self) -> dict[str, str]:
-        paths = stack_files(str(self.settings.stack), self.settings.stack_args)
-        stack_digest = digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in paths])
-        files = {"stack file": stack_digest, "style file or written style": self.troupe.digest}
+        files = {"style file or written style": self.troupe.digest}
         if self.settings.monitor is not None:
             files["monitor"] = hashlib.sha256(monitor_file(self.settings.monitor).read_bytes()).hexdigest()
         return {"hdsim version": version("hdsim"), **self.digests, **files}

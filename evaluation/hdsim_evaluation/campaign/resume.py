@@ -4,18 +4,24 @@ import json
 from pathlib import Path
 from typing import Any
 
+from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.json_input import check_format
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE
+from hdsim.secret_store import secrets_for, without_secrets
+from hdsim.stack.sources import changed_file
 from hdsim_evaluation.campaign.plan import Plan
-from hdsim_evaluation.resuming import document_or_none
+from hdsim_evaluation.resuming import STACK_FILES, another_stack, document_or_none
 from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import spelled
+from hdsim_scenarios.own_files import refuse_foreign
 from hdsim_scenarios.results_folder import (
     CAMPAIGN_FILE,
-    EPISODES_FOLDER,
-    LEDGER_FILE,
+    CAMPAIGN_FILES,
+    EPISODE_FOLDERS,
+    OF_A_CAMPAIGN,
     PLAN_FILE,
+    clear_episode,
     clear_results,
     clear_scratch,
     refuse_results,
@@ -30,24 +36,42 @@ def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
     """Make the folder this campaign's. What it has done there before is kept."""
     flags = {flag: value for flag, value in plan.flags().items() if flag not in MAY_CHANGE}
     wanted = json.loads(json.dumps({"format": FORMAT, "flags": flags, "inputs": plan.inputs()}))
+    found = document_or_none(folder / PLAN_FILE) or {}
+    if not overwrite and isinstance(found.get("format"), int) and found["format"] > FORMAT:
+        check_format(found["format"], FORMAT, f"'{folder / PLAN_FILE}'")
+    refuse_foreign(folder, CAMPAIGN_FILES)
     if not overwrite:
-        found = document_or_none(folder / PLAN_FILE)
         if (folder / CAMPAIGN_FILE).exists():
             refuse_results(folder, "a finished campaign")
-        if found == wanted:
-            clear_scratch(folder)
-            done = sum(is_done(path) for path in folder.glob(f"{EPISODES_FOLDER}/*"))
-            say(f"Resuming: {min(done, plan.total)} of {plan.total} episodes are already done.")
-            return
-        if found is not None and isinstance(found.get("format"), int) and found["format"] > FORMAT:
-            check_format(found["format"], FORMAT, f"'{folder / PLAN_FILE}'")
-        if found is None or not all(isinstance(found.get(key), dict) for key in ("flags", "inputs")):
+        if not all(isinstance(found.get(key), dict) for key in ("flags", "inputs")):
             refuse_results(folder)
-        elif any(folder.glob(f"{EPISODES_FOLDER}/*/{SUMMARY_FILE}")):
-            refuse_results(folder, f"an unfinished campaign with {_difference(found, wanted)}")
+        elif (difference := _difference(found, wanted) or _stack_difference(folder, found, plan)) is None:
+            _resume(folder, plan)
+            return
+        elif any(folder.glob(f"{EPISODE_FOLDERS}/{SUMMARY_FILE}")):
+            refuse_results(folder, f"an unfinished campaign with {difference}")
+    refuse_foreign(folder, OF_A_CAMPAIGN)
     clear_results(folder)
-    (folder / LEDGER_FILE).unlink(missing_ok=True)
-    write_json(folder / PLAN_FILE, wanted)
+    write_json(folder / PLAN_FILE, wanted | {STACK_FILES: plan.stack_files})
+
+
+def _resume(folder: Path, plan: Plan) -> None:
+    clear_scratch(folder)
+    done = sum(is_done(path) for path in folder.glob(EPISODE_FOLDERS))
+    say(f"Resuming: {min(done, plan.total)} of {plan.total} episodes are already done.")
+    if secrets_for([plan.settings.stack, plan.settings.stack_args]):
+        say("Note: Secrets are not saved, so the stack's are not compared with those that it had before.")
+
+
+def refuse_another_stack(episode_folder: Path, summary: dict[str, Any], first_seen: dict[str, str]) -> None:
+    """A process that starts after a file was edited imports another stack. Its episode is not kept."""
+    for name, digest in _stack_files(summary).items():
+        if first_seen.setdefault(name, digest) != digest:
+            clear_episode(episode_folder)
+            raise InputError(
+                f"'{name}' was changed while the campaign ran, so it would mix two stacks. Undo the change and run "
+                "the same command to go on, or start again with --overwrite."
+            )
 
 
 def is_done(episode_folder: Path) -> bool:
@@ -59,9 +83,27 @@ def was_run(episode_folder: Path) -> bool:
     return summary is not None and summary.get("status", "simulator_error") != "simulator_error"
 
 
-def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str:
+def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str | None:
     for flag, value in wanted["flags"].items():
-        if found["flags"].get(flag) != value:
-            return f"{spelled(flag)} {found['flags'].get(flag)!r:.200}, not {value!r}"
+        if (before := found["flags"].get(flag)) != value:
+            return f"{spelled(flag)} {without_secrets(before)!r:.200}, not {value!r}"
     changed = [name for name, digest in wanted["inputs"].items() if found["inputs"].get(name) != digest]
-    return f"another {changed[0] if changed else 'format'}"
+    if changed:
+        return f"another {changed[0]}"
+    return None if all(found.get(key) == value for key, value in wanted.items()) else "another format"
+
+
+def _stack_difference(folder: Path, found: dict[str, Any], plan: Plan) -> str | None:
+    imported = {
+        file
+        for path in folder.glob(f"{EPISODE_FOLDERS}/{SUMMARY_FILE}")
+        for file in _stack_files(document_or_none(path) or {}).items()
+    }
+    changes = (changed_file({name: digest}) for name, digest in sorted(imported))
+    name = changed_file(_stack_files(found), plan.stack_files) or next(filter(None, changes), None)
+    return name and another_stack(name)
+
+
+def _stack_files(document: dict[str, Any]) -> dict[str, str]:
+    files = document.get(STACK_FILES)
+    return {name: str(digest) for name, digest in files.items()} if isinstance(files, dict) else {}

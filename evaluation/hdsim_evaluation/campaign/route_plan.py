@@ -16,7 +16,7 @@ from hdsim_evaluation.campaign.plan import (
     maps_of,
     route_digests,
 )
-from hdsim_scenarios.api import Routes, routes_for
+from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.settings import EpisodeSettings
 
@@ -31,15 +31,15 @@ def routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int
 def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes, repeats: int) -> Plan:
     """Jobs that differ only in their traffic share a seed."""
     check_traffics(traffics)
-    chosen, given = routes_for(settings, routes), list(traffics)
+    choice, given = route_choice(settings, routes), list(traffics)
     if settings.describe and not any(map(names_described, traffics)):
         traffics = [*traffics, DESCRIBED_TRAFFIC]
-    total = len(chosen) * repeats * len(traffics)
-    check_total(total, f"--repeats {repeats}")
-    check_episodes(settings, maps_of(chosen), traffics)
+    total = choice.total * repeats * len(traffics)
+    check_total(total, f"--repeats {repeats}, with {choice.total:,} routes and {len(traffics)} of --traffic,")
+    check_episodes(settings, choice.maps, traffics)
     described = {traffic: settings.describe if names_described(traffic) else [] for traffic in traffics}
     names = (name for traffic in traffics for name in parse_traffic(traffic, len(described[traffic])).names)
-    troupe = gather_troupe(settings, names)
+    troupe, chosen = gather_troupe(settings, names), choice.routes()
 
     def jobs() -> Iterator[Job]:
         draws = product(enumerate(chosen), range(repeats), traffics)

@@ -11,12 +11,13 @@ from pathlib import Path
 from hdsim.files import write_json
 from hdsim.recording.episode import FORMAT, SUMMARY_FILE
 from hdsim.remote import ProcessDied
+from hdsim.stack.errors import fit_to_show
 from hdsim_evaluation.campaign.causes import to_explain
 from hdsim_evaluation.campaign.courier import amend_elsewhere, run_elsewhere
 from hdsim_evaluation.campaign.findings import explain_failures
 from hdsim_evaluation.campaign.outcomes import Outcome, Outcomes, read_outcome
 from hdsim_evaluation.campaign.plan import BATCH, Job, Plan
-from hdsim_evaluation.campaign.resume import is_done
+from hdsim_evaluation.campaign.resume import is_done, refuse_another_stack
 from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.executors.executor import DiedInStack, Executor, Worker
 from hdsim_scenarios.console import progress_bar
@@ -35,10 +36,11 @@ _reading = threading.Lock()
 def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> Outcomes:
     """Those that `folder` holds already are only read."""
     folder, outcomes, latest = folder.resolve(), Outcomes(), deque[Outcome](maxlen=BATCH)
+    stack_files = dict(plan.stack_files)
     with progress_bar() as bar:
         done = partial(bar.advance, bar.add_task("Episodes", total=plan.total))
         for jobs in plan.batches(latest):
-            for outcome in executor.map((partial(_run, folder, job, done) for job in jobs), AHEAD):
+            for outcome in executor.map((partial(_run, folder, job, stack_files, done) for job in jobs), AHEAD):
                 latest.append(outcome)
                 outcomes.add(outcome)
         if unexplained := to_explain(outcomes.rows, explain):
@@ -48,7 +50,7 @@ def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> 
     return outcomes
 
 
-def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Outcome:
+def _run(folder: Path, job: Job, stack_files: dict[str, str], done: Done, worker: Worker) -> Outcome:
     """A process that fails costs its episode, and is replaced."""
     if not is_done(folder / job.path):
         try:
@@ -59,10 +61,12 @@ def _run(folder: Path, job: Job, done: Done, worker: Worker) -> Outcome:
             worker.renew()
             settings = job.settings.model_dump()
             summary = {"format": FORMAT, "settings": settings, "seed": job.settings.seed, "status": "simulator_error"}
-            write_json(folder / job.path / SUMMARY_FILE, summary | {"error": error})
+            write_json(folder / job.path / SUMMARY_FILE, summary | {"error": fit_to_show(error)})
     done()
     with _reading:
-        return read_outcome(folder, job)
+        outcome = read_outcome(folder, job)
+        refuse_another_stack(folder / job.path, outcome.summary, stack_files)
+    return outcome
 
 
 def _record(folder: Path, job: Job, worker: Worker) -> str | None:

@@ -27,7 +27,7 @@ from hdsim_evaluation.campaign.plan import (
 from hdsim_evaluation.campaign.route_plan import routes_flag
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import RandomSearch, Space
-from hdsim_scenarios.api import Routes, routes_for
+from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
@@ -57,10 +57,10 @@ def search_space(
             "fleet": settings.fleet if "fleet" in settings.model_fields_set else "urban",
         }
     )
-    chosen = routes_for(settings, routes)
-    check_episodes(settings, maps_of(chosen), traffics or [settings.traffic])
+    choice = route_choice(settings, routes)
+    check_episodes(settings, choice.maps, traffics or [settings.traffic])
     styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
-    troupe = gather_troupe(settings, styles.names)
+    troupe, chosen = gather_troupe(settings, styles.names), choice.routes()
     sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
     programs = {style: troupe.programs.get(style) or library_program(style) for style in styles.names}
     return Space(sites, styles, programs, parse_fleet(settings.fleet), settings), troupe, chosen

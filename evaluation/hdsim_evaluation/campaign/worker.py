@@ -11,13 +11,14 @@ from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim_evaluation.campaign.findings import write_findings
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
+from hdsim_evaluation.resuming import STACK_FILES
 from hdsim_evaluation.search.approach import recorded_approaches
 from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.replay import recorded_timeline
 from hdsim_scenarios.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
 from hdsim_scenarios.timeline import Enter, Seat
-from hdsim_scenarios.user_stack import failing
+from hdsim_scenarios.user_stack import failing, imported_files
 
 
 def run_job(campaign: Path, job: Job) -> str | None:
@@ -31,7 +32,9 @@ def run_job(campaign: Path, job: Job) -> str | None:
                 settings, route, staging = job.source.take(settings, job.shares)
             ledger, maps = ledger_for(settings, campaign / LEDGER_FILE), campaign / MAPS_FOLDER
             with failing(job.fault):
-                run_episode(settings, route, folder, maps, staging=staging, ledger=ledger, troupe=job.troupe)
+                summary = run_episode(settings, route, folder, maps, staging=staging, ledger=ledger, troupe=job.troupe)
+            if imported := imported_files():
+                write_json(folder / SUMMARY_FILE, summary | {STACK_FILES: imported})
         episode = Episode(folder)
         findings = write_findings(episode, **_more_findings(episode, job))
         if not job.settings.record and not findings["failures"]:

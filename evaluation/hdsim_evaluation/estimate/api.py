@@ -14,7 +14,8 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.stack.errors import StackError
-from hdsim.stack.loading import refuse_during_import, stack_files
+from hdsim.stack.loading import refuse_during_import
+from hdsim.stack.sources import changed_file, stack_digests
 from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.findings import judge_run
 from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
@@ -22,14 +23,22 @@ from hdsim_evaluation.estimate.branches import Branch, Hit, Tally, play_branch, 
 from hdsim_evaluation.estimate.drives import Drive, Trip
 from hdsim_evaluation.estimate.rates import crash_rate, part_of, worth
 from hdsim_evaluation.executors.executor import DiedInStack
-from hdsim_evaluation.resuming import document_or_none, files_digest, other_unfinished, refuse_finished, resumable
+from hdsim_evaluation.resuming import (
+    STACK_FILES,
+    another_stack,
+    document_or_none,
+    other_unfinished,
+    refuse_finished,
+    resumable,
+)
 from hdsim_evaluation.workers import call_all, in_order, worker_count
-from hdsim_scenarios.api import Routes, routes_for
+from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.authoring.troupe import gather_troupe
 from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
 from hdsim_scenarios.episode import run_episode
 from hdsim_scenarios.flags import flag_values, settings_from_flags
-from hdsim_scenarios.results_folder import MAPS_FOLDER, results_folder
+from hdsim_scenarios.own_files import refuse_foreign, remove_own
+from hdsim_scenarios.results_folder import EPISODE_FILES, MAPS_FOLDER, REPORT_FILE, results_folder
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.user_stack import close_stack
@@ -42,11 +51,14 @@ MOST_JUDGED = 24
 TRUSTED = 20.0  # effective crashes
 SAVE_EVERY = 10.0  # s of wall time
 
+_CRASH_FILES = [f"{CRASHES_FOLDER}/[0-9][0-9]/{name}" for name in (*EPISODE_FILES, REPORT_FILE)]
+
 
 def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[list[Trip], dict[str, str]]:
     """As many as add up to `km` if all are completed, and digests of what they were made from."""
-    chosen = routes_for(settings, routes)
-    check_episodes(settings, (source for source, _ in chosen), [settings.traffic])
+    choice = route_choice(settings, routes)
+    check_episodes(settings, choice.maps, [settings.traffic])
+    chosen = choice.routes()
     troupe, count = gather_troupe(settings), math.ceil(1000.0 * km / np.mean([route.length for _, route in chosen]))
     seeds = np.random.SeedSequence(settings.seed).generate_state(count, np.uint64) >> np.uint64(2)
     trips = [
@@ -54,8 +66,7 @@ def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[li
         for number, seed in enumerate(seeds.tolist())
         for source, route in [chosen[number % len(chosen)]]
     ]
-    stack = files_digest(stack_files(str(settings.stack), settings.stack_args))
-    return trips, route_digests(settings, chosen) | {"styles": troupe.digest, "stack": stack}
+    return trips, route_digests(settings, chosen) | {"styles": troupe.digest}
 
 
 def estimate(
@@ -85,8 +96,10 @@ def estimate(
     }
     with results_folder(out, "estimate") as folder, resumable(folder):
         refuse_finished(folder, [ESTIMATE_FILE], overwrite)
+        refuse_foreign(folder, [PROGRESS_FILE, *_CRASH_FILES])
+        key = {"key": digest([shown, digests]), STACK_FILES: stack_digests(str(settings.stack), settings.stack_args)}
         try:
-            tallies = _tally_all(folder, trips, None if plain else GRAIN, digest([shown, digests]), workers, overwrite)
+            tallies = _tally_all(folder, trips, None if plain else GRAIN, key, workers, overwrite)
             crashes = _judge_some(folder, trips, tallies, workers)
         except StackError as error:
             raise InputError(f"The stack failed, so no rate can be given. {error}") from None
@@ -100,11 +113,13 @@ def estimate(
     return document | {"folder": str(folder)}
 
 
-def _read_progress(path: Path, key: str) -> list[Tally]:
+def _read_progress(path: Path, key: dict[str, Any]) -> list[Tally]:
     if (saved := document_or_none(path)) is None:
         return []
-    if saved.get("key") != key:
+    if saved.get("key") != key["key"]:
         raise other_unfinished(path.parent, "estimate", "other flags or files")
+    if changed := changed_file(saved.get(STACK_FILES, {}), key[STACK_FILES]):
+        raise other_unfinished(path.parent, "estimate", another_stack(changed))
     say(f"Resuming: {len(saved['tallies'])} episodes are already done.")
     return [
         Tally(*row[:-1], hits=[Hit(weight, branch and Branch(*branch)) for weight, branch in row[-1]])  # type: ignore[misc]
@@ -113,10 +128,10 @@ def _read_progress(path: Path, key: str) -> list[Tally]:
 
 
 def _tally_all(
-    folder: Path, trips: Sequence[Trip], grain: float | None, key: str, workers: int, afresh: bool
+    folder: Path, trips: Sequence[Trip], grain: float | None, key: dict[str, Any], workers: int, afresh: bool
 ) -> list[Tally]:
     tallies, saved_at = [] if afresh else _read_progress(folder / PROGRESS_FILE, key), time.monotonic()
-    (folder / ESTIMATE_FILE).unlink(missing_ok=True)
+    remove_own(folder, [ESTIMATE_FILE, *_CRASH_FILES])
     results = in_order(tally_trip, ((trip, grain) for trip in trips[len(tallies) :]), workers)
     try:
         with closing(results), progress_bar() as bar:
@@ -125,10 +140,10 @@ def _tally_all(
                 tallies.append(tally)
                 bar.advance(task)
                 if time.monotonic() - saved_at > SAVE_EVERY:
-                    write_json(folder / PROGRESS_FILE, {"format": FORMAT, "key": key, "tallies": tallies})
+                    write_json(folder / PROGRESS_FILE, {"format": FORMAT, "tallies": tallies, **key})
                     saved_at = time.monotonic()
     finally:
-        write_json(folder / PROGRESS_FILE, {"format": FORMAT, "key": key, "tallies": tallies})
+        write_json(folder / PROGRESS_FILE, {"format": FORMAT, "tallies": tallies, **key})
     return tallies
 
 

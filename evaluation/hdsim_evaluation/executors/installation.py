@@ -5,7 +5,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-PACKAGES = ("hdsim", "hdsim_drivers", "hdsim_scenarios", "hdsim_evaluation", "hdsim_agents_lab", "hdsim_cli")
+from hdsim.stack.sources import PACKAGES
 
 
 def describe_installation() -> dict[str, str]:

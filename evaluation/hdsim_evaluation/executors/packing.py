@@ -3,7 +3,6 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from hdsim.recording.episode import SUMMARY_FILE
 from hdsim.secret_store import secrets_for
 from hdsim.stack.handle import set_up_timeout
 from hdsim.stack.loading import BUILT_IN_STACKS, is_program, split_command, split_spec
+from hdsim.stack.sources import texts_in
 from hdsim_evaluation.executors.luggage import File, Luggage, Manifest
 from hdsim_evaluation.executors.probe import probe
 from hdsim_scenarios.console import say
@@ -53,7 +53,7 @@ class Packer:
                     self._name(name.replace(str(Path.home()), "~", 1))  # as it may have been typed
         elif settings.stack and settings.stack not in BUILT_IN_STACKS:
             self._add_code(settings.stack, settings.stack_args, settings)
-        for text in _texts(settings.stack_args):
+        for text in texts_in(settings.stack_args):
             self.add(text)
         if settings.monitor is not None:
             self.add(monitor_file(settings.monitor))
@@ -158,11 +158,3 @@ def _is_own_program(word: str) -> bool:
     folder = _full(word).parent
     is_installed = (folder.parent / "pyvenv.cfg").exists() or (folder.parent / "conda-meta").exists()
     return "/" in word and not is_installed and (str(folder) not in os.get_exec_path() or not word.startswith("/"))
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)

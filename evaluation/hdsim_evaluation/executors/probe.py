@@ -2,7 +2,6 @@
 
 import os
 import sys
-import sysconfig
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +10,7 @@ from hdsim.errors import InputError
 from hdsim.remote import ProcessDied, Remote
 from hdsim.stack.host import StackHost
 from hdsim.stack.loading import load_factory, split_spec
-from hdsim_evaluation.executors.installation import PACKAGES
-
-_INSTALLED = {"site-packages", "dist-packages"}
+from hdsim.stack.sources import PACKAGES, is_the_users
 
 
 class Used(NamedTuple):
@@ -47,7 +44,7 @@ class _Probe:
                 host.load(spec, args)
         own_package = split_spec(spec)[0].partition(".")[0]
         tops = [name for name in list(sys.modules) if "." not in name and name not in (*before, *PACKAGES)]
-        places = [place for name in tops for place in _places(name) if name == own_package or _is_the_users(place)]
+        places = [place for name in tops for place in _places(name) if name == own_package or is_the_users(place)]
         order = {Path(folder).absolute(): rank for rank, folder in reversed(list(enumerate(sys.path)))}
         folders = sorted({place.parent for place in places}, key=lambda folder: (order.get(folder, len(order)), folder))
         data = [name for name in list(opened) if not Path(name).is_absolute() and Path(name).is_file()]
@@ -58,8 +55,3 @@ def _places(name: str) -> list[Path]:
     spec = getattr(sys.modules[name], "__spec__", None)
     found = (spec.submodule_search_locations or [spec.origin] * spec.has_location) if spec else ()
     return [Path(place).absolute() for place in found if Path(place).exists()]
-
-
-def _is_the_users(place: Path) -> bool:
-    standard = Path(sysconfig.get_path("stdlib"))
-    return not _INSTALLED.intersection(place.parts) and not place.is_relative_to(standard)

@@ -181,7 +181,7 @@ def realism(
     if sets and not has_sumo():
         notes.append(str(missing_extra("SUMO is left out: it", "bench")))
     with results_folder(out, "realism") as folder:
-        refuse_finished(folder, [RESULTS_FILE], overwrite)
+        refuse_finished(folder, [RESULTS_FILE, REPORT_FILE], overwrite)
         warm_up_aloud()
         stems = _stems(sets)
         following = [_following(name, stems[name], own, settings, options, seeds) for name, own in sets.items()]

@@ -1,5 +1,6 @@
 """What a study found, and how that is printed and saved."""
 
+import glob
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from hdsim.files import replacing, write_json
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.text_table import render_grid
+from hdsim_scenarios.own_files import refuse_foreign
 
 FORMAT = 1
 RESULTS_FILE = "results.json"
@@ -47,6 +49,7 @@ class Findings:
         return "\n\n".join([*map(render_grid, self.tables), "\n".join(verdicts)])
 
     def save(self, folder: Path, study: str, options: Options) -> dict[str, Any]:
+        refuse_foreign(folder, map(glob.escape, self.plots))
         for name, figure in self.plots.items():
             with replacing(folder / name) as scratch:
                 figure.savefig(scratch, dpi=130)

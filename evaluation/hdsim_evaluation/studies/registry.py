@@ -13,12 +13,14 @@ from hdsim_evaluation.studies.findings import RESULTS_FILE, Findings
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.workers import worker_count
 from hdsim_scenarios.flags import settings_from_flags, spelled
-from hdsim_scenarios.results_folder import EPISODES_FOLDER, results_folder
+from hdsim_scenarios.own_files import own_files, refuse_foreign
+from hdsim_scenarios.results_folder import EPISODE_FOLDERS, OF_EPISODES, STYLES_FILE, refuse_results, results_folder
 
 
 class Study(NamedTuple):
     module: str  # here, with `run(options, folder)`
     flags: tuple[str, ...] = ()  # beyond those that every study takes
+    writes: tuple[str, ...] = ()  # patterns for its files, besides results, plots, episodes and campaigns
 
 
 STUDIES = {
@@ -27,7 +29,7 @@ STUDIES = {
     "step": Study("drivers.step"),
     "impairments": Study("drivers.impairments"),
     "descriptions": Study("drivers.descriptions", ("llm",)),
-    "ablation": Study("drivers.ablation", ("llm",)),
+    "ablation": Study("drivers.ablation", ("llm",), (STYLES_FILE,)),
     "capacity": Study("traffic.capacity"),
     "clean": Study("traffic.clean", ("maps", "km")),
     "blame": Study("failures.blame", ("maps",)),
@@ -40,7 +42,7 @@ STUDIES = {
     "gates": Study("failures.gates", ("maps",)),
     "estimate": Study("failures.estimate", ("map",)),
     "catalogue": Study("scenarios.catalogue", ("maps",)),
-    "sentences": Study("scenarios.sentences", ("llm",)),
+    "sentences": Study("scenarios.sentences", ("llm",), ("[0-9][0-9].yaml",)),
     "bridge": Study("interfaces.bridge", ("map",)),
     "carla-server": Study("interfaces.carla_server", ("map",)),
     "scenic": Study("interfaces.scenic", ("programs",)),
@@ -76,6 +78,9 @@ def run_study(
     options = Options(settings_from_flags({"seed": seed}).seed, quick, workers, overwrite, **given)
     run: Callable[[Options, Path], Findings] = import_module(f"{__package__}.{STUDIES[study].module}").run
     with results_folder(out, study) as folder:
-        refuse_finished(folder, (RESULTS_FILE, EPISODES_FOLDER), overwrite)
+        refuse_foreign(folder, (*OF_EPISODES, *STUDIES[study].writes))
+        refuse_finished(folder, [RESULTS_FILE], overwrite)
+        if not overwrite and any(own_files(folder, [f"{EPISODE_FOLDERS}/*"])):
+            refuse_results(folder)
         findings = run(options, folder)
         return StudyResult(findings, findings.save(folder, study, options), folder)

@@ -14,7 +14,7 @@ from hdsim_drivers.authors.author import Brief
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.library import NORMAL, STYLES
 from hdsim_drivers.styles.mix import described_names, parse_traffic
-from hdsim_drivers.styles.style import Style, is_style_file, read_style
+from hdsim_drivers.styles.style import Style, is_style_file, read_style_and_notes
 from hdsim_scenarios.authoring.acting import Acting
 from hdsim_scenarios.consulting import ledger_for
 from hdsim_scenarios.hooks import Hook
@@ -60,8 +60,10 @@ def gather_troupe(
     wanted = list(
         dict.fromkeys(parse_traffic(settings.traffic, len(settings.describe)).names if names is None else names)
     )
-    styles = {name: read_style(Path(name)) for name in wanted if is_style_file(name)}
-    notes = [
+    read = {name: read_style_and_notes(Path(name)) for name in wanted if is_style_file(name)}
+    styles = {name: style for name, (style, _) in read.items()}
+    notes = [note for _, own in read.values() for note in own]
+    notes += [
         f"The library wrote '{name}' in place of a model. {it.fallback}" for name, it in styles.items() if it.fallback
     ]
     described = zip(described_names(len(settings.describe)), settings.describe, strict=True)

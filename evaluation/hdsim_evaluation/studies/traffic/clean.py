@@ -1,7 +1,6 @@
 """Study: is normal traffic free of faults on every map?"""
 
 import math
-import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -20,7 +19,7 @@ from hdsim_evaluation.studies.traffic.checker import FAULTS, check_episode
 from hdsim_evaluation.workers import in_order
 from hdsim_scenarios.console import progress_bar
 from hdsim_scenarios.episode import check_settings, run_episode
-from hdsim_scenarios.results_folder import EPISODES_FOLDER
+from hdsim_scenarios.results_folder import EPISODES_FOLDER, clear_episode
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.traffic.spots import spots_of
 
@@ -51,7 +50,7 @@ def run_and_check(source: str, density: str, fleet: str, seed: int, folder: Path
     summary = run_episode(settings, None, folder / path)
     verdict = check_episode(folder / path)
     if not verdict.faults:
-        shutil.rmtree(folder / path)
+        clear_episode(folder / path)
     return {
         "map": source,
         "name": summary["map"]["name"],
@@ -80,7 +79,7 @@ def _remove_episodes(folder: Path, kept: set[str]) -> None:
     for episode in folder.glob(f"{EPISODES_FOLDER}/[0-9][0-9][0-9][0-9]*"):
         is_ours = episode.name.isdigit() and any(episode.glob(f"*{TRAJECTORIES_FILE}"))
         if is_ours and episode.relative_to(folder).as_posix() not in kept:
-            shutil.rmtree(episode)
+            clear_episode(episode)
     for emptied in (*folder.glob(f"{EPISODES_FOLDER}/*"), folder / EPISODES_FOLDER):
         with suppress(OSError):
             emptied.rmdir()
