@@ -91,10 +91,13 @@ def read_style_and_notes(path: Path) -> tuple[Style, list[str]]:
     if isinstance(content, dict):
         check_format(content.get("format", FORMAT), FORMAT, name)
     content, unknown = known_part(Style.model_validate, content)
-    keys = [repr(".".join(f"{step!s:.60}" for step in place)) for place in unknown]
-    for place, key in zip(unknown, keys, strict=True):
+    named: dict[Place, str] = {}  # a key that many items of a list have is named once
+    for place in unknown:
+        key = repr(".".join(f"{step!s:.60}" for step in place))
+        named.setdefault(tuple(step for step in place if isinstance(step, str)), key)
         if meant := _meant(content, place):
             raise InputError(f"{name} has the key {key}, which is not known. Did you mean '{meant}'?")
+    keys = list(named.values())
     listed = ", ".join(keys[:MOST_NAMED]) + f" and {len(keys) - MOST_NAMED} more" * (len(keys) > MOST_NAMED)
     notes = [f"{name} has keys that this version of hdsim does not know, and has not used: {listed}."]
     return validated(Style, content, name), notes if keys else []
