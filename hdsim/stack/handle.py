@@ -3,6 +3,7 @@
 import atexit
 import pickle
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from hdsim.errors import InputError
@@ -20,7 +21,7 @@ from hdsim.stack.info import Vehicle
 from hdsim.stack.loading import is_program, split_spec
 from hdsim.stack.printing import Relay
 from hdsim.stack.program import ProgramHost
-from hdsim.stack.time_limit import time_limit
+from hdsim.stack.time_limit import within
 
 __all__ = ["StackError", "StackHandle", "StackTimeout", "open_stack", "set_up_timeout"]
 
@@ -110,8 +111,8 @@ class StackHandle:
         timeout = self._step_timeout if method in ("step", "close") else self._set_up_timeout
         if isinstance(self._host, StackHost):
             assert self._relay
-            with self._relay.capturing(), marked(method, self._steps, timeout), time_limit(timeout, method):
-                return self._host.call(method, *args)
+            with self._relay.capturing(), marked(method, self._steps, timeout):
+                return within(timeout, method, partial(self._host.call, method, *args))
         assert isinstance(self._host, Remote)
         try:
             return self._host.call("call", method, *args, timeout=timeout)

@@ -1,54 +1,75 @@
 """Stops a call of a stack that runs in this process when its time is up."""
 
+import math
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
 
 from hdsim.stack.errors import StackError, StackTimeout
 
-REPEAT = 0.5  # s between attempts, since a stack may catch one
-LONGEST = 1e8  # s that the system's timer takes
+WATCH_PERIOD = 0.2  # s
+
+Result = TypeVar("Result")
 
 
 class TimeIsUp(BaseException):
     """Not an `Exception`, which a stack may catch."""
 
 
-@contextmanager
-def time_limit(seconds: float, method: str) -> Iterator[None]:
+class _Watch:
+    """Signals the main thread for as long as it is late. SIGALRM is left to stacks, and SIGURG harms nobody."""
+
+    def __init__(self) -> None:
+        self.deadline = math.inf
+        self.debugged = False
+        if sys.platform != "win32":
+            signal.signal(signal.SIGURG, self._stop)
+            threading.Thread(target=self._watch, args=(threading.get_ident(),), daemon=True).start()
+
+    def _watch(self, main_thread: int) -> None:
+        while True:
+            time.sleep(WATCH_PERIOD)
+            if time.monotonic() > self.deadline:
+                signal.pthread_kill(main_thread, signal.SIGURG)
+
+    def _stop(self, *_: object) -> None:
+        if time.monotonic() > self.deadline:
+            if not _debugging():
+                raise TimeIsUp
+            self.deadline, self.debugged = math.inf, True
+
+
+_main_watch = cache(_Watch)
+
+
+def within(seconds: float, method: str, call: Callable[[], Result]) -> Result:
     """Raises `StackTimeout`. Native code is stopped only when it returns, and nothing is stopped under a debugger."""
-    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    running, late, where = True, False, ""
+    if threading.current_thread() is not threading.main_thread():  # which no signal can stop
+        return call()
+    watch, deadline, where = _main_watch(), time.monotonic() + seconds, ""
+    watch.deadline, watch.debugged = deadline, False
 
-    def stop(*_: object) -> None:
-        nonlocal running, late
-        running = running and not _debugging()
-        if running:
-            late = True
-            raise TimeIsUp
+    def in_time() -> bool:
+        return time.monotonic() <= deadline or watch.debugged or _debugging()
 
-    handler = signal.signal(signal.SIGALRM, stop)
-    timer = signal.setitimer(signal.ITIMER_REAL, min(seconds, LONGEST), REPEAT)
     try:
         try:
-            yield
+            result = call()
         finally:
-            running = False
+            watch.deadline = math.inf
+        if in_time():
+            return result
     except TimeIsUp:
-        pass
+        watch.deadline = math.inf
     except StackError as error:
-        if not late:
+        if in_time():
             raise
         where = f"\n{error}"
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, handler)
-    if late:
-        raise StackTimeout(f"The stack gave no answer within {seconds:g} s during {method}.{where}")
+    raise StackTimeout(f"The stack gave no answer within {seconds:g} s during {method}.{where}")
 
 
 def _debugging() -> bool:

@@ -10,7 +10,7 @@ from hdsim_evaluation import stress
 from hdsim_scenarios import run
 
 STACK = """
-import ctypes, os, time
+import ctypes, os, sys, time
 from pathlib import Path
 from hdsim import Control
 
@@ -37,6 +37,12 @@ def stubborn():
         time.sleep(600)
     except BaseException:
         time.sleep(600)
+
+def debugged():
+    sys.settrace(lambda *_: None)
+    time.sleep(1.0)
+    sys.settrace(None)
+    time.sleep(0.3)
 
 def doomed():
     os.abort()
@@ -83,3 +89,8 @@ def test_a_single_run_keeps_the_stacks_timeout(fault, own_process):
     saved = json.loads((result.folder / "episode.json").read_text())
     assert (saved["status"], saved["simulated_s"]) == ("stack_timeout", 2.0)
     assert "within 0.5 s during step" in saved["error"]
+
+
+def test_no_time_limit_holds_in_a_step_that_is_being_debugged():
+    flags = {"stack_arg": {"faults": ["debugged()"]}, "stack_timeout": 0.3, "stack_process": False, "duration": 2.1}
+    assert run(stack="faulty.py:Faulty", record=False, **ONE_ROUTE | flags).summary["error"] is None
