@@ -1,6 +1,8 @@
 """The pages in headless Chromium. Any request, dialog, exception or console message fails a test."""
 
+import re
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import hdsim_scenarios.report
+from hdsim.recording.episode import Episode
+from hdsim_evaluation.campaign.summary import TrafficSummary
+from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_evaluation.report.page import write_report
 from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.report.packing import PER_UNIT, pack
@@ -56,6 +61,27 @@ def report(crash, tmp_path_factory):
     ]
     gate = {"fail_on": "any", "passed": False, "reasons": ["Two collisions."], "failing": []}
     write_report(folder, campaign_document(*rows, gate=gate, notes=[HOSTILE]))
+    return folder / "report.html"
+
+
+@pytest.fixture(scope="module")
+def judged(overrun, stall, tmp_path_factory):
+    """Nine distinct failures, of which the first happened twice; a stall; and a low score that is nobody's fault."""
+    folder, avoidable = tmp_path_factory.mktemp("judged"), {"verdict": "avoidable"}
+    evidence = {"text": "It broke no rule.", "rule": None, "decided_by": "approach"}
+    changes = [{}, avoidable | {"other_kind": "truck", "evidence": evidence}]
+    changes += [avoidable | {"place": f"p{number}"} for number in range(6)]
+    changes += [{"verdict": "unavoidable", "place": "q"}]
+    changes += [{"verdict": "unavoidable", "to_fix": False, "type": "oncoming", "other_kind": "truck"}]
+    rows = [
+        campaign_row(overrun, folder, "a", *changes),
+        campaign_row(stall, folder, "b", violations=stall.summary["review"]["violations"][-1:], driving_score=20.0),
+        campaign_row(stall, folder, "c", status="timeout", blocked_by="traffic", driving_score=77.0),
+    ]
+    summary = {"traffic": "mixed", "collisions": 10, "distance_km": 0.3, "infractions_per_km": {}, "statuses": {}}
+    summary = dict.fromkeys(field.name for field in fields(TrafficSummary)) | summary | {"violations": 1}
+    document = campaign_document(*rows, mode="routes", traffics=[summary])
+    write_report(folder, document | {"gate": apply_gate(document, "at_fault")})
     return folder / "report.html"
 
 
@@ -132,7 +158,8 @@ def test_scrubbing_moves_the_picture_and_the_plots_together(visit, report, crash
     assert part(page, "stage").screenshot() != before
     readouts = page.locator("dialog :is(.stack, .other, .ink) > .readout").all_inner_texts()
     gap = stack["x"] - car["x"] - (stack["length"] + car["length"]) / 2
-    assert list(map(float, readouts)) == pytest.approx([stack["speed"], car["speed"], gap], abs=0.07)
+    assert readouts[:2] == [f"{stack['speed'] * 3.6:.0f}", f"{car['speed'] * 3.6:.0f}"]
+    assert float(readouts[2]) == pytest.approx(gap, abs=0.07)
     page.get_by_role("button", name="impact").click()
     expect(part(page, "clock")).to_have_text(f"{crash.summary['simulated_s']:.1f} s")
 
@@ -166,10 +193,100 @@ def test_what_the_driver_perceived_is_drawn_over_the_truth_and_can_be_switched_o
     page.keyboard.press("p")
     assert pixels(page, "perceived")[0] == 0
     expect(page.locator("dialog .curve.perceived")).to_have_count(0)
+
+
+def test_the_reference_driver_plays_on_in_view_after_the_recording(visit, judged, overrun):
+    failure = overrun.document("findings.json")["failures"][0]
+    evidence, page = failure["evidence"], visit(judged, "#failure-a0", reduced_motion="reduce")
+    expect(part(page, "clock")).to_have_text(f"{failure['t']:.1f} s")
+    expect(page.locator("dialog :is(.stack, .other) > .readout")).to_have_text(["47", "11"])  # from before the blow
+    expect(page.locator("dialog dl")).to_contain_text("Relative speed36 km/h")
+    expect(page.locator("dialog [data-slot=decided]")).to_contain_text("Decided by the rule")
+    assert not re.search(r"m/s(?!²)", page.locator("dialog").inner_text())
+    gap = re.search(r"with ([\d.]+) m to spare", part(page, "ghostOutcome").inner_text())[1]
+    assert float(gap) == pytest.approx(evidence["least_gap"], abs=0.05)
     page.keyboard.press("End")
-    assert pixels(page, "ghost")[0] > 0
+    expect(part(page, "clock")).to_have_text(f"{evidence['ghost']['t'][-1]:.1f} s")
+    expect(part(page, "remarks")).to_contain_text("The recording has ended")
+    assert pixels(page, "ghost")[0] > 0 and pixels(page, "other")[0] > 0 and pixels(page, "stack")[0] == 0
     part(page, "showGhost").uncheck()
     assert pixels(page, "ghost")[0] == 0
+
+
+def test_filters_narrow_the_cards_the_pins_and_what_comes_next(visit, judged):
+    page = visit(judged, reduced_motion="reduce")
+    ranks, pins = page.locator(".filtered .rank:visible"), page.locator(".pin:visible")
+    expect(ranks).to_have_text(list("1234569"))  # two are folded away
+    page.get_by_label("Verdict").select_option("to fix")
+    expect(ranks).to_have_text(list("12345678"))
+    page.get_by_label("Verdict").select_option("unavoidable, but to fix")
+    expect(ranks).to_have_text(["8"])
+    page.get_by_role("button", name="Show all").click()
+    expect(pins).to_have_text(list("123456789"))
+    page.get_by_label("Road user").select_option("truck")
+    expect(pins).to_have_text(["1", "9"])
+    expect(page.locator(".filters output")).to_have_text("2 of 9 distinct failures, 2 of 10 collisions")
+    expect(page.locator(".filtered .badge:visible")).to_have_text(["avoidable", "unavoidable"])  # not card 1's worst
+    page.locator(".failure").first.click()
+    expect(page).to_have_url(f"{judged.as_uri()}#failure-a1")
+    expect(page.locator("dialog [data-slot=decided]")).to_contain_text("Decided on the approach")
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("[data-slot=count]")).to_have_text("Failure 9 of 9")
+    expect(page.locator("dialog dl")).to_contain_text("Gatelets it pass")
+    page.keyboard.press("Escape")
+    page.get_by_label("Type").select_option("oncoming")
+    expect(ranks).to_have_text(["9"])
+    expect(page.locator(".filtered h2").first).to_be_hidden()
+
+
+@pytest.mark.parametrize(("width", "panel"), [(1100, "aside"), (400, ".viewer-body")])
+def test_a_card_opens_under_its_number_and_the_next_from_the_top(visit, judged, width, panel):
+    page = visit(judged, reduced_motion="reduce", viewport={"width": width, "height": 500})
+    page.locator(".failure").nth(1).click()
+    expect(page.locator("[data-slot=count]")).to_have_text("Failure 2 of 9")
+    assert page.locator(panel).evaluate("(panel) => (panel.scrollTop = 300, panel.scrollTop)") > 0
+    page.keyboard.press("]")
+    expect(page.locator("[data-slot=count]")).to_have_text("Failure 3 of 9")
+    assert page.locator(panel).evaluate("(panel) => panel.scrollTop") == 0
+
+
+def test_space_plays_after_a_click_on_a_control_and_works_one_reached_by_the_keys(visit, judged):
+    page = visit(judged, "#failure-a0", reduced_motion="reduce")
+    for control in (
+        part(page, "showGhost"),
+        part(page, "ghostOutcome"),
+        part(page, "zoomIn"),
+        page.locator("dialog .copy").first,
+    ):
+        control.click()
+        checked = part(page, "showGhost").is_checked()
+        page.keyboard.press("Home")
+        page.keyboard.press("Space")
+        assert part(page, "play").get_attribute("aria-label") == "Pause"
+        assert part(page, "showGhost").is_checked() == checked
+    part(page, "showGhost").press("Space")
+    assert part(page, "showGhost").is_checked() != checked
+
+
+def test_a_link_to_nothing_says_so(visit, judged):
+    page = visit(judged, "#failure-<b>gone")
+    expect(page.get_by_role("alert")).to_contain_text("This page has nothing at #failure-")
+    page.locator(".failure").nth(1).click()
+    expect(page.locator("#unknown-link")).to_be_hidden()
+
+
+def test_a_violation_and_a_low_score_each_open_a_replay(visit, judged, stall):
+    page = visit(judged, reduced_motion="reduce")
+    expect(page.locator("h1")).to_have_text("basic has 8 distinct failures to fix, and stalled in 1 of 3 episodes")
+    expect(page.locator(".drives tbody .badge")).to_have_count(2)
+    page.locator(".violations .failure").click()
+    expect(part(page, "clock")).to_have_text(f"{stall.summary['review']['violations'][-1]['t']:.1f} s")
+    expect(page.locator("dialog dl")).to_contain_text("Gatefails on it")
+    page.keyboard.press("Escape")
+    page.locator(".chip", has_text="77").click()
+    expect(page.locator("dialog [data-slot=evidence]")).to_contain_text("Other traffic held the stack up")
+    expect(part(page, "clock")).to_have_text("30.0 s")
+    assert pixels(page, "stack")[0] > 100
 
 
 def test_users_text_stays_text_and_commands_are_copied(visit, report, crash):
@@ -202,6 +319,20 @@ def test_an_episodes_page_plays_the_whole_of_it_and_shows_its_verdict(visit, cra
     expect(page.locator(".card [data-part=zoomIn]")).to_be_focused()
     page.locator(".failure").click()
     expect(part(page, "driver")).to_have_value("car 1")
+
+
+def test_an_episodes_page_shows_its_margins_near_misses_and_named_actors(visit, close_call, tmp_path):
+    write_episode_report(close_call, tmp_path / "report.html")
+    findings, page = Episode(close_call).document("findings.json"), visit(tmp_path / "report.html")
+    expect(page.locator(".margins dd").first).to_have_text(f"{findings['margins']['ttc']:.1f} s")
+    expect(page.locator(".actors tbody tr", has_text="sudden")).to_contain_text("lead braking")
+    page.get_by_role("button", name="encounter with sudden").click()
+    expect(page.locator(".card [data-part=clock]")).to_have_text(f"{findings['near_misses'][0]['t']:.1f} s")
+    page.locator(".near-misses a").click()
+    expect(page.locator("dialog dl")).to_contain_text("sudden · car")
+    page.keyboard.press("Escape")
+    page.locator(".actors tr", has_text="distant").get_by_role("link").click()
+    expect(page.locator("#viewer-title")).to_have_text("Closest approach")
 
 
 def test_the_page_unpacks_what_python_packed(browser):

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
-from PIL import Image
+from PIL import Image, ImageSequence
 from typer.testing import CliRunner
 
 from hdsim_cli.main import app
@@ -40,7 +40,7 @@ def test_the_csv_holds_every_row_exactly_and_no_formula(crash):
     assert {row["style"] for row in rows} == {"stack", "none", f"'{GLANCING}"}
 
 
-def test_the_gif_shows_the_truth_the_perception_the_ghost_and_the_cause(crash):
+def test_the_gif_shows_the_truth_the_perception_and_the_cause(crash):
     assert export(crash.folder, "--out", "crash.gif").stdout == "crash.gif\n"
     with Image.open("crash.gif") as gif:
         first = columns_of(gif, "other").mean()
@@ -48,8 +48,16 @@ def test_the_gif_shows_the_truth_the_perception_the_ghost_and_the_cause(crash):
         assert len(columns_of(gif, "perceived")) > 100
         gif.seek(gif.n_frames - 1)
         assert columns_of(gif, "other").mean() > first + 100
-        assert len(columns_of(gif, "ghost")) > 10
         assert (np.asarray(gif.convert("L"))[HEAD + STAGE + 2 :] > 150).sum() > 500
+
+
+def test_the_gif_plays_on_after_the_impact_with_the_reference_driver(overrun):
+    assert export(overrun.folder, "--out", "crash.gif").exit_code == 0
+    with Image.open("crash.gif") as gif:
+        shown = [
+            (len(columns_of(each, "stack")), len(columns_of(each, "ghost"))) for each in ImageSequence.Iterator(gif)
+        ]
+    assert shown[0][0] > 1000 > shown[-1][0] and shown[-1][1] > 10
 
 
 def test_an_empty_road_can_be_animated(tmp_path):

@@ -1,18 +1,23 @@
 """What a campaign's page says, and in which order."""
 
+import json
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
 from hdsim_evaluation.campaign.causes import to_explain
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.local import LocalWorker
+from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report import replays
+from hdsim_evaluation.report.headline import headline
 from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome
-from hdsim_evaluation.report.page import headline, write_report
+from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
+from hdsim_evaluation.report.shortfalls import discomforts, failing_anchors, short_drives
 from hdsim_evaluation.report.terminal import campaign_text
 from hdsim_scenarios.report.gallery import episode_commands
 from support import campaigns
@@ -26,6 +31,10 @@ def hit(id, verdict, place, speed=5.0, kind="car", style="drunk", cause=None):
 
 def row(key, *failures, **fields):
     return campaigns.row(key, *failures) | {"near_misses": []} | fields
+
+
+def broke(*kinds):
+    return [{"kind": kind, "t": 4.0, "x": 0.0, "y": 0.0, "place": "1", "text": f"It did {kind}."} for kind in kinds]
 
 
 ROWS = [
@@ -79,10 +88,71 @@ def test_the_same_place_on_another_map_is_another_failure():
         ([row("a")], "basic had no collision"),
         ([row("a"), row("b", status="stack_error")], "basic broke down in 1 of 2 episodes"),
         ([row("a", status="simulator_error")], "No episode ran to its end"),
+        ([row("a", violations=broke("stall", "stall")), row("b")], "basic stalled in 1 of 2 episodes"),
+        ([row("a", infractions={"red_light": 1})], "basic ran a red light in 1 of 1 episode"),  # as 0.1 stored it
+        ([ROWS[0] | {"violations": broke("off_road")}], "basic drove off the road in 1 of 1 episode"),
+        (
+            [
+                ROWS[2],
+                row("a", violations=broke("speeding", "stall", "wrong_way")),
+                row("b", violations=broke("stall")),
+            ],
+            "basic has 1 distinct failure to fix, stalled in 2 of 3 episodes, kept speeding in 1, "
+            "and had other violations",
+        ),
+        (
+            [row("a", conditions=[{"text": "ttc > 1", "passed": False}])],
+            "basic failed a condition of its scenario in 1 of 1 episode",
+        ),
+        ([row("a", encountered=False)], "Too little was tested to judge basic"),
     ],
 )
 def test_the_headline_never_calls_a_broken_campaign_clean(rows, said):
     assert headline("basic", ranked_groups(rows), rows) == said
+
+
+def gate_of(rows, fail_on, *require):
+    return apply_gate(campaigns.document(*rows), *check_gate(fail_on, None, require=list(require)))
+
+
+def test_the_headline_owns_up_to_a_failed_gate():
+    rows = [row("a", driving_score=80.0)]
+    assert headline("basic", [], rows, gate_of(rows, None, "score >= 90")).endswith("no collision, but failed the gate")
+    assert headline("basic", [], rows, gate_of(rows, None, "score >= 70")).endswith("no collision")
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "failing"),
+    [
+        ("at_fault", set()),
+        ("preventable", {"nudge", "oncoming", "square", "milder"}),
+        ("any", {"nudge", "oncoming", "square", "milder", "excused"}),
+    ],
+)
+def test_the_page_marks_just_what_the_gate_fails_on(fail_on, failing):
+    rows = [*HARMFUL, row("e", violations=broke("red_light")), row("f", driving_score=60.0), row("g")]
+    gate = gate_of(rows, fail_on)
+    assert failing_anchors(rows, gate) == {"violation-4-0", *(f"failure-{id}" for id in failing)}
+    drives, count = short_drives(rows, gate, 10)
+    assert {drive.episode["path"] for drive in drives if drive.fails_gate} == set(gate["failing"])
+    assert ({drive.episode["key"] for drive in drives if drive.wants_replay}, count) == ({"e", "f"}, len(drives))
+
+
+def test_a_low_score_is_explained_and_the_lowest_come_first():
+    rows = [
+        row("a", status="timeout", driving_score=70.0),
+        row("b", status="blocked", blocked_by="traffic", driving_score=40.0),
+        row("c", encountered=False),
+    ]
+    drives, count = short_drives(rows, None, 2)
+    said = [point.text.split()[:3] for drive in drives for point in drive.points]
+    assert (said, count) == ([["Other", "traffic", "held"], ["Time", "ran", "out"]], 3)
+
+
+def test_discomfort_is_counted_with_its_worst_episode():
+    rides = [{"exceeded": ["jerk"] * (jerk > 9), "jerk": jerk} for jerk in (10.0, 2.0, 30.0)]
+    rows = [row(key, comfort=ride) for key, ride in zip("abc", rides, strict=True)]
+    assert discomforts([*rows, row("d")]) == [("jerk", "8.37 m/s³", 2, "30.00 m/s³", "episodes/c")]
 
 
 def test_the_terminal_says_where_a_failure_off_the_road_was():
@@ -121,6 +191,37 @@ def test_under_the_cap_every_distinct_failure_gets_a_replay_before_any_gets_two(
     write_report(tmp_path, campaign_document(*rows))
     assert replays_in(tmp_path) == ["a0", "c0"]
     assert "replays of 2 of the 3 collisions" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_page_keeps_within_its_size_and_says_what_it_left_out(stall, tmp_path, monkeypatch):
+    scores = {"a": 50.0, "b": 20.0, "c": 70.0}
+    document = campaign_document(*(campaign_row(stall, tmp_path, key, driving_score=scores[key]) for key in scores))
+
+    def page():
+        write_report(tmp_path, document)
+        text = (tmp_path / "report.html").read_text(encoding="utf-8")
+        return text, dict(re.findall(r'id="clip-([\w-]+)" data-map="0">([^<]+)', text))
+
+    clips = page()[1]
+    assert list(clips) == ["episode-1", "episode-0", "episode-2"]
+    monkeypatch.setattr(replays, "MAX_BYTES", sum(map(len, clips.values())) - 1)
+    text, clips = page()
+    assert list(clips) == ["episode-1", "episode-0"] and "replays of 2 of the 3 whole drives" in text
+
+
+@pytest.mark.parametrize(("name", "count"), [("campaign", 0), ("search", 0), ("cases_campaign", 1)])
+def test_a_campaign_of_the_first_release_shows_its_verdicts_and_closing_speeds(name, count, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "formats" / "format_1" / name, tmp_path / name)
+    document = json.loads((folder / "campaign.json").read_text())
+    write_report(folder, document)
+    text = (folder / "report.html").read_text(encoding="utf-8")
+    entries = {each["anchor"]: each for each in json.loads(re.search(r'id="entries">(.*?)</script>', text)[1])}
+    failures = [failure for episode in document["episodes"] for failure in episode["failures"]]
+    assert (len(failures), replays_in(folder)) == (count, [failure["id"] for failure in failures])
+    for failure in failures:
+        entry = entries[f"failure-{failure['id']}"]
+        assert entry["tone"] == failure["verdict"]
+        assert dict(entry["facts"])["Closing speed"] == f"{failure['closing_speed'] * 3.6:.0f} km/h"
 
 
 def test_a_damaged_episode_costs_only_its_replay(crash, tmp_path):

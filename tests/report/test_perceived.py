@@ -46,6 +46,11 @@ def test_a_misjudged_gap_is_drawn_plotted_and_said(tmp_path):
     assert (true.values[0], seeming.values[0], seeming.driver) == pytest.approx((25.5, 25.5 + error, 1), abs=0.01)
 
 
+def test_a_misjudged_speed_is_said_in_km_per_hour(tmp_path):
+    view = clip_of(following(tmp_path, own_speed=-0.25)).viewpoints[0]
+    assert f"Feels {0.25 * scenes.LIMIT * 3.6:.0f} km/h slower than it is" in view.remarks[0]
+
+
 def test_an_overlooked_car_is_marked_and_a_follower_is_not(tmp_path):
     behind, ahead = clip_of(following(tmp_path, miss_object=1.0)).viewpoints
     assert (behind.boxes, behind.unnoticed[5], behind.remarks[5]) == ({}, [2], ["Overlooks car 2"])
@@ -87,17 +92,15 @@ def test_a_light_seems_green_for_as_long_as_the_edit_says(tmp_path):
 
 
 @pytest.mark.parametrize("dt", [0.1, 0.02])
-def test_a_crash_has_its_lapse_its_impact_and_its_ghost_in_time(tmp_path, dt):
+def test_a_crash_has_its_lapse_and_its_impact_in_time(tmp_path, dt):
     episode = rear_ended(tmp_path, dt=dt)
     (moment,), _ = collision_moments(episode)
     (clip,) = moment_clips(episode, [moment])
-    times, (view,) = np.array(clip.times), clip.viewpoints
+    times, (view,) = np.array(clip.times[: clip.recorded]), clip.viewpoints
     assert (np.diff(times) == pytest.approx(0.1), times[-1]) == (True, pytest.approx(moment.t))
     assert view.eyes_off[times > LAPSE_START + 0.6].all() and not view.eyes_off[times < LAPSE_START - 0.2].any()
     assert clip.charts[1].curves[0].values[-1] == pytest.approx(0.0, abs=0.05)
     assert {mark.name: mark.t for mark in clip.marks}["lapse of car 1"] == pytest.approx(max(LAPSE_START, times[0]))
-    drive = moment.evidence["ghost"]
-    assert clip.ghost.boxes[-2, 0] == pytest.approx(np.interp(times[-2], drive["t"], drive["x"]))
 
 
 def test_the_driver_whom_the_cause_names_comes_first(tmp_path):

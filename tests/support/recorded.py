@@ -46,8 +46,9 @@ def campaign_row(episode, campaign, key, *changes, **fields):
     """Copies a judged episode into a campaign. It is listed with a failure for each dictionary of changes."""
     row = campaigns.row(key)
     shutil.copytree(episode.folder, campaign / row["path"])
-    found = json.loads((episode.folder / "findings.json").read_text())["failures"][0]
-    found |= {"cause": found["cause"]["text"], "cause_detail": found["cause"]}
+    findings = json.loads((episode.folder / "findings.json").read_text())
+    found = next(iter(findings["failures"]), {"cause": None})
+    found |= {"cause": found["cause"] and found["cause"]["text"], "cause_detail": found["cause"]}
     failures = [found | {"id": f"{key}{number}"} | change for number, change in enumerate(changes)]
     known = {"map": "road", "failures": failures, "status": "collided" if failures else "completed"}
     return row | {"near_misses": [], "margins": None, "distance_m": 100.0} | known | fields

@@ -1,8 +1,7 @@
 """report.html for a campaign."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +9,32 @@ from pydantic import TypeAdapter
 
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.executors.executor import Executor
+from hdsim_evaluation.regression.gate import about_evidence, gate_flags, rows_of
+from hdsim_evaluation.report.filters import FILTERS, filter_choices
+from hdsim_evaluation.report.headline import headline
 from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome, outcome_of
 from hdsim_evaluation.report.ranking import (
-    Group,
     Row,
     closest_near_misses,
     discoveries,
     ranked_groups,
     worst_failure,
 )
-from hdsim_evaluation.report.replays import MARGINS, Replays
+from hdsim_evaluation.report.replays import MAX_BYTES, Replays, Subjects
 from hdsim_evaluation.report.score_table import headings, rows
+from hdsim_evaluation.report.shortfalls import (
+    MAX_POINTS,
+    discomforts,
+    failing_anchors,
+    short_drives,
+    violations_by_kind,
+)
+from hdsim_scenarios.report.moments import GRADES
 from hdsim_scenarios.report.pages import write_page
+from hdsim_scenarios.report.units import MARGINS
 from hdsim_scenarios.results_folder import REPORT_FILE
+
+__all__ = ["headline", "write_report"]
 
 MAX_NEAR_MISSES = 12
 MAX_LISTED = 1000  # episodes in a table of them all
@@ -30,10 +42,20 @@ MAX_LISTED = 1000  # episodes in a table of them all
 
 def write_report(folder: Path, document: dict[str, Any], executor: Executor | None = None) -> None:
     """`document` is the content of campaign.json, and `folder` holds its episodes. Workers may cut the replays."""
-    episodes, mode = document["episodes"], document["mode"]
+    episodes, mode, gate = document["episodes"], document["mode"], document["gate"]
     groups, near_misses = ranked_groups(episodes), closest_near_misses(episodes, MAX_NEAR_MISSES)
-    replays = Replays(folder, document)
-    replays.collect(groups, near_misses, executor)
+    drives, drive_count = short_drives(episodes, gate, MAX_LISTED)
+    subjects = Subjects(
+        groups, violations_by_kind(episodes), [each for each in drives if each.wants_replay], near_misses
+    )
+    replays = Replays(folder, document, failing_anchors(episodes, gate))
+    replays.collect(subjects, executor)
+    drive_anchors = {drive.episode["path"]: drive.anchor for drive in subjects.drives}
+
+    def link(row: Row) -> str | None:
+        failure = worst_failure(row)
+        return failure.anchor if failure else drive_anchors.get(row["path"])
+
     summaries = TypeAdapter(list[TrafficSummary]).validate_python(document["traffics"])
     errors, routes = defaultdict(list), defaultdict(list)
     for row in episodes:
@@ -44,16 +66,27 @@ def write_report(folder: Path, document: dict[str, Any], executor: Executor | No
         routes[row["map"], row["route"]].append(row)
     context = {
         **{name: document[name] for name in ("mode", "command", "gate", "flags", "episodes")},
-        "headline": headline(str(document["flags"]["stack"]), groups, episodes),
-        "notes": [*document["notes"], *_replays_notes(replays, groups)],
+        "headline": headline(str(document["flags"]["stack"]), groups, episodes, gate),
+        "gate_flags": gate and gate_flags(gate),
+        "untested": about_evidence(rows_of(document)),
+        "notes": [*document["notes"], *_replays_notes(replays, subjects)],
         "groups": groups,
-        "distinct": Counter(group.lead.verdict for group in groups),
+        "violations": subjects.violations,
+        "near_misses": near_misses,
+        "distinct": Counter(group.lead.grade for group in groups),
+        "grades": GRADES,
+        "filters": FILTERS,
+        "choices": filter_choices(groups),
+        "violation_count": sum(map(len, subjects.violations)),
+        "drives": drives,
+        "drive_count": drive_count,
+        "most_points": MAX_POINTS,
+        "discomforts": discomforts(episodes),
         "gallery": replays.gallery,
         "entries": {entry.anchor: entry for entry in replays.gallery.entries},
         "listed": listed,
         "route_count": len({(row["map"], row["route"]) for row in episodes}),
         "are_cases": all(row.get("case_failure") for row in episodes),
-        "near_misses": near_misses,
         "near_miss_count": sum(len(row["near_misses"]) for row in episodes),
         "margins": MARGINS,
         "tally": by_traffic(episodes) if mode == "routes" else by_other_style(episodes),
@@ -67,28 +100,21 @@ def write_report(folder: Path, document: dict[str, Any], executor: Executor | No
         "errors": errors,
         "outcome_of": case_outcome if mode == "cases" else outcome_of,
         "worst_failure": worst_failure,
+        "link": link,
     }
     write_page(folder / REPORT_FILE, __package__, "campaign.html", context)
 
 
-def headline(stack: str, groups: Sequence[Group], episodes: Sequence[Row]) -> str:
-    to_fix = sum(group.lead.to_fix for group in groups)
-    faults = sum(row["status"] in ("stack_error", "stack_timeout") for row in episodes)
-    broke = f"broke down in {faults:,} of {len(episodes):,} episodes"
-    if to_fix:
-        return f"{stack} has {to_fix:,} distinct failure{'s' * (to_fix > 1)} to fix" + f", and {broke}" * bool(faults)
-    if faults:
-        return f"{stack} {broke}"
-    if all(row["status"] == "simulator_error" for row in episodes):
-        return "No episode ran to its end"
-    return f"{stack} had only unavoidable collisions" if groups else f"{stack} had no collision"
-
-
-def _replays_notes(replays: Replays, groups: Sequence[Group]) -> list[str]:
-    anchors = [failure.anchor for group in groups for failure in group.members]
-    shown, notes = sum(anchor in replays.gallery.clips for anchor in anchors), []
-    if shown < len(anchors):
-        notes.append(f"This page holds replays of {shown:,} of the {len(anchors):,} collisions.")
+def _replays_notes(replays: Replays, subjects: Subjects) -> list[str]:
+    failures = [failure for group in subjects.groups for failure in group.members]
+    violations, notes = list(chain(*subjects.violations)), []
+    for some, what in ((failures, "collisions"), (violations, "violations"), (subjects.drives, "whole drives")):
+        if (shown := sum(each.anchor in replays.gallery.clips for each in some)) < len(some):
+            notes.append(f"This page holds replays of {shown:,} of the {len(some):,} {what}.")
+    if replays.is_full:
+        notes.append(f"A page holds at most {MAX_BYTES / 1e6:g} MB of replays.")
+    if replays.unrecorded:
+        notes.append(f"There is no replay of {replays.unrecorded:,} episodes that were run with --no-record.")
     if replays.unreadable:
         first = next(iter(replays.unreadable.values()))
         notes.append(f"The files of {len(replays.unreadable):,} of the episodes could not be read. {first}")

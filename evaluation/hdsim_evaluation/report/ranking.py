@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hdsim_evaluation.blame import VERDICTS
-from hdsim_scenarios.report.moments import Moment, failure_moment, near_miss_moment
+from hdsim_scenarios.report.moments import Moment, failure_moment, grade_of, is_to_fix, near_miss_moment
 
 Row = dict[str, Any]  # an episode's entry in campaign.json
 
@@ -19,10 +19,6 @@ class Rank(NamedTuple):
 
     blame: tuple[bool, int]
     severity: tuple[float, float]
-
-
-def is_to_fix(failure: dict[str, Any]) -> bool:
-    return bool(failure.get("to_fix", failure["verdict"] != "unavoidable"))
 
 
 def rank_of(failure: dict[str, Any]) -> Rank:
@@ -51,6 +47,10 @@ class Failure:
         return is_to_fix(self.details)
 
     @property
+    def grade(self) -> str:
+        return grade_of(self.verdict, self.to_fix)
+
+    @property
     def moment(self) -> Moment:
         return failure_moment(self.details | {"cause": self.details["cause_detail"]})
 
@@ -75,8 +75,8 @@ class Group:
         return self.members[0]
 
     @property
-    def verdicts(self) -> Counter[str]:
-        return Counter(failure.verdict for failure in self.members)
+    def grades(self) -> Counter[str]:
+        return Counter(failure.grade for failure in self.members)
 
 
 def failures_of(episode: Row) -> list[Failure]:

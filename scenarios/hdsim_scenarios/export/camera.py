@@ -1,6 +1,7 @@
-"""Where the fixed camera of an animation stands, and for how long it films."""
+"""Where the fixed camera of an animation stands in each shot, and for how long it films."""
 
-from dataclasses import dataclass
+import cmath
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,27 +23,45 @@ class Framing:
     free_corner: tuple[int, int]  # the one farthest from the action: 0 for left and for bottom, 1 for right and top
 
 
-def frame_clip(clip: Clip, aspect: float) -> Framing:
+def frame_clip(clip: Clip, aspect: float) -> list[Framing]:
+    """The shots: one of the moment and, if the reference driver goes on after it, one of that."""
+    first, ghost, times = _frame_moment(clip, aspect), clip.ghost, np.array(clip.times)
+    if ghost is None or times[-1] <= first.end + 1e-6:
+        return [first]
+    rest = ghost.boxes[(times >= first.end) & ~np.isnan(ghost.boxes[:, 0])]
+    offsets = (rest[:, 0] + 1j * rest[:, 1] - first.centre) / first.turn / first.metres
+    if (np.maximum(np.abs(offsets.real), aspect * np.abs(offsets.imag)) < 0.46).all():
+        return [first, replace(first, start=first.end, end=times[-1])]
+    crash = clip.tracks[clip.focus[0]].padded(len(times))[
+        np.minimum(np.searchsorted(times, first.end), clip.recorded - 1)
+    ]
+    paths = [ghost.boxes, np.tile(crash, (len(times), 1))]
+    return [first, _fit(paths, times, first.end, times[-1], aspect, [cmath.phase(first.turn)])]
+
+
+def _frame_moment(clip: Clip, aspect: float) -> Framing:
     """The map is turned so that the action fills a picture `aspect` times as wide as it is high."""
-    times = np.array(clip.times)
+    times = np.array(clip.times[: clip.recorded])
     paths = [clip.tracks[actor].padded(len(times)) for actor in clip.focus or clip.tracks]
     if clip.key_time is None:
-        return _fit(paths, times, times[0], times[-1], aspect, turning=bool(clip.focus))
+        return _fit(paths, times, times[0], times[-1], aspect, None if clip.focus else [0.0])
     paths += [boxes for view in clip.viewpoints[:1] for actor, boxes in view.boxes.items() if actor in clip.focus]
     end = min(clip.key_time + AFTERWARDS, times[-1])
     for lead in np.arange(LONGEST, SHORTEST - 0.1, -0.5):
-        framing = _fit(paths, times, max(clip.key_time - lead, times[0]), end, aspect, turning=True)
+        framing = _fit(paths, times, max(clip.key_time - lead, times[0]), end, aspect, None)
         if framing.metres <= WIDEST:
             break
     return framing
 
 
-def _fit(paths: list[Floats], times: Floats, start: float, end: float, aspect: float, turning: bool) -> Framing:
-    """Of the turns that have somebody drive from left to right, the one that shows them all largest."""
+def _fit(
+    paths: list[Floats], times: Floats, start: float, end: float, aspect: float, headings: list[float] | None
+) -> Framing:
+    """Of `headings`, or of those that have somebody drive from left to right, the one that shows them all largest."""
     filmed = (times >= start - 1e-6) & (times <= end + 1e-6)
     paths = [kept for path in paths if len(kept := path[filmed & ~np.isnan(path[:, 0])])] or [np.zeros((1, 3))]
     spots = np.concatenate([path[:, 0] + 1j * path[:, 1] for path in paths])
-    headings = [path[row, 2] for path in paths[:2] for row in (0, -1)] if turning else [0.0]
+    headings = headings or [path[row, 2] for path in paths[:2] for row in (0, -1)]
     options = []
     for turn in np.exp(1j * np.array(headings)):
         turned = spots / turn

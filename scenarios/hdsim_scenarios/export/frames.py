@@ -1,4 +1,4 @@
-"""Draws the frames of an animation: the truth, what a driver perceived, and the careful driver's ghost."""
+"""Draws the frames of an animation: the truth, what a driver perceived, and the reference driver's ghost."""
 
 import cmath
 import math
@@ -20,9 +20,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from hdsim.jit import Floats
 from hdsim.roads.tables import LIGHT_NAMES
-from hdsim_scenarios.export.camera import frame_clip
+from hdsim_scenarios.export.camera import Framing
 from hdsim_scenarios.report.clip import Clip
-from hdsim_scenarios.report.moments import Moment
+from hdsim_scenarios.report.gallery import severity_words
+from hdsim_scenarios.report.moments import GRADES, Moment
 from hdsim_scenarios.report.road_shapes import OTHER_LEVEL, RoadShapes
 from hdsim_scenarios.report.tracks import HAZARDS, Track, corners
 from hdsim_scenarios.report.viewpoint import Viewpoint
@@ -32,11 +33,13 @@ WRAP, MAX_LINES = 100, 4  # characters in a line of the caption
 MAX_REMARKS = 3
 MISPLACED = 1.5  # m between a perceived box and the true one, from which it gets a label
 
+Label = tuple[Floats, str, str, bool]  # the box that it is beside, its text, its tone, and whether it is solid
+
 TONES = {
     "banner": "#090d13", "ground": "#11171f", "asphalt": "#29323f", "marking": "#8390a2", "ink": "#e6ebf2",
     "soft": "#9aa6b6", "stack": "#5ea1ff", "other": "#ff9147", "second": "#e3c44f", "bystander": "#6d7a8c",
     "perceived": "#e879f9", "ghost": "#3fdcae", "green": "#1fae62", "amber": "#ffb400", "red": "#ec2b2b",
-    "at_fault": "#ff6f76", "avoidable": "#f0b03e", "unavoidable": "#93a0b2",
+    "at_fault": "#ff6f76", "avoidable": "#f0b03e", "mitigable": "#e3c44f", "unavoidable": "#93a0b2",
 }  # fmt: skip
 
 
@@ -52,21 +55,24 @@ def palette_colours() -> NDArray[np.uint8]:
 
 
 class Frames:
-    """The roads and the captions are drawn once, and each frame over a copy of them."""
+    """Of one shot. The roads and the captions are drawn once, and each frame over a copy of them."""
 
-    def __init__(self, clip: Clip, roads: RoadShapes, moment: Moment | None, map_name: str) -> None:
+    def __init__(self, clip: Clip, roads: RoadShapes, moment: Moment | None, map_name: str, framing: Framing) -> None:
         self._clip, self._roads = clip, roads
         self._view = clip.viewpoints[0] if clip.viewpoints else None
-        self._truth = {actor: track.padded(len(clip.times)) for actor, track in clip.tracks.items()}
+        self._truth = {actor: track.padded(clip.recorded) for actor, track in clip.tracks.items()}
         said = moment and (moment.cause.get("text") or moment.evidence.get("text"))
-        caption = textwrap.wrap(said or "", WRAP, max_lines=MAX_LINES)
+        caption = [(line, "ink") for line in textwrap.wrap(said or "", WRAP, max_lines=MAX_LINES)]
+        if moment and moment.is_collision:
+            caption.append((severity_words(moment).capitalize(), "soft"))
+        if clip.ghost:
+            caption.append((textwrap.shorten(f"The reference driver {clip.ghost.outcome}.", WRAP), "ghost"))
         foot = LINE * len(caption) + 22 * bool(caption)
         self._stage = Bbox.from_bounds(0, foot, WIDTH, STAGE)
         self._figure = Figure((WIDTH / 72, (foot + STAGE + HEAD + 0.01) / 72), 72, facecolor=TONES["banner"])
         self._canvas = FigureCanvasAgg(self._figure)
         self._canvas.draw()  # type: ignore[no-untyped-call]
-        framing = frame_clip(clip, WIDTH / STAGE)
-        self.start, self.end, self._scale = framing.start, framing.end, WIDTH / framing.metres
+        self._scale = WIDTH / framing.metres
         self._world = Affine2D().translate(-framing.centre.real, -framing.centre.imag)
         self._world.rotate(-cmath.phase(framing.turn)).scale(self._scale).translate(WIDTH / 2, foot + STAGE / 2)
         self._corner = framing.free_corner
@@ -82,26 +88,12 @@ class Frames:
         clip, pixels = self._clip, np.asarray(self._canvas.buffer_rgba())  # type: ignore[no-untyped-call]
         pixels[...] = self._backdrop
         step = float(np.interp(t, clip.times, range(len(clip.times)))) + 1e-6
-        for line in self._roads.stop_lines:
-            if line.kind == "light" and not self._is_elsewhere(line.z):
-                self._line(line.ends, LIGHT_NAMES[clip.lights[line.signal][int(step)]], 0.5 * self._scale)
-        if self._view and (lane := _row_at(self._view.lane, step)) is not None:
-            self._line(lane.reshape(-1, 2), "perceived", 2.4 * self._scale, alpha=0.12)
-        boxes = {actor: box for actor, rows in self._truth.items() if (box := _box_at(rows, step)) is not None}
-        labels: list[tuple[Floats, str, str, bool]] = []
-        for actor in sorted(boxes, key=lambda actor: clip.tracks[actor].role != "bystander"):
-            track = clip.tracks[actor]
-            self._draw_actor(track, boxes[actor], int(step) - track.first, t)
-            if track.role != "bystander":
-                labels.append((boxes[actor], " · ".join(filter(None, (track.name, track.style))), track.role, True))
+        is_over = step > clip.recorded - 1 + 1e-3
+        boxes, labels = self._draw_ending() if is_over else self._draw_recorded(step, t)
         labels += self._draw_ghost(step, boxes)
-        if self._view:
-            labels += self._draw_perceived(self._view, step, boxes)
-        for when, x, y in clip.impacts:
-            if t > when - 1e-6:
-                self._line([(x, y)], "amber", 0, marker=(8, 1, 0), markersize=24, markeredgecolor=TONES["red"])
         self._taken = [Bbox(np.sort(self._world.transform(corners(box)), axis=0)[[0, -1]]) for box, *_ in labels]
-        self._draw_remarks(int(step))
+        if not is_over:
+            self._draw_remarks(int(step))
         for body, (_, text, tone, solid) in zip(self._taken[: len(labels)], labels, strict=True):
             self._label(body, text, tone, solid)
         clock = (
@@ -111,6 +103,35 @@ class Frames:
             WIDTH - 14, (self._stage.y0 + 16, self._stage.y1 - 16)[not self._corner[1]], clock, "soft", 14, ha="right"
         )
         return pixels[..., :3].copy()
+
+    def _draw_recorded(self, step: float, t: float) -> tuple[dict[int, Floats], list[Label]]:
+        """Returns the box of everybody who is there, and the labels to write."""
+        clip = self._clip
+        for line in self._roads.stop_lines:
+            if line.kind == "light" and not self._is_elsewhere(line.z):
+                self._line(line.ends, LIGHT_NAMES[clip.lights[line.signal][int(step)]], 0.5 * self._scale)
+        if self._view and (lane := _row_at(self._view.lane, step)) is not None:
+            self._line(lane.reshape(-1, 2), "perceived", 2.4 * self._scale, alpha=0.12)
+        boxes = {actor: box for actor, rows in self._truth.items() if (box := _box_at(rows, step)) is not None}
+        labels: list[Label] = []
+        for actor in sorted(boxes, key=lambda actor: clip.tracks[actor].role != "bystander"):
+            track = clip.tracks[actor]
+            self._draw_actor(track, boxes[actor], int(step) - track.first, t)
+            if track.role != "bystander" or track.called:
+                labels.append((boxes[actor], track.caption, track.role, True))
+        if self._view:
+            labels += self._draw_perceived(self._view, step, boxes)
+        for when, x, y in clip.impacts:
+            if t > when - 1e-6:
+                self._line([(x, y)], "amber", 0, marker=(8, 1, 0), markersize=24, markeredgecolor=TONES["red"])
+        return boxes, labels
+
+    def _draw_ending(self) -> tuple[dict[int, Floats], list[Label]]:
+        """Once the recording is over, only the parties are left of it, faded, where it ended."""
+        tracks = [self._clip.tracks[actor] for actor in self._clip.focus]
+        for track in tracks:
+            self._body(track.boxes[-1], track.role, alpha=0.25, linewidth=0)
+        return {}, [(track.boxes[-1], "where the recording ended", track.role, False) for track in tracks[:1]]
 
     def _is_elsewhere(self, z: float) -> bool:
         return abs(z - self._level) > OTHER_LEVEL
@@ -132,20 +153,21 @@ class Frames:
             if line.kind != "light" and not self._is_elsewhere(line.z):
                 self._line(line.ends, "marking", 0.45 * self._scale, linestyle=":" if line.kind == "yield" else "-")
 
-    def _draw_words(self, moment: Moment | None, map_name: str, caption: list[str]) -> None:
+    def _draw_words(self, moment: Moment | None, map_name: str, caption: list[tuple[str, str]]) -> None:
         y = self._stage.y1 + HEAD / 2
         left = self._text(16, y, moment.title if moment else map_name, "ink", 19, weight="bold").x1
-        if moment and moment.verdict:
-            self._pill(left + 20, y, moment.verdict.replace("_", " "), moment.verdict, True, ha="left")
+        if moment and moment.grade:
+            left = self._pill(left + 20, y, GRADES[moment.grade], moment.grade, True, ha="left").x1
         key, right = [("━ what was true", "ink")], WIDTH - 14.0
         if self._view:
             key.append((f"┅ what {self._clip.tracks[self._view.driver].name} perceived", "perceived"))
         if self._clip.ghost:
-            key.append(("□ a careful driver", "ghost"))
+            key.append(("□ reference driver", "ghost"))
         for text, tone in reversed(key):
-            right = self._text(right, y, text, tone, 12.5, ha="right").x0 - 16
-        for number, line in enumerate(caption):
-            self._text(16, self._stage.y0 - 21 - LINE * number, line, "ink", 15)
+            if right - 7.0 * len(text) > left + 16:
+                right = self._text(right, y, text, tone, 12.5, ha="right").x0 - 16
+        for number, (line, tone) in enumerate(caption):
+            self._text(16, self._stage.y0 - 21 - LINE * number, line, tone, 15)
 
     def _draw_actor(self, track: Track, box: Floats, row: int, t: float) -> None:
         if not self._stage.padded(100).contains(*self._world.transform(box[:2])):
@@ -167,17 +189,25 @@ class Frames:
         if track.indicator[row] and t % 0.7 < 0.45:
             self._line({1: outline[:2], -1: outline[2:], HAZARDS: outline}[track.indicator[row]], "amber", 0, **lamps)
 
-    def _draw_ghost(self, step: float, boxes: dict[int, Floats]) -> Iterator[tuple[Floats, str, str, bool]]:
-        ghost = self._clip.ghost
-        if ghost and (box := _box_at(ghost.boxes, step)) is not None:
-            self._body(box, "ghost", alpha=0.25, linewidth=0)
-            self._body(box, "ghost", fill=False, linewidth=2)
-            if math.dist(box[:2], boxes.get(self._clip.focus[0], box)[:2]) > 0.5:
-                yield box, "careful driver", "ghost", False
+    def _draw_ghost(self, step: float, boxes: dict[int, Floats]) -> Iterator[Label]:
+        """And the other party, where the reference driver's run has it elsewhere than the recording does."""
+        ghost, focus = self._clip.ghost, self._clip.focus
+        if ghost is None or _box_at(ghost.boxes, step) is None:
+            return
+        other = f"{self._clip.tracks[focus[-1]].name}, in the reference run"
+        for rows, actor, tone, text in (
+            (ghost.other, focus[-1], "other", other),
+            (ghost.boxes, focus[0], "ghost", "reference driver"),
+        ):
+            if rows is not None and (box := _box_at(rows, step)) is not None:
+                has_left = actor not in boxes or math.dist(box[:2], boxes[actor][:2]) > 0.5
+                if has_left or tone == "ghost":
+                    self._body(box, tone, alpha=0.25, linewidth=0)
+                    self._body(box, tone, fill=False, linewidth=2)
+                if has_left:
+                    yield box, text, tone, False
 
-    def _draw_perceived(
-        self, view: Viewpoint, step: float, boxes: dict[int, Floats]
-    ) -> Iterator[tuple[Floats, str, str, bool]]:
+    def _draw_perceived(self, view: Viewpoint, step: float, boxes: dict[int, Floats]) -> Iterator[Label]:
         driver = self._clip.tracks[view.driver].name
         for actor, rows in view.boxes.items():
             box, track = _box_at(rows, step), self._clip.tracks[actor]
@@ -233,10 +263,10 @@ class Frames:
         self._pill(spot[0], spot[1], text, tone, solid, ha="center")
         self._taken.append(Bbox([spot - half, spot + half]))
 
-    def _pill(self, x: float, y: float, text: str, tone: str, solid: bool, ha: str) -> None:
+    def _pill(self, x: float, y: float, text: str, tone: str, solid: bool, ha: str) -> Bbox:
         fill, ink = (tone, "banner") if solid else ("banner", tone)
         shape = {"boxstyle": "round,pad=0.38,rounding_size=0.8", "facecolor": TONES[fill], "edgecolor": TONES[tone]}
-        self._text(x, y, text, ink, 12, weight="bold", ha=ha, bbox=shape)
+        return self._text(x, y, text, ink, 12, weight="bold", ha=ha, bbox=shape)
 
     def _text(self, x: float, y: float, text: str, tone: str, size: float, **look: Any) -> Bbox:
         look.setdefault("va", "center_baseline")

@@ -11,9 +11,16 @@ import numpy as np
 from hdsim.jit import Floats
 from hdsim.roads.road_map import RoadMap
 from hdsim_scenarios.report.clip import Clip
-from hdsim_scenarios.report.moments import Moment
+from hdsim_scenarios.report.moments import GRADES, Moment
 from hdsim_scenarios.report.packing import pack
 from hdsim_scenarios.report.road_shapes import road_shapes
+from hdsim_scenarios.report.units import kmh, metres
+
+_DECIDED = {
+    "approach": "Decided on the approach: a defensive driver stays out of the conflict.",
+    "escape": "Decided in the conflict: an attentive person escapes.",
+    "mitigation": "Decided by severity: the reference driver crashes too, but much more mildly.",
+}
 
 
 @dataclass(frozen=True)
@@ -21,15 +28,19 @@ class Entry:
     """What a link to `#anchor` opens."""
 
     anchor: str
+    series: str  # what it is one of, such as "Failure". Previous and next stay within it
+    number: int  # as its card or row has it. Entries that share one are offered beside each other
     title: str
     where: str
     facts: dict[str, str]
     commands: dict[str, str]  # by what each does
+    tone: str = "unjudged"
     verdict: str | None = None
-    rule: str | None = None
+    decided: str | None = None  # which question decided the verdict
     evidence: str | None = None
     cause: str | None = None
-    group: str | None = None  # entries of one group are offered beside each other
+    summary: str = ""  # the last line of its card
+    traits: dict[str, list[str]] = field(default_factory=dict)  # by filter: the choices that admit it
 
 
 class PackedClip(NamedTuple):
@@ -46,10 +57,15 @@ class Gallery:
     entries: list[Entry] = field(default_factory=list)
     clips: dict[str, tuple[int, str]] = field(default_factory=dict)  # by anchor: the map's number, and the packed clip
     _spots: dict[RoadMap, list[Floats]] = field(default_factory=lambda: defaultdict(list))
+    size: int = 0  # of the packed clips, in bytes
 
     def add_clip(self, anchor: str, road_map: RoadMap, clip: PackedClip) -> None:
         self._spots[road_map].append(clip.spots)
         self.clips[anchor] = list(self._spots).index(road_map), clip.text
+        self.size += len(clip.text)
+
+    def series(self, name: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.series == name]
 
     def packed_maps(self) -> list[str]:
         return [pack(road_shapes(road_map, np.concatenate(spots))) for road_map, spots in self._spots.items()]
@@ -63,18 +79,64 @@ class Gallery:
 
 
 def moment_entry(
-    anchor: str, moment: Moment, where: str, facts: dict[str, str], commands: dict[str, str], group: str | None = None
+    anchor: str, series: str, number: int, moment: Moment, where: str, facts: dict[str, str], commands: dict[str, str]
 ) -> Entry:
-    known = {"Time": f"{moment.t:.1f} s"}
-    if moment.closing_speed is not None:
-        known["Closing speed"] = f"{moment.closing_speed:.1f} m/s"
-    evidence = moment.evidence
+    evidence, decided = moment.evidence, _DECIDED.get(moment.evidence.get("decided_by") or "")
+    if evidence.get("rule"):
+        decided = f"Decided by the rule: {evidence['rule'].replace('_', ' ')}."
+    return Entry(
+        *(anchor, series, number, moment.title, where),
+        facts={"Time": f"{moment.t:.1f} s"} | _severity_facts(moment) | _reference_facts(moment) | facts,
+        commands=commands,
+        tone=moment.grade or ("unjudged" if moment.is_collision else "violation" if evidence else "warn"),
+        verdict=GRADES.get(moment.grade or ""),
+        decided=decided,
+        evidence=evidence.get("text"),
+        cause=moment.cause.get("text"),
+    )
+
+
+def severity_words(moment: Moment) -> str:
+    """Of a collision."""
+    if moment.relative_speed is None:
+        return f"closing at {kmh(moment.closing_speed or 0.0)}"
+    words = [f"relative speed {kmh(moment.relative_speed)}"]
+    words += [] if moment.delta_v is None else [f"delta-v {kmh(moment.delta_v)}"]
+    words += [] if moment.harm is None else [f"risk of serious injury {_risk(moment.harm)}"]
+    return " · ".join(words)
+
+
+def _risk(harm: float) -> str:
+    return "under 0.1%" if harm < 0.001 else f"{harm:.1%}" if harm < 0.1 else f"{harm:.0%}"
+
+
+def _severity_facts(moment: Moment) -> dict[str, str]:
+    facts = {}
+    if moment.speed is not None and moment.other_speed is not None:
+        facts["Speeds before contact"] = f"{kmh(moment.speed)} and {kmh(moment.other_speed)}"
+    if moment.relative_speed is not None:
+        facts["Relative speed"] = kmh(moment.relative_speed)
+    elif moment.closing_speed is not None:
+        facts["Closing speed"] = kmh(moment.closing_speed)
+    if moment.delta_v is not None:
+        facts["The stack's delta-v"] = kmh(moment.delta_v)
+    if moment.harm is not None:
+        facts["Risk of serious injury"] = _risk(moment.harm)
+    return facts
+
+
+def _reference_facts(moment: Moment) -> dict[str, str]:
+    evidence, facts = moment.evidence, {}
     for name, key in (("Hazard visible", "hazard_t"), ("Last takeover", "last_takeover_t")):
         if evidence.get(key) is not None:
-            known[name] = f"{moment.t - evidence[key]:.1f} s before impact"
-    rule = evidence.get("rule") and evidence["rule"].replace("_", " ")
-    said = evidence.get("text"), moment.cause.get("text")
-    return Entry(anchor, moment.title, where, known | facts, commands, moment.verdict, rule, *said, group)
+            facts[name] = f"{moment.t - evidence[key]:.1f} s before impact"
+    if evidence.get("manoeuvre"):
+        facts["Reference driver"] = evidence["manoeuvre"]
+    if evidence.get("least_gap") is not None:
+        facts["Its least gap"] = metres(evidence["least_gap"])
+    if evidence.get("reference_speed") is not None:
+        facts["Its crash's relative speed"] = kmh(evidence["reference_speed"])
+    return facts
 
 
 def episode_commands(episode: Path, at: float | None = None) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The moments of an episode that are worth a replay: its collisions, with whatever has been found out about them."""
+"""The moments of an episode that are worth a replay: collisions, near misses and violations."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,11 +9,27 @@ from hdsim_scenarios.report.collisions import Event, all_collisions, stack_colli
 
 SAME_TIME = 1e-3  # s
 
+# The verdicts in words, the worst first. An unavoidable crash is to fix if the reference driver makes it much milder.
+GRADES = {
+    "at_fault": "at fault",
+    "avoidable": "avoidable",
+    "mitigable": "unavoidable, but to fix",
+    "unavoidable": "unavoidable",
+}
+
+
+def grade_of(verdict: str, to_fix: bool) -> str:
+    return "mitigable" if to_fix and verdict == "unavoidable" else verdict
+
+
+def is_to_fix(failure: dict[str, Any]) -> bool:
+    return bool(failure["verdict"] != "unavoidable" or failure.get("to_fix"))
+
 
 @dataclass(frozen=True)
 class Moment:
     t: float
-    actors: tuple[int, ...]  # the two that met, the stack's first
+    actors: tuple[int, ...]  # the two that met, the stack's first; of a violation, the stack alone
     x: float
     y: float
     place: str | None
@@ -22,11 +38,28 @@ class Moment:
     verdict: str | None = None
     evidence: dict[str, Any] = field(default_factory=dict)
     cause: dict[str, Any] = field(default_factory=dict)
+    name: str = "near miss"  # of one that is no collision
+    to_fix: bool = False
+    # Of a collision, in m/s from just before contact. A failure that 0.1 stored has none of these.
+    speed: float | None = None
+    other_speed: float | None = None
+    relative_speed: float | None = None
+    delta_v: float | None = None
+    harm: float | None = None
+
+    @property
+    def is_collision(self) -> bool:
+        return self.closing_speed is not None
 
     @property
     def title(self) -> str:
-        name = "near miss" if self.closing_speed is None else self.type or "crash in the traffic"
+        name = (self.type or "crash in the traffic") if self.is_collision else self.name
         return "Collision" if name == "other" else name.replace("_", " ").capitalize()
+
+    @property
+    def grade(self) -> str | None:
+        """A key of GRADES, if it was judged."""
+        return grade_of(self.verdict, self.to_fix) if self.verdict else None
 
     @property
     def drivers(self) -> list[int]:
@@ -39,28 +72,40 @@ class Moment:
 
 def collision_moments(episode: Episode) -> tuple[list[Moment], list[Moment]]:
     """The stack's collisions, judged if the folder has findings, and those among the traffic."""
-    own, failures = stack_collisions(episode), _findings(episode, "failures")
+    own, failures = stack_collisions(episode), findings_of(episode).get("failures", [])
     others = [_moment(each) for each in all_collisions(episode) if each not in own]
     return [_judged(_moment(each), failures) for each in own], others
 
 
 def near_miss_moments(episode: Episode) -> list[Moment]:
-    return list(map(near_miss_moment, _findings(episode, "near_misses")))
+    return list(map(near_miss_moment, findings_of(episode).get("near_misses", ())))
+
+
+def violation_moments(episode: Episode) -> list[Moment]:
+    """They are known before the episode is judged, unless 0.1 recorded it."""
+    found = (episode.summary.get("review") or findings_of(episode)).get("violations", ())
+    return [violation_moment(each) for each in found if each["t"] <= episode.summary["simulated_s"] + SAME_TIME]
 
 
 def failure_moment(failure: dict[str, Any]) -> Moment:
     known = {name: failure[name] for name in ("t", "x", "y", "place", "closing_speed", "type", "verdict")}
-    return Moment(
-        **known, actors=(EGO_ID, failure["other"]), evidence=failure["evidence"], cause=failure["cause"] or {}
-    )
+    known |= {name: failure.get(name) for name in ("speed", "other_speed", "relative_speed", "delta_v", "harm")}
+    known |= {"evidence": failure["evidence"], "cause": failure["cause"] or {}, "to_fix": is_to_fix(failure)}
+    return Moment(**known, actors=(EGO_ID, failure["other"]))
 
 
 def near_miss_moment(miss: dict[str, Any]) -> Moment:
     return Moment(miss["t"], (EGO_ID, miss["other"]), miss["x"], miss["y"], miss["place"])
 
 
-def _findings(episode: Episode, key: str) -> list[dict[str, Any]]:
-    return episode.document(FINDINGS_FILE)[key] if (episode.folder / FINDINGS_FILE).exists() else []
+def violation_moment(violation: dict[str, Any]) -> Moment:
+    known = {name: violation[name] for name in ("t", "x", "y", "place")}
+    return Moment(**known, actors=(EGO_ID,), evidence={"text": violation["text"]}, name=violation["kind"])
+
+
+def findings_of(episode: Episode) -> dict[str, Any]:
+    """Empty if it was not judged."""
+    return episode.document(FINDINGS_FILE) if (episode.folder / FINDINGS_FILE).exists() else {}
 
 
 def _judged(moment: Moment, failures: list[dict[str, Any]]) -> Moment:

@@ -9,6 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hdsim.files import write_text
+from hdsim_scenarios.report.units import margin_figure
 
 
 def write_page(path: Path, package: str, template: str, context: Mapping[str, Any]) -> None:
@@ -22,6 +23,7 @@ def write_page(path: Path, package: str, template: str, context: Mapping[str, An
         lstrip_blocks=True,
     )
     environment.filters["words"] = lambda name: str(name).replace("_", " ")
+    environment.globals["margin_figure"] = margin_figure
     environment.globals["source"] = lambda name: Markup(loader.get_source(environment, name)[0])  # scripts and styles
     page = environment.get_template(template).render(version=version("hdsim"), **context)
     write_text(path, page.encode(errors="replace").decode())

@@ -1,5 +1,6 @@
 """Actors' recorded states over a run of ticks."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ NEARBY = 75.0  # m from those involved, within which others are shown
 class Track:
     id: int
     name: str
+    called: str  # by the episode's scenario; empty if it has no name there
     kind: str
     style: str  # empty if nobody drives it
     role: str  # stack, other (the first that it met), second (anybody else who had a part), or bystander
@@ -28,6 +30,10 @@ class Track:
     indicator: Table  # 1 left, -1 right, or HAZARDS
     braking: Table  # bool
 
+    @property
+    def caption(self) -> str:
+        return " · ".join(filter(None, (self.called if self.called != self.kind else "", self.name, self.style)))
+
     def padded(self, steps: int) -> Floats:
         """Its boxes at every step, NaN while it is absent."""
         boxes = np.full((steps, len(BOX)), np.nan)
@@ -35,23 +41,24 @@ class Track:
         return boxes
 
 
-def read_tracks(table: pa.Table, ticks: Table, dt: float, involved: list[int], stack: int | None) -> dict[int, Track]:
-    """Those who come near one of `involved`, or everybody if it is empty."""
+def read_tracks(
+    table: pa.Table, ticks: Table, dt: float, around: Sequence[int], involved: Sequence[int], names: Mapping[int, str]
+) -> dict[int, Track]:
+    """Those who come near one of `around`, or everybody if it is empty. `involved` leaves out the stack."""
     row_ticks = np.round(to_numpy(table["t"]) / dt).astype(np.int64)
     rows = np.flatnonzero(np.isin(row_ticks, ticks))
     rows = rows[np.argsort(to_numpy(table["id"])[rows], kind="stable")]
     steps = np.searchsorted(ticks, row_ticks[rows])
     column = {name: to_numpy(table[name])[rows] for name in (*BOX, "id", "z", "accel", "indicator", "wrecked")}
     boxes = np.column_stack([column[name] for name in BOX])
-    near = np.full(len(rows), not involved)
-    for actor in involved:
+    near = np.full(len(rows), not around)
+    for actor in around:
         centre, own = np.full((len(ticks), 2), np.inf), column["id"] == actor
         centre[steps[own]] = boxes[own, :2]
         near |= np.hypot(*(boxes[:, :2] - centre[steps]).T) < NEARBY
     indicator = np.where(column["wrecked"], HAZARDS, column["indicator"])
     braking = (column["accel"] < BRAKE_LIGHTS) | (np.abs(column["speed"]) < 0.1)
-    others = [actor for actor in involved if actor != stack]
-    roles, tracks = dict.fromkeys(others, "second") | dict.fromkeys(others[:1], "other"), {}
+    roles, tracks = dict.fromkeys(involved, "second") | dict.fromkeys(involved[:1], "other"), {}
     ids, starts, counts = np.unique(column["id"], return_index=True, return_counts=True)
     for actor, start, count in zip(ids.tolist(), starts.tolist(), counts.tolist(), strict=True):
         own = np.arange(start, start + count)  # not a slice, whose view would keep everybody's rows in memory
@@ -60,6 +67,7 @@ def read_tracks(table: pa.Table, ticks: Table, dt: float, involved: list[int], s
             tracks[actor] = Track(
                 id=actor,
                 name=actor_name(actor, kind),
+                called=names.get(actor, ""),
                 kind=kind,
                 style="" if kind == "ego" or style == "none" else style,
                 role="stack" if kind == "ego" else roles.get(actor, "bystander"),
@@ -70,6 +78,23 @@ def read_tracks(table: pa.Table, ticks: Table, dt: float, involved: list[int], s
                 braking=braking[own] & (kind != "obstacle"),
             )
     return tracks
+
+
+def speeds_before(table: pa.Table, dt: float, blows: set[tuple[int, int]]) -> dict[tuple[int, int], float]:
+    """For each (actor, tick), its speed a tick earlier: the row of an impact is from after the blow."""
+    ids, next_ticks = to_numpy(table["id"]), np.round(to_numpy(table["t"]) / dt).astype(np.int64) + 1
+    rows = np.isin(ids, [actor for actor, _ in blows]) & np.isin(next_ticks, [tick for _, tick in blows])
+    keys = zip(ids[rows].tolist(), next_ticks[rows].tolist(), strict=True)
+    speeds = to_numpy(table["speed"])[rows].tolist()
+    return {key: speed for key, speed in zip(keys, speeds, strict=True) if key in blows}
+
+
+def velocity(track: Track, step: int) -> complex:
+    """Along the way that it came, since a wreck need not slide where it points."""
+    row = step - track.first
+    x, y, heading, _, _, speed = track.boxes[row]
+    moved = complex(x, y) - complex(*track.boxes[max(row - 1, 0), :2])
+    return complex(abs(speed) * moved / abs(moved) if abs(moved) > 0.01 else speed * np.exp(1j * heading))
 
 
 def actor_name(actor: int, kind: str) -> str:

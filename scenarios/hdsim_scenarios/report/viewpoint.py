@@ -10,10 +10,11 @@ from hdsim.roads.tables import LIGHT_NAMES, UNCONTROLLED
 from hdsim_scenarios.perceived import Perceived
 from hdsim_scenarios.report.road_shapes import StopLine
 from hdsim_scenarios.report.tracks import Track, gaps
+from hdsim_scenarios.report.units import KMH
 
 MATTERS_WITHIN = 60.0  # m; a sign or a road user farther off is not remarked on
 # The least errors that are worth a remark.
-GAP_ERROR, SPEED_ERROR, LANE_ERROR = 2.0, 1.5, 0.4  # m, m/s, m
+GAP_ERROR, SPEED_ERROR, LANE_ERROR = 2.0, 1.5 * KMH, 0.4  # m, km/h, m
 
 _SIGN_NAMES = {"stop": "stop sign", "yield": "give-way sign"} | {name: f"{name} light" for name in LIGHT_NAMES}
 
@@ -72,9 +73,10 @@ def set_against_truth(
                 remarks[step].append(f"Overlooks {name}" if in_view else f"Has not seen {name}")
             subject = f"{name.capitalize()} seems"
             _remark(remarks, gaps(own, seeming) - gap, GAP_ERROR, subject + " {:.0f} m {}", "farther off", "nearer")
-            faster = np.abs(seeming[:, -1]) - np.abs(truth[:, -1])
-            _remark(remarks, faster, SPEED_ERROR, subject + " {:.0f} m/s {}", "faster", "slower")
-    _remark(remarks, perceived.speed - own[:, -1], SPEED_ERROR, "Feels {:.0f} m/s {} than it is", "faster", "slower")
+            faster = KMH * (np.abs(seeming[:, -1]) - np.abs(truth[:, -1]))
+            _remark(remarks, faster, SPEED_ERROR, subject + " {:.0f} km/h {}", "faster", "slower")
+    felt = KMH * (perceived.speed - own[:, -1])
+    _remark(remarks, felt, SPEED_ERROR, "Feels {:.0f} km/h {} than it is", "faster", "slower")
     _remark(remarks, perceived.lane_offset, LANE_ERROR, "The lane seems {:.1f} m to the {}", "left", "right")
     return Viewpoint(
         driver=driver,

@@ -13,6 +13,7 @@ class Player {
     this.zoomOut.onclick = () => this.zoomBy(1 / 1.4);
     this.recentre.onclick = () => this.follow();
     this.listenToStage();
+    this.keepKeys(root.closest("dialog") ?? root);
     this.listenToPlots();
     new ResizeObserver(() => this.draw()).observe(this.stage);
     addEventListener("resize", () => this.replot());
@@ -30,7 +31,7 @@ class Player {
     this.driver.disabled = drivers.length < 2;
     this.perceivedSwitch.hidden = drivers.length === 0;
     this.ghostSwitch.hidden = !reel.ghost;
-    this.ghostOutcome.textContent = reel.ghost?.avoids ? "avoids it" : "also crashes";
+    this.ghostOutcome.textContent = reel.ghost?.outcome ?? "";
     Object.assign(this, { t: reel.start, zoom: 1, pan: [0, 0] });
     this.replot();
   }
@@ -89,18 +90,36 @@ class Player {
   draw() {
     const { reel, t } = this;
     if (!reel || this.stage.clientWidth === 0) return;
-    const [brush, step, viewpoint] = [new Brush(this.stage), reel.stepAt(t), this.viewpoint];
-    const { x, y, scale } = reel.camera(step, brush.width, brush.height);
+    const [brush, viewpoint, ghost] = [new Brush(this.stage), this.viewpoint, this.showGhost.checked && reel.ghost];
+    const { x, y, scale } = reel.camera(t, brush.width, brush.height, ghost);
     this.scale = scale * this.zoom;
     brush.look({ x: x + this.pan[0], y: y + this.pan[1], scale: this.scale });
-    drawScene(brush, reel, t, { viewpoint, ghost: this.showGhost.checked && reel.ghost, captions: true });
+    drawScene(brush, reel, t, { viewpoint, ghost, captions: true });
     this.scrubber.value = t;
     this.scrubber.setAttribute("aria-valuetext", `${t.toFixed(1)} s`);
     this.clock.textContent = `${t.toFixed(1)} s`;
     this.charts.show(t);
-    const remarks = viewpoint?.remarks[Math.floor(step + 1e-6)] ?? [];
-    const heading = remarks.length ? [make("b", "", `What ${reel.tracks[viewpoint.driver].name} gets wrong`)] : [];
-    this.remarks.replaceChildren(...heading, ...remarks.map((remark) => make("div", "", remark)));
+    const [heading, ...remarks] = this.remarksAt(t, viewpoint, ghost);
+    this.remarks.classList.toggle("ghost", reel.isOverAt(t));
+    this.remarks.replaceChildren(...(heading ? [make("b", "", heading)] : []), ...remarks.map((remark) => make("div", "", remark)));
+  }
+
+  // A heading and its lines, or nothing.
+  remarksAt(t, viewpoint, ghost) {
+    const { reel } = this;
+    if (reel.isOverAt(t)) return ["The recording has ended", ...(ghost ? [`The reference driver ${ghost.outcome}`] : [])];
+    const remarks = viewpoint?.remarks[Math.floor(reel.stepAt(t) + 1e-6)] ?? [];
+    return remarks.length ? [`What ${reel.tracks[viewpoint.driver].name} gets wrong`, ...remarks] : [];
+  }
+
+  // A control that was used with the mouse hands the keys back, so that Space plays. One reached with Tab keeps them.
+  keepKeys(within) {
+    let byPointer = false;
+    within.addEventListener("pointerdown", () => (byPointer = true));
+    within.addEventListener("keydown", () => (byPointer = false), { capture: true });
+    for (const [name, controls] of [["click", "button, label, input"], ["change", "select"]]) {
+      within.addEventListener(name, ({ target }) => byPointer && target.closest(controls) && this.stage.focus({ preventScroll: true }));
+    }
   }
 
   // True if the key meant something.

@@ -59,9 +59,10 @@ class Plots {
       svg.append(svgElement("path", { class: `curve ${curve.tone}`, d: path.join("") }));
       const readout = make("b", "readout");
       key.append(make("span", curve.tone, make("i", ""), `${curve.name} `, readout));
-      this.readouts.push([readout, curve.values]);
+      this.readouts.push([readout, curve.values, unit === "km/h" ? 0 : 1]);
     }
     const marks = this.reel.marks.map(({ tone, t, until }) => this.placed(make("div", `${until === null ? "mark" : "span"} ${tone}`), t, until));
+    if (this.reel.isOverAt(this.reel.end)) marks.push(this.placed(make("div", "span bystander"), this.reel.times[this.reel.recorded - 1], this.reel.end));
     const levels = [top, bottom].map((level) => make("small", "level", String(+level.toPrecision(4))));
     return make("div", "chart", make("div", "plot", ...marks, svg, ...levels, make("div", "cursor")), key);
   }
@@ -78,6 +79,6 @@ class Plots {
   show(t) {
     this.root.style.setProperty("--now", `${100 * this.share(t)}%`);
     const step = Math.round(this.reel.stepAt(t));
-    for (const [readout, values] of this.readouts) readout.textContent = values[step]?.toFixed(1) ?? "–";
+    for (const [readout, values, digits] of this.readouts) readout.textContent = values[step]?.toFixed(digits) ?? "–";
   }
 }

@@ -34,6 +34,7 @@ function boxAt(rows, step) {
 class Reel {
   static NARROWEST = 26; // m across the shorter side of the picture
   static WIDEST = 70;
+  static HANDOVER = 1.5; // s after the impact in which the camera goes over to the reference driver
 
   constructor(clip, roads) {
     Object.assign(this, clip, { roads, start: clip.times[0], end: clip.times.at(-1) });
@@ -42,6 +43,15 @@ class Reel {
 
   stepAt(t) {
     return this.end > this.start ? ((t - this.start) / (this.end - this.start)) * (this.times.length - 1) : 0;
+  }
+
+  // The step of the recording that stands for a time. The reference driver may go on after its last.
+  recordedAt(t) {
+    return Math.min(this.stepAt(t), this.recorded - 1);
+  }
+
+  isOverAt(t) {
+    return this.stepAt(t) > this.recorded - 1 + 1e-3;
   }
 
   // An actor's true state, or null while it is absent.
@@ -53,20 +63,33 @@ class Reel {
     return { ...box, track, z: track.z[row], indicator: track.indicator[row], braking: track.braking[row] };
   }
 
-  // Keeps those in focus in the picture, or the first of them if they are far apart. Without any, shows everybody.
-  camera(step, width, height) {
+  // Follows those in focus and, after their crash, the reference driver. Without any, shows everybody.
+  camera(t, width, height, ghost) {
+    const step = this.stepAt(t);
     const spots = this.focus.map((id) => {
       const { boxes, first } = this.tracks[id];
       return rowAt(boxes, clamp(step - first, 0, boxes.length - 1));
     });
-    const shorter = Math.min(width, height);
-    if (spots.length === 0) {
-      this.extent ??= bounds([...Object.values(this.tracks).flatMap((track) => track.boxes), ...this.roads.pieces.map((piece) => piece.surface[0])]);
-      const [left, bottom, right, top] = this.extent[0] < Infinity ? this.extent : [0, 0, 0, 0];
-      const scale = Math.min(width / (right - left + 30), height / (top - bottom + 30));
-      return { x: (left + right) / 2, y: (bottom + top) / 2, scale };
-    }
+    if (spots.length === 0) return this.overall(width, height);
+    const [view, box] = [this.around(spots, width, height), ghost && rowAt(ghost.boxes, step)];
+    if (!box) return view;
+    const onward = this.around([box, (ghost.other && rowAt(ghost.other, step)) ?? spots.at(-1)], width, height);
+    const since = clamp((t - this.key_time) / Reel.HANDOVER, 0, 1);
+    const share = since * since * (3 - 2 * since);
+    return { x: mix(view.x, onward.x, share), y: mix(view.y, onward.y, share), scale: mix(view.scale, onward.scale, share) };
+  }
+
+  overall(width, height) {
+    this.extent ??= bounds([...Object.values(this.tracks).flatMap((track) => track.boxes), ...this.roads.pieces.map((piece) => piece.surface[0])]);
+    const [left, bottom, right, top] = this.extent[0] < Infinity ? this.extent : [0, 0, 0, 0];
+    const scale = Math.min(width / (right - left + 30), height / (top - bottom + 30));
+    return { x: (left + right) / 2, y: (bottom + top) / 2, scale };
+  }
+
+  // Keeps one or two in the picture, or the first if they are far apart.
+  around(spots, width, height) {
     const [[x, y], [otherX, otherY] = [x, y]] = spots;
+    const shorter = Math.min(width, height);
     const apart = Math.hypot(((otherX - x) * shorter) / width, ((otherY - y) * shorter) / height);
     const needed = spots.length > 1 ? Math.hypot(Reel.NARROWEST, 1.6 * apart + 8) : Reel.WIDEST;
     const across = Math.min(needed, Reel.WIDEST);

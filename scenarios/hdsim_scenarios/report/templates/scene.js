@@ -1,4 +1,4 @@
-// One frame: the roads, the truth, the careful driver's ghost, and what one driver perceived.
+// One frame: the roads, the truth, the reference driver's ghost, and what one driver perceived.
 
 const LIGHTS = ["green", "amber", "red"];
 const OTHER_LEVEL = 3.5; // m
@@ -6,37 +6,39 @@ const TRAIL_SECONDS = 4;
 const HAZARDS = 2;
 const MISPLACED = 1.5; // m between a perceived box and the true one, from which it gets a caption
 
+// Once the recording is over, only the parties are left of it, faded, where it ended.
 function drawScene(brush, reel, t, { viewpoint, ghost, captions }) {
-  const step = reel.stepAt(t);
+  const [step, isOver] = [reel.recordedAt(t), reel.isOverAt(t)];
   const level = reel.actorAt(reel.focus[0], step)?.z;
   const isElsewhere = (z) => Math.abs(z - level) > OTHER_LEVEL;
-  drawRoads(brush, reel, step, isElsewhere);
+  drawRoads(brush, reel, isOver ? null : step, isElsewhere);
   brush.lines([reel.route], { stroke: "stack", width: Math.max(2, 0.9 * brush.scale), alpha: 0.13 });
-  if (viewpoint) drawSeemingLane(brush, viewpoint, step);
-  const actors = Object.keys(reel.tracks)
+  if (viewpoint && !isOver) drawSeemingLane(brush, viewpoint, step);
+  const actors = (isOver ? reel.focus : Object.keys(reel.tracks))
     .map((id) => reel.actorAt(id, step))
     .filter((actor) => actor && brush.shows([actor.x, actor.y, actor.x, actor.y], 30));
-  const named = actors.filter((actor) => actor.track.role !== "bystander");
-  for (const actor of named) drawTrail(brush, reel, actor, t);
+  const named = actors.filter(({ track }) => track.role !== "bystander" || track.called);
+  for (const actor of isOver ? [] : named) drawTrail(brush, reel, actor, t);
   for (const actor of actors.filter((actor) => !named.includes(actor))) drawActor(brush, actor, t, isElsewhere(actor.z) ? 0.3 : 1);
-  if (ghost && boxAt(ghost.boxes, step)) brush.lines([ghost.path], { stroke: "ghost", width: 2.5, dash: [0.1, 6], cap: "round" });
-  for (const actor of named) drawActor(brush, actor, t, 1);
-  for (const actor of named) {
-    const { id, name, style, role } = actor.track;
+  if (ghost && boxAt(ghost.boxes, reel.stepAt(t))) brush.lines([ghost.path], { stroke: "ghost", width: 2.5, dash: [0.1, 6], cap: "round" });
+  for (const actor of named) drawActor(brush, actor, t, isOver ? 0.35 : 1);
+  for (const actor of isOver ? [] : named) {
+    const { id, called, kind, name, style, role } = actor.track;
     const eyesOff = id === viewpoint?.driver && viewpoint.eyes_off[Math.floor(step + 1e-6)];
-    brush.caption(actor, [name, eyesOff ? "eyes off the road" : style].filter(Boolean).join(" · "), role);
+    brush.caption(actor, [called !== kind && called, name, eyesOff ? "eyes off the road" : style].filter(Boolean).join(" · "), role);
   }
-  if (ghost) drawGhost(brush, ghost, step, reel.actorAt(reel.focus[0], step));
-  if (viewpoint) drawPerceived(brush, reel, viewpoint, step);
+  if (viewpoint && !isOver) drawPerceived(brush, reel, viewpoint, step);
   for (const [when, x, y] of reel.impacts) {
-    if (t > when - 1e-6 && t < when + TRAIL_SECONDS) drawImpact(brush, brush.place(x, y));
+    if (t > when - 1e-6 && t < when + TRAIL_SECONDS) drawImpact(brush, brush.place(x, y), isOver ? 0.35 : 1);
   }
+  if (ghost) drawGhost(brush, reel, ghost, t);
   if (captions) {
     brush.writeCaptions();
     drawRuler(brush);
   }
 }
 
+// Without a step, the lights' states are not known.
 function drawRoads(brush, reel, step, isElsewhere) {
   const pieces = reel.roads.pieces.filter((piece) => brush.shows(piece.bounds));
   const [elsewhere, here] = [true, false].map((wanted) => pieces.filter((piece) => isElsewhere(piece.z) === wanted));
@@ -49,8 +51,9 @@ function drawRoads(brush, reel, step, isElsewhere) {
   brush.lines(here.flatMap((piece) => piece.broken), { stroke: "marking", width: paint, dash: [2 * brush.scale, 4 * brush.scale] });
   for (const { ends, middle, z, kind, signal } of reel.roads.stop_lines) {
     if (!brush.shows([...middle, ...middle], 15) || isElsewhere(z)) continue;
-    const tone = kind === "light" ? LIGHTS[reel.lights[signal][Math.floor(step + 1e-6)]] : "marking";
-    if (kind === "light") brush.lines([ends], { stroke: tone, width: Math.max(4, 1.3 * brush.scale), alpha: 0.18 });
+    const isLit = kind === "light" && step !== null;
+    const tone = isLit ? LIGHTS[reel.lights[signal][Math.floor(step + 1e-6)]] : "marking";
+    if (isLit) brush.lines([ends], { stroke: tone, width: Math.max(4, 1.3 * brush.scale), alpha: 0.18 });
     brush.lines([ends], { stroke: tone, width: Math.max(2, 0.45 * brush.scale), dash: kind === "yield" ? [0.6 * brush.scale, 0.4 * brush.scale] : [] });
   }
 }
@@ -83,11 +86,21 @@ function drawActor(brush, actor, t, alpha) {
   }
 }
 
-function drawGhost(brush, ghost, step, stack) {
-  const box = boxAt(ghost.boxes, step);
+// The reference driver, and the other party where its run has that one elsewhere than the recording does.
+function drawGhost(brush, reel, ghost, t) {
+  const step = reel.stepAt(t);
+  const [box, other] = [boxAt(ghost.boxes, step), ghost.other && boxAt(ghost.other, step)];
+  const hasLeft = ({ x, y }, id) => {
+    const recorded = !reel.isOverAt(t) && reel.actorAt(id, step);
+    return !recorded || Math.hypot(x - recorded.x, y - recorded.y) > 0.5;
+  };
   if (!box) return;
+  if (other && hasLeft(other, reel.focus[1])) {
+    brush.body(other, { fill: "other", fillAlpha: 0.25, stroke: "other", width: 2 });
+    brush.caption(other, `${reel.tracks[reel.focus[1]].name}, in the reference run`, "other", false);
+  }
   brush.body(box, { fill: "ghost", fillAlpha: 0.25, stroke: "ghost", width: 2 });
-  if (!stack || Math.hypot(box.x - stack.x, box.y - stack.y) > 0.5) brush.caption(box, "careful driver", "ghost", false);
+  if (hasLeft(box, reel.focus[0])) brush.caption(box, "reference driver", "ghost", false);
 }
 
 function drawSeemingLane(brush, viewpoint, step) {
@@ -145,7 +158,7 @@ function drawClosedEye(brush, [x, y]) {
   }, { stroke: "on-tone", width: 1.6, cap: "round" });
 }
 
-function drawImpact(brush, [x, y]) {
+function drawImpact(brush, [x, y], alpha) {
   const size = clamp(0.8 * brush.scale, 7, 16);
   brush.paint(() => {
     for (let corner = 0; corner < 16; corner += 1) {
@@ -153,7 +166,7 @@ function drawImpact(brush, [x, y]) {
       brush.pen.lineTo(x + radius * Math.cos(angle), y + radius * Math.sin(angle));
     }
     brush.pen.closePath();
-  }, { fill: "amber", stroke: "red", width: 1.5 });
+  }, { fill: "amber", stroke: "red", width: 1.5, alpha });
 }
 
 // 1, 2 or 5 times a power of ten, and at most `most`.

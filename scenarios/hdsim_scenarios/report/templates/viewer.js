@@ -3,6 +3,8 @@
 const entries = JSON.parse(document.getElementById("entries").textContent);
 const dialog = document.getElementById("viewer");
 const player = new Player(dialog.querySelector(".player"));
+const unknown = document.getElementById("unknown-link");
+const filters = new Filters(document.querySelector("form.filters"), entries, watchThumbnails);
 const slot = (name) => dialog.querySelector(`[data-slot=${name}]`);
 
 function commandBlock([purpose, command]) {
@@ -10,29 +12,38 @@ function commandBlock([purpose, command]) {
 }
 
 function describe(entry) {
-  for (const name of ["title", "where", "rule", "evidence", "cause"]) slot(name).textContent = entry[name] ?? "";
-  for (const name of ["verdict", "cause"]) slot(name).closest("section").hidden = !entry[name];
-  slot("verdict").replaceChildren(entry.verdict ? make("span", `badge ${entry.verdict}`, entry.verdict.replace("_", " ")) : "");
+  for (const name of ["title", "where", "decided", "evidence", "cause"]) slot(name).textContent = entry[name] ?? "";
+  for (const name of ["verdict", "evidence", "cause"]) slot(name).closest("section").hidden = !entry[name];
+  slot("verdict").replaceChildren(entry.verdict ? make("span", `badge ${entry.tone}`, entry.verdict) : "");
   slot("facts").replaceChildren(...entry.facts.map(([name, value]) => make("div", "", make("dt", "", name), make("dd", "", value))));
   slot("commands").replaceChildren(...entry.commands.map(commandBlock));
-  const alike = entries.filter((other) => entry.group !== null && other.group === entry.group);
+  const series = entries.filter((other) => other.series === entry.series);
+  const alike = series.filter((other) => other.number === entry.number);
   slot("alike").parentElement.hidden = alike.length < 2;
   slot("alike").replaceChildren(...alike.map((other, index) => {
-    const link = Object.assign(make("a", `chip ${other.verdict}`, index + 1), { href: `#${other.anchor}` });
+    const link = Object.assign(make("a", `chip ${other.tone}`, index + 1), { href: `#${other.anchor}` });
     link.setAttribute("aria-current", other === entry);
     return link;
   }));
-  const place = entries.indexOf(entry);
-  slot("count").textContent = `${place + 1} of ${entries.length}`;
-  for (const [name, other] of [["previous", entries[place - 1]], ["next", entries[place + 1]]]) {
+  slot("count").textContent = `${entry.series} ${entry.number} of ${series.at(-1).number}`;
+  // From card to card, among those that the filters leave.
+  const admitted = series.filter((other) => filters.admits(other));
+  const [before, after] = [admitted.findLast(({ number }) => number < entry.number), admitted.find(({ number }) => number > entry.number)];
+  for (const [name, other] of [["previous", admitted.find(({ number }) => number === before?.number)], ["next", after]]) {
     slot(name).disabled = !other;
     slot(name).onclick = () => location.replace(`#${other.anchor}`);
   }
 }
 
+function tellUnknown(address) {
+  unknown.hidden = !address;
+  unknown.firstChild.textContent = address && `This page has nothing at ${address.slice(0, 80)}. The link may be to the report of another run.`;
+}
+
 async function openAddress() {
   const wanted = location.hash;
   const entry = entries.find(({ anchor }) => `#${anchor}` === wanted);
+  tellUnknown(entry ? "" : wanted);
   if (!entry) return dialog.close();
   const reel = await loadReel(entry.anchor);
   if (location.hash !== wanted) return;
@@ -40,9 +51,10 @@ async function openAddress() {
   slot("missing").hidden = Boolean(reel);
   if (!dialog.open) dialog.showModal();
   player.load(reel);
+  for (const panel of dialog.querySelectorAll(".viewer-body, .viewer-body > *")) panel.scrollTop = 0;
   if (!reel) return;
   player.stage.focus({ preventScroll: true });
-  if (matchMedia("(prefers-reduced-motion: reduce)").matches) player.seek(reel.key_time);
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) player.seek(reel.key_time ?? reel.end);
   else player.run(true);
 }
 
@@ -56,9 +68,10 @@ async function copy(button) {
 
 async function drawThumbnail(canvas) {
   const reel = await loadReel(canvas.dataset.anchor);
+  const brush = new Brush(canvas);
   if (!reel) return;
-  const [brush, t] = [new Brush(canvas), Math.max(reel.key_time - 0.6, reel.start)];
-  brush.look(reel.camera(reel.stepAt(t), brush.width, brush.height));
+  const t = Math.max(reel.key_time - 0.6, reel.start);
+  brush.look(reel.camera(t, brush.width, brush.height));
   drawScene(brush, reel, t, { viewpoint: reel.viewpoints[0], ghost: reel.ghost, captions: false });
 }
 
@@ -75,6 +88,7 @@ function watchThumbnails() {
   for (const canvas of document.querySelectorAll("canvas[data-anchor]")) thumbnails.observe(canvas);
 }
 
+unknown.lastChild.onclick = () => tellUnknown("");
 slot("close").onclick = () => dialog.close();
 dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
 dialog.onclose = () => {
