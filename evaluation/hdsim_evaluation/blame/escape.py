@@ -16,6 +16,7 @@ REACTION = 0.75  # s
 CRITICAL = 2.0  # s before the impact, from which an emergency manoeuvre is called for
 
 MODERATE_BRAKE = 3.5  # m/s², which a follower can cope with
+ROOM = 0.25  # m; a narrower escape is shown only if there is no other
 SWERVES = (0.6, 1.2, 2.2, 3.5)  # m
 DRIVES_ON = 1.0  # s after the recorded impact, from which one who has not braked drives on carefully
 
@@ -72,24 +73,35 @@ def _respond(forks: Forks, crash: Crash, seen: int, manoeuvre: Manoeuvre) -> Att
     return None if witness.ran_a_line and not manoeuvre.brake else attempt
 
 
+def _room(attempt: Attempt | None) -> float:
+    """Its least gap in metres; negative if it crashes."""
+    return attempt.margins.clearance if attempt and attempt.avoids else -1.0
+
+
+def _latest(forks: Forks, crash: Crash, manoeuvre: Manoeuvre, best: Attempt, seen: int) -> Attempt:
+    too_late, room = crash.impact - response_ticks(crash), min(_room(best), ROOM)
+    while too_late - seen > 1:
+        middle = (seen + too_late) // 2
+        if (attempt := _respond(forks, crash, middle, manoeuvre)) and _room(attempt) >= room:
+            best, seen = attempt, middle
+        else:
+            too_late = middle
+    return best
+
+
 def best_escape(forks: Forks, crash: Crash, onset: int) -> Attempt | None:
     """The plainest manoeuvre that works, at its last moment; else the mildest crash. None if there is no time."""
     too_late = crash.impact - response_ticks(crash)
     if onset >= too_late:
         return None
-    moments, failed = list(dict.fromkeys([max(onset, too_late - crash.ticks(CRITICAL)), onset])), []
+    moments, tried = list(dict.fromkeys([max(onset, too_late - crash.ticks(CRITICAL)), onset])), []
     for moment in reversed(moments):
         forks.go_to(moment, keep=True)
     for manoeuvre in manoeuvres(crash, moments[0] + response_ticks(crash)):
         # Long before the impact, anything but slowing down would miss the other only by chance.
         for moment in moments if manoeuvre.brake and not manoeuvre.left else moments[:1]:
-            if (best := _respond(forks, crash, moment, manoeuvre)) and best.avoids:
-                while too_late - moment > 1:
-                    middle = (moment + too_late) // 2
-                    if (attempt := _respond(forks, crash, middle, manoeuvre)) and attempt.avoids:
-                        best, moment = attempt, middle
-                    else:
-                        too_late = middle
-                return best
-            failed += [best] if best else []
-    return mildest(failed)
+            if attempt := _respond(forks, crash, moment, manoeuvre):
+                if _room(attempt) >= ROOM:
+                    return _latest(forks, crash, manoeuvre, attempt, moment)
+                tried.append(attempt)
+    return mildest(sorted(tried, key=_room, reverse=True))

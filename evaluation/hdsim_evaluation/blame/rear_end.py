@@ -10,10 +10,10 @@ from hdsim_evaluation.blame.approach import in_one_stream
 from hdsim_evaluation.blame.crash import Crash
 from hdsim_evaluation.blame.escape import Manoeuvre, carry_out
 from hdsim_evaluation.blame.reference import Attempt, new_witness, play_out
-from hdsim_evaluation.blame.slowing import had_reason_since, slowing_began
+from hdsim_evaluation.blame.slowing import had_reason_since, slowing_began, was_hindered_since
 from hdsim_scenarios.forks import Forks
 
-BEFORE_SLOWING = 1.5  # s; from any earlier, it would not meet whatever the stack slowed for
+LEAD_INS = (1.5, 5.0)  # s before the stack began to slow, at which the defensive driver takes over
 AT_A_CRAWL = 5.0  # s before the impact at which it takes over from a stack that was not slowing
 GENTLER = 1.0  # m/s² less at the hardest
 FASTER = 3.0  # m/s more at the slowest
@@ -23,9 +23,8 @@ BRISK = 1.2  # times the comfortable speed for a bend
 def _spares_the_follower(crash: Crash, attempt: Attempt, start: int) -> bool:
     recorded = crash.stack.rows[crash.stack.rows["tick"] >= start]
     gentler = attempt.own["accel"].min() > recorded["accel"].min() + GENTLER
-    return bool(
-        gentler or attempt.own["speed"][attempt.own["tick"] >= crash.impact - 1].min() > recorded["speed"][-1] + FASTER
-    )
+    afterwards = attempt.own["speed"][attempt.own["tick"] >= min(crash.impact, attempt.own["tick"][-1])]
+    return bool(gentler or afterwards.min() > recorded["speed"][-1] + FASTER)
 
 
 def _steadily(forks: Forks, crash: Crash, since: int, start: int) -> Attempt | None:
@@ -45,11 +44,11 @@ def best_ahead_of_a_follower(forks: Forks, crash: Crash, earliest: int) -> Attem
     """One that avoids the crash, or None."""
     since = slowing_began(crash)
     began = crash.impact - crash.ticks(AT_A_CRAWL) if since is None else int(crash.stack.rows["tick"][since])
-    start = max(began - crash.ticks(BEFORE_SLOWING), earliest, 1)
-    if start >= crash.impact:
-        return None
-    attempt = in_one_stream(forks, crash, start, start)
-    if attempt and attempt.avoids and _spares_the_follower(crash, attempt, start):
-        return attempt
-    attempt = None if since is None else _steadily(forks, crash, since, max(began, start))
+    # A light or a bend is there whenever it comes, but a road user may have gone.
+    lead_ins = LEAD_INS[:1] if since is None or was_hindered_since(crash, since) else LEAD_INS
+    for start in dict.fromkeys(max(began - crash.ticks(lead_in), earliest, 1) for lead_in in lead_ins):
+        attempt = in_one_stream(forks, crash, start, start) if start < crash.impact else None
+        if attempt and attempt.avoids and _spares_the_follower(crash, attempt, start):
+            return attempt
+    attempt = None if since is None or began < earliest else _steadily(forks, crash, since, max(began, 1))
     return attempt if attempt and attempt.avoids else None

@@ -17,7 +17,7 @@ REACTION = 1.0  # s that the rules grant anybody
 MODERATE_BRAKE = 3.5  # m/s² that they ask of the stack
 IMPOSED_BRAKE = 3.0  # m/s² that a lane change may ask of others, as in UN R79
 R79_DELAY, R79_GAP = 0.4, 1.0  # s before that braking, and s of gap that it must leave
-SETTLING = 3.0  # s in a new lane
+FULL_GAP, SETTLING = 2.0, 3.0  # s of gap, for a stack that brakes within so many seconds of changing lane
 YIELDED_BRAKE = 1.5  # m/s² that may be asked of traffic with priority
 EMERGENCY_BRAKE = 7.0  # m/s²
 SPEEDING = 1.1  # times the limit
@@ -131,13 +131,13 @@ def _kept_to_its_side(crash: Crash) -> bool:
 
 
 def _left_room_behind(crash: Crash) -> bool:
-    """For a follower in the new lane: UN R79's gap, and no braking in front of a faster one straight afterwards."""
+    """For a follower in the new lane: UN R79's gap, and a full one if the stack brakes on arriving in front of it."""
     view = crash.opposite
-    entered, needed = view.entered, view.needed_brake(view.entered, REACTION)
-    closing = max(view.speed[entered] - view.onward[entered], 0.0)
-    critical = closing * R79_DELAY + closing**2 / (2.0 * IMPOSED_BRAKE) + R79_GAP * view.onward[entered]
+    entered, closing = view.entered, max(view.speed[view.entered] - view.onward[view.entered], 0.0)
     braked = crash.stack.rows["accel"][entered - len(view.speed) :][: crash.ticks(SETTLING)].min() < -YIELDED_BRAKE
-    return needed < (YIELDED_BRAKE if braked and closing > 0.0 else IMPOSED_BRAKE) and view.gap[entered] >= critical
+    critical = closing * R79_DELAY + closing**2 / (2.0 * IMPOSED_BRAKE)
+    critical += (FULL_GAP if braked else R79_GAP) * view.onward[entered]
+    return bool(view.gap[entered] >= critical and view.needed_brake(entered, REACTION) < IMPOSED_BRAKE)
 
 
 def _left_its_lane(crash: Crash) -> Breach | None:

@@ -41,11 +41,13 @@ class Severity(NamedTuple):
 def severity_of(simulation: Simulation, rows: Table, collision: Record) -> Severity:
     """`simulation` has just had the collision, an EVENT, and `rows` are the TRACE rows that led to it."""
     ids, closing = (int(collision["actor"]), int(collision["detail"])), float(collision["value"])
-    own, theirs = (velocities(rows[rows["id"] == actor][-2:], simulation.settings.dt)[-1] for actor in ids)
+    own, theirs = (complex(velocities(rows[rows["id"] == actor][-2:], simulation.settings.dt)[-1]) for actor in ids)
     bodies = [simulation.world.actors[simulation.world.actors["id"] == actor][0] for actor in ids]
     own_mass, their_mass = (float(body["length"] * body["width"] * body["height"]) for body in bodies)
     share, kind = their_mass / (own_mass + their_mass), int(bodies[1]["kind"])
-    relative = max(abs(own - theirs), closing)  # a blow in the last step is in no row yet
+    relative = abs(own - theirs)
+    if closing > relative + 2.0 * simulation.world.clock["grip"][0] * simulation.settings.dt:
+        relative = closing  # the other took a blow in the last step, which is in no row yet
     # Those in the lighter of two vehicles take more than the half of the blow that two like cars take each.
     occupants = 2.0 * max(share, 1.0 - share if kind != OBSTACLE else 0.0) / ONE_IN_TEN_IN_A_CAR
     violence = relative * (1.0 / ONE_IN_TEN[name] if (name := KIND_NAMES[kind]) in ONE_IN_TEN else occupants)

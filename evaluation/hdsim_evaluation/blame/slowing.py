@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hdsim.engine.dynamics import STANDSTILL
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.jit import Table
 from hdsim.roads.tables import GREEN, LIGHT
@@ -17,6 +18,8 @@ HARSH_BRAKE = 3.5  # m/s²
 HARSH_FOR = 0.5  # s
 LATELY = 4.0  # s before the impact
 MOVING_OFF = 3.0  # s that anybody may take to move off once the way is free
+SETTLED = 0.5  # s at a standstill
+IN_LANE = 1.0  # m from its centre
 CRAWLING = 1.5  # m/s
 MUCH_SLOWER, LEAST_LOSS = 0.6, 4.0  # a share of its former speed, and m/s
 QUEUE_GAP, AT_THE_LINE = 15.0, 15.0  # m
@@ -40,16 +43,36 @@ def _is_hindered_by(crash: Crash, rows: Table, speed: float, reach: float) -> bo
     return bool(((ahead > 0.0) & (ahead < within) & (soon < room)).any())
 
 
-def _had_reason_to_brake(crash: Crash, tick: int) -> bool:
-    """At a tick of the stack's own rows. It gets the benefit of the doubt."""
-    stack = crash.stack
-    speed = max(float(stack.rows["speed"][tick]), 0.0)
-    reach = 15.0 + speed * (1.5 + speed / 5.0)
-    if any(-2.0 < line.to_go[tick] < reach and _holds(crash, line, tick) for line in stack.lines):
-        return True
-    recent = crash.rows[np.abs(crash.rows["tick"] - stack.rows["tick"][tick]) <= crash.ticks(1.0)]
-    recent = recent[(recent["id"] != EGO_ID) & (np.abs(places(recent) - places(stack.rows)[tick]) < 2.0 * reach)]
-    return any(_is_hindered_by(crash, recent[recent["id"] == actor], speed, reach) for actor in np.unique(recent["id"]))
+def _reach(crash: Crash, tick: int) -> tuple[float, float]:
+    """The stack's speed at a tick of its own rows, and the metres within which anything may be worth slowing for."""
+    speed = max(float(crash.stack.rows["speed"][tick]), 0.0)
+    return speed, 15.0 + speed * (1.5 + speed / 5.0)
+
+
+def _moments(crash: Crash, since: int) -> list[int]:
+    last = len(crash.stack.rows) - 1
+    return [*range(since, last, crash.ticks(1.0)), last]
+
+
+def was_hindered_since(crash: Crash, since: int) -> bool:
+    """By another road user, from that tick of the stack's own rows on. It gets the benefit of the doubt."""
+    rows = crash.stack.rows
+    for tick in _moments(crash, since):
+        speed, reach = _reach(crash, tick)
+        recent = crash.rows[np.abs(crash.rows["tick"] - rows["tick"][tick]) <= crash.ticks(1.0)]
+        recent = recent[(recent["id"] != EGO_ID) & (np.abs(places(recent) - places(rows)[tick]) < 2.0 * reach)]
+        if any(_is_hindered_by(crash, recent[recent["id"] == it], speed, reach) for it in np.unique(recent["id"])):
+            return True
+    return False
+
+
+def had_reason_since(crash: Crash, since: int) -> bool:
+    at_a_line = (
+        -2.0 < line.to_go[tick] < _reach(crash, tick)[1] and _holds(crash, line, tick)
+        for tick in _moments(crash, since)
+        for line in crash.stack.lines
+    )
+    return any(at_a_line) or was_hindered_since(crash, since)
 
 
 def harsh_braking(crash: Crash) -> int | None:
@@ -80,11 +103,6 @@ def great_slowing(crash: Crash) -> int | None:
     return None
 
 
-def had_reason_since(crash: Crash, since: int) -> bool:
-    last = len(crash.stack.rows) - 1
-    return any(_had_reason_to_brake(crash, tick) for tick in (*range(since, last, crash.ticks(1.0)), last))
-
-
 def was_needless(forks: Forks, crash: Crash, since: int) -> bool:
     """Nothing gave the stack a reason from that tick of its rows on, and the defensive driver would have driven on."""
     rows = crash.stack.rows
@@ -103,15 +121,17 @@ def was_waiting(crash: Crash) -> str | None:
     """What for, if the stack stood in its lane where it had to."""
     stack = crash.stack
     rows, last = stack.rows, len(stack.rows) - 1
-    if abs(rows["speed"][-1]) > HALTED or stack.departure:
+    has_stood = (np.abs(rows["speed"][-crash.ticks(SETTLED) :]) < STANDSTILL).all()
+    is_halting = abs(rows["speed"][-1]) < HALTED and crash.rear_ended and harsh_braking(crash) is None
+    if not (has_stood or is_halting) or abs(rows["d"][-1]) > IN_LANE:
         return None
     lately = range(last, max(last - crash.ticks(MOVING_OFF), -1), -crash.ticks(0.5))
     for line in stack.lines:
         if -1.0 < line.to_go[-1] < AT_THE_LINE and any(_holds(crash, line, tick) for tick in lately):
             return "at a red light" if line.control == LIGHT else "at its stop line"
-    others = crash.rows[(crash.rows["tick"] == rows["tick"][-1]) & ~np.isin(crash.rows["id"], (EGO_ID, crash.other_id))]
+    others = crash.rows[(crash.rows["tick"] == rows["tick"][-1]) & (crash.rows["id"] != EGO_ID)]
     along, left, direction = stack.path.locate(places(others))
     gaps = along - stack.path.along[-1] - 0.5 * (others["length"] + rows["length"][-1])
     queues = (gaps > 0.0) & (gaps < QUEUE_GAP) & (np.abs(left) < 1.5) & (np.abs(others["speed"]) < CRAWLING)
-    queues &= (np.exp(1j * others["heading"]) / direction).real > 0.7
+    queues &= (others["kind"] < PEDESTRIAN) & (np.exp(1j * others["heading"]) / direction).real > 0.7
     return "in a queue" if queues.any() and stack.roads.lanes["junction"][rows["lane"][-1]] < 0 else None

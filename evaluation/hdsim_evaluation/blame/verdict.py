@@ -32,8 +32,8 @@ def _best_attempt(forks: Forks, crash: Crash, onset: int | None, earliest: int) 
     return mildest([each for each in (escape, best_approach(forks, crash, cue, earliest)) if each])
 
 
-def _about_hazard(crash: Crash, onset: int | None) -> str:
-    if waiting := was_waiting(crash):
+def _about_hazard(crash: Crash, onset: int | None, waiting: str | None) -> str:
+    if waiting:
         return f"It was waiting {waiting} when {crash.name} hit it."
     if crash.rear_ended:
         return f"It was in its lane when {crash.name} ran into it from behind."
@@ -84,13 +84,13 @@ def _reference(attempt: Attempt) -> dict[str, Any]:
 
 
 def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> dict[str, Any]:
-    onset = hazard_onset(crash)
-    if breach := broken_rule(forks, crash, onset):
+    onset, waiting = hazard_onset(crash), was_waiting(crash)
+    if breach := None if waiting else broken_rule(forks, crash, onset):
         onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
     tick = None if onset is None else onset - crash.index(0)
-    attempt = None if was_waiting(crash) and not breach else _best_attempt(forks, crash, tick, earliest)
+    attempt = None if waiting else _best_attempt(forks, crash, tick, earliest)
     decided_by, on_record = _decided_by(crash, breach, attempt), episode.backend != "embedded"
-    opening = breach.text if breach else f"The stack broke no rule. {_about_hazard(crash, onset)}"
+    opening = breach.text if breach else f"The stack broke no rule. {_about_hazard(crash, onset, waiting)}"
     told = _about_attempt(crash, attempt, decided_by)
     evidence = {
         "text": f"{opening} {told}".rstrip() + ON_RECORD * (on_record and bool(told)),
