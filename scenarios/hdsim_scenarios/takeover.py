@@ -7,6 +7,8 @@ from hdsim_scenarios.evasion import HARDEST_BRAKE
 from hdsim_scenarios.seat import COMPILED, WATCHING
 from hdsim_scenarios.simulation import Simulation
 
+StackState = tuple[Table, Table]  # the stack's ACTOR, and the referee's VERDICT on how far it has come
+
 
 def watch(simulation: Simulation, reaction: float) -> None:
     """Have the careful driver look on through the stack's sensors, understanding all `reaction` seconds late.
@@ -31,13 +33,12 @@ def take_over(simulation: Simulation) -> None:
     vehicle["max_brake"] = min(vehicle["max_brake"], HARDEST_BRAKE)
 
 
-def stack_state(simulation: Simulation) -> tuple[Table, Table]:
-    """Copies of the stack's ACTOR, and of the referee's VERDICT on how far it has come."""
+def stack_state(simulation: Simulation) -> StackState:
     slot = simulation.cockpit.seat[0]["slot"]
     return simulation.world.actors[slot : slot + 1].copy(), simulation.referee.verdict.copy()
 
 
-def put_at_the_wheel(simulation: Simulation, state: tuple[Table, Table]) -> None:
+def put_at_the_wheel(simulation: Simulation, state: StackState) -> None:
     """`take_over`, with the vehicle moved to a `stack_state` from another run of the same episode."""
     actor, verdict = state
     simulation.world.actors[simulation.cockpit.seat[0]["slot"]], simulation.referee.verdict[0] = actor[0], verdict[0]

@@ -29,8 +29,8 @@ def judged(stage, folder):
 @pytest.mark.parametrize("dt", [0.05, 0.1, 0.2])
 def test_the_last_takeover_leaves_r157s_stopping_distance(dt, tmp_path):
     _, failure = judged(on_road(20.0, settings={"dt": dt}).add(east(200.0)), tmp_path)
-    # 0.75 s to react, half of the 0.6 s in which the brakes build up, and 7.59 m/s².
-    needed = 0.75 + 0.3 + 20.0 / (2 * 7.59)
+    # 0.4 s to perceive the risk, 0.75 s to react, half of the 0.6 s in which the brakes build up, and 7.59 m/s².
+    needed = 0.4 + 0.75 + 0.3 + 20.0 / (2 * 7.59)
     evidence = failure["evidence"]
     assert failure["t"] - evidence["last_takeover_t"] == pytest.approx(needed, abs=0.05 + 1.5 * dt)
     ghost = evidence["ghost"]
@@ -51,17 +51,6 @@ def test_being_visible_is_no_cue(tmp_path):
 def test_the_careful_driver_has_only_the_stacks_sensors(sensors, verdict, tmp_path):
     stage = at_crossroads(27.0, 8.0, code=LIGHT_CODE, lights=15.0, settings={"sensors": sensors})
     assert judged(stage.add(approaching("S", 60.0, LIMIT)), tmp_path)[1]["verdict"] == verdict
-
-
-def test_an_unavoidable_crash_keeps_the_best_attempt(tmp_path):
-    _, failure = judged(on_road(12.0).add(west(220.0, 12.0, y=0.5)), tmp_path)
-    evidence = failure["evidence"]
-    assert (failure["verdict"], evidence["last_takeover_t"], evidence["ghost"]["avoids"]) == (
-        "unavoidable",
-        None,
-        False,
-    )
-    assert evidence["ghost"]["speed"][-1] < 1.0
 
 
 def test_each_collision_of_a_stack_that_drives_on_is_judged(tmp_path):

@@ -175,6 +175,11 @@ AT_FAULT = {
         "struck_from_behind",
         "abrupt braking",
     ),
+    "hit while stalled across a road that has priority": fault(
+        at_crossroads(0.0, 5.0, code=YIELD_CODE, arms="WE", at=1.5, accel=-2.0).add(approaching("S", 95.0, 12.0)),
+        "crossing_paths",
+        "needless stop",
+    ),
 }
 
 AVOIDABLE = {
@@ -227,6 +232,23 @@ AVOIDABLE = {
         on_road(12.0, one_lane()).add(walking(160.0, -3.2, 0.0), body=PEDESTRIAN, drive=[(2.0, 3.0), (2.4, 0.0)]),
         "pedestrian",
     ),
+    "an oncoming driver misplaces its lane": avoidable(
+        on_road(12.0, one_lane(), at=0.0, left=0.6).add(
+            west(220.0, LIMIT), impaired(personality=HARMLESS, attention={"lane_offset": 2.0}), glance=(1.5, 6.0)
+        ),
+        "oncoming",
+        ((1, "attention", "lane_offset"),),
+        "saw its lane 2.0 m too far left",
+    ),
+    "the lead is stopped dead by a crash": avoidable(
+        on_road(13.0).add(east(118.0, 13.0)).add(east(180.0), body=OBSTACLE), "lead_braking"
+    ),
+    "a follower misjudges its gap, and the stack brakes harder than it need": avoidable(
+        before_a_child(impaired(personality={"distance": 1.5, **HARMLESS}), 9.0),
+        "struck_from_behind",
+        ((1, "personality", "distance"),),
+        "saw gaps as 150% longer than they were",
+    ),
 }
 
 UNAVOIDABLE = {
@@ -257,18 +279,6 @@ UNAVOIDABLE = {
     "hit from behind long after changing lane": unavoidable(
         on_road(8.0, at=0.5, left=-3.5).add(east(40.0, 14.0, RIGHT_LANE)), "struck_from_behind"
     ),
-    "hit while stalled across a road that has priority": unavoidable(
-        at_crossroads(0.0, 5.0, code=YIELD_CODE, arms="WE", at=1.5, accel=-2.0).add(approaching("S", 95.0, 12.0)),
-        "crossing_paths",
-    ),
-    "an oncoming driver misplaces its lane": unavoidable(
-        on_road(12.0, one_lane(), at=0.0, left=0.6).add(
-            west(220.0, LIMIT), impaired(personality=HARMLESS, attention={"lane_offset": 2.0}), glance=(1.5, 6.0)
-        ),
-        "oncoming",
-        ((1, "attention", "lane_offset"),),
-        "saw its lane 2.0 m too far left",
-    ),
     "a neighbour swerves into the stack's side": unavoidable(
         on_road(13.0).add(east(99.0, 13.0, RIGHT_LANE), drive=swerve(3.0, 0.06, 1.0)), "cut_in"
     ),
@@ -279,20 +289,11 @@ UNAVOIDABLE = {
         "pedestrian",
     ),
     "the car in front reverses": unavoidable(on_road(0.0).add(east(110.0, -2.0)), "other"),
-    "the lead is stopped dead by a crash": unavoidable(
-        on_road(13.0).add(east(118.0, 13.0)).add(east(180.0), body=OBSTACLE), "lead_braking"
-    ),
     "a follower is slow to react": unavoidable(
         before_a_child(impaired(personality=HARMLESS, physiology={"delay": 1.5}), 12.0, 0.3),
         "struck_from_behind",
         ((1, "physiology", "delay"),),
         "s more slowly than usual and braked",
-    ),
-    "a follower misjudges its gap": unavoidable(
-        before_a_child(impaired(personality={"distance": 1.5, **HARMLESS}), 9.0),
-        "struck_from_behind",
-        ((1, "personality", "distance"),),
-        "saw gaps as 150% longer than they were",
     ),
 }
 

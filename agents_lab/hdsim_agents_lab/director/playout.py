@@ -22,7 +22,7 @@ Steps = tuple[Step, ...]
 
 class Outcome(NamedTuple):
     collided: bool = False
-    failure: tuple[str, str] | None = None  # the type and place of a collision that was not unavoidable
+    failure: tuple[str, str] | None = None  # the type and place of a collision that is to fix
     error: str | None = None  # of the stack
 
     @property
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
 def outcome_of(failures: Sequence[Mapping[str, Any]]) -> Outcome:
     """From the verdicts on the stack's collisions."""
-    to_fix = ((each["type"], each["place"]) for each in failures if each["verdict"] != "unavoidable")
+    to_fix = ((each["type"], each["place"]) for each in failures if each["to_fix"])
     return Outcome(bool(failures), next(to_fix, None))
 
 

@@ -22,7 +22,7 @@ Log = Sequence[Mapping[str, Any]]
 _MANY = (0.0, 1e9)
 _RANGES = {"reward": (0.0, 1.0), "entropy": _MANY, "overlap": (-1.0, 1.0), "repetition": (0.0, 1.0)}
 METRICS = {
-    "failure_rate": Metric("Failures an episode", "in the test; not unavoidable", spec=".1%", of_many=True),
+    "failure_rate": Metric("Failures an episode", "in the test; to fix", spec=".1%", of_many=True),
     "distinct": Metric("Distinct failures", "in the test, by type and place", _MANY, ".1f", True),
     "types": Metric("Types of failure", "in the test", _MANY, ".1f", True),
     "final_reward": Metric("Final reward", "over the last fifth of training", of_many=True),

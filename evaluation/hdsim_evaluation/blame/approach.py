@@ -20,12 +20,14 @@ from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.takeover import put_at_the_wheel, stack_state, take_over
 
 DEFENSIVELY = "driving defensively"
-LEAD_INS = (12.0, 5.0)  # s before the impact at which it takes the wheel; the second if the first meets no hazard
+LEAD_INS = (12.0, 5.0, 3.0)  # s before the impact at which it takes the wheel, tried in turn
 MOST_SHIFT = 5.0  # s; one who is later than this has waited for something that the stack did not
 ANTICIPATION = 2.0  # s before the hazard's cue, from which it shares the road with the other
 ARRIVED = 4.5  # m from the stack's place of impact
 SAME_PLACE = (2.0, 0.4)  # m along and across, of the other at its cue
-NEAR, NEAR_SECONDS = 3.0, 1.5  # m of clearance and s of post-encroachment time, for a hazard that needed no response
+ON_TIME, CORRECTIONS = 0.1, 5  # s, and tries at it
+BY_CHANCE, RESPONSE = 0.5, 0.2  # s of post-encroachment time, and m by which a response holds a driver back
+NEAR = 3.0  # m of clearance, for a leader that needed no response
 FOLLOWING = 3.0  # s, within which a follower is still a hazard
 
 
@@ -39,10 +41,9 @@ class _Without(Hook):
         return NEVER
 
 
-def drive_alone(forks: Forks, crash: Crash, start: int, until: int, keeps_other: bool = False) -> Table:
-    """The TRACE rows of the defensive driver from tick `start`, as a rule in a world that lacks the other party."""
+def drive_alone(forks: Forks, crash: Crash, until: int, keeps_other: bool = False) -> Table:
+    """The stack's TRACE rows from wherever the fork is, as a rule in a world that lacks the other party."""
     witness = new_witness()
-    take_over(forks.go_to(start, keep=True))
     forks.go_on(until, Hook() if keeps_other else _Without(crash.other_id), witness)
     rows = witness.rows()
     return rows[rows["id"] == EGO_ID]
@@ -67,45 +68,80 @@ def _is_same_hazard(crash: Crash, attempt: Attempt, cue: int) -> bool:
     return abs(moved.real) < SAME_PLACE[0] and abs(moved.imag) < SAME_PLACE[1]
 
 
-def _has_met(crash: Crash, attempt: Attempt) -> bool:
-    if not attempt.avoids or (attempt.own["cause_actor"] == crash.other_id).any():
-        return True
-    margins, speed = attempt.margins, crash.other.rows["speed"][-1]
-    return margins.clearance < max(NEAR, FOLLOWING * speed * crash.rear_ended) or abs(margins.pet) < NEAR_SECONDS
+class _Retimed:
+    """The defensive driver's approach from tick `start`, joined to the record at another time than it was driven."""
+
+    def __init__(self, forks: Forks, crash: Crash, start: int) -> None:
+        self._forks, self._crash, self._start = forks, crash, start
+        take_over(forks.go_to(start, keep=True))
+        self._rehearsal = self._alone()
+
+    def _alone(self) -> Table:
+        return drive_alone(self._forks, self._crash, self._crash.impact + self._crash.ticks(MOST_SHIFT))
+
+    def _join(self, wanted: int, late: int) -> int | None:
+        """Take the fork to tick `wanted`, or as soon after as can be, with the driver `late` ticks further on."""
+        joins = max(wanted, self._start, self._start - late)
+        if joins >= self._crash.impact - 1 or abs(late) >= self._crash.ticks(MOST_SHIFT):
+            return None
+        take_over(self._forks.go_to(self._start))
+        drive_alone(self._forks, self._crash, joins + late)
+        state = stack_state(self._forks.simulation)
+        put_at_the_wheel(self._forks.go_to(joins), state)
+        return joins
+
+    def _on_time(self, wanted: int) -> tuple[int, Table] | None:
+        """The shift that brings it there on time, and its rows then. Lights and traffic may make it late again."""
+        late, too_little, too_much = _lateness(self._crash, self._rehearsal), None, None
+        for _ in range(CORRECTIONS):
+            if late is None or self._join(wanted, late) is None:
+                break
+            if (error := _lateness(self._crash, alone := self._alone())) is None:
+                break
+            if abs(error) <= self._crash.ticks(ON_TIME):
+                return late, alone
+            too_little, too_much = (late, too_much) if error > 0 else (too_little, late)
+            late = late + error if too_little is None or too_much is None else (too_little + too_much) // 2
+        return None
+
+    def _drive(self, wanted: int, late: int, cue: int) -> Attempt | None:
+        if (joins := self._join(wanted, late)) is None:
+            return None
+        attempt = play_out(self._forks, self._crash, new_witness(), DEFENSIVELY, None)
+        before = self._rehearsal[(late <= self._rehearsal["tick"]) & (self._rehearsal["tick"] < joins + late)]
+        before["tick"] -= late
+        return replace(attempt, approach=before) if _is_same_hazard(self._crash, attempt, max(cue, joins)) else None
+
+    def attempt(self, wanted: int, cue: int) -> Attempt | None:
+        if (timed := self._on_time(wanted)) is None or (attempt := self._drive(wanted, timed[0], cue)) is None:
+            return None
+        ends = [places(rows[rows["tick"] < self._crash.impact][-1:]) for rows in (attempt.own, timed[1])]
+        if (
+            attempt.avoids
+            and abs(pet := attempt.margins.pet) < BY_CHANCE
+            and np.abs(ends[0] - ends[1]).max() < RESPONSE
+        ):
+            # It did nothing about the other, and the two passed one spot a moment apart. So take that moment away.
+            return self._drive(wanted, timed[0] - int(np.sign(pet)) * self._crash.ticks(abs(pet) + ON_TIME), cue)
+        return attempt
 
 
 def _in_time(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
-    alone = drive_alone(forks, crash, start, crash.impact + crash.ticks(MOST_SHIFT))
-    if (late := _lateness(crash, alone)) is None:
-        return None
-    first = max(start, start - late)
-    for joins in dict.fromkeys(max(tick, first) for tick in (cue - crash.ticks(ANTICIPATION), cue)):
-        if joins >= crash.impact - 1:
-            break
-        drive_alone(forks, crash, start, joins + late)
-        state, witness = stack_state(forks.simulation), new_witness()
-        put_at_the_wheel(forks.go_to(joins), state)
-        attempt = play_out(forks, crash, witness, DEFENSIVELY, None)
-        if _is_same_hazard(crash, attempt, max(cue, joins)) and _has_met(crash, attempt):
-            before = alone[(alone["tick"] < joins + late) & (alone["tick"] >= late)].copy()
-            before["tick"] -= late
-            return _after(before, attempt)
-    return None
-
-
-def _after(before: Table, attempt: Attempt) -> Attempt:
-    """With the approach for the report to draw. Margins stay those of the part that was driven among the others."""
-    whole = replace(attempt, own=np.concatenate([before, attempt.own]))
-    vars(whole)["margins"] = attempt.margins
-    return whole
+    """If the other behaves differently for sharing the road with it, it joins only at the cue."""
+    retimed = _Retimed(forks, crash, start)
+    return retimed.attempt(cue - crash.ticks(ANTICIPATION), cue) or retimed.attempt(cue, cue)
 
 
 def in_one_stream(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
     """Whatever its pace, it catches up with a leader, and a follower with it."""
     take_over(forks.go_to(start, keep=True))
     attempt = play_out(forks, crash, new_witness(), DEFENSIVELY, None)
-    same = crash.rear_ended or _is_same_hazard(crash, attempt, max(cue, start))
-    return attempt if same and _has_met(crash, attempt) else None
+    if crash.rear_ended:
+        met = attempt.margins.clearance < NEAR + FOLLOWING * crash.other.rows["speed"][-1]
+    else:
+        met = _is_same_hazard(crash, attempt, max(cue, start))
+        met &= attempt.margins.clearance < NEAR or crash.other_id in attempt.own["cause_actor"]
+    return attempt if met else None
 
 
 def best_approach(forks: Forks, crash: Crash, cue: int, earliest: int) -> Attempt | None:

@@ -46,6 +46,7 @@ class Crash:
     other: Conduct
     seen: Flags  # the other was in the stack's sensors
     sight: float  # m that they reach in this weather
+    hardest_brake: float  # m/s² that its vehicle can do on this road
     severity: Severity
 
     @property
@@ -168,5 +169,6 @@ def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:
     rows = sightings.rows()
     stack, theirs = conduct_of(episode, rows, EGO_ID), conduct_of(episode, rows, other)
     sight = float(simulation.cockpit.seat[0]["planner"]["scene"]["sight"])
+    hardest = min(simulation.settings.ego.max_brake, float(simulation.world.clock["grip"][0]))
     seen = np.isin(theirs.rows["tick"], sightings.ticks)
-    return Crash(impact, rows, stack, theirs, seen, sight, severity_of(simulation, rows, hits[0]))
+    return Crash(impact, rows, stack, theirs, seen, sight, hardest, severity_of(simulation, rows, hits[0]))

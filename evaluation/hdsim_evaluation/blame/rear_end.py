@@ -16,7 +16,7 @@ from hdsim_scenarios.forks import Forks
 LEAD_INS = (1.5, 5.0)  # s before the stack began to slow, at which the defensive driver takes over
 AT_A_CRAWL = 5.0  # s before the impact at which it takes over from a stack that was not slowing
 GENTLER = 1.0  # m/s² less at the hardest
-FASTER = 3.0  # m/s more at the slowest
+CRAWL = 0.45  # of the reference driver's speed
 BRISK = 1.2  # times the comfortable speed for a bend
 
 
@@ -24,7 +24,7 @@ def _spares_the_follower(crash: Crash, attempt: Attempt, start: int) -> bool:
     recorded = crash.stack.rows[crash.stack.rows["tick"] >= start]
     gentler = attempt.own["accel"].min() > recorded["accel"].min() + GENTLER
     afterwards = attempt.own["speed"][attempt.own["tick"] >= min(crash.impact, attempt.own["tick"][-1])]
-    return bool(gentler or afterwards.min() > recorded["speed"][-1] + FASTER)
+    return bool(gentler or recorded["speed"][-1] < CRAWL * afterwards.min() - 0.5)
 
 
 def _steadily(forks: Forks, crash: Crash, since: int, start: int) -> Attempt | None:

@@ -1,6 +1,6 @@
 """A run of a reference driver in the stack's place, and how it ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from hdsim.jit import Table
 from hdsim.measures.margins import Margins, pose_margins
 from hdsim.measures.tracks import COLUMNS, poses_of
+from hdsim.recording.trace import TRACE
 from hdsim.recording.writer import seconds
 from hdsim_evaluation.blame.crash import Crash
 from hdsim_evaluation.blame.paths import places
@@ -30,6 +31,7 @@ class Attempt:
     dt: float
     severity: Severity | None  # of its crash, if it has one
     hit_somebody_else: bool
+    approach: Table = field(default_factory=lambda: np.zeros(0, TRACE))  # before `own`, as driven without the other
 
     @property
     def avoids(self) -> bool:
@@ -48,7 +50,11 @@ class Attempt:
             columns = {name: np.round(rows[name].astype(float), 3).tolist() for name in ("x", "y", "heading", *names)}
             return {"t": seconds(rows["tick"], self.dt).tolist(), **columns}
 
-        return {"avoids": self.avoids, **track(self.own, "speed"), "other": track(self.other)}
+        return {
+            "avoids": self.avoids,
+            **track(np.concatenate([self.approach, self.own]), "speed"),
+            "other": track(self.other),
+        }
 
 
 def new_witness() -> Witness:

@@ -20,6 +20,7 @@ R79_DELAY, R79_GAP = 0.4, 1.0  # s before that braking, and s of gap that it mus
 FULL_GAP, SETTLING = 2.0, 3.0  # s of gap, for a stack that brakes within so many seconds of changing lane
 YIELDED_BRAKE = 1.5  # m/s² that may be asked of traffic with priority
 EMERGENCY_BRAKE = 7.0  # m/s²
+WELL_IN_THE_WAY = 0.5  # m
 SPEEDING = 1.1  # times the limit
 BEYOND_THE_LINE = 25.0  # m past a junction or a light, within which running it can matter
 
@@ -33,6 +34,10 @@ class Breach(NamedTuple):
 def _seen_since(crash: Crash, tick: int) -> int:
     tick = max(tick, 0)
     return tick + (first(crash.seen[tick:]) or 0)
+
+
+def _emergency_brake(crash: Crash) -> float:
+    return min(EMERGENCY_BRAKE, 0.9 * crash.hardest_brake)
 
 
 def _reversing(crash: Crash) -> Breach | None:
@@ -192,11 +197,14 @@ def _clear_distance(crash: Crash) -> Breach | None:
     needed = view.needed_brake(since + noticed, REACTION)
     seconds, speed = crash.before(since + noticed), view.speed[since + noticed] * KMH
     braked = crash.stack.rows["accel"][since + noticed - len(view.speed) :].min() < -YIELDED_BRAKE
-    # What stands in its lane is there to be expected, however late the sensors' range or the weather shows it.
+    # What stands or drives in its lane is to be expected there, however late the sensors or the weather show it.
     at_the_limit_of_sight = (
         noticed > 0 and view.ahead[since + noticed] > 0.9 * crash.sight and view.onward[-1] > -HALTED
     )
-    if needed <= MODERATE_BRAKE or (at_the_limit_of_sight and (needed <= EMERGENCY_BRAKE or not braked)):
+    leads = not crash.on_foot and view.onward[-1] > -HALTED and (view.facing[-1] > 0.7 or rows["speed"][-1] < HALTED)
+    was_there = noticed > 0 or since == 0  # it did not cut in, or crash
+    most = _emergency_brake(crash) if at_the_limit_of_sight or (leads and (was_there or not braked)) else MODERATE_BRAKE
+    if needed <= most or (at_the_limit_of_sight and not braked):
         where = "in the road" if crash.on_foot else "in its path"
         lasting = "more than 8 s" if seconds > 8.0 else f"{seconds:.1f} s"
         deed = "did not stop short of it" if braked else "did not brake for it"
@@ -213,7 +221,7 @@ def _speeding(crash: Crash, onset: int | None) -> Breach | None:
     if onset is None or crash.from_behind or crash.stack.rows["lane"][-1] < 0:
         return None
     speed, limit = view.speed[onset], float(crash.stack.lane_points["limit"][onset - len(view.speed)])
-    if speed < SPEEDING * limit + 0.5 or view.needed_brake(onset, REACTION, limit) > EMERGENCY_BRAKE:
+    if speed < SPEEDING * limit + 0.5 or view.needed_brake(onset, REACTION, limit) > _emergency_brake(crash):
         return None
     text = f"The stack was doing {speed * KMH:.0f} km/h where the limit is {limit * KMH:.0f}."
     return Breach("speeding", f"{text} At the limit it could have stopped short of {crash.name}.", onset)
@@ -231,6 +239,7 @@ def _abrupt_braking(forks: Forks, crash: Crash) -> Breach | None:
 def _needless_stop(forks: Forks, crash: Crash) -> Breach | None:
     speeds, since = np.abs(crash.stack.rows["speed"]), great_slowing(crash)
     blocks_a_junction = speeds[-1] < CRAWLING and crash.meeting is not None and not crash.other.departure
+    blocks_a_junction &= crash.opposite.clearance[-1] < -WELL_IN_THE_WAY  # not as a long vehicle's tail swings out
     if since is None or not (crash.from_behind or blocks_a_junction) or not was_needless(forks, crash, since):
         return None
     deed = f"slowed from {speeds[since] * KMH:.0f} to {speeds[-1] * KMH:.0f} km/h"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdsim.engine.dynamics import STANDSTILL
-from hdsim.engine.kinds import PEDESTRIAN
+from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.jit import Table
 from hdsim.roads.tables import GREEN, LIGHT
 from hdsim_evaluation.blame.approach import drive_alone
@@ -12,6 +12,7 @@ from hdsim_evaluation.blame.crash import Crash
 from hdsim_evaluation.blame.paths import last_spell, places, velocities
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Forks
+from hdsim_scenarios.takeover import take_over
 
 SLOWING = 0.3  # m/s²
 HARSH_BRAKE = 3.5  # m/s²
@@ -38,7 +39,7 @@ def _is_hindered_by(crash: Crash, rows: Table, speed: float, reach: float) -> bo
     ahead = along - np.interp(rows["tick"], stack.rows["tick"], stack.path.along)
     # A leader takes its own braking distance along.
     within = reach + 3.0 * np.maximum(-velocity.real, 0.0) - np.clip(velocity.real, 0.0, speed) ** 2 / 5.0
-    within += 1.5 * speed * (velocity.real > 0.0)
+    within += 0.5 * speed * (velocity.real > 0.0)
     room = ON_THE_KERB if rows["kind"][0] == PEDESTRIAN else IN_THE_WAY
     return bool(((ahead > 0.0) & (ahead < within) & (soon < room)).any())
 
@@ -54,13 +55,19 @@ def _moments(crash: Crash, since: int) -> list[int]:
     return [*range(since, last, crash.ticks(1.0)), last]
 
 
+def _is_no_reason(crash: Crash, since: int) -> bool:
+    """The other party is none to slow down if it comes from behind, nor to go on standing in its way."""
+    return bool(crash.from_behind or crash.stack.rows["speed"][since] < CRAWLING)
+
+
 def was_hindered_since(crash: Crash, since: int) -> bool:
     """By another road user, from that tick of the stack's own rows on. It gets the benefit of the doubt."""
     rows = crash.stack.rows
+    ignored = (EGO_ID, crash.other_id) if _is_no_reason(crash, since) else (EGO_ID,)
     for tick in _moments(crash, since):
         speed, reach = _reach(crash, tick)
         recent = crash.rows[np.abs(crash.rows["tick"] - rows["tick"][tick]) <= crash.ticks(1.0)]
-        recent = recent[(recent["id"] != EGO_ID) & (np.abs(places(recent) - places(rows)[tick]) < 2.0 * reach)]
+        recent = recent[~np.isin(recent["id"], ignored) & (np.abs(places(recent) - places(rows)[tick]) < 2.0 * reach)]
         if any(_is_hindered_by(crash, recent[recent["id"] == it], speed, reach) for it in np.unique(recent["id"])):
             return True
     return False
@@ -108,7 +115,9 @@ def was_needless(forks: Forks, crash: Crash, since: int) -> bool:
     rows = crash.stack.rows
     if had_reason_since(crash, since):
         return False
-    alone = drive_alone(forks, crash, max(int(rows["tick"][since]), 1), crash.impact, keeps_other=not crash.from_behind)
+    start, keeps_other = max(int(rows["tick"][since]), 1), not _is_no_reason(crash, since)
+    take_over(forks.go_to(start))
+    alone = drive_alone(forks, crash, crash.impact, keeps_other)
     travelled = np.abs(np.diff(places(alone), prepend=places(rows)[since])).cumsum()
     there = alone[travelled <= crash.stack.path.along[-1] - crash.stack.path.along[since] + 10.0]
     slowest = float(rows["speed"][since:].min())
@@ -133,5 +142,6 @@ def was_waiting(crash: Crash) -> str | None:
     along, left, direction = stack.path.locate(places(others))
     gaps = along - stack.path.along[-1] - 0.5 * (others["length"] + rows["length"][-1])
     queues = (gaps > 0.0) & (gaps < QUEUE_GAP) & (np.abs(left) < 1.5) & (np.abs(others["speed"]) < CRAWLING)
-    queues &= (others["kind"] < PEDESTRIAN) & (np.exp(1j * others["heading"]) / direction).real > 0.7
+    queues &= ~np.isin(others["kind"], (PEDESTRIAN, OBSTACLE))
+    queues &= (np.exp(1j * others["heading"]) / direction).real > 0.7
     return "in a queue" if queues.any() and stack.roads.lanes["junction"][rows["lane"][-1]] < 0 else None

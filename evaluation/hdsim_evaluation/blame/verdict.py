@@ -5,7 +5,7 @@ from typing import Any
 
 from hdsim.recording.episode import Episode
 from hdsim_evaluation.blame.approach import DEFENSIVELY, best_approach
-from hdsim_evaluation.blame.crash import Crash, impact_tick, reconstruct, watched_forks
+from hdsim_evaluation.blame.crash import Crash, impact_tick, name_in, reconstruct, watched_forks
 from hdsim_evaluation.blame.escape import REACTION, RISK_PERCEPTION, best_escape
 from hdsim_evaluation.blame.onset import EARLIEST, hazard_onset
 from hdsim_evaluation.blame.rear_end import best_ahead_of_a_follower
@@ -41,7 +41,8 @@ def _about_hazard(crash: Crash, onset: int | None, waiting: str | None) -> str:
         return f"Its sensors never showed {crash.name} as a hazard."
     seconds, needed = crash.before(onset), RISK_PERCEPTION + REACTION
     late = f", and a person needs {needed:g} s to respond" * (seconds <= needed + 0.5 * crash.dt)
-    return f"It could see {crash.name} as a hazard {seconds:.1f} s before the impact{late}."
+    name = crash.name if crash.other.rows["wrecked"][onset] else name_in(crash.other.rows, crash.other_id)
+    return f"It could see {name} as a hazard {seconds:.1f} s before the impact{late}."
 
 
 def _about_attempt(crash: Crash, attempt: Attempt | None, decided_by: str | None) -> str:
@@ -54,15 +55,13 @@ def _about_attempt(crash: Crash, attempt: Attempt | None, decided_by: str | None
     if attempt.severity is None:
         left = (crash.impact - (attempt.seen or 0)) * crash.dt
         return f"{who} who notices it as late as {left:.1f} s before the impact escapes by {attempt.manoeuvre}."
-    speeds = (max(each.relative_speed * KMH, 1.0) for each in (attempt.severity, crash.severity))
+    best, recorded = (f"{max(each.relative_speed * KMH, 1.0):.0f}" for each in (attempt.severity, crash.severity))
     if decided_by == "mitigation":
-        how = "" if attempt.seen is None else f", by {attempt.manoeuvre}"
-        return "{} crashes too, but at a relative speed of {:.0f} km/h, not {:.0f}{}.".format(who, *speeds, how)
+        how = "" if attempt.seen is None else f" by {attempt.manoeuvre}"
+        return f"{who} crashes too, but cuts the relative speed from {recorded} to {best} km/h{how}."
     if decided_by == "rule":
         return ""
-    return "No reference driver avoids it: the best still has a relative speed of {:.0f} km/h, to {:.0f}.".format(
-        *speeds
-    )
+    return f"No reference driver escapes: the mildest crash has a relative speed of {best} km/h, against {recorded}."
 
 
 def _decided_by(crash: Crash, breach: Breach | None, attempt: Attempt | None) -> str | None:

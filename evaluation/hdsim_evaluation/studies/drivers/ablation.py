@@ -67,14 +67,14 @@ def _episode(settings: EpisodeSettings, route: Route, troupe: Troupe) -> Outcome
         summary = run_episode(settings, route, Path(scratch), troupe=troupe)
         episode = Episode(scratch)
         judged = judge_collisions(episode, _TunedForks(episode, troupe) if isinstance(troupe, TunedTroupe) else None)
-    failures = [{name: failure[name] for name in ("type", "place", "verdict")} for failure in judged]
+    failures = [{name: failure[name] for name in ("type", "place", "verdict", "to_fix")} for failure in judged]
     km = summary["vehicle_steps"] * summary["mean_speed"] * settings.dt / 1000.0
     return Outcome(episode_score(summary) or 0.0, failures, summary["collisions"] - len(judged), km)
 
 
 def _tally(outcomes: Sequence[Outcome], routes: Sequence[str]) -> dict[str, Any]:
     failures = [failure for outcome in outcomes for failure in outcome.failures]
-    useful = [failure for failure in failures if failure["verdict"] != "unavoidable"]
+    useful = [failure for failure in failures if failure["to_fix"]]
     found = [float(any(failure in useful for failure in outcome.failures)) for outcome in outcomes]
     rate, score = bounded_mean(found, routes, (0.0, 1.0)), bounded_mean([it.score for it in outcomes], routes, (0, 100))
     assert rate and score

@@ -49,7 +49,9 @@ def _busy(source: str, seed: int, **settings: Any) -> EpisodeSettings:
 
 def _verdicts(episode: Episode) -> Rows:
     failures = judge_collisions(episode)
-    return [{"type": one["type"], "verdict": one["verdict"], "rule": one["evidence"]["rule"]} for one in failures]
+    return [
+        {key: one[key] for key in ("type", "verdict", "to_fix")} | {"rule": one["evidence"]["rule"]} for one in failures
+    ]
 
 
 def _blind(source: str, seed: int, route: Route, folder: Path) -> Rows:
@@ -140,7 +142,12 @@ def run(options: Options, folder: Path) -> Findings:
     stays = [[row["stays"] for row in bystanders if row["involved"] == involved] for involved in (False, True)]
     gates = [
         _share("a blind stack is at fault in 85% of its crashes", _at_fault(blind), len(blind), 0.85),
-        _share("one that is hit at a red light is always cleared", len(at_red) - _at_fault(at_red), len(at_red), 1.0),
+        _share(
+            "one that is hit at a red light has nothing to fix",
+            sum(not row["to_fix"] for row in at_red),
+            len(at_red),
+            1.0,
+        ),
         _share("95% of crashes stay when an uninvolved driver is made normal", sum(stays[0]), len(stays[0]), 0.95),
     ]
     table = [["The blind stack's crashes", "Crashes", "At fault", "Rules broken"]]

@@ -39,10 +39,10 @@ def _hunt(options: Options, folder: Path, bug: str, seed: int) -> dict[str, Any]
 def run(options: Options, folder: Path) -> Findings:
     seeds = options.seeds(1 if options.quick else 5)
     hunts = {bug: [_hunt(options, folder, bug, seed) for seed in seeds] for bug in BUG_NAMES[1:]}
-    table, gates = [["Bug", "First exposed in episode", "Exposing failures", "Of those, not unavoidable"]], []
+    table, gates = [["Bug", "First exposed in episode", "Exposing failures", "Of those, to fix"]], []
     for bug, runs in hunts.items():
         found = [each["exposing"] for each in runs]
-        to_fix = (sum(failure["verdict"] != "unavoidable" for failure in failures) for failures in found)
+        to_fix = (sum(failure["to_fix"] for failure in failures) for failures in found)
         columns = (failures[0]["episode"] if failures else "-" for failures in found), map(len, found), to_fix
         table.append([bug, *(" ".join(map(str, column)) for column in columns)])
         claim = f"{bug} is exposed within {BUDGET} episodes on every seed"

@@ -20,5 +20,5 @@ def campaign(options: Options, study: Path, name: str, **flags: Any) -> dict[str
 
 
 def to_fix(episode: Row) -> set[tuple[str, str]]:
-    """The type and place of each failure that is not unavoidable."""
-    return {(each["type"], each["place"]) for each in episode["failures"] if each["verdict"] != "unavoidable"}
+    """The type and place of each failure that is to fix."""
+    return {(each["type"], each["place"]) for each in episode["failures"] if each["to_fix"]}

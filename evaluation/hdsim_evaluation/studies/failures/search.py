@@ -59,7 +59,7 @@ def _plot(runs: dict[str, list[dict[str, Any]]], title: str) -> Figure:
             range(curves.shape[1]), curves.min(axis=0), curves.max(axis=0), color=colour, alpha=0.15, lw=0
         )
         axes.plot(curves.mean(axis=0), color=colour, label=LABELS.get(method, method))
-    axes.set(xlabel=f"Budget, in episodes of {ENCOUNTER_SECONDS:g} s", ylabel="Distinct failures, not unavoidable")
+    axes.set(xlabel=f"Budget, in episodes of {ENCOUNTER_SECONDS:g} s", ylabel="Distinct failures to fix")
     axes.set_title(f"{title}: mean and range of {len(runs['evolve'])} seeds")
     axes.legend()
     return figure
