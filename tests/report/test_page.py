@@ -19,6 +19,7 @@ from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
 from hdsim_evaluation.report.shortfalls import discomforts, failing_anchors, short_drives
 from hdsim_evaluation.report.terminal import campaign_text
+from hdsim_scenarios.report.episode_page import write_episode_report
 from hdsim_scenarios.report.gallery import episode_commands
 from support import campaigns
 from support.recorded import campaign_document, campaign_row
@@ -222,6 +223,24 @@ def test_a_campaign_of_the_first_release_shows_its_verdicts_and_closing_speeds(n
         entry = entries[f"failure-{failure['id']}"]
         assert entry["tone"] == failure["verdict"]
         assert dict(entry["facts"])["Closing speed"] == f"{failure['closing_speed'] * 3.6:.0f} km/h"
+
+
+def test_an_episode_that_was_not_recorded_is_listed_without_a_replay(stall, tmp_path):
+    found = campaign_row(stall, tmp_path, "a", driving_score=50.0)
+    summary = json.loads((path := tmp_path / found["path"] / "episode.json").read_text())
+    summary["settings"]["record"] = False
+    path.write_text(json.dumps(summary))
+    write_report(tmp_path, campaign_document(found))
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert 'href="#episode-0"' in text and 'id="clip-' not in text and "--no-record left 1 of the episodes" in text
+
+
+def test_an_episodes_headline_names_its_violations_and_a_failed_condition(stall, tmp_path):
+    count = len(stall.summary["review"]["violations"])
+    stored = Path(__file__).parents[1] / "formats" / "format_1" / "episode"
+    for folder, said in ((stall.folder, f"of its own and {count} violation"), (stored, "own, and failed a condition")):
+        write_episode_report(folder, tmp_path / "report.html")
+        assert said in re.search(r"<h1>(.*?)</h1>", (tmp_path / "report.html").read_text(encoding="utf-8"), re.S)[1]
 
 
 def test_a_damaged_episode_costs_only_its_replay(crash, tmp_path):

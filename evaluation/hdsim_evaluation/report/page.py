@@ -114,7 +114,7 @@ def _replays_notes(replays: Replays, subjects: Subjects) -> list[str]:
     if replays.is_full:
         notes.append(f"A page holds at most {MAX_BYTES / 1e6:g} MB of replays.")
     if replays.unrecorded:
-        notes.append(f"There is no replay of {replays.unrecorded:,} episodes that were run with --no-record.")
+        notes.append(f"--no-record left {replays.unrecorded:,} of the episodes with nothing to replay.")
     if replays.unreadable:
         first = next(iter(replays.unreadable.values()))
         notes.append(f"The files of {len(replays.unreadable):,} of the episodes could not be read. {first}")

@@ -80,7 +80,7 @@ def _figures(margins: Margins) -> dict[str, Any]:
     """As among the findings, a follower's gap is no post-encroachment time."""
     pet = margins.pet if margins.pet_angle >= math.radians(30) else math.inf
     figures = {"ttc": margins.ttc, "pet": pet, "clearance": margins.clearance}
-    return {name: value if math.isfinite(value) else None for name, value in figures.items()}
+    return {name: round(value, 2) if math.isfinite(value) else None for name, value in figures.items()}
 
 
 def _nearest(own: Table, actor: int, margins: Margins, name: str) -> Moment | None:
