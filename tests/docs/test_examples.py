@@ -16,11 +16,10 @@ from typer.testing import CliRunner
 
 from hdsim_cli.main import app
 from hdsim_evaluation.executors import placement
-from hdsim_evaluation.executors.executor import Worker
 from hdsim_evaluation.regression.compare import compare
-from hdsim_scenarios.user_stack import close_stack
 from support.command_lines import flags_of, lines, parse, resolve
 from support.pages import PAGES, ROOT, Block, blocks, page_name
+from support.workers import WorkerInThisProcess
 
 # Why a block may go unrun, and what it must hold to say so.
 NEEDS = {
@@ -90,23 +89,6 @@ def test_a_block_is_well_formed(block):
 def test_a_wrong_block_is_caught(language, marks, text):
     with pytest.raises(Exception):  # noqa: B017 (each is caught in its own way)
         test_a_block_is_well_formed(Block("here", language, marks, text))
-
-
-class WorkerInThisProcess(Worker):
-    """To start a real one takes seconds for each campaign. tests/campaign has those."""
-
-    shares_disk = True
-
-    def call(self, function, *args):
-        return function(*args)
-
-    def close(self):
-        close_stack()
-
-    def interrupt(self):
-        pass
-
-    start = renew = close
 
 
 def with_flags_taken(arguments, flags):

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from hdsim import InputError
 from hdsim_cli.main import app
 from hdsim_evaluation.regression.compare import GROUPS, compare
-from support.campaigns import failure, row, saved, summary
+from support.campaigns import failure, row, saved, summary, violation
 
 CRASH = failure(t=10.0)  # with actor 3, at x = 100
 
@@ -134,3 +134,22 @@ def test_the_command(tmp_path, before):
     refused = CliRunner().invoke(app, ["compare", str(before), str(saved(tmp_path / "c", row("x"), seed=4))])
     assert refused.exit_code == 2
     assert "--seed is None in A and 4 in B" in refused.stderr
+
+
+@pytest.mark.parametrize("kind", ["stall", "off_road", "wrong_way", "needless_braking"])
+def test_a_case_is_not_fixed_by_stalling_or_leaving_the_road(tmp_path, kind):
+    a = saved(tmp_path / "a", row("k", failure(), encountered=True, violations=[]), mode="cases")
+    b = saved(tmp_path / "b", row("k", encountered=True, violations=[violation(kind)]), mode="cases")
+    assert groups(compare(a, b)) == {"not_encountered": ["f0"]}
+
+
+def test_violations_that_came_and_went(tmp_path):
+    red, stall = violation("red_light"), violation("stall")
+    a = saved(tmp_path / "a", *(row(key, violations=[red]) for key in "xyz"))
+    later = row("x", violations=[]), row("y", violations=[red]), row("z", status="blocked", violations=[stall])
+    b = saved(tmp_path / "b", *later)
+    found = {name: [each["path"][-1] for each in entries] for name, entries in compare(a, b)["violations"].items()}
+    assert found == {"gone": ["x"], "still": ["y"], "came": ["z"], "not_reached": ["z"]}
+    assert (
+        "Violations and stalls: 1 new in B, 1 gone in B" in CliRunner().invoke(app, ["compare", str(a), str(b)]).stdout
+    )

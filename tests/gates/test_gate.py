@@ -9,7 +9,7 @@ from hdsim import InputError
 from hdsim_evaluation.campaign.document import read_campaign
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
-from support.campaigns import document, failure, row, saved
+from support.campaigns import document, failure, row, saved, violation
 
 ROWS = [
     row("clean"),
@@ -148,3 +148,60 @@ def test_junit_holds_any_text(tmp_path_factory, text):
     campaign = document(row("a", status="stack_error", error=f"<{text}]]>", traffic=text))
     found = junit(tmp_path_factory.getbasetemp(), campaign).find(".//error").text
     assert found.endswith("<" + text.translate(dict.fromkeys([0, 0x1B, 0xFFFE, 0xDC80], "\ufffd")) + "]]>")
+
+
+RED = violation("red_light")
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "is_new"),
+    [
+        (row("a", violations=[RED]), row("a", violations=[RED | {"t": 9.0}]), False),
+        (row("a", violations=[RED]), row("a", violations=[RED, RED]), True),
+        (row("a", violations=[RED]), row("a", violations=[violation("red_light", place="8", x=500.0)]), True),
+        (row("a", violations=[RED]), row("a", violations=[violation("stall")]), True),
+        (row("a", violations=[RED]), row("unpaired", violations=[RED]), False),
+        (row("a", violations=[]), row("unpaired", violations=[RED]), True),
+        (row("a", infractions={"red_light": 1}), row("a", violations=[RED]), False),  # as 0.1 stored it
+        (row("a", infractions={"red_light": 1}), row("a", violations=[RED, RED]), True),
+        (row("a", status="blocked", blocked_by="stack"), row("a", violations=[violation("stall")]), False),
+        (row("a"), row("a", violations=[violation("off_road")]), True),
+        (row("a"), row("a", driving_score=3.5), True),
+        (row("a"), row("a", driving_score=90.0), False),
+        (row("a"), row("a", status="blocked", blocked_by="traffic"), False),
+        (row("a", driving_score=12.0), row("a", driving_score=3.0), True),
+    ],
+)
+def test_which_violations_and_scores_are_new(tmp_path, then, now, is_new):
+    assert apply_gate(document(now), "new", saved(tmp_path, then))["passed"] is not is_new
+
+
+def test_a_fall_in_score_is_named_and_needs_scores_that_compare(tmp_path):
+    now = document(row("a", driving_score=3.5))
+    [reason] = apply_gate(now, "new", saved(tmp_path / "same", row("a")))["reasons"]
+    assert reason.endswith("from 100.0 in the baseline to 3.5.")
+    assert apply_gate(now, "new", saved(tmp_path / "other", row("a"), rules="2.1"))["passed"]
+
+
+def test_a_crash_that_could_have_been_much_milder_is_preventable():
+    campaign = document(row("a", failure(verdict="unavoidable") | {"to_fix": True}))
+    assert [apply_gate(campaign, gate)["passed"] for gate in ("at_fault", "preventable")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("untested", "most"),
+    [
+        ({"status": "simulator_error"}, 2),
+        ({"encountered": False}, 4),
+        ({"status": "timeout", "progress": {"distance_m": 0.0, "reference_m": 0.1, "ratio": 1.0}}, 4),
+    ],
+)
+@pytest.mark.parametrize("fail_on", ["any", "at_fault", "preventable"])
+def test_a_campaign_that_tested_too_little_fails(tmp_path, untested, most, fail_on):
+    def campaign(count):
+        rows = document(*(row(str(n), **(untested if n < count else {})) for n in range(8)))
+        return rows | {"gate": apply_gate(rows, fail_on)}
+
+    assert campaign(most)["gate"]["passed"]
+    assert campaign(most + 1)["gate"]["reasons"][0].startswith(f"Too little was tested: {most + 1} of 8 episodes")
+    assert [junit(tmp_path, campaign(count)).get("failures") for count in (most, most + 1)] == ["0", "1"]

@@ -9,6 +9,10 @@ def failure(id="f0", type="cut_in", place="7", verdict="at_fault", t=5.0, other=
     return {"id": id, "type": type, "place": place, "verdict": verdict, "cause": None, "t": t, "other": other}
 
 
+def violation(kind, place="7", x=0.0):
+    return {"kind": kind, "t": 5.0, "x": x, "y": 0.0, "place": place, "text": f"The stack was seen to {kind}."}
+
+
 def row(key, *failures, status=None, **fields):
     status = status or ("collided" if failures else "completed")
     return {

@@ -1,5 +1,6 @@
 """Stacks that must not pass, and a slow one that must. Each is the example planner, but for one thing."""
 
+import ctypes
 import math
 import runpy
 import time
@@ -88,7 +89,7 @@ class OffTheRoad(KeepsAside):
 
 
 class WrongSide(KeepsAside):
-    """Keeps to an oncoming lane where there is one lane each way, or two."""
+    """Keeps to the oncoming lane of a road with one lane each way."""
 
     left = 3.5
 
@@ -106,15 +107,16 @@ class RunsStopSigns(Planner):
 
 
 class MissesGreen(Planner):
-    """Once it has stood, it never moves off."""
+    """A light that it has seen red stays red to it."""
 
-    moved = stood = False
+    def __init__(self):
+        super().__init__()
+        self.red = set()
 
-    def step(self, obs):
-        control = super().step(obs)
-        self.moved |= obs.ego.speed > 2.0
-        self.stood |= self.moved and obs.ego.speed < 0.1
-        return Control(-1.0, control.steer) if self.stood else control
+    def lines_to_stop_at(self, obs):
+        ahead = [signal for signal in obs.signals if signal.distance is not None and signal.distance >= 0.0]
+        self.red |= {signal.id for signal in ahead if signal.state == "red"}
+        return super().lines_to_stop_at(obs) + [(signal.distance, 0.0) for signal in ahead if signal.id in self.red]
 
 
 class Speeds(Planner):
@@ -142,3 +144,8 @@ class Raises:
 class Hangs:
     def step(self, obs):
         time.sleep(60.0)
+
+
+class Segfaults:
+    def step(self, obs):
+        ctypes.string_at(0)

@@ -8,14 +8,15 @@ import numpy as np
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Floats
 from hdsim_scenarios.review.drive import Drive, Mask, Violation, spells
-from hdsim_scenarios.review.excuses import at_a_light, at_a_sign, held_up, must_brake_for_a_line, threatened
+from hdsim_scenarios.review.excuses import IN_THE_WAY, at_a_light, at_a_sign, held_up, must_brake_for_a_line, threatened
 from hdsim_scenarios.review.reference import Reference
 
 CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # of the speed that the road and the vehicle allow; m/s
 # Seconds lost to a crawl, on a free road, that make a stall.
 DAWDLING = 10.0  # if it then drove on
 STUCK = 5.0  # if it never did
-STOPPED = 1.5  # if it stands at the end, and nothing had made it slow down
+CRAWLING = 1.5  # if it crawls at the end, and nothing had made it slow down
+STOPPED = 0.3  # if it has come to a halt at the end, likewise, and not for a junction
 # Seconds up to the episode's end for which it must have been held up, before the reference is asked to do better.
 BEHIND_PARKED, IN_TRAFFIC = 15.0, 60.0
 GETS_PAST = 20.0  # m beyond where the stack ever got
@@ -60,7 +61,11 @@ class Stalls:
         goes_on = drive.reached[-1] - drive.reached[worst] > MOVED_ON
         if goes_on or (spell.stop > self._last and self._pace[-1] > self._pace[-2:].min() + STANDSTILL / 2):
             return DAWDLING
-        return STOPPED if spell.stop > self._last else STUCK
+        if spell.stop <= self._last:
+            return STUCK
+        here, ahead = drive.stations[-1], np.searchsorted(drive.line.s, drive.reached[-1] + IN_THE_WAY)
+        halted = abs(drive.speed[-1]) < STANDSTILL < drive.speed[0] and not drive.in_junction[here:ahead].any()
+        return STOPPED if halted else CRAWLING
 
     def _doubtful(self, lost: Floats) -> Iterator[tuple[slice, int]]:
         """Spells in which it lost more time than may be, each with the sample at which it was furthest behind."""
@@ -104,6 +109,8 @@ class Stalls:
     def _doing(self, first: int, last: int) -> str:
         drive = self._drive
         seconds, metres = drive.t[last] - drive.t[first] + drive.step, drive.reached[last] - drive.reached[first]
+        if seconds < CRAWLING:
+            return "came to a halt"
         if np.median(np.abs(drive.speed[first : last + 1])) < STANDSTILL:
             return f"stood for {seconds:.0f} s"
         return f"got only {metres:.0f} m along its route in {seconds:.0f} s"
@@ -116,7 +123,7 @@ class Stalls:
     def _held_for_good(self, reference_m: float | None) -> Iterator[Violation]:
         drive, stand, reference = self._drive, self._last_stand, self._reference
         seconds, beyond = np.ptp(drive.t[stand]), drive.reached[-1] + GETS_PAST
-        if drive.reached[-1] < MOVED_ON / 10 and (reference_m or 0.0) > 2 * MOVED_ON:
+        if drive.reached[-1] < MOVED_ON / 10 and (reference_m or 0.0) > IN_THE_WAY:
             yield drive.violation("stall", 0, f"never moved off, where the reference driver goes {reference_m:.0f} m")
             return
         if seconds < BEHIND_PARKED:

@@ -63,8 +63,8 @@ def _astray(drive: Drive) -> tuple[Mask, Mask]:
     line, roads, off_road, wrong_way = drive.line, drive.road_map.roads, *np.zeros((2, len(drive.t)), bool)
     offset = _offsets(drive)
     motion = np.exp(1j * drive.own["heading"].astype(float)) * np.sign(drive.speed)
-    doubt = (np.abs(offset.imag) > ON_THE_ROUTE) | (np.abs(offset.real) > 2.0)
-    doubt = np.flatnonzero(doubt | ((motion / line.ways[drive.stations]).real < AGAINST))
+    far = (np.abs(offset.imag) > ON_THE_ROUTE) | (np.abs(offset.real) > 2.0)
+    doubt = np.flatnonzero(far | ((motion / line.ways[drive.stations]).real < AGAINST))
     if not len(doubt):
         return off_road, wrong_way
     own, inside = drive.own[doubt], np.ones(len(roads.points), bool)
