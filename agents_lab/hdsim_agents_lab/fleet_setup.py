@@ -13,7 +13,7 @@ from hdsim.models.specs import open_model
 from hdsim.recording.writer import write_table
 from hdsim.roads.load import load_map
 from hdsim.stack.sources import stack_digests
-from hdsim_agents_lab.journal import inputs_of, journal_in
+from hdsim_agents_lab.journal import JOURNAL_FOLDER, inputs_of, journal_in
 from hdsim_agents_lab.model_calls import take_calls
 from hdsim_agents_lab.options import LabOptions
 from hdsim_agents_lab.plugins import load_class, named
@@ -24,6 +24,7 @@ from hdsim_agents_lab.task.fleet import TUNING_SEED
 from hdsim_agents_lab.task.layouts import TASKS, Task
 from hdsim_agents_lab.task.survey import Site, survey
 from hdsim_scenarios.console import progress_bar, warm_up_aloud
+from hdsim_scenarios.own_files import refuse_foreign
 
 MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}
 
@@ -74,6 +75,7 @@ class FleetSetup:
             task, done = bar.add_task("Rounds", total=sum(map(rounds, seeds))), 0
 
             def play(seed: int) -> list[str]:
+                refuse_foreign(folder, [f"{JOURNAL_FOLDER}/{seed}-*.parquet"])
                 tables = work(seed, partial(bar.advance, task)) | take_calls(self.model)
                 for name, table in tables.items():
                     seeded = table.add_column(0, "seed", pa.array([seed] * len(table), pa.int64()))

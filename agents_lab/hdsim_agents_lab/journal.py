@@ -14,7 +14,7 @@ from hdsim.roads.load import load_map
 from hdsim.secret_store import without_secrets
 from hdsim.stack.sources import changed_file, stack_digests
 from hdsim_agents_lab.lab_folder import FINISHED_FILES, FORMAT
-from hdsim_evaluation.resuming import STACK_FILES, another_stack, other_unfinished, resumable
+from hdsim_evaluation.resuming import STACK_FILES, other_unfinished, resumable
 from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import spelled
 from hdsim_scenarios.own_files import own_files, refuse_foreign, remove_own
@@ -66,7 +66,7 @@ def journal_in(
 ) -> Iterator[Journal]:
     """`flags` and `inputs` decide the results. A study that was begun with others is refused."""
     journal, plan = Journal(folder), json.loads(json.dumps({**flags, **(inputs or {})}))
-    refuse_foreign(folder, [f"{JOURNAL_FOLDER}/{name}" for name in (f"{PLAN}.json", "seed-*.json", "[0-9]*-*.parquet")])
+    refuse_foreign(folder, [f"{JOURNAL_FOLDER}/{name}" for name in (f"{PLAN}.json", "seed-*.json")])
     remove_own(folder, FINISHED_FILES if overwrite else ())
     if overwrite or journal.is_blank:
         journal.discard()
@@ -75,7 +75,9 @@ def journal_in(
         other = found.get(name) if isinstance(found, dict) else None
         if name == STACK_FILES and isinstance(other, dict):
             if changed := changed_file(other, value):
-                raise other_unfinished(folder, "study", another_stack(changed))
+                raise other_unfinished(
+                    folder, "study", f"another version of a file that it names: {changed!r} has changed"
+                )
         elif other != value:
             difference = (
                 f"{spelled(name)} {without_secrets(other)!r}, not {value!r}" if name in flags else f"another {name}"

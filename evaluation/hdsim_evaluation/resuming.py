@@ -29,10 +29,6 @@ def other_unfinished(folder: Path, what: str, difference: str) -> InputError:
     return InputError(f"--out '{folder}' holds an unfinished {what} with {difference}. {ELSEWHERE}")
 
 
-def another_stack(changed: str) -> str:
-    return f"another stack: {changed!r} has changed"
-
-
 @contextmanager
 def resumable(folder: Path) -> Iterator[None]:
     try:

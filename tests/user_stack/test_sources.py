@@ -80,7 +80,7 @@ def test_a_resume_is_refused_after_an_edit_to_any_module_of_the_stack():
     Path("out/campaign.json").unlink()
     for name in ("pilot/drive.py", "lib/late/part.py", "by_name.py"):
         Path(name).write_text(PROJECT[name] + "\nEDITED = True")
-        with pytest.raises(InputError, match=f"another stack: '{name}' has changed"):
+        with pytest.raises(InputError, match=f"another stack file: '{name}' has changed"):
             stress(**FLAGS)
         Path(name).write_text(PROJECT[name])
     Path("unused.py").write_text("EDITED = True")

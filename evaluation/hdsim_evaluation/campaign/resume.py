@@ -11,7 +11,7 @@ from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE
 from hdsim.secret_store import secrets_for, without_secrets
 from hdsim.stack.sources import changed_file
 from hdsim_evaluation.campaign.plan import Plan
-from hdsim_evaluation.resuming import STACK_FILES, another_stack, document_or_none
+from hdsim_evaluation.resuming import STACK_FILES, document_or_none
 from hdsim_scenarios.console import say
 from hdsim_scenarios.flags import spelled
 from hdsim_scenarios.own_files import refuse_foreign
@@ -101,7 +101,7 @@ def _stack_difference(folder: Path, found: dict[str, Any], plan: Plan) -> str | 
     }
     changes = (changed_file({name: digest}) for name, digest in sorted(imported))
     name = changed_file(_stack_files(found), plan.stack_files) or next(filter(None, changes), None)
-    return name and another_stack(name)
+    return name and f"another stack file: {name!r} has changed"
 
 
 def _stack_files(document: dict[str, Any]) -> dict[str, str]:

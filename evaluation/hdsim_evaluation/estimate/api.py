@@ -119,7 +119,7 @@ def _read_progress(path: Path, key: dict[str, Any]) -> list[Tally]:
     if saved.get("key") != key["key"]:
         raise other_unfinished(path.parent, "estimate", "other flags or files")
     if changed := changed_file(saved.get(STACK_FILES, {}), key[STACK_FILES]):
-        raise other_unfinished(path.parent, "estimate", another_stack(changed))
+        raise other_unfinished(path.parent, "estimate", f"other flags or files: {changed!r} has changed")
     say(f"Resuming: {len(saved['tallies'])} episodes are already done.")
     return [
         Tally(*row[:-1], hits=[Hit(weight, branch and Branch(*branch)) for weight, branch in row[-1]])  # type: ignore[misc]
