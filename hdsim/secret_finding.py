@@ -52,17 +52,14 @@ class Span(NamedTuple):
 
 def is_secret(name: str, value: object) -> bool:
     """`api_key` is one. `max_tokens`, `sort_key`, `use_auth=true` and the name of a file that holds a key are not."""
-    if value is None or isinstance(value, bool) or value in ("", [], {}):
-        return False
-    if isinstance(value, str) and (_VARIABLE.fullmatch(value) or os.path.isfile(value)):  # noqa: PTH113, as it may be long
-        return False
     words = " ".join(_WORDS.findall(name)).lower()
-    if _ABOUT_ONE.search(words):
-        return False
-    if _CERTAIN.search(words):
-        return True
     is_small = isinstance(value, float) or (isinstance(value, int) and len(str(value)) < SHORTEST_NUMBER)
-    return bool(_LIKELY.search(words)) and not _OTHER_SENSE.search(words) and not is_small
+    is_likely = _LIKELY.search(words) and not _OTHER_SENSE.search(words) and not is_small
+    if _ABOUT_ONE.search(words) or not (is_likely or _CERTAIN.search(words)):
+        return False
+    if isinstance(value, str):
+        return bool(value) and not _VARIABLE.fullmatch(value) and not os.path.isfile(value)  # noqa: PTH113, as it may be long
+    return value is not None and not isinstance(value, bool)
 
 
 def secrets_in(text: str) -> list[Span]:

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from hdsim.errors import InputError
+from hdsim.plain_text import plain
+from hdsim.secret_finding import secrets_in
 from hdsim.start_up import ease_collection
 from hdsim_cli.bench import bench
 from hdsim_cli.carla import app as carla_app
@@ -35,12 +37,14 @@ from hdsim_cli.style import style
 
 class Commands(Group):
     def invoke(self, ctx: Any) -> Any:
+        typed = " ".join(ctx.args)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # as after `| head`; typer ends quietly
         except (InputError, UnreadableFlag, OSError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            secrets = [typed[start:end] for start, end, _ in secrets_in(typed)]  # a message may quote any flag
+            print(f"Error: {plain(str(error), secrets)}", file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None

@@ -49,7 +49,7 @@ def stack_digests(spec: str, args: Mapping[str, Any]) -> dict[str, str]:
         finder.add_word(spec.strip())
     for text in texts_in(dict(args)):
         if ":" in text or Path(text).suffix.lower() not in _MAY_BE_OUTPUT:
-            finder.add_word(text)
+            finder.add_word(text, even_if_installed=False)
     return digests_of(finder.finish())
 
 
@@ -139,16 +139,16 @@ class _Finder:
                 self.add_word(word)
                 self.add_word(value)
 
-    def add_word(self, word: str) -> None:
+    def add_word(self, word: str, even_if_installed: bool = True) -> None:
         """A file, `file.py:Name` or `package.module:Name`. Anything else is passed over."""
-        source = word.rpartition(":")[0]
+        source, _, name = word.rpartition(":")
         for path in map(_full, filter(None, (word, source))):
             if os.path.isfile(path):  # noqa: PTH113, since a word may be too long a name
                 self.folders.append(path.resolve().parent)
                 self._add_file(path)
                 return
-        if all(part.isidentifier() for part in source.split(".")):
-            self._add_own_module(source)
+        if all(part.isidentifier() for part in f"{source}.{name}".split(".")):
+            (self._add_own_module if even_if_installed else self._names.add)(source)
 
     def finish(self) -> set[Path]:
         """The stack's folders go before this process's path, as they will in the stack's."""

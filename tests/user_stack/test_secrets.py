@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from hdsim import InputError, secret_store
 from hdsim.secret_store import concealed, printable, revealed
 from hdsim.stack.errors import LONGEST_MESSAGE
 from hdsim.stack.handle import StackError, open_stack
+from hdsim_cli.main import app
 from hdsim_evaluation.cases.api import shrink
 from hdsim_scenarios.flags import settings_from_flags
 from support.stacks import VEHICLE, frame, town
@@ -134,6 +136,12 @@ def test_a_refusal_does_not_quote_a_secret(flags):
     with pytest.raises(InputError) as raised:
         settings_from_flags({"stack": "a.py:B", **flags})
     assert SECRET not in str(raised.value)
+
+
+@pytest.mark.parametrize("words", ["run --stack basic --stack-arg a=1 api_key=S", "bench start --stack exec:a?token=S"])
+def test_a_misplaced_secret_is_not_quoted_by_the_command_line(words):
+    result = CliRunner().invoke(app, words.replace("=S", f"={SECRET}").split())
+    assert result.exit_code == 2 and "=[hidden]'" in result.stderr and SECRET not in result.output
 
 
 @pytest.mark.parametrize("own_process", [False, True])

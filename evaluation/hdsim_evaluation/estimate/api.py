@@ -23,14 +23,7 @@ from hdsim_evaluation.estimate.branches import Branch, Hit, Tally, play_branch, 
 from hdsim_evaluation.estimate.drives import Drive, Trip
 from hdsim_evaluation.estimate.rates import crash_rate, part_of, worth
 from hdsim_evaluation.executors.executor import DiedInStack
-from hdsim_evaluation.resuming import (
-    STACK_FILES,
-    another_stack,
-    document_or_none,
-    other_unfinished,
-    refuse_finished,
-    resumable,
-)
+from hdsim_evaluation.resuming import STACK_FILES, document_or_none, other_unfinished, refuse_finished, resumable
 from hdsim_evaluation.workers import call_all, in_order, worker_count
 from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.authoring.troupe import gather_troupe
