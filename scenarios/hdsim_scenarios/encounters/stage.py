@@ -13,9 +13,9 @@ from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_scenarios.cockpit import EGO_ID, ego_body
-from hdsim_scenarios.encounters.course import SETTLED_SECONDS
+from hdsim_scenarios.encounters.course import SETTLED_SECONDS, Course
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSE_END, LAPSES, Driver, Encounter
-from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way, earliest_start
+from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way, earliest_start, open_road
 from hdsim_scenarios.settings import EpisodeSettings
 from hdsim_scenarios.staging import Staging
 from hdsim_scenarios.timeline import Choose, Deliberate, Enter, Intervention, Lapse, Revise, ShiftLights
@@ -99,6 +99,7 @@ def entry_for(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, 
         speed = driver.pace * cruising
     else:
         index = max(course.run_up(way.anchor, due, body.max_speed), earliest_start(course, way.anchor))
+        index = _short_of_the_junction(course, index, way.anchor, body.length)
         most = min(course.safe_speed(index, body.length), body.max_speed)
         for speed in np.linspace(most, SLOWEST_START * most, 7):
             early = due - course.seconds(index, way.anchor, speed, body.max_speed)
@@ -110,6 +111,14 @@ def entry_for(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, 
         return None
     pose, lanes = course.pose(index, speed), way.lanes_from(index)
     return Enter(tick, actor, body, pose, driver.style, "encounter", driver.severity, lanes)
+
+
+def _short_of_the_junction(course: Course, index: int, anchor: int, length: float) -> int:
+    """Nobody starts past the line of the junction in which it meets the stack, however soon it is due there."""
+    clear = open_road(course)
+    if course.road_map.roads.lanes["junction"][course.lanes[anchor]] < 0 or not clear[:anchor].any():
+        return index
+    return min(index, course.index_at(course.s[np.flatnonzero(clear[:anchor])[-1]] - 0.5 * length))
 
 
 def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
