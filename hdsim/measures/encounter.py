@@ -1,19 +1,25 @@
 """The pre-crash type of a collision, after NHTSA's typology, from the last seconds of two trajectories."""
 
+import cmath
 import math
 
 import numpy as np
 
 from hdsim.engine.kinds import CYCLIST, KIND_NAMES, OBSTACLE, PEDESTRIAN
-from hdsim.jit import Floats, Table
-from hdsim.roads.tables import Roads
+from hdsim.jit import Floats, Record, Table
+from hdsim.roads.tables import FORK, Roads
 
 LOOK_BACK = 3.0  # s
 IN_LINE_SHARE = 2 / 3  # of that
+IN_LINE_WIDTH = 0.4  # of the two widths together, between the centres of two who are in line
 CHANGED_LANE = 1.0  # m from a lane's centre
 MOVED_OVER = 0.5  # m sideways; somebody who only keeps to one side of a lane is not changing it
+EDGED_OVER = 0.25  # m sideways that explain a contact of sides
+GLANCING = 0.35  # m of overlap in width, below which a contact is one of sides or corners
 NEW_LANE = 1.5  # m; a jump in `d` this big comes from being measured against another lane
+SAME_WAY, ACROSS, OPPOSED = 35.0, 50.0, 135.0  # degrees between two headings
 TURNING = 8.0  # degrees from the heading on entering a junction
+STRAIGHT_ON = 3.0  # degrees of turning over the LOOK_BACK
 BACKING = 0.2  # m/s
 HARD_BRAKING = -1.5  # m/s²
 
@@ -38,19 +44,26 @@ def _changed_lane(rows: Table) -> bool:
     return _moved_over(rows) > MOVED_OVER and bool(np.abs(rows["d"]).max() > CHANGED_LANE)
 
 
+def _aside(own: Table, other: Table) -> Floats:
+    """Metres by which the other was to the left on the road, at each of the same ticks."""
+    if own["lane"][-1] == other["lane"][-1] >= 0:
+        last = float(other["d"][-1] - own["d"][-1])
+    else:
+        last = _left_of(own[-1], other[-1])
+    moved = sideways_travel(other) - sideways_travel(own)
+    return np.asarray(last + moved - moved[-1])
+
+
 def _were_in_line(roads: Roads, own: Table, other: Table) -> bool:
     """One was behind the other in one lane for so long that it no longer matters how they came there."""
     count = round(IN_LINE_SHARE * max(len(own), len(other)))
-    if min(len(own), len(other)) < count or _angle(own["heading"][-1], other["heading"][-1]) > 35:
+    if min(len(own), len(other)) < count or _angle(own["heading"][-1], other["heading"][-1]) > SAME_WAY:
         return False
     own, other = own[-count:], other[-count:]
     lanes = [set(rows["lane"][roads.lanes["junction"][rows["lane"]] >= 0].tolist()) for rows in (own, other)]
     if (all(lanes) and lanes[0].isdisjoint(lanes[1])) or _moved_over(other) > MOVED_OVER:
         return False
-    heading, dx, dy = own["heading"][-1], other["x"][-1] - own["x"][-1], other["y"][-1] - own["y"][-1]
-    moved = sideways_travel(other) - sideways_travel(own)
-    aside = dy * math.cos(heading) - dx * math.sin(heading) + moved - moved[-1]
-    return bool(np.abs(aside).max() < 0.4 * (own["width"][-1] + other["width"][-1]))
+    return bool(np.abs(_aside(own, other)).max() < IN_LINE_WIDTH * (own["width"][-1] + other["width"][-1]))
 
 
 def _rear_end_type(other: Table, ahead: float) -> str:
@@ -61,48 +74,126 @@ def _rear_end_type(other: Table, ahead: float) -> str:
     return "lead_braking" if other["accel"].min() < HARD_BRAKING or other["wrecked"][-1] else "lead_slower"
 
 
-def encounter_type(roads: Roads, own: Table, other: Table) -> str:
-    """Each table holds one actor's TRACE rows over the LOOK_BACK before the impact, oldest first."""
-    if not len(own) or not len(other):
-        return "other"
+def _bearing(viewer: Record, other: Record) -> complex:
+    """Metres ahead and to the left."""
+    return complex(other["x"] - viewer["x"], other["y"] - viewer["y"]) * cmath.exp(-1j * float(viewer["heading"]))
+
+
+def _left_of(viewer: Record, other: Record) -> float:
+    """Metres, taken half-way between the headings, so that a bend, or a nose that points across, matters little."""
+    return 0.5 * (_bearing(viewer, other).imag - _bearing(other, viewer).imag)
+
+
+def _side_overlap(viewer: Record, other: Record) -> float:
+    """Metres by which the other reaches into the strip that the viewer covers."""
+    turned = float(other["heading"] - viewer["heading"])
+    across = other["length"] * abs(math.sin(turned)) + other["width"] * abs(math.cos(turned))
+    return float(0.5 * (viewer["width"] + across) - abs(_bearing(viewer, other).imag))
+
+
+def _connector(roads: Roads, rows: Table) -> int:
+    """The last lane of a junction that it was on, or -1."""
+    lanes = rows["lane"][(rows["lane"] >= 0) & (roads.lanes["junction"][rows["lane"]] >= 0)]
+    return int(lanes[-1]) if len(lanes) else -1
+
+
+def _conflict(roads: Roads, lane: int, other: int) -> Record | None:
+    """Where two lanes cross or merge."""
+    if min(lane, other) < 0:
+        return None
+    zones = roads.conflicts[roads.lanes["first_conflict"][lane] :][: roads.lanes["conflict_count"][lane]]
+    zones = zones[(zones["other"] == other) & (zones["kind"] != FORK) & ~zones["large"]]
+    return zones[0] if len(zones) else None
+
+
+def _junction_type(roads: Roads, own: Table, other: Table) -> str | None:
+    """For two who came to one junction by different roads. One of them may still be short of it."""
+    both, lanes = (own, other), [_connector(roads, rows) for rows in (own, other)]
+    strayed = any(abs(rows["d"][-1]) > CHANGED_LANE for rows in both)
+    if min(lanes) >= 0:
+        if lanes[0] == lanes[1] or len(set(roads.lanes["junction"][lanes].tolist())) > 1:
+            return None
+    elif strayed or not any(lane >= 0 and lane == rows["lane"][-1] for lane, rows in zip(lanes, both, strict=True)):
+        return None
+    crosses, came, turning = _conflict(roads, *lanes) is not None, [], False
+    for lane, rows in zip(lanes, both, strict=True):
+        entry, heading = roads.points[roads.lanes["first_point"][lane]], rows["heading"][-1]
+        came.append(math.atan2(entry["sin"], entry["cos"]) if lane >= 0 else heading)
+        means_to = crosses or roads.lanes["turn"][lane] != 0 or rows["indicator"][-1] != 0
+        turning |= means_to and _angle(heading, came[-1]) > TURNING
+    if _angle(*came) > OPPOSED:
+        # Where a road forks, one may cross the other's path by going straight on.
+        return "turn_across_path" if turning or (crosses and not strayed) else "oncoming"
+    if strayed and not crosses and _angle(own["heading"][-1], other["heading"][-1]) > OPPOSED:
+        return "oncoming"
+    return "crossing_paths" if _angle(*came) > SAME_WAY and (min(lanes) >= 0 or _are_at_an_angle(own, other)) else None
+
+
+def _are_at_an_angle(own: Table, other: Table) -> bool:
+    return _angle(own["heading"][-1], other["heading"][-1]) > ACROSS
+
+
+def _moved_towards(rows: Table, side: float) -> float:
+    """Metres to one side, from the place farthest to the other side."""
+    travel = side * sideways_travel(rows)
+    return float(travel[-1] - travel.min())
+
+
+def _same_way_type(roads: Roads, own: Table, other: Table) -> str:
+    """A contact of sides or corners goes by who moved over. So does one of ends, if somebody had just changed lane."""
     me, it = own[-1], other[-1]
-    if it["kind"] in (PEDESTRIAN, CYCLIST, OBSTACLE):
-        return KIND_NAMES[it["kind"]]
-    dx, dy = it["x"] - me["x"], it["y"] - me["y"]
-    ahead = dx * math.cos(me["heading"]) + dy * math.sin(me["heading"])
+    ahead = _bearing(me, it).real
+    abreast = abs(ahead) < 0.4 * (me["length"] + it["length"])
+    glancing = abreast or min(_side_overlap(me, it), _side_overlap(it, me)) < GLANCING
+    count = min(len(own), len(other))
+    aside, in_line = _aside(own[-count:], other[-count:]), IN_LINE_WIDTH * (me["width"] + it["width"])
+    same_lane = own["lane"][-count] == other["lane"][-count] or abs(aside[0]) < in_line
+    if same_lane and abs(_left_of(own[-count], other[-count])) < in_line and not abreast:
+        return _rear_end_type(other, ahead)  # one was following, though it may have swerved, or the other turned off
+    # Where the two meet end to end, the side from which they closed shows only earlier on.
+    side = math.copysign(1.0, aside[-1 if glancing else 0])
+    mine, theirs = _moved_towards(own, side), _moved_towards(other, -side)
+    changed = (mine > MOVED_OVER and _changed_lane(own)) or (theirs > MOVED_OVER and _changed_lane(other))
+    merge = _conflict(roads, _connector(roads, own), _connector(roads, other))
+    turns = [math.degrees(math.remainder(rows["heading"][-1] - rows["heading"][0], math.tau)) for rows in (own, other)]
+    hooked = min(map(abs, turns)) < STRAIGHT_ON and max(side * turns[0], -side * turns[1]) > TURNING
+    if hooked and min(_connector(roads, own), _connector(roads, other)) >= 0:
+        own_move = abs(turns[0]) > abs(turns[1])  # in a junction, one that goes straight on may be on no lane at all
+    elif changed or (glancing and max(mine, theirs) > EDGED_OVER):
+        other_has_settled = abs(me["d"]) > CHANGED_LANE > abs(it["d"]) and mine > MOVED_OVER
+        own_move = mine > theirs or other_has_settled
+    elif merge is not None:
+        own_move = not merge["has_priority"]
+    elif abreast:  # both kept to their lanes: one was off its centre, or turned more tightly
+        own_move = side * (me["d"] + it["d"]) + math.radians(abs(turns[0]) - abs(turns[1])) > 0.0
+    else:
+        return _rear_end_type(other, ahead)
+    return "own_lane_change" if own_move else "cut_in" if glancing or ahead > 0.0 else "struck_from_behind"
+
+
+def meeting_type(roads: Roads, own: Table, other: Table) -> str:
+    """How two vehicles met, whatever their kinds. The tables are those of `encounter_type`."""
+    me, it = own[-1], other[-1]
+    ahead = _bearing(me, it).real
     if (me["speed"] < -BACKING and ahead < 0) or (it["speed"] < -BACKING and ahead > 0):
         return "other"
     if other["wrecked"][0] and ahead > 0:
         return "lead_stopped"
     if _were_in_line(roads, own, other):
         return _rear_end_type(other, ahead)
-
-    now = _angle(me["heading"], it["heading"])
-    connectors = [
-        [lane for lane in rows["lane"] if lane >= 0 and roads.lanes["junction"][lane] >= 0] for rows in (own, other)
-    ]
-    if all(connectors) and connectors[0][-1] != connectors[1][-1]:
-        lanes = roads.lanes[[connectors[0][-1], connectors[1][-1]]]
-        entries = roads.points[lanes["first_point"]]
-        came = np.arctan2(entries["sin"], entries["cos"])
-        on_entry = _angle(*came)
-        if on_entry > 135:
-            turned = np.array([_angle(me["heading"], came[0]), _angle(it["heading"], came[1])]) > TURNING
-            return "turn_across_path" if (turned & (lanes["turn"] != 0)).any() else "oncoming"
-        if on_entry > 35 and lanes["junction"][0] == lanes["junction"][1]:
-            return "crossing_paths"
-    if now > 135:
+    if found := _junction_type(roads, own, other):
+        return found
+    if _angle(me["heading"], it["heading"]) > OPPOSED:
         return "oncoming"
-    if now > 50:
-        return "crossing_paths" if any(connectors) else "other"
+    if _are_at_an_angle(own, other):
+        return "crossing_paths" if max(_connector(roads, own), _connector(roads, other)) >= 0 else "other"
+    return _same_way_type(roads, own, other)
 
-    abreast = abs(ahead) < 0.4 * (me["length"] + it["length"])
-    if abreast or _changed_lane(own) or _changed_lane(other):
-        side = math.copysign(1.0, dy * math.cos(me["heading"]) - dx * math.sin(me["heading"]))
-        if abs(own["d"][-1]) > CHANGED_LANE > abs(other["d"][-1]) and side * sideways_travel(own)[-1] > MOVED_OVER:
-            return "own_lane_change"  # the other has settled in its lane, if it ever left one
-        if _moved_over(own) > _moved_over(other):
-            return "own_lane_change"
-        if abreast or ahead > 0:
-            return "cut_in"
-    return _rear_end_type(other, ahead)
+
+def encounter_type(roads: Roads, own: Table, other: Table) -> str:
+    """Each table holds one actor's TRACE rows over the LOOK_BACK before the impact, oldest first."""
+    if not len(own) or not len(other):
+        return "other"
+    if other["kind"][-1] in (PEDESTRIAN, CYCLIST, OBSTACLE):
+        return KIND_NAMES[other["kind"][-1]]
+    return meeting_type(roads, own, other)
