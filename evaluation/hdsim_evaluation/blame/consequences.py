@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hdsim.jit import Table
+from hdsim.measures.encounter import BACKING
 from hdsim.roads.tables import AMBER, LIGHT
 from hdsim_drivers.controller.mind import GIVING_WAY, LIGHT_AHEAD, STOP_SIGN_AHEAD
 from hdsim_drivers.perception.program import EditKind
-from hdsim_evaluation.blame.conduct import Conduct
+from hdsim_evaluation.blame.conduct import Conduct, Line
 from hdsim_evaluation.blame.crash import conduct_of
 from hdsim_evaluation.blame.experiments import Experiments, Trial
+from hdsim_evaluation.blame.involvement import IN_LINE, Involvement
 from hdsim_evaluation.blame.paths import first, places
 from hdsim_scenarios.cockpit import EGO_ID
 
@@ -31,32 +33,37 @@ ABOUT_OTHERS: tuple[EditKind, ...] = (
     "lateral",
 )
 
+MOVED_OVER = "moved over into {whose} path"
+
 STILL_MEET = 40.0  # m
 SAME_LANE = 1.2  # m between centres
 STRAYED, OUT_OF_LANE = 0.2, 0.9  # m farther to the side
 HELD_BACK = 0.3  # m less far on
 BRAKING, HARD_BRAKING = -1.0, -3.5  # m/s²
 
-Deed = tuple[str, tuple[EditKind, ...]]
+
+class Deed(NamedTuple):
+    words: str  # with places for the victim's name: {whom}, {whose}
+    explained_by: tuple[EditKind, ...]
+    is_wrong: bool = True  # in itself, and not only as a poor response to somebody else
 
 
 class Consequence(NamedTuple):
     rank: int  # the lower, the nearer to the root of what went wrong
-    deed: str  # with places for the victim's name: {whom}, {whose}
-    explained_by: tuple[EditKind, ...]
-    victim: int  # whom it hit, else the stack
-    hit: bool
+    deed: Deed
+    part: Involvement
 
 
 class _Versions(NamedTuple):
     """One driver up to the impact, or to its own crash before that."""
 
-    did: Conduct
+    part: Involvement
     would: Conduct  # it goes on for longer
     fork: int  # as a row of both
-    victim: int
-    bearing: complex  # m ahead and to the left, of the victim at the end
-    had_to_yield: bool
+
+    @property
+    def did(self) -> Conduct:
+        return self.part.did
 
     @property
     def recorded(self) -> Table:
@@ -78,63 +85,82 @@ class _Versions(NamedTuple):
         return float(self.would.path.locate(places(self.did.rows[-1:]))[1][0])
 
 
+def running(line: Line) -> str:
+    return "ran the red light" if line.control == LIGHT else "ran the stop sign"
+
+
+def straying(metres: float) -> str:
+    return f"strayed {abs(metres):.1f} m to the {'left' if metres > 0.0 else 'right'}"
+
+
 def _at_the_line(versions: _Versions) -> Deed | None:
-    if not np.isin(versions.instead["cause"], (LIGHT_AHEAD, STOP_SIGN_AHEAD)).any() or not versions.held_back:
+    line, heeds = versions.part.line, np.isin(versions.instead["cause"], (LIGHT_AHEAD, STOP_SIGN_AHEAD)).any()
+    if line is None or line.crossed is None or line.crossed < versions.fork or not (heeds and versions.held_back):
         return None
-    ran_anyway = {line.lane for line in versions.would.lines if line.ran}
-    for line in reversed(versions.did.lines):
-        if line.crossed is not None and line.crossed >= versions.fork and line.lane not in ran_anyway:
-            if line.ran:
-                return "ran the red light" if line.control == LIGHT else "ran the stop sign", ABOUT_SIGNS
-            if line.control == LIGHT and versions.did.light(line.signal, line.crossed) == AMBER:
-                return "went on at an amber light", ABOUT_SIGNS
+    if any(each.ran and each.lane == line.lane for each in versions.would.lines):
+        return None
+    if line.ran:
+        return Deed(running(line), ABOUT_SIGNS)
+    if line.control == LIGHT and versions.did.light(line.signal, line.crossed) == AMBER:
+        return None if versions.part.had_to_yield else Deed("went on at an amber light", ABOUT_SIGNS, is_wrong=False)
     return None
 
 
-def _straying(metres: float) -> Deed:
-    return f"strayed {abs(metres):.1f} m to the {'left' if metres > 0.0 else 'right'}", ABOUT_LANES
+def _not_giving_way(versions: _Versions) -> Deed | None:
+    part = versions.part
+    if not (part.had_to_yield and versions.held_back) or part.type in IN_LINE:
+        return None
+    if not part.hit and not (versions.instead["cause_actor"] == part.victim).any():
+        return None
+    return Deed("did not give way to {whom}", (*ABOUT_OTHERS[:2], "miss_sign", *ABOUT_OTHERS[2:]))
+
+
+def _backing(versions: _Versions) -> Deed | None:
+    is_gone = versions.instead["speed"][-1] > versions.recorded["speed"][-1] + BACKING
+    return Deed("reversed into {whom}", ABOUT_OTHERS) if versions.part.reversed_into and is_gone else None
 
 
 def _out_of_lane(versions: _Versions) -> Deed | None:
-    did, departure, strayed = versions.did, versions.did.departure, versions.strayed
-    if abs(strayed) < (STRAYED if departure and departure.offset * strayed > 0.0 else OUT_OF_LANE):
+    part, departure, strayed = versions.part, versions.did.departure, versions.strayed
+    offset = part.offset
+    if part.type in IN_LINE or part.type == "own_lane_change":
         return None
-    offset = departure.offset if departure else strayed
-    if versions.bearing.real > 0.0 and abs(versions.bearing.imag + offset) < SAME_LANE:
+    if part.changed_lane and (abs(strayed) > STRAYED or (part.type == "cut_in" and versions.held_back)):
+        return Deed(MOVED_OVER, (*ABOUT_OTHERS, *ABOUT_LANES))
+    is_plain = departure is not None or part.type in ("cut_in", "oncoming")
+    if offset * strayed <= 0.0 or min(abs(offset), abs(strayed)) < (STRAYED if is_plain else OUT_OF_LANE):
+        return None
+    if part.bearing.real > 0.0 and abs(part.bearing.imag + offset) < SAME_LANE and part.type != "oncoming":
         return None  # it would have run into the victim in its own lane too
-    if departure and did.rows["indicator"][departure.crossed] == np.sign(offset):
-        in_junction = did.roads.lanes["junction"][did.rows["lane"][departure.began]] >= 0
-        if not in_junction:
-            return "moved over into {whose} path", (*ABOUT_OTHERS, *ABOUT_LANES)
-    return _straying(max(offset, strayed, key=abs))
+    return Deed(straying(offset), ABOUT_LANES)
 
 
 def _too_late(versions: _Versions) -> Deed | None:
     rows, instead = versions.recorded, versions.instead
-    heeds = instead["cause_actor"] == versions.victim
+    heeds = instead["cause_actor"] == versions.part.victim
     if not heeds.any() or not versions.held_back:
         return None
     if (instead["cause"][heeds] == GIVING_WAY).any():
-        verb = "give way to" if versions.had_to_yield else "stop for"
-        if (rows["accel"][-3:] < HARD_BRAKING).all():
-            verb = "stop in time for"
-        return f"did not {verb} {{whom}}", (*ABOUT_OTHERS, "miss_sign")
+        verb = "stop in time" if (rows["accel"][-3:] < HARD_BRAKING).all() else "stop"
+        return Deed(f"did not {verb} for {{whom}}", ABOUT_OTHERS, is_wrong=False)
     braked, would_brake = first(rows["accel"] < BRAKING), first(heeds & (instead["accel"] < BRAKING))
-    if braked is None:
-        return "did not brake for {whom}", ABOUT_OTHERS
-    late = (braked - would_brake) * versions.did.dt if would_brake is not None else 0.0
-    return f"braked {late:.1f} s late for {{whom}}" if late > 0.25 else "braked too late for {whom}", ABOUT_OTHERS
+    late = 0.0 if braked is None or would_brake is None else (braked - would_brake) * versions.did.dt
+    words = "did not brake" if braked is None else f"braked {late:.1f} s late" if late > 0.25 else "braked too late"
+    return Deed(f"{words} for {{whom}}", ABOUT_OTHERS, is_wrong=False)
 
 
 def _sudden_stop(versions: _Versions) -> Deed | None:
-    hardest = float(versions.recorded["accel"].min())
-    if versions.bearing.real >= 0.0 or hardest > HARD_BRAKING or versions.instead["accel"].min() < hardest + 1.0:
+    hardest, is_behind = float(versions.recorded["accel"].min()), versions.part.bearing.real < 0.0
+    if not is_behind or hardest > HARD_BRAKING or versions.instead["accel"].min() < hardest + 1.0:
         return None
-    return f"braked suddenly in front of {{whom}}, at {-hardest:.1f} m/s²", (*ABOUT_OTHERS, *ABOUT_SIGNS)
+    words = f"braked suddenly in front of {{whom}}, at {-hardest:.1f} m/s²"
+    return Deed(words, (*ABOUT_OTHERS, *ABOUT_SIGNS), is_wrong=False)
 
 
 def _off_centre(versions: _Versions) -> Deed | None:
-    return _straying(versions.strayed) if abs(versions.strayed) > STRAYED else None
+    if not versions.part.hit or versions.part.type in IN_LINE or not STRAYED < abs(versions.strayed) < SAME_LANE:
+        return None
+    return Deed(straying(versions.strayed), ABOUT_LANES, is_wrong=False)
 
 
 def _still_meet(trial: Trial, fork: int, other: int) -> bool:
@@ -144,22 +170,14 @@ def _still_meet(trial: Trial, fork: int, other: int) -> bool:
     return bool(len(theirs)) and bool(np.abs(places(own) - places(theirs)).min() < STILL_MEET)
 
 
-def consequences(experiments: Experiments, trial: Trial, fork: int, actor: int) -> list[Consequence]:
+def consequences(experiments: Experiments, part: Involvement, trial: Trial, fork: int) -> list[Consequence]:
     """In order of rank."""
-    rows, episode = experiments.record.rows, experiments.episode
-    hits = [hit for hit in experiments.record.collisions if actor in (hit["actor"], hit["detail"])]
-    victim = int(hits[0]["actor"] + hits[0]["detail"]) - actor if hits else EGO_ID
+    did, actor = part.did, int(part.did.rows["id"][0])
     if actor not in trial.rows["id"] or not _still_meet(trial, fork, experiments.other):
         return []
-    did, would = conduct_of(episode, rows[~rows["wrecked"]], actor), conduct_of(episode, trial.rows, actor)
-    start, end = max(fork - int(did.rows["tick"][0]), 0), did.rows[-1]
+    would, start = conduct_of(experiments.episode, trial.rows, actor), max(fork - int(did.rows["tick"][0]), 0)
     if not start < len(did.rows) <= len(would.rows):
         return []
-    meeting, bearing = None, 0j
-    if victim in (until_then := rows[rows["tick"] <= end["tick"]])["id"]:
-        theirs = conduct_of(episode, until_then, victim)
-        meeting = did.meeting_with(theirs)
-        bearing = complex((places(theirs.rows)[-1] - places(did.rows)[-1]) * np.exp(-1j * end["heading"]))
-    versions = _Versions(did, would, start, victim, bearing, meeting is not None and not meeting[1]["has_priority"])
-    deeds = (look(versions) for look in (_at_the_line, _out_of_lane, _too_late, _sudden_stop, _off_centre))
-    return [Consequence(rank, *deed, victim, bool(hits)) for rank, deed in enumerate(deeds) if deed]
+    looks = (_at_the_line, _not_giving_way, _backing, _out_of_lane, _too_late, _sudden_stop, _off_centre)
+    deeds = (look(_Versions(part, would, start)) for look in looks)
+    return [Consequence(rank, deed, part) for rank, deed in enumerate(deeds) if deed]

@@ -20,7 +20,7 @@ from hdsim_scenarios.hooks import NEVER, Hook
 from hdsim_scenarios.recorder import CONTROL_COLUMNS
 from hdsim_scenarios.replay import blank_simulation
 from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Enter, Lapse, Revise, Seat
+from hdsim_scenarios.timeline import Drive, Enter, Lapse, Revise, Seat
 from hdsim_scenarios.user_stack import live_stack
 
 FORKS = (2.0, 3.0, 5.0, EARLIEST)  # s before the impact
@@ -99,7 +99,9 @@ class _Nudging(Hook):
 class Experiments:
     """On one crash. A run raises `StackError` if a user's stack fails, and `NotDeterministicError` if it strays."""
 
-    def __init__(self, episode: Episode, t: float, other: int) -> None:
+    def __init__(self, episode: Episode, t: float, other: int, rule: str | None = None) -> None:
+        """`rule` is the one that the stack broke."""
+        self.rule = rule
         self.episode, self.other, self.impact = episode, other, impact_tick(episode, t)
         self.forks = sorted({max(self.impact - impact_tick(episode, back), 0) for back in FORKS}, reverse=True)
         self.playback, witness = Forks(episode, lambda: blank_simulation(episode)), Witness()
@@ -108,6 +110,7 @@ class Experiments:
         self.record = Trial(True, witness.rows(), witness.collisions)
         self.dt, self.is_built_in = played.settings.dt, played.settings.stack in BUILTIN_STACKS
         self.suspects = self._suspects(played)
+        self.is_scripted = self._is_scripted(played)
         self._commands: Table = played.cockpit.commands
         self._trials: dict[tuple[int, frozenset[Suspect], tuple[int, Nudge] | None], Trial] = {}
 
@@ -136,6 +139,12 @@ class Experiments:
             if actor in able
         }
         return {actor: edits for actor, edits in suspects.items() if edits}
+
+    def _is_scripted(self, played: Simulation) -> bool:
+        """Whether the other has had no driver, or has been given its controls, since the earliest fork."""
+        own = [done for done in played.timeline if isinstance(done, Enter | Seat | Drive) and done.actor == self.other]
+        styles = [done.style for done in own if not isinstance(done, Drive)]
+        return styles[-1:] == [None] or any(isinstance(done, Drive) and done.tick >= self.forks[-1] for done in own)
 
     @cached_property
     def _live(self) -> Forks:

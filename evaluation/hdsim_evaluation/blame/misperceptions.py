@@ -11,6 +11,7 @@ from hdsim_scenarios.simulation import Simulation
 
 # These hide or falsify something outright, or do nothing at all. The others are matters of degree.
 OUTRIGHT: tuple[EditKind, ...] = ("glance", "miss_object", "miss_sign", "light_colour")
+BLINDING: tuple[EditKind, ...] = ("glance", "miss_object")  # to other road users
 
 
 def _ids(scene: Record) -> set[int]:

@@ -2,13 +2,37 @@
 
 from collections.abc import Mapping
 
-from hdsim_drivers.perception.program import EditKind
-from hdsim_evaluation.blame.consequences import Consequence
+import numpy as np
+
+from hdsim.measures.encounter import LOOK_BACK
+from hdsim_drivers.perception.program import BOUNDS, EditKind
+from hdsim_evaluation.blame.conduct import HALTED
+from hdsim_evaluation.blame.consequences import HARD_BRAKING, MOVED_OVER, OUT_OF_LANE, Consequence, running, straying
 from hdsim_evaluation.blame.crash import name_in
 from hdsim_evaluation.blame.experiments import Experiments, Suspect
+from hdsim_evaluation.blame.involvement import AT_A_JUNCTION, IN_LINE, Involvement
+from hdsim_evaluation.blame.misperceptions import OUTRIGHT
 from hdsim_evaluation.blame.rules import KMH
 from hdsim_scenarios.cockpit import EGO_ID
 
+NAMED_ERRORS = 3  # at most, in one cause
+OWN_MISTAKE = "The stack's own mistake: it"
+
+_BREACHES = {  # by rule
+    "reversing": "reversed into {other}",
+    "red light": "ran the red light",
+    "stop sign": "ran the stop sign",
+    "give way": "did not give way to {other}",
+    "lane change": "changed lane without room for {other}",
+    "pulling out": "pulled out in front of {other}",
+    "wrong side": "drove on the wrong side of the road",
+    "left the road": "left the road",
+    "scenery": "left the road",
+    "clear distance": "did not keep a clear distance from {other}",
+    "speeding": "was speeding",
+    "abrupt braking": "braked hard for no reason",
+    "needless stop": "slowed or stopped for no reason",
+}
 # For a value above zero, and for one below.
 _PHRASES: dict[EditKind, tuple[str, str]] = {
     "others_speed": ("saw others as {share} faster than they were", "saw others as {share} slower than they were"),
@@ -40,12 +64,15 @@ def _sentence(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _misperceptions(values: Mapping[Suspect, float], actor: int, victim: str, deed: str = "") -> list[str]:
-    """Edits of one kind add up."""
-    phrases, sign = [], "light" if "light" in deed else "sign" if "sign" in deed else "light or sign"
+def _misperceptions(
+    values: Mapping[Suspect, float], actor: int, victim: str = "other traffic", sign: str = "light or sign"
+) -> list[str]:
+    """Edits of one kind add up, within its bounds."""
+    phrases = []
     for kind in dict.fromkeys(edit.kind for edit in values if edit.actor == actor):
         alike = {edit: value for edit, value in values.items() if (edit.actor, edit.kind) == (actor, kind)}
-        value = max(alike.values()) if kind == "glance" else sum(alike.values())
+        low, high = BOUNDS[kind]
+        value = max(alike.values()) if kind == "glance" else min(max(sum(alike.values()), low), high)
         phrase = _PHRASES[kind][value < 0.0]
         if kind == "glance" and all(edit.layer == "physiology" for edit in alike):
             phrase = "nodded off for {size} s"
@@ -59,62 +86,130 @@ def _those(values: Mapping[Suspect, float]) -> str:
     (first, *rest) = {(edit.actor, edit.kind): edit for edit in values}.values()
     if rest:
         return "those errors"
-    dozed = first.kind == "glance" and first.layer == "physiology"
+    dozed = first.kind == "glance" and all(edit.layer == "physiology" for edit in values)
     return f"that {'lapse' if dozed else _NOUNS.get(first.kind, 'misjudgement')}"
 
 
+def _breach(experiments: Experiments) -> str:
+    """What the stack did."""
+    words = _BREACHES.get(experiments.rule or "", f"broke the rule '{experiments.rule}'")
+    return words.format(other=name_in(experiments.record.rows, experiments.other))
+
+
 def because(
-    experiments: Experiments, values: Mapping[Suspect, float], deeds: Mapping[int, Consequence], clean: bool
+    experiments: Experiments,
+    values: Mapping[Suspect, float],
+    deeds: Mapping[int, Consequence],
+    clean: bool,
+    others: bool,
 ) -> str:
-    """`clean` if the stack hits nobody else either, once the edits are gone."""
+    """`clean` if the stack hits nobody else either, once these edits are gone, with any `others` that go unnamed."""
     rows, clauses = experiments.record.rows, []
     for actor in dict.fromkeys(edit.actor for edit in values):
-        deed = deeds.get(actor)
-        victim = name_in(rows, deed.victim) if deed else "other traffic"
-        parts = _misperceptions(values, actor, victim, deed.deed if deed else "")
-        if deed:
-            named = any(victim in part for part in parts)
-            parts.append(deed.deed.format(whom="it" if named else victim, whose="its" if named else f"{victim}'s"))
-            if deed.hit and deed.victim != EGO_ID:
-                parts.append(f"hit {'it' if any(victim in part for part in parts) else victim}")
+        deed, part = deeds[actor].deed, deeds[actor].part
+        victim = name_in(rows, part.victim)
+        parts = _misperceptions(values, actor, victim, part.sign)
+        named = any(victim in each for each in parts[-1:])
+        drifted = all(edit.kind in ("lane_offset", "lane_bend") for edit in values if edit.actor == actor)
+        words = straying(part.offset) if drifted and deed.words == MOVED_OVER else deed.words
+        parts.append(words.format(whom="it" if named else victim, whose="its" if named else f"{victim}'s"))
+        if part.hit and part.victim != EGO_ID:
+            parts.append(f"hit {'it' if any(victim in each for each in parts) else victim}")
         clauses.append(f"{name_in(rows, actor)} {_listed(parts)}")
     ending = "there is no crash" if clean else "this crash does not happen"
     if experiments.other not in deeds:
         ending = f"the stack and {name_in(rows, experiments.other)} do not collide"
-    return _sentence(f"{'; '.join(clauses)}; without {_those(values)} {ending}.")
+    removed = ", among other errors; without those errors" if others else f"; without {_those(values)}"
+    text = _sentence(f"{'; '.join(clauses)}{removed} {ending}.")
+    if not experiments.rule:
+        return text
+    shared = any(found.deed.is_wrong and found.part.victim == EGO_ID for found in deeds.values())
+    return f"{'Both erred. The stack' if shared else OWN_MISTAKE} {_breach(experiments)}. {text}"
 
 
-def by_timing(experiments: Experiments, values: Mapping[Suspect, float]) -> str:
-    rows, actors = experiments.record.rows, list(dict.fromkeys(edit.actor for edit in values))
-    if len(actors) > 2 or len(values) > 3:
-        whose = _listed([name_in(rows, actor) for actor in actors]) if len(actors) <= 3 else "the drivers around"
-        return f"A matter of timing: no one error explains it, but without those of {whose} the two miss each other."
-    clauses = [f"{name_in(rows, actor)} {_listed(_misperceptions(values, actor, 'other traffic'))}" for actor in actors]
+def _manoeuvre(part: Involvement | None) -> str | None:
+    """What the other party did that brought it to the stack, if anything."""
+    if part is None or part.victim != EGO_ID or part.type is None:
+        return None
+    rows = part.did.rows[-round(LOOK_BACK / part.did.dt) :]
+    if part.line and part.line.ran:
+        return running(part.line)
+    if part.reversed_into:
+        return "reversed into the stack"
+    if part.had_to_yield and part.type not in IN_LINE:
+        return "did not give way to the stack"
+    if part.type == "cut_in":
+        return "moved over into the stack's path"
+    if part.type == "oncoming" and abs(part.offset) > OUT_OF_LANE:
+        return straying(part.offset)
+    if part.type == "lead_braking" and rows["accel"].min() < HARD_BRAKING:
+        return f"braked at {-rows['accel'].min():.1f} m/s² in front of the stack"
+    if part.rule:
+        return None
+    if part.type in AT_A_JUNCTION:
+        return "crossed the stack's path"
+    return "ran into the stack from behind" if part.type == "struck_from_behind" else None
+
+
+def _in_the_record(experiments: Experiments, part: Involvement | None) -> str:
+    """A sentence on who did what, where no edit is the cause. It is empty if nobody did anything."""
+    name, manoeuvre = name_in(experiments.record.rows, experiments.other), _manoeuvre(part)
+    theirs = _sentence(f"{name} {manoeuvre}{', as scripted' * experiments.is_scripted}.") if manoeuvre else ""
+    return f"{OWN_MISTAKE} {_breach(experiments)}. {theirs}".strip() if experiments.rule else theirs
+
+
+def by_the_stack(experiments: Experiments, part: Involvement | None) -> str:
+    return f"{_in_the_record(experiments, part)} No other driver's misperception led to it."
+
+
+def _gravest(values: Mapping[Suspect, float]) -> dict[Suspect, float]:
+    """Outright errors, and then those that use most of their bounds."""
+    at_work = [edit for edit, value in values.items() if value]
+    at_work.sort(key=lambda edit: (edit.kind not in OUTRIGHT, -abs(values[edit]) / max(map(abs, BOUNDS[edit.kind]))))
+    named = list(dict.fromkeys((edit.actor, edit.kind) for edit in at_work))[:NAMED_ERRORS]
+    return {edit: values[edit] for edit in at_work if (edit.actor, edit.kind) in named}
+
+
+def _clauses(experiments: Experiments, values: Mapping[Suspect, float]) -> list[str]:
+    rows, actors = experiments.record.rows, dict.fromkeys(edit.actor for edit in values)
+    return [f"{name_in(rows, actor)} {_listed(_misperceptions(values, actor))}" for actor in actors]
+
+
+def by_timing(experiments: Experiments, part: Involvement | None, values: Mapping[Suspect, float]) -> str:
+    story, named = _in_the_record(experiments, part), _gravest(values)
+    if story:
+        return f"{story} No misperception explains that: among normal drivers the two are only placed differently."
+    if not named or len(named) < len(values):
+        return "A matter of timing: no one error explains it, but among normal drivers the two miss each other."
     return (
-        f"A matter of timing: {' and '.join(clauses)}. Without {_those(values)} the two miss each other,"
-        " but only because they are placed differently."
+        f"A matter of timing: {' and '.join(_clauses(experiments, named))}. Without {_those(named)} the two miss each"
+        " other, but only because they are placed differently."
     )
 
 
 def merely_at_work(experiments: Experiments, values: Mapping[Suspect, float]) -> str:
-    rows, seconds = experiments.record.rows, (experiments.impact - experiments.forks[-1]) * experiments.dt
-    actors = [actor for actor in experiments.suspects if any(edit.actor == actor for edit in values)]
-    clauses = [f"{name_in(rows, actor)} {_listed(_misperceptions(values, actor, 'other traffic'))}" for actor in actors]
-    found = "; ".join(clauses) or "no nearby driver misperceived anything"
+    seconds = (experiments.impact - experiments.forks[-1]) * experiments.dt
+    found = "; ".join(_clauses(experiments, _gravest(values))) or "no nearby driver misperceived anything"
     return f"No cause is proven, as CARLA cannot be rerun exactly. In the last {seconds:.0f} s, {found}."
 
 
-def among_normal_drivers(experiments: Experiments) -> str:
-    rows, dt = experiments.record.rows, experiments.dt
+def among_normal_drivers(experiments: Experiments, part: Involvement | None) -> str:
+    rows, story = experiments.record.rows, _in_the_record(experiments, part)
     theirs, name = rows[rows["id"] == experiments.other], name_in(rows, experiments.other)
-    seconds = (experiments.impact - experiments.forks[-1]) * dt
+    seconds = (experiments.impact - experiments.forks[-1]) * experiments.dt
     if theirs["wrecked"][theirs["tick"] >= experiments.forks[-1]].all():
-        return _sentence(f"{name} had crashed over {seconds:.0f} s before; no driver's error since then plays a part.")
-    if name.startswith("pedestrian"):
-        own = rows[rows["id"] == EGO_ID]
+        ending = f"{name} had crashed over {seconds:.0f} s before; no driver's error since then plays a part."
+    elif name.startswith("pedestrian"):
         what = f"was moving at {theirs['speed'][-1]:.1f} m/s" if theirs["speed"][-1] > 0.3 else "stood still"
-        met = f"{name} {what} when the stack came at {abs(own['speed'][-1]) * KMH:.0f} km/h"
-        return _sentence(f"{met}; the crash happens among normal drivers too.")
-    if not experiments.suspects:
-        return "No driver was impaired at the time: the crash happens among normal drivers too."
-    return f"The crash happens among normal drivers too: it stays when all are made normal {seconds:.0f} s before it."
+        speed = abs(rows["speed"][rows["id"] == EGO_ID][-1]) * KMH
+        ending = f"{name} {what}{', as scripted,' * experiments.is_scripted} when the stack came at {speed:.0f} km/h."
+    elif experiments.is_scripted:
+        what = "stood where it was put" if np.abs(theirs["speed"]).max() < HALTED else "moved as scripted"
+        ending = "No driver's misperception plays a part." if _manoeuvre(part) else f"{name} {what}, with no driver."
+    elif not experiments.suspects:
+        ending = "No driver was impaired at the time: the crash happens among normal drivers too."
+    else:
+        ending = (
+            f"The crash happens among normal drivers too: it stays when all are made normal {seconds:.0f} s before it."
+        )
+    return f"{story} {_sentence(ending)}".strip()
