@@ -113,7 +113,7 @@ class _Inquiry:
 
         A driver's edits of one kind are one error.
         """
-        errors, gross = defaultdict(set), defaultdict(bool)
+        errors, gross = defaultdict(set), defaultdict[tuple[int, int, int], bool](bool)
         for edit in edits:
             if (found := deeds.get(edit.actor)) and self._explains(edit, found, fork):
                 key = found.rank, found.deed.explained_by.index(edit.kind), edit.actor
