@@ -46,7 +46,9 @@ def _extremes(track: Track) -> dict[str, float]:
     heading = np.interp(t, track["t"], np.unwrap(track["heading"].astype(float)))
     forward, speed = (np.interp(t, track["t"], track[name]) for name in ("accel", "speed"))
     sideways = speed * np.gradient(heading, STEP)
-    along, across, whole = (savitzky_golay(each, 8, 2) for each in (forward, sideways, np.hypot(forward, sideways)))
+    # Held beyond the ends, where the filter would extrapolate: moving off at 3 m/s³ would read as 4.2.
+    held = (np.pad(each, 15, "edge") for each in (forward, sideways, np.hypot(forward, sideways)))
+    along, across, whole = (savitzky_golay(each, 8, 2) for each in held)
     curves = {
         "acceleration": along,
         "deceleration": -along,

@@ -79,12 +79,12 @@ ROWS = [
     ("required", "failing", "reason"),
     [
         ("score >= 40", [], None),
-        ("score >= 90", ["hit", "fair"], "score >= 90 failed in 2 of 3 episodes, at worst with 40."),
+        ("score >= 90", ["hit", "fair"], "score >= 90 failed in 2 of 3 episodes: at worst it was 40."),
         ("mean score >= 70", [], None),
         ("mean driving_score >= 75", [], "mean score >= 75 failed: it was 73.3."),
         ("total collisions <= 1", [], None),
         ("to_fix == 0", [], None),
-        ("delta_v < 2", ["hit"], "at worst with 3 m/s."),
+        ("delta_v < 2", ["hit"], "at worst it was 3 m/s."),
         ("progress > 0.1", [], "progress was not measured in 2 of 3 episodes."),
     ],
 )

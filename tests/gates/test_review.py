@@ -201,3 +201,9 @@ def test_comfort_on_a_circle_whatever_the_step(dt):
     assert (found["exceeded"], found["lateral_acceleration"], found["yaw_rate"]) == (["lateral_acceleration"], 5.0, 0.5)
     assert (found["jerk"], found["yaw_acceleration"]) == (0.0, 0.0)
     assert comfort(track, [(0.1, 30.0)]) is None
+
+
+def test_moving_off_at_the_start_has_no_more_jerk_than_it_had():
+    t = np.arange(0.0, 5.0, 0.1)
+    found = comfort({"t": t, "heading": 0.0 * t, "speed": t, "accel": np.minimum(3.0 * t, 2.0)})
+    assert found["comfortable"] and 1.0 < found["longitudinal_jerk"] <= 3.0

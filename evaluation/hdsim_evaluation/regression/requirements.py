@@ -66,7 +66,7 @@ class Requirement:
         if not failing:
             return None
         worst = condition.shown(max(failing, key=lambda value: abs(value - condition.limit)))
-        return f"The requirement {condition} failed in {len(failing)} of {self._count}, at worst with {worst}."
+        return f"The requirement {condition} failed in {len(failing)} of {self._count}: at worst it was {worst}."
 
     def about_the_campaign(self) -> str | None:
         condition, values = self.condition, self._values

@@ -25,7 +25,7 @@ ACROSS = math.radians(30)  # to the route; others that move along it are leaving
 QUEUEING = 4.0  # m/s, below which somebody ahead is not leaving
 GAP_NEEDED = 5.0  # s for which the way must stay free of traffic across it
 AT_A_SIGN = 8.0  # s that a stop at a sign may take, with slowing down and moving off
-_WINDOW = np.arange(-40, 160, 2)  # stations about the stack's
+_WINDOW = np.arange(-39, 160, 3)  # stations about the stack's
 _AT_ONCE = 4096  # rows
 
 
@@ -38,22 +38,24 @@ class _Seen(NamedTuple):
     station: Ints
 
 
-def _others(drive: Drive, wanted: Mask) -> tuple[Table, Ints]:
-    """The rows of whoever is in range at the wanted samples, and the sample of each."""
+def _others(drive: Drive, wanted: Mask, within: Floats) -> tuple[Table, Ints]:
+    """The rows of whoever is within so many metres at the wanted samples, and the sample of each."""
     ticks, rows = drive.own["tick"], drive.rows
     samples = np.minimum(np.searchsorted(ticks, rows["tick"]), len(ticks) - 1)
     kept = np.flatnonzero(wanted[samples] & (ticks[samples] == rows["tick"]) & (rows["id"] != EGO_ID))
     rows, samples = rows.take(kept), samples[kept]
-    near = np.flatnonzero(np.abs(places_of(rows) - drive.places[samples]) < IN_RANGE)
+    near = np.flatnonzero(np.abs(places_of(rows) - drive.places[samples]) < within[samples] + rows["length"])
     return rows.take(near), samples[near]
 
 
 def _seen(drive: Drive, rows: Table, samples: Ints, later: float = 0.0) -> _Seen:
     line, ways = drive.line, np.exp(1j * rows["heading"].astype(float))
     places, station = places_of(rows) + later * rows["speed"] * ways, np.zeros(len(rows), np.int32)
+    furthest = 1.6 * np.abs(places - drive.places[samples]).max(initial=0.0)  # along a half circle
+    about = _WINDOW[np.abs(_WINDOW) <= furthest + 3]
     for first in range(0, len(rows), _AT_ONCE):
         part = slice(first, first + _AT_ONCE)
-        window = np.clip(drive.stations[samples[part], None] + _WINDOW, 0, len(line.points) - 1)
+        window = np.clip(drive.stations[samples[part], None] + about, 0, len(line.points) - 1)
         station[part] = window[np.arange(len(window)), np.abs(line.points[window] - places[part, None]).argmin(axis=1)]
     offset, turned = (places - line.points[station]) / line.ways[station], ways / line.ways[station]
     cos, sin, length, width = np.abs(turned.real), np.abs(turned.imag), rows["length"] / 2, rows["width"] / 2
@@ -125,10 +127,11 @@ def _free_up_to(drive: Drive) -> Floats:
 
 def held_up(drive: Drive, wanted: Mask) -> tuple[Mask, Mask]:
     """Of the wanted samples: whether somebody is in the stack's way, and whether something that is parked is."""
-    rows, samples = _others(drive, widened(drive, wanted, 0.0, GAP_NEEDED))
+    needed = _free_up_to(drive)
+    rows, samples = _others(drive, widened(drive, wanted, 0.0, GAP_NEEDED), needed + drive.own["length"][0])
     seen, lanes = _seen(drive, rows, samples), drive.route.point_lanes
     on_it = seen.aside < ROOM * (1 + drive.in_junction[seen.station])
-    on_it &= (seen.gap > -drive.own["length"][0] / 2) & (seen.gap < _free_up_to(drive)[samples])
+    on_it &= (seen.gap > -drive.own["length"][0] / 2) & (seen.gap < needed[samples])
     standing = on_it & (np.abs(rows["speed"]) < QUEUEING)
     bundles, own_lanes = drive.road_map.roads.lanes["bundle"], lanes[drive.stations[samples]]
     next_lane = (lanes[seen.station] != own_lanes) & (bundles[lanes[seen.station]] == bundles[own_lanes])
@@ -143,7 +146,7 @@ def threatened(drive: Drive, wanted: Mask, headway: float = 1.0, ahead_only: boo
 
     `headway` is the seconds of its own travel that the stack may want to keep free, beyond what it takes to brake.
     """
-    rows, samples = _others(drive, wanted)
+    rows, samples = _others(drive, wanted, np.full(len(wanted), IN_RANGE))
     berth, speed = np.where(rows["kind"] == PEDESTRIAN, FROM_PEOPLE, WIDE_BERTH), np.abs(drive.speed[samples])
     now, alongside = _seen(drive, rows, samples), drive.own["length"][0] + rows["length"]
     closing = speed - rows["speed"] * now.facing
