@@ -11,9 +11,11 @@ import numpy as np
 
 from hdsim.jit import Table
 from hdsim_evaluation.blame.crash import Crash
-from hdsim_evaluation.blame.paths import last_spell, places
-from hdsim_evaluation.blame.reference import Attempt, mildest, new_witness, play_out
+from hdsim_evaluation.blame.escape import REACTION
+from hdsim_evaluation.blame.paths import Path, last_spell, places
+from hdsim_evaluation.blame.reference import LONGEST_AFTERMATH, Attempt, mildest, new_witness, play_out
 from hdsim_scenarios.cockpit import EGO_ID
+from hdsim_scenarios.evasion import HARDEST_BRAKE, evade
 from hdsim_scenarios.forks import Forks
 from hdsim_scenarios.hooks import NEVER, Hook
 from hdsim_scenarios.simulation import Simulation
@@ -29,6 +31,7 @@ ON_TIME, CORRECTIONS = 0.1, 5  # s, and tries at it
 BY_CHANCE, RESPONSE = 0.5, 0.2  # s of post-encroachment time, and m by which a response holds a driver back
 NEAR = 3.0  # m of clearance, for a leader that needed no response
 FOLLOWING = 3.0  # s, within which a follower is still a hazard
+NO_ROUTE = np.zeros(0, np.int32)
 
 
 class _Without(Hook):
@@ -104,10 +107,17 @@ class _Retimed:
             late = late + error if too_little is None or too_much is None else (too_little + too_much) // 2
         return None
 
-    def _drive(self, wanted: int, late: int, cue: int) -> Attempt | None:
+    def _drive(self, wanted: int, late: int, cue: int, stops_along: Table | None = None) -> Attempt | None:
         if (joins := self._join(wanted, late)) is None:
             return None
-        attempt = play_out(self._forks, self._crash, new_witness(), DEFENSIVELY, None)
+        crash, witness = self._crash, new_witness()
+        if stops_along is not None:
+            self._forks.go_on(cue + crash.ticks(REACTION), witness)
+            until = crash.impact + crash.ticks(LONGEST_AFTERMATH + 2.0)
+            evade(
+                self._forks.simulation, Path(crash.stack.roads, stops_along, NO_ROUTE).line, HARDEST_BRAKE, 0.0, until
+            )
+        attempt = play_out(self._forks, crash, witness, DEFENSIVELY, None)
         before = self._rehearsal[(late <= self._rehearsal["tick"]) & (self._rehearsal["tick"] < joins + late)]
         before["tick"] -= late
         return replace(attempt, approach=before) if _is_same_hazard(self._crash, attempt, max(cue, joins)) else None
@@ -123,7 +133,10 @@ class _Retimed:
         ):
             # It did nothing about the other, and the two passed one spot a moment apart. So take that moment away.
             return self._drive(wanted, timed[0] - int(np.sign(pet)) * self._crash.ticks(abs(pet) + ON_TIME), cue)
-        return attempt
+        if attempt.avoids or not self._crash.seen[min(max(self._crash.index(cue), 0), self._crash.last)]:
+            return attempt
+        # `careful` trusts others to give way for longer than a person who has seen the cue would.
+        return mildest([attempt, *filter(None, [self._drive(wanted, timed[0], cue, timed[1])])]) or attempt
 
 
 def _in_time(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:

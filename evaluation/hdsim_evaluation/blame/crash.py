@@ -113,8 +113,8 @@ class Crash:
     @cached_property
     def rear_ended(self) -> bool:
         """From behind, by somebody who had been following in its lane, and not as it pulled in or turned in."""
-        view, lately = self.opposite, slice(-self.ticks(IN_LINE), None)
-        in_line = (view.facing[lately] > 0.7).all() and (view.clearance[lately] < 1.0).all()
+        view, lately = self.ahead, slice(-self.ticks(IN_LINE), None)
+        in_line = (view.facing[lately] > 0.7).all() and (view.clearance[lately] < 0.5).all()
         return bool(self.from_behind and in_line and not self.stack.departure)
 
 

@@ -16,6 +16,7 @@ REACTION = 0.75  # s
 CRITICAL = 2.0  # s before the impact, from which an emergency manoeuvre is called for
 
 MODERATE_BRAKE = 3.5  # m/s², which a follower can cope with
+ALONG_THE_ROAD = 0.95  # cosine of a heading
 ROOM = 0.25  # m; a narrower escape is shown only if there is no other
 SWERVES = (0.6, 1.2, 2.2, 3.5)  # m
 DRIVES_ON = 1.0  # s after the recorded impact, from which one who has not braked drives on carefully
@@ -43,7 +44,7 @@ def manoeuvres(crash: Crash, acts: int) -> Iterator[Manoeuvre]:
     yield Manoeuvre(0.0, 0.0)
     view, now = crash.ahead, min(max(crash.index(acts), 0), crash.last)
     away = -1.0 if view.left[now] > 0.0 else 1.0
-    beside = crash.other.drives and abs(view.facing[now]) > 0.7 and abs(view.left[now]) > 0.5
+    beside = crash.other.drives and abs(view.facing[now]) > ALONG_THE_ROAD and abs(view.left[now]) > 0.5
     for metres in SWERVES:
         for side in (away,) if beside else (away, -away):
             yield from (Manoeuvre(brake, side * metres) for brake in (HARDEST_BRAKE, 0.0))

@@ -17,6 +17,7 @@ LEAD_INS = (1.5, 5.0)  # s before the stack began to slow, at which the defensiv
 AT_A_CRAWL = 5.0  # s before the impact at which it takes over from a stack that was not slowing
 GENTLER = 1.0  # m/s² less at the hardest
 CRAWL = 0.45  # of the reference driver's speed
+PREVIEW = 5.0  # s
 BRISK = 1.2  # times the comfortable speed for a bend
 
 
@@ -27,12 +28,17 @@ def _spares_the_follower(crash: Crash, attempt: Attempt, start: int) -> bool:
     return bool(gentler or recorded["speed"][-1] < CRAWL * afterwards.min() - 0.5)
 
 
+def _road_allows(crash: Crash, since: int) -> bool:
+    """To keep the speed that the stack had, up to the impact and into the lanes that it was about to take."""
+    stack, speed = crash.stack, float(crash.stack.rows["speed"][since])
+    ahead = {lane: stack.along(lane, 0.0) - stack.path.along[-1] for lane in stack.lanes}
+    soon = [lane for lane, metres in ahead.items() if 0.0 < metres < speed * PREVIEW]
+    points = np.concatenate([stack.lane_points[since:], stack.roads.points[stack.roads.lanes["first_point"][soon]]])
+    return speed <= BRISK * np.minimum(points["bend_speed"], points["limit"]).min()
+
+
 def _steadily(forks: Forks, crash: Crash, since: int, start: int) -> Attempt | None:
-    rows, points = crash.stack.rows[since:], crash.stack.lane_points[since:]
-    if (
-        had_reason_since(crash, since)
-        or rows["speed"][0] > BRISK * np.minimum(points["bend_speed"], points["limit"]).min()
-    ):
+    if had_reason_since(crash, since) or not _road_allows(crash, since):
         return None
     forks.go_to(start)
     carry_out(forks, crash, witness := new_witness(), Manoeuvre(0.0, 0.0))
