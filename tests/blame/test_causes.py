@@ -82,6 +82,10 @@ def test_a_driver_with_ten_errors_has_at_most_three_named(tmp_path):
             on_road(12.0).add(east(115.0, 12.0), drive=[(2.0, -6.0)]),
             "Car 1 braked at 6.0 m/s² in front of the stack, as scripted.",
         ),
+        (
+            on_road(13.0).add(east(118.0, 13.0)).add(east(180.0), body=OBSTACLE),
+            "Car 1 had collided with parked vehicle 2, ",
+        ),
         (on_road(12.0).add(east(150.0)), "it did not keep a clear distance from car 1. Car 1 stood where it was put"),
     ],
 )

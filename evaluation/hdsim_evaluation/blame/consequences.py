@@ -150,7 +150,8 @@ def _too_late(versions: _Versions) -> Deed | None:
 
 
 def _sudden_stop(versions: _Versions) -> Deed | None:
-    hardest, is_behind = float(versions.recorded["accel"].min()), versions.part.bearing.real < 0.0
+    part, hardest = versions.part, float(versions.recorded["accel"].min())
+    is_behind = part.bearing.real < 0.0 and (not part.hit or part.type in IN_LINE)
     if not is_behind or hardest > HARD_BRAKING or versions.instead["accel"].min() < hardest + 1.0:
         return None
     words = f"braked suddenly in front of {{whom}}, at {-hardest:.1f} m/s²"

@@ -16,6 +16,7 @@ from hdsim_evaluation.blame.rules import KMH
 from hdsim_scenarios.cockpit import EGO_ID
 
 NAMED_ERRORS = 3  # at most, in one cause
+EMERGENCY_STOP = -6.0  # m/s²; less is not worth a word, in front of a stack that broke a rule
 OWN_MISTAKE = "The stack's own mistake: it"
 
 _BREACHES = {  # by rule
@@ -127,9 +128,12 @@ def because(
     return f"{'Both erred. The stack' if shared else OWN_MISTAKE} {_breach(experiments)}. {text}"
 
 
-def _manoeuvre(part: Involvement | None) -> str | None:
+def _manoeuvre(experiments: Experiments, part: Involvement | None) -> str | None:
     """What the other party did that brought it to the stack, if anything."""
-    if part is None or part.victim != EGO_ID or part.type is None:
+    if part is not None and part.hit and part.victim != EGO_ID:
+        seconds = (experiments.impact - 1 - part.did.rows["tick"][-1]) * experiments.dt
+        return f"had collided with {name_in(experiments.record.rows, part.victim)}, {seconds:.1f} s before"
+    if part is None or part.type is None:
         return None
     rows = part.did.rows[-round(LOOK_BACK / part.did.dt) :]
     if part.line and part.line.ran:
@@ -142,7 +146,8 @@ def _manoeuvre(part: Involvement | None) -> str | None:
         return "moved over into the stack's path"
     if part.type == "oncoming" and abs(part.offset) > OUT_OF_LANE:
         return straying(part.offset)
-    if part.type == "lead_braking" and rows["accel"].min() < HARD_BRAKING:
+    notable = experiments.is_scripted or rows["accel"].min() < (EMERGENCY_STOP if part.rule else HARD_BRAKING)
+    if part.type == "lead_braking" and notable:
         return f"braked at {-rows['accel'].min():.1f} m/s² in front of the stack"
     if part.rule:
         return None
@@ -153,9 +158,13 @@ def _manoeuvre(part: Involvement | None) -> str | None:
 
 def _in_the_record(experiments: Experiments, part: Involvement | None) -> str:
     """A sentence on who did what, where no edit is the cause. It is empty if nobody did anything."""
-    name, manoeuvre = name_in(experiments.record.rows, experiments.other), _manoeuvre(part)
-    theirs = _sentence(f"{name} {manoeuvre}{', as scripted' * experiments.is_scripted}.") if manoeuvre else ""
-    return f"{OWN_MISTAKE} {_breach(experiments)}. {theirs}".strip() if experiments.rule else theirs
+    name, manoeuvre = name_in(experiments.record.rows, experiments.other), _manoeuvre(experiments, part)
+    as_scripted = experiments.is_scripted and part is not None and part.victim == EGO_ID
+    theirs = _sentence(f"{name} {manoeuvre}{', as scripted' * as_scripted}.") if manoeuvre else ""
+    if experiments.rule:
+        return f"{OWN_MISTAKE} {_breach(experiments)}. {theirs}".strip()
+    was_ahead = part is not None and part.victim == EGO_ID and part.type in IN_LINE
+    return theirs or (f"The stack ran into {name}, which was ahead of it." if was_ahead else "")
 
 
 def by_the_stack(experiments: Experiments, part: Involvement | None) -> str:
@@ -178,7 +187,7 @@ def _clauses(experiments: Experiments, values: Mapping[Suspect, float]) -> list[
 def by_timing(experiments: Experiments, part: Involvement | None, values: Mapping[Suspect, float]) -> str:
     story, named = _in_the_record(experiments, part), _gravest(values)
     if story:
-        return f"{story} No misperception explains that: among normal drivers the two are only placed differently."
+        return f"{story} No misperception explains it: among normal drivers the two are only placed differently."
     if not named or len(named) < len(values):
         return "A matter of timing: no one error explains it, but among normal drivers the two miss each other."
     return (
@@ -205,7 +214,8 @@ def among_normal_drivers(experiments: Experiments, part: Involvement | None) -> 
         ending = f"{name} {what}{', as scripted,' * experiments.is_scripted} when the stack came at {speed:.0f} km/h."
     elif experiments.is_scripted:
         what = "stood where it was put" if np.abs(theirs["speed"]).max() < HALTED else "moved as scripted"
-        ending = "No driver's misperception plays a part." if _manoeuvre(part) else f"{name} {what}, with no driver."
+        is_told = _manoeuvre(experiments, part) is not None
+        ending = "No driver's misperception plays a part." if is_told else f"{name} {what}, with no driver."
     elif not experiments.suspects:
         ending = "No driver was impaired at the time: the crash happens among normal drivers too."
     else:
