@@ -26,7 +26,7 @@ def study(
     ] = None,
     maps: Annotated[
         Path | None,
-        typer.Option(help="clean, blame, starts, catalogue: a folder of OpenDRIVE files to add.", metavar="DIR"),
+        typer.Option(help="For a study of many maps: a folder of OpenDRIVE files.", metavar="DIR"),
     ] = None,
     km: Annotated[float | None, number("km", float, "clean: vehicle-km in all. Without it: 10,000.")] = None,
     road_map: Annotated[str | None, typer.Option("--map", help=f"{MAP_HELP} Without it: town.", metavar="MAP")] = None,

@@ -37,8 +37,8 @@ def _along_route(obs: Observation) -> NDArray[np.float64]:
 class Follower(Blind):
     """It keeps its distance from what is in its path, and obeys lights and stop signs. It never gives way."""
 
-    def __init__(self) -> None:
-        self._stopped_at: set[str] = set()
+    def __init__(self, time_gap: float = TIME_GAP) -> None:
+        self._time_gap, self._stopped_at = time_gap, set[str]()
 
     def _lines(self, obs: Observation) -> list[tuple[float, float]]:
         lines = []
@@ -58,7 +58,7 @@ class Follower(Blind):
         gaps, speed = (ahead - half_along - 0.5 * obs.ego.length)[in_path], obs.ego.speed
         accel = min(Blind.step(self, obs).accel, 2.0)
         for gap, its_speed in [*self._lines(obs), *zip(gaps, np.maximum(onward[in_path], 0.0), strict=True)]:
-            wanted = STANDING_GAP + max(speed * TIME_GAP + speed * (speed - its_speed) / 5.0, 0.0)
+            wanted = STANDING_GAP + max(speed * self._time_gap + speed * (speed - its_speed) / 5.0, 0.0)
             accel = min(accel, 2.0 * (1.0 - (wanted / max(gap, 0.1)) ** 2))
         return max(float(accel), -8.0)
 
@@ -69,8 +69,8 @@ class Follower(Blind):
 class Evader(Follower):
     """A sampling planner: the mildest braking and swerve, of up to `reach` metres, that it predicts is clear."""
 
-    def __init__(self, reach: float = 1.0) -> None:
-        super().__init__()
+    def __init__(self, reach: float = 1.0, time_gap: float = TIME_GAP) -> None:
+        super().__init__(time_gap)
         self._offsets = reach * np.array([0.0, -0.5, 0.5, -1.0, 1.0])
 
     def step(self, obs: Observation) -> Control:

@@ -112,7 +112,7 @@ def _table(axes: Axes, crash: Crash) -> None:
 def _title(episode: Episode, crash: Crash) -> str:
     lanes, other = crash.stack.roads.lanes[crash.stack.rows["lane"][-1]], crash.other.rows[-1]
     side = "left" if lanes["kerb_side"] > 0 else "right"
-    driver = "no driver" if episode_style(episode, crash) == "none" else "a driver"
+    driver = "no driver" if _style_of_the_other(episode, crash) == "none" else "a driver"
     facts = [
         f"{episode.road_map.name}, traffic keeps {side}",
         f"limit {crash.stack.lane_points['limit'][-1] * KMH:.0f}",
@@ -128,7 +128,7 @@ def _title(episode: Episode, crash: Crash) -> str:
     return "; ".join(facts) + "\nBlue: the stack. Orange: the other. Filled: just before contact. Numbers: s to impact."
 
 
-def episode_style(episode: Episode, crash: Crash) -> str:
+def _style_of_the_other(episode: Episode, crash: Crash) -> str:
     hits = (event for event in episode.events if event["kind"] == "collision")
     return next(str(event["styles"][1]) for event in hits if event["actors"] == [EGO_ID, crash.other_id])
 

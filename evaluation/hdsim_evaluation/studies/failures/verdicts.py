@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from shutil import rmtree
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,8 @@ from hdsim_evaluation.studies.planners import Evader, Follower
 from hdsim_evaluation.workers import call_all
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.results_folder import EPISODES_FOLDER, MAPS_FOLDER
+from hdsim_scenarios.own_files import remove_own
+from hdsim_scenarios.results_folder import MAPS_FOLDER
 from hdsim_scenarios.scenario.loaders import load_scenarios
 from hdsim_scenarios.scenario.source import Source
 from hdsim_scenarios.settings import EpisodeSettings
@@ -41,23 +41,23 @@ MOST_MISSED = 0.03
 # The hazard was met if the two came this near. None of these is the judge's own test.
 MET_CLEARANCE, MET_TTC, MET_PET = 3.0, 3.0, 2.0  # m, s and s
 SPEED_TOLERANCE = 0.5  # m/s; a difference of two positions is the velocity of half a step before
-SAVED = "outcomes.json"
+ENCOUNTERS_FOLDER, SAVED = "encounters", "outcomes.json"
 
 Row = dict[str, Any]
 
 
-def _named(stack: type, **arguments: float) -> dict[str, Any]:
+def named(stack: type, **arguments: float) -> dict[str, Any]:
     return {"stack": f"{stack.__module__}:{stack.__name__}", "stack_args": arguments}
 
 
 STACKS: dict[str, dict[str, Any]] = {
     "basic": {"stack": "basic"},
     "careful": {"stack": "careful"},
-    "blind": _named(Blind),
-    "follower": _named(Follower),
-    "braking": _named(Evader, reach=0.0),
-    "edging": _named(Evader, reach=0.8),
-    "swerving": _named(Evader, reach=2.0),
+    "blind": named(Blind),
+    "follower": named(Follower),
+    "braking": named(Evader, reach=0.0),
+    "edging": named(Evader, reach=0.8),
+    "swerving": named(Evader, reach=2.0),
 }
 
 
@@ -79,13 +79,15 @@ def _catalogue(source: str) -> list[Source]:
     return fitting
 
 
-def _takes(source: str, seed: int, number: int) -> Iterator[tuple[str, EpisodeSettings, Route | None, Staging]]:
+def takes(
+    source: str, seed: int, number: int, stacks: dict[str, Row]
+) -> Iterator[tuple[str, EpisodeSettings, Route | None, Staging]]:
     """One encounter for each stack: a search's bold first guess, or an entry of the catalogue."""
     random = np.random.default_rng([seed, number])
-    if number % FROM_THE_CATALOGUE == 0:
+    if number % FROM_THE_CATALOGUE == 0 and _catalogue(source):
         entry = _catalogue(source)[number // FROM_THE_CATALOGUE % len(_catalogue(source))]
         own = {"map": source, "seed": int(random.integers(2**31))}
-        for name, stack in STACKS.items():
+        for name, stack in stacks.items():
             yield (
                 name,
                 *entry.take(entry.settings(own | {"stack": stack["stack"], "stack_arg": stack.get("stack_args", {})})),
@@ -93,7 +95,7 @@ def _takes(source: str, seed: int, number: int) -> Iterator[tuple[str, EpisodeSe
         return
     space = _space(source, seed)
     (encounter,) = Evolution(space, random).propose(1)
-    for name, stack in STACKS.items():
+    for name, stack in stacks.items():
         own = {"seed": encounter.seed, "traffic": SEARCH_TRAFFIC, **stack}
         yield name, space.settings.model_copy(update=own), *space.stage(encounter)
 
@@ -122,20 +124,20 @@ def _outcome(episode: Episode) -> Row:
     if not (failures := judge_collisions(episode)):
         met = [each["actor"] for each in recorded_approaches(episode) if _has_met(each)]
         lawful = not any(episode.summary["measures"]["infractions"].values())
-        rmtree(episode.folder)
+        remove_own(episode.folder.parent, [f"{episode.folder.name}/*"])
         return {"failure": None, "met": met if lawful and episode.summary["status"] in ("completed", "timeout") else []}
     kept = {name: failures[0][name] for name in ("t", "other", "type", "verdict", "to_fix", "relative_speed")}
     kept |= {name: failures[0]["evidence"][name] for name in ("decided_by", "text")}
     return {"failure": kept | {"tracked_speed": _tracked_relative_speed(episode, failures[0])}, "met": []}
 
 
-def run_encounter(source: str, seed: int, number: int, study: Path) -> Row:
+def run_encounter(source: str, seed: int, number: int, study: Path, afresh: bool = False) -> Row:
     """By stack. Episodes with a crash are kept, and so is the result, for a study that is resumed."""
-    folder = study / EPISODES_FOLDER / f"{number:04d}"
-    if (saved := document_or_none(folder / SAVED)) and (saved["map"], saved["seed"]) == (source, seed):
+    folder = study / ENCOUNTERS_FOLDER / f"{number:04d}"
+    if not afresh and (saved := document_or_none(folder / SAVED)) and (saved["map"], saved["seed"]) == (source, seed):
         return dict(saved["stacks"])
     outcomes = {}
-    for name, settings, route, staging in _takes(source, seed, number):
+    for name, settings, route, staging in takes(source, seed, number, STACKS):
         run_episode(settings, route, folder / name, study / MAPS_FOLDER, staging=staging)
         outcomes[name] = _outcome(Episode(folder / name))
     write_json(folder / SAVED, {"format": 1, "map": source, "seed": seed, "stacks": outcomes})
@@ -152,7 +154,7 @@ def _crashes(encounters: list[Row]) -> Iterator[Row]:
 
 def run(options: Options, folder: Path) -> Findings:
     count = QUICK_ENCOUNTERS if options.quick else ENCOUNTERS
-    calls = ((options.map, options.seed, number, folder) for number in range(count))
+    calls = ((options.map, options.seed, number, folder, options.overwrite) for number in range(count))
     crashes = list(_crashes(call_all("Encounters", run_encounter, calls, options.workers)))
     avoided = [crash for crash in crashes if crash["avoided_by"]]
     missed = sum(not crash["to_fix"] for crash in avoided)
