@@ -173,7 +173,7 @@ def test_hide_and_seek_finds_the_onset_from_one_label_a_run():
 
 
 def test_encounters_in_memory_can_be_played_back():
-    found = list(searched_runs(EpisodeSettings(map="highway", stack=f"{STACKS}:Coaster"), 1, 10))
+    found = list(searched_runs(EpisodeSettings(map="town", stack=f"{STACKS}:Coaster"), 2, 10))
     crashed = next(each for each in found if each.failed)
     assert len(crashed.digests) == len(crashed.features) == (crashed.impact - 1) // 2
     assert crashed.crashes_if_handed_over(len(crashed.digests) - 1)

@@ -62,7 +62,7 @@ def _run(space: Space, encounter: Encounter) -> tuple[Run, dict[str, Any]]:
         last = (rows[rows["id"] == actor][-round(LOOK_BACK / dt) :] for actor in (EGO_ID, other))
         type_ = encounter_type(road_map.roads, *last)
         place = road_map.place(hit["lane"]) if hit["lane"] >= 0 else None
-        failures.append({"other": other, "type": type_, "place": place, "verdict": None})
+        failures.append({"other": other, "type": type_, "place": place, "to_fix": True})
 
     def playback() -> tuple[Simulation, tuple[Any, ...]]:
         blank = Simulation(road_map, settings, route, playback=commands.copy(), programs=staging.programs)
