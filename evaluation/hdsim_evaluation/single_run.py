@@ -37,7 +37,7 @@ def _as_a_row(
     return {
         **{"key": "", "path": ".", "map": summary["map"]["name"], "traffic": None, "route": summary["route"]["id"]},
         **{name: summary[name] for name in ("seed", "status", "simulated_s")},
-        **found,
+        **(found if "review" in summary else found | {"violations": None}),
         "driving_score": score,
         "infractions": summary["measures"]["infractions"],
         "failures": [each | {"id": str(number), "cause": None} for number, each in enumerate(failures)],

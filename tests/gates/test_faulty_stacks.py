@@ -196,3 +196,10 @@ def test_jolts_show_and_can_be_gated(campaign):
     assert apply_gate(smooth.document, *required)["passed"] and apply_gate(jolts.document, "any")["passed"]
     assert len(apply_gate(jolts.document, *required)["reasons"]) == 2
     assert re.search("uncomfortable in 1 of 1 episodes:.* longitudinal jerk", str(jolts))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_stack_that_never_moves_does_not_pass_against_itself(campaign, mode):
+    result = campaign(mode, STOP_CODE, stack=f"{FILE}:NeverMoves")
+    gate = apply_gate(result.document, "new", result.folder)
+    assert not gate["failing"] and "the stack stalled early" in gate["reasons"][0]

@@ -20,11 +20,13 @@ NO_FINDINGS: dict[str, Any] = {"failures": [], "near_misses": [], "margins": Non
 
 
 def reviewed(episode: Episode) -> dict[str, Any]:
-    """The findings that were made as the episode ran. Of one that 0.1 recorded, only its events can tell."""
+    """The findings that were made as the episode ran. Of one that 0.1 recorded, what its files tell."""
     if review := episode.summary.get("review"):
         return {name: review[name] for name in NOTHING_FOUND}
     is_recorded = episode.summary.get("route") and episode.summary["settings"]["record"]
-    return NOTHING_FOUND | {"violations": list(lines_run(episode.events)) if is_recorded else []}
+    earlier = episode.document(FINDINGS_FILE) if (episode.folder / FINDINGS_FILE).is_file() else NOTHING_FOUND
+    violations = list(lines_run(episode.events)) if is_recorded else []
+    return NOTHING_FOUND | {"violations": violations, "blocked_by": earlier["blocked_by"]}
 
 
 def write_findings(episode: Episode, **more: Any) -> dict[str, Any]:

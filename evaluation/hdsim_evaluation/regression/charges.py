@@ -26,6 +26,7 @@ _ENDINGS = {
     "stall": "stalled",
     "condition": "condition",
 }
+LEAST_PROGRESS = 0.2  # of the reference driver's, as in nuPlan
 SHORTEST_TEST = 2.0  # m that the stack or the reference driver must have got
 
 
@@ -73,12 +74,18 @@ def bad_ending(row: Row) -> str | None:
     return next((name for kind, name in _ENDINGS.items() if kind in kinds), None)
 
 
-def why_untested(row: Row) -> str | None:
-    """Why an episode is no evidence that the stack drives well, if it is none and holds nothing against it."""
+def why_untested(row: Row, excused: bool = False) -> str | None:
+    """Why an episode is no evidence that the stack drives well, if it is none and holds nothing against it.
+
+    `excused`: its violations are a baseline's too, and are not held against it.
+    """
     if row.status == "simulator_error" or row.driving_score is None:
         return "the simulator failed"
-    if charges(row):
+    found = charges(row)
+    if any(not (excused and is_violation(charge)) for charge in found):
         return None
+    if row.progress and row.progress.ratio < LEAST_PROGRESS and bad_ending(row) == "stalled":
+        return "the stack stalled early"
     if row.encountered is False:
         return "the stack did not meet the hazard"
     if row.progress and max(row.progress.distance_m, row.progress.reference_m) < SHORTEST_TEST:

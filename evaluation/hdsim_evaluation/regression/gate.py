@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
@@ -89,7 +89,7 @@ def apply_gate(
         reasons.append(_OLD_BASELINE)
     reasons += filter(None, [each.about_episodes() for each in requirements])
     overall = [None if falls else about_the_mean(scores), *(each.about_the_campaign() for each in requirements)]
-    whole = list(filter(None, [*overall, about_evidence(rows_of(document))]))
+    whole = list(filter(None, [*overall, about_evidence(rows_of(document), against if known else None)]))
     return {
         "fail_on": gate,
         "require": list(map(str, require)),
@@ -112,11 +112,14 @@ def rows_of(document: dict[str, Any]) -> Iterator[Row]:
     return map(Row.model_validate, document["episodes"])
 
 
-def about_evidence(rows: Iterable[Row]) -> str | None:
-    """A sentence, if too much of a campaign tested nothing for it to pass."""
+def about_evidence(rows: Iterable[Row], new: Container[str] | None = None) -> str | None:
+    """A sentence, if too much of a campaign tested nothing for it to pass.
+
+    Against a baseline, `new` has the paths of the episodes that fail.
+    """
     whys, errors = Counter[str | None](), 0
     for row in rows:
-        whys[why_untested(row)] += 1
+        whys[why_untested(row, excused=new is not None and row.path not in new)] += 1
         errors += row.status == "simulator_error"
     total, tested = whys.total(), whys.pop(None, 0)
     if errors == total:
