@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hdsim.plain_text import plain
 from hdsim_cli.options import AsJson
 from hdsim_cli.output import json_text, print_notes
 
@@ -29,7 +30,7 @@ def compare(
 
     document = compare_campaigns(a, b)
     print_notes(document["warnings"], "Warning")
-    print(json_text(document) if as_json else "\n".join(_lines(document)))
+    print(json_text(document) if as_json else plain("\n".join(_lines(document))))
 
 
 def _lines(document: dict[str, Any]) -> list[str]:

@@ -4,6 +4,7 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
+from hdsim.plain_text import plain
 from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
 from hdsim_cli.output import json_text, print_notes
 
@@ -45,7 +46,7 @@ def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", 
     for name, value in facts.items():
         print(f"{name + ':':<19}{value}")
     if judged.charges:
-        print("\n" + "\n".join(judged.charges))
+        print("\n" + plain("\n".join(judged.charges)))
     for failure in failures:
         print(f"\n{failure['t']:.1f} s  {failure['verdict']}  {failure['type']} at {failure['place']}")
         print(f"  {failure['evidence']['text']} {failure['cause']['text'] if failure['cause'] else ''}".rstrip())

@@ -26,7 +26,7 @@ _ENDINGS = {
     "stall": "stalled",
     "condition": "condition",
 }
-LEAST_PROGRESS = 0.2  # of the reference driver's, as in nuPlan
+LEAST_PROGRESS = 0.5  # of the reference driver's, before a stall
 SHORTEST_TEST = 2.0  # m that the stack or the reference driver must have got
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from hdsim.plain_text import plain
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.regression.charges import charges
 from hdsim_evaluation.regression.gate import about_deeds, about_evidence, gate_flags, rows_of
@@ -43,7 +44,7 @@ def campaign_text(document: dict[str, Any], summaries: Sequence[TrafficSummary],
     if gate:
         verdict = f"{gate_flags(gate)}: {'passed' if gate['passed'] else 'FAILED'}."
         parts.append("\n".join([verdict, *reasons]))
-    return "\n\n".join(parts)
+    return plain("\n\n".join(parts))
 
 
 def _about_comfort(episodes: Iterable[dict[str, Any]]) -> str | None:
