@@ -1,7 +1,7 @@
 """What `hdsim run` makes of an episode once it is saved."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hdsim.recording.episode import Episode
@@ -15,10 +15,10 @@ from hdsim_evaluation.regression.charges import charged_with
 class Judgement:
     driving_score: float | None  # None without a stack, or if the simulator failed
     failures: list[dict[str, Any]]  # the stack's collisions, as in findings.json; empty if nothing was recorded
-    violations: list[dict[str, Any]]  # its own, stalls included
-    progress: dict[str, float] | None  # against the reference driver
-    comfort: dict[str, Any] | None
-    charges: list[str]  # a sentence for each thing that `--fail-on any` would fail it on
+    violations: list[dict[str, Any]] = field(default_factory=list)  # its own, stalls included
+    progress: dict[str, float] | None = None  # against the reference driver
+    comfort: dict[str, Any] | None = None
+    charges: list[str] = field(default_factory=list)  # a sentence for each thing that `--fail-on any` fails on
 
 
 def judge(folder: str | os.PathLike[str], *, explain: str = "distinct") -> Judgement:

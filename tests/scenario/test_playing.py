@@ -130,9 +130,9 @@ def test_ranges_are_sampled_and_conditions_reach_the_gate(tmp_path):
     assert all([each["passed"] for each in row["conditions"]] == [True, False] for row in result.episodes)
     assert not result.passed
     assert (tmp_path / "out" / "junit.xml").read_text().count("fail if final_speed &lt; 30") == 3
-    assert json.loads((tmp_path / "out" / "campaign.json").read_text())["gate"]["reasons"] == [
-        "The stack failed a condition of its scenario in 3 episodes."
-    ]
+    [reason] = json.loads((tmp_path / "out" / "campaign.json").read_text())["gate"]["reasons"]
+    assert reason.startswith("The stack failed a condition of its scenario in 3 episodes, first in episodes/0000")
+    assert "fail if final_speed < 30" in reason
 
 
 def test_a_search_varies_the_ranges_and_finds_the_failing_end(tmp_path):

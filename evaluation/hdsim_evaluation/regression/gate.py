@@ -165,7 +165,10 @@ def about_deeds(held: Iterable[tuple[str, Charge]]) -> list[str]:
     for kind, firsts in kinds.items():
         path, charge = next(iter(firsts.items()))
         detail = charge.text.removeprefix("The stack ").removesuffix(".")
-        example = "" if detail == deed(kind) else f": in {path} it {detail}"
+        if detail.startswith(deed(kind)):
+            example = f", first in {path}{detail.removeprefix(deed(kind))}" * (detail != deed(kind))
+        else:
+            example = f". In {path} it {detail}"
         sentences.append(f"The stack {deed(kind)} in {_counted(len(firsts), 'episode')}{example}.")
     return sentences
 
