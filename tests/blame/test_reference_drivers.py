@@ -147,3 +147,10 @@ def test_the_study_gives_every_stack_one_encounter_and_resumes(tmp_path):
     assert outcomes["blind"]["failure"]["to_fix"]
     assert any(outcomes["blind"]["failure"]["other"] in outcome["met"] for outcome in outcomes.values())
     assert run_encounter("town", 0, 6, tmp_path) == outcomes
+
+
+def test_a_red_light_runner_on_the_road_that_the_stack_turns_into_is_seen_in_time(tmp_path):
+    stage = at_crossroads(18.0, 5.5, "WN", code=LIGHT_CODE, lights=WEST_GREEN).add(approaching("N", 56.0, 12.0))
+    failure, evidence = judged(stage, tmp_path)
+    assert failure["t"] - evidence["hazard_t"] > 2.5
+    assert (failure["verdict"], evidence["manoeuvre"]) == ("avoidable", "braking")

@@ -46,7 +46,9 @@ def _not_stopping(crash: Crash) -> Flags:
         at_line = line.crossed or crash.last if line else 0
         if line and (line.control != LIGHT or other.light(line.signal, at_line) == RED):
             to_go = np.minimum(to_go, np.maximum(line.to_go, 0.0))
-        crosses |= view.facing > -0.7
+            crosses[:] = True
+        # Traffic on the road that the stack is turning into faces its path, but not yet the stack.
+        crosses |= (view.facing > -0.7) | (np.cos(other.rows["heading"] - crash.stack.rows["heading"][-len(to_go) :]) > -0.7)
     elif abs(view.facing[view.entered]) > 0.7:
         return np.zeros(len(to_go), bool)
     speed, accel = other.rows["speed"], other.rows["accel"]

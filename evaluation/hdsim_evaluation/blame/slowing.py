@@ -126,8 +126,8 @@ def was_needless(forks: Forks, crash: Crash, since: int) -> bool:
     return bool(len(there)) and float(there["speed"].min()) > slowest + 2.0
 
 
-def was_waiting(crash: Crash) -> str | None:
-    """What for, if the stack stood in its lane where it had to."""
+def was_waiting(crash: Crash, onset: int | None) -> str | None:
+    """Where, if the stack stood in its lane as it had to, or had stood there before the other strayed into it."""
     stack = crash.stack
     rows, last = stack.rows, len(stack.rows) - 1
     has_stood = (np.abs(rows["speed"][-crash.ticks(SETTLED) :]) < STANDSTILL).all()
@@ -144,4 +144,7 @@ def was_waiting(crash: Crash) -> str | None:
     queues = (gaps > 0.0) & (gaps < QUEUE_GAP) & (np.abs(left) < 1.5) & (np.abs(others["speed"]) < CRAWLING)
     queues &= ~np.isin(others["kind"], (PEDESTRIAN, OBSTACLE))
     queues &= (np.exp(1j * others["heading"]) / direction).real > 0.7
-    return "in a queue" if queues.any() and stack.roads.lanes["junction"][rows["lane"][-1]] < 0 else None
+    if queues.any() and stack.roads.lanes["junction"][rows["lane"][-1]] < 0:
+        return "in a queue"
+    stood_first = onset is not None and (np.abs(crash.ahead.speed[onset:]) < HALTED).all()
+    return "in its lane" if stood_first and crash.other.departure and not crash.from_behind else None

@@ -83,7 +83,8 @@ def _reference(attempt: Attempt) -> dict[str, Any]:
 
 
 def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> dict[str, Any]:
-    onset, waiting = hazard_onset(crash), was_waiting(crash)
+    onset = hazard_onset(crash)
+    waiting = was_waiting(crash, onset)
     if breach := None if waiting else broken_rule(forks, crash, onset):
         onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
     tick = None if onset is None else onset - crash.index(0)

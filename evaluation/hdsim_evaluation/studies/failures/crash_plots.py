@@ -47,6 +47,8 @@ def _from_above(axes: Axes, episode: Episode, crash: Crash, moments: Floats, lea
             _box(axes, row, colour, back == 0.0)
             if back:
                 axes.text(row["x"], row["y"], f"-{back:g}", color=colour, size=8, zorder=4, clip_on=True)
+    assert episode.route is not None
+    axes.plot(*episode.route.points[:, :2].T, color=STACK, linewidth=0.8, linestyle="dotted")
     for conduct, colour in ((crash.stack, STACK), (crash.other, OTHER)):
         axes.plot(conduct.rows["x"], conduct.rows["y"], color=colour, linewidth=0.6)
         for line in conduct.lines:
@@ -98,6 +100,8 @@ def _table(axes: Axes, crash: Crash) -> None:
         "stack, m/s²": own["accel"][at],
         "other, km/h": other["speed"][at] * KMH,
         "other, m/s²": other["accel"][at],
+        "stack to the place of impact, m": (crash.stack.path.along[-1] - crash.stack.path.along)[at],
+        "other to the place of impact, m": (crash.other.path.along[-1] - crash.other.path.along)[at],
         "other ahead (-: behind), m": (np.maximum(view.gap, 0.0) + np.minimum(behind, 0.0))[at],
         "other clear of stack's path, m": view.clearance[at],
         "angle of headings, °": np.degrees(np.abs(np.angle(np.exp(1j * (own["heading"][at] - other["heading"][at]))))),
@@ -125,7 +129,7 @@ def _title(episode: Episode, crash: Crash) -> str:
         facts.append(
             f"where their lanes meet, the {'stack' if crash.meeting[1]['has_priority'] else 'other'} has priority"
         )
-    return "; ".join(facts) + "\nBlue: the stack. Orange: the other. Filled: just before contact. Numbers: s to impact."
+    return "; ".join(facts) + "\nBlue: the stack, with its route dotted. Orange: the other. Filled: just before contact. Numbers: s to impact."
 
 
 def _style_of_the_other(episode: Episode, crash: Crash) -> str:
@@ -137,7 +141,7 @@ def plot_crash(episode: Episode, t: float, other: int) -> Figure:
     crash = reconstruct(episode, watched_forks(episode), t, other)
     figure = Figure(figsize=(15, 9.5), layout="constrained")
     layout = [["wide", "speed"], ["wide", "aside"], ["near", "bands"], ["near", "table"]]
-    axes = figure.subplot_mosaic(layout, width_ratios=(1, 1.5))  # type: ignore[arg-type]
+    axes = figure.subplot_mosaic(layout, width_ratios=(1, 1.5), height_ratios=(4, 3, 4, 5))  # type: ignore[arg-type]
     _from_above(axes["wide"], episode, crash, np.arange(0.0, 5.0), 40.0)
     _from_above(axes["near"], episode, crash, np.array([0.0, 0.5, 1.0]), 12.0)
     for conduct, colour in ((crash.stack, STACK), (crash.other, OTHER)):
@@ -155,6 +159,8 @@ def plot_crash(episode: Episode, t: float, other: int) -> Figure:
     ):
         axes[name].set(xlim=(-SHOWN, 0.0), ylabel=label, xticks=np.arange(-SHOWN, 0.1, 0.5))
         axes[name].grid(alpha=0.4)
+    low, high = axes["aside"].get_ylim()
+    axes["aside"].set_ylim(min(low, -1.0), max(high, 1.0))
     axes["speed"].set_ylim(bottom=min(axes["speed"].get_ylim()[0], 0.0))
     figure.suptitle(_title(episode, crash), size=11)
     return figure

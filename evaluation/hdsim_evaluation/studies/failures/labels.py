@@ -48,7 +48,7 @@ MISTAKES = {
     "reversed": r"reversed into",
     "left_its_lane": r"moved over|strayed",
     "stepped_out": r"[Pp]edestrian \d+ was moving",
-    "did_not_brake": r"did not (brake|stop)|braked (too|[\d.]+ s) late|ran into the stack",
+    "did_not_brake": r"(brake|stop|in time|late) for (it|the stack)|ran into the stack",
 }
 
 
