@@ -273,19 +273,23 @@ EVENTS: dict[str, type[Event]] = {
 }
 
 
-class _Ghost(_Shape):
-    avoids: bool
+class _Drive(_Shape):
     t: list[Number]
     x: list[Number]
     y: list[Number]
     heading: list[Number]
-    speed: list[Number]
 
     @model_validator(mode="after")
-    def _check(self) -> "_Ghost":
-        if len({len(each) for each in (self.t, self.x, self.y, self.heading, self.speed)}) > 1:
+    def _check(self) -> "_Drive":
+        if len({len(each) for _, each in self if isinstance(each, list)}) > 1:
             raise ValueError("its lists should have one length")
         return self
+
+
+class _Ghost(_Drive):
+    avoids: bool
+    speed: list[Number]
+    other: _Drive | None = None
 
 
 class _Evidence(_Shape):

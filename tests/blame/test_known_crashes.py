@@ -166,9 +166,9 @@ AT_FAULT = {
         on_road(13.0).add(east(120.0, 10.0), impaired(personality={"own_speed": 0.5, **HARMLESS})),
         "lead_slower",
         "clear distance",
-        ((1, "personality", "own_speed"),),
-        "A matter of timing: car 1 felt 50% faster",
-        "timing",
+        (),
+        "did not keep a clear distance from car 1",
+        "stack",
     ),
     "braking for nothing": fault(
         on_road(13.0, at=4.0, accel=-8.0).add(east(88.0, 13.0), drive=[(5.2, -6.0)]),

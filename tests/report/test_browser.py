@@ -321,9 +321,8 @@ def test_an_episodes_page_plays_the_whole_of_it_and_shows_its_verdict(visit, cra
     expect(part(page, "driver")).to_have_value("car 1")
 
 
-def test_an_episodes_page_shows_its_margins_near_misses_and_named_actors(visit, close_call, tmp_path):
-    write_episode_report(close_call, tmp_path / "report.html")
-    findings, page = Episode(close_call).document("findings.json"), visit(tmp_path / "report.html")
+def test_an_episodes_page_shows_its_margins_near_misses_and_named_actors(visit, close_call):
+    findings, page = Episode(close_call).document("findings.json"), visit(close_call / "report.html")
     expect(page.locator(".margins dd").first).to_have_text(f"{findings['margins']['ttc']:.1f} s")
     expect(page.locator(".actors tbody tr", has_text="sudden")).to_contain_text("lead braking")
     page.get_by_role("button", name="encounter with sudden").click()

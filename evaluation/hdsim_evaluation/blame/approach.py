@@ -28,6 +28,7 @@ ANTICIPATION = 2.0  # s before the hazard's cue, from which it shares the road w
 ARRIVED = 4.5  # m from the stack's place of impact
 SAME_PLACE = (2.0, 0.4)  # m along and across, of the other at its cue
 ON_TIME, CORRECTIONS = 0.1, 5  # s, and tries at it
+A_MOMENT = 0.3  # s
 BY_CHANCE, RESPONSE = 0.5, 0.2  # s of post-encroachment time, and m by which a response holds a driver back
 NEAR = 3.0  # m of clearance, for a leader that needed no response
 FOLLOWING = 3.0  # s, within which a follower is still a hazard
@@ -133,10 +134,21 @@ class _Retimed:
         ):
             # It did nothing about the other, and the two passed one spot a moment apart. So take that moment away.
             return self._drive(wanted, timed[0] - int(np.sign(pet)) * self._crash.ticks(abs(pet) + ON_TIME), cue)
-        if attempt.avoids or not self._crash.seen[min(max(self._crash.index(cue), 0), self._crash.last)]:
+        if attempt.avoids:
             return attempt
-        # `careful` trusts others to give way for longer than a person who has seen the cue would.
-        return mildest([attempt, *filter(None, [self._drive(wanted, timed[0], cue, timed[1])])]) or attempt
+        tried = [attempt, self._a_moment_later(wanted, timed[0], cue)]
+        if self._crash.seen[min(max(self._crash.index(cue), 0), self._crash.last)]:
+            # `careful` trusts others to give way for longer than a person who has seen the cue would.
+            tried.append(self._drive(wanted, timed[0], cue, timed[1]))
+        return mildest(list(filter(None, tried))) or attempt
+
+    def _a_moment_later(self, wanted: int, late: int, cue: int) -> Attempt | None:
+        """As one who is still slowing down when the other sets off. It counts only if it is still on collision course."""
+        late -= self._crash.ticks(A_MOMENT)
+        if (attempt := self._drive(wanted, late, cue)) is None or not attempt.avoids:
+            return None
+        self._join(wanted, late)
+        return attempt if replace(attempt, own=self._alone()).margins.clearance <= 0.0 else None
 
 
 def _in_time(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:

@@ -209,7 +209,7 @@ def among_normal_drivers(experiments: Experiments, part: Involvement | None) -> 
     if theirs["wrecked"][theirs["tick"] >= experiments.forks[-1]].all():
         ending = f"{name} had crashed over {seconds:.0f} s before; no driver's error since then plays a part."
     elif name.startswith("pedestrian"):
-        what = f"was moving at {theirs['speed'][-1]:.1f} m/s" if theirs["speed"][-1] > 0.3 else "stood still"
+        what = f"was moving at {theirs['speed'][-1] * KMH:.0f} km/h" if theirs["speed"][-1] > 0.3 else "stood still"
         speed = abs(rows["speed"][rows["id"] == EGO_ID][-1]) * KMH
         ending = f"{name} {what}{', as scripted,' * experiments.is_scripted} when the stack came at {speed:.0f} km/h."
     elif experiments.is_scripted:

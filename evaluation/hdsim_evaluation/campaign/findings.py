@@ -66,7 +66,7 @@ def judge_run(folder: Path, explain: str) -> dict[str, Any]:
             explain_failures(folder, wanted[explain])
         finally:
             close_stack()
-        from hdsim_scenarios.report.episode_page import write_episode_report  # workers and short runs do without it
+    from hdsim_scenarios.report.episode_page import write_episode_report  # workers do without it
 
-        write_episode_report(folder, folder / REPORT_FILE)
+    write_episode_report(folder, folder / REPORT_FILE)
     return episode.document(FINDINGS_FILE)

@@ -27,7 +27,7 @@ def outcome_of(episode: Row) -> str:
     """The verdict on a collision to fix, or else its fault, `stalled`, `violation`, another verdict or its status."""
     failure, kinds = worst_failure(episode), _kinds_charged(episode)
     if failure and (failure.to_fix or not kinds):
-        return failure.verdict
+        return failure.grade
     if not kinds or episode["status"] in (*document.STACK_FAULTS, "deviated"):
         return episode["status"]
     return "stalled" if "stall" in kinds else "violation"
@@ -63,7 +63,7 @@ def by_other_style(episodes: Sequence[Row]) -> Tally:
     counts: dict[str, Counter[str]] = defaultdict(Counter, {style: Counter() for style in near_misses})
     for episode in episodes:
         for failure in failures_of(episode):
-            counts[failure.details["other_style"]][failure.verdict] += 1
+            counts[failure.details["other_style"]][failure.grade] += 1
     order = sorted(counts, key=lambda style: (-counts[style].total(), -near_misses[style], style))
     return _tally(VERDICTS, {style: counts[style] for style in order}, near_misses)
 

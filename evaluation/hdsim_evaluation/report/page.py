@@ -34,8 +34,6 @@ from hdsim_scenarios.report.pages import write_page
 from hdsim_scenarios.report.units import MARGINS
 from hdsim_scenarios.results_folder import REPORT_FILE
 
-__all__ = ["headline", "write_report"]
-
 MAX_NEAR_MISSES = 12
 MAX_LISTED = 1000  # episodes in a table of them all
 

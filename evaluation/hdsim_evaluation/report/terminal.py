@@ -9,8 +9,8 @@ from hdsim.plain_text import plain
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.regression.charges import charges
 from hdsim_evaluation.regression.gate import about_deeds, about_evidence, gate_flags, rows_of
+from hdsim_evaluation.report.headline import headline
 from hdsim_evaluation.report.outcome_counts import case_outcome
-from hdsim_evaluation.report.page import headline
 from hdsim_evaluation.report.ranking import ranked_groups
 from hdsim_evaluation.report.score_table import plain_table
 
@@ -26,7 +26,7 @@ def campaign_text(document: dict[str, Any], summaries: Sequence[TrafficSummary],
         parts.append(
             "Cases: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in outcomes.items()) + "."
         )
-    parts.append(headline(str(document["flags"]["stack"]), groups, episodes))
+    parts.append(headline(str(document["flags"]["stack"]), groups, episodes, document["gate"]))
     for group in groups[:LISTED]:
         failure = group.lead.details
         where = f"at {failure['place']}" if failure["place"] else "off the road"

@@ -8,6 +8,7 @@ from typing import Any
 from hdsim.measures.comfort import BOUNDS
 from hdsim.models.ledger import Usage
 from hdsim.routes.route import GENERATED, Route
+from hdsim_scenarios.report.units import kmh
 from hdsim_scenarios.scenario.conditions import MEASURES
 
 Summary = dict[str, Any]  # the content of episode.json
@@ -19,7 +20,7 @@ def episode_facts(summary: Summary) -> dict[str, str]:
         "Simulated": f"{summary['simulated_s']:.1f} s",
         "Wall time": f"{summary['wall_s']:.2f} s",
         "Vehicle-steps": f"{summary['vehicle_steps']:,}",
-        "Mean speed": f"{summary['mean_speed']:.1f} m/s",
+        "Mean speed": kmh(summary["mean_speed"]),
     }
     if measures := summary.get("measures"):
         counts = [f"{count} {key.replace('_', ' ')}" for key, count in measures["infractions"].items() if count]

@@ -76,7 +76,8 @@ class Case(Source):
 
     def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
         route, staging = timed_for_the_stack(self.recording, settings)
-        return Take(settings, route, replace(staging, hooks=lambda _: [_Met(self.scenario)], about={"name": self.name}))
+        about = {"name": self.name, "actors": {"hazard": self.scenario.hazard.actor}}
+        return Take(settings, route, replace(staging, hooks=lambda _: [_Met(self.scenario)], about=about))
 
 
 class _Met(Tracks):
