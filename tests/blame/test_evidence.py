@@ -9,11 +9,15 @@ from hypothesis import strategies as st
 
 from hdsim.errors import InputError
 from hdsim.recording.episode import Episode
+from hdsim.roads.load import load_map
+from hdsim.roads.tables import LIGHT
 from hdsim_evaluation.blame.cause import find_cause
 from hdsim_evaluation.blame.experiments import Experiments
 from hdsim_evaluation.blame.paths import View
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.studies.failures.blame import run_part
+from hdsim_scenarios.cockpit import start_pose
+from support import opendrive as od
 from support.crashes import GLANCING, HARMLESS, Stage, at_crossroads, impaired, on_road
 from support.scenes import CYCLIST, LIGHT_CODE, LIMIT, approaching, east, lane_at, route_along, straight, through, west
 
@@ -145,3 +149,18 @@ def test_a_lane_change_on_its_own_side_is_no_fault_when_oncoming_traffic_has_cro
     stage = Stage(road_map, route, east(100.0, 12.0, -3.5), at=1.0, left=3.5).add(west(210.0, 12.0, y=1.2))
     (failure,) = judge_collisions(stage.run(tmp_path))
     assert (failure["type"], failure["evidence"]["rule"]) == ("oncoming", None)
+
+
+def test_a_lane_change_before_a_junction_is_not_driving_on_the_wrong_side(tmp_path):
+    road_map = load_map("grid")
+    lanes = road_map.roads.lanes
+    across = int(np.flatnonzero((lanes["junction"] >= 0) & (lanes["turn"] == 0) & (lanes["control"] == LIGHT))[0])
+    way = [od.predecessors(road_map, across)[0], across, od.successors(road_map, across)[0]]
+    route = route_along(road_map, way, round(lanes["length"][way[0]]) - 40)
+    start = start_pose(route)._replace(speed=12.0)
+    side = 3.5 * (1 if lanes["left"][way[0]] >= 0 else -1)
+    beside = start._replace(x=start.x - side * np.sin(start.heading), y=start.y + side * np.cos(start.heading))
+    x, y, _ = route.points[72]
+    stage = Stage(road_map, route, beside).add(start._replace(x=x, y=y, heading=start.heading + np.pi, speed=5.0))
+    (failure,) = judge_collisions(stage.run(tmp_path))
+    assert failure["evidence"]["rule"] not in ("wrong side", "lane change")

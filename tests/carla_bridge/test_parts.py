@@ -4,6 +4,7 @@ import math
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,7 +75,9 @@ def test_driving_into_the_scenery_is_the_stacks_fault():
     event = {"t": 3.0, "kind": "collision", "actors": [0, 9], "x": 1.0, "y": 2.0, "styles": ["stack", "none"]}
     event |= {"closing_speed": 4.0, "type": "obstacle", "place": "7", "scenery": True}
     episode = SimpleNamespace(events=[event], route=True, summary={"settings": {"dt": 0.1}})
+    episode.trajectories = lambda start, end: pa.table({"id": [0, 9], "speed": [6.0, 0.0]})
     [failure] = judge_collisions(episode, forks=True)
+    assert (failure["relative_speed"], failure["delta_v"]) == (6.0, 4.0)
     assert (failure["verdict"], failure["type"], failure["evidence"]["rule"]) == ("at_fault", "obstacle", "scenery")
 
 

@@ -48,7 +48,9 @@ def _not_stopping(crash: Crash) -> Flags:
             to_go = np.minimum(to_go, np.maximum(line.to_go, 0.0))
             crosses[:] = True
         # Traffic on the road that the stack is turning into faces its path, but not yet the stack.
-        crosses |= (view.facing > -0.7) | (np.cos(other.rows["heading"] - crash.stack.rows["heading"][-len(to_go) :]) > -0.7)
+        crosses |= (view.facing > -0.7) | (
+            np.cos(other.rows["heading"] - crash.stack.rows["heading"][-len(to_go) :]) > -0.7
+        )
     elif abs(view.facing[view.entered]) > 0.7:
         return np.zeros(len(to_go), bool)
     speed, accel = other.rows["speed"], other.rows["accel"]

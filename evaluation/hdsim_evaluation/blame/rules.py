@@ -100,7 +100,7 @@ def _failed_to_give_way(crash: Crash) -> Breach | None:
         return None
     view, opposite = crash.ahead, crash.opposite
     in_line = view.facing[-1] > 0.7 and view.gap[view.entered] > 0.0 and crash.before(view.entered) > 2.0
-    if in_line and view.facing[view.entered] > 0.7:  # it had let the other in ahead of it
+    if in_line:  # it had let the other in ahead of it
         return None
     entered = opposite.entered
     if opposite.gap[entered] > 0.0 and opposite.needed_brake(entered, REACTION) < YIELDED_BRAKE:
@@ -129,8 +129,10 @@ def _kept_to_its_side(crash: Crash) -> bool:
     """Whether the stack, though between lanes, is wholly on those of its own direction."""
     row, point = crash.stack.rows[-1], crash.stack.lane_points[-1]
     lane = crash.stack.roads.lanes[row["lane"]]
-    if lane["junction"] >= 0 or point["cos"] * np.cos(row["heading"]) + point["sin"] * np.sin(row["heading"]) < 0.0:
+    if point["cos"] * np.cos(row["heading"]) + point["sin"] * np.sin(row["heading"]) < 0.0:
         return False
+    if lane["junction"] >= 0:
+        return bool(abs(row["d"]) < 0.5 * point["half_width"])
     inner = lane["right"] if lane["kerb_side"] == LEFT else lane["left"]
     return bool(inner >= 0 or 0.5 * row["width"] - row["d"] * lane["kerb_side"] < point["half_width"])
 
@@ -182,7 +184,7 @@ def _left_its_lane(crash: Crash) -> Breach | None:
 
 def _clear_distance(crash: Crash) -> Breach | None:
     view, rows = crash.ahead, crash.other.rows
-    if view.speed[-1] < 0.1 or view.ahead[-1] < 0.0 or crash.from_behind:
+    if view.speed[-1] < 0.1 or view.ahead[-1] <= 0.0 or crash.from_behind:
         return None
     there = view.in_path & (view.ahead > 0.0)
     if crash.on_foot:

@@ -38,6 +38,11 @@ class Severity(NamedTuple):
         return speeds | {"harm": round(self.harm, 6)}
 
 
+def against_scenery(speed: float, closing: float) -> Severity:
+    """A wall does not give, so it is like a head-on crash with a like car at the same speed."""
+    return Severity(speed, 0.0, speed, closing, 2.0 * speed / ONE_IN_TEN_IN_A_CAR)
+
+
 def severity_of(simulation: Simulation, rows: Table, collision: Record) -> Severity:
     """`simulation` has just had the collision, an EVENT, and `rows` are the TRACE rows that led to it."""
     ids, closing = (int(collision["actor"]), int(collision["detail"])), float(collision["value"])

@@ -11,6 +11,7 @@ from hdsim_evaluation.blame.onset import EARLIEST, hazard_onset
 from hdsim_evaluation.blame.rear_end import best_ahead_of_a_follower
 from hdsim_evaluation.blame.reference import Attempt, mildest
 from hdsim_evaluation.blame.rules import KMH, Breach, broken_rule
+from hdsim_evaluation.blame.severity import against_scenery
 from hdsim_evaluation.blame.slowing import was_waiting
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import Forks
@@ -105,23 +106,23 @@ def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> di
     return {"verdict": verdict, "to_fix": decided_by is not None, "evidence": evidence}
 
 
-def _into_scenery() -> dict[str, Any]:
+def _into_scenery(episode: Episode, event: dict[str, Any]) -> dict[str, Any]:
+    dt = episode.summary["settings"]["dt"]
+    rows = episode.trajectories(event["t"] - 1.5 * dt, event["t"] - 0.5 * dt).to_pylist()
+    speed = max((abs(row["speed"]) for row in rows if row["id"] == EGO_ID), default=event["closing_speed"])
     text = "The stack drove into the scenery, such as a wall or a pole, which stands off the lanes."
     evidence = {"text": text, "rule": "scenery", "decided_by": "rule", **dict.fromkeys(_EVIDENCE)}
-    return {"verdict": "at_fault", "to_fix": True, "evidence": evidence}
+    found = {"other_kind": "obstacle", "verdict": "at_fault", "to_fix": True, "evidence": evidence}
+    return against_scenery(speed, event["closing_speed"]).figures() | found
 
 
 def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
+    facts = {name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")}
+    facts |= {"other": event["actors"][1], "other_style": event["styles"][1], "cause": None}
+    if event.get("scenery"):
+        return facts | _into_scenery(episode, event)
     crash = reconstruct(episode, forks, event["t"], event["actors"][1])
-    return {
-        **{name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")},
-        **crash.severity.figures(),
-        "other": crash.other_id,
-        "other_kind": crash.kind,
-        "other_style": event["styles"][1],
-        "cause": None,
-        **(_into_scenery() if event.get("scenery") else _findings(episode, forks, crash, earliest)),
-    }
+    return facts | crash.severity.figures() | {"other_kind": crash.kind} | _findings(episode, forks, crash, earliest)
 
 
 def judge_collisions(episode: Episode, forks: Forks | None = None) -> list[dict[str, Any]]:

@@ -129,7 +129,10 @@ def _title(episode: Episode, crash: Crash) -> str:
         facts.append(
             f"where their lanes meet, the {'stack' if crash.meeting[1]['has_priority'] else 'other'} has priority"
         )
-    return "; ".join(facts) + "\nBlue: the stack, with its route dotted. Orange: the other. Filled: just before contact. Numbers: s to impact."
+    return (
+        "; ".join(facts)
+        + "\nBlue: the stack, with its route dotted. Orange: the other. Filled: just before contact. Numbers: s to impact."
+    )
 
 
 def _style_of_the_other(episode: Episode, crash: Crash) -> str:
