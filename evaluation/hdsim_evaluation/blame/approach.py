@@ -143,7 +143,7 @@ class _Retimed:
         return mildest(list(filter(None, tried))) or attempt
 
     def _a_moment_later(self, wanted: int, late: int, cue: int) -> Attempt | None:
-        """As one who is still slowing down when the other sets off. It counts only if it is still on collision course."""
+        """As one who is still slowing when the other sets off. It counts only if it is on collision course."""
         late -= self._crash.ticks(A_MOMENT)
         if (attempt := self._drive(wanted, late, cue)) is None or not attempt.avoids:
             return None

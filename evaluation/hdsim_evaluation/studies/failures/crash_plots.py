@@ -20,6 +20,7 @@ from hdsim_scenarios.perceived import replay_perception
 
 SHOWN = 8.0  # s before the impact
 MOMENTS = (8.0, 6.0, 5.0, 4.0, 3.0, 2.5, 2.0, 1.5, 1.0, 0.5, 0.1)  # s before the impact
+LEGEND = "Blue: the stack, and its route. Orange: the other. Filled: just before contact. Numbers: s to impact."
 STACK, OTHER, REST = "#0057d9", "#e0400b", "#777777"
 LIGHT_COLOURS = ("#11a03a", "#f5b400", "#d00000")
 
@@ -129,10 +130,7 @@ def _title(episode: Episode, crash: Crash) -> str:
         facts.append(
             f"where their lanes meet, the {'stack' if crash.meeting[1]['has_priority'] else 'other'} has priority"
         )
-    return (
-        "; ".join(facts)
-        + "\nBlue: the stack, with its route dotted. Orange: the other. Filled: just before contact. Numbers: s to impact."
-    )
+    return f"{'; '.join(facts)}\n{LEGEND}"
 
 
 def _style_of_the_other(episode: Episode, crash: Crash) -> str:
