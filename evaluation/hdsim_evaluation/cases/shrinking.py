@@ -132,10 +132,11 @@ class Shrinker:
         if not hits or (hits[0]["actors"][1], hits[0]["type"]) != (draft.hazard.actor, draft.hazard.type):
             return None
         failure = judge_collisions(episode)[0]
-        if failure["verdict"] != draft.hazard.verdict or (self._failure["to_fix"] and not failure["to_fix"]):
+        changed = failure["verdict"] != draft.hazard.verdict or (self._failure["to_fix"] and not failure["to_fix"])
+        if changed and not self._episode.version_note:  # another release may have judged the same crash otherwise
             return None
         story = " ".join(filter(None, [failure["evidence"]["text"], (self._failure["cause"] or {}).get("text")]))
-        hazard = draft.hazard.model_copy(update=_timing(episode, failure, case))
+        hazard = draft.hazard.model_copy(update=_timing(episode, failure, case) | {"verdict": failure["verdict"]})
         return draft.model_copy(update={"hazard": hazard, "description": story})
 
 
