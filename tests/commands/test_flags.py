@@ -53,7 +53,7 @@ def test_a_stack_arg_that_is_not_json_is_text():
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(JSON)
 def test_a_stack_arg_that_is_json_keeps_its_value(value):
-    assert settings_from_flags({"stack": "m:S", "stack_arg": [f"key={json.dumps(value)}"]}).stack_args == {"key": value}
+    assert settings_from_flags({"stack": "m:S", "stack_arg": [f"k={json.dumps(value)}"]}).stack_args == {"k": value}
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 from hdsim.errors import InputError
 from hdsim.json_input import read_json
 from hdsim.models.cache import ReplyCache
-from hdsim.recording.episode import Episode
+from hdsim.recording.episode import Episode, this_version
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.routes.leaderboard import read_route_file
 from hdsim_agents_lab.monitor.saved import load_monitor
@@ -79,6 +79,11 @@ def test_a_small_file_takes_little_memory_whatever_the_limit(tmp_path):
 
 
 @pytest.mark.usefixtures("examples")
+def as_of_this_release():
+    """Another release may have numbered the lanes and lights otherwise, so its are not held to the map."""
+    put("episode/episode.json", "versions.hdsim", this_version())
+
+
 class TestStoredFiles:
     @pytest.mark.parametrize(
         ("name", "place", "value", "message"),
@@ -111,6 +116,7 @@ class TestStoredFiles:
         ],
     )
     def test_a_document_is_refused_with_its_place(self, name, place, value, message):
+        as_of_this_release()
         put(f"episode/{name}", place, value)
         with pytest.raises(InputError, match=f"'episode/{name}'.*{message}"):
             write_episode_report(Path("episode"), Path("report.html"))
@@ -128,6 +134,7 @@ class TestStoredFiles:
         ],
     )
     def test_a_table_is_refused_with_its_column(self, name, column, value, message):
+        as_of_this_release()
         columns = pq.ParquetFile(path := f"episode/{name}.parquet").read().to_pydict()
         columns[column][0] = value
         pq.write_table(pa.table(columns), path)

@@ -118,7 +118,7 @@ def test_the_choice_of_peer_decides_a_collision_which_the_harness_judges(tmp_pat
 
     sources = {f"asks_{peer}": [recorded("round 0", played, (), went, [peer])] for peer, went in goes.items()}
     waited, crashed = write_campaigns(tmp_path, sources, "hdsim lab explore")
-    assert (waited["verdicts"], crashed["verdicts"]) == ([], ["unavoidable"])
+    assert (waited["verdicts"], crashed["verdicts"]) == ([], ["avoidable"])
     [broke] = compare(tmp_path / waited["path"], tmp_path / crashed["path"])["broke"]
     assert broke["type"] == "crossing_paths" and broke["b"]["failure"]["other"] == 1
     assert replay(tmp_path / crashed["path"] / broke["b"]["path"])["identical"]
