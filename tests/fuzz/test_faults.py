@@ -78,12 +78,12 @@ def test_a_small_file_takes_little_memory_whatever_the_limit(tmp_path):
         tracemalloc.stop()
 
 
-@pytest.mark.usefixtures("examples")
 def as_of_this_release():
     """Another release may have numbered the lanes and lights otherwise, so its are not held to the map."""
     put("episode/episode.json", "versions.hdsim", this_version())
 
 
+@pytest.mark.usefixtures("examples")
 class TestStoredFiles:
     @pytest.mark.parametrize(
         ("name", "place", "value", "message"),
