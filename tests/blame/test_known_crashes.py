@@ -249,6 +249,12 @@ AVOIDABLE = {
         ((1, "personality", "distance"),),
         "saw gaps as 150% longer than they were",
     ),
+    "a follower is slow to react, and the stack brakes harder than it need": avoidable(
+        before_a_child(impaired(personality=HARMLESS, physiology={"delay": 1.5}), 12.0, 0.3),
+        "struck_from_behind",
+        ((1, "physiology", "delay"),),
+        "s more slowly than usual and braked",
+    ),
 }
 
 UNAVOIDABLE = {
@@ -289,12 +295,6 @@ UNAVOIDABLE = {
         "pedestrian",
     ),
     "the car in front reverses": unavoidable(on_road(0.0).add(east(110.0, -2.0)), "other"),
-    "a follower is slow to react": unavoidable(
-        before_a_child(impaired(personality=HARMLESS, physiology={"delay": 1.5}), 12.0, 0.3),
-        "struck_from_behind",
-        ((1, "physiology", "delay"),),
-        "s more slowly than usual and braked",
-    ),
 }
 
 KNOWN = AT_FAULT | AVOIDABLE | UNAVOIDABLE

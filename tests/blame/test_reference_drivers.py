@@ -154,3 +154,8 @@ def test_a_red_light_runner_on_the_road_that_the_stack_turns_into_is_seen_in_tim
     failure, evidence = judged(stage, tmp_path)
     assert failure["t"] - evidence["hazard_t"] > 2.5
     assert (failure["verdict"], evidence["manoeuvre"]) == ("avoidable", "braking")
+
+
+def test_braking_too_softly_for_a_leader_who_brakes_into_a_crash_is_a_fault(tmp_path):
+    stage = on_road(20.0, straight(kmh=72), at=3.5, accel=-2.0).add(east(145.0, 20.0), drive=[(2.0, -4.0)])
+    assert judged(stage.add(east(228.0), body=OBSTACLE), tmp_path)[1]["rule"] == "clear distance"

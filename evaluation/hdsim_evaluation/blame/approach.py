@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Table
 from hdsim_evaluation.blame.crash import Crash
-from hdsim_evaluation.blame.escape import REACTION
+from hdsim_evaluation.blame.escape import REACTION, Manoeuvre, carry_out
 from hdsim_evaluation.blame.paths import Path, last_spell, places
 from hdsim_evaluation.blame.reference import LONGEST_AFTERMATH, Attempt, mildest, new_witness, play_out
 from hdsim_scenarios.cockpit import EGO_ID
@@ -21,7 +22,7 @@ from hdsim_scenarios.hooks import NEVER, Hook
 from hdsim_scenarios.simulation import Simulation
 from hdsim_scenarios.takeover import put_at_the_wheel, stack_state, take_over
 
-DEFENSIVELY = "driving defensively"
+DEFENSIVELY, WAITING = "driving defensively", "waiting for the other to pass"
 LEAD_INS = (12.0, 5.0, 3.0)  # s before the impact at which it takes the wheel, tried in turn
 MOST_SHIFT = 5.0  # s; one who is later than this has waited for something that the stack did not
 ANTICIPATION = 2.0  # s before the hazard's cue, from which it shares the road with the other
@@ -32,6 +33,7 @@ A_MOMENT = 0.3  # s
 BY_CHANCE, RESPONSE = 0.5, 0.2  # s of post-encroachment time, and m by which a response holds a driver back
 NEAR = 3.0  # m of clearance, for a leader that needed no response
 FOLLOWING = 3.0  # s, within which a follower is still a hazard
+JUST_BEFORE, UNDER_WAY = 4.0, 0.3  # s before the impact, and m/s
 NO_ROUTE = np.zeros(0, np.int32)
 
 
@@ -42,6 +44,14 @@ class _Without(Hook):
     def before(self, simulation: Simulation) -> int:
         if simulation.backend.slot_of(self._actor) is not None:
             simulation.backend.destroy(self._actor)
+        return NEVER
+
+
+class _TakingOver(Hook):
+    """As a hook it comes after the record's entries, and so works in the episode's first tick too."""
+
+    def before(self, simulation: Simulation) -> int:
+        take_over(simulation)
         return NEVER
 
 
@@ -159,14 +169,27 @@ def _in_time(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None
 
 def in_one_stream(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
     """Whatever its pace, it catches up with a leader, and a follower with it."""
-    take_over(forks.go_to(start, keep=True))
-    attempt = play_out(forks, crash, new_witness(), DEFENSIVELY, None)
+    forks.go_to(start, keep=True)
+    forks.go_on(start + 1, _TakingOver(), witness := new_witness())
+    attempt = play_out(forks, crash, witness, DEFENSIVELY, None)
     if crash.rear_ended:
         met = attempt.margins.clearance < NEAR + FOLLOWING * crash.other.rows["speed"][-1]
     else:
         met = _is_same_hazard(crash, attempt, max(cue, start))
         met &= attempt.margins.clearance < NEAR or crash.other_id in attempt.own["cause_actor"]
     return attempt if met else None
+
+
+def _staying_put(forks: Forks, crash: Crash, earliest: int) -> Attempt | None:
+    """For a stack that moved off just before, with the other in view and under way."""
+    standing = np.flatnonzero(np.abs(crash.ahead.speed) < STANDSTILL)
+    if not len(standing) or not 1.5 * crash.dt < crash.before(now := int(standing[-1])) < JUST_BEFORE:
+        return None
+    if not crash.seen[now] or crash.other.rows["speed"][now] < UNDER_WAY or now - crash.index(0) < max(earliest, 1):
+        return None
+    forks.go_to(now - crash.index(0))
+    carry_out(forks, crash, witness := new_witness(), Manoeuvre(HARDEST_BRAKE, 0.0))
+    return play_out(forks, crash, witness, WAITING, None)
 
 
 def best_approach(forks: Forks, crash: Crash, cue: int, earliest: int) -> Attempt | None:
@@ -179,5 +202,5 @@ def best_approach(forks: Forks, crash: Crash, cue: int, earliest: int) -> Attemp
         if start < crash.impact and (attempt := drive(forks, crash, start, cue)):
             attempts.append(attempt)
             if attempt.avoids:
-                break
-    return mildest(attempts)
+                return attempt
+    return mildest([*attempts, *filter(None, [_staying_put(forks, crash, earliest)])])

@@ -190,9 +190,13 @@ def _clear_distance(crash: Crash) -> Breach | None:
     if crash.on_foot:
         there |= in_road(crash.other.roads, rows) & (view.inward > 0.3)
     since = last_spell(there, crash.ticks(0.5)) or 0
-    # A leader that reverses, or is stopped dead by a crash of its own, is a new hazard from then on.
+    # A leader that reverses, or is stopped dead by a crash of its own, is a new hazard from its braking on.
     surprising = rows["wrecked"] | (rows["speed"] < -0.2)
-    since = max(since, last_spell(surprising) or 0) if surprising[-1] else since
+    surprise = last_spell(surprising) or 0 if surprising[-1] else 0
+    warned = surprise > 0 and bool(rows["accel"][surprise - 1] < -YIELDED_BRAKE)
+    if warned:
+        surprise = last_spell(rows["accel"][:surprise] < -YIELDED_BRAKE) or 0
+    warned, since = warned and since <= surprise, max(since, surprise)
     noticed = first(crash.seen[since:])
     if noticed is None:
         return None
@@ -204,7 +208,7 @@ def _clear_distance(crash: Crash) -> Breach | None:
         noticed > 0 and view.ahead[since + noticed] > 0.9 * crash.sight and view.onward[-1] > -HALTED
     )
     leads = not crash.on_foot and view.onward[-1] > -HALTED and (view.facing[-1] > 0.7 or rows["speed"][-1] < HALTED)
-    was_there = noticed > 0 or since == 0  # it did not cut in, or crash
+    was_there = noticed > 0 or since == 0 or warned  # it did not cut in, or crash without braking
     most = _emergency_brake(crash) if at_the_limit_of_sight or (leads and (was_there or not braked)) else MODERATE_BRAKE
     if needed <= most or (at_the_limit_of_sight and not braked):
         where = "in the road" if crash.on_foot else "in its path"

@@ -51,7 +51,7 @@ def _about_attempt(crash: Crash, attempt: Attempt | None, decided_by: str | None
         return ""
     who = "A defensive driver who meets the same hazard" if attempt.seen is None else "An attentive person"
     if attempt.severity is None and attempt.seen is None:
-        how = " by not slowing where nothing calls for it" if attempt.manoeuvre != DEFENSIVELY else ""
+        how = f" by {attempt.manoeuvre}" * (attempt.manoeuvre != DEFENSIVELY)
         return f"{who} stays out of the conflict{how}."
     if attempt.severity is None:
         left = (crash.impact - (attempt.seen or 0)) * crash.dt

@@ -12,6 +12,7 @@ from hdsim.errors import InputError
 from hdsim.files import write_json
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import Episode
+from hdsim.roads.tables import LIGHT, RED
 from hdsim.routes.route import Route
 from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.campaign.search_plan import SEARCH_TRAFFIC, search_space
@@ -40,6 +41,7 @@ DURATION = 14.0  # s of a search's encounter
 MOST_MISSED = 0.03
 # The hazard was met if the two came this near. None of these is the judge's own test.
 MET_CLEARANCE, MET_TTC, MET_PET = 3.0, 3.0, 2.0  # m, s and s
+STANDING, AT_THE_LINE = 0.5, 15  # m/s, and points of the route
 SPEED_TOLERANCE = 0.5  # m/s; a difference of two positions is the velocity of half a step before
 ENCOUNTERS_FOLDER, SAVED = "encounters", "outcomes.json"
 
@@ -112,6 +114,18 @@ def _tracked_relative_speed(episode: Episode, failure: Row) -> float:
     return float(abs(own - other))
 
 
+def _stood_at_red(episode: Episode, failure: Row) -> bool:
+    """By the record: the stack stood, and the next light on its route was near and red."""
+    assert episode.route is not None
+    dt, roads = episode.summary["settings"]["dt"], episode.road_map.roads
+    rows = episode.trajectories(failure["t"] - 1.5 * dt, failure["t"] - 0.5 * dt).to_pylist()
+    (own,) = (row for row in rows if row["id"] == EGO_ID)
+    here = int(np.hypot(*(episode.route.points[:, :2] - (own["x"], own["y"])).T).argmin())
+    lanes = roads.lanes[episode.route.point_lanes[here + 1 : here + AT_THE_LINE]]
+    signals = lanes["signal"][lanes["control"] == LIGHT]
+    return abs(own["speed"]) < STANDING and len(signals) > 0 and bool(episode.lights(failure["t"])[signals[0]] == RED)
+
+
 def _has_met(approach: Row) -> bool:
     """A follower's time gap is no post-encroachment time."""
     clearance, ttc, pet = (np.inf if approach[key] is None else approach[key] for key in ("clearance", "ttc", "pet"))
@@ -128,7 +142,14 @@ def _outcome(episode: Episode) -> Row:
         return {"failure": None, "met": met if lawful and episode.summary["status"] in ("completed", "timeout") else []}
     kept = {name: failures[0][name] for name in ("t", "other", "type", "verdict", "to_fix", "relative_speed")}
     kept |= {name: failures[0]["evidence"][name] for name in ("decided_by", "text")}
-    return {"failure": kept | {"tracked_speed": _tracked_relative_speed(episode, failures[0])}, "met": []}
+    return {
+        "failure": kept
+        | {
+            "tracked_speed": _tracked_relative_speed(episode, failures[0]),
+            "at_red": _stood_at_red(episode, failures[0]),
+        },
+        "met": [],
+    }
 
 
 def run_encounter(source: str, seed: int, number: int, study: Path, afresh: bool = False) -> Row:
@@ -156,7 +177,8 @@ def run(options: Options, folder: Path) -> Findings:
     count = QUICK_ENCOUNTERS if options.quick else ENCOUNTERS
     calls = ((options.map, options.seed, number, folder, options.overwrite) for number in range(count))
     crashes = list(_crashes(call_all("Encounters", run_encounter, calls, options.workers)))
-    avoided = [crash for crash in crashes if crash["avoided_by"]]
+    avoided = [crash for crash in crashes if crash["avoided_by"] and not crash["at_red"]]
+    at_red = [crash for crash in crashes if crash["at_red"]]
     missed = sum(not crash["to_fix"] for crash in avoided)
     errors = [abs(crash["relative_speed"] - crash["tracked_speed"]) for crash in crashes]
     gates = [
@@ -164,6 +186,11 @@ def run(options: Options, folder: Path) -> Findings:
             f"at most {MOST_MISSED:.0%} of the crashes that another stack avoids are not to fix",
             f"{missed} of {len(avoided)} ({missed / max(len(avoided), 1):.1%})",
             bool(avoided) and missed <= MOST_MISSED * len(avoided),
+        ),
+        Gate(
+            "no stack that stood at a red light has anything to fix",
+            f"{sum(crash['to_fix'] for crash in at_red)} of {len(at_red)}",
+            not any(crash["to_fix"] for crash in at_red),
         ),
         Gate(
             f"every relative speed is within {SPEED_TOLERANCE:g} m/s of the recorded tracks'",
