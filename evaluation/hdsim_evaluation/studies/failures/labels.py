@@ -86,7 +86,7 @@ def draw_crash(sources: list[str], seed: int, number: int) -> _Drawn | None:
         return _Drawn(facts, plot_crash(episode, failure["t"], failure["other"]))
 
 
-def _agreement(path: Path, crashes: dict[str, dict[str, Any]]) -> tuple[list[Gate], list[list[str]]]:
+def agreement(path: Path, crashes: dict[str, dict[str, Any]]) -> tuple[list[Gate], list[list[str]]]:
     document = parse_json(read_text(path, MAX_BYTES), f"'{path}'")
     labels = validated(RootModel[dict[str, Label]], document, f"'{path}'").root
     for name in sorted(crashes.keys() - labels.keys()):
@@ -113,6 +113,6 @@ def run(options: Options, folder: Path) -> Findings:
     crashes = {f"{number:02d}": each.facts for number, each in enumerate(drawn, 1)}
     gates, table = [Gate(f"there is a {LABELS_FILE} beside the plots", "none", False)], [["Plots"], [str(len(drawn))]]
     if (folder / LABELS_FILE).exists():
-        gates, table = _agreement(folder / LABELS_FILE, crashes)
+        gates, table = agreement(folder / LABELS_FILE, crashes)
     plots = {f"{name}.png": each.plot for name, each in zip(crashes, drawn, strict=True)}
     return Findings({"crashes": crashes}, [table], gates, plots)
