@@ -102,7 +102,7 @@ def severity_words(moment: Moment) -> str:
         return f"closing at {kmh(moment.closing_speed or 0.0)}"
     words = [f"relative speed {kmh(moment.relative_speed)}"]
     words += [] if moment.delta_v is None else [f"delta-v {kmh(moment.delta_v)}"]
-    words += [] if moment.harm is None else [f"risk of serious injury {_risk(moment.harm)}"]
+    words += [] if moment.harm is None else [f"harm {_risk(moment.harm)}"]
     return " · ".join(words)
 
 
@@ -121,7 +121,7 @@ def _severity_facts(moment: Moment) -> dict[str, str]:
     if moment.delta_v is not None:
         facts["The stack's delta-v"] = kmh(moment.delta_v)
     if moment.harm is not None:
-        facts["Risk of serious injury"] = _risk(moment.harm)
+        facts["Harm"] = _risk(moment.harm)
     return facts
 
 
