@@ -153,3 +153,8 @@ def test_violations_that_came_and_went(tmp_path):
     assert (
         "Violations and stalls: 1 new in B, 1 gone in B" in CliRunner().invoke(app, ["compare", str(a), str(b)]).stdout
     )
+
+
+def test_nothing_is_fixed_by_hardly_moving(tmp_path, before):
+    now = row("k", encountered=True, progress={"distance_m": 0.4, "reference_m": 33.0, "ratio": 0.012})
+    assert groups(compare(before, saved(tmp_path / "b", now))) == {"not_encountered": ["f0"]}

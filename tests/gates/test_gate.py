@@ -194,6 +194,7 @@ def test_a_crash_that_could_have_been_much_milder_is_preventable():
         ({"status": "simulator_error"}, 2),
         ({"encountered": False}, 4),
         ({"status": "timeout", "progress": {"distance_m": 0.0, "reference_m": 0.1, "ratio": 1.0}}, 4),
+        ({"encountered": True, "progress": {"distance_m": 0.4, "reference_m": 33.0, "ratio": 0.012}}, 4),
     ],
 )
 @pytest.mark.parametrize("fail_on", ["any", "at_fault", "preventable"])

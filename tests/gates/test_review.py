@@ -86,6 +86,15 @@ def test_crawling_with_a_free_road_is_the_stacks_doing(speed, blamed):
     assert found["progress"]["reference_m"] == pytest.approx(40.0 * LIMIT - 60.0, rel=0.1)
 
 
+@pytest.mark.parametrize("metres", [0.0, 2.0])
+def test_staying_near_a_start_some_way_along_the_route_is_a_stall_whatever_the_excuse(metres):
+    road_map = controlled(STOP_CODE)
+    scene = Scene(road_map, route_east(road_map), driving(lambda t: 1.0 * (t < metres)), east(LINE - 12.5))
+    found = review(scene, 12.0)
+    assert kinds(found) == ["stall"]
+    assert found["progress"]["distance_m"] == pytest.approx(metres, abs=0.3)
+
+
 def test_walking_pace_is_no_crawl_where_it_is_the_limit():
     assert not kinds(review(on_the_road(blind(1.2), road_map=straight(kmh=5)), 40.0))
 

@@ -27,6 +27,7 @@ _ENDINGS = {
     "condition": "condition",
 }
 LEAST_PROGRESS = 0.5  # of the reference driver's, before a stall
+NO_PROGRESS = 0.1  # of the reference driver's, whatever held it back
 SHORTEST_TEST = 2.0  # m that the stack or the reference driver must have got
 
 
@@ -74,6 +75,10 @@ def bad_ending(row: Row) -> str | None:
     return next((name for kind, name in _ENDINGS.items() if kind in kinds), None)
 
 
+def hardly_moved(row: Row) -> bool:
+    return row.progress is not None and row.progress.ratio < NO_PROGRESS
+
+
 def why_untested(row: Row, excused: bool = False) -> str | None:
     """Why an episode is no evidence that the stack drives well, if it is none and holds nothing against it.
 
@@ -86,6 +91,8 @@ def why_untested(row: Row, excused: bool = False) -> str | None:
         return None
     if row.progress and row.progress.ratio < LEAST_PROGRESS and bad_ending(row) == "stalled":
         return "the stack stalled early"
+    if hardly_moved(row):
+        return "the stack hardly moved"
     if row.encountered is False:
         return "the stack did not meet the hazard"
     if row.progress and max(row.progress.distance_m, row.progress.reference_m) < SHORTEST_TEST:

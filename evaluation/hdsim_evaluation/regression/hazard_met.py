@@ -10,7 +10,7 @@ from hdsim.measures.tracks import OTHER_LEVEL
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim_evaluation.campaign.document import Failure, Row
-from hdsim_evaluation.regression.charges import bad_ending, charges, deed
+from hdsim_evaluation.regression.charges import bad_ending, charges, deed, hardly_moved
 from hdsim_scenarios.cockpit import EGO_ID
 
 NEAR_PLACE = 20.0  # m
@@ -28,6 +28,8 @@ def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, 
         return f"B ended with a {after.status.replace('_', ' ')}"
     if dodged := [charge.kind for charge in charges(after) if charge.kind in DODGES]:
         return ended if bad_ending(after) else f"in B the stack {deed(dodged[0])}"
+    if hardly_moved(after):
+        return "in B the stack hardly moved"
     if after.encountered is not None:  # a case knows its own hazard
         if not after.encountered:
             return "the stack did not meet the case's hazard"

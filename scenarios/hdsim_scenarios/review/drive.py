@@ -71,6 +71,7 @@ class Drive:
         self.step, self.t = every * self.settings.dt, self.own["tick"] * self.settings.dt
         self.places, self.speed = places_of(self.own), self.own["speed"].astype(float)
         self.stations, self.reached = self.line.follow(self.places)
+        self.distance = float(np.ptp(self.reached)) if len(self.t) else 0.0  # m; it may start some way along its route
         self.crashes = [event["t"] for event in events if event["kind"] == "collision" and EGO_ID in event["actors"]]
 
     def samples(self, seconds: float) -> int:

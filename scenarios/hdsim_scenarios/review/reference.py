@@ -59,6 +59,10 @@ class Reference:
         script.before(self._fork)
         return self._fork, script
 
+    def distance(self) -> float:
+        """The metres that it makes in the whole episode, from where the stack started."""
+        return max(self.drive(None, len(self._drive.t) - 1)[0] - float(self._drive.reached[0]), 0.0)
+
     def drive(self, first: int | None, last: int) -> tuple[float, float]:
         """From one of the stack's samples, or the start, to another: how far along it gets, and its least speed."""
         drive, odometer = self._drive, _Odometer()

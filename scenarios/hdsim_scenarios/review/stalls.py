@@ -123,8 +123,9 @@ class Stalls:
     def _held_for_good(self, reference_m: float | None) -> Iterator[Violation]:
         drive, stand, reference = self._drive, self._last_stand, self._reference
         seconds, beyond = np.ptp(drive.t[stand]), drive.reached[-1] + GETS_PAST
-        if drive.reached[-1] < MOVED_ON / 10 and (reference_m or 0.0) > IN_THE_WAY:
-            yield drive.violation("stall", 0, f"never moved off, where the reference driver goes {reference_m:.0f} m")
+        if drive.distance < MOVED_ON and (reference_m or 0.0) > IN_THE_WAY:
+            did = "never moved off" if drive.distance < 1.0 else f"got only {drive.distance:.0f} m"
+            yield drive.violation("stall", 0, f"{did}, where the reference driver goes {reference_m:.0f} m")
             return
         if seconds < BEHIND_PARKED:
             return
@@ -136,7 +137,7 @@ class Stalls:
                 reference.drive(start, self._last)[0] >= min(beyond, drive.line.s[-1] - 10.0) for start in starts
             )
         else:
-            passes = bool(parked) and (reference_m or 0.0) >= beyond
+            passes = bool(parked) and (reference_m or 0.0) >= drive.distance + GETS_PAST
         if passes:
             where = "behind a parked vehicle that" if parked else "in traffic that"
             text = f"stood for {seconds:.0f} s {where} the reference driver gets past"

@@ -31,9 +31,9 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     if len(drive.t) < 2 or status == "simulator_error":
         return found
     reference, out_of_time = Reference(simulation, drive), status in ("blocked", "timeout")
-    stalls, distance, last = Stalls(drive, reference), float(drive.reached[-1]), len(drive.t) - 1
+    stalls, distance = Stalls(drive, reference), drive.distance
     is_small = len(simulation.world.actors) <= LARGEST_WORLD
-    reference_m = reference.drive(None, last)[0] if out_of_time and is_small else None
+    reference_m = reference.distance() if out_of_time and is_small else None
     violations = [*stalls.stalls(reference_m), *stalls.needless_brakings()]
     if status == "completed":
         distance = reference_m = drive.route.length
@@ -46,7 +46,7 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     violations += traffic_law.leaving_the_lanes(drive)
     violations += traffic_law.leaving_the_route(drive, status)
     if out_of_time and violations and reference_m is None:
-        reference_m = reference.drive(None, last)[0]
+        reference_m = reference.distance()
     motion = {name: track[name] for name in ("heading", "speed", "accel")} | {"t": track["tick"] * dt}
     return found | {
         "violations": sorted(violations, key=itemgetter("t")),
