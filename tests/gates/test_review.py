@@ -99,10 +99,20 @@ def test_walking_pace_is_no_crawl_where_it_is_the_limit():
     assert not kinds(review(on_the_road(blind(1.2), road_map=straight(kmh=5)), 40.0))
 
 
-@pytest.mark.parametrize(("pause", "charged"), [(4.0, []), (14.0, ["stall"])])
-def test_a_pause_is_a_stall_only_if_it_is_long(pause, charged):
+@pytest.mark.parametrize(
+    ("pause", "charged"), [(0.5, ["needless_braking"]), (4.0, ["needless_braking"]), (14.0, ["stall"])]
+)
+def test_a_pause_is_needless_and_a_stall_if_it_is_long(pause, charged):
     scene = on_the_road(driving(lambda t: 0.0 if 5.0 < t < 8.0 + pause else 10.0), 10.0)
     assert kinds(review(scene, 40.0)) == charged
+
+
+@pytest.mark.parametrize(("down_to", "cause", "charged"), [(2.0, False, True), (2.0, True, False), (7.0, False, False)])
+def test_a_gentle_near_halt_needs_a_cause(down_to, cause, charged):
+    scene = on_the_road(driving(lambda t: down_to if 2.0 < t < 10.0 else 12.0, braking=1.5), 12.0)
+    if cause:
+        scene.add(east(115.0), None, OBSTACLE)
+    assert kinds(review(scene, 11.0)) == ["needless_braking"] * charged
 
 
 @pytest.mark.parametrize(("light", "blamed"), [("red", None), ("green", "stack")])

@@ -17,7 +17,7 @@ DEEDS = {
     "off_road": "drove off the road",
     "off_route": "left its route",
     "stall": "stalled",
-    "needless_braking": "braked hard for no reason",
+    "needless_braking": "braked for no reason",
     "condition": "failed a condition of its scenario",
 }
 _ENDINGS = {

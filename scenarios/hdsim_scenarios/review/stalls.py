@@ -26,6 +26,9 @@ LONGEST_TRIAL = 30.0  # s
 HARD_BRAKING = 3.5  # m/s²
 LETTING_GO = 1.5  # s for which braking may outlast its cause
 SPEED_LOST, BEYOND_NEED = 7.0, 5.0  # m/s in one hard braking, and more than the reference loses
+SLOWING = 0.1  # m/s²
+LEAST_HALT = 3.0  # m/s lost on the way down to a crawl
+KEPT = 0.7  # of the speed lost in a halt, which the reference keeps
 
 _FREE = "with a free road, where the reference driver goes on"
 
@@ -150,7 +153,46 @@ class Stalls:
             found += self._held_for_good(reference_m)
         return found
 
-    def needless_brakings(self) -> Iterator[Violation]:
+    def needless_brakings(self, stalls: list[Violation]) -> list[Violation]:
+        """A halt is not charged again if it was hard braking, or began one of the `stalls`."""
+        hard = list(self._hard_brakings())
+        return [*hard, *self._halts([each["t"] for each in (*stalls, *hard)])]
+
+    def _least_speed(self, first: int, last: int) -> float:
+        """Of the reference, from one sample to another. In CARLA, it is what the road allows."""
+        drive = self._drive
+        if self._reference.can_take_over:
+            return self._reference.drive(first, last)[1]
+        road = drive.road[drive.stations[last]]
+        return float(min(drive.speed[first], road["limit_ahead"], road["bend_speed"]))
+
+    def _halts(self, charged: list[float]) -> Iterator[Violation]:
+        """Slowing to less than a crawl, however gently and briefly. A stack may stop to look before a junction."""
+        drive, speed = self._drive, self._drive.speed
+        for spell in spells(-np.diff(speed) / drive.step > SLOWING):
+            top, low = spell.start, spell.stop
+            before, after = speed[top], max(speed[low], 0.0)
+            if after >= self._crawl[low] or before - after < LEAST_HALT:
+                continue
+            crawls = top + int((speed[top : low + 1] < self._crawl[low]).argmax())
+            # It stops short of the last samples, since being hit as it halts is no cause of the halt.
+            run_up = slice(max(crawls - drive.samples(RUN_UP), 0), max(min(low, self._last - 1), 1))
+            ahead = np.searchsorted(drive.line.s, drive.reached[low] + IN_THE_WAY)
+            if (
+                any(drive.t[top] - drive.step < t < drive.t[low] + drive.step for t in charged)
+                or self._told_to_wait[run_up].any()
+                or drive.in_junction[drive.stations[low] : ahead].any()
+                or held_up(drive, self._marking(run_up))[0].any()
+                or self._has_cause(run_up)
+            ):
+                continue
+            # The reference is followed to where the stack halted, and not on to whatever lies beyond.
+            gets_there = top + drive.samples((drive.reached[low] - drive.reached[top]) / before + 1.0)
+            if self._least_speed(top, min(gets_there, low)) - after >= min(BEYOND_NEED, KEPT * (before - after)):
+                to = "a halt" if after < STANDSTILL else f"{3.6 * after:.0f} km/h"
+                yield drive.violation("needless_braking", top, f"slowed from {3.6 * before:.0f} km/h to {to} {_FREE}")
+
+    def _hard_brakings(self) -> Iterator[Violation]:
         """A stack may shed the speed that it was started at, as long as it then drives on."""
         drive = self._drive
         braking = np.append(-np.diff(drive.speed) / drive.step >= HARD_BRAKING, False)
@@ -160,13 +202,7 @@ class Stalls:
                 continue
             if self._has_cause(slice(max(spell.stop - drive.samples(LETTING_GO), 0), spell.stop)):
                 continue
-            if self._reference.can_take_over:
-                least = self._reference.drive(spell.start, spell.stop)[1]
-            else:
-                least = min(
-                    before, *(drive.road[name][drive.stations[spell.stop]] for name in ("limit_ahead", "bend_speed"))
-                )
-            if least - after >= BEYOND_NEED:
+            if self._least_speed(spell.start, spell.stop) - after >= BEYOND_NEED:
                 text = f"braked hard from {3.6 * before:.0f} to {3.6 * after:.0f} km/h {_FREE}"
                 yield drive.violation("needless_braking", spell.start, text)
 

@@ -34,7 +34,8 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     stalls, distance = Stalls(drive, reference), drive.distance
     is_small = len(simulation.world.actors) <= LARGEST_WORLD
     reference_m = reference.distance() if out_of_time and is_small else None
-    violations = [*stalls.stalls(reference_m), *stalls.needless_brakings()]
+    violations = stalls.stalls(reference_m)
+    violations += stalls.needless_brakings(violations)
     if status == "completed":
         distance = reference_m = drive.route.length
     if out_of_time and any(each["kind"] == "stall" for each in violations):
