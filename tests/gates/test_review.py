@@ -95,6 +95,20 @@ def test_staying_near_a_start_some_way_along_the_route_is_a_stall_whatever_the_e
     assert found["progress"]["distance_m"] == pytest.approx(metres, abs=0.3)
 
 
+@pytest.mark.parametrize(
+    ("stack", "held_by", "ratio"),
+    [("basic", None, 1.0), ("basic", "light", 1.0), ("basic", "lead", 1.0), (blind(5.0), None, 0.39)],
+)
+def test_progress_at_the_goal_is_its_pace_where_nothing_held_it(stack, held_by, ratio):
+    scene = on_the_road(stack, 5.0, road_map=controlled(LIGHT_CODE))
+    scene.simulation.apply(SetLight(0, 0, "red" if held_by == "light" else "green", 1000.0))
+    if held_by == "lead":
+        scene.add(east(45.0, 6.0), None)
+    scene.run(30.0).simulation.apply(SetLight(scene.simulation.tick, 0, "green", 1000.0))
+    assert scene.run(90.0).simulation.status == "completed"
+    assert review(scene, status="completed")["progress"]["ratio"] == pytest.approx(ratio, abs=0.04)
+
+
 def test_walking_pace_is_no_crawl_where_it_is_the_limit():
     assert not kinds(review(on_the_road(blind(1.2), road_map=straight(kmh=5)), 40.0))
 

@@ -141,6 +141,16 @@ def held_up(drive: Drive, wanted: Mask) -> tuple[Mask, Mask]:
     return held & wanted, _marked(drive, samples[standing & (rows["kind"] == OBSTACLE)]) & wanted
 
 
+def in_traffic(drive: Drive, wanted: Mask) -> Mask:
+    """Of the wanted samples: whether somebody is near its way ahead, at any speed, and is not drawing away."""
+    needed, length = _free_up_to(drive), drive.own["length"][0]
+    rows, samples = _others(drive, wanted, needed + length)
+    seen = _seen(drive, rows, samples)
+    ahead = (seen.aside < WIDE_BERTH * (1 + drive.in_junction[seen.station])) & (seen.gap > -length)
+    ahead &= (seen.gap < needed[samples]) & (rows["speed"] * seen.facing < drive.speed[samples] + DRAWING_AWAY)
+    return _marked(drive, samples[ahead])
+
+
 def threatened(drive: Drive, wanted: Mask, headway: float = 1.0, ahead_only: bool = False) -> Mask:
     """Of the wanted samples: whether somebody is near the stack's way, or is heading into it, and may be met there.
 

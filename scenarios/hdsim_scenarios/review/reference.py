@@ -4,12 +4,15 @@ import numpy as np
 
 from hdsim.engine.state import COLLISION
 from hdsim.jit import Floats, Table
+from hdsim.roads.tables import LIGHT
 from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.forks import RestOfRecord
 from hdsim_scenarios.hooks import Hook, play
 from hdsim_scenarios.review.drive import Drive, places_of
 from hdsim_scenarios.simulation import Simulation, Snapshot
-from hdsim_scenarios.timeline import STRANGER, Alarm, Enter
+from hdsim_scenarios.timeline import STRANGER, Alarm, Enter, SetLight
+
+LONGEST_ALONE = 3.0  # times the stack's time, for which the reference drives alone
 
 
 class _Odometer(Hook):
@@ -58,6 +61,23 @@ class Reference:
             self._kept[self._fork.tick] = self._fork.snapshot()
         script.before(self._fork)
         return self._fork, script
+
+    def times_alone(self) -> Floats:
+        """When it is where the stack was at each sample, with nobody else about and every light green."""
+        played, drive, odometer = self._played, self._drive, _Odometer()
+        nobody = played.settings.model_copy(update={"vehicles": 0, "pedestrians": 0, "parked": 0})
+        alone = Simulation(played.road_map, nobody, played.route, playback=played.cockpit.commands.copy())
+        alone.apply(next(done for done in self._timeline if isinstance(done, Enter) and done.actor == EGO_ID))
+        ticks = round(LONGEST_ALONE * len(drive.track))
+        for _, control, signal in drive.stop_lines:
+            if control == LIGHT:
+                alone.apply(SetLight(0, signal, "green", ticks * nobody.dt))
+        alone.hand_over()
+        play(alone, [odometer], ticks)
+        alone.finish()
+        odometer.after(alone, alone.backend.take_events(), alone.take_rows())
+        reached = drive.line.follow(np.concatenate(odometer.places))[1]
+        return np.interp(drive.reached, reached, np.arange(len(reached)) * nobody.dt)
 
     def distance(self) -> float:
         """The metres that it makes in the whole episode, from where the stack started."""

@@ -9,6 +9,7 @@ from hdsim.measures.comfort import comfort
 from hdsim_scenarios.review import traffic_law
 from hdsim_scenarios.review.drive import SHOVED, Drive
 from hdsim_scenarios.review.log import DriveLog
+from hdsim_scenarios.review.pace import time_ratio
 from hdsim_scenarios.review.reference import Reference
 from hdsim_scenarios.review.stalls import Stalls
 from hdsim_scenarios.simulation import Simulation
@@ -31,13 +32,13 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     if len(drive.t) < 2 or status == "simulator_error":
         return found
     reference, out_of_time = Reference(simulation, drive), status in ("blocked", "timeout")
-    stalls, distance = Stalls(drive, reference), drive.distance
+    stalls = Stalls(drive, reference)
     is_small = len(simulation.world.actors) <= LARGEST_WORLD
     reference_m = reference.distance() if out_of_time and is_small else None
     violations = stalls.stalls(reference_m)
     violations += stalls.needless_brakings(violations)
     if status == "completed":
-        distance = reference_m = drive.route.length
+        reference_m = drive.distance * time_ratio(drive, reference)
     if out_of_time and any(each["kind"] == "stall" for each in violations):
         found["blocked_by"] = "stack"
     elif status == "blocked" or (out_of_time and stalls.mostly_held_up()):
@@ -51,7 +52,7 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     motion = {name: track[name] for name in ("heading", "speed", "accel")} | {"t": track["tick"] * dt}
     return found | {
         "violations": sorted(violations, key=itemgetter("t")),
-        "progress": None if reference_m is None else _progress(distance, reference_m),
+        "progress": None if reference_m is None else _progress(drive.distance, reference_m),
         "comfort": comfort(motion, [(t - 1.5 * dt, t + SHOVED) for t in drive.crashes]),
     }
 
