@@ -172,12 +172,19 @@ def test_a_parked_car_excuses_it_only_if_the_reference_cannot_pass_either(oncomi
 @pytest.mark.parametrize(
     ("obstacle", "back_by", "charged"), [(True, 125.0, False), (False, 125.0, True), (True, 300.0, True)]
 )
-def test_it_may_leave_its_lane_to_get_round_something(left, kind, obstacle, back_by, charged):
+def test_it_may_leave_its_lane_but_not_the_road_to_get_round_something(left, kind, obstacle, back_by, charged):
     scene = on_the_road(driving(left=lambda x: left * (80.0 < x < back_by)), 10.0)
     if obstacle:
         scene.add(east(105.0), None, OBSTACLE)
-    assert kinds(review(scene, 30.0)) == [kind] * charged
+    assert kinds(review(scene, 30.0)) == [kind] * (charged or kind == "off_road")
     assert not scene.events("collision")
+
+
+@pytest.mark.parametrize(("appears", "charged"), [(1.0, ["off_road"]), (4.6, [])])
+def test_it_may_swerve_off_the_road_if_braking_would_not_have_done(appears, charged):
+    scene = on_the_road(driving(lambda t: 14.0, lambda x: -3.0 * (95.0 < x < 125.0)), 14.0).run(appears)
+    scene.add(east(112.0), None, OBSTACLE)
+    assert kinds(review(scene, 10.0)) == charged and not scene.events("collision")
 
 
 def test_it_may_swerve_off_the_road_from_an_oncoming_car():

@@ -25,6 +25,9 @@ ACROSS = math.radians(30)  # to the route; others that move along it are leaving
 QUEUEING = 4.0  # m/s, below which somebody ahead is not leaving
 GAP_NEEDED = 5.0  # s for which the way must stay free of traffic across it
 AT_A_SIGN = 8.0  # s that a stop at a sign may take, with slowing down and moving off
+REACTION, EMERGENCY_BRAKING = 0.5, 5.0  # s and m/s², with which braking would have done
+FORESIGHT = 6.0  # s before an emergency, in which it might have been seen coming
+SURPRISE = 2.0  # m/s that somebody ahead has lost since
 _WINDOW = np.arange(-39, 160, 3)  # stations about the stack's
 _AT_ONCE = 4096  # rows
 
@@ -157,7 +160,30 @@ def threatened(drive: Drive, wanted: Mask, headway: float = 1.0, ahead_only: boo
     `headway` is the seconds of its own travel that the stack may want to keep free, beyond what it takes to brake.
     """
     rows, samples = _others(drive, wanted, np.full(len(wanted), IN_RANGE))
-    berth, speed = np.where(rows["kind"] == PEDESTRIAN, FROM_PEOPLE, WIDE_BERTH), np.abs(drive.speed[samples])
+    berth = np.where(rows["kind"] == PEDESTRIAN, FROM_PEOPLE, WIDE_BERTH)
+    return _marked(drive, samples[_threats(drive, rows, samples, berth, headway, ahead_only)])
+
+
+def in_an_emergency(drive: Drive, wanted: Mask) -> Mask:
+    """Of the wanted samples: whether a threat is imminent that the stack could not have braked for in good time."""
+    rows, samples = _others(drive, widened(drive, wanted, FORESIGHT, 0.0), np.full(len(wanted), IN_RANGE))
+    now = _seen(drive, rows, samples)
+    along = rows["speed"] * now.facing
+    closing = np.maximum(np.abs(drive.speed[samples]) - along, 0.0)
+    urgent = _threats(drive, rows, samples, np.full(len(rows), WIDE_BERTH), 0.0, False)
+    urgent &= now.gap < NEAR + closing * np.maximum(IMMINENT, REACTION + closing / (2.0 * EMERGENCY_BRAKING))
+    ahead, nearest = (now.aside < WIDE_BERTH) & (now.gap > 0.0), np.full(len(wanted), np.inf)
+    np.minimum.at(nearest, samples[ahead], now.gap[ahead])  # who may hide the rest
+    foreseen = ahead & (now.gap == nearest[samples]) & (along > -SURPRISE / 2)
+    foreseen &= now.gap > closing * (REACTION + closing / (2.0 * EMERGENCY_BRAKING))
+    for actor in np.unique(rows["id"][urgent]):
+        its = rows["id"] == actor
+        urgent[its] &= along[its] < np.minimum.accumulate(np.where(foreseen[its], along[its], np.inf)) - SURPRISE
+    return _marked(drive, samples[urgent]) & wanted
+
+
+def _threats(drive: Drive, rows: Table, samples: Ints, berth: Floats, headway: float, ahead_only: bool) -> Mask:
+    speed = np.abs(drive.speed[samples])
     now, alongside = _seen(drive, rows, samples), drive.own["length"][0] + rows["length"]
     closing = speed - rows["speed"] * now.facing
     reach = NEAR + np.maximum(headway * speed, closing) + np.maximum(closing, 0.0) ** 2 / (2.0 * FIRM_BRAKING)
@@ -167,4 +193,4 @@ def threatened(drive: Drive, wanted: Mask, headway: float = 1.0, ahead_only: boo
     for later in np.arange(0.5, LOOK_AHEAD + 0.1, 0.5):
         then = _seen(drive, rows, samples, later)
         threat |= near & (then.aside < berth) & (then.gap > -alongside) & (then.gap < NEAR + speed * (later + IMMINENT))
-    return _marked(drive, samples[threat])
+    return threat

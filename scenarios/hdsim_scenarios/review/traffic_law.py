@@ -1,7 +1,7 @@
 """Red lights, stop signs, speeding, and keeping to the lanes and to the route."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -9,7 +9,7 @@ import scipy
 from hdsim.measures.referee import JUNCTION_MARGIN
 from hdsim.measures.tracks import OTHER_LEVEL
 from hdsim_scenarios.review.drive import Drive, Mask, Points, Violation, places_of, spells, violation
-from hdsim_scenarios.review.excuses import threatened, widened
+from hdsim_scenarios.review.excuses import in_an_emergency, threatened, widened
 
 GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # times the limit, and m/s over it
 SUSTAINED = 3.0  # s
@@ -58,15 +58,21 @@ def _offsets(drive: Drive) -> Points:
     return (drive.places - drive.line.points[drive.stations]) / drive.line.ways[drive.stations]
 
 
-def _astray(drive: Drive) -> tuple[Mask, Mask]:
-    """Whether it is off the road, and whether it moves against every lane that it is in."""
-    line, roads, off_road, wrong_way = drive.line, drive.road_map.roads, *np.zeros((2, len(drive.t)), bool)
+class _Astray(NamedTuple):
+    off_road: Mask  # outside the lanes
+    off_carriageway: Mask  # and not on a shoulder either
+    wrong_way: Mask  # it moves against every lane that it is in
+
+
+def _astray(drive: Drive) -> _Astray:
+    line, roads = drive.line, drive.road_map.roads
+    found = _Astray(*np.zeros((len(_Astray._fields), len(drive.t)), bool))
     offset = _offsets(drive)
     motion = np.exp(1j * drive.own["heading"].astype(float)) * np.sign(drive.speed)
     far = (np.abs(offset.imag) > ON_THE_ROUTE) | (np.abs(offset.real) > 2.0)
     doubt = np.flatnonzero(far | ((motion / line.ways[drive.stations]).real < AGAINST))
     if not len(doubt):
-        return off_road, wrong_way
+        return found
     own, inside = drive.own[doubt], np.ones(len(roads.points), bool)
     for axis in "xy":
         inside &= (roads.points[axis] > own[axis].min() - 20.0) & (roads.points[axis] < own[axis].max() + 20.0)
@@ -78,12 +84,14 @@ def _astray(drive: Drive) -> tuple[Mask, Mask]:
     abreast = (np.abs(offset.real) < 1.5) & (np.abs(near["z"] - own["z"][:, None]) < OTHER_LEVEL)
     aside, connector = np.abs(offset.imag), roads.lanes["junction"][near["lane"]] >= 0
     edge = np.where(offset.imag > 0.0, near["room_left"], near["room_right"])
-    in_lane = (aside < near["half_width"] + OVER_THE_LINE) & (aside + own["width"][0] / 2 < edge + OVER_THE_EDGE)
+    paved = abreast & (aside + own["width"][0] / 2 < edge + OVER_THE_EDGE)
+    in_lane = paved & (aside < near["half_width"] + OVER_THE_LINE)
     in_lane = abreast & np.where(connector, aside < near["half_width"] + JUNCTION_MARGIN, in_lane)
     against = (motion[doubt, None] / ways).real < AGAINST
-    off_road[doubt] = ~in_lane.any(axis=1)
-    wrong_way[doubt] = (in_lane & against).any(axis=1) & ~(in_lane & ~against).any(axis=1)
-    return off_road, wrong_way
+    found.off_road[doubt] = ~in_lane.any(axis=1)
+    found.off_carriageway[doubt] = ~(in_lane | paved & ~connector).any(axis=1)
+    found.wrong_way[doubt] = (in_lane & against).any(axis=1) & ~(in_lane & ~against).any(axis=1)
+    return found
 
 
 def _excursions(drive: Drive, mask: Mask, allowed: float, headway: float, too_far: Mask) -> Iterator[tuple[int, float]]:
@@ -103,10 +111,12 @@ def _excursions(drive: Drive, mask: Mask, allowed: float, headway: float, too_fa
 
 
 def leaving_the_lanes(drive: Drive) -> Iterator[Violation]:
-    off_road, wrong_way = _astray(drive)
-    for first, metres in _excursions(
-        drive, off_road, OFF_ROAD_METRES, 0.0, np.abs(_offsets(drive).imag) > WIDEST_SWERVE
-    ):
+    off_road, off_carriageway, wrong_way = _astray(drive)
+    too_far = np.abs(_offsets(drive).imag) > WIDEST_SWERVE
+    if off_carriageway.any():
+        emergency = in_an_emergency(drive, widened(drive, off_carriageway, GETTING_BACK, PULLING_OUT))
+        too_far |= off_carriageway & ~widened(drive, emergency, PULLING_OUT, GETTING_BACK)
+    for first, metres in _excursions(drive, off_road, OFF_ROAD_METRES, 0.0, too_far):
         yield drive.violation("off_road", first, f"drove {metres:.0f} m off the road without need")
     for first, metres in _excursions(drive, wrong_way, WRONG_WAY_METRES, OVERTAKING, np.zeros_like(wrong_way)):
         how = "reversed" if drive.speed[first] < 0.0 else "drove"
