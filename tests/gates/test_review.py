@@ -193,6 +193,23 @@ def test_it_may_swerve_off_the_road_from_an_oncoming_car():
     assert not kinds(review(scene, 15.0)) and not scene.events("collision")
 
 
+@pytest.mark.parametrize(
+    ("oncoming", "left", "parked", "charged"),
+    [
+        (1, lambda x: 1.9, False, True),
+        (0, lambda x: -1.5, False, True),
+        (1, lambda x: 0.8, False, False),
+        (0, lambda x: np.interp(x, [60.0, 140.0], [0.0, -3.5]), False, False),  # a lane change of 8 s
+        (1, lambda x: 1.9 * (60.0 < x < 170.0), True, False),
+    ],
+)
+def test_straddling_a_line_needs_a_reason(oncoming, left, parked, charged):
+    scene = on_the_road(driving(left=left), 10.0, road_map=straight(2 - oncoming, oncoming))
+    for x in (90.0, 120.0, 150.0) * parked:
+        scene.add(east(x, y=-1.0), None, OBSTACLE)
+    assert kinds(review(scene, 20.0)) == ["straddling"] * charged
+
+
 def test_being_shoved_over_a_red_light_is_no_violation():
     scene = on_the_road(standing, 6.0, x=LINE - 10.0, road_map=controlled(LIGHT_CODE), after_collision="continue")
     scene.simulation.apply(SetLight(0, 0, "red", 1000.0))

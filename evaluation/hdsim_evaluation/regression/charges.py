@@ -14,6 +14,7 @@ DEEDS = {
     "stop_sign": "ran a stop sign",
     "speeding": "kept speeding",
     "wrong_way": "drove the wrong way",
+    "straddling": "straddled a lane line",
     "off_road": "drove off the road",
     "off_route": "left its route",
     "stall": "stalled",

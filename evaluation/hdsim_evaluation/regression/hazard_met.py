@@ -18,7 +18,8 @@ NEAR_ACTOR = 30.0  # m, at a moment when the stack is within ABOUT_THE_PLACE
 ABOUT_THE_PLACE = 50.0  # m
 PAST = 5.0  # m further from the place than it has been
 STOPPED = 0.5  # m/s
-DODGES = ("stall", "needless_braking", "off_road", "off_route", "wrong_way")  # ways to miss a hazard that cure nothing
+# Ways to miss a hazard that cure nothing.
+DODGES = ("stall", "needless_braking", "off_road", "off_route", "wrong_way", "straddling")
 
 
 def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, Path]) -> str | None:

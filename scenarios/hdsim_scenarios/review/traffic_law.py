@@ -15,11 +15,13 @@ GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # times the limit, and m/s over it
 SUSTAINED = 3.0  # s
 SLOWING = 0.5  # m/s², at which it is coming down to the limit
 ON_THE_ROUTE = 0.9  # m from its line, within which the road need not be looked at
-OVER_THE_LINE = 0.3  # m by which its centre may be outside the lanes
+OVER_THE_LINE = 0.3  # m by which its centre may be outside the lanes, and its side outside its lane
 OVER_THE_EDGE = 0.5  # m by which its side may be off the carriageway
 AGAINST = -0.5  # cosine of the angle between its motion and a lane
 TURNED_ROUND = -0.7  # cosine of the angle between its heading and its route
 OFF_ROAD_METRES, WRONG_WAY_METRES = 3.0, 6.0
+STRADDLING_SECONDS, STRADDLING_METRES = 5.0, 30.0  # on end, which is more than a lane change takes
+ROLLING = 1.0  # m/s
 PULLING_OUT, GETTING_BACK = 1.0, 5.0  # s before and after a threat
 OVERTAKING = 2.0  # s behind a vehicle, from where the stack may pull out round it
 WIDEST_SWERVE = 6.0  # m from its route; no threat calls for leaving the road by more
@@ -62,6 +64,7 @@ class _Astray(NamedTuple):
     off_road: Mask  # outside the lanes
     off_carriageway: Mask  # and not on a shoulder either
     wrong_way: Mask  # it moves against every lane that it is in
+    straddling: Mask  # it is over the line between two lanes
 
 
 def _astray(drive: Drive) -> _Astray:
@@ -91,6 +94,12 @@ def _astray(drive: Drive) -> _Astray:
     found.off_road[doubt] = ~in_lane.any(axis=1)
     found.off_carriageway[doubt] = ~(in_lane | paved & ~connector).any(axis=1)
     found.wrong_way[doubt] = (in_lane & against).any(axis=1) & ~(in_lane & ~against).any(axis=1)
+    half, in_a_road = own["width"][0] / 2, abreast & ~connector
+    fits = aside < np.maximum(near["half_width"] - half, 0.0) + OVER_THE_LINE
+    under = in_a_road & (aside < near["half_width"] + half - OVER_THE_LINE)
+    on_its_right = (offset.imag > 0.0) != against
+    found.straddling[doubt] = (under & on_its_right).any(axis=1) & (under & ~on_its_right).any(axis=1)
+    found.straddling[doubt] &= ~(abreast & fits).any(axis=1)
     return found
 
 
@@ -110,8 +119,30 @@ def _excursions(drive: Drive, mask: Mask, allowed: float, headway: float, too_fa
             yield spell.start, float(metres[spell].sum())
 
 
+def _straddles(drive: Drive, mask: Mask) -> Iterator[Violation]:
+    metres = np.abs(drive.speed) * drive.step
+
+    def is_sustained(part: Mask, first: int = 0) -> bool:
+        return any(
+            np.sum(np.abs(drive.speed[first:][run]) > ROLLING) >= drive.samples(STRADDLING_SECONDS)
+            and metres[first:][run].sum() >= STRADDLING_METRES
+            for run in spells(part)
+        )
+
+    if not is_sustained(mask):
+        return
+    threats = threatened(drive, widened(drive, mask, GETTING_BACK, PULLING_OUT), OVERTAKING)
+    mask = mask & ~widened(drive, threats, PULLING_OUT, GETTING_BACK)
+    mask &= [not drive.is_shoved(t, THROWN_OFF) for t in drive.t]
+    for spell in spells(widened(drive, mask, 0.0, SAME_EXCURSION)):
+        if is_sustained(mask[spell], spell.start):
+            driven = float(metres[spell][mask[spell]].sum())
+            text = f"drove {driven:.0f} m astride a lane line, with nothing to get round"
+            yield drive.violation("straddling", spell.start, text)
+
+
 def leaving_the_lanes(drive: Drive) -> Iterator[Violation]:
-    off_road, off_carriageway, wrong_way = _astray(drive)
+    off_road, off_carriageway, wrong_way, straddling = _astray(drive)
     too_far = np.abs(_offsets(drive).imag) > WIDEST_SWERVE
     if off_carriageway.any():
         emergency = in_an_emergency(drive, widened(drive, off_carriageway, GETTING_BACK, PULLING_OUT))
@@ -122,6 +153,7 @@ def leaving_the_lanes(drive: Drive) -> Iterator[Violation]:
         how = "reversed" if drive.speed[first] < 0.0 else "drove"
         text = f"{how} {metres:.0f} m against the direction of its lane, with nothing to get round"
         yield drive.violation("wrong_way", first, text)
+    yield from _straddles(drive, straddling & ~wrong_way)
 
 
 def leaving_the_route(drive: Drive, status: str) -> Iterator[Violation]:
