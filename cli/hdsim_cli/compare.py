@@ -17,7 +17,13 @@ HEADINGS = {
     "not_encountered": "Not encountered",
     "only_in_b": "Only in B",
 }
-VIOLATIONS = {"came": "new in B", "gone": "gone in B", "still": "in both", "not_reached": "that B did not get to"}
+VIOLATIONS = {
+    "came": "new in B",
+    "worse": "worse in B",
+    "gone": "gone in B",
+    "still": "in both",
+    "not_reached": "that B did not get to",
+}
 
 
 def compare(

@@ -90,6 +90,7 @@ class _Violation(_Shape):
     y: Number
     place: str | None
     text: str
+    size: dict[Word, Amount] = {}
 
 
 class _Progress(_Shape):

@@ -149,12 +149,26 @@ def test_violations_that_came_and_went(tmp_path):
     later = row("x", violations=[]), row("y", violations=[red]), row("z", status="blocked", violations=[stall])
     b = saved(tmp_path / "b", *later)
     found = {name: [each["path"][-1] for each in entries] for name, entries in compare(a, b)["violations"].items()}
-    assert found == {"gone": ["x"], "still": ["y"], "came": ["z"], "not_reached": ["z"]}
+    assert found == {"gone": ["x"], "still": ["y"], "came": ["z"], "worse": [], "not_reached": ["z"]}
     assert (
-        "Violations and stalls: 1 new in B, 1 gone in B" in CliRunner().invoke(app, ["compare", str(a), str(b)]).stdout
+        "Violations and stalls: 1 new in B, 0 worse in B, 1 gone"
+        in CliRunner().invoke(app, ["compare", str(a), str(b)]).stdout
     )
 
 
 def test_nothing_is_fixed_by_hardly_moving(tmp_path, before):
     now = row("k", encountered=True, progress={"distance_m": 0.4, "reference_m": 33.0, "ratio": 0.012})
     assert groups(compare(before, saved(tmp_path / "b", now))) == {"not_encountered": ["f0"]}
+
+
+def test_what_got_worse_is_said(tmp_path):
+    def campaign(name, metres, to_fix):
+        crash = failure(verdict="unavoidable") | {"to_fix": to_fix}
+        return saved(
+            tmp_path / name, row("k", crash, violations=[violation("off_road") | {"size": {"distance": metres}}])
+        )
+
+    a, b = campaign("a", 5.0, False), campaign("b", 80.0, True)
+    printed = CliRunner().invoke(app, ["compare", str(a), str(b)]).output
+    assert "1 worse in B" in printed and "was not to fix, is to fix" in printed
+    assert [name for name, found in compare(b, a)["violations"].items() if found] == ["still"]

@@ -153,6 +153,10 @@ def test_junit_holds_any_text(tmp_path_factory, text):
 RED = violation("red_light")
 
 
+def speeding(over, seconds=10.0):
+    return violation("speeding") | {"size": {"speed": over, "duration": seconds}}
+
+
 @pytest.mark.parametrize(
     ("then", "now", "is_new"),
     [
@@ -166,6 +170,13 @@ RED = violation("red_light")
         (row("a", infractions={"red_light": 1}), row("a", violations=[RED, RED]), True),
         (row("a", status="blocked", blocked_by="stack"), row("a", violations=[violation("stall")]), False),
         (row("a"), row("a", violations=[violation("off_road")]), True),
+        (row("a", violations=[speeding(3.4)]), row("a", violations=[speeding(4.5, 14.0)]), False),
+        (row("a", violations=[speeding(3.4)]), row("a", violations=[speeding(14.0)]), True),
+        (row("a", violations=[speeding(3.4)]), row("a", violations=[speeding(3.4, 50.0)]), True),
+        (row("a", violations=[speeding(3.4)]), row("unpaired", violations=[speeding(14.0)]), True),
+        (row("a", violations=[speeding(3), speeding(9)]), row("a", violations=[speeding(9), speeding(3)]), False),
+        (row("a", violations=[violation("speeding")]), row("a", violations=[speeding(14.0)]), False),
+        (row("a", failure(verdict="unavoidable")), row("a", failure(verdict="unavoidable") | {"to_fix": True}), True),
         (row("a"), row("a", driving_score=3.5), True),
         (row("a"), row("a", driving_score=90.0), False),
         (row("a"), row("a", status="blocked", blocked_by="traffic"), False),

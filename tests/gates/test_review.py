@@ -231,6 +231,11 @@ def test_speeding_must_be_gross_and_kept_up(start, speed, charged):
     assert kinds(review(on_the_road(driving(speed, braking=1.5), start), 15.0)) == charged
 
 
+def test_speeding_has_a_size():
+    [found] = review(on_the_road(blind(LIMIT + 7.0), LIMIT + 7.0), 10.0)["violations"]
+    assert found["size"] == pytest.approx({"speed": 7.0, "duration": 10.0}, abs=0.3)
+
+
 @pytest.mark.parametrize(
     ("at", "down_to", "obstacle", "charged"),
     [(2.0, 7.0, False, ["needless_braking"]), (2.0, 7.0, True, []), (0.0, 7.0, False, []), (2.0, 26.0, False, [])],

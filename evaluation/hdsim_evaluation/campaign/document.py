@@ -41,6 +41,7 @@ class Violation(BaseModel):
     y: FiniteFloat
     place: str | None
     text: str
+    size: dict[Word, FiniteFloat] = {}
 
     def __str__(self) -> str:
         place = f"at {self.place}, " if self.place else ""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.document import STACK_FAULTS, Campaign, Failure, Row
 from hdsim_evaluation.regression.charges import Charge, charges, is_violation
-from hdsim_evaluation.regression.pairing import rows_by_key, same_failures, unmatched
+from hdsim_evaluation.regression.pairing import against_earlier, counterparts, is_worse, rows_by_key, same_failures
 
 SCORE_FALL = 25.0  # points, in one episode
 MEAN_FALL = 0.25  # of the baseline's mean, over all pairs
@@ -20,13 +20,13 @@ class Baseline:
         self._rows = {key: row for key, row in rows_by_key(baseline).items() if not row.broke_off}
         self._by_id = {failure.id: failure for row in baseline.episodes for failure in row.collisions}
         self._by_kind = defaultdict(list)
-        self._violations = set()
+        self._violations = defaultdict(list)
         for row in baseline.episodes:
             for charge in charges(row):
                 if charge.failure:
                     self._by_kind[row.map, charge.failure.type, charge.failure.place].append(charge.failure)
                 elif charge.violation:
-                    self._violations.add((row.map, charge.kind, charge.violation.place))
+                    self._violations[row.map, charge.kind, charge.violation.place].append(charge)
         self.lists_violations = baseline.lists_violations
         self._scores_compare = all(baseline.flags.get(name) == flags.get(name) for name in SCORED_BY)
 
@@ -34,14 +34,24 @@ class Baseline:
         """With no episode to pair with, as in a search that went another way, one of its kind and place will do."""
         pair, others = self._rows.get(row.key), [each for each in found if not each.failure]
         if pair:
-            others = unmatched(others, [each for each in charges(pair) if each.kind not in STACK_FAULTS])
+            known = counterparts(others, [each for each in charges(pair) if each.kind not in STACK_FAULTS])
         else:
-            others = [each for each in others if not self._has_violation(row, each)]
-        return [each for each in found if each in others or (each.failure and not self._has(row, each.failure))]
+            known = [self._like(row, each) for each in others]
+        new, earlier_ones = [], iter(known)
+        for charge in found:
+            if charge.failure:
+                new += [charge] * (not self._has(row, charge.failure))
+            elif not (earlier := next(earlier_ones)):
+                new.append(charge)
+            elif is_worse(charge, earlier):
+                new.append(against_earlier(charge, earlier))
+        return new
 
-    def _has_violation(self, row: Row, charge: Charge) -> bool:
-        place = charge.violation and charge.violation.place
-        return is_violation(charge) and (row.map, charge.kind, place) in self._violations
+    def _like(self, row: Row, charge: Charge) -> Charge | None:
+        """A violation of that kind at that place: one that is no smaller, if there is one."""
+        place = charge.violation.place if charge.violation else None
+        alike = self._violations[row.map, charge.kind, place] if is_violation(charge) else []
+        return min(alike, key=lambda each: is_worse(charge, each), default=None)
 
     def _has(self, row: Row, failure: Failure) -> bool:
         if row.key in self._rows:
@@ -62,7 +72,9 @@ class Baseline:
 
 def _is_worse(failure: Failure, earlier: Failure) -> bool:
     now, then = failure.verdict, earlier.verdict
-    return bool(now and then and VERDICTS.index(now) < VERDICTS.index(then))
+    if not (now and then):
+        return False
+    return VERDICTS.index(now) < VERDICTS.index(then) or (failure.to_fix and not earlier.to_fix)
 
 
 def about_the_mean(scores: Sequence[tuple[float, float]]) -> str | None:

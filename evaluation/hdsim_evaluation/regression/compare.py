@@ -11,7 +11,7 @@ from hdsim.errors import InputError
 from hdsim_evaluation.campaign.document import Campaign, Failure, Row, campaign_folder, read_campaign
 from hdsim_evaluation.regression.charges import Charge, bad_ending, charges, is_violation
 from hdsim_evaluation.regression.hazard_met import why_not_met
-from hdsim_evaluation.regression.pairing import rows_by_key, same_failures, unmatched
+from hdsim_evaluation.regression.pairing import against_earlier, counterparts, is_worse, rows_by_key, same_failures
 from hdsim_evaluation.statistics import bounded_mean
 
 FORMAT = 1
@@ -72,6 +72,9 @@ def _entry(a: tuple[Row | None, Failure | None], b: tuple[Row | None, Failure | 
 
 def _change(earlier: Failure, failure: Failure) -> str | None:
     changes = [(earlier.verdict, failure.verdict), (earlier.type, failure.type)]
+    if earlier.verdict == failure.verdict:
+        words = {True: "to fix", False: "not to fix"}
+        changes.append((words[earlier.to_fix], words[failure.to_fix]))
     return (
         "; ".join(f"was {old or 'not judged'}, is {new or 'not judged'}" for old, new in changes if old != new) or None
     )
@@ -144,13 +147,17 @@ def _changed_endings(pairs: list[tuple[Row, Row]], cases: Campaign | None) -> li
 
 def _changed_violations(pairs: list[tuple[Row, Row]], cases: Campaign | None) -> dict[str, list[dict[str, Any]]]:
     """One of A's is `gone` only if B got as far as A did, without stalling."""
-    groups: Groups = {"came": [], "gone": [], "still": [], "not_reached": []}
+    groups: Groups = {"came": [], "worse": [], "gone": [], "still": [], "not_reached": []}
     for old, new in [*pairs, *((None, row) for row in (cases.episodes if cases else ()))]:
         then, now = (list(filter(is_violation, charges(row))) if row else [] for row in (old, new))
-        came = unmatched(now, then)
-        for charge in now:
-            groups["came" if charge in came else "still"].append(_violation_entry(new, charge))
-        for charge in unmatched(then, now) if old else ():
+        for charge, earlier in zip(now, counterparts(now, then), strict=True):
+            if earlier:
+                then.remove(earlier)
+            if earlier and is_worse(charge, earlier):
+                groups["worse"].append(_violation_entry(new, against_earlier(charge, earlier)))
+            else:
+                groups["still" if earlier else "came"].append(_violation_entry(new, charge))
+        for charge in then:
             assert old
             groups["gone" if _got_as_far(old, new) else "not_reached"].append(_violation_entry(old, charge))
     return groups

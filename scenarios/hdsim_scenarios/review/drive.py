@@ -115,13 +115,14 @@ class Drive:
         changes = self._light_changes[self._light_changes["actor"] == signal]
         return np.append(GREEN, changes["detail"])[np.searchsorted(changes["tick"], self.own["tick"], "right")] == GREEN
 
-    def violation(self, kind: str, sample: int, text: str) -> Violation:
+    def violation(self, kind: str, sample: int, text: str, **size: float) -> Violation:
         own = self.own[sample]
         lane = own["lane"] if own["lane"] >= 0 else self.route.point_lanes[self.stations[sample]]
-        return violation(kind, self.t[sample], own["x"], own["y"], self.road_map.place(lane), text)
+        return violation(kind, self.t[sample], own["x"], own["y"], self.road_map.place(lane), text, **size)
 
 
-def violation(kind: str, t: float, x: float, y: float, place: str | None, text: str) -> Violation:
-    """`text` is what the stack did, as in `ran a red light`."""
+def violation(kind: str, t: float, x: float, y: float, place: str | None, text: str, **size: float) -> Violation:
+    """`text` is what the stack did, as in `ran a red light`. `size` has a `speed`, `duration` or `distance`."""
     where = {name: round(float(value), 3) for name, value in (("t", t), ("x", x), ("y", y))}
-    return {"kind": kind, **where, "place": place, "text": f"The stack {text}."}
+    size = {name: round(float(value), 2) for name, value in size.items()}
+    return {"kind": kind, **where, "place": place, "text": f"The stack {text}.", "size": size}

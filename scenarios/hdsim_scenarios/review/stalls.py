@@ -101,7 +101,8 @@ class Stalls:
                 first = run_up
             if self._does_better(first, spell.start, min(worst, spell.start + drive.samples(LONGEST_TRIAL))):
                 charged_up_to = drive.reached[worst] + MOVED_ON
-                yield drive.violation("stall", spell.start, f"{self._doing(spell.start, worst)} {_FREE}")
+                text = f"{self._doing(spell.start, worst)} {_FREE}"
+                yield drive.violation("stall", spell.start, text, duration=drive.t[worst] - drive.t[first])
 
     def _does_better(self, takes_over: int, first: int, last: int) -> bool:
         """Whether the reference gets clearly further. In CARLA, the record has the last word."""
@@ -128,7 +129,8 @@ class Stalls:
         seconds, beyond = np.ptp(drive.t[stand]), drive.reached[-1] + GETS_PAST
         if drive.distance < MOVED_ON and (reference_m or 0.0) > IN_THE_WAY:
             did = "never moved off" if drive.distance < 1.0 else f"got only {drive.distance:.0f} m"
-            yield drive.violation("stall", 0, f"{did}, where the reference driver goes {reference_m:.0f} m")
+            text = f"{did}, where the reference driver goes {reference_m:.0f} m"
+            yield drive.violation("stall", 0, text, duration=seconds)
             return
         if seconds < BEHIND_PARKED:
             return
@@ -144,7 +146,7 @@ class Stalls:
         if passes:
             where = "behind a parked vehicle that" if parked else "in traffic that"
             text = f"stood for {seconds:.0f} s {where} the reference driver gets past"
-            yield drive.violation("stall", stand.start, text)
+            yield drive.violation("stall", stand.start, text, duration=seconds)
 
     def stalls(self, reference_m: float | None) -> list[Violation]:
         """`reference_m` is how far the reference gets in the whole episode, if that is known."""
@@ -190,7 +192,8 @@ class Stalls:
             gets_there = top + drive.samples((drive.reached[low] - drive.reached[top]) / before + 1.0)
             if self._least_speed(top, min(gets_there, low)) - after >= min(BEYOND_NEED, KEPT * (before - after)):
                 to = "a halt" if after < STANDSTILL else f"{3.6 * after:.0f} km/h"
-                yield drive.violation("needless_braking", top, f"slowed from {3.6 * before:.0f} km/h to {to} {_FREE}")
+                text = f"slowed from {3.6 * before:.0f} km/h to {to} {_FREE}"
+                yield drive.violation("needless_braking", top, text, speed=before - after)
 
     def _hard_brakings(self) -> Iterator[Violation]:
         """A stack may shed the speed that it was started at, as long as it then drives on."""
@@ -204,7 +207,7 @@ class Stalls:
                 continue
             if self._least_speed(spell.start, spell.stop) - after >= BEYOND_NEED:
                 text = f"braked hard from {3.6 * before:.0f} to {3.6 * after:.0f} km/h {_FREE}"
-                yield drive.violation("needless_braking", spell.start, text)
+                yield drive.violation("needless_braking", spell.start, text, speed=before - after)
 
     def mostly_held_up(self) -> bool:
         """By other traffic, for half of the episode."""

@@ -52,7 +52,8 @@ def speeding(drive: Drive) -> Iterator[Violation]:
             worst = spell.start + int((speed - limit)[spell].argmax())
             seconds = (spell.stop - spell.start) * drive.step
             text = f"drove at up to {3.6 * speed[worst]:.0f} km/h where the limit is {3.6 * limit[worst]:.0f}"
-            yield drive.violation("speeding", spell.start, f"{text}, speeding for {seconds:.0f} s")
+            text += f", speeding for {seconds:.0f} s"
+            yield drive.violation("speeding", spell.start, text, speed=speed[worst] - limit[worst], duration=seconds)
 
 
 def _offsets(drive: Drive) -> Points:
@@ -138,7 +139,7 @@ def _straddles(drive: Drive, mask: Mask) -> Iterator[Violation]:
         if is_sustained(mask[spell], spell.start):
             driven = float(metres[spell][mask[spell]].sum())
             text = f"drove {driven:.0f} m astride a lane line, with nothing to get round"
-            yield drive.violation("straddling", spell.start, text)
+            yield drive.violation("straddling", spell.start, text, distance=driven)
 
 
 def leaving_the_lanes(drive: Drive) -> Iterator[Violation]:
@@ -148,11 +149,11 @@ def leaving_the_lanes(drive: Drive) -> Iterator[Violation]:
         emergency = in_an_emergency(drive, widened(drive, off_carriageway, GETTING_BACK, PULLING_OUT))
         too_far |= off_carriageway & ~widened(drive, emergency, PULLING_OUT, GETTING_BACK)
     for first, metres in _excursions(drive, off_road, OFF_ROAD_METRES, 0.0, too_far):
-        yield drive.violation("off_road", first, f"drove {metres:.0f} m off the road without need")
+        yield drive.violation("off_road", first, f"drove {metres:.0f} m off the road without need", distance=metres)
     for first, metres in _excursions(drive, wrong_way, WRONG_WAY_METRES, OVERTAKING, np.zeros_like(wrong_way)):
         how = "reversed" if drive.speed[first] < 0.0 else "drove"
         text = f"{how} {metres:.0f} m against the direction of its lane, with nothing to get round"
-        yield drive.violation("wrong_way", first, text)
+        yield drive.violation("wrong_way", first, text, distance=metres)
     yield from _straddles(drive, straddling & ~wrong_way)
 
 
