@@ -89,7 +89,8 @@ def test_crawling_with_a_free_road_is_the_stacks_doing(speed, blamed):
 @pytest.mark.parametrize("metres", [0.0, 2.0])
 def test_staying_near_a_start_some_way_along_the_route_is_a_stall_whatever_the_excuse(metres):
     road_map = controlled(STOP_CODE)
-    scene = Scene(road_map, route_east(road_map), driving(lambda t: 1.0 * (t < metres)), east(LINE - 12.5))
+    route = route_along(road_map, route_east(road_map).lanes, start=round(LINE) - 18)
+    scene = Scene(road_map, route, driving(lambda t: 1.0 * (t < metres)), east(LINE - 12.5))
     found = review(scene, 12.0)
     assert kinds(found) == ["stall"]
     assert found["progress"]["distance_m"] == pytest.approx(metres, abs=0.3)
@@ -127,6 +128,12 @@ def test_a_gentle_near_halt_needs_a_cause(down_to, cause, charged):
     if cause:
         scene.add(east(115.0), None, OBSTACLE)
     assert kinds(review(scene, 11.0)) == ["needless_braking"] * charged
+
+
+@pytest.mark.parametrize(("x", "charged"), [(20.0, ["needless_braking"]), (1415.0, [])])
+def test_a_halt_in_stages_is_one_halt_and_may_be_made_at_the_goal(x, charged):
+    scene = on_the_road(driving(lambda t: 10.0 if t > 9.0 else max(10.0 - 2.0 * (t // 1.0), 0.0)), 10.0, x=x + 20.0)
+    assert kinds(review(scene, 12.0)) == charged
 
 
 @pytest.mark.parametrize(("light", "blamed"), [("red", None), ("green", "stack")])

@@ -8,7 +8,15 @@ import numpy as np
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Floats
 from hdsim_scenarios.review.drive import Drive, Mask, Violation, spells
-from hdsim_scenarios.review.excuses import IN_THE_WAY, at_a_light, at_a_sign, held_up, must_brake_for_a_line, threatened
+from hdsim_scenarios.review.excuses import (
+    IN_THE_WAY,
+    at_a_light,
+    at_a_sign,
+    held_up,
+    must_brake_for_a_line,
+    threatened,
+    widened,
+)
 from hdsim_scenarios.review.reference import Reference
 
 CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # of the speed that the road and the vehicle allow; m/s
@@ -27,6 +35,7 @@ HARD_BRAKING = 3.5  # m/s²
 LETTING_GO = 1.5  # s for which braking may outlast its cause
 SPEED_LOST, BEYOND_NEED = 7.0, 5.0  # m/s in one hard braking, and more than the reference loses
 SLOWING = 0.1  # m/s²
+EASING_OFF = 1.0  # s without slowing, in the course of one halt
 LEAST_HALT = 3.0  # m/s lost on the way down to a crawl
 KEPT = 0.7  # of the speed lost in a halt, which the reference keeps
 
@@ -169,10 +178,12 @@ class Stalls:
         return float(min(drive.speed[first], road["limit_ahead"], road["bend_speed"]))
 
     def _halts(self, charged: list[float]) -> Iterator[Violation]:
-        """Slowing to less than a crawl, however gently and briefly. A stack may stop to look before a junction."""
+        """Slowing to less than a crawl, however gently and briefly. A stack may stop at a junction, or its goal."""
         drive, speed = self._drive, self._drive.speed
-        for spell in spells(-np.diff(speed) / drive.step > SLOWING):
-            top, low = spell.start, spell.stop
+        slowing = np.diff(speed, append=speed[-1]) < -SLOWING * drive.step
+        for spell in spells(widened(drive, slowing, 0.0, EASING_OFF)):
+            low = spell.start + int(speed[spell].argmin())
+            top = spell.start + int(speed[spell.start : low + 1].argmax())
             before, after = speed[top], max(speed[low], 0.0)
             if after >= self._crawl[low] or before - after < LEAST_HALT:
                 continue
@@ -184,6 +195,7 @@ class Stalls:
                 any(drive.t[top] - drive.step < t < drive.t[low] + drive.step for t in charged)
                 or self._told_to_wait[run_up].any()
                 or drive.in_junction[drive.stations[low] : ahead].any()
+                or ahead == len(drive.line.s)
                 or held_up(drive, self._marking(run_up))[0].any()
                 or self._has_cause(run_up)
             ):
