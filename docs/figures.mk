@@ -73,6 +73,20 @@ figure-bugs: ## Planted bugs that a search exposes
 figure-verdicts: ## Verdicts and causes where the answer is known
 	$(HDSIM) study blame --seed 8 $(HERE)
 
+figure-evidence: ## Verdicts against other stacks that drive the same encounters
+	$(HDSIM) study verdicts --map $(TOWNS)/Town02.xodr --seed 31 $(HERE)
+
+LABELLED = $(patsubst %,$(TOWNS)/%.xodr,Town02 Town04 Town06) \
+	$(patsubst %,$(DATA)/maps/esmini/%.xodr,e6mini-lht fabriksgatan_traffic_lights soderleden)
+
+figure-labels: ## Plots of crashes, and with a labels.json beside them, how far the findings agree
+	mkdir -p $(OUT)/labelled-maps && cp $(LABELLED) $(OUT)/labelled-maps
+	$(HDSIM) study labels --maps $(OUT)/labelled-maps --seed 31 $(HERE)
+
+figure-gates: ## Sound stacks under a gate, and the first seconds of encounters
+	$(HDSIM) study gates --maps $(DATA)/maps --seed 6 $(HERE)/gates $(GO_ON)
+	$(HDSIM) study starts --maps $(TOWNS) --seed 31 $(HERE)/starts
+
 figure-shrinking: ## Failures that shrink to cases
 	$(HDSIM) study shrinking --map $(TOWN05) --seed 20 $(HERE)
 

@@ -142,7 +142,7 @@ def _manoeuvre(experiments: Experiments, part: Involvement | None) -> str | None
         return "reversed into the stack"
     if part.had_to_yield and part.type not in IN_LINE:
         return "did not give way to the stack"
-    if part.type == "cut_in":
+    if part.type == "cut_in" and part.rule != "give way":  # else it was the stack that turned across it
         return "moved over into the stack's path"
     if part.type == "oncoming" and abs(part.offset) > OUT_OF_LANE:
         return straying(part.offset)
