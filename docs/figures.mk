@@ -74,7 +74,7 @@ figure-verdicts: ## Verdicts and causes where the answer is known
 	$(HDSIM) study blame --seed 8 $(HERE)
 
 figure-evidence: ## Verdicts against other stacks that drive the same encounters
-	$(HDSIM) study verdicts --map $(TOWNS)/Town02.xodr --seed 31 $(HERE)
+	$(HDSIM) study verdicts --map $(TOWNS)/Town04.xodr --seed 32 $(HERE)
 
 LABELLED = $(patsubst %,$(TOWNS)/%.xodr,Town02 Town04 Town06) \
 	$(patsubst %,$(DATA)/maps/esmini/%.xodr,e6mini-lht fabriksgatan_traffic_lights soderleden)

@@ -164,3 +164,10 @@ def test_a_lane_change_before_a_junction_is_not_driving_on_the_wrong_side(tmp_pa
     stage = Stage(road_map, route, beside).add(start._replace(x=x, y=y, heading=start.heading + np.pi, speed=5.0))
     (failure,) = judge_collisions(stage.run(tmp_path))
     assert failure["evidence"]["rule"] not in ("wrong side", "lane change")
+
+
+def test_stopping_across_a_cyclists_path_is_turning_across_it(tmp_path):
+    rider = approaching("W", 23.0, 5.0)
+    stage = at_crossroads(20.0, 5.0, "WS", at=4.2, accel=-8.0).add(rider._replace(y=rider.y - 2.0), body=CYCLIST)
+    (failure,) = judge_collisions(stage.run(tmp_path))
+    assert (failure["speed"], failure["evidence"]["rule"]) == (0.0, "give way")

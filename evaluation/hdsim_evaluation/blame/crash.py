@@ -9,7 +9,7 @@ from hdsim.engine.kinds import KIND_NAMES, OBSTACLE
 from hdsim.errors import InputError
 from hdsim.jit import Record, Table
 from hdsim.recording.episode import Episode
-from hdsim_evaluation.blame.conduct import Conduct
+from hdsim_evaluation.blame.conduct import LANE_MEMORY, Conduct
 from hdsim_evaluation.blame.paths import Flags, View, view_from
 from hdsim_evaluation.blame.severity import Severity, severity_of
 from hdsim_scenarios.cockpit import EGO_ID
@@ -113,8 +113,8 @@ class Crash:
     @cached_property
     def rear_ended(self) -> bool:
         """From behind, by somebody who had been following in its lane, and not as it pulled in or turned in."""
-        view, lately = self.ahead, slice(-self.ticks(IN_LINE), None)
-        in_line = (view.facing[lately] > 0.7).all() and (view.clearance[lately] < 0.5).all()
+        view, one_road, one_lane = self.ahead, self.ticks(LANE_MEMORY), self.ticks(IN_LINE)
+        in_line = (view.facing[-one_road:] > 0.7).all() and (view.clearance[-one_lane:] < 0.5).all()
         return bool(self.from_behind and in_line and not self.stack.departure)
 
 

@@ -113,7 +113,8 @@ def _failed_to_give_way(crash: Crash) -> Breach | None:
 def _turned_across_a_cyclist(crash: Crash) -> Breach | None:
     """One who rides beside the stack and straight on has priority, though no two lanes cross."""
     view, rows, number = crash.ahead, crash.other.rows, crash.stack.rows["lane"][-1]
-    if crash.kind != "cyclist" or number < 0 or min(view.speed[-1], rows["speed"][-1]) < HALTED:
+    lately = view.speed[-crash.ticks(REACTION) :].max()  # to stop across its path is to have turned across it
+    if crash.kind != "cyclist" or number < 0 or min(lately, rows["speed"][-1]) < HALTED:
         return None
     lane, earlier = crash.stack.roads.lanes[number], max(crash.last - crash.ticks(2.0 * REACTION), 0)
     turned = np.sin(crash.stack.rows["heading"][-1] - rows["heading"][-1]) * np.sign(view.left[earlier])
