@@ -14,6 +14,7 @@ from hdsim_evaluation.realism.tuning import Tuning
 from hdsim_evaluation.studies import map_folder
 from hdsim_evaluation.studies.drivers import behaviour
 from hdsim_evaluation.studies.drivers.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
+from hdsim_evaluation.studies.failures import bugs
 from hdsim_evaluation.studies.options import Options
 from hdsim_evaluation.studies.registry import STUDIES, run_study
 from hdsim_evaluation.studies.traffic import capacity, clean
@@ -146,3 +147,15 @@ def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path
     assert len({(episode["density"], episode["fleet"]) for episode in episodes[:4]}) == 4
     kept = {f"episodes/{path.name}" for path in tmp_path.glob("episodes/*")}
     assert kept == {episode["path"] for episode in episodes if episode["faults"]}
+
+
+def test_the_bugs_study_counts_the_exposing_failures_that_are_to_fix(tmp_path, monkeypatch):
+    failures = [
+        {"id": str(fix), "type": "cut_in", "verdict": "unavoidable", "to_fix": fix} for fix in (False, True, True)
+    ]
+    rows = [{"path": "", "failures": found} for found in ([], *([each] for each in failures))]
+    monkeypatch.setattr(bugs, "campaign", lambda *_, **__: {"episodes": rows})
+    monkeypatch.setattr(bugs, "Episode", str)
+    monkeypatch.setattr(bugs, "passes_without_the_bug", bool)
+    (table,) = bugs.run(Options(quick=True), tmp_path).tables
+    assert table[1] == ["late_cut_in", "2", "3", "2"]

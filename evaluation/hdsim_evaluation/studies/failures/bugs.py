@@ -29,7 +29,7 @@ def _hunt(options: Options, folder: Path, bug: str, seed: int) -> dict[str, Any]
     name = f"{bug}-{seed}"
     flags = {"search": "evolve", "budget": BUDGET, "stack_arg": {"bug": bug}, "record": False}
     exposing = [
-        {"episode": number, **{key: row["failures"][0][key] for key in ("id", "type", "verdict")}}
+        {"episode": number, **{key: row["failures"][0][key] for key in ("id", "type", "verdict", "to_fix")}}
         for number, row in enumerate(campaign(options, folder, name, seed=seed, **flags)["episodes"], 1)
         if row["failures"] and passes_without_the_bug(Episode(folder / name / row["path"]))
     ]
