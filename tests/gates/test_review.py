@@ -130,6 +130,16 @@ def test_a_gentle_near_halt_needs_a_cause(down_to, cause, charged):
     assert kinds(review(scene, 11.0)) == ["needless_braking"] * charged
 
 
+@pytest.mark.parametrize("braking", [1.5, 6.0])
+@pytest.mark.parametrize("cause", [False, True])
+def test_braking_for_somebody_in_its_own_lane_is_not_needless_beside_the_route(braking, cause):
+    stack = driving(lambda t: 12.0 * (t < 8.0), lambda x: 3.5 * (x > 40.0), braking)
+    scene = on_the_road(stack, 12.0)
+    if cause:
+        scene.add(east(126.0 + 72.0 / braking, y=3.5), None, OBSTACLE)
+    assert bool({"needless_braking", "stall"} & set(kinds(review(scene, 17.0)))) != cause
+
+
 @pytest.mark.parametrize(("x", "charged"), [(20.0, ["needless_braking"]), (1415.0, [])])
 def test_a_halt_in_stages_is_one_halt_and_may_be_made_at_the_goal(x, charged):
     scene = on_the_road(driving(lambda t: 10.0 if t > 9.0 else max(10.0 - 2.0 * (t // 1.0), 0.0)), 10.0, x=x + 20.0)

@@ -51,7 +51,8 @@ def _others(drive: Drive, wanted: Mask, within: Floats) -> tuple[Table, Ints]:
     return rows.take(near), samples[near]
 
 
-def _seen(drive: Drive, rows: Table, samples: Ints, later: float = 0.0) -> _Seen:
+def _seen(drive: Drive, rows: Table, samples: Ints, later: float = 0.0, as_driven: bool = False) -> _Seen:
+    """With `as_driven`, a stack that is beside its route, as in another lane, also sweeps the strip that it is in."""
     line, ways = drive.line, np.exp(1j * rows["heading"].astype(float))
     places, station = places_of(rows) + later * rows["speed"] * ways, np.zeros(len(rows), np.int32)
     furthest = 1.6 * np.abs(places - drive.places[samples]).max(initial=0.0)  # along a half circle
@@ -64,7 +65,10 @@ def _seen(drive: Drive, rows: Table, samples: Ints, later: float = 0.0) -> _Seen
     cos, sin, length, width = np.abs(turned.real), np.abs(turned.imag), rows["length"] / 2, rows["width"] / 2
     own = drive.own[0]
     gap = line.s[station] + offset.real - length * cos - width * sin - drive.reached[samples] - own["length"] / 2
-    aside = np.abs(offset.imag) - length * sin - width * cos - own["width"] / 2
+    here = drive.stations[samples]
+    beside = ((drive.places[samples] - line.points[here]) / line.ways[here]).imag * as_driven
+    across = np.minimum(np.abs(offset.imag), np.abs(offset.imag - beside))
+    aside = across - length * sin - width * cos - own["width"] / 2
     level = np.abs(rows["z"] - drive.route.points[station, 2]) < OTHER_LEVEL
     return _Seen(gap, np.where(level, aside, np.inf), turned.real, station)
 
@@ -132,7 +136,7 @@ def held_up(drive: Drive, wanted: Mask) -> tuple[Mask, Mask]:
     """Of the wanted samples: whether somebody is in the stack's way, and whether something that is parked is."""
     needed = _free_up_to(drive)
     rows, samples = _others(drive, widened(drive, wanted, 0.0, GAP_NEEDED), needed + drive.own["length"][0])
-    seen, lanes = _seen(drive, rows, samples), drive.route.point_lanes
+    seen, lanes = _seen(drive, rows, samples, as_driven=True), drive.route.point_lanes
     on_it = seen.aside < ROOM * (1 + drive.in_junction[seen.station])
     on_it &= (seen.gap > -drive.own["length"][0] / 2) & (seen.gap < needed[samples])
     standing = on_it & (np.abs(rows["speed"]) < QUEUEING)
@@ -184,13 +188,13 @@ def in_an_emergency(drive: Drive, wanted: Mask) -> Mask:
 
 def _threats(drive: Drive, rows: Table, samples: Ints, berth: Floats, headway: float, ahead_only: bool) -> Mask:
     speed = np.abs(drive.speed[samples])
-    now, alongside = _seen(drive, rows, samples), drive.own["length"][0] + rows["length"]
+    now, alongside = _seen(drive, rows, samples, 0.0, ahead_only), drive.own["length"][0] + rows["length"]
     closing = speed - rows["speed"] * now.facing
     reach = NEAR + np.maximum(headway * speed, closing) + np.maximum(closing, 0.0) ** 2 / (2.0 * FIRM_BRAKING)
     near = (now.gap > -alongside) & (now.gap < reach) & ((closing > -DRAWING_AWAY) | (now.gap < 0.0) & (not ahead_only))
     runs_into_it = (closing < -RUSHING) & (now.gap <= -alongside) & (now.gap + alongside > IMMINENT * closing)
     threat = (near if ahead_only else near | runs_into_it) & (now.aside < berth)
     for later in np.arange(0.5, LOOK_AHEAD + 0.1, 0.5):
-        then = _seen(drive, rows, samples, later)
+        then = _seen(drive, rows, samples, later, ahead_only)
         threat |= near & (then.aside < berth) & (then.gap > -alongside) & (then.gap < NEAR + speed * (later + IMMINENT))
     return threat
