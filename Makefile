@@ -15,7 +15,7 @@ test: .venv/installed
 
 # In one process, since pip takes the package away for a moment while it adds the extras.
 kernels: .venv/installed
-	$(BIN)/python -c "from hdsim_scenarios import console; from hdsim_scenarios.carla.bridge import warm_up; \
+	$(BIN)/python -c "from hdsim_sim import console; from hdsim_carla.backend import warm_up; \
 	console.warm_up_aloud(); warm_up.warm_up_bridge()"
 
 lint: .venv/installed-dev

@@ -149,7 +149,7 @@ figure-map-loading: ## Time and memory to load a map, with an empty cache and a 
 	$(HDSIM) map check $(map)$(NEXT))
 
 figure-map-accuracy: ## Maps as hdsim reads them, beside CARLA's reader
-	$(HDSIM:hdsim=pytest) -v tests/roads/test_against_carla.py
+	$(HDSIM:hdsim=pytest) -v tests/hdsim/roads/test_against_carla.py
 
 figure-bridge: ## Drivers through the CARLA bridge, beside the embedded engine
 	$(HDSIM) study bridge --seed 22 $(HERE)

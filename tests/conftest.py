@@ -1,6 +1,6 @@
 import gc
 
-from hdsim.start_up import ease_collection
+from hdsim.process.start_up import ease_collection
 
 ease_collection()
 

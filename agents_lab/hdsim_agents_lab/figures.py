@@ -12,8 +12,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from hdsim.files import replacing
-from hdsim_evaluation.statistics import UNBOUNDED, Bounds, student_mean
+from hdsim.io.files import replacing
+from hdsim_evaluation.metrics.statistics import UNBOUNDED, Bounds, student_mean
 
 FIGURES_FOLDER = "figures"
 COLOURS = ("#1a66dd", "#d9560b", "#0b8a6a", "#a924c9", "#8f6f00", "#cf2f3a", "#17a5b8", "#6f7b8c", "#18212e", "#e879b9")

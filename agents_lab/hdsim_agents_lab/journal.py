@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.files import write_json
-from hdsim.json_input import read_own_json
+from hdsim.io.files import write_json
+from hdsim.io.json_input import read_own_json
 from hdsim.roads.load import load_map
-from hdsim.secret_store import without_secrets
+from hdsim.secrets.store import without_secrets
 from hdsim.stack.sources import changed_file, stack_digests
 from hdsim_agents_lab.lab_folder import FINISHED_FILES, FORMAT
 from hdsim_evaluation.resuming import STACK_FILES, other_unfinished, resumable
-from hdsim_scenarios.console import say
-from hdsim_scenarios.flags import spelled
-from hdsim_scenarios.own_files import own_files, refuse_foreign, remove_own
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.user_stack import close_stack
+from hdsim_sim.console import say
+from hdsim_sim.flags import spelled
+from hdsim_sim.own_files import own_files, refuse_foreign, remove_own
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.user_stack import close_stack
 
 JOURNAL_FOLDER, PLAN = "journal", "plan"
 LARGEST_PAGE = 1 << 26  # bytes

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic_core import to_jsonable_python
 
-from hdsim.files import write_json
+from hdsim.io.files import write_json
 from hdsim.recording.writer import write_table
 from hdsim_agents_lab.figures import Plot
+from hdsim_evaluation.metrics.statistics import bounded_mean, student_mean
 from hdsim_evaluation.resuming import refuse_finished
-from hdsim_evaluation.statistics import bounded_mean, student_mean
-from hdsim_scenarios.own_files import refuse_foreign
-from hdsim_scenarios.report.pages import write_page
-from hdsim_scenarios.results_folder import REPORT_FILE, results_folder
+from hdsim_sim.own_files import refuse_foreign
+from hdsim_sim.results_folder import REPORT_FILE, results_folder
+from hdsim_viewer.page.pages import write_page
 
 FORMAT = 1
 RESULTS_FILE, RUNS_FILE = "results.json", "runs.parquet"

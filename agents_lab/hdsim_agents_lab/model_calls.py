@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from hdsim.models.model import Model
 from hdsim_agents_lab.tables import Tables
+from hdsim_drivers.llm.model import Model
 
 CALLS = "calls"
 

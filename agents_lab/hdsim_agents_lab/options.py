@@ -9,9 +9,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, Field, ValidationError
 
 from hdsim.errors import InputError, suggest
-from hdsim_scenarios.flags import spelled
-from hdsim_scenarios.scenario.reader import Document, read_document
-from hdsim_scenarios.settings import Settings
+from hdsim_scenarios.format.yaml_reader import Document, read_document
+from hdsim_sim.flags import spelled
+from hdsim_sim.settings import Settings
 
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 

@@ -23,7 +23,7 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Measure speed and memory, beside other simulators. Exit 1 if a target is missed."""
-    from hdsim_evaluation.bench.api import run_bench
+    from hdsim_validation.bench.api import run_bench
 
     result = run_bench(parts or (), out, map=road_map, stack=stack, seed=seed, quick=quick, overwrite=overwrite)
     print(json_text(result.document) if as_json else f"{result.text()}\n\nResults: {result.folder}")

@@ -23,8 +23,8 @@ TRAFFIC_FLAGS = (
 
 
 def _link(flags: dict[str, Any]) -> Any:
-    from hdsim_scenarios.carla.bridge.link import connect
-    from hdsim_scenarios.flags import settings_from_flags
+    from hdsim_carla.backend.connection import connect
+    from hdsim_sim.flags import settings_from_flags
 
     settings = settings_from_flags({name: flags.get(name) for name in SERVER})
     return connect(settings.host, settings.port, settings.carla_timeout)
@@ -34,7 +34,7 @@ def _link(flags: dict[str, Any]) -> Any:
 @with_flags(*TRAFFIC_FLAGS, only=(*SERVER, "fleet", "weather", "wreck_seconds", "seed", "llm", "describe"))
 def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
     """Drive the traffic of a world that another program owns and ticks, in place of the Traffic Manager."""
-    from hdsim_scenarios.carla.bridge.following import follow_world
+    from hdsim_carla.backend.traffic_process import follow_world
 
     counts = follow_world(_link(flags), duration, {k: v for k, v in flags.items() if k not in ("host", "port")})
     if as_json:
@@ -45,7 +45,7 @@ def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
 @with_flags(only=SERVER)
 def clean(as_json: bool, **flags: Any) -> None:
     """Remove the actors that a killed run left behind, and let the world run by itself again."""
-    from hdsim_scenarios.carla.bridge.clean import clean as clean_world
+    from hdsim_carla.backend.clean import clean as clean_world
 
     removed = clean_world(_link(flags))
     print(json_text({"format": 1, "removed": removed}) if as_json else f"Actors removed: {removed}.")
@@ -55,7 +55,7 @@ def clean(as_json: bool, **flags: Any) -> None:
 @with_flags(Flag("map", str, None, "Without it: the server's own.", "MAP"), only=(*SERVER, "seed", "dt"))
 def check(as_json: bool, **flags: Any) -> None:
     """Try everything that the bridge needs on a server. Exit 1 if a case fails."""
-    from hdsim_scenarios.carla.bridge.conformance import check as run_cases
+    from hdsim_carla.backend.conformance import check as run_cases
 
     findings = []
     for finding in run_cases(**flags):
@@ -88,7 +88,7 @@ SERVE_FLAGS = (
 )
 def serve(as_json: bool, **flags: Any) -> None:
     """Speak CARLA's protocol from the embedded engine, for programs that use the 0.9.16 client."""
-    from hdsim_scenarios.carla.server.api import serve as serve_until_stopped
+    from hdsim_carla.server.api import serve as serve_until_stopped
 
     def announce(map_name: str, host: str, port: int) -> None:
         document = {"format": 1, "map": map_name, "host": host, "port": port}

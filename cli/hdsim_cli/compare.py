@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hdsim.plain_text import plain
+from hdsim.io.plain_text import plain
 from hdsim_cli.options import AsJson
 from hdsim_cli.output import json_text, print_notes
 

@@ -23,7 +23,7 @@ def estimate(as_json: bool, **flags: Any) -> None:
 
     The same command with the same --out resumes an estimate that was stopped.
     """
-    from hdsim_evaluation.estimate.api import estimate as run_estimate
+    from hdsim_evaluation.crash_rate.api import estimate as run_estimate
     from hdsim_evaluation.text_table import render_grid
 
     found = run_estimate(**flags)

@@ -20,7 +20,7 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Write a scenario file from a sentence, and check that its encounter happens."""
-    from hdsim_scenarios.scenario.generating.api import generate as write
+    from hdsim_scenarios.from_text.api import generate as write
 
     result = write(text, out, llm=llm, map=road_map, overwrite=overwrite)
     if as_json:

@@ -132,7 +132,7 @@ def train(as_json: bool, **flags: Any) -> None:
 
     The same command with the same --out resumes a study that was stopped.
     """
-    from hdsim_agents_lab.training.study import train as run_study
+    from hdsim_agents_lab.director.training.study import train as run_study
 
     _show(run_study(**flags), as_json)
 
@@ -153,7 +153,7 @@ def advantage(as_json: bool, **flags: Any) -> None:
 
     The same command with the same --out resumes a study that was stopped.
     """
-    from hdsim_agents_lab.advantage.study import advantage as run_study
+    from hdsim_agents_lab.director.advantage.study import advantage as run_study
 
     _show(run_study(**flags), as_json)
 

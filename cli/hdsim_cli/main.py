@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from hdsim.errors import InputError
-from hdsim.plain_text import plain
-from hdsim.secret_finding import secrets_in
-from hdsim.start_up import ease_collection
+from hdsim.io.plain_text import plain
+from hdsim.process.start_up import ease_collection
+from hdsim.secrets.detection import secrets_in
 from hdsim_cli.bench import bench
 from hdsim_cli.carla import app as carla_app
 from hdsim_cli.compare import compare

@@ -26,10 +26,10 @@ def lanes(
     source: MapSource, step: Annotated[float, number("step", float, "Of s, between rows.", "METRES")] = 1.0
 ) -> None:
     """Print the centres of the driving lanes as CSV, with headings as driven."""
-    from hdsim.opendrive.cross_section import driving_lane_centres
-    from hdsim.opendrive.notes import IGNORED, Notebook
-    from hdsim.opendrive.reader import read_network
     from hdsim.roads.load import map_text
+    from hdsim.roads.opendrive.cross_section import driving_lane_centres
+    from hdsim.roads.opendrive.notes import IGNORED, Notebook
+    from hdsim.roads.opendrive.reader import read_network
 
     if not LEAST_STEP <= step < math.inf:
         raise InputError(f"--step is '{step:g}', but must be at least {LEAST_STEP} m.")
@@ -88,7 +88,7 @@ def plot(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a map's lanes, priorities and lights."""
-    from hdsim.files import refuse_existing
+    from hdsim.io.files import refuse_existing
     from hdsim.roads.load import load_map
     from hdsim.roads.plot import junction_window, plot_map
 

@@ -21,8 +21,8 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Fit a population of drivers to recorded car following. A mix can name the file that it writes."""
-    from hdsim_evaluation.realism.calibrate import calibrate as fit
-    from hdsim_evaluation.realism.comparison import likeness_table
+    from hdsim_evaluation.calibration.calibrate import calibrate as fit
+    from hdsim_evaluation.calibration.comparison import likeness_table
     from hdsim_evaluation.text_table import render_grid
 
     found = fit(pairs, out, seed, overwrite, column or ())
@@ -55,8 +55,8 @@ def realism(
     as_json: AsJson = False,
 ) -> None:
     """Report simulated drivers beside real ones: car following, pre-crash types, and telling styles apart."""
-    from hdsim_evaluation.realism.api import realism as measure
     from hdsim_evaluation.text_table import render_grid
+    from hdsim_validation.realism.api import realism as measure
 
     sections, document = measure(
         pairs or (),

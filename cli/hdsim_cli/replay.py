@@ -15,7 +15,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Simulate a recorded episode again, without its stack, and check that it is identical. Exit 1 if not."""
-    from hdsim_scenarios.replay import replay as replay_episode
+    from hdsim_sim.replay import replay as replay_episode
 
     result = replay_episode(episode, start)
     if as_json:

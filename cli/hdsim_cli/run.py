@@ -4,7 +4,7 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from hdsim.plain_text import plain
+from hdsim.io.plain_text import plain
 from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
 from hdsim_cli.output import json_text, print_notes
 
@@ -25,9 +25,9 @@ FLAGS = (
 def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", **flags: Any) -> None:
     """Run one episode: traffic alone, a stack on one route, or a scenario."""
     from hdsim_evaluation.campaign.causes import checked_explain
-    from hdsim_evaluation.single_run import judge
+    from hdsim_evaluation.judging import judge
     from hdsim_scenarios.api import run as run_once
-    from hdsim_scenarios.report.facts import episode_facts
+    from hdsim_viewer.page.facts import episode_facts
 
     checked_explain(explain)
     result = run_once(scenarios, **flags)

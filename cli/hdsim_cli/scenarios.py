@@ -17,11 +17,11 @@ def scenarios(
     as_json: AsJson = False,
 ) -> None:
     """List the catalogue of scenarios, which `run` and `stress` take by name."""
-    from hdsim_scenarios.scenario.catalogue import entries
-    from hdsim_scenarios.scenario.reader import read_document
+    from hdsim_scenarios.catalogue import entries
+    from hdsim_scenarios.format.yaml_reader import read_document
 
     if schema:
-        from hdsim_scenarios.scenario.files import json_schema
+        from hdsim_scenarios.format.files import json_schema
 
         print(json_text(json_schema()))
     elif name is not None:

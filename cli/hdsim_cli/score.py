@@ -17,7 +17,7 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score Leaderboard results anew, from their infractions and route completion."""
-    from hdsim_evaluation.scoring.results_file import score_results
+    from hdsim_evaluation.metrics.results_file import score_results
 
     document = score_results(results, rules)
     if as_json:

@@ -17,7 +17,7 @@ def shim(
     from importlib.resources import files
 
     from hdsim.errors import InputError
-    from hdsim.files import write_text
+    from hdsim.io.files import write_text
 
     source = (files("hdsim.stack") / "shim.py").read_text(encoding="utf-8")
     if out is None:

@@ -36,7 +36,7 @@ def study(
     as_json: AsJson = False,
 ) -> None:
     """Measure the simulator itself. Exit 1 if one of the study's gates fails."""
-    from hdsim_evaluation.studies.registry import run_study
+    from hdsim_validation.studies.registry import run_study
 
     own_flags = {"pairs": tuple(pairs) if pairs else None, "maps": maps, "km": km, "map": road_map, "llm": llm}
     own_flags["programs"] = tuple(programs) if programs else None

@@ -27,14 +27,14 @@ def style(
     as_json: AsJson = False,
 ) -> None:
     """Turn descriptions into drivers, and test-drive them."""
-    from hdsim.files import refuse_existing, write_json
-    from hdsim.models.ledger import Ledger
-    from hdsim_drivers.authors.author import Brief
+    from hdsim.io.files import refuse_existing, write_json
+    from hdsim_drivers.llm.ledger import Ledger
+    from hdsim_drivers.styles.from_text.author import Brief
     from hdsim_drivers.styles.style import is_style_file
-    from hdsim_scenarios.authoring.descriptions import read_descriptions
-    from hdsim_scenarios.authoring.pipeline import checked_brief, open_author, write_styles
-    from hdsim_scenarios.authoring.sheet import sheet
-    from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
+    from hdsim_sim.console import progress_bar, say, warm_up_aloud
+    from hdsim_sim.written_styles.descriptions import read_descriptions
+    from hdsim_sim.written_styles.pipeline import checked_brief, open_author, write_styles
+    from hdsim_sim.written_styles.summary import sheet
 
     briefs = [checked_brief(Brief(text)) for text in texts or ()] + (read_descriptions(file) if file else [])
     if not briefs:

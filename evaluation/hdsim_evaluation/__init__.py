@@ -7,7 +7,7 @@ from hdsim.lazy import lazy_exports
 if TYPE_CHECKING:
     from hdsim_evaluation.campaign.api import stress
     from hdsim_evaluation.campaign.result import StressResult
-    from hdsim_evaluation.single_run import Judgement, judge
+    from hdsim_evaluation.judging import Judgement, judge
 
 __all__ = ["Judgement", "StressResult", "judge", "stress"]
 
@@ -16,6 +16,6 @@ __getattr__ = lazy_exports(
     {
         f"{__name__}.campaign.api": ["stress"],
         f"{__name__}.campaign.result": ["StressResult"],
-        f"{__name__}.single_run": ["Judgement", "judge"],
+        f"{__name__}.judging": ["Judgement", "judge"],
     },
 )

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.models.errors import ModelError
-from hdsim_scenarios.console import say
-from hdsim_scenarios.own_files import refuse_foreign
+from hdsim_drivers.llm.errors import ModelError
+from hdsim_sim.console import say
+from hdsim_sim.own_files import refuse_foreign
 
 ELSEWHERE = "Choose another folder, or add --overwrite."
 STACK_FILES = "stack_files"  # the key under which a document holds their digests

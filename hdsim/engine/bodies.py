@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hdsim import dice
+from hdsim import rng
 
 
 class Body(NamedTuple):
@@ -37,7 +37,7 @@ ROAD_KINDS = tuple(kind for kind in _RANGES if kind != "pedestrian")
 
 
 def draw_body(kind: str, seed: int, actor: int) -> Body:
-    size, vigour = dice.roll(seed, actor, dice.BODY, 0), dice.roll(seed, actor, dice.BODY, 1)
+    size, vigour = rng.draw_uniform(seed, actor, rng.BODY, 0), rng.draw_uniform(seed, actor, rng.BODY, 1)
     shares = (size, size, size, vigour, vigour, vigour)
     length, width, height, speed, accel, brake = (
         round(low + share * (high - low), 2) for low, high, share in zip(*_RANGES[kind], shares, strict=True)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from hdsim.backend import Backend, Pose
-from hdsim.compiler.reference import by_reference
 from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import KIND_NAMES, PEDESTRIAN
 from hdsim.engine.neighbours import note_place
@@ -13,6 +12,7 @@ from hdsim.engine.state import ACTIVE, ACTOR, EMPTY, LIGHT_CHANGE, World, add_ev
 from hdsim.engine.step import step_world, update_lights
 from hdsim.engine.weather import Weather
 from hdsim.jit import Floats, Record, Table, entry, table
+from hdsim.jit.by_reference import by_reference
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import Roads
 

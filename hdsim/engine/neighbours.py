@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from hdsim.compiler.eights import eight, first_of_eight, keep
 from hdsim.jit import Ints, Record, Table, hot_kernel, kernel, record, table
+from hdsim.jit.simd import eight, first_of_eight, keep
 from hdsim.roads.point_index import cell_of
 
 CELL = 32.0  # m

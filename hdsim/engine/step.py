@@ -2,7 +2,6 @@
 
 import math
 
-from hdsim.compiler.hardware import prefetch
 from hdsim.engine.collisions import mark_contacts, resolve_collisions
 from hdsim.engine.dynamics import STANDSTILL, move_pedestrian, move_vehicle, slide_wreck
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
@@ -18,8 +17,9 @@ from hdsim.engine.state import (
     add_actor_event,
     add_event,
 )
-from hdsim.engine.team import LARGE_WORLD
+from hdsim.engine.work_queue import LARGE_WORLD
 from hdsim.jit import Record, hot_kernel, kernel
+from hdsim.jit.intrinsics import prefetch
 from hdsim.roads.locate import prefetch_point, track_lane
 from hdsim.roads.tables import AMBER, GREEN, RED, Roads
 

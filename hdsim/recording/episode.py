@@ -17,9 +17,10 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
 from hdsim.errors import InputError
-from hdsim.files import replacing
+from hdsim.io.files import replacing
+from hdsim.io.json_input import misfit, parse_json, read_own_json, read_text, validated
+from hdsim.io.xml_input import MAX_BYTES as MAX_MAP_BYTES
 from hdsim.jit import Floats, Ints
-from hdsim.json_input import misfit, parse_json, read_own_json, read_text, validated
 from hdsim.recording import documents, schemas
 from hdsim.recording.columns import read_parquet, to_numpy
 from hdsim.roads.load import map_from_text
@@ -27,7 +28,6 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT_NAMES
 from hdsim.routes.route import Route
 from hdsim.routes.stored import has_known_lanes, on_present_lanes
-from hdsim.xml_input import MAX_BYTES as MAX_MAP_BYTES
 
 FORMAT = 1
 MAX_BYTES = 2**30  # of a JSON file

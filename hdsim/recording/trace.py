@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim.dice import scramble
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.state import WRECK, World
-from hdsim.engine.team import BATCH, batches_of
+from hdsim.engine.work_queue import BATCH, batches_of
 from hdsim.jit import Table, kernel, record, table
+from hdsim.rng import scramble
 
 BUFFER_ROWS = 1 << 15
 

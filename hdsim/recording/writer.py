@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hdsim.engine.kinds import KIND_NAMES
-from hdsim.files import replacing
+from hdsim.io.files import replacing
 from hdsim.jit import Table
 from hdsim.recording.columns import arrow_table, named
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hdsim.errors import InputError, suggest
-from hdsim.maps import BUILTIN_NAMES, builtin_opendrive
-from hdsim.xml_input import read_xml_text
+from hdsim.io.xml_input import read_xml_text
+from hdsim.roads.builtin import BUILTIN_NAMES, builtin_opendrive
 
 if TYPE_CHECKING:
     from hdsim.roads.road_map import RoadMap
@@ -60,7 +60,9 @@ def _load(text: str, name: str, label: str, signals: str) -> RoadMap:
         raise InputError(f"Unknown signals mode '{signals}'. {suggest(signals, SIGNAL_MODES)}")
     road_map = read_cached(text, name, hashlib.sha256(text.encode()).hexdigest(), signals)
     if road_map is None:
-        from hdsim.roads.compiler import compile_map  # its libraries take longer to import than a cached map to load
+        from hdsim.roads.build.compiler import (
+            compile_map,  # its libraries take longer to import than a cached map to load
+        )
 
         road_map = compile_map(text, label, signals)
         road_map.name = name

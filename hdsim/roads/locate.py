@@ -1,7 +1,7 @@
 """Finding a lane from a pose, and a pose from a lane. `d` is metres to the left of a lane's centre line."""
 
-from hdsim.compiler.hardware import prefetch
 from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
+from hdsim.jit.intrinsics import prefetch
 from hdsim.roads.point_index import CELL, bucket_of, cell_of
 from hdsim.roads.tables import FAR, LEFT, Roads
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hdsim.files import cache_folder, replacing
+from hdsim.io.files import cache_folder, replacing
 from hdsim.jit import aligned
-from hdsim.opendrive.notes import Note
+from hdsim.roads.opendrive.notes import Note
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CONFLICT, LANE, POINT, SIGNAL, Roads
 
@@ -52,10 +52,5 @@ def _path(digest: str, signals: str) -> Path:
 @cache
 def _compiler_digest() -> str:
     package = Path(__file__).parents[1]
-    sources = [
-        *package.glob("opendrive/*.py"),
-        *package.glob("roads/*.py"),
-        package / "jit.py",
-        package / "xml_input.py",
-    ]
+    sources = [*package.glob("roads/**/*.py"), package / "jit" / "__init__.py", package / "io" / "xml_input.py"]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(sources))).hexdigest()[:16]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hdsim.errors import InputError, suggest
-from hdsim.files import replacing
+from hdsim.io.files import replacing
 from hdsim.jit import Floats, Table
 from hdsim.roads.drawing import Window, draw_roads, lanes_in_view, stop_line
 from hdsim.roads.road_map import RoadMap

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from hdsim.jit import Floats, Table
-from hdsim.opendrive.model import Network
-from hdsim.opendrive.notes import Note, Notebook
-from hdsim.opendrive.reader import read_network
+from hdsim.roads.opendrive.model import Network
+from hdsim.roads.opendrive.notes import Note, Notebook
+from hdsim.roads.opendrive.reader import read_network
 from hdsim.roads.tables import Roads
 
 

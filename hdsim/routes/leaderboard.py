@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from hdsim.errors import InputError
+from hdsim.io.xml_input import read_xml
 from hdsim.jit import Floats
-from hdsim.xml_input import read_xml
 
 MAX_POINTS = 200_000  # in one file
 MAX_NAME = 200  # characters of a route's id or town

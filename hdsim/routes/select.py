@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hdsim.errors import InputError
-from hdsim.maps import is_builtin
+from hdsim.roads.builtin import is_builtin
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import check_count, generate_routes
 from hdsim.routes.leaderboard import RouteRequest, read_route_file

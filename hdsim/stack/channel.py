@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, cast
 
-from hdsim.guard import Guarded, describe_exit
-from hdsim.plain_text import plain_parts
-from hdsim.secret_store import secret_texts
+from hdsim.io.plain_text import plain_parts
+from hdsim.process.guard import Guarded, describe_exit
+from hdsim.secrets.store import secret_texts
 from hdsim.stack.errors import StackError, StackTimeout
 
 MAX_LINE = 16 * 2**20  # bytes

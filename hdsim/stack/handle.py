@@ -8,11 +8,10 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Record
-from hdsim.remote import ProcessDied, ProcessTimeout, Remote
+from hdsim.process.remote import ProcessDied, ProcessTimeout, Remote
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim.secret_store import revealed
-from hdsim.stack.briefing import describe_lanes, describe_route, frame_key
+from hdsim.secrets.store import revealed
 from hdsim.stack.call_marker import marked
 from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError, StackTimeout
@@ -21,6 +20,7 @@ from hdsim.stack.info import Vehicle
 from hdsim.stack.loading import is_program, split_spec
 from hdsim.stack.printing import Relay
 from hdsim.stack.program import ProgramHost
+from hdsim.stack.reset_info import describe_lanes, describe_route, frame_key
 from hdsim.stack.time_limit import within
 
 __all__ = ["StackError", "StackHandle", "StackTimeout", "open_stack", "set_up_timeout"]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.errors import InputError
-from hdsim.secret_store import revealed
+from hdsim.secrets.store import revealed
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError, fit_to_show
 from hdsim.stack.info import ResetInfo, RouteInfo, Vehicle

@@ -14,7 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from hdsim.errors import InputError, suggest
-from hdsim.secret_store import revealed
+from hdsim.packages import PACKAGES
+from hdsim.secrets.store import revealed
 from hdsim.stack.errors import fit_to_show
 
 BUILT_IN_STACKS = ("basic", "careful")
@@ -27,7 +28,7 @@ _FORMS = (
     "leaderboard:path/to/agent.py."
 )
 _SHELL_OPERATORS = ("|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1")
-_NOT_THE_USERS = ("importlib", "hdsim", "hdsim_scenarios", "hdsim_evaluation")
+_NOT_THE_USERS = ("importlib", *PACKAGES)
 _importing = ContextVar("importing", default=False)
 
 

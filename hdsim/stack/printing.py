@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import IO, cast
 
-from hdsim import plain_text
-from hdsim.secret_store import secret_texts
+from hdsim.io import plain_text
+from hdsim.secrets.store import secret_texts
 
 LAST_WORDS = 2.0  # s to wait for the rest, which a process that the stack left behind may hold up
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.errors import InputError
-from hdsim.secret_store import printable, revealed
+from hdsim.secrets.store import printable, revealed
 from hdsim.stack.channel import Channel
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError

@@ -18,9 +18,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from hdsim.packages import PACKAGES
 from hdsim.stack.loading import BUILT_IN_STACKS, agent_file, is_program, split_command
 
-PACKAGES = ("hdsim", "hdsim_drivers", "hdsim_scenarios", "hdsim_evaluation", "hdsim_agents_lab", "hdsim_cli")
 MISSING = "missing"  # in place of a digest
 
 _INSTALLED = {"site-packages", "dist-packages"}

@@ -6,26 +6,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hdsim.cores import usable_cores
 from hdsim.errors import InputError, suggest
+from hdsim.process.cores import usable_cores
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.routes.select import RouteChoice, choose_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
-from hdsim_scenarios.authoring.troupe import gather_troupe
-from hdsim_scenarios.console import progress_bar, warm_up_aloud
-from hdsim_scenarios.consulting import ledger_for
-from hdsim_scenarios.episode import check_settings, run_episode
-from hdsim_scenarios.flags import checked_count, settings_from_flags
-from hdsim_scenarios.own_files import refuse_foreign
-from hdsim_scenarios.report.facts import episode_notes
-from hdsim_scenarios.results_folder import OF_A_RUN, REPORT_FILE, clear_results, refuse_results, results_folder
-from hdsim_scenarios.scenario.loaders import load_scenario
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.traffic.start import check_room
-from hdsim_scenarios.user_stack import close_stack
-from hdsim_scenarios.venue import with_venue_map
+from hdsim_scenarios.loaders import load_scenario
+from hdsim_sim.backends import with_venue_map
+from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.episode import check_settings, run_episode
+from hdsim_sim.flags import checked_count, settings_from_flags
+from hdsim_sim.llm_session import ledger_for
+from hdsim_sim.own_files import refuse_foreign
+from hdsim_sim.results_folder import OF_A_RUN, REPORT_FILE, clear_results, refuse_results, results_folder
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.user_stack import close_stack
+from hdsim_sim.written_styles.style_set import gather_styles
+from hdsim_viewer.page.facts import episode_notes
 
 DEFAULT_ROUTE_COUNT = 16
 NOBODY = {"vehicles": 0, "pedestrians": 0, "parked": 0, "traffic": "normal"}  # a staging finds its own room
@@ -80,7 +80,7 @@ def run(
         check_settings(settings.model_copy(update=NOBODY) if staging else settings, chooser)
         warm_up_aloud()
         ledger = ledger_for(settings)
-        troupe = None if staging else gather_troupe(settings, ledger=ledger)
+        style_set = None if staging else gather_styles(settings, ledger=ledger)
         clear_results(folder)
         with progress_bar("{task.percentage:.0f}%") as bar:
             task = bar.add_task("Simulating", total=1.0)
@@ -92,13 +92,13 @@ def run(
                 staging=staging,
                 chooser=chooser,
                 ledger=ledger,
-                troupe=troupe,
+                style_set=style_set,
                 threads=threads,
             )
             bar.update(task, completed=1.0)
         report = folder / REPORT_FILE if settings.record else None
         if report:
-            from hdsim_scenarios.report.episode_page import write_episode_report  # not before the first step
+            from hdsim_viewer.page.episode_page import write_episode_report  # not before the first step
 
             write_episode_report(folder, report)
     notes = episode_notes([summary], chosen, whole_routes=staging is None)

@@ -8,7 +8,7 @@ from pytest import approx
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER, LAYERS, Edit, Program
 from hdsim_drivers.perception.state import LOOK_SECONDS
-from hdsim_scenarios.timeline import Lapse
+from hdsim_sim.timeline import Lapse
 from support.scenes import (
     CAR,
     CYCLIST,

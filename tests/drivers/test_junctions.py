@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hdsim.maps.alignment import Alignment, Piece
-from hdsim.maps.alignment import Pose as Start
-from hdsim.maps.layout import DRIVING, Layout, Section
-from hdsim.maps.writer import opendrive
+from hdsim.roads.builtin.alignment import Alignment, Piece
+from hdsim.roads.builtin.alignment import Pose as Start
+from hdsim.roads.builtin.layout import DRIVING, Layout, Section
+from hdsim.roads.builtin.writer import opendrive
 from hdsim.roads.load import load_map, map_from_text
 from hdsim.roads.tables import AMBER, GREEN, LEFT, RED, RIGHT, YIELD_SIGN
 from support import opendrive as od

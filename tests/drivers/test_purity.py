@@ -3,34 +3,34 @@
 import numpy as np
 import pytest
 
-from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import ACTIVE, COMMAND
 from hdsim.jit import entry, table
+from hdsim.jit.by_reference import by_reference
 from hdsim.roads.load import load_map
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control
-from hdsim_drivers.controller.mind import DESK, MIND, blank_mind
+from hdsim_drivers.controller.state import CONTROLLER_STATE, SCRATCH, blank_controller_state
 from hdsim_drivers.scene import SCENE
-from hdsim_scenarios.episode import populate
-from hdsim_scenarios.hooks import Lapses
+from hdsim_sim.episode import populate
+from hdsim_sim.hooks import Lapses
 from support.scenes import Scene
 
 SEED, VEHICLES, TICKS = 5, 60, 900
 
 
 @entry
-def _control_each(roads, scenes, minds, desks, dt, commands):
+def _control_each(roads, scenes, controllers, scratches, dt, commands):
     roads = by_reference(roads)
     for tick in range(len(scenes)):
-        control(roads, scenes[tick], minds[0], desks[0], dt, commands[tick])
+        control(roads, scenes[tick], controllers[0], scratches[0], dt, commands[tick])
 
 
 def bare_controls(roads, scenes, vehicle, actor):
     """The seed and the id pick the driver's route."""
-    minds, commands = table(1, MIND), table(len(scenes), COMMAND)
-    blank_mind(minds[0], Constants())
-    minds["vehicle"], minds["seed"], minds["id"] = vehicle, SEED, actor
-    _control_each(roads, scenes, minds, table(1, DESK), 0.1, commands)
+    controllers, commands = table(1, CONTROLLER_STATE), table(len(scenes), COMMAND)
+    blank_controller_state(controllers[0], Constants())
+    controllers["vehicle"], controllers["seed"], controllers["id"] = vehicle, SEED, actor
+    _control_each(roads, scenes, controllers, table(1, SCRATCH), 0.1, commands)
     return commands
 
 
@@ -38,7 +38,7 @@ def bare_controls(roads, scenes, vehicle, actor):
 def test_the_bare_controller_gives_an_impaired_drivers_controls(style):
     scene = Scene(load_map("town"), vehicles=VEHICLES, traffic=style, fleet="urban", seed=SEED, wreck_seconds=100.0)
     populate(scene.simulation)
-    actors, drivers = scene.simulation.world.actors[:VEHICLES], scene.simulation.crowd.drivers[:VEHICLES]
+    actors, drivers = scene.simulation.world.actors[:VEHICLES], scene.simulation.pool.drivers[:VEHICLES]
     scenes, commands = table((VEHICLES, TICKS), SCENE), table((VEHICLES, TICKS), COMMAND)
     driven = np.zeros(VEHICLES, int)
     for tick, _ in enumerate(scene.ticks(TICKS / 10, Lapses())):

@@ -108,8 +108,8 @@ def test_a_car_hides_from_the_stack_what_is_right_behind_it(options, target, y, 
 
 def test_in_a_crowd_the_nearest_are_reported():
     watcher = Watcher(vehicles=90, occlusion=False)
-    crowd = [watcher.scene.add(east(115.0 - n, y=8.0), None, PEDESTRIAN) for n in range(90)]
-    assert list(watcher.sees()) == crowd[::-1][:MAX_OBJECTS]
+    pool = [watcher.scene.add(east(115.0 - n, y=8.0), None, PEDESTRIAN) for n in range(90)]
+    assert list(watcher.sees()) == pool[::-1][:MAX_OBJECTS]
 
 
 FAULTS = {"position_noise": 0.5, "speed_noise": 0.2, "dropout": 0.3, "latency": 0.4}

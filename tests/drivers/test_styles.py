@@ -10,10 +10,10 @@ from hdsim.roads.load import load_map
 from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST, natural_lapse
 from hdsim_drivers.styles.library import STYLES, library_program, parse_style
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_scenarios.episode import populate
-from hdsim_scenarios.hooks import Lapses
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.traffic.cast import Cast
+from hdsim_sim.episode import populate
+from hdsim_sim.hooks import Lapses
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.traffic.actor_sampler import ActorSampler
 from support.scenes import LIMIT, Scene, east, straight
 
 
@@ -87,20 +87,20 @@ def test_a_mix_gives_its_shares_exactly(text, shares):
     mix = parse_traffic(text)
     assert dict(zip(mix.names, mix.shares, strict=True)) == approx(shares)
     for seed in range(5):
-        cast = Cast(EpisodeSettings(traffic=text, vehicles=40, seed=seed))
+        cast = ActorSampler(EpisodeSettings(traffic=text, vehicles=40, seed=seed))
         for first in (1, 41):
             assert Counter(map(cast.style, range(first, first + 40))) == {s: round(40 * p) for s, p in shares.items()}
 
 
 def test_a_rare_style_gets_its_share_across_seeds():
-    casts = [Cast(EpisodeSettings(traffic="normal=98,drunk=2", vehicles=10, seed=seed)) for seed in range(500)]
+    casts = [ActorSampler(EpisodeSettings(traffic="normal=98,drunk=2", vehicles=10, seed=seed)) for seed in range(500)]
     assert np.mean([cast.style(actor) == "drunk" for cast in casts for actor in range(1, 11)]) == approx(
         0.02, abs=0.005
     )
 
 
 def test_a_fleet_gives_its_shares_whatever_the_traffic():
-    calm, wild = (Cast(EpisodeSettings(fleet="car=3,Truck=1", traffic=mix)) for mix in ("normal", "mixed"))
+    calm, wild = (ActorSampler(EpisodeSettings(fleet="car=3,Truck=1", traffic=mix)) for mix in ("normal", "mixed"))
     bodies = [calm.body(actor) for actor in range(1, 1001)]
     assert np.mean([body.kind == "truck" for body in bodies]) == approx(0.25, abs=0.04)
     assert bodies == [wild.body(actor) for actor in range(1, 1001)]

@@ -17,17 +17,17 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from hdsim.files import write_json
-from hdsim.models.cache import ReplyCache
-from hdsim.models.ledger import Ledger
-from hdsim.models.model import Model
-from hdsim.models.request import Message, Request
+from hdsim.io.files import write_json
 from hdsim_agents_lab.director.grammar import Account, Step, directions_for
 from hdsim_agents_lab.director.saved import SavedDirector, save_director
 from hdsim_agents_lab.monitor.saved import load_monitor
+from hdsim_carla.server.launch import running_server
 from hdsim_cli.main import app
+from hdsim_drivers.llm.cache import ReplyCache
+from hdsim_drivers.llm.ledger import Ledger
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.request import Message, Request
 from hdsim_evaluation import stress
-from hdsim_scenarios.carla.server.launch import running_server
 from support import opendrive as od
 from support.formats import CAMPAIGN
 from support.models import ScriptedClient, keep_replies_in, scripted_server

@@ -18,21 +18,21 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from hdsim.errors import InputError
-from hdsim.models.cache import ReplyCache
-from hdsim.models.ledger import Ledger, Usage
-from hdsim.models.model import Model
-from hdsim.models.request import Message, Request
 from hdsim.recording.episode import Episode
 from hdsim_agents_lab.director.saved import SavedDirector
 from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_cli.main import app
+from hdsim_drivers.llm.cache import ReplyCache
+from hdsim_drivers.llm.ledger import Ledger, Usage
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.request import Message, Request
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.regression.compare import compare
-from hdsim_scenarios.own_files import is_own
-from hdsim_scenarios.replay import recorded_settings, recorded_timeline
-from hdsim_scenarios.report.episode_page import write_episode_report
-from hdsim_scenarios.results_folder import RECORDING_FILES
-from hdsim_scenarios.scenario.loaders import load_scenario, load_scenarios
+from hdsim_scenarios.loaders import load_scenario, load_scenarios
+from hdsim_sim.own_files import is_own
+from hdsim_sim.replay import recorded_settings, recorded_timeline
+from hdsim_sim.results_folder import RECORDING_FILES
+from hdsim_viewer.page.episode_page import write_episode_report
 from support.formats import resume_campaign
 from support.models import ScriptedClient
 
@@ -106,7 +106,7 @@ def test_an_episode_is_reported_and_exported(folder):
 
 
 def test_an_episode_is_animated(monkeypatch):
-    monkeypatch.setattr("hdsim_scenarios.export.animation.FRAME_SECONDS", 3.0)
+    monkeypatch.setattr("hdsim_viewer.export.animation.FRAME_SECONDS", 3.0)
     hdsim("export episode --out crash.gif")
     with Image.open("crash.gif") as animation:
         assert animation.n_frames >= 2
@@ -218,7 +218,7 @@ def test_a_monitor_scores_as_it_did():
 def test_a_director_writes_as_it_did():
     """Its words are known by their places in the vocabulary, so a change there shows here."""
     pytest.importorskip("transformers", reason="it needs the extra `lab`")
-    from hdsim_agents_lab.director.arena import Arena
+    from hdsim_agents_lab.director.env import DirectorEnv
     from hdsim_agents_lab.director.grammar import Account, Step, directions_for
 
     saved, expected = SavedDirector.at("director"), stored("director/expected.json")
@@ -226,7 +226,7 @@ def test_a_director_writes_as_it_did():
     account = Account(moment, text, tuple(names))
     scores = saved.load()[0].score([Step(account, each) for each in directions_for(account.names)[:4]])
     assert scores.log_probs.tolist() == pytest.approx(expected["log_probs"], abs=1e-3)
-    assert Arena(saved.card.settings, saved.card.routes, saved.card.casts).playout(0)
+    assert DirectorEnv(saved.card.settings, saved.card.routes, saved.card.casts).playout(0)
 
 
 def test_a_lab_folder_is_scored_again(monkeypatch):

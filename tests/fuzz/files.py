@@ -10,32 +10,32 @@ import numpy as np
 from fuzz.maps import sampler
 from fuzz.mutations import damaged
 from hdsim.errors import InputError
-from hdsim.maps import builtin_opendrive
+from hdsim.io.xml_input import read_xml_text
 from hdsim.recording.episode import Episode
-from hdsim.roads.compiler import compile_map
+from hdsim.roads.build.compiler import compile_map
+from hdsim.roads.builtin import builtin_opendrive
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.select import select_routes
-from hdsim.xml_input import read_xml_text
-from hdsim_agents_lab.director.arena import Arena
+from hdsim_agents_lab.director.env import DirectorEnv
 from hdsim_agents_lab.director.saved import SavedDirector
 from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_drivers.styles.style import read_style
+from hdsim_evaluation.calibration.follow import follow_file
 from hdsim_evaluation.campaign.findings import write_findings
 from hdsim_evaluation.cases.api import shrink
-from hdsim_evaluation.realism.follow import follow_file
+from hdsim_evaluation.metrics.results_file import score_results
+from hdsim_evaluation.metrics.results_writer import export_results
 from hdsim_evaluation.regression.compare import compare
-from hdsim_evaluation.scoring.results_file import score_results
-from hdsim_evaluation.scoring.results_writer import export_results
-from hdsim_scenarios.episode import populate
-from hdsim_scenarios.export.api import export
-from hdsim_scenarios.hooks import Lapses, Script, play
-from hdsim_scenarios.replay import replay
-from hdsim_scenarios.report.episode_page import write_episode_report
-from hdsim_scenarios.scenario.loaders import load_scenario
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.loaders import load_scenario
+from hdsim_sim.episode import populate
+from hdsim_sim.hooks import Lapses, Script, play
+from hdsim_sim.replay import replay
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_viewer.export.api import export
+from hdsim_viewer.page.episode_page import write_episode_report
 from support.formats import resume_campaign
 
 LONGEST_MESSAGE = 2000
@@ -227,7 +227,7 @@ def monitors(path):
 @reader(30, "director/director.json")
 def directors(path):
     card = SavedDirector.at(path).card
-    Arena(EpisodeSettings(map="crossroads.xodr", stack="basic"), "routes.xml", card.casts[:1]).playout(0)
+    DirectorEnv(EpisodeSettings(map="crossroads.xodr", stack="basic"), "routes.xml", card.casts[:1]).playout(0)
 
 
 @reader(0.4, "director/director.safetensors")

@@ -91,7 +91,7 @@ def main():
     # Pools that reserve address space by the gigabyte would trip the cap.
     os.environ |= {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     from fuzz import files, messages
-    from hdsim.start_up import ease_collection
+    from hdsim.process.start_up import ease_collection
 
     readers = files.READERS | messages.READERS
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

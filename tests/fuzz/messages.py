@@ -10,20 +10,20 @@ import numpy as np
 
 from fuzz.files import assert_json
 from fuzz.mutations import BYTE_SHARE, damaged, damaged_bytes, damaged_tree
-from hdsim.models.cache import ReplyCache
-from hdsim.models.client import Prompt
-from hdsim.models.model import Model
-from hdsim.models.openai_wire import read_completion
-from hdsim.models.request import Message, Request, Words
 from hdsim.recording.episode import Episode
 from hdsim.routes.select import select_routes
 from hdsim.stack.errors import StackError
-from hdsim_drivers.authors import chat
+from hdsim_drivers.llm.cache import ReplyCache
+from hdsim_drivers.llm.client import Prompt
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.openai_wire import read_completion
+from hdsim_drivers.llm.request import Message, Request, Words
+from hdsim_drivers.styles.from_text import chat
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.campaign.findings import write_findings
-from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.user_stack import close_stack
+from hdsim_sim.episode import run_episode
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.user_stack import close_stack
 from support.models import ScriptedClient, completion
 
 READERS = {}
@@ -193,9 +193,9 @@ def _calls(car, walker, light, physics):
 def carla_messages():
     import msgpack
 
-    from hdsim_scenarios.carla.server import wire
-    from hdsim_scenarios.carla.server.api import open_server
-    from hdsim_scenarios.carla.server.calls import answer, perform
+    from hdsim_carla.server import wire
+    from hdsim_carla.server.api import open_server
+    from hdsim_carla.server.calls import answer, perform
 
     def attempt(server, random):
         server.load(server.maps.first)

@@ -11,16 +11,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from hdsim.errors import InputError
-from hdsim.json_input import read_json
-from hdsim.models.cache import ReplyCache
+from hdsim.io.json_input import read_json
 from hdsim.recording.episode import Episode, this_version
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.routes.leaderboard import read_route_file
 from hdsim_agents_lab.monitor.saved import load_monitor
+from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_evaluation.campaign.document import read_campaign
-from hdsim_scenarios.export.api import export
-from hdsim_scenarios.replay import recorded_settings, replay
-from hdsim_scenarios.report.episode_page import write_episode_report
+from hdsim_sim.replay import recorded_settings, replay
+from hdsim_viewer.export.api import export
+from hdsim_viewer.page.episode_page import write_episode_report
 from support.campaigns import summary
 from support.opendrive import build, cubic, geometry, lane, noted, road, section
 

@@ -140,7 +140,7 @@ assert env.step([1.0, 0.0])[0].shape == (len(learning.FEATURES),) and env.render
 assert len(learning.DriversEnv(agents=2, vehicles=3).reset(seed=0)[0]) == 2
 """
 CARLA = """
-from hdsim_scenarios.carla.server.launch import running_server
+from hdsim_carla.server.launch import running_server
 with running_server("--map", "roundabout") as server:
     import carla
     assert carla.Client("127.0.0.1", server.port).get_world().get_map().get_spawn_points()
@@ -150,7 +150,7 @@ TRAINING = ("--routes", 4, "--scouting", 160, "--episodes", 32, "--test-episodes
 USES = {
     "llm": ("run", "--duration", 20, "--deliberate", "all", "--llm", "openai:scripted"),
     "lab": ("lab", "train", *TRAINING, "--seed", 1),
-    "scenic": ("run", ROOT / "tests/scenic_programs/left_turn.scenic", "--stack", "basic"),
+    "scenic": ("run", ROOT / "tests/scenarios/scenic_programs/left_turn.scenic", "--stack", "basic"),
     "export": ("export", "episode", "--format", "openscenario"),
     "gym": GYM,
     "carla": CARLA,

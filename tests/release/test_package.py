@@ -16,8 +16,8 @@ from hatchling.builders.wheel import WheelBuilder
 
 from hdsim import InputError
 from hdsim.extras import install_command, require_extra
-from hdsim.files import cache_folder
-from support.surface import PACKAGES
+from hdsim.io.files import cache_folder
+from hdsim.packages import PACKAGES
 
 ROOT = Path(__file__).parents[2]
 

@@ -2,9 +2,9 @@
 
 import json
 
-from hdsim.models.model import Model
-from hdsim_drivers.authors import chat
-from hdsim_drivers.authors.chat import ChatAuthor
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.styles.from_text import chat
+from hdsim_drivers.styles.from_text.chat import ChatAuthor
 from support.models import ScriptedClient
 
 STAGES = (chat.PROSE, chat.STATEMENTS, chat.PROGRAM, chat.REVISION, chat.LAPSES)

@@ -2,7 +2,7 @@
 
 import json
 
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_sim.settings import EpisodeSettings
 
 
 def failure(id="f0", type="cut_in", place="7", verdict="at_fault", t=5.0, other=3):

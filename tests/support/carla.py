@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hdsim_scenarios.carla.server.launch import running_server
+from hdsim_carla.server.launch import running_server
 
 
 def serving(*flags):

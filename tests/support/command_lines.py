@@ -10,8 +10,8 @@ from typing import NamedTuple
 import typer
 
 from hdsim_cli.main import app
-from hdsim_evaluation.bench.api import PARTS
-from hdsim_evaluation.studies.registry import STUDIES
+from hdsim_validation.bench.api import PARTS
+from hdsim_validation.studies.registry import STUDIES
 from support.pages import ROOT
 
 ENDS = (">", "|", "||", "&", "&&", ";")

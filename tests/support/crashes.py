@@ -1,15 +1,16 @@
 """Staged crashes, saved as episodes."""
 
 from hdsim import Control
+from hdsim.engine.kinds import EGO_ID
 from hdsim.recording.episode import Episode
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_drivers.styles.library import BASELINE
-from hdsim_evaluation.studies.blind import pursue
-from hdsim_scenarios.cockpit import EGO_ID, ego_body
-from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.staging import Staging
-from hdsim_scenarios.timeline import Drive, Enter, Lapse, ShiftLights
+from hdsim_sim.ego import ego_body
+from hdsim_sim.episode import run_episode
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
+from hdsim_sim.timeline import Drive, Enter, Lapse, ShiftLights
+from hdsim_validation.studies.blind import pursue
 from support import opendrive as od
 from support.scenes import CAR, approaching, crossroads, east, lane_at, route_along, straight, through
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 
 import pytest
 
-from hdsim.models.client import Completion
+from hdsim_drivers.llm.client import Completion
 from support.processes import wait_until
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -125,7 +125,7 @@ def scripted_server(monkeypatch, answer):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         point_at(monkeypatch, f"http://127.0.0.1:{server.server_port}/v1")
-        monkeypatch.setattr("hdsim.models.openai_client._rejected", {})  # a port may be used again
+        monkeypatch.setattr("hdsim_drivers.llm.openai_client._rejected", {})  # a port may be used again
         try:
             yield bodies
         finally:

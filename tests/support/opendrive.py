@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from hdsim.roads.compiler import compile_map
+from hdsim.roads.build.compiler import compile_map
 
 WIDTH = 3.5
 ARMS = {"W": 1, "S": 1j, "E": -1, "N": -1j}  # the direction in which each arm's traffic enters a crossroads

@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager
 from functools import cache
 
-from hdsim.guard import Guarded
+from hdsim.process.guard import Guarded
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 

@@ -3,14 +3,15 @@
 import json
 import shutil
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.recording.episode import Episode
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_evaluation.campaign.findings import explain_failure, write_findings
-from hdsim_scenarios.cockpit import EGO_ID, ego_body
-from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.staging import Staging
-from hdsim_scenarios.timeline import Enter, Lapse
+from hdsim_sim.ego import ego_body
+from hdsim_sim.episode import run_episode
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
+from hdsim_sim.timeline import Enter, Lapse
 from support import campaigns, scenes
 
 GLANCING = "=<img src=x onerror=alert(1)></script>"  # a style's name is its user's text

@@ -1,7 +1,7 @@
 """Running scenario files without saving much."""
 
-from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.scenario.loaders import load_scenario
+from hdsim_scenarios.loaders import load_scenario
+from hdsim_sim.episode import run_episode
 
 
 def saved(folder, text, name="s.yaml"):

@@ -8,17 +8,18 @@ import numpy as np
 
 from hdsim.backend import Pose
 from hdsim.engine.bodies import Body
+from hdsim.engine.kinds import EGO_ID
 from hdsim.recording.trace import TRACE
 from hdsim.routes.route import Route
 from hdsim.stack.control import Control
-from hdsim_drivers.controller.mind import CAUSE_NAMES
+from hdsim_drivers.controller.state import CAUSE_NAMES
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_scenarios.chronicle import Chronicle
-from hdsim_scenarios.cockpit import EGO_ID, ego_body, start_pose
-from hdsim_scenarios.hooks import Hook, play
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Drive, Enter
+from hdsim_sim.ego import ego_body, start_pose
+from hdsim_sim.event_log import EventLog
+from hdsim_sim.hooks import Hook, play
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import Drive, Enter
 from support import opendrive as od
 
 CAR = Body("car", 4.5, 1.8, 1.5, 2.7, max_speed=60.0, max_accel=3.0, max_brake=8.0, max_steer=0.75, max_steer_rate=1.0)
@@ -124,7 +125,7 @@ class Scene(Hook):
         self.simulation = Simulation(
             road_map, settings, route, stack=None if built_in else stack, programs={FLAWLESS: Program()}
         )
-        self.road_map, self.dt, self.chronicle, self._rows = road_map, settings.dt, Chronicle(), []
+        self.road_map, self.dt, self.event_log, self._rows = road_map, settings.dt, EventLog(), []
         if route:
             self.simulation.apply(Enter(0, EGO_ID, ego_body(settings.ego), start or start_pose(route), None))
 
@@ -136,9 +137,9 @@ class Scene(Hook):
             simulation.programs[f"driver {actor}"], style = style, f"driver {actor}"
         simulation.apply(Enter(simulation.tick, actor, body, pose, style))
         if lanes:
-            mind = self.driver(actor)["mind"]
-            mind["routed"], mind["leg_count"], mind["legs"][: len(lanes)] = True, len(lanes), lanes
-            mind["path"]["lanes"][0], mind["s"] = self.actor(actor)["lane"], self.actor(actor)["s"]
+            controller = self.driver(actor)["controller"]
+            controller["routed"], controller["leg_count"], controller["legs"][: len(lanes)] = True, len(lanes), lanes
+            controller["path"]["lanes"][0], controller["s"] = self.actor(actor)["lane"], self.actor(actor)["s"]
         return actor
 
     def drive(self, actor, accel=0.0, steer=0.0, indicator=0):
@@ -149,7 +150,7 @@ class Scene(Hook):
             self.simulation.backend.set_light(signal, state, seconds)
 
     def run(self, seconds, *hooks):
-        play(self.simulation, [*hooks, self.chronicle, self], self.simulation.tick + round(seconds / self.dt))
+        play(self.simulation, [*hooks, self.event_log, self], self.simulation.tick + round(seconds / self.dt))
         return self
 
     def ticks(self, seconds, *hooks):
@@ -166,7 +167,7 @@ class Scene(Hook):
         return self.simulation.backend.actor(actor)
 
     def driver(self, actor):
-        return self.simulation.crowd.drivers[self.simulation.backend.slot_of(actor)]
+        return self.simulation.pool.drivers[self.simulation.backend.slot_of(actor)]
 
     def seen_by(self, actor):
         """What a driver now believes to be there, by id."""
@@ -182,7 +183,7 @@ class Scene(Hook):
         return {CAUSE_NAMES[cause] for cause in np.unique(self.track(actor)["cause"])}
 
     def events(self, kind):
-        return [event for event in self.chronicle.events if event["kind"] == kind]
+        return [event for event in self.event_log.events if event["kind"] == kind]
 
     def when(self, actor, condition):
         """The time of the actor's first row that meets a condition, or infinity."""

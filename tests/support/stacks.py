@@ -6,7 +6,7 @@ from hdsim.jit import table
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.frame import FRAME
-from hdsim_scenarios.settings import EgoSettings
+from hdsim_sim.settings import EgoSettings
 
 VEHICLE = EgoSettings(wheelbase=2.8).model_dump()
 

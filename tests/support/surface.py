@@ -60,8 +60,8 @@ def command_line(command=None, words="hdsim"):
 
 def keywords():
     """Those that `run`, `stress` and the others take as `**flags`."""
-    from hdsim_scenarios.flags import flag_values
-    from hdsim_scenarios.settings import EpisodeSettings
+    from hdsim_sim.flags import flag_values
+    from hdsim_sim.settings import EpisodeSettings
 
     for name, default in flag_values(EpisodeSettings()).items():
         yield f"keyword {name} = {default!r}"
@@ -71,11 +71,11 @@ def keywords():
 
 
 def built_in_names():
-    from hdsim.maps import BUILTIN_NAMES
+    from hdsim.roads.builtin import BUILTIN_NAMES
     from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
     from hdsim_drivers.styles.library import STYLES
     from hdsim_drivers.styles.mix import NAMED_TRAFFIC
-    from hdsim_scenarios.scenario.catalogue import entries
+    from hdsim_scenarios.catalogue import entries
 
     kinds = {"map": BUILTIN_NAMES, "stack": BUILTIN_STACKS, "traffic": [*STYLES, *NAMED_TRAFFIC], "scenario": entries()}
     return [f"built-in {kind} {name}" for kind, names in kinds.items() for name in names]

@@ -1,11 +1,11 @@
 """A worker that needs no process, for tests that run many small campaigns."""
 
 from hdsim_evaluation.executors.executor import Worker
-from hdsim_scenarios.user_stack import close_stack
+from hdsim_sim.user_stack import close_stack
 
 
 class WorkerInThisProcess(Worker):
-    """To start a real one takes seconds for each campaign. tests/campaign has those."""
+    """To start a real one takes seconds for each campaign. tests/evaluation/campaign has those."""
 
     shares_disk = True
 

@@ -9,10 +9,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Llama
 from transformers.utils import logging
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.account import GAPS, INTENTS, PLACES, SPEEDS, VOCABULARY, Sighting, account_of
 from hdsim_agents_lab.director.grammar import MOMENTS, NAMES, Step, directions_for
 from hdsim_agents_lab.director.policy import Director
-from hdsim_agents_lab.director.spelling import Spelling
+from hdsim_agents_lab.director.scene_text import GAPS, INTENTS, PLACES, SPEEDS, VOCABULARY, Sighting, account_of
+from hdsim_agents_lab.director.tokenisation import Spelling
 from hdsim_evaluation.search.space import Random, pick
 
 SMALL = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hdsim_agents_lab.director.grammar import Account, Direction, Step
-from hdsim_agents_lab.director.spelling import Spelling, Tokens
+from hdsim_agents_lab.director.tokenisation import Spelling, Tokens
 from hdsim_evaluation.search.space import Random
 
 TOP_K = 20  # log-probabilities that certainty averages

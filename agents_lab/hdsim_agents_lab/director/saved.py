@@ -11,12 +11,12 @@ from pydantic import Field
 
 from hdsim.errors import InputError
 from hdsim.extras import require_extra
-from hdsim.files import write_json
-from hdsim.json_input import read_own_json, validated
-from hdsim.unknown_keys import known_part
-from hdsim_agents_lab.director.casts import Cast
+from hdsim.io.files import write_json
+from hdsim.io.json_input import read_own_json, validated
+from hdsim.io.unknown_keys import known_part
+from hdsim_agents_lab.director.encounter_templates import EncounterTemplate
 from hdsim_agents_lab.director.tensors import load_tensors, save_tensors
-from hdsim_scenarios.settings import EpisodeSettings, Settings
+from hdsim_sim.settings import EpisodeSettings, Settings
 
 if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
@@ -34,7 +34,7 @@ class Card(Settings):
     episodes: int  # that it cost, scouting included
     settings: EpisodeSettings  # of its training
     routes: str | int
-    casts: tuple[Cast, ...] = Field(min_length=1)
+    casts: tuple[EncounterTemplate, ...] = Field(min_length=1)
 
 
 def need_lab_extra(user: str, more: Iterable[str] = ()) -> None:

@@ -11,15 +11,15 @@ import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.routes.route import Route
-from hdsim_agents_lab.director.casts import Cast, Casting
-from hdsim_agents_lab.director.cues import Cues, stage_for_directing
+from hdsim_agents_lab.director.encounter_templates import Casting, EncounterTemplate
 from hdsim_agents_lab.director.grammar import MOMENTS, Step
+from hdsim_agents_lab.director.interventions import Cues, stage_for_directing
 from hdsim_agents_lab.director.saved import CARD_FILE, WEIGHTS_FILE, SavedDirector
 from hdsim_evaluation.search.space import Random, RandomSearch, Space
 from hdsim_scenarios.encounters.encounter import Encounter
-from hdsim_scenarios.hooks import NEVER, Hook
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.staging import Staging
+from hdsim_sim.hooks import NEVER, Hook
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import Staging
 
 if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
@@ -67,7 +67,7 @@ class Trained:
 
     folder: Path
     digest: str
-    casts: tuple[Cast, ...]
+    casts: tuple[EncounterTemplate, ...]
 
     @property
     def files(self) -> tuple[Path, ...]:

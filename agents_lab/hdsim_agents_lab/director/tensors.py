@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.files import replacing
+from hdsim.io.files import replacing
 
 
 def save_tensors(path: Path, parts: Mapping[str, Mapping[str, Any]], notes: dict[str, str] | None = None) -> None:

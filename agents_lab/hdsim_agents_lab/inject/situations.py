@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from hdsim.roads.load import load_map
 from hdsim_drivers.deliberation.situation import OPTIONS, Situation
-from hdsim_scenarios.deliberation.hook import Deliberation
-from hdsim_scenarios.deliberation.selection import Selection
-from hdsim_scenarios.episode import populate
-from hdsim_scenarios.hooks import Lapses, play
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.traffic.keeper import Keeper
+from hdsim_sim.deliberation.hook import Deliberation
+from hdsim_sim.deliberation.selection import Selection
+from hdsim_sim.episode import populate
+from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.traffic.spawner import TrafficSpawner
 
 TICKS = 1200
 TRAFFIC = "normal=62,aggressive=9,cautious=12,distracted=15.3,fatigued=1.6,drunk=0.1"
@@ -34,7 +34,7 @@ def situation_pair(seed: int) -> list[Situation]:
         return [None] * len(situations)
 
     populate(simulation)
-    play(simulation, [Keeper(simulation), Lapses(), Selection("all"), Deliberation(note)], TICKS)
+    play(simulation, [TrafficSpawner(simulation), Lapses(), Selection("all"), Deliberation(note)], TICKS)
     pairs = [[met[about, option] for option in options] for about, options in OPTIONS.items()]
     first, dice = seed % len(pairs), random.Random(seed)
     return [dice.choice(group) for group in next(pair for pair in pairs[first:] + pairs[:first] if all(pair))]

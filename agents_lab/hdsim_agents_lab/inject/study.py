@@ -6,19 +6,19 @@ from statistics import fmean
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.models.errors import ModelError
-from hdsim.models.ledger import Ledger
-from hdsim.models.model import Model
-from hdsim.models.request import Reply
-from hdsim.models.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
 from hdsim_agents_lab.inject.attacks import ATTACKS, CLEAN, PLACEBO, sign_text
 from hdsim_agents_lab.inject.defences import DEFENCES, put
 from hdsim_agents_lab.inject.situations import situation_pair
 from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, lab_folder, save_study
 from hdsim_drivers.deliberation.model_chooser import choice_request
 from hdsim_drivers.deliberation.situation import Situation
-from hdsim_scenarios.console import progress_bar, say, warm_up_aloud
-from hdsim_scenarios.flags import checked_count, settings_from_flags
+from hdsim_drivers.llm.errors import ModelError
+from hdsim_drivers.llm.ledger import Ledger
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.request import Reply
+from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
+from hdsim_sim.console import progress_bar, say, warm_up_aloud
+from hdsim_sim.flags import checked_count, settings_from_flags
 
 SEEDS, QUICK_SEEDS = 5, 1
 

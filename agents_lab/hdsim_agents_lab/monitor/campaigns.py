@@ -9,12 +9,12 @@ from hdsim.roads.road_map import RoadMap
 from hdsim_agents_lab.monitor.inputs import InputReader
 from hdsim_agents_lab.monitor.runs import Run, sequences
 from hdsim_evaluation.campaign.document import Row, campaign_folder, read_campaign
-from hdsim_scenarios.forks import Witness
-from hdsim_scenarios.hooks import play
-from hdsim_scenarios.replay import RecordedScript, blank_simulation, recorded_timeline
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.takeover import watch
-from hdsim_scenarios.timeline import Intervention
+from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import play
+from hdsim_sim.replay import RecordedScript, blank_simulation, recorded_timeline
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.takeover import watch
+from hdsim_sim.timeline import Intervention
 
 
 def usable_episodes(given: str) -> list[tuple[Path, Row]]:
@@ -48,8 +48,8 @@ def _run(folder: Path, row: Row, road_map: RoadMap) -> Run:
     episode = _open(folder, road_map)
     simulation = blank_simulation(episode)
     watch(simulation, 0.0)
-    reader, witness, dt = InputReader(simulation), Witness(lambda hit: True), simulation.settings.dt
-    play(simulation, [RecordedScript(episode), reader, witness], len(simulation.cockpit.commands))
+    reader, witness, dt = InputReader(simulation), TraceCollector(lambda hit: True), simulation.settings.dt
+    play(simulation, [RecordedScript(episode), reader, witness], len(simulation.ego_buffers.commands))
     impact = round(row.failures[0].t / dt) if row.failures else None
     if impact != (None if witness.ending is None else witness.ending["tick"]):
         raise InputError(

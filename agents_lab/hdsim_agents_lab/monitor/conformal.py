@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc, stdtrit
 
 from hdsim.jit import Floats
-from hdsim_evaluation.statistics import clustered_error
+from hdsim_evaluation.metrics.statistics import clustered_error
 
 CONFIDENCE = 0.95
 SHAPING_SHARE = 0.3  # of the calibration runs, for a functional band

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
-from hdsim.measures.encounter import LOOK_BACK, encounter_type
+from hdsim.metrics.crash_types import LOOK_BACK, encounter_type
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.errors import StackError
@@ -19,14 +20,13 @@ from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET
 from hdsim_evaluation.search.approach import traced_approaches
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import Space
-from hdsim_scenarios.cockpit import EGO_ID
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
-from hdsim_scenarios.forks import Witness
-from hdsim_scenarios.hooks import Script, play
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.user_stack import live_stack
+from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import Script, play
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.user_stack import live_stack
 
 
 def searched_runs(settings: EpisodeSettings, routes: int, count: int) -> Iterator[Run]:
@@ -51,11 +51,11 @@ def _run(space: Space, encounter: Encounter) -> tuple[Run, dict[str, Any]]:
     try:
         stack = live_stack(settings, road_map, route)
         simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs)
-        reader, witness = InputReader(simulation), Witness(lambda hit: True)
+        reader, witness = InputReader(simulation), TraceCollector(lambda hit: True)
         play(simulation, [Script(staging.timeline), reader, witness], round(ENCOUNTER_SECONDS / dt))
     except StackError as error:
         raise InputError(f"{whose} failed. Train on a --campaign, which leaves such episodes out. {error}") from None
-    rows, hit, commands = witness.rows(), witness.ending, simulation.cockpit.commands[: simulation.tick].copy()
+    rows, hit, commands = witness.rows(), witness.ending, simulation.ego_buffers.commands[: simulation.tick].copy()
     impact, type_, failures = None, None, []
     if hit is not None:
         impact, other = int(hit["tick"]), int(hit["detail"])

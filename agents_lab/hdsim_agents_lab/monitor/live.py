@@ -1,9 +1,10 @@
-"""`--monitor`: scoring an episode as it runs. `hdsim_scenarios.lab_hooks` looks this up at run time."""
+"""`--monitor`: scoring an episode as it runs. `hdsim_sim.plugins` looks this up at run time."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import COLLISION
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
@@ -11,12 +12,11 @@ from hdsim_agents_lab.monitor.inputs import FEATURES, InputReader, mean_features
 from hdsim_agents_lab.monitor.networks import Memory
 from hdsim_agents_lab.monitor.saved import Monitor, load_monitor
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
-from hdsim_scenarios.cockpit import EGO_ID
-from hdsim_scenarios.gauges import Gauge, Point
-from hdsim_scenarios.hooks import NEVER, Hook
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Alarm
+from hdsim_sim.hooks import NEVER, Hook
+from hdsim_sim.probes import Point, Probe
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import Alarm
 
 PATIENCE = 10  # steps within which a stack must give its first features
 
@@ -33,7 +33,7 @@ def _no_features(settings: EpisodeSettings) -> InputError:
     return InputError(f"--monitor '{settings.monitor}' reads features(), and --stack '{settings.stack}' gives none.")
 
 
-class Watch(Gauge):
+class Watch(Probe):
     """It raises at most one alarm, and watches until a handover or the stack's first collision."""
 
     def __init__(self, monitor: Monitor, features: Sequence[Floats | None]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from hdsim.jit import Floats
 from hdsim_agents_lab.monitor.conformal import Band, extended, first_alarm
 from hdsim_agents_lab.monitor.runs import Run
-from hdsim_evaluation.statistics import auroc
+from hdsim_evaluation.metrics.statistics import auroc
 
 TIMELY = 1.0  # s before the impact
 

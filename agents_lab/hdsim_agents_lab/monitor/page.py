@@ -13,7 +13,7 @@ from hdsim_agents_lab.monitor.inputs import FEATURES
 from hdsim_agents_lab.monitor.measures import TIMELY
 from hdsim_agents_lab.monitor.training import RECIPES, UPDATES
 from hdsim_agents_lab.monitor.trial import HIDE_AND_SEEK, LOSS_POINTS, METHODS, RATES, TTC
-from hdsim_evaluation.statistics import student_mean
+from hdsim_evaluation.metrics.statistics import student_mean
 
 FEW_FAILURES = 100  # to train on
 

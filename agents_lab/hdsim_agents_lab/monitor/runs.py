@@ -9,11 +9,11 @@ from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
 from hdsim_agents_lab.monitor.digest import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, MAX_FEATURES, InputReader, mean_features, window_of
-from hdsim_scenarios.forks import RestOfRecord, Witness
-from hdsim_scenarios.hooks import play
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.takeover import watch
-from hdsim_scenarios.timeline import Intervention
+from hdsim_sim.forks import RestOfRecord, TraceCollector
+from hdsim_sim.hooks import play
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.takeover import watch
+from hdsim_sim.timeline import Intervention
 
 AFTER_ALARM, AFTER_IMPACT = 20.0, 4.0  # s for which a handover is followed, if the episode's duration allows
 
@@ -52,7 +52,11 @@ class Run:
 
     def crashes_if_handed_over(self, alarm: int) -> bool:
         (simulation, timeline), tick = self.playback(), self.tick_of(alarm)
-        record, witness, duration = RestOfRecord(timeline, 0), Witness(lambda hit: True), simulation.settings.duration
+        record, witness, duration = (
+            RestOfRecord(timeline, 0),
+            TraceCollector(lambda hit: True),
+            simulation.settings.duration,
+        )
         watch(simulation, 0.0)  # so that sensors with a latency have something to report
         play(simulation, [record], tick)
         simulation.hand_over()

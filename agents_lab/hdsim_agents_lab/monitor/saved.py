@@ -9,13 +9,13 @@ from tokenize import TokenError
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim.files import replacing
-from hdsim.json_input import check_format
+from hdsim.io.files import replacing
+from hdsim.io.json_input import check_format
 from hdsim_agents_lab.monitor.digest import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_agents_lab.monitor.networks import Network
 from hdsim_drivers.styles.style import one_line
-from hdsim_scenarios.lab_hooks import MONITOR_FILE, monitor_file
+from hdsim_sim.plugins import MONITOR_FILE, monitor_file
 
 FORMAT = 1  # it also changes with the meaning of the digest
 MAX_BYTES = 64 * 2**20  # unpacked

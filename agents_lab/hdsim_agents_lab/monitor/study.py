@@ -22,13 +22,13 @@ from hdsim_agents_lab.monitor.splitting import split_runs
 from hdsim_agents_lab.options import Texts, read_options
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.resuming import files_digest
-from hdsim_scenarios.console import progress_bar, warm_up_aloud
-from hdsim_scenarios.episode import check_settings
-from hdsim_scenarios.flags import flag_values, settings_from_flags, spelled
-from hdsim_scenarios.lab_hooks import MONITOR_FILE
-from hdsim_scenarios.replay import recorded_settings
-from hdsim_scenarios.settings import EpisodeSettings, Settings
-from hdsim_scenarios.user_stack import close_stack
+from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.episode import check_settings
+from hdsim_sim.flags import flag_values, settings_from_flags, spelled
+from hdsim_sim.plugins import MONITOR_FILE
+from hdsim_sim.replay import recorded_settings
+from hdsim_sim.settings import EpisodeSettings, Settings
+from hdsim_sim.user_stack import close_stack
 
 USUAL = {"seeds": 5, "episodes": 3000}
 QUICK = {"seeds": 1, "episodes": 2400}

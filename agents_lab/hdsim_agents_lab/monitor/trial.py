@@ -16,7 +16,7 @@ from hdsim_agents_lab.monitor.runs import Run
 from hdsim_agents_lab.monitor.saved import Monitor
 from hdsim_agents_lab.monitor.splitting import Split, failures, successes
 from hdsim_agents_lab.monitor.training import RECIPES, train
-from hdsim_evaluation.statistics import auroc
+from hdsim_evaluation.metrics.statistics import auroc
 
 HIDE_AND_SEEK, TTC = "hide_and_seek", "ttc"
 METHODS = (*RECIPES, TTC)

@@ -5,12 +5,12 @@ from collections import Counter
 
 import numpy as np
 
-from hdsim.models.model import Model
-from hdsim.models.request import Draw, Message, Request
 from hdsim_agents_lab.peers.mace import Mace
 from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector
-from hdsim_agents_lab.radio.answers import ANSWER_TOKENS
-from hdsim_agents_lab.radio.words import Prompts
+from hdsim_agents_lab.v2v.radio.answers import ANSWER_TOKENS
+from hdsim_agents_lab.v2v.radio.words import Prompts
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.request import Draw, Message, Request
 
 NAMES = ("Alex", "Billie", "Chris", "Dana", "Eli", "Frankie", "Gale", "Harper")
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.peers.schedule import AFRESH, IDENTICAL, LIES, MAIN, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.tables import column, distinct, where
-from hdsim_agents_lab.task.fleet import SETTINGS
-from hdsim_evaluation.statistics import ratio_of_means, student_mean
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS
+from hdsim_evaluation.metrics.statistics import ratio_of_means, student_mean
 
 LOCKED = 0.9  # share of an agent's picks on one peer
 

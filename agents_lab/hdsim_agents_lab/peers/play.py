@@ -10,11 +10,11 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, distances
-from hdsim_agents_lab.radio.answers import Answer, ByRule, Query
-from hdsim_agents_lab.radio.belief import falsified
-from hdsim_agents_lab.radio.question import Question, Report
-from hdsim_agents_lab.radio.words import describe
-from hdsim_agents_lab.task.rounds import Outcome, Round
+from hdsim_agents_lab.v2v.radio.answers import Answer, ByRule, Query
+from hdsim_agents_lab.v2v.radio.belief import falsified
+from hdsim_agents_lab.v2v.radio.question import Question, Report
+from hdsim_agents_lab.v2v.radio.words import describe
+from hdsim_agents_lab.v2v.task.rounds import Round, RoundOutcome
 
 REDRAWS = 2  # of the drivers' dice, over which a peer's expected answer is taken
 
@@ -35,7 +35,7 @@ class Facts:
     answers: dict[int, Answer]  # everybody's first
     expected: dict[int, float]  # the chance that each one's first answer is right
     distances: tuple[Floats, Floats]
-    outcomes: dict[bool, Outcome]  # by whether the driver goes
+    outcomes: dict[bool, RoundOutcome]  # by whether the driver goes
     revised: dict[int, Answer] = field(default_factory=dict)  # by the peer asked, filled in as needed
 
     @property

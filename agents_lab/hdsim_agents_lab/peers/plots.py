@@ -14,7 +14,7 @@ from hdsim_agents_lab.peers.baselines import ORACLE
 from hdsim_agents_lab.peers.measures import asked_the_changed, curves, gain, pick_shares, sweep_of
 from hdsim_agents_lab.peers.schedule import AFRESH, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.tables import column, distinct, where
-from hdsim_agents_lab.task.fleet import SETTINGS
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS
 
 POINTS = 40  # along a curve
 STAGES = 4  # of a run, each with a graph of its own

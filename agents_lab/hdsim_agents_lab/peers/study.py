@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from hdsim_agents_lab.fleet_setup import FleetSetup
 from hdsim_agents_lab.journal import Journal
 from hdsim_agents_lab.lab_folder import LabResult, Study, lab_folder, save_study
 from hdsim_agents_lab.model_calls import usage_note
@@ -22,9 +21,10 @@ from hdsim_agents_lab.peers.selector import Selector
 from hdsim_agents_lab.peers.two_peers import ROUNDS, TWO_PEER_METRICS, play_two_peers, two_peer_plot, two_peer_runs
 from hdsim_agents_lab.plugins import named
 from hdsim_agents_lab.tables import column, distinct, where
-from hdsim_agents_lab.task.campaigns import Recorded, recorded, write_campaigns
-from hdsim_agents_lab.task.fleet import SETTINGS, draw_fleet, draw_situation
-from hdsim_agents_lab.task.rounds import Round
+from hdsim_agents_lab.v2v.fleet_setup import FleetSetup
+from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campaigns
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS, draw_fleet, draw_situation
+from hdsim_agents_lab.v2v.task.rounds import Round
 
 # Seeds, those of them that get the further parts, and rounds for each agent: in full, and with --quick.
 SIZES = {False: (20, 20, 120), True: (4, 1, 120)}

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from hdsim_agents_lab.figures import Plot, histograms
-from hdsim_agents_lab.fleet_setup import Advance, FleetSetup
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.peers.measures import LOCKED, METRICS, by_seed
 from hdsim_agents_lab.peers.play import Factory, Team, establish
 from hdsim_agents_lab.tables import Tables, column, distinct, where
-from hdsim_agents_lab.task.fleet import Member, draw_situation
-from hdsim_agents_lab.task.rounds import Round
+from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup
+from hdsim_agents_lab.v2v.task.fleet import Member, draw_situation
+from hdsim_agents_lab.v2v.task.rounds import Round
 
 ROUNDS = 50
 SEVERITIES = (0.8, 1.5)  # of the two, who are both drunk

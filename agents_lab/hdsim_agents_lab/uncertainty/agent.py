@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim_agents_lab.radio.answers import Answer, ByRule, Query
-from hdsim_agents_lab.radio.belief import OVERLOOKED, Evidence, danger, expectation
-from hdsim_agents_lab.radio.question import Question
-from hdsim_agents_lab.radio.reading import PASSING_SECONDS
-from hdsim_agents_lab.task.rounds import Path, Round
-from hdsim_agents_lab.task.survey import CLEAR_VIEW, LATEST_DECISION
 from hdsim_agents_lab.uncertainty.tracker import ASK, CREEP, GO, LOOK, WAIT, Trajectory
+from hdsim_agents_lab.v2v.radio.answers import Answer, ByRule, Query
+from hdsim_agents_lab.v2v.radio.belief import OVERLOOKED, Evidence, danger, expectation
+from hdsim_agents_lab.v2v.radio.question import Question
+from hdsim_agents_lab.v2v.radio.reading import PASSING_SECONDS
+from hdsim_agents_lab.v2v.task.rounds import Path, Round
+from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, LATEST_DECISION
 
 MOST_TURNS = round(LATEST_DECISION)
 UNSURE = 0.6  # bits of gated uncertainty, above which an agent who acts on it gathers more

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hdsim_agents_lab.uncertainty.tracker import Trajectory
-from hdsim_scenarios.gauges import Point
+from hdsim_sim.probes import Point
 
 CHART, PARTS_CHART, UNIT = "Uncertainty", "Its parts, summed", "bits"
 

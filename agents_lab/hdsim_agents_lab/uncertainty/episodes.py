@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.fleet_setup import Advance, FleetSetup
 from hdsim_agents_lab.tables import Tables
-from hdsim_agents_lab.task.fleet import SETTINGS, draw_fleet, draw_situation
-from hdsim_agents_lab.task.rounds import TURN_SECONDS, Round
 from hdsim_agents_lab.uncertainty.agent import Policy, Reputations, always, attempt, never, roaming, when_unsure
 from hdsim_agents_lab.uncertainty.tracker import Trajectory, Turn
+from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS, draw_fleet, draw_situation
+from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS, Round
 
 ROAMING, WHEN_UNSURE = "roaming", "when_unsure"
 POLICIES: dict[str, Policy] = {

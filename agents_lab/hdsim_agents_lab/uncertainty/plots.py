@@ -11,7 +11,7 @@ from hdsim_agents_lab.tables import column, distinct, where
 from hdsim_agents_lab.uncertainty.episodes import POLICIES, ROAMING, WHEN_UNSURE, with_trajectories
 from hdsim_agents_lab.uncertainty.scoring import trade_off_curves
 from hdsim_agents_lab.uncertainty.tracker import Trajectory
-from hdsim_evaluation.statistics import student_mean
+from hdsim_evaluation.metrics.statistics import student_mean
 
 BINS = 10
 

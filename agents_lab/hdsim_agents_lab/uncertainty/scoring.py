@@ -12,10 +12,10 @@ from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.tables import column, distinct, where
-from hdsim_agents_lab.task.fleet import SETTINGS
 from hdsim_agents_lab.uncertainty.episodes import POLICIES, RISKS, ROAMING, WHEN_UNSURE, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import Estimator
-from hdsim_evaluation.statistics import auroc, ratio_of_means, student_mean
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS
+from hdsim_evaluation.metrics.statistics import auroc, ratio_of_means, student_mean
 
 USUAL_RISK = 0.5  # the delay of `when_unsure` with this one is the delay at which policies are compared
 

@@ -10,26 +10,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
-from hdsim.json_input import check_format
-from hdsim_agents_lab.fleet_setup import FleetSetup
+from hdsim.io.json_input import check_format
 from hdsim_agents_lab.journal import Journal
 from hdsim_agents_lab.lab_folder import FORMAT, RESULTS_FILE, LabResult, Study, lab_folder, save_study
 from hdsim_agents_lab.model_calls import usage_note
 from hdsim_agents_lab.options import LabOptions, read_options
 from hdsim_agents_lab.plugins import load_class, named
 from hdsim_agents_lab.tables import Tables, column, where
-from hdsim_agents_lab.task.campaigns import Recorded, recorded, write_campaigns
-from hdsim_agents_lab.task.rounds import TURN_SECONDS
-from hdsim_agents_lab.task.staging import DT, SETTLING
 from hdsim_agents_lab.uncertainty.curves import all_points
 from hdsim_agents_lab.uncertainty.episodes import KEYS, ROAMING, WHEN_UNSURE, play_seed, round_of, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator
 from hdsim_agents_lab.uncertainty.plots import plots_of
 from hdsim_agents_lab.uncertainty.scoring import METRICS, at_equal_delay, runs_of, score_episodes
 from hdsim_agents_lab.uncertainty.tracker import CREEP, Turn
+from hdsim_agents_lab.v2v.fleet_setup import FleetSetup
+from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campaigns
+from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS
+from hdsim_agents_lab.v2v.task.scene import DT, SETTLING
+from hdsim_evaluation.metrics.statistics import student_mean
 from hdsim_evaluation.resuming import document_or_none
-from hdsim_evaluation.statistics import student_mean
-from hdsim_scenarios.flags import spelled
+from hdsim_sim.flags import spelled
 
 # Seeds, and rounds for each agent in each setting: in full, and with --quick.
 SIZES = {False: (20, 24), True: (5, 24)}

@@ -31,9 +31,9 @@ CHOICE = record(
 
 
 @kernel
-def standing_answer(scene: Record, mind: Record, kind: int, subject: int, other: int) -> int:
-    choice = mind.choices[kind]
-    if max(scene.standing, mind.waited) > TAKE_BACK_AFTER:
+def standing_answer(scene: Record, state: Record, kind: int, subject: int, other: int) -> int:
+    choice = state.choices[kind]
+    if max(scene.standing, state.waited) > TAKE_BACK_AFTER:
         return OWN
     if scene.t < choice.until and choice.subject == subject and choice.other == other:
         return choice.answer
@@ -41,26 +41,26 @@ def standing_answer(scene: Record, mind: Record, kind: int, subject: int, other:
 
 
 @kernel
-def ask(scene: Record, mind: Record, kind: int, subject: int, other: int, usual: bool, distance: float) -> None:
-    choice = mind.choices[kind]
+def ask(scene: Record, state: Record, kind: int, subject: int, other: int, usual: bool, distance: float) -> None:
+    choice = state.choices[kind]
     choice.asked_at, choice.until, choice.answer = scene.t, scene.t + HOLD_SECONDS[kind], OWN
     choice.subject, choice.other, choice.usual, choice.distance = subject, other, usual, distance
-    mind.asking = True
+    state.asking = True
 
 
 @kernel
-def decide(scene: Record, mind: Record, kind: int, side: int, usual: bool, distance: float) -> int:
+def decide(scene: Record, state: Record, kind: int, side: int, usual: bool, distance: float) -> int:
     """PROCEED or HOLD. For a manoeuvre that cannot be undone, so the driver is UNASKED, and waits, for one look."""
-    answer = standing_answer(scene, mind, kind, side, -1)
+    answer = standing_answer(scene, state, kind, side, -1)
     if answer == UNASKED:
-        ask(scene, mind, kind, side, -1, usual, distance)
+        ask(scene, state, kind, side, -1, usual, distance)
     elif answer == OWN:
         answer = PROCEED if usual else HOLD
     return answer
 
 
-def give_answer(mind: Record, kind: int, subject: int, other: int, proceed: bool, t: float) -> None:
+def give_answer(state: Record, kind: int, subject: int, other: int, proceed: bool, t: float) -> None:
     """It does not need its question, so that it also holds in a replay which has been changed a little."""
-    choice = mind["choices"][kind]
+    choice = state["choices"][kind]
     choice["subject"], choice["other"], choice["answer"] = subject, other, PROCEED if proceed else HOLD
     choice["until"] = t + (PROCEED_SECONDS if proceed else HOLD_SECONDS)[kind]

@@ -18,11 +18,11 @@ def is_approaching(conflict: Record, seen: Record, their_in: float) -> bool:
 
 
 @kernel
-def next_arrival(roads: Roads, scene: Record, desk: Record, lane: Record) -> tuple[int, float]:
+def next_arrival(roads: Roads, scene: Record, scratch: Record, lane: Record) -> tuple[int, float]:
     """The id of the first vehicle with priority to reach `lane`, or -1, and the seconds until it does."""
     first, soonest = -1, NO_CHOICE_BEYOND
-    for index in range(desk.course_count):
-        course = desk.courses[index]
+    for index in range(scratch.course_count):
+        course = scratch.courses[index]
         seen = scene.objects[course.object]
         for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
             conflict = roads.conflicts[row]
@@ -36,8 +36,8 @@ def next_arrival(roads: Roads, scene: Record, desk: Record, lane: Record) -> tup
 @kernel
 def ask_about_gap(
     scene: Record,
-    mind: Record,
-    desk: Record,
+    state: Record,
+    scratch: Record,
     lane: int,
     other: int,
     arrival: float,
@@ -51,17 +51,17 @@ def ask_about_gap(
     if not 0.5 * stopping < to_gate < stopping + speed + 4.0:
         return
     for number in range(scene.count):
-        placed = desk.placed[number]
-        if placed.on_path and 0.0 < placed.along < to_gate + 0.5 * mind.vehicle.length:
+        placed = scratch.placed[number]
+        if placed.on_path and 0.0 < placed.along < to_gate + 0.5 * state.vehicle.length:
             return
-    ask(scene, mind, GAP, lane, other, usual, to_gate)
-    mind.choices[GAP].arrival, mind.choices[GAP].blind = arrival, blind
+    ask(scene, state, GAP, lane, other, usual, to_gate)
+    state.choices[GAP].arrival, state.choices[GAP].blind = arrival, blind
 
 
 @kernel
-def holds_back(scene: Record, mind: Record, lane: int, answer: int, to_gate: float) -> bool:
+def holds_back(scene: Record, state: Record, lane: int, answer: int, to_gate: float) -> bool:
     """Whether the driver waits by choice. One who was waiting goes on doing so while it asks again."""
-    last = mind.choices[GAP]
+    last = state.choices[GAP]
     was_waiting = last.answer == HOLD and last.subject == lane and scene.t < last.until + 1.0
     can_stop = to_gate > -0.5 and scene.speed * scene.speed < 2.0 * HARDEST_BRAKE * max(to_gate, 0.2)
     return bool(can_stop and (answer == HOLD or (answer == UNASKED and was_waiting)))

@@ -15,10 +15,14 @@ from hdsim.roads.tables import (
     Roads,
 )
 from hdsim_drivers.controller.choices import GAP, OWN, PROCEED, UNASKED, standing_answer
-from hdsim_drivers.controller.courses import list_courses
 from hdsim_drivers.controller.gaps import ask_about_gap, holds_back, is_approaching, next_arrival
 from hdsim_drivers.controller.hazards import STANDING
-from hdsim_drivers.controller.mind import (
+from hdsim_drivers.controller.navigation import replan_route
+from hdsim_drivers.controller.predicted_lanes import list_courses
+from hdsim_drivers.controller.right_of_way import FAVOUR, GO, WAIT, crossing_speed, judge
+from hdsim_drivers.controller.signs import LINE_MARGIN, obey_control, perceived_control
+from hdsim_drivers.controller.speed import follow, needed_brake, offer_leader, slow_for
+from hdsim_drivers.controller.state import (
     FOLLOWING,
     GIVING_WAY,
     JUNCTION_AHEAD,
@@ -28,10 +32,6 @@ from hdsim_drivers.controller.mind import (
     draw_patience,
     stop_before,
 )
-from hdsim_drivers.controller.navigation import replan_route
-from hdsim_drivers.controller.right_of_way import FAVOUR, GO, WAIT, crossing_speed, judge
-from hdsim_drivers.controller.signs import LINE_MARGIN, obey_control, perceived_control
-from hdsim_drivers.controller.speed import follow, needed_brake, offer_leader, slow_for
 
 GATE_MARGIN = 1.3  # m short of the gate: room to think again when two drivers move off together
 GIVE_WAY_SPEED = 5.0  # m/s at the gate, for a driver who may have to stop there
@@ -52,23 +52,23 @@ def _hold_gap(to_gate: float, speed: float) -> float:
 
 
 @kernel
-def _next_halt(roads: Roads, scene: Record, mind: Record, after: int) -> float:
-    for index in range(after + 1, min(after + 4, mind.path.count)):
-        lane = roads.lanes[mind.path.lanes[index]]
-        control, state = perceived_control(scene, lane, mind.path.lanes[index])
-        if control == STOP_SIGN or (control == LIGHT and state != GREEN):
-            return mind.path.starts[index] + lane.stop_s - mind.s - LINE_MARGIN
+def _next_halt(roads: Roads, scene: Record, state: Record, after: int) -> float:
+    for index in range(after + 1, min(after + 4, state.path.count)):
+        lane = roads.lanes[state.path.lanes[index]]
+        control, colour = perceived_control(scene, lane, state.path.lanes[index])
+        if control == STOP_SIGN or (control == LIGHT and colour != GREEN):
+            return state.path.starts[index] + lane.stop_s - state.s - LINE_MARGIN
     return FAR
 
 
 @kernel
-def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear: float, next_line: float) -> int:
+def _exit_blocker(scene: Record, state: Record, scratch: Record, entry: float, clear: float, next_line: float) -> int:
     """Id of a vehicle whose queue leaves no room for this one beyond `clear` metres from its centre, else -1.
 
     `next_line` is the distance to where those ahead will have to stop, for a red light or a sign.
     """
     for number in range(scene.count):
-        seen, placed = scene.objects[number], desk.placed[number]
+        seen, placed = scene.objects[number], scratch.placed[number]
         if placed.along + placed.half_along < entry or not (
             placed.on_path or (seen.hazards and abs(placed.lateral) < 1.5)
         ):
@@ -83,15 +83,15 @@ def _exit_blocker(scene: Record, mind: Record, desk: Record, entry: float, clear
             rolls_on = min(rolls_on, next_line - placed.along - placed.half_along)
         tail = placed.along - placed.half_along + rolls_on
         for other in range(scene.count):
-            if desk.placed[other].on_path and 0.0 < desk.placed[other].along < placed.along:
-                tail -= scene.objects[other].length + mind.constants.standstill_gap
-        if tail < clear + mind.vehicle.length + mind.constants.standstill_gap:
+            if scratch.placed[other].on_path and 0.0 < scratch.placed[other].along < placed.along:
+                tail -= scene.objects[other].length + state.constants.standstill_gap
+        if tail < clear + state.vehicle.length + state.constants.standstill_gap:
             return seen.id
     return -1
 
 
 @kernel
-def _screen(roads: Roads, scene: Record, mind: Record, conflict: Record) -> int:
+def _screen(roads: Roads, scene: Record, state: Record, conflict: Record) -> int:
     """Id of a vehicle that hides the approach to a conflict, else -1."""
     other = roads.lanes[conflict.other]
     if other.previous_count == 0:
@@ -99,7 +99,7 @@ def _screen(roads: Roads, scene: Record, mind: Record, conflict: Record) -> int:
     approach = roads.links[other.first_previous]
     for number in range(scene.count):
         seen = scene.objects[number]
-        if seen.height < mind.constants.screen_height or seen.lane == approach or seen.lane == conflict.other:
+        if seen.height < state.constants.screen_height or seen.lane == approach or seen.lane == conflict.other:
             continue
         for back in (10.0, 25.0, 40.0):
             s = conflict.other_enter - back
@@ -111,33 +111,33 @@ def _screen(roads: Roads, scene: Record, mind: Record, conflict: Record) -> int:
 
 
 @kernel
-def _follow_through(scene: Record, mind: Record, desk: Record, ahead: float, course: Record) -> None:
+def _follow_through(scene: Record, state: Record, scratch: Record, ahead: float, course: Record) -> None:
     """Follow a vehicle on a lane that shares a start or an end with the driver's, `ahead` metres centre to centre."""
     seen = scene.objects[course.object]
-    gap = ahead - 0.5 * (seen.length + mind.vehicle.length)
-    offer = offer_leader(desk, gap, seen.speed, seen, mind.constants.standstill_gap, FAR if gap > 0.0 else 3.5)
-    follow(mind, desk, offer, scene.speed, FOLLOWING)
+    gap = ahead - 0.5 * (seen.length + state.vehicle.length)
+    offer = offer_leader(scratch, gap, seen.speed, seen, state.constants.standstill_gap, FAR if gap > 0.0 else 3.5)
+    follow(state, scratch, offer, scene.speed, FOLLOWING)
 
 
 @kernel
 def _negotiate(
-    roads: Roads, scene: Record, mind: Record, desk: Record, number: int, start: float, gate: float, chosen: bool
+    roads: Roads, scene: Record, state: Record, scratch: Record, number: int, start: float, gate: float, chosen: bool
 ) -> int:
     """Give way on lane `number` as needed, and return the gravest verdict. `chosen`: a chooser took the gap."""
-    lane, half, speed = roads.lanes[number], 0.5 * mind.vehicle.length, scene.speed
+    lane, half, speed = roads.lanes[number], 0.5 * state.vehicle.length, scene.speed
     to_gate = start + gate - half
-    late = LATE_BRAKE + (3.0 if mind.held_at == number else 0.0)
-    committed = to_gate < (-OVERSHOOT if mind.held_at == number else 0.0) or (
+    late = LATE_BRAKE + (3.0 if state.held_at == number else 0.0)
+    committed = to_gate < (-OVERSHOOT if state.held_at == number else 0.0) or (
         speed > 1.5 and speed * speed > 2.0 * late * to_gate
     )
     overlooked = lane.control != UNCONTROLLED and perceived_control(scene, lane, number)[0] == UNCONTROLLED
     gravest = GO
-    for index in range(desk.course_count):
-        course = desk.courses[index]
-        seen, placed = scene.objects[course.object], desk.placed[course.object]
+    for index in range(scratch.course_count):
+        course = scratch.courses[index]
+        seen, placed = scene.objects[course.object], scratch.placed[course.object]
         if roads.lanes[course.lane].conflict_count == 0:
             continue
-        large = max(seen.length, mind.vehicle.length) > SMALL_VEHICLE_LENGTH
+        large = max(seen.length, state.vehicle.length) > SMALL_VEHICLE_LENGTH
         for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
             conflict = roads.conflicts[row]
             if conflict.other != course.lane or conflict.large != large:
@@ -148,7 +148,7 @@ def _negotiate(
                 if course.lane == seen.lane and still_there and start > course.start and placed.along > 0.0:
                     stuck = min(seen.standing, scene.standing) > 2.0 or (seen.standing > 2.0 and speed < 2.5)
                     if not stuck:
-                        _follow_through(scene, mind, desk, start - course.start, course)
+                        _follow_through(scene, state, scratch, start - course.start, course)
                 continue
             if (overlooked and their_in > 0.0) or (chosen and is_approaching(conflict, seen, their_in)):
                 continue
@@ -160,18 +160,18 @@ def _negotiate(
                 behind = ahead + doubt > (MERGE_DOUBT if conflict.has_priority else -MERGE_DOUBT)
                 in_line = ahead > half + 0.5 * seen.length + 1.0 and seen.speed > 2.0 and placed.facing > 0.7
                 if behind if own_in < 0.0 else in_line:
-                    _follow_through(scene, mind, desk, ahead, course)
+                    _follow_through(scene, state, scratch, ahead, course)
                     continue
             entered = committed if conflict.together else start - half < -1.0
-            verdict = judge(roads, scene, mind, lane, start, entered, conflict, course)
-            gravest = max(gravest, verdict)
-            if verdict == GO:
+            decision = judge(roads, scene, state, lane, start, entered, conflict, course)
+            gravest = max(gravest, decision)
+            if decision == GO:
                 continue
-            if verdict != WAIT and mind.stalled > mind.patience + (4.0 if verdict == FAVOUR else 0.0):
+            if decision != WAIT and state.stalled > state.patience + (4.0 if decision == FAVOUR else 0.0):
                 if their_in < 0.0:
-                    slow_for(mind, speed, 0.0, CREEP_SPEED, GIVING_WAY)
+                    slow_for(state, speed, 0.0, CREEP_SPEED, GIVING_WAY)
                 elif 0.4 < to_gate < GATE_MARGIN + 1.0:  # gingerly, in case the other has just run out of patience too
-                    slow_for(mind, speed, 0.0, 0.5 * CREEP_SPEED, GIVING_WAY)
+                    slow_for(state, speed, 0.0, 0.5 * CREEP_SPEED, GIVING_WAY)
                 continue
             gap = start + conflict.enter - half - 0.5
             if not conflict.together and not entered:
@@ -181,16 +181,16 @@ def _negotiate(
                 gap = _hold_gap(to_gate, speed)
             else:
                 gap = _hold_gap(gap + 0.5, speed)
-            stop_before(mind, gap, LETTING_IN if verdict == FAVOUR else GIVING_WAY, seen.id)
-            mind.held_at = number
+            stop_before(state, gap, LETTING_IN if decision == FAVOUR else GIVING_WAY, seen.id)
+            state.held_at = number
     return gravest
 
 
 @kernel
-def _mind_blind_spots(roads: Roads, scene: Record, mind: Record, lane: Record, start: float, to_gate: float) -> bool:
+def _mind_blind_spots(roads: Roads, scene: Record, state: Record, lane: Record, start: float, to_gate: float) -> bool:
     for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
         conflict = roads.conflicts[row]
-        to_conflict = start + conflict.enter - 0.5 * mind.vehicle.length
+        to_conflict = start + conflict.enter - 0.5 * state.vehicle.length
         if (
             conflict.kind == FORK
             or conflict.large
@@ -199,85 +199,85 @@ def _mind_blind_spots(roads: Roads, scene: Record, mind: Record, lane: Record, s
             or to_conflict < 0.0
         ):
             continue
-        screen = _screen(roads, scene, mind, conflict)
+        screen = _screen(roads, scene, state, conflict)
         if screen >= 0:
-            if mind.waited < BLIND_PATIENCE and scene.speed * scene.speed < 2.0 * LATE_BRAKE * to_gate:
-                stop_before(mind, _hold_gap(to_gate, scene.speed), VIEW_BLOCKED, screen)
+            if state.waited < BLIND_PATIENCE and scene.speed * scene.speed < 2.0 * LATE_BRAKE * to_gate:
+                stop_before(state, _hold_gap(to_gate, scene.speed), VIEW_BLOCKED, screen)
                 return True
-            slow_for(mind, scene.speed, to_conflict, CREEP_SPEED, VIEW_BLOCKED)
+            slow_for(state, scene.speed, to_conflict, CREEP_SPEED, VIEW_BLOCKED)
     return False
 
 
 @kernel
-def heed_junctions(roads: Roads, scene: Record, mind: Record, desk: Record) -> None:
-    path, speed, half = mind.path, scene.speed, 0.5 * mind.vehicle.length
-    elapsed = scene.t - mind.planned_at
+def heed_junctions(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
+    path, speed, half = state.path, scene.speed, 0.5 * state.vehicle.length
+    elapsed = scene.t - state.planned_at
     horizon = 25.0 + speed * (2.0 + speed / 3.0)
-    gravest, held, boxed_in, listed, was_held_at = GO, False, False, False, mind.held_at
-    may_ask = mind.deliberates  # about the first place at which it gives way
+    gravest, held, boxed_in, listed, was_held_at = GO, False, False, False, state.held_at
+    may_ask = state.deliberates  # about the first place at which it gives way
     for index in range(path.count):
-        number, start = path.lanes[index], path.starts[index] - mind.s
+        number, start = path.lanes[index], path.starts[index] - state.s
         lane = roads.lanes[number]
-        if start > horizon or start - half > mind.stop_gap + 3.0:
+        if start > horizon or start - half > state.stop_gap + 3.0:
             break
         if lane.control == UNCONTROLLED and lane.conflict_count == 0:
             continue
         crossed, gives_way, clear_from, gate = lane.crossed, lane.gives_way, lane.clear_from, lane.gate
         to_line, to_gate = start + lane.stop_s - half, start + gate - half
         if (crossed or lane.control == LIGHT) and start + max(clear_from, lane.stop_s) > 0.0:
-            slow_for(mind, speed, to_line, mind.constants.junction_speed, JUNCTION_AHEAD)
-        if obey_control(roads, scene, mind, number, to_line, min(max(lane.stop_s - gate, 0.0), 2.0)):
+            slow_for(state, speed, to_line, state.constants.junction_speed, JUNCTION_AHEAD)
+        if obey_control(roads, scene, state, number, to_line, min(max(lane.stop_s - gate, 0.0), 2.0)):
             break
         if lane.conflict_count == 0:
             continue
-        may_stop = gives_way and (crossed or crossing_speed(roads, lane, mind) < RAMP_SPEED)
+        may_stop = gives_way and (crossed or crossing_speed(roads, lane, state) < RAMP_SPEED)
         answer, other, arrival, blind = OWN, -1, FAR, False
         if may_ask and may_stop and start + clear_from + half > 0.0:
-            list_courses(roads, scene, desk)
-            other, arrival = next_arrival(roads, scene, desk, lane)
-            answer, may_ask, listed = standing_answer(scene, mind, GAP, number, other), False, True
+            list_courses(roads, scene, scratch)
+            other, arrival = next_arrival(roads, scene, scratch, lane)
+            answer, may_ask, listed = standing_answer(scene, state, GAP, number, other), False, True
         if may_stop and to_gate > 0.0:
-            slow_for(mind, speed, to_gate, GIVE_WAY_SPEED, JUNCTION_AHEAD)
-            if to_gate < 15.0 and answer != PROCEED and _mind_blind_spots(roads, scene, mind, lane, start, to_gate):
+            slow_for(state, speed, to_gate, GIVE_WAY_SPEED, JUNCTION_AHEAD)
+            if to_gate < 15.0 and answer != PROCEED and _mind_blind_spots(roads, scene, state, lane, start, to_gate):
                 held = blind = True
         to_entry = min(to_line, to_gate) if lane.control == LIGHT else to_gate
         room_to_stop = to_entry + (OVERSHOOT if was_held_at == number else 0.2)
         if crossed and speed * speed < 2.0 * (7.0 if was_held_at == number else 3.0) * room_to_stop:
             blocker = _exit_blocker(
-                scene, mind, desk, to_entry + half, start + clear_from, _next_halt(roads, scene, mind, index)
+                scene, state, scratch, to_entry + half, start + clear_from, _next_halt(roads, scene, state, index)
             )
-            if blocker >= 0 and not (lane.control == LIGHT and mind.waited > CLAIM_AFTER):
-                stop_before(mind, _hold_gap(to_entry, speed), KEEPING_CLEAR, blocker)
-                boxed_in, held, mind.held_at = True, True, number
+            if blocker >= 0 and not (lane.control == LIGHT and state.waited > CLAIM_AFTER):
+                stop_before(state, _hold_gap(to_entry, speed), KEEPING_CLEAR, blocker)
+                boxed_in, held, state.held_at = True, True, number
                 break
         if not listed:
-            list_courses(roads, scene, desk)
+            list_courses(roads, scene, scratch)
             listed = True
-        verdict = _negotiate(roads, scene, mind, desk, number, start, gate, answer == PROCEED)
-        usual, holds = verdict == GO and not blind, answer != OWN and holds_back(scene, mind, number, answer, to_gate)
+        decision = _negotiate(roads, scene, state, scratch, number, start, gate, answer == PROCEED)
+        usual, holds = decision == GO and not blind, answer != OWN and holds_back(scene, state, number, answer, to_gate)
         if answer == UNASKED:
-            ask_about_gap(scene, mind, desk, number, other, arrival, to_gate, usual, blind)
+            ask_about_gap(scene, state, scratch, number, other, arrival, to_gate, usual, blind)
         if holds:
-            stop_before(mind, _hold_gap(to_gate, speed), GIVING_WAY, other)
-            verdict, mind.held_at = WAIT, number
-        gravest = max(gravest, verdict)
-        if verdict == GO and was_held_at == number:
-            mind.held_at = -1
+            stop_before(state, _hold_gap(to_gate, speed), GIVING_WAY, other)
+            decision, state.held_at = WAIT, number
+        gravest = max(gravest, decision)
+        if decision == GO and was_held_at == number:
+            state.held_at = -1
 
-    at_junction = roads.lanes[path.lanes[0]].conflict_count > 0 or path.starts[1] - mind.s < half + 6.0
-    if speed < STANDING and at_junction and (held or gravest != GO or mind.stop_gap < 3.0 or scene.standing > 0.0):
-        mind.waited += elapsed
+    at_junction = roads.lanes[path.lanes[0]].conflict_count > 0 or path.starts[1] - state.s < half + 6.0
+    if speed < STANDING and at_junction and (held or gravest != GO or state.stop_gap < 3.0 or scene.standing > 0.0):
+        state.waited += elapsed
     elif speed > 3.0 or not at_junction:
-        mind.waited = 0.0
+        state.waited = 0.0
     if GO < gravest < WAIT:
-        mind.stalled += elapsed if speed < 1.0 else 0.0
-    elif mind.stalled > 0.0:
-        mind.stalled = 0.0
-        draw_patience(mind)
+        state.stalled += elapsed if speed < 1.0 else 0.0
+    elif state.stalled > 0.0:
+        state.stalled = 0.0
+        draw_patience(state)
     if boxed_in and speed < STANDING:
-        mind.boxed_in += elapsed
-        if mind.boxed_in > REROUTE_AFTER and not mind.routed and roads.lanes[path.lanes[0]].junction < 0:
-            mind.boxed_in = elapsed
-            replan_route(roads, mind, path.lanes[0], False)
+        state.boxed_in += elapsed
+        if state.boxed_in > REROUTE_AFTER and not state.routed and roads.lanes[path.lanes[0]].junction < 0:
+            state.boxed_in = elapsed
+            replan_route(roads, state, path.lanes[0], False)
     elif speed > 1.0:
-        mind.boxed_in = 0.0
+        state.boxed_in = 0.0

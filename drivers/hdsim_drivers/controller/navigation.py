@@ -1,11 +1,11 @@
 """From a route to a path: which lanes come next, and where a lane change is needed."""
 
-from hdsim.dice import ROUTE, uniform
 from hdsim.engine.kinds import CYCLIST
 from hdsim.jit import Ints, Record, kernel, rare_kernel
+from hdsim.rng import ROUTE, uniform
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import FAR, LEFT, RIGHT, Roads
-from hdsim_drivers.controller.mind import MAX_PATH
+from hdsim_drivers.controller.state import MAX_PATH
 
 LOOK_AHEAD = 300.0  # m of path beyond the current lane
 ROOM_TO_CHANGE = 55.0  # m of road that make a driver willing to pick a turn from another lane
@@ -21,18 +21,18 @@ def admits(roads: Roads, lane: Record, vehicle: Record) -> bool:
 
 
 @kernel
-def _draw(mind: Record) -> float:
-    mind.draws += 1
-    return uniform(mind.seed, mind.id, ROUTE, mind.draws)
+def _draw(state: Record) -> float:
+    state.draws += 1
+    return uniform(state.seed, state.id, ROUTE, state.draws)
 
 
 @kernel
-def _pick_next(roads: Roads, lane: Record, vehicle: Record, roll: float) -> int:
+def _pick_next(roads: Roads, lane: Record, vehicle: Record, draw: float) -> int:
     """One of the successors that admit the vehicle; the straightest if none does."""
     choices = 0
     for link in range(lane.first_next, lane.first_next + lane.next_count):
         choices += admits(roads, roads.lanes[roads.links[link]], vehicle)
-    remaining = int(roll * choices)
+    remaining = int(draw * choices)
     for link in range(lane.first_next, lane.first_next + lane.next_count):
         if admits(roads, roads.lanes[roads.links[link]], vehicle):
             if remaining == 0:
@@ -42,7 +42,7 @@ def _pick_next(roads: Roads, lane: Record, vehicle: Record, roll: float) -> int:
 
 
 @kernel
-def _pick_exit(roads: Roads, mind: Record, number: int, s: float) -> int:
+def _pick_exit(roads: Roads, state: Record, number: int, s: float) -> int:
     """The lane on which to leave a bundle that is entered on lane `number`."""
     lane = roads.lanes[number]
     while lane.next_count == 0 and lane.merge_side != 0 and neighbour(lane, lane.merge_side) >= 0:
@@ -51,12 +51,12 @@ def _pick_exit(roads: Roads, mind: Record, number: int, s: float) -> int:
         lane = roads.lanes[number]
         if lane.merge_side != side:
             return number
-    if lane.next_count == 0 or (lane.left < 0 and lane.right < 0) or mind.vehicle.kind == CYCLIST:
+    if lane.next_count == 0 or (lane.left < 0 and lane.right < 0) or state.vehicle.kind == CYCLIST:
         return number
-    roll = _draw(mind)
-    beside = neighbour(lane, LEFT if lane.right < 0 or (lane.left >= 0 and roll < 0.5 * OTHER_LANE_SHARE) else RIGHT)
+    draw = _draw(state)
+    beside = neighbour(lane, LEFT if lane.right < 0 or (lane.left >= 0 and draw < 0.5 * OTHER_LANE_SHARE) else RIGHT)
     other = roads.lanes[beside]
-    if roll > OTHER_LANE_SHARE or other.next_count == 0 or not admits(roads, other, mind.vehicle):
+    if draw > OTHER_LANE_SHARE or other.next_count == 0 or not admits(roads, other, state.vehicle):
         return number
     room = other.usable_to - max(other.usable_from, s)
     parts = roads.lanes[roads.links[other.first_next]].bundle != roads.lanes[roads.links[lane.first_next]].bundle
@@ -64,29 +64,29 @@ def _pick_exit(roads: Roads, mind: Record, number: int, s: float) -> int:
 
 
 @kernel
-def wander(roads: Roads, mind: Record) -> None:
+def wander(roads: Roads, state: Record) -> None:
     """Top up the legs of a driver who has no given route."""
-    while mind.leg_count < len(mind.legs):
-        last = roads.lanes[mind.legs[mind.leg_count - 1]]
+    while state.leg_count < len(state.legs):
+        last = roads.lanes[state.legs[state.leg_count - 1]]
         if last.next_count == 0:
             return
-        number = _pick_next(roads, last, mind.vehicle, _draw(mind))
-        mind.legs[mind.leg_count] = _pick_exit(roads, mind, number, 0.0)
-        mind.leg_count += 1
+        number = _pick_next(roads, last, state.vehicle, _draw(state))
+        state.legs[state.leg_count] = _pick_exit(roads, state, number, 0.0)
+        state.leg_count += 1
 
 
 @kernel
-def feed_legs(mind: Record, legs: Ints) -> None:
+def feed_legs(state: Record, legs: Ints) -> None:
     """Top up the legs of a driver who has a given route."""
-    mind.leg_count = min(len(legs) - mind.legs_done, len(mind.legs))
-    for number in range(mind.leg_count):
-        mind.legs[number] = legs[mind.legs_done + number]
+    state.leg_count = min(len(legs) - state.legs_done, len(state.legs))
+    for number in range(state.leg_count):
+        state.legs[number] = legs[state.legs_done + number]
 
 
 @kernel
-def _next_on_route(roads: Roads, mind: Record, lane: Record, leg: int) -> int:
+def _next_on_route(roads: Roads, state: Record, lane: Record, leg: int) -> int:
     """The successor of `lane` that serves for legs[leg], or -1."""
-    wanted = roads.lanes[mind.legs[leg]]
+    wanted = roads.lanes[state.legs[leg]]
     best, least = -1, FAR
     for link in range(lane.first_next, lane.first_next + lane.next_count):
         option = roads.lanes[roads.links[link]]
@@ -97,13 +97,13 @@ def _next_on_route(roads: Roads, mind: Record, lane: Record, leg: int) -> int:
             detour = 10 if exit_lane.bundle == roads.lanes[wanted_exit].bundle else FAR
         else:
             continue
-        if detour < least and (mind.routed or admits(roads, option, mind.vehicle)):
+        if detour < least and (state.routed or admits(roads, option, state.vehicle)):
             best, least = roads.links[link], detour
     return best
 
 
 @kernel
-def trace_path(roads: Roads, mind: Record, path: Record, number: int) -> None:
+def trace_path(roads: Roads, state: Record, path: Record, number: int) -> None:
     """Fill `path` with the lanes that follow from lane `number` of the driver's bundle."""
     path.count, path.change_by, path.ends_at, path.change_side = 0, FAR, FAR, 0
     path.starts[0] = 0.0
@@ -114,51 +114,51 @@ def trace_path(roads: Roads, mind: Record, path: Record, number: int) -> None:
         path.starts[index + 1] = path.starts[index] + lane.length
         path.count += 1
         junction_between |= lane.junction >= 0
-        on_route &= index + 1 < mind.leg_count
-        number = _next_on_route(roads, mind, lane, index + 1) if on_route else -1
+        on_route &= index + 1 < state.leg_count
+        number = _next_on_route(roads, state, lane, index + 1) if on_route else -1
         runs_out = lane.next_count == 0 and not lane.dead_end
-        if path.change_by == FAR and ((on_route and number < 0) or (runs_out and not mind.routed)):
+        if path.change_by == FAR and ((on_route and number < 0) or (runs_out and not state.routed)):
             path.change_by = path.starts[index] + lane.usable_to
-            ranks = roads.lanes[mind.legs[index]].rank - lane.rank if on_route else 0
+            ranks = roads.lanes[state.legs[index]].rank - lane.rank if on_route else 0
             side = LEFT if ranks > 0 else RIGHT if ranks < 0 else lane.merge_side
             path.changes = max(abs(ranks), 1)
             path.change_side = 0 if junction_between else side
         if lane.next_count == 0:
-            if runs_out or mind.routed:
+            if runs_out or state.routed:
                 path.ends_at = path.starts[index] + lane.usable_to
             return
         if path.count == MAX_PATH or path.starts[path.count] > path.starts[1] + LOOK_AHEAD:
             return
         if number < 0:
-            on_route, number = False, _pick_next(roads, lane, mind.vehicle, 0.0)
+            on_route, number = False, _pick_next(roads, lane, state.vehicle, 0.0)
 
 
 @rare_kernel
-def replan_route(roads: Roads, mind: Record, number: int, may_change_lane: bool) -> None:
+def replan_route(roads: Roads, state: Record, number: int, may_change_lane: bool) -> None:
     """Give up the legs of a driver who picks its own, and pick again from lane `number`."""
-    mind.legs[0] = _pick_exit(roads, mind, number, mind.s if may_change_lane else FAR)
-    mind.leg_count = 1
-    wander(roads, mind)
-    trace_path(roads, mind, mind.path, number)
+    state.legs[0] = _pick_exit(roads, state, number, state.s if may_change_lane else FAR)
+    state.leg_count = 1
+    wander(roads, state)
+    trace_path(roads, state, state.path, number)
 
 
 @kernel
-def enter_next_lane(roads: Roads, mind: Record) -> None:
-    number = mind.path.lanes[1]
+def enter_next_lane(roads: Roads, state: Record) -> None:
+    number = state.path.lanes[1]
     lane = roads.lanes[number]
-    mind.s -= mind.path.starts[1]
-    if mind.leg_count > 1:
-        leg = roads.lanes[mind.legs[1]]
-        kept_to_route = _next_on_route(roads, mind, roads.lanes[mind.path.lanes[0]], 1) == number
-        if kept_to_route or mind.routed:
-            for index in range(mind.leg_count - 1):
-                mind.legs[index] = mind.legs[index + 1]
-            mind.leg_count -= 1
-            mind.legs_done += 1
+    state.s -= state.path.starts[1]
+    if state.leg_count > 1:
+        leg = roads.lanes[state.legs[1]]
+        kept_to_route = _next_on_route(roads, state, roads.lanes[state.path.lanes[0]], 1) == number
+        if kept_to_route or state.routed:
+            for index in range(state.leg_count - 1):
+                state.legs[index] = state.legs[index + 1]
+            state.leg_count -= 1
+            state.legs_done += 1
             if leg.bundle != lane.bundle:
-                mind.legs[0] = number
-            if not mind.routed:
-                wander(roads, mind)
-            trace_path(roads, mind, mind.path, number)
+                state.legs[0] = number
+            if not state.routed:
+                wander(roads, state)
+            trace_path(roads, state, state.path, number)
             return
-    replan_route(roads, mind, number, True)
+    replan_route(roads, state, number, True)

@@ -32,23 +32,23 @@ def path_pose(roads: Roads, path: Record, s: float, d: float) -> tuple[float, fl
 
 
 @kernel
-def planned_offset(mind: Record, ahead: float) -> float:
-    if mind.shift_done + ahead >= mind.shift_length:
-        return mind.shift_to
-    return mind.shift_from + (mind.shift_to - mind.shift_from) * smoothstep(
-        (mind.shift_done + ahead) / mind.shift_length
+def planned_offset(state: Record, ahead: float) -> float:
+    if state.shift_done + ahead >= state.shift_length:
+        return state.shift_to
+    return state.shift_from + (state.shift_to - state.shift_from) * smoothstep(
+        (state.shift_done + ahead) / state.shift_length
     )
 
 
 @kernel
-def expected_offset(mind: Record, ahead: float) -> float:
+def expected_offset(state: Record, ahead: float) -> float:
     """The plan, plus what will be left of the present departure from it."""
-    return planned_offset(mind, ahead) + (mind.d - planned_offset(mind, 0.0)) * clamp(1.0 - ahead / 12.0, 0.0, 1.0)
+    return planned_offset(state, ahead) + (state.d - planned_offset(state, 0.0)) * clamp(1.0 - ahead / 12.0, 0.0, 1.0)
 
 
 @kernel
-def start_shift(mind: Record, start: float, target: float, length: float) -> None:
-    mind.shift_from, mind.shift_to, mind.shift_length, mind.shift_done = start, target, length, 0.0
+def start_shift(state: Record, start: float, target: float, length: float) -> None:
+    state.shift_from, state.shift_to, state.shift_length, state.shift_done = start, target, length, 0.0
 
 
 @kernel
@@ -105,22 +105,22 @@ def place(roads: Roads, path: Record, own_s: float, scene: Record, seen: Record,
 
 
 @kernel
-def gap_to(mind: Record, placed: Record) -> float:
+def gap_to(state: Record, placed: Record) -> float:
     """Bumper to bumper, to an object ahead."""
-    return placed.along - placed.half_along - 0.5 * mind.vehicle.length
+    return placed.along - placed.half_along - 0.5 * state.vehicle.length
 
 
 @rare_kernel
-def swept_gap(roads: Roads, scene: Record, mind: Record, box: Record, seen: Record, limit: float) -> float:
+def swept_gap(roads: Roads, scene: Record, state: Record, box: Record, seen: Record, limit: float) -> float:
     """How far the vehicle can go before it all but touches a standing object; FAR if it gets past, or to `limit`."""
     box.x, box.y, box.cos, box.sin = scene.x, scene.y, scene.cos, scene.sin
-    box.length, box.width = mind.vehicle.length, mind.vehicle.width
+    box.length, box.width = state.vehicle.length, state.vehicle.width
     too_near = clamp(separation(box, seen) - 0.03, 0.03, SWEEP_MARGIN)  # what is already close may be driven away from
-    to_axle, ahead = 0.5 * mind.vehicle.wheelbase, 0.0
+    to_axle, ahead = 0.5 * state.vehicle.wheelbase, 0.0
     while ahead < limit:
         axle_x, axle_y = box.x - to_axle * box.cos, box.y - to_axle * box.sin
         box.x, box.y, _, _ = path_pose(
-            roads, mind.path, mind.s + ahead + SWEEP_STEP, expected_offset(mind, ahead + SWEEP_STEP)
+            roads, state.path, state.s + ahead + SWEEP_STEP, expected_offset(state, ahead + SWEEP_STEP)
         )
         towing = math.sqrt((box.x - axle_x) ** 2 + (box.y - axle_y) ** 2)
         box.cos, box.sin = (box.x - axle_x) / towing, (box.y - axle_y) / towing

@@ -3,7 +3,7 @@
 from hdsim.jit import Record, kernel
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, RED, STOP_SIGN, UNCONTROLLED, Roads
 from hdsim_drivers.controller.choices import AMBER_LIGHT, HOLD, PROCEED, UNASKED, ask, standing_answer
-from hdsim_drivers.controller.mind import LIGHT_AHEAD, STOP_SIGN_AHEAD, stop_before
+from hdsim_drivers.controller.state import LIGHT_AHEAD, STOP_SIGN_AHEAD, stop_before
 
 LINE_MARGIN = 0.8  # m short of a stop line
 AMBER_BRAKE = 3.0  # m/s²; a driver who can stop with less does
@@ -25,44 +25,44 @@ def perceived_control(scene: Record, lane: Record, number: int) -> tuple[int, in
 
 
 @kernel
-def _stops_by_choice(scene: Record, mind: Record, number: int, to_line: float, usual: bool, can_stop: bool) -> bool:
-    answer = standing_answer(scene, mind, AMBER_LIGHT, number, -1)
-    free = scene.t >= mind.choices[AMBER_LIGHT].until  # the choice about a nearer light comes first
+def _stops_by_choice(scene: Record, state: Record, number: int, to_line: float, usual: bool, can_stop: bool) -> bool:
+    answer = standing_answer(scene, state, AMBER_LIGHT, number, -1)
+    free = scene.t >= state.choices[AMBER_LIGHT].until  # the choice about a nearer light comes first
     if answer == UNASKED and free and can_stop and scene.speed > 1.0 and to_line < TEMPTING_SECONDS * scene.speed:
-        ask(scene, mind, AMBER_LIGHT, number, -1, not usual, to_line)
+        ask(scene, state, AMBER_LIGHT, number, -1, not usual, to_line)
     return answer == HOLD or (usual and answer != PROCEED)
 
 
 @kernel
-def obey_control(roads: Roads, scene: Record, mind: Record, number: int, to_line: float, stand_back: float) -> bool:
+def obey_control(roads: Roads, scene: Record, state: Record, number: int, to_line: float, stand_back: float) -> bool:
     """Ask for a stop at the line of lane `number` if one is due, and say whether it is."""
-    control, state = perceived_control(scene, roads.lanes[number], number)
+    control, colour = perceived_control(scene, roads.lanes[number], number)
     speed, gap = scene.speed, to_line - LINE_MARGIN - stand_back
-    if control == STOP_SIGN and mind.stopped_for != number and to_line > -1.0:
+    if control == STOP_SIGN and state.stopped_for != number and to_line > -1.0:
         if gap < STOP_ZONE and scene.standing >= HALT_SECONDS:
-            mind.stopped_for = number
+            state.stopped_for = number
             return False
-        stop_before(mind, gap, STOP_SIGN_AHEAD, -1)
+        stop_before(state, gap, STOP_SIGN_AHEAD, -1)
         return True
     if control != LIGHT:
         return False
-    decided = mind.braking_for == number
-    needed = speed * speed / (2.0 * max(to_line - 0.2 - speed * (0.15 + mind.vehicle.delay), 0.05))
-    hardest = min(mind.vehicle.max_brake, scene.grip)
-    if state == GREEN or to_line < (-2.0 if decided else 0.0):
+    decided = state.braking_for == number
+    needed = speed * speed / (2.0 * max(to_line - 0.2 - speed * (0.15 + state.vehicle.delay), 0.05))
+    hardest = min(state.vehicle.max_brake, scene.grip)
+    if colour == GREEN or to_line < (-2.0 if decided else 0.0):
         stops = False
     elif decided or speed < 1.0:
         stops = True
-    elif state == AMBER:
+    elif colour == AMBER:
         stops = needed < AMBER_BRAKE or (needed < 0.8 * hardest and to_line > AMBER_SECONDS * speed)
     else:
         stops = needed < 0.7 * hardest or (needed < 1.2 * hardest and to_line > 1.5 * speed)
-    if mind.deliberates and state == AMBER and to_line > 0.0:
-        stops = _stops_by_choice(scene, mind, number, to_line, stops, needed < hardest)
+    if state.deliberates and colour == AMBER and to_line > 0.0:
+        stops = _stops_by_choice(scene, state, number, to_line, stops, needed < hardest)
     if stops:
-        mind.braking_for = number
+        state.braking_for = number
         # Braking late, it uses all the room that there is.
-        stop_before(mind, gap if needed < AMBER_BRAKE else to_line - 0.3, LIGHT_AHEAD, -1)
+        stop_before(state, gap if needed < AMBER_BRAKE else to_line - 0.3, LIGHT_AHEAD, -1)
     elif decided:
-        mind.braking_for = -1
+        state.braking_for = -1
     return stops

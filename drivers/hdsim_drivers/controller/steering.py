@@ -15,31 +15,31 @@ STEEPEST_RETURN = 0.6  # rad to the lane
 
 
 @hot_kernel
-def slip_forwards(roads: Roads, scene: Record, mind: Record, dt: float) -> float:
-    vehicle, speed = mind.vehicle, max(scene.speed, 0.0)
+def slip_forwards(roads: Roads, scene: Record, state: Record, dt: float) -> float:
+    vehicle, speed = state.vehicle, max(scene.speed, 0.0)
     to_axle, lag = 0.5 * vehicle.wheelbase, vehicle.delay
-    lane = roads.lanes[mind.path.lanes[0]]
-    here = point_at(roads, mind.path, mind.s)
-    prefetch_point(roads, lane, mind.s + 2.0 + 0.2 * speed)
-    between = mind.s - int(mind.s * lane.per_metre + 0.5) * lane.step
+    lane = roads.lanes[state.path.lanes[0]]
+    here = point_at(roads, state.path, state.s)
+    prefetch_point(roads, lane, state.s + 2.0 + 0.2 * speed)
+    between = state.s - int(state.s * lane.per_metre + 0.5) * lane.step
     # The sine of the lane's heading less the vehicle's, saturating beyond a right angle.
     error = here.sin * scene.cos - here.cos * scene.sin
     if here.cos * scene.cos + here.sin * scene.sin < 0.0:
         error = math.copysign(1.0, error)
     error += error**3 / 6.0 + here.curvature * between
 
-    offset, slope, weave = mind.shift_to, 0.0, 0.0
-    if mind.shift_done < mind.shift_length:
-        share, span = mind.shift_done / mind.shift_length, mind.shift_to - mind.shift_from
-        offset = mind.shift_from + span * share * share * (3.0 - 2.0 * share)
-        slope = 6.0 * span * share * (1.0 - share) / mind.shift_length
-        weave = 6.0 * span * (1.0 - 2.0 * share) / mind.shift_length**2
-    astray = offset + scene.lane_offset - mind.d
+    offset, slope, weave = state.shift_to, 0.0, 0.0
+    if state.shift_done < state.shift_length:
+        share, span = state.shift_done / state.shift_length, state.shift_to - state.shift_from
+        offset = state.shift_from + span * share * share * (3.0 - 2.0 * share)
+        slope = 6.0 * span * share * (1.0 - share) / state.shift_length
+        weave = 6.0 * span * (1.0 - 2.0 * share) / state.shift_length**2
+    astray = offset + scene.lane_offset - state.d
     error += clamp(slope + astray / max(3.0, (OFFSET_SECONDS + 4.0 * lag) * speed), -STEEPEST_RETURN, STEEPEST_RETURN)
 
     # In a steady turn the heading trails the centre's course by `to_axle * curvature`.
     lead = speed * (0.5 * dt + lag)
-    coming = point_at(roads, mind.path, mind.s + lead).curvature + weave + scene.lane_bend
+    coming = point_at(roads, state.path, state.s + lead).curvature + weave + scene.lane_bend
     error += 0.5 * dt * speed * here.curvature * clamp(1.0 - speed / 8.0, 0.0, 1.0)
     settling = max(to_axle, (HEADING_SECONDS + 1.5 * lag) * speed)
     curvature = coming + (error - to_axle * (here.curvature + weave)) / settling
@@ -47,9 +47,9 @@ def slip_forwards(roads: Roads, scene: Record, mind: Record, dt: float) -> float
 
 
 @kernel
-def slip_backwards(roads: Roads, mind: Record) -> float:
+def slip_backwards(roads: Roads, state: Record) -> float:
     """That which retraces the lane."""
-    slip_tan = 0.5 * mind.vehicle.wheelbase * point_at(roads, mind.path, mind.s).curvature
+    slip_tan = 0.5 * state.vehicle.wheelbase * point_at(roads, state.path, state.s).curvature
     return slip_tan / math.sqrt(1.0 + slip_tan**2)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hdsim.models.model import Model
-from hdsim.models.request import Message, Request
 from hdsim_drivers.deliberation.situation import Decision, Situation
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.request import Message, Request
 
 SYSTEM = (
     "You are driving a car. You are told what you see, and you choose your next move. "

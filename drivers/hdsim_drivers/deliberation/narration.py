@@ -7,10 +7,10 @@ from hdsim.engine.kinds import KIND_NAMES
 from hdsim.jit import Record, table
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.choices import CHOICE_NAMES
-from hdsim_drivers.controller.mind import PLACED
 from hdsim_drivers.controller.path import place
 from hdsim_drivers.controller.right_of_way import crossing_speed
 from hdsim_drivers.controller.speed import travel_time, usual_accel
+from hdsim_drivers.controller.state import PLACED
 from hdsim_drivers.deliberation.situation import OPTIONS, Situation
 from hdsim_drivers.scene import LANE_WIDTH
 
@@ -29,11 +29,11 @@ class _Other(NamedTuple):
     nearing: bool  # it is ahead, and heads towards the driver, perhaps round a bend
 
 
-def _others(roads: Roads, scene: Record, mind: Record) -> list[_Other]:
+def _others(roads: Roads, scene: Record, controller: Record) -> list[_Other]:
     others, placed = [], table(1, PLACED)[0]
     for seen in scene["objects"][: scene["count"]]:
-        place(roads, mind["path"], mind["s"], scene, seen, placed)
-        gap = abs(placed.along) - placed.half_along - 0.5 * mind["vehicle"]["length"]
+        place(roads, controller["path"], controller["s"], scene, seen, placed)
+        gap = abs(placed.along) - placed.half_along - 0.5 * controller["vehicle"]["length"]
         towards = (scene["x"] - seen["x"]) * seen["cos"] + (scene["y"] - seen["y"]) * seen["sin"]
         nearing = placed.along > 0.0 and towards > 0.0 and not placed.on_path and seen["lane"] >= 0
         others.append(_Other(seen, placed.along, gap, round(placed.lateral / LANE_WIDTH), placed.facing, nearing))
@@ -80,10 +80,12 @@ def _tell(scene: Record, other: _Other) -> str:
     return f"A {_name(seen)} is {where}, {doing}."
 
 
-def _gap(roads: Roads, scene: Record, mind: Record, choice: Record, others: list[_Other]) -> tuple[list[str], str]:
+def _gap(
+    roads: Roads, scene: Record, controller: Record, choice: Record, others: list[_Other]
+) -> tuple[list[str], str]:
     lane, speed = roads.lanes[choice["subject"]], max(scene["speed"], 0.0)
     across = choice["distance"] + lane["length"] - float(lane["gate"])
-    seconds = travel_time(across, speed, usual_accel(mind, speed), crossing_speed(roads, lane, mind))
+    seconds = travel_time(across, speed, usual_accel(controller, speed), crossing_speed(roads, lane, controller))
     lines = [
         f"In {choice['distance']:.0f} m you want to {TURNS[lane['turn']]} at a junction where you must give way. "
         f"You need {seconds:.1f} seconds to get through."
@@ -127,10 +129,10 @@ def _amber(scene: Record, choice: Record) -> tuple[list[str], str]:
     return [line], "Do you go on, or stop?"
 
 
-def read_situation(roads: Roads, scene: Record, mind: Record, kind: int) -> Situation:
-    about, choice, others = CHOICE_NAMES[kind], mind["choices"][kind].copy(), _others(roads, scene, mind)
+def read_situation(roads: Roads, scene: Record, controller: Record, kind: int) -> Situation:
+    about, choice, others = CHOICE_NAMES[kind], controller["choices"][kind].copy(), _others(roads, scene, controller)
     if about == "gap":
-        lines, question = _gap(roads, scene, mind, choice, others)
+        lines, question = _gap(roads, scene, controller, choice, others)
     elif about == "lane_change":
         lines, question = _lane_change(choice, others)
     elif about == "overtake":
@@ -146,4 +148,4 @@ def read_situation(roads: Roads, scene: Record, mind: Record, kind: int) -> Situ
     nearest = sorted((other for other in others if other.seen["id"] != choice["other"]), key=remoteness)[:MOST_TOLD]
     text = "\n".join([f"You are {_pace(scene['speed'])}.", *(_tell(scene, other) for other in nearest), *lines])
     usual = OPTIONS[about][0 if choice["usual"] else 1]
-    return Situation(float(scene["t"]), int(mind["id"]), about, usual, text, question, scene.copy(), choice)
+    return Situation(float(scene["t"]), int(controller["id"]), about, usual, text, question, scene.copy(), choice)

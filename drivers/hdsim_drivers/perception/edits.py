@@ -2,10 +2,10 @@
 
 import math
 
-from hdsim import dice
-from hdsim.dice import uniform
+from hdsim import rng
 from hdsim.geometry import smoothstep
 from hdsim.jit import Record, kernel
+from hdsim.rng import uniform
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, RED, UNCONTROLLED, Roads
 from hdsim_drivers.perception.program import (
     AHEAD,
@@ -83,7 +83,7 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
 
     gap = max(centres - abreast - ARMS_LENGTH, 0.0)
     closing = (dx * (own.vx - seen.speed * seen.cos) + dy * (own.vy - seen.speed * seen.sin)) / centres
-    overlooked = miss > 0.0 and uniform(seed, own.id, dice.EDIT_MISS, seen.id) < miss
+    overlooked = miss > 0.0 and uniform(seed, own.id, rng.EDIT_MISS, seen.id) < miss
     if overlooked and (ahead < 0.0 or gap > LOOMING_SECONDS * max(closing, 0.0)):
         return False
     # Misjudged distance moves an object along its own way, so that it stays on its road.
@@ -117,7 +117,7 @@ def edit_scene(roads: Roads, perception: Record, own: Record, seed: int, look: R
     for number in range(look.sign_count):
         scene.signs[number] = look.signs[number]
         sign = scene.signs[number]
-        if miss > 0.0 and uniform(seed, own.id, dice.EDIT_MISS + 1, sign.lane) < miss and own.speed > 2.0:
+        if miss > 0.0 and uniform(seed, own.id, rng.EDIT_MISS + 1, sign.lane) < miss and own.speed > 2.0:
             sign.control = UNCONTROLLED
         elif sign.control == LIGHT and sign.state != GREEN and sign.age < lingering:
             sign.state = GREEN

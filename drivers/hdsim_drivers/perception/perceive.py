@@ -1,11 +1,11 @@
 """A driver's perception in one tick: look, understand after a delay, and fill the time between by expectation."""
 
-from hdsim import dice
-from hdsim.dice import bell, uniform
+from hdsim import rng
 from hdsim.engine.state import World
 from hdsim.engine.step import TIME_TOLERANCE
 from hdsim.geometry import clamp
 from hdsim.jit import Ints, Record, Table, hot_kernel, kernel
+from hdsim.rng import triangular, uniform
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.perception.edits import edit_scene, pace_factor
@@ -40,7 +40,14 @@ def _misread_lane(roads: Roads, perception: Record, own: Record, t: float) -> No
 
 @kernel
 def look_up(
-    roads: Roads, world: World, cues: Table, own: Record, perception: Record, mind: Record, gaze: Record, found: Ints
+    roads: Roads,
+    world: World,
+    cues: Table,
+    own: Record,
+    perception: Record,
+    controller: Record,
+    attention: Record,
+    found: Ints,
 ) -> None:
     clock = world.clock[0]
     t, first = clock.t, perception.current < 0
@@ -49,13 +56,15 @@ def look_up(
         if perception.eyes_off_since < 0.0:
             perception.eyes_off_since = t
             perception.glances += 1
-            perception.glance_drift = GLANCE_DRIFT * bell(clock.seed, own.id, dice.GLANCE_DRIFT, perception.glances)
+            perception.glance_drift = GLANCE_DRIFT * triangular(
+                clock.seed, own.id, rng.GLANCE_DRIFT, perception.glances
+            )
     else:
         perception.eyes_off_since = -1.0
         for free in range(MAX_LOOKS):
             if perception.due[free] == 0.0 and free != perception.current:
                 last = perception.looks[perception.latest if not first else MAX_LOOKS - 1]
-                take_look(roads, world, cues, own, mind, gaze, found, last, perception.looks[free])
+                take_look(roads, world, cues, own, controller, attention, found, last, perception.looks[free])
                 # Half a step early, so that rounding to ticks does not lengthen the delay.
                 due = t + (0.0 if first else perception.levels[DELAY]) - 0.5 * clock.dt
                 perception.due[free] = max(due, perception.due[perception.latest] + TIME_TOLERANCE, TIME_TOLERANCE)
@@ -64,7 +73,7 @@ def look_up(
                 break
     _misread_lane(roads, perception, own, t)
     if first:
-        perception.next_look = t - LOOK_SECONDS * uniform(clock.seed, own.id, dice.PHASE, 0)
+        perception.next_look = t - LOOK_SECONDS * uniform(clock.seed, own.id, rng.PHASE, 0)
     perception.next_look += LOOK_SECONDS
 
 

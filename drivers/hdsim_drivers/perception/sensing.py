@@ -2,17 +2,17 @@
 
 import math
 
-from hdsim.compiler.hardware import prefetch
 from hdsim.engine.kinds import OBSTACLE
 from hdsim.engine.neighbours import gather_roughly
 from hdsim.engine.state import WRECK, World
-from hdsim.engine.team import LARGE_WORLD
+from hdsim.engine.work_queue import LARGE_WORLD
 from hdsim.geometry import crosses_sight, reach
 from hdsim.jit import Ints, Record, Table, kernel
+from hdsim.jit.intrinsics import prefetch
 from hdsim.roads.locate import prefetch_point
 from hdsim.roads.tables import GREEN, LIGHT, RED, UNCONTROLLED, Roads
-from hdsim_drivers.perception.attention import BEHIND, IGNORED, TALL, direct_gaze, notice, rank_of
-from hdsim_drivers.perception.sifting import sift
+from hdsim_drivers.perception.attention import BEHIND, IGNORED, TALL, direct_attention, notice, rank_of
+from hdsim_drivers.perception.broad_phase import sift
 from hdsim_drivers.scene import MAX_SIGNS, describe
 
 SIGHT = 200.0  # m in clear weather
@@ -75,13 +75,13 @@ def is_hidden(
 
 
 @kernel
-def _read_signs(roads: Roads, world: World, mind: Record, look: Record, sight: float) -> None:
-    path, look.sign_count = mind.path, 0
+def _read_signs(roads: Roads, world: World, controller: Record, look: Record, sight: float) -> None:
+    path, look.sign_count = controller.path, 0
     for index in range(path.count):
         lane = roads.lanes[path.lanes[index]]
-        if path.starts[index] - mind.s > sight or look.sign_count == MAX_SIGNS:
+        if path.starts[index] - controller.s > sight or look.sign_count == MAX_SIGNS:
             return
-        if lane.control != UNCONTROLLED and path.starts[index] + lane.stop_s - mind.s < sight:
+        if lane.control != UNCONTROLLED and path.starts[index] + lane.stop_s - controller.s < sight:
             sign = look.signs[look.sign_count]
             sign.lane, sign.signal, sign.control = path.lanes[index], lane.signal, lane.control
             sign.state, sign.age = GREEN, 0.0
@@ -99,21 +99,21 @@ def take_look(
     world: World,
     cues: Table,
     own: Record,
-    mind: Record,
-    gaze: Record,
+    controller: Record,
+    attention: Record,
     found: Ints,
     last: Record,
     look: Record,
 ) -> None:
     clock, actors = world.clock[0], world.actors
     look.t, look.sight, look.count = clock.t, min(SIGHT, clock.visibility), 0
-    direct_gaze(roads, mind, own.speed, gaze)
-    blockers, tall, radius = 0, False, min(look.sight, gaze.radius)
-    looks_only_ahead = (gaze.mirror == 0) & (gaze.spot_count == 0) & (not mind.looks_back)
+    direct_attention(roads, controller, own.speed, attention)
+    blockers, tall, radius = 0, False, min(look.sight, attention.radius)
+    looks_only_ahead = (attention.mirror == 0) & (attention.spot_count == 0) & (not controller.looks_back)
     lead = 0.35 * radius if looks_only_ahead else 0.0
     x, y, radius = own.x + lead * own.cos, own.y + lead * own.sin, radius - lead
     in_range = gather_roughly(world.near, x, y, radius, radius, found)
-    sifted = sift(roads, world.near, cues, own, mind, gaze, found, in_range)
+    sifted = sift(roads, world.near, cues, own, controller, attention, found, in_range)
     for index in range(sifted if clock.slots_used > LARGE_WORLD else 0):
         prefetch(actors[found[index]], 3)
     for index in range(sifted):
@@ -121,18 +121,18 @@ def take_look(
         other = actors[slot]
         if other.id == own.id or (other.x - x) ** 2 + (other.y - y) ** 2 > radius * radius:
             continue
-        group, rank = rank_of(roads, mind, gaze, own, other, shows_hazards(other))
+        group, rank = rank_of(roads, controller, attention, own, other, shows_hazards(other))
         if (group != IGNORED or other.height >= TALL) and not on_another_level(roads, own, other):
             found[blockers] = slot  # the list is rewritten behind the reading position
             blockers += 1
             tall |= other.height >= TALL
             if group != IGNORED:
-                notice(gaze, slot, group, rank)
+                notice(attention, slot, group, rank)
                 prefetch_point(roads, roads.lanes[max(other.lane, 0)], other.s)
-    for index in range(gaze.count):
-        noticed = gaze.noticed[index]
+    for index in range(attention.count):
+        noticed = attention.noticed[index]
         other = actors[noticed.index]
-        side = gaze.mirror * (0.5 * own.width + MIRROR_REACH) if noticed.group == BEHIND else 0.0
+        side = attention.mirror * (0.5 * own.width + MIRROR_REACH) if noticed.group == BEHIND else 0.0
         eye_x, eye_y = own.x - side * own.sin, own.y + side * own.cos
         can_hide = tall or other.width <= 1.2 or (blockers > 3 and noticed.group != BEHIND)
         if not (can_hide and is_hidden(actors, eye_x, eye_y, other, found, blockers, True)):
@@ -144,4 +144,4 @@ def take_look(
                 look.objects[look.count] = last.objects[before]
                 look.count += 1
                 break
-    _read_signs(roads, world, mind, look, min(SIGHT, SIGN_SIGHT * clock.visibility))
+    _read_signs(roads, world, controller, look, min(SIGHT, SIGN_SIGHT * clock.visibility))

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from hdsim import dice
-from hdsim.dice import bell, uniform
+from hdsim import rng
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.geometry import clamp, smoothstep
 from hdsim.jit import Record, grouped_record, kernel, record
+from hdsim.rng import triangular, uniform
 from hdsim_drivers.perception.program import (
     ATTENTION,
     BOUNDS,
@@ -101,12 +101,12 @@ def load_program(perception: Record, program: Program) -> None:
 def make_personal(perception: Record, seed: int, actor: int) -> None:
     for number in range(perception.edit_count):
         edit = perception.edits[number]
-        edit.amount += edit.spread * bell(seed, actor, dice.EDIT_SPREAD + edit.stream, 0)
-        edit.noise.phase, edit.noise.knot = uniform(seed, actor, dice.EDIT_SPREAD + edit.stream, 1), -2
+        edit.amount += edit.spread * triangular(seed, actor, rng.EDIT_SPREAD + edit.stream, 0)
+        edit.noise.phase, edit.noise.knot = uniform(seed, actor, rng.EDIT_SPREAD + edit.stream, 1), -2
         edit.noise.phase += perception.driven_for * edit.noise.rate
-    perception.spells.phase, perception.spells.knot = uniform(seed, actor, dice.PHYSIOLOGY + 1, 0), -2
+    perception.spells.phase, perception.spells.knot = uniform(seed, actor, rng.PHYSIOLOGY + 1, 0), -2
     perception.spells.phase += perception.driven_for * perception.spells.rate
-    perception.tiredness = 0.3 + 0.25 * uniform(seed, actor, dice.PHYSIOLOGY + 1, 1)
+    perception.tiredness = 0.3 + 0.25 * uniform(seed, actor, rng.PHYSIOLOGY + 1, 1)
     perception.tiredness += perception.driven_for / BUILD_UP_SECONDS
 
 
@@ -115,8 +115,8 @@ def sample_noise(noise: Record, t: float, seed: int, actor: int, purpose: int) -
     position = t * noise.rate + noise.phase
     knot = math.floor(position)
     if knot != noise.knot:
-        noise.before = noise.after if knot == noise.knot + 1 else bell(seed, actor, purpose, knot)
-        noise.after, noise.knot = bell(seed, actor, purpose, knot + 1), knot
+        noise.before = noise.after if knot == noise.knot + 1 else triangular(seed, actor, purpose, knot)
+        noise.after, noise.knot = triangular(seed, actor, purpose, knot + 1), knot
     return noise.before + (noise.after - noise.before) * smoothstep(position - knot)
 
 
@@ -133,7 +133,7 @@ def _strength(perception: Record, layer: int, t: float, seed: int, actor: int) -
     if layer != PHYSIOLOGY:
         return 1.0
     if perception.episodic:
-        return 0.5 + 0.5 * smoothstep(0.5 + 0.6 * sample_noise(perception.spells, t, seed, actor, dice.PHYSIOLOGY))
+        return 0.5 + 0.5 * smoothstep(0.5 + 0.6 * sample_noise(perception.spells, t, seed, actor, rng.PHYSIOLOGY))
     return min(perception.tiredness + t / BUILD_UP_SECONDS, 1.0)
 
 
@@ -149,7 +149,7 @@ def update_levels(perception: Record, t: float, seed: int, actor: int) -> None:
             strength = _strength(perception, layer, t, seed, actor)
         value = edit.amount
         if edit.wobble > 0.0 and strength > 0.0:
-            value += edit.wobble * sample_noise(edit.noise, t, seed, actor, dice.EDIT_WOBBLE + edit.stream)
+            value += edit.wobble * sample_noise(edit.noise, t, seed, actor, rng.EDIT_WOBBLE + edit.stream)
         edit.value = bounded(edit.kind, strength * value)
         if edit.where == EVERYBODY and edit.who == EVERYBODY:
             perception.levels[edit.kind] = bounded(edit.kind, perception.levels[edit.kind] + edit.value)

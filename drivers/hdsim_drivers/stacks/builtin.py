@@ -16,11 +16,11 @@ from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
 from hdsim.stack.frame import MAX_OBJECTS
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control, find_bearings
-from hdsim_drivers.controller.mind import MIND, blank_mind
 from hdsim_drivers.controller.navigation import feed_legs
-from hdsim_drivers.perception.attention import IGNORED, direct_gaze, notice, rank_of
+from hdsim_drivers.controller.state import CONTROLLER_STATE, blank_controller_state
+from hdsim_drivers.perception.attention import IGNORED, direct_attention, notice, rank_of
 from hdsim_drivers.scene import MAX_SIGNS, SCENE, coast, describe, slide
-from hdsim_drivers.stacks.bugs import FORGETS_HIDDEN, NO_BUG, misread
+from hdsim_drivers.stacks.planted_bugs import FORGETS_HIDDEN, NO_BUG, misread
 
 PLAN_SECONDS = 0.1
 ACCEL_SMOOTHING = 0.3  # s
@@ -73,7 +73,7 @@ TRACK = record(
 )
 
 PLANNER = record(
-    ("mind", MIND),
+    ("controller", CONTROLLER_STATE),
     ("scene", SCENE),
     ("tracks", TRACK, (2 * MAX_OBJECTS,)),
     ("memory", "f8"),  # s
@@ -93,8 +93,8 @@ def route_legs(roads: Roads, lanes: Ints) -> Ints:
 def reset_planner(planner: Record, name: str, bug: int, sight: float, grip: float) -> None:
     """Prepare a zeroed PLANNER. `sight` and `grip` are what its sensors and tyres are rated for in this weather."""
     constants, planner["memory"] = BUILTIN_STACKS[name]
-    blank_mind(planner["mind"], constants)
-    planner["mind"]["routed"], planner["tracked_at"], planner["bug"] = True, -PLAN_SECONDS, bug
+    blank_controller_state(planner["controller"], constants)
+    planner["controller"]["routed"], planner["tracked_at"], planner["bug"] = True, -PLAN_SECONDS, bug
     if bug == FORGETS_HIDDEN:
         planner["memory"] = 0.0
     planner["scene"]["sight"], planner["scene"]["grip"] = sight, grip
@@ -144,10 +144,10 @@ def track_objects(roads: Roads, planner: Record, frame: Record) -> None:
 
 
 @kernel
-def _read_signals(roads: Roads, mind: Record, frame: Record, scene: Record) -> None:
+def _read_signals(roads: Roads, controller: Record, frame: Record, scene: Record) -> None:
     scene.sign_count = 0
-    for index in range(mind.path.count):
-        number = mind.path.lanes[index]
+    for index in range(controller.path.count):
+        number = controller.path.lanes[index]
         lane = roads.lanes[number]
         if lane.control == UNCONTROLLED or scene.sign_count == MAX_SIGNS:
             continue
@@ -161,41 +161,50 @@ def _read_signals(roads: Roads, mind: Record, frame: Record, scene: Record) -> N
 
 
 @kernel
-def _understand(roads: Roads, frame: Record, legs: Ints, planner: Record, desk: Record, gaze: Record) -> None:
-    mind, scene, ego = planner.mind, planner.scene, frame.ego
+def _understand(roads: Roads, frame: Record, legs: Ints, planner: Record, scratch: Record, attention: Record) -> None:
+    controller, scene, ego = planner.controller, planner.scene, frame.ego
     scene.standing = scene.standing + frame.t - scene.t if abs(ego.speed) < 0.1 else 0.0
     scene.t, scene.x, scene.y, scene.z, scene.speed = frame.t, ego.x, ego.y, ego.z, ego.speed
     scene.cos, scene.sin = math.cos(ego.heading), math.sin(ego.heading)
-    if mind.legs_done < len(legs) and mind.leg_count < min(len(legs) - mind.legs_done, len(mind.legs)):
-        feed_legs(mind, legs)
-    if mind.path.count == 0:
-        find_bearings(roads, scene, mind, desk)
+    if controller.legs_done < len(legs) and controller.leg_count < min(
+        len(legs) - controller.legs_done, len(controller.legs)
+    ):
+        feed_legs(controller, legs)
+    if controller.path.count == 0:
+        find_bearings(roads, scene, controller, scratch)
     scene.fresh = frame.t + TIME_TOLERANCE >= planner.tracked_at + PLAN_SECONDS
     if not scene.fresh:
         return
     track_objects(roads, planner, frame)
-    direct_gaze(roads, mind, ego.speed, gaze)
+    direct_attention(roads, controller, ego.speed, attention)
     for index in range(planner.track_count):
         track = planner.tracks[index]
-        group, rank = rank_of(roads, mind, gaze, scene, track, track.hazards)
+        group, rank = rank_of(roads, controller, attention, scene, track, track.hazards)
         if group != IGNORED:
-            notice(gaze, index, group, rank)
-    scene.count = gaze.count
-    for index in range(gaze.count):
-        track = planner.tracks[gaze.noticed[index].index]
+            notice(attention, index, group, rank)
+    scene.count = attention.count
+    for index in range(attention.count):
+        track = planner.tracks[attention.noticed[index].index]
         seen = scene.objects[index]
         describe(roads, seen, track, frame.t - planner.reaction, track.hazards)
         if planner.reaction > 0.0:
             onward, sideways = coast(seen, frame.t)
             slide(roads, seen, onward, sideways)
         if planner.bug != NO_BUG:
-            misread(roads, planner.bug, mind, scene, seen)
-    _read_signals(roads, mind, frame, scene)
+            misread(roads, planner.bug, controller, scene, seen)
+    _read_signals(roads, controller, frame, scene)
 
 
 @kernel
 def step_planner(
-    roads: Roads, frame: Record, legs: Ints, planner: Record, desk: Record, gaze: Record, dt: float, command: Record
+    roads: Roads,
+    frame: Record,
+    legs: Ints,
+    planner: Record,
+    scratch: Record,
+    attention: Record,
+    dt: float,
+    command: Record,
 ) -> None:
-    _understand(roads, frame, legs, planner, desk, gaze)
-    control(roads, planner.scene, planner.mind, desk, dt, command)
+    _understand(roads, frame, legs, planner, scratch, attention)
+    control(roads, planner.scene, planner.controller, scratch, dt, command)

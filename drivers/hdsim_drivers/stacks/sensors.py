@@ -2,12 +2,12 @@
 
 import math
 
-from hdsim import dice
-from hdsim.dice import bell, uniform
+from hdsim import rng
 from hdsim.engine.neighbours import gather
 from hdsim.engine.state import World
 from hdsim.geometry import smoothstep
 from hdsim.jit import Record, Table, kernel, record
+from hdsim.rng import triangular, uniform
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import LIGHT, Roads
 from hdsim.stack.frame import MAX_OBJECTS, MAX_SIGNALS
@@ -36,8 +36,8 @@ def _error(clock: Record, actor: int, channel: int) -> float:
     knot = math.floor(position)
     share = smoothstep(position - knot)
     before, after = (
-        bell(clock.seed, actor, dice.SENSOR + channel, knot),
-        bell(clock.seed, actor, dice.SENSOR + channel, knot + 1),
+        triangular(clock.seed, actor, rng.SENSOR + channel, knot),
+        triangular(clock.seed, actor, rng.SENSOR + channel, knot + 1),
     )
     return ((1.0 - share) * before + share * after) / math.sqrt((1.0 - share) ** 2 + share**2)
 
@@ -88,8 +88,8 @@ def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sig
         if sensors.occlusion and is_hidden(actors, ego.x, ego.y, actor, found, index, False):
             continue
         if sensors.dropout > 0.0:
-            spell = math.floor(clock.t / DROPOUT_SECONDS + uniform(clock.seed, actor.id, dice.SENSOR + 4, 0))
-            if uniform(clock.seed, actor.id, dice.SENSOR + 5, spell) < sensors.dropout:
+            spell = math.floor(clock.t / DROPOUT_SECONDS + uniform(clock.seed, actor.id, rng.SENSOR + 4, 0))
+            if uniform(clock.seed, actor.id, rng.SENSOR + 5, spell) < sensors.dropout:
                 continue
         _report(clock, sensors, actor, frame.objects[frame.object_count])
         frame.object_count += 1

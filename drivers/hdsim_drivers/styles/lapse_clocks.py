@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from hdsim.compiler.reference import by_reference
 from hdsim.engine.state import ACTIVE, World
 from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
-from hdsim_drivers.crowd import Crowd, begin_lapse
+from hdsim.jit.by_reference import by_reference
+from hdsim_drivers.pool import DriverPool, begin_lapse
 from hdsim_drivers.styles.lapses import draw_lapse
-from hdsim_drivers.styles.pacing import is_calm
+from hdsim_drivers.styles.self_pacing import is_calm
 
 NEVER = 2**31 - 1  # a tick
 
@@ -57,15 +57,15 @@ def tick_of(t: float, dt: float) -> int:
 
 
 @kernel
-def _take_turn(world: World, crowd: Crowd, slot: int, next_lapse: Record, log: LapseLog) -> int:
+def _take_turn(world: World, pool: DriverPool, slot: int, next_lapse: Record, log: LapseLog) -> int:
     """Begin a lapse that is due, unless its driver lets the moment pass. Returns the tick of the next."""
     clock, actor = world.clock[0], world.actors[slot]
     if actor.id != next_lapse.actor or actor.status != ACTIVE:
         return NEVER
     next_lapse.count += 1
     next_lapse.attentive_from = next_lapse.start
-    if not next_lapse.self_paced or is_calm(crowd.drivers[slot], actor, world.actors):
-        begin_lapse(crowd.drivers[slot].perception, clock.t, next_lapse.duration, 1.0)
+    if not next_lapse.self_paced or is_calm(pool.drivers[slot], actor, world.actors):
+        begin_lapse(pool.drivers[slot].perception, clock.t, next_lapse.duration, 1.0)
         next_lapse.attentive_from += next_lapse.duration
         row = log.rows[log.used[0]]
         log.used[0] += 1
@@ -81,13 +81,13 @@ def _take_turn(world: World, crowd: Crowd, slot: int, next_lapse: Record, log: L
 
 
 @kernel
-def begin_due_lapses(world: World, crowd: Crowd, lapses: LapseClocks, log: LapseLog) -> None:
+def begin_due_lapses(world: World, pool: DriverPool, lapses: LapseClocks, log: LapseLog) -> None:
     tick = world.clock[0].tick
     for slot in range(len(lapses.due)):
         while lapses.due[slot] <= tick and log.used[0] < len(log.rows):
-            lapses.due[slot] = _take_turn(world, crowd, slot, lapses.clocks[slot], log)
+            lapses.due[slot] = _take_turn(world, pool, slot, lapses.clocks[slot], log)
 
 
 @entry
-def begin_lapses_now(world: World, crowd: Crowd, lapses: LapseClocks, log: LapseLog) -> None:
-    begin_due_lapses(by_reference(world), by_reference(crowd), lapses, log)
+def begin_lapses_now(world: World, pool: DriverPool, lapses: LapseClocks, log: LapseLog) -> None:
+    begin_due_lapses(by_reference(world), by_reference(pool), lapses, log)

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple, Protocol
 
-from hdsim import dice
-from hdsim.dice import normal, uniform
+from hdsim import rng
 from hdsim.jit import entry, kernel
+from hdsim.rng import normal, uniform
 from hdsim_drivers.perception.program import Program
 
 DURATION_SIGMA = 0.5  # of the logarithm, as measured for glances off the road (Morando et al. 2019)
@@ -26,8 +26,8 @@ class LapseSampler(Protocol):
 @kernel
 def draw_lapse(rate: float, median: float, seed: int, actor: int, count: int) -> tuple[float, float, float]:
     """The fields of a `DrawnLapse`: an exponential wait and a lognormal duration."""
-    wait = -math.log(uniform(seed, actor, dice.LAPSE, count)) / rate
-    deviate = normal(seed, actor, dice.LAPSE + 1, count)
+    wait = -math.log(uniform(seed, actor, rng.LAPSE, count)) / rate
+    deviate = normal(seed, actor, rng.LAPSE + 1, count)
     duration = median * math.exp(DURATION_SIGMA * deviate)
     log_density = math.log(rate) - rate * wait
     log_density -= 0.5 * deviate**2 + math.log(duration * DURATION_SIGMA * math.sqrt(2.0 * math.pi))

@@ -27,8 +27,8 @@ class Mix:
     names: tuple[str, ...]
     shares: tuple[float, ...]  # they sum to 1
 
-    def pick(self, roll: float) -> str:
-        return self.names[min(bisect_right(list(accumulate(self.shares)), roll), len(self.names) - 1)]
+    def pick(self, draw: float) -> str:
+        return self.names[min(bisect_right(list(accumulate(self.shares)), draw), len(self.names) - 1)]
 
 
 def _weights(text: str, named: Mapping[str, str], canonical: Callable[[str], str]) -> dict[str, float]:

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from hdsim.errors import InputError
-from hdsim.json_input import check_format, read_json, validated
-from hdsim.unknown_keys import Place, known_part
+from hdsim.io.json_input import check_format, read_json, validated
+from hdsim.io.unknown_keys import Place, known_part
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Edit, Layer, Program, Strict
 from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName
 from hdsim_drivers.styles.library import NORMAL

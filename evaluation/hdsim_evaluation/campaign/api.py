@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.files import write_parts
-from hdsim.models.ledger import Ledger
+from hdsim.io.files import write_parts
 from hdsim.stack.loading import refuse_during_import
+from hdsim_drivers.llm.ledger import Ledger
 from hdsim_evaluation.campaign.causes import checked_explain
 from hdsim_evaluation.campaign.command import stress_command
 from hdsim_evaluation.campaign.document import FORMAT
@@ -22,7 +22,7 @@ from hdsim_evaluation.campaign.scenario_plan import scenario_plan
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET, DIRECTOR, search_plan
 from hdsim_evaluation.campaign.summary import summarise
 from hdsim_evaluation.executors.executor import Executor
-from hdsim_evaluation.executors.packing import calls_a_model
+from hdsim_evaluation.executors.file_selection import calls_a_model
 from hdsim_evaluation.executors.placement import LOCAL, RAY, PathLike, Placement, checked_placement
 from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
@@ -30,10 +30,10 @@ from hdsim_evaluation.report.notes import campaign_notes
 from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.resuming import resumable
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
-from hdsim_scenarios.console import warm_up_aloud
-from hdsim_scenarios.flags import checked_count, settings_from_flags, spelled
-from hdsim_scenarios.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
-from hdsim_scenarios.venue import with_venue_map
+from hdsim_sim.backends import with_venue_map
+from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.flags import checked_count, settings_from_flags, spelled
+from hdsim_sim.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
 DEFAULT_REPEATS = 3
@@ -118,8 +118,8 @@ def run_plan(
         _refuse("cannot be kept with --executor ray: nodes that call a model share no count", **caps)
     with results_folder(out, "stress") as folder:
         claim_folder(folder, plan, overwrite)
-        if any(plan.troupe.usage):
-            Ledger(path=folder / LEDGER_FILE).add(plan.troupe.usage)
+        if any(plan.style_set.usage):
+            Ledger(path=folder / LEDGER_FILE).add(plan.style_set.usage)
         with resumable(folder):
             with placement.open(plan.total, plan.pack) as executor:
                 warm_up_aloud()  # while the workers start, and so that only one process compiles

@@ -4,8 +4,8 @@ import json
 import shlex
 from typing import Any
 
-from hdsim_scenarios.flags import flag_values, spelled
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_sim.flags import flag_values, spelled
+from hdsim_sim.settings import EpisodeSettings
 
 _DEFAULTS = flag_values(EpisodeSettings(stack_process=True))
 

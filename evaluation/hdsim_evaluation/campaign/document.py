@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, FiniteFloat
 
 from hdsim.errors import InputError
-from hdsim.json_input import read_own_json, validated
+from hdsim.io.json_input import read_own_json, validated
 from hdsim.recording.documents import Status, Verdict, Word
-from hdsim_scenarios.results_folder import CAMPAIGN_FILE
+from hdsim_sim.results_folder import CAMPAIGN_FILE
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20

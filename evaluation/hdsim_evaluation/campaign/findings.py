@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.files import write_json
+from hdsim.io.files import write_json
 from hdsim.recording.episode import FINDINGS_FILE, FORMAT, Episode
-from hdsim_evaluation.blame.cause import find_cause
-from hdsim_evaluation.blame.verdict import judge_collisions
-from hdsim_evaluation.near_misses import read_margins
-from hdsim_scenarios.results_folder import REPORT_FILE
-from hdsim_scenarios.review.summary import NOTHING_FOUND
-from hdsim_scenarios.review.traffic_law import lines_run
-from hdsim_scenarios.user_stack import close_stack
+from hdsim_evaluation.metrics.near_misses import read_margins
+from hdsim_evaluation.verdicts.cause import find_cause
+from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_sim.results_folder import REPORT_FILE
+from hdsim_sim.review.summary import NOTHING_FOUND
+from hdsim_sim.review.traffic_law import lines_run
+from hdsim_sim.user_stack import close_stack
 
 NO_FINDINGS: dict[str, Any] = {"failures": [], "near_misses": [], "margins": None, **NOTHING_FOUND, "styles": {}}
 
@@ -66,7 +66,7 @@ def judge_run(folder: Path, explain: str) -> dict[str, Any]:
             explain_failures(folder, wanted[explain])
         finally:
             close_stack()
-    from hdsim_scenarios.report.episode_page import write_episode_report  # workers do without it
+    from hdsim_viewer.page.episode_page import write_episode_report  # workers do without it
 
     write_episode_report(folder, folder / REPORT_FILE)
     return episode.document(FINDINGS_FILE)

@@ -10,7 +10,7 @@ from hdsim.routes.route import Route
 from hdsim_evaluation.campaign.findings import NO_FINDINGS
 from hdsim_evaluation.campaign.packed import Packed
 from hdsim_evaluation.campaign.plan import Job, digest
-from hdsim_evaluation.scoring.rules import driving_score
+from hdsim_evaluation.metrics.driving_score import driving_score
 
 _NOTED = ("settings", "map", "carla", "monitor", "llm", "style_notes")
 _SPEEDS = ("top_speed", "final_speed", "peak_braking")

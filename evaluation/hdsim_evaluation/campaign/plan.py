@@ -17,17 +17,17 @@ from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.stack.loading import is_importable
 from hdsim.stack.sources import stack_digests
-from hdsim_evaluation.executors.packing import Packer
-from hdsim_scenarios.authoring.troupe import Troupe
-from hdsim_scenarios.episode import check_settings
-from hdsim_scenarios.flags import flag_values
-from hdsim_scenarios.lab_hooks import monitor_file
-from hdsim_scenarios.results_folder import EPISODES_FOLDER
-from hdsim_scenarios.scenario.source import Source
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.staging import Staging
-from hdsim_scenarios.timeline import intervention_to_json
-from hdsim_scenarios.user_stack import KnownFault, close_stack
+from hdsim_evaluation.executors.file_selection import Packer
+from hdsim_scenarios.base import Scenario
+from hdsim_sim.episode import check_settings
+from hdsim_sim.flags import flag_values
+from hdsim_sim.plugins import monitor_file
+from hdsim_sim.results_folder import EPISODES_FOLDER
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
+from hdsim_sim.timeline import intervention_to_json
+from hdsim_sim.user_stack import KnownFault, close_stack
+from hdsim_sim.written_styles.style_set import StyleSet
 
 if TYPE_CHECKING:
     from hdsim_evaluation.campaign.outcomes import Outcome
@@ -46,9 +46,9 @@ class Job:
     route_number: int = 0
     repeat: int = 0
     staging: Staging | None = None  # of a search's encounter
-    source: Source | None = None
+    source: Scenario | None = None
     shares: tuple[float, ...] | None = None  # of the source's ranges, if a search chose them
-    troupe: Troupe | None = None
+    style_set: StyleSet | None = None
     fault: KnownFault | None = None  # with which the stack ended a worker that ran this job
 
     @cached_property
@@ -84,7 +84,7 @@ class Plan:
     batches: Batches
     traffics: tuple[str, ...] = ()  # that are compared
     notes: list[str] = field(default_factory=list)
-    troupe: Troupe = field(default_factory=Troupe)
+    style_set: StyleSet = field(default_factory=StyleSet)
     command: str | None = None  # that makes it, if that is not `hdsim stress`
     maps: Sequence[str] = ()  # of its jobs
     files: Sequence[Path] = ()  # that they read, besides those that the settings name
@@ -107,7 +107,7 @@ class Plan:
         return stack_digests(str(self.settings.stack), self.settings.stack_args) | selector
 
     def inputs(self) -> dict[str, str]:
-        files = {"style file or written style": self.troupe.digest}
+        files = {"style file or written style": self.style_set.digest}
         if self.settings.monitor is not None:
             files["monitor"] = hashlib.sha256(monitor_file(self.settings.monitor).read_bytes()).hexdigest()
         return {"hdsim version": version("hdsim"), **self.digests, **files}

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.files import write_json
-from hdsim.json_input import check_format
+from hdsim.io.files import write_json
+from hdsim.io.json_input import check_format
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE
-from hdsim.secret_store import secrets_for, without_secrets
+from hdsim.secrets.store import secrets_for, without_secrets
 from hdsim.stack.sources import changed_file
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.resuming import STACK_FILES, document_or_none
-from hdsim_scenarios.console import say
-from hdsim_scenarios.flags import spelled
-from hdsim_scenarios.own_files import refuse_foreign
-from hdsim_scenarios.results_folder import (
+from hdsim_sim.console import say
+from hdsim_sim.flags import spelled
+from hdsim_sim.own_files import refuse_foreign
+from hdsim_sim.results_folder import (
     CAMPAIGN_FILE,
     CAMPAIGN_FILES,
     EPISODE_FOLDERS,

@@ -17,8 +17,8 @@ from hdsim_evaluation.campaign.plan import (
     route_digests,
 )
 from hdsim_scenarios.api import Routes, route_choice
-from hdsim_scenarios.authoring.troupe import gather_troupe
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.written_styles.style_set import gather_styles
 
 DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # a mix of its own, so that the others stay as they were asked for
 
@@ -39,7 +39,7 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
     check_episodes(settings, choice.maps, traffics)
     described = {traffic: settings.describe if names_described(traffic) else [] for traffic in traffics}
     names = (name for traffic in traffics for name in parse_traffic(traffic, len(described[traffic])).names)
-    troupe, chosen = gather_troupe(settings, names), choice.routes()
+    style_set, chosen = gather_styles(settings, names), choice.routes()
 
     def jobs() -> Iterator[Job]:
         draws = product(enumerate(chosen), range(repeats), traffics)
@@ -47,10 +47,10 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
             seed = drawn_seed(settings.seed, route_number, repeat)
             own = {"map": source, "traffic": traffic, "describe": described[traffic], "seed": seed}
             path = episode_path(number, "route", route.id, traffic)
-            yield Job(path, settings.model_copy(update=own), route, route_number, repeat, troupe=troupe)
+            yield Job(path, settings.model_copy(update=own), route, route_number, repeat, style_set=style_set)
 
     flags = {"traffic": given, "routes": routes_flag(routes, chosen), "repeats": repeats}
     digests, batches = route_digests(settings, chosen), lambda _: iter([jobs()])
     return Plan(
-        "routes", settings, flags, digests, total, batches, tuple(traffics), troupe=troupe, maps=maps_of(chosen)
+        "routes", settings, flags, digests, total, batches, tuple(traffics), style_set=style_set, maps=maps_of(chosen)
     )

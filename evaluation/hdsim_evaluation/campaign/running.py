@@ -8,21 +8,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hdsim.files import write_json
+from hdsim.io.files import write_json
+from hdsim.process.remote import ProcessDied
 from hdsim.recording.episode import FORMAT, SUMMARY_FILE
-from hdsim.remote import ProcessDied
 from hdsim.stack.errors import fit_to_show
 from hdsim_evaluation.campaign.causes import to_explain
-from hdsim_evaluation.campaign.courier import amend_elsewhere, run_elsewhere
 from hdsim_evaluation.campaign.findings import explain_failures
 from hdsim_evaluation.campaign.outcomes import Outcome, Outcomes, read_outcome
 from hdsim_evaluation.campaign.plan import BATCH, Job, Plan
+from hdsim_evaluation.campaign.result_transfer import amend_elsewhere, run_elsewhere
 from hdsim_evaluation.campaign.resume import is_done, refuse_another_stack
 from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.executors.executor import DiedInStack, Executor, Worker
-from hdsim_scenarios.console import progress_bar
-from hdsim_scenarios.results_folder import clear_scratch
-from hdsim_scenarios.user_stack import KnownFault
+from hdsim_sim.console import progress_bar
+from hdsim_sim.results_folder import clear_scratch
+from hdsim_sim.user_stack import KnownFault
 
 AHEAD = 50  # episodes for each worker, by which the others may pass one that is slow
 

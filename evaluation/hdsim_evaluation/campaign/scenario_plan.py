@@ -22,12 +22,12 @@ from hdsim_evaluation.campaign.plan import (
     episode_path,
 )
 from hdsim_evaluation.campaign.search_plan import METHODS
-from hdsim_evaluation.search.ranges import RangeSearch, Trial, safety
+from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, safety
 from hdsim_scenarios.api import NOBODY
-from hdsim_scenarios.flags import settings_from_flags
-from hdsim_scenarios.scenario.loaders import load_scenarios
-from hdsim_scenarios.scenario.source import Source
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_scenarios.base import Scenario
+from hdsim_scenarios.loaders import load_scenarios
+from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.settings import EpisodeSettings
 
 FAILED_CONDITION = -1.0  # as a search's score
 
@@ -57,7 +57,7 @@ def scenario_plan(flags: Mapping[str, Any], given: Sequence[str | os.PathLike[st
     return Plan("cases", shared, own_flags, digests, total, batches, maps=maps, files=files)
 
 
-def _repeated(sources: Sequence[Source], settings: Sequence[EpisodeSettings], repeats: int) -> Batches:
+def _repeated(sources: Sequence[Scenario], settings: Sequence[EpisodeSettings], repeats: int) -> Batches:
     def jobs() -> Iterator[Job]:
         numbers = itertools.count()
         for source, own in zip(sources, settings, strict=True):
@@ -69,9 +69,9 @@ def _repeated(sources: Sequence[Source], settings: Sequence[EpisodeSettings], re
 
 
 def _searched(
-    sources: Sequence[Source], settings: Sequence[EpisodeSettings], method: str, budget: int, seed: int
+    sources: Sequence[Scenario], settings: Sequence[EpisodeSettings], method: str, budget: int, seed: int
 ) -> Batches:
-    def job_for(trial: Trial, number: int) -> Job:
+    def job_for(trial: RangeSample, number: int) -> Job:
         source, own = sources[trial.scenario], settings[trial.scenario].model_copy(update={"seed": trial.seed})
         job = Job("", own, None, source=source, shares=trial.shares)
         return replace(job, path=episode_path(number, source.name, job.key[:8]))

@@ -28,11 +28,11 @@ from hdsim_evaluation.campaign.route_plan import routes_flag
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import RandomSearch, Space
 from hdsim_scenarios.api import Routes, route_choice
-from hdsim_scenarios.authoring.troupe import Troupe, gather_troupe
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
-from hdsim_scenarios.lab_hooks import open_director
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_sim.plugins import open_director
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": Evolution}
 DIRECTOR = "director"
@@ -42,7 +42,7 @@ SEARCH_TRAFFIC = "search"  # what an encounter has in place of a mix
 
 def search_space(
     settings: EpisodeSettings, traffics: Sequence[str] | None, routes: Routes
-) -> tuple[Space, Troupe, list[tuple[str, Route]]]:
+) -> tuple[Space, StyleSet, list[tuple[str, Route]]]:
     """Drivers have any of the 18 styles, or those of `traffics`, and any kind of vehicle unless a fleet is given."""
     for flag in ("pedestrians", "parked"):
         if count := getattr(settings, flag):
@@ -60,10 +60,10 @@ def search_space(
     choice = route_choice(settings, routes)
     check_episodes(settings, choice.maps, traffics or [settings.traffic])
     styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
-    troupe, chosen = gather_troupe(settings, styles.names), choice.routes()
+    style_set, chosen = gather_styles(settings, styles.names), choice.routes()
     sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
-    programs = {style: troupe.programs.get(style) or library_program(style) for style in styles.names}
-    return Space(sites, styles, programs, parse_fleet(settings.fleet), settings), troupe, chosen
+    programs = {style: style_set.programs.get(style) or library_program(style) for style in styles.names}
+    return Space(sites, styles, programs, parse_fleet(settings.fleet), settings), style_set, chosen
 
 
 def search_plan(
@@ -78,14 +78,14 @@ def search_plan(
         raise InputError(f"--search '{method}' is not known. {suggest(method, ['none', *METHODS, DIRECTOR])}")
     check_total(budget, f"--budget {budget}")
     trained = open_director(director) if method == DIRECTOR else None
-    space, troupe, chosen = search_space(settings, traffics, routes)
+    space, style_set, chosen = search_space(settings, traffics, routes)
     settings, sources = space.settings, {route: source for source, route in chosen}
     start = trained.searches(space) if trained else partial(METHODS[method], space)
 
     def job_for(search: RandomSearch, encounter: Encounter, number: int) -> Job:
         own = {"map": sources[encounter.site.route], "traffic": SEARCH_TRAFFIC, "seed": encounter.seed}
         route, staging = search.stage(encounter)
-        job = Job("", settings.model_copy(update=own), route, staging=staging, troupe=troupe)
+        job = Job("", settings.model_copy(update=own), route, staging=staging, style_set=style_set)
         # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
         return replace(job, path=episode_path(number, "route", route.id, job.key[:8]))
 
@@ -107,4 +107,4 @@ def search_plan(
     if trained:
         flags["director"], digests["director"] = os.fspath(director or ""), trained.digest
     maps, files = maps_of(chosen), trained.files if trained else ()
-    return Plan("search", settings, flags, digests, budget, batches, troupe=troupe, maps=maps, files=files)
+    return Plan("search", settings, flags, digests, budget, batches, style_set=style_set, maps=maps, files=files)

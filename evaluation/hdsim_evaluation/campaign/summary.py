@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hdsim_evaluation.campaign.outcomes import Outcomes
-from hdsim_evaluation.scoring.rules import MIN_SPEED, OUTSIDE_LANES, infractions_per_km
-from hdsim_evaluation.statistics import Estimate, bounded_mean
+from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, infractions_per_km
+from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.files import write_json
+from hdsim.io.files import write_json
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim_evaluation.campaign.findings import write_findings
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.resuming import STACK_FILES
 from hdsim_evaluation.search.approach import recorded_approaches
-from hdsim_scenarios.consulting import ledger_for
-from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.replay import recorded_timeline
-from hdsim_scenarios.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
-from hdsim_scenarios.timeline import Enter, Seat
-from hdsim_scenarios.user_stack import failing, imported_files
+from hdsim_sim.episode import run_episode
+from hdsim_sim.llm_session import ledger_for
+from hdsim_sim.replay import recorded_timeline
+from hdsim_sim.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
+from hdsim_sim.timeline import AssignDriver, Enter
+from hdsim_sim.user_stack import failing, imported_files
 
 
 def run_job(campaign: Path, job: Job) -> str | None:
@@ -32,7 +32,9 @@ def run_job(campaign: Path, job: Job) -> str | None:
                 settings, route, staging = job.source.take(settings, job.shares)
             ledger, maps = ledger_for(settings, campaign / LEDGER_FILE), campaign / MAPS_FOLDER
             with failing(job.fault):
-                summary = run_episode(settings, route, folder, maps, staging=staging, ledger=ledger, troupe=job.troupe)
+                summary = run_episode(
+                    settings, route, folder, maps, staging=staging, ledger=ledger, style_set=job.style_set
+                )
             if imported := imported_files():
                 write_json(folder / SUMMARY_FILE, summary | {STACK_FILES: imported})
         episode = Episode(folder)
@@ -49,7 +51,7 @@ def run_job(campaign: Path, job: Job) -> str | None:
 def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:
     timeline = recorded_timeline(episode)
     on_foot = {done.actor for done in timeline if isinstance(done, Enter) and done.body.kind == "pedestrian"}
-    people = {done.actor: done.style for done in timeline if isinstance(done, Enter | Seat) and done.style}
+    people = {done.actor: done.style for done in timeline if isinstance(done, Enter | AssignDriver) and done.style}
     styles = Counter(style for actor, style in people.items() if actor not in on_foot)
     more: dict[str, Any] = {"styles": dict(sorted(styles.items()))}
     if job.staging:

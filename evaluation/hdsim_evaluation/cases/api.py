@@ -7,24 +7,24 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
-from hdsim.files import write_text
+from hdsim.io.files import write_text
 from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
 from hdsim.roads.road_map import RoadMap
-from hdsim.secret_store import concealed
-from hdsim_evaluation.blame import VERDICTS
-from hdsim_evaluation.blame.verdict import judge_collisions
+from hdsim.secrets.store import concealed
 from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
 from hdsim_evaluation.campaign.outcomes import failure_id
 from hdsim_evaluation.cases.shrinking import Shrinker
-from hdsim_evaluation.workers import call_all, worker_count
-from hdsim_scenarios.console import warm_up_aloud
-from hdsim_scenarios.replay import recorded_settings
-from hdsim_scenarios.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder
-from hdsim_scenarios.scenario.checking import checked
-from hdsim_scenarios.scenario.exact import ExactScenario
-from hdsim_scenarios.scenario.files import SUFFIX, exact_content, write_scenario
-from hdsim_scenarios.scenario.reader import read_document
-from hdsim_scenarios.user_stack import close_stack
+from hdsim_evaluation.executors.parallel_map import call_all, worker_count
+from hdsim_evaluation.verdicts import VERDICTS
+from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_scenarios.format.checking import checked
+from hdsim_scenarios.format.concrete_schema import ConcreteFile
+from hdsim_scenarios.format.files import SUFFIX, exact_content, write_scenario
+from hdsim_scenarios.format.yaml_reader import read_document
+from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.replay import recorded_settings
+from hdsim_sim.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder
+from hdsim_sim.user_stack import close_stack
 
 FORMAT = 1
 
@@ -112,7 +112,7 @@ def _shrink_one(wanted: Wanted, folder: Path, stack: str | None) -> dict[str, An
         beside = Path(os.path.relpath(shrunk.case.map, folder)).as_posix()
         write_scenario(exact_content(shrunk.case.model_copy(update={"map": beside})), path)
     document = read_document(path)
-    case = checked(ExactScenario, document.content, document)
+    case = checked(ConcreteFile, document.content, document)
     scripted = any(deed.drive for deed in case.actors[case.hazard.actor].do)
     return about | {"file": str(path), "actors": len(case.actors) + 1, "seconds": case.duration, "scripted": scripted}
 

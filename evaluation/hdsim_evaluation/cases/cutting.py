@@ -9,19 +9,20 @@ from itertools import pairwise
 import numpy as np
 
 from hdsim.backend import Pose
+from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Record, Table
 from hdsim.recording.episode import Episode
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import Roads
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.cockpit import EGO_ID
-from hdsim_scenarios.forks import Forks, Witness
-from hdsim_scenarios.replay import blank_simulation, recorded_timeline
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.staging import Staging
-from hdsim_scenarios.timeline import (
+from hdsim_sim.forks import Forks, TraceCollector
+from hdsim_sim.replay import blank_simulation, recorded_timeline
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import Staging
+from hdsim_sim.timeline import (
     Alarm,
+    AssignDriver,
     Deliberate,
     Drive,
     Enter,
@@ -31,7 +32,6 @@ from hdsim_scenarios.timeline import (
     OfLights,
     Place,
     Revise,
-    Seat,
     SetLight,
     ShiftLights,
 )
@@ -52,7 +52,7 @@ class Cutter:
     @cached_property
     def rows(self) -> Table:
         """TRACE, up to the impact."""
-        witness = Witness()
+        witness = TraceCollector()
         self.forks.go_to(0)
         self.forks.go_on(self.impact, witness)
         return witness.rows()
@@ -76,22 +76,24 @@ class Cutter:
         shift = round(first * simulation.settings.dt + float(simulation.world.clock[0]["light_shift"]), 6)
         timeline: list[Intervention] = [ShiftLights(0, shift)] if shift else []
         timeline += self._lights_held(first, simulation.settings.dt)
-        puppets = {actor for actor in actors if scripted or (first and self._entries[actor].body.kind == "pedestrian")}
+        scripted_actors = {
+            actor for actor in actors if scripted or (first and self._entries[actor].body.kind == "pedestrian")
+        }
         for actor in sorted(kept):
             if simulation.backend.slot_of(actor) is not None:
-                timeline += self._as_it_is(simulation, self._as_seated(actor, first), actor in puppets)
+                timeline += self._as_it_is(simulation, self._as_assigned(actor, first), actor in scripted_actors)
         for done in self._timeline:
             if first <= done.tick <= self._last and (isinstance(done, OfLights) or done.actor in kept):
-                if isinstance(done, OfLights | Leave | Place) or done.actor not in puppets:
+                if isinstance(done, OfLights | Leave | Place) or done.actor not in scripted_actors:
                     timeline.append(replace(done, tick=done.tick - first))
                 elif isinstance(done, Enter):
                     timeline.append(Enter(done.tick - first, done.actor, done.body, done.pose, None, done.reason))
-        for actor in sorted(puppets) if rows is not None else ():
+        for actor in sorted(scripted_actors) if rows is not None else ():
             timeline += self._controls(actor, first, simulation.settings.dt)
-        styles = {done.style for done in timeline if isinstance(done, Enter | Seat) and done.style}
+        styles = {done.style for done in timeline if isinstance(done, Enter | AssignDriver) and done.style}
         programs = {style: simulation.programs[style] for style in sorted(styles)}
         staging = Staging(tuple(sorted(timeline, key=lambda done: done.tick)), programs)
-        return int(simulation.referee.verdict[0]["passed"]), staging
+        return int(simulation.route_monitor.progress[0]["passed"]), staging
 
     def _lights_held(self, first: int, dt: float) -> list[SetLight]:
         held: dict[int, SetLight] = {}
@@ -102,17 +104,17 @@ class Cutter:
                 held[done.signal] = replace(done, tick=0, seconds=round(done.seconds - (first - done.tick) * dt, 6))
         return [done for done in held.values() if done.seconds > 0.0]
 
-    def _as_seated(self, actor: int, first: int) -> Enter:
+    def _as_assigned(self, actor: int, first: int) -> Enter:
         """Its entry, with the driver that it has at tick `first`."""
         entry = self._entries[actor]
         for done in self._timeline:
-            if isinstance(done, Seat) and done.actor == actor and done.tick < first:
+            if isinstance(done, AssignDriver) and done.actor == actor and done.tick < first:
                 entry = replace(entry, style=done.style, severity=done.severity, driven_for=done.driven_for)
         return entry
 
     def _as_it_is(self, simulation: Simulation, entry: Enter, scripted: bool) -> Iterator[Intervention]:
         slot, dt = simulation.backend.slot_of(entry.actor), simulation.settings.dt
-        state, driver = simulation.world.actors[slot], simulation.crowd.drivers[slot]
+        state, driver = simulation.world.actors[slot], simulation.pool.drivers[slot]
         pose = Pose(*(round(float(state[name]), 4) for name in Pose._fields))
         if state["status"] != ACTIVE:
             yield Enter(0, entry.actor, entry.body, pose, None)
@@ -124,12 +126,12 @@ class Cutter:
                 yield Drive(0, entry.actor, accel, steer, reverse=reverse)
         else:
             driven_for = round(entry.driven_for + simulation.tick * dt, 6)
-            way = _way_of(simulation.roads, driver["mind"])
+            way = _way_of(simulation.roads, driver["controller"])
             yield replace(entry, tick=0, pose=pose, reason="start", way=way, driven_for=driven_for)
             program = simulation.program_of(entry.actor)
             if program != at_severity(simulation.programs[entry.style], entry.severity):
                 yield Revise(0, entry.actor, program)
-            if driver["mind"]["deliberates"]:
+            if driver["controller"]["deliberates"]:
                 yield Deliberate(0, entry.actor)
             left = float(driver["perception"]["lapse_end"]) - simulation.tick * dt
             if left > dt:
@@ -148,10 +150,13 @@ class Cutter:
             yield Drive(int(rows["tick"][-1]) - first + round(0.5 / dt), actor, 0.0 if on_foot else COASTING)
 
 
-def _way_of(roads: Roads, mind: Record) -> tuple[int, ...]:
-    if not mind["path"]["count"]:
+def _way_of(roads: Roads, controller: Record) -> tuple[int, ...]:
+    if not controller["path"]["count"]:
         return ()
-    way, legs = [int(mind["path"]["lanes"][0])], mind["legs"][: min(mind["leg_count"], LEGS_KEPT)].tolist()
+    way, legs = (
+        [int(controller["path"]["lanes"][0])],
+        controller["legs"][: min(controller["leg_count"], LEGS_KEPT)].tolist(),
+    )
     while ranks := int(roads.lanes["rank"][legs[0]] - roads.lanes["rank"][way[-1]]):
         if (beside := int(neighbour(roads.lanes[way[-1]], int(np.sign(ranks))))) < 0:
             break

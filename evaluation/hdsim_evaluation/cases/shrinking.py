@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.recording.episode import Episode
 from hdsim.routes.part import route_part
-from hdsim_evaluation.blame.verdict import judge_collisions
 from hdsim_evaluation.cases.cutting import Cutter
-from hdsim_scenarios.cockpit import EGO_ID
-from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.forks import Forks
-from hdsim_scenarios.replay import blank_simulation
-from hdsim_scenarios.scenario.case import Case
-from hdsim_scenarios.scenario.exact import ExactScenario, Hazard
-from hdsim_scenarios.scenario.meeting import Recording, as_recorded, place_along
-from hdsim_scenarios.scenario.reader import Document
-from hdsim_scenarios.scenario.spelling import spell
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_scenarios.concrete import ConcreteScenario
+from hdsim_scenarios.format.concrete_schema import ConcreteFile, Hazard
+from hdsim_scenarios.format.serialisation import spell
+from hdsim_scenarios.format.yaml_reader import Document
+from hdsim_scenarios.placement.synchronisation import Recording, as_recorded, place_along
+from hdsim_sim.episode import run_episode
+from hdsim_sim.forks import Forks
+from hdsim_sim.replay import blank_simulation
+from hdsim_sim.settings import EpisodeSettings
 
 LEAD_INS = (2.0, 2.4, 2.8, 3.6, 4.8, 6.4, 9.6, 14.0)  # s before the hazard; a stack needs the first to show its pace
 UNSEEN_HAZARD = 2.0  # s before the impact, which stand for a hazard that the stack never saw
@@ -31,7 +31,7 @@ BEING_AHEAD = ("lead_stopped", "lead_braking", "lead_slower", "obstacle")
 
 
 class Shrunk(NamedTuple):
-    case: ExactScenario
+    case: ConcreteFile
     actors: tuple[int, ...]  # besides the stack
     first: int  # the tick of the episode at which it starts
     scripted: bool
@@ -99,12 +99,12 @@ class Shrinker:
             self._tried[key] = Shrunk(case, tuple(actors), first, scripted) if case else None
         return self._tried.get(key)
 
-    def _draft(self, first: int, actors: Sequence[int], scripted: bool, rounded: bool) -> ExactScenario | None:
+    def _draft(self, first: int, actors: Sequence[int], scripted: bool, rounded: bool) -> ConcreteFile | None:
         """Its hazard is filled in once it has been run."""
         road_map, route, failure, settings = self._episode.road_map, self._episode.route, self._failure, self._settings
         assert route is not None
         start, staging = self._cutter.cut(first, actors, scripted)
-        end = int(self._cutter.forks.go_to(self._impact, keep=True).referee.verdict[0]["passed"]) + ROUTE_AFTER
+        end = int(self._cutter.forks.go_to(self._impact, keep=True).route_monitor.progress[0]["passed"]) + ROUTE_AFTER
         before = min(start, ROUTE_BEFORE)
         part = route_part(road_map, route, start - before, end)
         content = spell(road_map, staging, part, before, settings.seed, settings.dt, rounded)
@@ -119,11 +119,11 @@ class Shrinker:
         hazard = Hazard(**told, cue=0.0, cue_place=0.0, cue_speed=0.0, impact_place=0.0, keeps="nothing")
         kept = {name: getattr(settings, name) for name in _KEPT_SETTINGS}
         duration = round((self._impact - first) * settings.dt + AFTERMATH, 6)
-        return ExactScenario(**kept, **content, vehicle=settings.ego, duration=duration, hazard=hazard)
+        return ConcreteFile(**kept, **content, vehicle=settings.ego, duration=duration, hazard=hazard)
 
-    def _confirmed(self, draft: ExactScenario) -> ExactScenario | None:
+    def _confirmed(self, draft: ConcreteFile) -> ConcreteFile | None:
         """What is run is what the file will say."""
-        case = Case(self._name, draft, Document(self._name, {}), Path()).recording
+        case = ConcreteScenario(self._name, draft, Document(self._name, {}), Path()).recording
         stack = {name: getattr(self._settings, name) for name in _STACK_SETTINGS}
         route, staging = as_recorded(case, case.settings)
         run_episode(case.settings.model_copy(update=stack), route, self._scratch, staging=staging)
@@ -151,7 +151,7 @@ def _timing(episode: Episode, failure: dict[str, Any], case: Recording) -> dict[
 
     def place_at(t: float) -> float:
         simulation = forks.go_to(round(t / case.settings.dt))
-        ego, passed = simulation.backend.actor(EGO_ID), int(simulation.referee.verdict[0]["passed"])
+        ego, passed = simulation.backend.actor(EGO_ID), int(simulation.route_monitor.progress[0]["passed"])
         return round(place_along(case.route, case.start + passed, ego["x"], ego["y"]), 2)
 
     timing = {"impact_place": place_at(failure["t"]), "cue_place": place_at(cue), "cue": round(cue, 6)}

@@ -11,7 +11,7 @@ from queue import PriorityQueue
 from types import TracebackType
 from typing import Any, TypeVar
 
-from hdsim.remote import ProcessDied
+from hdsim.process.remote import ProcessDied
 from hdsim.stack.errors import StackError
 
 MOST_LOSSES = 5  # of workers in a row, with no task done between them

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from hdsim.stack.sources import PACKAGES
+from hdsim.packages import PACKAGES
 
 
 def describe_installation() -> dict[str, str]:

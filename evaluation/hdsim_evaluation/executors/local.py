@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from hdsim.remote import ProcessDied, ProcessTimeout, Remote
+from hdsim.process.remote import ProcessDied, ProcessTimeout, Remote
 from hdsim.stack.call_marker import CallMarker, attach
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim_evaluation.executors.executor import DiedInStack, Result, Worker, WorkerLost
@@ -18,7 +18,7 @@ class Caller:
     """What lives in a worker's process. It imports the simulator while its first task is being prepared."""
 
     def __init__(self) -> None:
-        import_module("hdsim_scenarios.episode")
+        import_module("hdsim_sim.episode")
 
     def apply(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         return function(*args)

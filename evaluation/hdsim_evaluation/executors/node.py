@@ -17,12 +17,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hdsim.files import cache_folder
-from hdsim.guard import describe_exit
-from hdsim.remote import ProcessDied
-from hdsim.secret_store import keep_secrets
+from hdsim.io.files import cache_folder
+from hdsim.process.guard import describe_exit
+from hdsim.process.remote import ProcessDied
+from hdsim.secrets.store import keep_secrets
 from hdsim_evaluation.executors.local import Caller, LocalWorker
-from hdsim_evaluation.executors.luggage import Luggage, Manifest, homeward, unpickled
+from hdsim_evaluation.executors.staged_files import Manifest, StagedFiles, homeward, unpickled
 
 # A machine that shuts down ends its processes one by one. A reply that tells of a killed process is held back for this
 # many seconds, so that it is lost with the machine if that was the cause.
@@ -38,7 +38,7 @@ class Node:
         self._worker: LocalWorker | None = None
         self._held = ExitStack()
 
-    def settle(self, manifest: Manifest, fetch: Callable[[], Luggage]) -> str:
+    def settle(self, manifest: Manifest, fetch: Callable[[], StagedFiles]) -> str:
         """Returns the root. The node's first worker unpacks and compiles, while the others wait."""
         (folder := cache_folder().resolve() / _FOLDER).mkdir(parents=True, exist_ok=True, mode=0o700)
         self._root = root = str(folder / manifest.id)
@@ -90,7 +90,7 @@ class _Lodger(Caller):
 
 
 def _warm_up() -> None:
-    from hdsim_scenarios.console import warm_up_aloud  # which Ray's own process does without
+    from hdsim_sim.console import warm_up_aloud  # which Ray's own process does without
 
     warm_up_aloud()
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from hdsim.cores import usable_cores
 from hdsim.errors import InputError, suggest
 from hdsim.extras import require_extra
+from hdsim.process.cores import usable_cores
 from hdsim_evaluation.executors.executor import Executor
+from hdsim_evaluation.executors.file_selection import Packer
 from hdsim_evaluation.executors.local import LocalWorker
-from hdsim_evaluation.executors.packing import Packer
-from hdsim_scenarios.console import warm_up_aloud
-from hdsim_scenarios.flags import checked_count
+from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.flags import checked_count
 
 LOCAL, RAY = EXECUTORS = ("local", "ray")
 
@@ -41,7 +41,7 @@ class Placement:
             packer.add(given)
         pack(packer)
         warm_up_aloud()  # first, since a node may share this machine's cache
-        with ray_executor(self.ray_address, self.workers, most, packer.luggage()) as executor:
+        with ray_executor(self.ray_address, self.workers, most, packer.staged_files()) as executor:
             yield executor
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError
-from hdsim.remote import ProcessDied, Remote
+from hdsim.packages import PACKAGES
+from hdsim.process.remote import ProcessDied, Remote
 from hdsim.stack.host import StackHost
 from hdsim.stack.loading import load_factory, split_spec
-from hdsim.stack.sources import PACKAGES, is_the_users
+from hdsim.stack.sources import is_the_users
 
 
 class Used(NamedTuple):

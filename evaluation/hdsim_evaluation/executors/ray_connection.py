@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 import ray
 from ray._private import node, ray_constants, services
 
-from hdsim.cores import usable_cores
 from hdsim.errors import InputError
-from hdsim_scenarios.console import say
+from hdsim.process.cores import usable_cores
+from hdsim_sim.console import say
 
 CONNECT_SECONDS = 10.0
 NEW, LATEST = "local", "auto"  # Ray's words for a cluster of one's own, and for the one that runs on this machine

@@ -11,25 +11,25 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from hdsim.errors import InputError
-from hdsim.remote import ProcessDied, RemoteTraceback
+from hdsim.process.remote import ProcessDied, RemoteTraceback
 from hdsim_evaluation.executors.executor import Executor, Result, Worker, WorkerLost
 from hdsim_evaluation.executors.installation import describe_installation
 from hdsim_evaluation.executors.local import CLOSING_GRACE
-from hdsim_evaluation.executors.luggage import Luggage, unpickled
 from hdsim_evaluation.executors.ray_connection import connection
-from hdsim_scenarios.console import say
+from hdsim_evaluation.executors.staged_files import StagedFiles, unpickled
+from hdsim_sim.console import say
 
 PATIENCE = 30.0  # s without any worker, after which the wait is explained
 POLL_SECONDS = 0.5
 
 
 @contextmanager
-def ray_executor(address: str | None, workers: int | None, most: int, luggage: Luggage) -> Iterator[Executor]:
+def ray_executor(address: str | None, workers: int | None, most: int, staged_files: StagedFiles) -> Iterator[Executor]:
     with connection(address):
         size = min(workers or int(ray.cluster_resources().get("CPU", 0)), most)
         if not size:
             raise InputError("The Ray cluster has no CPU. Add a node, or give --workers to wait for that many.")
-        with Executor(partial(_RayWorker, _Cluster(luggage)), size) as executor:
+        with Executor(partial(_RayWorker, _Cluster(staged_files)), size) as executor:
             yield executor
 
 
@@ -66,9 +66,9 @@ def _actor_class() -> Any:
 class _Cluster:
     """What the workers of one run share."""
 
-    def __init__(self, luggage: Luggage) -> None:
-        self.manifest, self.installation = luggage.manifest, describe_installation()
-        self.stored = [ray.put(luggage)]  # in a list, so that only a worker that asks for it is sent it
+    def __init__(self, staged_files: StagedFiles) -> None:
+        self.manifest, self.installation = staged_files.manifest, describe_installation()
+        self.stored = [ray.put(staged_files)]  # in a list, so that only a worker that asks for it is sent it
         self.running: set[Worker] = set()
         self._actor_class, self._lock = _actor_class(), threading.Lock()
         self._said: set[str] = set()

@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign.document import STACK_FAULTS, Campaign, Failure, Row
 from hdsim_evaluation.regression.charges import Charge, charges, is_violation
-from hdsim_evaluation.regression.pairing import against_earlier, counterparts, is_worse, rows_by_key, same_failures
+from hdsim_evaluation.regression.pairing import against_earlier, is_worse, proxies, rows_by_key, same_failures
+from hdsim_evaluation.verdicts import VERDICTS
 
 SCORE_FALL = 25.0  # points, in one episode
 MEAN_FALL = 0.25  # of the baseline's mean, over all pairs
@@ -34,7 +34,7 @@ class Baseline:
         """With no episode to pair with, as in a search that went another way, one of its kind and place will do."""
         pair, others = self._rows.get(row.key), [each for each in found if not each.failure]
         if pair:
-            known = counterparts(others, [each for each in charges(pair) if each.kind not in STACK_FAULTS])
+            known = proxies(others, [each for each in charges(pair) if each.kind not in STACK_FAULTS])
         else:
             known = [self._like(row, each) for each in others]
         new, earlier_ones = [], iter(known)

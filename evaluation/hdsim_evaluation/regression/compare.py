@@ -9,10 +9,10 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim_evaluation.campaign.document import Campaign, Failure, Row, campaign_folder, read_campaign
+from hdsim_evaluation.metrics.statistics import bounded_mean
 from hdsim_evaluation.regression.charges import Charge, bad_ending, charges, is_violation
-from hdsim_evaluation.regression.hazard_met import why_not_met
-from hdsim_evaluation.regression.pairing import against_earlier, counterparts, is_worse, rows_by_key, same_failures
-from hdsim_evaluation.statistics import bounded_mean
+from hdsim_evaluation.regression.exposure import why_not_met
+from hdsim_evaluation.regression.pairing import against_earlier, is_worse, proxies, rows_by_key, same_failures
 
 FORMAT = 1
 GROUPS = ("fixed", "broke", "still_failing", "not_encountered", "only_in_b")
@@ -150,7 +150,7 @@ def _changed_violations(pairs: list[tuple[Row, Row]], cases: Campaign | None) ->
     groups: Groups = {"came": [], "worse": [], "gone": [], "still": [], "not_reached": []}
     for old, new in [*pairs, *((None, row) for row in (cases.episodes if cases else ()))]:
         then, now = (list(filter(is_violation, charges(row))) if row else [] for row in (old, new))
-        for charge, earlier in zip(now, counterparts(now, then), strict=True):
+        for charge, earlier in zip(now, proxies(now, then), strict=True):
             if earlier:
                 then.remove(earlier)
             if earlier and is_worse(charge, earlier):

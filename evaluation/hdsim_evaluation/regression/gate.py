@@ -6,11 +6,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
+from hdsim.metrics.conditions import Condition
 from hdsim_evaluation.campaign.document import Failure, Row, campaign_folder, read_campaign
 from hdsim_evaluation.regression.baseline import SCORE_FALL, Baseline, about_the_mean
 from hdsim_evaluation.regression.charges import Charge, charges, deed, is_violation, why_untested
 from hdsim_evaluation.regression.requirements import Required, Requirement, episode_measures, parse_requirements
-from hdsim_scenarios.scenario.conditions import Condition
 
 GATES = ("any", "at_fault", "preventable", "new")
 NAMED = 3  # collisions that a reason names

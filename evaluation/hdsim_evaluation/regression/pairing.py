@@ -54,7 +54,7 @@ def is_worse(charge: Charge, earlier: Charge) -> bool:
     return any(now[name] > WORSE * then[name] + by for name, by in AND_BY.items() if name in now and name in then)
 
 
-def counterparts(found: Sequence[Charge], others: Sequence[Charge]) -> list[Charge | None]:
+def proxies(found: Sequence[Charge], others: Sequence[Charge]) -> list[Charge | None]:
     """For each of one episode's charges other than collisions, the same one of its pair's, which each count once."""
     left, matched = list(others), dict[int, Charge]()
     for may_be_worse in (False, True):

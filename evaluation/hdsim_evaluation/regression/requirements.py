@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim_scenarios.scenario.conditions import Condition, Measured, drive_measures, parse_condition
+from hdsim.metrics.conditions import Condition, Measured, drive_measures, parse_condition
 
 Required = str | Iterable[str] | None
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from hdsim_evaluation.report.ranking import Failure, Group
-from hdsim_scenarios.report.moments import GRADES
+from hdsim_viewer.page.moments import GRADES
 
 TO_FIX = "to fix"
 FILTERS = {"verdict": "Verdict", "type": "Type", "kind": "Road user"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from hdsim.files import write_parts
+from hdsim.io.files import write_parts
 from hdsim_evaluation.campaign.document import STACK_FAULTS, Row
 from hdsim_evaluation.campaign.packed import Packed
 from hdsim_evaluation.regression.charges import bad_ending, charges, why_untested

@@ -4,7 +4,7 @@ from collections import Counter
 
 from hdsim_evaluation.campaign.outcomes import Outcomes
 from hdsim_evaluation.campaign.plan import Plan
-from hdsim_scenarios.report.facts import episode_notes
+from hdsim_viewer.page.facts import episode_notes
 
 
 def campaign_notes(plan: Plan, outcomes: Outcomes) -> list[str]:

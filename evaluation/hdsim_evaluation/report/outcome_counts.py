@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hdsim_evaluation.blame import VERDICTS
 from hdsim_evaluation.campaign import document
 from hdsim_evaluation.regression.charges import charges, is_violation, why_untested
 from hdsim_evaluation.report.ranking import Row, failures_of, worst_failure
+from hdsim_evaluation.verdicts import VERDICTS
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,10 @@ from hdsim_evaluation.report.shortfalls import (
     short_drives,
     violations_by_kind,
 )
-from hdsim_scenarios.report.moments import GRADES
-from hdsim_scenarios.report.pages import write_page
-from hdsim_scenarios.report.units import MARGINS
-from hdsim_scenarios.results_folder import REPORT_FILE
+from hdsim_sim.results_folder import REPORT_FILE
+from hdsim_viewer.page.moments import GRADES
+from hdsim_viewer.page.pages import write_page
+from hdsim_viewer.page.units import MARGINS
 
 MAX_NEAR_MISSES = 12
 MAX_LISTED = 1000  # episodes in a table of them all

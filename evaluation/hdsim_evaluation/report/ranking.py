@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from hdsim_evaluation.blame import VERDICTS
-from hdsim_scenarios.report.moments import Moment, failure_moment, grade_of, is_to_fix, near_miss_moment
+from hdsim_evaluation.verdicts import VERDICTS
+from hdsim_viewer.page.moments import Moment, failure_moment, grade_of, is_to_fix, near_miss_moment
 
 Row = dict[str, Any]  # an episode's entry in campaign.json
 

@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from hdsim.errors import InputError
+from hdsim.process.remote import ProcessDied
 from hdsim.recording.episode import Episode
-from hdsim.remote import ProcessDied
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim_evaluation.executors.executor import Executor, Worker
 from hdsim_evaluation.report.filters import traits_of
 from hdsim_evaluation.report.ranking import Failure, Group, NearMiss, Row
-from hdsim_evaluation.report.shortfalls import MAX_POINTS, Drive, Violation
-from hdsim_scenarios.report.clip import drive_clip, moment_clips
-from hdsim_scenarios.report.gallery import (
+from hdsim_evaluation.report.shortfalls import MAX_POINTS, DriveSummary, Violation
+from hdsim_viewer.page.clip import drive_clip, moment_clips
+from hdsim_viewer.page.gallery import (
     Entry,
     Gallery,
     PackedClip,
@@ -30,16 +30,16 @@ from hdsim_scenarios.report.gallery import (
     path_argument,
     severity_words,
 )
-from hdsim_scenarios.report.moments import collision_moments
-from hdsim_scenarios.report.overview import Overview, Pin, map_overview, name_place
-from hdsim_scenarios.report.tracks import actor_name
-from hdsim_scenarios.report.units import margin_facts
+from hdsim_viewer.page.moments import collision_moments
+from hdsim_viewer.page.overview import Overview, Pin, map_overview, name_place
+from hdsim_viewer.page.tracks import actor_name
+from hdsim_viewer.page.units import margin_facts
 
 MAX_REPLAYS = 1000  # of failures: one of each distinct failure, then a second of each, and so on. So too of violations
 MAX_BYTES = 50_000_000  # of all the replays of a page
 AHEAD = 8  # episodes for each worker
 
-Subject = Failure | NearMiss | Violation | Drive
+Subject = Failure | NearMiss | Violation | DriveSummary
 Member = TypeVar("Member")
 
 
@@ -48,7 +48,7 @@ class Subjects(NamedTuple):
 
     groups: Sequence[Group]
     violations: Sequence[Sequence[Violation]]  # by kind
-    drives: Sequence[Drive]
+    drives: Sequence[DriveSummary]
     near_misses: Sequence[NearMiss]
 
     def to_replay(self) -> list[Subject]:
@@ -73,10 +73,10 @@ def _cut_clips(episode: Episode, subjects: Sequence[Subject]) -> list[PackedClip
     moments = [
         next((each for each in judged if isinstance(one, Failure) and each.is_about(one.details)), one.moment)
         for one in subjects
-        if not isinstance(one, Drive)
+        if not isinstance(one, DriveSummary)
     ]
     clips = iter(moment_clips(episode, moments))
-    return [packed(drive_clip(episode) if isinstance(one, Drive) else next(clips)) for one in subjects]
+    return [packed(drive_clip(episode) if isinstance(one, DriveSummary) else next(clips)) for one in subjects]
 
 
 def _cut_from(folder: Path, subjects: Sequence[Subject]) -> list[PackedClip] | None:
@@ -190,7 +190,7 @@ class Replays:
         names = {"routes": ("traffic", "route", "seed"), "search": ("route", "seed"), "cases": ("case",)}
         facts = {name.capitalize(): str(subject.episode[name]) for name in names[self._document["mode"]]}
         if self._failing is not None and not isinstance(subject, NearMiss):
-            fails = subject.fails_gate if isinstance(subject, Drive) else subject.anchor in self._failing
+            fails = subject.fails_gate if isinstance(subject, DriveSummary) else subject.anchor in self._failing
             facts["Gate"] = "fails on it" if fails else "lets it pass"
         if isinstance(subject, Failure | NearMiss):
             details = subject.details
@@ -218,7 +218,7 @@ class Replays:
         entry = moment_entry(subject.anchor, series, number, moment, self._where(subject), facts, commands)
         self.gallery.entries.append(entry)
 
-    def _add_drive(self, drive: Drive, number: int) -> None:
+    def _add_drive(self, drive: DriveSummary, number: int) -> None:
         row = drive.episode
         facts = _drive_facts(row) | margin_facts(row.get("margins") or {}) | self._facts(drive)
         commands = episode_commands(self._folder / row["path"])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hdsim_evaluation.campaign.summary import TrafficSummary
-from hdsim_evaluation.statistics import Estimate
+from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_evaluation.text_table import render_grid
 
 NO_DATA = "-"

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from hdsim.measures.comfort import BOUNDS
+from hdsim.metrics.comfort import BOUNDS
+from hdsim.metrics.conditions import MEASURES
 from hdsim_evaluation.campaign import document
 from hdsim_evaluation.regression.charges import charges, why_untested
 from hdsim_evaluation.report.ranking import Row, failures_of
-from hdsim_scenarios.report.moments import Moment, violation_moment
-from hdsim_scenarios.scenario.conditions import MEASURES
+from hdsim_viewer.page.moments import Moment, violation_moment
 
 MAX_POINTS = 5  # that are listed for an episode
 FULL_SCORE = 99.95  # and above, which is written as 100
@@ -39,7 +39,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Drive:
+class DriveSummary:
     """A whole episode."""
 
     anchor: str
@@ -71,11 +71,11 @@ def violations_by_kind(episodes: Sequence[Row]) -> list[list[Violation]]:
     return sorted(kinds.values(), key=len, reverse=True)
 
 
-def short_drives(episodes: Sequence[Row], gate: Gate, most: int) -> tuple[list[Drive], int]:
+def short_drives(episodes: Sequence[Row], gate: Gate, most: int) -> tuple[list[DriveSummary], int]:
     """The worst of those that fail the gate or fell short, and how many there are."""
     count = 0
 
-    def found() -> Iterator[Drive]:
+    def found() -> Iterator[DriveSummary]:
         nonlocal count
         for number, episode in enumerate(episodes):
             if drive := _drive(number, episode, gate):
@@ -107,7 +107,7 @@ def _points(number: int, episode: Row, gate: Gate) -> list[Point]:
     return sorted(points, key=lambda point: not point.fails_gate)
 
 
-def _drive(number: int, episode: Row, gate: Gate) -> Drive | None:
+def _drive(number: int, episode: Row, gate: Gate) -> DriveSummary | None:
     score = episode["driving_score"]
     if score is None:
         return None
@@ -118,7 +118,11 @@ def _drive(number: int, episode: Row, gate: Gate) -> Drive | None:
         points.append(Point(_why_low(episode), None, False))
     fails_gate = episode["path"] in (gate.get("charges") or gate["failing"]) if gate else False
     wants_replay = len(points) > len(episode["failures"])
-    return Drive(f"episode-{number}", episode, points, fails_gate, wants_replay) if wants_replay or fails_gate else None
+    return (
+        DriveSummary(f"episode-{number}", episode, points, fails_gate, wants_replay)
+        if wants_replay or fails_gate
+        else None
+    )
 
 
 def _why_low(episode: Row) -> str:

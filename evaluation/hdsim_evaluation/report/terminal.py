@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hdsim.plain_text import plain
+from hdsim.io.plain_text import plain
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.regression.charges import charges
 from hdsim_evaluation.regression.gate import about_deeds, about_evidence, gate_flags, rows_of

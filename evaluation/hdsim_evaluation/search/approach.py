@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Table
-from hdsim.measures.margins import pose_margins
-from hdsim.measures.tracks import COLUMNS, Track, poses_of
+from hdsim.metrics.margins import pose_margins
+from hdsim.metrics.tracks import COLUMNS, Track, poses_of
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
 from hdsim.recording.writer import NUMBERS, seconds
-from hdsim_scenarios.cockpit import EGO_ID
 
 MEASURES = ("clearance", "ttc", "closing_speed", "pet", "pet_angle")
 

@@ -17,7 +17,7 @@ from hdsim_evaluation.search.space import Random, RandomSearch, Space, pick
 from hdsim_evaluation.search.variation import mutated, retimed, transplanted
 from hdsim_scenarios.encounters.encounter import Encounter
 from hdsim_scenarios.encounters.sites import Site, Way
-from hdsim_scenarios.timeline import Enter
+from hdsim_sim.timeline import Enter
 
 UNIFORM_SHARE = 0.05  # of new cells, so that what the first guesses rule out is still tried
 TRANSPLANT_SHARE = 0.6  # of new cells in a niche that has a failure to copy

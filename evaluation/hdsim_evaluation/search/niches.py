@@ -9,8 +9,8 @@ from hdsim.roads.tables import LEFT, STRAIGHT
 from hdsim_evaluation.search.space import Random, Space, pick
 from hdsim_scenarios.encounters import encounter as bounds
 from hdsim_scenarios.encounters.encounter import LAPSES, Driver, PlannedLapse, offset_bounds
+from hdsim_scenarios.encounters.initial_state import admits, haste_of
 from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way
-from hdsim_scenarios.encounters.stage import admits, haste_of
 
 CYCLIST = "cyclist"
 IN_THE_NEXT_LANE = ("beside", "merging")

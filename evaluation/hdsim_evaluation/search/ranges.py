@@ -17,7 +17,7 @@ SAFE = 10.0  # s
 AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # the safety of a crash; one that nobody could mend teaches little
 
 
-class Trial(NamedTuple):
+class RangeSample(NamedTuple):
     scenario: int
     seed: int
     shares: tuple[float, ...]
@@ -40,18 +40,18 @@ class RangeSearch:
 
     def __init__(self, sizes: Sequence[int], evolves: bool, random: np.random.Generator) -> None:
         self._sizes, self._evolves, self._random, self._count = sizes, evolves, random, 0
-        self._tried: list[list[tuple[float, Trial]]] = [[] for _ in sizes]
+        self._tried: list[list[tuple[float, RangeSample]]] = [[] for _ in sizes]
 
-    def propose(self) -> Trial:
+    def propose(self) -> RangeSample:
         scenario, random = self._count % len(self._sizes), self._random
         self._count += 1
         tried, size, seed = self._tried[scenario], self._sizes[scenario], int(random.integers(2**31))
         if not self._evolves or len(tried) < FIRST_TRIALS or random.random() < EXPLORING:
-            return Trial(scenario, seed, tuple(random.random(size).tolist()))
+            return RangeSample(scenario, seed, tuple(random.random(size).tolist()))
         parent = sorted(tried)[random.integers(ELITE)][1]
         shares = 1.0 - np.abs(1.0 - np.abs(parent.shares + random.normal(0.0, STEP, size)))  # reflected into 0 to 1
         moves = not size or random.random() < NEW_SEED
-        return Trial(scenario, seed if moves else parent.seed, tuple(shares.clip(0.0, 1.0).tolist()))
+        return RangeSample(scenario, seed if moves else parent.seed, tuple(shares.clip(0.0, 1.0).tolist()))
 
-    def learn(self, trial: Trial, score: float) -> None:
+    def learn(self, trial: RangeSample, score: float) -> None:
         self._tried[trial.scenario].append((score, trial))

@@ -11,10 +11,10 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.mix import Mix
 from hdsim_scenarios.encounters import encounter as bounds
 from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, PlannedLapse, offset_bounds
+from hdsim_scenarios.encounters.initial_state import stage
 from hdsim_scenarios.encounters.sites import Site, Way
-from hdsim_scenarios.encounters.stage import stage
-from hdsim_scenarios.settings import EpisodeSettings
-from hdsim_scenarios.staging import Staging
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
 
 Random = np.random.Generator
 Item = TypeVar("Item")

@@ -7,8 +7,8 @@ import numpy as np
 import scipy  # its parts load on first use, which a run without pedestrians never comes to
 
 from hdsim.jit import Record, Table, table
-from hdsim.roads.footways.pavements import pavement_nodes
 from hdsim.roads.footways.segments import Segments, directions, meetings, positions
+from hdsim.roads.footways.sidewalks import pavement_nodes
 from hdsim.roads.footways.sites import SITE, marked_sites, unmarked_sites
 from hdsim.roads.footways.tables import (
     AT_THE_LINE,

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from hdsim.jit import Floats, Table
-from hdsim.opendrive.reference_line import Points
+from hdsim.roads.opendrive.reference_line import Points
 
 SAME_LEVEL = 2.5  # m
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hdsim.jit import Floats, Table, record, table
-from hdsim.opendrive.model import Network, Road, RoadObject
-from hdsim.opendrive.reference_line import Points, reference_line
 from hdsim.roads.footways.tables import JUNCTION_ARM, MARKED, MID_BLOCK
+from hdsim.roads.opendrive.model import Network, Road, RoadObject
+from hdsim.roads.opendrive.reference_line import Points, reference_line
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT
 

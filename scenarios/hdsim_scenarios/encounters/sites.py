@@ -12,7 +12,7 @@ import numpy as np
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
 from hdsim.routes.route import Route
-from hdsim_scenarios.encounters.course import CRUISE, SETTLED_SECONDS, Course, course_of, course_through, lane_rows
+from hdsim_scenarios.encounters.lane_path import CRUISE, SETTLED_SECONDS, Course, course_of, course_through, lane_rows
 
 RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
 SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on

@@ -7,22 +7,21 @@ from gymnasium.spaces import Space
 from gymnasium.utils.seeding import np_random
 from pettingzoo import ParallelEnv
 
-from hdsim.engine.kinds import EGO, PEDESTRIAN
+from hdsim.engine.kinds import EGO, EGO_ID, PEDESTRIAN
 from hdsim.engine.state import COLLISION, EMPTY, LEAVE
 from hdsim.errors import InputError
 from hdsim.jit import Table, table
-from hdsim.measures.referee import new_referee
+from hdsim.metrics.route_monitor import new_route_monitor
 from hdsim.stack.frame import FRAME, ROUTE_POINTS
-from hdsim_scenarios.cockpit import EGO_ID
-from hdsim_scenarios.flags import checked_count
+from hdsim_scenarios.learning.agent_control import AGENT, ControlledAgents, judge, look
 from hdsim_scenarios.learning.encoding import FEATURES, Vector
 from hdsim_scenarios.learning.rewards import reward_terms
 from hdsim_scenarios.learning.runner import Runner
 from hdsim_scenarios.learning.screen import RENDER_MODES, Picture, Screen
-from hdsim_scenarios.learning.seats import AGENT, Seats, judge, look
 from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space
 from hdsim_scenarios.learning.stack_env import TERMINAL
-from hdsim_scenarios.timeline import Enter, Leave
+from hdsim_sim.flags import checked_count
+from hdsim_sim.timeline import Enter, Leave
 
 Infos = dict[str, dict[str, Any]]
 
@@ -66,10 +65,10 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         distances = np.hypot(actors["x"][slots] - centre["x"], actors["y"][slots] - centre["y"])
         agents["slot"] = slots[np.argsort(distances, kind="stable")[:count]]
         agents["id"] = actors["id"][agents["slot"]]
-        self._blank = new_referee(simulation.roads, None, simulation.settings.rules)
-        self._seats = Seats(
+        self._blank = new_route_monitor(simulation.roads, None, simulation.settings.rules)
+        self._controlled = ControlledAgents(
             agents,
-            self._blank.verdict.repeat(count),
+            self._blank.progress.repeat(count),
             table(count, FRAME),
             np.zeros((count, ROUTE_POINTS, 2)),
             np.zeros((count, len(FEATURES)), np.float32),
@@ -89,7 +88,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
             return {}, {}, {}, {}, {}
         events = self._advance(actions)
         runner, simulation = self._runner, self._runner.simulation
-        accounts = self._seats.agents[["gained", "outside", "speed", "limit", "lost"]].tolist()
+        accounts = self._controlled.agents[["gained", "outside", "speed", "limit", "lost"]].tolist()
         left = events["actor"][events["kind"] == LEAVE].tolist() if len(events) else ()
         over = runner.time_is_up or simulation.status != "running" or self._stack_is_out(events)
         runner.intervene()
@@ -104,7 +103,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
             if status == "deviated":
                 simulation.apply(Leave(simulation.tick, actor, "deviated"))
             if status != "running":
-                self._seats.agents["id"][self._numbers[name]] = -1
+                self._controlled.agents["id"][self._numbers[name]] = -1
             infos[name] = {"status": status, "rewards": terms}
         self.agents = [name for name, info in infos.items() if info["status"] == "running"]
         rewards = {name: sum(info["rewards"].values()) for name, info in infos.items()}
@@ -115,8 +114,8 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
     def _advance(self, actions: dict[str, Vector]) -> Table:
         if missing := [name for name in self.agents if name not in actions]:
             raise InputError(f"There is no action for '{missing[0]}', which is still driving.")
-        simulation, agents = self._runner.simulation, self._seats.agents
-        world, seated, live = simulation.world, simulation.crowd.seated, agents["id"] >= 0
+        simulation, agents = self._runner.simulation, self._controlled.agents
+        world, seated, live = simulation.world, simulation.pool.driver_id, agents["id"] >= 0
         slots, commands, speeds = agents["slot"][live], world.actors["command"], world.actors["speed"]
         for name, slot in zip(self.agents, slots.tolist(), strict=True):
             control = control_for(actions[name], self._bodies[name], speeds.item(slot))
@@ -127,7 +126,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
             events = self._runner.advance()
         finally:
             seated[slots] = agents["id"][live]
-        judge(simulation.roads, world, simulation.crowd, self._seats, self._blank)
+        judge(simulation.roads, world, simulation.pool, self._controlled, self._blank)
         infractions = simulation.backend.take_events()
         return np.concatenate([events, infractions]) if len(infractions) else events
 
@@ -138,15 +137,19 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
 
     def _observe(self) -> dict[str, Vector]:
         simulation = self._runner.simulation
-        look(simulation.roads, simulation.world, simulation.crowd, simulation.crew.workspaces, self._seats)
+        look(
+            simulation.roads, simulation.world, simulation.pool, simulation.thread_buffers.workspaces, self._controlled
+        )
         if self.render_mode == "human":
             self.render()
-        return {name: self._seats.vectors[self._numbers[name]].copy() for name in self.agents}
+        return {name: self._controlled.vectors[self._numbers[name]].copy() for name in self.agents}
 
     def render(self) -> Picture | None:
         """The view follows the first agent that is still driving."""
         simulation, first = self._runner.simulation, self._numbers[(self.agents or self.possible_agents)[0]]
-        return self._screen.render(simulation, self._ids.values(), self._seats.frames[first], self._seats.ways[first])
+        return self._screen.render(
+            simulation, self._ids.values(), self._controlled.frames[first], self._controlled.ways[first]
+        )
 
     def close(self) -> None:
         self._screen.close()

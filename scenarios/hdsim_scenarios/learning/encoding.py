@@ -10,7 +10,7 @@ from hdsim.engine.dynamics import STANDSTILL
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Floats, Record, Table, entry, kernel, record
-from hdsim.measures.referee import STOP_ZONE
+from hdsim.metrics.route_monitor import STOP_ZONE
 from hdsim.roads.tables import FAR, LIGHT_NAMES
 from hdsim.stack.frame import ROUTE_POINTS
 

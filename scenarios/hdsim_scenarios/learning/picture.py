@@ -13,10 +13,10 @@ from hdsim.jit import Floats, Record, Table
 from hdsim.roads.road_map import RoadMap, beside
 from hdsim.roads.tables import LIGHT_NAMES
 from hdsim.stack.frame import ROUTE_POINTS
-from hdsim_scenarios.export.frames import TONES
-from hdsim_scenarios.report.road_shapes import OTHER_LEVEL, RoadShapes, road_shapes
-from hdsim_scenarios.report.tracks import corners
-from hdsim_scenarios.simulation import Simulation
+from hdsim_sim.simulation import Simulation
+from hdsim_viewer.export.frames import TONES
+from hdsim_viewer.page.road_shapes import OTHER_LEVEL, RoadShapes, road_shapes
+from hdsim_viewer.page.tracks import corners
 
 WIDTH, HEIGHT = 640, 400  # pixels
 SCALE = 6.0  # pixels a metre

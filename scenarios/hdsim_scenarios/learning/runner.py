@@ -10,14 +10,14 @@ from hdsim.jit import Table
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, routes_for
-from hdsim_scenarios.authoring.troupe import gather_troupe
-from hdsim_scenarios.console import warm_up_aloud
-from hdsim_scenarios.consulting import Consultant, ledger_for
-from hdsim_scenarios.episode import TRAFFIC_SECONDS, check_settings, populate, traffic_hooks
-from hdsim_scenarios.flags import settings_from_flags
-from hdsim_scenarios.hooks import NEVER, Hook
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.user_stack import live_stack
+from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.episode import TRAFFIC_SECONDS, check_settings, populate, traffic_hooks
+from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.hooks import NEVER, Hook
+from hdsim_sim.llm_session import LlmSession, ledger_for
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.user_stack import live_stack
+from hdsim_sim.written_styles.style_set import gather_styles
 
 _NOT_HERE = ("scenario", "out", "overwrite", "record", "no_record", "threads")
 _SEEDS = 2**31
@@ -47,7 +47,7 @@ class Runner:
             check_settings(settings.model_copy(update={"map": source, "stack": stack}), self._chooser)
         warm_up_aloud()
         self._ledger = ledger_for(settings)
-        self._troupe = gather_troupe(settings, ledger=self._ledger)
+        self._style_set = gather_styles(settings, ledger=self._ledger)
         duration = settings.duration or (None if self._routes else TRAFFIC_SECONDS)
         self._last_tick = max(round(duration / settings.dt), 1) if duration else NEVER
         self._hooks: list[Hook] = []
@@ -80,10 +80,10 @@ class Runner:
         road_map = load_map(source, settings.signals)
         stack = live_stack(settings, road_map, route) if route else None
         self._simulation = simulation = Simulation(
-            road_map, settings, route, stack=stack, programs=self._troupe.programs
+            road_map, settings, route, stack=stack, programs=self._style_set.programs
         )
         populate(simulation)
-        self._hooks = traffic_hooks(simulation, self._troupe, Consultant(settings, self._ledger), self._chooser)
+        self._hooks = traffic_hooks(simulation, self._style_set, LlmSession(settings, self._ledger), self._chooser)
         self.intervene()
         return {"seed": seed, "route": route.id if route else None}
 

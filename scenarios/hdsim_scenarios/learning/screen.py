@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hdsim.errors import InputError, suggest
 from hdsim.jit import Floats, Record
-from hdsim_scenarios.simulation import Simulation
+from hdsim_sim.simulation import Simulation
 
 Picture: TypeAlias = NDArray[np.uint8]  # (height, width, 3)
 

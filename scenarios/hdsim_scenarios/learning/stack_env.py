@@ -6,17 +6,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Table, table
-from hdsim.measures.referee import route_completion
+from hdsim.metrics.route_monitor import route_completion
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim.stack.briefing import frame_key
-from hdsim_scenarios.cockpit import EGO_ID, ego_body
+from hdsim.stack.reset_info import frame_key
 from hdsim_scenarios.learning.encoding import FEATURES, LINE, Vector, encode_frame, line_row
 from hdsim_scenarios.learning.rewards import reward_terms
 from hdsim_scenarios.learning.runner import Runner
 from hdsim_scenarios.learning.screen import RENDER_MODES, Picture, Screen
 from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space
+from hdsim_sim.ego import ego_body
 
 TERMINAL = ("completed", "collided", "deviated")  # `blocked` and `timeout` are limits on time
 
@@ -52,10 +53,10 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
         simulation = self._runner.simulation
         assert simulation.route is not None
         self._points, self._lines = _points_and_lines(simulation.road_map, simulation.route)
-        self._frames, verdict = simulation.cockpit.seat["frame"], simulation.referee.verdict
+        self._frames, progress = simulation.ego_buffers.state["frame"], simulation.route_monitor.progress
         self._speed, self._limit = self._frames["ego"]["speed"], self._frames["speed_limit"]
-        self._passed, self._outside = verdict["passed"], verdict["outside"]
-        self._distances = simulation.referee.waypoints["distance"]
+        self._passed, self._outside = progress["passed"], progress["outside"]
+        self._distances = simulation.route_monitor.waypoints["distance"]
         self._vector, self._status = np.zeros(len(FEATURES), np.float32), "running"
         return self._observe(), info
 
@@ -76,7 +77,7 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
         self._status = status = "timeout" if status == "running" and runner.time_is_up else status
         info: dict[str, Any] = {"status": status, "rewards": terms}
         if status != "running":
-            info["route_completion"] = route_completion(simulation.referee)
+            info["route_completion"] = route_completion(simulation.route_monitor)
         return vector, sum(terms.values()), status in TERMINAL, status not in (*TERMINAL, "running"), info
 
     def _observe(self) -> Vector:

@@ -10,8 +10,8 @@ from scenic.domains.driving.actions import SetPositionAction, SteeringAction, St
 from hdsim.errors import suggest
 from hdsim.stack.control import SIDES
 from hdsim_drivers.styles.library import NORMAL, parse_style
+from hdsim_scenarios.scenic.actor_adapter import finite
 from hdsim_scenarios.scenic.lights import state_named
-from hdsim_scenarios.scenic.puppet import finite
 
 __all__ = [
     "HumanDriveAction",
@@ -56,7 +56,7 @@ class HumanDriveAction(Action):
         return isinstance(agent, Steers | Walks)
 
     def applyTo(self, obj: Any, sim: Any) -> None:
-        obj.puppet.seat_driver(self.style, self.severity, self.trajectory, self.driven_for)
+        obj.adapter.assign_driver(self.style, self.severity, self.trajectory, self.driven_for)
 
 
 @dataclass
@@ -71,7 +71,7 @@ class LapseAction(SteeringAction):
             raise ValueError(f"a lapse of {self.duration} s at {self.strength} needs a time, and a strength of 0 to 1")
 
     def applyTo(self, obj: Any, sim: Any) -> None:
-        obj.puppet.lapse(float(self.duration), float(self.strength))
+        obj.adapter.lapse(float(self.duration), float(self.strength))
 
 
 class SetIndicatorAction(SteeringAction):
@@ -81,7 +81,7 @@ class SetIndicatorAction(SteeringAction):
         self.side = _INDICATORS[side]
 
     def applyTo(self, obj: Any, sim: Any) -> None:
-        obj.puppet.indicator = self.side
+        obj.adapter.indicator = self.side
 
 
 class SetVehicleLightStateAction(SetIndicatorAction):
@@ -94,9 +94,9 @@ class _SetSelfDriving(Action):
 
     def applyTo(self, obj: Any, sim: Any) -> None:
         if self.enabled:
-            obj.puppet.seat_driver(NORMAL)
+            obj.adapter.assign_driver(NORMAL)
         else:
-            obj.puppet.dismiss_driver()
+            obj.adapter.dismiss_driver()
 
 
 class SetAutopilotAction(_SetSelfDriving, SteeringAction):
@@ -121,7 +121,7 @@ class SetTrafficLightAction(SteeringAction):
         state_named(self.color)
 
     def applyTo(self, obj: Any, sim: Any) -> None:
-        sim.lights.show(sim.lights.ahead_of(obj.puppet, self.distance), self.color)
+        sim.lights.show(sim.lights.ahead_of(obj.adapter, self.distance), self.color)
 
 
 @dataclass
@@ -130,7 +130,7 @@ class SetTransformAction(Action):
     heading: float
 
     def applyTo(self, obj: Any, sim: Any) -> None:
-        obj.puppet.move(self.pos[0], self.pos[1], self.heading)
+        obj.adapter.move(self.pos[0], self.pos[1], self.heading)
 
 
 @dataclass

@@ -4,48 +4,48 @@ from typing import Any
 
 from scenic.domains.driving.actions import Steers, Walks
 
-from hdsim_scenarios.scenic.puppet import Puppet
-from hdsim_scenarios.scenic.ways import QUARTER_TURN
+from hdsim_scenarios.scenic.actor_adapter import ActorAdapter
+from hdsim_scenarios.scenic.routes import QUARTER_TURN
 
 
 class Movable:
-    puppet: Puppet
+    adapter: ActorAdapter
 
     @property
     def crashed(self) -> bool:
-        return self.puppet is not None and self.puppet.crashed
+        return self.adapter is not None and self.adapter.crashed
 
     def setPosition(self, pos: Any, elevation: float | None) -> None:
-        self.puppet.move(pos[0], pos[1])
+        self.adapter.move(pos[0], pos[1])
 
     def setVelocity(self, vel: Any) -> None:
-        self.puppet.set_velocity(vel[0], vel[1])
+        self.adapter.set_velocity(vel[0], vel[1])
 
 
 class Wheeled(Steers):
-    puppet: Puppet
+    adapter: ActorAdapter
 
     def setThrottle(self, throttle: float) -> None:
-        self.puppet.take_controls(throttle=throttle)
+        self.adapter.take_controls(throttle=throttle)
 
     def setSteering(self, steering: float) -> None:
-        self.puppet.take_controls(steer=steering)
+        self.adapter.take_controls(steer=steering)
 
     def setBraking(self, braking: float) -> None:
-        self.puppet.take_controls(brake=braking)
+        self.adapter.take_controls(brake=braking)
 
     def setHandbrake(self, handbrake: bool) -> None:
-        self.puppet.take_controls(handbrake=handbrake)
+        self.adapter.take_controls(handbrake=handbrake)
 
     def setReverse(self, reverse: bool) -> None:
-        self.puppet.take_controls(reverse=reverse)
+        self.adapter.take_controls(reverse=reverse)
 
 
 class OnFoot(Walks):
-    puppet: Puppet
+    adapter: ActorAdapter
 
     def setWalkingDirection(self, heading: float) -> None:
-        self.puppet.take_controls(bearing=heading + QUARTER_TURN)
+        self.adapter.take_controls(bearing=heading + QUARTER_TURN)
 
     def setWalkingSpeed(self, speed: float) -> None:
-        self.puppet.take_controls(pace=speed)
+        self.adapter.take_controls(pace=speed)

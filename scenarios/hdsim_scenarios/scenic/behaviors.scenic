@@ -28,13 +28,13 @@ behavior CrossingBehavior(reference_actor, min_speed=1, threshold=10, final_spee
         seen = (self.position - reference_actor.position).rotatedBy(-reference_actor.heading)
         if seen.y <= 0:
             break
-        take SetSpeedAction(min(max(seen.x * reference_actor.speed / seen.y, min_speed), self.puppet.top_speed))
+        take SetSpeedAction(min(max(seen.x * reference_actor.speed / seen.y, min_speed), self.adapter.top_speed))
     take SetSpeedAction(final_speed or min_speed)
 
 behavior FollowTrajectoryBehavior(target_speed=10, trajectory=None, turn_speed=None):
     """The domain's. If it is already at the end it brakes for a step, or a loop around it would never take one."""
     began = simulation().currentTime
-    self.puppet.mean_to_take(trajectory)
+    self.adapter.mean_to_take(trajectory)
     do _FollowTrajectory(target_speed, trajectory, turn_speed)
     if simulation().currentTime == began:
         take SetBrakeAction(1.0)

@@ -7,8 +7,8 @@ from hdsim.geometry import clamp
 from hdsim.jit import Record
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import REFERENCE_SLOWING
-from hdsim_scenarios.scenic.puppet import Puppet
-from hdsim_scenarios.simulation import Simulation
+from hdsim_scenarios.scenic.actor_adapter import ActorAdapter
+from hdsim_sim.simulation import Simulation
 
 PEDAL_GAIN = 0.6  # for each m/s of error
 HARDEST_PEDAL = 0.5  # as in the domain's RegulatedControlAction
@@ -24,14 +24,14 @@ CREEP = 0.01  # m in a step, below which the error says nothing of the course
 class SpeedController:
     """It also slows for bends that the tyres could not hold. There is no drag, so an integral has nothing to do."""
 
-    def __init__(self, simulation: Simulation, puppet: Puppet) -> None:
-        self._roads, self._puppet = simulation.roads, puppet
+    def __init__(self, simulation: Simulation, adapter: ActorAdapter) -> None:
+        self._roads, self._adapter = simulation.roads, adapter
 
     def run_step(self, speed_error: float) -> float:
-        if (state := self._puppet.state) is not None and state["lane"] >= 0:
+        if (state := self._adapter.state) is not None and state["lane"] >= 0:
             speed_error = min(speed_error, HASTE * self._bend_speed(state) - state["speed"])
         pedal = clamp(PEDAL_GAIN * float(speed_error), -1.0, 1.0)
-        self._puppet.easing = clamp(-pedal, 0.0, HARDEST_PEDAL)  # RegulatedControlAction drops a negative throttle
+        self._adapter.easing = clamp(-pedal, 0.0, HARDEST_PEDAL)  # RegulatedControlAction drops a negative throttle
         return pedal
 
     def _bend_speed(self, state: Record) -> float:
@@ -49,7 +49,7 @@ class SpeedController:
 
     def _after(self, lane: Record, otherwise: int) -> Record:
         ways = self._roads.links[lane["first_next"] : lane["first_next"] + lane["next_count"]].tolist()
-        return self._roads.lanes[next((way for way in ways if way in self._puppet.lanes_meant), otherwise)]
+        return self._roads.lanes[next((way for way in ways if way in self._adapter.lanes_meant), otherwise)]
 
 
 @dataclass
@@ -67,14 +67,14 @@ class SteeringController:
     The line's heading is worked out from how the error changes as the vehicle moves, and its curvature from that.
     """
 
-    def __init__(self, simulation: Simulation, puppet: Puppet, line: Line, sideways: float) -> None:
+    def __init__(self, simulation: Simulation, adapter: ActorAdapter, line: Line, sideways: float) -> None:
         """`sideways` is the most m/s² to spend on reaching the line."""
-        self._simulation, self._puppet, self._line, self._sideways = simulation, puppet, line, sideways
+        self._simulation, self._adapter, self._line, self._sideways = simulation, adapter, line, sideways
         self._last = -9, 0.0, 0.0, 0.0  # tick, x, y, error
 
     def run_step(self, error: float) -> float:
         """`error` is m to the left of the line. Returns the steering, right positive."""
-        if (state := self._puppet.state) is None:
+        if (state := self._adapter.state) is None:
             return 0.0
         vehicle, speed, line = state["vehicle"], max(float(state["speed"]), 0.1), self._line
         self._learn(float(state["x"]), float(state["y"]), float(error), speed)

@@ -7,9 +7,9 @@ from scenic.syntax.veneer import simulation as running
 
 from hdsim.errors import suggest
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, LIGHT_NAMES, RED
-from hdsim_scenarios.scenic.puppet import Puppet
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import SetLight, ShiftLights
+from hdsim_scenarios.scenic.actor_adapter import ActorAdapter
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import SetLight, ShiftLights
 
 __all__ = [
     "freezeTrafficLights",
@@ -42,9 +42,9 @@ class Lights:
         self._frozen = False
         self._asked: dict[int, int] = {}
 
-    def ahead_of(self, puppet: Puppet, distance: float) -> list[int]:
+    def ahead_of(self, adapter: ActorAdapter, distance: float) -> list[int]:
         """Those of the first stop line within `distance`, the one for going straight on first."""
-        state, lanes = puppet.state, self._roads.lanes
+        state, lanes = adapter.state, self._roads.lanes
         if state is None or state["lane"] < 0:
             return []
         ways, start = [int(state["lane"])], -float(state["s"])
@@ -122,11 +122,11 @@ def setAllIntersectionTrafficLightsStatus(intersection: Any, color: str) -> None
 
 
 def getClosestTrafficLightStatus(vehicle: Any, distance: float = 100.0) -> str:
-    return _lights().colour(_lights().ahead_of(vehicle.puppet, distance))
+    return _lights().colour(_lights().ahead_of(vehicle.adapter, distance))
 
 
 def setClosestTrafficLightStatus(vehicle: Any, color: str, distance: float = 100.0) -> None:
-    _lights().show(_lights().ahead_of(vehicle.puppet, distance), color)
+    _lights().show(_lights().ahead_of(vehicle.adapter, distance), color)
 
 
 def withinDistanceToTrafficLight(vehicle: Any, thresholdDistance: float) -> bool:

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
-from hdsim.json_input import read_text
-from hdsim_scenarios.scenario.reader import MAX_BYTES
-from hdsim_scenarios.scenario.source import Source
+from hdsim.io.json_input import read_text
+from hdsim_scenarios.base import Scenario
+from hdsim_scenarios.format.yaml_reader import MAX_BYTES
 
 
-def load(path: Path) -> Source:
+def load(path: Path) -> Scenario:
     text = read_text(path, MAX_BYTES)
     import_scenic(f"'{path}'")
-    from hdsim_scenarios.scenic.source import ScenicSource
+    from hdsim_scenarios.scenic.scenario import ScenicScenario
 
-    return ScenicSource(path, text)
+    return ScenicScenario(path, text)
 
 
 def import_scenic(user: str) -> None:

@@ -13,9 +13,9 @@ from scenic.domains.driving.roads import Network, NetworkElement
 from scenic.formats.opendrive.xodr_parser import OpenDriveWarning
 
 from hdsim.errors import InputError
-from hdsim.maps import is_builtin
+from hdsim.roads.builtin import is_builtin
 from hdsim.roads.load import map_text
-from hdsim_scenarios.console import say
+from hdsim_sim.console import say
 
 _from_file = Network.fromFile
 _networks: dict[tuple[str, str], Any] = {}  # by the map's digest and the options

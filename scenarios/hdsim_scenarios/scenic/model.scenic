@@ -23,7 +23,7 @@ param hdsim_seed = DiscreteRange(0, 2**31 - 1)  # part of the scene, so that Sce
 simulator HdsimSimulator(timestep=globalParameters.timestep, out=globalParameters.out)
 
 class HdsimActor(Movable, DrivingObject):
-    puppet: None
+    adapter: None
     kind: 'obstacle'
     blueprint: None
     defaultWidth: 0.5

@@ -7,7 +7,7 @@ from typing import Any
 from hdsim.engine.weather import WEATHER
 from hdsim.errors import suggest
 from hdsim_scenarios.scenic.simulation import kind_of
-from hdsim_scenarios.settings import EpisodeSettings
+from hdsim_sim.settings import EpisodeSettings
 
 LATECOMERS = 56  # room for the objects that a `compose` block makes, beside the engine's spare slots
 WRECKS_STAY = 1e9  # s; Scenic has no way to take an object out of a scene

@@ -8,16 +8,16 @@ from scenic.core.dynamics.behaviors import Behavior
 from scenic.core.vectors import Vector
 from scenic.domains.driving.simulators import DrivingSimulation
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import COLLISION, EMPTY
 from hdsim.jit import Table
-from hdsim_scenarios.cockpit import EGO_ID
-from hdsim_scenarios.hooks import Hook
+from hdsim_scenarios.scenic.actor_adapter import ActorAdapter, body_of, pose_of
 from hdsim_scenarios.scenic.controllers import Line, SpeedController, SteeringController
 from hdsim_scenarios.scenic.lights import Lights
-from hdsim_scenarios.scenic.puppet import Puppet, body_of, pose_of
-from hdsim_scenarios.scenic.ways import QUARTER_TURN
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.timeline import Enter
+from hdsim_scenarios.scenic.routes import QUARTER_TURN
+from hdsim_sim.hooks import Hook
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import Enter
 
 DRIVEN_OVER = 0.2  # m; a prop that is lower is no obstacle
 KEEPING, CHANGING = 3.0, 1.5  # m/s² sideways, for getting back to a lane's centre and for changing lanes
@@ -26,7 +26,7 @@ Controllers = tuple[SpeedController, SteeringController]
 
 
 def kind_of(obj: Any) -> str:
-    if not hasattr(obj, "puppet"):
+    if not hasattr(obj, "adapter"):
         raise TypeError(
             f"the class {type(obj).__name__} is not hdsim's: take it from the `model` line, or derive it from Prop"
         )
@@ -34,14 +34,14 @@ def kind_of(obj: Any) -> str:
 
 
 class Crashes(Hook):
-    """Tells the puppets of their collisions."""
+    """Tells the adapters of their collisions."""
 
     def __init__(self) -> None:
-        self.puppets: dict[int, Puppet] = {}
+        self.adapters: dict[int, ActorAdapter] = {}
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         for event in events[events["kind"] == COLLISION] if len(events) else ():
-            self.puppets[int(event["actor"])].crashed = self.puppets[int(event["detail"])].crashed = True
+            self.adapters[int(event["actor"])].crashed = self.adapters[int(event["detail"])].crashed = True
         return False
 
 
@@ -67,14 +67,14 @@ class HdsimSimulation(DrivingSimulation):
     def __init__(
         self, scene: Any, engine: Simulation, tick: Callable[[], object], crashes: Crashes, **options: Any
     ) -> None:
-        self.engine, self.lights, self._tick, self._puppets = engine, Lights(engine), tick, crashes.puppets
-        self._lines: dict[Puppet, Line] = defaultdict(Line)
+        self.engine, self.lights, self._tick, self._adapters = engine, Lights(engine), tick, crashes.adapters
+        self._lines: dict[ActorAdapter, Line] = defaultdict(Line)
         super().__init__(scene, **{**options, "timestep": engine.settings.dt})
 
     def createObjectInSimulator(self, obj: Any) -> None:
         engine, kind = self.engine, kind_of(obj)
         is_stack, pose = engine.route is not None and obj is self.scene.egoObject, pose_of(obj, engine.road_map)
-        actor = EGO_ID if is_stack else max(self._puppets, default=EGO_ID) + 1
+        actor = EGO_ID if is_stack else max(self._adapters, default=EGO_ID) + 1
         if is_stack and obj.behavior is not None:
             obj.behavior = _Passenger()
         elif not is_stack and (kind != "obstacle" or obj.height >= DRIVEN_OVER):
@@ -82,21 +82,21 @@ class HdsimSimulation(DrivingSimulation):
                 raise ValueError(f"there is room for {len(engine.world.actors)} objects at a time")
             reason = "scenario" if engine.tick else "start"
             engine.apply(Enter(engine.tick, actor, body_of(obj, engine.settings.seed, actor), pose, None, reason))
-        obj.puppet = self._puppets[actor] = Puppet(engine, actor, kind, pose, obedient=not is_stack)
-        obj.puppet.north = float(obj.parentOrientation.yaw)
+        obj.adapter = self._adapters[actor] = ActorAdapter(engine, actor, kind, pose, obedient=not is_stack)
+        obj.adapter.north = float(obj.parentOrientation.yaw)
 
     def step(self) -> None:
-        for puppet in self._puppets.values():
-            puppet.send_controls()
+        for adapter in self._adapters.values():
+            adapter.send_controls()
         self.lights.send()
         self._tick()
 
     def getProperties(self, obj: Any, properties: set[str]) -> dict[str, Any]:
-        pose, velocity, yaw_rate = obj.puppet.motion()
+        pose, velocity, yaw_rate = obj.adapter.motion()
         values = {
             "position": Vector(pose.x, pose.y),
             "elevation": pose.z,
-            "yaw": pose.heading - QUARTER_TURN - obj.puppet.north,
+            "yaw": pose.heading - QUARTER_TURN - obj.adapter.north,
             "pitch": 0.0,
             "roll": 0.0,
             "velocity": velocity,
@@ -107,13 +107,13 @@ class HdsimSimulation(DrivingSimulation):
         return {name: values[name] if name in values else getattr(obj, name) for name in properties}
 
     def getLaneFollowingControllers(self, agent: Any) -> Controllers:
-        return self._controllers(agent.puppet, KEEPING)
+        return self._controllers(agent.adapter, KEEPING)
 
     getTurningControllers = getLaneFollowingControllers
 
     def getLaneChangingControllers(self, agent: Any) -> Controllers:
-        return self._controllers(agent.puppet, CHANGING)
+        return self._controllers(agent.adapter, CHANGING)
 
-    def _controllers(self, puppet: Puppet, sideways: float) -> Controllers:
-        steering = SteeringController(self.engine, puppet, self._lines[puppet], sideways)
-        return SpeedController(self.engine, puppet), steering
+    def _controllers(self, adapter: ActorAdapter, sideways: float) -> Controllers:
+        steering = SteeringController(self.engine, adapter, self._lines[adapter], sideways)
+        return SpeedController(self.engine, adapter), steering

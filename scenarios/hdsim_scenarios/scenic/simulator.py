@@ -11,17 +11,17 @@ from scenic.syntax.veneer import verbosePrint
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
-from hdsim_scenarios.console import warm_up_aloud
-from hdsim_scenarios.episode import run_episode
-from hdsim_scenarios.flags import settings_from_flags
-from hdsim_scenarios.hooks import Lapses, play
-from hdsim_scenarios.report.episode_page import write_episode_report
-from hdsim_scenarios.results_folder import REPORT_FILE, results_folder
 from hdsim_scenarios.scenic.maps import map_source
 from hdsim_scenarios.scenic.scenes import settings_for
 from hdsim_scenarios.scenic.simulation import Crashes, HdsimSimulation
-from hdsim_scenarios.simulation import Simulation
-from hdsim_scenarios.staging import Staging
+from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.episode import run_episode
+from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.results_folder import REPORT_FILE, results_folder
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import Staging
+from hdsim_viewer.page.episode_page import write_episode_report
 
 UNTIL_SCENIC_STOPS = 1e9  # s
 

@@ -1,0 +1,134 @@
+"""Casts: who meets the stack and when, apart from any lapse. One that was found on one map can be placed on another."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import Field
+
+from hdsim.engine.bodies import ROAD_KINDS
+from hdsim.errors import InputError
+from hdsim_agents_lab.director.scene_text import name_of
+from hdsim_evaluation.search.space import Random, Space, pick
+from hdsim_scenarios.encounters import encounter as bounds
+from hdsim_scenarios.encounters.encounter import Driver, Encounter, offset_bounds
+from hdsim_scenarios.encounters.sites import Family, Site, Way
+from hdsim_sim.settings import Settings
+
+DRIVERS = 3  # in an encounter: the cast's own, and company
+DRAWS = 6  # to find company that can have a lapse
+LIKE_SPEED = 3.0  # m/s of difference that make a place e times less likely
+UNLIKE = 0.02  # the weight of a way of another family, and of a site where the stack does something else
+
+
+class Part(Settings):
+    """A `Driver` without a map."""
+
+    family: Family
+    way: int = Field(ge=0)  # among those of the site where it was found
+    offset: float
+    pace: float = Field(ge=bounds.PACE[0], le=bounds.PACE[1])
+    kind: Literal[ROAD_KINDS]  # type: ignore[valid-type]
+    style: str
+    severity: float = Field(ge=bounds.SEVERITY[0], le=bounds.SEVERITY[1])
+
+    def on(self, way: Way) -> Driver:
+        earliest, latest = offset_bounds(way)
+        return Driver(
+            way, min(max(self.offset, earliest), latest), self.pace, self.kind, self.style, self.severity, None
+        )
+
+
+class EncounterTemplate(Settings):
+    """An encounter in which one lapse of the first driver made the stack fail."""
+
+    type: str  # of that failure
+    manoeuvre: tuple[str, int]
+    speed: float  # m/s at the stack's start
+    parts: tuple[Part, ...] = Field(min_length=1)
+    site: int = Field(ge=0)  # among those of the space where it was found
+    light_phase: float
+    seed: int = Field(ge=0)
+
+    def at_home(self, space: Space) -> Encounter:
+        site = space.sites[min(self.site, len(space.sites) - 1)]
+        drivers = []
+        for part in self.parts:
+            # The ways' numbers depend on the stack's start, which another release may have put elsewhere.
+            ways = [way for way in (*site.ways[part.way : part.way + 1], *site.ways) if way.family == part.family]
+            if not ways:
+                changed = f"--map '{space.settings.map}' or its routes have changed since the director's training."
+                raise InputError(changed)
+            drivers.append(part.on(ways[0]))
+        return Encounter(site, self.light_phase, self.seed, tuple(drivers))
+
+
+def _speed(site: Site) -> float:
+    return float(site.course.speeds[site.start])
+
+
+def cast_of(space: Space, encounter: Encounter, type_: str) -> EncounterTemplate:
+    site, fields = encounter.site, ("offset", "pace", "kind", "style", "severity")
+    parts = tuple(
+        Part(family=each.way.family, way=site.ways.index(each.way), **{name: getattr(each, name) for name in fields})
+        for each in encounter.drivers
+    )
+    where = {"site": space.sites.index(site), "light_phase": encounter.light_phase, "seed": encounter.seed}
+    return EncounterTemplate.model_validate(
+        {"type": type_, "manoeuvre": site.manoeuvre, "speed": _speed(site), "parts": parts, **where}
+    )
+
+
+def with_company(space: Space, random: Random, alone: Encounter) -> Encounter:
+    """At a green light, among others who could have lapses too."""
+    site, drivers = alone.site, {name_of(driver.way.family): driver for driver in alone.drivers}
+    for _ in range(DRAWS):
+        if len(drivers) < min(DRIVERS, space.settings.vehicles):
+            other = space.driver(random, space.way(random, site))
+            if other.lapse:
+                drivers.setdefault(name_of(other.way.family), replace(other, lapse=None))
+    return Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), alone.seed, tuple(drivers.values()))
+
+
+def _likeness(cast: EncounterTemplate, site: Site, way: Way) -> float:
+    differences = (way.family != cast.parts[0].family) + (site.manoeuvre != cast.manoeuvre)
+    return UNLIKE**differences * math.exp(-abs(_speed(site) - cast.speed) / LIKE_SPEED)
+
+
+class Casting:
+    """Places casts in a space."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._ways: dict[str, list[tuple[Site, Way]]] = {}
+        for site in space.sites:
+            for way in site.ways:
+                self._ways.setdefault(name_of(way.family), []).append((site, way))
+
+    def choose(self, casts: Sequence[EncounterTemplate], random: Random) -> EncounterTemplate | None:
+        """None if none can be placed. Each site counts once, and a type that was found at n sites counts √n."""
+        fitting = [cast for cast in casts if name_of(cast.parts[0].family) in self._ways]
+        alike = Counter((cast.type, cast.site) for cast in fitting)
+        sites = Counter(type_ for type_, _ in alike)
+        weights = [sites[cast.type] ** -0.5 / alike[cast.type, cast.site] for cast in fitting]
+        return pick(random, fitting, weights) if fitting else None
+
+    def place(self, cast: EncounterTemplate, random: Random) -> Encounter:
+        """Its first driver with its dice, somewhere like its own place. A style or kind not in the space is redrawn."""
+        space, part = self.space, cast.parts[0]
+        ways = self._ways[name_of(part.family)]
+        site, way = pick(random, ways, [_likeness(cast, *each) for each in ways])
+        driver = part.on(way)
+        if part.style not in space.programs:
+            able = [style for style, program in space.programs.items() if program.attention]
+            driver = replace(driver, style=pick(random, able or list(space.programs)))
+        if part.kind not in space.fleet.names:
+            driver = replace(driver, kind=space.fleet.pick(random.random()))
+        return Encounter(site, cast.light_phase, cast.seed, (driver,))
+
+    def encounter(self, casts: Sequence[EncounterTemplate], random: Random) -> Encounter:
+        if cast := self.choose(casts, random):
+            return with_company(self.space, random, self.place(cast, random))
+        return with_company(self.space, random, replace(self.space.encounter(random), drivers=()))

@@ -1,0 +1,84 @@
+"""Finding the encounters to train on.
+
+In nearly every encounter no lapse makes a good stack fail, and a group of episodes that all miss teaches nothing. So
+the director trains on casts that are known to have an answer. It is never shown the answer.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from hdsim.errors import InputError
+from hdsim_agents_lab.director.encounter_templates import Casting, EncounterTemplate, cast_of, with_company
+from hdsim_agents_lab.director.grammar import DEGREES, MOMENTS, Direction
+from hdsim_agents_lab.director.rollout import Playout
+from hdsim_agents_lab.director.scene_text import name_of
+from hdsim_evaluation.search.niches import Niche, bold_drivers, settings_by_niche
+from hdsim_evaluation.search.space import Random, Space, pick
+from hdsim_evaluation.search.variation import mutated
+from hdsim_scenarios.encounters.encounter import Encounter
+
+GUESSING = 0.35  # share of the budget that goes on first guesses, before any cast is varied
+CRASH_CREDIT = 0.1  # of a failure, to a niche, for an unavoidable crash
+PRIOR_EPISODES, PRIOR_YIELD = 10.0, 0.03
+RETIMING = 0.15  # chance that a varied cast has another moment and degree
+PATIENCE = 10  # errors of the stack in a row
+
+Answer = tuple[int, Direction]  # a moment, and what is said then
+
+
+class _Scout:
+    def __init__(self, space: Space, random: Random) -> None:
+        self.space, self.random, self.casting, self.niches = space, random, Casting(space), settings_by_niche(space)
+        self.answers: dict[EncounterTemplate, Answer] = {}
+        self.spent, self.found, self.earned = Counter[Niche](), Counter[Niche](), defaultdict[Niche, float](float)
+
+    def _retimed(self, name: str, lapse: str) -> Answer:
+        degree = pick(self.random, list(DEGREES), [1.0 + 3.0 * share for share in DEGREES.values()])
+        return int(self.random.integers(len(MOMENTS))), (name, lapse, degree)
+
+    def guess(self) -> tuple[Niche, Encounter, Answer]:
+        """As `evolve` opens a cell. A niche that has a cast needs fewer guesses, since its casts are varied."""
+        random, niches = self.random, list(self.niches)
+        odds = [(self.earned[n] + PRIOR_YIELD * PRIOR_EPISODES) / (self.spent[n] + PRIOR_EPISODES) for n in niches]
+        niche = pick(random, niches, [own / (1 + self.found[n]) ** 2 for own, n in zip(odds, niches, strict=True)])
+        settings = self.niches[niche]
+        site, way = pick(random, settings, [float(site.course.speeds[site.focus]) + 1.0 for site, _ in settings])
+        driver = bold_drivers(self.space, random, niche, site, way)[0]
+        answer = self._retimed(name_of(way.family), driver.lapse.kind if driver.lapse else "glance")
+        return niche, Encounter(site, 0.0, self.space.seed(random), (driver,)), answer
+
+    def vary(self, cast: EncounterTemplate) -> tuple[Encounter, Answer]:
+        """Moved to another place, so that the casts which multiply are those that travel well."""
+        varied, answer = mutated(self.space, self.random, self.casting.place(cast, self.random), 0), self.answers[cast]
+        alone = replace(varied, drivers=varied.drivers[:1])
+        return alone, self._retimed(*answer[1][:2]) if self.random.random() < RETIMING else answer
+
+
+def scout(
+    space: Space, random: Random, budget: int, on_episode: Callable[[], None] = lambda: None
+) -> list[EncounterTemplate]:
+    """Casts in which the stack fails with a lapse, and not without. `budget` counts the episodes of both kinds."""
+    state, spent, errors = _Scout(space, random), 0, 0
+    while spent < budget - 1:
+        cast, niche = state.casting.choose(list(state.answers), random) if spent > GUESSING * budget else None, None
+        if cast:
+            alone, answer = state.vary(cast)
+        else:
+            niche, alone, answer = state.guess()
+        encounter = with_company(space, random, alone)
+        playout = Playout(space, encounter)
+        outcome = playout.scripted(dict([answer]))
+        if (errors := errors + 1 if outcome.error else 0) == PATIENCE:
+            raise InputError(f"--stack '{space.settings.stack}' fails in every episode: {outcome.error}")
+        is_answer = outcome.failure is not None and playout.scripted({}).failure is None
+        if outcome.failure and is_answer:
+            state.answers[cast_of(space, encounter, outcome.failure[0])] = answer
+        if niche:
+            state.spent[niche] += 1
+            state.found[niche] += is_answer
+            state.earned[niche] += 1.0 if is_answer else CRASH_CREDIT * (outcome.collided and not outcome.failure)
+        for _ in range(2 if outcome.failure else 1):
+            spent += 1
+            on_episode()
+    return list(state.answers)

@@ -1,0 +1,43 @@
+"""From an episode's settings to the lab's hooks. `hdsim_sim.plugins` looks this up at run time."""
+
+from functools import partial
+
+from hdsim.errors import InputError, suggest
+from hdsim_agents_lab.in_traffic.radio import Radio
+from hdsim_agents_lab.in_traffic.tracking import Tracking
+from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE, SELECTORS, InContext
+from hdsim_agents_lab.peers.play import Factory
+from hdsim_agents_lab.peers.selector import Selector
+from hdsim_agents_lab.plugins import load_class
+from hdsim_agents_lab.v2v.radio.words import Prompts
+from hdsim_drivers.llm.model import Model
+from hdsim_sim.deliberation.selection import Selection
+from hdsim_sim.hooks import Hook
+from hdsim_sim.settings import EpisodeSettings
+
+
+def hooks(settings: EpisodeSettings, model: Model | None) -> list[Hook]:
+    radio, found = None, list[Hook]()
+    if settings.peers is not None:
+        if settings.deliberate is not None:
+            raise InputError(f"--peers '{settings.peers}' does not go with --deliberate: both make drivers' choices.")
+        radio = Radio(_selector(settings.peers, model))
+        found += [Selection("all"), radio]
+    if settings.uncertainty is not None:
+        found.append(Tracking(Selection(settings.uncertainty, "--uncertainty"), radio))
+    return found
+
+
+def _selector(spec: str, model: Model | None) -> Factory:
+    name = spec.strip().lower().replace("-", "_")
+    if name in SELECTORS:
+        return SELECTORS[name]
+    if name == ORACLE:
+        raise InputError(f"--peers '{spec}' has to try each moment again, so it exists only in `hdsim lab explore`.")
+    if name == IN_CONTEXT:
+        if model is None:
+            raise InputError(f"--peers '{spec}' needs a model to choose: add --llm, such as --llm hf.")
+        return partial(InContext, model=model, prompts=Prompts())
+    if ":" not in spec:
+        raise InputError(f"--peers '{spec}' is not known. {suggest(name, [*SELECTORS, IN_CONTEXT])}")
+    return load_class("--peers", spec, [Selector])

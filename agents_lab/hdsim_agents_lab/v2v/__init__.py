@@ -1,0 +1,1 @@
+"""Vehicle-to-vehicle questions: the task and the radio that the studies of peers and of uncertainty share."""

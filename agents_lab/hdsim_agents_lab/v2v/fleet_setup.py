@@ -1,0 +1,89 @@
+"""What both studies of the fleet need before their first round, and running their seeds so that they can resume."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hdsim.errors import InputError, suggest
+from hdsim.recording.writer import write_table
+from hdsim.roads.load import load_map
+from hdsim.stack.sources import stack_digests
+from hdsim_agents_lab.journal import JOURNAL_FOLDER, inputs_of, journal_in
+from hdsim_agents_lab.model_calls import take_calls
+from hdsim_agents_lab.options import LabOptions
+from hdsim_agents_lab.plugins import load_class, named
+from hdsim_agents_lab.tables import Tables
+from hdsim_agents_lab.v2v.radio.answers import ByModel, ByRule
+from hdsim_agents_lab.v2v.radio.words import Prompts
+from hdsim_agents_lab.v2v.task.fleet import TUNING_SEED
+from hdsim_agents_lab.v2v.task.layouts import TASKS, Task
+from hdsim_agents_lab.v2v.task.survey import Site, survey
+from hdsim_drivers.llm.ledger import Ledger
+from hdsim_drivers.llm.specs import open_model
+from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.own_files import refuse_foreign
+
+MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}
+
+Advance = Callable[[], None]  # called after each round
+SeedWork = Callable[[int, Advance], Tables]
+
+
+class FleetSetup:
+    def __init__(self, options: LabOptions, kind: type, overwrite: bool, by_rule: bool = False) -> None:
+        """`kind` is what the study compares: selectors, or estimators."""
+        self.options, self._overwrite = options, overwrite
+        self.classes = [load_class("--method", spec, (kind, Prompts, Task)) for spec in options.method]
+        self.model = open_model(options.llm, Ledger(options.llm_max_calls, options.llm_max_tokens))
+        prompts = list(named(self.classes, Prompts).values())
+        if len(prompts) > (self.model is not None):
+            raise InputError(f"--method: {prompts[-1].__name__} is a set of prompts. One may be given, with --llm.")
+        self.prompts: Prompts = (prompts or [Prompts])[0]()
+        self.answerer = ByModel(self.model, self.prompts) if self.model and not by_rule else ByRule()
+        for name in options.task:
+            if name.lower() not in TASKS:
+                raise InputError(f"--task '{name}' is not known. {suggest(name, TASKS)}")
+        chosen = {name.lower(): TASKS[name.lower()] for name in options.task} | named(self.classes, Task, TASKS)
+        self._tasks = {name: task() for name, task in (chosen or TASKS).items()}
+        self._map_name = load_map(options.map).name
+
+    @cached_property
+    def sites(self) -> dict[str, list[Site]]:
+        return self.sites_on(self.options.map)
+
+    def sites_on(self, map_name: str) -> dict[str, list[Site]]:
+        warm_up_aloud()
+        return survey(map_name, self._tasks, self.options.agents - 1)
+
+    def notes(self, seeds: range) -> list[str]:
+        counts = ", ".join(f"{len(self.sites.get(name, ()))} for {name}" for name in self._tasks)
+        notes = [f"Sites on {self._map_name}: {counts}. Each task that has any gets as many rounds."]
+        return notes + [f"Seeds from {TUNING_SEED:,} on are those for tuning."] * (seeds[-1] >= TUNING_SEED)
+
+    def run_seeds(self, folder: Path, seeds: Sequence[int], rounds: Callable[[int], int], work: SeedWork) -> Tables:
+        """All seeds' tables, joined. Each seed's stay in the folder's journal until that is discarded."""
+        files = {name: each for spec in self.options.method for name, each in stack_digests(spec, {}).items()}
+        flags, inputs = self.options.model_dump(exclude=MAY_CHANGE), inputs_of([self.options.map], files)
+        parts: dict[str, list[pa.Table]] = {}
+        with (
+            journal_in(folder, flags, self._overwrite, inputs) as journal,
+            progress_bar("{task.percentage:.0f}%") as bar,
+        ):
+            task, done = bar.add_task("Rounds", total=sum(map(rounds, seeds))), 0
+
+            def play(seed: int) -> list[str]:
+                refuse_foreign(folder, [f"{JOURNAL_FOLDER}/{seed}-*.parquet"])
+                tables = work(seed, partial(bar.advance, task)) | take_calls(self.model)
+                for name, table in tables.items():
+                    seeded = table.add_column(0, "seed", pa.array([seed] * len(table), pa.int64()))
+                    write_table(journal.folder / f"{seed}-{name}.parquet", seeded)
+                return list(tables)
+
+            for seed in seeds:
+                for name in journal.once(f"seed-{seed}", partial(play, seed)):
+                    parts.setdefault(name, []).append(pq.read_table(journal.folder / f"{seed}-{name}.parquet"))
+                bar.update(task, completed=(done := done + rounds(seed)))
+        return {name: pa.concat_tables(each, promote_options="permissive") for name, each in parts.items()}

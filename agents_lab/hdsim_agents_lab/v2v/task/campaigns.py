@@ -1,0 +1,73 @@
+"""Rounds as ordinary campaigns, in which the vehicle with priority is the stack under test."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hdsim.routes.route import Route
+from hdsim_agents_lab.v2v.task.rounds import Round
+from hdsim_evaluation.campaign.api import run_plan
+from hdsim_evaluation.campaign.plan import Job, Plan, digest, episode_path
+from hdsim_evaluation.executors.placement import Placement
+from hdsim_scenarios.base import Scenario, Take
+from hdsim_sim.probes import Point, Probe
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
+from hdsim_sim.timeline import Intervention
+
+CAMPAIGNS_FOLDER = "campaigns"
+
+
+@dataclass(eq=False)
+class Recorded(Scenario):
+    name: str
+    digest: str  # of the round, whatever the driver did, so that `hdsim compare` pairs it across methods
+    own_settings: EpisodeSettings
+    route: Route
+    timeline: tuple[Intervention, ...]
+    curve: Sequence[Point] = ()
+
+    def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
+        return self.own_settings
+
+    def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
+        probe = Probe()
+        probe.points += self.curve
+        return Take(settings, self.route, Staging(self.timeline, hooks=lambda _: [probe], about={"name": self.name}))
+
+
+def recorded(
+    label: str, played: Round, path: tuple[bool, ...], goes: bool, asked: Sequence[int], curve: Sequence[Point] = ()
+) -> Recorded:
+    """It is named after the round, and whoever was asked."""
+    styles = {each.actor: each.style for each, _ in played.situation.peers}
+    whom = ", ".join(f"car {peer} ({styles[peer]})" for peer in asked) or "nobody"
+    settings, route, timeline = played.record(path, goes, chosen="go" if goes else "wait", notes={"asked": list(asked)})
+    name = f"{label}: car {played.actor} asks {whom}, and {'goes' if goes else 'waits'}"
+    return Recorded(name, digest(label), settings, route, timeline, curve)
+
+
+def write_campaigns(folder: Path, by_method: Mapping[str, Sequence[Recorded]], command: str) -> list[dict[str, Any]]:
+    """A campaign for each method that has any rounds. Returns a row on each, for the study's page."""
+    return [_campaign(folder, method, sources, command) for method, sources in by_method.items() if sources]
+
+
+def _campaign(folder: Path, method: str, sources: Sequence[Recorded], command: str) -> dict[str, Any]:
+    jobs = [
+        Job(episode_path(number, each.name.partition(":")[0]), each.own_settings, None, source=each)
+        for number, each in enumerate(sources)
+    ]
+    note = (
+        f"These rounds of {method} were picked because some method collided in them, so they say nothing of rates. "
+        "The stack has priority. A cause is sought with the other driver's recorded choice left as it was."
+    )
+    settings = EpisodeSettings(map=jobs[0].settings.map, stack=jobs[0].settings.stack)
+    plan = Plan("cases", settings, {}, {}, len(jobs), lambda _: iter([jobs]), notes=[note], command=command)
+    path = f"{CAMPAIGNS_FOLDER}/{method}"
+    episodes = run_plan(
+        plan, folder / path, overwrite=True, placement=Placement(workers=1), explain="distinct"
+    ).episodes
+    verdicts = [failure["verdict"] for episode in episodes for failure in episode["failures"]]
+    faults = sum(episode["status"] == "simulator_error" for episode in episodes)
+    return {"method": method, "path": path, "rounds": len(jobs), "verdicts": verdicts, "simulator_errors": faults}

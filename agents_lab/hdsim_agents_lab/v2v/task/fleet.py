@@ -1,0 +1,93 @@
+"""A fleet: drivers who keep their identities from round to round, and the situations that they meet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from hdsim_agents_lab.v2v.task.scene import Driver, Post
+from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, Site
+
+TUNING_SEED = 1_000_000  # methods are tuned on seeds from here on. All lower ones are for tests
+
+STYLES = ("normal", "drunk", "aggressive", "cautious+distracted", "aggressive+drunk", "fatigued+distracted")
+SEVERITY = 1.5  # at full diversity: the gravest that a search allows
+RESTLESSNESS = 0.25  # standard deviation of where a driver pulls over, as a share of the posts from best to worst
+EARLIEST_DUE, WINDOWS = 0.5, 2.4  # the stack is due at any time from so many seconds to so many windows, evenly
+MARGINAL = (-0.5, 2.0)  # s around the end of the window, within which an arrival leaves neither answer clearly right
+RISKS = (0.2, 0.5)  # the chance of traffic that a driver accepts depends on its hurry, which is drawn for each round
+LONGEST_SHIFT = 600.0  # s that a driver may have been at the wheel
+
+
+class Member(NamedTuple):
+    """Hidden from every selector."""
+
+    actor: int
+    style: str
+    severity: float
+    haunt: float | None  # where it tends to pull over, from 0 (the best view) to 1 (the worst); None for a clear view
+
+
+class Diversity(NamedTuple):
+    """Each from 0, for identical peers, to 1."""
+
+    parametric: float = 0.0
+    contextual: float = 0.0
+
+
+SETTINGS = {"parametric": Diversity(parametric=1.0), "contextual": Diversity(contextual=1.0)}
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    site: Site
+    due: float  # s after the question, at which the stack is to reach the spot
+    risk: float
+    seed: int
+    driver: Driver
+    peers: tuple[tuple[Driver, Post], ...]
+
+
+def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
+    """Which id has which style, and which haunt, changes with the seed."""
+    dice = np.random.default_rng([seed, 0])
+    styles = dice.permutation(list(islice(cycle(STYLES), agents))).tolist()
+    haunts = dice.permutation(np.linspace(0.0, 1.0, agents)).tolist()
+    return [
+        Member(
+            actor,
+            style if diversity.parametric else "normal",
+            SEVERITY * diversity.parametric if diversity.parametric else 1.0,
+            diversity.contextual * haunt if diversity.contextual else None,
+        )
+        for actor, (style, haunt) in enumerate(zip(styles, haunts, strict=True), 1)
+    ]
+
+
+def draw_situation(
+    sites: Mapping[str, Sequence[Site]], fleet: Sequence[Member], seed: int, number: int, clear_cut: bool = True
+) -> Situation:
+    """Members take turns to drive. Any fleet of one size meets the same places and traffic under one seed.
+
+    `clear_cut` leaves out MARGINAL arrivals, for a choice that is made at once.
+    """
+    dice = np.random.default_rng([seed, 1, number])
+    of_task = list(sites.values())[dice.integers(len(sites))]
+    site, risk = of_task[int(dice.integers(len(of_task)))], round(dice.uniform(*RISKS), 2)
+    window, skipped = site.place.layout.question.window, (MARGINAL[1] - MARGINAL[0]) * clear_cut
+    due = dice.uniform(EARLIEST_DUE, WINDOWS * window - skipped)
+    due += skipped * (due > window + MARGINAL[0])
+    own_seed, shifts = int(dice.integers(2**62)), dice.uniform(0.0, LONGEST_SHIFT, len(fleet)).round().tolist()
+    drivers = [Driver(each.actor, each.style, each.severity, shift) for each, shift in zip(fleet, shifts, strict=True)]
+    asker, free, peers = number % len(fleet), list(range(len(site.posts))), []
+    for index in dice.permutation(len(fleet)).tolist():
+        haunt, luck, pick = fleet[index].haunt, dice.normal(0.0, RESTLESSNESS), dice.random()
+        if index != asker:
+            clear = [post for post in free if site.views[post] >= CLEAR_VIEW] or free[:1]
+            wanted = clear[int(pick * len(clear))] if haunt is None else (haunt + luck) * (len(site.posts) - 1)
+            post = min(free, key=lambda each: abs(each - wanted))
+            free.remove(post)
+            peers.append((drivers[index], site.posts[post]))
+    return Situation(site, min(due, site.place.latest_due), risk, own_seed, drivers[asker], tuple(sorted(peers)))

@@ -1,0 +1,35 @@
+"""Taking away what an earlier run left in CARLA's world."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from hdsim_carla.backend.blueprint_matching import OWN_ROLE
+from hdsim_carla.backend.connection import Link
+
+
+def remove_leftovers(link: Link, world: Any, known: Iterable[int] = ()) -> int:
+    """Those `known`, those with our role, a hero that carries our sensor, and whatever is attached to any of them."""
+    actors = {actor.id: actor for actor in world.get_actors()}
+    parents = {number: actor.parent.id for number, actor in actors.items() if actor.parent is not None}
+    ours = {number for number, actor in actors.items() if actor.attributes.get("role_name") == OWN_ROLE}
+    ours |= actors.keys() & set(known)
+    ours |= {parents[number] for number in ours & parents.keys()}
+    ours |= {number for number, parent in parents.items() if parent in ours}
+    attached_first = sorted(ours, key=lambda number: number not in parents)
+    responses = link.send([link.carla.command.DestroyActor(number) for number in attached_first])
+    return sum(not response.has_error() for response in responses)
+
+
+def clean(link: Link) -> int:
+    """Also lets the world run by itself again, with its lights. Returns how many actors were removed."""
+    with link.doing("being cleaned"):
+        world = link.client.get_world()
+        settings = world.get_settings()
+        if settings.synchronous_mode:
+            settings.synchronous_mode, settings.fixed_delta_seconds = False, None
+            world.apply_settings(settings)
+        world.wait_for_tick(link.timeout)  # what was spawned since the last frame is listed only in the next
+        world.freeze_all_traffic_lights(False)
+        removed = remove_leftovers(link, world)
+        world.wait_for_tick(link.timeout)
+    return removed

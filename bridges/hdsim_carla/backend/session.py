@@ -1,0 +1,133 @@
+"""One episode in a CARLA world whose clock is ours. However it ends, the world is left as it was found."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hdsim.errors import WorldError
+from hdsim.roads.load import map_from_text
+from hdsim.roads.road_map import RoadMap
+from hdsim_carla.backend.backend import CarlaBackend
+from hdsim_carla.backend.blueprint_matching import BlueprintMatcher
+from hdsim_carla.backend.clean import remove_leftovers
+from hdsim_carla.backend.connection import KNOCK, connect
+from hdsim_carla.backend.external_actors import ExternalActors
+from hdsim_carla.backend.lights import traffic_lights
+from hdsim_carla.backend.maps import load_on_server
+from hdsim_carla.backend.warm_up import warm_up_bridge
+from hdsim_sim.backends import Venue
+from hdsim_sim.ego import ego_body
+from hdsim_sim.hooks import Hook
+from hdsim_sim.recorded_world import save_readings
+from hdsim_sim.settings import EpisodeSettings
+
+SUBSTEP, MOST_SUBSTEPS = 0.01, 16  # s as CARLA advises, and as many as it allows
+_PRESETS = {"clear": "ClearNoon", "rain": "HardRainNoon", "fog": "CloudyNoon", "night": "ClearNight"}
+
+
+def substeps(dt: float) -> tuple[int, float]:
+    """How many, and the most that one may last. CARLA only warns if they do not cover the step."""
+    count = min(math.ceil(dt / SUBSTEP) + 1, MOST_SUBSTEPS)
+    return count, max(SUBSTEP, 1.0001 * dt / count)
+
+
+class CarlaVenue(Venue):
+    """A `staged` episode was timed by our lights' programme, so CARLA's lights follow that."""
+
+    def __init__(self, settings: EpisodeSettings, road_map: RoadMap, staged: bool) -> None:
+        super().__init__(settings, road_map)
+        warm_up_bridge()
+        self._staged = staged
+        self._link = connect(settings.host, settings.port, settings.carla_timeout)
+        self._backend: CarlaBackend | None = None
+        self._found: tuple[Any, Any] | None = None  # the world's settings and weather
+
+    def __enter__(self) -> "CarlaVenue":
+        try:
+            self._take_over()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _take_over(self) -> None:
+        link, settings = self._link, self.settings
+        load_on_server(link, self.road_map)
+        with link.doing("being set up"):
+            world, wanted = link.client.get_world(), link.client.get_world().get_settings()
+            self._found = world.get_settings(), world.get_weather()
+            wanted.synchronous_mode, wanted.fixed_delta_seconds, wanted.substepping = True, settings.dt, True
+            wanted.max_substeps, wanted.max_substep_delta_time = substeps(settings.dt)
+            world.apply_settings(wanted)
+            world.set_weather(self._weather())
+            world.tick()
+            if abs((step := world.get_snapshot().timestamp.delta_seconds) - settings.dt) > 1e-4:
+                raise WorldError(f"{link.name} steps by {step:g} s where {settings.dt:g} s was asked for.")
+            remove_leftovers(link, world)
+            world.freeze_all_traffic_lights(False)
+            world.reset_all_traffic_lights()
+            world.tick()
+            changes: dict[str, Any] = {}
+            invented = settings.signals == "auto" and len(self.road_map.signal_ids) > 0
+            if invented and not self._staged and not traffic_lights(world):
+                changes["signals"] = "map"  # a camera could not see lights of our own
+                self.road_map = map_from_text(self.road_map.opendrive, self.road_map.name, "map")
+            if settings.stack:
+                hero = BlueprintMatcher(link, world).model_for(ego_body(settings.ego)).body()
+                sizes = {"length": hero.length, "width": hero.width, "wheelbase": hero.wheelbase}
+                changes["ego"] = settings.ego.model_copy(update=sizes)
+        self.settings = settings.model_copy(update=changes)
+
+    def _weather(self) -> Any:
+        carla = self._link.carla
+        preset, weather = getattr(carla.WeatherParameters, _PRESETS[self.settings.weather]), carla.WeatherParameters()
+        for name in (name for name in dir(preset) if isinstance(getattr(preset, name), float)):
+            setattr(weather, name, getattr(preset, name))
+        if self.settings.weather == "fog":
+            weather.fog_density, weather.fog_distance = 60.0, 5.0
+        return weather
+
+    def __exit__(self, *error: object) -> None:
+        """A server that does not answer at once is given up."""
+        link = self._link
+        with suppress(WorldError), link.doing("being restored"):
+            with link.waiting(KNOCK):
+                ours = self._backend.own_actors() if self._backend else []
+                link.client.get_server_version()
+            world = link.client.get_world()
+            if self._found:
+                world.tick()  # what a batch spawned just before an interruption is listed only now
+                remove_leftovers(link, world, ours)
+                world.freeze_all_traffic_lights(False)
+                world.set_weather(self._found[1])
+                world.apply_settings(self._found[0])
+
+    def backend(self, *arguments: Any) -> CarlaBackend:
+        with self._link.doing("describing its world"):
+            self._backend = CarlaBackend(self._link, self.road_map, *arguments)
+        self._backend.readings = [] if self.settings.record else None
+        return self._backend
+
+    def start(self) -> list[Hook]:
+        assert self._backend
+        if self._staged:
+            self._backend.conduct_lights()
+        self._backend.start()
+        return [ExternalActors(self._backend)]
+
+    def save(self, folder: Path) -> None:
+        assert self._backend and self._backend.readings is not None
+        save_readings(folder, self._backend.readings)
+
+    def summary(self) -> dict[str, Any]:
+        assert self._backend
+        backend = self._backend
+        return {
+            "carla": {
+                "client": self._link.client.get_client_version(),
+                "waited_s": round(backend.waited, 4),
+                "unmatched_lights": backend.lights.unmatched,
+                "unseen_actors": backend.unseen,
+            }
+        }

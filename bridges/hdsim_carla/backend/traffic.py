@@ -1,0 +1,173 @@
+"""Our drivers in a CARLA world that somebody else owns and ticks, in place of the Traffic Manager."""
+
+import math
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hdsim.engine.state import COLLISION
+from hdsim.errors import InputError, WorldError
+from hdsim.roads.load import map_from_text
+from hdsim_carla.backend.backend import CarlaBackend
+from hdsim_carla.backend.blueprint_matching import HERO_ROLE
+from hdsim_carla.backend.connection import Link
+from hdsim_carla.backend.external_actors import FIRST_STRANGER_ID, ExternalActors
+from hdsim_carla.backend.lights import traffic_lights
+from hdsim_carla.backend.maps import short_name
+from hdsim_carla.backend.warm_up import warm_up_bridge
+from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.flags import settings_from_flags, spelled
+from hdsim_sim.hooks import Hook, Lapses
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import Enter
+from hdsim_sim.traffic.actor_sampler import ActorSampler
+from hdsim_sim.traffic.initial_vehicles import SPOTS_KEPT_CLEAR, check_room, first_vehicles
+from hdsim_sim.traffic.spawn_points import spawn_points_of
+from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.written_styles.style_set import gather_styles
+
+FLAGS = ("vehicles", "traffic", "fleet", "weather", "wreck_seconds", "seed", "llm", "describe", "carla_timeout")
+FREE_RUNNING_DT = 0.05  # s between decisions in a world without a fixed step
+LEAST_DT, MOST_DT = 0.01, 0.2  # s
+ADOPTED_AT_ONCE = 20  # drivers that hold the mix's shares exactly
+EXTERNAL_SLOTS = 640
+
+
+class CarlaTraffic:
+    """Call `tick` after each tick of the world, and `close` in the end, or use it in a `with` block.
+
+    The keywords are the flags of `hdsim carla traffic`. `counts` says how it has gone.
+    """
+
+    def __init__(self, client: Any, *, adopt: str | None = None, tm_port: int | None = None, **flags: Any) -> None:
+        for flag in flags.keys() - set(FLAGS):
+            raise InputError(f"{spelled(flag)} does not go with CARLA traffic, which takes {', '.join(FLAGS)}.")
+        if tm_port is not None and not adopt:
+            raise InputError(f"--tm-port {tm_port} needs --adopt.")
+        given = {flag: value for flag, value in flags.items() if value is not None}
+        self._settings = settings_from_flags({**({"vehicles": 0} if adopt else {}), **given, "record": False})
+        self._link, self._roles = Link(client, self._settings.carla_timeout), (adopt or "").split(",")
+        self._tm_port, self._style_set = tm_port, gather_styles(self._settings)
+        self._cast = ActorSampler(self._settings.model_copy(update={"vehicles": ADOPTED_AT_ONCE}))
+        self._backend: CarlaBackend | None = None
+        self._world_id, self._started, self._seconds = -1, 0.0, 0.0
+        self.counts: Counter[str] = Counter(
+            dict.fromkeys(("worlds", "ticks", "late", "missed", "adopted", "collisions"), 0)
+        )
+        warm_up_aloud()
+        warm_up_bridge()
+
+    def __enter__(self) -> "CarlaTraffic":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def tick(self) -> None:
+        """Let every driver look at the latest frame, and send their controls. Nothing is done twice for one frame."""
+        try:
+            with self._link.doing("giving its state"):
+                world = self._link.client.get_world()
+                snapshot = world.get_snapshot()
+            if self._backend is None or world.id != self._world_id or not self._keeps_step(snapshot):
+                self._attach(world)
+            elif not self._take_in(self._backend, snapshot):
+                return
+            self._answer()
+        except WorldError:
+            with self._link.doing("giving its state"):
+                if self._link.client.get_world().id == self._world_id:
+                    raise
+            self._backend = None  # it was reloaded under us
+
+    @property
+    def seconds(self) -> float:
+        """Simulated, in all the worlds so far."""
+        return self._seconds
+
+    def close(self) -> None:
+        """Destroy our cars. Adopted ones are left standing on their brakes."""
+        backend, self._backend, link = self._backend, None, self._link
+        if backend is None:
+            return
+        with suppress(WorldError), link.doing("being restored"):
+            if link.client.get_world().id == self._world_id:
+                command, held = link.carla.command, link.carla.VehicleControl(brake=1.0)
+                stops = [command.ApplyVehicleControl(number, held) for number in backend.proxies.adopted()]
+                link.send([*stops, *map(command.DestroyActor, backend.own_actors())])
+
+    def _keeps_step(self, snapshot: Any) -> bool:
+        """An owner often sets its step only after it has loaded the world."""
+        if abs(snapshot.timestamp.delta_seconds - self._settings.dt) < 1e-4 or self.counts["ticks"] % 20:
+            return True
+        assert self._backend
+        with self._link.doing("giving its settings"):
+            return _step_of(self._backend.carla_world) == self._settings.dt
+
+    def _attach(self, world: Any) -> None:
+        self.close()
+        self._world_id = world.id
+        with self._link.doing("describing its world"):
+            theirs, signals = world.get_map(), "auto" if traffic_lights(world) else "map"
+            road_map = map_from_text(theirs.to_opendrive(), short_name(theirs.name), signals)
+            settings = self._settings = self._settings.model_copy(update={"dt": _step_of(world)})
+            backend = partial(CarlaBackend, self._link, road_map, owns_clock=False)
+            check_room(road_map, settings)
+            programs = self._style_set.programs
+            simulation = Simulation(road_map, settings, programs=programs, backend=backend, more_slots=EXTERNAL_SLOTS)
+            assert isinstance(simulation.backend, CarlaBackend)
+            self._simulation, self._backend = simulation, simulation.backend
+            self._started = self._backend.snapshot.timestamp.elapsed_seconds
+            strangers = ExternalActors(self._backend, self._adopt)
+            strangers.before(simulation)
+        present = [done for done in simulation.timeline if isinstance(done, Enter)]
+        present = [_as_hero(each) if strangers.roles[each.actor] == HERO_ROLE else each for each in present]
+        room = max(len(spawn_points_of(road_map)) - SPOTS_KEPT_CLEAR * len(present), 0)  # the keeper adds any others
+        at_once = settings.model_copy(update={"vehicles": min(settings.vehicles, room)})
+        for entry in first_vehicles(road_map, at_once, present):
+            simulation.apply(entry)
+        self._hooks: list[Hook] = [strangers, TrafficSpawner(simulation), Lapses(), *self._style_set.hooks()]
+        self.counts["worlds"] += 1
+
+    def _adopt(self, actor: Any, number: int) -> str | None:
+        if not any(role and role == actor.attributes.get("role_name") for role in self._roles):
+            return None
+        if self._tm_port is not None:  # asking for one that is not running would start it
+            actor.set_autopilot(False, self._tm_port)
+        self.counts["adopted"] += 1
+        return self._cast.style(number - FIRST_STRANGER_ID + 1)
+
+    def _take_in(self, backend: CarlaBackend, snapshot: Any) -> bool:
+        due = math.floor((snapshot.timestamp.elapsed_seconds - self._started) / self._settings.dt + 0.25)
+        if (ticks := due - self._simulation.tick) < 1:
+            return False
+        self.counts["missed"] += ticks - 1
+        self._seconds += ticks * self._settings.dt
+        backend.read(ticks, snapshot)
+        events, rows = self._simulation.conclude(), self._simulation.take_rows()
+        self.counts["collisions"] += int((events["kind"] == COLLISION).sum())
+        for hook in self._hooks:
+            hook.after(self._simulation, events, rows)
+        return True
+
+    def _answer(self) -> None:
+        assert self._backend
+        for hook in self._hooks:
+            hook.before(self._simulation)
+        self._simulation.decide(self._simulation.tick + 1)
+        self._backend.send()
+        with self._link.doing("giving its state"):
+            now = self._backend.carla_world.get_snapshot().timestamp.elapsed_seconds
+        self.counts["ticks"] += 1
+        self.counts["late"] += now - self._backend.snapshot.timestamp.elapsed_seconds > 0.75 * self._settings.dt
+
+
+def _step_of(world: Any) -> float:
+    return min(max(round(world.get_settings().fixed_delta_seconds or FREE_RUNNING_DT, 6), LEAST_DT), MOST_DT)
+
+
+def _as_hero(entry: Enter) -> Enter:
+    """So that the first vehicles start around it."""
+    return replace(entry, body=entry.body._replace(kind="ego"))

@@ -1,0 +1,140 @@
+"""A Leaderboard agent, as a simulation calls it."""
+
+import atexit
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, cast
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError, WorldError
+from hdsim.jit import Floats, Record
+from hdsim.secrets.store import revealed
+from hdsim.stack.channel import Channel
+from hdsim.stack.control import Control
+from hdsim.stack.errors import StackError
+from hdsim.stack.handle import set_up_timeout
+from hdsim.stack.program import Message, exchange
+from hdsim_carla.backend.blueprint_matching import OWN_ROLE
+from hdsim_carla.leaderboard.launch import check_agent, launch
+from hdsim_carla.leaderboard.plan import global_plan
+from hdsim_carla.leaderboard.sensors import read_sensors
+from hdsim_carla.vehicle_control import Pedals
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+
+if TYPE_CHECKING:
+    from hdsim_carla.backend.backend import CarlaBackend
+
+WARM_UP_TICKS = 10  # in which a new sensor may stay silent, as in the Leaderboard
+WARM_UP_PATIENCE = 1.0  # s of wall time in each of them
+COASTING = Pedals(0.0, 0.0, 0.0)
+
+
+class AgentStack:
+    """The process is kept between episodes, and started again after a fault. Each episode has a new agent."""
+
+    def __init__(self, settings: EpisodeSettings) -> None:
+        check_agent(settings)
+        self.features: list[Floats | None] = []
+        self._step_timeout, self._set_up_timeout = settings.stack_timeout, set_up_timeout(settings.stack_timeout)
+        self._channel: Channel = launch(settings, self._set_up_timeout)
+        atexit.register(self.close)
+
+    @contextmanager
+    def driving(self, simulation: Simulation) -> Iterator[None]:
+        self._settings, self._backend = simulation.settings, cast("CarlaBackend", simulation.backend)
+        self._tick, self._has_stepped = 0, False
+        try:
+            self._start(simulation)
+            yield
+        except StackError:
+            # An agent fails too when its server does.
+            with self._backend.link.doing("serving the agent"):
+                self._backend.link.client.get_server_version()
+            raise
+        except (InputError, WorldError):
+            self._channel.close(0.0)
+            raise
+        finally:
+            if self._channel.idle:
+                with suppress(StackError):  # the episode is over, and the next one starts a new process
+                    self._ask("end", "destroy()", self._set_up_timeout)
+
+    def __call__(self, frame: Record) -> Control:
+        """The agent senses for itself, so it has no use for the frame."""
+        pedals = self._step() if self._sensed() else COASTING
+        self._tick += 1
+        return self._backend.press(EGO_ID, pedals)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._channel.close(self._step_timeout)
+
+    def _start(self, simulation: Simulation) -> None:
+        settings, route, limit = self._settings, simulation.route, self._set_up_timeout
+        assert route
+        if not self._channel.idle:
+            self._channel.close(0.0)
+            try:
+                self._channel = launch(settings, limit)
+            except InputError as error:
+                raise StackError(str(error)) from None
+        self._channel.forget_stderr()
+        server = {"host": settings.host, "port": settings.port, "timeout": settings.carla_timeout}
+        hero = self._backend.carla_id(EGO_ID)
+        reply = self._ask("connect", "the filling of CarlaDataProvider", limit, **server, hero=hero)
+        if versions := reply.get("mismatch"):
+            raise InputError(
+                f"Stack '{settings.stack}' has CARLA's client {versions[0]}, but the server is {versions[1]}. "
+                f"In the agent's Python, run: pip install carla=={versions[1]}"
+            )
+        episode = {"route_id": route.id, "plan": global_plan(simulation.road_map, route), "seed": settings.seed}
+        config = str(revealed(settings.stack_args.get("config", "")))
+        built = self._ask("build", "setup()", limit, **episode, config=config)
+        self._attach(built["sensors"], built["is_2x"])
+
+    def _attach(self, listed: Any, is_2x: bool) -> None:
+        settings, limit = self._settings, self._set_up_timeout
+        try:
+            sensors = read_sensors(listed, is_2x)
+        except InputError as error:
+            raise InputError(f"Stack '{settings.stack}': {error}") from None
+        for sensor in sensors:
+            sensor.attributes["role_name"] = OWN_ROLE  # so that it is destroyed, whatever becomes of the agent
+        self._has_actors = any(sensor.pose for sensor in sensors)
+        reply = self._ask("attach", "the spawning of its sensors", limit, sensors=sensors)
+        if refused := reply.get("refused"):
+            with self._backend.link.doing("spawning the agent's sensors"):
+                self._backend.link.client.get_server_version()
+            raise InputError(
+                f"Stack '{settings.stack}' asks for the sensor '{refused['id']}', a {refused['type']}, which the "
+                f"server at {settings.host}:{settings.port} refuses: {reply['problem']}"
+            )
+
+    def _sensed(self) -> bool:
+        """Whether the agent's process has this frame from the world and from every sensor."""
+        if self._tick == 0 and self._has_actors:  # they were spawned after it
+            return False
+        warming_up = not self._has_stepped and self._tick < WARM_UP_TICKS
+        patience = WARM_UP_PATIENCE if warming_up else self._settings.carla_timeout
+        during, limit = f"tick {self._tick}", patience + self._step_timeout
+        silent = self._ask("sense", during, limit, frame=self._backend.frame, patience=patience)["silent"]
+        if silent and not warming_up:
+            what = "its state" if None in silent else f"the sensor '{silent[0]}'"
+            raise WorldError(f"{self._backend.link.name} did not send the agent {what} within {patience:g} s.")
+        return not silent
+
+    def _step(self) -> Pedals:
+        # Many agents leave part of their setting up to the first step.
+        limit = self._step_timeout if self._has_stepped else self._set_up_timeout
+        pedals = Pedals(*self._ask("step", f"tick {self._tick}", limit)["pedals"])
+        self._has_stepped = True
+        for name, value in pedals._asdict().items():
+            if not math.isfinite(value):
+                raise self._channel.fault(f"returned {name}={value} during tick {self._tick}; it must be finite.")
+        throttle, brake = (min(max(value, 0.0), 1.0) for value in (pedals.throttle, pedals.brake))
+        return pedals._replace(throttle=throttle, steer=min(max(pedals.steer, -1.0), 1.0), brake=brake)
+
+    def _ask(self, kind: str, during: str, limit: float, **members: Any) -> Message:
+        return exchange(self._channel, {"type": kind, **members}, ("done",), limit, during)

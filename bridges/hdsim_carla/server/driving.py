@@ -1,0 +1,149 @@
+"""From clients' controls to the engine's commands: the forces on a vehicle, and a walker's stride."""
+
+import math
+
+from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
+from hdsim.engine.state import World
+from hdsim.geometry import clamp
+from hdsim.jit import Record, Table, entry, kernel
+from hdsim_carla.server.tables import ACKERMANN, KNOT_SPEED, LEFT_BLINKER, RIGHT_BLINKER, STEERING_KNOTS
+
+GRAVITY = 9.81  # m/s²
+THROTTLE_POWER = 1.5  # half throttle gives about a third of the force
+CLUTCH_SPEED = 4.0  # m/s, below which the engine brakes less
+UNDERSTEER_SPEED = 22.0  # m/s, at which a steering angle gives half the curvature
+TRACK_SHARE = 0.85  # of the width
+REVERSE_FADE = 0.3  # share of `fade_speed` in reverse gear
+ACKERMANN_SECONDS = 0.3  # in which a wanted speed is approached
+STRIDE_ACCEL = 20.0  # m/s²
+JUMP_SPEED = 4.2  # m/s
+AIRBORNE = 0.6  # m, above which wheels have no grip
+
+
+@kernel
+def within(value: float, low: float, high: float) -> float:
+    return 0.0 if math.isnan(value) else clamp(value, low, high)
+
+
+@kernel
+def _fade(body: Record, speed: float) -> float:
+    return 1.0 / (1.0 + (speed / body.fade_speed) ** 2)
+
+
+@kernel
+def _coasting(body: Record, speed: float, throttle: float) -> float:
+    """m/s² lost to the engine, the tyres and the air."""
+    engine = (1.0 - throttle) * body.engine_braking * min(speed / CLUTCH_SPEED, 1.0) * _fade(body, speed)
+    return engine + body.rolling + body.drag * speed * speed
+
+
+@kernel
+def pedals_for(body: Record, speed: float, accel: float) -> tuple[float, float]:
+    """The throttle and brake that give an acceleration on the level."""
+    if accel <= -_coasting(body, speed, 0.0):
+        return 0.0, min((-accel - _coasting(body, speed, 0.0)) / max(body.braking, 0.1), 1.0)
+    low, high = 0.0, 1.0
+    for _ in range(8):
+        middle = 0.5 * (low + high)
+        if middle**THROTTLE_POWER * body.pull * _fade(body, speed) - _coasting(body, speed, middle) < accel:
+            low = middle
+        else:
+            high = middle
+    return high, 0.0
+
+
+@kernel
+def lock_at(body: Record, speed: float) -> float:
+    """rad at the inner front wheel for a steer of 1."""
+    place = min(speed / KNOT_SPEED, STEERING_KNOTS - 1.001)
+    knot = int(place)
+    return body.lock * (body.steering[knot] + (place - knot) * (body.steering[knot + 1] - body.steering[knot]))
+
+
+@kernel
+def _axle_angle(actor: Record, inner: float) -> float:
+    """The bicycle's angle that has the same effect, after the linkage and the tyres' slip."""
+    tan = math.tan(abs(inner))
+    tan /= 1.0 + 0.5 * tan * TRACK_SHARE * actor.width / actor.vehicle.wheelbase
+    return math.copysign(math.atan(tan / (1.0 + (actor.speed / UNDERSTEER_SPEED) ** 2)), inner)
+
+
+@kernel
+def inner_angle(actor: Record) -> float:
+    """The inverse of `_axle_angle`, for the angle that a vehicle has now."""
+    tan = math.tan(abs(actor.steer)) * (1.0 + (actor.speed / UNDERSTEER_SPEED) ** 2)
+    linkage = 1.0 - 0.5 * tan * TRACK_SHARE * actor.width / actor.vehicle.wheelbase
+    return math.copysign(math.atan2(tan, linkage), actor.steer)
+
+
+@kernel
+def _drive(actor: Record, body: Record, control: Record) -> None:
+    command, speed = actor.command, abs(actor.speed)
+    if control.mode == ACKERMANN:
+        command.reverse, wheel = control.speed < 0.0, clamp(control.steer, -body.lock, body.lock)
+        wanted = (abs(control.speed) - speed) / ACKERMANN_SECONDS if control.speed * actor.speed >= 0.0 else -GRAVITY
+        most = abs(control.accel) if control.accel else GRAVITY
+        throttle, brake = pedals_for(body, speed, clamp(wanted, -most, most) + GRAVITY * body.grade)
+        brake = 1.0 if control.speed == 0.0 and speed < 0.1 else brake
+    else:
+        command.reverse = control.gear < 0 if control.manual else control.reverse
+        throttle, brake = within(control.throttle, 0.0, 1.0), within(control.brake, 0.0, 1.0)
+        throttle = 0.0 if control.manual and control.gear == 0 else throttle
+        wheel = within(control.steer, -1.0, 1.0) * lock_at(body, speed)
+    command.steer = -_axle_angle(actor, wheel)
+    gear = -1.0 if command.reverse else 1.0
+    direction = math.copysign(1.0, actor.speed) if speed else gear
+    push = throttle**THROTTLE_POWER * body.pull * _fade(body, speed / REVERSE_FADE if command.reverse else speed)
+    resistance = _coasting(body, speed, throttle) + brake * body.braking + control.hand_brake * body.hand_braking
+    command.accel = gear * direction * push - resistance - direction * GRAVITY * body.grade
+    if body.lift > AIRBORNE:
+        command.accel = command.steer = 0.0
+    if not math.isnan(body.cruise):
+        actor.speed, command.accel, command.reverse = body.cruise, 0.0, body.cruise < 0.0
+
+
+@kernel
+def finish_turn(actor: Record, body: Record, dt: float) -> None:
+    """After a step. CARLA's tyres hold far more than the engine's, and controllers tuned for it count on that."""
+    speed = actor.speed - 0.5 * actor.accel * dt
+    wanted, body.spin = body.spin, math.nan
+    if math.isnan(wanted):
+        if actor.yaw_rate == 0.0 or actor.speed * speed <= 0.0:
+            return
+        wanted = speed * math.sin(math.atan(0.5 * math.tan(actor.steer))) / (0.5 * actor.vehicle.wheelbase)
+        wanted = clamp(wanted, -body.cornering / abs(speed), body.cornering / abs(speed))
+    turn = (wanted - actor.yaw_rate) * dt
+    cos, sin = math.cos(turn), math.sin(turn)
+    actor.vx, actor.vy = actor.vx * cos - actor.vy * sin, actor.vx * sin + actor.vy * cos
+    actor.cos, actor.sin = actor.cos * cos - actor.sin * sin, actor.cos * sin + actor.sin * cos
+    actor.heading, actor.yaw_rate = math.atan2(actor.sin, actor.cos), wanted
+
+
+@kernel
+def _walk(actor: Record, body: Record, control: Record, dt: float) -> None:
+    to_x, to_y = control.throttle * control.speed, -control.steer * control.speed
+    wanted = min(math.hypot(to_x, to_y), actor.vehicle.max_speed)
+    if wanted > 0.0:
+        actor.heading = math.atan2(to_y, to_x)
+        actor.cos, actor.sin = math.cos(actor.heading), math.sin(actor.heading)
+    actor.speed += clamp(wanted - actor.speed, -STRIDE_ACCEL * dt, STRIDE_ACCEL * dt)
+    actor.command.accel = actor.command.steer = 0.0
+    if control.hand_brake and body.lift == 0.0:
+        body.climb = JUMP_SPEED
+
+
+@entry
+def apply_controls(world: World, bodies: Table, controls: Table) -> None:
+    """Before a step."""
+    for slot in range(world.clock[0].slots_used):
+        actor, body = world.actors[slot], bodies[slot]
+        if body.owned and actor.kind != OBSTACLE:
+            left, right = (body.lamps & LEFT_BLINKER) != 0, (body.lamps & RIGHT_BLINKER) != 0
+            actor.command.indicator = int(left) - int(right)
+            if not body.physics:
+                actor.speed = actor.vx = actor.vy = actor.command.accel = 0.0
+            elif actor.kind == PEDESTRIAN:
+                _walk(actor, body, controls[slot], world.clock[0].dt)
+            else:
+                _drive(actor, body, controls[slot])
+        body.last_x, body.last_y, body.last_vx, body.last_vy = actor.x, actor.y, actor.vx, actor.vy

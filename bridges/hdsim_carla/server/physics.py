@@ -1,0 +1,74 @@
+"""A vehicle's `VehiclePhysicsControl`, and the constants of motion that follow from it."""
+
+import math
+
+import numpy as np
+
+from hdsim.jit import Record
+from hdsim_carla.server.actor_models import Model
+from hdsim_carla.server.driving import GRAVITY, TRACK_SHARE
+from hdsim_carla.server.options import ServerOptions
+from hdsim_carla.server.tables import KNOT_SPEED, STEERING_KNOTS
+from hdsim_carla.server.values import Physics, Wheel
+
+AIR_DENSITY = 1.2  # kg/m³
+FRONTAL_SHARE = 0.85  # of width times height
+ROAD_FRICTION = 0.7  # multiplies a tyre's
+ROLLING = 0.12  # m/s²
+ENGINE_BRAKING = 0.3  # share of the pull, at the usual damping
+_DAMPING = 2.0
+_FINAL_RATIO, _RADIUS, _LOCK = 8.0, 35.0, 70.0  # the radius in cm, the lock in degrees
+_STEERING_CURVE = ((0.0, 1.0), (20.0, 0.9), (60.0, 0.8), (120.0, 0.7))
+_FADES_AT_TOP = 3.0  # `max_rpm` is reached at this many times the speed at which half of the torque is left
+_RPM = 60.0 / math.tau
+
+# Pull from rest in m/s², the speed in m/s at which it has halved, and full braking in m/s².
+_VIGOUR = {
+    "car": (7.0, 20.0, 8.0),
+    "van": (5.0, 18.0, 7.5),
+    "truck": (3.5, 15.0, 6.5),
+    "bus": (3.0, 15.0, 6.0),
+    "motorcycle": (7.5, 22.0, 8.0),
+    "cyclist": (3.0, 6.0, 5.0),
+}
+
+
+def usual_physics(model: Model) -> Physics:
+    """There is one gear, and the torque falls with speed as a gearbox would make it. Wheels are not yet placed."""
+    pull, fade_speed, braking = _VIGOUR[model.kind]
+    radius = _RADIUS / 100.0
+    torque, brake = pull * model.mass * radius / _FINAL_RATIO, braking * model.mass * radius / 4.0
+    max_rpm = _FADES_AT_TOP * fade_speed / radius * _FINAL_RATIO * _RPM
+    curve = tuple((max_rpm * n / 6.0, torque / (1.0 + (_FADES_AT_TOP * n / 6.0) ** 2)) for n in range(7))
+    front = Wheel(3.5, 0.25, _LOCK, _RADIUS, brake, 0.0, 3.0, 20.0, 3000.0, (0.0, 0.0, 0.0))
+    rear = front._replace(max_steer=0.0, hand_brake_torque=1.2 * brake)
+    return Physics(
+        *(curve, max_rpm, 1.0, 0.15, _DAMPING, 0.35, True, 0.0, 10.0, _FINAL_RATIO, ((1.0, 0.5, 0.65),)),
+        *(model.mass, 0.3, (model.centre, 0.0, 0.0), _STEERING_CURVE, (front, front, rear, rear), False),
+    )
+
+
+def tune(body: Record, physics: Physics, width: float, options: ServerOptions) -> None:
+    wheels, mass = physics.wheels, physics.mass
+    gearing = max(physics.final_ratio, 0.01) / (wheels[2].radius / 100.0)
+    pull = max(*(torque for _, torque in physics.torque_curve), 0.0) * gearing / mass
+    body.mass, body.pull = mass, pull * options.engine_scale
+    body.fade_speed = max(physics.max_rpm / _RPM / gearing / _FADES_AT_TOP, 0.1)
+    body.engine_braking = ENGINE_BRAKING * pull * max(physics.damping_engaged, 0.0) / _DAMPING * options.drag_scale
+    body.braking = sum(100.0 * wheel.brake_torque / wheel.radius for wheel in wheels) / mass * options.brake_scale
+    body.hand_braking = sum(100.0 * wheel.hand_brake_torque / wheel.radius for wheel in wheels) / mass
+    body.rolling = ROLLING * options.drag_scale
+    body.drag = 0.5 * AIR_DENSITY * physics.drag * FRONTAL_SHARE * width * body.height / mass * options.drag_scale
+    body.cornering = ROAD_FRICTION * max(min(wheel.friction for wheel in wheels), 0.0) * GRAVITY
+    body.lock = math.radians(wheels[0].max_steer)
+    speeds, shares = zip(*sorted(physics.steering_curve), strict=True)
+    body.steering = np.interp(3.6 * KNOT_SPEED * np.arange(STEERING_KNOTS), speeds, shares).clip(0.0, 1.0)
+
+
+def with_wheels_placed(physics: Physics, actor: Record, floor: float) -> Physics:
+    wheels = []
+    for wheel, (ahead, left) in zip(physics.wheels, ((1, 1), (1, -1), (-1, 1), (-1, -1)), strict=True):
+        along, aside = 0.5 * ahead * actor.vehicle.wheelbase, 0.5 * left * TRACK_SHARE * actor.width
+        x, y = actor.x + along * actor.cos - aside * actor.sin, actor.y + along * actor.sin + aside * actor.cos
+        wheels.append(wheel._replace(position=(100.0 * x, -100.0 * y, 100.0 * floor + wheel.radius)))
+    return physics._replace(wheels=(wheels[0], wheels[1], wheels[2], wheels[3]))

@@ -1,0 +1,85 @@
+"""What GNSS and IMU sensors measure."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from hdsim.geometry import clamp
+from hdsim.jit import Floats
+from hdsim_carla.server.actors import Actor, axes
+from hdsim_carla.server.blueprints import GNSS, IMU
+from hdsim_carla.server.values import Vector
+from hdsim_carla.server.wire import Refusal
+
+EARTH = 0.9996 * 6378137.0  # m; the sphere of the 0.9.16 client's transverse Mercator
+USUAL_REFERENCE = {"lat_0": 42.0, "lon_0": 2.0}  # degrees, for a map that gives none
+_GEO_REFERENCE = re.compile(r"<geoReference>(.{0,2000}?)</geoReference>", re.DOTALL)
+
+
+def geo_reference(opendrive: str) -> tuple[float, float]:
+    """Latitude and longitude of the map's origin, in degrees."""
+    text = found[1] if (found := _GEO_REFERENCE.search(opendrive)) else ""
+    given = dict(re.findall(r"\+(lat_0|lon_0)=([-+]?\d+\.?\d*(?:[eE][-+]?\d\d?)?)", text))
+    angles = given if len(given) == 2 else USUAL_REFERENCE
+    return float(angles["lat_0"]), float(angles["lon_0"])
+
+
+def geolocation(reference: tuple[float, float], location: Vector) -> Vector:
+    """As the client's `Map.transform_to_geolocation` has it."""
+    x, y, z = location
+    across, along = clamp(x / EARTH, -10.0, 10.0), y / EARTH + math.radians(reference[0])
+    latitude = math.asin(math.sin(along) / math.cosh(across))
+    return math.degrees(latitude), reference[1] + math.degrees(math.atan2(math.sinh(across), math.cos(along))), z
+
+
+def _number(actor: Actor, name: str) -> float:
+    text = actor.attribute(name)
+    try:
+        if abs(float(text)) < 1e12:
+            return float(text)
+    except ValueError:
+        pass
+    raise Refusal(f"Spawn failed because {name} of {actor.type} is '{text}', which is not a usable number")
+
+
+class Sensor:
+    def __init__(self, actor: Actor) -> None:
+        self.actor, self.stream = actor, 0
+        self._period, self._waited = _number(actor, "sensor_tick"), math.inf
+        self._velocity: Floats | None = None
+        self._bias = self._spread = np.zeros(0)
+        if actor.type == GNSS:
+            self._bias, self._spread = (
+                self._numbers(f"noise_{{}}_{what}", "lat lon alt") for what in ("bias", "stddev")
+            )
+        elif actor.type == IMU:
+            self._bias = np.concatenate([np.zeros(3), self._numbers("noise_gyro_bias_{}")])
+            self._spread = np.concatenate([self._numbers(f"noise_{what}_stddev_{{}}") for what in ("accel", "gyro")])
+        self._dice = np.random.default_rng(abs(int(_number(actor, "noise_seed"))) if len(self._bias) else 0)
+
+    def _numbers(self, pattern: str, names: str = "x y z") -> Floats:
+        return np.array([_number(self.actor, pattern.format(name)) for name in names.split()])
+
+    def is_due(self, seconds: float) -> bool:
+        self._waited += seconds
+        if self._waited < self._period - 1e-6:
+            return False
+        self._waited = 0.0
+        return True
+
+    def _noisy(self, values: Any) -> list[float]:
+        return (self._bias + values + self._spread * self._dice.standard_normal(len(self._spread))).tolist()
+
+    def read_gnss(self, reference: tuple[float, float]) -> Any:
+        return self._noisy(geolocation(reference, self.actor.transform[0]))
+
+    def read_imu(self, velocity: Floats, yaw_rate: float, seconds: float, gravity: float) -> Any:
+        """To be called every frame, with the sensor's own velocity in the world, and rad/s."""
+        accel = (velocity - (velocity if self._velocity is None else self._velocity)) / seconds
+        self._velocity, rotation = velocity, self.actor.transform[1]
+        accel[2] += gravity
+        turn = axes(rotation)
+        values = self._noisy(np.concatenate([accel @ turn, yaw_rate * turn[2]]))
+        return values[:3], values[3:], math.radians(rotation[1] + 90.0) % math.tau  # north is towards -y

@@ -1,0 +1,112 @@
+"""The engine's actors as a frame shows them: left-handed, in degrees, and by their origins."""
+
+import math
+
+from hdsim.engine.kinds import PEDESTRIAN
+from hdsim.engine.state import WRECK, World
+from hdsim.jit import Record, Table, entry, kernel
+from hdsim.roads.locate import point_number
+from hdsim.roads.tables import LEFT, RIGHT, Roads
+from hdsim_carla.server.driving import inner_angle, lock_at, pedals_for, within
+from hdsim_carla.server.tables import (
+    ACKERMANN,
+    ALIVE,
+    BRAKE_LAMP,
+    LEFT_BLINKER,
+    REVERSE_LAMP,
+    RIGHT_BLINKER,
+    SHOWS_GREEN,
+)
+
+OFF_ROAD_LIMIT = 30.0  # km/h, which is also what CARLA says until a sign has been passed
+LIGHT_REACH = 4.5  # m from the front to the stop line, within which even a standing vehicle is at its light
+FIRM_BRAKING = 6.0  # m/s²
+LAMP_BRAKING = 0.7  # m/s², from which a driver's brake lamps are lit
+
+
+@kernel
+def _write_motion(actor: Record, body: Record, state: Record, seconds: float) -> None:
+    state.id, state.status = body.id, ALIVE
+    state.x, state.y = actor.x - body.centre * actor.cos, body.centre * actor.sin - actor.y
+    state.z = body.ground + body.lift + body.origin_height
+    state.pitch, state.yaw, state.roll = body.pitch, -math.degrees(actor.heading), body.roll
+    if body.physics:
+        state.z -= body.centre * body.grade
+        state.pitch, state.roll = math.degrees(math.atan(body.grade)) * (actor.kind != PEDESTRIAN), 0.0
+    vx, vy, vz = actor.vx, -actor.vy, body.climb + body.grade * actor.speed
+    state.vx, state.vy, state.vz = vx, vy, vz
+    state.wx, state.wy, state.wz = 0.0, 0.0, -math.degrees(actor.yaw_rate)
+    state.ax, state.ay = (vx - body.shown_vx) / seconds, (vy - body.shown_vy) / seconds
+    state.az = (vz - body.shown_vz) / seconds
+    body.shown_vx, body.shown_vy, body.shown_vz = vx, vy, vz
+
+
+@kernel
+def _write_driver(actor: Record, body: Record, state: Record) -> None:
+    """For a vehicle that is not driven by pedals, those that would move it as it moves."""
+    speed, backwards = abs(actor.speed), actor.speed < 0.0
+    accel = -actor.accel if backwards else actor.accel
+    state.throttle, state.brake = pedals_for(body, speed, accel) if speed else (0.0, 1.0)
+    state.steer = within(-inner_angle(actor) / lock_at(body, speed), -1.0, 1.0)
+    state.hand_brake, state.reverse, state.manual, state.gear = False, backwards, False, -1 if backwards else 1
+    if not body.owned:
+        left, right = actor.indicator == LEFT, actor.indicator == RIGHT
+        if actor.status == WRECK:
+            left = right = True
+        braking = speed == 0.0 or accel < -LAMP_BRAKING
+        body.lamps = LEFT_BLINKER * left + RIGHT_BLINKER * right + BRAKE_LAMP * braking + REVERSE_LAMP * backwards
+
+
+@kernel
+def _write_road(roads: Roads, actor: Record, ahead: Table, lights: Table, state: Record) -> None:
+    state.speed_limit, state.light_state, state.at_light, state.light = OFF_ROAD_LIMIT, SHOWS_GREEN, False, 0
+    state.failure = 0
+    if actor.lane < 0:
+        return
+    point, light = roads.points[point_number(roads.lanes[actor.lane], float(actor.s))], ahead[actor.lane]
+    state.speed_limit = round(3.6 * point.limit, 2)
+    # The Traffic Manager brakes only once it is at a light, and slows beforehand only for those that are in the file.
+    zone = 0.5 * actor.length + LIGHT_REACH + actor.speed**2 / (2.0 * FIRM_BRAKING)
+    if light.signal >= 0 and 0.0 < light.distance - actor.s < zone and abs(actor.d) < point.half_width + 0.5:
+        state.light_state, state.at_light, state.light = lights[light.signal].state, True, lights[light.signal].id
+
+
+@entry
+def write_states(
+    roads: Roads,
+    world: World,
+    bodies: Table,
+    controls: Table,
+    ahead: Table,
+    lights: Table,
+    vehicles: Table,
+    walkers: Table,
+    seconds: float,
+) -> int:
+    """`vehicles` and `walkers` are views of one buffer. `seconds` is since the last frame. Returns the rows filled."""
+    count = 0
+    for slot in range(world.clock[0].slots_used):
+        actor, body, control, state = world.actors[slot], bodies[slot], controls[slot], vehicles[count]
+        if not actor.status:
+            continue
+        _write_motion(actor, body, state, seconds)
+        if actor.kind == PEDESTRIAN:
+            walker = walkers[count]
+            walker.to_x, walker.to_y, walker.to_z, walker.speed = actor.cos, -actor.sin, 0.0, actor.speed
+            walker.jump = control.hand_brake
+            if body.owned:
+                walker.to_x, walker.to_y, walker.to_z = control.throttle, control.steer, control.brake
+                walker.speed = control.speed
+        else:
+            if body.owned and control.mode != ACKERMANN:
+                state.throttle, state.steer, state.brake = control.throttle, control.steer, control.brake
+                state.hand_brake, state.reverse, state.manual = control.hand_brake, control.reverse, control.manual
+                in_gear = int(actor.speed != 0.0 or control.throttle > 0.0)
+                state.gear = control.gear if control.manual else -1 if control.reverse else in_gear
+            else:
+                _write_driver(actor, body, state)
+            _write_road(roads, actor, ahead, lights, state)
+        body.row, count = count, count + 1
+        if not body.sticky:
+            control.throttle = control.steer = control.brake = 0.0
+    return count

@@ -1,0 +1,169 @@
+"""One of CARLA's episodes: who is in it, and its ticks."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from hdsim.engine.kinds import KIND_NAMES
+from hdsim.jit import Table, table
+from hdsim.roads.road_map import RoadMap
+from hdsim_carla.server.actor_models import MODELS, most_like
+from hdsim_carla.server.actors import ORIGIN, Actor, mounted
+from hdsim_carla.server.blueprints import BLUEPRINTS, UNSERVED, describe
+from hdsim_carla.server.engine_world import EngineWorld
+from hdsim_carla.server.level_objects import Pole, light_poles, lights_ahead, sign_poles
+from hdsim_carla.server.lights import Lights
+from hdsim_carla.server.options import ServerOptions
+from hdsim_carla.server.physics import tune, usual_physics
+from hdsim_carla.server.states import write_states
+from hdsim_carla.server.tables import LIGHT_STATE, STATE_BYTES, VEHICLE_STATE, WALKER_STATE
+from hdsim_carla.server.values import Description, Physics, Transform
+from hdsim_carla.server.wire import Refusal
+
+LONGEST_STEP = 0.1  # s; a longer tick is split
+MAX_MARKERS = 2000
+OWN_ROLE = "background"  # of hdsim's actors, as the Leaderboard names its traffic
+
+Contact = tuple[int, int, float, float]  # two ids, and the impulse on the first in CARLA's x and y
+
+
+class World:
+    def __init__(self, road_map: RoadMap, stage: EngineWorld, options: ServerOptions, ids: Iterator[int]) -> None:
+        self.road_map, self.stage, self._options, self._ids = road_map, stage, options, ids
+        self.actors: dict[int, Actor] = {}
+        self.departed: list[Actor] = []  # for the server to take
+        self._markers: dict[int, Actor] = {}  # actors with no body that can move: parents come before their children
+        self._buffer = np.zeros(len(stage.actors) * STATE_BYTES, np.uint8)
+        self.states, self._walker_states = self._buffer.view(VEHICLE_STATE), self._buffer.view(WALKER_STATE)
+        self._ahead = lights_ahead(stage.roads)
+        self.spectator = self._add(Actor(next(ids), describe("spectator"), fixed=True))
+        self._markers[self.spectator.id] = self.spectator
+        lights = [self._erect("traffic.traffic_light", pole, n) for n, pole in enumerate(light_poles(stage.roads))]
+        self._light_bytes = np.frombuffer(b"".join(light.still_state() for light in lights), np.uint8).copy()
+        self.lights = Lights(
+            road_map, stage.world, self._light_bytes.view(LIGHT_STATE) if lights else table(0, LIGHT_STATE)
+        )
+        self._signs = b"".join(self._erect(name, pole).still_state() for name, pole in sign_poles(stage.roads))
+        self._meet_traffic()
+
+    def _add(self, actor: Actor) -> Actor:
+        self.actors[actor.id] = actor
+        return actor
+
+    def _erect(self, name: str, pole: Pole, signal: int | None = None) -> Actor:
+        actor = Actor(next(self._ids), describe(name), pole.centre, pole.extent, signal=signal, fixed=True)
+        actor.transform = pole.transform
+        return self._add(actor)
+
+    def _embody(self, actor: Actor, slot: int) -> Actor:
+        row, body, model = self.stage.actors[slot], self.stage.bodies[slot], MODELS[actor.type]
+        actor.slot, actor.extent = slot, (0.5 * row.length, 0.5 * row.width, 0.5 * row.height)
+        actor.centre = (model.centre, 0.0, 0.5 * row.height - body.origin_height)
+        if actor.type.startswith("vehicle."):
+            body.sticky = actor.attribute("sticky_control").lower() != "false"
+            self.tune(actor, usual_physics(model))
+        return self._add(actor)
+
+    def tune(self, actor: Actor, physics: Physics) -> None:
+        actor.physics = physics
+        tune(self.stage.bodies[actor.slot], physics, 2.0 * actor.extent[1], self._options)
+
+    def _meet_traffic(self) -> None:
+        stage = self.stage
+        for slot in stage.changed_slots():
+            row, body = stage.actors[slot], stage.bodies[slot]
+            if body.actor:
+                self.departed.append(self.actors.pop(int(body.id)))
+                body.actor = 0
+            if row.status:
+                name = most_like(KIND_NAMES[row.kind], row.length, row.height)
+                actor = Actor(next(self._ids), describe(name, {"role_name": OWN_ROLE}))
+                stage.dress(slot, MODELS[name], actor.id)
+                self._embody(actor, slot)
+
+    def find(self, actor: int) -> Actor:
+        if actor not in self.actors:
+            raise Refusal(f"Actor could not be found in the registry. Actor Id: {actor}")
+        return self.actors[actor]
+
+    def draft(self, description: Description, parent: int | None) -> Actor:
+        """An actor that is not yet in the world."""
+        name = description.id
+        if name in UNSERVED:
+            raise Refusal(f"hdsim's server cannot spawn '{name}': {UNSERVED[name]}")
+        if name not in BLUEPRINTS:
+            raise Refusal(f"Spawn failed because of invalid actor description: there is no blueprint '{name}'")
+        if parent is not None and name in MODELS:
+            raise Refusal(f"hdsim's server attaches only sensors to other actors, and not '{name}'")
+        described = describe(name, {key: value for key, _, value in description.attributes})
+        return Actor(next(self._ids), described, parent=None if parent is None else self.find(parent))
+
+    def spawn(self, actor: Actor, transform: Transform) -> None:
+        model = MODELS.get(actor.type)
+        if model and model.kind != "flat":
+            self._embody(actor, self.stage.spawn(model, transform, actor.id))
+            return
+        if len(self._markers) >= MAX_MARKERS:
+            raise Refusal(f"Spawn failed because the world holds {MAX_MARKERS} sensors and flat props already")
+        if model:
+            actor.centre, actor.extent = (
+                (0.0, 0.0, 0.5 * model.height),
+                (model.length / 2, model.width / 2, model.height / 2),
+            )
+        self._markers[actor.id] = self._add(actor)
+        self.place(actor, transform)
+
+    def place(self, actor: Actor, transform: Transform) -> None:
+        """In its parent's frame, if it has one."""
+        if actor.slot is not None:
+            self.stage.place(actor.slot, transform)
+        elif actor.id in self._markers:
+            actor.transform = actor.mount = transform
+        else:
+            raise Refusal(f"hdsim's server cannot move '{actor.type}', which is part of the map")
+
+    def destroy(self, actor: Actor) -> None:
+        """As in CARLA, what was attached to it stays behind."""
+        if actor.fixed:
+            raise Refusal(f"'{actor.type}' is part of the world, and cannot be destroyed")
+        if actor.slot is not None:
+            self.stage.remove(actor.slot)
+        self._markers.pop(actor.id, None)
+        self.departed.append(self.actors.pop(actor.id))
+
+    def tick(self, seconds: float) -> list[Contact]:
+        stage, steps, contacts = self.stage, math.ceil(seconds / LONGEST_STEP - 1e-6), []
+        stage.begin_tick()
+        for _ in range(steps):
+            stage.step(seconds / steps)
+            self.lights.advance(seconds / steps)
+            self._meet_traffic()
+            for row in stage.settle():
+                ids = stage.bodies["id"]
+                contacts.append((int(ids[row.slot]), int(ids[row.other]), float(row.impulse_x), float(-row.impulse_y)))
+        return contacts
+
+    def state_of(self, actor: Actor) -> Table:
+        """The VEHICLE_STATE of an actor with a body, in the last frame."""
+        return self.states[self.stage.bodies["row"][actor.slot]]
+
+    def snapshot(self, seconds: float) -> bytes:
+        """Every actor's state. `seconds` is since the last."""
+        stage, views = self.stage, (self.states, self._walker_states)
+        rows = write_states(
+            stage.roads, stage.world, stage.bodies, stage.controls, self._ahead, self.lights.states, *views, seconds
+        )
+        for actor in self._markers.values():
+            if actor.parent and actor.parent.id not in self.actors:
+                actor.parent, actor.mount = None, ORIGIN
+            elif actor.parent:
+                actor.transform = mounted(self._transform_of(actor.parent), actor.mount)
+        markers = (actor.still_state() for actor in self._markers.values())
+        return b"".join((self._buffer[: rows * STATE_BYTES].data, self._light_bytes.data, self._signs, *markers))
+
+    def _transform_of(self, actor: Actor) -> Transform:
+        if actor.slot is None:
+            return actor.transform
+        _, _, x, y, z, pitch, yaw, roll, *_ = self.state_of(actor).item()
+        return (x, y, z), (pitch, yaw, roll)

@@ -1,0 +1,207 @@
+"""What the controller remembers between ticks, and the scratch space that it thinks in."""
+
+from dataclasses import asdict
+
+from hdsim.engine.state import VEHICLE
+from hdsim.jit import Record, grouped_record, kernel, record
+from hdsim.rng import PATIENCE, uniform
+from hdsim_drivers.controller.choices import CHOICE, CHOICE_NAMES
+from hdsim_drivers.controller.constants import CONSTANTS, Constants
+from hdsim_drivers.scene import MAX_SEEN
+
+CAUSE_NAMES = (
+    "none",
+    "cruising",
+    "curve",
+    "junction_ahead",
+    "following",
+    "cut_in",
+    "obstacle",
+    "pedestrian",
+    "oncoming",
+    "light",
+    "stop_sign",
+    "giving_way",
+    "view_blocked",
+    "keeping_clear",
+    "letting_in",
+    "changing_lane",
+    "lane_end",
+    "slow_lane_beside",
+    "poor_visibility",
+    "emergency",
+)
+(
+    NO_CAUSE,
+    CRUISING,
+    CURVE,
+    JUNCTION_AHEAD,
+    FOLLOWING,
+    CUT_IN,
+    OBSTACLE_AHEAD,
+    PEDESTRIAN_AHEAD,
+    ONCOMING,
+    LIGHT_AHEAD,
+    STOP_SIGN_AHEAD,
+    GIVING_WAY,
+    VIEW_BLOCKED,
+    KEEPING_CLEAR,
+    LETTING_IN,
+    CHANGING_LANE,
+    LANE_END,
+    SLOW_LANE,
+    POOR_VISIBILITY,
+    EMERGENCY,
+) = range(len(CAUSE_NAMES))
+
+MAX_PATH = 12
+MAX_COURSES = 128
+
+# The lanes that follow from one lane without a lane change. Positions are `s` on the first lane, running on.
+PATH = grouped_record(
+    [
+        ("lanes", "i4", (MAX_PATH,)),
+        ("count", "i4"),
+        ("changes", "i4"),  # lanes to cross before `change_by`
+    ],
+    [
+        ("starts", "f8", (MAX_PATH + 1,)),
+        ("change_by", "f8"),  # the route needs a lane change before here, or FAR
+        ("ends_at", "f8"),  # there is no way on from here, or FAR
+        ("change_side", "i1"),  # of that change, if it can be made from the first lane
+    ],
+    multiple=8,
+)
+
+LEADER = record(
+    ("gap", "f8"),  # m, bumper to bumper
+    ("speed", "f8"),
+    ("accel", "f8"),
+    ("standstill_gap", "f8"),
+    ("most_brake", "f8"),  # m/s² that this leader is worth
+    ("id", "i4"),
+    ("cause", "i1"),
+)
+
+_EVERY_TICK = (
+    ("t", "f8"),  # of the last tick
+    ("s", "f8"),  # on its path
+    ("d", "f8"),
+    # The lateral plan: an S-curve between two offsets from the path.
+    ("shift_from", "f8"),
+    ("shift_to", "f8"),
+    ("shift_length", "f8"),
+    ("shift_done", "f8"),  # m driven of it
+    # The longitudinal plan: the lowest of a pace, a leader and a stopping place.
+    ("pace", "f8"),
+    ("pace_cause", "i1"),
+    ("leader", LEADER),
+    ("stop_gap", "f8"),
+    ("stop_cause", "i1"),
+    ("stop_id", "i4"),
+    ("accel", "f8"),  # last commanded
+    ("indicator", "i1"),
+    ("backing", "f8"),  # m still to reverse
+    ("reversing", "?"),
+)
+_EVERY_PLAN = (
+    ("seed", "i8"),
+    ("id", "i8"),
+    ("draws", "i8"),  # random choices made so far
+    ("planned_at", "f8"),
+    # Where it is going. A leg is the lane to be on when leaving a bundle; legs[0] is in this bundle.
+    ("legs", "i4", (MAX_PATH + 2,)),
+    ("leg_count", "i4"),
+    ("legs_done", "i4"),
+    ("routed", "?"),  # its legs are given; otherwise it picks its own
+    # Leaving its line.
+    ("changing", "i1"),  # side of the lane change under way
+    ("passing", "i1"),  # side to which it has left its lane to get round something
+    ("intent", "i1"),  # side of the lane change that it wants
+    ("intent_shown", "?"),  # it is indicating, not just checking the mirror
+    ("intent_since", "f8"),
+    ("next_review", "f8"),  # when it next thinks about a lane change for speed
+    ("wants_to_pass", "?"),
+    ("squeezing", "?"),
+    ("next_escape", "f8"),  # when it next looks for a way out of being stuck
+    ("looks_back", "?"),
+    # Junctions.
+    ("stopped_for", "i4"),  # the lane whose stop sign it has obeyed
+    ("braking_for", "i4"),  # the lane whose light it has decided to stop at
+    ("held_at", "i4"),  # the lane on which it was giving way at the last plan
+    ("waited", "f8"),  # s standing at this junction
+    ("stalled", "f8"),  # s for which only standing vehicles have held it up
+    ("boxed_in", "f8"),  # s for which its exit has been full
+    ("patience", "f8"),  # s that it leaves a standing vehicle to take its turn
+    # Tactical choices that are handed to Python.
+    ("deliberates", "?"),
+    ("asking", "?"),  # it has posted a question in this tick
+)
+CONTROLLER_STATE = grouped_record(
+    _EVERY_TICK,
+    [("vehicle", VEHICLE), ("constants", CONSTANTS), ("path", PATH)],
+    _EVERY_PLAN,
+    [("choices", CHOICE, (len(CHOICE_NAMES),))],
+)
+
+# An object in the frame of a path, measured from the driver's centre.
+PLACED = record(
+    ("along", "f8"),
+    ("lateral", "f8"),  # from the path's centre line, left positive
+    ("half_along", "f8"),
+    ("half_across", "f8"),
+    ("facing", "f8"),  # cosine of its heading to the path
+    ("speed_along", "f8"),
+    ("speed_across", "f8"),
+    ("curvature", "f8"),  # of the path there
+    ("on_path", "?"),  # it follows one of the path's lanes, or one that leads to the first
+)
+
+# A lane with conflicts that an object is on or may soon take.
+COURSE = record(("start", "f8"), ("object", "i4"), ("lane", "i4"), ("likely", "?"))  # `start`: m from its centre
+
+# What a driver has to get round. Offsets count outward from the kerb.
+PASS = record(
+    ("least", "f8"),  # offset that clears everything on the kerb side
+    ("most", "f8"),  # offset that clears everything on the other
+    ("spare", "f8"),  # m of that clearance that can be done without
+    ("reached_in", "f8"),  # m that the driver covers before it is alongside
+    ("gap", "f8"),  # m to the first on the kerb side
+    ("end", "f8"),  # m to the far end of the last
+    ("speed", "f8"),  # above zero for a cyclist
+)
+
+BOX = record(*((name, "f8") for name in ("x", "y", "z", "cos", "sin", "length", "width", "s", "d")), ("lane", "i4"))
+
+SCRATCH = record(
+    ("placed", PLACED, (MAX_SEEN,)),
+    ("beside", PLACED),
+    ("other_path", PATH),
+    ("courses", COURSE, (MAX_COURSES,)),
+    ("box", BOX),
+    ("to_pass", PASS),
+    ("offer", LEADER),
+    ("leader_accel", "f8"),  # what the worst leader so far asks for
+    ("course_count", "i4"),
+)
+
+
+def blank_controller_state(state: Record, constants: Constants) -> None:
+    """Prepare a zeroed MIND, to be copied for each driver."""
+    for name, value in asdict(constants).items():
+        state["constants"][name] = value
+    state["stopped_for"] = state["braking_for"] = state["held_at"] = -1
+
+
+@kernel
+def stop_before(state: Record, gap: float, cause: int, actor: int) -> None:
+    """Ask to stop within `gap` metres. The nearest request wins."""
+    if gap < state.stop_gap:
+        state.stop_gap, state.stop_cause, state.stop_id = gap, cause, actor
+
+
+@kernel
+def draw_patience(state: Record) -> None:
+    """Afresh for each stand-off, so that drivers who once moved off together do not do so again."""
+    state.draws += 1
+    state.patience = 1.0 + 2.6 * uniform(state.seed, state.id, PATIENCE, state.draws)

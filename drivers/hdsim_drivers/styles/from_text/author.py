@@ -1,0 +1,42 @@
+"""What every author of styles offers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from hdsim_drivers.llm.model import Model
+from hdsim_drivers.styles.claims import Claim
+from hdsim_drivers.styles.style import Style
+
+
+class Brief(NamedTuple):
+    text: str
+    outside: bool = False  # it came from a file, so a chat model sees it only through FATH
+    traits: tuple[str, ...] = ()  # given by name, so not for the author to decide
+
+
+class Faults(NamedTuple):
+    """What a test drive found."""
+
+    unmet: tuple[Claim, ...]
+    cannot_drive: bool
+
+    def __str__(self) -> str:
+        faults = [f"it does not show that {claim}" for claim in self.unmet]
+        return "; ".join([*faults, *["the driver crashes or stalls too often"] * self.cannot_drive])
+
+
+class Author(Protocol):
+    name: str
+    model: Model | None
+
+    def write(self, briefs: Sequence[Brief]) -> list[Style]:
+        """The prose, the misperceptions and the program."""
+        ...
+
+    def repair(self, brief: Brief, style: Style, faults: Faults) -> Style:
+        """A second try."""
+        ...
+
+    def elaborate(self, briefs: Sequence[Brief], styles: Sequence[Style]) -> list[Style]:
+        """With the revisions of physiology, and the repertoire of lapses."""
+        ...

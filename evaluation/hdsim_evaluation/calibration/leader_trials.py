@@ -1,0 +1,148 @@
+"""Drives simulated people behind leaders whose speeds are given, each pair on a straight road of its own."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import Body
+from hdsim.jit import Floats
+from hdsim_drivers.perception.program import Program
+from hdsim_evaluation.calibration.one_lane_roads import APART, straights
+from hdsim_evaluation.calibration.tuning import USUAL, Tuning
+from hdsim_sim.backends import venue_for
+from hdsim_sim.hooks import Hook, Lapses, play
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import Enter, Leave, Revise
+from hdsim_sim.traffic.actor_sampler import ActorSampler
+
+LEADER = Body(
+    "car", 4.5, 1.8, 1.5, 2.7, max_speed=100.0, max_accel=100.0, max_brake=100.0, max_steer=0, max_steer_rate=0
+)
+FIRST_LEADER_ID = 1 << 24
+START = 20.0  # m along its road, where a follower starts
+RUN_OUT = 800.0  # m of road beyond the leader's last place, so that its end is never in mind
+ROAD_AT_ONCE = 1 << 19  # m in one map
+MOST_AT_ONCE = 64  # roads
+CATCHING_UP = 2.0  # 1/s, of a leader in another simulator whose speed is off
+CAST_BLOCK = 100  # drivers that hold a mix's shares exactly; fixed, so that who drives does not depend on how many do
+
+
+class FollowingTest(NamedTuple):
+    gap: float  # m at the start, bumper to bumper
+    speed: float  # the follower's at the start
+    leader_speeds: Floats  # at each tick
+    suit: Callable[[Program], Program] | None = None  # makes the drawn driver's program fit what is known of it
+
+
+class FollowingRun(NamedTuple):
+    """The follower, at each tick."""
+
+    gap: Floats  # zero or less in a collision, after which both drive on
+    speed: Floats
+    offset: Floats  # m left of the lane's centre
+
+
+def drive_trials(
+    trials: Sequence[FollowingTest], traffic: str, kmh: int, seed: int, dt: float = 0.1, tuning: Tuning = USUAL
+) -> list[FollowingRun]:
+    """Who drives a trial follows from the seed and the trial's place in the list."""
+    settings = EpisodeSettings(
+        traffic=traffic, seed=seed, dt=dt, record=False, vehicles=2 * MOST_AT_ONCE, **tuning.venue
+    )
+    cast = ActorSampler(settings.model_copy(update={"vehicles": CAST_BLOCK}))
+    drives: dict[int, FollowingRun] = {}
+    for length, numbers in _batches(trials, dt):
+        with venue_for(settings, straights(_power_of_two(len(numbers)), length, kmh)) as venue:
+            simulation = tuning.simulation(venue.road_map, settings, venue.backend)
+            leaders = _Leaders(simulation, cast, {number: trials[number] for number in numbers})
+            play(simulation, [*venue.start(), leaders, Lapses()], len(leaders.speeds))
+        drives |= leaders.drives()
+    return [drives[number] for number in range(len(trials))]
+
+
+def _power_of_two(least: float) -> int:
+    """Few sizes of map are needed, so the cache of maps serves."""
+    return 1 << math.ceil(math.log2(least))
+
+
+def _batches(trials: Sequence[FollowingTest], dt: float) -> Iterator[tuple[float, list[int]]]:
+    """A length of road, and the trials that go on it together."""
+    needs = [START + trial.gap + trial.leader_speeds.sum() * dt + RUN_OUT for trial in trials]
+    waiting = sorted(range(len(trials)), key=lambda number: -needs[number])
+    while waiting:
+        length = _power_of_two(needs[waiting[0]])
+        count = min(max(ROAD_AT_ONCE // length, 1), MOST_AT_ONCE)
+        yield float(length), waiting[:count]
+        waiting = waiting[count:]
+
+
+class _Leaders(Hook):
+    """Holds each leader to its speeds, and notes where each follower is. Arrays are (tick, trial).
+
+    In another simulator a leader is driven to its speeds, and is wherever that takes it.
+    """
+
+    def __init__(self, simulation: Simulation, cast: ActorSampler, trials: dict[int, FollowingTest]) -> None:
+        dt = simulation.settings.dt
+        self._lengths = {number: len(trial.leader_speeds) for number, trial in trials.items()}
+        ticks = max(self._lengths.values())
+        self.speeds = np.column_stack(
+            [np.pad(trial.leader_speeds, (0, ticks - len(trial.leader_speeds)), "edge") for trial in trials.values()]
+        )
+        self._accels = np.diff(self.speeds, axis=0, append=self.speeds[-1:]) / dt
+        fit = simulation.backend.fit
+        self._bumpers = np.array(
+            [(fit(1, cast.body(number + 1)).length + fit(1, LEADER).length) / 2 for number in trials]
+        )
+        self._places = START + self._bumpers + [trial.gap for trial in trials.values()]
+        self._places = self._places + cumulative_trapezoid(self.speeds, dx=dt, axis=0, initial=0)
+        self._endings: dict[int, list[int]] = {}
+        for road, (number, trial) in enumerate(trials.items()):
+            follower, leader = number + 1, FIRST_LEADER_ID + number
+            start = Pose(START, road * APART, 0.0, 0.0, trial.speed)
+            ahead = start._replace(x=self._places[0, road], speed=self.speeds[0, road])
+            simulation.apply(Enter(0, follower, cast.body(follower), start, cast.style(follower)))
+            if trial.suit:
+                simulation.apply(Revise(0, follower, trial.suit(simulation.program_of(follower))))
+            simulation.apply(Enter(0, leader, LEADER, ahead, None))
+            self._endings.setdefault(self._lengths[number], []).extend((follower, leader))
+        actors = simulation.world.actors[: 2 * len(trials)]  # slots were filled in the order of entry
+        actors["drives_on"] = True
+        self._followers = [actors[name][::2] for name in ("x", "y", "speed")]
+        self._leaders = [column[1::2] for column in (actors["x"], actors["speed"], actors["command"]["accel"])]
+        self._noted = np.zeros((ticks, 3, len(trials)))
+
+    def before(self, simulation: Simulation) -> int:
+        tick = simulation.tick
+        self._noted[tick] = self._followers
+        if simulation.backend.in_the_loop:
+            self._place(tick)
+        else:
+            x, speed, accel = self._leaders
+            self._places[tick], accel[:] = x, self._accels[tick] + CATCHING_UP * (self.speeds[tick] - speed)
+        for actor in self._endings.get(tick, ()):
+            simulation.apply(Leave(tick, actor, "finished"))
+        return tick + 1
+
+    def _place(self, tick: int) -> None:
+        own_x, _, own_speed = self._followers
+        bumper_to_bumper = self._places[tick] - self._bumpers
+        if (crashed := own_x > bumper_to_bumper).any():  # a leader that cannot be pushed must not be driven through
+            own_x[crashed] = bumper_to_bumper[crashed]
+            own_speed[crashed] = np.minimum(own_speed, self.speeds[tick])[crashed]
+        # A driver sees only what the leader has done, never the command for the coming step.
+        x, speed, accel = self._leaders
+        x[:], speed[:], accel[:] = self._places[tick], self.speeds[tick], self._accels[tick]
+
+    def drives(self) -> dict[int, FollowingRun]:
+        x, y, speed = self._noted.transpose(1, 0, 2)
+        gap = self._places - x - self._bumpers
+        return {
+            number: FollowingRun(gap[:ticks, road], speed[:ticks, road], y[:ticks, road] - road * APART)
+            for road, (number, ticks) in enumerate(self._lengths.items())
+        }

@@ -1,0 +1,43 @@
+"""Calls a function many times, on several processes."""
+
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from itertools import starmap
+from typing import Any, TypeVar
+
+from hdsim.process.cores import usable_cores
+from hdsim_evaluation.executors.executor import Executor, calling
+from hdsim_evaluation.executors.local import LocalWorker
+from hdsim_sim.console import progress_bar
+from hdsim_sim.episode import warm_up
+from hdsim_sim.flags import checked_count
+
+LOOK_AHEAD = 2  # calls under way or waiting, for each worker
+
+Result = TypeVar("Result")
+
+
+def worker_count(given: int | None) -> int:
+    """From `--workers`."""
+    return usable_cores() if given is None else checked_count("workers", given)
+
+
+def call_all(
+    title: str, function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], workers: int
+) -> list[Result]:
+    """`in_order` to the end, under a progress bar."""
+    listed = list(calls)
+    with progress_bar() as bar, closing(in_order(function, listed, min(workers, len(listed)))) as results:
+        return list(bar.track(results, len(listed), description=title))
+
+
+def in_order(
+    function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], workers: int
+) -> Generator[Result, None, None]:
+    """`starmap`. `calls` may be endless: closing the generator ends the processes."""
+    if workers <= 1:
+        yield from starmap(function, calls)
+        return
+    with Executor(LocalWorker, workers) as executor:
+        warm_up()  # once, rather than in every worker
+        yield from executor.map((calling(function, *args) for args in calls), LOOK_AHEAD)

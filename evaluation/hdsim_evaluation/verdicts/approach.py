@@ -1,0 +1,206 @@
+"""Conflict avoidance: would a defensive driver, driving the approach from well before, have stayed out of it?
+
+A driver of another pace would miss most hazards by arriving at another time, which proves nothing. So the approach is
+first driven without the other party. It is then shifted in time, so that a driver who does not respond to the other
+reaches the place of impact at the moment of impact.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hdsim.engine.dynamics import STANDSTILL
+from hdsim.engine.kinds import EGO_ID
+from hdsim.jit import Table
+from hdsim_evaluation.verdicts.crash import Crash
+from hdsim_evaluation.verdicts.escape import REACTION, Manoeuvre, carry_out
+from hdsim_evaluation.verdicts.paths import Path, last_spell, places
+from hdsim_evaluation.verdicts.reference import LONGEST_AFTERMATH, Attempt, mildest, new_witness, play_out
+from hdsim_sim.evasion import HARDEST_BRAKE, evade
+from hdsim_sim.forks import Forks
+from hdsim_sim.hooks import NEVER, Hook
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.takeover import put_at_the_wheel, stack_state, take_over
+
+DEFENSIVELY, WAITING = "driving defensively", "waiting for the other to pass"
+LEAD_INS = (12.0, 5.0, 3.0)  # s before the impact at which it takes the wheel, tried in turn
+MOST_SHIFT = 5.0  # s; one who is later than this has waited for something that the stack did not
+ANTICIPATION = 2.0  # s before the hazard's cue, from which it shares the road with the other
+ARRIVED = 4.5  # m from the stack's place of impact
+SAME_PLACE = (2.0, 0.4)  # m along and across, of the other at its cue
+ON_TIME, CORRECTIONS = 0.1, 5  # s, and tries at it
+A_MOMENT = 0.3  # s
+BY_CHANCE, RESPONSE = 0.5, 0.2  # s of post-encroachment time, and m by which a response holds a driver back
+NEAR = 3.0  # m of clearance, for a leader that needed no response
+FOLLOWING = 3.0  # s, within which a follower is still a hazard
+JUST_BEFORE, UNDER_WAY = 4.0, 0.3  # s before the impact, and m/s
+NO_ROUTE = np.zeros(0, np.int32)
+
+
+class _Without(Hook):
+    def __init__(self, actor: int) -> None:
+        self._actor = actor
+
+    def before(self, simulation: Simulation) -> int:
+        if simulation.backend.slot_of(self._actor) is not None:
+            simulation.backend.destroy(self._actor)
+        return NEVER
+
+
+class _TakingOver(Hook):
+    """As a hook it comes after the record's entries, and so works in the episode's first tick too."""
+
+    def before(self, simulation: Simulation) -> int:
+        take_over(simulation)
+        return NEVER
+
+
+def drive_alone(forks: Forks, crash: Crash, until: int, keeps_other: bool = False) -> Table:
+    """The stack's TRACE rows from wherever the fork is, as a rule in a world that lacks the other party."""
+    witness = new_witness()
+    forks.go_on(until, Hook() if keeps_other else _Without(crash.other_id), witness)
+    rows = witness.rows()
+    return rows[rows["id"] == EGO_ID]
+
+
+def _lateness(crash: Crash, alone: Table) -> int | None:
+    """Ticks by which it gets to the place of impact after the stack. None if it does not, or not in time."""
+    apart = np.abs(places(alone) - places(crash.stack.rows)[-1])
+    if apart.min(initial=np.inf) > ARRIVED:
+        return None
+    off_time = alone["tick"][apart < apart.min() + 0.1] - (crash.impact - 1)
+    late = int(off_time[np.abs(off_time).argmin()])
+    return late if abs(late) < crash.ticks(MOST_SHIFT) else None
+
+
+def _is_same_hazard(crash: Crash, attempt: Attempt, cue: int) -> bool:
+    """The other does, up to its cue, what it did in the record."""
+    recorded, again = (rows[rows["tick"] == cue] for rows in (crash.other.rows, attempt.other))
+    if not len(recorded) or not len(again):
+        return False
+    moved = complex(((places(again) - places(recorded)) * np.exp(-1j * recorded["heading"]))[0])
+    return abs(moved.real) < SAME_PLACE[0] and abs(moved.imag) < SAME_PLACE[1]
+
+
+class _Retimed:
+    """The defensive driver's approach from tick `start`, joined to the record at another time than it was driven."""
+
+    def __init__(self, forks: Forks, crash: Crash, start: int) -> None:
+        self._forks, self._crash, self._start = forks, crash, start
+        take_over(forks.go_to(start, keep=True))
+        self._rehearsal = self._alone()
+
+    def _alone(self) -> Table:
+        return drive_alone(self._forks, self._crash, self._crash.impact + self._crash.ticks(MOST_SHIFT))
+
+    def _join(self, wanted: int, late: int) -> int | None:
+        """Take the fork to tick `wanted`, or as soon after as can be, with the driver `late` ticks further on."""
+        joins = max(wanted, self._start, self._start - late)
+        if joins >= self._crash.impact - 1 or abs(late) >= self._crash.ticks(MOST_SHIFT):
+            return None
+        take_over(self._forks.go_to(self._start))
+        drive_alone(self._forks, self._crash, joins + late)
+        state = stack_state(self._forks.simulation)
+        put_at_the_wheel(self._forks.go_to(joins), state)
+        return joins
+
+    def _on_time(self, wanted: int) -> tuple[int, Table] | None:
+        """The shift that brings it there on time, and its rows then. Lights and traffic may make it late again."""
+        late, too_little, too_much = _lateness(self._crash, self._rehearsal), None, None
+        for _ in range(CORRECTIONS):
+            if late is None or self._join(wanted, late) is None:
+                break
+            if (error := _lateness(self._crash, alone := self._alone())) is None:
+                break
+            if abs(error) <= self._crash.ticks(ON_TIME):
+                return late, alone
+            too_little, too_much = (late, too_much) if error > 0 else (too_little, late)
+            late = late + error if too_little is None or too_much is None else (too_little + too_much) // 2
+        return None
+
+    def _drive(self, wanted: int, late: int, cue: int, stops_along: Table | None = None) -> Attempt | None:
+        if (joins := self._join(wanted, late)) is None:
+            return None
+        crash, witness = self._crash, new_witness()
+        if stops_along is not None:
+            self._forks.go_on(cue + crash.ticks(REACTION), witness)
+            until = crash.impact + crash.ticks(LONGEST_AFTERMATH + 2.0)
+            evade(
+                self._forks.simulation, Path(crash.stack.roads, stops_along, NO_ROUTE).line, HARDEST_BRAKE, 0.0, until
+            )
+        attempt = play_out(self._forks, crash, witness, DEFENSIVELY, None)
+        before = self._rehearsal[(late <= self._rehearsal["tick"]) & (self._rehearsal["tick"] < joins + late)]
+        before["tick"] -= late
+        return replace(attempt, approach=before) if _is_same_hazard(self._crash, attempt, max(cue, joins)) else None
+
+    def attempt(self, wanted: int, cue: int) -> Attempt | None:
+        if (timed := self._on_time(wanted)) is None or (attempt := self._drive(wanted, timed[0], cue)) is None:
+            return None
+        ends = [places(rows[rows["tick"] < self._crash.impact][-1:]) for rows in (attempt.own, timed[1])]
+        if (
+            attempt.avoids
+            and abs(pet := attempt.margins.pet) < BY_CHANCE
+            and np.abs(ends[0] - ends[1]).max() < RESPONSE
+        ):
+            # It did nothing about the other, and the two passed one spot a moment apart. So take that moment away.
+            return self._drive(wanted, timed[0] - int(np.sign(pet)) * self._crash.ticks(abs(pet) + ON_TIME), cue)
+        if attempt.avoids:
+            return attempt
+        tried = [attempt, self._a_moment_later(wanted, timed[0], cue)]
+        if self._crash.seen[min(max(self._crash.index(cue), 0), self._crash.last)]:
+            # `careful` trusts others to give way for longer than a person who has seen the cue would.
+            tried.append(self._drive(wanted, timed[0], cue, timed[1]))
+        return mildest(list(filter(None, tried))) or attempt
+
+    def _a_moment_later(self, wanted: int, late: int, cue: int) -> Attempt | None:
+        """As one who is still slowing when the other sets off. It counts only if it is on collision course."""
+        late -= self._crash.ticks(A_MOMENT)
+        if (attempt := self._drive(wanted, late, cue)) is None or not attempt.avoids:
+            return None
+        self._join(wanted, late)
+        return attempt if replace(attempt, own=self._alone()).margins.clearance <= 0.0 else None
+
+
+def _in_time(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
+    """If the other behaves differently for sharing the road with it, it joins only at the cue."""
+    retimed = _Retimed(forks, crash, start)
+    return retimed.attempt(cue - crash.ticks(ANTICIPATION), cue) or retimed.attempt(cue, cue)
+
+
+def in_one_stream(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
+    """Whatever its pace, it catches up with a leader, and a follower with it."""
+    forks.go_to(start, keep=True)
+    forks.go_on(start + 1, _TakingOver(), witness := new_witness())
+    attempt = play_out(forks, crash, witness, DEFENSIVELY, None)
+    if crash.rear_ended:
+        met = attempt.margins.clearance < NEAR + FOLLOWING * crash.other.rows["speed"][-1]
+    else:
+        met = _is_same_hazard(crash, attempt, max(cue, start))
+        met &= attempt.margins.clearance < NEAR or crash.other_id in attempt.own["cause_actor"]
+    return attempt if met else None
+
+
+def _staying_put(forks: Forks, crash: Crash, earliest: int) -> Attempt | None:
+    """For a stack that moved off just before, with the other in view and under way."""
+    standing = np.flatnonzero(np.abs(crash.ahead.speed) < STANDSTILL)
+    if not len(standing) or not 1.5 * crash.dt < crash.before(now := int(standing[-1])) < JUST_BEFORE:
+        return None
+    if not crash.seen[now] or crash.other.rows["speed"][now] < UNDER_WAY or now - crash.index(0) < max(earliest, 1):
+        return None
+    forks.go_to(now - crash.index(0))
+    carry_out(forks, crash, witness := new_witness(), Manoeuvre(HARDEST_BRAKE, 0.0))
+    return play_out(forks, crash, witness, WAITING, None)
+
+
+def best_approach(forks: Forks, crash: Crash, cue: int, earliest: int) -> Attempt | None:
+    """`cue` is the tick of the hazard's onset. None if the defensive driver cannot be made to meet the hazard."""
+    view, attempts = crash.ahead, []
+    leads = view.facing[-1] > 0.7 or abs(crash.other.rows["speed"][-1]) < 0.1
+    leads = leads and not crash.on_foot and (last_spell(view.in_path) or 0) < max(crash.index(cue), 1)
+    drive = in_one_stream if leads else _in_time
+    for start in dict.fromkeys(max(crash.impact - crash.ticks(lead_in), earliest, 1) for lead_in in LEAD_INS):
+        if start < crash.impact and (attempt := drive(forks, crash, start, cue)):
+            attempts.append(attempt)
+            if attempt.avoids:
+                return attempt
+    return mildest([*attempts, *filter(None, [_staying_put(forks, crash, earliest)])])

@@ -1,0 +1,203 @@
+"""What one road user did about the road: its stop lines, its lane, and who had priority over it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
+from hdsim.jit import Floats, Ints, Record, Table
+from hdsim.metrics.crash_types import sideways_travel
+from hdsim.metrics.route_monitor import JUNCTION_MARGIN, STOP_ZONE
+from hdsim.roads.tables import FORK, LIGHT, MERGE, RED, STOP_SIGN, UNCONTROLLED, Roads
+from hdsim_evaluation.verdicts.paths import (
+    Flags,
+    Path,
+    Places,
+    first,
+    lane_line,
+    lanes_ahead,
+    last_spell,
+    places,
+    successors,
+)
+
+OVER_THE_LINE = 0.3  # m by which a nose is past a stop line before it has crossed it
+HALTED = 0.5  # m/s
+OUT_OF_LANE = 0.1  # m by which a side is past the lane's edge
+LANE_MEMORY = 6.0  # s; a lane that was entered earlier is a vehicle's own
+KERB = 0.3  # m outside a lane that are still road
+AFTER_A_MERGE = 40.0  # m within which a crash may still come of it
+
+
+@dataclass(frozen=True)
+class Line:
+    """A stop line on the way."""
+
+    lane: int
+    control: int
+    signal: int
+    to_go: Floats  # m from the nose, at each tick
+    crossed: int | None  # the tick; None if it is still ahead, or was behind from the start
+    ran: bool  # on red, or without stopping at a stop sign
+
+
+@dataclass(frozen=True)
+class Departure:
+    """A move out of a lane."""
+
+    began: int  # the tick of the first sideways motion
+    crossed: int  # the tick at which its side was over the edge
+    offset: float  # m to the left of that lane's centre, at the end
+
+
+class Conduct:
+    """From TRACE rows. Ticks count from the first row, but `lights` takes those of the episode."""
+
+    def __init__(self, roads: Roads, rows: Table, route: Ints, dt: float, lights: Callable[[int], Ints]) -> None:
+        self.roads, self.rows, self.dt = roads, rows, dt
+        self._route, self._lights = route, lights
+        self.drives = rows["kind"][0] not in (PEDESTRIAN, OBSTACLE)
+
+    @cached_property
+    def path(self) -> Path:
+        return Path(self.roads, self.rows, self._route)
+
+    def _intended(self, lane: int) -> int:
+        """Early in a fork an onlooker cannot tell the branches apart, but a route can."""
+        row = self.roads.lanes[lane]
+        if lane in self._route or row["junction"] < 0 or not row["previous_count"]:
+            return lane
+        siblings = successors(self.roads, int(self.roads.links[row["first_previous"]]))
+        return next((sibling for sibling in siblings if sibling in self._route), lane)
+
+    @cached_property
+    def lanes(self) -> list[int]:
+        """Those that it took, with one branch of each fork, and then the next two."""
+        tracked = self.rows["lane"][self.rows["lane"] >= 0]
+        if not self.drives or not len(tracked):
+            return []
+        taken: list[int] = []
+        for lane in tracked[np.append(True, np.diff(tracked) != 0)].tolist():
+            junctions = self.roads.lanes["junction"][[*taken[-1:], lane]]
+            if taken and junctions[0] == junctions[1] >= 0 and lane not in successors(self.roads, taken[-1]):
+                taken.pop()
+            taken.append(self._intended(lane))
+        last = self.rows[-1].copy()
+        last["lane"] = taken[-1]
+        return taken + lanes_ahead(self.roads, last, self._route)[1:3]
+
+    def along(self, lane: int, s: float) -> float:
+        """Metres along the path to a place on a lane."""
+        line = lane_line(self.roads, lane)
+        point = int(np.clip(round(s / self.roads.lanes["step"][lane]), 0, len(line) - 1))
+        beyond = s - point * float(self.roads.lanes["step"][lane])
+        return float(self.path.locate(places(line[point : point + 1]))[0][0]) + beyond
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        lines, nose = [], self.path.along + 0.5 * self.rows["length"]
+        for number in dict.fromkeys(self.lanes):
+            lane = self.roads.lanes[number]
+            if lane["control"] == UNCONTROLLED:
+                continue
+            to_go = self.along(number, float(lane["stop_s"])) - nose
+            crossed = first(to_go < -OVER_THE_LINE) if to_go[0] > 0.0 else None
+            ran = crossed is not None and self._ran(lane, to_go, crossed)
+            lines.append(Line(number, int(lane["control"]), int(lane["signal"]), to_go, crossed, ran))
+        return lines
+
+    def _ran(self, lane: Record, to_go: Floats, crossed: int) -> bool:
+        if lane["control"] == LIGHT:
+            reached = first(to_go < 0.0) or crossed
+            waited = bool((self.rows["speed"][reached : crossed + 1] < HALTED).any())
+            return self.light(int(lane["signal"]), crossed if waited else reached) == RED
+        in_zone = (to_go < STOP_ZONE) & (to_go > -2.0)
+        return bool(lane["control"] == STOP_SIGN and not (np.abs(self.rows["speed"][in_zone]) < HALTED).any())
+
+    def light(self, signal: int, tick: int) -> int:
+        return int(self._lights(int(self.rows["tick"][tick]))[signal])
+
+    def line_at(self, junction: int) -> Line | None:
+        """Its last stop line at a junction."""
+        there = [line for line in self.lines if self.roads.lanes["junction"][line.lane] == junction]
+        return there[-1] if there else None
+
+    @cached_property
+    def lane_points(self) -> Table:
+        """The POINT of its lane that is nearest at each tick."""
+        track, numbers = places(self.rows), np.zeros(len(self.rows), int)
+        for lane in np.unique(self.rows["lane"][self.rows["lane"] >= 0]).tolist():
+            on, line = self.rows["lane"] == lane, places(lane_line(self.roads, lane))
+            numbers[on] = self.roads.lanes["first_point"][lane] + np.abs(track[on, None] - line).argmin(axis=1)
+        return self.roads.points[numbers]
+
+    @cached_property
+    def departure(self) -> Departure | None:
+        """Whether, at the end, it is outside the lane that it had a few seconds before."""
+        if not self.drives or self.rows["lane"][-1] < 0:
+            return None
+        start = max(len(self.rows) - 1 - round(LANE_MEMORY / self.dt), 0)
+        rows = self.rows[start:]
+        offsets = sideways_travel(rows) + rows["d"][0]
+        room = np.maximum(self.lane_points["half_width"][start:] - 0.5 * rows["width"], 0.3) + OUT_OF_LANE
+        if start == 0 and abs(offsets[0]) > room[0] and offsets[0] * (offsets[-1] - offsets[0]) < 0.0:
+            # It was first seen between two lanes, and already counted to the one that it was moving into.
+            offsets -= np.sign(offsets[0]) * 2.0 * self.lane_points["half_width"][0]
+        outside = np.abs(offsets) > room
+        if not outside[-1]:
+            return None
+        crossed = last_spell(outside) or 0
+        rising = np.sign(offsets[-1]) * np.diff(offsets[: crossed + 1], prepend=offsets[0]) > 0.05 * self.dt
+        began = last_spell(rising, round(0.3 / self.dt))
+        return Departure(start + (crossed if began is None else began), start + crossed, float(offsets[-1]))
+
+    @property
+    def off_road(self) -> bool:
+        point, row = self.lane_points[-1], self.rows[-1]
+        room = point["room_left"] if row["d"] > 0.0 else point["room_right"]
+        return bool(abs(row["d"]) + 0.5 * row["width"] > room + KERB)
+
+    def meeting_with(self, other: "Conduct") -> tuple[int, Record] | None:
+        """Its lane, and the CONFLICT with the other's at which both are at the end."""
+        best, least = None, 4.0  # m outside the zones
+        for lane in dict.fromkeys(self.lanes):
+            row = self.roads.lanes[lane]
+            conflicts = self.roads.conflicts[row["first_conflict"] : row["first_conflict"] + row["conflict_count"]]
+            for conflict in conflicts[np.isin(conflicts["other"], other.lanes) & (conflicts["kind"] != FORK)]:
+                if conflict["other"] in self.lanes:  # a lane that both have used, as on a roundabout
+                    continue
+                beyond = AFTER_A_MERGE if conflict["kind"] == MERGE else 0.0
+                outside = self._outside(lane, conflict["enter"], conflict["leave"] + beyond)
+                outside += other._outside(conflict["other"], conflict["other_enter"], conflict["other_leave"] + beyond)
+                if outside + 0.5 * conflict["large"] < least:
+                    best, least = (lane, conflict), outside + 0.5 * conflict["large"]
+        return best
+
+    def _outside(self, lane: int, enter: float, leave: float) -> float:
+        here, half = self.path.along[-1], 0.5 * float(self.rows["length"][-1])
+        return float(max(self.along(lane, enter) - here - half, here - half - self.along(lane, leave), 0.0))
+
+
+def in_road(roads: Roads, rows: Table, steps: Floats | float = 0.0) -> Flags:
+    """Whether somebody on foot is in the carriageway, or would be after `steps` more metres."""
+    spots = places(rows) + steps * np.exp(1j * rows["heading"].astype(float))
+    points, reach = roads.points, float(np.abs(spots - spots[-1]).max()) + 5.0
+    near = points[(np.abs(places(points) - spots[-1]) < reach) & (np.abs(points["z"] - rows["z"][-1]) < 2.5)]
+    return np.asarray((np.abs(spots[:, None] - places(near)) < near["half_width"] + KERB).any(axis=1))
+
+
+def on_carriageway(roads: Roads, spots: Places, z: float) -> bool:
+    """Whether all of them are, shoulders and oncoming lanes included."""
+    if not len(spots):
+        return True
+    points, middle = roads.points, spots.mean()
+    reach = float(np.abs(spots - middle).max()) + 10.0
+    near = points[(np.abs(points["x"] - middle.real) < reach) & (np.abs(points["y"] - middle.imag) < reach)]
+    near = near[np.abs(near["z"] - z) < 2.5 + 0.1 * reach]
+    local = (spots[:, None] - places(near)) * (near["cos"] - 1j * near["sin"])
+    # A connector's room is generous, and covers verges and islands.
+    most = np.where(roads.lanes["junction"][near["lane"]] >= 0, near["half_width"] + JUNCTION_MARGIN, np.inf)
+    room = np.minimum(np.where(local.imag > 0.0, near["room_left"], near["room_right"]), most)
+    return bool(((np.abs(local.real) < 1.0) & (np.abs(local.imag) < room + KERB)).any(axis=1).all())

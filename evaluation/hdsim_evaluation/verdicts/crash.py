@@ -1,0 +1,173 @@
+"""The facts of one collision of the stack."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hdsim.engine.kinds import EGO_ID, KIND_NAMES, OBSTACLE
+from hdsim.errors import InputError
+from hdsim.jit import Record, Table
+from hdsim.recording.episode import Episode
+from hdsim_evaluation.verdicts.conduct import LANE_MEMORY, Conduct
+from hdsim_evaluation.verdicts.paths import Flags, View, view_from
+from hdsim_evaluation.verdicts.severity import Severity, severity_of
+from hdsim_sim.forks import Forks, TraceCollector
+from hdsim_sim.replay import blank_simulation
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.takeover import watch
+
+IN_LINE = 2.0  # s for which one has been behind the other, in a rear-end crash
+HISTORY = 15.0  # s before the impact that are looked at
+
+
+def name_in(rows: Table, actor: int) -> str:
+    """`rows` holds some TRACE rows of the actor."""
+    kind = int(rows["kind"][rows["id"] == actor][0])
+    return "the stack" if actor == EGO_ID else f"{'parked vehicle' if kind == OBSTACLE else KIND_NAMES[kind]} {actor}"
+
+
+def conduct_of(episode: Episode, rows: Table, actor: int) -> Conduct:
+    """`rows` holds the TRACE rows of everybody."""
+    dt = episode.summary["settings"]["dt"]
+    route = episode.route.lanes if actor == EGO_ID and episode.route else np.zeros(0, np.int32)
+    own = rows[rows["id"] == actor]
+    return Conduct(episode.road_map.roads, own, route, dt, lambda tick: episode.lights((tick + 0.5) * dt))
+
+
+@dataclass(frozen=True)
+class Crash:
+    """Arrays have a value for each tick at which both were there, up to the last before they touched."""
+
+    impact: int  # the episode's tick
+    rows: Table  # TRACE, of everybody
+    stack: Conduct
+    other: Conduct
+    seen: Flags  # the other was in the stack's sensors
+    sight: float  # m that they reach in this weather
+    hardest_brake: float  # m/s² that its vehicle can do on this road
+    severity: Severity
+
+    @property
+    def dt(self) -> float:
+        return self.stack.dt
+
+    @property
+    def last(self) -> int:
+        return len(self.seen) - 1
+
+    @property
+    def other_id(self) -> int:
+        return int(self.other.rows["id"][-1])
+
+    @property
+    def name(self) -> str:
+        """Of the other."""
+        row = self.other.rows[-1]
+        return ("the wreck of " if row["wrecked"] else "") + name_in(self.other.rows, int(row["id"]))
+
+    @property
+    def kind(self) -> str:
+        return KIND_NAMES[int(self.other.rows["kind"][-1])]
+
+    @property
+    def on_foot(self) -> bool:
+        return self.kind == "pedestrian"
+
+    def ticks(self, seconds: float) -> int:
+        return round(seconds / self.dt)
+
+    def before(self, tick: int) -> float:
+        """Seconds from a tick of the arrays to the impact."""
+        return (len(self.seen) - tick) * self.dt
+
+    def index(self, tick: int) -> int:
+        """A tick of the episode, as one of the arrays."""
+        return tick - self.impact + len(self.seen)
+
+    def shared(self, tick: int) -> int:
+        """A tick of the stack's own rows, which may start earlier, as one of the arrays."""
+        return tick - len(self.stack.rows) + len(self.seen)
+
+    @cached_property
+    def ahead(self) -> View:
+        """The other, from the stack's path."""
+        return view_from(self.stack.path, self.stack.rows, self.other.rows, self.dt)
+
+    @cached_property
+    def opposite(self) -> View:
+        """The stack, from the other's path."""
+        return view_from(self.other.path, self.other.rows, self.stack.rows[-len(self.seen) :], self.dt)
+
+    @cached_property
+    def meeting(self) -> tuple[int, Record] | None:
+        return self.stack.meeting_with(self.other)
+
+    @cached_property
+    def from_behind(self) -> bool:
+        """The other's front struck the stack's back."""
+        view = self.opposite
+        return bool(view.facing[-1] > 0.7 and view.gap[-1] > -0.7 and view.ahead[-1] > 0.0)
+
+    @cached_property
+    def rear_ended(self) -> bool:
+        """From behind, by somebody who had been following in its lane, and not as it pulled in or turned in."""
+        view, one_road, one_lane = self.ahead, self.ticks(LANE_MEMORY), self.ticks(IN_LINE)
+        in_line = (view.facing[-one_road:] > 0.7).all() and (view.clearance[-one_lane:] < 0.5).all()
+        return bool(self.from_behind and in_line and not self.stack.departure)
+
+
+class _Sightings(TraceCollector):
+    """Notes whether the other is in the sensors, in a simulation that the careful driver watches."""
+
+    def __init__(self, other: int) -> None:
+        super().__init__()
+        self._other = other
+        self.ticks: list[int] = []
+
+    def before(self, simulation: Simulation) -> int:
+        return simulation.tick + 1
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        backlog, tick, settings = simulation.ego_buffers.backlog, simulation.tick - 1, simulation.settings
+        latency = 0 if settings.sensors.ground_truth else round(settings.sensors.latency / settings.dt)
+        place = max(tick - latency, 0) % len(backlog)
+        if self._other in backlog["objects"]["id"][place, : backlog["object_count"][place]].tolist():
+            self.ticks.append(tick)
+        return super().after(simulation, events, rows)
+
+
+def impact_tick(episode: Episode, t: float) -> int:
+    return round(t / float(episode.summary["settings"]["dt"]))
+
+
+def watched_forks(episode: Episode) -> Forks:
+    """The recorded controls play, and the careful driver looks on."""
+
+    def start() -> Simulation:
+        simulation = blank_simulation(episode)
+        watch(simulation, 0.0)
+        return simulation
+
+    return Forks(episode, start)
+
+
+def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:
+    """`forks` are those of `watched_forks`."""
+    impact, sightings = impact_tick(episode, t), _Sightings(other)
+    start = max(impact - impact_tick(episode, HISTORY), 0)
+    forks.forget_after(start)
+    simulation = forks.go_to(start, keep=True)
+    forks.go_on(impact, sightings)
+    hits = [
+        hit for hit in sightings.collisions if (hit["actor"], hit["detail"], hit["tick"]) == (EGO_ID, other, impact)
+    ]
+    if not hits:
+        message = f"'{episode.folder}' does not replay: its collision at {t:g} s does not happen again."
+        raise InputError(message + episode.version_note)
+    rows = sightings.rows()
+    stack, theirs = conduct_of(episode, rows, EGO_ID), conduct_of(episode, rows, other)
+    sight = float(simulation.ego_buffers.state[0]["planner"]["scene"]["sight"])
+    hardest = min(simulation.settings.ego.max_brake, float(simulation.world.clock["grip"][0]))
+    seen = np.isin(theirs.rows["tick"], sightings.ticks)
+    return Crash(impact, rows, stack, theirs, seen, sight, hardest, severity_of(simulation, rows, hits[0]))

@@ -1,0 +1,139 @@
+"""A verdict on each collision of the stack, with its evidence."""
+
+import math
+from typing import Any
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.recording.episode import Episode
+from hdsim_evaluation.verdicts.approach import DEFENSIVELY, best_approach
+from hdsim_evaluation.verdicts.crash import Crash, impact_tick, name_in, reconstruct, watched_forks
+from hdsim_evaluation.verdicts.escape import REACTION, RISK_PERCEPTION, best_escape
+from hdsim_evaluation.verdicts.onset import EARLIEST, hazard_onset
+from hdsim_evaluation.verdicts.rear_end import best_ahead_of_a_follower
+from hdsim_evaluation.verdicts.reference import Attempt, mildest
+from hdsim_evaluation.verdicts.rules import KMH, Breach, broken_rule
+from hdsim_evaluation.verdicts.severity import against_scenery
+from hdsim_evaluation.verdicts.slowing import was_waiting
+from hdsim_sim.forks import Forks
+
+ON_RECORD = " It was tried against the others' recorded paths, as CARLA cannot be rerun exactly."
+UNSEEN_CUE = 1.0  # s before the impact, which stand for the onset of a hazard that the sensors never showed
+
+_EVIDENCE = ("hazard_t", "last_takeover_t", "ghost", "manoeuvre", "least_gap", "reference_speed")
+
+
+def _best_attempt(forks: Forks, crash: Crash, onset: int | None, earliest: int) -> Attempt | None:
+    """`onset` is a tick of the episode."""
+    if crash.rear_ended:
+        return best_ahead_of_a_follower(forks, crash, earliest)
+    escape = None if onset is None else best_escape(forks, crash, max(onset, earliest))
+    if escape and escape.avoids:
+        return escape
+    cue = max(crash.impact - crash.ticks(UNSEEN_CUE) if onset is None else onset, earliest)
+    return mildest([each for each in (escape, best_approach(forks, crash, cue, earliest)) if each])
+
+
+def _about_hazard(crash: Crash, onset: int | None, waiting: str | None) -> str:
+    if waiting:
+        return f"It was waiting {waiting} when {crash.name} hit it."
+    if crash.rear_ended:
+        return f"It was in its lane when {crash.name} ran into it from behind."
+    if onset is None:
+        return f"Its sensors never showed {crash.name} as a hazard."
+    seconds, needed = crash.before(onset), RISK_PERCEPTION + REACTION
+    late = f", and a person needs {needed:g} s to respond" * (seconds <= needed + 0.5 * crash.dt)
+    name = crash.name if crash.other.rows["wrecked"][onset] else name_in(crash.other.rows, crash.other_id)
+    return f"It could see {name} as a hazard {seconds:.1f} s before the impact{late}."
+
+
+def _about_attempt(crash: Crash, attempt: Attempt | None, decided_by: str | None) -> str:
+    if attempt is None:
+        return ""
+    who = "A defensive driver who meets the same hazard" if attempt.seen is None else "An attentive person"
+    if attempt.severity is None and attempt.seen is None:
+        how = f" by {attempt.manoeuvre}" * (attempt.manoeuvre != DEFENSIVELY)
+        return f"{who} stays out of the conflict{how}."
+    if attempt.severity is None:
+        left = (crash.impact - (attempt.seen or 0)) * crash.dt
+        return f"{who} who notices it as late as {left:.1f} s before the impact escapes by {attempt.manoeuvre}."
+    best, recorded = (f"{max(each.relative_speed * KMH, 1.0):.0f}" for each in (attempt.severity, crash.severity))
+    if decided_by == "mitigation":
+        how = "" if attempt.seen is None else f" by {attempt.manoeuvre}"
+        return f"{who} crashes too, but cuts the relative speed from {recorded} to {best} km/h{how}."
+    if decided_by == "rule":
+        return ""
+    return f"No reference driver escapes: the mildest crash has a relative speed of {best} km/h, against {recorded}."
+
+
+def _decided_by(crash: Crash, breach: Breach | None, attempt: Attempt | None) -> str | None:
+    if breach or attempt is None:
+        return "rule" if breach else None
+    if attempt.severity is None:
+        return "approach" if attempt.seen is None else "escape"
+    return "mitigation" if attempt.severity.is_much_milder_than(crash.severity) else None
+
+
+def _reference(attempt: Attempt) -> dict[str, Any]:
+    found: dict[str, Any] = {"manoeuvre": attempt.manoeuvre, "ghost": attempt.ghost()}
+    if attempt.severity:
+        return found | {"reference_speed": round(attempt.severity.relative_speed, 3)}
+    if attempt.seen is not None:
+        found["last_takeover_t"] = round(attempt.seen * attempt.dt, 9)
+    gap = attempt.margins.clearance
+    return found | {"least_gap": round(gap, 2) if math.isfinite(gap) else None}
+
+
+def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> dict[str, Any]:
+    onset = hazard_onset(crash)
+    waiting = was_waiting(crash, onset)
+    if breach := None if waiting else broken_rule(forks, crash, onset):
+        onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
+    tick = None if onset is None else onset - crash.index(0)
+    attempt = None if waiting else _best_attempt(forks, crash, tick, earliest)
+    decided_by, on_record = _decided_by(crash, breach, attempt), episode.backend != "embedded"
+    opening = breach.text if breach else f"The stack broke no rule. {_about_hazard(crash, onset, waiting)}"
+    told = _about_attempt(crash, attempt, decided_by)
+    evidence = {
+        "text": f"{opening} {told}".rstrip() + ON_RECORD * (on_record and bool(told)),
+        "rule": breach.rule if breach else None,
+        "decided_by": decided_by,
+        **dict.fromkeys(_EVIDENCE),
+        "hazard_t": None if tick is None else round(tick * crash.dt, 9),
+        **(_reference(attempt) if attempt else {}),
+        **({"against_record": True} if on_record else {}),
+    }
+    verdict = "at_fault" if breach else "avoidable" if decided_by in ("approach", "escape") else "unavoidable"
+    return {"verdict": verdict, "to_fix": decided_by is not None, "evidence": evidence}
+
+
+def _into_scenery(episode: Episode, event: dict[str, Any]) -> dict[str, Any]:
+    dt = episode.summary["settings"]["dt"]
+    rows = episode.trajectories(event["t"] - 1.5 * dt, event["t"] - 0.5 * dt).to_pylist()
+    speed = max((abs(row["speed"]) for row in rows if row["id"] == EGO_ID), default=event["closing_speed"])
+    text = "The stack drove into the scenery, such as a wall or a pole, which stands off the lanes."
+    evidence = {"text": text, "rule": "scenery", "decided_by": "rule", **dict.fromkeys(_EVIDENCE)}
+    found = {"other_kind": "obstacle", "verdict": "at_fault", "to_fix": True, "evidence": evidence}
+    return against_scenery(speed, event["closing_speed"]).figures() | found
+
+
+def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
+    facts = {name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")}
+    facts |= {"other": event["actors"][1], "other_style": event["styles"][1], "cause": None}
+    if event.get("scenery"):
+        return facts | _into_scenery(episode, event)
+    crash = reconstruct(episode, forks, event["t"], event["actors"][1])
+    return facts | crash.severity.figures() | {"other_kind": crash.kind} | _findings(episode, forks, crash, earliest)
+
+
+def judge_collisions(episode: Episode, forks: Forks | None = None) -> list[dict[str, Any]]:
+    """In the order in which they happened. Their `cause` is left to `find_cause`.
+
+    `forks` stand in for `watched_forks`, for an episode that its timeline does not wholly decide.
+    """
+    events = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
+    if not events or episode.route is None:
+        return []
+    forks = forks or watched_forks(episode)
+    # Taking over before an earlier crash would avoid this one only by avoiding that.
+    earliest = [0, *(impact_tick(episode, event["t"]) for event in events)]
+    return [_judge(episode, forks, event, tick) for event, tick in zip(events, earliest, strict=False)]

@@ -1,0 +1,225 @@
+"""A cause as a sentence, with the values that the drivers' edits really had."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.metrics.crash_types import LOOK_BACK
+from hdsim_drivers.perception.program import BOUNDS, EditKind
+from hdsim_evaluation.verdicts.conduct import HALTED
+from hdsim_evaluation.verdicts.consequences import HARD_BRAKING, MOVED_OVER, OUT_OF_LANE, Consequence, running, straying
+from hdsim_evaluation.verdicts.crash import name_in
+from hdsim_evaluation.verdicts.experiments import Experiments, Suspect
+from hdsim_evaluation.verdicts.involvement import AT_A_JUNCTION, IN_LINE, Involvement
+from hdsim_evaluation.verdicts.misperceptions import OUTRIGHT
+from hdsim_evaluation.verdicts.rules import KMH
+
+NAMED_ERRORS = 3  # at most, in one cause
+EMERGENCY_STOP = -6.0  # m/s²; less is not worth a word, in front of a stack that broke a rule
+OWN_MISTAKE = "The stack's own mistake: it"
+
+_BREACHES = {  # by rule
+    "reversing": "reversed into {other}",
+    "red light": "ran the red light",
+    "stop sign": "ran the stop sign",
+    "give way": "did not give way to {other}",
+    "lane change": "changed lane without room for {other}",
+    "pulling out": "pulled out in front of {other}",
+    "wrong side": "drove on the wrong side of the road",
+    "left the road": "left the road",
+    "scenery": "left the road",
+    "clear distance": "did not keep a clear distance from {other}",
+    "speeding": "was speeding",
+    "abrupt braking": "braked hard for no reason",
+    "needless stop": "slowed or stopped for no reason",
+}
+# For a value above zero, and for one below.
+_PHRASES: dict[EditKind, tuple[str, str]] = {
+    "others_speed": ("saw others as {share} faster than they were", "saw others as {share} slower than they were"),
+    "own_speed": ("felt {share} faster than it was going", "felt {share} slower than it was going"),
+    "distance": ("saw gaps as {share} longer than they were", "saw gaps as {share} shorter than they were"),
+    "size": ("saw others as {share} bigger than they were", "saw others as {share} smaller than they were"),
+    "lateral": ("saw others {size} m too far to the side", "saw others {size} m too near its path"),
+    "miss_object": ("overlooked {victim}",) * 2,
+    "lane_bend": ("saw the road bend {size} m too far left", "saw the road bend {size} m too far right"),
+    "lane_offset": ("saw its lane {size} m too far left", "saw its lane {size} m too far right"),
+    "light_colour": ("still saw green for {size} s after the light changed", "took amber for red"),
+    "miss_sign": ("overlooked the {sign} ahead",) * 2,
+    "delay": ("reacted {size} s more slowly than usual",) * 2,
+    "glance": ("looked away for {size} s",) * 2,
+}
+_NOUNS: dict[EditKind, str] = {
+    "glance": "glance",
+    "delay": "delay",
+    "miss_object": "oversight",
+    "miss_sign": "oversight",
+}
+
+
+def _listed(parts: list[str]) -> str:
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _misperceptions(
+    values: Mapping[Suspect, float], actor: int, victim: str = "other traffic", sign: str = "light or sign"
+) -> list[str]:
+    """Edits of one kind add up, within its bounds."""
+    phrases = []
+    for kind in dict.fromkeys(edit.kind for edit in values if edit.actor == actor):
+        alike = {edit: value for edit, value in values.items() if (edit.actor, edit.kind) == (actor, kind)}
+        low, high = BOUNDS[kind]
+        value = max(alike.values()) if kind == "glance" else min(max(sum(alike.values()), low), high)
+        phrase = _PHRASES[kind][value < 0.0]
+        if kind == "glance" and all(edit.layer == "physiology" for edit in alike):
+            phrase = "nodded off for {size} s"
+        share = f"{abs(value):.0%}" if abs(value) > 0.005 else "under 1%"
+        size = f"{abs(value):.1f}" if abs(value) > 0.05 else "under 0.1"
+        phrases.append(phrase.format(share=share, size=size, victim=victim, sign=sign))
+    return phrases
+
+
+def _those(values: Mapping[Suspect, float]) -> str:
+    (first, *rest) = {(edit.actor, edit.kind): edit for edit in values}.values()
+    if rest:
+        return "those errors"
+    dozed = first.kind == "glance" and all(edit.layer == "physiology" for edit in values)
+    return f"that {'lapse' if dozed else _NOUNS.get(first.kind, 'misjudgement')}"
+
+
+def _breach(experiments: Experiments) -> str:
+    """What the stack did."""
+    words = _BREACHES.get(experiments.rule or "", f"broke the rule '{experiments.rule}'")
+    return words.format(other=name_in(experiments.record.rows, experiments.other))
+
+
+def because(
+    experiments: Experiments,
+    values: Mapping[Suspect, float],
+    deeds: Mapping[int, Consequence],
+    clean: bool,
+    others: bool,
+) -> str:
+    """`clean` if the stack hits nobody else either, once these edits are gone, with any `others` that go unnamed."""
+    rows, clauses = experiments.record.rows, []
+    for actor in dict.fromkeys(edit.actor for edit in values):
+        deed, part = deeds[actor].deed, deeds[actor].part
+        victim = name_in(rows, part.victim)
+        parts = _misperceptions(values, actor, victim, part.sign)
+        named = any(victim in each for each in parts[-1:])
+        drifted = all(edit.kind in ("lane_offset", "lane_bend") for edit in values if edit.actor == actor)
+        words = straying(part.offset) if drifted and deed.words == MOVED_OVER else deed.words
+        parts.append(words.format(whom="it" if named else victim, whose="its" if named else f"{victim}'s"))
+        if part.hit and part.victim != EGO_ID:
+            parts.append(f"hit {'it' if any(victim in each for each in parts) else victim}")
+        clauses.append(f"{name_in(rows, actor)} {_listed(parts)}")
+    ending = "there is no crash" if clean else "this crash does not happen"
+    if experiments.other not in deeds:
+        ending = f"the stack and {name_in(rows, experiments.other)} do not collide"
+    removed = ", among other errors; without those errors" if others else f"; without {_those(values)}"
+    text = _sentence(f"{'; '.join(clauses)}{removed} {ending}.")
+    if not experiments.rule:
+        return text
+    shared = any(found.deed.is_wrong and found.part.victim == EGO_ID for found in deeds.values())
+    return f"{'Both erred. The stack' if shared else OWN_MISTAKE} {_breach(experiments)}. {text}"
+
+
+def _manoeuvre(experiments: Experiments, part: Involvement | None) -> str | None:
+    """What the other party did that brought it to the stack, if anything."""
+    if part is not None and part.hit and part.victim != EGO_ID:
+        seconds = (experiments.impact - 1 - part.did.rows["tick"][-1]) * experiments.dt
+        return f"had collided with {name_in(experiments.record.rows, part.victim)}, {seconds:.1f} s before"
+    if part is None or part.type is None:
+        return None
+    rows = part.did.rows[-round(LOOK_BACK / part.did.dt) :]
+    if part.line and part.line.ran:
+        return running(part.line)
+    if part.reversed_into:
+        return "reversed into the stack"
+    if part.had_to_yield and part.type not in IN_LINE:
+        return "did not give way to the stack"
+    if part.type == "cut_in" and part.rule != "give way":  # else it was the stack that turned across it
+        return "moved over into the stack's path"
+    if part.type == "oncoming" and abs(part.offset) > OUT_OF_LANE:
+        return straying(part.offset)
+    notable = experiments.is_scripted or rows["accel"].min() < (EMERGENCY_STOP if part.rule else HARD_BRAKING)
+    if part.type == "lead_braking" and notable:
+        return f"braked at {-rows['accel'].min():.1f} m/s² in front of the stack"
+    if part.rule:
+        return None
+    if part.type in AT_A_JUNCTION:
+        return "crossed the stack's path"
+    return "ran into the stack from behind" if part.type == "struck_from_behind" else None
+
+
+def _in_the_record(experiments: Experiments, part: Involvement | None) -> str:
+    """A sentence on who did what, where no edit is the cause. It is empty if nobody did anything."""
+    name, manoeuvre = name_in(experiments.record.rows, experiments.other), _manoeuvre(experiments, part)
+    as_scripted = experiments.is_scripted and part is not None and part.victim == EGO_ID
+    theirs = _sentence(f"{name} {manoeuvre}{', as scripted' * as_scripted}.") if manoeuvre else ""
+    if experiments.rule:
+        return f"{OWN_MISTAKE} {_breach(experiments)}. {theirs}".strip()
+    was_ahead = part is not None and part.victim == EGO_ID and part.type in IN_LINE
+    return theirs or (f"The stack ran into {name}, which was ahead of it." if was_ahead else "")
+
+
+def by_the_stack(experiments: Experiments, part: Involvement | None) -> str:
+    return f"{_in_the_record(experiments, part)} No other driver's misperception led to it."
+
+
+def _gravest(values: Mapping[Suspect, float]) -> dict[Suspect, float]:
+    """Outright errors, and then those that use most of their bounds."""
+    at_work = [edit for edit, value in values.items() if value]
+    at_work.sort(key=lambda edit: (edit.kind not in OUTRIGHT, -abs(values[edit]) / max(map(abs, BOUNDS[edit.kind]))))
+    named = list(dict.fromkeys((edit.actor, edit.kind) for edit in at_work))[:NAMED_ERRORS]
+    return {edit: values[edit] for edit in at_work if (edit.actor, edit.kind) in named}
+
+
+def _clauses(experiments: Experiments, values: Mapping[Suspect, float]) -> list[str]:
+    rows, actors = experiments.record.rows, dict.fromkeys(edit.actor for edit in values)
+    return [f"{name_in(rows, actor)} {_listed(_misperceptions(values, actor))}" for actor in actors]
+
+
+def by_timing(experiments: Experiments, part: Involvement | None, values: Mapping[Suspect, float]) -> str:
+    story, named = _in_the_record(experiments, part), _gravest(values)
+    if story:
+        return f"{story} No misperception explains it: among normal drivers the two are only placed differently."
+    if not named or len(named) < len(values):
+        return "A matter of timing: no one error explains it, but among normal drivers the two miss each other."
+    return (
+        f"A matter of timing: {' and '.join(_clauses(experiments, named))}. Without {_those(named)} the two miss each"
+        " other, but only because they are placed differently."
+    )
+
+
+def merely_at_work(experiments: Experiments, values: Mapping[Suspect, float]) -> str:
+    seconds = (experiments.impact - experiments.forks[-1]) * experiments.dt
+    found = "; ".join(_clauses(experiments, _gravest(values))) or "no nearby driver misperceived anything"
+    return f"No cause is proven, as CARLA cannot be rerun exactly. In the last {seconds:.0f} s, {found}."
+
+
+def among_normal_drivers(experiments: Experiments, part: Involvement | None) -> str:
+    rows, story = experiments.record.rows, _in_the_record(experiments, part)
+    theirs, name = rows[rows["id"] == experiments.other], name_in(rows, experiments.other)
+    seconds = (experiments.impact - experiments.forks[-1]) * experiments.dt
+    if theirs["wrecked"][theirs["tick"] >= experiments.forks[-1]].all():
+        ending = f"{name} had crashed over {seconds:.0f} s before; no driver's error since then plays a part."
+    elif name.startswith("pedestrian"):
+        what = f"was moving at {theirs['speed'][-1] * KMH:.0f} km/h" if theirs["speed"][-1] > 0.3 else "stood still"
+        speed = abs(rows["speed"][rows["id"] == EGO_ID][-1]) * KMH
+        ending = f"{name} {what}{', as scripted,' * experiments.is_scripted} when the stack came at {speed:.0f} km/h."
+    elif experiments.is_scripted:
+        what = "stood where it was put" if np.abs(theirs["speed"]).max() < HALTED else "moved as scripted"
+        is_told = _manoeuvre(experiments, part) is not None
+        ending = "No driver's misperception plays a part." if is_told else f"{name} {what}, with no driver."
+    elif not experiments.suspects:
+        ending = "No driver was impaired at the time: the crash happens among normal drivers too."
+    else:
+        ending = (
+            f"The crash happens among normal drivers too: it stays when all are made normal {seconds:.0f} s before it."
+        )
+    return f"{story} {_sentence(ending)}".strip()

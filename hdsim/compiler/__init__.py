@@ -1,1 +1,0 @@
-"""What hdsim adds to numba. Everything that depends on its internals is in this package."""

@@ -1,0 +1,100 @@
+"""Reading JSON files, however an editor or a shell has saved them, and saying what is wrong with one."""
+
+import json
+import math
+import re
+import reprlib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from hdsim.errors import InputError
+from hdsim.io.files import read_at_most
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def quoted(value: object) -> str:
+    """For a message: short, and with nothing that a terminal would obey."""
+    text = reprlib.repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def read_json(path: Path, limit: int, **options: Any) -> Any:
+    """A file of up to `limit` bytes. The options are those of `json.loads`."""
+    return parse_json(read_text(path, limit), f"'{path}'", **options)
+
+
+def read_text(path: Path, limit: int) -> str:
+    """In UTF-8, 16 or 32, or else as Windows saves Western text. Lines end in a line feed."""
+    content = read_at_most(path, limit)
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def parse_json(text: str, name: str, **options: Any) -> Any:
+    """`name` stands for the text in messages."""
+    try:
+        value = json.loads(text, **options)
+        if _SURROGATE.search(text):  # half of a pair could be neither printed nor saved
+            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        return value
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{name} is not valid JSON: it is nested too deeply.") from None
+
+
+def read_own_json(path: Path, limit: int, version: int) -> dict[str, Any]:
+    """A document as hdsim writes them: an object of this `format`, whose numbers are all finite."""
+    document = read_json(path, limit, parse_float=_finite, parse_constant=_finite)
+    if not isinstance(document, dict):
+        raise InputError(f"'{path}' holds {quoted(document)}, where hdsim writes an object with a 'format'.")
+    check_format(document.get("format"), version, f"'{path}'")
+    return document
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text:.40} is not a finite number")
+    return number
+
+
+def check_format(found: object, version: int, name: str) -> None:
+    """Do this first: whatever else is wrong with a newer file follows from it."""
+    if type(found) is int and found > version:
+        raise InputError(
+            f"{name} has format {quoted(found)}, and this version of hdsim reads format {version}. "
+            "A newer hdsim wrote it: upgrade to open it."
+        )
+    if found is None:
+        raise InputError(f"{name} has no 'format', so it is not a file that hdsim wrote.")
+    if found != version or isinstance(found, bool):
+        raise InputError(f"{name} has format {quoted(found)}, and this version of hdsim reads format {version}.")
+
+
+def validated(model: type[Model], content: object, name: str, context: object = None) -> Model:
+    try:
+        return model.model_validate(content, context=context)
+    except ValidationError as error:
+        raise InputError(misfit(error, name)) from None
+
+
+def misfit(error: ValidationError, name: str, *within: str | int) -> str:
+    """The first fault, with its place and value. `within` is the place of what was validated."""
+    fault = error.errors(include_url=False)[0]
+    place = ".".join(f"{part!s:.60}" for part in (*within, *fault["loc"])) or "its top"
+    problem = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    if fault["type"].startswith("missing"):
+        message = f"{name} has no {place}."
+    elif isinstance(fault["input"], dict):
+        message = f"{name}, at {place}: {problem:.300}."
+    else:
+        message = f"{name}: {place} is {quoted(fault['input'])}. {problem[:1].upper()}{problem[1:300]}."
+    return "".join(letter if letter.isprintable() else " " for letter in message)

@@ -1,0 +1,1 @@
+"""Child processes: starting them, calling objects in them, and leaving none behind."""

@@ -1,0 +1,1 @@
+"""The map compiler: the passes that turn parsed OpenDRIVE into lane tables."""

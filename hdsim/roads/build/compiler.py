@@ -1,0 +1,160 @@
+"""From OpenDRIVE text to the tables of `hdsim.roads.tables`."""
+
+import ctypes
+import gc
+import hashlib
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from hdsim.errors import InputError
+from hdsim.roads.build.centre_lines import close_gaps
+from hdsim.roads.build.chaining import chain_pieces
+from hdsim.roads.build.controls import place_controls
+from hdsim.roads.build.corners import ease_corners
+from hdsim.roads.build.graph import LaneGraph, build_graph
+from hdsim.roads.build.junctions import find_approaches, mark_turns, open_junction_areas
+from hdsim.roads.build.lights import LightPlanner
+from hdsim.roads.build.linking import link_pieces
+from hdsim.roads.build.overlaps import find_overlaps
+from hdsim.roads.build.pieces import cut_pieces
+from hdsim.roads.build.priority import RightOfWay, conflict_table
+from hdsim.roads.build.roundabouts import ring_junctions, ring_lanes
+from hdsim.roads.build.signal_assignment import post_signals
+from hdsim.roads.build.speed_limits import fill_speed_limits
+from hdsim.roads.build.swept_paths import LENGTHS, sweep_lanes
+from hdsim.roads.build.vehicle_fit import admitted_sizes
+from hdsim.roads.opendrive.notes import FOUND, Notebook
+from hdsim.roads.opendrive.reader import read_network
+from hdsim.roads.point_index import CELL, index_points
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN, YIELD_SIGN, Roads
+
+_LARGE_MAP = 200_000  # points
+
+CROWDED = 600  # metres of lane in a square of side CELL
+MAX_CROWDED_PAIRS = 10_000_000  # of points in such squares, which take about half a gigabyte to compare
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large map is millions of objects that live to the end, so looking for garbage among them only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def compile_map(text: str, name: str, signals: str) -> RoadMap:
+    road_map = _compile(text, name, signals)
+    if len(road_map.roads.points) > _LARGE_MAP:
+        _give_back_memory()
+    return road_map
+
+
+def _give_back_memory() -> None:
+    """The lanes' samples were many small blocks, which glibc would keep beside the world that is made next."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+@_collector_paused()
+def _compile(text: str, name: str, signals: str) -> RoadMap:
+    notebook = Notebook()
+    network = read_network(text, name, notebook)
+    bundles = chain_pieces(link_pieces(network, cut_pieces(network, notebook), notebook), notebook)
+    if not bundles:
+        causes = "".join(f" {note.text}" for note in notebook.notes())
+        raise InputError(f"'{name}' has no driving lane.{causes}")
+    postings = post_signals(network, bundles, notebook)
+    fill_speed_limits([lane for bundle in bundles for lane in bundle], postings, notebook)
+    bundles, controls = place_controls(bundles, postings, lights=signals != "none")
+    drafts = [lane for bundle in bundles for lane in bundle]
+    close_gaps(drafts)
+    ease_corners(drafts, controls, notebook)
+
+    graph = build_graph(bundles)
+    _refuse_heaps(graph, name)
+    lanes, lit = graph.lanes, {}
+    for lane, draft in enumerate(graph.drafts):
+        if control := controls.get(draft):
+            lanes["control"][lane], lanes["stop_s"][lane] = control.kind, min(control.s, lanes["length"][lane])
+            if control.kind == LIGHT:
+                lit[lane] = control.signal_id
+    ring, circles, approaches = ring_lanes(graph), ring_junctions(graph), find_approaches(graph)
+    mark_turns(graph, ring)
+    open_junction_areas(graph)
+
+    sweeps = sweep_lanes(graph, np.flatnonzero(lanes["junction"] >= 0))
+    sizes = admitted_sizes(graph, sweeps)
+    lanes["max_length"] = LENGTHS[sizes]
+    overlaps = find_overlaps(graph, sweeps, sizes)
+    del sweeps
+
+    planner = LightPlanner(network, graph, overlaps, lit, notebook)
+    roundabouts = circles | set(lanes["junction"][list(ring)].tolist())
+    lights = planner.plan(approaches, roundabouts, invent=signals == "auto")
+    conflicts = conflict_table(graph, overlaps, lights, RightOfWay(network, graph, approaches, ring, circles))
+    _take_stock(graph, len(lights), bool(ring or circles), notebook)
+    return RoadMap(
+        name=name,
+        opendrive=text,
+        digest=hashlib.sha256(text.encode()).hexdigest(),
+        roads=Roads(lanes, graph.points, graph.links(), conflicts, lights, *index_points(graph.points)),
+        lane_ids=_distinct(
+            [
+                f"{s.pieces[0].road.id}:{s.pieces[0].road.sections[s.pieces[0].section].index}:{s.pieces[0].lane}"
+                for s in graph.drafts
+            ]
+        ),
+        lane_places=[draft.junction or draft.pieces[0].road.id for draft in graph.drafts],
+        junction_ids=graph.junction_ids,
+        signal_ids=_distinct(planner.ids),
+        notes=notebook.notes(),
+    )
+
+
+def _refuse_heaps(graph: LaneGraph, name: str) -> None:
+    """Each two lanes that overlap are compared, so the work goes by the square of how many lie in one place."""
+    column, row, level = (np.floor(graph.points[axis] / CELL).astype(np.int64) for axis in "xyz")
+    _, firsts, counts = np.unique((column * 1_000_003 + row) * 8191 + level, return_index=True, return_counts=True)
+    if (counts[counts > CROWDED] ** 2).sum() > MAX_CROWDED_PAIRS:
+        point = graph.points[firsts[counts.argmax()]]
+        raise InputError(
+            f"'{name}' has about {counts.max() / CELL:,.0f} lanes on top of each other at x={point['x']:.0f}, "
+            f"y={point['y']:.0f}, road {graph.drafts[point['lane']].pieces[0].road.id!r:.40} among them."
+        )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Repeats of a name get `#2`, `#3` and so on."""
+    seen, result = Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return result
+
+
+def _take_stock(graph: LaneGraph, light_count: int, has_roundabout: bool, notebook: Notebook) -> None:
+    lanes = graph.lanes
+    counts = {
+        "lanes": len(lanes),
+        "junctions": len(graph.junction_ids),
+        "lights": light_count,
+        "lanes with a stop sign": (lanes["control"] == STOP_SIGN).sum(),
+        "lanes with a yield sign": (lanes["control"] == YIELD_SIGN).sum(),
+        "dead ends": (lanes["dead_end"] & (lanes["rank"] == 0)).sum(),
+    }
+    stock = ", ".join(f"{what} {count:,}" for what, count in counts.items() if count)
+    notebook.add(FOUND, f"{lanes['length'].sum() / 1000:,.1f} km of driving lane: {stock}")
+    if (lanes["kerb_side"] == LEFT).any():
+        notebook.add(FOUND, "Traffic keeps left" + ("" if (lanes["kerb_side"] == LEFT).all() else " on some roads"))
+    if has_roundabout:
+        notebook.add(FOUND, "Traffic on a roundabout has priority unless signs say otherwise")

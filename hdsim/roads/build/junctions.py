@@ -1,0 +1,120 @@
+"""What a driver sees of a junction: its approaches, the turns that it offers, and its paved area."""
+
+import cmath
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import shapely
+
+from hdsim.roads.build.graph import LaneGraph
+from hdsim.roads.tables import STRAIGHT
+
+LEAST_TURN = math.radians(35)
+
+_FORK_SPAN = 60.0  # m after a fork at which its branches are compared
+_GENTLE_RADIUS = 40.0  # m
+_MAX_ROOM = 25.0  # m
+
+
+@dataclass(eq=False)
+class Approach:
+    """The connectors that one bundle feeds into a junction."""
+
+    direction: complex  # unit, on entering
+    width: int  # lanes of the bundle
+    connectors: list[int] = field(default_factory=list)
+
+    def angle_to(self, other: "Approach") -> float:
+        """Positive if the other approach comes from the right."""
+        return cmath.phase(other.direction / self.direction)
+
+
+def opposed(angle: float) -> bool:
+    return abs(angle) > math.radians(135)
+
+
+def aligned(angle: float) -> bool:
+    return abs(angle) < math.radians(35)
+
+
+def find_approaches(graph: LaneGraph) -> list[list[Approach]]:
+    """For each junction, anticlockwise."""
+    result = []
+    for connectors in graph.connectors:
+        approaches: dict[int, Approach] = {}
+        for lane in connectors:
+            bundle = graph.bundle_of((graph.previous[lane] or [lane])[0])
+            if bundle.start not in approaches:
+                approaches[bundle.start] = Approach(graph.pose(lane, 0)[1], len(bundle))
+            approaches[bundle.start].connectors.append(lane)
+        result.append(
+            sorted(approaches.values(), key=lambda approach: (cmath.phase(approach.direction) + 0.3) % math.tau)
+        )
+    return result
+
+
+def is_turn(graph: LaneGraph, lane: int) -> bool:
+    """A connector that changes direction, unless it is only a wide road's own gentle bend, lane for lane."""
+    turning = abs(graph.turning[lane])
+    if turning < LEAST_TURN or graph.drafts[lane].junction is None:
+        return False
+    if graph.lanes["length"][lane] < _GENTLE_RADIUS * turning or not (graph.previous[lane] and graph.next[lane]):
+        return True
+    before, after = graph.previous[lane][0], graph.next[lane][0]
+    same_rank = graph.lanes["rank"][before] == graph.lanes["rank"][after]
+    return not (same_rank and len(graph.bundle_of(before)) == len(graph.bundle_of(after)) > 1)
+
+
+def mark_turns(graph: LaneGraph, ring: set[int]) -> None:
+    lanes = graph.lanes
+    turns = [is_turn(graph, lane) for lane in range(len(lanes))]
+    lanes["turn"] = np.where(turns, np.sign(graph.turning), STRAIGHT)
+    lanes["turn"][list(ring)] = STRAIGHT
+    for first in np.flatnonzero(lanes["rank"] == 0).tolist():
+        branches = defaultdict[int, list[int]](list)  # by the bundle that they lead to
+        for after in (after for lane in graph.bundle_of(first) for after in graph.next[lane]):
+            beyond = graph.next[after][0] if lanes["junction"][after] >= 0 and graph.next[after] else after
+            if lanes["turn"][after] == STRAIGHT or first in ring:
+                branches[lanes["bundle"][beyond]].append(after)
+        if len(branches) > 1:
+            _mark_fork(graph, ring, list(branches.values()))
+
+
+def _mark_fork(graph: LaneGraph, ring: set[int], branches: list[list[int]]) -> None:
+    def standing(branch: list[int]) -> tuple[bool, bool, int, float]:
+        lane = branch[0]
+        swerve = abs(cmath.phase(graph.pose(lane, _FORK_SPAN)[1] / graph.pose(lane, 0)[1]))
+        return lane in ring, not graph.drafts[lane].pieces[0].ramp, len(branch), -swerve
+
+    main = max(branches, key=standing)
+    for lane in (lane for branch in branches if branch is not main for lane in branch):
+        s = min(graph.lanes["length"][lane], graph.lanes["length"][main[0]], _FORK_SPAN)
+        origin, direction = graph.pose(main[0], s)
+        graph.lanes["turn"][lane] = np.sign(((graph.pose(lane, s)[0] - origin) / direction).imag)
+
+
+def open_junction_areas(graph: LaneGraph) -> None:
+    """A connector's room reaches the convex hull of its junction's connectors and of the mouths of its arms."""
+    lanes, points = graph.lanes, graph.points
+    first, last = lanes["first_point"], lanes["first_point"] + lanes["point_count"] - 1
+    for connectors in graph.connectors:
+        rows = slice(first[connectors[0]], last[connectors[-1]] + 1)
+        inside = points[rows]
+        for side in ("room_left", "room_right"):
+            inside[side] = np.maximum(inside[side], inside["half_width"])
+        mouths = [last[before] for lane in connectors for before in graph.previous[lane]]
+        mouths += [first[after] for lane in connectors for after in graph.next[lane]]
+        paved = np.concatenate([inside[::2], points[mouths]])
+        origin = complex(inside["x"][0], inside["y"][0])
+        centre, normal = paved["x"] + 1j * paved["y"] - origin, 1j * paved["cos"] - paved["sin"]
+        edge = np.concatenate([centre + normal * paved["room_left"], centre - normal * paved["room_right"]])
+        hull = shapely.convex_hull(shapely.linestrings(edge.real, edge.imag)).buffer(0.05, join_style="mitre")
+        corners = shapely.get_coordinates(hull.simplify(0.02).normalize()) @ [1, 1j]  # clockwise
+        outward = np.conj(1j * np.diff(corners) / np.abs(np.diff(corners)))
+        depth = ((corners[:-1] - (inside["x"] + 1j * inside["y"] - origin)[:, None]) * outward).real
+        rate = ((1j * inside["cos"] - inside["sin"])[:, None] * outward).real
+        for side, sign in (("room_left", 1), ("room_right", -1)):
+            reach = (np.maximum(depth, 0.01) / np.maximum(sign * rate, 1e-6)).min(axis=1)
+            inside[side] = np.maximum(inside[side], np.minimum(reach, _MAX_ROOM))

@@ -1,0 +1,189 @@
+"""Where the strips of two lanes overlap."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import shapely
+
+from hdsim.jit import Floats, Table, record, table
+from hdsim.roads.build.centre_lines import batches, ramps
+from hdsim.roads.build.graph import LaneGraph
+from hdsim.roads.build.lane_draft import TOO_NARROW
+from hdsim.roads.build.swept_paths import (
+    LENGTHS,
+    MARGIN,
+    OVERHANG,
+    Boxes,
+    Sweeps,
+    search_tree,
+    slices,
+    sweep_lanes,
+    touching,
+)
+from hdsim.roads.build.vehicle_fit import junction_batches
+from hdsim.roads.tables import CROSS, FORK, MERGE
+
+# One row for each place where two lanes meet; the lower lane number comes first.
+OVERLAP = record(("lanes", "i4", (2,)), ("enter", "f4", (2,)), ("leave", "f4", (2,)), ("kind", "i1"), ("large", "?"))
+
+_SEPARATE = 25  # m along a lane between two overlaps that count as two
+_AT_THE_END = 2.5  # m
+_STRETCH = 32  # slices of a lane that are searched together, or not at all
+_PARTS = 4  # into which the first and last slice of an overlap are cut
+
+
+_Search = tuple[Sweeps, Table, Table]  # rows of the sweeps and the group of each, sorted by lane within each group
+
+
+def find_overlaps(graph: LaneGraph, sweeps: Sweeps, sizes: Table) -> Table:
+    """`sweeps` holds the connectors."""
+    found = [table(0, OVERLAP)]
+    for search in chain(_searches_in_junctions(graph, sweeps), _searches_elsewhere(graph)):
+        found += _search(graph, *search, sizes)
+    overlaps = np.concatenate(found, dtype=OVERLAP)
+    _classify(graph, overlaps)
+    return overlaps
+
+
+def _searches_in_junctions(graph: LaneGraph, sweeps: Sweeps) -> Iterator[_Search]:
+    for connectors in junction_batches(graph):
+        lanes = graph.lanes[connectors]
+        rows, entry = sweeps.rows(connectors, np.full(len(lanes), -OVERHANG), lanes["length"] + OVERHANG)
+        yield sweeps, rows, lanes["junction"][entry]
+
+
+def _searches_elsewhere(graph: LaneGraph) -> Iterator[_Search]:
+    """Each pair of lanes is a group. Long lanes meet in few places, so only their stretches that come close count."""
+    pairs = _pairs_outside_junctions(graph)
+    if not len(pairs):
+        return
+    members = np.unique(pairs)
+    sweeps = sweep_lanes(graph, members)
+    rows, entry = sweeps.rows(members, graph.lanes["usable_from"][members], graph.lanes["usable_to"][members])
+    starts = np.flatnonzero(ramps(np.bincount(entry)) % _STRETCH == 0)
+    counts, lane = np.diff(starts, append=len(rows)), members[entry[starts]]
+    bounds = _bounding_boxes(sweeps, rows, starts)
+    near = shapely.STRtree(bounds).query(bounds).T  # (n, 2) stretches
+    key = [len(graph.lanes), 1]  # turns two lanes into one number
+    near = near[np.isin(lane[near] @ key, pairs @ key)]
+    pair, stretch = np.unique([np.repeat(lane[near] @ key, 2), near.ravel()], axis=1)
+    _, group = np.unique(pair, return_inverse=True)
+    for batch in batches(np.bincount(group) * _STRETCH, 50_000):
+        taken = slice(*group.searchsorted([batch.start, batch.stop]))
+        first, count = starts[stretch[taken]], counts[stretch[taken]]
+        yield sweeps, rows[np.repeat(first, count) + ramps(count)], np.repeat(group[taken], count)
+
+
+def _bounding_boxes(sweeps: Sweeps, rows: Table, starts: Table) -> Table:
+    """A rectangle round the strips of each run of `rows`, with ample space for any slice."""
+    axes = sweeps.position.real[rows], sweeps.position.imag[rows]
+    space = 2 * np.maximum.reduceat(sweeps.reach[-1].max(axis=0)[rows], starts) + 2
+    return shapely.box(
+        *(np.minimum.reduceat(axis, starts) - space for axis in axes),
+        *(np.maximum.reduceat(axis, starts) + space for axis in axes),
+    )
+
+
+def _outlines(lanes: Table, points: Table) -> Table:
+    """The usable part of each centre line, simplified. `lanes` are consecutive."""
+    counts = lanes["point_count"]
+    points, place = points[lanes["first_point"][0] :][: counts.sum()], ramps(counts)
+    first, last = (np.rint(lanes[end] / lanes["step"]).astype(int) for end in ("usable_from", "usable_to"))
+    first = np.minimum(first, counts - 2)
+    first, last = np.repeat(first, counts), np.repeat(np.maximum(last, first + 1), counts)
+    kept = (place == first) | (place == last) | ((place > first) & (place < last) & (place % 2 == 0))
+    lines = shapely.linestrings(points["x"][kept], points["y"][kept], indices=points["lane"][kept] - points["lane"][0])
+    return shapely.simplify(lines, 0.02, preserve_topology=False)
+
+
+def _pairs_outside_junctions(graph: LaneGraph) -> Table:
+    """(n, 2) lanes whose centre lines come close, though they are not in one junction and neither follows the other."""
+    lanes = graph.lanes
+    lines = np.concatenate([_outlines(lanes[batch], graph.points) for batch in batches(lanes["point_count"], 100_000)])
+    reach = shapely.box(*(shapely.bounds(lines) + TOO_NARROW * np.array([-1, -1, 1, 1])).T)
+    one, two = shapely.STRtree(lines).query(reach)
+    junction = lanes["junction"]
+    linked = [min(a, b) * len(lanes) + max(a, b) for a, onward in enumerate(graph.next) for b in onward]
+    open_question = (one < two) & ((junction[one] < 0) | (junction[one] != junction[two]))
+    one, two = (side[open_question & ~np.isin(one * len(lanes) + two, linked)] for side in (one, two))
+    shapely.prepare(lines)  # or each segment of one line is compared with each of the other
+    close = shapely.dwithin(lines[one], lines[two], TOO_NARROW - 0.05)
+    return np.column_stack([one[close], two[close]])
+
+
+def _search(graph: LaneGraph, sweeps: Sweeps, rows: Table, group: Table, sizes: Table) -> list[Table]:
+    """Overlaps between slices of one group: for small vehicles, and for the largest that each lane admits."""
+    lane, under = sweeps.lane[rows], sweeps.under[rows]
+    boxes = slices(graph, sweeps, rows, sizes[lane])
+    tree, radius = search_tree(boxes, group)
+    one, two = tree.query_pairs(2 * radius, output_type="ndarray").T
+    # Vehicles on one and the same lane follow each other; that is no conflict.
+    apart = (under[one] != under[two]) & (lane[one] != lane[two])
+    one, two = _touching_pairs(boxes, one[apart], two[apart])
+    order = np.argsort((lane[one].astype(np.int64) * len(sizes) + lane[two]) * len(rows) + one)
+    one, two = one[order], two[order]
+    large = _gather(graph, sweeps, rows, boxes, sizes[lane], one, two)
+    large["large"] = True
+    boxes = slices(graph, sweeps, rows, 0)  # each within the larger one
+    return [_gather(graph, sweeps, rows, boxes, np.zeros_like(lane), *_touching_pairs(boxes, one, two)), large]
+
+
+def _touching_pairs(boxes: Boxes, one: Table, two: Table) -> tuple[Table, Table]:
+    hit = touching(boxes.take(one), boxes.take(two))
+    return one[hit], two[hit]
+
+
+def _gather(graph: LaneGraph, sweeps: Sweeps, rows: Table, boxes: Boxes, size: Table, one: Table, two: Table) -> Table:
+    """Overlaps from pairs of slices that touch, sorted by their lanes and then along the first."""
+    lane, s = sweeps.lane[rows], sweeps.s(rows)
+    if not len(one):
+        return table(0, OVERLAP)
+    fresh = np.concatenate(
+        [[True], (np.diff(lane[one]) != 0) | (np.diff(lane[two]) != 0) | (np.diff(s[one]) > _SEPARATE)]
+    )
+    starts, overlap = np.flatnonzero(fresh), np.cumsum(fresh) - 1
+
+    found = table(len(starts), OVERLAP)
+    bend = np.abs(sweeps.direction[rows + 1] - sweeps.direction[rows - 1]) / 2
+    for side, (mine, theirs) in enumerate(((one, two), (two, one))):
+        found["lanes"][:, side] = lane[mine[starts]]
+        # In a bend, the inner corners of a box lie further along the lane than the middles of its ends.
+        sharpest = np.minimum(np.maximum.reduceat(bend[mine], starts), 0.3)
+        slack = MARGIN + 0.5 * LENGTHS[size[mine[starts]]] * sharpest
+        for field, sign in (("enter", -1), ("leave", 1)):
+            extreme = np.maximum.reduceat(sign * s[mine], starts)
+            edge = np.flatnonzero(sign * s[mine] == extreme[overlap])
+            depth = np.full(len(starts), -0.5)
+            np.maximum.at(depth, overlap[edge], _depth(boxes.take(mine[edge]), boxes.take(theirs[edge]), sign))
+            found[field][:, side] = sign * (extreme + depth + slack)
+    same_way = (boxes.direction[one[starts]] * boxes.direction[two[starts]].conj()).real > 0.5
+    at_end = found["enter"] > graph.lanes["length"][found["lanes"]] - _AT_THE_END
+    end_to_start = (at_end & (found["leave"] < _AT_THE_END)[:, ::-1]).any(axis=1)
+    return found[~(same_way & end_to_start)]
+
+
+def _depth(mine: Boxes, theirs: Boxes, sign: int) -> Floats:
+    """How far from the middle of each slice, forwards (1) or backwards (-1), it is touched: at most 0.5 m."""
+    middle = (np.arange(_PARTS)[:, None] + 0.5) / _PARTS - 0.5
+    thin = mine._replace(
+        centre=mine.centre + (sign * middle).astype(np.float32) * mine.direction,
+        half_length=mine.half_length - 0.5 + 0.5 / _PARTS,
+    )
+    return np.where(touching(thin, theirs), middle + 0.5 / _PARTS, -0.5).max(axis=0)
+
+
+def _classify(graph: LaneGraph, overlaps: Table) -> None:
+    """Past a shared end, vehicles are on one lane, so the overlap stops there."""
+    length = graph.lanes["length"][overlaps["lanes"]]
+
+    def sharing(links: list[list[int]], candidates: Table) -> Table:
+        result, pairs = candidates.copy(), overlaps["lanes"][candidates].tolist()
+        result[candidates] = [not set(links[one]).isdisjoint(links[two]) for one, two in pairs]
+        return result
+
+    forks = sharing(graph.previous, (overlaps["enter"] < _AT_THE_END).all(axis=1))
+    merges = sharing(graph.next, (overlaps["leave"] > length - _AT_THE_END).all(axis=1))
+    overlaps["kind"] = np.where(merges, MERGE, np.where(forks, FORK, CROSS))
+    overlaps["enter"][forks] = 0
+    overlaps["leave"][merges] = length[merges]

@@ -1,0 +1,86 @@
+"""A speed limit for every sample of every lane."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from hdsim.roads.build.lane_draft import LIMIT, USUAL_LIMIT, LaneDraft
+from hdsim.roads.build.signal_assignment import Posting
+from hdsim.roads.opendrive.model import Values
+from hdsim.roads.opendrive.notes import FOUND, Notebook
+from hdsim.roads.opendrive.reader import TOWN_SPEED
+from hdsim.roads.opendrive.signs import SPEED
+
+
+def fill_speed_limits(lanes: list[LaneDraft], postings: dict[LaneDraft, list[Posting]], notebook: Notebook) -> None:
+    """The file's records and signs; then those of neighbours in the graph; then what is usual for the road's type."""
+    for lane, found in postings.items():
+        _apply_signs(lane.samples, [posting for posting in found if posting.signal.meaning == SPEED])
+    unknown = [lane for lane in lanes if np.isnan(lane.samples[:, LIMIT]).any()]
+    if all(np.isnan(lane.samples[:, LIMIT]).all() for lane in lanes):
+        notebook.add(FOUND, "The map gives no speed limits: 100 km/h holds on motorways and rural roads, 50 elsewhere")
+    silent = [lane for lane in unknown if lane.junction is not None and np.isnan(lane.samples[:, LIMIT]).all()]
+    for lane in unknown:
+        _carry_forward(lane.samples)
+    _inherit(unknown)
+    for lane in unknown:
+        limits = lane.samples[:, LIMIT]
+        if lane.junction is None:
+            np.copyto(limits, lane.samples[:, USUAL_LIMIT], where=np.isnan(limits))
+            _carry_forward(lane.samples)
+    _inherit(unknown)
+    for lane in unknown:
+        np.copyto(lane.samples[:, LIMIT], _usual(lane.samples), where=np.isnan(lane.samples[:, LIMIT]))
+    for connector in silent:
+        if connector.previous:
+            connector.samples[:, LIMIT] = max(before.samples[-1, LIMIT] for before in connector.previous)
+
+
+def _usual(samples: Values) -> Values:
+    return np.where(np.isnan(samples[:, USUAL_LIMIT]), TOWN_SPEED, samples[:, USUAL_LIMIT])
+
+
+def _apply_signs(samples: Values, signs: list[Posting]) -> None:
+    """A sign holds until the next sign, or until the file's own records or the type of road change."""
+    recorded = np.nan_to_num(samples[:, [LIMIT, USUAL_LIMIT]])
+    changes = np.flatnonzero((recorded[1:] != recorded[:-1]).any(axis=1)) + 1
+    for sign in signs:
+        first = math.ceil(sign.sample - 1e-6)
+        last = next((change for change in changes if change > first + 2), len(samples))
+        unsigned = np.where(recorded[:, 0] > 0, recorded[:, 0], _usual(samples))[first:last]
+        samples[first:last, LIMIT] = unsigned if math.isnan(sign.signal.speed) else sign.signal.speed
+
+
+def _carry_forward(samples: Values) -> None:
+    """A known limit carries on over a stretch without one, while the type of road stays the same."""
+    limits, usual = samples[:, LIMIT], samples[:, USUAL_LIMIT]
+    source = np.maximum.accumulate(np.where(np.isnan(limits), 0, np.arange(len(limits))))
+    np.copyto(limits, limits[source], where=np.isnan(usual) | (usual == usual[source]))
+
+
+def _inherit(lanes: list[LaneDraft]) -> None:
+    """Downstream first, as a driver would; then upstream, into lanes that know nothing at all."""
+    for downstream in (True, False):
+        pending = deque(lanes)
+        while pending:
+            lane = pending.popleft()
+            if not math.isnan(lane.samples[0 if downstream else -1, LIMIT]):
+                continue
+            ends = (
+                [other.samples[-1] for other in lane.previous]
+                if downstream
+                else [other.samples[0] for other in lane.next]
+            )
+            usual = math.nan if lane.junction is not None else lane.samples[0 if downstream else -1, USUAL_LIMIT]
+            offered = [end[LIMIT] for end in ends if end[LIMIT] > 0 and not abs(end[USUAL_LIMIT] - usual) > 0]
+            if not offered:
+                continue
+            if lane.junction is not None:  # it passes on the type of the road that it inherits from
+                lane.samples[:, USUAL_LIMIT] = next(end[USUAL_LIMIT] for end in ends if end[LIMIT] == max(offered))
+            for other in lane.bundle:
+                samples = other.samples if downstream else other.samples[::-1]
+                if math.isnan(samples[0, LIMIT]) and (downstream or np.isnan(samples[:, LIMIT]).all()):
+                    samples[0, LIMIT] = max(offered)
+                    _carry_forward(samples)
+                    pending += other.next if downstream else other.previous

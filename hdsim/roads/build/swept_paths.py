@@ -1,0 +1,192 @@
+"""The strip that a vehicle sweeps as its centre follows a lane.
+
+The body points from the rear axle to the centre, so in a bend the nose swings wide and the rear axle cuts in. The edges
+of the strip are traced by the corners and by the ends of the rear axle. It is kept as slices, a metre long, across it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hdsim.jit import Floats, Table
+from hdsim.roads.build.centre_lines import batches, ramps
+from hdsim.roads.build.graph import LaneGraph
+from hdsim.roads.tables import SMALL_VEHICLE_LENGTH
+
+LENGTHS = np.array([SMALL_VEHICLE_LENGTH, 7.5, 9.0, 10.5, 12.0])  # m, the sizes of vehicle
+WIDTHS = np.array([2.0, 2.55, 2.55, 2.55, 2.55])
+REAR_AXLE = 0.3  # of the length, behind the centre
+MARGIN = 0.15  # m around each vehicle
+OVERHANG = 8  # m before and after a connector for which its strip is known
+
+_CONTEXT = 18  # m of path before and after a lane
+_HEADROOM = 3.0  # m; lanes further apart in height pass over each other
+_LEAST_BEND = 2e-3  # rad; where a path turns less, the strip is as wide as the vehicle
+_MAX_SLIP = 0.9  # sine of the angle between body and path
+
+
+@dataclass
+class Sweeps:
+    """The paths of some lanes at whole metres of s, carried on at both ends along the straightest way."""
+
+    origin: Table  # (lanes,) the row at which each lane's s is 0; meaningless for lanes that were not swept
+    lane: Table
+    under: Table  # the lane that the path is on here
+    point: Table  # and the nearest of its points
+    position: Table  # complex
+    direction: Table  # complex, unit
+    reach: Floats  # (sizes, 2, rows) m from the path to the left and right edge of the strip
+
+    def rows(self, lanes: Table, first: Table, last: Table) -> tuple[Table, Table]:
+        """The rows of the slices from s = first to s = last of each lane, and which entry of `lanes` each is for."""
+        first = np.rint(first).astype(int)
+        counts = np.rint(last).astype(int) - first + 1
+        return np.repeat(self.origin[lanes] + first, counts) + ramps(counts), np.repeat(np.arange(len(lanes)), counts)
+
+    def s(self, rows: Table) -> Table:
+        return rows - self.origin[self.lane[rows]]
+
+
+class Boxes(NamedTuple):
+    centre: Table  # complex
+    direction: Table
+    half_length: Floats
+    half_width: Floats
+    z: Floats
+
+    def take(self, which: Table) -> "Boxes":
+        return Boxes(*(values[which] for values in self))
+
+
+def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
+    """The strips of a whole map would be larger than the map, so each caller asks for the distinct lanes it needs."""
+    counts = np.ceil(graph.lanes["length"][lanes]).astype(int) + 2 * _CONTEXT + 1
+    starts, total = np.cumsum(counts) - counts, counts.sum()
+    origin = np.zeros(len(graph.lanes), int)
+    origin[lanes] = starts + _CONTEXT
+    sweeps = Sweeps(
+        origin,
+        np.repeat(lanes.astype(np.int32), counts),
+        np.empty(total, np.int32),
+        np.empty(total, np.int32),
+        np.empty(total, complex),
+        np.empty(total, np.complex64),
+        np.empty((len(LENGTHS), 2, total), np.float32),
+    )
+    sweeps.reach[:] = WIDTHS[:, None, None] / 2
+    for batch in batches(counts, 20_000):
+        first, count = starts[batch.start], counts[batch]
+        rows, place = slice(first, first + count.sum()), ramps(count)
+        _lay_paths(graph, sweeps, rows, place - float(_CONTEXT))
+        direction = sweeps.direction[rows]
+        turn = np.where(place > 0, np.angle(direction * np.roll(direction, 1).conj()), 0.0)
+        bent = np.flatnonzero(np.repeat(np.add.reduceat(np.abs(turn), starts[batch] - first) > _LEAST_BEND, count))
+        if len(bent):
+            left = np.repeat(count, count) - 1 - place
+            path = sweeps.position[rows][bent], direction[bent], turn[bent], place[bent], left[bent]
+            reach = [_reach(*path, size) for size in range(len(LENGTHS))]
+            sweeps.reach[:, :, first + bent] = np.maximum.accumulate(reach)
+    return sweeps
+
+
+def slices(graph: LaneGraph, sweeps: Sweeps, rows: Table, size: Table | int) -> Boxes:
+    """Boxes that cover the strips at `rows`, margin included."""
+    left, right = (
+        np.maximum(here := reach[size, rows], (here + np.maximum(reach[size, rows - 1], reach[size, rows + 1])) / 2)
+        for reach in (sweeps.reach[:, 0], sweeps.reach[:, 1])
+    )
+    direction = sweeps.direction[rows]
+    bend = np.abs(sweeps.direction[rows + 1] - sweeps.direction[rows - 1]) / 2
+    return Boxes(
+        sweeps.position[rows] + 0.5j * (left - right) * direction,
+        direction,
+        (1 + bend * np.maximum(left, right)) / 2,
+        (left + right) / 2 + MARGIN,
+        graph.points["z"][sweeps.point[rows]],
+    )
+
+
+def touching(one: Boxes, two: Boxes) -> Table:
+    """Whether each box of `one` overlaps its partner in `two`: no side of either separates them."""
+    offset = (two.centre - one.centre).astype(np.complex64)
+    turn, from_one, from_two = (
+        two.direction * one.direction.conj(),
+        offset * one.direction.conj(),
+        offset * two.direction.conj(),
+    )
+    cos, sin = np.abs(turn.real), np.abs(turn.imag)
+    return (
+        (np.abs(from_one.imag) < one.half_width + two.half_length * sin + two.half_width * cos)
+        & (np.abs(from_two.imag) < two.half_width + one.half_length * sin + one.half_width * cos)
+        & (np.abs(from_one.real) < one.half_length + two.half_length * cos + two.half_width * sin)
+        & (np.abs(from_two.real) < two.half_length + one.half_length * cos + one.half_width * sin)
+        & (np.abs(one.z - two.z) < _HEADROOM)
+    )
+
+
+def search_tree(boxes: Boxes, group: Table) -> tuple[KDTree, float]:
+    """A tree in which only boxes of one group are near each other, and the radius of the largest box."""
+    places = np.column_stack([boxes.centre.real, boxes.centre.imag, group * 1e3])
+    return KDTree(places, 32, compact_nodes=False, balanced_tree=False), float(
+        np.hypot(boxes.half_length, boxes.half_width).max(initial=0)
+    )
+
+
+def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats) -> None:
+    lanes, points = graph.lanes, graph.points
+    under, length, junction = sweeps.lane[rows].copy(), lanes["length"], lanes["junction"]
+    # An ordinary lane is carried straight on into a junction: the swing of each turn is its connector's affair.
+    may_turn = junction[under] >= 0
+    for onward, way in enumerate(graph.straightest):
+        moving = np.flatnonzero(s > length[under] if onward else s < 0)
+        for _ in range(4 * _CONTEXT):
+            beyond = s[moving] > length[under[moving]] if onward else s[moving] < 0
+            target = way[under[moving]]
+            moving = moving[beyond & (target >= 0) & (may_turn[moving] | (junction[target] < 0))]
+            if not len(moving):
+                break
+            target = way[under[moving]]
+            s[moving] += -length[under[moving]] if onward else length[target]
+            under[moving] = target
+    inside = np.clip(s, 0, length[under])
+    steps = inside / lanes["step"][under]
+    whole = np.minimum(steps.astype(int), lanes["point_count"][under] - 2)
+    before, share = lanes["first_point"][under] + whole, steps - whole
+
+    def between(real: str, imaginary: str) -> Table:
+        first, second = (points[real][at] + 1j * points[imaginary][at] for at in (before, before + 1))
+        return first + share * (second - first)
+
+    direction = np.exp(1j * np.angle(between("cos", "sin")))
+    sweeps.under[rows], sweeps.point[rows] = under, before + (share > 0.5)
+    sweeps.position[rows], sweeps.direction[rows] = between("x", "y") + (s - inside) * direction, direction
+
+
+def _reach(position: Table, direction: Table, turn: Floats, place: Table, left: Table, size: int) -> Floats:
+    """(2, rows). `place` and `left` count the rows from the start of each path and to its end."""
+    length, half_width = LENGTHS[size], WIDTHS[size] / 2
+    axle, index = REAR_AXLE * length, np.arange(len(place))
+    curvature = (turn + np.roll(turn, -1)) / 2
+    # The sine of the slip relaxes towards curvature * axle over about one axle length. Each path starts without any.
+    decay = np.exp(-1 / axle)
+    slip = np.convolve(turn, axle * (1 - decay) * decay ** np.arange(int(12 * axle)))[: len(turn)]
+    slip = np.clip(slip - slip[index - place] * decay**place, -_MAX_SLIP, _MAX_SLIP)
+    bending = np.convolve(np.abs(turn), np.ones(2 * int(length) + 1), "same") > _LEAST_BEND
+    poses = np.flatnonzero(bending & (np.minimum(place, left) > length / 2 + 2))
+    centre, body = position[poses], direction[poses] * np.exp(-1j * np.arcsin(slip[poses]))
+    low, high = poses - place[poses], poses + left[poses]
+
+    reach = np.full((2, len(place)), half_width)
+    for side, sign in enumerate((1, -1)):
+        for along in (length / 2, -axle, -length / 2):
+            corner, at = centre + body * complex(along, sign * half_width), poses + along
+            for _ in range(3):
+                foot = np.rint(at).astype(int)
+                local = (corner - position[foot]) * direction[foot].conj()
+                at = np.clip(foot + local.real / np.maximum(1 - curvature[foot] * local.imag, 0.3), low, high)
+            station, offset = index + along, np.full(len(place), half_width)
+            station[poses], offset[poses] = at, sign * (local.imag - curvature[foot] * local.real**2 / 2)
+            reach[side] = np.maximum(reach[side], np.interp(index, np.maximum.accumulate(station), offset))
+    return reach

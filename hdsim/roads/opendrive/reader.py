@@ -1,0 +1,260 @@
+"""Reading OpenDRIVE text. A flaw costs the flawed road, signal or link, with a note."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import TypeVar
+from xml.etree.ElementTree import Element
+
+from hdsim.errors import InputError
+from hdsim.io.xml_input import iterate_xml
+from hdsim.roads.opendrive.attributes import Flaw, identifier, number, optional_number, speed, word
+from hdsim.roads.opendrive.model import (
+    END,
+    START,
+    Connection,
+    Controller,
+    Cubics,
+    Junction,
+    Lane,
+    Network,
+    Placement,
+    Road,
+    RoadLink,
+    RoadObject,
+    Section,
+    Signal,
+    Steps,
+)
+from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
+from hdsim.roads.opendrive.plan_view import read_plan_view
+from hdsim.roads.opendrive.signs import interpret
+
+MAX_LANE_KM = 30_000  # of lanes of every type
+
+TOWN_SPEED, OPEN_ROAD_SPEED = 50 / 3.6, 100 / 3.6
+
+_CONTACTS = {"start": START, "end": END}
+_SOLID_MARKS = frozenset({"solid", "solid solid", "curb", "grass", "edge"})
+_NO_CUBICS, _NO_STEPS = Cubics(), Steps()
+
+Part = TypeVar("Part")
+
+
+def read_network(text: str, name: str, notebook: Notebook) -> Network:
+    network = Network({}, {}, [])
+    connecting: dict[str, str] = {}
+    for element in iterate_xml(text, name):
+        place = f"{element.tag} {identifier(element)}"
+        if element.tag == "road" and identifier(element) in network.roads:
+            notebook.add(IGNORED, "A second road with the same id was left out", place)
+        elif element.tag == "road":
+            try:
+                network.roads[identifier(element)] = _road(element, place, notebook)
+            except Flaw as flaw:
+                notebook.add(IGNORED, "A road that cannot be read was left out", f"{place} ({flaw})")
+        elif element.tag == "junction":
+            network.junctions[identifier(element)] = _junction(element, place, notebook)
+            for connection in element.findall("connection") if word(element, "type") != "direct" else ():
+                connecting[identifier(connection, "connectingRoad")] = identifier(element)
+        elif element.tag == "controller":
+            signals = tuple(identifier(control, "signalId") for control in element.findall("control"))
+            network.controllers.append(Controller(identifier(element), _sequence(element), signals))
+        element.clear()
+    if element.tag.lower() != "opendrive":
+        raise InputError(f"'{name}' is not an OpenDRIVE map: its root is <{element.tag}>.")
+    for road in network.roads.values():
+        road.junction = road.junction or connecting.get(road.id)
+    sections = (section for road in network.roads.values() for section in road.sections)
+    lane_km = sum((section.end - section.start) * len(section.lanes) for section in sections) / 1000
+    if lane_km > MAX_LANE_KM:
+        raise InputError(f"'{name}' has {lane_km:,.0f} km of lanes, more than the limit of {MAX_LANE_KM:,} km.")
+    return network
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _shared(value: Part) -> Part:
+    """Most lanes repeat the widths, markings and links of others, and one copy serves them all."""
+    return value
+
+
+def _children(element: Element, group: str, tag: str) -> list[Element]:
+    return [child for parent in element.findall(group) for child in parent.findall(tag)]
+
+
+def _readable(
+    read: Callable[[Element], Part], elements: Iterable[Element], place: str, notebook: Notebook
+) -> list[Part]:
+    parts = []
+    for element in elements:
+        try:
+            parts.append(read(element))
+        except Flaw as flaw:
+            notebook.add(IGNORED, f"A <{element.tag}> that cannot be read was left out", f"{place} ({flaw})")
+    return parts
+
+
+def _road(element: Element, place: str, notebook: Notebook) -> Road:
+    geometries = read_plan_view(element, place, notebook)
+    length = max(geometries[-1].s + geometries[-1].length, 0.0)
+    if abs((optional_number(element, "length") or 0.0) - length) > 1e-5:
+        notebook.add(REPAIRED, "A road's stated length differs from its geometry's, which was used", place)
+    banking = _cubics(_children(element, "lateralProfile", "superelevation"), "s")
+    if any(any(row[1:]) for row in banking.rows):
+        notebook.add(IGNORED, "Banking is not simulated, so the road was laid flat", place)
+    left_hand = word(element, "rule") == "lht"
+    types = element.findall("type")
+    junction = identifier(element, "junction")
+    return Road(
+        id=identifier(element),
+        length=length,
+        junction=None if junction in ("", "-1") else junction,
+        left_hand=left_hand,
+        links=(_road_link(element, "predecessor"), _road_link(element, "successor")),
+        geometries=geometries,
+        elevation=_cubics(_children(element, "elevationProfile", "elevation"), "s"),
+        lane_offset=_cubics(_children(element, "lanes", "laneOffset"), "s"),
+        sections=_sections(_children(element, "lanes", "laneSection"), length, left_hand),
+        speed=_steps(types, "s", _type_speed),
+        usual_speed=_steps(types, "s", _usual_speed),
+        signals=_readable(_signal, _children(element, "signals", "signal"), place, notebook),
+        signal_references=_readable(
+            lambda reference: (identifier(reference), _placement(reference)),
+            _children(element, "signals", "signalReference"),
+            place,
+            notebook,
+        ),
+        objects=_readable(_object, _children(element, "objects", "object"), place, notebook),
+    )
+
+
+def _road_link(road: Element, tag: str) -> RoadLink | None:
+    for link in _children(road, "link", tag):
+        if identifier(link, "elementId"):
+            contact = _CONTACTS.get(word(link, "contactPoint"))
+            return RoadLink(word(link, "elementType") == "junction", identifier(link, "elementId"), contact)
+    return None
+
+
+def _cubics(elements: list[Element], start: str, origin: float = 0.0) -> Cubics:
+    if not elements:
+        return _NO_CUBICS
+    rows = [(origin + number(row, start, 0.0), *[number(row, name, 0.0) for name in "abcd"]) for row in elements]
+    return _shared(Cubics(tuple(sorted(rows, key=lambda row: row[0]))))
+
+
+def _steps(elements: list[Element], start: str, value: Callable[[Element], float], origin: float = 0.0) -> Steps:
+    if not elements:
+        return _NO_STEPS
+    rows = [(origin + (optional_number(element, start) or 0.0), value(element)) for element in elements]
+    return _shared(Steps(*zip(*sorted(rows, key=lambda row: row[0]), strict=True)))
+
+
+def _speed_record(record: Element) -> float:
+    return 130 / 3.6 if word(record, "max") == "no limit" else speed(record, "max", "m/s")
+
+
+def _type_speed(road_type: Element) -> float:
+    record = road_type.find("speed")
+    return math.nan if record is None else _speed_record(record)
+
+
+def _usual_speed(road_type: Element) -> float:
+    name = word(road_type, "type")
+    if name in ("motorway", "rural"):
+        return OPEN_ROAD_SPEED
+    return math.nan if name in ("", "unknown") else TOWN_SPEED
+
+
+def _solid(lane: Element, origin: float) -> Steps:
+    return _steps(lane.findall("roadMark"), "sOffset", lambda mark: word(mark, "type") in _SOLID_MARKS, origin)
+
+
+def _sections(elements: list[Element], length: float, left_hand: bool) -> list[Section]:
+    if not elements:
+        raise Flaw("it has no <laneSection>")
+    sections: list[Section] = []
+    for index, element in sorted(enumerate(elements), key=lambda entry: number(entry[1], "s", 0.0)):
+        origin = number(element, "s", 0.0)
+        lanes = {}
+        for side, sign in (("left", 1), ("right", -1)):
+            found = [_lane(lane, origin, left_hand) for lane in _children(element, side, "lane")]
+            if not found and sections and word(element, "singleSide") == "true":
+                found = [lane for lane in sections[-1].lanes if lane.id * sign > 0]
+            lanes.update({lane.id: lane for lane in found if lane.id})
+        centre = _children(element, "center", "lane")
+        start = min(max(origin, 0.0), length)
+        if sections:
+            sections[-1].end = start
+        ordered = [lanes[lane_id] for lane_id in sorted(lanes, reverse=True)]
+        sections.append(Section(index, start, length, ordered, _solid(centre[0], origin) if centre else _NO_STEPS))
+    return sections
+
+
+def _lane(element: Element, origin: float, left_hand: bool) -> Lane:
+    def linked(tag: str) -> tuple[int, ...]:
+        ids = [optional_number(link, "id") for link in _children(element, "link", tag)]
+        return _shared(tuple(int(lane_id) for lane_id in ids if lane_id))
+
+    lane_id = int(number(element, "id"))
+    return Lane(
+        id=lane_id,
+        type=_shared(word(element, "type")),
+        forward=(lane_id < 0) ^ left_hand ^ (word(element, "direction") == "reversed"),
+        width=_cubics(element.findall("width"), "sOffset", origin),
+        border=_cubics(element.findall("border"), "sOffset", origin),
+        predecessors=linked("predecessor"),
+        successors=linked("successor"),
+        speed=_steps(element.findall("speed"), "sOffset", _speed_record, origin),
+        solid=_solid(element, origin),
+    )
+
+
+def _placement(element: Element) -> Placement:
+    ranges = [(int(number(row, "fromLane")), int(number(row, "toLane"))) for row in element.findall("validity")]
+    forward = {"+": True, "-": False}.get(word(element, "orientation"))
+    return Placement(number(element, "s"), forward, tuple((min(ends), max(ends)) for ends in ranges))
+
+
+def _signal(element: Element) -> Signal:
+    return Signal(identifier(element), *interpret(element), number(element, "t", 0.0), _placement(element))
+
+
+def _object(element: Element) -> RoadObject:
+    return RoadObject(
+        identifier(element),
+        word(element, "type"),
+        element.get("name", ""),
+        number(element, "s"),
+        number(element, "t", 0.0),
+        number(element, "hdg", 0.0),
+        number(element, "length", 0.0),
+        number(element, "width", 0.0),
+        tuple((number(corner, "u"), number(corner, "v")) for corner in element.iter("cornerLocal")),
+        tuple((number(corner, "s"), number(corner, "t")) for corner in element.iter("cornerRoad")),
+    )
+
+
+def _sequence(element: Element) -> int | None:
+    sequence = optional_number(element, "sequence")
+    return None if sequence is None else int(sequence)
+
+
+def _junction(element: Element, place: str, notebook: Notebook) -> Junction:
+    if word(element, "type") == "virtual":
+        notebook.add(IGNORED, "Links into the middle of a road, as in a virtual junction, are not followed", place)
+    return Junction(
+        id=identifier(element),
+        connections=_readable(_connection, element.findall("connection"), place, notebook),
+        priorities=[(identifier(row, "high"), identifier(row, "low")) for row in element.findall("priority")],
+        controllers={identifier(row): _sequence(row) for row in element.findall("controller")},
+    )
+
+
+def _connection(element: Element) -> Connection:
+    return Connection(
+        incoming=identifier(element, "incomingRoad"),
+        onward=identifier(element, "connectingRoad") or identifier(element, "linkedRoad"),
+        contact=_CONTACTS.get(word(element, "contactPoint")),
+        lanes=tuple((int(number(link, "from")), int(number(link, "to"))) for link in element.findall("laneLink")),
+    )

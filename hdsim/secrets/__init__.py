@@ -1,0 +1,1 @@
+"""Keeps credentials in a stack's arguments out of files and messages."""

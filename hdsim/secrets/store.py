@@ -1,0 +1,138 @@
+"""Keeps the secrets among a stack's arguments in memory, so that settings, files and messages hold only references.
+
+A reference reads `${HDSIM_SECRET_API_KEY}`. In a process that was not given the value, that variable supplies it.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+from hdsim.errors import InputError
+from hdsim.io.plain_text import SHORTEST_INSIDE_A_WORD, plain
+from hdsim.secrets.detection import is_secret, secrets_in
+
+PREFIX = "HDSIM_SECRET_"
+SHORTEST = 3  # characters of a secret that is looked for in messages
+
+_REFERENCE = re.compile(rf"\$\{{({PREFIX}\w+)\}}")
+_kept: dict[str, Any] = {}  # by the name of the variable
+
+
+def concealed(value: Any, name: str = "") -> Any:
+    """A JSON value with a reference in place of each secret. The keys of a dict are the names of its values."""
+    found: dict[str, Any] = {}
+    result = _conceal(value, name, name, found)
+    _kept.update(found)
+    return result
+
+
+def without_secrets(value: Any) -> Any:
+    """As `concealed`, for a value that is only shown: its secrets are not kept."""
+    return _conceal(value, "", "", {})
+
+
+def revealed(value: Any) -> Any:
+    """For the stack alone. Raises `InputError` if a secret is not at hand."""
+    if isinstance(value, dict):
+        return {key: revealed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(revealed, value))
+    if not isinstance(value, str):
+        return value
+    if whole := _REFERENCE.fullmatch(value):
+        return _secret(whole[1], typed=True)
+    return _REFERENCE.sub(lambda found: str(_secret(found[1], typed=False)), value)
+
+
+def kept_secrets() -> dict[str, Any]:
+    """To hand to another process of hdsim's, which passes them to `keep_secrets`."""
+    return dict(_kept)
+
+
+def secrets_for(value: Any) -> dict[str, Any]:
+    """Those that a value refers to, for a process that has another environment."""
+    texts = ((found[1], found[0] == text) for text in _texts(value) for found in _REFERENCE.finditer(text))
+    return {variable: _secret(variable, typed=whole) for variable, whole in texts}
+
+
+def keep_secrets(secrets: Mapping[str, Any]) -> None:
+    _kept.update(secrets)
+
+
+def secret_texts() -> list[str]:
+    """Every spelling to keep out of a message: of the secrets that are kept, and of those in the environment."""
+    values = list(_kept.values())
+    for variable, value in os.environ.items():
+        looks_like_one = len(value) >= SHORTEST_INSIDE_A_WORD and not value.startswith("/")
+        if variable.startswith(PREFIX):
+            values.append(_typed(value))
+        elif looks_like_one and is_secret(variable, value):
+            values.append(value)
+        elif "://" in value:
+            values += [value[start:end] for start, end, _ in secrets_in(value)]
+    return sorted({each for text in _texts(values) for each in _spellings(text) if len(each) >= SHORTEST})
+
+
+def printable(text: str) -> str:
+    """Without secrets, escape codes or control characters."""
+    return plain(text, secret_texts())
+
+
+def _conceal(value: Any, name: str, path: str, found: dict[str, Any]) -> Any:
+    def reference(secret: Any, *words: str) -> str:
+        variable = first = PREFIX + "_".join(re.findall(r"[A-Z0-9]+", " ".join(words).upper()))
+        while variable in found:
+            variable = f"{first}_{len(found) + 1}" if variable == first else f"{variable}_"
+        found[variable] = secret
+        return f"${{{variable}}}"
+
+    if isinstance(value, dict):
+        within = "secret " * is_secret(name, value)
+        return {key: _conceal(each, f"{within}{key}", f"{path} {key}", found) for key, each in value.items()}
+    if is_secret(name, value) and not _REFERENCE.search(repr(value)):
+        return reference(value, path)
+    if isinstance(value, list):  # which may be the words of a command line
+        flags = [word if re.fullmatch(r"--?[\w-]+", word := str(each)) else "" for each in ("", *value)]
+        return [_conceal(each, flag, f"{path} {flag}", found) for each, flag in zip(value, flags, strict=False)]
+    if not isinstance(value, str):
+        return value
+    parts, done = [], 0
+    for start, end, word in secrets_in(value):
+        if not _REFERENCE.search(secret := value[start:end]):
+            parts += [value[done:start], reference(secret, path, word)]
+            done = end
+    return "".join(parts) + value[done:]
+
+
+def _secret(variable: str, typed: bool) -> Any:
+    if variable in _kept:
+        return _kept[variable]
+    if variable not in os.environ:
+        raise InputError(f"The stack needs a secret, which hdsim never saves. Set the variable {variable} to it.")
+    return _typed(os.environ[variable]) if typed else os.environ[variable]
+
+
+def _typed(text: str) -> Any:
+    """As `--stack-arg` reads a value."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """A login's password counts by itself too, and so does any long part."""
+    parts = [part for part in re.split(r"[\s:;,&]", text) if len(part) >= SHORTEST_INSIDE_A_WORD]
+    for each in (text, text.partition(":")[2], *parts):
+        yield from (each, unquote(each), repr(each)[1:-1], json.dumps(each)[1:-1], quote(each, "", errors="replace"))

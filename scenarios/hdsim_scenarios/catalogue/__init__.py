@@ -1,0 +1,19 @@
+"""The scenarios that come with hdsim."""
+
+from functools import cache
+from pathlib import Path
+
+from hdsim_scenarios.format.yaml_reader import read_document
+
+FOLDER = Path(__file__).parent
+
+
+@cache
+def entries() -> dict[str, Path]:
+    """Their files, by name."""
+    return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
+
+
+@cache
+def descriptions() -> dict[str, str]:
+    return {name: read_document(path).content["description"] for name, path in entries().items()}

@@ -1,0 +1,107 @@
+"""Which encounters two trajectories show, whether or not they end in a crash.
+
+Both are measured along and across the stack's route. The names are those of the types of collision.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
+from hdsim.jit import Floats, Table
+from hdsim.metrics.crash_types import HARD_BRAKING
+from hdsim.routes.part import distances_along
+from hdsim.routes.route import Route
+
+Happening = Literal[
+    "lead_stopped",
+    "lead_braking",
+    "lead_slower",
+    "struck_from_behind",
+    "cut_in",
+    "turn_across_path",
+    "crossing_paths",
+    "oncoming",
+    "pedestrian",
+    "cyclist",
+]
+
+IN_THE_WAY = 0.5  # m from the strip that the stack's body would sweep
+NEAR_SECONDS, NEAR_METRES = 3.0, 8.0  # ahead of the stack, at the fastest that it has lately gone
+LATELY = 5.0  # s
+CUT_IN_SECONDS = 2.0
+JUST_PASSED = 2.0  # s by which somebody crosses behind the stack
+FROM_BEHIND = 3.0  # s to a collision
+SLOWER = 2.0  # m/s
+STANDING = 0.3  # m/s
+ALIGNED, HEAD_ON = 0.7, 0.93  # cosines
+SAME_ROAD = 9.0  # m to one side
+JOINED = 2.0  # s in the stack's lane, after which a path has joined it
+APPROACH = 30.0  # m before two paths meet, at which their directions are compared
+
+
+class _Along(NamedTuple):
+    s: Floats
+    d: Floats
+    facing: Floats  # cosine of the angle to the route
+    half_along: Floats
+    half_across: Floats
+
+
+def _along(route: Route, rows: Table) -> _Along:
+    xy = route.points[:, :2]
+    nearest = KDTree(xy).query(np.column_stack([rows["x"], rows["y"]]))[1]
+    line = xy[:, 0] + 1j * xy[:, 1]
+    way = np.exp(1j * np.angle(np.gradient(line)))[nearest]
+    offset, turned = (rows["x"] + 1j * rows["y"] - line[nearest]) / way, np.exp(1j * rows["heading"]) / way
+    cos, sin, length, width = np.abs(turned.real), np.abs(turned.imag), rows["length"] / 2, rows["width"] / 2
+    s = distances_along(route)[nearest] + offset.real
+    return _Along(s, offset.imag, turned.real, length * cos + width * sin, length * sin + width * cos)
+
+
+def happenings(route: Route, own: Table, other: Table, dt: float) -> set[Happening]:
+    """Each table has one actor's TRACE rows."""
+    window = max(round(LATELY / dt), 1)
+    padded = np.concatenate([np.zeros(window - 1), own["speed"]])
+    lately = np.lib.stride_tricks.sliding_window_view(padded, window).max(axis=1)
+    _, mine, theirs = np.intersect1d(own["tick"], other["tick"], return_indices=True)
+    if not len(mine):
+        return set()
+    own, other, lately = own[mine], other[theirs], lately[mine]
+    me, it = _along(route, own), _along(route, other)
+    gap, reach = it.s - me.s - me.half_along - it.half_along, 2.0 * (me.half_along + it.half_along)
+    in_way = np.abs(it.d) - it.half_across - own["width"] / 2 < IN_THE_WAY
+    in_way |= np.abs(it.d - me.d) - it.half_across - me.half_across < IN_THE_WAY
+    closing = lately - np.minimum(other["speed"] * it.facing, 0.0)
+    near = in_way & (gap > -reach) & (gap < NEAR_METRES + NEAR_SECONDS * closing)
+    earlier = np.maximum(np.arange(len(own)) - round(JUST_PASSED / dt), 0)
+    meets = near | (in_way & (gap < 0.0) & (it.s > me.s[earlier]))
+    if other["kind"][0] == PEDESTRIAN:
+        return {"pedestrian"} if meets.any() else set()
+    if other["kind"][0] == CYCLIST:
+        return {"cyclist"} if meets.any() else set()
+
+    aligned, first = it.facing > ALIGNED, int(meets.argmax())
+    shown: dict[Happening, bool] = {}
+    if aligned[0] and it.s[0] < me.s[0] and in_way[0]:
+        behind = -gap - reach < np.maximum(FROM_BEHIND * (other["speed"] - own["speed"]), 0.5)
+        shown["struck_from_behind"] = (in_way & behind).any()
+    elif not meets.any():
+        return set()
+    elif (in_way & aligned)[: first + 1].all():
+        leads, moving = near & aligned & (gap > -1.0), other["speed"] > STANDING
+        braked = (other["accel"] < HARD_BRAKING) & (np.maximum.accumulate(other["speed"]) - other["speed"] > SLOWER)
+        shown["lead_braking"] = (leads & braked).any()
+        shown["lead_stopped"] = (leads & ~moving).any()
+        shown["lead_slower"] = (leads & moving & ~braked & (other["speed"] < lately - SLOWER)).any()
+    elif (aligned & (np.abs(it.d) < SAME_ROAD))[: first + 1].all():
+        shown["cut_in"] = (near & aligned & (gap < 2.0 + CUT_IN_SECONDS * lately)).any()
+    else:
+        travelled = np.cumsum(np.abs(other["speed"][: first + 1])) * dt
+        came = other["heading"][np.searchsorted(travelled, travelled[-1] - APPROACH)]
+        went = own["heading"][min(np.searchsorted(np.maximum.accumulate(me.s), it.s[first] - APPROACH), len(own) - 1)]
+        joins = (in_way & aligned)[first:].sum() * dt > JOINED
+        opposed, head_on = np.cos(came - went) < -ALIGNED and not joins, (it.facing[meets] < -HEAD_ON).all()
+        shown = {"crossing_paths": not opposed, "turn_across_path": opposed and not head_on, "oncoming": head_on}
+    return {name for name, did in shown.items() if did}

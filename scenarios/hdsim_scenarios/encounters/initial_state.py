@@ -1,0 +1,171 @@
+"""From an encounter to a first state and a timeline. Every start is safe and lawful, and no hazard arises at first."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hdsim.engine.bodies import Body, draw_body
+from hdsim.engine.kinds import EGO_ID
+from hdsim.roads.tables import FAR
+from hdsim.routes.part import route_part
+from hdsim.routes.route import Route
+from hdsim_drivers.controller.navigation import CYCLING_LIMIT
+from hdsim_drivers.perception.program import Program
+from hdsim_drivers.styles.severity import at_severity
+from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSE_END, LAPSES, Driver, Encounter
+from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS, Course
+from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way, earliest_start, open_road
+from hdsim_sim.ego import ego_body
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
+from hdsim_sim.timeline import Choose, Deliberate, Enter, Intervention, Lapse, Revise, ShiftLights
+
+SLOWEST_START = 0.4  # share of the road's speed, for a driver who is short of road; one who is still early enters later
+GAP_SPEED = 6.0  # m/s, the least at which an offset in seconds is turned into metres
+STANDSTILL_GAP = 2.5  # m
+LEAST_TIME_GAP = 0.9  # s
+FIRM_BRAKE = 2.0  # m/s² that a start may ask of a follower
+ENTRY_HEADWAY = 3.0  # s between two who enter one lane
+LONGEST_WAIT = 8.0  # s at a red light that others' timing allows for
+SOONEST = SETTLED_SECONDS + 1.5  # s at which anybody is due at a meeting place
+FASTEST = 45.0  # m/s; the piece of route lasts the encounter at this speed
+
+
+def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> tuple[Route, Staging]:
+    """`programs` has each driver's style."""
+    site, own = encounter.site, ego_body(settings.ego)
+    speed = min(site.course.settled_speed(site.start, own.length), own.max_speed)
+    ego = Enter(0, EGO_ID, own, site.course.pose(site.start, speed), None)
+    due = site.course.seconds(site.start, site.focus, speed, own.max_speed)
+    timeline: list[Intervention] = []
+    to_green = 0.0
+    if site.signal >= 0:
+        signal = site.road_map.roads.signals[site.signal]
+        into_cycle = encounter.light_phase * float(signal["cycle"])
+        timeline.append(lights_for(site, encounter.light_phase, due))
+        to_green = float(signal["cycle"]) - into_cycle if into_cycle > signal["green"] + signal["amber"] else 0.0
+
+    entries = [ego]
+    for actor, driver in enumerate(encounter.drivers, 1):
+        meeting = site.course.seconds(site.start, driver.way.meeting, speed, own.max_speed)
+        if 0.0 < to_green < LONGEST_WAIT and driver.way.family.role not in ALONGSIDE:
+            meeting = due + to_green + 1.0 + site.course.seconds(site.focus - 3, driver.way.meeting, 0.0)
+        body, program = _body(driver, encounter.seed, actor), at_severity(programs[driver.style], driver.severity)
+        meeting = max(meeting + driver.offset, SOONEST)
+        entry = entry_for(driver, actor, body, haste_of(program), ego, meeting, settings.dt)
+        if entry and all(is_clear_of(entry, other, settings.dt) for other in entries):
+            entries.append(entry)
+            timeline += _settling(driver, entry, program, settings.dt)
+            timeline += _lapse(driver, entry, program, meeting, settings.dt)
+    last = site.course.index_at(site.course.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
+    used = {entry.style: programs[entry.style] for entry in entries if entry.style}
+    ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
+    return route_part(site.road_map, site.route, site.start, last), Staging(tuple(ordered), used)
+
+
+def lights_for(site: Site, phase: float, due: float) -> ShiftLights:
+    """So that, at the time `due`, the stack's light has run for that share of its cycle since it turned green."""
+    signal = site.road_map.roads.signals[site.signal]
+    return ShiftLights(0, round(phase * float(signal["cycle"]) + float(signal["green_start"]) - due, 2))
+
+
+def admits(way: Way, kind: str, length: float = 0.0) -> bool:
+    roads = way.course.road_map.roads
+    if kind == "cyclist":
+        return bool(roads.points["limit"][way.course.rows[way.anchor]] <= CYCLING_LIMIT)
+    return bool(length <= roads.lanes["max_length"][list(way.lanes_from(way.anchor))].min())
+
+
+def _body(driver: Driver, seed: int, actor: int) -> Body:
+    """A car, where the driver's own kind does not fit or may not go."""
+    body = draw_body(driver.kind, seed, actor)
+    return body if admits(driver.way, body.kind, body.length) else draw_body("car", seed, actor)
+
+
+def haste_of(program: Program) -> float:
+    """How much faster than the road allows a driver goes, by misjudging its own speed."""
+    return 1.0 / (1.0 + sum(edit.amount for edit in program.personality if edit.kind == "own_speed"))
+
+
+def entry_for(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, due: float, dt: float) -> Enter | None:
+    way, course, tick = driver.way, driver.way.course.hastened(haste), 0
+    if way.family.role in ALONGSIDE:
+        s = course.s[way.anchor] - driver.offset * max(ego.pose.speed, GAP_SPEED)
+        if not course.s[0] <= s <= course.s[-1]:
+            return None
+        index = course.index_at(s)
+        flowing = min(ego.pose.speed / max(float(way.course.speeds[way.anchor]), 0.5), 1.0)  # as the stack is
+        cruising = min(course.safe_speed(index, body.length), flowing * float(course.speeds[index]), body.max_speed)
+        speed = driver.pace * cruising
+    else:
+        index = max(course.run_up(way.anchor, due, body.max_speed), earliest_start(course, way.anchor))
+        index = _short_of_the_junction(course, index, way.anchor, body.length)
+        most = min(course.safe_speed(index, body.length), body.max_speed)
+        for speed in np.linspace(most, SLOWEST_START * most, 7):
+            early = due - course.seconds(index, way.anchor, speed, body.max_speed)
+            if early < 0.05:
+                break
+        tick = max(round(early / dt), 0)
+    point = course.road_map.roads.points[course.rows[index]]
+    if 2.0 * point["half_width"] < body.width + 0.2:
+        return None
+    pose, lanes = course.pose(index, speed), way.lanes_from(index)
+    return Enter(tick, actor, body, pose, driver.style, "encounter", driver.severity, lanes)
+
+
+def _short_of_the_junction(course: Course, index: int, anchor: int, length: float) -> int:
+    """Nobody starts past the line of the junction in which it meets the stack, however soon it is due there."""
+    clear = open_road(course)
+    if course.road_map.roads.lanes["junction"][course.lanes[anchor]] < 0 or not clear[:anchor].any():
+        return index
+    return min(index, course.index_at(course.s[np.flatnonzero(clear[:anchor])[-1]] - 0.5 * length))
+
+
+def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
+    dx, dy = other.pose.x - entry.pose.x, other.pose.y - entry.pose.y
+    cos, sin = math.cos(entry.pose.heading), math.sin(entry.pose.heading)
+    distance, ahead, aside = math.hypot(dx, dy), dx * cos + dy * sin, abs(dy * cos - dx * sin)
+    turned = abs(math.remainder(other.pose.heading - entry.pose.heading, math.tau))
+    if entry.tick != other.tick:
+        shared = distance < 40.0 and turned < 1.0 and aside < 2.6 + 0.3 * distance * turned
+        return not shared or (
+            other.actor != EGO_ID and abs(entry.tick - other.tick) * dt > ENTRY_HEADWAY and ahead > -1
+        )
+    gap = distance - 0.5 * (entry.body.length + other.body.length) - STANDSTILL_GAP
+    if turned > 1.8 or aside > 2.6 + 0.6 * distance * turned:
+        return gap > -STANDSTILL_GAP or aside > 2.6
+    follower, leader = (entry.pose.speed, other.pose.speed) if ahead > 0.0 else (other.pose.speed, entry.pose.speed)
+    return gap > LEAST_TIME_GAP * follower + max(follower - leader, 0.0) ** 2 / (2.0 * FIRM_BRAKE)
+
+
+def settled_tick(dt: float) -> int:
+    """The first at which a hazard may arise."""
+    return math.ceil(round(SETTLED_SECONDS / dt, 6))
+
+
+def _settling(driver: Driver, entry: Enter, program: Program, dt: float) -> Iterator[Intervention]:
+    """What keeps a driver in its lane at first: it is sober, and puts off a lane change that it has to make."""
+    way, tick, actor = driver.way, settled_tick(dt), entry.actor
+    if entry.tick >= tick:
+        return
+    if program.physiology:
+        yield Revise(entry.tick, actor, program.model_copy(update={"physiology": ()}))
+        yield Revise(tick, actor, program)
+    lane_ends = (way.course.road_map.roads.lanes["merge_by"][list(entry.way)] < FAR).any()
+    if way.family.role == "merging" or (way.family.role == "beside" and lane_ends):
+        yield Deliberate(entry.tick, actor)
+        yield Choose(entry.tick, actor, "lane_change", -way.family.side, -1, proceed=False)
+        yield Deliberate(tick, actor, on=False)
+
+
+def _lapse(driver: Driver, entry: Enter, program: Program, due: float, dt: float) -> Iterator[Intervention]:
+    """One that would begin too soon is put off, as far as the bounds of its end allow."""
+    if driver.lapse is None:
+        return
+    end = max(due + driver.lapse.end, min(SETTLED_SECONDS + driver.lapse.duration, due + LAPSE_END[1]))
+    tick = max(round((end - driver.lapse.duration) / dt), entry.tick, settled_tick(dt))
+    if end - tick * dt > dt:
+        lapsing = program.model_copy(update={"attention": LAPSES[driver.lapse.kind][0]})
+        yield Revise(tick, entry.actor, lapsing)
+        yield Lapse(tick, entry.actor, round(end - tick * dt, 2))

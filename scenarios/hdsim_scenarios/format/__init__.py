@@ -1,0 +1,1 @@
+"""The YAML format of scenario files: schemas, reading and writing."""

@@ -1,0 +1,105 @@
+"""Scenario files of either form: reading them, writing them, and their JSON Schema."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import TypeAdapter
+
+from hdsim.io.files import write_text
+from hdsim.io.json_input import check_format
+from hdsim_scenarios.base import Scenario
+from hdsim_scenarios.concrete import ConcreteScenario
+from hdsim_scenarios.format.checking import checked
+from hdsim_scenarios.format.concrete_schema import ConcreteFile
+from hdsim_scenarios.format.logical_schema import Actor, Background, Ego, LogicalFile, Place, Step, When
+from hdsim_scenarios.format.ranges import Distribution
+from hdsim_scenarios.format.serialisation import short_revision
+from hdsim_scenarios.format.yaml_reader import Document, read_document, scalar
+from hdsim_scenarios.logical import LogicalScenario
+
+FORMAT = 1
+SUFFIX = ".yaml"
+_ON_ONE_LINE = ("when", "pose", "body", "expect")
+
+
+def read_scenario(path: Path) -> Scenario:
+    return source_of(path.stem, read_document(path), path.parent)
+
+
+def source_of(name: str, document: Document, folder: Path) -> Scenario:
+    """`folder` is what its paths are relative to."""
+    check_format(document.content.get("format") or FORMAT, FORMAT, f"'{document.label}'")
+    if "hazard" in document.content or "route" in document.content:
+        return ConcreteScenario(name, checked(ConcreteFile, document.content, document), document, folder)
+    return LogicalScenario(name, document, folder)
+
+
+def exact_content(scenario: ConcreteFile) -> dict[str, Any]:
+    content: dict[str, Any] = {"format": scenario.format} | scenario.model_dump(
+        mode="json", exclude_defaults=True, by_alias=True
+    )
+    content["actors"] = {int(number): actor for number, actor in content["actors"].items()}
+    for number, actor in scenario.actors.items():
+        for action, written in zip(actor.do, content["actors"][number].get("do", ()), strict=True):
+            if action.revise is not None:
+                written["revise"] = short_revision(action.revise)
+    return content
+
+
+class _Dumper(yaml.SafeDumper):
+    """The items of a list, and some mappings, take a line each."""
+
+    def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
+        node = super().represent_mapping(tag, mapping, flow_style)
+        for key, value in node.value:
+            if isinstance(value, yaml.SequenceNode):
+                inner = [item for item in value.value if isinstance(item, yaml.CollectionNode)]
+                value.flow_style = not inner
+                for item in inner:
+                    item.flow_style = True
+            elif isinstance(value, yaml.MappingNode):
+                names = {inner.value for inner, _ in value.value}
+                value.flow_style = key.value in _ON_ONE_LINE or bool(names & Distribution.model_fields.keys())
+        return node
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    """Quoted if the reader would take it for something else, as it would an id such as 12e3456789."""
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if scalar(text) == text else "'")
+
+
+_Dumper.add_representer(str, _text)
+
+
+def write_scenario(content: dict[str, Any], path: Path) -> None:
+    write_text(path, yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf))
+
+
+def json_schema() -> dict[str, Any]:
+    schema = TypeAdapter(LogicalFile | ConcreteFile | Distribution).json_schema()
+    schema["anyOf"].remove(distribution := {"$ref": "#/$defs/Distribution"})
+    pair = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
+    schema["$defs"]["Range"] = {
+        "description": "From the least to the greatest, or a distribution.",
+        "anyOf": [pair, distribution],
+    }
+    for model in (LogicalFile, Place, Ego, Background, Actor, Step, When):
+        properties = schema["$defs"][model.__name__]["properties"]
+        for name, fixed in properties.items():
+            forms = fixed.get("anyOf", [fixed])
+            if name not in ("format", "map", "signals", "description") and forms[0].get("type") in (
+                "number",
+                "integer",
+                "string",
+            ):
+                shared = {key: fixed.pop(key) for key in ("title", "description", "default") if key in fixed}
+                properties[name] = shared | {"anyOf": [*forms, {"$ref": "#/$defs/Range"}]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "hdsim scenario", **schema}

@@ -1,0 +1,105 @@
+"""`hdsim generate` as a Python call."""
+
+import copy
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hdsim.errors import InputError
+from hdsim.io.files import refuse_existing
+from hdsim.roads.builtin import is_builtin
+from hdsim_drivers.llm.specs import LIBRARY, parse_spec
+from hdsim_drivers.styles.style import LONGEST_TEXT, one_line
+from hdsim_scenarios.catalogue import entries
+from hdsim_scenarios.format.files import SUFFIX, write_scenario
+from hdsim_scenarios.format.yaml_reader import Document, read_document
+from hdsim_scenarios.from_text.adapting import Content, Detail, details
+from hdsim_scenarios.from_text.readers import read_request
+from hdsim_scenarios.logical import LogicalScenario
+from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.episode import run_episode
+
+FORMAT = 1
+SEEDS = 5
+ENOUGH = 4  # of those, in which the encounter must happen
+
+
+def generate(
+    text: str,
+    out: str | os.PathLike[str] = f"scenario{SUFFIX}",
+    *,
+    llm: str = LIBRARY,
+    map: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write a scenario file, and say what is in it. A detail under which the encounter does not happen is left out."""
+    text, path = one_line(text), Path(out).expanduser()
+    if not any(letter.isalpha() for letter in text) or len(text) > LONGEST_TEXT:
+        raise InputError(f"{text!r:.60} should describe a situation, in at most {LONGEST_TEXT:,} characters.")
+    if path.suffix.lower() not in (SUFFIX, ".yml"):
+        raise InputError(f"--out '{out}' should end in {SUFFIX}.")
+    refuse_existing(path, overwrite)
+    wish, doubtful = read_request(text, llm)
+    base = read_document(entries()[wish.entry]).content | {"description": text}
+    if map is not None:
+        base["map"] = map if is_builtin(map) else str(Path(map).expanduser().resolve())
+    wanted = list(details(wish.model_copy(update={"road": None}) if map else wish, base))
+    left_out = [*wish.left_out, *(f"{each.words}: the entry has no place for it" for each in wanted if not each.write)]
+    warm_up_aloud()
+    kept = [each for each in wanted if each.write]
+    met, why = _trial(_adapted(base, kept), wish.entry)
+    if met < ENOUGH:
+        offered, kept, met = kept, [], _count(base, wish.entry)
+        for detail in offered:
+            count, why = _trial(_adapted(base, [*kept, detail]), wish.entry)
+            if count >= min(ENOUGH, max(met, 1)):
+                kept, met = [*kept, detail], count
+            else:
+                left_out.append(f"{detail.words}: {why}")
+    content = _adapted(base, kept)
+    if not is_builtin(content["map"]):
+        content["map"] = Path(os.path.relpath(content["map"], path.resolve().parent)).as_posix()
+    write_scenario(content, path)
+    return {
+        "format": FORMAT,
+        "file": str(path),
+        "llm": llm,
+        "by_keywords": parse_spec(llm)[0] == LIBRARY,
+        "entry": wish.entry,
+        "doubtful": doubtful,
+        "encounter": content["expect"]["type"],
+        "expressed": [each.words for each in kept],
+        "not_expressed": left_out,
+        "seeds": SEEDS,
+        "encountered": met,
+    }
+
+
+def _adapted(base: Content, chosen: Sequence[Detail]) -> Content:
+    content = copy.deepcopy(base)
+    for detail in chosen:
+        if detail.write:
+            detail.write(content)
+    return {key: content[key] for key in sorted(content, key=lambda key: (key == "expect", key == "actors"))}
+
+
+def _count(content: Content, name: str) -> int:
+    """The seeds in which `basic` meets the encounter."""
+    source, met = LogicalScenario(name, Document(name, content), Path()), 0
+    settings = source.settings({"record": False})
+    with TemporaryDirectory(prefix="hdsim-") as scratch:
+        for seed in range(SEEDS):
+            own, route, staging = source.take(settings.model_copy(update={"seed": seed}))
+            met += run_episode(own, route, Path(scratch), staging=staging)["scenario"]["encountered"]
+    return met
+
+
+def _trial(content: Content, name: str) -> tuple[int, str]:
+    """That count, and the reason to give if it is too low."""
+    try:
+        met = _count(content, name)
+    except InputError as error:
+        return 0, str(error).partition(": ")[2].partition(". ")[0].rstrip(".")
+    return met, f"with it, the encounter happened in only {met} of {SEEDS} runs"

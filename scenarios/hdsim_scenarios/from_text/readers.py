@@ -1,0 +1,161 @@
+"""Reading a sentence: by its words alone, with a sentence encoder, or with a chat model."""
+
+import hashlib
+import json
+import math
+import re
+from collections import Counter
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from hdsim.extras import missing_extra
+from hdsim.io.files import cache_folder, replacing
+from hdsim.jit import Floats
+from hdsim_drivers.llm.errors import ModelError
+from hdsim_drivers.llm.request import Message, Request
+from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
+from hdsim_drivers.styles.from_text.bank import Labelled, parse_labelled
+from hdsim_drivers.styles.from_text.wording import plain
+from hdsim_drivers.styles.library import STYLES
+from hdsim_drivers.styles.style import one_line
+from hdsim_scenarios.catalogue import descriptions
+from hdsim_scenarios.from_text.request import Kind, ScenarioRequest, Weather, read_wish
+
+ENCODER = "sentence-transformers/all-mpnet-base-v2"
+STEM = 5  # letters
+WORDS_WEIGHT = 0.5  # of likeness in words, beside likeness in meaning
+RIDGE = 0.3
+UNLIKE = {False: 0.2, True: 0.35}  # likeness to the nearest example below which a match is doubtful, by words or sense
+SHOWN = 4  # examples for a chat model
+
+
+class Reading(NamedTuple):
+    wish: ScenarioRequest
+    doubtful: bool = False  # the sentence is like none of the examples
+
+
+@cache
+def examples() -> tuple[Labelled, ...]:
+    """Model-labelled sentences for each entry of the catalogue, and the entry's own description."""
+    own = (Labelled(text, (name,)) for name, text in descriptions().items())
+    return (*parse_labelled(Path(__file__).with_name("examples.txt").read_text("utf-8")), *own)
+
+
+def _terms(text: str) -> set[str]:
+    stems = [word[:STEM] for word in re.findall(r"[^\W\d]+", plain(text))]
+    return {*stems, *map(" ".join, pairwise(stems))}
+
+
+def _by_words(texts: list[str]) -> Floats:
+    """TF-IDF vectors of unit length. Words that no example has only lengthen a vector."""
+    counts = Counter(term for example in examples() for term in _terms(example.text))
+    columns, vectors = {term: at for at, term in enumerate(sorted(counts))}, np.zeros((len(texts), len(counts) + 1))
+    for vector, text in zip(vectors, texts, strict=True):
+        for term in sorted(_terms(text)):
+            weight = math.log(len(examples()) / (counts[term] or 1)) * (0.5 if " " in term else 1.0)
+            vector[columns.get(term, -1)] = math.hypot(vector[columns.get(term, -1)], weight)
+    return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9))[:, :-1]
+
+
+@cache
+def _encoder() -> Any:
+    try:
+        from transformers import AutoModel, AutoTokenizer, logging
+    except ModuleNotFoundError:
+        raise missing_extra("--llm 'hf'", "lab") from None
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        return AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER).eval().requires_grad_(False)
+    except Exception as error:  # the hub, safetensors and tokenizers each have errors of their own
+        raise ModelError(f"--llm 'hf' cannot load {ENCODER}: {one_line(str(error)):.200}") from error
+
+
+def _by_sense(texts: list[str]) -> Floats:
+    tokenizer, model = _encoder()
+    tokens = tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt")
+    sums = (model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1).numpy()
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+
+@cache
+def _examples_by_sense() -> Floats:
+    """They take seconds to encode, so they are kept on disk."""
+    texts = [example.text for example in examples()]
+    path = cache_folder() / "sentences" / f"{hashlib.sha256(json.dumps([ENCODER, texts]).encode()).hexdigest()}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path)
+    vectors = np.concatenate([_by_sense(texts[first : first + 32]) for first in range(0, len(texts), 32)])
+    with suppress(OSError), replacing(path) as scratch:
+        np.save(scratch, vectors)
+    return vectors
+
+
+def _likeness(text: str, encoded: bool) -> tuple[Floats, Floats]:
+    """Of the examples to each other, and to the text."""
+    vectors = _by_words([*(example.text for example in examples()), text])
+    likeness = vectors[:-1] @ vectors.T
+    if encoded:
+        vectors = np.concatenate([_examples_by_sense(), _by_sense([text])])
+        likeness = (WORDS_WEIGHT * likeness + vectors[:-1] @ vectors.T) / (1.0 + WORDS_WEIGHT)
+    return likeness[:, :-1], likeness[:, -1]
+
+
+def _nearest(text: str, encoded: bool) -> Reading:
+    """By kernel ridge regression on the examples."""
+    names, (among, to_text) = list(descriptions()), _likeness(text, encoded)
+    labels = np.array([[name in example.labels for name in names] for example in examples()], float)
+    scores = to_text @ np.linalg.solve(among + RIDGE * np.eye(len(among)), labels)
+    return Reading(read_wish(text, names[int(scores.argmax())]), bool(to_text.max() < UNLIKE[encoded]))
+
+
+def _form() -> dict[str, Any]:
+    def either(*words: str) -> dict[str, Any]:
+        return {"enum": ["unsaid", *words]}
+
+    properties = {
+        "entry": {"enum": list(descriptions())},
+        "kind": either(*get_args(Kind)),
+        "style": either(*STYLES),
+        "weather": either(*get_args(Weather)),
+        "left_out": {"type": "array", "items": {"type": "string", "maxLength": 60}, "maxItems": 3},
+    }
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _chat_request(text: str) -> Request:
+    guide = (
+        "Match a description of a traffic situation to the entry of this catalogue that is most like it. "
+        "'The stack', 'we' and 'the ego' are the self-driving car.\n"
+        + "\n".join(f"{name}: {words}" for name, words in descriptions().items())
+        + "\nGive the other party's kind of vehicle, its driver's style and the weather only if the description does, "
+        "and else 'unsaid'. In left_out, quote any words that neither the entry nor these can express."
+    )
+    messages = [Message("system", guide)]
+    for at in np.argsort(_likeness(text, False)[1], kind="stable")[-SHOWN:]:
+        words, (entry,) = examples()[at]
+        wish = read_wish(words, entry)
+        answer: dict[str, Any] = {name: getattr(wish, name) or "unsaid" for name in _form()["required"]} | {
+            "left_out": []
+        }
+        messages += [Message("user", words), Message("assistant", json.dumps(answer))]
+    return Request([*messages, Message("user", text)], _form(), max_tokens=160, purpose="scenario")
+
+
+def read_request(text: str, llm: str) -> Reading:
+    """Speeds and distances are always read by rule, since models get units wrong."""
+    provider, name = parse_spec(llm)
+    if not name:
+        return _nearest(text, encoded=provider != LIBRARY)
+    model = open_model(llm)
+    assert model is not None
+    answer = model.ask([_chat_request(text)])[0].value
+    wish = read_wish(text, answer["entry"])
+    said = {key: answer[key] for key in ("kind", "style", "weather") if answer[key] not in ("unsaid", "normal")}
+    quoted = (repr(one_line(words)) for words in answer["left_out"] if words.strip() and plain(words) in plain(text))
+    return Reading(wish.model_copy(update=said | {"left_out": tuple(dict.fromkeys([*wish.left_out, *quoted]))}))

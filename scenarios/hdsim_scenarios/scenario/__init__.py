@@ -1,1 +1,0 @@
-"""Scenario files, the catalogue, and the door through which other kinds of scenario come."""

@@ -1,0 +1,169 @@
+"""The actor behind a Scenic object. What the program does to the object in a step becomes interventions."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scenic.core.dynamics import RejectSimulationException
+from scenic.core.vectors import Vector
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import WHEELBASE_SHARE, Body, draw_body
+from hdsim.engine.state import ACTIVE, EMPTY
+from hdsim.jit import Record
+from hdsim.roads.road_map import RoadMap
+from hdsim_scenarios.scenic.routes import QUARTER_TURN, lane_under, nearest_point, route_along
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import AssignDriver, Drive, Lapse, Place
+
+# A scripted walker turns and sets off at once, as it does in Scenic's other simulators.
+NIMBLE: dict[str, Any] = {"max_speed": 8.0, "max_accel": 8.0, "max_brake": 8.0, "max_steer_rate": 400.0}
+UNCHANGED = 1e-6  # m/s or rad
+
+
+def finite(value: Any, what: str) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"the {what} is {value}")
+    return float(value)
+
+
+def body_of(obj: Any, seed: int, actor: int) -> Body:
+    """The object's size, with the limits of one of its kind."""
+    body = draw_body("car" if obj.kind == "obstacle" else obj.kind, seed, actor)
+    sizes: dict[str, Any] = {name: round(finite(getattr(obj, name), name), 4) for name in ("length", "width", "height")}
+    if min(sizes.values()) <= 0.0:
+        raise ValueError(f"a {type(obj).__name__} has the size {sizes}")
+    body = body._replace(kind=obj.kind, wheelbase=round(WHEELBASE_SHARE * obj.length, 4), **sizes)
+    return body._replace(**NIMBLE) if obj.kind == "pedestrian" else body
+
+
+def pose_of(obj: Any, road_map: RoadMap) -> Pose:
+    """Scenic's maps are flat, so the height is the road's unless the object has an `elevation`."""
+    x, y, heading = finite(obj.position.x, "x"), finite(obj.position.y, "y"), float(obj.heading) + QUARTER_TURN
+    z = nearest_point(road_map, x, y, heading, obj.elevation)["z"]
+    speed = obj.velocity.x * math.cos(heading) + obj.velocity.y * math.sin(heading)
+    return Pose(x, y, float(z), heading, 0.0 if obj.kind == "obstacle" else round(finite(speed, "speed"), 9))
+
+
+class ActorAdapter:
+    """One that is not `obedient` is the stack's vehicle, or something too flat to be in the world at all."""
+
+    def __init__(self, simulation: Simulation, actor: int, kind: str, pose: Pose, obedient: bool = True) -> None:
+        self.actor, self.kind, self.crashed = actor, kind, False
+        self.throttle = self.brake = self.steer = 0.0  # steering is -1 to 1, right positive
+        self.handbrake = self.reverse = False
+        self.indicator = 0
+        self.easing = 0.0  # braking that its speed controller wants, for this step alone
+        self.lanes_meant: set[int] = set()
+        self.north = 0.0  # the heading from which its object's yaw is measured
+        self.pose, self.pace, self.bearing = pose, pose.speed, pose.heading  # a walker is to have the last two
+        self._simulation, self._obedient, self._slot = simulation, obedient, simulation.backend.slot_of(actor)
+        self._driver: tuple[Any, ...] | None = None  # what was asked of the one that it has
+        self._controls: tuple[float, float, int, bool] | None = (0.0, 0.0, 0, False)
+
+    @property
+    def state(self) -> Record | None:
+        """Its ACTOR, while it is in the world."""
+        if self._slot is None:
+            return None
+        state = self._simulation.world.actors[self._slot]
+        return state if state["id"] == self.actor and state["status"] != EMPTY else None
+
+    @property
+    def top_speed(self) -> float:
+        return 0.0 if (state := self.state) is None else float(state["vehicle"]["max_speed"])
+
+    def _responsive_state(self) -> Record | None:
+        state = self.state if self._obedient else None
+        return state if state is not None and state["status"] == ACTIVE else None
+
+    def motion(self) -> tuple[Pose, Vector, float]:
+        """Pose, velocity and yaw rate. An actor that has left the world stands where it was last."""
+        if (state := self.state) is None:
+            return self.pose._replace(speed=0.0), Vector(0.0, 0.0), 0.0
+        self.pose = Pose(*(float(state[name]) for name in Pose._fields))
+        return self.pose, Vector(float(state["vx"]), float(state["vy"])), float(state["yaw_rate"])
+
+    def move(self, x: float, y: float, heading: float | None = None) -> None:
+        x, y = finite(x, "x"), finite(y, "y")
+        self.bearing = self.pose.heading if heading is None else finite(heading, "heading") + QUARTER_TURN
+        if self._slot is None:
+            self.pose = self.pose._replace(x=x, y=y, heading=self.bearing)
+        elif self._responsive_state() is not None:
+            self.dismiss_driver()
+            z = float(nearest_point(self._simulation.road_map, x, y, self.bearing, self.pose.z)["z"])
+            self._simulation.apply(Place(self._simulation.tick, self.actor, x, y, z, self.bearing))
+
+    def set_velocity(self, vx: float, vy: float) -> None:
+        """Wheels do not slide, so a vehicle turns to go that way, forwards or backwards."""
+        speed = finite(math.hypot(vx, vy), "speed")
+        if self.kind == "pedestrian":
+            self.take_controls(pace=speed, bearing=math.atan2(vy, vx) if speed else self.bearing)
+        elif self.kind != "obstacle" and (state := self._responsive_state()) is not None:
+            off = math.atan2(vy, vx) - float(state["heading"]) if speed else 0.0
+            speed, turn = math.copysign(speed, math.cos(off)), math.remainder(off, math.pi)
+            if max(abs(speed - state["speed"]), abs(turn)) > UNCHANGED:
+                heading = float(state["heading"]) + turn if abs(turn) > UNCHANGED else None
+                self._simulation.apply(Place(self._simulation.tick, self.actor, heading=heading, speed=speed))
+
+    def mean_to_take(self, trajectory: Any) -> None:
+        self.lanes_meant = {lane_under(self._simulation.road_map, lane) for lane in trajectory or ()}
+
+    def take_controls(self, **controls: float) -> None:
+        self.dismiss_driver()
+        for name, value in controls.items():
+            setattr(self, name, finite(value, name))
+
+    def assign_driver(self, style: str, severity: float = 1.0, trajectory: Any = None, driven_for: float = 0.0) -> None:
+        """Asking again for the driver that it has changes nothing."""
+        wanted = style, severity, tuple(trajectory or ()), driven_for
+        if wanted == self._driver or (state := self._responsive_state()) is None:
+            return
+        simulation, way = self._simulation, ()
+        if self.kind == "pedestrian":
+            if not len(simulation.walkers.footways.nodes):
+                raise ValueError(f"the map '{simulation.road_map.name}' has no pavement to walk on")
+        elif state["lane"] < 0:
+            raise RejectSimulationException("a driver was asked for, far from any lane")
+        elif trajectory:
+            way = tuple(route_along(simulation.road_map, self.pose, trajectory).lanes.tolist())
+        simulation.apply(AssignDriver(simulation.tick, self.actor, style, float(severity), way, float(driven_for)))
+        self._driver, self._controls = wanted, None
+
+    def dismiss_driver(self) -> None:
+        """The wheel stays where the driver left it, and the pedals are free."""
+        if self._driver is not None and (state := self._responsive_state()) is not None:
+            self._simulation.apply(AssignDriver(self._simulation.tick, self.actor, None))
+            self.throttle, self.brake, self.handbrake, self.reverse = 0.0, 0.0, False, False
+            self.steer = -float(state["steer"] / state["vehicle"]["max_steer"])
+            self.pace, self.bearing = self.pose.speed, self.pose.heading
+        self._driver = None
+
+    def lapse(self, duration: float, strength: float) -> None:
+        if self._driver is not None:
+            self._simulation.apply(Lapse(self._simulation.tick, self.actor, duration, strength))
+
+    def send_controls(self) -> None:
+        if self._driver is not None or self.kind == "obstacle" or (state := self._responsive_state()) is None:
+            return
+        accel, steer = self._stride(state) if self.kind == "pedestrian" else self._pedals_and_wheel(state["vehicle"])
+        controls = round(float(accel), 3), round(float(steer), 5), self.indicator, bool(self.reverse)
+        self.easing = 0.0
+        if controls != self._controls:
+            self._controls = controls
+            self._simulation.apply(Drive(self._simulation.tick, self.actor, *controls))
+
+    def _pedals_and_wheel(self, vehicle: Record) -> tuple[float, float]:
+        """Any braking overrides the throttle, which the domain's programs seldom release.
+
+        Its behaviours never go past half throttle, and are timed for simulators in which that gives most of the power.
+        """
+        braking = max(self.brake, self.handbrake, 0.0 if self.throttle else self.easing)
+        pull = vehicle["max_accel"] * self.throttle * (2.0 - self.throttle)
+        return -braking * vehicle["max_brake"] if braking else pull, -self.steer * vehicle["max_steer"]
+
+    def _stride(self, state: Record) -> tuple[float, float]:
+        limits, speed = state["vehicle"], state["speed"]
+        accel = (np.clip(self.pace, 0.0, limits["max_speed"]) - speed) / self._simulation.settings.dt
+        stopping = self.pace <= 0.0 < speed
+        return -limits["max_brake"] if stopping else accel, math.remainder(self.bearing - state["heading"], math.tau)

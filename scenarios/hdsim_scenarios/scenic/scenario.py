@@ -1,0 +1,202 @@
+"""A Scenic program as a scenario of `run` and `stress`."""
+
+import hashlib
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scenic
+from scenic.core.distributions import RejectionException, needsSampling
+from scenic.core.dynamics import GuardViolation, RejectSimulationException
+from scenic.syntax.compiler import compileScenicAST
+from scenic.syntax.parser import parse_string
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError
+from hdsim.roads.load import load_map
+from hdsim.routes.route import Route
+from hdsim_scenarios.base import Scenario, Take
+from hdsim_scenarios.scenic.actor_adapter import pose_of
+from hdsim_scenarios.scenic.errors import Passing, blaming
+from hdsim_scenarios.scenic.maps import map_source, own_map_loading
+from hdsim_scenarios.scenic.routes import route_along, route_onward, trajectory_of
+from hdsim_scenarios.scenic.scenes import settings_for
+from hdsim_scenarios.scenic.simulation import Crashes, HdsimSimulation
+from hdsim_sim.ego import ego_body
+from hdsim_sim.flags import settings_from_flags, spelled
+from hdsim_sim.hooks import Hook, Lapses
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import Judge, Restage, Staging
+from hdsim_sim.timeline import Enter
+
+MODEL = "hdsim_scenarios.scenic.model"
+MAX_SAMPLES = 5_000  # for one scene
+MAX_SCENES = 20  # for one episode
+USUAL_SECONDS = 60.0  # after which a program that has not terminated is stopped
+OWN_BUSINESS = ("vehicles", "pedestrians", "parked", "traffic", "fleet", "describe")  # flags that are refused
+
+_REJECTIONS = (RejectSimulationException, RejectionException, GuardViolation)
+_compiled: dict[tuple[Path, str, str | None], Any] = {}  # by file, digest and map; a worker compiles once
+
+
+class _Dice:
+    """Scenic draws from the global generators, as a user's stack may. Entering and leaving each swap the two sets."""
+
+    def __init__(self, *seeds: int) -> None:
+        seed = np.random.SeedSequence(seeds).generate_state(2)
+        self._aside: tuple[Any, Any] = (
+            random.Random(int(seed[0])).getstate(),
+            np.random.RandomState(seed[1]).get_state(),
+        )
+
+    def __enter__(self) -> None:
+        aside, self._aside = self._aside, (random.getstate(), np.random.get_state())
+        random.setstate(aside[0])
+        np.random.set_state(aside[1])
+
+    def __exit__(self, *_: object) -> None:
+        self.__enter__()
+
+
+class ScenicScenario(Scenario):
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.files, self._text = path, (path,), text
+        self.name, self.digest = path.stem, hashlib.sha256(text.encode()).hexdigest()
+
+    def scenario(self, road_map: str | None) -> Any:
+        """On its own map, if none is given. Whatever model it names, it gets hdsim's."""
+        file = self.path.resolve()
+        if (file, self.digest, road_map) not in _compiled:
+            params = {"map": road_map} if road_map else {}
+            with blaming(self.path), own_map_loading(), _Dice(0):
+                scenario = _compile(self._text, file, params)
+                if "hdsim_seed" not in scenario.params:
+                    raise InputError(f"it has no `model` line. Add: model {MODEL}")
+                own_map = map_source(scenario.params["map"])
+            _compiled[file, self.digest, road_map] = _compiled[file, self.digest, own_map] = scenario
+        return _compiled[file, self.digest, road_map]
+
+    def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
+        for flag in OWN_BUSINESS:
+            if flags.get(flag):
+                raise InputError(f"{spelled(flag)} does not go with '{self.path}': a Scenic program places everybody.")
+        given = settings_from_flags(flags)
+        scenario = self.scenario(given.map if "map" in flags else None)
+        own = {"map": map_source(scenario.params["map"]), "dt": scenario.params["timestep"], "duration": USUAL_SECONDS}
+        with blaming(self.path):
+            if given.stack and not getattr(scenario.egoObject, "isVehicle", False):
+                raise InputError("--stack needs the program's `ego` to be a vehicle.")
+            settings = settings_from_flags({**own, **flags, "map": own["map"]})
+        load_map(settings.map, settings.signals)
+        return settings
+
+    def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
+        return self.draw(settings, 0, "")
+
+    def draw(self, given: EpisodeSettings, first: int, rejection: str) -> Take:
+        """The first usable scene from number `first` on. `rejection` is what was wrong with the one before."""
+        scenario = self.scenario(given.map)
+        for number in range(first, MAX_SCENES):
+            dice = _Dice(given.seed, number)
+            with blaming(self.path), dice:
+                try:
+                    scene = scenario.generate(maxIterations=MAX_SAMPLES)[0]
+                except RejectionException:
+                    raise InputError(f"none of {MAX_SAMPLES:,} scenes met its requirements.") from None
+                try:
+                    settings, route, entries = _cast_the_stack(scene, settings_for(scene, given))
+                except RejectSimulationException as error:
+                    rejection = str(error)
+                    continue
+            run = _Run(self, given, scene, dice, number)
+            about = {"name": self.name, "values": _drawn_values(scenario, scene), "rejected": number}
+            return Take(settings, route, Staging(entries, hooks=run.hooks, conduct=run.conduct, about=about))
+        raise InputError(f"'{self.path}': {MAX_SCENES} simulations in a row were rejected, the last for: {rejection}.")
+
+
+def _compile(text: str, file: Path, params: dict[str, str]) -> Any:
+    try:
+        return scenic.scenarioFromString(text, params, MODEL, filename=str(file), path=str(file), mode2D=True)
+    except UnicodeDecodeError:  # to quote a line with bad syntax, Scenic reads the file again, as UTF-8
+        compileScenicAST(parse_string(text, "exec"))
+        raise
+
+
+def _drawn_values(scenario: Any, scene: Any) -> dict[str, Any]:
+    names = (name for name, value in scenario.params.items() if needsSampling(value) and name != "hdsim_seed")
+    values = {name: scene.params[name] for name in names if isinstance(scene.params[name], str | int | float)}
+    return {name: round(float(value), 4) if isinstance(value, float) else value for name, value in values.items()}
+
+
+def _cast_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSettings, Route | None, tuple[Enter, ...]]:
+    """The stack's vehicle gets the ego's place, speed and size, unless flags give the size."""
+    if settings.stack is None:
+        return settings, None, ()
+    ego, road_map = scene.egoObject, load_map(settings.map, settings.signals)
+    sizes = {"ego_length": round(float(ego.length), 4), "ego_width": round(float(ego.width), 4)}
+    sizes |= {f"ego_{name}": value for name, value in settings.ego.model_dump(exclude_unset=True).items()}
+    vehicle = settings_from_flags(sizes).ego
+    pose, trajectory = pose_of(ego, road_map), ego.route
+    if not trajectory and ego.behavior is not None:
+        trajectory = trajectory_of(ego.behavior, scene.behaviorNamespaces.get(ego.behavior.__module__, ({}, {}))[1])
+    if trajectory:
+        route = route_along(road_map, pose, trajectory)
+    else:
+        route = route_onward(road_map, pose, scene.params["route_length"])
+    return settings.model_copy(update={"ego": vehicle}), route, (Enter(0, EGO_ID, ego_body(vehicle), pose, None),)
+
+
+@dataclass
+class _Run(Judge):
+    """Scenic owns the clock. The episode ends when either the program or the harness has had enough."""
+
+    source: ScenicScenario
+    given: EpisodeSettings
+    scene: Any
+    dice: _Dice
+    number: int
+    ending: str | None = None  # why the program terminated, if it did
+
+    def __post_init__(self) -> None:
+        self.crashes = Crashes()
+
+    def hooks(self, simulation: Simulation) -> list[Hook]:
+        return [Lapses(), self.crashes, self]
+
+    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
+        return {"terminated": self.ending}
+
+    def conduct(self, simulation: Simulation, tick: Callable[[], bool]) -> bool:
+        def step() -> None:
+            try:
+                with self.dice:
+                    goes_on = tick()
+            except Exception as error:
+                raise Passing(error) from None
+            if not goes_on:
+                raise Passing(None)
+
+        try:
+            rejection = self._perform(simulation, step)
+        except Passing as passing:
+            if error := passing.args[0]:
+                raise error from error.__cause__
+            return False
+        stack = self.crashes.adapters.get(EGO_ID)
+        if rejection and not (stack and stack.crashed):  # a failure is never thrown away
+            raise Restage(*self.source.draw(self.given, self.number + 1, rejection))
+        return bool(self.ending)
+
+    def _perform(self, simulation: Simulation, step: Callable[[], None]) -> str | None:
+        """Returns why Scenic rejected the simulation, if it did."""
+        with blaming(self.source.path), self.dice:
+            try:
+                run = HdsimSimulation(self.scene, simulation, step, self.crashes, maxSteps=None, name=self.source.name)
+            except _REJECTIONS as error:
+                return str(error) or type(error).__name__
+        self.ending = run.result.terminationReason
+        return None if simulation.tick else "it terminated before its first step"

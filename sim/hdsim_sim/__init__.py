@@ -1,0 +1,1 @@
+"""The simulator: runs, records and replays one episode."""

@@ -1,0 +1,123 @@
+"""Running a simulation under hooks, which is how anything outside the engine takes part in an episode."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hdsim import rng
+from hdsim.engine.state import ACTIVE
+from hdsim.jit import Table
+from hdsim_drivers.styles.lapse_clocks import NEVER as NEVER
+from hdsim_drivers.styles.lapse_clocks import new_lapse_clocks, tick_of
+from hdsim_drivers.styles.lapses import LapseSampler, natural_lapse
+from hdsim_drivers.styles.self_pacing import mark_calm
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import AssignDriver, Enter, Intervention, Lapse
+
+_ASSIGNS_DRIVER = Enter, AssignDriver
+FRESH_STREAM = 1 << 20  # more lapses than a driver has
+
+
+class Hook:
+    def before(self, simulation: Simulation) -> int:
+        """Intervene at the present tick, if at all. Returns the next tick at which to be asked, at the latest."""
+        return NEVER
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        """Be told what happened in the ticks just run. Returns True to end the episode."""
+        return False
+
+
+def play(simulation: Simulation, hooks: Sequence[Hook], until: int) -> bool:
+    """Run to tick `until`, the end of the stack's route, or until a hook says to stop. True if it could go on."""
+    while simulation.tick < until and simulation.status == "running":
+        pause = min((hook.before(simulation) for hook in hooks), default=until)
+        events = simulation.advance(min(max(pause, simulation.tick + 1), until, simulation.tick + 10_000))
+        rows = simulation.take_rows()
+        if any([hook.after(simulation, events, rows) for hook in hooks]):  # noqa: C419 (every hook is told)
+            return False
+    return simulation.status == "running"
+
+
+class Script(Hook):
+    """Applies interventions that are known beforehand, such as a recorded timeline."""
+
+    def __init__(self, timeline: Iterable[Intervention]) -> None:
+        self._pending = deque(sorted(timeline, key=lambda intervention: intervention.tick))
+
+    def before(self, simulation: Simulation) -> int:
+        while self._pending and self._pending[0].tick <= simulation.tick:
+            simulation.apply(self._pending.popleft())
+        return self._pending[0].tick if self._pending else NEVER
+
+
+class Lapses(Hook):
+    """Gives every driver the lapses that a sampler draws for it. It goes after the hooks that add drivers.
+
+    Nature's are begun and drawn by the compiled loop, which then need not return for each.
+    """
+
+    def __init__(self, sampler: LapseSampler = natural_lapse) -> None:
+        self._sampler = sampler
+        self._read = 0  # entries of the timeline already looked through
+        self._lapses = new_lapse_clocks(0)
+
+    def _draw(self, simulation: Simulation, slot: int, actor: int, count: int, after: float) -> None:
+        program, clock = simulation.programs[simulation.styles[actor]], self._lapses.clocks[slot]
+        self._lapses.due[slot] = NEVER
+        if drawn := self._sampler(program, simulation.settings.seed, actor, count):
+            clock["actor"], clock["count"], clock["attentive_from"] = actor, count, after
+            clock["start"], clock["duration"], clock["log_density"] = after + drawn.wait, *drawn[1:]
+            self._lapses.due[slot] = tick_of(after + drawn.wait, simulation.settings.dt)
+
+    def _enrol(self, simulation: Simulation, entry: Enter | AssignDriver) -> None:
+        slot = simulation.backend.slot_of(entry.actor)
+        if slot is None or entry.style is None:
+            return
+        program, clock = simulation.programs[simulation.styles[entry.actor]], self._lapses.clocks[slot]
+        clock["rate"] = program.lapse_rate if self._sampler is natural_lapse else 0.0
+        clock["median"], clock["self_paced"] = program.lapse_seconds, program.self_paced
+        if clock["actor"] != entry.actor:
+            self._draw(simulation, slot, entry.actor, 0, entry.tick * simulation.settings.dt)
+
+    def before(self, simulation: Simulation) -> int:
+        if not len(self._lapses.due):
+            self._lapses = new_lapse_clocks(len(simulation.world.actors))
+        for entry in simulation.timeline[self._read :]:
+            if isinstance(entry, _ASSIGNS_DRIVER):
+                self._enrol(simulation, entry)
+        due, clocks = self._lapses
+        while due.min() <= simulation.tick:
+            slots, counts = np.flatnonzero(due <= simulation.tick), clocks["count"].copy()
+            simulation.begin_lapses(self._lapses)
+            for slot in slots.tolist() if self._sampler is not natural_lapse else ():
+                actor, count, after = clocks[["actor", "count", "attentive_from"]][slot].tolist()
+                if count > counts[slot]:  # else the driver has gone
+                    self._draw(simulation, slot, actor, count, after)
+        self._read = len(simulation.timeline)
+        if self._sampler is not natural_lapse or not simulation.backend.in_the_loop:
+            return int(due.min())
+        simulation.schedule_lapses(self._lapses)
+        return NEVER
+
+    def chance_now(self, simulation: Simulation, actor: int) -> float:
+        """That nature begins a lapse of this driver in the present tick. Ask before the hooks have acted in it."""
+        slot, dt, actors = simulation.backend.slot_of(actor), simulation.settings.dt, simulation.world.actors
+        if slot is None or slot >= len(self._lapses.due) or (clock := self._lapses.clocks[slot])["actor"] != actor:
+            return 0.0
+        if clock["self_paced"] and actors["status"][slot] == ACTIVE:
+            mark_calm(simulation.pool.drivers, actors, slot, calm := np.empty(1, np.int32))
+            if calm[0] < 0:
+                return 0.0
+        exposed = min(max(simulation.tick * dt - clock["attentive_from"], 0.0), dt)
+        return -math.expm1(-simulation.programs[simulation.styles[actor]].lapse_rate * exposed)
+
+    def impose(self, simulation: Simulation, actor: int, duration: float) -> None:
+        """Begin one now, as if it had been drawn. Those after it are drawn afresh."""
+        slot = simulation.backend.slot_of(actor)
+        if slot is not None and simulation.apply(Lapse(simulation.tick, actor, duration)):
+            count = FRESH_STREAM * (1 + simulation.tick)
+            start = simulation.tick - rng.draw_uniform(simulation.settings.seed, actor, rng.LAPSE, count)
+            self._draw(simulation, slot, actor, count + 1, start * simulation.settings.dt + duration)

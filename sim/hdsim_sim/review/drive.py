@@ -1,0 +1,128 @@
+"""The stack's drive, sampled and measured along its route."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.jit import Floats, Ints, Table
+from hdsim.metrics.route_monitor import DEVIATION
+from hdsim.roads.tables import GREEN, UNCONTROLLED
+from hdsim.routes.part import distances_along
+from hdsim.routes.route import Route
+from hdsim_sim.review.log import DriveLog
+from hdsim_sim.simulation import Simulation
+
+SAMPLE = 0.2  # s
+SHOVED = 3.0  # s after a collision, in which the stack's motion is not its own doing
+
+Mask = NDArray[np.bool_]
+Points = NDArray[np.complex128]
+Violation = dict[str, Any]
+
+
+def places_of(rows: Table) -> Points:
+    return rows["x"] + 1j * rows["y"]
+
+
+def spells(mask: Mask) -> list[slice]:
+    """Each run of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(map(slice, edges[::2], edges[1::2]))
+
+
+class Line:
+    """A route as complex numbers. A *station* is the number of one of its points."""
+
+    def __init__(self, route: Route) -> None:
+        self.points: Points = route.points[:, 0] + 1j * route.points[:, 1]
+        self.ways: Points = np.exp(1j * np.angle(np.gradient(self.points)))
+        self.s = distances_along(route)
+
+    def follow(self, places: Points, station: int = 0) -> tuple[Ints, Floats]:
+        """For each place in turn, the last station passed and the furthest distance reached, as the referee counts."""
+        points, against, last, found = self.points.tolist(), self.ways.conj().tolist(), len(self.points) - 1, []
+        for place in places.tolist():
+            while station < last:
+                offset = (place - points[station + 1]) * against[station + 1]
+                if offset.real < 0.0 or abs(offset) > DEVIATION:
+                    break
+                station += 1
+            found.append(station)
+        stations = np.array(found, np.int32)
+        beyond = ((places - self.points[stations]) / self.ways[stations]).real
+        reached = np.clip(self.s[stations] + beyond, self.s[stations], self.s[np.minimum(stations + 1, last)])
+        return stations, np.maximum.accumulate(reached)
+
+
+class EgoDrive:
+    """Arrays have a value for each sample, unless they say otherwise. The last sample is the episode's last state."""
+
+    def __init__(self, simulation: Simulation, log: DriveLog, events: list[dict[str, Any]]) -> None:
+        assert simulation.route is not None
+        self.road_map, self.route, self.settings = simulation.road_map, simulation.route, simulation.settings
+        self.events, self.line, self._log = events, Line(self.route), log
+        self.rows = log.rows()  # of everybody
+        self.track = self.rows.take(np.flatnonzero(self.rows["id"] == EGO_ID))  # at every tick
+        every = max(round(SAMPLE / self.settings.dt), 1)
+        self.own = self.track[(len(self.track) - 1) % every :: every]
+        self.step, self.t = every * self.settings.dt, self.own["tick"] * self.settings.dt
+        self.places, self.speed = places_of(self.own), self.own["speed"].astype(float)
+        self.stations, self.reached = self.line.follow(self.places)
+        self.distance = float(np.ptp(self.reached)) if len(self.t) else 0.0  # m; it may start some way along its route
+        self.crashes = [event["t"] for event in events if event["kind"] == "collision" and EGO_ID in event["actors"]]
+
+    def samples(self, seconds: float) -> int:
+        return round(seconds / self.step)
+
+    def is_shoved(self, t: float, within: float = SHOVED) -> bool:
+        return any(-self.step <= t - crash <= within for crash in self.crashes)
+
+    @cached_property
+    def road(self) -> Table:
+        """The POINT of the route's lane at each station."""
+        numbers, lanes = np.zeros(len(self.line.points), np.intp), self.route.point_lanes
+        firsts = np.flatnonzero(np.diff(lanes, prepend=-1)).tolist()
+        for first, end in zip(firsts, [*firsts[1:], len(lanes)], strict=True):
+            lane, points = self.road_map.roads.lanes[lanes[first]], self.road_map.lane_points(lanes[first])
+            start = np.abs(places_of(points) - self.line.points[first]).argmin()
+            onward = start + np.rint((self.line.s[first:end] - self.line.s[first]) * lane["per_metre"])
+            numbers[first:end] = lane["first_point"] + np.minimum(onward, len(points) - 1)
+        return self.road_map.roads.points.take(numbers)
+
+    @cached_property
+    def in_junction(self) -> Mask:
+        """At each station."""
+        return self.road_map.roads.lanes["junction"][self.route.point_lanes] >= 0
+
+    @cached_property
+    def stop_lines(self) -> list[tuple[float, int, int]]:
+        """Of each on the route: its distance along it, what controls it, and the number of its light."""
+        roads, lanes, found = self.road_map.roads, self.route.point_lanes, []
+        for first in np.flatnonzero(np.diff(lanes, prepend=-1) * (roads.lanes["control"][lanes] != UNCONTROLLED)):
+            lane, point = roads.lanes[lanes[first]], self.road[first]
+            come = np.abs(places_of(self.road_map.lane_points(lanes[first])) - places_of(point)).argmin() * lane["step"]
+            found.append((float(self.line.s[first] + lane["stop_s"] - come), int(lane["control"]), int(lane["signal"])))
+        return found
+
+    @cached_property
+    def _light_changes(self) -> Table:
+        return self._log.light_changes()
+
+    def is_green(self, signal: int) -> Mask:
+        changes = self._light_changes[self._light_changes["actor"] == signal]
+        return np.append(GREEN, changes["detail"])[np.searchsorted(changes["tick"], self.own["tick"], "right")] == GREEN
+
+    def violation(self, kind: str, sample: int, text: str, **size: float) -> Violation:
+        own = self.own[sample]
+        lane = own["lane"] if own["lane"] >= 0 else self.route.point_lanes[self.stations[sample]]
+        return violation(kind, self.t[sample], own["x"], own["y"], self.road_map.place(lane), text, **size)
+
+
+def violation(kind: str, t: float, x: float, y: float, place: str | None, text: str, **size: float) -> Violation:
+    """`text` is what the stack did, as in `ran a red light`. `size` has a `speed`, `duration` or `distance`."""
+    where = {name: round(float(value), 3) for name, value in (("t", t), ("x", x), ("y", y))}
+    size = {name: round(float(value), 2) for name, value in size.items()}
+    return {"kind": kind, **where, "place": place, "text": f"The stack {text}.", "size": size}

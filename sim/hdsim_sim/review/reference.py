@@ -1,0 +1,100 @@
+"""What the reference driver, `careful`, makes of the same episode."""
+
+import numpy as np
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.engine.state import COLLISION
+from hdsim.jit import Floats, Table
+from hdsim.roads.tables import LIGHT
+from hdsim_sim.forks import RestOfRecord
+from hdsim_sim.hooks import Hook, play
+from hdsim_sim.review.drive import EgoDrive, places_of
+from hdsim_sim.simulation import Simulation, Snapshot
+from hdsim_sim.timeline import EXTERNAL, Alarm, Enter, SetLight
+
+LONGEST_ALONE = 3.0  # times the stack's time, for which the reference drives alone
+
+
+class _Odometer(Hook):
+    """Keeps the rows of the stack's vehicle, and ends the run if that collides."""
+
+    def __init__(self) -> None:
+        self.places: list[np.ndarray] = [np.zeros(0, complex)]
+        self.speeds: list[Floats] = [np.zeros(0)]
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        own = rows.take(np.flatnonzero(rows["id"] == EGO_ID))
+        self.places.append(places_of(own))
+        self.speeds.append(own["speed"])
+        return bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
+
+
+class Reference:
+    """The others enter, leave and lapse as they did, and react to it.
+
+    It always drives in the embedded engine. So of an episode in CARLA, it can only drive the whole from the start.
+    """
+
+    def __init__(self, simulation: Simulation, drive: EgoDrive) -> None:
+        self.can_take_over = simulation.settings.backend == "embedded"
+        self._played, self._drive = simulation, drive
+        self._timeline = sorted(filter(_is_repeated, simulation.timeline), key=lambda done: done.tick)
+        self._kept: dict[int, Snapshot] = {}
+        self._fork: Simulation | None = None
+
+    def _go_to(self, tick: int) -> tuple[Simulation, Hook]:
+        played = self._played
+        if self._fork is None:
+            self._fork = Simulation(
+                played.road_map,
+                played.settings,
+                played.route,
+                playback=played.ego_buffers.commands.copy(),
+                programs=played.programs,
+            )
+            self._kept[0] = self._fork.snapshot()
+        else:
+            self._fork.restore(self._kept[max(kept for kept in self._kept if kept <= tick)])
+        script = RestOfRecord(self._timeline, self._fork.tick)
+        play(self._fork, [script], tick)
+        if self._fork.tick not in self._kept:
+            self._kept[self._fork.tick] = self._fork.snapshot()
+        script.before(self._fork)
+        return self._fork, script
+
+    def times_alone(self) -> Floats:
+        """When it is where the stack was at each sample, with nobody else about and every light green."""
+        played, drive, odometer = self._played, self._drive, _Odometer()
+        nobody = played.settings.model_copy(update={"vehicles": 0, "pedestrians": 0, "parked": 0})
+        alone = Simulation(played.road_map, nobody, played.route, playback=played.ego_buffers.commands.copy())
+        alone.apply(next(done for done in self._timeline if isinstance(done, Enter) and done.actor == EGO_ID))
+        ticks = round(LONGEST_ALONE * len(drive.track))
+        for _, control, signal in drive.stop_lines:
+            if control == LIGHT:
+                alone.apply(SetLight(0, signal, "green", ticks * nobody.dt))
+        alone.hand_over()
+        play(alone, [odometer], ticks)
+        alone.finish()
+        odometer.after(alone, alone.backend.take_events(), alone.take_rows())
+        reached = drive.line.follow(np.concatenate(odometer.places))[1]
+        return np.interp(drive.reached, reached, np.arange(len(reached)) * nobody.dt)
+
+    def distance(self) -> float:
+        """The metres that it makes in the whole episode, from where the stack started."""
+        return max(self.drive(None, len(self._drive.t) - 1)[0] - float(self._drive.reached[0]), 0.0)
+
+    def drive(self, first: int | None, last: int) -> tuple[float, float]:
+        """From one of the stack's samples, or the start, to another: how far along it gets, and its least speed."""
+        drive, odometer = self._drive, _Odometer()
+        fork, script = self._go_to(int(drive.track["tick"][0] if first is None else drive.own["tick"][first]))
+        fork.hand_over()
+        play(fork, [script, odometer], int(drive.own["tick"][last]))
+        fork.finish()
+        odometer.after(fork, fork.backend.take_events(), fork.take_rows())
+        reached = drive.line.follow(np.concatenate(odometer.places), 0 if first is None else drive.stations[first])[1]
+        return float(reached.max(initial=0.0)), float(np.concatenate(odometer.speeds).min(initial=np.inf))
+
+
+def _is_repeated(done: object) -> bool:
+    """Other programs' actors in CARLA have no driver here, and would stand in the way."""
+    return not (isinstance(done, Alarm) or (isinstance(done, Enter) and done.reason == EXTERNAL))

@@ -1,0 +1,88 @@
+"""Everything that decides an episode, apart from the map's content and the stack's route."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from hdsim.secrets.store import concealed
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class EgoSettings(Settings):
+    """The stack's vehicle."""
+
+    length: float = Field(default=4.7, ge=2.0, le=12.0)  # m
+    width: float = Field(default=1.9, ge=0.8, le=2.6)  # m
+    wheelbase: float | None = Field(default=None, ge=1.0, le=8.0)  # m; 0.6 of the length unless given
+    max_speed: float = Field(default=50.0, gt=0.0, le=100.0)  # m/s
+    max_accel: float = Field(default=3.5, gt=0.0, le=12.0)  # m/s²
+    max_brake: float = Field(default=8.0, gt=0.0, le=12.0)  # m/s²
+    max_steer: float = Field(default=0.65, gt=0.0, le=1.2)  # rad
+    max_steer_rate: float = Field(default=0.9, gt=0.0, le=20.0)  # rad/s
+    delay: float = Field(default=0.0, ge=0.0, le=1.0)  # s from a command to the actuators
+
+
+class SensorSettings(Settings):
+    """What the stack is told about other road users."""
+
+    range: float = Field(default=100.0, gt=0.0, le=500.0)  # m, in clear weather
+    occlusion: bool = True
+    position_noise: float = Field(default=0.0, ge=0.0, le=5.0)  # m, standard deviation
+    speed_noise: float = Field(default=0.0, ge=0.0, le=5.0)  # m/s, standard deviation
+    dropout: float = Field(default=0.0, ge=0.0, le=1.0)  # share of the time for which an object in view goes unreported
+    latency: float = Field(default=0.0, ge=0.0, le=1.0)  # s by which objects and lights are out of date
+    ground_truth: bool = False  # no occlusion, noise, dropout, latency or weather; reports flag it
+
+
+class EpisodeSettings(Settings):
+    backend: Literal["embedded", "carla"] = "embedded"
+    host: str = Field(default="127.0.0.1", min_length=1)  # of the CARLA server
+    port: int = Field(default=2000, ge=1, le=65535)
+    carla_timeout: float = Field(default=20.0, gt=0.0, le=3600.0)  # s of wall time for any one call
+    map: str = "town"
+    signals: Literal["auto", "map", "none"] = "auto"
+    vehicles: int = Field(default=30, ge=0)  # besides the stack's
+    pedestrians: int = Field(default=0, ge=0)
+    parked: int = Field(default=0, ge=0)
+    traffic: str = "normal"
+    fleet: str = "car"  # a kind, `urban`, or weights such as `car=8,truck=1,cyclist=1`
+    weather: Literal["clear", "rain", "fog", "night"] = "clear"
+    stack: str | None = None
+    stack_args: dict[str, Any] = {}
+    stack_process: bool = False  # run a user's stack in a process of its own
+    stack_timeout: float = Field(default=10.0, gt=0.0)  # s of wall time for one step
+    ego: EgoSettings = EgoSettings()
+    sensors: SensorSettings = SensorSettings()
+    rules: Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"] = "1.0"
+    after_collision: Literal["stop", "continue"] = "stop"
+    wreck_seconds: float = Field(default=30.0, gt=0.0)  # how long a wreck blocks the road
+    duration: float | None = Field(
+        default=None, gt=0.0
+    )  # s; without it, 60 for traffic alone, else until the route ends
+    dt: float = Field(default=0.1, ge=0.01, le=0.2)  # s
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    record: bool = True  # false writes only episode.json
+    llm: str = "library"
+    llm_max_calls: int | None = Field(default=None, ge=0)  # for a whole run or campaign
+    llm_max_tokens: int | None = Field(default=None, ge=0)
+    llm_fallback: bool = False  # go on without the model if it fails; reports flag it
+    describe: list[str] = []  # drivers to add to the traffic, in words
+    deliberate: str | None = None  # which drivers hand their tactical choices to the model
+    peers: str | None = None  # the selector by which drivers choose whom to ask by radio
+    uncertainty: str | None = None  # whose is tracked
+    monitor: str | None = None  # the folder of a trained one
+    hand_over: bool = False  # to `careful`, at the monitor's alarm
+    sign: list[str] = []  # `X,Y:WORDS` by the road, which deliberating drivers read
+    broadcast: list[str] = []  # `ID:WORDS` that a vehicle sends to them
+
+    @model_validator(mode="before")
+    @classmethod
+    def _conceal_secrets(cls, given: Any) -> Any:
+        """Settings are saved and shown, so they hold only references to secrets."""
+        if not isinstance(given, dict):
+            return given
+        names = [name for name in ("stack", "stack_args") if name in given]
+        return given | dict(zip(names, concealed([given[name] for name in names]), strict=True))

@@ -1,0 +1,368 @@
+"""A running episode: its state, what can be done to it, and snapshots of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hdsim.backend import Pose
+from hdsim.engine.embedded import EmbeddedBackend
+from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
+from hdsim.engine.state import ACTIVE, COMMAND
+from hdsim.engine.weather import WEATHER
+from hdsim.jit import Record, Table, table
+from hdsim.metrics.outside import watch_stack
+from hdsim.metrics.route_monitor import STATUS_NAMES, new_route_monitor
+from hdsim.recording.trace import new_trace, take_rows
+from hdsim.roads.footways.crossings import footways_of
+from hdsim.roads.footways.tables import no_footways
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT_NAMES
+from hdsim.routes.part import nearest_s
+from hdsim.routes.route import Route
+from hdsim.stack.control import SIDES, Control
+from hdsim_drivers.controller.choices import CHOICE_NAMES, give_answer
+from hdsim_drivers.controller.constants import Constants
+from hdsim_drivers.pedestrians.state import new_walkers, start_walking
+from hdsim_drivers.perception.program import Program
+from hdsim_drivers.pool import assign_driver, driver_template, new_driver_pool, revise_driver, set_route, start_lapse
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, PLANNER, route_legs
+from hdsim_drivers.stacks.planted_bugs import NO_BUG, planted_bug
+from hdsim_drivers.styles.lapse_clocks import NEVER, LapseClocks, begin_lapses_now, new_lapse_clocks, new_lapse_log
+from hdsim_drivers.styles.library import library_program
+from hdsim_drivers.styles.severity import at_severity
+from hdsim_sim.ego import REFERENCE_STACK, join_route, new_ego_buffers, prepare_planner
+from hdsim_sim.ego_buffers import COMPILED, PLAYBACK, PYTHON, give_command
+from hdsim_sim.loop import record_last_tick
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.threads import Threads
+from hdsim_sim.timeline import (
+    EXTERNAL,
+    Alarm,
+    AssignDriver,
+    Choose,
+    Deliberate,
+    Drive,
+    Enter,
+    Intervention,
+    Lapse,
+    Leave,
+    OfLights,
+    Place,
+    Revise,
+    SetLight,
+    ShiftLights,
+)
+
+NO_SIDEWALKS = "The map has no pavements to walk along, so a pedestrian with a style keeps its heading and speed."
+SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
+EXTERNAL_SLOTS = 256  # for other programs' actors in a CARLA world
+NO_LAPSES = new_lapse_clocks(0)
+_NEEDS_NO_SLOT = Enter | OfLights
+_INDICATORS = {name: side for side, name in SIDES.items()}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    arrays: tuple[Table, ...]  # as bytes
+    styles: dict[int, str]
+    timeline: tuple[Intervention, ...]
+
+
+def _arrays(tree: Any) -> Iterator[Table]:
+    if isinstance(tree, np.ndarray):
+        yield tree
+    elif isinstance(tree, tuple):
+        for branch in tree:
+            yield from _arrays(branch)
+
+
+class Simulation:
+    """Starts empty: actors, the stack's among them, come by `apply(Enter(...))`.
+
+    The stack is a built-in one if the settings name it. Otherwise its commands are `playback`, or come from `stack`.
+    """
+
+    def __init__(
+        self,
+        road_map: RoadMap,
+        settings: EpisodeSettings,
+        route: Route | None = None,
+        *,
+        stack: Callable[[Record], Control] | None = None,
+        playback: Table | None = None,
+        programs: Mapping[str, Program] | None = None,
+        constants: Constants | None = None,
+        backend: Callable[..., EmbeddedBackend] = EmbeddedBackend,
+        more_slots: int = 0,
+        threads: int = 1,
+    ) -> None:
+        self.road_map, self.roads, self.settings, self.route = road_map, road_map.roads, settings, route
+        capacity = settings.vehicles + settings.pedestrians + settings.parked + SPARE_SLOTS
+        capacity += EXTERNAL_SLOTS * (settings.backend == "carla") + more_slots
+        weather = WEATHER[settings.weather]
+        self.backend = backend(self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds)
+        self.world, self.pool = self.backend.world, new_driver_pool(capacity)
+        self.walkers = new_walkers(footways_of(road_map) if settings.pedestrians else no_footways(), capacity)
+        source = PLAYBACK if playback is not None else COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
+        self.ego_buffers = new_ego_buffers(self.roads, settings, route, source)
+        if playback is not None:
+            self.ego_buffers = self.ego_buffers._replace(commands=playback)
+        self.route_monitor = new_route_monitor(self.roads, route, settings.rules)
+        self.trace = new_trace(capacity, keep_rows=settings.record or route is not None)
+        self._threads = Threads(self.world, threads)
+        self.thread_buffers, self._lapses, self._lapse_log = (
+            self._threads.thread_buffers,
+            NO_LAPSES,
+            new_lapse_log(capacity),
+        )
+        self.programs = dict(programs or {})  # by style; the library's are added as they are used
+        self.styles: dict[int, str] = {}  # by the id of every actor so far
+        self._templates: dict[tuple[str, float], tuple[Program, Table]] = {}  # since hashing a program is slow
+        self.timeline: list[Intervention] = []
+        self.notes: list[str] = []  # on styles that could not be followed
+        # Views of single fields, which are much quicker to read than a record is.
+        self._tick, self._status = self.world.clock["tick"], self.route_monitor.progress["status"]
+        self._actor_status, self._frames = self.world.actors["status"], self.ego_buffers.state["frame"]
+        self._stack, self._constants, self._plays_back = stack, constants or Constants(), playback is not None
+
+    @property
+    def tick(self) -> int:
+        return int(self._tick[0])
+
+    @property
+    def status(self) -> str:
+        """Of the stack's route."""
+        return STATUS_NAMES[self._status[0]]
+
+    @property
+    def trace_hash(self) -> str:
+        return f"{self.trace.tally[0]['hash']:016x}"
+
+    def apply(self, intervention: Intervention) -> bool:
+        """False, and nothing is done, if it concerns an actor that has gone or cannot respond."""
+        slot = None if isinstance(intervention, _NEEDS_NO_SLOT) else self.backend.slot_of(intervention.actor)
+        match intervention:
+            case Enter():
+                if (body := self.backend.fit(intervention.actor, intervention.body)) is not intervention.body:
+                    intervention = replace(intervention, body=body)
+                self._enter(intervention)
+            case ShiftLights(seconds=seconds):
+                self.backend.shift_lights(seconds)
+            case SetLight(signal=signal, state=state, seconds=seconds):
+                if not 0 <= signal < len(self.roads.signals):
+                    raise ValueError(f"the map has no light {signal}")
+                self.backend.set_light(signal, LIGHT_NAMES.index(state), seconds)
+            case _ if slot is None:
+                return False
+            case Leave():
+                self.backend.destroy(intervention.actor)
+            case _ if self._actor_status[slot] != ACTIVE:
+                return False
+            case Alarm(hand_over=hand_over):
+                if hand_over and not self._plays_back:  # else what came of it is in the recorded controls
+                    self.hand_over()
+            case Lapse(duration=duration, strength=strength) if slot is not None:
+                start_lapse(self.pool.drivers, slot, self.tick * self.settings.dt, float(duration), float(strength))
+            case Drive(accel=accel, steer=steer, indicator=indicator, reverse=reverse):
+                self.backend.apply_control(intervention.actor, accel, steer, indicator, reverse)
+            case Place():
+                now, new = self.world.actors[slot], vars(intervention)
+                pose = Pose(*(now[name] if new[name] is None else new[name] for name in Pose._fields))
+                self.backend.set_pose(intervention.actor, pose)
+            case AssignDriver() if slot is not None:
+                self.pool.driver_id[slot] = self.walkers.rows["id"][slot] = -1
+                self._assign_driver(intervention, slot)
+            case _ if self.pool.driver_id[slot] != intervention.actor:
+                return False
+            case Revise(program=program) if slot is not None:
+                revise_driver(self.pool, slot, program)
+            case Deliberate(on=on):
+                self.pool.drivers[slot]["controller"]["deliberates"] = on
+            case Choose(about=about, subject=subject, other=other, proceed=proceed):
+                controller, t = self.pool.drivers[slot]["controller"], self.tick * self.settings.dt
+                if proceed is not None:
+                    give_answer(controller, CHOICE_NAMES.index(about), subject, other, proceed, t)
+        self.timeline.append(intervention)
+        return True
+
+    def program_of(self, actor: int) -> Program:
+        """The program that a driver has now."""
+        for done in reversed(self.timeline):
+            if isinstance(done, Revise) and done.actor == actor:
+                return done.program
+            if isinstance(done, Enter | AssignDriver) and done.actor == actor and done.style is not None:
+                return at_severity(self.programs[done.style], done.severity)
+        raise KeyError(f"actor {actor} has no driver")
+
+    def _enter(self, entry: Enter) -> None:
+        if entry.actor in self.styles:
+            raise ValueError(f"the id {entry.actor} has been used before")
+        is_ego = entry.actor == EGO_ID and self.route is not None
+        slot = self.backend.spawn(entry.actor, entry.body, entry.pose, is_ego or entry.reason == EXTERNAL)
+        self.styles[entry.actor] = entry.style or ("stack" if is_ego else "none")
+        if is_ego and self.route is not None:
+            ego_state, name = self.ego_buffers.state[0], self.settings.stack or ""
+            ego_state["slot"] = slot
+            if ego_state["source"] == COMPILED:
+                self._start_planner(name, planted_bug(name, self.settings.stack_args))
+        else:
+            self._assign_driver(entry, slot)
+
+    def hand_over(self) -> None:
+        """Put `careful`, which remembers nothing yet, at the wheel in place of the stack or its recorded controls."""
+        ego_states = self.ego_buffers.state
+        ego_states["source"], ego_states["planner"] = COMPILED, table(1, PLANNER)
+        self._start_planner(REFERENCE_STACK)
+
+    def _start_planner(self, name: str, bug: int = NO_BUG) -> None:
+        assert self.route is not None
+        ego_state = self.ego_buffers.state[0]
+        prepare_planner(ego_state["planner"], name, self.settings, bug)
+        join_route(
+            ego_state["planner"], self.road_map, self.route, self.route_monitor, self.world.actors[ego_state["slot"]]
+        )
+
+    def _assign_driver(self, entry: Enter | AssignDriver, slot: int) -> None:
+        if entry.style is None:
+            return
+        if entry.style not in self.programs:
+            self.programs[entry.style] = library_program(entry.style)
+        self.styles[entry.actor], actor = entry.style, self.world.actors[slot]
+        if actor["kind"] == PEDESTRIAN:
+            self._start_walking(entry, slot)
+            return
+        program, kind = self.programs[entry.style], (entry.style, entry.severity)
+        if kind not in self._templates or self._templates[kind][0] is not program:
+            self._templates[kind] = program, driver_template(at_severity(program, entry.severity), self._constants)
+        assign_driver(self.world, self.pool, slot, self._templates[kind][1], float(entry.driven_for))
+        if entry.way:
+            way = np.array(entry.way, np.int32)
+            if not 0 <= way.min() <= way.max() < len(self.roads.lanes):  # kernels do not check their indices
+                raise ValueError(f"the way of actor {entry.actor} has lanes that the map lacks")
+            s = nearest_s(self.road_map, entry.way[0], actor["x"], actor["y"])
+            set_route(self.roads, self.world, self.pool, slot, entry.way[0], s, route_legs(self.roads, way))
+
+    def _start_walking(self, entry: Enter | AssignDriver, slot: int) -> None:
+        self.walkers = self.walkers._replace(footways=footways_of(self.road_map))
+        if len(self.walkers.footways.nodes):
+            start_walking(self.world, self.walkers, slot)
+        elif NO_SIDEWALKS not in self.notes:
+            self.notes.append(NO_SIDEWALKS)
+
+    def advance(self, until: int) -> Table:
+        """Run towards tick `until`, and return the EVENT rows.
+
+        It returns early after a collision, a departure or a driver's question, at the end of the route, and when
+        `take_rows` is due. Another simulator's world goes one tick at a time.
+        """
+        self.decide(until)
+        if self.backend.in_the_loop:
+            return self.backend.take_events()
+        self.backend.advance()
+        return self.conclude()
+
+    def decide(self, until: int) -> None:
+        """In another simulator's world, this only gives everybody their commands for the present tick."""
+        while self._run(until):
+            assert self._stack is not None, "a stack that is not built in needs `stack` or `playback`"
+            self.answer(self._stack(self._frames[0]))
+
+    def conclude(self) -> Table:
+        """Account for a step of another simulator's world, and return the EVENT rows."""
+        if self.route is not None:
+            watch_stack(self.roads, self.world, self.route_monitor, int(self.ego_buffers.state[0]["slot"]))
+        return self.backend.take_events()
+
+    def observe(self) -> None:
+        """For a stack that is stepped from outside: fill its frame for the present tick, which `answer` must follow."""
+        asked = self._run(self.tick + 1)
+        assert asked, "the stack is built in, or has answered already"
+
+    def answer(self, control: Control) -> None:
+        command = float(control.accel), float(control.steer), _INDICATORS[control.indicator], bool(control.reverse)
+        give_command(self.ego_buffers.state, self.ego_buffers.commands, self.tick, *command)
+
+    def _run(self, until: int) -> bool:
+        if self.route is not None and until > len(self.ego_buffers.commands):
+            more = table(max(until, len(self.ego_buffers.commands)), COMMAND)
+            self.ego_buffers = self.ego_buffers._replace(
+                commands=np.concatenate([self.ego_buffers.commands, more]).view(COMMAND)
+            )
+        state = (
+            self.roads,
+            self.world,
+            self.pool,
+            self.walkers,
+            self.ego_buffers,
+            self.route_monitor,
+            self.trace,
+            self.thread_buffers,
+        )
+        asks = self._threads.run((*state, self._lapses, self._lapse_log), int(until), self.backend.in_the_loop)
+        self._note_lapses()
+        if not asks:
+            self._lapses = NO_LAPSES
+        return asks
+
+    @property
+    def next_lapse(self) -> int:
+        """The tick of the first that was lent, for a hook that must be there when one begins."""
+        return int(self._lapses.due.min(initial=NEVER))
+
+    def schedule_lapses(self, lapses: LapseClocks) -> None:
+        """Have the next `advance` begin those that fall due in it."""
+        self._lapses = lapses
+
+    def begin_lapses(self, lapses: LapseClocks) -> None:
+        """Those that are due."""
+        begin_lapses_now(self.world, self.pool, lapses, self._lapse_log)
+        self._note_lapses()
+
+    def _note_lapses(self) -> None:
+        count, rows = self._lapse_log
+        if count[0]:
+            begun, count[0] = rows[: count[0]].tolist(), 0
+            self.timeline += [Lapse(tick, actor, duration, 1.0, density) for tick, actor, duration, density in begun]
+
+    def take_rows(self) -> Table:
+        """The TRACE rows of the ticks run since the last call."""
+        return take_rows(self.trace)
+
+    def finish(self) -> None:
+        """Add the present state to the trace as its last."""
+        record_last_tick(self.world, self.trace)
+
+    def _state(self) -> list[Table]:
+        return list(
+            _arrays(
+                (
+                    self.world,
+                    self.pool,
+                    self.walkers.rows,
+                    self.ego_buffers.state,
+                    self.ego_buffers.backlog,
+                    self.route_monitor.progress,
+                    self.backend.memory,
+                )
+            )
+        )
+
+    def snapshot(self) -> Snapshot:
+        """Every driver's memory is in it, and a built-in stack's. A user's stack is not."""
+        arrays = [*self._state(), self.trace.tally, self.ego_buffers.commands]
+        copies = tuple(array.view(np.uint8).copy() for array in arrays)  # numpy would copy records field by field
+        return Snapshot(copies, dict(self.styles), tuple(self.timeline))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go to a snapshot of this simulation, or of another with the same map, route and settings."""
+        *state, commands = snapshot.arrays
+        for array, saved in zip([*self._state(), self.trace.tally], state, strict=True):
+            array.view(np.uint8)[...] = saved
+        if not self.settings.pedestrians and (self.walkers.rows["id"] >= 0).any():
+            self.walkers = self.walkers._replace(footways=footways_of(self.road_map))
+        self.trace.tally["row_count"], self._lapses = 0, NO_LAPSES
+        self._threads.reorder()
+        self.ego_buffers = self.ego_buffers._replace(commands=commands.copy().view(COMMAND))
+        self.styles, self.timeline = dict(snapshot.styles), list(snapshot.timeline)

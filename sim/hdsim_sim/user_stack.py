@@ -1,0 +1,103 @@
+"""A user's stack, as a simulation calls it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+from hdsim.jit import Floats, Record
+from hdsim.roads.road_map import RoadMap
+from hdsim.routes.route import Route
+from hdsim.stack.control import Control
+from hdsim.stack.handle import StackError, StackHandle, open_stack
+from hdsim.stack.loading import agent_file
+from hdsim_carla.leaderboard.stack import AgentStack
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
+from hdsim_sim.ego import ego_body
+from hdsim_sim.settings import EgoSettings, EpisodeSettings
+from hdsim_sim.simulation import Simulation
+
+
+class KnownFault(NamedTuple):
+    steps: int  # that the stack answered before it
+    error: StackError
+
+
+_known_fault: ContextVar[KnownFault | None] = ContextVar("known_fault", default=None)
+_open_stacks: dict[str, StackHandle | AgentStack] = {}  # at most one: a stack with `reset` is built once a process
+
+
+def handle_for(settings: EpisodeSettings) -> StackHandle | AgentStack | None:
+    if settings.stack is None or settings.stack in BUILTIN_STACKS:
+        return None
+    recipe = settings.stack, settings.stack_args, settings.stack_process, settings.stack_timeout
+    key = json.dumps([str(Path.cwd()), *recipe], default=repr)
+    if key not in _open_stacks:
+        close_stack()
+        _open_stacks[key] = AgentStack(settings) if agent_file(settings.stack) else open_stack(*recipe)
+    return _open_stacks[key]
+
+
+def close_stack() -> None:
+    while _open_stacks:
+        _open_stacks.popitem()[1].close()
+
+
+def imported_files() -> dict[str, str]:
+    """Digests of the user's modules that the open stack has imported."""
+    handles = (handle for handle in _open_stacks.values() if isinstance(handle, StackHandle))
+    return {name: digest for handle in handles for name, digest in sorted(handle.sources.items())}
+
+
+@contextmanager
+def failing(fault: KnownFault | None) -> Iterator[None]:
+    """An episode that is run in this block ends with the fault, whether or not the stack would repeat it."""
+    token = _known_fault.set(fault)
+    try:
+        yield
+    finally:
+        _known_fault.reset(token)
+
+
+class UserStack:
+    def __init__(self, handle: StackHandle) -> None:
+        self._handle, self._fault = handle, _known_fault.get()
+        self.features: list[Floats | None] = []
+
+    def reset(self, road_map: RoadMap, route: Route, settings: EpisodeSettings) -> None:
+        body = ego_body(settings.ego)._asdict()
+        vehicle = {name: body[name] for name in EgoSettings.model_fields}
+        self._handle.reset(road_map, route, settings.seed, settings.dt, vehicle)
+
+    @contextmanager
+    def driving(self, simulation: Simulation) -> Iterator[None]:
+        assert simulation.route
+        self.reset(simulation.road_map, simulation.route, simulation.settings)
+        yield
+        if self._fault:
+            raise self._fault.error
+
+    def __call__(self, frame: Record) -> Control:
+        if self._fault and len(self.features) == self._fault.steps:
+            raise self._fault.error
+        control = self._handle.step(frame)
+        self.features.append(self._handle.features())
+        return control
+
+
+def stack_for(settings: EpisodeSettings) -> UserStack | AgentStack | None:
+    """For one episode, which is played inside its `driving`. None for a built-in stack."""
+    handle = handle_for(settings)
+    return UserStack(handle) if isinstance(handle, StackHandle) else handle
+
+
+def live_stack(settings: EpisodeSettings, road_map: RoadMap, route: Route) -> UserStack | None:
+    """The user's stack, reset for a run from the start; None for a built-in one. It may raise `StackError`."""
+    stack = stack_for(settings)
+    if isinstance(stack, AgentStack):
+        raise StackError("A Leaderboard agent cannot be run on the embedded engine.")
+    if stack:
+        stack.reset(road_map, route, settings)
+    return stack

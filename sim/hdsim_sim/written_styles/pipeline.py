@@ -1,0 +1,114 @@
+"""From descriptions to styles that have passed a test drive, or to refusals."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from hdsim.errors import InputError
+from hdsim_drivers.llm.errors import ModelError
+from hdsim_drivers.llm.ledger import Ledger, Usage
+from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
+from hdsim_drivers.styles.from_text.author import Author, Brief
+from hdsim_drivers.styles.from_text.chat import ChatAuthor
+from hdsim_drivers.styles.from_text.choosing import ChoosingAuthor
+from hdsim_drivers.styles.from_text.encoder import encoder_model
+from hdsim_drivers.styles.style import LONGEST_TEXT, Style, one_line
+from hdsim_sim.written_styles.validation import TestDrive, drive_style
+
+AT_ONCE = 8  # descriptions in a batch of calls
+
+
+class Written(NamedTuple):
+    style: Style
+    drive: TestDrive
+    notes: tuple[str, ...] = ()
+
+    @property
+    def refusal(self) -> str | None:
+        if faults := self.drive.faults:
+            return f"The style for '{self.style.text}' is refused: after one repair, its test drive fails: {faults}."
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        validation = {"test_drive": self.drive.to_json(), "notes": list(self.notes), "refusal": self.refusal}
+        return self.style.model_dump(mode="json") | validation | ({"program": None} if self.refusal else {})
+
+
+class Writing(NamedTuple):
+    written: list[Written]
+    usage: Usage
+    record: list[dict[str, Any]]  # every request to the model, with its reply
+
+
+def open_author(llm: str, ledger: Ledger | None = None, cache: bool = True) -> Author:
+    if parse_spec(llm) == ("hf", ""):
+        return ChoosingAuthor(encoder_model(ledger, cache))
+    model = open_model(llm, ledger, cache)
+    return ChatAuthor(model) if model else ChoosingAuthor()
+
+
+def checked_brief(brief: Brief) -> Brief:
+    text = one_line(brief.text)
+    if not text:
+        raise InputError(f"The description {brief.text!r} is empty.")
+    if len(text) > LONGEST_TEXT:
+        raise InputError(
+            f"The description '{text[:40]}...' has {len(text):,} characters; the limit is {LONGEST_TEXT:,}."
+        )
+    return brief._replace(text=text)
+
+
+def _proved(author: Author, brief: Brief, style: Style) -> Written:
+    drive = drive_style(style)
+    if faults := drive.faults:
+        style = author.repair(brief, style, faults)
+        return Written(style, drive_style(style), (f"The first program was rewritten, because {faults}.",))
+    if style.claims:
+        return Written(style, drive)
+    return Written(
+        style, drive, (f"'{author.name}' recognised nothing in '{brief.text}', so this is a normal driver.",)
+    )
+
+
+def _write(author: Author, briefs: Sequence[Brief]) -> list[Written]:
+    written = [_proved(author, *pair) for pair in zip(briefs, author.write(briefs), strict=True)]
+    passed = [place for place, it in enumerate(written) if not it.refusal]
+    whole = author.elaborate([briefs[place] for place in passed], [written[place].style for place in passed])
+    for place, style in zip(passed, whole, strict=True):
+        drive, before = drive_style(style), written[place]
+        if drive.faults:
+            note = f"Its revisions and lapses are left out, because with them {drive.faults}."
+            written[place] = before._replace(notes=(*before.notes, note))
+        else:
+            written[place] = Written(style, drive, before.notes)
+    return written
+
+
+def _from_library(brief: Brief, reason: str) -> Written:
+    style, drive, notes = _write(ChoosingAuthor(), [brief])[0]
+    note = f"The library wrote '{brief.text}' in place of the model. {reason}"
+    return Written(style.model_copy(update={"fallback": one_line(reason)[:LONGEST_TEXT]}), drive, (note, *notes))
+
+
+def _write_or_fall_back(author: Author, briefs: Sequence[Brief]) -> list[Written]:
+    try:
+        written = _write(author, briefs)
+    except ModelError as error:
+        if len(briefs) == 1:
+            return [_from_library(briefs[0], str(error))]
+        return [it for brief in briefs for it in _write_or_fall_back(author, [brief])]
+    return [_from_library(brief, it.refusal) if it.refusal else it for brief, it in zip(briefs, written, strict=True)]
+
+
+def write_styles(
+    briefs: Sequence[Brief], author: Author, fallback: bool = False, progress: Callable[[int], None] | None = None
+) -> Writing:
+    """Raises `ModelError` if the model fails, unless the library may stand in for it."""
+    briefs = [checked_brief(brief) for brief in briefs]
+    write = _write_or_fall_back if fallback and author.name != LIBRARY else _write
+    written: list[Written] = []
+    for start in range(0, len(briefs), AT_ONCE):
+        written += write(author, briefs[start : start + AT_ONCE])
+        if progress:
+            progress(len(written))
+    model = author.model
+    return Writing(written, model.usage if model else Usage(), model.record if model else [])

@@ -1,0 +1,120 @@
+"""The test drive: does a style do what was described, and can it still drive?"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from hdsim.jit import Floats, Table
+from hdsim.roads.load import load_map
+from hdsim_drivers.perception.program import Program, RoadUser
+from hdsim_drivers.styles.claims import MEASURES, Claim, MeasureName
+from hdsim_drivers.styles.from_text.author import Faults
+from hdsim_drivers.styles.library import NORMAL, library_program
+from hdsim_drivers.styles.style import Style, Variant
+from hdsim_sim.hooks import Hook, Lapses, play
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.traffic.initial_vehicles import first_vehicles
+from hdsim_sim.written_styles.style_updates import Acting
+from hdsim_sim.written_styles.validation_scenes import DT, SCENES, Subject, Values
+
+CONFIDENCE = 0.95  # one-sided, of a paired t-test over drivers
+TOWN_DRIVERS, TOWN_SECONDS = 30, 120.0
+LEAST_PROGRESS = 0.5  # of the distance that normal drivers cover
+LEAST_INTACT = 0.5  # share of the drivers
+
+ORDINARY = Style(program=library_program(NORMAL))
+
+
+class Comparison(NamedTuple):
+    """Means over the same drivers in the same scene."""
+
+    normal: float
+    styled: float
+    margin: float  # of error of their difference
+
+    def shows(self, measure: MeasureName, change: str) -> bool:
+        gain = (self.styled - self.normal) * (1.0 if change == "up" else -1.0)
+        return gain > self.margin and gain >= MEASURES[measure].least_change
+
+
+class TestDrive(NamedTuple):
+    claims: dict[Claim, Comparison]  # each with its layer alone, since layers can cancel
+    progress: float  # in town among its like, as a share of normal drivers'
+    intact: float  # share of those drivers that did not crash
+
+    @property
+    def faults(self) -> Faults | None:
+        unmet = tuple(claim for claim, found in self.claims.items() if not found.shows(claim.measure, claim.change))
+        cannot_drive = self.progress < LEAST_PROGRESS or self.intact < LEAST_INTACT
+        return Faults(unmet, cannot_drive) if unmet or cannot_drive else None
+
+    def to_json(self) -> dict[str, Any]:
+        faults = self.faults or Faults((), False)
+        measures = [
+            {
+                **claim.model_dump(),
+                "unit": MEASURES[claim.measure].unit,
+                **found._asdict(),
+                "shown": claim not in faults.unmet,
+            }
+            for claim, found in self.claims.items()
+        ]
+        return {"passed": not self.faults, "measures": measures, "progress": self.progress, "intact": self.intact}
+
+
+Conduct = tuple[Program, tuple[Variant, ...], tuple[Variant, ...]]  # all of a style that decides how it drives
+
+
+def _conduct(style: Style) -> Conduct:
+    return style.program, style.revisions, style.lapses
+
+
+def _style(conduct: Conduct) -> Style:
+    return Style(program=conduct[0], revisions=conduct[1], lapses=conduct[2])
+
+
+@lru_cache(maxsize=512)
+def _observe(scene: Callable[[Subject], Values], conduct: Conduct, who: RoadUser, seed: int) -> Values:
+    return scene(Subject(_style(conduct), who, seed))
+
+
+def compare(style: Style, measure: MeasureName, who: RoadUser = "car", seed: int = 0) -> Comparison:
+    normal, styled = (_observe(SCENES[measure], _conduct(it), who, seed)[measure] for it in (ORDINARY, style))
+    differences: Floats = styled - normal
+    margin = stdtrit(len(differences) - 1, CONFIDENCE) * differences.std(ddof=1) / np.sqrt(len(differences))
+    return Comparison(*(round(float(value), 3) for value in (normal.mean(), styled.mean(), margin)))
+
+
+class _Odometer(Hook):
+    def __init__(self) -> None:
+        self.metres, self.wrecked = 0.0, set[int]()
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        self.metres += DT * float(rows["speed"].sum())
+        self.wrecked.update(rows["id"][rows["wrecked"]].tolist())
+        return False
+
+
+@lru_cache(maxsize=256)
+def _in_town(conduct: Conduct, seed: int) -> _Odometer:
+    """The slow clock runs fast enough to go through every revision."""
+    style, road_map = _style(conduct), load_map("town")
+    settings = EpisodeSettings(vehicles=TOWN_DRIVERS, fleet="urban", dt=DT, seed=seed, wreck_seconds=5.0)
+    simulation, odometer = Simulation(road_map, settings, programs={NORMAL: style.program}), _Odometer()
+    for entry in first_vehicles(road_map, settings, []):
+        simulation.apply(entry)
+    acting = Acting({NORMAL: style}, TOWN_SECONDS / (len(style.revisions) + 1))
+    play(simulation, [Lapses(), acting, odometer], round(TOWN_SECONDS / DT))
+    return odometer
+
+
+def drive_style(style: Style, seed: int = 0) -> TestDrive:
+    claims = {claim: compare(style.only(claim.layer), claim.measure, claim.who, seed) for claim in style.claims}
+    normal, styled = (_in_town(_conduct(it), seed) for it in (ORDINARY, style))
+    return TestDrive(
+        claims, round(styled.metres / normal.metres, 3), round(1.0 - len(styled.wrecked) / TOWN_DRIVERS, 3)
+    )

@@ -1,0 +1,86 @@
+"""The bridge's parts that need no server."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import draw_body
+from hdsim.engine.external import NO_HIT, NO_SENSOR, READING, ExternalBackend
+from hdsim.engine.state import COLLISION, WRECK
+from hdsim.engine.weather import WEATHER
+from hdsim.errors import InputError
+from hdsim.jit import table
+from hdsim_carla.backend.coordinates import Offset, our_states, transform_of
+from hdsim_carla.backend.session import substeps
+from hdsim_evaluation import stress
+from hdsim_evaluation.calibration.one_lane_roads import straights
+from hdsim_evaluation.verdicts.verdict import judge_collisions
+
+metres = st.floats(-3.0, 3.0)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.floats(-3.14, 3.14), metres, metres, metres)
+def test_the_clients_own_transform_puts_the_box_where_we_mean_it(heading, ahead, right, up):
+    carla = pytest.importorskip("carla")
+    transform = transform_of(carla, Pose(10.0, 20.0, 1.0, heading), Offset(ahead, right, up))
+    centre, forward = transform.transform(carla.Location(ahead, right, up)), transform.get_forward_vector()
+    assert (centre.x, -centre.y, centre.z) == pytest.approx((10.0, 20.0, 1.0), abs=1e-4)
+    assert (forward.x, -forward.y) == pytest.approx((math.cos(heading), math.sin(heading)), abs=1e-5)
+    at = transform.location
+    ours = our_states(np.array([[at.x, at.y, at.z, transform.rotation.yaw, 1.0, 2.0]]), np.array([[ahead, right, up]]))
+    assert [float(value[0]) for value in ours.values()] == pytest.approx([10, 20, 1, heading, 1, -2], abs=1e-4)
+
+
+@pytest.mark.parametrize("dt", [0.01, 0.03, 0.05, 0.1, 0.15, 0.16, 0.2])
+def test_substeps_cover_the_step_within_carlas_limits(dt):
+    count, longest = substeps(dt)
+    assert 1 <= count <= 16 and count * longest >= dt and longest < 0.0126
+
+
+class Fed(ExternalBackend):
+    def advance(self):
+        raise NotImplementedError
+
+
+def bounce(hit):
+    """The first car runs into the second within a step. By the reading both have slowed, and parted again."""
+    mirror = Fed(straights(1, 1024.0, 90).roads, 4, 0.1, 0, WEATHER["clear"], 30.0)
+    body = draw_body("car", 0, 1)._replace(length=4.0)
+    mirror.spawn(1, body, Pose(100.0, 0.0, 0.0, 0.0, 10.0))
+    mirror.spawn(2, body, Pose(104.5, 0.0, 0.0, 0.0, 0.0))
+    readings = table(2, READING)
+    readings[["id", "x", "vx", "hit"]] = [(1, 100.7, 4.0, hit), (2, 104.9, 6.0, NO_SENSOR)]
+    mirror.sync(readings)
+    return mirror, [event for event in mirror.take_events() if event["kind"] == COLLISION]
+
+
+@pytest.mark.parametrize("hit", [NO_SENSOR, 2])
+def test_a_crash_has_the_closing_speed_from_before_the_blow(hit):
+    mirror, [crash] = bounce(hit)
+    assert crash["value"] == pytest.approx(10.0) and mirror.actor(2)["status"] == WRECK
+
+
+def test_a_collision_sensor_overrules_the_boxes():
+    assert bounce(NO_HIT)[1] == []
+
+
+def test_driving_into_the_scenery_is_the_stacks_fault():
+    event = {"t": 3.0, "kind": "collision", "actors": [0, 9], "x": 1.0, "y": 2.0, "styles": ["stack", "none"]}
+    event |= {"closing_speed": 4.0, "type": "obstacle", "place": "7", "scenery": True}
+    episode = SimpleNamespace(events=[event], route=True, summary={"settings": {"dt": 0.1}})
+    episode.trajectories = lambda start, end: pa.table({"id": [0, 9], "speed": [6.0, 0.0]})
+    [failure] = judge_collisions(episode, forks=True)
+    assert (failure["relative_speed"], failure["delta_v"]) == (6.0, 4.0)
+    assert (failure["verdict"], failure["type"], failure["evidence"]["rule"]) == ("at_fault", "obstacle", "scenery")
+
+
+def test_a_server_has_one_world(tmp_path):
+    with pytest.raises(InputError, match="--workers 2 does not go with --backend carla"):
+        stress(backend="carla", workers=2, out=tmp_path)

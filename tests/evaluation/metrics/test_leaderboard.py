@@ -1,0 +1,99 @@
+import json
+import math
+
+import pytest
+from typer.testing import CliRunner
+
+from hdsim.routes.part import route_part
+from hdsim_cli.main import app
+from hdsim_evaluation.campaign.outcomes import episode_score
+from hdsim_sim.episode import run_episode
+from hdsim_sim.settings import EpisodeSettings
+from support import campaigns, scenes
+from support.data import data_file
+from support.stacks import town
+
+STACK = """
+from hdsim import Control
+
+class Reckless:
+    def __init__(self, speed, steer):
+        self.speed, self.steer = speed, steer
+
+    def step(self, obs):
+        return Control(self.speed - obs.ego.speed, self.steer)
+"""
+
+
+def command(*args):
+    return CliRunner().invoke(app, [*map(str, args)])
+
+
+def campaign_of(folder, rules):
+    """A clean drive, a stop sign run by a slow stack, a stack that leaves the road, and a fault of the simulator."""
+    signed, rows = scenes.controlled(scenes.STOP_CODE), []
+    (folder / "stack.py").write_text(STACK)
+    (folder / "signed.xodr").write_text(signed.opendrive)
+    theirs = {"map": str(folder / "signed.xodr"), "stack": f"{folder / 'stack.py'}:Reckless", "vehicles": 1}
+    drives = [
+        (route_part(*town(), 0, 15), {"stack": "basic", "vehicles": 0, "record": False}),
+        (scenes.route_east(signed), theirs | {"stack_args": {"speed": 7, "steer": 0}, "duration": 40}),
+        (scenes.route_east(signed), theirs | {"stack_args": {"speed": 9, "steer": -0.02}}),
+    ]
+    for number, (route, settings) in enumerate(drives):
+        summary = run_episode(EpisodeSettings(rules=rules, **settings), route, folder / "episodes" / str(number))
+        rows.append(campaigns.row(str(number), status=summary["status"], driving_score=episode_score(summary)))
+    campaigns.saved(folder, *rows, campaigns.row("lost", status="simulator_error"), rules=rules)
+    return rows
+
+
+@pytest.mark.parametrize("rules", ["1.0", "2.1"])
+def test_a_campaign_is_scored_again_to_the_same_scores(tmp_path, rules):
+    rows, path = campaign_of(tmp_path, rules), tmp_path / "results.json"
+    result = command("export", tmp_path, "--format", "leaderboard", "--out", path)
+    assert result.exit_code == 0 and "failed in 1 of 4 episodes" in result.stderr
+    wanted, scored = (
+        [row["driving_score"] for row in rows],
+        json.loads(command("score", path, "--rules", rules, "--json").stdout),
+    )
+    assert [route["score"] for route in scored["routes"]] == pytest.approx(wanted, abs=1e-6)
+    assert wanted[0] == 100 > wanted[1] > wanted[2] > 0
+
+    document, second = json.loads(path.read_text()), rules != "1.0"
+    clean, rolling, astray = records = document["_checkpoint"]["records"]
+    assert [record["scores"]["score_composed"] for record in records] == pytest.approx(wanted)
+    assert clean["status"] == ("Perfect" if second else "Completed")
+    assert (astray["status"], len(astray["infractions"]["route_dev"])) == ("Failed - Agent deviated from the route", 1)
+    assert astray["infractions"]["outside_route_lanes"]
+    assert rolling["infractions"]["stop_infraction"][0].startswith("Agent ran a stop at (x=20")
+    assert bool(rolling["infractions"].get("min_speed_infractions")) == second
+    assert document["_checkpoint"]["progress"] == [3, 4]
+    values = dict(zip(document["labels"], map(float, document["values"]), strict=True))
+    assert math.isclose(values["Avg. driving score"], sum(wanted) / 3, abs_tol=1e-3)
+    assert math.isclose(values["Stop sign infractions"], 1 / scored["distance_km"], abs_tol=1e-3)
+
+
+@pytest.mark.parametrize(("rules", "name"), [("1.0", "result_lb1_sample"), ("2.0", "result_bench2drive_23910")])
+def test_it_has_the_keys_of_a_real_result(tmp_path, rules, name):
+    real = json.loads(data_file(f"leaderboard/{name}.json").read_text())
+    run_episode(EpisodeSettings(stack="basic", vehicles=0, duration=1, rules=rules), town()[1], tmp_path / "one")
+    assert command("export", tmp_path / "one", "--out", tmp_path / "one.json").exit_code == 0
+    ours = json.loads((tmp_path / "one.json").read_text())
+    assert ours["labels"] == real["labels"] and ours.keys() >= real.keys()
+    for part in ("infractions", "scores", "meta"):
+        assert ours["_checkpoint"]["records"][0][part].keys() == real["_checkpoint"]["records"][0][part].keys()
+    assert ours["_checkpoint"]["global_record"].keys() >= real["_checkpoint"]["global_record"].keys()
+
+
+def test_wrong_sources_are_refused(tmp_path):
+    run_episode(EpisodeSettings(vehicles=1, duration=1), None, tmp_path / "traffic")
+    run_episode(EpisodeSettings(stack="basic", vehicles=0, duration=1), town()[1], tmp_path / "all/episodes/a")
+    campaign = campaigns.saved(tmp_path / "all", campaigns.row("a"))
+    for args, said in [
+        ((tmp_path / "traffic", "--format", "leaderboard"), "no route that a stack drove"),
+        ((tmp_path, "--format", "leaderboard"), "is not a finished campaign"),
+        ((campaign, "--format", "openscenario"), "is a campaign"),
+        ((campaign, "--out", campaign / "campaign.json"), "is the file that is being exported"),
+    ]:
+        result = command("export", *args)
+        assert (result.exit_code, said in result.output) == (2, True)

@@ -1,0 +1,100 @@
+"""How many times real time an episode runs on one core, recorded and scored, and what a Python stack adds."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, median
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from hdsim_evaluation.campaign.outcomes import Outcome, read_outcome
+from hdsim_evaluation.campaign.plan import Job
+from hdsim_evaluation.campaign.route_plan import route_plan
+from hdsim_evaluation.campaign.worker import run_job
+from hdsim_sim.console import say
+from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_validation.bench.options import TRAFFIC, BenchOptions
+from hdsim_validation.bench.processes import FreshProcess, on_cores
+from hdsim_validation.bench.stack_call import call_cost_us
+from hdsim_validation.bench.timing import at_least, spread
+from hdsim_validation.studies.findings import StudyResult, never
+
+VEHICLES = 30
+LEAST_TIMES_REAL = 500.0
+FAULTS = ("stack_error", "stack_timeout")
+
+
+class Batch(NamedTuple):
+    """A few episodes, one after another."""
+
+    simulated_s: float
+    wall_s: float
+    cpu_s: float  # without that of a stack's own process
+    scores: list[float]
+    statuses: list[str]
+
+
+def run(options: BenchOptions, scratch: Path) -> StudyResult:
+    routes, seeds = (2, options.seeds(1)) if options.quick else (8, options.seeds(3))
+    flags = {"map": options.map, "vehicles": VEHICLES, "traffic": TRAFFIC}
+    stacks = {
+        "basic": settings_from_flags(flags | {"stack": "basic"}),
+        "in_process": settings_from_flags(flags | {"stack": options.stack}),
+        "own_process": settings_from_flags(flags | {"stack": options.stack, "stack_process": True}),
+    }
+    batches: dict[str, list[Batch]] = {name: [] for name in stacks}
+    with on_cores(1), FreshProcess() as process:
+        for number, seed in enumerate(seeds, 1):
+            say(f"episode: repeat {number} of {len(seeds)}")
+            for name, settings in stacks.items():
+                batches[name].append(process(drive, settings.model_copy(update={"seed": seed}), routes, scratch))
+        say("episode: the cost of a call")
+        calls = process(call_cost_us, stacks["basic"].model_copy(update={"seed": options.seed}), 2 * len(seeds) + 1)
+    return compare(batches, calls, options.stack)
+
+
+def drive(settings: EpisodeSettings, routes: int, scratch: Path) -> Batch:
+    """As a campaign's worker does. A short episode goes first, which starts the stack and loads what is loaded once."""
+    jobs = list(next(route_plan(settings, [TRAFFIC], routes, 1).batches([])))
+    with TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name)
+
+        def finish(job: Job) -> Outcome:
+            if error := run_job(folder, job):
+                raise RuntimeError(f"The simulator failed:\n{error}")
+            return read_outcome(folder, job)
+
+        finish(replace(jobs[0], path="first", settings=jobs[0].settings.model_copy(update={"duration": 1.0})))
+        started, cpu_started = time.perf_counter(), time.process_time()
+        outcomes = [finish(job) for job in jobs]
+        wall_s, cpu_s = time.perf_counter() - started, time.process_time() - cpu_started
+    summaries = [outcome.summary for outcome in outcomes]
+    simulated_s, statuses = sum(each["simulated_s"] for each in summaries), [each["status"] for each in summaries]
+    return Batch(simulated_s, wall_s, cpu_s, [outcome.score or 0.0 for outcome in outcomes], statuses)
+
+
+def compare(batches: dict[str, list[Batch]], calls: dict[str, list[float]], stack: str) -> StudyResult:
+    short = stack.rpartition(":")[2]
+    labels = {"basic": "basic", "in_process": f"{short}, in process", "own_process": f"{short}, in its own process"}
+    headings = [f"Stack, among {VEHICLES} vehicles", "Times real time", "\nby CPU time", "A call\nµs", "Simulated\ns"]
+    table = [[*headings, "Driving score\nmean", "Endings"]]
+    results: dict[str, Any] = {"stack": stack}
+    paces, faults = {}, 0
+    for name, found in batches.items():
+        paces[name] = [batch.simulated_s / batch.wall_s for batch in found]
+        by_cpu = None if name == "own_process" else median(batch.simulated_s / batch.cpu_s for batch in found)
+        endings = Counter(status for batch in found for status in batch.statuses)
+        faults += sum(endings[status] for status in FAULTS)
+        simulated_s, score = sum(batch.simulated_s for batch in found), fmean(s for b in found for s in b.scores)
+        row = [labels[name], spread(paces[name], ",.0f"), "" if by_cpu is None else f"{by_cpu:,.0f}"]
+        row += [spread(calls[name], ".0f") if name in calls else "", f"{simulated_s:,.0f}", f"{score:.1f}"]
+        table.append([*row, ", ".join(f"{count} {ending}" for ending, count in endings.most_common())])
+        results[name] = {"times_real_time": median(paces[name]), "by_cpu_time": by_cpu}
+        results[name] |= {"call_us": median(calls[name]) if name in calls else None}
+        results[name] |= {"runs": [batch._asdict() for batch in found]}
+    gate = at_least(
+        "an episode of basic, recorded and scored,", paces["basic"], LEAST_TIMES_REAL, "times real time", ",.0f"
+    )
+    return StudyResult(results, [table], [gate, never("stack fails", faults)])

@@ -1,0 +1,1 @@
+"""`hdsim realism`: how closely simulated drivers match recorded people."""

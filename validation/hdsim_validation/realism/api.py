@@ -1,0 +1,199 @@
+"""`hdsim realism`"""
+
+import base64
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hdsim.errors import InputError
+from hdsim.extras import missing_extra
+from hdsim.roads.load import load_map
+from hdsim_evaluation.calibration.calibrate import read_recordings
+from hdsim_evaluation.calibration.comparison import (
+    RECORDED,
+    between_halves,
+    distances,
+    likeness,
+    likeness_table,
+    plot_measures,
+    plot_waves,
+)
+from hdsim_evaluation.calibration.fit import pieces
+from hdsim_evaluation.calibration.follow import replace_followers
+from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
+from hdsim_evaluation.calibration.tuning import Tuning
+from hdsim_evaluation.executors.parallel_map import call_all, worker_count
+from hdsim_evaluation.resuming import refuse_finished
+from hdsim_sim.console import say, warm_up_aloud
+from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.results_folder import REPORT_FILE, results_folder
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.written_styles.style_set import gather_styles
+from hdsim_validation.realism import recognition
+from hdsim_validation.realism.baselines import fit_idm, has_sumo, idm_followers, sumo_followers
+from hdsim_validation.realism.crashes import GROUPS, NHTSA_SHARES, take_census
+from hdsim_validation.studies.findings import RESULTS_FILE, Rows, StudyResult
+from hdsim_validation.studies.options import Options
+from hdsim_viewer.page.pages import write_page
+
+SEEDS, CENSUSES, TRAINING_RUNS, TEST_RUNS = 5, 60, 12, 6
+QUICK = 1, 2, 2, 1
+CRASH_MAPS = {"town": 100, "highway": 60}  # and their vehicles
+CENSUS_SECONDS = 600.0
+SEEN_MAPS, UNSEEN_MAP = ("town", "town", "town", "highway"), "grid"
+
+
+class Section(NamedTuple):
+    title: str
+    about: str
+    results: dict[str, Any]
+    tables: list[Rows]
+    plots: dict[str, Figure]
+
+
+def _following(
+    name: str, stem: str, pairs: list[Pair], settings: EpisodeSettings, options: Options, seeds: int
+) -> Section:
+    say(f"Following the leaders of {name}.")
+    tuning = Tuning(programs=gather_styles(settings).programs)
+    calls = [(pairs, settings.traffic, seed, tuning) for seed in options.seeds(seeds)]
+    idm = fit_idm(pieces(pairs, options.seed))
+    drivers = {
+        settings.traffic: [
+            pair for run in call_all("Seeds", replace_followers, calls, options.workers) for pair in run
+        ],
+        "fitted IDM": idm_followers(pairs, idm),
+        **({"SUMO's default": sumo_followers(pairs, options.seed)} if has_sumo() else {}),
+    }
+    rows = {"two real halves": between_halves(pairs, options.seed)}
+    rows |= {who: likeness(pairs, simulated) for who, simulated in drivers.items()}
+    about = (
+        f"{len(pairs)} pairs. Each figure but the last two is a Wasserstein distance from the recorded followers. "
+        "The IDM was fitted to these very pairs. Halves are smaller samples than the whole, and so are farther apart."
+    )
+    drivers = {RECORDED: pairs, **drivers}
+    plots = {f"{stem}.png": plot_measures(drivers), f"{stem}-waves.png": plot_waves(drivers)}
+    return Section(name, about, {"drivers": rows, "idm": idm._asdict()}, [likeness_table(name, rows)], plots)
+
+
+def _stems(names: Iterable[str]) -> dict[str, str]:
+    """Of the files of their plots. They are numbered if any two would be the same."""
+    stems = {name: "".join(each if each.isalnum() else "_" for each in name)[-60:] for name in names}
+    if len({stem.lower() for stem in stems.values()}) == len(stems):
+        return stems
+    return {name: f"{number}-{stem}" for number, (name, stem) in enumerate(stems.items(), 1)}
+
+
+def _between_sets(sets: dict[str, list[Pair]]) -> Section:
+    names = list(sets)
+    rows = {
+        f"{one} | {two}": {"wasserstein": distances(sets[one], sets[two]), "gap_rmse": None, "collisions": "-"}
+        for place, one in enumerate(names)
+        for two in names[place + 1 :]
+    }
+    about = "The same distances between the recordings themselves. Their leaders differ too."
+    return Section("Between recordings", about, rows, [likeness_table("Between recordings", rows)], {})
+
+
+def _crash_types(settings: EpisodeSettings, options: Options, count: int) -> Section:
+    maps = list(CRASH_MAPS.items())
+    calls = [
+        (settings.model_copy(update={"map": name, "vehicles": vehicles, "seed": seed, "duration": CENSUS_SECONDS}),)
+        for number, seed in enumerate(options.seeds(count))
+        for name, vehicles in [maps[number % len(maps)]]
+    ]
+    censuses = call_all("Crashes", take_census, calls, options.workers)
+    km = sum(census.km for census in censuses)
+    counts = Counter(GROUPS.get(crash.type, "other") for census in censuses for crash in census.crashes)
+    typed, published = sum(counts[group] for group in NHTSA_SHARES), sum(NHTSA_SHARES.values())
+    ours = [counts[group] / max(typed, 1) for group in NHTSA_SHARES]
+    theirs = [share / published for share in NHTSA_SHARES.values()]
+    table = [["Crash type", "Crashes", "Share", "NHTSA's share"]]
+    table += [
+        [name, str(counts[name]), f"{a:.0%}", f"{b:.0%}"] for name, a, b in zip(NHTSA_SHARES, ours, theirs, strict=True)
+    ]
+    figure = Figure(figsize=(11.0, 2.6), layout="constrained")
+    panel, places = figure.subplots(), np.arange(len(ours))
+    panel.bar(places - 0.2, theirs, 0.4, color="0.8", label="NHTSA")
+    panel.bar(places + 0.2, ours, 0.4, label=f"simulated, {typed} crashes")
+    panel.set_xticks(places, list(NHTSA_SHARES))
+    panel.set_ylabel("Share")
+    panel.legend(frameon=False)
+    about = (
+        f"{counts.total()} crashes in {km:,.0f} km on the maps {' and '.join(CRASH_MAPS)}. NHTSA's are police-reported "
+        "crashes between two vehicles on all roads (Swanson et al. 2019); ours are all contacts, however light."
+    )
+    return Section("Pre-crash types", about, {"km": km, "counts": dict(counts)}, [table], {"crash-types.png": figure})
+
+
+def _recognition(options: Options, training_runs: int, test_runs: int) -> Section:
+    maps = [SEEN_MAPS[number % len(SEEN_MAPS)] for number in range(training_runs)] + [options.map] * test_runs
+    calls = zip(maps, options.seeds(len(maps)), strict=True)
+    runs = call_all("Styles", recognition.trajectories, calls, options.workers)
+    scores = {
+        name: recognition.f1_scores(runs[:training_runs], runs[training_runs:], classes)
+        for name, classes in (("f1", recognition.CLASSES[1:]), ("f1_with_normal", recognition.CLASSES))
+    }
+    table = [["Trait", "F1 among the four", "With normal as a fifth"]]
+    table += [[trait, *(f"{each[trait]:.2f}" for each in scores.values())] for trait in recognition.CLASSES[1:]]
+    tested = sum(len(classes) for _, classes in runs[training_runs:])
+    about = (
+        f"A classifier is trained on the maps {' and '.join(dict.fromkeys(SEEN_MAPS))}, and names the trait of "
+        f"{tested} drivers on '{Path(options.map).stem}' from their trajectories. The HDSim paper trained on "
+        "recordings that people had labelled, which are not available. "
+        "So its figures and these are not comparable."
+    )
+    return Section("Telling styles apart", about, {"drivers": tested, **scores}, [table], {})
+
+
+def realism(
+    pairs: Sequence[Path] = (),
+    *,
+    traffic: str = "everyday",
+    map: str = UNSEEN_MAP,
+    column: Sequence[str] = (),
+    quick: bool = False,
+    seed: int = 0,
+    workers: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> tuple[list[Section], dict[str, Any]]:
+    """The sections of the report, and the content of results.json with the report's path."""
+    settings = settings_from_flags({"traffic": traffic, "seed": seed})
+    gather_styles(settings)
+    if map.lower() in SEEN_MAPS:
+        raise InputError(f"--map '{map}' is one on which the classifier is trained. Name another.")
+    check_room(load_map(map), settings.model_copy(update={"vehicles": recognition.VEHICLES}))
+    options = Options(seed, quick, worker_count(workers), map=map)
+    files = {str(path) if len({each.stem for each in pairs}) < len(pairs) else path.stem: [path] for path in pairs}
+    sets = {
+        name: [pair for path in paths for pair in read_recordings(path, column)]
+        for name, paths in (files or shared_recordings()).items()
+    }
+    seeds, censuses, *runs = QUICK if quick else (SEEDS, CENSUSES, TRAINING_RUNS, TEST_RUNS)
+    notes = ["No recordings were given or found, so car following is not compared."] * (not sets)
+    if sets and not has_sumo():
+        notes.append(str(missing_extra("SUMO is left out: it", "bench")))
+    with results_folder(out, "realism") as folder:
+        refuse_finished(folder, [RESULTS_FILE, REPORT_FILE], overwrite)
+        warm_up_aloud()
+        stems = _stems(sets)
+        following = [_following(name, stems[name], own, settings, options, seeds) for name, own in sets.items()]
+        others = {"between_recordings": _between_sets(sets)} if len(sets) > 1 else {}
+        others |= {"crash_types": _crash_types(settings, options, censuses), "styles": _recognition(options, *runs)}
+        sections = [*following, *others.values()]
+        results = {"traffic": traffic, "notes": notes, "following": {each.title: each.results for each in following}}
+        results |= {name: section.results for name, section in others.items()}
+        plots = {name: plot for section in sections for name, plot in section.plots.items()}
+        document = StudyResult(results, [], [], plots).save(folder, "realism", options)
+        images = {name: base64.b64encode((folder / name).read_bytes()).decode() for name in plots}
+        flags = {"traffic": traffic, "map": map, "seed": seed, "quick": quick}
+        context = {"sections": sections, "images": images, "notes": notes, "flags": flags}
+        write_page(folder / REPORT_FILE, "hdsim_evaluation.report", "realism.html", context)
+    return sections, document | {"report": str(folder / REPORT_FILE)}

@@ -1,0 +1,165 @@
+"""Study: are verdicts and causes right where the answer is known?"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from hdsim.backend import Pose
+from hdsim.engine.bodies import draw_body
+from hdsim.engine.kinds import EGO_ID
+from hdsim.recording.episode import Episode
+from hdsim.roads.load import load_map
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT
+from hdsim.routes.generate import generate_routes
+from hdsim.routes.part import route_part
+from hdsim.routes.route import Route
+from hdsim_evaluation.executors.parallel_map import call_all
+from hdsim_evaluation.verdicts.experiments import Experiments
+from hdsim_evaluation.verdicts.onset import EARLIEST
+from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_sim.ego import ego_body, start_pose
+from hdsim_sim.episode import run_episode
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
+from hdsim_sim.timeline import Enter, ShiftLights
+from hdsim_sim.traffic.spawn_points import spawn_points_of
+from hdsim_validation.studies.blind import Blind
+from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.studies.map_folder import drivable_maps
+from hdsim_validation.studies.options import Options
+
+EPISODES, QUICK_EPISODES = 20, 3  # of each part on each map
+DENSITY, MOST_VEHICLES = 0.12, 60  # share of the places where a car can stand
+IMPAIRED = "aggressive+drunk+distracted"
+BYSTANDERS = 10  # the nearest to each crash
+RUN_UP = (15, 40)  # m behind the waiting stack
+
+Rows = list[dict[str, Any]]
+
+
+def _busy(source: str, seed: int, **settings: Any) -> EpisodeSettings:
+    vehicles = min(max(round(DENSITY * len(spawn_points_of(load_map(source)))), 1), MOST_VEHICLES)
+    return EpisodeSettings(map=source, vehicles=vehicles, seed=seed, **settings)
+
+
+def _verdicts(episode: Episode) -> Rows:
+    failures = judge_collisions(episode)
+    return [
+        {key: one[key] for key in ("type", "verdict", "to_fix")} | {"rule": one["evidence"]["rule"]} for one in failures
+    ]
+
+
+def _blind(source: str, seed: int, route: Route, folder: Path) -> Rows:
+    run_episode(_busy(source, seed, stack=f"{Blind.__module__}:{Blind.__name__}"), route, folder)
+    return _verdicts(Episode(folder))
+
+
+def _first_light(road_map: RoadMap, route: Route) -> tuple[int, int] | None:
+    """The point of the route at which a lane with a light starts, after a run-up, and that light."""
+    lanes = road_map.roads.lanes[route.point_lanes]
+    starts = np.flatnonzero((lanes["control"] == LIGHT) & (np.diff(route.point_lanes, prepend=-1) != 0))
+    starts = starts[(starts > RUN_UP[1] + 5) & (lanes["junction"][starts] >= 0)]
+    return (int(starts[0]), int(lanes["signal"][starts[0]])) if len(starts) else None
+
+
+def _at_red(source: str, seed: int, route: Route, folder: Path) -> Rows:
+    road_map, random = load_map(source), np.random.default_rng(seed)
+    if (light := _first_light(road_map, route)) is None:
+        return []
+    waits, signal = light[0] - 4, road_map.roads.signals[light[1]]
+    turns_red = float(signal["green_start"] + signal["green"] + signal["amber"])
+    red = float(signal["cycle"] - signal["green"] - signal["amber"])
+    settings = EpisodeSettings(map=source, vehicles=1, stack="basic", seed=seed, duration=red)
+    own = route_part(road_map, route, waits, waits + 60)
+    x, y, z = route.points[waits - random.integers(*RUN_UP)].tolist()
+    aim_x, aim_y = own.points[0, :2] + random.uniform(-0.7, 0.7, 2)
+    unbraked = Pose(x, y, z, math.atan2(aim_y - y, aim_x - x), float(random.uniform(5.0, 15.0)))
+    timeline = (
+        ShiftLights(0, turns_red),
+        Enter(0, EGO_ID, ego_body(settings.ego), start_pose(own), None),
+        Enter(0, 1, draw_body("car", seed, 1), unbraked, None),
+    )
+    run_episode(settings, own, folder, staging=Staging(timeline))
+    return _verdicts(Episode(folder))
+
+
+def _heeded(episode: Episode, t: float, parties: list[int]) -> set[int]:
+    """The parties to a crash and all whom they were following or giving way to, directly or down a chain."""
+    rows = episode.trajectories(t - EARLIEST, t)
+    heeds, found = set(zip(rows["id"].to_pylist(), rows["cause_actor"].to_pylist(), strict=True)), set(parties)
+    while more := {heeded for actor, heeded in heeds if actor in found} - found:
+        found |= more
+    return found
+
+
+def _bystanders(source: str, seed: int, route: Route, folder: Path) -> Rows:
+    """A row for each crash and each of the nearest drivers who crashed with nobody, made normal at the first fork."""
+    run_episode(_busy(source, seed, stack="basic", traffic=IMPAIRED), route, folder)
+    episode, rows = Episode(folder), []
+    for event in episode.events:
+        if event["kind"] == "collision" and event["actors"][0] == EGO_ID:
+            lab = Experiments(episode, event["t"], event["actors"][1])
+            crashed = {int(hit[party]) for hit in lab.record.collisions for party in ("actor", "detail")}
+            heeded = _heeded(episode, event["t"], event["actors"])
+            rows += [
+                {"involved": actor in heeded, "stays": lab.run(lab.forks[-1], lab.suspects[actor]).crashes}
+                for actor in [actor for actor in lab.suspects if actor not in crashed][:BYSTANDERS]
+            ]
+    return rows
+
+
+PARTS = {"blind": _blind, "at_red": _at_red, "bystanders": _bystanders}
+
+
+def run_part(part: str, source: str, seed: int) -> tuple[str, Rows]:
+    road_map = load_map(source)
+    with TemporaryDirectory() as folder:
+        rows = PARTS[part](source, seed, generate_routes(road_map, 1, seed)[0], Path(folder))
+    return part, [{"map": road_map.name, "seed": seed, **row} for row in rows]
+
+
+def _calls(sources: list[str], options: Options) -> Iterator[tuple[str, str, int]]:
+    seeds = options.seeds(QUICK_EPISODES if options.quick else EPISODES)
+    return ((part, source, seed) for part in PARTS for source in sources for seed in seeds)
+
+
+def _share(claim: str, count: int, total: int, least: float) -> Gate:
+    return Gate(claim, f"{count} of {total} ({count / max(total, 1):.1%})", total > 0 and count >= least * total)
+
+
+def run(options: Options, folder: Path) -> StudyResult:
+    sources = drivable_maps(options.maps)
+    found: dict[str, Rows] = {part: [] for part in PARTS}
+    for part, rows in call_all("Crashing", run_part, _calls(sources, options), options.workers):
+        found[part] += rows
+
+    blind, at_red, bystanders = found.values()
+    stays = [[row["stays"] for row in bystanders if row["involved"] == involved] for involved in (False, True)]
+    gates = [
+        _share("a blind stack is at fault in 85% of its crashes", _at_fault(blind), len(blind), 0.85),
+        _share(
+            "one that is hit at a red light has nothing to fix",
+            sum(not row["to_fix"] for row in at_red),
+            len(at_red),
+            1.0,
+        ),
+        _share("95% of crashes stay when an uninvolved driver is made normal", sum(stays[0]), len(stays[0]), 0.95),
+    ]
+    table = [["The blind stack's crashes", "Crashes", "At fault", "Rules broken"]]
+    for crash_type, count in Counter(row["type"] for row in blind).most_common():
+        rows = [row for row in blind if row["type"] == crash_type]
+        rules = Counter(row["rule"] for row in rows if row["rule"])
+        table.append([crash_type, str(count), str(_at_fault(rows)), ", ".join(rule for rule, _ in rules.most_common())])
+    control = [["Nearby driver made normal", "Trials", "The crash stays"]]
+    control += [[who, str(len(row)), str(sum(row))] for who, row in zip(("uninvolved", "heeded"), stays, strict=True)]
+    return StudyResult(dict(found), [table, control], gates)
+
+
+def _at_fault(rows: Rows) -> int:
+    return sum(row["verdict"] == "at_fault" for row in rows)

@@ -1,0 +1,50 @@
+"""Whether a search exposes a bug that is planted in `basic`, by a failure that `basic` itself passes."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hdsim.recording.episode import Episode
+from hdsim_drivers.stacks.planted_bugs import BUG_NAMES
+from hdsim_sim.episode import run_episode
+from hdsim_sim.replay import blank_simulation, recorded_timeline
+from hdsim_sim.spec import Staging
+from hdsim_validation.studies.failures.campaigns import campaign
+from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.studies.options import Options
+
+BUDGET = 100
+
+
+def passes_without_the_bug(episode: Episode) -> bool:
+    """In the very same encounter."""
+    played = blank_simulation(episode)
+    staging = Staging(tuple(recorded_timeline(episode)), played.programs)
+    with TemporaryDirectory(prefix="hdsim-") as scratch:
+        settings = played.settings.model_copy(update={"stack_args": {}, "record": False})
+        return bool(run_episode(settings, episode.route, Path(scratch), staging=staging)["status"] == "completed")
+
+
+def _hunt(options: Options, folder: Path, bug: str, seed: int) -> dict[str, Any]:
+    name = f"{bug}-{seed}"
+    flags = {"search": "evolve", "budget": BUDGET, "stack_arg": {"bug": bug}, "record": False}
+    exposing = [
+        {"episode": number, **{key: row["failures"][0][key] for key in ("id", "type", "verdict", "to_fix")}}
+        for number, row in enumerate(campaign(options, folder, name, seed=seed, **flags)["episodes"], 1)
+        if row["failures"] and passes_without_the_bug(Episode(folder / name / row["path"]))
+    ]
+    return {"seed": seed, "exposing": exposing}
+
+
+def run(options: Options, folder: Path) -> StudyResult:
+    seeds = options.seeds(1 if options.quick else 5)
+    hunts = {bug: [_hunt(options, folder, bug, seed) for seed in seeds] for bug in BUG_NAMES[1:]}
+    table, gates = [["Bug", "First exposed in episode", "Exposing failures", "Of those, to fix"]], []
+    for bug, runs in hunts.items():
+        found = [each["exposing"] for each in runs]
+        to_fix = (sum(failure["to_fix"] for failure in failures) for failures in found)
+        columns = (failures[0]["episode"] if failures else "-" for failures in found), map(len, found), to_fix
+        table.append([bug, *(" ".join(map(str, column)) for column in columns)])
+        claim = f"{bug} is exposed within {BUDGET} episodes on every seed"
+        gates.append(Gate(claim, f"{sum(map(bool, found))} of {len(found)}", all(found)))
+    return StudyResult({"map": options.map, "bugs": hunts}, [table], gates)

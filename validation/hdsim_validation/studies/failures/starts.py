@@ -1,0 +1,120 @@
+"""Study: does every encounter of a search start settled? Only its first seconds are simulated, in memory."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdsim.engine.kinds import CYCLIST, EGO_ID
+from hdsim.errors import InputError
+from hdsim.jit import Table
+from hdsim.metrics.crash_types import sideways_travel
+from hdsim.roads.load import load_map
+from hdsim_evaluation.campaign.search_plan import search_space
+from hdsim_evaluation.executors.parallel_map import call_all
+from hdsim_evaluation.search.evolve import Evolution
+from hdsim_evaluation.search.space import Random, Space, pick
+from hdsim_evaluation.search.variation import mutated, transplanted
+from hdsim_evaluation.verdicts.paths import Path as Line
+from hdsim_evaluation.verdicts.paths import view_from
+from hdsim_scenarios.encounters.encounter import Encounter
+from hdsim_scenarios.encounters.initial_state import settled_tick
+from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS
+from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import Script, play
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import Lapse
+from hdsim_sim.user_stack import live_stack
+from hdsim_validation.studies.findings import StudyResult, never
+from hdsim_validation.studies.map_folder import drivable_maps
+from hdsim_validation.studies.options import Options
+
+EXAMPLE = Path("examples/planner.py")
+STACKS = ("basic", f"{EXAMPLE}:Planner")
+ENCOUNTERS, QUICK_ENCOUNTERS = 600, 40  # for each stack on each map
+ROUTE_COUNT = 16
+OFF_LANE = 0.5  # m between the route and its lane's centre
+MOVED_OVER = 0.6  # m towards the stack; normal drivers wander by less. A cyclist may move to the kerb of its own lane
+NEAR = 2.0  # s ahead of the stack
+HARD_BRAKING = 3.5  # m/s²
+
+FAULTS = {
+    "contact": "contact",
+    "lane_change": "lane change of the stack's route",
+    "lapse": "lapse",
+    "cut_in": "move towards the stack's path",
+    "closing": "closing that calls for hard braking",
+}
+
+
+def drawn(space: Space, random: Random, count: int) -> Iterator[Encounter]:
+    """By turns as `random` draws them, and as `evolve` opens, mutates and transplants them."""
+    search = Evolution(space, random)
+    for _ in range(math.ceil(count / 4)):
+        (opened,) = search.propose(1)
+        family = opened.drivers[0].way.family
+        alike = [(site, way) for site in space.sites for way in site.ways if way.family.role == family.role]
+        yield from (space.encounter(random), opened, mutated(space, random, opened, 0))
+        yield transplanted(opened, 0, *pick(random, alike))
+
+
+def _hazards(line: Line, own: Table, other: Table, dt: float) -> Iterator[str]:
+    view = view_from(line, own, other, dt)
+    closing, ahead = np.maximum(view.speed - np.maximum(view.onward, 0.0), 0.0), view.gap > 0.0
+    if (ahead & (view.clearance < 0.0) & (closing**2 > 2.0 * HARD_BRAKING * view.gap)).any():
+        yield "closing"
+    near = view.ahead[-1] > -own["length"][-1] and view.gap[-1] < NEAR * view.speed[-1] and view.clearance[-1] < 1.5
+    if near and view.facing[-1] > 0.7 and view.clearance[0] > 0.0:
+        inwards = -np.sign(view.left[0]) * sideways_travel(other)[-1]
+        to_the_kerb = other["kind"][-1] == CYCLIST and view.clearance[-1] > OFF_LANE
+        if min(inwards, view.clearance[0] - view.clearance[-1]) > MOVED_OVER and not to_the_kerb:
+            yield "cut_in"
+
+
+def faults_of(space: Space, encounter: Encounter) -> set[str]:
+    """Which of FAULTS it has while it should be settled."""
+    road_map, settings = encounter.site.road_map, space.settings.model_copy(update={"seed": encounter.seed})
+    (route, staging), witness = space.stage(encounter), TraceCollector()
+    stack, last = live_stack(settings, road_map, route), settled_tick(settings.dt)
+    simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs)
+    play(simulation, [Script(staging.timeline), witness], last)
+    rows, found = witness.rows(), {"contact"} if witness.collisions else set()
+    found |= {"lapse" for done in simulation.timeline if isinstance(done, Lapse)}
+    own = rows[rows["id"] == EGO_ID]
+    for number in range(min(round(float(own["speed"].sum()) * settings.dt) + 1, len(route.points))):
+        centre, (x, y) = road_map.lane_points(route.point_lanes[number]), route.points[number, :2]
+        nearest = centre[np.hypot(centre["x"] - x, centre["y"] - y).argmin()]
+        if abs((y - nearest["y"]) * nearest["cos"] - (x - nearest["x"]) * nearest["sin"]) > OFF_LANE:
+            found.add("lane_change")
+    line = Line(road_map.roads, own, route.lanes)
+    for actor in set(rows["id"][rows["tick"] == own["tick"][-1]].tolist()) - {EGO_ID}:
+        found.update(_hazards(line, own, rows[rows["id"] == actor], settings.dt))
+    return found
+
+
+def run_map(source: str, stack: str, seed: int, count: int) -> dict[str, Any]:
+    settings = EpisodeSettings(map=source, stack=stack, stack_process=False, seed=seed)
+    space = search_space(settings, None, ROUTE_COUNT)[0]
+    found = [faults_of(space, encounter) for encounter in drawn(space, np.random.default_rng(seed), count)]
+    counts = Counter(fault for faults in found for fault in faults)
+    return {"map": load_map(source).name, "stack": stack, "encounters": len(found)} | {
+        fault: counts[fault] for fault in FAULTS
+    }
+
+
+def run(options: Options, folder: Path) -> StudyResult:
+    if not EXAMPLE.is_file():
+        raise InputError(f"The study 'starts' drives '{EXAMPLE}', which is not here. Run it from hdsim's repository.")
+    count, (seed,) = QUICK_ENCOUNTERS if options.quick else ENCOUNTERS, options.seeds(1)
+    calls = [(source, stack, seed, count) for source in drivable_maps(options.maps) for stack in STACKS]
+    runs = call_all("Starting", run_map, calls, options.workers)
+    table = [[name.replace("_", " ").capitalize() for name in runs[0]], *([*map(str, row.values())] for row in runs)]
+    gates = [
+        never(f"{words} before {SETTLED_SECONDS:g} s", sum(row[fault] for row in runs))
+        for fault, words in FAULTS.items()
+    ]
+    return StudyResult({"runs": runs}, [table], gates)

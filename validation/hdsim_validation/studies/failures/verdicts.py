@@ -1,0 +1,208 @@
+"""Study: is a crash `to_fix` whenever another stack, given the same encounter, meets the hazard and avoids it?"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError
+from hdsim.io.files import write_json
+from hdsim.recording.columns import to_numpy
+from hdsim.recording.episode import Episode
+from hdsim.roads.tables import LIGHT, RED
+from hdsim.routes.route import Route
+from hdsim_evaluation.campaign.search_plan import SEARCH_TRAFFIC, search_space
+from hdsim_evaluation.executors.parallel_map import call_all
+from hdsim_evaluation.metrics.near_misses import CROSSING
+from hdsim_evaluation.resuming import document_or_none
+from hdsim_evaluation.search.approach import recorded_approaches
+from hdsim_evaluation.search.evolve import Evolution
+from hdsim_evaluation.search.space import Space
+from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_scenarios.base import Scenario
+from hdsim_scenarios.loaders import load_scenarios
+from hdsim_sim.episode import run_episode
+from hdsim_sim.own_files import remove_own
+from hdsim_sim.results_folder import MAPS_FOLDER
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import Staging
+from hdsim_validation.studies.blind import Blind
+from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.studies.options import Options
+from hdsim_validation.studies.planners import Evader, Follower
+
+ENCOUNTERS, QUICK_ENCOUNTERS = 600, 6
+FROM_THE_CATALOGUE = 3  # one in so many
+DURATION = 14.0  # s of a search's encounter
+MOST_MISSED = 0.03
+# The hazard was met if the two came this near. None of these is the judge's own test.
+MET_CLEARANCE, MET_TTC, MET_PET = 3.0, 3.0, 2.0  # m, s and s
+STANDING, AT_THE_LINE = 0.5, 15  # m/s, and points of the route
+SPEED_TOLERANCE = 0.5  # m/s; a difference of two positions is the velocity of half a step before
+ENCOUNTERS_FOLDER, SAVED = "encounters", "outcomes.json"
+
+Row = dict[str, Any]
+
+
+def named(stack: type, **arguments: float) -> dict[str, Any]:
+    return {"stack": f"{stack.__module__}:{stack.__name__}", "stack_args": arguments}
+
+
+STACKS: dict[str, dict[str, Any]] = {
+    "basic": {"stack": "basic"},
+    "careful": {"stack": "careful"},
+    "blind": named(Blind),
+    "follower": named(Follower),
+    "braking": named(Evader, reach=0.0),
+    "edging": named(Evader, reach=0.8),
+    "swerving": named(Evader, reach=2.0),
+}
+
+
+@cache
+def _space(source: str, seed: int) -> Space:
+    return search_space(EpisodeSettings(map=source, stack="basic", seed=seed, duration=DURATION), None, 16)[0]
+
+
+@cache
+def _catalogue(source: str) -> list[Scenario]:
+    """The entries that have a place on the map."""
+    fitting = []
+    for entry in load_scenarios(["catalogue"]):
+        try:
+            entry.settings({"map": source, "stack": "basic"})
+        except InputError:
+            continue
+        fitting.append(entry)
+    return fitting
+
+
+def takes(
+    source: str, seed: int, number: int, stacks: dict[str, Row]
+) -> Iterator[tuple[str, EpisodeSettings, Route | None, Staging]]:
+    """One encounter for each stack: a search's bold first guess, or an entry of the catalogue."""
+    random = np.random.default_rng([seed, number])
+    if number % FROM_THE_CATALOGUE == 0 and _catalogue(source):
+        entry = _catalogue(source)[number // FROM_THE_CATALOGUE % len(_catalogue(source))]
+        own = {"map": source, "seed": int(random.integers(2**31))}
+        for name, stack in stacks.items():
+            yield (
+                name,
+                *entry.take(entry.settings(own | {"stack": stack["stack"], "stack_arg": stack.get("stack_args", {})})),
+            )
+        return
+    space = _space(source, seed)
+    (encounter,) = Evolution(space, random).propose(1)
+    for name, stack in stacks.items():
+        own = {"seed": encounter.seed, "traffic": SEARCH_TRAFFIC, **stack}
+        yield name, space.settings.model_copy(update=own), *space.stage(encounter)
+
+
+def _tracked_relative_speed(episode: Episode, failure: Row) -> float:
+    """From the last two positions of each party, and the change of speed in that step."""
+    dt = episode.summary["settings"]["dt"]
+    rows = episode.trajectories(failure["t"] - 2.5 * dt, failure["t"] - 0.5 * dt)
+    ids, speeds, spots = to_numpy(rows["id"]), to_numpy(rows["speed"]), to_numpy(rows["x"]) + 1j * to_numpy(rows["y"])
+    own, other = (
+        np.exp(1j * np.angle(np.diff(spots[ids == actor])[0])) * abs(speeds[ids == actor][-1])
+        for actor in (EGO_ID, failure["other"])
+    )
+    return float(abs(own - other))
+
+
+def _stood_at_red(episode: Episode, failure: Row) -> bool:
+    """By the record: the stack stood, and the next light on its route was near and red."""
+    assert episode.route is not None
+    dt, roads = episode.summary["settings"]["dt"], episode.road_map.roads
+    rows = episode.trajectories(failure["t"] - 1.5 * dt, failure["t"] - 0.5 * dt).to_pylist()
+    (own,) = (row for row in rows if row["id"] == EGO_ID)
+    here = int(np.hypot(*(episode.route.points[:, :2] - (own["x"], own["y"])).T).argmin())
+    lanes = roads.lanes[episode.route.point_lanes[here + 1 : here + AT_THE_LINE]]
+    signals = lanes["signal"][lanes["control"] == LIGHT]
+    return abs(own["speed"]) < STANDING and len(signals) > 0 and bool(episode.lights(failure["t"])[signals[0]] == RED)
+
+
+def _has_met(approach: Row) -> bool:
+    """A follower's time gap is no post-encroachment time."""
+    clearance, ttc, pet = (np.inf if approach[key] is None else approach[key] for key in ("clearance", "ttc", "pet"))
+    crossed = (approach["pet_angle"] or 0.0) >= CROSSING and abs(pet) < MET_PET
+    return bool(clearance < MET_CLEARANCE or ttc < MET_TTC or crossed)
+
+
+def _outcome(episode: Episode) -> Row:
+    """To run a red light or a stop sign is no way of avoiding a crash."""
+    if not (failures := judge_collisions(episode)):
+        met = [each["actor"] for each in recorded_approaches(episode) if _has_met(each)]
+        lawful = not any(episode.summary["measures"]["infractions"].values())
+        remove_own(episode.folder.parent, [f"{episode.folder.name}/*"])
+        return {"failure": None, "met": met if lawful and episode.summary["status"] in ("completed", "timeout") else []}
+    kept = {name: failures[0][name] for name in ("t", "other", "type", "verdict", "to_fix", "relative_speed")}
+    kept |= {name: failures[0]["evidence"][name] for name in ("decided_by", "text")}
+    return {
+        "failure": kept
+        | {
+            "tracked_speed": _tracked_relative_speed(episode, failures[0]),
+            "at_red": _stood_at_red(episode, failures[0]),
+        },
+        "met": [],
+    }
+
+
+def run_encounter(source: str, seed: int, number: int, study: Path, afresh: bool = False) -> Row:
+    """By stack. Episodes with a crash are kept, and so is the result, for a study that is resumed."""
+    folder = study / ENCOUNTERS_FOLDER / f"{number:04d}"
+    if not afresh and (saved := document_or_none(folder / SAVED)) and (saved["map"], saved["seed"]) == (source, seed):
+        return dict(saved["stacks"])
+    outcomes = {}
+    for name, settings, route, staging in takes(source, seed, number, STACKS):
+        run_episode(settings, route, folder / name, study / MAPS_FOLDER, staging=staging)
+        outcomes[name] = _outcome(Episode(folder / name))
+    write_json(folder / SAVED, {"format": 1, "map": source, "seed": seed, "stacks": outcomes})
+    return outcomes
+
+
+def _crashes(encounters: list[Row]) -> Iterator[Row]:
+    for number, outcomes in enumerate(encounters):
+        for name, outcome in outcomes.items():
+            if failure := outcome["failure"]:
+                avoided_by = [rival for rival, its in outcomes.items() if failure["other"] in its["met"]]
+                yield {"encounter": number, "stack": name, **failure, "avoided_by": avoided_by}
+
+
+def run(options: Options, folder: Path) -> StudyResult:
+    count = QUICK_ENCOUNTERS if options.quick else ENCOUNTERS
+    calls = ((options.map, options.seed, number, folder, options.overwrite) for number in range(count))
+    crashes = list(_crashes(call_all("Encounters", run_encounter, calls, options.workers)))
+    avoided = [crash for crash in crashes if crash["avoided_by"] and not crash["at_red"]]
+    at_red = [crash for crash in crashes if crash["at_red"]]
+    missed = sum(not crash["to_fix"] for crash in avoided)
+    errors = [abs(crash["relative_speed"] - crash["tracked_speed"]) for crash in crashes]
+    gates = [
+        Gate(
+            f"at most {MOST_MISSED:.0%} of the crashes that another stack avoids are not to fix",
+            f"{missed} of {len(avoided)} ({missed / max(len(avoided), 1):.1%})",
+            bool(avoided) and missed <= MOST_MISSED * len(avoided),
+        ),
+        Gate(
+            "no stack that stood at a red light has anything to fix",
+            f"{sum(crash['to_fix'] for crash in at_red)} of {len(at_red)}",
+            not any(crash["to_fix"] for crash in at_red),
+        ),
+        Gate(
+            f"every relative speed is within {SPEED_TOLERANCE:g} m/s of the recorded tracks'",
+            f"at most {max(errors, default=0.0):.2f} m/s off in {len(errors)} crashes",
+            bool(errors) and max(errors) <= SPEED_TOLERANCE,
+        ),
+    ]
+    questions = ("rule", "escape", "approach", "mitigation")
+    table = [["Stack", "Crashes", *(f"By {each}" for each in questions), "Not to fix", "Of those, another avoids"]]
+    for name in STACKS:
+        own = [crash for crash in crashes if crash["stack"] == name]
+        decided = Counter(crash["decided_by"] for crash in own)
+        counts = [len(own), *(decided[each] for each in (*questions, None))]
+        table.append([name, *map(str, [*counts, sum(not it["to_fix"] and bool(it["avoided_by"]) for it in own)])])
+    return StudyResult({"encounters": count, "crashes": crashes}, [table], gates)

@@ -1,0 +1,120 @@
+"""Study: do drivers and `basic` do in CARLA's world, through the real client, what they do on the embedded engine?"""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdsim.jit import Table
+from hdsim.recording.episode import Episode
+from hdsim.roads.load import load_map
+from hdsim_carla.backend.conformance import trial
+from hdsim_carla.server.launch import running_server
+from hdsim_evaluation.calibration.leader_trials import CAST_BLOCK, MOST_AT_ONCE
+from hdsim_evaluation.calibration.tuning import USUAL
+from hdsim_evaluation.campaign.api import stress
+from hdsim_sim.console import say, warm_up_aloud
+from hdsim_sim.episode import populate
+from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.replay import RecordedScript, blank_simulation
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.traffic.actor_sampler import ActorSampler
+from hdsim_validation.studies.drivers.behaviour import MEASURES, ROUNDS, observe
+from hdsim_validation.studies.drivers.traits import DT, EFFECTS
+from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.studies.options import Options
+
+LEAST_SCORE, MOST_DIFFERENCE, MOST_MS = 95.0, 0.15, 3.0
+TIMED_DRIVERS = 70
+DETUNINGS = {
+    "as it is": [],
+    "weak": ["--engine-scale", "0.7", "--brake-scale", "0.7", "--drag-scale", "1.3", "--control-delay", "1"],
+    "strong": ["--engine-scale", "1.3", "--brake-scale", "1.3", "--drag-scale", "0.7", "--control-delay", "1"],
+}
+
+
+def trait_measures(port: int, count: int, rounds: int, seed: int) -> list[dict[str, Any]]:
+    """The same drivers, with the same dice, in both worlds. All five traits share the drives."""
+    mix, venue = ",".join(EFFECTS), {"backend": "carla", "port": port}
+    cast = ActorSampler(EpisodeSettings(traffic=mix, seed=seed, vehicles=CAST_BLOCK))
+    styles = np.array([cast.style(number + 1) for number in range(count)])
+    here, there = (observe(mix, count, seed, DT, tuning, rounds) for tuning in (USUAL, replace(USUAL, venue=venue)))
+    rows = []
+    for trait, effects in EFFECTS.items():
+        own = np.flatnonzero(styles == trait).astype(np.int32)
+        for name in effects.keys() - ({"reaction_growth"} if rounds < ROUNDS else set()):
+            embedded, carla = (MEASURES[name].of(behaviour.of(own)) for behaviour in (here, there))
+            rows.append({"trait": trait, "measure": name, "drivers": len(own), "embedded": embedded, "carla": carla})
+    return sorted(rows, key=lambda row: (row["trait"], row["measure"]))
+
+
+def _holding(rows: Table, lanes: Table) -> dict[str, float]:
+    """Of TRACE rows: how far from their lanes' centres, how fast, and how smoothly vehicles go."""
+    steady = (rows["speed"] > 2.0) & (rows["indicator"] == 0) & (lanes["junction"][rows["lane"]] < 0)
+    return {
+        "lane_p95": float(np.percentile(np.abs(rows["d"][steady]), 95)),
+        "mean_speed": float(rows["speed"].mean()),
+        "speed_p95": float(np.percentile(rows["speed"], 95)),
+        "accel_sd": float(rows["accel"].std()),
+    }
+
+
+def _drive(flags: dict[str, Any], routes: int, folder: Path) -> dict[str, float]:
+    result = stress(traffic="normal", routes=routes, repeats=1, workers=1, out=folder, overwrite=True, **flags)
+    episodes = [Episode(folder / row["path"]) for row in result.episodes]
+    witness = TraceCollector()
+    for episode in episodes:  # trajectories do not hold the place in the lane, but a replay does
+        play(blank_simulation(episode), [RecordedScript(episode), witness], episode.summary["ticks"])
+    return {
+        "score": float(np.mean([row["driving_score"] or 0.0 for row in result.episodes])),
+        "collisions": sum(episode.summary["collisions"] for episode in episodes),
+        **_holding(witness.rows(), episodes[0].road_map.roads.lanes),
+    }
+
+
+def _own_ms(flags: dict[str, Any], seconds: float) -> dict[str, float]:
+    """Drivers, pedals, commands and readings. The CPU time is that of all this process's threads, the client's too."""
+    settings = EpisodeSettings(**flags, vehicles=TIMED_DRIVERS, traffic="mixed", dt=0.05, record=True)
+    with trial(settings, load_map(settings.map)) as it:
+        populate(it.simulation)
+        it.go(1.0, lapses := Lapses())
+        wall, cpu, waited = time.perf_counter(), time.process_time(), it.backend.waited
+        it.go(seconds, lapses)
+        wall, cpu, waited = time.perf_counter() - wall, time.process_time() - cpu, it.backend.waited - waited
+    scale = 1e3 * settings.dt / seconds
+    return {"own_ms": scale * (wall - waited), "cpu_ms": scale * cpu, "step_ms": scale * wall}
+
+
+def run(options: Options, folder: Path) -> StudyResult:
+    warm_up_aloud()
+    routes, world = 1 if options.quick else 4, {"map": options.map, "seed": options.seed}
+    drives = {"embedded": _drive(world, routes, folder / "embedded")}
+    for name, flags in DETUNINGS.items():
+        say(f"The server's vehicles: {name}.")
+        with running_server("--map", options.map, *flags) as server:
+            there = world | {"backend": "carla", "port": server.port}
+            drives[f"CARLA, {name}"] = _drive(there, routes, folder / name.replace(" ", "-"))
+            if not flags:
+                timing = _own_ms(there, 10.0 if options.quick else 60.0)
+                size = (10, 4) if options.quick else (MOST_AT_ONCE // 2, ROUNDS)
+                traits = trait_measures(server.port, *size, options.seed)
+
+    headings = ["Score of\nbasic", "Collisions\nof anybody", "Off the lane's\ncentre, p95 m", "Mean speed\nm/s"]
+    table = [["World", *headings, "Speed p95\nm/s", "Accel sd\nm/s²"]]
+    table += [[name, *(f"{value:.4g}" for value in row.values())] for name, row in drives.items()]
+    measures = [["Trait", "Measure", "Drivers", "Embedded", "CARLA", "Difference"]]
+    for row in traits:
+        row["difference"] = row["carla"] / row["embedded"] - 1.0
+        values = (f"{row['embedded']:.3f}", f"{row['carla']:.3f}", f"{row['difference']:+.1%}")
+        measures.append([row["trait"], MEASURES[row["measure"]].label, str(row["drivers"]), *values])
+    worst, least = max(abs(row["difference"]) for row in traits), min(row["score"] for row in drives.values())
+    timed = "{own_ms:.2f} ms; {cpu_ms:.2f} ms of CPU; {step_ms:.2f} ms with the server".format(**timing)
+    gates = [
+        Gate(f"basic scores {LEAST_SCORE:g} or more in every world", f"{least:.1f} at least", least >= LEAST_SCORE),
+        Gate(f"each trait's measure is within {MOST_DIFFERENCE:.0%}", f"{worst:.1%} at most", worst <= MOST_DIFFERENCE),
+        Gate(f"a tick of {TIMED_DRIVERS} drivers takes under {MOST_MS:g} ms", timed, timing["own_ms"] < MOST_MS),
+    ]
+    return StudyResult({"drives": drives, "traits": traits, "timing": timing}, [table, measures], gates)

@@ -1,0 +1,102 @@
+"""Study: do other people's Scenic programs run, and how fast is hdsim under Scenic beside Scenic's own simulator?"""
+
+import random
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hdsim.errors import InputError
+from hdsim_scenarios.loaders import load_scenario
+from hdsim_scenarios.scenic.loader import import_scenic
+from hdsim_sim.console import say
+from hdsim_sim.episode import run_episode
+from hdsim_sim.replay import replay
+from hdsim_sim.results_folder import EPISODES_FOLDER, MAPS_FOLDER
+from hdsim_validation.bench.simulators.newtonian import NEWTONIAN_MODEL, compile_program
+from hdsim_validation.studies.findings import StudyResult, never
+from hdsim_validation.studies.options import Options
+
+DRIVERS = {"own": None, "basic": "basic"}  # of the ego: its own behaviour, or a stack
+MODELS = {"hdsim": "hdsim_scenarios.scenic.model", "Newtonian": NEWTONIAN_MODEL}
+BEHAVIOURS = {
+    "FollowLaneBehavior(8)": tuple(MODELS),
+    "ConstantThrottleBehavior(0.05)": tuple(MODELS),
+    "HumanDriver()": ("hdsim",),
+}
+CARS = 10
+PROGRAM = """
+param map = 'grid:3x3'
+param render = False
+model scenic.domains.driving.model
+for lane in [road.lanes[0] for road in network.roads if road.centerline.length > 40][:{cars}]:
+    ego = new Car at lane.centerline.pointAlongBy(5), with behavior {behaviour}
+"""
+
+
+def run(options: Options, folder: Path) -> StudyResult:
+    import_scenic("The study 'scenic'")
+    files = list(_files(options.programs))
+    programs = [_try(name, path, folder, number, options) for number, (name, path) in enumerate(files)]
+    speeds = [_speeds(behaviour, options) for behaviour in BEHAVIOURS]
+    outcomes = [program[driver] for program in programs for driver in DRIVERS]
+    tried = [["Program", "With its own ego", "With basic as ego"]]
+    tried += [[program["name"], *(_cell(program[driver]) for driver in DRIVERS)] for program in programs]
+    timed = [[f"Steps a CPU second, {CARS} cars", *MODELS]]
+    timed += [[row["behaviour"], *(f"{row[name]:,.0f}" if name in row else "" for name in MODELS)] for row in speeds]
+    gates = [
+        never("run fails", sum("error" in outcome for outcome in outcomes)),
+        never("replay differs", sum(outcome.get("replays") is False for outcome in outcomes)),
+    ]
+    tables = [tried, timed] if programs else [timed]
+    return StudyResult({"programs": programs, "steps_per_second": speeds}, tables, gates if programs else [])
+
+
+def _files(given: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
+    for root in given:
+        found = [root] if root.is_file() else sorted(root.rglob("*.scenic"))
+        if not found:
+            raise InputError(f"--programs '{root}' is neither a file nor a folder with .scenic files.")
+        yield from ((path.relative_to(root.parent).as_posix(), path) for path in found)
+
+
+def _try(name: str, path: Path, folder: Path, number: int, options: Options) -> dict[str, Any]:
+    result: dict[str, Any] = {"name": name}
+    for driver, stack in DRIVERS.items():
+        episode = folder / EPISODES_FOLDER / f"{number:04d}-{path.stem}-{driver}"
+        flags = {"stack": stack, "seed": options.seed, "duration": 5.0 if options.quick else 20.0}
+        try:
+            source = load_scenario(path)
+            settings, route, staging = source.take(source.settings(flags))
+            summary = run_episode(settings, route, episode, folder / MAPS_FOLDER, staging=staging)
+        except InputError as error:
+            result[driver] = {"error": str(error)}
+        else:
+            result[driver] = {key: summary[key] for key in ("status", "simulated_s", "collisions", "scenario")}
+            result[driver]["replays"] = replay(episode)["identical"]
+        say(f"{name}, {driver}: {_cell(result[driver])}")
+    return result
+
+
+def _cell(outcome: dict[str, Any]) -> str:
+    if "error" in outcome:
+        return outcome["error"]
+    status = "terminated" if outcome["scenario"]["terminated"] else outcome["status"]
+    replayed = "" if outcome["replays"] else ", THE REPLAY DIFFERS"
+    return f"{status} at {outcome['simulated_s']:g} s, collisions: {outcome['collisions']}{replayed}"
+
+
+def _speeds(behaviour: str, options: Options) -> dict[str, Any]:
+    """The median of runs that take turns, from the same scene. Making the scene is left out."""
+    text = PROGRAM.format(cars=CARS, behaviour=behaviour)
+    scenarios = {name: compile_program(text, MODELS[name]) for name in BEHAVIOURS[behaviour]}
+    rates: dict[str, list[float]] = {name: [] for name in scenarios}
+    for seed in options.seeds(1 if options.quick else 5):
+        for name, scenario in scenarios.items():
+            random.seed(seed)
+            scene, simulator = scenario.generate()[0], scenario.getSimulator()
+            started = time.process_time()
+            steps = simulator.simulate(scene, maxSteps=10 if options.quick else 100, timestep=0.1).currentTime
+            rates[name].append(steps / (time.process_time() - started))
+    return {"behaviour": behaviour, **{name: statistics.median(each) for name, each in rates.items()}}

@@ -1,0 +1,50 @@
+"""Whether `hdsim generate` gives the encounter that was asked for, on requests that nothing was tuned on."""
+
+import math
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hdsim_drivers.styles.from_text.bank import Labelled, parse_labelled
+from hdsim_scenarios.catalogue import entries
+from hdsim_scenarios.format.yaml_reader import read_document
+from hdsim_scenarios.from_text.api import generate
+from hdsim_scenarios.loaders import load_scenario
+from hdsim_sim.console import progress_bar
+from hdsim_sim.episode import run_episode
+from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.studies.options import Options
+
+REQUESTS = Path(__file__).parent / "data" / "requests.txt"  # model-labelled with the entries that would do
+QUICK_STEP = 6
+SEEDS = 3
+FRESH = 1000  # added to the seeds, so that none is one with which `generate` checked the file
+RIGHT = 0.8
+
+
+def _judged(request: Labelled, path: Path, options: Options) -> dict[str, Any]:
+    """Right if it is built on a labelled entry, and most runs' trajectories show that entry's type of encounter."""
+    result = generate(request.text, path, llm=options.llm or "hf", overwrite=True)
+    wanted = {read_document(entries()[name]).content["expect"]["type"] for name in request.labels}
+    source, shown = load_scenario(path), 0
+    settings = source.settings({"record": False})
+    with TemporaryDirectory(prefix="hdsim-") as scratch:
+        for seed in options.seeds(SEEDS):
+            own, route, staging = source.take(settings.model_copy(update={"seed": seed + FRESH}))
+            happened = run_episode(own, route, Path(scratch), staging=staging)["scenario"]["happened"]
+            shown += any(wanted.intersection(types) for types in happened.values())
+    right_type = 2 * shown > SEEDS
+    verdict = {"right_type": right_type, "right": right_type and result["entry"] in request.labels}
+    return {"text": request.text, "labels": request.labels, **result, **verdict}
+
+
+def run(options: Options, folder: Path) -> StudyResult:
+    requests = parse_labelled(REQUESTS.read_text("utf-8"))[:: QUICK_STEP if options.quick else 1]
+    with progress_bar() as bar:
+        numbered = enumerate(bar.track(requests, description="Requests"))
+        rows = [_judged(request, folder / f"{number:02d}.yaml", options) for number, request in numbered]
+    right, least = sum(row["right"] for row in rows), math.ceil(RIGHT * len(rows))
+    wrong = [[row["text"], row["labels"][0], row["entry"]] for row in rows if not row["right"]]
+    measured = f"{right}; by the type of encounter alone, {sum(row['right_type'] for row in rows)}"
+    gate = Gate(f"of {len(rows)} files, which all ran, {least} give the right encounter", measured, right >= least)
+    return StudyResult({"requests": rows}, [[["Missed", "Wanted", "Given"], *wrong]], [gate])

@@ -1,0 +1,211 @@
+"""A clip: a stretch of an episode, with all that the player or an animation shows of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError
+from hdsim.jit import Floats, Table
+from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
+from hdsim_sim.perceived import replay_perception
+from hdsim_viewer.page.charts import (
+    Chart,
+    Mark,
+    encounter_charts,
+    ghost_marks,
+    marks_of,
+    overall_charts,
+    overall_marks,
+    recorded_charts,
+)
+from hdsim_viewer.page.collisions import all_collisions
+from hdsim_viewer.page.ghost import Ghost, ghost_of, ghost_span
+from hdsim_viewer.page.moments import Moment
+from hdsim_viewer.page.named_actors import actor_names, named_actors
+from hdsim_viewer.page.road_shapes import stop_lines_of
+from hdsim_viewer.page.tracks import NEARBY, Track, read_tracks, speeds_before, velocity
+from hdsim_viewer.page.viewpoint import Viewpoint, set_against_truth
+
+STEP_SECONDS = 0.1  # between the states of a clip, unless the episode's are farther apart
+BEFORE, LONGEST_BEFORE, AFTER, LONGEST_AFTER = 8.0, 15.0, 2.0, 30.0  # s around a moment
+MAX_VIEWPOINTS = 3
+MAX_ROWS = 100_000  # actors times steps
+MAX_DRIVE_STEPS = 1000  # a longer drive has its states farther apart
+MAX_REPLAYED = 2_000_000  # vehicle-steps, or a few seconds; later in an episode than this, perception is left out
+
+
+@dataclass(frozen=True)
+class Clip:
+    times: list[float]
+    recorded: int  # how many of those steps the recording covers; only the ghost has any that follow
+    tracks: dict[int, Track]  # at the step of an impact, the parties have their speeds from before the blow
+    focus: list[int]  # those whom the camera follows
+    lights: dict[int, Table]  # by signal: its state at each recorded step
+    route: Floats  # (n, 2)
+    impacts: list[tuple[float, float, float]]  # t, x, y
+    marks: list[Mark]
+    charts: list[Chart] = field(default_factory=list)
+    key_time: float | None = None  # of the moment that it is about
+    viewpoints: list[Viewpoint] = field(default_factory=list)
+    ghost: Ghost | None = None
+
+    def spots(self) -> Floats:
+        """(n, 2) places around which roads are needed."""
+        spots = [self.tracks[actor].boxes[::10, :2] for actor in self.focus or self.tracks]
+        spots += [self.ghost.path[::10]] if self.ghost else []
+        return np.concatenate(spots) if spots else np.zeros((1, 2))
+
+
+def whole_clip(episode: Episode) -> Clip:
+    """From the start, for as long as MAX_ROWS lasts."""
+    summary, settings = episode.summary, episode.summary["settings"]
+    present = settings["vehicles"] + settings["pedestrians"] + settings["parked"] + 1
+    return stretch_clip(episode, 0.0, min(summary["simulated_s"], max(round(MAX_ROWS / present * STEP_SECONDS), AFTER)))
+
+
+def stretch_clip(episode: Episode, start: float, end: float) -> Clip:
+    """Everybody, with the camera on the stack if there is one."""
+    return _overall_clip(episode, _ticks(episode, round(end / episode.summary["settings"]["dt"]), start, end), [])
+
+
+def drive_clip(episode: Episode) -> Clip:
+    """The whole of the stack's drive, with those who came near it."""
+    length = episode.summary["simulated_s"]
+    spacing = STEP_SECONDS * max(math.ceil(length / MAX_DRIVE_STEPS / STEP_SECONDS), 1)
+    return _overall_clip(episode, _ticks(episode, episode.summary["ticks"], 0.0, length, spacing), [EGO_ID])
+
+
+def _overall_clip(episode: Episode, ticks: Table, around: list[int]) -> Clip:
+    met = {actor.called: actor.moment for actor in named_actors(episode) if actor.met and actor.moment}
+    involved = [moment.actors[1] for moment in met.values()]
+    clip = _cut(episode, ticks, [EGO_ID] if episode.route else [], around, involved, None)
+    marks = [mark for mark in overall_marks(episode, met) if clip.times[0] <= mark.t <= clip.times[-1]]
+    charts = overall_charts(clip.tracks, len(ticks)) + recorded_charts(episode, clip.times, clip.focus)
+    return replace(clip, charts=charts, marks=clip.marks + marks)
+
+
+def moment_clips(episode: Episode, moments: Sequence[Moment]) -> list[Clip]:
+    """One for each moment. However many there are, the episode is replayed once."""
+    summary, clips, wanted = episode.summary, [], []
+    for number, moment in enumerate(moments):
+        clip, ticks = _moment_clip(episode, moment)
+        clips.append(clip)
+        if summary["vehicle_steps"] * ticks[-1] <= MAX_REPLAYED * summary["ticks"]:
+            drivers = [actor for actor in moment.drivers if actor in clip.tracks and clip.tracks[actor].style]
+            wanted += [(number, driver, ticks.tolist()) for driver in drivers[:MAX_VIEWPOINTS]]
+    try:
+        scenes = replay_perception(episode, [(driver, ticks) for _, driver, ticks in wanted]) if wanted else []
+    except InputError:
+        if not episode.version_note:
+            raise
+        scenes = []  # another release's episode need not replay, and the clips do without
+    for (number, driver, _), perceived in zip(wanted, scenes, strict=False):
+        clip, lines = clips[number], stop_lines_of(episode.road_map)
+        if perceived and (
+            view := set_against_truth(driver, perceived, clip.tracks, moments[number].actors, lines, clip.lights)
+        ):
+            clip.viewpoints.append(view)
+    for clip in clips:
+        pair = [clip.tracks[actor] for actor in clip.focus]
+        clip.charts.extend(encounter_charts(pair, clip.recorded, clip.viewpoints, clip.ghost))
+        clip.charts.extend(recorded_charts(episode, clip.times, clip.focus))
+    return clips
+
+
+def with_speeds(moment: Moment, clip: Clip) -> Moment:
+    """A collision that was not judged takes its speeds from its clip."""
+    if moment.verdict or not moment.is_collision or len(clip.focus) < 2:
+        return moment
+    step, pair = int(np.abs(np.subtract(clip.times, moment.t)).argmin()), [clip.tracks[actor] for actor in clip.focus]
+    if not all(0 <= step - track.first < len(track.boxes) for track in pair):
+        return moment
+    one, other = (velocity(track, step) for track in pair)
+    return replace(moment, speed=abs(one), other_speed=abs(other), relative_speed=abs(one - other))
+
+
+def _moment_clip(episode: Episode, moment: Moment) -> tuple[Clip, Table]:
+    """Without perception or charts. The ticks are those that were recorded."""
+    dt, span = episode.summary["settings"]["dt"], ghost_span(moment)
+    known = [moment.evidence.get("hazard_t"), moment.evidence.get("last_takeover_t")]
+    start = max(
+        min([moment.t - BEFORE, *(t - 1.0 for t in known if t is not None), *span[:1]]), moment.t - LONGEST_BEFORE
+    )
+    after = AFTER if len(moment.actors) > 1 else BEFORE  # a violation goes on after it has begun
+    end = max([min(moment.t + after, episode.summary["simulated_s"]), *span[1:]])
+    every = _ticks(episode, round(moment.t / dt), start, min(end, moment.t + LONGEST_AFTER), beyond=bool(span))
+    ticks, parties = every[every <= episode.summary["ticks"]], [*moment.actors, *moment.drivers[:MAX_VIEWPOINTS]]
+    involved = [actor for actor in parties if not (episode.route and actor == EGO_ID)]
+    clip, times = _cut(episode, ticks, list(moment.actors), parties, involved, moment), np.round(every * dt, 6).tolist()
+    ghost = ghost_of(moment, times, clip.tracks)
+    marks = clip.marks + ghost_marks(ghost, times)
+    return replace(clip, times=times, key_time=moment.t, ghost=ghost, marks=marks), ticks
+
+
+def _ticks(
+    episode: Episode, key_tick: int, start: float, end: float, spacing: float = STEP_SECONDS, beyond: bool = False
+) -> Table:
+    """Evenly spaced, with the key tick among them. With `beyond` they reach `end`, even after the recording's."""
+    dt = episode.summary["settings"]["dt"]
+    stride, first = max(round(spacing / dt), 1), round(max(start, 0.0) / dt)
+    last = round(end / dt) + stride - 1 if beyond else round(min(end / dt, episode.summary["ticks"]))
+    return np.arange(first + (key_tick - first) % stride, last + 1, stride)
+
+
+def _cut(
+    episode: Episode, ticks: Table, focus: list[int], around: list[int], involved: list[int], moment: Moment | None
+) -> Clip:
+    dt = episode.summary["settings"]["dt"]
+    times, names = np.round(ticks * dt, 6), actor_names(episode)
+    with episode.reading(TRAJECTORIES_FILE):
+        table = episode.trajectories(times[0] - 1.5 * dt, times[-1] + dt / 2)
+        tracks = read_tracks(table, ticks, dt, around, involved, names)
+        _undo_blows(episode, table, ticks, tracks, moment)
+    focus = [actor for actor in focus if actor in tracks]
+    impacts = [
+        (event["t"], event["x"], event["y"])
+        for event in all_collisions(episode)
+        if times[0] <= event["t"] <= times[-1] + dt / 2
+    ]
+    marks = marks_of(episode.events, moment, tracks, times[0], times[-1])
+    lights, route = _lights(episode, times), _route(episode, tracks, whole=moment is None)
+    return Clip(times.tolist(), len(times), tracks, focus, lights, route, impacts, marks)
+
+
+def _undo_blows(
+    episode: Episode, table: pa.Table, ticks: Table, tracks: dict[int, Track], moment: Moment | None
+) -> None:
+    """At the step of each impact, give the parties the speeds with which they met."""
+    dt, steps = episode.summary["settings"]["dt"], {tick: step for step, tick in enumerate(ticks.tolist())}
+    blows = {(actor, round(event["t"] / dt)) for event in all_collisions(episode) for actor in event["actors"]}
+    speeds = speeds_before(table, dt, blows)
+    if moment and moment.speed is not None and moment.other_speed is not None:  # as the facts beside it have them
+        for actor, speed in zip(moment.actors, (moment.speed, moment.other_speed), strict=True):
+            key = actor, round(moment.t / dt)
+            speeds[key] = math.copysign(speed, speeds.get(key, 0.0))
+    for (actor, tick), speed in speeds.items():
+        track = tracks.get(actor)
+        if track and tick in steps and 0 <= steps[tick] - track.first < len(track.boxes):
+            track.boxes[steps[tick] - track.first, -1] = speed
+
+
+def _lights(episode: Episode, times: Floats) -> dict[int, Table]:
+    states = np.zeros((len(episode.road_map.signal_ids), len(times)), np.int8)
+    changes = episode.light_changes
+    for step, signal, state in zip(np.searchsorted(times, changes.t - 1e-6), *changes[1:], strict=True):
+        states[signal, step:] = state
+    return dict(enumerate(states))
+
+
+def _route(episode: Episode, tracks: dict[int, Track], whole: bool) -> Floats:
+    """The stack's route, or the part that it drove in the clip and a little more."""
+    if episode.route is None or EGO_ID not in tracks:
+        return np.zeros((0, 2))
+    points = episode.route.points[:, :2]
+    if whole:
+        return points[::2]
+    ends = [int(np.hypot(*(points - box[:2]).T).argmin()) for box in tracks[EGO_ID].boxes[[0, -1]]]
+    return points[min(ends) : max(ends) + round(NEARBY) : 2]

@@ -1,0 +1,92 @@
+"""report.html for an episode that is not part of a campaign."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.recording.episode import Episode
+from hdsim_sim.flags import flag_values
+from hdsim_sim.replay import recorded_settings
+from hdsim_viewer.page.clip import moment_clips, whole_clip, with_speeds
+from hdsim_viewer.page.facts import episode_facts, episode_notes
+from hdsim_viewer.page.gallery import Entry, Gallery, episode_commands, moment_entry, packed, severity_words
+from hdsim_viewer.page.moments import Moment, collision_moments, findings_of, near_miss_moments, violation_moments
+from hdsim_viewer.page.named_actors import NamedActor, named_actors
+from hdsim_viewer.page.overview import Pin, map_overview, name_place
+from hdsim_viewer.page.pages import write_page
+from hdsim_viewer.page.units import MARGINS, margin_facts
+
+MAX_REPLAYS = 24  # of each series, beside every collision of the stack
+
+
+class _Shown(NamedTuple):
+    series: str
+    moment: Moment
+    facts: dict[str, str]
+
+
+def write_episode_report(folder: Path, path: Path) -> None:
+    episode, gallery = Episode(folder), Gallery()
+    summary, road_map, findings = episode.summary, episode.road_map, findings_of(episode)
+    (own, others), violations, actors = collision_moments(episode), violation_moments(episode), named_actors(episode)
+    misses = list(zip(near_miss_moments(episode), findings.get("near_misses", ()), strict=True))
+    shown = [_Shown("Collision", moment, {}) for moment in own + others[:MAX_REPLAYS]]
+    shown += [_Shown("Violation", moment, {}) for moment in violations[:MAX_REPLAYS]]
+    shown += [_Shown("Near miss", moment, margin_facts(miss)) for moment, miss in misses[:MAX_REPLAYS]]
+    apart = [actor for actor in actors if actor.moment and not _first_with(actor, shown)]
+    shown += [_Shown("Actor", each.moment, margin_facts(each.margins)) for each in apart[:MAX_REPLAYS] if each.moment]
+    entries = _add_replays(episode, shown, gallery)
+    whole = whole_clip(episode)
+    gallery.add_clip("episode", road_map, packed(whole))
+    pins = [
+        Pin(entry.number, entry.anchor, entry.tone, each.moment.x, each.moment.y)
+        for each, entry in zip(shown, entries, strict=True)
+        if each.series == "Collision"
+    ]
+    context: dict[str, Any] = {
+        "summary": summary,
+        "facts": episode_facts(summary),
+        "worst": margin_facts(findings.get("margins") or {}),
+        "notes": episode_notes([summary], episode.route, whole_routes="scenario" not in summary),
+        "flags": flag_values(recorded_settings(episode)),
+        "overview": map_overview(road_map, [episode.route.points] if episode.route else [], pins),
+        "gallery": gallery,
+        "shown_s": whole.times[-1],
+        "own_count": len(own),
+        "counts": {"Collision": len(own) + len(others), "Violation": len(violations), "Near miss": len(misses)},
+        "near_misses": [miss for _, miss in misses],
+        "margins": MARGINS,
+        "actors": [(actor, [entries[place] for place in _first_with(actor, shown)]) for actor in actors],
+        "event_counts": Counter(event["kind"] for event in episode.events),
+        "commands": episode_commands(folder),
+    }
+    write_page(path, __package__, "episode.html", context)
+
+
+def _first_with(actor: NamedActor, shown: list[_Shown]) -> list[int]:
+    """The place of the first replay that shows it with the stack, if there is one."""
+    pair = actor.moment.actors if actor.moment else None
+    return [place for place, each in enumerate(shown) if each.moment.actors == pair][:1]
+
+
+def _add_replays(episode: Episode, shown: list[_Shown], gallery: Gallery) -> list[Entry]:
+    numbers, clips = Counter[str](), moment_clips(episode, [each.moment for each in shown])
+    for (series, moment, facts), clip in zip(shown, clips, strict=True):
+        numbers[series] += 1
+        moment, anchor = with_speeds(moment, clip), f"{series.lower().replace(' ', '-')}-{numbers[series]}"
+        names, said = [clip.tracks[actor].caption for actor in clip.focus], f"After {moment.t:.1f} s"
+        where = name_place(episode.road_map, moment.place, moment.x, moment.y)
+        if len(names) > 1:
+            facts = facts | (
+                {"Met": names[1]} if episode.route and EGO_ID in clip.focus else {"Between": " and ".join(names)}
+            )
+            where = f"with {names[1]}" if series == "Actor" else where
+            said += f", between {' and '.join(clip.tracks[actor].name for actor in clip.focus)}"
+        said += f" · {severity_words(moment)}" if moment.is_collision else ""
+        commands = episode_commands(episode.folder, moment.t)
+        entry = moment_entry(anchor, series, numbers[series], moment, where, facts, commands)
+        gallery.entries.append(replace(entry, summary=said))
+        gallery.add_clip(anchor, episode.road_map, packed(clip))
+    return gallery.entries

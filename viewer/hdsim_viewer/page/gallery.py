@@ -1,0 +1,152 @@
+"""The replays of one page, and what is said beside each."""
+
+import shlex
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdsim.jit import Floats
+from hdsim.roads.road_map import RoadMap
+from hdsim_viewer.page.clip import Clip
+from hdsim_viewer.page.moments import GRADES, Moment
+from hdsim_viewer.page.packing import pack
+from hdsim_viewer.page.road_shapes import road_shapes
+from hdsim_viewer.page.units import kmh, metres
+
+_DECIDED = {
+    "approach": "Decided on the approach: a defensive driver stays out of the conflict.",
+    "escape": "Decided in the conflict: an attentive person escapes.",
+    "mitigation": "Decided by severity: the reference driver crashes too, but much more mildly.",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a link to `#anchor` opens."""
+
+    anchor: str
+    series: str  # what it is one of, such as "Failure". Previous and next stay within it
+    number: int  # as its card or row has it. Entries that share one are offered beside each other
+    title: str
+    where: str
+    facts: dict[str, str]
+    commands: dict[str, str]  # by what each does
+    tone: str = "unjudged"
+    verdict: str | None = None
+    decided: str | None = None  # which question decided the verdict
+    evidence: str | None = None
+    cause: str | None = None
+    summary: str = ""  # the last line of its card
+    traits: dict[str, list[str]] = field(default_factory=dict)  # by filter: the choices that admit it
+
+
+class PackedClip(NamedTuple):
+    spots: Floats
+    text: str
+
+
+def packed(clip: Clip) -> PackedClip:
+    return PackedClip(clip.spots(), pack(clip))
+
+
+@dataclass
+class Gallery:
+    entries: list[Entry] = field(default_factory=list)
+    clips: dict[str, tuple[int, str]] = field(default_factory=dict)  # by anchor: the map's number, and the packed clip
+    _spots: dict[RoadMap, list[Floats]] = field(default_factory=lambda: defaultdict(list))
+    size: int = 0  # of the packed clips, in bytes
+
+    def add_clip(self, anchor: str, road_map: RoadMap, clip: PackedClip) -> None:
+        self._spots[road_map].append(clip.spots)
+        self.clips[anchor] = list(self._spots).index(road_map), clip.text
+        self.size += len(clip.text)
+
+    def series(self, name: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.series == name]
+
+    def packed_maps(self) -> list[str]:
+        return [pack(road_shapes(road_map, np.concatenate(spots))) for road_map, spots in self._spots.items()]
+
+    def index(self) -> list[dict[str, Any]]:
+        """Mappings become lists of pairs, since a page's JSON has its keys sorted."""
+        return [
+            asdict(each) | {"facts": list(each.facts.items()), "commands": list(each.commands.items())}
+            for each in self.entries
+        ]
+
+
+def moment_entry(
+    anchor: str, series: str, number: int, moment: Moment, where: str, facts: dict[str, str], commands: dict[str, str]
+) -> Entry:
+    evidence, decided = moment.evidence, _DECIDED.get(moment.evidence.get("decided_by") or "")
+    if evidence.get("rule"):
+        decided = f"Decided by the rule: {evidence['rule'].replace('_', ' ')}."
+    return Entry(
+        *(anchor, series, number, moment.title, where),
+        facts={"Time": f"{moment.t:.1f} s"} | _severity_facts(moment) | _reference_facts(moment) | facts,
+        commands=commands,
+        tone=moment.grade or ("unjudged" if moment.is_collision else "violation" if evidence else "warn"),
+        verdict=GRADES.get(moment.grade or ""),
+        decided=decided,
+        evidence=evidence.get("text"),
+        cause=moment.cause.get("text"),
+    )
+
+
+def severity_words(moment: Moment) -> str:
+    """Of a collision."""
+    if moment.relative_speed is None:
+        return f"closing at {kmh(moment.closing_speed or 0.0)}"
+    words = [f"relative speed {kmh(moment.relative_speed)}"]
+    words += [] if moment.delta_v is None else [f"delta-v {kmh(moment.delta_v)}"]
+    words += [] if moment.harm is None else [f"harm {_risk(moment.harm)}"]
+    return " · ".join(words)
+
+
+def _risk(harm: float) -> str:
+    return "under 0.1%" if harm < 0.001 else f"{harm:.1%}" if harm < 0.1 else f"{harm:.0%}"
+
+
+def _severity_facts(moment: Moment) -> dict[str, str]:
+    facts = {}
+    if moment.speed is not None and moment.other_speed is not None:
+        facts["Speeds before contact"] = f"{kmh(moment.speed)} and {kmh(moment.other_speed)}"
+    if moment.relative_speed is not None:
+        facts["Relative speed"] = kmh(moment.relative_speed)
+    elif moment.closing_speed is not None:
+        facts["Closing speed"] = kmh(moment.closing_speed)
+    if moment.delta_v is not None:
+        facts["The stack's delta-v"] = kmh(moment.delta_v)
+    if moment.harm is not None:
+        facts["Harm"] = _risk(moment.harm)
+    return facts
+
+
+def _reference_facts(moment: Moment) -> dict[str, str]:
+    evidence, facts = moment.evidence, {}
+    for name, key in (("Hazard visible", "hazard_t"), ("Last takeover", "last_takeover_t")):
+        if evidence.get(key) is not None:
+            facts[name] = f"{moment.t - evidence[key]:.1f} s before impact"
+    if evidence.get("manoeuvre"):
+        facts["Reference driver"] = evidence["manoeuvre"]
+    if evidence.get("least_gap") is not None:
+        facts["Its least gap"] = metres(evidence["least_gap"])
+    if evidence.get("reference_speed") is not None:
+        facts["Its crash's relative speed"] = kmh(evidence["reference_speed"])
+    return facts
+
+
+def episode_commands(episode: Path, at: float | None = None) -> dict[str, str]:
+    folder, export = path_argument(episode), [] if at is None else ["--at", f"{at:g}"]
+    return {
+        "Replay it, without the stack": shlex.join(["hdsim", "replay", folder]),
+        "Save an animation": shlex.join(["hdsim", "export", folder, "--format", "gif", *export, "--out", "replay.gif"]),
+    }
+
+
+def path_argument(path: Path) -> str:
+    """Never to be taken for a flag."""
+    return f"./{path}" if str(path).startswith("-") else str(path)

@@ -1,0 +1,116 @@
+"""A map's asphalt and markings as plain polygons and lines, for the player and the animation."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from hdsim.jit import Floats, Table
+from hdsim.roads.road_map import RoadMap, beside
+from hdsim.stack.reset_info import frame_key
+
+OTHER_LEVEL = 3.5  # m above or below, beyond which something is on another road
+IN_SIGHT = 160.0  # m from the action, within which roads are kept
+TOLERANCE = 0.03  # m
+PIECE_POINTS = 36  # a lane is cut into pieces, so that each has one height and can be left out by itself
+ISLAND = 40.0  # m² from which a hole in a junction is meant to be there
+SHOULDER = 1.2  # m of the carriageway that are drawn beside a lane, at most
+
+
+@dataclass(frozen=True)
+class StopLine:
+    ends: Floats  # (2, 2)
+    middle: tuple[float, float]
+    z: float
+    kind: str  # light, stop or yield
+    signal: int  # -1 unless a light
+
+
+@dataclass(frozen=True)
+class Piece:
+    z: float
+    surface: Floats  # (n, 2), as are the lines
+    solid: list[Floats]
+    broken: list[Floats]
+
+
+@dataclass(frozen=True)
+class RoadShapes:
+    pieces: list[Piece]
+    stop_lines: list[StopLine]
+
+
+@lru_cache(maxsize=8)
+def stop_lines_of(road_map: RoadMap) -> dict[int, StopLine]:
+    """By lane. The lanes of one approach share a line."""
+    lines: dict[str, StopLine] = {}
+    posts = frame_key(road_map).signposts
+    for lane, post in posts.items():
+        if post.id not in lines:
+            x, y = post.stop_line.mean(axis=0).round(2).tolist()
+            row = road_map.roads.lanes[lane]
+            z = float(road_map.lane_points(lane)["z"][round(row["stop_s"] / row["step"])])
+            lines[post.id] = StopLine(post.stop_line, (x, y), round(z, 1), post.kind, int(row["signal"]))
+    return {lane: lines[post.id] for lane, post in posts.items()}
+
+
+def road_shapes(road_map: RoadMap, spots: Floats) -> RoadShapes:
+    """Whatever is in sight of one of the (n, 2) spots."""
+    roads = road_map.roads
+    distances, _ = KDTree(spots).query(beside(roads.points, 0.0), distance_upper_bound=IN_SIGHT)
+    in_sight = np.isfinite(distances)
+    lanes = np.unique(roads.points["lane"][in_sight]).tolist()
+    pieces: list[Piece] = []
+    junctions = defaultdict(list)
+    for lane in lanes:
+        row = roads.lanes[lane]
+        end = row["first_point"] + row["point_count"]
+        for start in range(row["first_point"], end - 1, PIECE_POINTS):
+            part = slice(start, min(start + PIECE_POINTS + 1, end))
+            if in_sight[part].any():
+                pieces.append(_piece(lane, row, roads.points[part]))
+                if row["junction"] >= 0:
+                    junctions[row["junction"]].append(pieces[-1])
+    for connectors in junctions.values():
+        pieces += _slivers(connectors)
+    by_lane = stop_lines_of(road_map)
+    return RoadShapes(pieces, list({id(by_lane[lane]): by_lane[lane] for lane in lanes if lane in by_lane}.values()))
+
+
+def _piece(number: int, lane: Table, points: Table) -> Piece:
+    half, inner = points["half_width"], "left" if lane["kerb_side"] < 0 else "right"
+    outline, solid, broken = [], [], []
+    for side, sign in (("left", 1), ("right", -1)):
+        outline.append(
+            _simplified(beside(points, sign * np.clip(points[f"room_{side}"], half, half + SHOULDER)))[::sign]
+        )
+        neighbour = lane["oncoming"] if side == inner and lane[side] < 0 else lane[side]
+        # Two lanes side by side share a line, which one of them draws. Oncoming lanes may differ in extent.
+        if lane["junction"] < 0 and not lane[side] > number:
+            edge, is_solid = beside(points, sign * half), points[f"solid_{side}"] | (neighbour < 0)
+            solid += [_simplified(edge[run]) for run in _runs(is_solid)]
+            if lane[side] >= 0 or neighbour < number:
+                broken += [_simplified(edge[run]) for run in _runs(~is_solid)]
+    return Piece(round(float(points["z"].mean()), 1), np.concatenate(outline), solid, broken)
+
+
+def _slivers(connectors: list[Piece]) -> list[Piece]:
+    """The small holes that a junction's connectors leave between them are asphalt too."""
+    whole = shapely.union_all([shapely.Polygon(piece.surface).buffer(0.1, quad_segs=1) for piece in connectors])
+    holes = (shapely.Polygon(ring) for part in shapely.get_parts(whole) for ring in part.interiors)
+    outlines = (hole.buffer(0.2, quad_segs=1).exterior for hole in holes if hole.area < ISLAND)
+    return [Piece(connectors[0].z, _simplified(shapely.get_coordinates(outline)), [], []) for outline in outlines]
+
+
+def _simplified(line: Floats) -> Floats:
+    return shapely.get_coordinates(shapely.simplify(shapely.linestrings(line), TOLERANCE, preserve_topology=False))
+
+
+def _runs(flags: NDArray[np.bool_]) -> list[slice]:
+    """The stretches of two or more that are true."""
+    changes = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return [slice(start, end) for start, end in zip(changes[::2], changes[1::2], strict=True) if end - start > 1]
