@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint kernels
+.PHONY: demo test test-slow lint kernels
 
 demo: .venv/installed
 	@$(BIN)/hdsim stress
@@ -12,6 +12,12 @@ demo: .venv/installed
 test: .venv/installed
 	@$(MAKE) --no-print-directory --jobs 3 kernels lint .venv/python3.8
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+# Real installs, Ray clusters and a training run: what `test` leaves out as slow.
+test-slow: .venv/installed-dev
+	@$(MAKE) --no-print-directory kernels
+	$(INSTALL) uv
+	HDSIM_SLOW_TESTS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -m slow
 
 # In one process, since pip takes the package away for a moment while it adds the extras.
 kernels: .venv/installed

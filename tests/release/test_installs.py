@@ -28,7 +28,7 @@ STRESS = ("stress", "--routes", 2, "--repeats", 1, "--vehicles", 10, "--duration
 NOBODY = 65534
 
 pytestmark = [
-    pytest.mark.skipif(not os.environ.get("HDSIM_SLOW_TESTS"), reason="set HDSIM_SLOW_TESTS=1 to install for real"),
+    pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("uv", path=PATH), reason="uv is not installed"),
 ]
 

@@ -1,5 +1,6 @@
 """Models for tests: a real small one, a real server for it, and scripted stand-ins that test plumbing only."""
 
+import errno
 import json
 import os
 import socket
@@ -21,24 +22,37 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "test-key-0123456789abcdef"
 
 
+def _is_connection_error(error):
+    """The hub's client and its HTTP library each wrap the socket's error in one of their own."""
+    if error is None:
+        return False
+    return (
+        isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
+        or getattr(error, "errno", None) in (errno.ENETUNREACH, errno.EHOSTUNREACH)
+        or _is_connection_error(error.__cause__ or error.__context__)
+    )
+
+
 @cache
-def _download(name, weights):
+def download(name, weights, **options):
+    """The model's folder, or None if the hub cannot be reached. Any other fault is raised."""
     from huggingface_hub import snapshot_download
 
     patterns = ["*.json", "*.txt", "*.model", *["model.safetensors"] * weights]
     try:
-        return snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]), None
+        return snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"], **options)
     except Exception as error:
-        return None, f"{name} cannot be fetched: {type(error).__name__}"
+        if _is_connection_error(error):
+            return None
+        raise
 
 
 def fetched(name=SMALL_MODEL, weights=True):
-    """The model's folder. Skips the test if it cannot be had."""
+    """The model's folder. Skips the test if the hub cannot be reached."""
     for package in ("transformers", "llguidance"):
         pytest.importorskip(package)
     pytest.importorskip("torch").set_num_threads(1)
-    folder, reason = _download(name, weights)
-    return folder or pytest.skip(reason)
+    return download(name, weights) or pytest.skip(f"{name} cannot be downloaded: no connection to the hub")
 
 
 def point_at(monkeypatch, url):

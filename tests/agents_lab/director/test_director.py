@@ -1,7 +1,6 @@
 """From training to a campaign, as a user goes, at a small size."""
 
 import json
-import os
 import pickle
 import shutil
 from collections import Counter
@@ -69,7 +68,6 @@ class Broken:
     def step(self, obs):
         return 1 / 0
 """
-slow = pytest.mark.skipif(not os.environ.get("HDSIM_SLOW_TESTS"), reason="set HDSIM_SLOW_TESTS=1")
 
 
 @pytest.fixture(scope="module")
@@ -347,7 +345,7 @@ def test_a_directors_files_may_be_saved_again_but_not_damaged(saved, tmp_path):
         SavedDirector.at(tmp_path)
 
 
-@slow
+@pytest.mark.slow
 def test_the_quick_director_finds_twice_what_random_does_and_its_failures_shrink(tmp_path):
     train(quick=True, out=tmp_path / "director")
     directed = stress(search="director", director=tmp_path / "director", budget=100, out=tmp_path / "directed")

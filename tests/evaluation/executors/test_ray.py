@@ -35,7 +35,6 @@ from support.ray_nodes import can_hide, ray_node
 
 pytest.importorskip("ray", reason="needs the extra hdsim[ray]")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray has clusters only on Linux")
-slow = pytest.mark.skipif(not os.environ.get("HDSIM_SLOW_TESTS"), reason="set HDSIM_SLOW_TESTS=1")
 
 HDSIM = [sys.executable, "-c", "from hdsim_cli.main import main; main()"]
 FILES = {
@@ -220,7 +219,7 @@ def test_a_program_is_shipped_and_ctrl_c_leaves_a_campaign_that_resumes_anywhere
     assert_same("cut", stress(**flags, out="whole").folder)
 
 
-@slow
+@pytest.mark.slow
 def test_a_search_goes_the_same_way():
     flags = {"search": "evolve", "budget": 22, "routes": 2, "record": False, "explain": "none"}
     assert_same(stress(**flags, executor="ray", workers=1).folder, stress(**flags, workers=1).folder)
@@ -249,7 +248,7 @@ def test_a_node_with_other_sources_is_refused(monkeypatch):
         stress(executor="ray", routes=1, workers=1)
 
 
-@slow
+@pytest.mark.slow
 def test_a_node_with_another_version_is_refused(add_node, tmp_path):
     (tmp_path / "hdsim-0.0.1.dist-info").mkdir()
     (tmp_path / "hdsim-0.0.1.dist-info/METADATA").write_text("Name: hdsim\nVersion: 0.0.1\n")
@@ -258,7 +257,7 @@ def test_a_node_with_another_version_is_refused(add_node, tmp_path):
         stress(executor="ray", repeats=100)
 
 
-@slow
+@pytest.mark.slow
 def test_scenarios_and_scenic_programs_run_as_at_home(home):
     pytest.importorskip("scenic")
     (home / "scenes").mkdir()
@@ -272,7 +271,7 @@ def test_scenarios_and_scenic_programs_run_as_at_home(home):
         assert_same(stress(given, **flags, executor="ray").folder, stress(given, **flags).folder)
 
 
-@slow
+@pytest.mark.slow
 def test_a_director_is_trained_and_directs_as_at_home():
     pytest.importorskip("transformers")
     from hdsim_agents_lab.director.training.study import train
@@ -285,7 +284,7 @@ def test_a_director_is_trained_and_directs_as_at_home():
     assert_same(stress(**flags, executor="ray").folder, stress(**flags).folder)
 
 
-@slow
+@pytest.mark.slow
 def test_a_cluster_of_its_own_listens_only_on_loopback_and_ends_with_the_campaign():
     flags = ["--routes=1", "--repeats=1", "--duration=5", "--workers=1", "--executor=ray", "--ray-address=local"]
     started, addresses = set(), set()

@@ -11,13 +11,8 @@ from scipy.spatial import KDTree
 from hdsim.roads.load import load_map
 from hdsim.roads.opendrive.cross_section import driving_lane_centres
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
-from support.data import data_file
+from support.data import MAPS, TOWNS, data_file
 from support.opendrive import check_tables, noted, successors
-
-TOWNS = [f"carla/Town{number}" for number in ("01", "02", "04", "05", "06", "10HD")]
-OTHERS = """circle_300m curves_elevation e6mini e6mini-lht fabriksgatan_traffic_lights multi_intersections soderleden
-    straight_500m_signs two_plus_one velodrome"""
-MAPS = TOWNS + [f"esmini/{name}" for name in OTHERS.split()]
 
 
 @cache

@@ -14,7 +14,7 @@ from hdsim.roads.load import load_map, map_from_text
 from hdsim.roads.tables import UNCONTROLLED
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.route import Route
-from support.data import DATA
+from support.data import MAPS, data_file
 from support.route_checks import assert_drivable, lane_changes
 
 
@@ -37,11 +37,9 @@ def assert_well_made(road_map, route):
     assert np.hypot(*(route.points[-1] - route.points[0])[:2]) >= 29.9
 
 
-@pytest.mark.parametrize(
-    "source", [*BUILTIN_NAMES, "grid:2x2", *sorted(DATA.glob("maps/*/*.xodr"))], ids=lambda s: str(s)[-20:]
-)
-def test_every_map_gives_drivable_routes(source):
-    road_map = load_map(source)
+@pytest.mark.parametrize("name", [*BUILTIN_NAMES, "grid:2x2", *MAPS])
+def test_every_map_gives_drivable_routes(name):
+    road_map = load_map(data_file(f"maps/{name}.xodr") if name in MAPS else name)
     for route in generate_routes(road_map, 4, seed=1):
         assert_well_made(road_map, route)
         assert 100 < route.length < 1210
