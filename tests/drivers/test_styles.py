@@ -41,7 +41,7 @@ def test_drivers_of_one_style_differ_less_than_styles_do():
     assert cautious.mean() + normal.std() < normal.mean() < aggressive.mean() - normal.std()
 
 
-def test_changing_one_driver_moves_nobody_elses_dice():
+def test_changing_one_driver_moves_nobody_elses_random_numbers():
     def run(first_style, vehicles):
         scene = Scene(straight(length=12_000), vehicles=vehicles, seed=3)
         scene.add(east(20.0, LIMIT), first_style)
@@ -87,14 +87,18 @@ def test_a_mix_gives_its_shares_exactly(text, shares):
     mix = parse_traffic(text)
     assert dict(zip(mix.names, mix.shares, strict=True)) == approx(shares)
     for seed in range(5):
-        cast = ActorSampler(EpisodeSettings(traffic=text, vehicles=40, seed=seed))
+        sampler = ActorSampler(EpisodeSettings(traffic=text, vehicles=40, seed=seed))
         for first in (1, 41):
-            assert Counter(map(cast.style, range(first, first + 40))) == {s: round(40 * p) for s, p in shares.items()}
+            assert Counter(map(sampler.style, range(first, first + 40))) == {
+                s: round(40 * p) for s, p in shares.items()
+            }
 
 
 def test_a_rare_style_gets_its_share_across_seeds():
-    casts = [ActorSampler(EpisodeSettings(traffic="normal=98,drunk=2", vehicles=10, seed=seed)) for seed in range(500)]
-    assert np.mean([cast.style(actor) == "drunk" for cast in casts for actor in range(1, 11)]) == approx(
+    samplers = [
+        ActorSampler(EpisodeSettings(traffic="normal=98,drunk=2", vehicles=10, seed=seed)) for seed in range(500)
+    ]
+    assert np.mean([sampler.style(actor) == "drunk" for sampler in samplers for actor in range(1, 11)]) == approx(
         0.02, abs=0.005
     )
 

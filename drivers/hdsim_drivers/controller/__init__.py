@@ -1,1 +1,1 @@
-"""The one competent controller. It is given a scene, its vehicle and its route: never the truth, never a style."""
+"""The rule-based controller that every driver runs. It gets a perceived scene, never the truth or a style."""

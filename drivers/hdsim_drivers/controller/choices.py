@@ -1,4 +1,4 @@
-"""The seam at which a deliberating driver hands a tactical choice to Python.
+"""Tactical choices (gap, lane change, overtaking, amber) that a deliberating driver hands to Python.
 
 The controller posts a question and carries on. An answer that comes before the next tick stands for some seconds.
 Without one, the controller's own judgement stands for as long.
@@ -60,7 +60,7 @@ def decide(scene: Record, state: Record, kind: int, side: int, usual: bool, dist
 
 
 def give_answer(state: Record, kind: int, subject: int, other: int, proceed: bool, t: float) -> None:
-    """It does not need its question, so that it also holds in a replay which has been changed a little."""
+    """An answer needs no open question, so that it also holds in a replay which has been changed a little."""
     choice = state["choices"][kind]
     choice["subject"], choice["other"], choice["answer"] = subject, other, PROCEED if proceed else HOLD
     choice["until"] = t + (PROCEED_SECONDS if proceed else HOLD_SECONDS)[kind]

@@ -1,12 +1,17 @@
-"""The controller's constants: one row for each actor, the same for every human.
+"""Thresholds that the controller's modules share, and its parameters: a row for each actor, alike for all humans.
 
-The first three, and the baseline's `distance` edit, are fitted to two periods of NGSIM I-80 (U.S. DOT FHWA,
+The first three parameters, and the baseline's `distance` edit, are fitted to two periods of NGSIM I-80 (U.S. DOT FHWA,
 doi:10.21949/1504477) with `hdsim study following`.
 """
 
 from dataclasses import dataclass, fields
 
 from hdsim.jit import record
+
+SAME_WAY, PARALLEL = 0.7, 0.8  # cosines of an object's heading to the path
+IN_LANE, OFF_PATH = 1.5, 25.0  # m of lateral offset: within which an object is in the lane; beyond which on other roads
+EASY_BRAKE = 2.5  # m/s² that a driver will use to keep a comfortable margin
+HARDEST_BRAKE = 7.0  # m/s² that a driver who was already waiting will use to stay
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,17 @@
-"""The controller's tick. It plans whenever its scene is renewed, and carries out the plan in between."""
+"""The controller's tick: localise, plan when the scene is renewed, then longitudinal and lateral control."""
 
 from hdsim.geometry import clamp
 from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
 from hdsim.roads.locate import find_lane, project
 from hdsim.roads.tables import FAR, Roads
-from hdsim_drivers.controller.deadlock_recovery import back_up, consider_squeezing
-from hdsim_drivers.controller.hazards import heed_hazards
-from hdsim_drivers.controller.junctions import heed_junctions
+from hdsim_drivers.controller.deadlock_recovery import back_up, recover_from_deadlock
+from hdsim_drivers.controller.hazards import CRAWLING, respond_to_hazards
+from hdsim_drivers.controller.junctions import respond_to_junctions
 from hdsim_drivers.controller.lane_change import consider_lane_change, let_others_in
 from hdsim_drivers.controller.navigation import enter_next_lane, replan_route, trace_path
 from hdsim_drivers.controller.passing import consider_passing
 from hdsim_drivers.controller.path import place, start_shift
-from hdsim_drivers.controller.speed import cruising_accel, following_accel, set_pace, stopping_accel
+from hdsim_drivers.controller.speed import cruising_accel, following_accel, set_target_speed, stopping_accel
 from hdsim_drivers.controller.state import EMERGENCY, NO_CAUSE, draw_patience
 from hdsim_drivers.controller.steering import slip_backwards, slip_forwards, wheel_angle
 
@@ -20,7 +20,13 @@ EMERGENCY_BRAKE = 4.5  # m/s²
 RESTLESS_AFTER = 45.0  # s of standing
 GENTLE_JERK = 3.0  # m/s³
 EMERGENCY_JERK = 14.0  # m/s³
-INDICATING_SECONDS = 4.0
+SIGNAL_LEAD_SECONDS, SIGNAL_LEAD = 4.0, 35.0  # s and m before a turn, whichever is longer
+TURN_SIGNAL_SHARE, TURN_SIGNAL_LENGTH = 0.8, 40.0  # share of a turn and m into it, at which the indicator goes off
+CHANGE_SIGNAL_SHARE = 0.7  # share of a lane change, likewise
+PULLED_OUT = 0.5  # m of planned offset, below which a passing driver signals to come back
+LEAST_BACKING = 0.15  # m that are worth reversing
+MOVE_OFF_ACCEL, RESTLESS_ACCEL = 0.4, 0.1  # m/s² that a leader must allow for moving off; and once restless
+JERK_GAIN, JERK_DEADBAND = 3.0, 1.0  # m/s³ more for each m/s² of braking that is lacking, beyond so many m/s²
 
 
 @hot_kernel
@@ -31,12 +37,12 @@ def find_bearings(roads: Roads, scene: Record, state: Record, scratch: Record) -
         if s <= state.path.starts[1] and abs(d) < LOST_BEYOND:
             state.s, state.d = s, d
             return
-    _find_new_bearings(roads, scene, state, scratch)
+    _relocalise(roads, scene, state, scratch)
 
 
 @rare_kernel
-def _find_new_bearings(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
-    """On another lane, or with no path yet. A given route says where it starts."""
+def _relocalise(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
+    """For a vehicle that has left its lane, or has no path yet. A given route says where it starts."""
     if state.path.count == 0:
         state.t, state.planned_at = scene.t, scene.t
         draw_patience(state)
@@ -53,25 +59,25 @@ def _find_new_bearings(roads: Roads, scene: Record, state: Record, scratch: Reco
     box.x, box.y, box.z, box.cos, box.sin, box.lane = scene.x, scene.y, scene.z, scene.cos, scene.sin, -1
     find_lane(roads, box)
     if box.lane >= 0:
-        state.s, state.d, state.changing, state.passing, state.squeezing = box.s, box.d, 0, 0, False
+        state.s, state.d, state.changing, state.passing, state.recovering = box.s, box.d, 0, 0, False
         start_shift(state, 0.0, 0.0, 0.0)
         replan_route(roads, state, box.lane, True)
 
 
 @kernel
 def _choose_indicator(roads: Roads, scene: Record, state: Record) -> int:
-    if state.changing != 0 and state.shift_done < 0.7 * state.shift_length:
+    if state.changing != 0 and state.shift_done < CHANGE_SIGNAL_SHARE * state.shift_length:
         return state.changing
     if state.intent_shown:
         return state.intent
     if state.wants_to_pass:
         side = -roads.lanes[state.path.lanes[0]].kerb_side
-        return side if state.passing == 0 or state.shift_to * side > 0.5 else -side
+        return side if state.passing == 0 or state.shift_to * side > PULLED_OUT else -side
     for index in range(state.path.count):
         lane, start = roads.lanes[state.path.lanes[index]], state.path.starts[index] - state.s
-        if start > max(35.0, INDICATING_SECONDS * scene.speed):
+        if start > max(SIGNAL_LEAD, SIGNAL_LEAD_SECONDS * scene.speed):
             break
-        if (lane.junction >= 0 or lane.turn != 0) and -start < min(0.8 * lane.length, 40.0):
+        if (lane.junction >= 0 or lane.turn != 0) and -start < min(TURN_SIGNAL_SHARE * lane.length, TURN_SIGNAL_LENGTH):
             return lane.turn
     return 0
 
@@ -85,14 +91,14 @@ def plan(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     state.leader.cause = NO_CAUSE
     for number in range(scene.count):
         place(roads, state.path, state.s, scene, scene.objects[number], scratch.placed[number])
-    set_pace(roads, scene, state)
-    if not state.squeezing:
+    set_target_speed(roads, scene, state)
+    if not state.recovering:
         consider_passing(roads, scene, state, scratch)
-    heed_junctions(roads, scene, state, scratch)
-    heed_hazards(roads, scene, state, scratch)
+    respond_to_junctions(roads, scene, state, scratch)
+    respond_to_hazards(roads, scene, state, scratch)
     let_others_in(roads, scene, state, scratch)
     consider_lane_change(roads, scene, state, scratch)
-    consider_squeezing(roads, scene, state, scratch)
+    recover_from_deadlock(roads, scene, state, scratch)
     state.indicator = _choose_indicator(roads, scene, state)
     state.planned_at = scene.t
 
@@ -121,33 +127,33 @@ def work_pedals(scene: Record, state: Record, dt: float, command: Record) -> Non
     if state.path.count == 0:
         command.accel, command.cause = -EMERGENCY_BRAKE, NO_CAUSE
         return
-    state.reversing = command.reverse = state.backing > 0.15 or scene.speed < 0.0
+    state.reversing = command.reverse = state.backing > LEAST_BACKING or scene.speed < 0.0
     if state.reversing:
         back_up(scene, state, dt, command)
         return
     state.backing = 0.0
-    accel, cause, actor = cruising_accel(state, speed), state.pace_cause, -1
+    accel, cause, actor = cruising_accel(state, speed), state.target_cause, -1
     for_stop = stopping_accel(state, state.stop_gap, speed)
     if for_stop < accel:
         accel, cause, actor = for_stop, state.stop_cause, state.stop_id
     if leader.gap < FAR:
         for_leader = following_accel(state, leader, speed)
-        if speed == 0.0 and for_leader < (0.4 if scene.standing < RESTLESS_AFTER else 0.1):
+        if speed == 0.0 and for_leader < (MOVE_OFF_ACCEL if scene.standing < RESTLESS_AFTER else RESTLESS_ACCEL):
             for_leader = min(for_leader, 0.0)  # nobody inches up a queue at once
         if for_leader < accel:
             accel, cause, actor = for_leader, leader.cause, leader.id
-            if accel < -EMERGENCY_BRAKE and speed > 1.0:
+            if accel < -EMERGENCY_BRAKE and speed > CRAWLING:
                 cause = EMERGENCY
     accel = max(accel, -state.vehicle.max_brake)
     previous = max(state.accel, 0.0) if speed == 0.0 else state.accel
-    pressing = clamp(GENTLE_JERK + 3.0 * (previous - accel - 1.0), GENTLE_JERK, EMERGENCY_JERK)
-    state.accel = clamp(accel, previous - pressing * dt, previous + (GENTLE_JERK + max(-previous, 0.0)) * dt)
+    jerk = clamp(GENTLE_JERK + JERK_GAIN * (previous - accel - JERK_DEADBAND), GENTLE_JERK, EMERGENCY_JERK)
+    state.accel = clamp(accel, previous - jerk * dt, previous + (GENTLE_JERK + max(-previous, 0.0)) * dt)
     command.accel, command.indicator, command.cause, command.cause_actor = state.accel, state.indicator, cause, actor
 
 
 @hot_kernel
 def wanted_slip(roads: Roads, scene: Record, state: Record, dt: float) -> float:
-    """The sine of the angle between the heading and the course of the box centre."""
+    """The sine of the angle between the heading and the direction in which the box centre moves."""
     if state.path.count == 0:
         return 0.0
     return slip_backwards(roads, state) if state.reversing else slip_forwards(roads, scene, state, dt)

@@ -1,24 +1,18 @@
-"""Changing lane, for the route or for speed: mirror, signal, manoeuvre. And letting others in."""
+"""Mandatory and discretionary lane changes, by safety and incentive criteria; and letting others in."""
 
 from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
-from hdsim.rng import ROUTE, uniform
 from hdsim.roads.locate import neighbour, project
 from hdsim.roads.tables import FAR, LEFT, RIGHT, SMALL_VEHICLE_LENGTH, Roads
 from hdsim_drivers.controller.choices import LANE_CHANGE, PROCEED, UNASKED, decide
-from hdsim_drivers.controller.navigation import admits, replan_route, trace_path
+from hdsim_drivers.controller.constants import EASY_BRAKE, IN_LANE, PARALLEL
+from hdsim_drivers.controller.hazards import CRAWLING, ROLLING, STANDING
+from hdsim_drivers.controller.navigation import admits, next_draw, replan_route, trace_path
 from hdsim_drivers.controller.path import gap_to, index_at, place, planned_offset, point_at, start_shift
-from hdsim_drivers.controller.speed import (
-    cruising_accel,
-    follow,
-    following_accel,
-    needed_brake,
-    offer_leader,
-    slow_for,
-)
+from hdsim_drivers.controller.speed import cruising_accel, follow, following_accel, needed_brake, offer_leader, slow_for
 from hdsim_drivers.controller.state import CHANGING_LANE, FOLLOWING, LANE_END, LETTING_IN, stop_before
-from hdsim_drivers.scene import likeliest_next
+from hdsim_drivers.scene import LANE_WIDTH, likeliest_next
 
 MIRROR_SECONDS = 1.3  # longer than it takes for a look to be understood
 SIGNAL_SECONDS = 1.2
@@ -27,14 +21,64 @@ REVIEW_SECONDS = 2.0
 SETTLE_SECONDS = 6.0  # after a change, before thinking of another for speed
 OTHERS_REACTION = 1.2  # s
 FAST_ROAD = 21.0  # m/s, from which drivers move back to the kerb side
-FAVOUR_BRAKE = 1.8  # m/s² that letting somebody in is worth
-LAST_CHANCE = 22.0  # m before a junction, from which a driver who may takes the turn that its lane offers
+SLOW_TRAFFIC = 8.0  # m/s, below which a leader may be passed on either side, and whoever signals is let in
+
+# Letting others in.
+FAVOUR_BRAKE, MOST_FAVOUR_BRAKE = 1.8, 2.2  # m/s² that it is worth; and that it may come to
+FAVOUR_FROM, FAVOUR_CLEARANCE, FAVOUR_GAP = 1.3, 1.2, 1.0  # m: the least gap; left after braking; more at a standstill
+NEXT_LANE_FROM, NEXT_LANE_TO = 1.0, 5.5  # m of lateral offset
+TURN_RANGE = 50.0  # m from a turn, within which an indicator means the turn
+PRESSED_SECONDS = 12.0  # from the end of its lane, within which a vehicle has to come over
+
+# When a change is wanted. A pair is a distance in m, and s of travel more.
+LAST_CHANCE, LAST_CHANCE_SECONDS = 22.0, 1.5  # before a junction: a driver who may takes the turn that its lane offers
+NOTICE, NOTICE_SECONDS, NOTICE_PER_LANE = 120.0, 4.0, 8.0  # before a deadline: the change is mandatory
+URGENT, URGENT_SECONDS = 30.0, 6.0  # before a deadline: urgency is HALF_URGENT, and it is 1 at half that
+HELD_UP, HELD_UP_SECONDS = 15.0, 3.0  # behind a leader
+FREE_RUN, FREE_RUN_SECONDS = 35.0, 4.5  # to the next junction, for a discretionary change
+LEADS_ON, LEADS_ON_SECONDS = 150.0, 12.0  # for which the new lane must follow the route
+ROUTED_FREE_RUN, STUCK_RUN, LANE_LASTS = 15.0, 40.0, 300.0  # m: of free run on a route; past an obstacle; to a merge
+DEADLINE_SLACK = 5.0  # m by which the new lane's deadline may be nearer
+SLOWER_BY, STUCK_SPEED = 1.5, 3.0  # m/s below the target speed that hold a driver up; below which an obstacle is urgent
+KERB_SIDE_SHARE = 0.4  # of overtakings, where either side will do
+HALF_URGENT = 0.5  # the urgency behind an obstacle, and the most for a turn that the driver may forgo
+RETURN_LOSS = 0.1  # m/s² that moving back is worth
+
+# Gap acceptance. Of the first three pairs, the second is what an urgency of 1 takes off or adds.
+HEADWAY, URGENT_HEADWAY = 0.7, 0.3  # s, in front and behind
+OWN_BRAKE, URGENT_OWN_BRAKE = 1.0, 1.2  # m/s²
+REAR_BRAKE, URGENT_REAR_BRAKE = 0.9, 1.1  # m/s², imposed on the new follower
+FRONT_GAP, REAR_GAP = 1.0, 0.8  # m
+REAR_ACCEL_SECONDS, FALL_IN_BRAKE = 0.5, 1.5  # s for which a follower goes on speeding up; m/s² to drop in behind
+OBSTACLE_GAP, OBSTACLE_SECONDS, OBSTACLE_CLEARANCE = 20.0, 2.0, 0.3  # m and s to one in the new lane, or m beside it
+OWN_SIDE, OWN_SIDE_RANGE = 0.5, 20.0  # m across and along, within which an object is not in the new lane
+SHARING_FROM, SHARING_TO, SHARING_AHEAD = 1.2, 3.5, 3.0  # m across and ahead, of a vehicle that shares a cyclist's lane
+TARGET_CLEARANCE, CONTEST_BEHIND = 0.4, 2.0  # m beside the new line that must be free; m behind that a signal counts
+DRIFTING, DRIFTING_FAST = 0.3, 0.35  # m/s sideways of another vehicle that prevent a change; and that abort it
+
+# The manoeuvre.
+SHORTEST_RUN, LONG_VEHICLE_RUN = 5.0, 1.5  # m besides the vehicle's length; m more for each m beyond a small vehicle's
+EASY_RUN, RUN_BETWEEN, BETWEEN_SECONDS = 4.0, 2.0, 1.5  # m more where there is room; m and s between two changes
+QUICKEST_SECONDS, UNHURRIED_SECONDS, ABORT_SECONDS = 2.2, 2.6, 2.0  # of a change: the least; slowed for; turning back
+ABORTABLE, MOSTLY_OVER, FINISHED, STOPPABLE = 0.35, 0.6, 0.85, 0.9  # shares of a change
+LEAST_CHANGE = 0.3  # m sideways, below which a change is over at once
+BOXED_GAP = 3.5  # m behind a standing leader, from which there is no steering out
+IN_VAIN_SECONDS = 2.0  # of standing behind an obstacle in the new lane, after which the change is over
+END_GAP, END_BRAKE = 0.5, 3.0  # m left to a lane's end at the least; m/s² that stopping further back is worth
+LENGTH_MARGIN = 1.0  # m of tolerance along the lane
+
+# Aborting.
+EDGING_SPEED, EDGING_OFFSET = 2.5, 0.5  # m/s and m, within which a driver who is edging out can still wait
+CLOSING_FAST, CLOSING_SECONDS = 1.5, 2.0  # m/s of a vehicle from behind; s that it needs besides braking
+WAY_BACK, WAY_BACK_SECONDS = 25.0, 4.0  # m and s for which the old lane must go on
+TAKEN_WITHIN, CONTESTED_WITHIN = 2.0, 4.5  # m from the new lane's centre, of a vehicle that is there; or drifts there
 
 
 @kernel
 def shortest_change(state: Record) -> float:
     """Long vehicles need more, or their nose swings into the lane beyond."""
-    return 5.0 + state.vehicle.length + 1.5 * max(state.vehicle.length - SMALL_VEHICLE_LENGTH, 0.0)
+    overlength = max(state.vehicle.length - SMALL_VEHICLE_LENGTH, 0.0)
+    return SHORTEST_RUN + state.vehicle.length + LONG_VEHICLE_RUN * overlength
 
 
 @kernel
@@ -45,7 +89,7 @@ def _signals_change(roads: Roads, seen: Record) -> bool:
     lane = roads.lanes[seen.lane]
     if neighbour(lane, seen.indicator) < 0:
         return False
-    if lane.next_count > 0 and lane.length - seen.s < 50.0:
+    if lane.next_count > 0 and lane.length - seen.s < TURN_RANGE:
         return bool(roads.lanes[likeliest_next(roads, lane, seen.indicator)].turn != seen.indicator)
     return True
 
@@ -54,59 +98,62 @@ def _signals_change(roads: Roads, seen: Record) -> bool:
 def let_others_in(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     for number in range(scene.count):
         seen, placed = scene.objects[number], scratch.placed[number]
-        beside = seen.indicator * placed.lateral < -1.0 and abs(placed.lateral) < 5.5 and placed.facing > 0.8
-        if not beside or placed.on_path or not _signals_change(roads, seen):
+        beside = seen.indicator * placed.lateral < -NEXT_LANE_FROM and abs(placed.lateral) < NEXT_LANE_TO
+        if not (beside and placed.facing > PARALLEL) or placed.on_path or not _signals_change(roads, seen):
             continue
         gap = gap_to(state, placed)
-        pressed = seen.speed < 8.0 or roads.lanes[seen.lane].merge_by - seen.s < 12.0 * seen.speed
-        if pressed and gap > 1.3 and needed_brake(gap - 1.2, scene.speed, seen.speed, 0.0) < FAVOUR_BRAKE:
-            offer = offer_leader(
-                scratch, gap, seen.speed, seen, state.constants.standstill_gap + 1.0, FAVOUR_BRAKE + 0.4
-            )
+        pressed = seen.speed < SLOW_TRAFFIC or roads.lanes[seen.lane].merge_by - seen.s < PRESSED_SECONDS * seen.speed
+        needed = needed_brake(gap - FAVOUR_CLEARANCE, scene.speed, seen.speed, 0.0)
+        if pressed and gap > FAVOUR_FROM and needed < FAVOUR_BRAKE:
+            standstill_gap = state.constants.standstill_gap + FAVOUR_GAP
+            offer = offer_leader(scratch, gap, seen.speed, seen, standstill_gap, MOST_FAVOUR_BRAKE)
             follow(state, scratch, offer, scene.speed, LETTING_IN)
 
 
 @kernel
-def _size_up(
+def _assess_gap(
     roads: Roads, scene: Record, state: Record, scratch: Record, path: Record, s: float, side: int, urgency: float
 ) -> tuple[bool, float]:
     """Whether the lane of `path` has a safe gap beside the driver, and the acceleration that it would allow."""
     safe, accel, speed, placed = True, cruising_accel(state, scene.speed), scene.speed, scratch.beside
+    headway = HEADWAY - URGENT_HEADWAY * urgency
     for number in range(scene.count):
         seen = scene.objects[number]
-        over = (scratch.placed[number].lateral - state.d) * side
-        if over < 0.5 and abs(scratch.placed[number].along) < 20.0:
+        over, along = (scratch.placed[number].lateral - state.d) * side, scratch.placed[number].along
+        if over < OWN_SIDE and abs(along) < OWN_SIDE_RANGE:
             continue
-        sharing_lane = state.vehicle.kind == CYCLIST and 1.2 < over < 3.5 and scratch.placed[number].along < 3.0
+        sharing_lane = state.vehicle.kind == CYCLIST and SHARING_FROM < over < SHARING_TO and along < SHARING_AHEAD
         place(roads, path, s, scene, seen, placed)
         outside = abs(placed.lateral) - placed.half_across - 0.5 * state.vehicle.width
-        from_beyond = placed.lateral * side > 0.0 and outside < 3.5 and placed.facing > 0.8
+        from_beyond = placed.lateral * side > 0.0 and outside < LANE_WIDTH and placed.facing > PARALLEL
         # Of two who signal for the same gap from either side, the one behind holds back.
-        contending = seen.drift * side < -0.3 or (seen.indicator == -side and placed.along > -2.0 and seen.speed > 0.3)
-        if seen.kind == PEDESTRIAN or not (outside < 0.4 or sharing_lane or (from_beyond and contending)):
+        signalling = seen.indicator == -side and placed.along > -CONTEST_BEHIND and seen.speed > STANDING
+        contending = signalling or seen.drift * side < -DRIFTING
+        if seen.kind == PEDESTRIAN or not (outside < TARGET_CLEARANCE or sharing_lane or (from_beyond and contending)):
             continue
         if placed.along > 0.0:
             gap = gap_to(state, placed)
-            standstill_gap = state.constants.standstill_gap
-            offer = offer_leader(scratch, gap, placed.speed_along, seen, standstill_gap, FAR)
+            offer = offer_leader(scratch, gap, placed.speed_along, seen, state.constants.standstill_gap, FAR)
             accel = min(accel, following_accel(state, offer, speed))
-            needed = needed_brake(gap - 1.0, speed, max(placed.speed_along, 0.0), max(-seen.accel, 0.0))
-            safe &= not seen.hazards or gap > 20.0 + 2.0 * shortest_change(state) + 2.0 * speed or outside > 0.3
-            safe &= gap > 1.0 + (0.7 - 0.3 * urgency) * speed and needed < 1.0 + 1.2 * urgency
-            if state.intent_shown and urgency > 0.5 and state.changing == 0 and (gap > 0.0 or seen.speed > speed - 1.0):
-                offer.most_brake = 1.5  # fall in behind it
+            needed = needed_brake(gap - FRONT_GAP, speed, max(placed.speed_along, 0.0), max(-seen.accel, 0.0))
+            obstacle_gap = OBSTACLE_GAP + 2.0 * shortest_change(state) + OBSTACLE_SECONDS * speed
+            safe &= not seen.hazards or gap > obstacle_gap or outside > OBSTACLE_CLEARANCE
+            safe &= gap > FRONT_GAP + headway * speed and needed < OWN_BRAKE + URGENT_OWN_BRAKE * urgency
+            pressing = state.intent_shown and urgency > HALF_URGENT and state.changing == 0
+            if pressing and (gap > 0.0 or seen.speed > speed - CRAWLING):
+                offer.most_brake = FALL_IN_BRAKE  # fall in behind it
                 follow(state, scratch, offer, speed, CHANGING_LANE)
         else:
             gap = -placed.along - placed.half_along - 0.5 * state.vehicle.length
-            theirs = max(placed.speed_along + 0.5 * max(seen.accel, 0.0), 0.0)
+            theirs = max(placed.speed_along + REAR_ACCEL_SECONDS * max(seen.accel, 0.0), 0.0)
             closing = max(theirs - speed, 0.0)
-            spare = gap - 0.8 - (0.7 - 0.3 * urgency) * theirs - OTHERS_REACTION * closing
-            safe &= spare > 0.0 and closing * closing < 2.0 * spare * (0.9 + 1.1 * urgency)
+            spare = gap - REAR_GAP - headway * theirs - OTHERS_REACTION * closing
+            safe &= spare > 0.0 and closing * closing < 2.0 * spare * (REAR_BRAKE + URGENT_REAR_BRAKE * urgency)
     return safe, accel
 
 
 @kernel
-def _move_over(roads: Roads, scene: Record, state: Record, side: int, length: float) -> None:
+def _start_change(roads: Roads, scene: Record, state: Record, side: int, length: float) -> None:
     lane = roads.lanes[state.path.lanes[0]]
     target = roads.lanes[neighbour(lane, side)]
     trace_path(roads, state, state.path, neighbour(lane, side))
@@ -125,7 +172,7 @@ def _may_cross(roads: Roads, state: Record, side: int, ahead: float, must: bool)
 
 
 @kernel
-def _room_ahead(roads: Roads, state: Record) -> float:
+def _free_run(roads: Roads, state: Record) -> float:
     """Metres to the next junction, or to where the lane runs out."""
     lane = roads.lanes[state.path.lanes[0]]
     return min(lane.length + lane.to_junction, state.path.ends_at, state.path.change_by) - state.s
@@ -141,71 +188,70 @@ def _is_stuck_behind(scene: Record, state: Record) -> bool:
 
 
 @kernel
-def _side_for_speed(roads: Roads, scene: Record, state: Record, scratch: Record, stuck: bool) -> int:
+def _side_for_speed(roads: Roads, scene: Record, state: Record, stuck: bool) -> int:
     """The side worth a look in the mirror, or 0."""
     lane = roads.lanes[state.path.lanes[0]]
     kerb = lane.kerb_side
-    held_up = state.leader.cause == FOLLOWING and state.leader.gap < 15.0 + 3.0 * scene.speed
-    held_up &= state.leader.speed < state.pace - 1.5 and state.constants.overtaking_gain < FAR
+    held_up = state.leader.cause == FOLLOWING and state.leader.gap < HELD_UP + HELD_UP_SECONDS * scene.speed
+    held_up &= state.leader.speed < state.target_speed - SLOWER_BY and state.constants.overtaking_gain < FAR
     if stuck or (held_up and state.vehicle.kind != CYCLIST):
-        state.draws += 1
-        either = neighbour(lane, kerb) >= 0 and (stuck or state.pace < FAST_ROAD or state.leader.speed < 8.0)
-        if neighbour(lane, -kerb) >= 0 and not (either and uniform(state.seed, state.id, ROUTE, state.draws) < 0.4):
+        draw = next_draw(state)
+        slow = state.target_speed < FAST_ROAD or state.leader.speed < SLOW_TRAFFIC
+        either = neighbour(lane, kerb) >= 0 and (stuck or slow)
+        if neighbour(lane, -kerb) >= 0 and not (either and draw < KERB_SIDE_SHARE):
             return -kerb
         return kerb if either else 0
     if state.routed:
         ranks = roads.lanes[state.legs[0]].rank - lane.rank
         return LEFT if ranks > 0 else RIGHT if ranks < 0 else 0
-    return kerb if state.pace > FAST_ROAD or state.vehicle.kind == CYCLIST else 0
+    return kerb if state.target_speed > FAST_ROAD or state.vehicle.kind == CYCLIST else 0
 
 
 @kernel
-def _second_thoughts(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
+def _consider_aborting(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     """Turn back from a change just begun, if somebody else is moving into the same place."""
     side = state.changing
-    if state.shift_done > 0.35 * state.shift_length or neighbour(roads.lanes[state.path.lanes[0]], -side) < 0:
+    old_lane = neighbour(roads.lanes[state.path.lanes[0]], -side)
+    if state.shift_done > ABORTABLE * state.shift_length or old_lane < 0:
         return
-    if scene.speed < 2.5 and abs(state.d - state.shift_from) < 0.5:  # edging out takes long enough for a gap to close
+    if scene.speed < EDGING_SPEED and abs(state.d - state.shift_from) < EDGING_OFFSET:  # a gap can close meanwhile
         for number in range(scene.count):
             placed = scratch.placed[number]
             gap = -placed.along - placed.half_along - 0.5 * state.vehicle.length
             closing = placed.speed_along - scene.speed
-            if (
-                placed.along < 0.0
-                and abs(placed.lateral) < 1.5
-                and closing > 1.5
-                and gap < closing * (2.0 + closing / 5.0)
-            ):
-                stop_before(state, 0.2 * scene.speed**2, CHANGING_LANE, scene.objects[number].id)
-    if roads.lanes[neighbour(roads.lanes[state.path.lanes[0]], -side)].merge_by - state.s < 25.0 + 4.0 * scene.speed:
+            behind = placed.along < 0.0 and abs(placed.lateral) < IN_LANE
+            if behind and closing > CLOSING_FAST and gap < closing * (CLOSING_SECONDS + closing / (2.0 * EASY_BRAKE)):
+                stop_before(state, 0.5 / EASY_BRAKE * scene.speed**2, CHANGING_LANE, scene.objects[number].id)
+    if roads.lanes[old_lane].merge_by - state.s < WAY_BACK + WAY_BACK_SECONDS * scene.speed:
         return  # there is no lane to go back to
     for number in range(scene.count):
         seen, placed = scene.objects[number], scratch.placed[number]
-        alongside = abs(placed.along) < placed.half_along + 0.5 * state.vehicle.length + 1.0
-        there = abs(placed.lateral) < 2.0 or (0.0 < placed.lateral * side < 4.5 and seen.drift * side < -0.35)
-        if alongside and there and placed.facing > 0.8 and (placed.lateral - state.d) * side > 1.0 and seen.speed > 1.0:
-            _move_over(roads, scene, state, -side, max(2.0 * scene.speed, shortest_change(state)))
+        alongside = abs(placed.along) < placed.half_along + 0.5 * state.vehicle.length + LENGTH_MARGIN
+        drifts_in = 0.0 < placed.lateral * side < CONTESTED_WITHIN and seen.drift * side < -DRIFTING_FAST
+        there = (abs(placed.lateral) < TAKEN_WITHIN or drifts_in) and (placed.lateral - state.d) * side > NEXT_LANE_FROM
+        if alongside and there and placed.facing > PARALLEL and seen.speed > CRAWLING:
+            _start_change(roads, scene, state, -side, max(ABORT_SECONDS * scene.speed, shortest_change(state)))
             state.next_review = scene.t + REVIEW_SECONDS
             return
 
 
 @kernel
-def _heed_lane_end(state: Record, speed: float, optional: bool) -> None:
+def _respond_to_lane_end(state: Record, speed: float, optional: bool) -> None:
     """Wait for a gap where there is still room to steer into it, and into any further lanes."""
     path, half = state.path, 0.5 * state.vehicle.length
     end = path.ends_at if optional else min(path.ends_at, path.change_by)
     if end >= FAR:
         return
-    room = 0.5
+    room = END_GAP
     if end == path.change_by:
-        room = path.changes * (shortest_change(state) + 2.0) - 2.0
+        room = path.changes * (shortest_change(state) + RUN_BETWEEN) - RUN_BETWEEN
         index = index_at(path, end - 0.1)
         if index > 0 and path.change_side == 0:  # it must at least get onto the lane where it can change
-            room = clamp(end - path.starts[index] - half - 1.0, 0.5, room)
+            room = clamp(end - path.starts[index] - half - LENGTH_MARGIN, END_GAP, room)
     gap = end - state.s - half - room
     if state.changing != 0:
-        gap = max(gap, 0.9 * state.shift_length - state.shift_done + 1.0)
-    stop_before(state, max(gap, min(speed * speed / 6.0, gap + room)), LANE_END, -1)
+        gap = max(gap, STOPPABLE * state.shift_length - state.shift_done + LENGTH_MARGIN)
+    stop_before(state, max(gap, min(speed * speed / (2.0 * END_BRAKE), gap + room)), LANE_END, -1)
 
 
 @kernel
@@ -213,31 +259,32 @@ def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Re
     path, speed, t = state.path, scene.speed, scene.t
     lane, half = roads.lanes[path.lanes[0]], 0.5 * state.vehicle.length
     optional = not state.routed and path.change_by < path.ends_at
-    if optional and path.change_by - state.s < LAST_CHANCE + 1.5 * speed and state.changing == 0:
+    if optional and path.change_by - state.s < LAST_CHANCE + LAST_CHANCE_SECONDS * speed and state.changing == 0:
         replan_route(roads, state, path.lanes[0], False)
     to_deadline = path.change_by - state.s
-    _heed_lane_end(state, speed, optional)
+    _respond_to_lane_end(state, speed, optional)
     if state.changing != 0:
-        if state.shift_done < 0.6 * state.shift_length:
-            slow_for(state, speed, 0.0, state.shift_length / 2.6, CHANGING_LANE)
-        _second_thoughts(roads, scene, state, scratch)
-        in_vain = scene.standing > 2.0 and abs(state.d) < 1.5 and _is_stuck_behind(scene, state)
-        if state.shift_done > 0.85 * state.shift_length or abs(state.shift_from) < 0.3 or in_vain:
+        if state.shift_done < MOSTLY_OVER * state.shift_length:
+            slow_for(state, speed, 0.0, state.shift_length / UNHURRIED_SECONDS, CHANGING_LANE)
+        _consider_aborting(roads, scene, state, scratch)
+        in_vain = scene.standing > IN_VAIN_SECONDS and abs(state.d) < IN_LANE and _is_stuck_behind(scene, state)
+        if state.shift_done > FINISHED * state.shift_length or abs(state.shift_from) < LEAST_CHANGE or in_vain:
             state.changing = 0
         return
     if lane.left < 0 and lane.right < 0:
         state.intent, state.intent_shown = 0, False
         return
 
-    must = path.change_side != 0 and to_deadline < 120.0 + (4.0 + 8.0 * path.changes) * speed
+    must = path.change_side != 0 and to_deadline < NOTICE + (NOTICE_SECONDS + NOTICE_PER_LANE * path.changes) * speed
     stuck = _is_stuck_behind(scene, state)
     side = state.intent
     if must:
         side = path.change_side
     elif side == 0 and t >= state.next_review:
         state.next_review = t + REVIEW_SECONDS
-        if stuck or _room_ahead(roads, state) > (15.0 if state.routed else 35.0 + 4.5 * speed):
-            side = _side_for_speed(roads, scene, state, scratch, stuck)
+        wanted_run = ROUTED_FREE_RUN if state.routed else FREE_RUN + FREE_RUN_SECONDS * speed
+        if stuck or _free_run(roads, state) > wanted_run:
+            side = _side_for_speed(roads, scene, state, stuck)
     number = neighbour(lane, side) if side != 0 else -1
     if number < 0 or not (state.routed or must or admits(roads, roads.lanes[number], state.vehicle)):
         state.intent, state.intent_shown = 0, False
@@ -252,27 +299,31 @@ def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Re
     s, _ = project(roads, target, state.s * target.length / lane.length, scene.x, scene.y)
     urgency = 0.0
     if must:
-        urgency = clamp(1.5 - to_deadline / (30.0 + 6.0 * speed), 0.0, 0.5 if optional else 1.0)
-    elif stuck and speed < 3.0:
-        urgency = 0.5
-    safe, accel = _size_up(roads, scene, state, scratch, other, s, side, urgency)
-    length = max(CHANGE_SECONDS * speed + 4.0, shortest_change(state) + 4.0)
-    room = _room_ahead(roads, state)
+        urgency = clamp(
+            1.0 + HALF_URGENT - to_deadline / (URGENT + URGENT_SECONDS * speed), 0.0, HALF_URGENT if optional else 1.0
+        )
+    elif stuck and speed < STUCK_SPEED:
+        urgency = HALF_URGENT
+    safe, accel = _assess_gap(roads, scene, state, scratch, other, s, side, urgency)
+    length = max(CHANGE_SECONDS * speed + EASY_RUN, shortest_change(state) + EASY_RUN)
+    room = _free_run(roads, state)
     if must:
-        room = min(room, (to_deadline - half) / path.changes - 1.5 * speed * (path.changes > 1))
-    if state.leader.gap < FAR and state.leader.speed < 2.0:
-        room = min(room, state.leader.gap + half + 1.0)
-    length = max(min(length, room), shortest_change(state), 2.2 * speed)
+        room = min(room, (to_deadline - half) / path.changes - BETWEEN_SECONDS * speed * (path.changes > 1))
+    if state.leader.gap < FAR and state.leader.speed < ROLLING:
+        room = min(room, state.leader.gap + half + LENGTH_MARGIN)
+    length = max(min(length, room), shortest_change(state), QUICKEST_SECONDS * speed)
     open_here = _may_cross(roads, state, side, 0.0, must or stuck or state.routed)
     if not must:
         gain = accel - min(cruising_accel(state, speed), scratch.leader_accel)
-        goes_back = state.routed or (side == lane.kerb_side and state.pace > FAST_ROAD) or state.vehicle.kind == CYCLIST
-        worth_it = stuck or gain > (-0.1 if goes_back else state.constants.overtaking_gain)
-        leads_on = other.change_by - s > min(to_deadline, (40.0 if stuck else 150.0) + 12.0 * speed) - 5.0
+        goes_back = side == lane.kerb_side and state.target_speed > FAST_ROAD
+        goes_back |= state.routed or state.vehicle.kind == CYCLIST
+        worth_it = stuck or gain > (-RETURN_LOSS if goes_back else state.constants.overtaking_gain)
+        wanted_run = (STUCK_RUN if stuck else LEADS_ON) + LEADS_ON_SECONDS * speed
+        leads_on = other.change_by - s > min(to_deadline, wanted_run) - DEADLINE_SLACK
         leads_on |= stuck and not state.routed
         leads_on |= state.routed and (roads.lanes[state.legs[0]].rank - lane.rank) * side > 0
-        leads_on &= target.merge_by - s > (40.0 if stuck else 300.0)
-        open_here &= _may_cross(roads, state, side, min(0.6 * length + half, length), stuck or state.routed)
+        leads_on &= target.merge_by - s > (STUCK_RUN if stuck else LANE_LASTS)
+        open_here &= _may_cross(roads, state, side, min(MOSTLY_OVER * length + half, length), stuck or state.routed)
         patient = (stuck or state.routed) and open_here and leads_on and worth_it
         if state.deliberates and worth_it and leads_on and open_here:
             answer = decide(scene, state, LANE_CHANGE, side, safe, FAR)
@@ -286,7 +337,6 @@ def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Re
             state.intent_shown, state.intent_since = True, t
     elif state.deliberates and open_here and t - state.intent_since >= SIGNAL_SECONDS:  # it has had its look behind
         safe = decide(scene, state, LANE_CHANGE, side, safe, to_deadline) == PROCEED
-    boxed = state.leader.speed < 1.0 and state.leader.gap < 3.5 and state.leader.cause == FOLLOWING and not stuck
-    if safe and open_here and not boxed and t - state.intent_since >= SIGNAL_SECONDS:
-        offset = planned_offset(state, 0.0)
-        _move_over(roads, scene, state, side, length + abs(offset))
+    boxed = state.leader.speed < CRAWLING and state.leader.gap < BOXED_GAP and state.leader.cause == FOLLOWING
+    if safe and open_here and (stuck or not boxed) and t - state.intent_since >= SIGNAL_SECONDS:
+        _start_change(roads, scene, state, side, length + abs(planned_offset(state, 0.0)))

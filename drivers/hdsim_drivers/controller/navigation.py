@@ -1,4 +1,4 @@
-"""From a route to a path: which lanes come next, and where a lane change is needed."""
+"""Lane-level routing: which lanes come next on a driver's path, and where a lane change is needed."""
 
 from hdsim.engine.kinds import CYCLIST
 from hdsim.jit import Ints, Record, kernel, rare_kernel
@@ -9,7 +9,8 @@ from hdsim_drivers.controller.state import MAX_PATH
 
 LOOK_AHEAD = 300.0  # m of path beyond the current lane
 ROOM_TO_CHANGE = 55.0  # m of road that make a driver willing to pick a turn from another lane
-OTHER_LANE_SHARE = 0.4
+OTHER_LANE_SHARE = 0.4  # of such choices, in which it does
+OTHER_CONNECTOR = 10  # lanes of detour that another way through a junction to the same exit counts as
 CYCLING_LIMIT = 25.0  # m/s; cyclists keep off faster roads
 
 
@@ -21,7 +22,7 @@ def admits(roads: Roads, lane: Record, vehicle: Record) -> bool:
 
 
 @kernel
-def _draw(state: Record) -> float:
+def next_draw(state: Record) -> float:
     state.draws += 1
     return uniform(state.seed, state.id, ROUTE, state.draws)
 
@@ -53,7 +54,7 @@ def _pick_exit(roads: Roads, state: Record, number: int, s: float) -> int:
             return number
     if lane.next_count == 0 or (lane.left < 0 and lane.right < 0) or state.vehicle.kind == CYCLIST:
         return number
-    draw = _draw(state)
+    draw = next_draw(state)
     beside = neighbour(lane, LEFT if lane.right < 0 or (lane.left >= 0 and draw < 0.5 * OTHER_LANE_SHARE) else RIGHT)
     other = roads.lanes[beside]
     if draw > OTHER_LANE_SHARE or other.next_count == 0 or not admits(roads, other, state.vehicle):
@@ -70,7 +71,7 @@ def wander(roads: Roads, state: Record) -> None:
         last = roads.lanes[state.legs[state.leg_count - 1]]
         if last.next_count == 0:
             return
-        number = _pick_next(roads, last, state.vehicle, _draw(state))
+        number = _pick_next(roads, last, state.vehicle, next_draw(state))
         state.legs[state.leg_count] = _pick_exit(roads, state, number, 0.0)
         state.leg_count += 1
 
@@ -94,7 +95,7 @@ def _next_on_route(roads: Roads, state: Record, lane: Record, leg: int) -> int:
             detour = abs(option.rank - wanted.rank)
         elif option.junction >= 0 and option.junction == wanted.junction and min(option.next_count, wanted.next_count):
             exit_lane, wanted_exit = roads.lanes[roads.links[option.first_next]], roads.links[wanted.first_next]
-            detour = 10 if exit_lane.bundle == roads.lanes[wanted_exit].bundle else FAR
+            detour = OTHER_CONNECTOR if exit_lane.bundle == roads.lanes[wanted_exit].bundle else FAR
         else:
             continue
         if detour < least and (state.routed or admits(roads, option, state.vehicle)):

@@ -1,4 +1,4 @@
-"""Geometry along a driver's path: where it will be, and where others are."""
+"""Frenet frame of a driver's path: its planned lateral offset, and where other objects are in it."""
 
 import math
 
@@ -7,8 +7,14 @@ from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
 from hdsim.roads.locate import point_number, pose_at
 from hdsim.roads.tables import FAR, Roads
 
-SWEEP_STEP = 0.5  # m
-SWEEP_MARGIN = 0.2  # m
+UNPLACED = 30.0  # m of lateral offset, beyond OFF_PATH, for an object that has no place on the path
+SWEEP_STEP, SWEEP_BEYOND = 0.5, 2.0  # m; a sweep ends so far beyond an object's centre
+SWEEP_MARGIN, LEAST_MARGIN = 0.2, 0.03  # m
+SETTLING_LENGTH = 12.0  # m in which a departure from the planned offset is made good
+LANES_BEHIND, RANGE_BEHIND = 3, 150.0  # and m, within which an object is found to be on its way to the path
+SURELY_ON_PATH, MOST_DETOUR = 40.0, 3.0  # m by road; beyond that, times the straight distance
+PROJECTION_STEPS, CONVERGED, DIVERGED = 5, 1.0, 3.0  # of the search for the nearest point; m of its last step
+OTHER_LEVEL, BEYOND_THE_END = 3.0, 5.0  # m
 
 
 @kernel
@@ -35,15 +41,15 @@ def path_pose(roads: Roads, path: Record, s: float, d: float) -> tuple[float, fl
 def planned_offset(state: Record, ahead: float) -> float:
     if state.shift_done + ahead >= state.shift_length:
         return state.shift_to
-    return state.shift_from + (state.shift_to - state.shift_from) * smoothstep(
-        (state.shift_done + ahead) / state.shift_length
-    )
+    share = smoothstep((state.shift_done + ahead) / state.shift_length)
+    return state.shift_from + (state.shift_to - state.shift_from) * share
 
 
 @kernel
 def expected_offset(state: Record, ahead: float) -> float:
     """The plan, plus what will be left of the present departure from it."""
-    return planned_offset(state, ahead) + (state.d - planned_offset(state, 0.0)) * clamp(1.0 - ahead / 12.0, 0.0, 1.0)
+    departure = state.d - planned_offset(state, 0.0)
+    return planned_offset(state, ahead) + departure * clamp(1.0 - ahead / SETTLING_LENGTH, 0.0, 1.0)
 
 
 @kernel
@@ -59,8 +65,8 @@ def _position_by_lane(roads: Roads, path: Record, seen: Record) -> float:
             return path.starts[index] + seen.s
     lane = roads.lanes[seen.lane]
     position = seen.s - lane.length
-    for _ in range(3):
-        if lane.next_count == 0 or position < -150.0:
+    for _ in range(LANES_BEHIND):
+        if lane.next_count == 0 or position < -RANGE_BEHIND:
             break
         for link in range(lane.first_next, lane.first_next + lane.next_count):
             if roads.links[link] == path.lanes[0]:
@@ -76,14 +82,15 @@ def place(roads: Roads, path: Record, own_s: float, scene: Record, seen: Record,
     s = _position_by_lane(roads, path, seen) if seen.lane >= 0 else FAR
     dx, dy = seen.x - scene.x, seen.y - scene.y
     # On a short loop, what is far ahead by road can be just behind, and the other way round.
-    placed.on_path = s < FAR and (abs(s - own_s) < 40.0 or (s - own_s) ** 2 < 9.0 * (dx * dx + dy * dy))
+    is_direct = (s - own_s) ** 2 < MOST_DETOUR * MOST_DETOUR * (dx * dx + dy * dy)
+    placed.on_path = s < FAR and (abs(s - own_s) < SURELY_ON_PATH or is_direct)
     if placed.on_path:
         lane = roads.lanes[seen.lane]
         point = roads.points[point_number(lane, seen.s)]
         cos, sin, lateral = point.cos, point.sin, seen.d
     else:
         s, miss = own_s + dx * scene.cos + dy * scene.sin, FAR
-        for _ in range(5):
+        for _ in range(PROJECTION_STEPS):
             index = index_at(path, s)
             lane = roads.lanes[path.lanes[index]]
             number = point_number(lane, s - path.starts[index])
@@ -93,10 +100,10 @@ def place(roads: Roads, path: Record, own_s: float, scene: Record, seen: Record,
             new_s = path.starts[index] + (number - lane.first_point) * lane.step
             new_s += (seen.x - point.x) * cos + (seen.y - point.y) * sin
             miss, s = abs(new_s - s), new_s
-            if miss < 1.0:
+            if miss < CONVERGED:
                 break
-        if miss > 3.0 or abs(seen.z - point.z) > 3.0 or s > path.starts[path.count] + 5.0:
-            lateral = math.copysign(max(abs(lateral), 30.0), lateral)
+        if miss > DIVERGED or abs(seen.z - point.z) > OTHER_LEVEL or s > path.starts[path.count] + BEYOND_THE_END:
+            lateral = math.copysign(max(abs(lateral), UNPLACED), lateral)
     placed.along, placed.lateral, placed.curvature = s - own_s, lateral, point.curvature
     placed.half_along, placed.half_across = reach(seen, cos, sin), reach(seen, -sin, cos)
     placed.facing = seen.cos * cos + seen.sin * sin
@@ -115,13 +122,13 @@ def swept_gap(roads: Roads, scene: Record, state: Record, box: Record, seen: Rec
     """How far the vehicle can go before it all but touches a standing object; FAR if it gets past, or to `limit`."""
     box.x, box.y, box.cos, box.sin = scene.x, scene.y, scene.cos, scene.sin
     box.length, box.width = state.vehicle.length, state.vehicle.width
-    too_near = clamp(separation(box, seen) - 0.03, 0.03, SWEEP_MARGIN)  # what is already close may be driven away from
+    # What is already close may be driven away from.
+    too_near = clamp(separation(box, seen) - LEAST_MARGIN, LEAST_MARGIN, SWEEP_MARGIN)
     to_axle, ahead = 0.5 * state.vehicle.wheelbase, 0.0
     while ahead < limit:
         axle_x, axle_y = box.x - to_axle * box.cos, box.y - to_axle * box.sin
-        box.x, box.y, _, _ = path_pose(
-            roads, state.path, state.s + ahead + SWEEP_STEP, expected_offset(state, ahead + SWEEP_STEP)
-        )
+        offset = expected_offset(state, ahead + SWEEP_STEP)
+        box.x, box.y, _, _ = path_pose(roads, state.path, state.s + ahead + SWEEP_STEP, offset)
         towing = math.sqrt((box.x - axle_x) ** 2 + (box.y - axle_y) ** 2)
         box.cos, box.sin = (box.x - axle_x) / towing, (box.y - axle_y) / towing
         if separation(box, seen) < too_near:

@@ -1,4 +1,4 @@
-"""Laws of acceleration: for a pace, a leader and a stopping place."""
+"""Longitudinal control laws: for a target speed, for car following (IDM+), and for stopping at a point."""
 
 import math
 
@@ -8,12 +8,23 @@ from hdsim.geometry import clamp
 from hdsim.jit import Record, hot_kernel, kernel
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, REFERENCE_CORNERING, REFERENCE_SLOWING, Roads
+from hdsim_drivers.controller.constants import EASY_BRAKE
 from hdsim_drivers.controller.path import index_at, point_at
 from hdsim_drivers.controller.state import CRUISING, CURVE, POOR_VISIBILITY
 
-PREVIEW = 1.2  # s; the pace is what the road allows this far ahead
+PREVIEW = 1.2  # s; the target speed is what the road allows this far ahead
 LAST_GAP = 0.7  # m left after the hardest stop
 SIGHT_BRAKE = 0.5  # share of the grip with which a driver wants to be able to stop within sight
+POOR_SIGHT, SIGHT_MARGIN, LEAST_SIGHT = 150.0, 5.0, 1.0  # m of sight: that slows a driver; spare; the least used
+CORNERING_GRIP, HEAVY_CORNERING = 0.35, 0.7  # shares: of the grip used in bends; of that, by trucks and buses
+CRUISE_BRAKE, CRUISE_GAIN = 3.5, 1.5  # m/s², the most for being too fast; 1/s, on the speed that is lacking
+AT_REST, SHORTEST_GAP, LEAST_BRAKE = 0.1, 0.05, 0.01  # m/s, m and m/s² below which each counts as none
+PANIC_FACTOR, PANIC_BRAKE = 1.3, 1.2  # braking for a leader is at most so many times what is needed, and m/s² more
+FIRM_FACTOR, FIRM_FROM = 1.25, 0.9  # and at least so many times, fading in from so many m/s²
+ARRIVED, CLOSE_ENOUGH = 0.15, 0.8  # m from a stopping place: for a driver who moves; for one at rest
+HOLD_GAIN, HOLD_BRAKE = 4.0, 1.0  # 1/s and m/s² with which it then brakes
+FIRMNESS, FIRMNESS_GAIN = 0.7, 0.35  # times the needed braking; more for each usual deceleration that is needed
+LEAST_FIRMNESS, MOST_FIRMNESS = 1.05, 1.35
 
 
 @kernel
@@ -27,7 +38,7 @@ def travel_time(distance: float, speed: float, accel: float, top_speed: float) -
     if distance <= 0.0:
         return 0.0
     if speed >= top_speed:
-        return distance / max(0.5 * (speed + top_speed), 0.1)
+        return distance / max(0.5 * (speed + top_speed), AT_REST)
     run_up = (top_speed * top_speed - speed * speed) / (2.0 * accel)
     if distance < run_up:
         return (math.sqrt(speed * speed + 2.0 * accel * distance) - speed) / accel
@@ -36,52 +47,53 @@ def travel_time(distance: float, speed: float, accel: float, top_speed: float) -
 
 @kernel
 def slow_for(state: Record, speed: float, distance: float, target: float, cause: int) -> None:
-    """Lower the pace so as to be down to `target` after `distance`."""
+    """Lower the target speed so as to be down to `target` after `distance`."""
     allowed_squared = target * target + 2.0 * REFERENCE_SLOWING * max(distance - speed * PREVIEW, 0.0)
-    state.pace_cause += (cause - state.pace_cause) * (allowed_squared < state.pace * state.pace)  # without a branch
-    state.pace = min(state.pace, math.sqrt(allowed_squared))
+    if allowed_squared < state.target_speed * state.target_speed:
+        state.target_cause = cause
+    state.target_speed = min(state.target_speed, math.sqrt(allowed_squared))
 
 
 @kernel
-def set_pace(roads: Roads, scene: Record, state: Record) -> None:
+def set_target_speed(roads: Roads, scene: Record, state: Record) -> None:
     path, speed = state.path, scene.speed
-    cornering = min(state.constants.cornering, 0.35 * scene.grip)
+    cornering = min(state.constants.cornering, CORNERING_GRIP * scene.grip)
     if state.vehicle.kind == TRUCK or state.vehicle.kind == BUS:
-        cornering *= 0.7
-    boldness = math.sqrt(cornering / REFERENCE_CORNERING)
+        cornering *= HEAVY_CORNERING
+    bend_factor = math.sqrt(cornering / REFERENCE_CORNERING)
     here = point_at(roads, path, state.s)
-    state.pace, state.pace_cause = min(here.limit_ahead, state.vehicle.max_speed), CRUISING
-    slow_for(state, speed, 0.0, boldness * here.bend_speed, CURVE)
-    if scene.sight < 150.0:
+    state.target_speed, state.target_cause = min(here.limit_ahead, state.vehicle.max_speed), CRUISING
+    slow_for(state, speed, 0.0, bend_factor * here.bend_speed, CURVE)
+    if scene.sight < POOR_SIGHT:
         brake = SIGHT_BRAKE * scene.grip  # after a second's reaction
-        stoppable = math.sqrt(brake * (brake + 2.0 * max(scene.sight - 5.0, 1.0))) - brake
+        stoppable = math.sqrt(brake * (brake + 2.0 * max(scene.sight - SIGHT_MARGIN, LEAST_SIGHT))) - brake
         slow_for(state, speed, 0.0, stoppable, POOR_VISIBILITY)
     preview = state.s + speed * PREVIEW
     previewed = index_at(path, preview)
     for index in range(path.count):
         ahead = path.starts[index] - state.s
-        if ahead > speed * PREVIEW + state.pace * state.pace / (2.0 * REFERENCE_SLOWING):
+        if ahead > speed * PREVIEW + state.target_speed * state.target_speed / (2.0 * REFERENCE_SLOWING):
             break
         s = preview - path.starts[index] if index == previewed else 0.0 if index > 0 else state.s
         point = roads.points[point_number(roads.lanes[path.lanes[index]], s)]
         slow_for(state, speed, ahead, point.limit_ahead, CRUISING)
-        slow_for(state, speed, ahead, boldness * point.bend_speed, CURVE)
+        slow_for(state, speed, ahead, bend_factor * point.bend_speed, CURVE)
 
 
 @kernel
 def cruising_accel(state: Record, speed: float) -> float:
-    if speed > state.pace:
-        return max(state.pace - speed, -3.5)
-    share = speed / max(state.pace, 0.1)
-    return min(usual_accel(state, speed) * (1.0 - (share * share) ** 2), 1.5 * (state.pace - speed))
+    if speed > state.target_speed:
+        return max(state.target_speed - speed, -CRUISE_BRAKE)
+    share = speed / max(state.target_speed, AT_REST)
+    return min(usual_accel(state, speed) * (1.0 - (share * share) ** 2), CRUISE_GAIN * (state.target_speed - speed))
 
 
 @kernel
 def needed_brake(gap: float, speed: float, lead_speed: float, lead_brake: float) -> float:
     """The least steady deceleration that stays behind a leader who goes on braking as it does."""
-    gap = max(gap, 0.05)
+    gap = max(gap, SHORTEST_GAP)
     closing = max(speed - lead_speed, 0.0)
-    if lead_brake < 0.01:
+    if lead_brake < LEAST_BRAKE:
         return closing * closing / (2.0 * gap)
     if closing * lead_speed > 2.0 * gap * lead_brake:  # the gap is least before the leader has stopped
         return lead_brake + closing * closing / (2.0 * gap)
@@ -92,16 +104,16 @@ def needed_brake(gap: float, speed: float, lead_speed: float, lead_brake: float)
 def following_accel(state: Record, leader: Record, speed: float) -> float:
     """The interaction term of IDM+, held near what kinematics asks for: neither a panic nor too little."""
     constants = state.constants
-    gap = max(leader.gap - speed * state.vehicle.delay, 0.05)
+    gap = max(leader.gap - speed * state.vehicle.delay, SHORTEST_GAP)
     accel = usual_accel(state, speed)
     closing_room = speed * (speed - leader.speed) / (2.0 * math.sqrt(constants.accel * constants.comfortable_brake))
     wanted_gap = leader.standstill_gap + max(speed * constants.time_gap + closing_room, 0.0)
     pressure = 1.0 - (wanted_gap / gap) ** 2
     wanted = pressure * (accel if pressure > 0.0 else constants.accel)
     needed = needed_brake(gap - LAST_GAP, speed, leader.speed, max(-leader.accel, 0.0) * constants.anticipation)
-    wanted = max(wanted, -1.3 * needed - 1.2)
-    if needed > 0.9:
-        wanted = min(wanted, -1.25 * needed * min(needed - 0.9, 1.0))
+    wanted = max(wanted, -PANIC_FACTOR * needed - PANIC_BRAKE)
+    if needed > FIRM_FROM:
+        wanted = min(wanted, -FIRM_FACTOR * needed * min(needed - FIRM_FROM, 1.0))
     return max(wanted, -leader.most_brake)
 
 
@@ -111,12 +123,19 @@ def stopping_accel(state: Record, gap: float, speed: float) -> float:
     if gap >= FAR:
         return FAR
     gap -= speed * state.vehicle.delay
-    if gap < 0.15 or (speed < 0.1 and gap < 0.8):
-        return -clamp(4.0 * speed, 1.0, state.vehicle.max_brake)
+    if gap < ARRIVED or (speed < AT_REST and gap < CLOSE_ENOUGH):
+        return -clamp(HOLD_GAIN * speed, HOLD_BRAKE, state.vehicle.max_brake)
     needed = speed * speed / (2.0 * gap)
     urgency = min((needed / state.constants.stopping_brake) ** 3, 1.0)
-    firmness = clamp(0.7 + 0.35 * needed / state.constants.stopping_brake, 1.05, 1.35)  # late: make up for it early
+    # A driver who is late makes up for it early.
+    firmness = clamp(FIRMNESS + FIRMNESS_GAIN * needed / state.constants.stopping_brake, LEAST_FIRMNESS, MOST_FIRMNESS)
     return usual_accel(state, speed) * (1.0 - urgency) - firmness * needed * urgency
+
+
+@kernel
+def stop_short(gap: float, margin: float, least_margin: float, speed: float) -> float:
+    """Where to stop for something `gap` metres ahead: `margin` short of it, unless that would take hard braking."""
+    return max(gap - margin, min(speed * speed / (2.0 * EASY_BRAKE), gap - least_margin))
 
 
 @kernel

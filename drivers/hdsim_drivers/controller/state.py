@@ -1,4 +1,4 @@
-"""What the controller remembers between ticks, and the scratch space that it thinks in."""
+"""The controller's state between ticks, its scratch space, and the causes that it gives for its commands."""
 
 from dataclasses import asdict
 
@@ -9,53 +9,39 @@ from hdsim_drivers.controller.choices import CHOICE, CHOICE_NAMES
 from hdsim_drivers.controller.constants import CONSTANTS, Constants
 from hdsim_drivers.scene import MAX_SEEN
 
-CAUSE_NAMES = (
-    "none",
-    "cruising",
-    "curve",
-    "junction_ahead",
-    "following",
-    "cut_in",
-    "obstacle",
-    "pedestrian",
-    "oncoming",
-    "light",
-    "stop_sign",
-    "giving_way",
-    "view_blocked",
-    "keeping_clear",
-    "letting_in",
-    "changing_lane",
-    "lane_end",
-    "slow_lane_beside",
-    "poor_visibility",
-    "emergency",
-)
-(
-    NO_CAUSE,
-    CRUISING,
-    CURVE,
-    JUNCTION_AHEAD,
-    FOLLOWING,
-    CUT_IN,
-    OBSTACLE_AHEAD,
-    PEDESTRIAN_AHEAD,
-    ONCOMING,
-    LIGHT_AHEAD,
-    STOP_SIGN_AHEAD,
-    GIVING_WAY,
-    VIEW_BLOCKED,
-    KEEPING_CLEAR,
-    LETTING_IN,
-    CHANGING_LANE,
-    LANE_END,
-    SLOW_LANE,
-    POOR_VISIBILITY,
-    EMERGENCY,
-) = range(len(CAUSE_NAMES))
+_causes: list[str] = []
+
+
+def _cause(name: str) -> int:
+    _causes.append(name)
+    return len(_causes) - 1
+
+
+NO_CAUSE = _cause("none")
+CRUISING = _cause("cruising")
+CURVE = _cause("curve")
+JUNCTION_AHEAD = _cause("junction_ahead")
+FOLLOWING = _cause("following")
+CUT_IN = _cause("cut_in")
+OBSTACLE_AHEAD = _cause("obstacle")
+PEDESTRIAN_AHEAD = _cause("pedestrian")
+ONCOMING = _cause("oncoming")
+LIGHT_AHEAD = _cause("light")
+STOP_SIGN_AHEAD = _cause("stop_sign")
+GIVING_WAY = _cause("giving_way")
+VIEW_BLOCKED = _cause("view_blocked")
+KEEPING_CLEAR = _cause("keeping_clear")
+LETTING_IN = _cause("letting_in")
+CHANGING_LANE = _cause("changing_lane")
+LANE_END = _cause("lane_end")
+SLOW_LANE = _cause("slow_lane_beside")
+POOR_VISIBILITY = _cause("poor_visibility")
+EMERGENCY = _cause("emergency")
+CAUSE_NAMES = tuple(_causes)  # by number, as recordings spell them
 
 MAX_PATH = 12
-MAX_COURSES = 128
+MAX_PREDICTIONS = 128
+LEAST_PATIENCE, PATIENCE_RANGE = 1.0, 2.6  # s
 
 # The lanes that follow from one lane without a lane change. Positions are `s` on the first lane, running on.
 PATH = grouped_record(
@@ -92,9 +78,9 @@ _EVERY_TICK = (
     ("shift_to", "f8"),
     ("shift_length", "f8"),
     ("shift_done", "f8"),  # m driven of it
-    # The longitudinal plan: the lowest of a pace, a leader and a stopping place.
-    ("pace", "f8"),
-    ("pace_cause", "i1"),
+    # The longitudinal plan: the lowest of a target speed, a leader and a stopping place.
+    ("target_speed", "f8"),
+    ("target_cause", "i1"),
     ("leader", LEADER),
     ("stop_gap", "f8"),
     ("stop_cause", "i1"),
@@ -122,9 +108,9 @@ _EVERY_PLAN = (
     ("intent_since", "f8"),
     ("next_review", "f8"),  # when it next thinks about a lane change for speed
     ("wants_to_pass", "?"),
-    ("squeezing", "?"),
+    ("recovering", "?"),  # it is edging out of a deadlock
     ("next_escape", "f8"),  # when it next looks for a way out of being stuck
-    ("looks_back", "?"),
+    ("looks_back", "?"),  # before reversing
     # Junctions.
     ("stopped_for", "i4"),  # the lane whose stop sign it has obeyed
     ("braking_for", "i4"),  # the lane whose light it has decided to stop at
@@ -157,8 +143,8 @@ PLACED = record(
     ("on_path", "?"),  # it follows one of the path's lanes, or one that leads to the first
 )
 
-# A lane with conflicts that an object is on or may soon take.
-COURSE = record(("start", "f8"), ("object", "i4"), ("lane", "i4"), ("likely", "?"))  # `start`: m from its centre
+# A lane with conflicts that an object is on or may soon take. It starts `start` metres from the object's centre.
+PREDICTED_LANE = record(("start", "f8"), ("object", "i4"), ("lane", "i4"), ("likely", "?"))
 
 # What a driver has to get round. Offsets count outward from the kerb.
 PASS = record(
@@ -177,17 +163,17 @@ SCRATCH = record(
     ("placed", PLACED, (MAX_SEEN,)),
     ("beside", PLACED),
     ("other_path", PATH),
-    ("courses", COURSE, (MAX_COURSES,)),
+    ("predictions", PREDICTED_LANE, (MAX_PREDICTIONS,)),
     ("box", BOX),
     ("to_pass", PASS),
     ("offer", LEADER),
     ("leader_accel", "f8"),  # what the worst leader so far asks for
-    ("course_count", "i4"),
+    ("prediction_count", "i4"),
 )
 
 
 def blank_controller_state(state: Record, constants: Constants) -> None:
-    """Prepare a zeroed MIND, to be copied for each driver."""
+    """Prepare a zeroed CONTROLLER_STATE, to be copied for each driver."""
     for name, value in asdict(constants).items():
         state["constants"][name] = value
     state["stopped_for"] = state["braking_for"] = state["held_at"] = -1
@@ -202,6 +188,6 @@ def stop_before(state: Record, gap: float, cause: int, actor: int) -> None:
 
 @kernel
 def draw_patience(state: Record) -> None:
-    """Afresh for each stand-off, so that drivers who once moved off together do not do so again."""
+    """Drawn afresh for each stand-off, so that drivers who once moved off together do not do so again."""
     state.draws += 1
-    state.patience = 1.0 + 2.6 * uniform(state.seed, state.id, PATIENCE, state.draws)
+    state.patience = LEAST_PATIENCE + PATIENCE_RANGE * uniform(state.seed, state.id, PATIENCE, state.draws)

@@ -1,4 +1,4 @@
-"""Keeping the box centre on the planned line."""
+"""Lateral control: curvature feed-forward, with feedback on heading and offset, for a bicycle model."""
 
 import math
 
@@ -9,9 +9,12 @@ from hdsim.roads.tables import Roads
 from hdsim.trigonometry import angle_of
 from hdsim_drivers.controller.path import point_at
 
-HEADING_SECONDS = 0.4  # time constant for errors of heading
-OFFSET_SECONDS = 1.2  # and of lateral position
+HEADING_SECONDS, HEADING_LAGS = 0.4, 1.5  # time constant for errors of heading, and so many actuator delays more
+OFFSET_SECONDS, OFFSET_LAGS = 1.2, 4.0  # likewise for errors of lateral position
 STEEPEST_RETURN = 0.6  # rad to the lane
+SHORTEST_RETURN = 3.0  # m in which those are made good
+SLOW_TURN = 8.0  # m/s, below which half a tick's turning is allowed for
+MOST_SLIP = 0.7  # sine of the slip angle
 
 
 @hot_kernel
@@ -34,21 +37,22 @@ def slip_forwards(roads: Roads, scene: Record, state: Record, dt: float) -> floa
         offset = state.shift_from + span * share * share * (3.0 - 2.0 * share)
         slope = 6.0 * span * share * (1.0 - share) / state.shift_length
         weave = 6.0 * span * (1.0 - 2.0 * share) / state.shift_length**2
-    astray = offset + scene.lane_offset - state.d
-    error += clamp(slope + astray / max(3.0, (OFFSET_SECONDS + 4.0 * lag) * speed), -STEEPEST_RETURN, STEEPEST_RETURN)
+    offset_error = offset + scene.lane_offset - state.d
+    return_length = max(SHORTEST_RETURN, (OFFSET_SECONDS + OFFSET_LAGS * lag) * speed)
+    error += clamp(slope + offset_error / return_length, -STEEPEST_RETURN, STEEPEST_RETURN)
 
-    # In a steady turn the heading trails the centre's course by `to_axle * curvature`.
+    # In a steady turn the heading trails the centre's predicted by `to_axle * curvature`.
     lead = speed * (0.5 * dt + lag)
     coming = point_at(roads, state.path, state.s + lead).curvature + weave + scene.lane_bend
-    error += 0.5 * dt * speed * here.curvature * clamp(1.0 - speed / 8.0, 0.0, 1.0)
-    settling = max(to_axle, (HEADING_SECONDS + 1.5 * lag) * speed)
+    error += 0.5 * dt * speed * here.curvature * clamp(1.0 - speed / SLOW_TURN, 0.0, 1.0)
+    settling = max(to_axle, (HEADING_SECONDS + HEADING_LAGS * lag) * speed)
     curvature = coming + (error - to_axle * (here.curvature + weave)) / settling
-    return clamp(curvature * to_axle, -0.7, 0.7)
+    return clamp(curvature * to_axle, -MOST_SLIP, MOST_SLIP)
 
 
 @kernel
 def slip_backwards(roads: Roads, state: Record) -> float:
-    """That which retraces the lane."""
+    """The sine of the slip angle that retraces the lane."""
     slip_tan = 0.5 * state.vehicle.wheelbase * point_at(roads, state.path, state.s).curvature
     return slip_tan / math.sqrt(1.0 + slip_tan**2)
 

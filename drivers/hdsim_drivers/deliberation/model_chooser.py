@@ -1,4 +1,4 @@
-"""A language model as a driver's chooser."""
+"""A language model as the chooser that makes a deliberating driver's tactical choices."""
 
 from collections.abc import Sequence
 
@@ -39,7 +39,6 @@ def ask_model(model: Model, situations: Sequence[Situation]) -> list[Decision | 
     exposed = [index for index, each in enumerate(situations) if each.outside]
     for indices, ask in ((plain, model.ask), (exposed, model.attempt)):
         for index, reply in zip(indices, ask([choice_request(situations[index]) for index in indices]), strict=True):
-            decisions[index] = Decision(
-                reply.value, reply.probabilities, {"rejected": reply.error} if reply.error else {}
-            )
+            notes = {"rejected": reply.error} if reply.error else {}
+            decisions[index] = Decision(reply.value, reply.probabilities, notes)
     return decisions

@@ -1,4 +1,4 @@
-"""A driver's perceived scene and its open question, in words. It reads only what the controller reads."""
+"""Prompt text for a language model: a driver's perceived scene and its open choice, in words."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from hdsim.engine.kinds import KIND_NAMES
 from hdsim.jit import Record, table
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.choices import CHOICE_NAMES
+from hdsim_drivers.controller.constants import SAME_WAY
+from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.controller.path import place
 from hdsim_drivers.controller.right_of_way import crossing_speed
 from hdsim_drivers.controller.speed import travel_time, usual_accel
@@ -15,6 +17,9 @@ from hdsim_drivers.deliberation.situation import OPTIONS, Situation
 from hdsim_drivers.scene import LANE_WIDTH
 
 MOST_TOLD = 4  # road users, besides the one that the question is about
+CONE, ALONGSIDE = 0.5, 0.5  # tangent of the bearing that is still ahead or behind; m of gap that is still beside
+LONGEST_TOLD, FURTHEST_TOLD = 15.0, 200.0  # s until a vehicle is level; m of sight
+IN_THE_WAY_WEIGHT = 0.1  # on the distance of a road user in the way, in choosing the nearest
 SIDES = {1: "left", 0: "", -1: "right"}
 TURNS = {1: "turn left", 0: "drive straight on", -1: "turn right"}
 _NAMES = {"ego": "car", "obstacle": "parked vehicle"}  # nobody can tell the stack's car from another
@@ -40,8 +45,8 @@ def _others(roads: Roads, scene: Record, controller: Record) -> list[_Other]:
     return others
 
 
-def _pace(speed: float) -> str:
-    return "standing" if abs(speed) < 0.3 else f"driving at {3.6 * abs(speed):.0f} km/h"
+def _motion(speed: float) -> str:
+    return "standing" if abs(speed) < STANDING else f"driving at {3.6 * abs(speed):.0f} km/h"
 
 
 def _name(seen: Record) -> str:
@@ -56,26 +61,25 @@ def _distance(scene: Record, seen: Record) -> float:
 def _bearing(scene: Record, seen: Record) -> str:
     dx, dy = seen["x"] - scene["x"], seen["y"] - scene["y"]
     ahead, leftward = dx * scene["cos"] + dy * scene["sin"], dy * scene["cos"] - dx * scene["sin"]
-    if abs(leftward) < 0.5 * abs(ahead):
+    if abs(leftward) < CONE * abs(ahead):
         return "ahead" if ahead > 0.0 else "behind"
     return "to your left" if leftward > 0.0 else "to your right"
 
 
-def _tell(scene: Record, other: _Other) -> str:
+def _describe(scene: Record, other: _Other) -> str:
     seen = other.seen
-    if abs(other.lanes_over) > 1 or abs(other.facing) < 0.7:
+    if abs(other.lanes_over) > 1 or abs(other.facing) < SAME_WAY:
         where = f"{_distance(scene, seen):.0f} m {_bearing(scene, seen)}{', oncoming' if other.nearing else ''}"
     else:
-        along = (
-            "right beside you" if other.gap < 0.5 else f"{other.gap:.0f} m {'ahead' if other.ahead > 0 else 'behind'}"
-        )
+        direction = "ahead" if other.ahead > 0 else "behind"
+        along = "right beside you" if other.gap < ALONGSIDE else f"{other.gap:.0f} m {direction}"
         lane = f"the {SIDES[other.lanes_over]} lane" if other.lanes_over else "your lane"
         where = f"{along} in {lane}" if other.facing > 0.0 else f"{along}, oncoming"
-    doing = _pace(seen["speed"]).replace("driving", "walking" if _name(seen) == "pedestrian" else "driving")
+    doing = _motion(seen["speed"]).replace("driving", "walking" if _name(seen) == "pedestrian" else "driving")
     if seen["indicator"] and not seen["hazards"]:
         doing += f", signalling {SIDES[seen['indicator']]}"
     closing = (scene["speed"] - seen["speed"] * other.facing) * math.copysign(1.0, other.ahead)
-    if abs(other.lanes_over) <= 1 and abs(other.facing) > 0.7 and 0.0 < other.gap < 15.0 * closing:
+    if abs(other.lanes_over) <= 1 and abs(other.facing) > SAME_WAY and 0.0 < other.gap < LONGEST_TOLD * closing:
         doing += f"; you will be level in {other.gap / closing:.1f} seconds"
     return f"A {_name(seen)} is {where}, {doing}."
 
@@ -93,7 +97,7 @@ def _gap(
     for seen in (other.seen for other in others if other.seen["id"] == choice["other"]):
         lines.append(
             f"A {_name(seen)} with priority is {_distance(scene, seen):.0f} m {_bearing(scene, seen)}, "
-            f"{_pace(seen['speed'])}. It reaches the junction in {choice['arrival']:.1f} seconds."
+            f"{_motion(seen['speed'])}. It reaches the junction in {choice['arrival']:.1f} seconds."
         )
     if choice["other"] < 0:
         lines.append("You see no traffic with priority coming.")
@@ -111,11 +115,10 @@ def _lane_change(choice: Record, others: list[_Other]) -> tuple[list[str], str]:
 
 
 def _overtake(scene: Record, choice: Record, others: list[_Other]) -> tuple[list[str], str]:
-    lines = [
-        f"Something blocks your lane {max(choice['distance'], 0):.0f} m ahead. Overtaking needs the oncoming lane."
-    ]
+    distance = max(choice["distance"], 0)
+    lines = [f"Something blocks your lane {distance:.0f} m ahead. Overtaking needs the oncoming lane."]
     if not any(other.nearing for other in others):
-        lines.append(f"You see no oncoming traffic within {min(scene['sight'], 200.0):.0f} m.")
+        lines.append(f"You see no oncoming traffic within {min(scene['sight'], FURTHEST_TOLD):.0f} m.")
     return lines, "Do you overtake now, or wait?"
 
 
@@ -143,9 +146,9 @@ def read_situation(roads: Roads, scene: Record, controller: Record, kind: int) -
 
     def remoteness(other: _Other) -> float:
         in_the_way = other.lanes_over == side or (about == "overtake" and other.nearing)
-        return _distance(scene, other.seen) * (0.1 if side and in_the_way else 1.0)
+        return _distance(scene, other.seen) * (IN_THE_WAY_WEIGHT if side and in_the_way else 1.0)
 
     nearest = sorted((other for other in others if other.seen["id"] != choice["other"]), key=remoteness)[:MOST_TOLD]
-    text = "\n".join([f"You are {_pace(scene['speed'])}.", *(_tell(scene, other) for other in nearest), *lines])
+    text = "\n".join([f"You are {_motion(scene['speed'])}.", *(_describe(scene, other) for other in nearest), *lines])
     usual = OPTIONS[about][0 if choice["usual"] else 1]
     return Situation(float(scene["t"]), int(controller["id"]), about, usual, text, question, scene.copy(), choice)

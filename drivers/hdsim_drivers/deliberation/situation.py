@@ -1,4 +1,4 @@
-"""What a chooser is given, and what it returns."""
+"""The interface of a chooser, which makes a driver's tactical choices: `Situation` in, `Decision` out."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,5 +51,5 @@ class Decision:
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON, added to the event
 
 
-# It gets all the situations of one tick. For each it returns a decision, just an option, or None to stay out of it.
+# A chooser gets all the situations of a tick. For each it returns a decision, just an option, or None to abstain.
 Chooser = Callable[[Sequence[Situation]], Sequence[Decision | str | None]]

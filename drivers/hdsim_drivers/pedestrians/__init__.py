@@ -1,1 +1,1 @@
-"""People on foot."""
+"""The pedestrian model: walking along sidewalks, and crossing by lights and gap acceptance."""

@@ -1,4 +1,4 @@
-"""Whether it is safe to cross, from the lights and from the vehicles in view."""
+"""Pedestrian gap acceptance: whether it is safe to cross, from the lights and from the vehicles in view."""
 
 import math
 
@@ -15,30 +15,44 @@ from hdsim_drivers.perception.sensing import is_hidden, is_steeply_off
 GO, HURRY, WAIT, BLOCKED = range(4)
 
 SIGHT = 170.0  # m
-BODY_ROOM = 0.55  # m that a walker keeps between their centre and a standing vehicle
+BODY_ROOM = 0.55  # m that a pedestrian keeps between their centre and a standing vehicle
 BERTH = 0.95  # m, likewise from the side of one that passes
-PAUSE_WITHIN = 1.4  # m from a vehicle's track, at which a walker stops for it
-SPARE_SECONDS = 1.5
+PAUSE_WITHIN = 1.4  # m from a vehicle's track, at which a pedestrian stops for it
+SPARE_SECONDS, SPARE_UNDER_WAY = 1.5, 0.4  # s kept from a vehicle's passing; and behind it, once crossing
 GENTLE_BRAKE, FIRM_BRAKE, HARD_BRAKE = 1.5, 3.0, 4.5  # m/s²
-UNWARNED, WARNED = 1.3, 0.3  # s that a driver needs to react, who has not seen the walker, or has
+UNWARNED, WARNED = 1.3, 0.3  # s that a driver needs to react, who has not seen the pedestrian, or has
 WALK_SECONDS = 7.0  # for which a light invites people to set off, unless it has
 TURNING_SECONDS = 10.0  # s left for turning traffic after they have crossed
-COURTESY = (10.0, 25.0)  # s of standing between which a vehicle at the crossing is let through first
+COURTESY_FROM, COURTESY_TO = 10.0, 25.0  # s of standing between which a vehicle is let through first,
+COURTESY_RANGE = 10.0  # m from the crossing
+AT_REST, ROLLING = 0.1, 2.0  # m/s of a vehicle
+STOP_MARGIN = 1.5  # m that a vehicle is expected to stop short of a person, and may run over a stop line
+SLOWING_SECONDS, RED_SECONDS = 2.0, 2.0  # for which a vehicle is expected to go on slowing; its light must stay red
+MOST_ACCEL, MOST_GAIN = 2.0, 6.0  # m/s² and m/s by which a vehicle is expected to speed up
+NOTICE_SECONDS, LONGEST_NOTICE = 0.5, 3.5  # s until a driver notices: after its track is entered; at most
+IN_THE_TRACK = 0.3  # m, from which hurrying on is better than stopping
+IMPATIENT_AFTER = 12.0  # s of waiting, by when a person of middling boldness steps out as if entitled
+LEAST_SQUARENESS = 0.5  # sine of the angle between a lane and the crossing
+WATCH_RANGE, WATCH_SECONDS = 5.0, 6.0  # m, and s of travel more, within which a driver's view of a person matters
+NEXT_STEP, NEARING = 0.6, 0.05  # m ahead that are checked for vehicles; m nearer that count as approaching one
+SEARCH_RADIUS, OTHER_LEVEL = 16.0, 2.5  # m
+HALF_SWEEP_SECONDS = 0.4  # a vehicle's box is drawn out forwards by twice this
+MOVING_MARGIN, BODY_SLACK = 0.25, 0.15  # m more from a vehicle that moves at 1 m/s or more; m less from any
 
 
 @kernel
-def lights_allow(world: World, crossing: Record, pace: float) -> bool:
+def lights_allow(world: World, crossing: Record, speed: float) -> bool:
     t, shown, left = world.clock[0].t, FAR, FAR
     for number in range(crossing.light_count):
         light = world.lights[crossing.lights[number]]
         if light.state != RED:
             return False
         shown, left = min(shown, t - light.since), min(left, light.until - t)
-    return bool(left > SHORTEST_WALK and (shown < WALK_SECONDS or left > crossing.length / pace + TURNING_SECONDS))
+    return bool(left > SHORTEST_WALK and (shown < WALK_SECONDS or left > crossing.length / speed + TURNING_SECONDS))
 
 
 @kernel
-def frame(crossing: Record, thing: Record) -> tuple[float, float]:
+def crossing_frame(crossing: Record, thing: Record) -> tuple[float, float]:
     """How far along a crossing something is, and how far to its left."""
     dx, dy = thing.x - crossing.x, thing.y - crossing.y
     return dx * crossing.cos + dy * crossing.sin, dy * crossing.cos - dx * crossing.sin
@@ -47,39 +61,37 @@ def frame(crossing: Record, thing: Record) -> tuple[float, float]:
 @kernel
 def _needed_brake(vehicle: Record, gap: float, reaction: float) -> float:
     speed = max(vehicle.speed + max(vehicle.accel, 0.0) * reaction, 0.0)
-    room = gap - 0.5 * (speed + vehicle.speed) * reaction - min(speed, 1.5)
+    room = gap - 0.5 * (speed + vehicle.speed) * reaction - min(speed, STOP_MARGIN)
     return speed * speed / (2.0 * room) if room > 0.0 else FAR
 
 
 @kernel
-def _judge_approach(
-    walker: Record, vehicle: Record, gap: float, near: float, far: float, brake: float, t: float
-) -> int:
-    """For a vehicle `gap` metres from the walker's line, whose track lies from `near` to `far` metres ahead."""
-    speed, waiting = vehicle.speed, walker.activity == WAITING
-    if far < 0.0 or (speed < 0.1 and gap > 0.0):
+def _judge_approach(state: Record, vehicle: Record, gap: float, near: float, far: float, brake: float, t: float) -> int:
+    """For a vehicle `gap` metres from the pedestrian's line, whose track lies from `near` to `far` metres ahead."""
+    speed, waiting = vehicle.speed, state.activity == WAITING
+    if far < 0.0 or (speed < AT_REST and gap > 0.0):
         return GO
-    enters, leaves = max(near, 0.0) / walker.pace, far / walker.pace + SPARE_SECONDS
-    gone = (gap + vehicle.length + 2.0 * BODY_ROOM) / max(speed + 2.0 * min(vehicle.accel, 0.0), 0.1)
-    if gone < enters - (SPARE_SECONDS if waiting else 0.4) or gap > leaves * (
-        speed + 0.5 * min(clamp(vehicle.accel, 0.0, 2.0) * leaves, 6.0)
-    ):
+    enters, leaves = max(near, 0.0) / state.usual_speed, far / state.usual_speed + SPARE_SECONDS
+    gone = (gap + vehicle.length + 2.0 * BODY_ROOM) / max(speed + SLOWING_SECONDS * min(vehicle.accel, 0.0), AT_REST)
+    mean_speed = speed + 0.5 * min(clamp(vehicle.accel, 0.0, MOST_ACCEL) * leaves, MOST_GAIN)
+    if gone < enters - (SPARE_SECONDS if waiting else SPARE_UNDER_WAY) or gap > leaves * mean_speed:
         return GO
     if waiting:
-        return GO if _needed_brake(vehicle, gap, UNWARNED + min(enters + 0.5, 3.5)) < brake else WAIT
+        reaction = UNWARNED + min(enters + NOTICE_SECONDS, LONGEST_NOTICE)
+        return GO if _needed_brake(vehicle, gap, reaction) < brake else WAIT
     if _needed_brake(vehicle, gap, UNWARNED) < FIRM_BRAKE:
         return GO
     # Once under way, people trust a driver who has had them in plain view.
-    if t - walker.unseen_at > UNWARNED and _needed_brake(vehicle, gap, WARNED) < HARD_BRAKE:
+    if t - state.unseen_at > UNWARNED and _needed_brake(vehicle, gap, WARNED) < HARD_BRAKE:
         return HURRY if near < 0.0 else GO
     if near > PAUSE_WITHIN:
         return GO
-    return HURRY if near < -0.3 else WAIT if speed > 0.1 else BLOCKED
+    return HURRY if near < -IN_THE_TRACK else WAIT if speed > AT_REST else BLOCKED
 
 
 @kernel
 def _vehicles_in_range(world: World, own: Record) -> int:
-    """Leaves their slots in `world.near.found`."""
+    """Count the vehicles, and leave their slots in `world.near.found`."""
     found, count = world.near.found, 0
     for index in range(gather(world.near, own.x, own.y, min(SIGHT, world.clock[0].visibility))):
         other = world.actors[found[index]]
@@ -90,20 +102,20 @@ def _vehicles_in_range(world: World, own: Record) -> int:
 
 
 @kernel
-def judge_traffic(footways: Footways, world: World, own: Record, walker: Record, line: float) -> int:
-    """The gravest verdict on any vehicle, for a walker who keeps `line` metres to the left of their crossing."""
-    crossing, t, found = footways.crossings[walker.crossing], world.clock[0].t, world.near.found
-    waiting, done = walker.activity == WAITING, frame(crossing, own)[0]
+def judge_traffic(footways: Footways, world: World, own: Record, state: Record, line: float) -> int:
+    """The strictest decision on any vehicle, for a person who keeps `line` metres to the left of their crossing."""
+    crossing, t, found = footways.crossings[state.crossing], world.clock[0].t, world.near.found
+    waiting, done = state.activity == WAITING, crossing_frame(crossing, own)[0]
     # With the right of way, or tired of waiting, people step out in front of a driver who can stop.
     entitled = crossing.kind == MARKED or crossing.light_count > 0
-    urge = 1.0 if entitled else clamp((t - walker.since) / 12.0 + 2.0 * walker.boldness - 1.0, 0.0, 1.0)
-    brake = urge * (GENTLE_BRAKE + (FIRM_BRAKE - GENTLE_BRAKE) * walker.boldness)
-    gravest, count = GO, _vehicles_in_range(world, own)
+    urge = 1.0 if entitled else clamp((t - state.since) / IMPATIENT_AFTER + 2.0 * state.boldness - 1.0, 0.0, 1.0)
+    brake = urge * (GENTLE_BRAKE + (FIRM_BRAKE - GENTLE_BRAKE) * state.boldness)
+    strictest, count = GO, _vehicles_in_range(world, own)
     for index in range(count):
         vehicle = world.actors[found[index]]
-        along, aside = frame(crossing, vehicle)
+        along, aside = crossing_frame(crossing, vehicle)
         off_line = abs(aside - line) - reach(vehicle, -crossing.sin, crossing.cos)
-        if waiting and 0.0 < along < crossing.length and off_line < BODY_ROOM and vehicle.speed < 2.0:
+        if waiting and 0.0 < along < crossing.length and off_line < BODY_ROOM and vehicle.speed < ROLLING:
             return WAIT
         if vehicle.status != ACTIVE or vehicle.kind > PEDESTRIAN:
             continue
@@ -114,52 +126,47 @@ def judge_traffic(footways: Footways, world: World, own: Record, walker: Record,
                 feeder = footways.feeders[entry]
                 if feeder.lane != vehicle.lane:
                     continue
-                squareness = max(abs(cut.from_left), 0.5)
+                squareness = max(abs(cut.from_left), LEAST_SQUARENESS)
                 to_cut = feeder.distance + cut.s - vehicle.s - 0.5 * vehicle.length
                 gap = to_cut - line * cut.from_left - BODY_ROOM
                 if gap < -vehicle.length - 2.0 * BODY_ROOM:
                     break
-                if (
-                    feeder.turn != STRAIGHT
-                    and feeder.turn != vehicle.indicator
-                    and feeder.from_turn + cut.s > AT_THE_LINE
-                ):
+                unsignalled = feeder.turn != STRAIGHT and feeder.turn != vehicle.indicator
+                if unsignalled and feeder.from_turn + cut.s > AT_THE_LINE:
                     break
                 if feeder.signal >= 0 and feeder.from_line + cut.s > 0.0:
                     light, to_line = world.lights[feeder.signal], to_cut - feeder.from_line - cut.s
-                    if (
-                        light.state == RED
-                        and light.until > t + 2.0
-                        and _needed_brake(vehicle, to_line + 1.5, 0.0) < FIRM_BRAKE
-                    ):
+                    stays_red = light.state == RED and light.until > t + RED_SECONDS
+                    if stays_red and _needed_brake(vehicle, to_line + STOP_MARGIN, 0.0) < FIRM_BRAKE:
                         break
-                if waiting and gap < 10.0 and COURTESY[0] < vehicle.standing < COURTESY[1]:
+                if waiting and gap < COURTESY_RANGE and COURTESY_FROM < vehicle.standing < COURTESY_TO:
                     decision = WAIT
                 track = cut.at + vehicle.d * math.copysign(1.0, cut.from_left) - done
                 half = (0.5 * vehicle.width + BERTH) / squareness
-                matters |= track + half > 0.0 and gap < 5.0 + 6.0 * vehicle.speed
-                decision = max(decision, _judge_approach(walker, vehicle, gap, track - half, track + half, brake, t))
+                matters |= track + half > 0.0 and gap < WATCH_RANGE + WATCH_SECONDS * vehicle.speed
+                decision = max(decision, _judge_approach(state, vehicle, gap, track - half, track + half, brake, t))
                 break
         if matters and not waiting and is_hidden(world.actors, vehicle.x, vehicle.y, own, found, count, True):
-            walker.unseen_at = t
-        if decision > gravest and not is_hidden(world.actors, own.x, own.y, vehicle, found, count, True):
-            gravest = decision
-    return gravest
+            state.unseen_at = t
+        if decision > strictest and not is_hidden(world.actors, own.x, own.y, vehicle, found, count, True):
+            strictest = decision
+    return strictest
 
 
 @kernel
 def is_barred(world: World, own: Record, way_x: float, way_y: float) -> bool:
     """Whether the next steps in a direction lead into a vehicle, or into the place where one is about to be."""
-    x, y = own.x + 0.6 * way_x, own.y + 0.6 * way_y
-    for index in range(gather(world.near, x, y, 16.0)):
+    x, y = own.x + NEXT_STEP * way_x, own.y + NEXT_STEP * way_y
+    for index in range(gather(world.near, x, y, SEARCH_RADIUS)):
         other = world.actors[world.near.found[index]]
-        if other.kind == PEDESTRIAN or abs(other.z - own.z) > 2.5:
+        if other.kind == PEDESTRIAN or abs(other.z - own.z) > OTHER_LEVEL:
             continue
-        sweep, room = 0.4 * other.speed, BODY_ROOM + 0.25 * min(abs(other.speed), 1.0) - 0.15
+        sweep = HALF_SWEEP_SECONDS * other.speed
+        room = BODY_ROOM + MOVING_MARGIN * min(abs(other.speed), 1.0) - BODY_SLACK
         then = _outside(other, sweep, x, y)
         # Whoever is in a vehicle's way already is better off moving on.
         now = _outside(other, sweep, own.x, own.y)
-        if then < room and then < now - 0.05 and now > 0.0:
+        if then < room and then < now - NEARING and now > 0.0:
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""What a person on foot is like, and what they remember."""
+"""A pedestrian's traits and state between ticks."""
 
 from typing import NamedTuple
 
@@ -13,13 +13,13 @@ from hdsim.roads.footways.tables import Footways
 STROLLING, WAITING, CROSSING_OVER = range(3)
 
 LOOK_SECONDS = 0.2
-MEAN_PACE, PACE_SPREAD, SLOWEST, FASTEST = 1.35, 0.2, 0.95, 1.8  # m/s
+MEAN_SPEED, SPEED_SPREAD, SLOWEST, FASTEST = 1.35, 0.2, 0.95, 1.8  # m/s
 JAYWALKERS = 0.3  # share of people who cross mid-block
 
-WALKER = record(
-    ("pace", "f8"),  # m/s
+PEDESTRIAN_STATE = record(
+    ("usual_speed", "f8"),  # m/s
     ("boldness", "f8"),  # 0 to 1
-    ("side", "f8"),  # -1 to 1: where across a pavement or a crossing they like to walk
+    ("side", "f8"),  # -1 to 1: where across a sidewalk or a crossing they like to walk
     ("speed", "f8"),  # m/s, as decided at the last look
     ("next_look", "f8"),
     ("since", "f8"),  # when the present activity began
@@ -31,36 +31,36 @@ WALKER = record(
     ("node", "i4"),  # that they are walking to
     ("crossing", "i4"),
     ("activity", "i1"),
-    ("forward", "?"),  # they walk in the pavement's own direction
+    ("forward", "?"),  # they walk in the sidewalk's own direction
     ("jaywalks", "?"),
 )
 
 
 class Walkers(NamedTuple):
     footways: Footways
-    rows: Table  # WALKER, by slot
+    rows: Table  # PEDESTRIAN_STATE, by slot
 
 
 def new_walkers(footways: Footways, capacity: int) -> Walkers:
-    rows = table(capacity, WALKER)
+    rows = table(capacity, PEDESTRIAN_STATE)
     rows["id"] = -1
     return Walkers(footways, rows)
 
 
-def draw_pace(seed: int, actor: int) -> float:
-    return min(max(MEAN_PACE + PACE_SPREAD * rng.draw_normal(seed, actor, rng.WALK, 0), SLOWEST), FASTEST)
+def draw_walking_speed(seed: int, actor: int) -> float:
+    return min(max(MEAN_SPEED + SPEED_SPREAD * rng.draw_normal(seed, actor, rng.WALK, 0), SLOWEST), FASTEST)
 
 
 def start_walking(world: World, walkers: Walkers, slot: int) -> None:
-    """Send the pedestrian in `slot` along the nearest pavement, the way that they face."""
+    """Send the pedestrian in `slot` along the nearest sidewalk, the way that they face."""
     actor, clock, nodes = world.actors[slot], world.clock[0], walkers.footways.nodes
     seed, number = int(clock["seed"]), int(actor["id"])
     boldness, side, habit, phase = (rng.draw_uniform(seed, number, rng.WALK, count) for count in range(1, 5))
-    walkers.rows[slot] = table(1, WALKER)[0]
-    walker = walkers.rows[slot]
+    walkers.rows[slot] = table(1, PEDESTRIAN_STATE)[0]
+    state = walkers.rows[slot]
     node = np.argmin(np.abs(positions(nodes) - positions(actor)) + np.abs(nodes["z"] - actor["z"]))
-    walker["id"], walker["node"], walker["crossing"] = number, node, -1
-    walker["forward"] = (directions(actor) / directions(nodes[node])).real > 0.0
-    walker["pace"] = walker["speed"] = draw_pace(seed, number)
-    walker["boldness"], walker["side"], walker["jaywalks"] = boldness, 2.0 * side - 1.0, habit < JAYWALKERS
-    walker["next_look"] = clock["t"] + phase * LOOK_SECONDS
+    state["id"], state["node"], state["crossing"] = number, node, -1
+    state["forward"] = (directions(actor) / directions(nodes[node])).real > 0.0
+    state["usual_speed"] = state["speed"] = draw_walking_speed(seed, number)
+    state["boldness"], state["side"], state["jaywalks"] = boldness, 2.0 * side - 1.0, habit < JAYWALKERS
+    state["next_look"] = clock["t"] + phase * LOOK_SECONDS

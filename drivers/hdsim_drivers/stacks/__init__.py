@@ -1,1 +1,1 @@
-"""What a stack under test is told, and the built-in stacks."""
+"""The built-in stacks `basic` and `careful`, and the sensor model that feeds any stack under test."""

@@ -1,4 +1,4 @@
-"""`basic` and `careful`: a tracker that turns observations into a scene, and the planner of `controller`.
+"""The built-in stacks `basic` and `careful`: an object tracker in front of the human drivers' controller.
 
 They are given a FRAME, the lane graph and their route, which is what a user's stack gets too.
 """
@@ -17,6 +17,7 @@ from hdsim.stack.frame import MAX_OBJECTS
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control, find_bearings
 from hdsim_drivers.controller.navigation import feed_legs
+from hdsim_drivers.controller.speed import AT_REST
 from hdsim_drivers.controller.state import CONTROLLER_STATE, blank_controller_state
 from hdsim_drivers.perception.attention import IGNORED, direct_attention, notice, rank_of
 from hdsim_drivers.scene import MAX_SIGNS, SCENE, coast, describe, slide
@@ -25,6 +26,7 @@ from hdsim_drivers.stacks.planted_bugs import FORGETS_HIDDEN, NO_BUG, misread
 PLAN_SECONDS = 0.1
 ACCEL_SMOOTHING = 0.3  # s
 STANDING = 0.25  # m/s; above what sensor noise usually shows for a standing vehicle
+REVERSING = 0.5  # m/s backwards, from which a track is taken to be reversing
 
 # Every constant is spelled out, so that fitting the human drivers does not move these stacks.
 _BASIC = Constants(
@@ -85,7 +87,7 @@ PLANNER = record(
 
 
 def route_legs(roads: Roads, lanes: Ints) -> Ints:
-    """Of a route's lanes, the last in each bundle."""
+    """The last of a route's lanes in each bundle."""
     sideways = (roads.lanes["left"][lanes[:-1]] == lanes[1:]) | (roads.lanes["right"][lanes[:-1]] == lanes[1:])
     return np.ascontiguousarray(lanes[np.append(~sideways, True)], np.int32)
 
@@ -109,7 +111,7 @@ def _update_track(planner: Record, seen: Record, t: float) -> None:
         return
     track = planner.tracks[index]
     cos, sin = math.cos(seen.heading), math.sin(seen.heading)
-    speed = math.copysign(math.sqrt(seen.vx * seen.vx + seen.vy * seen.vy), seen.vx * cos + seen.vy * sin + 0.5)
+    speed = math.copysign(math.sqrt(seen.vx * seen.vx + seen.vy * seen.vy), seen.vx * cos + seen.vy * sin + REVERSING)
     if index == planner.track_count:
         planner.track_count += 1
         track.id, track.lane, track.accel, track.standing = seen.id, -1, 0.0, 0.0
@@ -161,14 +163,12 @@ def _read_signals(roads: Roads, controller: Record, frame: Record, scene: Record
 
 
 @kernel
-def _understand(roads: Roads, frame: Record, legs: Ints, planner: Record, scratch: Record, attention: Record) -> None:
+def _build_scene(roads: Roads, frame: Record, legs: Ints, planner: Record, scratch: Record, attention: Record) -> None:
     controller, scene, ego = planner.controller, planner.scene, frame.ego
-    scene.standing = scene.standing + frame.t - scene.t if abs(ego.speed) < 0.1 else 0.0
+    scene.standing = scene.standing + frame.t - scene.t if abs(ego.speed) < AT_REST else 0.0
     scene.t, scene.x, scene.y, scene.z, scene.speed = frame.t, ego.x, ego.y, ego.z, ego.speed
     scene.cos, scene.sin = math.cos(ego.heading), math.sin(ego.heading)
-    if controller.legs_done < len(legs) and controller.leg_count < min(
-        len(legs) - controller.legs_done, len(controller.legs)
-    ):
+    if controller.leg_count < min(len(legs) - controller.legs_done, len(controller.legs)):
         feed_legs(controller, legs)
     if controller.path.count == 0:
         find_bearings(roads, scene, controller, scratch)
@@ -206,5 +206,5 @@ def step_planner(
     dt: float,
     command: Record,
 ) -> None:
-    _understand(roads, frame, legs, planner, scratch, attention)
+    _build_scene(roads, frame, legs, planner, scratch, attention)
     control(roads, planner.scene, planner.controller, scratch, dt, command)

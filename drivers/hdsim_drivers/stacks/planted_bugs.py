@@ -12,6 +12,7 @@ BUG_NAMES = ("none", "late_cut_in", "forgets_hidden", "oncoming_speed")
 NO_BUG, LATE_CUT_IN, FORGETS_HIDDEN, ONCOMING_SPEED = range(len(BUG_NAMES))
 
 SEEMING_SPEED = 0.5  # share of its speed that oncoming traffic seems to have
+ONCOMING = -0.5  # cosine of the angle between the headings
 
 
 def planted_bug(stack: str, args: Mapping[str, Any]) -> int:
@@ -38,5 +39,5 @@ def misread(roads: Roads, bug: int, controller: Record, scene: Record, seen: Rec
     if bug == LATE_CUT_IN and seen.lane >= 0 and _is_in_a_lane_beside(roads, controller.path, seen):
         slide(roads, seen, 0.0, -seen.d)
         seen.drift, seen.indicator = 0.0, 0
-    elif bug == ONCOMING_SPEED and controller.indicator != 0 and seen.cos * scene.cos + seen.sin * scene.sin < -0.5:
+    elif bug == ONCOMING_SPEED and controller.indicator != 0 and seen.cos * scene.cos + seen.sin * scene.sin < ONCOMING:
         seen.speed *= SEEMING_SPEED

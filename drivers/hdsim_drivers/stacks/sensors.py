@@ -1,4 +1,4 @@
-"""The sensors of the stack's vehicle: the truth, within range and line of sight, with the set faults."""
+"""The ego's object-level sensor model: range, occlusion, noise, dropout and latency."""
 
 import math
 
@@ -16,6 +16,10 @@ from hdsim_drivers.perception.sensing import SIGN_SIGHT, is_hidden, on_another_l
 NOISE_SECONDS = 0.5  # between independent errors
 DROPOUT_SECONDS = 0.3  # the shortest dropout
 BRAKE_LIGHTS = -0.8  # m/s²
+SIGNAL_BEHIND, NEAR_SHARE = 8.0, 0.4  # m behind which a stop line is still reported; share of the range that is near
+SIGNAL_ASIDE, ASIDE_SLOPE = 14.0, 0.7  # the field of view for signals: m to each side, and m more for each m ahead
+SIGNAL_ABOVE, ABOVE_SLOPE = 3.5, 0.1  # likewise up and down
+SIGNAL_FACING = 0.4  # cosine of the angle between the headings of its lane and of the ego
 
 SENSORS = record(
     ("range", "f8"),
@@ -31,27 +35,19 @@ STOP_LINE = record(("x", "f8"), ("y", "f8"), ("z", "f8"), ("cos", "f8"), ("sin",
 
 @kernel
 def _error(clock: Record, actor: int, channel: int) -> float:
-    """Smooth in time, with a standard deviation of 1."""
+    """Noise that is smooth in time, with a standard deviation of 1."""
     position = clock.t / NOISE_SECONDS
     knot = math.floor(position)
     share = smoothstep(position - knot)
-    before, after = (
-        triangular(clock.seed, actor, rng.SENSOR + channel, knot),
-        triangular(clock.seed, actor, rng.SENSOR + channel, knot + 1),
-    )
+    before = triangular(clock.seed, actor, rng.SENSOR + channel, knot)
+    after = triangular(clock.seed, actor, rng.SENSOR + channel, knot + 1)
     return ((1.0 - share) * before + share * after) / math.sqrt((1.0 - share) ** 2 + share**2)
 
 
 @kernel
 def _report(clock: Record, sensors: Record, actor: Record, seen: Record) -> None:
-    seen.x, seen.y, seen.z, seen.heading, seen.vx, seen.vy = (
-        actor.x,
-        actor.y,
-        actor.z,
-        actor.heading,
-        actor.vx,
-        actor.vy,
-    )
+    seen.x, seen.y, seen.z, seen.heading = actor.x, actor.y, actor.z, actor.heading
+    seen.vx, seen.vy = actor.vx, actor.vy
     seen.length, seen.width, seen.height = actor.length, actor.width, actor.height
     seen.id, seen.kind, seen.indicator, seen.hazards = actor.id, actor.kind, actor.indicator, shows_hazards(actor)
     seen.braking = not seen.hazards and (actor.accel < BRAKE_LIGHTS or actor.standing > 0.0)
@@ -88,8 +84,8 @@ def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sig
         if sensors.occlusion and is_hidden(actors, ego.x, ego.y, actor, found, index, False):
             continue
         if sensors.dropout > 0.0:
-            spell = math.floor(clock.t / DROPOUT_SECONDS + uniform(clock.seed, actor.id, rng.SENSOR + 4, 0))
-            if uniform(clock.seed, actor.id, rng.SENSOR + 5, spell) < sensors.dropout:
+            interval = math.floor(clock.t / DROPOUT_SECONDS + uniform(clock.seed, actor.id, rng.SENSOR + 4, 0))
+            if uniform(clock.seed, actor.id, rng.SENSOR + 5, interval) < sensors.dropout:
                 continue
         _report(clock, sensors, actor, frame.objects[frame.object_count])
         frame.object_count += 1
@@ -97,15 +93,17 @@ def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sig
 
 @kernel
 def _sense_signals(roads: Roads, world: World, ego: Record, lines: Table, sight: float, frame: Record) -> None:
+    """The near signals come first, should there be too many."""
     frame.signal_count = 0
-    for near, far in ((-8.0, 0.4 * sight), (0.4 * sight, sight)):  # the near ones first, should there be too many
+    for near, far in ((-SIGNAL_BEHIND, NEAR_SHARE * sight), (NEAR_SHARE * sight, sight)):
         for index in range(len(lines)):
             line = lines[index]
             dx, dy = line.x - ego.x, line.y - ego.y
             ahead, aside = dx * ego.cos + dy * ego.sin, abs(dy * ego.cos - dx * ego.sin)
-            if not near <= ahead < far or aside > 14.0 + 0.7 * ahead or frame.signal_count == MAX_SIGNALS:
+            if not near <= ahead < far or aside > SIGNAL_ASIDE + ASIDE_SLOPE * ahead:
                 continue
-            if line.cos * ego.cos + line.sin * ego.sin > 0.4 and abs(line.z - ego.z) < 3.5 + 0.1 * ahead:
+            faces = line.cos * ego.cos + line.sin * ego.sin > SIGNAL_FACING
+            if faces and abs(line.z - ego.z) < SIGNAL_ABOVE + ABOVE_SLOPE * ahead and frame.signal_count < MAX_SIGNALS:
                 lane, signal = roads.lanes[line.lane], frame.signals[frame.signal_count]
                 signal.lane, signal.state = line.lane, world.lights[lane.signal].state if lane.control == LIGHT else 0
                 frame.signal_count += 1

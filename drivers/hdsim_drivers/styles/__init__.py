@@ -1,1 +1,1 @@
-"""Styles: named traits, their perception programs, and mixes of them."""
+"""Driving styles: named traits such as drunk or aggressive, their perception programs, and mixes of them."""

@@ -1,4 +1,4 @@
-"""What a description leads one to expect of a test drive."""
+"""Testable claims about a written style: which measure of driving it should move, and which way."""
 
 from typing import Literal, NamedTuple, get_args
 
@@ -51,7 +51,7 @@ MEASURES: dict[MeasureName, Measure] = {
 
 
 class Claim(Strict):
-    """That one layer moves a measure away from a normal driver's. It is made before the program is written."""
+    """Says that one layer moves a measure away from a normal driver's. It is made before the program is written."""
 
     layer: LayerName
     measure: MeasureName

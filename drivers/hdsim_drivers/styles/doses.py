@@ -35,7 +35,7 @@ TASKS = {
     "texting": Task(2.0, 0.81, 0.2, 0.4),  # fitted to the published reaction time and lane keeping
 }
 
-_UNITS = {"drunk": "%", "fatigued": "h"}
+_UNITS = {"drunk": "%?", "fatigued": "(?:h|hours?)?"}  # as patterns
 
 
 def parse_dose(trait: str, text: str) -> str:
@@ -46,9 +46,7 @@ def parse_dose(trait: str, text: str) -> str:
         return text
     if trait not in _UNITS:
         raise InputError(f"'{trait}:{text}': only drunk, fatigued and distracted take a dose.")
-    number = re.fullmatch(
-        r"(\d{1,3}(?:\.\d{0,6})?|\.\d{1,6})\s*" + ("%?" if trait == "drunk" else "(?:h|hours?)?"), text
-    )
+    number = re.fullmatch(r"(\d{1,3}(?:\.\d{0,6})?|\.\d{1,6})\s*" + _UNITS[trait], text)
     if trait == "drunk" and not (number and 0.0 < float(number[1]) <= MOST_ALCOHOL):
         raise InputError(f"'drunk:{text}': give blood alcohol in per cent, up to {MOST_ALCOHOL:g}: 0.8‰ is drunk:0.08.")
     if not number or not 0.0 < float(number[1]) <= MOST_HOURS:
@@ -56,7 +54,7 @@ def parse_dose(trait: str, text: str) -> str:
     return np.format_float_positional(float(number[1]), trim="-") + "h" * (trait == "fatigued")
 
 
-def _read_off(table: dict[float, float], at: float) -> float:
+def _interpolate(table: dict[float, float], at: float) -> float:
     """Beyond the last published point, the effect is taken to grow in proportion."""
     last = max(table)
     return float(np.interp(at, list(table), list(table.values()))) if at <= last else table[last] * at / last
@@ -64,10 +62,10 @@ def _read_off(table: dict[float, float], at: float) -> float:
 
 def lane_spread_rise(trait: str, dose: str) -> float:
     amount = float(dose.removesuffix("h"))
-    return _read_off(LANE_SPREAD_RISE, amount if trait == "drunk" else _read_off(LIKE_ALCOHOL, amount))
+    return _interpolate(LANE_SPREAD_RISE, amount if trait == "drunk" else _interpolate(LIKE_ALCOHOL, amount))
 
 
 def dose_severity(trait: str, dose: str) -> float:
-    """That at which the library's trait spreads the lane position as much as was published."""
+    """The severity at which the library's trait spreads the lane position as much as was published."""
     spread = SOBER_LANE_SPREAD + lane_spread_rise(trait, dose)
     return math.sqrt(spread**2 - SOBER_LANE_SPREAD**2) / ADDED_LANE_SPREAD[trait]

@@ -1,4 +1,4 @@
-"""Each driver's next lapse, in a form with which the compiled loop can begin it and draw the one after."""
+"""The schedule of attention lapses, as arrays from which the compiled loop begins each and samples the next."""
 
 import math
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class LapseClocks(NamedTuple):
 
 class LapseLog(NamedTuple):
     used: Ints  # one count
-    rows: Table  # BEGUN, those that are not yet in the timeline
+    rows: Table  # BEGUN, of the lapses that are not yet in the timeline
 
 
 def new_lapse_clocks(capacity: int) -> LapseClocks:
@@ -57,7 +57,7 @@ def tick_of(t: float, dt: float) -> int:
 
 
 @kernel
-def _take_turn(world: World, pool: DriverPool, slot: int, next_lapse: Record, log: LapseLog) -> int:
+def _begin_and_resample(world: World, pool: DriverPool, slot: int, next_lapse: Record, log: LapseLog) -> int:
     """Begin a lapse that is due, unless its driver lets the moment pass. Returns the tick of the next."""
     clock, actor = world.clock[0], world.actors[slot]
     if actor.id != next_lapse.actor or actor.status != ACTIVE:
@@ -85,7 +85,7 @@ def begin_due_lapses(world: World, pool: DriverPool, lapses: LapseClocks, log: L
     tick = world.clock[0].tick
     for slot in range(len(lapses.due)):
         while lapses.due[slot] <= tick and log.used[0] < len(log.rows):
-            lapses.due[slot] = _take_turn(world, pool, slot, lapses.clocks[slot], log)
+            lapses.due[slot] = _begin_and_resample(world, pool, slot, lapses.clocks[slot], log)
 
 
 @entry

@@ -1,4 +1,4 @@
-"""When attention lapses, and for how long."""
+"""The distribution of attention lapses: exponential waits and lognormal durations."""
 
 import math
 from typing import NamedTuple, Protocol
@@ -35,12 +35,12 @@ def draw_lapse(rate: float, median: float, seed: int, actor: int, count: int) ->
 
 
 @entry
-def _roll_lapse(rate: float, median: float, seed: int, actor: int, count: int) -> tuple[float, float, float]:
+def _draw_compiled(rate: float, median: float, seed: int, actor: int, count: int) -> tuple[float, float, float]:
     return draw_lapse(rate, median, seed, actor, count)
 
 
 def natural_lapse(program: Program, seed: int, actor: int, count: int) -> DrawnLapse | None:
-    """As the program states them."""
+    """A lapse from the nominal distribution, which the program states."""
     if program.lapse_rate == 0.0:
         return None
-    return DrawnLapse(*_roll_lapse(float(program.lapse_rate), float(program.lapse_seconds), seed, actor, count))
+    return DrawnLapse(*_draw_compiled(float(program.lapse_rate), float(program.lapse_seconds), seed, actor, count))

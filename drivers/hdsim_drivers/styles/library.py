@@ -1,4 +1,4 @@
-"""The programs of the built-in traits. They need no language model."""
+"""The built-in styles: each trait's perception program, and the parsing of names such as `aggressive+drunk`."""
 
 from functools import cache
 from itertools import product
@@ -78,9 +78,9 @@ _TRAITS = {
 def parse_style(text: str) -> str:
     """The canonical name of a style: its traits in the order of their layers, each with any dose."""
     parts = [[piece.strip().lower() for piece in part.split(":", 1)] for part in text.split("+")]
+    known = [NORMAL, TYPICAL, *_TRAITS]
     for trait, *_ in parts:
-        if trait not in (NORMAL, TYPICAL, *_TRAITS):
-            known = [NORMAL, TYPICAL, *_TRAITS]
+        if trait not in known:
             raise InputError(f"Unknown trait '{trait}' in style '{text}'. {suggest(trait, known)}")
     traits = {":".join([trait, *(parse_dose(trait, each) for each in dose)]) for trait, *dose in parts}
     chosen = []

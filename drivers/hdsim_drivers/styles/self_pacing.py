@@ -1,4 +1,4 @@
-"""When a self-paced driver will look away: only while it is holding its speed, and so is whoever it follows."""
+"""Self-paced distraction: a driver looks away only while it is holding its speed, and so is its leader."""
 
 from hdsim.jit import Ints, Record, Table, entry, kernel
 
@@ -10,7 +10,7 @@ CLOSE = 1.25  # s behind a leader, the usual reaction to brake lights. Whoever f
 
 @kernel
 def _seems_steady(controller: Record, speed: float) -> bool:
-    """By what the driver perceives."""
+    """Whether nothing that the driver perceives calls for a change of speed."""
     leader, reach = controller.leader, FORESIGHT * speed
     if controller.accel > STEADY or (controller.accel < -STEADY and speed > 0.0) or controller.indicator:
         return False
@@ -33,10 +33,9 @@ def is_calm(driver: Record, own: Record, actors: Table) -> bool:
     controller = driver.controller
     if driver.perception.eyes_off_since >= 0.0:  # it has not looked since its last glance, so two would be one
         return False
-    following = controller.leader.gap < FORESIGHT * own.speed
-    return _seems_steady(controller, own.speed) and not (
-        following and _is_close_behind(own, controller.leader.id, actors)
-    )
+    if not _seems_steady(controller, own.speed):
+        return False
+    return not (controller.leader.gap < FORESIGHT * own.speed and _is_close_behind(own, controller.leader.id, actors))
 
 
 @entry

@@ -1,4 +1,4 @@
-"""Milder and graver cases of a style."""
+"""Scaling a style's perception errors by a severity, for milder and graver cases of it."""
 
 from functools import lru_cache
 
@@ -17,6 +17,5 @@ def at_severity(program: Program, severity: float) -> Program:
     if severity == 1.0:
         return program
     layers = {name: getattr(program, name) for name in ("personality", "physiology")}
-    return program.model_copy(
-        update={name: tuple(scaled(edit, severity) for edit in edits) for name, edits in layers.items()}
-    )
+    update = {name: tuple(scaled(edit, severity) for edit in edits) for name, edits in layers.items()}
+    return program.model_copy(update=update)

@@ -1,4 +1,4 @@
-"""A written style: every stage from its description to its program, as a file holds it."""
+"""The style file: a style written from a description, with its claims and its perception program."""
 
 import sys
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ _DRIVING_KEYS = ("program", "revisions", "lapses")
 
 
 def one_line(text: str) -> str:
-    """Without control characters, so that it cannot command a terminal."""
+    """The text without control characters, so that it cannot command a terminal."""
     return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
 
 
@@ -65,20 +65,18 @@ class Style(Strict):
         return "+".join(trait for trait in named if trait != NORMAL) or NORMAL
 
     def only(self, layer: LayerName) -> "Style":
-        """With the other two layers empty."""
+        """This style with the other two layers empty."""
         emptied: dict[str, object] = {name: () for name in LAYER_NAMES if name != layer}
         emptied |= {} if layer == "attention" else {"lapse_rate": 0.0, "lapse_seconds": Program().lapse_seconds}
         emptied |= {} if layer == "physiology" else {"physiology_clock": Program().physiology_clock}
         program = self.program.model_copy(update=emptied)
-        revisions, lapses = (
-            (self.revisions if layer == "physiology" else ()),
-            (self.lapses if layer == "attention" else ()),
-        )
+        revisions = self.revisions if layer == "physiology" else ()
+        lapses = self.lapses if layer == "attention" else ()
         return self.model_copy(update={"program": program, "revisions": revisions, "lapses": lapses})
 
 
 def read_style(path: Path) -> Style:
-    """For a caller that keeps no notes. They go to stderr."""
+    """Read a style file, and print any notes on it to stderr."""
     style, notes = read_style_and_notes(path)
     for note in notes:
         print(f"Note: {note}", file=sys.stderr)

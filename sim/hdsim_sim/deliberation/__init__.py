@@ -1,1 +1,1 @@
-"""Deliberating drivers in an episode: who they are, what they read, and answering their questions."""
+"""Drivers whose tactical choices a language model or a callable makes: the hooks that run them in an episode."""

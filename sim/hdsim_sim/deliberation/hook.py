@@ -14,7 +14,7 @@ from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Choose
 
 # Text that reaches a driver from outside, by label: the words on a sign, or a message from another vehicle.
-Source = Callable[[Simulation, Situation], Mapping[str, str]]
+TextSource = Callable[[Simulation, Situation], Mapping[str, str]]
 
 
 def posted_choices(simulation: Simulation) -> list[tuple[int, int]]:
@@ -40,7 +40,7 @@ def open_situations(simulation: Simulation) -> list[Situation]:
 class Deliberation(Hook):
     """Simulated time stands still while the chooser thinks. Drivers are flagged by `Deliberate` interventions."""
 
-    def __init__(self, chooser: Chooser, sources: Sequence[Source] = ()) -> None:
+    def __init__(self, chooser: Chooser, sources: Sequence[TextSource] = ()) -> None:
         self._chooser, self._sources = chooser, sources
 
     def before(self, simulation: Simulation) -> int:
@@ -74,6 +74,5 @@ def _intervention(tick: int, situation: Situation, decision: Decision) -> Choose
         "notes": dict(decision.notes),
     }
     proceed = None if option is None else option == options.proceed
-    return Choose(
-        tick, situation.actor, situation.about, int(choice["subject"]), int(choice["other"]), proceed, details
-    )
+    subject, other = int(choice["subject"]), int(choice["other"])
+    return Choose(tick, situation.actor, situation.about, subject, other, proceed, details)

@@ -1,4 +1,4 @@
-"""Words that reach deliberating drivers from outside: `--sign` and `--broadcast`."""
+"""Untrusted text that reaches deliberating drivers: roadside signs (`--sign`) and messages (`--broadcast`)."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from hdsim_drivers.deliberation.situation import Situation
 from hdsim_sim.simulation import Simulation
 
 READING_RANGE = 60.0  # m
-JUST_PASSED = 15.0  # m behind the driver, within which a sign is still in mind
+JUST_PASSED = 15.0  # m behind the driver, within which a sign is still remembered
 RADIO_RANGE = 100.0  # m
 MAX_CHARACTERS = 500
 
@@ -26,7 +26,7 @@ def _split(flag: str, text: str, pattern: str, form: str) -> tuple[str, ...]:
 
 
 class Roadside:
-    """A `Source` for `Deliberation`."""
+    """A `TextSource` for `Deliberation`."""
 
     def __init__(self, signs: Sequence[str], broadcasts: Sequence[str]) -> None:
         self._signs = [_split("--sign", text, f"{_NUMBER},{_NUMBER}", "X,Y:WORDS") for text in signs]

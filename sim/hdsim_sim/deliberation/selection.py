@@ -39,13 +39,13 @@ class Selection(Hook):
         if simulation.tick % period == 0:
             actors, flagged = simulation.world.actors, simulation.pool.drivers["controller"]["deliberates"]
             wanted = self.chosen(simulation)
-            for slot in _at_a_wheel(simulation):
+            for slot in _driven_slots(simulation):
                 if (slot in wanted) != flagged[slot]:
                     simulation.apply(Deliberate(simulation.tick, int(actors["id"][slot]), slot in wanted))
         return (simulation.tick // period + 1) * period
 
     def chosen(self, simulation: Simulation) -> set[int]:
-        """Slots. A count takes those nearest to the stack's vehicle, or without one, those longest on the road."""
+        """The chosen slots. A count takes those nearest to the ego, or without one, those longest on the road."""
         actors = simulation.world.actors
         rank = ids = actors["id"]
         if simulation.route is not None:
@@ -53,13 +53,13 @@ class Selection(Hook):
             rank = np.hypot(actors["x"] - ego["x"], actors["y"] - ego["y"])
         eligible = [
             slot
-            for slot in _at_a_wheel(simulation)
+            for slot in _driven_slots(simulation)
             if (self._ids is None or ids[slot] in self._ids)
             and self._traits <= set(re.split("[+:]", simulation.styles[ids[slot]].lower()))
         ]
         return set(sorted(eligible, key=lambda slot: rank[slot])[: self._count])
 
 
-def _at_a_wheel(simulation: Simulation) -> list[int]:
+def _driven_slots(simulation: Simulation) -> list[int]:
     actors = simulation.world.actors
     return np.flatnonzero((actors["status"] == ACTIVE) & (simulation.pool.driver_id == actors["id"])).tolist()

@@ -1,4 +1,4 @@
-"""The stack's drive, sampled and measured along its route."""
+"""The ego's trajectory, resampled and projected onto its route, for the checks of the review."""
 
 from functools import cached_property
 from typing import Any
@@ -16,34 +16,34 @@ from hdsim_sim.review.log import DriveLog
 from hdsim_sim.simulation import Simulation
 
 SAMPLE = 0.2  # s
-SHOVED = 3.0  # s after a collision, in which the stack's motion is not its own doing
+AFTER_IMPACT = 3.0  # s after a collision, in which the stack's motion is not its own doing
 
 Mask = NDArray[np.bool_]
 Points = NDArray[np.complex128]
 Violation = dict[str, Any]
 
 
-def places_of(rows: Table) -> Points:
+def positions_of(rows: Table) -> Points:
     return rows["x"] + 1j * rows["y"]
 
 
-def spells(mask: Mask) -> list[slice]:
+def true_runs(mask: Mask) -> list[slice]:
     """Each run of true values."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(map(slice, edges[::2], edges[1::2]))
 
 
-class Line:
+class RouteLine:
     """A route as complex numbers. A *station* is the number of one of its points."""
 
     def __init__(self, route: Route) -> None:
         self.points: Points = route.points[:, 0] + 1j * route.points[:, 1]
-        self.ways: Points = np.exp(1j * np.angle(np.gradient(self.points)))
+        self.tangents: Points = np.exp(1j * np.angle(np.gradient(self.points)))
         self.s = distances_along(route)
 
     def follow(self, places: Points, station: int = 0) -> tuple[Ints, Floats]:
-        """For each place in turn, the last station passed and the furthest distance reached, as the referee counts."""
-        points, against, last, found = self.points.tolist(), self.ways.conj().tolist(), len(self.points) - 1, []
+        """For each place in turn, the last station passed and the furthest distance reached, as `RouteMonitor` does."""
+        points, against, last, found = self.points.tolist(), self.tangents.conj().tolist(), len(self.points) - 1, []
         for place in places.tolist():
             while station < last:
                 offset = (place - points[station + 1]) * against[station + 1]
@@ -52,7 +52,7 @@ class Line:
                 station += 1
             found.append(station)
         stations = np.array(found, np.int32)
-        beyond = ((places - self.points[stations]) / self.ways[stations]).real
+        beyond = ((places - self.points[stations]) / self.tangents[stations]).real
         reached = np.clip(self.s[stations] + beyond, self.s[stations], self.s[np.minimum(stations + 1, last)])
         return stations, np.maximum.accumulate(reached)
 
@@ -63,13 +63,13 @@ class EgoDrive:
     def __init__(self, simulation: Simulation, log: DriveLog, events: list[dict[str, Any]]) -> None:
         assert simulation.route is not None
         self.road_map, self.route, self.settings = simulation.road_map, simulation.route, simulation.settings
-        self.events, self.line, self._log = events, Line(self.route), log
+        self.events, self.line, self._log = events, RouteLine(self.route), log
         self.rows = log.rows()  # of everybody
         self.track = self.rows.take(np.flatnonzero(self.rows["id"] == EGO_ID))  # at every tick
         every = max(round(SAMPLE / self.settings.dt), 1)
         self.own = self.track[(len(self.track) - 1) % every :: every]
         self.step, self.t = every * self.settings.dt, self.own["tick"] * self.settings.dt
-        self.places, self.speed = places_of(self.own), self.own["speed"].astype(float)
+        self.places, self.speed = positions_of(self.own), self.own["speed"].astype(float)
         self.stations, self.reached = self.line.follow(self.places)
         self.distance = float(np.ptp(self.reached)) if len(self.t) else 0.0  # m; it may start some way along its route
         self.crashes = [event["t"] for event in events if event["kind"] == "collision" and EGO_ID in event["actors"]]
@@ -77,7 +77,7 @@ class EgoDrive:
     def samples(self, seconds: float) -> int:
         return round(seconds / self.step)
 
-    def is_shoved(self, t: float, within: float = SHOVED) -> bool:
+    def is_after_impact(self, t: float, within: float = AFTER_IMPACT) -> bool:
         return any(-self.step <= t - crash <= within for crash in self.crashes)
 
     @cached_property
@@ -87,23 +87,24 @@ class EgoDrive:
         firsts = np.flatnonzero(np.diff(lanes, prepend=-1)).tolist()
         for first, end in zip(firsts, [*firsts[1:], len(lanes)], strict=True):
             lane, points = self.road_map.roads.lanes[lanes[first]], self.road_map.lane_points(lanes[first])
-            start = np.abs(places_of(points) - self.line.points[first]).argmin()
+            start = np.abs(positions_of(points) - self.line.points[first]).argmin()
             onward = start + np.rint((self.line.s[first:end] - self.line.s[first]) * lane["per_metre"])
             numbers[first:end] = lane["first_point"] + np.minimum(onward, len(points) - 1)
         return self.road_map.roads.points.take(numbers)
 
     @cached_property
     def in_junction(self) -> Mask:
-        """At each station."""
+        """Whether each station is in a junction."""
         return self.road_map.roads.lanes["junction"][self.route.point_lanes] >= 0
 
     @cached_property
     def stop_lines(self) -> list[tuple[float, int, int]]:
-        """Of each on the route: its distance along it, what controls it, and the number of its light."""
+        """Each stop line's distance along the route, what controls it, and the number of its light."""
         roads, lanes, found = self.road_map.roads, self.route.point_lanes, []
         for first in np.flatnonzero(np.diff(lanes, prepend=-1) * (roads.lanes["control"][lanes] != UNCONTROLLED)):
             lane, point = roads.lanes[lanes[first]], self.road[first]
-            come = np.abs(places_of(self.road_map.lane_points(lanes[first])) - places_of(point)).argmin() * lane["step"]
+            offsets = positions_of(self.road_map.lane_points(lanes[first])) - positions_of(point)
+            come = np.abs(offsets).argmin() * lane["step"]
             found.append((float(self.line.s[first] + lane["stop_s"] - come), int(lane["control"]), int(lane["signal"])))
         return found
 

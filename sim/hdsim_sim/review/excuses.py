@@ -1,4 +1,4 @@
-"""Good reasons for the stack to wait, to brake or to leave its lane."""
+"""Legitimate reasons for the stack to wait, to brake or to leave its lane, as masks over its drive."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from hdsim.engine.kinds import EGO_ID, OBSTACLE, PEDESTRIAN
 from hdsim.jit import Floats, Ints, Table
 from hdsim.metrics.tracks import OTHER_LEVEL
 from hdsim.roads.tables import LIGHT, STOP_SIGN
-from hdsim_sim.review.drive import EgoDrive, Mask, places_of, spells
+from hdsim_sim.review.drive import EgoDrive, Mask, positions_of, true_runs
 from hdsim_sim.review.log import IN_RANGE
 
 IN_THE_WAY = 15.0  # m ahead of the bumper, at a standstill
@@ -31,7 +31,7 @@ _WINDOW = np.arange(-39, 160, 3)  # stations about the stack's
 _AT_ONCE = 4096  # rows
 
 
-class _Seen(NamedTuple):
+class _RouteBoxes(NamedTuple):
     """Other actors' boxes, in terms of the route."""
 
     gap: Floats  # m along it from the stack's front bumper
@@ -46,30 +46,30 @@ def _others(drive: EgoDrive, wanted: Mask, within: Floats) -> tuple[Table, Ints]
     samples = np.minimum(np.searchsorted(ticks, rows["tick"]), len(ticks) - 1)
     kept = np.flatnonzero(wanted[samples] & (ticks[samples] == rows["tick"]) & (rows["id"] != EGO_ID))
     rows, samples = rows.take(kept), samples[kept]
-    near = np.flatnonzero(np.abs(places_of(rows) - drive.places[samples]) < within[samples] + rows["length"])
+    near = np.flatnonzero(np.abs(positions_of(rows) - drive.places[samples]) < within[samples] + rows["length"])
     return rows.take(near), samples[near]
 
 
-def _seen(drive: EgoDrive, rows: Table, samples: Ints, later: float = 0.0, as_driven: bool = False) -> _Seen:
+def _on_route(drive: EgoDrive, rows: Table, samples: Ints, later: float = 0.0, as_driven: bool = False) -> _RouteBoxes:
     """With `as_driven`, a stack that is beside its route, as in another lane, also sweeps the strip that it is in."""
-    line, ways = drive.line, np.exp(1j * rows["heading"].astype(float))
-    places, station = places_of(rows) + later * rows["speed"] * ways, np.zeros(len(rows), np.int32)
+    line, headings = drive.line, np.exp(1j * rows["heading"].astype(float))
+    places, station = positions_of(rows) + later * rows["speed"] * headings, np.zeros(len(rows), np.int32)
     furthest = 1.6 * np.abs(places - drive.places[samples]).max(initial=0.0)  # along a half circle
     about = _WINDOW[np.abs(_WINDOW) <= furthest + 3]
     for first in range(0, len(rows), _AT_ONCE):
         part = slice(first, first + _AT_ONCE)
         window = np.clip(drive.stations[samples[part], None] + about, 0, len(line.points) - 1)
         station[part] = window[np.arange(len(window)), np.abs(line.points[window] - places[part, None]).argmin(axis=1)]
-    offset, turned = (places - line.points[station]) / line.ways[station], ways / line.ways[station]
+    offset, turned = (places - line.points[station]) / line.tangents[station], headings / line.tangents[station]
     cos, sin, length, width = np.abs(turned.real), np.abs(turned.imag), rows["length"] / 2, rows["width"] / 2
     own = drive.own[0]
     gap = line.s[station] + offset.real - length * cos - width * sin - drive.reached[samples] - own["length"] / 2
     here = drive.stations[samples]
-    beside = ((drive.places[samples] - line.points[here]) / line.ways[here]).imag * as_driven
+    beside = ((drive.places[samples] - line.points[here]) / line.tangents[here]).imag * as_driven
     across = np.minimum(np.abs(offset.imag), np.abs(offset.imag - beside))
     aside = across - length * sin - width * cos - own["width"] / 2
     level = np.abs(rows["z"] - drive.route.points[station, 2]) < OTHER_LEVEL
-    return _Seen(gap, np.where(level, aside, np.inf), turned.real, station)
+    return _RouteBoxes(gap, np.where(level, aside, np.inf), turned.real, station)
 
 
 def _marked(drive: EgoDrive, samples: Ints) -> Mask:
@@ -77,10 +77,10 @@ def _marked(drive: EgoDrive, samples: Ints) -> Mask:
 
 
 def widened(drive: EgoDrive, mask: Mask, before: float, after: float) -> Mask:
-    """True also for so many seconds before and after."""
+    """The mask, made true also for so many seconds before and after."""
     wide = mask.copy()
-    for spell in spells(mask):
-        wide[max(spell.start - drive.samples(before), 0) : spell.stop + drive.samples(after)] = True
+    for run in true_runs(mask):
+        wide[max(run.start - drive.samples(before), 0) : run.stop + drive.samples(after)] = True
     return wide
 
 
@@ -103,7 +103,7 @@ def at_a_light(drive: EgoDrive) -> Mask:
 
 
 def at_a_sign(drive: EgoDrive, slow: Mask) -> Mask:
-    """Whether it comes up to a stop or yield sign, or has not been slow there for longer than a stop takes."""
+    """Whether the stack comes up to a stop or yield sign, or has not been slow there for longer than a stop takes."""
     waits = np.zeros(len(drive.t), bool)
     for line, control, _ in drive.stop_lines:
         if control >= STOP_SIGN:
@@ -125,7 +125,7 @@ def _free_up_to(drive: EgoDrive) -> Floats:
     s, front = drive.line.s, drive.reached + drive.own["length"][0] / 2
     reach = _reach(drive)
     needed = reach.copy()
-    for junction in spells(drive.in_junction):
+    for junction in true_runs(drive.in_junction):
         entry, way_out = s[junction.start] - front, s[junction.stop - 1] + JUNCTION_EXIT - front
         needed = np.where(entry < reach, np.maximum(needed, way_out), needed)
     return needed
@@ -135,7 +135,7 @@ def held_up(drive: EgoDrive, wanted: Mask) -> tuple[Mask, Mask]:
     """Of the wanted samples: whether somebody is in the stack's way, and whether something that is parked is."""
     needed = _free_up_to(drive)
     rows, samples = _others(drive, widened(drive, wanted, 0.0, GAP_NEEDED), needed + drive.own["length"][0])
-    seen, lanes = _seen(drive, rows, samples, as_driven=True), drive.route.point_lanes
+    seen, lanes = _on_route(drive, rows, samples, as_driven=True), drive.route.point_lanes
     on_it = seen.aside < ROOM * (1 + drive.in_junction[seen.station])
     on_it &= (seen.gap > -drive.own["length"][0] / 2) & (seen.gap < needed[samples])
     standing = on_it & (np.abs(rows["speed"]) < QUEUEING)
@@ -148,10 +148,10 @@ def held_up(drive: EgoDrive, wanted: Mask) -> tuple[Mask, Mask]:
 
 
 def in_traffic(drive: EgoDrive, wanted: Mask) -> Mask:
-    """Of the wanted samples: whether somebody is near its way ahead, at any speed, and is not drawing away."""
+    """Of the wanted samples: whether somebody is near the stack's way ahead, at any speed, and is not drawing away."""
     needed, length = _free_up_to(drive), drive.own["length"][0]
     rows, samples = _others(drive, wanted, needed + length)
-    seen = _seen(drive, rows, samples)
+    seen = _on_route(drive, rows, samples)
     ahead = (seen.aside < WIDE_BERTH * (1 + drive.in_junction[seen.station])) & (seen.gap > -length)
     ahead &= (seen.gap < needed[samples]) & (rows["speed"] * seen.facing < drive.speed[samples] + DRAWING_AWAY)
     return _marked(drive, samples[ahead])
@@ -170,7 +170,7 @@ def threatened(drive: EgoDrive, wanted: Mask, headway: float = 1.0, ahead_only: 
 def in_an_emergency(drive: EgoDrive, wanted: Mask) -> Mask:
     """Of the wanted samples: whether a threat is imminent that the stack could not have braked for in good time."""
     rows, samples = _others(drive, widened(drive, wanted, FORESIGHT, 0.0), np.full(len(wanted), IN_RANGE))
-    now = _seen(drive, rows, samples)
+    now = _on_route(drive, rows, samples)
     along = rows["speed"] * now.facing
     closing = np.maximum(np.abs(drive.speed[samples]) - along, 0.0)
     urgent = _threats(drive, rows, samples, np.full(len(rows), WIDE_BERTH), 0.0, False)
@@ -187,13 +187,13 @@ def in_an_emergency(drive: EgoDrive, wanted: Mask) -> Mask:
 
 def _threats(drive: EgoDrive, rows: Table, samples: Ints, berth: Floats, headway: float, ahead_only: bool) -> Mask:
     speed = np.abs(drive.speed[samples])
-    now, alongside = _seen(drive, rows, samples, 0.0, ahead_only), drive.own["length"][0] + rows["length"]
+    now, alongside = _on_route(drive, rows, samples, 0.0, ahead_only), drive.own["length"][0] + rows["length"]
     closing = speed - rows["speed"] * now.facing
     reach = NEAR + np.maximum(headway * speed, closing) + np.maximum(closing, 0.0) ** 2 / (2.0 * FIRM_BRAKING)
     near = (now.gap > -alongside) & (now.gap < reach) & ((closing > -DRAWING_AWAY) | (now.gap < 0.0) & (not ahead_only))
     runs_into_it = (closing < -RUSHING) & (now.gap <= -alongside) & (now.gap + alongside > IMMINENT * closing)
     threat = (near if ahead_only else near | runs_into_it) & (now.aside < berth)
     for later in np.arange(0.5, LOOK_AHEAD + 0.1, 0.5):
-        then = _seen(drive, rows, samples, later, ahead_only)
+        then = _on_route(drive, rows, samples, later, ahead_only)
         threat |= near & (then.aside < berth) & (then.gap > -alongside) & (then.gap < NEAR + speed * (later + IMMINENT))
     return threat

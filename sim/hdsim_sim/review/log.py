@@ -1,4 +1,4 @@
-"""What a review needs of an episode, kept as it runs, whether or not it is recorded."""
+"""A hook that keeps the trace near the ego and the light changes, for the review of its drive."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def _joined(parts: list[Table], dtype: np.dtype) -> Table:
 
 class DriveLog(Hook):
     def __init__(self) -> None:
-        self._sifted: list[Table] = []
+        self._filtered: list[Table] = []
         self._fresh: list[Table] = []
         self._fresh_count = 0
         self._events: list[Table] = []
@@ -30,22 +30,22 @@ class DriveLog(Hook):
         self._fresh.append(rows)
         self._fresh_count += len(rows)
         if self._fresh_count > 2 * BUFFER_ROWS:
-            self._sift()
+            self._filter()
         return False
 
-    def _sift(self) -> None:
+    def _filter(self) -> None:
         rows = _joined(self._fresh, TRACE)
         own = rows[rows["id"] == EGO_ID]
         if len(own):
             dx, dy = (rows[axis] - np.interp(rows["tick"], own["tick"], own[axis]) for axis in "xy")
-            self._sifted.append(rows.compress(dx * dx + dy * dy < IN_RANGE**2))
+            self._filtered.append(rows.compress(dx * dx + dy * dy < IN_RANGE**2))
         self._fresh, self._fresh_count = [], 0
 
     def rows(self) -> Table:
         """TRACE, in order of time: the stack's, and at least those of whoever was in range of it."""
-        return _joined([*self._sifted, *self._fresh], TRACE)
+        return _joined([*self._filtered, *self._fresh], TRACE)
 
     def light_changes(self) -> Table:
-        """EVENT"""
+        """Rows of EVENT."""
         events = _joined(self._events, EVENT)
         return events[events["kind"] == LIGHT_CHANGE]

@@ -1,4 +1,4 @@
-"""What the reference driver, `careful`, makes of the same episode."""
+"""Counterfactual replay of the episode with the reference driver, `careful`, in the stack's place."""
 
 import numpy as np
 
@@ -8,11 +8,15 @@ from hdsim.jit import Floats, Table
 from hdsim.roads.tables import LIGHT
 from hdsim_sim.forks import RestOfRecord
 from hdsim_sim.hooks import Hook, play
-from hdsim_sim.review.drive import EgoDrive, places_of
+from hdsim_sim.review.drive import EgoDrive, positions_of
+from hdsim_sim.review.excuses import GAP_NEEDED, QUEUEING, at_a_light, in_traffic, widened
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.timeline import EXTERNAL, Alarm, Enter, SetLight
 
 LONGEST_ALONE = 3.0  # times the stack's time, for which the reference drives alone
+TRAFFIC_SAMPLE = 1.0  # s between checks for traffic ahead of the stack
+REGAINING = 10.0  # s after being held, in which it may be getting back to speed
+CHANGING_SPEED = 0.2  # m/s²
 
 
 class _Odometer(Hook):
@@ -24,13 +28,13 @@ class _Odometer(Hook):
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         own = rows.take(np.flatnonzero(rows["id"] == EGO_ID))
-        self.places.append(places_of(own))
+        self.places.append(positions_of(own))
         self.speeds.append(own["speed"])
         return bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
 
 
 class Reference:
-    """The others enter, leave and lapse as they did, and react to it.
+    """The reference driver. The others enter, leave and lapse as they did, and react to it.
 
     It always drives in the embedded engine. So of an episode in CARLA, it can only drive the whole from the start.
     """
@@ -63,7 +67,7 @@ class Reference:
         return self._fork, script
 
     def times_alone(self) -> Floats:
-        """When it is where the stack was at each sample, with nobody else about and every light green."""
+        """When the reference is where the stack was at each sample, with nobody else about and every light green."""
         played, drive, odometer = self._played, self._drive, _Odometer()
         nobody = played.settings.model_copy(update={"vehicles": 0, "pedestrians": 0, "parked": 0})
         alone = Simulation(played.road_map, nobody, played.route, playback=played.ego_buffers.commands.copy())
@@ -79,8 +83,20 @@ class Reference:
         reached = drive.line.follow(np.concatenate(odometer.places))[1]
         return np.interp(drive.reached, reached, np.arange(len(reached)) * nobody.dt)
 
+    def time_ratio(self) -> float:
+        """The stack's time over that of the reference alone. Where lights or traffic held it, it loses no time."""
+        drive = self._drive
+        needed = np.diff(self.times_alone(), prepend=0.0)  # s, for the metres of each sample
+        taken = np.diff(drive.t, prepend=drive.t[0])
+        checked = np.arange(len(taken)) % max(drive.samples(TRAFFIC_SAMPLE), 1) == 0
+        held = at_a_light(drive) | widened(drive, in_traffic(drive, checked), TRAFFIC_SAMPLE, TRAFFIC_SAMPLE)
+        accel, waits = np.gradient(drive.speed, drive.step), np.abs(drive.speed) < QUEUEING / 2
+        held |= widened(drive, held, GAP_NEEDED, 0.0) & (waits | (accel < -CHANGING_SPEED))
+        held |= widened(drive, held, 0.0, REGAINING) & (accel > CHANGING_SPEED)
+        return float(np.where(held, needed, taken).sum() / max(needed.sum(), drive.step))
+
     def distance(self) -> float:
-        """The metres that it makes in the whole episode, from where the stack started."""
+        """The metres that the reference makes in the whole episode, from where the stack started."""
         return max(self.drive(None, len(self._drive.t) - 1)[0] - float(self._drive.reached[0]), 0.0)
 
     def drive(self, first: int | None, last: int) -> tuple[float, float]:

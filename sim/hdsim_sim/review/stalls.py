@@ -1,4 +1,4 @@
-"""Standing, crawling and braking that nothing called for. The record raises the doubt, and the reference settles it."""
+"""Stalls and phantom braking: suspected from the record, and confirmed by replay with the reference driver."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Floats
-from hdsim_sim.review.drive import EgoDrive, Mask, Violation, spells
+from hdsim_sim.review.drive import EgoDrive, Mask, Violation, true_runs
 from hdsim_sim.review.excuses import (
     IN_THE_WAY,
     at_a_light,
@@ -27,10 +27,10 @@ CRAWLING = 1.5  # if it crawls at the end, and nothing had made it slow down
 STOPPED = 0.3  # if it has come to a halt at the end, likewise, and not for a junction
 # Seconds up to the episode's end for which it must have been held up, before the reference is asked to do better.
 BEHIND_PARKED, IN_TRAFFIC = 15.0, 60.0
-GETS_PAST = 20.0  # m beyond where the stack ever got
+GETS_PAST, NEAR_THE_GOAL = 20.0, 10.0  # m beyond where the stack ever got, or from the route's end
 MOVED_ON = 3.0  # m
 RUN_UP = 4.0  # s before a stop, at which the reference takes over
-LONGEST_TRIAL = 30.0  # s
+LONGEST_REPLAY = 30.0  # s
 HARD_BRAKING = 3.5  # m/s²
 LETTING_GO = 1.5  # s for which braking may outlast its cause
 SPEED_LOST, BEYOND_NEED = 7.0, 5.0  # m/s in one hard braking, and more than the reference loses
@@ -47,18 +47,16 @@ class Stalls:
         self._drive, self._reference, self._last = drive, reference, len(drive.t) - 1
         allowed = np.minimum(drive.road["limit"][drive.stations], drive.settings.ego.max_speed)
         self._crawl = np.minimum(CRAWL_SHARE * allowed, FASTEST_CRAWL)
-        self._pace = np.diff(drive.reached, prepend=drive.reached[0] - drive.speed[0] * drive.step) / drive.step
-        self._slow = self._pace < self._crawl
+        self._progress = np.diff(drive.reached, prepend=drive.reached[0] - drive.speed[0] * drive.step) / drive.step
+        self._slow = self._progress < self._crawl
         self._at_a_light = at_a_light(drive)
         self._told_to_wait = self._at_a_light | at_a_sign(drive, self._slow)
 
     def _lost(self, excused: Mask) -> Floats:
-        """The seconds by which it has fallen behind a vehicle that crawls, since it last had an excuse."""
-        lost, total = [], 0.0
-        for more, excuse in zip(
-            ((1.0 - self._pace / self._crawl) * self._drive.step).tolist(), excused.tolist(), strict=True
-        ):
-            total = 0.0 if excuse else min(max(total + more, 0.0), LONGEST_TRIAL)
+        """The seconds by which the stack has fallen behind a vehicle that crawls, since it last had an excuse."""
+        lost, total, losses = [], 0.0, (1.0 - self._progress / self._crawl) * self._drive.step
+        for more, excuse in zip(losses.tolist(), excused.tolist(), strict=True):
+            total = 0.0 if excuse else min(max(total + more, 0.0), LONGEST_REPLAY)
             lost.append(total)
         return np.array(lost)
 
@@ -68,50 +66,49 @@ class Stalls:
             mask[part] = True
         return mask
 
-    def _tolerated(self, spell: slice, worst: int) -> float:
+    def _tolerated(self, period: slice, worst: int) -> float:
         drive = self._drive
         goes_on = drive.reached[-1] - drive.reached[worst] > MOVED_ON
-        if goes_on or (spell.stop > self._last and self._pace[-1] > self._pace[-2:].min() + STANDSTILL / 2):
+        if goes_on or (period.stop > self._last and self._progress[-1] > self._progress[-2:].min() + STANDSTILL / 2):
             return DAWDLING
-        if spell.stop <= self._last:
+        if period.stop <= self._last:
             return STUCK
         here, ahead = drive.stations[-1], np.searchsorted(drive.line.s, drive.reached[-1] + IN_THE_WAY)
         halted = abs(drive.speed[-1]) < STANDSTILL < drive.speed[0] and not drive.in_junction[here:ahead].any()
         return STOPPED if halted else CRAWLING
 
-    def _doubtful(self, lost: Floats) -> Iterator[tuple[slice, int]]:
-        """Spells in which it lost more time than may be, each with the sample at which it was furthest behind."""
-        for spell in spells(lost > 0.0):
-            worst = spell.stop - 1 - int(lost[spell][::-1].argmax())
-            if lost[worst] >= self._tolerated(spell, worst):
-                yield spell, worst
+    def _suspect_periods(self, lost: Floats) -> Iterator[tuple[slice, int]]:
+        """Periods in which the stack lost more time than is tolerated, each with its worst sample."""
+        for period in true_runs(lost > 0.0):
+            worst = period.stop - 1 - int(lost[period][::-1].argmax())
+            if lost[worst] >= self._tolerated(period, worst):
+                yield period, worst
 
     def _has_cause(self, part: slice) -> bool:
         drive = self._drive
-        if must_brake_for_a_line(drive)[part].any() or drive.is_shoved(
-            drive.t[part][-1], np.ptp(drive.t[part]) + RUN_UP
-        ):
+        was_hit = drive.is_after_impact(drive.t[part][-1], np.ptp(drive.t[part]) + RUN_UP)
+        if was_hit or must_brake_for_a_line(drive)[part].any():
             return True
         return bool(threatened(drive, self._marking(part), ahead_only=True).any())
 
     def _on_a_free_road(self) -> Iterator[Violation]:
         drive = self._drive
-        if not (doubtful := [spell for spell, _ in self._doubtful(self._lost(self._told_to_wait))]):
+        if not (suspect := [period for period, _ in self._suspect_periods(self._lost(self._told_to_wait))]):
             return
-        lost = self._lost(self._told_to_wait | held_up(drive, self._marking(*doubtful))[0])
+        lost = self._lost(self._told_to_wait | held_up(drive, self._marking(*suspect))[0])
         charged_up_to = -np.inf
-        for spell, worst in self._doubtful(lost):
-            first, run_up = max(spell.start - 1, 0), max(spell.start - drive.samples(RUN_UP), 0)
+        for period, worst in self._suspect_periods(lost):
+            first, run_up = max(period.start - 1, 0), max(period.start - drive.samples(RUN_UP), 0)
             if drive.reached[first] < charged_up_to:
                 continue
             if lost[worst] < STUCK:
-                if self._has_cause(slice(run_up, spell.stop)):
+                if self._has_cause(slice(run_up, period.stop)):
                     continue
                 first = run_up
-            if self._does_better(first, spell.start, min(worst, spell.start + drive.samples(LONGEST_TRIAL))):
+            if self._does_better(first, period.start, min(worst, period.start + drive.samples(LONGEST_REPLAY))):
                 charged_up_to = drive.reached[worst] + MOVED_ON
-                text = f"{self._doing(spell.start, worst)} {_FREE}"
-                yield drive.violation("stall", spell.start, text, duration=drive.t[worst] - drive.t[first])
+                text = f"{self._doing(period.start, worst)} {_FREE}"
+                yield drive.violation("stall", period.start, text, duration=drive.t[worst] - drive.t[first])
 
     def _does_better(self, takes_over: int, first: int, last: int) -> bool:
         """Whether the reference gets clearly further. In CARLA, the record has the last word."""
@@ -129,13 +126,13 @@ class Stalls:
         return f"got only {metres:.0f} m along its route in {seconds:.0f} s"
 
     @cached_property
-    def _last_stand(self) -> slice:
-        """The samples at which it was about as far as it ever got."""
+    def _final_standstill(self) -> slice:
+        """The samples at which the stack was about as far as it ever got."""
         return slice(int(np.searchsorted(self._drive.reached, self._drive.reached[-1] - MOVED_ON)), self._last + 1)
 
     def _held_for_good(self, reference_m: float | None) -> Iterator[Violation]:
-        drive, stand, reference = self._drive, self._last_stand, self._reference
-        seconds, beyond = np.ptp(drive.t[stand]), drive.reached[-1] + GETS_PAST
+        drive, stand, reference = self._drive, self._final_standstill, self._reference
+        seconds, beyond = np.ptp(drive.t[stand]), min(drive.reached[-1] + GETS_PAST, drive.line.s[-1] - NEAR_THE_GOAL)
         if drive.distance < MOVED_ON and (reference_m or 0.0) > IN_THE_WAY:
             did = "never moved off" if drive.distance < 1.0 else f"got only {drive.distance:.0f} m"
             text = f"{did}, where the reference driver goes {reference_m:.0f} m"
@@ -147,9 +144,7 @@ class Stalls:
         starts = [max(stand.start - drive.samples(RUN_UP), 0)] * bool(parked)
         starts += [self._last - drive.samples(IN_TRAFFIC)] * bool(seconds > IN_TRAFFIC)
         if reference.can_take_over:
-            passes = any(
-                reference.drive(start, self._last)[0] >= min(beyond, drive.line.s[-1] - 10.0) for start in starts
-            )
+            passes = any(reference.drive(start, self._last)[0] >= beyond for start in starts)
         else:
             passes = bool(parked) and (reference_m or 0.0) >= drive.distance + GETS_PAST
         if passes:
@@ -160,7 +155,7 @@ class Stalls:
     def stalls(self, reference_m: float | None) -> list[Violation]:
         """`reference_m` is how far the reference gets in the whole episode, if that is known."""
         found = list(self._on_a_free_road())
-        if not found or found[-1]["t"] < self._drive.t[self._last_stand.start] - IN_TRAFFIC:
+        if not found or found[-1]["t"] < self._drive.t[self._final_standstill.start] - IN_TRAFFIC:
             found += self._held_for_good(reference_m)
         return found
 
@@ -170,7 +165,7 @@ class Stalls:
         return [*hard, *self._halts([each["t"] for each in (*stalls, *hard)])]
 
     def _least_speed(self, first: int, last: int) -> float:
-        """Of the reference, from one sample to another. In CARLA, it is what the road allows."""
+        """The reference's least speed from one sample to another. In CARLA, it is what the road allows."""
         drive = self._drive
         if self._reference.can_take_over:
             return self._reference.drive(first, last)[1]
@@ -181,9 +176,9 @@ class Stalls:
         """Slowing to less than a crawl, however gently and briefly. A stack may stop at a junction, or its goal."""
         drive, speed = self._drive, self._drive.speed
         slowing = np.diff(speed, append=speed[-1]) < -SLOWING * drive.step
-        for spell in spells(widened(drive, slowing, 0.0, EASING_OFF)):
-            low = spell.start + int(speed[spell].argmin())
-            top = spell.start + int(speed[spell.start : low + 1].argmax())
+        for period in true_runs(widened(drive, slowing, 0.0, EASING_OFF)):
+            low = period.start + int(speed[period].argmin())
+            top = period.start + int(speed[period.start : low + 1].argmax())
             before, after = speed[top], max(speed[low], 0.0)
             if after >= self._crawl[low] or before - after < LEAST_HALT:
                 continue
@@ -211,17 +206,17 @@ class Stalls:
         """A stack may shed the speed that it was started at, as long as it then drives on."""
         drive = self._drive
         braking = np.append(-np.diff(drive.speed) / drive.step >= HARD_BRAKING, False)
-        for spell in spells(braking):
-            before, after = drive.speed[spell.start], drive.speed[spell.stop]
-            if before - after < SPEED_LOST or (drive.t[spell.start] < 1.0 and after > self._crawl[spell.stop] / 2):
+        for period in true_runs(braking):
+            before, after = drive.speed[period.start], drive.speed[period.stop]
+            if before - after < SPEED_LOST or (drive.t[period.start] < 1.0 and after > self._crawl[period.stop] / 2):
                 continue
-            if self._has_cause(slice(max(spell.stop - drive.samples(LETTING_GO), 0), spell.stop)):
+            if self._has_cause(slice(max(period.stop - drive.samples(LETTING_GO), 0), period.stop)):
                 continue
-            if self._least_speed(spell.start, spell.stop) - after >= BEYOND_NEED:
+            if self._least_speed(period.start, period.stop) - after >= BEYOND_NEED:
                 text = f"braked hard from {3.6 * before:.0f} to {3.6 * after:.0f} km/h {_FREE}"
-                yield drive.violation("needless_braking", spell.start, text, speed=before - after)
+                yield drive.violation("needless_braking", period.start, text, speed=before - after)
 
     def mostly_held_up(self) -> bool:
-        """By other traffic, for half of the episode."""
+        """Whether other traffic held the stack up for half of the episode."""
         waiting = self._slow & ~self._at_a_light
         return bool(waiting.mean() >= 0.5 and held_up(self._drive, waiting)[0].mean() >= 0.5)

@@ -1,4 +1,4 @@
-"""`review` in episode.json."""
+"""Runs all checks of the stack's drive, and gathers their results as `review` in episode.json."""
 
 from operator import itemgetter
 from typing import Any
@@ -7,9 +7,8 @@ import numpy as np
 
 from hdsim.metrics.comfort import comfort
 from hdsim_sim.review import traffic_law
-from hdsim_sim.review.drive import SHOVED, EgoDrive
+from hdsim_sim.review.drive import AFTER_IMPACT, EgoDrive
 from hdsim_sim.review.log import DriveLog
-from hdsim_sim.review.pace import time_ratio
 from hdsim_sim.review.reference import Reference
 from hdsim_sim.review.stalls import Stalls
 from hdsim_sim.simulation import Simulation
@@ -20,7 +19,7 @@ LARGEST_WORLD = 500  # actors; the reference drives the whole of a larger one on
 
 
 def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, Any]], status: str) -> dict[str, Any]:
-    """Of an episode with a stack, once it is over. `events` are its chronicle's."""
+    """Review an episode with a stack, once it is over. `events` are those of its `EventLog`."""
     drive = EgoDrive(simulation, log, events)
     track, dt = drive.track, simulation.settings.dt
     speeds = {
@@ -38,12 +37,12 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     violations = stalls.stalls(reference_m)
     violations += stalls.needless_brakings(violations)
     if status == "completed":
-        reference_m = drive.distance * time_ratio(drive, reference)
+        reference_m = drive.distance * reference.time_ratio()
     if out_of_time and any(each["kind"] == "stall" for each in violations):
         found["blocked_by"] = "stack"
     elif status == "blocked" or (out_of_time and stalls.mostly_held_up()):
         found["blocked_by"] = "traffic"
-    violations += (each for each in traffic_law.lines_run(events) if not drive.is_shoved(each["t"]))
+    violations += (each for each in traffic_law.lines_run(events) if not drive.is_after_impact(each["t"]))
     violations += traffic_law.speeding(drive)
     violations += traffic_law.leaving_the_lanes(drive)
     violations += traffic_law.leaving_the_route(drive, status)
@@ -53,7 +52,7 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     return found | {
         "violations": sorted(violations, key=itemgetter("t")),
         "progress": None if reference_m is None else _progress(drive.distance, reference_m),
-        "comfort": comfort(motion, [(t - 1.5 * dt, t + SHOVED) for t in drive.crashes]),
+        "comfort": comfort(motion, [(t - 1.5 * dt, t + AFTER_IMPACT) for t in drive.crashes]),
     }
 
 

@@ -1,4 +1,4 @@
-"""Red lights, stop signs, speeding, and keeping to the lanes and to the route."""
+"""Traffic violations of the stack: red lights, stop signs, speeding, and leaving its lane, the road or its route."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import scipy
 
 from hdsim.metrics.route_monitor import JUNCTION_MARGIN
 from hdsim.metrics.tracks import OTHER_LEVEL
-from hdsim_sim.review.drive import EgoDrive, Mask, Points, Violation, places_of, spells, violation
+from hdsim_sim.review.drive import EgoDrive, Mask, Points, Violation, positions_of, true_runs, violation
 from hdsim_sim.review.excuses import in_an_emergency, threatened, widened
 
 GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # times the limit, and m/s over it
@@ -33,7 +33,7 @@ _RUN = {"red_light": ("red_light", "ran a red light"), "stop_infraction": ("stop
 
 
 def lines_run(events: Iterable[dict[str, Any]]) -> Iterator[Violation]:
-    """Those that the referee saw."""
+    """The red lights and stop signs that `RouteMonitor` saw the stack run."""
     for event in events:
         if event["kind"] in _RUN:
             kind, text = _RUN[event["kind"]]
@@ -47,34 +47,34 @@ def speeding(drive: EgoDrive) -> Iterator[Violation]:
         limit[beside] = np.maximum(limit[beside], drive.road_map.lane_points(lane)["limit"].max())
     over = speed > np.maximum(GROSSLY * limit, limit + AND_BY)
     keeps_it_up = over & (np.diff(speed, append=speed[-1]) > -SLOWING * drive.step)
-    for spell in spells(over):
-        if keeps_it_up[spell].sum() >= drive.samples(SUSTAINED):
-            worst = spell.start + int((speed - limit)[spell].argmax())
-            seconds = (spell.stop - spell.start) * drive.step
+    for period in true_runs(over):
+        if keeps_it_up[period].sum() >= drive.samples(SUSTAINED):
+            worst = period.start + int((speed - limit)[period].argmax())
+            seconds = (period.stop - period.start) * drive.step
             text = f"drove at up to {3.6 * speed[worst]:.0f} km/h where the limit is {3.6 * limit[worst]:.0f}"
             text += f", speeding for {seconds:.0f} s"
-            yield drive.violation("speeding", spell.start, text, speed=speed[worst] - limit[worst], duration=seconds)
+            yield drive.violation("speeding", period.start, text, speed=speed[worst] - limit[worst], duration=seconds)
 
 
 def _offsets(drive: EgoDrive) -> Points:
-    """From its station: along the route, and to the left of it."""
-    return (drive.places - drive.line.points[drive.stations]) / drive.line.ways[drive.stations]
+    """The stack's offsets from its station: along the route, and to the left of it."""
+    return (drive.places - drive.line.points[drive.stations]) / drive.line.tangents[drive.stations]
 
 
-class _Astray(NamedTuple):
+class _Departures(NamedTuple):
     off_road: Mask  # outside the lanes
     off_carriageway: Mask  # and not on a shoulder either
     wrong_way: Mask  # it moves against every lane that it is in
     straddling: Mask  # it is over the line between two lanes
 
 
-def _astray(drive: EgoDrive) -> _Astray:
+def _departures(drive: EgoDrive) -> _Departures:
     line, roads = drive.line, drive.road_map.roads
-    found = _Astray(*np.zeros((len(_Astray._fields), len(drive.t)), bool))
+    found = _Departures(*np.zeros((len(_Departures._fields), len(drive.t)), bool))
     offset = _offsets(drive)
     motion = np.exp(1j * drive.own["heading"].astype(float)) * np.sign(drive.speed)
     far = (np.abs(offset.imag) > ON_THE_ROUTE) | (np.abs(offset.real) > 2.0)
-    doubt = np.flatnonzero(far | ((motion / line.ways[drive.stations]).real < AGAINST))
+    doubt = np.flatnonzero(far | ((motion / line.tangents[drive.stations]).real < AGAINST))
     if not len(doubt):
         return found
     own, inside = drive.own[doubt], np.ones(len(roads.points), bool)
@@ -83,15 +83,15 @@ def _astray(drive: EgoDrive) -> _Astray:
     points = roads.points.take(np.append(np.flatnonzero(inside), [0] * _NEAREST))
     tree = scipy.spatial.KDTree(np.column_stack([points[axis] for axis in "xyz"]), balanced_tree=False)
     near = points.take(tree.query(np.column_stack([own[axis] for axis in "xyz"]), _NEAREST)[1])
-    ways = near["cos"] + 1j * near["sin"]
-    offset = (drive.places[doubt, None] - places_of(near)) / ways
+    tangents = near["cos"] + 1j * near["sin"]
+    offset = (drive.places[doubt, None] - positions_of(near)) / tangents
     abreast = (np.abs(offset.real) < 1.5) & (np.abs(near["z"] - own["z"][:, None]) < OTHER_LEVEL)
     aside, connector = np.abs(offset.imag), roads.lanes["junction"][near["lane"]] >= 0
     edge = np.where(offset.imag > 0.0, near["room_left"], near["room_right"])
     paved = abreast & (aside + own["width"][0] / 2 < edge + OVER_THE_EDGE)
     in_lane = paved & (aside < near["half_width"] + OVER_THE_LINE)
     in_lane = abreast & np.where(connector, aside < near["half_width"] + JUNCTION_MARGIN, in_lane)
-    against = (motion[doubt, None] / ways).real < AGAINST
+    against = (motion[doubt, None] / tangents).real < AGAINST
     found.off_road[doubt] = ~in_lane.any(axis=1)
     found.off_carriageway[doubt] = ~(in_lane | paved & ~connector).any(axis=1)
     found.wrong_way[doubt] = (in_lane & against).any(axis=1) & ~(in_lane & ~against).any(axis=1)
@@ -107,19 +107,18 @@ def _astray(drive: EgoDrive) -> _Astray:
 def _excursions(
     drive: EgoDrive, mask: Mask, allowed: float, headway: float, too_far: Mask
 ) -> Iterator[tuple[int, float]]:
-    """The first sample and the metres of each that went further than is allowed, and than any threat called for."""
+    """The first sample and the metres of each excursion that is longer than allowed, and than a threat called for."""
     metres = np.abs(drive.speed) * drive.step * mask
-    for spell in spells(widened(drive, mask, 0.0, SAME_EXCURSION)):
-        if metres[spell].sum() < allowed:
+    for period in true_runs(widened(drive, mask, 0.0, SAME_EXCURSION)):
+        if metres[period].sum() < allowed:
             continue
         whole = np.zeros(len(mask), bool)
-        whole[spell] = True
-        excused = widened(
-            drive, threatened(drive, widened(drive, whole, PULLING_OUT, 0.0), headway), PULLING_OUT, GETTING_BACK
-        )
-        excused = excused & ~too_far | [drive.is_shoved(t, THROWN_OFF) for t in drive.t]
-        if not excused[spell.start] or metres[spell][~excused[spell]].sum() >= allowed:
-            yield spell.start, float(metres[spell].sum())
+        whole[period] = True
+        threats = threatened(drive, widened(drive, whole, PULLING_OUT, 0.0), headway)
+        excused = widened(drive, threats, PULLING_OUT, GETTING_BACK)
+        excused = excused & ~too_far | [drive.is_after_impact(t, THROWN_OFF) for t in drive.t]
+        if not excused[period.start] or metres[period][~excused[period]].sum() >= allowed:
+            yield period.start, float(metres[period].sum())
 
 
 def _straddles(drive: EgoDrive, mask: Mask) -> Iterator[Violation]:
@@ -129,23 +128,23 @@ def _straddles(drive: EgoDrive, mask: Mask) -> Iterator[Violation]:
         return any(
             np.sum(np.abs(drive.speed[first:][run]) > ROLLING) >= drive.samples(STRADDLING_SECONDS)
             and metres[first:][run].sum() >= STRADDLING_METRES
-            for run in spells(part)
+            for run in true_runs(part)
         )
 
     if not is_sustained(mask):
         return
     threats = threatened(drive, widened(drive, mask, GETTING_BACK, PULLING_OUT), OVERTAKING)
     mask = mask & ~widened(drive, threats, PULLING_OUT, GETTING_BACK)
-    mask &= [not drive.is_shoved(t, THROWN_OFF) for t in drive.t]
-    for spell in spells(widened(drive, mask, 0.0, SAME_EXCURSION)):
-        if is_sustained(mask[spell], spell.start):
-            driven = float(metres[spell][mask[spell]].sum())
+    mask &= [not drive.is_after_impact(t, THROWN_OFF) for t in drive.t]
+    for period in true_runs(widened(drive, mask, 0.0, SAME_EXCURSION)):
+        if is_sustained(mask[period], period.start):
+            driven = float(metres[period][mask[period]].sum())
             text = f"drove {driven:.0f} m astride a lane line, with nothing to get round"
-            yield drive.violation("straddling", spell.start, text, distance=driven)
+            yield drive.violation("straddling", period.start, text, distance=driven)
 
 
 def leaving_the_lanes(drive: EgoDrive) -> Iterator[Violation]:
-    off_road, off_carriageway, wrong_way, straddling = _astray(drive)
+    off_road, off_carriageway, wrong_way, straddling = _departures(drive)
     too_far = np.abs(_offsets(drive).imag) > WIDEST_SWERVE
     if off_carriageway.any():
         emergency = in_an_emergency(drive, widened(drive, off_carriageway, GETTING_BACK, PULLING_OUT))
@@ -162,10 +161,10 @@ def leaving_the_lanes(drive: EgoDrive) -> Iterator[Violation]:
 def leaving_the_route(drive: EgoDrive, status: str) -> Iterator[Violation]:
     """Turning round counts, so that it shows in an episode that is too short for getting far away."""
     if status == "deviated":
-        if not drive.is_shoved(drive.t[-1], THROWN_OFF):
+        if not drive.is_after_impact(drive.t[-1], THROWN_OFF):
             yield drive.violation("off_route", -1, "left its route")
         return
-    turned = (np.exp(1j * drive.own["heading"].astype(float)) / drive.line.ways[drive.stations]).real < TURNED_ROUND
+    turned = (np.exp(1j * drive.own["heading"].astype(float)) / drive.line.tangents[drive.stations]).real < TURNED_ROUND
     for first in np.flatnonzero(turned)[:1].tolist():
-        if not drive.is_shoved(drive.t[first], THROWN_OFF):
+        if not drive.is_after_impact(drive.t[first], THROWN_OFF):
             yield drive.violation("off_route", first, "turned round, and faced back along its route")

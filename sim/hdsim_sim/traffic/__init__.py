@@ -1,1 +1,1 @@
-"""Filling the roads, and keeping them filled."""
+"""Background traffic: spawning vehicles, parked cars and pedestrians, and keeping their numbers up."""

@@ -1,4 +1,4 @@
-"""Who each actor is. It follows from the seed and the actor's id alone."""
+"""Sampling each background vehicle's style and body, from the seed and the actor's id alone."""
 
 import math
 

@@ -89,9 +89,9 @@ def parking_room(road_map: RoadMap, with_stack: bool = False) -> int:
 
 
 def check_parking(road_map: RoadMap, settings: EpisodeSettings, with_stack: bool) -> None:
-    if settings.parked and settings.parked > (room := parking_room(road_map, with_stack)):
+    if settings.parked and settings.parked > (most := parking_room(road_map, with_stack)):
         raise InputError(
-            f"--parked '{settings.parked}' is more than fit on map '{road_map.name}': {room} do. They stand on streets"
+            f"--parked '{settings.parked}' is more than fit on map '{road_map.name}': {most} do. They stand on streets"
             f" with room to pass, {APART:g} m from junctions and from each other."
         )
 
@@ -120,7 +120,7 @@ def _park(road_map: RoadMap, place: Record, seed: int, actor: int) -> Enter:
 
 
 def parked_vehicles(road_map: RoadMap, settings: EpisodeSettings, route: Route | None) -> list[Enter]:
-    """Along the stack's route first, if there is one."""
+    """Places along the stack's route are taken first, if there is one."""
     if not settings.parked:
         return []
     check_parking(road_map, settings, route is not None)

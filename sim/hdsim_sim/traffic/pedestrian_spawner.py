@@ -1,4 +1,4 @@
-"""Putting people on the pavements, keeping their number up, and keeping them where the stack is going."""
+"""Spawning pedestrians on the sidewalks, and respawning them along the ego's route."""
 
 import math
 from functools import lru_cache
@@ -16,7 +16,7 @@ from hdsim.roads.footways.crossings import footways_of
 from hdsim.roads.footways.segments import positions
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim_drivers.pedestrians.state import STROLLING, draw_pace
+from hdsim_drivers.pedestrians.state import STROLLING, draw_walking_speed
 from hdsim_drivers.styles.library import NORMAL
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.settings import EpisodeSettings
@@ -26,12 +26,12 @@ from hdsim_sim.traffic.actor_sampler import FIRST_WALKER_ID
 from hdsim_sim.traffic.parked import distances_to
 from hdsim_sim.traffic.spawner import stack_sight
 
-NODES_EACH = 3  # of pavement, for one person
-REVIEW_SECONDS = 2.0
+NODES_EACH = 3  # of sidewalk, for one person
+RESPAWN_SECONDS = 2.0
 ROUTE_AHEAD = 260  # m of the stack's route that people are kept along,
 BESIDE_ROUTE = 25.0  # m from it
 LEFT_BEHIND = 70.0  # m from it
-ELBOW_ROOM = 3.0  # m from anybody else, on entering
+SPAWN_CLEARANCE = 3.0  # m from anybody else, on entering
 
 
 @lru_cache(maxsize=4)
@@ -42,16 +42,16 @@ def _places_of(road_map: RoadMap) -> Table:
 
 
 def walking_room(road_map: RoadMap) -> int:
-    """How many pedestrians a map takes: none if it has no pavement."""
+    """How many pedestrians a map takes: none if it has no sidewalk."""
     return len(_places_of(road_map))
 
 
 def check_sidewalks(road_map: RoadMap, settings: EpisodeSettings) -> None:
-    if settings.pedestrians and settings.pedestrians > (room := walking_room(road_map)):
+    if settings.pedestrians and settings.pedestrians > (capacity := walking_room(road_map)):
         asked, name = f"--pedestrians '{settings.pedestrians}'", f"map '{road_map.name}'"
-        if not room:
-            raise InputError(f"{asked} needs pavements, and {name} has none: they are lanes of type 'sidewalk'.")
-        raise InputError(f"{asked} is more than fit on {name}: {room} do.")
+        if not capacity:
+            raise InputError(f"{asked} needs sidewalks, and {name} has none: they are lanes of type 'sidewalk'.")
+        raise InputError(f"{asked} is more than fit on {name}: {capacity} do.")
 
 
 def _from_route(things: Table, route: Route, passed: int) -> Floats:
@@ -60,7 +60,7 @@ def _from_route(things: Table, route: Route, passed: int) -> Floats:
 
 
 def _in_order(places: Table, seed: int, tick: int, route: Route | None, passed: int) -> Table:
-    """At random, but those beside the route first."""
+    """The places in random order, but with those beside the route first."""
     order = np.random.default_rng([seed, rng.WALK, tick]).random(len(places))
     if route is not None:
         away = _from_route(places, route, passed)
@@ -71,7 +71,7 @@ def _in_order(places: Table, seed: int, tick: int, route: Route | None, passed: 
 def _entry(tick: int, actor: int, node: Record, seed: int, reason: str) -> Enter:
     sense = 1.0 if rng.draw_uniform(seed, actor, rng.PLACE, 0) < 0.5 else -1.0
     heading = math.atan2(sense * node["sin"], sense * node["cos"])
-    pose = Pose(float(node["x"]), float(node["y"]), float(node["z"]), heading, draw_pace(seed, actor))
+    pose = Pose(float(node["x"]), float(node["y"]), float(node["z"]), heading, draw_walking_speed(seed, actor))
     return Enter(tick, actor, draw_body("pedestrian", seed, actor), pose, NORMAL, reason)
 
 
@@ -99,11 +99,11 @@ class PedestrianSpawner(Hook):
         if not simulation.settings.pedestrians:
             return NEVER
         if simulation.tick >= self._due:
-            self._review(simulation)
-            self._due = simulation.tick + round(REVIEW_SECONDS / simulation.settings.dt)
+            self._respawn(simulation)
+            self._due = simulation.tick + round(RESPAWN_SECONDS / simulation.settings.dt)
         return self._due
 
-    def _review(self, simulation: Simulation) -> None:
+    def _respawn(self, simulation: Simulation) -> None:
         settings, route, actors = simulation.settings, simulation.route, simulation.world.actors
         walking = (actors["status"] > 0) & (actors["kind"] == PEDESTRIAN) & (actors["id"] >= FIRST_WALKER_ID)
         missing, spent = settings.pedestrians - int(walking.sum()), actors[:0]
@@ -116,17 +116,17 @@ class PedestrianSpawner(Hook):
         if missing <= 0 and not len(spent):
             return
         others = actors[actors["status"] > 0]
-        places = places[distances_to(places, np.column_stack([others["x"], others["y"]])) > ELBOW_ROOM]
+        places = places[distances_to(places, np.column_stack([others["x"], others["y"]])) > SPAWN_CLEARANCE]
         places = _in_order(places, settings.seed, simulation.tick, route, passed)
         for node in places[: max(missing, 0)]:
-            self._admit(simulation, node, "replacement")
+            self._spawn(simulation, node, "replacement")
         if route is not None:
             places = places[max(missing, 0) :][: len(spent)]
             nearby = places[_from_route(places, route, passed) <= BESIDE_ROUTE]
             for actor, node in zip(spent["id"].tolist(), nearby, strict=False):
                 simulation.apply(Leave(simulation.tick, actor, "far_from_the_stack"))
-                self._admit(simulation, node, "near_the_stack")
+                self._spawn(simulation, node, "near_the_stack")
 
-    def _admit(self, simulation: Simulation, node: Record, reason: str) -> None:
+    def _spawn(self, simulation: Simulation, node: Record, reason: str) -> None:
         simulation.apply(_entry(simulation.tick, self._next_id, node, simulation.settings.seed, reason))
         self._next_id += 1

@@ -1,4 +1,4 @@
-"""Places where a vehicle can stand: a car's length and a gap apart, on ordinary lanes, clear of all conflicts."""
+"""Spawn points for vehicles: a car's length and a gap apart, on ordinary lanes, clear of all conflict zones."""
 
 import math
 from functools import lru_cache
@@ -11,10 +11,10 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, UNCONTROLLED
 
 SPACING = 7.5  # m
-END_MARGIN = 6.0  # m from a spot's centre to the end of its lane
+END_MARGIN = 6.0  # m from a spawn point to the end of its lane
 MERGING_ROOM = 40.0  # m before a lane runs out
 
-SPOT = record(
+SPAWN_POINT = record(
     ("x", "f8"),
     ("y", "f8"),
     ("s", "f8"),
@@ -28,7 +28,7 @@ SPOT = record(
 @lru_cache(maxsize=4)
 def spawn_points_of(road_map: RoadMap) -> Table:
     """In order of lane and `s`."""
-    roads, parts = road_map.roads, [table(0, SPOT)]
+    roads, parts = road_map.roads, [table(0, SPAWN_POINT)]
     for number in np.flatnonzero(roads.lanes["junction"] < 0):
         lane = roads.lanes[number]
         end = min(lane["usable_to"] - END_MARGIN, lane["merge_by"] - MERGING_ROOM)
@@ -45,16 +45,16 @@ def spawn_points_of(road_map: RoadMap) -> Table:
             free_run = np.where(s < enter, np.minimum(free_run, enter - s), free_run)
         if lane["next_count"] and roads.lanes["conflict_count"][roads.links[lane["first_next"]]]:
             free_run = np.minimum(free_run, lane["length"] - s)
-        part = table(int(clear.sum()), SPOT)
+        part = table(int(clear.sum()), SPAWN_POINT)
         part["s"], part["lane"], part["point"] = s[clear], number, lane["first_point"] + steps[clear]
         part["free_run"] = np.minimum(free_run[clear], FAR)
         part["source"][:1] = lane["previous_count"] == 0 and lane["usable_from"] == 0.0
         parts.append(part)
-    spots = np.concatenate(parts).view(SPOT)
-    spots["x"], spots["y"] = roads.points["x"][spots["point"]], roads.points["y"][spots["point"]]
-    return spots
+    spawns = np.concatenate(parts).view(SPAWN_POINT)
+    spawns["x"], spawns["y"] = roads.points["x"][spawns["point"]], roads.points["y"][spawns["point"]]
+    return spawns
 
 
-def pose_on(road_map: RoadMap, spot: Record, speed: float) -> Pose:
-    point = road_map.roads.points[spot["point"]]
+def pose_on(road_map: RoadMap, spawn: Record, speed: float) -> Pose:
+    point = road_map.roads.points[spawn["point"]]
     return Pose(float(point["x"]), float(point["y"]), float(point["z"]), math.atan2(point["sin"], point["cos"]), speed)

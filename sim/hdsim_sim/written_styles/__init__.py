@@ -1,1 +1,1 @@
-"""From descriptions to drivers in an episode: writing styles, test-driving them, and acting them out."""
+"""Styles written from descriptions: writing them, validating them by a test drive, and applying them in episodes."""

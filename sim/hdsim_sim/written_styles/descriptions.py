@@ -13,7 +13,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in text that was saved from a termina
 
 
 def read_descriptions(path: Path) -> list[Brief]:
-    """One on each line. Blank lines, and those that start with #, are skipped."""
+    """One description on each line. Blank lines, and those that start with #, are skipped."""
     text = read_text(path, LARGEST_FILE)
     briefs = []
     for number, line in enumerate(_COLOUR.sub("", text).rstrip("\0\x1a").splitlines(), 1):

@@ -1,4 +1,4 @@
-"""From descriptions to styles that have passed a test drive, or to refusals."""
+"""From a description to a style: write it, test-drive it, repair it once, and otherwise refuse it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -57,20 +57,19 @@ def checked_brief(brief: Brief) -> Brief:
     return brief._replace(text=text)
 
 
-def _proved(author: Author, brief: Brief, style: Style) -> Written:
+def _validated(author: Author, brief: Brief, style: Style) -> Written:
     drive = drive_style(style)
     if faults := drive.faults:
         style = author.repair(brief, style, faults)
         return Written(style, drive_style(style), (f"The first program was rewritten, because {faults}.",))
     if style.claims:
         return Written(style, drive)
-    return Written(
-        style, drive, (f"'{author.name}' recognised nothing in '{brief.text}', so this is a normal driver.",)
-    )
+    note = f"'{author.name}' recognised nothing in '{brief.text}', so this is a normal driver."
+    return Written(style, drive, (note,))
 
 
 def _write(author: Author, briefs: Sequence[Brief]) -> list[Written]:
-    written = [_proved(author, *pair) for pair in zip(briefs, author.write(briefs), strict=True)]
+    written = [_validated(author, *pair) for pair in zip(briefs, author.write(briefs), strict=True)]
     passed = [place for place, it in enumerate(written) if not it.refusal]
     whole = author.elaborate([briefs[place] for place in passed], [written[place].style for place in passed])
     for place, style in zip(passed, whole, strict=True):

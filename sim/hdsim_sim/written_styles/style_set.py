@@ -19,7 +19,7 @@ from hdsim_sim.hooks import Hook
 from hdsim_sim.llm_session import ledger_for
 from hdsim_sim.results_folder import STYLES_FILE
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.written_styles.style_updates import Acting
+from hdsim_sim.written_styles.style_updates import StyleUpdates
 
 FORMAT = 1
 
@@ -42,8 +42,8 @@ class StyleSet:
         return content and hashlib.sha256(content.encode(errors="replace")).hexdigest()
 
     def hooks(self) -> list[Hook]:
-        """For one episode. They go after those that add drivers and lapses."""
-        return [Acting(self.styles)] if self.styles else []
+        """The hooks for one episode. They go after those that add drivers and lapses."""
+        return [StyleUpdates(self.styles)] if self.styles else []
 
     def save(self, folder: Path) -> None:
         """For the record only: a replay needs no more than the programs and the timeline."""
@@ -56,10 +56,8 @@ class StyleSet:
 def gather_styles(
     settings: EpisodeSettings, names: Iterable[str] | None = None, ledger: Ledger | None = None
 ) -> StyleSet:
-    """For the styles `names`, or else for those of the settings' traffic."""
-    wanted = list(
-        dict.fromkeys(parse_traffic(settings.traffic, len(settings.describe)).names if names is None else names)
-    )
+    """Read or write the styles `names`, or else those of the settings' traffic."""
+    wanted = dict.fromkeys(parse_traffic(settings.traffic, len(settings.describe)).names if names is None else names)
     read = {name: read_style_and_notes(Path(name)) for name in wanted if is_style_file(name)}
     styles = {name: style for name, (style, _) in read.items()}
     notes = [note for _, own in read.values() for note in own]

@@ -1,4 +1,4 @@
-"""The slow and the quick clock of written styles: revisions of physiology, and the content of each lapse."""
+"""A hook that updates written styles during an episode: periodic revisions, and the content of each lapse."""
 
 import heapq
 from collections.abc import Mapping
@@ -12,14 +12,14 @@ from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter, Lapse, Revise
 
-REPERTOIRE = rng.LAPSE + 500
+LAPSE_CONTENT = rng.LAPSE + 500  # the random stream that picks among a style's lapses
 
 
-class Acting(Hook):
+class StyleUpdates(Hook):
     """Goes after the hooks that add drivers and lapses. Everything that it applies was written beforehand."""
 
-    def __init__(self, styles: Mapping[str, Style], slow_clock: float = SLOW_CLOCK) -> None:
-        self._styles, self._slow_clock = styles, slow_clock
+    def __init__(self, styles: Mapping[str, Style], revise_every: float = SLOW_CLOCK) -> None:
+        self._styles, self._revise_every = styles, revise_every
         self._read = 0  # entries of the timeline already looked through
         self._due: list[tuple[int, int]] = []  # tick and actor of the coming revisions
         self._parts: dict[int, tuple[int, int]] = {}  # by actor, its revision and its lapse; -1 is the program's own
@@ -39,11 +39,11 @@ class Acting(Hook):
 
     def _draw_lapse(self, simulation: Simulation, lapse: Lapse) -> None:
         if count := len(self._styles[simulation.styles[lapse.actor]].lapses):
-            drawn = int(count * rng.draw_uniform(simulation.settings.seed, lapse.actor, REPERTOIRE, lapse.tick))
+            drawn = int(count * rng.draw_uniform(simulation.settings.seed, lapse.actor, LAPSE_CONTENT, lapse.tick))
             self._switch(simulation, lapse.actor, (self._parts[lapse.actor][0], drawn))
 
     def before(self, simulation: Simulation) -> int:
-        tick, period = simulation.tick, round(self._slow_clock / simulation.settings.dt)
+        tick, period = simulation.tick, round(self._revise_every / simulation.settings.dt)
         for entry in simulation.timeline[self._read :]:
             if isinstance(entry, Enter) and entry.style in self._styles and entry.body.kind != "pedestrian":
                 assert entry.style is not None
@@ -59,5 +59,5 @@ class Acting(Hook):
             if self._switch(simulation, actor, (revision + 1, lapse)) and more:
                 heapq.heappush(self._due, (tick + period, actor))
         self._read = len(simulation.timeline)
-        has_repertoire = any(style.lapses for style in self._styles.values())
-        return min(self._due[0][0] if self._due else NEVER, simulation.next_lapse if has_repertoire else NEVER)
+        has_lapses = any(style.lapses for style in self._styles.values())
+        return min(self._due[0][0] if self._due else NEVER, simulation.next_lapse if has_lapses else NEVER)

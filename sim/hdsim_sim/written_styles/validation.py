@@ -1,4 +1,4 @@
-"""The test drive: does a style do what was described, and can it still drive?"""
+"""Validation of a written style by test drive: does it do what was described, and can it still drive?"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -18,7 +18,7 @@ from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.traffic.initial_vehicles import first_vehicles
-from hdsim_sim.written_styles.style_updates import Acting
+from hdsim_sim.written_styles.style_updates import StyleUpdates
 from hdsim_sim.written_styles.validation_scenes import DT, SCENES, Subject, Values
 
 CONFIDENCE = 0.95  # one-sided, of a paired t-test over drivers
@@ -66,24 +66,24 @@ class TestDrive(NamedTuple):
         return {"passed": not self.faults, "measures": measures, "progress": self.progress, "intact": self.intact}
 
 
-Conduct = tuple[Program, tuple[Variant, ...], tuple[Variant, ...]]  # all of a style that decides how it drives
+Behaviour = tuple[Program, tuple[Variant, ...], tuple[Variant, ...]]  # all of a style that decides how it drives
 
 
-def _conduct(style: Style) -> Conduct:
+def _behaviour(style: Style) -> Behaviour:
     return style.program, style.revisions, style.lapses
 
 
-def _style(conduct: Conduct) -> Style:
-    return Style(program=conduct[0], revisions=conduct[1], lapses=conduct[2])
+def _style(behaviour: Behaviour) -> Style:
+    return Style(program=behaviour[0], revisions=behaviour[1], lapses=behaviour[2])
 
 
 @lru_cache(maxsize=512)
-def _observe(scene: Callable[[Subject], Values], conduct: Conduct, who: RoadUser, seed: int) -> Values:
-    return scene(Subject(_style(conduct), who, seed))
+def _observe(scene: Callable[[Subject], Values], behaviour: Behaviour, who: RoadUser, seed: int) -> Values:
+    return scene(Subject(_style(behaviour), who, seed))
 
 
 def compare(style: Style, measure: MeasureName, who: RoadUser = "car", seed: int = 0) -> Comparison:
-    normal, styled = (_observe(SCENES[measure], _conduct(it), who, seed)[measure] for it in (ORDINARY, style))
+    normal, styled = (_observe(SCENES[measure], _behaviour(it), who, seed)[measure] for it in (ORDINARY, style))
     differences: Floats = styled - normal
     margin = stdtrit(len(differences) - 1, CONFIDENCE) * differences.std(ddof=1) / np.sqrt(len(differences))
     return Comparison(*(round(float(value), 3) for value in (normal.mean(), styled.mean(), margin)))
@@ -100,21 +100,20 @@ class _Odometer(Hook):
 
 
 @lru_cache(maxsize=256)
-def _in_town(conduct: Conduct, seed: int) -> _Odometer:
-    """The slow clock runs fast enough to go through every revision."""
-    style, road_map = _style(conduct), load_map("town")
+def _in_town(behaviour: Behaviour, seed: int) -> _Odometer:
+    """Revisions come often enough for the drive to go through them all."""
+    style, road_map = _style(behaviour), load_map("town")
     settings = EpisodeSettings(vehicles=TOWN_DRIVERS, fleet="urban", dt=DT, seed=seed, wreck_seconds=5.0)
     simulation, odometer = Simulation(road_map, settings, programs={NORMAL: style.program}), _Odometer()
     for entry in first_vehicles(road_map, settings, []):
         simulation.apply(entry)
-    acting = Acting({NORMAL: style}, TOWN_SECONDS / (len(style.revisions) + 1))
-    play(simulation, [Lapses(), acting, odometer], round(TOWN_SECONDS / DT))
+    updates = StyleUpdates({NORMAL: style}, TOWN_SECONDS / (len(style.revisions) + 1))
+    play(simulation, [Lapses(), updates, odometer], round(TOWN_SECONDS / DT))
     return odometer
 
 
 def drive_style(style: Style, seed: int = 0) -> TestDrive:
     claims = {claim: compare(style.only(claim.layer), claim.measure, claim.who, seed) for claim in style.claims}
-    normal, styled = (_in_town(_conduct(it), seed) for it in (ORDINARY, style))
-    return TestDrive(
-        claims, round(styled.metres / normal.metres, 3), round(1.0 - len(styled.wrecked) / TOWN_DRIVERS, 3)
-    )
+    normal, styled = (_in_town(_behaviour(it), seed) for it in (ORDINARY, style))
+    progress, intact = styled.metres / normal.metres, 1.0 - len(styled.wrecked) / TOWN_DRIVERS
+    return TestDrive(claims, round(progress, 3), round(intact, 3))

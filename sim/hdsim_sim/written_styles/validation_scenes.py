@@ -1,4 +1,4 @@
-"""The staged scenes of a test drive. Each runs on the real loop, and measures motion alone: a value for each driver."""
+"""The scenarios of a style's test drive. Each measures motion alone, and gives a value for each driver."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -21,15 +21,15 @@ from hdsim_sim.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive, Enter, Intervention, Leave
-from hdsim_sim.written_styles import validation_tracks
-from hdsim_sim.written_styles.style_updates import Acting
-from hdsim_sim.written_styles.validation_tracks import APART, MOUTH, SITES
+from hdsim_sim.written_styles import validation_tracks as sites
+from hdsim_sim.written_styles.style_updates import StyleUpdates
+from hdsim_sim.written_styles.validation_tracks import APART, MOUTH, SITES, track_map
 
 DT = 0.1  # s
 TESTED = "tested"
 FIRST_OTHER = 1000  # id; the drivers under test count from 1
 DRIVEN_FOR = 300.0  # s at the wheel beforehand, so that fatigue has set in
-TOWN_SPEED, OPEN_SPEED = validation_tracks.TOWN_KMH / 3.6, validation_tracks.OPEN_KMH / 3.6
+TOWN_SPEED, OPEN_SPEED = sites.TOWN_KMH / 3.6, sites.OPEN_KMH / 3.6
 BRAKING = 1.0  # m/s² of deceleration that counts as braking
 LONGEST_REACTION = 5.0  # s
 _SPEEDS = {"cyclist": 6.0, "pedestrian": 1.5}  # m/s
@@ -49,7 +49,7 @@ class Subject(NamedTuple):
 
 
 class Tracks(Hook):
-    """Of the drivers under test, as (tick, driver) arrays. `y` is measured from the driver's own site."""
+    """The motion of the drivers under test, as (tick, driver) arrays. `y` is measured from the driver's own site."""
 
     def __init__(self, ticks: int) -> None:
         self.x, self.y, self.speed = np.full((3, ticks, SITES), np.nan)
@@ -103,16 +103,13 @@ def _drive(
         pose = Pose(start[0], site * APART, 0.0, 0.0, start[1])
         simulation.apply(Enter(0, site + 1, draw_body("car", subject.seed, site), pose, TESTED, driven_for=DRIVEN_FOR))
     tracks = Tracks(round(seconds / DT))
-    play(
-        simulation,
-        [Script(others), *hooks, *subject.hooks, Lapses(), Acting({TESTED: subject.style}), tracks],
-        len(tracks.x),
-    )
+    updates = StyleUpdates({TESTED: subject.style})
+    play(simulation, [Script(others), *hooks, *subject.hooks, Lapses(), updates, tracks], len(tracks.x))
     return tracks
 
 
 def empty_road(subject: Subject) -> Values:
-    tracks = _drive(subject, validation_tracks.ground(validation_tracks.open_road), (20.0, OPEN_SPEED), 75.0)
+    tracks = _drive(subject, track_map(sites.open_road), (20.0, OPEN_SPEED), 75.0)
     speed, y = tracks.speed[150:], tracks.y[150:]
     return {
         "speed": np.nanmean(speed, axis=0),
@@ -126,7 +123,7 @@ def steady_leader(subject: Subject) -> Values:
     speed = _speed(subject.who)
     lead = 28.0 + 2.0 * speed
     others = [_other(subject.who, site, lead, speed) for site in range(SITES)]
-    tracks = _drive(subject, validation_tracks.ground(validation_tracks.open_road), (20.0, speed), 80.0, others)
+    tracks = _drive(subject, track_map(sites.open_road), (20.0, speed), 80.0, others)
     bumpers = [
         (other.body.length + draw_body("car", subject.seed, site).length) / 2 for site, other in enumerate(others)
     ]
@@ -143,7 +140,7 @@ def braking_leader(subject: Subject) -> Values:
         others.append(leader := _other("car", site, 55.0, TOWN_SPEED))
         for onset in onsets[:, site].tolist():
             others += [Drive(onset + after, leader.actor, accel) for after, accel in ((0, -3.0), (15, 1.5), (45, 0.0))]
-    tracks = _drive(subject, validation_tracks.ground(validation_tracks.open_road), (20.0, TOWN_SPEED), 215.0, others)
+    tracks = _drive(subject, track_map(sites.open_road), (20.0, TOWN_SPEED), 215.0, others)
     window, slowing = np.arange(round(LONGEST_REACTION / DT))[:, None], tracks.slowing()
     reactions = np.array([DT * _first(_at(slowing, onset + window)) for onset in onsets])
     reactions[_at(tracks.crashed, onsets)] = np.nan  # the drive was already over
@@ -153,7 +150,7 @@ def braking_leader(subject: Subject) -> Values:
 
 def blocked_lane(subject: Subject) -> Values:
     others = [_other(subject.who, site, 0j, 0.0) for site in range(SITES)]
-    tracks = _drive(subject, validation_tracks.ground(validation_tracks.street), (-200.0, TOWN_SPEED), 30.0, others)
+    tracks = _drive(subject, track_map(sites.street), (-200.0, TOWN_SPEED), 30.0, others)
     onset = _first(tracks.slowing() & (tracks.x > -120.0))
     return {"warning_time": np.clip(-_at(tracks.x, onset) / np.maximum(_at(tracks.speed, onset), 1.0), 0.0, 10.0)}
 
@@ -163,9 +160,7 @@ def narrowed_lane(subject: Subject) -> Values:
     who: RoadUser = "cyclist" if subject.who == "cyclist" else "obstacle"
     edge, speed = -1.0, _SPEEDS.get(who, 0.0)  # m left of the lane's centre, and m/s
     others = [_other(who, site, (edge - _body(who, site).width / 2) * 1j, speed) for site in range(SITES)]
-    tracks = _drive(
-        subject, validation_tracks.ground(validation_tracks.wide_street), (-100.0, TOWN_SPEED), 28.0, others
-    )
+    tracks = _drive(subject, track_map(sites.wide_street), (-100.0, TOWN_SPEED), 28.0, others)
     past = tracks.x > speed * DT * np.arange(len(tracks.x))[:, None]
     widths = np.array([draw_body("car", subject.seed, site).width for site in range(SITES)])
     clearance = np.where(past.any(axis=0), _at(tracks.y, _first(past)) - widths / 2 - edge, 2.5)
@@ -189,13 +184,7 @@ class _Lights(Hook):
 
 
 def lights(subject: Subject, measure: MeasureName, warnings: Floats) -> Values:
-    tracks = _drive(
-        subject,
-        validation_tracks.ground(validation_tracks.light),
-        (-220.0, TOWN_SPEED),
-        28.0,
-        hooks=[_Lights(warnings)],
-    )
+    tracks = _drive(subject, track_map(sites.light), (-220.0, TOWN_SPEED), 28.0, hooks=[_Lights(warnings)])
     return {measure: (tracks.x > 0.0).any(axis=0).astype(float)}
 
 
@@ -222,24 +211,22 @@ def _margin(tracks: Tracks, ticks: Table, passings: Floats) -> Floats:
 
 
 def giving_way(subject: Subject) -> Values:
-    others, passings = _stream(subject, 0j, validation_tracks.NORTH)
-    tracks = _drive(subject, validation_tracks.ground(validation_tracks.crossing), (-50.0, 8.0), passings.max(), others)
+    others, passings = _stream(subject, 0j, sites.NORTH)
+    tracks = _drive(subject, track_map(sites.crossing), (-50.0, 8.0), passings.max(), others)
     return {"crossing_margin": _margin(tracks, _first(tracks.x > 0.0), passings)}
 
 
 def turning_left(subject: Subject) -> Values:
-    others, passings = _stream(subject, -4.0 + LANE_WIDTH * 1j, validation_tracks.WEST)
-    tracks = _drive(
-        subject, validation_tracks.ground(validation_tracks.left_turn), (-50.0, 8.0), passings.max(), others
-    )
+    others, passings = _stream(subject, -4.0 + LANE_WIDTH * 1j, sites.WEST)
+    tracks = _drive(subject, track_map(sites.left_turn), (-50.0, 8.0), passings.max(), others)
     return {"turning_margin": _margin(tracks, _first(tracks.y > LANE_WIDTH), passings)}
 
 
 def changing_lane(subject: Subject) -> Values:
     """The driver's own lane is blocked."""
-    others, passings = _stream(subject, LANE_WIDTH * 1j, validation_tracks.EAST)
+    others, passings = _stream(subject, LANE_WIDTH * 1j, sites.EAST)
     others += [_other("obstacle", site, 30.0, 0.0) for site in range(SITES)]
-    tracks = _drive(subject, validation_tracks.ground(validation_tracks.avenue), (-20.0, 4.0), passings.max(), others)
+    tracks = _drive(subject, track_map(sites.avenue), (-20.0, 4.0), passings.max(), others)
     ticks = _first(tracks.y > LANE_WIDTH / 2)
     return {"lane_change_margin": _margin(tracks, ticks, passings + _at(tracks.x, ticks) / _speed(subject.who))}
 

@@ -1,4 +1,4 @@
-"""The test drive's roads. A ground is many copies of one site, so that many drivers are tried in one simulation."""
+"""The test tracks of a style's test drive. A map holds many copies of one site, to try many drivers at once."""
 
 import math
 from collections.abc import Callable
@@ -32,9 +32,8 @@ def _road(layout: Layout, start: complex, heading: float, length: float, kmh: in
 def _through(layout: Layout, middle: complex, heading: float) -> tuple[Road, Road]:
     """The arms into and out of a junction."""
     along = complex(math.cos(heading), math.sin(heading))
-    return _road(layout, middle - (MOUTH + ARM) * along, heading, ARM), _road(
-        layout, middle + MOUTH * along, heading, ARM
-    )
+    approach = _road(layout, middle - (MOUTH + ARM) * along, heading, ARM)
+    return approach, _road(layout, middle + MOUTH * along, heading, ARM)
 
 
 def open_road(layout: Layout, origin: complex) -> None:
@@ -81,7 +80,7 @@ def left_turn(layout: Layout, origin: complex) -> None:
 
 
 @cache
-def ground(site: Site) -> RoadMap:
+def track_map(site: Site) -> RoadMap:
     """At each site, the driver under test heads east along the line through its origin, (0, number * APART)."""
     layout = Layout(site.__name__)
     for number in range(SITES):

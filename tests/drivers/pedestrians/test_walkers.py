@@ -88,11 +88,11 @@ def test_some_step_out_in_front_of_parked_cars_and_nobody_walks_through_one():
             (np.abs(inside.real) < car["length"] / 2 + 0.2) & (np.abs(inside.imag) < car["width"] / 2 + 0.2)
         ).any()
         stepped_out += (np.abs(starts - positions(car) - 4 * np.exp(1j * car["heading"])) < 3).sum()
-    assert stepped_out > 0.15 * len(starts)  # from 4% of the pavement
+    assert stepped_out > 0.15 * len(starts)  # from 4% of the sidewalk
 
 
 @pytest.mark.parametrize(("y", "heading", "slows"), [(-4.5, 0.0, False), (-1.75, math.pi / 2, True)])
-def test_a_driver_stops_for_somebody_in_the_road_but_not_on_the_pavement(y, heading, slows):
+def test_a_driver_stops_for_somebody_in_the_road_but_not_on_the_sidewalk(y, heading, slows):
     simulation = Simulation(street(), EpisodeSettings(vehicles=1))
     simulation.apply(Enter(0, 1, draw_body("car", 0, 1), Pose(10, -1.75, 0, 0, 12), "normal"))
     simulation.apply(Enter(0, 2, draw_body("pedestrian", 0, 2), Pose(100, y, 0, heading), None))
@@ -142,7 +142,7 @@ def test_replay_is_identical_from_a_snapshot(tmp_path):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"map": "highway", "pedestrians": 3}, "'3' needs pavements, and map 'highway' has none"),
+        ({"map": "highway", "pedestrians": 3}, "'3' needs sidewalks, and map 'highway' has none"),
         ({"pedestrians": 99999}, "--pedestrians '99999' is more than fit on map 'town'"),
         ({"map": "highway", "parked": 1}, "--parked '1' is more than fit on map 'highway': 0 do"),
     ],
@@ -176,7 +176,7 @@ def test_the_stated_room_for_parking_is_there_at_the_kerb_and_far_from_junctions
         assert (car.body.kind, car.style) == ("obstacle", None)
 
 
-def test_a_crowd_on_the_pavement_does_not_hide_somebody_in_the_road():
+def test_a_group_on_the_sidewalk_does_not_hide_somebody_in_the_road():
     simulation = Simulation(street(), EpisodeSettings(vehicles=60))
     simulation.apply(Enter(0, 1, draw_body("car", 0, 1), Pose(10, -1.75, 0, 0, 12), "normal"))
     for actor, (x, y) in enumerate([(100, -1.75), *((x, -4.5) for x in range(50, 100))], 2):
