@@ -1,4 +1,4 @@
-"""Reading JSON files, however an editor or a shell has saved them, and saying what is wrong with one."""
+"""Reads JSON files, checks their format version, and turns pydantic's errors into one-line messages."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hdsim.errors import InputError
-from hdsim.io.files import read_at_most
+from hdsim.io.text_input import read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -26,16 +26,6 @@ def quoted(value: object) -> str:
 def read_json(path: Path, limit: int, **options: Any) -> Any:
     """A file of up to `limit` bytes. The options are those of `json.loads`."""
     return parse_json(read_text(path, limit), f"'{path}'", **options)
-
-
-def read_text(path: Path, limit: int) -> str:
-    """In UTF-8, 16 or 32, or else as Windows saves Western text. Lines end in a line feed."""
-    content = read_at_most(path, limit)
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def parse_json(text: str, name: str, **options: Any) -> Any:
@@ -67,7 +57,7 @@ def _finite(text: str) -> float:
 
 
 def check_format(found: object, version: int, name: str) -> None:
-    """Do this first: whatever else is wrong with a newer file follows from it."""
+    """Call before validating, since whatever else is wrong with a newer file follows from its format."""
     if type(found) is int and found > version:
         raise InputError(
             f"{name} has format {quoted(found)}, and this version of hdsim reads format {version}. "

@@ -18,7 +18,8 @@ from pydantic import BaseModel, ValidationError
 
 from hdsim.errors import InputError
 from hdsim.io.files import replacing
-from hdsim.io.json_input import misfit, parse_json, read_own_json, read_text, validated
+from hdsim.io.json_input import misfit, parse_json, read_own_json, validated
+from hdsim.io.text_input import read_text
 from hdsim.io.xml_input import MAX_BYTES as MAX_MAP_BYTES
 from hdsim.jit import Floats, Ints
 from hdsim.recording import documents, schemas

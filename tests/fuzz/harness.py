@@ -1,4 +1,4 @@
-"""Feeds damaged inputs to the readers, under caps on memory and time. Each input has dice of its own, so one can be
+"""Feeds damaged inputs to the readers, under caps on memory and time. Each input has a seed of its own, so one can be
 tried again alone:
 
     PYTHONPATH=tests python -m fuzz.harness [READER...] [--times 20] [--seed 1] [--only NUMBER --keep FOLDER]

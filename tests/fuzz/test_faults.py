@@ -57,7 +57,7 @@ def test_a_lane_far_longer_than_its_road_is_left_out(absurd):
     assert np.abs(footways_of(road_map).nodes["y"] - 900).max() < 5
 
 
-def test_an_absurd_pavement_on_a_road_of_its_own_is_left_out():
+def test_an_absurd_sidewalk_on_a_road_of_its_own_is_left_out():
     wild = section(lane(-1, cubic("width", 2, 9e9), "border"), lane(-2, 2, "sidewalk"))
     alone, both = build(road(1, 100, STREET)), build(road(1, 100, STREET), road(2, 100, wild, at=900j))
     assert len(footways_of(both).nodes) == len(footways_of(alone).nodes) > 100

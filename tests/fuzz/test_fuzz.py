@@ -48,7 +48,7 @@ def test_the_harness_catches_errors_hangs_and_greed():
     assert [kind.split()[0] for kind in kinds] == ["KeyError", "MemoryError", "OutOfTime"]
 
 
-def test_an_input_depends_on_its_dice_alone():
+def test_an_input_depends_on_its_seed_alone():
     from fuzz.mutations import damaged
 
     sound = (TESTS / "formats" / "format_1" / "crossroads.xodr").read_bytes()

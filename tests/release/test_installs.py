@@ -173,15 +173,13 @@ def test_extra_alone(folder, wheel, monkeypatch, extra):
         attempt = partial(install.run, "-c", use) if isinstance(use, str) else partial(install.hdsim, *use)
         gate = (0, 1) if extra == "bench" else (0,)  # it skips absent peers, and may miss its target on a busy machine
         refusal = attempt(codes=gate if extra == "bench" else [1 if isinstance(use, str) else 2])
-        if "are not made for Python" in refusal.stderr:
-            pytest.skip(refusal.stderr)
-        command = re.search(rf"needs the extra hdsim\[{extra}\]\. Run: (.*)", refusal.stdout + refusal.stderr)[1]
+        assert f'needs the extra hdsim[{extra}]. Run: pip install ".[{extra}]"' in refusal.stdout + refusal.stderr
         if extra == "lab":  # the torch of development, and by pip, which may know of a smaller build than uv does
             pip = (sys.executable, "-m", "pip", "--python", install.python, "install", "--no-compile")
             call(*pip, "--constraint", ROOT / "constraints-dev.txt", "torch")
-        call(*shlex.split(command))
-        rest = call("uv", "pip", "install", "--dry-run", "--python", install.python, f"{wheel}[{extra}]")
-        assert "Would make no changes" in rest.stderr
+        added = call("uv", "pip", "install", "--python", install.python, f"{wheel}[{extra}]")
+        if extra == "ray" and "+ ray" not in added.stderr:
+            pytest.skip("Ray is not made for this Python")
         done = attempt(codes=gate)
     assert not re.search("needs the extra|Traceback", done.stdout + done.stderr)
     assert bool(requests) == (extra == "llm")

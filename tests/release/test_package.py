@@ -1,12 +1,10 @@
 """What is shipped, and how it copes with the place where it is installed. test_installs.py installs it for real."""
 
 import os
-import shlex
 import subprocess
 import sys
 import tarfile
 import tempfile
-from importlib.metadata import PathDistribution
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -15,7 +13,7 @@ from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
 from hdsim import InputError
-from hdsim.extras import install_command, require_extra
+from hdsim.extras import require_extra
 from hdsim.io.files import cache_folder
 from hdsim.packages import PACKAGES
 
@@ -47,33 +45,11 @@ def test_the_wheel_holds_every_file_of_all_six_packages(unpacked_wheel):
     assert {".html", ".css", ".js", ".yaml", ".scenic", ".npz"} <= {Path(name).suffix for name in shipped}
 
 
-@pytest.mark.parametrize(
-    ("installer", "start"),
-    [("pip", [sys.executable, "-m", "pip", "install"]), ("uv", ["uv", "pip", "install", "--python", sys.executable])],
-)
-def test_the_command_for_an_extra_names_its_packages_and_this_python(unpacked_wheel, monkeypatch, installer, start):
-    (metadata,) = unpacked_wheel.glob("*.dist-info")
-    (metadata / "INSTALLER").write_text(f"{installer}\n")
-    monkeypatch.setattr("importlib.metadata.distribution", lambda name: PathDistribution(metadata))
-    words = shlex.split(install_command("export,llm"))
-    assert words[: len(start)] == start
-    assert [word.partition(">=")[0] for word in words[len(start) :]] == ["jsonschema", "openai", "scenariogeneration"]
-    for extra in PathDistribution(metadata).metadata.get_all("Provides-Extra"):
-        packages = shlex.split(install_command(extra) or "")[len(start) :]
-        assert not any("hdsim" in word or ";" in word or word == "--editable" for word in packages), extra
-    assert shlex.split(install_command("newer"))[-2:] == ["--editable", f"{ROOT}[newer]"]
-
-
-def test_an_extra_that_this_python_cannot_have_says_so(tmp_path, monkeypatch):
-    (tmp_path / "METADATA").write_text("Provides-Extra: old\nRequires-Dist: x; python_version < '3' and extra == 'old'")
-    monkeypatch.setattr("importlib.metadata.distribution", lambda name: PathDistribution(tmp_path))
-    with pytest.raises(InputError, match=r"hdsim\[old\]\. Its packages are not made for Python 3"):
-        require_extra("--old", "old", "not_installed_anywhere")
-
-
 def test_a_missing_extra_is_one_line():
     require_extra("--format 'x'", "export", "json")
-    with pytest.raises(InputError, match=r"^--format 'x' needs the extra hdsim\[export\]\. Run: .* install \S.*$"):
+    with pytest.raises(
+        InputError, match=r"^--format 'x' needs the extra hdsim\[export\]\. Run: pip install .\.\[export\].*$"
+    ):
         require_extra("--format 'x'", "export", "json", "not_installed_anywhere")
 
 

@@ -20,7 +20,7 @@ from hdsim.io.plain_text import HIDDEN, plain
 from hdsim.secrets.detection import is_secret
 from hdsim_drivers.llm.client import Completion, Prompt
 from hdsim_drivers.llm.errors import ModelError
-from hdsim_drivers.llm.openai_wire import read_completion, request_body, without_feature
+from hdsim_drivers.llm.openai_wire import read_completion, rejected_field, request_body
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -122,10 +122,9 @@ class OpenAIClient:
             try:
                 response = api.chat.completions.with_raw_response.create(**body)
             except openai.APIStatusError as error:
-                feature = without_feature(body, error.message) if error.status_code in (400, 422, 500, 501) else None
-                if feature is None:
+                if (field := rejected_field(body, error.status_code, error.message)) is None:
                     raise self._failure(_explain(error)) from None
-                rejected.add(feature)
+                rejected.add(field)
                 continue
             except openai.APITimeoutError:
                 raise self._failure(f"no reply within {self._timeout:g} s (HDSIM_LLM_TIMEOUT)") from None

@@ -1,26 +1,19 @@
-"""Chat-completion requests and responses, as servers really take and send them."""
+"""Builds the body of an OpenAI chat-completion request, and reads the response of any compatible server."""
 
 import math
 import re
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field
 
 from hdsim_drivers.llm.client import REASONING_TOKENS, Completion, Prompt, estimate_tokens
 from hdsim_drivers.llm.forms import CHOICE_FIELD
 
 TOP_LOGPROBS = 5  # the most that every known server allows
 
-# The optional fields, with the words by which a server's complaint names each.
-_FEATURES = {
-    "response_format": r"response.format|json.schema|schema|grammar|structured|guided",
-    "logprobs": r"logprobs",
-    "max_tokens": r"max_tokens",
-    "max_completion_tokens": r"max_completion_tokens",
-    "temperature": r"temperature",
-    "seed": r"seed",
-}
-_TOO_LONG = re.compile(r"context.(length|size|window)|too (long|large)", re.IGNORECASE)
+_OPTIONAL_FIELDS = ("response_format", "logprobs", "max_tokens", "max_completion_tokens", "temperature", "seed")
+_STRUCTURED_OUTPUT = re.compile(r"response.format|schema|grammar|structured|guided")
+_TOO_LONG = re.compile(r"context.(length|size|window)|too (long|large)")
 
 
 def request_body(model: str, prompt: Prompt, rejected: set[str]) -> dict[str, Any]:
@@ -42,12 +35,15 @@ def request_body(model: str, prompt: Prompt, rejected: set[str]) -> dict[str, An
     return {"model": model, "messages": [message._asdict() for message in prompt.messages], **body}
 
 
-def without_feature(body: dict[str, Any], complaint: str) -> str | None:
-    """The optional field to leave out after a server's complaint, or None if leaving one out cannot help."""
-    if _TOO_LONG.search(complaint):
+def rejected_field(body: dict[str, Any], status: int, complaint: str) -> str | None:
+    """The optional field to leave out after an HTTP error, or None if leaving one out cannot help."""
+    complaint = _STRUCTURED_OUTPUT.sub("response_format", complaint.lower())
+    if status not in (400, 422, 500, 501) or _TOO_LONG.search(complaint):
         return None
-    named = (name for name, words in _FEATURES.items() if name in body and re.search(words, complaint, re.IGNORECASE))
-    return next(named, None) or next((name for name in ("response_format", "logprobs") if name in body), None)
+    suspects = [name for name in _OPTIONAL_FIELDS if name in complaint]
+    if status != 500:  # which may be any fault of the server's, unless it names a field
+        suspects += ["response_format", "logprobs"]
+    return next((name for name in suspects if name in body), None)
 
 
 def _strict(schema: Any) -> Any:
@@ -85,42 +81,35 @@ class _Part(BaseModel):
     text: str = ""
 
 
-class _Message(BaseModel):
-    content: str | list[_Part] | None = None
-    refusal: str | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-    logprobs: _Logprobs | Any = Field(default=None, union_mode="left_to_right")  # malformed ones are done without
-
-
-class _Usage(BaseModel):
-    prompt_tokens: int | None = Field(default=None, ge=0, lt=2**31)
-    completion_tokens: int | None = Field(default=None, ge=0, lt=2**31)
-
-
 class _Response(BaseModel):
-    choices: list[_Choice]
-    usage: _Usage | None = None
+    """Looser than the openai package's `ChatCompletion`, which compatible servers do not keep to."""
+
+    choices: list[dict[str, Any]]
+    content: str | list[_Part] | None = Field(None, validation_alias=AliasPath("choices", 0, "message", "content"))
+    refusal: str | None = Field(None, validation_alias=AliasPath("choices", 0, "message", "refusal"))
+    finish_reason: str | None = Field(None, validation_alias=AliasPath("choices", 0, "finish_reason"))
+    # Malformed log-probabilities are done without.
+    logprobs: _Logprobs | Any = Field(
+        None, validation_alias=AliasPath("choices", 0, "logprobs"), union_mode="left_to_right"
+    )
+    prompt_tokens: int | None = Field(None, validation_alias=AliasPath("usage", "prompt_tokens"), ge=0, lt=2**31)
+    reply_tokens: int | None = Field(None, validation_alias=AliasPath("usage", "completion_tokens"), ge=0, lt=2**31)
 
 
 def read_completion(body: str, prompt: Prompt) -> Completion:
     """Raises `ValueError` if it is not a chat completion. Tokens that the server does not count are estimated."""
     response = _Response.model_validate_json(body)
-    choice = response.choices[0] if response.choices else _Choice(message=_Message())
-    content, usage = choice.message.content or "", response.usage or _Usage()
+    content = response.content or ""
     text = content if isinstance(content, str) else "".join(part.text for part in content)
-    tokens = choice.logprobs.content if isinstance(choice.logprobs, _Logprobs) else None
+    tokens = response.logprobs.content if isinstance(response.logprobs, _Logprobs) else None
     return Completion(
         text,
-        usage.prompt_tokens or prompt.estimated_tokens,
-        usage.completion_tokens or estimate_tokens(text),
+        response.prompt_tokens or prompt.estimated_tokens,
+        response.reply_tokens or estimate_tokens(text),
         _probabilities(tokens, prompt) if tokens and prompt.options else None,
         tuple(token.logprob for token in tokens) if tokens else None,
-        cut_off=choice.finish_reason == "length",
-        refused=bool(choice.message.refusal) or choice.finish_reason == "content_filter",
+        cut_off=response.finish_reason == "length",
+        refused=bool(response.refusal) or response.finish_reason == "content_filter",
     )
 
 

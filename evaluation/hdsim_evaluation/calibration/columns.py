@@ -1,4 +1,4 @@
-"""Which heading of a CSV is which of the car-following columns, and in what unit."""
+"""Matches the headings of a CSV to the car-following columns and their units."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -51,7 +51,7 @@ def _spellings(column: str, names: tuple[str, ...]) -> dict[str, str]:
     return with_units | {_letters(name): "" for name in names}
 
 
-class Naming:
+class HeaderMatcher:
     """`given` holds `COLUMN=HEADING` or `COLUMN=HEADING[UNIT]`, as `--column` takes them."""
 
     def __init__(self, given: Iterable[str] = ()) -> None:
@@ -66,7 +66,7 @@ class Naming:
                 raise InputError(f"--column '{text}': the unit '{unit}' is not known. {suggest(unit, known)}")
 
     def matches(self, name: str, cells: list[str]) -> dict[int, str]:
-        """The unit, by the place of each cell that is this column. Its own name goes before any other."""
+        """The place and unit of each heading that names this column. Aliases count only if its own name is absent."""
         wanted, given_unit = self._given.get(name, ("", ""))
         split = list(map(_split, cells))
         for names in ((wanted,),) if wanted else ((name,), _OTHER_NAMES[name]):
@@ -87,8 +87,13 @@ class Naming:
         columns = {}
         for name in COLUMNS:
             found = self.matches(name, cells)
-            if len(found) != 1:
-                raise InputError(f"{where} has {'more than one' if found else 'no'} column '{name}'.")
+            if not found:
+                raise InputError(
+                    f"{where}: {', '.join(cells)[:80]!r} has no column '{name}'. Needed: {', '.join(COLUMNS)}. "
+                    f"If it has another name, give --column {name}=HEADING."
+                )
+            if len(found) > 1:
+                raise InputError(f"{where} has more than one column '{name}'.")
             [(place, unit)] = found.items()
             if unit and name in UNITS and unit not in UNITS[name]:
                 raise InputError(f"{where}: the unit of '{cells[place]}' is not known. {suggest(unit, UNITS[name])}")

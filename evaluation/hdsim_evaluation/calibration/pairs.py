@@ -1,11 +1,11 @@
-"""Files of car-following pairs: CSV with the columns pair, t, gap, v_follower and v_leader."""
+"""Reads and writes car-following recordings: CSV with the columns pair, t, gap, v_follower and v_leader."""
 
-import codecs
 import csv
 import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
@@ -14,31 +14,34 @@ from pathlib import Path
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim.io.files import read_at_most, write_text
+from hdsim.io.files import write_text
+from hdsim.io.text_input import read_text
 from hdsim.jit import Floats
-from hdsim_evaluation.calibration.columns import COLUMNS, UNITS, Column, Naming
+from hdsim_evaluation.calibration.columns import COLUMNS, UNITS, Column, HeaderMatcher
 
 DATA_SETS = ("ngsim", "openacc_human", "openacc_cruise_control")
 MAX_BYTES = 64 * 2**20
 MAX_SECONDS = 7200.0  # of one pair
 MAX_TOTAL_SECONDS = 1e6
-MAX_COLUMNS = 200  # among which the five are looked for
+MAX_HEADER = 10_000  # characters
 MAX_TITLE_LINES = 50  # above the header
 
 _RANGES = {"t": (-1e10, 1e10), "gap": (-10.0, 1000.0), "v_follower": (-1.0, 70.0), "v_leader": (-1.0, 70.0)}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_SEPARATORS = "\t;|, "  # in the order of preference: the last two also occur within headings
+_GROUPING = re.compile(r"[\s'’](?=\d{3}\b)|,(?=\d{3}(,\d{3})?\.)|\.(?=\d{3}(\.\d{3})?,)")  # of thousands
+_AMBIGUOUS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may be a decimal mark, or may group thousands
+
+Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 
 @dataclass(frozen=True)
 class Pair:
-    """In order of time. After the first row, the follower's values are NaN where the file has none."""
+    """One follower behind one leader, in order of time.
+
+    After the first row, the follower's values are NaN where the file has none.
+    """
 
     name: str
     rows: list[int]  # places in `PairFile.rows`
@@ -65,37 +68,33 @@ def shared_recordings() -> dict[str, list[Path]]:
 
 def read_pairs(path: Path, column_names: Iterable[str] = ()) -> PairFile:
     """`column_names` are as `--column` takes them. The pairs are in SI units, whatever the file is in."""
-    naming = Naming(column_names)
-    lines = _lines(path, naming)
-    written = next(lines)[1]
-    columns, header = naming.columns(written, f"'{path}'"), list(written)
-    for column in columns.values():
-        header[column.place] = column.heading
-    places = [columns[name].place for name in COLUMNS]
-    rows: list[list[str]] = []
+    header, columns, lines = _read_table(path, HeaderMatcher(column_names))
+    numeric = {name: columns[name] for name in COLUMNS[1:]}
+    written = (cells[column.place] for _, cells in lines for column in numeric.values())
+    has_decimal_commas = any(cell.rfind(",") > cell.rfind(".") and not _AMBIGUOUS.fullmatch(cell) for cell in written)
     numbers: list[list[float]] = []  # the line, then t, gap and the two speeds
     groups: dict[str, list[int]] = {}
-    for line, cells in lines:
-        if len(cells) > len(header):
-            raise InputError(f"'{path}', line {line}: '{cells[-1]}' is beyond the last column, '{header[-1]}'.")
-        cells += [""] * (len(header) - len(cells))
-        if cells[places[1]][:1].isalpha() and not naming.missing(cells):
-            continue  # files were joined, each with its header
-        if not cells[places[0]]:
+    for row, (line, cells) in enumerate(lines):
+        if not (pair := cells[columns["pair"].place]):
             raise InputError(f"'{path}', line {line}: the column 'pair' is empty.")
+        groups.setdefault(pair, []).append(row)
         numbers.append([line])
-        for name, place in zip(COLUMNS[1:], places[1:], strict=True):
-            cells[place], value = _number(path, line, name, cells[place], columns[name].scale)
+        for name, (place, scale, _) in numeric.items():
+            try:
+                cells[place], value = _number(name, cells[place], scale, has_decimal_commas)
+            except ValueError as error:
+                raise InputError(f"'{path}', line {line}: {name} {cells[place][:40]!r} {error}.") from None
             numbers[-1].append(value)
-        groups.setdefault(cells[places[0]], []).append(len(rows))
-        rows.append(cells)
-    if not rows:
-        raise InputError(f"'{path}' has a header but no rows.")
+    if len(groups) == len(lines) > 1 and (heading := columns["pair"].heading) != "pair":
+        raise InputError(
+            f"'{path}': the column {heading!r} differs in every row, so it numbers rows and not pairs. "
+            "Name the column of pairs with --column pair=HEADING."
+        )
     values = np.array(numbers)
     pairs = [_pair(path, name, members, values) for name, members in groups.items()]
     if (total := sum(pair.t[-1] - pair.t[0] for pair in pairs)) > MAX_TOTAL_SECONDS:
         raise InputError(f"'{path}' holds {total:,.0f} s of driving; the limit is {MAX_TOTAL_SECONDS:,.0f} s.")
-    return PairFile(header, columns, rows, pairs)
+    return PairFile(header, columns, [cells for _, cells in lines], pairs)
 
 
 def write_pairs(path: Path, original: PairFile, pairs: Sequence[Pair]) -> None:
@@ -103,34 +102,58 @@ def write_pairs(path: Path, original: PairFile, pairs: Sequence[Pair]) -> None:
     rows = [list(row) for row in original.rows]
     gap, speed = original.columns["gap"], original.columns["v_follower"]
     for pair in pairs:
-        for row, metres, pace in islice(zip(pair.rows, pair.gap, pair.v_follower, strict=True), 1, None):
-            rows[row][gap.place], rows[row][speed.place] = f"{metres / gap.scale:.3f}", f"{pace / speed.scale:.3f}"
+        for row, metres, mps in islice(zip(pair.rows, pair.gap, pair.v_follower, strict=True), 1, None):
+            rows[row][gap.place], rows[row][speed.place] = (
+                f"{metres / gap.scale:.3f}",
+                f"{mps / speed.scale:.3f}",
+            )
     page = StringIO()
-    csv.writer(page, lineterminator="\n").writerows(map(_inert, row) for row in (original.header, *rows))
+    csv.writer(page, lineterminator="\n").writerows(map(_escape_formula, row) for row in (original.header, *rows))
     write_text(path, page.getvalue())
 
 
-def _inert(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if cell[1:] and cell[0] in "=+-@" and not _NUMBER.fullmatch(cell) else cell
 
 
-def _text(path: Path) -> str:
-    content = read_at_most(path, MAX_BYTES)
-    unmarked = "utf-16-be" if content[:1] == b"\0" else "utf-16-le" if content[1:2] == b"\0" else "utf-8"
-    try:
-        text = content.decode(next((name for mark, name in _MARKS if content.startswith(mark)), unmarked))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    return text.replace("\ufeff", "").rstrip("\0\x1a")
+def _read_table(path: Path, matcher: HeaderMatcher) -> tuple[list[str], Mapping[str, Column], list[Line]]:
+    """The header as it is written out, our columns in it, and the rows of data, each as long as the header."""
+    text = read_text(path, MAX_BYTES).replace("\ufeff", "")  # files may have been joined, each with its mark
+    if not text.strip():
+        raise InputError(f"'{path}' is empty.")
+    # The header is the first line that lacks the fewest columns.
+    top = [line[:MAX_HEADER] for line in islice(StringIO(text), MAX_TITLE_LINES + 1)]
+    skipped = min(range(len(top)), key=lambda at: len(matcher.missing(top[at].split(_separator(top[at])))))
+    lines = _lines(path, text, skipped, _separator(top[skipped]))
+    line, header = next(lines, (1, []))
+    columns = matcher.columns(header, f"'{path}', line {line}")
+    for column in columns.values():
+        header[column.place] = column.heading
+    rows = []
+    for line, cells in lines:
+        if len(cells) > len(header):
+            raise InputError(f"'{path}', line {line}: '{cells[-1]}' is beyond the last column, '{header[-1]}'.")
+        cells += [""] * (len(header) - len(cells))
+        is_header = cells[columns["t"].place][:1].isalpha() and not matcher.missing(cells)  # of a joined file
+        if not is_header:
+            rows.append((line, cells))
+    if not rows:
+        raise InputError(f"'{path}' has a header but no rows.")
+    return header, columns, rows
 
 
-def _lines(path: Path, naming: Naming) -> Iterator[tuple[int, list[str]]]:
-    """The header and each row that holds anything, with its line number, less empty cells at its end."""
-    text = StringIO(_text(path), newline=None)
-    skipped, separator = _find_header(path, list(islice(text, MAX_TITLE_LINES + 1)), naming)
-    text.seek(0)
-    reader = csv.reader(islice(text, skipped, None), delimiter=separator, skipinitialspace=True)
+def _separator(line: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    with suppress(csv.Error):  # a line with one cell
+        return sniffer.sniff(line.replace('"', "").replace("'", ""), _SEPARATORS).delimiter
+    return ","
+
+
+def _lines(path: Path, text: str, skipped: int, separator: str) -> Iterator[Line]:
+    """Each row that holds anything and is no comment, less the empty cells at its end."""
+    reader = csv.reader(islice(StringIO(text), skipped, None), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
@@ -142,43 +165,19 @@ def _lines(path: Path, naming: Naming) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"'{path}', line {skipped + reader.line_num}: {error}.") from None
 
 
-def _find_header(path: Path, lines: list[str], naming: Naming) -> tuple[int, str]:
-    if not "".join(lines).strip():
-        raise InputError(f"'{path}' is empty.")
-    missing, place, separator = min(
-        (
-            (naming.missing(line[:10_000].split(separator)[:MAX_COLUMNS]), place, separator)
-            for place, line in enumerate(lines)
-            for separator in ",;\t| "
-        ),
-        key=lambda candidate: len(candidate[0]),
-    )
-    if missing:
-        found = lines[place].strip()[:80]
-        raise InputError(
-            f"'{path}', line {place + 1}: {found!r} has no column '{missing[0]}'. Needed: {', '.join(COLUMNS)}. "
-            f"If it has another name, give --column {missing[0]}=HEADING."
-        )
-    return place, separator
-
-
-def _number(path: Path, line: int, column: str, cell: str, scale: float) -> tuple[str, float]:
-    """The cell with a decimal point, and its value."""
-    text = cell
+def _number(column: str, cell: str, scale: float, has_decimal_commas: bool) -> tuple[str, float]:
+    """The cell with a decimal point, and its value in SI units. A `ValueError` says what is wrong with it."""
+    if cell.lower() in _MISSING and column in ("gap", "v_follower"):
+        return cell, math.nan
+    if ("." if has_decimal_commas else ",") in cell and _AMBIGUOUS.fullmatch(cell):
+        raise ValueError("is ambiguous. Save the file with decimal points, and no separator of thousands")
+    text = cell if _NUMBER.fullmatch(cell) else _GROUPING.sub("", cell).replace(",", ".").replace("−", "-")
     if not _NUMBER.fullmatch(text):
-        if cell.lower() in _MISSING and column in ("gap", "v_follower"):
-            return cell, math.nan
-        text = re.sub(r"[\s'’]", "", cell).replace("−", "-")
-        grouping = "." if text.rfind(",") > text.rfind(".") else ","
-        text = text.replace(grouping, "").replace(",", ".")
+        raise ValueError("should be a number")
     low, high = _RANGES[column]
-    if not _NUMBER.fullmatch(text):
-        raise InputError(f"'{path}', line {line}: {column} {cell[:40]!r} should be a number.")
-    if not low <= scale * float(text) <= high:
-        raise InputError(
-            f"'{path}', line {line}: {column} {cell[:40]!r} is outside {low:g} to {high:g} {next(iter(UNITS[column]))}."
-        )
-    return text, scale * float(text)
+    if not low <= (value := scale * float(text)) <= high:
+        raise ValueError(f"is outside {low:g} to {high:g} {next(iter(UNITS[column]))}")
+    return text, value
 
 
 def _pair(path: Path, name: str, members: list[int], values: Floats) -> Pair:

@@ -1,4 +1,4 @@
-"""Checking plain values against a model, with errors that point into the file."""
+"""Validates a YAML document against a pydantic model, with errors that name the line and the key."""
 
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -11,7 +11,7 @@ Checked = TypeVar("Checked", bound=BaseModel)
 
 
 class Part(BaseModel):
-    """A key that is left empty keeps its default, and a word may be in any case."""
+    """The base of a scenario's models. A key that is left empty keeps its default, and a word may be in any case."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
@@ -22,14 +22,14 @@ class Part(BaseModel):
             return given
         fields = _fields(cls)
         return {
-            key: plain_word(value) if isinstance(value, str) and _words(fields.get(key)) else value
+            key: plain_word(value) if isinstance(value, str) and _literal_words(fields.get(key)) else value
             for key, value in given.items()
             if value is not None or key not in fields
         }
 
 
 class Wrong(ValueError):
-    """For a model's validator, which knows the key that is at fault."""
+    """Raised by a model's validator to name the key that is at fault."""
 
     def __init__(self, key: Key, problem: str) -> None:
         super().__init__(problem)
@@ -49,7 +49,7 @@ def checked(model: type[Checked], content: Any, document: Document, at: Key = ()
             problem = "a scenario never names a stack: only the command line may."
     elif fault["type"] == "missing":
         problem = "this key is needed."
-    elif fault["type"] == "literal_error" and (words := _words(_type_at(model, key))):
+    elif fault["type"] == "literal_error" and (words := _literal_words(_type_at(model, key))):
         problem = f"{found!r:.60} is not known. {suggest(str(found), words)}"
     elif cause is not None:
         key, problem = (*key, *getattr(cause, "key", ())), f"{str(cause).rstrip('.')}."
@@ -64,18 +64,17 @@ def _fields(model: Any) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in getattr(model, "model_fields", {}).items()}
 
 
-def _bare(annotation: Any) -> Any:
-    """Without `| None`."""
+def _without_none(annotation: Any) -> Any:
     return get_args(annotation)[0] if type(None) in get_args(annotation) else annotation
 
 
-def _words(annotation: Any) -> list[str]:
-    bare = _bare(annotation)
+def _literal_words(annotation: Any) -> list[str]:
+    bare = _without_none(annotation)
     return [word for word in get_args(bare) if isinstance(word, str)] if get_origin(bare) is Literal else []
 
 
 def _type_at(annotation: Any, key: Key) -> Any:
     for part in key:
         inside = [each for each in get_args(annotation) if each is not Ellipsis]
-        annotation = _bare(inside[-1] if inside else _fields(annotation).get(str(part)))
+        annotation = _without_none(inside[-1] if inside else _fields(annotation).get(str(part)))
     return annotation

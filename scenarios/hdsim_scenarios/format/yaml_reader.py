@@ -1,19 +1,19 @@
-"""Reading YAML into plain values that remember their lines.
+"""Reads YAML into plain values, with the line of each, under limits on size, depth and aliases.
 
-The values are built from the parser's events, so nothing is ever constructed by a tag, and the limits hold from the
-first byte. Scalars follow YAML 1.2, in which `1e3` is a number. Keys are read in lower case.
+PyYAML parses the text and resolves aliases. Its constructors are not used, so no tag builds an object, and scalars are
+not YAML 1.1's: here `1e3` is a number, and `no` a word. Keys are read in lower case.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from hdsim.errors import InputError
-from hdsim.io.json_input import read_text
+from hdsim.io.text_input import read_text
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 16
@@ -21,7 +21,7 @@ MAX_ALIASED = 10_000  # values that aliases may stand for, in all
 
 Key = tuple[str | int, ...]
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NO_TAG = "?"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"[-+]?[0-9]{1,30}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -48,93 +48,77 @@ def read_document(path: Path) -> Document:
 
 
 def parse_document(text: str, label: str) -> Document:
-    builder = _Builder(label, yaml.parse(text.replace("\xa0", " ").rstrip("\x1a"), _LOADER))
     try:
-        documents = [value for value in builder.documents() if value is not None]
+        loader = _Loader(text.replace("\xa0", " "), label)
+        nodes = (loader.get_node() for _ in iter(loader.check_node, False))
+        roots = [node for node in nodes if node.value not in ("", "~", "null")]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = ", ".join(filter(None, [error.context, error.problem]))
         tabs = " Indent with spaces, not tabs." * ("\t" in "".join(text.splitlines()[line - 1 : line]))
-        raise InputError(f"'{label}', line {line}: this is not YAML: {error.problem}.{tabs}") from None
+        raise InputError(f"'{label}', line {line}: this is not YAML: {cause:.300}.{tabs}") from None
     except yaml.YAMLError as error:
         raise InputError(f"'{label}' is not text: {str(error).splitlines()[0]}.") from None
-    if len(documents) != 1 or not isinstance(documents[0], dict):
+    if len(roots) != 1 or not isinstance(roots[0], yaml.MappingNode):
         raise InputError(f"'{label}' should hold one scenario, as lines of `key: value`.")
-    return Document(label, documents[0], builder.lines)
+    return Document(label, loader.plain_value(roots[0], ()), loader.lines)
 
 
+@lru_cache(maxsize=1024)  # aliases may repeat a long text
 def scalar(text: str) -> Any:
     if _NUMBER.fullmatch(number := text.replace("−", "-")):
         return int(number) if _WHOLE.fullmatch(number) else float(number)
     return _WORDS.get(text.lower(), text)
 
 
-class _Builder:
-    def __init__(self, label: str, events: Iterator[Any]) -> None:
-        self.lines: dict[Key, int] = {}
-        self._label, self._events = label, events
-        self._anchors: dict[str, tuple[Any, int]] = {}  # the value, and how many it is made of
-        self._count = self._aliased = 0
-
-    def documents(self) -> Iterator[Any]:
-        for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                yield self._value(next(self._events), ())
-
-    def _at(self, event: Any, problem: str) -> InputError:
-        return InputError(f"'{self._label}', line {event.start_mark.line + 1}: {problem}.")
-
-    def _value(self, event: Any, key: Key) -> Any:
-        if len(key) > MAX_DEPTH:
-            raise self._at(event, f"it is nested more than {MAX_DEPTH} deep")
-        self.lines.setdefault(key, event.start_mark.line + 1)
-        if isinstance(event, yaml.AliasEvent):
-            return self._recall(event, key)
-        if event.tag is not None:
-            raise self._at(event, f"a scenario is plain data, and takes no tag such as {event.tag!r:.60}")
-        before, self._count = self._count, self._count + 1
-        if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style else scalar(event.value)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, (*key, number)) for number, item in enumerate(self._until_the_end())]
-        else:
-            value = self._mapping(key)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._count - before
-        return value
-
-    def _recall(self, event: Any, key: Key) -> Any:
-        if event.anchor not in self._anchors:
-            raise self._at(event, f"the alias {event.anchor!r:.60} has no complete anchor before it")
-        value, size = self._anchors[event.anchor]
-        self._count, self._aliased = self._count + size, self._aliased + size
-        if self._aliased > MAX_ALIASED:
-            raise self._at(event, f"its aliases stand for more than {MAX_ALIASED:,} values")
-        if len(key) + _depth(value) > MAX_DEPTH:
-            raise self._at(event, f"it is nested more than {MAX_DEPTH} deep")
-        return value
-
-    def _until_the_end(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
-
-    def _mapping(self, key: Key) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        for event in self._until_the_end():
-            line = event.start_mark.line + 1
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._at(event, "a key should be a word")
-            name = plain_word(event.value)
-            if name in own:
-                raise self._at(event, f"the key {name!r:.60} is already on line {self.lines[(*key, name)]}")
-            self.lines[(*key, name)] = line
-            own[name] = self._value(next(self._events), (*key, name))
-        return own.pop("<<") | own if isinstance(own.get("<<"), dict) else own
-
-
+@lru_cache(maxsize=1024)
 def plain_word(text: str) -> str:
     return re.sub(r"[\s-]+", "_", text.strip().lower())
 
 
-def _depth(value: Any) -> int:
-    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return max((1 + _depth(each) for each in inside), default=0)
+class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
+    """PyYAML calls the first three methods as it composes nodes, so deep nesting is refused before it recurses."""
+
+    def __init__(self, text: str, label: str) -> None:
+        super().__init__(text)
+        self.lines: dict[Key, int] = {}
+        self._visited: set[yaml.Node] = set()
+        self._label, self._depth, self._aliased = label, -1, 0
+
+    def descend_resolver(self, parent: yaml.Node, index: object) -> None:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self._error(parent, f"it is nested more than {MAX_DEPTH} deep")
+
+    def ascend_resolver(self) -> None:
+        self._depth -= 1
+
+    def resolve(self, *_: object) -> str:
+        return _NO_TAG
+
+    def plain_value(self, node: yaml.Node, key: Key) -> Any:
+        self._aliased += node in self._visited
+        self._visited.add(node)
+        self.lines.setdefault(key, node.start_mark.line + 1)
+        if self._aliased > MAX_ALIASED:
+            raise self._error(node, f"its aliases stand for more than {MAX_ALIASED:,} values")
+        if len(key) > MAX_DEPTH:
+            raise self._error(node, f"through an alias of this anchor, it is nested more than {MAX_DEPTH} deep")
+        if node.tag != _NO_TAG:
+            raise self._error(node, f"a scenario is plain data, and takes no tag such as {node.tag!r:.60}")
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else scalar(node.value)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.plain_value(item, (*key, number)) for number, item in enumerate(node.value)]
+        own: dict[str, Any] = {}
+        for name_node, value_node in node.value:
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise self._error(name_node, "a key should be a word")
+            if (name := plain_word(name_node.value)) in own:
+                raise self._error(name_node, f"the key {name!r:.60} is already on line {self.lines[(*key, name)]}")
+            self.lines[(*key, name)] = name_node.start_mark.line + 1
+            own[name] = self.plain_value(value_node, (*key, name))
+        return own.pop("<<") | own if isinstance(own.get("<<"), dict) else own
+
+    def _error(self, node: yaml.Node, problem: str) -> InputError:
+        return InputError(f"'{self._label}', line {node.start_mark.line + 1}: {problem}.")

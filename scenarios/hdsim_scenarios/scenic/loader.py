@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
-from hdsim.io.json_input import read_text
+from hdsim.io.text_input import read_text
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.format.yaml_reader import MAX_BYTES
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from hdsim.errors import InputError
-from hdsim.io.json_input import read_text
+from hdsim.io.text_input import read_text
 from hdsim_drivers.styles.from_text.author import Brief
 from hdsim_drivers.styles.style import LARGEST_FILE
 from hdsim_sim.written_styles.pipeline import checked_brief
@@ -16,7 +16,7 @@ def read_descriptions(path: Path) -> list[Brief]:
     """One description on each line. Blank lines, and those that start with #, are skipped."""
     text = read_text(path, LARGEST_FILE)
     briefs = []
-    for number, line in enumerate(_COLOUR.sub("", text).rstrip("\0\x1a").splitlines(), 1):
+    for number, line in enumerate(_COLOUR.sub("", text).splitlines(), 1):
         if "\0" in line:
             raise InputError(f"--file '{path}', line {number}: this is not text. Save it as UTF-8.")
         if line.strip() and not line.lstrip().startswith("#"):

@@ -76,6 +76,7 @@ def test_an_ignored_schema_is_repaired_once_with_the_error(ask):
         (failure(429, "slow down", {"retry-after-ms": 1}), 2, "rate limit outlasted the retries"),
         (failure(429, "pay up", {"retry-after-ms": 1}, "insufficient_quota"), None, "quota is used up"),
         (failure(503, "busy", {"retry-after-ms": 1}), 2, "the server has a fault"),
+        (failure(500, "out of memory", {"retry-after-ms": 1}), 2, "the server has a fault"),
         (failure(400, "This model's maximum context length is 8 tokens"), 1, "maximum context length"),
         (None, 2, "cannot be reached"),
     ],

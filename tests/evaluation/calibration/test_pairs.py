@@ -38,6 +38,10 @@ def values(document):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace(",", " | "),
+        CLEAN.replace(",", "   "),
+        "Run 3; site A, north\n" + CLEAN.replace(",", "|").replace("gap", '"gap (m)"'),
+        CLEAN.replace(",", ";").replace(".", ",").replace("20,5", "20,500"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("\n", ",,\n\n"),
         CLEAN.replace(HEADER, 'Pair,"T (s)",GAP [m],V Follower,v-leader (m/s)\n'),
@@ -64,6 +68,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(file, content):
         (CLEAN.replace("9.6", "nan"), "line 3: v_leader 'nan'"),
         (CLEAN.replace("9.6", "120"), "line 3: v_leader '120' is outside"),
         (CLEAN.replace("9.6", "9,6"), "line 3: '6' is beyond the last column"),
+        (CLEAN.replace("20.4", '"1,234"'), "line 3: gap '1,234' is ambiguous"),
+        (CLEAN.replace(",", ";").replace(".", ",").replace("0,1;", "1.200;", 1), "line 3: t '1.200' is ambiguous"),
+        (CLEAN.replace("20.4", '"2,0.4"'), "line 3: gap '2,0.4' should be a number"),
+        ("id,t,gap,v_f,v_l\n1,0,9,3,3\n2,1,9,3,3\n", "'id' differs in every row.*--column pair="),
         (CLEAN.replace("a,0.1", "a,0.0"), "line 3: pair 'a' already has t '0'"),
         (CLEAN.replace("a,0.1", ",0.1"), "line 3: the column 'pair' is empty"),
         (CLEAN.replace("a,0.1", "a,9000"), "pair 'a' lasts 9000 s"),
@@ -74,6 +82,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(file, content):
 def test_a_bad_file_is_refused_with_place_and_cause(file, content, message):
     with pytest.raises(InputError, match=f"pairs.csv.*{message}"):
         read(file, content)
+
+
+@pytest.mark.parametrize("time", ["1234.5", "1,234.5", "1.234,5", "1 234,5", "1'234.5"])
+def test_thousands_may_be_grouped_where_the_decimal_mark_is_plain(file, time):
+    assert values(read(file, f'{HEADER}a,"{time}",9,3,4\n')) == {"a": [[1234.5, 9, 3, 4]]}
 
 
 def test_a_file_past_the_size_limit_is_refused(file, monkeypatch):

@@ -95,5 +95,5 @@ def test_bad_flags_are_refused(flags, message):
 
 def test_without_the_extra_one_line_names_the_command(monkeypatch):
     monkeypatch.setattr("hdsim.extras.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"^--executor ray needs the extra hdsim\[ray\]\. (Run: .*pip install|Its).*$"):
+    with pytest.raises(InputError, match=r"^--executor ray needs the extra hdsim\[ray\]\. Run: pip install .*$"):
         stress(executor="ray")

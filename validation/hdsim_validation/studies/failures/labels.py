@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from pydantic import BaseModel, RootModel
 
 from hdsim.errors import InputError
-from hdsim.io.json_input import parse_json, read_text, validated
+from hdsim.io.json_input import parse_json, validated
+from hdsim.io.text_input import read_text
 from hdsim.recording.documents import Verdict, Word
 from hdsim.recording.episode import Episode
 from hdsim_evaluation.executors.parallel_map import in_order

@@ -4,9 +4,14 @@ from hypothesis import strategies as st
 
 from hdsim.errors import InputError
 from hdsim.io import xml_input
-from hdsim.io.xml_input import parse_xml, read_xml
+from hdsim.io.xml_input import iterate_xml, read_xml
 
 TEXT = '<?xml version="1.0" encoding="UTF-8"?>\n<a>\n<b name="Straße"/>\n</a>\n'
+
+
+def parse_xml(text, name):
+    *_, root = iterate_xml(text, name)
+    return root
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
