@@ -1,4 +1,4 @@
-"""Lets a package export names without importing them, so that importing the package stays instant."""
+"""Lazy exports: a package's public names are imported on first use, so that importing the package is instant."""
 
 from collections.abc import Callable
 from importlib import import_module

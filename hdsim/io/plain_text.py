@@ -1,4 +1,4 @@
-"""Makes other programs' output fit for a terminal or a file: no escape codes, no control characters, no secrets.
+"""Sanitises other programs' output for a terminal or a file: no escape codes, control characters or secrets.
 
 This file is also a script, which passes its stdin on to its stdout in that way. The first line lists the secrets.
 """
@@ -21,7 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def plain(text: str, secrets: Iterable[str] = ()) -> str:
-    """Line feeds and tabs stay."""
+    """The text without escape codes, control characters or `secrets`. Line feeds and tabs stay."""
     text = _CONTROL.sub("", _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= SHORTEST_INSIDE_A_WORD:
@@ -32,7 +32,7 @@ def plain(text: str, secrets: Iterable[str] = ()) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """Its start and its end, in at most that many characters."""
+    """The start and the end of the text, in at most that many characters."""
     if len(text) <= most:
         return text
     note = f"\n[... cut from {len(text):,} characters ...]\n"

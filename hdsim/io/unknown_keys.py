@@ -1,4 +1,4 @@
-"""Reads a JSON document that may have keys which a later release added."""
+"""Forward compatibility: validates a JSON document without the keys that a later release may have added."""
 
 import copy
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def known_part(validate: Callable[[Any], object], content: Any) -> tuple[Any, li
 
 
 def read_known(validate: Callable[[Any], Result], content: Any) -> Result:
-    """For what hdsim wrote, and nobody types. Any other fault raises `ValidationError`."""
+    """Ignores unknown keys, so it is only for files that hdsim wrote. Any other fault raises `ValidationError`."""
     try:
         return validate(content)
     except ValidationError:

@@ -1,4 +1,4 @@
-"""How many cores there are to work on."""
+"""Counts the CPU cores that this process may use."""
 
 import math
 import os

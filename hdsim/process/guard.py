@@ -1,4 +1,4 @@
-"""Starts a program that leaves no process behind, however it or its parent ends.
+"""Process supervision: starts a program so that it leaves no process behind, however it or its parent ends.
 
 This file is also the script of the guard: a small process between the two, in a session of its own. When the program
 ends, or the pipe from the parent closes, as it does even on `kill -9`, the guard kills all that the program started.
@@ -27,10 +27,10 @@ class Guarded(subprocess.Popen[bytes]):
     """
 
     def __init__(self, command: Sequence[str], stderr: int | None = None, deferring: bool = False) -> None:
-        self._lifeline, passed = None, []
+        self._parent_pipe, passed = None, []
         if os.name == "posix":
             watched, held = os.pipe()
-            self._lifeline, passed = os.fdopen(held, "wb", buffering=0), [watched]
+            self._parent_pipe, passed = os.fdopen(held, "wb", buffering=0), [watched]
             command = [sys.executable, "-I", "-S", __file__, str(watched), str(int(deferring)), *command]
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # for the guard to inherit
         pipe = subprocess.PIPE
@@ -43,8 +43,8 @@ class Guarded(subprocess.Popen[bytes]):
 
     def kill(self) -> None:
         """Once `wait` has returned, the program's descendants are gone too."""
-        if self._lifeline:
-            self._lifeline.close()
+        if self._parent_pipe:
+            self._parent_pipe.close()
         else:
             super().kill()
 
@@ -60,8 +60,8 @@ def describe_exit(code: int) -> str:
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
-def _guard(lifeline: int, deferring: bool, command: list[str]) -> int:
-    _ask_linux(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, even those that left the process group
+def _guard(parent_pipe: int, deferring: bool, command: list[str]) -> int:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, even those that left the process group
     try:
         program = subprocess.Popen(command, preexec_fn=lambda: _prepare(deferring))
     except OSError as error:
@@ -78,7 +78,7 @@ def _guard(lifeline: int, deferring: bool, command: list[str]) -> int:
             os.killpg(program.pid, signal.SIGKILL)
 
     def watch() -> None:
-        os.read(lifeline, 1)
+        os.read(parent_pipe, 1)
         kill_program()
 
     threading.Thread(target=watch, daemon=True).start()
@@ -95,16 +95,16 @@ def _prepare(deferring: bool) -> None:
     if not deferring:
         allow_interrupts()
     os.setsid()
-    _ask_linux(_PR_SET_PDEATHSIG, signal.SIGKILL)  # in case the guard itself is killed
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # in case the guard itself is killed
 
 
-def _ask_linux(option: int, value: int) -> None:
+def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def _kill_orphans() -> None:
-    """Each one's children become ours as it dies, so this goes on until there are none."""
+    """The children of a killed orphan become ours in turn, so this repeats until there are none."""
     while orphans := _children():
         for pid in orphans:
             with suppress(PermissionError):

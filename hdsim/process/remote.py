@@ -1,4 +1,4 @@
-"""An object that lives in a process of its own.
+"""Remote procedure calls on an object in a child process, by pickle over pipes.
 
 The process is a fresh interpreter. It is never forked, since numba has threads, and unlike the processes of
 `multiprocessing` it does not import the caller's script, so scripts need no `__main__` guard and notebooks work.

@@ -1,4 +1,4 @@
-"""Making hdsim's own processes start and end sooner."""
+"""Tunes the garbage collector, so that hdsim's own processes start and end sooner."""
 
 import atexit
 import gc
@@ -7,6 +7,6 @@ YOUNG_OBJECTS = 30_000  # between collections; Python's own 700 walks the librar
 
 
 def ease_collection() -> None:
-    """It saves a quarter of a short run. Only for a process that is ours: a user's interpreter is left as it is."""
+    """Collect less often, which saves a quarter of a short run. Never call this in a user's own interpreter."""
     gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)

@@ -1,4 +1,4 @@
-"""Tells credentials from other values: by their names, by their place in a URL or a command line, or by their look."""
+"""Detects credentials: by their names, by their place in a URL or a command line, or by a known key format."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _CERTAIN = re.compile(
     r"|\b(pwd?|auth|authori[sz]ation|bearer|cookies?|creds|jwt)\b"
 )
 _LIKELY = re.compile(r"(\b(key|pass|sig|signature|pat)|token)$")
-_ABOUT_ONE = re.compile(
+_METADATA = re.compile(
     r"\b(file|path|dir|folder|env|var|url|uri|endpoint|host|name|user|username|type|mode|method|scheme|header|length"
     r"|count|timeout|sock)$"
 )
@@ -37,7 +37,7 @@ _NAMED = [
     )
 ]
 _LOGIN = re.compile(r"""://(?P<login>[^\s/:"]*:(?!\d+[/?][^\s@]*/|\d+/@)[^\s"]*|[^\s/"?]+)@(?=[^\s@/]*(?:[\s/]|$))""")
-_LOOK = re.compile(
+_KEY_FORMATS = re.compile(
     r"(?<![\w-])(?:sk-[\w-]{16,}|hf_[A-Za-z0-9]{30,}|gh[opsu]_\w{30,}|github_pat_\w{30,}|AIza[\w-]{35}"
     r"|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)|(?<=Bearer )[\w.~+/=-]{8,}"
 )
@@ -55,7 +55,7 @@ def is_secret(name: str, value: object) -> bool:
     words = " ".join(_WORDS.findall(name)).lower()
     is_small = isinstance(value, float) or (isinstance(value, int) and len(str(value)) < SHORTEST_NUMBER)
     is_likely = _LIKELY.search(words) and not _OTHER_SENSE.search(words) and not is_small
-    if _ABOUT_ONE.search(words) or not (is_likely or _CERTAIN.search(words)):
+    if _METADATA.search(words) or not (is_likely or _CERTAIN.search(words)):
         return False
     if isinstance(value, str):
         return bool(value) and not _VARIABLE.fullmatch(value) and not os.path.isfile(value)  # noqa: PTH113, as it may be long
@@ -63,7 +63,7 @@ def is_secret(name: str, value: object) -> bool:
 
 
 def secrets_in(text: str) -> list[Span]:
-    """In order, and not overlapping."""
+    """Where the text holds secrets. The spans are in order, and do not overlap."""
     spans: list[Span] = []
     for span in sorted(_candidates(text), key=lambda span: (span.start, -span.end)):
         if not spans or span.start >= spans[-1].end:
@@ -79,4 +79,4 @@ def _candidates(text: str) -> Iterator[Span]:
     for found in _LOGIN.finditer(text):
         if not _VARIABLE.fullmatch(found["login"].rpartition(":")[2]):
             yield Span(*found.span("login"), "login")
-    yield from (Span(*found.span(), "key") for found in _LOOK.finditer(text))
+    yield from (Span(*found.span(), "key") for found in _KEY_FORMATS.finditer(text))

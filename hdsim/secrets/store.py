@@ -35,7 +35,7 @@ def without_secrets(value: Any) -> Any:
 
 
 def revealed(value: Any) -> Any:
-    """For the stack alone. Raises `InputError` if a secret is not at hand."""
+    """The value with its secrets put back, for the stack alone. Raises `InputError` if a secret is not at hand."""
     if isinstance(value, dict):
         return {key: revealed(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -48,12 +48,12 @@ def revealed(value: Any) -> Any:
 
 
 def kept_secrets() -> dict[str, Any]:
-    """To hand to another process of hdsim's, which passes them to `keep_secrets`."""
+    """All secrets, to hand to another process of hdsim's, which passes them to `keep_secrets`."""
     return dict(_kept)
 
 
 def secrets_for(value: Any) -> dict[str, Any]:
-    """Those that a value refers to, for a process that has another environment."""
+    """The secrets that a value refers to, for a process that has another environment."""
     texts = ((found[1], found[0] == text) for text in _texts(value) for found in _REFERENCE.finditer(text))
     return {variable: _secret(variable, typed=whole) for variable, whole in texts}
 
@@ -77,7 +77,7 @@ def secret_texts() -> list[str]:
 
 
 def printable(text: str) -> str:
-    """Without secrets, escape codes or control characters."""
+    """The text without secrets, escape codes or control characters."""
     return plain(text, secret_texts())
 
 
@@ -116,7 +116,7 @@ def _secret(variable: str, typed: bool) -> Any:
 
 
 def _typed(text: str) -> Any:
-    """As `--stack-arg` reads a value."""
+    """Parse a value as `--stack-arg` does."""
     try:
         return json.loads(text)
     except ValueError:

@@ -1,1 +1,1 @@
-"""The interface between hdsim and a driving stack."""
+"""The interface between hdsim and the driving stack under test: observations, controls, loading and isolation."""

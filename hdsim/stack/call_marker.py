@@ -1,4 +1,4 @@
-"""Tells a worker's parent whether the worker is inside a stack's code, in memory that outlives the worker."""
+"""Records in shared memory which call of a stack a worker is in, so that its parent can blame a hang or a crash."""
 
 import math
 import mmap
@@ -38,7 +38,7 @@ class CallMarker:
             self._memory = mmap.mmap(descriptor, _LAYOUT.size)
 
     def call(self) -> StackCall | None:
-        """The one under way, or in which the worker died."""
+        """The call that is under way, or in which the worker died."""
         while (content := self._memory[:]) != self._memory[:]:  # it was being written
             pass
         began, timeout, steps, method = _LAYOUT.unpack(content)

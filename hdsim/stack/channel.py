@@ -1,4 +1,4 @@
-"""Lines to and from a user's program, with a limit on every wait and on every line."""
+"""A request-and-reply channel of lines to a user's program, with a limit on every wait and on every line."""
 
 import os
 import select
@@ -16,7 +16,7 @@ from hdsim.stack.errors import StackError, StackTimeout
 
 MAX_LINE = 16 * 2**20  # bytes
 TAIL = 4000  # characters of stderr that are kept
-LAST_WORDS = 1.0  # s that a faulty program has to finish what it is writing to stderr
+DRAIN_SECONDS = 1.0  # s that a faulty program has to finish what it is writing to stderr
 
 _CHUNK = 2**16
 
@@ -36,7 +36,7 @@ class Channel:
 
     @property
     def idle(self) -> bool:
-        """It is running, and has said nothing out of turn."""
+        """Whether the program is running, and has written nothing unasked."""
         return not (self._out.closed or self._unread.strip() or self._ready(0.0, writing=False))
 
     def forget_stderr(self) -> None:
@@ -52,7 +52,7 @@ class Channel:
                 self._with_stderr(f"gave no answer within {timeout:g} s during {during}. Does it flush each line?")
             ) from None
         except (EOFError, BrokenPipeError):
-            ended = self.close(LAST_WORDS)
+            ended = self.close(DRAIN_SECONDS)
             how = describe_exit(self._process.returncode) if ended else "closed its stdin or stdout"
             raise StackError(self._with_stderr(f"{how} during {during}.")) from None
         except KeyboardInterrupt:
@@ -61,13 +61,13 @@ class Channel:
 
     def fault(self, what: str) -> StackError:
         """End the program, and return the error to raise. `what` follows the words "The stack's program"."""
-        self.close(LAST_WORDS)
+        self.close(DRAIN_SECONDS)
         return StackError(self._with_stderr(what))
 
-    def close(self, grace: float, farewell: bytes = b"") -> bool:
-        """Close its input, and kill it after `grace` seconds. Returns whether it ended by itself."""
+    def close(self, grace: float, last_line: bytes = b"") -> bool:
+        """Close the program's input, and kill it after `grace` seconds. Returns whether it ended by itself."""
         with suppress(OSError, ValueError):
-            os.write(self._in.fileno(), farewell)
+            os.write(self._in.fileno(), last_line)
         self._in.close()
         try:
             with suppress(subprocess.TimeoutExpired):
@@ -78,7 +78,7 @@ class Channel:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(10.0)
             self._out.close()
-            self._listener.join(LAST_WORDS)
+            self._listener.join(DRAIN_SECONDS)
 
     def _exchange(self, unsent: memoryview, deadline: float, during: str) -> bytes:
         searched = 0

@@ -1,4 +1,4 @@
-"""What a stack's `step` returns."""
+"""A stack's output: the `Control` or `Trajectory` that its `step` returns, and the checks on them."""
 
 import math
 import reprlib

@@ -7,7 +7,7 @@ LONGEST_MESSAGE = 8000  # characters
 
 
 def fit_to_show(text: str) -> str:
-    """What a stack has said, as a message or a file may hold it."""
+    """A stack's output without secrets or control codes, and short enough for a message."""
     return shortened(printable(text), LONGEST_MESSAGE)
 
 

@@ -18,7 +18,7 @@ from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
 from hdsim.stack.info import Vehicle
 from hdsim.stack.loading import is_program, split_spec
-from hdsim.stack.printing import Relay
+from hdsim.stack.printing import OutputRelay
 from hdsim.stack.program import ProgramHost
 from hdsim.stack.reset_info import describe_lanes, describe_route, frame_key
 from hdsim.stack.time_limit import within
@@ -41,7 +41,7 @@ class StackHandle:
         self._step_timeout = step_timeout
         self._set_up_timeout = set_up_timeout(step_timeout)
         self._host: StackHost | Remote | ProgramHost | None = None
-        self._relay: Relay | None = None
+        self._relay: OutputRelay | None = None
         self._road_map: RoadMap | None = None
         self._features: Floats | None = None
         self._steps = 0
@@ -53,7 +53,7 @@ class StackHandle:
         if is_program(self._spec):
             self._host = ProgramHost(self._step_timeout, self._set_up_timeout)
         else:
-            self._relay = Relay()
+            self._relay = OutputRelay()
             self._host = Remote(StackHost, stderr=self._relay.descriptor) if self._own_process else StackHost()
         atexit.register(self.close)
         try:

@@ -19,8 +19,8 @@ from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError, fit_to_show
 from hdsim.stack.info import ResetInfo, RouteInfo, Vehicle
 from hdsim.stack.loading import fit_cause, load_factory, one_line
-from hdsim.stack.observer import FrameKey, Observer
-from hdsim.stack.sources import Imports
+from hdsim.stack.observer import FrameKey, ObservationBuilder
+from hdsim.stack.sources import ImportWatcher
 from hdsim.stack.tracker import Tracker
 
 
@@ -29,7 +29,7 @@ class StackHost:
 
     def __init__(self) -> None:
         self._stack: Any = None
-        self._imports = Imports()
+        self._imports = ImportWatcher()
 
     def load(self, spec: str, args: dict[str, Any]) -> bool:
         """Import the stack and build it. Returns whether it has a `reset`."""
@@ -54,7 +54,7 @@ class StackHost:
         self._key, self._description = key, description
 
     def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle) -> None:
-        self._observer, self._tracker = Observer(self._key, route), Tracker(copy.copy(vehicle), dt)
+        self._builder, self._tracker = ObservationBuilder(self._key, route), Tracker(copy.copy(vehicle), dt)
         with self._blaming_the_stack():
             if not self._has_reset:
                 self._build(seed)
@@ -66,7 +66,7 @@ class StackHost:
 
     def step(self, frame: bytes) -> tuple[Control, NDArray[np.float64] | None]:
         """The checked command, and the stack's features."""
-        obs = self._observer.observe(frame)
+        obs = self._builder.observe(frame)
         t, ego = obs.t, copy.copy(obs.ego)
         with self._blaming_the_stack():
             answer = self._stack.step(obs)

@@ -1,4 +1,4 @@
-"""What a stack's `reset` is given. All of it is a copy, which the stack may keep or change."""
+"""`ResetInfo`: the lane graph, route and vehicle that a stack's `reset` gets, as a copy that it may keep or change."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""Finds the class or factory that `--stack` names."""
+"""Parses `--stack`, and imports the class or factory that it names."""
 
 import importlib
 import importlib.util
@@ -116,7 +116,7 @@ def one_line(error: BaseException) -> str:
 
 
 def fit_cause(error: BaseException) -> BaseException | None:
-    """To raise another error from, unless its traceback would show what `fit_to_show` leaves out."""
+    """The error, as a cause for `raise ... from`, or None if its traceback shows what `fit_to_show` hides."""
     trace = "".join(traceback.format_exception(error))
     return error if fit_to_show(trace) == trace else None
 

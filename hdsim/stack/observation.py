@@ -1,4 +1,4 @@
-"""What a stack's `step` is given. All of it is a copy, which the stack may keep or change."""
+"""`Observation`: the ego, objects and signals that a stack's `step` gets, as a copy that it may keep or change."""
 
 from dataclasses import dataclass
 

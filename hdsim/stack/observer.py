@@ -14,7 +14,7 @@ _STILL_AHEAD = -10.0  # m; a route may cross one line twice, and a crossing furt
 
 
 @dataclass(frozen=True, slots=True)
-class Signpost:
+class StaticSignal:
     """The fixed part of a `Signal`."""
 
     id: str
@@ -30,10 +30,10 @@ class FrameKey:
 
     dtype: np.dtype[np.void]
     route_points: int
-    signposts: dict[int, Signpost]  # by the number of each governed lane
+    signposts: dict[int, StaticSignal]  # by the number of each governed lane
 
 
-class Observer:
+class ObservationBuilder:
     def __init__(self, key: FrameKey, route: RouteInfo) -> None:
         self._key = key
         self._ego = key.dtype["ego"][[field.name for field in fields(Ego)]]
@@ -42,8 +42,8 @@ class Observer:
         self._steps = np.diff(self._points, axis=0)
         self._along = np.concatenate([[0.0], np.cumsum(np.hypot(*self._steps.T))])
         on_route = set(route.lane_ids)
-        posts = {post.id: post for post in key.signposts.values() if not on_route.isdisjoint(post.lanes)}
-        self._crossings = {name: self._find_crossings(post.stop_line) for name, post in posts.items()}
+        on_the_route = {fixed.id: fixed for fixed in key.signposts.values() if not on_route.isdisjoint(fixed.lanes)}
+        self._crossings = {name: self._find_crossings(fixed.stop_line) for name, fixed in on_the_route.items()}
 
     def observe(self, data: bytes) -> Observation:
         frame = np.frombuffer(data, self._key.dtype)
@@ -63,12 +63,12 @@ class Observer:
         bumper = float(self._along[index] + past_point) + ego.length / 2
         signals: dict[str, Signal] = {}
         for lane, state in zip(governed["lane"].tolist(), governed["state"].tolist(), strict=True):
-            post = self._key.signposts[lane]
-            if post.id not in signals:
-                gaps = (along - bumper for along in self._crossings.get(post.id, ()))
+            fixed = self._key.signposts[lane]
+            if fixed.id not in signals:
+                gaps = (along - bumper for along in self._crossings.get(fixed.id, ()))
                 distance = next((gap for gap in gaps if gap > _STILL_AHEAD), None)
-                line = post.stop_line.copy()
-                signals[post.id] = Signal(post.id, post.kind, post.states[state], post.lanes, line, distance)
+                line = fixed.stop_line.copy()
+                signals[fixed.id] = Signal(fixed.id, fixed.kind, fixed.states[state], fixed.lanes, line, distance)
         return list(signals.values())
 
     def _find_crossings(self, line: NDArray[np.float64]) -> list[float]:

@@ -12,13 +12,13 @@ from typing import IO, cast
 from hdsim.io import plain_text
 from hdsim.secrets.store import secret_texts
 
-LAST_WORDS = 2.0  # s to wait for the rest, which a process that the stack left behind may hold up
+DRAIN_SECONDS = 2.0  # s to wait for the rest, which a process that the stack left behind may hold up
 
 _LIBC = ctypes.CDLL(None) if os.name == "posix" else None
 
 
-class Relay:
-    """It is a process, since a thread would neither outlive a crash nor run while native code holds the GIL."""
+class OutputRelay:
+    """A filter process. A thread would neither outlive a crash nor run while native code holds the GIL."""
 
     def __init__(self) -> None:
         command = [sys.executable, "-I", "-S", plain_text.__file__]
@@ -30,7 +30,7 @@ class Relay:
 
     @contextmanager
     def capturing(self) -> Iterator[None]:
-        """For a stack in this process. Covers native code and child processes as well as `print`."""
+        """Redirect this process's stdout and stderr, for native code and child processes as well as `print`."""
         _flush()
         saved = {number: os.dup(number) for number in (1, 2)}
         try:
@@ -47,7 +47,7 @@ class Relay:
     def close(self) -> None:
         self._pipe.close()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(LAST_WORDS)
+            self._process.wait(DRAIN_SECONDS)
 
 
 def _flush() -> None:

@@ -19,7 +19,7 @@ from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError
 from hdsim.stack.info import RouteInfo, Vehicle
 from hdsim.stack.loading import split_command
-from hdsim.stack.observer import FrameKey, Observer
+from hdsim.stack.observer import FrameKey, ObservationBuilder
 from hdsim.stack.tracker import Tracker
 
 PROTOCOL = 1
@@ -29,7 +29,7 @@ Message = dict[str, Any]
 
 
 class ProgramHost:
-    """Takes the calls that a `StackHost` takes."""
+    """Has the methods of a `StackHost`, and sends each call to the program."""
 
     def __init__(self, step_timeout: float, set_up_timeout: float) -> None:
         self._step_timeout, self._set_up_timeout = step_timeout, set_up_timeout
@@ -61,12 +61,12 @@ class ProgramHost:
     def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle) -> None:
         assert self._channel
         self._channel.forget_stderr()
-        self._observer, self._tracker, self._tick = Observer(self._key, route), Tracker(vehicle, dt), 0
+        self._builder, self._tracker, self._tick = ObservationBuilder(self._key, route), Tracker(vehicle, dt), 0
         self._ask({"type": "reset", "seed": seed, "dt": dt, "vehicle": vehicle, "route": route}, "ready")
 
     def step(self, frame: bytes) -> tuple[Control, NDArray[np.float64] | None]:
         assert self._channel
-        obs = self._observer.observe(frame)
+        obs = self._builder.observe(frame)
         reply = self._ask({"type": "step", "tick": self._tick, "observation": obs}, "control", "trajectory")
         if (tick := reply.get("tick")) != self._tick:
             raise self._channel.fault(f"answered for tick {reprlib.repr(tick)} during tick {self._tick}.")

@@ -1,4 +1,4 @@
-"""Describes a map and a route in the plain terms that a user's stack is given."""
+"""Converts a map and a route into the plain lanes, route and signals that a user's stack is given."""
 
 from collections import defaultdict
 
@@ -10,7 +10,7 @@ from hdsim.roads.tables import LIGHT, LIGHT_NAMES, STOP_SIGN, YIELD_SIGN
 from hdsim.routes.route import Route
 from hdsim.stack.frame import FRAME, ROUTE_POINTS
 from hdsim.stack.info import Lane, RouteInfo
-from hdsim.stack.observer import FrameKey, Signpost
+from hdsim.stack.observer import FrameKey, StaticSignal
 
 _CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}
 
@@ -26,7 +26,7 @@ def describe_lanes(road_map: RoadMap) -> dict[str, Lane]:
 
 
 def frame_key(road_map: RoadMap) -> FrameKey:
-    """Lanes share a signpost if one light, or one kind of sign, governs them on one approach."""
+    """Lanes share a signal if one light, or one kind of sign, governs them on one approach."""
     lanes, links = road_map.roads.lanes, road_map.roads.links
     groups = defaultdict(list)
     for number in np.flatnonzero(lanes["control"]).tolist():
@@ -41,8 +41,10 @@ def frame_key(road_map: RoadMap) -> FrameKey:
         ends = np.concatenate([_stop_line(road_map, number) for number in numbers])
         leftwards = ends @ (ends[0] - ends[1])
         line = ends[[leftwards.argmax(), leftwards.argmin()]]
-        post = Signpost(f"{kind}@{lane_ids[0]}", kind, LIGHT_NAMES if control == LIGHT else (kind,), lane_ids, line)
-        signposts.update(dict.fromkeys(numbers, post))
+        fixed = StaticSignal(
+            f"{kind}@{lane_ids[0]}", kind, LIGHT_NAMES if control == LIGHT else (kind,), lane_ids, line
+        )
+        signposts.update(dict.fromkeys(numbers, fixed))
     return FrameKey(FRAME, ROUTE_POINTS, signposts)
 
 

@@ -1,4 +1,4 @@
-"""The user's files that make up a stack. If one of them changes, it is another stack."""
+"""Finds and hashes the user's source files that make up a stack, to tell when the stack has changed."""
 
 import ast
 import hashlib
@@ -31,13 +31,13 @@ _LARGEST_SCRIPT = 2**16  # bytes of a shell script whose words are looked at
 
 
 def stack_digests(spec: str, args: Mapping[str, Any]) -> dict[str, str]:
-    """Of the files that `--stack` and its arguments name, and of the user's modules that those import anywhere.
+    """Digests of the files that `--stack` and its arguments name, and of the user's modules that those import.
 
-    Nothing is run, so a module whose name is worked out at run time is missed. `Imports` finds those.
+    Nothing is run, so a module whose name is worked out at run time is missed. `ImportWatcher` finds those.
     """
     if spec in BUILT_IN_STACKS:
         return {}
-    finder = _Finder()
+    finder = _SourceFinder()
     if agent := agent_file(spec):
         paths = args.get("path", [])
         finder.folders += map(_full, map(str, paths if isinstance(paths, list) else str(paths).split(os.pathsep)))
@@ -53,7 +53,7 @@ def stack_digests(spec: str, args: Mapping[str, Any]) -> dict[str, str]:
     return digests_of(finder.finish())
 
 
-class Imports:
+class ImportWatcher:
     """Watches what this process imports from now on."""
 
     def __init__(self) -> None:
@@ -68,9 +68,11 @@ class Imports:
         for name in (name for name in names if name.partition(".")[0] not in PACKAGES):
             with suppress(AttributeError, TypeError):  # not by `getattr`, which would load a lazy module
                 files.append(_full(object.__getattribute__(sys.modules.get(name), "__dict__").get("__file__")))
-        return digests_of(path for path in files if is_the_users(path) and path.is_file() and not self._made(path))
+        return digests_of(
+            path for path in files if is_the_users(path) and path.is_file() and not self._is_generated(path)
+        )
 
-    def _made(self, path: Path) -> bool:
+    def _is_generated(self, path: Path) -> bool:
         """Libraries such as torch write modules as they run, which are gone by the next run."""
         return path.is_relative_to(tempfile.gettempdir()) and path.stat().st_mtime > self._since
 
@@ -83,7 +85,7 @@ def digests_of(paths: Iterable[Path]) -> dict[str, str]:
 
 
 def changed_file(before: Mapping[str, Any], now: Mapping[str, str] | None = None) -> str | None:
-    """The first that has changed or gone since `before`, or else a module that only `now` has."""
+    """The first file that has changed or gone since `before`, or else a module that only `now` has."""
     now = now or {}
     changed = (name for name, digest in before.items() if (now.get(name) or _digest(name)) != digest)
     return next(changed, None) or next((name for name in now if name not in before and name.endswith(".py")), None)
@@ -116,7 +118,7 @@ def _full(name: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111, since links are to be kept
 
 
-class _Finder:
+class _SourceFinder:
     """A name is looked for in every folder that Python might try, as it is not known which of them comes first."""
 
     def __init__(self) -> None:
@@ -177,7 +179,7 @@ class _Finder:
         return []
 
     def _add_module(self, place: Path, inner: list[str]) -> bool:
-        """Whether it is there. `place` has no suffix. The packages on the way to the module count too."""
+        """Whether the module exists. `place` has no suffix. The packages on the way to the module count too."""
         names = [f"{stem}{suffix}" for stem in (place, place / "__init__") for suffix in all_suffixes()]
         files = list(filter(os.path.isfile, names))
         for name in files:

@@ -1,4 +1,4 @@
-"""Stops a call of a stack that runs in this process when its time is up."""
+"""A watchdog that interrupts a stack in this process when a call takes too long."""
 
 import math
 import signal
@@ -20,7 +20,7 @@ class TimeIsUp(BaseException):
     """Not an `Exception`, which a stack may catch."""
 
 
-class _Watch:
+class _Watchdog:
     """Signals the main thread for as long as it is late. SIGALRM is left to stacks, and SIGURG harms nobody."""
 
     def __init__(self) -> None:
@@ -43,14 +43,14 @@ class _Watch:
             self.deadline, self.debugged = math.inf, True
 
 
-_main_watch = cache(_Watch)
+_main_watchdog = cache(_Watchdog)
 
 
 def within(seconds: float, method: str, call: Callable[[], Result]) -> Result:
     """Raises `StackTimeout`. Native code is stopped only when it returns, and nothing is stopped under a debugger."""
     if threading.current_thread() is not threading.main_thread():  # which no signal can stop
         return call()
-    watch, deadline, where = _main_watch(), time.monotonic() + seconds, ""
+    watch, deadline, where = _main_watchdog(), time.monotonic() + seconds, ""
     watch.deadline, watch.debugged = deadline, False
 
     def in_time() -> bool:

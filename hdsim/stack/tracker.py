@@ -1,4 +1,4 @@
-"""Turns a `Trajectory` into controls.
+"""Trajectory tracking: turns a `Trajectory` into controls, by pure pursuit with delay compensation.
 
 The tracker first rolls the vehicle forward through the commands that the actuators have yet to carry out, so delay
 does not make it weave. From there it steers the box centre onto the path by pure pursuit, and sets the acceleration
@@ -50,7 +50,7 @@ class Tracker:
         if self._clock_start + plan[0, -1] < obs.t - self._dt / 2:
             speed = next_speed = 0.0  # the plan has run out
         gear = math.copysign(1.0, speed + next_speed if speed + next_speed else ego.speed)
-        steer, behind = _pursue(_stretch(plan, now, gear), now, gear, ego)
+        steer, behind = _pursue(_same_gear_part(plan, now, gear), now, gear, ego)
         if max(abs(speed), abs(next_speed)) < STANDING or gear * ego.speed < -STANDING:
             gear = -1.0 if ego.speed < 0 else 1.0
             accel = -max(HOLDING_BRAKE, 2 * SPEED_GAIN * abs(ego.speed))
@@ -94,7 +94,7 @@ def _clock_start(plan: Plan, obs: Observation) -> float:
     return 0.0 if absolute else obs.t
 
 
-def _stretch(plan: Plan, now: float, gear: float) -> Plan:
+def _same_gear_part(plan: Plan, now: float, gear: float) -> Plan:
     """The part of the plan around `now` that is driven in one gear."""
     opposed = plan[0, gear * plan[4] < 0]
     first, last = opposed[opposed <= now].max(initial=-math.inf), opposed[opposed > now].min(initial=math.inf)

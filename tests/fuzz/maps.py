@@ -17,7 +17,7 @@ from support.opendrive import (
 
 def sampler():
     mark, limit = '<roadMark sOffset="0" type="solid"/>', '<speed sOffset="10" max="30" unit="km/h"/>'
-    pavements = lane(3, 2, "sidewalk", 3, 3), lane(-3, cubic("border", 9), "sidewalk", -3, -3)
+    sidewalks = lane(3, 2, "sidewalk", 3, 3), lane(-3, cubic("border", 9), "sidewalk", -3, -3)
     through = [lane(id, before=id, after=id, extra=mark + limit) for id in (1, -1)]
     taper = lane(-2, cubic("width", 3.5, 0, -0.0117, 0.00026), before=-2)
     plan = (
@@ -30,8 +30,8 @@ def sampler():
         "1",
         60,
         cubic("laneOffset", 0.1)
-        + section(*through, lane(-2, after=-2), *pavements)
-        + section(*through, taper, *pavements, s=30),
+        + section(*through, lane(-2, after=-2), *sidewalks)
+        + section(*through, taper, *sidewalks, s=30),
         "".join(plan),
         link("successor", "2", "start"),
         extra=road_type("town", 50)
@@ -42,7 +42,7 @@ def sampler():
     )
     curve = '<paramPoly3 aU="0" bU="60" cU="0" dU="0" aV="0" bV="0" cV="3" dV="-1" pRange="normalized"/>'
     onward = road(
-        "2", 60, section(*through, *pavements), links=link("predecessor", "1", "end"), shape=curve, at=60 + 300j
+        "2", 60, section(*through, *sidewalks), links=link("predecessor", "1", "end"), shape=curve, at=60 + 300j
     )
     lights = {arm: signals(signal(arm, 1000001, 98)) for arm in "WE"}
     sign = '<signal id="9" type="206" s="97" t="-5" orientation="+"><validity fromLane="-1" toLane="-1"/></signal>'

@@ -1,4 +1,4 @@
-"""Replies on disk, one file for each request. A cache that cannot be read or written costs only calls."""
+"""The cache of a language model's replies: one file for each request. If it cannot be used, only calls are lost."""
 
 import json
 import math
@@ -34,7 +34,7 @@ class ReplyCache:
         self._folder = folder or Path(os.environ.get("HDSIM_REPLY_CACHE") or cache_folder() / "replies")
 
     def read(self, key: str) -> Reply | None:
-        """Without its `value`: the caller validates the text again."""
+        """The reply without its `value`, since the caller validates the text again."""
         try:
             reply = _REPLY.validate_python(read_own_json(self._path(key), MAX_BYTES, FORMAT))
         except ValueError:

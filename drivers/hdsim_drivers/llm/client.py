@@ -1,4 +1,4 @@
-"""What a source of text has to offer. `Model` adds validation, repair, FATH, the cache and the ledger."""
+"""The protocol of a language-model client. `Model` adds validation, repair, FATH, the cache and the ledger."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ BYTES_PER_TOKEN = 3  # fewer than English takes, so that estimates err on the hi
 REASONING_TOKENS = 4000  # a reasoning model's thoughts count against the limit on its reply
 
 
-class Frame(NamedTuple):
+class AnswerFrame(NamedTuple):
     """The text around an answer. A client that constrains its decoding writes it; another's model has to."""
 
     opening: str = ""
@@ -22,7 +22,7 @@ class Prompt:
     messages: tuple[Message, ...]
     schema: dict[str, Any] | None = None
     options: tuple[str, ...] = ()
-    frame: Frame | None = None
+    frame: AnswerFrame | None = None
     max_tokens: int = 256  # of the answer, without its frame
     temperature: float = 0.0
     seed: int = 0

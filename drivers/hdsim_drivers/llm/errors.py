@@ -1,4 +1,4 @@
-"""How a model stops a run. The command line prints the message and exits with 2."""
+"""Errors of a language model that stop a run. The command line prints the message and exits with 2."""
 
 from hdsim.errors import InputError
 

@@ -1,4 +1,4 @@
-"""FATH (arXiv 2410.21492): the one door by which outside text reaches a model.
+"""FATH (arXiv 2410.21492), the defence against prompt injection through which all outside text reaches a model.
 
 The instruction and the outside text go in between secret tags, and only what comes back between the answer's tags is
 used. It fails closed: anything but exactly one well-ordered pair is rejected.
@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hdsim.errors import InputError
-from hdsim_drivers.llm.client import Frame
+from hdsim_drivers.llm.client import AnswerFrame
 from hdsim_drivers.llm.forms import InvalidReply
 from hdsim_drivers.llm.request import Message
 
@@ -54,12 +54,12 @@ class Tags(NamedTuple):
 
 class Sealed(NamedTuple):
     messages: tuple[Message, ...]
-    frame: Frame
+    frame: AnswerFrame
     tags: Tags
 
 
 def secret_key() -> bytes:
-    """Random for each process unless the user fixes it. It has nothing to do with any seed."""
+    """The HMAC key: random for each process unless the user fixes it, and independent of every seed."""
     return os.fsencode(os.environ.get(KEY_VARIABLE, "")) or _PROCESS_KEY
 
 
@@ -114,8 +114,8 @@ def _section(tag: str, text: str) -> str:
     return f"<{tag}>\n{text}\n</{tag}>"
 
 
-def _frame(tags: Tags, reasoning: str) -> Frame:
-    return Frame(f"{_section(tags.reasoning, reasoning)}\n<{tags.answer}>\n", f"\n</{tags.answer}>")
+def _frame(tags: Tags, reasoning: str) -> AnswerFrame:
+    return AnswerFrame(f"{_section(tags.reasoning, reasoning)}\n<{tags.answer}>\n", f"\n</{tags.answer}>")
 
 
 def _query(tags: Tags, instruction: str, outside: str) -> Message:

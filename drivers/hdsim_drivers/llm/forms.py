@@ -1,4 +1,4 @@
-"""Checking that a reply has the form that was asked for. Every reply is checked, whatever its server promised."""
+"""Parses and validates a reply as JSON, an option or free text. Every reply is checked, whatever a server promised."""
 
 import json
 import re
@@ -25,12 +25,12 @@ def without_thinking(text: str) -> str:
 
 
 def is_json(text: str) -> bool:
-    """Whether it sets out to be a JSON object."""
+    """Whether the text starts like a JSON object."""
     return bool(re.match(r"\s*(```\w*\s*)?\{", text))
 
 
 def describe_form(request: Request) -> str:
-    """For a model whose decoding cannot be constrained."""
+    """The instruction on the reply's form, for a model whose decoding cannot be constrained."""
     if request.options:
         return f"Answer with exactly one of these and nothing else: {' | '.join(request.options)}"
     if (schema := request.json_schema) and not request.words:
@@ -52,12 +52,12 @@ def read_value(request: Request, text: str) -> Any:
         try:
             return request.schema.model_validate_json(json.dumps(document))
         except ValidationError as error:
-            raise _misfit([(fault["loc"], fault["msg"]) for fault in error.errors()]) from None
+            raise _schema_error([(fault["loc"], fault["msg"]) for fault in error.errors()]) from None
     from jsonschema import Draft202012Validator
 
     validator = Draft202012Validator(request.schema)
     if faults := [(tuple(fault.absolute_path), fault.message) for fault in validator.iter_errors(document)]:
-        raise _misfit(faults)
+        raise _schema_error(faults)
     return document
 
 
@@ -65,7 +65,7 @@ def _tidy(text: str) -> str:
     return text.encode(errors="replace").decode().strip()
 
 
-def _misfit(faults: list[tuple[tuple[int | str, ...], str]]) -> InvalidReply:
+def _schema_error(faults: list[tuple[tuple[int | str, ...], str]]) -> InvalidReply:
     listed = "; ".join(f"{'.'.join(map(str, place)) or 'top level'}: {cause}" for place, cause in faults[:5])
     printable = "".join(character if character.isprintable() else " " for character in listed)
     return InvalidReply(f"it does not fit the schema ({printable[:MAX_ERROR_CHARACTERS]})")

@@ -1,4 +1,4 @@
-"""The count of calls and tokens, and the user's caps on them."""
+"""Counts a language model's calls and tokens across processes, and enforces the user's caps on them."""
 
 import sqlite3
 from collections.abc import Iterator

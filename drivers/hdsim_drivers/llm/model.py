@@ -1,4 +1,4 @@
-"""A model as the rest of hdsim sees it: requests in, validated replies out."""
+"""A language model as the rest of hdsim sees it: requests in; validated, repaired and cached replies out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -64,14 +64,16 @@ class Model:
         # FATH's tags are drawn below the cache, so no key depends on them.
         keys = [request.digest(self._client.identity, POLICY if request.outside else "") for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
-        replies = {key: hit for key, request in distinct.items() if (hit := self._recall(key, request, keep_invalid))}
+        replies = {
+            key: hit for key, request in distinct.items() if (hit := self._from_cache(key, request, keep_invalid))
+        }
         calls = [self._prepare(key, request, None) for key, request in distinct.items() if key not in replies]
         if spared := len(requests) - len(calls):
             self._count(Usage(cached=spared), Usage())
         while calls:
             repairs = []
             for call, completion in self._complete(calls):
-                reply = _judge(call, completion)
+                reply = _to_reply(call, completion)
                 if reply.error not in (None, _REFUSED) and call.first_try is None:
                     repairs.append(self._prepare(call.key, call.request, reply))
                 else:
@@ -85,7 +87,7 @@ class Model:
             )
         return [replies[key] for key in keys]
 
-    def _recall(self, key: str, request: Request, keep_invalid: bool) -> Reply | None:
+    def _from_cache(self, key: str, request: Request, keep_invalid: bool) -> Reply | None:
         reply = self._cache.read(key) if self._cache else None
         if reply is None or self._cache is None:
             return None
@@ -100,7 +102,7 @@ class Model:
 
     def _store(self, call: _Call, reply: Reply, keep_invalid: bool) -> Reply:
         if self._cache and (reply.error is None or keep_invalid) and not self._cache.add(call.key, reply):
-            return self._recall(call.key, call.request, keep_invalid) or reply
+            return self._from_cache(call.key, call.request, keep_invalid) or reply
         return reply
 
     def _prepare(self, key: str, request: Request, first_try: Reply | None) -> _Call:
@@ -130,7 +132,7 @@ class Model:
         return _Call(key, request, prompt, tags, first_try)
 
     def _complete(self, calls: list[_Call]) -> Iterator[tuple[_Call, Completion]]:
-        """In batches, each as large as the caps allow."""
+        """Make the calls in batches, each as large as the caps allow."""
         while calls:
             reserved: dict[int, Usage] = {}
             try:
@@ -167,7 +169,7 @@ def _validated(request: Request, reply: Reply) -> Reply:
         return replace(reply, text=reply.text[:SHOWN_CHARACTERS], probabilities=None, error=str(error))
 
 
-def _judge(call: _Call, completion: Completion) -> Reply:
+def _to_reply(call: _Call, completion: Completion) -> Reply:
     before = call.first_try or Reply("", calls=0)
     reply = Reply(
         "",

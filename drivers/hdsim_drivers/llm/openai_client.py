@@ -30,7 +30,7 @@ _KEY_IN_A_PATH = re.compile(r".{16,}|(?=.*\d).{8,}")  # as some gateways take on
 _rejected: dict[str, set[str]] = {}
 
 
-def _number(variable: str, default: int, least: float) -> float:
+def _number_from_environment(variable: str, default: int, least: float) -> float:
     text = os.environ.get(variable) or str(default)
     try:
         number = float(text)
@@ -67,9 +67,9 @@ class OpenAIClient:
         secrets = self._key, parts.password, password or user, self._login, parts.query, *keys
         self._secrets = [secret for secret in secrets if secret]
         self._address = self._hide_secrets(self._base)
-        self._timeout = _number("HDSIM_LLM_TIMEOUT", 120, 0.01)
-        self._retries = int(_number("HDSIM_LLM_RETRIES", 4, 0))
-        self.batch_size = int(_number("HDSIM_LLM_CONCURRENCY", 8, 1))
+        self._timeout = _number_from_environment("HDSIM_LLM_TIMEOUT", 120, 0.01)
+        self._retries = int(_number_from_environment("HDSIM_LLM_RETRIES", 4, 0))
+        self.batch_size = int(_number_from_environment("HDSIM_LLM_CONCURRENCY", 8, 1))
         self.identity = f"{self._spec} at {self._base}"  # only its digest is saved
 
     @cached_property
@@ -97,7 +97,7 @@ class OpenAIClient:
         api = self._api
         pending: dict[Future[Completion], int] = {Future(): index for index in range(len(prompts))}
         for future, index in pending.items():  # daemons, so that Ctrl-C does not wait for a slow server
-            Thread(target=self._fulfil, args=(future, api, prompts[index]), daemon=True).start()
+            Thread(target=self._resolve, args=(future, api, prompts[index]), daemon=True).start()
         failure = None
         for future in as_completed(pending):
             if future.exception() is None:
@@ -106,7 +106,7 @@ class OpenAIClient:
         if failure:
             raise failure
 
-    def _fulfil(self, future: Future[Completion], api: Any, prompt: Prompt) -> None:
+    def _resolve(self, future: Future[Completion], api: Any, prompt: Prompt) -> None:
         try:
             future.set_result(self._call(api, prompt))
         except Exception as error:

@@ -1,4 +1,4 @@
-"""What is asked of a model, and what comes back."""
+"""The request to a language model, and its reply."""
 
 import hashlib
 import json

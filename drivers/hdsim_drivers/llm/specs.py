@@ -1,4 +1,4 @@
-"""What `--llm` takes, and opening it. Nothing is loaded or contacted until a request misses the cache."""
+"""Parses `--llm`, and opens that model. Nothing is loaded or contacted until a request misses the cache."""
 
 from functools import lru_cache
 
@@ -44,7 +44,7 @@ def open_client(spec: str) -> Client | None:
 def open_model(
     spec: str, ledger: Ledger | None = None, cache: bool = True, fath_key: bytes | None = None
 ) -> Model | None:
-    """None for `library`. Opening is cheap: a process loads a local model's weights once."""
+    """The model, or None for `library`. Opening is cheap: a process loads a local model's weights once."""
     client = open_client(spec)
     return Model(spec, client, ledger, ReplyCache() if cache else None, fath_key) if client else None
 

@@ -22,7 +22,7 @@ NUMBER = 3
 
 class NoStep: ...
 
-class Dice:
+class Noisy:
     def __init__(self, offset=0):
         self.drawn, self.steps = random.random() + offset, 0
     def step(self, obs):
@@ -32,7 +32,7 @@ class Dice:
     def features(self):
         return [self.drawn, self.steps, os.getpid()]
 
-class Kept(Dice):
+class Kept(Noisy):
     def reset(self, info):
         self.lanes = len(info.lanes)
         info.lanes.clear()
@@ -78,7 +78,7 @@ def start(stacks):
 
 @pytest.mark.parametrize("own_process", [False, True])
 def test_a_stack_without_reset_is_seeded_and_built_for_each_episode(start, own_process, capfd):
-    handle = start("Dice", own_process, offset=10)
+    handle = start("Noisy", own_process, offset=10)
     for seed in (3, 4, 3):
         handle.reset(*town(), seed, 0.1, VEHICLE)
         assert handle.step(frame()) == Control(0.5, np.random.RandomState(seed).rand(), "left")
@@ -161,7 +161,7 @@ def test_a_busy_process_and_its_children_die_with_its_parent():
 
 def test_a_module_in_the_working_directory_is_found(stacks, monkeypatch):
     monkeypatch.chdir(stacks.parent)
-    handle = open_stack("some_stacks:Dice", {}, True, 30.0)
+    handle = open_stack("some_stacks:Noisy", {}, True, 30.0)
     handle.reset(*town(), 8, 0.1, VEHICLE)
     assert handle.step(frame()).accel == 0.5
     handle.close()
@@ -174,10 +174,10 @@ def test_a_module_in_the_working_directory_is_found(stacks, monkeypatch):
         ("no_such_package.planner:Stack", {}, "No module named 'no_such_package'"),
         ("missing.py:Stack", {}, "no file"),
         ("{}", {}, "does not name a class"),
-        ("{}:Dise", {}, "Did you mean 'Dice'"),
+        ("{}:Noisey", {}, "Did you mean 'Noisy'"),
         ("{}:NUMBER", {}, "not a class or factory"),
         ("{}:NoStep", {}, "no method step"),
-        ("{}:Dice", {"ofset": 1}, "ofset=1"),
+        ("{}:Noisy", {"ofset": 1}, "ofset=1"),
         ("{}:Faulty", {}, "missing 1 required"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The `hf:` client."""
+"""The `hf:` client, which loads a Hugging Face model into this process on first use."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property

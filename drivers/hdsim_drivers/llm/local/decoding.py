@@ -1,4 +1,4 @@
-"""Running a transformers model: writing text or JSON, and weighing options."""
+"""The decoding loop of a transformers model: generates text or JSON, and scores options."""
 
 import math
 import random
@@ -10,7 +10,7 @@ import torch
 import transformers
 from jinja2 import TemplateError
 
-from hdsim_drivers.llm.client import Completion, Frame, Prompt
+from hdsim_drivers.llm.client import AnswerFrame, Completion, Prompt
 from hdsim_drivers.llm.local.grammar import Grammar, Vocabulary
 from hdsim_drivers.llm.local.rows import CausalRows, Rows, Seq2SeqRows, Tokens
 from hdsim_drivers.llm.request import Message
@@ -34,18 +34,18 @@ def _load(source: str) -> tuple[Any, Any]:
     return library.AutoTokenizer.from_pretrained(source, trust_remote_code=False), network.to(device).eval()
 
 
-def _pick(log_weights: torch.Tensor, temperature: float, dice: random.Random) -> int:
+def _sample(log_weights: torch.Tensor, temperature: float, rng: random.Random) -> int:
     if temperature <= 0.0:
         return int(log_weights.argmax())
     cumulative = torch.softmax(log_weights.double() / temperature, 0).cumsum(0)
-    return int(torch.searchsorted(cumulative, dice.random() * float(cumulative[-1]), right=True))
+    return int(torch.searchsorted(cumulative, rng.random() * float(cumulative[-1]), right=True))
 
 
-class _Draft:
-    """One reply as it is written. Each has its own dice, so its batch does not change what it samples."""
+class _Generation:
+    """One reply in the making. Each has its own random generator, so its batch does not change what it samples."""
 
     def __init__(self, prompt: Prompt, vocabulary: Vocabulary | None, ends: list[int]) -> None:
-        self._prompt, self._vocabulary, self._ends, self._dice = prompt, vocabulary, ends, random.Random(prompt.seed)
+        self._prompt, self._vocabulary, self._ends, self._rng = prompt, vocabulary, ends, random.Random(prompt.seed)
         self._grammar = Grammar(vocabulary, prompt.form) if vocabulary and prompt.form else None
         self.tokens: Tokens = self._grammar.take([]) if self._grammar else []
         self.logprobs: list[float] = []
@@ -58,7 +58,7 @@ class _Draft:
             logits = self._vocabulary.widen(logits).masked_fill(~grammar.allowed(len(self.tokens) >= limit), -math.inf)
         elif not self.tokens:
             logits = logits.index_fill(0, torch.tensor(self._ends), -math.inf)
-        token = _pick(logits, self._prompt.temperature, self._dice)
+        token = _sample(logits, self._prompt.temperature, self._rng)
         if token in self._ends:
             return []
         self.logprobs.append(float(logits.log_softmax(0)[token]))
@@ -85,7 +85,7 @@ class Decoder:
         return Vocabulary(self._tokenizer, len(self._network.get_output_embeddings().weight), self._ends)
 
     def complete(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Completion]]:
-        for choosing, method in ((True, self._choose), (False, self._write)):
+        for choosing, method in ((True, self._choose), (False, self._generate)):
             indices = [index for index, prompt in enumerate(prompts) if bool(prompt.options) == choosing]
             if indices:
                 with torch.inference_mode():
@@ -96,12 +96,12 @@ class Decoder:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _as_text(self, content: str) -> str:
-        """So that no message can end its own turn."""
+        """Break up special tokens, so that no message can end its own turn."""
         for marker in self._markers:
             content = content.replace(marker, f"{marker[0]} {marker[1:]}")
         return content.encode(errors="replace").decode()
 
-    def _read(self, messages: Sequence[Message]) -> Tokens:
+    def _prompt_tokens(self, messages: Sequence[Message]) -> Tokens:
         turns = [{"role": role, "content": self._as_text(content)} for role, content in messages]
         if not self._tokenizer.chat_template:
             text = "\n\n".join(turn["content"] for turn in turns)
@@ -114,11 +114,13 @@ class Decoder:
         except TemplateError as error:
             if messages[0].role != "system":
                 raise ValueError(f"its chat template refuses the messages: {error}") from None
-            return self._read([Message("user", f"{messages[0].content}\n\n{messages[1].content}"), *messages[2:]])
+            return self._prompt_tokens(
+                [Message("user", f"{messages[0].content}\n\n{messages[1].content}"), *messages[2:]]
+            )
 
     def _start(self, prompts: Sequence[Prompt], begun: Sequence[Tokens]) -> tuple[torch.Tensor, list[int]]:
         """The first logits, and each prompt's count of tokens."""
-        read = [self._read(prompt.messages) for prompt in prompts]
+        read = [self._prompt_tokens(prompt.messages) for prompt in prompts]
         # An encoder-decoder is trained on short answers, and need not read a frame that it did not write.
         reads_frame = not self._network.config.is_encoder_decoder
         openings = [self._encode(prompt.frame.opening) if prompt.frame and reads_frame else [] for prompt in prompts]
@@ -129,27 +131,29 @@ class Decoder:
                 raise ValueError(f"{count} tokens of prompt and {room} of reply exceed its context of {self._context}")
         return self._rows.start(read, [opening + own for opening, own in zip(openings, begun, strict=True)]), counts
 
-    def _write(self, prompts: Sequence[Prompt]) -> list[Completion]:
+    def _generate(self, prompts: Sequence[Prompt]) -> list[Completion]:
         vocabulary = self._vocabulary if any(prompt.form for prompt in prompts) else None
         readable = vocabulary.for_model if vocabulary else list
-        drafts = [_Draft(prompt, vocabulary, self._ends) for prompt in prompts]
-        logits, counts = self._start(prompts, [readable(draft.tokens) for draft in drafts])
-        active = drafts
+        generations = [_Generation(prompt, vocabulary, self._ends) for prompt in prompts]
+        logits, counts = self._start(prompts, [readable(generation.tokens) for generation in generations])
+        active = generations
         while True:
-            fed = [draft.extend(row) for draft, row in zip(active, logits, strict=True)]
+            fed = [generation.extend(row) for generation, row in zip(active, logits, strict=True)]
             going = [row for row, tokens in enumerate(fed) if tokens]
             if not going:
                 break
             self._rows.select(going)
             active, logits = [active[row] for row in going], self._rows.feed([readable(fed[row]) for row in going])
         completions = []
-        for prompt, draft, count in zip(prompts, drafts, counts, strict=True):
+        for prompt, generation, count in zip(prompts, generations, counts, strict=True):
             if prompt.form:
-                text = self._vocabulary.pieces.decode_str(draft.tokens)
+                text = self._vocabulary.pieces.decode_str(generation.tokens)
             else:
-                text = self._tokenizer.decode(draft.tokens, skip_special_tokens=True)
-            framed = text.join(prompt.frame or Frame())
-            completions.append(Completion(framed, count, len(draft.tokens), None, tuple(draft.logprobs), draft.cut_off))
+                text = self._tokenizer.decode(generation.tokens, skip_special_tokens=True)
+            framed = text.join(prompt.frame or AnswerFrame())
+            completions.append(
+                Completion(framed, count, len(generation.tokens), None, tuple(generation.logprobs), generation.cut_off)
+            )
         return completions
 
     def _choose(self, prompts: Sequence[Prompt]) -> list[Completion]:
@@ -158,30 +162,30 @@ class Decoder:
         So the model is read only where the options part ways, and a long option is not worse off than a short one.
         """
         spelt = [[(*self._encode(option), self._ends[0]) for option in prompt.options] for prompt in prompts]
-        forks = [_forks(options) for options in spelt]
+        branch_points = [_branch_points(options) for options in spelt]
         first, counts = self._start(prompts, [[] for _ in prompts])
         logits: dict[tuple[int, tuple[int, ...]], torch.Tensor] = {(row, ()): own for row, own in enumerate(first)}
-        if deeper := [(row, stem) for row, own in enumerate(forks) for stem in own if stem]:
+        if deeper := [(row, stem) for row, own in enumerate(branch_points) for stem in own if stem]:
             self._rows.select([row for row, _ in deeper])
             logits |= zip(deeper, self._rows.feed([list(stem) for _, stem in deeper]), strict=True)
         completions = []
         for row, prompt in enumerate(prompts):
             steps: list[list[float]] = [[] for _ in prompt.options]
-            for stem, branches in forks[row].items():
+            for stem, branches in branch_points[row].items():
                 shares = dict(zip(branches, logits[row, stem][branches].log_softmax(0).tolist(), strict=True))
                 for tokens, own in zip(spelt[row], steps, strict=True):
                     own += [shares[tokens[len(stem)]]] if tokens[: len(stem)] == stem else []
             totals = torch.tensor([sum(own) for own in steps], dtype=torch.float64)
-            chosen = _pick(totals, prompt.temperature, random.Random(prompt.seed))
+            chosen = _sample(totals, prompt.temperature, random.Random(prompt.seed))
             probabilities = dict(zip(prompt.options, totals.softmax(0).tolist(), strict=True))
-            framed = prompt.options[chosen].join(prompt.frame or Frame())
+            framed = prompt.options[chosen].join(prompt.frame or AnswerFrame())
             completions.append(
                 Completion(framed, counts[row], len(spelt[row][chosen]) - 1, probabilities, tuple(steps[chosen]))
             )
         return completions
 
 
-def _forks(options: list[tuple[int, ...]]) -> dict[tuple[int, ...], list[int]]:
+def _branch_points(options: list[tuple[int, ...]]) -> dict[tuple[int, ...], list[int]]:
     """Each run of tokens after which the options differ, with the tokens that can follow it."""
     following: dict[tuple[int, ...], set[int]] = {}
     for tokens in options:

@@ -1,4 +1,4 @@
-"""Holding a model's output to a JSON Schema or a regular expression, token by token, with llguidance."""
+"""Constrained decoding: holds a model's output to a JSON Schema or a regular expression, with llguidance."""
 
 import json
 from typing import Any
@@ -39,7 +39,7 @@ def bounded(schema: Any) -> Any:
     return narrow
 
 
-class _Completed:
+class _PaddedVocabulary:
     """A SentencePiece vocabulary, such as T5's, with the bytes that it lacks (braces among them) added at its end."""
 
     bos_token_id = None
@@ -66,7 +66,7 @@ class Vocabulary:
     def __init__(self, tokenizer: Any, size: int, ends: list[int]) -> None:
         self._size, self._unknown = size, tokenizer.unk_token_id
         if self._unknown is not None and self._unknown in tokenizer.encode("{", add_special_tokens=False):
-            self.pieces = LLTokenizer(TokenizerWrapper(_Completed(tokenizer, size)))
+            self.pieces = LLTokenizer(TokenizerWrapper(_PaddedVocabulary(tokenizer, size)))
         else:
             self.pieces = from_tokenizer(tokenizer, max(size, len(tokenizer)), ends)
         self.closers, self.line_closers = self._tokens(_CLOSERS), [*ends, *self._tokens(_LINE_CLOSERS)]

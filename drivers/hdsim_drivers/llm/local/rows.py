@@ -1,4 +1,4 @@
-"""A batch of sequences being continued: for a causal model, and for an encoder with a decoder."""
+"""Batched forward passes with a key-value cache, for causal and encoder-decoder models."""
 
 import copy
 import inspect

@@ -1,1 +1,1 @@
-"""Authors: from a description to a style, by keywords, by a local encoder, or by a chat model."""
+"""Writes a driver's style from a description in words: by keywords, by a local encoder, or by a chat model."""

@@ -1,4 +1,4 @@
-"""What every author of styles offers."""
+"""The protocol of an author, which turns descriptions of drivers into styles."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -9,6 +9,8 @@ from hdsim_drivers.styles.style import Style
 
 
 class Brief(NamedTuple):
+    """A description of a driver, as an author is given it."""
+
     text: str
     outside: bool = False  # it came from a file, so a chat model sees it only through FATH
     traits: tuple[str, ...] = ()  # given by name, so not for the author to decide
@@ -30,13 +32,13 @@ class Author(Protocol):
     model: Model | None
 
     def write(self, briefs: Sequence[Brief]) -> list[Style]:
-        """The prose, the misperceptions and the program."""
+        """Styles with their prose, their misperceptions and their program."""
         ...
 
     def repair(self, brief: Brief, style: Style, faults: Faults) -> Style:
-        """A second try."""
+        """Write the style again, after its test drive has found faults."""
         ...
 
     def elaborate(self, briefs: Sequence[Brief], styles: Sequence[Style]) -> list[Style]:
-        """With the revisions of physiology, and the repertoire of lapses."""
+        """Add the revisions of physiology, and the repertoire of lapses."""
         ...

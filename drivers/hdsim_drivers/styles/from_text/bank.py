@@ -1,4 +1,4 @@
-"""Model-labelled descriptions: what the encoder's head is fitted on, and what examples are retrieved from."""
+"""Model-labelled descriptions of drivers: the training set of the encoder's head, and the pool of few-shot examples."""
 
 from functools import cache
 from importlib.resources import files

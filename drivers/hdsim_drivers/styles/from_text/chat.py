@@ -1,4 +1,4 @@
-"""The author that has a chat model write every stage, after examples retrieved from the bank.
+"""Writes a style with a chat model, in stages, each prompted with few-shot examples from the bank.
 
 The first stage is shown in plain words and sent with a schema, so its reply tells whether the server holds the model
 to one. If it does, the other stages are asked for as JSON. If not, they stay in plain words, as they do for a local
@@ -61,7 +61,7 @@ def _explained(kinds: Iterable[EditKind]) -> str:
     return "".join(f"\n{kind} ({BOUNDS[kind][0]:g} to {BOUNDS[kind][1]:g}): {_MEANINGS[kind]}" for kind in kinds)
 
 
-class Stage(NamedTuple):
+class PromptStage(NamedTuple):
     purpose: str
     guide: str
     question: str
@@ -108,14 +108,14 @@ def _lapses(style: Style) -> Repertoire:
     return Repertoire(lapses=[VariantForm.of(lapse) for lapse in lapses[:MOST_LAPSES]])
 
 
-PROSE = Stage(
+PROSE = PromptStage(
     "description", f"{_LAYERS} Describe each driver in one sentence, and add nothing that is not implied.",
     "Say how this driver drives.",
     lambda style: {"Driver": style.text},
     Prose, lambda style: Prose(description=style.description), plain.write_prose, plain.read_prose,
     lambda *_: patterns.PROSE, 4, 70,
 )  # fmt: skip
-STATEMENTS = Stage(
+STATEMENTS = PromptStage(
     "misperceptions",
     f"{_LAYERS} For each layer that the description touches, give its trait if it is one of those five, what is "
     f"misperceived, and the measure that this changes most: {', '.join(MEASURES)}. Left of centre is up.",
@@ -123,18 +123,18 @@ STATEMENTS = Stage(
     _driver, Statements, Statements.of, plain.write_statements, plain.read_statements,
     lambda brief, _: patterns.statements(brief.traits), 2, 160,
 )  # fmt: skip
-PROGRAM = Stage(
+PROGRAM = PromptStage(
     "program", f"{_EDITS} {_LIMITS}", "Write the edits.",
     _stated, ProgramForm, ProgramForm.of, plain.write_program, plain.read_program,
     lambda _, style: patterns.program(style.misperceptions), 2, 240, lambda style: style.claims, lambda style: BOUNDS,
 )  # fmt: skip
-REVISION = Stage(
+REVISION = PromptStage(
     "revision", f"{_EDITS} A bodily state changes gradually: keep its kinds, and change their sizes a little.",
     f"Write the state {SLOW_CLOCK:g} seconds later.",
     _last_state, VariantForm, _next_state, plain.write_variant, plain.read_variant, lambda *_: patterns.VARIANT, 1, 140,
     lambda style: style.program.physiology, lambda style: dict.fromkeys(it.kind for it in style.program.physiology),
 )  # fmt: skip
-LAPSES = Stage(
+LAPSES = PromptStage(
     "lapses", _EDITS, "Write this driver's lapses of attention.",
     _driver, Repertoire, _lapses, plain.write_repertoire, plain.read_repertoire,
     lambda *_: patterns.REPERTOIRE, 1, 140,
@@ -142,7 +142,7 @@ LAPSES = Stage(
 )  # fmt: skip
 
 
-def _examples(stage: Stage, style: Style) -> list[Style]:
+def _examples(stage: PromptStage, style: Style) -> list[Style]:
     """Where edits are written from misperceptions, those are what the examples should resemble."""
     if stage not in (PROGRAM, REVISION):
         return similar_styles(f"{style.text} {style.description}", stage.examples, stage.concerns)
@@ -152,12 +152,12 @@ def _examples(stage: Stage, style: Style) -> list[Style]:
     ]
 
 
-def _asking(stage: Stage, given: dict[str, str]) -> Message:
+def _asking(stage: PromptStage, given: dict[str, str]) -> Message:
     lines = "\n".join(f"{label}: {words}" for label, words in given.items())
     return Message("user", "\n\n".join(filter(None, [lines, stage.question])))
 
 
-def _request(stage: Stage, brief: Brief, style: Style, as_json: bool, faults: Faults | None = None) -> Request:
+def _request(stage: PromptStage, brief: Brief, style: Style, as_json: bool, faults: Faults | None = None) -> Request:
     """Whatever a model wrote from outside text is outside text too."""
     messages = [Message("system", stage.guide + _explained(stage.kinds(style)))]
     for example in _examples(stage, style)[-1 if faults else 0 :]:  # the second nearest may be what misled it
@@ -182,10 +182,10 @@ class ChatAuthor:
         self.name, self._ask = model.spec, model.ask
         self._answered_in_json: set[Brief] = set()  # by brief, so that no style depends on those before it
 
-    def _request(self, stage: Stage, brief: Brief, style: Style, faults: Faults | None = None) -> Request:
+    def _request(self, stage: PromptStage, brief: Brief, style: Style, faults: Faults | None = None) -> Request:
         return _request(stage, brief, style, stage is not PROSE and brief in self._answered_in_json, faults)
 
-    def _each(self, stage: Stage, briefs: Sequence[Brief], styles: Sequence[Style]) -> dict[int, Reply]:
+    def _each(self, stage: PromptStage, briefs: Sequence[Brief], styles: Sequence[Style]) -> dict[int, Reply]:
         """One batch: the replies by place, for the styles that the stage concerns."""
         places = [place for place, style in enumerate(styles) if stage.concerns(style)]
         replies = self._ask([self._request(stage, briefs[place], styles[place]) for place in places])

@@ -1,4 +1,4 @@
-"""The authors that choose from the catalogue: by keywords, or with a local encoder."""
+"""Writes a style by classifying its description into the catalogue's labels: by keywords, or with a local encoder."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,10 @@ from hdsim_drivers.styles.from_text.keywords import read_keywords
 from hdsim_drivers.styles.style import Style
 
 STRONGER, WEAKER = 1.6, 0.6  # what a repair does to a layer
-MOST_LAPSES = 0.5  # 1/s
+MAX_LAPSE_RATE = 0.5  # 1/s
 
 
-class Found(Strict):
+class FoundLabels(Strict):
     labels: dict[str, str]
 
 
@@ -28,7 +28,7 @@ class ChoosingAuthor:
     def _read(self, texts: Sequence[str]) -> list[Reading]:
         if self.model is None:
             return [read_keywords(text) for text in texts]
-        requests = [Request([Message("user", text)], Found, purpose="reading") for text in texts]
+        requests = [Request([Message("user", text)], FoundLabels, purpose="reading") for text in texts]
         return [reply.value.labels for reply in self.model.ask(requests)]
 
     def write(self, briefs: Sequence[Brief]) -> list[Style]:
@@ -47,7 +47,7 @@ class ChoosingAuthor:
         fields = dict(style.program)
         fields |= {layer: resized(fields[layer], factor) for layer in layers if layer != "attention"}
         if "attention" in layers:
-            fields["lapse_rate"] = min(round(factor * style.program.lapse_rate, 3), MOST_LAPSES)
+            fields["lapse_rate"] = min(round(factor * style.program.lapse_rate, 3), MAX_LAPSE_RATE)
         return style.model_copy(update={"program": Program.model_validate(fields)})
 
     def elaborate(self, briefs: Sequence[Brief], styles: Sequence[Style]) -> list[Style]:

@@ -1,10 +1,10 @@
-"""Putting a style together from the catalogue's entries that a description was found to speak of."""
+"""Composes a style from the catalogue's misperceptions that a description was labelled with."""
 
 from collections.abc import Iterable, Mapping
 
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Direction, Edit, Layer, Program, RoadUser
 from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName, MeasureName
-from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, DISTRACTIONS, OPPOSITES, TRAITS, Entry
+from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, DISTRACTIONS, OPPOSITES, TRAITS, CatalogueEntry
 from hdsim_drivers.styles.from_text.wording import directions, intensity, road_users
 from hdsim_drivers.styles.library import BASELINE, library_program
 from hdsim_drivers.styles.severity import scaled
@@ -23,14 +23,14 @@ _MARGINS: dict[Direction, MeasureName] = {
     "behind": "lane_change_margin",
 }
 # How each revision follows from the last: its text, and the factor on every edit.
-_COURSES = {
+_PROGRESSIONS = {
     "build_up": (("It has grown worse.", 1.1), ("It has grown worse again.", 1.1)),
     "episodic": (("It has reached its peak.", 1.1), ("It has eased a little.", 0.85)),
 }
 
 
 def resized(edits: Iterable[Edit], factor: float) -> Layer:
-    """Within bounds, and rounded as a person would write it."""
+    """The edits scaled by `factor`, within their bounds, and rounded to three decimals."""
     sized = (scaled(edit, factor) for edit in edits)
     return tuple(
         edit.model_copy(update={name: round(getattr(edit, name), 3) for name in ("amount", "spread", "wobble")})
@@ -52,13 +52,13 @@ def _consistent(reading: Reading) -> dict[str, str]:
 def thinned(reading: Reading, layers: set[LayerName]) -> Reading:
     """In each of these layers, only the trait, or else the surest entry."""
     found = _consistent(reading)
-    crowded = [label for label in found if label in CATALOGUE and CATALOGUE[label].layer in layers]
-    firsts = {CATALOGUE[label].layer: label for label in reversed(crowded)}.values()
-    return {label: clause for label, clause in found.items() if label in firsts or label not in crowded}
+    competing = [label for label in found if label in CATALOGUE and CATALOGUE[label].layer in layers]
+    firsts = {CATALOGUE[label].layer: label for label in reversed(competing)}.values()
+    return {label: clause for label, clause in found.items() if label in firsts or label not in competing}
 
 
-def _narrowed(entry: Entry, clause: str, text: str) -> tuple[Entry, RoadUser]:
-    """To the road users and the directions that the description names. Also whom to test it with."""
+def _narrowed(entry: CatalogueEntry, clause: str, text: str) -> tuple[CatalogueEntry, RoadUser]:
+    """The entry limited to the road users and directions that the text names, and the road user to test it with."""
     if "{who}" not in entry.misperception:
         return entry, "car"
     who, usual = road_users(clause) or road_users(text), entry.edits[0].where
@@ -140,7 +140,7 @@ def compose(text: str, reading: Reading, author: str) -> Style:
 
 def with_revisions(style: Style) -> Style:
     revisions, edits = [], style.program.physiology
-    for words, factor in _COURSES[style.program.physiology_clock] if edits else ():
+    for words, factor in _PROGRESSIONS[style.program.physiology_clock] if edits else ():
         edits = resized(edits, factor)
         revisions.append(Variant(text=words, edits=edits))
     return style.model_copy(update={"revisions": tuple(revisions)})

@@ -1,4 +1,4 @@
-"""Plain `--llm hf`: a reader that labels a description, behind the interface of a model."""
+"""Plain `--llm hf`: the Flan-T5 classifier of descriptions, wrapped as a language-model client."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ class EncoderClient:
 
     @cached_property
     def identity(self) -> str:
-        """All that turns a text into labels."""
+        """A hash of the weights and the code that turn a text into labels."""
         modules = ("features", "head", "keywords", "opposites", "wording")
         sources = [HEAD_FILE, *(HEAD_FILE.parents[1] / f"{name}.py" for name in modules)]
         return f"{SPEC} {hashlib.sha256(b''.join(source.read_bytes() for source in sources)).hexdigest()}"

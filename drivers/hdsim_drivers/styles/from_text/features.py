@@ -1,4 +1,4 @@
-"""What a frozen Flan-T5 makes of a description when asked about the driver. It generates nothing."""
+"""Feature extraction: the hidden states of a frozen Flan-T5 that is asked about the driver. It generates nothing."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a chat model fills in at each stage, and how that becomes part of a style. Nothing else of a reply is used."""
+"""The schemas that a chat model fills in at each stage, and how each becomes part of a style."""
 
 from typing import Annotated, Literal
 

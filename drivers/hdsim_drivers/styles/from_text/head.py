@@ -1,4 +1,4 @@
-"""From the encoder's features to labels: a linear score for each, fitted on the bank, and the keywords' vote.
+"""The linear classifier head: scores each label from the encoder's features and the keywords' vote.
 
 Opposites share one score, that of their topic.
 """

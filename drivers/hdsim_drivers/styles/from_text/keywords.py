@@ -1,4 +1,4 @@
-"""Reading a description by keywords, with negation. It needs no model."""
+"""Labels a description of a driver by keywords, with negation. It needs no model."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Which of two opposites a description means, once the head has found their topic.
+"""Decides which of two opposite labels a description means, once the head has found their topic.
 
 The encoder's features tell "the gap ahead" from "own speed", but not "seems nearer" from "seems farther". So an
 explicit misjudgement is read by its grammar, and anything else is put to the model as a question with two answers.

@@ -1,4 +1,4 @@
-"""The plain forms as regular expressions, for a model whose decoding is constrained. Whatever matches is valid."""
+"""Regular expressions for the line formats of `plain_forms`, for constrained decoding. Whatever matches is valid."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""The forms as short lines of plain words, which a small model can write when nothing constrains it.
+"""Writes and parses the chat stages' answers as short lines, which a small model manages better than JSON.
 
 A reader passes over chatter, and gives a document that still has to fit its form.
 """

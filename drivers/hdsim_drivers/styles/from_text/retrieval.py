@@ -1,4 +1,4 @@
-"""Finding the bank's examples that are most like a text. It is lexical, so that it needs no second model."""
+"""Retrieves few-shot examples from the bank by TF-IDF and term overlap, which need no second model."""
 
 import math
 import re

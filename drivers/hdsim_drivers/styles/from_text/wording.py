@@ -1,4 +1,4 @@
-"""The plain grammar of a description: its clauses, how strongly it puts things, and whom and where it names."""
+"""Shallow parsing of a description: its clauses, its intensifiers, and the road users and directions that it names."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ _WHERE: dict[Direction, str] = {
 
 
 def plain(text: str) -> str:
-    """In lower case, with one kind of apostrophe."""
+    """The text in lower case, with one kind of apostrophe."""
     return unicodedata.normalize("NFKC", text).replace("’", "'").replace("_", " ").lower()
 
 
