@@ -1,4 +1,4 @@
-"""Bounded reads, careful writes, and the folder for caches."""
+"""Atomic writes of files, and the folder for caches."""
 
 import json
 import os
@@ -7,8 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
-from itertools import islice
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,23 +40,6 @@ def _usable_cache(wanted: Path) -> Path:
     return spare
 
 
-def read_at_most(path: Path, limit: int, what: str = "") -> bytes:
-    """A user's file of up to `limit` bytes. `what` goes before its path in messages."""
-    name = f"{what} '{path}'".lstrip()
-    try:
-        with path.expanduser().open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > limit
-            # A part at a time, since `read(n)` sets n bytes aside however small the file is.
-            content = b"".join(islice(iter(partial(file.read, 1 << 20), b""), 0 if too_large else (limit >> 20) + 1))
-    except FileNotFoundError:
-        raise InputError(f"{name} cannot be read: there is no such file.") from None
-    except OSError as error:
-        raise InputError(f"{name} cannot be read: {error.strerror}.") from None
-    if too_large or len(content) > limit:
-        raise InputError(f"{name} is larger than the limit of {limit >> 20} MB.")
-    return content
-
-
 def refuse_existing(out: Path, overwrite: bool) -> None:
     if out.exists() and not overwrite:
         raise InputError(f"--out '{out}' is already there. Choose another file, or add --overwrite.")
@@ -80,7 +62,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_parts(path: Path, parts: Iterable[str]) -> None:
-    """For text that is too long to hold at once."""
+    """Write text that is too long to hold at once."""
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.writelines(part.encode() for part in parts)
 
