@@ -1,4 +1,4 @@
-"""A vehicle's controls as CARLA takes them."""
+"""A vehicle's throttle, steer and brake, as in CARLA's `VehicleControl`."""
 
 from typing import NamedTuple
 

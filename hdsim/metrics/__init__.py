@@ -1,1 +1,1 @@
-"""What is measured during a run as well as after it."""
+"""Driving metrics: surrogate safety measures, comfort, crash types, route progress and pass conditions."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hdsim.errors import suggest
 from hdsim.metrics.comfort import BOUNDS
 
-# With their units. These are known as an episode ends.
+# The measures that are known as an episode ends, with their units.
 MEASURES = {
     "collisions": "",
     "clearance": " m",
@@ -32,7 +32,7 @@ MEASURES = {
     "yaw_rate": " rad/s",
     "yaw_acceleration": " rad/s²",
 }
-# These are known once a campaign has judged it.
+# The measures that are known once a campaign has judged the episode.
 JUDGED_MEASURES = {
     "score": "",
     "at_fault": "",
@@ -65,7 +65,7 @@ class Condition(NamedTuple):
         return bool(_TESTS[self.test](value, self.limit))
 
     def shown(self, value: float | None) -> str:
-        """With as many digits as it takes to see whether the condition holds."""
+        """The value, with as many digits as it takes to see whether the condition holds."""
         if value is None:
             return "not measured"
         if not math.isfinite(value):

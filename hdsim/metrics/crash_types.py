@@ -55,7 +55,7 @@ def _aside(own: Table, other: Table) -> Floats:
 
 
 def _were_in_line(roads: Roads, own: Table, other: Table) -> bool:
-    """One was behind the other in one lane for so long that it no longer matters how they came there."""
+    """Whether one was behind the other in one lane for so long that it no longer matters how they came there."""
     count = round(IN_LINE_SHARE * max(len(own), len(other)))
     if min(len(own), len(other)) < count or _angle(own["heading"][-1], other["heading"][-1]) > SAME_WAY:
         return False
@@ -107,7 +107,7 @@ def _conflict(roads: Roads, lane: int, other: int) -> Record | None:
 
 
 def _junction_type(roads: Roads, own: Table, other: Table) -> str | None:
-    """For two who came to one junction by different roads. One of them may still be short of it."""
+    """The type for two vehicles that came to one junction by different roads. One may still be short of it."""
     both, lanes = (own, other), [_connector(roads, rows) for rows in (own, other)]
     strayed = any(abs(rows["d"][-1]) > CHANGED_LANE for rows in both)
     if min(lanes) >= 0:

@@ -1,4 +1,4 @@
-"""How near two actors came to a crash, from their recorded tracks."""
+"""Surrogate safety measures between two tracks: clearance, TTC, post-encroachment time and RSS margins."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hdsim.geometry import reach, separation
 from hdsim.jit import Record, Table, entry, kernel, record, table
 from hdsim.metrics.rss import safe_following_gap, safe_lateral_gap, safe_oncoming_gap
-from hdsim.metrics.tracks import POSE, Track, along_path, between_rows, box_distance, least_gap, on_one_level, poses_of
+from hdsim.metrics.tracks import POSE, along_path, between_rows, box_distance, least_gap, on_one_level
 
 TTC_HORIZON = 6.0  # s
 PET_HORIZON = 10.0  # s
@@ -40,13 +40,8 @@ class Margins(NamedTuple):
 _FOUND = record(*((name, "f8") for name in Margins._fields))
 
 
-def margins(own: Track, other: Track, dt: float) -> Margins:
-    """Each track has a row every `dt` seconds, over any span of time."""
-    return pose_margins(poses_of(own, dt), poses_of(other, dt), dt)
-
-
 def pose_margins(own: Table, other: Table, dt: float) -> Margins:
-    """The same from `poses_of` each track, for those who measure one actor against many."""
+    """Each table is `poses_of` a track, with a row every `dt` seconds over any span of time."""
     if not len(own) or not len(other):
         return Margins()
     found = table(1, _FOUND)
@@ -91,24 +86,24 @@ def _note_ttc(own: Table, other: Table, me: Record, it: Record, scratch: Table, 
 
 
 @kernel
-def _note_rss(own: Table, me: Record, it: Record, foot: Record, found: Record) -> None:
+def _note_rss(own: Table, me: Record, it: Record, path: Record, found: Record) -> None:
     """Distances are along and across the path of `own`, which stands for its lane."""
     s, along, across = me.s, (it.x - me.x) * me.cos + (it.y - me.y) * me.sin, 0.0
     if along < -0.5 * (me.length + it.length):
         return
     for _ in range(5):
         s += along
-        known = along_path(own, s, foot)
-        along = (it.x - foot.x) * foot.cos + (it.y - foot.y) * foot.sin
-        across = (it.y - foot.y) * foot.cos - (it.x - foot.x) * foot.sin
+        known = along_path(own, s, path)
+        along = (it.x - path.x) * path.cos + (it.y - path.y) * path.sin
+        across = (it.y - path.y) * path.cos - (it.x - path.x) * path.sin
         if abs(along) < 0.1:
             break
-    facing = it.cos * foot.cos + it.sin * foot.sin
-    if not known or abs(along) >= 0.1 or not on_one_level(foot, it) or (abs(facing) < ALIGNED and abs(it.speed) > 0.1):
+    facing = it.cos * path.cos + it.sin * path.sin
+    if not known or abs(along) >= 0.1 or not on_one_level(path, it) or (abs(facing) < ALIGNED and abs(it.speed) > 0.1):
         return
-    gap = abs(s + along - me.s) - 0.5 * me.length - reach(it, foot.cos, foot.sin)
-    drift = it.speed * (it.sin * foot.cos - it.cos * foot.sin)
-    lateral = abs(across) - 0.5 * me.width - reach(it, -foot.sin, foot.cos)
+    gap = abs(s + along - me.s) - 0.5 * me.length - reach(it, path.cos, path.sin)
+    drift = it.speed * (it.sin * path.cos - it.cos * path.sin)
+    lateral = abs(across) - 0.5 * me.width - reach(it, -path.sin, path.cos)
     lateral -= safe_lateral_gap(0.0, -drift if across > 0.0 else drift)
     if gap < 0.0 and lateral < found.rss_lateral:
         found.rss_lateral, found.rss_lateral_t = lateral, me.t

@@ -1,4 +1,4 @@
-"""The referee, for a step that the compiled loop did not take."""
+"""Calls the route monitor from Python, after a step of an external backend such as CARLA."""
 
 from hdsim.engine.state import World
 from hdsim.jit import entry

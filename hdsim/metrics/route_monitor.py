@@ -1,4 +1,4 @@
-"""Watching the stack's vehicle as the CARLA Leaderboard does: progress, infractions, and when a route is over."""
+"""Monitors the ego as the CARLA Leaderboard does: route completion, infractions, and when a route is over."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from hdsim.engine.state import ACTIVE, RED_LIGHT, STOP_INFRACTION, World, add_ac
 from hdsim.jit import Record, Table, kernel, record, table
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import LIGHT, RED, STOP_SIGN, Roads
-from hdsim.routes.route import Route
+from hdsim.routes.route import Route, arc_lengths
 
 STATUS_NAMES = ("running", "completed", "blocked", "deviated", "timeout")
 RUNNING, COMPLETED, BLOCKED, DEVIATED, TIMEOUT = range(len(STATUS_NAMES))
@@ -55,7 +55,7 @@ def new_route_monitor(roads: Roads, route: Route | None, rules: str) -> RouteMon
     waypoints, progress = route_monitor.waypoints, route_monitor.progress[0]
     waypoints["x"], waypoints["y"] = points.T
     waypoints["dx"], waypoints["dy"] = np.gradient(points, axis=0).T
-    waypoints["distance"][1:] = np.cumsum(np.hypot(*np.diff(points, axis=0).T))
+    waypoints["distance"] = arc_lengths(points)
     if route:
         route_monitor.on_route[route.lanes] = True
     progress.second_edition, progress.line_lane = rules not in ("1.0", "longest6"), -1

@@ -1,4 +1,4 @@
-"""The safe distances of Responsibility-Sensitive Safety, with the starting values that its authors suggest."""
+"""The safe distances of Responsibility-Sensitive Safety (RSS), with the parameters that its authors suggest."""
 
 from hdsim.jit import kernel
 

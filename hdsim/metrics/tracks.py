@@ -1,4 +1,4 @@
-"""An actor's recorded track, and where it is between two rows or some way along its path."""
+"""Geometry of recorded trajectories: interpolation in time and along the path, and distances between boxes."""
 
 import math
 from collections.abc import Mapping
@@ -59,7 +59,7 @@ def _row_at(poses: Table, s: float) -> int:
 
 @kernel
 def along_path(poses: Table, s: float, out: Record) -> bool:
-    """Set `out` to the pose after `s` metres. False if nobody knows where the path would be by then."""
+    """Set `out` to the pose after `s` metres. False if that is too far beyond the recorded path."""
     last = poses[len(poses) - 1]
     if s < last.s:
         row = _row_at(poses, s)

@@ -1,1 +1,1 @@
-"""The lane graph of a map, as arrays."""
+"""Road maps: OpenDRIVE files and built-in maps, compiled into a lane graph of arrays."""

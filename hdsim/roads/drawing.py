@@ -1,4 +1,4 @@
-"""Asphalt and markings on matplotlib axes."""
+"""Draws a map's road surface, lane markings and stop lines on matplotlib axes."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -71,8 +71,5 @@ def _draw_level(axes: Axes, road_map: RoadMap, lanes: Table, colour: str, line_w
                 broken.append(np.where(is_solid[:, None], np.nan, edge))
     axes.add_collection(PolyCollection(surfaces, facecolors=colour, edgecolors=colour, linewidths=0.4, zorder=zorder))
     for lines, style, weight in ((solid, "solid", 1), (broken, (0, (5, 6)), 1), (stop_lines, "solid", 2)):
-        axes.add_collection(
-            LineCollection(
-                lines, colors=MARKING, linestyles=[style], linewidths=line_width * weight, zorder=zorder + 0.1
-            )
-        )
+        look = {"colors": MARKING, "linestyles": [style], "linewidths": line_width * weight}
+        axes.add_collection(LineCollection(lines, zorder=zorder + 0.1, **look))

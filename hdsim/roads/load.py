@@ -1,4 +1,4 @@
-"""Loading a map by name, from a file or from text."""
+"""Loads a compiled map from a built-in name, an OpenDRIVE file or OpenDRIVE text."""
 
 from __future__ import annotations
 
@@ -39,10 +39,9 @@ def map_text(source: str | Path) -> tuple[str, str]:
     if not path.is_file():
         return path.stem, read_xml_text(path)
     status = path.stat()
-    settled = time.time() - status.st_mtime > CLOCK_GRAIN
-    return path.stem, _text_of(
-        path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    ) if settled else read_xml_text(path)
+    if time.time() - status.st_mtime <= CLOCK_GRAIN:
+        return path.stem, read_xml_text(path)
+    return path.stem, _text_of(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=8)
@@ -60,9 +59,7 @@ def _load(text: str, name: str, label: str, signals: str) -> RoadMap:
         raise InputError(f"Unknown signals mode '{signals}'. {suggest(signals, SIGNAL_MODES)}")
     road_map = read_cached(text, name, hashlib.sha256(text.encode()).hexdigest(), signals)
     if road_map is None:
-        from hdsim.roads.build.compiler import (
-            compile_map,  # its libraries take longer to import than a cached map to load
-        )
+        from hdsim.roads.build.compiler import compile_map  # slower to import than a cached map is to load
 
         road_map = compile_map(text, label, signals)
         road_map.name = name

@@ -1,4 +1,4 @@
-"""Finding a lane from a pose, and a pose from a lane. `d` is metres to the left of a lane's centre line."""
+"""Map matching: between poses and Frenet coordinates (lane, s, d). `d` is metres left of the centre line."""
 
 from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
 from hdsim.jit.intrinsics import prefetch
@@ -71,7 +71,7 @@ def _misfit(roads: Roads, lane: Record, s: float, d: float, body: Record) -> flo
 
 
 @kernel
-def _take_best(roads: Roads, body: Record, first: int, count: int, s: float) -> None:
+def _match_best_link(roads: Roads, body: Record, first: int, count: int, s: float) -> None:
     """Put a body on whichever of some linked lanes fits it best. A negative `s` counts from their ends."""
     least = FAR
     for link in range(first, first + count):
@@ -109,16 +109,16 @@ def track_lane(roads: Roads, body: Record) -> None:
         lane = roads.lanes[body.lane]
         body.s, body.d = project(roads, lane, float(body.s), body.x, body.y)
         if body.s < -0.2 and lane.previous_count > 0:
-            _take_best(roads, body, lane.first_previous, lane.previous_count, float(body.s))
+            _match_best_link(roads, body, lane.first_previous, lane.previous_count, float(body.s))
         elif lane.conflict_count > 0 and lane.previous_count > 0 and body.s < min(FORK_LENGTH, lane.length):
             before = roads.lanes[roads.links[lane.first_previous]]
             if before.next_count > 1:
-                _take_best(roads, body, before.first_next, before.next_count, max(float(body.s), 0.0))
+                _match_best_link(roads, body, before.first_next, before.next_count, max(float(body.s), 0.0))
         for _ in range(4):  # several short lanes can pass in one step
             lane = roads.lanes[body.lane]
             if body.s <= lane.length or lane.next_count == 0:
                 break
-            _take_best(roads, body, lane.first_next, lane.next_count, body.s - lane.length)
+            _match_best_link(roads, body, lane.first_next, lane.next_count, body.s - lane.length)
         lane = roads.lanes[body.lane]
         point = roads.points[point_number(lane, float(body.s))]
         beside = lane.left if body.d > 0.0 else lane.right

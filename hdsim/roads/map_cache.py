@@ -1,4 +1,4 @@
-"""Compiled maps on disk. A cache that cannot be read or written costs only time."""
+"""The disk cache of compiled maps. A cache that cannot be read or written costs only time."""
 
 import hashlib
 import json
@@ -14,8 +14,6 @@ from hdsim.jit import aligned
 from hdsim.roads.opendrive.notes import Note
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CONFLICT, LANE, POINT, SIGNAL, Roads
-
-FORMAT = 1
 
 _DTYPES = Roads(LANE, POINT, np.int32, CONFLICT, SIGNAL, np.int32, np.int32)._asdict()  # type: ignore[arg-type]
 _LISTS = ("lane_ids", "lane_places", "junction_ids", "signal_ids")
@@ -34,7 +32,7 @@ def read_cached(text: str, name: str, digest: str, signals: str) -> RoadMap | No
 
 def write_cached(road_map: RoadMap, signals: str) -> None:
     document = {field: getattr(road_map, field) for field in _LISTS}
-    document |= {"format": FORMAT, "notes": [[note.level, note.text] for note in road_map.notes]}
+    document["notes"] = [[note.level, note.text] for note in road_map.notes]
     # As plain bytes, since the .npy header does not keep the alignment of a record.
     arrays = {field: array.view(np.uint8) for field, array in road_map.roads._asdict().items()}
     path = _path(road_map.digest, signals)

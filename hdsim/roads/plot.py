@@ -1,4 +1,4 @@
-"""A picture of what the compiler made of a map: lanes, priorities and lights."""
+"""Plots a compiled map's lanes, right of way, signs and signal phases, for `hdsim map plot`."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -45,11 +45,10 @@ def plot_map(road_map: RoadMap, path: Path, window: Window | None = None) -> Non
 
 
 def junction_window(road_map: RoadMap, junction_id: str) -> Window:
-    """A junction and the ends of its arms."""
+    """The window that shows a junction and the ends of its arms."""
     if junction_id not in road_map.junction_ids:
-        raise InputError(
-            f"'{road_map.name}' has no junction '{junction_id}'. {suggest(junction_id, road_map.junction_ids[:50])}"
-        )
+        hint = suggest(junction_id, road_map.junction_ids[:50])
+        raise InputError(f"'{road_map.name}' has no junction '{junction_id}'. {hint}")
     lanes, points = road_map.roads.lanes, road_map.roads.points
     inside = points[lanes["junction"][points["lane"]] == road_map.junction_ids.index(junction_id)]
     return inside["x"].min() - 20, inside["y"].min() - 20, inside["x"].max() + 20, inside["y"].max() + 20
@@ -72,9 +71,8 @@ def _draw_paths(axes: Axes, road_map: RoadMap, lanes: Table, weight: float) -> l
         paths[_role(road_map, lane)].append(road_map.centre_line(lane)[:, :2])
     shown = {role: colour for role, colour in _PATHS.items() if role in paths}
     for role, colour in shown.items():
-        axes.add_collection(
-            LineCollection(paths[role], colors=colour, linewidths=weight * (0.6 if role == "lane" else 1))
-        )
+        width = 0.6 * weight if role == "lane" else weight
+        axes.add_collection(LineCollection(paths[role], colors=colour, linewidths=width))
     return [Line2D([], [], color=colour, label=role) for role, colour in shown.items()]
 
 
@@ -99,7 +97,7 @@ def _draw_controls(axes: Axes, road_map: RoadMap, lanes: Table, weight: float) -
 
 
 def _draw_arrows(axes: Axes, road_map: RoadMap, lanes: Table, extent: float) -> None:
-    """One at the middle of each ordinary lane, and one near each end of a long one."""
+    """An arrow at the middle of each ordinary lane, and one near each end of a long one."""
     rows = road_map.roads.lanes[lanes]
     rows = rows[rows["junction"] < 0]
     long = rows[rows["length"] > 80]

@@ -1,4 +1,4 @@
-"""A hashed grid over lane points, whose size follows the length of the roads and not the area that they span."""
+"""A spatial hash of lane points, whose size follows the length of the roads and not the area that they span."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A compiled map."""
+"""`RoadMap`: a compiled map's lane tables, with its OpenDRIVE text and ids."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,7 +26,7 @@ class RoadMap:
 
     @cached_property
     def network(self) -> Network:
-        """The file in its own terms, with lanes of every type and objects. It is parsed on first use."""
+        """The parsed OpenDRIVE file, with lanes of every type and objects. It is parsed on first use."""
         return read_network(self.opendrive, self.name, Notebook())
 
     def place(self, lane: int) -> str:
@@ -38,7 +38,7 @@ class RoadMap:
         return self.roads.points[row["first_point"] : row["first_point"] + row["point_count"]]
 
     def centre_line(self, lane: int) -> Floats:
-        """(n, 3)"""
+        """(n, 3) x, y and z."""
         points = self.lane_points(lane)
         return np.column_stack([points["x"], points["y"], points["z"]])
 

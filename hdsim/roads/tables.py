@@ -1,4 +1,4 @@
-"""The arrays that kernels read a map from.
+"""The lane graph as arrays, which kernels read: lanes, centre-line points, conflict zones and signals.
 
 A *lane* runs in the direction of travel, and `s` is metres along its own centre line. Outside junctions, lanes that
 run side by side in one direction form a *bundle*: they begin and end together. A lane inside a junction is a
@@ -6,6 +6,8 @@ run side by side in one direction form a *bundle*: they begin and end together. 
 """
 
 from typing import NamedTuple
+
+import numpy as np
 
 from hdsim.jit import Ints, Table, record
 
@@ -117,3 +119,8 @@ class Roads(NamedTuple):
     signals: Table  # SIGNAL
     cell_start: Ints  # the spatial index of `hdsim.roads.point_index`
     cell_points: Ints
+
+
+def ragged_range(counts: Table) -> Table:
+    """0 to count - 1 for each count, end to end: offsets into ragged rows, such as each lane's points."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -1,1 +1,1 @@
-"""Routes for the stack's vehicle: generated, or read from Leaderboard files."""
+"""Route planning for the ego: routes are generated, or read from CARLA Leaderboard files."""

@@ -1,4 +1,4 @@
-"""Seeded routes for any map, each a chain of cheapest paths to places drawn at random."""
+"""Generates seeded random routes on any map, each a chain of shortest paths to goals drawn at random."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim.routes.router import Router, Search
+from hdsim.routes.router import Router, ShortestPaths
 from hdsim.routes.stations import Indices, positions
 from hdsim.routes.tracing import trace
 
@@ -104,7 +104,7 @@ class _Generator:
                 ruled_out.update(leg[repeats[0] :])
         return []
 
-    def _goals(self, search: Search, start: int) -> Indices:
+    def _goals(self, search: ShortestPaths, start: int) -> Indices:
         """Of stations abreast only the cheapest counts, so that no route changes lanes just to arrive."""
         reached = np.flatnonzero(np.isfinite(search.cost) & self.is_goal)
         reached = reached[np.argsort(search.cost[reached], kind="stable")]

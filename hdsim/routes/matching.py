@@ -1,4 +1,4 @@
-"""Fits a file's sparse points to the lanes.
+"""Map matching of a route file's sparse waypoints to the lanes.
 
 The nearest lane is often the wrong one: connectors overlap in a junction, and one bad choice sends the route round
 the block. So each point offers several lanes, and the cheapest path through all the points chooses among them.
@@ -54,14 +54,14 @@ def match_route(router: Router, request: RouteRequest, map_name: str) -> Route:
     if heights_hold:
         nearby = [[lane for lane in lanes if not lane.climb > SAME_LEVEL] for lanes in nearby]
 
-    kept = _telling_points(request)
+    kept = _deciding_points(request)
     choices = [_by_station(stations, _plausible(nearby[index]), is_start=index == 0) for index in kept]
-    stages = [{station: MISS_COST * lane.distance for station, lane in choice.items()} for choice in choices]
+    waypoints = [{station: MISS_COST * lane.distance for station, lane in choice.items()} for choice in choices]
     try:
-        path = router.through(stages)
+        path = router.through(waypoints)
     except NoPathError as error:
         raise InputError(
-            f"{_name(request, kept[error.stage])} cannot be reached from point {kept[error.stage - 1] + 1} "
+            f"{_name(request, kept[error.waypoint])} cannot be reached from point {kept[error.waypoint - 1] + 1} "
             f"by driving along the lanes of '{map_name}'."
         ) from None
     route = trace(router, path, request.id, ends=(choices[0][path[0]].s, choices[-1][path[-1]].s))
@@ -117,7 +117,7 @@ def _by_station(stations: Stations, lanes: list[_Candidate], is_start: bool) -> 
     return choices
 
 
-def _telling_points(request: RouteRequest) -> list[int]:
+def _deciding_points(request: RouteRequest) -> list[int]:
     """The indices of the points that decide the way."""
     xy = request.points[:, 0] + 1j * request.points[:, 1]
     along = np.append(0.0, np.cumsum(np.abs(np.diff(xy))))

@@ -1,4 +1,4 @@
-"""Places along a route, and pieces of it."""
+"""Distances and lanes along a route, and cutting a sub-route from it."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from hdsim.jit import Floats, Ints
 from hdsim.roads.road_map import RoadMap
-from hdsim.routes.route import Route
+from hdsim.routes.route import Route, arc_lengths
 
 
 def lane_positions(route: Route) -> Ints:
@@ -20,7 +20,7 @@ def lane_positions(route: Route) -> Ints:
 
 
 def distances_along(route: Route) -> Floats:
-    return np.concatenate([[0.0], np.cumsum(np.hypot(*np.diff(route.points[:, :2], axis=0).T))])
+    return arc_lengths(route.points)
 
 
 def nearest_s(road_map: RoadMap, lane: int, x: float, y: float) -> float:

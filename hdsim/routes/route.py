@@ -1,4 +1,4 @@
-"""A route on one map."""
+"""`Route`: the ego's sequence of lanes and its line of points on one map, with their JSON form."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,8 @@ from hdsim.jit import Floats, Ints
 
 FORMAT = 1
 GENERATED = "generated"
+
+_ARRAYS = {"lanes": np.int32, "points": np.float64, "point_lanes": np.int32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +28,18 @@ class Route:
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, from which `from_json` makes the same route to the last bit."""
-        values = {
-            name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(self).items()
-        }
-        return {"format": FORMAT, **values}
+        return {"format": FORMAT, **vars(self)} | {name: getattr(self, name).tolist() for name in _ARRAYS}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Route":
         values = dict(document)
         if (found := values.pop("format", None)) != FORMAT:
             raise InputError(f"Route '{values.get('id')}' has format {found!r}; this version reads format {FORMAT}.")
-        for name, dtype in (("lanes", np.int32), ("points", np.float64), ("point_lanes", np.int32)):
+        for name, dtype in _ARRAYS.items():
             values[name] = np.array(values[name], dtype)
         return cls(**values)
+
+
+def arc_lengths(line: Floats) -> Floats:
+    """Metres along a polyline to each of its points, seen from above."""
+    return np.append(0.0, np.cumsum(np.hypot(*np.diff(line[:, :2], axis=0).T)))

@@ -1,4 +1,4 @@
-"""Cheapest paths over the lanes. Costs are in metres: a cost of 100 is worth a detour of 100 m to avoid."""
+"""Lane-level routing by Dijkstra's algorithm. Costs are in metres: a cost of 100 is worth a detour of 100 m."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -29,12 +29,12 @@ _ENOUGH = 1500.0  # a search goes this far past its first arrival; no other choi
 
 
 class NoPathError(Exception):
-    def __init__(self, stage: int) -> None:
-        super().__init__(f"stage {stage} cannot be reached")
-        self.stage = stage
+    def __init__(self, waypoint: int) -> None:
+        super().__init__(f"waypoint {waypoint} cannot be reached")
+        self.waypoint = waypoint
 
 
-class Search(NamedTuple):
+class ShortestPaths(NamedTuple):
     cost: Floats  # of reaching each station; infinite past the search's limit
     previous: Indices
 
@@ -63,19 +63,19 @@ class Router:
         sources, targets, costs = map(np.concatenate, zip(*edges, strict=True))
         self._graph = scipy.sparse.csr_matrix((costs, (sources, targets)), shape=forward.shape)
 
-    def search(self, start: int, limit: float) -> Search:
+    def search(self, start: int, limit: float) -> ShortestPaths:
         from scipy.sparse.csgraph import dijkstra  # slow to import, and traffic alone needs no route
 
-        return Search(*dijkstra(self._graph, indices=start, limit=limit, return_predecessors=True))
+        return ShortestPaths(*dijkstra(self._graph, indices=start, limit=limit, return_predecessors=True))
 
-    def through(self, stages: Sequence[Mapping[int, float]]) -> list[int]:
-        """The cheapest path through one station of each stage in turn. A stage gives the cost of picking each."""
-        best = {station: (cost, [station]) for station, cost in stages[0].items()}
-        for number, stage in enumerate(stages[1:], 1):
-            best = self._arrivals(best, list(stage))
+    def through(self, waypoints: Sequence[Mapping[int, float]]) -> list[int]:
+        """The cheapest path through the waypoints in turn. Each maps its candidate stations to their costs."""
+        best = {station: (cost, [station]) for station, cost in waypoints[0].items()}
+        for number, waypoint in enumerate(waypoints[1:], 1):
+            best = self._arrivals(best, list(waypoint))
             if not best:
                 raise NoPathError(number)
-            best = {station: (cost + stage[station], path) for station, (cost, path) in best.items()}
+            best = {station: (cost + waypoint[station], path) for station, (cost, path) in best.items()}
         return min(best.values())[1]
 
     def _arrivals(

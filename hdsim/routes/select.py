@@ -1,4 +1,4 @@
-"""What `--map` and `--routes` mean."""
+"""Resolves `--map` and `--routes` into pairs of a map and a route."""
 
 import re
 from collections.abc import Callable
@@ -55,9 +55,8 @@ def _matched(requests: list[RouteRequest], towns: dict[str, str | None], signals
     selected: dict[str, tuple[str, Route]] = {}
     for source in dict.fromkeys(filter(None, towns.values())):
         router = Router(load_map(source, signals).roads)
-        selected |= {
-            each.id: (source, match_route(router, each, source)) for each in requests if towns[each.town] == source
-        }
+        on_this_map = [request for request in requests if towns[request.town] == source]
+        selected |= {request.id: (source, match_route(router, request, source)) for request in on_this_map}
     return [selected[request.id] for request in requests]
 
 

@@ -1,4 +1,4 @@
-"""Stations every few metres along each lane, abreast across each bundle. They are the nodes that routes run through."""
+"""The routing graph. Its nodes are stations: places every few metres along each lane, abreast across each bundle."""
 
 from typing import Any, TypeAlias
 
@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import dijkstra
 
 from hdsim.jit import Floats
-from hdsim.roads.tables import LEFT, RIGHT, UNCONTROLLED, Roads
+from hdsim.roads.tables import LEFT, RIGHT, UNCONTROLLED, Roads, ragged_range
 
 SPACING = 5.0  # m, at most
 LINK_LENGTH = 1e-3  # m from a lane's last station to its successor's first; a sparse graph has no edges of length zero
@@ -26,11 +26,6 @@ def positions(roads: Roads, lane: Indices, s: Floats) -> Floats:
     return np.column_stack([values[before] * (1 - share) + values[before + 1] * share for values in axes])
 
 
-def _count_up(counts: Indices) -> Indices:
-    """0 to count - 1 for each count, end to end."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-
-
 class Stations:
     """Every array has an entry for each station, but for `first` and `last`, which have one for each lane."""
 
@@ -43,16 +38,15 @@ class Stations:
         self.last = np.cumsum(counts) - 1
         self.first = self.last - counts + 1
         self.lane = np.repeat(np.arange(len(lanes)), counts)
-        rank = _count_up(counts)
+        rank = ragged_range(counts)
         self.row = self.first[leader[self.lane]] + rank  # the same for stations that are abreast
         self.s = lanes["length"][self.lane] * (rank / (counts[self.lane] - 1))
         self._line_up(np.flatnonzero((self.row != np.arange(len(rank))) & (rank > 0) & (rank < counts[self.lane] - 1)))
         self.point = self._nearest_points(self.lane, self.s)
 
         self.in_junction: Mask = lanes["junction"][self.lane] >= 0
-        self.usable: Mask = (self.s >= lanes["usable_from"][self.lane] - 0.01) & (
-            self.s <= lanes["usable_to"][self.lane] + 0.01
-        )
+        start, end = lanes["usable_from"][self.lane], lanes["usable_to"][self.lane]
+        self.usable: Mask = (self.s >= start - 0.01) & (self.s <= end + 0.01)
         self.beside: dict[int, Indices] = {}  # by side, the station that a lane change may make for, or -1
         for side, name in ((LEFT, "left"), (RIGHT, "right")):
             neighbour = lanes[name][self.lane]
@@ -81,13 +75,13 @@ class Stations:
         return dijkstra(self.forward, indices=np.flatnonzero(sources), min_only=True)
 
     def distance_to_stop(self) -> Floats:
-        """To the next stop line or junction. Zero between a stop line and the end of its lane."""
+        """Metres to the next stop line or junction. Zero between a stop line and the end of its lane."""
         lanes = self.roads.lanes
         line = np.where(lanes["control"] != UNCONTROLLED, lanes["stop_s"], np.inf)[self.lane]
         return self.distance_to(self.in_junction | (self.s > line - SPACING))
 
     def distance_to_end(self) -> Floats:
-        """To where the lane runs out, or the map does."""
+        """Metres to where the lane runs out, or the map does."""
         return self.distance_to(~self.usable | (np.diff(self.forward.indptr) == 0))
 
     def _nearest_points(self, lane: Indices, s: Floats) -> Indices:
@@ -108,7 +102,7 @@ class Stations:
         lanes = self.roads.lanes
         inner = np.flatnonzero(self.lane[:-1] == self.lane[1:])
         linked = np.repeat(np.arange(len(lanes)), lanes["next_count"])
-        successors = self.roads.links[lanes["first_next"][linked] + _count_up(lanes["next_count"])]
+        successors = self.roads.links[lanes["first_next"][linked] + ragged_range(lanes["next_count"])]
         lengths = np.concatenate([self.s[inner + 1] - self.s[inner], np.zeros(len(linked))])
         edges = np.concatenate([inner, self.last[linked]]), np.concatenate([inner + 1, self.first[successors]])
         return csr_matrix((np.maximum(lengths, LINK_LENGTH), edges), shape=(len(self), len(self)))

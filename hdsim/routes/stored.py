@@ -1,4 +1,4 @@
-"""A route that was read from a file. Its lanes are numbers, which kernels take on trust."""
+"""Validates a saved route's lane numbers against the map, since kernels index with them unchecked."""
 
 from dataclasses import replace
 from pathlib import Path

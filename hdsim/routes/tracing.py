@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdsim.jit import Floats
-from hdsim.routes.route import Route
+from hdsim.routes.route import Route, arc_lengths
 from hdsim.routes.router import Router
 from hdsim.routes.stations import Stations, positions
 
@@ -34,7 +34,7 @@ def trace(router: Router, path: list[int], route_id: str, ends: tuple[float, flo
 
     line = np.concatenate([stretch.line for stretch in stretches])
     line_lanes = np.concatenate([np.full(len(stretch.line), stretch.lane, np.int32) for stretch in stretches])
-    along = _distances(line)
+    along = arc_lengths(line)
     even = np.linspace(0.0, along[-1], max(round(along[-1]), 1) + 1)
     points = np.column_stack([np.interp(even, along, axis) for axis in line.T])
     return Route(
@@ -44,12 +44,8 @@ def trace(router: Router, path: list[int], route_id: str, ends: tuple[float, flo
         end_s=float(end_s),
         points=points,
         point_lanes=line_lanes[[*np.searchsorted(along, even[:-1]), -1]],
-        length=float(_distances(points)[-1]),
+        length=float(arc_lengths(points)[-1]),
     )
-
-
-def _distances(line: Floats) -> Floats:
-    return np.append(0.0, np.cumsum(np.hypot(*np.diff(line[:, :2], axis=0).T)))
 
 
 def _along(stations: Stations, station: int, start: float, end: float) -> _Stretch:
@@ -71,7 +67,7 @@ def _lane_change(router: Router, start: int, target: int) -> Iterator[_Stretch]:
         old.append(int(router.ahead[old[-1]]))
     beside = next(beside for beside in stations.beside.values() if beside[old[-1]] == target)
     leaving, joining = ([_step(stations, *pair) for pair in pairwise(chain)] for chain in (old, list(beside[old])))
-    along = _distances(np.concatenate([stretch.line for stretch in leaving]))
+    along = arc_lengths(np.concatenate([stretch.line for stretch in leaving]))
     has_crossed = False
     for before, after, share in zip(leaving, joining, np.split(along / along[-1], len(leaving)), strict=True):
         line = before.line + (share**2 * (3 - 2 * share))[:, None] * (after.line - before.line)

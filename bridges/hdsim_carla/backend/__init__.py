@@ -1,1 +1,1 @@
-"""Our drivers in the world of a CARLA server, through the `carla` client. It keeps to calls that 0.9.15 has too."""
+"""The CARLA backend: runs episodes in a server's world through the `carla` client, with calls that 0.9.15 has too."""

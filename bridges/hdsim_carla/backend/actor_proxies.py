@@ -1,4 +1,4 @@
-"""Each actor's counterpart in CARLA, and the commands that make, move and destroy those."""
+"""Maps hdsim's actors to CARLA's, and batches the commands that spawn, move and destroy them."""
 
 from typing import Any
 
@@ -15,33 +15,33 @@ from hdsim_carla.backend.coordinates import Offset, transform_of, velocity_of
 LIFTS = (0.15, 0.5, 1.5)  # m above the road; CARLA refuses to spawn what touches it
 NOBODY = 0
 
-COUNTERPART = np.dtype(
+PROXY = np.dtype(
     [
         ("offset", "f8", (3,)),
         ("carla_id", "i8"),  # NOBODY until it is spawned
         ("actor", "i4"),
-        ("ours", "?"),  # to destroy
-        ("drives", "?"),  # we work its pedals
+        ("ours", "?"),  # hdsim spawned it, and must destroy it
+        ("drives", "?"),  # hdsim sends its controls
     ]
 )
 
 
 class ActorProxies:
-    """What is asked of it goes to CARLA with the next batch."""
+    """Commands are queued, and go to CARLA with the next `send`."""
 
     def __init__(self, link: Link, matcher: BlueprintMatcher, actors: Table) -> None:
-        self._link, self._garage, self._actors = link, matcher, actors
-        self.rows = table(len(actors), COUNTERPART)  # by slot
+        self._link, self._matcher, self._actors = link, matcher, actors
+        self.rows = table(len(actors), PROXY)  # by slot
         self.arriving: dict[int, tuple[str, Pose]] = {}  # by slot, the blueprint and where
         self._queued: list[Any] = []
 
-    def add(self, slot: int, actor: int, model: Model, pose: Pose, drives: bool, stranger: int = NOBODY) -> None:
+    def add(self, slot: int, actor: int, model: Model, pose: Pose, drives: bool, carla_id: int = NOBODY) -> None:
         self.drop(slot)
-        self.rows[slot] = model.offset, stranger, actor, stranger == NOBODY, drives
-        if stranger == NOBODY:
+        self.rows[slot] = model.offset, carla_id, actor, carla_id == NOBODY, drives
+        if carla_id == NOBODY:
             self.arriving[slot] = model.blueprint, pose
         elif drives:  # the Traffic Manager switches it off far from the hero
-            self._queued.append(self._link.carla.command.SetSimulatePhysics(stranger, True))
+            self._queued.append(self._link.carla.command.SetSimulatePhysics(carla_id, True))
 
     def drop(self, slot: int) -> None:
         row = self.rows[slot]
@@ -64,7 +64,7 @@ class ActorProxies:
         self._queued.append(carla.command.ApplyTargetVelocity(number, velocity_of(carla, pose)))
 
     def present(self) -> Table:
-        """The slots of those that are in both worlds. Any that has left ours is dropped."""
+        """The slots of the actors that are in both worlds. Any that has left hdsim's is dropped."""
         tied, gone = self.rows["carla_id"] != NOBODY, self._actors["status"] == EMPTY
         for slot in [*np.flatnonzero(tied & gone).tolist(), *(slot for slot in self.arriving if gone[slot])]:
             self.drop(slot)
@@ -79,16 +79,16 @@ class ActorProxies:
         return [number for number in numbers if number]
 
     def send(self, commands: list[Any], lift: float = LIFTS[0]) -> None:
-        """One batch. An actor that CARLA refuses to spawn is left without a counterpart."""
-        spawns = [self._spawning(slot, *arrival, lift) for slot, arrival in self.arriving.items()]
+        """One batch. An actor that CARLA refuses to spawn is left without a proxy."""
+        spawns = [self._spawn_command(slot, *arrival, lift) for slot, arrival in self.arriving.items()]
         responses = self._link.send([*self._queued, *commands, *spawns])
         for slot, response in zip(self.arriving, responses[len(responses) - len(spawns) :], strict=True):
             self.rows["carla_id"][slot] = NOBODY if response.has_error() else response.actor_id
         self._queued, self.arriving = [], {}
 
-    def _spawning(self, slot: int, name: str, pose: Pose, lift: float) -> Any:
+    def _spawn_command(self, slot: int, name: str, pose: Pose, lift: float) -> Any:
         carla, command, row = self._link.carla, self._link.carla.command, self.rows[slot]
-        blueprint = self._garage.blueprint(name, HERO_ROLE if row["actor"] == EGO_ID else OWN_ROLE, int(row["actor"]))
+        blueprint = self._matcher.blueprint(name, HERO_ROLE if row["actor"] == EGO_ID else OWN_ROLE, int(row["actor"]))
         spawn = command.SpawnActor(blueprint, transform_of(carla, pose, Offset(*row["offset"].tolist()), lift))
         if not name.startswith("vehicle."):
             return spawn

@@ -1,4 +1,4 @@
-"""Which of the server's blueprints stands for a body. Sizes are known only of spawned actors, so each is tried out."""
+"""Picks the CARLA blueprint nearest in size to a body. Only spawned actors have sizes, so each is tried out."""
 
 import math
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ _UNSUITED = ("police", "ambulance", "firetruck", "microlino")  # they would mean
 
 
 class Model(NamedTuple):
-    """What is known of one blueprint, or of a stranger's actor."""
+    """What is known of one blueprint, or of another client's actor."""
 
     blueprint: str
     kind: str
@@ -85,12 +85,9 @@ class BlueprintMatcher:
                 self._by_kind.setdefault(kind, []).append(name)
 
     def model_for(self, body: Body) -> Model:
-        """The nearest in size. A kind that the server lacks is stood in for by any vehicle."""
-        if (
-            body.kind == "ego"
-            and (hero := self._model(HERO, "car"))
-            and abs(hero.length - body.length) < HERO_TOLERANCE
-        ):
+        """The blueprint nearest in size. A kind that the server lacks is stood in for by any vehicle."""
+        hero = self._model(HERO, "car") if body.kind == "ego" else None
+        if hero and abs(hero.length - body.length) < HERO_TOLERANCE:
             return hero
         vehicles = ["car", "van", "truck", "bus"]
         kinds = {"ego": vehicles, "obstacle": ["car", "van", "truck"] if body.length > 3.0 else ["obstacle"]}

@@ -1,4 +1,4 @@
-"""Taking away what an earlier run left in CARLA's world."""
+"""Removes the actors that an earlier run left in CARLA's world, as `hdsim carla clean` does."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +8,7 @@ from hdsim_carla.backend.connection import Link
 
 
 def remove_leftovers(link: Link, world: Any, known: Iterable[int] = ()) -> int:
-    """Those `known`, those with our role, a hero that carries our sensor, and whatever is attached to any of them."""
+    """Destroy the `known` actors, those with our role, a hero that carries our sensor, and whatever they carry."""
     actors = {actor.id: actor for actor in world.get_actors()}
     parents = {number: actor.parent.id for number, actor in actors.items() if actor.parent is not None}
     ours = {number for number, actor in actors.items() if actor.attributes.get("role_name") == OWN_ROLE}
@@ -21,7 +21,7 @@ def remove_leftovers(link: Link, world: Any, known: Iterable[int] = ()) -> int:
 
 
 def clean(link: Link) -> int:
-    """Also lets the world run by itself again, with its lights. Returns how many actors were removed."""
+    """Remove leftovers, and let the world and its lights run by themselves. Returns how many were removed."""
     with link.doing("being cleaned"):
         world = link.client.get_world()
         settings = world.get_settings()

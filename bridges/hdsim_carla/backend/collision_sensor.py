@@ -1,4 +1,4 @@
-"""The collision sensor on the stack's vehicle."""
+"""Reads CARLA's collision sensor on the ego, and reports its hits by hdsim's actor ids."""
 
 import math
 import queue
@@ -8,26 +8,26 @@ import numpy as np
 
 from hdsim.engine.external import NO_HIT
 from hdsim.jit import Record, Table
-from hdsim_carla.backend.actuation import BLOW
+from hdsim_carla.backend.actuation import IMPACT_ACCEL
 from hdsim_carla.backend.blueprint_matching import OWN_ROLE, BlueprintMatcher
 
-PATIENCE = 0.02  # s of wall time for a message that may be on its way
+MESSAGE_TIMEOUT = 0.02  # s of wall time for a message that may be on its way
 CLOSE = 0.5  # m beyond the vehicle's box, within which the centre of another may have touched it
 GROUND = ("static.road", "static.sidewalk", "static.ground", "static.terrain")  # the Leaderboard ignores kerbs too
 
 
-class _Touch(NamedTuple):
+class _Contact(NamedTuple):
     other: int  # CARLA's id; 0 for the scenery
     way: tuple[float, float]  # towards it, in our frame
 
 
 class CollisionSensor:
-    """Its role also marks the hero as ours, for `clean`."""
+    """The sensor's role name also marks the hero as ours, for `clean`."""
 
     def __init__(self, carla: Any, world: Any, matcher: BlueprintMatcher, hero: int) -> None:
         self.hits: list[int] = []  # our ids, of which one is reported in each tick
         self.struck: tuple[float, float] | None = None  # the way to scenery that was touched
-        self._touches: queue.SimpleQueue[_Touch] = queue.SimpleQueue()
+        self._contacts: queue.SimpleQueue[_Contact] = queue.SimpleQueue()
         blueprint = matcher.blueprint("sensor.other.collision", OWN_ROLE)
         self._sensor = world.spawn_actor(blueprint, carla.Transform(), attach_to=world.get_actor(hero))
         self._sensor.listen(self._on_collision)
@@ -48,28 +48,28 @@ class CollisionSensor:
         vx, vy, cos, sin, length, width = (
             float(before[name]) for name in ("vx", "vy", "cos", "sin", "length", "width")
         )
-        jolted = math.hypot(readings["vx"][0] - vx, readings["vy"][0] - vy) > BLOW * elapsed
+        jolted = math.hypot(readings["vx"][0] - vx, readings["vy"][0] - vy) > IMPACT_ACCEL * elapsed
         dx, dy = readings["x"][1:] - readings["x"][0], readings["y"][1:] - readings["y"][0]
         close = (np.abs(dx * cos + dy * sin) < length + CLOSE) & (np.abs(dy * cos - dx * sin) < width + CLOSE)
         speed = math.hypot(vx, vy)
-        for touch in self._take(jolted or (speed > 0.5 and bool(close.any()))):
-            if touch.other and len(known := proxies["actor"][proxies["carla_id"] == touch.other]):
+        for contact in self._take(jolted or (speed > 0.5 and bool(close.any()))):
+            if contact.other and len(known := proxies["actor"][proxies["carla_id"] == contact.other]):
                 self.hits += [] if known[0] in self.hits else [int(known[0])]
             elif speed > 0.1:
-                self.struck = touch.way
+                self.struck = contact.way
         readings["hit"][0] = self.hits.pop(0) if self.hits else NO_HIT
 
     def _on_collision(self, event: Any) -> None:
         other, impulse = event.other_actor, event.normal_impulse
         if other is None or not other.type_id.startswith(GROUND):
-            self._touches.put(_Touch(other.id if other else 0, (-impulse.x, impulse.y)))
+            self._contacts.put(_Contact(other.id if other else 0, (-impulse.x, impulse.y)))
 
-    def _take(self, expected: bool) -> list[_Touch]:
+    def _take(self, expected: bool) -> list[_Contact]:
         """A sensor's message may come after the snapshot of its frame, so one that is `expected` is waited for."""
-        touches = []
+        contacts = []
         try:
-            touches.append(self._touches.get(expected, PATIENCE))
+            contacts.append(self._contacts.get(expected, MESSAGE_TIMEOUT))
             while True:
-                touches.append(self._touches.get_nowait())
+                contacts.append(self._contacts.get_nowait())
         except queue.Empty:
-            return touches
+            return contacts

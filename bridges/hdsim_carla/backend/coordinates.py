@@ -1,4 +1,4 @@
-"""CARLA's frame is left-handed and in degrees, and an actor's origin is not the centre of its box."""
+"""Converts poses to and from CARLA's frame: left-handed, in degrees, with origins off the centres of boxes."""
 
 import math
 from typing import Any, NamedTuple

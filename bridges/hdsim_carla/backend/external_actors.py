@@ -1,4 +1,4 @@
-"""Bringing into an episode what is in CARLA's world and is not ours, so that drivers see it."""
+"""Adds other clients' actors in CARLA's world to the episode, so that drivers see them."""
 
 import math
 from collections.abc import Callable
@@ -27,7 +27,7 @@ Adoption = Callable[[Any, int], str | None]
 
 
 class ExternalActors(Hook):
-    """It goes before the hooks that add traffic."""
+    """This hook must come before the hooks that add traffic."""
 
     def __init__(self, backend: CarlaBackend, adopt: Adoption = lambda actor, number: None) -> None:
         self._backend, self._adopt, self._ids = backend, adopt, count(FIRST_STRANGER_ID)

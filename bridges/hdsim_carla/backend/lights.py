@@ -1,4 +1,4 @@
-"""CARLA's traffic lights as the map's signals."""
+"""Matches CARLA's traffic lights to the map's signals, and keeps their states in step."""
 
 from typing import Any
 
@@ -31,9 +31,9 @@ def _match(road_map: RoadMap, actors: list[Any]) -> list[Any | None]:
 
 
 class Lights:
-    """They are read from CARLA, until an episode sets or shifts one. From then on CARLA's follow our programme.
+    """States are read from CARLA until an episode sets or shifts a light. From then on CARLA follows our programme.
 
-    A signal for which CARLA has no light always does.
+    A signal for which CARLA has no light always follows it.
     """
 
     def __init__(self, carla: Any, world: Any, road_map: RoadMap, dt: float) -> None:
@@ -42,7 +42,7 @@ class Lights:
         self._matched = [actor for actor in self._actors if actor is not None]
         self.unmatched = len(self._actors) - len(self._matched)
         self._programme = EmbeddedBackend(road_map.roads, 1, dt, 0, WEATHER["clear"], 1.0)
-        self.conducting = False
+        self.overriding = False
         self._sent = np.full(len(self._actors), -1, np.int32)
         states = carla.TrafficLightState
         self._theirs = {GREEN: states.Green, AMBER: states.Yellow, RED: states.Red}
@@ -56,15 +56,15 @@ class Lights:
         return self._programme
 
     def conduct(self) -> None:
-        if not self.conducting:
-            self.conducting = True
+        if not self.overriding:
+            self.overriding = True
             self._world.freeze_all_traffic_lights(True)
 
     def states(self, tick: int) -> Ints:
         """A light that is off counts as green: drivers then go by the junction's priorities."""
-        programme = self.programme(tick) if self.conducting or self.unmatched else self._programme
+        programme = self.programme(tick) if self.overriding or self.unmatched else self._programme
         states = programme.world.lights["state"].copy()
-        if self.conducting:
+        if self.overriding:
             for number in np.flatnonzero(states != self._sent).tolist():
                 if (actor := self._actors[number]) is not None:
                     actor.set_state(self._theirs[states[number]])

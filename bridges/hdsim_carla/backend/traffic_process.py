@@ -1,4 +1,4 @@
-"""`hdsim carla traffic`: following another client's ticks from a process of our own."""
+"""The loop of `hdsim carla traffic`: drives background traffic in a world that another client ticks."""
 
 import time
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from hdsim_carla.backend.traffic import CarlaTraffic
 from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
 
-NAP = 0.02  # s; a frame that comes just before a wait is noticed after it
+POLL_SECONDS = 0.02  # s; a frame that comes just before a wait is noticed after it
 REPORT_EVERY = 10.0  # s of wall time
 TOO_LATE = 0.05  # share of the steps
 
@@ -35,7 +35,7 @@ def follow_world(link: Link, duration: float | None, flags: Mapping[str, Any]) -
                         link.client.get_server_version()
                         asked_at = time.monotonic()
                     with suppress(RuntimeError):
-                        world.wait_for_tick(NAP)
+                        world.wait_for_tick(POLL_SECONDS)
                     continue
             seen = now
             traffic.tick()

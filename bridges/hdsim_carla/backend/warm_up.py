@@ -1,4 +1,4 @@
-"""Compiling the bridge's kernels beforehand, so that no world waits for them."""
+"""Compiles the CARLA backend's kernels beforehand, so that no world waits for them."""
 
 from functools import cache
 
@@ -19,7 +19,7 @@ class _Empty(ExternalBackend):
 @cache
 def warm_up_bridge() -> None:
     roads = load_map("roundabout").roads
-    mirror = _Empty(roads, 1, 0.1, 0, WEATHER["clear"], 1.0)
-    mirror.advance()
-    work_pedals(mirror.world.actors, table(1, FOOT), 1.0, 0.1, 0.1)
-    watch_stack(roads, mirror.world, new_route_monitor(roads, None, "1.0"), 0)
+    backend = _Empty(roads, 1, 0.1, 0, WEATHER["clear"], 1.0)
+    backend.advance()
+    work_pedals(backend.world.actors, table(1, FOOT), 1.0, 0.1, 0.1)
+    watch_stack(roads, backend.world, new_route_monitor(roads, None, "1.0"), 0)

@@ -1,1 +1,1 @@
-"""`--stack leaderboard:AGENT.py`: an unmodified agent of the CARLA Leaderboard as the stack."""
+"""Runs an unmodified CARLA Leaderboard agent as the stack: `--stack leaderboard:AGENT.py`."""

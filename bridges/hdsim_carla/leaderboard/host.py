@@ -175,7 +175,7 @@ class Provider:
         self._data._carla_actor_pool[actor.id] = actor
 
     def _forget(self, ids: set[int]) -> None:
-        """It has no call for this, except one that destroys the actor too."""
+        """`CarlaDataProvider` has no call for this, except one that destroys the actor too."""
         for actor in [self._data._carla_actor_pool.pop(each, None) for each in ids]:
             for name in ("_actor_velocity_map", "_actor_location_map", "_actor_transform_map"):
                 getattr(self._data, name).pop(actor, None)
@@ -206,7 +206,7 @@ class Sensors:
         return actor
 
     def wait(self, frame: int, patience: float) -> list[Any]:
-        """Returns those that have still not sent the frame."""
+        """Returns the sensors that have still not sent the frame."""
 
         def silent() -> list[Any]:
             return [tag for tag in (None, *self.actors) if getattr(self._newest.get(tag), "frame", -1) < frame]
@@ -238,9 +238,8 @@ class Sensors:
         if kind == "sensor.speedometer":
             return {"speed": np.float64(self._hero.get_velocity().dot(self._hero.get_transform().get_forward_vector()))}
         if kind == "sensor.other.imu":
-            return np.array(
-                [getattr(v, axis) for v in (data.accelerometer, data.gyroscope) for axis in "xyz"] + [data.compass]
-            )
+            motion = [getattr(vector, axis) for vector in (data.accelerometer, data.gyroscope) for axis in "xyz"]
+            return np.array([*motion, data.compass])
         if kind == "sensor.other.gnss":
             # CARLA 0.9.16 mirrors latitude. Agents expect the plan's projection, so only the reading's error is kept.
             exact = self._map.transform_to_geolocation(data.transform.location)
@@ -272,11 +271,8 @@ def _gps(origin: Any, location: Any) -> tuple[float, float, float]:
     """Mercator's projection, true to scale at the origin, with north along -y."""
     radius = EARTH_RADIUS * math.cos(math.radians(origin.latitude))
     northing = math.asinh(math.tan(math.radians(origin.latitude))) - location.y / radius
-    return (
-        math.degrees(math.atan(math.sinh(northing))),
-        origin.longitude + math.degrees(location.x / radius),
-        location.z,
-    )
+    latitude = math.degrees(math.atan(math.sinh(northing)))
+    return latitude, origin.longitude + math.degrees(location.x / radius), location.z
 
 
 def _transform(pose: list[float]) -> Any:

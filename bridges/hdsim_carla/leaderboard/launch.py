@@ -1,4 +1,4 @@
-"""Starts an agent's process, and says what is wrong if it cannot be."""
+"""Checks a Leaderboard agent's settings and starts its process, or says why it cannot be started."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ _HOMES = {
 
 
 def check_agent(settings: EpisodeSettings) -> None:
-    """What can be seen to be wrong without starting it."""
+    """Raise for what can be seen to be wrong without starting the agent."""
     spec, file = settings.stack, agent_file(settings.stack)
     if settings.backend != "carla":
         raise InputError(
@@ -45,7 +45,7 @@ def check_agent(settings: EpisodeSettings) -> None:
 
 
 def launch(settings: EpisodeSettings, timeout: float) -> Channel:
-    """The process, with the agent's module imported."""
+    """The channel to a new process, with the agent's module imported."""
     python, args = _python(settings.stack_args.get("python")), settings.stack_args
     file = str(Path(str(agent_file(settings.stack))).absolute())
     request = {"type": "load", "file": file, "path": _folders(args.get("path", []))}

@@ -1,4 +1,4 @@
-"""A route as the Leaderboard's dense global plan."""
+"""Converts a route into the CARLA Leaderboard's dense global plan."""
 
 import math
 from itertools import groupby, pairwise
@@ -9,7 +9,7 @@ import shapely
 
 from hdsim.jit import Floats
 from hdsim.roads.road_map import RoadMap
-from hdsim.routes.route import Route
+from hdsim.routes.route import Route, arc_lengths
 
 STRAIGHT_WITHIN = math.radians(35.0)  # as in CARLA's route planner
 LANE_CHANGE_POINTS = 3  # on each side of the crossing: CARLA's planner steps about 6 m ahead as it changes lane
@@ -57,7 +57,7 @@ def global_plan(road_map: RoadMap, route: Route) -> list[PlanPoint]:
 def _on_lane(road_map: RoadMap, lane: int, points: Floats) -> Floats:
     """(n, 5): x, y, z, slope and heading of the lane's centre beside each point."""
     table, centre = road_map.lane_points(lane), road_map.centre_line(lane)
-    along = np.append(0.0, np.cumsum(np.hypot(*np.diff(centre[:, :2], axis=0).T)))
+    along = arc_lengths(centre)
     heading = np.unwrap(np.arctan2(table["sin"], table["cos"]))
     slope = np.arctan2(np.gradient(centre[:, 2]), np.gradient(along))
     # A lane can cross itself, as a ramp does, so each point is sought just ahead of the last.

@@ -1,4 +1,4 @@
-"""From what an agent's `sensors()` lists to the blueprints that the Leaderboard would spawn."""
+"""Validates a Leaderboard agent's `sensors()`, and gives the blueprints that the Leaderboard would spawn."""
 
 import math
 import reprlib
@@ -40,7 +40,7 @@ _TYPES = (*CAMERAS, *_FIXED, SPEEDOMETER, MAP)
 
 
 @dataclass(slots=True)
-class Sensor:
+class SensorSpec:
     id: str | int
     type: str
     pose: list[float] | None = None  # x, y, z, pitch, yaw, roll on the vehicle; None if it is not an actor
@@ -48,7 +48,7 @@ class Sensor:
     period: float = 0.0  # s between readings; 0 is every tick
 
 
-def read_sensors(listed: Any, is_2x: bool) -> list[Sensor]:
+def read_sensors(listed: Any, is_2x: bool) -> list[SensorSpec]:
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
         raise InputError(f"sensors() returned {reprlib.repr(listed)}; it must return a list of dicts.")
     sensors = [_read(each, is_2x) for each in listed]
@@ -59,7 +59,7 @@ def read_sensors(listed: Any, is_2x: bool) -> list[Sensor]:
     return sorted(sensors, key=lambda sensor: sensor.type != MAP)
 
 
-def _read(spec: dict[str, Any], is_2x: bool) -> Sensor:
+def _read(spec: dict[str, Any], is_2x: bool) -> SensorSpec:
     tag, kind = spec.get("id"), spec.get("type")
     if not isinstance(tag, str | int):
         raise InputError(f"sensors() has {reprlib.repr(spec)}, which has no 'id'.")
@@ -77,9 +77,9 @@ def _read(spec: dict[str, Any], is_2x: bool) -> Sensor:
         raise InputError(f"Sensor '{tag}' {given}; it must be a number{' above 0' * positive}.")
 
     if kind == SPEEDOMETER:
-        return Sensor(tag, kind)
+        return SensorSpec(tag, kind)
     if kind == MAP:
-        return Sensor(tag, kind, period=1.0 / number("reading_frequency", 1.0, positive=True))
+        return SensorSpec(tag, kind, period=1.0 / number("reading_frequency", 1.0, positive=True))
     values = dict(_FIXED.get(kind, {}))
     if kind in CAMERAS:
         width, height, fov = (number(key, positive=True) for key in ("width", "height", "fov"))
@@ -90,4 +90,4 @@ def _read(spec: dict[str, Any], is_2x: bool) -> Sensor:
         for key in ("horizontal_fov", "vertical_fov"):
             values[key] = number("fov" if "fov" in spec and key not in spec else key, positive=True)
     pose = [number(key, 0.0) for key in ("x", "y", "z", "pitch", "yaw", "roll")]
-    return Sensor(tag, kind, pose, {name: str(value) for name, value in values.items()})
+    return SensorSpec(tag, kind, pose, {name: str(value) for name, value in values.items()})

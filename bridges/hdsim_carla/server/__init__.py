@@ -1,1 +1,1 @@
-"""`hdsim carla serve`: CARLA's protocol, spoken by the embedded engine."""
+"""A CARLA-compatible server on the embedded engine, with no rendering: `hdsim carla serve`."""

@@ -1,4 +1,4 @@
-"""Calls about actors, singly and in batches."""
+"""The server's RPC handlers for actors, called singly and in batches."""
 
 import math
 from typing import Annotated, Any
@@ -46,14 +46,14 @@ def _slot(server: Server, actor: int, family: str = "") -> int:
 
 
 def _owned(server: Server, actor: int, family: str = "") -> Record:
-    return server.world.stage.own(_slot(server, actor, family))
+    return server.world.engine.own(_slot(server, actor, family))
 
 
 def _control(server: Server, actor: int, family: str, *fields: Any) -> None:
-    slot, stage = _slot(server, actor, family), server.world.stage
-    if not stage.bodies["owned"][slot]:
-        stage.own(slot)
-    stage.controls[slot] = fields
+    slot, engine = _slot(server, actor, family), server.world.engine
+    if not engine.bodies["owned"][slot]:
+        engine.own(slot)
+    engine.controls[slot] = fields
 
 
 @call
@@ -101,12 +101,12 @@ def set_actor_location(server: Server, actor: Id, location: Vector) -> None:
     if found.slot is None:
         server.world.place(found, (location, found.mount[1]))
     else:
-        server.world.stage.move(found.slot, location)
+        server.world.engine.move(found.slot, location)
 
 
 @call
 def set_actor_target_velocity(server: Server, actor: Id, velocity: Vector) -> None:
-    server.world.stage.set_velocity(_slot(server, actor), *velocity[:2])
+    server.world.engine.set_velocity(_slot(server, actor), *velocity[:2])
 
 
 @call
@@ -118,15 +118,15 @@ def set_actor_target_angular_velocity(server: Server, actor: Id, velocity: Vecto
 
 @call
 def add_actor_impulse(server: Server, actor: Id, impulse: Vector) -> None:
-    slot, stage = _slot(server, actor), server.world.stage
-    row, mass = stage.actors[slot], stage.bodies[slot].mass
-    stage.set_velocity(slot, row.vx + impulse[0] / mass, impulse[1] / mass - row.vy)
-    stage.bodies[slot].climb += impulse[2] / mass * stage.bodies[slot].physics
+    slot, engine = _slot(server, actor), server.world.engine
+    row, mass = engine.actors[slot], engine.bodies[slot].mass
+    engine.set_velocity(slot, row.vx + impulse[0] / mass, impulse[1] / mass - row.vy)
+    engine.bodies[slot].climb += impulse[2] / mass * engine.bodies[slot].physics
 
 
 @call
 def add_actor_force(server: Server, actor: Id, force: Vector) -> None:
-    """It acts for one tick."""
+    """The force acts for one tick."""
     add_actor_impulse(server, actor, (force[0] * server.step, force[1] * server.step, force[2] * server.step))
 
 
@@ -137,14 +137,14 @@ def enable_actor_constant_velocity(server: Server, actor: Id, velocity: Vector) 
 
 @call
 def disable_actor_constant_velocity(server: Server, actor: Id) -> None:
-    server.world.stage.bodies[_slot(server, actor, "vehicle")].cruise = math.nan
+    server.world.engine.bodies[_slot(server, actor, "vehicle")].cruise = math.nan
 
 
 @call
 def set_actor_simulate_physics(server: Server, actor: Id, enabled: bool) -> None:
     slot = server.world.find(actor).slot
-    if slot is not None and enabled != server.world.stage.bodies[slot].physics:
-        body = server.world.stage.own(slot)
+    if slot is not None and enabled != server.world.engine.bodies[slot].physics:
+        body = server.world.engine.own(slot)
         body.physics, body.climb = enabled, 0.0
 
 
@@ -155,7 +155,7 @@ def set_actor_enable_gravity(server: Server, actor: Id, enabled: bool) -> None:
 
 @call
 def set_actor_collisions(server: Server, actor: Id, enabled: bool) -> None:
-    server.world.stage.set_solid(_slot(server, actor), enabled)
+    server.world.engine.set_solid(_slot(server, actor), enabled)
 
 
 @call
@@ -190,7 +190,7 @@ def set_walker_state(server: Server, actor: Id, transform: Transform, speed: Num
 
 @call
 def get_physics_control(server: Server, actor: Id) -> Physics:
-    row, physics = server.world.stage.actors[_slot(server, actor, "vehicle")], server.world.actors[actor].physics
+    row, physics = server.world.engine.actors[_slot(server, actor, "vehicle")], server.world.actors[actor].physics
     assert physics is not None
     return with_wheels_placed(physics, row, float(row.z))
 
@@ -203,7 +203,7 @@ def apply_physics_control(server: Server, actor: Id, physics: Physics) -> None:
 
 @call
 def get_wheel_steer_angle(server: Server, actor: Id, wheel: Annotated[int, Field(ge=0, le=3)]) -> float:
-    row = server.world.stage.actors[_slot(server, actor, "vehicle")]
+    row = server.world.engine.actors[_slot(server, actor, "vehicle")]
     inner = inner_angle(row)
     tan = math.tan(abs(inner))
     outer = math.copysign(math.atan2(tan, 1.0 + tan * TRACK_SHARE * row.width / row.vehicle.wheelbase), inner)
@@ -212,19 +212,20 @@ def get_wheel_steer_angle(server: Server, actor: Id, wheel: Annotated[int, Field
 
 @call
 def get_vehicle_light_state(server: Server, actor: Id) -> tuple[int]:
-    return (int(server.world.stage.bodies["lamps"][_slot(server, actor, "vehicle")]),)
+    return (int(server.world.engine.bodies["light_flags"][_slot(server, actor, "vehicle")]),)
 
 
 @call
-def set_vehicle_light_state(server: Server, actor: Id, lamps: Id | tuple[Id]) -> None:
+def set_vehicle_light_state(server: Server, actor: Id, flags: Id | tuple[Id]) -> None:
     """A batch gives the bare number."""
-    server.world.stage.bodies["lamps"][_slot(server, actor, "vehicle")] = lamps if isinstance(lamps, int) else lamps[0]
+    slot = _slot(server, actor, "vehicle")
+    server.world.engine.bodies["light_flags"][slot] = flags if isinstance(flags, int) else flags[0]
 
 
 @call
 def get_vehicle_light_states(server: Server) -> list[tuple[int, int]]:
-    lamps = server.world.stage.bodies["lamps"]
-    return [(actor.id, int(lamps[actor.slot])) for actor in server.world.actors.values() if actor.physics]
+    light_flags = server.world.engine.bodies["light_flags"]
+    return [(actor.id, int(light_flags[actor.slot])) for actor in server.world.actors.values() if actor.physics]
 
 
 def _spawn_and_then(server: Server, fields: tuple[Any, ...]) -> int:

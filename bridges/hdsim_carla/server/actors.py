@@ -1,4 +1,4 @@
-"""Actors as clients know them."""
+"""The server's actors as clients see them, and the transforms of attached actors."""
 
 import math
 import struct
@@ -47,21 +47,14 @@ class Actor:
         return self.id, parent, self.description, self.box(), semantic_tags(self.type), self.token
 
     def still_state(self) -> bytes:
-        """Its row in a frame, if it has no body."""
+        """The snapshot row of an actor that has no body."""
         return _STILL.pack(self.id, ALIVE, *self.transform[0], *self.transform[1])
 
 
 def axes(rotation: Vector) -> Floats:
-    """(3, 3), whose columns are forward, right and up."""
-    pitch, yaw, roll = map(math.radians, rotation)
-    cp, sp, cy, sy, cr, sr = (
-        math.cos(pitch),
-        math.sin(pitch),
-        math.cos(yaw),
-        math.sin(yaw),
-        math.cos(roll),
-        math.sin(roll),
-    )
+    """The (3, 3) rotation matrix, whose columns are forward, right and up."""
+    cp, cy, cr = (math.cos(math.radians(angle)) for angle in rotation)  # of pitch, yaw and roll
+    sp, sy, sr = (math.sin(math.radians(angle)) for angle in rotation)
     return np.array(
         [
             [cp * cy, cy * sp * sr - sy * cr, -cy * sp * cr - sy * sr],
@@ -72,7 +65,7 @@ def axes(rotation: Vector) -> Floats:
 
 
 def mounted(parent: Transform, mount: Transform) -> Transform:
-    """In the world."""
+    """The transform in the world of an actor that is attached at `mount` in its parent's frame."""
     if mount == ORIGIN:
         return parent
     turn = axes(parent[1])

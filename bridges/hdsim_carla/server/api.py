@@ -1,9 +1,8 @@
-"""Starting the server."""
+"""Starts the CARLA-compatible server in this process."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hdsim.extras import require_extra
@@ -16,14 +15,13 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_server(**flags: Any) -> Iterator["Server"]:
-    """It listens, and answers once it is run. The flags are those of `hdsim carla serve`."""
+    """A server that listens, and answers once it is run. The flags are those of `hdsim carla serve`."""
     require_extra("hdsim carla serve", "carla", "msgpack")
+    from hdsim_carla.server import actor_calls, world_calls  # noqa: F401, since importing them registers the handlers
     from hdsim_carla.server.calls import answer
     from hdsim_carla.server.network import Network
     from hdsim_carla.server.server import Server
 
-    for handlers in ("world_calls", "actor_calls"):
-        import_module(f"{__package__}.{handlers}")
     options, traffic = read_flags(flags)
     with closing(Network(options.host, options.port)) as network:
         warm_up_aloud()
@@ -35,7 +33,7 @@ def open_server(**flags: Any) -> Iterator["Server"]:
 def serve(ready: Callable[[str, str, int], None], **flags: Any) -> None:
     """Serve until interrupted. `ready` is told the map, host and port."""
     with open_server(**flags) as server:
-        server.rehearse()
+        server.warm_up()
         network = server.network
         if not network.is_loopback:
             say(f"Warning: CARLA's protocol has no login, so whoever can reach {network.host} controls this world.")

@@ -1,9 +1,9 @@
-"""The blueprint library, under CARLA's ids and with its attributes."""
+"""The server's blueprint library, under CARLA's ids and with its attributes."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from hdsim_carla.server.actor_models import MODELS, Model
+from hdsim_carla.server.actor_models import MODELS, ActorModel
 from hdsim_carla.server.values import Description
 
 BOOL, INT, FLOAT, STRING, COLOUR = range(1, 6)
@@ -15,7 +15,7 @@ _LABELS = {"car": 14, "van": 14, "truck": 15, "bus": 16, "motorcycle": 18, "cycl
 _DYNAMIC = 21
 
 
-class Trait(NamedTuple):
+class Attribute(NamedTuple):
     name: str
     type: int
     value: str
@@ -24,20 +24,20 @@ class Trait(NamedTuple):
     restricted: bool = False
 
 
-def _fixed(name: str, value: bool | int | str) -> Trait:
+def _fixed(name: str, value: bool | int | str) -> Attribute:
     kind = BOOL if isinstance(value, bool) else INT if isinstance(value, int) else STRING
-    return Trait(name, kind, str(value).lower(), (), False)
+    return Attribute(name, kind, str(value).lower(), (), False)
 
 
-def _choice(name: str, kind: int, *values: str) -> Trait:
-    return Trait(name, kind, values[0], values, True)
+def _choice(name: str, kind: int, *values: str) -> Attribute:
+    return Attribute(name, kind, values[0], values, True)
 
 
-def _numbers(**defaults: float) -> list[Trait]:
+def _numbers(**defaults: float) -> list[Attribute]:
     return [_choice(name, INT if isinstance(value, int) else FLOAT, str(value)) for name, value in defaults.items()]
 
 
-def _vehicle(model: Model) -> list[Trait]:
+def _vehicle(model: ActorModel) -> list[Attribute]:
     two_wheels = model.kind in ("motorcycle", "cyclist")
     return [
         _choice("role_name", STRING, "autopilot", "scenario", "ego_vehicle"),
@@ -55,7 +55,7 @@ def _vehicle(model: Model) -> list[Trait]:
     ]
 
 
-def _walker(model: Model) -> list[Trait]:
+def _walker(model: ActorModel) -> list[Attribute]:
     return [
         _choice("role_name", STRING, "pedestrian"),
         _choice("is_invincible", BOOL, "true"),
@@ -66,12 +66,12 @@ def _walker(model: Model) -> list[Trait]:
     ]
 
 
-def _prop(model: Model) -> list[Trait]:
+def _prop(model: ActorModel) -> list[Attribute]:
     size = "small" if model.length < 1.0 else "medium" if model.length < 2.0 else "big"
     return [_choice("role_name", STRING, "prop"), _fixed("size", size)]
 
 
-def _floats(names: str) -> list[Trait]:
+def _floats(names: str) -> list[Attribute]:
     return _numbers(**dict.fromkeys(names.split(), 0.0))
 
 
@@ -98,7 +98,7 @@ _SERVED_SENSORS = {
         " ".join(f"noise_{what}_{axis}" for what in ("accel_stddev", "gyro_stddev", "gyro_bias") for axis in "xyz")
     ),
 }
-# These are listed so that a program gets as far as spawning one, and is then told what is wrong.
+# These sensors are listed so that a program gets as far as spawning one, and is then told what is wrong.
 _OTHER_SENSORS = {
     **{f"sensor.camera.{name}": _CAMERA for name in _CAMERAS},
     "sensor.lidar.ray_cast": _LIDAR,
@@ -115,26 +115,26 @@ UNSERVED = {
 }
 
 _FAMILIES = {"vehicle": _vehicle, "walker": _walker, "static": _prop}
-_TRAITS: dict[str, list[Trait]] = {
+_ATTRIBUTES: dict[str, list[Attribute]] = {
     **{name: _FAMILIES[name.partition(".")[0]](model) for name, model in MODELS.items()},
     **{
-        name: [_choice("role_name", STRING, "front", "back", "left", "right"), *_floats("sensor_tick"), *traits]
-        for name, traits in (_SERVED_SENSORS | _OTHER_SENSORS).items()
+        name: [_choice("role_name", STRING, "front", "back", "left", "right"), *_floats("sensor_tick"), *attributes]
+        for name, attributes in (_SERVED_SENSORS | _OTHER_SENSORS).items()
     },
     "controller.ai.walker": [_choice("role_name", STRING, "walker")],
 }
-BLUEPRINTS = {name: [*traits, _choice("ros_name", STRING, name)] for name, traits in _TRAITS.items()}
+BLUEPRINTS = {name: [*attributes, _choice("ros_name", STRING, name)] for name, attributes in _ATTRIBUTES.items()}
 _UIDS = {name: uid for uid, name in enumerate(BLUEPRINTS, 1)}
 
 
 def definitions() -> list[Any]:
-    return [(_UIDS[name], name, name.replace(".", ","), traits) for name, traits in BLUEPRINTS.items()]
+    return [(_UIDS[name], name, name.replace(".", ","), attributes) for name, attributes in BLUEPRINTS.items()]
 
 
 def describe(name: str, values: Mapping[str, str] = {}) -> Description:
     """A blueprint with its defaults, apart from `values`. Any other name has no attributes."""
-    traits = BLUEPRINTS.get(name, ())
-    return Description(_UIDS.get(name, 0), name, tuple((t.name, t.type, values.get(t.name, t.value)) for t in traits))
+    attributes = tuple((each.name, each.type, values.get(each.name, each.value)) for each in BLUEPRINTS.get(name, ()))
+    return Description(_UIDS.get(name, 0), name, attributes)
 
 
 def semantic_tags(name: str) -> bytes:

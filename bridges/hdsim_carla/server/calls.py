@@ -1,4 +1,4 @@
-"""The table of calls, the checking of their arguments, and the shapes of their answers."""
+"""RPC dispatch: the registry of handlers, the validation of their arguments, and the shapes of replies."""
 
 import reprlib
 import traceback
@@ -20,7 +20,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 BATCH = "apply_batch"  # whose result is not wrapped
 CALLS: dict[str, Callable[..., Any]] = {}
 
-# These change only what a camera would see.
+# Calls that change only what a camera would see.
 IGNORED = {
     *("draw_debug_shape", "clear_debug_shape", "clear_debug_string", "show_vehicle_debug_telemetry"),
     *("update_lights_state", "update_day_night_cycle", "set_annotations_traverse_translucency"),
@@ -44,7 +44,7 @@ def call(handler: Handler) -> Handler:
 
 @cache
 def _signature(name: str) -> tuple[Callable[[Any], Any], bool]:
-    """What checks the arguments, and whether nothing is returned."""
+    """The validator of a call's arguments, and whether nothing is returned."""
     _, *arguments, result = get_type_hints(CALLS[name], include_extras=True).values()
     shape: Any = GenericAlias(tuple, tuple(arguments))
     return TypeAdapter(shape).validator.validate_python, result is type(None)

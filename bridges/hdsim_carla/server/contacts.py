@@ -1,4 +1,4 @@
-"""What clients' actors touch: the ground, and each other. The engine has dealt the blows; this keeps boxes apart."""
+"""Keeps clients' actors on the ground, and resolves penetration after the engine's collision impulse."""
 
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.neighbours import gather
@@ -38,7 +38,7 @@ def _stand(actor: Record, body: Record) -> None:
 
 @entry
 def set_height(roads: Roads, actors: Table, bodies: Table, slot: int, z: float) -> None:
-    """Of the feet of an actor that has just been placed."""
+    """Set the height of the base of an actor that has just been placed."""
     actor, body = actors[slot], bodies[slot]
     _find_ground(by_reference(roads), actor, body)
     body.lift, body.climb = z - body.ground, 0.0
@@ -72,7 +72,7 @@ def is_taken(world: World, bodies: Table, box: Table) -> bool:
 
 
 @kernel
-def _gives_way(actor: Record, body: Record) -> bool:
+def _is_movable(actor: Record, body: Record) -> bool:
     return bool(body.owned and body.physics and actor.kind != OBSTACLE)
 
 
@@ -88,14 +88,14 @@ def _push(actor: Record, distance: float, normal_x: float, normal_y: float, stop
 
 
 @kernel
-def _speed_before_blow(actor: Record, body: Record, dt: float) -> float:
+def _speed_before_impact(actor: Record, body: Record, dt: float) -> float:
     return body.last_vx * actor.cos + body.last_vy * actor.sin + actor.accel * dt
 
 
 @kernel
-def _shove(a: Record, own: Record, b: Record, other: Record, normal_x: float, normal_y: float, dt: float) -> None:
-    """An inelastic blow between two vehicles that roll freely. The engine's would leave one that stands where it is."""
-    a_speed, b_speed = _speed_before_blow(a, own, dt), _speed_before_blow(b, other, dt)
+def _collide(a: Record, own: Record, b: Record, other: Record, normal_x: float, normal_y: float, dt: float) -> None:
+    """An inelastic impact of two vehicles that roll freely. The engine's would leave a standing one where it is."""
+    a_speed, b_speed = _speed_before_impact(a, own, dt), _speed_before_impact(b, other, dt)
     a_along, b_along = a.cos * normal_x + a.sin * normal_y, b.cos * normal_x + b.sin * normal_y
     closing = a_speed * a_along - b_speed * b_along
     if closing > 0.0:
@@ -105,8 +105,8 @@ def _shove(a: Record, own: Record, b: Record, other: Record, normal_x: float, no
 
 
 @kernel
-def _part(a: Record, own: Record, b: Record, other: Record, dt: float) -> tuple[bool, float, float]:
-    """Whether two actors touched during the step, and the impulse on the first."""
+def _separate(a: Record, own: Record, b: Record, other: Record, dt: float) -> tuple[bool, float, float]:
+    """Push two actors apart. Returns whether they touched during the step, and the impulse on the first."""
     shift_x, shift_y = b.x - other.last_x - a.x + own.last_x, b.y - other.last_y - a.y + own.last_y
     x, y = b.x, b.y
     b.x, b.y = x - shift_x, y - shift_y
@@ -115,14 +115,14 @@ def _part(a: Record, own: Record, b: Record, other: Record, dt: float) -> tuple[
     if share > 1.0:
         return False, 0.0, 0.0
     depth = reach(a, normal_x, normal_y) + reach(b, normal_x, normal_y) - (x - a.x) * normal_x - (y - a.y) * normal_y
-    a_moves, b_moves = _gives_way(a, own), _gives_way(b, other)
+    a_moves, b_moves = _is_movable(a, own), _is_movable(b, other)
     if depth <= 0.0 or not (a_moves or b_moves or not other.owned):
         return False, 0.0, 0.0
     a_share = other.mass / (own.mass + other.mass)
     if a_moves and b_moves and (a.kind == PEDESTRIAN) != (b.kind == PEDESTRIAN):
         a_share = 1.0 if a.kind == PEDESTRIAN else 0.0
     elif a_moves and b_moves and a.kind != PEDESTRIAN:
-        _shove(a, own, b, other, normal_x, normal_y, dt)
+        _collide(a, own, b, other, normal_x, normal_y, dt)
     if a_moves:
         _push(a, depth * (a_share if b_moves else 1.0), -normal_x, -normal_y, not b_moves and b.speed == 0.0)
     if b_moves:
@@ -137,7 +137,7 @@ def _part(a: Record, own: Record, b: Record, other: Record, dt: float) -> tuple[
 
 @entry
 def settle(roads: Roads, world: World, bodies: Table, contacts: Table) -> int:
-    """After a step. Returns how many rows of `contacts` it has filled."""
+    """After a step, ground the actors and separate them. Returns how many rows of `contacts` it has filled."""
     roads, world = by_reference(roads), by_reference(world)
     clock, count = world.clock[0], 0
     for slot in range(clock.slots_used):
@@ -166,7 +166,7 @@ def settle(roads: Roads, world: World, bodies: Table, contacts: Table) -> int:
             if not other_body.solid or (other_body.owned and other_slot <= slot):
                 continue
             if _on_one_level(actor, body.height, other, other_body.height):
-                touched, impulse_x, impulse_y = _part(actor, body, other, other_body, clock.dt)
+                touched, impulse_x, impulse_y = _separate(actor, body, other, other_body, clock.dt)
                 if touched and count < len(contacts):
                     row, count = contacts[count], count + 1
                     row.slot, row.other, row.impulse_x, row.impulse_y = slot, other_slot, impulse_x, impulse_y

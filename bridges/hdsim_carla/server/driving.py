@@ -1,4 +1,4 @@
-"""From clients' controls to the engine's commands: the forces on a vehicle, and a walker's stride."""
+"""Vehicle and walker dynamics under clients' controls: from throttle, brake and steer to the engine's commands."""
 
 import math
 
@@ -15,7 +15,7 @@ UNDERSTEER_SPEED = 22.0  # m/s, at which a steering angle gives half the curvatu
 TRACK_SHARE = 0.85  # of the width
 REVERSE_FADE = 0.3  # share of `fade_speed` in reverse gear
 ACKERMANN_SECONDS = 0.3  # in which a wanted speed is approached
-STRIDE_ACCEL = 20.0  # m/s²
+WALKER_ACCEL = 20.0  # m/s²
 JUMP_SPEED = 4.2  # m/s
 AIRBORNE = 0.6  # m, above which wheels have no grip
 
@@ -104,7 +104,7 @@ def _drive(actor: Record, body: Record, control: Record) -> None:
 
 @kernel
 def finish_turn(actor: Record, body: Record, dt: float) -> None:
-    """After a step. CARLA's tyres hold far more than the engine's, and controllers tuned for it count on that."""
+    """Add yaw after a step: CARLA's tyres hold far more than the engine's, and its controllers count on that."""
     speed = actor.speed - 0.5 * actor.accel * dt
     wanted, body.spin = body.spin, math.nan
     if math.isnan(wanted):
@@ -126,7 +126,7 @@ def _walk(actor: Record, body: Record, control: Record, dt: float) -> None:
     if wanted > 0.0:
         actor.heading = math.atan2(to_y, to_x)
         actor.cos, actor.sin = math.cos(actor.heading), math.sin(actor.heading)
-    actor.speed += clamp(wanted - actor.speed, -STRIDE_ACCEL * dt, STRIDE_ACCEL * dt)
+    actor.speed += clamp(wanted - actor.speed, -WALKER_ACCEL * dt, WALKER_ACCEL * dt)
     actor.command.accel = actor.command.steer = 0.0
     if control.hand_brake and body.lift == 0.0:
         body.climb = JUMP_SPEED
@@ -134,11 +134,11 @@ def _walk(actor: Record, body: Record, control: Record, dt: float) -> None:
 
 @entry
 def apply_controls(world: World, bodies: Table, controls: Table) -> None:
-    """Before a step."""
+    """Before a step, turn each client's control into the engine's command."""
     for slot in range(world.clock[0].slots_used):
         actor, body = world.actors[slot], bodies[slot]
         if body.owned and actor.kind != OBSTACLE:
-            left, right = (body.lamps & LEFT_BLINKER) != 0, (body.lamps & RIGHT_BLINKER) != 0
+            left, right = (body.light_flags & LEFT_BLINKER) != 0, (body.light_flags & RIGHT_BLINKER) != 0
             actor.command.indicator = int(left) - int(right)
             if not body.physics:
                 actor.speed = actor.vx = actor.vy = actor.command.accel = 0.0

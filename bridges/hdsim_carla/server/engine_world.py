@@ -1,4 +1,4 @@
-"""The engine under the server: hdsim's own traffic, and the bodies that clients move."""
+"""The embedded simulation under the server: hdsim's own traffic, and the bodies that clients move."""
 
 import math
 from collections import deque
@@ -13,7 +13,7 @@ from hdsim.engine.state import ACTIVE, ACTOR, VEHICLE_FIELDS
 from hdsim.jit import Record, Table, table
 from hdsim.roads.locate import point_number
 from hdsim.roads.road_map import RoadMap
-from hdsim_carla.server.actor_models import Model
+from hdsim_carla.server.actor_models import ActorModel
 from hdsim_carla.server.contacts import GHOST_HEIGHT, is_taken, set_height, settle
 from hdsim_carla.server.driving import apply_controls
 from hdsim_carla.server.tables import BODY, CONTACT, CONTROL
@@ -31,7 +31,7 @@ from hdsim_sim.traffic.spawner import TrafficSpawner
 from hdsim_sim.written_styles.style_set import StyleSet
 
 MAX_BODIES = 1000  # that clients have spawned
-_FIRST_ID = (FIRST_PARKED_ID + FIRST_WALKER_ID) // 2  # where no keeper looks for its own
+_FIRST_ID = (FIRST_PARKED_ID + FIRST_WALKER_ID) // 2  # where no spawner looks for its own
 
 # The engine's limits are set wide, so that the forces of `driving` decide. Only the steering's rate binds.
 _LIMITS = {"max_speed": 100.0, "max_accel": 30.0, "max_brake": 30.0, "max_steer": 1.5, "max_steer_rate": 3.0}
@@ -47,7 +47,7 @@ class EngineWorld:
         self.roads, self.world, self.actors = road_map.roads, self.simulation.world, self.simulation.world.actors
         self.bodies, self.controls = table(len(self.actors), BODY), table(len(self.actors), CONTROL)
         self._delayed = deque(self.controls.copy() for _ in range(control_delay))
-        self._acting = self.controls  # those that have reached the actuators
+        self._acting = self.controls  # the controls that have reached the actuators
         self._contacts = table(4 * MAX_BODIES, CONTACT)
         self._ids, self._spawned = count(_FIRST_ID), set[int]()
         self._slots_used, self._known = self.world.clock["slots_used"], self.bodies["actor"]
@@ -69,7 +69,7 @@ class EngineWorld:
         return self._contacts[: settle(self.roads, self.world, self.bodies, self._contacts)]
 
     def changed_slots(self) -> list[int]:
-        """Those in which one of hdsim's own actors has come or gone."""
+        """The slots in which one of hdsim's own actors has come or gone."""
         used, (ids, status) = self._slots_used[0], self._present
         return (ids[:used] * (status[:used] > 0) != self._known[:used]).nonzero()[0].tolist()
 
@@ -78,10 +78,10 @@ class EngineWorld:
         clock = self.world.clock[0]
         clock.tick, clock.dt = math.ceil(clock.t / dt - 1e-9), dt
         clock.t = clock.tick * dt
-        self._resettle(dt=dt)
+        self._change_settings(dt=dt)
 
-    def _resettle(self, **changes: float) -> None:
-        """New keepers look at once whether anybody is missing."""
+    def _change_settings(self, **changes: float) -> None:
+        """The spawners are made anew, so that they check at once whether any actor is missing."""
         simulation = self.simulation
         simulation.settings = simulation.settings.model_copy(update=changes)
         self._hooks = [
@@ -90,30 +90,25 @@ class EngineWorld:
         ]
 
     def _count_taken(self, actor: Record, change: int) -> None:
-        """A car that a client takes from its driver still counts towards --vehicles, which the keeper cannot know."""
+        """A car that a client takes from its driver still counts towards --vehicles, which the spawner cannot know."""
         if actor.id < FIRST_PARKED_ID:
-            self._resettle(vehicles=self.simulation.settings.vehicles - change)
+            self._change_settings(vehicles=self.simulation.settings.vehicles - change)
 
-    def dress(self, slot: int, model: Model, known_as: int) -> None:
+    def init_body(self, slot: int, model: ActorModel, carla_id: int) -> None:
         """Start the body of an actor that has just entered."""
         actor = self.actors[slot]
         self.bodies[slot] = table(1, BODY)[0]
         for controls in (self.controls, *self._delayed):
             controls[slot] = table(1, CONTROL)[0]
         body = self.bodies[slot]
-        body.id, body.actor, body.centre, body.height, body.mass = (
-            known_as,
-            actor.id,
-            model.centre,
-            actor.height,
-            model.mass,
-        )
+        body.id, body.actor = carla_id, actor.id
+        body.centre, body.height, body.mass = model.centre, actor.height, model.mass
         body.origin_height = 0.5 * actor.height * (actor.kind == PEDESTRIAN)
         body.physics = body.gravity = body.solid = body.sticky = True
         body.ground, body.cruise, body.spin = actor.z, math.nan, math.nan
         body.last_x, body.last_y, body.shown_vx, body.shown_vy = actor.x, actor.y, actor.vx, -actor.vy
 
-    def spawn(self, model: Model, transform: Transform, known_as: int) -> int:
+    def spawn(self, model: ActorModel, transform: Transform, carla_id: int) -> int:
         if len(self._spawned) >= MAX_BODIES:
             raise Refusal(f"Spawn failed because the world holds {MAX_BODIES} vehicles, walkers and props already")
         walks = model.kind == "pedestrian"
@@ -125,14 +120,14 @@ class EngineWorld:
             raise Refusal("Spawn failed because of collision at spawn position")
         shape = Body(model.kind, model.length, model.width, model.height, model.wheelbase, **_LIMITS)
         slot = self.simulation.backend.spawn(next(self._ids), shape, pose, drives_on=True)
-        self.dress(slot, model, known_as)
+        self.init_body(slot, model, carla_id)
         self.bodies[slot].owned, self.bodies[slot].physics = True, model.kind != "obstacle"
         self._spawned.add(slot)
         self.place(slot, transform)
         return slot
 
     def remove(self, slot: int) -> None:
-        """One of hdsim's own is replaced elsewhere."""
+        """Destroy an actor. If it was part of hdsim's own traffic, a spawner replaces it elsewhere."""
         actor = self.actors[slot]
         if slot in self._spawned:
             self._spawned.remove(slot)
@@ -143,13 +138,13 @@ class EngineWorld:
         self._known[slot] = 0
 
     def own(self, slot: int) -> Record:
-        """The body, which a client is about to move. If one of hdsim's drivers has it, the driver gets out."""
+        """The body, which a client is about to move. If one of hdsim's drivers has it, the driver is removed."""
         actor, body = self.actors[slot], self.bodies[slot]
         if not body.owned:
             if actor.kind == OBSTACLE:  # parked
                 actor.kind = actor.vehicle.kind = CAR
             self._count_taken(actor, 1)
-            actor.status, actor.drives_on, body.owned, body.lamps = ACTIVE, True, True, 0
+            actor.status, actor.drives_on, body.owned, body.light_flags = ACTIVE, True, True, 0
             self.simulation.apply(AssignDriver(self.simulation.tick, int(actor.id), None))
             for name in VEHICLE_FIELDS:
                 actor.vehicle[name] = _LIMITS.get(name, actor.vehicle[name])

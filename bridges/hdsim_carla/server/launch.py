@@ -1,4 +1,4 @@
-"""A server in a process of its own, for as long as a block lasts."""
+"""Runs the CARLA-compatible server in a subprocess, as a context manager."""
 
 import json
 import subprocess
@@ -21,7 +21,7 @@ class Running(NamedTuple):
     log_file: Path
 
     def log(self) -> str:
-        """What it has written to stderr."""
+        """What the server has written to stderr."""
         return self.log_file.read_text(errors="replace")
 
 
@@ -32,15 +32,15 @@ def running_server(*flags: object) -> Iterator[Running]:
     command = [sys.executable, "-c", main, "carla", "serve", "--json", "--port", "0", *map(str, flags)]
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as stderr:
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True)
-        impatience = threading.Timer(STARTING_SECONDS, process.kill)
+        watchdog = threading.Timer(STARTING_SECONDS, process.kill)
         try:
-            impatience.start()
+            watchdog.start()
             ready = process.stdout.readline() if process.stdout else ""
-            impatience.cancel()
+            watchdog.cancel()
             if not ready:
                 raise InputError(f"The server did not start. {log.read_text(errors='replace').strip()}")
             yield Running(json.loads(ready)["port"], process, log)
         finally:
-            impatience.cancel()
+            watchdog.cancel()
             process.kill()
             process.communicate()

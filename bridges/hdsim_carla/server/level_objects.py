@@ -1,4 +1,4 @@
-"""What CARLA's levels hold and OpenDRIVE does not: spawn points, and poles with their trigger volumes."""
+"""Derives what CARLA's levels hold and OpenDRIVE does not: spawn points, and signal poles with trigger volumes."""
 
 import math
 from collections import defaultdict, deque
@@ -15,7 +15,7 @@ from hdsim_carla.server.values import Transform, Vector
 from hdsim_sim.traffic.spawn_points import pose_on, spawn_points_of
 
 SPAWN_HEIGHT = 0.5  # m above the road
-SPOTS_APART = 4  # one in so many of the engine's spots is a spawn point
+SPAWN_POINT_STRIDE = 4  # one in so many of the engine's spawn points is offered to clients
 LIGHT_SETBACK, SIGN_SETBACK = 3.0, 2.0  # m from the middle of a trigger volume to the stop line
 HALF_DEPTH, HALF_HEIGHT = 1.5, 1.0  # m, of a trigger volume
 POLE_ASIDE, POLE_BEYOND = 1.5, 1.0  # m outside the lanes, and past the line
@@ -27,7 +27,7 @@ Line = tuple[int, float]  # a lane, and s on it
 
 
 class Pole(NamedTuple):
-    """It faces across the road, so that the x axis of its trigger volume spans the lanes."""
+    """A pole faces across the road, so that the x axis of its trigger volume spans the lanes."""
 
     transform: Transform
     centre: Vector  # of the volume, in the pole's frame
@@ -35,13 +35,13 @@ class Pole(NamedTuple):
 
 
 def spawn_points(road_map: RoadMap) -> list[Transform]:
-    spots = spawn_points_of(road_map)
-    place_on_lane = np.arange(len(spots)) - np.searchsorted(spots["lane"], spots["lane"])
-    poses = (pose_on(road_map, spot, 0.0) for spot in spots[place_on_lane % SPOTS_APART == 0])
+    points = spawn_points_of(road_map)
+    place_on_lane = np.arange(len(points)) - np.searchsorted(points["lane"], points["lane"])
+    poses = (pose_on(road_map, point, 0.0) for point in points[place_on_lane % SPAWN_POINT_STRIDE == 0])
     return [((pose.x, -pose.y, pose.z + SPAWN_HEIGHT), (0.0, -math.degrees(pose.heading), 0.0)) for pose in poses]
 
 
-def _before(roads: Roads, lane: int) -> list[int]:
+def _predecessors(roads: Roads, lane: int) -> list[int]:
     row = roads.lanes[lane]
     return roads.links[row.first_previous : row.first_previous + row.previous_count].tolist()
 
@@ -49,12 +49,12 @@ def _before(roads: Roads, lane: int) -> list[int]:
 def _lines_of(roads: Roads, lane: int) -> list[Line]:
     """A connector's stop line is at the end of the lanes before it."""
     row = roads.lanes[lane]
-    entries = _before(roads, lane) if row.junction >= 0 else []
+    entries = _predecessors(roads, lane) if row.junction >= 0 else []
     return [(entry, float(roads.lanes[entry].length)) for entry in entries] or [(lane, float(row.stop_s))]
 
 
 def _stop_lines(roads: Roads, control: int) -> dict[Line, int]:
-    """The signal at each. Where several share one, the straightest way decides."""
+    """The signal at each stop line. Where several share one, the straightest way decides."""
     lines: dict[Line, int] = {}
     governed = np.flatnonzero(roads.lanes["control"] == control).tolist()
     for lane in sorted(governed, key=lambda lane: abs(roads.lanes[lane].turn)):
@@ -72,14 +72,14 @@ def _pole(roads: Roads, lines: list[Line], setback: float) -> Pole:
     centre = places[0] + ahead * complex(offsets.real.mean(), 0.5 * (low + high))
     half_span = float(0.5 * (high - low))
     left = int(roads.lanes[lines[0][0]].kerb_side) * (half_span + POLE_ASIDE)
-    foot = centre + ahead * complex(setback + POLE_BEYOND, left)
+    base = centre + ahead * complex(setback + POLE_BEYOND, left)
     yaw = math.remainder(90.0 - math.degrees(math.atan2(ahead.imag, ahead.real)), 360.0)  # its x is the traffic's right
-    transform = (float(foot.real), float(-foot.imag), float(points["z"].mean())), (0.0, yaw, 0.0)
+    transform = (float(base.real), float(-base.imag), float(points["z"].mean())), (0.0, yaw, 0.0)
     return Pole(transform, (left, setback + POLE_BEYOND, HALF_HEIGHT), (half_span, HALF_DEPTH, HALF_HEIGHT))
 
 
 def light_poles(roads: Roads) -> list[Pole]:
-    """One for each of the map's signals."""
+    """A pole for each of the map's signals."""
     lines = defaultdict[int, list[Line]](list)
     for lane in np.flatnonzero(roads.lanes["control"] == LIGHT).tolist():
         lines[int(roads.lanes[lane].signal)] += _lines_of(roads, lane)
@@ -96,7 +96,7 @@ def sign_poles(roads: Roads) -> list[tuple[str, Pole]]:
 
 
 def lights_ahead(roads: Roads) -> Table:
-    """LIGHT_AHEAD, by lane."""
+    """The next traffic light of each lane, as LIGHT_AHEAD rows."""
     ahead = table(len(roads.lanes), LIGHT_AHEAD)
     ahead["signal"] = -1
     pending = deque((lane, s, signal) for (lane, s), signal in _stop_lines(roads, LIGHT).items())
@@ -104,7 +104,7 @@ def lights_ahead(roads: Roads) -> Table:
         lane, distance, signal = pending.popleft()
         if ahead[lane].signal < 0:
             ahead[lane].signal, ahead[lane].distance = signal, distance
-            for before in _before(roads, lane) if distance < LIGHT_NOTICE else ():
+            for before in _predecessors(roads, lane) if distance < LIGHT_NOTICE else ():
                 if roads.lanes[before].junction < 0 and roads.lanes[before].next_count == 1:
                     pending.append((before, distance + roads.lanes[before].length, signal))
     return ahead

@@ -30,8 +30,8 @@ class Group:
         return [signal for phase in self.phases for signal in phase]
 
 
-class Lights:
-    """They start on the engine's programme, and the engine is told what they show. `states` holds LIGHT_STATE rows."""
+class LightController:
+    """The lights start on the engine's programme, and it is told what they show. `states` holds LIGHT_STATE rows."""
 
     def __init__(self, road_map: RoadMap, world: World, states: Table) -> None:
         signals = road_map.roads.signals
@@ -76,7 +76,7 @@ class Lights:
             first = len(STAGES) * number
             for name, seconds in zip(STAGES, group.times[first:], strict=False):
                 self.states[name][phase] = seconds
-            # People on foot judge how long a colour will last.
+            # Pedestrians judge how long a colour will last.
             last = group.stage if 0 <= group.stage - first < 2 else first - 1
             stages = range(group.stage, group.stage + (last - group.stage) % len(group.times) + 1)
             left = sum(group.times[stage % len(group.times)] for stage in stages) - elapsed
@@ -92,7 +92,7 @@ class Lights:
             self.show(signal, _SHOWN[stage], elapsed)
 
     def show(self, signal: int, state: int, since: float = 0.0) -> None:
-        """Until its own next stage."""
+        """Set a light's state, which holds until its own next stage."""
         self.states["state"][signal], light = state, self._world.lights[signal]
         if light.state != _SEEN.get(state, GREEN):
             light.state, light.since = _SEEN.get(state, GREEN), self._now - since

@@ -1,4 +1,4 @@
-"""The maps that clients can load. They name them, and never give a path."""
+"""The maps that the server's clients can load. Clients name a map, and never give a path."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Sockets. One thread serves every call and every stream on one port, and never waits for any client."""
+"""The server's non-blocking sockets. One thread serves every call and every stream on one port."""
 
 import selectors
 import socket
@@ -29,7 +29,7 @@ def warn_once(message: str) -> None:
 
 @dataclass(eq=False)
 class Connection:
-    """Its first bytes say what it is for: they start a request, or they are the id of a stream."""
+    """A connection's first bytes say what it is for: they start a request, or they are the id of a stream."""
 
     socket: socket.socket
     opened: float = field(default_factory=time.monotonic)
@@ -67,7 +67,7 @@ class Network:
         return stream
 
     def close_stream(self, stream: int) -> None:
-        """Its subscribers stay connected, since a client that is cut off dials again without a pause."""
+        """The subscribers stay connected, since a client that is cut off dials again without a pause."""
         del self._subscribers[stream]
         self._expected.pop(stream, None)
 
@@ -193,7 +193,7 @@ class Network:
         self._serve(connection)
 
     def _write(self, connection: Connection, data: bytes | bytearray) -> int:
-        """How much of it is done with."""
+        """Returns how many bytes need not be sent again."""
         try:
             return connection.socket.send(data)
         except BlockingIOError:

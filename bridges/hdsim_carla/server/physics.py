@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hdsim.jit import Record
-from hdsim_carla.server.actor_models import Model
+from hdsim_carla.server.actor_models import ActorModel
 from hdsim_carla.server.driving import GRAVITY, TRACK_SHARE
 from hdsim_carla.server.options import ServerOptions
 from hdsim_carla.server.tables import KNOT_SPEED, STEERING_KNOTS
@@ -23,7 +23,7 @@ _FADES_AT_TOP = 3.0  # `max_rpm` is reached at this many times the speed at whic
 _RPM = 60.0 / math.tau
 
 # Pull from rest in m/s², the speed in m/s at which it has halved, and full braking in m/s².
-_VIGOUR = {
+_PERFORMANCE = {
     "car": (7.0, 20.0, 8.0),
     "van": (5.0, 18.0, 7.5),
     "truck": (3.5, 15.0, 6.5),
@@ -33,9 +33,9 @@ _VIGOUR = {
 }
 
 
-def usual_physics(model: Model) -> Physics:
+def usual_physics(model: ActorModel) -> Physics:
     """There is one gear, and the torque falls with speed as a gearbox would make it. Wheels are not yet placed."""
-    pull, fade_speed, braking = _VIGOUR[model.kind]
+    pull, fade_speed, braking = _PERFORMANCE[model.kind]
     radius = _RADIUS / 100.0
     torque, brake = pull * model.mass * radius / _FINAL_RATIO, braking * model.mass * radius / 4.0
     max_rpm = _FADES_AT_TOP * fade_speed / radius * _FINAL_RATIO * _RPM

@@ -1,4 +1,4 @@
-"""What GNSS and IMU sensors measure."""
+"""The server's GNSS and IMU sensor models, with their noise."""
 
 import math
 import re
@@ -27,7 +27,7 @@ def geo_reference(opendrive: str) -> tuple[float, float]:
 
 
 def geolocation(reference: tuple[float, float], location: Vector) -> Vector:
-    """As the client's `Map.transform_to_geolocation` has it."""
+    """Latitude, longitude and altitude, as the client's `Map.transform_to_geolocation` has it."""
     x, y, z = location
     across, along = clamp(x / EARTH, -10.0, 10.0), y / EARTH + math.radians(reference[0])
     latitude = math.asin(math.sin(along) / math.cosh(across))
@@ -51,13 +51,12 @@ class Sensor:
         self._velocity: Floats | None = None
         self._bias = self._spread = np.zeros(0)
         if actor.type == GNSS:
-            self._bias, self._spread = (
-                self._numbers(f"noise_{{}}_{what}", "lat lon alt") for what in ("bias", "stddev")
-            )
+            self._bias = self._numbers("noise_{}_bias", "lat lon alt")
+            self._spread = self._numbers("noise_{}_stddev", "lat lon alt")
         elif actor.type == IMU:
             self._bias = np.concatenate([np.zeros(3), self._numbers("noise_gyro_bias_{}")])
             self._spread = np.concatenate([self._numbers(f"noise_{what}_stddev_{{}}") for what in ("accel", "gyro")])
-        self._dice = np.random.default_rng(abs(int(_number(actor, "noise_seed"))) if len(self._bias) else 0)
+        self._rng = np.random.default_rng(abs(int(_number(actor, "noise_seed"))) if len(self._bias) else 0)
 
     def _numbers(self, pattern: str, names: str = "x y z") -> Floats:
         return np.array([_number(self.actor, pattern.format(name)) for name in names.split()])
@@ -70,7 +69,7 @@ class Sensor:
         return True
 
     def _noisy(self, values: Any) -> list[float]:
-        return (self._bias + values + self._spread * self._dice.standard_normal(len(self._spread))).tolist()
+        return (self._bias + values + self._spread * self._rng.standard_normal(len(self._spread))).tolist()
 
     def read_gnss(self, reference: tuple[float, float]) -> Any:
         return self._noisy(geolocation(reference, self.actor.transform[0]))

@@ -20,7 +20,7 @@ from hdsim_carla.server.network import Network
 from hdsim_carla.server.options import ServerOptions
 from hdsim_carla.server.sensors import Sensor, geo_reference
 from hdsim_carla.server.values import Description, Transform, WorldSettings
-from hdsim_carla.server.world import Contact, World
+from hdsim_carla.server.world import Contact, ServerWorld
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.initial_vehicles import check_room
 from hdsim_sim.traffic.parked import check_parking
@@ -56,25 +56,25 @@ class Server:
         check_sidewalks(road_map, self._traffic)
         check_parking(road_map, self._traffic, False)
         check_room(road_map, self._traffic)
-        stage = EngineWorld(road_map, self._traffic, self._style_set, self._options.control_delay)
-        world = World(road_map, stage, self._options, self._ids)
+        engine = EngineWorld(road_map, self._traffic, self._style_set, self._options.control_delay)
+        world = ServerWorld(road_map, engine, self._options, self._ids)
         if self.frame:
             world.departed += self.world.actors.values()
-        self.world: World = world
+        self.world: ServerWorld = world
         self.episode, self.seconds = next(self._episodes), 0.0
         self.weather: tuple[float, ...] = CLEAR_NOON
         self.gravity, self._reference = GRAVITY, geo_reference(road_map.opendrive)
         self._publish([])
 
-    def rehearse(self) -> None:
+    def warm_up(self) -> None:
         """Load every kernel now, since a client's call would time out while one compiles."""
         world, name = self.world, "vehicle.audi.a2"
-        world.spawn(world.draft(describe(name), None), ((0.0, 0.0, -1e3), NOTHING))
+        world.spawn(world.new_actor(describe(name), None), ((0.0, 0.0, -1e3), NOTHING))
         self.tick()
         self.load(world.road_map)
 
     def spawn(self, description: Description, transform: Transform, parent: int | None) -> Actor:
-        actor = self.world.draft(description, parent)
+        actor = self.world.new_actor(description, parent)
         sensor = Sensor(actor) if actor.type in (COLLISION, GNSS, IMU) else None
         self.world.spawn(actor, transform)
         if sensor:
@@ -84,9 +84,9 @@ class Server:
 
     def destroy(self, actor: int) -> None:
         self.world.destroy(self.world.find(actor))
-        self._see_off()
+        self._forget_destroyed()
 
-    def _see_off(self) -> None:
+    def _forget_destroyed(self) -> None:
         while self.world.departed:
             actor = self.world.departed.pop()
             self.gone[actor.id] = actor
@@ -114,7 +114,7 @@ class Server:
 
     def _publish(self, contacts: list[Contact]) -> None:
         self.frame += 1
-        self._see_off()
+        self._forget_destroyed()
         states = _EPISODE.pack(self.episode, time.time(), self.step, 0, 0, 0, 0) + self.world.snapshot(self.step)
         message = wire.stream_message(wire.EPISODE_STATE, self.frame, self.seconds, (0.0,) * 6, states)
         self.network.publish(self.stream, message, keep=True)

@@ -1,4 +1,4 @@
-"""The engine's actors as a frame shows them: left-handed, in degrees, and by their origins."""
+"""Writes actors' states into CARLA's world snapshot: left-handed, in degrees, and by their origins."""
 
 import math
 
@@ -11,9 +11,9 @@ from hdsim_carla.server.driving import inner_angle, lock_at, pedals_for, within
 from hdsim_carla.server.tables import (
     ACKERMANN,
     ALIVE,
-    BRAKE_LAMP,
+    BRAKE_LIGHT,
     LEFT_BLINKER,
-    REVERSE_LAMP,
+    REVERSE_LIGHT,
     RIGHT_BLINKER,
     SHOWS_GREEN,
 )
@@ -21,7 +21,7 @@ from hdsim_carla.server.tables import (
 OFF_ROAD_LIMIT = 30.0  # km/h, which is also what CARLA says until a sign has been passed
 LIGHT_REACH = 4.5  # m from the front to the stop line, within which even a standing vehicle is at its light
 FIRM_BRAKING = 6.0  # m/s²
-LAMP_BRAKING = 0.7  # m/s², from which a driver's brake lamps are lit
+BRAKE_LIGHT_DECEL = 0.7  # m/s², from which a driver's brake lights are lit
 
 
 @kernel
@@ -53,8 +53,9 @@ def _write_driver(actor: Record, body: Record, state: Record) -> None:
         left, right = actor.indicator == LEFT, actor.indicator == RIGHT
         if actor.status == WRECK:
             left = right = True
-        braking = speed == 0.0 or accel < -LAMP_BRAKING
-        body.lamps = LEFT_BLINKER * left + RIGHT_BLINKER * right + BRAKE_LAMP * braking + REVERSE_LAMP * backwards
+        braking = speed == 0.0 or accel < -BRAKE_LIGHT_DECEL
+        blinkers = LEFT_BLINKER * left + RIGHT_BLINKER * right
+        body.light_flags = blinkers + BRAKE_LIGHT * braking + REVERSE_LIGHT * backwards
 
 
 @kernel

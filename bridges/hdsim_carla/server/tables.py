@@ -1,4 +1,4 @@
-"""What the server keeps about each of the engine's actors, by slot, and the layout of a frame's states."""
+"""The server's arrays: each actor's body and control, by slot, and the binary layout of a snapshot's states."""
 
 import numpy as np
 
@@ -40,14 +40,14 @@ BODY = record(
     ("id", "u4"),  # that clients know it by
     ("actor", "i4"),  # the engine's id; 0 in an empty slot
     ("row", "i4"),  # in the last frame
-    ("lamps", "u4"),  # CARLA's VehicleLightState
+    ("light_flags", "u4"),  # CARLA's VehicleLightState
     ("owned", "?"),  # by clients, and not by one of hdsim's drivers
     ("physics", "?"),
     ("gravity", "?"),
     ("solid", "?"),
     ("sticky", "?"),  # a control holds until the next
 )
-BRAKE_LAMP, RIGHT_BLINKER, LEFT_BLINKER, REVERSE_LAMP = 8, 16, 32, 64
+BRAKE_LIGHT, RIGHT_BLINKER, LEFT_BLINKER, REVERSE_LIGHT = 8, 16, 32, 64
 
 # In CARLA's terms and signs. A walker's direction is in the first three fields, which is how frames carry it too.
 CONTROL = np.dtype(

@@ -1,4 +1,4 @@
-"""The structures that clients send, in CARLA's order of fields. A call's arguments are checked against these."""
+"""The types of RPC arguments, in CARLA's order of fields, which calls are validated against."""
 
 from typing import Annotated, NamedTuple
 

@@ -1,4 +1,4 @@
-"""One of CARLA's episodes: who is in it, and its ticks."""
+"""The server's world for one CARLA episode: its registry of actors, its ticks and its snapshots."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from hdsim_carla.server.actors import ORIGIN, Actor, mounted
 from hdsim_carla.server.blueprints import BLUEPRINTS, UNSERVED, describe
 from hdsim_carla.server.engine_world import EngineWorld
 from hdsim_carla.server.level_objects import Pole, light_poles, lights_ahead, sign_poles
-from hdsim_carla.server.lights import Lights
+from hdsim_carla.server.lights import LightController
 from hdsim_carla.server.options import ServerOptions
 from hdsim_carla.server.physics import tune, usual_physics
 from hdsim_carla.server.states import write_states
@@ -28,36 +28,35 @@ OWN_ROLE = "background"  # of hdsim's actors, as the Leaderboard names its traff
 Contact = tuple[int, int, float, float]  # two ids, and the impulse on the first in CARLA's x and y
 
 
-class World:
-    def __init__(self, road_map: RoadMap, stage: EngineWorld, options: ServerOptions, ids: Iterator[int]) -> None:
-        self.road_map, self.stage, self._options, self._ids = road_map, stage, options, ids
+class ServerWorld:
+    def __init__(self, road_map: RoadMap, engine: EngineWorld, options: ServerOptions, ids: Iterator[int]) -> None:
+        self.road_map, self.engine, self._options, self._ids = road_map, engine, options, ids
         self.actors: dict[int, Actor] = {}
         self.departed: list[Actor] = []  # for the server to take
         self._markers: dict[int, Actor] = {}  # actors with no body that can move: parents come before their children
-        self._buffer = np.zeros(len(stage.actors) * STATE_BYTES, np.uint8)
+        self._buffer = np.zeros(len(engine.actors) * STATE_BYTES, np.uint8)
         self.states, self._walker_states = self._buffer.view(VEHICLE_STATE), self._buffer.view(WALKER_STATE)
-        self._ahead = lights_ahead(stage.roads)
+        self._ahead = lights_ahead(engine.roads)
         self.spectator = self._add(Actor(next(ids), describe("spectator"), fixed=True))
         self._markers[self.spectator.id] = self.spectator
-        lights = [self._erect("traffic.traffic_light", pole, n) for n, pole in enumerate(light_poles(stage.roads))]
+        lights = [self._add_pole("traffic.traffic_light", pole, n) for n, pole in enumerate(light_poles(engine.roads))]
         self._light_bytes = np.frombuffer(b"".join(light.still_state() for light in lights), np.uint8).copy()
-        self.lights = Lights(
-            road_map, stage.world, self._light_bytes.view(LIGHT_STATE) if lights else table(0, LIGHT_STATE)
-        )
-        self._signs = b"".join(self._erect(name, pole).still_state() for name, pole in sign_poles(stage.roads))
-        self._meet_traffic()
+        light_states = self._light_bytes.view(LIGHT_STATE) if lights else table(0, LIGHT_STATE)
+        self.lights = LightController(road_map, engine.world, light_states)
+        self._signs = b"".join(self._add_pole(name, pole).still_state() for name, pole in sign_poles(engine.roads))
+        self._sync_traffic()
 
     def _add(self, actor: Actor) -> Actor:
         self.actors[actor.id] = actor
         return actor
 
-    def _erect(self, name: str, pole: Pole, signal: int | None = None) -> Actor:
+    def _add_pole(self, name: str, pole: Pole, signal: int | None = None) -> Actor:
         actor = Actor(next(self._ids), describe(name), pole.centre, pole.extent, signal=signal, fixed=True)
         actor.transform = pole.transform
         return self._add(actor)
 
-    def _embody(self, actor: Actor, slot: int) -> Actor:
-        row, body, model = self.stage.actors[slot], self.stage.bodies[slot], MODELS[actor.type]
+    def _add_body(self, actor: Actor, slot: int) -> Actor:
+        row, body, model = self.engine.actors[slot], self.engine.bodies[slot], MODELS[actor.type]
         actor.slot, actor.extent = slot, (0.5 * row.length, 0.5 * row.width, 0.5 * row.height)
         actor.centre = (model.centre, 0.0, 0.5 * row.height - body.origin_height)
         if actor.type.startswith("vehicle."):
@@ -67,27 +66,27 @@ class World:
 
     def tune(self, actor: Actor, physics: Physics) -> None:
         actor.physics = physics
-        tune(self.stage.bodies[actor.slot], physics, 2.0 * actor.extent[1], self._options)
+        tune(self.engine.bodies[actor.slot], physics, 2.0 * actor.extent[1], self._options)
 
-    def _meet_traffic(self) -> None:
-        stage = self.stage
-        for slot in stage.changed_slots():
-            row, body = stage.actors[slot], stage.bodies[slot]
+    def _sync_traffic(self) -> None:
+        engine = self.engine
+        for slot in engine.changed_slots():
+            row, body = engine.actors[slot], engine.bodies[slot]
             if body.actor:
                 self.departed.append(self.actors.pop(int(body.id)))
                 body.actor = 0
             if row.status:
                 name = most_like(KIND_NAMES[row.kind], row.length, row.height)
                 actor = Actor(next(self._ids), describe(name, {"role_name": OWN_ROLE}))
-                stage.dress(slot, MODELS[name], actor.id)
-                self._embody(actor, slot)
+                engine.init_body(slot, MODELS[name], actor.id)
+                self._add_body(actor, slot)
 
     def find(self, actor: int) -> Actor:
         if actor not in self.actors:
             raise Refusal(f"Actor could not be found in the registry. Actor Id: {actor}")
         return self.actors[actor]
 
-    def draft(self, description: Description, parent: int | None) -> Actor:
+    def new_actor(self, description: Description, parent: int | None) -> Actor:
         """An actor that is not yet in the world."""
         name = description.id
         if name in UNSERVED:
@@ -102,22 +101,20 @@ class World:
     def spawn(self, actor: Actor, transform: Transform) -> None:
         model = MODELS.get(actor.type)
         if model and model.kind != "flat":
-            self._embody(actor, self.stage.spawn(model, transform, actor.id))
+            self._add_body(actor, self.engine.spawn(model, transform, actor.id))
             return
         if len(self._markers) >= MAX_MARKERS:
             raise Refusal(f"Spawn failed because the world holds {MAX_MARKERS} sensors and flat props already")
         if model:
-            actor.centre, actor.extent = (
-                (0.0, 0.0, 0.5 * model.height),
-                (model.length / 2, model.width / 2, model.height / 2),
-            )
+            actor.centre = (0.0, 0.0, model.height / 2)
+            actor.extent = (model.length / 2, model.width / 2, model.height / 2)
         self._markers[actor.id] = self._add(actor)
         self.place(actor, transform)
 
     def place(self, actor: Actor, transform: Transform) -> None:
-        """In its parent's frame, if it has one."""
+        """`transform` is in the frame of the actor's parent, if it has one."""
         if actor.slot is not None:
-            self.stage.place(actor.slot, transform)
+            self.engine.place(actor.slot, transform)
         elif actor.id in self._markers:
             actor.transform = actor.mount = transform
         else:
@@ -128,31 +125,31 @@ class World:
         if actor.fixed:
             raise Refusal(f"'{actor.type}' is part of the world, and cannot be destroyed")
         if actor.slot is not None:
-            self.stage.remove(actor.slot)
+            self.engine.remove(actor.slot)
         self._markers.pop(actor.id, None)
         self.departed.append(self.actors.pop(actor.id))
 
     def tick(self, seconds: float) -> list[Contact]:
-        stage, steps, contacts = self.stage, math.ceil(seconds / LONGEST_STEP - 1e-6), []
-        stage.begin_tick()
+        engine, steps, contacts = self.engine, math.ceil(seconds / LONGEST_STEP - 1e-6), []
+        engine.begin_tick()
         for _ in range(steps):
-            stage.step(seconds / steps)
+            engine.step(seconds / steps)
             self.lights.advance(seconds / steps)
-            self._meet_traffic()
-            for row in stage.settle():
-                ids = stage.bodies["id"]
+            self._sync_traffic()
+            for row in engine.settle():
+                ids = engine.bodies["id"]
                 contacts.append((int(ids[row.slot]), int(ids[row.other]), float(row.impulse_x), float(-row.impulse_y)))
         return contacts
 
     def state_of(self, actor: Actor) -> Table:
         """The VEHICLE_STATE of an actor with a body, in the last frame."""
-        return self.states[self.stage.bodies["row"][actor.slot]]
+        return self.states[self.engine.bodies["row"][actor.slot]]
 
     def snapshot(self, seconds: float) -> bytes:
         """Every actor's state. `seconds` is since the last."""
-        stage, views = self.stage, (self.states, self._walker_states)
+        engine, views = self.engine, (self.states, self._walker_states)
         rows = write_states(
-            stage.roads, stage.world, stage.bodies, stage.controls, self._ahead, self.lights.states, *views, seconds
+            engine.roads, engine.world, engine.bodies, engine.controls, self._ahead, self.lights.states, *views, seconds
         )
         for actor in self._markers.values():
             if actor.parent and actor.parent.id not in self.actors:

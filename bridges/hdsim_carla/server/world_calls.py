@@ -1,4 +1,4 @@
-"""Calls about the server, its episodes, their settings and their lights."""
+"""The server's RPC handlers for episodes, maps, settings, weather, Traffic Managers and traffic lights."""
 
 from typing import Annotated, Any
 
@@ -114,7 +114,7 @@ def set_imui_gravity(server: Server, gravity: Number) -> None:
 def project_point(server: Server, location: Vector, direction: Vector, distance: Number) -> Any:
     if direction[0] or direction[1] or direction[2] >= 0.0:
         raise Refusal("hdsim's server projects only straight down, onto the ground")
-    ground, on_road = server.world.stage.ground_under(location)
+    ground, on_road = server.world.engine.ground_under(location)
     return 0.0 <= location[2] - ground <= distance, ((*location[:2], ground), ROAD_LABEL if on_road else GROUND_LABEL)
 
 

@@ -1,4 +1,4 @@
-"""Evenly spaced points along each lane, with headings, curvature and the speeds that they allow."""
+"""Resamples lane centre lines into evenly spaced points, with headings, curvature and curve speeds."""
 
 import math
 from collections import defaultdict
@@ -10,15 +10,16 @@ from scipy.sparse.csgraph import connected_components
 from hdsim.jit import Floats, Table, table
 from hdsim.roads.build import lane_draft as column
 from hdsim.roads.build.lane_draft import HEADING, PIECE, LaneDraft, X, Y, Z
-from hdsim.roads.tables import POINT, REFERENCE_CORNERING, REFERENCE_SLOWING
+from hdsim.roads.tables import POINT, REFERENCE_CORNERING, REFERENCE_SLOWING, ragged_range
 
 TOP_SPEED = 70.0  # m/s, the `bend_speed` of a straight
 
 _FADE = 25.0  # m of lane over which each metre of a sideways jump is taken up
 _KINK_SPREAD = 8  # points on each side over which the turn at a kink is spread
 _LEAST_LENGTH = 0.01  # m
-_LEAST_HEADWAY = 1e-4  # m from one sample to the next
+_LEAST_ADVANCE = 1e-4  # m from one sample to the next
 
+_INTERPOLATED = {"x": X, "y": Y, "z": Z, "room_left": column.ROOM_LEFT, "room_right": column.ROOM_RIGHT}
 _STEPPED = {
     "limit": column.LIMIT,
     "may_go_left": column.OPEN_LEFT,
@@ -36,9 +37,8 @@ def close_gaps(drafts: list[LaneDraft]) -> None:
         # Connectors give way to ordinary lanes, and short lanes to long ones.
         weights = [len(draft.samples) * (1.0 if draft.junction is None else 1e-6) for draft, _ in joint]
         places = [complex(draft.samples[end, X], draft.samples[end, Y]) for draft, end in joint]
-        meeting = places[0] + sum(w * (place - places[0]) for w, place in zip(weights, places, strict=True)) / sum(
-            weights
-        )
+        pull = sum(weight * (place - places[0]) for weight, place in zip(weights, places, strict=True))
+        meeting = places[0] + pull / sum(weights)
         for (draft, end), place in zip(joint, places, strict=True):
             if abs(meeting - place) > 1e-3:
                 distances = draft.distances()
@@ -48,8 +48,8 @@ def close_gaps(drafts: list[LaneDraft]) -> None:
 
 def lay_points(drafts: list[LaneDraft], lanes: Table) -> tuple[Table, Table]:
     """The points, and the pitch (n, 2) at each. Fills in the fields of `lanes` that locate them; releases samples."""
-    courses = [_course(draft) for draft in drafts]
-    lanes["length"] = [max(distances[-1], _LEAST_LENGTH) for _, distances in courses]
+    tracks = [_forward_samples(draft) for draft in drafts]
+    lanes["length"] = [max(distances[-1], _LEAST_LENGTH) for _, distances in tracks]
     lanes["point_count"] = np.ceil(lanes["length"]) + 1
     lanes["step"] = lanes["length"] / (lanes["point_count"] - 1)
     lanes["per_metre"] = 1.0 / lanes["step"]
@@ -57,13 +57,12 @@ def lay_points(drafts: list[LaneDraft], lanes: Table) -> tuple[Table, Table]:
     points = table(int(lanes["point_count"].sum()), POINT)
     pitch = np.empty((len(points), 2), np.float32)
     for batch in batches(lanes["point_count"], 100_000):
-        rows = slice(
-            lanes["first_point"][batch.start], lanes["first_point"][batch.start] + lanes["point_count"][batch].sum()
-        )
+        first = lanes["first_point"][batch.start]
+        rows = slice(first, first + lanes["point_count"][batch].sum())
         points["lane"][rows] = np.repeat(np.arange(batch.start, batch.stop), lanes["point_count"][batch])
-        samples = _resample(drafts[batch], courses[batch], lanes[batch], points[rows])
+        samples = _resample(drafts[batch], tracks[batch], lanes[batch], points[rows])
         pitch[rows] = samples[:, [column.PITCH_LEFT, column.PITCH_RIGHT]]
-        _derive(points[rows], lanes[batch], samples[:, HEADING])
+        _derive_curvature(points[rows], lanes[batch], samples[:, HEADING])
         for draft in drafts[batch]:
             draft.release()
     return points, pitch
@@ -74,11 +73,6 @@ def batches(sizes: Table, limit: int) -> list[slice]:
     number = (np.cumsum(sizes, dtype=np.int64) - sizes) // limit
     starts = np.flatnonzero(np.diff(number, prepend=-1)).tolist()
     return [slice(first, last) for first, last in zip(starts, [*starts[1:], len(sizes)], strict=False)]
-
-
-def ramps(counts: Table) -> Table:
-    """0 to count - 1 for each count, end to end."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
 def _joints(drafts: list[LaneDraft]) -> list[list[tuple[LaneDraft, int]]]:
@@ -118,38 +112,32 @@ def _close_inner_gaps(draft: LaneDraft) -> None:
             _shift(draft, gap * normal * (step - (np.arange(len(samples)) > last)))
 
 
-def _course(draft: LaneDraft) -> tuple[Table, Floats]:
-    """The samples that make headway, and the distance to each. Inside a tight bend a lane may fold back on itself."""
+def _forward_samples(draft: LaneDraft) -> tuple[Table, Floats]:
+    """The samples that move forward, and the distance to each. Inside a tight bend a lane may fold back on itself."""
     samples = draft.samples
     position = samples[:, X] + 1j * samples[:, Y]
     steps = position[1:] - position[:-1]
     progress = (steps * np.exp(-1j * samples[1:, HEADING])).real
-    if progress.min() > 2 * _LEAST_HEADWAY:
+    if progress.min() > 2 * _LEAST_ADVANCE:
         return slice(None), np.concatenate([[0.0], (np.abs(steps) + 1e-9).cumsum()])
-    headway = progress.cumsum()
-    ahead = headway[1:] > np.maximum.accumulate(np.maximum(headway[:-1], 0)) + _LEAST_HEADWAY
-    kept = np.flatnonzero(np.concatenate([[True, headway[0] > 0], ahead]))
+    advance = progress.cumsum()
+    ahead = advance[1:] > np.maximum.accumulate(np.maximum(advance[:-1], 0)) + _LEAST_ADVANCE
+    kept = np.flatnonzero(np.concatenate([[True, advance[0] > 0], ahead]))
     if len(kept) == 1:
         kept = np.array([0, 0])
     kept[-1] = len(samples) - 1
     return kept, np.concatenate([[0.0], (np.abs(np.diff(position[kept])) + 1e-9).cumsum()])
 
 
-def _resample(drafts: list[LaneDraft], courses: list[tuple[Table, Floats]], lanes: Table, points: Table) -> Floats:
+def _resample(drafts: list[LaneDraft], tracks: list[tuple[Table, Floats]], lanes: Table, points: Table) -> Floats:
     """Fill in what comes straight from the samples, and return the sample nearest to each point."""
-    samples = np.concatenate([draft.samples[kept] for draft, (kept, _) in zip(drafts, courses, strict=True)])
-    spans = np.array([distances[-1] for _, distances in courses])
+    samples = np.concatenate([draft.samples[kept] for draft, (kept, _) in zip(drafts, tracks, strict=True)])
+    spans = np.array([distances[-1] for _, distances in tracks])
     origins = np.cumsum(spans + 1) - (spans + 1)
-    known = np.concatenate([distances + origin for (_, distances), origin in zip(courses, origins, strict=True)])
+    known = np.concatenate([distances + origin for (_, distances), origin in zip(tracks, origins, strict=True)])
     counts = lanes["point_count"]
-    wanted = np.repeat(origins, counts) + ramps(counts) * np.repeat(spans / (counts - 1), counts)
-    for field, source in (
-        ("x", X),
-        ("y", Y),
-        ("z", Z),
-        ("room_left", column.ROOM_LEFT),
-        ("room_right", column.ROOM_RIGHT),
-    ):
+    wanted = np.repeat(origins, counts) + ragged_range(counts) * np.repeat(spans / (counts - 1), counts)
+    for field, source in _INTERPOLATED.items():
         points[field] = np.interp(wanted, known, samples[:, source])
     points["half_width"] = np.interp(wanted, known, samples[:, column.WIDTH]) / 2
     nearest = samples[np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(int)]
@@ -158,10 +146,10 @@ def _resample(drafts: list[LaneDraft], courses: list[tuple[Table, Floats]], lane
     return nearest
 
 
-def _derive(points: Table, lanes: Table, road_heading: Floats) -> None:
-    """No window reaches past a lane's ends, so what joins it there leaves no mark on it."""
+def _derive_curvature(points: Table, lanes: Table, road_heading: Floats) -> None:
+    """Fill in headings, curvature and speeds. No smoothing window reaches past the ends of a lane."""
     counts = lanes["point_count"]
-    place, count, step = ramps(counts), np.repeat(counts, counts), np.repeat(lanes["step"], counts)
+    place, count, step = ragged_range(counts), np.repeat(counts, counts), np.repeat(lanes["step"], counts)
     index = np.arange(len(points))
     first, last = index - place, index - place + count - 1
 

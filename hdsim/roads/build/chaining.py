@@ -1,4 +1,4 @@
-"""From many short pieces to few long lanes."""
+"""Chains the short lanes of OpenDRIVE's lane sections into long lanes and junction connectors."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

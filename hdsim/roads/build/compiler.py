@@ -1,4 +1,4 @@
-"""From OpenDRIVE text to the tables of `hdsim.roads.tables`."""
+"""Runs the map compiler's passes in order, from OpenDRIVE text to the tables of `hdsim.roads.tables`."""
 
 import ctypes
 import gc
@@ -13,7 +13,6 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.roads.build.centre_lines import close_gaps
 from hdsim.roads.build.chaining import chain_pieces
-from hdsim.roads.build.controls import place_controls
 from hdsim.roads.build.corners import ease_corners
 from hdsim.roads.build.graph import LaneGraph, build_graph
 from hdsim.roads.build.junctions import find_approaches, mark_turns, open_junction_areas
@@ -23,7 +22,7 @@ from hdsim.roads.build.overlaps import find_overlaps
 from hdsim.roads.build.pieces import cut_pieces
 from hdsim.roads.build.priority import RightOfWay, conflict_table
 from hdsim.roads.build.roundabouts import ring_junctions, ring_lanes
-from hdsim.roads.build.signal_assignment import post_signals
+from hdsim.roads.build.signal_assignment import assign_signals, place_controls
 from hdsim.roads.build.speed_limits import fill_speed_limits
 from hdsim.roads.build.swept_paths import LENGTHS, sweep_lanes
 from hdsim.roads.build.vehicle_fit import admitted_sizes
@@ -35,8 +34,8 @@ from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN, YIELD_SIGN, Roads
 
 _LARGE_MAP = 200_000  # points
 
-CROWDED = 600  # metres of lane in a square of side CELL
-MAX_CROWDED_PAIRS = 10_000_000  # of points in such squares, which take about half a gigabyte to compare
+DENSE = 600  # metres of lane in a square of side CELL
+MAX_DENSE_PAIRS = 10_000_000  # of points in such squares, which take about half a gigabyte to compare
 
 
 @contextmanager
@@ -73,15 +72,15 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
     if not bundles:
         causes = "".join(f" {note.text}" for note in notebook.notes())
         raise InputError(f"'{name}' has no driving lane.{causes}")
-    postings = post_signals(network, bundles, notebook)
-    fill_speed_limits([lane for bundle in bundles for lane in bundle], postings, notebook)
-    bundles, controls = place_controls(bundles, postings, lights=signals != "none")
+    lane_signals = assign_signals(network, bundles, notebook)
+    fill_speed_limits([lane for bundle in bundles for lane in bundle], lane_signals, notebook)
+    bundles, controls = place_controls(bundles, lane_signals, lights=signals != "none")
     drafts = [lane for bundle in bundles for lane in bundle]
     close_gaps(drafts)
     ease_corners(drafts, controls, notebook)
 
     graph = build_graph(bundles)
-    _refuse_heaps(graph, name)
+    _refuse_stacked_lanes(graph, name)
     lanes, lit = graph.lanes, {}
     for lane, draft in enumerate(graph.drafts):
         if control := controls.get(draft):
@@ -102,18 +101,14 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
     roundabouts = circles | set(lanes["junction"][list(ring)].tolist())
     lights = planner.plan(approaches, roundabouts, invent=signals == "auto")
     conflicts = conflict_table(graph, overlaps, lights, RightOfWay(network, graph, approaches, ring, circles))
-    _take_stock(graph, len(lights), bool(ring or circles), notebook)
+    _note_summary(graph, len(lights), bool(ring or circles), notebook)
+    starts = [draft.pieces[0] for draft in graph.drafts]
     return RoadMap(
         name=name,
         opendrive=text,
         digest=hashlib.sha256(text.encode()).hexdigest(),
         roads=Roads(lanes, graph.points, graph.links(), conflicts, lights, *index_points(graph.points)),
-        lane_ids=_distinct(
-            [
-                f"{s.pieces[0].road.id}:{s.pieces[0].road.sections[s.pieces[0].section].index}:{s.pieces[0].lane}"
-                for s in graph.drafts
-            ]
-        ),
+        lane_ids=_distinct([f"{at.road.id}:{at.road.sections[at.section].index}:{at.lane}" for at in starts]),
         lane_places=[draft.junction or draft.pieces[0].road.id for draft in graph.drafts],
         junction_ids=graph.junction_ids,
         signal_ids=_distinct(planner.ids),
@@ -121,11 +116,11 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
     )
 
 
-def _refuse_heaps(graph: LaneGraph, name: str) -> None:
+def _refuse_stacked_lanes(graph: LaneGraph, name: str) -> None:
     """Each two lanes that overlap are compared, so the work goes by the square of how many lie in one place."""
     column, row, level = (np.floor(graph.points[axis] / CELL).astype(np.int64) for axis in "xyz")
     _, firsts, counts = np.unique((column * 1_000_003 + row) * 8191 + level, return_index=True, return_counts=True)
-    if (counts[counts > CROWDED] ** 2).sum() > MAX_CROWDED_PAIRS:
+    if (counts[counts > DENSE] ** 2).sum() > MAX_DENSE_PAIRS:
         point = graph.points[firsts[counts.argmax()]]
         raise InputError(
             f"'{name}' has about {counts.max() / CELL:,.0f} lanes on top of each other at x={point['x']:.0f}, "
@@ -142,7 +137,7 @@ def _distinct(names: list[str]) -> list[str]:
     return result
 
 
-def _take_stock(graph: LaneGraph, light_count: int, has_roundabout: bool, notebook: Notebook) -> None:
+def _note_summary(graph: LaneGraph, light_count: int, has_roundabout: bool, notebook: Notebook) -> None:
     lanes = graph.lanes
     counts = {
         "lanes": len(lanes),
@@ -152,8 +147,8 @@ def _take_stock(graph: LaneGraph, light_count: int, has_roundabout: bool, notebo
         "lanes with a yield sign": (lanes["control"] == YIELD_SIGN).sum(),
         "dead ends": (lanes["dead_end"] & (lanes["rank"] == 0)).sum(),
     }
-    stock = ", ".join(f"{what} {count:,}" for what, count in counts.items() if count)
-    notebook.add(FOUND, f"{lanes['length'].sum() / 1000:,.1f} km of driving lane: {stock}")
+    summary = ", ".join(f"{what} {count:,}" for what, count in counts.items() if count)
+    notebook.add(FOUND, f"{lanes['length'].sum() / 1000:,.1f} km of driving lane: {summary}")
     if (lanes["kerb_side"] == LEFT).any():
         notebook.add(FOUND, "Traffic keeps left" + ("" if (lanes["kerb_side"] == LEFT).all() else " on some roads"))
     if has_roundabout:

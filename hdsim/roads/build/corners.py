@@ -1,4 +1,4 @@
-"""Easing corners of junctions that no car can steer round. CARLA's Town05 has some with a radius below 2 m."""
+"""Smooths junction turns that no car can steer round. CARLA's Town05 has some with a radius below 2 m."""
 
 import cmath
 import math
@@ -68,9 +68,8 @@ def _round_off(connector: LaneDraft) -> bool:
     best = None
     for lead in np.arange(_WINDOW, _MOST_LEAD, 0.25):
         first, last = np.minimum(s.searchsorted([corner - lead, corner + lead]), len(s) - 1)
-        curvature, curve = _arc(
-            samples[first], samples[last], (s[first : last + 1] - s[first]) / (s[last] - s[first] + 1e-9)
-        )
+        shares = (s[first : last + 1] - s[first]) / (s[last] - s[first] + 1e-9)
+        curvature, curve = _arc(samples[first], samples[last], shares)
         if curvature < least:
             least, best = curvature, (slice(first, last + 1), curve)
         if least <= 1 / EASED_RADIUS:

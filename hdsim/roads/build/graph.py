@@ -1,4 +1,4 @@
-"""The tables of lanes and points while they are being filled in."""
+"""Builds the lane graph: successors, neighbours, oncoming lanes, lane drops and the next junction."""
 
 import math
 from dataclasses import dataclass
@@ -136,7 +136,7 @@ def _find_lane_ends(graph: LaneGraph) -> None:
             nearest = min(going_on, key=lambda other: abs(other - lane))
             side = "left" if nearest > lane else "right"
             if end < _SHORTEST_MERGE and any(lanes[side][before] < 0 for before in graph.previous[lane]):
-                lanes["dead_end"][lane] = True  # whoever comes onto it has no room to get off
+                lanes["dead_end"][lane] = True  # a vehicle that enters it has no room to change lane
                 continue
             lanes["merge_by"][lane], lanes["merge_side"][lane] = end, LEFT if nearest > lane else RIGHT
             pending.append(lane)

@@ -1,4 +1,4 @@
-"""What a driver sees of a junction: its approaches, the turns that it offers, and its paved area."""
+"""Junction geometry: approaches, turn directions, and the paved area."""
 
 import cmath
 import math
@@ -40,7 +40,7 @@ def aligned(angle: float) -> bool:
 
 
 def find_approaches(graph: LaneGraph) -> list[list[Approach]]:
-    """For each junction, anticlockwise."""
+    """The approaches of each junction, anticlockwise."""
     result = []
     for connectors in graph.connectors:
         approaches: dict[int, Approach] = {}
@@ -49,9 +49,7 @@ def find_approaches(graph: LaneGraph) -> list[list[Approach]]:
             if bundle.start not in approaches:
                 approaches[bundle.start] = Approach(graph.pose(lane, 0)[1], len(bundle))
             approaches[bundle.start].connectors.append(lane)
-        result.append(
-            sorted(approaches.values(), key=lambda approach: (cmath.phase(approach.direction) + 0.3) % math.tau)
-        )
+        result.append(sorted(approaches.values(), key=lambda arm: (cmath.phase(arm.direction) + 0.3) % math.tau))
     return result
 
 
@@ -83,12 +81,12 @@ def mark_turns(graph: LaneGraph, ring: set[int]) -> None:
 
 
 def _mark_fork(graph: LaneGraph, ring: set[int], branches: list[list[int]]) -> None:
-    def standing(branch: list[int]) -> tuple[bool, bool, int, float]:
+    def precedence(branch: list[int]) -> tuple[bool, bool, int, float]:
         lane = branch[0]
         swerve = abs(cmath.phase(graph.pose(lane, _FORK_SPAN)[1] / graph.pose(lane, 0)[1]))
         return lane in ring, not graph.drafts[lane].pieces[0].ramp, len(branch), -swerve
 
-    main = max(branches, key=standing)
+    main = max(branches, key=precedence)
     for lane in (lane for branch in branches if branch is not main for lane in branch):
         s = min(graph.lanes["length"][lane], graph.lanes["length"][main[0]], _FORK_SPAN)
         origin, direction = graph.pose(main[0], s)

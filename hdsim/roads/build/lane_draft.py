@@ -1,4 +1,4 @@
-"""Lanes while a map is being compiled: dense samples, and links between objects."""
+"""`LaneDraft`: a lane while its map is being compiled, as dense samples and links to other drafts."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from hdsim.roads.opendrive.model import Road, Values
 TOO_NARROW = 1.8  # m; no car passes where a lane is narrower
 USABLE_WIDTH = 2.2  # m; from this width a lane that opens or closes holds a car
 
-# Columns of a strand's samples. Left and right are the driver's.
+# Columns of a draft's samples. Left and right are the driver's.
 (
     X,
     Y,
@@ -34,7 +34,7 @@ _NO_SAMPLES = np.empty((0, COLUMN_COUNT))
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class LanePiece:
     """One driving lane of one lane section."""
 
     number: int
@@ -51,8 +51,8 @@ class Piece:
 
 @dataclass(eq=False, slots=True)
 class LaneDraft:
-    pieces: list[Piece]
-    samples: Values  # (n, COLUMN_COUNT) in the direction of travel; the strands of a bundle are sampled abreast
+    pieces: list[LanePiece]
+    samples: Values  # (n, COLUMN_COUNT) in the direction of travel; the drafts of a bundle are sampled abreast
     bundle: list["LaneDraft"] = field(default_factory=list, repr=False)  # from the right, itself included
     next: list["LaneDraft"] = field(default_factory=list, repr=False)
     previous: list["LaneDraft"] = field(default_factory=list, repr=False)

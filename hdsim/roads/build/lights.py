@@ -1,4 +1,4 @@
-"""Which lanes have lights, and when each is green."""
+"""Signal timing plans: groups a junction's traffic lights into phases, and sets when each is green."""
 
 import zlib
 from collections import defaultdict
@@ -18,14 +18,14 @@ GREEN_ALONE, GREEN_SHARED = 10.0, 20.0  # s, for a phase of one approach in the 
 AMBER_TIME = 4.0  # s
 LEAST_ALL_RED, MOST_ALL_RED = 2.0, 6.0  # s
 MOST_GREEN_A_CYCLE, LEAST_GREEN = 60.0, 6.0  # s; with many phases, each gets less
-CROSSING_GREEN, CROSSING_RED = 30.0, 12.0  # s, for a light that stops traffic only for people on foot
+CROSSING_GREEN, CROSSING_RED = 30.0, 12.0  # s, for a light that stops traffic only for pedestrians
 
 _CLEARING_SPEED = 10.0  # m/s
 
 
 @dataclass(eq=False)
-class _Head:
-    """Connectors of one approach that always show the same colour."""
+class _Group:
+    """A signal group: connectors of one approach that always show the same colour."""
 
     id: str
     approach: Approach
@@ -55,74 +55,64 @@ class LightPlanner:
         for junction, arms in enumerate(approaches):
             self._spread_stop_signs(arms)
             name = self._graph.junction_ids[junction]
-            if heads := self._heads_in_file(arms):
-                phases = self._phases_in_file(name, heads)
-                green = (
-                    GREEN_ALONE
-                    if phases and all(len({head.approach for head in phase}) == 1 for phase in phases)
-                    else GREEN_SHARED
-                )
-                phases = phases or _opposite_phases(heads)
+            if groups := self._groups_in_file(arms):
+                phases = self._phases_in_file(name, groups)
+                one_at_a_time = phases and all(len({group.approach for group in phase}) == 1 for phase in phases)
+                phases = phases or _opposite_phases(groups)
                 self._admit_unlit(name, arms, phases)
-                self._schedule(name, phases, green)
+                self._schedule(name, phases, GREEN_ALONE if one_at_a_time else GREEN_SHARED)
             elif invent and not self._signal_ids and junction not in roundabouts and self._is_large(arms):
-                self._notebook.add(
-                    FOUND, "The map has no lights, so its large junctions were given some", f"junction {name}"
-                )
-                heads = [_Head(f"auto:{name}:{n}", arm, None, arm.connectors) for n, arm in enumerate(arms)]
-                self._schedule(name, _opposite_phases(heads), GREEN_SHARED)
+                self._note(FOUND, "The map has no lights, so its large junctions were given some", name)
+                groups = [_Group(f"auto:{name}:{n}", arm, None, arm.connectors) for n, arm in enumerate(arms)]
+                self._schedule(name, _opposite_phases(groups), GREEN_SHARED)
         self._schedule_along_roads()
         return self._table()
 
+    def _note(self, level: str, finding: str, junction: str) -> None:
+        self._notebook.add(level, finding, f"junction {junction}")
+
     def _spread_stop_signs(self, arms: list[Approach]) -> None:
-        """Whoever stands at a stop sign stops, whichever way they go on."""
+        """A stop sign on one connector applies to every connector from the same entry lane."""
         control = self._graph.lanes["control"]
         for arm in arms:
-            for entry in {
-                before for lane in arm.connectors if control[lane] == STOP_SIGN for before in self._graph.previous[lane]
-            }:
+            signed = [lane for lane in arm.connectors if control[lane] == STOP_SIGN]
+            for entry in {before for lane in signed for before in self._graph.previous[lane]}:
                 control[[lane for lane in self._graph.next[entry] if control[lane] == UNCONTROLLED]] = STOP_SIGN
 
-    def _heads_in_file(self, arms: list[Approach]) -> list[_Head]:
-        heads: list[_Head] = []
+    def _groups_in_file(self, arms: list[Approach]) -> list[_Group]:
+        lanes = self._graph.lanes
+        groups: list[_Group] = []
         for arm in arms:
-            found: dict[str | None, _Head] = {}
+            found: dict[str | None, _Group] = {}
             for lane in (lane for lane in arm.connectors if lane in self._signal_ids):
                 controller = self._controllers.get(self._signal_ids[lane])
                 key = controller.id if controller else None
-                found.setdefault(key, _Head(self._signal_ids[lane], arm, key)).lanes.append(lane)
+                found.setdefault(key, _Group(self._signal_ids[lane], arm, key)).lanes.append(lane)
             if found:
-                main = max(
-                    found.values(),
-                    key=lambda head: (STRAIGHT in self._graph.lanes["turn"][head.lanes], len(head.lanes)),
-                )
-                main.lanes += [lane for lane in arm.connectors if self._graph.lanes["control"][lane] == UNCONTROLLED]
-            heads += found.values()
-        return heads
+                main = max(found.values(), key=lambda group: (STRAIGHT in lanes["turn"][group.lanes], len(group.lanes)))
+                main.lanes += [lane for lane in arm.connectors if lanes["control"][lane] == UNCONTROLLED]
+            groups += found.values()
+        return groups
 
-    def _phases_in_file(self, name: str, heads: list[_Head]) -> list[list[_Head]]:
-        """Empty where the file has no usable plan."""
-        if not any(head.controller for head in heads):
+    def _phases_in_file(self, name: str, groups: list[_Group]) -> list[list[_Group]]:
+        """The phases that the file's controllers give. Empty where it has no usable plan."""
+        if not any(group.controller for group in groups):
             return []
         junction = self._network.junctions.get(name)
         listed = junction.controllers if junction else {}
         order = {controller: place for place, controller in enumerate(listed)}
-        stages = defaultdict[tuple[float, int, str], list[_Head]](list)
-        for head in heads:
-            controller = head.controller or ""
-            sequence = next(
-                (n for n in (listed.get(controller), self._sequences.get(controller)) if n is not None), np.inf
-            )
-            stages[sequence, order.get(controller, len(order)), controller or head.id].append(head)
-        phases: list[list[_Head]] = []
+        stages = defaultdict[tuple[float, int, str], list[_Group]](list)
+        for group in groups:
+            controller = group.controller or ""
+            stated = listed.get(controller), self._sequences.get(controller)
+            sequence = next((number for number in stated if number is not None), np.inf)
+            stages[sequence, order.get(controller, len(order)), controller or group.id].append(group)
+        phases: list[list[_Group]] = []
         last = np.inf
         for (sequence, _, _), stage in sorted(stages.items(), key=lambda item: item[0]):
             if self._clash(stage):
-                self._notebook.add(
-                    IGNORED,
-                    "A controller would show green to crossing traffic, so phases were planned anew",
-                    f"junction {name}",
-                )
+                finding = "A controller would show green to crossing traffic, so phases were planned anew"
+                self._note(IGNORED, finding, name)
                 return []
             if sequence == last < np.inf and not self._clash(phases[-1] + stage):
                 phases[-1] += stage
@@ -134,28 +124,24 @@ class LightPlanner:
     def _cross(self, one: list[int], two: list[int]) -> bool:
         return any(self._meets[lane].get(other) == CROSS for lane in one for other in two)
 
-    def _clash(self, heads: list[_Head]) -> bool:
+    def _clash(self, groups: list[_Group]) -> bool:
         return any(
             _transverse(one.approach, two.approach) and self._cross(one.lanes, two.lanes)
-            for one, two in combinations(heads, 2)
+            for one, two in combinations(groups, 2)
         )
 
-    def _admit_unlit(self, name: str, arms: list[Approach], phases: list[list[_Head]]) -> None:
+    def _admit_unlit(self, name: str, arms: list[Approach], phases: list[list[_Group]]) -> None:
         """An approach without a light gets one if it crosses lit traffic, and gives way if it only joins it."""
         control = self._graph.lanes["control"]
-        lit = [lane for phase in phases for head in phase for lane in head.lanes]
+        lit = [lane for phase in phases for group in phase for lane in group.lanes]
         control[lit] = LIGHT
         for number, arm in enumerate(arms):
             unlit = [lane for lane in arm.connectors if control[lane] == UNCONTROLLED]
             if self._cross(unlit, lit):
-                self._notebook.add(
-                    REPAIRED, "An approach without a light at a junction with lights was given one", f"junction {name}"
-                )
-                _join_phase(phases, _Head(f"auto:{name}:{number}", arm, None, unlit))
+                self._note(REPAIRED, "An approach without a light at a junction with lights was given one", name)
+                _join_phase(phases, _Group(f"auto:{name}:{number}", arm, None, unlit))
             elif joining := [lane for lane in unlit if not self._meets[lane].keys().isdisjoint(lit)]:
-                self._notebook.add(
-                    REPAIRED, "A lane without a light at a junction with lights gives way", f"junction {name}"
-                )
+                self._note(REPAIRED, "A lane without a light at a junction with lights gives way", name)
                 control[joining] = YIELD_SIGN
 
     def _is_large(self, arms: list[Approach]) -> bool:
@@ -166,24 +152,23 @@ class LightPlanner:
             _transverse(one, two) and self._cross(one.connectors, two.connectors) for one, two in combinations(wide, 2)
         )
 
-    def _schedule(self, name: str, phases: list[list[_Head]], green: float) -> None:
+    def _schedule(self, name: str, phases: list[list[_Group]], green: float) -> None:
         if len(phases) == 1:
             cycle, start = _crossing_times(name)
-            for head in phases[0]:
-                self._add(head.id, head.lanes, cycle, start, CROSSING_GREEN)
+            for group in phases[0]:
+                self._add(group.id, group.lanes, cycle, start, CROSSING_GREEN)
             return
         green = float(np.clip(np.floor(MOST_GREEN_A_CYCLE / len(phases)), LEAST_GREEN, green))
         spans = []
         for phase in phases:
-            longest = max(self._graph.lanes["length"][head.lanes].max() for head in phase)
-            # Those who set off need about a second to reach the first crossing point.
-            spans.append(
-                green + AMBER_TIME + float(np.clip(np.ceil(longest / _CLEARING_SPEED) - 1, LEAST_ALL_RED, MOST_ALL_RED))
-            )
+            longest = max(self._graph.lanes["length"][group.lanes].max() for group in phase)
+            # Vehicles that set off need about a second to reach the first crossing point.
+            all_red = float(np.clip(np.ceil(longest / _CLEARING_SPEED) - 1, LEAST_ALL_RED, MOST_ALL_RED))
+            spans.append(green + AMBER_TIME + all_red)
         cycle = sum(spans)
-        for phase, start in zip(phases, np.cumsum([_stagger(name, cycle), *spans]), strict=False):
-            for head in phase:
-                self._add(head.id, head.lanes, cycle, start % cycle, green)
+        for phase, start in zip(phases, np.cumsum([_cycle_offset(name, cycle), *spans]), strict=False):
+            for group in phase:
+                self._add(group.id, group.lanes, cycle, start % cycle, green)
 
     def _schedule_along_roads(self) -> None:
         """Lights of one road that stand near each other guard one crossing, and change together."""
@@ -207,9 +192,8 @@ class LightPlanner:
     def _table(self) -> Table:
         lanes, signals = self._graph.lanes, table(len(self._rows), SIGNAL)
         for signal, (members, cycle, start, green) in zip(signals, self._rows, strict=True):
-            rows = lanes["first_point"][members] + np.rint(lanes["stop_s"][members] / lanes["step"][members]).astype(
-                int
-            )
+            lit = lanes[members]
+            rows = lit["first_point"] + np.rint(lit["stop_s"] / lit["step"]).astype(int)
             for axis in "xyz":
                 line = self._graph.points[axis][rows]
                 signal[axis] = (line.min() + line.max()) / 2
@@ -223,25 +207,25 @@ def _transverse(one: Approach, two: Approach) -> bool:
     return not opposed(angle) and not aligned(angle)
 
 
-def _join_phase(phases: list[list[_Head]], head: _Head) -> None:
+def _join_phase(phases: list[list[_Group]], group: _Group) -> None:
     for phase in phases:
-        if not any(_transverse(head.approach, other.approach) for other in phase):
-            phase.append(head)
+        if not any(_transverse(group.approach, other.approach) for other in phase):
+            phase.append(group)
             return
-    phases.append([head])
+    phases.append([group])
 
 
-def _opposite_phases(heads: list[_Head]) -> list[list[_Head]]:
-    phases: list[list[_Head]] = []
-    for head in heads:
-        _join_phase(phases, head)
+def _opposite_phases(groups: list[_Group]) -> list[list[_Group]]:
+    phases: list[list[_Group]] = []
+    for group in groups:
+        _join_phase(phases, group)
     return phases
 
 
-def _stagger(name: str, cycle: float) -> float:
+def _cycle_offset(name: str, cycle: float) -> float:
     return zlib.crc32(name.encode()) % int(cycle)
 
 
 def _crossing_times(name: str) -> tuple[float, float]:
     cycle = CROSSING_GREEN + AMBER_TIME + CROSSING_RED
-    return cycle, _stagger(name, cycle)
+    return cycle, _cycle_offset(name, cycle)

@@ -1,4 +1,4 @@
-"""Which piece leads to which: the file's links, checked against the geometry and mended."""
+"""Lane connectivity: reads OpenDRIVE's lane links, checks them against the geometry, and repairs them."""
 
 import math
 from collections.abc import Iterator
@@ -142,9 +142,8 @@ def _check(before: LaneDraft, after: LaneDraft, notebook: Notebook) -> None:
         unlink(before, after)
         notebook.add(IGNORED, "A link between lanes that do not meet was dropped", _between(before, after))
     elif jump > 0.1:
-        notebook.add(
-            REPAIRED, "Linked lanes that miss each other by over 0.1 m were bent to meet", _between(before, after)
-        )
+        finding = "Linked lanes that miss each other by over 0.1 m were bent to meet"
+        notebook.add(REPAIRED, finding, _between(before, after))
 
 
 def _infer_links(drafts: list[LaneDraft], notebook: Notebook) -> None:

@@ -1,4 +1,4 @@
-"""Where the strips of two lanes overlap."""
+"""Finds conflict zones, where the swept paths of two lanes overlap."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from hdsim.jit import Floats, Table, record, table
-from hdsim.roads.build.centre_lines import batches, ramps
+from hdsim.roads.build.centre_lines import batches
 from hdsim.roads.build.graph import LaneGraph
 from hdsim.roads.build.lane_draft import TOO_NARROW
 from hdsim.roads.build.swept_paths import (
@@ -22,7 +22,7 @@ from hdsim.roads.build.swept_paths import (
     touching,
 )
 from hdsim.roads.build.vehicle_fit import junction_batches
-from hdsim.roads.tables import CROSS, FORK, MERGE
+from hdsim.roads.tables import CROSS, FORK, MERGE, ragged_range
 
 # One row for each place where two lanes meet; the lower lane number comes first.
 OVERLAP = record(("lanes", "i4", (2,)), ("enter", "f4", (2,)), ("leave", "f4", (2,)), ("kind", "i1"), ("large", "?"))
@@ -61,7 +61,7 @@ def _searches_elsewhere(graph: LaneGraph) -> Iterator[_Search]:
     members = np.unique(pairs)
     sweeps = sweep_lanes(graph, members)
     rows, entry = sweeps.rows(members, graph.lanes["usable_from"][members], graph.lanes["usable_to"][members])
-    starts = np.flatnonzero(ramps(np.bincount(entry)) % _STRETCH == 0)
+    starts = np.flatnonzero(ragged_range(np.bincount(entry)) % _STRETCH == 0)
     counts, lane = np.diff(starts, append=len(rows)), members[entry[starts]]
     bounds = _bounding_boxes(sweeps, rows, starts)
     near = shapely.STRtree(bounds).query(bounds).T  # (n, 2) stretches
@@ -72,7 +72,7 @@ def _searches_elsewhere(graph: LaneGraph) -> Iterator[_Search]:
     for batch in batches(np.bincount(group) * _STRETCH, 50_000):
         taken = slice(*group.searchsorted([batch.start, batch.stop]))
         first, count = starts[stretch[taken]], counts[stretch[taken]]
-        yield sweeps, rows[np.repeat(first, count) + ramps(count)], np.repeat(group[taken], count)
+        yield sweeps, rows[np.repeat(first, count) + ragged_range(count)], np.repeat(group[taken], count)
 
 
 def _bounding_boxes(sweeps: Sweeps, rows: Table, starts: Table) -> Table:
@@ -88,7 +88,7 @@ def _bounding_boxes(sweeps: Sweeps, rows: Table, starts: Table) -> Table:
 def _outlines(lanes: Table, points: Table) -> Table:
     """The usable part of each centre line, simplified. `lanes` are consecutive."""
     counts = lanes["point_count"]
-    points, place = points[lanes["first_point"][0] :][: counts.sum()], ramps(counts)
+    points, place = points[lanes["first_point"][0] :][: counts.sum()], ragged_range(counts)
     first, last = (np.rint(lanes[end] / lanes["step"]).astype(int) for end in ("usable_from", "usable_to"))
     first = np.minimum(first, counts - 2)
     first, last = np.repeat(first, counts), np.repeat(np.maximum(last, first + 1), counts)
@@ -139,9 +139,7 @@ def _gather(graph: LaneGraph, sweeps: Sweeps, rows: Table, boxes: Boxes, size: T
     lane, s = sweeps.lane[rows], sweeps.s(rows)
     if not len(one):
         return table(0, OVERLAP)
-    fresh = np.concatenate(
-        [[True], (np.diff(lane[one]) != 0) | (np.diff(lane[two]) != 0) | (np.diff(s[one]) > _SEPARATE)]
-    )
+    fresh = np.append(True, (np.diff(lane[one]) != 0) | (np.diff(lane[two]) != 0) | (np.diff(s[one]) > _SEPARATE))
     starts, overlap = np.flatnonzero(fresh), np.cumsum(fresh) - 1
 
     found = table(len(starts), OVERLAP)

@@ -1,11 +1,11 @@
-"""Sampling each driving lane of each lane section."""
+"""Samples the geometry of each driving lane of each OpenDRIVE lane section."""
 
 import math
 
 import numpy as np
 
 from hdsim.roads.build import lane_draft as column
-from hdsim.roads.build.lane_draft import TOO_NARROW, USABLE_WIDTH, LaneDraft, Piece, bind
+from hdsim.roads.build.lane_draft import TOO_NARROW, USABLE_WIDTH, LaneDraft, LanePiece, bind
 from hdsim.roads.opendrive.cross_section import CrossSection, cross_section, is_absurd
 from hdsim.roads.opendrive.model import PAVED_TYPES, RAMP_TYPES, Network, Road, Section, Values
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
@@ -20,17 +20,17 @@ _SLIVER = 0.1  # m; a narrower lane of any type does not end the carriageway
 
 
 def cut_pieces(network: Network, notebook: Notebook) -> list[LaneDraft]:
-    """A strand for each piece, bundled but not yet linked."""
+    """A draft for each piece, bundled but not yet linked."""
     drafts: list[LaneDraft] = []
     for road in network.roads.values():
         spacing = _spacing(road)
         for index, section in enumerate(road.sections):
             if section.driving_lanes():
-                drafts += _section_strands(road, index, spacing, len(drafts), notebook)
+                drafts += _section_drafts(road, index, spacing, len(drafts), notebook)
     return drafts
 
 
-def has_length(piece: Piece) -> bool:
+def has_length(piece: LanePiece) -> bool:
     section = piece.road.sections[piece.section]
     return section.end - section.start >= NO_LENGTH
 
@@ -40,7 +40,7 @@ def _spacing(road: Road) -> float:
     return min(max(_SAMPLE_TURN / max(sharpest, 1e-9), 0.25), 1.0)
 
 
-def _section_strands(road: Road, index: int, spacing: float, first_number: int, notebook: Notebook) -> list[LaneDraft]:
+def _section_drafts(road: Road, index: int, spacing: float, first_number: int, notebook: Notebook) -> list[LaneDraft]:
     section = road.sections[index]
     span, place = section.end - section.start, f"road {road.id}"
     # The last sample stops short of records that belong to the next section.
@@ -79,7 +79,7 @@ def _section_strands(road: Road, index: int, spacing: float, first_number: int, 
         samples[:, column.PIECE] = number = first_number + order
         beside_last = _fill_side(samples, s, section, cut, paved, k, places[order - 1] if order else None, -1)
         _fill_side(samples, s, section, cut, paved, k, places[order + 1] if order + 1 < len(places) else None, 1)
-        piece = Piece(number, road, index, lane.id, lane.forward, lane.type in RAMP_TYPES, two_way)
+        piece = LanePiece(number, road, index, lane.id, lane.forward, lane.type in RAMP_TYPES, two_way)
         drafts.append(LaneDraft([piece], samples if lane.forward else samples[::-1]))
         if not beside_last:
             groups.append([])

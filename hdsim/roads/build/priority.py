@@ -1,4 +1,4 @@
-"""Who gives way where two lanes meet, and the table of conflicts."""
+"""Right of way: decides who gives way in each conflict zone, and builds the table of conflicts."""
 
 import cmath
 import math
@@ -19,7 +19,7 @@ _RAMP_SPAN = 40.0  # m before a merge over which lanes are judged straight or no
 
 
 class _Claim(NamedTuple):
-    """What one lane brings to a meeting."""
+    """The facts about one lane that decide its right of way in a conflict."""
 
     roads: frozenset[str]
     control: int
@@ -53,31 +53,30 @@ class RightOfWay:
             for lane in arm.connectors:
                 self._connectors[lane] = self._claim(lane, 0.0, through_lanes, float(graph.turning[lane]))
 
-    def first_goes_first(self, lanes: list[int], enter: list[float]) -> bool:
+    def first_has_priority(self, lanes: list[int], enter: list[float]) -> bool:
         one, two = (
             self._connectors.get(lane) or self._ordinary_claim(lane, s) for lane, s in zip(lanes, enter, strict=True)
         )
         kerb_side, angle = self._kerb_side[lanes[0]], cmath.phase(two.direction / one.direction)
-        rulings: list[float] = []  # in order of precedence; positive for the first lane, zero for no opinion
+        rules: list[float] = []  # in order of precedence; positive for the first lane, zero for no opinion
         if not one.control == two.control == LIGHT:
-            rulings += [self._stated_over(one, two) - self._stated_over(two, one)] if self._stated else []
-            rulings += [_SIGN_RANK[one.control] - _SIGN_RANK[two.control], one.on_ring - two.on_ring]
+            rules += [self._stated_over(one, two) - self._stated_over(two, one)] if self._stated else []
+            rules += [_SIGN_RANK[one.control] - _SIGN_RANK[two.control], one.on_ring - two.on_ring]
             if lanes[0] in self.circling:  # whoever has come further is already on the ring
-                rulings.append(round(enter[0] - enter[1]))
-            rulings.append(two.ramp - one.ramp)
+                rules.append(round(enter[0] - enter[1]))
+            rules.append(two.ramp - one.ramp)
             if not opposed(angle):
                 faster = (one.limit > _CLEARLY_FASTER * two.limit) - (two.limit > _CLEARLY_FASTER * one.limit)
-                rulings += [one.through_lanes - two.through_lanes, faster]
+                rules += [one.through_lanes - two.through_lanes, faster]
         if opposed(angle):
-            rulings.append(two.across - one.across)
+            rules.append(two.across - one.across)
         elif aligned(angle):
-            rulings.append(math.trunc((two.swerve - one.swerve) / _CLEARLY_STRAIGHTER))
-            rulings.append(
-                -kerb_side * round(((two.position - one.position) / (one.direction + two.direction)).imag, 1)
-            )
+            rules.append(math.trunc((two.swerve - one.swerve) / _CLEARLY_STRAIGHTER))
+            to_the_left = ((two.position - one.position) / (one.direction + two.direction)).imag
+            rules.append(-kerb_side * round(to_the_left, 1))
         else:
-            rulings.append(kerb_side * angle)
-        return next((ruling > 0 for ruling in rulings if ruling), True)
+            rules.append(kerb_side * angle)
+        return next((rule > 0 for rule in rules if rule), True)
 
     def _stated_over(self, high: _Claim, low: _Claim) -> bool:
         return any((one, two) in self._stated for one in high.roads - low.roads for two in low.roads - high.roads)
@@ -113,14 +112,14 @@ class RightOfWay:
 def conflict_table(graph: LaneGraph, overlaps: Table, signals: Table, right_of_way: RightOfWay) -> Table:
     """Each overlap from both sides, sorted by lane and `enter`. Fills in the fields of the lanes that locate them."""
     lanes = graph.lanes
-    # One verdict for each pair of lanes, so that vehicles of all sizes agree. Small rows come first, and decide.
+    # One decision for each pair of lanes, so that vehicles of all sizes agree. Small rows come first, and decide.
     keys = overlaps["lanes"].astype(np.int64) @ [len(lanes), 1]
-    # Paths round a roundabout meet at the entry of each, and there the verdicts differ.
+    # Paths round a roundabout meet at the entry of each, and there the decisions differ.
     circling = np.flatnonzero(np.isin(overlaps["lanes"][:, 0], list(right_of_way.circling)))
     keys[circling] = -1 - circling
     _, deciding, pair = np.unique(keys, return_index=True, return_inverse=True)
-    questions = zip(overlaps["lanes"][deciding].tolist(), overlaps["enter"][deciding].tolist(), strict=True)
-    first_wins = np.array([right_of_way.first_goes_first(*question) for question in questions], bool)[pair]
+    pairs = zip(overlaps["lanes"][deciding].tolist(), overlaps["enter"][deciding].tolist(), strict=True)
+    first_wins = np.array([right_of_way.first_has_priority(*each) for each in pairs], bool)[pair]
 
     conflicts = table(2 * len(overlaps), CONFLICT)
     conflicts["other"] = overlaps["lanes"][:, ::-1].ravel()
@@ -132,11 +131,11 @@ def conflict_table(graph: LaneGraph, overlaps: Table, signals: Table, right_of_w
     owner = overlaps["lanes"].ravel()
     lanes["conflict_count"] = np.bincount(owner, minlength=len(lanes))
     lanes["first_conflict"] = np.cumsum(lanes["conflict_count"]) - lanes["conflict_count"]
-    _sum_up(lanes, conflicts, owner)
+    _summarise_by_lane(lanes, conflicts, owner)
     return conflicts[np.lexsort((conflicts["enter"], owner))]
 
 
-def _sum_up(lanes: Table, conflicts: Table, owner: Table) -> None:
+def _summarise_by_lane(lanes: Table, conflicts: Table, owner: Table) -> None:
     meets = conflicts["kind"] != FORK
     live, small = meets & conflicts["together"], meets & ~conflicts["large"]
     lanes["gate"] = FAR

@@ -1,4 +1,4 @@
-"""Finding roundabouts: short one-way cycles that bend away from the kerb most of the way round."""
+"""Detects roundabouts: short one-way cycles that bend away from the kerb most of the way round."""
 
 import math
 from graphlib import CycleError, TopologicalSorter
@@ -32,11 +32,8 @@ def ring_lanes(graph: LaneGraph) -> set[int]:
         cycle = members[_shortest_cycle(network, node, np.flatnonzero(np.isin(members, graph.previous[lane])))]
         lengths = lanes["length"][cycle]
         once_round = abs(graph.turning[cycle].sum() * inward[lane] - math.tau) < 1
-        if (
-            once_round
-            and lengths.sum() < MAX_RING_LENGTH
-            and curved_share[cycle] @ lengths > _LEAST_CURVED_SHARE * lengths.sum()
-        ):
+        mostly_curved = curved_share[cycle] @ lengths > _LEAST_CURVED_SHARE * lengths.sum()
+        if once_round and mostly_curved and lengths.sum() < MAX_RING_LENGTH:
             ring.update(other for member in cycle for other in graph.bundle_of(member))
     # Connectors that change lane on the way round are on the ring too.
     for connectors in graph.connectors if ring else ():

@@ -1,42 +1,57 @@
-"""Which lanes each signal of the file speaks to, and where along them."""
+"""Assigns OpenDRIVE's lights and signs to the lanes that they govern, and places each lane's stop line."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hdsim.roads.build.lane_draft import PIECE, ROAD_S, LaneDraft, Piece
+from hdsim.roads.build.chaining import split_bundle
+from hdsim.roads.build.lane_draft import HEADING, PIECE, ROAD_S, LaneDraft, LanePiece
+from hdsim.roads.build.pieces import NO_LENGTH
+from hdsim.roads.opendrive import signs
 from hdsim.roads.opendrive.model import Network, Placement, Road, Signal
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
-from hdsim.roads.opendrive.signs import OTHER
+from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
 
+JUNCTION_REACH = 30.0  # m before a junction within which a signal is the junction's
+_FAR_SIDE_REACH = 8.0  # m past a junction within which a light faces traffic that has yet to cross
+_ONE_LINE = 6.0  # m within which signals share a stop line
+
+_CONTROLS = {signs.LIGHT: LIGHT, signs.STOP: STOP_SIGN, signs.YIELD: YIELD_SIGN}  # the lowest value overrules
 _POLE = ((0, 0),)  # CARLA's validity for a signal that acts only through its references
 
 
-class Posting(NamedTuple):
+class LaneSignal(NamedTuple):
     signal: Signal
     sample: float  # position along the lane, as an index of its samples
     all_lanes: bool  # the file does not narrow it to some lanes
 
 
-def post_signals(
+class StopLine(NamedTuple):
+    kind: int
+    signal_id: str
+    s: float  # of the stop line
+
+
+def assign_signals(
     network: Network, bundles: list[list[LaneDraft]], notebook: Notebook
-) -> dict[LaneDraft, list[Posting]]:
-    """For each lane that has any, its postings in the order of travel."""
-    on_road = defaultdict[str, list[tuple[Piece, LaneDraft]]](list)
+) -> dict[LaneDraft, list[LaneSignal]]:
+    """For each lane that has any, its signals in the order of travel."""
+    on_road = defaultdict[str, list[tuple[LanePiece, LaneDraft]]](list)
     for bundle in bundles:
         for lane in bundle:
             for piece in lane.pieces:
                 on_road[piece.road.id].append((piece, lane))
-    postings = defaultdict[LaneDraft, list[Posting]](list)
+    assigned = defaultdict[LaneDraft, list[LaneSignal]](list)
     for signal, road, placement in _placements(network, notebook):
         facing = [(piece, lane) for piece, lane in on_road[road.id] if _faces(placement, piece)]
         if not facing:
             notebook.add(IGNORED, "A signal faces no driving lane", f"signal {signal.id} on road {road.id}")
             continue
         # The sign may stand in a section of no length, or on the boundary between two.
-        nearest = min((piece for piece, _ in facing), key=lambda piece: _distance(piece, placement.s)).section
+        nearest = min((piece for piece, _ in facing), key=lambda piece: _outside_section(piece, placement.s)).section
         for piece, lane in facing:
             if piece.section == nearest:
                 rows = np.flatnonzero(lane.samples[:, PIECE] == piece.number)[:: 1 if piece.forward else -1]
@@ -46,15 +61,15 @@ def post_signals(
                     or road_s[0] - 0.1 <= np.clip(placement.s, 0, road.length) <= road_s[-1] + 0.1
                 ):
                     sample = float(np.interp(placement.s, road_s, rows))
-                    postings[lane].append(Posting(signal, sample, not placement.validity))
-    return {lane: sorted(found, key=lambda posting: posting.sample) for lane, found in postings.items()}
+                    assigned[lane].append(LaneSignal(signal, sample, not placement.validity))
+    return {lane: sorted(found, key=lambda each: each.sample) for lane, found in assigned.items()}
 
 
 def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, Road, Placement]]:
     signals: dict[str, Signal] = {}
     for road in network.roads.values():
         for signal in road.signals:
-            if signal.meaning == OTHER:
+            if signal.meaning == signs.OTHER:
                 signals.setdefault(signal.id, signal)
                 finding = "Signals other than lights for vehicles and stop, yield and speed signs have no effect"
                 notebook.add(IGNORED, finding, f"signal {signal.id}")
@@ -65,18 +80,18 @@ def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, 
         for signal_id, placement in road.signal_references:
             if signal_id not in signals:
                 notebook.add(IGNORED, "A reference names a signal that is not in the map", f"signal {signal_id}")
-            elif signals[signal_id].meaning != OTHER:
+            elif signals[signal_id].meaning != signs.OTHER:
                 referenced.add(signal_id)
                 yield signals[signal_id], road, placement
     for road in network.roads.values():
         for signal in road.signals:
             placement = signal.placement
             only_a_pole = placement.validity == _POLE or (road.junction is not None and not placement.validity)
-            if signal.meaning != OTHER and not (only_a_pole and signal.id in referenced):
+            if signal.meaning != signs.OTHER and not (only_a_pole and signal.id in referenced):
                 yield signal, road, placement._replace(validity=()) if only_a_pole else placement
 
 
-def _faces(placement: Placement, piece: Piece) -> bool:
+def _faces(placement: Placement, piece: LanePiece) -> bool:
     """Lane ids on one side of the road say the direction, and are more reliable than the orientation."""
     ranges = placement.validity
     if ranges and not any(low <= piece.lane <= high for low, high in ranges):
@@ -85,6 +100,76 @@ def _faces(placement: Placement, piece: Piece) -> bool:
     return one_sided or placement.forward in (None, piece.forward)
 
 
-def _distance(piece: Piece, s: float) -> float:
+def _outside_section(piece: LanePiece, s: float) -> float:
     section = piece.road.sections[piece.section]
     return max(section.start - s, s - section.end + 1e-9, 0.0)
+
+
+def place_controls(
+    bundles: list[list[LaneDraft]], lane_signals: dict[LaneDraft, list[LaneSignal]], lights: bool
+) -> tuple[list[list[LaneDraft]], dict[LaneDraft, StopLine]]:
+    """The bundles, split so that no lane has more than one stop line, and the stop line of each lane that has one."""
+    at_junctions = defaultdict[LaneDraft, list[StopLine]](list)
+    far_side = defaultdict[LaneDraft, list[StopLine]](list)
+    along_roads = defaultdict[LaneDraft, list[LaneSignal]](list)
+    for lane, found in lane_signals.items():
+        for assigned in found:
+            kind = _CONTROLS.get(assigned.signal.meaning)
+            if kind is None or (kind == LIGHT and not lights):
+                continue
+            control = StopLine(kind, assigned.signal.id, 0.0)
+            if connectors := _connectors_ahead(lane, assigned):
+                for connector in connectors:
+                    at_junctions[connector].append(control)
+            elif kind == LIGHT and (connector_behind := _connector_behind(lane, assigned)):
+                far_side[connector_behind].append(control)
+            else:
+                along_roads[lane].append(assigned)
+    controls = {lane: min(found, key=lambda control: control.kind) for lane, found in (far_side | at_junctions).items()}
+    result = []
+    for bundle in bundles:
+        if along_roads.keys().isdisjoint(bundle):
+            result.append(bundle)
+            continue
+        lines = sorted(assigned.sample for lane in bundle for assigned in along_roads.get(lane, ()))
+        apart = np.diff([_distance(bundle[0], sample) for sample in lines]) > _ONE_LINE
+        cuts = [round((first + second) / 2) for first, second in compress(pairwise(lines), apart)]
+        parts = split_bundle(bundle, cuts)
+        result += parts
+        for rank, lane in enumerate(bundle):
+            for assigned in along_roads.get(lane, ()):
+                index = int(np.searchsorted(cuts, assigned.sample))
+                part = parts[index][rank]
+                s = _distance(part, assigned.sample - [0, *cuts][index])
+                control = StopLine(_CONTROLS[assigned.signal.meaning], assigned.signal.id, s)
+                controls[part] = min(controls.get(part, control), control, key=lambda found: found.kind)
+    return result, controls
+
+
+def _distance(lane: LaneDraft, sample: float) -> float:
+    return float(np.interp(sample, np.arange(len(lane.samples)), lane.distances()))
+
+
+def _connectors_ahead(lane: LaneDraft, assigned: LaneSignal) -> list[LaneDraft]:
+    if lane.junction is not None:
+        return [lane]
+    ahead = lane.distances()[-1] - _distance(lane, assigned.sample)
+    while ahead <= JUNCTION_REACH:
+        entries = lane.bundle if assigned.all_lanes else [lane]
+        if connectors := [after for entry in entries for after in entry.next if after.junction is not None]:
+            return connectors
+        if not lane.next or len(lane.next[0].previous) > 1:
+            break
+        lane = lane.next[0]
+        ahead += max(lane.distances()[-1], NO_LENGTH)
+    return []
+
+
+def _connector_behind(lane: LaneDraft, assigned: LaneSignal) -> LaneDraft | None:
+    """The connector that runs straight at a light on the far side of its junction."""
+    if _distance(lane, assigned.sample) > _FAR_SIDE_REACH:
+        return None
+    for before in lane.previous:
+        if before.junction is not None and np.cos(before.samples[0, HEADING] - lane.samples[0, HEADING]) > 0.7:
+            return before
+    return None

@@ -1,4 +1,4 @@
-"""A speed limit for every sample of every lane."""
+"""Fills in a speed limit everywhere, from speed records, signs, linked lanes and road types."""
 
 import math
 from collections import deque
@@ -6,21 +6,21 @@ from collections import deque
 import numpy as np
 
 from hdsim.roads.build.lane_draft import LIMIT, USUAL_LIMIT, LaneDraft
-from hdsim.roads.build.signal_assignment import Posting
+from hdsim.roads.build.signal_assignment import LaneSignal
 from hdsim.roads.opendrive.model import Values
 from hdsim.roads.opendrive.notes import FOUND, Notebook
 from hdsim.roads.opendrive.reader import TOWN_SPEED
 from hdsim.roads.opendrive.signs import SPEED
 
 
-def fill_speed_limits(lanes: list[LaneDraft], postings: dict[LaneDraft, list[Posting]], notebook: Notebook) -> None:
+def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[LaneSignal]], notebook: Notebook) -> None:
     """The file's records and signs; then those of neighbours in the graph; then what is usual for the road's type."""
-    for lane, found in postings.items():
-        _apply_signs(lane.samples, [posting for posting in found if posting.signal.meaning == SPEED])
+    for lane, found in signals.items():
+        _apply_signs(lane.samples, [each for each in found if each.signal.meaning == SPEED])
     unknown = [lane for lane in lanes if np.isnan(lane.samples[:, LIMIT]).any()]
     if all(np.isnan(lane.samples[:, LIMIT]).all() for lane in lanes):
         notebook.add(FOUND, "The map gives no speed limits: 100 km/h holds on motorways and rural roads, 50 elsewhere")
-    silent = [lane for lane in unknown if lane.junction is not None and np.isnan(lane.samples[:, LIMIT]).all()]
+    unstated = [lane for lane in unknown if lane.junction is not None and np.isnan(lane.samples[:, LIMIT]).all()]
     for lane in unknown:
         _carry_forward(lane.samples)
     _inherit(unknown)
@@ -32,7 +32,7 @@ def fill_speed_limits(lanes: list[LaneDraft], postings: dict[LaneDraft, list[Pos
     _inherit(unknown)
     for lane in unknown:
         np.copyto(lane.samples[:, LIMIT], _usual(lane.samples), where=np.isnan(lane.samples[:, LIMIT]))
-    for connector in silent:
+    for connector in unstated:
         if connector.previous:
             connector.samples[:, LIMIT] = max(before.samples[-1, LIMIT] for before in connector.previous)
 
@@ -41,7 +41,7 @@ def _usual(samples: Values) -> Values:
     return np.where(np.isnan(samples[:, USUAL_LIMIT]), TOWN_SPEED, samples[:, USUAL_LIMIT])
 
 
-def _apply_signs(samples: Values, signs: list[Posting]) -> None:
+def _apply_signs(samples: Values, signs: list[LaneSignal]) -> None:
     """A sign holds until the next sign, or until the file's own records or the type of road change."""
     recorded = np.nan_to_num(samples[:, [LIMIT, USUAL_LIMIT]])
     changes = np.flatnonzero((recorded[1:] != recorded[:-1]).any(axis=1)) + 1
@@ -60,18 +60,15 @@ def _carry_forward(samples: Values) -> None:
 
 
 def _inherit(lanes: list[LaneDraft]) -> None:
-    """Downstream first, as a driver would; then upstream, into lanes that know nothing at all."""
+    """Pass limits on to linked lanes: downstream first, then upstream into lanes that have none at all."""
     for downstream in (True, False):
         pending = deque(lanes)
         while pending:
             lane = pending.popleft()
             if not math.isnan(lane.samples[0 if downstream else -1, LIMIT]):
                 continue
-            ends = (
-                [other.samples[-1] for other in lane.previous]
-                if downstream
-                else [other.samples[0] for other in lane.next]
-            )
+            sources = lane.previous if downstream else lane.next
+            ends = [other.samples[-1 if downstream else 0] for other in sources]
             usual = math.nan if lane.junction is not None else lane.samples[0 if downstream else -1, USUAL_LIMIT]
             offered = [end[LIMIT] for end in ends if end[LIMIT] > 0 and not abs(end[USUAL_LIMIT] - usual) > 0]
             if not offered:

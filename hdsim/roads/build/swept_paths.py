@@ -1,4 +1,4 @@
-"""The strip that a vehicle sweeps as its centre follows a lane.
+"""Swept path analysis: the strip that a vehicle covers as its centre follows a lane.
 
 The body points from the rear axle to the centre, so in a bend the nose swings wide and the rear axle cuts in. The edges
 of the strip are traced by the corners and by the ends of the rear axle. It is kept as slices, a metre long, across it.
@@ -11,9 +11,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hdsim.jit import Floats, Table
-from hdsim.roads.build.centre_lines import batches, ramps
+from hdsim.roads.build.centre_lines import batches
 from hdsim.roads.build.graph import LaneGraph
-from hdsim.roads.tables import SMALL_VEHICLE_LENGTH
+from hdsim.roads.tables import SMALL_VEHICLE_LENGTH, ragged_range
 
 LENGTHS = np.array([SMALL_VEHICLE_LENGTH, 7.5, 9.0, 10.5, 12.0])  # m, the sizes of vehicle
 WIDTHS = np.array([2.0, 2.55, 2.55, 2.55, 2.55])
@@ -43,7 +43,8 @@ class Sweeps:
         """The rows of the slices from s = first to s = last of each lane, and which entry of `lanes` each is for."""
         first = np.rint(first).astype(int)
         counts = np.rint(last).astype(int) - first + 1
-        return np.repeat(self.origin[lanes] + first, counts) + ramps(counts), np.repeat(np.arange(len(lanes)), counts)
+        rows = np.repeat(self.origin[lanes] + first, counts) + ragged_range(counts)
+        return rows, np.repeat(np.arange(len(lanes)), counts)
 
     def s(self, rows: Table) -> Table:
         return rows - self.origin[self.lane[rows]]
@@ -78,7 +79,7 @@ def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
     sweeps.reach[:] = WIDTHS[:, None, None] / 2
     for batch in batches(counts, 20_000):
         first, count = starts[batch.start], counts[batch]
-        rows, place = slice(first, first + count.sum()), ramps(count)
+        rows, place = slice(first, first + count.sum()), ragged_range(count)
         _lay_paths(graph, sweeps, rows, place - float(_CONTEXT))
         direction = sweeps.direction[rows]
         turn = np.where(place > 0, np.angle(direction * np.roll(direction, 1).conj()), 0.0)
@@ -109,13 +110,10 @@ def slices(graph: LaneGraph, sweeps: Sweeps, rows: Table, size: Table | int) -> 
 
 
 def touching(one: Boxes, two: Boxes) -> Table:
-    """Whether each box of `one` overlaps its partner in `two`: no side of either separates them."""
+    """Whether each box of `one` overlaps its partner in `two`, by the separating axis test."""
     offset = (two.centre - one.centre).astype(np.complex64)
-    turn, from_one, from_two = (
-        two.direction * one.direction.conj(),
-        offset * one.direction.conj(),
-        offset * two.direction.conj(),
-    )
+    turn = two.direction * one.direction.conj()
+    from_one, from_two = offset * one.direction.conj(), offset * two.direction.conj()
     cos, sin = np.abs(turn.real), np.abs(turn.imag)
     return (
         (np.abs(from_one.imag) < one.half_width + two.half_length * sin + two.half_width * cos)
@@ -129,15 +127,14 @@ def touching(one: Boxes, two: Boxes) -> Table:
 def search_tree(boxes: Boxes, group: Table) -> tuple[KDTree, float]:
     """A tree in which only boxes of one group are near each other, and the radius of the largest box."""
     places = np.column_stack([boxes.centre.real, boxes.centre.imag, group * 1e3])
-    return KDTree(places, 32, compact_nodes=False, balanced_tree=False), float(
-        np.hypot(boxes.half_length, boxes.half_width).max(initial=0)
-    )
+    radius = float(np.hypot(boxes.half_length, boxes.half_width).max(initial=0))
+    return KDTree(places, 32, compact_nodes=False, balanced_tree=False), radius
 
 
 def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats) -> None:
     lanes, points = graph.lanes, graph.points
     under, length, junction = sweeps.lane[rows].copy(), lanes["length"], lanes["junction"]
-    # An ordinary lane is carried straight on into a junction: the swing of each turn is its connector's affair.
+    # An ordinary lane is carried straight on into a junction: the swing of each turn belongs to its connector.
     may_turn = junction[under] >= 0
     for onward, way in enumerate(graph.straightest):
         moving = np.flatnonzero(s > length[under] if onward else s < 0)
@@ -165,7 +162,7 @@ def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats) -> None
 
 
 def _reach(position: Table, direction: Table, turn: Floats, place: Table, left: Table, size: int) -> Floats:
-    """(2, rows). `place` and `left` count the rows from the start of each path and to its end."""
+    """(2, rows) the strip's edges. `place` and `left` count the rows from the start of each path and to its end."""
     length, half_width = LENGTHS[size], WIDTHS[size] / 2
     axle, index = REAR_AXLE * length, np.arange(len(place))
     curvature = (turn + np.roll(turn, -1)) / 2
@@ -183,10 +180,10 @@ def _reach(position: Table, direction: Table, turn: Floats, place: Table, left: 
         for along in (length / 2, -axle, -length / 2):
             corner, at = centre + body * complex(along, sign * half_width), poses + along
             for _ in range(3):
-                foot = np.rint(at).astype(int)
-                local = (corner - position[foot]) * direction[foot].conj()
-                at = np.clip(foot + local.real / np.maximum(1 - curvature[foot] * local.imag, 0.3), low, high)
+                nearest = np.rint(at).astype(int)
+                local = (corner - position[nearest]) * direction[nearest].conj()
+                at = np.clip(nearest + local.real / np.maximum(1 - curvature[nearest] * local.imag, 0.3), low, high)
             station, offset = index + along, np.full(len(place), half_width)
-            station[poses], offset[poses] = at, sign * (local.imag - curvature[foot] * local.real**2 / 2)
+            station[poses], offset[poses] = at, sign * (local.imag - curvature[nearest] * local.real**2 / 2)
             reach[side] = np.maximum(reach[side], np.interp(index, np.maximum.accumulate(station), offset))
     return reach

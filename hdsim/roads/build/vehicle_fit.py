@@ -1,4 +1,4 @@
-"""The longest vehicle that each lane admits."""
+"""Finds the longest vehicle whose swept path fits each lane."""
 
 import numpy as np
 
@@ -37,10 +37,8 @@ def admitted_sizes(graph: LaneGraph, sweeps: Sweeps) -> Table:
 
 def junction_batches(graph: LaneGraph) -> list[Table]:
     """The connectors of a few whole junctions at a time."""
-    sizes = np.array(
-        [graph.lanes["point_count"][found].sum() + 2 * OVERHANG * len(found) for found in graph.connectors], int
-    )
-    return [np.concatenate(graph.connectors[batch]) for batch in batches(sizes, 4000)]
+    sizes = [graph.lanes["point_count"][found].sum() + 2 * OVERHANG * len(found) for found in graph.connectors]
+    return [np.concatenate(graph.connectors[batch]) for batch in batches(np.array(sizes, int), 4000)]
 
 
 def _keep_to_the_road(graph: LaneGraph, sweeps: Sweeps, lanes: Table, sizes: Table) -> None:
@@ -63,9 +61,8 @@ def _keep_to_the_road(graph: LaneGraph, sweeps: Sweeps, lanes: Table, sizes: Tab
         for size in range(_LARGEST, 0, -1):
             mine = sweeps.reach[size, side][rows]
             # A like vehicle in the next lane takes the same bend, perhaps from the other end.
-            theirs = np.maximum.reduce(
-                [sweeps.reach[size, 1 - side][rows + shift] for shift in (-OVERHANG, 0, OVERHANG)]
-            )
+            far_side = sweeps.reach[size, 1 - side]
+            theirs = np.maximum.reduce([far_side[rows + shift] for shift in (-OVERHANG, 0, OVERHANG)])
             misfits = judged & ((mine > room) | (ordinary & (mine + theirs + 2 * MARGIN > pitch)))
             if not misfits.any():
                 break

@@ -1,4 +1,4 @@
-"""Reference lines as road designers lay them out: straights, arcs, and spirals between them."""
+"""Horizontal alignment of generated roads: straights, arcs, and clothoid spirals between them."""
 
 import cmath
 import math

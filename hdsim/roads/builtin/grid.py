@@ -1,4 +1,4 @@
-"""A closed grid of avenues, with lights wherever three or four meet."""
+"""The built-in map `grid`: a closed grid of avenues, with lights wherever three or four meet."""
 
 import re
 

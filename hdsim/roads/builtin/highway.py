@@ -1,4 +1,4 @@
-"""One carriageway of a motorway, 2.7 km long: an on-ramp, an off-ramp, and a drop from three lanes to two."""
+"""The built-in map `highway`: 2.7 km one way, with an on-ramp, an off-ramp and a drop from three lanes to two."""
 
 from hdsim.roads.builtin.alignment import Alignment, Piece, Pose, arc, bend, ending_at
 from hdsim.roads.builtin.layout import DRIVING, LANE_WIDTH, Lane, Layout, Road, Section

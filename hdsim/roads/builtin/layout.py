@@ -1,4 +1,4 @@
-"""A map under construction: roads, and junctions that join their ends. Traffic keeps right."""
+"""`Layout`: a builder of maps from roads, and junctions that join their ends. Traffic keeps right."""
 
 from dataclasses import dataclass, field
 from functools import cache

@@ -1,11 +1,11 @@
-"""A single-lane roundabout with four arms. Each arm meets the ring in a junction of its own."""
+"""The built-in map `roundabout`: one lane and four arms. Each arm meets the ring in a junction of its own."""
 
 import cmath
 import math
 
 from hdsim.roads.builtin.alignment import Alignment, Piece, Pose, arc
 from hdsim.roads.builtin.layout import DRIVING, FOOTWAY, Lane, Layout, Section
-from hdsim.roads.builtin.streets import furnish
+from hdsim.roads.builtin.streets import add_controls
 
 RING_RADIUS = 20.0  # m, to the middle of the lane
 RING_WIDTH = 5.0  # m
@@ -37,5 +37,5 @@ def roundabout() -> Layout:
         layout.connect(junction, ring[index - 1].end, ring[index].start, count=1)
         layout.connect(junction, ring[index - 1].end, arm.start)
         layout.connect(junction, arm.start, ring[index].start)
-        furnish(layout, junction, arm.start, "yield")
+        add_controls(layout, junction, arm.start, "yield")
     return layout

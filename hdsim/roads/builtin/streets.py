@@ -101,15 +101,15 @@ def street_layout(name: str, edges: Sequence[Edge]) -> Layout:
         _connect_arms(layout, junction, list(meeting.values()))
         if node.control != "corner":
             for arm, road_end in meeting.items():
-                furnish(layout, junction, road_end, signs[node][arm])
+                add_controls(layout, junction, road_end, signs[node][arm])
         if node.control == "lights":
             for axis in _axes(arms[node]):
                 layout.phase(junction, [meeting[arm] for arm in axis])
     return layout
 
 
-def furnish(layout: Layout, junction: Junction, end: End, sign: Sign | None) -> None:
-    """An arm's signal and crosswalk.
+def add_controls(layout: Layout, junction: Junction, end: End, sign: Sign | None) -> None:
+    """Give an arm its signal and crosswalk.
 
     Drivers wait at a light before the crosswalk, which is therefore in the junction. At a sign they wait beyond it,
     from where they can see the traffic.

@@ -1,4 +1,4 @@
-"""A closed town of 500 by 400 m: a ring road and two avenues, with side streets between them."""
+"""The built-in map `town`, 500 by 400 m: a ring road and two avenues, with side streets between them."""
 
 from itertools import pairwise
 

@@ -1,1 +1,1 @@
-"""Where people walk: pavements, and the places at which they cross the road."""
+"""The pedestrian network of a map: sidewalks, and crossings between them."""

@@ -1,4 +1,4 @@
-"""Crossings between pavements, with the lanes and the lights that each one meets."""
+"""Builds a map's pedestrian crossings, with the lanes and the traffic lights that each one meets."""
 
 import heapq
 from functools import lru_cache
@@ -7,8 +7,8 @@ import numpy as np
 import scipy  # its parts load on first use, which a run without pedestrians never comes to
 
 from hdsim.jit import Record, Table, table
-from hdsim.roads.footways.segments import Segments, directions, meetings, positions
-from hdsim.roads.footways.sidewalks import pavement_nodes
+from hdsim.roads.footways.segments import Segments, directions, intersections, positions
+from hdsim.roads.footways.sidewalks import sidewalk_nodes
 from hdsim.roads.footways.sites import SITE, marked_sites, unmarked_sites
 from hdsim.roads.footways.tables import (
     AT_THE_LINE,
@@ -33,13 +33,13 @@ LIGHT_RANGE = 12.0  # m past a junction, or twice that past a light on a road, w
 
 
 def _span_sites(sites: Table, nodes: Table) -> Table:
-    """A pair of CROSSING rows for each site that has a pavement on both sides."""
+    """A pair of CROSSING rows for each site that has a sidewalk on both sides."""
     linked = np.flatnonzero(nodes["next"] >= 0)
     starts, ends = positions(nodes[linked]), positions(nodes[nodes["next"][linked]])
     ways = np.column_stack([-directions(sites), directions(sites)]).ravel()
     middles = np.repeat(positions(sites), 2)
     rays = Segments(middles, middles + LONGEST * ways, np.repeat(sites["z"], 2))
-    hits = meetings(rays, Segments(starts, ends, nodes["z"][linked]))
+    hits = intersections(rays, Segments(starts, ends, nodes["z"][linked]))
     ray, first = np.unique(hits.one, return_index=True)
     piece = hits.other[first]
     reach, node = np.full(len(ways), np.inf), np.zeros(len(ways), int)
@@ -73,7 +73,7 @@ def _cut_lanes(roads: Roads, crossings: Table, nodes: Table) -> tuple[Table, Tab
     points, starts, ways = roads.points, positions(crossings), directions(crossings)
     rows = np.flatnonzero(np.diff(points["lane"]) == 0)
     pieces = Segments(positions(points[rows]), positions(points[rows + 1]), points["z"][rows])
-    hits = meetings(Segments(starts, starts + crossings["length"] * ways, nodes["z"][crossings["node"]]), pieces)
+    hits = intersections(Segments(starts, starts + crossings["length"] * ways, nodes["z"][crossings["node"]]), pieces)
     met = points[rows[hits.other]]
     lanes, cuts = roads.lanes[met["lane"]], table(len(met), CUT)
     cuts["lane"], cuts["s"] = met["lane"], (rows[hits.other] - lanes["first_point"] + hits.other_share) * lanes["step"]
@@ -86,7 +86,7 @@ def _cut_lanes(roads: Roads, crossings: Table, nodes: Table) -> tuple[Table, Tab
 
 
 def _feeders(roads: Roads, number: int) -> list[tuple[float, int, int, float, float, int]]:
-    """Distance, lane, signal, from_line, from_turn and turn of each, by the shortest way."""
+    """The lanes upstream of a lane, by the shortest way: distance, lane, signal, from_line, from_turn and turn."""
     found: dict[int, tuple[float, int, int, float, float, int]] = {}
     pending = [(0.0, number, -1, 0.0, 0.0, STRAIGHT)]
     while pending:
@@ -100,9 +100,7 @@ def _feeders(roads: Roads, number: int) -> list[tuple[float, int, int, float, fl
         if lane["junction"] >= 0:
             from_turn, turn = distance, int(lane["turn"])
         if distance < FEEDER_RANGE:
-            for before in roads.links[
-                lane["first_previous"] : lane["first_previous"] + lane["previous_count"]
-            ].tolist():
+            for before in roads.links[lane["first_previous"] :][: lane["previous_count"]].tolist():
                 further = distance + float(roads.lanes["length"][before])
                 heapq.heappush(pending, (further, before, signal, from_line, from_turn, turn))
     return list(found.values())
@@ -119,7 +117,7 @@ def _feeder_table(roads: Roads, cuts: Table) -> tuple[Table, Table]:
 
 
 def _guarding_lights(roads: Roads, footways: Footways, crossing: Record) -> list[int]:
-    """Of traffic that enters a junction over the crossing, or drives straight at it. Turning traffic gives way."""
+    """The lights of traffic that enters a junction over the crossing, or drives straight at it. Turns give way."""
     lights = set()
     for cut in footways.cuts[crossing["first_cut"] : crossing["first_cut"] + crossing["cut_count"]]:
         feeders = footways.feeders[footways.feeder_start[cut["lane"]] : footways.feeder_start[cut["lane"] + 1]]
@@ -142,7 +140,7 @@ def _leave_time_to_walk(signals: Table) -> bool:
 @lru_cache(maxsize=4)
 def footways_of(road_map: RoadMap) -> Footways:
     """Built on first use. The result is shared between callers, who must not change it."""
-    roads, nodes = road_map.roads, pavement_nodes(road_map)
+    roads, nodes = road_map.roads, sidewalk_nodes(road_map)
     if not len(nodes):
         return no_footways()
     sites = np.concatenate([marked_sites(road_map.network), unmarked_sites(road_map)]).view(SITE)

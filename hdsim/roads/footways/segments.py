@@ -1,4 +1,4 @@
-"""Where straight pieces of line meet, in bulk. Positions are complex numbers."""
+"""Intersections of line segments, vectorised. Positions are complex numbers."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Segments(NamedTuple):
     z: Floats
 
 
-class Meetings(NamedTuple):
+class Intersections(NamedTuple):
     """Sorted by `one`, and then along it. A share runs from 0 at a segment's start to 1 at its end."""
 
     one: Table
@@ -39,7 +39,7 @@ def _lines(segments: Segments) -> Table:
     return shapely.linestrings(np.stack([ends.real, ends.imag], axis=-1))
 
 
-def meetings(ones: Segments, others: Segments) -> Meetings:
+def intersections(ones: Segments, others: Segments) -> Intersections:
     one, other = shapely.STRtree(_lines(others)).query(_lines(ones))
     span, other_span = (ones.end - ones.start)[one], (others.end - others.start)[other]
     apart = others.start[other] - ones.start[one]
@@ -48,4 +48,4 @@ def meetings(ones: Segments, others: Segments) -> Meetings:
     met = (share >= 0) & (share <= 1) & (other_share >= -1e-6) & (other_share <= 1 + 1e-6)
     met &= np.abs(ones.z[one] - others.z[other]) < SAME_LEVEL
     order = np.flatnonzero(met)[np.lexsort((share[met], one[met]))]
-    return Meetings(one[order], other[order], share[order], other_share[order])
+    return Intersections(one[order], other[order], share[order], other_share[order])

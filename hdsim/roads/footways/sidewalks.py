@@ -1,4 +1,4 @@
-"""Pavements, from a file's `sidewalk` lanes. They are joined by where they lie, since files seldom link them."""
+"""Builds sidewalks from OpenDRIVE's `sidewalk` lanes. They are joined by position, since files seldom link them."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ KERB_MARGIN = 0.65  # m
 LANE_MARGIN = 0.9  # m that people keep from the edge of every lane
 LONGEST_JOIN = 6.0  # m
 SHARPEST_JOIN = 2.1  # rad
-LONGEST_CORNER = 32.0  # m between two pavements that are joined where a junction has none
-FEWEST_NODES = 8  # a shorter pavement is a traffic island or a flaw
+LONGEST_CORNER = 32.0  # m between two sidewalks that are joined where a junction has none
+FEWEST_NODES = 8  # a shorter sidewalk is a traffic island or a flaw
 
 
 def _space(rows: Table) -> Floats:
@@ -43,7 +43,7 @@ def _nodes_along(line: Points, z: Floats, room: Floats) -> Table:
     return nodes
 
 
-def _strands(road: Road, section: Section) -> Iterator[Table]:
+def _section_sidewalks(road: Road, section: Section) -> Iterator[Table]:
     lanes = section.lanes
     # A corner may be a road of its own, which has only a shoulder to show where the traffic is.
     paved = [lanes.index(lane) for lane in section.driving_lanes() or lanes if lane.type in PAVED_TYPES]
@@ -68,7 +68,7 @@ def _strands(road: Road, section: Section) -> Iterator[Table]:
 
 
 def _nearest_ahead(nodes: Table, tree: scipy.spatial.KDTree, number: int, sense: int) -> int:
-    """The node with which a pavement goes on from one of its ends, or -1."""
+    """The node with which a sidewalk goes on from one of its ends, or -1."""
     near = np.array(tree.query_ball_point(tree.data[number], LONGEST_JOIN, return_sorted=True))
     way = sense * directions(nodes[number : number + 1])
     turn = np.angle(sense * directions(nodes[near]) / way)
@@ -94,8 +94,8 @@ def _clearance(points: Table, tree: scipy.spatial.KDTree, places: Floats) -> tup
     return (distances - points["half_width"][near]).min(axis=1), points[near[:, 0]]
 
 
-def _drop_scraps(nodes: Table) -> Table:
-    """Without the pavements that are too short to walk along."""
+def _drop_fragments(nodes: Table) -> Table:
+    """The nodes, without the sidewalks that are too short to walk along."""
     span = np.ones(len(nodes), int)
     for field in ("next", "previous"):
         reached = nodes[field]
@@ -110,7 +110,7 @@ def _drop_scraps(nodes: Table) -> Table:
 
 
 def _join(drafts: list[Table], points: Table, lanes_tree: scipy.spatial.KDTree) -> Table:
-    """One table of what is clear of the lanes, linked."""
+    """One linked table of the nodes that are clear of the lanes."""
     nodes = np.concatenate(drafts).view(NODE)
     clearance, nearest = _clearance(points, lanes_tree, _space(nodes))
     nodes["room"] = np.maximum(np.minimum(nodes["room"], clearance - LANE_MARGIN), 0.0)
@@ -126,7 +126,7 @@ def _join(drafts: list[Table], points: Table, lanes_tree: scipy.spatial.KDTree) 
 
 
 def _corners(nodes: Table, points: Table, lanes_tree: scipy.spatial.KDTree) -> Iterator[Table]:
-    """Curves from where one pavement ends to where the nearest begins, if they stay off the road."""
+    """Curves from where one sidewalk ends to where the nearest begins, if they stay off the road."""
     starts, share = nodes[nodes["previous"] < 0], np.linspace(0.0, 1.0, 40)
     for end in nodes[nodes["next"] < 0]:
         steps = (positions(starts) - positions(end)) / directions(end)
@@ -146,11 +146,11 @@ def _corners(nodes: Table, points: Table, lanes_tree: scipy.spatial.KDTree) -> I
                 break
 
 
-def pavement_nodes(road_map: RoadMap) -> Table:
+def sidewalk_nodes(road_map: RoadMap) -> Table:
     roads, points = road_map.network.roads.values(), road_map.roads.points
-    drafts = [draft for road in roads for section in road.sections for draft in _strands(road, section)]
+    drafts = [draft for road in roads for section in road.sections for draft in _section_sidewalks(road, section)]
     if not any(len(draft) for draft in drafts):
         return table(0, NODE)
     lanes_tree = scipy.spatial.KDTree(_space(points))
     drafts += _corners(_join(drafts, points, lanes_tree), points, lanes_tree)
-    return _drop_scraps(_join(drafts, points, lanes_tree))
+    return _drop_fragments(_join(drafts, points, lanes_tree))

@@ -1,4 +1,4 @@
-"""Places in the road at which people may cross, before it is known whether pavements lie on both sides."""
+"""Candidate sites for pedestrian crossings: marked crosswalks, junction arms and mid-block places."""
 
 import numpy as np
 
@@ -24,28 +24,28 @@ def _on_road(road: Road, s: float, t: float) -> tuple[complex, complex]:
     return origin[0] + 1j * t * way, way
 
 
-def _outline(road: Road, thing: RoadObject) -> Points:
-    if len(thing.road_outline) > 2:
-        return np.array([_on_road(road, s, t)[0] for s, t in thing.road_outline])
-    centre, way = _on_road(road, thing.s, thing.t)
-    if len(thing.local_outline) > 2:
-        corners = np.array([complex(u, v) for u, v in thing.local_outline])
-    elif thing.length != thing.width:
-        corners = 0.5 * (thing.length * np.array([-1, 1, 1, -1]) + 1j * thing.width * np.array([-1, -1, 1, 1]))
+def _outline(road: Road, shape: RoadObject) -> Points:
+    if len(shape.road_outline) > 2:
+        return np.array([_on_road(road, s, t)[0] for s, t in shape.road_outline])
+    centre, way = _on_road(road, shape.s, shape.t)
+    if len(shape.local_outline) > 2:
+        corners = np.array([complex(u, v) for u, v in shape.local_outline])
+    elif shape.length != shape.width:
+        corners = 0.5 * (shape.length * np.array([-1, 1, 1, -1]) + 1j * shape.width * np.array([-1, -1, 1, 1]))
     else:
         return centre + 1j * way * np.array([-1, 1])
-    return centre + corners * way * np.exp(1j * thing.heading)
+    return centre + corners * way * np.exp(1j * shape.heading)
 
 
 def marked_sites(network: Network) -> Table:
-    """A crosswalk runs along its longest edge."""
-    things = [(road, thing) for road in network.roads.values() for thing in road.objects if thing.type == "crosswalk"]
-    sites = table(len(things), SITE)
-    for site, (road, thing) in zip(sites, things, strict=True):
-        corners = _outline(road, thing)
+    """The sites of the file's crosswalks. Each runs along its longest edge."""
+    crosswalks = [(road, each) for road in network.roads.values() for each in road.objects if each.type == "crosswalk"]
+    sites = table(len(crosswalks), SITE)
+    for site, (road, each) in zip(sites, crosswalks, strict=True):
+        corners = _outline(road, each)
         edges = corners - np.roll(corners, 1)
         across, centre = np.angle(edges[np.abs(edges).argmax()]), np.unique(corners).mean()
-        site["x"], site["y"], site["z"] = centre.real, centre.imag, road.elevation(np.array([thing.s]))[0]
+        site["x"], site["y"], site["z"] = centre.real, centre.imag, road.elevation(np.array([each.s]))[0]
         site["cos"], site["sin"], site["kind"] = np.cos(across), np.sin(across), MARKED
     return sites
 

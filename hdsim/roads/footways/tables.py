@@ -1,7 +1,7 @@
-"""The arrays that kernels read footways from.
+"""The pedestrian network as arrays, which kernels read: sidewalk nodes, crossings and the lanes that they cut.
 
-A pavement is a chain of nodes that runs with the carriageway on its left. A crossing is a straight line from one
-pavement to another, and `at` is metres along it. Rows 2n and 2n + 1 are the two directions of one crossing.
+A sidewalk is a chain of nodes that runs with the carriageway on its left. A crossing is a straight line from one
+sidewalk to another, and `at` is metres along it. Rows 2n and 2n + 1 are the two directions of one crossing.
 """
 
 from typing import NamedTuple
@@ -13,16 +13,16 @@ MARKED, JUNCTION_ARM, MID_BLOCK = range(3)  # kinds of crossing
 STREET_LIMIT = 26.0  # m/s; nobody crosses a faster road, or parks on it
 AT_THE_LINE = 8.0  # m past a stop line, within which a crossing lies on the way into the junction
 MAX_LIGHTS = 6
-SHORTEST_WALK = 7.0  # s of red that make a phase for people on foot, and not just a gap between others
+SHORTEST_WALK = 7.0  # s of red that make a phase for pedestrians, and not just a gap between others
 
 NODE = record(
     ("x", "f8"),
     ("y", "f8"),
     ("z", "f4"),
-    ("cos", "f4"),  # of the pavement's direction
+    ("cos", "f4"),  # of the sidewalk's direction
     ("sin", "f4"),
     ("room", "f4"),  # m to either side that can be walked on, well clear of the kerb
-    ("next", "i4"),  # or -1 where the pavement ends
+    ("next", "i4"),  # or -1 where the sidewalk ends
     ("previous", "i4"),
     ("crossing", "i4"),  # that starts here, or -1
     ("street", "?"),  # the road beside it is no faster than STREET_LIMIT
@@ -66,7 +66,7 @@ class Footways(NamedTuple):
     crossings: Table  # CROSSING
     cuts: Table  # CUT
     feeders: Table  # FEEDER
-    feeder_start: Ints  # those of lane n are feeders[feeder_start[n] : feeder_start[n + 1]]
+    feeder_start: Ints  # the feeders of lane n are feeders[feeder_start[n] : feeder_start[n + 1]]
 
 
 def no_footways() -> Footways:

@@ -1,1 +1,1 @@
-"""OpenDRIVE files, read into a model of their own terms."""
+"""The OpenDRIVE reader: parses a file into roads, lanes, junctions and signals, and evaluates its geometry."""

@@ -1,4 +1,4 @@
-"""Attributes of OpenDRIVE elements, checked as they are read."""
+"""Reads and validates the attributes of OpenDRIVE's XML elements."""
 
 import math
 from xml.etree.ElementTree import Element
@@ -8,29 +8,29 @@ MAX_MAGNITUDE = 1e12
 _SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704}
 
 
-class Flaw(ValueError):
-    """Something that makes one part of a map unusable."""
+class Malformed(ValueError):
+    """One element of a map is unusable. The rest can still be read."""
 
 
 def number(element: Element, name: str, default: float | None = None) -> float:
     text = element.get(name)
     if not text:
         if default is None:
-            raise Flaw(f"<{element.tag}> has no '{name}'")
+            raise Malformed(f"<{element.tag}> has no '{name}'")
         return default
     try:
         value = float(text.replace(",", "."))  # some exporters write the decimal mark of their locale
     except ValueError:
         value = math.nan
     if not abs(value) < MAX_MAGNITUDE:
-        raise Flaw(f"<{element.tag}> has {name}='{text[:40]}', which is not a usable number")
+        raise Malformed(f"<{element.tag}> has {name}='{text[:40]}', which is not a usable number")
     return value
 
 
 def optional_number(element: Element, name: str) -> float | None:
     try:
         return number(element, name)
-    except Flaw:
+    except Malformed:
         return None
 
 

@@ -1,4 +1,4 @@
-"""Where lanes lie across a road."""
+"""Evaluates a road's cross-section: the lateral positions of lane edges and centres."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class CrossSection(NamedTuple):
     clamped: bool  # some width was below zero
 
     def centres(self) -> Points:
-        """(lanes, n)"""
+        """(lanes, n) the position of each lane's centre."""
         return self.origin + self.middles * (1j * np.exp(1j * self.heading))
 
 

@@ -1,4 +1,4 @@
-"""An OpenDRIVE file in its own terms. `s` runs along a road's reference line and `t` to its left. SI units."""
+"""The data model of a parsed OpenDRIVE file. `s` runs along a road's reference line and `t` to its left. SI units."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -123,9 +123,7 @@ class Signal(NamedTuple):
 
 
 class RoadObject(NamedTuple):
-    id: str
     type: str
-    name: str
     s: float
     t: float
     heading: float  # relative to the road

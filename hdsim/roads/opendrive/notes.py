@@ -1,4 +1,4 @@
-"""What a reader of a map should know about it."""
+"""Diagnostics for the user about a map: what was found, repaired or ignored."""
 
 from dataclasses import dataclass
 

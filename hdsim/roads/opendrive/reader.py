@@ -1,20 +1,24 @@
-"""Reading OpenDRIVE text. A flaw costs the flawed road, signal or link, with a note."""
+"""Parses OpenDRIVE text into a `Network`. A malformed road, signal or link is left out, with a note."""
 
 import math
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import pairwise
 from typing import TypeVar
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from hdsim.errors import InputError
 from hdsim.io.xml_input import iterate_xml
-from hdsim.roads.opendrive.attributes import Flaw, identifier, number, optional_number, speed, word
+from hdsim.roads.opendrive.attributes import Malformed, identifier, number, optional_number, speed, word
 from hdsim.roads.opendrive.model import (
     END,
     START,
     Connection,
     Controller,
     Cubics,
+    Geometry,
     Junction,
     Lane,
     Network,
@@ -27,13 +31,17 @@ from hdsim.roads.opendrive.model import (
     Steps,
 )
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
-from hdsim.roads.opendrive.plan_view import read_plan_view
+from hdsim.roads.opendrive.reference_line import cubic_lengths
 from hdsim.roads.opendrive.signs import interpret
 
 MAX_LANE_KM = 30_000  # of lanes of every type
+MAX_ROAD_LENGTH = 200_000.0  # m
+MAX_TURN = 200.0  # rad in one geometry
 
 TOWN_SPEED, OPEN_ROAD_SPEED = 50 / 3.6, 100 / 3.6
 
+_NO_LENGTH = 1e-6  # m
+_ROUNDING = 1e-5  # m; a smaller mismatch of s is not worth a note
 _CONTACTS = {"start": START, "end": END}
 _SOLID_MARKS = frozenset({"solid", "solid solid", "curb", "grass", "edge"})
 _NO_CUBICS, _NO_STEPS = Cubics(), Steps()
@@ -51,8 +59,8 @@ def read_network(text: str, name: str, notebook: Notebook) -> Network:
         elif element.tag == "road":
             try:
                 network.roads[identifier(element)] = _road(element, place, notebook)
-            except Flaw as flaw:
-                notebook.add(IGNORED, "A road that cannot be read was left out", f"{place} ({flaw})")
+            except Malformed as error:
+                notebook.add(IGNORED, "A road that cannot be read was left out", f"{place} ({error})")
         elif element.tag == "junction":
             network.junctions[identifier(element)] = _junction(element, place, notebook)
             for connection in element.findall("connection") if word(element, "type") != "direct" else ():
@@ -73,7 +81,7 @@ def read_network(text: str, name: str, notebook: Notebook) -> Network:
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _shared(value: Part) -> Part:
+def _interned(value: Part) -> Part:
     """Most lanes repeat the widths, markings and links of others, and one copy serves them all."""
     return value
 
@@ -89,15 +97,15 @@ def _readable(
     for element in elements:
         try:
             parts.append(read(element))
-        except Flaw as flaw:
-            notebook.add(IGNORED, f"A <{element.tag}> that cannot be read was left out", f"{place} ({flaw})")
+        except Malformed as error:
+            notebook.add(IGNORED, f"A <{element.tag}> that cannot be read was left out", f"{place} ({error})")
     return parts
 
 
 def _road(element: Element, place: str, notebook: Notebook) -> Road:
-    geometries = read_plan_view(element, place, notebook)
+    geometries = _plan_view(element, place, notebook)
     length = max(geometries[-1].s + geometries[-1].length, 0.0)
-    if abs((optional_number(element, "length") or 0.0) - length) > 1e-5:
+    if abs((optional_number(element, "length") or 0.0) - length) > _ROUNDING:
         notebook.add(REPAIRED, "A road's stated length differs from its geometry's, which was used", place)
     banking = _cubics(_children(element, "lateralProfile", "superelevation"), "s")
     if any(any(row[1:]) for row in banking.rows):
@@ -128,6 +136,61 @@ def _road(element: Element, place: str, notebook: Notebook) -> Road:
     )
 
 
+def _plan_view(road: Element, place: str, notebook: Notebook) -> list[Geometry]:
+    """The geometries, sorted by s. A road of no length keeps one geometry, which says where it is."""
+    elements = _children(road, "planView", "geometry")
+    if not elements:
+        raise Malformed("it has no <geometry>")
+    geometries = sorted((_geometry(element) for element in elements), key=lambda geometry: geometry.s)
+    kept = [geometry for geometry in geometries if geometry.length > _NO_LENGTH]
+    if len(kept) < len(geometries):
+        notebook.add(REPAIRED, "Geometry of no length was dropped and its links kept", place)
+    if any(abs(before.s + before.length - after.s) > _ROUNDING for before, after in pairwise(kept)):
+        notebook.add(REPAIRED, "Values of s miss the summed lengths of the geometries, and were taken as given", place)
+    return kept or geometries[:1]
+
+
+def _geometry(element: Element) -> Geometry:
+    s, x, y, heading, length = (number(element, name) for name in ("s", "x", "y", "hdg", "length"))
+    if max(abs(s), s + length) > MAX_ROAD_LENGTH:
+        raise Malformed(f"it reaches s={s + length:g}, past the limit of {MAX_ROAD_LENGTH:,.0f} m")
+    if length <= _NO_LENGTH:
+        return Geometry(s, x, y, heading, 0.0, "clothoid", (0.0, 0.0))
+    for curve in element:
+        if curve.tag in ("line", "arc", "spiral"):
+            return Geometry(s, x, y, heading, length, "clothoid", _curvatures(curve, length))
+        if curve.tag in ("poly3", "paramPoly3"):
+            return Geometry(s, x, y, heading, length, "cubic", _cubic_shape(curve, length))
+    raise Malformed(f"the <geometry> at s={s:g} is of no known kind")
+
+
+def _curvatures(curve: Element, length: float) -> tuple[float, float]:
+    if curve.tag == "line":
+        return 0.0, 0.0
+    names = ("curvature", "curvature") if curve.tag == "arc" else ("curvStart", "curvEnd")
+    first, last = (number(curve, name) for name in names)
+    sharpest = max(first, last, key=abs)
+    if abs(sharpest) * length > MAX_TURN:
+        raise Malformed(f"its <{curve.tag}> keeps a curvature of up to {sharpest:g} for {length:g} m")
+    return first, last
+
+
+def _cubic_shape(curve: Element, length: float) -> tuple[float, ...]:
+    if curve.tag == "poly3":
+        factors = (0.0, 1.0, 0.0, 0.0, *(number(curve, name, 0.0) for name in "abcd"))
+        knots, lengths = cubic_lengths((*factors, length), length)
+        return (*factors, float(np.interp(length, lengths, knots)))
+    factors = tuple(number(curve, name + axis, 0.0) for axis in "UV" for name in "abcd")
+
+    def misfit(last: float) -> float:
+        return abs(cubic_lengths((*factors, last), 0.0)[1][-1] - length)
+
+    last = {"arclength": length, "normalized": 1.0}.get(word(curve, "pRange")) or min(1.0, length, key=misfit)
+    if misfit(last) > max(length / 2, 1.0):
+        raise Malformed(f"its <paramPoly3> is far from the stated length of {length:g} m")
+    return (*factors, last)
+
+
 def _road_link(road: Element, tag: str) -> RoadLink | None:
     for link in _children(road, "link", tag):
         if identifier(link, "elementId"):
@@ -140,14 +203,14 @@ def _cubics(elements: list[Element], start: str, origin: float = 0.0) -> Cubics:
     if not elements:
         return _NO_CUBICS
     rows = [(origin + number(row, start, 0.0), *[number(row, name, 0.0) for name in "abcd"]) for row in elements]
-    return _shared(Cubics(tuple(sorted(rows, key=lambda row: row[0]))))
+    return _interned(Cubics(tuple(sorted(rows, key=lambda row: row[0]))))
 
 
 def _steps(elements: list[Element], start: str, value: Callable[[Element], float], origin: float = 0.0) -> Steps:
     if not elements:
         return _NO_STEPS
     rows = [(origin + (optional_number(element, start) or 0.0), value(element)) for element in elements]
-    return _shared(Steps(*zip(*sorted(rows, key=lambda row: row[0]), strict=True)))
+    return _interned(Steps(*zip(*sorted(rows, key=lambda row: row[0]), strict=True)))
 
 
 def _speed_record(record: Element) -> float:
@@ -172,7 +235,7 @@ def _solid(lane: Element, origin: float) -> Steps:
 
 def _sections(elements: list[Element], length: float, left_hand: bool) -> list[Section]:
     if not elements:
-        raise Flaw("it has no <laneSection>")
+        raise Malformed("it has no <laneSection>")
     sections: list[Section] = []
     for index, element in sorted(enumerate(elements), key=lambda entry: number(entry[1], "s", 0.0)):
         origin = number(element, "s", 0.0)
@@ -194,12 +257,12 @@ def _sections(elements: list[Element], length: float, left_hand: bool) -> list[S
 def _lane(element: Element, origin: float, left_hand: bool) -> Lane:
     def linked(tag: str) -> tuple[int, ...]:
         ids = [optional_number(link, "id") for link in _children(element, "link", tag)]
-        return _shared(tuple(int(lane_id) for lane_id in ids if lane_id))
+        return _interned(tuple(int(lane_id) for lane_id in ids if lane_id))
 
     lane_id = int(number(element, "id"))
     return Lane(
         id=lane_id,
-        type=_shared(word(element, "type")),
+        type=_interned(word(element, "type")),
         forward=(lane_id < 0) ^ left_hand ^ (word(element, "direction") == "reversed"),
         width=_cubics(element.findall("width"), "sOffset", origin),
         border=_cubics(element.findall("border"), "sOffset", origin),
@@ -222,9 +285,7 @@ def _signal(element: Element) -> Signal:
 
 def _object(element: Element) -> RoadObject:
     return RoadObject(
-        identifier(element),
         word(element, "type"),
-        element.get("name", ""),
         number(element, "s"),
         number(element, "t", 0.0),
         number(element, "hdg", 0.0),

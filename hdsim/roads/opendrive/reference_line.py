@@ -1,4 +1,4 @@
-"""Points and headings along a road's reference line."""
+"""Evaluates a road's reference line: positions and headings on lines, arcs, clothoids and cubics."""
 
 import math
 
@@ -41,8 +41,8 @@ def along(geometry: Geometry, distance: Values) -> tuple[Points, Values]:
 def cubic_lengths(shape: tuple[float, ...], about: float) -> tuple[Values, Values]:
     """Values of a cubic's parameter, and the arc length up to each. `about` is roughly its length."""
     knots = np.linspace(0, shape[8], min(max(math.ceil(about / _KNOT_SPACING), 32), 20_000) + 1)
-    pace = np.abs(_cubic_tangent(shape, knots[:-1, None] + knots[1] * _NODES))
-    return knots, np.concatenate([[0], np.cumsum(pace @ _WEIGHTS) * knots[1]])
+    speed = np.abs(_cubic_tangent(shape, knots[:-1, None] + knots[1] * _NODES))
+    return knots, np.concatenate([[0], np.cumsum(speed @ _WEIGHTS) * knots[1]])
 
 
 def _clothoid(geometry: Geometry, distance: Values) -> tuple[Points, Values]:

@@ -1,4 +1,4 @@
-"""What a signal means to a driver. Codes are OpenDRIVE's own, German, American and Swedish."""
+"""Classifies a signal as a light, or a stop, yield or speed sign, by OpenDRIVE, German, US and Swedish codes."""
 
 import math
 from xml.etree.ElementTree import Element

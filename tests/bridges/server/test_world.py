@@ -45,7 +45,7 @@ def run(server, seconds):
 
 
 def row(server, actor):
-    return server.world.stage.actors[actor.slot]
+    return server.world.engine.actors[actor.slot]
 
 
 def background(server):
@@ -102,14 +102,14 @@ def test_a_reload_repeats_the_traffic(start):
     for _ in range(2):
         perform(server, "load_new_episode", ("", False, 0))
         run(server, 10.0)
-        ends.append(server.world.stage.simulation.trace_hash)
+        ends.append(server.world.engine.simulation.trace_hash)
     kinds = [each.type.partition(".")[0] for each in server.world.actors.values()]
     assert ends[0] == ends[1] and (kinds.count("vehicle"), kinds.count("walker")) == (18, 5)
 
 
 def test_lights_keep_the_engines_programme_until_a_client_sets_them(start):
     server = start()
-    lights, signals = server.world.stage.world.lights, server.world.stage.roads.signals
+    lights, signals = server.world.engine.world.lights, server.world.engine.roads.signals
     for _ in range(40):
         run(server, 2.35)
         into = (server.seconds + 1e-4 - signals["green_start"]) % signals["cycle"]

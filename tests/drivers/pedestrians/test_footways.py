@@ -15,7 +15,7 @@ def street(extra="", rule="RHT", sides=(1, -1)):
 
 
 @pytest.mark.parametrize("rule", ["RHT", "LHT"])
-def test_pavements_keep_the_road_on_their_left_and_crossings_know_their_lanes(rule):
+def test_sidewalks_keep_the_road_on_their_left_and_crossings_know_their_lanes(rule):
     road_map = street(rule=rule)
     nodes, crossings, cuts = footways_of(road_map)[:3]
     assert np.abs(nodes["y"]) == pytest.approx(4.5)
@@ -50,7 +50,7 @@ def test_a_crosswalk_is_found_however_it_is_written(shape):
     assert np.abs(crossings["x"][crossings["kind"] == MID_BLOCK] - 40).min() > 10
 
 
-def test_nobody_crosses_to_a_side_without_a_pavement():
+def test_nobody_crosses_to_a_side_without_a_sidewalk():
     footways = footways_of(street(sides=(1,)))
     assert len(footways.nodes) > 60
     assert len(footways.crossings) == 0
@@ -59,7 +59,7 @@ def test_nobody_crosses_to_a_side_without_a_pavement():
 @pytest.mark.parametrize(
     ("name", "marked", "arms", "lit"), [("town", 46, 0, 20), ("Town01", 0, 36, 36), ("Town10HD", 16, 10, 16)]
 )
-def test_pavements_go_round_every_block_and_stay_off_the_road(name, marked, arms, lit):
+def test_sidewalks_go_round_every_block_and_stay_off_the_road(name, marked, arms, lit):
     road_map = load_map(name if name == "town" else data_file(f"maps/carla/{name}.xodr"))
     nodes, crossings = footways_of(road_map)[:2]
     assert (nodes["next"] >= 0).all() and (nodes["previous"] >= 0).all()
@@ -72,6 +72,6 @@ def test_pavements_go_round_every_block_and_stay_off_the_road(name, marked, arms
     assert (there["light_count"] > 0).sum() == lit
 
 
-def test_corners_are_joined_where_junctions_have_no_pavement():
+def test_corners_are_joined_where_junctions_have_no_sidewalk():
     nodes = footways_of(load_map(data_file("maps/carla/Town05.xodr"))).nodes
     assert (nodes["next"] < 0).sum() < 10  # the file leaves over fifty ends

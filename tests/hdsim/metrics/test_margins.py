@@ -6,10 +6,15 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdsim.metrics.margins import Margins, margins
+from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.rss import safe_following_gap, safe_lateral_gap, safe_oncoming_gap
+from hdsim.metrics.tracks import poses_of
 
 DT = 0.1
+
+
+def margins(own, other, dt):
+    return pose_margins(poses_of(own, dt), poses_of(other, dt), dt)
 
 
 def track(x, y, heading, speed, t, z=0.0):
