@@ -54,4 +54,4 @@ lint: .venv/installed-dev
 	|| { uv venv -q --python 3.8 .venv/py38 2>/dev/null && found=py38/bin/python3.8; }; \
 	if [ -n "$$found" ]; then ln -sf "$$found" $@; else echo "No python3.8, micromamba or uv: the shim's test under 3.8 will be skipped."; fi
 
-include docs/figures.mk
+include validation/figures.mk

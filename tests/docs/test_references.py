@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pytest
 
 from support.command_lines import all_flags, flags_of, resolve
-from support.pages import PAGES, ROOT, anchors, blocks, code_spans, links, page_name
+from support.pages import MANUAL, PAGES, ROOT, STUDY_PAGES, anchors, blocks, code_spans, links, page_name
 
 PACKAGES = {folder.name: folder for folder in (ROOT / "hdsim", *ROOT.glob("*/hdsim_*")) if folder.is_dir()}
 SOURCE_SUFFIXES = (".py", ".scenic", ".yaml", ".yml", ".toml", ".html", ".js", ".cpp", ".txt", ".mk")
@@ -104,11 +104,20 @@ def test_the_links_of_a_page_lead_somewhere(page):
     assert [link for link in links(page) if "://" not in link and not leads_somewhere(page, link)] == []
 
 
-def test_the_readme_lists_every_page():
-    assert {page_name(page) for page in PAGES[1:]} <= {link.partition("#")[0] for link in links(PAGES[0])}
+def pages_linked_from(page):
+    return {(page.parent / link.partition("#")[0]).resolve() for link in links(page)}
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    assert set(MANUAL[1:]) <= pages_linked_from(MANUAL[0])
+
+
+def test_the_manual_links_to_every_page_beside_the_code():
+    assert set(STUDY_PAGES) <= set().union(*map(pages_linked_from, MANUAL))
 
 
 def test_the_pages_that_the_code_names_exist():
     sources = (path for path in project_files() if path.suffix in SOURCE_SUFFIXES)
-    named = {name for path in sources for name in re.findall(r"docs/[\w-]+\.md", path.read_text("utf-8", "ignore"))}
+    page_path = re.compile(r"docs/[\w-]+\.md|(?:validation|agents_lab)/[\w/]*README\.md")
+    named = {name for path in sources for name in page_path.findall(path.read_text("utf-8", "ignore"))}
     assert named and named <= {page_name(page) for page in PAGES}

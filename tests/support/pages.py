@@ -1,4 +1,4 @@
-"""The pages of the manual, as their blocks, code spans, links and headings. docs/developing.md explains the marks."""
+"""The Markdown pages, as their blocks, code spans, links and headings. docs/architecture.md explains the marks."""
 
 import re
 import shlex
@@ -10,7 +10,9 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+STUDY_PAGES = [ROOT / "validation/README.md", *sorted((ROOT / "agents_lab").rglob("README.md"))]  # beside their code
+PAGES = [*MANUAL, *STUDY_PAGES, ROOT / "CHANGELOG.md"]
 
 
 class Block(NamedTuple):

@@ -1,4 +1,4 @@
-# One target for each figure of docs/figures.md. The Makefile includes this, and `make figures` lists them.
+# One target for each measurement in validation/README.md and in the pages under agents_lab/. `make figures` lists them.
 
 DATA := $(or $(DATA),$(HDSIM_DATA),../shared/data)
 OUT ?= results/figures
@@ -22,13 +22,13 @@ define NEXT
 
 endef
 
-FIGURES := $(shell sed -n 's/^\(figure-[a-z0-9-]*\):.*/\1/p' docs/figures.mk)
+FIGURES := $(shell sed -n 's/^\(figure-[a-z0-9-]*\):.*/\1/p' validation/figures.mk)
 .PHONY: figures $(FIGURES)
 $(FIGURES): export HDSIM_DATA = $(DATA)
 $(FIGURES): $(if $(filter file,$(origin HDSIM)),.venv/installed-bench)
 
 figures:
-	@awk -F ':.*## ' '/^figure-/ { printf "%-26s%s\n", $$1, $$2 }' docs/figures.mk
+	@awk -F ':.*## ' '/^figure-/ { printf "%-26s%s\n", $$1, $$2 }' validation/figures.mk
 
 figure-speed: ## Speed beside other simulators
 	$(HDSIM) bench peers --map $(TOWN05) --seed 20 $(HERE)
