@@ -1,4 +1,4 @@
-# docs/docker.md explains these. Each job writes to results/ in the mounted folder.
+# docs/installing.md explains these. Each job writes to results/ in the mounted folder.
 #
 #   docker compose up                       stress the built-in stack on the embedded engine
 #   docker compose run --rm hdsim-carla     the same in CARLA, which needs an NVIDIA GPU

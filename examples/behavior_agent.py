@@ -1,4 +1,4 @@
-"""CARLA's BehaviorAgent as a Leaderboard agent, for 1.0 and 2.x alike. See docs/leaderboard-agents.md.
+"""CARLA's BehaviorAgent as a Leaderboard agent, for 1.0 and 2.x alike. See docs/carla.md.
 
 `--stack-arg config=cautious` or `aggressive` chooses another of its behaviours.
 """

@@ -11,7 +11,8 @@ from hdsim_cli.output import GATE_FAILED, json_text
 
 def study(
     name: Annotated[
-        str, typer.Argument(help="Such as traits, clean or search. docs/studies.md describes each.", metavar="NAME")
+        str,
+        typer.Argument(help="Such as traits, clean or search. validation/README.md describes each.", metavar="NAME"),
     ],
     quick: Quick = False,
     seed: Seed = 0,

@@ -138,6 +138,6 @@ def test_a_script_that_runs_the_stack_that_it_holds_does_not_start_itself_for_ev
 
 
 def test_the_script_in_the_manual_runs_without_a_main_guard():
-    Path("script.py").write_text(python_example("campaigns.md"))
+    Path("script.py").write_text(python_example("python.md"))
     printed = subprocess.check_output([sys.executable, "script.py"], text=True)
     assert printed.count("Driving score") == 1

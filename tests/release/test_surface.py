@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import surface
+from support.pages import PAGES
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "python.md"
@@ -58,7 +59,7 @@ def test_the_manual_lists_every_public_name(current):
 
 def test_a_page_that_shows_an_internal_name_says_so():
     inner = re.compile(r"(?:from |import |`)(hdsim(?:_[a-z_]+)?\.[a-z_]+)(?:\.\w| import)")
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")):
+    for page in (*PAGES, *ROOT.glob("examples/*.py")):
         text = page.read_text("utf-8")
         shown = set(inner.findall(text)) - {surface.LEARNING, surface.SCENIC_MODEL.rpartition(".")[0]}
         assert not shown or re.search(r"\binternal\b", text, re.IGNORECASE), f"{page.name} shows {sorted(shown)}"

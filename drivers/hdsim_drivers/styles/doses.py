@@ -1,6 +1,6 @@
 """Impairments in real units: blood alcohol, hours at the wheel by night, and the kind of distracting task.
 
-docs/realism.md gives the source of each published figure. `hdsim study impairments` measures the effects.
+validation/README.md gives the source of each published figure. `hdsim study impairments` measures the effects.
 """
 
 import math
