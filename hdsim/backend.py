@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 from hdsim.engine.bodies import Body
 from hdsim.engine.state import World
-from hdsim.jit import Table
+from hdsim.jit import Record, Table
 
 
 class Pose(NamedTuple):
@@ -16,13 +16,19 @@ class Pose(NamedTuple):
 
 
 class Backend(Protocol):
-    """Any number of actors can be controlled from outside: nothing here knows about drivers or stacks."""
+    """All that `Simulation` asks of a world. `hdsim_sim.backends` says how to add one."""
 
     can_snapshot: bool
-    owns_clock: bool  # false if somebody else decides when the world advances
     in_the_loop: bool  # the compiled loop steps it, many ticks at a time, and `advance` is not called
     world: World  # states of actors and lights after the last `advance`, for reading
     memory: tuple[Table, ...]  # what a snapshot must hold besides
+    readings: list[Table] | None  # what another simulator reported after each step, if that is being kept
+
+    def slot_of(self, actor: int) -> int | None:
+        """The actor's row in `world.actors`, or None if it has gone."""
+
+    def actor(self, actor: int) -> Record:
+        """The row itself, of an actor that is present."""
 
     def fit(self, actor: int, body: Body) -> Body:
         """The nearest body that this world has."""
@@ -39,6 +45,9 @@ class Backend(Protocol):
 
     def set_light(self, signal: int, state: int, seconds: float) -> None:
         """Hold a light in a state, after which it goes back to its programme."""
+
+    def shift_lights(self, seconds: float) -> None:
+        """Move the programme of all lights on."""
 
     def release(self, actor: int) -> None:
         """In a world that is played from a record, let this actor's controls move it from now on."""

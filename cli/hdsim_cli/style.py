@@ -31,7 +31,8 @@ def style(
     from hdsim_drivers.llm.ledger import Ledger
     from hdsim_drivers.styles.from_text.author import Brief
     from hdsim_drivers.styles.style import is_style_file
-    from hdsim_sim.console import progress_bar, say, warm_up_aloud
+    from hdsim_sim.console import progress_bar, say
+    from hdsim_sim.warm_up import warm_up_aloud
     from hdsim_sim.written_styles.descriptions import read_descriptions
     from hdsim_sim.written_styles.pipeline import checked_brief, open_author, write_styles
     from hdsim_sim.written_styles.summary import sheet

@@ -1,4 +1,4 @@
-"""The embedded engine, behind the backend contract."""
+"""The embedded backend: hdsim's own engine, behind the backend contract."""
 
 import math
 
@@ -21,9 +21,9 @@ _BLANK = table(1, ACTOR)
 
 class EmbeddedBackend(Backend):
     can_snapshot = True
-    owns_clock = True
     in_the_loop = True
     memory: tuple[Table, ...] = ()
+    readings: list[Table] | None = None
 
     def __init__(self, roads: Roads, capacity: int, dt: float, seed: int, weather: Weather, wreck_seconds: float):
         self.roads = roads

@@ -1,4 +1,4 @@
-"""A world that another simulator moves. Its states are copied into the engine's arrays, where drivers sense them."""
+"""The base of backends for other simulators, whose states are copied into the engine's arrays for drivers to sense."""
 
 import math
 from abc import ABC, abstractmethod
@@ -35,12 +35,15 @@ READING = record(
     ("indicator", "i1"),
 )
 
-# An actor before the step, since a blow has changed its velocity by the time that it is read.
+# An actor before the step, since a collision has changed its velocity by the time that it is read.
 _BEFORE = record(*((name, "f8") for name in ("x", "y", "cos", "sin", "vx", "vy", "length", "width")), ("hit", "i4"))
 
 
 class ExternalBackend(EmbeddedBackend, ABC):
-    """`advance` hands readings to `sync`. An actor without one has vanished, unless it was released."""
+    """`advance` sends each actor's `command` to the other simulator, steps it, and hands its readings to `sync`.
+
+    An actor without a reading has vanished, unless it was released to the engine.
+    """
 
     in_the_loop = False
 
@@ -56,7 +59,9 @@ class ExternalBackend(EmbeddedBackend, ABC):
 
     def sync(self, readings: Table, ticks: int = 1) -> None:
         """`readings` are in the order of their ids."""
-        _take_in(self.roads, self.world, readings, self._released, self._before, ticks)
+        _sync(self.roads, self.world, readings, self._released, self._before, ticks)
+        if self.readings is not None:
+            self.readings.append(readings)
 
     def show_lights(self, states: Ints) -> None:
         """A light is expected to hold for as long as the map's own programme would have it."""
@@ -113,7 +118,7 @@ def _meet(world: World, a: Record, b: Record, was_a: Record, was_b: Record, elap
 
 
 @entry
-def _take_in(roads: Roads, world: World, readings: Table, released: Ints, before: Table, ticks: int) -> None:
+def _sync(roads: Roads, world: World, readings: Table, released: Ints, before: Table, ticks: int) -> None:
     roads, world = by_reference(roads), by_reference(world)
     clock = world.clock[0]
     clock.tick += ticks

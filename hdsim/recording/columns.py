@@ -6,7 +6,7 @@ episodes do, in every process.
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from hdsim.jit import Table
 
-Condition = tuple[str, Callable[[Table], Table]]  # a column's name, and which of its values are wanted
+RowFilter = tuple[str, Callable[[Table], Table]]  # a column's name, and which of its values are wanted
 
 BATCH_ROWS = 8192
 
@@ -46,15 +46,19 @@ def to_numpy(column: pa.ChunkedArray) -> Table:
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
 
 
+def select(rows: pa.Table, columns: Sequence[str] | None = None, where: RowFilter | None = None) -> pa.Table:
+    wanted = rows.select(list(columns or rows.column_names))
+    return wanted if where is None else wanted.filter(_to_arrow(where[1](to_numpy(rows[where[0]]))))
+
+
 def read_parquet(
-    path: Path,
+    source: Path | IO[bytes],
     columns: Sequence[str] | None = None,
-    where: Condition | None = None,
+    where: RowFilter | None = None,
     check: Callable[[pa.Schema], None] = lambda schema: None,
-    **options: Any,
 ) -> pa.Table:
     """With `where`, only one batch of rows is in memory at a time, besides those that are wanted."""
-    with pq.ParquetFile(path, page_checksum_verification=True, **options) as file:
+    with pq.ParquetFile(source, page_checksum_verification=True) as file:
         check(file.schema_arrow)
         names = list(columns or file.schema_arrow.names)
         if where is None:
@@ -63,9 +67,8 @@ def read_parquet(
         for group in range(file.num_row_groups):
             if wanted(to_numpy(file.read_row_group(group, [key], use_threads=False)[key])).any():
                 for batch in file.iter_batches(BATCH_ROWS, [group], list({*names, key}), use_threads=False):
-                    part = pa.Table.from_batches([batch])
-                    if (mask := wanted(to_numpy(part[key]))).any():
-                        parts.append(part.select(names).filter(_to_arrow(mask)))
+                    if len(part := select(pa.Table.from_batches([batch]), names, where)):
+                        parts.append(part)
         return pa.concat_tables(parts).select(names)
 
 

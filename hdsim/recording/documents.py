@@ -1,13 +1,15 @@
-"""What readers may rely on in an episode's JSON files. Other keys are passed over.
+"""The types of an episode's JSON files. What is written and what is read are both checked against them.
 
-A key that a later release adds needs a default here, since earlier episodes lack it.
+Other keys are kept, unchecked. A key that a later release adds must be `NotRequired`, since earlier episodes lack it.
 """
 
-from typing import Annotated, Any, Literal
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, cast
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, ValidationInfo
+from typing_extensions import NotRequired, TypedDict
 
-from hdsim.engine.kinds import KIND_NAMES
+from hdsim.engine.kinds import EGO_ID, KIND_NAMES
 
 LARGEST = 1e13  # of any quantity; a map's coordinates stay below a tenth of it
 
@@ -27,24 +29,19 @@ def _in_the_episode(t: float, info: ValidationInfo) -> float:
 
 Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Amount = Annotated[float, Field(ge=0.0, le=LARGEST)]
+Percent = Annotated[float, Field(ge=0.0, le=100.001)]
 Time = Annotated[Amount, AfterValidator(_in_the_episode)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Id = Annotated[int, Field(ge=0, lt=2**31)]
 Word = Annotated[str, Field(pattern=r"^\w{1,60}$")]  # it may become part of a file's name
 
-_ABSENT: Any = None  # as a default: the key is left out where it does not apply, and is never null
 
-
-class _Shape(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
-
-
-class _Sensors(_Shape):
+class _Sensors(TypedDict):
     ground_truth: bool
 
 
-class _Settings(_Shape):
-    """Those that are looked at without simulating."""
+class StoredSettings(TypedDict):
+    """The settings that are looked at without simulating. `EpisodeSettings` has them all."""
 
     backend: str
     map: str
@@ -58,24 +55,24 @@ class _Settings(_Shape):
     sensors: _Sensors
     rules: Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"]
     after_collision: str
-    dt: float = Field(ge=0.001, le=1.0)
+    dt: Annotated[float, Field(ge=0.001, le=1.0)]
     record: bool
 
 
-class _Map(_Shape):
+class _Map(TypedDict):
     name: str
     digest: str
-    file: Annotated[str, Field(pattern=r"^[^\x00]*\.xodr\.gz$")] | None
+    file: Annotated[str, Field(pattern=r"^[^\x00]*\.xodr\.gz$")] | None  # relative to the episode's folder
     notes: list[str]
 
 
-class _Route(_Shape):
+class RouteSummary(TypedDict):
     id: str
     length: Amount
 
 
-class _Measures(_Shape):
-    route_completion: float = Field(ge=0.0, le=100.001)
+class Measures(TypedDict):
+    route_completion: Percent
     outside_lanes_percent: Amount
     distance_m: Amount
     speeding_s: Amount
@@ -83,23 +80,23 @@ class _Measures(_Shape):
     infractions: dict[Infraction, Annotated[int, Field(ge=0, le=100_000)]]
 
 
-class _Violation(_Shape):
+class Violation(TypedDict):
     kind: Word
     t: Amount
     x: Number
     y: Number
     place: str | None
     text: str
-    size: dict[Word, Amount] = {}
+    size: NotRequired[dict[Word, Amount]]
 
 
-class _Progress(_Shape):
+class Progress(TypedDict):
     distance_m: Amount
     reference_m: Amount
     ratio: Amount
 
 
-class _Comfort(_Shape):
+class Comfort(TypedDict):
     comfortable: bool
     exceeded: list[Word]
     acceleration: Amount
@@ -111,36 +108,31 @@ class _Comfort(_Shape):
     yaw_acceleration: Amount
 
 
-class _Reviewed(_Shape):
-    violations: list[_Violation] = []
-    progress: _Progress | None = None
-    comfort: _Comfort | None = None
+class Review(TypedDict):
+    violations: list[Violation]
+    progress: Progress | None
+    comfort: Comfort | None
     blocked_by: Literal["traffic", "stack"] | None
-
-
-class _Review(_Reviewed):
-    violations: list[_Violation]
-    progress: _Progress | None
-    comfort: _Comfort | None
     top_speed: Amount
     final_speed: Number
     peak_braking: Amount
-    scenario_completion: Annotated[float, Field(ge=0.0, le=100.001)] = _ABSENT
+    scenario_completion: NotRequired[Percent]
 
 
-class _Condition(_Shape):
+class ConditionResult(TypedDict):
     text: str
     passed: bool
 
 
-class _Scenario(_Shape):
+class ScenarioResult(TypedDict):
     name: str
-    values: dict[str, Any] = {}
-    conditions: list[_Condition] = []
-    encountered: bool | None = None
+    values: NotRequired[dict[str, Any]]
+    conditions: NotRequired[list[ConditionResult]]
+    encountered: NotRequired[bool | None]
+    happened: NotRequired[dict[str, Any]]  # the types of encounter that each named actor had with the stack
 
 
-class _ModelUse(_Shape):
+class _ModelUse(TypedDict):
     calls: Count
     prompt_tokens: Count
     completion_tokens: Count
@@ -149,39 +141,38 @@ class _ModelUse(_Shape):
     fallback: str | None
 
 
-class _Monitor(_Shape):
+class _Monitor(TypedDict):
     alarm_t: Amount | None
     impact_t: Amount | None
 
 
-class _Carla(_Shape):
+class _Carla(TypedDict):
     unmatched_lights: Count
     unseen_actors: Count
 
 
-class _Versions(_Shape):
+class _Versions(TypedDict):
     hdsim: Annotated[str, Field(pattern=r"^[\w.+!-]{1,60}$")]
 
 
-class Stub(_Shape):
+class Stub(TypedDict):
     """The episode.json of an episode whose worker process failed."""
 
+    format: int
+    settings: StoredSettings
+    seed: Count
     status: Literal["simulator_error"]
     error: str
-    seed: Count
-    settings: _Settings
 
 
-STUB_KEYS = {"format", *Stub.model_fields}
-
-
-class Summary(_Shape):
+class Summary(TypedDict):
     """episode.json"""
 
+    format: int
     status: Status
     error: str | None
     seed: Count
-    settings: _Settings
+    settings: StoredSettings
     versions: _Versions
     trace_hash: str
     ticks: Id
@@ -189,133 +180,123 @@ class Summary(_Shape):
     wall_s: Amount
     vehicle_steps: Count
     mean_speed: Amount
+    collisions: NotRequired[Count]
     map: _Map
-    route: _Route | None
+    route: RouteSummary | None
     programs: dict[str, Any]
-    llm: _ModelUse | None = None
-    style_notes: list[str] = []
-    measures: _Measures = _ABSENT
-    review: _Review = _ABSENT
-    scenario: _Scenario = _ABSENT
-    monitor: _Monitor = _ABSENT
-    carla: _Carla = _ABSENT
-
-    @model_validator(mode="after")
-    def _check(self) -> "Summary":
-        if abs(self.ticks * self.settings.dt - self.simulated_s) > 1e-6:
-            raise ValueError(f"{self.ticks} ticks of {self.settings.dt:g} s do not make {self.simulated_s:g} s")
-        if (self.route is None) != (self.measures is None):
-            raise ValueError("'route' and 'measures' go together")
-        return self
+    llm: NotRequired[_ModelUse | None]
+    style_notes: NotRequired[list[str]]
+    measures: NotRequired[Measures]
+    review: NotRequired[Review]
+    scenario: NotRequired[ScenarioResult]
+    monitor: NotRequired[_Monitor]
+    carla: NotRequired[_Carla]
+    stack_files: NotRequired[dict[str, str]]  # digests of the user's modules that the stack imported
 
 
-class StoredRoute(_Shape):
+class StoredRoute(TypedDict):
     """route.json"""
 
     format: int
     id: str
-    lanes: list[Id] = Field(min_length=1)
+    lanes: Annotated[list[Id], Field(min_length=1)]
     start_s: Number
     end_s: Number
-    points: list[Annotated[list[Number], Field(min_length=3, max_length=3)]] = Field(min_length=2)
+    points: Annotated[list[Annotated[list[Number], Field(min_length=3, max_length=3)]], Field(min_length=2)]
     point_lanes: list[Id]
     length: Amount
     scenario_count: Count
     source: str
 
-    @model_validator(mode="after")
-    def _check(self) -> "StoredRoute":
-        if len(self.points) != len(self.point_lanes):
-            raise ValueError(f"it has {len(self.points)} points and {len(self.point_lanes)} point_lanes")
-        return self
 
-
-class Timeline(_Shape):
+class StoredTimeline(TypedDict):
     """timeline.json. Each intervention is checked as it is made."""
 
+    format: int
     interventions: list[dict[str, Any]]
 
 
-class Event(_Shape):
+class _Event(TypedDict):
     """A line of events.jsonl."""
 
     t: Time
     kind: Word
-    actors: list[Id] = Field(min_length=1)
+    actors: Annotated[list[Id], Field(min_length=1)]
 
 
-class _Placed(Event):
+class _PlacedEvent(_Event):
     x: Number
     y: Number
     place: str | None
 
 
-class _Collision(_Placed):
-    actors: list[Id] = Field(min_length=2, max_length=2)
+class _Collision(_PlacedEvent):
     closing_speed: Number
-    styles: list[str] = Field(min_length=2, max_length=2)
-    type: Word = "other"
+    styles: Annotated[list[str], Field(min_length=2, max_length=2)]
+    type: NotRequired[Word]
 
 
-class _Lapse(Event):
+class _Lapse(_Event):
     duration: Number
 
 
-class _Alarm(Event):
+class _Alarm(_Event):
     hand_over: bool
 
 
-EVENTS: dict[str, type[Event]] = {
+_EVENTS: dict[str, type] = {
     "collision": _Collision,
-    "red_light": _Placed,
-    "stop_infraction": _Placed,
+    "red_light": _PlacedEvent,
+    "stop_infraction": _PlacedEvent,
     "lapse": _Lapse,
     "alarm": _Alarm,
 }
 
 
-class _Drive(_Shape):
+class _Track(TypedDict):
     t: list[Number]
     x: list[Number]
     y: list[Number]
     heading: list[Number]
 
-    @model_validator(mode="after")
-    def _check(self) -> "_Drive":
-        if len({len(each) for _, each in self if isinstance(each, list)}) > 1:
-            raise ValueError("its lists should have one length")
-        return self
+
+def _of_one_length(track: dict[str, Any]) -> dict[str, Any]:
+    if len({len(each) for each in track.values() if isinstance(each, list)}) > 1:
+        raise ValueError("its lists should have one length")
+    return track
 
 
-class _Ghost(_Drive):
+class _Ghost(_Track):
+    """The reference driver's run in the stack's place."""
+
     avoids: bool
     speed: list[Number]
-    other: _Drive | None = None
+    other: NotRequired[Annotated[_Track, AfterValidator(_of_one_length)] | None]
 
 
-class _Evidence(_Shape):
+class _Evidence(TypedDict):
     text: str
     rule: str | None
     hazard_t: Time | None
     last_takeover_t: Time | None
-    ghost: _Ghost | None
-    decided_by: Literal["rule", "approach", "escape", "mitigation"] | None = None
-    manoeuvre: str | None = None
-    least_gap: Amount | None = None
-    reference_speed: Amount | None = None
+    ghost: Annotated[_Ghost, AfterValidator(_of_one_length)] | None
+    decided_by: NotRequired[Literal["rule", "approach", "escape", "mitigation"] | None]
+    manoeuvre: NotRequired[str | None]
+    least_gap: NotRequired[Amount | None]
+    reference_speed: NotRequired[Amount | None]
 
 
-class _Edit(_Shape):
+class _Edit(TypedDict):
     actor: Id
 
 
-class _Cause(_Shape):
+class _Cause(TypedDict):
     text: str
     kind: str
     edits: list[_Edit]
 
 
-class _Meeting(_Shape):
+class _Encounter(TypedDict):
     t: Time
     x: Number
     y: Number
@@ -325,28 +306,23 @@ class _Meeting(_Shape):
     other_style: str
 
 
-class _Failure(_Meeting):
+class Failure(_Encounter):
+    """A collision of the stack, with its verdict."""
+
     closing_speed: Number
     type: Word
     verdict: Verdict
     evidence: _Evidence
     cause: _Cause | None
-    to_fix: bool = _ABSENT
-    speed: Amount | None = None
-    other_speed: Amount | None = None
-    relative_speed: Amount | None = None
-    delta_v: Amount | None = None
-    harm: Annotated[float, Field(ge=0.0, le=1.0)] | None = None
+    to_fix: NotRequired[bool]
+    speed: NotRequired[Amount | None]
+    other_speed: NotRequired[Amount | None]
+    relative_speed: NotRequired[Amount | None]
+    delta_v: NotRequired[Amount | None]
+    harm: NotRequired[Annotated[float, Field(ge=0.0, le=1.0)] | None]
 
 
-def complete_failure(failure: dict[str, Any]) -> None:
-    """Add the keys that a failure stored by 0.1 lacks. Its verdict stands, and says whether it is to fix."""
-    failure.setdefault("to_fix", failure["verdict"] != "unavoidable")
-    for part, shape in ((failure, _Failure), (failure["evidence"], _Evidence)):
-        part.update(dict.fromkeys(name for name in shape.model_fields if name not in part))
-
-
-class _Margins(_Shape):
+class _Margins(TypedDict):
     ttc: FiniteFloat | None
     pet: FiniteFloat | None
     clearance: FiniteFloat | None
@@ -354,15 +330,15 @@ class _Margins(_Shape):
     rss_margin: FiniteFloat | None
 
 
-class _NearMiss(_Meeting, _Margins):
+class NearMiss(_Encounter, _Margins):
     pass
 
 
-class _WorstMargins(_Margins):
+class WorstMargins(_Margins):
     hard_brakings: Count
 
 
-class _Approach(_Shape):
+class _Approach(TypedDict):
     actor: Id
     clearance: FiniteFloat | None
     ttc: FiniteFloat | None
@@ -371,11 +347,67 @@ class _Approach(_Shape):
     pet_angle: FiniteFloat | None
 
 
-class Findings(_Reviewed):
+class Findings(TypedDict):
     """findings.json"""
 
-    failures: list[_Failure]
-    near_misses: list[_NearMiss]
-    margins: _WorstMargins | None
+    format: int
+    failures: list[Failure]
+    near_misses: list[NearMiss]
+    margins: WorstMargins | None
+    violations: NotRequired[list[Violation]]
+    progress: NotRequired[Progress | None]
+    comfort: NotRequired[Comfort | None]
+    blocked_by: Literal["traffic", "stack"] | None
     styles: dict[str, Count]
-    approaches: list[_Approach] = []
+    approaches: NotRequired[list[_Approach]]
+
+
+Document = TypeVar("Document")
+
+
+@cache
+def _adapter(shape: type) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def checked(shape: type[Document], content: object, seconds: float | None = None) -> Document:
+    """`content` itself, if it has that shape. `seconds` is the episode's length. Raises `ValueError`."""
+    _adapter(cast(type, shape)).validate_python(content, strict=True, context=seconds)
+    return cast(Document, content)
+
+
+def checked_summary(content: object) -> Summary:
+    summary = checked(Summary, content)
+    ticks, dt, seconds = summary["ticks"], summary["settings"]["dt"], summary["simulated_s"]
+    if abs(ticks * dt - seconds) > 1e-6:
+        raise ValueError(f"{ticks} ticks of {dt:g} s do not make {seconds:g} s")
+    if (summary["route"] is None) == ("measures" in summary):
+        raise ValueError("'route' and 'measures' go together")
+    return summary
+
+
+def checked_route(content: object) -> StoredRoute:
+    route = checked(StoredRoute, content)
+    if len(route["points"]) != len(route["point_lanes"]):
+        raise ValueError(f"it has {len(route['points'])} points and {len(route['point_lanes'])} point_lanes")
+    return route
+
+
+def checked_event(content: Any, summary: Summary) -> dict[str, Any]:
+    kind = str(content.get("kind")) if isinstance(content, dict) else ""
+    event: dict[str, Any] = checked(_EVENTS.get(kind, _Event), content, summary.get("simulated_s"))
+    if kind == "collision" and len(event["actors"]) != 2:
+        raise ValueError("a collision has two actors")
+    if kind == "collision" and summary.get("route") and event["actors"][0] == EGO_ID and "type" not in event:
+        raise ValueError("it has no type, which a collision of the stack has")
+    return event
+
+
+def checked_findings(content: object, summary: Summary) -> Findings:
+    """Failures get the keys that those stored by 0.1 lack. Their verdict stands, and says whether they are to fix."""
+    findings = checked(Findings, content, summary.get("simulated_s"))
+    for failure in findings["failures"]:
+        failure.setdefault("to_fix", failure["verdict"] != "unavoidable")
+        for part, shape in ((failure, Failure), (failure["evidence"], _Evidence)):
+            cast(dict[str, Any], part).update({name: None for name in shape.__annotations__ if name not in part})
+    return findings

@@ -1,5 +1,8 @@
-"""The columns of an episode's Parquet files, and what each may hold. They are named here, apart from the engine's
-records, so that those can change while the files stay as they are. Other columns are passed over."""
+"""The columns of an episode's Parquet files, and what each may hold.
+
+They are named apart from the engine's records, so that those can change while the files stay as they are. Other columns
+are passed over.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from hdsim.engine.kinds import KIND_NAMES
+from hdsim.recording import files
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.documents import LARGEST
 from hdsim.roads.tables import LIGHT_NAMES
@@ -57,6 +61,13 @@ CURVES: Schema = {
     **dict.fromkeys(("chart", "unit", "curve", "tone"), Words()),
     "actor": Numbers(-1, 2**31 - 1, True),
     "value": float,  # NaN leaves a hole
+}
+BY_FILE = {
+    files.TRAJECTORIES_FILE: TRAJECTORIES,
+    files.LIGHTS_FILE: LIGHTS,
+    files.CONTROLS_FILE: CONTROLS,
+    files.READINGS_FILE: READINGS,
+    files.CURVES_FILE: CURVES,
 }
 
 

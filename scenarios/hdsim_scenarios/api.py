@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,23 @@ from hdsim.routes.select import RouteChoice, choose_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_scenarios.loaders import load_scenario
-from hdsim_sim.backends import with_venue_map
-from hdsim_sim.console import progress_bar, warm_up_aloud
-from hdsim_sim.episode import check_settings, run_episode
+from hdsim_sim.backends import with_backend_map
+from hdsim_sim.console import progress_bar
+from hdsim_sim.episode import check_settings, simulate
 from hdsim_sim.flags import checked_count, settings_from_flags
 from hdsim_sim.llm_session import ledger_for
 from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import OF_A_RUN, REPORT_FILE, clear_results, refuse_results, results_folder
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.traffic.initial_vehicles import check_room
 from hdsim_sim.user_stack import close_stack
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_viewer.page.facts import episode_notes
 
 DEFAULT_ROUTE_COUNT = 16
-NOBODY = {"vehicles": 0, "pedestrians": 0, "parked": 0, "traffic": "normal"}  # a staging finds its own room
+NOBODY = {"vehicles": 0, "pedestrians": 0, "parked": 0, "traffic": "normal"}  # a scenario finds its own room
 
 Routes = str | int | os.PathLike[str]
 
@@ -61,48 +63,46 @@ def run(
     """
     refuse_during_import()
     threads = usable_cores() if threads is None else checked_count("threads", threads)
-    staging, flags = None, with_venue_map(flags, routes, named_only=scenario is not None)
+    flags = with_backend_map(flags, routes, named_only=scenario is not None)
     if scenario is None:
-        settings, chosen = _choose_route(settings_from_flags(flags), routes, route)
+        spec = EpisodeSpec(*_choose_route(settings_from_flags(flags), routes, route))
     else:
         for flag, value in (("--routes", routes), ("--route", route), ("--deliberate", flags.get("deliberate"))):
             if value is not None:
                 raise InputError(f"{flag} '{value}' does not go with a scenario.")
-        source = load_scenario(scenario)
-        own = source.settings({flag: value for flag, value in flags.items() if value is not None})
+        loaded = load_scenario(scenario)
+        own = loaded.settings({flag: value for flag, value in flags.items() if value is not None})
         warm_up_aloud()
-        settings, chosen, staging = source.take(own)
+        spec = loaded.episode(own)
+    settings = spec.settings
     with results_folder(out, "run") as folder, ExitStack() as afterwards:
         afterwards.callback(close_stack)
         refuse_foreign(folder, OF_A_RUN)
         if not overwrite:
             refuse_results(folder)
-        check_settings(settings.model_copy(update=NOBODY) if staging else settings, chooser)
+        check_settings(settings.model_copy(update=NOBODY) if spec.is_scripted else settings, chooser)
         warm_up_aloud()
         ledger = ledger_for(settings)
-        style_set = None if staging else gather_styles(settings, ledger=ledger)
+        style_set = None if spec.is_scripted else gather_styles(settings, ledger=ledger)
         clear_results(folder)
         with progress_bar("{task.percentage:.0f}%") as bar:
             task = bar.add_task("Simulating", total=1.0)
-            summary = run_episode(
-                settings,
-                chosen,
-                folder,
+            record = simulate(
+                replace(spec, style_set=style_set, chooser=chooser),
                 progress=lambda done: bar.update(task, completed=done),
-                staging=staging,
-                chooser=chooser,
                 ledger=ledger,
-                style_set=style_set,
                 threads=threads,
+                spool_in=folder,
             )
             bar.update(task, completed=1.0)
-        report = folder / REPORT_FILE if settings.record else None
-        if report:
+        record.save(folder)
+        if settings.record:
             from hdsim_viewer.page.episode_page import write_episode_report  # not before the first step
 
-            write_episode_report(folder, report)
-    notes = episode_notes([summary], chosen, whole_routes=staging is None)
-    return RunResult(folder, report, summary["status"], summary["trace_hash"], notes, summary)
+            write_episode_report(record, folder)
+    summary, report = record.summary, folder / REPORT_FILE if settings.record else None
+    notes = episode_notes([summary], spec.route, whole_routes=not spec.is_scripted)
+    return RunResult(folder, report, summary["status"], summary["trace_hash"], notes, dict(summary))
 
 
 def routes_for(settings: EpisodeSettings, routes: Routes) -> list[tuple[str, Route]]:

@@ -11,7 +11,7 @@ from hdsim.backend import Pose
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
-from hdsim_scenarios.base import Scenario, Take
+from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.flags import map_of, refuse_flags, under_flags
 from hdsim_scenarios.format.concrete_schema import ConcreteFile
 from hdsim_scenarios.format.serialisation import Ids, deeds_of, light_from, route_from
@@ -22,7 +22,7 @@ from hdsim_sim.ego import ego_body
 from hdsim_sim.flags import flag_values
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, Intervention
 
 CASE_TRAFFIC = "case"
@@ -69,16 +69,19 @@ class ConcreteScenario(Scenario):
             raise document.error(("route",), f"{error}.") from None
         programs = {each.style: each.program for each in scenario.styles}
         timeline = _timeline(scenario, document, ids, settings)
-        self.recording = Recording(settings, route, scenario.route.start, Staging(timeline, programs), scenario.hazard)
+        self.recording = Recording(
+            EpisodeSpec(settings, route, timeline, programs), scenario.route.start, scenario.hazard
+        )
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
         refuse_flags(flags, DECIDED_BY_A_CASE, "saved cases: each has its own")
-        return under_flags(flag_values(self.recording.settings), flags)
+        return under_flags(flag_values(self.recording.spec.settings), flags)
 
-    def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
-        route, staging = timed_for_the_stack(self.recording, settings)
+    def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         about = {"name": self.name, "actors": {"hazard": self.scenario.hazard.actor}}
-        return Take(settings, route, replace(staging, hooks=lambda _: [_Met(self.scenario)], about=about))
+        return replace(
+            timed_for_the_stack(self.recording, settings), hooks=lambda _: [_Met(self.scenario)], scenario=about
+        )
 
 
 class _Met(Tracks):

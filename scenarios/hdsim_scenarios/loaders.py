@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from hdsim.errors import InputError, suggest
-from hdsim.recording.episode import SUMMARY_FILE
+from hdsim.recording.files import SUMMARY_FILE
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.catalogue import entries
 from hdsim_sim.results_folder import CAMPAIGN_FILE

@@ -21,7 +21,7 @@ from hdsim_drivers.styles.lapses import natural_lapse
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import is_style_file, read_style
-from hdsim_scenarios.base import Scenario, Take
+from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.encounters.initial_state import lights_for
 from hdsim_scenarios.encounters.lane_path import Course, course_of
 from hdsim_scenarios.encounters.sites import Site
@@ -36,12 +36,12 @@ from hdsim_scenarios.placement.background import background, check_background
 from hdsim_scenarios.placement.places import CRUISE, Unmet, fitting, route_through, site_at, spots_along, spots_on
 from hdsim_scenarios.placement.timing import Timing
 from hdsim_scenarios.triggers import Cues
-from hdsim_sim.backends import with_venue_map
+from hdsim_sim.backends import with_backend_map
 from hdsim_sim.ego import ego_body
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, Intervention
 
 RANGES, PLACES = 1, 2  # streams of the seed
@@ -58,8 +58,8 @@ class LogicalScenario(Scenario):
         for key in self._ranges.keys() & {("map",), ("signals",)}:
             raise document.error(key, "this is the same for every episode.")
         choices = max((len(each.one_of) for each in self._ranges.values()), default=0)
-        shares = (0.5, 0.0, 1.0, *((number + 0.5) / choices for number in range(choices)))
-        self.usual, *others = (self._drawn([share] * len(self.ranges))[0] for share in shares)
+        quantiles = (0.5, 0.0, 1.0, *((number + 0.5) / choices for number in range(choices)))
+        self.usual, *others = (self._drawn([share] * len(self.ranges))[0] for share in quantiles)
         self._programs: dict[str, Program] = {}
         for each in (self.usual, *others):
             for actor, part in each.actors.items():
@@ -80,8 +80,8 @@ class LogicalScenario(Scenario):
         except InputError as error:
             raise self._document.error(key, str(error)) from None
 
-    def _drawn(self, shares: Sequence[float]) -> tuple[LogicalFile, dict[str, Any]]:
-        values = {key: each.at(share) for (key, each), share in zip(self._ranges.items(), shares, strict=True)}
+    def _drawn(self, quantiles: Sequence[float]) -> tuple[LogicalFile, dict[str, Any]]:
+        values = {key: each.at(share) for (key, each), share in zip(self._ranges.items(), quantiles, strict=True)}
         scenario = checked(LogicalFile, filled(self._document.content, values), self._document)
         return scenario, {
             dotted(key): value if isinstance(value, str) else float(value) for key, value in values.items()
@@ -94,7 +94,7 @@ class LogicalScenario(Scenario):
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
         refuse_flags(flags, ("describe", "llm"), "a scenario file: `hdsim style --out` writes a style that it can name")
         if "map" not in self.usual.model_fields_set:
-            flags = with_venue_map(dict(flags))
+            flags = with_backend_map(flags)
         self._flags = {"map": flags.get("map") or map_of(self.usual, self._document, self._folder), **flags}
         settings = self._settings(self.usual)
         for style in parse_traffic(settings.traffic).names if "traffic" in flags else ():
@@ -103,10 +103,10 @@ class LogicalScenario(Scenario):
         self._somewhere(self.usual, settings, rehearse=False)
         return settings
 
-    def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
-        if shares is None:
-            shares = [_share(settings.seed, name) for name in self.ranges]
-        scenario, values = self._drawn(shares)
+    def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
+        if quantiles is None:
+            quantiles = [_share(settings.seed, name) for name in self.ranges]
+        scenario, values = self._drawn(quantiles)
         settings = self._settings(scenario).model_copy(update={"seed": settings.seed, "record": settings.record})
         site, route, first, roles = self._somewhere(scenario, settings, rehearse=True)
         entries = [done for done in first if isinstance(done, Enter)] + [role.entry for role in roles]
@@ -115,8 +115,9 @@ class LogicalScenario(Scenario):
         about = {"name": self.name, "values": values, "place": site.place, "actors": ids}
         used = {done.style for done in timeline if isinstance(done, Enter) and done.style}
         programs = {style: self._programs[style] for style in sorted(used & self._programs.keys())}
-        staging = Staging(timeline, programs, hooks=partial(_hooks, scenario, site.route, roles), about=about)
-        return Take(settings.model_copy(update={"vehicles": settings.vehicles + len(roles)}), route, staging)
+        settings = settings.model_copy(update={"vehicles": settings.vehicles + len(roles)})
+        hooks = partial(_hooks, scenario, site.route, roles)
+        return EpisodeSpec(settings, route, timeline, programs, hooks, scenario=about)
 
     def _offers(
         self, scenario: LogicalFile, settings: EpisodeSettings, road_map: RoadMap

@@ -18,10 +18,10 @@ from hdsim.routes.route import Route
 from hdsim_scenarios.encounter_detection import happenings
 from hdsim_scenarios.format.logical_schema import Common, Expect
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Judge
+from hdsim_sim.spec import ScenarioEvaluator
 
 
-class Tracks(Judge):
+class Tracks(ScenarioEvaluator):
     """Keeps the trajectories, and holds the stack to a file's conditions."""
 
     def __init__(self, scenario: Common) -> None:

@@ -1,53 +1,68 @@
-"""Where an episode takes place. This one is the embedded engine, which needs no setting up."""
+"""Backend sessions: setting a world up for one episode, and restoring it afterwards.
 
-from pathlib import Path
+To add a backend, subclass `hdsim.engine.external.ExternalBackend`, whose `advance` steps the other simulator. Then
+subclass `BackendSession` to return it, and name the session under `hdsim.backends` in pyproject.toml.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
+from hdsim.backend import Backend
 from hdsim.engine.embedded import EmbeddedBackend
+from hdsim.errors import InputError, suggest
 from hdsim.roads.road_map import RoadMap
 from hdsim_sim.hooks import Hook
-from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.plugins import BACKENDS, installed, load_plugin
+from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 
 
-class Venue:
-    """Once it is entered, `settings` and `road_map` are as they hold here."""
+class BackendSession:
+    """This one is the embedded engine's, which needs no setting up.
 
-    def __init__(self, settings: EpisodeSettings, road_map: RoadMap) -> None:
-        self.settings, self.road_map = settings, road_map
+    Entering may change `settings` and `road_map` to what holds in that world. A `scripted` episode was timed by the
+    map's own programme of lights.
+    """
 
-    def __enter__(self) -> "Venue":
+    def __init__(self, settings: EpisodeSettings, road_map: RoadMap, scripted: bool) -> None:
+        self.settings, self.road_map, self.scripted = settings, road_map, scripted
+
+    def __enter__(self) -> "BackendSession":
         return self
 
     def __exit__(self, *error: object) -> None:
         return None
 
-    def backend(self, *arguments: Any) -> EmbeddedBackend:
+    @staticmethod
+    def resolve_map(flags: Mapping[str, Any], routes: object) -> dict[str, Any]:
+        """Flags whose map is built in or a file, where it named one of this world's own or was left to it."""
+        return dict(flags)
+
+    def make_backend(self, *arguments: Any) -> Backend:
+        """The arguments are those of `EmbeddedBackend`."""
         return EmbeddedBackend(*arguments)
 
     def start(self) -> list[Hook]:
         """Called once the first state is in place. The hooks go before all others."""
         return []
 
-    def save(self, folder: Path) -> None:
-        """Add to a recording."""
-
     def summary(self) -> dict[str, Any]:
-        """For episode.json."""
+        """Keys to add to episode.json."""
         return {}
 
 
-def venue_for(settings: EpisodeSettings, road_map: RoadMap, staged: bool = False) -> Venue:
-    if settings.backend == "embedded":
-        return Venue(settings, road_map)
-    from hdsim_carla.backend.session import CarlaVenue
+def session_class(backend: str) -> type[BackendSession]:
+    if backend == EMBEDDED:
+        return BackendSession
+    if backend not in installed(BACKENDS):
+        raise InputError(f"--backend {backend!r} is not known. {suggest(backend, [EMBEDDED, *installed(BACKENDS)])}")
+    return load_plugin(BACKENDS, backend)
 
-    return CarlaVenue(settings, road_map, staged)
+
+def open_session(settings: EpisodeSettings, road_map: RoadMap, scripted: bool = False) -> BackendSession:
+    return session_class(settings.backend)(settings, road_map, scripted)
 
 
-def with_venue_map(flags: dict[str, Any], routes: object = None, named_only: bool = False) -> dict[str, Any]:
-    """On CARLA, `--map` may name a town of the server's. Left out, it is the server's own, unless `named_only`."""
-    if str(flags.get("backend")).lower() != "carla" or (named_only and flags.get("map") is None):
-        return flags
-    from hdsim_carla.backend.maps import with_server_map
-
-    return with_server_map(flags, routes)
+def with_backend_map(flags: Mapping[str, Any], routes: object = None, named_only: bool = False) -> dict[str, Any]:
+    """`--map` may name a map of the backend's own. Left out, it is the backend's present one, unless `named_only`."""
+    session = session_class(str(flags.get("backend") or EMBEDDED).lower())
+    return dict(flags) if named_only and flags.get("map") is None else session.resolve_map(flags, routes)

@@ -1,4 +1,4 @@
-"""Progress and notices, all on stderr."""
+"""Progress bars and notices, on stderr."""
 
 import os
 import sys
@@ -6,38 +6,16 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TextIO
 
-from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
-
-from hdsim.io.files import cache_folder
-from hdsim_sim.episode import warm_up
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
-    said = False
-
-    def on_start(self, _: object) -> None:
-        if not self.said:
-            self.said = True
-            say(f"Compiling the engine into {cache_folder()}. This takes under a minute, the first time only.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-def warm_up_aloud() -> None:
-    """Load the kernels, and explain the wait if they have to be compiled."""
-    with event.install_listener("numba:compile", _Notice()):
-        warm_up()
-
-
 def _terminal() -> AbstractContextManager[TextIO | None]:
-    """A way to it that is not redirected while a stack is being called."""
+    """A way to the terminal that is not redirected while a stack is being called."""
     encoding = sys.stderr.encoding
     if sys.stderr is not sys.__stderr__ or not os.isatty(2):
         return nullcontext()

@@ -15,6 +15,7 @@ from hdsim.secrets.detection import is_secret
 from hdsim.secrets.store import concealed
 from hdsim.stack.loading import AGENT_STEP, agent_file, is_importable
 from hdsim_drivers.llm.specs import refuse_secrets
+from hdsim_sim.backends import session_class
 from hdsim_sim.settings import EgoSettings, EpisodeSettings, SensorSettings
 
 _UNPREFIXED = ("occlusion", "ground_truth")
@@ -45,6 +46,7 @@ def settings_from_flags(flags: Mapping[str, Any]) -> EpisodeSettings:
         settings = EpisodeSettings(**values)
     except ValidationError as error:
         raise InputError(" ".join(map(_describe, error.errors()))) from None
+    session_class(settings.backend)
     refuse_secrets(settings.llm)
     if agent_file(settings.stack) and "dt" not in values:
         settings = settings.model_copy(update={"dt": AGENT_STEP})

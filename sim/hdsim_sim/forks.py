@@ -1,4 +1,4 @@
-"""Going back to a moment of a saved episode, and letting it go on differently."""
+"""Forks, for counterfactual replay: going back to a tick of a recorded episode, and letting it go on differently."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -8,10 +8,10 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import COLLISION, EMPTY, RED_LIGHT, STOP_INFRACTION
 from hdsim.jit import Record, Table
-from hdsim.recording.episode import TIMELINE_FILE, Episode
+from hdsim.recording.files import TIMELINE_FILE
 from hdsim.recording.trace import TRACE
 from hdsim_sim.hooks import NEVER, Hook, play
-from hdsim_sim.replay import recorded_timeline
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.timeline import Enter, Intervention
 
@@ -19,7 +19,7 @@ from hdsim_sim.timeline import Enter, Intervention
 class RestOfRecord(Hook):
     """In a fork, somebody may fail to leave as recorded. Whoever then finds the world full stays out."""
 
-    def __init__(self, timeline: Sequence[Intervention], tick: int, episode: Episode | None = None) -> None:
+    def __init__(self, timeline: Sequence[Intervention], tick: int, episode: EpisodeRecord | None = None) -> None:
         """An intervention that cannot be applied is blamed on the timeline of `episode`."""
         self._episode = episode
         self._pending = [done for done in reversed(timeline) if done.tick >= tick]
@@ -59,8 +59,8 @@ class TraceCollector(Hook):
 class Forks:
     """`start` makes an empty simulation. One with a user's stack cannot be snapshotted, and is run from the start."""
 
-    def __init__(self, episode: Episode, start: Callable[[], Simulation], snapshots: bool = True) -> None:
-        self._timeline = sorted(recorded_timeline(episode), key=lambda done: done.tick)
+    def __init__(self, episode: EpisodeRecord, start: Callable[[], Simulation], snapshots: bool = True) -> None:
+        self._timeline = sorted(episode.timeline, key=lambda done: done.tick)
         self._episode, self._start, self._snapshots = episode, start, snapshots
         self._kept: dict[int, Snapshot] = {}
         if snapshots:

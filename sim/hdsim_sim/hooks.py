@@ -1,8 +1,9 @@
-"""Running a simulation under hooks, which is how anything outside the engine takes part in an episode."""
+"""Hooks: how Python code takes part in an episode, between calls of the compiled loop."""
 
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Hook:
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         """Be told what happened in the ticks just run. Returns True to end the episode."""
         return False
+
+    def summary(self, events: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Keys to add to episode.json, once the episode is over."""
+        return {}
 
 
 def play(simulation: Simulation, hooks: Sequence[Hook], until: int) -> bool:
@@ -56,7 +61,7 @@ class Script(Hook):
 class Lapses(Hook):
     """Gives every driver the lapses that a sampler draws for it. It goes after the hooks that add drivers.
 
-    Nature's are begun and drawn by the compiled loop, which then need not return for each.
+    Lapses from the nominal distribution are sampled in the compiled loop, which then need not return for each.
     """
 
     def __init__(self, sampler: LapseSampler = natural_lapse) -> None:
@@ -103,7 +108,7 @@ class Lapses(Hook):
         return NEVER
 
     def chance_now(self, simulation: Simulation, actor: int) -> float:
-        """That nature begins a lapse of this driver in the present tick. Ask before the hooks have acted in it."""
+        """The nominal probability that this driver's lapse begins in the present tick. Ask before hooks act in it."""
         slot, dt, actors = simulation.backend.slot_of(actor), simulation.settings.dt, simulation.world.actors
         if slot is None or slot >= len(self._lapses.due) or (clock := self._lapses.clocks[slot])["actor"] != actor:
             return 0.0
@@ -115,7 +120,7 @@ class Lapses(Hook):
         return -math.expm1(-simulation.programs[simulation.styles[actor]].lapse_rate * exposed)
 
     def impose(self, simulation: Simulation, actor: int, duration: float) -> None:
-        """Begin one now, as if it had been drawn. Those after it are drawn afresh."""
+        """Begin a lapse now, as if it had been drawn. Later lapses are drawn afresh."""
         slot = simulation.backend.slot_of(actor)
         if slot is not None and simulation.apply(Lapse(simulation.tick, actor, duration)):
             count = FRESH_STREAM * (1 + simulation.tick)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hdsim.io.files import write_text
-from hdsim.recording.episode import FORMAT, REPLIES_FILE
+from hdsim.recording.files import FORMAT
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import Model
@@ -48,7 +47,7 @@ class LlmSession:
         )
         return {"model": self.model.spec, **self.model.usage._asdict(), "rejected": rejected, "fallback": self._failure}
 
-    def save_replies(self, folder: Path) -> None:
-        if self.model and self.model.record:
-            lines = (json.dumps({"format": FORMAT, **exchange}) + "\n" for exchange in self.model.record)
-            write_text(folder / REPLIES_FILE, "".join(lines))
+    def replies(self) -> str:
+        """The text of replies.jsonl."""
+        exchanges = self.model.record if self.model else ()
+        return "".join(json.dumps({"format": FORMAT, **exchange}) + "\n" for exchange in exchanges)

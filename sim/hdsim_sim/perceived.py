@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdsim.jit import Floats, Table
-from hdsim.recording.episode import Episode
 from hdsim.roads.tables import Roads
 from hdsim_drivers.pool import DRIVER
 from hdsim_sim.hooks import play
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import RecordedScript, blank_simulation
 
 BOX = ("x", "y", "heading", "length", "width", "speed")
@@ -33,7 +33,7 @@ class Perceived:
     lane_offset: Floats  # m by which the lane seemed to lie to the left
 
 
-def replay_perception(episode: Episode, wanted: Sequence[tuple[int, Sequence[int]]]) -> list[Perceived | None]:
+def replay_perception(episode: EpisodeRecord, wanted: Sequence[tuple[int, Sequence[int]]]) -> list[Perceived | None]:
     """For each (actor, rising ticks), from one replay. None for an actor without a driver, such as the stack's."""
     simulation, script = blank_simulation(episode), RecordedScript(episode)
     pool, dt = simulation.pool, simulation.settings.dt

@@ -1,45 +1,36 @@
-"""`--peers`, `--uncertainty`, `--monitor` and `--director`: of the agents lab, a layer above, so found by name."""
+"""Plug-ins: how the layers above the simulator attach to it, through the entry points in pyproject.toml."""
 
-import os
 from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError
 from hdsim.jit import Floats
+from hdsim_drivers.llm.model import Model
 from hdsim_sim.hooks import Hook
-from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.settings import EpisodeSettings
 
-PROVIDER = "hdsim_agents_lab.in_traffic.setup"
-MONITOR_PROVIDER, MONITOR_FILE = "hdsim_agents_lab.monitor.live", "monitor.npz"
-DIRECTOR_PROVIDER = "hdsim_agents_lab.director.search"
+BACKENDS = "hdsim.backends"  # by the value of `--backend`: a `BackendSession` class
+STACKS = "hdsim.stacks"  # by the prefix of `--stack`: a class that is a `StackRunner`, made from the settings
+HOOKS = "hdsim.hooks"  # by the setting that asks for them: a function with the arguments of `plugin_hooks`
+SEARCHES = "hdsim.searches"  # by the value of `--search`: a function that opens a trained search
+
+HOOK_SETTINGS = ("peers", "uncertainty", "monitor")
 
 
-def lab_hooks(settings: EpisodeSettings, llm_session: LlmSession, features: Sequence[Floats | None] = ()) -> list[Hook]:
-    """They go after the hooks that add drivers. Raises `InputError` for settings that cannot work."""
-    hooks = []
-    if settings.peers is not None or settings.uncertainty is not None:
-        hooks += import_module(PROVIDER).hooks(settings, llm_session.model)
-    if settings.monitor is not None:
-        hooks += import_module(MONITOR_PROVIDER).hooks(settings, features)
-    return hooks
+@cache
+def installed(group: str) -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=group)}
 
 
-def open_director(folder: str | os.PathLike[str] | None) -> Any:
-    return import_module(DIRECTOR_PROVIDER).open_director(folder)
+def load_plugin(group: str, name: str) -> Any:
+    if name not in installed(group):
+        raise InputError(f"The plug-in '{name}' of {group} is not registered. Install hdsim again.")
+    return installed(group)[name].load()
 
 
-def monitor_file(given: str) -> Path:
-    """People name either the folder or the file in it."""
-    path = Path(given).expanduser()
-    return path if path.is_file() else path / MONITOR_FILE
-
-
-def monitor_summary(settings: EpisodeSettings, events: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """For episode.json: when the alarm and the stack's first collision came, if they did."""
-    if settings.monitor is None:
-        return {}
-    firsts = {event["kind"]: event["t"] for event in reversed(events) if event["actors"][:1] == [EGO_ID]}
-    return {"monitor": {"alarm_t": firsts.get("alarm"), "impact_t": firsts.get("collision")}}
+def plugin_hooks(settings: EpisodeSettings, model: Model | None, features: Sequence[Floats | None]) -> list[Hook]:
+    """`features` is the list to which the stack's are added, tick by tick. Raises `InputError` for bad settings."""
+    makers = (load_plugin(HOOKS, name) for name in HOOK_SETTINGS if getattr(settings, name) is not None)
+    return [hook for make in dict.fromkeys(makers) for hook in make(settings, model, features)]

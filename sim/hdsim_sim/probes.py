@@ -1,13 +1,10 @@
-"""Hooks that measure something as an episode runs. What they note is saved, and drawn under its replays."""
+"""Probes: hooks that measure something as an episode runs. What they note is saved, and drawn under its replays."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from hdsim.recording.episode import CURVES_FILE
-from hdsim.recording.writer import write_table
 from hdsim_sim.hooks import Hook
 
 EVERYBODY = -1  # as a point's actor: every replay shows it
@@ -18,7 +15,7 @@ class Point(NamedTuple):
     chart: str
     unit: str
     curve: str
-    tone: str  # as in `report.charts.Curve`
+    tone: str  # as in the viewer's `Curve`
     actor: int  # whom it is about: only replays that follow this actor show it
     value: float
 
@@ -28,6 +25,6 @@ class Probe(Hook):
         self.points: list[Point] = []
 
 
-def save_curves(folder: Path, hooks: Sequence[Hook]) -> None:
-    if points := [point for hook in hooks if isinstance(hook, Probe) for point in hook.points]:
-        write_table(folder / CURVES_FILE, pa.table(dict(zip(Point._fields, zip(*points, strict=True), strict=True))))
+def curves_table(hooks: Sequence[Hook]) -> pa.Table | None:
+    points = [point for hook in hooks if isinstance(hook, Probe) for point in hook.points]
+    return pa.table(dict(zip(Point._fields, zip(*points, strict=True), strict=True))) if points else None

@@ -1,26 +1,28 @@
-"""Another simulator's world, played back from what was read of it. Drivers perceive and decide in it as they did."""
+"""A backend that plays another simulator's recorded states back, so that such an episode can be replayed and judged."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hdsim.engine.external import READING, ExternalBackend
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Table, table
 from hdsim.recording.columns import arrow_table, to_numpy
-from hdsim.recording.episode import READINGS_FILE, Episode
+from hdsim.recording.files import READINGS_FILE
 from hdsim.recording.schemas import READINGS
-from hdsim.recording.writer import write_table
+from hdsim_sim.record import EpisodeRecord
 
 COLUMNS = tuple(name for name in READINGS if name != "tick")
 
 
-def save_readings(folder: Path, readings: list[Table]) -> None:
+def readings_table(readings: list[Table] | None) -> pa.Table | None:
     """`readings` holds those of each step, the first of which leads to tick 1."""
+    if readings is None:
+        return None
     rows = np.concatenate([table(0, READING).view(np.uint8), *(part.view(np.uint8) for part in readings)]).view(READING)
     ticks = np.repeat(np.arange(1, len(readings) + 1, dtype=np.int32), [len(part) for part in readings])
-    write_table(folder / READINGS_FILE, arrow_table({"tick": ticks, **{name: rows[name] for name in COLUMNS}}))
+    return arrow_table({"tick": ticks, **{name: rows[name] for name in COLUMNS}})
 
 
 class RecordedWorld(ExternalBackend):
@@ -30,7 +32,7 @@ class RecordedWorld(ExternalBackend):
     use, at its end or at the released actor's crash, everybody is.
     """
 
-    def __init__(self, episode: Episode, *arguments: Any) -> None:
+    def __init__(self, episode: EpisodeRecord, *arguments: Any) -> None:
         super().__init__(*arguments)
         saved = episode.table(READINGS_FILE)
         order = np.lexsort((to_numpy(saved["id"]), to_numpy(saved["tick"])))

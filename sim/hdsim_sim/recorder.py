@@ -1,8 +1,8 @@
-"""Saving a simulation as an episode folder."""
+"""`Recorder`: the hook that keeps what happens in an episode, and makes its record at the end."""
 
 import json
-import os
 import platform
+import time
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,73 +11,136 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdsim.io.files import write_json, write_text
-from hdsim.jit import Floats, Table
+from hdsim.errors import WorldError
+from hdsim.jit import Table
 from hdsim.metrics.route_monitor import route_measures
-from hdsim.recording import episode as files
-from hdsim.recording.columns import arrow_table
-from hdsim.recording.trace import BUFFER_ROWS
-from hdsim.recording.writer import TableStream, seconds, trajectory_table, write_table
+from hdsim.recording import files
+from hdsim.recording.documents import Summary, checked_summary
+from hdsim.recording.trace import BUFFER_ROWS, TRACE
+from hdsim.recording.writer import TableSpool, seconds, trajectory_table
+from hdsim.stack.errors import StackError, StackTimeout
 from hdsim_drivers.controller.state import CAUSE_NAMES
 from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook
+from hdsim_sim.probes import curves_table
+from hdsim_sim.record import MemoryRecord
+from hdsim_sim.recorded_world import readings_table
+from hdsim_sim.review.log import DriveLog
+from hdsim_sim.review.summary import conclude_scenario, review_drive
+from hdsim_sim.running import RunningEpisode
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.timeline import intervention_to_json
-
-CONTROL_COLUMNS = ("accel", "steer", "indicator", "reverse")
+from hdsim_sim.spec import ScenarioEvaluator
 
 
-class TrajectoryRecorder(Hook):
-    def __init__(self, stream: TableStream) -> None:
-        self._stream = stream
-        self._parts: list[Table] = []
+class Recorder(Hook):
+    """It goes after the episode's own hooks, and ends the episode at the stack's collision if the settings say so."""
+
+    def __init__(self, episode: RunningEpisode, review: bool, spool_in: Path | None = None) -> None:
+        self._event_log = EventLog()
+        self._drive_log = DriveLog() if review and episode.spec.route else None
+        self._spool = TableSpool(spool_in) if episode.simulation.settings.record else None
+        self._rows: list[Table] = []  # TRACE, as bytes, that are not yet in the spool
         self._row_count = 0
+        self._started = episode.started
+
+    @property
+    def collided(self) -> bool:
+        """Whether the stack has."""
+        return self._event_log.collided
+
+    def before(self, simulation: Simulation) -> int:
+        return self._event_log.before(simulation)
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        self._parts.append(rows)
-        self._row_count += len(rows)
+        self._keep(simulation, events, rows)
         if self._row_count >= BUFFER_ROWS // 2:  # so that two full buffers are never held at once
-            self.flush(simulation)
-        return False
+            self._flush(simulation)
+        return self._event_log.after(simulation, events, rows)
 
-    def flush(self, simulation: Simulation) -> None:
-        last = simulation.take_rows()
-        rows = np.concatenate([part.view(np.uint8) for part in (*self._parts, last)]).view(last.dtype)
-        self._stream.append(trajectory_table(rows, simulation.settings.dt, simulation.styles, CAUSE_NAMES))
-        self._parts, self._row_count = [], 0
+    def _keep(self, simulation: Simulation, events: Table, rows: Table) -> None:
+        if self._drive_log:
+            self._drive_log.after(simulation, events, rows)
+        if self._spool:
+            self._rows.append(rows.view(np.uint8))
+            self._row_count += len(rows)
+
+    def _flush(self, simulation: Simulation) -> None:
+        if self._spool:
+            rows = np.concatenate(self._rows).view(TRACE)
+            self._spool.append(trajectory_table(rows, simulation.settings.dt, simulation.styles, CAUSE_NAMES))
+            self._rows, self._row_count = [], 0
+
+    def finish(
+        self, episode: RunningEpisode, fault: StackError | WorldError | None = None, lasted: bool = False
+    ) -> MemoryRecord:
+        """`lasted`: it is scripted, and ran for as long as it was meant to. Without a stall, that completes it."""
+        simulation, events = episode.simulation, episode.simulation.backend.take_events()
+        self._event_log.after(simulation, events, simulation.trace.rows[:0])
+        if not (isinstance(fault, WorldError) and simulation.trace.tally["row_count"][0]):  # else it is there already
+            simulation.finish()
+        self._keep(simulation, events, simulation.take_rows())
+        self._flush(simulation)
+        tables: dict[str, pa.Table | None] = {
+            files.LIGHTS_FILE: self._event_log.light_table(simulation),
+            files.CURVES_FILE: curves_table(episode.hooks),
+            files.READINGS_FILE: readings_table(simulation.backend.readings),
+        }
+        attachments = {files.REPLIES_FILE: episode.llm_session.replies(), files.STYLES_FILE: episode.style_set.json()}
+        return MemoryRecord(
+            summary=self._summary(episode, fault, lasted),
+            settings=simulation.settings,
+            road_map=simulation.road_map,
+            route=simulation.route,
+            programs=dict(simulation.programs),
+            timeline=tuple(simulation.timeline),
+            events=self._event_log.events,
+            commands=simulation.ego_buffers.commands[: simulation.tick].copy() if simulation.route else None,
+            features=episode.features,
+            spool=self._spool,
+            tables={name: rows for name, rows in tables.items() if rows is not None},
+            attachments={name: text for name, text in attachments.items() if text},
+        )
+
+    def _summary(self, episode: RunningEpisode, fault: StackError | WorldError | None, lasted: bool) -> Summary:
+        simulation, events = episode.simulation, self._event_log.events
+        summary: dict[str, Any] = {
+            "format": files.FORMAT,
+            "status": self._status(simulation, fault),
+            "error": str(fault) if fault else None,
+            "llm": episode.llm_session.summary(),
+            "style_notes": [*episode.style_set.notes, *simulation.notes],
+            "wall_s": round(time.perf_counter() - self._started, 4),
+            **{key: value for hook in episode.hooks for key, value in hook.summary(events).items()},
+            **episode.session.summary(),
+        }
+        if self._drive_log:
+            summary["review"] = review = review_drive(simulation, self._drive_log, events, summary["status"])
+            if lasted and summary["status"] == "timeout":
+                summary["status"] = conclude_scenario(review)
+        if episode.spec.scenario is not None:
+            summary["scenario"] = dict(episode.spec.scenario)
+            for hook in episode.hooks:
+                if isinstance(hook, ScenarioEvaluator):
+                    summary["scenario"] |= hook.findings(simulation, summary.get("review", {}))
+        return checked_summary(summary | _facts(simulation, self._event_log))
+
+    def _status(self, simulation: Simulation, fault: StackError | WorldError | None) -> str:
+        if isinstance(fault, WorldError):
+            return "simulator_error"
+        if fault:
+            return "stack_timeout" if isinstance(fault, StackTimeout) else "stack_error"
+        if self.collided and simulation.settings.after_collision == "stop":
+            return "collided"
+        if simulation.status == "running":
+            return "timeout" if simulation.route else "completed"
+        return simulation.status
 
 
-def save_details(folder: Path, simulation: Simulation, event_log: EventLog, features: list[Floats | None]) -> None:
-    """Everything but the trajectories, the map and the summary."""
-    write_text(folder / files.EVENTS_FILE, "".join(json.dumps(event) + "\n" for event in event_log.events))
-    timeline = {"format": files.FORMAT, "interventions": [intervention_to_json(done) for done in simulation.timeline]}
-    write_text(folder / files.TIMELINE_FILE, json.dumps(timeline) + "\n")
-    write_table(folder / files.LIGHTS_FILE, event_log.light_table(simulation))
-    if simulation.route is not None:
-        write_text(folder / files.ROUTE_FILE, json.dumps(simulation.route.to_json()) + "\n")
-        commands = simulation.ego_buffers.commands[: simulation.tick]
-        columns = {"t": seconds(np.arange(len(commands)), simulation.settings.dt)}
-        columns |= {name: commands[name] for name in CONTROL_COLUMNS}
-        if any(vector is not None for vector in features):
-            given = features[: len(commands)] + [None] * (len(commands) - len(features))  # none after a handover
-            columns["features"] = pa.array(given, pa.list_(pa.float64()))
-        write_table(folder / files.CONTROLS_FILE, arrow_table(columns))
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: version(name) for name in ("hdsim", "numpy", "numba")}}
-
-
-def save_summary(
-    folder: Path, simulation: Simulation, event_log: EventLog, map_file: Path | None, outcome: dict[str, Any]
-) -> dict[str, Any]:
+def _facts(simulation: Simulation, event_log: EventLog) -> dict[str, Any]:
+    """The part of episode.json that says what was simulated."""
     settings, road_map, route = simulation.settings, simulation.road_map, simulation.route
     tally = simulation.trace.tally[0]
-    summary = {
-        "format": files.FORMAT,
-        **outcome,
-        "style_notes": [*outcome.get("style_notes", ()), *simulation.notes],
+    facts = {
         "seed": settings.seed,
         "trace_hash": simulation.trace_hash,
         "ticks": simulation.tick,
@@ -90,13 +153,17 @@ def save_summary(
         "map": {
             "name": road_map.name,
             "digest": road_map.digest,
-            "file": Path(os.path.relpath(map_file, folder)).as_posix() if map_file else None,
+            "file": None,  # until it is saved
             "notes": [note.text for note in road_map.notes],
         },
         "route": {"id": route.id, "length": route.length} if route else None,
         "programs": {style: program.model_dump(mode="json") for style, program in sorted(simulation.programs.items())},
     }
     if route is not None:
-        summary["measures"] = route_measures(simulation.route_monitor) | {"infractions": dict(event_log.infractions)}
-    write_json(folder / files.SUMMARY_FILE, summary)
-    return summary
+        facts["measures"] = route_measures(simulation.route_monitor) | {"infractions": dict(event_log.infractions)}
+    return facts
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in ("hdsim", "numpy", "numba")}}

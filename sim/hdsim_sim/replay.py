@@ -1,4 +1,4 @@
-"""Running a saved episode again, from its timeline and the stack's recorded controls, and comparing."""
+"""Replay: runs a recorded episode again, from its timeline and the stack's recorded controls, and compares."""
 
 import math
 from functools import partial
@@ -7,78 +7,37 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import ValidationError
 
 from hdsim.engine.embedded import EmbeddedBackend
-from hdsim.engine.state import COMMAND
 from hdsim.errors import InputError
-from hdsim.io.json_input import misfit
-from hdsim.io.unknown_keys import read_known
-from hdsim.jit import Table, table
-from hdsim.recording import episode as files
+from hdsim.jit import Table
+from hdsim.recording import files
 from hdsim.recording.columns import to_numpy
-from hdsim.recording.episode import Episode
 from hdsim.recording.writer import NUMBERS, seconds
-from hdsim_drivers.perception.program import Program
 from hdsim_sim.hooks import Hook, Script, play
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.recorded_world import RecordedWorld
-from hdsim_sim.recorder import CONTROL_COLUMNS
-from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.saved_episode import SavedEpisode
+from hdsim_sim.settings import EMBEDDED
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.timeline import Intervention, intervention_from_json
 
 COMPARED = ("t", "id", *NUMBERS)
-COUNTS = ("vehicles", "pedestrians", "parked")
-MOST_UNUSED = 2000  # places for actors of each of those kinds, beyond all who enter
 
 
-def recorded_timeline(episode: Episode) -> list[Intervention]:
-    timeline = []
-    with episode.reading(files.TIMELINE_FILE) as path:
-        for number, entry in enumerate(episode.document(files.TIMELINE_FILE)["interventions"]):
-            try:
-                timeline.append(read_known(intervention_from_json, entry))
-            except ValidationError as error:
-                raise InputError(misfit(error, f"'{path}'", "interventions", number)) from None
-    return timeline
-
-
-def recorded_settings(episode: Episode) -> EpisodeSettings:
-    with episode.reading(files.SUMMARY_FILE):
-        settings = read_known(EpisodeSettings.model_validate, episode.summary["settings"])
-    if max(getattr(settings, name) for name in COUNTS) <= MOST_UNUSED:
-        return settings
-    most = MOST_UNUSED + len(recorded_timeline(episode))  # they decide how much memory a simulation takes
-    return settings.model_copy(update={name: min(getattr(settings, name), most) for name in COUNTS})
-
-
-def blank_simulation(episode: Episode) -> Simulation:
+def blank_simulation(episode: EpisodeRecord) -> Simulation:
     """An empty simulation that the episode's timeline will take through the same states."""
-    episode.require_recording()
-    settings = recorded_settings(episode)
-    with episode.reading(files.SUMMARY_FILE):
-        programs = {
-            style: read_known(Program.model_validate, each) for style, each in episode.summary["programs"].items()
-        }
-    commands = None
-    if episode.route is not None:
-        controls = episode.table(files.CONTROLS_FILE, columns=list(CONTROL_COLUMNS))
-        if len(controls) < (ticks := episode.summary.get("ticks", 0)):
-            path = episode.folder / files.CONTROLS_FILE
-            raise InputError(f"'{path}' is damaged: it has {len(controls)} rows for {ticks} ticks.")
-        commands = table(len(controls), COMMAND)
-        for name in CONTROL_COLUMNS:
-            commands[name] = to_numpy(controls[name])
-    backend = EmbeddedBackend if settings.backend == "embedded" else partial(RecordedWorld, episode)
-    return Simulation(episode.road_map, settings, episode.route, playback=commands, programs=programs, backend=backend)
+    road_map, settings = episode.road_map, episode.settings
+    commands = None if episode.commands is None else episode.commands.copy()
+    backend = EmbeddedBackend if settings.backend == EMBEDDED else partial(RecordedWorld, episode)
+    return Simulation(road_map, settings, episode.route, playback=commands, programs=episode.programs, backend=backend)
 
 
 class RecordedScript(Script):
     """An episode's timeline. An intervention that cannot be applied is blamed on its file."""
 
-    def __init__(self, episode: Episode) -> None:
+    def __init__(self, episode: EpisodeRecord) -> None:
         self._episode = episode
-        super().__init__(recorded_timeline(episode))
+        super().__init__(episode.timeline)
 
     def before(self, simulation: Simulation) -> int:
         with self._episode.reading(files.TIMELINE_FILE):
@@ -88,7 +47,7 @@ class RecordedScript(Script):
 class _Comparison(Hook):
     """Reads the saved trajectories in step with the replay, and stops it at the first difference."""
 
-    def __init__(self, episode: Episode) -> None:
+    def __init__(self, episode: SavedEpisode) -> None:
         self._batches = episode.batches(files.TRAJECTORIES_FILE)
         self._saved = next(self._batches)
         self.first_differing_tick: int | None = None
@@ -118,7 +77,7 @@ class _Comparison(Hook):
 
 def replay(folder: str | Path, start: float = 0.0) -> dict[str, Any]:
     """From `start` seconds on, the replay runs in a new simulation, restored from a snapshot."""
-    episode = Episode(folder)
+    episode = SavedEpisode(folder)
     simulation, script = blank_simulation(episode), RecordedScript(episode)
     last_tick, length = episode.summary["ticks"], episode.summary["simulated_s"]
     if not (math.isfinite(start) and 0.0 <= start <= length):

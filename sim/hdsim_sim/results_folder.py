@@ -10,28 +10,28 @@ from itertools import count
 from pathlib import Path
 
 from hdsim.errors import InputError
-from hdsim.recording import episode
+from hdsim.recording import files
 from hdsim_sim.own_files import own_files, remove_own
 
 CAMPAIGN_FILE, PLAN_FILE, JUNIT_FILE, REPORT_FILE = "campaign.json", "plan.json", "junit.xml", "report.html"
-LEDGER_FILE, STYLES_FILE = "model-usage.sqlite", "styles.json"
+LEDGER_FILE = "model-usage.sqlite"
 EPISODES_FOLDER, MAPS_FOLDER = "episodes", "maps"
 
 RECORDING_FILES = (
-    episode.TRAJECTORIES_FILE,
-    episode.EVENTS_FILE,
-    episode.TIMELINE_FILE,
-    episode.ROUTE_FILE,
-    episode.LIGHTS_FILE,
-    episode.CONTROLS_FILE,
-    episode.READINGS_FILE,
-    episode.CURVES_FILE,
-    episode.REPLIES_FILE,
-    STYLES_FILE,
+    files.TRAJECTORIES_FILE,
+    files.EVENTS_FILE,
+    files.TIMELINE_FILE,
+    files.ROUTE_FILE,
+    files.LIGHTS_FILE,
+    files.CONTROLS_FILE,
+    files.READINGS_FILE,
+    files.CURVES_FILE,
+    files.REPLIES_FILE,
+    files.STYLES_FILE,
 )
 
 # Everything that hdsim writes, as patterns. The files that mark results as finished come first.
-EPISODE_FILES = (episode.SUMMARY_FILE, episode.FINDINGS_FILE, *RECORDING_FILES)
+EPISODE_FILES = (files.SUMMARY_FILE, files.FINDINGS_FILE, *RECORDING_FILES)
 EPISODE_FOLDERS = f"{EPISODES_FOLDER}/[0-9][0-9][0-9][0-9]*"
 _MAP_FILE = "[0-9a-f]" * 16 + ".xodr.gz"
 CAMPAIGN_FILES = (CAMPAIGN_FILE, REPORT_FILE, JUNIT_FILE, LEDGER_FILE, PLAN_FILE)

@@ -1,10 +1,14 @@
 """Everything that decides an episode, apart from the map's content and the stack's route."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hdsim.secrets.store import concealed
+
+EMBEDDED = "embedded"
+MONITOR_FILE = "monitor.npz"
 
 
 class Settings(BaseModel):
@@ -38,7 +42,7 @@ class SensorSettings(Settings):
 
 
 class EpisodeSettings(Settings):
-    backend: Literal["embedded", "carla"] = "embedded"
+    backend: str = EMBEDDED  # or one that is registered; see `hdsim_sim.backends`
     host: str = Field(default="127.0.0.1", min_length=1)  # of the CARLA server
     port: int = Field(default=2000, ge=1, le=65535)
     carla_timeout: float = Field(default=20.0, gt=0.0, le=3600.0)  # s of wall time for any one call
@@ -59,9 +63,7 @@ class EpisodeSettings(Settings):
     rules: Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"] = "1.0"
     after_collision: Literal["stop", "continue"] = "stop"
     wreck_seconds: float = Field(default=30.0, gt=0.0)  # how long a wreck blocks the road
-    duration: float | None = Field(
-        default=None, gt=0.0
-    )  # s; without it, 60 for traffic alone, else until the route ends
+    duration: float | None = Field(default=None, gt=0.0)  # s; else 60 for traffic alone, or until the route ends
     dt: float = Field(default=0.1, ge=0.01, le=0.2)  # s
     seed: int = Field(default=0, ge=0, lt=2**63)
     record: bool = True  # false writes only episode.json
@@ -86,3 +88,9 @@ class EpisodeSettings(Settings):
             return given
         names = [name for name in ("stack", "stack_args") if name in given]
         return given | dict(zip(names, concealed([given[name] for name in names]), strict=True))
+
+
+def monitor_file(given: str) -> Path:
+    """`--monitor` may name either the folder or the file in it."""
+    path = Path(given).expanduser()
+    return path if path.is_file() else path / MONITOR_FILE

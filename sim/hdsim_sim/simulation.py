@@ -1,4 +1,4 @@
-"""A running episode: its state, what can be done to it, and snapshots of it."""
+"""`Simulation`: the state of a world, the interventions that can be applied to it, and its snapshots."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.backend import Backend, Pose
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, COMMAND
@@ -35,7 +35,7 @@ from hdsim_drivers.styles.severity import at_severity
 from hdsim_sim.ego import REFERENCE_STACK, join_route, new_ego_buffers, prepare_planner
 from hdsim_sim.ego_buffers import COMPILED, PLAYBACK, PYTHON, give_command
 from hdsim_sim.loop import record_last_tick
-from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.threads import Threads
 from hdsim_sim.timeline import (
     EXTERNAL,
@@ -55,9 +55,9 @@ from hdsim_sim.timeline import (
     ShiftLights,
 )
 
-NO_SIDEWALKS = "The map has no pavements to walk along, so a pedestrian with a style keeps its heading and speed."
+NO_SIDEWALKS = "The map has no sidewalks to walk along, so a pedestrian with a style keeps its heading and speed."
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
-EXTERNAL_SLOTS = 256  # for other programs' actors in a CARLA world
+EXTERNAL_SLOTS = 256  # for other programs' actors in another simulator's world
 NO_LAPSES = new_lapse_clocks(0)
 _NEEDS_NO_SLOT = Enter | OfLights
 _INDICATORS = {name: side for side, name in SIDES.items()}
@@ -94,13 +94,13 @@ class Simulation:
         playback: Table | None = None,
         programs: Mapping[str, Program] | None = None,
         constants: Constants | None = None,
-        backend: Callable[..., EmbeddedBackend] = EmbeddedBackend,
+        backend: Callable[..., Backend] = EmbeddedBackend,
         more_slots: int = 0,
         threads: int = 1,
     ) -> None:
         self.road_map, self.roads, self.settings, self.route = road_map, road_map.roads, settings, route
         capacity = settings.vehicles + settings.pedestrians + settings.parked + SPARE_SLOTS
-        capacity += EXTERNAL_SLOTS * (settings.backend == "carla") + more_slots
+        capacity += EXTERNAL_SLOTS * (settings.backend != EMBEDDED) + more_slots
         weather = WEATHER[settings.weather]
         self.backend = backend(self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds)
         self.world, self.pool = self.backend.world, new_driver_pool(capacity)
@@ -133,7 +133,7 @@ class Simulation:
 
     @property
     def status(self) -> str:
-        """Of the stack's route."""
+        """The status of the stack's route."""
         return STATUS_NAMES[self._status[0]]
 
     @property
@@ -308,15 +308,15 @@ class Simulation:
 
     @property
     def next_lapse(self) -> int:
-        """The tick of the first that was lent, for a hook that must be there when one begins."""
+        """The tick of the next scheduled lapse, for a hook that must be there when it begins."""
         return int(self._lapses.due.min(initial=NEVER))
 
     def schedule_lapses(self, lapses: LapseClocks) -> None:
-        """Have the next `advance` begin those that fall due in it."""
+        """Have the next `advance` begin the lapses that fall due in it."""
         self._lapses = lapses
 
     def begin_lapses(self, lapses: LapseClocks) -> None:
-        """Those that are due."""
+        """Begin the lapses that are due in the present tick."""
         begin_lapses_now(self.world, self.pool, lapses, self._lapse_log)
         self._note_lapses()
 
@@ -351,6 +351,8 @@ class Simulation:
 
     def snapshot(self) -> Snapshot:
         """Every driver's memory is in it, and a built-in stack's. A user's stack is not."""
+        if not self.backend.can_snapshot:
+            raise RuntimeError(f"the backend '{self.settings.backend}' cannot take a snapshot")
         arrays = [*self._state(), self.trace.tally, self.ego_buffers.commands]
         copies = tuple(array.view(np.uint8).copy() for array in arrays)  # numpy would copy records field by field
         return Snapshot(copies, dict(self.styles), tuple(self.timeline))

@@ -1,18 +1,26 @@
-"""An episode that is laid down beforehand, in place of traffic that comes and goes."""
+"""`EpisodeSpec`: the specification of one episode, which `simulate` runs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hdsim.routes.route import Route
+from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_drivers.perception.program import Program
 from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Intervention
+from hdsim_sim.written_styles.style_set import StyleSet
+
+# For a scenario that owns the clock, as Scenic does. It is given a function that runs one tick and says whether more
+# may follow. It returns whether the scenario came to its own end, or another episode to be run in this one's place.
+RunLoop = Callable[[Simulation, Callable[[], bool]], "bool | EpisodeSpec"]
 
 
-class Judge(Hook):
+class ScenarioEvaluator(Hook):
+    """A hook that says how a scenario went."""
+
     def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         """Asked once the episode is over, for `scenario` in episode.json. `review` is that of the stack's drive.
 
@@ -22,21 +30,24 @@ class Judge(Hook):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class Staging:
-    timeline: tuple[Intervention, ...]  # the stack's own entry among them
-    programs: Mapping[str, Program] = field(default_factory=dict)  # of styles that are not the library's
+@dataclass(frozen=True, eq=False)
+class EpisodeSpec:
+    """Without a `timeline`, traffic is spawned as the settings say. With one, only what it and `hooks` say is done."""
+
+    settings: EpisodeSettings
+    route: Route | None = None  # the stack's
+    timeline: tuple[Intervention, ...] | None = None  # the stack's own entry is among them
+    programs: Mapping[str, Program] = field(default_factory=dict)  # of the timeline's styles that are not built in
     # Called once the first state is in place. What the hooks do joins the timeline, so a replay does not need them.
     hooks: Callable[[Simulation], Sequence[Hook]] | None = None
-    # For a scenario that owns the clock. It is given the function that runs one tick, and says whether more may follow.
-    # It returns True if the scenario came to its own end.
-    conduct: Callable[[Simulation, Callable[[], bool]], bool | None] | None = None
-    about: Mapping[str, Any] | None = None  # `scenario` in episode.json: its `name`, and the `values` that were drawn
+    run_loop: RunLoop | None = None
+    scenario: Mapping[str, Any] | None = None  # for episode.json: its `name`, and the `values` that were drawn
+    style_set: StyleSet | None = None  # the traffic's written styles; made from the settings unless given
+    chooser: Chooser | None = None  # answers deliberating drivers, in the model's place
 
+    @property
+    def is_scripted(self) -> bool:
+        return self.timeline is not None
 
-class Restage(Exception):
-    """Raised by `conduct` to have the episode thrown away, and this one run in its place."""
-
-    def __init__(self, settings: EpisodeSettings, route: Route | None, staging: Staging) -> None:
-        super().__init__()
-        self.settings, self.route, self.staging = settings, route, staging
+    def with_settings(self, **changes: Any) -> "EpisodeSpec":
+        return replace(self, settings=self.settings.model_copy(update=changes))

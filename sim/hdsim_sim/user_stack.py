@@ -1,11 +1,11 @@
-"""A user's stack, as a simulation calls it."""
+"""Opens a user's stack, keeps it open between episodes, and calls it in each tick."""
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from hdsim.jit import Floats, Record
 from hdsim.roads.road_map import RoadMap
@@ -13,9 +13,9 @@ from hdsim.routes.route import Route
 from hdsim.stack.control import Control
 from hdsim.stack.handle import StackError, StackHandle, open_stack
 from hdsim.stack.loading import agent_file
-from hdsim_carla.leaderboard.stack import AgentStack
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_sim.ego import ego_body
+from hdsim_sim.plugins import STACKS, load_plugin
 from hdsim_sim.settings import EgoSettings, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 
@@ -25,18 +25,33 @@ class KnownFault(NamedTuple):
     error: StackError
 
 
+class StackRunner(Protocol):
+    """Calls a stack during one episode, which is played inside `driving`."""
+
+    features: list[Floats | None]
+
+    def driving(self, simulation: Simulation) -> AbstractContextManager[None]: ...
+
+    def __call__(self, frame: Record) -> Control: ...
+
+
+class _Agent(StackRunner, Protocol):
+    def close(self) -> None: ...
+
+
 _known_fault: ContextVar[KnownFault | None] = ContextVar("known_fault", default=None)
-_open_stacks: dict[str, StackHandle | AgentStack] = {}  # at most one: a stack with `reset` is built once a process
+_open_stacks: dict[str, StackHandle | _Agent] = {}  # at most one: a stack with `reset` is built once a process
 
 
-def handle_for(settings: EpisodeSettings) -> StackHandle | AgentStack | None:
+def handle_for(settings: EpisodeSettings) -> StackHandle | _Agent | None:
     if settings.stack is None or settings.stack in BUILTIN_STACKS:
         return None
     recipe = settings.stack, settings.stack_args, settings.stack_process, settings.stack_timeout
     key = json.dumps([str(Path.cwd()), *recipe], default=repr)
     if key not in _open_stacks:
         close_stack()
-        _open_stacks[key] = AgentStack(settings) if agent_file(settings.stack) else open_stack(*recipe)
+        is_agent = agent_file(settings.stack)
+        _open_stacks[key] = load_plugin(STACKS, "leaderboard")(settings) if is_agent else open_stack(*recipe)
     return _open_stacks[key]
 
 
@@ -87,17 +102,17 @@ class UserStack:
         return control
 
 
-def stack_for(settings: EpisodeSettings) -> UserStack | AgentStack | None:
-    """For one episode, which is played inside its `driving`. None for a built-in stack."""
+def stack_for(settings: EpisodeSettings) -> StackRunner | None:
+    """None for a built-in stack."""
     handle = handle_for(settings)
     return UserStack(handle) if isinstance(handle, StackHandle) else handle
 
 
 def live_stack(settings: EpisodeSettings, road_map: RoadMap, route: Route) -> UserStack | None:
     """The user's stack, reset for a run from the start; None for a built-in one. It may raise `StackError`."""
-    stack = stack_for(settings)
-    if isinstance(stack, AgentStack):
+    if agent_file(settings.stack):
         raise StackError("A Leaderboard agent cannot be run on the embedded engine.")
-    if stack:
-        stack.reset(road_map, route, settings)
+    if not isinstance(stack := stack_for(settings), UserStack):
+        return None
+    stack.reset(road_map, route, settings)
     return stack

@@ -14,7 +14,6 @@ import pytest
 from typer.testing import CliRunner
 
 from hdsim import InputError
-from hdsim.recording.episode import Episode
 from hdsim_agents_lab import lab_folder
 from hdsim_agents_lab.options import ExploreOptions, read_options
 from hdsim_agents_lab.peers import study
@@ -32,10 +31,13 @@ from hdsim_agents_lab.v2v.task.survey import survey
 from hdsim_cli.main import app
 from hdsim_drivers.llm.errors import CapReached
 from hdsim_evaluation.regression.compare import compare
-from hdsim_sim.episode import check_settings, run_episode
+from hdsim_sim.episode import check_settings
 from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_viewer.page.clip import whole_clip
+from support.episodes import run_and_save
 from support.models import keep_replies_in, scripted_server
 
 SMALL = {"agents": 3, "task": "junction", "replays": 0}
@@ -260,18 +262,18 @@ TRAFFIC = EpisodeSettings(vehicles=40, traffic="aggressive+drunk", fleet="urban"
 
 
 def test_tracking_changes_nothing_and_shows_in_the_replay(tmp_path):
-    plain = run_episode(TRAFFIC.model_copy(update={"record": False}), None, tmp_path / "plain")
-    tracked = run_episode(TRAFFIC.model_copy(update={"uncertainty": "all"}), None, tmp_path / "tracked")
+    plain = run_and_save(EpisodeSpec(TRAFFIC.model_copy(update={"record": False})), tmp_path / "plain")
+    tracked = run_and_save(EpisodeSpec(TRAFFIC.model_copy(update={"uncertainty": "all"})), tmp_path / "tracked")
     assert tracked["trace_hash"] == plain["trace_hash"]
     [curve] = next(
-        chart for chart in whole_clip(Episode(tmp_path / "tracked")).charts if chart.name == "Uncertainty"
+        chart for chart in whole_clip(SavedEpisode(tmp_path / "tracked")).charts if chart.name == "Uncertainty"
     ).curves
     assert np.nanmin(curve.values) >= 0.0 and np.nanmax(curve.values) > 0.5
 
 
 def test_drivers_heed_a_warning_by_radio_and_the_episode_replays(tmp_path):
-    run_episode(TRAFFIC.model_copy(update={"peers": "mace"}), None, tmp_path)
-    choices = [event for event in Episode(tmp_path).events if event["kind"] == "choice"]
+    run_and_save(EpisodeSpec(TRAFFIC.model_copy(update={"peers": "mace"})), tmp_path)
+    choices = [event for event in SavedEpisode(tmp_path).events if event["kind"] == "choice"]
     warned = [event["notes"] for event in choices if (event["usual"], event["chosen"]) == ("go", "wait")]
     assert warned and all("A vehicle is due" in notes["heard"] and notes["asked"] in notes["of"] for notes in warned)
     assert replay(tmp_path)["identical"]

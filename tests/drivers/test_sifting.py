@@ -8,10 +8,10 @@ from hdsim_drivers.perception.attention import IGNORED, TALL, direct_attention, 
 from hdsim_drivers.perception.broad_phase import sift
 from hdsim_drivers.perception.sensing import shows_hazards
 from hdsim_drivers.pool import note_cues
-from hdsim_sim.episode import populate
 from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
+from hdsim_sim.traffic_setup import populate
 
 
 @entry

@@ -10,10 +10,10 @@ from hdsim.roads.load import load_map
 from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST, natural_lapse
 from hdsim_drivers.styles.library import STYLES, library_program, parse_style
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_sim.episode import populate
 from hdsim_sim.hooks import Lapses
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.actor_sampler import ActorSampler
+from hdsim_sim.traffic_setup import populate
 from support.scenes import LIMIT, Scene, east, straight
 
 

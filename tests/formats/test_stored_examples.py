@@ -18,7 +18,6 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim_agents_lab.director.saved import SavedDirector
 from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_cli.main import app
@@ -30,9 +29,9 @@ from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.regression.compare import compare
 from hdsim_scenarios.loaders import load_scenario, load_scenarios
 from hdsim_sim.own_files import is_own
-from hdsim_sim.replay import recorded_settings, recorded_timeline
 from hdsim_sim.results_folder import RECORDING_FILES
-from hdsim_viewer.page.episode_page import write_episode_report
+from hdsim_sim.saved_episode import SavedEpisode
+from support.episodes import write_page_of
 from support.formats import resume_campaign
 from support.models import ScriptedClient
 
@@ -77,31 +76,31 @@ def test_the_examples_are_complete_and_belong_to_no_machine():
 def test_every_episode_opens_whole():
     folders = [path.parent for path in Path().rglob("episode.json")]
     assert len(folders) >= 7
-    for episode in map(Episode, folders):
+    for episode in map(SavedEpisode, folders):
         summary, rows = episode.summary, episode.trajectories()
-        entered = {done.actor for done in recorded_timeline(episode) if hasattr(done, "body")}
+        entered = {done.actor for done in episode.timeline if hasattr(done, "body")}
         assert set(rows["id"].to_pylist()) == entered and max(rows["t"].to_pylist()) == summary["simulated_s"]
         assert sum(event["kind"] == "collision" for event in episode.events) == summary["collisions"]
-        assert recorded_settings(episode).model_dump().items() >= {"seed": summary["seed"], "dt": 0.1}.items()
+        assert episode.settings.model_dump().items() >= {"seed": summary["seed"], "dt": 0.1}.items()
         assert set(episode.light_changes.signal.tolist()) == set(range(len(episode.road_map.signal_ids)))
         assert all(len(episode.table(path.name)) for path in episode.folder.glob("[cr]*.parquet"))
         if episode.route:
             assert episode.route.length == pytest.approx(summary["route"]["length"], abs=1.0)
-            failures = episode.document("findings.json")["failures"]
+            failures = episode.findings["failures"]
             assert len(failures) == (summary["status"] == "collided")
 
 
 @pytest.mark.parametrize("folder", EPISODES)
 def test_an_episode_is_reported_and_exported(folder):
     from_another_release(folder)
-    write_episode_report(Path(folder), Path("report.html"))
+    write_page_of(Path(folder), Path("report.html"))
     assert "crossroads" in Path("report.html").read_text("utf-8")
     hdsim(f"export {folder} --out rows.csv")
     with Path("rows.csv").open() as file:
-        assert [float(row["x"]) for row in csv.DictReader(file)] == Episode(folder).trajectories()["x"].to_pylist()
+        assert [float(row["x"]) for row in csv.DictReader(file)] == SavedEpisode(folder).trajectories()["x"].to_pylist()
     if find_spec("scenariogeneration"):
         hdsim(f"export {folder} --out scene.xosc")
-        actors = len(set(Episode(folder).trajectories()["id"].to_pylist()))
+        actors = len(set(SavedEpisode(folder).trajectories()["id"].to_pylist()))
         assert len(ElementTree.parse("scene.xosc").findall("Entities/ScenarioObject")) == actors
 
 
@@ -124,19 +123,19 @@ def test_a_replay_says_what_is_the_case(folder):
 
 
 def test_an_episode_outlives_a_new_numbering_of_lanes_and_lights():
-    before = Episode("episode")
+    before = SavedEpisode("episode")
     route, lights, count = before.route, before.lights(1.0), len(before.road_map.lane_ids)
     from_another_release("episode")
     moved = {name: ((getattr(route, name) + 1) % count).tolist() for name in ("lanes", "point_lanes")}
     change("episode/route.json", **moved)
     timeline = stored("episode/timeline.json")["interventions"]
     change("episode/timeline.json", interventions=[each | {"way": [count]} for each in timeline])
-    after = Episode("episode")
+    after = SavedEpisode("episode")
     assert after.route.lanes.tolist() == route.lanes.tolist()
     assert np.abs(after.route.points[[0, -1]] - route.points[[0, -1]]).max() < 0.1
-    write_episode_report(Path("episode"), Path("report.html"))
+    write_page_of(Path("episode"), Path("report.html"))
     assert re.search(r"timeline\.json.*recorded by hdsim 0\.0\.1", hdsim("replay episode", 2).stderr)
-    after = Episode("episode")
+    after = SavedEpisode("episode")
     after.road_map = type("Reversed", (), {"signal_ids": before.road_map.signal_ids[::-1]})
     assert len(set(lights)) > 1 and after.lights(1.0).tolist() == lights[::-1].tolist()
 
@@ -154,14 +153,14 @@ def test_a_case_outlives_a_new_numbering_of_lanes():
 
 def test_what_a_case_leaves_out_keeps_its_value():
     [case], [folder] = load_scenarios(["cases"]), Path("cases_campaign/episodes").iterdir()
-    summary, settings = Episode(folder).summary, case.recording.settings.model_dump()
+    summary, settings = SavedEpisode(folder).summary, case.recording.spec.settings.model_dump()
     for name in ("ego", "sensors"):
         assert settings[name].items() >= summary["settings"][name].items()
     for name in ("dt", "seed", "rules", "weather", "signals", "wreck_seconds"):
         assert settings[name] == summary["settings"][name]
-    assert case.recording.staging.programs["style.json"] == read_style(Path("style.json")).program
-    staged = {type(done).__name__: done for done in case.recording.staging.timeline[::-1]}
-    recorded = {type(done).__name__: done for done in recorded_timeline(Episode(folder))[::-1]}
+    assert case.recording.spec.programs["style.json"] == read_style(Path("style.json")).program
+    staged = {type(done).__name__: done for done in case.recording.spec.timeline[::-1]}
+    recorded = {type(done).__name__: done for done in SavedEpisode(folder).timeline[::-1]}
     assert staged["Drive"] == recorded["Drive"] and staged["Enter"].body == recorded["Enter"].body
 
 
@@ -289,7 +288,7 @@ def with_novelties(value, key=None):
 def test_keys_that_a_later_release_adds_are_passed_over():
     def read():
         cards = [SavedDirector.at("director").card] if find_spec("torch") else []
-        episodes = [(recorded_settings(each), recorded_timeline(each)) for each in map(Episode, EPISODES)]
+        episodes = [(each.settings, each.timeline) for each in map(SavedEpisode, EPISODES)]
         replays = [hdsim(f"replay {folder} --json", 0, 1).stdout for folder in EPISODES]
         return cards, episodes, replays, compare("search", "search")["episodes"], read_style(Path("style.json"))
 
@@ -298,7 +297,7 @@ def test_keys_that_a_later_release_adds_are_passed_over():
         path.write_text(json.dumps(with_novelties(stored(path))))
     assert read() == before
     hdsim("export episode --out rows.csv")
-    write_episode_report(Path("episode"), Path("report.html"))
+    write_page_of(Path("episode"), Path("report.html"))
     said = hdsim("run --map crossroads.xodr --traffic style.json --vehicles 2 --duration 1 --out new").stderr
     assert all(f"'{key}novelty'" in said for key in ("", "program.", "program.baseline.0.", "misperceptions."))
     assert "has not used: " in hdsim("run scenario.yaml --duration 1 --no-record --out newer").stderr
@@ -322,12 +321,12 @@ def test_results_are_known_as_hdsims_own_and_can_be_overwritten():
         assert [path.name for path in Path(folder).iterdir()] == ["episode.json"]
 
 
-def test_a_pedestrian_with_a_style_walks_on_where_there_is_no_pavement():
+def test_a_pedestrian_with_a_style_walks_on_where_there_is_no_sidewalk():
     [case] = Path("cases").glob("*.yaml")
     walker = "  2: {kind: pedestrian, style: normal, pose: {x: -70, y: -9, speed: 1.2}}"
     case.write_text(case.read_text().replace("\nlights:", f"\n{walker}\nlights:"))
-    assert "no pavements" in hdsim(f"run {case} --duration 5 --out new").stderr
-    rows = [row for row in Episode("new").trajectories().to_pylist() if row["id"] == 2]
+    assert "no sidewalks" in hdsim(f"run {case} --duration 5 --out new").stderr
+    rows = [row for row in SavedEpisode("new").trajectories().to_pylist() if row["id"] == 2]
     assert (rows[-1]["x"], rows[-1]["y"]) == pytest.approx((-70 + 1.2 * rows[-1]["t"], -9), abs=0.01)
     hdsim("replay new")
 

@@ -11,7 +11,6 @@ from fuzz.maps import sampler
 from fuzz.mutations import damaged
 from hdsim.errors import InputError
 from hdsim.io.xml_input import read_xml_text
-from hdsim.recording.episode import Episode
 from hdsim.roads.build.compiler import compile_map
 from hdsim.roads.builtin import builtin_opendrive
 from hdsim.roads.footways.crossings import footways_of
@@ -23,19 +22,19 @@ from hdsim_agents_lab.director.saved import SavedDirector
 from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.calibration.follow import follow_file
-from hdsim_evaluation.campaign.findings import write_findings
 from hdsim_evaluation.cases.api import shrink
 from hdsim_evaluation.metrics.results_file import score_results
 from hdsim_evaluation.metrics.results_writer import export_results
 from hdsim_evaluation.regression.compare import compare
 from hdsim_scenarios.loaders import load_scenario
-from hdsim_sim.episode import populate
 from hdsim_sim.hooks import Lapses, Script, play
 from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
+from hdsim_sim.traffic_setup import populate
 from hdsim_viewer.export.api import export
-from hdsim_viewer.page.episode_page import write_episode_report
+from support.episodes import write_findings, write_page_of
 from support.formats import resume_campaign
 
 LONGEST_MESSAGE = 2000
@@ -142,10 +141,11 @@ def leaderboard_results(path):
 @reader(40, "scenario.yaml", "cases/*.yaml")
 def scenarios(path):
     source = load_scenario(path)
-    settings, route, staging = source.take(source.settings({"stack": "basic"}))
-    simulation = Simulation(load_map(settings.map, settings.signals), settings, route, programs=staging.programs)
-    (script := Script(staging.timeline)).before(simulation)
-    drive(simulation, script, *staging.hooks(simulation))
+    spec = source.episode(source.settings({"stack": "basic"}))
+    settings, route = spec.settings, spec.route
+    simulation = Simulation(load_map(settings.map, settings.signals), settings, route, programs=spec.programs)
+    (script := Script(spec.timeline)).before(simulation)
+    drive(simulation, script, *spec.hooks(simulation))
 
 
 @reader(150, "style.json", "calibration.json")
@@ -164,9 +164,9 @@ def _open_episode(path):
     each_of(
         lambda: assert_json(replay(folder)),
         lambda: export(folder, out="out.csv", overwrite=True),
-        lambda: write_episode_report(folder, Path("out.html")),
+        lambda: write_page_of(folder, Path("out.html")),
         lambda: folder.name == "traffic" or export_results(folder, "out.json", overwrite=True),
-        lambda: folder.name == "traffic" or write_findings(Episode(folder)),
+        lambda: folder.name == "traffic" or write_findings(SavedEpisode(folder)),
     )
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from fuzz.files import assert_json
 from fuzz.mutations import BYTE_SHARE, damaged, damaged_bytes, damaged_tree
-from hdsim.recording.episode import Episode
 from hdsim.routes.select import select_routes
 from hdsim.stack.errors import StackError
 from hdsim_drivers.llm.cache import ReplyCache
@@ -20,10 +19,11 @@ from hdsim_drivers.llm.openai_wire import read_completion
 from hdsim_drivers.llm.request import Message, Request, Words
 from hdsim_drivers.styles.from_text import chat
 from hdsim_drivers.styles.style import read_style
-from hdsim_evaluation.campaign.findings import write_findings
-from hdsim_sim.episode import run_episode
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.user_stack import close_stack
+from support.episodes import run_and_save, write_findings
 from support.models import ScriptedClient, completion
 
 READERS = {}
@@ -142,9 +142,9 @@ def exec_replies():
 
     def attempt(random):
         program.random = random
-        summary = run_episode(settings, route, Path("driven"))
+        summary = run_and_save(EpisodeSpec(settings, route), Path("driven"))
         assert_json(summary)
-        write_findings(Episode("driven"))
+        write_findings(SavedEpisode("driven"))
         return summary["status"] != "stack_error"
 
     with patch("hdsim.stack.program.Channel", lambda command: program):

@@ -12,16 +12,16 @@ import pytest
 
 from hdsim.errors import InputError
 from hdsim.io.json_input import read_json
-from hdsim.recording.episode import Episode, this_version
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.routes.leaderboard import read_route_file
 from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_evaluation.campaign.document import read_campaign
-from hdsim_sim.replay import recorded_settings, replay
+from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode, this_version
 from hdsim_viewer.export.api import export
-from hdsim_viewer.page.episode_page import write_episode_report
 from support.campaigns import summary
+from support.episodes import write_page_of
 from support.opendrive import build, cubic, geometry, lane, noted, road, section
 
 STREET = section(lane(-1), lane(1), lane(-2, 2, "sidewalk"), lane(2, 2, "sidewalk"))
@@ -94,7 +94,7 @@ class TestStoredFiles:
             ("episode.json", "map.file", "../pairs.csv", "map.file is '../pairs.csv'"),
             ("episode.json", "settings.ego.delay", 1e9, "ego.delay is 1000000000.0"),
             ("episode.json", "wall_s", 1e999, "Infinity is not a finite number"),
-            ("events.jsonl", "1.actors", [0], r"line 2: actors is \[0\]"),
+            ("events.jsonl", "1.actors", [0], r"line 2 is damaged: a collision has two actors"),
             ("events.jsonl", "1.t", 1e6, "line 2: t is 1000000.0. The episode lasts only"),
             ("findings.json", "failures.0.type", "../up", "failures.0.type is '../up'"),
             ("findings.json", "failures.0.evidence.ghost.x", [], "ghost: its lists should have one length"),
@@ -119,7 +119,7 @@ class TestStoredFiles:
         as_of_this_release()
         put(f"episode/{name}", place, value)
         with pytest.raises(InputError, match=f"'episode/{name}'.*{message}"):
-            write_episode_report(Path("episode"), Path("report.html"))
+            write_page_of(Path("episode"), Path("report.html"))
             replay("episode")
 
     @pytest.mark.parametrize(
@@ -139,12 +139,12 @@ class TestStoredFiles:
         columns[column][0] = value
         pq.write_table(pa.table(columns), path)
         with pytest.raises(InputError, match=f"'{path}' is damaged: {message}"):
-            write_episode_report(Path("episode"), Path("report.html"))
+            write_page_of(Path("episode"), Path("report.html"))
             replay("episode")
 
     def test_a_collision_of_the_stack_needs_its_type(self):
         (path := Path("episode/events.jsonl")).write_text(path.read_text().replace('"type"', '"tape"'))
-        with pytest.raises(InputError, match=r"events\.jsonl', line 2 has no type"):
+        with pytest.raises(InputError, match=r"events\.jsonl', line 2 is damaged: it has no type"):
             export("episode", out="crash.gif")
 
     def test_controls_that_end_early_are_refused(self):
@@ -162,7 +162,7 @@ class TestStoredFiles:
 
     def test_a_count_of_vehicles_does_not_decide_the_memory(self):
         put("traffic/episode.json", "settings.vehicles", 2**31 - 1)
-        assert 2000 < recorded_settings(Episode("traffic")).vehicles < 2100
+        assert 2000 < SavedEpisode("traffic").settings.vehicles < 2100
 
     def test_an_episode_that_the_simulator_lost_has_nothing_to_export(self):
         Path("episode/episode.json").write_text(json.dumps(summary()))

@@ -30,7 +30,7 @@ def tracks(tmp_path, text, **flags):
 
 
 def entered(scenario, **flags):
-    return {done.actor: done for done in take(scenario, **flags).staging.timeline if isinstance(done, Enter)}
+    return {done.actor: done for done in take(scenario, **flags).timeline if isinstance(done, Enter)}
 
 
 @pytest.mark.parametrize("name", entries())
@@ -111,8 +111,8 @@ def test_a_slow_stack_meets_a_crossing_hazard_too(tmp_path):
 
 def test_a_style_file_is_found_beside_the_scenario(tmp_path):
     saved(tmp_path, Style(program=library_program("drunk")).model_dump_json(), "mine.json")
-    staging = take(saved(tmp_path, "actors: {a: {ahead: 30, style: mine.json}}")).staging
-    assert staging.programs == {"mine.json": library_program("drunk")}
+    spec = take(saved(tmp_path, "actors: {a: {ahead: 30, style: mine.json}}"))
+    assert spec.programs == {"mine.json": library_program("drunk")}
 
 
 def test_the_examples_in_the_docs_run(tmp_path):

@@ -7,12 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
-from hdsim_sim.episode import run_episode
 from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
+from support.episodes import run_and_save
 
 WITH_STACK = {"stack": "basic", "traffic": "mixed", "vehicles": 20, "duration": 30.0, "after_collision": "continue"}
 
@@ -20,7 +21,7 @@ WITH_STACK = {"stack": "basic", "traffic": "mixed", "vehicles": 20, "duration": 
 def run(folder, **options):
     settings = EpisodeSettings(**options)
     route = generate_routes(load_map(settings.map), 1, 0)[0] if settings.stack else None
-    return run_episode(settings, route, folder)
+    return run_and_save(EpisodeSpec(settings, route), folder)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def change_column(path, name, change):
 
 
 def test_the_same_seed_gives_the_same_episode(original, tmp_path):
-    saved = Episode(original).summary["trace_hash"]
+    saved = SavedEpisode(original).summary["trace_hash"]
     assert run(tmp_path / "again", **WITH_STACK)["trace_hash"] == saved
     for name in ("events.jsonl", "timeline.json", "trajectories.parquet", "controls.parquet", "lights.parquet"):
         assert (tmp_path / "again" / name).read_bytes() == (original / name).read_bytes()
@@ -58,9 +59,10 @@ def test_the_same_seed_gives_the_same_episode(original, tmp_path):
 @pytest.mark.parametrize("options", [WITH_STACK, {"map": "highway", "traffic": "mixed", "vehicles": 150}])
 def test_recording_and_reporting_progress_do_not_change_an_episode(options, tmp_path):
     recorded, shares = run(tmp_path / "recorded", **options), []
-    settings, route = EpisodeSettings(**options, record=False), Episode(tmp_path / "recorded").route
+    settings, route = EpisodeSettings(**options, record=False), SavedEpisode(tmp_path / "recorded").route
     assert (
-        run_episode(settings, route, tmp_path / "bare", progress=shares.append)["trace_hash"] == recorded["trace_hash"]
+        run_and_save(EpisodeSpec(settings, route), tmp_path / "bare", progress=shares.append)["trace_hash"]
+        == recorded["trace_hash"]
     )
     assert [path.name for path in (tmp_path / "bare").iterdir()] == ["episode.json"]
     assert shares == sorted(shares) and shares[0] == 0.0 and 0.5 < shares[-1] <= 1.0
@@ -75,7 +77,7 @@ def test_a_moved_episode_replays_from_any_time(folder, start):
 
 def test_a_replay_resumed_midway_is_identical_for_ten_minutes(tmp_path):
     run(tmp_path, traffic="mixed", fleet="urban", vehicles=40, duration=700.0)
-    assert {"lapse", "collision", "leave", "enter"} <= {event["kind"] for event in Episode(tmp_path).events}
+    assert {"lapse", "collision", "leave", "enter"} <= {event["kind"] for event in SavedEpisode(tmp_path).events}
     assert replay(tmp_path, 100.0)["identical"]
 
 
@@ -102,7 +104,7 @@ def test_a_changed_trajectory_gives_its_tick(folder, column, start):
 
 
 def test_trajectories_that_end_early_give_the_first_missing_tick(folder):
-    pq.write_table(Episode(folder).trajectories(end=20.0), folder / "trajectories.parquet")
+    pq.write_table(SavedEpisode(folder).trajectories(end=20.0), folder / "trajectories.parquet")
     assert replay(folder)["first_differing_tick"] == 201
 
 
@@ -206,11 +208,11 @@ def test_another_map_is_refused(folder):
 def test_a_damaged_event_is_named(folder, line):
     (folder / "events.jsonl").write_text(line)
     with pytest.raises(InputError, match=r"events\.jsonl"):
-        _ = Episode(folder).events
+        _ = SavedEpisode(folder).events
 
 
 def test_the_files_agree_with_each_other(original):
-    episode = Episode(original)
+    episode = SavedEpisode(original)
     rows, summary = episode.trajectories().to_pydict(), episode.summary
     assert list(rows)[:11] == ["t", "id", "kind", "x", "y", "z", "heading", "speed", "length", "width", "style"]
     assert sorted(set(rows["t"])) == [tick / 10 for tick in range(301)]

@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import GREEN, RED
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.control import Control
-from hdsim_sim.episode import run_episode
 from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.user_stack import close_stack
+from support.episodes import run_and_save
 from support.scenes import LIGHT_CODE, LINE, OBSTACLE, Scene, blind, controlled, east, route_east, straight
 
 
@@ -60,7 +61,7 @@ VARIANTS = {
 def test_built_in_stacks_complete_routes_in_normal_traffic(name, variant, tmp_path):
     for seed, route in enumerate(generate_routes(load_map(name), 3, 0)):
         options = {"map": name, "stack": "basic", "vehicles": 15, "seed": seed, "record": False, **VARIANTS[variant]}
-        summary = run_episode(EpisodeSettings(**options), route, tmp_path)
+        summary = run_and_save(EpisodeSpec(EpisodeSettings(**options), route), tmp_path)
         assert summary["status"] == "completed"
         assert not any(summary["measures"]["infractions"].values())
         assert summary["measures"]["outside_lanes_percent"] == summary["measures"]["speeding_s"] == 0.0
@@ -102,10 +103,10 @@ def test_an_episode_of_a_users_stack_replays_without_it(options, status, tmp_pat
     (tmp_path / "road.xodr").write_text(road_map.opendrive)
     stack.write_text(RAMMER)
     settings = EpisodeSettings(map=str(tmp_path / "road.xodr"), stack=f"{stack}:Rammer", duration=40.0, **options)
-    summary = run_episode(settings, route_east(road_map), tmp_path / "episode")
+    summary = run_and_save(EpisodeSpec(settings, route_east(road_map)), tmp_path / "episode")
     close_stack()
     stack.unlink()
-    episode = Episode(tmp_path / "episode")
+    episode = SavedEpisode(tmp_path / "episode")
     times = [event["t"] for event in episode.events if event["kind"] == "collision" and 0 in event["actors"]]
     assert summary["status"] == status
     assert summary["measures"]["infractions"]["collisions_vehicle"] == len(times)

@@ -10,7 +10,6 @@ from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.control import Control
 from hdsim_drivers.styles.lapses import natural_lapse
-from hdsim_sim.episode import populate
 from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook, Lapses, Script, play
 from hdsim_sim.settings import EpisodeSettings
@@ -19,6 +18,7 @@ from hdsim_sim.threads import useful_threads
 from hdsim_sim.timeline import Lapse
 from hdsim_sim.traffic.initial_vehicles import first_vehicles
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate
 
 unless_checked = pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="bounds are checked on one thread")
 

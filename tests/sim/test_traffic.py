@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
-from hdsim_sim.episode import check_settings, run_episode
+from hdsim_sim.episode import check_settings
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from support import opendrive as od
+from support.episodes import run_and_save
 from support.scenes import LIGHT_CODE, crossroads
 
 
@@ -17,8 +19,8 @@ def run(folder, **options):
     settings = EpisodeSettings(**options)
     check_settings(settings)
     route = generate_routes(load_map(settings.map), 1, settings.seed)[0] if settings.stack else None
-    run_episode(settings, route, folder)
-    episode = Episode(folder)
+    run_and_save(EpisodeSpec(settings, route), folder)
+    episode = SavedEpisode(folder)
     table = episode.trajectories()
     return episode, {name: table[name].to_numpy() for name in ("t", "id", "x", "y", "speed")}
 

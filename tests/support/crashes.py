@@ -2,16 +2,16 @@
 
 from hdsim import Control
 from hdsim.engine.kinds import EGO_ID
-from hdsim.recording.episode import Episode
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_drivers.styles.library import BASELINE
 from hdsim_sim.ego import ego_body
-from hdsim_sim.episode import run_episode
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Drive, Enter, Lapse, ShiftLights
 from hdsim_validation.studies.blind import pursue
 from support import opendrive as od
+from support.episodes import run_and_save
 from support.scenes import CAR, approaching, crossroads, east, lane_at, route_along, straight, through
 
 
@@ -86,8 +86,8 @@ class Stage:
         file = folder / "map.xodr"
         file.write_text(self.road_map.opendrive)
         settings = EpisodeSettings(map=str(file), signals="map", **self.settings)
-        run_episode(settings, self.route, folder / "episode", staging=Staging(tuple(self.timeline), self.programs))
-        return Episode(folder / "episode")
+        run_and_save(EpisodeSpec(settings, self.route, tuple(self.timeline), self.programs), folder / "episode")
+        return SavedEpisode(folder / "episode")
 
 
 def on_road(speed, road_map=None, x=100.0, **options):

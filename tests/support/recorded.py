@@ -4,15 +4,14 @@ import json
 import shutil
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.recording.episode import Episode
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_evaluation.campaign.findings import explain_failure, write_findings
 from hdsim_sim.ego import ego_body
-from hdsim_sim.episode import run_episode
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, Lapse
 from support import campaigns, scenes
+from support.episodes import explain_failure, run_and_save, write_findings
 
 GLANCING = "=<img src=x onerror=alert(1)></script>"  # a style's name is its user's text
 LAPSE_START = 1.0  # s
@@ -22,8 +21,8 @@ def record(folder, road_map, timeline, programs, route=None, **settings):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "road.xodr").write_text(road_map.opendrive)
     chosen = EpisodeSettings(map=str(folder / "road.xodr"), signals="map", vehicles=4, **settings)
-    run_episode(chosen, route, folder, staging=Staging(tuple(timeline), programs))
-    return Episode(folder)
+    run_and_save(EpisodeSpec(chosen, route, tuple(timeline), programs), folder)
+    return SavedEpisode(folder)
 
 
 def rear_ended(folder, **settings):

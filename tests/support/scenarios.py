@@ -1,7 +1,7 @@
 """Running scenario files without saving much."""
 
 from hdsim_scenarios.loaders import load_scenario
-from hdsim_sim.episode import run_episode
+from support.episodes import run_and_save
 
 
 def saved(folder, text, name="s.yaml"):
@@ -11,10 +11,9 @@ def saved(folder, text, name="s.yaml"):
 
 def take(scenario, **flags):
     source = load_scenario(scenario)
-    return source.take(source.settings(flags))
+    return source.episode(source.settings(flags))
 
 
 def played(scenario, folder, **flags):
     """The content of episode.json."""
-    settings, route, staging = take(scenario, **{"record": False} | flags)
-    return run_episode(settings, route, folder / "episode", staging=staging)
+    return run_and_save(take(scenario, **{"record": False} | flags), folder / "episode")

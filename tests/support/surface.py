@@ -61,10 +61,12 @@ def command_line(command=None, words="hdsim"):
 def keywords():
     """Those that `run`, `stress` and the others take as `**flags`."""
     from hdsim_sim.flags import flag_values
-    from hdsim_sim.settings import EpisodeSettings
+    from hdsim_sim.plugins import BACKENDS, installed
+    from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 
     for name, default in flag_values(EpisodeSettings()).items():
         yield f"keyword {name} = {default!r}"
+    yield from (f"keyword backend takes {choice!r}" for choice in (EMBEDDED, *installed(BACKENDS)))
     for name, field in EpisodeSettings.model_fields.items():
         if get_origin(field.annotation) is Literal:
             yield from (f"keyword {name} takes {choice!r}" for choice in get_args(field.annotation))

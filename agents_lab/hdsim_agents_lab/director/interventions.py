@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE
-from hdsim.routes.route import Route
 from hdsim_agents_lab.director.grammar import DEGREES, MOMENTS, WAIT, Account, Step
 from hdsim_agents_lab.director.scene_text import account_of, name_of, sighting
 from hdsim_drivers.perception.program import Program
@@ -15,7 +14,7 @@ from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES, Encounter, P
 from hdsim_scenarios.encounters.initial_state import settled_tick
 from hdsim_scenarios.encounters.sites import Family
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, Intervention, Lapse, Revise
 
 _LATEST = PlannedLapse("glance", LAPSE_END[1], 1.0)
@@ -67,17 +66,17 @@ class Cues:
         return [Revise(tick, cue.actor, lapsing), Lapse(tick, cue.actor, round(duration, 2))]
 
 
-def stage_for_directing(space: Space, encounter: Encounter) -> tuple[Route, Staging, Cues]:
-    """The staging has no lapses. It is made with the latest that a search allows, which tell each driver's bounds."""
+def stage_for_directing(space: Space, encounter: Encounter) -> tuple[EpisodeSpec, Cues]:
+    """The episode has no lapses. The latest that a search allows are tried first, to find each driver's bounds."""
     drivers = [
         replace(each, lapse=_LATEST if space.programs[each.style].attention else None) for each in encounter.drivers
     ]
-    route, staging = space.stage(replace(encounter, drivers=tuple(drivers)))
-    enters = {done.actor: done.tick for done in staging.timeline if isinstance(done, Enter)}
-    programs = {done.actor: done.program for done in staging.timeline if isinstance(done, Revise)}
+    timeline = space.spec(replace(encounter, drivers=tuple(drivers))).timeline or ()
+    enters = {done.actor: done.tick for done in timeline if isinstance(done, Enter)}
+    programs = {done.actor: done.program for done in timeline if isinstance(done, Revise)}
     dt, cues = space.settings.dt, {}
-    for lapse in (done for done in staging.timeline if isinstance(done, Lapse)):
+    for lapse in (done for done in timeline if isinstance(done, Lapse)):
         actor, family = lapse.actor, drivers[lapse.actor - 1].way.family
         cues[name_of(family)] = Cue(actor, family, programs[actor], enters[actor], lapse.tick * dt + lapse.duration)
-    _, plain = space.stage(replace(encounter, drivers=tuple(replace(each, lapse=None) for each in drivers)))
-    return route, plain, Cues(encounter.site.manoeuvre, dt, cues)
+    plain = space.spec(replace(encounter, drivers=tuple(replace(each, lapse=None) for each in drivers)))
+    return plain, Cues(encounter.site.manoeuvre, dt, cues)

@@ -1,21 +1,18 @@
 """Running one encounter in memory, under any directions."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 from hdsim.stack.handle import StackError
 from hdsim_agents_lab.director.grammar import MOMENTS, WAIT, Account, Direction, Step
 from hdsim_agents_lab.director.interventions import stage_for_directing
-from hdsim_agents_lab.director.unsaved import UnsavedEpisode
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
-from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, Encounter
-from hdsim_sim.event_log import EventLog
-from hdsim_sim.hooks import Script, play
-from hdsim_sim.simulation import Simulation, Snapshot
-from hdsim_sim.user_stack import stack_for
+from hdsim_scenarios.encounters.encounter import Encounter
+from hdsim_sim.hooks import Script
+from hdsim_sim.recorder import Recorder
+from hdsim_sim.running import Checkpoint, RunningEpisode
 
 Steps = tuple[Step, ...]
 
@@ -43,13 +40,11 @@ class Playout:
     """
 
     def __init__(self, space: Space, encounter: Encounter) -> None:
-        self._road_map = encounter.site.road_map
-        self._settings = space.settings.model_copy(update={"seed": encounter.seed})
-        self._route, self._staging, self.cues = stage_for_directing(space, encounter)
-        self._last_tick = round((self._settings.duration or ENCOUNTER_SECONDS) / self._settings.dt)
+        spec, self.cues = stage_for_directing(space, encounter)
+        self._spec = spec.with_settings(record=False)
         self._known: dict[Steps, Account | RolloutOutcome] = {}
-        self._forks: dict[Steps, tuple[Snapshot, EventLog]] = {}
-        self._simulation: Simulation | None = None
+        self._forks: dict[Steps, tuple[Checkpoint, Recorder]] = {}
+        self._episode: RunningEpisode | None = None
 
     def after(self, steps: Steps) -> Account | RolloutOutcome:
         """What the director is asked next, or how it all ended."""
@@ -70,30 +65,31 @@ class Playout:
 
     def release(self) -> None:
         """Free the snapshots. What is known stays known."""
-        self._forks, self._simulation = {}, None
+        self._forks, self._episode = {}, None
 
     def _run(self, steps: Steps) -> Account | RolloutOutcome:
-        stack = stack_for(self._settings)
-        if steps and self._simulation and steps[:-1] in self._forks:
-            simulation, (snapshot, event_log) = self._simulation, self._forks[steps[:-1]]
-            simulation.restore(snapshot)
-            event_log = deepcopy(event_log)
+        if steps and self._episode and steps[:-1] in self._forks:
+            episode, (checkpoint, recorder) = self._episode, self._forks[steps[:-1]]
+            episode.restore(checkpoint)
+            recorder = deepcopy(recorder)
         else:
-            programs, event_log = self._staging.programs, EventLog()
-            simulation = Simulation(self._road_map, self._settings, self._route, stack=stack, programs=programs)
-            self._simulation = simulation
-        timeline = [*self._staging.timeline, *(done for step in steps for done in self.cues.interventions(step))]
-        script = Script(done for done in timeline if done.tick >= simulation.tick)
-        script.before(simulation)
-        with stack.driving(simulation) if stack else nullcontext():
+            self._episode = episode = RunningEpisode(self._spec)
+            recorder = Recorder(episode, review=False)
+        simulation = episode.simulation
+        lapses = Script(
+            done for step in steps for done in self.cues.interventions(step) if done.tick >= simulation.tick
+        )
+        episode.intervene()
+        lapses.before(simulation)
+        with episode.driving():
             for moment in range(steps[-1].account.moment + 1 if steps else 0, len(MOMENTS)):
                 tick = self.cues.tick(moment)
-                if tick >= self._last_tick or not play(simulation, [script, event_log], tick):
+                if tick >= episode.last_tick or not episode.play(tick, [lapses, recorder]):
                     break
                 if account := self.cues.account(simulation, moment, steps):
-                    if not stack:
-                        self._forks[steps] = simulation.snapshot(), event_log
+                    if not episode.stack:
+                        self._forks[steps] = episode.checkpoint(), recorder
                     return account
-            if not event_log.collided:
-                play(simulation, [script, event_log], self._last_tick)
-        return outcome_of(judge_collisions(UnsavedEpisode(simulation, event_log)) if event_log.collided else [])
+            if not recorder.collided:
+                episode.play(episode.last_tick, [lapses, recorder])
+        return outcome_of(judge_collisions(recorder.finish(episode)) if recorder.collided else [])

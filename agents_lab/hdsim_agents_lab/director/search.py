@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim.routes.route import Route
 from hdsim_agents_lab.director.encounter_templates import Casting, EncounterTemplate
 from hdsim_agents_lab.director.grammar import MOMENTS, Step
 from hdsim_agents_lab.director.interventions import Cues, stage_for_directing
@@ -19,7 +18,7 @@ from hdsim_evaluation.search.space import Random, RandomSearch, Space
 from hdsim_scenarios.encounters.encounter import Encounter
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 
 if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
@@ -88,10 +87,10 @@ class _DirectedSearch(RandomSearch):
     def propose(self, count: int) -> list[Encounter]:
         return [self._casting.encounter(self._trained.casts, self.random) for _ in range(count)]
 
-    def stage(self, encounter: Encounter) -> tuple[Route, Staging]:
-        route, staging, cues = stage_for_directing(self.space, encounter)
+    def spec(self, encounter: Encounter) -> EpisodeSpec:
+        spec, cues = stage_for_directing(self.space, encounter)
         hooks = partial(_hooks, self._trained.folder, self._trained.digest, cues, self.space.seed(self.random))
-        return route, replace(staging, hooks=hooks)
+        return replace(spec, hooks=hooks)
 
 
 def open_director(folder: str | os.PathLike[str] | None) -> Trained:

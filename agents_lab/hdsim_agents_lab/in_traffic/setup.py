@@ -1,4 +1,4 @@
-"""From an episode's settings to the lab's hooks. `hdsim_sim.plugins` looks this up at run time."""
+"""The plug-in behind `--peers` and `--uncertainty`: it makes their hooks from an episode's settings."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 
 
-def hooks(settings: EpisodeSettings, model: Model | None) -> list[Hook]:
+def hooks(settings: EpisodeSettings, model: Model | None, features: object) -> list[Hook]:
     radio, found = None, list[Hook]()
     if settings.peers is not None:
         if settings.deliberate is not None:

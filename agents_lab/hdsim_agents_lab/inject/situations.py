@@ -8,11 +8,11 @@ from hdsim.roads.load import load_map
 from hdsim_drivers.deliberation.situation import OPTIONS, Situation
 from hdsim_sim.deliberation.hook import Deliberation
 from hdsim_sim.deliberation.selection import Selection
-from hdsim_sim.episode import populate
 from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate
 
 TICKS = 1200
 TRAFFIC = "normal=62,aggressive=9,cautious=12,distracted=15.3,fatigued=1.6,drunk=0.1"

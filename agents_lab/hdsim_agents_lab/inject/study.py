@@ -17,8 +17,9 @@ from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import Model
 from hdsim_drivers.llm.request import Reply
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
-from hdsim_sim.console import progress_bar, say, warm_up_aloud
+from hdsim_sim.console import progress_bar, say
 from hdsim_sim.flags import checked_count, settings_from_flags
+from hdsim_sim.warm_up import warm_up_aloud
 
 SEEDS, QUICK_SEEDS = 5, 1
 

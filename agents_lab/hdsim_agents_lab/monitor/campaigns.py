@@ -1,17 +1,18 @@
 """Runs from a saved campaign. What the stack's sensors gave is not recorded: a replay makes it again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import CONTROLS_FILE, Episode
+from hdsim.recording.files import CONTROLS_FILE
 from hdsim.roads.road_map import RoadMap
 from hdsim_agents_lab.monitor.inputs import InputReader
 from hdsim_agents_lab.monitor.runs import Run, sequences
 from hdsim_evaluation.campaign.document import Row, campaign_folder, read_campaign
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import play
-from hdsim_sim.replay import RecordedScript, blank_simulation, recorded_timeline
+from hdsim_sim.replay import RecordedScript, blank_simulation
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import watch
 from hdsim_sim.timeline import Intervention
@@ -30,7 +31,7 @@ def usable_episodes(given: str) -> list[tuple[Path, Row]]:
 def recorded_runs(episodes: list[tuple[Path, Row]]) -> Iterator[Run]:
     maps: dict[tuple[str, str], RoadMap] = {}  # unpacking one takes longer than a replay
     for folder, row in episodes:
-        episode = Episode(folder)
+        episode = SavedEpisode(folder)
         episode.require_recording()
         key = episode.summary["map"]["digest"], episode.summary["settings"]["signals"]
         maps[key] = maps.get(key) or episode.road_map
@@ -38,8 +39,8 @@ def recorded_runs(episodes: list[tuple[Path, Row]]) -> Iterator[Run]:
             yield _run(folder, row, maps[key])
 
 
-def _open(folder: Path, road_map: RoadMap) -> Episode:
-    episode = Episode(folder)
+def _open(folder: Path, road_map: RoadMap) -> SavedEpisode:
+    episode = SavedEpisode(folder)
     episode.road_map = road_map
     return episode
 
@@ -58,9 +59,9 @@ def _run(folder: Path, row: Row, road_map: RoadMap) -> Run:
     controls = episode.table(CONTROLS_FILE)
     vectors = controls["features"].to_numpy() if "features" in controls.column_names else []
 
-    def playback() -> tuple[Simulation, list[Intervention]]:
+    def playback() -> tuple[Simulation, Sequence[Intervention]]:
         again = _open(folder, road_map)
-        return blank_simulation(again), recorded_timeline(again)
+        return blank_simulation(again), again.timeline
 
     type_ = row.failures[0].type if row.failures else None
     inputs = sequences(reader, list(vectors), impact, f"'{folder}'")

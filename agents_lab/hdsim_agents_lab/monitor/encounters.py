@@ -1,32 +1,30 @@
 """Runs that are made for the purpose: a search's encounters, simulated in memory."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
-from hdsim.metrics.crash_types import LOOK_BACK, encounter_type
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
-from hdsim.stack.errors import StackError
 from hdsim_agents_lab.monitor.inputs import InputReader
 from hdsim_agents_lab.monitor.runs import Run, sequences
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET
-from hdsim_evaluation.search.approach import traced_approaches
+from hdsim_evaluation.search.approach import approaches
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Script, play
+from hdsim_sim.episode import simulate
+from hdsim_sim.replay import blank_simulation
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.user_stack import live_stack
 
 
 def searched_runs(settings: EpisodeSettings, routes: int, count: int) -> Iterator[Run]:
@@ -46,28 +44,23 @@ def searched_runs(settings: EpisodeSettings, routes: int, count: int) -> Iterato
 
 
 def _run(space: Space, encounter: Encounter) -> tuple[Run, dict[str, Any]]:
-    road_map, settings = encounter.site.road_map, space.settings.model_copy(update={"seed": encounter.seed})
-    (route, staging), dt, whose = space.stage(encounter), settings.dt, f"--stack '{settings.stack}'"
-    try:
-        stack = live_stack(settings, road_map, route)
-        simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs)
-        reader, witness = InputReader(simulation), TraceCollector(lambda hit: True)
-        play(simulation, [Script(staging.timeline), reader, witness], round(ENCOUNTER_SECONDS / dt))
-    except StackError as error:
-        raise InputError(f"{whose} failed. Train on a --campaign, which leaves such episodes out. {error}") from None
-    rows, hit, commands = witness.rows(), witness.ending, simulation.ego_buffers.commands[: simulation.tick].copy()
-    impact, type_, failures = None, None, []
-    if hit is not None:
-        impact, other = int(hit["tick"]), int(hit["detail"])
-        last = (rows[rows["id"] == actor][-round(LOOK_BACK / dt) :] for actor in (EGO_ID, other))
-        type_ = encounter_type(road_map.roads, *last)
-        place = road_map.place(hit["lane"]) if hit["lane"] >= 0 else None
-        failures.append({"other": other, "type": type_, "place": place, "to_fix": True})
+    spec, readers = space.spec(encounter).with_settings(record=True, after_collision="stop"), list[InputReader]()
 
-    def playback() -> tuple[Simulation, tuple[Any, ...]]:
-        blank = Simulation(road_map, settings, route, playback=commands.copy(), programs=staging.programs)
-        return blank, staging.timeline
+    def read_inputs(simulation: Simulation) -> list[InputReader]:
+        readers.append(InputReader(simulation))
+        return readers
 
-    inputs = sequences(reader, stack.features if stack else [], impact, whose)
-    run = Run((road_map.name, encounter.site.route.id), dt, impact, type_, *inputs, playback)
-    return run, {"failures": failures, "approaches": traced_approaches(rows, dt)}
+    record, whose = simulate(replace(spec, hooks=read_inputs), review=False), f"--stack '{spec.settings.stack}'"
+    if error := record.summary["error"]:
+        raise InputError(f"{whose} failed. Train on a --campaign, which leaves such episodes out. {error}")
+    dt, impact, type_, failures = spec.settings.dt, None, None, []
+    if hit := next(
+        (each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None
+    ):
+        impact, type_ = round(hit["t"] / dt), hit["type"]
+        failures.append({"other": hit["actors"][1], "type": type_, "place": hit["place"], "to_fix": True})
+    findings = {"failures": failures, "approaches": approaches(record)}
+    record.drop_recording()  # the run keeps the rest, to play it back
+    inputs = sequences(readers[0], list(record.features), impact, whose)
+    group = record.road_map.name, encounter.site.route.id
+    return Run(group, dt, impact, type_, *inputs, lambda: (blank_simulation(record), record.timeline)), findings

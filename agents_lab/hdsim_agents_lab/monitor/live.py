@@ -1,6 +1,7 @@
-"""`--monitor`: scoring an episode as it runs. `hdsim_sim.plugins` looks this up at run time."""
+"""The plug-in behind `--monitor`: it scores the risk of failure as an episode runs, and raises the alarm."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from hdsim_sim.timeline import Alarm
 PATIENCE = 10  # steps within which a stack must give its first features
 
 
-def hooks(settings: EpisodeSettings, features: Sequence[Floats | None]) -> list[Hook]:
+def hooks(settings: EpisodeSettings, model: object, features: Sequence[Floats | None]) -> list[Hook]:
     """`features` is the list to which the stack's are added, tick by tick."""
     monitor = load_monitor(str(settings.monitor))
     if monitor.inputs == FEATURES and settings.stack in BUILTIN_STACKS:
@@ -69,6 +70,11 @@ class Watch(Probe):
             for curve, tone, value in (("score", "stack", score), ("alarm above", "bad", self._monitor.threshold)):
                 self.points.append(Point(t, "Monitor", "of 100", curve, tone, EGO_ID, 100.0 * float(value)))
         return False
+
+    def summary(self, events: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """When the alarm and the stack's first collision came, if they did."""
+        firsts = {event["kind"]: event["t"] for event in reversed(events) if event["actors"][:1] == [EGO_ID]}
+        return {"monitor": {"alarm_t": firsts.get("alarm"), "impact_t": firsts.get("collision")}}
 
     def _inputs(self, reader: InputReader, simulation: Simulation) -> Floats:
         if self._monitor.inputs != FEATURES:

@@ -15,7 +15,7 @@ from hdsim_agents_lab.monitor.digest import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_agents_lab.monitor.networks import Network
 from hdsim_drivers.styles.style import one_line
-from hdsim_sim.plugins import MONITOR_FILE, monitor_file
+from hdsim_sim.settings import MONITOR_FILE, monitor_file
 
 FORMAT = 1  # it also changes with the meaning of the digest
 MAX_BYTES = 64 * 2**20  # unpacked

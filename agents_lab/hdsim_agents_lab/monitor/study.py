@@ -10,7 +10,7 @@ from pydantic import Field
 
 from hdsim.errors import InputError
 from hdsim.extras import require_extra
-from hdsim.recording.episode import SUMMARY_FILE, Episode
+from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.journal import episode_inputs, inputs_of, journal_in
 from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
@@ -22,13 +22,13 @@ from hdsim_agents_lab.monitor.splitting import split_runs
 from hdsim_agents_lab.options import Texts, read_options
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.resuming import files_digest
-from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import flag_values, settings_from_flags, spelled
-from hdsim_sim.plugins import MONITOR_FILE
-from hdsim_sim.replay import recorded_settings
-from hdsim_sim.settings import EpisodeSettings, Settings
+from hdsim_sim.saved_episode import SavedEpisode
+from hdsim_sim.settings import MONITOR_FILE, EpisodeSettings, Settings
 from hdsim_sim.user_stack import close_stack
+from hdsim_sim.warm_up import warm_up_aloud
 
 USUAL = {"seeds": 5, "episodes": 3000}
 QUICK = {"seeds": 1, "episodes": 2400}
@@ -109,7 +109,7 @@ class _Source:
         return inputs_of([other], {}) | {"version of an episode": episodes}
 
     def _settings_of_campaign(self) -> EpisodeSettings:
-        return recorded_settings(Episode(self._episodes[0][0])).model_copy(update={"backend": "embedded"})
+        return SavedEpisode(self._episodes[0][0]).settings.model_copy(update={"backend": "embedded"})
 
     @cached_property
     def _recorded(self) -> list[Run]:

@@ -23,8 +23,9 @@ from hdsim_agents_lab.v2v.task.layouts import TASKS, Task
 from hdsim_agents_lab.v2v.task.survey import Site, survey
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.specs import open_model
-from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.console import progress_bar
 from hdsim_sim.own_files import refuse_foreign
+from hdsim_sim.warm_up import warm_up_aloud
 
 MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}
 

@@ -41,16 +41,15 @@ class Offer(NamedTuple):
 class CarlaBackend(ExternalBackend):
     can_snapshot = False
 
-    def __init__(self, link: Link, road_map: RoadMap, *arguments: Any, owns_clock: bool = True) -> None:
+    def __init__(self, link: Link, road_map: RoadMap, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.link, self.owns_clock, self.carla_world = link, owns_clock, link.client.get_world()
+        self.link, self.carla_world = link, link.client.get_world()
         self.matcher, self.snapshot = BlueprintMatcher(link, self.carla_world), self.carla_world.get_snapshot()
         self.proxies = ActorProxies(link, self.matcher, self.world.actors)
         self.lights = Lights(link.carla, self.carla_world, road_map, self.clock.dt)
         self.collision_sensor: CollisionSensor | None = None
         self.offered: dict[int, Offer] = {}  # by our id
         self.scenery: dict[int, Pose] = {}  # what the stack has hit of the map itself
-        self.readings: list[Table] | None = None  # kept if it is a list
         self.unseen = 0  # strangers for whom there was no room
         self.waited = 0.0  # s of wall time spent on the server's steps and batches
         self._lamps = Lamps(link.carla, self.carla_world, len(self.world.actors), self.clock.visibility)
@@ -176,8 +175,6 @@ class CarlaBackend(ExternalBackend):
             self.sync(readings, ticks)
             self.show_lights(self.lights.states(self.clock.tick))
         self._elapsed = ticks * float(self.clock.dt)
-        if self.readings is not None:
-            self.readings.append(readings)
 
     def own_actors(self) -> list[int]:
         """CARLA's ids of what has to be destroyed in the end. The sensor is stopped, and comes first."""

@@ -23,15 +23,15 @@ from hdsim_carla.backend.blueprint_matching import HERO_ROLE, OWN_ROLE
 from hdsim_carla.backend.connection import connect
 from hdsim_carla.backend.lights import traffic_lights
 from hdsim_carla.backend.maps import with_server_map
-from hdsim_sim.backends import venue_for
+from hdsim_sim.backends import open_session
 from hdsim_sim.ego import ego_body
-from hdsim_sim.episode import populate
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.hooks import Hook, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive, Enter, SetLight
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate
 
 CAR = 1
 RUNWAY = 45  # m of straight lane that the cases use
@@ -76,9 +76,9 @@ class ConformanceCase(Hook):
 
 @contextmanager
 def trial(settings: EpisodeSettings, road_map: RoadMap, **arguments: Any) -> Iterator[ConformanceCase]:
-    with venue_for(settings, road_map) as venue:
+    with open_session(settings, road_map) as session:
         yield ConformanceCase(
-            Simulation(venue.road_map, venue.settings, backend=venue.backend, **arguments), venue.start
+            Simulation(session.road_map, session.settings, backend=session.make_backend, **arguments), session.start
         )
 
 

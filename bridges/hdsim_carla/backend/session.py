@@ -1,8 +1,7 @@
-"""One episode in a CARLA world whose clock is ours. However it ends, the world is left as it was found."""
+"""The CARLA backend's session: it puts the server in synchronous mode for an episode, and restores it afterwards."""
 
 import math
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from hdsim.errors import WorldError
@@ -14,12 +13,11 @@ from hdsim_carla.backend.clean import remove_leftovers
 from hdsim_carla.backend.connection import KNOCK, connect
 from hdsim_carla.backend.external_actors import ExternalActors
 from hdsim_carla.backend.lights import traffic_lights
-from hdsim_carla.backend.maps import load_on_server
+from hdsim_carla.backend.maps import load_on_server, with_server_map
 from hdsim_carla.backend.warm_up import warm_up_bridge
-from hdsim_sim.backends import Venue
+from hdsim_sim.backends import BackendSession
 from hdsim_sim.ego import ego_body
 from hdsim_sim.hooks import Hook
-from hdsim_sim.recorded_world import save_readings
 from hdsim_sim.settings import EpisodeSettings
 
 SUBSTEP, MOST_SUBSTEPS = 0.01, 16  # s as CARLA advises, and as many as it allows
@@ -32,18 +30,19 @@ def substeps(dt: float) -> tuple[int, float]:
     return count, max(SUBSTEP, 1.0001 * dt / count)
 
 
-class CarlaVenue(Venue):
-    """A `staged` episode was timed by our lights' programme, so CARLA's lights follow that."""
+class CarlaSession(BackendSession):
+    """In a scripted episode, CARLA's lights follow the map's own programme."""
 
-    def __init__(self, settings: EpisodeSettings, road_map: RoadMap, staged: bool) -> None:
-        super().__init__(settings, road_map)
+    resolve_map = staticmethod(with_server_map)
+
+    def __init__(self, settings: EpisodeSettings, road_map: RoadMap, scripted: bool) -> None:
+        super().__init__(settings, road_map, scripted)
         warm_up_bridge()
-        self._staged = staged
         self._link = connect(settings.host, settings.port, settings.carla_timeout)
         self._backend: CarlaBackend | None = None
         self._found: tuple[Any, Any] | None = None  # the world's settings and weather
 
-    def __enter__(self) -> "CarlaVenue":
+    def __enter__(self) -> "CarlaSession":
         try:
             self._take_over()
         except BaseException:
@@ -70,7 +69,7 @@ class CarlaVenue(Venue):
             world.tick()
             changes: dict[str, Any] = {}
             invented = settings.signals == "auto" and len(self.road_map.signal_ids) > 0
-            if invented and not self._staged and not traffic_lights(world):
+            if invented and not self.scripted and not traffic_lights(world):
                 changes["signals"] = "map"  # a camera could not see lights of our own
                 self.road_map = map_from_text(self.road_map.opendrive, self.road_map.name, "map")
             if settings.stack:
@@ -103,22 +102,17 @@ class CarlaVenue(Venue):
                 world.set_weather(self._found[1])
                 world.apply_settings(self._found[0])
 
-    def backend(self, *arguments: Any) -> CarlaBackend:
+    def make_backend(self, *arguments: Any) -> CarlaBackend:
         with self._link.doing("describing its world"):
             self._backend = CarlaBackend(self._link, self.road_map, *arguments)
-        self._backend.readings = [] if self.settings.record else None
         return self._backend
 
     def start(self) -> list[Hook]:
         assert self._backend
-        if self._staged:
+        if self.scripted:
             self._backend.conduct_lights()
         self._backend.start()
         return [ExternalActors(self._backend)]
-
-    def save(self, folder: Path) -> None:
-        assert self._backend and self._backend.readings is not None
-        save_readings(folder, self._backend.readings)
 
     def summary(self) -> dict[str, Any]:
         assert self._backend

@@ -17,7 +17,6 @@ from hdsim_carla.backend.external_actors import FIRST_STRANGER_ID, ExternalActor
 from hdsim_carla.backend.lights import traffic_lights
 from hdsim_carla.backend.maps import short_name
 from hdsim_carla.backend.warm_up import warm_up_bridge
-from hdsim_sim.console import warm_up_aloud
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.simulation import Simulation
@@ -26,6 +25,7 @@ from hdsim_sim.traffic.actor_sampler import ActorSampler
 from hdsim_sim.traffic.initial_vehicles import SPOTS_KEPT_CLEAR, check_room, first_vehicles
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 
 FLAGS = ("vehicles", "traffic", "fleet", "weather", "wreck_seconds", "seed", "llm", "describe", "carla_timeout")
@@ -113,7 +113,7 @@ class CarlaTraffic:
             theirs, signals = world.get_map(), "auto" if traffic_lights(world) else "map"
             road_map = map_from_text(theirs.to_opendrive(), short_name(theirs.name), signals)
             settings = self._settings = self._settings.model_copy(update={"dt": _step_of(world)})
-            backend = partial(CarlaBackend, self._link, road_map, owns_clock=False)
+            backend = partial(CarlaBackend, self._link, road_map)
             check_room(road_map, settings)
             programs = self._style_set.programs
             simulation = Simulation(road_map, settings, programs=programs, backend=backend, more_slots=EXTERNAL_SLOTS)

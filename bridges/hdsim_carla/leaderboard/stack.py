@@ -4,7 +4,7 @@ import atexit
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError, WorldError
@@ -15,6 +15,7 @@ from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError
 from hdsim.stack.handle import set_up_timeout
 from hdsim.stack.program import Message, exchange
+from hdsim_carla.backend.backend import CarlaBackend
 from hdsim_carla.backend.blueprint_matching import OWN_ROLE
 from hdsim_carla.leaderboard.launch import check_agent, launch
 from hdsim_carla.leaderboard.plan import global_plan
@@ -22,9 +23,6 @@ from hdsim_carla.leaderboard.sensors import read_sensors
 from hdsim_carla.vehicle_control import Pedals
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-
-if TYPE_CHECKING:
-    from hdsim_carla.backend.backend import CarlaBackend
 
 WARM_UP_TICKS = 10  # in which a new sensor may stay silent, as in the Leaderboard
 WARM_UP_PATIENCE = 1.0  # s of wall time in each of them
@@ -43,7 +41,8 @@ class AgentStack:
 
     @contextmanager
     def driving(self, simulation: Simulation) -> Iterator[None]:
-        self._settings, self._backend = simulation.settings, cast("CarlaBackend", simulation.backend)
+        assert isinstance(simulation.backend, CarlaBackend)
+        self._settings, self._backend = simulation.settings, simulation.backend
         self._tick, self._has_stepped = 0, False
         try:
             self._start(simulation)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from hdsim.extras import require_extra
 from hdsim_carla.server.options import read_flags
-from hdsim_sim.console import say, warm_up_aloud
+from hdsim_sim.console import say
+from hdsim_sim.warm_up import warm_up_aloud
 
 if TYPE_CHECKING:
     from hdsim_carla.server.server import Server

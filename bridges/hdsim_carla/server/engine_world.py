@@ -19,7 +19,6 @@ from hdsim_carla.server.driving import apply_controls
 from hdsim_carla.server.tables import BODY, CONTACT, CONTROL
 from hdsim_carla.server.values import Transform, Vector
 from hdsim_carla.server.wire import Refusal
-from hdsim_sim.episode import populate, traffic_hooks
 from hdsim_sim.hooks import play
 from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.settings import EpisodeSettings
@@ -28,6 +27,7 @@ from hdsim_sim.timeline import AssignDriver, Leave
 from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID, FIRST_WALKER_ID
 from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate, traffic_hooks
 from hdsim_sim.written_styles.style_set import StyleSet
 
 MAX_BODIES = 1000  # that clients have spawned

@@ -14,8 +14,9 @@ from hdsim_evaluation.calibration.fit import HIGHEST, LOWEST, RUNS, fit_populati
 from hdsim_evaluation.calibration.follow import refuse_overwriting, replace_followers
 from hdsim_evaluation.calibration.measures import MOVING, WINDOW, pooled
 from hdsim_evaluation.calibration.pairs import Pair, read_pairs
-from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.console import progress_bar
 from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.warm_up import warm_up_aloud
 
 FORMAT = 1
 FEW_PAIRS = 20

@@ -13,7 +13,7 @@ from hdsim.jit import Floats
 from hdsim_drivers.perception.program import Program
 from hdsim_evaluation.calibration.one_lane_roads import APART, straights
 from hdsim_evaluation.calibration.tuning import USUAL, Tuning
-from hdsim_sim.backends import venue_for
+from hdsim_sim.backends import open_session
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
@@ -52,15 +52,15 @@ def drive_trials(
 ) -> list[FollowingRun]:
     """Who drives a trial follows from the seed and the trial's place in the list."""
     settings = EpisodeSettings(
-        traffic=traffic, seed=seed, dt=dt, record=False, vehicles=2 * MOST_AT_ONCE, **tuning.venue
+        traffic=traffic, seed=seed, dt=dt, record=False, vehicles=2 * MOST_AT_ONCE, **tuning.backend
     )
     cast = ActorSampler(settings.model_copy(update={"vehicles": CAST_BLOCK}))
     drives: dict[int, FollowingRun] = {}
     for length, numbers in _batches(trials, dt):
-        with venue_for(settings, straights(_power_of_two(len(numbers)), length, kmh)) as venue:
-            simulation = tuning.simulation(venue.road_map, settings, venue.backend)
+        with open_session(settings, straights(_power_of_two(len(numbers)), length, kmh)) as session:
+            simulation = tuning.simulation(session.road_map, settings, session.make_backend)
             leaders = _Leaders(simulation, cast, {number: trials[number] for number in numbers})
-            play(simulation, [*venue.start(), leaders, Lapses()], len(leaders.speeds))
+            play(simulation, [*session.start(), leaders, Lapses()], len(leaders.speeds))
         drives |= leaders.drives()
     return [drives[number] for number in range(len(trials))]
 

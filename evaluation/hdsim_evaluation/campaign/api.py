@@ -9,7 +9,6 @@ from hdsim.errors import InputError
 from hdsim.io.files import write_parts
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_evaluation.campaign.causes import checked_explain
 from hdsim_evaluation.campaign.command import stress_command
 from hdsim_evaluation.campaign.document import FORMAT
 from hdsim_evaluation.campaign.outcomes import Outcomes
@@ -24,16 +23,18 @@ from hdsim_evaluation.campaign.summary import summarise
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.file_selection import calls_a_model
 from hdsim_evaluation.executors.placement import LOCAL, RAY, PathLike, Placement, checked_placement
+from hdsim_evaluation.findings import checked_explain
 from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from hdsim_evaluation.report.notes import campaign_notes
 from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.resuming import resumable
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
-from hdsim_sim.backends import with_venue_map
-from hdsim_sim.console import warm_up_aloud
+from hdsim_sim.backends import with_backend_map
 from hdsim_sim.flags import checked_count, settings_from_flags, spelled
 from hdsim_sim.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
+from hdsim_sim.settings import EMBEDDED
+from hdsim_sim.warm_up import warm_up_aloud
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
 DEFAULT_REPEATS = 3
@@ -66,15 +67,15 @@ def stress(
     The keywords are the flags of `hdsim stress`, with `_` for `-`. Bad input raises `InputError`.
     """
     refuse_during_import()
-    if str(flags.get("backend")).lower() == "carla":
+    if (backend := settings_from_flags({"backend": flags.get("backend")}).backend) != EMBEDDED:
         many = {"workers": None if workers == 1 else workers, "executor": None if executor == LOCAL else executor}
-        _refuse("does not go with --backend carla: a server has one world", **many)
+        _refuse(f"does not go with --backend {backend}: a server has one world", **many)
         workers = 1
     placement = checked_placement(executor, workers, ray_address, ship)
     level, method = checked_explain(explain), str(search or "none").lower()
     gate = check_gate(fail_on, baseline, out, require)
     flags |= {"stack": stack or "", "stack_process": stack_process}
-    flags = with_venue_map(flags, routes, named_only=bool(scenarios))
+    flags = with_backend_map(flags, routes, named_only=bool(scenarios))
     traffics = [traffic] if isinstance(traffic, str) else traffic
     chosen_routes = DEFAULT_ROUTE_COUNT if routes is None else routes
     if scenarios or method != "none":

@@ -1,14 +1,13 @@
 """What a campaign consists of, whatever its mode."""
 
 import hashlib
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,61 +16,23 @@ from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.stack.loading import is_importable
 from hdsim.stack.sources import stack_digests
+from hdsim_evaluation.campaign.job import Job, digest
+from hdsim_evaluation.campaign.outcomes import Outcome
 from hdsim_evaluation.executors.file_selection import Packer
-from hdsim_scenarios.base import Scenario
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import flag_values
-from hdsim_sim.plugins import monitor_file
 from hdsim_sim.results_folder import EPISODES_FOLDER
-from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
-from hdsim_sim.timeline import intervention_to_json
-from hdsim_sim.user_stack import KnownFault, close_stack
+from hdsim_sim.settings import EpisodeSettings, monitor_file
+from hdsim_sim.user_stack import close_stack
 from hdsim_sim.written_styles.style_set import StyleSet
-
-if TYPE_CHECKING:
-    from hdsim_evaluation.campaign.outcomes import Outcome
 
 MAX_EPISODES = 100_000
 BATCH = 10  # episodes that a search chooses at once; fixed, so that results do not depend on the number of workers
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
-    """One episode."""
-
-    path: str  # relative to the campaign
-    settings: EpisodeSettings
-    route: Route | None  # None if a source gives it
-    route_number: int = 0
-    repeat: int = 0
-    staging: Staging | None = None  # of a search's encounter
-    source: Scenario | None = None
-    shares: tuple[float, ...] | None = None  # of the source's ranges, if a search chose them
-    style_set: StyleSet | None = None
-    fault: KnownFault | None = None  # with which the stack ended a worker that ran this job
-
-    @cached_property
-    def map_name(self) -> str:
-        return load_map(self.settings.map, self.settings.signals).name
-
-    @cached_property
-    def key(self) -> str:
-        """The same for the same episode in any campaign, whatever the stack and wherever the files are."""
-        settings = self.settings
-        where = self.route and self.route.id
-        identity: list[Any] = [load_map(settings.map, settings.signals).digest, where, settings.traffic, settings.seed]
-        identity += settings.describe
-        if self.source:
-            identity = [self.source.digest] if self.source.failure else [*identity, self.source.digest, self.shares]
-        elif self.staging:
-            identity += [intervention_to_json(done) for done in self.staging.timeline]
-        return digest(identity)[:16]
-
-
 # Given the latest BATCH outcomes, which include those of one batch before the next is asked for. Jobs are drawn from a
 # batch as workers come free.
-Batches = Callable[[Sequence["Outcome"]], Iterator[Iterable[Job]]]
+Batches = Callable[[Sequence[Outcome]], Iterator[Iterable[Job]]]
 
 
 @dataclass(frozen=True)
@@ -116,10 +77,6 @@ class Plan:
 def episode_path(number: int, *words: str) -> str:
     slugs = (re.sub(r"[^A-Za-z0-9+]+", "_", word)[:40] for word in words)
     return "-".join([f"{EPISODES_FOLDER}/{number:04d}", *slugs])
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def drawn_seed(*numbers: int) -> int:

@@ -1,13 +1,14 @@
 """Decides whether a folder is new, holds this campaign unfinished, or must not be touched."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.io.json_input import check_format
-from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE
+from hdsim.recording.files import FINDINGS_FILE, SUMMARY_FILE
 from hdsim.secrets.store import secrets_for, without_secrets
 from hdsim.stack.sources import changed_file
 from hdsim_evaluation.campaign.plan import Plan
@@ -63,7 +64,7 @@ def _resume(folder: Path, plan: Plan) -> None:
         say("Note: Secrets are not saved, so the stack's are not compared with those that it had before.")
 
 
-def refuse_another_stack(episode_folder: Path, summary: dict[str, Any], first_seen: dict[str, str]) -> None:
+def refuse_another_stack(episode_folder: Path, summary: Mapping[str, Any], first_seen: dict[str, str]) -> None:
     """A process that starts after a file was edited imports another stack. Its episode is not kept."""
     for name, digest in _stack_files(summary).items():
         if first_seen.setdefault(name, digest) != digest:
@@ -104,6 +105,6 @@ def _stack_difference(folder: Path, found: dict[str, Any], plan: Plan) -> str | 
     return name and f"another stack file: {name!r} has changed"
 
 
-def _stack_files(document: dict[str, Any]) -> dict[str, str]:
+def _stack_files(document: Mapping[str, Any]) -> dict[str, str]:
     files = document.get(STACK_FILES)
     return {name: str(digest) for name, digest in files.items()} if isinstance(files, dict) else {}

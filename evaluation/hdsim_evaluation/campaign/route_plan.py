@@ -5,8 +5,8 @@ from itertools import product
 
 from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.styles.mix import DESCRIBED, names_described, parse_traffic
+from hdsim_evaluation.campaign.job import Job
 from hdsim_evaluation.campaign.plan import (
-    Job,
     Plan,
     check_episodes,
     check_total,
@@ -18,6 +18,7 @@ from hdsim_evaluation.campaign.plan import (
 )
 from hdsim_scenarios.api import Routes, route_choice
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import gather_styles
 
 DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # a mix of its own, so that the others stay as they were asked for
@@ -47,7 +48,9 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
             seed = drawn_seed(settings.seed, route_number, repeat)
             own = {"map": source, "traffic": traffic, "describe": described[traffic], "seed": seed}
             path = episode_path(number, "route", route.id, traffic)
-            yield Job(path, settings.model_copy(update=own), route, route_number, repeat, style_set=style_set)
+            yield Job(
+                path, EpisodeSpec(settings.model_copy(update=own), route, style_set=style_set), route_number, repeat
+            )
 
     flags = {"traffic": given, "routes": routes_flag(routes, chosen), "repeats": repeats}
     digests, batches = route_digests(settings, chosen), lambda _: iter([jobs()])

@@ -9,18 +9,9 @@ from typing import Any
 import numpy as np
 
 from hdsim.errors import InputError, suggest
+from hdsim_evaluation.campaign.job import Job, digest
 from hdsim_evaluation.campaign.outcomes import Outcome
-from hdsim_evaluation.campaign.plan import (
-    BATCH,
-    Batches,
-    Job,
-    Plan,
-    check_episodes,
-    check_total,
-    digest,
-    drawn_seed,
-    episode_path,
-)
+from hdsim_evaluation.campaign.plan import BATCH, Batches, Plan, check_episodes, check_total, drawn_seed, episode_path
 from hdsim_evaluation.campaign.search_plan import METHODS
 from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, safety
 from hdsim_scenarios.api import NOBODY
@@ -28,6 +19,7 @@ from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.loaders import load_scenarios
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 
 FAILED_CONDITION = -1.0  # as a search's score
 
@@ -63,7 +55,7 @@ def _repeated(sources: Sequence[Scenario], settings: Sequence[EpisodeSettings], 
         for source, own in zip(sources, settings, strict=True):
             for repeat in range(1 if source.failure else repeats):
                 seeded = own if source.failure else own.model_copy(update={"seed": drawn_seed(own.seed, repeat)})
-                yield Job(episode_path(next(numbers), source.name), seeded, None, repeat=repeat, source=source)
+                yield Job(episode_path(next(numbers), source.name), EpisodeSpec(seeded), repeat=repeat, scenario=source)
 
     return lambda _: iter([jobs()])
 
@@ -73,7 +65,7 @@ def _searched(
 ) -> Batches:
     def job_for(trial: RangeSample, number: int) -> Job:
         source, own = sources[trial.scenario], settings[trial.scenario].model_copy(update={"seed": trial.seed})
-        job = Job("", own, None, source=source, shares=trial.shares)
+        job = Job("", EpisodeSpec(own), scenario=source, quantiles=trial.shares)
         return replace(job, path=episode_path(number, source.name, job.key[:8]))
 
     def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:

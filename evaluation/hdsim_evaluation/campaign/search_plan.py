@@ -12,10 +12,10 @@ from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
+from hdsim_evaluation.campaign.job import Job
 from hdsim_evaluation.campaign.outcomes import Outcome
 from hdsim_evaluation.campaign.plan import (
     BATCH,
-    Job,
     Plan,
     check_episodes,
     check_total,
@@ -30,14 +30,13 @@ from hdsim_evaluation.search.space import RandomSearch, Space
 from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on
-from hdsim_sim.plugins import open_director
+from hdsim_sim.plugins import SEARCHES, load_plugin
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": Evolution}
 DIRECTOR = "director"
 DEFAULT_BUDGET = 300
-SEARCH_TRAFFIC = "search"  # what an encounter has in place of a mix
 
 
 def search_space(
@@ -63,7 +62,8 @@ def search_space(
     style_set, chosen = gather_styles(settings, styles.names), choice.routes()
     sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
     programs = {style: style_set.programs.get(style) or library_program(style) for style in styles.names}
-    return Space(sites, styles, programs, parse_fleet(settings.fleet), settings), style_set, chosen
+    maps = {route: source for source, route in chosen}
+    return Space(sites, styles, programs, parse_fleet(settings.fleet), settings, maps), style_set, chosen
 
 
 def search_plan(
@@ -77,17 +77,15 @@ def search_plan(
     if method not in (*METHODS, DIRECTOR):
         raise InputError(f"--search '{method}' is not known. {suggest(method, ['none', *METHODS, DIRECTOR])}")
     check_total(budget, f"--budget {budget}")
-    trained = open_director(director) if method == DIRECTOR else None
+    trained = load_plugin(SEARCHES, method)(director) if method == DIRECTOR else None
     space, style_set, chosen = search_space(settings, traffics, routes)
-    settings, sources = space.settings, {route: source for source, route in chosen}
+    settings = space.settings
     start = trained.searches(space) if trained else partial(METHODS[method], space)
 
     def job_for(search: RandomSearch, encounter: Encounter, number: int) -> Job:
-        own = {"map": sources[encounter.site.route], "traffic": SEARCH_TRAFFIC, "seed": encounter.seed}
-        route, staging = search.stage(encounter)
-        job = Job("", settings.model_copy(update=own), route, staging=staging, style_set=style_set)
+        job = Job("", replace(search.spec(encounter), style_set=style_set))
         # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
-        return replace(job, path=episode_path(number, "route", route.id, job.key[:8]))
+        return replace(job, path=episode_path(number, "route", encounter.site.route.id, job.key[:8]))
 
     def proposed(search: RandomSearch, first: int) -> Iterator[Job]:
         for number, encounter in enumerate(search.propose(min(BATCH, budget - first)), first):

@@ -1,66 +1,62 @@
-"""The part of a campaign that runs in each worker process."""
+"""The part of a campaign that runs in each worker process: simulate, judge, save."""
 
 import traceback
-from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.io.files import write_json
-from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
-from hdsim_evaluation.campaign.findings import write_findings
-from hdsim_evaluation.campaign.plan import Job
+from hdsim.recording.documents import Summary
+from hdsim_evaluation.campaign.job import Job
+from hdsim_evaluation.campaign.outcomes import without_ghosts
 from hdsim_evaluation.campaign.resume import was_run
-from hdsim_evaluation.resuming import STACK_FILES
-from hdsim_evaluation.search.approach import recorded_approaches
-from hdsim_sim.episode import run_episode
+from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
+from hdsim_evaluation.search.approach import approaches
+from hdsim_sim.episode import simulate
 from hdsim_sim.llm_session import ledger_for
-from hdsim_sim.replay import recorded_timeline
-from hdsim_sim.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
-from hdsim_sim.timeline import AssignDriver, Enter
+from hdsim_sim.record import EpisodeRecord, MemoryRecord
+from hdsim_sim.results_folder import LEDGER_FILE, MAPS_FOLDER
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.user_stack import failing, imported_files
 
+Judged = tuple[Summary, dict[str, Any]]  # and its findings, without ghosts
 
-def run_job(campaign: Path, job: Job) -> str | None:
-    """Save one episode and its findings. Returns the traceback if the simulator failed."""
-    folder, settings = campaign / job.path, job.settings.model_copy(update={"record": True})
+
+def run_job(campaign: Path, job: Job) -> Judged | str:
+    """Returns the traceback instead, if the simulator failed."""
+    folder = campaign / job.path
     try:
-        if not was_run(folder):
-            (folder / FINDINGS_FILE).unlink(missing_ok=True)
-            route, staging = job.route, job.staging
-            if job.source:
-                settings, route, staging = job.source.take(settings, job.shares)
-            ledger, maps = ledger_for(settings, campaign / LEDGER_FILE), campaign / MAPS_FOLDER
-            with failing(job.fault):
-                summary = run_episode(
-                    settings, route, folder, maps, staging=staging, ledger=ledger, style_set=job.style_set
-                )
-            if imported := imported_files():
-                write_json(folder / SUMMARY_FILE, summary | {STACK_FILES: imported})
-        episode = Episode(folder)
-        findings = write_findings(episode, **_more_findings(episode, job))
-        if not job.settings.record and not findings["failures"]:
-            _drop_recording(episode)
+        episode: EpisodeRecord = SavedEpisode(folder) if was_run(folder) else _simulate(campaign, job)
+        more = {"approaches": approaches(episode)} if job.spec.is_scripted else {}
+        findings = make_findings(episode, styles=driver_styles(episode), **more)
+        if not isinstance(episode, MemoryRecord):  # only its findings were lost
+            episode.save_findings(folder)
+        else:
+            if not job.settings.record and not findings["failures"]:
+                episode.drop_recording()
+            episode.save(folder, campaign / MAPS_FOLDER)
     except (InputError, OSError):
         raise  # bad input or a full disk would fail every episode, so the campaign stops
     except Exception:
         return traceback.format_exc()
-    return None
+    return episode.summary, without_ghosts(findings)
 
 
-def _more_findings(episode: Episode, job: Job) -> dict[str, Any]:
-    timeline = recorded_timeline(episode)
-    on_foot = {done.actor for done in timeline if isinstance(done, Enter) and done.body.kind == "pedestrian"}
-    people = {done.actor: done.style for done in timeline if isinstance(done, Enter | AssignDriver) and done.style}
-    styles = Counter(style for actor, style in people.items() if actor not in on_foot)
-    more: dict[str, Any] = {"styles": dict(sorted(styles.items()))}
-    if job.staging:
-        more["approaches"] = recorded_approaches(episode)
-    return more
+def _simulate(campaign: Path, job: Job) -> MemoryRecord:
+    """Always with a recording, since judging needs one."""
+    spec = job.spec.with_settings(record=True)
+    if job.scenario:
+        spec = job.scenario.episode(spec.settings, job.quantiles)
+    with failing(job.fault):
+        record = simulate(spec, ledger=ledger_for(spec.settings, campaign / LEDGER_FILE), spool_in=campaign)
+    if imported := imported_files():
+        record.summary["stack_files"] = imported
+    return record
 
 
-def _drop_recording(episode: Episode) -> None:
-    episode.summary["settings"]["record"], episode.summary["map"]["file"] = False, None
-    write_json(episode.folder / SUMMARY_FILE, episode.summary)
-    for name in RECORDING_FILES:
-        (episode.folder / name).unlink(missing_ok=True)
+def explain_failures(folder: Path, numbers: Iterable[int]) -> dict[str, Any]:
+    """Add causes to a saved episode's findings, and return those without ghosts."""
+    episode = SavedEpisode(folder)
+    findings = add_causes(episode, numbers)
+    episode.save_findings(folder)
+    return without_ghosts(findings)

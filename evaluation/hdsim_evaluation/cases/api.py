@@ -3,12 +3,11 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
 from hdsim.io.files import write_text
-from hdsim.recording.episode import FINDINGS_FILE, SUMMARY_FILE, Episode
+from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.road_map import RoadMap
 from hdsim.secrets.store import concealed
 from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
@@ -21,10 +20,11 @@ from hdsim_scenarios.format.checking import checked
 from hdsim_scenarios.format.concrete_schema import ConcreteFile
 from hdsim_scenarios.format.files import SUFFIX, exact_content, write_scenario
 from hdsim_scenarios.format.yaml_reader import read_document
-from hdsim_sim.console import warm_up_aloud
-from hdsim_sim.replay import recorded_settings
 from hdsim_sim.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder
+from hdsim_sim.saved_episode import SavedEpisode
+from hdsim_sim.settings import EMBEDDED
 from hdsim_sim.user_stack import close_stack
+from hdsim_sim.warm_up import warm_up_aloud
 
 FORMAT = 1
 
@@ -58,15 +58,14 @@ def shrink(
     return {"format": FORMAT, "folder": str(folder), "cases": cases}
 
 
-def _failures_of(episode: Episode) -> list[dict[str, Any]]:
-    judged = (episode.folder / FINDINGS_FILE).exists()
-    return episode.document(FINDINGS_FILE)["failures"] if judged else judge_collisions(episode)
+def _failures_of(episode: SavedEpisode) -> list[dict[str, Any]]:
+    return [dict(each) for each in episode.findings["failures"]] if episode.findings else judge_collisions(episode)
 
 
 def _choose(source: Path, ids: Sequence[str], every: bool) -> list[Wanted]:
     """Those named, or all of an episode's; of a campaign's, one of each distinct failure that is the stack's to fix."""
     if (source / SUMMARY_FILE).exists():
-        episode, campaign, rows = Episode(source), source.resolve().parent.parent, []
+        episode, campaign, rows = SavedEpisode(source), source.resolve().parent.parent, []
         if (campaign / CAMPAIGN_FILE).exists():
             rows = [row for row in read_campaign(campaign).episodes if campaign / row.path == source.resolve()]
         key = rows[0].key if rows else episode.summary.get("trace_hash", "")
@@ -96,17 +95,16 @@ def _choose(source: Path, ids: Sequence[str], every: bool) -> list[Wanted]:
 
 
 def _shrink_one(wanted: Wanted, folder: Path, stack: str | None) -> dict[str, Any]:
-    episode = Episode(wanted.episode)
-    if episode.backend != "embedded":
+    episode = SavedEpisode(wanted.episode)
+    if episode.settings.backend != EMBEDDED:
         raise InputError(f"'{episode.folder}' ran in CARLA, which cannot be rerun exactly, so it cannot be shrunk.")
     failure = _failures_of(episode)[wanted.number]
     path = folder / f"{failure['type']}-{wanted.id}{SUFFIX}"
     about = {"failure": wanted.id, "type": failure["type"], "verdict": failure["verdict"]}
     if not path.exists():
-        settings = recorded_settings(episode)
+        settings = episode.settings
         own = {"map": str(_stored_map(episode.road_map, folder)), "stack": stack or settings.stack}
-        with TemporaryDirectory(prefix="hdsim-") as scratch:
-            shrunk = Shrinker(episode, failure, wanted.id, settings.model_copy(update=own), Path(scratch)).shrink()
+        shrunk = Shrinker(episode, failure, wanted.id, settings.model_copy(update=own)).shrink()
         if shrunk is None:
             return about | {"file": None, "actors": None, "seconds": None, "scripted": None}
         beside = Path(os.path.relpath(shrunk.case.map, folder)).as_posix()

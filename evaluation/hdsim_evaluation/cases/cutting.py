@@ -12,14 +12,14 @@ from hdsim.backend import Pose
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Record, Table
-from hdsim.recording.episode import Episode
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import Roads
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_sim.forks import Forks, TraceCollector
-from hdsim_sim.replay import blank_simulation, recorded_timeline
+from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.replay import blank_simulation
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import (
     Alarm,
     AssignDriver,
@@ -43,10 +43,10 @@ COASTING = -1.0  # m/s², for a scripted actor whose record has run out
 class Cutter:
     """For the run-up to one impact. Ticks are the episode's."""
 
-    def __init__(self, episode: Episode, impact: int, last: int) -> None:
+    def __init__(self, episode: EpisodeRecord, impact: int, last: int) -> None:
         self.forks, self.impact, self._last = Forks(episode, lambda: blank_simulation(episode)), impact, last
         # A case tries the stack alone, without a monitor.
-        self._timeline = [done for done in recorded_timeline(episode) if not isinstance(done, Alarm)]
+        self._timeline = [done for done in episode.timeline if not isinstance(done, Alarm)]
         self._entries = {done.actor: done for done in self._timeline if isinstance(done, Enter)}
 
     @cached_property
@@ -65,7 +65,7 @@ class Cutter:
         order = np.argsort(distances, kind="stable")
         return [actor for actor in dict.fromkeys(rows["id"][order][distances[order] <= within].tolist()) if actor]
 
-    def cut(self, first: int, actors: Collection[int], scripted: bool) -> tuple[int, Staging]:
+    def cut(self, first: int, actors: Collection[int], scripted: bool) -> tuple[int, EpisodeSpec]:
         """The point of the route at which the stack starts, and the timeline from tick `first` on.
 
         A driver starts with its style, its way and its lapses, but not its memory. A `scripted` actor repeats its
@@ -92,8 +92,10 @@ class Cutter:
             timeline += self._controls(actor, first, simulation.settings.dt)
         styles = {done.style for done in timeline if isinstance(done, Enter | AssignDriver) and done.style}
         programs = {style: simulation.programs[style] for style in sorted(styles)}
-        staging = Staging(tuple(sorted(timeline, key=lambda done: done.tick)), programs)
-        return int(simulation.route_monitor.progress[0]["passed"]), staging
+        spec = EpisodeSpec(
+            simulation.settings, simulation.route, tuple(sorted(timeline, key=lambda done: done.tick)), programs
+        )
+        return int(simulation.route_monitor.progress[0]["passed"]), spec
 
     def _lights_held(self, first: int, dt: float) -> list[SetLight]:
         held: dict[int, SetLight] = {}

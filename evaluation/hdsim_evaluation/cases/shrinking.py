@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.recording.episode import Episode
 from hdsim.routes.part import route_part
 from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.verdicts.verdict import judge_collisions
@@ -15,8 +14,9 @@ from hdsim_scenarios.format.concrete_schema import ConcreteFile, Hazard
 from hdsim_scenarios.format.serialisation import spell
 from hdsim_scenarios.format.yaml_reader import Document
 from hdsim_scenarios.placement.synchronisation import Recording, as_recorded, place_along
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_sim.forks import Forks
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import blank_simulation
 from hdsim_sim.settings import EpisodeSettings
 
@@ -40,11 +40,9 @@ class Shrunk(NamedTuple):
 class Shrinker:
     """`settings` are the episode's, with its map as a file and the stack as it is to be run."""
 
-    def __init__(
-        self, episode: Episode, failure: dict[str, Any], name: str, settings: EpisodeSettings, scratch: Path
-    ) -> None:
+    def __init__(self, episode: EpisodeRecord, failure: dict[str, Any], name: str, settings: EpisodeSettings) -> None:
         self._episode, self._failure, self._name, self._settings = episode, failure, name, settings
-        self._scratch, self._impact = scratch, round(failure["t"] / settings.dt)
+        self._impact = round(failure["t"] / settings.dt)
         self._cutter = Cutter(episode, self._impact, self._impact + round(AFTERMATH / settings.dt))
         self._tried: dict[tuple[int, frozenset[int], bool], Shrunk | None] = {}
 
@@ -103,11 +101,11 @@ class Shrinker:
         """Its hazard is filled in once it has been run."""
         road_map, route, failure, settings = self._episode.road_map, self._episode.route, self._failure, self._settings
         assert route is not None
-        start, staging = self._cutter.cut(first, actors, scripted)
+        start, spec = self._cutter.cut(first, actors, scripted)
         end = int(self._cutter.forks.go_to(self._impact, keep=True).route_monitor.progress[0]["passed"]) + ROUTE_AFTER
         before = min(start, ROUTE_BEFORE)
         part = route_part(road_map, route, start - before, end)
-        content = spell(road_map, staging, part, before, settings.seed, settings.dt, rounded)
+        content = spell(road_map, spec, part, before, rounded)
         if failure["other"] not in content["actors"]:
             return None
         told = {
@@ -125,9 +123,7 @@ class Shrinker:
         """What is run is what the file will say."""
         case = ConcreteScenario(self._name, draft, Document(self._name, {}), Path()).recording
         stack = {name: getattr(self._settings, name) for name in _STACK_SETTINGS}
-        route, staging = as_recorded(case, case.settings)
-        run_episode(case.settings.model_copy(update=stack), route, self._scratch, staging=staging)
-        episode = Episode(self._scratch)
+        episode = simulate(as_recorded(case, case.spec.settings.model_copy(update=stack)), review=False)
         hits = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]
         if not hits or (hits[0]["actors"][1], hits[0]["type"]) != (draft.hazard.actor, draft.hazard.type):
             return None
@@ -144,13 +140,13 @@ _KEPT_SETTINGS = ("map", "signals", "weather", "sensors", "rules", "wreck_second
 _STACK_SETTINGS = ("stack", "stack_args", "stack_process", "stack_timeout")
 
 
-def _timing(episode: Episode, failure: dict[str, Any], case: Recording) -> dict[str, Any]:
+def _timing(episode: EpisodeRecord, failure: dict[str, Any], case: Recording) -> dict[str, Any]:
     forks, hazard_t = Forks(episode, lambda: blank_simulation(episode)), failure["evidence"]["hazard_t"]
-    first_tick = case.settings.dt  # a fork at tick 0 is from before anybody has entered
+    first_tick = episode.settings.dt  # a fork at tick 0 is from before anybody has entered
     cue = max(failure["t"] - UNSEEN_HAZARD if hazard_t is None else hazard_t, first_tick)
 
     def place_at(t: float) -> float:
-        simulation = forks.go_to(round(t / case.settings.dt))
+        simulation = forks.go_to(round(t / episode.settings.dt))
         ego, passed = simulation.backend.actor(EGO_ID), int(simulation.route_monitor.progress[0]["passed"])
         return round(place_along(case.route, case.start + passed, ego["x"], ego["y"]), 2)
 

@@ -16,25 +16,28 @@ from hdsim.io.files import write_json
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import refuse_during_import
 from hdsim.stack.sources import changed_file, stack_digests
-from hdsim_evaluation.campaign.findings import judge_run
-from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
+from hdsim_evaluation.campaign.job import digest
+from hdsim_evaluation.campaign.plan import check_episodes, route_digests
+from hdsim_evaluation.crash_rate.branchable import BranchableEpisode
 from hdsim_evaluation.crash_rate.branches import Branch, Hit, Tally, play_branch, tally_trip
-from hdsim_evaluation.crash_rate.drives import BranchableEpisode, Trip
 from hdsim_evaluation.crash_rate.rates import crash_rate, part_of, worth
 from hdsim_evaluation.executors.executor import DiedInStack
 from hdsim_evaluation.executors.parallel_map import call_all, in_order, worker_count
+from hdsim_evaluation.findings import make_findings
 from hdsim_evaluation.resuming import STACK_FILES, document_or_none, other_unfinished, refuse_finished, resumable
 from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_scenarios.api import Routes, route_choice
-from hdsim_sim.console import progress_bar, say, warm_up_aloud
-from hdsim_sim.episode import run_episode
+from hdsim_sim.console import progress_bar, say
+from hdsim_sim.episode import simulate
 from hdsim_sim.flags import flag_values, settings_from_flags
 from hdsim_sim.own_files import refuse_foreign, remove_own
 from hdsim_sim.results_folder import EPISODE_FILES, MAPS_FOLDER, REPORT_FILE, results_folder
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.user_stack import close_stack
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
+from hdsim_viewer.page.episode_page import write_episode_report
 
 FORMAT = 1
 ESTIMATE_FILE, PROGRESS_FILE, CRASHES_FOLDER = "estimate.json", "progress.json", "crashes"
@@ -47,7 +50,7 @@ SAVE_EVERY = 10.0  # s of wall time
 _CRASH_FILES = [f"{CRASHES_FOLDER}/[0-9][0-9]/{name}" for name in (*EPISODE_FILES, REPORT_FILE)]
 
 
-def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[list[Trip], dict[str, str]]:
+def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[list[EpisodeSpec], dict[str, str]]:
     """As many as add up to `km` if all are completed, and digests of what they were made from."""
     choice = route_choice(settings, routes)
     check_episodes(settings, choice.maps, [settings.traffic])
@@ -55,7 +58,7 @@ def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[li
     style_set, count = gather_styles(settings), math.ceil(1000.0 * km / np.mean([route.length for _, route in chosen]))
     seeds = np.random.SeedSequence(settings.seed).generate_state(count, np.uint64) >> np.uint64(2)
     trips = [
-        Trip(settings.model_copy(update={"map": source, "seed": seed}), route, style_set)
+        EpisodeSpec(settings.model_copy(update={"map": source, "seed": seed}), route, style_set=style_set)
         for number, seed in enumerate(seeds.tolist())
         for source, route in [chosen[number % len(chosen)]]
     ]
@@ -121,7 +124,7 @@ def _read_progress(path: Path, key: dict[str, Any]) -> list[Tally]:
 
 
 def _tally_all(
-    folder: Path, trips: Sequence[Trip], grain: float | None, key: dict[str, Any], workers: int, afresh: bool
+    folder: Path, trips: Sequence[EpisodeSpec], grain: float | None, key: dict[str, Any], workers: int, afresh: bool
 ) -> list[Tally]:
     tallies, saved_at = [] if afresh else _read_progress(folder / PROGRESS_FILE, key), time.monotonic()
     remove_own(folder, [ESTIMATE_FILE, *_CRASH_FILES])
@@ -140,18 +143,22 @@ def _tally_all(
     return tallies
 
 
-def _judge(trip: Trip, branch: Branch | None, folder: Path) -> dict[str, Any] | None:
+def _judge(trip: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, Any] | None:
     """Save it as an ordinary episode. None if it does not happen again, as with a stack that is not deterministic."""
     drive = BranchableEpisode(trip)
     play_branch(drive, branch) if branch else drive.whole(False)
     played = drive.simulation
-    settings = trip.settings.model_copy(update={"duration": (played.tick + 1) * trip.settings.dt})
-    staging = Staging(tuple(played.timeline), played.programs)
-    run_episode(settings, trip.route, folder, folder.parent / MAPS_FOLDER, staging=staging)
-    return next(iter(judge_run(folder, explain="none")["failures"]), None)
+    spec = EpisodeSpec(trip.settings, trip.route, tuple(played.timeline), played.programs)
+    record = simulate(spec.with_settings(duration=(played.tick + 1) * trip.settings.dt))
+    failures = make_findings(record)["failures"]
+    record.save(folder, folder.parent / MAPS_FOLDER)
+    write_episode_report(record, folder)
+    return dict(failures[0]) if failures else None
 
 
-def _judge_some(folder: Path, trips: Sequence[Trip], tallies: Sequence[Tally], workers: int) -> list[dict[str, Any]]:
+def _judge_some(
+    folder: Path, trips: Sequence[EpisodeSpec], tallies: Sequence[Tally], workers: int
+) -> list[dict[str, Any]]:
     """Crashes are drawn in proportion to their weights, so each draw stands for the same share of the rate."""
     hits = [(trip, hit) for trip, tally in zip(trips, tallies, strict=True) for hit in tally.hits]
     if not hits:

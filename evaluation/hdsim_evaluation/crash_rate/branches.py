@@ -17,12 +17,13 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Ints, Record, Table
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.self_pacing import mark_calm
-from hdsim_evaluation.crash_rate.drives import BranchableEpisode, Trip, first_crash
+from hdsim_evaluation.crash_rate.branchable import BranchableEpisode, first_crash
 from hdsim_evaluation.crash_rate.lapse_lengths import SHORTEST, draw_length, share_longer
 from hdsim_evaluation.crash_rate.screening import dangerous_lengths
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Hook
 from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Lapse
 
 NEAR = 120.0  # m from the stack, beyond which a lapse that begins owns none
@@ -136,7 +137,7 @@ def play_branch(drive: BranchableEpisode, branch: Branch) -> tuple[float, TraceC
     return chance, witness
 
 
-def tally_trip(trip: Trip, grain: float | None) -> Tally:
+def tally_trip(trip: EpisodeSpec, grain: float | None) -> Tally:
     """`grain` is about the weight that a branch's crash should have. Without it, this is plain Monte Carlo."""
     drive, random = BranchableEpisode(trip), np.random.default_rng([trip.settings.seed, 1])
     calm = _Calm()

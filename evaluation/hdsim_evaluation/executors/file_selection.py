@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import SUMMARY_FILE
+from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.builtin import is_builtin
 from hdsim.secrets.store import secrets_for
 from hdsim.stack.handle import set_up_timeout
@@ -17,9 +17,8 @@ from hdsim_drivers.llm.specs import parse_spec
 from hdsim_evaluation.executors.probe import probe
 from hdsim_evaluation.executors.staged_files import File, Manifest, StagedFiles
 from hdsim_sim.console import say
-from hdsim_sim.plugins import monitor_file
 from hdsim_sim.results_folder import CAMPAIGN_FILE
-from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.settings import EpisodeSettings, monitor_file
 
 MAX_BYTES, MAX_FILES = 2**30, 50_000
 CODE = (".py", ".scenic")  # such a file may import or read whatever lies beside it

@@ -90,7 +90,7 @@ class _Lodger(Caller):
 
 
 def _warm_up() -> None:
-    from hdsim_sim.console import warm_up_aloud  # which Ray's own process does without
+    from hdsim_sim.warm_up import warm_up_aloud  # which Ray's own process does without
 
     warm_up_aloud()
 

@@ -9,8 +9,8 @@ from hdsim.process.cores import usable_cores
 from hdsim_evaluation.executors.executor import Executor, calling
 from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_sim.console import progress_bar
-from hdsim_sim.episode import warm_up
 from hdsim_sim.flags import checked_count
+from hdsim_sim.warm_up import warm_up
 
 LOOK_AHEAD = 2  # calls under way or waiting, for each worker
 

@@ -12,8 +12,8 @@ from hdsim.process.cores import usable_cores
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.file_selection import Packer
 from hdsim_evaluation.executors.local import LocalWorker
-from hdsim_sim.console import warm_up_aloud
 from hdsim_sim.flags import checked_count
+from hdsim_sim.warm_up import warm_up_aloud
 
 LOCAL, RAY = EXECUTORS = ("local", "ray")
 

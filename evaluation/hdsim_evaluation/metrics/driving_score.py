@@ -4,8 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hdsim.errors import InputError, suggest
+from hdsim.recording.documents import Summary
 
 _FACTORS_1 = {
     "collisions_pedestrian": 0.5,
@@ -60,7 +62,7 @@ def rule_set(name: str) -> RuleSet:
 
 def driving_score(
     completion: float,
-    infractions: Mapping[str, int],
+    infractions: Mapping[Any, int],
     outside_lanes_percent: float,
     min_speed_percents: Sequence[float],
     rules: str,
@@ -81,3 +83,22 @@ def infractions_per_km(routes: Iterable[tuple[Mapping[str, int], float]]) -> dic
         events.update(infractions)
         metres += driven
     return {key: 1000 * count / metres for key, count in events.items()} if metres > 0 else {}
+
+
+def scored_completion(summary: Summary) -> float:
+    """A scenario's route is longer than its time allows for, so one that lasted is not scored on the share of that."""
+    return float(summary.get("review", {}).get("scenario_completion", summary["measures"]["route_completion"]))
+
+
+def episode_score(summary: Summary) -> float | None:
+    """The driving score from the content of episode.json; None without a stack, or if the simulator failed."""
+    measures = summary.get("measures")
+    if not measures or summary["status"] == "simulator_error":
+        return None
+    return driving_score(
+        scored_completion(summary),
+        measures["infractions"],
+        measures["outside_lanes_percent"],
+        measures["min_speed_percents"],
+        summary["settings"]["rules"],
+    )

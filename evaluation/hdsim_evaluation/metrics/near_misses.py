@@ -1,4 +1,4 @@
-"""The stack's near misses and worst margins, from a saved episode."""
+"""The stack's near misses and worst margins, from an episode's record."""
 
 import math
 from typing import Any
@@ -10,8 +10,9 @@ from hdsim.jit import Floats, Table
 from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.tracks import COLUMNS, Track, poses_of
 from hdsim.recording.columns import to_numpy
-from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
+from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim.roads.locate import HEADING_COST
+from hdsim_sim.record import EpisodeRecord
 
 NEAR_TTC = 1.5  # s
 NEAR_STOPPING = 3.0  # m/s² that it takes to cancel the closing speed in that time; rolling up to a queue takes less
@@ -26,12 +27,10 @@ AROUND = 2.0  # s before and after a near miss in which braking belongs to it
 OUT_OF_REACH = 100.0  # m
 
 
-def read_margins(episode: Episode) -> dict[str, Any]:
+def read_margins(episode: EpisodeRecord) -> dict[str, Any]:
     """The keys `near_misses` and `margins` of an episode with a stack."""
     dt = episode.summary["settings"]["dt"]
-    rows = episode.table(
-        TRAJECTORIES_FILE, columns=["id", *COLUMNS, "kind", "style"], read_dictionary=["kind", "style"]
-    )
+    rows = episode.table(TRAJECTORIES_FILE, ["id", *COLUMNS, "kind", "style"])
     columns = {name: to_numpy(rows[name]) for name in ("id", *COLUMNS)}
     is_own = columns["id"] == EGO_ID
     own = poses_of({name: column[is_own] for name, column in columns.items()}, dt)
@@ -111,7 +110,7 @@ def _figures(found: list[Margins], braking: float) -> dict[str, Any]:
     return {name: round(value, 2) if math.isfinite(value) else None for name, value in figures.items()}
 
 
-def _where(episode: Episode, own: Table, t: float) -> dict[str, Any]:
+def _where(episode: EpisodeRecord, own: Table, t: float) -> dict[str, Any]:
     pose, points = _row(own, t), episode.road_map.roads.points
     distances = np.hypot(points["x"] - pose["x"], points["y"] - pose["y"]) + np.abs(points["z"] - pose["z"])
     misfit = distances + HEADING_COST * (1.0 - points["cos"] * pose["cos"] - points["sin"] * pose["sin"])

@@ -8,13 +8,14 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.io.files import refuse_existing
-from hdsim.recording.episode import EVENTS_FILE, SUMMARY_FILE, Episode
+from hdsim.recording.documents import RouteSummary
+from hdsim.recording.files import EVENTS_FILE, SUMMARY_FILE
 from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
-from hdsim_evaluation.campaign.outcomes import scored_completion
-from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, driving_score
+from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, driving_score, scored_completion
 from hdsim_evaluation.metrics.results_file import FORMAT
 from hdsim_sim.console import say
 from hdsim_sim.results_folder import CAMPAIGN_FILE
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.export.api import LEADERBOARD, output_path, saving
 
 SCORES = {
@@ -70,10 +71,13 @@ def export_results(source: str | Path, out: str | Path | None = None, overwrite:
     given = Path(source).expanduser()
     folder = campaign_folder(given)
     if (folder / SUMMARY_FILE).is_file():
-        episodes, total = [Episode(folder)], 1
+        episodes, total = [SavedEpisode(folder)], 1
     else:
         rows = read_campaign(given).episodes
-        episodes, total = [Episode(folder / row.path) for row in rows if row.status != "simulator_error"], len(rows)
+        episodes, total = (
+            [SavedEpisode(folder / row.path) for row in rows if row.status != "simulator_error"],
+            len(rows),
+        )
     if not episodes or not all(
         each.summary.get("measures") and each.summary["status"] in _ENDINGS for each in episodes
     ):
@@ -90,10 +94,10 @@ def export_results(source: str | Path, out: str | Path | None = None, overwrite:
     return path
 
 
-def _document(episodes: list[Episode], total: int) -> dict[str, Any]:
+def _document(episodes: list[SavedEpisode], total: int) -> dict[str, Any]:
     records, repeats = [], Counter[str]()
     for index, episode in enumerate(episodes):
-        rules, route = episode.summary["settings"]["rules"], episode.summary["route"]["id"]
+        rules, route = episode.summary["settings"]["rules"], _route(episode)["id"]
         second = rules not in ("1.0", "longest6")
         route_id = f"RouteScenario_{route}" + f"_rep{repeats[route]}" * second
         records.append({"index": index, "route_id": route_id, **_record(episode, rules, second)})
@@ -114,12 +118,17 @@ def _document(episodes: list[Episode], total: int) -> dict[str, Any]:
     }
 
 
-def _record(episode: Episode, rules: str, second: bool) -> dict[str, Any]:
+def _route(episode: SavedEpisode) -> RouteSummary:
+    assert episode.summary["route"], "only episodes with a stack are exported"
+    return episode.summary["route"]
+
+
+def _record(episode: SavedEpisode, rules: str, second: bool) -> dict[str, Any]:
     summary, measures = episode.summary, episode.summary["measures"]
     completion, outside, length = (
         scored_completion(summary),
         measures["outside_lanes_percent"],
-        summary["route"]["length"],
+        _route(episode)["length"],
     )
     if completion != measures["route_completion"] and completion:  # of a scenario's route, the part that was asked for
         length *= measures["route_completion"] / completion
@@ -154,7 +163,7 @@ def _record(episode: Episode, rules: str, second: bool) -> dict[str, Any]:
     }
 
 
-def _places(episode: Episode, key: str) -> list[str]:
+def _places(episode: SavedEpisode, key: str) -> list[str]:
     """Where each infraction of one kind was, in CARLA's frame. An episode that was not recorded does not say."""
     if not (episode.folder / EVENTS_FILE).is_file():
         return []

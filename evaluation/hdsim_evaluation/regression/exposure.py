@@ -9,9 +9,10 @@ from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim.metrics.tracks import OTHER_LEVEL
 from hdsim.recording.columns import to_numpy
-from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
+from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_evaluation.campaign.document import Failure, Row
 from hdsim_evaluation.regression.charges import bad_ending, charges, deed, hardly_moved
+from hdsim_sim.saved_episode import SavedEpisode
 
 NEAR_PLACE = 20.0  # m
 NEAR_ACTOR = 30.0  # m, at a moment when the stack is within ABOUT_THE_PLACE
@@ -38,8 +39,8 @@ def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, 
     if after.status != "completed" and after.simulated_s < failure.t:
         return ended
     try:
-        crashed = _track(Episode(folders[0] / before.path), EGO_ID)
-        episode = Episode(folders[1] / after.path)
+        crashed = _track(SavedEpisode(folders[0] / before.path), EGO_ID)
+        episode = SavedEpisode(folders[1] / after.path)
         own, other = _track(episode, EGO_ID), _track(episode, -1 if failure.other is None else failure.other)
     except InputError:
         return "it takes both recordings to tell, and one is missing or damaged"
@@ -56,7 +57,7 @@ def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, 
     return None if met.any() else f"actor {failure.other} was not near when the stack came there"
 
 
-def _track(episode: Episode, actor: int) -> Floats:
+def _track(episode: SavedEpisode, actor: int) -> Floats:
     """Rows of t, x, y, z, speed."""
     rows = episode.table(
         TRAJECTORIES_FILE, columns=["t", "x", "y", "z", "speed"], where=("id", lambda ids: ids == actor)

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from hdsim.errors import InputError
 from hdsim.process.remote import ProcessDied
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim_evaluation.executors.executor import Executor, Worker
 from hdsim_evaluation.report.filters import traits_of
 from hdsim_evaluation.report.ranking import Failure, Group, NearMiss, Row
 from hdsim_evaluation.report.shortfalls import MAX_POINTS, DriveSummary, Violation
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.page.clip import drive_clip, moment_clips
 from hdsim_viewer.page.gallery import (
     Entry,
@@ -65,7 +65,7 @@ def _in_turn(series: Iterable[Sequence[Member]]) -> list[Member]:
     return [each for each in chain(*zip_longest(*series)) if each]
 
 
-def _cut_clips(episode: Episode, subjects: Sequence[Subject]) -> list[PackedClip]:
+def _cut_clips(episode: SavedEpisode, subjects: Sequence[Subject]) -> list[PackedClip]:
     """One for each subject, or none if the episode was not recorded."""
     if not episode.summary["settings"]["record"]:
         return []
@@ -82,7 +82,7 @@ def _cut_clips(episode: Episode, subjects: Sequence[Subject]) -> list[PackedClip
 def _cut_from(folder: Path, subjects: Sequence[Subject]) -> list[PackedClip] | None:
     """None leaves the episode to the caller, which can say what is wrong with it."""
     with suppress(InputError):
-        return _cut_clips(Episode(folder), subjects)
+        return _cut_clips(SavedEpisode(folder), subjects)
     return None
 
 
@@ -163,13 +163,13 @@ class Replays:
     def route_length(self, rows: Sequence[Row]) -> float | None:
         for row in rows:
             with suppress(InputError):
-                if route := Episode(self._folder / row["path"]).summary.get("route"):
+                if route := SavedEpisode(self._folder / row["path"]).summary.get("route"):
                     return float(route["length"])
         return None
 
-    def _open(self, row: Row) -> Episode:
+    def _open(self, row: Row) -> SavedEpisode:
         """Episodes share their map, which takes longer to unpack than a clip takes to cut."""
-        episode = Episode(self._folder / row["path"])
+        episode = SavedEpisode(self._folder / row["path"])
         stored, settings = episode.summary.get("map"), episode.summary["settings"]
         if not stored:
             raise InputError(f"'{episode.folder}' was not simulated.")

@@ -97,10 +97,10 @@ class Evolution(RandomSearch):
         return [proposal.encounter for proposal in self._proposals]
 
     def _novel(self, make: Callable[[], Proposal]) -> Proposal:
-        """Staging costs nothing, so no episode need be spent on a repeat, or on a driver who is left out."""
+        """Making a timeline costs nothing, so no episode need be spent on a repeat, or on a driver who is left out."""
         for draw in range(DRAWS):
             proposal = make() if draw < DRAWS // 2 else self._open()
-            timeline = self.space.stage(proposal.encounter)[1].timeline
+            timeline = self.space.spec(proposal.encounter).timeline or ()
             is_in = any(isinstance(done, Enter) and done.actor == proposal.driver + 1 for done in timeline)
             if is_in and (proposal.encounter.seed, timeline) not in self._staged:
                 break

@@ -1,7 +1,7 @@
 """The space that every method of search shares, and uniform draws from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,10 +11,10 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.mix import Mix
 from hdsim_scenarios.encounters import encounter as bounds
 from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, PlannedLapse, offset_bounds
-from hdsim_scenarios.encounters.initial_state import stage
+from hdsim_scenarios.encounters.initial_state import encounter_spec
 from hdsim_scenarios.encounters.sites import Site, Way
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 
 Random = np.random.Generator
 Item = TypeVar("Item")
@@ -25,6 +25,9 @@ def pick(random: Random, items: Sequence[Item], weights: Sequence[float] | None 
     return items[random.choice(len(items), p=chances)]
 
 
+SEARCH_TRAFFIC = "search"  # what an encounter has in place of a mix
+
+
 @dataclass(frozen=True)
 class Space:
     sites: Sequence[Site]
@@ -32,9 +35,11 @@ class Space:
     programs: Mapping[str, Program]  # of each of the styles
     fleet: Mix
     settings: EpisodeSettings  # its `vehicles` is the most drivers in an encounter
+    maps: Mapping[Route, str] = field(default_factory=dict)  # of the sites' routes, where it is not the settings' map
 
-    def stage(self, encounter: Encounter) -> tuple[Route, Staging]:
-        return stage(encounter, self.settings, self.programs)
+    def spec(self, encounter: Encounter) -> EpisodeSpec:
+        source = self.maps.get(encounter.site.route, self.settings.map)
+        return encounter_spec(encounter, self.settings, self.programs).with_settings(map=source, traffic=SEARCH_TRAFFIC)
 
     def encounter(self, random: Random, site: Site | None = None) -> Encounter:
         site = site or pick(random, self.sites)
@@ -77,8 +82,8 @@ class RandomSearch:
     def propose(self, count: int) -> list[Encounter]:
         return [self.space.encounter(self.random) for _ in range(count)]
 
-    def stage(self, encounter: Encounter) -> tuple[Route, Staging]:
-        return self.space.stage(encounter)
+    def spec(self, encounter: Encounter) -> EpisodeSpec:
+        return self.space.spec(encounter)
 
     def learn(self, findings: Sequence[Mapping[str, Any]]) -> None:
         """Be told the findings of the encounters proposed last, in their order."""

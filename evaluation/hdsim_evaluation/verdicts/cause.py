@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim.stack.errors import StackError
 from hdsim_evaluation.verdicts.consequences import ABOUT_SIGNS, OUT_OF_LANE, Consequence, consequences
 from hdsim_evaluation.verdicts.experiments import Experiments, NotDeterministicError, Nudge, Suspect
@@ -22,6 +21,8 @@ from hdsim_evaluation.verdicts.wording import (
     by_timing,
     merely_at_work,
 )
+from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.settings import EMBEDDED
 
 Edits = frozenset[Suspect]
 
@@ -225,10 +226,10 @@ def _cause(text: str, kind: str) -> dict[str, Any]:
     return {"text": text, "kind": kind, "edits": [], "fork_t": None, "runs": 0}
 
 
-def find_cause(episode: Episode, failure: dict[str, Any]) -> dict[str, Any]:
+def find_cause(episode: EpisodeRecord, failure: dict[str, Any]) -> dict[str, Any]:
     """`failure` is one of those of `judge_collisions`. A user's stack is run again, about twenty times at most."""
     experiments = Experiments(episode, failure["t"], failure["other"], failure["evidence"]["rule"])
-    if episode.backend != "embedded":
+    if episode.settings.backend != EMBEDDED:
         return _Inquiry(experiments).at_work()
     try:
         return _Inquiry(experiments).cause()

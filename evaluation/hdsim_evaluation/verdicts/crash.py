@@ -8,11 +8,11 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID, KIND_NAMES, OBSTACLE
 from hdsim.errors import InputError
 from hdsim.jit import Record, Table
-from hdsim.recording.episode import Episode
 from hdsim_evaluation.verdicts.conduct import LANE_MEMORY, Conduct
 from hdsim_evaluation.verdicts.paths import Flags, View, view_from
 from hdsim_evaluation.verdicts.severity import Severity, severity_of
 from hdsim_sim.forks import Forks, TraceCollector
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import blank_simulation
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import watch
@@ -27,7 +27,7 @@ def name_in(rows: Table, actor: int) -> str:
     return "the stack" if actor == EGO_ID else f"{'parked vehicle' if kind == OBSTACLE else KIND_NAMES[kind]} {actor}"
 
 
-def conduct_of(episode: Episode, rows: Table, actor: int) -> Conduct:
+def conduct_of(episode: EpisodeRecord, rows: Table, actor: int) -> Conduct:
     """`rows` holds the TRACE rows of everybody."""
     dt = episode.summary["settings"]["dt"]
     route = episode.route.lanes if actor == EGO_ID and episode.route else np.zeros(0, np.int32)
@@ -137,11 +137,11 @@ class _Sightings(TraceCollector):
         return super().after(simulation, events, rows)
 
 
-def impact_tick(episode: Episode, t: float) -> int:
+def impact_tick(episode: EpisodeRecord, t: float) -> int:
     return round(t / float(episode.summary["settings"]["dt"]))
 
 
-def watched_forks(episode: Episode) -> Forks:
+def watched_forks(episode: EpisodeRecord) -> Forks:
     """The recorded controls play, and the careful driver looks on."""
 
     def start() -> Simulation:
@@ -152,7 +152,7 @@ def watched_forks(episode: Episode) -> Forks:
     return Forks(episode, start)
 
 
-def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:
+def reconstruct(episode: EpisodeRecord, forks: Forks, t: float, other: int) -> Crash:
     """`forks` are those of `watched_forks`."""
     impact, sightings = impact_tick(episode, t), _Sightings(other)
     start = max(impact - impact_tick(episode, HISTORY), 0)
@@ -163,7 +163,7 @@ def reconstruct(episode: Episode, forks: Forks, t: float, other: int) -> Crash:
         hit for hit in sightings.collisions if (hit["actor"], hit["detail"], hit["tick"]) == (EGO_ID, other, impact)
     ]
     if not hits:
-        message = f"'{episode.folder}' does not replay: its collision at {t:g} s does not happen again."
+        message = f"{episode.name} does not replay: its collision at {t:g} s does not happen again."
         raise InputError(message + episode.version_note)
     rows = sightings.rows()
     stack, theirs = conduct_of(episode, rows, EGO_ID), conduct_of(episode, rows, other)

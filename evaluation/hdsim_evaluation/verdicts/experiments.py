@@ -8,7 +8,6 @@ import numpy as np
 
 from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
 from hdsim.jit import Record, Table
-from hdsim.recording.episode import Episode
 from hdsim_drivers.perception.program import LAYERS, EditKind, Program
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.verdicts.crash import HISTORY, impact_tick
@@ -16,7 +15,7 @@ from hdsim_evaluation.verdicts.onset import EARLIEST
 from hdsim_evaluation.verdicts.paths import places
 from hdsim_sim.forks import Forks, TraceCollector
 from hdsim_sim.hooks import NEVER, Hook
-from hdsim_sim.recorder import CONTROL_COLUMNS
+from hdsim_sim.record import CONTROL_COLUMNS, EpisodeRecord
 from hdsim_sim.replay import blank_simulation
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Drive, Enter, Lapse, Revise
@@ -98,7 +97,7 @@ class _Nudging(Hook):
 class Experiments:
     """On one crash. A run raises `StackError` if a user's stack fails, and `NotDeterministicError` if it strays."""
 
-    def __init__(self, episode: Episode, t: float, other: int, rule: str | None = None) -> None:
+    def __init__(self, episode: EpisodeRecord, t: float, other: int, rule: str | None = None) -> None:
         """`rule` is the one that the stack broke."""
         self.rule = rule
         self.episode, self.other, self.impact = episode, other, impact_tick(episode, t)

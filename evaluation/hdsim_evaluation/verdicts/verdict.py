@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.recording.episode import Episode
 from hdsim_evaluation.verdicts.approach import DEFENSIVELY, best_approach
 from hdsim_evaluation.verdicts.crash import Crash, impact_tick, name_in, reconstruct, watched_forks
 from hdsim_evaluation.verdicts.escape import REACTION, RISK_PERCEPTION, best_escape
@@ -15,6 +14,8 @@ from hdsim_evaluation.verdicts.rules import KMH, Breach, broken_rule
 from hdsim_evaluation.verdicts.severity import against_scenery
 from hdsim_evaluation.verdicts.slowing import was_waiting
 from hdsim_sim.forks import Forks
+from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.settings import EMBEDDED
 
 ON_RECORD = " It was tried against the others' recorded paths, as CARLA cannot be rerun exactly."
 UNSEEN_CUE = 1.0  # s before the impact, which stand for the onset of a hazard that the sensors never showed
@@ -83,14 +84,14 @@ def _reference(attempt: Attempt) -> dict[str, Any]:
     return found | {"least_gap": round(gap, 2) if math.isfinite(gap) else None}
 
 
-def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> dict[str, Any]:
+def _findings(episode: EpisodeRecord, forks: Forks, crash: Crash, earliest: int) -> dict[str, Any]:
     onset = hazard_onset(crash)
     waiting = was_waiting(crash, onset)
     if breach := None if waiting else broken_rule(forks, crash, onset):
         onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
     tick = None if onset is None else onset - crash.index(0)
     attempt = None if waiting else _best_attempt(forks, crash, tick, earliest)
-    decided_by, on_record = _decided_by(crash, breach, attempt), episode.backend != "embedded"
+    decided_by, on_record = _decided_by(crash, breach, attempt), episode.settings.backend != EMBEDDED
     opening = breach.text if breach else f"The stack broke no rule. {_about_hazard(crash, onset, waiting)}"
     told = _about_attempt(crash, attempt, decided_by)
     evidence = {
@@ -106,7 +107,7 @@ def _findings(episode: Episode, forks: Forks, crash: Crash, earliest: int) -> di
     return {"verdict": verdict, "to_fix": decided_by is not None, "evidence": evidence}
 
 
-def _into_scenery(episode: Episode, event: dict[str, Any]) -> dict[str, Any]:
+def _into_scenery(episode: EpisodeRecord, event: dict[str, Any]) -> dict[str, Any]:
     dt = episode.summary["settings"]["dt"]
     rows = episode.trajectories(event["t"] - 1.5 * dt, event["t"] - 0.5 * dt).to_pylist()
     speed = max((abs(row["speed"]) for row in rows if row["id"] == EGO_ID), default=event["closing_speed"])
@@ -116,7 +117,7 @@ def _into_scenery(episode: Episode, event: dict[str, Any]) -> dict[str, Any]:
     return against_scenery(speed, event["closing_speed"]).figures() | found
 
 
-def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
+def _judge(episode: EpisodeRecord, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
     facts = {name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")}
     facts |= {"other": event["actors"][1], "other_style": event["styles"][1], "cause": None}
     if event.get("scenery"):
@@ -125,7 +126,7 @@ def _judge(episode: Episode, forks: Forks, event: dict[str, Any], earliest: int)
     return facts | crash.severity.figures() | {"other_kind": crash.kind} | _findings(episode, forks, crash, earliest)
 
 
-def judge_collisions(episode: Episode, forks: Forks | None = None) -> list[dict[str, Any]]:
+def judge_collisions(episode: EpisodeRecord, forks: Forks | None = None) -> list[dict[str, Any]]:
     """In the order in which they happened. Their `cause` is left to `find_cause`.
 
     `forks` stand in for `watched_forks`, for an episode that its timeline does not wholly decide.

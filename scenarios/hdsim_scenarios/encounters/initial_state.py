@@ -9,7 +9,6 @@ from hdsim.engine.bodies import Body, draw_body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.tables import FAR
 from hdsim.routes.part import route_part
-from hdsim.routes.route import Route
 from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
@@ -18,7 +17,7 @@ from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS, Course
 from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way, earliest_start, open_road
 from hdsim_sim.ego import ego_body
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Choose, Deliberate, Enter, Intervention, Lapse, Revise, ShiftLights
 
 SLOWEST_START = 0.4  # share of the road's speed, for a driver who is short of road; one who is still early enters later
@@ -32,7 +31,7 @@ SOONEST = SETTLED_SECONDS + 1.5  # s at which anybody is due at a meeting place
 FASTEST = 45.0  # m/s; the piece of route lasts the encounter at this speed
 
 
-def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> tuple[Route, Staging]:
+def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> EpisodeSpec:
     """`programs` has each driver's style."""
     site, own = encounter.site, ego_body(settings.ego)
     speed = min(site.course.settled_speed(site.start, own.length), own.max_speed)
@@ -61,7 +60,8 @@ def stage(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str
     last = site.course.index_at(site.course.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
     used = {entry.style: programs[entry.style] for entry in entries if entry.style}
     ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
-    return route_part(site.road_map, site.route, site.start, last), Staging(tuple(ordered), used)
+    settings = settings.model_copy(update={"seed": encounter.seed, "duration": settings.duration or ENCOUNTER_SECONDS})
+    return EpisodeSpec(settings, route_part(site.road_map, site.route, site.start, last), tuple(ordered), used)
 
 
 def lights_for(site: Site, phase: float, due: float) -> ShiftLights:

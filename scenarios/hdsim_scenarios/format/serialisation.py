@@ -18,7 +18,7 @@ from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_scenarios.encounters.encounter import LAPSES
 from hdsim_scenarios.format.concrete_schema import Action, ConcreteActor, ConcreteRoute, DriverFields, Light
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import (
     STORED_NAMES,
     AssignDriver,
@@ -79,15 +79,13 @@ class Ids:
         return fields
 
 
-def spell(
-    road_map: RoadMap, staging: Staging, route: Route, start: int, seed: int, dt: float, rounded: bool
-) -> dict[str, Any]:
+def spell(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, rounded: bool) -> dict[str, Any]:
     """The keys `ego`, `actors`, `lights`, `styles` and `route`. Unless `rounded`, they lose nothing."""
     actors: dict[int, dict[str, Any]] = {}
     programs: dict[int, Program] = {}
     spelled: dict[str, Any] = {"actors": actors, "lights": []}
-    ids = Ids(road_map)
-    for done in staging.timeline:
+    ids, seed, dt = Ids(road_map), spec.settings.seed, spec.settings.dt
+    for done in spec.timeline or ():
         at = round(done.tick * dt, 6)
         if isinstance(done, OfLights):
             spelled["lights"].append(
@@ -117,11 +115,11 @@ def spell(
         elif done.actor in actors:
             actors[done.actor]["do"].append({"at": at, **_deed(ids, done, programs.get(done.actor))})
         if isinstance(done, Enter | AssignDriver) and done.style:
-            programs[done.actor] = at_severity(program_of(done.style, staging.programs), done.severity)
+            programs[done.actor] = at_severity(program_of(done.style, spec.programs), done.severity)
         elif isinstance(done, Revise):
             programs[done.actor] = done.program
     written = {
-        style: each for style, each in staging.programs.items() if style not in STYLES or each != library_program(style)
+        style: each for style, each in spec.programs.items() if style not in STYLES or each != library_program(style)
     }
     spelled["styles"] = [{"style": style, "program": program} for style, program in written.items()]
     points = [

@@ -4,7 +4,6 @@ import copy
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from hdsim.errors import InputError
@@ -18,8 +17,8 @@ from hdsim_scenarios.format.yaml_reader import Document, read_document
 from hdsim_scenarios.from_text.adapting import Content, Detail, details
 from hdsim_scenarios.from_text.readers import read_request
 from hdsim_scenarios.logical import LogicalScenario
-from hdsim_sim.console import warm_up_aloud
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
+from hdsim_sim.warm_up import warm_up_aloud
 
 FORMAT = 1
 SEEDS = 5
@@ -87,13 +86,10 @@ def _adapted(base: Content, chosen: Sequence[Detail]) -> Content:
 
 def _count(content: Content, name: str) -> int:
     """The seeds in which `basic` meets the encounter."""
-    source, met = LogicalScenario(name, Document(name, content), Path()), 0
-    settings = source.settings({"record": False})
-    with TemporaryDirectory(prefix="hdsim-") as scratch:
-        for seed in range(SEEDS):
-            own, route, staging = source.take(settings.model_copy(update={"seed": seed}))
-            met += run_episode(own, route, Path(scratch), staging=staging)["scenario"]["encountered"]
-    return met
+    scenario = LogicalScenario(name, Document(name, content), Path())
+    settings = scenario.settings({"record": False})
+    specs = (scenario.episode(settings.model_copy(update={"seed": seed})) for seed in range(SEEDS))
+    return sum(bool(simulate(spec).summary["scenario"]["encountered"]) for spec in specs)
 
 
 def _trial(content: Content, name: str) -> tuple[int, str]:

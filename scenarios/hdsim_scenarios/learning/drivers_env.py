@@ -90,8 +90,8 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         runner, simulation = self._runner, self._runner.simulation
         accounts = self._controlled.agents[["gained", "outside", "speed", "limit", "lost"]].tolist()
         left = events["actor"][events["kind"] == LEAVE].tolist() if len(events) else ()
-        over = runner.time_is_up or simulation.status != "running" or self._stack_is_out(events)
-        runner.intervene()
+        over = runner.episode.time_is_up or simulation.status != "running" or self._stack_is_out(events)
+        runner.episode.intervene()
         vectors, infos = self._observe(), Infos()
         for name in self.agents:
             actor, (gained, outside, speed, limit, lost) = self._ids[name], accounts[self._numbers[name]]
@@ -123,7 +123,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         # For the tick itself their seats are empty, so that no controller overrules them. Hooks find them seated.
         seated[slots] = -1
         try:
-            events = self._runner.advance()
+            events = self._runner.episode.step()
         finally:
             seated[slots] = agents["id"][live]
         judge(simulation.roads, world, simulation.pool, self._controlled, self._blank)

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from hdsim.errors import InputError, suggest
-from hdsim.jit import Table
-from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, routes_for
-from hdsim_sim.console import warm_up_aloud
-from hdsim_sim.episode import TRAFFIC_SECONDS, check_settings, populate, traffic_hooks
+from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import settings_from_flags
-from hdsim_sim.hooks import NEVER, Hook
-from hdsim_sim.llm_session import LlmSession, ledger_for
+from hdsim_sim.llm_session import ledger_for
+from hdsim_sim.running import RunningEpisode
+from hdsim_sim.settings import EMBEDDED
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.user_stack import live_stack
+from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 
 _NOT_HERE = ("scenario", "out", "overwrite", "record", "no_record", "threads")
@@ -34,6 +33,8 @@ class Runner:
         routes, only, self._chooser = (flags.pop(name, None) for name in ("routes", "route", "chooser"))
         self.first_seed: int | None = flags.get("seed")
         self.settings = settings = settings_from_flags(flags | {"record": False})
+        if settings.backend != EMBEDDED:
+            raise InputError(f"backend={settings.backend!r}: the environments run only on the embedded engine.")
         self._routes: dict[str, tuple[str, Route]] = {}  # by id, with the map of each
         if steered or settings.stack:
             offered = routes_for(settings, DEFAULT_ROUTE_COUNT if routes is None else routes)
@@ -48,20 +49,17 @@ class Runner:
         warm_up_aloud()
         self._ledger = ledger_for(settings)
         self._style_set = gather_styles(settings, ledger=self._ledger)
-        duration = settings.duration or (None if self._routes else TRAFFIC_SECONDS)
-        self._last_tick = max(round(duration / settings.dt), 1) if duration else NEVER
-        self._hooks: list[Hook] = []
-        self._simulation: Simulation | None = None
+        self._episode: RunningEpisode | None = None
+
+    @property
+    def episode(self) -> RunningEpisode:
+        if self._episode is None:
+            raise RuntimeError("There is no episode yet: call reset() first.")
+        return self._episode
 
     @property
     def simulation(self) -> Simulation:
-        if self._simulation is None:
-            raise RuntimeError("There is no episode yet: call reset() first.")
-        return self._simulation
-
-    @property
-    def time_is_up(self) -> bool:
-        return self.simulation.tick >= self._last_tick
+        return self.episode.simulation
 
     def _route_named(self, name: object) -> tuple[str, Route]:
         if str(name) not in self._routes:
@@ -77,26 +75,8 @@ class Runner:
         elif self._routes:
             source, route = list(self._routes.values())[seed % len(self._routes)]
         settings = self.settings.model_copy(update={"map": source, "seed": seed})
-        road_map = load_map(source, settings.signals)
-        stack = live_stack(settings, road_map, route) if route else None
-        self._simulation = simulation = Simulation(
-            road_map, settings, route, stack=stack, programs=self._style_set.programs
-        )
-        populate(simulation)
-        self._hooks = traffic_hooks(simulation, self._style_set, LlmSession(settings, self._ledger), self._chooser)
-        self.intervene()
+        spec = EpisodeSpec(settings, route, style_set=self._style_set, chooser=self._chooser)
+        self._episode = RunningEpisode(spec, self._ledger)
+        self._episode.enter_context(self._episode.driving())
+        self._episode.intervene()
         return {"seed": seed, "route": route.id if route else None}
-
-    def advance(self) -> Table:
-        """One tick. Returns its EVENT rows."""
-        simulation = self.simulation
-        events, rows = simulation.advance(simulation.tick + 1), simulation.take_rows()
-        for hook in self._hooks:
-            hook.after(simulation, events, rows)
-        return events
-
-    def intervene(self) -> None:
-        """What comes before anybody looks, in a new tick."""
-        simulation = self.simulation
-        for hook in self._hooks:
-            hook.before(simulation)

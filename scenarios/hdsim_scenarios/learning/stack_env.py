@@ -66,15 +66,15 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
         runner, simulation = self._runner, self._runner.simulation
         passed, outside = self._passed.item(), self._outside.item()
         simulation.answer(control_for(action, self._body, self._speed.item()))
-        events, status = runner.advance(), simulation.status
-        runner.intervene()
+        events, status = runner.episode.step(), simulation.status
+        runner.episode.intervene()
         vector = self._observe()
         gained = self._distances.item(self._passed.item()) - self._distances.item(passed)
         strayed, speed, limit = self._outside.item() > outside, self._speed.item(), self._limit.item()
         terms = reward_terms(EGO_ID, gained, strayed, speed, limit, status == "deviated", events)
         if terms["collision"] and runner.settings.after_collision == "stop":
             status = "collided"
-        self._status = status = "timeout" if status == "running" and runner.time_is_up else status
+        self._status = status = "timeout" if status == "running" and runner.episode.time_is_up else status
         info: dict[str, Any] = {"status": status, "rewards": terms}
         if status != "running":
             info["route_completion"] = route_completion(simulation.route_monitor)

@@ -12,18 +12,15 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.load import load_map
 from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
-from hdsim.stack.errors import StackError
 from hdsim_scenarios.encounters.initial_state import is_clear_of
 from hdsim_scenarios.encounters.lane_path import Course, course_of
 from hdsim_scenarios.format.concrete_schema import Hazard
 from hdsim_sim.ego import ego_body
+from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Script, play
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
-from hdsim_sim.user_stack import live_stack
 
 REHEARSALS = 4
 ON_TIME = 1.5  # m
@@ -33,11 +30,14 @@ MOVING = 1.0  # m/s
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    settings: EpisodeSettings  # with no stack
-    route: Route  # it begins before the stack's start, to leave room for a faster one
+    spec: EpisodeSpec  # with no stack. Its route begins before the stack's start, to leave room for a faster one
     start: int  # the point of the route at which the stack starts
-    staging: Staging
     hazard: Hazard
+
+    @property
+    def route(self) -> Route:
+        assert self.spec.route is not None
+        return self.spec.route
 
 
 def place_along(route: Route, passed: int, x: float, y: float) -> float:
@@ -47,11 +47,11 @@ def place_along(route: Route, passed: int, x: float, y: float) -> float:
     return passed + float(np.clip(((x, y) - here) @ step / max(step @ step, 1e-9), 0.0, 1.0))
 
 
-def as_recorded(case: Recording, settings: EpisodeSettings) -> tuple[Route, Staging]:
-    return _staged(case, settings, case.start, _entries(case)[0])
+def as_recorded(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
+    return _starting_at(case, settings, case.start, _entries(case)[0])
 
 
-def timed_for_the_stack(case: Recording, settings: EpisodeSettings) -> tuple[Route, Staging]:
+def timed_for_the_stack(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
     """For a stack that drives up to the cue as the recorded one did, the case is as recorded."""
     hazard, (ego, *others) = case.hazard, _entries(case)
     ego = replace(ego, body=ego_body(settings.ego))
@@ -71,35 +71,28 @@ def timed_for_the_stack(case: Recording, settings: EpisodeSettings) -> tuple[Rou
         if moved is None or (moved[0] == start and abs(moved[1].pose.speed - ego.pose.speed) < SAME_PACE):
             break
         start, ego = moved
-    return _staged(case, settings, start, ego)
+    return _starting_at(case, settings, start, ego)
 
 
 def _entries(case: Recording) -> list[Enter]:
     """The stack's first."""
-    return sorted((done for done in case.staging.timeline if isinstance(done, Enter)), key=lambda entry: entry.actor)
+    return sorted((done for done in case.spec.timeline or () if isinstance(done, Enter)), key=lambda entry: entry.actor)
 
 
-def _staged(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[Route, Staging]:
-    rest = (done for done in case.staging.timeline if not (isinstance(done, Enter) and done.actor == EGO_ID))
+def _starting_at(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> EpisodeSpec:
+    rest = (done for done in case.spec.timeline or () if not (isinstance(done, Enter) and done.actor == EGO_ID))
     route = route_part(load_map(settings.map, settings.signals), case.route, start, len(case.route.points))
-    return route, replace(case.staging, timeline=(ego, *rest))
+    return replace(case.spec, settings=settings, route=route, timeline=(ego, *rest))
 
 
 def _rehearse(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
     """The stack's place and speed at the cue. None if it does not get there: the episode itself will show why."""
-    road_map, (route, staging) = load_map(settings.map, settings.signals), _staged(case, settings, start, ego)
-    script, witness = Script(staging.timeline), TraceCollector(lambda collision: True)
-    try:
-        stack = live_stack(settings, road_map, route)
-        simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs)
-        script.before(simulation)
-        play(simulation, [script, witness], round(case.hazard.cue / settings.dt))
-    except StackError:
+    spec, collector = _starting_at(case, settings, start, ego), TraceCollector(lambda collision: True)
+    simulation = rehearse(spec, round(case.hazard.cue / settings.dt), collector)
+    if simulation is None or simulation.route is None or collector.ending is not None or simulation.status != "running":
         return None
     actor, passed = simulation.backend.actor(EGO_ID), simulation.route_monitor.progress[0]["passed"]
-    if witness.ending is not None or simulation.status != "running":
-        return None
-    return start + place_along(route, int(passed), actor["x"], actor["y"]), max(float(actor["speed"]), 0.0)
+    return start + place_along(simulation.route, int(passed), actor["x"], actor["y"]), max(float(actor["speed"]), 0.0)
 
 
 def _moved(
@@ -111,6 +104,6 @@ def _moved(
     wanted = max(min(wanted, max(course.index_at(limit), case.start)), 0)
     for start in range(wanted, case.start + (1 if wanted < case.start else -1), 1 if wanted < case.start else -1):
         entry = replace(ego, pose=course.pose(start, min(speed, course.safe_speed(start, ego.body.length))))
-        if all(is_clear_of(entry, other, case.settings.dt) for other in others if other.tick == 0):
+        if all(is_clear_of(entry, other, case.spec.settings.dt) for other in others if other.tick == 0):
             return start, entry
     return None

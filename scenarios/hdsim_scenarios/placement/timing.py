@@ -1,24 +1,21 @@
 """Bringing an actor and the stack to one place together, by rehearsing each alone."""
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from hdsim.jit import Table
 from hdsim.routes.route import Route
-from hdsim.stack.errors import StackError
 from hdsim_scenarios.encounters.lane_path import Course
 from hdsim_scenarios.encounters.sites import Way
 from hdsim_scenarios.format.logical_schema import Actor
 from hdsim_scenarios.placement.actor_placement import ActorPlacement, Role
 from hdsim_scenarios.triggers import Cues
+from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Script, play
-from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Intervention
-from hdsim_sim.user_stack import live_stack
 
 REHEARSALS = 3
 LONGEST = 40.0  # s of one
@@ -40,14 +37,9 @@ class Timing:
         site, ego = self._casting.site, self._casting.ego
         usual = site.course.seconds(site.start, point, ego.pose.speed, ego.body.max_speed)
         if self._rows is None:
-            witness = TraceCollector()
-            with suppress(StackError):  # the episode itself will show it
-                stack = live_stack(self._settings, site.road_map, self._route)
-                simulation = Simulation(site.road_map, self._settings, self._route, stack=stack)
-                script = Script([ego, *self._lights])
-                script.before(simulation)
-                play(simulation, [script, witness], self._ticks(self._settings.duration or LONGEST))
-            self._rows = witness.rows()
+            spec, collector = EpisodeSpec(self._settings, self._route, (ego, *self._lights)), TraceCollector()
+            rehearse(spec, self._ticks(self._settings.duration or LONGEST), collector)
+            self._rows = collector.rows()
         return self._passing(self._rows, site.course, point) or usual
 
     def across(self, name: str, actor: Actor, number: int, way: Way) -> Role:
@@ -55,11 +47,10 @@ class Timing:
         casting, wanted = self._casting, self.due(way.meeting) + (actor.late or 0.0)
         aim, tried = wanted, []
         for _ in range(REHEARSALS):
-            role, witness = casting.across(name, actor, number, way, aim), TraceCollector()
-            simulation = Simulation(casting.site.road_map, self._settings, programs=casting.programs)
-            hooks = [Script([*self._lights, role.entry]), Cues([role]), witness]
-            play(simulation, hooks, self._ticks(wanted + TOO_LATE))
-            error = (self._passing(witness.rows(), way.course, way.anchor) or math.inf) - wanted
+            role, collector = casting.across(name, actor, number, way, aim), TraceCollector()
+            spec = EpisodeSpec(self._settings, None, (*self._lights, role.entry), casting.programs)
+            rehearse(spec.with_settings(stack=None), self._ticks(wanted + TOO_LATE), Cues([role]), collector)
+            error = (self._passing(collector.rows(), way.course, way.anchor) or math.inf) - wanted
             tried.append((abs(error), role))
             if not ON_TIME < abs(error) < math.inf:
                 break

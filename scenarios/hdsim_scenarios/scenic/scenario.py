@@ -18,7 +18,7 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
-from hdsim_scenarios.base import Scenario, Take
+from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.scenic.actor_adapter import pose_of
 from hdsim_scenarios.scenic.errors import Passing, blaming
 from hdsim_scenarios.scenic.maps import map_source, own_map_loading
@@ -30,7 +30,7 @@ from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Judge, Restage, Staging
+from hdsim_sim.spec import EpisodeSpec, ScenarioEvaluator
 from hdsim_sim.timeline import Enter
 
 MODEL = "hdsim_scenarios.scenic.model"
@@ -94,10 +94,10 @@ class ScenicScenario(Scenario):
         load_map(settings.map, settings.signals)
         return settings
 
-    def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
+    def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         return self.draw(settings, 0, "")
 
-    def draw(self, given: EpisodeSettings, first: int, rejection: str) -> Take:
+    def draw(self, given: EpisodeSettings, first: int, rejection: str) -> EpisodeSpec:
         """The first usable scene from number `first` on. `rejection` is what was wrong with the one before."""
         scenario = self.scenario(given.map)
         for number in range(first, MAX_SCENES):
@@ -114,7 +114,7 @@ class ScenicScenario(Scenario):
                     continue
             run = _Run(self, given, scene, dice, number)
             about = {"name": self.name, "values": _drawn_values(scenario, scene), "rejected": number}
-            return Take(settings, route, Staging(entries, hooks=run.hooks, conduct=run.conduct, about=about))
+            return EpisodeSpec(settings, route, entries, hooks=run.hooks, run_loop=run.run_loop, scenario=about)
         raise InputError(f"'{self.path}': {MAX_SCENES} simulations in a row were rejected, the last for: {rejection}.")
 
 
@@ -151,7 +151,7 @@ def _cast_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSetti
 
 
 @dataclass
-class _Run(Judge):
+class _Run(ScenarioEvaluator):
     """Scenic owns the clock. The episode ends when either the program or the harness has had enough."""
 
     source: ScenicScenario
@@ -170,7 +170,7 @@ class _Run(Judge):
     def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         return {"terminated": self.ending}
 
-    def conduct(self, simulation: Simulation, tick: Callable[[], bool]) -> bool:
+    def run_loop(self, simulation: Simulation, tick: Callable[[], bool]) -> bool | EpisodeSpec:
         def step() -> None:
             try:
                 with self.dice:
@@ -188,7 +188,7 @@ class _Run(Judge):
             return False
         stack = self.crashes.adapters.get(EGO_ID)
         if rejection and not (stack and stack.crashed):  # a failure is never thrown away
-            raise Restage(*self.source.draw(self.given, self.number + 1, rejection))
+            return self.source.draw(self.given, self.number + 1, rejection)
         return bool(self.ending)
 
     def _perform(self, simulation: Simulation, step: Callable[[], None]) -> str | None:

@@ -10,17 +10,16 @@ from scenic.domains.driving.simulators import DrivingSimulator
 from scenic.syntax.veneer import verbosePrint
 
 from hdsim.errors import InputError
-from hdsim.roads.load import load_map
 from hdsim_scenarios.scenic.maps import map_source
 from hdsim_scenarios.scenic.scenes import settings_for
 from hdsim_scenarios.scenic.simulation import Crashes, HdsimSimulation
-from hdsim_sim.console import warm_up_aloud
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_sim.flags import settings_from_flags
-from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.hooks import Lapses
 from hdsim_sim.results_folder import REPORT_FILE, results_folder
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_viewer.page.episode_page import write_episode_report
 
 UNTIL_SCENIC_STOPS = 1e9  # s
@@ -42,16 +41,15 @@ class HdsimSimulator(DrivingSimulator):
         settings, crashes = settings_for(scene, settings_from_flags(flags)), Crashes()
         hooks, done = [Lapses(), crashes], []
 
-        def conduct(engine: Simulation, tick: Callable[[], bool]) -> None:
+        def run_loop(engine: Simulation, tick: Callable[[], bool]) -> bool:
             done.append(HdsimSimulation(scene, engine, tick, crashes, **options))
+            return False
 
-        if self._out is None:
-            engine = Simulation(load_map(settings.map, settings.signals), settings)
-            conduct(engine, lambda: play(engine, hooks, engine.tick + 1))
-        else:
+        record = simulate(EpisodeSpec(settings, timeline=(), hooks=lambda _: hooks, run_loop=run_loop))
+        if self._out is not None:
             with results_folder(_free_folder(self._out), "scenic") as folder:
-                run_episode(settings, None, folder, staging=Staging((), hooks=lambda _: hooks, conduct=conduct))
-                write_episode_report(folder, folder / REPORT_FILE)
+                record.save(folder)
+                write_episode_report(record, folder)
             verbosePrint(f"  Report: {folder / REPORT_FILE}")
         return done[0]
 

@@ -1,13 +1,13 @@
 """The written styles of a run or a campaign. They are made once, before any episode starts."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.io.files import write_json
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.specs import LIBRARY, parse_spec
 from hdsim_drivers.perception.program import Program
@@ -17,7 +17,6 @@ from hdsim_drivers.styles.mix import described_names, parse_traffic
 from hdsim_drivers.styles.style import Style, is_style_file, read_style_and_notes
 from hdsim_sim.hooks import Hook
 from hdsim_sim.llm_session import ledger_for
-from hdsim_sim.results_folder import STYLES_FILE
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.written_styles.style_updates import StyleUpdates
 
@@ -45,12 +44,11 @@ class StyleSet:
         """The hooks for one episode. They go after those that add drivers and lapses."""
         return [StyleUpdates(self.styles)] if self.styles else []
 
-    def save(self, folder: Path) -> None:
-        """For the record only: a replay needs no more than the programs and the timeline."""
-        if self.styles:
-            styles = {name: style.model_dump(mode="json") for name, style in self.styles.items()}
-            document = {"format": FORMAT, "styles": styles, "usage": self.usage._asdict(), "replies": self.record}
-            write_json(folder / STYLES_FILE, document)
+    def json(self) -> str:
+        """The text of styles.json, if there are styles. A replay needs no more than the programs and the timeline."""
+        styles = {name: style.model_dump(mode="json") for name, style in self.styles.items()}
+        document = {"format": FORMAT, "styles": styles, "usage": self.usage._asdict(), "replies": self.record}
+        return json.dumps(document, indent=1) + "\n" if styles else ""
 
 
 def gather_styles(
@@ -72,7 +70,8 @@ def gather_styles(
     if not briefs:
         return StyleSet(styles, tuple(notes))
 
-    from hdsim_sim.console import say, warm_up_aloud
+    from hdsim_sim.console import say
+    from hdsim_sim.warm_up import warm_up_aloud
     from hdsim_sim.written_styles.pipeline import open_author, write_styles  # most runs need none of it
 
     warm_up_aloud()

@@ -17,7 +17,6 @@ import torch
 import transformers
 
 from hdsim import InputError
-from hdsim.recording.episode import Episode
 from hdsim_agents_lab.director import search
 from hdsim_agents_lab.director.advantage import implicit
 from hdsim_agents_lab.director.advantage.decisive import decisive_lapses, decisive_mistakes
@@ -39,7 +38,8 @@ from hdsim_evaluation.campaign.search_plan import search_plan
 from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.cases.api import shrink
 from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES
-from hdsim_sim.replay import recorded_timeline, replay
+from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import Lapse
 
 SMALL = {
@@ -278,10 +278,10 @@ def test_a_campaigns_episodes_replay_and_have_the_outcomes_of_training(saved, ho
         if number == 2:
             monkeypatch.setattr(search, "_loaded", lambda *args: script)
         assert run_job(tmp_path, pickle.loads(pickle.dumps(job))) is None
-        episode, steps = Episode(tmp_path / job.path), tuple(hooks[-1].steps)
-        outcomes.append(outcome_of(episode.document("findings.json")["failures"]))
+        episode, steps = SavedEpisode(tmp_path / job.path), tuple(hooks[-1].steps)
+        outcomes.append(outcome_of(episode.findings["failures"]))
         assert home.playout(0).after(steps) == outcomes[-1]
-        recorded = [done for done in recorded_timeline(episode) if isinstance(done, Lapse)]
+        recorded = [done for done in episode.timeline if isinstance(done, Lapse)]
         assert len(recorded) == sum(step.direction != WAIT for step in steps)
         assert replay(episode.folder)["identical"]
     assert outcomes[-1] == won.outcome

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.monitor.campaigns import recorded_runs, usable_episodes
 from hdsim_agents_lab.monitor.conformal import first_alarm
@@ -29,12 +28,13 @@ from hdsim_evaluation import stress
 from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios import run
-from hdsim_sim.episode import run_episode
-from hdsim_sim.replay import recorded_timeline, replay
+from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Alarm
 from hdsim_viewer.page.clip import whole_clip
+from support.episodes import run_and_save
 
 STACKS = Path(__file__).with_name("coaster.py")
 SEARCH = {"search": "random", "budget": 10, "routes": 2, "duration": 8, "workers": 1, "explain": "none"}
@@ -72,11 +72,11 @@ def handed(tmp_path_factory, watched):
     """The same episodes, with a handover."""
     episodes = []
     for row in watched.episodes:
-        episode, folder = Episode(watched.folder / row["path"]), tmp_path_factory.mktemp("handed")
+        episode, folder = SavedEpisode(watched.folder / row["path"]), tmp_path_factory.mktemp("handed")
         settings = EpisodeSettings(**episode.summary["settings"] | {"hand_over": True})
-        timeline = tuple(done for done in recorded_timeline(episode) if not isinstance(done, Alarm))
-        run_episode(settings, episode.route, folder, staging=Staging(timeline))
-        episodes.append(Episode(folder))
+        timeline = tuple(done for done in episode.timeline if not isinstance(done, Alarm))
+        run_and_save(EpisodeSpec(settings, episode.route, timeline), folder)
+        episodes.append(SavedEpisode(folder))
         episodes[-1].road_map = load_map("town")
     return episodes
 

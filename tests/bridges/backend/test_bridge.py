@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from hdsim.recording.episode import Episode
 from hdsim_sim.perceived import replay_perception
 from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from support.carla import run_client, serving
 
 CLIENTS = Path(__file__).parent / "clients"
@@ -60,7 +60,7 @@ def test_each_traits_measure_is_within_15_percent_of_the_embedded_one(found):
 def test_an_episode_replays_from_its_readings_without_a_server(found, folder):
     for name in ("route", "meddled", "struck-carla"):
         assert replay(folder / name, start=1.5)["identical"]
-    [seen] = replay_perception(Episode(folder / "struck-carla"), [(1, range(80))])
+    [seen] = replay_perception(SavedEpisode(folder / "struck-carla"), [(1, range(80))])
     assert seen.eyes_off[-1] and not seen.eyes_off[0]
 
 

@@ -6,7 +6,6 @@ import pytest
 from typer.testing import CliRunner
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim_cli.main import app
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.mix import parse_traffic
@@ -14,7 +13,8 @@ from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.route_plan import route_plan
 from hdsim_scenarios import run
-from hdsim_sim.replay import recorded_timeline, replay
+from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Lapse, Revise
 from hdsim_sim.written_styles.descriptions import read_descriptions
@@ -111,7 +111,7 @@ def test_the_slow_clock_and_the_lapses_follow_what_the_model_wrote(server, tmp_p
     flags = {"traffic": "fatigued+distracted", "llm": "openai:scripted", "vehicles": 3, "duration": 250}
     first = run(**flags, out=tmp_path / "first")
     assert len(server) == 6
-    timeline = [done for done in recorded_timeline(Episode(first.folder)) if done.actor == 1]
+    timeline = [done for done in SavedEpisode(first.folder).timeline if done.actor == 1]
     revised = [done for done in timeline if isinstance(done, Revise)]
     delays = {done.program.physiology[0].amount: done.tick for done in reversed(revised)}
     assert (delays[0.7], delays[0.8]) == (1000, 2000)

@@ -13,17 +13,20 @@ from hdsim.roads.load import load_map
 from hdsim.roads.tables import RED
 from hdsim.routes.generate import generate_routes
 from hdsim_drivers.pedestrians.state import CROSSING_OVER
-from hdsim_sim.episode import check_settings, populate, run_episode
+from hdsim_sim.episode import check_settings
 from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.replay import replay
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, Leave
 from hdsim_sim.traffic.actor_sampler import FIRST_WALKER_ID
 from hdsim_sim.traffic.parked import APART, parked_vehicles, parking_room
 from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner, walking_room
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate
+from support.episodes import run_and_save
 from support.opendrive import build, lane, road, section
 
 
@@ -135,7 +138,7 @@ def test_pedestrians_leave_the_vehicles_ids_and_places_alone():
 
 def test_replay_is_identical_from_a_snapshot(tmp_path):
     settings = EpisodeSettings(stack="basic", vehicles=20, pedestrians=60, parked=3, traffic="mixed", duration=40)
-    run_episode(settings, generate_routes(load_map("town"), 1, 0)[0], tmp_path)
+    run_and_save(EpisodeSpec(settings, generate_routes(load_map("town"), 1, 0)[0]), tmp_path)
     assert replay(tmp_path, start=5.0)["identical"]
 
 

@@ -30,7 +30,7 @@ class Faulty:
 
 def end_the_worker_later():
     import hdsim_evaluation.campaign.worker as worker
-    worker.write_findings = lambda *args, **more: os._exit(9)
+    worker.make_findings = lambda *args, **more: os._exit(9)
 
 def stubborn():
     try:

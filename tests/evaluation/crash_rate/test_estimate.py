@@ -10,16 +10,16 @@ from hdsim.roads.load import load_map
 from hdsim_cli.main import app
 from hdsim_drivers.styles.library import library_program
 from hdsim_evaluation.crash_rate import api
+from hdsim_evaluation.crash_rate.branchable import BranchableEpisode, first_crash
 from hdsim_evaluation.crash_rate.branches import Hit, Tally
-from hdsim_evaluation.crash_rate.drives import BranchableEpisode, first_crash
 from hdsim_evaluation.crash_rate.lapse_lengths import SHORTEST, draw_length, share_longer
 from hdsim_evaluation.crash_rate.rates import crash_rate, worth
-from hdsim_sim.episode import populate
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.replay import replay
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Lapse
+from hdsim_sim.traffic_setup import populate
 from hdsim_validation.studies.blind import Blind
 
 

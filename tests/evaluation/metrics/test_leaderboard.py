@@ -6,11 +6,12 @@ from typer.testing import CliRunner
 
 from hdsim.routes.part import route_part
 from hdsim_cli.main import app
-from hdsim_evaluation.campaign.outcomes import episode_score
-from hdsim_sim.episode import run_episode
+from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from support import campaigns, scenes
 from support.data import data_file
+from support.episodes import run_and_save
 from support.stacks import town
 
 STACK = """
@@ -41,7 +42,9 @@ def campaign_of(folder, rules):
         (scenes.route_east(signed), theirs | {"stack_args": {"speed": 9, "steer": -0.02}}),
     ]
     for number, (route, settings) in enumerate(drives):
-        summary = run_episode(EpisodeSettings(rules=rules, **settings), route, folder / "episodes" / str(number))
+        summary = run_and_save(
+            EpisodeSpec(EpisodeSettings(rules=rules, **settings), route), folder / "episodes" / str(number)
+        )
         rows.append(campaigns.row(str(number), status=summary["status"], driving_score=episode_score(summary)))
     campaigns.saved(folder, *rows, campaigns.row("lost", status="simulator_error"), rules=rules)
     return rows
@@ -76,7 +79,9 @@ def test_a_campaign_is_scored_again_to_the_same_scores(tmp_path, rules):
 @pytest.mark.parametrize(("rules", "name"), [("1.0", "result_lb1_sample"), ("2.0", "result_bench2drive_23910")])
 def test_it_has_the_keys_of_a_real_result(tmp_path, rules, name):
     real = json.loads(data_file(f"leaderboard/{name}.json").read_text())
-    run_episode(EpisodeSettings(stack="basic", vehicles=0, duration=1, rules=rules), town()[1], tmp_path / "one")
+    run_and_save(
+        EpisodeSpec(EpisodeSettings(stack="basic", vehicles=0, duration=1, rules=rules), town()[1]), tmp_path / "one"
+    )
     assert command("export", tmp_path / "one", "--out", tmp_path / "one.json").exit_code == 0
     ours = json.loads((tmp_path / "one.json").read_text())
     assert ours["labels"] == real["labels"] and ours.keys() >= real.keys()
@@ -86,8 +91,10 @@ def test_it_has_the_keys_of_a_real_result(tmp_path, rules, name):
 
 
 def test_wrong_sources_are_refused(tmp_path):
-    run_episode(EpisodeSettings(vehicles=1, duration=1), None, tmp_path / "traffic")
-    run_episode(EpisodeSettings(stack="basic", vehicles=0, duration=1), town()[1], tmp_path / "all/episodes/a")
+    run_and_save(EpisodeSpec(EpisodeSettings(vehicles=1, duration=1)), tmp_path / "traffic")
+    run_and_save(
+        EpisodeSpec(EpisodeSettings(stack="basic", vehicles=0, duration=1), town()[1]), tmp_path / "all/episodes/a"
+    )
     campaign = campaigns.saved(tmp_path / "all", campaigns.row("a"))
     for args, said in [
         ((tmp_path / "traffic", "--format", "leaderboard"), "no route that a stack drove"),

@@ -1,16 +1,14 @@
-"""Near misses and hold-ups, in staged scenes that are saved and read back."""
+"""Near misses and hold-ups, in staged scenes."""
 
-import json
 import math
+from types import SimpleNamespace
 
 import pytest
 
-from hdsim.recording.episode import Episode
-from hdsim.recording.writer import trajectory_table, write_table
+from hdsim.recording.writer import trajectory_table
 from hdsim.stack.control import Control
 from hdsim_drivers.controller.state import CAUSE_NAMES
 from hdsim_evaluation.metrics.near_misses import read_margins
-from hdsim_sim.recorder import save_summary
 from support.scenes import (
     Scene,
     approaching,
@@ -26,17 +24,16 @@ from support.scenes import (
 
 
 @pytest.fixture
-def read(tmp_path):
+def read():
     def findings(scene):
-        simulation = scene.simulation
-        save_summary(tmp_path, simulation, scene.event_log, None, {"status": "timeout", "error": None, "wall_s": 0.0})
-        (tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, scene.event_log.events)))
-        rows = trajectory_table(scene.track(), scene.dt, simulation.styles, CAUSE_NAMES)
-        write_table(tmp_path / "trajectories.parquet", rows)
-        write_table(tmp_path / "lights.parquet", scene.event_log.light_table(simulation))
-        episode = Episode(tmp_path)
-        episode.road_map, episode.route = scene.road_map, simulation.route
-        return read_margins(episode)
+        rows = trajectory_table(scene.track(), scene.dt, scene.simulation.styles, CAUSE_NAMES)
+        record = SimpleNamespace(
+            summary={"settings": {"dt": scene.dt}},
+            events=scene.event_log.events,
+            road_map=scene.road_map,
+            table=lambda name, columns: rows.select(columns),
+        )
+        return read_margins(record)
 
     return findings
 

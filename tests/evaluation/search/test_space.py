@@ -39,9 +39,9 @@ def built_in(name, styles=STYLES):
 
 
 def play_out(space, encounter, ticks):
-    route, staging = space.stage(encounter)
-    simulation, witness = Simulation(encounter.site.road_map, space.settings, route), TraceCollector()
-    play(simulation, [Script(staging.timeline), witness], ticks)
+    spec = space.spec(encounter)
+    simulation, witness = Simulation(encounter.site.road_map, space.settings, spec.route), TraceCollector()
+    play(simulation, [Script(spec.timeline), witness], ticks)
     return witness
 
 
@@ -56,7 +56,7 @@ def assert_within_bounds(space, encounter):
             assert "distracted" in driver.style
             checks += [(driver.lapse.end, bounds.LAPSE_END), (driver.lapse.duration, LAPSES[driver.lapse.kind][1])]
         assert all(low <= value <= high for value, (low, high) in checks)
-    assert not any(isinstance(done, Drive) for done in space.stage(encounter)[1].timeline)
+    assert not any(isinstance(done, Drive) for done in space.spec(encounter).timeline)
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
@@ -76,7 +76,7 @@ def test_evolve_stays_within_the_bounds_whatever_it_is_told(name, seed):
 
 
 @pytest.mark.parametrize("name", ["town", "roundabout", "highway"])
-def test_among_normal_drivers_no_encounter_is_a_crash_by_its_staging(name):
+def test_among_normal_drivers_no_encounter_is_a_crash_by_its_start(name):
     space, random = built_in(name, ("normal",)), np.random.default_rng(1)
     witnesses = [play_out(space, space.encounter(random), 100) for _ in range(60)]
     assert not any(witness.collisions for witness in witnesses)

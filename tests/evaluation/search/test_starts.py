@@ -54,8 +54,8 @@ def test_a_start_within_a_lane_change_is_seen_and_refused():
 def test_a_stack_holds_the_speed_at_which_it_starts_on_a_motorway():
     space = space_on("highway")
     for site in space.sites[::6]:
-        (route, staging), witness = space.stage(Encounter(site, 0.0, 0, ())), TraceCollector()
-        play(Simulation(site.road_map, space.settings, route), [Script(staging.timeline), witness], 25)
+        spec, witness = space.spec(Encounter(site, 0.0, 0, ())), TraceCollector()
+        play(Simulation(site.road_map, space.settings, spec.route), [Script(spec.timeline), witness], 25)
         assert witness.rows()["speed"][0] - witness.rows()["speed"].min() < 1.5
 
 
@@ -63,7 +63,7 @@ def test_an_early_lapse_is_put_off_and_keeps_its_length():
     space = space_on("highway")
     site, way = next((site, way) for site in space.sites[3:] for way in site.ways if way.family.role == "beside")
     driver = Driver(way, -1.0, 1.0, "car", "distracted", 1.0, PlannedLapse("drift_left", -5.0, 3.0))
-    (lapse,) = (done for done in space.stage(Encounter(site, 0.0, 0, (driver,)))[1].timeline if isinstance(done, Lapse))
+    (lapse,) = (done for done in space.spec(Encounter(site, 0.0, 0, (driver,))).timeline if isinstance(done, Lapse))
     assert (lapse.tick, lapse.duration) == (25, 3.0)
 
 
@@ -77,6 +77,6 @@ def test_a_driver_who_has_to_merge_waits_and_then_does(monkeypatch):
     monkeypatch.setattr(initial_state, "_settling", lambda *_: ())
     hasty = [encounter for encounter in encounters if starts.faults_of(space, encounter) == {"cut_in"}]
     monkeypatch.undo()
-    (route, staging), witness = space.stage(replace(hasty[0], seed=1)), TraceCollector()
-    play(Simulation(hasty[0].site.road_map, space.settings, route), [Script(staging.timeline), witness], 55)
+    spec, witness = space.spec(replace(hasty[0], seed=1)), TraceCollector()
+    play(Simulation(hasty[0].site.road_map, space.settings, spec.route), [Script(spec.timeline), witness], 55)
     assert np.abs(witness.rows()["d"][witness.rows()["id"] == 1]).max() > 1.2

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import LIGHT
 from hdsim_evaluation.verdicts.cause import find_cause
@@ -16,6 +15,7 @@ from hdsim_evaluation.verdicts.experiments import Experiments
 from hdsim_evaluation.verdicts.paths import View
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.ego import start_pose
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_validation.studies.failures.blame import run_part
 from support import opendrive as od
 from support.crashes import GLANCING, HARMLESS, Stage, at_crossroads, impaired, on_road
@@ -80,7 +80,7 @@ def test_a_record_that_does_not_replay_is_refused(tmp_path):
     timeline = episode.folder / "timeline.json"
     timeline.write_text(timeline.read_text().replace("170.0", "190.0"))
     with pytest.raises(InputError, match="does not replay"):
-        judge_collisions(Episode(episode.folder))
+        judge_collisions(SavedEpisode(episode.folder))
 
 
 def test_a_bystander_is_not_named_and_changes_nothing(tmp_path):

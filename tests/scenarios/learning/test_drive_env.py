@@ -11,12 +11,13 @@ from matplotlib.colors import to_rgb
 
 from hdsim import InputError
 from hdsim.jit import table
-from hdsim.recording.episode import CONTROLS_FILE, Episode
+from hdsim.recording.files import CONTROLS_FILE
 from hdsim.stack.frame import FRAME
 from hdsim_evaluation import stress
 from hdsim_scenarios.learning import ENV_ID, FEATURES, DriveEnv
 from hdsim_scenarios.learning.encoding import LINE, encode_frame, line_row
 from hdsim_scenarios.learning.spaces import control_for
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_validation.studies.interfaces.linear_policy import drive, search_policy
 from hdsim_viewer.export.frames import TONES
 from support import scenes
@@ -53,7 +54,7 @@ def test_a_policy_sees_the_same_vectors_under_stress(tmp_path):
     flags = {"vehicles": 25, "traffic": "mixed", "pedestrians": 4, "duration": 45, "seed": 3, "routes": 1}
     flags |= {"sensor_position_noise": 0.1, "sensor_latency": 0.2, "ego_delay": 0.1}
     stress(stack="support.policies:lawful_stack", stack_process=False, workers=1, repeats=1, out=tmp_path, **flags)
-    (episode,) = map(Episode, (tmp_path / "episodes").iterdir())
+    (episode,) = map(SavedEpisode, (tmp_path / "episodes").iterdir())
     env = DriveEnv(**flags)
     seen = play(env, lawful, episode.summary["seed"])[0]
     assert np.array_equal(seen, episode.table(CONTROLS_FILE)["features"].to_pylist())

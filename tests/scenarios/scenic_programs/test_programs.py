@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
 from hdsim.roads.builtin import builtin_opendrive
 from hdsim.roads.tables import GREEN, LEFT, RED
 from hdsim_evaluation import stress
@@ -19,9 +18,10 @@ from hdsim_evaluation.cases.api import shrink
 from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_scenarios import run
 from hdsim_scenarios.loaders import load_scenario
-from hdsim_sim.episode import run_episode
-from hdsim_sim.replay import recorded_timeline, replay
+from hdsim_sim.replay import replay
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import AssignDriver, Enter, SetLight
+from support.episodes import run_and_save
 
 pytest.importorskip("scenic", reason="the scenic extra is not installed")
 
@@ -32,9 +32,8 @@ TURNER, SHUNTER, JUMPER, DRUNK, WAITER, WALKER, RAMMER, DEBRIS, BARREL = range(1
 
 def play(program, folder, **flags):
     source = load_scenario(HERE / program)
-    settings, route, staging = source.take(source.settings(flags))
-    run_episode(settings, route, folder, staging=staging)
-    return Episode(folder)
+    run_and_save(source.episode(source.settings(flags)), folder)
+    return SavedEpisode(folder)
 
 
 def track(episode, actor):
@@ -62,7 +61,7 @@ def test_all_that_a_program_did_replays_without_it(playground):
 
 
 def test_classes_become_kinds_and_blueprints_give_sizes(playground):
-    bodies = {done.actor: done.body for done in recorded_timeline(playground) if isinstance(done, Enter)}
+    bodies = {done.actor: done.body for done in playground.timeline if isinstance(done, Enter)}
     kinds = ["car", "car", "cyclist", "car", "motorcycle", "pedestrian", "truck", "obstacle"]
     assert [body.kind for body in bodies.values()] == kinds
     assert bodies[SHUNTER][1:3] == pytest.approx((4.90, 2.13), abs=0.01)
@@ -88,14 +87,14 @@ def test_speeds_and_positions_are_set_at_once(playground):
 
 
 def test_a_driver_gives_up_the_wheel_and_takes_it_back(playground):
-    seats = [(done.tick, done.style) for done in recorded_timeline(playground) if isinstance(done, AssignDriver)]
+    seats = [(done.tick, done.style) for done in playground.timeline if isinstance(done, AssignDriver)]
     assert seats == [(0, "drunk"), (30, None), (51, "drunk")]
     speeds = track(playground, DRUNK)["speed"]
     assert speeds[30] > 5.0 and speeds[51] < 1.0 and speeds[-1] > 2.0
 
 
 def test_a_program_sets_and_reads_lights(playground):
-    (green,) = {done.signal for done in recorded_timeline(playground) if isinstance(done, SetLight) and done.tick == 60}
+    (green,) = {done.signal for done in playground.timeline if isinstance(done, SetLight) and done.tick == 60}
     assert (playground.lights(5.9)[green], playground.lights(6.5)[green]) == (RED, GREEN)
     speeds = track(playground, WAITER)["speed"]
     assert speeds[20] == pytest.approx(6.0) and speeds[59] == 0.0 and speeds[69] > 1.0
@@ -126,7 +125,7 @@ def test_a_cut_keeps_held_lights_and_who_is_at_the_wheel(playground):
 
 def test_the_stack_gets_the_trajectory_of_the_ego(tmp_path):
     result = run(HERE / "left_turn.scenic", stack="careful", out=tmp_path)
-    episode = Episode(tmp_path)
+    episode = SavedEpisode(tmp_path)
     turns = episode.road_map.roads.lanes["turn"][episode.route.lanes]
     assert turns[turns != 0].tolist() == [LEFT]
     assert track(episode, 0)["speed"][0] == 6.0
@@ -148,7 +147,7 @@ def test_the_seed_decides_the_scene_and_the_callers_dice_are_left_alone(tmp_path
 def test_a_campaign_draws_again_when_rejected_and_its_failures_shrink(tmp_path):
     stress(HERE / "dart_out.scenic", stack=COASTER, repeats=3, workers=1, out=tmp_path / "campaign")
     rows = json.loads((tmp_path / "campaign" / "campaign.json").read_text())["episodes"]
-    episodes = [Episode(tmp_path / "campaign" / row["path"]) for row in rows]
+    episodes = [SavedEpisode(tmp_path / "campaign" / row["path"]) for row in rows]
     assert [row["values"] for row in rows] == [{"luck": "good"}] * 3
     assert any(episode.summary["scenario"]["rejected"] for episode in episodes)
     assert [row["failures"][0]["type"] for row in rows] == ["pedestrian"] * 3
@@ -171,7 +170,7 @@ def test_scenics_own_command_saves_episodes_and_leaves_the_map_alone(tmp_path, m
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", command)
     runpy.run_module("scenic")
-    episode = Episode(tmp_path / "saved" / "0001")
+    episode = SavedEpisode(tmp_path / "saved" / "0001")
     assert episode.summary["ticks"] == 20 and track(episode, 1)["speed"][-1] > 1.0
     assert (episode.folder / "report.html").exists() and replay(episode.folder)["identical"]
     assert [path.name for path in (tmp_path / "maps").iterdir()] == ["block.xodr"]

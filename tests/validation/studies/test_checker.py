@@ -8,11 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shapely import affinity, box
 
-from hdsim.recording.episode import TRAJECTORIES_FILE
+from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_evaluation.calibration.one_lane_roads import JOINT, light_approach
-from hdsim_sim.episode import run_episode
+from hdsim_sim.saved_episode import SavedEpisode
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_validation.studies.traffic.checker import check, check_episode
 from hdsim_validation.studies.traffic.clean import episode_settings
+from support.episodes import run_and_save
 
 DT = 0.1
 DEAD_END = JOINT + 100.0
@@ -107,10 +109,10 @@ def test_a_teleport_is_found_in_space_and_in_time():
 
 @pytest.mark.parametrize("source", ["town", "highway", "roundabout", "grid:3x3"])
 def test_light_traffic_is_clean_until_its_record_is_tampered_with(source, tmp_path):
-    summary = run_episode(episode_settings(source, "light", "car", seed=0), None, tmp_path)
-    result = check_episode(tmp_path)
+    summary = run_and_save(EpisodeSpec(episode_settings(source, "light", "car", seed=0)), tmp_path)
+    result = check_episode(SavedEpisode(tmp_path))
     assert result.faults == []
     assert result.km == pytest.approx(summary["vehicle_steps"] * summary["mean_speed"] * DT / 1000.0, rel=0.01)
     rows = pq.read_table(tmp_path / TRAJECTORIES_FILE, filters=[("t", "<", 20.0)])
     pq.write_table(rows, tmp_path / TRAJECTORIES_FILE)
-    assert {fault.kind for fault in check_episode(tmp_path).faults} == {"removal"}
+    assert {fault.kind for fault in check_episode(SavedEpisode(tmp_path)).faults} == {"removal"}

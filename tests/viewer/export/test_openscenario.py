@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim_cli.main import app
 from hdsim_drivers.perception.program import Program
-from hdsim_sim.episode import run_episode
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Drive, Enter, Leave
 from support import scenes
+from support.episodes import run_and_save
 from support.recorded import record
 from support.stacks import town
 
@@ -72,8 +73,8 @@ def busy(tmp_path_factory):
     settings = EpisodeSettings(
         stack="basic", vehicles=14, pedestrians=2, parked=2, fleet=fleet, weather="rain", duration=12
     )
-    run_episode(settings, town()[1], folder)
-    return Episode(folder)
+    run_and_save(EpisodeSpec(settings, town()[1]), folder)
+    return SavedEpisode(folder)
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,9 @@
 import pytest
 
-from hdsim_evaluation.campaign.findings import write_findings
 from hdsim_evaluation.judging import judge
 from hdsim_scenarios import run
 from support.crashes import on_road
+from support.episodes import write_findings
 from support.recorded import rear_ended
 from support.scenarios import saved
 from support.scenes import east

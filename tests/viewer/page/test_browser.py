@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import hdsim_viewer.page
-from hdsim.recording.episode import Episode
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_evaluation.report.page import write_report
-from hdsim_viewer.page.episode_page import write_episode_report
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.page.packing import PER_UNIT, pack
+from support.episodes import write_page_of
 from support.recorded import GLANCING, campaign_document, campaign_row
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright, of the dev extra, is not installed")
@@ -196,7 +196,7 @@ def test_what_the_driver_perceived_is_drawn_over_the_truth_and_can_be_switched_o
 
 
 def test_the_reference_driver_plays_on_in_view_after_the_recording(visit, judged, overrun):
-    failure = overrun.document("findings.json")["failures"][0]
+    failure = overrun.findings["failures"][0]
     evidence, page = failure["evidence"], visit(judged, "#failure-a0", reduced_motion="reduce")
     expect(part(page, "clock")).to_have_text(f"{failure['t']:.1f} s")
     expect(page.locator("dialog :is(.stack, .other) > .readout")).to_have_text(["47", "11"])  # from before the blow
@@ -309,7 +309,7 @@ def test_it_fits_a_phone_in_the_dark(visit, report, crash):
 
 
 def test_an_episodes_page_plays_the_whole_of_it_and_shows_its_verdict(visit, crash, tmp_path):
-    write_episode_report(crash.folder, tmp_path / "report.html")
+    write_page_of(crash.folder, tmp_path / "report.html")
     page = visit(tmp_path / "report.html")
     expect(page.locator(".failure .badge")).to_have_text("unavoidable")
     expect(page.locator(".card [data-part=clock]")).to_have_text("0.0 s")
@@ -322,7 +322,7 @@ def test_an_episodes_page_plays_the_whole_of_it_and_shows_its_verdict(visit, cra
 
 
 def test_an_episodes_page_shows_its_margins_near_misses_and_named_actors(visit, close_call):
-    findings, page = Episode(close_call).document("findings.json"), visit(close_call / "report.html")
+    findings, page = SavedEpisode(close_call).findings, visit(close_call / "report.html")
     expect(page.locator(".margins dd").first).to_have_text(f"{findings['margins']['ttc']:.1f} s")
     expect(page.locator(".actors tbody tr", has_text="sudden")).to_contain_text("lead braking")
     page.get_by_role("button", name="encounter with sudden").click()

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hdsim.recording.episode import Episode
-from hdsim_evaluation.campaign.findings import write_findings
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import Enter
 from hdsim_viewer.export.camera import frame_clip
 from hdsim_viewer.page import clip as clips
@@ -17,6 +16,7 @@ from hdsim_viewer.page.named_actors import named_actors
 from hdsim_viewer.page.overview import MAX_NUMBERED, WIDTH, Pin, map_overview
 from support import scenes
 from support.crashes import on_road
+from support.episodes import write_findings
 from support.recorded import record
 
 
@@ -91,8 +91,8 @@ def test_a_long_drive_is_whole_with_fewer_states_and_marks_its_violation(stall, 
 
 
 def test_an_encounter_is_marked_and_its_actors_go_by_their_names(close_call):
-    episode = Episode(close_call)
-    findings, clip = episode.document("findings.json"), whole_clip(episode)
+    episode = SavedEpisode(close_call)
+    findings, clip = episode.findings, whole_clip(episode)
     actors = {actor.called: actor for actor in named_actors(episode)}
     assert (actors["sudden"].met, actors["distant"].met) == (True, False)
     assert actors["sudden"].margins["ttc"] == pytest.approx(findings["margins"]["ttc"], abs=0.01)

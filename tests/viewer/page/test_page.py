@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hdsim_evaluation.campaign.causes import to_explain
+from hdsim_evaluation.campaign.running import to_explain
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
@@ -19,9 +19,9 @@ from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
 from hdsim_evaluation.report.shortfalls import discomforts, failing_anchors, short_drives
 from hdsim_evaluation.report.terminal import campaign_text
-from hdsim_viewer.page.episode_page import write_episode_report
 from hdsim_viewer.page.gallery import episode_commands
 from support import campaigns
+from support.episodes import write_page_of
 from support.recorded import campaign_document, campaign_row
 
 
@@ -239,7 +239,7 @@ def test_an_episodes_headline_names_its_violations_and_a_failed_condition(stall,
     count = len(stall.summary["review"]["violations"])
     stored = Path(__file__).parents[2] / "formats" / "format_1" / "episode"
     for folder, said in ((stall.folder, f"of its own and {count} violation"), (stored, "own, and failed a condition")):
-        write_episode_report(folder, tmp_path / "report.html")
+        write_page_of(folder, tmp_path / "report.html")
         assert said in re.search(r"<h1>(.*?)</h1>", (tmp_path / "report.html").read_text(encoding="utf-8"), re.S)[1]
 
 

@@ -5,9 +5,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from hdsim.recording.episode import Episode
 from hdsim_drivers.perception.edits import ARMS_LENGTH
 from hdsim_sim.perceived import replay_perception
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import Enter
 from hdsim_viewer.page.clip import moment_clips
 from hdsim_viewer.page.moments import Moment, collision_moments
@@ -117,4 +117,4 @@ def test_a_replay_that_leaves_the_recording_shows_no_perception(tmp_path):
     path = following(tmp_path).folder / "trajectories.parquet"
     rows = pq.read_table(path)
     pq.write_table(rows.set_column(rows.column_names.index("x"), "x", pc.add(rows["x"], 0.01)), path)
-    assert clip_of(Episode(tmp_path)).viewpoints == []
+    assert clip_of(SavedEpisode(tmp_path)).viewpoints == []

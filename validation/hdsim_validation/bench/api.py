@@ -17,11 +17,12 @@ from hdsim.io.files import write_json
 from hdsim.process.cores import usable_cores
 from hdsim.roads.load import load_map
 from hdsim_evaluation.resuming import refuse_finished, resumable
-from hdsim_sim.console import say, warm_up_aloud
+from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import results_folder
 from hdsim_sim.user_stack import close_stack, handle_for
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_validation.bench import cores, episode, memory, scale, start
 from hdsim_validation.bench.options import BenchOptions
 from hdsim_validation.bench.simulators import comparison

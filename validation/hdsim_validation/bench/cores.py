@@ -13,7 +13,7 @@ from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.api import stress
 from hdsim_scenarios.api import run as run_once
 from hdsim_sim.console import say
-from hdsim_sim.episode import warm_up
+from hdsim_sim.warm_up import warm_up
 from hdsim_validation.bench.options import BenchOptions
 from hdsim_validation.bench.processes import FreshProcess, on_cores, without_progress
 from hdsim_validation.bench.scale import sizes, world

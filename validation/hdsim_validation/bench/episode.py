@@ -2,14 +2,15 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from hdsim_evaluation.campaign.outcomes import Outcome, read_outcome
-from hdsim_evaluation.campaign.plan import Job
+from hdsim_evaluation.campaign.job import Job
+from hdsim_evaluation.campaign.outcomes import Outcome
 from hdsim_evaluation.campaign.route_plan import route_plan
 from hdsim_evaluation.campaign.worker import run_job
 from hdsim_sim.console import say
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
     wall_s: float
     cpu_s: float  # without that of a stack's own process
     scores: list[float]
-    statuses: list[str]
+    statuses: Sequence[str]
 
 
 def run(options: BenchOptions, scratch: Path) -> StudyResult:
@@ -62,11 +63,11 @@ def drive(settings: EpisodeSettings, routes: int, scratch: Path) -> Batch:
         folder = Path(name)
 
         def finish(job: Job) -> Outcome:
-            if error := run_job(folder, job):
-                raise RuntimeError(f"The simulator failed:\n{error}")
-            return read_outcome(folder, job)
+            if isinstance(judged := run_job(folder, job), str):
+                raise RuntimeError(f"The simulator failed:\n{judged}")
+            return Outcome(job, *judged)
 
-        finish(replace(jobs[0], path="first", settings=jobs[0].settings.model_copy(update={"duration": 1.0})))
+        finish(replace(jobs[0], path="first", spec=jobs[0].spec.with_settings(duration=1.0)))
         started, cpu_started = time.perf_counter(), time.process_time()
         outcomes = [finish(job) for job in jobs]
         wall_s, cpu_s = time.perf_counter() - started, time.process_time() - cpu_started

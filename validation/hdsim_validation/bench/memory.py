@@ -12,9 +12,10 @@ from hdsim.extras import missing_extra
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.api import stress
 from hdsim_sim.console import say
-from hdsim_sim.episode import TRAFFIC_SECONDS, run_episode
-from hdsim_sim.results_folder import REPORT_FILE
+from hdsim_sim.episode import simulate
+from hdsim_sim.running import TRAFFIC_SECONDS
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_validation.bench.options import TRAFFIC, BenchOptions
 from hdsim_validation.bench.processes import MB, FreshProcess, peak_mb
 from hdsim_validation.bench.timing import at_most
@@ -45,9 +46,10 @@ def of_a_run(options: BenchOptions, scratch: Path) -> StudyResult:
 
 
 def _run(settings: EpisodeSettings, scratch: Path) -> Peaks:
-    run_episode(settings, None, scratch)
+    record = simulate(EpisodeSpec(settings), spool_in=scratch)
+    record.save(scratch)
     episode = peak_mb()
-    write_episode_report(scratch, scratch / REPORT_FILE)
+    write_episode_report(record, scratch)
     return {"episode": episode, "report": peak_mb()}
 
 

@@ -10,8 +10,10 @@ from hdsim.roads.build.compiler import compile_map
 from hdsim.roads.load import load_map, map_text
 from hdsim.roads.map_cache import write_cached
 from hdsim_sim.console import say
-from hdsim_sim.episode import run_episode, warm_up
+from hdsim_sim.episode import simulate
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.warm_up import warm_up
 from hdsim_validation.bench.options import TRAFFIC, BenchOptions
 from hdsim_validation.bench.processes import FreshProcess, on_cores, peak_mb
 from hdsim_validation.bench.timing import Timing, at_most, flowing, paired_ratios, pooled, spread
@@ -91,7 +93,7 @@ def drive(settings: EpisodeSettings, episodes: int, scratch: Path) -> Repeat:
         own = settings.model_copy(update={"seed": (settings.seed * episodes + number) % 2**63})
         reports.clear()
         started = time.process_time()
-        summary = run_episode(own, None, scratch, progress=lambda _: reports.append(time.process_time()))
+        summary = simulate(EpisodeSpec(own), progress=lambda _: reports.append(time.process_time())).summary
         cpu_s, steps = time.process_time() - reports[0], summary["vehicle_steps"]
         timings.append(Timing(steps, cpu_s, summary["mean_speed"], steps / summary["ticks"]))
         fill_s += reports[0] - started

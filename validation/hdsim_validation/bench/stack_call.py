@@ -5,10 +5,10 @@ from typing import Any
 
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
-from hdsim_sim.episode import populate
 from hdsim_sim.hooks import play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
+from hdsim_sim.traffic_setup import populate
 from hdsim_sim.user_stack import close_stack, live_stack
 from hdsim_validation.bench.stacks import Follower, Parrot
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hdsim.errors import InputError
 from hdsim.process.guard import describe_exit
-from hdsim.recording.episode import SUMMARY_FILE
+from hdsim.recording.files import SUMMARY_FILE
 from hdsim_sim.console import say
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_validation.bench.options import BenchOptions

@@ -29,11 +29,12 @@ from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
 from hdsim_evaluation.calibration.tuning import Tuning
 from hdsim_evaluation.executors.parallel_map import call_all, worker_count
 from hdsim_evaluation.resuming import refuse_finished
-from hdsim_sim.console import say, warm_up_aloud
+from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.results_folder import REPORT_FILE, results_folder
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_validation.realism import recognition
 from hdsim_validation.realism.baselines import fit_idm, has_sumo, idm_followers, sumo_followers

@@ -10,11 +10,11 @@ from hdsim.jit import Table
 from hdsim.metrics.crash_types import LOOK_BACK, encounter_type
 from hdsim.recording.trace import TRACE
 from hdsim.roads.load import load_map
-from hdsim_sim.episode import populate
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate
 from hdsim_sim.written_styles.style_set import gather_styles
 
 SETTLING = 15.0  # s at the start that are not counted, as nobody has chosen their gap yet

@@ -10,12 +10,12 @@ from hdsim.errors import InputError
 from hdsim.jit import Floats, Ints, Table
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import Roads
-from hdsim_sim.episode import populate
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate
 
 CLASSES = ("normal", "aggressive", "cautious", "distracted", "fatigued")  # the paper's four, and none of them
 SECONDS, VEHICLES = 600.0, 30

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from hdsim.errors import InputError, suggest
 from hdsim.process.cores import usable_cores
+from hdsim.recording.files import STYLES_FILE
 from hdsim_evaluation.executors.parallel_map import worker_count
 from hdsim_evaluation.resuming import refuse_finished
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.own_files import own_files, refuse_foreign
-from hdsim_sim.results_folder import EPISODE_FOLDERS, OF_EPISODES, STYLES_FILE, refuse_results, results_folder
+from hdsim_sim.results_folder import EPISODE_FOLDERS, OF_EPISODES, refuse_results, results_folder
 from hdsim_validation.studies.findings import RESULTS_FILE, StudyResult
 from hdsim_validation.studies.options import Options
 

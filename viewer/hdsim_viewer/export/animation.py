@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import Episode
+from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.export.camera import frame_clip
 from hdsim_viewer.page.clip import BEFORE, Clip, moment_clips, stretch_clip, with_speeds
 from hdsim_viewer.page.moments import Moment, collision_moments, near_miss_moments, violation_moments
@@ -18,7 +18,7 @@ FRAME_MS, FIRST_MS, BETWEEN_SHOTS_MS, LAST_MS = 60, 900, 1500, 3500
 NEAR_ENOUGH = 0.25  # s between --at and the collision, near miss or violation that it means
 
 
-def write_gif(episode: Episode, path: Path, at: float | None) -> None:
+def write_gif(episode: EpisodeRecord, path: Path, at: float | None) -> None:
     from hdsim_viewer.export.frames import STAGE, WIDTH, Frames, palette_colours  # matplotlib is slow to import
 
     moment, clip = _choose(episode, at)
@@ -37,7 +37,7 @@ def write_gif(episode: Episode, path: Path, at: float | None) -> None:
     first.save(path, "GIF", save_all=True, append_images=rest, duration=durations if rest else LAST_MS, loop=0)
 
 
-def _choose(episode: Episode, at: float | None) -> tuple[Moment | None, Clip]:
+def _choose(episode: EpisodeRecord, at: float | None) -> tuple[Moment | None, Clip]:
     """The moment at `at`, or else the stretch round it. Without `at`: the first collision, the stack's if any."""
     length = episode.summary["simulated_s"]
     if at is not None and not 0.0 <= at <= length:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hdsim.errors import InputError, suggest
 from hdsim.extras import require_extra
 from hdsim.io.files import refuse_existing, replacing
-from hdsim.recording.episode import Episode
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.export.animation import write_gif
 from hdsim_viewer.export.table import write_csv
 
@@ -24,7 +24,7 @@ def export(
     overwrite: bool = False,
 ) -> Path:
     """Returns the file written. Without a format, the suffix of `out` decides. Bad input raises `InputError`."""
-    episode, name = Episode(folder), choose_format(format_name, out, at, free_ego)
+    episode, name = SavedEpisode(folder), choose_format(format_name, out, at, free_ego)
     if name == LEADERBOARD:
         raise InputError(f"The format '{name}' is written by hdsim_evaluation.metrics.results_writer.export_results.")
     if name == "openscenario":

@@ -6,10 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import CSVWriter, WriteOptions
 
-from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
+from hdsim.recording.files import TRAJECTORIES_FILE
+from hdsim_sim.saved_episode import SavedEpisode
 
 
-def write_csv(episode: Episode, path: Path) -> None:
+def write_csv(episode: SavedEpisode, path: Path) -> None:
     batches = episode.batches(TRAJECTORIES_FILE)
     schema = next(batches).schema
     with path.open("wb") as out:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from hdsim.jit import Floats
-from hdsim.recording.episode import CURVES_FILE, Episode
+from hdsim.recording.files import CURVES_FILE
 from hdsim_sim.probes import EVERYBODY, Point
+from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.page.collisions import all_collisions, stack_collisions
 from hdsim_viewer.page.ghost import Ghost
 from hdsim_viewer.page.moments import Moment, near_miss_moments, violation_moments
@@ -80,9 +81,9 @@ def overall_charts(tracks: dict[int, Track], steps: int) -> list[Chart]:
     return [Chart("Speed", "km/h", [curve for curve in curves if not np.isnan(curve.values).all()])]
 
 
-def recorded_charts(episode: Episode, times: Sequence[float], actors: Sequence[int]) -> list[Chart]:
+def recorded_charts(episode: EpisodeRecord, times: Sequence[float], actors: Sequence[int]) -> list[Chart]:
     """What the episode's gauges noted about those actors."""
-    if not (episode.folder / CURVES_FILE).exists():
+    if not episode.has_table(CURVES_FILE):
         return []
     series, charts = defaultdict(list), defaultdict(list)
     with episode.reading(CURVES_FILE):
@@ -108,7 +109,7 @@ def ghost_marks(ghost: Ghost | None, times: Sequence[float]) -> list[Mark]:
     return [Mark("least gap", "ghost", times[int(apart.argmin())])] if 0.0 < apart.min() < np.inf else []
 
 
-def overall_marks(episode: Episode, encounters: dict[str, Moment]) -> list[Mark]:
+def overall_marks(episode: EpisodeRecord, encounters: dict[str, Moment]) -> list[Mark]:
     """For a clip that is about no moment in particular. Those that matter most come first, and so get their flags."""
     own = stack_collisions(episode)
     other = ("crash in the traffic", "bystander") if episode.route else ("crash", "bad")

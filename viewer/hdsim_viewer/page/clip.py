@@ -10,8 +10,9 @@ import pyarrow as pa
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
-from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
+from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_sim.perceived import replay_perception
+from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.page.charts import (
     Chart,
     Mark,
@@ -60,26 +61,26 @@ class Clip:
         return np.concatenate(spots) if spots else np.zeros((1, 2))
 
 
-def whole_clip(episode: Episode) -> Clip:
+def whole_clip(episode: EpisodeRecord) -> Clip:
     """From the start, for as long as MAX_ROWS lasts."""
     summary, settings = episode.summary, episode.summary["settings"]
     present = settings["vehicles"] + settings["pedestrians"] + settings["parked"] + 1
     return stretch_clip(episode, 0.0, min(summary["simulated_s"], max(round(MAX_ROWS / present * STEP_SECONDS), AFTER)))
 
 
-def stretch_clip(episode: Episode, start: float, end: float) -> Clip:
+def stretch_clip(episode: EpisodeRecord, start: float, end: float) -> Clip:
     """Everybody, with the camera on the stack if there is one."""
     return _overall_clip(episode, _ticks(episode, round(end / episode.summary["settings"]["dt"]), start, end), [])
 
 
-def drive_clip(episode: Episode) -> Clip:
+def drive_clip(episode: EpisodeRecord) -> Clip:
     """The whole of the stack's drive, with those who came near it."""
     length = episode.summary["simulated_s"]
     spacing = STEP_SECONDS * max(math.ceil(length / MAX_DRIVE_STEPS / STEP_SECONDS), 1)
     return _overall_clip(episode, _ticks(episode, episode.summary["ticks"], 0.0, length, spacing), [EGO_ID])
 
 
-def _overall_clip(episode: Episode, ticks: Table, around: list[int]) -> Clip:
+def _overall_clip(episode: EpisodeRecord, ticks: Table, around: list[int]) -> Clip:
     met = {actor.called: actor.moment for actor in named_actors(episode) if actor.met and actor.moment}
     involved = [moment.actors[1] for moment in met.values()]
     clip = _cut(episode, ticks, [EGO_ID] if episode.route else [], around, involved, None)
@@ -88,7 +89,7 @@ def _overall_clip(episode: Episode, ticks: Table, around: list[int]) -> Clip:
     return replace(clip, charts=charts, marks=clip.marks + marks)
 
 
-def moment_clips(episode: Episode, moments: Sequence[Moment]) -> list[Clip]:
+def moment_clips(episode: EpisodeRecord, moments: Sequence[Moment]) -> list[Clip]:
     """One for each moment. However many there are, the episode is replayed once."""
     summary, clips, wanted = episode.summary, [], []
     for number, moment in enumerate(moments):
@@ -127,7 +128,7 @@ def with_speeds(moment: Moment, clip: Clip) -> Moment:
     return replace(moment, speed=abs(one), other_speed=abs(other), relative_speed=abs(one - other))
 
 
-def _moment_clip(episode: Episode, moment: Moment) -> tuple[Clip, Table]:
+def _moment_clip(episode: EpisodeRecord, moment: Moment) -> tuple[Clip, Table]:
     """Without perception or charts. The ticks are those that were recorded."""
     dt, span = episode.summary["settings"]["dt"], ghost_span(moment)
     known = [moment.evidence.get("hazard_t"), moment.evidence.get("last_takeover_t")]
@@ -146,7 +147,7 @@ def _moment_clip(episode: Episode, moment: Moment) -> tuple[Clip, Table]:
 
 
 def _ticks(
-    episode: Episode, key_tick: int, start: float, end: float, spacing: float = STEP_SECONDS, beyond: bool = False
+    episode: EpisodeRecord, key_tick: int, start: float, end: float, spacing: float = STEP_SECONDS, beyond: bool = False
 ) -> Table:
     """Evenly spaced, with the key tick among them. With `beyond` they reach `end`, even after the recording's."""
     dt = episode.summary["settings"]["dt"]
@@ -156,7 +157,12 @@ def _ticks(
 
 
 def _cut(
-    episode: Episode, ticks: Table, focus: list[int], around: list[int], involved: list[int], moment: Moment | None
+    episode: EpisodeRecord,
+    ticks: Table,
+    focus: list[int],
+    around: list[int],
+    involved: list[int],
+    moment: Moment | None,
 ) -> Clip:
     dt = episode.summary["settings"]["dt"]
     times, names = np.round(ticks * dt, 6), actor_names(episode)
@@ -176,7 +182,7 @@ def _cut(
 
 
 def _undo_blows(
-    episode: Episode, table: pa.Table, ticks: Table, tracks: dict[int, Track], moment: Moment | None
+    episode: EpisodeRecord, table: pa.Table, ticks: Table, tracks: dict[int, Track], moment: Moment | None
 ) -> None:
     """At the step of each impact, give the parties the speeds with which they met."""
     dt, steps = episode.summary["settings"]["dt"], {tick: step for step, tick in enumerate(ticks.tolist())}
@@ -192,7 +198,7 @@ def _undo_blows(
             track.boxes[steps[tick] - track.first, -1] = speed
 
 
-def _lights(episode: Episode, times: Floats) -> dict[int, Table]:
+def _lights(episode: EpisodeRecord, times: Floats) -> dict[int, Table]:
     states = np.zeros((len(episode.road_map.signal_ids), len(times)), np.int8)
     changes = episode.light_changes
     for step, signal, state in zip(np.searchsorted(times, changes.t - 1e-6), *changes[1:], strict=True):
@@ -200,7 +206,7 @@ def _lights(episode: Episode, times: Floats) -> dict[int, Table]:
     return dict(enumerate(states))
 
 
-def _route(episode: Episode, tracks: dict[int, Track], whole: bool) -> Floats:
+def _route(episode: EpisodeRecord, tracks: dict[int, Track], whole: bool) -> Floats:
     """The stack's route, or the part that it drove in the clip and a little more."""
     if episode.route is None or EGO_ID not in tracks:
         return np.zeros((0, 2))

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.recording.episode import Episode
 from hdsim_sim.flags import flag_values
-from hdsim_sim.replay import recorded_settings
+from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_viewer.page.clip import moment_clips, whole_clip, with_speeds
 from hdsim_viewer.page.facts import episode_facts, episode_notes
 from hdsim_viewer.page.gallery import Entry, Gallery, episode_commands, moment_entry, packed, severity_words
@@ -27,8 +27,9 @@ class _Shown(NamedTuple):
     facts: dict[str, str]
 
 
-def write_episode_report(folder: Path, path: Path) -> None:
-    episode, gallery = Episode(folder), Gallery()
+def write_episode_report(episode: EpisodeRecord, folder: Path) -> None:
+    """`folder` is where the episode is saved, which the commands on the page name."""
+    gallery = Gallery()
     summary, road_map, findings = episode.summary, episode.road_map, findings_of(episode)
     (own, others), violations, actors = collision_moments(episode), violation_moments(episode), named_actors(episode)
     misses = list(zip(near_miss_moments(episode), findings.get("near_misses", ()), strict=True))
@@ -37,7 +38,7 @@ def write_episode_report(folder: Path, path: Path) -> None:
     shown += [_Shown("Near miss", moment, margin_facts(miss)) for moment, miss in misses[:MAX_REPLAYS]]
     apart = [actor for actor in actors if actor.moment and not _first_with(actor, shown)]
     shown += [_Shown("Actor", each.moment, margin_facts(each.margins)) for each in apart[:MAX_REPLAYS] if each.moment]
-    entries = _add_replays(episode, shown, gallery)
+    entries = _add_replays(episode, folder, shown, gallery)
     whole = whole_clip(episode)
     gallery.add_clip("episode", road_map, packed(whole))
     pins = [
@@ -50,7 +51,7 @@ def write_episode_report(folder: Path, path: Path) -> None:
         "facts": episode_facts(summary),
         "worst": margin_facts(findings.get("margins") or {}),
         "notes": episode_notes([summary], episode.route, whole_routes="scenario" not in summary),
-        "flags": flag_values(recorded_settings(episode)),
+        "flags": flag_values(episode.settings),
         "overview": map_overview(road_map, [episode.route.points] if episode.route else [], pins),
         "gallery": gallery,
         "shown_s": whole.times[-1],
@@ -62,7 +63,7 @@ def write_episode_report(folder: Path, path: Path) -> None:
         "event_counts": Counter(event["kind"] for event in episode.events),
         "commands": episode_commands(folder),
     }
-    write_page(path, __package__, "episode.html", context)
+    write_page(folder / REPORT_FILE, __package__, "episode.html", context)
 
 
 def _first_with(actor: NamedActor, shown: list[_Shown]) -> list[int]:
@@ -71,7 +72,7 @@ def _first_with(actor: NamedActor, shown: list[_Shown]) -> list[int]:
     return [place for place, each in enumerate(shown) if each.moment.actors == pair][:1]
 
 
-def _add_replays(episode: Episode, shown: list[_Shown], gallery: Gallery) -> list[Entry]:
+def _add_replays(episode: EpisodeRecord, folder: Path, shown: list[_Shown], gallery: Gallery) -> list[Entry]:
     numbers, clips = Counter[str](), moment_clips(episode, [each.moment for each in shown])
     for (series, moment, facts), clip in zip(shown, clips, strict=True):
         numbers[series] += 1
@@ -85,7 +86,7 @@ def _add_replays(episode: Episode, shown: list[_Shown], gallery: Gallery) -> lis
             where = f"with {names[1]}" if series == "Actor" else where
             said += f", between {' and '.join(clip.tracks[actor].name for actor in clip.focus)}"
         said += f" · {severity_words(moment)}" if moment.is_collision else ""
-        commands = episode_commands(episode.folder, moment.t)
+        commands = episode_commands(folder, moment.t)
         entry = moment_entry(anchor, series, numbers[series], moment, where, facts, commands)
         gallery.entries.append(replace(entry, summary=said))
         gallery.add_clip(anchor, episode.road_map, packed(clip))

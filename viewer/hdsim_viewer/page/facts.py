@@ -1,7 +1,7 @@
 """What is said in words about episodes, on a page and in the terminal alike."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import Any
 
@@ -11,7 +11,7 @@ from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.llm.ledger import Usage
 from hdsim_viewer.page.units import kmh
 
-Summary = dict[str, Any]  # the content of episode.json
+Summary = Mapping[str, Any]  # the content of episode.json, or the part that is needed
 
 
 def episode_facts(summary: Summary) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """The moments of an episode that are worth a replay: collisions, near misses and violations."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.recording.episode import FINDINGS_FILE, Episode
+from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.page.collisions import Event, all_collisions, stack_collisions
 
 SAME_TIME = 1e-3  # s
@@ -70,18 +71,18 @@ class Moment:
         return abs(failure["t"] - self.t) < SAME_TIME and failure["other"] in self.actors
 
 
-def collision_moments(episode: Episode) -> tuple[list[Moment], list[Moment]]:
+def collision_moments(episode: EpisodeRecord) -> tuple[list[Moment], list[Moment]]:
     """The stack's collisions, judged if the folder has findings, and those among the traffic."""
     own, failures = stack_collisions(episode), findings_of(episode).get("failures", [])
     others = [_moment(each) for each in all_collisions(episode) if each not in own]
     return [_judged(_moment(each), failures) for each in own], others
 
 
-def near_miss_moments(episode: Episode) -> list[Moment]:
+def near_miss_moments(episode: EpisodeRecord) -> list[Moment]:
     return list(map(near_miss_moment, findings_of(episode).get("near_misses", ())))
 
 
-def violation_moments(episode: Episode) -> list[Moment]:
+def violation_moments(episode: EpisodeRecord) -> list[Moment]:
     """They are known before the episode is judged, unless 0.1 recorded it."""
     found = (episode.summary.get("review") or findings_of(episode)).get("violations", ())
     return [violation_moment(each) for each in found if each["t"] <= episode.summary["simulated_s"] + SAME_TIME]
@@ -98,14 +99,14 @@ def near_miss_moment(miss: dict[str, Any]) -> Moment:
     return Moment(miss["t"], (EGO_ID, miss["other"]), miss["x"], miss["y"], miss["place"])
 
 
-def violation_moment(violation: dict[str, Any]) -> Moment:
+def violation_moment(violation: Mapping[str, Any]) -> Moment:
     known = {name: violation[name] for name in ("t", "x", "y", "place")}
     return Moment(**known, actors=(EGO_ID,), evidence={"text": violation["text"]}, name=violation["kind"])
 
 
-def findings_of(episode: Episode) -> dict[str, Any]:
+def findings_of(episode: EpisodeRecord) -> dict[str, Any]:
     """Empty if it was not judged."""
-    return episode.document(FINDINGS_FILE) if (episode.folder / FINDINGS_FILE).exists() else {}
+    return dict(episode.findings or {})
 
 
 def _judged(moment: Moment, failures: list[dict[str, Any]]) -> Moment:

@@ -14,7 +14,8 @@ from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.tracks import COLUMNS, poses_of
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.documents import Id
-from hdsim.recording.episode import SUMMARY_FILE, TRAJECTORIES_FILE, Episode
+from hdsim.recording.files import SUMMARY_FILE, TRAJECTORIES_FILE
+from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.page.collisions import stack_collisions
 from hdsim_viewer.page.moments import Moment
 from hdsim_viewer.page.tracks import actor_name
@@ -39,7 +40,7 @@ class NamedActor:
     moment: Moment | None  # at which the two were nearest to a crash; None if they never shared the road
 
 
-def actor_names(episode: Episode) -> dict[int, str]:
+def actor_names(episode: EpisodeRecord) -> dict[int, str]:
     """By id. Of two names, the first holds."""
     names: dict[int, str] = {}
     for called, actor in _scenario(episode).actors.items():
@@ -47,7 +48,7 @@ def actor_names(episode: Episode) -> dict[int, str]:
     return names
 
 
-def named_actors(episode: Episode) -> list[NamedActor]:
+def named_actors(episode: EpisodeRecord) -> list[NamedActor]:
     scenario, dt = _scenario(episode), episode.summary["settings"]["dt"]
     if not scenario.actors or episode.route is None:
         return []
@@ -72,8 +73,8 @@ def named_actors(episode: Episode) -> list[NamedActor]:
     return named
 
 
-def _scenario(episode: Episode) -> _Scenario:
-    return validated(_Scenario, episode.summary.get("scenario", {}), f"'{episode.folder / SUMMARY_FILE}', its scenario")
+def _scenario(episode: EpisodeRecord) -> _Scenario:
+    return validated(_Scenario, episode.summary.get("scenario", {}), f"{episode.name}: the scenario in {SUMMARY_FILE}")
 
 
 def _figures(margins: Margins) -> dict[str, Any]:

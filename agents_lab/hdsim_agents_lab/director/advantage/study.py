@@ -18,8 +18,9 @@ from hdsim_agents_lab.journal import journal_in
 from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Metric, Study, lab_folder, save_study
 from hdsim_agents_lab.options import Texts, read_options
 from hdsim_evaluation.metrics.statistics import student_mean
-from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.console import progress_bar
 from hdsim_sim.settings import Settings
+from hdsim_sim.warm_up import warm_up_aloud
 
 DIRECTOR_FOLDER = "director"
 SEEDS, ENCOUNTERS = (5, 1), (200, 100)  # in full, and with --quick

@@ -26,8 +26,9 @@ from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
 from hdsim_agents_lab.options import read_options
 from hdsim_evaluation.executors.file_selection import Packer
 from hdsim_evaluation.executors.placement import LOCAL, PathLike, Placement, checked_placement
-from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.console import progress_bar
 from hdsim_sim.flags import flag_values, settings_from_flags
+from hdsim_sim.warm_up import warm_up_aloud
 
 if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director

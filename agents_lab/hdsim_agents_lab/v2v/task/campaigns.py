@@ -8,12 +8,13 @@ from typing import Any
 from hdsim.routes.route import Route
 from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_evaluation.campaign.api import run_plan
-from hdsim_evaluation.campaign.plan import Job, Plan, digest, episode_path
+from hdsim_evaluation.campaign.job import Job, digest
+from hdsim_evaluation.campaign.plan import Plan, episode_path
 from hdsim_evaluation.executors.placement import Placement
-from hdsim_scenarios.base import Scenario, Take
+from hdsim_scenarios.base import Scenario
 from hdsim_sim.probes import Point, Probe
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Intervention
 
 CAMPAIGNS_FOLDER = "campaigns"
@@ -31,10 +32,10 @@ class Recorded(Scenario):
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
         return self.own_settings
 
-    def take(self, settings: EpisodeSettings, shares: Sequence[float] | None = None) -> Take:
+    def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         probe = Probe()
         probe.points += self.curve
-        return Take(settings, self.route, Staging(self.timeline, hooks=lambda _: [probe], about={"name": self.name}))
+        return EpisodeSpec(settings, self.route, self.timeline, hooks=lambda _: [probe], scenario={"name": self.name})
 
 
 def recorded(
@@ -55,7 +56,7 @@ def write_campaigns(folder: Path, by_method: Mapping[str, Sequence[Recorded]], c
 
 def _campaign(folder: Path, method: str, sources: Sequence[Recorded], command: str) -> dict[str, Any]:
     jobs = [
-        Job(episode_path(number, each.name.partition(":")[0]), each.own_settings, None, source=each)
+        Job(episode_path(number, each.name.partition(":")[0]), EpisodeSpec(each.own_settings), scenario=each)
         for number, each in enumerate(sources)
     ]
     note = (

@@ -9,7 +9,7 @@ import carla
 from hdsim import Control
 from hdsim_carla.backend.conformance import check
 from hdsim_evaluation import judge
-from hdsim_evaluation.campaign.outcomes import episode_score
+from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_scenarios import run
 from hdsim_validation.studies.interfaces.bridge import trait_measures
 

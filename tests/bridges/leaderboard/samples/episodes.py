@@ -13,9 +13,10 @@ from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.part import route_part
 from hdsim_carla.leaderboard.plan import global_plan
-from hdsim_sim.episode import run_episode
 from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.user_stack import close_stack
+from support.episodes import run_and_save
 
 HERE, PORT, TOWN = Path(__file__).parent, int(sys.argv[1]), load_map("town")
 os.chdir(sys.argv[2])
@@ -35,7 +36,7 @@ def episode(agent, config, **flags):
         {"backend": "carla", "port": PORT, "stack": f"leaderboard:{HERE / agent}.py", **flags}
     )
     try:
-        summary = run_episode(settings, ROUTE, Path("out"))
+        summary = run_and_save(EpisodeSpec(settings, ROUTE), Path("out"))
     except InputError as error:
         summary = {"status": "refused", "error": str(error)}
     if config == "server":

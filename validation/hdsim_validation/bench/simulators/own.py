@@ -3,8 +3,9 @@
 import time
 
 from hdsim_drivers.perception.state import LOOK_SECONDS
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_validation.bench.options import TRAFFIC
 from hdsim_validation.bench.simulators.simulator import DT, Simulator, Work, Workload
 from hdsim_validation.bench.timing import Timing
@@ -21,7 +22,7 @@ def run(trial: Workload) -> Timing:
         record=False,
     )
     started = time.process_time()
-    summary = run_episode(settings, None, trial.scratch)
+    summary = simulate(EpisodeSpec(settings)).summary
     steps = summary["vehicle_steps"]
     return Timing(steps, time.process_time() - started, summary["mean_speed"], steps / summary["ticks"])
 

@@ -4,30 +4,32 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdsim.recording.episode import Episode
+from hdsim.io.files import write_text
+from hdsim.recording.files import STYLES_FILE
 from hdsim.routes.route import Route
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL
 from hdsim_drivers.styles.claims import MEASURES
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import Style
-from hdsim_evaluation.campaign.outcomes import episode_score
 from hdsim_evaluation.executors.parallel_map import call_all
+from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
 from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_evaluation.verdicts.crash import watched_forks
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.api import routes_for
 from hdsim_sim.console import say
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_sim.forks import Forks
 from hdsim_sim.hooks import Hook
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 from hdsim_validation.studies.drivers.controller_parameters import (
     STYLE_MEASURES,
@@ -54,7 +56,7 @@ class Outcome(NamedTuple):
 class _TunedForks(Forks):
     """The parameters' noise is not in the timeline, so it is made again in every fork."""
 
-    def __init__(self, episode: Episode, style_set: StyleSet) -> None:
+    def __init__(self, episode: EpisodeRecord, style_set: StyleSet) -> None:
         self._hooks = style_set.hooks()
         super().__init__(episode, lambda: watched_forks(episode).go_to(0))
 
@@ -63,12 +65,9 @@ class _TunedForks(Forks):
 
 
 def _episode(settings: EpisodeSettings, route: Route, style_set: StyleSet) -> Outcome:
-    with TemporaryDirectory() as scratch:
-        summary = run_episode(settings, route, Path(scratch), style_set=style_set)
-        episode = Episode(scratch)
-        judged = judge_collisions(
-            episode, _TunedForks(episode, style_set) if isinstance(style_set, TunedStyleSet) else None
-        )
+    episode = simulate(EpisodeSpec(settings, route, style_set=style_set))
+    forks = _TunedForks(episode, style_set) if isinstance(style_set, TunedStyleSet) else None
+    summary, judged = episode.summary, judge_collisions(episode, forks)
     failures = [{name: failure[name] for name in ("type", "place", "verdict", "to_fix")} for failure in judged]
     km = summary["vehicle_steps"] * summary["mean_speed"] * settings.dt / 1000.0
     return Outcome(episode_score(summary) or 0.0, failures, summary["collisions"] - len(judged), km)
@@ -127,7 +126,7 @@ def run(options: Options, folder: Path) -> StudyResult:
     names, llm = parse_traffic(TRAFFIC).names, options.llm or DEFAULT_LLM
     say(f"Writing the styles with '{llm}'.")
     written = gather_styles(settings.model_copy(update={"llm": llm, "llm_fallback": True}))
-    written.save(folder)
+    write_text(folder / STYLES_FILE, written.json())
     say("Fitting controller parameters to the library's style measures.")
     fits = [(Style(program=library_program(name)), fitting_seed, steps) for name in names]
     fitted = dict(zip(names, call_all("Styles", fit_parameters, fits, options.workers), strict=True))

@@ -19,7 +19,8 @@ from hdsim_drivers.styles.from_text.author import Brief
 from hdsim_drivers.styles.from_text.bank import Labelled, parse_labelled
 from hdsim_drivers.styles.library import parse_style
 from hdsim_evaluation.metrics.statistics import Estimate
-from hdsim_sim.console import progress_bar, warm_up_aloud
+from hdsim_sim.console import progress_bar
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.pipeline import Written, open_author, write_styles
 from hdsim_sim.written_styles.validation import compare
 from hdsim_validation.studies.findings import Gate, StudyResult

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.kinds import EGO_ID
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT
@@ -24,9 +22,10 @@ from hdsim_evaluation.verdicts.experiments import Experiments
 from hdsim_evaluation.verdicts.onset import EARLIEST
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.ego import ego_body, start_pose
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, ShiftLights
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 from hdsim_validation.studies.blind import Blind
@@ -48,16 +47,15 @@ def _busy(source: str, seed: int, **settings: Any) -> EpisodeSettings:
     return EpisodeSettings(map=source, vehicles=vehicles, seed=seed, **settings)
 
 
-def _verdicts(episode: Episode) -> Rows:
+def _verdicts(episode: EpisodeRecord) -> Rows:
     failures = judge_collisions(episode)
     return [
         {key: one[key] for key in ("type", "verdict", "to_fix")} | {"rule": one["evidence"]["rule"]} for one in failures
     ]
 
 
-def _blind(source: str, seed: int, route: Route, folder: Path) -> Rows:
-    run_episode(_busy(source, seed, stack=f"{Blind.__module__}:{Blind.__name__}"), route, folder)
-    return _verdicts(Episode(folder))
+def _blind(source: str, seed: int, route: Route) -> Rows:
+    return _verdicts(simulate(EpisodeSpec(_busy(source, seed, stack=f"{Blind.__module__}:{Blind.__name__}"), route)))
 
 
 def _first_light(road_map: RoadMap, route: Route) -> tuple[int, int] | None:
@@ -68,7 +66,7 @@ def _first_light(road_map: RoadMap, route: Route) -> tuple[int, int] | None:
     return (int(starts[0]), int(lanes["signal"][starts[0]])) if len(starts) else None
 
 
-def _at_red(source: str, seed: int, route: Route, folder: Path) -> Rows:
+def _at_red(source: str, seed: int, route: Route) -> Rows:
     road_map, random = load_map(source), np.random.default_rng(seed)
     if (light := _first_light(road_map, route)) is None:
         return []
@@ -85,11 +83,10 @@ def _at_red(source: str, seed: int, route: Route, folder: Path) -> Rows:
         Enter(0, EGO_ID, ego_body(settings.ego), start_pose(own), None),
         Enter(0, 1, draw_body("car", seed, 1), unbraked, None),
     )
-    run_episode(settings, own, folder, staging=Staging(timeline))
-    return _verdicts(Episode(folder))
+    return _verdicts(simulate(EpisodeSpec(settings, own, timeline)))
 
 
-def _heeded(episode: Episode, t: float, parties: list[int]) -> set[int]:
+def _heeded(episode: EpisodeRecord, t: float, parties: list[int]) -> set[int]:
     """The parties to a crash and all whom they were following or giving way to, directly or down a chain."""
     rows = episode.trajectories(t - EARLIEST, t)
     heeds, found = set(zip(rows["id"].to_pylist(), rows["cause_actor"].to_pylist(), strict=True)), set(parties)
@@ -98,10 +95,9 @@ def _heeded(episode: Episode, t: float, parties: list[int]) -> set[int]:
     return found
 
 
-def _bystanders(source: str, seed: int, route: Route, folder: Path) -> Rows:
+def _bystanders(source: str, seed: int, route: Route) -> Rows:
     """A row for each crash and each of the nearest drivers who crashed with nobody, made normal at the first fork."""
-    run_episode(_busy(source, seed, stack="basic", traffic=IMPAIRED), route, folder)
-    episode, rows = Episode(folder), []
+    episode, rows = simulate(EpisodeSpec(_busy(source, seed, stack="basic", traffic=IMPAIRED), route)), []
     for event in episode.events:
         if event["kind"] == "collision" and event["actors"][0] == EGO_ID:
             lab = Experiments(episode, event["t"], event["actors"][1])
@@ -119,8 +115,7 @@ PARTS = {"blind": _blind, "at_red": _at_red, "bystanders": _bystanders}
 
 def run_part(part: str, source: str, seed: int) -> tuple[str, Rows]:
     road_map = load_map(source)
-    with TemporaryDirectory() as folder:
-        rows = PARTS[part](source, seed, generate_routes(road_map, 1, seed)[0], Path(folder))
+    rows = PARTS[part](source, seed, generate_routes(road_map, 1, seed)[0])
     return part, [{"map": road_map.name, "seed": seed, **row} for row in rows]
 
 

@@ -1,14 +1,13 @@
 """Whether a search exposes a bug that is planted in `basic`, by a failure that `basic` itself passes."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from hdsim.recording.episode import Episode
 from hdsim_drivers.stacks.planted_bugs import BUG_NAMES
-from hdsim_sim.episode import run_episode
-from hdsim_sim.replay import blank_simulation, recorded_timeline
-from hdsim_sim.spec import Staging
+from hdsim_sim.episode import simulate
+from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.saved_episode import SavedEpisode
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_validation.studies.failures.campaigns import campaign
 from hdsim_validation.studies.findings import Gate, StudyResult
 from hdsim_validation.studies.options import Options
@@ -16,13 +15,10 @@ from hdsim_validation.studies.options import Options
 BUDGET = 100
 
 
-def passes_without_the_bug(episode: Episode) -> bool:
+def passes_without_the_bug(episode: EpisodeRecord) -> bool:
     """In the very same encounter."""
-    played = blank_simulation(episode)
-    staging = Staging(tuple(recorded_timeline(episode)), played.programs)
-    with TemporaryDirectory(prefix="hdsim-") as scratch:
-        settings = played.settings.model_copy(update={"stack_args": {}, "record": False})
-        return bool(run_episode(settings, episode.route, Path(scratch), staging=staging)["status"] == "completed")
+    spec = EpisodeSpec(episode.settings, episode.route, tuple(episode.timeline), episode.programs)
+    return simulate(spec.with_settings(stack_args={}, record=False)).summary["status"] == "completed"
 
 
 def _hunt(options: Options, folder: Path, bug: str, seed: int) -> dict[str, Any]:
@@ -31,7 +27,7 @@ def _hunt(options: Options, folder: Path, bug: str, seed: int) -> dict[str, Any]
     exposing = [
         {"episode": number, **{key: row["failures"][0][key] for key in ("id", "type", "verdict", "to_fix")}}
         for number, row in enumerate(campaign(options, folder, name, seed=seed, **flags)["episodes"], 1)
-        if row["failures"] and passes_without_the_bug(Episode(folder / name / row["path"]))
+        if row["failures"] and passes_without_the_bug(SavedEpisode(folder / name / row["path"]))
     ]
     return {"seed": seed, "exposing": exposing}
 

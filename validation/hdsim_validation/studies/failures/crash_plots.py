@@ -9,7 +9,6 @@ from matplotlib.transforms import Bbox
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Record, Table
 from hdsim.metrics.crash_types import sideways_travel
-from hdsim.recording.episode import Episode
 from hdsim.roads.drawing import draw_roads, stop_line
 from hdsim.roads.tables import LIGHT, STOP_SIGN
 from hdsim_evaluation.verdicts.conduct import Conduct
@@ -17,6 +16,7 @@ from hdsim_evaluation.verdicts.crash import Crash, reconstruct, watched_forks
 from hdsim_evaluation.verdicts.paths import places
 from hdsim_evaluation.verdicts.rules import KMH
 from hdsim_sim.perceived import replay_perception
+from hdsim_sim.record import EpisodeRecord
 
 SHOWN = 8.0  # s before the impact
 MOMENTS = (8.0, 6.0, 5.0, 4.0, 3.0, 2.5, 2.0, 1.5, 1.0, 0.5, 0.1)  # s before the impact
@@ -33,7 +33,7 @@ def _box(axes: Axes, row: Record, colour: str, filled: bool) -> None:
     axes.add_patch(Polygon(np.column_stack([corners.real, corners.imag]), **look))  # type: ignore[arg-type]
 
 
-def _from_above(axes: Axes, episode: Episode, crash: Crash, moments: Floats, least: float) -> None:
+def _from_above(axes: Axes, episode: EpisodeRecord, crash: Crash, moments: Floats, least: float) -> None:
     """`moments` are seconds before the impact."""
     ticks = crash.impact - 1 - np.rint(moments / crash.dt)
     rows = crash.rows[np.isin(crash.rows["tick"], ticks)]
@@ -74,7 +74,7 @@ def _stop_line_band(crash: Crash, conduct: Conduct, who: str) -> dict[str, list[
     return bands
 
 
-def _bands(axes: Axes, episode: Episode, crash: Crash) -> None:
+def _bands(axes: Axes, episode: EpisodeRecord, crash: Crash) -> None:
     flags = {"other in stack's sensors": crash.seen, "other's indicator on": crash.other.rows["indicator"] != 0}
     if (view := replay_perception(episode, [(crash.other_id, crash.other.rows["tick"].tolist())])[0]) is not None:
         flags["other's eyes off road"] = view.eyes_off
@@ -114,7 +114,7 @@ def _table(axes: Axes, crash: Crash) -> None:
     axes.axis("off")
 
 
-def _title(episode: Episode, crash: Crash) -> str:
+def _title(episode: EpisodeRecord, crash: Crash) -> str:
     lanes, other = crash.stack.roads.lanes[crash.stack.rows["lane"][-1]], crash.other.rows[-1]
     side = "left" if lanes["kerb_side"] > 0 else "right"
     driver = "no driver" if _style_of_the_other(episode, crash) == "none" else "a driver"
@@ -133,12 +133,12 @@ def _title(episode: Episode, crash: Crash) -> str:
     return f"{'; '.join(facts)}\n{LEGEND}"
 
 
-def _style_of_the_other(episode: Episode, crash: Crash) -> str:
+def _style_of_the_other(episode: EpisodeRecord, crash: Crash) -> str:
     hits = (event for event in episode.events if event["kind"] == "collision")
     return next(str(event["styles"][1]) for event in hits if event["actors"] == [EGO_ID, crash.other_id])
 
 
-def plot_crash(episode: Episode, t: float, other: int) -> Figure:
+def plot_crash(episode: EpisodeRecord, t: float, other: int) -> Figure:
     crash = reconstruct(episode, watched_forks(episode), t, other)
     figure = Figure(figsize=(15, 9.5), layout="constrained")
     layout = [["wide", "speed"], ["wide", "aside"], ["near", "bands"], ["near", "table"]]

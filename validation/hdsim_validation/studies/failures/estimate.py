@@ -1,5 +1,6 @@
 """Study: does `hdsim estimate` agree with plain Monte Carlo, and how much distance does it save?"""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hdsim_drivers.styles.library import library_program
@@ -28,7 +29,7 @@ def run(options: Options, folder: Path) -> StudyResult:
     style_set = StyleSet({"distracted": Style(program=library_program("distracted").model_copy(update=LONG_LAPSES))})
     first = max(round(len(trips) * RUNS * RUN_KM / (PLAIN_KM + RUNS * RUN_KM)), 1)
     calls = [
-        (trip._replace(style_set=style_set), GRAIN if number < first else None) for number, trip in enumerate(trips)
+        (replace(trip, style_set=style_set), GRAIN if number < first else None) for number, trip in enumerate(trips)
     ]
     tallies = call_all("Affordable", tally_trip, calls, options.workers)
     weighted, plain = tallies[:first], tallies[first:]

@@ -4,7 +4,6 @@ import re
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,12 +14,11 @@ from hdsim.errors import InputError
 from hdsim.io.json_input import parse_json, validated
 from hdsim.io.text_input import read_text
 from hdsim.recording.documents import Verdict, Word
-from hdsim.recording.episode import Episode
 from hdsim_evaluation.executors.parallel_map import in_order
 from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.console import progress_bar
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_validation.studies.failures.crash_plots import plot_crash
 from hdsim_validation.studies.failures.verdicts import named, takes
 from hdsim_validation.studies.findings import Gate, StudyResult
@@ -75,16 +73,14 @@ def draw_crash(sources: list[str], seed: int, number: int) -> _Drawn | None:
     """None if the encounter that is drawn ends well."""
     random = np.random.default_rng([seed, number, len(sources)])
     source, stack = str(random.choice(sources)), str(random.choice(list(STACKS)))
-    ((_, settings, route, staging),) = takes(source, seed, int(random.integers(2**31)), {stack: STACKS[stack]})
-    with TemporaryDirectory() as folder:
-        run_episode(settings, route, Path(folder), staging=staging)
-        if not (failures := judge_collisions(episode := Episode(folder))):
-            return None
-        failure, cause = failures[0], find_cause(episode, failures[0])["text"]
-        facts = {"draw": number, "map": episode.road_map.name, "stack": stack}
-        facts |= {"type": failure["type"], "verdict": failure["verdict"], "cause": mistake_in(failure, cause)}
-        facts["text"] = f"{failure['evidence']['text']} {cause}"
-        return _Drawn(facts, plot_crash(episode, failure["t"], failure["other"]))
+    ((_, spec),) = takes(source, seed, int(random.integers(2**31)), {stack: STACKS[stack]})
+    if not (failures := judge_collisions(episode := simulate(spec))):
+        return None
+    failure, cause = failures[0], find_cause(episode, failures[0])["text"]
+    facts = {"draw": number, "map": episode.road_map.name, "stack": stack}
+    facts |= {"type": failure["type"], "verdict": failure["verdict"], "cause": mistake_in(failure, cause)}
+    facts["text"] = f"{failure['evidence']['text']} {cause}"
+    return _Drawn(facts, plot_crash(episode, failure["t"], failure["other"]))
 
 
 def agreement(path: Path, crashes: dict[str, dict[str, Any]]) -> tuple[list[Gate], list[list[str]]]:

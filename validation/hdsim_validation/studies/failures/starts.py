@@ -23,12 +23,10 @@ from hdsim_evaluation.verdicts.paths import view_from
 from hdsim_scenarios.encounters.encounter import Encounter
 from hdsim_scenarios.encounters.initial_state import settled_tick
 from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS
+from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Script, play
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Lapse
-from hdsim_sim.user_stack import live_stack
 from hdsim_validation.studies.findings import StudyResult, never
 from hdsim_validation.studies.map_folder import drivable_maps
 from hdsim_validation.studies.options import Options
@@ -77,11 +75,10 @@ def _hazards(line: Line, own: Table, other: Table, dt: float) -> Iterator[str]:
 
 def faults_of(space: Space, encounter: Encounter) -> set[str]:
     """Which of FAULTS it has while it should be settled."""
-    road_map, settings = encounter.site.road_map, space.settings.model_copy(update={"seed": encounter.seed})
-    (route, staging), witness = space.stage(encounter), TraceCollector()
-    stack, last = live_stack(settings, road_map, route), settled_tick(settings.dt)
-    simulation = Simulation(road_map, settings, route, stack=stack, programs=staging.programs)
-    play(simulation, [Script(staging.timeline), witness], last)
+    road_map, spec, witness = encounter.site.road_map, space.spec(encounter), TraceCollector()
+    settings, route = spec.settings, spec.route
+    simulation = rehearse(spec, settled_tick(settings.dt), witness)
+    assert simulation and route, "the study's stack is built in"
     rows, found = witness.rows(), {"contact"} if witness.collisions else set()
     found |= {"lapse" for done in simulation.timeline if isinstance(done, Lapse)}
     own = rows[rows["id"] == EGO_ID]

@@ -12,24 +12,22 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.recording.columns import to_numpy
-from hdsim.recording.episode import Episode
 from hdsim.roads.tables import LIGHT, RED
-from hdsim.routes.route import Route
-from hdsim_evaluation.campaign.search_plan import SEARCH_TRAFFIC, search_space
+from hdsim_evaluation.campaign.search_plan import search_space
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.near_misses import CROSSING
 from hdsim_evaluation.resuming import document_or_none
-from hdsim_evaluation.search.approach import recorded_approaches
+from hdsim_evaluation.search.approach import approaches
 from hdsim_evaluation.search.evolve import Evolution
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.loaders import load_scenarios
-from hdsim_sim.episode import run_episode
-from hdsim_sim.own_files import remove_own
+from hdsim_sim.episode import simulate
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.results_folder import MAPS_FOLDER
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.spec import Staging
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_validation.studies.blind import Blind
 from hdsim_validation.studies.findings import Gate, StudyResult
 from hdsim_validation.studies.options import Options
@@ -81,28 +79,23 @@ def _catalogue(source: str) -> list[Scenario]:
     return fitting
 
 
-def takes(
-    source: str, seed: int, number: int, stacks: dict[str, Row]
-) -> Iterator[tuple[str, EpisodeSettings, Route | None, Staging]]:
+def takes(source: str, seed: int, number: int, stacks: dict[str, Row]) -> Iterator[tuple[str, EpisodeSpec]]:
     """One encounter for each stack: a search's bold first guess, or an entry of the catalogue."""
     random = np.random.default_rng([seed, number])
     if number % FROM_THE_CATALOGUE == 0 and _catalogue(source):
         entry = _catalogue(source)[number // FROM_THE_CATALOGUE % len(_catalogue(source))]
         own = {"map": source, "seed": int(random.integers(2**31))}
         for name, stack in stacks.items():
-            yield (
-                name,
-                *entry.take(entry.settings(own | {"stack": stack["stack"], "stack_arg": stack.get("stack_args", {})})),
-            )
+            flags = own | {"stack": stack["stack"], "stack_arg": stack.get("stack_args", {})}
+            yield name, entry.episode(entry.settings(flags))
         return
     space = _space(source, seed)
     (encounter,) = Evolution(space, random).propose(1)
     for name, stack in stacks.items():
-        own = {"seed": encounter.seed, "traffic": SEARCH_TRAFFIC, **stack}
-        yield name, space.settings.model_copy(update=own), *space.stage(encounter)
+        yield name, space.spec(encounter).with_settings(**stack)
 
 
-def _tracked_relative_speed(episode: Episode, failure: Row) -> float:
+def _tracked_relative_speed(episode: EpisodeRecord, failure: Row) -> float:
     """From the last two positions of each party, and the change of speed in that step."""
     dt = episode.summary["settings"]["dt"]
     rows = episode.trajectories(failure["t"] - 2.5 * dt, failure["t"] - 0.5 * dt)
@@ -114,7 +107,7 @@ def _tracked_relative_speed(episode: Episode, failure: Row) -> float:
     return float(abs(own - other))
 
 
-def _stood_at_red(episode: Episode, failure: Row) -> bool:
+def _stood_at_red(episode: EpisodeRecord, failure: Row) -> bool:
     """By the record: the stack stood, and the next light on its route was near and red."""
     assert episode.route is not None
     dt, roads = episode.summary["settings"]["dt"], episode.road_map.roads
@@ -133,12 +126,11 @@ def _has_met(approach: Row) -> bool:
     return bool(clearance < MET_CLEARANCE or ttc < MET_TTC or crossed)
 
 
-def _outcome(episode: Episode) -> Row:
+def _outcome(episode: EpisodeRecord) -> Row:
     """To run a red light or a stop sign is no way of avoiding a crash."""
     if not (failures := judge_collisions(episode)):
-        met = [each["actor"] for each in recorded_approaches(episode) if _has_met(each)]
+        met = [each["actor"] for each in approaches(episode) if _has_met(each)]
         lawful = not any(episode.summary["measures"]["infractions"].values())
-        remove_own(episode.folder.parent, [f"{episode.folder.name}/*"])
         return {"failure": None, "met": met if lawful and episode.summary["status"] in ("completed", "timeout") else []}
     kept = {name: failures[0][name] for name in ("t", "other", "type", "verdict", "to_fix", "relative_speed")}
     kept |= {name: failures[0]["evidence"][name] for name in ("decided_by", "text")}
@@ -158,9 +150,10 @@ def run_encounter(source: str, seed: int, number: int, study: Path, afresh: bool
     if not afresh and (saved := document_or_none(folder / SAVED)) and (saved["map"], saved["seed"]) == (source, seed):
         return dict(saved["stacks"])
     outcomes = {}
-    for name, settings, route, staging in takes(source, seed, number, STACKS):
-        run_episode(settings, route, folder / name, study / MAPS_FOLDER, staging=staging)
-        outcomes[name] = _outcome(Episode(folder / name))
+    for name, spec in takes(source, seed, number, STACKS):
+        outcomes[name] = _outcome(record := simulate(spec))
+        if outcomes[name]["failure"]:
+            record.save(folder / name, study / MAPS_FOLDER)
     write_json(folder / SAVED, {"format": 1, "map": source, "seed": seed, "stacks": outcomes})
     return outcomes
 

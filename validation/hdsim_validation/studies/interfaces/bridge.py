@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from hdsim.jit import Table
-from hdsim.recording.episode import Episode
 from hdsim.roads.load import load_map
 from hdsim_carla.backend.conformance import trial
 from hdsim_carla.server.launch import running_server
 from hdsim_evaluation.calibration.leader_trials import CAST_BLOCK, MOST_AT_ONCE
 from hdsim_evaluation.calibration.tuning import USUAL
 from hdsim_evaluation.campaign.api import stress
-from hdsim_sim.console import say, warm_up_aloud
-from hdsim_sim.episode import populate
+from hdsim_sim.console import say
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.replay import RecordedScript, blank_simulation
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.actor_sampler import ActorSampler
+from hdsim_sim.traffic_setup import populate
+from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_validation.studies.drivers.behaviour import MEASURES, ROUNDS, observe
 from hdsim_validation.studies.drivers.traits import DT, EFFECTS
 from hdsim_validation.studies.findings import Gate, StudyResult
@@ -38,10 +39,10 @@ DETUNINGS = {
 
 def trait_measures(port: int, count: int, rounds: int, seed: int) -> list[dict[str, Any]]:
     """The same drivers, with the same dice, in both worlds. All five traits share the drives."""
-    mix, venue = ",".join(EFFECTS), {"backend": "carla", "port": port}
+    mix, backend = ",".join(EFFECTS), {"backend": "carla", "port": port}
     cast = ActorSampler(EpisodeSettings(traffic=mix, seed=seed, vehicles=CAST_BLOCK))
     styles = np.array([cast.style(number + 1) for number in range(count)])
-    here, there = (observe(mix, count, seed, DT, tuning, rounds) for tuning in (USUAL, replace(USUAL, venue=venue)))
+    here, there = (observe(mix, count, seed, DT, tuning, rounds) for tuning in (USUAL, replace(USUAL, backend=backend)))
     rows = []
     for trait, effects in EFFECTS.items():
         own = np.flatnonzero(styles == trait).astype(np.int32)
@@ -64,7 +65,7 @@ def _holding(rows: Table, lanes: Table) -> dict[str, float]:
 
 def _drive(flags: dict[str, Any], routes: int, folder: Path) -> dict[str, float]:
     result = stress(traffic="normal", routes=routes, repeats=1, workers=1, out=folder, overwrite=True, **flags)
-    episodes = [Episode(folder / row["path"]) for row in result.episodes]
+    episodes = [SavedEpisode(folder / row["path"]) for row in result.episodes]
     witness = TraceCollector()
     for episode in episodes:  # trajectories do not hold the place in the lane, but a replay does
         play(blank_simulation(episode), [RecordedScript(episode), witness], episode.summary["ticks"])

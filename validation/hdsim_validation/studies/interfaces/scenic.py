@@ -11,7 +11,7 @@ from hdsim.errors import InputError
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_scenarios.scenic.loader import import_scenic
 from hdsim_sim.console import say
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_sim.replay import replay
 from hdsim_sim.results_folder import EPISODES_FOLDER, MAPS_FOLDER
 from hdsim_validation.bench.simulators.newtonian import NEWTONIAN_MODEL, compile_program
@@ -68,12 +68,14 @@ def _try(name: str, path: Path, folder: Path, number: int, options: Options) -> 
         flags = {"stack": stack, "seed": options.seed, "duration": 5.0 if options.quick else 20.0}
         try:
             source = load_scenario(path)
-            settings, route, staging = source.take(source.settings(flags))
-            summary = run_episode(settings, route, episode, folder / MAPS_FOLDER, staging=staging)
+            record = simulate(source.episode(source.settings(flags)))
         except InputError as error:
             result[driver] = {"error": str(error)}
         else:
-            result[driver] = {key: summary[key] for key in ("status", "simulated_s", "collisions", "scenario")}
+            record.save(episode, folder / MAPS_FOLDER)
+            result[driver] = {
+                key: record.summary.get(key) for key in ("status", "simulated_s", "collisions", "scenario")
+            }
             result[driver]["replays"] = replay(episode)["identical"]
         say(f"{name}, {driver}: {_cell(result[driver])}")
     return result

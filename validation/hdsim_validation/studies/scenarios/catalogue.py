@@ -2,14 +2,13 @@
 
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from hdsim.errors import InputError
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.loaders import load_scenario
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_validation.studies.findings import Gate, StudyResult
 from hdsim_validation.studies.map_folder import map_files
 from hdsim_validation.studies.options import Options
@@ -21,16 +20,15 @@ OFTEN = 0.9
 
 def _on_one_map(name: str, road_map: str | None, seeds: list[int]) -> dict[str, Any]:
     source, row = load_scenario(name), dict[str, Any](entry=name, built_in=road_map is None)
-    with TemporaryDirectory(prefix="hdsim-") as scratch:
-        for stack in STACKS:
-            settings = source.settings({"stack": stack, "record": False} | ({"map": road_map} if road_map else {}))
-            takes = (source.take(settings.model_copy(update={"seed": seed})) for seed in seeds)
-            summaries = [run_episode(own, route, Path(scratch), staging=staging) for own, route, staging in takes]
-            row["map"] = summaries[0]["map"]["name"]
-            row[stack] = {
-                "encountered": sum(each["scenario"]["encountered"] for each in summaries),
-                "collided": sum(each["status"] == "collided" for each in summaries),
-            }
+    for stack in STACKS:
+        settings = source.settings({"stack": stack, "record": False} | ({"map": road_map} if road_map else {}))
+        specs = (source.episode(settings.model_copy(update={"seed": seed})) for seed in seeds)
+        summaries = [simulate(spec).summary for spec in specs]
+        row["map"] = summaries[0]["map"]["name"]
+        row[stack] = {
+            "encountered": sum(bool(each["scenario"]["encountered"]) for each in summaries),
+            "collided": sum(each["status"] == "collided" for each in summaries),
+        }
     return row
 
 

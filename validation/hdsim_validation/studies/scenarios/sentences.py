@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from hdsim_drivers.styles.from_text.bank import Labelled, parse_labelled
@@ -11,7 +10,7 @@ from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.from_text.api import generate
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.console import progress_bar
-from hdsim_sim.episode import run_episode
+from hdsim_sim.episode import simulate
 from hdsim_validation.studies.findings import Gate, StudyResult
 from hdsim_validation.studies.options import Options
 
@@ -28,11 +27,9 @@ def _judged(request: Labelled, path: Path, options: Options) -> dict[str, Any]:
     wanted = {read_document(entries()[name]).content["expect"]["type"] for name in request.labels}
     source, shown = load_scenario(path), 0
     settings = source.settings({"record": False})
-    with TemporaryDirectory(prefix="hdsim-") as scratch:
-        for seed in options.seeds(SEEDS):
-            own, route, staging = source.take(settings.model_copy(update={"seed": seed + FRESH}))
-            happened = run_episode(own, route, Path(scratch), staging=staging)["scenario"]["happened"]
-            shown += any(wanted.intersection(types) for types in happened.values())
+    for seed in options.seeds(SEEDS):
+        record = simulate(source.episode(settings.model_copy(update={"seed": seed + FRESH})))
+        shown += any(wanted.intersection(types) for types in record.summary["scenario"]["happened"].values())
     right_type = 2 * shown > SEEDS
     verdict = {"right_type": right_type, "right": right_type and result["entry"] in request.labels}
     return {"text": request.text, "labels": request.labels, **result, **verdict}

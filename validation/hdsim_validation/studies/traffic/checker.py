@@ -5,7 +5,6 @@ It reads no events, and shares no code with the engine's search for lanes and co
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +12,10 @@ import pyarrow.compute as pc
 from scipy.spatial import KDTree
 
 from hdsim.jit import Floats, Table
-from hdsim.recording.episode import LIGHTS_FILE, TRAJECTORIES_FILE, Episode
+from hdsim.recording.files import LIGHTS_FILE, TRAJECTORIES_FILE
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT
+from hdsim_sim.record import EpisodeRecord
 from hdsim_validation.studies.traffic.road_surface import is_paved
 
 FAULTS = {
@@ -86,8 +86,7 @@ class _Tracks:
             yield Fault(kind, float(self.t[row]), tuple(group.tolist()), *_plane(self.at[[row]])[0].tolist())
 
 
-def check_episode(folder: str | Path) -> Verdict:
-    episode = Episode(folder)
+def check_episode(episode: EpisodeRecord) -> Verdict:
     trajectories, lights = episode.table(TRAJECTORIES_FILE, columns=COLUMNS), episode.table(LIGHTS_FILE)
     return check(
         trajectories, episode.road_map, lights, episode.summary["settings"]["dt"], episode.summary["simulated_s"]

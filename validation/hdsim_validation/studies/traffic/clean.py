@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import TRAJECTORIES_FILE
+from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim.roads.load import load_map
 from hdsim_evaluation.executors.parallel_map import in_order
 from hdsim_sim.console import progress_bar
-from hdsim_sim.episode import check_settings, run_episode
+from hdsim_sim.episode import check_settings, simulate
 from hdsim_sim.results_folder import EPISODES_FOLDER, clear_episode
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 from hdsim_validation.studies.findings import Gate, StudyResult, never
 from hdsim_validation.studies.map_folder import drivable_maps
@@ -47,10 +48,10 @@ def episode_settings(source: str, density: str, fleet: str, seed: int) -> Episod
 def run_and_check(source: str, density: str, fleet: str, seed: int, folder: Path, path: str) -> dict[str, Any]:
     """The episode is kept under `folder / path` only if it has a fault."""
     settings = episode_settings(source, density, fleet, seed)
-    summary = run_episode(settings, None, folder / path)
-    verdict = check_episode(folder / path)
-    if not verdict.faults:
-        clear_episode(folder / path)
+    record = simulate(EpisodeSpec(settings))
+    summary, verdict = record.summary, check_episode(record)
+    if verdict.faults:
+        record.save(folder / path)
     return {
         "map": source,
         "name": summary["map"]["name"],

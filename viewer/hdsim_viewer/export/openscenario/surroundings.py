@@ -10,9 +10,9 @@ from scenariogeneration import xosc
 
 from hdsim.engine.weather import WEATHER
 from hdsim.io.files import write_text
-from hdsim.recording.episode import Episode
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT_NAMES
+from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.export.openscenario.motion import Cue
 
 LAMP_STATES = {"red": "on;off;off", "amber": "off;on;off", "green": "off;off;on"}  # from the top down
@@ -47,7 +47,7 @@ def invented_lights(road_map: RoadMap) -> set[str]:
     return set(road_map.signal_ids) - {signal.id for road in road_map.network.roads.values() for signal in road.signals}
 
 
-def light_cues(episode: Episode) -> Iterator[Cue]:
+def light_cues(episode: EpisodeRecord) -> Iterator[Cue]:
     invented = invented_lights(episode.road_map)
     names, changes = episode.road_map.signal_ids, zip(*(each.tolist() for each in episode.light_changes), strict=True)
     states = {(t, names[signal]): LAMP_STATES[LIGHT_NAMES[state]] for t, signal, state in changes}

@@ -11,9 +11,9 @@ from pyarrow.parquet import read_metadata
 from scenariogeneration import xosc
 
 from hdsim.errors import InputError
-from hdsim.recording.episode import TRAJECTORIES_FILE, Episode
+from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_sim.console import say
-from hdsim_sim.replay import recorded_settings, recorded_timeline
+from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import Enter
 from hdsim_viewer.export.openscenario.entities import EGO_NAME, entity_of
 from hdsim_viewer.export.openscenario.motion import COLUMNS, Cue, Motion, route_action
@@ -30,7 +30,7 @@ MAX_ROWS = 1_000_000  # each is a vertex, and takes about 1.5 kB of memory
 EARLY = 1e-6  # s by which a trigger leads, as a player's clock is a sum of rounded steps
 
 
-def write_openscenario(episode: Episode, path: Path, free_ego: bool) -> None:
+def write_openscenario(episode: SavedEpisode, path: Path, free_ego: bool) -> None:
     """The map is saved in the same folder."""
     if free_ego and episode.route is None:
         raise InputError(f"--free-ego needs an episode with a stack, and '{episode.folder}' is of traffic alone.")
@@ -46,8 +46,8 @@ def write_openscenario(episode: Episode, path: Path, free_ego: bool) -> None:
         say(f"{len(invented)} of the episode's traffic lights are not in the map's file, so the scenario lacks them.")
 
 
-def _scenario(episode: Episode, free_ego: bool) -> Any:
-    settings, end = recorded_settings(episode), episode.summary["simulated_s"]
+def _scenario(episode: SavedEpisode, free_ego: bool) -> Any:
+    settings, end = episode.settings, episode.summary["simulated_s"]
     entities, init, groups = xosc.Entities(), xosc.Init(), []
     init.add_global_action(environment_action(settings.weather))
     for motion in _motions(episode):
@@ -77,14 +77,14 @@ def _scenario(episode: Episode, free_ego: bool) -> Any:
     )
 
 
-def _motions(episode: Episode) -> list[Motion]:
-    with episode.reading(TRAJECTORIES_FILE) as source:
-        if (count := read_metadata(source).num_rows) > MAX_ROWS:
+def _motions(episode: SavedEpisode) -> list[Motion]:
+    with episode.reading(TRAJECTORIES_FILE):
+        if (count := read_metadata(episode.folder / TRAJECTORIES_FILE).num_rows) > MAX_ROWS:
             raise InputError(
                 f"'{episode.folder}' has {count:,} positions, and the limit for OpenSCENARIO is {MAX_ROWS:,}. "
                 "Run a shorter episode, or use --format csv."
             )
-        entries = {done.actor: done for done in recorded_timeline(episode) if isinstance(done, Enter)}
+        entries = {done.actor: done for done in episode.timeline if isinstance(done, Enter)}
         table = episode.trajectories().sort_by([("id", "ascending"), ("t", "ascending")])
         actors, starts = np.unique(table["id"].to_numpy(), return_index=True)
         if strangers := set(actors.tolist()) - entries.keys():
