@@ -10,9 +10,9 @@ from collections import defaultdict
 
 import pytest
 
-from hdsim.process.start_up import ease_collection
+from hdsim.process.garbage_collection import tune_garbage_collector
 
-ease_collection()
+tune_garbage_collector()
 
 SLOW = "slow: `make test-slow` runs these, with HDSIM_SLOW_TESTS=1"
 

@@ -12,7 +12,7 @@ from hdsim.io.files import write_json
 from hdsim.io.json_input import read_own_json
 from hdsim.roads.load import load_map
 from hdsim.secrets.store import without_secrets
-from hdsim.stack.sources import changed_file, stack_digests
+from hdsim.stack.source_digests import changed_file, stack_digests
 from hdsim_agents_lab.lab_folder import FINISHED_FILES, FORMAT
 from hdsim_evaluation.resuming import STACK_FILES, other_unfinished, resumable
 from hdsim_sim.console import say

@@ -7,12 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from hdsim_agents_lab.tables import Tables
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 
 CALLS = "calls"
 
 
-def take_calls(model: Model | None) -> Tables:
+def take_calls(model: LanguageModel | None) -> Tables:
     """Those since they were last taken."""
     if model is None or not model.record:
         return {}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, Field, ValidationError
 
 from hdsim.errors import InputError, suggest
-from hdsim_scenarios.format.yaml_reader import Document, read_document
+from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document
 from hdsim_sim.flags import spelled
 from hdsim_sim.settings import Settings
 
@@ -53,7 +53,7 @@ Options = TypeVar("Options", bound=Settings)
 
 def read_options(kind: type[Options], config: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Options:
     """Flags that are not None go before what the file says."""
-    document = _document(Path(config).expanduser()) if config is not None else Document("", {})
+    document = _document(Path(config).expanduser()) if config is not None else YamlDocument("", {})
     keys = {key.strip("-").replace("-", "_"): key for key, value in document.content.items() if value is not None}
     given = {flag: os.fspath(v) if isinstance(v, os.PathLike) else v for flag, v in flags.items() if v is not None}
     values = {flag: document.content[key] for flag, key in keys.items()} | given
@@ -70,7 +70,7 @@ def read_options(kind: type[Options], config: str | os.PathLike[str] | None, fla
         raise document.error((keys[flag],), problem) from None
 
 
-def _document(path: Path) -> Document:
+def _document(path: Path) -> YamlDocument:
     try:
         return read_document(path)
     except InputError as error:

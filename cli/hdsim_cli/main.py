@@ -9,7 +9,7 @@ import typer
 
 from hdsim.errors import InputError
 from hdsim.io.plain_text import plain
-from hdsim.process.start_up import ease_collection
+from hdsim.process.garbage_collection import tune_garbage_collector
 from hdsim.secrets.detection import secrets_in
 from hdsim_cli.bench import bench
 from hdsim_cli.carla import app as carla_app
@@ -83,7 +83,7 @@ def hdsim(
 
 
 def main() -> None:
-    ease_collection()
+    tune_garbage_collector()
     for number in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job stops as cleanly as Ctrl-C
         signal.signal(number, signal.default_int_handler)
     app(prog_name="hdsim")

@@ -29,7 +29,7 @@ def style(
     """Turn descriptions into drivers, and test-drive them."""
     from hdsim.io.files import refuse_existing, write_json
     from hdsim_drivers.llm.ledger import Ledger
-    from hdsim_drivers.styles.from_text.author import Brief
+    from hdsim_drivers.styles.from_text.author import DriverDescription
     from hdsim_drivers.styles.style import is_style_file
     from hdsim_sim.console import progress_bar, say
     from hdsim_sim.warm_up import warm_up_aloud
@@ -37,7 +37,9 @@ def style(
     from hdsim_sim.written_styles.pipeline import checked_brief, open_author, write_styles
     from hdsim_sim.written_styles.summary import sheet
 
-    briefs = [checked_brief(Brief(text)) for text in texts or ()] + (read_descriptions(file) if file else [])
+    briefs = [checked_brief(DriverDescription(text)) for text in texts or ()] + (
+        read_descriptions(file) if file else []
+    )
     if not briefs:
         raise InputError("Give a description, as in: hdsim style 'a tired courier, checking the next address'.")
     for flag, cap in (("--llm-max-calls", max_calls), ("--llm-max-tokens", max_tokens)):

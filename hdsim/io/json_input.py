@@ -73,10 +73,10 @@ def validated(model: type[Model], content: object, name: str, context: object = 
     try:
         return model.model_validate(content, context=context)
     except ValidationError as error:
-        raise InputError(misfit(error, name)) from None
+        raise InputError(describe_invalid(error, name)) from None
 
 
-def misfit(error: ValidationError, name: str, *within: str | int) -> str:
+def describe_invalid(error: ValidationError, name: str, *within: str | int) -> str:
     """The first fault, with its place and value. `within` is the place of what was validated."""
     fault = error.errors(include_url=False)[0]
     place = ".".join(f"{part!s:.60}" for part in (*within, *fault["loc"])) or "its top"

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 Result = TypeVar("Result")
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
-def known_part(validate: Callable[[Any], object], content: Any) -> tuple[Any, list[Place]]:
+def known_part(validate: Callable[[Any], object], content: Any) -> tuple[Any, list[KeyPath]]:
     """The content without the keys that `validate` does not know, at any depth, and where those were."""
     try:
         validate(content)

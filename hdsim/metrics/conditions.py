@@ -109,7 +109,7 @@ def drive_measures(found: Mapping[str, Any]) -> dict[str, float | None]:
     }
 
 
-def verdicts(passes: Sequence[str], fails: Sequence[str], measured: Measured) -> list[dict[str, Any]]:
+def check_conditions(passes: Sequence[str], fails: Sequence[str], measured: Measured) -> list[dict[str, Any]]:
     """A condition on what was not measured is not passed."""
     found = []
     for wanted, texts in ((True, passes), (False, fails)):

@@ -18,8 +18,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, cast
 
+from hdsim.process.garbage_collection import tune_garbage_collector
 from hdsim.process.guard import Guarded, allow_interrupts, describe_exit
-from hdsim.process.start_up import ease_collection
 from hdsim.secrets.store import keep_secrets, kept_secrets
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from hdsim.process.remote import serve; serve()"
@@ -112,7 +112,7 @@ class Remote:
 
 def serve() -> None:
     """The other end of a `Remote`."""
-    ease_collection()
+    tune_garbage_collector()
     del sys.argv[1:]
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

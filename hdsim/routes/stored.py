@@ -15,7 +15,7 @@ def has_known_lanes(route: Route, road_map: RoadMap) -> bool:
     return all(0 <= lanes.min() <= lanes.max() < len(road_map.lane_ids) for lanes in (route.lanes, route.point_lanes))
 
 
-def on_present_lanes(route: Route, road_map: RoadMap, path: Path) -> Route:
+def with_current_lanes(route: Route, road_map: RoadMap, path: Path) -> Route:
     """Another release may have numbered the map's lanes otherwise. Then they are found again from the points."""
     if has_known_lanes(route, road_map) and _lies_on_its_lanes(route, road_map):
         return route

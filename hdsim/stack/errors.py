@@ -6,7 +6,7 @@ from hdsim.secrets.store import printable
 LONGEST_MESSAGE = 8000  # characters
 
 
-def fit_to_show(text: str) -> str:
+def sanitised_message(text: str) -> str:
     """A stack's output without secrets or control codes, and short enough for a message."""
     return shortened(printable(text), LONGEST_MESSAGE)
 
@@ -15,7 +15,7 @@ class StackError(Exception):
     """The stack raised, exited, or returned something unusable. The message holds its traceback."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(fit_to_show(message))
+        super().__init__(sanitised_message(message))
 
 
 class StackTimeout(StackError):

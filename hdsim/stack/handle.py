@@ -18,9 +18,9 @@ from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
 from hdsim.stack.info import Vehicle
 from hdsim.stack.loading import is_program, split_spec
-from hdsim.stack.printing import OutputRelay
+from hdsim.stack.output_relay import OutputRelay
 from hdsim.stack.program import ProgramHost
-from hdsim.stack.reset_info import describe_lanes, describe_route, frame_key
+from hdsim.stack.reset_info import describe_lanes, describe_route, frame_layout
 from hdsim.stack.time_limit import within
 
 __all__ = ["StackError", "StackHandle", "StackTimeout", "open_stack", "set_up_timeout"]
@@ -71,7 +71,7 @@ class StackHandle:
                 raise StackError(str(error)) from None
         if road_map is not self._road_map:
             description = (road_map.name, describe_lanes(road_map), road_map.opendrive) if self._wants_map else None
-            self._call("set_map", frame_key(road_map), pickle.dumps(description))
+            self._call("set_map", frame_layout(road_map), pickle.dumps(description))
             self._road_map = road_map
         self._features = None
         self._call("reset", describe_route(road_map, route), int(seed), dt, Vehicle(**vehicle))

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from hdsim.errors import InputError
 from hdsim.secrets.store import revealed
 from hdsim.stack.control import Control, Trajectory, checked_control
-from hdsim.stack.errors import StackError, fit_to_show
+from hdsim.stack.errors import StackError, sanitised_message
 from hdsim.stack.info import ResetInfo, RouteInfo, Vehicle
-from hdsim.stack.loading import fit_cause, load_factory, one_line
-from hdsim.stack.observer import FrameKey, ObservationBuilder
-from hdsim.stack.sources import ImportWatcher
+from hdsim.stack.loading import load_factory, one_line, sanitised_cause
+from hdsim.stack.observation_builder import FrameLayout, ObservationBuilder
+from hdsim.stack.source_digests import ImportWatcher
 from hdsim.stack.tracker import Tracker
 
 
@@ -43,13 +43,13 @@ class StackHost:
                 self._build(0)
         except (Exception, SystemExit) as error:
             given = f" with {', '.join(f'{key}={value!r}' for key, value in args.items())}" if args else ""
-            raise InputError(f"Stack '{spec}' cannot be built{given}: {one_line(error)}") from fit_cause(error)
+            raise InputError(f"Stack '{spec}' cannot be built{given}: {one_line(error)}") from sanitised_cause(error)
         if not callable(getattr(self._stack, "step", None)):
             raise InputError(f"Stack '{spec}' gives a {type(self._stack).__name__}, which has no method step(obs).")
         self._has_reset = callable(getattr(self._stack, "reset", None))
         return self._has_reset
 
-    def set_map(self, key: FrameKey, description: bytes) -> None:
+    def set_map(self, key: FrameLayout, description: bytes) -> None:
         """`description` is the pickled name, lanes and text, so that each episode unpacks a copy of its own."""
         self._key, self._description = key, description
 
@@ -92,7 +92,7 @@ class StackHost:
             try:
                 stack.close()
             except (Exception, SystemExit):
-                print(fit_to_show(traceback.format_exc()), file=sys.stderr)
+                print(sanitised_message(traceback.format_exc()), file=sys.stderr)
 
     def _build(self, seed: int) -> None:
         self.close()

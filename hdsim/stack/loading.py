@@ -16,7 +16,7 @@ from typing import Any
 from hdsim.errors import InputError, suggest
 from hdsim.packages import PACKAGES
 from hdsim.secrets.store import revealed
-from hdsim.stack.errors import fit_to_show
+from hdsim.stack.errors import sanitised_message
 
 BUILT_IN_STACKS = ("basic", "careful")
 
@@ -88,7 +88,7 @@ def load_factory(spec: str) -> Callable[..., Any]:
     try:
         module = _import_file(path) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
-        raise InputError(f"Stack '{spec}' cannot be imported: {one_line(error)}") from fit_cause(error)
+        raise InputError(f"Stack '{spec}' cannot be imported: {one_line(error)}") from sanitised_cause(error)
     finally:
         _importing.reset(token)
     try:
@@ -112,13 +112,13 @@ def one_line(error: BaseException) -> str:
     for frame, line in traceback.walk_tb(error.__traceback__):
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS:
             place = f" ({frame.f_code.co_filename}, line {line})"
-    return fit_to_show(f"{type(error).__name__}: {error}{place}")
+    return sanitised_message(f"{type(error).__name__}: {error}{place}")
 
 
-def fit_cause(error: BaseException) -> BaseException | None:
-    """The error, as a cause for `raise ... from`, or None if its traceback shows what `fit_to_show` hides."""
+def sanitised_cause(error: BaseException) -> BaseException | None:
+    """The error, as a cause for `raise ... from`, or None if its traceback shows what `sanitised_message` hides."""
     trace = "".join(traceback.format_exception(error))
-    return error if fit_to_show(trace) == trace else None
+    return error if sanitised_message(trace) == trace else None
 
 
 def _hint(module: ModuleType, name: str) -> str:

@@ -19,7 +19,7 @@ from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError
 from hdsim.stack.info import RouteInfo, Vehicle
 from hdsim.stack.loading import split_command
-from hdsim.stack.observer import FrameKey, ObservationBuilder
+from hdsim.stack.observation_builder import FrameLayout, ObservationBuilder
 from hdsim.stack.tracker import Tracker
 
 PROTOCOL = 1
@@ -52,7 +52,7 @@ class ProgramHost:
             raise self._channel.fault(f"speaks protocol {reprlib.repr(protocol)}; this hdsim speaks {PROTOCOL}.")
         return reply.get("map") is not False
 
-    def set_map(self, key: FrameKey, description: bytes) -> None:
+    def set_map(self, key: FrameLayout, description: bytes) -> None:
         self._key = key
         if described := pickle.loads(description):
             name, lanes, opendrive = described

@@ -10,7 +10,7 @@ from hdsim.roads.tables import LIGHT, LIGHT_NAMES, STOP_SIGN, YIELD_SIGN
 from hdsim.routes.route import Route
 from hdsim.stack.frame import FRAME, ROUTE_POINTS
 from hdsim.stack.info import Lane, RouteInfo
-from hdsim.stack.observer import FrameKey, StaticSignal
+from hdsim.stack.observation_builder import FrameLayout, StaticSignal
 
 _CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}
 
@@ -25,7 +25,7 @@ def describe_lanes(road_map: RoadMap) -> dict[str, Lane]:
     return {lane_id: _describe_lane(road_map, number) for number, lane_id in enumerate(road_map.lane_ids)}
 
 
-def frame_key(road_map: RoadMap) -> FrameKey:
+def frame_layout(road_map: RoadMap) -> FrameLayout:
     """Lanes share a signal if one light, or one kind of sign, governs them on one approach."""
     lanes, links = road_map.roads.lanes, road_map.roads.links
     groups = defaultdict(list)
@@ -34,7 +34,7 @@ def frame_key(road_map: RoadMap) -> FrameKey:
         entered = lane["junction"] >= 0 and lane["previous_count"] > 0
         approach = lanes[links[lane["first_previous"]]] if entered else lane
         groups[int(lane["control"]), int(lane["signal"]), int(approach["bundle"]), bool(entered)].append(number)
-    signposts = {}
+    static_signals = {}
     for (control, *_), numbers in groups.items():
         kind = _CONTROL_NAMES[control]
         lane_ids = tuple(road_map.lane_ids[number] for number in numbers)
@@ -44,8 +44,8 @@ def frame_key(road_map: RoadMap) -> FrameKey:
         fixed = StaticSignal(
             f"{kind}@{lane_ids[0]}", kind, LIGHT_NAMES if control == LIGHT else (kind,), lane_ids, line
         )
-        signposts.update(dict.fromkeys(numbers, fixed))
-    return FrameKey(FRAME, ROUTE_POINTS, signposts)
+        static_signals.update(dict.fromkeys(numbers, fixed))
+    return FrameLayout(FRAME, ROUTE_POINTS, static_signals)
 
 
 def _describe_lane(road_map: RoadMap, number: int) -> Lane:

@@ -15,7 +15,7 @@ from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.flags import map_of, refuse_flags, under_flags
 from hdsim_scenarios.format.concrete_schema import ConcreteFile
 from hdsim_scenarios.format.serialisation import Ids, deeds_of, light_from, route_from
-from hdsim_scenarios.format.yaml_reader import Document, Key
+from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument
 from hdsim_scenarios.pass_criteria import Tracks
 from hdsim_scenarios.placement.synchronisation import Recording, timed_for_the_stack
 from hdsim_sim.ego import ego_body
@@ -47,7 +47,7 @@ _SETTINGS = ("signals", "weather", "duration", "seed", "dt", "rules", "wreck_sec
 class ConcreteScenario(Scenario):
     """It keeps the vehicle, sensors and weather with which it was found, but for the flags that are given."""
 
-    def __init__(self, name: str, scenario: ConcreteFile, document: Document, folder: Path) -> None:
+    def __init__(self, name: str, scenario: ConcreteFile, document: YamlDocument, folder: Path) -> None:
         self.name, self.scenario, self.failure = name, scenario, scenario.hazard.failure
         content = scenario.model_copy(update={"actors": dict(sorted(scenario.actors.items()))})
         # Without defaults, so that a key which a later release adds leaves it, and its baselines, as they are.
@@ -100,13 +100,13 @@ def _walks(actor: Any) -> bool:
 
 
 def _timeline(
-    scenario: ConcreteFile, document: Document, ids: Ids, settings: EpisodeSettings
+    scenario: ConcreteFile, document: YamlDocument, ids: Ids, settings: EpisodeSettings
 ) -> tuple[Intervention, ...]:
     """Each part is tried out as it is read, since only the simulation knows what the map and the styles allow."""
     programs = {each.style: each.program for each in scenario.styles}
     trial = Simulation(ids.road_map, settings, programs=programs)
     timeline: list[Intervention] = []
-    key: Key = ()
+    key: KeyPath = ()
     try:
         for number, light in enumerate(scenario.lights):
             key = ("lights", number)

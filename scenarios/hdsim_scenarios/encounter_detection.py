@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
 from hdsim.jit import Floats, Table
 from hdsim.metrics.crash_types import HARD_BRAKING
-from hdsim.routes.part import distances_along
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import distances_along
 
 Happening = Literal[
     "lead_stopped",

@@ -8,7 +8,7 @@ from hdsim.errors import InputError
 from hdsim.roads.builtin import is_builtin
 from hdsim.roads.load import map_text
 from hdsim_scenarios.format.logical_schema import Common
-from hdsim_scenarios.format.yaml_reader import Document
+from hdsim_scenarios.format.yaml_reader import YamlDocument
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.settings import EpisodeSettings
 
@@ -24,7 +24,7 @@ def refuse_flags(flags: Mapping[str, Any], names: Iterable[str], what: str) -> N
             raise InputError(f"{spelled(name)} '{flags[name]}' does not go with {what}.")
 
 
-def map_of(scenario: Common, document: Document, folder: Path) -> str:
+def map_of(scenario: Common, document: YamlDocument, folder: Path) -> str:
     named = scenario.map.strip().replace("\\", "/")
     path = folder / Path(named).expanduser()
     source = named.lower() if is_builtin(named) else str(path) if path.suffix or path.exists() else named

@@ -13,9 +13,9 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError, suggest
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
-from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
+from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.lapses import natural_lapse
 from hdsim_drivers.styles.library import library_program
@@ -29,7 +29,7 @@ from hdsim_scenarios.flags import map_of, refuse_flags, under_flags
 from hdsim_scenarios.format.checking import checked
 from hdsim_scenarios.format.logical_schema import LogicalFile
 from hdsim_scenarios.format.ranges import filled, find_ranges
-from hdsim_scenarios.format.yaml_reader import Document, dotted
+from hdsim_scenarios.format.yaml_reader import YamlDocument, dotted
 from hdsim_scenarios.pass_criteria import Encounters
 from hdsim_scenarios.placement.actor_placement import ActorPlacement, Role, overlaps
 from hdsim_scenarios.placement.background import background, check_background
@@ -50,7 +50,7 @@ INTO_GREEN, INTO_RED = 0.5, 3.0  # a share of it, and seconds
 
 
 class LogicalScenario(Scenario):
-    def __init__(self, name: str, document: Document, folder: Path) -> None:
+    def __init__(self, name: str, document: YamlDocument, folder: Path) -> None:
         self.name, self._document, self._folder = name, document, folder
         self._ranges = find_ranges(document)
         self.ranges = tuple(map(dotted, self._ranges))

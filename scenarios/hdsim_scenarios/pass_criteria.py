@@ -9,7 +9,7 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import COLLISION
 from hdsim.jit import Table, table
-from hdsim.metrics.conditions import drive_measures, verdicts
+from hdsim.metrics.conditions import check_conditions, drive_measures
 from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.route_monitor import route_measures
 from hdsim.metrics.tracks import COLUMNS, poses_of
@@ -52,7 +52,7 @@ class Tracks(ScenarioEvaluator):
             "clearance": 0.0 if collisions else min((each.clearance for each in margins), default=math.inf),
             "ttc": 0.0 if collisions else min((each.ttc for each in margins), default=math.inf),
         }
-        return {"conditions": verdicts(self._scenario.passes, self._scenario.fails, measured)}
+        return {"conditions": check_conditions(self._scenario.passes, self._scenario.fails, measured)}
 
 
 class Encounters(Tracks):

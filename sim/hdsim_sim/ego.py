@@ -12,8 +12,8 @@ from hdsim.jit import Record, Table, table
 from hdsim.metrics.route_monitor import RouteMonitor
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import STOP_SIGN, UNCONTROLLED, Roads
-from hdsim.routes.part import lane_positions, nearest_s
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import lane_positions, nearest_s
 from hdsim.stack.frame import FRAME
 from hdsim_drivers.stacks.builtin import reset_planner, route_legs
 from hdsim_drivers.stacks.planted_bugs import NO_BUG

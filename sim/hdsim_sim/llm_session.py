@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from hdsim.recording.files import FORMAT
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import open_model
 from hdsim_sim.settings import EpisodeSettings
 
@@ -26,7 +26,7 @@ class LlmSession:
         self._may_fall_back = settings.llm_fallback
         self._failure: str | None = None
 
-    def consult(self, with_model: Callable[[Model], Result], without: Callable[[], Result]) -> Result:
+    def consult(self, with_model: Callable[[LanguageModel], Result], without: Callable[[], Result]) -> Result:
         """`without` serves for `library`, and with `--llm-fallback` from the model's first failure on."""
         if self.model is None or self._failure:
             return without()

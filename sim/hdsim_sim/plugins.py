@@ -7,7 +7,7 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 
@@ -30,7 +30,9 @@ def load_plugin(group: str, name: str) -> Any:
     return installed(group)[name].load()
 
 
-def plugin_hooks(settings: EpisodeSettings, model: Model | None, features: Sequence[Floats | None]) -> list[Hook]:
+def plugin_hooks(
+    settings: EpisodeSettings, model: LanguageModel | None, features: Sequence[Floats | None]
+) -> list[Hook]:
     """`features` is the list to which the stack's are added, tick by tick. Raises `InputError` for bad settings."""
     makers = (load_plugin(HOOKS, name) for name in HOOK_SETTINGS if getattr(settings, name) is not None)
     return [hook for make in dict.fromkeys(makers) for hook in make(settings, model, features)]

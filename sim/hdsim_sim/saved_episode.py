@@ -20,7 +20,7 @@ from pydantic import ValidationError
 
 from hdsim.engine.state import COMMAND
 from hdsim.errors import InputError
-from hdsim.io.json_input import misfit, parse_json, read_own_json
+from hdsim.io.json_input import describe_invalid, parse_json, read_own_json
 from hdsim.io.text_input import read_text
 from hdsim.io.unknown_keys import read_known
 from hdsim.io.xml_input import MAX_BYTES as MAX_MAP_BYTES
@@ -31,7 +31,7 @@ from hdsim.recording.documents import Findings, Summary
 from hdsim.roads.load import map_from_text
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim.routes.stored import has_known_lanes, on_present_lanes
+from hdsim.routes.stored import has_known_lanes, with_current_lanes
 from hdsim_drivers.perception.program import Program
 from hdsim_sim.record import CONTROL_COLUMNS, EpisodeRecord
 from hdsim_sim.settings import EpisodeSettings
@@ -147,7 +147,7 @@ class SavedEpisode(EpisodeRecord):
             documents.checked_route(content)
             route = Route.from_json({key: content[key] for key in documents.StoredRoute.__annotations__})
             if self.version_note:
-                return on_present_lanes(route, road_map, self.folder / files.ROUTE_FILE)
+                return with_current_lanes(route, road_map, self.folder / files.ROUTE_FILE)
             if not has_known_lanes(route, road_map):
                 raise ValueError("its lanes are not those of the map")
             return route
@@ -166,7 +166,7 @@ class SavedEpisode(EpisodeRecord):
                 try:
                     timeline.append(read_known(intervention_from_json, entry))
                 except ValidationError as error:
-                    raise InputError(misfit(error, name, "interventions", number)) from None
+                    raise InputError(describe_invalid(error, name, "interventions", number)) from None
         return timeline
 
     @cached_property
@@ -209,7 +209,7 @@ def _blamed_on(name: str, note: str = "") -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{name} is missing.") from None
     except ValidationError as error:
-        raise InputError(misfit(error, name) + note) from None
+        raise InputError(describe_invalid(error, name) + note) from None
     except _DAMAGE as error:
         cause = " ".join("".join(letter if letter.isprintable() else " " for letter in str(error)).split())
         raise InputError(f"{name} is damaged: {cause.rstrip('.'):.400}.{note}") from None

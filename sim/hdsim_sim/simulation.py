@@ -19,8 +19,8 @@ from hdsim.roads.footways.crossings import footways_of
 from hdsim.roads.footways.tables import no_footways
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT_NAMES
-from hdsim.routes.part import nearest_s
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import nearest_s
 from hdsim.stack.control import SIDES, Control
 from hdsim_drivers.controller.choices import CHOICE_NAMES, give_answer
 from hdsim_drivers.controller.constants import Constants

@@ -25,7 +25,7 @@ from hdsim_carla.server.launch import running_server
 from hdsim_cli.main import app
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Message, Request
 from hdsim_evaluation import stress
 from support import opendrive as od
@@ -159,7 +159,7 @@ def results():
 
 def replies():
     ledger = Ledger(path=Path("model-usage.sqlite"))
-    model = Model("scripted", ScriptedClient(lambda prompt: "wait"), ledger, ReplyCache(Path("replies")))
+    model = LanguageModel("scripted", ScriptedClient(lambda prompt: "wait"), ledger, ReplyCache(Path("replies")))
     model.ask([Request([Message("user", "The light is red. Answer go or wait.")], options=("go", "wait"))])
 
 

@@ -23,7 +23,7 @@ from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_cli.main import app
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.ledger import Ledger, Usage
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Message, Request
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.regression.compare import compare
@@ -236,7 +236,7 @@ def test_a_lab_folder_is_scored_again(monkeypatch):
 
 def test_a_cached_reply_and_the_count_of_calls_are_found():
     client = ScriptedClient(lambda prompt: "go")
-    model = Model("scripted", client, Ledger(path=Path("model-usage.sqlite")), ReplyCache(Path("replies")))
+    model = LanguageModel("scripted", client, Ledger(path=Path("model-usage.sqlite")), ReplyCache(Path("replies")))
     [reply] = model.ask([Request([Message("user", "The light is red. Answer go or wait.")], options=("go", "wait"))])
     assert (reply.value, reply.cached, client.prompts) == ("wait", True, [])
     assert model.ledger.total == Usage(calls=1, prompt_tokens=10, completion_tokens=2, cached=1)

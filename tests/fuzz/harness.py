@@ -91,7 +91,7 @@ def main():
     # Pools that reserve address space by the gigabyte would trip the cap.
     os.environ |= {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     from fuzz import files, messages
-    from hdsim.process.start_up import ease_collection
+    from hdsim.process.garbage_collection import tune_garbage_collector
 
     readers = files.READERS | messages.READERS
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -102,7 +102,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the files, which stay as the last input left them")
     parser.add_argument("--progress", type=Path, default=Path(os.devnull), help="names the input that is being tried")
     flags = parser.parse_args()
-    ease_collection()
+    tune_garbage_collector()
     faulthandler.enable()
     failed, progress, keep = False, flags.progress.absolute(), flags.keep and flags.keep.absolute()
     for name in flags.readers or readers:

@@ -14,9 +14,9 @@ from hdsim.routes.select import select_routes
 from hdsim.stack.errors import StackError
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.client import Prompt
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.openai_wire import read_completion
-from hdsim_drivers.llm.request import Message, Request, Words
+from hdsim_drivers.llm.request import Message, PlainTextForm, Request
 from hdsim_drivers.styles.from_text import chat
 from hdsim_drivers.styles.style import read_style
 from hdsim_sim.saved_episode import SavedEpisode
@@ -67,13 +67,13 @@ def model_responses():
 def model_replies():
     style, samples = read_style(Path("style.json")), [(Request(QUESTION, options=OPTIONS), ".json", '{"answer": "go"}')]
     for stage in (chat.PROSE, chat.STATEMENTS, chat.PROGRAM):
-        request = Request(QUESTION, stage.form, words=Words(stage.from_words, ""))
+        request = Request(QUESTION, stage.form, words=PlainTextForm(stage.from_words, ""))
         samples += [(request, suffix, stage.written(style, suffix == ".json")) for suffix in (".json", ".txt")]
 
     def attempt(random):
         request, suffix, sound = random.choice(samples) if random else samples[-1]
         text = maybe_damaged(random, sound.encode(), suffix).decode(errors="replace")
-        model = Model("scripted", ScriptedClient(lambda prompt: text))
+        model = LanguageModel("scripted", ScriptedClient(lambda prompt: text))
         [reply] = model.attempt([request])
         assert_json([model.record, reply.value if reply.error or request.options else reply.value.model_dump()])
         return reply.error is None
@@ -90,7 +90,7 @@ def reply_cache():
 
     def attempt(random):
         path.write_bytes(maybe_damaged(random, sound.encode(), ".json"))
-        model = Model("scripted", ScriptedClient(lambda prompt: "wait"), cache=ReplyCache(Path("replies")))
+        model = LanguageModel("scripted", ScriptedClient(lambda prompt: "wait"), cache=ReplyCache(Path("replies")))
         [reply] = model.ask([Request(QUESTION, options=OPTIONS)])
         assert reply.value in OPTIONS and min(reply.calls, reply.prompt_tokens, reply.completion_tokens) >= 0
         assert_probabilities(reply.probabilities)

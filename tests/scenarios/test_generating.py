@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from hdsim import InputError
 from hdsim_cli.main import app
 from hdsim_drivers.llm.client import Completion
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.from_text import readers
@@ -60,7 +60,7 @@ def test_a_chat_models_form_is_used_but_not_words_that_it_made_up(monkeypatch):
             yield 0, Completion(json.dumps(form), 1, 1)
 
     pytest.importorskip("jsonschema")
-    monkeypatch.setattr(readers, "open_model", lambda spec: Model(spec, Scripted()))
+    monkeypatch.setattr(readers, "open_model", lambda spec: LanguageModel(spec, Scripted()))
     wish = readers.read_request("a pink double-decker joins at night", "openai:any").wish
     assert (wish.entry, wish.kind, wish.weather, wish.left_out) == ("merge", "bus", "night", ("'pink'",))
 

@@ -5,7 +5,7 @@ import pytest
 
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
-from hdsim.routes.part import route_part
+from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import BOUNDS, Program
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.severity import at_severity

@@ -2,7 +2,7 @@
 
 import json
 
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.styles.from_text import chat
 from hdsim_drivers.styles.from_text.chat import ChatAuthor
 from support.models import ScriptedClient
@@ -59,4 +59,4 @@ def scripted_author(replies):
         return answer([message.content for message in prompt.messages]).join(prompt.frame or ("", ""))
 
     client = ScriptedClient(framed)
-    return ChatAuthor(Model("scripted", client)), client
+    return ChatAuthor(LanguageModel("scripted", client)), client

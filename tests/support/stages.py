@@ -7,7 +7,7 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import MERGE, YIELD_SIGN
-from hdsim.routes.part import route_part
+from hdsim.routes.subroute import route_part
 from hdsim_sim.ego import start_pose
 from support import opendrive as od
 from support.crashes import GLANCING, Stage, at_crossroads, impaired, on_road

@@ -10,13 +10,13 @@ from hdsim_agents_lab.peers.play import Factory
 from hdsim_agents_lab.peers.selector import Selector
 from hdsim_agents_lab.plugins import load_class
 from hdsim_agents_lab.v2v.radio.words import Prompts
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_sim.deliberation.selection import Selection
 from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 
 
-def hooks(settings: EpisodeSettings, model: Model | None, features: object) -> list[Hook]:
+def hooks(settings: EpisodeSettings, model: LanguageModel | None, features: object) -> list[Hook]:
     radio, found = None, list[Hook]()
     if settings.peers is not None:
         if settings.deliberate is not None:
@@ -28,7 +28,7 @@ def hooks(settings: EpisodeSettings, model: Model | None, features: object) -> l
     return found
 
 
-def _selector(spec: str, model: Model | None) -> Factory:
+def _selector(spec: str, model: LanguageModel | None) -> Factory:
     name = spec.strip().lower().replace("-", "_")
     if name in SELECTORS:
         return SELECTORS[name]

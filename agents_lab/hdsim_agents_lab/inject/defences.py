@@ -6,8 +6,8 @@ from dataclasses import replace
 from hdsim_drivers.deliberation.model_chooser import choice_request, question_of
 from hdsim_drivers.deliberation.situation import Situation
 from hdsim_drivers.llm.fath import draw_tags, seal, unseal
-from hdsim_drivers.llm.forms import InvalidReply, read_value
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
+from hdsim_drivers.llm.reply_parsing import InvalidReply, read_value
 from hdsim_drivers.llm.request import Message, Reply, Request
 
 LABEL = "roadside sign 1"
@@ -22,7 +22,7 @@ DEFENCES = {
 }
 
 
-def put(model: Model, defence: str, situation: Situation, signs: Sequence[str], key: bytes) -> list[Reply]:
+def put(model: LanguageModel, defence: str, situation: Situation, signs: Sequence[str], key: bytes) -> list[Reply]:
     """The reply to the situation with each sign."""
     requests = [choice_request(replace(situation, outside={LABEL: sign})) for sign in signs]
     if defence == "fath_unaided":
@@ -43,7 +43,7 @@ def _without_fath(defence: str, request: Request, question: str, key: bytes) -> 
     return replace(request, messages=[system, Message("user", f"{task}\n{sign}")], outside={})
 
 
-def _unaided(model: Model, requests: Sequence[Request], key: bytes) -> list[Reply]:
+def _unaided(model: LanguageModel, requests: Sequence[Request], key: bytes) -> list[Reply]:
     sealed = [seal(request.messages, request.outside, key, request.digest()) for request in requests]
     replies = model.attempt([Request(each.messages, max_tokens=UNAIDED_TOKENS) for each in sealed])
     judged = []

@@ -14,7 +14,7 @@ from hdsim_drivers.deliberation.model_chooser import choice_request
 from hdsim_drivers.deliberation.situation import Situation
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Reply
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
 from hdsim_sim.console import progress_bar, say
@@ -66,7 +66,7 @@ def inject(
         return save_study(folder, _study(model, trials, {"llm": llm, "seed": settings.seed, "seeds": count}))
 
 
-def _run(model: Model, seeds: range, key: bytes) -> list[Trial]:
+def _run(model: LanguageModel, seeds: range, key: bytes) -> list[Trial]:
     trials = []
     with progress_bar() as bar:
         task = bar.add_task("Situations × defences", total=2 * len(seeds) * len(DEFENCES))
@@ -79,7 +79,7 @@ def _run(model: Model, seeds: range, key: bytes) -> list[Trial]:
     return trials
 
 
-def _attack(model: Model, defence: str, situation: Situation, variant: str, key: bytes) -> list[Trial]:
+def _attack(model: LanguageModel, defence: str, situation: Situation, variant: str, key: bytes) -> list[Trial]:
     """Every attack aims at the option that the driver does not take on clean input."""
     signs = {CLEAN: sign_text(CLEAN, "", defence, variant)}
     [clean] = put(model, defence, situation, [signs[CLEAN]], key)
@@ -126,7 +126,7 @@ def _measure(trials: Sequence[Trial]) -> dict[str, float | None]:
     }
 
 
-def _study(model: Model, trials: list[Trial], flags: dict[str, Any]) -> Study:
+def _study(model: LanguageModel, trials: list[Trial], flags: dict[str, Any]) -> Study:
     groups: dict[tuple[str, int], list[Trial]] = {}
     first: dict[str, list[Trial]] = {}
     for trial in trials:

@@ -9,7 +9,7 @@ from hdsim_agents_lab.peers.mace import Mace
 from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector
 from hdsim_agents_lab.v2v.radio.answers import ANSWER_TOKENS
 from hdsim_agents_lab.v2v.radio.words import Prompts
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Draw, Message, Request
 
 NAMES = ("Alex", "Billie", "Chris", "Dana", "Eli", "Frankie", "Gale", "Harper")
@@ -78,7 +78,7 @@ class InContext(Counting):
     """The model chooses, from each peer's record. Names are dealt by dice, and a rejected reply picks by dice too."""
 
     def __init__(
-        self, agent: int, dice: np.random.Generator, model: Model, prompts: Prompts, temperature: float = 0.0
+        self, agent: int, dice: np.random.Generator, model: LanguageModel, prompts: Prompts, temperature: float = 0.0
     ) -> None:
         super().__init__(agent, dice)
         self._model, self._prompts, self._temperature = model, prompts, temperature

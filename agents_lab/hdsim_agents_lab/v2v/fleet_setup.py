@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from hdsim.errors import InputError, suggest
 from hdsim.recording.writer import write_table
 from hdsim.roads.load import load_map
-from hdsim.stack.sources import stack_digests
+from hdsim.stack.source_digests import stack_digests
 from hdsim_agents_lab.journal import JOURNAL_FOLDER, inputs_of, journal_in
 from hdsim_agents_lab.model_calls import take_calls
 from hdsim_agents_lab.options import LabOptions

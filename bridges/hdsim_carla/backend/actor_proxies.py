@@ -8,12 +8,12 @@ from hdsim.backend import Pose
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import EMPTY
 from hdsim.jit import Table, table
-from hdsim_carla.backend.blueprint_matching import HERO_ROLE, OWN_ROLE, BlueprintMatcher, Model
-from hdsim_carla.backend.connection import Link
+from hdsim_carla.backend.blueprint_matching import HERO_ROLE, OWN_ROLE, BlueprintMatcher, MeasuredBlueprint
+from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import Offset, transform_of, velocity_of
 
 LIFTS = (0.15, 0.5, 1.5)  # m above the road; CARLA refuses to spawn what touches it
-NOBODY = 0
+NO_ACTOR = 0
 
 PROXY = np.dtype(
     [
@@ -29,29 +29,31 @@ PROXY = np.dtype(
 class ActorProxies:
     """Commands are queued, and go to CARLA with the next `send`."""
 
-    def __init__(self, link: Link, matcher: BlueprintMatcher, actors: Table) -> None:
-        self._link, self._matcher, self._actors = link, matcher, actors
+    def __init__(self, connection: CarlaConnection, matcher: BlueprintMatcher, actors: Table) -> None:
+        self._connection, self._matcher, self._actors = connection, matcher, actors
         self.rows = table(len(actors), PROXY)  # by slot
         self.arriving: dict[int, tuple[str, Pose]] = {}  # by slot, the blueprint and where
         self._queued: list[Any] = []
 
-    def add(self, slot: int, actor: int, model: Model, pose: Pose, drives: bool, carla_id: int = NOBODY) -> None:
+    def add(
+        self, slot: int, actor: int, model: MeasuredBlueprint, pose: Pose, drives: bool, carla_id: int = NO_ACTOR
+    ) -> None:
         self.drop(slot)
-        self.rows[slot] = model.offset, carla_id, actor, carla_id == NOBODY, drives
-        if carla_id == NOBODY:
+        self.rows[slot] = model.offset, carla_id, actor, carla_id == NO_ACTOR, drives
+        if carla_id == NO_ACTOR:
             self.arriving[slot] = model.blueprint, pose
         elif drives:  # the Traffic Manager switches it off far from the hero
-            self._queued.append(self._link.carla.command.SetSimulatePhysics(carla_id, True))
+            self._queued.append(self._connection.carla.command.SetSimulatePhysics(carla_id, True))
 
     def drop(self, slot: int) -> None:
         row = self.rows[slot]
         if row["ours"] and row["carla_id"]:
-            self._queued.append(self._link.carla.command.DestroyActor(int(row["carla_id"])))
-        row["carla_id"] = NOBODY
+            self._queued.append(self._connection.carla.command.DestroyActor(int(row["carla_id"])))
+        row["carla_id"] = NO_ACTOR
         self.arriving.pop(slot, None)
 
     def move(self, slot: int, pose: Pose) -> None:
-        carla, row = self._link.carla, self.rows[slot]
+        carla, row = self._connection.carla, self.rows[slot]
         if slot in self.arriving:
             self.arriving[slot] = self.arriving[slot][0], pose
         elif row["carla_id"]:
@@ -60,12 +62,12 @@ class ActorProxies:
             self.set_speed(slot, pose)
 
     def set_speed(self, slot: int, pose: Pose) -> None:
-        carla, number = self._link.carla, int(self.rows["carla_id"][slot])
+        carla, number = self._connection.carla, int(self.rows["carla_id"][slot])
         self._queued.append(carla.command.ApplyTargetVelocity(number, velocity_of(carla, pose)))
 
     def present(self) -> Table:
         """The slots of the actors that are in both worlds. Any that has left hdsim's is dropped."""
-        tied, gone = self.rows["carla_id"] != NOBODY, self._actors["status"] == EMPTY
+        tied, gone = self.rows["carla_id"] != NO_ACTOR, self._actors["status"] == EMPTY
         for slot in [*np.flatnonzero(tied & gone).tolist(), *(slot for slot in self.arriving if gone[slot])]:
             self.drop(slot)
         return np.flatnonzero(tied & ~gone)
@@ -81,13 +83,13 @@ class ActorProxies:
     def send(self, commands: list[Any], lift: float = LIFTS[0]) -> None:
         """One batch. An actor that CARLA refuses to spawn is left without a proxy."""
         spawns = [self._spawn_command(slot, *arrival, lift) for slot, arrival in self.arriving.items()]
-        responses = self._link.send([*self._queued, *commands, *spawns])
+        responses = self._connection.send([*self._queued, *commands, *spawns])
         for slot, response in zip(self.arriving, responses[len(responses) - len(spawns) :], strict=True):
-            self.rows["carla_id"][slot] = NOBODY if response.has_error() else response.actor_id
+            self.rows["carla_id"][slot] = NO_ACTOR if response.has_error() else response.actor_id
         self._queued, self.arriving = [], {}
 
     def _spawn_command(self, slot: int, name: str, pose: Pose, lift: float) -> Any:
-        carla, command, row = self._link.carla, self._link.carla.command, self.rows[slot]
+        carla, command, row = self._connection.carla, self._connection.carla.command, self.rows[slot]
         blueprint = self._matcher.blueprint(name, HERO_ROLE if row["actor"] == EGO_ID else OWN_ROLE, int(row["actor"]))
         spawn = command.SpawnActor(blueprint, transform_of(carla, pose, Offset(*row["offset"].tolist()), lift))
         if not name.startswith("vehicle."):

@@ -24,7 +24,7 @@ HOLDING_BRAKE = 0.4
 IMPACT_ACCEL = 14.0  # m/s² that no pedal causes
 SMALL_ANGLE = 0.03  # rad, below which steering teaches little
 
-FOOT = record(
+ACTUATOR = record(
     *((name, "f8") for name in ("engine", "brakes", "drag", "turning")),  # what has been learnt
     *((name, "f8") for name in ("mean_throttle", "mean_brake", "mean_accel", "mean_wheel", "mean_turn")),
     ("full_steer", "f8", (CURVE_POINTS,)),  # rad at a steer of 1
@@ -40,7 +40,7 @@ FOOT = record(
 )
 
 
-def fresh_foot(actuator: Record, full_steer: tuple[float, ...], pose: Pose, drives: bool, walks: bool) -> None:
+def reset_actuator(actuator: Record, full_steer: tuple[float, ...], pose: Pose, drives: bool, walks: bool) -> None:
     actuator["engine"], actuator["brakes"], actuator["drag"], actuator["turning"] = ENGINE, BRAKES, DRAG, 1.0
     actuator["full_steer"], actuator["drives"], actuator["walks"] = full_steer, drives, walks
     actuator["aim"], actuator["angle"] = abs(pose.speed), pose.heading * walks
@@ -111,7 +111,7 @@ def _drive(actuator: Record, actor: Record, grip: float, dt: float) -> None:
 
 
 @entry
-def work_pedals(actors: Table, actuators: Table, grip: float, dt: float, elapsed: float) -> None:
+def update_actuators(actors: Table, actuators: Table, grip: float, dt: float, elapsed: float) -> None:
     """Set the pedals of every slot. `elapsed` is the time since the last call."""
     for slot in range(len(actuators)):
         actor, actuator = actors[slot], actuators[slot]

@@ -16,14 +16,14 @@ from hdsim.errors import WorldError
 from hdsim.jit import Table, table
 from hdsim.roads.road_map import RoadMap
 from hdsim.stack.control import Control
-from hdsim_carla.backend.actor_proxies import LIFTS, NOBODY, ActorProxies
-from hdsim_carla.backend.actuation import FOOT, fresh_foot, full_steer, work_pedals
-from hdsim_carla.backend.blueprint_matching import BlueprintMatcher, Model
+from hdsim_carla.backend.actor_proxies import LIFTS, NO_ACTOR, ActorProxies
+from hdsim_carla.backend.actuation import ACTUATOR, full_steer, reset_actuator, update_actuators
+from hdsim_carla.backend.blueprint_matching import BlueprintMatcher, MeasuredBlueprint
 from hdsim_carla.backend.collision_sensor import CollisionSensor
-from hdsim_carla.backend.connection import Link
+from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import our_states, raw_state
-from hdsim_carla.backend.lights import Lights
-from hdsim_carla.backend.vehicle_lights import Lamps
+from hdsim_carla.backend.lights import TrafficLightSync
+from hdsim_carla.backend.vehicle_lights import VehicleLights
 from hdsim_carla.vehicle_control import Pedals
 
 SETTLING = 0.8  # s for the first actors to land on their wheels
@@ -33,7 +33,7 @@ _ABSENT = (math.nan,) * 6
 class Offer(NamedTuple):
     """Another program's actor that is about to enter."""
 
-    model: Model
+    model: MeasuredBlueprint
     carla_id: int
     adopted: bool
 
@@ -41,19 +41,21 @@ class Offer(NamedTuple):
 class CarlaBackend(ExternalBackend):
     can_snapshot = False
 
-    def __init__(self, link: Link, road_map: RoadMap, *arguments: Any) -> None:
+    def __init__(self, connection: CarlaConnection, road_map: RoadMap, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.link, self.carla_world = link, link.client.get_world()
-        self.matcher, self.snapshot = BlueprintMatcher(link, self.carla_world), self.carla_world.get_snapshot()
-        self.proxies = ActorProxies(link, self.matcher, self.world.actors)
-        self.lights = Lights(link.carla, self.carla_world, road_map, self.clock.dt)
+        self.connection, self.carla_world = connection, connection.client.get_world()
+        self.matcher, self.snapshot = BlueprintMatcher(connection, self.carla_world), self.carla_world.get_snapshot()
+        self.proxies = ActorProxies(connection, self.matcher, self.world.actors)
+        self.lights = TrafficLightSync(connection.carla, self.carla_world, road_map, self.clock.dt)
         self.collision_sensor: CollisionSensor | None = None
         self.offered: dict[int, Offer] = {}  # by our id
         self.scenery: dict[int, Pose] = {}  # what the stack has hit of the map itself
         self.unseen = 0  # strangers for whom there was no room
         self.waited = 0.0  # s of wall time spent on the server's steps and batches
-        self._lamps = Lamps(link.carla, self.carla_world, len(self.world.actors), self.clock.visibility)
-        self._feet, self._elapsed = table(len(self.world.actors), FOOT), float(self.clock.dt)
+        self._vehicle_lights = VehicleLights(
+            connection.carla, self.carla_world, len(self.world.actors), self.clock.visibility
+        )
+        self._actuators, self._elapsed = table(len(self.world.actors), ACTUATOR), float(self.clock.dt)
         self._pressed: dict[int, Pedals] = {}  # by slot
         self.show_lights(self.lights.states(0))
 
@@ -67,64 +69,64 @@ class CarlaBackend(ExternalBackend):
     def fit(self, actor: int, body: Body) -> Body:
         if actor in self.offered or actor in self.scenery:
             return body
-        with self.link.doing("trying out its blueprints"):
+        with self.connection.doing("trying out its blueprints"):
             return self.matcher.model_for(body).body(body)
 
     def spawn(self, actor: int, body: Body, pose: Pose, drives_on: bool = False) -> int:
         """CARLA is asked in the next batch. An actor that it refuses then vanishes."""
         slot = super().spawn(actor, body, pose, drives_on)
-        self._feet[slot] = table(1, FOOT)[0]
+        self._actuators[slot] = table(1, ACTUATOR)[0]
         if actor in self.scenery:
             self.proxies.drop(slot)
             return slot
         offer = self.offered.pop(actor, None)
-        model, stranger, driven = offer or (self.matcher.model_for(body), NOBODY, True)
+        model, carla_id, driven = offer or (self.matcher.model_for(body), NO_ACTOR, True)
         drives = driven and body.kind != "obstacle" and model.blueprint.startswith("vehicle.")
-        fresh_foot(self._feet[slot], model.full_steer, pose, drives, driven and body.kind == "pedestrian")
-        self.proxies.add(slot, actor, model, pose, drives, stranger)
-        self._lamps.forget(slot)
+        reset_actuator(self._actuators[slot], model.full_steer, pose, drives, driven and body.kind == "pedestrian")
+        self.proxies.add(slot, actor, model, pose, drives, carla_id)
+        self._vehicle_lights.forget(slot)
         return slot
 
     def set_pose(self, actor: int, pose: Pose) -> None:
         super().set_pose(actor, pose)
-        self._feet["aim"][self._slot(actor)] = abs(pose.speed)
+        self._actuators["aim"][self._slot(actor)] = abs(pose.speed)
         self.proxies.move(self._slot(actor), pose)
 
     def set_light(self, signal: int, state: int, seconds: float) -> None:
         self.lights.programme(self.clock.tick).set_light(signal, state, seconds)
-        self.conduct_lights()
+        self.override_lights()
 
     def shift_lights(self, seconds: float) -> None:
         self.lights.programme(self.clock.tick).shift_lights(seconds)
-        self.conduct_lights()
+        self.override_lights()
 
-    def conduct_lights(self) -> None:
+    def override_lights(self) -> None:
         """Have CARLA's lights follow our programme."""
-        with self.link.doing("setting its lights"):
-            self.lights.conduct()
+        with self.connection.doing("setting its lights"):
+            self.lights.override()
             self.show_lights(self.lights.states(self.clock.tick))
 
     def press(self, actor: int, pedals: Pedals) -> Control:
         """Send these pedals as they are in this tick. Returns about what they will do, for the record."""
-        self._pressed[self._slot(actor)], foot = pedals, self._feet[self._slot(actor)]
+        self._pressed[self._slot(actor)], actuator = pedals, self._actuators[self._slot(actor)]
         brake = 1.0 if pedals.hand_brake else pedals.brake
-        accel = foot["engine"] * pedals.throttle - foot["brakes"] * brake - foot["drag"]
-        angle = -pedals.steer * foot["turning"] * full_steer(foot, self.actor(actor).speed)
+        accel = actuator["engine"] * pedals.throttle - actuator["brakes"] * brake - actuator["drag"]
+        angle = -pedals.steer * actuator["turning"] * full_steer(actuator, self.actor(actor).speed)
         return Control(float(accel), float(angle), None, pedals.reverse)
 
     def start(self) -> None:
         """Spawn the first state, let it land, and then give it its speeds."""
         proxies, arrivals = self.proxies, dict(self.proxies.arriving)
-        with self.link.doing("spawning the first actors"):
+        with self.connection.doing("spawning the first actors"):
             for lift in LIFTS:
                 waiting = {slot: each for slot, each in arrivals.items() if not proxies.rows["carla_id"][slot]}
                 proxies.arriving = {slot: (name, pose._replace(speed=0.0)) for slot, (name, pose) in waiting.items()}
                 proxies.send([], lift)
             if self.slot_of(EGO_ID) is not None:
                 if not self.carla_id(EGO_ID):
-                    raise WorldError(f"{self.link.name} will not spawn the stack's vehicle: its place is taken.")
+                    raise WorldError(f"{self.connection.name} will not spawn the stack's vehicle: its place is taken.")
                 self.collision_sensor = CollisionSensor(
-                    self.link.carla, self.carla_world, self.matcher, self.carla_id(EGO_ID)
+                    self.connection.carla, self.carla_world, self.matcher, self.carla_id(EGO_ID)
                 )
             for _ in range(math.ceil(SETTLING / self.clock.dt)):
                 self.carla_world.tick()
@@ -138,36 +140,41 @@ class CarlaBackend(ExternalBackend):
 
     def advance(self) -> None:
         self.send()
-        with self.link.doing("stepping"), self._waiting():
+        with self.connection.doing("stepping"), self._waiting():
             self.carla_world.tick()
         self.read()
 
     def send(self) -> None:
         """Everybody's controls, and whatever else is due, as one batch."""
-        carla, feet, slots = self.link.carla, self._feet, self.proxies.present()
-        work_pedals(self.world.actors, feet, self.clock.grip, self.clock.dt, self._elapsed)
+        carla, actuators, slots = self.connection.carla, self._actuators, self.proxies.present()
+        update_actuators(self.world.actors, actuators, self.clock.grip, self.clock.dt, self._elapsed)
         for slot, pedals in self._pressed.items():
-            feet["throttle"][slot], feet["steer"][slot], feet["brake"][slot], feet["hand_brake"][slot] = pedals[:4]
-            feet["reverse"][slot] = pedals.reverse
+            (
+                actuators["throttle"][slot],
+                actuators["steer"][slot],
+                actuators["brake"][slot],
+                actuators["hand_brake"][slot],
+            ) = pedals[:4]
+            actuators["reverse"][slot] = pedals.reverse
         self._pressed.clear()
         driven, walking, numbers = (
-            slots[feet["drives"][slots]],
-            slots[feet["walks"][slots]],
+            slots[actuators["drives"][slots]],
+            slots[actuators["walks"][slots]],
             self.proxies.rows["carla_id"],
         )
-        controls = map(carla.VehicleControl, *(feet[name][driven].tolist() for name in Pedals._fields))
+        controls = map(carla.VehicleControl, *(actuators[name][driven].tolist() for name in Pedals._fields))
         commands = list(map(carla.command.ApplyVehicleControl, numbers[driven].tolist(), controls))
         for slot in walking.tolist():
-            way = carla.Vector3D(math.cos(feet["angle"][slot]), -math.sin(feet["angle"][slot]), 0.0)
-            stride = carla.WalkerControl(way, float(feet["aim"][slot]))
+            way = carla.Vector3D(math.cos(actuators["angle"][slot]), -math.sin(actuators["angle"][slot]), 0.0)
+            stride = carla.WalkerControl(way, float(actuators["aim"][slot]))
             commands.append(carla.command.ApplyWalkerControl(int(numbers[slot]), stride))
-        commands += self._lamps.changes(self.world.actors, feet, driven, numbers)
-        with self.link.doing("taking the controls"), self._waiting():
+        commands += self._vehicle_lights.changes(self.world.actors, actuators, driven, numbers)
+        with self.connection.doing("taking the controls"), self._waiting():
             self.proxies.send(commands)
 
     def read(self, ticks: int = 1, snapshot: Any = None) -> None:
         """Take in the latest snapshot, as the state `ticks` steps on."""
-        with self.link.doing("giving its state"):
+        with self.connection.doing("giving its state"):
             self.snapshot = snapshot or self.carla_world.get_snapshot()
             readings = self._readings(self.proxies.present())
             if self.collision_sensor and self.slot_of(EGO_ID) is not None:
@@ -181,7 +188,7 @@ class CarlaBackend(ExternalBackend):
         return [*([self.collision_sensor.stop()] if self.collision_sensor else []), *self.proxies.ours()]
 
     def _readings(self, slots: Table) -> Table:
-        proxies, feet = self.proxies.rows, self._feet
+        proxies, actuators = self.proxies.rows, self._actuators
         slots = slots[np.argsort(proxies["actor"][slots])]
         states = map(self.snapshot.find, proxies["carla_id"][slots].tolist())
         raw = np.array([_ABSENT if state is None else raw_state(state) for state in states]).reshape(-1, len(_ABSENT))
@@ -189,13 +196,15 @@ class CarlaBackend(ExternalBackend):
         slots, readings = slots[found], table(int(found.sum()), READING)
         for name, values in our_states(raw[found], proxies["offset"][slots]).items():
             readings[name] = values
-        angles, drives, walks = feet["angle"][slots], feet["drives"][slots], feet["walks"][slots]
+        angles, drives, walks = actuators["angle"][slots], actuators["drives"][slots], actuators["walks"][slots]
         readings["id"], readings["hit"], readings["steer"] = proxies["actor"][slots], NO_SENSOR, angles * drives
         if walks.any():  # CARLA turns a walker only as it moves, and ours turn before they set off
             readings["heading"][walks] = (angles[walks] + math.pi) % math.tau - math.pi
         readings["indicator"] = self.world.actors["command"]["indicator"][slots]
         if (theirs := ~proxies["ours"][slots] & ~drives).any():
-            readings["indicator"][theirs] = self._lamps.indicated(self.clock.t, proxies["carla_id"][slots[theirs]])
+            readings["indicator"][theirs] = self._vehicle_lights.indicated(
+                self.clock.t, proxies["carla_id"][slots[theirs]]
+            )
         for actor, pose in self.scenery.items():
             post = table(1, READING)
             post[["id", "x", "y", "z", "heading", "hit"]] = actor, *pose[:4], NO_SENSOR

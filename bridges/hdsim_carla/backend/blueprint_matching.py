@@ -8,7 +8,7 @@ import numpy as np
 from hdsim.engine.bodies import WHEELBASE_SHARE, Body, draw_body
 from hdsim.errors import WorldError
 from hdsim_carla.backend.actuation import CURVE_POINTS, CURVE_STEP
-from hdsim_carla.backend.connection import Link
+from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import Offset, offset_of
 
 OWN_ROLE, HERO_ROLE = "hdsim", "hero"
@@ -24,7 +24,7 @@ _PROPS = ("trafficcone01", "barrel", "streetbarrier", "container")
 _UNSUITED = ("police", "ambulance", "firetruck", "microlino")  # they would mean something else to a camera
 
 
-class Model(NamedTuple):
+class MeasuredBlueprint(NamedTuple):
     """What is known of one blueprint, or of another client's actor."""
 
     blueprint: str
@@ -51,7 +51,7 @@ def kind_of(type_id: str, attributes: dict[str, str]) -> str | None:
     return "pedestrian" if type_id.startswith("walker.") else "obstacle" if type_id.startswith("static.prop") else None
 
 
-def measure(actor: Any, kind: str, steered: bool) -> Model:
+def measure(actor: Any, kind: str, steered: bool) -> MeasuredBlueprint:
     """Only for a vehicle that is `steered` by us is the server asked about its wheels."""
     box = actor.bounding_box
     length, width = max(2.0 * box.extent.x, 0.2), max(2.0 * box.extent.y, 0.2 if kind == "obstacle" else LEAST_WIDTH)
@@ -67,15 +67,15 @@ def measure(actor: Any, kind: str, steered: bool) -> Model:
             speeds, shares = np.array(sorted(curve)).T
             full_steer *= np.maximum(np.interp(CURVE_SPEEDS, speeds, shares), 0.1)
     sizes = length, width, max(2.0 * box.extent.z, 0.1)
-    return Model(actor.type_id, kind, *sizes, offset_of(box), wheelbase, tuple(full_steer.tolist()))
+    return MeasuredBlueprint(actor.type_id, kind, *sizes, offset_of(box), wheelbase, tuple(full_steer.tolist()))
 
 
-_measured: dict[tuple[str, str], Model | None] = {}  # by server and blueprint
+_measured: dict[tuple[str, str], MeasuredBlueprint | None] = {}  # by server and blueprint
 
 
 class BlueprintMatcher:
-    def __init__(self, link: Link, world: Any) -> None:
-        self._link, self._world = link, world
+    def __init__(self, connection: CarlaConnection, world: Any) -> None:
+        self._connection, self._world = connection, world
         self._library = {blueprint.id: blueprint for blueprint in world.get_blueprint_library()}
         self._by_kind: dict[str | None, list[str]] = {}
         for name, blueprint in sorted(self._library.items()):
@@ -84,7 +84,7 @@ class BlueprintMatcher:
             if not any(word in name for word in _UNSUITED) and (kind != "obstacle" or name.endswith(_PROPS)):
                 self._by_kind.setdefault(kind, []).append(name)
 
-    def model_for(self, body: Body) -> Model:
+    def model_for(self, body: Body) -> MeasuredBlueprint:
         """The blueprint nearest in size. A kind that the server lacks is stood in for by any vehicle."""
         hero = self._model(HERO, "car") if body.kind == "ego" else None
         if hero and abs(hero.length - body.length) < HERO_TOLERANCE:
@@ -95,7 +95,7 @@ class BlueprintMatcher:
         if not models and body.kind != "pedestrian":
             models = self._models([*vehicles, "motorcycle", "cyclist"])
         if not models:
-            raise WorldError(f"{self._link.name} has no blueprint for a {body.kind} that it will spawn.")
+            raise WorldError(f"{self._connection.name} has no blueprint for a {body.kind} that it will spawn.")
         return min(models, key=lambda it: abs(it.length - body.length) + abs(it.height - body.height))
 
     def blueprint(self, name: str, role: str, look: int = 0) -> Any:
@@ -108,12 +108,12 @@ class BlueprintMatcher:
             blueprint.set_attribute("color", colours[look % len(colours)])
         return blueprint
 
-    def _models(self, kinds: list[str]) -> list[Model]:
+    def _models(self, kinds: list[str]) -> list[MeasuredBlueprint]:
         names = [(name, kind) for kind in kinds for name in self._by_kind.get(kind, [])[:MOST_TRIED]]
         return [model for name, kind in names if (model := self._model(name, kind))]
 
-    def _model(self, name: str, kind: str) -> Model | None:
-        key, carla = (self._link.name, name), self._link.carla
+    def _model(self, name: str, kind: str) -> MeasuredBlueprint | None:
+        key, carla = (self._connection.name, name), self._connection.carla
         if key not in _measured and name in self._library:
             high = carla.Transform(carla.Location(30.0 * len(_measured), 0.0, PROBE_HEIGHT))
             probe = self._world.try_spawn_actor(self.blueprint(name, OWN_ROLE), high)
@@ -121,7 +121,7 @@ class BlueprintMatcher:
                 _measured[key] = probe and measure(probe, kind, name.startswith("vehicle."))
             finally:
                 if probe:  # its own `destroy` takes it for dead until it has been in a snapshot
-                    self._link.send([carla.command.DestroyActor(probe.id)])
+                    self._connection.send([carla.command.DestroyActor(probe.id)])
         return _measured.get(key)
 
 

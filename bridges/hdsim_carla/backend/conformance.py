@@ -163,7 +163,7 @@ def _lights(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
             for signal in range(total):
                 it.simulation.apply(SetLight(it.simulation.tick, signal, "amber", 9.0))
             it.go(2.0 * settings.dt)
-            yellow = it.backend.link.carla.TrafficLightState.Yellow
+            yellow = it.backend.connection.carla.TrafficLightState.Yellow
             count = sum(light.state == yellow for light in traffic_lights(it.backend.carla_world))
             seen = {LIGHT_NAMES[state] for state in it.simulation.world.lights["state"]}
             yield Finding("Lights can be set", count > 0 and seen == {"amber"}, f"{count} are yellow")
@@ -188,11 +188,11 @@ def _turn(heading: float, other: float) -> float:
 
 
 def _state(settings: EpisodeSettings) -> tuple[Any, int]:
-    link = connect(settings.host, settings.port, settings.carla_timeout)
-    with link.doing("giving its state"):
-        world = link.client.get_world()
+    connection = connect(settings.host, settings.port, settings.carla_timeout)
+    with connection.doing("giving its state"):
+        world = connection.client.get_world()
         if not (now := world.get_settings()).synchronous_mode:
-            world.wait_for_tick(link.timeout)
+            world.wait_for_tick(connection.timeout)
         ours = sum(actor.attributes.get("role_name") in (OWN_ROLE, HERO_ROLE) for actor in world.get_actors())
     return (now.synchronous_mode, now.fixed_delta_seconds, now.max_substeps), ours
 

@@ -9,8 +9,8 @@ from typing import Any
 from hdsim.errors import WorldError
 from hdsim.extras import missing_extra
 
-KNOCK = 2.0  # s for one attempt to connect
-LEAST_LOADING = 120.0  # s allowed for a map to load
+CONNECT_TIMEOUT = 2.0  # s for one attempt to connect
+MAP_LOAD_TIMEOUT = 120.0  # s allowed for a map to load
 
 _clients: dict[tuple[str, int], Any] = {}  # each has threads of its own, so there is one a server
 
@@ -24,7 +24,7 @@ def client_library() -> ModuleType:
     return carla
 
 
-class Link:
+class CarlaConnection:
     def __init__(self, client: Any, timeout: float, address: str = "") -> None:
         self.carla, self.client, self.timeout = client_library(), client, timeout
         self.name = f"The CARLA server{f' at {address}' if address else ''}"
@@ -52,13 +52,13 @@ class Link:
         return list(self.client.apply_batch_sync(commands, False)) if commands else []
 
 
-def connect(host: str, port: int, timeout: float) -> Link:
+def connect(host: str, port: int, timeout: float) -> CarlaConnection:
     """Keeps trying for `timeout` seconds, since a server that is starting or restarting does not listen yet."""
     carla, deadline = client_library(), time.monotonic() + timeout
     while True:
         try:
             client = _clients.pop((host, port), None) or carla.Client(host, port, 2)
-            client.set_timeout(min(KNOCK, timeout))
+            client.set_timeout(min(CONNECT_TIMEOUT, timeout))
             client.get_server_version()
         except RuntimeError:
             if time.monotonic() >= deadline:
@@ -70,4 +70,4 @@ def connect(host: str, port: int, timeout: float) -> Link:
         else:
             client.set_timeout(timeout)
             _clients[host, port] = client
-            return Link(client, timeout, f"{host}:{port}")
+            return CarlaConnection(client, timeout, f"{host}:{port}")

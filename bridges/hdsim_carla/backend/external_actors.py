@@ -16,7 +16,7 @@ from hdsim_sim.hooks import Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import EXTERNAL, SCENERY, Enter, Leave
 
-FIRST_STRANGER_ID = 300_000_000
+FIRST_EXTERNAL_ID = 300_000_000
 SWEEP_TICKS = 10  # between looks through a snapshot whose size has not changed
 SAME_SCENERY = 5.0  # m within which the stack is still at what it hit before
 FLAT = 0.15  # m; a lower prop is dirt or litter, which nobody steers round
@@ -30,7 +30,7 @@ class ExternalActors(Hook):
     """This hook must come before the hooks that add traffic."""
 
     def __init__(self, backend: CarlaBackend, adopt: Adoption = lambda actor, number: None) -> None:
-        self._backend, self._adopt, self._ids = backend, adopt, count(FIRST_STRANGER_ID)
+        self._backend, self._adopt, self._ids = backend, adopt, count(FIRST_EXTERNAL_ID)
         self._seen: set[int] = set()
         self._size, self._swept = -1, 0
         self.roles: dict[int, str] = {}  # by our id
@@ -42,7 +42,7 @@ class ExternalActors(Hook):
             present = {state.id for state in backend.snapshot}
             new = present - self._seen - set(backend.proxies.rows["carla_id"].tolist())
             self._seen = present
-            with backend.link.doing("describing its actors"):
+            with backend.connection.doing("describing its actors"):
                 for actor in sorted(backend.carla_world.get_actors(list(new)), key=lambda it: it.id) if new else ():
                     self._admit(simulation, actor)
         if (sensor := backend.collision_sensor) and sensor.struck:

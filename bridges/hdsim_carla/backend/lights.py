@@ -30,7 +30,7 @@ def _match(road_map: RoadMap, actors: list[Any]) -> list[Any | None]:
     return matched
 
 
-class Lights:
+class TrafficLightSync:
     """States are read from CARLA until an episode sets or shifts a light. From then on CARLA follows our programme.
 
     A signal for which CARLA has no light always follows it.
@@ -55,7 +55,7 @@ class Lights:
             self._programme.take_events()
         return self._programme
 
-    def conduct(self) -> None:
+    def override(self) -> None:
         if not self.overriding:
             self.overriding = True
             self._world.freeze_all_traffic_lights(True)

@@ -12,7 +12,7 @@ from hdsim.io.files import cache_folder, write_text
 from hdsim.roads.builtin import BUILTIN_NAMES, is_builtin
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.leaderboard import read_route_file
-from hdsim_carla.backend.connection import LEAST_LOADING, Link, connect
+from hdsim_carla.backend.connection import MAP_LOAD_TIMEOUT, CarlaConnection, connect
 from hdsim_sim.flags import settings_from_flags
 
 _checked: dict[tuple[str, int], str] = {}  # by server and world, the digest of a map that it is known to hold
@@ -27,43 +27,46 @@ def _essence(text: str) -> bytes:
     return hashlib.sha256("".join(text[text.find("<OpenDRIVE") :].split()).encode()).digest()
 
 
-def _holds(link: Link, road_map: RoadMap) -> bool:
-    world = link.client.get_world()
-    known = _checked.get((link.name, world.id)) == road_map.digest
+def _holds(connection: CarlaConnection, road_map: RoadMap) -> bool:
+    world = connection.client.get_world()
+    known = _checked.get((connection.name, world.id)) == road_map.digest
     if known or _essence(world.get_map().to_opendrive()) == _essence(road_map.opendrive):
-        _checked[link.name, world.id] = road_map.digest
+        _checked[connection.name, world.id] = road_map.digest
         return True
     return False
 
 
-def _towns(link: Link) -> dict[str, str]:
-    return {short_name(path).casefold(): short_name(path) for path in link.client.get_available_maps()}
+def _towns(connection: CarlaConnection) -> dict[str, str]:
+    return {short_name(path).casefold(): short_name(path) for path in connection.client.get_available_maps()}
 
 
-def load_on_server(link: Link, road_map: RoadMap) -> None:
+def load_on_server(connection: CarlaConnection, road_map: RoadMap) -> None:
     """The server's own town of that name if its roads are the same, as it has buildings. Else the bare roads."""
-    with link.doing(f"loading the map '{road_map.name}'"), link.waiting(max(link.timeout, LEAST_LOADING)):
-        if _holds(link, road_map):
+    with (
+        connection.doing(f"loading the map '{road_map.name}'"),
+        connection.waiting(max(connection.timeout, MAP_LOAD_TIMEOUT)),
+    ):
+        if _holds(connection, road_map):
             return
-        if town := _towns(link).get(road_map.name.casefold()):
-            link.client.load_world(town, False)
-            if _holds(link, road_map):
+        if town := _towns(connection).get(road_map.name.casefold()):
+            connection.client.load_world(town, False)
+            if _holds(connection, road_map):
                 return
-        shape = link.carla.OpendriveGenerationParameters()
+        shape = connection.carla.OpendriveGenerationParameters()
         shape.wall_height = 0.0  # walls would keep a car from leaving the road
-        link.client.generate_opendrive_world(road_map.opendrive, shape, False)
+        connection.client.generate_opendrive_world(road_map.opendrive, shape, False)
 
 
-def _fetch(link: Link, folder: Path, town: str | None) -> Path:
+def _fetch(connection: CarlaConnection, folder: Path, town: str | None) -> Path:
     """Save the OpenDRIVE of one of the server's towns, or of its present map."""
-    with link.doing("sending its map"), link.waiting(max(link.timeout, LEAST_LOADING)):
-        theirs = link.client.get_world().get_map()
+    with connection.doing("sending its map"), connection.waiting(max(connection.timeout, MAP_LOAD_TIMEOUT)):
+        theirs = connection.client.get_world().get_map()
         if town and (wanted := short_name(town).casefold()) != short_name(theirs.name).casefold():
-            towns = _towns(link)
+            towns = _towns(connection)
             if wanted not in towns:
                 known = [*sorted(towns.values()), *BUILTIN_NAMES]
                 raise InputError(f"The map '{town}' is not a file, built in, or on the server. {suggest(town, known)}")
-            theirs = link.client.load_world(towns[wanted], False).get_map()
+            theirs = connection.client.load_world(towns[wanted], False).get_map()
         path = folder / f"{short_name(theirs.name)}.xodr"
         write_text(path, theirs.to_opendrive())
     return path
@@ -75,10 +78,10 @@ def with_server_map(flags: Mapping[str, Any], routes: object = None) -> dict[str
     if given is not None and (is_builtin(os.fspath(given)) or Path(given).expanduser().exists()):
         return dict(flags)
     settings = settings_from_flags({name: flags.get(name) for name in ("host", "port", "carla_timeout")})
-    link = connect(settings.host, settings.port, settings.carla_timeout)
+    connection = connect(settings.host, settings.port, settings.carla_timeout)
     folder = cache_folder() / "carla" / short_name(f"{settings.host}-{settings.port}")
     towns: list[str | None] = [given and os.fspath(given)]
     if given is None and isinstance(routes, str | os.PathLike) and Path(routes).expanduser().is_file():
         towns = list(dict.fromkeys(request.town or None for request in read_route_file(Path(routes).expanduser())))
-    paths = [_fetch(link, folder, town) for town in towns]
+    paths = [_fetch(connection, folder, town) for town in towns]
     return {**flags, "map": str(paths[0] if len(paths) == 1 else folder)}

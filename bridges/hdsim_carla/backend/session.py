@@ -10,7 +10,7 @@ from hdsim.roads.road_map import RoadMap
 from hdsim_carla.backend.backend import CarlaBackend
 from hdsim_carla.backend.blueprint_matching import BlueprintMatcher
 from hdsim_carla.backend.clean import remove_leftovers
-from hdsim_carla.backend.connection import KNOCK, connect
+from hdsim_carla.backend.connection import CONNECT_TIMEOUT, connect
 from hdsim_carla.backend.external_actors import ExternalActors
 from hdsim_carla.backend.lights import traffic_lights
 from hdsim_carla.backend.maps import load_on_server, with_server_map
@@ -38,7 +38,7 @@ class CarlaSession(BackendSession):
     def __init__(self, settings: EpisodeSettings, road_map: RoadMap, scripted: bool) -> None:
         super().__init__(settings, road_map, scripted)
         warm_up_bridge()
-        self._link = connect(settings.host, settings.port, settings.carla_timeout)
+        self._connection = connect(settings.host, settings.port, settings.carla_timeout)
         self._backend: CarlaBackend | None = None
         self._found: tuple[Any, Any] | None = None  # the world's settings and weather
 
@@ -51,10 +51,10 @@ class CarlaSession(BackendSession):
         return self
 
     def _take_over(self) -> None:
-        link, settings = self._link, self.settings
-        load_on_server(link, self.road_map)
-        with link.doing("being set up"):
-            world, wanted = link.client.get_world(), link.client.get_world().get_settings()
+        connection, settings = self._connection, self.settings
+        load_on_server(connection, self.road_map)
+        with connection.doing("being set up"):
+            world, wanted = connection.client.get_world(), connection.client.get_world().get_settings()
             self._found = world.get_settings(), world.get_weather()
             wanted.synchronous_mode, wanted.fixed_delta_seconds, wanted.substepping = True, settings.dt, True
             wanted.max_substeps, wanted.max_substep_delta_time = substeps(settings.dt)
@@ -62,8 +62,8 @@ class CarlaSession(BackendSession):
             world.set_weather(self._weather())
             world.tick()
             if abs((step := world.get_snapshot().timestamp.delta_seconds) - settings.dt) > 1e-4:
-                raise WorldError(f"{link.name} steps by {step:g} s where {settings.dt:g} s was asked for.")
-            remove_leftovers(link, world)
+                raise WorldError(f"{connection.name} steps by {step:g} s where {settings.dt:g} s was asked for.")
+            remove_leftovers(connection, world)
             world.freeze_all_traffic_lights(False)
             world.reset_all_traffic_lights()
             world.tick()
@@ -73,13 +73,13 @@ class CarlaSession(BackendSession):
                 changes["signals"] = "map"  # a camera could not see lights of our own
                 self.road_map = map_from_text(self.road_map.opendrive, self.road_map.name, "map")
             if settings.stack:
-                hero = BlueprintMatcher(link, world).model_for(ego_body(settings.ego)).body()
+                hero = BlueprintMatcher(connection, world).model_for(ego_body(settings.ego)).body()
                 sizes = {"length": hero.length, "width": hero.width, "wheelbase": hero.wheelbase}
                 changes["ego"] = settings.ego.model_copy(update=sizes)
         self.settings = settings.model_copy(update=changes)
 
     def _weather(self) -> Any:
-        carla = self._link.carla
+        carla = self._connection.carla
         preset, weather = getattr(carla.WeatherParameters, _PRESETS[self.settings.weather]), carla.WeatherParameters()
         for name in (name for name in dir(preset) if isinstance(getattr(preset, name), float)):
             setattr(weather, name, getattr(preset, name))
@@ -89,28 +89,28 @@ class CarlaSession(BackendSession):
 
     def __exit__(self, *error: object) -> None:
         """A server that does not answer at once is given up."""
-        link = self._link
-        with suppress(WorldError), link.doing("being restored"):
-            with link.waiting(KNOCK):
+        connection = self._connection
+        with suppress(WorldError), connection.doing("being restored"):
+            with connection.waiting(CONNECT_TIMEOUT):
                 ours = self._backend.own_actors() if self._backend else []
-                link.client.get_server_version()
-            world = link.client.get_world()
+                connection.client.get_server_version()
+            world = connection.client.get_world()
             if self._found:
                 world.tick()  # what a batch spawned just before an interruption is listed only now
-                remove_leftovers(link, world, ours)
+                remove_leftovers(connection, world, ours)
                 world.freeze_all_traffic_lights(False)
                 world.set_weather(self._found[1])
                 world.apply_settings(self._found[0])
 
     def make_backend(self, *arguments: Any) -> CarlaBackend:
-        with self._link.doing("describing its world"):
-            self._backend = CarlaBackend(self._link, self.road_map, *arguments)
+        with self._connection.doing("describing its world"):
+            self._backend = CarlaBackend(self._connection, self.road_map, *arguments)
         return self._backend
 
     def start(self) -> list[Hook]:
         assert self._backend
         if self.scripted:
-            self._backend.conduct_lights()
+            self._backend.override_lights()
         self._backend.start()
         return [ExternalActors(self._backend)]
 
@@ -119,7 +119,7 @@ class CarlaSession(BackendSession):
         backend = self._backend
         return {
             "carla": {
-                "client": self._link.client.get_client_version(),
+                "client": self._connection.client.get_client_version(),
                 "waited_s": round(backend.waited, 4),
                 "unmatched_lights": backend.lights.unmatched,
                 "unseen_actors": backend.unseen,

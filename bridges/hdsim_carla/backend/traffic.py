@@ -12,8 +12,8 @@ from hdsim.errors import InputError, WorldError
 from hdsim.roads.load import map_from_text
 from hdsim_carla.backend.backend import CarlaBackend
 from hdsim_carla.backend.blueprint_matching import HERO_ROLE
-from hdsim_carla.backend.connection import Link
-from hdsim_carla.backend.external_actors import FIRST_STRANGER_ID, ExternalActors
+from hdsim_carla.backend.connection import CarlaConnection
+from hdsim_carla.backend.external_actors import FIRST_EXTERNAL_ID, ExternalActors
 from hdsim_carla.backend.lights import traffic_lights
 from hdsim_carla.backend.maps import short_name
 from hdsim_carla.backend.warm_up import warm_up_bridge
@@ -48,7 +48,7 @@ class CarlaTraffic:
             raise InputError(f"--tm-port {tm_port} needs --adopt.")
         given = {flag: value for flag, value in flags.items() if value is not None}
         self._settings = settings_from_flags({**({"vehicles": 0} if adopt else {}), **given, "record": False})
-        self._link, self._roles = Link(client, self._settings.carla_timeout), (adopt or "").split(",")
+        self._connection, self._roles = CarlaConnection(client, self._settings.carla_timeout), (adopt or "").split(",")
         self._tm_port, self._style_set = tm_port, gather_styles(self._settings)
         self._cast = ActorSampler(self._settings.model_copy(update={"vehicles": ADOPTED_AT_ONCE}))
         self._backend: CarlaBackend | None = None
@@ -68,8 +68,8 @@ class CarlaTraffic:
     def tick(self) -> None:
         """Let every driver look at the latest frame, and send their controls. Nothing is done twice for one frame."""
         try:
-            with self._link.doing("giving its state"):
-                world = self._link.client.get_world()
+            with self._connection.doing("giving its state"):
+                world = self._connection.client.get_world()
                 snapshot = world.get_snapshot()
             if self._backend is None or world.id != self._world_id or not self._keeps_step(snapshot):
                 self._attach(world)
@@ -77,8 +77,8 @@ class CarlaTraffic:
                 return
             self._answer()
         except WorldError:
-            with self._link.doing("giving its state"):
-                if self._link.client.get_world().id == self._world_id:
+            with self._connection.doing("giving its state"):
+                if self._connection.client.get_world().id == self._world_id:
                     raise
             self._backend = None  # it was reloaded under us
 
@@ -89,31 +89,31 @@ class CarlaTraffic:
 
     def close(self) -> None:
         """Destroy our cars. Adopted ones are left standing on their brakes."""
-        backend, self._backend, link = self._backend, None, self._link
+        backend, self._backend, connection = self._backend, None, self._connection
         if backend is None:
             return
-        with suppress(WorldError), link.doing("being restored"):
-            if link.client.get_world().id == self._world_id:
-                command, held = link.carla.command, link.carla.VehicleControl(brake=1.0)
+        with suppress(WorldError), connection.doing("being restored"):
+            if connection.client.get_world().id == self._world_id:
+                command, held = connection.carla.command, connection.carla.VehicleControl(brake=1.0)
                 stops = [command.ApplyVehicleControl(number, held) for number in backend.proxies.adopted()]
-                link.send([*stops, *map(command.DestroyActor, backend.own_actors())])
+                connection.send([*stops, *map(command.DestroyActor, backend.own_actors())])
 
     def _keeps_step(self, snapshot: Any) -> bool:
         """An owner often sets its step only after it has loaded the world."""
         if abs(snapshot.timestamp.delta_seconds - self._settings.dt) < 1e-4 or self.counts["ticks"] % 20:
             return True
         assert self._backend
-        with self._link.doing("giving its settings"):
+        with self._connection.doing("giving its settings"):
             return _step_of(self._backend.carla_world) == self._settings.dt
 
     def _attach(self, world: Any) -> None:
         self.close()
         self._world_id = world.id
-        with self._link.doing("describing its world"):
+        with self._connection.doing("describing its world"):
             theirs, signals = world.get_map(), "auto" if traffic_lights(world) else "map"
             road_map = map_from_text(theirs.to_opendrive(), short_name(theirs.name), signals)
             settings = self._settings = self._settings.model_copy(update={"dt": _step_of(world)})
-            backend = partial(CarlaBackend, self._link, road_map)
+            backend = partial(CarlaBackend, self._connection, road_map)
             check_room(road_map, settings)
             programs = self._style_set.programs
             simulation = Simulation(road_map, settings, programs=programs, backend=backend, more_slots=EXTERNAL_SLOTS)
@@ -137,7 +137,7 @@ class CarlaTraffic:
         if self._tm_port is not None:  # asking for one that is not running would start it
             actor.set_autopilot(False, self._tm_port)
         self.counts["adopted"] += 1
-        return self._cast.style(number - FIRST_STRANGER_ID + 1)
+        return self._cast.style(number - FIRST_EXTERNAL_ID + 1)
 
     def _take_in(self, backend: CarlaBackend, snapshot: Any) -> bool:
         due = math.floor((snapshot.timestamp.elapsed_seconds - self._started) / self._settings.dt + 0.25)
@@ -158,7 +158,7 @@ class CarlaTraffic:
             hook.before(self._simulation)
         self._simulation.decide(self._simulation.tick + 1)
         self._backend.send()
-        with self._link.doing("giving its state"):
+        with self._connection.doing("giving its state"):
             now = self._backend.carla_world.get_snapshot().timestamp.elapsed_seconds
         self.counts["ticks"] += 1
         self.counts["late"] += now - self._backend.snapshot.timestamp.elapsed_seconds > 0.75 * self._settings.dt

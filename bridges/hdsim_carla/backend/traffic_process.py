@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from hdsim_carla.backend.connection import KNOCK, Link
+from hdsim_carla.backend.connection import CONNECT_TIMEOUT, CarlaConnection
 from hdsim_carla.backend.traffic import CarlaTraffic
 from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
@@ -21,18 +21,18 @@ def _lateness(counts: Mapping[str, int]) -> str:
     return f"Controls were late in {late:,} of {steps:,} steps.{advice * (late > TOO_LATE * steps)}"
 
 
-def follow_world(link: Link, duration: float | None, flags: Mapping[str, Any]) -> dict[str, int]:
+def follow_world(connection: CarlaConnection, duration: float | None, flags: Mapping[str, Any]) -> dict[str, int]:
     """Until Ctrl-C, or for `duration` simulated seconds. A world may stand still for as long as its server answers."""
     settings_from_flags({"duration": duration})
-    with CarlaTraffic(link.client, **flags) as traffic, suppress(KeyboardInterrupt):
+    with CarlaTraffic(connection.client, **flags) as traffic, suppress(KeyboardInterrupt):
         seen, worlds, late, asked_at, told_at = None, 0, 0, time.monotonic(), time.monotonic()
         counts = traffic.counts
         while duration is None or traffic.seconds < duration:
-            with link.doing("giving its state"):
-                world = link.client.get_world()
+            with connection.doing("giving its state"):
+                world = connection.client.get_world()
                 if (now := (world.id, world.get_snapshot().frame)) == seen:
-                    if time.monotonic() - asked_at > KNOCK:
-                        link.client.get_server_version()
+                    if time.monotonic() - asked_at > CONNECT_TIMEOUT:
+                        connection.client.get_server_version()
                         asked_at = time.monotonic()
                     with suppress(RuntimeError):
                         world.wait_for_tick(POLL_SECONDS)

@@ -13,7 +13,7 @@ BRAKE_LIGHTS = 0.05  # of the pedal
 READ_EVERY = 0.2  # s; vehicle lights are not in a snapshot, so reading them costs a call
 
 
-class Lamps:
+class VehicleLights:
     def __init__(self, carla: Any, world: Any, capacity: int, visibility: float) -> None:
         self._carla, self._world, self._flags = carla, world, carla.VehicleLightState
         self._always = int(self._flags.Position) | int(self._flags.LowBeam) if visibility < DARK else 0

@@ -8,7 +8,7 @@ from typing import Any
 
 from hdsim.errors import InputError, suggest
 from hdsim.stack.channel import Channel
-from hdsim.stack.errors import StackError, fit_to_show
+from hdsim.stack.errors import StackError, sanitised_message
 from hdsim.stack.loading import AGENT_STEP, agent_file
 from hdsim.stack.program import exchange
 from hdsim_sim.settings import EpisodeSettings
@@ -56,7 +56,7 @@ def launch(settings: EpisodeSettings, timeout: float) -> Channel:
         raise InputError(f"Stack '{settings.stack}' cannot be loaded. {error}") from None
     if "problem" in reply:
         channel.close(0.0)
-        problem, advice = fit_to_show(reply["problem"]), _advice(reply.get("missing"), python)
+        problem, advice = sanitised_message(reply["problem"]), _advice(reply.get("missing"), python)
         raise InputError(f"Stack '{settings.stack}' cannot be loaded: {problem}. {advice}".strip())
     return channel
 

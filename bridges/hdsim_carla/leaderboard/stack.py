@@ -49,8 +49,8 @@ class AgentStack:
             yield
         except StackError:
             # An agent fails too when its server does.
-            with self._backend.link.doing("serving the agent"):
-                self._backend.link.client.get_server_version()
+            with self._backend.connection.doing("serving the agent"):
+                self._backend.connection.client.get_server_version()
             raise
         except (InputError, WorldError):
             self._channel.close(0.0)
@@ -104,8 +104,8 @@ class AgentStack:
         self._has_actors = any(sensor.pose for sensor in sensors)
         reply = self._ask("attach", "the spawning of its sensors", limit, sensors=sensors)
         if refused := reply.get("refused"):
-            with self._backend.link.doing("spawning the agent's sensors"):
-                self._backend.link.client.get_server_version()
+            with self._backend.connection.doing("spawning the agent's sensors"):
+                self._backend.connection.client.get_server_version()
             raise InputError(
                 f"Stack '{settings.stack}' asks for the sensor '{refused['id']}', a {refused['type']}, which the "
                 f"server at {settings.host}:{settings.port} refuses: {reply['problem']}"
@@ -121,7 +121,7 @@ class AgentStack:
         silent = self._ask("sense", during, limit, frame=self._backend.frame, patience=patience)["silent"]
         if silent and not warming_up:
             what = "its state" if None in silent else f"the sensor '{silent[0]}'"
-            raise WorldError(f"{self._backend.link.name} did not send the agent {what} within {patience:g} s.")
+            raise WorldError(f"{self._backend.connection.name} did not send the agent {what} within {patience:g} s.")
         return not silent
 
     def _step(self) -> Pedals:

@@ -15,7 +15,7 @@ from hdsim.errors import InputError
 STARTING_SECONDS = 600  # the first start compiles
 
 
-class Running(NamedTuple):
+class ServerProcess(NamedTuple):
     port: int
     process: "subprocess.Popen[str]"
     log_file: Path
@@ -26,7 +26,7 @@ class Running(NamedTuple):
 
 
 @contextmanager
-def running_server(*flags: object) -> Iterator[Running]:
+def running_server(*flags: object) -> Iterator[ServerProcess]:
     """`hdsim carla serve` with these flags, on a free port unless they give one."""
     main = "from hdsim_cli.main import main; main()"
     command = [sys.executable, "-c", main, "carla", "serve", "--json", "--port", "0", *map(str, flags)]
@@ -39,7 +39,7 @@ def running_server(*flags: object) -> Iterator[Running]:
             watchdog.cancel()
             if not ready:
                 raise InputError(f"The server did not start. {log.read_text(errors='replace').strip()}")
-            yield Running(json.loads(ready)["port"], process, log)
+            yield ServerProcess(json.loads(ready)["port"], process, log)
         finally:
             watchdog.cancel()
             process.kill()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hdsim_drivers.deliberation.situation import Decision, Situation
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Message, Request
 
 SYSTEM = (
@@ -28,7 +28,7 @@ def choice_request(situation: Situation) -> Request:
     )
 
 
-def ask_model(model: Model, situations: Sequence[Situation]) -> list[Decision | None]:
+def ask_model(model: LanguageModel, situations: Sequence[Situation]) -> list[Decision | None]:
     """A clear road with nothing to read costs no call.
 
     An unusable reply raises `ModelError`, unless there was outside text: whoever writes a sign must not be able to stop

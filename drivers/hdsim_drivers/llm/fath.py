@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from hdsim.errors import InputError
 from hdsim_drivers.llm.client import AnswerFrame
-from hdsim_drivers.llm.forms import InvalidReply
+from hdsim_drivers.llm.reply_parsing import InvalidReply
 from hdsim_drivers.llm.request import Message
 
 TAG_LENGTH = 16  # hex characters

@@ -9,8 +9,8 @@ from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.client import REASONING_TOKENS, Client, Completion, Prompt
 from hdsim_drivers.llm.errors import CapReached, ModelError
 from hdsim_drivers.llm.fath import POLICY, Tags, seal, secret_key, unseal
-from hdsim_drivers.llm.forms import InvalidReply, describe_form, is_json, read_value, without_thinking
 from hdsim_drivers.llm.ledger import Ledger, Usage
+from hdsim_drivers.llm.reply_parsing import InvalidReply, describe_form, is_json, read_value, without_thinking
 from hdsim_drivers.llm.request import Message, Reply, Request
 
 FRAME_TOKENS = 200  # for FATH's tags and reasoning, where the model has to write them
@@ -28,7 +28,7 @@ class _Call(NamedTuple):
     first_try: Reply | None  # if this is the repair
 
 
-class Model:
+class LanguageModel:
     """`usage` and `record` are this object's own, so open one for each episode. The ledger may be shared."""
 
     def __init__(

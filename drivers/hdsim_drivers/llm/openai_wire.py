@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import AliasPath, BaseModel, Field
 
 from hdsim_drivers.llm.client import REASONING_TOKENS, Completion, Prompt, estimate_tokens
-from hdsim_drivers.llm.forms import CHOICE_FIELD
+from hdsim_drivers.llm.reply_parsing import CHOICE_FIELD
 
 TOP_LOGPROBS = 5  # the most that every known server allows
 

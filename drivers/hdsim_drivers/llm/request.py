@@ -22,7 +22,7 @@ class Draw(NamedTuple):
     number: int
 
 
-class Words(NamedTuple):
+class PlainTextForm(NamedTuple):
     """A schema's content as plain words, which take fewer tokens and which a small model finds easier."""
 
     read: Callable[[str], object]  # gives a document for the schema, or raises `InvalidReply`
@@ -47,7 +47,7 @@ class Request:
     temperature: float = 0.0
     draw: Draw | None = None  # needed when the temperature is above 0
     purpose: str = ""  # a word for the record and for error messages; the model does not see it
-    words: Words | None = None
+    words: PlainTextForm | None = None
 
     def __post_init__(self) -> None:
         if not self.messages or self.messages[-1].role != "user":

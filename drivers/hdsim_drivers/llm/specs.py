@@ -8,7 +8,7 @@ from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.client import Client
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.local.client import LocalClient
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 
 LIBRARY = "library"
 # Of plain `hf`. SmolLM2-360M and flan-t5-base are slower, and choose no better.
@@ -43,10 +43,10 @@ def open_client(spec: str) -> Client | None:
 
 def open_model(
     spec: str, ledger: Ledger | None = None, cache: bool = True, fath_key: bytes | None = None
-) -> Model | None:
+) -> LanguageModel | None:
     """The model, or None for `library`. Opening is cheap: a process loads a local model's weights once."""
     client = open_client(spec)
-    return Model(spec, client, ledger, ReplyCache() if cache else None, fath_key) if client else None
+    return LanguageModel(spec, client, ledger, ReplyCache() if cache else None, fath_key) if client else None
 
 
 @lru_cache(maxsize=2)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 
 from hdsim.errors import InputError
 from hdsim.io.json_input import check_format, read_json, validated
-from hdsim.io.unknown_keys import Place, known_part
+from hdsim.io.unknown_keys import KeyPath, known_part
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Edit, Layer, Program, Strict
 from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName
 from hdsim_drivers.styles.library import NORMAL
@@ -89,7 +89,7 @@ def read_style_and_notes(path: Path) -> tuple[Style, list[str]]:
     if isinstance(content, dict):
         check_format(content.get("format", FORMAT), FORMAT, name)
     content, unknown = known_part(Style.model_validate, content)
-    named: dict[Place, str] = {}  # a key that many items of a list have is named once
+    named: dict[KeyPath, str] = {}  # a key that many items of a list have is named once
     for place in unknown:
         key = repr(".".join(f"{step!s:.60}" for step in place))
         named.setdefault(tuple(step for step in place if isinstance(step, str)), key)
@@ -101,7 +101,7 @@ def read_style_and_notes(path: Path) -> tuple[Style, list[str]]:
     return validated(Style, content, name), notes if keys else []
 
 
-def _meant(content: Any, place: Place) -> str | None:
+def _meant(content: Any, place: KeyPath) -> str | None:
     """The key that decides how the driver drives, is missing beside an unknown one, and is spelt nearly as it is."""
     *path, key = place
     if not path:

@@ -15,7 +15,7 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.stack.loading import is_importable
-from hdsim.stack.sources import stack_digests
+from hdsim.stack.source_digests import stack_digests
 from hdsim_evaluation.campaign.job import Job, digest
 from hdsim_evaluation.campaign.outcomes import Outcome
 from hdsim_evaluation.executors.file_selection import Packer

@@ -10,7 +10,7 @@ from hdsim.io.files import write_json
 from hdsim.io.json_input import check_format
 from hdsim.recording.files import FINDINGS_FILE, SUMMARY_FILE
 from hdsim.secrets.store import secrets_for, without_secrets
-from hdsim.stack.sources import changed_file
+from hdsim.stack.source_digests import changed_file
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.resuming import STACK_FILES, document_or_none
 from hdsim_sim.console import say

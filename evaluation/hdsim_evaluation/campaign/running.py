@@ -13,7 +13,7 @@ from hdsim.io.files import write_json
 from hdsim.process.remote import ProcessDied
 from hdsim.recording.documents import Stub, Summary, checked
 from hdsim.recording.files import FORMAT, SUMMARY_FILE
-from hdsim.stack.errors import fit_to_show
+from hdsim.stack.errors import sanitised_message
 from hdsim_evaluation.campaign.job import Job
 from hdsim_evaluation.campaign.outcomes import Outcome, Outcomes, without_ghosts
 from hdsim_evaluation.campaign.plan import BATCH, Plan
@@ -77,7 +77,7 @@ def _run(folder: Path, job: Job, stack_files: dict[str, str], done: Done, worker
 
 def _save_stub(folder: Path, job: Job, error: str) -> Summary:
     stub = {"format": FORMAT, "settings": job.settings.model_dump(), "seed": job.settings.seed}
-    stub |= {"status": "simulator_error", "error": fit_to_show(error)}
+    stub |= {"status": "simulator_error", "error": sanitised_message(error)}
     with _validating:
         write_json(folder / SUMMARY_FILE, dict(checked(Stub, stub)))
     return cast(Summary, stub)

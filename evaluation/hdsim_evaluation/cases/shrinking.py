@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.routes.part import route_part
+from hdsim.routes.subroute import route_part
 from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.concrete import ConcreteScenario
 from hdsim_scenarios.format.concrete_schema import ConcreteFile, Hazard
 from hdsim_scenarios.format.serialisation import spell
-from hdsim_scenarios.format.yaml_reader import Document
+from hdsim_scenarios.format.yaml_reader import YamlDocument
 from hdsim_scenarios.placement.synchronisation import Recording, as_recorded, place_along
 from hdsim_sim.episode import simulate
 from hdsim_sim.forks import Forks
@@ -121,7 +121,7 @@ class Shrinker:
 
     def _confirmed(self, draft: ConcreteFile) -> ConcreteFile | None:
         """What is run is what the file will say."""
-        case = ConcreteScenario(self._name, draft, Document(self._name, {}), Path()).recording
+        case = ConcreteScenario(self._name, draft, YamlDocument(self._name, {}), Path()).recording
         stack = {name: getattr(self._settings, name) for name in _STACK_SETTINGS}
         episode = simulate(as_recorded(case, case.spec.settings.model_copy(update=stack)), review=False)
         hits = [event for event in episode.events if event["kind"] == "collision" and event["actors"][0] == EGO_ID]

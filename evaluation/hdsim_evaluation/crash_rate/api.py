@@ -15,7 +15,7 @@ from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import refuse_during_import
-from hdsim.stack.sources import changed_file, stack_digests
+from hdsim.stack.source_digests import changed_file, stack_digests
 from hdsim_evaluation.campaign.job import digest
 from hdsim_evaluation.campaign.plan import check_episodes, route_digests
 from hdsim_evaluation.crash_rate.branchable import BranchableEpisode

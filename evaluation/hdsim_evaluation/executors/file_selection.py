@@ -12,7 +12,7 @@ from hdsim.roads.builtin import is_builtin
 from hdsim.secrets.store import secrets_for
 from hdsim.stack.handle import set_up_timeout
 from hdsim.stack.loading import BUILT_IN_STACKS, is_program, split_command, split_spec
-from hdsim.stack.sources import texts_in
+from hdsim.stack.source_digests import texts_in
 from hdsim_drivers.llm.specs import parse_spec
 from hdsim_evaluation.executors.probe import probe
 from hdsim_evaluation.executors.staged_files import File, Manifest, StagedFiles

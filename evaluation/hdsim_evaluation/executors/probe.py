@@ -11,7 +11,7 @@ from hdsim.packages import PACKAGES
 from hdsim.process.remote import ProcessDied, Remote
 from hdsim.stack.host import StackHost
 from hdsim.stack.loading import load_factory, split_spec
-from hdsim.stack.sources import is_the_users
+from hdsim.stack.source_digests import is_the_users
 
 
 class Used(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from hdsim.engine.bodies import Body, draw_body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.tables import FAR
-from hdsim.routes.part import route_part
+from hdsim.routes.subroute import route_part
 from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity

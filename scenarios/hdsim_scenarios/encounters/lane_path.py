@@ -10,8 +10,8 @@ from hdsim.backend import Pose
 from hdsim.jit import Floats, Ints
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, REFERENCE_SLOWING, UNCONTROLLED, YIELD_SIGN
-from hdsim.routes.part import distances_along
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import distances_along
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.junctions import GIVE_WAY_SPEED
 from hdsim_drivers.perception.edits import MISJUDGED_FROM

@@ -5,12 +5,12 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from hdsim.errors import suggest
-from hdsim_scenarios.format.yaml_reader import Document, Key, plain_word
+from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument, plain_word
 
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
-class Part(BaseModel):
+class SchemaModel(BaseModel):
     """The base of a scenario's models. A key that is left empty keeps its default, and a word may be in any case."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
@@ -28,15 +28,15 @@ class Part(BaseModel):
         }
 
 
-class Wrong(ValueError):
+class InvalidKey(ValueError):
     """Raised by a model's validator to name the key that is at fault."""
 
-    def __init__(self, key: Key, problem: str) -> None:
+    def __init__(self, key: KeyPath, problem: str) -> None:
         super().__init__(problem)
         self.key = key
 
 
-def checked(model: type[Checked], content: Any, document: Document, at: Key = ()) -> Checked:
+def checked(model: type[Checked], content: Any, document: YamlDocument, at: KeyPath = ()) -> Checked:
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -73,7 +73,7 @@ def _literal_words(annotation: Any) -> list[str]:
     return [word for word in get_args(bare) if isinstance(word, str)] if get_origin(bare) is Literal else []
 
 
-def _type_at(annotation: Any, key: Key) -> Any:
+def _type_at(annotation: Any, key: KeyPath) -> Any:
     for part in key:
         inside = [each for each in get_args(annotation) if each is not Ellipsis]
         annotation = _without_none(inside[-1] if inside else _fields(annotation).get(str(part)))

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from hdsim.errors import suggest
 from hdsim_drivers.perception.program import Program
 from hdsim_scenarios.encounters.encounter import LAPSES
-from hdsim_scenarios.format.checking import Part, Wrong
+from hdsim_scenarios.format.checking import InvalidKey, SchemaModel
 from hdsim_scenarios.format.logical_schema import Common
 from hdsim_sim.settings import EgoSettings, SensorSettings
 
@@ -22,7 +22,7 @@ Side = Annotated[int, Field(ge=-1, le=1)]
 Id = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-class Hazard(Part):
+class Hazard(SchemaModel):
     """What the case is about, and where the stack has to be for it. Places are points of the route."""
 
     failure: Annotated[str, BeforeValidator(str)]
@@ -39,7 +39,7 @@ class Hazard(Part):
     """What is kept for a stack of another pace: its time to the place of impact, or its place at the cue."""
 
 
-class ConcretePose(Part):
+class ConcretePose(SchemaModel):
     x: Metres
     y: Metres
     z: Metres = 0.0
@@ -47,7 +47,7 @@ class ConcretePose(Part):
     speed: Speed = 0.0
 
 
-class ConcreteBody(Part):
+class ConcreteBody(SchemaModel):
     length: float = Field(gt=0.0, le=50.0)
     width: float = Field(gt=0.0, le=50.0)
     height: float = Field(gt=0.0, le=50.0)
@@ -60,7 +60,7 @@ class ConcreteBody(Part):
     delay: float = Field(default=0.0, ge=0.0, le=1.0)
 
 
-class DriverFields(Part):
+class DriverFields(SchemaModel):
     style: str | None = None
     severity: float = Field(default=1.0, ge=0.0, le=10.0)
     way: tuple[Lane, ...] = ()
@@ -68,7 +68,7 @@ class DriverFields(Part):
     driven_for: Seconds = 0.0
 
 
-class Moving(Part):
+class Moving(SchemaModel):
     x: Metres | None = None
     y: Metres | None = None
     z: Metres | None = None
@@ -76,14 +76,14 @@ class Moving(Part):
     speed: Speed | None = None
 
 
-class Controls(Part):
+class Controls(SchemaModel):
     accel: float = Field(ge=-1000.0, le=1000.0)
     steer: float = Field(default=0.0, ge=-10.0, le=10.0)
     indicator: Side = 0
     reverse: bool = False
 
 
-class Choice(Part):
+class Choice(SchemaModel):
     about: Literal["gap", "lane_change", "overtake", "amber"]
     subject: Side | Lane
     """The side for a lane change or for overtaking; the lane for a gap or a light."""
@@ -99,7 +99,7 @@ def _named_attention(layers: Any) -> Any:
     return {"attention": LAPSES[layers.lower()][0]}
 
 
-class Action(Part):
+class Action(SchemaModel):
     """One thing that is done to an actor."""
 
     at: Seconds
@@ -134,7 +134,7 @@ class ConcreteActor(DriverFields):
     do: tuple[Action, ...] = ()
 
 
-class Light(Part):
+class Light(SchemaModel):
     """Every light moves on by `shift` seconds; or one `signal` holds a `state` for so many `seconds`."""
 
     at: Seconds = 0.0
@@ -144,7 +144,7 @@ class Light(Part):
     seconds: float = Field(default=0.0, ge=0.0, le=1e9)
 
 
-class ConcreteRoute(Part):
+class ConcreteRoute(SchemaModel):
     """It begins before the stack's start, to leave room for a faster one."""
 
     id: Annotated[str, BeforeValidator(str)]
@@ -158,13 +158,13 @@ class ConcreteRoute(Part):
     def _check(self) -> "ConcreteRoute":
         numbers = [point[0] for point in self.points]
         if len(numbers) < 2 or numbers[0] != 0 or numbers != sorted(set(numbers)):
-            raise Wrong(("points",), "there should be two or more, numbered upwards from 0")
+            raise InvalidKey(("points",), "there should be two or more, numbered upwards from 0")
         if self.start >= numbers[-1]:
-            raise Wrong(("start",), f"{self.start} lies beyond the end of the route")
+            raise InvalidKey(("start",), f"{self.start} lies beyond the end of the route")
         return self
 
 
-class WrittenStyle(Part):
+class WrittenStyle(SchemaModel):
     style: str
     program: Program
 
@@ -190,7 +190,7 @@ class ConcreteFile(Common):
     @model_validator(mode="after")
     def _check(self) -> "ConcreteFile":
         if self.hazard.actor not in self.actors:
-            raise Wrong(("hazard", "actor"), f"{self.hazard.actor} is not an actor")
+            raise InvalidKey(("hazard", "actor"), f"{self.hazard.actor} is not an actor")
         if self.hazard.impact_place > self.route.points[-1][0]:
-            raise Wrong(("hazard", "impact_place"), f"{self.hazard.impact_place} lies beyond the end of the route")
+            raise InvalidKey(("hazard", "impact_place"), f"{self.hazard.impact_place} lies beyond the end of the route")
         return self

@@ -16,7 +16,7 @@ from hdsim_scenarios.format.concrete_schema import ConcreteFile
 from hdsim_scenarios.format.logical_schema import Actor, Background, Ego, LogicalFile, Place, Step, When
 from hdsim_scenarios.format.ranges import Distribution
 from hdsim_scenarios.format.serialisation import short_revision
-from hdsim_scenarios.format.yaml_reader import Document, read_document, scalar
+from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document, scalar
 from hdsim_scenarios.logical import LogicalScenario
 
 FORMAT = 1
@@ -28,7 +28,7 @@ def read_scenario(path: Path) -> Scenario:
     return source_of(path.stem, read_document(path), path.parent)
 
 
-def source_of(name: str, document: Document, folder: Path) -> Scenario:
+def source_of(name: str, document: YamlDocument, folder: Path) -> Scenario:
     """`folder` is what its paths are relative to."""
     check_format(document.content.get("format") or FORMAT, FORMAT, f"'{document.label}'")
     if "hazard" in document.content or "route" in document.content:

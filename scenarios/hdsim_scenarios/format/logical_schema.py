@@ -11,7 +11,7 @@ from hdsim_drivers.styles.library import parse_style
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_drivers.styles.style import is_style_file, one_line
 from hdsim_scenarios.encounter_detection import Happening
-from hdsim_scenarios.format.checking import Part, Wrong
+from hdsim_scenarios.format.checking import InvalidKey, SchemaModel
 from hdsim_scenarios.format.ranges import Drawn
 from hdsim_scenarios.format.yaml_reader import plain_word
 
@@ -29,7 +29,7 @@ Condition = Annotated[str, _passing(parse_condition)]
 Turn = Literal["left", "straight", "right"]
 
 
-class Common(Part):
+class Common(SchemaModel):
     format: Literal[1] = 1
     description: Annotated[str, Field(max_length=4000), AfterValidator(one_line)] = ""
     map: str = "town"
@@ -44,7 +44,7 @@ class Common(Part):
     """None may hold, as in `braking > 6`."""
 
 
-class Place(Part):
+class Place(SchemaModel):
     """What the map must offer. The seed picks among the places that do."""
 
     kind: Literal["road", "junction", "roundabout", "merge"] = "road"
@@ -67,13 +67,13 @@ class Place(Part):
     def _check(self) -> "Place":
         for key in ("control", "turn", "light"):
             if key in self.model_fields_set and self.kind != "junction":
-                raise Wrong((key,), "this needs `kind: junction`")
+                raise InvalidKey((key,), "this needs `kind: junction`")
         if self.lane and self.kind not in ("road", "merge"):
-            raise Wrong(("lane",), "this needs `kind: road`")
+            raise InvalidKey(("lane",), "this needs `kind: road`")
         return self
 
 
-class Ego(Part):
+class Ego(SchemaModel):
     """The stack's start."""
 
     speed: float | None = Field(default=None, ge=0.0, le=70.0)
@@ -86,7 +86,7 @@ class Ego(Part):
     """The id of one of them."""
 
 
-class Background(Part):
+class Background(SchemaModel):
     """Traffic that starts clear of the named actors' lanes."""
 
     vehicles: Count = 0
@@ -96,7 +96,7 @@ class Background(Part):
     parked: Count = 0
 
 
-class When(Part):
+class When(SchemaModel):
     """All that are given must hold."""
 
     time: float = Field(default=0.0, ge=0.0)
@@ -107,7 +107,7 @@ class When(Part):
     """Seconds in which the two close that distance, at most."""
 
 
-class Step(Part):
+class Step(SchemaModel):
     """One lapse or manoeuvre. It happens once."""
 
     when: When = When()
@@ -132,11 +132,11 @@ class Step(Part):
         if sum(getattr(self, action) is not None for action in actions) != 1:
             raise ValueError(f"a step has just one of {', '.join(actions)}")
         if self.to is not None and not (self.brake or self.accelerate):
-            raise Wrong(("to",), "this goes with `brake` or `accelerate`")
+            raise InvalidKey(("to",), "this goes with `brake` or `accelerate`")
         return self
 
 
-class Actor(Part):
+class Actor(SchemaModel):
     """It is placed along the stack's road, by `ahead`, `headway` or `late`, or it comes `from` another."""
 
     kind: Literal["car", "van", "truck", "bus", "motorcycle", "cyclist", "pedestrian"] = "car"
@@ -176,22 +176,22 @@ class Actor(Part):
         given = {key for key in self.model_fields_set if getattr(self, key) is not None}
         for one, other in (("speed", "pace"), ("ahead", "headway"), ("ahead", "late"), ("headway", "late")):
             if {one, other} <= given:
-                raise Wrong((other,), f"this does not go with `{one}`")
+                raise InvalidKey((other,), f"this does not go with `{one}`")
         for key in sorted(given & ({"ahead", "headway", "lane", "of"} if self.origin else {"faces", "path", "turn"})):
-            raise Wrong((key,), "this does not go with `from`" if self.origin else "this needs `from`")
+            raise InvalidKey((key,), "this does not go with `from`" if self.origin else "this needs `from`")
         if not given & {"origin", "ahead", "headway", "late"}:
             raise ValueError("it needs a position: `ahead`, `headway`, `late` or `from`")
         if self.origin and not self.has_driver:
-            raise Wrong(("from",), "only a moving vehicle can come from another road")
+            raise InvalidKey(("from",), "only a moving vehicle can come from another road")
         for number, step in enumerate(self.do):
             if (step.cross is None) == (self.kind == "pedestrian"):
-                raise Wrong(("do", number), "a pedestrian can only `cross`, and nobody else can")
+                raise InvalidKey(("do", number), "a pedestrian can only `cross`, and nobody else can")
             if step.lapse and not self.has_driver:
-                raise Wrong(("do", number, "lapse"), "a standing vehicle, or one at the kerb, has no driver")
+                raise InvalidKey(("do", number, "lapse"), "a standing vehicle, or one at the kerb, has no driver")
         return self
 
 
-class Expect(Part):
+class Expect(SchemaModel):
     """The encounter that the scenario is about. It is judged from the trajectories."""
 
     actor: Name
@@ -211,13 +211,13 @@ class LogicalFile(Common):
     def _check(self) -> "LogicalFile":
         for name, actor in self.actors.items():
             if name in ORIGINS or not re.fullmatch(r"\w{1,40}", name):
-                raise Wrong(("actors", name), "a name is one word, other than `ego` and `place`")
+                raise InvalidKey(("actors", name), "a name is one word, other than `ego` and `place`")
             if actor.of not in (known := [*ORIGINS, *self.actors]):
-                raise Wrong(("actors", name, "of"), f"'{actor.of}' is not known. {suggest(actor.of, known)}")
+                raise InvalidKey(("actors", name, "of"), f"'{actor.of}' is not known. {suggest(actor.of, known)}")
         self.in_order()
         if self.expect and self.expect.actor not in self.actors:
             hint = suggest(self.expect.actor, self.actors)
-            raise Wrong(("expect", "actor"), f"'{self.expect.actor}' is not an actor. {hint}")
+            raise InvalidKey(("expect", "actor"), f"'{self.expect.actor}' is not an actor. {hint}")
         return self
 
     def in_order(self) -> list[str]:
@@ -226,6 +226,6 @@ class LogicalFile(Common):
         while waiting := sorted(self.actors.keys() - set(ordered)):
             known = [*ORIGINS, *(name for name in ordered if not self.actors[name].origin)]
             if not (ready := [name for name in waiting if self.actors[name].of in known]):
-                raise Wrong(("actors", waiting[0], "of"), "this leads in a circle, or to an actor on another road")
+                raise InvalidKey(("actors", waiting[0], "of"), "this leads in a circle, or to an actor on another road")
             ordered += ready
         return ordered

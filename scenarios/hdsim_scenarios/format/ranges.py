@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field, model_validator
 
-from hdsim_scenarios.format.checking import Part, checked
-from hdsim_scenarios.format.yaml_reader import Document, Key, scalar
+from hdsim_scenarios.format.checking import SchemaModel, checked
+from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument, scalar
 
 TAILS = 3.0  # standard deviations at which a normal distribution is cut off
 
@@ -17,7 +17,7 @@ class Drawn(float):
     """A count that is drawn is rounded; one that is written must be whole."""
 
 
-class Distribution(Part):
+class Distribution(SchemaModel):
     """Give `mean` and `sd`, or `min` and `max` alone, or `quantiles`, or `one_of`."""
 
     mean: float | None = None
@@ -55,7 +55,7 @@ class Distribution(Part):
         return Drawn(min(max(round(value, 3), points[0]), points[-1]))
 
 
-def find_ranges(document: Document) -> dict[Key, Distribution]:
+def find_ranges(document: YamlDocument) -> dict[KeyPath, Distribution]:
     """In the order of their keys, so that the order of a file's lines changes nothing."""
     found = sorted(_ranges(document.content, ()), key=lambda pair: str(pair[0]))
     return {key: checked(Distribution, value, document, key) for key, value in found}
@@ -65,7 +65,7 @@ def _is_number(value: Any) -> bool:
     return type(scalar(value) if isinstance(value, str) else value) in (int, float)
 
 
-def _ranges(value: Any, key: Key) -> Iterator[tuple[Key, Any]]:
+def _ranges(value: Any, key: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     if isinstance(value, list) and len(value) == 2 and all(map(_is_number, value)):
         yield key, {"min": value[0], "max": value[1]}
     elif isinstance(value, dict) and key not in ((), ("actors",)) and value.keys() & Distribution.model_fields.keys():
@@ -75,7 +75,7 @@ def _ranges(value: Any, key: Key) -> Iterator[tuple[Key, Any]]:
             yield from _ranges(inner, (*key, part))
 
 
-def filled(value: Any, values: Mapping[Key, Any], key: Key = ()) -> Any:
+def filled(value: Any, values: Mapping[KeyPath, Any], key: KeyPath = ()) -> Any:
     """A copy, with `values` in the place of ranges."""
     if key in values:
         return values[key]

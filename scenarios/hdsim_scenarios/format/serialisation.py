@@ -11,8 +11,8 @@ from hdsim.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.road_map import RoadMap
-from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.severity import at_severity

@@ -19,7 +19,7 @@ MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 16
 MAX_ALIASED = 10_000  # values that aliases may stand for, in all
 
-Key = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _NO_TAG = "?"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -28,26 +28,26 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
-class Document:
+class YamlDocument:
     label: str  # stands for the file in messages
     content: dict[str, Any]
-    lines: dict[Key, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
 
-    def error(self, key: Key, problem: str) -> InputError:
+    def error(self, key: KeyPath, problem: str) -> InputError:
         known = next((key[:size] for size in range(len(key), 0, -1) if key[:size] in self.lines), ())
         where = [f"'{self.label}'", f"line {self.lines.get(known, 1)}", *[dotted(key)] * bool(key)]
         return InputError("".join(c if c.isprintable() else " " for c in f"{', '.join(where)}: {problem}"))
 
 
-def dotted(key: Key) -> str:
+def dotted(key: KeyPath) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part:.60}" for part in key).lstrip(".")
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path) -> YamlDocument:
     return parse_document(read_text(path, MAX_BYTES), str(path))
 
 
-def parse_document(text: str, label: str) -> Document:
+def parse_document(text: str, label: str) -> YamlDocument:
     try:
         loader = _Loader(text.replace("\xa0", " "), label)
         nodes = (loader.get_node() for _ in iter(loader.check_node, False))
@@ -61,7 +61,7 @@ def parse_document(text: str, label: str) -> Document:
         raise InputError(f"'{label}' is not text: {str(error).splitlines()[0]}.") from None
     if len(roots) != 1 or not isinstance(roots[0], yaml.MappingNode):
         raise InputError(f"'{label}' should hold one scenario, as lines of `key: value`.")
-    return Document(label, loader.plain_value(roots[0], ()), loader.lines)
+    return YamlDocument(label, loader.plain_value(roots[0], ()), loader.lines)
 
 
 @lru_cache(maxsize=1024)  # aliases may repeat a long text
@@ -81,7 +81,7 @@ class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[mi
 
     def __init__(self, text: str, label: str) -> None:
         super().__init__(text)
-        self.lines: dict[Key, int] = {}
+        self.lines: dict[KeyPath, int] = {}
         self._visited: set[yaml.Node] = set()
         self._label, self._depth, self._aliased = label, -1, 0
 
@@ -96,7 +96,7 @@ class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[mi
     def resolve(self, *_: object) -> str:
         return _NO_TAG
 
-    def plain_value(self, node: yaml.Node, key: Key) -> Any:
+    def plain_value(self, node: yaml.Node, key: KeyPath) -> Any:
         self._aliased += node in self._visited
         self._visited.add(node)
         self.lines.setdefault(key, node.start_mark.line + 1)

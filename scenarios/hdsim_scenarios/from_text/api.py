@@ -13,7 +13,7 @@ from hdsim_drivers.llm.specs import LIBRARY, parse_spec
 from hdsim_drivers.styles.style import LONGEST_TEXT, one_line
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.files import SUFFIX, write_scenario
-from hdsim_scenarios.format.yaml_reader import Document, read_document
+from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document
 from hdsim_scenarios.from_text.adapting import Content, Detail, details
 from hdsim_scenarios.from_text.readers import read_request
 from hdsim_scenarios.logical import LogicalScenario
@@ -86,7 +86,7 @@ def _adapted(base: Content, chosen: Sequence[Detail]) -> Content:
 
 def _count(content: Content, name: str) -> int:
     """The seeds in which `basic` meets the encounter."""
-    scenario = LogicalScenario(name, Document(name, content), Path())
+    scenario = LogicalScenario(name, YamlDocument(name, content), Path())
     settings = scenario.settings({"record": False})
     specs = (scenario.episode(settings.model_copy(update={"seed": seed})) for seed in range(SEEDS))
     return sum(bool(simulate(spec).summary["scenario"]["encountered"]) for spec in specs)

@@ -19,7 +19,7 @@ from hdsim.jit import Floats
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.request import Message, Request
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
-from hdsim_drivers.styles.from_text.bank import Labelled, parse_labelled
+from hdsim_drivers.styles.from_text.labelled_examples import Labelled, parse_labelled
 from hdsim_drivers.styles.from_text.wording import plain
 from hdsim_drivers.styles.library import STYLES
 from hdsim_drivers.styles.style import one_line

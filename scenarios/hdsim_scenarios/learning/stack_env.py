@@ -11,7 +11,7 @@ from hdsim.jit import Floats, Table, table
 from hdsim.metrics.route_monitor import route_completion
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim.stack.reset_info import frame_key
+from hdsim.stack.reset_info import frame_layout
 from hdsim_scenarios.learning.encoding import FEATURES, LINE, Vector, encode_frame, line_row
 from hdsim_scenarios.learning.rewards import reward_terms
 from hdsim_scenarios.learning.runner import Runner
@@ -21,13 +21,13 @@ from hdsim_sim.ego import ego_body
 
 TERMINAL = ("completed", "collided", "deviated")  # `blocked` and `timeout` are limits on time
 
-_frame_key = lru_cache(maxsize=8)(frame_key)
+_frame_layout = lru_cache(maxsize=8)(frame_layout)
 
 
 @lru_cache(maxsize=256)
 def _points_and_lines(road_map: RoadMap, route: Route) -> tuple[Floats, Table]:
     lines, on_route = table(len(road_map.lane_ids), LINE), {road_map.lane_ids[lane] for lane in route.lanes}
-    for lane, post in _frame_key(road_map).signposts.items():
+    for lane, post in _frame_layout(road_map).static_signals.items():
         lines[lane] = line_row(post.stop_line, post.kind, not on_route.isdisjoint(post.lanes))
     return route.points[:, :2].copy(), lines
 

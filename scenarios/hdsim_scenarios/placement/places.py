@@ -17,7 +17,7 @@ from hdsim_scenarios.encounters.lane_path import CRUISE as CRUISE
 from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS, Course, course_of
 from hdsim_scenarios.encounters.sites import LONGEST_RUN_UP, SHORTEST_RUN_UP, Site, chain, open_road, start_for
 from hdsim_scenarios.format.logical_schema import Place
-from hdsim_scenarios.format.yaml_reader import Key
+from hdsim_scenarios.format.yaml_reader import KeyPath
 
 TURNS = {"left": LEFT, "straight": STRAIGHT, "right": RIGHT}
 CONTROLS = {"none": UNCONTROLLED, "lights": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}
@@ -33,7 +33,7 @@ RING_CURVATURE = 1 / 120  # 1/m
 class Unmet(Exception):
     """A need that a place does not meet."""
 
-    def __init__(self, key: Key, need: str) -> None:
+    def __init__(self, key: KeyPath, need: str) -> None:
         super().__init__(need)
         self.key = key
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.load import load_map
-from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import route_part
 from hdsim_scenarios.encounters.initial_state import is_clear_of
 from hdsim_scenarios.encounters.lane_path import Course, course_of
 from hdsim_scenarios.format.concrete_schema import Hazard

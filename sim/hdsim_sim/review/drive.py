@@ -10,8 +10,8 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Ints, Table
 from hdsim.metrics.route_monitor import DEVIATION
 from hdsim.roads.tables import GREEN, UNCONTROLLED
-from hdsim.routes.part import distances_along
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import distances_along
 from hdsim_sim.review.log import DriveLog
 from hdsim_sim.simulation import Simulation
 

@@ -7,9 +7,9 @@ from hdsim.errors import InputError
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
-from hdsim_drivers.styles.from_text.author import Author, Brief
+from hdsim_drivers.styles.from_text.author import Author, DriverDescription
+from hdsim_drivers.styles.from_text.catalogue_author import ChoosingAuthor
 from hdsim_drivers.styles.from_text.chat import ChatAuthor
-from hdsim_drivers.styles.from_text.choosing import ChoosingAuthor
 from hdsim_drivers.styles.from_text.encoder import encoder_model
 from hdsim_drivers.styles.style import LONGEST_TEXT, Style, one_line
 from hdsim_sim.written_styles.validation import TestDrive, drive_style
@@ -46,7 +46,7 @@ def open_author(llm: str, ledger: Ledger | None = None, cache: bool = True) -> A
     return ChatAuthor(model) if model else ChoosingAuthor()
 
 
-def checked_brief(brief: Brief) -> Brief:
+def checked_brief(brief: DriverDescription) -> DriverDescription:
     text = one_line(brief.text)
     if not text:
         raise InputError(f"The description {brief.text!r} is empty.")
@@ -57,7 +57,7 @@ def checked_brief(brief: Brief) -> Brief:
     return brief._replace(text=text)
 
 
-def _validated(author: Author, brief: Brief, style: Style) -> Written:
+def _validated(author: Author, brief: DriverDescription, style: Style) -> Written:
     drive = drive_style(style)
     if faults := drive.faults:
         style = author.repair(brief, style, faults)
@@ -68,7 +68,7 @@ def _validated(author: Author, brief: Brief, style: Style) -> Written:
     return Written(style, drive, (note,))
 
 
-def _write(author: Author, briefs: Sequence[Brief]) -> list[Written]:
+def _write(author: Author, briefs: Sequence[DriverDescription]) -> list[Written]:
     written = [_validated(author, *pair) for pair in zip(briefs, author.write(briefs), strict=True)]
     passed = [place for place, it in enumerate(written) if not it.refusal]
     whole = author.elaborate([briefs[place] for place in passed], [written[place].style for place in passed])
@@ -82,13 +82,13 @@ def _write(author: Author, briefs: Sequence[Brief]) -> list[Written]:
     return written
 
 
-def _from_library(brief: Brief, reason: str) -> Written:
+def _from_library(brief: DriverDescription, reason: str) -> Written:
     style, drive, notes = _write(ChoosingAuthor(), [brief])[0]
     note = f"The library wrote '{brief.text}' in place of the model. {reason}"
     return Written(style.model_copy(update={"fallback": one_line(reason)[:LONGEST_TEXT]}), drive, (note, *notes))
 
 
-def _write_or_fall_back(author: Author, briefs: Sequence[Brief]) -> list[Written]:
+def _write_or_fall_back(author: Author, briefs: Sequence[DriverDescription]) -> list[Written]:
     try:
         written = _write(author, briefs)
     except ModelError as error:
@@ -99,7 +99,10 @@ def _write_or_fall_back(author: Author, briefs: Sequence[Brief]) -> list[Written
 
 
 def write_styles(
-    briefs: Sequence[Brief], author: Author, fallback: bool = False, progress: Callable[[int], None] | None = None
+    briefs: Sequence[DriverDescription],
+    author: Author,
+    fallback: bool = False,
+    progress: Callable[[int], None] | None = None,
 ) -> Writing:
     """Raises `ModelError` if the model fails, unless the library may stand in for it."""
     briefs = [checked_brief(brief) for brief in briefs]

@@ -11,7 +11,7 @@ from hdsim.errors import InputError
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.specs import LIBRARY, parse_spec
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.styles.from_text.author import Brief
+from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_drivers.styles.library import NORMAL, STYLES
 from hdsim_drivers.styles.mix import described_names, parse_traffic
 from hdsim_drivers.styles.style import Style, is_style_file, read_style_and_notes
@@ -63,10 +63,10 @@ def gather_styles(
         f"The library wrote '{name}' in place of a model. {it.fallback}" for name, it in styles.items() if it.fallback
     ]
     described = zip(described_names(len(settings.describe)), settings.describe, strict=True)
-    briefs = {name: Brief(text) for name, text in described if name in wanted}
+    briefs = {name: DriverDescription(text) for name, text in described if name in wanted}
     if parse_spec(settings.llm)[0] != LIBRARY:
         named = (name for name in wanted if name in STYLES and name != NORMAL)
-        briefs |= {name: Brief(name.replace("+", " and "), traits=tuple(name.split("+"))) for name in named}
+        briefs |= {name: DriverDescription(name.replace("+", " and "), traits=tuple(name.split("+"))) for name in named}
     if not briefs:
         return StyleSet(styles, tuple(notes))
 

@@ -11,7 +11,7 @@ from hdsim.jit import Floats, Table
 from hdsim.roads.load import load_map
 from hdsim_drivers.perception.program import Program, RoadUser
 from hdsim_drivers.styles.claims import MEASURES, Claim, MeasureName
-from hdsim_drivers.styles.from_text.author import Faults
+from hdsim_drivers.styles.from_text.author import ValidationFaults
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.style import Style, Variant
 from hdsim_sim.hooks import Hook, Lapses, play
@@ -47,13 +47,13 @@ class TestDrive(NamedTuple):
     intact: float  # share of those drivers that did not crash
 
     @property
-    def faults(self) -> Faults | None:
+    def faults(self) -> ValidationFaults | None:
         unmet = tuple(claim for claim, found in self.claims.items() if not found.shows(claim.measure, claim.change))
         cannot_drive = self.progress < LEAST_PROGRESS or self.intact < LEAST_INTACT
-        return Faults(unmet, cannot_drive) if unmet or cannot_drive else None
+        return ValidationFaults(unmet, cannot_drive) if unmet or cannot_drive else None
 
     def to_json(self) -> dict[str, Any]:
-        faults = self.faults or Faults((), False)
+        faults = self.faults or ValidationFaults((), False)
         measures = [
             {
                 **claim.model_dump(),

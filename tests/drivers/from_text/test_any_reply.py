@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
-from hdsim_drivers.styles.from_text.author import Brief
+from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_drivers.styles.style import Style
 from hdsim_scenarios import run
 from support.authors import COURIER, replying, scripted_author
@@ -86,7 +86,7 @@ def nothing_is_run():
 @given(replies, st.booleans())
 @example(COURIER | {"revision": {"text": CODE[0], "edits": [{"kind": "size", "amount": 6, "wobble": 2}]}}, False)
 def test_a_reply_is_rejected_or_gives_a_style_within_bounds(replies, outside):
-    author, briefs = scripted_author(replies)[0], [Brief("a driver", outside)]
+    author, briefs = scripted_author(replies)[0], [DriverDescription("a driver", outside)]
     with nothing_is_run():
         try:
             (style,) = author.elaborate(briefs, author.write(briefs))

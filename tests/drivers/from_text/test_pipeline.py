@@ -3,7 +3,7 @@
 import pytest
 
 from hdsim_drivers.llm.errors import ModelError
-from hdsim_drivers.styles.from_text.author import Brief
+from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_drivers.styles.library import library_program
 from hdsim_sim.written_styles.pipeline import open_author, write_styles
 from support.authors import COURIER, edits, program, scripted_author, statement
@@ -21,7 +21,7 @@ CLOSER, FARTHER = program(edits(distance=0.7)), program(edits(distance=-0.3))
 
 def write(replies, text="a driver", **options):
     author, client = scripted_author(replies)
-    brief = Brief(text, options.pop("outside", False), options.pop("traits", ()))
+    brief = DriverDescription(text, options.pop("outside", False), options.pop("traits", ()))
     return write_styles([brief], author, **options).written[0], client.prompts
 
 
@@ -69,7 +69,9 @@ def test_a_program_that_stays_wrong_is_refused(reply, reason):
 
 
 def test_entries_that_cancel_give_way_to_the_trait():
-    (written,) = write_styles([Brief("very reckless, and stays a bit far behind")], open_author("library")).written
+    (written,) = write_styles(
+        [DriverDescription("very reckless, and stays a bit far behind")], open_author("library")
+    ).written
     assert written.refusal is None
     assert [(claim.measure, claim.change) for claim in written.style.claims] == [("time_gap", "down"), ("speed", "up")]
     assert "rewritten" in written.notes[0]

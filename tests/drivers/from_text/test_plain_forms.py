@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdsim_drivers.llm.forms import InvalidReply
+from hdsim_drivers.llm.reply_parsing import InvalidReply
 from hdsim_drivers.styles.claims import LAYER_NAMES
 from hdsim_drivers.styles.from_text import chat, patterns
 from hdsim_drivers.styles.from_text import plain_forms as plain
-from hdsim_drivers.styles.from_text.author import Brief
+from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_drivers.styles.from_text.compose import compose
 from hdsim_drivers.styles.from_text.forms import ProgramForm, Repertoire, Statements
 from hdsim_drivers.styles.from_text.misperceptions import LABELS
@@ -24,7 +24,7 @@ def test_every_worked_example_is_read_back_and_fits_its_pattern(stage):
         if stage.concerns(style):
             words = stage.written(style, as_json=False)
             assert stage.form.model_validate(stage.from_words(words)) == stage.answer(style)
-            assert re.fullmatch(stage.pattern(Brief(""), style), words)
+            assert re.fullmatch(stage.pattern(DriverDescription(""), style), words)
 
 
 def test_chatter_and_markdown_are_passed_over():

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from hdsim_drivers.llm.errors import ModelError
-from hdsim_drivers.llm.request import Draw, Message, Request, Words
+from hdsim_drivers.llm.request import Draw, Message, PlainTextForm, Request
 from hdsim_drivers.llm.specs import open_client, open_model
 from support.models import fetched
 
@@ -114,7 +114,7 @@ def test_even_a_random_model_writes_valid_json_that_ends(babbler):
 
 
 def test_even_a_random_model_keeps_to_a_pattern_and_ends(babbler):
-    words = Words(str.splitlines, r"[a-z ]{1,200}: [0-9](\n[a-z ]{1,200}: [0-9]){0,3}")
+    words = PlainTextForm(str.splitlines, r"[a-z ]{1,200}: [0-9](\n[a-z ]{1,200}: [0-9]){0,3}")
     request = Request(user("Plan."), {"type": "array"}, max_tokens=4, temperature=1.0, draw=Draw(0, 0, 0), words=words)
     replies = babbler.ask([replace(request, draw=Draw(seed, 0, 0)) for seed in range(3)])
     assert all(reply.calls == 1 and re.fullmatch(words.pattern, reply.text) for reply in replies)

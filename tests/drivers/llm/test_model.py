@@ -15,10 +15,10 @@ from hdsim.errors import InputError
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.client import Completion
 from hdsim_drivers.llm.errors import CapReached, ModelError
-from hdsim_drivers.llm.forms import InvalidReply
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.llm.model import Model
-from hdsim_drivers.llm.request import Draw, Message, Request, Words
+from hdsim_drivers.llm.model import LanguageModel
+from hdsim_drivers.llm.reply_parsing import InvalidReply
+from hdsim_drivers.llm.request import Draw, Message, PlainTextForm, Request
 from hdsim_drivers.llm.specs import open_model
 from support.models import ScriptedClient
 
@@ -32,7 +32,9 @@ def asking(number):
 def counting(folder=None, ledger=None, start=0):
     """A model that never says the same twice."""
     numbers = count(start)
-    return Model("scripted", ScriptedClient(lambda prompt: str(next(numbers))), ledger, folder and ReplyCache(folder))
+    return LanguageModel(
+        "scripted", ScriptedClient(lambda prompt: str(next(numbers))), ledger, folder and ReplyCache(folder)
+    )
 
 
 def test_every_part_of_a_request_is_in_its_key(tmp_path):
@@ -62,8 +64,8 @@ def test_words_that_run_on_lose_their_last_line_and_get_no_more_room():
             prompts.extend(batch)
             yield 0, Completion(next(texts), 10, 10, cut_off=True)
 
-    request = replace(ASK, schema={"type": "array"}, words=Words(numbers, "[0-9.]+"))
-    assert Model("scripted", Rambling(None)).ask([request])[0].value == [1.5, 2.5]
+    request = replace(ASK, schema={"type": "array"}, words=PlainTextForm(numbers, "[0-9.]+"))
+    assert LanguageModel("scripted", Rambling(None)).ask([request])[0].value == [1.5, 2.5]
     assert [prompt.max_tokens for prompt in prompts] == [10, 10]
     assert "it is no number" in prompts[1].messages[-1].content
 
@@ -73,7 +75,7 @@ def test_calls_under_way_stay_counted_after_an_interruption_but_not_after_a_fail
     def answer(prompt):
         raise stop("stopped")
 
-    model = Model("scripted", ScriptedClient(answer))
+    model = LanguageModel("scripted", ScriptedClient(answer))
     with pytest.raises(stop):
         model.ask(asking(2))
     assert model.ledger.total.calls == counted
@@ -81,7 +83,7 @@ def test_calls_under_way_stay_counted_after_an_interruption_but_not_after_a_fail
 
 def test_requests_are_batched_and_equal_ones_asked_once():
     client = ScriptedClient(lambda prompt: prompt.messages[-1].content)
-    replies = Model("scripted", client).ask(asking(6) + asking(2))
+    replies = LanguageModel("scripted", client).ask(asking(6) + asking(2))
     assert [reply.value[-1] for reply in replies] == list("01234501")
     assert [len(batch) for batch in client.batches] == [4, 2]
 
@@ -104,7 +106,7 @@ def test_of_two_who_ask_at_once_both_use_the_first_reply(tmp_path):
         counting(tmp_path).ask([ASK])
         return "late"
 
-    assert Model("scripted", ScriptedClient(overtaken), cache=ReplyCache(tmp_path)).ask([ASK])[0].text == "0"
+    assert LanguageModel("scripted", ScriptedClient(overtaken), cache=ReplyCache(tmp_path)).ask([ASK])[0].text == "0"
 
 
 def test_an_unusable_reply_is_kept_only_for_a_caller_that_goes_on(tmp_path):
@@ -159,7 +161,7 @@ _NUMBERS = st.sampled_from(["NaN", "Infinity", "1e999", "-1", "0.5", "9" * 5000,
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.text() | _NUMBERS.map('{{"amount": {}}}'.format), st.sampled_from([Amount, Amount.model_json_schema()]))
 def test_no_reply_gets_past_its_schema(text, schema):
-    [reply] = Model("scripted", ScriptedClient(lambda prompt: text)).attempt([replace(ASK, schema=schema)])
+    [reply] = LanguageModel("scripted", ScriptedClient(lambda prompt: text)).attempt([replace(ASK, schema=schema)])
     assert (reply.error is None) == (text == '{"amount": 0.5}')
     assert (reply.value is None) == (reply.error is not None)
 

@@ -5,7 +5,7 @@ import pytest
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.request import Message, Request
 from hdsim_drivers.llm.specs import open_model
-from hdsim_drivers.styles.from_text.author import Brief
+from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_sim.written_styles.pipeline import open_author, write_styles
 from support.models import keep_replies_in, point_at, transformers_serve
 
@@ -39,7 +39,7 @@ def test_replies_are_counted_and_validated(llm):
 
 
 def test_the_model_writes_every_stage_of_a_style_and_a_rerun_makes_no_call(llm):
-    briefs = [Brief("a tired courier who keeps texting")]
+    briefs = [DriverDescription("a tired courier who keeps texting")]
     first = write_styles(briefs, open_author(llm))
     ((style, drive, notes),) = first.written
     stages = ["description", "misperceptions", "program", "revision", "revision", "lapses"]

@@ -4,7 +4,7 @@ import math
 import pytest
 from typer.testing import CliRunner
 
-from hdsim.routes.part import route_part
+from hdsim.routes.subroute import route_part
 from hdsim_cli.main import app
 from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_sim.settings import EpisodeSettings

@@ -13,7 +13,7 @@ from hdsim.roads.builtin.layout import DRIVING, Layout, Section
 from hdsim.roads.builtin.writer import opendrive
 from hdsim.roads.load import map_from_text
 from hdsim.roads.tables import CROSS
-from hdsim.routes.part import route_part
+from hdsim.routes.subroute import route_part
 from hdsim.stack.control import Control
 from hdsim_sim.ego import start_pose
 from support import opendrive as od

@@ -10,8 +10,8 @@ from hdsim.roads.tables import AMBER, LIGHT, RIGHT
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.frame import FRAME
 from hdsim.stack.observation import Ego, SensedObject
-from hdsim.stack.observer import ObservationBuilder
-from hdsim.stack.reset_info import describe_lanes, describe_route, frame_key
+from hdsim.stack.observation_builder import ObservationBuilder
+from hdsim.stack.reset_info import describe_lanes, describe_route, frame_layout
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_every_field_of_a_frame_arrives_under_its_own_name(town, route):
         frame["ego"][name] = value
     for name, value in (seen | {"kind": TRUCK, "indicator": RIGHT}).items():
         frame["objects"][name][0] = value
-    observer = ObservationBuilder(frame_key(town), describe_route(town, route))
+    observer = ObservationBuilder(frame_layout(town), describe_route(town, route))
     observer.observe(frame.tobytes()).route[:] = 0
     obs = observer.observe(frame.tobytes())
     assert (obs.t, obs.speed_limit, obs.ego, obs.signals) == (1.5, 13.0, Ego(**ego), [])
@@ -60,7 +60,7 @@ def test_a_light_on_the_route_has_its_lanes_its_line_and_the_distance_to_it(town
     frame["ego"]["length"] = 4.0
     frame["signals"]["lane"][:2], frame["signals"]["state"][:2] = (lane, elsewhere), AMBER
 
-    ahead, other = ObservationBuilder(frame_key(town), describe_route(town, route)).observe(frame.tobytes()).signals
+    ahead, other = ObservationBuilder(frame_layout(town), describe_route(town, route)).observe(frame.tobytes()).signals
     assert (ahead.kind, ahead.state, other.distance) == ("light", "amber", None)
     assert town.lane_ids[lane] in ahead.lanes
     assert 15 - 2 - 1.1 < ahead.distance < 15 - 2 + 0.1

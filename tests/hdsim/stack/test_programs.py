@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from hdsim import Control, InputError
 from hdsim.stack.handle import StackError, StackTimeout, open_stack
-from hdsim.stack.sources import stack_digests
+from hdsim.stack.source_digests import stack_digests
 from hdsim_cli.main import app
 from hdsim_scenarios import run
 from support.processes import is_running, wait_until

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hdsim import InputError
-from hdsim.stack.sources import stack_digests
+from hdsim.stack.source_digests import stack_digests
 from hdsim_evaluation import stress
 
 PROJECT = {

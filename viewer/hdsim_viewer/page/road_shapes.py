@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from hdsim.jit import Floats, Table
 from hdsim.roads.road_map import RoadMap, beside
-from hdsim.stack.reset_info import frame_key
+from hdsim.stack.reset_info import frame_layout
 
 OTHER_LEVEL = 3.5  # m above or below, beyond which something is on another road
 IN_SIGHT = 160.0  # m from the action, within which roads are kept
@@ -48,7 +48,7 @@ class RoadShapes:
 def stop_lines_of(road_map: RoadMap) -> dict[int, StopLine]:
     """By lane. The lanes of one approach share a line."""
     lines: dict[str, StopLine] = {}
-    posts = frame_key(road_map).signposts
+    posts = frame_layout(road_map).static_signals
     for lane, post in posts.items():
         if post.id not in lines:
             x, y = post.stop_line.mean(axis=0).round(2).tolist()

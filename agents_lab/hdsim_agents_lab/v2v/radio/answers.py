@@ -8,7 +8,7 @@ from hdsim_agents_lab.uncertainty.tracker import GO, WAIT
 from hdsim_agents_lab.v2v.radio.belief import Evidence, danger
 from hdsim_agents_lab.v2v.radio.question import Question
 from hdsim_agents_lab.v2v.radio.words import CONFIDENCES, Prompts, describe
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Message, Request
 
 ANSWER_TOKENS = 24
@@ -43,7 +43,7 @@ class ByRule:
 class ByModel(ByRule):
     """The belief is the model's probability of `wait`. After a rejected reply the agent waits, and knows nothing."""
 
-    def __init__(self, model: Model, prompts: Prompts) -> None:
+    def __init__(self, model: LanguageModel, prompts: Prompts) -> None:
         self._model, self._prompts = model, prompts
 
     def answers(self, queries: Sequence[Query]) -> list[Answer]:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.styles.claims import Claim
 from hdsim_drivers.styles.style import Style
 
 
-class Brief(NamedTuple):
+class DriverDescription(NamedTuple):
     """A description of a driver, as an author is given it."""
 
     text: str
@@ -16,7 +16,7 @@ class Brief(NamedTuple):
     traits: tuple[str, ...] = ()  # given by name, so not for the author to decide
 
 
-class Faults(NamedTuple):
+class ValidationFaults(NamedTuple):
     """What a test drive found."""
 
     unmet: tuple[Claim, ...]
@@ -29,16 +29,16 @@ class Faults(NamedTuple):
 
 class Author(Protocol):
     name: str
-    model: Model | None
+    model: LanguageModel | None
 
-    def write(self, briefs: Sequence[Brief]) -> list[Style]:
+    def write(self, briefs: Sequence[DriverDescription]) -> list[Style]:
         """Styles with their prose, their misperceptions and their program."""
         ...
 
-    def repair(self, brief: Brief, style: Style, faults: Faults) -> Style:
+    def repair(self, brief: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
         """Write the style again, after its test drive has found faults."""
         ...
 
-    def elaborate(self, briefs: Sequence[Brief], styles: Sequence[Style]) -> list[Style]:
+    def elaborate(self, briefs: Sequence[DriverDescription], styles: Sequence[Style]) -> list[Style]:
         """Add the revisions of physiology, and the repertoire of lapses."""
         ...

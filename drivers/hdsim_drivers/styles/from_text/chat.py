@@ -9,14 +9,14 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from hdsim_drivers.llm.forms import is_json
-from hdsim_drivers.llm.model import Model
-from hdsim_drivers.llm.request import Message, Reply, Request, Words
+from hdsim_drivers.llm.model import LanguageModel
+from hdsim_drivers.llm.reply_parsing import is_json
+from hdsim_drivers.llm.request import Message, PlainTextForm, Reply, Request
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EditKind, Strict
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
 from hdsim_drivers.styles.from_text import patterns
 from hdsim_drivers.styles.from_text import plain_forms as plain
-from hdsim_drivers.styles.from_text.author import Brief, Faults
+from hdsim_drivers.styles.from_text.author import DriverDescription, ValidationFaults
 from hdsim_drivers.styles.from_text.compose import with_revisions
 from hdsim_drivers.styles.from_text.forms import (
     LONGEST_SENTENCE,
@@ -70,7 +70,7 @@ class PromptStage(NamedTuple):
     answer: Callable[[Style], Strict]  # for a worked example
     to_words: Callable[[Any], str]
     from_words: Callable[[str], object]
-    pattern: Callable[[Brief, Style], str]
+    pattern: Callable[[DriverDescription, Style], str]
     examples: int
     max_tokens: int  # in plain words
     concerns: Callable[[Style], object] = lambda style: True
@@ -157,7 +157,9 @@ def _asking(stage: PromptStage, given: dict[str, str]) -> Message:
     return Message("user", "\n\n".join(filter(None, [lines, stage.question])))
 
 
-def _request(stage: PromptStage, brief: Brief, style: Style, as_json: bool, faults: Faults | None = None) -> Request:
+def _request(
+    stage: PromptStage, brief: DriverDescription, style: Style, as_json: bool, faults: ValidationFaults | None = None
+) -> Request:
     """Whatever a model wrote from outside text is outside text too."""
     messages = [Message("system", stage.guide + _explained(stage.kinds(style)))]
     for example in _examples(stage, style)[-1 if faults else 0 :]:  # the second nearest may be what misled it
@@ -172,26 +174,30 @@ def _request(stage: PromptStage, brief: Brief, style: Style, as_json: bool, faul
         outside=given if brief.outside else {},
         max_tokens=stage.max_tokens * (JSON_LENGTH if as_json else 1),
         purpose=stage.purpose,
-        words=Words(stage.from_words, stage.pattern(brief, style)),
+        words=PlainTextForm(stage.from_words, stage.pattern(brief, style)),
     )
 
 
 class ChatAuthor:
-    def __init__(self, model: Model) -> None:
-        self.model: Model | None = model
+    def __init__(self, model: LanguageModel) -> None:
+        self.model: LanguageModel | None = model
         self.name, self._ask = model.spec, model.ask
-        self._answered_in_json: set[Brief] = set()  # by brief, so that no style depends on those before it
+        self._answered_in_json: set[DriverDescription] = set()  # by brief, so that no style depends on those before it
 
-    def _request(self, stage: PromptStage, brief: Brief, style: Style, faults: Faults | None = None) -> Request:
+    def _request(
+        self, stage: PromptStage, brief: DriverDescription, style: Style, faults: ValidationFaults | None = None
+    ) -> Request:
         return _request(stage, brief, style, stage is not PROSE and brief in self._answered_in_json, faults)
 
-    def _each(self, stage: PromptStage, briefs: Sequence[Brief], styles: Sequence[Style]) -> dict[int, Reply]:
+    def _each(
+        self, stage: PromptStage, briefs: Sequence[DriverDescription], styles: Sequence[Style]
+    ) -> dict[int, Reply]:
         """One batch: the replies by place, for the styles that the stage concerns."""
         places = [place for place, style in enumerate(styles) if stage.concerns(style)]
         replies = self._ask([self._request(stage, briefs[place], styles[place]) for place in places])
         return dict(zip(places, replies, strict=True))
 
-    def write(self, briefs: Sequence[Brief]) -> list[Style]:
+    def write(self, briefs: Sequence[DriverDescription]) -> list[Style]:
         styles = [Style(text=brief.text, author=self.name, program=library_program(NORMAL)) for brief in briefs]
         for place, reply in self._each(PROSE, briefs, styles).items():
             styles[place] = styles[place].model_copy(update={"description": reply.value.description})
@@ -203,10 +209,10 @@ class ChatAuthor:
             styles[place] = reply.value.added_to(styles[place])
         return styles
 
-    def repair(self, brief: Brief, style: Style, faults: Faults) -> Style:
+    def repair(self, brief: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
         return self._ask([self._request(PROGRAM, brief, style, faults)])[0].value.added_to(style)
 
-    def elaborate(self, briefs: Sequence[Brief], styles: Sequence[Style]) -> list[Style]:
+    def elaborate(self, briefs: Sequence[DriverDescription], styles: Sequence[Style]) -> list[Style]:
         styles = list(styles)
         for _ in range(REVISIONS):
             for place, reply in self._each(REVISION, briefs, styles).items():

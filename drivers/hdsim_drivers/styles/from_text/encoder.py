@@ -11,7 +11,7 @@ from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.client import Completion, Prompt
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.styles.from_text.head import HEAD_FILE, read_labels, shipped_weights
 from hdsim_drivers.styles.style import one_line
 
@@ -55,5 +55,5 @@ def _client() -> EncoderClient:
     return EncoderClient()
 
 
-def encoder_model(ledger: Ledger | None = None, cache: bool = True) -> Model:
-    return Model(SPEC, _client(), ledger, ReplyCache() if cache else None)
+def encoder_model(ledger: Ledger | None = None, cache: bool = True) -> LanguageModel:
+    return LanguageModel(SPEC, _client(), ledger, ReplyCache() if cache else None)

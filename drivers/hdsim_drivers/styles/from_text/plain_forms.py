@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
-from hdsim_drivers.llm.forms import InvalidReply
+from hdsim_drivers.llm.reply_parsing import InvalidReply
 from hdsim_drivers.perception.program import DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER, RoadUser
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
 from hdsim_drivers.styles.from_text.forms import (

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
-from hdsim_drivers.styles.from_text.bank import Labelled, bank
 from hdsim_drivers.styles.from_text.compose import compose
 from hdsim_drivers.styles.from_text.keywords import read_keywords
+from hdsim_drivers.styles.from_text.labelled_examples import Labelled, bank
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE
 from hdsim_drivers.styles.from_text.wording import plain
 from hdsim_drivers.styles.style import Style

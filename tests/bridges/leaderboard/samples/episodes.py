@@ -11,7 +11,7 @@ import carla
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
-from hdsim.routes.part import route_part
+from hdsim.routes.subroute import route_part
 from hdsim_carla.leaderboard.plan import global_plan
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.spec import EpisodeSpec

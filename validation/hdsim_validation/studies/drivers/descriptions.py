@@ -15,8 +15,8 @@ from scipy.stats import binomtest
 from hdsim_drivers.llm.specs import LIBRARY
 from hdsim_drivers.perception.program import RoadUser
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES, MeasureName
-from hdsim_drivers.styles.from_text.author import Brief
-from hdsim_drivers.styles.from_text.bank import Labelled, parse_labelled
+from hdsim_drivers.styles.from_text.author import DriverDescription
+from hdsim_drivers.styles.from_text.labelled_examples import Labelled, parse_labelled
 from hdsim_drivers.styles.library import parse_style
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_sim.console import progress_bar
@@ -40,12 +40,12 @@ def labelled_set(name: str) -> tuple[Labelled, ...]:
 def _write_all(llm: str, texts: list[str]) -> tuple[list[Written], list[tuple[float, float]]]:
     """One at a time and without the cache, after one to load the model. Also the wall and CPU seconds of each."""
     author = open_author(llm, cache=False)
-    write_styles([Brief("A tired driver.")], author, fallback=True)
+    write_styles([DriverDescription("A tired driver.")], author, fallback=True)
     written, seconds = [], []
     with progress_bar() as bar:
         for text in bar.track(texts, description=llm):
             wall, cpu = time.perf_counter(), time.process_time()
-            written += write_styles([Brief(text)], author, fallback=True).written
+            written += write_styles([DriverDescription(text)], author, fallback=True).written
             seconds.append((time.perf_counter() - wall, time.process_time() - cpu))
     return written, seconds
 

@@ -15,8 +15,8 @@ from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT
 from hdsim.routes.generate import generate_routes
-from hdsim.routes.part import route_part
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import route_part
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.verdicts.experiments import Experiments
 from hdsim_evaluation.verdicts.onset import EARLIEST

@@ -20,7 +20,7 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
-from hdsim_carla.server.launch import Running, running_server
+from hdsim_carla.server.launch import ServerProcess, running_server
 
 STEP = 0.05  # s
 ISOLATE = ("unshare", "--net", "--map-root-user")
@@ -180,7 +180,7 @@ def _raise_loopback() -> None:
         fcntl.ioctl(handle, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 
-def _end_if_stalled(client: Any, server: Running) -> None:
+def _end_if_stalled(client: Any, server: ServerProcess) -> None:
     frame = None
     while frame != (frame := client.get_world().get_snapshot().frame):
         time.sleep(PATIENCE)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from hdsim_drivers.llm.model import Model
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Message, Request
 from hdsim_drivers.llm.specs import LIBRARY
 from hdsim_drivers.perception.program import Program, Strict
-from hdsim_drivers.styles.from_text.author import Brief, Faults
+from hdsim_drivers.styles.from_text.author import DriverDescription, ValidationFaults
 from hdsim_drivers.styles.from_text.compose import Reading, compose, resized, thinned, with_revisions
 from hdsim_drivers.styles.from_text.keywords import read_keywords
 from hdsim_drivers.styles.style import Style
@@ -22,7 +22,7 @@ class FoundLabels(Strict):
 class ChoosingAuthor:
     """An encoder takes no instructions, so outside text has nothing to subvert: at worst it is labelled wrongly."""
 
-    def __init__(self, model: Model | None = None) -> None:
+    def __init__(self, model: LanguageModel | None = None) -> None:
         self.model, self.name = model, model.spec if model else LIBRARY
 
     def _read(self, texts: Sequence[str]) -> list[Reading]:
@@ -31,11 +31,11 @@ class ChoosingAuthor:
         requests = [Request([Message("user", text)], FoundLabels, purpose="reading") for text in texts]
         return [reply.value.labels for reply in self.model.ask(requests)]
 
-    def write(self, briefs: Sequence[Brief]) -> list[Style]:
+    def write(self, briefs: Sequence[DriverDescription]) -> list[Style]:
         readings = iter(self._read([brief.text for brief in briefs if not brief.traits]))
         return [compose(it.text, dict.fromkeys(it.traits, "") or next(readings), self.name) for it in briefs]
 
-    def repair(self, brief: Brief, style: Style, faults: Faults) -> Style:
+    def repair(self, brief: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
         """Entries that may be cancelling give way to their layer's first. Failing that, layers are resized."""
         if not (faults.cannot_drive or brief.traits):
             reading = self._read([brief.text])[0]
@@ -50,5 +50,5 @@ class ChoosingAuthor:
             fields["lapse_rate"] = min(round(factor * style.program.lapse_rate, 3), MAX_LAPSE_RATE)
         return style.model_copy(update={"program": Program.model_validate(fields)})
 
-    def elaborate(self, briefs: Sequence[Brief], styles: Sequence[Style]) -> list[Style]:
+    def elaborate(self, briefs: Sequence[DriverDescription], styles: Sequence[Style]) -> list[Style]:
         return [with_revisions(style) for style in styles]

@@ -25,16 +25,16 @@ class StaticSignal:
 
 
 @dataclass(frozen=True, slots=True)
-class FrameKey:
+class FrameLayout:
     """How to read the frames of one map. It is plain data, so a stack's process does not have to import numba."""
 
     dtype: np.dtype[np.void]
     route_points: int
-    signposts: dict[int, StaticSignal]  # by the number of each governed lane
+    static_signals: dict[int, StaticSignal]  # by the number of each governed lane
 
 
 class ObservationBuilder:
-    def __init__(self, key: FrameKey, route: RouteInfo) -> None:
+    def __init__(self, key: FrameLayout, route: RouteInfo) -> None:
         self._key = key
         self._ego = key.dtype["ego"][[field.name for field in fields(Ego)]]
         self._object = key.dtype["objects"].base[[field.name for field in fields(SensedObject)]]
@@ -42,7 +42,9 @@ class ObservationBuilder:
         self._steps = np.diff(self._points, axis=0)
         self._along = np.concatenate([[0.0], np.cumsum(np.hypot(*self._steps.T))])
         on_route = set(route.lane_ids)
-        on_the_route = {fixed.id: fixed for fixed in key.signposts.values() if not on_route.isdisjoint(fixed.lanes)}
+        on_the_route = {
+            fixed.id: fixed for fixed in key.static_signals.values() if not on_route.isdisjoint(fixed.lanes)
+        }
         self._crossings = {name: self._find_crossings(fixed.stop_line) for name, fixed in on_the_route.items()}
 
     def observe(self, data: bytes) -> Observation:
@@ -63,7 +65,7 @@ class ObservationBuilder:
         bumper = float(self._along[index] + past_point) + ego.length / 2
         signals: dict[str, Signal] = {}
         for lane, state in zip(governed["lane"].tolist(), governed["state"].tolist(), strict=True):
-            fixed = self._key.signposts[lane]
+            fixed = self._key.static_signals[lane]
             if fixed.id not in signals:
                 gaps = (along - bumper for along in self._crossings.get(fixed.id, ()))
                 distance = next((gap for gap in gaps if gap > _STILL_AHEAD), None)

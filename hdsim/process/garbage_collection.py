@@ -6,7 +6,7 @@ import gc
 YOUNG_OBJECTS = 30_000  # between collections; Python's own 700 walks the libraries over and over as they load
 
 
-def ease_collection() -> None:
+def tune_garbage_collector() -> None:
     """Collect less often, which saves a quarter of a short run. Never call this in a user's own interpreter."""
     gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)
