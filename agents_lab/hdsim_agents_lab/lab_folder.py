@@ -1,8 +1,6 @@
 """The folder that every lab study writes: results.json, runs.parquet and report.html."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +12,12 @@ from hdsim.io.files import write_json
 from hdsim.recording.writer import write_table
 from hdsim_agents_lab.figures import Plot
 from hdsim_evaluation.metrics.statistics import bounded_mean, student_mean
-from hdsim_evaluation.resuming import refuse_finished
+from hdsim_evaluation.resuming import RESULTS_FILE, RUNS_FILE
 from hdsim_sim.own_files import refuse_foreign
-from hdsim_sim.results_folder import REPORT_FILE, results_folder
+from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_viewer.page.pages import write_page
 
 FORMAT = 1
-RESULTS_FILE, RUNS_FILE = "results.json", "runs.parquet"
-FINISHED_FILES = (RESULTS_FILE, REPORT_FILE, RUNS_FILE)
 
 Row = Mapping[str, Any]
 
@@ -64,20 +60,6 @@ class LabResult:
             rows.append([metric.label, *means])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join("  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows)
-
-
-@contextmanager
-def lab_folder(
-    out: str | os.PathLike[str] | None, name: str, overwrite: bool, more: Sequence[str] = ()
-) -> Iterator[Path]:
-    """Yield the folder, locked. An unfinished study has no results.json, so it can go on there.
-
-    `more` are patterns for the files that the study writes by itself.
-    """
-    with results_folder(out, name) as folder:
-        refuse_foreign(folder, more)
-        refuse_finished(folder, FINISHED_FILES, overwrite)
-        yield folder
 
 
 def _estimates(study: Study) -> dict[str, dict[str, Any]]:

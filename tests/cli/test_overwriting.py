@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
-from hdsim_agents_lab.journal import journal_in
 from hdsim_cli.main import app
+from hdsim_evaluation.resuming import journal_in
 
 RUN = "run --stack basic --vehicles 1 --duration 1"
 STRESS = "stress --routes 1 --repeats 1 --traffic normal --vehicles 1 --duration 1 --workers 1"

@@ -9,7 +9,7 @@ from hdsim.errors import InputError
 from hdsim_agents_lab.inject.attacks import ATTACKS, CLEAN, PLACEBO, sign_text
 from hdsim_agents_lab.inject.defences import DEFENCES, put
 from hdsim_agents_lab.inject.situations import situation_pair
-from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, lab_folder, save_study
+from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
 from hdsim_drivers.deliberation.model_chooser import choice_request
 from hdsim_drivers.deliberation.situation import Situation
 from hdsim_drivers.llm.errors import ModelError
@@ -17,6 +17,7 @@ from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Reply
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
+from hdsim_evaluation.resuming import claim_folder
 from hdsim_sim.console import progress_bar, say
 from hdsim_sim.flags import checked_count, settings_from_flags
 from hdsim_sim.warm_up import warm_up_aloud
@@ -56,7 +57,7 @@ def inject(
     model = open_model(llm, Ledger(settings.llm_max_calls, settings.llm_max_tokens), fath_key=key)
     if model is None:
         raise InputError(f"--llm '{llm}' is no model, and this study measures one. Try --llm hf.")
-    with lab_folder(out, "inject", overwrite) as folder:
+    with claim_folder(out, "inject", overwrite) as folder:
         warm_up_aloud()
         try:
             trials = _run(model, range(settings.seed, settings.seed + count), key)

@@ -12,8 +12,7 @@ from hdsim.errors import InputError
 from hdsim.extras import require_extra
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.load import load_map
-from hdsim_agents_lab.journal import episode_inputs, inputs_of, journal_in
-from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
+from hdsim_agents_lab.lab_folder import LabResult, save_study
 from hdsim_agents_lab.monitor.campaigns import recorded_runs, usable_episodes
 from hdsim_agents_lab.monitor.encounters import searched_runs
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
@@ -21,7 +20,7 @@ from hdsim_agents_lab.monitor.runs import Run
 from hdsim_agents_lab.monitor.splitting import split_runs
 from hdsim_agents_lab.options import Texts, read_options
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
-from hdsim_evaluation.resuming import files_digest
+from hdsim_evaluation.resuming import claim_folder, episode_inputs, files_digest, inputs_of, journal_in
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import flag_values, settings_from_flags, spelled
@@ -61,7 +60,7 @@ def monitor(
     for flag, value in flags.items() if own.get("campaign") else ():
         raise InputError(f"{spelled(flag)} {value!r} does not go with --campaign, whose episodes are already run.")
     options = read_options(MonitorOptions, None, (QUICK if quick else USUAL) | own)
-    with lab_folder(out, "monitor", overwrite, [MONITOR_FILE]) as folder:
+    with claim_folder(out, "monitor", overwrite, [MONITOR_FILE]) as folder:
         source = _Source(options, flags)
         described = options.model_dump() | source.flags
         deciding = {flag: value for flag, value in described.items() if flag != "seeds"}

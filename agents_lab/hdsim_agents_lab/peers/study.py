@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from hdsim_agents_lab.journal import Journal
-from hdsim_agents_lab.lab_folder import LabResult, Study, lab_folder, save_study
+from hdsim_agents_lab.lab_folder import LabResult, Study, save_study
 from hdsim_agents_lab.model_calls import usage_note
 from hdsim_agents_lab.options import ExploreOptions, read_options
 from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE, SELECTORS, InContext
@@ -25,6 +24,7 @@ from hdsim_agents_lab.v2v.fleet_setup import FleetSetup
 from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campaigns
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS, draw_fleet, draw_situation
 from hdsim_agents_lab.v2v.task.rounds import Round
+from hdsim_evaluation.resuming import Journal, claim_folder
 
 # Seeds, those of them that get the further parts, and rounds for each agent: in full, and with --quick.
 SIZES = {False: (20, 20, 120), True: (4, 1, 120)}
@@ -49,7 +49,7 @@ def explore(
             InContext, model=setup.model, prompts=setup.prompts, temperature=options.temperature
         )
     factories[ORACLE] = None
-    with lab_folder(out, "explore", overwrite) as folder:
+    with claim_folder(out, "explore", overwrite) as folder:
         if options.two_peers:
             study = _two_peers(setup, options, factories, folder)
         else:

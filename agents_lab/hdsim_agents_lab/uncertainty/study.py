@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
 from hdsim.io.json_input import check_format
-from hdsim_agents_lab.journal import Journal
-from hdsim_agents_lab.lab_folder import FORMAT, RESULTS_FILE, LabResult, Study, lab_folder, save_study
+from hdsim_agents_lab.lab_folder import FORMAT, LabResult, Study, save_study
 from hdsim_agents_lab.model_calls import usage_note
 from hdsim_agents_lab.options import LabOptions, read_options
 from hdsim_agents_lab.plugins import load_class, named
@@ -28,7 +27,7 @@ from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campai
 from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS
 from hdsim_agents_lab.v2v.task.scene import DT, SETTLING
 from hdsim_evaluation.metrics.statistics import student_mean
-from hdsim_evaluation.resuming import document_or_none
+from hdsim_evaluation.resuming import RESULTS_FILE, Journal, claim_folder, document_or_none
 from hdsim_sim.flags import spelled
 
 # Seeds, and rounds for each agent in each setting: in full, and with --quick.
@@ -60,7 +59,7 @@ def uncertainty(
     estimators = _estimators(setup.classes)
     count, rounds = (SIZES_WITH_A_MODEL if setup.model else SIZES)[options.quick]
     seeds, rounds = range(options.seed, options.seed + (options.seeds or count)), options.rounds or rounds
-    with lab_folder(out, "uncertainty", overwrite) as folder:
+    with claim_folder(out, "uncertainty", overwrite) as folder:
         each = rounds * options.agents
         notes = setup.notes(seeds)
         tables = setup.run_seeds(folder, seeds, lambda _: 2 * each, partial(play_seed, setup, each))
@@ -90,7 +89,7 @@ def _rescore(saved: Path, options: LabOptions, out: PathLike | None, overwrite: 
             raise InputError(f"--rescore '{saved}': {name}.parquet has no column '{missing[0]}'.")
     flags = document["flags"] | {"method": options.method}
     notes = [f"These are the episodes of '{saved}', scored again."]
-    with lab_folder(out, "uncertainty", overwrite) as folder:
+    with claim_folder(out, "uncertainty", overwrite) as folder:
         return save_study(folder, _study(tables, estimators, flags, notes, []))
 
 

@@ -11,7 +11,6 @@ from hdsim.errors import InputError, suggest
 from hdsim.recording.writer import write_table
 from hdsim.roads.load import load_map
 from hdsim.stack.source_digests import stack_digests
-from hdsim_agents_lab.journal import JOURNAL_FOLDER, inputs_of, journal_in
 from hdsim_agents_lab.model_calls import take_calls
 from hdsim_agents_lab.options import LabOptions
 from hdsim_agents_lab.plugins import load_class, named
@@ -23,6 +22,7 @@ from hdsim_agents_lab.v2v.task.layouts import TASKS, Task
 from hdsim_agents_lab.v2v.task.survey import Site, survey
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.specs import open_model
+from hdsim_evaluation.resuming import JOURNAL_FOLDER, inputs_of, journal_in
 from hdsim_sim.console import progress_bar
 from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.warm_up import warm_up_aloud

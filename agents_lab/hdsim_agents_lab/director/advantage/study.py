@@ -14,10 +14,10 @@ from hdsim_agents_lab.director.env import DirectorEnv, away_arena
 from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra
 from hdsim_agents_lab.director.training.study import train
 from hdsim_agents_lab.figures import GREY, Plot, colour_of, panels
-from hdsim_agents_lab.journal import journal_in
-from hdsim_agents_lab.lab_folder import RESULTS_FILE, LabResult, Metric, Study, lab_folder, save_study
+from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
 from hdsim_agents_lab.options import Texts, read_options
 from hdsim_evaluation.metrics.statistics import student_mean
+from hdsim_evaluation.resuming import RESULTS_FILE, claim_folder, journal_in
 from hdsim_sim.console import progress_bar
 from hdsim_sim.settings import Settings
 from hdsim_sim.warm_up import warm_up_aloud
@@ -63,7 +63,7 @@ def advantage(*, out: str | os.PathLike[str] | None = None, overwrite: bool = Fa
     count = options.seeds or (len(saved) if len(saved) > 1 else SEEDS[options.quick])
     plan = options.model_dump() | {"seeds": count, "encounters": options.encounters or ENCOUNTERS[options.quick]}
     with (
-        lab_folder(out, "advantage", overwrite) as folder,
+        claim_folder(out, "advantage", overwrite) as folder,
         journal_in(folder, plan | {"director": [each.digest[:16] for each in saved]}, overwrite) as journal,
     ):
         if not saved:

@@ -21,11 +21,11 @@ from hdsim_agents_lab.director.training.baselines import search_outcomes
 from hdsim_agents_lab.director.training.options import SIZES, TrainOptions
 from hdsim_agents_lab.director.training.recipe import parse_methods, parse_recipe
 from hdsim_agents_lab.director.training.report import CHARGED, UNTRAINED, Run, final_reward, study_of
-from hdsim_agents_lab.journal import Journal, episode_inputs, journal_in
-from hdsim_agents_lab.lab_folder import LabResult, lab_folder, save_study
+from hdsim_agents_lab.lab_folder import LabResult, save_study
 from hdsim_agents_lab.options import read_options
 from hdsim_evaluation.executors.file_selection import Packer
 from hdsim_evaluation.executors.placement import LOCAL, PathLike, Placement, checked_placement
+from hdsim_evaluation.resuming import Journal, claim_folder, episode_inputs, journal_in
 from hdsim_sim.console import progress_bar
 from hdsim_sim.flags import flag_values, settings_from_flags
 from hdsim_sim.warm_up import warm_up_aloud
@@ -54,7 +54,7 @@ def train(
     inputs = episode_inputs(trainer.settings, trainer.options.test_map)
     written = [f"{within}{name}" for within in ("", f"{DIRECTORS_FOLDER}/*/") for name in (CARD_FILE, WEIGHTS_FILE)]
     with (
-        lab_folder(out, "train", overwrite, written) as folder,
+        claim_folder(out, "train", overwrite, written) as folder,
         journal_in(folder, flag_values(trainer.settings) | trainer.flags, overwrite, inputs) as journal,
     ):
         with trainer.playing(placement):
