@@ -25,7 +25,7 @@ def follow(
     overwrite: Overwrite = False,
 ) -> None:
     """Replay recorded leaders, with a simulated driver in the place of each follower."""
-    from hdsim_evaluation.calibration.follow import follow_file
+    from hdsim_evaluation.calibration.following import follow_file
 
     simulated = follow_file(pairs, out, traffic, seed, overwrite, column or ())
     collisions = sum(bool((pair.gap <= 0).any()) for pair in simulated)

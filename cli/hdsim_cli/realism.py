@@ -21,8 +21,8 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Fit a population of drivers to recorded car following. A mix can name the file that it writes."""
-    from hdsim_evaluation.calibration.calibrate import calibrate as fit
-    from hdsim_evaluation.calibration.comparison import likeness_table
+    from hdsim_evaluation.calibration.fit import calibrate as fit
+    from hdsim_evaluation.calibration.measures import likeness_table
     from hdsim_evaluation.text_table import render_grid
 
     found = fit(pairs, out, seed, overwrite, column or ())

@@ -24,7 +24,7 @@ def shrink(
 
     A case that is already in --out is kept, so the same command finishes one that was stopped.
     """
-    from hdsim_evaluation.cases.api import shrink as shrink_failures
+    from hdsim_evaluation.cases.shrinking import shrink as shrink_failures
     from hdsim_evaluation.text_table import render_grid
 
     result = shrink_failures(source, failure=failure or (), every=every, stack=stack, workers=workers, out=out)

@@ -21,8 +21,8 @@ from hdsim_agents_lab.director.env import DirectorEnv
 from hdsim_agents_lab.director.saved import SavedDirector
 from hdsim_agents_lab.monitor.saved import load_monitor
 from hdsim_drivers.styles.style import read_style
-from hdsim_evaluation.calibration.follow import follow_file
-from hdsim_evaluation.cases.api import shrink
+from hdsim_evaluation.calibration.following import follow_file
+from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_evaluation.metrics.results_file import score_results
 from hdsim_evaluation.metrics.results_writer import export_results
 from hdsim_evaluation.regression.compare import compare

@@ -13,9 +13,8 @@ from hdsim_agents_lab.director.encounter_templates import Casting, EncounterTemp
 from hdsim_agents_lab.director.grammar import DEGREES, MOMENTS, Direction
 from hdsim_agents_lab.director.rollout import Playout
 from hdsim_agents_lab.director.scene_text import name_of
-from hdsim_evaluation.search.niches import Niche, bold_drivers, settings_by_niche
-from hdsim_evaluation.search.space import Random, Space, pick
-from hdsim_evaluation.search.variation import mutated
+from hdsim_evaluation.search.map_elites import Niche, bold_drivers, settings_by_niche
+from hdsim_evaluation.search.space import Random, Space, mutated, pick
 from hdsim_scenarios.encounters.encounter import Encounter
 
 GUESSING = 0.35  # share of the budget that goes on first guesses, before any cast is varied

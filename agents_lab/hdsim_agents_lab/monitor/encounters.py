@@ -16,8 +16,7 @@ from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET
-from hdsim_evaluation.search.approach import approaches
-from hdsim_evaluation.search.evolve import Evolution
+from hdsim_evaluation.search.map_elites import Evolution, approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.encounters.sites import sites_on

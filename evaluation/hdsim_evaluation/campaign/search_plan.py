@@ -25,7 +25,7 @@ from hdsim_evaluation.campaign.plan import (
     route_digests,
 )
 from hdsim_evaluation.campaign.route_plan import routes_flag
-from hdsim_evaluation.search.evolve import Evolution
+from hdsim_evaluation.search.map_elites import Evolution
 from hdsim_evaluation.search.space import RandomSearch, Space
 from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter

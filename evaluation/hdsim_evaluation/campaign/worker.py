@@ -11,7 +11,7 @@ from hdsim_evaluation.campaign.job import Job
 from hdsim_evaluation.campaign.outcomes import without_ghosts
 from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
-from hdsim_evaluation.search.approach import approaches
+from hdsim_evaluation.search.map_elites import approaches
 from hdsim_sim.episode import simulate
 from hdsim_sim.llm_session import ledger_for
 from hdsim_sim.record import EpisodeRecord, MemoryRecord

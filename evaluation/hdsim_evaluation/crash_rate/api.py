@@ -18,8 +18,14 @@ from hdsim.stack.loading import refuse_during_import
 from hdsim.stack.source_digests import changed_file, stack_digests
 from hdsim_evaluation.campaign.job import digest
 from hdsim_evaluation.campaign.plan import check_episodes, route_digests
-from hdsim_evaluation.crash_rate.branchable import BranchableEpisode
-from hdsim_evaluation.crash_rate.branches import Branch, Hit, Tally, play_branch, tally_trip
+from hdsim_evaluation.crash_rate.importance_sampling import (
+    Branch,
+    BranchableEpisode,
+    Hit,
+    Tally,
+    play_branch,
+    tally_trip,
+)
 from hdsim_evaluation.crash_rate.rates import crash_rate, part_of, worth
 from hdsim_evaluation.executors.executor import DiedInStack
 from hdsim_evaluation.executors.parallel_map import call_all, in_order, worker_count

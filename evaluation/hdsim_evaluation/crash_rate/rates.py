@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import gamma
 
-from hdsim_evaluation.crash_rate.branches import Tally
+from hdsim_evaluation.crash_rate.importance_sampling import Tally
 from hdsim_evaluation.metrics.statistics import ERROR_RATE, share_bounds
 
 MILLION = 1e6

@@ -9,10 +9,16 @@ from typing import Any, NamedTuple
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.stack.errors import StackError
-from hdsim_evaluation.verdicts.consequences import ABOUT_SIGNS, OUT_OF_LANE, Consequence, consequences
-from hdsim_evaluation.verdicts.experiments import Experiments, NotDeterministicError, Nudge, Suspect
-from hdsim_evaluation.verdicts.involvement import involvement_of
-from hdsim_evaluation.verdicts.misperceptions import BLINDING, OUTRIGHT, Misperceptions
+from hdsim_evaluation.verdicts.counterfactuals import (
+    BLINDING,
+    OUTRIGHT,
+    Experiments,
+    Misperceptions,
+    NotDeterministicError,
+    Nudge,
+    Suspect,
+)
+from hdsim_evaluation.verdicts.mistakes import ABOUT_SIGNS, OUT_OF_LANE, Consequence, consequences, involvement_of
 from hdsim_evaluation.verdicts.wording import (
     NAMED_ERRORS,
     among_normal_drivers,

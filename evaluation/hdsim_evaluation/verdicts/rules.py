@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN
-from hdsim_evaluation.verdicts.conduct import HALTED, in_road
 from hdsim_evaluation.verdicts.crash import Crash
 from hdsim_evaluation.verdicts.paths import first, last_spell
+from hdsim_evaluation.verdicts.road_user import HALTED, in_road
 from hdsim_evaluation.verdicts.slowing import CRAWLING, great_slowing, harsh_braking, was_needless
 from hdsim_sim.forks import Forks
 

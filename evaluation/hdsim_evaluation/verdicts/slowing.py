@@ -6,10 +6,10 @@ from hdsim.engine.dynamics import STANDSTILL
 from hdsim.engine.kinds import EGO_ID, OBSTACLE, PEDESTRIAN
 from hdsim.jit import Table
 from hdsim.roads.tables import GREEN, LIGHT
-from hdsim_evaluation.verdicts.approach import drive_alone
-from hdsim_evaluation.verdicts.conduct import HALTED, Line
 from hdsim_evaluation.verdicts.crash import Crash
 from hdsim_evaluation.verdicts.paths import last_spell, places, velocities
+from hdsim_evaluation.verdicts.reference_driver import drive_alone
+from hdsim_evaluation.verdicts.road_user import HALTED, Line
 from hdsim_sim.forks import Forks
 from hdsim_sim.takeover import take_over
 

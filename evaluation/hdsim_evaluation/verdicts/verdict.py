@@ -4,14 +4,11 @@ import math
 from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim_evaluation.verdicts.approach import DEFENSIVELY, best_approach
-from hdsim_evaluation.verdicts.crash import Crash, impact_tick, name_in, reconstruct, watched_forks
-from hdsim_evaluation.verdicts.escape import REACTION, RISK_PERCEPTION, best_escape
-from hdsim_evaluation.verdicts.onset import EARLIEST, hazard_onset
-from hdsim_evaluation.verdicts.rear_end import best_ahead_of_a_follower
-from hdsim_evaluation.verdicts.reference import Attempt, mildest
+from hdsim_evaluation.verdicts.crash import Crash, against_scenery, impact_tick, name_in, reconstruct, watched_forks
+from hdsim_evaluation.verdicts.defensive_driver import DEFENSIVELY, best_ahead_of_a_follower, best_approach
+from hdsim_evaluation.verdicts.hazard_onset import EARLIEST, hazard_onset
+from hdsim_evaluation.verdicts.reference_driver import REACTION, RISK_PERCEPTION, Attempt, best_escape, mildest
 from hdsim_evaluation.verdicts.rules import KMH, Breach, broken_rule
-from hdsim_evaluation.verdicts.severity import against_scenery
 from hdsim_evaluation.verdicts.slowing import was_waiting
 from hdsim_sim.forks import Forks
 from hdsim_sim.record import EpisodeRecord

@@ -7,12 +7,20 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.metrics.crash_types import LOOK_BACK
 from hdsim_drivers.perception.program import BOUNDS, EditKind
-from hdsim_evaluation.verdicts.conduct import HALTED
-from hdsim_evaluation.verdicts.consequences import HARD_BRAKING, MOVED_OVER, OUT_OF_LANE, Consequence, running, straying
+from hdsim_evaluation.verdicts.counterfactuals import OUTRIGHT, Experiments, Suspect
 from hdsim_evaluation.verdicts.crash import name_in
-from hdsim_evaluation.verdicts.experiments import Experiments, Suspect
-from hdsim_evaluation.verdicts.involvement import AT_A_JUNCTION, IN_LINE, Involvement
-from hdsim_evaluation.verdicts.misperceptions import OUTRIGHT
+from hdsim_evaluation.verdicts.mistakes import (
+    AT_A_JUNCTION,
+    HARD_BRAKING,
+    IN_LINE,
+    MOVED_OVER,
+    OUT_OF_LANE,
+    Consequence,
+    Involvement,
+    running,
+    straying,
+)
+from hdsim_evaluation.verdicts.road_user import HALTED
 from hdsim_evaluation.verdicts.rules import KMH
 
 NAMED_ERRORS = 3  # at most, in one cause

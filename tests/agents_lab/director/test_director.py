@@ -36,7 +36,7 @@ from hdsim_agents_lab.director.training.study import train
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.search_plan import search_plan
 from hdsim_evaluation.campaign.worker import run_job
-from hdsim_evaluation.cases.api import shrink
+from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES
 from hdsim_sim.replay import replay
 from hdsim_sim.saved_episode import SavedEpisode

@@ -7,11 +7,16 @@ from typer.testing import CliRunner
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Program
-from hdsim_evaluation.calibration.comparison import likeness
-from hdsim_evaluation.calibration.follow import replace_followers
-from hdsim_evaluation.calibration.measures import accelerations, jerks, reaction_times, time_gaps, wave_growths
+from hdsim_evaluation.calibration.following import Tuning, replace_followers
+from hdsim_evaluation.calibration.measures import (
+    accelerations,
+    jerks,
+    likeness,
+    reaction_times,
+    time_gaps,
+    wave_growths,
+)
 from hdsim_evaluation.calibration.pairs import Pair, read_pairs
-from hdsim_evaluation.calibration.tuning import Tuning
 from hdsim_validation.realism.baselines import Idm, fit_idm, idm_followers
 
 T = np.round(np.arange(601) * 0.1, 1)

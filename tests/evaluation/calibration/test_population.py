@@ -11,9 +11,8 @@ from hdsim_drivers.styles.library import library_program, parse_style
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.population import TYPICAL_DRIVERS
 from hdsim_evaluation.calibration import fit
-from hdsim_evaluation.calibration.comparison import distances, likeness
-from hdsim_evaluation.calibration.follow import replace_followers
-from hdsim_evaluation.calibration.leader_trials import FollowingTest, drive_trials
+from hdsim_evaluation.calibration.following import FollowingTest, drive_trials, replace_followers
+from hdsim_evaluation.calibration.measures import distances, likeness
 from hdsim_evaluation.calibration.pairs import Pair, read_pairs
 from hdsim_validation.realism import api
 from hdsim_validation.realism.recognition import f1_scores

@@ -10,9 +10,15 @@ from hdsim.roads.load import load_map
 from hdsim_cli.main import app
 from hdsim_drivers.styles.library import library_program
 from hdsim_evaluation.crash_rate import api
-from hdsim_evaluation.crash_rate.branchable import BranchableEpisode, first_crash
-from hdsim_evaluation.crash_rate.branches import Hit, Tally
-from hdsim_evaluation.crash_rate.lapse_lengths import SHORTEST, draw_length, share_longer
+from hdsim_evaluation.crash_rate.importance_sampling import (
+    SHORTEST,
+    BranchableEpisode,
+    Hit,
+    Tally,
+    draw_length,
+    first_crash,
+    share_longer,
+)
 from hdsim_evaluation.crash_rate.rates import crash_rate, worth
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.replay import replay

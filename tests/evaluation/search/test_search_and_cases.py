@@ -6,7 +6,7 @@ import pytest
 
 from hdsim import InputError
 from hdsim_evaluation import stress
-from hdsim_evaluation.cases.api import shrink
+from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_scenarios import run
 from hdsim_scenarios.format.files import write_scenario
 from hdsim_scenarios.format.yaml_reader import read_document

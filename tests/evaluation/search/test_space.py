@@ -11,9 +11,8 @@ from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_evaluation.search.evolve import Evolution, danger_of
-from hdsim_evaluation.search.space import Space
-from hdsim_evaluation.search.variation import mutated, retimed, transplanted
+from hdsim_evaluation.search.map_elites import Evolution, danger_of
+from hdsim_evaluation.search.space import Space, mutated, retimed, transplanted
 from hdsim_scenarios.encounters import encounter as bounds
 from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, offset_bounds
 from hdsim_scenarios.encounters.sites import sites_on

@@ -11,7 +11,7 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import LIGHT
 from hdsim_evaluation.verdicts.cause import find_cause
-from hdsim_evaluation.verdicts.experiments import Experiments
+from hdsim_evaluation.verdicts.counterfactuals import Experiments
 from hdsim_evaluation.verdicts.paths import View
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.ego import start_pose

@@ -16,7 +16,7 @@ from hdsim.secrets.store import concealed, printable, revealed
 from hdsim.stack.errors import LONGEST_MESSAGE
 from hdsim.stack.handle import StackError, open_stack
 from hdsim_cli.main import app
-from hdsim_evaluation.cases.api import shrink
+from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_sim.flags import settings_from_flags
 from support.stacks import VEHICLE, frame, town
 

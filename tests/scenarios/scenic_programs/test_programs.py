@@ -14,8 +14,8 @@ from hdsim.errors import InputError
 from hdsim.roads.builtin import builtin_opendrive
 from hdsim.roads.tables import GREEN, LEFT, RED
 from hdsim_evaluation import stress
-from hdsim_evaluation.cases.api import shrink
 from hdsim_evaluation.cases.cutting import Cutter
+from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_scenarios import run
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.replay import replay

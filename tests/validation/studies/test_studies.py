@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_evaluation.calibration.tuning import Tuning
+from hdsim_evaluation.calibration.following import Tuning
 from hdsim_evaluation.executors.parallel_map import in_order
 from hdsim_validation.studies import map_folder
 from hdsim_validation.studies.drivers import behaviour

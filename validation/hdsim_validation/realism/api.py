@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
 from hdsim.roads.load import load_map
-from hdsim_evaluation.calibration.calibrate import read_recordings
-from hdsim_evaluation.calibration.comparison import (
+from hdsim_evaluation.calibration.fit import pieces, read_recordings
+from hdsim_evaluation.calibration.following import Tuning, replace_followers
+from hdsim_evaluation.calibration.measures import (
     RECORDED,
     between_halves,
     distances,
@@ -23,10 +24,7 @@ from hdsim_evaluation.calibration.comparison import (
     plot_measures,
     plot_waves,
 )
-from hdsim_evaluation.calibration.fit import pieces
-from hdsim_evaluation.calibration.follow import replace_followers
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
-from hdsim_evaluation.calibration.tuning import Tuning
 from hdsim_evaluation.executors.parallel_map import call_all, worker_count
 from hdsim_evaluation.resuming import refuse_finished
 from hdsim_sim.console import say

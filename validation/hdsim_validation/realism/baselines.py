@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from hdsim.jit import Floats
-from hdsim_evaluation.calibration.follow import DT, LIMIT_KMH
+from hdsim_evaluation.calibration.following import DT, LIMIT_KMH
 from hdsim_evaluation.calibration.measures import gap_rmse
 from hdsim_evaluation.calibration.pairs import Pair
 from hdsim_validation.bench.simulators.sumo import SUMO_MODULES, netconvert_path

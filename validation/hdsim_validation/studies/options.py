@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hdsim_evaluation.calibration.tuning import USUAL, Tuning
+from hdsim_evaluation.calibration.following import USUAL, Tuning
 
 
 @dataclass(frozen=True)

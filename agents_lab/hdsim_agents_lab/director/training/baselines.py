@@ -8,7 +8,7 @@ import numpy as np
 from hdsim_agents_lab.director.rollout import RolloutOutcome, outcome_of
 from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.campaign.search_plan import METHODS
-from hdsim_evaluation.search.approach import approaches
+from hdsim_evaluation.search.map_elites import approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.encounters.encounter import Encounter

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from hdsim import rng
 from hdsim.jit import Floats
-from hdsim_evaluation.calibration.leader_trials import FollowingRun, FollowingTest, drive_trials
-from hdsim_evaluation.calibration.tuning import USUAL, Tuning
+from hdsim_evaluation.calibration.following import USUAL, FollowingRun, FollowingTest, Tuning, drive_trials
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.statistics import Estimate, bootstrapped, resamples
 from hdsim_validation.studies.options import Options

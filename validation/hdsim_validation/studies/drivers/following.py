@@ -11,12 +11,10 @@ from hdsim.errors import InputError
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.population import Population
-from hdsim_evaluation.calibration.calibrate import read_recordings
-from hdsim_evaluation.calibration.comparison import RECORDED, between_halves, likeness, likeness_table, plot_measures
-from hdsim_evaluation.calibration.fit import fit_population
-from hdsim_evaluation.calibration.follow import replace_followers
+from hdsim_evaluation.calibration.fit import fit_population, read_recordings
+from hdsim_evaluation.calibration.following import Tuning, replace_followers
+from hdsim_evaluation.calibration.measures import RECORDED, between_halves, likeness, likeness_table, plot_measures
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
-from hdsim_evaluation.calibration.tuning import Tuning
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_validation.realism.baselines import fit_idm, idm_followers
 from hdsim_validation.studies.findings import Gate, StudyResult, never

@@ -18,8 +18,8 @@ from hdsim.routes.generate import generate_routes
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
 from hdsim_evaluation.executors.parallel_map import call_all
-from hdsim_evaluation.verdicts.experiments import Experiments
-from hdsim_evaluation.verdicts.onset import EARLIEST
+from hdsim_evaluation.verdicts.counterfactuals import Experiments
+from hdsim_evaluation.verdicts.hazard_onset import EARLIEST
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.ego import ego_body, start_pose
 from hdsim_sim.episode import simulate

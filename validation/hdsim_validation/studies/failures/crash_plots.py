@@ -11,9 +11,9 @@ from hdsim.jit import Floats, Record, Table
 from hdsim.metrics.crash_types import sideways_travel
 from hdsim.roads.drawing import draw_roads, stop_line
 from hdsim.roads.tables import LIGHT, STOP_SIGN
-from hdsim_evaluation.verdicts.conduct import Conduct
 from hdsim_evaluation.verdicts.crash import Crash, reconstruct, watched_forks
 from hdsim_evaluation.verdicts.paths import places
+from hdsim_evaluation.verdicts.road_user import Conduct
 from hdsim_evaluation.verdicts.rules import KMH
 from hdsim_sim.perceived import replay_perception
 from hdsim_sim.record import EpisodeRecord

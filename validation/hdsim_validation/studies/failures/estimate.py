@@ -6,7 +6,7 @@ from pathlib import Path
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.style import Style
 from hdsim_evaluation.crash_rate.api import DEFAULT_ROUTES, GRAIN, plan_trips
-from hdsim_evaluation.crash_rate.branches import Hit, tally_trip
+from hdsim_evaluation.crash_rate.importance_sampling import Hit, tally_trip
 from hdsim_evaluation.crash_rate.rates import crash_rate, worth
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_sim.settings import EpisodeSettings

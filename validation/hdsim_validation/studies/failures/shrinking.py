@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim_evaluation.campaign.api import stress
-from hdsim_evaluation.cases.api import shrink
-from hdsim_evaluation.cases.shrinking import SMALL
+from hdsim_evaluation.cases.shrinking import SMALL, shrink
 from hdsim_sim.replay import replay
 from hdsim_validation.studies.failures.campaigns import campaign
 from hdsim_validation.studies.findings import Gate, StudyResult

@@ -15,9 +15,8 @@ from hdsim.metrics.crash_types import sideways_travel
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.search_plan import search_space
 from hdsim_evaluation.executors.parallel_map import call_all
-from hdsim_evaluation.search.evolve import Evolution
-from hdsim_evaluation.search.space import Random, Space, pick
-from hdsim_evaluation.search.variation import mutated, transplanted
+from hdsim_evaluation.search.map_elites import Evolution
+from hdsim_evaluation.search.space import Random, Space, mutated, pick, transplanted
 from hdsim_evaluation.verdicts.paths import Path as Line
 from hdsim_evaluation.verdicts.paths import view_from
 from hdsim_scenarios.encounters.encounter import Encounter

@@ -17,8 +17,7 @@ from hdsim_evaluation.campaign.search_plan import search_space
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.near_misses import CROSSING
 from hdsim_evaluation.resuming import document_or_none
-from hdsim_evaluation.search.approach import approaches
-from hdsim_evaluation.search.evolve import Evolution
+from hdsim_evaluation.search.map_elites import Evolution, approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.base import Scenario

@@ -12,8 +12,8 @@ from hdsim.engine.state import COLLISION
 from hdsim.jit import Floats, Table
 from hdsim.roads.builtin.highway import MAIN_KMH
 from hdsim.roads.tables import AMBER, GREEN, RED
+from hdsim_evaluation.calibration.following import USUAL, Tuning
 from hdsim_evaluation.calibration.one_lane_roads import light_approach, ring
-from hdsim_evaluation.calibration.tuning import USUAL, Tuning
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.settings import EpisodeSettings

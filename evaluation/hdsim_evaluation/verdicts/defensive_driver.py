@@ -10,12 +10,21 @@ from dataclasses import replace
 import numpy as np
 
 from hdsim.engine.dynamics import STANDSTILL
-from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Table
 from hdsim_evaluation.verdicts.crash import Crash
-from hdsim_evaluation.verdicts.escape import REACTION, Manoeuvre, carry_out
 from hdsim_evaluation.verdicts.paths import Path, last_spell, places
-from hdsim_evaluation.verdicts.reference import LONGEST_AFTERMATH, Attempt, mildest, new_witness, play_out
+from hdsim_evaluation.verdicts.reference_driver import (
+    LONGEST_AFTERMATH,
+    REACTION,
+    Attempt,
+    Manoeuvre,
+    carry_out,
+    drive_alone,
+    mildest,
+    new_witness,
+    play_out,
+)
+from hdsim_evaluation.verdicts.slowing import had_reason_since, slowing_began, was_hindered_since
 from hdsim_sim.evasion import HARDEST_BRAKE, evade
 from hdsim_sim.forks import Forks
 from hdsim_sim.hooks import NEVER, Hook
@@ -36,15 +45,12 @@ FOLLOWING = 3.0  # s, within which a follower is still a hazard
 JUST_BEFORE, UNDER_WAY = 4.0, 0.3  # s before the impact, and m/s
 NO_ROUTE = np.zeros(0, np.int32)
 
-
-class _Without(Hook):
-    def __init__(self, actor: int) -> None:
-        self._actor = actor
-
-    def before(self, simulation: Simulation) -> int:
-        if simulation.backend.slot_of(self._actor) is not None:
-            simulation.backend.destroy(self._actor)
-        return NEVER
+FOLLOWER_LEAD_INS = (1.5, 5.0, 10.0)  # s before the stack began to slow, at which the defensive driver takes over
+AT_A_CRAWL = 5.0  # s before the impact at which it takes over from a stack that was not slowing
+GENTLER = 0.3  # m/s² less at the hardest
+CRAWL = 0.45  # of the reference driver's speed
+PREVIEW = 5.0  # s
+BRISK = 1.2  # times the comfortable speed for a bend
 
 
 class _TakingOver(Hook):
@@ -53,14 +59,6 @@ class _TakingOver(Hook):
     def before(self, simulation: Simulation) -> int:
         take_over(simulation)
         return NEVER
-
-
-def drive_alone(forks: Forks, crash: Crash, until: int, keeps_other: bool = False) -> Table:
-    """The stack's TRACE rows from wherever the fork is, as a rule in a world that lacks the other party."""
-    witness = new_witness()
-    forks.go_on(until, Hook() if keeps_other else _Without(crash.other_id), witness)
-    rows = witness.rows()
-    return rows[rows["id"] == EGO_ID]
 
 
 def _lateness(crash: Crash, alone: Table) -> int | None:
@@ -204,3 +202,42 @@ def best_approach(forks: Forks, crash: Crash, cue: int, earliest: int) -> Attemp
             if attempt.avoids:
                 return attempt
     return mildest([*attempts, *filter(None, [_staying_put(forks, crash, earliest)])])
+
+
+def _spares_the_follower(crash: Crash, attempt: Attempt, began: int) -> bool:
+    recorded, own = (rows[rows["tick"] >= began] for rows in (crash.stack.rows, attempt.own))
+    gentler = own["accel"].min(initial=0.0) > recorded["accel"].min() + GENTLER
+    afterwards = attempt.own["speed"][attempt.own["tick"] >= min(crash.impact, attempt.own["tick"][-1])]
+    return bool(gentler or recorded["speed"][-1] < CRAWL * afterwards.min() - 0.5)
+
+
+def _road_allows(crash: Crash, since: int) -> bool:
+    """To keep the speed that the stack had, up to the impact and into the lanes that it was about to take."""
+    stack, speed = crash.stack, float(crash.stack.rows["speed"][since])
+    ahead = {lane: stack.along(lane, 0.0) - stack.path.along[-1] for lane in stack.lanes}
+    soon = [lane for lane, metres in ahead.items() if 0.0 < metres < speed * PREVIEW]
+    points = np.concatenate([stack.lane_points[since:], stack.roads.points[stack.roads.lanes["first_point"][soon]]])
+    return speed <= BRISK * np.minimum(points["bend_speed"], points["limit"]).min()
+
+
+def _steadily(forks: Forks, crash: Crash, since: int, start: int) -> Attempt | None:
+    if had_reason_since(crash, since) or not _road_allows(crash, since):
+        return None
+    forks.go_to(start)
+    carry_out(forks, crash, witness := new_witness(), Manoeuvre(0.0, 0.0))
+    attempt = play_out(forks, crash, witness, "not slowing where nothing calls for it", None)
+    return None if witness.ran_a_line else attempt
+
+
+def best_ahead_of_a_follower(forks: Forks, crash: Crash, earliest: int) -> Attempt | None:
+    """One that avoids the crash, or None."""
+    since = slowing_began(crash)
+    began = crash.impact - crash.ticks(AT_A_CRAWL) if since is None else int(crash.stack.rows["tick"][since])
+    # A light or a bend is there whenever it comes, but a road user may have gone.
+    lead_ins = FOLLOWER_LEAD_INS[:1] if since is None or was_hindered_since(crash, since) else FOLLOWER_LEAD_INS
+    for start in dict.fromkeys(max(began - crash.ticks(lead_in), earliest) for lead_in in lead_ins):
+        attempt = in_one_stream(forks, crash, start, start) if start < crash.impact else None
+        if attempt and attempt.avoids and _spares_the_follower(crash, attempt, began):
+            return attempt
+    attempt = None if since is None or began < earliest else _steadily(forks, crash, since, max(began, 1))
+    return attempt if attempt and attempt.avoids else None

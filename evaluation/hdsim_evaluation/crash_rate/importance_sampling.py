@@ -12,19 +12,33 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Ints, Record, Table
 from hdsim_drivers.perception.program import Program
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
+from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST
 from hdsim_drivers.styles.self_pacing import mark_calm
-from hdsim_evaluation.crash_rate.branchable import BranchableEpisode, first_crash
-from hdsim_evaluation.crash_rate.lapse_lengths import SHORTEST, draw_length, share_longer
-from hdsim_evaluation.crash_rate.screening import dangerous_lengths
 from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Hook
+from hdsim_sim.hooks import Hook, Lapses
+from hdsim_sim.running import Checkpoint, RunningEpisode
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Lapse
+
+CHECKPOINT_SECONDS = 4.0
+
+SHORTEST = 0.8  # s; a shorter lapse owns no crash
+ANY_LENGTH = 0.1  # share of the branches whose length is nature's own
+
+RESPONSE = 0.6  # s from looking back to braking in earnest
+BRAKE = 7.0  # m/s²
+MARGIN = 0.4  # m
+PULLING_AWAY, PULLING_SECONDS = 1.0, 1.0  # m/s² of a driver who speeds up unseeing, and s more that this takes
+DRIFT_SECONDS, DRIFT_REACH = 3.0, 4.5  # s of looking away after which a neighbour this many metres off may be touched
+LOOK_EVERY = 0.3  # s
+HORIZON = LONGEST + 2.0  # s
 
 NEAR = 120.0  # m from the stack, beyond which a lapse that begins owns none
 AFTERMATH = 3.5  # s after its end for which a lapse owns one
@@ -33,6 +47,117 @@ SLACK = 0.4  # s by which the screening may overrate the length that is needed
 UNLIKELY, UNFORESEEN = 0.02, 3e-4  # chances of a crash, given a lapse as long as the second guess, and given any lapse
 CLOSE = 30.0  # m within which the unforeseen is ten times likelier
 MOST_BRANCHES, MOST_RERUNS = 40, 6  # for an episode: from snapshots, and where each starts from the beginning
+
+
+class BranchableEpisode:
+    """A built-in stack is taken back by a checkpoint. Any other drives there again from the start."""
+
+    def __init__(self, spec: EpisodeSpec) -> None:
+        self._spec, self._checkpoints = spec, dict[int, Checkpoint]()
+        self.has_snapshots = spec.settings.stack in BUILTIN_STACKS
+        self.metres = 0.0  # that the stack has driven, repeats included
+        self._begin()
+
+    @property
+    def lapses(self) -> Lapses:
+        return next(hook for hook in self._episode.hooks if isinstance(hook, Lapses))
+
+    def _begin(self) -> None:
+        self._episode = RunningEpisode(self._spec)
+        self._episode.enter_context(self._episode.driving())
+        self.simulation = self._episode.simulation
+
+    def go_on(self, until: int, collector: TraceCollector, *first: Hook) -> bool:
+        """False if the episode has ended: by the stack's first collision, or with its route."""
+        driven = self.simulation.route_monitor.progress["driven"]
+        before = float(driven[0])
+        going = self._episode.play(until, [collector], first)
+        self.metres += float(driven[0]) - before
+        return going and not self._episode.time_is_up
+
+    def whole(self, to_return: bool, *first: Hook) -> TraceCollector:
+        collector, stride = first_crash(), round(CHECKPOINT_SECONDS / self._spec.settings.dt)
+        while True:
+            if to_return and self.has_snapshots:
+                self._checkpoints[self.simulation.tick] = self._episode.checkpoint()
+            if not self.go_on(self.simulation.tick + stride, collector, *first):
+                return collector
+
+    def back_to(self, tick: int) -> bool:
+        """To before that tick's interventions. False if the episode ends sooner."""
+        if self._checkpoints:
+            self._episode.restore(self._checkpoints[max(kept for kept in self._checkpoints if kept <= tick)])
+        else:
+            self._begin()
+        return self.go_on(tick, first_crash())
+
+
+def first_crash() -> TraceCollector:
+    return TraceCollector(lambda collision: True)
+
+
+def share_longer(program: Program, seconds: Floats) -> Floats:
+    """Of a driver's lapses, before they are cut to the longest."""
+    return ndtr((math.log(program.lapse_seconds) - np.log(seconds)) / DURATION_SIGMA)
+
+
+def _exceeded_by(program: Program, share: float) -> float:
+    return min(program.lapse_seconds * math.exp(-DURATION_SIGMA * ndtri(share)), LONGEST)
+
+
+def draw_length(program: Program, least: float, random: np.random.Generator) -> tuple[float, float]:
+    """A length, mostly above `least` and with the longest favoured, and its likelihood ratio.
+
+    It is drawn as the share of lapses that are longer still, which in nature is uniform.
+    """
+    whole, tail, end = (float(share_longer(program, np.array(each))) for each in (SHORTEST, least, LONGEST))
+    span, (part, draw) = 1.0 + math.log(tail / end), 1.0 - random.random(2)
+    if part <= ANY_LENGTH:
+        share = draw * whole
+    elif part <= 0.5 * (1.0 + ANY_LENGTH):
+        share = draw * tail
+    else:  # evenly in the logarithm, with one more unit of it for those that are cut to the longest
+        share = end * (draw * span if draw * span <= 1.0 else math.exp(draw * span - 1.0))
+    in_tail = (share <= tail) * (1.0 / tail + 1.0 / (max(share, end) * span))
+    density = ANY_LENGTH / whole + 0.5 * (1.0 - ANY_LENGTH) * in_tail
+    return max(_exceeded_by(program, share), SHORTEST), 1.0 / density
+
+
+def _at(rows: Table, along: Floats, distances: Floats) -> tuple[Floats, Floats]:
+    """Places on a vehicle's own path, which goes straight on beyond its end."""
+    beyond, heading = np.maximum(distances - along[-1], 0.0), rows["heading"][-1]
+    x, y = np.interp(distances, along, rows["x"]), np.interp(distances, along, rows["y"])
+    return x + beyond * np.cos(heading), y + beyond * np.sin(heading)
+
+
+def dangerous_lengths(own: Table, stack: Table, dt: float) -> tuple[Floats, Floats]:
+    """For each of a driver's rows, how long a lapse from then on must last to bring it into the stack; or infinity.
+
+    The first is for running into it from behind. The second is for any other way, which the stack mostly escapes.
+    """
+    steps = np.arange(1, round(HORIZON / LOOK_EVERY) + 1) * max(round(LOOK_EVERY / dt), 1)
+    later = np.minimum(own["tick"][:, None] - stack["tick"][0] + steps, len(stack) - 1)
+    x, y, heading, speed = (stack[name][later] for name in ("x", "y", "heading", "speed"))
+    cos, sin, ahead = np.cos(heading), np.sin(heading), dt * steps
+    along, facing = (
+        np.cumsum(np.abs(own["speed"])) * dt + 1e-6 * np.arange(len(own)),
+        np.cos(own["heading"][:, None] - heading),
+    )
+    lengthwise, sidewise = np.abs(facing), np.sqrt(1.0 - facing**2)
+    reach = 0.5 * (stack["length"][0] + own["length"][0] * lengthwise + own["width"][0] * sidewise) + MARGIN
+    width = 0.5 * (stack["width"][0] + own["width"][0] * lengthwise + own["length"][0] * sidewise) + MARGIN
+    behind = (facing > 0.7) & (own["speed"][:, None] > 0.3)
+    likely, unlikely = np.full((2, *later.shape), np.inf)
+    for accel, more in ((0.0, 0.0), (PULLING_AWAY, PULLING_SECONDS)):
+        blind_x, blind_y = _at(own, along, along[:, None] + own["speed"][:, None] * ahead + 0.5 * accel * ahead**2)
+        dx, dy = blind_x - x, blind_y - y
+        closing = np.maximum(own["speed"][:, None] + accel * ahead - speed * facing, 0.0)
+        abreast, aside = np.abs(dx * cos + dy * sin) < reach + 0.5 * closing * LOOK_EVERY, np.abs(dy * cos - dx * sin)
+        needed = np.where(abreast & (aside < width), ahead - RESPONSE - 0.5 * closing / BRAKE + more, np.inf)
+        drifting = abreast & (aside < DRIFT_REACH) & (own["speed"][:, None] > 3.0)
+        likely = np.minimum(likely, np.where(behind, needed, np.inf))
+        unlikely = np.minimum.reduce([unlikely, needed, np.where(drifting, np.maximum(ahead, DRIFT_SECONDS), np.inf)])
+    return likely.min(axis=1), unlikely.min(axis=1)
 
 
 class Branch(NamedTuple):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hdsim.roads.tables import LIGHT, RED
-from hdsim_evaluation.verdicts.conduct import in_road
 from hdsim_evaluation.verdicts.crash import Crash
 from hdsim_evaluation.verdicts.paths import Flags, last_spell
+from hdsim_evaluation.verdicts.road_user import in_road
 
 EARLIEST = 8.0  # s before the impact
 FORGOTTEN = 1.0  # s without any cue, after which the next is a new hazard

@@ -8,16 +8,33 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from hdsim_evaluation.search.niches import Niche, bold_drivers, niche_of, settings_by_niche
-from hdsim_evaluation.search.space import Random, RandomSearch, Space, pick
-from hdsim_evaluation.search.variation import mutated, retimed, transplanted
-from hdsim_scenarios.encounters.encounter import Encounter
-from hdsim_scenarios.encounters.sites import Site, Way
+import numpy as np
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.metrics.margins import pose_margins
+from hdsim.metrics.tracks import COLUMNS, poses_of
+from hdsim.recording.columns import to_numpy
+from hdsim.recording.files import TRAJECTORIES_FILE
+from hdsim.roads.tables import LEFT, STRAIGHT
+from hdsim_evaluation.search.space import Random, RandomSearch, Space, mutated, pick, retimed, transplanted
+from hdsim_scenarios.encounters import encounter as bounds
+from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, PlannedLapse, offset_bounds
+from hdsim_scenarios.encounters.initial_state import admits, haste_of
+from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.timeline import Enter
+
+CYCLIST = "cyclist"
+IN_THE_NEXT_LANE = ("beside", "merging")
+IN_FRONT = -0.3  # s of offset, below which a driver in the next lane is ahead of the stack
+DRIVER_DRAWS = 12
+SCREENED = 0.3  # chance that a driver who comes across has a neighbour, behind whom it may be hidden
+
+MEASURES = ("clearance", "ttc", "closing_speed", "pet", "pet_angle")
 
 UNIFORM_SHARE = 0.05  # of new cells, so that what the first guesses rule out is still tried
 TRANSPLANT_SHARE = 0.6  # of new cells in a niche that has a failure to copy
@@ -32,6 +49,102 @@ NEAR_MISS_CREDIT = 0.15  # of a failure, for a new encounter of the greatest dan
 REVISITING = 0.4  # chance of opening a cell again, against one that was never tried
 DRAWS = 8  # to find an encounter that is new, and has room for its driver
 CROSSING = math.radians(30)  # between two paths
+
+
+class Niche(NamedTuple):
+    """Who meets the stack, and how."""
+
+    type: str  # of the crash that would follow
+    role: str
+    duty: str
+
+
+def niche_of(site: Site, way: Way, kind: str, offset: float) -> Niche:
+    (role, side, duty), (where, own_side) = way.family, site.manoeuvre
+    seen_as: str = "across" if role.startswith("from") else role
+    if role in IN_THE_NEXT_LANE:
+        seen_as = "in_front" if offset < IN_FRONT or kind == CYCLIST else "abreast"
+        type_ = "own_lane_change" if (role, side, seen_as) == ("beside", site.lane_change, "abreast") else "cut_in"
+    elif role == "oncoming":
+        type_ = "oncoming" if where == "road" or side == own_side == STRAIGHT else "turn_across_path"
+    else:
+        type_ = {"ahead": "lead_braking", "behind": "struck_from_behind"}.get(role, "crossing_paths")
+    if kind == CYCLIST:
+        return Niche(CYCLIST, "along" if duty == "none" else "across", "none" if duty != "has_priority" else duty)
+    return Niche(type_, seen_as, duty)
+
+
+def settings_by_niche(space: Space) -> dict[Niche, list[tuple[Site, Way]]]:
+    """Everywhere that each niche can be staged."""
+    found = defaultdict(list)
+    for site in space.sites:
+        for way in site.ways:
+            niches = {niche_of(site, way, "car", offset) for offset in offset_bounds(way)}
+            if CYCLIST in space.fleet.names and way.family.role != "behind" and admits(way, CYCLIST):
+                niches.add(niche_of(site, way, CYCLIST, 0.0))
+            for niche in niches:
+                found[niche].append((site, way))
+    return dict(sorted(found.items()))
+
+
+def _lapses_that_matter(niche: Niche, site: Site, way: Way) -> Sequence[str]:
+    role, side, duty = way.family
+    if niche.type == "own_lane_change" or role == "behind":
+        return ("glance",)
+    if role in IN_THE_NEXT_LANE:
+        inwards = "drift_right" if side == LEFT else "drift_left"
+        return (inwards, inwards, "overlook") if role == "merging" else (inwards,)
+    if role == "ahead":
+        return ("glance", "tunnel_vision")
+    if duty == "other_phase" or (duty == "yields" and role != "oncoming"):
+        return ("tunnel_vision",)
+    inwards = "drift_right" if site.road_map.roads.lanes["kerb_side"][site.lane] == LEFT else "drift_left"
+    return {"yields": (inwards, "overlook"), "has_priority": (inwards, "overlook", "glance")}.get(duty, (inwards,))
+
+
+def _timing(niche: Niche, way: Way) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The ranges of the offset, and of the end of the lapse."""
+    if niche.type == "own_lane_change":
+        return (0.9, 1.7), (-4.0, -1.0)
+    if way.family.role in IN_THE_NEXT_LANE:
+        return (IN_FRONT, 0.8) if niche.role == "abreast" else (-1.4, IN_FRONT), (-3.0, 1.5)
+    return (offset_bounds(way), (-3.0, 1.5)) if way.family.role in ALONGSIDE else ((0.0, 2.0), (0.3, 1.5))
+
+
+def bold_drivers(space: Space, random: Random, niche: Niche, site: Site, way: Way) -> tuple[Driver, ...]:
+    """One who is due at about the stack's time, with a long lapse just then, and hasty unless it is in front."""
+    draws, sense = [space.driver(random, way) for _ in range(DRIVER_DRAWS)], -1.0 if niche.role == "in_front" else 1.0
+    driver = max(draws, key=lambda each: (each.lapse is not None, sense * haste_of(space.programs[each.style])))
+    (offsets, ends), name = _timing(niche, way), pick(random, _lapses_that_matter(niche, site, way))
+    kinds = [CYCLIST] if niche.type == CYCLIST else [each.kind for each in draws if each.kind != CYCLIST]
+    driver = replace(
+        driver,
+        kind=pick(random, sorted(set(kinds))) if kinds else driver.kind,
+        offset=random.uniform(*offsets),
+        severity=random.uniform(1.0, bounds.SEVERITY[1]),
+        pace=random.uniform(0.8, bounds.PACE[1]),
+        lapse=driver.lapse and PlannedLapse(name, random.uniform(*ends), LAPSES[name][1][1]),
+    )
+    alike = [each for each in site.ways if each.family.role == way.family.role and each is not way]
+    if way.family.role in ALONGSIDE or not alike or space.settings.vehicles < 2 or random.random() > SCREENED:
+        return (driver,)
+    return driver, replace(space.driver(random, pick(random, alike)), offset=random.uniform(-1.5, 0.5), lapse=None)
+
+
+def approaches(episode: EpisodeRecord) -> list[dict[str, Any]]:
+    """A measure that does not apply is None."""
+    rows, dt = episode.table(TRAJECTORIES_FILE, ["id", *COLUMNS]), episode.summary["settings"]["dt"]
+    everybody = {name: to_numpy(rows[name]) for name in rows.column_names}
+    ids = everybody["id"]
+    poses = {
+        actor: poses_of({name: everybody[name][ids == actor] for name in COLUMNS}, dt)
+        for actor in np.unique(ids).tolist()
+    }
+    found = {actor: pose_margins(poses[EGO_ID], poses[actor], dt)._asdict() for actor in poses if actor != EGO_ID}
+    return [
+        {"actor": actor} | {name: round(each[name], 3) if math.isfinite(each[name]) else None for name in MEASURES}
+        for actor, each in found.items()
+    ]
 
 
 class Cell(NamedTuple):
