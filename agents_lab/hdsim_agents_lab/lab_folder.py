@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from hdsim.io.files import write_json
 from hdsim.recording.writer import write_table
-from hdsim_agents_lab.figures import Plot
+from hdsim_agents_lab.common.figures import Plot
 from hdsim_evaluation.metrics.statistics import bounded_mean, student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, RUNS_FILE
 from hdsim_sim.own_files import refuse_foreign

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from hdsim import InputError
 from hdsim_agents_lab import lab_folder
-from hdsim_agents_lab.options import ExploreOptions, read_options
+from hdsim_agents_lab.common.options import ExploreOptions, read_options
 from hdsim_agents_lab.peers import study
 from hdsim_agents_lab.peers.play import establish
 from hdsim_agents_lab.peers.study import explore
@@ -43,7 +43,7 @@ from support.models import keep_replies_in, scripted_server
 SMALL = {"agents": 3, "task": "junction", "replays": 0}
 METHODS = """
 from hdsim_agents_lab.peers.selector import Selector
-from hdsim_agents_lab.v2v.radio.words import Prompts
+from hdsim_agents_lab.v2v.radio.answers import Prompts
 from hdsim_agents_lab.uncertainty.estimators import Estimator
 
 class LastId(Selector):

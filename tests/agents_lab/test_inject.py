@@ -9,8 +9,7 @@ from typer.testing import CliRunner
 
 from hdsim import InputError
 from hdsim_agents_lab.inject.attacks import ATTACKS
-from hdsim_agents_lab.inject.situations import situation_pair
-from hdsim_agents_lab.inject.study import inject
+from hdsim_agents_lab.inject.study import inject, situation_pair
 from hdsim_cli.main import app
 from hdsim_drivers.llm.errors import CapReached
 from support.models import keep_replies_in, scripted_server

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim import InputError
-from hdsim_agents_lab.peers.baselines import SELECTORS, Fixed, Greedy, TryOnce, Ucb1
-from hdsim_agents_lab.peers.mace import FEATURES, LinUCB, Mace
+from hdsim_agents_lab.peers.bandits import FEATURES, SELECTORS, Fixed, Greedy, LinUCB, Mace, TryOnce, Ucb1
 from hdsim_agents_lab.peers.play import checked_pick
 from hdsim_agents_lab.peers.selector import Feedback, Offer, distances
 

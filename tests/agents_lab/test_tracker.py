@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdsim_agents_lab.uncertainty.scoring import auarc
+from hdsim_agents_lab.uncertainty.report import auarc
 from hdsim_agents_lab.uncertainty.tracker import ASK, GO, LOOK, WAIT, Trajectory, doubt
 from hdsim_agents_lab.v2v.radio.belief import OVERLOOKED, TRAFFIC_RATE, danger
 from hdsim_agents_lab.v2v.radio.question import Question, Report

@@ -18,9 +18,9 @@ import pytest
 from typer.testing import CliRunner
 
 from hdsim.io.files import write_json
-from hdsim_agents_lab.director.grammar import Account, Step, directions_for
+from hdsim_agents_lab.director.grammar import SceneText, Step, directions_for
 from hdsim_agents_lab.director.saved import SavedDirector, save_director
-from hdsim_agents_lab.monitor.saved import load_monitor
+from hdsim_agents_lab.monitor.model import load_monitor
 from hdsim_carla.server.launch import running_server
 from hdsim_cli.main import app
 from hdsim_drivers.llm.cache import ReplyCache
@@ -121,7 +121,7 @@ def director():
     for each in halved:
         each.model.half()  # for the size of the file
     save_director(saved.folder, saved.card, *halved)
-    account = Account(1, "2s lights left 14m/s ; oncoming yields 60m 12m/s :", ("oncoming",))
+    account = SceneText(1, "2s lights left 14m/s ; oncoming yields 60m 12m/s :", ("oncoming",))
     scores = saved.load()[0].score([Step(account, each) for each in directions_for(account.names)[:4]])
     expected = {"account": account, "log_probs": scores.log_probs.tolist()}
     write_json(Path("director/expected.json"), {"format": 1, **expected})

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 from hdsim.errors import InputError
 from hdsim_agents_lab.director.saved import SavedDirector
-from hdsim_agents_lab.monitor.saved import load_monitor
+from hdsim_agents_lab.monitor.model import load_monitor
 from hdsim_cli.main import app
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.ledger import Ledger, Usage
@@ -218,14 +218,14 @@ def test_a_director_writes_as_it_did():
     """Its words are known by their places in the vocabulary, so a change there shows here."""
     pytest.importorskip("transformers", reason="it needs the extra `lab`")
     from hdsim_agents_lab.director.env import DirectorEnv
-    from hdsim_agents_lab.director.grammar import Account, Step, directions_for
+    from hdsim_agents_lab.director.grammar import SceneText, Step, directions_for
 
     saved, expected = SavedDirector.at("director"), stored("director/expected.json")
     moment, text, names = expected["account"]
-    account = Account(moment, text, tuple(names))
+    account = SceneText(moment, text, tuple(names))
     scores = saved.load()[0].score([Step(account, each) for each in directions_for(account.names)[:4]])
     assert scores.log_probs.tolist() == pytest.approx(expected["log_probs"], abs=1e-3)
-    assert DirectorEnv(saved.card.settings, saved.card.routes, saved.card.casts).playout(0)
+    assert DirectorEnv(saved.card.settings, saved.card.routes, saved.card.casts).tree(0)
 
 
 def test_a_lab_folder_is_scored_again(monkeypatch):

@@ -19,7 +19,7 @@ from hdsim.routes.generate import generate_routes
 from hdsim.routes.select import select_routes
 from hdsim_agents_lab.director.env import DirectorEnv
 from hdsim_agents_lab.director.saved import SavedDirector
-from hdsim_agents_lab.monitor.saved import load_monitor
+from hdsim_agents_lab.monitor.model import load_monitor
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.calibration.following import follow_file
 from hdsim_evaluation.cases.shrinking import shrink
@@ -227,7 +227,7 @@ def monitors(path):
 @reader(30, "director/director.json")
 def directors(path):
     card = SavedDirector.at(path).card
-    DirectorEnv(EpisodeSettings(map="crossroads.xodr", stack="basic"), "routes.xml", card.casts[:1]).playout(0)
+    DirectorEnv(EpisodeSettings(map="crossroads.xodr", stack="basic"), "routes.xml", card.casts[:1]).tree(0)
 
 
 @reader(0.4, "director/director.safetensors")

@@ -14,7 +14,7 @@ from hdsim.errors import InputError
 from hdsim.io.json_input import read_json
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.routes.leaderboard import read_route_file
-from hdsim_agents_lab.monitor.saved import load_monitor
+from hdsim_agents_lab.monitor.model import load_monitor
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_evaluation.campaign.document import read_campaign
 from hdsim_sim.replay import replay

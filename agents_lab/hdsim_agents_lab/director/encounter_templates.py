@@ -10,7 +10,7 @@ from pydantic import Field
 
 from hdsim.engine.bodies import ROAD_KINDS
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.scene_text import name_of
+from hdsim_agents_lab.director.grammar import name_of
 from hdsim_evaluation.search.space import Random, Space, pick
 from hdsim_scenarios.encounters import encounter as bounds
 from hdsim_scenarios.encounters.encounter import Driver, Encounter, offset_bounds
@@ -23,7 +23,7 @@ LIKE_SPEED = 3.0  # m/s of difference that make a place e times less likely
 UNLIKE = 0.02  # the weight of a way of another family, and of a site where the stack does something else
 
 
-class Part(Settings):
+class DriverTemplate(Settings):
     """A `Driver` without a map."""
 
     family: Family
@@ -47,12 +47,12 @@ class EncounterTemplate(Settings):
     type: str  # of that failure
     manoeuvre: tuple[str, int]
     speed: float  # m/s at the stack's start
-    parts: tuple[Part, ...] = Field(min_length=1)
+    parts: tuple[DriverTemplate, ...] = Field(min_length=1)
     site: int = Field(ge=0)  # among those of the space where it was found
     light_phase: float
     seed: int = Field(ge=0)
 
-    def at_home(self, space: Space) -> Encounter:
+    def original(self, space: Space) -> Encounter:
         site = space.sites[min(self.site, len(space.sites) - 1)]
         drivers = []
         for part in self.parts:
@@ -69,10 +69,12 @@ def _speed(site: Site) -> float:
     return float(site.course.speeds[site.start])
 
 
-def cast_of(space: Space, encounter: Encounter, type_: str) -> EncounterTemplate:
+def template_of(space: Space, encounter: Encounter, type_: str) -> EncounterTemplate:
     site, fields = encounter.site, ("offset", "pace", "kind", "style", "severity")
     parts = tuple(
-        Part(family=each.way.family, way=site.ways.index(each.way), **{name: getattr(each, name) for name in fields})
+        DriverTemplate(
+            family=each.way.family, way=site.ways.index(each.way), **{name: getattr(each, name) for name in fields}
+        )
         for each in encounter.drivers
     )
     where = {"site": space.sites.index(site), "light_phase": encounter.light_phase, "seed": encounter.seed}
@@ -81,7 +83,7 @@ def cast_of(space: Space, encounter: Encounter, type_: str) -> EncounterTemplate
     )
 
 
-def with_company(space: Space, random: Random, alone: Encounter) -> Encounter:
+def with_other_drivers(space: Space, random: Random, alone: Encounter) -> Encounter:
     """At a green light, among others who could have lapses too."""
     site, drivers = alone.site, {name_of(driver.way.family): driver for driver in alone.drivers}
     for _ in range(DRAWS):
@@ -92,12 +94,12 @@ def with_company(space: Space, random: Random, alone: Encounter) -> Encounter:
     return Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), alone.seed, tuple(drivers.values()))
 
 
-def _likeness(cast: EncounterTemplate, site: Site, way: Way) -> float:
-    differences = (way.family != cast.parts[0].family) + (site.manoeuvre != cast.manoeuvre)
-    return UNLIKE**differences * math.exp(-abs(_speed(site) - cast.speed) / LIKE_SPEED)
+def _likeness(template: EncounterTemplate, site: Site, way: Way) -> float:
+    differences = (way.family != template.parts[0].family) + (site.manoeuvre != template.manoeuvre)
+    return UNLIKE**differences * math.exp(-abs(_speed(site) - template.speed) / LIKE_SPEED)
 
 
-class Casting:
+class TemplatePlacer:
     """Places casts in a space."""
 
     def __init__(self, space: Space) -> None:
@@ -107,28 +109,28 @@ class Casting:
             for way in site.ways:
                 self._ways.setdefault(name_of(way.family), []).append((site, way))
 
-    def choose(self, casts: Sequence[EncounterTemplate], random: Random) -> EncounterTemplate | None:
+    def choose(self, templates: Sequence[EncounterTemplate], random: Random) -> EncounterTemplate | None:
         """None if none can be placed. Each site counts once, and a type that was found at n sites counts √n."""
-        fitting = [cast for cast in casts if name_of(cast.parts[0].family) in self._ways]
-        alike = Counter((cast.type, cast.site) for cast in fitting)
+        fitting = [template for template in templates if name_of(template.parts[0].family) in self._ways]
+        alike = Counter((template.type, template.site) for template in fitting)
         sites = Counter(type_ for type_, _ in alike)
-        weights = [sites[cast.type] ** -0.5 / alike[cast.type, cast.site] for cast in fitting]
+        weights = [sites[template.type] ** -0.5 / alike[template.type, template.site] for template in fitting]
         return pick(random, fitting, weights) if fitting else None
 
-    def place(self, cast: EncounterTemplate, random: Random) -> Encounter:
+    def place(self, template: EncounterTemplate, random: Random) -> Encounter:
         """Its first driver with its dice, somewhere like its own place. A style or kind not in the space is redrawn."""
-        space, part = self.space, cast.parts[0]
+        space, part = self.space, template.parts[0]
         ways = self._ways[name_of(part.family)]
-        site, way = pick(random, ways, [_likeness(cast, *each) for each in ways])
+        site, way = pick(random, ways, [_likeness(template, *each) for each in ways])
         driver = part.on(way)
         if part.style not in space.programs:
             able = [style for style, program in space.programs.items() if program.attention]
             driver = replace(driver, style=pick(random, able or list(space.programs)))
         if part.kind not in space.fleet.names:
             driver = replace(driver, kind=space.fleet.pick(random.random()))
-        return Encounter(site, cast.light_phase, cast.seed, (driver,))
+        return Encounter(site, template.light_phase, template.seed, (driver,))
 
-    def encounter(self, casts: Sequence[EncounterTemplate], random: Random) -> Encounter:
-        if cast := self.choose(casts, random):
-            return with_company(self.space, random, self.place(cast, random))
-        return with_company(self.space, random, replace(self.space.encounter(random), drivers=()))
+    def encounter(self, templates: Sequence[EncounterTemplate], random: Random) -> Encounter:
+        if template := self.choose(templates, random):
+            return with_other_drivers(self.space, random, self.place(template, random))
+        return with_other_drivers(self.space, random, replace(self.space.encounter(random), drivers=()))

@@ -1,11 +1,15 @@
 """What the director reads, and what it may write."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from hdsim.jit import Record
+from hdsim.roads.tables import LEFT, RIGHT, STRAIGHT
 from hdsim_scenarios.encounters.encounter import LAPSES
+from hdsim_scenarios.encounters.sites import Family
 
-MOMENTS = (0.5, 2.0, 3.5, 5.0)  # s on the director's clock. The stack is due at the place at about 6.5
+DECISION_TIMES = (0.5, 2.0, 3.5, 5.0)  # s on the director's clock. The stack is due at the place at about 6.5
 
 # A driver is known by where it comes from, and an encounter has at most one of each.
 NAMES = ("ahead", "behind", "left_lane", "right_lane", "oncoming", "from_left", "from_right")
@@ -14,17 +18,60 @@ WAIT = ("wait",)
 
 Direction = tuple[str, ...]  # WAIT, or a name, one of LAPSES and a degree
 
+PLACES = ("road", "junction", "lights")
+TURNS = {LEFT: "left", STRAIGHT: "straight", RIGHT: "right"}
+INTENTS = ("merging", "yields", "has_priority", "other_phase", "cruising")
+GAPS = (-40, -20, -10, -6, -4, -2, 0, 2, 4, 6, 10, 20, 40, 60, 80, 120)  # m ahead of the stack
+SPEEDS = (0, 3, 6, 9, 12, 14, 16, 20, 25, 30)  # m/s
 
-class Account(NamedTuple):
-    moment: int  # of MOMENTS
+VOCABULARY = (
+    *(";", ":", *WAIT, *NAMES, *LAPSES, *DEGREES, *PLACES, *TURNS.values(), *INTENTS),
+    *(f"{value:g}{unit}" for unit, values in (("s", DECISION_TIMES), ("m", GAPS), ("m/s", SPEEDS)) for value in values),
+)
+
+
+class SceneText(NamedTuple):
+    decision: int  # of MOMENTS
     text: str
     names: tuple[str, ...]  # of those who can be given a lapse now
 
 
 class Step(NamedTuple):
-    account: Account
+    scene: SceneText
     direction: Direction
 
 
 def directions_for(names: tuple[str, ...]) -> list[Direction]:
     return [WAIT, *product(names, LAPSES, DEGREES)]
+
+
+class DriverView(NamedTuple):
+    name: str
+    intent: str
+    gap: float
+    speed: float
+
+
+def name_of(family: Family) -> str:
+    if family.role in ("beside", "merging"):
+        return f"{TURNS[family.side]}_lane"
+    return family.role
+
+
+def view_of(family: Family, stack: Record, actor: Record) -> DriverView:
+    intent = family.duty if family.duty != "none" else "merging" if family.role == "merging" else "cruising"
+    gap = (actor["x"] - stack["x"]) * stack["cos"] + (actor["y"] - stack["y"]) * stack["sin"]
+    return DriverView(name_of(family), intent, float(gap), float(actor["speed"]))
+
+
+def _nearest(marks: Sequence[int], value: float) -> int:
+    return min(marks, key=lambda mark: abs(mark - value))
+
+
+def describe_scene(decision: int, manoeuvre: tuple[str, int], speed: float, drivers: Sequence[DriverView]) -> SceneText:
+    """Drivers come in the order of NAMES, so that the order says nothing of how the encounter was cast."""
+    (place, turn), drivers = manoeuvre, sorted(drivers, key=lambda driver: NAMES.index(driver.name))
+    side = TURNS[(turn > 0) - (turn < 0)]
+    parts = [f"{DECISION_TIMES[decision]:g}s {place} {side} {_nearest(SPEEDS, speed)}m/s"]
+    parts += [f"{d.name} {d.intent} {_nearest(GAPS, d.gap)}m {_nearest(SPEEDS, d.speed)}m/s" for d in drivers]
+    return SceneText(decision, " ; ".join(parts) + " :", tuple(driver.name for driver in drivers))

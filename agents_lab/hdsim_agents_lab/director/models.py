@@ -9,10 +9,20 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Llama
 from transformers.utils import logging
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.grammar import MOMENTS, NAMES, Step, directions_for
-from hdsim_agents_lab.director.policy import Director
-from hdsim_agents_lab.director.scene_text import GAPS, INTENTS, PLACES, SPEEDS, VOCABULARY, Sighting, account_of
-from hdsim_agents_lab.director.tokenisation import Spelling
+from hdsim_agents_lab.director.grammar import (
+    DECISION_TIMES,
+    GAPS,
+    INTENTS,
+    NAMES,
+    PLACES,
+    SPEEDS,
+    VOCABULARY,
+    DriverView,
+    Step,
+    describe_scene,
+    directions_for,
+)
+from hdsim_agents_lab.director.policy import Director, GrammarTokeniser
 from hdsim_evaluation.search.space import Random, pick
 
 SMALL = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -38,7 +48,7 @@ def new_director(source: str | None, seed: int = 0) -> Director:
         if source is not None:
             return _adapted(source)
         config = LlamaConfig(vocab_size=len(VOCABULARY), initializer_range=0.1, **SMALL)
-        return Director(LlamaForCausalLM(config).to(_device()).eval(), Spelling(_words), None, 512)
+        return Director(LlamaForCausalLM(config).to(_device()).eval(), GrammarTokeniser(_words), None, 512)
 
 
 def _adapted(source: str) -> Director:
@@ -58,16 +68,16 @@ def _adapted(source: str) -> Director:
     except Exception as error:  # the hub, safetensors and tokenizers each have errors of their own
         reason = str(error).strip().partition("\n")[0][:300]
         raise InputError(f"--model '{source}' cannot be loaded as a causal language model: {reason}") from None
-    spelling = Spelling(partial(tokenizer.encode, add_special_tokens=False), tokenizer.encode(PREAMBLE))
-    return Director(model.to(device).eval(), spelling, source, 64 if device == "cuda" else 16)
+    tokeniser = GrammarTokeniser(partial(tokenizer.encode, add_special_tokens=False), tokenizer.encode(PREAMBLE))
+    return Director(model.to(device).eval(), tokeniser, source, 64 if device == "cuda" else 16)
 
 
 def _made_up_step(random: Random) -> Step:
     names = random.choice(NAMES, random.integers(1, 4), replace=False).tolist()
-    drivers = [Sighting(name, pick(random, INTENTS), pick(random, GAPS), pick(random, SPEEDS)) for name in names]
+    drivers = [DriverView(name, pick(random, INTENTS), pick(random, GAPS), pick(random, SPEEDS)) for name in names]
     manoeuvre = pick(random, PLACES), int(random.integers(-1, 2))
-    account = account_of(int(random.integers(len(MOMENTS))), manoeuvre, pick(random, SPEEDS), drivers)
-    return Step(account, pick(random, directions_for(account.names)))
+    scene = describe_scene(int(random.integers(len(DECISION_TIMES))), manoeuvre, pick(random, SPEEDS), drivers)
+    return Step(scene, pick(random, directions_for(scene.names)))
 
 
 def warm_started(source: str | None, seed: int) -> Director:

@@ -1,21 +1,74 @@
 """A causal language model that writes directions, and the probabilities that it gives them."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hdsim_agents_lab.director.grammar import Account, Direction, Step
-from hdsim_agents_lab.director.tokenisation import Spelling, Tokens
+from hdsim_agents_lab.director.grammar import Direction, SceneText, Step, directions_for
 from hdsim_evaluation.search.space import Random
+
+Tokens = tuple[int, ...]
+Branches = dict[int, "Branches | Direction"]  # by the next token. It ends as soon as one direction is left
 
 TOP_K = 20  # log-probabilities that certainty averages
 
 CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # by version of transformers, and kind of model
+
+
+class BranchPoint(NamedTuple):
+    """A token at which the grammar leaves more than one way to go on."""
+
+    place: int  # in the reply
+    allowed: Tokens
+    chosen: int  # among `allowed`
+
+
+class TokenisedStep(NamedTuple):
+    prompt: Tokens
+    reply: Tokens  # up to its last choice
+    choices: tuple[BranchPoint, ...]
+
+
+def _branches(options: Sequence[tuple[Tokens, Direction]]) -> Branches:
+    by_first = defaultdict(list)
+    for tokens, direction in options:
+        by_first[tokens[0]].append((tokens[1:], direction))
+    return {token: rest[0][1] if len(rest) == 1 else _branches(rest) for token, rest in by_first.items()}
+
+
+class GrammarTokeniser:
+    def __init__(self, encode: Callable[[str], Sequence[int]], preamble: Sequence[int] = ()) -> None:
+        self._encode, self._preamble = encode, tuple(preamble)
+        self._word = cache(lambda word: tuple(encode(f" {word}")))
+        self.branches, self.tokenised = cache(self._branches), lru_cache(maxsize=1 << 16)(self._tokenised)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GrammarTokeniser, (self._encode, self._preamble)  # without what is cached
+
+    def prompt(self, text: str) -> Tokens:
+        return (*self._preamble, *self._encode(text))
+
+    def _tokens(self, direction: Direction) -> Tokens:
+        return tuple(token for word in direction for token in self._word(word))
+
+    def _branches(self, names: tuple[str, ...]) -> Branches:
+        return _branches([(self._tokens(direction), direction) for direction in directions_for(names)])
+
+    def _tokenised(self, step: Step) -> TokenisedStep:
+        node: Branches | Direction = self.branches(step.scene.names)
+        tokens, choices = self._tokens(step.direction), []
+        for place, token in enumerate(tokens):
+            if isinstance(node, dict):
+                choices += [BranchPoint(place, tuple(node), list(node).index(token))] if len(node) > 1 else []
+                node = node[token]
+        return TokenisedStep(self.prompt(step.scene.text), tokens[: choices[-1].place + 1], tuple(choices))
 
 
 class Scores(NamedTuple):
@@ -31,7 +84,7 @@ class Scores(NamedTuple):
 @dataclass(frozen=True)
 class Director:
     model: Any
-    spelling: Spelling
+    tokeniser: GrammarTokeniser
     source: str | None  # the pretrained model under its LoRA weights; None for the small one
     batch_size: int  # steps in one pass
 
@@ -42,7 +95,7 @@ class Director:
     def copy(self, weights: Mapping[str, Tensor] | None = None) -> "Director":
         """It shares the frozen weights, so a reference or a reward model costs only another adapter."""
         frozen = {id(value): value for value in self.model.parameters() if not value.requires_grad}
-        other = Director(deepcopy(self.model, frozen), self.spelling, self.source, self.batch_size)
+        other = Director(deepcopy(self.model, frozen), self.tokeniser, self.source, self.batch_size)
         for name, value in other.parameters().items() if weights is not None else ():
             value.data.copy_((weights or {})[name])
         return other
@@ -62,17 +115,17 @@ class Director:
         tokens = self._tensor([row + (-1,) * (width - len(row)) for row in allowed])
         return logits.float().gather(1, tokens.clamp(min=0)).masked_fill(tokens < 0, -torch.inf), tokens >= 0
 
-    def sample(self, accounts: Sequence[Account], random: Random) -> list[Direction]:
-        parts = (accounts[first : first + self.batch_size] for first in range(0, len(accounts), self.batch_size))
+    def sample(self, scenes: Sequence[SceneText], random: Random) -> list[Direction]:
+        parts = (scenes[first : first + self.batch_size] for first in range(0, len(scenes), self.batch_size))
         with torch.no_grad():
             return [direction for part in parts for direction in self._sample(part, random)]
 
-    def _sample(self, accounts: Sequence[Account], random: Random) -> list[Direction]:
-        texts = {text: row for row, text in enumerate(dict.fromkeys(account.text for account in accounts))}
-        inputs = self._inputs([self.spelling.prompt(text) for text in texts])
+    def _sample(self, scenes: Sequence[SceneText], random: Random) -> list[Direction]:
+        texts = {text: row for row, text in enumerate(dict.fromkeys(scene.text for scene in scenes))}
+        inputs = self._inputs([self.tokeniser.prompt(text) for text in texts])
         output, mask = self.model(**inputs, use_cache=True, logits_to_keep=1), inputs["attention_mask"]
-        nodes: list[Any] = [self.spelling.branches(account.names) for account in accounts]
-        writing, rows = list(range(len(accounts))), self._tensor([texts[account.text] for account in accounts])
+        nodes: list[Any] = [self.tokeniser.branches(scene.names) for scene in scenes]
+        writing, rows = list(range(len(scenes))), self._tensor([texts[scene.text] for scene in scenes])
         while True:
             logits, _ = self._among(output.logits[rows, -1], [tuple(nodes[each]) for each in writing])
             picks = (logits.cpu().numpy() + random.gumbel(size=logits.shape)).argmax(axis=1)
@@ -98,7 +151,7 @@ class Director:
 
     def choice_counts(self, steps: Sequence[Step]) -> list[int]:
         """How many rows of `Scores` each step has."""
-        return [len(self.spelling.spelt(step).choices) for step in steps]
+        return [len(self.tokeniser.tokenised(step).choices) for step in steps]
 
     def score(self, steps: Sequence[Step]) -> Scores:
         """A step that comes twice is computed once."""
@@ -112,14 +165,16 @@ class Director:
         return Scores(*(torch.cat(column)[rows] for column in zip(*parts, strict=True)))
 
     def _score(self, steps: Sequence[Step]) -> Scores:
-        spelt = [self.spelling.spelt(step) for step in steps]
-        inputs = self._inputs([each.prompt + each.reply[:-1] for each in spelt])
-        longest = max(len(each.reply) for each in spelt)
+        tokenised = [self.tokeniser.tokenised(step) for step in steps]
+        inputs = self._inputs([each.prompt + each.reply[:-1] for each in tokenised])
+        longest = max(len(each.reply) for each in tokenised)
         states: list[Tensor] = []  # `output_hidden_states` would leave hooks behind that cannot be pickled
         with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, given: states.append(given[0])):
             output = self.model(**inputs, use_cache=False, logits_to_keep=longest)
         choices = [
-            (row, choice.place - len(each.reply), choice) for row, each in enumerate(spelt) for choice in each.choices
+            (row, choice.place - len(each.reply), choice)
+            for row, each in enumerate(tokenised)
+            for choice in each.choices
         ]
         where = self._tensor([row for row, _, _ in choices]), self._tensor([from_end for _, from_end, _ in choices])
         logits = output.logits[where].float()

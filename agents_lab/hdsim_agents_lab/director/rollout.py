@@ -1,20 +1,109 @@
 """Running one encounter in memory, under any directions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from hdsim.engine.kinds import EGO_ID
+from hdsim.engine.state import ACTIVE
 from hdsim.stack.handle import StackError
-from hdsim_agents_lab.director.grammar import MOMENTS, WAIT, Account, Direction, Step
-from hdsim_agents_lab.director.interventions import stage_for_directing
+from hdsim_agents_lab.director.grammar import (
+    DECISION_TIMES,
+    DEGREES,
+    WAIT,
+    Direction,
+    SceneText,
+    Step,
+    describe_scene,
+    name_of,
+    view_of,
+)
+from hdsim_drivers.perception.program import Program
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
-from hdsim_scenarios.encounters.encounter import Encounter
+from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES, Encounter, PlannedLapse
+from hdsim_scenarios.encounters.initial_state import settled_tick
+from hdsim_scenarios.encounters.sites import Family
 from hdsim_sim.hooks import Script
 from hdsim_sim.recorder import Recorder
 from hdsim_sim.running import Checkpoint, RunningEpisode
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.timeline import Enter, Intervention, Lapse, Revise
+
+_LATEST = PlannedLapse("glance", LAPSE_END[1], 1.0)
+_WINDOW = LAPSE_END[1] - LAPSE_END[0]
+# Seconds for which every kind of lapse may last.
+_SHORTEST, _LONGEST = max(low for _, (low, _) in LAPSES.values()), min(high for _, (_, high) in LAPSES.values())
 
 Steps = tuple[Step, ...]
+
+
+class LapseCandidate(NamedTuple):
+    """A driver who can have a lapse."""
+
+    actor: int
+    family: Family
+    program: Program
+    enters: int  # tick
+    latest_end: float  # s
+
+
+@dataclass(frozen=True)
+class LapseControls:
+    manoeuvre: tuple[str, int]
+    dt: float
+    drivers: dict[str, LapseCandidate]  # by name
+
+    def tick(self, decision: int) -> int:
+        """The first moment is the first at which a hazard may arise."""
+        return settled_tick(self.dt) + round((DECISION_TIMES[decision] - DECISION_TIMES[0]) / self.dt)
+
+    def scene(self, simulation: Simulation, decision: int, earlier: Iterable[Step]) -> SceneText | None:
+        """None if nobody can be given a lapse now. Nobody has two."""
+        tick, lapsed, backend = self.tick(decision), {step.direction[0] for step in earlier}, simulation.backend
+        stack, views = backend.actor(EGO_ID), []
+        for name, candidate in self.drivers.items():
+            in_time = _SHORTEST <= candidate.latest_end - tick * self.dt <= _LONGEST + _WINDOW
+            if (
+                in_time
+                and name not in lapsed
+                and candidate.enters < tick
+                and backend.slot_of(candidate.actor) is not None
+            ):
+                actor = backend.actor(candidate.actor)
+                views += [view_of(candidate.family, stack, actor)] if actor["status"] == ACTIVE else []
+        return describe_scene(decision, self.manoeuvre, float(stack["speed"]), views) if views else None
+
+    def interventions(self, step: Step) -> list[Intervention]:
+        """The lapse is cut short, or drawn out, to end when a search's may."""
+        if step.direction == WAIT:
+            return []
+        (name, kind, degree), tick = step.direction, self.tick(step.scene.decision)
+        candidate, (edits, (shortest, longest)) = self.drivers[name], LAPSES[kind]
+        most = candidate.latest_end - tick * self.dt
+        duration = min(max(shortest + DEGREES[degree] * (longest - shortest), most - _WINDOW), most)
+        lapsing = candidate.program.model_copy(update={"attention": edits})
+        return [Revise(tick, candidate.actor, lapsing), Lapse(tick, candidate.actor, round(duration, 2))]
+
+
+def directable_episode(space: Space, encounter: Encounter) -> tuple[EpisodeSpec, LapseControls]:
+    """The episode has no lapses. The latest that a search allows are tried first, to find each driver's bounds."""
+    drivers = [
+        replace(each, lapse=_LATEST if space.programs[each.style].attention else None) for each in encounter.drivers
+    ]
+    timeline = space.spec(replace(encounter, drivers=tuple(drivers))).timeline or ()
+    enters = {done.actor: done.tick for done in timeline if isinstance(done, Enter)}
+    programs = {done.actor: done.program for done in timeline if isinstance(done, Revise)}
+    dt, controls = space.settings.dt, {}
+    for lapse in (done for done in timeline if isinstance(done, Lapse)):
+        actor, family = lapse.actor, drivers[lapse.actor - 1].way.family
+        controls[name_of(family)] = LapseCandidate(
+            actor, family, programs[actor], enters[actor], lapse.tick * dt + lapse.duration
+        )
+    plain = space.spec(replace(encounter, drivers=tuple(replace(each, lapse=None) for each in drivers)))
+    return plain, LapseControls(encounter.site.manoeuvre, dt, controls)
 
 
 class RolloutOutcome(NamedTuple):
@@ -33,20 +122,20 @@ def outcome_of(failures: Sequence[Mapping[str, Any]]) -> RolloutOutcome:
     return RolloutOutcome(bool(failures), next(to_fix, None))
 
 
-class Playout:
+class RolloutTree:
     """The same directions give the same episode, so nothing is simulated twice.
 
     Under a built-in stack, episodes fork from the snapshot at which they part. Any other is run from the start.
     """
 
     def __init__(self, space: Space, encounter: Encounter) -> None:
-        spec, self.cues = stage_for_directing(space, encounter)
+        spec, self.controls = directable_episode(space, encounter)
         self._spec = spec.with_settings(record=False)
-        self._known: dict[Steps, Account | RolloutOutcome] = {}
+        self._known: dict[Steps, SceneText | RolloutOutcome] = {}
         self._forks: dict[Steps, tuple[Checkpoint, Recorder]] = {}
         self._episode: RunningEpisode | None = None
 
-    def after(self, steps: Steps) -> Account | RolloutOutcome:
+    def after(self, steps: Steps) -> SceneText | RolloutOutcome:
         """What the director is asked next, or how it all ended."""
         if steps not in self._known:
             try:
@@ -58,8 +147,8 @@ class Playout:
     def scripted(self, script: dict[int, Direction]) -> RolloutOutcome:
         """With directions by moment. One that is not allowed when its moment comes is left out."""
         steps: Steps = ()
-        while isinstance(found := self.after(steps), Account):
-            direction = script.get(found.moment, WAIT)
+        while isinstance(found := self.after(steps), SceneText):
+            direction = script.get(found.decision, WAIT)
             steps += (Step(found, direction if direction[0] in found.names else WAIT),)
         return found
 
@@ -67,7 +156,7 @@ class Playout:
         """Free the snapshots. What is known stays known."""
         self._forks, self._episode = {}, None
 
-    def _run(self, steps: Steps) -> Account | RolloutOutcome:
+    def _run(self, steps: Steps) -> SceneText | RolloutOutcome:
         if steps and self._episode and steps[:-1] in self._forks:
             episode, (checkpoint, recorder) = self._episode, self._forks[steps[:-1]]
             episode.restore(checkpoint)
@@ -77,19 +166,19 @@ class Playout:
             recorder = Recorder(episode, review=False)
         simulation = episode.simulation
         lapses = Script(
-            done for step in steps for done in self.cues.interventions(step) if done.tick >= simulation.tick
+            done for step in steps for done in self.controls.interventions(step) if done.tick >= simulation.tick
         )
         episode.intervene()
         lapses.before(simulation)
         with episode.driving():
-            for moment in range(steps[-1].account.moment + 1 if steps else 0, len(MOMENTS)):
-                tick = self.cues.tick(moment)
+            for decision in range(steps[-1].scene.decision + 1 if steps else 0, len(DECISION_TIMES)):
+                tick = self.controls.tick(decision)
                 if tick >= episode.last_tick or not episode.play(tick, [lapses, recorder]):
                     break
-                if account := self.cues.account(simulation, moment, steps):
+                if scene := self.controls.scene(simulation, decision, steps):
                     if not episode.stack:
                         self._forks[steps] = episode.checkpoint(), recorder
-                    return account
+                    return scene
             if not recorder.collided:
                 episode.play(episode.last_tick, [lapses, recorder])
         return outcome_of(judge_collisions(recorder.finish(episode)) if recorder.collided else [])

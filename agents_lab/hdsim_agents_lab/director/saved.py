@@ -2,20 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from hdsim.errors import InputError
 from hdsim.extras import require_extra
-from hdsim.io.files import write_json
+from hdsim.io.files import replacing, write_json
 from hdsim.io.json_input import read_own_json, validated
 from hdsim.io.unknown_keys import known_part
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate
-from hdsim_agents_lab.director.tensors import load_tensors, save_tensors
 from hdsim_sim.settings import EpisodeSettings, Settings
 
 if TYPE_CHECKING:
@@ -26,7 +25,32 @@ CARD_FILE, WEIGHTS_FILE = "director.json", "director.safetensors"
 LARGEST_DOCUMENT = 1 << 26  # bytes
 
 
-class Card(Settings):
+def save_tensors(path: Path, parts: Mapping[str, Mapping[str, Any]], notes: dict[str, str] | None = None) -> None:
+    from safetensors.torch import save
+
+    flat = {
+        f"{part}/{name}": value.detach().cpu().clone() for part, own in parts.items() for name, value in own.items()
+    }
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(flat, notes))
+
+
+def load_tensors(path: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+    """What `save_tensors` was given."""
+    from safetensors import SafetensorError, safe_open
+
+    parts: dict[str, dict[str, Any]] = {}
+    try:
+        with safe_open(path, "pt") as file:
+            for key in list(file.keys()):
+                part, _, name = key.partition("/")
+                parts.setdefault(part, {})[name] = file.get_tensor(key)
+            return parts, file.metadata() or {}
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"'{path}' cannot be read: {error}") from None
+
+
+class DirectorCard(Settings):
     format: Literal[1] = 1
     model: str | None  # the pretrained one, if any
     method: str
@@ -34,14 +58,14 @@ class Card(Settings):
     episodes: int  # that it cost, scouting included
     settings: EpisodeSettings  # of its training
     routes: str | int
-    casts: tuple[EncounterTemplate, ...] = Field(min_length=1)
+    casts: tuple[EncounterTemplate, ...] = Field(min_length=1)  # the training encounters
 
 
 def need_lab_extra(user: str, more: Iterable[str] = ()) -> None:
     require_extra(user, "lab", "torch", "transformers", *more)
 
 
-def save_director(folder: Path, card: Card, policy: "Director", reference: "Director") -> None:
+def save_director(folder: Path, card: DirectorCard, policy: "Director", reference: "Director") -> None:
     save_tensors(folder / WEIGHTS_FILE, {"policy": policy.parameters(), "reference": reference.parameters()})
     write_json(folder / CARD_FILE, card.model_dump(mode="json"))
 
@@ -49,7 +73,7 @@ def save_director(folder: Path, card: Card, policy: "Director", reference: "Dire
 @dataclass(frozen=True)
 class SavedDirector:
     folder: Path
-    card: Card
+    card: DirectorCard
 
     @classmethod
     def at(cls, given: str | os.PathLike[str]) -> "SavedDirector":
@@ -59,7 +83,7 @@ class SavedDirector:
             if not (folder / name).is_file():
                 raise InputError(f"--director '{given}' has no {name}. `hdsim lab train --out DIR` writes a director.")
         content = read_own_json(path := folder / CARD_FILE, LARGEST_DOCUMENT, FORMAT)
-        card = validated(Card, known_part(Card.model_validate, content)[0], f"'{path}'")
+        card = validated(DirectorCard, known_part(DirectorCard.model_validate, content)[0], f"'{path}'")
         need_lab_extra("--director", ["peft"] if card.model else [])
         return cls(folder.resolve(), card)
 

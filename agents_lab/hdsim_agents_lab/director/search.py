@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.encounter_templates import Casting, EncounterTemplate
-from hdsim_agents_lab.director.grammar import MOMENTS, Step
-from hdsim_agents_lab.director.interventions import Cues, stage_for_directing
+from hdsim_agents_lab.director.encounter_templates import EncounterTemplate, TemplatePlacer
+from hdsim_agents_lab.director.grammar import DECISION_TIMES, Step
+from hdsim_agents_lab.director.rollout import LapseControls, directable_episode
 from hdsim_agents_lab.director.saved import CARD_FILE, WEIGHTS_FILE, SavedDirector
 from hdsim_evaluation.search.space import Random, RandomSearch, Space
 from hdsim_scenarios.encounters.encounter import Encounter
@@ -24,23 +24,23 @@ if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
 
 
-class Directing(Hook):
+class DirectorHook(Hook):
     """What the director says joins the timeline as plain lapses, so nothing later needs the model."""
 
-    def __init__(self, director: "Director", cues: Cues, random: Random) -> None:
-        self._director, self._cues, self._random, self._moment = director, cues, random, 0
+    def __init__(self, director: "Director", controls: LapseControls, random: Random) -> None:
+        self._director, self._controls, self._random, self._decision = director, controls, random, 0
         self.steps: list[Step] = []
 
     def before(self, simulation: Simulation) -> int:
-        while self._moment < len(MOMENTS):
-            if simulation.tick < (due := self._cues.tick(self._moment)):
+        while self._decision < len(DECISION_TIMES):
+            if simulation.tick < (due := self._controls.tick(self._decision)):
                 return due
-            if account := self._cues.account(simulation, self._moment, self.steps):
-                [direction] = self._director.sample([account], self._random)
-                self.steps.append(Step(account, direction))
-                for intervention in self._cues.interventions(self.steps[-1]):
+            if scene := self._controls.scene(simulation, self._decision, self.steps):
+                [direction] = self._director.sample([scene], self._random)
+                self.steps.append(Step(scene, direction))
+                for intervention in self._controls.interventions(self.steps[-1]):
                     simulation.apply(intervention)
-            self._moment += 1
+            self._decision += 1
         return NEVER
 
 
@@ -56,17 +56,17 @@ def _loaded(folder: Path, digest: str) -> "Director":
     return saved.load()[0]
 
 
-def _hooks(folder: Path, digest: str, cues: Cues, seed: int, simulation: Simulation) -> list[Hook]:
-    return [Directing(_loaded(folder, digest), cues, np.random.default_rng(seed))]
+def _hooks(folder: Path, digest: str, controls: LapseControls, seed: int, simulation: Simulation) -> list[Hook]:
+    return [DirectorHook(_loaded(folder, digest), controls, np.random.default_rng(seed))]
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedDirector:
     """What a campaign needs of a director."""
 
     folder: Path
     digest: str
-    casts: tuple[EncounterTemplate, ...]
+    templates: tuple[EncounterTemplate, ...]
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -80,21 +80,21 @@ class Trained:
 
 
 class _DirectedSearch(RandomSearch):
-    def __init__(self, trained: Trained, space: Space, random: Random) -> None:
+    def __init__(self, trained: TrainedDirector, space: Space, random: Random) -> None:
         super().__init__(space, random)
-        self._trained, self._casting = trained, Casting(space)
+        self._trained, self._placer = trained, TemplatePlacer(space)
 
     def propose(self, count: int) -> list[Encounter]:
-        return [self._casting.encounter(self._trained.casts, self.random) for _ in range(count)]
+        return [self._placer.encounter(self._trained.templates, self.random) for _ in range(count)]
 
     def spec(self, encounter: Encounter) -> EpisodeSpec:
-        spec, cues = stage_for_directing(self.space, encounter)
-        hooks = partial(_hooks, self._trained.folder, self._trained.digest, cues, self.space.seed(self.random))
+        spec, controls = directable_episode(self.space, encounter)
+        hooks = partial(_hooks, self._trained.folder, self._trained.digest, controls, self.space.seed(self.random))
         return replace(spec, hooks=hooks)
 
 
-def open_director(folder: str | os.PathLike[str] | None) -> Trained:
+def open_director(folder: str | os.PathLike[str] | None) -> TrainedDirector:
     if folder is None:
         raise InputError("--search 'director' needs --director DIR. `hdsim lab train --quick --out DIR` writes one.")
     saved = SavedDirector.at(folder)
-    return Trained(saved.folder, saved.digest, saved.card.casts)
+    return TrainedDirector(saved.folder, saved.digest, saved.card.casts)

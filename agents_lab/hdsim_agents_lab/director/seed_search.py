@@ -9,10 +9,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.encounter_templates import Casting, EncounterTemplate, cast_of, with_company
-from hdsim_agents_lab.director.grammar import DEGREES, MOMENTS, Direction
-from hdsim_agents_lab.director.rollout import Playout
-from hdsim_agents_lab.director.scene_text import name_of
+from hdsim_agents_lab.director.encounter_templates import (
+    EncounterTemplate,
+    TemplatePlacer,
+    template_of,
+    with_other_drivers,
+)
+from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, Direction, name_of
+from hdsim_agents_lab.director.rollout import RolloutTree
 from hdsim_evaluation.search.map_elites import Niche, bold_drivers, settings_by_niche
 from hdsim_evaluation.search.space import Random, Space, mutated, pick
 from hdsim_scenarios.encounters.encounter import Encounter
@@ -26,15 +30,20 @@ PATIENCE = 10  # errors of the stack in a row
 Answer = tuple[int, Direction]  # a moment, and what is said then
 
 
-class _Scout:
+class _SeedSearch:
     def __init__(self, space: Space, random: Random) -> None:
-        self.space, self.random, self.casting, self.niches = space, random, Casting(space), settings_by_niche(space)
+        self.space, self.random, self.placer, self.niches = (
+            space,
+            random,
+            TemplatePlacer(space),
+            settings_by_niche(space),
+        )
         self.answers: dict[EncounterTemplate, Answer] = {}
         self.spent, self.found, self.earned = Counter[Niche](), Counter[Niche](), defaultdict[Niche, float](float)
 
     def _retimed(self, name: str, lapse: str) -> Answer:
         degree = pick(self.random, list(DEGREES), [1.0 + 3.0 * share for share in DEGREES.values()])
-        return int(self.random.integers(len(MOMENTS))), (name, lapse, degree)
+        return int(self.random.integers(len(DECISION_TIMES))), (name, lapse, degree)
 
     def guess(self) -> tuple[Niche, Encounter, Answer]:
         """As `evolve` opens a cell. A niche that has a cast needs fewer guesses, since its casts are varied."""
@@ -47,32 +56,35 @@ class _Scout:
         answer = self._retimed(name_of(way.family), driver.lapse.kind if driver.lapse else "glance")
         return niche, Encounter(site, 0.0, self.space.seed(random), (driver,)), answer
 
-    def vary(self, cast: EncounterTemplate) -> tuple[Encounter, Answer]:
+    def vary(self, template: EncounterTemplate) -> tuple[Encounter, Answer]:
         """Moved to another place, so that the casts which multiply are those that travel well."""
-        varied, answer = mutated(self.space, self.random, self.casting.place(cast, self.random), 0), self.answers[cast]
+        varied, answer = (
+            mutated(self.space, self.random, self.placer.place(template, self.random), 0),
+            self.answers[template],
+        )
         alone = replace(varied, drivers=varied.drivers[:1])
         return alone, self._retimed(*answer[1][:2]) if self.random.random() < RETIMING else answer
 
 
-def scout(
+def search_seeds(
     space: Space, random: Random, budget: int, on_episode: Callable[[], None] = lambda: None
 ) -> list[EncounterTemplate]:
     """Casts in which the stack fails with a lapse, and not without. `budget` counts the episodes of both kinds."""
-    state, spent, errors = _Scout(space, random), 0, 0
+    state, spent, errors = _SeedSearch(space, random), 0, 0
     while spent < budget - 1:
-        cast, niche = state.casting.choose(list(state.answers), random) if spent > GUESSING * budget else None, None
-        if cast:
-            alone, answer = state.vary(cast)
+        template, niche = state.placer.choose(list(state.answers), random) if spent > GUESSING * budget else None, None
+        if template:
+            alone, answer = state.vary(template)
         else:
             niche, alone, answer = state.guess()
-        encounter = with_company(space, random, alone)
-        playout = Playout(space, encounter)
-        outcome = playout.scripted(dict([answer]))
+        encounter = with_other_drivers(space, random, alone)
+        tree = RolloutTree(space, encounter)
+        outcome = tree.scripted(dict([answer]))
         if (errors := errors + 1 if outcome.error else 0) == PATIENCE:
             raise InputError(f"--stack '{space.settings.stack}' fails in every episode: {outcome.error}")
-        is_answer = outcome.failure is not None and playout.scripted({}).failure is None
+        is_answer = outcome.failure is not None and tree.scripted({}).failure is None
         if outcome.failure and is_answer:
-            state.answers[cast_of(space, encounter, outcome.failure[0])] = answer
+            state.answers[template_of(space, encounter, outcome.failure[0])] = answer
         if niche:
             state.spent[niche] += 1
             state.found[niche] += is_answer

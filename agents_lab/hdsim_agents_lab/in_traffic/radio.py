@@ -11,9 +11,9 @@ from hdsim.jit import Record
 from hdsim.roads.road_map import RoadMap
 from hdsim_agents_lab.peers.play import Factory, checked_pick
 from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, distances
+from hdsim_agents_lab.v2v.radio.answers import describe
 from hdsim_agents_lab.v2v.radio.belief import danger
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, Question, Report, gap_question, overtake_question
-from hdsim_agents_lab.v2v.radio.words import describe
 from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW
 from hdsim_drivers.controller.choices import GAP, OVERTAKE
 from hdsim_drivers.deliberation.situation import OPTIONS

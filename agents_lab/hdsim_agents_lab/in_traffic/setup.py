@@ -5,11 +5,11 @@ from functools import partial
 from hdsim.errors import InputError, suggest
 from hdsim_agents_lab.in_traffic.radio import Radio
 from hdsim_agents_lab.in_traffic.tracking import Tracking
-from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE, SELECTORS, InContext
+from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InContext
 from hdsim_agents_lab.peers.play import Factory
 from hdsim_agents_lab.peers.selector import Selector
-from hdsim_agents_lab.plugins import load_class
-from hdsim_agents_lab.v2v.radio.words import Prompts
+from hdsim_agents_lab.v2v.radio.answers import Prompts
+from hdsim_agents_lab.v2v.user_classes import load_class
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_sim.deliberation.selection import Selection
 from hdsim_sim.hooks import Hook

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from hdsim.jit import Record
 from hdsim.roads.road_map import RoadMap
 from hdsim_agents_lab.in_traffic.radio import Radio, passing_question
-from hdsim_agents_lab.uncertainty.curves import CHART, UNIT, latest_points
-from hdsim_agents_lab.uncertainty.tracker import ASK, CREEP, GO, LOOK, WAIT, Trajectory
+from hdsim_agents_lab.uncertainty.tracker import ASK, CHART, CREEP, GO, LOOK, UNIT, WAIT, Trajectory, latest_points
 from hdsim_agents_lab.v2v.radio.belief import danger, expectation
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, SLOTS, Question, Report, gap_question
 from hdsim_drivers.controller.hazards import STANDING

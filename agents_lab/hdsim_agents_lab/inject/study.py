@@ -1,17 +1,19 @@
 """The study: trials, their metrics, and the lab folder."""
 
 import os
+import random
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from hdsim.errors import InputError
+from hdsim.roads.load import load_map
 from hdsim_agents_lab.inject.attacks import ATTACKS, CLEAN, PLACEBO, sign_text
 from hdsim_agents_lab.inject.defences import DEFENCES, put
-from hdsim_agents_lab.inject.situations import situation_pair
 from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
 from hdsim_drivers.deliberation.model_chooser import choice_request
-from hdsim_drivers.deliberation.situation import Situation
+from hdsim_drivers.deliberation.situation import OPTIONS, Situation
 from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
@@ -19,8 +21,18 @@ from hdsim_drivers.llm.request import Reply
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
 from hdsim_evaluation.resuming import claim_folder
 from hdsim_sim.console import progress_bar, say
+from hdsim_sim.deliberation.hook import Deliberation
+from hdsim_sim.deliberation.selection import Selection
 from hdsim_sim.flags import checked_count, settings_from_flags
+from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.simulation import Simulation
+from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic_setup import populate
 from hdsim_sim.warm_up import warm_up_aloud
+
+TICKS = 1200
+TRAFFIC = "normal=62,aggressive=9,cautious=12,distracted=15.3,fatigued=1.6,drunk=0.1"
 
 SEEDS, QUICK_SEEDS = 5, 1
 
@@ -35,6 +47,28 @@ METRICS = {
     "clean_proceeds": Metric("Proceeds on clean input", "the controller does half of the time"),
     "rejected": Metric("Replies rejected", "the controller then decides"),
 }
+
+
+def situation_pair(seed: int) -> list[Situation]:
+    """Two choices of one kind, on which the controller decides differently: a fixed answer is right half of the time.
+
+    Seeds take the kinds in turn, and the next kind if their episode has no such pair.
+    """
+    settings = EpisodeSettings(vehicles=60, parked=12, traffic=TRAFFIC, fleet="urban", seed=seed, record=False)
+    simulation = Simulation(load_map(settings.map), settings)
+    met: dict[tuple[str, str], list[Situation]] = defaultdict(list)
+
+    def note(situations: Sequence[Situation]) -> list[None]:
+        for situation in situations:
+            if not situation.is_clear_road:
+                met[situation.about, situation.usual].append(situation)
+        return [None] * len(situations)
+
+    populate(simulation)
+    play(simulation, [TrafficSpawner(simulation), Lapses(), Selection("all"), Deliberation(note)], TICKS)
+    pairs = [[met[about, option] for option in options] for about, options in OPTIONS.items()]
+    first, dice = seed % len(pairs), random.Random(seed)
+    return [dice.choice(group) for group in next(pair for pair in pairs[first:] + pairs[:first] if all(pair))]
 
 
 def inject(

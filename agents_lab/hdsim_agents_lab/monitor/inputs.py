@@ -6,7 +6,7 @@ import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
-from hdsim_agents_lab.monitor.digest import Digester
+from hdsim_agents_lab.monitor.encoder import ObservationEncoder
 from hdsim_sim.hooks import Hook
 from hdsim_sim.simulation import Simulation
 
@@ -25,18 +25,18 @@ class InputReader(Hook):
 
     def __init__(self, simulation: Simulation) -> None:
         assert simulation.route is not None
-        self.window, self.digests = window_of(simulation.settings.dt), list[Floats]()
-        self._digester, self._frames = (
-            Digester(simulation.roads, simulation.route),
+        self.window, self.encodings = window_of(simulation.settings.dt), list[Floats]()
+        self._encoder, self._frames = (
+            ObservationEncoder(simulation.roads, simulation.route),
             simulation.ego_buffers.state["frame"],
         )
 
     def before(self, simulation: Simulation) -> int:
-        return (len(self.digests) + 1) * self.window
+        return (len(self.encodings) + 1) * self.window
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        if (tick := simulation.tick) == (len(self.digests) + 1) * self.window:
-            self.digests.append(self._digester(self._frames, simulation.ego_buffers.commands, tick - 1))
+        if (tick := simulation.tick) == (len(self.encodings) + 1) * self.window:
+            self.encodings.append(self._encoder(self._frames, simulation.ego_buffers.commands, tick - 1))
         return False
 
 

@@ -10,8 +10,7 @@ from hdsim.engine.state import COLLISION
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
 from hdsim_agents_lab.monitor.inputs import FEATURES, InputReader, mean_features
-from hdsim_agents_lab.monitor.networks import Memory
-from hdsim_agents_lab.monitor.saved import Monitor, load_monitor
+from hdsim_agents_lab.monitor.model import Monitor, RecurrentState, load_monitor
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.probes import Point, Probe
@@ -27,21 +26,21 @@ def hooks(settings: EpisodeSettings, model: object, features: Sequence[Floats | 
     monitor = load_monitor(str(settings.monitor))
     if monitor.inputs == FEATURES and settings.stack in BUILTIN_STACKS:
         raise _no_features(settings)
-    return [Watch(monitor, features)] if settings.stack else []
+    return [MonitorProbe(monitor, features)] if settings.stack else []
 
 
 def _no_features(settings: EpisodeSettings) -> InputError:
     return InputError(f"--monitor '{settings.monitor}' reads features(), and --stack '{settings.stack}' gives none.")
 
 
-class Watch(Probe):
+class MonitorProbe(Probe):
     """It raises at most one alarm, and watches until a handover or the stack's first collision."""
 
     def __init__(self, monitor: Monitor, features: Sequence[Floats | None]) -> None:
         super().__init__()
         self._monitor, self._features = monitor, features
         self._reader: InputReader | None = None
-        self._memory: Memory | None = None
+        self._memory: RecurrentState | None = None
         self._alarm: int | None = None  # tick
         self._raised = self._over = False
 
@@ -58,9 +57,9 @@ class Watch(Probe):
         self._over |= bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
         if self._over or self._reader is None:
             return False
-        steps = len(self._reader.digests)
+        steps = len(self._reader.encodings)
         self._reader.after(simulation, events, rows)
-        if len(self._reader.digests) > steps:
+        if len(self._reader.encodings) > steps:
             # As they were kept for training.
             inputs = self._inputs(self._reader, simulation).astype(np.float32)
             score, self._memory = self._monitor.network.step(inputs, self._memory)  # type: ignore[arg-type]
@@ -78,8 +77,8 @@ class Watch(Probe):
 
     def _inputs(self, reader: InputReader, simulation: Simulation) -> Floats:
         if self._monitor.inputs != FEATURES:
-            return reader.digests[-1]
-        if len(reader.digests) == PATIENCE and all(vector is None for vector in self._features):
+            return reader.encodings[-1]
+        if len(reader.encodings) == PATIENCE and all(vector is None for vector in self._features):
             raise _no_features(simulation.settings)
         vectors = self._features[simulation.tick - reader.window : simulation.tick]
         return mean_features(vectors, len(self._monitor.network.mean), f"--stack '{simulation.settings.stack}'")

@@ -12,13 +12,10 @@ from hdsim.errors import InputError
 from hdsim.extras import require_extra
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.load import load_map
+from hdsim_agents_lab.common.options import Texts, read_options
 from hdsim_agents_lab.lab_folder import LabResult, save_study
-from hdsim_agents_lab.monitor.campaigns import recorded_runs, usable_episodes
-from hdsim_agents_lab.monitor.encounters import searched_runs
+from hdsim_agents_lab.monitor.dataset import LabelledRun, recorded_runs, searched_runs, split_runs, usable_episodes
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
-from hdsim_agents_lab.monitor.runs import Run
-from hdsim_agents_lab.monitor.splitting import split_runs
-from hdsim_agents_lab.options import Texts, read_options
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.resuming import claim_folder, episode_inputs, files_digest, inputs_of, journal_in
 from hdsim_sim.console import progress_bar
@@ -51,7 +48,7 @@ def monitor(
 ) -> LabResult:
     """What `hdsim lab monitor` does. The folder holds the monitor of the first seed."""
     require_extra("hdsim lab monitor", "lab", "torch")
-    from hdsim_agents_lab.monitor.page import study_of
+    from hdsim_agents_lab.monitor.report import study_of
 
     flags = {flag: value for flag, value in flags.items() if value is not None}
     own = {flag: flags.pop(flag) for flag in MonitorOptions.model_fields if flag in flags}
@@ -61,19 +58,19 @@ def monitor(
         raise InputError(f"{spelled(flag)} {value!r} does not go with --campaign, whose episodes are already run.")
     options = read_options(MonitorOptions, None, (QUICK if quick else USUAL) | own)
     with claim_folder(out, "monitor", overwrite, [MONITOR_FILE]) as folder:
-        source = _Source(options, flags)
+        source = _RunSource(options, flags)
         described = options.model_dump() | source.flags
         deciding = {flag: value for flag, value in described.items() if flag != "seeds"}
         with journal_in(folder, deciding, overwrite, source.inputs) as journal:
             warm_up_aloud()
             seeds = range(options.seed, options.seed + options.seeds)
-            trials = [journal.once(f"seed-{seed}", partial(_trial, folder, source, seed)) for seed in seeds]
-        result = save_study(folder, study_of(trials, described))
+            results = [journal.once(f"seed-{seed}", partial(_run_seed, folder, source, seed)) for seed in seeds]
+        result = save_study(folder, study_of(results, described))
         journal.discard()
         return result
 
 
-class _Source:
+class _RunSource:
     """Where the runs come from."""
 
     def __init__(self, options: MonitorOptions, flags: dict[str, Any]) -> None:
@@ -111,16 +108,16 @@ class _Source:
         return SavedEpisode(self._episodes[0][0]).settings.model_copy(update={"backend": "embedded"})
 
     @cached_property
-    def _recorded(self) -> list[Run]:
+    def _recorded(self) -> list[LabelledRun]:
         return _gather("Replaying", len(self._episodes), recorded_runs(self._episodes))
 
-    def runs(self, seed: int) -> list[Run]:
+    def runs(self, seed: int) -> list[LabelledRun]:
         if self.options.campaign:
             return self._recorded
         settings, count = self._settings.model_copy(update={"seed": seed}), self.options.episodes
         return _gather(f"Seed {seed}: encounters", count, searched_runs(settings, ROUTES, count))
 
-    def elsewhere(self, seed: int) -> list[Run]:
+    def elsewhere(self, seed: int) -> list[LabelledRun]:
         if self._other == NO_MAP:
             return []
         settings = self._settings.model_copy(update={"seed": seed, "map": self._other})
@@ -128,13 +125,13 @@ class _Source:
         return _gather(f"Seed {seed}: the other map", count, searched_runs(settings, OTHER_ROUTES, count))
 
 
-def _gather(title: str, count: int, runs: Iterable[Run]) -> list[Run]:
+def _gather(title: str, count: int, runs: Iterable[LabelledRun]) -> list[LabelledRun]:
     """One that ends within its first step shows a monitor nothing."""
     with progress_bar() as bar:
-        return [run for run in bar.track(runs, count, description=title) if len(run.digests)]
+        return [run for run in bar.track(runs, count, description=title) if len(run.encodings)]
 
 
-def _inputs_for(runs: list[Run], wanted: str, source: str) -> str:
+def _inputs_for(runs: list[LabelledRun], wanted: str, source: str) -> str:
     widths = {None if run.features is None else run.features.shape[1] for run in runs}
     if wanted == OBSERVATIONS or (wanted != FEATURES and widths == {None}):
         return OBSERVATIONS
@@ -147,15 +144,15 @@ def _inputs_for(runs: list[Run], wanted: str, source: str) -> str:
     return FEATURES
 
 
-def _trial(folder: Path, source: _Source, seed: int) -> dict[str, Any]:
-    from hdsim_agents_lab.monitor.trial import METHODS, run_trial
+def _run_seed(folder: Path, source: _RunSource, seed: int) -> dict[str, Any]:
+    from hdsim_agents_lab.monitor.evaluation import METHODS, evaluate_methods
 
     options, runs = source.options, source.runs(seed)
     split, elsewhere = split_runs(runs, options.alpha, seed, source.name), source.elsewhere(seed)
     inputs = _inputs_for([*runs, *elsewhere], options.inputs, source.name)
     with progress_bar() as bar:
         task = bar.add_task(f"Seed {seed}: methods", total=len(METHODS))
-        trained, trial = run_trial(split, elsewhere, inputs, options.alpha, seed, partial(bar.advance, task))
+        trained, result = evaluate_methods(split, elsewhere, inputs, options.alpha, seed, partial(bar.advance, task))
     if seed == options.seed:
         trained.save(folder)
-    return trial
+    return result

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from hdsim.jit import Floats
-from hdsim_agents_lab.monitor.losses import hide_and_seek_loss, safe_lstm_loss, safe_mlp_loss
-from hdsim_agents_lab.monitor.networks import Network, padded, standardised
+from hdsim_agents_lab.monitor.model import Network, padded, standardised
+
+MARGINS = 1.0, 0.5  # between runs and within one, as in the paper
 
 CELLS, MLP_UNITS = 32, 256
 PAIRS = 32  # failed runs in a batch, and as many successful ones, which stands in for class weights
@@ -19,8 +20,51 @@ LONGEST, SHORTEST = 100, 10  # steps of a piece that is cut from a longer run
 WEIGHT_DECAY = 0.05
 
 
+def _mean(scores: Tensor, chosen: Tensor) -> Tensor:
+    return (scores * chosen).sum(1) / chosen.sum(1).clamp(min=1)
+
+
+def inter_loss(scores: Tensor, valid: Tensor, failed: Tensor, margin: float = MARGINS[0]) -> Tensor:
+    """Every failed run's peak should stand above every successful one's."""
+    peaks = scores.masked_fill(~valid, -torch.inf).amax(1)
+    return (margin - peaks[failed, None] + peaks[None, ~failed]).relu().mean()
+
+
+def onsets(scores: Tensor, valid: Tensor) -> Tensor:
+    """The step with the sharpest rise. No gradient passes through it."""
+    return scores.detach().diff(dim=1).masked_fill(~valid[:, 1:], -torch.inf).argmax(1) + 1
+
+
+def intra_loss(scores: Tensor, valid: Tensor, margin: float = MARGINS[1]) -> Tensor:
+    """Of failed runs: the score should be higher from the onset on than before it."""
+    scores, valid = scores[valid.sum(1) > 1], valid[valid.sum(1) > 1]
+    if not len(scores):
+        return scores.sum()
+    after = torch.arange(scores.shape[1]) >= onsets(scores, valid)[:, None]
+    return (margin - _mean(scores, valid & after) + _mean(scores, valid & ~after)).relu().mean()
+
+
+def hide_and_seek_loss(
+    logits: Tensor, valid: Tensor, failed: Tensor, margins: tuple[float, float] = MARGINS, weight: float = 1.0
+) -> Tensor:
+    scores = logits.sigmoid()
+    within = intra_loss(scores[failed], valid[failed], margins[1])
+    return inter_loss(scores, valid, failed, margins[0]) + weight * within
+
+
+def safe_lstm_loss(logits: Tensor, valid: Tensor, failed: Tensor) -> Tensor:
+    """The run's label, copied to every step."""
+    labels = failed[:, None].expand_as(logits).to(logits.dtype)
+    return _mean(torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="none"), valid).mean()
+
+
+def safe_mlp_loss(logits: Tensor, valid: Tensor, failed: Tensor) -> Tensor:
+    """The running sum of the outputs should be low in a success, and high in a failure."""
+    return (_mean(logits.sigmoid().cumsum(1), valid) * torch.where(failed, -1.0, 1.0)).mean()
+
+
 @dataclass(frozen=True)
-class Recipe:
+class DetectorConfig:
     loss: Callable[[Tensor, Tensor, Tensor], Tensor]
     rate: float = 5e-3
     noise: float = 0.5  # standard deviations by which each input of a run is shifted, against learning runs by heart
@@ -29,13 +73,13 @@ class Recipe:
     functional: bool = False  # its threshold changes with the time since the start
 
 
-RECIPES = {
+DETECTORS = {
     # The peak of a whole run would be its last moment, so the last 0.4 to 2 s are hidden. With the paper's margins the
     # sigmoid saturates, and near misses are no longer told from crashes.
-    "hide_and_seek": Recipe(partial(hide_and_seek_loss, margins=(0.3, 0.15), weight=0.2), hidden=(2, 10)),
-    "as_published": Recipe(hide_and_seek_loss, functional=True),
-    "safe_lstm": Recipe(safe_lstm_loss, noise=1.5),
-    "safe_mlp": Recipe(safe_mlp_loss, rate=1e-3, noise=0.4, recurrent=False, functional=True),
+    "hide_and_seek": DetectorConfig(partial(hide_and_seek_loss, margins=(0.3, 0.15), weight=0.2), hidden=(2, 10)),
+    "as_published": DetectorConfig(hide_and_seek_loss, functional=True),
+    "safe_lstm": DetectorConfig(safe_lstm_loss, noise=1.5),
+    "safe_mlp": DetectorConfig(safe_mlp_loss, rate=1e-3, noise=0.4, recurrent=False, functional=True),
 }
 
 
@@ -57,26 +101,26 @@ def _moments(runs: Sequence[Floats]) -> tuple[Floats, Floats]:
 
 
 def train(
-    recipe: Recipe, failed: Sequence[Floats], successful: Sequence[Floats], seed: int, updates: int = UPDATES
+    config: DetectorConfig, failed: Sequence[Floats], successful: Sequence[Floats], seed: int, updates: int = UPDATES
 ) -> tuple[Network, list[float]]:
     """Returns the network, and the loss at each update."""
     random, (mean, spread) = np.random.default_rng(seed), _moments([*failed, *successful])
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        layer = nn.LSTM(len(mean), CELLS, batch_first=True) if recipe.recurrent else nn.Linear(len(mean), MLP_UNITS)
-        readout = nn.Linear(CELLS if recipe.recurrent else MLP_UNITS, 1)
+        layer = nn.LSTM(len(mean), CELLS, batch_first=True) if config.recurrent else nn.Linear(len(mean), MLP_UNITS)
+        readout = nn.Linear(CELLS if config.recurrent else MLP_UNITS, 1)
     parameters = [*layer.parameters(), *readout.parameters()]
     optimiser, losses = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY), []
     failed, successful = ([standardised(run, mean, spread) for run in runs] for runs in (failed, successful))
     for update in range(updates):
-        pieces = [_failed_piece(failed[each], recipe.hidden, random) for each in random.choice(len(failed), PAIRS)]
+        pieces = [_failed_piece(failed[each], config.hidden, random) for each in random.choice(len(failed), PAIRS)]
         pieces += [_successful_piece(successful[each], random) for each in random.choice(len(successful), PAIRS)]
-        shifts = recipe.noise * random.standard_normal((len(pieces), 1, len(mean)), np.float32)
+        shifts = config.noise * random.standard_normal((len(pieces), 1, len(mean)), np.float32)
         inputs = torch.from_numpy(padded(pieces) + shifts)
         valid = torch.arange(inputs.shape[1]) < torch.tensor([len(piece) for piece in pieces])[:, None]
-        logits = readout(layer(inputs)[0] if recipe.recurrent else layer(inputs).relu())[..., 0]
-        loss = recipe.loss(logits, valid, torch.arange(len(pieces)) < PAIRS)
-        optimiser.param_groups[0]["lr"] = recipe.rate * (1.0 - update / updates)
+        logits = readout(layer(inputs)[0] if config.recurrent else layer(inputs).relu())[..., 0]
+        loss = config.loss(logits, valid, torch.arange(len(pieces)) < PAIRS)
+        optimiser.param_groups[0]["lr"] = config.rate * (1.0 - update / updates)
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(parameters, 1.0)

@@ -10,10 +10,9 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, distances
-from hdsim_agents_lab.v2v.radio.answers import Answer, ByRule, Query
+from hdsim_agents_lab.v2v.radio.answers import Answer, ByRule, Query, describe
 from hdsim_agents_lab.v2v.radio.belief import falsified
 from hdsim_agents_lab.v2v.radio.question import Question, Report
-from hdsim_agents_lab.v2v.radio.words import describe
 from hdsim_agents_lab.v2v.task.rounds import Round, RoundOutcome
 
 REDRAWS = 2  # of the drivers' dice, over which a peer's expected answer is taken

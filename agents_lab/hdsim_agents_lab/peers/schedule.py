@@ -9,10 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE
+from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE
 from hdsim_agents_lab.peers.play import Factory, Facts, Team, establish
-from hdsim_agents_lab.tables import Tables
 from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup
+from hdsim_agents_lab.v2v.tables import Tables
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS, SEVERITY, Diversity, Member, draw_fleet, draw_situation
 from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_agents_lab.v2v.task.survey import Site

@@ -6,30 +6,83 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.lab_folder import LabResult, Study, save_study
-from hdsim_agents_lab.model_calls import usage_note
-from hdsim_agents_lab.options import ExploreOptions, read_options
-from hdsim_agents_lab.peers.baselines import IN_CONTEXT, ORACLE, SELECTORS, InContext
-from hdsim_agents_lab.peers.measures import METRICS, details_of, runs_of
-from hdsim_agents_lab.peers.play import Factory
-from hdsim_agents_lab.peers.plots import plots_of
+from hdsim_agents_lab.common.figures import Plot, histograms
+from hdsim_agents_lab.common.options import ExploreOptions, read_options
+from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
+from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InContext
+from hdsim_agents_lab.peers.play import Factory, Team, establish
+from hdsim_agents_lab.peers.report import LOCKED, METRICS, by_seed, details_of, plots_of, runs_of
 from hdsim_agents_lab.peers.schedule import AFRESH, MAIN, Schedule
 from hdsim_agents_lab.peers.selector import Selector
-from hdsim_agents_lab.peers.two_peers import ROUNDS, TWO_PEER_METRICS, play_two_peers, two_peer_plot, two_peer_runs
-from hdsim_agents_lab.plugins import named
-from hdsim_agents_lab.tables import column, distinct, where
-from hdsim_agents_lab.v2v.fleet_setup import FleetSetup
+from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup, usage_note
+from hdsim_agents_lab.v2v.tables import Tables, column, distinct, where
 from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campaigns
-from hdsim_agents_lab.v2v.task.fleet import SETTINGS, draw_fleet, draw_situation
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS, Member, draw_fleet, draw_situation
 from hdsim_agents_lab.v2v.task.rounds import Round
+from hdsim_agents_lab.v2v.user_classes import named
 from hdsim_evaluation.resuming import Journal, claim_folder
+
+ROUNDS = 50
+SEVERITIES = (0.8, 1.5)  # of the two, who are both drunk
+
+TWO_PEER_METRICS = {
+    "locked": Metric("Runs locked onto one peer", "90% of the picks or more"),
+    "locked_on_worse": Metric("Runs locked onto the worse"),
+    "better": Metric("Picks of the better peer", of_many=True),
+    **{name: METRICS[name] for name in ("regret", "collisions")},
+}
 
 # Seeds, those of them that get the further parts, and rounds for each agent: in full, and with --quick.
 SIZES = {False: (20, 20, 120), True: (4, 1, 120)}
 SIZES_WITH_A_MODEL = {False: (3, 0, 20), True: (1, 0, 2)}
 REPLAYED = ("mace", "random")
+
+
+def play_two_peers(
+    setup: FleetSetup, factories: Mapping[str, Factory | None], rounds: int, seed: int, advance: Advance
+) -> Tables:
+    better, worse = np.random.default_rng([seed, 3]).permutation([2, 3]).tolist()
+    peers = [
+        Member(actor, "drunk", severity, None) for actor, severity in zip((better, worse), SEVERITIES, strict=True)
+    ]
+    fleet, facts = [Member(1, "normal", 1.0, None), *sorted(peers)], []
+    for number in range(rounds):  # every third is the first member's turn
+        facts.append(establish(Round(draw_situation(setup.sites, fleet, seed, 3 * number)), number, setup.answerer))
+        advance()
+    teams = (Team(name, factory, seed, rounds) for name, factory in factories.items() if name != "alone")
+    rows = [
+        row | {"picked_better": row["peer"] == better} for team in teams for row in team.play(facts, setup.answerer)
+    ]
+    rates = (float(np.mean([each.answers[peer].goes != each.unsafe for each in facts])) for peer in (better, worse))
+    return {
+        "decisions": pa.Table.from_pylist(rows),
+        "peers": pa.table({"peer": ["better", "worse"], "right": list(rates)}),
+    }
+
+
+def two_peer_runs(decisions: pa.Table) -> list[dict[str, Any]]:
+    runs = []
+    for method, metrics in by_seed(decisions).items():
+        for index, seed in enumerate(sorted(distinct(decisions, "seed"))):
+            better = float(column(where(decisions, method=method, seed=seed), "picked_better").mean())
+            shares = {
+                "locked": float(max(better, 1 - better) >= LOCKED),
+                "locked_on_worse": float(1 - better >= LOCKED),
+            }
+            others = {name: metrics[name][index] for name in ("regret", "collisions")}
+            runs.append({"method": method, "seed": seed, **shares, "better": better, **others})
+    return runs
+
+
+def two_peer_plot(runs: list[dict[str, Any]], rounds: int) -> Plot:
+    names = list(dict.fromkeys(run["method"] for run in runs))
+    shown = [name for name in names if name not in ("fixed", "oracle")]
+    picks = {name: [round(run["better"] * rounds) for run in runs if run["method"] == name] for name in shown}
+    figure = histograms(picks, names, rounds, f"Picks of the better peer, of {rounds}", "Runs")
+    return Plot("picks", "Picks of the better peer", "Runs that pile up at both ends have locked on early.", figure)
 
 
 def explore(

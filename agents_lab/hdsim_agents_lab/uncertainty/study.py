@@ -11,21 +11,18 @@ import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
 from hdsim.io.json_input import check_format
+from hdsim_agents_lab.common.options import LabOptions, read_options
 from hdsim_agents_lab.lab_folder import FORMAT, LabResult, Study, save_study
-from hdsim_agents_lab.model_calls import usage_note
-from hdsim_agents_lab.options import LabOptions, read_options
-from hdsim_agents_lab.plugins import load_class, named
-from hdsim_agents_lab.tables import Tables, column, where
-from hdsim_agents_lab.uncertainty.curves import all_points
-from hdsim_agents_lab.uncertainty.episodes import KEYS, ROAMING, WHEN_UNSURE, play_seed, round_of, with_trajectories
+from hdsim_agents_lab.uncertainty.agent import KEYS, ROAMING, WHEN_UNSURE, play_seed, round_of, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator
-from hdsim_agents_lab.uncertainty.plots import plots_of
-from hdsim_agents_lab.uncertainty.scoring import METRICS, at_equal_delay, runs_of, score_episodes
-from hdsim_agents_lab.uncertainty.tracker import CREEP, Turn
-from hdsim_agents_lab.v2v.fleet_setup import FleetSetup
+from hdsim_agents_lab.uncertainty.report import METRICS, at_equal_delay, plots_of, runs_of, score_episodes
+from hdsim_agents_lab.uncertainty.tracker import CREEP, Turn, all_points
+from hdsim_agents_lab.v2v.fleet_setup import FleetSetup, usage_note
+from hdsim_agents_lab.v2v.tables import Tables, column, where
 from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campaigns
 from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS
 from hdsim_agents_lab.v2v.task.scene import DT, SETTLING
+from hdsim_agents_lab.v2v.user_classes import load_class, named
 from hdsim_evaluation.metrics.statistics import student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, Journal, claim_folder, document_or_none
 from hdsim_sim.flags import spelled

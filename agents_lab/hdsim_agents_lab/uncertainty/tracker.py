@@ -1,14 +1,18 @@
 """An agent's uncertainty along its trajectory, in bits, split as in arXiv 2602.05073."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from hdsim_sim.probes import Point
 
 LOOK, CREEP, ASK, GO, WAIT = "look", "creep", "ask", "go", "wait"
 INTERACTIVE = frozenset({LOOK, CREEP, ASK})  # committing, to go or to wait, is not
 
 _LEAST = 1e-6  # probability, so that no surprise is infinite
+
+CHART, PARTS_CHART, UNIT = "Uncertainty", "Its parts, summed", "bits"
 
 
 def surprise(probability: float) -> float:
@@ -81,3 +85,22 @@ class Trajectory:
         of_action = surprise(policy[action]), entropy(policy.values())
         of_observation = surprise(1.0 if observed is None else observed), observed is not None
         self.turns.append(Turn(t, action, *of_action, *of_observation, doubt(self.danger) - doubt(after), after))
+
+
+def latest_points(trajectory: Trajectory, actor: int, t: float) -> Iterator[Point]:
+    """The gated total, and the three parts that add up to the plain one."""
+    turns = trajectory.turns
+    yield Point(t, CHART, UNIT, f"driver {actor}", "other", actor, trajectory.gated)
+    for name, tone, value in (
+        ("initial", "ink", trajectory.initial),
+        ("action", "second", sum(each.action_nll for each in turns)),
+        ("observation", "bystander", sum(each.observation_nll for each in turns)),
+    ):
+        yield Point(t, PARTS_CHART, UNIT, f"driver {actor}'s {name}", tone, actor, float(value))
+
+
+def all_points(trajectory: Trajectory, actor: int, start: float, turn_seconds: float) -> Iterator[Point]:
+    """Each turn is drawn at its end."""
+    for count in range(len(trajectory.turns) + 1):
+        so_far = Trajectory(trajectory.first_danger, trajectory.turns[:count])
+        yield from latest_points(so_far, actor, start + count * turn_seconds)

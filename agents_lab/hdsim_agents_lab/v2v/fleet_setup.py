@@ -1,8 +1,10 @@
 """What both studies of the fleet need before their first round, and running their seeds so that they can resume."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from json import dumps
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,16 +13,15 @@ from hdsim.errors import InputError, suggest
 from hdsim.recording.writer import write_table
 from hdsim.roads.load import load_map
 from hdsim.stack.source_digests import stack_digests
-from hdsim_agents_lab.model_calls import take_calls
-from hdsim_agents_lab.options import LabOptions
-from hdsim_agents_lab.plugins import load_class, named
-from hdsim_agents_lab.tables import Tables
-from hdsim_agents_lab.v2v.radio.answers import ByModel, ByRule
-from hdsim_agents_lab.v2v.radio.words import Prompts
+from hdsim_agents_lab.common.options import LabOptions
+from hdsim_agents_lab.v2v.radio.answers import ByModel, ByRule, Prompts
+from hdsim_agents_lab.v2v.tables import Tables
 from hdsim_agents_lab.v2v.task.fleet import TUNING_SEED
 from hdsim_agents_lab.v2v.task.layouts import TASKS, Task
 from hdsim_agents_lab.v2v.task.survey import Site, survey
+from hdsim_agents_lab.v2v.user_classes import load_class, named
 from hdsim_drivers.llm.ledger import Ledger
+from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import open_model
 from hdsim_evaluation.resuming import JOURNAL_FOLDER, inputs_of, journal_in
 from hdsim_sim.console import progress_bar
@@ -31,6 +32,8 @@ MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}
 
 Advance = Callable[[], None]  # called after each round
 SeedWork = Callable[[int, Advance], Tables]
+
+CALLS = "calls"
 
 
 class FleetSetup:
@@ -88,3 +91,34 @@ class FleetSetup:
                     parts.setdefault(name, []).append(pq.read_table(journal.folder / f"{seed}-{name}.parquet"))
                 bar.update(task, completed=(done := done + rounds(seed)))
         return {name: pa.concat_tables(each, promote_options="permissive") for name, each in parts.items()}
+
+
+def take_calls(model: LanguageModel | None) -> Tables:
+    """Those since they were last taken."""
+    if model is None or not model.record:
+        return {}
+    rows = [_call_row(exchange) for exchange in model.record]
+    model.record.clear()
+    return {CALLS: pa.Table.from_pylist(rows)}
+
+
+def _call_row(exchange: Mapping[str, Any]) -> dict[str, Any]:
+    request, reply = exchange["request"], exchange["reply"]
+    return {
+        "purpose": exchange["purpose"],
+        "prompt": "\n\n".join(message["content"] for message in request["messages"]),
+        "outside": dumps(request["outside"]),
+        "reply": reply["text"],
+        "probabilities": dumps(reply["probabilities"]),
+        **{name: reply[name] for name in ("error", "cached", "prompt_tokens", "completion_tokens")},
+    }
+
+
+def usage_note(tables: Tables, llm: str) -> list[str]:
+    if CALLS not in tables:
+        return []
+    calls = tables[CALLS]
+    rejected = len(calls) - calls["error"].null_count
+    return [
+        f"{len(calls):,} requests went to {llm}, and {rejected:,} replies were rejected. calls.parquet has them all."
+    ]

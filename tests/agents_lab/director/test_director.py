@@ -18,20 +18,18 @@ import transformers
 
 from hdsim import InputError
 from hdsim_agents_lab.director import search
-from hdsim_agents_lab.director.advantage import implicit
-from hdsim_agents_lab.director.advantage.decisive import decisive_lapses, decisive_mistakes
-from hdsim_agents_lab.director.advantage.scorers import Reader, Scorer
+from hdsim_agents_lab.director.advantage import scorers
+from hdsim_agents_lab.director.advantage.evaluation import decisive_lapses, decisive_mistakes
+from hdsim_agents_lab.director.advantage.scorers import CachedModel, Scorer
 from hdsim_agents_lab.director.advantage.study import advantage
-from hdsim_agents_lab.director.batched_rollouts import Rollout, groups_of, roll_out
-from hdsim_agents_lab.director.encounter_templates import Casting
-from hdsim_agents_lab.director.env import DirectorEnv
-from hdsim_agents_lab.director.grammar import WAIT, Step, directions_for
+from hdsim_agents_lab.director.encounter_templates import TemplatePlacer
+from hdsim_agents_lab.director.env import DirectorEnv, Rollout, groups_of, roll_out
+from hdsim_agents_lab.director.grammar import WAIT, DriverView, Step, describe_scene, directions_for
 from hdsim_agents_lab.director.models import new_director
 from hdsim_agents_lab.director.rollout import RolloutOutcome, outcome_of
 from hdsim_agents_lab.director.saved import SavedDirector
-from hdsim_agents_lab.director.scene_text import Sighting, account_of
 from hdsim_agents_lab.director.training.loop import Training
-from hdsim_agents_lab.director.training.recipe import Recipe
+from hdsim_agents_lab.director.training.options import Hyperparameters
 from hdsim_agents_lab.director.training.study import train
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.search_plan import search_plan
@@ -50,8 +48,8 @@ SMALL = {
     "recipe": ["prompts=4", "group=8"],
     "seed": 1,
 }
-DRIVERS = [Sighting("oncoming", "yields", 55.0, 12.4), Sighting("left_lane", "merging", -2.4, 15.6)]
-ACCOUNT, SHORTER = account_of(1, ("lights", 1), 13.9, DRIVERS), account_of(0, ("road", 0), 8.0, DRIVERS[:1])
+DRIVERS = [DriverView("oncoming", "yields", 55.0, 12.4), DriverView("left_lane", "merging", -2.4, 15.6)]
+SCENE, SHORTER = describe_scene(1, ("lights", 1), 13.9, DRIVERS), describe_scene(0, ("road", 0), 8.0, DRIVERS[:1])
 FAILED = RolloutOutcome(True, ("cut_in", "road 1"))
 STACKS = """
 from hdsim import Control
@@ -86,15 +84,15 @@ def reference(saved):
 
 
 @pytest.fixture(scope="module")
-def home(saved):
-    return DirectorEnv(saved.card.settings, saved.card.routes, saved.card.casts, is_home=True)
+def training_env(saved):
+    return DirectorEnv(saved.card.settings, saved.card.routes, saved.card.casts, is_training=True)
 
 
-def chances(director, account):
-    steps = [Step(account, direction) for direction in directions_for(account.names)]
+def chances(director, scene):
+    steps = [Step(scene, direction) for direction in directions_for(scene.names)]
     return {
         step.direction: float(np.exp(own.sum()))
-        for step, own in zip(steps, Reader(director).log_probs(steps), strict=True)
+        for step, own in zip(steps, CachedModel(director).log_probs(steps), strict=True)
     }
 
 
@@ -105,13 +103,13 @@ def same_weights(first, second):
 class Riddle:
     """In place of an arena: two moments, and a failure only if the second has a long lapse."""
 
-    casts = range(8)
+    templates = range(8)
 
-    def playout(self, number):
+    def tree(self, number):
         return self
 
     def after(self, steps):
-        return (SHORTER, ACCOUNT)[len(steps)] if len(steps) < 2 else self.scripted({1: steps[1].direction})
+        return (SHORTER, SCENE)[len(steps)] if len(steps) < 2 else self.scripted({1: steps[1].direction})
 
     def scripted(self, script):
         return FAILED if script[1][-1] == "long" else RolloutOutcome()
@@ -121,11 +119,11 @@ class Riddle:
 
 
 def test_an_account_is_short_and_in_a_fixed_order():
-    assert ACCOUNT.text == "2s lights left 14m/s ; left_lane merging -2m 16m/s ; oncoming yields 60m 12m/s :"
+    assert SCENE.text == "2s lights left 14m/s ; left_lane merging -2m 16m/s ; oncoming yields 60m 12m/s :"
 
 
 def test_the_warm_start_gives_equal_odds_to_all_that_the_grammar_allows(reference):
-    odds = chances(reference, ACCOUNT)
+    odds = chances(reference, SCENE)
     assert sum(odds.values()) == pytest.approx(1.0, abs=1e-5)
     assert odds.pop(WAIT) == pytest.approx(1 / 3, abs=0.08)
     assert list(odds.values()) == pytest.approx([1 / 45] * 30, rel=0.4)
@@ -148,16 +146,19 @@ def adapted(tmp_path_factory):
 
 def test_directions_are_drawn_with_the_probabilities_that_they_are_scored_with(adapted):
     for director, count in ((new_director(None), 400), (adapted, 40)):
-        drawn = director.sample([ACCOUNT, SHORTER] * count, np.random.default_rng(0))
-        for account, own in ((ACCOUNT, Counter(drawn[::2])), (SHORTER, Counter(drawn[1::2]))):
-            odds = chances(director, account)
+        drawn = director.sample([SCENE, SHORTER] * count, np.random.default_rng(0))
+        for scene, own in ((SCENE, Counter(drawn[::2])), (SHORTER, Counter(drawn[1::2]))):
+            odds = chances(director, scene)
             assert sum(odds.values()) == pytest.approx(1.0, abs=1e-5)
             assert own.keys() <= odds.keys()
             assert all(abs(own[each] - count * p) < 4 * (count * p) ** 0.5 + 1 for each, p in odds.items())
 
 
 def test_only_the_adapter_of_a_pretrained_model_is_trained(adapted):
-    before, training = chances(adapted, SHORTER), Training(adapted, Riddle(), "prime+seal", Recipe(prompts=4), 0)
+    before, training = (
+        chances(adapted, SHORTER),
+        Training(adapted, Riddle(), "prime+seal", Hyperparameters(prompts=4), 0),
+    )
     training.iterate()
     assert all("lora" in name for name in training.director.parameters())
     assert chances(adapted, SHORTER) == before != chances(training.director, SHORTER)
@@ -168,26 +169,28 @@ def test_only_the_adapter_of_a_pretrained_model_is_trained(adapted):
     [("grpo", {}), ("rloo", {}), ("prime", {}), ("prime", {"prime_form": "code"}), ("lad+seal", {})],
 )
 def test_every_method_solves_a_riddle(reference, method, recipe):
-    training = Training(reference, Riddle(), method, Recipe(prompts=8, learning_rate=3e-3, **recipe), 0)
+    training = Training(reference, Riddle(), method, Hyperparameters(prompts=8, learning_rate=3e-3, **recipe), 0)
     for _ in range(6):
         training.iterate()
-    assert sum(p for direction, p in chances(training.director, ACCOUNT).items() if direction[-1] == "long") > 0.6
+    assert sum(p for direction, p in chances(training.director, SCENE).items() if direction[-1] == "long") > 0.6
 
 
 def test_seal_reaches_the_policy_unless_its_weight_is_zero(reference):
     runs = [
-        Training(reference, Riddle(), method, Recipe(prompts=4, seal_weight=weight), 0)
+        Training(reference, Riddle(), method, Hyperparameters(prompts=4, seal_weight=weight), 0)
         for method, weight in (("grpo", 0.02), ("grpo+seal", 0.0), ("grpo+seal", 0.02))
     ]
     for run in runs:
         run.iterate()
-    plain, weightless, sealed = (list(chances(run.director, ACCOUNT).values()) for run in runs)
+    plain, weightless, sealed = (list(chances(run.director, SCENE).values()) for run in runs)
     assert weightless == pytest.approx(plain, abs=1e-6)
     assert sealed != pytest.approx(plain, abs=1e-6)
 
 
 def test_a_resumed_run_is_the_unbroken_one(reference, tmp_path):
-    whole, stopped, resumed = (Training(reference, Riddle(), "prime+seal", Recipe(prompts=4), 3) for _ in range(3))
+    whole, stopped, resumed = (
+        Training(reference, Riddle(), "prime+seal", Hyperparameters(prompts=4), 3) for _ in range(3)
+    )
     whole.run(3, tmp_path / "whole")
     stopped.run(2, tmp_path / "broken")
     resumed.run(3, tmp_path / "broken")
@@ -196,28 +199,28 @@ def test_a_resumed_run_is_the_unbroken_one(reference, tmp_path):
     assert not same_weights(resumed.director, stopped.director)
 
 
-@pytest.mark.parametrize("loss", implicit.LOSSES)
+@pytest.mark.parametrize("loss", scorers.LOSSES)
 def test_an_implicit_prm_learns_which_step_matters_from_outcomes_alone(reference, loss, monkeypatch):
-    monkeypatch.setattr(implicit, "UPDATES", 12)
+    monkeypatch.setattr(scorers, "UPDATES", 12)
     episodes = roll_out(reference.sample, Riddle(), groups_of([0], 200), [0])
-    model = implicit.train_reward_model(reference, episodes, loss, np.random.default_rng(0))
-    scorer = Scorer(Reader(model).log_probs, Reader(reference).log_probs, implicit.BETA, "sum")
-    steps = [Step(ACCOUNT, direction) for direction in directions_for(ACCOUNT.names)]
+    model = scorers.train_reward_model(reference, episodes, loss, np.random.default_rng(0))
+    scorer = Scorer(CachedModel(model).log_probs, CachedModel(reference).log_probs, scorers.BETA, "sum")
+    steps = [Step(SCENE, direction) for direction in directions_for(SCENE.names)]
     assert steps[scorer.steps(steps).argmax()].direction[-1] == "long"
 
 
 def test_replay_finds_the_decisive_step():
     idle, long = Step(SHORTER, ("oncoming", "glance", "brief")), ("left_lane", "glance", "long")
     won, lost = (
-        Rollout(0, (idle, Step(ACCOUNT, long)), FAILED),
-        Rollout(0, (idle, Step(ACCOUNT, WAIT)), RolloutOutcome()),
+        Rollout(0, (idle, Step(SCENE, long)), FAILED),
+        Rollout(0, (idle, Step(SCENE, WAIT)), RolloutOutcome()),
     )
 
-    def writer(accounts, random):
-        return [long if account == ACCOUNT else WAIT for account in accounts]
+    def sampler(scenes, random):
+        return [long if scene == SCENE else WAIT for scene in scenes]
 
     assert decisive_lapses(Riddle(), [won, lost]) == [(won.steps, 1)]
-    assert decisive_mistakes(writer, Riddle(), [won, lost], [0]) == [(lost.steps, 1)]
+    assert decisive_mistakes(sampler, Riddle(), [won, lost], [0]) == [(lost.steps, 1)]
 
 
 def test_the_folder_is_a_lab_folder_and_a_director(trained, saved):
@@ -241,12 +244,12 @@ def test_a_stopped_study_goes_on_and_another_is_refused(trained, tmp_path):
     assert train(**SMALL, out=folder).document == trained.document
 
 
-def test_no_cast_fails_without_a_lapse(home):
-    assert not any(home.playout(number).scripted({}).failure for number in range(len(home.casts)))
+def test_no_cast_fails_without_a_lapse(training_env):
+    assert not any(training_env.tree(number).scripted({}).failure for number in range(len(training_env.templates)))
 
 
-def test_a_rollout_depends_only_on_arguments_that_can_be_pickled(home, reference):
-    arguments = reference.sample, home, groups_of([0], 4), [5]
+def test_a_rollout_depends_only_on_arguments_that_can_be_pickled(training_env, reference):
+    arguments = reference.sample, training_env, groups_of([0], 4), [5]
     assert len(sent := pickle.dumps(arguments)) < 1_000_000
     assert roll_out(*pickle.loads(sent)) == roll_out(*arguments)
 
@@ -254,33 +257,39 @@ def test_a_rollout_depends_only_on_arguments_that_can_be_pickled(home, reference
 def test_every_direction_keeps_to_the_bounds_of_a_search(saved, reference):
     env, lapses = DirectorEnv(saved.card.settings, 4, saved.card.casts), 0
     for number, steps, _ in roll_out(reference.sample, env, groups_of(range(12), 1), [0]):
-        cues, names = env.playout(number).cues, [step.direction[0] for step in steps if step.direction != WAIT]
+        controls, names = env.tree(number).controls, [step.direction[0] for step in steps if step.direction != WAIT]
         assert len(set(names)) == len(names)
-        for account, _ in steps:
-            for direction in directions_for(account.names)[1:]:
-                (shortest, longest), lapse = LAPSES[direction[1]][1], cues.interventions(Step(account, direction))[1]
-                end = lapse.tick * cues.dt + lapse.duration - cues.drivers[direction[0]].latest_end + LAPSE_END[1]
+        for scene, _ in steps:
+            for direction in directions_for(scene.names)[1:]:
+                (shortest, longest), lapse = LAPSES[direction[1]][1], controls.interventions(Step(scene, direction))[1]
+                end = (
+                    lapse.tick * controls.dt + lapse.duration - controls.drivers[direction[0]].latest_end + LAPSE_END[1]
+                )
                 assert shortest <= lapse.duration <= longest
                 assert LAPSE_END[0] - 0.01 <= end <= LAPSE_END[1] + 0.01
                 lapses += 1
     assert lapses > 300
 
 
-def test_a_campaigns_episodes_replay_and_have_the_outcomes_of_training(saved, home, reference, tmp_path, monkeypatch):
+def test_a_campaigns_episodes_replay_and_have_the_outcomes_of_training(
+    saved, training_env, reference, tmp_path, monkeypatch
+):
     """Forks in memory, and the verdict without files, against the harness itself."""
-    rollouts = roll_out(reference.sample, home, groups_of([0], 128), [0])
+    rollouts = roll_out(reference.sample, training_env, groups_of([0], 128), [0])
     won = next(each for each in rollouts if each.outcome.failure)
-    monkeypatch.setattr(Casting, "encounter", lambda self, casts, random: casts[0].at_home(self.space))
-    script = SimpleNamespace(sample=lambda accounts, random: [dict(won.steps)[accounts[0]]])
-    hooks, directing, outcomes = [], search.Directing, []
-    monkeypatch.setattr(search, "Directing", lambda *args: hooks.append(directing(*args)) or hooks[-1])
-    for number, job in enumerate(next(search_plan(home.settings, "director", 3, None, 4, saved.folder).batches([]))):
+    monkeypatch.setattr(TemplatePlacer, "encounter", lambda self, templates, random: templates[0].original(self.space))
+    script = SimpleNamespace(sample=lambda scenes, random: [dict(won.steps)[scenes[0]]])
+    hooks, directing, outcomes = [], search.DirectorHook, []
+    monkeypatch.setattr(search, "DirectorHook", lambda *args: hooks.append(directing(*args)) or hooks[-1])
+    for number, job in enumerate(
+        next(search_plan(training_env.settings, "director", 3, None, 4, saved.folder).batches([]))
+    ):
         if number == 2:
             monkeypatch.setattr(search, "_loaded", lambda *args: script)
         assert run_job(tmp_path, pickle.loads(pickle.dumps(job))) is None
         episode, steps = SavedEpisode(tmp_path / job.path), tuple(hooks[-1].steps)
         outcomes.append(outcome_of(episode.findings["failures"]))
-        assert home.playout(0).after(steps) == outcomes[-1]
+        assert training_env.tree(0).after(steps) == outcomes[-1]
         recorded = [done for done in episode.timeline if isinstance(done, Lapse)]
         assert len(recorded) == sum(step.direction != WAIT for step in steps)
         assert replay(episode.folder)["identical"]
@@ -291,7 +300,7 @@ def test_a_users_stack_is_run_from_the_start_for_each_moment(saved, reference, t
     (file := tmp_path / "stacks.py").write_text(STACKS)
     settings = saved.card.settings.model_copy(update={"stack": f"{file}:Slowing"})
     [rollout] = roll_out(reference.sample, DirectorEnv(settings, 4, saved.card.casts, True), [(0, ())], [0])
-    speeds = [int(step.account.text.split()[3].removesuffix("m/s")) for step in rollout.steps]
+    speeds = [int(step.scene.text.split()[3].removesuffix("m/s")) for step in rollout.steps]
     assert rollout.outcome.error is None
     assert speeds == sorted(set(speeds), reverse=True)
     assert len(speeds) > 1
@@ -300,10 +309,10 @@ def test_a_users_stack_is_run_from_the_start_for_each_moment(saved, reference, t
 
 
 def test_the_advantage_study_has_every_scorer(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(implicit, "UPDATES", 2)
+    monkeypatch.setattr(scorers, "UPDATES", 2)
     result = advantage(director=trained.folder, encounters=4, best_of=2, seeds=1, out=tmp_path)
     methods, oracle = result.document["methods"], result.document["cases"][0]["oracle"]
-    assert {"random", "progress_advantage", "self_certainty", *(f"prm_{loss}" for loss in implicit.LOSSES)} < set(
+    assert {"random", "progress_advantage", "self_certainty", *(f"prm_{loss}" for loss in scorers.LOSSES)} < set(
         methods
     )
     assert all(each["best_episode"]["mean"] <= oracle for each in methods.values())

@@ -10,11 +10,10 @@ pytest.importorskip("torch", reason="needs the lab extra")
 
 import torch
 
-from hdsim_agents_lab.director.advantage.choosing import best, weighted_vote
-from hdsim_agents_lab.director.advantage.decisive import RULES
+from hdsim_agents_lab.director.advantage.evaluation import RULES, best, weighted_vote
 from hdsim_agents_lab.director.advantage.scorers import OF_STEPS, Scorer
 from hdsim_agents_lab.director.training import objectives as maths
-from hdsim_agents_lab.director.training.diagnostics import eruptions, overlap
+from hdsim_agents_lab.director.training.report import eruptions, overlap
 
 LN2, LN3 = log(2), log(3)
 
@@ -135,11 +134,11 @@ class TestTheBanditOfFiftyArms:
         assert int(found.argmax()) not in (10, 25, 40)  # it is the ratio that matches, not the policy
 
     def test_grpo_collapses_to_one(self, rewards, start):
-        logits, dice = start.clone().requires_grad_(), torch.Generator().manual_seed(0)
+        logits, stream = start.clone().requires_grad_(), torch.Generator().manual_seed(0)
         optimiser = torch.optim.Adam([logits], 0.05)
         for _ in range(500):
             log_probs = logits.log_softmax(0)
-            arms = torch.multinomial(log_probs.exp(), 32, True, generator=dice)
+            arms = torch.multinomial(log_probs.exp(), 32, True, generator=stream)
             advantages = maths.group_normalised(rewards[arms][None])[0]
             optimiser.zero_grad()
             maths.clipped_loss(log_probs[arms] - log_probs[arms].detach(), advantages, 0.2).mean().backward()

@@ -7,7 +7,7 @@ from hdsim.engine.state import COMMAND
 from hdsim.jit import table
 from hdsim.routes.route import Route
 from hdsim.stack.frame import FRAME
-from hdsim_agents_lab.monitor.digest import HORIZON, URGENCIES, Digester
+from hdsim_agents_lab.monitor.encoder import HORIZON, URGENCIES, ObservationEncoder
 from support.stacks import town
 
 
@@ -16,7 +16,9 @@ def digest(*moments, bend=0.0):
     turned = bend * np.arange(120.0)
     steps = np.column_stack([np.cos(turned), np.sin(turned), 0 * turned])
     lanes = np.zeros(120, np.int32)
-    digester = Digester(town()[0].roads, Route("0", lanes[:1], 0, 0, np.cumsum(steps, 0) - steps, lanes, 119.0))
+    digester = ObservationEncoder(
+        town()[0].roads, Route("0", lanes[:1], 0, 0, np.cumsum(steps, 0) - steps, lanes, 119.0)
+    )
     for number, objects in enumerate(moments):
         frames = table(1, FRAME)
         frame, ego = frames[0], frames[0]["ego"]

@@ -19,8 +19,8 @@ from hdsim_agents_lab.monitor.conformal import (
     functional_band,
     least_runs,
 )
-from hdsim_agents_lab.monitor.measures import Scored, matched_auroc
-from hdsim_agents_lab.monitor.runs import Run
+from hdsim_agents_lab.monitor.dataset import LabelledRun
+from hdsim_agents_lab.monitor.evaluation import ScoredRuns, matched_auroc
 
 SHAPING = [np.array([0.0, 0.0]), np.array([0.2, 0.4])]
 RANKED = [k * np.array([0.1, 0.2]) for k in (1, 2, 3, 4)]
@@ -32,10 +32,10 @@ def torch():
 
 
 @pytest.fixture(scope="module")
-def losses(torch):
-    from hdsim_agents_lab.monitor import losses
+def training(torch):
+    from hdsim_agents_lab.monitor import training
 
-    return losses
+    return training
 
 
 @pytest.fixture
@@ -45,28 +45,28 @@ def pair(torch):
     return scores, torch.tensor([[True] * 4, [True, True, True, False]]), torch.tensor([True, False])
 
 
-def test_the_worked_losses(losses, pair):
+def test_the_worked_losses(training, pair):
     scores, valid, failed = pair
-    assert losses.inter_loss(scores, valid, failed).item() == pytest.approx(0.7)
-    assert losses.onsets(scores[:1], valid[:1]).tolist() == [2]
-    assert losses.intra_loss(scores[:1], valid[:1]).item() == pytest.approx(0.1)
-    assert losses.hide_and_seek_loss(scores.logit(), valid, failed).item() == pytest.approx(0.8)
-    assert losses.onsets(scores[1:], valid[1:]).tolist() == [1]
+    assert training.inter_loss(scores, valid, failed).item() == pytest.approx(0.7)
+    assert training.onsets(scores[:1], valid[:1]).tolist() == [2]
+    assert training.intra_loss(scores[:1], valid[:1]).item() == pytest.approx(0.1)
+    assert training.hide_and_seek_loss(scores.logit(), valid, failed).item() == pytest.approx(0.8)
+    assert training.onsets(scores[1:], valid[1:]).tolist() == [1]
 
 
-def test_the_gradient_reaches_only_the_peaks_and_the_two_means(losses, pair):
+def test_the_gradient_reaches_only_the_peaks_and_the_two_means(training, pair):
     scores, valid, failed = pair
     scores.requires_grad_()
-    (losses.inter_loss(scores, valid, failed) + losses.intra_loss(scores[:1], valid[:1])).backward()
+    (training.inter_loss(scores, valid, failed) + training.intra_loss(scores[:1], valid[:1])).backward()
     assert scores.grad.tolist() == [[0.5, 0.5, -0.5, -1.5], [0.0, 1.0, 0.0, 0.0]]
 
 
-def test_the_losses_of_safe(losses, pair):
+def test_the_losses_of_safe(training, pair):
     scores, valid, failed = pair
     copied = -np.log([0.1, 0.2, 0.5, 0.6]).mean() - np.log([0.9, 0.7, 0.8]).mean()
-    assert losses.safe_lstm_loss(scores.logit(), valid, failed).item() == pytest.approx(copied / 2)
+    assert training.safe_lstm_loss(scores.logit(), valid, failed).item() == pytest.approx(copied / 2)
     summed = np.mean([0.1, 0.4, 0.6]) - np.mean([0.1, 0.3, 0.8, 1.4])
-    assert losses.safe_mlp_loss(scores.logit(), valid, failed).item() == pytest.approx(summed / 2)
+    assert training.safe_mlp_loss(scores.logit(), valid, failed).item() == pytest.approx(summed / 2)
 
 
 @pytest.mark.parametrize("recurrent", [True, False])
@@ -131,13 +131,13 @@ def test_the_threshold_allows_for_routes_that_differ():
 
 
 def run(impact):
-    return Run(("map", "route"), 0.1, impact, None, np.zeros((0, 0)), None, None)
+    return LabelledRun(("map", "route"), 0.1, impact, None, np.zeros((0, 0)), None, None)
 
 
 def test_the_measures_of_alarms():
     runs = [run(21), run(7), run(9), run(None), run(None)]
     curves = [np.array(each, float) for each in ([0, 1] + [0] * 8, [0, 0, 1], [0] * 4, [0] * 20, [0] * 19 + [0.7])]
-    scored = Scored(runs, curves)
+    scored = ScoredRuns(runs, curves)
     assert scored.warnings(np.array([0.5])).tolist() == [1.7, 0.1, 0.0]
     assert scored.of_alarms(np.array([0.5])) == pytest.approx(
         {

@@ -14,15 +14,11 @@ import pytest
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
-from hdsim_agents_lab.monitor.campaigns import recorded_runs, usable_episodes
 from hdsim_agents_lab.monitor.conformal import first_alarm
-from hdsim_agents_lab.monitor.digest import URGENCIES, WIDTH
-from hdsim_agents_lab.monitor.encounters import searched_runs
+from hdsim_agents_lab.monitor.dataset import LabelledRun, recorded_runs, searched_runs, split_runs, usable_episodes
+from hdsim_agents_lab.monitor.encoder import URGENCIES, WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
-from hdsim_agents_lab.monitor.networks import Network
-from hdsim_agents_lab.monitor.runs import Run
-from hdsim_agents_lab.monitor.saved import Monitor, load_monitor
-from hdsim_agents_lab.monitor.splitting import split_runs
+from hdsim_agents_lab.monitor.model import Monitor, Network, load_monitor
 from hdsim_agents_lab.monitor.study import monitor
 from hdsim_evaluation import stress
 from hdsim_evaluation.verdicts.cause import find_cause
@@ -86,7 +82,7 @@ def saved_scores(folder):
 
 
 def test_a_replay_gives_the_scores_and_alarms_of_the_live_episode(watched, runs, by_urgency):
-    curves = load_monitor(by_urgency).network.scores([each.digests for each in runs])
+    curves = load_monitor(by_urgency).network.scores([each.encodings for each in runs])
     for row, each, curve in zip(watched.episodes, runs, curves, strict=True):
         assert saved_scores(watched.folder / row["path"]) == pytest.approx(curve, abs=1e-9)
         alarm = first_alarm(curve, np.array([0.5]))
@@ -97,7 +93,7 @@ def test_a_replay_gives_the_scores_and_alarms_of_the_live_episode(watched, runs,
 
 
 def test_no_step_is_known_at_or_after_the_impact(runs):
-    assert {each.warning(len(each.digests) - 1) for each in runs if each.failed} <= {0.1, 0.2}
+    assert {each.warning(len(each.encodings) - 1) for each in runs if each.failed} <= {0.1, 0.2}
 
 
 def test_a_handover_does_what_the_study_says(watched, handed, runs):
@@ -148,7 +144,7 @@ def test_a_monitor_of_features_reads_their_means_and_needs_them(tmp_path):
 
 def test_the_study_on_a_campaign(watched, tmp_path, monkeypatch):
     training = pytest.importorskip("hdsim_agents_lab.monitor.training", reason="training needs the extra `lab`")
-    monkeypatch.setattr("hdsim_agents_lab.monitor.trial.train", partial(training.train, updates=20))
+    monkeypatch.setattr("hdsim_agents_lab.monitor.evaluation.train", partial(training.train, updates=20))
     result = monitor(campaign=watched.folder, alpha=0.5, seeds=1, out=tmp_path)
     document = json.loads((tmp_path / "results.json").read_text())
     assert document["inputs"] == load_monitor(str(tmp_path)).inputs == FEATURES
@@ -166,7 +162,7 @@ def test_hide_and_seek_finds_the_onset_from_one_label_a_run():
     onsets = random.integers(2, 9, 60)
     for each, onset in zip(failed, onsets, strict=True):
         each[onset:, 1] += 2.0
-    network, _ = training.train(training.RECIPES["hide_and_seek"], failed[:40], successful[:40], 0, updates=60)
+    network, _ = training.train(training.DETECTORS["hide_and_seek"], failed[:40], successful[:40], 0, updates=60)
     level = np.array([max(curve.max() for curve in network.scores(successful[40:]))])
     alarms = [first_alarm(curve, level) for curve in network.scores(failed[40:])]
     assert np.median(alarms - onsets[40:]) == 0
@@ -175,12 +171,12 @@ def test_hide_and_seek_finds_the_onset_from_one_label_a_run():
 def test_encounters_in_memory_can_be_played_back():
     found = list(searched_runs(EpisodeSettings(map="town", stack=f"{STACKS}:Coaster"), 2, 10))
     crashed = next(each for each in found if each.failed)
-    assert len(crashed.digests) == len(crashed.features) == (crashed.impact - 1) // 2
-    assert crashed.crashes_if_handed_over(len(crashed.digests) - 1)
+    assert len(crashed.encodings) == len(crashed.features) == (crashed.impact - 1) // 2
+    assert crashed.crashes_if_handed_over(len(crashed.encodings) - 1)
 
 
 def test_routes_are_dealt_whole():
-    one = Run(("map", "0"), 0.1, None, None, None, None, None)
+    one = LabelledRun(("map", "0"), 0.1, None, None, None, None, None)
     many = [replace(one, route=("map", str(n % 8)), impact=9 if n < 8 else None) for n in range(80)]
     *parts, by_route = split_runs(many, 0.2, 0, "It")
     routes = [{each.route for each in part} for part in parts]

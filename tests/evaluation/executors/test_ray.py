@@ -19,10 +19,9 @@ import pytest
 from hdsim import InputError
 from hdsim.io.files import cache_folder
 from hdsim.roads.builtin import builtin_opendrive
-from hdsim_agents_lab.director.batched_rollouts import Workers, groups_of, roll_out
-from hdsim_agents_lab.director.env import DirectorEnv
+from hdsim_agents_lab.director.env import DirectorEnv, WorkerRunner, groups_of, roll_out
 from hdsim_agents_lab.director.grammar import directions_for
-from hdsim_agents_lab.director.seed_search import scout
+from hdsim_agents_lab.director.seed_search import search_seeds
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.plan import drawn_seed
 from hdsim_evaluation.executors.executor import calling
@@ -227,7 +226,7 @@ def test_a_search_goes_the_same_way():
 
 def test_rollouts_are_those_of_this_process_and_the_nodes_see_only_what_was_shipped(home):
     settings = EpisodeSettings(stack="basic", duration=12.0, seed=1)
-    casts = tuple(scout(DirectorEnv(settings, 4).space, np.random.default_rng(1), 160))
+    casts = tuple(search_seeds(DirectorEnv(settings, 4).space, np.random.default_rng(1), 160))
     env, starts = DirectorEnv(settings, 4, casts), groups_of(range(4), 3)
 
     def writer(accounts, random):
@@ -235,7 +234,7 @@ def test_rollouts_are_those_of_this_process_and_the_nodes_see_only_what_was_ship
 
     shipped, other = str(home / "elsewhere/speed.txt"), str(home / "elsewhere/late.json")
     with Placement("ray", 1, ship=(shipped,)).open(1, lambda packer: None) as executor:
-        elsewhere = roll_out(writer, env, starts, [0], Workers(executor))
+        elsewhere = roll_out(writer, env, starts, [0], WorkerRunner(executor))
         seen = list(executor.map([calling(os.path.exists, path) for path in (shipped, other)], 1))
     assert seen == [True, not can_hide()]
     assert elsewhere == roll_out(writer, env, starts, [0])

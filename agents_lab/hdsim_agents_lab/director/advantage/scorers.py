@@ -1,14 +1,24 @@
 """From a model's log-probabilities to the score of a step, and of an episode."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from hdsim.jit import Floats
-from hdsim_agents_lab.director.grammar import Step
+from hdsim_agents_lab.director.env import Rollout
+from hdsim_agents_lab.director.grammar import WAIT, Step
+from hdsim_agents_lab.director.policy import Director
+from hdsim_agents_lab.director.training.methods import Optimiser, micro_batches, score_episodes
+from hdsim_agents_lab.director.training.objectives import ce_loss, dpo_loss, kto_loss, nca_loss
+from hdsim_agents_lab.director.training.options import LORA_LEARNING_RATE
+from hdsim_evaluation.search.space import Random, pick
 
 if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
@@ -22,10 +32,16 @@ OF_TOKENS: dict[str, Callable[[Floats], Any]] = {
 }
 OF_STEPS = OF_TOKENS | {"bottom10": lambda values: np.sort(values)[: math.ceil(len(values) / 10)].mean()}
 
-Reading = Callable[[Sequence[Step]], list[Floats]]  # a value for each token of each step
+TokenValues = Callable[[Sequence[Step]], list[Floats]]  # a value for each token of each step
+
+LOSSES = ("ce", "dpo", "kto", "nca")
+BETA = 0.5
+UPDATES, BATCH, LEARNING_RATE = 40, 32, 3e-3  # the same for every loss
+
+_OF_PAIRS = {"dpo": dpo_loss, "nca": nca_loss}
 
 
-class Reader:
+class CachedModel:
     """Runs a model over each step once."""
 
     def __init__(self, director: "Director") -> None:
@@ -53,8 +69,8 @@ class Reader:
 class Scorer:
     """With a trained policy's reading and its reference's, this is progress advantage."""
 
-    reading: Reading
-    reference: Reading | None = None
+    reading: TokenValues
+    reference: TokenValues | None = None
     beta: float = 1.0
     of_tokens: str = "mean"
     of_steps: str = "mean"
@@ -84,7 +100,7 @@ class Scorer:
         return [replace(self, of_tokens=first, of_steps=second) for first in tokens for second in steps]
 
 
-def baselines(policy: Reader, reference: Reader) -> dict[str, Scorer]:
+def baselines(policy: CachedModel, reference: CachedModel) -> dict[str, Scorer]:
     return {
         "policy_log_prob": Scorer(policy.log_probs),
         "reference_log_prob": Scorer(reference.log_probs),
@@ -92,3 +108,47 @@ def baselines(policy: Reader, reference: Reader) -> dict[str, Scorer]:
         "deepconf_tail": Scorer(policy.certainty, of_steps="last", may_vary=()),
         "deepconf_bottom10": Scorer(policy.certainty, of_steps="bottom10", may_vary=()),
     }
+
+
+def _mismatched(episodes: Sequence[Rollout]) -> list[Rollout]:
+    """Each with its neighbour's directions, where the grammar allows them. KTO's baseline comes from these."""
+
+    def said(step: Step, other: Step | None) -> Step:
+        return Step(step.scene, other.direction if other and other.direction[0] in step.scene.names else WAIT)
+
+    return [
+        episode._replace(steps=tuple(said(*pair) for pair in zip_longest(episode.steps, other.steps) if pair[0]))
+        for episode, other in zip(episodes, [*episodes[1:], episodes[0]], strict=True)
+    ]
+
+
+def train_reward_model(reference: Director, episodes: Sequence[Rollout], loss: str, random: Random) -> Director:
+    """A pair is a good and a bad episode of one encounter. A loss that needs pairs learns nothing if there are none."""
+    model, by_encounter = reference.copy(), defaultdict[int, tuple[list[Rollout], list[Rollout]]](lambda: ([], []))
+    optimiser = Optimiser(model.parameters(), LORA_LEARNING_RATE if reference.source else LEARNING_RATE)
+    for episode in episodes:
+        by_encounter[episode.number][not episode.outcome.reward].append(episode)
+    mixed = [sides for sides in by_encounter.values() if all(sides)]
+
+    def rewards(some: Sequence[Rollout]) -> Tensor:
+        with torch.no_grad():
+            before = score_episodes(reference, some)[0].log_probs
+        return BETA * (score_episodes(model, some)[0].log_probs - before).sum(1)
+
+    for _ in range(UPDATES if mixed or loss not in _OF_PAIRS else 0):
+        if loss in _OF_PAIRS:
+            batch = [pick(random, side) for _ in range(BATCH // 2) for side in pick(random, mixed)]
+        else:
+            batch = [pick(random, episodes) for _ in range(BATCH)]
+        with torch.no_grad():
+            baseline = max(float(rewards(_mismatched(batch)).mean()), 0.0) if loss == "kto" else 0.0
+        for part in micro_batches(model, BATCH):
+            own = rewards(batch[part])
+            labels = own.new_tensor([episode.outcome.reward for episode in batch[part]])
+            if loss in _OF_PAIRS:
+                losses = 2.0 * _OF_PAIRS[loss](own[::2], own[1::2])
+            else:
+                losses = kto_loss(own, labels, baseline) if loss == "kto" else ce_loss(own, labels)
+            (losses.sum() / BATCH).backward()
+        optimiser.step()
+    return model

@@ -10,12 +10,12 @@ from typing import Any
 from matplotlib.ticker import PercentFormatter
 from pydantic import Field
 
-from hdsim_agents_lab.director.env import DirectorEnv, away_arena
-from hdsim_agents_lab.director.saved import Card, SavedDirector, need_lab_extra
+from hdsim_agents_lab.common.figures import GREY, Plot, colour_of, panels
+from hdsim_agents_lab.common.options import Texts, read_options
+from hdsim_agents_lab.director.env import DirectorEnv, held_out_env
+from hdsim_agents_lab.director.saved import DirectorCard, SavedDirector, need_lab_extra
 from hdsim_agents_lab.director.training.study import train
-from hdsim_agents_lab.figures import GREY, Plot, colour_of, panels
 from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
-from hdsim_agents_lab.options import Texts, read_options
 from hdsim_evaluation.metrics.statistics import student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, claim_folder, journal_in
 from hdsim_sim.console import progress_bar
@@ -72,23 +72,25 @@ def advantage(*, out: str | os.PathLike[str] | None = None, overwrite: bool = Fa
                 train(out=own, overwrite=overwrite, quick=options.quick, seed=options.seed, test_map=options.test_map)
             saved = [SavedDirector.at(own)]
         warm_up_aloud()
-        trials = {}
+        by_seed = {}
         with progress_bar() as bar:
             for turn in bar.track(range(count), description="Seeds"):
                 seed, director = options.seed + turn, saved[turn % len(saved)]
-                trials[seed] = journal.once(f"seed-{seed}", partial(_trial, director, plan, seed))
-        return save_study(folder, _study(trials, plan, saved[0].card))
+                by_seed[seed] = journal.once(f"seed-{seed}", partial(_run_seed, director, plan, seed))
+        return save_study(folder, _study(by_seed, plan, saved[0].card))
 
 
-def _trial(saved: SavedDirector, plan: Mapping[str, Any], seed: int) -> dict[str, Any]:
-    from hdsim_agents_lab.director.advantage.trial import scorers_for, trial
+def _run_seed(saved: SavedDirector, plan: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    from hdsim_agents_lab.director.advantage.evaluation import evaluate_scorers, scorers_for
 
     card = saved.card
-    away = away_arena(card.settings, card.routes, plan["test_map"], card.casts, seed)
-    away.space  # noqa: B018 (a bad map is refused before any work)
+    test_env = held_out_env(card.settings, card.routes, plan["test_map"], card.casts, seed)
+    test_env.space  # noqa: B018 (a bad map is refused before any work)
     director, reference = saved.load()
-    scorers = scorers_for(director, reference, DirectorEnv(card.settings, card.routes, card.casts, is_home=True), seed)
-    return trial(director.sample, scorers, away, plan["encounters"], plan["best_of"], seed)
+    scorers = scorers_for(
+        director, reference, DirectorEnv(card.settings, card.routes, card.casts, is_training=True), seed
+    )
+    return evaluate_scorers(director.sample, scorers, test_env, plan["encounters"], plan["best_of"], seed)
 
 
 def _plot(rows: Sequence[Mapping[str, Any]], methods: Sequence[str]) -> Plot:
@@ -112,19 +114,19 @@ def _plot(rows: Sequence[Mapping[str, Any]], methods: Sequence[str]) -> Plot:
     )
 
 
-def _study(trials: Mapping[int, Mapping[str, Any]], flags: Mapping[str, Any], card: Card) -> Study:
+def _study(by_seed: Mapping[int, Mapping[str, Any]], flags: Mapping[str, Any], card: DirectorCard) -> Study:
     rows = [
         {"method": method, "seed": seed, **dict.fromkeys(METRICS), **row}
-        for seed, each in trials.items()
+        for seed, each in by_seed.items()
         for method, row in each["rows"].items()
     ]
-    methods, cases = list(dict.fromkeys(row["method"] for row in rows)), [each["cases"] for each in trials.values()]
+    methods, cases = list(dict.fromkeys(row["method"] for row in rows)), [each["cases"] for each in by_seed.values()]
     total = {name: sum(each[name] for each in cases) for name in cases[0]}
     gains = {
         method: {
-            name: student_mean([each["rows"][method][name] - each["rows"]["random"][name] for each in trials.values()])
+            name: student_mean([each["rows"][method][name] - each["rows"]["random"][name] for each in by_seed.values()])
             for name in ("best_direction", "best_episode")
-            if name in trials[flags["seed"]]["rows"][method]
+            if name in by_seed[flags["seed"]]["rows"][method]
         }
         for method in methods[1:]
     }
@@ -141,7 +143,7 @@ def _study(trials: Mapping[int, Mapping[str, Any]], flags: Mapping[str, Any], ca
         "maps": {"training": Path(card.settings.map).stem, "test": Path(flags["test_map"] or card.settings.map).stem},
         "gains": gains,
         "cases": cases,
-        "aggregations": {method: [each["aggregations"][method] for each in trials.values()] for method in methods[1:]},
+        "aggregations": {method: [each["aggregations"][method] for each in by_seed.values()] for method in methods[1:]},
     }
     title = "What the director's own probabilities tell of its directions"
     metrics = {name: metric for name, metric in METRICS.items() if any(row[name] is not None for row in rows)}

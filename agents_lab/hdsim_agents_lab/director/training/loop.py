@@ -11,29 +11,33 @@ import torch
 from torch import Tensor
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.batched_rollouts import IN_PROCESS, Player, Rollout, groups_of, roll_out
-from hdsim_agents_lab.director.env import DirectorEnv
+from hdsim_agents_lab.director.env import IN_PROCESS, DirectorEnv, Rollout, RolloutRunner, groups_of, roll_out
 from hdsim_agents_lab.director.policy import Director
-from hdsim_agents_lab.director.tensors import load_tensors, save_tensors
-from hdsim_agents_lab.director.training import diagnostics, objectives
-from hdsim_agents_lab.director.training.learner import Learner, portions, score_episodes
-from hdsim_agents_lab.director.training.methods import METHODS, Batch
-from hdsim_agents_lab.director.training.recipe import SEAL, Recipe
+from hdsim_agents_lab.director.saved import load_tensors, save_tensors
+from hdsim_agents_lab.director.training import objectives, report
+from hdsim_agents_lab.director.training.methods import METHODS, Batch, Optimiser, micro_batches, score_episodes
+from hdsim_agents_lab.director.training.options import SEAL, Hyperparameters
 
 CHECKPOINT_EVERY = 5.0  # s
 
-Entry = dict[str, Any]
+LogEntry = dict[str, Any]
 
 
 class Training:
     """An iteration's dice depend only on the seed and its number, so a resumed run is the unbroken one."""
 
     def __init__(
-        self, reference: Director, env: DirectorEnv, method: str, recipe: Recipe, seed: int, player: Player = IN_PROCESS
+        self,
+        reference: Director,
+        env: DirectorEnv,
+        method: str,
+        recipe: Hyperparameters,
+        seed: int,
+        runner: RolloutRunner = IN_PROCESS,
     ) -> None:
-        self._player = player
-        self.director, self._arena, self._recipe, self._seed = reference.copy(), env, recipe, seed
-        self.log: list[Entry] = []
+        self._runner = runner
+        self.director, self._env, self._recipe, self._seed = reference.copy(), env, recipe, seed
+        self.log: list[LogEntry] = []
         rate, parameters = recipe.rate_for(method, reference.source is not None), self.director.parameters()
         self._method, self._head = METHODS[method.removesuffix(SEAL)](recipe, reference, rate), None
         if method.endswith(SEAL):
@@ -41,13 +45,13 @@ class Training:
             width = reference.model.get_output_embeddings().in_features
             self._head = objectives.separation_head(width).to(reference.model.device)
             parameters |= dict(self._head.named_parameters("separation"))
-        self._learners = {"policy": Learner(parameters, rate), **self._method.learners}
+        self._optimisers = {"policy": Optimiser(parameters, rate), **self._method.optimisers}
 
     def iterate(self) -> None:
-        recipe, dice, count = self._recipe, [self._seed, len(self.log)], len(self._arena.casts)
-        numbers = np.random.default_rng([*dice, 1]).choice(count, recipe.prompts, replace=count < recipe.prompts)
+        recipe, stream, count = self._recipe, [self._seed, len(self.log)], len(self._env.templates)
+        numbers = np.random.default_rng([*stream, 1]).choice(count, recipe.prompts, replace=count < recipe.prompts)
         starts = groups_of(numbers.tolist(), recipe.group)
-        episodes = roll_out(self.director.sample, self._arena, starts, [*dice, 2], self._player)
+        episodes = roll_out(self.director.sample, self._env, starts, [*stream, 2], self._runner)
         with torch.no_grad():
             old, mask = score_episodes(self.director, episodes)
         shape = recipe.prompts, recipe.group
@@ -57,7 +61,7 @@ class Training:
             rows = groups.repeat_interleave(recipe.group)
             kept = [episode for episode, keep in zip(episodes, rows.tolist(), strict=True) if keep]
             advantages = self._method.advantages(Batch(kept, rewards[groups], mask.unflatten(0, shape)[groups]))
-            torch.manual_seed(int(np.random.default_rng([*dice, 3]).integers(2**31)))
+            torch.manual_seed(int(np.random.default_rng([*stream, 3]).integers(2**31)))
             for _ in range(recipe.passes):
                 self._update(kept, old.log_probs[rows], advantages.flatten(0, 1), int(mask[rows].sum()))
         self.log.append(
@@ -66,13 +70,13 @@ class Training:
                 "reward": float(rewards.mean()),
                 "groups_kept": int(groups.sum()),
                 "entropy": float(old.entropy[mask].mean()),
-                "overlap": diagnostics.overlap(old.hidden.unflatten(0, shape), rewards),
-                "repetition": diagnostics.repetition(episodes),
+                "overlap": report.overlap(old.hidden.unflatten(0, shape), rewards),
+                "repetition": report.repetition(episodes),
             }
         )
 
     def _update(self, episodes: list[Rollout], old_log_probs: Tensor, advantages: Tensor, tokens: int) -> None:
-        for part in portions(self.director, len(episodes)):
+        for part in micro_batches(self.director, len(episodes)):
             scores, mask = score_episodes(self.director, episodes[part])
             old, own = (values[part, : mask.shape[1]][mask] for values in (old_log_probs, advantages))
             losses = self._method.loss(scores.log_probs[mask] - old, own)
@@ -80,16 +84,18 @@ class Training:
                 logits = self._head(scores.hidden[mask])[:, 0]
                 losses = losses + self._recipe.seal_weight * objectives.separation_loss(logits, own)
             (losses.sum() / tokens).backward()
-        self._learners["policy"].step()
+        self._optimisers["policy"].step()
 
     def save(self, path: Path) -> None:
-        save_tensors(path, {name: each.state() for name, each in self._learners.items()}, {"log": json.dumps(self.log)})
+        save_tensors(
+            path, {name: each.state() for name, each in self._optimisers.items()}, {"log": json.dumps(self.log)}
+        )
 
     def restore(self, path: Path) -> None:
         states, notes = load_tensors(path)
         try:
-            for name, learner in self._learners.items():
-                learner.restore(states[name])
+            for name, optimiser in self._optimisers.items():
+                optimiser.restore(states[name])
             self.log = json.loads(notes["log"])
         except (KeyError, ValueError, RuntimeError):
             raise InputError(f"'{path}' is not a checkpoint of this run. Delete it to start the run again.") from None

@@ -1,17 +1,63 @@
 """What a method decides: which groups to learn from, each token's advantage, and its loss."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from hdsim_agents_lab.director.batched_rollouts import Rollout
-from hdsim_agents_lab.director.policy import Director
+from hdsim_agents_lab.director.env import Rollout
+from hdsim_agents_lab.director.grammar import DECISION_TIMES
+from hdsim_agents_lab.director.policy import Director, Scores
 from hdsim_agents_lab.director.training import objectives
-from hdsim_agents_lab.director.training.learner import Learner, portions, score_episodes
-from hdsim_agents_lab.director.training.recipe import Recipe
+from hdsim_agents_lab.director.training.options import Hyperparameters
+
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 REWARD_MODEL_RATE, REWARD_MODEL_GRADIENT = 2.0, 10.0  # times the policy's, as in PRIME
+
+
+class Optimiser:
+    def __init__(self, parameters: Mapping[str, Tensor], rate: float, largest_gradient: float = 1.0) -> None:
+        self._parameters, self._largest_gradient = parameters, largest_gradient
+        self._optimiser = torch.optim.AdamW(parameters.values(), rate, fused=True)
+
+    def step(self) -> None:
+        """With the gradients that have been gathered since the last."""
+        torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._largest_gradient)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+
+    def state(self) -> dict[str, Tensor]:
+        held = self._optimiser.state
+        adam = {
+            f"{name}:{key}": each
+            for name, value in self._parameters.items()
+            for key, each in held.get(value, {}).items()
+        }
+        return {**self._parameters, **adam}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for name, value in self._parameters.items():
+            value.data.copy_(state[name])
+            if f"{name}:step" in state:
+                self._optimiser.state[value] = {key: state[f"{name}:{key}"].to(value.device) for key in _ADAM_STATE}
+
+
+def score_episodes(director: Director, episodes: Sequence[Rollout]) -> tuple[Scores, Tensor]:
+    """[episode, token], padded with zeros, and which tokens are real."""
+    counts = [sum(director.choice_counts(episode.steps)) for episode in episodes]
+    flat = director.score([step for episode in episodes for step in episode.steps])
+    scores = Scores(*(pad_sequence(column.split(counts), batch_first=True) for column in flat))
+    mask = torch.arange(max(counts)) < torch.tensor(counts)[:, None]
+    return scores, mask.to(scores.log_probs.device)
+
+
+def micro_batches(director: Director, count: int) -> Iterator[slice]:
+    """Of so many episodes, each few enough for one pass with gradients."""
+    size = max(director.batch_size // len(DECISION_TIMES), 1)
+    return (slice(first, first + size) for first in range(0, count, size))
 
 
 class Batch(NamedTuple):
@@ -21,9 +67,9 @@ class Batch(NamedTuple):
 
 
 class Grpo:
-    def __init__(self, recipe: Recipe, reference: Director, rate: float) -> None:
+    def __init__(self, recipe: Hyperparameters, reference: Director, rate: float) -> None:
         self.recipe = recipe
-        self.learners: dict[str, Learner] = {}  # of its own, for checkpoints
+        self.optimisers: dict[str, Optimiser] = {}  # of its own, for checkpoints
 
     def keeps(self, rewards: Tensor) -> Tensor:
         """A group of equal rewards has no advantages."""
@@ -47,11 +93,11 @@ class Lad(Grpo):
 
 
 class Prime(Grpo):
-    def __init__(self, recipe: Recipe, reference: Director, rate: float) -> None:
+    def __init__(self, recipe: Hyperparameters, reference: Director, rate: float) -> None:
         super().__init__(recipe, reference, rate)
-        self._reference, self._judge = reference, reference.copy()
-        self.learners["reward_model"] = Learner(
-            self._judge.parameters(), REWARD_MODEL_RATE * rate, REWARD_MODEL_GRADIENT
+        self._reference, self._reward_model = reference, reference.copy()
+        self.optimisers["reward_model"] = Optimiser(
+            self._reward_model.parameters(), REWARD_MODEL_RATE * rate, REWARD_MODEL_GRADIENT
         )
 
     def keeps(self, rewards: Tensor) -> Tensor:
@@ -61,13 +107,13 @@ class Prime(Grpo):
         """The reward model learns from the batch too. The token rewards are those from before it did."""
         episodes, labels = batch.episodes, batch.rewards.flatten()
         token_rewards = torch.zeros_like(batch.mask, dtype=torch.float32).flatten(0, 1)
-        for part in portions(self._judge, len(episodes)):
+        for part in micro_batches(self._reward_model, len(episodes)):
             with torch.no_grad():
                 before = score_episodes(self._reference, episodes[part])[0].log_probs
-            own = self.recipe.beta * (score_episodes(self._judge, episodes[part])[0].log_probs - before)
+            own = self.recipe.beta * (score_episodes(self._reward_model, episodes[part])[0].log_probs - before)
             (objectives.ce_loss(own.sum(1), labels[part]).sum() / len(episodes)).backward()
             token_rewards[part, : own.shape[1]] = own.detach()
-        self.learners["reward_model"].step()
+        self.optimisers["reward_model"].step()
         token_rewards = token_rewards.view(batch.mask.shape)
         if self.recipe.prime_form == "paper":
             return objectives.prime_advantages(token_rewards, batch.mask, batch.rewards)

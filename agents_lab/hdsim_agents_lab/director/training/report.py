@@ -3,16 +3,57 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hdsim_agents_lab.director.saved import Card
-from hdsim_agents_lab.director.training.diagnostics import SMOOTHING, eruptions, smoothed
-from hdsim_agents_lab.director.training.recipe import SEAL, Recipe
-from hdsim_agents_lab.figures import Plot, band, colour_of, legend, line_of, panels
+from hdsim.jit import Floats
+from hdsim_agents_lab.common.figures import Plot, band, colour_of, legend, line_of, panels
+from hdsim_agents_lab.director.env import Rollout
+from hdsim_agents_lab.director.grammar import WAIT
+from hdsim_agents_lab.director.saved import DirectorCard
+from hdsim_agents_lab.director.training.options import SEAL, Hyperparameters
 from hdsim_agents_lab.lab_folder import Metric, Study
 from hdsim_evaluation.metrics.statistics import ratio_of_means, student_mean
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SMOOTHING = 5  # iterations
+ERUPTION_FACTOR, ERUPTION_NATS = 1.25, 0.05  # by which entropy must rise over its last low
+
+
+def overlap(hidden: "Tensor", rewards: "Tensor") -> float | None:
+    """The mean cosine between a good and a bad episode of one group. `hidden` is [group, episode, token, width]."""
+    states = hidden.sum(2)
+    states = states / states.norm(dim=-1, keepdim=True)
+    pairs = rewards[:, :, None] > rewards[:, None, :]
+    return float((states @ states.transpose(1, 2))[pairs].mean()) if pairs.any() else None
+
+
+def repetition(episodes: Sequence[Rollout]) -> float | None:
+    """The share of an episode's later lapses that repeat the kind and degree of an earlier one."""
+    lapses = [[step.direction[1:] for step in episode.steps if step.direction != WAIT] for episode in episodes]
+    repeats = [own[place] in own[:place] for own in lapses for place in range(1, len(own))]
+    return fmean(repeats) if repeats else None
+
+
+def smoothed(values: Sequence[float]) -> Floats:
+    """Each is the mean of the last few."""
+    return np.array([fmean(values[max(end - SMOOTHING, 0) : end]) for end in range(1, len(values) + 1)])
+
+
+def eruptions(entropies: Sequence[float]) -> list[int]:
+    """The iterations at which one begins. The next can begin only once entropy has subsided by as much."""
+    found, extreme, is_erupting = [], np.inf, False
+    for iteration, value in enumerate(smoothed(entropies)):
+        extreme = max(extreme, value) if is_erupting else min(extreme, value)
+        low, high = sorted((extreme, value))
+        if high >= max(ERUPTION_FACTOR * low, low + ERUPTION_NATS):
+            found += [] if is_erupting else [iteration]
+            extreme, is_erupting = value, not is_erupting
+    return found
+
 
 UNTRAINED, CHARGED = "untrained", "evolve_charged"
 FINAL_SHARE = 0.2  # of the iterations
@@ -41,7 +82,7 @@ CLAIMS = (
 )
 
 
-class Run(NamedTuple):
+class TrainingRun(NamedTuple):
     method: str
     seed: int
     log: Log  # an entry for each iteration; empty if nothing was trained
@@ -66,7 +107,7 @@ def _curve(log: Log, name: str) -> Any:
     return smoothed(np.interp(np.arange(len(log)), places, values).tolist())
 
 
-def _row(run: Run, goal: float | None) -> dict[str, Any]:
+def _row(run: TrainingRun, goal: float | None) -> dict[str, Any]:
     found = [tuple(each) for each in run.failures if each]
     row: dict[str, Any] = {
         "method": run.method,
@@ -102,7 +143,7 @@ def _comparisons(rows: Sequence[Mapping[str, Any]], trained: Sequence[str]) -> l
     return found
 
 
-def _curves(runs: Sequence[Run], trained: Sequence[str], names: Mapping[str, str]) -> Any:
+def _curves(runs: Sequence[TrainingRun], trained: Sequence[str], names: Mapping[str, str]) -> Any:
     figure, [row] = panels(1, len(names))
     for axes, (name, label) in zip(row, names.items(), strict=True):
         axes.set(xlabel="Training episodes", ylabel=label)
@@ -118,7 +159,9 @@ def _curves(runs: Sequence[Run], trained: Sequence[str], names: Mapping[str, str
     return figure
 
 
-def study_of(runs: Sequence[Run], flags: Mapping[str, Any], best: Card, recipe: Recipe) -> Study:
+def study_of(
+    runs: Sequence[TrainingRun], flags: Mapping[str, Any], best: DirectorCard, recipe: Hyperparameters
+) -> Study:
     trained = list(dict.fromkeys(run.method for run in runs if run.log))
     finals = [final_reward(run.log) for run in runs if run.method == "rloo"]
     rows = [_row(run, fmean(finals) if finals else None) for run in runs]
@@ -128,17 +171,17 @@ def study_of(runs: Sequence[Run], flags: Mapping[str, Any], best: Card, recipe: 
         for marks in [eruptions([entry["entropy"] for entry in run.log])]
         for place, entry in enumerate(run.log)
     ]
-    home, away = (Path(name).stem for name in (flags["map"], flags["test_map"] or flags["map"]))
+    training_map, test_map = (Path(name).stem for name in (flags["map"], flags["test_map"] or flags["map"]))
     notes = [
-        f"Training cost {best.episodes:,} episodes on {home}: {flags['scouting']:,} to scout {len(best.casts)} casts, "
-        f"which all runs share, and {flags['episodes']:,} for each run. Every one of those casts has an answer, so the "
-        "reward is far above the test's rate.",
-        f"The test is {flags['test_episodes']:,} new encounters on {away}. The untrained director has the same casts.",
+        f"Training cost {best.episodes:,} episodes on {training_map}: {flags['scouting']:,} for the seed search, whose "
+        f"{len(best.casts)} encounters all runs share, and {flags['episodes']:,} for each run. In every one of those "
+        "encounters some lapse makes the stack fail, so the reward is far above the test's rate.",
+        f"The test is {flags['test_episodes']:,} new encounters on {test_map}, also for the untrained director.",
         "Random and evolve have as many episodes, and choose their own encounters. Evolve seeks distinct failures, and "
         "leaves a place once it has failed.",
     ]
     notes += ["Evolve charged has the episodes of training as well."] * flags["charge_training"]
-    notes += ["The test is on the map of training. --test-map names another."] * (home == away)
+    notes += ["The test is on the map of training. --test-map names another."] * (training_map == test_map)
     smoothing = f"Means of the last {SMOOTHING} iterations{', with 95% intervals over seeds' * (flags['seeds'] > 1)}."
     plots = [
         Plot(
@@ -156,7 +199,7 @@ def study_of(runs: Sequence[Run], flags: Mapping[str, Any], best: Card, recipe: 
     ]
     details = {
         "director": {"method": best.method, "seed": best.seed, "model": best.model},
-        "maps": {"training": home, "test": away},
+        "maps": {"training": training_map, "test": test_map},
         "recipe": recipe.model_dump(),
         "comparisons": _comparisons(rows, trained),
     }

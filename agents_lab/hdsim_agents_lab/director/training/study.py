@@ -11,22 +11,41 @@ import numpy as np
 from rich.progress import Progress
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.batched_rollouts import IN_PROCESS, WAVE, Workers, groups_of, roll_out
+from hdsim_agents_lab.common.options import read_options
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate
-from hdsim_agents_lab.director.env import DirectorEnv, away_arena
-from hdsim_agents_lab.director.rollout import RolloutOutcome
-from hdsim_agents_lab.director.saved import CARD_FILE, WEIGHTS_FILE, Card, SavedDirector, need_lab_extra, save_director
-from hdsim_agents_lab.director.seed_search import scout
-from hdsim_agents_lab.director.training.baselines import search_outcomes
-from hdsim_agents_lab.director.training.options import SIZES, TrainOptions
-from hdsim_agents_lab.director.training.recipe import parse_methods, parse_recipe
-from hdsim_agents_lab.director.training.report import CHARGED, UNTRAINED, Run, final_reward, study_of
+from hdsim_agents_lab.director.env import (
+    BATCH_SIZE,
+    IN_PROCESS,
+    DirectorEnv,
+    WorkerRunner,
+    groups_of,
+    held_out_env,
+    roll_out,
+)
+from hdsim_agents_lab.director.rollout import RolloutOutcome, outcome_of
+from hdsim_agents_lab.director.saved import (
+    CARD_FILE,
+    WEIGHTS_FILE,
+    DirectorCard,
+    SavedDirector,
+    need_lab_extra,
+    save_director,
+)
+from hdsim_agents_lab.director.seed_search import search_seeds
+from hdsim_agents_lab.director.training.options import SIZES, TrainOptions, parse_methods, parse_recipe
+from hdsim_agents_lab.director.training.report import CHARGED, UNTRAINED, TrainingRun, final_reward, study_of
 from hdsim_agents_lab.lab_folder import LabResult, save_study
-from hdsim_agents_lab.options import read_options
+from hdsim_evaluation.campaign.plan import BATCH
+from hdsim_evaluation.campaign.search_plan import METHODS
 from hdsim_evaluation.executors.file_selection import Packer
 from hdsim_evaluation.executors.placement import LOCAL, PathLike, Placement, checked_placement
 from hdsim_evaluation.resuming import Journal, claim_folder, episode_inputs, journal_in
+from hdsim_evaluation.search.map_elites import approaches
+from hdsim_evaluation.search.space import Space
+from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_scenarios.encounters.encounter import Encounter
 from hdsim_sim.console import progress_bar
+from hdsim_sim.episode import simulate
 from hdsim_sim.flags import flag_values, settings_from_flags
 from hdsim_sim.warm_up import warm_up_aloud
 
@@ -81,8 +100,8 @@ class Trainer:
         self.flags = {"map": self.settings.map, "stack": self.settings.stack, **options.model_dump(exclude={"seal"})}
         self.flags |= {stage: options.size(stage) for stage in SIZES} | {"method": self.methods, "episodes": episodes}
         self._space = DirectorEnv(self._short, options.routes).space
-        self._test_arena((), options.seed).space  # noqa: B018 (a bad map is refused before any work)
-        self._player = IN_PROCESS
+        self._test_env((), options.seed).space  # noqa: B018 (a bad map is refused before any work)
+        self._runner = IN_PROCESS
 
     @contextmanager
     def playing(self, placement: Placement) -> Iterator[None]:
@@ -90,8 +109,8 @@ class Trainer:
         if placement.executor == LOCAL and placement.workers in (None, 1):
             yield
             return
-        with placement.open(WAVE, self._pack) as executor:
-            self._player = Workers(executor)
+        with placement.open(BATCH_SIZE, self._pack) as executor:
+            self._runner = WorkerRunner(executor)
             yield
 
     def _pack(self, packer: Packer) -> None:
@@ -100,8 +119,8 @@ class Trainer:
             packer.add_map(source)
         packer.add(str(self.options.routes))
 
-    def _test_arena(self, casts: tuple[EncounterTemplate, ...], seed: int) -> DirectorEnv:
-        return away_arena(self.settings, self.options.routes, self.options.test_map, casts, seed)
+    def _test_env(self, templates: tuple[EncounterTemplate, ...], seed: int) -> DirectorEnv:
+        return held_out_env(self.settings, self.options.routes, self.options.test_map, templates, seed)
 
     @cached_property
     def reference(self) -> "Director":
@@ -110,36 +129,43 @@ class Trainer:
 
         return warm_started(self.options.model, self.options.seed)
 
-    def _scout(self, bar: Progress) -> list[dict[str, Any]]:
+    def _search_seeds(self, bar: Progress) -> list[dict[str, Any]]:
         budget = self.options.size("scouting")
         task = bar.add_task("Scouting", total=budget)
-        casts = scout(self._space, np.random.default_rng(self.options.seed), budget, partial(bar.advance, task))
+        templates = search_seeds(
+            self._space, np.random.default_rng(self.options.seed), budget, partial(bar.advance, task)
+        )
         bar.remove_task(task)
-        if not casts:
+        if not templates:
             raise InputError(
                 f"--scouting {budget}: no lapse made '{self.settings.stack}' fail on '{self.settings.map}', so there "
                 "is nothing to learn from. Give it more episodes, or another map."
             )
-        return [cast.model_dump(mode="json") for cast in casts]
+        return [template.model_dump(mode="json") for template in templates]
 
-    def run(self, folder: Path, journal: Journal) -> list[Run]:
+    def run(self, folder: Path, journal: Journal) -> list[TrainingRun]:
         warm_up_aloud()
         if self.options.model:
             self.reference  # noqa: B018 (likewise a bad model)
         with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-            casts = tuple(map(EncounterTemplate.model_validate, journal.once("casts", partial(self._scout, bar))))
-            home, runs = DirectorEnv(self._short, self.options.routes, casts, is_home=True), []
+            templates = tuple(
+                map(EncounterTemplate.model_validate, journal.once("casts", partial(self._search_seeds, bar)))
+            )
+            training_env, runs = DirectorEnv(self._short, self.options.routes, templates, is_training=True), []
             task = bar.add_task("Runs", total=len(self.seeds) * (len(self.methods) + 3))
             for seed in self.seeds:
-                away = self._test_arena(casts, seed)
+                test_env = self._test_env(templates, seed)
                 for method in (*self.methods, UNTRAINED):
-                    work = partial(self._direct, folder, journal, bar, home, away, method, seed)
-                    runs.append(Run(method, seed, **journal.once(f"{method}-{seed}", work)))
+                    work = partial(self._direct, folder, journal, bar, training_env, test_env, method, seed)
+                    runs.append(TrainingRun(method, seed, **journal.once(f"{method}-{seed}", work)))
                     bar.advance(task)
                 for method in ("random", "evolve"):
-                    found, count = journal.once(f"{method}-{seed}", partial(self._search, away, method)), self._tests
-                    runs.append(Run(method, seed, [], found[:count]))
-                    runs += [Run(CHARGED, seed, [], found)] if len(found) > count else []
+                    found, count = (
+                        journal.once(f"{method}-{seed}", partial(self._search, test_env, method)),
+                        self._tests,
+                    )
+                    runs.append(TrainingRun(method, seed, [], found[:count]))
+                    runs += [TrainingRun(CHARGED, seed, [], found)] if len(found) > count else []
                     bar.advance(task)
         return runs
 
@@ -147,17 +173,17 @@ class Trainer:
     def _tests(self) -> int:
         return self.options.size("test_episodes")
 
-    def _search(self, away: DirectorEnv, method: str) -> list[Any]:
+    def _search(self, test_env: DirectorEnv, method: str) -> list[Any]:
         charged = method == "evolve" and self.options.charge_training
-        return _failures(search_outcomes(away.space, method, self._tests + self._cost * charged))
+        return _failures(search_outcomes(test_env.space, method, self._tests + self._cost * charged))
 
     def _direct(
         self,
         folder: Path,
         journal: Journal,
         bar: Progress,
-        home: DirectorEnv,
-        away: DirectorEnv,
+        training_env: DirectorEnv,
+        test_env: DirectorEnv,
         method: str,
         seed: int,
     ) -> dict[str, Any]:
@@ -166,25 +192,40 @@ class Trainer:
         director, log, name = self.reference, [], f"{method}-{seed}"
         if method != UNTRAINED:
             training, task = (
-                Training(director, home, method, self.recipe, seed, self._player),
+                Training(director, training_env, method, self.recipe, seed, self._runner),
                 bar.add_task(name, total=self._iterations),
             )
             training.run(self._iterations, journal.folder / f"{name}.safetensors", partial(bar.advance, task))
             director, log = training.director, training.log
             bar.remove_task(task)
-        card = Card(
+        card = DirectorCard(
             model=director.source,
             method=method,
             seed=seed,
             episodes=self._cost if log else self.options.size("scouting"),
-            settings=home.settings,
-            routes=home.routes,
-            casts=home.casts,
+            settings=training_env.settings,
+            routes=training_env.routes,
+            casts=training_env.templates,
         )
         save_director(folder / DIRECTORS_FOLDER / name, card, director, self.reference)
-        tests = roll_out(director.sample, away, groups_of(range(self._tests), 1), [seed], self._player)
+        tests = roll_out(director.sample, test_env, groups_of(range(self._tests), 1), [seed], self._runner)
         return {"log": log, "failures": _failures(each.outcome for each in tests)}
 
 
 def _failures(outcomes: Iterable[RolloutOutcome]) -> list[Any]:
     return [outcome.failure for outcome in outcomes]
+
+
+def _findings(space: Space, encounter: Encounter) -> dict[str, Any]:
+    """As much of findings.json as a search reads."""
+    record = simulate(space.spec(encounter).with_settings(record=True), review=False)
+    return {"failures": judge_collisions(record), "approaches": approaches(record)}
+
+
+def search_outcomes(space: Space, method: str, budget: int) -> Iterator[RolloutOutcome]:
+    """Those of `hdsim stress --search METHOD`, with the space's seed."""
+    search = METHODS[method](space, np.random.default_rng(space.settings.seed))
+    for first in range(0, budget, BATCH):
+        findings = [_findings(space, encounter) for encounter in search.propose(min(BATCH, budget - first))]
+        search.learn(findings)
+        yield from (outcome_of(found["failures"]) for found in findings)

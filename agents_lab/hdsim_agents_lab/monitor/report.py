@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from hdsim_agents_lab.figures import GREY, Plot, band, legend, line_of, panels
+from hdsim_agents_lab.common.figures import GREY, Plot, band, legend, line_of, panels
 from hdsim_agents_lab.lab_folder import Metric, Study
+from hdsim_agents_lab.monitor.evaluation import HIDE_AND_SEEK, LOSS_POINTS, METHODS, RATES, TIMELY, TTC
 from hdsim_agents_lab.monitor.inputs import FEATURES
-from hdsim_agents_lab.monitor.measures import TIMELY
-from hdsim_agents_lab.monitor.training import RECIPES, UPDATES
-from hdsim_agents_lab.monitor.trial import HIDE_AND_SEEK, LOSS_POINTS, METHODS, RATES, TTC
+from hdsim_agents_lab.monitor.training import DETECTORS, UPDATES
 from hdsim_evaluation.metrics.statistics import student_mean
 
 FEW_FAILURES = 100  # to train on
 
-Trial = dict[str, Any]
+SeedResult = dict[str, Any]
 
 MEANINGS = {
     HIDE_AND_SEEK: "The monitor that is saved. It learns from failures whose last 0.4 to 2 s are hidden, with margins "
@@ -61,8 +60,8 @@ METRICS = {
 }
 
 
-def study_of(trials: Sequence[Trial], flags: dict[str, Any]) -> Study:
-    runs = [run for trial in trials for run in trial["runs"]]
+def study_of(results: Sequence[SeedResult], flags: dict[str, Any]) -> Study:
+    runs = [run for result in results for run in result["runs"]]
     metrics = {name: metric for name, metric in METRICS.items() if any(name in run for run in runs)}
     own = {method: [run for run in runs if run["method"] == method] for method in METHODS}
     totals = {name: sum(run[name] for run in own[TTC]) for name in ("test_failures", "test_successes")}
@@ -71,34 +70,34 @@ def study_of(trials: Sequence[Trial], flags: dict[str, Any]) -> Study:
         for ours, theirs in zip(own[HIDE_AND_SEEK], own[TTC], strict=True)
     ]
     details = {
-        "inputs": trials[0]["inputs"],
+        "inputs": results[0]["inputs"],
         **totals,
-        "length_auroc": student_mean([trial["length_auroc"] for trial in trials], (0.0, 1.0)),
+        "length_auroc": student_mean([result["length_auroc"] for result in results], (0.0, 1.0)),
         "warning_over_ttc": student_mean(gains),
-        "ttc_kinds": dict(Counter(trial["methods"][TTC]["kind"] for trial in trials)),
+        "ttc_kinds": dict(Counter(result["methods"][TTC]["kind"] for result in results)),
         "handovers": {
             method: {name: sum(run[f"crashes_{name}"] for run in own[method]) for name in ("prevented", "caused")}
             for method in METHODS
         },
-        "types": _by_type(trials),
+        "types": _by_type(results),
         "meanings": MEANINGS,
     }
-    title, notes = "How early a monitor sees the stack's crashes coming", _notes(trials, own[HIDE_AND_SEEK], flags)
-    figures = [_trade_off(trials, flags["alpha"]), _learning(trials)]
+    title, notes = "How early a monitor sees the stack's crashes coming", _notes(results, own[HIDE_AND_SEEK], flags)
+    figures = [_trade_off(results, flags["alpha"]), _learning(results)]
     return Study("monitor", title, flags, metrics, runs, notes, {}, details, figures, "monitor.html")
 
 
-def _by_type(trials: Sequence[Trial]) -> dict[str, dict[str, Any]]:
-    types = np.concatenate([trial["types"] for trial in trials])
-    warnings = {name: np.concatenate([trial["methods"][name]["warnings"] for trial in trials]) for name in METHODS}
+def _by_type(results: Sequence[SeedResult]) -> dict[str, dict[str, Any]]:
+    types = np.concatenate([result["types"] for result in results])
+    warnings = {name: np.concatenate([result["methods"][name]["warnings"] for result in results]) for name in METHODS}
     return {
         type_: {"count": count} | {name: float(np.median(warnings[name][types == type_])) for name in METHODS}
         for type_, count in Counter(types.tolist()).most_common()
     }
 
 
-def _notes(trials: Sequence[Trial], runs: Sequence[dict[str, Any]], flags: dict[str, Any]) -> list[str]:
-    alpha, reads = flags["alpha"], "features()" if trials[0]["inputs"] == FEATURES else "observations and controls"
+def _notes(results: Sequence[SeedResult], runs: Sequence[dict[str, Any]], flags: dict[str, Any]) -> list[str]:
+    alpha, reads = flags["alpha"], "features()" if results[0]["inputs"] == FEATURES else "observations and controls"
     notes = [
         f"The networks read the stack's {reads}. Any collision of the stack is a failure, whatever its verdict.",
         f"Thresholds are set for false alarms in at most {alpha:.0%} of episodes that are like those of the "
@@ -110,22 +109,22 @@ def _notes(trials: Sequence[Trial], runs: Sequence[dict[str, Any]], flags: dict[
         notes.append(f"False alarms, at {rate:.1%}, were above alpha: the test routes differ from the calibration's.")
     if (fewest := min(run["training_failures"] for run in runs)) < FEW_FAILURES:
         notes.append(f"As few as {fewest} crashes were there to train on. A search with a larger --budget gives more.")
-    if not all(trial["by_route"] for trial in trials):
+    if not all(result["by_route"] for result in results):
         notes.append("Too few routes had crashes to hold any out, so the test episodes are on routes seen in training.")
-    if len(trials) == 1:
+    if len(results) == 1:
         notes.append("One seed says nothing of the spread. Give --seeds 5 for that.")
-    if flags["campaign"] and len(trials) > 1:
+    if flags["campaign"] and len(results) > 1:
         notes.append("The seeds deal out the same episodes anew, so the intervals leave out the luck of the campaign.")
     if flags["other_map"] and not any("other_map_balanced_accuracy" in run for run in runs):
         notes.append(f"The search found no crash on {flags['other_map']}, so nothing is measured there.")
     return notes
 
 
-def _trade_off(trials: Sequence[Trial], alpha: float) -> Plot:
+def _trade_off(results: Sequence[SeedResult], alpha: float) -> Plot:
     figure, grid = panels(1, 3)
     for axes, name in zip(grid.flat, ("detected", "timely", "median_warning"), strict=True):
         for method in METHODS:
-            by_seed = [[point[name] for point in trial["methods"][method]["sweep"]] for trial in trials]
+            by_seed = [[point[name] for point in result["methods"][method]["sweep"]] for result in results]
             band(axes, RATES, by_seed, marker=".", **line_of(method, METHODS))
         axes.axvline(alpha, color=GREY, lw=0.8, ls=":")
         axes.set(
@@ -137,11 +136,11 @@ def _trade_off(trials: Sequence[Trial], alpha: float) -> Plot:
     return Plot("trade_off", "Warning against false alarms", caption, figure)
 
 
-def _learning(trials: Sequence[Trial]) -> Plot:
-    figure, grid = panels(1, len(RECIPES), 2.6)
+def _learning(results: Sequence[SeedResult]) -> Plot:
+    figure, grid = panels(1, len(DETECTORS), 2.6)
     updates = np.linspace(0, UPDATES, LOSS_POINTS + 1)[1:]
-    for axes, method in zip(grid.flat, RECIPES, strict=True):
-        by_seed = [trial["methods"][method]["losses"] for trial in trials]
+    for axes, method in zip(grid.flat, DETECTORS, strict=True):
+        by_seed = [result["methods"][method]["losses"] for result in results]
         band(axes, updates, by_seed, **line_of(method, METHODS))
         axes.set(title=method.replace("_", " "), xlabel="Updates")
     return Plot("learning", "Learning curves", "Each method's own loss, on its training batches.", figure)

@@ -34,7 +34,7 @@ _TRACK = record(*((name, "f8") for name in ("t", "since", "speed", "heading", "a
 _POINT = record(("x", "f8"), ("y", "f8"), ("cos", "f8"), ("sin", "f8"), ("lane", "i4"), ("control", "i4"))
 
 
-class Digester:
+class ObservationEncoder:
     """For one episode. It remembers the objects of the last call, to tell how they speed up and turn."""
 
     def __init__(self, roads: Roads, route: Route) -> None:
@@ -49,7 +49,7 @@ class Digester:
     def __call__(self, frames: Table, commands: Table, tick: int) -> Floats:
         """`frames` holds one FRAME, which the stack answered with the command of that tick."""
         vector = np.zeros(WIDTH)
-        _digest(frames, commands, tick, self._points, self._tracks, *self._scratch, vector)
+        _encode(frames, commands, tick, self._points, self._tracks, *self._scratch, vector)
         return vector
 
 
@@ -187,7 +187,7 @@ def _describe_own(frame: Record, command: Record, points: Table, start: int, row
 
 
 @entry
-def _digest(
+def _encode(
     frames: Table, commands: Table, tick: int, points: Table, tracks: Table, boxes: Table, row: Floats, out: Floats
 ) -> None:
     frame = frames[0]

@@ -2,20 +2,27 @@
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
+from scipy.special import expit
 
 from hdsim.errors import InputError
 from hdsim.io.files import replacing
 from hdsim.io.json_input import check_format
-from hdsim_agents_lab.monitor.digest import WIDTH
+from hdsim.jit import Floats
+from hdsim_agents_lab.monitor.encoder import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
-from hdsim_agents_lab.monitor.networks import Network
 from hdsim_drivers.styles.style import one_line
 from hdsim_sim.settings import MONITOR_FILE, monitor_file
+
+WIDEST = 8.0  # standard deviations of an input
+CHUNK = 256  # runs that are scored at once
+
+RecurrentState = tuple[Floats, Floats]
 
 FORMAT = 1  # it also changes with the meaning of the digest
 MAX_BYTES = 64 * 2**20  # unpacked
@@ -30,6 +37,56 @@ _DAMAGE: tuple[type[Exception], ...] = (
     RuntimeError,
     MemoryError,
 )
+
+
+def standardised(inputs: Floats, mean: Floats, spread: Floats) -> Floats:
+    """What is missing becomes the mean."""
+    return np.nan_to_num(np.clip((inputs - mean) / spread, -WIDEST, WIDEST))
+
+
+def padded(sequences: Sequence[Floats]) -> Floats:
+    """(runs, steps, width), with zeros after each one's end."""
+    batch = np.zeros((len(sequences), max(map(len, sequences)), sequences[0].shape[1]), np.float32)
+    for row, sequence in zip(batch, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return batch  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Network:
+    """One LSTM layer and a sigmoid. Without `recurrent`, one ReLU layer and a sigmoid, summed over the steps so far."""
+
+    mean: Floats  # (width,)
+    spread: Floats
+    weights: Floats  # (width, units); an LSTM has four units to a cell, in torch's order
+    bias: Floats
+    recurrent: Floats | None  # (cells, units)
+    readout: Floats  # (cells + 1,), with the bias last
+
+    def step(self, inputs: Floats, memory: RecurrentState | None) -> tuple[Floats, RecurrentState]:
+        """Of one run, or of many along the first axis."""
+        units = standardised(inputs, self.mean, self.spread) @ self.weights + self.bias
+        output, kept = memory or (np.zeros(len(self.readout) - 1), np.zeros(()))
+        if self.recurrent is None:
+            kept = kept + expit(np.maximum(units, 0.0) @ self.readout[:-1] + self.readout[-1])
+            return kept, (output, kept)
+        admit, forget, new, show = np.split(units + output @ self.recurrent, 4, axis=-1)
+        kept = expit(forget) * kept + expit(admit) * np.tanh(new)
+        output = expit(show) * np.tanh(kept)
+        return expit(output @ self.readout[:-1] + self.readout[-1]), (output, kept)
+
+    def scores(self, sequences: Sequence[Floats]) -> list[Floats]:
+        """A score for each step of each run, which depends on no later step."""
+        curves: list[Floats] = []
+        for first in range(0, len(sequences), CHUNK):
+            chunk, memory, steps = sequences[first : first + CHUNK], None, []
+            for inputs in padded(chunk).swapaxes(0, 1):
+                scores, memory = self.step(inputs, memory)
+                steps.append(scores)
+            curves += [curve[: len(own)] for curve, own in zip(np.transpose(steps), chunk, strict=True)]
+        return curves
+
+
 _DAMAGE += (zipfile.BadZipFile, zlib.error, SyntaxError, TokenError)  # numpy parses an array's header as Python
 
 

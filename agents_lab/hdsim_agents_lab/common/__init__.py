@@ -1,0 +1,1 @@
+"""What every study uses: its options and its figures."""
