@@ -28,7 +28,7 @@ def export(
 ) -> None:
     """Save an episode or a campaign in a format that other tools read."""
     from hdsim.errors import InputError
-    from hdsim_evaluation.metrics.results_writer import export_results, is_campaign
+    from hdsim_evaluation.report.leaderboard import export_results, is_campaign
     from hdsim_viewer.export import api
 
     name = api.choose_format(format_name, out, at, free_ego, api.LEADERBOARD if is_campaign(folder) else "gif")

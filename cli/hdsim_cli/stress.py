@@ -44,8 +44,8 @@ def stress(as_json: bool, scenarios: Sequence[str] = (), **flags: Any) -> None:
 
     The same command with the same --out resumes an unfinished campaign.
     """
-    from hdsim_evaluation.campaign.api import stress as run_campaign
-    from hdsim_evaluation.campaign.result import result_json, result_notes, result_text
+    from hdsim_evaluation.api import result_json, result_notes, result_text
+    from hdsim_evaluation.api import stress as run_campaign
 
     result = run_campaign(*scenarios, **flags)
     print_notes(result_notes(result))

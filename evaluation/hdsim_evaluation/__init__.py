@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from hdsim.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from hdsim_evaluation.campaign.api import stress
-    from hdsim_evaluation.campaign.result import StressResult
+    from hdsim_evaluation.api import StressResult, stress
     from hdsim_evaluation.judging import Judgement, judge
 
 __all__ = ["Judgement", "StressResult", "judge", "stress"]

@@ -7,7 +7,7 @@ from typing import Any
 from hdsim.recording.documents import Summary
 from hdsim_evaluation.findings import add_causes, checked_explain, make_findings, reviewed
 from hdsim_evaluation.metrics.driving_score import episode_score
-from hdsim_evaluation.regression.charges import charged_with
+from hdsim_evaluation.regression.problems import charged_with
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.user_stack import close_stack
 from hdsim_viewer.page.episode_page import write_episode_report

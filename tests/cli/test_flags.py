@@ -29,8 +29,8 @@ def test_every_setting_has_a_flag_that_shows_its_true_default():
 
 
 def test_stress_shows_the_defaults_of_its_python_call():
+    from hdsim_evaluation import api
     from hdsim_evaluation import stress as call
-    from hdsim_evaluation.campaign import api
 
     defaults = {name: parameter.default for name, parameter in signature(call).parameters.items()}
     defaults |= {"traffic": ", ".join(api.DEFAULT_TRAFFICS), "routes": api.DEFAULT_ROUTE_COUNT}

@@ -15,7 +15,7 @@ import yaml
 from typer.testing import CliRunner
 
 from hdsim_cli.main import app
-from hdsim_evaluation.executors import placement
+from hdsim_evaluation.executors import options
 from hdsim_evaluation.regression.compare import compare
 from support.command_lines import flags_of, lines, parse, resolve
 from support.pages import PAGES, ROOT, Block, blocks, page_name
@@ -148,7 +148,7 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(placement, "LocalWorker", WorkerInThisProcess)
+    monkeypatch.setattr(options, "LocalWorker", WorkerInThisProcess)
     run_page(page)
     if page.name == "tutorial.md":
         check_tutorial()

@@ -24,8 +24,8 @@ from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.calibration.following import follow_file
 from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_evaluation.metrics.results_file import score_results
-from hdsim_evaluation.metrics.results_writer import export_results
 from hdsim_evaluation.regression.compare import compare
+from hdsim_evaluation.report.leaderboard import export_results
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.hooks import Lapses, Script, play
 from hdsim_sim.replay import replay

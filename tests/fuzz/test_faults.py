@@ -16,7 +16,7 @@ from hdsim.roads.footways.crossings import footways_of
 from hdsim.routes.leaderboard import read_route_file
 from hdsim_agents_lab.monitor.model import load_monitor
 from hdsim_drivers.llm.cache import ReplyCache
-from hdsim_evaluation.campaign.document import read_campaign
+from hdsim_evaluation.campaign_file import read_campaign
 from hdsim_sim.replay import replay
 from hdsim_sim.saved_episode import SavedEpisode, this_version
 from hdsim_viewer.export.api import export

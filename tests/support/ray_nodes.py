@@ -44,7 +44,7 @@ if __name__ == "__main__":
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
-    from hdsim_evaluation.executors.ray_connection import keeping_to_itself
+    from hdsim_evaluation.executors.ray_workers import keeping_to_itself
 
     sockets, head = sys.argv[1:]
     options = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "resources": {"TPU": 0}, "temp_dir": sockets}

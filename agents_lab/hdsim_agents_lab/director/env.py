@@ -13,7 +13,7 @@ from hdsim.process.remote import ProcessDied
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate, TemplatePlacer
 from hdsim_agents_lab.director.grammar import Direction, SceneText, Step
 from hdsim_agents_lab.director.rollout import RolloutOutcome, RolloutTree, Steps
-from hdsim_evaluation.campaign.search_plan import search_space
+from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.executors.executor import Executor, calling
 from hdsim_evaluation.search.space import Random, Space
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT

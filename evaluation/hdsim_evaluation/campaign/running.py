@@ -14,9 +14,7 @@ from hdsim.process.remote import ProcessDied
 from hdsim.recording.documents import Stub, Summary, checked
 from hdsim.recording.files import FORMAT, SUMMARY_FILE
 from hdsim.stack.errors import sanitised_message
-from hdsim_evaluation.campaign.job import Job
-from hdsim_evaluation.campaign.outcomes import Outcome, Outcomes, without_ghosts
-from hdsim_evaluation.campaign.plan import BATCH, Plan
+from hdsim_evaluation.campaign.plan import BATCH, Job, Outcome, Outcomes, Plan, without_ghosts
 from hdsim_evaluation.campaign.result_transfer import amend_elsewhere, run_elsewhere
 from hdsim_evaluation.campaign.resume import is_done, refuse_another_stack
 from hdsim_evaluation.campaign.worker import Judged, explain_failures, run_job

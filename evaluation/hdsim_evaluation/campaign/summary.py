@@ -1,13 +1,20 @@
 """The figures of each kind of traffic."""
 
+import json
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hdsim_evaluation.campaign.outcomes import Outcomes
+from hdsim_evaluation.campaign.plan import Outcomes, Plan
 from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, infractions_per_km
 from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
+from hdsim_sim.flags import flag_values, spelled
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_viewer.page.facts import episode_notes
+
+_DEFAULTS = flag_values(EpisodeSettings(stack_process=True))
 
 
 @dataclass(frozen=True)
@@ -72,3 +79,31 @@ def _summarise(outcomes: Outcomes, traffic: str, baseline: dict[Pair, float]) ->
         violations=round(total["violations"]),
         comfortable_percent=100 * sum(comfortable) / len(comfortable) if comfortable else None,
     )
+
+
+def stress_command(flags: dict[str, Any]) -> str:
+    words = ["hdsim", "stress", *flags.get("scenarios", ())]
+    for flag, value in flags.items():
+        if flag == "scenarios" or value == _DEFAULTS.get(flag):
+            continue
+        if isinstance(value, bool):
+            words.append(spelled(flag if value else f"no_{flag}"))
+            continue
+        if isinstance(value, dict):
+            value = [f"{key}={json.dumps(each)}" for key, each in value.items()]
+        for each in value if isinstance(value, list | tuple) else [value]:
+            words += [spelled(flag), str(each)]
+    return shlex.join(words)
+
+
+def campaign_notes(plan: Plan, outcomes: Outcomes) -> list[str]:
+    notes, scored, count = list(plan.notes), outcomes.scored, len(outcomes.rows)
+    statuses = Counter(row["status"] for row in outcomes.rows)
+    if faults := statuses["stack_error"] + statuses["stack_timeout"]:
+        notes.append(
+            f"The stack failed or gave no answer in {faults} of {count} episodes. "
+            "Each is scored as far as it got, and the report has its traceback."
+        )
+    if faults := statuses["simulator_error"]:
+        notes.append(f"The simulator failed in {faults} of {count} episodes. They are left out of all figures.")
+    return notes + (episode_notes(scored, outcomes.route, plan.mode == "routes") if scored else [])

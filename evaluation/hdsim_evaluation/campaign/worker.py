@@ -7,8 +7,7 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.recording.documents import Summary
-from hdsim_evaluation.campaign.job import Job
-from hdsim_evaluation.campaign.outcomes import without_ghosts
+from hdsim_evaluation.campaign.plan import Job, without_ghosts
 from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
 from hdsim_evaluation.search.map_elites import approaches

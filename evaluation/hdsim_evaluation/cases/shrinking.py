@@ -13,8 +13,8 @@ from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.subroute import route_part
 from hdsim.secrets.store import concealed
-from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
-from hdsim_evaluation.campaign.outcomes import failure_id
+from hdsim_evaluation.campaign.plan import failure_id
+from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
 from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.executors.parallel_map import call_all, worker_count
 from hdsim_evaluation.verdicts import VERDICTS

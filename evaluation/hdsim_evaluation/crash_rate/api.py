@@ -16,8 +16,7 @@ from hdsim.io.files import write_json
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import refuse_during_import
 from hdsim.stack.source_digests import changed_file, stack_digests
-from hdsim_evaluation.campaign.job import digest
-from hdsim_evaluation.campaign.plan import check_episodes, route_digests
+from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
 from hdsim_evaluation.crash_rate.importance_sampling import (
     Branch,
     BranchableEpisode,

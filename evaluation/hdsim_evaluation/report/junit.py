@@ -8,10 +8,10 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hdsim.io.files import write_parts
-from hdsim_evaluation.campaign.document import STACK_FAULTS, Row
-from hdsim_evaluation.campaign.packed import Packed
-from hdsim_evaluation.regression.charges import bad_ending, charges, why_untested
+from hdsim_evaluation.campaign_file import STACK_FAULTS, Row
+from hdsim_evaluation.compressed_list import Packed
 from hdsim_evaluation.regression.gate import about_evidence, rows_of
+from hdsim_evaluation.regression.problems import bad_ending, charges, why_untested
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

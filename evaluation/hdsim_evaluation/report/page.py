@@ -10,25 +10,28 @@ from pydantic import TypeAdapter
 from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.regression.gate import about_evidence, gate_flags, rows_of
-from hdsim_evaluation.report.filters import FILTERS, filter_choices
-from hdsim_evaluation.report.headline import headline
-from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome, outcome_of
+from hdsim_evaluation.report.outcomes import (
+    MAX_POINTS,
+    by_other_style,
+    by_traffic,
+    case_outcome,
+    discomforts,
+    failing_anchors,
+    outcome_of,
+    short_drives,
+    violations_by_kind,
+)
 from hdsim_evaluation.report.ranking import (
+    FILTERS,
     Row,
     closest_near_misses,
     discoveries,
+    filter_choices,
     ranked_groups,
     worst_failure,
 )
 from hdsim_evaluation.report.replays import MAX_BYTES, Replays, Subjects
-from hdsim_evaluation.report.score_table import headings, rows
-from hdsim_evaluation.report.shortfalls import (
-    MAX_POINTS,
-    discomforts,
-    failing_anchors,
-    short_drives,
-    violations_by_kind,
-)
+from hdsim_evaluation.report.text import headings, headline, rows
 from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_viewer.page.moments import GRADES
 from hdsim_viewer.page.pages import write_page

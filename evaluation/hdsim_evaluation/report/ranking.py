@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hdsim_evaluation.verdicts import VERDICTS
-from hdsim_viewer.page.moments import Moment, failure_moment, grade_of, is_to_fix, near_miss_moment
+from hdsim_viewer.page.moments import GRADES, Moment, failure_moment, grade_of, is_to_fix, near_miss_moment
 
 Row = dict[str, Any]  # an episode's entry in campaign.json
 
 UNPROTECTED = ("pedestrian", "cyclist", "motorcycle")
+
+TO_FIX = "to fix"
+FILTERS = {"verdict": "Verdict", "type": "Type", "kind": "Road user"}
 
 
 class Rank(NamedTuple):
@@ -132,3 +135,19 @@ def closest_near_misses(episodes: Sequence[Row], most: int) -> list[NearMiss]:
         for count, details in enumerate(episode["near_misses"])
     )
     return heapq.nsmallest(most, misses, key=margin)
+
+
+def traits_of(failure: Failure) -> dict[str, list[str]]:
+    """By filter, the choices that admit it."""
+    verdicts = [TO_FIX] * failure.to_fix + [GRADES[failure.grade]]
+    kind = failure.details["other_kind"]
+    return {"verdict": verdicts, "type": [failure.details["type"].replace("_", " ")], "kind": [kind]}
+
+
+def filter_choices(groups: Sequence[Group]) -> dict[str, Counter[str]]:
+    """By filter, how many collisions each choice admits. The worst failure's choices come first."""
+    choices = {name: Counter[str]() for name in FILTERS}
+    for failure in (failure for group in groups for failure in group.members):
+        for name, traits in traits_of(failure).items():
+            choices[name].update(traits)
+    return choices

@@ -15,9 +15,8 @@ from hdsim.process.remote import ProcessDied
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim_evaluation.executors.executor import Executor, Worker
-from hdsim_evaluation.report.filters import traits_of
-from hdsim_evaluation.report.ranking import Failure, Group, NearMiss, Row
-from hdsim_evaluation.report.shortfalls import MAX_POINTS, DriveSummary, Violation
+from hdsim_evaluation.report.outcomes import MAX_POINTS, DriveSummary, Violation
+from hdsim_evaluation.report.ranking import Failure, Group, NearMiss, Row, traits_of
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.page.clip import drive_clip, moment_clips
 from hdsim_viewer.page.gallery import (

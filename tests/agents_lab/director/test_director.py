@@ -32,7 +32,7 @@ from hdsim_agents_lab.director.training.loop import Training
 from hdsim_agents_lab.director.training.options import Hyperparameters
 from hdsim_agents_lab.director.training.study import train
 from hdsim_evaluation import stress
-from hdsim_evaluation.campaign.search_plan import search_plan
+from hdsim_evaluation.campaign.modes import search_plan
 from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES

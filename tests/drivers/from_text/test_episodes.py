@@ -11,7 +11,7 @@ from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation import stress
-from hdsim_evaluation.campaign.route_plan import route_plan
+from hdsim_evaluation.campaign.modes import route_plan
 from hdsim_scenarios import run
 from hdsim_sim.replay import replay
 from hdsim_sim.saved_episode import SavedEpisode

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hdsim import InputError
 from hdsim_evaluation import stress
-from hdsim_evaluation.campaign.packed import BLOCK, Packed
+from hdsim_evaluation.compressed_list import BLOCK, Packed
 from hdsim_evaluation.executors.executor import MOST_LOSSES, Executor, Worker, WorkerLost, calling
 
 

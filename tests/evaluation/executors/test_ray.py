@@ -25,7 +25,7 @@ from hdsim_agents_lab.director.seed_search import search_seeds
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.plan import drawn_seed
 from hdsim_evaluation.executors.executor import calling
-from hdsim_evaluation.executors.placement import Placement
+from hdsim_evaluation.executors.options import Placement
 from hdsim_evaluation.search.space import pick
 from hdsim_sim.replay import replay
 from hdsim_sim.settings import EpisodeSettings

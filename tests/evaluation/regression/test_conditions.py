@@ -11,8 +11,7 @@ from typer.testing import CliRunner
 from hdsim import InputError
 from hdsim.metrics.conditions import JUDGED_MEASURES, MEASURES, Condition, parse_condition
 from hdsim_cli.main import app
-from hdsim_evaluation.regression.gate import apply_gate, check_gate
-from hdsim_evaluation.regression.requirements import episode_measures, parse_requirements
+from hdsim_evaluation.regression.gate import apply_gate, check_gate, episode_measures, parse_requirements
 from support.campaigns import document, failure, row
 
 ALL = [*MEASURES, *JUDGED_MEASURES]

@@ -12,11 +12,11 @@ import pytest
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import LIGHT, STOP_SIGN
 from hdsim_evaluation import judge, stress
-from hdsim_evaluation.executors import placement
+from hdsim_evaluation.executors import options
 from hdsim_evaluation.regression.compare import compare
 from hdsim_evaluation.regression.gate import GATES, apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
-from hdsim_evaluation.report.outcome_counts import case_outcome
+from hdsim_evaluation.report.outcomes import case_outcome
 from hdsim_scenarios import run
 from support import faulty_stacks
 from support.scenes import LIGHT_CODE, STOP_CODE, crossroads, pose_on
@@ -120,7 +120,7 @@ def campaign(tmp_path_factory):
             flags |= {"map": "town", "signals": "auto"}
         flags |= {"workers": 1, "stack_process": False, "explain": "none", "record": False}
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(placement, "LocalWorker", WorkerInThisProcess)
+            patch.setattr(options, "LocalWorker", WorkerInThisProcess)
             return stress(*given, **flags, **stack, out=folder / "out")
 
     return campaign_of

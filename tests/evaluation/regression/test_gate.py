@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim import InputError
-from hdsim_evaluation.campaign.document import read_campaign
+from hdsim_evaluation.campaign_file import read_campaign
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from support.campaigns import document, failure, row, saved, violation

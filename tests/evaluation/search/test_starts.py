@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hdsim.errors import InputError
-from hdsim_evaluation.campaign.search_plan import search_space
+from hdsim_evaluation.campaign.modes import search_space
 from hdsim_scenarios.encounters import initial_state
 from hdsim_scenarios.encounters.encounter import Driver, Encounter, PlannedLapse
 from hdsim_scenarios.format.logical_schema import Place

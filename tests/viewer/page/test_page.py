@@ -13,12 +13,17 @@ from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report import replays
-from hdsim_evaluation.report.headline import headline
-from hdsim_evaluation.report.outcome_counts import by_other_style, by_traffic, case_outcome
+from hdsim_evaluation.report.outcomes import (
+    by_other_style,
+    by_traffic,
+    case_outcome,
+    discomforts,
+    failing_anchors,
+    short_drives,
+)
 from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
-from hdsim_evaluation.report.shortfalls import discomforts, failing_anchors, short_drives
-from hdsim_evaluation.report.terminal import campaign_text
+from hdsim_evaluation.report.text import campaign_text, headline
 from hdsim_viewer.page.gallery import episode_commands
 from support import campaigns
 from support.episodes import write_page_of

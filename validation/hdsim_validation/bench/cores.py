@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from hdsim.process.cores import usable_cores
 from hdsim.roads.load import load_map
-from hdsim_evaluation.campaign.api import stress
+from hdsim_evaluation.api import stress
 from hdsim_scenarios.api import run as run_once
 from hdsim_sim.console import say
 from hdsim_sim.warm_up import warm_up

@@ -9,9 +9,8 @@ from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from hdsim_evaluation.campaign.job import Job
-from hdsim_evaluation.campaign.outcomes import Outcome
-from hdsim_evaluation.campaign.route_plan import route_plan
+from hdsim_evaluation.campaign.modes import route_plan
+from hdsim_evaluation.campaign.plan import Job, Outcome
 from hdsim_evaluation.campaign.worker import run_job
 from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags

@@ -10,7 +10,7 @@ from typing import Any
 
 from hdsim.extras import missing_extra
 from hdsim.roads.load import load_map
-from hdsim_evaluation.campaign.api import stress
+from hdsim_evaluation.api import stress
 from hdsim_sim.console import say
 from hdsim_sim.episode import simulate
 from hdsim_sim.running import TRAFFIC_SECONDS

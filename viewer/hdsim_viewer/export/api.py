@@ -26,7 +26,7 @@ def export(
     """Returns the file written. Without a format, the suffix of `out` decides. Bad input raises `InputError`."""
     episode, name = SavedEpisode(folder), choose_format(format_name, out, at, free_ego)
     if name == LEADERBOARD:
-        raise InputError(f"The format '{name}' is written by hdsim_evaluation.metrics.results_writer.export_results.")
+        raise InputError(f"The format '{name}' is written by hdsim_evaluation.report.leaderboard.export_results.")
     if name == "openscenario":
         require_extra(f"--format '{name}'", "export", "scenariogeneration")
     episode.require_recording()

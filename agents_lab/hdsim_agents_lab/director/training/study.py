@@ -35,10 +35,10 @@ from hdsim_agents_lab.director.seed_search import search_seeds
 from hdsim_agents_lab.director.training.options import SIZES, TrainOptions, parse_methods, parse_recipe
 from hdsim_agents_lab.director.training.report import CHARGED, UNTRAINED, TrainingRun, final_reward, study_of
 from hdsim_agents_lab.lab_folder import LabResult, save_study
+from hdsim_evaluation.campaign.modes import METHODS
 from hdsim_evaluation.campaign.plan import BATCH
-from hdsim_evaluation.campaign.search_plan import METHODS
 from hdsim_evaluation.executors.file_selection import Packer
-from hdsim_evaluation.executors.placement import LOCAL, PathLike, Placement, checked_placement
+from hdsim_evaluation.executors.options import LOCAL, PathLike, Placement, checked_placement
 from hdsim_evaluation.resuming import Journal, claim_folder, episode_inputs, journal_in
 from hdsim_evaluation.search.map_elites import approaches
 from hdsim_evaluation.search.space import Space

@@ -7,10 +7,9 @@ from typing import Any
 
 from hdsim.routes.route import Route
 from hdsim_agents_lab.v2v.task.rounds import Round
-from hdsim_evaluation.campaign.api import run_plan
-from hdsim_evaluation.campaign.job import Job, digest
-from hdsim_evaluation.campaign.plan import Plan, episode_path
-from hdsim_evaluation.executors.placement import Placement
+from hdsim_evaluation.api import run_plan
+from hdsim_evaluation.campaign.plan import Job, Plan, digest, episode_path
+from hdsim_evaluation.executors.options import Placement
 from hdsim_scenarios.base import Scenario
 from hdsim_sim.probes import Point, Probe
 from hdsim_sim.settings import EpisodeSettings

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from hdsim_evaluation.campaign.api import stress
+from hdsim_evaluation.api import stress
 from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.resuming import document_or_none
 from hdsim_sim.results_folder import CAMPAIGN_FILE

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hdsim_evaluation.campaign.api import stress
+from hdsim_evaluation.api import stress
 from hdsim_evaluation.cases.shrinking import SMALL, shrink
 from hdsim_sim.replay import replay
 from hdsim_validation.studies.failures.campaigns import campaign

@@ -13,7 +13,7 @@ from hdsim.errors import InputError
 from hdsim.jit import Table
 from hdsim.metrics.crash_types import sideways_travel
 from hdsim.roads.load import load_map
-from hdsim_evaluation.campaign.search_plan import search_space
+from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.search.map_elites import Evolution
 from hdsim_evaluation.search.space import Random, Space, mutated, pick, transplanted

@@ -13,7 +13,7 @@ from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.recording.columns import to_numpy
 from hdsim.roads.tables import LIGHT, RED
-from hdsim_evaluation.campaign.search_plan import search_space
+from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.near_misses import CROSSING
 from hdsim_evaluation.resuming import document_or_none

@@ -11,8 +11,8 @@ from hdsim.jit import Table
 from hdsim.roads.load import load_map
 from hdsim_carla.backend.conformance import trial
 from hdsim_carla.server.launch import running_server
+from hdsim_evaluation.api import stress
 from hdsim_evaluation.calibration.following import CAST_BLOCK, MOST_AT_ONCE, USUAL
-from hdsim_evaluation.campaign.api import stress
 from hdsim_sim.console import say
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Lapses, play

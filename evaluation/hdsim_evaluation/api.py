@@ -1,7 +1,10 @@
 """`hdsim stress` as a Python call."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+import json
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +12,20 @@ from hdsim.errors import InputError
 from hdsim.io.files import write_parts
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_evaluation.campaign.command import stress_command
-from hdsim_evaluation.campaign.document import FORMAT
-from hdsim_evaluation.campaign.outcomes import Outcomes
-from hdsim_evaluation.campaign.plan import Plan
-from hdsim_evaluation.campaign.result import StressResult, result_json
+from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET, DIRECTOR, route_plan, scenario_plan, search_plan
+from hdsim_evaluation.campaign.plan import Outcomes, Plan
 from hdsim_evaluation.campaign.resume import claim_folder
-from hdsim_evaluation.campaign.route_plan import route_plan
 from hdsim_evaluation.campaign.running import run_episodes
-from hdsim_evaluation.campaign.scenario_plan import scenario_plan
-from hdsim_evaluation.campaign.search_plan import DEFAULT_BUDGET, DIRECTOR, search_plan
-from hdsim_evaluation.campaign.summary import summarise
+from hdsim_evaluation.campaign.summary import TrafficSummary, campaign_notes, stress_command, summarise
+from hdsim_evaluation.campaign_file import FORMAT
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.file_selection import calls_a_model
-from hdsim_evaluation.executors.placement import LOCAL, RAY, PathLike, Placement, checked_placement
+from hdsim_evaluation.executors.options import LOCAL, RAY, PathLike, Placement, checked_placement
 from hdsim_evaluation.findings import checked_explain
 from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
-from hdsim_evaluation.report.notes import campaign_notes
 from hdsim_evaluation.report.page import write_report
+from hdsim_evaluation.report.text import campaign_text
 from hdsim_evaluation.resuming import resumable
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
 from hdsim_sim.backends import with_backend_map
@@ -38,6 +36,51 @@ from hdsim_sim.warm_up import warm_up_aloud
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
 DEFAULT_REPEATS = 3
+
+
+@dataclass(frozen=True)
+class StressResult:
+    """`print` shows it as tables."""
+
+    folder: Path
+    report: Path
+    traffics: dict[str, TrafficSummary] = field(repr=False)  # empty for a search, and for cases
+    _packed: dict[str, Any] = field(repr=False)  # `document`, with its episodes still packed
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        """The content of campaign.json."""
+        return self._packed | {"episodes": list(self._packed["episodes"])}
+
+    @property
+    def episodes(self) -> list[dict[str, Any]]:
+        """As in campaign.json."""
+        return self.document["episodes"]
+
+    @property
+    def passed(self) -> bool:
+        """False only if a gate was asked for, and failed."""
+        return self._packed["gate"] is None or self._packed["gate"]["passed"]
+
+    def __str__(self) -> str:
+        return result_text(self)
+
+
+def result_text(result: StressResult, width: int = 1000) -> str:
+    return campaign_text(result._packed, list(result.traffics.values()), width)
+
+
+def result_notes(result: StressResult) -> list[str]:
+    return result._packed["notes"]
+
+
+def result_json(result: StressResult, **more: str) -> Iterator[str]:
+    """The text of campaign.json, an episode at a time."""
+    rest = {key: value for key, value in (result._packed | more).items() if key != "episodes"}
+    yield json.dumps(rest, indent=1, allow_nan=False).removesuffix("\n}") + ',\n "episodes": ['
+    for number, row in enumerate(result._packed["episodes"]):
+        yield "," * bool(number) + "\n" + textwrap.indent(json.dumps(row, indent=1, allow_nan=False), "  ")
+    yield "\n ]\n}\n"
 
 
 def stress(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from hdsim_evaluation.campaign.document import STACK_FAULTS, Failure, Row, Violation
+from hdsim_evaluation.campaign_file import STACK_FAULTS, Failure, Row, Violation
 
 # What the stack did, for each kind of charge.
 DEEDS = {

@@ -10,7 +10,7 @@ from hdsim.errors import InputError
 from hdsim.io.files import refuse_existing
 from hdsim.recording.documents import RouteSummary
 from hdsim.recording.files import EVENTS_FILE, SUMMARY_FILE
-from hdsim_evaluation.campaign.document import campaign_folder, read_campaign
+from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
 from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, driving_score, scored_completion
 from hdsim_evaluation.metrics.results_file import FORMAT
 from hdsim_sim.console import say

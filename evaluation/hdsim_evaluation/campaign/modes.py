@@ -1,0 +1,217 @@
+"""A campaign of whole routes, each in several kinds of traffic."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from hdsim.errors import InputError, suggest
+from hdsim.roads.load import load_map
+from hdsim.routes.route import GENERATED, Route
+from hdsim_drivers.styles.library import STYLES, library_program
+from hdsim_drivers.styles.mix import DESCRIBED, names_described, parse_fleet, parse_traffic
+from hdsim_evaluation.campaign.plan import (
+    BATCH,
+    Batches,
+    Job,
+    Outcome,
+    Plan,
+    check_episodes,
+    check_total,
+    check_traffics,
+    digest,
+    drawn_seed,
+    episode_path,
+    maps_of,
+    route_digests,
+)
+from hdsim_evaluation.search.map_elites import Evolution
+from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, safety
+from hdsim_evaluation.search.space import RandomSearch, Space
+from hdsim_scenarios.api import NOBODY, Routes, route_choice
+from hdsim_scenarios.base import Scenario
+from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
+from hdsim_scenarios.encounters.sites import sites_on
+from hdsim_scenarios.loaders import load_scenarios
+from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.plugins import SEARCHES, load_plugin
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
+
+DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # a mix of its own, so that the others stay as they were asked for
+
+METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": Evolution}
+DIRECTOR = "director"
+DEFAULT_BUDGET = 300
+
+FAILED_CONDITION = -1.0  # as a search's score
+
+
+def routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
+    """A file, or how many were generated."""
+    return len(chosen) if chosen[0][1].source == GENERATED else str(given)
+
+
+def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes, repeats: int) -> Plan:
+    """Jobs that differ only in their traffic share a seed."""
+    check_traffics(traffics)
+    choice, given = route_choice(settings, routes), list(traffics)
+    if settings.describe and not any(map(names_described, traffics)):
+        traffics = [*traffics, DESCRIBED_TRAFFIC]
+    total = choice.total * repeats * len(traffics)
+    check_total(total, f"--repeats {repeats}, with {choice.total:,} routes and {len(traffics)} of --traffic,")
+    check_episodes(settings, choice.maps, traffics)
+    described = {traffic: settings.describe if names_described(traffic) else [] for traffic in traffics}
+    names = (name for traffic in traffics for name in parse_traffic(traffic, len(described[traffic])).names)
+    style_set, chosen = gather_styles(settings, names), choice.routes()
+
+    def jobs() -> Iterator[Job]:
+        draws = product(enumerate(chosen), range(repeats), traffics)
+        for number, ((route_number, (source, route)), repeat, traffic) in enumerate(draws):
+            seed = drawn_seed(settings.seed, route_number, repeat)
+            own = {"map": source, "traffic": traffic, "describe": described[traffic], "seed": seed}
+            path = episode_path(number, "route", route.id, traffic)
+            yield Job(
+                path, EpisodeSpec(settings.model_copy(update=own), route, style_set=style_set), route_number, repeat
+            )
+
+    flags = {"traffic": given, "routes": routes_flag(routes, chosen), "repeats": repeats}
+    digests, batches = route_digests(settings, chosen), lambda _: iter([jobs()])
+    return Plan(
+        "routes", settings, flags, digests, total, batches, tuple(traffics), style_set=style_set, maps=maps_of(chosen)
+    )
+
+
+def search_space(
+    settings: EpisodeSettings, traffics: Sequence[str] | None, routes: Routes
+) -> tuple[Space, StyleSet, list[tuple[str, Route]]]:
+    """Drivers have any of the 18 styles, or those of `traffics`, and any kind of vehicle unless a fleet is given."""
+    for flag in ("pedestrians", "parked"):
+        if count := getattr(settings, flag):
+            raise InputError(f"--{flag} {count}: a search places only drivers. Leave it out, or leave out --search.")
+    if not settings.vehicles:
+        raise InputError("--vehicles 0 leaves a search nobody to place.")
+    check_traffics(STYLES if traffics is None else traffics)
+    settings = settings.model_copy(
+        update={
+            "vehicles": min(settings.vehicles, MOST_DRIVERS),
+            "duration": settings.duration or ENCOUNTER_SECONDS,
+            "fleet": settings.fleet if "fleet" in settings.model_fields_set else "urban",
+        }
+    )
+    choice = route_choice(settings, routes)
+    check_episodes(settings, choice.maps, traffics or [settings.traffic])
+    styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
+    style_set, chosen = gather_styles(settings, styles.names), choice.routes()
+    sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
+    programs = {style: style_set.programs.get(style) or library_program(style) for style in styles.names}
+    maps = {route: source for source, route in chosen}
+    return Space(sites, styles, programs, parse_fleet(settings.fleet), settings, maps), style_set, chosen
+
+
+def search_plan(
+    settings: EpisodeSettings,
+    method: str,
+    budget: int,
+    traffics: Sequence[str] | None,
+    routes: Routes,
+    director: str | os.PathLike[str] | None = None,
+) -> Plan:
+    if method not in (*METHODS, DIRECTOR):
+        raise InputError(f"--search '{method}' is not known. {suggest(method, ['none', *METHODS, DIRECTOR])}")
+    check_total(budget, f"--budget {budget}")
+    trained = load_plugin(SEARCHES, method)(director) if method == DIRECTOR else None
+    space, style_set, chosen = search_space(settings, traffics, routes)
+    settings = space.settings
+    start = trained.searches(space) if trained else partial(METHODS[method], space)
+
+    def job_for(search: RandomSearch, encounter: Encounter, number: int) -> Job:
+        job = Job("", replace(search.spec(encounter), style_set=style_set))
+        # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
+        return replace(job, path=episode_path(number, "route", encounter.site.route.id, job.key[:8]))
+
+    def proposed(search: RandomSearch, first: int) -> Iterator[Job]:
+        for number, encounter in enumerate(search.propose(min(BATCH, budget - first)), first):
+            yield job_for(search, encounter, number)
+
+    def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
+        search, firsts = start(np.random.default_rng(settings.seed)), range(0, budget, BATCH)
+        if type(search).learn is RandomSearch.learn:  # it learns nothing, so nobody need wait for a batch to end
+            yield (job for first in firsts for job in proposed(search, first))
+            return
+        for first in firsts:
+            yield proposed(search, first)
+            search.learn([outcome.findings for outcome in latest][-min(BATCH, budget - first) :])
+
+    flags = {"search": method, "budget": budget, "traffic": list(traffics or ()), "routes": routes_flag(routes, chosen)}
+    digests = route_digests(settings, chosen)
+    if trained:
+        flags["director"], digests["director"] = os.fspath(director or ""), trained.digest
+    maps, files = maps_of(chosen), trained.files if trained else ()
+    return Plan("search", settings, flags, digests, budget, batches, style_set=style_set, maps=maps, files=files)
+
+
+def scenario_plan(flags: Mapping[str, Any], given: Sequence[str | os.PathLike[str]], method: str, count: int) -> Plan:
+    """`count` is the seeds for each scenario or, with a method of search, the episodes in all. A case runs once."""
+    if method not in ("none", *METHODS):
+        raise InputError(f"--search '{method}' is not known. {suggest(method, ['none', *METHODS])}")
+    flags = {flag: value for flag, value in flags.items() if value is not None}
+    sources, shared = load_scenarios(given), settings_from_flags(flags)
+    settings = [source.settings(flags) for source in sources]
+    check_episodes(shared.model_copy(update=NOBODY), [settings[0].map], ["normal"])
+    own_flags: dict[str, Any] = {"scenarios": [os.fspath(each) for each in given]}
+    own_flags["traffic"] = [flags["traffic"]] if "traffic" in flags else []
+    digests = {"set of scenarios": digest([source.digest for source in sources])}
+    maps, files = list(dict.fromkeys(own.map for own in settings)), [path for each in sources for path in each.files]
+    if method != "none":
+        for case in (source for source in sources if source.failure):
+            raise InputError(f"--search '{method}' does not go with the saved case '{case.name}': it is one episode.")
+        check_total(total := count, f"--budget {count}")
+        own_flags |= {"search": method, "budget": count}
+        batches = _searched(sources, settings, method, count, shared.seed)
+    else:
+        check_total(total := sum(1 if source.failure else count for source in sources), f"--repeats {count}")
+        own_flags |= {} if all(source.failure for source in sources) else {"repeats": count}
+        batches = _repeated(sources, settings, count)
+    return Plan("cases", shared, own_flags, digests, total, batches, maps=maps, files=files)
+
+
+def _repeated(sources: Sequence[Scenario], settings: Sequence[EpisodeSettings], repeats: int) -> Batches:
+    def jobs() -> Iterator[Job]:
+        numbers = itertools.count()
+        for source, own in zip(sources, settings, strict=True):
+            for repeat in range(1 if source.failure else repeats):
+                seeded = own if source.failure else own.model_copy(update={"seed": drawn_seed(own.seed, repeat)})
+                yield Job(episode_path(next(numbers), source.name), EpisodeSpec(seeded), repeat=repeat, scenario=source)
+
+    return lambda _: iter([jobs()])
+
+
+def _searched(
+    sources: Sequence[Scenario], settings: Sequence[EpisodeSettings], method: str, budget: int, seed: int
+) -> Batches:
+    def job_for(trial: RangeSample, number: int) -> Job:
+        source, own = sources[trial.scenario], settings[trial.scenario].model_copy(update={"seed": trial.seed})
+        job = Job("", EpisodeSpec(own), scenario=source, quantiles=trial.shares)
+        return replace(job, path=episode_path(number, source.name, job.key[:8]))
+
+    def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
+        search = RangeSearch([len(each.ranges) for each in sources], method == "evolve", np.random.default_rng(seed))
+        if method != "evolve":  # it learns nothing, so nobody need wait for a batch to end
+            yield (job_for(search.propose(), number) for number in range(budget))
+            return
+        for first in range(0, budget, BATCH):
+            trials = [search.propose() for _ in range(min(BATCH, budget - first))]
+            yield (job_for(trial, number) for number, trial in enumerate(trials, first))
+            for trial, outcome in zip(trials, list(latest)[-len(trials) :], strict=True):
+                conditions, score = outcome.summary.get("scenario", {}).get("conditions", ()), safety(outcome.findings)
+                passed = all(condition["passed"] for condition in conditions)
+                search.learn(trial, score if passed else min(score, FAILED_CONDITION))
+
+    return batches
