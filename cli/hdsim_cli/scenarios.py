@@ -21,7 +21,7 @@ def scenarios(
     from hdsim_scenarios.format.yaml_reader import read_document
 
     if schema:
-        from hdsim_scenarios.format.files import json_schema
+        from hdsim_scenarios.format.writer import json_schema
 
         print(json_text(json_schema()))
     elif name is not None:

@@ -1,23 +1,49 @@
-"""From a `SCENARIO` argument to its source."""
+"""Loads scenarios by file name or catalogue name.
+
+To add a format, write a subclass of `Scenario` (base.py), and add one line to `LOADERS`: its suffix, and a class or
+function that makes the scenario from a path.
+"""
 
 import os
-from collections.abc import Sequence
+import sys
+import warnings
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from hdsim.errors import InputError, suggest
+from hdsim.extras import missing_extra
+from hdsim.io.json_input import check_format
+from hdsim.io.text_input import read_text
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.catalogue import entries
+from hdsim_scenarios.concrete import ConcreteScenario
+from hdsim_scenarios.format.concrete_schema import ConcreteFile
+from hdsim_scenarios.format.yaml_reader import MAX_BYTES, YamlDocument, checked, read_document
+from hdsim_scenarios.logical import LogicalScenario
 from hdsim_sim.results_folder import CAMPAIGN_FILE
 
 WHOLE_CATALOGUE = "catalogue"
+FORMAT = 1  # of a YAML file
 
-# For each suffix, `module:function` that makes a Source of a Path. The module is imported when it is needed.
-LOADERS = {
-    ".yaml": "hdsim_scenarios.format.files:read_scenario",
-    ".yml": "hdsim_scenarios.format.files:read_scenario",
-    ".scenic": "hdsim_scenarios.scenic.loader:load",
+
+def load_yaml(path: Path) -> Scenario:
+    return scenario_from(path.stem, read_document(path), path.parent)
+
+
+def load_scenic(path: Path) -> Scenario:
+    text = read_text(path, MAX_BYTES)
+    import_scenic(f"'{path}'")
+    from hdsim_scenarios.scenic.scenario import ScenicScenario  # it needs the `scenic` extra
+
+    return ScenicScenario(path, text)
+
+
+LOADERS: dict[str, Callable[[Path], Scenario]] = {  # by file suffix
+    ".yaml": load_yaml,
+    ".yml": load_yaml,
+    ".scenic": load_scenic,
 }
 
 
@@ -32,8 +58,7 @@ def load_scenario(given: str | os.PathLike[str]) -> Scenario:
         raise InputError(f"The scenario '{given}' is not in the catalogue. {suggest(name, entries())}")
     if path.suffix.lower() not in LOADERS:
         raise InputError(f"'{given}' is not a scenario: their files end in {', '.join(LOADERS)}.")
-    module, function = LOADERS[path.suffix.lower()].split(":")
-    return getattr(import_module(module), function)(path)
+    return LOADERS[path.suffix.lower()](path)
 
 
 def load_scenarios(given: Sequence[str | os.PathLike[str]]) -> list[Scenario]:
@@ -51,4 +76,26 @@ def load_scenarios(given: Sequence[str | os.PathLike[str]]) -> list[Scenario]:
             wanted += inside
         else:
             raise InputError(f"'{path}' has no scenarios: their files end in {', '.join(LOADERS)}.")
-    return list({source.digest: source for source in map(load_scenario, wanted)}.values())
+    return list({each.digest: each for each in map(load_scenario, wanted)}.values())
+
+
+def scenario_from(name: str, document: YamlDocument, folder: Path) -> Scenario:
+    """A logical or a concrete scenario, by the document's keys. Its paths are relative to `folder`."""
+    check_format(document.content.get("format") or FORMAT, FORMAT, f"'{document.label}'")
+    if "hazard" in document.content or "route" in document.content:
+        return ConcreteScenario(name, checked(ConcreteFile, document.content, document), document, folder)
+    return LogicalScenario(name, document, folder)
+
+
+def import_scenic(user: str) -> None:
+    """Imports Scenic, and undoes its takeover of the printing of tracebacks. `user` begins an error's message."""
+    excepthook = sys.excepthook
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "unable to install sys.excepthook")
+            import_module("scenic")
+    except ImportError as error:
+        if error.name == "scenic":
+            raise missing_extra(user, "scenic") from None
+        raise InputError(f"{user} needs Scenic, which is installed but cannot be imported: {error}.") from None
+    sys.excepthook = excepthook

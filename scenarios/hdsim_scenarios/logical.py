@@ -21,21 +21,18 @@ from hdsim_drivers.styles.lapses import natural_lapse
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import is_style_file, read_style
-from hdsim_scenarios.base import Scenario
-from hdsim_scenarios.encounters.initial_state import lights_for
-from hdsim_scenarios.encounters.lane_path import Course, course_of
-from hdsim_scenarios.encounters.sites import Site
-from hdsim_scenarios.flags import map_of, refuse_flags, under_flags
-from hdsim_scenarios.format.checking import checked
+from hdsim_scenarios.base import Scenario, map_of, refuse_flags, under_flags
+from hdsim_scenarios.encounters import lights_for
+from hdsim_scenarios.evaluators import Encounters
 from hdsim_scenarios.format.logical_schema import LogicalFile
 from hdsim_scenarios.format.ranges import filled, find_ranges
-from hdsim_scenarios.format.yaml_reader import YamlDocument, dotted
-from hdsim_scenarios.pass_criteria import Encounters
-from hdsim_scenarios.placement.actor_placement import ActorPlacement, Role, overlaps
-from hdsim_scenarios.placement.background import background, check_background
-from hdsim_scenarios.placement.places import CRUISE, Unmet, fitting, route_through, site_at, spots_along, spots_on
+from hdsim_scenarios.format.yaml_reader import YamlDocument, checked, dotted
+from hdsim_scenarios.placement.actor_placement import ActorPlacement, Role, background, check_background, overlaps
 from hdsim_scenarios.placement.timing import Timing
-from hdsim_scenarios.triggers import Cues
+from hdsim_scenarios.placement.triggers import Cues
+from hdsim_scenarios.sites.finder import CRUISE, Unmet, fitting, route_through, site_at, spots_along, spots_on
+from hdsim_scenarios.sites.lane_path import Course, course_of
+from hdsim_scenarios.sites.site import Site
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.ego import ego_body
 from hdsim_sim.hooks import Hook, Lapses

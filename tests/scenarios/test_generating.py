@@ -11,7 +11,7 @@ from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.from_text import readers
 from hdsim_scenarios.from_text.api import generate
-from hdsim_scenarios.from_text.request import read_wish
+from hdsim_scenarios.from_text.readers import read_wish
 from support.scenarios import played
 
 

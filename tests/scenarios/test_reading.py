@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from hdsim import InputError
 from hdsim_scenarios.catalogue import entries
-from hdsim_scenarios.format.files import json_schema, source_of, write_scenario
 from hdsim_scenarios.format.ranges import Distribution
+from hdsim_scenarios.format.writer import json_schema, write_scenario
 from hdsim_scenarios.format.yaml_reader import parse_document, read_document
-from hdsim_scenarios.loaders import load_scenario
+from hdsim_scenarios.loaders import load_scenario, scenario_from
 from support.scenarios import played, saved
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -128,7 +128,7 @@ def test_any_value_anywhere_is_read_or_refused(name, line, piece):
     lines = entries()[name].read_text("utf-8").splitlines()
     lines[line % len(lines)] = f"{lines[line % len(lines)].partition(':')[0]}: {piece}"
     try:
-        assert source_of(name, parse_document("\n".join(lines), "file"), Path()).digest
+        assert scenario_from(name, parse_document("\n".join(lines), "file"), Path()).digest
     except InputError as error:
         assert str(error).startswith("'file'")
 

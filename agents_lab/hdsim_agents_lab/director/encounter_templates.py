@@ -12,9 +12,9 @@ from hdsim.engine.bodies import ROAD_KINDS
 from hdsim.errors import InputError
 from hdsim_agents_lab.director.grammar import name_of
 from hdsim_evaluation.search.space import Random, Space, pick
-from hdsim_scenarios.encounters import encounter as bounds
-from hdsim_scenarios.encounters.encounter import Driver, Encounter, offset_bounds
-from hdsim_scenarios.encounters.sites import Family, Site, Way
+from hdsim_scenarios import encounters as bounds
+from hdsim_scenarios.encounters import Driver, Encounter, offset_bounds
+from hdsim_scenarios.sites.site import Family, Site, Way
 from hdsim_sim.settings import Settings
 
 DRIVERS = 3  # in an encounter: the cast's own, and company

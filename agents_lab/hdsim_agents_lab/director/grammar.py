@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from hdsim.jit import Record
 from hdsim.roads.tables import LEFT, RIGHT, STRAIGHT
-from hdsim_scenarios.encounters.encounter import LAPSES
-from hdsim_scenarios.encounters.sites import Family
+from hdsim_scenarios.encounters import LAPSES
+from hdsim_scenarios.sites.site import Family
 
 DECISION_TIMES = (0.5, 2.0, 3.5, 5.0)  # s on the director's clock. The stack is due at the place at about 6.5
 

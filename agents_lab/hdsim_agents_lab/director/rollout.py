@@ -22,9 +22,8 @@ from hdsim_agents_lab.director.grammar import (
 from hdsim_drivers.perception.program import Program
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
-from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES, Encounter, PlannedLapse
-from hdsim_scenarios.encounters.initial_state import settled_tick
-from hdsim_scenarios.encounters.sites import Family
+from hdsim_scenarios.encounters import LAPSE_END, LAPSES, Encounter, PlannedLapse, settled_tick
+from hdsim_scenarios.sites.site import Family
 from hdsim_sim.hooks import Script
 from hdsim_sim.recorder import Recorder
 from hdsim_sim.running import Checkpoint, RunningEpisode

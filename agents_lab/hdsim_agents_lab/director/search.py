@@ -15,7 +15,7 @@ from hdsim_agents_lab.director.grammar import DECISION_TIMES, Step
 from hdsim_agents_lab.director.rollout import LapseControls, directable_episode
 from hdsim_agents_lab.director.saved import CARD_FILE, WEIGHTS_FILE, SavedDirector
 from hdsim_evaluation.search.space import Random, RandomSearch, Space
-from hdsim_scenarios.encounters.encounter import Encounter
+from hdsim_scenarios.encounters import Encounter
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec

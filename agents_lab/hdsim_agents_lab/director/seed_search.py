@@ -19,7 +19,7 @@ from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, Direction
 from hdsim_agents_lab.director.rollout import RolloutTree
 from hdsim_evaluation.search.map_elites import Niche, bold_drivers, settings_by_niche
 from hdsim_evaluation.search.space import Random, Space, mutated, pick
-from hdsim_scenarios.encounters.encounter import Encounter
+from hdsim_scenarios.encounters import Encounter
 
 GUESSING = 0.35  # share of the budget that goes on first guesses, before any cast is varied
 CRASH_CREDIT = 0.1  # of a failure, to a niche, for an unavoidable crash

@@ -24,8 +24,8 @@ from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.campaign_file import Row, campaign_folder, read_campaign
 from hdsim_evaluation.search.map_elites import Evolution, approaches
 from hdsim_evaluation.search.space import Space
-from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
-from hdsim_scenarios.encounters.sites import sites_on
+from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
+from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.episode import simulate
 from hdsim_sim.forks import RestOfRecord, TraceCollector
 from hdsim_sim.hooks import play

@@ -35,9 +35,9 @@ from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, safety
 from hdsim_evaluation.search.space import RandomSearch, Space
 from hdsim_scenarios.api import NOBODY, Routes, route_choice
 from hdsim_scenarios.base import Scenario
-from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
-from hdsim_scenarios.encounters.sites import sites_on
+from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.loaders import load_scenarios
+from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.plugins import SEARCHES, load_plugin
 from hdsim_sim.settings import EpisodeSettings

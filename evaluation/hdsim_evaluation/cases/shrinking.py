@@ -19,13 +19,11 @@ from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.executors.parallel_map import call_all, worker_count
 from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_evaluation.verdicts.verdict import judge_collisions
-from hdsim_scenarios.concrete import ConcreteScenario
-from hdsim_scenarios.format.checking import checked
+from hdsim_scenarios.concrete import ConcreteScenario, Recording, as_recorded, place_along
 from hdsim_scenarios.format.concrete_schema import ConcreteFile, Hazard
-from hdsim_scenarios.format.files import SUFFIX, exact_content, write_scenario
 from hdsim_scenarios.format.serialisation import spell
-from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document
-from hdsim_scenarios.placement.synchronisation import Recording, as_recorded, place_along
+from hdsim_scenarios.format.writer import SUFFIX, exact_content, write_scenario
+from hdsim_scenarios.format.yaml_reader import YamlDocument, checked, read_document
 from hdsim_sim.episode import simulate
 from hdsim_sim.forks import Forks
 from hdsim_sim.record import EpisodeRecord

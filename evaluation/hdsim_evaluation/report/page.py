@@ -33,9 +33,9 @@ from hdsim_evaluation.report.ranking import (
 from hdsim_evaluation.report.replays import MAX_BYTES, Replays, Subjects
 from hdsim_evaluation.report.text import headings, headline, rows
 from hdsim_sim.results_folder import REPORT_FILE
+from hdsim_viewer.page.facts import MARGINS
 from hdsim_viewer.page.moments import GRADES
 from hdsim_viewer.page.pages import write_page
-from hdsim_viewer.page.units import MARGINS
 
 MAX_NEAR_MISSES = 12
 MAX_LISTED = 1000  # episodes in a table of them all

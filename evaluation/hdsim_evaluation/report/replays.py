@@ -19,6 +19,7 @@ from hdsim_evaluation.report.outcomes import MAX_POINTS, DriveSummary, Violation
 from hdsim_evaluation.report.ranking import Failure, Group, NearMiss, Row, traits_of
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.page.clip import drive_clip, moment_clips
+from hdsim_viewer.page.facts import margin_facts
 from hdsim_viewer.page.gallery import (
     Entry,
     Gallery,
@@ -29,10 +30,9 @@ from hdsim_viewer.page.gallery import (
     path_argument,
     severity_words,
 )
+from hdsim_viewer.page.map_shapes import Overview, Pin, map_overview, name_place
 from hdsim_viewer.page.moments import collision_moments
-from hdsim_viewer.page.overview import Overview, Pin, map_overview, name_place
 from hdsim_viewer.page.tracks import actor_name
-from hdsim_viewer.page.units import margin_facts
 
 MAX_REPLAYS = 1000  # of failures: one of each distinct failure, then a second of each, and so on. So too of violations
 MAX_BYTES = 50_000_000  # of all the replays of a page

@@ -21,10 +21,9 @@ from hdsim.recording.columns import to_numpy
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim.roads.tables import LEFT, STRAIGHT
 from hdsim_evaluation.search.space import Random, RandomSearch, Space, mutated, pick, retimed, transplanted
-from hdsim_scenarios.encounters import encounter as bounds
-from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, PlannedLapse, offset_bounds
-from hdsim_scenarios.encounters.initial_state import admits, haste_of
-from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way
+from hdsim_scenarios import encounters as bounds
+from hdsim_scenarios.encounters import LAPSES, Driver, Encounter, PlannedLapse, admits, haste_of, offset_bounds
+from hdsim_scenarios.sites.site import ALONGSIDE, Site, Way
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.timeline import Enter
 

@@ -10,10 +10,9 @@ import numpy as np
 from hdsim.routes.route import Route
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.mix import Mix
-from hdsim_scenarios.encounters import encounter as bounds
-from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, PlannedLapse, offset_bounds
-from hdsim_scenarios.encounters.initial_state import encounter_spec
-from hdsim_scenarios.encounters.sites import Site, Way
+from hdsim_scenarios import encounters as bounds
+from hdsim_scenarios.encounters import LAPSES, Driver, Encounter, PlannedLapse, encounter_spec, offset_bounds
+from hdsim_scenarios.sites.site import Site, Way
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 

@@ -6,9 +6,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from hdsim.errors import suggest
 from hdsim_drivers.perception.program import Program
-from hdsim_scenarios.encounters.encounter import LAPSES
-from hdsim_scenarios.format.checking import InvalidKey, SchemaModel
+from hdsim_scenarios.encounters import LAPSES
 from hdsim_scenarios.format.logical_schema import Common
+from hdsim_scenarios.format.yaml_reader import InvalidKey, SchemaModel
 from hdsim_sim.settings import EgoSettings, SensorSettings
 
 MOST_POINTS = 100_000

@@ -10,10 +10,8 @@ from hdsim.metrics.conditions import parse_condition
 from hdsim_drivers.styles.library import parse_style
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_drivers.styles.style import is_style_file, one_line
-from hdsim_scenarios.encounter_detection import Happening
-from hdsim_scenarios.format.checking import InvalidKey, SchemaModel
 from hdsim_scenarios.format.ranges import Drawn
-from hdsim_scenarios.format.yaml_reader import plain_word
+from hdsim_scenarios.format.yaml_reader import InvalidKey, SchemaModel, plain_word
 
 MOST_ACTORS = 32
 ORIGINS = ("ego", "place")
@@ -27,6 +25,18 @@ Count = Annotated[int, Field(ge=0, le=2000), BeforeValidator(lambda n: round(n) 
 Name = Annotated[str, AfterValidator(plain_word)]
 Condition = Annotated[str, _passing(parse_condition)]
 Turn = Literal["left", "straight", "right"]
+Happening = Literal[
+    "lead_stopped",
+    "lead_braking",
+    "lead_slower",
+    "struck_from_behind",
+    "cut_in",
+    "turn_across_path",
+    "crossing_paths",
+    "oncoming",
+    "pedestrian",
+    "cyclist",
+]
 
 
 class Common(SchemaModel):

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, model_validator
 
-from hdsim_scenarios.format.checking import SchemaModel, checked
-from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument, scalar
+from hdsim_scenarios.format.yaml_reader import KeyPath, SchemaModel, YamlDocument, checked, scalar
 
 TAILS = 3.0  # standard deviations at which a normal distribution is cut off
 

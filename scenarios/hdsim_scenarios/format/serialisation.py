@@ -16,7 +16,7 @@ from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.encounters.encounter import LAPSES
+from hdsim_scenarios.encounters import LAPSES
 from hdsim_scenarios.format.concrete_schema import Action, ConcreteActor, ConcreteRoute, DriverFields, Light
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import (

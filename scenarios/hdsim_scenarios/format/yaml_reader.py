@@ -8,11 +8,12 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from hdsim.errors import InputError
+from hdsim.errors import InputError, suggest
 from hdsim.io.text_input import read_text
 
 MAX_BYTES = 8 * 2**20
@@ -25,6 +26,8 @@ _NO_TAG = "?"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"[-+]?[0-9]{1,30}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+Checked = TypeVar("Checked", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -122,3 +125,73 @@ class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[mi
 
     def _error(self, node: yaml.Node, problem: str) -> InputError:
         return InputError(f"'{self._label}', line {node.start_mark.line + 1}: {problem}.")
+
+
+class SchemaModel(BaseModel):
+    """The base of a scenario's models. A key that is left empty keeps its default, and a word may be in any case."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        fields = _fields(cls)
+        return {
+            key: plain_word(value) if isinstance(value, str) and _literal_words(fields.get(key)) else value
+            for key, value in given.items()
+            if value is not None or key not in fields
+        }
+
+
+class InvalidKey(ValueError):
+    """Raised by a model's validator to name the key that is at fault."""
+
+    def __init__(self, key: KeyPath, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+def checked(model: type[Checked], content: Any, document: YamlDocument, at: KeyPath = ()) -> Checked:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    key, cause, found = tuple(fault["loc"]), fault.get("ctx", {}).get("error"), fault["input"]
+    if fault["type"] == "extra_forbidden":
+        known = _fields(_type_at(model, key[:-1]))
+        problem = f"this key is not known. {suggest(str(key[-1]), known)}"
+        if key[-1] in ("stack", "stack_arg", "stack_args"):
+            problem = "a scenario never names a stack: only the command line may."
+    elif fault["type"] == "missing":
+        problem = "this key is needed."
+    elif fault["type"] == "literal_error" and (words := _literal_words(_type_at(model, key))):
+        problem = f"{found!r:.60} is not known. {suggest(str(found), words)}"
+    elif cause is not None:
+        key, problem = (*key, *getattr(cause, "key", ())), f"{str(cause).rstrip('.')}."
+    elif fault["type"] in ("model_type", "dict_type"):
+        problem = f"{found!r:.60} should be keys with their values."
+    else:
+        problem = f"{found!r:.60} {fault['msg'].removeprefix('Input ').replace('valid tuple', 'list')}."
+    raise document.error((*at, *key), problem)
+
+
+def _fields(model: Any) -> dict[str, Any]:
+    return {field.alias or name: field.annotation for name, field in getattr(model, "model_fields", {}).items()}
+
+
+def _without_none(annotation: Any) -> Any:
+    return get_args(annotation)[0] if type(None) in get_args(annotation) else annotation
+
+
+def _literal_words(annotation: Any) -> list[str]:
+    bare = _without_none(annotation)
+    return [word for word in get_args(bare) if isinstance(word, str)] if get_origin(bare) is Literal else []
+
+
+def _type_at(annotation: Any, key: KeyPath) -> Any:
+    for part in key:
+        inside = [each for each in get_args(annotation) if each is not Ellipsis]
+        annotation = _without_none(inside[-1] if inside else _fields(annotation).get(str(part)))
+    return annotation

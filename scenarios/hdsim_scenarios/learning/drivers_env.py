@@ -15,10 +15,8 @@ from hdsim.metrics.route_monitor import new_route_monitor
 from hdsim.stack.frame import FRAME, ROUTE_POINTS
 from hdsim_scenarios.learning.agent_control import AGENT, ControlledAgents, judge, look
 from hdsim_scenarios.learning.encoding import FEATURES, Vector
-from hdsim_scenarios.learning.rewards import reward_terms
-from hdsim_scenarios.learning.runner import Runner
-from hdsim_scenarios.learning.screen import RENDER_MODES, Picture, Screen
-from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space
+from hdsim_scenarios.learning.runner import RENDER_MODES, Picture, Runner, Screen
+from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space, reward_terms
 from hdsim_scenarios.learning.stack_env import TERMINAL
 from hdsim_sim.flags import checked_count
 from hdsim_sim.timeline import Enter, Leave

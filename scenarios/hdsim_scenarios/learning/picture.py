@@ -15,7 +15,7 @@ from hdsim.roads.tables import LIGHT_NAMES
 from hdsim.stack.frame import ROUTE_POINTS
 from hdsim_sim.simulation import Simulation
 from hdsim_viewer.export.frames import TONES
-from hdsim_viewer.page.road_shapes import OTHER_LEVEL, RoadShapes, road_shapes
+from hdsim_viewer.page.map_shapes import OTHER_LEVEL, RoadShapes, road_shapes
 from hdsim_viewer.page.tracks import corners
 
 WIDTH, HEIGHT = 640, 400  # pixels

@@ -1,11 +1,14 @@
 """What both environments share: the flags, and episodes that are stepped a tick at a time."""
 
-from collections.abc import Mapping
-from typing import Any
+import os
+from collections.abc import Collection, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdsim.errors import InputError, suggest
+from hdsim.jit import Floats, Record
 from hdsim.routes.route import Route
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, routes_for
 from hdsim_sim.episode import check_settings
@@ -20,6 +23,10 @@ from hdsim_sim.written_styles.style_set import gather_styles
 
 _NOT_HERE = ("scenario", "out", "overwrite", "record", "no_record", "threads")
 _SEEDS = 2**31
+
+Picture: TypeAlias = NDArray[np.uint8]  # (height, width, 3)
+
+RENDER_MODES = ["human", "rgb_array"]
 
 
 class Runner:
@@ -80,3 +87,43 @@ class Runner:
         self._episode.enter_context(self._episode.driving())
         self._episode.intervene()
         return {"seed": seed, "route": route.id if route else None}
+
+
+class Screen:
+    def __init__(self, mode: str | None, dt: float) -> None:
+        if mode is not None and mode not in RENDER_MODES:
+            raise InputError(f"The render_mode '{mode}' is not known. {suggest(mode, RENDER_MODES)}")
+        self._mode, self._dt = mode, dt
+        self._window: Any = None
+
+    def render(self, simulation: Simulation, agents: Collection[int], frame: Record, way: Floats) -> Picture | None:
+        if self._mode is None:
+            return None
+        from hdsim_scenarios.learning.picture import draw  # training seldom needs it, and it is slow to import
+
+        picture = draw(simulation, agents, frame, way)
+        if self._mode == "rgb_array":
+            return picture
+        self._show(picture)
+        return None
+
+    def _show(self, picture: Picture) -> None:
+        import pygame
+
+        if self._window is None:
+            pygame.display.init()
+            if pygame.display.get_driver() in ("offscreen", "dummy") and "SDL_VIDEODRIVER" not in os.environ:
+                raise InputError("The render_mode 'human' needs a display, and there is none. Use 'rgb_array'.")
+            pygame.display.set_caption("hdsim")
+            self._window, self._clock = pygame.display.set_mode(picture.shape[1::-1]), pygame.time.Clock()
+        pygame.event.pump()
+        pygame.surfarray.blit_array(self._window, picture.swapaxes(0, 1))
+        pygame.display.flip()
+        self._clock.tick(1 / self._dt)
+
+    def close(self) -> None:
+        if self._window is not None:
+            import pygame
+
+            pygame.display.quit()
+            self._window = None

@@ -13,10 +13,8 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
 from hdsim.stack.reset_info import frame_layout
 from hdsim_scenarios.learning.encoding import FEATURES, LINE, Vector, encode_frame, line_row
-from hdsim_scenarios.learning.rewards import reward_terms
-from hdsim_scenarios.learning.runner import Runner
-from hdsim_scenarios.learning.screen import RENDER_MODES, Picture, Screen
-from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space
+from hdsim_scenarios.learning.runner import RENDER_MODES, Picture, Runner, Screen
+from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space, reward_terms
 from hdsim_sim.ego import ego_body
 
 TERMINAL = ("completed", "collided", "deviated")  # `blocked` and `timeout` are limits on time

@@ -1,7 +1,7 @@
 """Putting a scenario's actors around one site."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,17 +9,22 @@ from numpy.typing import NDArray
 
 from hdsim.engine.bodies import Body, draw_body
 from hdsim.roads.locate import neighbour
+from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, LEFT, RIGHT, STOP_SIGN, STRAIGHT
+from hdsim.routes.route import Route
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.encounters.encounter import Driver
-from hdsim_scenarios.encounters.initial_state import admits, entry_for, haste_of
-from hdsim_scenarios.encounters.lane_path import Course
-from hdsim_scenarios.encounters.sites import Family, Site, Way, course_via, nearest_on
+from hdsim_scenarios.encounters import Driver, admits, entry_for, haste_of, is_clear_of
 from hdsim_scenarios.format.logical_schema import Actor
-from hdsim_scenarios.placement.places import ONWARD, TURNS, Spot, Unmet, control_of, ending_side
+from hdsim_scenarios.sites.finder import ONWARD, TURNS, Spot, Unmet, control_of, ending_side
+from hdsim_scenarios.sites.lane_path import Course, course_via, nearest_on
+from hdsim_scenarios.sites.site import Family, Site, Way
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Enter
+from hdsim_sim.traffic.initial_vehicles import SPOTS_KEPT_CLEAR, check_room, first_vehicles
+from hdsim_sim.traffic.parked import check_parking, parked_vehicles
+from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks, first_walkers
+from hdsim_sim.traffic.spawn_points import spawn_points_of
 
 OFF_THE_LANE = 0.35  # m between a lane's edge and a vehicle at the kerb
 ON_THE_PAVEMENT = 1.4  # m between that edge and a pedestrian
@@ -30,6 +35,9 @@ _DUTIES = {"red_light": "other_phase", "stop_sign": "yields", "give_way": "yield
 _LANES = {"kerb": "a kerb beside the stack's lane", "ending": "a lane that ends", "beside": "a second lane"}
 
 Line = NDArray[np.complex128]
+
+KEPT_FREE = 150.0  # m down each actor's way
+LANE_REACH = 2.0  # m from its centre
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,3 +194,39 @@ def overlaps(one: Enter, other: Enter) -> bool:
     apart = complex(other.pose.x - one.pose.x, other.pose.y - one.pose.y) * np.exp(-1j * one.pose.heading)
     along, across = one.body.length + other.body.length, one.body.width + other.body.width
     return bool(abs(apart.real) < along / 2 + SMALLEST_GAP and abs(apart.imag) < across / 2 + SMALLEST_GAP)
+
+
+def check_background(road_map: RoadMap, settings: EpisodeSettings) -> None:
+    check_sidewalks(road_map, settings)
+    check_parking(road_map, settings, True)
+    check_room(road_map, settings)
+
+
+def background(site: Site, route: Route, settings: EpisodeSettings, named: Sequence[Enter]) -> list[Enter]:
+    """`named` begins with the stack. More and more vehicles are drawn, until enough are in nobody's way."""
+    road_map = site.road_map
+    parked = parked_vehicles(road_map, settings, route)
+    present, vehicles, count = [*named, *parked], list[Enter](), 0
+    room = len(spawn_points_of(road_map)) - SPOTS_KEPT_CLEAR * len(present)
+
+    def is_out_of_the_way(entry: Enter) -> bool:
+        return all(
+            is_clear_of(entry, other, settings.dt)
+            and not _is_on(road_map, entry, other, other.way or route.lanes.tolist())
+            for other in named
+        )
+
+    while len(vehicles) < settings.vehicles and count < room:
+        count = min(2 * max(count, settings.vehicles), room)
+        drawn = first_vehicles(road_map, settings.model_copy(update={"vehicles": count}), present)
+        vehicles = list(filter(is_out_of_the_way, drawn))
+    numbered = (replace(entry, actor=number) for number, entry in enumerate(vehicles[: settings.vehicles], len(named)))
+    return [*numbered, *parked, *first_walkers(road_map, settings, route)]
+
+
+def _is_on(road_map: RoadMap, entry: Enter, other: Enter, way: Sequence[int]) -> bool:
+    here = complex(entry.pose.x, entry.pose.y)
+    if abs(here - complex(other.pose.x, other.pose.y)) > KEPT_FREE:
+        return False
+    lanes = (road_map.lane_points(lane) for lane in way)
+    return any(abs(points["x"] + 1j * points["y"] - here).min() < LANE_REACH for points in lanes)

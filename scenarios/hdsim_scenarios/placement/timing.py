@@ -7,11 +7,11 @@ import numpy as np
 
 from hdsim.jit import Table
 from hdsim.routes.route import Route
-from hdsim_scenarios.encounters.lane_path import Course
-from hdsim_scenarios.encounters.sites import Way
 from hdsim_scenarios.format.logical_schema import Actor
 from hdsim_scenarios.placement.actor_placement import ActorPlacement, Role
-from hdsim_scenarios.triggers import Cues
+from hdsim_scenarios.placement.triggers import Cues
+from hdsim_scenarios.sites.lane_path import Course
+from hdsim_scenarios.sites.site import Way
 from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.spec import EpisodeSpec

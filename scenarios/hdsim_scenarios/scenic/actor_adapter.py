@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scenic.core.dynamics import RejectSimulationException
 from scenic.core.vectors import Vector
+from scenic.domains.driving.actions import Steers, Walks
 
 from hdsim.backend import Pose
 from hdsim.engine.bodies import WHEELBASE_SHARE, Body, draw_body
@@ -167,3 +168,46 @@ class ActorAdapter:
         accel = (np.clip(self.pace, 0.0, limits["max_speed"]) - speed) / self._simulation.settings.dt
         stopping = self.pace <= 0.0 < speed
         return -limits["max_brake"] if stopping else accel, math.remainder(self.bearing - state["heading"], math.tau)
+
+
+class Movable:
+    adapter: ActorAdapter
+
+    @property
+    def crashed(self) -> bool:
+        return self.adapter is not None and self.adapter.crashed
+
+    def setPosition(self, pos: Any, elevation: float | None) -> None:
+        self.adapter.move(pos[0], pos[1])
+
+    def setVelocity(self, vel: Any) -> None:
+        self.adapter.set_velocity(vel[0], vel[1])
+
+
+class Wheeled(Steers):
+    adapter: ActorAdapter
+
+    def setThrottle(self, throttle: float) -> None:
+        self.adapter.take_controls(throttle=throttle)
+
+    def setSteering(self, steering: float) -> None:
+        self.adapter.take_controls(steer=steering)
+
+    def setBraking(self, braking: float) -> None:
+        self.adapter.take_controls(brake=braking)
+
+    def setHandbrake(self, handbrake: bool) -> None:
+        self.adapter.take_controls(handbrake=handbrake)
+
+    def setReverse(self, reverse: bool) -> None:
+        self.adapter.take_controls(reverse=reverse)
+
+
+class OnFoot(Walks):
+    adapter: ActorAdapter
+
+    def setWalkingDirection(self, heading: float) -> None:
+        self.adapter.take_controls(bearing=heading + QUARTER_TURN)
+
+    def setWalkingSpeed(self, speed: float) -> None:
+        self.adapter.take_controls(pace=speed)

@@ -9,7 +9,7 @@ with _own_map_loading():
 
 import hdsim_scenarios.scenic.blueprints as blueprints
 from hdsim_scenarios.scenic.actions import *
-from hdsim_scenarios.scenic.agents import Movable, OnFoot, Wheeled
+from hdsim_scenarios.scenic.actor_adapter import Movable, OnFoot, Wheeled
 from hdsim_scenarios.scenic.behaviors import *
 from hdsim_scenarios.scenic.lights import *
 from hdsim_scenarios.scenic.simulator import HdsimSimulator

@@ -2,29 +2,39 @@
 
 import hashlib
 import random
-from collections.abc import Callable, Mapping, Sequence
+import sys
+import sysconfig
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scenic
+from scenic.core import dynamics
 from scenic.core.distributions import RejectionException, needsSampling
 from scenic.core.dynamics import GuardViolation, RejectSimulationException
+from scenic.core.errors import ScenicSyntaxError
 from scenic.syntax.compiler import compileScenicAST
 from scenic.syntax.parser import parse_string
 
+import hdsim
+import hdsim_drivers
+import hdsim_scenarios
+import hdsim_sim
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.scenic.actor_adapter import pose_of
-from hdsim_scenarios.scenic.errors import Passing, blaming
 from hdsim_scenarios.scenic.maps import map_source, own_map_loading
 from hdsim_scenarios.scenic.routes import route_along, route_onward, trajectory_of
-from hdsim_scenarios.scenic.scenes import settings_for
-from hdsim_scenarios.scenic.simulation import Crashes, HdsimSimulation
+from hdsim_scenarios.scenic.simulator import Crashes, HdsimSimulation, settings_for
 from hdsim_sim.ego import ego_body
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.hooks import Hook, Lapses
@@ -41,6 +51,11 @@ OWN_BUSINESS = ("vehicles", "pedestrians", "parked", "traffic", "fleet", "descri
 
 _REJECTIONS = (RejectSimulationException, RejectionException, GuardViolation)
 _compiled: dict[tuple[Path, str, str | None], Any] = {}  # by file, digest and map; a worker compiles once
+
+_LIBRARIES = (
+    *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
+    *(Path(package.__path__[0]) for package in (scenic, hdsim, hdsim_drivers, hdsim_sim, hdsim_scenarios)),
+)
 
 
 class _Dice:
@@ -200,3 +215,55 @@ class _Run(ScenarioEvaluator):
                 return str(error) or type(error).__name__
         self.ending = run.result.terminationReason
         return None if simulation.tick else "it terminated before its first step"
+
+
+class Passing(BaseException):
+    """Gets out through Scenic and the program, neither of which is to blame for it."""
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """What the program prints goes to stderr. A behaviour that takes no action for Scenic's 10 s is an error."""
+    patience = dynamics.stuckBehaviorWarningTimeout
+    if threading.current_thread() is not threading.main_thread():
+        dynamics.stuckBehaviorWarningTimeout = 0  # its alarm is a signal
+    try:
+        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+            warnings.simplefilter("error", dynamics.StuckBehaviorWarning)
+            yield
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{_place(error, path)}: {_cause(error)}") from None
+    finally:
+        dynamics.stuckBehaviorWarningTimeout = patience
+
+
+def _is_of_syntax(error: BaseException) -> bool:
+    return isinstance(error, SyntaxError | ScenicSyntaxError) and hasattr(error, "lineno")
+
+
+def _place(error: Any, path: Path) -> str:
+    if _is_of_syntax(error):
+        places = [(error.filename if error.filename and error.filename[0] != "<" else path, error.lineno)]
+    else:
+        drawn_at = getattr(error, "_scenic_location", None)
+        frames = [*traceback.extract_tb(error.__traceback__), *([drawn_at] if drawn_at else [])]
+        places = [(frame.filename, frame.lineno) for frame in frames if _is_the_users(frame.filename, path)]
+    if not places:
+        return f"'{path}'"
+    file, line = places[-1]
+    return f"'{path if Path(file) == path.resolve() else file}', line {line}"
+
+
+def _is_the_users(file: str, path: Path) -> bool:
+    is_library = file.startswith("<") or any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
+    return Path(file) == path.resolve() or not is_library
+
+
+def _cause(error: Any) -> str:
+    if _is_of_syntax(error):
+        text = error.msg
+    elif isinstance(error, InputError | dynamics.StuckBehaviorWarning):
+        text = str(error)
+    else:
+        text = f"{type(error).__name__}: {error}".rstrip(": ")
+    return text if text.endswith((".", "?", "!")) else f"{text}."

@@ -35,7 +35,7 @@ from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.modes import search_plan
 from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.cases.shrinking import shrink
-from hdsim_scenarios.encounters.encounter import LAPSE_END, LAPSES
+from hdsim_scenarios.encounters import LAPSE_END, LAPSES
 from hdsim_sim.replay import replay
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import Lapse

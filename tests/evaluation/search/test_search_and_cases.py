@@ -8,7 +8,7 @@ from hdsim import InputError
 from hdsim_evaluation import stress
 from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_scenarios import run
-from hdsim_scenarios.format.files import write_scenario
+from hdsim_scenarios.format.writer import write_scenario
 from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.loaders import load_scenarios
 from hdsim_sim.replay import replay

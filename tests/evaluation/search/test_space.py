@@ -13,9 +13,9 @@ from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.search.map_elites import Evolution, danger_of
 from hdsim_evaluation.search.space import Space, mutated, retimed, transplanted
-from hdsim_scenarios.encounters import encounter as bounds
-from hdsim_scenarios.encounters.encounter import LAPSES, Driver, Encounter, offset_bounds
-from hdsim_scenarios.encounters.sites import sites_on
+from hdsim_scenarios import encounters as bounds
+from hdsim_scenarios.encounters import LAPSES, Driver, Encounter, offset_bounds
+from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Script, play
 from hdsim_sim.settings import EpisodeSettings

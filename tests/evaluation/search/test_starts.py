@@ -8,10 +8,10 @@ import pytest
 
 from hdsim.errors import InputError
 from hdsim_evaluation.campaign.modes import search_space
-from hdsim_scenarios.encounters import initial_state
-from hdsim_scenarios.encounters.encounter import Driver, Encounter, PlannedLapse
+from hdsim_scenarios import encounters as initial_state
+from hdsim_scenarios.encounters import Driver, Encounter, PlannedLapse
 from hdsim_scenarios.format.logical_schema import Place
-from hdsim_scenarios.placement.places import Unmet, site_at
+from hdsim_scenarios.sites.finder import Unmet, site_at
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Script, play
 from hdsim_sim.settings import EpisodeSettings

@@ -16,7 +16,7 @@ from hdsim_evaluation.campaign.summary import TrafficSummary
 from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_evaluation.report.page import write_report
 from hdsim_sim.saved_episode import SavedEpisode
-from hdsim_viewer.page.packing import PER_UNIT, pack
+from hdsim_viewer.page.gallery import PER_UNIT, pack
 from support.episodes import write_page_of
 from support.recorded import GLANCING, campaign_document, campaign_row
 

@@ -7,13 +7,12 @@ import pytest
 
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import Enter
-from hdsim_viewer.export.camera import frame_clip
+from hdsim_viewer.export.animation import frame_clip
 from hdsim_viewer.page import clip as clips
 from hdsim_viewer.page.clip import drive_clip, moment_clips, whole_clip, with_speeds
 from hdsim_viewer.page.gallery import moment_entry
-from hdsim_viewer.page.moments import collision_moments
-from hdsim_viewer.page.named_actors import named_actors
-from hdsim_viewer.page.overview import MAX_NUMBERED, WIDTH, Pin, map_overview
+from hdsim_viewer.page.map_shapes import MAX_NUMBERED, WIDTH, Pin, map_overview
+from hdsim_viewer.page.moments import collision_moments, named_actors
 from support import scenes
 from support.crashes import on_road
 from support.episodes import write_findings

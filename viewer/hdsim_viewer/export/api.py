@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import CSVWriter, WriteOptions
+
 from hdsim.errors import InputError, suggest
 from hdsim.extras import require_extra
 from hdsim.io.files import refuse_existing, replacing
+from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_sim.saved_episode import SavedEpisode
-from hdsim_viewer.export.animation import write_gif
-from hdsim_viewer.export.table import write_csv
 
 LEADERBOARD = "leaderboard"  # it needs scores, so `hdsim_evaluation` writes it
 SUFFIXES = {"gif": ".gif", "csv": ".csv", "openscenario": ".xosc", LEADERBOARD: ".json"}
@@ -34,11 +37,13 @@ def export(
     refuse_existing(path, overwrite)
     with saving(path) as scratch:
         if name == "gif":
+            from hdsim_viewer.export.animation import write_gif  # matplotlib is slow to import
+
             write_gif(episode, scratch, at)
         elif name == "csv":
             write_csv(episode, scratch)
         else:
-            from hdsim_viewer.export.openscenario.writer import write_openscenario
+            from hdsim_viewer.export.openscenario import write_openscenario
 
             write_openscenario(episode, scratch, free_ego)
     return path
@@ -80,3 +85,20 @@ def _format_of(out: str | Path) -> str:
         if suffix == Path(out).suffix.lower():
             return name
     raise InputError(f"--out '{out}' does not tell the format: add --format {' or '.join(SUFFIXES)}.")
+
+
+def write_csv(episode: SavedEpisode, path: Path) -> None:
+    batches = episode.batches(TRAJECTORIES_FILE)
+    schema = next(batches).schema
+    with path.open("wb") as out:
+        out.write((",".join(schema.names) + "\n").encode())
+        with CSVWriter(out, schema, write_options=WriteOptions(include_header=False)) as writer:
+            for batch in batches:
+                writer.write(pa.Table.from_arrays([_as_text(column) for column in batch.columns], schema=schema))
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A style is named by its user, and a spreadsheet would run one that looks like a formula."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
+        return column
+    return pc.replace_substring_regex(column.cast(pa.string()), r"^([=+\-@\t\r])", r"'\1").cast(column.type)

@@ -4,6 +4,7 @@ import cmath
 import math
 import textwrap
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from hdsim.jit import Floats
 from hdsim.roads.tables import LIGHT_NAMES
-from hdsim_viewer.export.camera import Framing
 from hdsim_viewer.page.clip import Clip
 from hdsim_viewer.page.gallery import severity_words
+from hdsim_viewer.page.map_shapes import OTHER_LEVEL, RoadShapes
 from hdsim_viewer.page.moments import GRADES, Moment
-from hdsim_viewer.page.road_shapes import OTHER_LEVEL, RoadShapes
 from hdsim_viewer.page.tracks import HAZARDS, Track, corners
 from hdsim_viewer.page.viewpoint import Viewpoint
 
@@ -41,6 +41,16 @@ TONES = {
     "perceived": "#e879f9", "ghost": "#3fdcae", "green": "#1fae62", "amber": "#ffb400", "red": "#ec2b2b",
     "at_fault": "#ff6f76", "avoidable": "#f0b03e", "mitigable": "#e3c44f", "unavoidable": "#93a0b2",
 }  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Framing:
+    start: float
+    end: float
+    centre: complex  # on the map
+    turn: complex  # the direction on the map of the picture's x axis
+    metres: float  # across
+    free_corner: tuple[int, int]  # the one farthest from the action: 0 for left and for bottom, 1 for right and top
 
 
 def palette_colours() -> NDArray[np.uint8]:

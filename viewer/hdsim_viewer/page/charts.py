@@ -11,11 +11,10 @@ from hdsim.jit import Floats
 from hdsim.recording.files import CURVES_FILE
 from hdsim_sim.probes import EVERYBODY, Point
 from hdsim_sim.record import EpisodeRecord
-from hdsim_viewer.page.collisions import all_collisions, stack_collisions
+from hdsim_viewer.page.facts import KMH
 from hdsim_viewer.page.ghost import Ghost
-from hdsim_viewer.page.moments import Moment, near_miss_moments, violation_moments
+from hdsim_viewer.page.moments import Moment, all_collisions, near_miss_moments, stack_collisions, violation_moments
 from hdsim_viewer.page.tracks import Track, gaps
-from hdsim_viewer.page.units import KMH
 from hdsim_viewer.page.viewpoint import Viewpoint
 
 

@@ -23,11 +23,9 @@ from hdsim_viewer.page.charts import (
     overall_marks,
     recorded_charts,
 )
-from hdsim_viewer.page.collisions import all_collisions
 from hdsim_viewer.page.ghost import Ghost, ghost_of, ghost_span
-from hdsim_viewer.page.moments import Moment
-from hdsim_viewer.page.named_actors import actor_names, named_actors
-from hdsim_viewer.page.road_shapes import stop_lines_of
+from hdsim_viewer.page.map_shapes import stop_lines_of
+from hdsim_viewer.page.moments import Moment, actor_names, all_collisions, named_actors
 from hdsim_viewer.page.tracks import NEARBY, Track, read_tracks, speeds_before, velocity
 from hdsim_viewer.page.viewpoint import Viewpoint, set_against_truth
 

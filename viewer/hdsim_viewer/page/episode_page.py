@@ -10,13 +10,19 @@ from hdsim_sim.flags import flag_values
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_viewer.page.clip import moment_clips, whole_clip, with_speeds
-from hdsim_viewer.page.facts import episode_facts, episode_notes
+from hdsim_viewer.page.facts import MARGINS, episode_facts, episode_notes, margin_facts
 from hdsim_viewer.page.gallery import Entry, Gallery, episode_commands, moment_entry, packed, severity_words
-from hdsim_viewer.page.moments import Moment, collision_moments, findings_of, near_miss_moments, violation_moments
-from hdsim_viewer.page.named_actors import NamedActor, named_actors
-from hdsim_viewer.page.overview import Pin, map_overview, name_place
+from hdsim_viewer.page.map_shapes import Pin, map_overview, name_place
+from hdsim_viewer.page.moments import (
+    Moment,
+    NamedActor,
+    collision_moments,
+    findings_of,
+    named_actors,
+    near_miss_moments,
+    violation_moments,
+)
 from hdsim_viewer.page.pages import write_page
-from hdsim_viewer.page.units import MARGINS, margin_facts
 
 MAX_REPLAYS = 24  # of each series, beside every collision of the stack
 

@@ -9,9 +9,18 @@ from hdsim.metrics.comfort import BOUNDS
 from hdsim.metrics.conditions import MEASURES
 from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.llm.ledger import Usage
-from hdsim_viewer.page.units import kmh
 
 Summary = Mapping[str, Any]  # the content of episode.json, or the part that is needed
+
+KMH = 3.6  # in 1 m/s
+
+MARGINS = {  # name and unit
+    "ttc": ("Time to collision", "s"),
+    "pet": ("Post-encroachment", "s"),
+    "clearance": ("Clearance", "m"),
+    "braking": ("Braking", "m/s²"),
+    "rss_margin": ("RSS margin", "m"),
+}
 
 
 def episode_facts(summary: Summary) -> dict[str, str]:
@@ -120,3 +129,22 @@ def episode_notes(summaries: Collection[Summary], route: Route | None, whole_rou
     notes += dict.fromkeys(note for each in summaries for note in each.get("style_notes", ()))
     map_notes = (f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"])
     return [*notes, *dict.fromkeys(map_notes)]
+
+
+def kmh(speed: float) -> str:
+    return f"{abs(speed) * KMH:.0f} km/h"
+
+
+def metres(gap: float) -> str:
+    """A gap of a few centimetres must not read as none."""
+    return f"{gap:.2f} m" if gap < 1.0 else f"{gap:.1f} m"
+
+
+def margin_facts(margins: Mapping[str, float | None]) -> dict[str, str]:
+    """Those that apply, by name."""
+    known = {key: value for key in MARGINS if (value := margins.get(key)) is not None}
+    return {MARGINS[key][0]: margin_figure(key, value) + f" {MARGINS[key][1]}" for key, value in known.items()}
+
+
+def margin_figure(key: str, value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}" if key == "clearance" and 0.0 < value < 1.0 else f"{value:.1f}"

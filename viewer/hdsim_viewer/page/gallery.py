@@ -1,6 +1,9 @@
 """The replays of one page, and what is said beside each."""
 
+import base64
+import json
 import shlex
+import zlib
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,16 +14,17 @@ import numpy as np
 from hdsim.jit import Floats
 from hdsim.roads.road_map import RoadMap
 from hdsim_viewer.page.clip import Clip
+from hdsim_viewer.page.facts import kmh, metres
+from hdsim_viewer.page.map_shapes import road_shapes
 from hdsim_viewer.page.moments import GRADES, Moment
-from hdsim_viewer.page.packing import pack
-from hdsim_viewer.page.road_shapes import road_shapes
-from hdsim_viewer.page.units import kmh, metres
 
 _DECIDED = {
     "approach": "Decided on the approach: a defensive driver stays out of the conflict.",
     "escape": "Decided in the conflict: an attentive person escapes.",
     "mitigation": "Decided by severity: the reference driver crashes too, but much more mildly.",
 }
+
+PER_UNIT = 200  # numbers are kept to 5 mm, or 0.3 degrees
 
 
 @dataclass(frozen=True)
@@ -150,3 +154,21 @@ def episode_commands(episode: Path, at: float | None = None) -> dict[str, str]:
 def path_argument(path: Path) -> str:
     """Never to be taken for a flag."""
     return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def pack(value: Any) -> str:
+    """Dataclasses, arrays and whatever JSON holds, as deflated JSON in base 64."""
+    text = json.dumps(value, default=_plain, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(zlib.compress(text.encode(), 5)).decode()
+
+
+def _plain(value: Any) -> Any:
+    """An array's columns are stored as differences of differences, which are near zero for anything that moves."""
+    if not isinstance(value, np.ndarray):
+        return vars(value)
+    rows, scale = value[:, None] if value.ndim == 1 else value, PER_UNIT if value.dtype.kind == "f" else 1
+    holes = np.flatnonzero(np.isnan(rows).any(axis=1))
+    whole = np.rint(np.delete(rows, holes, axis=0).T * np.float64(scale)).astype(np.int64)
+    for _ in range(2):
+        whole[:, 1:] = whole[:, 1:] - whole[:, :-1]
+    return {"columns": whole.tolist(), "scale": scale, "flat": value.ndim == 1, "holes": holes.tolist()}

@@ -8,9 +8,9 @@ import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats
+from hdsim_viewer.page.facts import kmh, metres
 from hdsim_viewer.page.moments import SAME_TIME, Moment
 from hdsim_viewer.page.tracks import Track
-from hdsim_viewer.page.units import kmh, metres
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hdsim.io.files import write_text
-from hdsim_viewer.page.units import margin_figure
+from hdsim_viewer.page.facts import margin_figure
 
 
 def write_page(path: Path, package: str, template: str, context: Mapping[str, Any]) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from hdsim.jit import Floats, Table
 from hdsim.roads.tables import LIGHT_NAMES, UNCONTROLLED
 from hdsim_sim.perceived import Perceived
-from hdsim_viewer.page.road_shapes import StopLine
+from hdsim_viewer.page.facts import KMH
+from hdsim_viewer.page.map_shapes import StopLine
 from hdsim_viewer.page.tracks import Track, gaps
-from hdsim_viewer.page.units import KMH
 
 MATTERS_WITHIN = 60.0  # m; a sign or a road user farther off is not remarked on
 # The least errors that are worth a remark.

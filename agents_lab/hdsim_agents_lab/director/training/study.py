@@ -43,7 +43,7 @@ from hdsim_evaluation.resuming import Journal, claim_folder, episode_inputs, jou
 from hdsim_evaluation.search.map_elites import approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
-from hdsim_scenarios.encounters.encounter import Encounter
+from hdsim_scenarios.encounters import Encounter
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
 from hdsim_sim.flags import flag_values, settings_from_flags

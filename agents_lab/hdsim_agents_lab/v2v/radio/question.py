@@ -15,7 +15,7 @@ from hdsim_agents_lab.v2v.radio.reading import read_scene
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.junctions import GATE_MARGIN
 from hdsim_drivers.controller.speed import travel_time
-from hdsim_scenarios.encounters.sites import chain
+from hdsim_scenarios.sites.lane_path import chain
 from hdsim_sim.simulation import Simulation
 
 SLOT_SECONDS, SLOTS = 0.5, 28  # a stream is cut into the stretches that traffic covers in half a second

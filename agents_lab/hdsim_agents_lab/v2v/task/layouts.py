@@ -16,8 +16,7 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CROSS, LIGHT, STRAIGHT, UNCONTROLLED
 from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Question, gap_question, give_way_zones, overtake_question
 from hdsim_drivers.controller.junctions import GATE_MARGIN
-from hdsim_scenarios.encounters.lane_path import Course, course_through, lane_rows
-from hdsim_scenarios.encounters.sites import chain
+from hdsim_scenarios.sites.lane_path import Course, chain, course_through, lane_rows
 
 TRUCK = Body("obstacle", 10.0, 2.5, 3.5, 6.0, 25.0, 1.2, 6.0, 0.9, 1.0)
 RUN_UP, RUN_OUT = 260.0, 220.0  # m of the road with priority, before and after the spot

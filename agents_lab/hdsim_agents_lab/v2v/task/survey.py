@@ -16,7 +16,7 @@ from hdsim.geometry import separation
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.v2v.task.layouts import TRUCK, Layout, Task, is_off_road, pose_on
 from hdsim_agents_lab.v2v.task.scene import CAR, DT, PULLED_OVER, SETTLING, Driver, Place, Post, TaskScene
-from hdsim_scenarios.encounters.lane_path import course_through, lane_rows
+from hdsim_scenarios.sites.lane_path import course_through, lane_rows
 
 OFFSETS = (4.6, -4.6, 7.1, -7.1, 8.8, -8.8)  # m from a lane; from farther off, a driver would look for another
 OFF_THE_ROAD = 1.0  # m, so that nobody takes a peer for traffic

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim_scenarios.scenic.loader import import_scenic
+from hdsim_scenarios.loaders import import_scenic
 from hdsim_validation.bench.simulators.simulator import DT, Simulator, Work, Workload
 from hdsim_validation.bench.timing import Timing
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from hdsim.jit import Floats
 from hdsim_evaluation.report.ranking import Row
-from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS
+from hdsim_scenarios.encounters import ENCOUNTER_SECONDS
 from hdsim_validation.studies.failures.campaigns import campaign, to_fix
 from hdsim_validation.studies.findings import Gate, StudyResult
 from hdsim_validation.studies.options import Options

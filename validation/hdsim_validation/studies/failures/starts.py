@@ -19,9 +19,8 @@ from hdsim_evaluation.search.map_elites import Evolution
 from hdsim_evaluation.search.space import Random, Space, mutated, pick, transplanted
 from hdsim_evaluation.verdicts.paths import Path as Line
 from hdsim_evaluation.verdicts.paths import view_from
-from hdsim_scenarios.encounters.encounter import Encounter
-from hdsim_scenarios.encounters.initial_state import settled_tick
-from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS
+from hdsim_scenarios.encounters import Encounter, settled_tick
+from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS
 from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.settings import EpisodeSettings

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim_scenarios.loaders import load_scenario
-from hdsim_scenarios.scenic.loader import import_scenic
+from hdsim_scenarios.loaders import import_scenic, load_scenario
 from hdsim_sim.console import say
 from hdsim_sim.episode import simulate
 from hdsim_sim.replay import replay

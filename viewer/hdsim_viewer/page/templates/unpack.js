@@ -1,4 +1,4 @@
-// Reads what packing.py wrote.
+// Reads what `pack` in gallery.py wrote.
 
 function restoreArray({ columns, scale, flat, holes }) {
   const series = columns.map((column) => {

@@ -10,7 +10,7 @@ from hdsim.engine.state import ACTIVE
 from hdsim.geometry import reach
 from hdsim.jit import Record
 from hdsim.roads.tables import LEFT, RIGHT
-from hdsim_scenarios.encounters.encounter import LAPSES
+from hdsim_scenarios.encounters import LAPSES
 from hdsim_scenarios.format.logical_schema import Step, When
 from hdsim_scenarios.placement.actor_placement import Role
 from hdsim_sim.hooks import NEVER, Hook

@@ -9,7 +9,7 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.jit import Floats, Ints
 from hdsim.roads.road_map import RoadMap
-from hdsim.roads.tables import FORK, REFERENCE_SLOWING, UNCONTROLLED, YIELD_SIGN
+from hdsim.roads.tables import FORK, REFERENCE_SLOWING, UNCONTROLLED, YIELD_SIGN, Roads
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import distances_along
 from hdsim_drivers.controller.constants import Constants
@@ -122,3 +122,27 @@ def course_of(road_map: RoadMap, route: Route) -> Course:
     course, centres = course_through(road_map, rows, distances_along(route)), road_map.roads.points[rows]
     dx, dy = route.points[:, 0] - centres["x"], route.points[:, 1] - centres["y"]
     return replace(course, changes=course.s[np.abs(dy * centres["cos"] - dx * centres["sin"]) > OFF_CENTRE])
+
+
+def chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:
+    """The straightest lanes before or after one."""
+    found: list[int] = []
+    first, count = ("first_previous", "previous_count") if backwards else ("first_next", "next_count")
+    while metres > 0.0 and roads.lanes[lane][count]:
+        options = roads.links[roads.lanes[lane][first] :][: roads.lanes[lane][count]]
+        lane = int(options[np.abs(roads.lanes["turn"][options]).argmin()])
+        found.append(lane)
+        metres -= roads.lanes["length"][lane]
+    return found[::-1] if backwards else found
+
+
+def course_via(road_map: RoadMap, lanes: list[int], before: float, after: float = 60.0) -> Course:
+    roads = road_map.roads
+    whole = [*chain(roads, lanes[0], before, True), *lanes, *chain(roads, lanes[-1], after, False)]
+    return course_through(road_map, lane_rows(road_map, whole))
+
+
+def nearest_on(course: Course, lane: int, x: float, y: float) -> int:
+    on_it = np.flatnonzero(course.lanes == lane)
+    points = course.road_map.roads.points[course.rows[on_it]]
+    return int(on_it[np.hypot(points["x"] - x, points["y"] - y).argmin()])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
 from hdsim.routes.route import Route
-from hdsim_scenarios.encounters.lane_path import CRUISE, SETTLED_SECONDS, Course, course_of, course_through, lane_rows
+from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, Course, chain, course_via, nearest_on
 
 RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
 SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on
@@ -103,25 +102,6 @@ class Site:
         return (*_ways_alongside(self), *_ways_across(self), *_ways_oncoming(self))
 
 
-def sites_on(road_map: RoadMap, route: Route) -> list[Site]:
-    """Every junction, and the open road between them. A route too short for any has one at its end."""
-    course, lanes = course_of(road_map, route), road_map.roads.lanes[route.point_lanes]
-    inside, s = lanes["junction"] >= 0, course.s
-    edges = [0, *(np.flatnonzero(np.diff(lanes["junction"])) + 1).tolist(), len(s)]
-    spans = []
-    for first, last in pairwise(edges):
-        length = s[last - 1] - s[first]
-        if inside[first]:
-            spans.append((first, last - 1))
-        elif length >= LEAST_ROAD:
-            count = max(round(length / SITE_SPACING), 1)
-            middles = [course.index_at(s[first] + length * (number + 0.75) / count) for number in range(count)]
-            spans += [(focus, min(focus + 20, last - 1)) for focus in middles]
-    spans = [(focus, end) for focus, end in spans if s[focus] >= SHORTEST_RUN_UP and s[-1] - s[focus] >= ROUTE_LEFT]
-    spans = spans or [(len(s) - 1, len(s) - 1)]
-    return [Site(road_map, route, course, start_for(course, focus), focus, end) for focus, end in spans]
-
-
 def open_road(course: Course) -> np.ndarray:
     """For each point, whether a car there is clear of junctions."""
     inside = course.s[course.road_map.roads.lanes["junction"][course.lanes] >= 0]
@@ -153,30 +133,6 @@ def start_for(course: Course, focus: int, seconds: float = RUN_UP_SECONDS) -> in
     costs += TOO_NEAR * (course.s[focus] - course.s < np.maximum(SHORTEST_RUN_UP, 2.0 * SETTLED_SECONDS * speeds))
     costs[:earliest] += JUNCTION_BETWEEN
     return int(options[costs[options].argmin()])
-
-
-def chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:
-    """The straightest lanes before or after one."""
-    found: list[int] = []
-    first, count = ("first_previous", "previous_count") if backwards else ("first_next", "next_count")
-    while metres > 0.0 and roads.lanes[lane][count]:
-        options = roads.links[roads.lanes[lane][first] :][: roads.lanes[lane][count]]
-        lane = int(options[np.abs(roads.lanes["turn"][options]).argmin()])
-        found.append(lane)
-        metres -= roads.lanes["length"][lane]
-    return found[::-1] if backwards else found
-
-
-def course_via(road_map: RoadMap, lanes: list[int], before: float, after: float = 60.0) -> Course:
-    roads = road_map.roads
-    whole = [*chain(roads, lanes[0], before, True), *lanes, *chain(roads, lanes[-1], after, False)]
-    return course_through(road_map, lane_rows(road_map, whole))
-
-
-def nearest_on(course: Course, lane: int, x: float, y: float) -> int:
-    on_it = np.flatnonzero(course.lanes == lane)
-    points = course.road_map.roads.points[course.rows[on_it]]
-    return int(on_it[np.hypot(points["x"] - x, points["y"] - y).argmin()])
 
 
 def _up_to_a_turn(roads: Roads, lane: int, metres: float) -> Iterator[list[int]]:

@@ -1,7 +1,8 @@
-"""From an encounter to a first state and a timeline. Every start is safe and lawful, and no hazard arises at first."""
+"""What can be chosen about an encounter, and the human bounds on each choice."""
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,15 +11,36 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.tables import FAR
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.controller.navigation import CYCLING_LIMIT
-from hdsim_drivers.perception.program import Program
+from hdsim_drivers.perception.program import Edit, Program
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.encounters.encounter import ENCOUNTER_SECONDS, LAPSE_END, LAPSES, Driver, Encounter
-from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS, Course
-from hdsim_scenarios.encounters.sites import ALONGSIDE, Site, Way, earliest_start, open_road
+from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS, Course
+from hdsim_scenarios.sites.site import ALONGSIDE, Site, Way, earliest_start, open_road
 from hdsim_sim.ego import ego_body
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Choose, Deliberate, Enter, Intervention, Lapse, Revise, ShiftLights
+
+ENCOUNTER_SECONDS = 20.0
+MOST_DRIVERS = 5
+
+SEVERITY = (0.5, 1.5)  # times a trait's usual edits
+PACE = (0.6, 1.0)  # share of the road's speed at which a driver starts
+LAPSE_END = (-5.0, 2.0)  # s after the driver is due at the meeting place
+LIGHT_PHASE = (0.0, 1.0)
+
+# Seconds by which a driver is behind the stack. In the stack's own lane, nobody starts at less than an ordinary gap.
+OFFSETS = {"ahead": (-4.5, -1.8), "behind": (1.4, 3.5), "beside": (-2.5, 2.0), "merging": (-2.5, 2.0)}
+OFFSET_ACROSS = (-3.5, 3.5)
+
+# What a distracted driver may do, and for how many seconds.
+_OVERLOOK = Edit(kind="miss_object", amount=1.0, where=("oncoming", "crossing", "beside", "behind"))
+LAPSES = {
+    "glance": ((Edit(kind="glance", amount=1.0),), (1.0, 4.0)),
+    "overlook": ((_OVERLOOK,), (2.0, 10.0)),
+    "tunnel_vision": ((_OVERLOOK, Edit(kind="miss_sign", amount=1.0)), (2.0, 10.0)),
+    "drift_left": ((_OVERLOOK, Edit(kind="lane_offset", amount=2.0)), (1.0, 4.0)),
+    "drift_right": ((_OVERLOOK, Edit(kind="lane_offset", amount=-2.0)), (1.0, 4.0)),
+}
 
 SLOWEST_START = 0.4  # share of the road's speed, for a driver who is short of road; one who is still early enters later
 GAP_SPEED = 6.0  # m/s, the least at which an offset in seconds is turned into metres
@@ -29,6 +51,36 @@ ENTRY_HEADWAY = 3.0  # s between two who enter one lane
 LONGEST_WAIT = 8.0  # s at a red light that others' timing allows for
 SOONEST = SETTLED_SECONDS + 1.5  # s at which anybody is due at a meeting place
 FASTEST = 45.0  # m/s; the piece of route lasts the encounter at this speed
+
+
+@dataclass(frozen=True)
+class PlannedLapse:
+    kind: str  # of LAPSES
+    end: float
+    duration: float
+
+
+@dataclass(frozen=True)
+class Driver:
+    way: Way
+    offset: float
+    pace: float
+    kind: str
+    style: str
+    severity: float
+    lapse: PlannedLapse | None  # only a style with an attention layer has one
+
+
+@dataclass(frozen=True)
+class Encounter:
+    site: Site
+    light_phase: float  # share of its cycle for which the stack's light has run since green, when the stack is due
+    seed: int  # of the drivers' own dice
+    drivers: tuple[Driver, ...]  # the first has the id 1. One for whom there is no room is left out of the episode
+
+
+def offset_bounds(way: Way) -> tuple[float, float]:
+    return OFFSETS.get(way.family.role, OFFSET_ACROSS)
 
 
 def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> EpisodeSpec:

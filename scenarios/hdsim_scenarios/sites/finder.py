@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,20 @@ from hdsim.roads.tables import FAR, LEFT, LIGHT, MERGE, RIGHT, STOP_SIGN, STRAIG
 from hdsim.routes.route import Route
 from hdsim.routes.router import Router
 from hdsim.routes.tracing import trace
-from hdsim_scenarios.encounters.lane_path import CRUISE as CRUISE
-from hdsim_scenarios.encounters.lane_path import SETTLED_SECONDS, Course, course_of
-from hdsim_scenarios.encounters.sites import LONGEST_RUN_UP, SHORTEST_RUN_UP, Site, chain, open_road, start_for
 from hdsim_scenarios.format.logical_schema import Place
 from hdsim_scenarios.format.yaml_reader import KeyPath
+from hdsim_scenarios.sites.lane_path import CRUISE as CRUISE
+from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS, Course, chain, course_of
+from hdsim_scenarios.sites.site import (
+    LEAST_ROAD,
+    LONGEST_RUN_UP,
+    ROUTE_LEFT,
+    SHORTEST_RUN_UP,
+    SITE_SPACING,
+    Site,
+    open_road,
+    start_for,
+)
 
 TURNS = {"left": LEFT, "straight": STRAIGHT, "right": RIGHT}
 CONTROLS = {"none": UNCONTROLLED, "lights": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}
@@ -209,3 +219,22 @@ def site_at(route: Route, course: Course, index: int, place: Place, lead_in: flo
     _check_settled(course, index)
     focus = course.index_at(s[index] + min(lead_in * min(course.speeds[index], CRUISE), metres or np.inf))
     return Site(road_map, route, course, index, focus, focus)
+
+
+def sites_on(road_map: RoadMap, route: Route) -> list[Site]:
+    """Every junction, and the open road between them. A route too short for any has one at its end."""
+    course, lanes = course_of(road_map, route), road_map.roads.lanes[route.point_lanes]
+    inside, s = lanes["junction"] >= 0, course.s
+    edges = [0, *(np.flatnonzero(np.diff(lanes["junction"])) + 1).tolist(), len(s)]
+    spans = []
+    for first, last in pairwise(edges):
+        length = s[last - 1] - s[first]
+        if inside[first]:
+            spans.append((first, last - 1))
+        elif length >= LEAST_ROAD:
+            count = max(round(length / SITE_SPACING), 1)
+            middles = [course.index_at(s[first] + length * (number + 0.75) / count) for number in range(count)]
+            spans += [(focus, min(focus + 20, last - 1)) for focus in middles]
+    spans = [(focus, end) for focus, end in spans if s[focus] >= SHORTEST_RUN_UP and s[-1] - s[focus] >= ROUTE_LEFT]
+    spans = spans or [(len(s) - 1, len(s) - 1)]
+    return [Site(road_map, route, course, start_for(course, focus), focus, end) for focus, end in spans]

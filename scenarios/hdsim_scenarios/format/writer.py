@@ -8,32 +8,14 @@ import yaml
 from pydantic import TypeAdapter
 
 from hdsim.io.files import write_text
-from hdsim.io.json_input import check_format
-from hdsim_scenarios.base import Scenario
-from hdsim_scenarios.concrete import ConcreteScenario
-from hdsim_scenarios.format.checking import checked
 from hdsim_scenarios.format.concrete_schema import ConcreteFile
 from hdsim_scenarios.format.logical_schema import Actor, Background, Ego, LogicalFile, Place, Step, When
 from hdsim_scenarios.format.ranges import Distribution
 from hdsim_scenarios.format.serialisation import short_revision
-from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document, scalar
-from hdsim_scenarios.logical import LogicalScenario
+from hdsim_scenarios.format.yaml_reader import scalar
 
-FORMAT = 1
 SUFFIX = ".yaml"
 _ON_ONE_LINE = ("when", "pose", "body", "expect")
-
-
-def read_scenario(path: Path) -> Scenario:
-    return source_of(path.stem, read_document(path), path.parent)
-
-
-def source_of(name: str, document: YamlDocument, folder: Path) -> Scenario:
-    """`folder` is what its paths are relative to."""
-    check_format(document.content.get("format") or FORMAT, FORMAT, f"'{document.label}'")
-    if "hazard" in document.content or "route" in document.content:
-        return ConcreteScenario(name, checked(ConcreteFile, document.content, document), document, folder)
-    return LogicalScenario(name, document, folder)
 
 
 def exact_content(scenario: ConcreteFile) -> dict[str, Any]:

@@ -1,0 +1,300 @@
+"""Puts the scenario together and saves it."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+import numpy as np
+from pyarrow.parquet import read_metadata
+from scenariogeneration import xosc
+
+from hdsim.engine.bodies import WHEELBASE_SHARE, Body
+from hdsim.engine.weather import WEATHER
+from hdsim.errors import InputError
+from hdsim.io.files import write_text
+from hdsim.jit import Floats, Table
+from hdsim.recording.files import TRAJECTORIES_FILE
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT_NAMES
+from hdsim.routes.route import Route
+from hdsim_sim.console import say
+from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.saved_episode import SavedEpisode
+from hdsim_sim.timeline import Enter
+
+EGO_NAME = "Ego"
+DENSITY = 120.0  # kg/m³ of a vehicle's box: the engine shares out a blow by volume
+PERSON_MASS = 75.0  # kg
+
+# The standard's category, and a usual wheel diameter in m, which the engine has no use for.
+_VEHICLES = {
+    "ego": ("car", 0.65),
+    "car": ("car", 0.65),
+    "van": ("van", 0.7),
+    "truck": ("truck", 1.0),
+    "bus": ("bus", 1.0),
+    "motorcycle": ("motorbike", 0.6),
+    "cyclist": ("bicycle", 0.7),
+}
+# XML cannot hold most of these, and a player takes `$` for a parameter.
+_UNSAFE = re.compile("[\x00-\x1f$%\ud800-\udfff\ufffe\uffff]")
+
+COLUMNS = ("t", "x", "y", "z", "heading", "speed", "indicator", "wrecked")
+WAYPOINT_SPACING = 25  # points of a route
+BLINK = 0.35  # s on, and off
+
+Cue = tuple[float, Any]  # a time, and an action to start then
+
+_HAZARDS = 2
+_LAMPS = {1: "indicatorLeft", -1: "indicatorRight", _HAZARDS: "warningLights"}
+
+LAMP_STATES = {"red": "on;off;off", "amber": "off;on;off", "green": "off;off;on"}  # from the top down
+RAIN = 8.0  # mm/h
+
+_NO_VALUE = re.compile(r'\svalue="-1(\.0*(e[+-]?0+)?)?"')
+
+# The hour, the sun's light in lux and its elevation in degrees, and the cloud cover.
+_SKIES = {
+    "clear": (12, 100_000.0, 60.0, "zeroOktas"),
+    "rain": (12, 10_000.0, 60.0, "eightOktas"),
+    "fog": (12, 10_000.0, 60.0, "eightOktas"),
+    "night": (0, 0.0, -15.0, "zeroOktas"),
+}
+
+MINOR_VERSION = 3  # the first whose schema lets one of a vehicle's lights be named
+MAX_ROWS = 1_000_000  # each is a vertex, and takes about 1.5 kB of memory
+EARLY = 1e-6  # s by which a trigger leads, as a player's clock is a sum of rounded steps
+
+
+def name_of(entry: Enter) -> str:
+    return EGO_NAME if entry.body.kind == "ego" else f"{entry.body.kind}_{entry.actor}"
+
+
+def vehicle_kind(body: Body) -> str | None:
+    """None unless it has wheels. An obstacle of a vehicle's size is a parked one."""
+    if body.kind != "obstacle":
+        return body.kind if body.kind in _VEHICLES else None
+    if body.length < 3.5 or not 1.5 <= body.width <= 2.6 or body.height < 1.2:
+        return None
+    return "truck" if body.length > 6.5 else "van" if body.height >= 1.9 else "car"
+
+
+def centre_offset(body: Body) -> float:
+    """Metres from the reference point on to the box centre. A vehicle's is on the ground under its rear axle."""
+    return 0.5 * (body.wheelbase or WHEELBASE_SHARE * body.length) if vehicle_kind(body) else 0.0
+
+
+def entity_of(entry: Enter) -> Any:
+    body, name = entry.body, name_of(entry)
+    box = xosc.BoundingBox(body.width, body.length, body.height, centre_offset(body), 0.0, body.height / 2)
+    mass = round(DENSITY * body.length * body.width * body.height, 1)
+    if kind := vehicle_kind(body):
+        category, wheel = _VEHICLES[kind]
+        track = round(0.85 * body.width, 2) if kind not in ("motorcycle", "cyclist") else 0.0
+        front = xosc.Axle(body.max_steer, wheel, track, 2 * centre_offset(body), wheel / 2)
+        rear = xosc.Axle(0.0, wheel, track, 0.0, wheel / 2)
+        limits = body.max_speed, body.max_accel, body.max_brake
+        entity = xosc.Vehicle(name, getattr(xosc.VehicleCategory, category), box, front, rear, *limits, mass=mass)
+    elif body.kind == "pedestrian":
+        entity = xosc.Pedestrian(name, PERSON_MASS, xosc.PedestrianCategory.pedestrian, box)
+    else:
+        entity = xosc.MiscObject(name, mass, xosc.MiscObjectCategory.obstacle, box)
+    entity.add_property("hdsim_id", str(entry.actor))
+    if entry.style:
+        entity.add_property("hdsim_style", _UNSAFE.sub(lambda found: quote(found[0], errors="replace"), entry.style))
+    return entity
+
+
+class Motion:
+    def __init__(self, entry: Enter, rows: dict[str, Table]) -> None:
+        """`rows` holds the actor's COLUMNS in order of time."""
+        self.entry, self.name, self._rows = entry, name_of(entry), rows
+        self.first, self.last = float(rows["t"][0]), float(rows["t"][-1])
+        heading, back = rows["heading"].astype(np.float64), centre_offset(entry.body)
+        x, y = rows["x"] - back * np.cos(heading), rows["y"] - back * np.sin(heading)
+        self._poses = np.column_stack([x, y, rows["z"], heading])
+
+    def start(self) -> Any:
+        return _positions(self._poses[:1])[0]
+
+    def initial_speed(self) -> Any:
+        at_once = xosc.TransitionDynamics(xosc.DynamicsShapes.step, xosc.DynamicsDimension.time, 0.0)
+        return xosc.AbsoluteSpeedAction(round(float(self._rows["speed"][0]), 3), at_once)
+
+    def cues(self, end: float, dt: float) -> Iterator[Cue]:
+        """For an episode that lasts until `end`."""
+        if self.first > 0.0:
+            yield self.first, xosc.AddEntityAction(self.name, self.start())
+        if len(self._poses) > 1 and self.entry.body.kind != "obstacle":
+            path = xosc.Trajectory(f"{self.name}_trajectory", closed=False)
+            path.add_shape(xosc.Polyline(self._rows["t"].tolist(), _positions(self._poses)))
+            timing = xosc.ReferenceContext.absolute, 1.0, 0.0
+            yield self.first, xosc.FollowTrajectoryAction(path, xosc.FollowingMode.position, *timing)
+        if vehicle_kind(self.entry.body):
+            yield from self._lamps()
+        if self.last + 0.5 * dt < end:
+            yield round(self.last + dt, 9), xosc.DeleteEntityAction(self.name)
+
+    def _lamps(self) -> Iterator[Cue]:
+        hazards = self._rows["wrecked"] | (self.entry.body.kind == "obstacle")
+        shown = np.append(0, np.where(hazards, _HAZARDS, self._rows["indicator"]))
+        for row in np.flatnonzero(np.diff(shown)).tolist():
+            t, (before, after) = float(self._rows["t"][row]), shown[row : row + 2].tolist()
+            if before:
+                yield t, xosc.LightStateAction(getattr(xosc.VehicleLightType, _LAMPS[before]), xosc.LightMode.off)
+            if after:
+                lamp = getattr(xosc.VehicleLightType, _LAMPS[after])
+                yield t, xosc.LightStateAction(lamp, xosc.LightMode.flashing, 0.0, BLINK, BLINK)
+
+
+def route_action(road_map: RoadMap, route: Route) -> Any:
+    """Waypoints keep out of junctions, where a position lies on several roads at once."""
+    junctions = road_map.roads.lanes["junction"][route.point_lanes] >= 0
+    edges = np.flatnonzero(np.diff(junctions, prepend=True, append=True)).reshape(-1, 2)
+    chosen = {0, len(route.points) - 1}
+    for start, end in edges.tolist():
+        count = max((end - start) // WAYPOINT_SPACING, 1)
+        chosen.update((start + (np.arange(count) + 0.5) * (end - start) / count).astype(int).tolist())
+    dx, dy = np.gradient(route.points[:, :2], axis=0).T
+    way = xosc.Route("route")
+    for position in _positions(np.column_stack([route.points, np.arctan2(dy, dx)])[sorted(chosen)]):
+        way.add_waypoint(position, xosc.RouteStrategy.shortest)
+    return xosc.AssignRouteAction(way)
+
+
+def _positions(poses: Floats) -> list[Any]:
+    """From rows of x, y, z, heading."""
+    return [xosc.WorldPosition(*pose) for pose in (poses.round(4) + 0.0).tolist()]
+
+
+def environment_action(name: str) -> Any:
+    """The standard has only fog to shorten the view with, so rain has some. At night the dark does it."""
+    (hour, lux, elevation, clouds), weather, wet = _SKIES[name], WEATHER[name], name == "rain"
+    sky = xosc.Weather(
+        getattr(xosc.FractionalCloudCover, clouds),
+        sun=xosc.Sun(lux, round(math.pi, 3), round(math.radians(elevation), 3)),
+        fog=xosc.Fog(weather.visibility if name in ("rain", "fog") else 100_000.0),
+        precipitation=xosc.Precipitation(getattr(xosc.PrecipitationType, "rain" if wet else "dry"), RAIN * wet),
+    )
+    road = xosc.RoadCondition(round(weather.grip / WEATHER["clear"].grip, 3))
+    return xosc.EnvironmentAction(xosc.Environment(name, xosc.TimeOfDay(False, 2020, 6, 21, hour, 0, 0), sky, road))
+
+
+def invented_lights(road_map: RoadMap) -> set[str]:
+    """Those that hdsim put up itself. A scenario can only switch the lights of its map."""
+    return set(road_map.signal_ids) - {signal.id for road in road_map.network.roads.values() for signal in road.signals}
+
+
+def light_cues(episode: EpisodeRecord) -> Iterator[Cue]:
+    invented = invented_lights(episode.road_map)
+    names, changes = episode.road_map.signal_ids, zip(*(each.tolist() for each in episode.light_changes), strict=True)
+    states = {(t, names[signal]): LAMP_STATES[LIGHT_NAMES[state]] for t, signal, state in changes}
+    for (t, signal), state in states.items():
+        if signal not in invented:
+            yield t, xosc.TrafficSignalStateAction(signal, state)
+
+
+def map_file_name(road_map: RoadMap) -> str:
+    """With its hash in it, so that it never takes the place of another map."""
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', road_map.name)[:60]}-{road_map.digest[:8]}.xodr"
+
+
+def write_map(road_map: RoadMap, folder: Path) -> None:
+    body = re.sub(r"\A<\?xml.*?\?>\s*", "", road_map.opendrive, flags=re.DOTALL)  # it may name another encoding
+    # Lights often carry a value of -1 for "none". esmini takes it for a part of their type, and then refuses them.
+    body = re.sub(r'<signal\s[^>]*dynamic="yes"[^>]*>', lambda light: _NO_VALUE.sub("", light[0]), body)
+    write_text(folder / map_file_name(road_map), f'<?xml version="1.0" encoding="UTF-8"?>\n{body}')
+
+
+def write_openscenario(episode: SavedEpisode, path: Path, free_ego: bool) -> None:
+    """The map is saved in the same folder."""
+    if free_ego and episode.route is None:
+        raise InputError(f"--free-ego needs an episode with a stack, and '{episode.folder}' is of traffic alone.")
+    root = _scenario(episode, free_ego).get_element()
+    for action in root.iter("LightStateAction"):  # scenariogeneration 0.16 has its parts in the wrong order
+        action[:] = sorted(action, key=lambda part: part.tag != "LightType")
+    ElementTree.indent(root, " ")
+    for vertex in root.iter("Vertex"):  # a line each
+        vertex.text = vertex[0].text = vertex[0].tail = vertex[0][0].tail = None
+    ElementTree.ElementTree(root).write(path, encoding="UTF-8", xml_declaration=True)
+    write_map(episode.road_map, path.parent)
+    if invented := invented_lights(episode.road_map):
+        say(f"{len(invented)} of the episode's traffic lights are not in the map's file, so the scenario lacks them.")
+
+
+def _scenario(episode: SavedEpisode, free_ego: bool) -> Any:
+    settings, end = episode.settings, episode.summary["simulated_s"]
+    entities, init, groups = xosc.Entities(), xosc.Init(), []
+    init.add_global_action(environment_action(settings.weather))
+    for motion in _motions(episode):
+        entities.add_scenario_object(motion.name, entity_of(motion.entry))
+        if motion.first == 0.0:
+            init.add_init_action(motion.name, xosc.TeleportAction(motion.start()))
+            if motion.entry.body.kind != "obstacle":
+                init.add_init_action(motion.name, motion.initial_speed())
+        if free_ego and motion.name == EGO_NAME and episode.route:
+            init.add_init_action(motion.name, route_action(episode.road_map, episode.route))
+        elif cues := list(motion.cues(end, settings.dt)):
+            groups.append(_group(motion.name, cues, [motion.name]))
+    lights = list(light_cues(episode))
+    for action in (action for t, action in lights if t == 0.0):
+        init.add_global_action(action)
+    if changes := [(t, action) for t, action in lights if t > 0.0]:
+        groups.append(_group("lights", changes, []))
+    storyboard = xosc.StoryBoard(init, _from(end + 0.5 * settings.dt, "stop"))
+    if groups:
+        story, act = xosc.Story("episode"), xosc.Act("recording", _from(0.0))
+        for group in groups:
+            act.add_maneuver_group(group)
+        storyboard.add_story(story.add_act(act))
+    title, roads = f"An episode of hdsim with seed {settings.seed}", xosc.RoadNetwork(map_file_name(episode.road_map))
+    return xosc.Scenario(
+        title, "hdsim", xosc.ParameterDeclarations(), entities, storyboard, roads, xosc.Catalog(), MINOR_VERSION
+    )
+
+
+def _motions(episode: SavedEpisode) -> list[Motion]:
+    with episode.reading(TRAJECTORIES_FILE):
+        if (count := read_metadata(episode.folder / TRAJECTORIES_FILE).num_rows) > MAX_ROWS:
+            raise InputError(
+                f"'{episode.folder}' has {count:,} positions, and the limit for OpenSCENARIO is {MAX_ROWS:,}. "
+                "Run a shorter episode, or use --format csv."
+            )
+        entries = {done.actor: done for done in episode.timeline if isinstance(done, Enter)}
+        table = episode.trajectories().sort_by([("id", "ascending"), ("t", "ascending")])
+        actors, starts = np.unique(table["id"].to_numpy(), return_index=True)
+        if strangers := set(actors.tolist()) - entries.keys():
+            raise ValueError(f"it has the actor {min(strangers)}, who never enters in the timeline")
+        parts = {name: np.split(table[name].to_numpy(), starts[1:]) for name in COLUMNS}
+        return [
+            Motion(entries[actor], {name: parts[name][number] for name in COLUMNS})
+            for number, actor in enumerate(actors.tolist())
+        ]
+
+
+def _from(t: float, point: str = "start") -> Any:
+    condition = xosc.SimulationTimeCondition(round(max(t - EARLY, 0.0), 9), xosc.Rule.greaterOrEqual)
+    return xosc.ValueTrigger(f"from_{t:.9g}", 0.0, xosc.ConditionEdge.none, condition, point)
+
+
+def _group(name: str, cues: Iterable[Cue], actors: list[str]) -> Any:
+    """An event for each time at which something starts."""
+    by_time = defaultdict(list)
+    for t, action in cues:
+        by_time[t].append(action)
+    maneuver, group = xosc.Maneuver(f"{name}_maneuver"), xosc.ManeuverGroup(f"{name}_group")
+    for t, actions in sorted(by_time.items()):
+        event = xosc.Event(f"{name}_at_{t:.9g}", xosc.Priority.parallel)
+        for number, action in enumerate(actions):
+            event.add_action(f"{event.name}_{number}", action)
+        event.add_trigger(_from(t))
+        maneuver.add_event(event)
+    group.add_maneuver(maneuver)
+    for actor in actors:
+        group.add_actor(actor)
+    return group

@@ -1,1 +1,0 @@
-"""An episode as ASAM OpenSCENARIO XML. It needs the extra `export`."""
