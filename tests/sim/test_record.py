@@ -15,7 +15,7 @@ from hdsim_sim.running import RunningEpisode
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_validation.studies.blind import Blind
+from hdsim_validation.studies.planners import Blind
 
 TRAFFIC = EpisodeSpec(EpisodeSettings(vehicles=60, traffic="mixed", duration=60.0, seed=3))
 

@@ -9,7 +9,7 @@ from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Drive, Enter, Lapse, ShiftLights
-from hdsim_validation.studies.blind import pursue
+from hdsim_validation.studies.planners import pursue
 from support import opendrive as od
 from support.episodes import run_and_save
 from support.scenes import CAR, approaching, crossroads, east, lane_at, route_along, straight, through

@@ -53,7 +53,7 @@ SCENE, SHORTER = describe_scene(1, ("lights", 1), 13.9, DRIVERS), describe_scene
 FAILED = RolloutOutcome(True, ("cut_in", "road 1"))
 STACKS = """
 from hdsim import Control
-from hdsim_validation.studies.blind import pursue
+from hdsim_validation.studies.planners import pursue
 
 class Slowing:
     t = 0.0

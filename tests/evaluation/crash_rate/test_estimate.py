@@ -26,7 +26,7 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Lapse
 from hdsim_sim.traffic_setup import populate
-from hdsim_validation.studies.blind import Blind
+from hdsim_validation.studies.planners import Blind
 
 
 @pytest.mark.parametrize("least", [SHORTEST, 3.0])
@@ -64,7 +64,7 @@ def test_plain_counts_get_poissons_interval_and_no_gain():
     assert worth(light) == pytest.approx((100.0, 50.0))
 
 
-@pytest.mark.parametrize("stack", ["basic", "hdsim_validation.studies.blind:Blind"])
+@pytest.mark.parametrize("stack", ["basic", "hdsim_validation.studies.planners:Blind"])
 def test_a_drive_that_is_taken_back_goes_on_as_it_did(stack):
     settings = EpisodeSettings(stack=stack, traffic="everyday", vehicles=8, duration=9.0)
     [trip], _ = api.plan_trips(settings, 1, 0.1)

@@ -7,10 +7,9 @@ from typer.testing import CliRunner
 from hdsim.errors import InputError
 from hdsim_cli.bench import PARTS_HELP
 from hdsim_cli.main import app
-from hdsim_validation.bench import api
-from hdsim_validation.bench.simulators import comparison
+from hdsim_validation.bench import api, peers
 from hdsim_validation.bench.timing import Timing
-from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.runner import Gate, StudyResult
 
 
 def bench(out, *words):
@@ -82,11 +81,11 @@ def test_a_missing_peer_is_skipped_and_one_that_cannot_read_the_map_takes_anothe
             raise InputError(f"It cannot read '{trial.map}'.")
         return Timing(1000, 1.0, 5.0, 150.0)
 
-    ours = comparison.HDSIM._replace(run=lambda trial: Timing(3000, 1.0, 5.0, 150.0))
-    peers = ours._replace(name="Fussy", run=fussy), ours._replace(name="Absent", modules=("no_such_module",))
-    monkeypatch.setattr(comparison, "HDSIM", ours)
-    monkeypatch.setattr(comparison, "PEERS", peers)
-    monkeypatch.setattr(comparison, "FreshProcess", lambda: nullcontext(lambda function, trial: function(trial)))
+    ours = peers.HDSIM._replace(run=lambda trial: Timing(3000, 1.0, 5.0, 150.0))
+    others = ours._replace(name="Fussy", run=fussy), ours._replace(name="Absent", modules=("no_such_module",))
+    monkeypatch.setattr(peers, "HDSIM", ours)
+    monkeypatch.setattr(peers, "PEERS", others)
+    monkeypatch.setattr(peers, "FreshProcess", lambda: nullcontext(lambda function, trial: function(trial)))
     found = json.loads(bench(tmp_path, "peers", "--json").stdout)["peers"]
     assert [(row["name"], row["map"], row["ratio"]) for row in found["simulators"]] == [
         ("hdsim", "town", 1.0),

@@ -4,11 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from hdsim_validation.bench import cores, episode, memory, scale
-from hdsim_validation.bench.simulators import comparison
-from hdsim_validation.bench.simulators.own import HDSIM
-from hdsim_validation.bench.simulators.simulator import Workload
-from hdsim_validation.bench.simulators.sumo import LIBSUMO
+from hdsim_validation.bench import cores, episode, memory, peers, scale
+from hdsim_validation.bench.simulators import HDSIM, LIBSUMO, Workload
 from hdsim_validation.bench.timing import Timing, pooled
 
 
@@ -22,16 +19,16 @@ def test_runs_are_pooled_by_their_steps():
 
 def entry(simulator, *cpu_s, road="maps/Town05.xodr", speed=7.0):
     runs = [Timing(900_000, seconds, speed, 150.0) for seconds in cpu_s]
-    return comparison.Entry(simulator, Workload(road, 150, 600.0, 0, Path()), runs)
+    return peers.Entry(simulator, Workload(road, 150, 600.0, 0, Path()), runs)
 
 
 @pytest.fixture
 def any_version(monkeypatch):
-    monkeypatch.setattr(comparison, "version", lambda package: "1.0")
+    monkeypatch.setattr(peers, "version", lambda package: "1.0")
 
 
 def test_the_ratio_is_the_median_of_runs_that_took_turns(any_version):
-    findings = comparison.compare([entry(HDSIM, 1.0, 2.0, 3.0), entry(LIBSUMO, 11.0, 18.0, 36.0)], [])
+    findings = peers.compare([entry(HDSIM, 1.0, 2.0, 3.0), entry(LIBSUMO, 11.0, 18.0, 36.0)], [])
     assert verdicts(findings) == [("11.0 (9.0 to 12.0)", True), ("7.0", True)]  # the medians' ratio is 9
     assert [(row["map"], row["rate"]) for row in findings.results["simulators"]] == [
         ("Town05", 450e3),
@@ -40,12 +37,12 @@ def test_the_ratio_is_the_median_of_runs_that_took_turns(any_version):
 
 
 def test_fast_steps_of_standing_traffic_do_not_pass(any_version):
-    findings = comparison.compare([entry(HDSIM, 1.0, speed=3.9), entry(LIBSUMO, 20.0)], [])
+    findings = peers.compare([entry(HDSIM, 1.0, speed=3.9), entry(LIBSUMO, 20.0)], [])
     assert verdicts(findings) == [("20.0", True), ("3.9", False)]
 
 
 def test_sumo_on_another_map_gives_no_verdict(any_version):
-    findings = comparison.compare([entry(HDSIM, 1.0), entry(LIBSUMO, 20.0, road="grid")], [])
+    findings = peers.compare([entry(HDSIM, 1.0), entry(LIBSUMO, 20.0, road="grid")], [])
     assert not any("libsumo" in gate.claim for gate in findings.gates)
 
 

@@ -8,11 +8,11 @@ import pytest
 from hdsim.roads.load import load_map
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.user_stack import close_stack
-from hdsim_validation.bench import cores, episode, scale, stack_call
+from hdsim_validation.bench import cores, episode, scale
 from hdsim_validation.bench.options import BenchOptions
-from hdsim_validation.bench.processes import FreshProcess, on_cores
-from hdsim_validation.bench.simulators.comparison import HDSIM, PEERS
-from hdsim_validation.bench.simulators.simulator import Workload
+from hdsim_validation.bench.peers import HDSIM, PEERS
+from hdsim_validation.bench.simulators import Workload
+from hdsim_validation.bench.timing import FreshProcess, on_cores
 
 
 @pytest.mark.parametrize("simulator", [HDSIM, *PEERS], ids=lambda simulator: simulator.package)
@@ -58,8 +58,8 @@ def test_the_python_stack_drives_its_route_and_is_scored(tmp_path):
 
 
 def test_calls_are_timed_against_the_very_same_episode(monkeypatch):
-    monkeypatch.setattr(stack_call, "MOST_TICKS", 30)
-    costs = stack_call.call_cost_us(EpisodeSettings(map="roundabout", vehicles=5), 1)  # raises if the hashes differ
+    monkeypatch.setattr(episode, "MOST_TICKS", 30)
+    costs = episode.call_cost_us(EpisodeSettings(map="roundabout", vehicles=5), 1)  # raises if the hashes differ
     assert {name: len(found) for name, found in costs.items()} == {"in_process": 1, "own_process": 1}
 
 

@@ -12,11 +12,11 @@ from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_evaluation.calibration.following import Tuning
 from hdsim_evaluation.executors.parallel_map import in_order
-from hdsim_validation.studies import map_folder
+from hdsim_validation import runner
+from hdsim_validation.runner import Options
 from hdsim_validation.studies.drivers import behaviour
 from hdsim_validation.studies.drivers.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
 from hdsim_validation.studies.failures import bugs
-from hdsim_validation.studies.options import Options
 from hdsim_validation.studies.registry import STUDIES, run_study
 from hdsim_validation.studies.traffic import capacity, clean
 
@@ -130,7 +130,7 @@ def test_overwrite_reaches_the_campaigns_of_a_study_that_was_stopped(tmp_path, m
 def test_a_folder_of_maps_is_read_as_people_fill_it(tmp_path):
     for name in ("b.xodr", "A.XODR", "._b.xodr", "notes.txt"):
         (tmp_path / name).touch()
-    assert [path.name for path in map_folder.map_files(tmp_path)] == ["A.XODR", "b.xodr"]
+    assert [path.name for path in runner.map_files(tmp_path)] == ["A.XODR", "b.xodr"]
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -139,7 +139,7 @@ def test_every_study_is_where_its_name_says(name):
 
 
 def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path, monkeypatch):
-    monkeypatch.setattr(map_folder, "BUILTIN_NAMES", ("roundabout",))
+    monkeypatch.setattr(runner, "BUILTIN_NAMES", ("roundabout",))
     monkeypatch.setattr(clean, "SECONDS", 20.0)
     episodes = run_study("clean", tmp_path, workers=1, km=20.0).document["episodes"]
     distances = [episode["km"] for episode in episodes]

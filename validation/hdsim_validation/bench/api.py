@@ -23,14 +23,13 @@ from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import results_folder
 from hdsim_sim.user_stack import close_stack, handle_for
 from hdsim_sim.warm_up import warm_up_aloud
-from hdsim_validation.bench import cores, episode, memory, scale, start
+from hdsim_validation.bench import cores, episode, memory, peers, scale, start
 from hdsim_validation.bench.options import BenchOptions
-from hdsim_validation.bench.simulators import comparison
-from hdsim_validation.studies.findings import FORMAT, RESULTS_FILE, Gate, StudyResult
+from hdsim_validation.runner import FORMAT, RESULTS_FILE, Gate, StudyResult
 
 # Each is given a scratch folder. Its results may hold "notes", which are printed with it.
 PARTS: dict[str, Callable[[BenchOptions, Path], StudyResult]] = {
-    "peers": comparison.run,
+    "peers": peers.run,
     "scale": scale.run,
     "cores": cores.run,
     "episode": episode.run,

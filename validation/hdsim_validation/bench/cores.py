@@ -15,10 +15,9 @@ from hdsim_scenarios.api import run as run_once
 from hdsim_sim.console import say
 from hdsim_sim.warm_up import warm_up
 from hdsim_validation.bench.options import BenchOptions
-from hdsim_validation.bench.processes import FreshProcess, on_cores, without_progress
 from hdsim_validation.bench.scale import sizes, world
-from hdsim_validation.bench.timing import at_least, paired_ratios, spread
-from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.bench.timing import FreshProcess, at_least, on_cores, paired_ratios, spread, without_progress
+from hdsim_validation.runner import Gate, StudyResult
 
 LEAST_SPEED_UP = 1.7
 CORES = (1, 2)

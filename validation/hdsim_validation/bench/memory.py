@@ -17,9 +17,8 @@ from hdsim_sim.running import TRAFFIC_SECONDS
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_validation.bench.options import TRAFFIC, BenchOptions
-from hdsim_validation.bench.processes import MB, FreshProcess, peak_mb
-from hdsim_validation.bench.timing import at_most
-from hdsim_validation.studies.findings import StudyResult
+from hdsim_validation.bench.timing import MB, FreshProcess, at_most, peak_mb
+from hdsim_validation.runner import StudyResult
 from hdsim_viewer.page.episode_page import write_episode_report
 
 LONGER = 10

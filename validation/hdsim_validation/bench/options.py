@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Options
 
 TRAFFIC = "mixed"
 

@@ -15,9 +15,18 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.warm_up import warm_up
 from hdsim_validation.bench.options import TRAFFIC, BenchOptions
-from hdsim_validation.bench.processes import FreshProcess, on_cores, peak_mb
-from hdsim_validation.bench.timing import Timing, at_most, flowing, paired_ratios, pooled, spread
-from hdsim_validation.studies.findings import StudyResult
+from hdsim_validation.bench.timing import (
+    FreshProcess,
+    Timing,
+    at_most,
+    flowing,
+    on_cores,
+    paired_ratios,
+    peak_mb,
+    pooled,
+    spread,
+)
+from hdsim_validation.runner import StudyResult
 
 GRIDS = {200: "grid:4x4", 2_000: "grid:11x11", 20_000: "grid:33x34"}  # by the vehicles that give them one density
 MOST_GROWTH = 1.5

@@ -17,7 +17,7 @@ from hdsim_sim.console import say
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_validation.bench.options import BenchOptions
 from hdsim_validation.bench.timing import at_most
-from hdsim_validation.studies.findings import Gate, StudyResult
+from hdsim_validation.runner import Gate, StudyResult
 
 WAITS = {  # what each is, and the most seconds that it may take
     "help": ("hdsim --help", 0.3),

@@ -37,8 +37,7 @@ from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_validation.realism import recognition
 from hdsim_validation.realism.baselines import fit_idm, has_sumo, idm_followers, sumo_followers
 from hdsim_validation.realism.crashes import GROUPS, NHTSA_SHARES, take_census
-from hdsim_validation.studies.findings import RESULTS_FILE, Rows, StudyResult
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import RESULTS_FILE, Options, Rows, StudyResult
 from hdsim_viewer.page.pages import write_page
 
 SEEDS, CENSUSES, TRAINING_RUNS, TEST_RUNS = 5, 60, 12, 6

@@ -17,7 +17,7 @@ from hdsim.jit import Floats
 from hdsim_evaluation.calibration.following import DT, LIMIT_KMH
 from hdsim_evaluation.calibration.measures import gap_rmse
 from hdsim_evaluation.calibration.pairs import Pair
-from hdsim_validation.bench.simulators.sumo import SUMO_MODULES, netconvert_path
+from hdsim_validation.bench.simulators import SUMO_MODULES, netconvert_path
 
 HARDEST_BRAKE = 9.0  # m/s²
 IDM_TRIES = 120

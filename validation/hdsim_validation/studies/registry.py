@@ -14,8 +14,7 @@ from hdsim_evaluation.resuming import refuse_finished
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.own_files import own_files, refuse_foreign
 from hdsim_sim.results_folder import EPISODE_FOLDERS, OF_EPISODES, refuse_results, results_folder
-from hdsim_validation.studies.findings import RESULTS_FILE, StudyResult
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import RESULTS_FILE, Options, StudyResult
 
 
 class Study(NamedTuple):

@@ -43,7 +43,7 @@ if __name__ == "__main__":
     )
     meddler = {"stack": f"{__file__}:Meddler", "stack_arg": {"port": port}}
     run(vehicles=2, duration=3, out=folder / "meddled", **meddler, **there)
-    blind = "hdsim_validation.studies.blind:Blind"
+    blind = "hdsim_validation.studies.planners:Blind"
     for name, scenario, stack in (("blind", "lead-braking", blind), ("struck", "distracted-follower", "basic")):
         for backend, flags in (("embedded", {}), ("carla", there)):
             result = run(scenario, stack=stack, seed=3, vehicles=0, out=folder / f"{name}-{backend}", **flags)

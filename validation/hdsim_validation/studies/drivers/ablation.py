@@ -31,14 +31,13 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
+from hdsim_validation.runner import Gate, Options, Rows, StudyResult
 from hdsim_validation.studies.drivers.controller_parameters import (
     STYLE_MEASURES,
     TunedStyleSet,
     fit_parameters,
     style_measures,
 )
-from hdsim_validation.studies.findings import Gate, Rows, StudyResult
-from hdsim_validation.studies.options import Options
 
 TRAFFIC = "mixed"
 DEFAULT_LLM = f"hf:{DEFAULT_CHAT_MODEL}"

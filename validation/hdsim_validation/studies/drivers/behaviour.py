@@ -11,7 +11,7 @@ from hdsim.jit import Floats
 from hdsim_evaluation.calibration.following import USUAL, FollowingRun, FollowingTest, Tuning, drive_trials
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.statistics import Estimate, bootstrapped, resamples
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Options
 
 LIMIT_KMH = 90
 ALONE = 1000.0  # m to a leader that plays no part

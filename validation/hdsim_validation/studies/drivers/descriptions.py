@@ -23,8 +23,7 @@ from hdsim_sim.console import progress_bar
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.pipeline import Written, open_author, write_styles
 from hdsim_sim.written_styles.validation import compare
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult
 
 DEFAULT_LLM = "hf"
 LEAST_ACCURACY = 0.85

@@ -17,8 +17,7 @@ from hdsim_evaluation.calibration.measures import RECORDED, between_halves, like
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_validation.realism.baselines import fit_idm, idm_followers
-from hdsim_validation.studies.findings import Gate, StudyResult, never
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult, never
 
 TRAFFIC = "everyday"
 FOLDS, SEEDS = 3, 5

@@ -14,10 +14,9 @@ from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.statistics import share_bounds
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_validation.realism.crashes import take_census
+from hdsim_validation.runner import Gate, Options, StudyResult
 from hdsim_validation.studies.drivers.behaviour import MEASURES, Measure, observe_all, paired
 from hdsim_validation.studies.drivers.traits import DT
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
 
 TOLERANCE = 0.25
 LANE, REACTION = MEASURES["lane_spread"], Measure("median reaction", "s", lambda it: float(np.nanmedian(it.reactions)))

@@ -7,10 +7,9 @@ from matplotlib.figure import Figure
 
 from hdsim_drivers.styles.library import NORMAL
 from hdsim_evaluation.metrics.statistics import Estimate
+from hdsim_validation.runner import Gate, Options, StudyResult
 from hdsim_validation.studies.drivers.behaviour import MEASURES, observe_all, paired
 from hdsim_validation.studies.drivers.traits import EFFECTS
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
 
 FINE, USUAL_STEP = 0.05, 0.1  # s
 TOLERANCE = 15.0  # percent

@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hdsim_drivers.styles.library import NORMAL
+from hdsim_validation.runner import Gate, Options, StudyResult
 from hdsim_validation.studies.drivers.behaviour import MEASURES, ROUND, Behaviour, observe_all, paired
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
 
 DT = 0.1  # s
 UP, DOWN = 1, -1

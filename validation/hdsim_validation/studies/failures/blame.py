@@ -28,10 +28,8 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, ShiftLights
 from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_validation.studies.blind import Blind
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.map_folder import drivable_maps
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps
+from hdsim_validation.studies.planners import Blind
 
 EPISODES, QUICK_EPISODES = 20, 3  # of each part on each map
 DENSITY, MOST_VEHICLES = 0.12, 60  # share of the places where a car can stand

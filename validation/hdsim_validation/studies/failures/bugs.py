@@ -8,9 +8,8 @@ from hdsim_sim.episode import simulate
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.spec import EpisodeSpec
+from hdsim_validation.runner import Gate, Options, StudyResult
 from hdsim_validation.studies.failures.campaigns import campaign
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
 
 BUDGET = 100
 

@@ -7,7 +7,7 @@ from hdsim_evaluation.api import stress
 from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.resuming import document_or_none
 from hdsim_sim.results_folder import CAMPAIGN_FILE
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Options
 
 
 def campaign(options: Options, study: Path, name: str, **flags: Any) -> dict[str, Any]:

@@ -12,9 +12,8 @@ from hdsim_evaluation.metrics.driving_score import driving_score
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.verdicts import VERDICTS
+from hdsim_validation.runner import Options, Rows, StudyResult
 from hdsim_validation.studies.failures.campaigns import campaign
-from hdsim_validation.studies.findings import Rows, StudyResult
-from hdsim_validation.studies.options import Options
 
 STACKS = ("basic", "careful")
 # What points are lost to, with a colour for each.

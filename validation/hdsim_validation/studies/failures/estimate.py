@@ -11,8 +11,7 @@ from hdsim_evaluation.crash_rate.rates import crash_rate, worth
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.written_styles.style_set import StyleSet
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult
 
 AFFORDABLE = {"traffic": "distracted", "vehicles": 20}
 LONG_LAPSES = {"lapse_rate": 0.1, "lapse_seconds": 3.0}  # with these, crashes are common enough to be counted plainly

@@ -7,10 +7,8 @@ from hdsim.roads.load import load_map
 from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.spawn_points import spawn_points_of
+from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps
 from hdsim_validation.studies.failures.campaigns import campaign
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.map_folder import drivable_maps
-from hdsim_validation.studies.options import Options
 
 SOUND_STACKS: dict[str, dict[str, Any]] = {
     "basic": {"stack": "basic"},

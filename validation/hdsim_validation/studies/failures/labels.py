@@ -19,11 +19,9 @@ from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
+from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps, map_files
 from hdsim_validation.studies.failures.crash_plots import plot_crash
 from hdsim_validation.studies.failures.verdicts import named, takes
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.map_folder import drivable_maps, map_files
-from hdsim_validation.studies.options import Options
 from hdsim_validation.studies.planners import Evader, Follower
 
 CRASHES, QUICK_CRASHES = 60, 2

@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 from hdsim.jit import Floats
 from hdsim_evaluation.report.ranking import Row
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS
+from hdsim_validation.runner import Gate, Options, StudyResult
 from hdsim_validation.studies.failures.campaigns import campaign, to_fix
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
 
 METHODS = {"evolve": "#c2410c", "random": "#1d4ed8", "routes": "#4b5563"}  # with their colours
 LABELS = {"routes": "whole routes in mixed traffic"}

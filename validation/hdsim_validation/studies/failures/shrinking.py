@@ -7,9 +7,8 @@ from typing import Any
 from hdsim_evaluation.api import stress
 from hdsim_evaluation.cases.shrinking import SMALL, shrink
 from hdsim_sim.replay import replay
+from hdsim_validation.runner import Gate, Options, StudyResult
 from hdsim_validation.studies.failures.campaigns import campaign
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
 
 SLOW = 7.0  # m/s, the top speed of the slower stack's vehicle
 SOURCES: dict[str, dict[str, Any]] = {

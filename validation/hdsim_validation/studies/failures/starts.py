@@ -25,9 +25,7 @@ from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Lapse
-from hdsim_validation.studies.findings import StudyResult, never
-from hdsim_validation.studies.map_folder import drivable_maps
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Options, StudyResult, drivable_maps, never
 
 EXAMPLE = Path("examples/planner.py")
 STACKS = ("basic", f"{EXAMPLE}:Planner")

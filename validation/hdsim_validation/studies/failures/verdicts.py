@@ -27,10 +27,8 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.results_folder import MAPS_FOLDER
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_validation.studies.blind import Blind
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
-from hdsim_validation.studies.planners import Evader, Follower
+from hdsim_validation.runner import Gate, Options, StudyResult
+from hdsim_validation.studies.planners import Blind, Evader, Follower
 
 ENCOUNTERS, QUICK_ENCOUNTERS = 600, 6
 FROM_THE_CATALOGUE = 3  # one in so many

@@ -22,10 +22,9 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.actor_sampler import ActorSampler
 from hdsim_sim.traffic_setup import populate
 from hdsim_sim.warm_up import warm_up_aloud
+from hdsim_validation.runner import Gate, Options, StudyResult
 from hdsim_validation.studies.drivers.behaviour import MEASURES, ROUNDS, observe
 from hdsim_validation.studies.drivers.traits import DT, EFFECTS
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
 
 LEAST_SCORE, MOST_DIFFERENCE, MOST_MS = 95.0, 0.15, 3.0
 TIMED_DRIVERS = 70

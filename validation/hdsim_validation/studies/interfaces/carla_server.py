@@ -4,9 +4,8 @@ from pathlib import Path
 from statistics import median
 
 from hdsim.errors import InputError
-from hdsim_validation.studies.findings import Gate, StudyResult, never
+from hdsim_validation.runner import Gate, Options, StudyResult, never
 from hdsim_validation.studies.interfaces.carla_trials import run_trial, why_not
-from hdsim_validation.studies.options import Options
 
 DRIVERS, LEAST_RATE = 70, 500.0  # ticks a second
 AUTOPILOTS = 20

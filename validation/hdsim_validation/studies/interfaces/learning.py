@@ -12,10 +12,9 @@ import numpy as np
 
 from hdsim.extras import require_extra
 from hdsim_sim.console import say
-from hdsim_validation.bench.simulators.highway import highway_env
+from hdsim_validation.bench.simulators import highway_env
 from hdsim_validation.bench.timing import paired_ratios
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult
 
 VEHICLES = 50
 LEAST_RATIO = 50.0

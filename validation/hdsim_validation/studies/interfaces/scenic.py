@@ -13,9 +13,8 @@ from hdsim_sim.console import say
 from hdsim_sim.episode import simulate
 from hdsim_sim.replay import replay
 from hdsim_sim.results_folder import EPISODES_FOLDER, MAPS_FOLDER
-from hdsim_validation.bench.simulators.newtonian import NEWTONIAN_MODEL, compile_program
-from hdsim_validation.studies.findings import StudyResult, never
-from hdsim_validation.studies.options import Options
+from hdsim_validation.bench.simulators import NEWTONIAN_MODEL, compile_program
+from hdsim_validation.runner import Options, StudyResult, never
 
 DRIVERS = {"own": None, "basic": "basic"}  # of the ego: its own behaviour, or a stack
 MODELS = {"hdsim": "hdsim_scenarios.scenic.model", "Newtonian": NEWTONIAN_MODEL}

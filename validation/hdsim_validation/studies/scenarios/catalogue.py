@@ -9,9 +9,7 @@ from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.episode import simulate
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.map_folder import map_files
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult, map_files
 
 SEEDS, QUICK_SEEDS = 20, 3
 STACKS = ("basic", "careful")

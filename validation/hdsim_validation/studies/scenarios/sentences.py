@@ -11,8 +11,7 @@ from hdsim_scenarios.from_text.api import generate
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
-from hdsim_validation.studies.findings import Gate, StudyResult
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult
 
 REQUESTS = Path(__file__).parent / "data" / "requests.txt"  # model-labelled with the entries that would do
 QUICK_STEP = 6

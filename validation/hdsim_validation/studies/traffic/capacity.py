@@ -21,8 +21,7 @@ from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter
 from hdsim_sim.traffic.actor_sampler import ActorSampler
 from hdsim_sim.traffic.spawn_clearance import speed_behind
-from hdsim_validation.studies.findings import StudyResult, never, within
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Options, StudyResult, never, within
 
 DISCHARGE_RANGE = (1500.0, 2100.0)  # vehicles an hour of green
 PEAK_RANGE = (1800.0, 2400.0)  # vehicles an hour

@@ -3,8 +3,10 @@
 It reads no events, and shares no code with the engine's search for lanes and collisions, so it is a second opinion.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +15,11 @@ from scipy.spatial import KDTree
 
 from hdsim.jit import Floats, Table
 from hdsim.recording.files import LIGHTS_FILE, TRAJECTORIES_FILE
+from hdsim.roads.opendrive.cross_section import cross_section
+from hdsim.roads.opendrive.model import PAVED_TYPES
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT
 from hdsim_sim.record import EpisodeRecord
-from hdsim_validation.studies.traffic.road_surface import is_paved
 
 FAULTS = {
     "collision": "collision",
@@ -34,6 +37,9 @@ CREEP = 1.0  # m; covering less in that time is still standing
 JUMP = 0.5  # m farther in a step than the recorded speeds explain
 END_MARGIN = 1.5  # m, on top of half a lane's width and one step, between a leaver's front and a dead end
 ROWS_AT_ONCE = 200_000  # in the search for collisions
+
+SPACING = 0.5  # m between samples of the surface; a place is on it if it is as near as this to one
+HEIGHT_WEIGHT = 0.25  # so that 2 m above or below is still the same level
 
 
 @dataclass(frozen=True)
@@ -222,3 +228,24 @@ def _removals(tracks: _Tracks, road_map: RoadMap, end: float) -> Table:
     near, exit_ = _close_pairs(tracks, rows, places, points, allowed.max() + points["half_width"].max())
     there = np.abs(tracks.front[near] - places[exit_]) < allowed[near] + points["half_width"][exit_]
     return np.setdiff1d(rows, near[there & ((tracks.facing[near] / directions[exit_]).real > 0.0)])
+
+
+@lru_cache(maxsize=1)
+def _surface(road_map: RoadMap) -> KDTree:
+    samples = []
+    for road in road_map.network.roads.values():
+        for section in road.sections:
+            s = np.linspace(section.start, section.end, max(math.ceil((section.end - section.start) / SPACING), 1) + 1)
+            cut, z = cross_section(road, section, s), road.elevation(s)
+            for lane, left, right in zip(section.lanes, cut.edges[:-1], cut.edges[1:], strict=True):
+                if lane.type in PAVED_TYPES:
+                    t = np.linspace(left, right, math.ceil((left - right).max() / SPACING) + 1)
+                    places = (cut.origin + 1j * t * np.exp(1j * cut.heading)).ravel()
+                    samples.append(np.column_stack([places.real, places.imag, np.tile(HEIGHT_WEIGHT * z, len(t))]))
+    return KDTree(np.concatenate(samples), balanced_tree=False, compact_nodes=False)
+
+
+def is_paved(road_map: RoadMap, at: Table, z: Floats) -> Table:
+    """`at` is x + iy."""
+    places = np.column_stack([at.real, at.imag, HEIGHT_WEIGHT * z])
+    return np.isfinite(_surface(road_map).query(places, distance_upper_bound=SPACING)[0])

@@ -19,9 +19,7 @@ from hdsim_sim.results_folder import EPISODES_FOLDER, clear_episode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_validation.studies.findings import Gate, StudyResult, never
-from hdsim_validation.studies.map_folder import drivable_maps
-from hdsim_validation.studies.options import Options
+from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps, never
 from hdsim_validation.studies.traffic.checker import FAULTS, check_episode
 
 KM, MOST_KM = 10_000.0, 1e7

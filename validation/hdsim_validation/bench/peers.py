@@ -15,14 +15,27 @@ from hdsim_sim.console import say
 from hdsim_sim.episode import check_settings
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_validation.bench.options import BenchOptions
-from hdsim_validation.bench.processes import FreshProcess, on_cores
-from hdsim_validation.bench.simulators.highway import HIGHWAY_ENV
-from hdsim_validation.bench.simulators.newtonian import NEWTONIAN
-from hdsim_validation.bench.simulators.own import HDSIM
-from hdsim_validation.bench.simulators.simulator import DT, Simulator, Work, Workload
-from hdsim_validation.bench.simulators.sumo import LIBSUMO
-from hdsim_validation.bench.timing import Timing, at_least, flowing, paired_ratios, pooled, spread
-from hdsim_validation.studies.findings import Rows, StudyResult
+from hdsim_validation.bench.simulators import (
+    DT,
+    HDSIM,
+    HIGHWAY_ENV,
+    LIBSUMO,
+    NEWTONIAN,
+    Simulator,
+    Work,
+    Workload,
+)
+from hdsim_validation.bench.timing import (
+    FreshProcess,
+    Timing,
+    at_least,
+    flowing,
+    on_cores,
+    paired_ratios,
+    pooled,
+    spread,
+)
+from hdsim_validation.runner import Rows, StudyResult
 
 PEERS = (LIBSUMO, HIGHWAY_ENV, NEWTONIAN)
 VEHICLES = 150

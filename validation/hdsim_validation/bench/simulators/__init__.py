@@ -1,1 +1,0 @@
-"""The simulators that `hdsim bench peers` times."""
