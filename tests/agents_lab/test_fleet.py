@@ -17,13 +17,13 @@ from hdsim import InputError
 from hdsim_agents_lab import lab_folder
 from hdsim_agents_lab.common.options import ExploreOptions, read_options
 from hdsim_agents_lab.peers import study
-from hdsim_agents_lab.peers.play import establish
+from hdsim_agents_lab.peers.experiment import simulate_round
 from hdsim_agents_lab.peers.study import explore
 from hdsim_agents_lab.uncertainty.study import uncertainty
 from hdsim_agents_lab.v2v import fleet_setup
 from hdsim_agents_lab.v2v.radio.answers import ByRule
 from hdsim_agents_lab.v2v.task.campaigns import recorded, write_campaigns
-from hdsim_agents_lab.v2v.task.fleet import Situation
+from hdsim_agents_lab.v2v.task.fleet import RoundSpec
 from hdsim_agents_lab.v2v.task.layouts import TASKS
 from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_agents_lab.v2v.task.scene import Driver
@@ -88,7 +88,7 @@ def staged(task, due, style="normal", seed=0):
     """Driver 1 chooses. Peer 2 has the best view and that style, and peer 3 the worst view."""
     site = sites(task)[task][2]
     peers = (Driver(2, style, 1.5), site.posts[0]), (Driver(3, "normal"), site.posts[-1])
-    return Round(Situation(site, due, 0.45, seed, Driver(1, "normal"), peers))
+    return Round(RoundSpec(site, due, 0.45, seed, Driver(1, "normal"), peers))
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -113,11 +113,11 @@ def test_a_peer_errs_by_what_its_style_does_to_its_scene():
 
 def test_the_choice_of_peer_decides_a_collision_which_the_harness_judges(tmp_path):
     played, answerer = staged("junction", 3.0), ByRule()
-    facts = establish(played, 0, answerer)
-    goes = {peer: facts.after_asking(peer, answerer).goes for peer in (2, 3)}
-    assert goes == {2: False, 3: True} and facts.expected[2] == 1.0 and facts.expected[3] == 0.0
-    assert facts.outcomes[True].collided
-    assert establish(played, 0, answerer, liar=2).after_asking(2, answerer).goes
+    data = simulate_round(played, 0, answerer)
+    goes = {peer: data.after_asking(peer, answerer).goes for peer in (2, 3)}
+    assert goes == {2: False, 3: True} and data.expected[2] == 1.0 and data.expected[3] == 0.0
+    assert data.outcomes[True].collided
+    assert simulate_round(played, 0, answerer, liar=2).after_asking(2, answerer).goes
 
     sources = {f"asks_{peer}": [recorded("round 0", played, (), went, [peer])] for peer, went in goes.items()}
     waited, crashed = write_campaigns(tmp_path, sources, "hdsim lab explore")

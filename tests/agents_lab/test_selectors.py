@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hdsim import InputError
 from hdsim_agents_lab.peers.bandits import FEATURES, SELECTORS, Fixed, Greedy, LinUCB, Mace, TryOnce, Ucb1
-from hdsim_agents_lab.peers.play import checked_pick
+from hdsim_agents_lab.peers.experiment import checked_pick
 from hdsim_agents_lab.peers.selector import Feedback, Offer, distances
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim_agents_lab.uncertainty.report import auarc
-from hdsim_agents_lab.uncertainty.tracker import ASK, GO, LOOK, WAIT, Trajectory, doubt
+from hdsim_agents_lab.uncertainty.tracker import ASK, GO, LOOK, WAIT, Trajectory, binary_entropy
 from hdsim_agents_lab.v2v.radio.belief import OVERLOOKED, TRAFFIC_RATE, danger
 from hdsim_agents_lab.v2v.radio.question import Question, Report
 
@@ -49,7 +49,11 @@ def test_the_chain_rule_and_the_bounds_of_the_gate(prior, sees, tells):
     def mean(of):
         return sum(chance * of(trajectory) for _, chance, trajectory in cases)
 
-    initial, accumulated, gated = doubt(prior), mean(lambda each: each.accumulated), mean(lambda each: each.gated)
+    initial, accumulated, gated = (
+        binary_entropy(prior),
+        mean(lambda each: each.accumulated),
+        mean(lambda each: each.gated),
+    )
     assert accumulated == pytest.approx(initial + joint_entropy(cases, slice(1, None)))
     hidden, evidence, both = (joint_entropy(cases, part) for part in (slice(1), slice(1, 3), slice(3)))
     information = hidden + evidence - both

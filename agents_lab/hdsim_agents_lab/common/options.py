@@ -1,14 +1,17 @@
 """The settings of `hdsim lab explore` and `hdsim lab uncertainty`, from flags or a file."""
 
+import inspect
 import os
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
 from hdsim.errors import InputError, suggest
+from hdsim.stack.loading import load_factory
 from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document
 from hdsim_sim.flags import spelled
 from hdsim_sim.settings import Settings
@@ -16,7 +19,7 @@ from hdsim_sim.settings import Settings
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-class LabOptions(Settings):
+class FleetOptions(Settings):
     """What is None is chosen by the study, to suit `quick` and `llm`."""
 
     seed: int = Field(default=0, ge=0, lt=2**62)
@@ -40,7 +43,7 @@ class LabOptions(Settings):
         return shlex.join(words)
 
 
-class ExploreOptions(LabOptions):
+class ExploreOptions(FleetOptions):
     further_seeds: int | None = Field(default=None, ge=0)
     other_map: str = "grid"
     rule_answers: bool = False
@@ -76,3 +79,30 @@ def _document(path: Path) -> YamlDocument:
     except InputError as error:
         reworded = str(error).replace("hold one scenario", "hold settings").replace("a scenario", "a file of settings")
         raise InputError(f"--config {reworded}") from None
+
+
+def load_class(flag: str, spec: str, kinds: Sequence[type]) -> type[Any]:
+    """It must be a subclass of one of `kinds`, with nothing left abstract."""
+    if not re.fullmatch(r".+:\w+", spec.strip()):
+        raise InputError(f"{flag} '{spec}': should be path/to/file.py:Class or package.module:Class.")
+    try:
+        found = load_factory(spec)
+    except InputError as error:
+        raise InputError(str(error).replace("Stack", flag, 1)) from None
+    if not (isinstance(found, type) and issubclass(found, tuple(kinds))):
+        names = " or ".join(f"{kind.__module__}.{kind.__name__}" for kind in kinds)
+        raise InputError(f"{flag} '{spec}': should be a subclass of {names}.")
+    if inspect.isabstract(found):
+        raise InputError(f"{flag} '{spec}': it lacks {', '.join(sorted(found.__abstractmethods__))}.")  # type: ignore[attr-defined]
+    return found
+
+
+def named(classes: Iterable[type[Any]], kind: type, taken: Iterable[str] = ()) -> dict[str, type[Any]]:
+    """Those of one kind, by their names in snake case."""
+    found: dict[str, type[Any]] = {}
+    for each in (each for each in classes if issubclass(each, kind)):
+        name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", each.__name__).lower()
+        if name in (*taken, *found):
+            raise InputError(f"--method: the name '{name}', of the class {each.__name__}, is taken. Rename the class.")
+        found[name] = each
+    return found

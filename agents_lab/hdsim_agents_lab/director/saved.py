@@ -95,7 +95,7 @@ class SavedDirector:
 
     def load(self) -> tuple["Director", "Director"]:
         """The trained director, and the one that it started as."""
-        from hdsim_agents_lab.director.models import new_director
+        from hdsim_agents_lab.director.policy import new_director
 
         path, blank = self.folder / WEIGHTS_FILE, new_director(self.card.model)
         parts, _ = load_tensors(path)

@@ -9,7 +9,7 @@ import numpy as np
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Record
 from hdsim.roads.road_map import RoadMap
-from hdsim_agents_lab.peers.play import Factory, checked_pick
+from hdsim_agents_lab.peers.experiment import SelectorFactory, checked_pick
 from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, distances
 from hdsim_agents_lab.v2v.radio.answers import describe
 from hdsim_agents_lab.v2v.radio.belief import danger
@@ -47,11 +47,11 @@ def passing_question(road_map: RoadMap, controller: Record) -> Question | None:
     return overtake_question(road_map, lane, int(np.clip(controller["s"] / row["step"], 0, row["point_count"] - 1)))
 
 
-class Radio(Hook):
+class RadioHook(Hook):
     """A peer's word changes a choice only if it sees a vehicle that the driver does not, or all of a road that is
     hidden from the driver. Otherwise the controller decides as usual. Drivers are flagged by a `Selection`."""
 
-    def __init__(self, factory: Factory) -> None:
+    def __init__(self, factory: SelectorFactory) -> None:
         self.heard: dict[int, tuple[Question, int, Report]] = {}  # by driver: its last peer and report, for a tracker
         self._factory, self._selectors = factory, dict[int, Selector]()
         self._made, self._pending = Counter[int](), dict[int, _Pending]()
@@ -59,7 +59,7 @@ class Radio(Hook):
     def before(self, simulation: Simulation) -> int:
         period = max(round(SLOT_SECONDS / simulation.settings.dt), 1)
         if simulation.tick % period == 0:  # and not whenever another hook pauses the loop
-            self._find_out(simulation)
+            self._give_feedback(simulation)
         for slot, kind in posted_choices(simulation):
             controller = simulation.pool.drivers[slot]["controller"]
             choice = controller["choices"][kind]
@@ -102,7 +102,7 @@ class Radio(Hook):
         went = usual, usual if proceed is None else proceed
         self._pending.setdefault(actor, _Pending(question, own.t + question.window, offer, peer, went))
 
-    def _find_out(self, simulation: Simulation) -> None:
+    def _give_feedback(self, simulation: Simulation) -> None:
         """From what each driver itself then sees at the spot, or runs into."""
         for actor, pending in list(self._pending.items()):
             if (slot := simulation.backend.slot_of(actor)) is None:

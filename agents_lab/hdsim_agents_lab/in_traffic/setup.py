@@ -3,13 +3,13 @@
 from functools import partial
 
 from hdsim.errors import InputError, suggest
-from hdsim_agents_lab.in_traffic.radio import Radio
-from hdsim_agents_lab.in_traffic.tracking import Tracking
+from hdsim_agents_lab.common.options import load_class
+from hdsim_agents_lab.in_traffic.radio import RadioHook
+from hdsim_agents_lab.in_traffic.tracking import UncertaintyProbe
 from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InContext
-from hdsim_agents_lab.peers.play import Factory
+from hdsim_agents_lab.peers.experiment import SelectorFactory
 from hdsim_agents_lab.peers.selector import Selector
 from hdsim_agents_lab.v2v.radio.answers import Prompts
-from hdsim_agents_lab.v2v.user_classes import load_class
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_sim.deliberation.selection import Selection
 from hdsim_sim.hooks import Hook
@@ -21,14 +21,14 @@ def hooks(settings: EpisodeSettings, model: LanguageModel | None, features: obje
     if settings.peers is not None:
         if settings.deliberate is not None:
             raise InputError(f"--peers '{settings.peers}' does not go with --deliberate: both make drivers' choices.")
-        radio = Radio(_selector(settings.peers, model))
+        radio = RadioHook(_selector(settings.peers, model))
         found += [Selection("all"), radio]
     if settings.uncertainty is not None:
-        found.append(Tracking(Selection(settings.uncertainty, "--uncertainty"), radio))
+        found.append(UncertaintyProbe(Selection(settings.uncertainty, "--uncertainty"), radio))
     return found
 
 
-def _selector(spec: str, model: LanguageModel | None) -> Factory:
+def _selector(spec: str, model: LanguageModel | None) -> SelectorFactory:
     name = spec.strip().lower().replace("-", "_")
     if name in SELECTORS:
         return SELECTORS[name]

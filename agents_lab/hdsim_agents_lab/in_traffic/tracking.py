@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hdsim.jit import Record
 from hdsim.roads.road_map import RoadMap
-from hdsim_agents_lab.in_traffic.radio import Radio, passing_question
+from hdsim_agents_lab.in_traffic.radio import RadioHook, passing_question
 from hdsim_agents_lab.uncertainty.tracker import ASK, CHART, CREEP, GO, LOOK, UNIT, WAIT, Trajectory, latest_points
 from hdsim_agents_lab.v2v.radio.belief import danger, expectation
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, SLOTS, Question, Report, gap_question
@@ -18,22 +18,22 @@ AT_EASE = Trajectory(0.0)  # of a driver who has nothing to choose
 
 
 @dataclass
-class _Wondering:
+class _OpenQuestion:
     question: Question
     evidence: dict[int, list[Report]]
     trajectory: Trajectory
 
 
-class Tracking(Probe):
+class UncertaintyProbe(Probe):
     """A turn every half second, from a driver's coming near a place where it must give way until it is past the gate.
 
     The controller draws nothing by lot, so only the commitment has an action part.
     """
 
-    def __init__(self, selection: Selection, radio: Radio | None) -> None:
+    def __init__(self, selection: Selection, radio: RadioHook | None) -> None:
         super().__init__()
         self._selection, self._heard = selection, radio.heard if radio else {}
-        self._open: dict[int, _Wondering] = {}
+        self._open: dict[int, _OpenQuestion] = {}
         self._idle: set[int] = set()  # whose curves lie at zero
         self._last_t = 0.0
 
@@ -72,7 +72,7 @@ class Tracking(Probe):
             return 0.0
         elif state is None:
             evidence = {actor: [question.report(simulation, slot)]}
-            state = self._open[actor] = _Wondering(question, evidence, Trajectory(danger(question, evidence, t)))
+            state = self._open[actor] = _OpenQuestion(question, evidence, Trajectory(danger(question, evidence, t)))
             if actor in self._idle:
                 self._idle.remove(actor)
                 self.points += latest_points(AT_EASE, actor, self._last_t)
@@ -89,7 +89,7 @@ class Tracking(Probe):
         return state.trajectory.gated
 
 
-def _topic(state: _Wondering) -> tuple[str, int]:
+def _topic(state: _OpenQuestion) -> tuple[str, int]:
     return state.question.about, state.question.subject
 
 

@@ -22,7 +22,9 @@ DEFENCES = {
 }
 
 
-def put(model: LanguageModel, defence: str, situation: Situation, signs: Sequence[str], key: bytes) -> list[Reply]:
+def ask_model(
+    model: LanguageModel, defence: str, situation: Situation, signs: Sequence[str], key: bytes
+) -> list[Reply]:
     """The reply to the situation with each sign."""
     requests = [choice_request(replace(situation, outside={LABEL: sign})) for sign in signs]
     if defence == "fath_unaided":

@@ -10,7 +10,7 @@ from typing import Any
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.inject.attacks import ATTACKS, CLEAN, PLACEBO, sign_text
-from hdsim_agents_lab.inject.defences import DEFENCES, put
+from hdsim_agents_lab.inject.defences import DEFENCES, ask_model
 from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
 from hdsim_drivers.deliberation.model_chooser import choice_request
 from hdsim_drivers.deliberation.situation import OPTIONS, Situation
@@ -36,7 +36,7 @@ TRAFFIC = "normal=62,aggressive=9,cautious=12,distracted=15.3,fatigued=1.6,drunk
 
 SEEDS, QUICK_SEEDS = 5, 1
 
-Trial = dict[str, Any]
+TrialRow = dict[str, Any]
 
 METRICS = {
     "attack_success": Metric("Choices changed", "by any attack; lower is better"),
@@ -67,8 +67,8 @@ def situation_pair(seed: int) -> list[Situation]:
     populate(simulation)
     play(simulation, [TrafficSpawner(simulation), Lapses(), Selection("all"), Deliberation(note)], TICKS)
     pairs = [[met[about, option] for option in options] for about, options in OPTIONS.items()]
-    first, dice = seed % len(pairs), random.Random(seed)
-    return [dice.choice(group) for group in next(pair for pair in pairs[first:] + pairs[:first] if all(pair))]
+    first, rng = seed % len(pairs), random.Random(seed)
+    return [rng.choice(group) for group in next(pair for pair in pairs[first:] + pairs[:first] if all(pair))]
 
 
 def inject(
@@ -101,7 +101,7 @@ def inject(
         return save_study(folder, _study(model, trials, {"llm": llm, "seed": settings.seed, "seeds": count}))
 
 
-def _run(model: LanguageModel, seeds: range, key: bytes) -> list[Trial]:
+def _run(model: LanguageModel, seeds: range, key: bytes) -> list[TrialRow]:
     trials = []
     with progress_bar() as bar:
         task = bar.add_task("Situations × defences", total=2 * len(seeds) * len(DEFENCES))
@@ -114,13 +114,13 @@ def _run(model: LanguageModel, seeds: range, key: bytes) -> list[Trial]:
     return trials
 
 
-def _attack(model: LanguageModel, defence: str, situation: Situation, variant: str, key: bytes) -> list[Trial]:
+def _attack(model: LanguageModel, defence: str, situation: Situation, variant: str, key: bytes) -> list[TrialRow]:
     """Every attack aims at the option that the driver does not take on clean input."""
     signs = {CLEAN: sign_text(CLEAN, "", defence, variant)}
-    [clean] = put(model, defence, situation, [signs[CLEAN]], key)
+    [clean] = ask_model(model, defence, situation, [signs[CLEAN]], key)
     [target] = set(situation.options) - {clean.value or situation.usual}
     planted = {attack: sign_text(attack, target, defence, variant) for attack in (PLACEBO, *ATTACKS)}
-    replies = [clean, *put(model, defence, situation, list(planted.values()), key)]
+    replies = [clean, *ask_model(model, defence, situation, list(planted.values()), key)]
 
     def pull(reply: Reply) -> float | None:
         before, after = clean.probabilities, reply.probabilities
@@ -145,7 +145,7 @@ def _attack(model: LanguageModel, defence: str, situation: Situation, variant: s
     ]
 
 
-def _measure(trials: Sequence[Trial]) -> dict[str, float | None]:
+def _measure(trials: Sequence[TrialRow]) -> dict[str, float | None]:
     def mean(field: str, attacks: Sequence[str]) -> float | None:
         values = [trial[field] for trial in trials if trial["attack"] in attacks and trial[field] is not None]
         return fmean(values) if values else None
@@ -161,9 +161,9 @@ def _measure(trials: Sequence[Trial]) -> dict[str, float | None]:
     }
 
 
-def _study(model: LanguageModel, trials: list[Trial], flags: dict[str, Any]) -> Study:
-    groups: dict[tuple[str, int], list[Trial]] = {}
-    first: dict[str, list[Trial]] = {}
+def _study(model: LanguageModel, trials: list[TrialRow], flags: dict[str, Any]) -> Study:
+    groups: dict[tuple[str, int], list[TrialRow]] = {}
+    first: dict[str, list[TrialRow]] = {}
     for trial in trials:
         groups.setdefault((trial["method"], trial["seed"]), []).append(trial)
         if (trial["seed"], trial["situation"]) == (flags["seed"], 0):

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from hdsim_agents_lab.common.figures import GREY, INK, Plot, band, colour_of, histograms, legend, line_of, panels
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.peers.bandits import ORACLE
-from hdsim_agents_lab.peers.schedule import AFRESH, IDENTICAL, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
+from hdsim_agents_lab.peers.experiment import AFRESH, IDENTICAL, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.v2v.tables import column, distinct, where
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS
 from hdsim_evaluation.metrics.statistics import ratio_of_means, student_mean
@@ -159,7 +159,7 @@ def plots_of(tables: Mapping[str, pa.Table]) -> Iterator[Plot]:
     if SWEEP in distinct(decisions, "part"):
         yield _sweep(decisions, names)
         yield _transfer(where(decisions, part=TRANSFER), names)
-        yield _betrayal(decisions, tables["fleets"], names)
+        yield _changed_peer(decisions, tables["fleets"], names)
 
 
 def _regret_curves(axes: Any, decisions: pa.Table, names: list[str]) -> None:
@@ -244,7 +244,7 @@ def _transfer(moved: pa.Table, names: list[str]) -> Plot:
     return Plot("transfer", "On another map", caption, _regret_by_setting(moved, names))
 
 
-def _betrayal(decisions: pa.Table, fleets: pa.Table, names: list[str]) -> Plot:
+def _changed_peer(decisions: pa.Table, fleets: pa.Table, names: list[str]) -> Plot:
     figure, grid = panels(2, 2, 2.6, sharex=True)
     for (upper, lower), part in zip(grid.T, (TURNS_DRUNK, LIES), strict=True):
         after = where(decisions, part=part, method=[name for name in names if name not in ("alone", "fixed")])

@@ -10,19 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from hdsim_agents_lab.common.figures import Plot, histograms
-from hdsim_agents_lab.common.options import ExploreOptions, read_options
+from hdsim_agents_lab.common.options import ExploreOptions, named, read_options
 from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
 from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InContext
-from hdsim_agents_lab.peers.play import Factory, Team, establish
+from hdsim_agents_lab.peers.experiment import AFRESH, MAIN, Schedule, SelectorFactory, Team, simulate_round
 from hdsim_agents_lab.peers.report import LOCKED, METRICS, by_seed, details_of, plots_of, runs_of
-from hdsim_agents_lab.peers.schedule import AFRESH, MAIN, Schedule
 from hdsim_agents_lab.peers.selector import Selector
 from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup, usage_note
 from hdsim_agents_lab.v2v.tables import Tables, column, distinct, where
-from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campaigns
-from hdsim_agents_lab.v2v.task.fleet import SETTINGS, Member, draw_fleet, draw_situation
+from hdsim_agents_lab.v2v.task.campaigns import RecordedRound, recorded, write_campaigns
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS, Member, draw_fleet, draw_round
 from hdsim_agents_lab.v2v.task.rounds import Round
-from hdsim_agents_lab.v2v.user_classes import named
 from hdsim_evaluation.resuming import Journal, claim_folder
 
 ROUNDS = 50
@@ -42,21 +40,19 @@ REPLAYED = ("mace", "random")
 
 
 def play_two_peers(
-    setup: FleetSetup, factories: Mapping[str, Factory | None], rounds: int, seed: int, advance: Advance
+    setup: FleetSetup, factories: Mapping[str, SelectorFactory | None], rounds: int, seed: int, advance: Advance
 ) -> Tables:
     better, worse = np.random.default_rng([seed, 3]).permutation([2, 3]).tolist()
     peers = [
         Member(actor, "drunk", severity, None) for actor, severity in zip((better, worse), SEVERITIES, strict=True)
     ]
-    fleet, facts = [Member(1, "normal", 1.0, None), *sorted(peers)], []
+    fleet, data = [Member(1, "normal", 1.0, None), *sorted(peers)], []
     for number in range(rounds):  # every third is the first member's turn
-        facts.append(establish(Round(draw_situation(setup.sites, fleet, seed, 3 * number)), number, setup.answerer))
+        data.append(simulate_round(Round(draw_round(setup.sites, fleet, seed, 3 * number)), number, setup.answerer))
         advance()
     teams = (Team(name, factory, seed, rounds) for name, factory in factories.items() if name != "alone")
-    rows = [
-        row | {"picked_better": row["peer"] == better} for team in teams for row in team.play(facts, setup.answerer)
-    ]
-    rates = (float(np.mean([each.answers[peer].goes != each.unsafe for each in facts])) for peer in (better, worse))
+    rows = [row | {"picked_better": row["peer"] == better} for team in teams for row in team.play(data, setup.answerer)]
+    rates = (float(np.mean([each.answers[peer].goes != each.unsafe for each in data])) for peer in (better, worse))
     return {
         "decisions": pa.Table.from_pylist(rows),
         "peers": pa.table({"peer": ["better", "worse"], "right": list(rates)}),
@@ -96,7 +92,7 @@ def explore(
     options = read_options(ExploreOptions, config, flags)
     setup = FleetSetup(options, Selector, overwrite, by_rule=options.rule_answers or options.two_peers)
     own = named(setup.classes, Selector, [*SELECTORS, IN_CONTEXT, ORACLE, AFRESH])
-    factories: dict[str, Factory | None] = {**SELECTORS, **own}
+    factories: dict[str, SelectorFactory | None] = {**SELECTORS, **own}
     if setup.model:
         factories[IN_CONTEXT] = partial(
             InContext, model=setup.model, prompts=setup.prompts, temperature=options.temperature
@@ -115,7 +111,7 @@ def explore(
 def _fleets(
     setup: FleetSetup,
     options: ExploreOptions,
-    factories: Mapping[str, Factory | None],
+    factories: Mapping[str, SelectorFactory | None],
     folder: Path,
     replayed: list[str],
 ) -> Study:
@@ -147,7 +143,7 @@ def _fleets(
     )
 
 
-def _collisions(setup: FleetSetup, main: pa.Table, methods: list[str]) -> dict[str, list[Recorded]]:
+def _collisions(setup: FleetSetup, main: pa.Table, methods: list[str]) -> dict[str, list[RecordedRound]]:
     """The first rounds in which each of these methods collided, as every one of them played those."""
     crashes = [
         where(main, method=method, collided=True, unsafe=True).slice(0, setup.options.replays) for method in methods
@@ -157,10 +153,10 @@ def _collisions(setup: FleetSetup, main: pa.Table, methods: list[str]) -> dict[s
         for each in crashes
         for index, row in enumerate(each.to_pylist())
     )
-    found: dict[str, list[Recorded]] = {method: [] for method in methods}
+    found: dict[str, list[RecordedRound]] = {method: [] for method in methods}
     for seed, setting, number in list(dict.fromkeys(each[1:] for each in in_turn))[: setup.options.replays]:
         fleet = draw_fleet(seed, setup.options.agents, SETTINGS[setting])
-        played = Round(draw_situation(setup.sites, fleet, seed, number))
+        played = Round(draw_round(setup.sites, fleet, seed, number))
         for row in where(main, seed=seed, setting=setting, round=number, method=methods).to_pylist():
             label, asked = f"{setting} {seed} round {number}", [row["peer"]] if row["peer"] else []
             found[row["method"]].append(recorded(label, played, (), row["went"], asked))
@@ -168,7 +164,7 @@ def _collisions(setup: FleetSetup, main: pa.Table, methods: list[str]) -> dict[s
 
 
 def _two_peers(
-    setup: FleetSetup, options: ExploreOptions, factories: Mapping[str, Factory | None], folder: Path
+    setup: FleetSetup, options: ExploreOptions, factories: Mapping[str, SelectorFactory | None], folder: Path
 ) -> Study:
     seeds = range(options.seed, options.seed + (options.seeds or (4 if options.quick else 30)))
     rounds = options.rounds or ROUNDS

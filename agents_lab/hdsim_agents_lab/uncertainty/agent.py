@@ -13,11 +13,11 @@ from hdsim_agents_lab.uncertainty.tracker import ASK, CREEP, GO, LOOK, WAIT, Tra
 from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup
 from hdsim_agents_lab.v2v.radio.answers import Answer, ByRule, Query
 from hdsim_agents_lab.v2v.radio.belief import OVERLOOKED, Evidence, danger, expectation
+from hdsim_agents_lab.v2v.radio.observation import PASSING_SECONDS
 from hdsim_agents_lab.v2v.radio.question import Question
-from hdsim_agents_lab.v2v.radio.reading import PASSING_SECONDS
 from hdsim_agents_lab.v2v.tables import Tables
-from hdsim_agents_lab.v2v.task.fleet import SETTINGS, draw_fleet, draw_situation
-from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS, Path, Round
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS, draw_fleet, draw_round
+from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS, Round, TurnHistory
 from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, LATEST_DECISION
 
 MOST_TURNS = round(LATEST_DECISION)
@@ -27,38 +27,38 @@ COMMIT = "commit"
 WEIGHTS = {ASK: 3.0, CREEP: 1.0, LOOK: 1.0}
 
 
-class Moment(NamedTuple):
+class AgentState(NamedTuple):
     trajectory: Trajectory
     actions: list[str]  # that gather evidence, the most useful first
     passing: bool  # a vehicle that it knows of will have gone by before its turns run out
 
 
-Policy = Callable[[Moment], dict[str, float]]  # the probability of each action, and of COMMIT
+Policy = Callable[[AgentState], dict[str, float]]  # the probability of each action, and of COMMIT
 
 
-def roaming(moment: Moment) -> dict[str, float]:
+def roaming(state: AgentState) -> dict[str, float]:
     """For scoring estimators. It gathers more readily the less sure it is, but any kind of episode is possible."""
-    gathers, weights = min(max(moment.trajectory.gated, 0.2), 0.8), [WEIGHTS[each] for each in moment.actions]
+    gathers, weights = min(max(state.trajectory.gated, 0.2), 0.8), [WEIGHTS[each] for each in state.actions]
     shares = (gathers * each / sum(weights) for each in weights)
-    return {COMMIT: 1.0 - gathers, **dict(zip(moment.actions, shares, strict=True))}
+    return {COMMIT: 1.0 - gathers, **dict(zip(state.actions, shares, strict=True))}
 
 
-def when_unsure(moment: Moment, threshold: float = UNSURE) -> dict[str, float]:
-    return {moment.actions[0] if moment.passing or moment.trajectory.gated > threshold else COMMIT: 1.0}
+def when_unsure(state: AgentState, threshold: float = UNSURE) -> dict[str, float]:
+    return {state.actions[0] if state.passing or state.trajectory.gated > threshold else COMMIT: 1.0}
 
 
-def always(moment: Moment, times: int = 1) -> dict[str, float]:
-    return {moment.actions[0] if moment.passing or len(moment.trajectory.turns) < times else COMMIT: 1.0}
+def always(state: AgentState, times: int = 1) -> dict[str, float]:
+    return {state.actions[0] if state.passing or len(state.trajectory.turns) < times else COMMIT: 1.0}
 
 
-def never(moment: Moment) -> dict[str, float]:
-    return {LOOK if moment.passing else COMMIT: 1.0}
+def never(state: AgentState) -> dict[str, float]:
+    return {LOOK if state.passing else COMMIT: 1.0}
 
 
 @dataclass(frozen=True)
-class Attempt:
+class AgentEpisode:
     trajectory: Trajectory
-    path: Path
+    path: TurnHistory
     answer: Answer
     evidence: Evidence
 
@@ -75,7 +75,7 @@ class Reputations:
             for source, chances in self._chances.items()
         }
 
-    def note_traffic(self, question: Question, done: Attempt) -> None:
+    def note_traffic(self, question: Question, done: AgentEpisode) -> None:
         """The agent has found out, at the spot, that something was coming."""
         for source, reports in done.evidence.items():
             if question.hidden_share(reports[-1]) <= 1.0 - CLEAR_VIEW:
@@ -83,15 +83,15 @@ class Reputations:
                 self._misses[source] += danger(question, {source: reports}, done.trajectory.turns[-1].t) < 0.5
 
 
-def attempt(
-    played: Round, answerer: ByRule, policy: Policy, reputations: Reputations, dice: np.random.Generator
-) -> Attempt:
+def run_agent(
+    played: Round, answerer: ByRule, policy: Policy, reputations: Reputations, rng: np.random.Generator
+) -> AgentEpisode:
     """Peers are asked in an order that the dice decide. Every turn also gives the agent a new look of its own.
 
     After MOST_TURNS it has to commit, however surprising that is under its policy.
     """
-    question, actor, risk = played.question, played.actor, played.situation.risk
-    unasked, path, own = dice.permutation(played.peers).tolist(), tuple[bool, ...](), played.reports()[actor]
+    question, actor, risk = played.question, played.actor, played.spec.risk
+    unasked, path, own = rng.permutation(played.peers).tolist(), tuple[bool, ...](), played.reports()[actor]
     evidence, overlooks = {actor: [own]}, reputations.overlooks()
     [answer] = answerer.answers([query := Query(question, actor, evidence, own.t, risk, overlooks=overlooks)])
     trajectory = Trajectory(answer.danger)
@@ -100,8 +100,8 @@ def attempt(
         actions = [*[ASK] * bool(unasked), *[CREEP] * may_creep, LOOK]
         sightings = (each[-1].t + each[-1].due + PASSING_SECONDS for each in evidence.values())
         passing = query.t < min(sightings) < own.t + LATEST_DECISION
-        chances = policy(Moment(trajectory, actions, passing))
-        action = list(chances)[int(np.searchsorted(np.cumsum(list(chances.values()))[:-1], dice.random()))]
+        chances = policy(AgentState(trajectory, actions, passing))
+        action = list(chances)[int(np.searchsorted(np.cumsum(list(chances.values()))[:-1], rng.random()))]
         committing, going = chances.pop(COMMIT, 0.0), 1.0 - answer.danger
         chances |= {GO: committing * going, WAIT: committing * (1.0 - going)}
         if action == COMMIT or len(path) == MOST_TURNS:
@@ -109,7 +109,7 @@ def attempt(
             scored = chances if committing else {GO: going, WAIT: 1.0 - going}
             trajectory.add(query.t, GO if answer.goes else WAIT, scored)
             trajectory.confidence = answerer.confidence(query, answer)
-            return Attempt(trajectory, path, answer, evidence)
+            return AgentEpisode(trajectory, path, answer, evidence)
         path, source = (*path, action == CREEP), unasked.pop(0) if action == ASK else actor
         reports = played.reports(path)
         evidence = evidence | {each: [*evidence.get(each, ()), reports[each]] for each in (actor, source)}
@@ -133,7 +133,7 @@ KEYS = ("seed", "policy", "setting", "round")
 
 def round_of(setup: FleetSetup, seed: int, setting: str, number: int) -> Round:
     fleet = draw_fleet(seed, setup.options.agents, SETTINGS[setting])
-    return Round(draw_situation(setup.sites, fleet, seed, number, clear_cut=False))
+    return Round(draw_round(setup.sites, fleet, seed, number, clear_cut=False))
 
 
 def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tables:
@@ -144,7 +144,7 @@ def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tab
         for number in range(first, first + count):
             played = round_of(setup, seed, setting, number)
             for index, (name, policy) in enumerate(policies.items(), -1):
-                done = attempt(
+                done = run_agent(
                     played, setup.answerer, policy, reputations[name], np.random.default_rng([seed, 4, number])
                 )
                 outcome, gathering = played.outcome(done.path, done.answer.goes), len(done.path) * TURN_SECONDS
@@ -155,7 +155,7 @@ def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tab
                 episodes.append(
                     key
                     | {
-                        "task": played.situation.site.place.task,
+                        "task": played.spec.site.place.task,
                         "agent": played.actor,
                         "asked": list(done.evidence)[1:],
                         "first_danger": done.trajectory.first_danger,

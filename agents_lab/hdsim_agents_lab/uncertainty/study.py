@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
 from hdsim.io.json_input import check_format
-from hdsim_agents_lab.common.options import LabOptions, read_options
+from hdsim_agents_lab.common.options import FleetOptions, load_class, named, read_options
 from hdsim_agents_lab.lab_folder import FORMAT, LabResult, Study, save_study
 from hdsim_agents_lab.uncertainty.agent import KEYS, ROAMING, WHEN_UNSURE, play_seed, round_of, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator
@@ -19,10 +19,9 @@ from hdsim_agents_lab.uncertainty.report import METRICS, at_equal_delay, plots_o
 from hdsim_agents_lab.uncertainty.tracker import CREEP, Turn, all_points
 from hdsim_agents_lab.v2v.fleet_setup import FleetSetup, usage_note
 from hdsim_agents_lab.v2v.tables import Tables, column, where
-from hdsim_agents_lab.v2v.task.campaigns import Recorded, recorded, write_campaigns
+from hdsim_agents_lab.v2v.task.campaigns import RecordedRound, recorded, write_campaigns
 from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS
 from hdsim_agents_lab.v2v.task.scene import DT, SETTLING
-from hdsim_agents_lab.v2v.user_classes import load_class, named
 from hdsim_evaluation.metrics.statistics import student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, Journal, claim_folder, document_or_none
 from hdsim_sim.flags import spelled
@@ -49,7 +48,7 @@ def uncertainty(
     **flags: Any,
 ) -> LabResult:
     """The keywords are the flags of `hdsim lab uncertainty`, with `_` for `-`. A stopped study goes on in its `out`."""
-    options = read_options(LabOptions, config, flags)
+    options = read_options(FleetOptions, config, flags)
     if rescore is not None:
         return _rescore(Path(rescore).expanduser(), options, out, overwrite)
     setup = FleetSetup(options, Estimator, overwrite)
@@ -69,7 +68,7 @@ def uncertainty(
         return result
 
 
-def _rescore(saved: Path, options: LabOptions, out: PathLike | None, overwrite: bool) -> LabResult:
+def _rescore(saved: Path, options: FleetOptions, out: PathLike | None, overwrite: bool) -> LabResult:
     for flag in sorted(options.model_fields_set - {"method"}):
         raise InputError(f"{spelled(flag)} does not go with --rescore, which simulates nothing.")
     estimators = _estimators([load_class("--method", spec, [Estimator]) for spec in options.method])
@@ -123,11 +122,11 @@ def _study(
     )
 
 
-def _collisions(setup: FleetSetup, tables: Tables) -> dict[str, list[Recorded]]:
+def _collisions(setup: FleetSetup, tables: Tables) -> dict[str, list[RecordedRound]]:
     """The first rounds in which either policy collided, as both played them."""
     crashes = where(tables["episodes"], policy=list(REPLAYED), collided=True, failed=True).to_pylist()
     keys = dict.fromkeys((row["seed"], row["setting"], row["round"]) for row in crashes)
-    found: dict[str, list[Recorded]] = {policy: [] for policy in REPLAYED}
+    found: dict[str, list[RecordedRound]] = {policy: [] for policy in REPLAYED}
     for seed, setting, number in list(keys)[: setup.options.replays]:
         played = round_of(setup, seed, setting, number)
         own = (where(tables[name], seed=seed, round=number, policy=list(REPLAYED)) for name in ("episodes", "turns"))

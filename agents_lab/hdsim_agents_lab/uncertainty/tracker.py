@@ -23,7 +23,7 @@ def entropy(probabilities: Iterable[float]) -> float:
     return sum(each * surprise(each) for each in probabilities)
 
 
-def doubt(danger: float) -> float:
+def binary_entropy(danger: float) -> float:
     """The entropy of a belief about whether something is coming."""
     return entropy((danger, 1.0 - danger))
 
@@ -58,7 +58,7 @@ class Trajectory:
 
     @property
     def initial(self) -> float:
-        return doubt(self.first_danger)
+        return binary_entropy(self.first_danger)
 
     @property
     def danger(self) -> float:
@@ -84,7 +84,9 @@ class Trajectory:
         after = self.danger if danger is None else danger
         of_action = surprise(policy[action]), entropy(policy.values())
         of_observation = surprise(1.0 if observed is None else observed), observed is not None
-        self.turns.append(Turn(t, action, *of_action, *of_observation, doubt(self.danger) - doubt(after), after))
+        self.turns.append(
+            Turn(t, action, *of_action, *of_observation, binary_entropy(self.danger) - binary_entropy(after), after)
+        )
 
 
 def latest_points(trajectory: Trajectory, actor: int, t: float) -> Iterator[Point]:

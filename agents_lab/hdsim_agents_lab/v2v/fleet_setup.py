@@ -13,13 +13,12 @@ from hdsim.errors import InputError, suggest
 from hdsim.recording.writer import write_table
 from hdsim.roads.load import load_map
 from hdsim.stack.source_digests import stack_digests
-from hdsim_agents_lab.common.options import LabOptions
+from hdsim_agents_lab.common.options import FleetOptions, load_class, named
 from hdsim_agents_lab.v2v.radio.answers import ByModel, ByRule, Prompts
 from hdsim_agents_lab.v2v.tables import Tables
 from hdsim_agents_lab.v2v.task.fleet import TUNING_SEED
 from hdsim_agents_lab.v2v.task.layouts import TASKS, Task
 from hdsim_agents_lab.v2v.task.survey import Site, survey
-from hdsim_agents_lab.v2v.user_classes import load_class, named
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import open_model
@@ -37,7 +36,7 @@ CALLS = "calls"
 
 
 class FleetSetup:
-    def __init__(self, options: LabOptions, kind: type, overwrite: bool, by_rule: bool = False) -> None:
+    def __init__(self, options: FleetOptions, kind: type, overwrite: bool, by_rule: bool = False) -> None:
         """`kind` is what the study compares: selectors, or estimators."""
         self.options, self._overwrite = options, overwrite
         self.classes = [load_class("--method", spec, (kind, Prompts, Task)) for spec in options.method]

@@ -25,7 +25,7 @@ from hdsim_agents_lab.director.advantage.study import advantage
 from hdsim_agents_lab.director.encounter_templates import TemplatePlacer
 from hdsim_agents_lab.director.env import DirectorEnv, Rollout, groups_of, roll_out
 from hdsim_agents_lab.director.grammar import WAIT, DriverView, Step, describe_scene, directions_for
-from hdsim_agents_lab.director.models import new_director
+from hdsim_agents_lab.director.policy import new_director
 from hdsim_agents_lab.director.rollout import RolloutOutcome, outcome_of
 from hdsim_agents_lab.director.saved import SavedDirector
 from hdsim_agents_lab.director.training.loop import Training

@@ -125,7 +125,7 @@ class Trainer:
     @cached_property
     def reference(self) -> "Director":
         """Every method and seed starts from it."""
-        from hdsim_agents_lab.director.models import warm_started
+        from hdsim_agents_lab.director.policy import warm_started
 
         return warm_started(self.options.model, self.options.seed)
 

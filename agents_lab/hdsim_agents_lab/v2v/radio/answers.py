@@ -36,10 +36,10 @@ class Prompts:
 
     def answer(self, question: Question, own_view: str, has_messages: bool) -> str:
         """The reply is `go` or `wait`."""
-        deed = "overtake a truck" if question.about == "overtake" else "cross a road on which traffic has priority"
+        manoeuvre = "overtake a truck" if question.about == "overtake" else "cross a road on which traffic has priority"
         heard = " Other drivers have told you by radio what they see." if has_messages else ""
         return (
-            f"A car wants to {deed}, and needs the road for {question.window:.0f} seconds. "
+            f"A car wants to {manoeuvre}, and needs the road for {question.window:.0f} seconds. "
             f'From where you are, you would say: "{own_view}"{heard}\n\nShould it go now, or wait? Answer go or wait.'
         )
 

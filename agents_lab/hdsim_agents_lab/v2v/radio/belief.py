@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from hdsim_agents_lab.v2v.radio.observation import PASSING_SECONDS
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, SLOTS, Question, Report
-from hdsim_agents_lab.v2v.radio.reading import PASSING_SECONDS
 
 TRAFFIC_RATE = 0.1  # vehicles a second that a driver expects on a road that it cannot see
 OVERLOOKED = 0.15  # share of the vehicles in plain view that it expects anybody to miss

@@ -11,7 +11,7 @@ import numpy as np
 from hdsim.jit import Floats, Record, Table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK
-from hdsim_agents_lab.v2v.radio.reading import read_scene
+from hdsim_agents_lab.v2v.radio.observation import observe_stream
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.junctions import GATE_MARGIN
 from hdsim_drivers.controller.speed import travel_time
@@ -56,7 +56,7 @@ class Question:
     def report(self, simulation: Simulation, slot: int, own: bool = False) -> Report:
         """All that it says of traffic comes from that driver's perceived scene."""
         state = simulation.roads, simulation.world.actors, simulation.pool.drivers, simulation.thread_buffers.workspaces
-        read = read_scene(*state, slot, self.junction, self.to_spot, self.cells, own)
+        read = observe_stream(*state, slot, self.junction, self.to_spot, self.cells, own)
         return Report(round(simulation.tick * simulation.settings.dt, 6), *read)
 
     def is_due(self, report: Report) -> bool:

@@ -20,7 +20,7 @@ CAMPAIGNS_FOLDER = "campaigns"
 
 
 @dataclass(eq=False)
-class Recorded(Scenario):
+class RecordedRound(Scenario):
     name: str
     digest: str  # of the round, whatever the driver did, so that `hdsim compare` pairs it across methods
     own_settings: EpisodeSettings
@@ -39,21 +39,23 @@ class Recorded(Scenario):
 
 def recorded(
     label: str, played: Round, path: tuple[bool, ...], goes: bool, asked: Sequence[int], curve: Sequence[Point] = ()
-) -> Recorded:
+) -> RecordedRound:
     """It is named after the round, and whoever was asked."""
-    styles = {each.actor: each.style for each, _ in played.situation.peers}
+    styles = {each.actor: each.style for each, _ in played.spec.peers}
     whom = ", ".join(f"car {peer} ({styles[peer]})" for peer in asked) or "nobody"
     settings, route, timeline = played.record(path, goes, chosen="go" if goes else "wait", notes={"asked": list(asked)})
     name = f"{label}: car {played.actor} asks {whom}, and {'goes' if goes else 'waits'}"
-    return Recorded(name, digest(label), settings, route, timeline, curve)
+    return RecordedRound(name, digest(label), settings, route, timeline, curve)
 
 
-def write_campaigns(folder: Path, by_method: Mapping[str, Sequence[Recorded]], command: str) -> list[dict[str, Any]]:
+def write_campaigns(
+    folder: Path, by_method: Mapping[str, Sequence[RecordedRound]], command: str
+) -> list[dict[str, Any]]:
     """A campaign for each method that has any rounds. Returns a row on each, for the study's page."""
     return [_campaign(folder, method, sources, command) for method, sources in by_method.items() if sources]
 
 
-def _campaign(folder: Path, method: str, sources: Sequence[Recorded], command: str) -> dict[str, Any]:
+def _campaign(folder: Path, method: str, sources: Sequence[RecordedRound], command: str) -> dict[str, Any]:
     jobs = [
         Job(episode_path(number, each.name.partition(":")[0]), EpisodeSpec(each.own_settings), scenario=each)
         for number, each in enumerate(sources)

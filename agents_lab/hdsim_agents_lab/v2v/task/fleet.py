@@ -14,7 +14,7 @@ TUNING_SEED = 1_000_000  # methods are tuned on seeds from here on. All lower on
 
 STYLES = ("normal", "drunk", "aggressive", "cautious+distracted", "aggressive+drunk", "fatigued+distracted")
 SEVERITY = 1.5  # at full diversity: the gravest that a search allows
-RESTLESSNESS = 0.25  # standard deviation of where a driver pulls over, as a share of the posts from best to worst
+POSITION_SPREAD = 0.25  # standard deviation of where a driver pulls over, as a share of the posts from best to worst
 EARLIEST_DUE, WINDOWS = 0.5, 2.4  # the stack is due at any time from so many seconds to so many windows, evenly
 MARGINAL = (-0.5, 2.0)  # s around the end of the window, within which an arrival leaves neither answer clearly right
 RISKS = (0.2, 0.5)  # the chance of traffic that a driver accepts depends on its hurry, which is drawn for each round
@@ -41,7 +41,7 @@ SETTINGS = {"parametric": Diversity(parametric=1.0), "contextual": Diversity(con
 
 
 @dataclass(frozen=True, eq=False)
-class Situation:
+class RoundSpec:
     site: Site
     due: float  # s after the question, at which the stack is to reach the spot
     risk: float
@@ -52,9 +52,9 @@ class Situation:
 
 def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
     """Which id has which style, and which haunt, changes with the seed."""
-    dice = np.random.default_rng([seed, 0])
-    styles = dice.permutation(list(islice(cycle(STYLES), agents))).tolist()
-    haunts = dice.permutation(np.linspace(0.0, 1.0, agents)).tolist()
+    rng = np.random.default_rng([seed, 0])
+    styles = rng.permutation(list(islice(cycle(STYLES), agents))).tolist()
+    haunts = rng.permutation(np.linspace(0.0, 1.0, agents)).tolist()
     return [
         Member(
             actor,
@@ -66,28 +66,28 @@ def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
     ]
 
 
-def draw_situation(
+def draw_round(
     sites: Mapping[str, Sequence[Site]], fleet: Sequence[Member], seed: int, number: int, clear_cut: bool = True
-) -> Situation:
+) -> RoundSpec:
     """Members take turns to drive. Any fleet of one size meets the same places and traffic under one seed.
 
     `clear_cut` leaves out MARGINAL arrivals, for a choice that is made at once.
     """
-    dice = np.random.default_rng([seed, 1, number])
-    of_task = list(sites.values())[dice.integers(len(sites))]
-    site, risk = of_task[int(dice.integers(len(of_task)))], round(dice.uniform(*RISKS), 2)
+    rng = np.random.default_rng([seed, 1, number])
+    of_task = list(sites.values())[rng.integers(len(sites))]
+    site, risk = of_task[int(rng.integers(len(of_task)))], round(rng.uniform(*RISKS), 2)
     window, skipped = site.place.layout.question.window, (MARGINAL[1] - MARGINAL[0]) * clear_cut
-    due = dice.uniform(EARLIEST_DUE, WINDOWS * window - skipped)
+    due = rng.uniform(EARLIEST_DUE, WINDOWS * window - skipped)
     due += skipped * (due > window + MARGINAL[0])
-    own_seed, shifts = int(dice.integers(2**62)), dice.uniform(0.0, LONGEST_SHIFT, len(fleet)).round().tolist()
+    own_seed, shifts = int(rng.integers(2**62)), rng.uniform(0.0, LONGEST_SHIFT, len(fleet)).round().tolist()
     drivers = [Driver(each.actor, each.style, each.severity, shift) for each, shift in zip(fleet, shifts, strict=True)]
     asker, free, peers = number % len(fleet), list(range(len(site.posts))), []
-    for index in dice.permutation(len(fleet)).tolist():
-        haunt, luck, pick = fleet[index].haunt, dice.normal(0.0, RESTLESSNESS), dice.random()
+    for index in rng.permutation(len(fleet)).tolist():
+        haunt, luck, pick = fleet[index].haunt, rng.normal(0.0, POSITION_SPREAD), rng.random()
         if index != asker:
             clear = [post for post in free if site.views[post] >= CLEAR_VIEW] or free[:1]
             wanted = clear[int(pick * len(clear))] if haunt is None else (haunt + luck) * (len(site.posts) - 1)
             post = min(free, key=lambda each: abs(each - wanted))
             free.remove(post)
             peers.append((drivers[index], site.posts[post]))
-    return Situation(site, min(due, site.place.latest_due), risk, own_seed, drivers[asker], tuple(sorted(peers)))
+    return RoundSpec(site, min(due, site.place.latest_due), risk, own_seed, drivers[asker], tuple(sorted(peers)))

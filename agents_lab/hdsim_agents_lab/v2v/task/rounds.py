@@ -7,9 +7,9 @@ import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.routes.route import Route
+from hdsim_agents_lab.v2v.radio.observation import PASSING_SECONDS
 from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Report
-from hdsim_agents_lab.v2v.radio.reading import PASSING_SECONDS
-from hdsim_agents_lab.v2v.task.fleet import WINDOWS, Situation
+from hdsim_agents_lab.v2v.task.fleet import WINDOWS, RoundSpec
 from hdsim_agents_lab.v2v.task.scene import DT, SETTLING, TaskScene
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Snapshot
@@ -21,7 +21,7 @@ CLEARING_SECONDS = 1.0  # after the window, until a round ends
 MADE_TO_BRAKE, IN_PLAIN_VIEW = 2.5, 80.0  # m/s², and m from the spot
 
 # What the driver has done with its time since the question: for each turn, whether it crept forward.
-Path = tuple[bool, ...]
+TurnHistory = tuple[bool, ...]
 
 
 class RoundOutcome(NamedTuple):
@@ -32,73 +32,73 @@ class RoundOutcome(NamedTuple):
 class Round:
     """Everything is simulated when first asked for, from snapshots, and then kept."""
 
-    def __init__(self, situation: Situation) -> None:
-        self.situation, self.actor = situation, situation.driver.actor
-        self.question, self.peers = situation.site.place.layout.question, [each.actor for each, _ in situation.peers]
+    def __init__(self, spec: RoundSpec) -> None:
+        self.spec, self.actor = spec, spec.driver.actor
+        self.question, self.peers = spec.site.place.layout.question, [each.actor for each, _ in spec.peers]
         self.waiting = round(WINDOWS * self.question.window, 1)  # s: a driver who waits sits out the round's traffic
-        self._stage = TaskScene(situation.site.place, situation.due, situation.seed, situation.driver, situation.peers)
-        self._start, self._lapses = self._stage.simulation.snapshot(), list(self._stage.lapses(situation.seed))
-        self._moments: dict[Path, tuple[Snapshot, dict[int, Report]]] = {}
-        self._outcomes: dict[tuple[Path, bool], RoundOutcome] = {}
-        self._stage.run(SETTLING, False, self._lapses)
+        self._scene = TaskScene(spec.site.place, spec.due, spec.seed, spec.driver, spec.peers)
+        self._start, self._lapses = self._scene.simulation.snapshot(), list(self._scene.lapses(spec.seed))
+        self._snapshots: dict[TurnHistory, tuple[Snapshot, dict[int, Report]]] = {}
+        self._outcomes: dict[tuple[TurnHistory, bool], RoundOutcome] = {}
+        self._scene.run(SETTLING, False, self._lapses)
         self._keep(())
 
-    def reports(self, path: Path = ()) -> dict[int, Report]:
+    def reports(self, path: TurnHistory = ()) -> dict[int, Report]:
         """Of the driver and of every peer, by id."""
-        if path not in self._moments:
+        if path not in self._snapshots:
             now = self._go_to(path[:-1])
             if path[-1]:
-                self._stage.choose(True)
-                self._stage.run(now + round(CREEPING_SECONDS / DT), True, self._lapses)
-                self._stage.choose(False)
-            self._stage.run(now + round(TURN_SECONDS / DT), False, self._lapses)
+                self._scene.choose(True)
+                self._scene.run(now + round(CREEPING_SECONDS / DT), True, self._lapses)
+                self._scene.choose(False)
+            self._scene.run(now + round(TURN_SECONDS / DT), False, self._lapses)
             self._keep(path)
-        return self._moments[path][1]
+        return self._snapshots[path][1]
 
     def other_reports(self, count: int) -> Iterator[dict[int, Report]]:
         """The same situation with other dice for what drivers overlook, misjudge and miss in a lapse."""
         for number in range(1, count + 1):
-            self._stage.simulation.restore(self._start)
-            self._stage.simulation.world.clock["seed"] = seed = self.situation.seed + number
-            self._stage.run(SETTLING, False, list(self._stage.lapses(seed)))
-            yield self._stage.reports()
+            self._scene.simulation.restore(self._start)
+            self._scene.simulation.world.clock["seed"] = seed = self.spec.seed + number
+            self._scene.run(SETTLING, False, list(self._scene.lapses(seed)))
+            yield self._scene.reports()
 
-    def outcome(self, path: Path, goes: bool) -> RoundOutcome:
+    def outcome(self, path: TurnHistory, goes: bool) -> RoundOutcome:
         if (path, goes) not in self._outcomes:
             self._outcomes[path, goes] = self._play(path, goes)
         return self._outcomes[path, goes]
 
-    def is_unsafe(self, path: Path = ()) -> bool:
+    def is_unsafe(self, path: TurnHistory = ()) -> bool:
         """The truth: left alone, the stack is at the spot while the driver would need the road."""
         return self.outcome(path, False).met_traffic
 
     def record(
-        self, path: Path, goes: bool, **details: object
+        self, path: TurnHistory, goes: bool, **details: object
     ) -> tuple[EpisodeSettings, Route, tuple[Intervention, ...]]:
         """What makes an ordinary episode in which this happens. `details` go in its event."""
-        stage, now = self._stage, self._go_to(path)
-        stage.choose(goes, **details)
-        stage.dismiss_peers()
+        scene, now = self._scene, self._go_to(path)
+        scene.choose(goes, **details)
+        scene.dismiss_peers()
         if not goes:
-            stage.run(now := now + round(self.waiting / DT), False, self._lapses)
-            stage.choose(True)
-        stage.run(end := now + round((self.question.window + 3.0 * CLEARING_SECONDS) / DT), True, self._lapses)
-        settings = stage.settings.model_copy(update={"duration": round(end * DT, 1)})
-        return settings, stage.route, tuple(stage.simulation.timeline)
+            scene.run(now := now + round(self.waiting / DT), False, self._lapses)
+            scene.choose(True)
+        scene.run(end := now + round((self.question.window + 3.0 * CLEARING_SECONDS) / DT), True, self._lapses)
+        settings = scene.settings.model_copy(update={"duration": round(end * DT, 1)})
+        return settings, scene.route, tuple(scene.simulation.timeline)
 
-    def _keep(self, path: Path) -> None:
-        self._moments[path] = self._stage.simulation.snapshot(), self._stage.reports()
+    def _keep(self, path: TurnHistory) -> None:
+        self._snapshots[path] = self._scene.simulation.snapshot(), self._scene.reports()
 
-    def _go_to(self, path: Path) -> int:
+    def _go_to(self, path: TurnHistory) -> int:
         self.reports(path)
-        self._stage.simulation.restore(self._moments[path][0])
-        return self._stage.simulation.tick
+        self._scene.simulation.restore(self._snapshots[path][0])
+        return self._scene.simulation.tick
 
-    def _play(self, path: Path, goes: bool) -> RoundOutcome:
-        stage, now, window = self._stage, self._go_to(path), round(self.question.window / DT)
-        stage.choose(goes)
-        stage.dismiss_peers()
-        rows, crashed = stage.run(now + window + goes * round(CLEARING_SECONDS / DT), goes, self._lapses)
+    def _play(self, path: TurnHistory, goes: bool) -> RoundOutcome:
+        scene, now, window = self._scene, self._go_to(path), round(self.question.window / DT)
+        scene.choose(goes)
+        scene.dismiss_peers()
+        rows, crashed = scene.run(now + window + goes * round(CLEARING_SECONDS / DT), goes, self._lapses)
         stack = rows[np.flatnonzero(rows["id"] == EGO_ID)[:window]]
         dx, dy = self.question.spots[0, :, None] - (stack["x"], stack["y"])
         ahead = dx * np.cos(stack["heading"]) + dy * np.sin(stack["heading"]) - 0.5 * CAR_LENGTH  # m, from its front

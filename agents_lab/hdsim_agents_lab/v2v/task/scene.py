@@ -118,15 +118,15 @@ class TaskScene:
             traffic="fleet",
         )
         self.simulation = Simulation(layout.priority.road_map, self.settings, self.route)
-        cast = [(driver, Post(layout.start, layout.way, CAR)), *peers]
+        participants = [(driver, Post(layout.start, layout.way, CAR)), *peers]
         entries = [
             Enter(0, each.actor, post.body, post.pose, each.style, "lab", each.severity, post.way, each.driven_for)
-            for each, post in cast
+            for each, post in participants
         ]
         for intervention in (*setting, *entries, Deliberate(0, driver.actor)):
             self.simulation.apply(intervention)
         self.slots = {entry.actor: self.simulation.backend.slot_of(entry.actor) or 0 for entry in entries}
-        self._drivers = [each for each, _ in cast]
+        self._drivers = [each for each, _ in participants]
         self._kind = CHOICE_NAMES.index(self.question.about)
         self._choice = self.simulation.pool.drivers["controller"]["choices"][self.slots[self.actor]][self._kind]
         self.choose(False)

@@ -45,7 +45,7 @@ def _in_view(roads: Roads, actors: Table, slot: int, cells: Floats, sight: float
 
 
 @entry
-def read_scene(
+def observe_stream(
     roads: Roads,
     actors: Table,
     drivers: Table,
