@@ -1,4 +1,4 @@
-"""The folder that every lab study writes: results.json, runs.parquet and report.html."""
+"""Saves a lab study's results: each metric's mean and interval, in results.json, with runs.parquet and report.html."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field

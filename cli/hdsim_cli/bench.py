@@ -1,4 +1,4 @@
-"""`hdsim bench`"""
+"""`hdsim bench`: benchmarks of the simulator's speed and memory."""
 
 from typing import Annotated
 
@@ -25,7 +25,7 @@ def bench(
     """Measure speed and memory, beside other simulators. Exit 1 if a target is missed."""
     from hdsim_validation.bench.api import run_bench
 
-    result = run_bench(parts or (), out, map=road_map, stack=stack, seed=seed, quick=quick, overwrite=overwrite)
-    print(json_text(result.document) if as_json else f"{result.text()}\n\nResults: {result.folder}")
-    if not result.document["passed"]:
+    saved = run_bench(parts or (), out, map=road_map, stack=stack, seed=seed, quick=quick, overwrite=overwrite)
+    print(json_text(saved.document) if as_json else f"{saved.result.text()}\n\nResults: {saved.folder}")
+    if not saved.document["passed"]:
         raise typer.Exit(GATE_FAILED)

@@ -1,7 +1,7 @@
-"""`hdsim calibrate` and `hdsim realism`"""
+"""`hdsim calibrate` fits drivers to recorded car following, and `hdsim realism` compares them with real drivers."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -55,20 +55,9 @@ def realism(
     as_json: AsJson = False,
 ) -> None:
     """Report simulated drivers beside real ones: car following, pre-crash types, and telling styles apart."""
-    from hdsim_evaluation.text_table import render_grid
-    from hdsim_validation.realism.api import realism as measure
+    from hdsim_validation.realism.api import run_realism
 
-    sections, document = measure(
-        pairs or (),
-        traffic=traffic,
-        map=road_map,
-        column=column or (),
-        quick=quick,
-        seed=seed,
-        workers=workers,
-        out=out,
-        overwrite=overwrite,
-    )
-    print_notes(document["notes"])
-    parts = (f"{render_grid(table)}\n{section.about}" for section in sections for table in section.tables)
-    print(json_text(document) if as_json else "\n\n".join([*parts, f"Report: {document['report']}"]))
+    flags: dict[str, Any] = {"quick": quick, "seed": seed, "workers": workers, "overwrite": overwrite}
+    saved = run_realism(pairs or (), out, traffic=traffic, map=road_map, column=column or (), **flags)
+    print_notes(saved.document["notes"])
+    print(json_text(saved.document) if as_json else f"{saved.result.text()}\n\nReport: {saved.document['report']}")

@@ -1,4 +1,4 @@
-"""`hdsim study`"""
+"""`hdsim study`: runs one of the studies that validate the simulator itself."""
 
 from pathlib import Path
 from typing import Annotated
@@ -36,12 +36,12 @@ def study(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure the simulator itself. Exit 1 if one of the study's gates fails."""
+    """Measure the simulator itself. Exit 1 if one of the study's targets is missed."""
     from hdsim_validation.studies.registry import run_study
 
     own_flags = {"pairs": tuple(pairs) if pairs else None, "maps": maps, "km": km, "map": road_map, "llm": llm}
     own_flags["programs"] = tuple(programs) if programs else None
-    result = run_study(name, out, seed=seed, quick=quick, workers=workers, overwrite=overwrite, **own_flags)
-    print(json_text(result.document) if as_json else f"{result.findings.text()}\n\nResults: {result.folder}")
-    if not result.findings.passed:
+    saved = run_study(name, out, seed=seed, quick=quick, workers=workers, overwrite=overwrite, **own_flags)
+    print(json_text(saved.document) if as_json else f"{saved.result.text()}\n\nResults: {saved.folder}")
+    if not saved.document["passed"]:
         raise typer.Exit(GATE_FAILED)

@@ -33,7 +33,8 @@ STUDY_FILES = (RESULTS_FILE, REPORT_FILE, RUNS_FILE)  # any of them marks a stud
 JOURNAL_FOLDER, PLAN = "journal", "plan"
 LARGEST_PART = 1 << 26  # bytes
 STACK_FILES = "stack_files"  # the key under which a document holds the digests of the stack's files
-OLD_PROGRESS_FILES = ("progress.json", "unfinished.json")  # where releases up to 0.2 kept an estimate and a benchmark
+# Where releases up to 0.2 kept the parts of an estimate, of the benchmarks and of the study `verdicts`.
+OLD_PROGRESS_FILES = ("progress.json", "unfinished.json", "encounters/*/outcomes.json")
 _WHAT_TO_DO = "Choose another folder, or add --overwrite."
 
 
@@ -123,7 +124,10 @@ def journal_in(
     finished: Sequence[str] = STUDY_FILES,
     what: str = "study",
 ) -> Iterator[Journal]:
-    """Begin or resume work in a claimed folder. Work that was begun with other `flags` or `inputs` is refused."""
+    """Begin or resume work in a claimed folder. Work that was begun with other `flags` or `inputs` is refused.
+
+    `overwrite` discards that work, and the `finished` files too.
+    """
     journal, inputs = Journal(folder), inputs or {}
     refuse_foreign(folder, [f"{JOURNAL_FOLDER}/{name}.json" for name in (PLAN, "seed-*", "part-*")])
     remove_own(folder, [*finished, *OLD_PROGRESS_FILES] if overwrite else ())
@@ -172,15 +176,3 @@ def document_or_none(path: Path) -> dict[str, Any] | None:
     except (OSError, ValueError, RecursionError):
         return None
     return document if isinstance(document, dict) else None
-
-
-def refuse_finished(folder: Path, names: Sequence[str], overwrite: bool) -> None:
-    """`names` are files that mark the work as finished. If one is the user's own, `overwrite` does not help."""
-    refuse_foreign(folder, names)
-    for name in () if overwrite else names:
-        if (folder / name).exists():
-            raise InputError(f"--out '{folder}' already holds results ({name}). {_WHAT_TO_DO}")
-
-
-def other_unfinished(folder: Path, what: str, difference: str) -> InputError:
-    return InputError(f"--out '{folder}' holds an unfinished {what} with {difference}. {_WHAT_TO_DO}")

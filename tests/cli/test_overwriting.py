@@ -44,7 +44,7 @@ def contents():
         *((RUN, name) for name in ("report.html", "episode.json", "route.json", "events.jsonl", "lights.parquet")),
         *((STRESS, name) for name in ("report.html", "plan.json", "junit.xml", "campaign.json", "model-usage.sqlite")),
         (STRESS, "episodes/0000-route-0-normal/findings.json"),
-        ("estimate --km 1 --routes 1 --workers 1", "progress.json"),
+        ("estimate --km 1 --routes 1 --workers 1", "journal/plan.json"),
         ("estimate --km 1 --routes 1 --workers 1", "crashes/00/episode.json"),
         ("study capacity --quick", "results.json"),
         ("bench start --quick", "results.json"),
@@ -78,6 +78,24 @@ def test_only_what_hdsim_wrote_is_removed():
     hdsim(f"{RUN} --out out --overwrite --no-record")
     assert {name for name, content in contents().items() if b'"mine"' not in content} == {"episode.json"}
     assert len(contents()) == 9
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "key"),
+    [
+        ("estimate --km 1 --routes 1 --workers 1", "progress.json", "tallies"),
+        ("bench start --quick", "unfinished.json", "asked"),
+        ("study verdicts --quick", "encounters/0000/outcomes.json", "stacks"),
+    ],
+)
+def test_what_release_0_2_left_unfinished_is_refused_and_kept(command, name, key):
+    put(name)
+    Path("out", name).write_text(f'{{"format": 1, "{key}": []}}')
+    before = contents()
+    assert "earlier release" in hdsim(f"{command} --out out", 2).stderr and contents() == before
+    with journal_in(Path("out"), {}, overwrite=True):
+        pass
+    assert not contents()
 
 
 def test_a_users_files_in_a_journal_are_kept():

@@ -1,33 +1,44 @@
-"""What a study found, and how that is printed and saved."""
+"""The runner behind `hdsim study`, `bench` and `realism`: a study's options, its targets and its results.json."""
 
 import glob
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from matplotlib.figure import Figure
 
 from hdsim.errors import InputError
 from hdsim.io.files import replacing, write_json
 from hdsim.roads.builtin import BUILTIN_NAMES
+from hdsim.roads.load import load_map
+from hdsim.stack.source_digests import stack_digests
+from hdsim_evaluation.api import stress
 from hdsim_evaluation.calibration.following import USUAL, Tuning
+from hdsim_evaluation.executors.parallel_map import call_all
+from hdsim_evaluation.resuming import RESULTS_FILE, Journal, claim_folder, files_digest, inputs_of, journal_in
 from hdsim_evaluation.text_table import render_grid
 from hdsim_sim.episode import check_settings
 from hdsim_sim.own_files import refuse_foreign
+from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.traffic.spawn_points import spawn_points_of
 
 FORMAT = 1
-RESULTS_FILE = "results.json"
 
 Rows = list[list[str]]  # the first holds the headings
+Row = dict[str, Any]  # of results.json
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Options:
+class StudyOptions:
     seed: int = 0
     quick: bool = False
     workers: int = 1
     overwrite: bool = False
+    folder: Path = Path()  # for the study's own files
     tuning: Tuning = USUAL  # following, capacity, traits and step
     # The registry says which study takes which of the rest.
     pairs: tuple[Path, ...] = ()
@@ -36,67 +47,132 @@ class Options:
     km: float | None = None
     map: str = "town"
     llm: str | None = None
+    stack: str = "basic"  # that the benchmark `episode` times
 
-    def seeds(self, count: int) -> list[int]:
-        """One for each repeat. Studies with different seeds share none."""
-        return [(self.seed * 1_000_003 + repeat) % 2**63 for repeat in range(count)]
+    def seeds(self, count: int, quick: int | None = None) -> list[int]:
+        """A seed for each of `count` repeats, or of `quick` with --quick. Studies with different seeds share none."""
+        return [(self.seed * 1_000_003 + repeat) % 2**63 for repeat in range(quick if self.quick and quick else count)]
+
+    def call_all(self, title: str, function: Callable[..., Value], calls: Iterable[tuple[Any, ...]]) -> list[Value]:
+        return call_all(title, function, calls, self.workers)
+
+    def once(self, part: str, work: Callable[[], Any]) -> Any:
+        """The JSON that `work` returns. A study that is resumed does not do the part again."""
+        return Journal(self.folder).once(f"part-{part}", work)
+
+    def campaign(self, name: str, **flags: Any) -> Row:
+        """The content of campaign.json, for a campaign that is run once, in the study's folder `name`."""
+        usual: Row = {"map": self.map, "seed": self.seed, "explain": "none", "record": False}
+        usual |= {"workers": self.workers, "out": self.folder / name, "overwrite": self.overwrite}
+        return self.once(name, lambda: stress(**usual | flags).document)
+
+    def map_files(self) -> list[Path]:
+        """The OpenDRIVE files in the folder of --maps."""
+        if self.maps is None:
+            return []
+        if not self.maps.expanduser().is_dir():
+            raise InputError(f"--maps '{self.maps}' is not a folder.")
+        found = self.maps.expanduser().rglob("*")
+        if not (files := [path for path in found if path.suffix.lower() == ".xodr" and path.name[0] != "."]):
+            raise InputError(f"--maps '{self.maps}' holds no .xodr file.")
+        return sorted(files, key=str)
+
+    def drivable_maps(self) -> list[str]:
+        """The built-in maps and those of --maps. A map on which no episode can start is refused."""
+        sources = [*BUILTIN_NAMES, *map(str, self.map_files())]
+        for source in sources:
+            check_settings(EpisodeSettings(map=source, vehicles=1))
+        return sources
 
 
-@dataclass(frozen=True)
-class Gate:
+def vehicles_for(source: str, share: float, most: int) -> int:
+    """That share of the places where a car can stand on the map: at least one, and at most `most`."""
+    return min(max(round(share * len(spawn_points_of(load_map(source)))), 1), most)
+
+
+class Target(NamedTuple):
+    """A claim that a study checks. results.json lists them under `gates`."""
+
     claim: str
     measured: str
     passed: bool
 
 
-def within(what: str, value: float, low: float, high: float) -> Gate:
-    return Gate(f"{what} is {low:,g} to {high:,g}", f"{value:,.0f}", bool(low <= value <= high))
+def never(what: str, count: int) -> Target:
+    return Target(f"no {what}", str(count), count == 0)
 
 
-def never(what: str, count: int) -> Gate:
-    return Gate(f"no {what}", str(count), count == 0)
+def always(claim: str, cases: Sequence[object]) -> Target:
+    return Target(claim, f"{sum(map(bool, cases))} of {len(cases)}", all(cases))
+
+
+def mostly(claim: str, cases: Sequence[bool], least: float) -> Target:
+    """Passed if there are cases, and the share `least` of them hold."""
+    count, total = sum(cases), len(cases)
+    return Target(claim, f"{count} of {total} ({count / max(total, 1):.1%})", total > 0 and count >= least * total)
+
+
+def tabulate(rows: Iterable[Mapping[str, Any]], columns: Mapping[str, str]) -> Rows:
+    """`columns` maps each heading to a format string, which is filled from each row."""
+    return [list(columns), *([cell.format_map(row) for cell in columns.values()] for row in rows)]
 
 
 @dataclass(frozen=True)
 class StudyResult:
-    results: dict[str, Any]
-    tables: list[Rows]
-    gates: list[Gate]
-    plots: dict[str, Figure] = field(default_factory=dict)  # by file name
-
-    @property
-    def passed(self) -> bool:
-        return all(gate.passed for gate in self.gates)
+    results: Row
+    tables: Sequence[Rows] = ()
+    targets: Sequence[Target] = ()
+    plots: Mapping[str, Figure] = field(default_factory=dict)  # by file name
+    title: str = ""
+    about: str = ""  # printed below the tables
+    parts: Sequence["StudyResult"] = ()  # their targets and plots count as this result's
 
     def text(self) -> str:
-        verdicts = (f"{'pass' if gate.passed else 'FAIL'}  {gate.claim}: {gate.measured}" for gate in self.gates)
-        return "\n\n".join([*map(render_grid, self.tables), "\n".join(verdicts)])
+        checks = (f"{'pass' if each.passed else 'FAIL'}  {each.claim}: {each.measured}" for each in self.targets)
+        blocks = [self.title and f"== {self.title} ==", *map(render_grid, self.tables), "\n".join(checks), self.about]
+        return "\n\n".join(filter(None, [*blocks, *(part.text() for part in self.parts)]))
 
-    def save(self, folder: Path, study: str, options: Options) -> dict[str, Any]:
-        refuse_foreign(folder, map(glob.escape, self.plots))
-        for name, figure in self.plots.items():
-            with replacing(folder / name) as scratch:
+
+class SavedStudy(NamedTuple):
+    result: StudyResult
+    document: Row  # the content of results.json
+    folder: Path
+
+
+def run_and_save(
+    name: str,
+    measure: Callable[[StudyOptions], StudyResult],
+    options: StudyOptions,
+    out: str | os.PathLike[str] | None,
+    *,
+    writes: Sequence[str] = (),
+    inputs: Mapping[str, Any] | None = None,
+    write_report: Callable[[StudyResult, Path], None] | None = None,
+) -> SavedStudy:
+    """Run the study in `out`, or resume it there.
+
+    `writes` are patterns for the study's own files. `inputs` are whatever decides its parts, besides the options.
+    """
+    flags = {flag: getattr(options, flag) for flag in ("seed", "quick", "map", "stack")}
+    inputs = {"name": name, "folder of maps": files_digest(options.map_files()), **(inputs or {})}
+    inputs |= inputs_of([options.map], stack_digests(options.stack, {}))
+    finished = [RESULTS_FILE, REPORT_FILE] if write_report else [RESULTS_FILE]
+    with (
+        claim_folder(out, name, options.overwrite, writes, finished) as folder,
+        # The old results.json stays until the end, since it is what marks the old plots as hdsim's own.
+        journal_in(folder, flags, options.overwrite, inputs, finished=()) as journal,
+    ):
+        result = measure(replace(options, folder=folder))
+        plots = {file: figure for part in (result, *result.parts) for file, figure in part.plots.items()}
+        refuse_foreign(folder, map(glob.escape, plots))
+        for file, figure in plots.items():
+            with replacing(folder / file) as scratch:
                 figure.savefig(scratch, dpi=130)
-        document = {"format": FORMAT, "study": study, "seed": options.seed, "quick": options.quick}
-        document |= {"passed": self.passed, "gates": [asdict(gate) for gate in self.gates], **self.results}
+        targets = [target._asdict() for part in (result, *result.parts) for target in part.targets]
+        document = {"format": FORMAT, "study": name, "seed": options.seed, "quick": options.quick}
+        document |= {"passed": all(target["passed"] for target in targets), "gates": targets, **result.results}
         write_json(folder / RESULTS_FILE, document)
-        return document
-
-
-def map_files(folder: Path | None) -> list[Path]:
-    if folder is None:
-        return []
-    if not folder.expanduser().is_dir():
-        raise InputError(f"--maps '{folder}' is not a folder.")
-    found = folder.expanduser().rglob("*")
-    if not (files := [path for path in found if path.suffix.lower() == ".xodr" and path.name[0] != "."]):
-        raise InputError(f"--maps '{folder}' holds no .xodr file.")
-    return sorted(files, key=str)
-
-
-def drivable_maps(folder: Path | None) -> list[str]:
-    """The built-in maps and those of the folder. One on which no episode can start is refused."""
-    sources = [*BUILTIN_NAMES, *map(str, map_files(folder))]
-    for source in sources:
-        check_settings(EpisodeSettings(map=source, vehicles=1))
-    return sources
+        if write_report:
+            write_report(result, folder)
+        journal.discard()
+        return SavedStudy(result, document, folder)

@@ -1,4 +1,4 @@
-"""Decides whether a folder is new, holds this campaign unfinished, or must not be touched."""
+"""Resuming a campaign: plan.json holds its flags and inputs, and each finished episode's folder is kept."""
 
 import json
 from collections.abc import Mapping
@@ -9,12 +9,11 @@ from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.io.json_input import check_format
 from hdsim.recording.files import FINDINGS_FILE, SUMMARY_FILE
-from hdsim.secrets.store import secrets_for, without_secrets
+from hdsim.secrets.store import secrets_for
 from hdsim.stack.source_digests import changed_file
 from hdsim_evaluation.campaign.plan import Plan
-from hdsim_evaluation.resuming import STACK_FILES, document_or_none
+from hdsim_evaluation.resuming import STACK_FILES, document_or_none, first_difference
 from hdsim_sim.console import say
-from hdsim_sim.flags import spelled
 from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import (
     CAMPAIGN_FILE,
@@ -34,7 +33,7 @@ MAY_CHANGE = ("llm_max_calls", "llm_max_tokens", "llm_fallback", "host", "port",
 
 
 def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
-    """Make the folder this campaign's. What it has done there before is kept."""
+    """Begin the campaign in the folder, or resume it there. Other results are refused, unless `overwrite` is set."""
     flags = {flag: value for flag, value in plan.flags().items() if flag not in MAY_CHANGE}
     wanted = json.loads(json.dumps({"format": FORMAT, "flags": flags, "inputs": plan.inputs()}))
     found = document_or_none(folder / PLAN_FILE) or {}
@@ -65,7 +64,7 @@ def _resume(folder: Path, plan: Plan) -> None:
 
 
 def refuse_another_stack(episode_folder: Path, summary: Mapping[str, Any], first_seen: dict[str, str]) -> None:
-    """A process that starts after a file was edited imports another stack. Its episode is not kept."""
+    """A process that starts after a file was edited imports another stack. Such an episode is not kept."""
     for name, digest in _stack_files(summary).items():
         if first_seen.setdefault(name, digest) != digest:
             clear_episode(episode_folder)
@@ -85,13 +84,11 @@ def was_run(episode_folder: Path) -> bool:
 
 
 def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str | None:
-    for flag, value in wanted["flags"].items():
-        if (before := found["flags"].get(flag)) != value:
-            return f"{spelled(flag)} {without_secrets(before)!r:.200}, not {value!r}"
-    changed = [name for name, digest in wanted["inputs"].items() if found["inputs"].get(name) != digest]
-    if changed:
-        return f"another {changed[0]}"
-    return None if all(found.get(key) == value for key, value in wanted.items()) else "another format"
+    return (
+        first_difference(found["flags"], wanted["flags"], {})
+        or first_difference(found["inputs"], {}, wanted["inputs"])
+        or (None if all(found.get(key) == value for key, value in wanted.items()) else "another format")
+    )
 
 
 def _stack_difference(folder: Path, found: dict[str, Any], plan: Plan) -> str | None:

@@ -1,4 +1,4 @@
-"""`hdsim estimate`"""
+"""`estimate`: a stack's crashes per million km, by importance sampling of other drivers' lapses."""
 
 import math
 import os
@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import refuse_during_import
-from hdsim.stack.source_digests import changed_file, stack_digests
-from hdsim_evaluation.campaign.plan import check_episodes, digest, route_digests
+from hdsim.stack.source_digests import stack_digests
+from hdsim_evaluation.campaign.plan import check_episodes, route_digests
 from hdsim_evaluation.crash_rate.importance_sampling import (
     Branch,
     BranchableEpisode,
-    Hit,
     Tally,
     play_branch,
     tally_trip,
@@ -29,23 +29,22 @@ from hdsim_evaluation.crash_rate.rates import crash_rate, part_of, worth
 from hdsim_evaluation.executors.executor import DiedInStack
 from hdsim_evaluation.executors.parallel_map import call_all, in_order, worker_count
 from hdsim_evaluation.findings import make_findings
-from hdsim_evaluation.resuming import STACK_FILES, document_or_none, other_unfinished, refuse_finished, resumable
+from hdsim_evaluation.resuming import Journal, claim_folder, inputs_of, journal_in
 from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_scenarios.api import Routes, route_choice
-from hdsim_sim.console import progress_bar, say
+from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
 from hdsim_sim.flags import flag_values, settings_from_flags
-from hdsim_sim.own_files import refuse_foreign, remove_own
-from hdsim_sim.results_folder import EPISODE_FILES, MAPS_FOLDER, REPORT_FILE, results_folder
+from hdsim_sim.own_files import remove_own
+from hdsim_sim.results_folder import EPISODE_FILES, MAPS_FOLDER, REPORT_FILE
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.user_stack import close_stack
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_viewer.page.episode_page import write_episode_report
 
 FORMAT = 1
-ESTIMATE_FILE, PROGRESS_FILE, CRASHES_FOLDER = "estimate.json", "progress.json", "crashes"
+ESTIMATE_FILE, CRASHES_FOLDER = "estimate.json", "crashes"
 DEFAULT_KM, MOST_KM, DEFAULT_ROUTES = 500.0, 1e6, 64
 GRAIN = 1e-4
 MOST_JUDGED = 24
@@ -56,7 +55,7 @@ _CRASH_FILES = [f"{CRASHES_FOLDER}/[0-9][0-9]/{name}" for name in (*EPISODE_FILE
 
 
 def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[list[EpisodeSpec], dict[str, str]]:
-    """As many as add up to `km` if all are completed, and digests of what they were made from."""
+    """Episodes that add up to `km` if all are completed, and digests of their maps, routes and styles."""
     choice = route_choice(settings, routes)
     check_episodes(settings, choice.maps, [settings.traffic])
     chosen = choice.routes()
@@ -90,66 +89,49 @@ def estimate(
     settings = settings_from_flags(flags | {"stack": stack, "traffic": traffic})
     warm_up_aloud()
     trips, digests = plan_trips(settings, routes, km)
-    shown = flag_values(settings) | {
-        "routes": routes if isinstance(routes, int) else str(routes),
-        "km": km,
-        "plain": plain,
-    }
-    with results_folder(out, "estimate") as folder, resumable(folder):
-        refuse_finished(folder, [ESTIMATE_FILE], overwrite)
-        refuse_foreign(folder, [PROGRESS_FILE, *_CRASH_FILES])
-        key = {"key": digest([shown, digests]), STACK_FILES: stack_digests(str(settings.stack), settings.stack_args)}
+    routes = routes if isinstance(routes, int) else str(routes)
+    shown = flag_values(settings) | {"routes": routes, "km": km, "plain": plain}
+    inputs = inputs_of([], stack_digests(str(settings.stack), settings.stack_args)) | {"map, route or style": digests}
+    with (
+        claim_folder(out, "estimate", overwrite, _CRASH_FILES, [ESTIMATE_FILE]) as folder,
+        journal_in(folder, shown, overwrite, inputs, [ESTIMATE_FILE], "estimate") as journal,
+    ):
+        remove_own(folder, _CRASH_FILES)
         try:
-            tallies = _tally_all(folder, trips, None if plain else GRAIN, key, workers, overwrite)
+            tallies = _tally_all(journal, trips, None if plain else GRAIN, workers)
             crashes = _judge_some(folder, trips, tallies, workers)
         except StackError as error:
             raise InputError(f"The stack failed, so no rate can be given. {error}") from None
         except DiedInStack as death:
             raise InputError(f"The stack failed, so no rate can be given. {death.fault}") from None
-        finally:
-            close_stack()
         document = {"format": FORMAT, "flags": shown, **_conclusions(tallies, crashes, plain)}
         write_json(folder / ESTIMATE_FILE, document)
-        (folder / PROGRESS_FILE).unlink()
+        journal.discard()
     return document | {"folder": str(folder)}
 
 
-def _read_progress(path: Path, key: dict[str, Any]) -> list[Tally]:
-    if (saved := document_or_none(path)) is None:
-        return []
-    if saved.get("key") != key["key"]:
-        raise other_unfinished(path.parent, "estimate", "other flags or files")
-    if changed := changed_file(saved.get(STACK_FILES, {}), key[STACK_FILES]):
-        raise other_unfinished(path.parent, "estimate", f"other flags or files: {changed!r} has changed")
-    say(f"Resuming: {len(saved['tallies'])} episodes are already done.")
-    return [
-        Tally(*row[:-1], hits=[Hit(weight, branch and Branch(*branch)) for weight, branch in row[-1]])  # type: ignore[misc]
-        for row in saved["tallies"]
-    ]
-
-
-def _tally_all(
-    folder: Path, trips: Sequence[EpisodeSpec], grain: float | None, key: dict[str, Any], workers: int, afresh: bool
-) -> list[Tally]:
-    tallies, saved_at = [] if afresh else _read_progress(folder / PROGRESS_FILE, key), time.monotonic()
-    remove_own(folder, [ESTIMATE_FILE, *_CRASH_FILES])
-    results = in_order(tally_trip, ((trip, grain) for trip in trips[len(tallies) :]), workers)
+def _tally_all(journal: Journal, trips: Sequence[EpisodeSpec], grain: float | None, workers: int) -> list[Tally]:
+    """A part of the journal holds some seconds' worth of episodes, and is named after the number of its first."""
+    tallies: list[Tally] = []
+    while f"part-{len(tallies)}" in journal:
+        tallies += map(TypeAdapter(Tally).validate_python, journal.read(f"part-{len(tallies)}"))
+    saved, saved_at = len(tallies), time.monotonic()
+    results = in_order(tally_trip, ((trip, grain) for trip in trips[saved:]), workers)
     try:
         with closing(results), progress_bar() as bar:
-            task = bar.add_task("Episodes", total=len(trips), completed=len(tallies))
-            for tally in results:
+            for tally in bar.track(results, len(trips), saved, description="Episodes"):
                 tallies.append(tally)
-                bar.advance(task)
                 if time.monotonic() - saved_at > SAVE_EVERY:
-                    write_json(folder / PROGRESS_FILE, {"format": FORMAT, "tallies": tallies, **key})
-                    saved_at = time.monotonic()
+                    journal.write(f"part-{saved}", tallies[saved:])
+                    saved, saved_at = len(tallies), time.monotonic()
     finally:
-        write_json(folder / PROGRESS_FILE, {"format": FORMAT, "tallies": tallies, **key})
+        if tallies[saved:]:
+            journal.write(f"part-{saved}", tallies[saved:])
     return tallies
 
 
 def _judge(trip: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, Any] | None:
-    """Save it as an ordinary episode. None if it does not happen again, as with a stack that is not deterministic."""
+    """Save the crash as an ordinary episode. None if it does not recur, as with a stack that is not deterministic."""
     drive = BranchableEpisode(trip)
     play_branch(drive, branch) if branch else drive.whole(False)
     played = drive.simulation

@@ -2,14 +2,14 @@
 
 import pytest
 
-from hdsim_validation.studies.interfaces.carla_trials import run_trial, why_not
+from hdsim_validation.studies.interfaces.carla_scripts import run_script, why_unavailable
 
 
 def test_autopilots_keep_their_lanes_and_stop_at_red():
-    if reason := why_not(isolated=True):
+    if reason := why_unavailable(isolated=True):
         pytest.skip(reason)
     drive = {"vehicles": 20, "seed": 0, "seconds": 25.0}
-    usual, blind = run_trial(
+    usual, blind = run_script(
         "autopilot",
         ["--map", "town"],
         drive | {"ignore_lights": False},

@@ -119,9 +119,10 @@ def test_the_realism_report_has_every_part_and_keeps_text_as_text(tmp_path, monk
     rows = "".join(f"{pair},{t},20,10,{10 + np.sin(t):.2f}\n" for pair in range(2) for t in T[:60])
     (source := tmp_path / "<b>ours.csv").write_text("pair,t,gap,v_follower,v_leader\n" + rows)
     monkeypatch.setattr(api, "CENSUS_SECONDS", 5.0)
-    monkeypatch.setattr(api, "QUICK", (1, 1, 1, 1))
-    monkeypatch.setattr(api, "has_sumo", lambda: False)
-    _, document = api.realism([source], quick=True, workers=1, out=tmp_path / "out")
+    monkeypatch.setattr(api, "QUICK_CENSUSES", 1)
+    monkeypatch.setattr(api, "QUICK_RUNS", (1, 1))
+    monkeypatch.setattr(api, "LIBSUMO", api.LIBSUMO._replace(modules=("no_such_module",)))
+    document = api.run_realism([source], tmp_path / "out", quick=True, workers=1).document
     assert list(document["following"]["<b>ours"]["drivers"]) == ["two real halves", "everyday", "fitted IDM"]
     assert document["crash_types"]["km"] > 1.0 and np.mean(list(document["styles"]["f1"].values())) > 0.6
     page = (tmp_path / "out" / "report.html").read_text()

@@ -82,11 +82,13 @@ def test_an_estimate_is_not_resumed_with_an_edited_stack(tmp_path, monkeypatch):
 
     (file := tmp_path / "edited.py").write_text(f"from {Blind.__module__} import Blind\n")
     flags = {"stack": f"{file}:Blind", "routes": 1, "km": 0.1, "workers": 1, "out": tmp_path / "out"}
-    monkeypatch.setattr(api, "tally_trip", stop)
+    monkeypatch.setattr(api, "_judge_some", stop)
     with pytest.raises(KeyboardInterrupt):
         api.estimate(**flags)
+    with pytest.raises(InputError, match="unfinished estimate with --seed 0, not 1"):
+        api.estimate(**flags, seed=1)
     file.write_text(file.read_text() + "# changed\n")
-    with pytest.raises(InputError, match="unfinished estimate with other flags or files"):
+    with pytest.raises(InputError, match=r"unfinished estimate with .*edited\.py' has changed"):
         api.estimate(**flags)
 
 

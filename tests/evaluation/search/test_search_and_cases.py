@@ -12,8 +12,8 @@ from hdsim_scenarios.format.writer import write_scenario
 from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.loaders import load_scenarios
 from hdsim_sim.replay import replay
-from hdsim_validation.studies.failures.campaigns import to_fix
 from hdsim_validation.studies.failures.drops import points_lost
+from hdsim_validation.studies.failures.search import to_fix
 
 SEARCH = {"search": "evolve", "budget": 60, "routes": 6, "stack_arg": {"bug": "late_cut_in"}}
 BLIND = """

@@ -124,8 +124,8 @@ def test_the_needed_braking_is_that_of_the_textbook(speed, share, seconds):
 
 
 def test_the_parts_of_the_study():
-    assert [row["verdict"] for row in run_part("blind", "grid", 0)[1]] == ["at_fault"]
-    assert [(row["type"], row["rule"]) for row in run_part("at_red", "town", 2)[1]] == [("struck_from_behind", None)]
+    assert [row["verdict"] for row in run_part("blind", "grid", 0)] == ["at_fault"]
+    assert [(row["type"], row["rule"]) for row in run_part("at_red", "town", 2)] == [("struck_from_behind", None)]
 
 
 @pytest.mark.parametrize(("strayed", "start", "rule"), [(1.6, 46.0, None), (0.0, 70.0, "give way")])

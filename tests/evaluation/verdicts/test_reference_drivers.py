@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_validation.runner import StudyOptions
 from hdsim_validation.studies.failures.verdicts import STACKS, run_encounter
 from support.crashes import at_crossroads, on_road
 from support.scenes import (
@@ -142,11 +143,11 @@ def test_a_swerve_at_the_last_moment_leaves_nothing_to_fix(tmp_path):
 
 
 def test_the_study_gives_every_stack_one_encounter_and_resumes(tmp_path):
-    outcomes = run_encounter("town", 0, 6, tmp_path)
+    outcomes = run_encounter(StudyOptions(folder=tmp_path), 6)
     assert list(outcomes) == list(STACKS)
     assert outcomes["blind"]["failure"]["to_fix"]
     assert any(outcomes["blind"]["failure"]["other"] in outcome["met"] for outcome in outcomes.values())
-    assert run_encounter("town", 0, 6, tmp_path) == outcomes
+    assert run_encounter(StudyOptions(folder=tmp_path), 6) == outcomes
 
 
 def test_a_red_light_runner_on_the_road_that_the_stack_turns_into_is_seen_in_time(tmp_path):

@@ -9,7 +9,7 @@ from hdsim_cli.bench import PARTS_HELP
 from hdsim_cli.main import app
 from hdsim_validation.bench import api, peers
 from hdsim_validation.bench.timing import Timing
-from hdsim_validation.runner import Gate, StudyResult
+from hdsim_validation.runner import StudyResult, Target
 
 
 def bench(out, *words):
@@ -22,10 +22,10 @@ def ran(monkeypatch):
     names = []
 
     def stand_in(name):
-        def run(options, scratch):
+        def run(options):
             names.append(name)
-            (scratch / "litter").touch()
-            return StudyResult({"seed": options.seed}, [[["Part"], [name]]], [Gate(name, "1", name != "start")])
+            (options.folder / "litter").touch()
+            return StudyResult({"seed": options.seed}, [[["Part"], [name]]], [Target(name, "1", name != "start")])
 
         return run
 
@@ -47,14 +47,15 @@ def test_without_a_part_the_usual_ones_run_and_a_missed_target_gives_exit_1(ran,
     assert bench(tmp_path, "Scale", "scale", "--overwrite").exit_code == 0 and ran[6:] == ["scale"]
 
 
-@pytest.mark.parametrize(("again", "repeated"), [((), []), (("--seed", "1"), ["peers"]), (("--overwrite",), ["peers"])])
+@pytest.mark.parametrize(("again", "repeated"), [((), []), (("--overwrite",), ["peers"])])
 def test_a_stopped_run_goes_on_with_the_next_part(again, repeated, ran, tmp_path, monkeypatch):
-    def stop(options, scratch):
+    def stop(options):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setitem(api.PARTS, "scale", stop)
         assert bench(tmp_path, "peers", "scale").exit_code == 130
+    assert "unfinished study with --seed 0, not 1" in bench(tmp_path, "peers", "scale", "--seed", "1").output
     result = bench(tmp_path, "peers", "scale", *again)
     assert ran == ["peers", *repeated, "scale"] and "pass  peers: 1" in result.stdout
 
@@ -76,16 +77,16 @@ def test_bad_input_gives_exit_2_before_any_work(words, message, ran, tmp_path):
 
 
 def test_a_missing_peer_is_skipped_and_one_that_cannot_read_the_map_takes_another(tmp_path, monkeypatch):
-    def fussy(trial):
-        if trial.map != "grid":
-            raise InputError(f"It cannot read '{trial.map}'.")
+    def fussy(workload):
+        if workload.map != "grid":
+            raise InputError(f"It cannot read '{workload.map}'.")
         return Timing(1000, 1.0, 5.0, 150.0)
 
-    ours = peers.HDSIM._replace(run=lambda trial: Timing(3000, 1.0, 5.0, 150.0))
+    ours = peers.HDSIM._replace(run=lambda workload: Timing(3000, 1.0, 5.0, 150.0))
     others = ours._replace(name="Fussy", run=fussy), ours._replace(name="Absent", modules=("no_such_module",))
     monkeypatch.setattr(peers, "HDSIM", ours)
     monkeypatch.setattr(peers, "PEERS", others)
-    monkeypatch.setattr(peers, "FreshProcess", lambda: nullcontext(lambda function, trial: function(trial)))
+    monkeypatch.setattr(peers, "FreshProcess", lambda cores: nullcontext(lambda function, workload: function(workload)))
     found = json.loads(bench(tmp_path, "peers", "--json").stdout)["peers"]
     assert [(row["name"], row["map"], row["ratio"]) for row in found["simulators"]] == [
         ("hdsim", "town", 1.0),

@@ -5,7 +5,7 @@ import pytest
 
 from hdsim.errors import InputError
 from hdsim_validation.bench import start
-from hdsim_validation.bench.options import BenchOptions
+from hdsim_validation.runner import StudyOptions
 
 
 def test_the_wait_ends_when_the_step_is_saved_and_only_one_launch_is_cold(tmp_path, monkeypatch):
@@ -20,7 +20,7 @@ def test_the_wait_ends_when_the_step_is_saved_and_only_one_launch_is_cold(tmp_pa
         return start.Launch(0.2 if words == ["--help"] else 100.0, "Compiling the engine.\n" * bool(variables))
 
     monkeypatch.setattr(start, "launch", launch)
-    assert [(gate.measured, gate.passed) for gate in start.run(BenchOptions(), tmp_path).gates] == [
+    assert [(target.measured, target.passed) for target in start.run(StudyOptions(folder=tmp_path)).targets] == [
         ("0.20 (0.20 to 0.20)", True),
         *[("1.50 (1.50 to 1.50)", True)] * 2,
         ("70.00", False),

@@ -1,4 +1,4 @@
-"""The study that compares findings with labels."""
+"""The study that compares result with labels."""
 
 import json
 
@@ -19,8 +19,8 @@ def labelled(tmp_path, labels):
 
 
 def test_each_finding_is_compared_by_itself(tmp_path):
-    gates, table = labelled(tmp_path, CRASHES | {"02": CRASHES["02"] | {"verdict": "avoidable", "note": "unsure"}})
-    assert [gate.passed for gate in gates] == [True, False, True]
+    targets, table = labelled(tmp_path, CRASHES | {"02": CRASHES["02"] | {"verdict": "avoidable", "note": "unsure"}})
+    assert [target.passed for target in targets] == [True, False, True]
     assert table[1:] == [["02", "verdict", "at_fault", "avoidable"]]
 
 

@@ -1,23 +1,24 @@
 import json
-from importlib.util import find_spec
 from itertools import count, islice
 from operator import neg, sub
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from hdsim.errors import InputError
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_evaluation.calibration.following import Tuning
 from hdsim_evaluation.executors.parallel_map import in_order
 from hdsim_validation import runner
-from hdsim_validation.runner import Options
+from hdsim_validation.runner import StudyOptions
 from hdsim_validation.studies.drivers import behaviour
 from hdsim_validation.studies.drivers.behaviour import MEASURES, Behaviour, observe, paired, reaction_time
 from hdsim_validation.studies.failures import bugs
-from hdsim_validation.studies.registry import STUDIES, run_study
+from hdsim_validation.studies.registry import run_study
 from hdsim_validation.studies.traffic import capacity, clean
 
 
@@ -65,9 +66,9 @@ def test_a_ring_of_exact_drivers_carries_what_their_gap_allows():
     assert capacity.ring_run(25, 0, 60.0, 20.0, tuning).flow == pytest.approx(25 * 3.6 * (40 - 6.5) / 1.5, rel=0.02)
 
 
-def test_timid_drivers_fail_the_capacity_gates(tmp_path):
-    findings = capacity.run(Options(quick=True, tuning=Tuning(Constants(time_gap=2.5))), tmp_path)
-    assert [gate.passed for gate in findings.gates] == [False, False, False, True]
+def test_timid_drivers_fail_the_capacity_targets():
+    result = capacity.run(StudyOptions(quick=True, tuning=Tuning(Constants(time_gap=2.5))))
+    assert [target.passed for target in result.targets] == [False, False, False, True]
 
 
 def test_workers_keep_the_order_of_an_endless_list():
@@ -120,7 +121,7 @@ def test_overwrite_reaches_the_campaigns_of_a_study_that_was_stopped(tmp_path, m
         overwritten.append(overwrite)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("hdsim_validation.studies.failures.campaigns.stress", stopped)
+    monkeypatch.setattr("hdsim_validation.runner.stress", stopped)
     for overwrite in (False, True):
         with pytest.raises(KeyboardInterrupt):
             run_study("drops", tmp_path, overwrite=overwrite)
@@ -130,12 +131,28 @@ def test_overwrite_reaches_the_campaigns_of_a_study_that_was_stopped(tmp_path, m
 def test_a_folder_of_maps_is_read_as_people_fill_it(tmp_path):
     for name in ("b.xodr", "A.XODR", "._b.xodr", "notes.txt"):
         (tmp_path / name).touch()
-    assert [path.name for path in runner.map_files(tmp_path)] == ["A.XODR", "b.xodr"]
+    assert [path.name for path in StudyOptions(maps=tmp_path).map_files()] == ["A.XODR", "b.xodr"]
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_every_study_is_where_its_name_says(name):
-    assert find_spec(f"hdsim_validation.studies.{STUDIES[name].module}")
+def test_a_stopped_study_keeps_its_finished_campaigns_and_refuses_other_flags(tmp_path, monkeypatch):
+    begun = []
+
+    def stress(out, **flags):
+        begun.append(out.name)
+        if len(begun) == 2:
+            raise KeyboardInterrupt
+        return SimpleNamespace(document={"episodes": []})
+
+    monkeypatch.setattr(runner, "stress", stress)
+    with pytest.raises(KeyboardInterrupt):
+        run_study("bugs", tmp_path, quick=True)
+    with pytest.raises(InputError, match="unfinished study with --quick True, not False"):
+        run_study("bugs", tmp_path)
+    with pytest.raises(InputError, match="unfinished study with another name"):
+        run_study("drops", tmp_path, quick=True)
+    run_study("bugs", tmp_path, quick=True)
+    assert (begun.count(begun[0]), begun.count(begun[1])) == (1, 2)
+    assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
 
 
 def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path, monkeypatch):
@@ -149,13 +166,13 @@ def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path
     assert kept == {episode["path"] for episode in episodes if episode["faults"]}
 
 
-def test_the_bugs_study_counts_the_exposing_failures_that_are_to_fix(tmp_path, monkeypatch):
+def test_the_bugs_study_counts_the_exposing_failures_that_are_to_fix(monkeypatch):
     failures = [
         {"id": str(fix), "type": "cut_in", "verdict": "unavoidable", "to_fix": fix} for fix in (False, True, True)
     ]
     rows = [{"path": "", "failures": found} for found in ([], *([each] for each in failures))]
-    monkeypatch.setattr(bugs, "campaign", lambda *_, **__: {"episodes": rows})
-    monkeypatch.setattr(bugs, "Episode", str)
+    monkeypatch.setattr(StudyOptions, "campaign", lambda *_, **__: {"episodes": rows})
+    monkeypatch.setattr(bugs, "SavedEpisode", str)
     monkeypatch.setattr(bugs, "passes_without_the_bug", bool)
-    (table,) = bugs.run(Options(quick=True), tmp_path).tables
+    (table,) = bugs.run(StudyOptions(quick=True)).tables
     assert table[1] == ["late_cut_in", "2", "3", "2"]

@@ -1,1 +1,1 @@
-"""`hdsim bench`: how fast the simulator is, beside its peers, and how much memory it takes."""
+"""Benchmarks of the simulator's speed, beside other simulators, and of its memory: `hdsim bench`."""

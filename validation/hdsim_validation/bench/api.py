@@ -1,34 +1,28 @@
-"""`hdsim bench` as a Python call."""
+"""The benchmarks by name: `hdsim bench`."""
 
-import json
 import os
 import platform
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from hdsim.errors import InputError, suggest
-from hdsim.io.files import write_json
 from hdsim.process.cores import usable_cores
-from hdsim.roads.load import load_map
-from hdsim_evaluation.resuming import refuse_finished, resumable
 from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
-from hdsim_sim.own_files import refuse_foreign
-from hdsim_sim.results_folder import results_folder
 from hdsim_sim.user_stack import close_stack, handle_for
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_validation.bench import cores, episode, memory, peers, scale, start
-from hdsim_validation.bench.options import BenchOptions
-from hdsim_validation.runner import FORMAT, RESULTS_FILE, Gate, StudyResult
+from hdsim_validation.runner import SavedStudy, StudyOptions, StudyResult, Target, run_and_save
 
-# Each is given a scratch folder. Its results may hold "notes", which are printed with it.
-PARTS: dict[str, Callable[[BenchOptions, Path], StudyResult]] = {
+# Each has a scratch folder as its `options.folder`. Its results may hold "notes", which are printed with it.
+PARTS: dict[str, Callable[[StudyOptions], StudyResult]] = {
     "peers": peers.run,
     "scale": scale.run,
     "cores": cores.run,
@@ -38,20 +32,7 @@ PARTS: dict[str, Callable[[BenchOptions, Path], StudyResult]] = {
     "campaign": memory.of_a_campaign,
 }
 ONLY_BY_NAME = ("campaign",)
-UNFINISHED_FILE = "unfinished.json"
-
-
-class BenchResult(NamedTuple):
-    parts: dict[str, StudyResult]
-    document: dict[str, Any]  # the content of results.json
-    folder: Path
-
-    def text(self) -> str:
-        blocks = (
-            (f"== {name} ==", findings.text(), "\n".join(findings.results.get("notes", ())))
-            for name, findings in self.parts.items()
-        )
-        return "\n\n".join(part for block in blocks for part in block if part)
+DEFAULT_STACK = "hdsim_validation.bench.stacks:Follower"
 
 
 def run_bench(
@@ -63,64 +44,39 @@ def run_bench(
     seed: int = 0,
     quick: bool = False,
     overwrite: bool = False,
-) -> BenchResult:
+) -> SavedStudy:
     """Run the parts that are named, or the usual ones. Those that a stopped run finished in `out` are kept."""
-    chosen = _chosen(names)
-    if stack is not None and "episode" not in chosen:
-        raise InputError(f"--stack '{stack}' goes only with the part 'episode'.")
-    settings = settings_from_flags({"map": map, "seed": seed, "stack": stack or BenchOptions.stack})
-    if "episode" in chosen and handle_for(settings) is None:
-        raise InputError(f"--stack '{stack}' is built in: name a Python stack, which is timed beside basic.")
-    close_stack()
-    digest = load_map(settings.map).digest
-    options = BenchOptions(settings.seed, quick, map=settings.map, stack=str(settings.stack))
-    asked = {"map": digest, "stack": options.stack, "seed": options.seed, "quick": quick, "machine": _machine()}
-    with results_folder(out, "bench") as folder:
-        refuse_foreign(folder, [UNFINISHED_FILE])
-        refuse_finished(folder, [RESULTS_FILE], overwrite)
-        parts = _run_parts(chosen, options, folder, asked, {} if overwrite else _finished(folder, asked))
-        results = {"map": options.map, "machine": asked["machine"], **{n: part.results for n, part in parts.items()}}
-        document = StudyResult(results, [], [gate for part in parts.values() for gate in part.gates]).save(
-            folder, "bench", options
-        )
-        (folder / UNFINISHED_FILE).unlink(missing_ok=True)
-        return BenchResult(parts, document, folder)
-
-
-def _chosen(names: Sequence[str]) -> list[str]:
     for name in names:
         if name.lower() not in PARTS:
             raise InputError(f"Unknown part '{name}'. {suggest(name, PARTS)}")
-    return list(dict.fromkeys(name.lower() for name in names)) or [name for name in PARTS if name not in ONLY_BY_NAME]
+    chosen = [*dict.fromkeys(name.lower() for name in names)] or [name for name in PARTS if name not in ONLY_BY_NAME]
+    if stack is not None and "episode" not in chosen:
+        raise InputError(f"--stack '{stack}' goes only with the part 'episode'.")
+    settings = settings_from_flags({"map": map, "seed": seed, "stack": stack or DEFAULT_STACK})
+    if "episode" in chosen and handle_for(settings) is None:
+        raise InputError(f"--stack '{stack}' is built in: name a Python stack, which is timed beside basic.")
+    close_stack()
+    options = StudyOptions(settings.seed, quick, overwrite=overwrite, map=settings.map, stack=str(settings.stack))
+    return run_and_save("bench", partial(_run_parts, chosen), options, out, inputs={"machine": _machine()})
 
 
-def _run_parts(
-    chosen: list[str], options: BenchOptions, folder: Path, asked: dict[str, Any], parts: dict[str, StudyResult]
-) -> dict[str, StudyResult]:
+def _run_parts(names: list[str], options: StudyOptions) -> StudyResult:
     warm_up_aloud()
-    with resumable(folder):
-        for number, name in enumerate(chosen, 1):
-            say(f"[{number}/{len(chosen)}] {name}" + " is done already" * (name in parts))
-            if name not in parts:
-                started = time.perf_counter()
-                with TemporaryDirectory(prefix=".scratch-", dir=folder) as scratch:
-                    parts[name] = PARTS[name](options, Path(scratch).resolve())
-                parts[name].results["took_s"] = time.perf_counter() - started
-                saved = {name: asdict(findings) for name, findings in parts.items()}
-                write_json(folder / UNFINISHED_FILE, {"format": FORMAT, "asked": asked, "parts": saved})
-    return {name: parts[name] for name in chosen}
+    parts = []
+    for number, name in enumerate(names, 1):
+        say(f"[{number}/{len(names)}] {name}")
+        results, tables, targets = options.once(name, partial(_run_part, name, options))
+        notes = "\n".join(results.get("notes", ()))
+        parts.append(StudyResult(results, tables, [Target(*each) for each in targets], title=name, about=notes))
+    results = {"map": options.map, "machine": _machine()} | {part.title: part.results for part in parts}
+    return StudyResult(results, parts=parts)
 
 
-def _finished(folder: Path, asked: dict[str, Any]) -> dict[str, StudyResult]:
-    """The parts that a stopped run of the same benchmarks left. A file that cannot be used costs only time."""
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        saved = json.loads((folder / UNFINISHED_FILE).read_bytes())
-        if saved["format"] == FORMAT and saved["asked"] == asked:
-            return {
-                name: StudyResult(part["results"], part["tables"], [Gate(**gate) for gate in part["gates"]])
-                for name, part in saved["parts"].items()
-            }
-    return {}
+def _run_part(name: str, options: StudyOptions) -> list[Any]:
+    started = time.perf_counter()
+    with TemporaryDirectory(prefix=".scratch-", dir=options.folder) as scratch:
+        result = PARTS[name](replace(options, folder=Path(scratch).resolve()))
+    return [result.results | {"took_s": time.perf_counter() - started}, result.tables, result.targets]
 
 
 def _machine() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""How many times real time an episode runs on one core, recorded and scored, and what a Python stack adds."""
+"""Benchmark: how many times real time a recorded and scored episode runs, and what calling a Python stack adds."""
 
 import time
 from collections import Counter
@@ -21,21 +21,17 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.traffic_setup import populate
 from hdsim_sim.user_stack import close_stack, live_stack
-from hdsim_validation.bench.options import TRAFFIC, BenchOptions
-from hdsim_validation.bench.stacks import Follower, Parrot
-from hdsim_validation.bench.timing import FreshProcess, at_least, on_cores, spread
-from hdsim_validation.runner import StudyResult, never
+from hdsim_validation.bench.stacks import Follower, Playback
+from hdsim_validation.bench.timing import TRAFFIC, FreshProcess, at_least, in_turns, spread
+from hdsim_validation.runner import StudyOptions, StudyResult, never
 
 VEHICLES = 30
 LEAST_TIMES_REAL = 500.0
 FAULTS = ("stack_error", "stack_timeout")
+MOST_TICKS = 1000  # of the episode in which calls are timed
 
-MOST_TICKS = 1000
 
-
-class Batch(NamedTuple):
-    """A few episodes, one after another."""
-
+class TimedEpisodes(NamedTuple):
     simulated_s: float
     wall_s: float
     cpu_s: float  # without that of a stack's own process
@@ -43,33 +39,32 @@ class Batch(NamedTuple):
     statuses: Sequence[str]
 
 
-def run(options: BenchOptions, scratch: Path) -> StudyResult:
-    routes, seeds = (2, options.seeds(1)) if options.quick else (8, options.seeds(3))
+def run(options: StudyOptions) -> StudyResult:
+    routes, seeds = 2 if options.quick else 8, options.seeds(3, quick=1)
     flags = {"map": options.map, "vehicles": VEHICLES, "traffic": TRAFFIC}
     stacks = {
-        "basic": settings_from_flags(flags | {"stack": "basic"}),
-        "in_process": settings_from_flags(flags | {"stack": options.stack}),
-        "own_process": settings_from_flags(flags | {"stack": options.stack, "stack_process": True}),
+        "basic": flags | {"stack": "basic"},
+        "in_process": flags | {"stack": options.stack},
+        "own_process": flags | {"stack": options.stack, "stack_process": True},
     }
-    batches: dict[str, list[Batch]] = {name: [] for name in stacks}
-    with on_cores(1), FreshProcess() as process:
-        for number, seed in enumerate(seeds, 1):
-            say(f"episode: repeat {number} of {len(seeds)}")
-            for name, settings in stacks.items():
-                batches[name].append(process(drive, settings.model_copy(update={"seed": seed}), routes, scratch))
+
+    def measure(name: str, seed: int) -> TimedEpisodes:
+        return process(drive, settings_from_flags(stacks[name] | {"seed": seed}), routes, options.folder)
+
+    with FreshProcess(cores=1) as process:
+        batches = in_turns("episode", stacks, seeds, measure)
         say("episode: the cost of a call")
-        calls = process(call_cost_us, stacks["basic"].model_copy(update={"seed": options.seed}), 2 * len(seeds) + 1)
+        calls = process(call_cost_us, settings_from_flags(stacks["basic"] | {"seed": options.seed}), 2 * len(seeds) + 1)
     return compare(batches, calls, options.stack)
 
 
-def drive(settings: EpisodeSettings, routes: int, scratch: Path) -> Batch:
-    """As a campaign's worker does. A short episode goes first, which starts the stack and loads what is loaded once."""
+def drive(settings: EpisodeSettings, routes: int, scratch: Path) -> TimedEpisodes:
+    """Run episodes as a campaign's worker does, after a short one that starts the stack and warms the caches."""
     jobs = list(next(route_plan(settings, [TRAFFIC], routes, 1).batches([])))
     with TemporaryDirectory(dir=scratch) as name:
-        folder = Path(name)
 
         def finish(job: Job) -> Outcome:
-            if isinstance(judged := run_job(folder, job), str):
+            if isinstance(judged := run_job(Path(name), job), str):
                 raise RuntimeError(f"The simulator failed:\n{judged}")
             return Outcome(job, *judged)
 
@@ -79,32 +74,32 @@ def drive(settings: EpisodeSettings, routes: int, scratch: Path) -> Batch:
         wall_s, cpu_s = time.perf_counter() - started, time.process_time() - cpu_started
     summaries = [outcome.summary for outcome in outcomes]
     simulated_s, statuses = sum(each["simulated_s"] for each in summaries), [each["status"] for each in summaries]
-    return Batch(simulated_s, wall_s, cpu_s, [outcome.score or 0.0 for outcome in outcomes], statuses)
+    return TimedEpisodes(simulated_s, wall_s, cpu_s, [outcome.score or 0.0 for outcome in outcomes], statuses)
 
 
-def compare(batches: dict[str, list[Batch]], calls: dict[str, list[float]], stack: str) -> StudyResult:
+def compare(batches: dict[str, list[TimedEpisodes]], calls: dict[str, list[float]], stack: str) -> StudyResult:
     short = stack.rpartition(":")[2]
     labels = {"basic": "basic", "in_process": f"{short}, in process", "own_process": f"{short}, in its own process"}
     headings = [f"Stack, among {VEHICLES} vehicles", "Times real time", "\nby CPU time", "A call\nµs", "Simulated\ns"]
     table = [[*headings, "Driving score\nmean", "Endings"]]
     results: dict[str, Any] = {"stack": stack}
-    paces, faults = {}, 0
+    speeds, faults = {}, 0
     for name, found in batches.items():
-        paces[name] = [batch.simulated_s / batch.wall_s for batch in found]
+        speeds[name] = [batch.simulated_s / batch.wall_s for batch in found]
         by_cpu = None if name == "own_process" else median(batch.simulated_s / batch.cpu_s for batch in found)
         endings = Counter(status for batch in found for status in batch.statuses)
         faults += sum(endings[status] for status in FAULTS)
         simulated_s, score = sum(batch.simulated_s for batch in found), fmean(s for b in found for s in b.scores)
-        row = [labels[name], spread(paces[name], ",.0f"), "" if by_cpu is None else f"{by_cpu:,.0f}"]
+        row = [labels[name], spread(speeds[name], ",.0f"), "" if by_cpu is None else f"{by_cpu:,.0f}"]
         row += [spread(calls[name], ".0f") if name in calls else "", f"{simulated_s:,.0f}", f"{score:.1f}"]
         table.append([*row, ", ".join(f"{count} {ending}" for ending, count in endings.most_common())])
-        results[name] = {"times_real_time": median(paces[name]), "by_cpu_time": by_cpu}
+        results[name] = {"times_real_time": median(speeds[name]), "by_cpu_time": by_cpu}
         results[name] |= {"call_us": median(calls[name]) if name in calls else None}
         results[name] |= {"runs": [batch._asdict() for batch in found]}
-    gate = at_least(
-        "an episode of basic, recorded and scored,", paces["basic"], LEAST_TIMES_REAL, "times real time", ",.0f"
+    target = at_least(
+        "an episode of basic, recorded and scored,", speeds["basic"], LEAST_TIMES_REAL, "times real time", ",.0f"
     )
-    return StudyResult(results, [table], [gate, never("stack fails", faults)])
+    return StudyResult(results, [table], [target, never("stack fails", faults)])
 
 
 def call_cost_us(settings: EpisodeSettings, repeats: int) -> dict[str, list[float]]:
@@ -128,7 +123,7 @@ def call_cost_us(settings: EpisodeSettings, repeats: int) -> dict[str, list[floa
     for name, own_process in (("in_process", False), ("own_process", True)):
         for _ in range(repeats):
             played, without = drive(None, commands)
-            called, with_calls = drive(Parrot, stack_args=known, stack_process=own_process)
+            called, with_calls = drive(Playback, stack_args=known, stack_process=own_process)
             if called.trace_hash != played.trace_hash:
                 raise RuntimeError("The same controls gave two different episodes.")
             costs.setdefault(name, []).append(1e6 * (with_calls - without) / called.tick)

@@ -1,9 +1,9 @@
-"""Whether memory stays flat: the peak of a usual piece of work, and of one ten times as long."""
+"""Benchmark: whether peak memory stays flat when a run, or a campaign, is ten times as long."""
 
 import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import Any
@@ -16,9 +16,8 @@ from hdsim_sim.episode import simulate
 from hdsim_sim.running import TRAFFIC_SECONDS
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_validation.bench.options import TRAFFIC, BenchOptions
-from hdsim_validation.bench.timing import MB, FreshProcess, at_most, peak_mb
-from hdsim_validation.runner import StudyResult
+from hdsim_validation.bench.timing import MB, TRAFFIC, FreshProcess, at_most, peak_mb
+from hdsim_validation.runner import StudyOptions, StudyResult
 from hdsim_viewer.page.episode_page import write_episode_report
 
 LONGER = 10
@@ -31,41 +30,29 @@ SAMPLE_SECONDS = 0.25
 Peaks = dict[str, float]  # MB, by whose they are
 
 
-def of_a_run(options: BenchOptions, scratch: Path) -> StudyResult:
-    load_map(options.map)  # into the cache, since compiling it could be the peak
-    lengths, peaks = (TRAFFIC_SECONDS, LONGER * TRAFFIC_SECONDS), []
-    for seconds in lengths:
-        say(f"memory: a run of {seconds:g} s")
-        settings = EpisodeSettings(
-            map=options.map, vehicles=VEHICLES, traffic=TRAFFIC, duration=seconds, seed=options.seed
-        )
-        with FreshProcess() as process:
-            peaks.append(process(_run, settings, scratch))
-    return compare(f"Recording {VEHICLES} vehicles", [f"{seconds:g} s" for seconds in lengths], peaks)
+def of_a_run(options: StudyOptions) -> StudyResult:
+    lengths = {f"{seconds:g} s": seconds for seconds in (TRAFFIC_SECONDS, LONGER * TRAFFIC_SECONDS)}
+    return compare(f"Recording {VEHICLES} vehicles", _peaks(_run, options, lengths))
 
 
-def _run(settings: EpisodeSettings, scratch: Path) -> Peaks:
-    record = simulate(EpisodeSpec(settings), spool_in=scratch)
-    record.save(scratch)
+def _run(options: StudyOptions, seconds: float) -> Peaks:
+    settings = EpisodeSettings(map=options.map, vehicles=VEHICLES, traffic=TRAFFIC, duration=seconds, seed=options.seed)
+    record = simulate(EpisodeSpec(settings), spool_in=options.folder)
+    record.save(options.folder)
     episode = peak_mb()
-    write_episode_report(record, scratch)
+    write_episode_report(record, options.folder)
     return {"episode": episode, "report": peak_mb()}
 
 
-def of_a_campaign(options: BenchOptions, scratch: Path) -> StudyResult:
+def of_a_campaign(options: StudyOptions) -> StudyResult:
     if not find_spec("psutil"):
-        return StudyResult({"notes": [f"Skipped: {missing_extra('Watching workers', 'bench')}"]}, [], [])
-    load_map(options.map)
+        return StudyResult({"notes": [f"Skipped: {missing_extra('Watching workers', 'bench')}"]})
     usual = ROUTES if options.quick else 1000
-    counts, peaks = (usual, LONGER * usual), []
-    for episodes in counts:
-        say(f"campaign: {episodes:,} episodes")
-        with FreshProcess() as process:
-            peaks.append(process(_campaign, options, episodes, scratch))
-    return compare("A campaign", [f"{count:,} episodes" for count in counts], peaks)
+    lengths = {f"{count:,} episodes": count for count in (usual, LONGER * usual)}
+    return compare("A campaign", _peaks(_campaign, options, lengths))
 
 
-def _campaign(options: BenchOptions, episodes: int, scratch: Path) -> Peaks:
+def _campaign(options: StudyOptions, episodes: int) -> Peaks:
     """The peak of this process, and the most that any worker was seen to hold."""
     import psutil
 
@@ -81,19 +68,30 @@ def _campaign(options: BenchOptions, episodes: int, scratch: Path) -> Peaks:
 
     Thread(target=watch, daemon=True).start()
     flags: dict[str, Any] = {"map": options.map, "traffic": TRAFFIC, "seed": options.seed, **SHORT_EPISODE}
-    with TemporaryDirectory(dir=scratch) as out:
+    with TemporaryDirectory(dir=options.folder) as out:
         stress(routes=ROUTES, repeats=episodes // ROUTES, workers=WORKERS, out=out, **flags)
         finished.set()
     return {"driver": peak_mb(), "worker": largest / MB}
 
 
-def compare(work: str, lengths: list[str], peaks: list[Peaks]) -> StudyResult:
-    """The shorter piece of work comes first."""
-    table, results, gates = [[work, *(f"{length}\nMB" for length in lengths), "Growth"]], {}, []
-    for name in peaks[0]:
-        short, long = (each[name] for each in peaks)
+def _peaks(work: Callable[..., Peaks], options: StudyOptions, lengths: Mapping[str, float]) -> dict[str, Peaks]:
+    load_map(options.map)  # into the cache, since compiling it could be the peak
+    peaks = {}
+    for label, length in lengths.items():
+        say(f"memory: {label}")
+        with FreshProcess() as process:
+            peaks[label] = process(work, options, length)
+    return peaks
+
+
+def compare(work: str, peaks: dict[str, Peaks]) -> StudyResult:
+    """`peaks` are by the length of the work, the shorter first."""
+    lengths = list(peaks)
+    table, results, targets = [[work, *(f"{length}\nMB" for length in lengths), "Growth"]], {}, []
+    for name in peaks[lengths[0]]:
+        short, long = (each[name] for each in peaks.values())
         table.append([f"The {name}'s peak", f"{short:,.0f}", f"{long:,.0f}", f"{long / short:.2f}"])
         results[name] = {"lengths": lengths, "peaks_mb": [short, long], "growth": long / short}
         what, unit = f"the {name}'s peak of memory in {lengths[1]}", f"times that in {lengths[0]}"
-        gates.append(at_most(what, [long / short], MOST_GROWTH, unit))
-    return StudyResult(results, [table], gates)
+        targets.append(at_most(what, [long / short], MOST_GROWTH, unit))
+    return StudyResult(results, [table], targets)

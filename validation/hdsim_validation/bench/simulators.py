@@ -1,11 +1,11 @@
-"""What the benchmark knows of a simulator."""
+"""The simulators that `hdsim bench peers` times: hdsim, SUMO, highway-env and Scenic's Newtonian simulator."""
 
 import random
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,30 +21,28 @@ from hdsim_scenarios.loaders import import_scenic
 from hdsim_sim.episode import simulate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_validation.bench.options import TRAFFIC
-from hdsim_validation.bench.timing import Timing
+from hdsim_validation.bench.timing import TRAFFIC, Timing, timing_of
 
 DT = 0.1  # s
 
-SUMO_MODULES = ("sumo", "libsumo", "sumolib")
 ROUTE_SPEED = 40.0  # m/s at which a route would last the whole run
 REVIEW_STEPS = 10  # between counts of the vehicles, which are not timed
 MOST_FILLING_STEPS = 3000
 
 NEWTONIAN_MODEL = "scenic.simulators.newtonian.driving_model"
-SPEED = 8.0  # m/s, at which the cars start and which they hold
+SCENIC_SPEED = 8.0  # m/s, at which the cars start and which they hold
 SETTLING_STEPS = 2  # in which the behaviours start, and which are not timed
 
 # Nothing collides in this simulator, so cars may start anywhere.
-PROGRAM = """
+SCENIC_PROGRAM = """
 import random
 param render = False
 model scenic.domains.driving.model
 
 lanes = [lane for road in network.roads for lane in road.lanes if lane.maneuvers]
-dice = random.Random(globalParameters.seed)
-for lane in dice.choices(lanes, [lane.centerline.length for lane in lanes], k=globalParameters.cars):
-    spot = lane.centerline.pointAlongBy(dice.uniform(0.1, 0.9), normalized=True)
+rng = random.Random(globalParameters.seed)
+for lane in rng.choices(lanes, [lane.centerline.length for lane in lanes], k=globalParameters.cars):
+    spot = lane.centerline.pointAlongBy(rng.uniform(0.1, 0.9), normalized=True)
     ego = new Car at spot, with speed {speed}, with behavior FollowLaneBehavior({speed}, lane),
         with allowCollisions True, with regionContainedIn None
 
@@ -58,7 +56,7 @@ require monitor Stopwatch()
 
 
 class Work(NamedTuple):
-    """What it computes in a step, as it is set up here."""
+    """What a simulator computes in a step, as it is set up here."""
 
     driving: str
     steering: str
@@ -89,21 +87,17 @@ class Simulator(NamedTuple):
     own_road: str | None = None  # if it reads no map
     usual_vehicles: int | None = None  # a smaller number at which it is timed too, if that suits it better
 
+    @property
+    def is_installed(self) -> bool:
+        return all(map(find_spec, self.modules))
 
-def time_hdsim(trial: Workload) -> Timing:
-    settings = EpisodeSettings(
-        map=trial.map,
-        vehicles=trial.vehicles,
-        traffic=TRAFFIC,
-        duration=trial.seconds,
-        dt=DT,
-        seed=trial.seed,
-        record=False,
-    )
+
+def time_hdsim(workload: Workload) -> Timing:
+    size: dict[str, Any] = {"vehicles": workload.vehicles, "duration": workload.seconds}
+    settings = EpisodeSettings(map=workload.map, traffic=TRAFFIC, dt=DT, seed=workload.seed, record=False, **size)
     started = time.process_time()
     summary = simulate(EpisodeSpec(settings)).summary
-    steps = summary["vehicle_steps"]
-    return Timing(steps, time.process_time() - started, summary["mean_speed"], steps / summary["ticks"])
+    return timing_of(summary, time.process_time() - started)
 
 
 HDSIM_WORK = Work(
@@ -120,43 +114,54 @@ HDSIM_WORK = Work(
 HDSIM = Simulator("hdsim", "hdsim", (), time_hdsim, (60.0, 600.0), HDSIM_WORK)
 
 
-def netconvert_path() -> Path:
+def netconvert(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:
+    """Run SUMO's network converter in the folder."""
     spec = find_spec("sumo")
     assert spec and spec.origin, "callers see to it that SUMO is installed"
-    return Path(spec.origin).parent / "bin" / "netconvert"
+    command = [str(Path(spec.origin).parent / "bin" / "netconvert"), *words, "--xml-validation", "never"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
+
+
+@contextmanager
+def running_sumo(network: Path, dt: float, seed: int, *flags: str) -> Iterator[Any]:
+    """Yields the module libsumo, started on the network."""
+    with redirect_stdout(sys.stderr):  # it warns there about other libraries
+        import libsumo
+
+    own = f"--net-file={network}", f"--step-length={dt}", f"--seed={seed % 2**31}", "--xml-validation=never"
+    libsumo.start(["sumo", "--no-step-log", "--no-warnings", *own, *flags])
+    try:
+        yield libsumo
+    finally:
+        libsumo.close()
 
 
 @cache
-def _convert(name: str, folder: Path) -> Path:
-    source, network = folder / "map.xodr", folder / "map.net.xml"
-    source.write_text(map_text(name)[1], encoding="utf-8")
-    flags = ["--tls.guess", "--no-turnarounds", "--no-warnings", "--xml-validation", "never"]
-    command = [str(netconvert_path()), "--opendrive-files", str(source), "--output-file", str(network), *flags]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+def _sumo_network(name: str, folder: Path) -> Path:
+    (folder / "map.xodr").write_text(map_text(name)[1], encoding="utf-8")
+    flags = "--tls.guess", "--no-turnarounds", "--no-warnings"
+    done = netconvert(folder, "--opendrive-files", "map.xodr", "--output-file", "map.net.xml", *flags)
     if done.returncode:
         raise InputError(f"SUMO's netconvert cannot read the map '{name}': {' '.join(done.stderr.split())[:300]}")
-    return network
+    return folder / "map.net.xml"
 
 
-def time_sumo(trial: Workload) -> Timing:
+def time_sumo(workload: Workload) -> Timing:
     """Only the steps are timed: not loading, routing, filling the roads or reading anything."""
-    import libsumo
     import sumolib
 
-    network, vehicles, seconds, seed = _convert(trial.map, trial.scratch), trial.vehicles, trial.seconds, trial.seed
+    network, vehicles, seconds = _sumo_network(workload.map, workload.scratch), workload.vehicles, workload.seconds
     edges = [edge for edge in sumolib.net.readNet(str(network)).getEdges() if edge.allows("passenger")]
     if not edges:
-        raise InputError(f"SUMO's netconvert finds no road for cars in the map '{trial.map}'.")
-    dice, names = random.Random(seed), map(str, count())
+        raise InputError(f"SUMO's netconvert finds no road for cars in the map '{workload.map}'.")
+    rng, names = random.Random(workload.seed), map(str, count())
 
     def top_up() -> None:
         for _ in range(vehicles - libsumo.vehicle.getIDCount() - len(libsumo.simulation.getPendingVehicles())):
-            libsumo.route.add(name := next(names), _random_route(edges, dice, ROUTE_SPEED * seconds))
+            libsumo.route.add(name := next(names), _random_route(edges, rng, ROUTE_SPEED * seconds))
             libsumo.vehicle.add(name, name, departLane="best", departPos="random_free")
 
-    flags = {"net-file": network, "step-length": DT, "seed": seed % 2**31, "xml-validation": "never"}
-    libsumo.start(["sumo", "--no-step-log", "--no-warnings", *(f"--{key}={value}" for key, value in flags.items())])
-    try:
+    with running_sumo(network, DT, workload.seed) as libsumo:
         for _ in range(MOST_FILLING_STEPS):
             top_up()
             libsumo.simulationStep()
@@ -171,16 +176,14 @@ def time_sumo(trial: Workload) -> Timing:
                 libsumo.simulationStep()
             cpu_s += time.process_time() - started
             speeds += map(libsumo.vehicle.getSpeed, libsumo.vehicle.getIDList())
-    finally:
-        libsumo.close()
     return Timing(len(speeds) * REVIEW_STEPS, cpu_s, sum(speeds) / max(len(speeds), 1), len(speeds) / reviews)
 
 
-def _random_route(edges: list[Any], dice: random.Random, length: float) -> list[str]:
+def _random_route(edges: list[Any], rng: random.Random, length: float) -> list[str]:
     """Random turns, as hdsim's drivers take, until it is long enough or meets a dead end."""
-    route = dice.choices(edges, [edge.getLength() for edge in edges])
+    route = rng.choices(edges, [edge.getLength() for edge in edges])
     while length > 0.0 and (onward := list(route[-1].getAllowedOutgoing("passenger"))):
-        route.append(dice.choice(onward))
+        route.append(rng.choice(onward))
         length -= route[-1].getLength()
     return [edge.getID() for edge in route]
 
@@ -196,7 +199,7 @@ SUMO_WORK = Work(
     lights="Yes",
     timed="simulationStep, with no reads",
 )
-LIBSUMO = Simulator("libsumo", "libsumo", SUMO_MODULES, time_sumo, (60.0, 600.0), SUMO_WORK)
+LIBSUMO = Simulator("libsumo", "libsumo", ("sumo", "libsumo", "sumolib"), time_sumo, (60.0, 600.0), SUMO_WORK)
 
 
 def highway_env(name: str, vehicles: int, **config: Any) -> Any:
@@ -205,15 +208,15 @@ def highway_env(name: str, vehicles: int, **config: Any) -> Any:
     return gymnasium.make(f"highway_env:{name}", config={"vehicles_count": vehicles, **config})
 
 
-def time_highway_env(trial: Workload) -> Timing:
-    """The road alone, which is its fastest mode: there is no agent, observation or reward."""
-    env = highway_env("highway-v0", trial.vehicles)
-    env.reset(seed=trial.seed)
+def time_highway_env(workload: Workload) -> Timing:
+    """The road alone, which is highway-env's fastest mode: there is no agent, observation or reward."""
+    env = highway_env("highway-v0", workload.vehicles)
+    env.reset(seed=workload.seed)
     road = env.unwrapped.road
     road.vehicles.remove(env.unwrapped.vehicle)
     speeds: list[float] = []
     cpu_s = 0.0
-    for _ in range(round(trial.seconds / DT)):
+    for _ in range(round(workload.seconds / DT)):
         started = time.process_time()
         road.act()
         road.step(DT)
@@ -246,7 +249,7 @@ HIGHWAY_ENV = Simulator(
 
 
 def compile_program(text: str, model: str, params: dict[str, Any] | None = None) -> Any:
-    """Its map may be any that hdsim takes, and Scenic's strictness about outlines is waived."""
+    """The program's map may be any that hdsim takes, and Scenic's strictness about outlines is waived."""
     import_scenic("Timing Scenic")
     from hdsim_scenarios.scenic.maps import own_map_loading
 
@@ -254,7 +257,7 @@ def compile_program(text: str, model: str, params: dict[str, Any] | None = None)
         return import_module("scenic").scenarioFromString(text, params or {}, model=model, mode2D=True)
 
 
-def time_newtonian(trial: Workload) -> Timing:
+def time_newtonian(workload: Workload) -> Timing:
     ends: list[float] = []
     starts: list[float] = []
     speeds: list[float] = []
@@ -264,18 +267,18 @@ def time_newtonian(trial: Workload) -> Timing:
         speeds.append(fmean(car.speed for car in cars))
         starts.append(time.process_time())
 
-    params = {"map": trial.map, "cars": trial.vehicles, "seed": trial.seed, "each_step": each_step}
-    random.seed(trial.seed)
+    params = {"map": workload.map, "cars": workload.vehicles, "seed": workload.seed, "each_step": each_step}
+    random.seed(workload.seed)
     try:
-        scenario = compile_program(PROGRAM.format(speed=SPEED), NEWTONIAN_MODEL, params)
-        steps = SETTLING_STEPS + round(trial.seconds / DT)
+        scenario = compile_program(SCENIC_PROGRAM.format(speed=SCENIC_SPEED), NEWTONIAN_MODEL, params)
+        steps = SETTLING_STEPS + round(workload.seconds / DT)
         finished = scenario.getSimulator().simulate(scenario.generate()[0], maxSteps=steps, timestep=DT)
     except (IndexError, AssertionError) as error:  # from lanes that its reader left unusable
-        raise InputError(f"Scenic cannot drive on the map '{trial.map}' ({type(error).__name__}).") from error
+        raise InputError(f"Scenic cannot drive on the map '{workload.map}' ({type(error).__name__}).") from error
     if finished is None:
-        raise InputError(f"Scenic rejects its own simulation on the map '{trial.map}'.")
+        raise InputError(f"Scenic rejects its own simulation on the map '{workload.map}'.")
     timed = [end - start for start, end in zip(starts[SETTLING_STEPS:], ends[SETTLING_STEPS + 1 :], strict=False)]
-    return Timing(len(timed) * trial.vehicles, sum(timed), fmean(speeds[SETTLING_STEPS + 1 :]), trial.vehicles)
+    return Timing(len(timed) * workload.vehicles, sum(timed), fmean(speeds[SETTLING_STEPS + 1 :]), workload.vehicles)
 
 
 NEWTONIAN_WORK = Work(

@@ -1,4 +1,4 @@
-"""Python stacks for timing, written as a user would write them."""
+"""Python stacks that the benchmark `episode` times, written as a user would write them."""
 
 import math
 
@@ -22,12 +22,12 @@ class Follower:
         speed = obs.ego.speed
         bend = abs(_curvature_to(obs, BEND_POINTS))
         wanted = min(obs.speed_limit, math.sqrt(CORNERING / max(bend, 1e-6)))
-        crowding = (speed / wanted) ** 4
+        idm_term = (speed / wanted) ** 4
         for gap, closing in self._obstacles(obs):
             room = STANDING_GAP + speed * max(TIME_GAP + closing / (2.0 * math.sqrt(ACCELERATION * BRAKING)), 0.0)
-            crowding = max(crowding, (room / max(gap, 0.1)) ** 2)
+            idm_term = max(idm_term, (room / max(gap, 0.1)) ** 2)
         steer = math.atan(obs.ego.wheelbase * _curvature_to(obs, int(3.0 + 0.4 * speed)))
-        return Control(accel=ACCELERATION * (1.0 - crowding), steer=steer)
+        return Control(accel=ACCELERATION * (1.0 - idm_term), steer=steer)
 
     def _obstacles(self, obs: Observation) -> list[tuple[float, float]]:
         """The gap to each, and the speed at which it closes."""
@@ -53,13 +53,13 @@ class Follower:
 
 
 def _curvature_to(obs: Observation, point: int) -> float:
-    """Of the arc from the vehicle to a point of the route."""
+    """The curvature of the arc from the vehicle to a point of the route."""
     x, y = obs.route[min(point, len(obs.route) - 1)].tolist()
     dx, dy = x - obs.ego.x, y - obs.ego.y
     return 2.0 * (dy * math.cos(obs.ego.heading) - dx * math.sin(obs.ego.heading)) / max(dx * dx + dy * dy, 1.0)
 
 
-class Parrot:
+class Playback:
     """Takes all of each observation and repeats controls that are known, so that only the call costs anything."""
 
     def __init__(self, controls: list[tuple[float, float]]) -> None:

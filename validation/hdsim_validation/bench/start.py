@@ -1,4 +1,4 @@
-"""How long a user waits for the command to answer, to start stepping, and to compile."""
+"""Benchmark: start-up time, until the command answers, until the first step, and with an empty cache."""
 
 import os
 import shutil
@@ -15,9 +15,8 @@ from hdsim.process.guard import describe_exit
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim_sim.console import say
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_validation.bench.options import BenchOptions
 from hdsim_validation.bench.timing import at_most
-from hdsim_validation.runner import Gate, StudyResult
+from hdsim_validation.runner import StudyOptions, StudyResult, Target
 
 WAITS = {  # what each is, and the most seconds that it may take
     "help": ("hdsim --help", 0.3),
@@ -32,8 +31,8 @@ class Launch(NamedTuple):
     said: str  # on stderr
 
 
-def run(options: BenchOptions, scratch: Path) -> StudyResult:
-    flags = ["--map", options.map, "--seed", str(options.seed)]
+def run(options: StudyOptions) -> StudyResult:
+    flags, scratch = ["--map", options.map, "--seed", str(options.seed)], options.folder
     with_stack = [*flags, "--stack", "basic"]
     say("start: warm launches")
     first_step(with_stack, scratch)  # fills the caches
@@ -42,15 +41,15 @@ def run(options: BenchOptions, scratch: Path) -> StudyResult:
         waits["help"].append(launch(["--help"]).seconds)
         waits["traffic"].append(first_step(flags, scratch).seconds)
         waits["stack"].append(first_step(with_stack, scratch).seconds)
-    gates = []
+    targets = []
     if not options.quick:
         say("start: compiling in an empty cache")
         cold = first_step(with_stack, scratch, HDSIM_CACHE=str(scratch / "cache"))
         waits["compile"] = [cold.seconds]
         notice = next((line.strip() for line in cold.said.splitlines() if "compiling" in line.lower()), None)
-        gates.append(Gate("it says that it is compiling", notice or "it does not", notice is not None))
-    gates[:0] = (at_most(WAITS[name][0], found, WAITS[name][1], "s") for name, found in waits.items())
-    return StudyResult({name: {"wall_s": median(found), "runs": found} for name, found in waits.items()}, [], gates)
+        targets.append(Target("it says that it is compiling", notice or "it does not", notice is not None))
+    targets[:0] = (at_most(WAITS[name][0], found, WAITS[name][1], "s") for name, found in waits.items())
+    return StudyResult({name: {"wall_s": median(found), "runs": found} for name, found in waits.items()}, [], targets)
 
 
 def launch(words: list[str], **variables: str) -> Launch:

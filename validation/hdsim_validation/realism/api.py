@@ -1,11 +1,11 @@
-"""`hdsim realism`"""
+"""The realism report: simulated drivers beside real ones, in car following, pre-crash types and styles."""
 
 import base64
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import combinations, cycle, islice
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -25,49 +25,39 @@ from hdsim_evaluation.calibration.measures import (
     plot_waves,
 )
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
-from hdsim_evaluation.executors.parallel_map import call_all, worker_count
-from hdsim_evaluation.resuming import refuse_finished
+from hdsim_evaluation.executors.parallel_map import worker_count
 from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
-from hdsim_sim.results_folder import REPORT_FILE, results_folder
+from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.initial_vehicles import check_room
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
+from hdsim_validation.bench.simulators import LIBSUMO
 from hdsim_validation.realism import recognition
-from hdsim_validation.realism.baselines import fit_idm, has_sumo, idm_followers, sumo_followers
+from hdsim_validation.realism.baselines import fit_idm, idm_followers, sumo_followers
 from hdsim_validation.realism.crashes import GROUPS, NHTSA_SHARES, take_census
-from hdsim_validation.runner import RESULTS_FILE, Options, Rows, StudyResult
+from hdsim_validation.runner import SavedStudy, StudyOptions, StudyResult, run_and_save
 from hdsim_viewer.page.pages import write_page
 
-SEEDS, CENSUSES, TRAINING_RUNS, TEST_RUNS = 5, 60, 12, 6
-QUICK = 1, 2, 2, 1
+SEEDS, CENSUSES, QUICK_CENSUSES = 5, 60, 2
+RUNS, QUICK_RUNS = (12, 6), (2, 1)  # on which the classifier is trained, and tested
 CRASH_MAPS = {"town": 100, "highway": 60}  # and their vehicles
 CENSUS_SECONDS = 600.0
 SEEN_MAPS, UNSEEN_MAP = ("town", "town", "town", "highway"), "grid"
 
 
-class Section(NamedTuple):
-    title: str
-    about: str
-    results: dict[str, Any]
-    tables: list[Rows]
-    plots: dict[str, Figure]
-
-
 def _following(
-    name: str, stem: str, pairs: list[Pair], settings: EpisodeSettings, options: Options, seeds: int
-) -> Section:
+    name: str, stem: str, pairs: list[Pair], settings: EpisodeSettings, options: StudyOptions
+) -> StudyResult:
     say(f"Following the leaders of {name}.")
     tuning = Tuning(programs=gather_styles(settings).programs)
-    calls = [(pairs, settings.traffic, seed, tuning) for seed in options.seeds(seeds)]
+    calls = [(pairs, settings.traffic, seed, tuning) for seed in options.seeds(SEEDS, quick=1)]
     idm = fit_idm(pieces(pairs, options.seed))
     drivers = {
-        settings.traffic: [
-            pair for run in call_all("Seeds", replace_followers, calls, options.workers) for pair in run
-        ],
+        settings.traffic: [pair for run in options.call_all("Seeds", replace_followers, calls) for pair in run],
         "fitted IDM": idm_followers(pairs, idm),
-        **({"SUMO's default": sumo_followers(pairs, options.seed)} if has_sumo() else {}),
+        **({"SUMO's default": sumo_followers(pairs, options.seed)} if LIBSUMO.is_installed else {}),
     }
     rows = {"two real halves": between_halves(pairs, options.seed)}
     rows |= {who: likeness(pairs, simulated) for who, simulated in drivers.items()}
@@ -77,38 +67,34 @@ def _following(
     )
     drivers = {RECORDED: pairs, **drivers}
     plots = {f"{stem}.png": plot_measures(drivers), f"{stem}-waves.png": plot_waves(drivers)}
-    return Section(name, about, {"drivers": rows, "idm": idm._asdict()}, [likeness_table(name, rows)], plots)
+    return StudyResult({"drivers": rows, "idm": idm._asdict()}, [likeness_table(name, rows)], [], plots, name, about)
 
 
 def _stems(names: Iterable[str]) -> dict[str, str]:
-    """Of the files of their plots. They are numbered if any two would be the same."""
+    """For each set of recordings, the stem of its plots' files. Stems are numbered if any two would be the same."""
     stems = {name: "".join(each if each.isalnum() else "_" for each in name)[-60:] for name in names}
     if len({stem.lower() for stem in stems.values()}) == len(stems):
         return stems
     return {name: f"{number}-{stem}" for number, (name, stem) in enumerate(stems.items(), 1)}
 
 
-def _between_sets(sets: dict[str, list[Pair]]) -> Section:
-    names = list(sets)
+def _between_sets(sets: dict[str, list[Pair]]) -> StudyResult:
     rows = {
         f"{one} | {two}": {"wasserstein": distances(sets[one], sets[two]), "gap_rmse": None, "collisions": "-"}
-        for place, one in enumerate(names)
-        for two in names[place + 1 :]
+        for one, two in combinations(sets, 2)
     }
     about = "The same distances between the recordings themselves. Their leaders differ too."
-    return Section("Between recordings", about, rows, [likeness_table("Between recordings", rows)], {})
+    return StudyResult(rows, [likeness_table("Between recordings", rows)], title="Between recordings", about=about)
 
 
-def _crash_types(settings: EpisodeSettings, options: Options, count: int) -> Section:
-    maps = list(CRASH_MAPS.items())
+def _crash_types(settings: EpisodeSettings, options: StudyOptions) -> StudyResult:
     calls = [
         (settings.model_copy(update={"map": name, "vehicles": vehicles, "seed": seed, "duration": CENSUS_SECONDS}),)
-        for number, seed in enumerate(options.seeds(count))
-        for name, vehicles in [maps[number % len(maps)]]
+        for seed, (name, vehicles) in zip(options.seeds(CENSUSES, QUICK_CENSUSES), cycle(CRASH_MAPS.items()))
     ]
-    censuses = call_all("Crashes", take_census, calls, options.workers)
+    censuses = options.call_all("Crashes", take_census, calls)
     km = sum(census.km for census in censuses)
-    counts = Counter(GROUPS.get(crash.type, "other") for census in censuses for crash in census.crashes)
+    counts = Counter(GROUPS.get(crash, "other") for census in censuses for crash in census.crashes)
     typed, published = sum(counts[group] for group in NHTSA_SHARES), sum(NHTSA_SHARES.values())
     ours = [counts[group] / max(typed, 1) for group in NHTSA_SHARES]
     theirs = [share / published for share in NHTSA_SHARES.values()]
@@ -127,13 +113,15 @@ def _crash_types(settings: EpisodeSettings, options: Options, count: int) -> Sec
         f"{counts.total()} crashes in {km:,.0f} km on the maps {' and '.join(CRASH_MAPS)}. NHTSA's are police-reported "
         "crashes between two vehicles on all roads (Swanson et al. 2019); ours are all contacts, however light."
     )
-    return Section("Pre-crash types", about, {"km": km, "counts": dict(counts)}, [table], {"crash-types.png": figure})
+    results = {"km": km, "counts": dict(counts)}
+    return StudyResult(results, [table], [], {"crash-types.png": figure}, "Pre-crash types", about)
 
 
-def _recognition(options: Options, training_runs: int, test_runs: int) -> Section:
-    maps = [SEEN_MAPS[number % len(SEEN_MAPS)] for number in range(training_runs)] + [options.map] * test_runs
+def _recognition(options: StudyOptions) -> StudyResult:
+    training_runs, test_runs = QUICK_RUNS if options.quick else RUNS
+    maps = [*islice(cycle(SEEN_MAPS), training_runs), *[options.map] * test_runs]
     calls = zip(maps, options.seeds(len(maps)), strict=True)
-    runs = call_all("Styles", recognition.trajectories, calls, options.workers)
+    runs = options.call_all("Styles", recognition.trajectories, calls)
     scores = {
         name: recognition.f1_scores(runs[:training_runs], runs[training_runs:], classes)
         for name, classes in (("f1", recognition.CLASSES[1:]), ("f1_with_normal", recognition.CLASSES))
@@ -147,11 +135,12 @@ def _recognition(options: Options, training_runs: int, test_runs: int) -> Sectio
         "recordings that people had labelled, which are not available. "
         "So its figures and these are not comparable."
     )
-    return Section("Telling styles apart", about, {"drivers": tested, **scores}, [table], {})
+    return StudyResult({"drivers": tested, **scores}, [table], title="Telling styles apart", about=about)
 
 
-def realism(
+def run_realism(
     pairs: Sequence[Path] = (),
+    out: str | os.PathLike[str] | None = None,
     *,
     traffic: str = "everyday",
     map: str = UNSEEN_MAP,
@@ -159,39 +148,39 @@ def realism(
     quick: bool = False,
     seed: int = 0,
     workers: int | None = None,
-    out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
-) -> tuple[list[Section], dict[str, Any]]:
-    """The sections of the report, and the content of results.json with the report's path."""
+) -> SavedStudy:
+    """What `hdsim realism` does. The document also holds the report's path."""
     settings = settings_from_flags({"traffic": traffic, "seed": seed})
     gather_styles(settings)
     if map.lower() in SEEN_MAPS:
         raise InputError(f"--map '{map}' is one on which the classifier is trained. Name another.")
     check_room(load_map(map), settings.model_copy(update={"vehicles": recognition.VEHICLES}))
-    options = Options(seed, quick, worker_count(workers), map=map)
+    options = StudyOptions(seed, quick, worker_count(workers), overwrite, map=map)
     files = {str(path) if len({each.stem for each in pairs}) < len(pairs) else path.stem: [path] for path in pairs}
     sets = {
         name: [pair for path in paths for pair in read_recordings(path, column)]
         for name, paths in (files or shared_recordings()).items()
     }
-    seeds, censuses, *runs = QUICK if quick else (SEEDS, CENSUSES, TRAINING_RUNS, TEST_RUNS)
     notes = ["No recordings were given or found, so car following is not compared."] * (not sets)
-    if sets and not has_sumo():
+    if sets and not LIBSUMO.is_installed:
         notes.append(str(missing_extra("SUMO is left out: it", "bench")))
-    with results_folder(out, "realism") as folder:
-        refuse_finished(folder, [RESULTS_FILE, REPORT_FILE], overwrite)
+
+    def measure(options: StudyOptions) -> StudyResult:
         warm_up_aloud()
-        stems = _stems(sets)
-        following = [_following(name, stems[name], own, settings, options, seeds) for name, own in sets.items()]
+        following = [_following(name, stem, sets[name], settings, options) for name, stem in _stems(sets).items()]
         others = {"between_recordings": _between_sets(sets)} if len(sets) > 1 else {}
-        others |= {"crash_types": _crash_types(settings, options, censuses), "styles": _recognition(options, *runs)}
-        sections = [*following, *others.values()]
+        others |= {"crash_types": _crash_types(settings, options), "styles": _recognition(options)}
         results = {"traffic": traffic, "notes": notes, "following": {each.title: each.results for each in following}}
-        results |= {name: section.results for name, section in others.items()}
-        plots = {name: plot for section in sections for name, plot in section.plots.items()}
-        document = StudyResult(results, [], [], plots).save(folder, "realism", options)
+        results |= {name: part.results for name, part in others.items()}
+        return StudyResult(results, parts=[*following, *others.values()])
+
+    def write_report(result: StudyResult, folder: Path) -> None:
+        plots = [name for part in result.parts for name in part.plots]
         images = {name: base64.b64encode((folder / name).read_bytes()).decode() for name in plots}
         flags = {"traffic": traffic, "map": map, "seed": seed, "quick": quick}
-        context = {"sections": sections, "images": images, "notes": notes, "flags": flags}
+        context = {"sections": result.parts, "images": images, "notes": notes, "flags": flags}
         write_page(folder / REPORT_FILE, "hdsim_evaluation.report", "realism.html", context)
-    return sections, document | {"report": str(folder / REPORT_FILE)}
+
+    saved = run_and_save("realism", measure, options, out, write_report=write_report)
+    return saved._replace(document=saved.document | {"report": str(saved.folder / REPORT_FILE)})

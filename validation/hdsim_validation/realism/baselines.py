@@ -1,11 +1,7 @@
-"""Other followers behind the same leaders: one fitted IDM for everybody, and SUMO's default drivers."""
+"""Baseline car-following models behind the recorded leaders: one fitted IDM for everybody, and SUMO's Krauss model."""
 
-import subprocess
-import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -17,7 +13,7 @@ from hdsim.jit import Floats
 from hdsim_evaluation.calibration.following import DT, LIMIT_KMH
 from hdsim_evaluation.calibration.measures import gap_rmse
 from hdsim_evaluation.calibration.pairs import Pair
-from hdsim_validation.bench.simulators import SUMO_MODULES, netconvert_path
+from hdsim_validation.bench.simulators import netconvert, running_sumo
 
 HARDEST_BRAKE = 9.0  # m/s²
 IDM_TRIES = 120
@@ -64,21 +60,15 @@ def idm_followers(pairs: Sequence[Pair], idm: Idm) -> list[Pair]:
 
 
 def fit_idm(pairs: Sequence[Pair]) -> Idm:
-    """To the least gap RMSE."""
+    """The parameters with the least gap RMSE."""
 
     def error(logs: Floats) -> float:
         return gap_rmse(pairs, idm_followers(pairs, Idm(*np.exp(logs))))
 
     start = np.log(Idm())
-    options = {
-        "maxfev": IDM_TRIES,
-        "initial_simplex": start + np.vstack([np.zeros(len(start)), 0.3 * np.eye(len(start))]),
-    }
+    simplex = start + np.vstack([np.zeros(len(start)), 0.3 * np.eye(len(start))])
+    options = {"maxfev": IDM_TRIES, "initial_simplex": simplex}
     return Idm(*np.exp(minimize(error, start, method="Nelder-Mead", options=options).x).round(3).tolist())
-
-
-def has_sumo() -> bool:
-    return all(map(find_spec, SUMO_MODULES))
 
 
 def _straight_roads(folder: Path, count: int, length: float) -> Path:
@@ -88,29 +78,22 @@ def _straight_roads(folder: Path, count: int, length: float) -> Path:
     edges = "".join(f'<edge id="{n}" from="a{n}" to="b{n}" speed="{LIMIT_KMH / 3.6}"/>' for n in range(count))
     (folder / "n.xml").write_text(f"<nodes>{nodes}</nodes>")
     (folder / "e.xml").write_text(f"<edges>{edges}</edges>")
-    command = [str(netconvert_path()), "-n", "n.xml", "-e", "e.xml", "-o", "net.xml", "--xml-validation", "never"]
-    subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    netconvert(folder, "-n", "n.xml", "-e", "e.xml", "-o", "net.xml").check_returncode()
     return folder / "net.xml"
 
 
 def sumo_followers(pairs: Sequence[Pair], seed: int) -> list[Pair]:
     """Krauss's model with all of SUMO's defaults, but for the step."""
-    with redirect_stdout(sys.stderr):  # it warns there about other libraries
-        import libsumo
-
-    leaders, vehicle = _leader_speeds(pairs), libsumo.vehicle
+    leaders = _leader_speeds(pairs)
     gaps, speeds = np.zeros_like(leaders), np.zeros_like(leaders)
     ends = [int((pair.t[-1] - pair.t[0]) / DT) + 1 for pair in pairs]
-    with TemporaryDirectory() as scratch:
-        length = DT * leaders.sum(axis=0).max() + max(pair.gap[0] for pair in pairs) + 1000.0
-        flags = {
-            "net-file": _straight_roads(Path(scratch), len(pairs), length),
-            "step-length": DT,
-            "seed": seed % 2**31,
-        }
-        flags |= {"collision.action": "none", "time-to-teleport": -1, "xml-validation": "never"}
-        libsumo.start(["sumo", "--no-step-log", "--no-warnings", *(f"--{key}={value}" for key, value in flags.items())])
-    try:
+    length = DT * leaders.sum(axis=0).max() + max(pair.gap[0] for pair in pairs) + 1000.0
+    flags = "--collision.action=none", "--time-to-teleport=-1"
+    with (
+        TemporaryDirectory() as scratch,
+        running_sumo(_straight_roads(Path(scratch), len(pairs), length), DT, seed, *flags) as libsumo,
+    ):
+        vehicle = libsumo.vehicle
         for number, pair in enumerate(pairs):
             libsumo.route.add(str(number), [str(number)])
             ahead = SUMO_START + SUMO_LENGTH + pair.gap[0]
@@ -126,6 +109,4 @@ def sumo_followers(pairs: Sequence[Pair], seed: int) -> list[Pair]:
                 speeds[tick, number] = vehicle.getSpeed(follower)
                 vehicle.setSpeed(leader, leaders[tick : tick + 2, number].mean())
             libsumo.simulationStep()
-    finally:
-        libsumo.close()
     return _as_pairs(pairs, gaps, speeds)

@@ -1,4 +1,4 @@
-"""The paper's test of styles: can a classifier tell them apart from trajectories alone?"""
+"""Style recognition, as in the HDSim paper: how well a classifier tells styles apart from trajectories alone."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,11 @@ from scipy.special import log_softmax
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Ints, Table
-from hdsim.roads.load import load_map
 from hdsim.roads.tables import Roads
 from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.running import RunningEpisode
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.simulation import Simulation
-from hdsim_sim.traffic.spawner import TrafficSpawner
-from hdsim_sim.traffic_setup import populate
+from hdsim_sim.spec import EpisodeSpec
 
 CLASSES = ("normal", "aggressive", "cautious", "distracted", "fatigued")  # the paper's four, and none of them
 SECONDS, VEHICLES = 600.0, 30
@@ -45,7 +42,7 @@ def _leaders(rows: Table) -> tuple[Floats, Floats]:
     return gaps, speeds
 
 
-def _beside_others(rows: Table, gaps: Floats) -> tuple[Floats, Floats]:
+def _relative_to_others(rows: Table, gaps: Floats) -> tuple[Floats, Floats]:
     """Each row's speed as a share of, and its offset less, the mean of those who pass the same spot unhindered."""
     spots = (rows["lane"].astype(np.int64) << 40) + ((rows["x"] // SPOT).astype(np.int64) << 20) + rows["y"] // SPOT
     spot, speed = np.unique(spots, return_inverse=True)[1], rows["speed"]
@@ -63,15 +60,15 @@ def _percentiles(values: Floats, *shares: float) -> list[float]:
 
 
 def _features(roads: Roads, rows: Table, columns: Floats, dt: float) -> list[float] | None:
-    """Of one vehicle, from its motion, its leader's and the map. NaN where it never had the occasion."""
+    """One vehicle's features, from its motion, its leader's and the map. NaN where it never had the occasion."""
     gaps, leader_speeds, shares, offsets = columns
     lanes, speed, margin = roads.lanes[rows["lane"]], rows["speed"].astype(float), round(MANOEUVRE / dt)
     busy = (rows["indicator"] != 0) | (lanes["junction"] >= 0) | rows["wrecked"]
     steady = (np.convolve(busy, np.ones(2 * margin + 1))[margin:][: len(rows)] == 0) & (speed > CRUISING)
     if steady.sum() * dt < LEAST_SECONDS:
         return None
-    pace = speed / roads.points["limit"][lanes["first_point"] + lanes["point_count"] // 2]
-    features = _percentiles(pace[steady], 75, 95) + _percentiles(shares[np.isfinite(shares)], 50, 75)
+    of_limit = speed / roads.points["limit"][lanes["first_point"] + lanes["point_count"] // 2]
+    features = _percentiles(of_limit[steady], 75, 95) + _percentiles(shares[np.isfinite(shares)], 50, 75)
     following = (speed > 3.0) & (gaps < 3.5 * speed + 5.0) & (np.abs(leader_speeds - speed) < 1.0) & ~busy
     features += np.log(_percentiles(gaps[following] / (speed[following] + 2.0), 10, 50)).tolist()
     features += _percentiles(rows["accel"][speed > 1.0], 1, 5) + _percentiles(np.abs(np.diff(rows["accel"])), 99)
@@ -87,19 +84,19 @@ def _features(roads: Roads, rows: Table, columns: Floats, dt: float) -> list[flo
     return features
 
 
-def trajectories(map_source: str, seed: int, seconds: float = SECONDS) -> tuple[Floats, Ints]:
+def trajectories(map_source: str, seed: int) -> tuple[Floats, Ints]:
     """The features and the class of each driver of one run, in which all the classes share the road.
 
     Roads differ more than drivers do, so each feature is standardised among the drivers of the run.
     """
-    settings = EpisodeSettings(map=map_source, traffic=",".join(CLASSES), vehicles=VEHICLES, seed=seed)
-    simulation, witness = Simulation(load_map(map_source), settings), TraceCollector()
-    populate(simulation)
-    play(simulation, [TrafficSpawner(simulation), Lapses(), witness], round(seconds / settings.dt))
-    rows = witness.rows()
+    mix = ",".join(CLASSES)
+    settings = EpisodeSettings(map=map_source, traffic=mix, vehicles=VEHICLES, seed=seed, duration=SECONDS)
+    with RunningEpisode(EpisodeSpec(settings)) as episode:
+        episode.play(episode.last_tick, [trace := TraceCollector()])
+    simulation, rows = episode.simulation, trace.rows()
     rows = rows[rows["lane"] >= 0]
     (gaps, speeds), ids, found, classes = _leaders(rows), rows["id"].copy(), [], []
-    measures = np.array([gaps, speeds, *_beside_others(rows, gaps)])
+    measures = np.array([gaps, speeds, *_relative_to_others(rows, gaps)])
     for actor in np.unique(ids).tolist():
         own = np.flatnonzero(ids == actor)
         if features := _features(simulation.roads, rows[own], measures[:, own], settings.dt):
@@ -122,7 +119,7 @@ def _stacked(runs: Sequence[tuple[Floats, Ints]], classes: Sequence[str]) -> tup
 def f1_scores(
     training: Sequence[tuple[Floats, Ints]], test: Sequence[tuple[Floats, Ints]], classes: Sequence[str]
 ) -> dict[str, float]:
-    """Of a multinomial logistic regression."""
+    """The F1 score of each class, by a multinomial logistic regression."""
     (known, labels), (unknown, truth), count = _stacked(training, classes), _stacked(test, classes), len(classes)
     mean, scale, targets = known.mean(axis=0), known.std(axis=0) + 1e-9, np.eye(count)[labels]
     known, unknown = (np.column_stack([(x - mean) / scale, np.ones(len(x))]) for x in (known, unknown))

@@ -1,7 +1,8 @@
-"""Python stacks for studies of verdicts. They share nothing with the built-in stacks, or with the judge."""
+"""Simple Python stacks for the studies of verdicts. They share nothing with the built-in stacks, or with the judge."""
 
 import cmath
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +21,12 @@ SIDEWAYS = 3.0  # m/s²
 MARGIN = 0.25  # m
 
 
+def stack_settings(stack: type, **arguments: float) -> dict[str, Any]:
+    return {"stack": f"{stack.__module__}:{stack.__name__}", "stack_args": arguments}
+
+
 def pursue(obs: Observation, left: float = 0.0) -> float:
-    """The steering angle for a line `left` metres beside the route."""
+    """Pure pursuit: the steering angle for a line `left` metres beside the route."""
     ego, route = obs.ego, obs.route[:, 0] + 1j * obs.route[:, 1]
     if len(route) < 2:
         return 0.0
@@ -33,7 +38,7 @@ def pursue(obs: Observation, left: float = 0.0) -> float:
 
 
 class Blind:
-    """It keeps to the speed limit, and slows for bends."""
+    """Follows its route at the speed limit, slows for bends, and looks at nothing else."""
 
     def step(self, obs: Observation) -> Control:
         steps = np.diff(obs.route[:PREVIEW, 0] + 1j * obs.route[:PREVIEW, 1])
@@ -47,13 +52,10 @@ def _along_route(obs: Observation) -> NDArray[np.float64]:
     if not obs.objects or len(obs.route) < 3:
         return np.zeros((0, 6))
     route = obs.route[:, 0] + 1j * obs.route[:, 1]
-    spots, velocity, heading, length, width = map(
-        np.array,
-        zip(
-            *((it.x + 1j * it.y, it.vx + 1j * it.vy, it.heading, it.length, it.width) for it in obs.objects),
-            strict=True,
-        ),
+    x, y, vx, vy, heading, length, width = np.transpose(
+        [(it.x, it.y, it.vx, it.vy, it.heading, it.length, it.width) for it in obs.objects]
     )
+    spots, velocity = x + 1j * y, vx + 1j * vy
     nearest = np.abs(spots[:, None] - route[:-1]).argmin(axis=1)
     back = np.exp(-1j * np.angle(route[nearest + 1] - route[nearest]))
     place, facing = nearest + (spots - route[nearest]) * back, np.exp(1j * heading) * back
@@ -63,7 +65,7 @@ def _along_route(obs: Observation) -> NDArray[np.float64]:
 
 
 class Follower(Blind):
-    """It keeps its distance from what is in its path, and obeys lights and stop signs. It never gives way."""
+    """Keeps its distance from what is in its path, and obeys lights and stop signs. It never gives way."""
 
     def __init__(self, time_gap: float = TIME_GAP) -> None:
         self._time_gap, self._stopped_at = time_gap, set[str]()

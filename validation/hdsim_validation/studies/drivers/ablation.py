@@ -1,9 +1,8 @@
-"""Study: the paper's mixed traffic, made by a model, by the library, and by controller parameters with action noise."""
+"""Study: ablation of how styles are made: by a language model, by the library, or by controller parameters."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from hdsim_drivers.styles.claims import MEASURES
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import Style
-from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
 from hdsim_evaluation.verdicts import VERDICTS
@@ -31,7 +29,7 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
-from hdsim_validation.runner import Gate, Options, Rows, StudyResult
+from hdsim_validation.runner import Rows, StudyOptions, StudyResult, Target
 from hdsim_validation.studies.drivers.controller_parameters import (
     STYLE_MEASURES,
     TunedStyleSet,
@@ -45,7 +43,7 @@ ROUTES, REPEATS, FIT_STEPS = 20, 10, 8
 QUICK = 2, 1, 1
 
 
-class Outcome(NamedTuple):
+class ScoredEpisode(NamedTuple):
     score: float
     failures: list[dict[str, Any]]
     other_crashes: int  # that the stack had no part in
@@ -63,20 +61,20 @@ class _TunedForks(Forks):
         super().go_on(until, *self._hooks, *hooks)
 
 
-def _episode(settings: EpisodeSettings, route: Route, style_set: StyleSet) -> Outcome:
+def _episode(settings: EpisodeSettings, route: Route, style_set: StyleSet) -> ScoredEpisode:
     episode = simulate(EpisodeSpec(settings, route, style_set=style_set))
     forks = _TunedForks(episode, style_set) if isinstance(style_set, TunedStyleSet) else None
     summary, judged = episode.summary, judge_collisions(episode, forks)
     failures = [{name: failure[name] for name in ("type", "place", "verdict", "to_fix")} for failure in judged]
     km = summary["vehicle_steps"] * summary["mean_speed"] * settings.dt / 1000.0
-    return Outcome(episode_score(summary) or 0.0, failures, summary["collisions"] - len(judged), km)
+    return ScoredEpisode(episode_score(summary) or 0.0, failures, summary["collisions"] - len(judged), km)
 
 
-def _tally(outcomes: Sequence[Outcome], routes: Sequence[str]) -> dict[str, Any]:
-    failures = [failure for outcome in outcomes for failure in outcome.failures]
+def _tally(episodes: Sequence[ScoredEpisode], routes: Sequence[str]) -> dict[str, Any]:
+    failures = [failure for episode in episodes for failure in episode.failures]
     useful = [failure for failure in failures if failure["to_fix"]]
-    found = [float(any(failure in useful for failure in outcome.failures)) for outcome in outcomes]
-    rate, score = bounded_mean(found, routes, (0.0, 1.0)), bounded_mean([it.score for it in outcomes], routes, (0, 100))
+    found = [float(any(failure in useful for failure in episode.failures)) for episode in episodes]
+    rate, score = bounded_mean(found, routes, (0.0, 1.0)), bounded_mean([it.score for it in episodes], routes, (0, 100))
     assert rate and score
     return {
         "driving_score": asdict(score),
@@ -84,21 +82,13 @@ def _tally(outcomes: Sequence[Outcome], routes: Sequence[str]) -> dict[str, Any]
         "preventable_rate": asdict(rate),
         "distinct_preventable": len({(failure["type"], failure["place"]) for failure in useful}),
         "preventable_types": dict(Counter(failure["type"] for failure in useful)),
-        "other_crashes_per_100_km": 100.0 * sum(it.other_crashes for it in outcomes) / sum(it.km for it in outcomes),
+        "other_crashes_per_100_km": 100.0 * sum(it.other_crashes for it in episodes) / sum(it.km for it in episodes),
     }
 
 
 def _failure_table(tallies: dict[str, dict[str, Any]]) -> Rows:
-    table = [
-        [
-            "Drivers",
-            "Driving score",
-            *VERDICTS,
-            "Episodes with a\npreventable one",
-            "Distinct\npreventable",
-            "Other crashes\nper 100 km",
-        ]
-    ]
+    headings = "Episodes with a\npreventable one", "Distinct\npreventable", "Other crashes\nper 100 km"
+    table = [["Drivers", "Driving score", *VERDICTS, *headings]]
     for arm, it in tallies.items():
         score, rate = f"{Estimate(**it['driving_score']):.1f}", f"{Estimate(**it['preventable_rate']):.1%}"
         others = f"{it['other_crashes_per_100_km']:.1f}"
@@ -111,24 +101,23 @@ def _measured(arms: dict[str, StyleSet], names: Sequence[str], seed: int) -> dic
     for name, arm in [(NORMAL, NORMAL), *((name, arm) for name in names for arm in arms if arm != NORMAL)]:
         style_set = arms[arm]
         style = style_set.styles.get(name) or Style(program=library_program(name))
-        values = style_measures(
-            style, seed, style_set.parameters[name] if isinstance(style_set, TunedStyleSet) else None
-        )
+        parameters = style_set.parameters[name] if isinstance(style_set, TunedStyleSet) else None
+        values = style_measures(style, seed, parameters)
         measured[name if arm == NORMAL else f"{name}, {arm}"] = {str(it): float(np.mean(values[it])) for it in values}
     return measured
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     route_count, repeats, steps = QUICK if options.quick else (ROUTES, REPEATS, FIT_STEPS)
     fitting_seed, measuring_seed, *seeds = options.seeds(2 + route_count * repeats)
     settings = EpisodeSettings(stack="basic", traffic=TRAFFIC, seed=options.seed)
     names, llm = parse_traffic(TRAFFIC).names, options.llm or DEFAULT_LLM
     say(f"Writing the styles with '{llm}'.")
     written = gather_styles(settings.model_copy(update={"llm": llm, "llm_fallback": True}))
-    write_text(folder / STYLES_FILE, written.json())
+    write_text(options.folder / STYLES_FILE, written.json())
     say("Fitting controller parameters to the library's style measures.")
     fits = [(Style(program=library_program(name)), fitting_seed, steps) for name in names]
-    fitted = dict(zip(names, call_all("Styles", fit_parameters, fits, options.workers), strict=True))
+    fitted = dict(zip(names, options.call_all("Styles", fit_parameters, fits), strict=True))
     tuned = TunedStyleSet({name: it.style for name, it in fitted.items()}, parameters=fitted)
     arms = {NORMAL: StyleSet(), "model": written, "library": StyleSet(), "parameters": tuned}
     measured = _measured(arms, names, measuring_seed)
@@ -138,12 +127,13 @@ def run(options: Options, folder: Path) -> StudyResult:
     for arm, style_set in arms.items():
         own = settings.model_copy(update={"traffic": NORMAL if arm == NORMAL else TRAFFIC})
         calls = [(own.model_copy(update={"seed": seed}), it, style_set) for it, seed in zip(routes, seeds, strict=True)]
-        tallies[arm] = _tally(call_all(arm, _episode, calls, options.workers), [route.id for route in routes])
+        tallies[arm] = _tally(options.call_all(arm, _episode, calls), [route.id for route in routes])
 
     style_table = [["Style, drivers", *(f"{name}\n{MEASURES[name].unit}" for name in STYLE_MEASURES)]]
     style_table += [[name, *(f"{value:.2f}" for value in row.values())] for name, row in measured.items()]
     stood_in = [name for name, style in written.styles.items() if style.fallback]
-    gate = Gate(f"'{llm}' wrote every style itself", f"the library wrote {', '.join(stood_in) or 'none'}", not stood_in)
+    by_library = f"the library wrote {', '.join(stood_in) or 'none'}"
+    target = Target(f"'{llm}' wrote every style itself", by_library, not stood_in)
     results = {"llm": llm, "notes": written.notes, "episodes": len(routes), "measures": measured, "failures": tallies}
     results["parameters"] = {name: it._asdict() for name, it in fitted.items()}
-    return StudyResult(results, [style_table, _failure_table(tallies)], [gate])
+    return StudyResult(results, [style_table, _failure_table(tallies)], [target])

@@ -1,6 +1,7 @@
-"""Measures of how people of one style drive, taken from their motion alone, and intervals over drivers."""
+"""Test drives that measure a style's time gap, speed, lane keeping and brake reaction, with paired intervals."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ from numpy.typing import ArrayLike
 from hdsim import rng
 from hdsim.jit import Floats
 from hdsim_evaluation.calibration.following import USUAL, FollowingRun, FollowingTest, Tuning, drive_trials
-from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.statistics import Estimate, bootstrapped, resamples
-from hdsim_validation.runner import Options
+from hdsim_validation.runner import StudyOptions
 
+DT = 0.1  # s
 LIMIT_KMH = 90
 ALONE = 1000.0  # m to a leader that plays no part
 SETTLING, STEADY = 60.0, 120.0  # s before a steady drive is measured, and for which it is
@@ -68,7 +69,7 @@ MEASURES = {
 
 
 def braking_leader(onsets: Floats, t: Floats) -> Floats:
-    """Its speeds at the times `t`."""
+    """The leader's speeds at the times `t`."""
     corners = onsets[:, None] + np.cumsum([0.0, BRAKE_SECONDS, WAIT_SECONDS, RECOVERY_SECONDS])
     slow = LEADER_SPEED - BRAKE * BRAKE_SECONDS
     return np.interp(t, corners.ravel(), np.tile([LEADER_SPEED, slow, slow, LEADER_SPEED], len(onsets)))
@@ -90,8 +91,8 @@ def reaction_time(speeds: Floats, dt: float, onset: float) -> float:
 def observe(style: str, count: int, seed: int, dt: float, tuning: Tuning = USUAL, rounds: int = ROUNDS) -> Behaviour:
     """The seed decides the cars, the leaders' timing and what drivers have in common, whatever the style and step."""
 
-    def drive(trials: list[FollowingTest]) -> list[FollowingRun]:
-        return drive_trials(trials, style, LIMIT_KMH, seed, dt, tuning)
+    def drive(tests: list[FollowingTest]) -> list[FollowingRun]:
+        return drive_trials(tests, style, LIMIT_KMH, seed, dt, tuning)
 
     ticks, settled, limit = round((SETTLING + STEADY) / dt), slice(round(SETTLING / dt), None), LIMIT_KMH / 3.6
     free = drive([FollowingTest(ALONE, limit, np.full(ticks, 1.5 * limit))] * count)
@@ -108,14 +109,12 @@ def observe(style: str, count: int, seed: int, dt: float, tuning: Tuning = USUAL
     )
 
 
-def observe_all(cases: Iterable[tuple[str, float]], options: Options) -> dict[tuple[str, float], Behaviour]:
-    """For each (style, dt), the same drivers."""
-    count, seeds = (QUICK_DRIVERS, options.seeds(1)) if options.quick else (GROUP, options.seeds(DRIVERS // GROUP))
-    calls = [(style, count, seed, dt, options.tuning) for style, dt in cases for seed in seeds]
-    groups: dict[tuple[str, float], list[Behaviour]] = {}
-    for (style, _, _, dt, _), group in zip(calls, call_all("Drives", observe, calls, options.workers), strict=True):
-        groups.setdefault((style, dt), []).append(group)
-    return {case: Behaviour(*map(np.concatenate, zip(*parts, strict=True))) for case, parts in groups.items()}
+def observe_all(styles: Collection[str], options: StudyOptions, dt: float = DT) -> dict[str, Behaviour]:
+    """The same drivers in each style."""
+    count, seeds = QUICK_DRIVERS if options.quick else GROUP, options.seeds(DRIVERS // GROUP, quick=1)
+    calls = [(style, count, seed, dt, options.tuning) for style in styles for seed in seeds]
+    groups = iter(options.call_all("Drives", observe, calls))
+    return {style: Behaviour(*map(np.concatenate, zip(*islice(groups, len(seeds)), strict=True))) for style in styles}
 
 
 def paired(

@@ -48,17 +48,17 @@ class Parameters(NamedTuple):
 
     @property
     def style(self) -> Style:
-        """The controller has no constant for its pace, so that alone is an edit: a fixed factor on the speedometer."""
-        pace = Edit(kind="own_speed", amount=1.0 / (1.0 + self.pace) - 1.0, spread=SPREAD * abs(self.pace))
-        return Style(program=Program(baseline=BASELINE, personality=(pace,)))
+        """The controller has no constant for speed, so that alone is an edit: a fixed factor on the speedometer."""
+        edit = Edit(kind="own_speed", amount=1.0 / (1.0 + self.pace) - 1.0, spread=SPREAD * abs(self.pace))
+        return Style(program=Program(baseline=BASELINE, personality=(edit,)))
 
 
 LOWEST, HIGHEST = Parameters(-0.3, 0.2, -1.0, 0.0, 1.0, 0.0, 0.0), Parameters(0.4, 3.5, 4.0, 1.0, 7.0, 2.0, 4.0)
 _CONSTANTS = [name for name in Parameters._fields if hasattr(_USUAL, name)]
 
 
-class Tuner(Hook):
-    """It keeps no state of the episode's, so it serves from any snapshot. What it does is not in the timeline."""
+class ParameterHook(Hook):
+    """Gives drivers their constants and noise, outside the timeline. It has no state, so it suits any snapshot."""
 
     def __init__(self, parameters: Mapping[str, Parameters]) -> None:
         self._parameters = parameters
@@ -94,12 +94,12 @@ class TunedStyleSet(StyleSet):
     parameters: dict[str, Parameters] = field(default_factory=dict)
 
     def hooks(self) -> list[Hook]:
-        return [Tuner(self.parameters)]
+        return [ParameterHook(self.parameters)]
 
 
 def style_measures(style: Style, seed: int, parameters: Parameters | None = None) -> dict[MeasureName, Floats]:
-    """A value for each driver."""
-    subject = Subject(style, "car", seed, (Tuner({TESTED: parameters}),) if parameters else ())
+    """Each measure has a value for each driver."""
+    subject = Subject(style, "car", seed, (ParameterHook({TESTED: parameters}),) if parameters else ())
     values: dict[MeasureName, Floats] = {}
     for scene in dict.fromkeys(SCENES[measure] for measure in STYLE_MEASURES):
         values |= scene(subject)
@@ -112,7 +112,7 @@ def fit_parameters(target: Style, seed: int, steps: int) -> Parameters:
     low, span = np.array(LOWEST), np.subtract(HIGHEST, LOWEST)
 
     def at(place: Floats) -> Parameters:
-        """Each runs from 1 to 2 between its bounds, so that relative steps suit them all."""
+        """Each parameter runs from 1 to 2 between its bounds, so that relative steps suit them all."""
         return Parameters(*(low + (place - 1.0) * span).round(3).tolist())
 
     def misfit(place: Floats) -> list[float]:

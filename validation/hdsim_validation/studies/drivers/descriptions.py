@@ -1,11 +1,10 @@
-"""Study: are descriptions read rightly, and do those beyond the 18 styles drive as described?
+"""Study: how well descriptions of drivers are turned into styles, and whether those drive as described.
 
-Both sets are model-labelled, and nothing was tuned on either.
+Both sets of descriptions are model-labelled, and nothing was tuned on either.
 """
 
 import time
 from importlib.resources import files
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -23,12 +22,12 @@ from hdsim_sim.console import progress_bar
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.pipeline import Written, open_author, write_styles
 from hdsim_sim.written_styles.validation import compare
-from hdsim_validation.runner import Gate, Options, StudyResult
+from hdsim_validation.runner import StudyOptions, StudyResult, Target
 
 DEFAULT_LLM = "hf"
 LEAST_ACCURACY = 0.85
 MOST_SECONDS = 10.0
-LEAST_BEYOND = 8
+LEAST_SHOWN = 8
 QUICK_STRIDE = 10
 
 
@@ -37,9 +36,9 @@ def labelled_set(name: str) -> tuple[Labelled, ...]:
 
 
 def _write_all(llm: str, texts: list[str]) -> tuple[list[Written], list[tuple[float, float]]]:
-    """One at a time and without the cache, after one to load the model. Also the wall and CPU seconds of each."""
+    """The styles, and the wall and CPU seconds of each. They are written one at a time, without the cache."""
     author = open_author(llm, cache=False)
-    write_styles([DriverDescription("A tired driver.")], author, fallback=True)
+    write_styles([DriverDescription("A tired driver.")], author, fallback=True)  # loads the model
     written, seconds = [], []
     with progress_bar() as bar:
         for text in bar.track(texts, description=llm):
@@ -84,7 +83,7 @@ def _driving(example: Labelled, written: Written, seed: int) -> dict[str, Any]:
     return {"text": example.text, "measure": measure, "change": change, "who": who, **found._asdict(), "shown": shown}
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     llm, beyond = options.llm or DEFAULT_LLM, labelled_set("beyond")
     held_out = labelled_set("held_out")[:: QUICK_STRIDE if options.quick else 1]
     warm_up_aloud()
@@ -96,15 +95,8 @@ def run(options: Options, folder: Path) -> StudyResult:
         timing = {"mean_s": fmean(wall), "longest_s": max(wall), "mean_cpu_s": fmean(cpu), "longest_cpu_s": max(cpu)}
         results[author] = {**_reading(held_out, written[: len(held_out)]), **timing, "beyond": drives}
     own = results[llm]
-    reading = [
-        [
-            "Author",
-            f"All {len(LAYER_NAMES)} layers right",
-            *(f"{n} traits" for n in own["by_traits"]),
-            "Unusable",
-            "Seconds\nmean, longest",
-        ]
-    ]
+    counts = (f"{count} traits" for count in own["by_traits"])
+    reading = [["Author", f"All {len(LAYER_NAMES)} layers right", *counts, "Unusable", "Seconds\nmean, longest"]]
     for author, it in results.items():
         accuracy = f"{Estimate(**it['accuracy']):.1%}"
         groups = (f"{right}/{count}" for right, count in it["by_traits"].values())
@@ -117,9 +109,9 @@ def run(options: Options, folder: Path) -> StudyResult:
         driving.append([first["text"], expected, f"{first['normal']:.2f}", *cells])
     accuracy, shown = own["accuracy"]["mean"], sum(it["shown"] for it in own["beyond"])
     took = f"{own['longest_s']:.1f} s at most, and {own['longest_cpu_s']:.1f} s of CPU"
-    gates = [
-        Gate(f"'{llm}' reads at least {LEAST_ACCURACY:.0%} rightly", f"{accuracy:.1%}", accuracy >= LEAST_ACCURACY),
-        Gate(f"each takes under {MOST_SECONDS:g} s", took, own["longest_s"] < MOST_SECONDS),
-        Gate(f"at least {LEAST_BEYOND} of {len(beyond)} others drive as described", str(shown), shown >= LEAST_BEYOND),
+    targets = [
+        Target(f"'{llm}' reads at least {LEAST_ACCURACY:.0%} rightly", f"{accuracy:.1%}", accuracy >= LEAST_ACCURACY),
+        Target(f"each takes under {MOST_SECONDS:g} s", took, own["longest_s"] < MOST_SECONDS),
+        Target(f"at least {LEAST_SHOWN} of {len(beyond)} others drive as described", f"{shown}", shown >= LEAST_SHOWN),
     ]
-    return StudyResult({"authors": results}, [reading, driving], gates)
+    return StudyResult({"authors": results}, [reading, driving], targets)

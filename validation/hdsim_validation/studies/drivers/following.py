@@ -1,8 +1,7 @@
-"""Study: does a fitted population keep human time gaps and accelerations on pairs that were left out of its fit?"""
+"""Study: cross-validation of the fitted population's time gaps and accelerations, on recorded car following."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,12 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
-from hdsim_drivers.styles.population import Population
 from hdsim_evaluation.calibration.fit import fit_population, read_recordings
 from hdsim_evaluation.calibration.following import Tuning, replace_followers
 from hdsim_evaluation.calibration.measures import RECORDED, between_halves, likeness, likeness_table, plot_measures
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
-from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_validation.realism.baselines import fit_idm, idm_followers
-from hdsim_validation.runner import Gate, Options, StudyResult, never
+from hdsim_validation.runner import StudyOptions, StudyResult, Target, never
 
 TRAFFIC = "everyday"
 FOLDS, SEEDS = 3, 5
@@ -26,27 +23,20 @@ MOST_RMSE = 1.1  # times the IDM's
 QUICK_PAIRS, QUICK_ROWS = 3, 200
 
 
-def _everyday_on(population: Population) -> Tuning:
-    baseline = {"baseline": population.baseline()}
-    return Tuning(
-        programs={name: library_program(name).model_copy(update=baseline) for name in parse_traffic(TRAFFIC).names}
-    )
-
-
 def _held_out(fitted_to: list[Pair], left_out: list[Pair], seeds: Sequence[int]) -> tuple[list[list[Pair]], list[Pair]]:
     """The followers of a population fitted without them, for each seed but the first; and those of an IDM."""
-    tuning = _everyday_on(fit_population(fitted_to, seeds[0]))
-    runs = [replace_followers(left_out, TRAFFIC, seed, tuning) for seed in seeds[1:]]
+    baseline = {"baseline": fit_population(fitted_to, seeds[0]).baseline()}
+    programs = {name: library_program(name).model_copy(update=baseline) for name in parse_traffic(TRAFFIC).names}
+    runs = [replace_followers(left_out, TRAFFIC, seed, Tuning(programs=programs)) for seed in seeds[1:]]
     return runs, idm_followers(left_out, fit_idm(fitted_to))
 
 
 def _shortened(pair: Pair) -> Pair:
-    return replace(
-        pair, **{name: getattr(pair, name)[:QUICK_ROWS] for name in ("rows", "t", "gap", "v_follower", "v_leader")}
-    )
+    columns = "rows", "t", "gap", "v_follower", "v_leader"
+    return replace(pair, **{name: getattr(pair, name)[:QUICK_ROWS] for name in columns})
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     paths = list(options.pairs) or shared_recordings().get("ngsim")
     if not paths:
         raise InputError("No recorded pairs were found. Name files with --pairs, or set HDSIM_DATA.")
@@ -55,7 +45,7 @@ def run(options: Options, folder: Path) -> StudyResult:
     pairs = [pair for own in files for pair in own]
     if len(pairs) < FOLDS:
         raise InputError(f"{len(pairs)} pairs are too few to leave any out: {FOLDS} are needed.")
-    seeds = options.seeds(1 + (1 if options.quick else SEEDS))
+    seeds = options.seeds(1 + SEEDS, quick=2)  # the first is for the fit
     folds = np.random.default_rng(options.seed).permutation(len(pairs)) % FOLDS
     periods = np.repeat(np.arange(len(files)), list(map(len, files)))
     splits = [folds == fold for fold in range(FOLDS)]
@@ -64,7 +54,7 @@ def run(options: Options, folder: Path) -> StudyResult:
         ([p for p, out in zip(pairs, split, strict=True) if not out], [pairs[n] for n in np.flatnonzero(split)], seeds)
         for split in splits
     ]
-    results = call_all("Fits", _held_out, calls, options.workers)
+    results = options.call_all("Fits", _held_out, calls)
 
     recorded = [pair for _, left_out, _ in calls[:FOLDS] for pair in left_out]
     ours = [pair for run in zip(*(runs for runs, _ in results[:FOLDS]), strict=True) for fold in run for pair in fold]
@@ -78,13 +68,12 @@ def run(options: Options, folder: Path) -> StudyResult:
         parts[f"{name}, {TRAFFIC}"] = likeness(left_out, [pair for run in runs for pair in run])
         parts[f"{name}, IDM"] = likeness(left_out, followers)
     found, ratio = rows[TRAFFIC], rows[TRAFFIC]["gap_rmse"] / rows["fitted IDM"]["gap_rmse"]
-    gates = [
-        Gate(f"the distance in {name} is at most {most:g}", f"{apart or 0.0:.3f}", apart is not None and apart <= most)
-        for name, most in MOST_APART.items()
-        for apart in [found["wasserstein"][name]]
-    ]
-    gates += [Gate(f"gap RMSE is at most {MOST_RMSE:g} times the IDM's", f"{ratio:.3f}", ratio <= MOST_RMSE)]
-    gates += [never("follower collides", found["collisions"] + rows[NORMAL]["collisions"])]
+    targets = []
+    for name, most in MOST_APART.items():
+        claim, apart = f"the distance in {name} is at most {most:g}", found["wasserstein"][name]
+        targets.append(Target(claim, f"{apart or 0.0:.3f}", apart is not None and apart <= most))
+    targets += [Target(f"gap RMSE is at most {MOST_RMSE:g} times the IDM's", f"{ratio:.3f}", ratio <= MOST_RMSE)]
+    targets += [never("follower collides", found["collisions"] + rows[NORMAL]["collisions"])]
     tables = [likeness_table("Each pair left out once", rows), likeness_table("Left out", parts)]
     plot = plot_measures({RECORDED: recorded, TRAFFIC: ours, "fitted IDM": idm, NORMAL: normal})
-    return StudyResult({"pooled": rows, "left_out": parts}, tables, gates, {"following.png": plot})
+    return StudyResult({"pooled": rows, "left_out": parts}, tables, targets, {"following.png": plot})

@@ -1,9 +1,8 @@
-"""Study: are verdicts and causes right where the answer is known?"""
+"""Study: whether verdicts and causes are right for crashes whose answer is known beforehand."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from hdsim.roads.tables import LIGHT
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
-from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.verdicts.counterfactuals import Experiments
 from hdsim_evaluation.verdicts.hazard_onset import EARLIEST
 from hdsim_evaluation.verdicts.verdict import judge_collisions
@@ -27,9 +25,8 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, ShiftLights
-from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps
-from hdsim_validation.studies.planners import Blind
+from hdsim_validation.runner import Row, StudyOptions, StudyResult, mostly, vehicles_for
+from hdsim_validation.studies.planners import Blind, stack_settings
 
 EPISODES, QUICK_EPISODES = 20, 3  # of each part on each map
 DENSITY, MOST_VEHICLES = 0.12, 60  # share of the places where a car can stand
@@ -37,23 +34,20 @@ IMPAIRED = "aggressive+drunk+distracted"
 BYSTANDERS = 10  # the nearest to each crash
 RUN_UP = (15, 40)  # m behind the waiting stack
 
-Rows = list[dict[str, Any]]
-
 
 def _busy(source: str, seed: int, **settings: Any) -> EpisodeSettings:
-    vehicles = min(max(round(DENSITY * len(spawn_points_of(load_map(source)))), 1), MOST_VEHICLES)
-    return EpisodeSettings(map=source, vehicles=vehicles, seed=seed, **settings)
+    return EpisodeSettings(map=source, vehicles=vehicles_for(source, DENSITY, MOST_VEHICLES), seed=seed, **settings)
 
 
-def _verdicts(episode: EpisodeRecord) -> Rows:
-    failures = judge_collisions(episode)
+def _verdicts(episode: EpisodeRecord) -> list[Row]:
     return [
-        {key: one[key] for key in ("type", "verdict", "to_fix")} | {"rule": one["evidence"]["rule"]} for one in failures
+        {key: failure[key] for key in ("type", "verdict", "to_fix")} | {"rule": failure["evidence"]["rule"]}
+        for failure in judge_collisions(episode)
     ]
 
 
-def _blind(source: str, seed: int, route: Route) -> Rows:
-    return _verdicts(simulate(EpisodeSpec(_busy(source, seed, stack=f"{Blind.__module__}:{Blind.__name__}"), route)))
+def _blind(source: str, seed: int, route: Route) -> list[Row]:
+    return _verdicts(simulate(EpisodeSpec(_busy(source, seed, **stack_settings(Blind)), route)))
 
 
 def _first_light(road_map: RoadMap, route: Route) -> tuple[int, int] | None:
@@ -64,7 +58,7 @@ def _first_light(road_map: RoadMap, route: Route) -> tuple[int, int] | None:
     return (int(starts[0]), int(lanes["signal"][starts[0]])) if len(starts) else None
 
 
-def _at_red(source: str, seed: int, route: Route) -> Rows:
+def _at_red(source: str, seed: int, route: Route) -> list[Row]:
     road_map, random = load_map(source), np.random.default_rng(seed)
     if (light := _first_light(road_map, route)) is None:
         return []
@@ -84,25 +78,25 @@ def _at_red(source: str, seed: int, route: Route) -> Rows:
     return _verdicts(simulate(EpisodeSpec(settings, own, timeline)))
 
 
-def _heeded(episode: EpisodeRecord, t: float, parties: list[int]) -> set[int]:
+def _involved(episode: EpisodeRecord, t: float, parties: list[int]) -> set[int]:
     """The parties to a crash and all whom they were following or giving way to, directly or down a chain."""
     rows = episode.trajectories(t - EARLIEST, t)
-    heeds, found = set(zip(rows["id"].to_pylist(), rows["cause_actor"].to_pylist(), strict=True)), set(parties)
-    while more := {heeded for actor, heeded in heeds if actor in found} - found:
+    reactions, found = set(zip(rows["id"].to_pylist(), rows["cause_actor"].to_pylist(), strict=True)), set(parties)
+    while more := {other for actor, other in reactions if actor in found} - found:
         found |= more
     return found
 
 
-def _bystanders(source: str, seed: int, route: Route) -> Rows:
+def _bystanders(source: str, seed: int, route: Route) -> list[Row]:
     """A row for each crash and each of the nearest drivers who crashed with nobody, made normal at the first fork."""
     episode, rows = simulate(EpisodeSpec(_busy(source, seed, stack="basic", traffic=IMPAIRED), route)), []
     for event in episode.events:
         if event["kind"] == "collision" and event["actors"][0] == EGO_ID:
             lab = Experiments(episode, event["t"], event["actors"][1])
             crashed = {int(hit[party]) for hit in lab.record.collisions for party in ("actor", "detail")}
-            heeded = _heeded(episode, event["t"], event["actors"])
+            involved = _involved(episode, event["t"], event["actors"])
             rows += [
-                {"involved": actor in heeded, "stays": lab.run(lab.forks[-1], lab.suspects[actor]).crashes}
+                {"involved": actor in involved, "stays": lab.run(lab.forks[-1], lab.suspects[actor]).crashes}
                 for actor in [actor for actor in lab.suspects if actor not in crashed][:BYSTANDERS]
             ]
     return rows
@@ -111,48 +105,31 @@ def _bystanders(source: str, seed: int, route: Route) -> Rows:
 PARTS = {"blind": _blind, "at_red": _at_red, "bystanders": _bystanders}
 
 
-def run_part(part: str, source: str, seed: int) -> tuple[str, Rows]:
+def run_part(part: str, source: str, seed: int) -> list[Row]:
     road_map = load_map(source)
     rows = PARTS[part](source, seed, generate_routes(road_map, 1, seed)[0])
-    return part, [{"map": road_map.name, "seed": seed, **row} for row in rows]
+    return [{"map": road_map.name, "seed": seed, **row} for row in rows]
 
 
-def _calls(sources: list[str], options: Options) -> Iterator[tuple[str, str, int]]:
-    seeds = options.seeds(QUICK_EPISODES if options.quick else EPISODES)
-    return ((part, source, seed) for part in PARTS for source in sources for seed in seeds)
-
-
-def _share(claim: str, count: int, total: int, least: float) -> Gate:
-    return Gate(claim, f"{count} of {total} ({count / max(total, 1):.1%})", total > 0 and count >= least * total)
-
-
-def run(options: Options, folder: Path) -> StudyResult:
-    sources = drivable_maps(options.maps)
-    found: dict[str, Rows] = {part: [] for part in PARTS}
-    for part, rows in call_all("Crashing", run_part, _calls(sources, options), options.workers):
-        found[part] += rows
-
+def run(options: StudyOptions) -> StudyResult:
+    episodes = options.drivable_maps(), options.seeds(EPISODES, quick=QUICK_EPISODES)
+    found = {part: list(chain(*options.call_all(part, run_part, product([part], *episodes)))) for part in PARTS}
     blind, at_red, bystanders = found.values()
     stays = [[row["stays"] for row in bystanders if row["involved"] == involved] for involved in (False, True)]
-    gates = [
-        _share("a blind stack is at fault in 85% of its crashes", _at_fault(blind), len(blind), 0.85),
-        _share(
-            "one that is hit at a red light has nothing to fix",
-            sum(not row["to_fix"] for row in at_red),
-            len(at_red),
-            1.0,
-        ),
-        _share("95% of crashes stay when an uninvolved driver is made normal", sum(stays[0]), len(stays[0]), 0.95),
+    targets = [
+        mostly("a blind stack is at fault in 85% of its crashes", _at_fault(blind), 0.85),
+        mostly("one that is hit at a red light has nothing to fix", [not row["to_fix"] for row in at_red], 1.0),
+        mostly("95% of crashes stay when an uninvolved driver is made normal", stays[0], 0.95),
     ]
     table = [["The blind stack's crashes", "Crashes", "At fault", "Rules broken"]]
     for crash_type, count in Counter(row["type"] for row in blind).most_common():
         rows = [row for row in blind if row["type"] == crash_type]
-        rules = Counter(row["rule"] for row in rows if row["rule"])
-        table.append([crash_type, str(count), str(_at_fault(rows)), ", ".join(rule for rule, _ in rules.most_common())])
-    control = [["Nearby driver made normal", "Trials", "The crash stays"]]
-    control += [[who, str(len(row)), str(sum(row))] for who, row in zip(("uninvolved", "heeded"), stays, strict=True)]
-    return StudyResult(dict(found), [table, control], gates)
+        rules = Counter(row["rule"] for row in rows if row["rule"]).most_common()
+        table.append([crash_type, str(count), str(sum(_at_fault(rows))), ", ".join(rule for rule, _ in rules)])
+    control = [["Nearby driver made normal", "Replays", "The crash stays"]]
+    control += [[who, str(len(row)), str(sum(row))] for who, row in zip(("uninvolved", "involved"), stays, strict=True)]
+    return StudyResult(found, [table, control], targets)
 
 
-def _at_fault(rows: Rows) -> int:
-    return sum(row["verdict"] == "at_fault" for row in rows)
+def _at_fault(rows: list[Row]) -> list[bool]:
+    return [row["verdict"] == "at_fault" for row in rows]

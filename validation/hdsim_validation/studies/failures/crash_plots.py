@@ -24,9 +24,11 @@ LEGEND = "Blue: the stack, and its route. Orange: the other. Filled: just before
 STACK, OTHER, REST = "#0057d9", "#e0400b", "#777777"
 LIGHT_COLOURS = ("#11a03a", "#f5b400", "#d00000")
 
+Bands = dict[str, list[str | None]]  # by label, a colour or none for each tick
+
 
 def _box(axes: Axes, row: Record, colour: str, filled: bool) -> None:
-    """With a pointed nose."""
+    """A vehicle's outline, with a pointed nose."""
     outline = 0.5 * (row["length"] * np.array([-1, 0.7, 1, 0.7, -1]) + 1j * row["width"] * np.array([1, 1, 0, -1, -1]))
     corners = complex(row["x"], row["y"]) + outline * np.exp(1j * row["heading"])
     look = {"edgecolor": colour, "facecolor": colour if filled else "none", "alpha": 0.75, "zorder": 3}
@@ -63,12 +65,12 @@ def _times(crash: Crash, rows: Table) -> Floats:
     return np.asarray((rows["tick"] - crash.impact) * crash.dt)
 
 
-def _stop_line_band(crash: Crash, conduct: Conduct, who: str) -> dict[str, list[str | None]]:
+def _stop_line_band(crash: Crash, conduct: Conduct, who: str) -> Bands:
     ahead = [line for line in conduct.lines if line.to_go[-1] > -60.0 and line.to_go.min() < 40.0]
     if not ahead:
         return {}
     line, ticks = min(ahead, key=lambda each: abs(each.to_go[-1] + 10.0)), range(len(conduct.rows))
-    bands: dict[str, list[str | None]] = {f"{who} past its line": ["black" if m < -0.3 else None for m in line.to_go]}
+    bands: Bands = {f"{who} past its line": ["black" if m < -0.3 else None for m in line.to_go]}
     if line.control == LIGHT:
         bands[f"{who}'s light"] = [LIGHT_COLOURS[conduct.light(line.signal, tick)] for tick in ticks]
     return bands
@@ -80,9 +82,7 @@ def _bands(axes: Axes, episode: EpisodeRecord, crash: Crash) -> None:
         flags["other's eyes off road"] = view.eyes_off
         flags["other overlooks stack"] = view.overlooked.get(EGO_ID, view.eyes_off & False)
         flags["other misplaces its lane"] = np.abs(view.lane_offset) > 0.5
-    bands: dict[str, list[str | None]] = {
-        name: ["black" if on else None for on in values] for name, values in flags.items()
-    }
+    bands: Bands = {name: ["black" if on else None for on in values] for name, values in flags.items()}
     bands |= _stop_line_band(crash, crash.other, "other") | _stop_line_band(crash, crash.stack, "stack")
     for number, colours in enumerate(bands.values()):
         for colour in set(filter(None, colours)):
@@ -117,25 +117,15 @@ def _table(axes: Axes, crash: Crash) -> None:
 def _title(episode: EpisodeRecord, crash: Crash) -> str:
     lanes, other = crash.stack.roads.lanes[crash.stack.rows["lane"][-1]], crash.other.rows[-1]
     side = "left" if lanes["kerb_side"] > 0 else "right"
-    driver = "no driver" if _style_of_the_other(episode, crash) == "none" else "a driver"
-    facts = [
-        f"{episode.road_map.name}, traffic keeps {side}",
-        f"limit {crash.stack.lane_points['limit'][-1] * KMH:.0f}",
-    ]
-    facts += [
-        f"{episode.summary['settings']['weather']} weather",
-        f"other: {crash.name}, {other['length']:.1f} m, {driver}",
-    ]
+    hit = next(it for it in episode.events if it["kind"] == "collision" and it["actors"] == [EGO_ID, crash.other_id])
+    driver = "no driver" if hit["styles"][1] == "none" else "a driver"
+    limit, weather = crash.stack.lane_points["limit"][-1] * KMH, episode.summary["settings"]["weather"]
+    facts = [f"{episode.road_map.name}, traffic keeps {side}", f"limit {limit:.0f}", f"{weather} weather"]
+    facts.append(f"other: {crash.name}, {other['length']:.1f} m, {driver}")
     if crash.meeting is not None and crash.meeting[1]["together"]:
-        facts.append(
-            f"where their lanes meet, the {'stack' if crash.meeting[1]['has_priority'] else 'other'} has priority"
-        )
+        first = "stack" if crash.meeting[1]["has_priority"] else "other"
+        facts.append(f"where their lanes meet, the {first} has priority")
     return f"{'; '.join(facts)}\n{LEGEND}"
-
-
-def _style_of_the_other(episode: EpisodeRecord, crash: Crash) -> str:
-    hits = (event for event in episode.events if event["kind"] == "collision")
-    return next(str(event["styles"][1]) for event in hits if event["actors"] == [EGO_ID, crash.other_id])
 
 
 def plot_crash(episode: EpisodeRecord, t: float, other: int) -> Figure:
@@ -153,11 +143,7 @@ def plot_crash(episode: EpisodeRecord, t: float, other: int) -> Figure:
             axes["aside"].plot(_times(crash, shown), sideways_travel(shown) + shown["d"][0], color=colour)
     _table(axes["table"], crash)
     _bands(axes["bands"], episode, crash)
-    for name, label in (
-        ("speed", "km/h"),
-        ("aside", "m left of own lane's centre"),
-        ("bands", ""),
-    ):
+    for name, label in {"speed": "km/h", "aside": "m left of own lane's centre", "bands": ""}.items():
         axes[name].set(xlim=(-SHOWN, 0.0), ylabel=label, xticks=np.arange(-SHOWN, 0.1, 0.5))
         axes[name].grid(alpha=0.4)
     low, high = axes["aside"].get_ylim()

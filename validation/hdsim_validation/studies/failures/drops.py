@@ -1,8 +1,6 @@
-"""The HDSim paper's table of 18 styles, with each drop in score split by verdict."""
+"""Study: the drop in driving score among each of the HDSim paper's 18 styles, split by verdict."""
 
 import math
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,16 +8,12 @@ from matplotlib.figure import Figure
 from hdsim_drivers.styles.library import NORMAL, STYLES
 from hdsim_evaluation.metrics.driving_score import driving_score
 from hdsim_evaluation.metrics.statistics import Estimate
-from hdsim_evaluation.report.ranking import Row
 from hdsim_evaluation.verdicts import VERDICTS
-from hdsim_validation.runner import Options, Rows, StudyResult
-from hdsim_validation.studies.failures.campaigns import campaign
+from hdsim_validation.runner import Row, Rows, StudyOptions, StudyResult
 
 STACKS = ("basic", "careful")
-# What points are lost to, with a colour for each.
-CAUSES = dict(
-    zip((*VERDICTS, "held_up", "other"), ("#b91c1c", "#ea580c", "#6b7280", "#93c5fd", "#d1d5db"), strict=True)
-)
+COLOURS = "#b91c1c", "#ea580c", "#6b7280", "#93c5fd", "#d1d5db"
+CAUSES = dict(zip((*VERDICTS, "held_up", "other"), COLOURS, strict=True))  # what points are lost to
 
 
 def points_lost(episode: Row) -> dict[str, float]:
@@ -35,7 +29,7 @@ def points_lost(episode: Row) -> dict[str, float]:
     return {cause: (100.0 - score) * weight / total if total else 0.0 for cause, weight in weights.items()}
 
 
-def _styles(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _styles(document: Row) -> dict[str, Row]:
     styles = {}
     for summary in document["traffics"]:
         episodes = [row for row in document["episodes"] if row["traffic"] == summary["traffic"]]
@@ -50,11 +44,11 @@ def _styles(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return styles
 
 
-def _interval(estimate: dict[str, Any] | None, spec: str) -> str:
+def _interval(estimate: Row | None, spec: str) -> str:
     return format(Estimate(**estimate), spec) if estimate else ""
 
 
-def _table(stack: str, styles: dict[str, dict[str, Any]]) -> Rows:
+def _table(stack: str, styles: dict[str, Row]) -> Rows:
     rows = [[stack, "Score", "Change from normal", *(cause.replace("_", " ") for cause in CAUSES), "Collisions"]]
     for style, each in styles.items():
         split = (each["points_lost"][cause] - styles[NORMAL]["points_lost"][cause] for cause in CAUSES)
@@ -64,7 +58,7 @@ def _table(stack: str, styles: dict[str, dict[str, Any]]) -> Rows:
     return rows
 
 
-def _plot(stacks: dict[str, dict[str, dict[str, Any]]]) -> Figure:
+def _plot(stacks: dict[str, dict[str, Row]]) -> Figure:
     figure = Figure(figsize=(10, 6), layout="constrained")
     for axes, (stack, styles) in zip(figure.subplots(1, 2, sharex=True, sharey=True), stacks.items(), strict=True):
         start = np.zeros(len(styles))
@@ -77,10 +71,10 @@ def _plot(stacks: dict[str, dict[str, dict[str, Any]]]) -> Figure:
     return figure
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     size = {"routes": 2, "repeats": 1} if options.quick else {"routes": 10, "repeats": 3}
-    flags = {"traffic": list(STYLES), "after_collision": "continue", "record": False, "seed": options.seed, **size}
-    stacks = {stack: _styles(campaign(options, folder, stack, stack=stack, **flags)) for stack in STACKS}
+    flags = {"traffic": list(STYLES), "after_collision": "continue", **size}
+    stacks = {stack: _styles(options.campaign(stack, stack=stack, **flags)) for stack in STACKS}
     tables = [_table(stack, styles) for stack, styles in stacks.items()]
     shares = [["Share of all points lost", *(cause.replace("_", " ") for cause in CAUSES)]]
     for stack, styles in stacks.items():

@@ -1,40 +1,36 @@
-"""Study: does `hdsim estimate` agree with plain Monte Carlo, and how much distance does it save?"""
+"""Study: whether importance sampling gives the crash rate of plain Monte Carlo, and how much distance it saves."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.style import Style
 from hdsim_evaluation.crash_rate.api import DEFAULT_ROUTES, GRAIN, plan_trips
 from hdsim_evaluation.crash_rate.importance_sampling import Hit, tally_trip
 from hdsim_evaluation.crash_rate.rates import crash_rate, worth
-from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.written_styles.style_set import StyleSet
-from hdsim_validation.runner import Gate, Options, StudyResult
+from hdsim_validation.runner import StudyOptions, StudyResult, Target
 
 AFFORDABLE = {"traffic": "distracted", "vehicles": 20}
 LONG_LAPSES = {"lapse_rate": 0.1, "lapse_seconds": 3.0}  # with these, crashes are common enough to be counted plainly
-RUNS, LEAST_COVERING, LEAST_GAIN = 20, 17, 100.0
+RUNS, LEAST_COVERS, LEAST_GAIN = 20, 17, 100.0
 RUN_KM, PLAIN_KM, EVERYDAY_KM = 8.0, 700.0, 500.0
 QUICK = 0.002  # of the distances
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     scale, world = QUICK if options.quick else 1.0, {"map": options.map, "stack": "basic", "seed": options.seed}
     affordable = EpisodeSettings.model_validate(world | AFFORDABLE)
     # One plan, so that all drive the same routes, each episode with a seed of its own.
     trips, _ = plan_trips(affordable, DEFAULT_ROUTES, scale * (PLAIN_KM + RUNS * RUN_KM))
     style_set = StyleSet({"distracted": Style(program=library_program("distracted").model_copy(update=LONG_LAPSES))})
     first = max(round(len(trips) * RUNS * RUN_KM / (PLAIN_KM + RUNS * RUN_KM)), 1)
-    calls = [
-        (replace(trip, style_set=style_set), GRAIN if number < first else None) for number, trip in enumerate(trips)
-    ]
-    tallies = call_all("Affordable", tally_trip, calls, options.workers)
+    calls = [(replace(trip, style_set=style_set), GRAIN if n < first else None) for n, trip in enumerate(trips)]
+    tallies = options.call_all("Affordable", tally_trip, calls)
     weighted, plain = tallies[:first], tallies[first:]
     everyday = EpisodeSettings.model_validate(world | {"traffic": "everyday"})
     trips, _ = plan_trips(everyday, DEFAULT_ROUTES, scale * EVERYDAY_KM)
-    rare = call_all("Everyday", tally_trip, ((trip, GRAIN) for trip in trips), options.workers)
+    rare = options.call_all("Everyday", tally_trip, ((trip, GRAIN) for trip in trips))
     plainly = [tally._replace(hits=[Hit(1.0, None)] * tally.crashed, simulated_km=tally.km) for tally in rare]
 
     samples = {"long lapses, plain": plain, "long lapses, estimate": weighted, "everyday, plain": plainly}
@@ -46,16 +42,15 @@ def run(options: Options, folder: Path) -> StudyResult:
     table = [["Traffic, method", "Per million km", "95% interval", "Effective crashes", "Simulated km", "Gain"]]
     for name, it in results.items():
         rate = f"{it['mean']:,.0f}", f"{it['low']:,.0f} to {it['high']:,.0f}"
-        table.append(
-            [name, *rate, f"{it['effective_crashes']:.1f}", f"{it['simulated_km']:,.0f}", f"{it['gain'] or 0:.1f}"]
-        )
+        cost = f"{it['effective_crashes']:.1f}", f"{it['simulated_km']:,.0f}", f"{it['gain'] or 0:.1f}"
+        table.append([name, *rate, *cost])
     truth, pooled = crash_rate(plain), crash_rate(weighted)
     runs = [crash_rate(weighted[number::RUNS]) for number in range(RUNS)]
-    covering, gain = sum(run.low <= truth.mean <= run.high for run in runs), worth(rare).gain or 0.0
+    covers, gain = sum(run.low <= truth.mean <= run.high for run in runs), worth(rare).gain or 0.0
     agree = pooled.low <= truth.high and truth.low <= pooled.high
-    gates = [
-        Gate("the two methods' intervals overlap", f"{pooled.mean:,.0f} and {truth.mean:,.0f}", agree),
-        Gate(f"{LEAST_COVERING} of {RUNS} intervals cover the plain value", str(covering), covering >= LEAST_COVERING),
-        Gate(f"in everyday traffic it saves a factor of {LEAST_GAIN:g}", f"{gain:.1f}", gain >= LEAST_GAIN),
+    targets = [
+        Target("the two methods' intervals overlap", f"{pooled.mean:,.0f} and {truth.mean:,.0f}", agree),
+        Target(f"{LEAST_COVERS} of {RUNS} intervals cover the plain value", str(covers), covers >= LEAST_COVERS),
+        Target(f"in everyday traffic it saves a factor of {LEAST_GAIN:g}", f"{gain:.1f}", gain >= LEAST_GAIN),
     ]
-    return StudyResult({"samples": results, "runs": [run._asdict() for run in runs]}, [table], gates)
+    return StudyResult({"samples": results, "runs": [run._asdict() for run in runs]}, [table], targets)

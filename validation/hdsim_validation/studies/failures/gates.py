@@ -1,14 +1,12 @@
-"""Whether sound stacks pass `--fail-on at_fault` in normal traffic, on any map."""
+"""Study: whether sound stacks pass the CI gate `--fail-on at_fault` in normal traffic, on any map."""
 
-from pathlib import Path
 from typing import Any
 
 from hdsim.roads.load import load_map
 from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps
-from hdsim_validation.studies.failures.campaigns import campaign
+from hdsim_validation.runner import StudyOptions, StudyResult, always
 
 SOUND_STACKS: dict[str, dict[str, Any]] = {
     "basic": {"stack": "basic"},
@@ -18,12 +16,12 @@ SOUND_STACKS: dict[str, dict[str, Any]] = {
 FULLEST = 0.2  # share of the places where a car can stand, on a map that is small for the usual traffic
 
 
-def _trial(options: Options, folder: Path, name: str, source: str, flags: dict[str, Any]) -> dict[str, Any]:
+def _on_one_map(options: StudyOptions, name: str, source: str, flags: dict[str, Any]) -> dict[str, Any]:
     road_map = load_map(source)
     vehicles = min(EpisodeSettings().vehicles, int(FULLEST * len(spawn_points_of(road_map))))
     size = {"routes": 1, "repeats": 1} if options.quick else {"routes": 4, "repeats": 2}
-    flags = {"map": source, "traffic": ["normal"], "vehicles": vehicles, "seed": options.seed, **size, **flags}
-    document = campaign(options, folder, name, record=False, **flags)
+    flags = {"map": source, "traffic": ["normal"], "vehicles": vehicles, **size, **flags}
+    document = options.campaign(name, **flags)
     gate, episodes = apply_gate(document, "at_fault"), document["episodes"]
     assert gate
     return {
@@ -36,17 +34,16 @@ def _trial(options: Options, folder: Path, name: str, source: str, flags: dict[s
     }
 
 
-def run(options: Options, folder: Path) -> StudyResult:
-    sources = drivable_maps(options.maps)
+def run(options: StudyOptions) -> StudyResult:
+    sources = options.drivable_maps()
     stacks = {
-        stack: [_trial(options, folder, f"{place:02d}-{number}", source, flags) for place, source in enumerate(sources)]
+        stack: [_on_one_map(options, f"{place:02d}-{number}", source, flags) for place, source in enumerate(sources)]
         for number, (stack, flags) in enumerate(SOUND_STACKS.items())
     }
-    table, reasons, gates = [["Stack", "Maps", "Episodes", "km"]], [["Failed", "On", "Why"]], []
-    for stack, trials in stacks.items():
-        totals = (f"{sum(each[name] for each in trials):,.0f}" for name in ("episodes", "km"))
-        table.append([stack, str(len(trials)), *totals])
-        reasons += [[stack, each["map"], reason] for each in trials for reason in each["reasons"]]
-        passed = sum(each["passed"] for each in trials)
-        gates.append(Gate(f"{stack} passes at_fault on every map", f"{passed} of {len(trials)}", passed == len(trials)))
-    return StudyResult({"stacks": stacks}, [table, reasons] if len(reasons) > 1 else [table], gates)
+    table, reasons, targets = [["Stack", "Maps", "Episodes", "km"]], [["Failed", "On", "Why"]], []
+    for stack, campaigns in stacks.items():
+        totals = (f"{sum(each[name] for each in campaigns):,.0f}" for name in ("episodes", "km"))
+        table.append([stack, str(len(campaigns)), *totals])
+        reasons += [[stack, each["map"], reason] for each in campaigns for reason in each["reasons"]]
+        targets.append(always(f"{stack} passes at_fault on every map", [each["passed"] for each in campaigns]))
+    return StudyResult({"stacks": stacks}, [table, reasons] if len(reasons) > 1 else [table], targets)

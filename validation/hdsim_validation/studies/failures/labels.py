@@ -1,10 +1,10 @@
-"""Study: do type, verdict and cause agree with labels that were made from plots of the crashes alone?"""
+"""Study: whether type, verdict and cause agree with labels that were made from plots of the crashes alone."""
 
 import re
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -19,23 +19,23 @@ from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
-from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps, map_files
+from hdsim_validation.runner import StudyOptions, StudyResult, Target, mostly
 from hdsim_validation.studies.failures.crash_plots import plot_crash
-from hdsim_validation.studies.failures.verdicts import named, takes
-from hdsim_validation.studies.planners import Evader, Follower
+from hdsim_validation.studies.failures.verdicts import encounter_specs
+from hdsim_validation.studies.planners import Evader, Follower, stack_settings
 
 CRASHES, QUICK_CRASHES = 60, 2
 MOST_DRAWS = 100  # for each crash
 AGREEMENT = 0.95
 LABELS_FILE, MAX_BYTES = "labels.json", 2**20
 
-# None of them is among those of the study `verdicts`, on which the judge was tuned.
+# None of these stacks is among those of the study `verdicts`, on which the judge was tuned.
 STACKS: dict[str, dict[str, Any]] = {
     "late_cut_in": {"stack": "basic", "stack_args": {"bug": "late_cut_in"}},
     "forgets_hidden": {"stack": "basic", "stack_args": {"bug": "forgets_hidden"}},
     "oncoming_speed": {"stack": "basic", "stack_args": {"bug": "oncoming_speed"}},
-    "tailgating": named(Follower, time_gap=0.5),
-    "wary": named(Evader, reach=1.4, time_gap=2.5),
+    "tailgating": stack_settings(Follower, time_gap=0.5),
+    "wary": stack_settings(Evader, reach=1.4, time_gap=2.5),
 }
 
 # The other party's mistake, as a cause's sentence words it. The first that is found counts.
@@ -55,11 +55,6 @@ class Label(BaseModel):
     cause: Literal[(*MISTAKES, "none")]  # type: ignore[valid-type]
 
 
-class _Drawn(NamedTuple):
-    facts: dict[str, Any]
-    plot: Figure
-
-
 def mistake_in(failure: dict[str, Any], cause: str) -> str:
     """To respond late to a stack that breaks a rule is no mistake. What the cause says of the stack is left out."""
     about_others = re.sub(r"(The stack's own mistake|Both erred\. The stack)[^.]*\.", "", cause)
@@ -67,47 +62,45 @@ def mistake_in(failure: dict[str, Any], cause: str) -> str:
     return "none" if mistake == "did_not_brake" and failure["verdict"] == "at_fault" else mistake
 
 
-def draw_crash(sources: list[str], seed: int, number: int) -> _Drawn | None:
-    """None if the encounter that is drawn ends well."""
+def draw_crash(sources: list[str], seed: int, number: int) -> tuple[dict[str, Any], Figure] | None:
+    """What hdsim says of a random encounter's crash, and its plot. None if the encounter ends well."""
     random = np.random.default_rng([seed, number, len(sources)])
     source, stack = str(random.choice(sources)), str(random.choice(list(STACKS)))
-    ((_, spec),) = takes(source, seed, int(random.integers(2**31)), {stack: STACKS[stack]})
+    ((_, spec),) = encounter_specs(source, seed, int(random.integers(2**31)), {stack: STACKS[stack]})
     if not (failures := judge_collisions(episode := simulate(spec))):
         return None
     failure, cause = failures[0], find_cause(episode, failures[0])["text"]
     facts = {"draw": number, "map": episode.road_map.name, "stack": stack}
     facts |= {"type": failure["type"], "verdict": failure["verdict"], "cause": mistake_in(failure, cause)}
     facts["text"] = f"{failure['evidence']['text']} {cause}"
-    return _Drawn(facts, plot_crash(episode, failure["t"], failure["other"]))
+    return facts, plot_crash(episode, failure["t"], failure["other"])
 
 
-def agreement(path: Path, crashes: dict[str, dict[str, Any]]) -> tuple[list[Gate], list[list[str]]]:
+def agreement(path: Path, crashes: dict[str, dict[str, Any]]) -> tuple[list[Target], list[list[str]]]:
     document = parse_json(read_text(path, MAX_BYTES), f"'{path}'")
     labels = validated(RootModel[dict[str, Label]], document, f"'{path}'").root
     for name in sorted(crashes.keys() - labels.keys()):
         raise InputError(f"'{path}' has no label for {name}.png.")
-    gates, table = [], [["Plot", "Differs in", "hdsim", "Label"]]
+    targets, table = [], [["Plot", "Differs in", "hdsim", "Label"]]
     for key in Label.model_fields:
         pairs = {name: (crash[key], getattr(labels[name], key)) for name, crash in crashes.items()}
-        differing = [[name, key, *pair] for name, pair in pairs.items() if pair[0] != pair[1]]
-        agreed = len(crashes) - len(differing)
-        measured = f"{agreed} of {len(crashes)} ({agreed / len(crashes):.1%})"
-        gates.append(Gate(f"the {key} agrees in {AGREEMENT:.0%}", measured, agreed >= AGREEMENT * len(crashes)))
-        table += differing
-    return gates, table
+        targets.append(mostly(f"the {key} agrees in {AGREEMENT:.0%}", [a == b for a, b in pairs.values()], AGREEMENT))
+        table += [[name, key, ours, label] for name, (ours, label) in pairs.items() if ours != label]
+    return targets, table
 
 
-def run(options: Options, folder: Path) -> StudyResult:
-    sources = drivable_maps(options.maps)[-len(map_files(options.maps)) :]
+def run(options: StudyOptions) -> StudyResult:
+    sources = options.drivable_maps()[-len(options.map_files()) :]
     wanted = QUICK_CRASHES if options.quick else CRASHES
     calls = ((sources, options.seed, number) for number in range(wanted * MOST_DRAWS))
     with progress_bar() as bar, closing(in_order(draw_crash, calls, options.workers)) as draws:
         drawn = list(bar.track(islice(filter(None, draws), wanted), wanted, description="Crashes"))
     if not drawn:
         raise InputError(f"No stack crashed on --maps '{options.maps}', so there is nothing to label.")
-    crashes = {f"{number:02d}": each.facts for number, each in enumerate(drawn, 1)}
-    gates, table = [Gate(f"there is a {LABELS_FILE} beside the plots", "none", False)], [["Plots"], [str(len(drawn))]]
-    if (folder / LABELS_FILE).exists():
-        gates, table = agreement(folder / LABELS_FILE, crashes)
-    plots = {f"{name}.png": each.plot for name, each in zip(crashes, drawn, strict=True)}
-    return StudyResult({"crashes": crashes}, [table], gates, plots)
+    crashes = {f"{number:02d}": facts for number, (facts, _) in enumerate(drawn, 1)}
+    targets = [Target(f"there is a {LABELS_FILE} beside the plots", "none", False)]
+    table = [["Plots"], [str(len(drawn))]]
+    if (labels := options.folder / LABELS_FILE).exists():
+        targets, table = agreement(labels, crashes)
+    plots = {f"{name}.png": plot for name, (_, plot) in zip(crashes, drawn, strict=True)}
+    return StudyResult({"crashes": crashes}, [table], targets, plots)

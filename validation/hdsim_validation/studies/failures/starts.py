@@ -1,7 +1,6 @@
-"""Study: does every encounter of a search start settled? Only its first seconds are simulated, in memory."""
+"""Study: whether every encounter of a search starts free of hazards. Only its first seconds are simulated."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,6 @@ from hdsim.jit import Table
 from hdsim.metrics.crash_types import sideways_travel
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.modes import search_space
-from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.search.map_elites import Evolution
 from hdsim_evaluation.search.space import Random, Space, mutated, pick, transplanted
 from hdsim_evaluation.verdicts.paths import Path as Line
@@ -25,7 +23,7 @@ from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Lapse
-from hdsim_validation.runner import Options, StudyResult, drivable_maps, never
+from hdsim_validation.runner import StudyOptions, StudyResult, never
 
 EXAMPLE = Path("examples/planner.py")
 STACKS = ("basic", f"{EXAMPLE}:Planner")
@@ -46,7 +44,7 @@ FAULTS = {
 
 
 def drawn(space: Space, random: Random, count: int) -> Iterator[Encounter]:
-    """By turns as `random` draws them, and as `evolve` opens, mutates and transplants them."""
+    """Encounters, by turns as `random` draws them, and as `evolve` opens, mutates and transplants them."""
     search = Evolution(space, random)
     for _ in range(math.ceil(count / 4)):
         (opened,) = search.propose(1)
@@ -70,12 +68,12 @@ def _hazards(line: Line, own: Table, other: Table, dt: float) -> Iterator[str]:
 
 
 def faults_of(space: Space, encounter: Encounter) -> set[str]:
-    """Which of FAULTS it has while it should be settled."""
-    road_map, spec, witness = encounter.site.road_map, space.spec(encounter), TraceCollector()
+    """Which of FAULTS the encounter has while it should be settled."""
+    road_map, spec, trace = encounter.site.road_map, space.spec(encounter), TraceCollector()
     settings, route = spec.settings, spec.route
-    simulation = rehearse(spec, settled_tick(settings.dt), witness)
+    simulation = rehearse(spec, settled_tick(settings.dt), trace)
     assert simulation and route, "the study's stack is built in"
-    rows, found = witness.rows(), {"contact"} if witness.collisions else set()
+    rows, found = trace.rows(), {"contact"} if trace.collisions else set()
     found |= {"lapse" for done in simulation.timeline if isinstance(done, Lapse)}
     own = rows[rows["id"] == EGO_ID]
     for number in range(min(round(float(own["speed"].sum()) * settings.dt) + 1, len(route.points))):
@@ -93,21 +91,17 @@ def run_map(source: str, stack: str, seed: int, count: int) -> dict[str, Any]:
     settings = EpisodeSettings(map=source, stack=stack, stack_process=False, seed=seed)
     space = search_space(settings, None, ROUTE_COUNT)[0]
     found = [faults_of(space, encounter) for encounter in drawn(space, np.random.default_rng(seed), count)]
-    counts = Counter(fault for faults in found for fault in faults)
-    return {"map": load_map(source).name, "stack": stack, "encounters": len(found)} | {
-        fault: counts[fault] for fault in FAULTS
-    }
+    row = {"map": load_map(source).name, "stack": stack, "encounters": len(found)}
+    return row | {fault: sum(fault in faults for faults in found) for fault in FAULTS}
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     if not EXAMPLE.is_file():
         raise InputError(f"The study 'starts' drives '{EXAMPLE}', which is not here. Run it from hdsim's repository.")
     count, (seed,) = QUICK_ENCOUNTERS if options.quick else ENCOUNTERS, options.seeds(1)
-    calls = [(source, stack, seed, count) for source in drivable_maps(options.maps) for stack in STACKS]
-    runs = call_all("Starting", run_map, calls, options.workers)
+    calls = [(source, stack, seed, count) for source in options.drivable_maps() for stack in STACKS]
+    runs = options.call_all("Starting", run_map, calls)
     table = [[name.replace("_", " ").capitalize() for name in runs[0]], *([*map(str, row.values())] for row in runs)]
-    gates = [
-        never(f"{words} before {SETTLED_SECONDS:g} s", sum(row[fault] for row in runs))
-        for fault, words in FAULTS.items()
-    ]
-    return StudyResult({"runs": runs}, [table], gates)
+    before = f"before {SETTLED_SECONDS:g} s"
+    targets = [never(f"{words} {before}", sum(row[fault] for row in runs)) for fault, words in FAULTS.items()]
+    return StudyResult({"runs": runs}, [table], targets)

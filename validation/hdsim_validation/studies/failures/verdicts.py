@@ -1,22 +1,19 @@
-"""Study: is a crash `to_fix` whenever another stack, given the same encounter, meets the hazard and avoids it?"""
+"""Study: whether a crash is `to_fix` whenever another stack meets the same hazard and avoids it."""
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
-from hdsim.io.files import write_json
 from hdsim.recording.columns import to_numpy
 from hdsim.roads.tables import LIGHT, RED
 from hdsim_evaluation.campaign.modes import search_space
-from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.metrics.near_misses import CROSSING
-from hdsim_evaluation.resuming import document_or_none
 from hdsim_evaluation.search.map_elites import Evolution, approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
@@ -27,8 +24,8 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.results_folder import MAPS_FOLDER
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_validation.runner import Gate, Options, StudyResult
-from hdsim_validation.studies.planners import Blind, Evader, Follower
+from hdsim_validation.runner import Row, StudyOptions, StudyResult, Target
+from hdsim_validation.studies.planners import Blind, Evader, Follower, stack_settings
 
 ENCOUNTERS, QUICK_ENCOUNTERS = 600, 6
 FROM_THE_CATALOGUE = 3  # one in so many
@@ -38,23 +35,15 @@ MOST_MISSED = 0.03
 MET_CLEARANCE, MET_TTC, MET_PET = 3.0, 3.0, 2.0  # m, s and s
 STANDING, AT_THE_LINE = 0.5, 15  # m/s, and points of the route
 SPEED_TOLERANCE = 0.5  # m/s; a difference of two positions is the velocity of half a step before
-ENCOUNTERS_FOLDER, SAVED = "encounters", "outcomes.json"
-
-Row = dict[str, Any]
-
-
-def named(stack: type, **arguments: float) -> dict[str, Any]:
-    return {"stack": f"{stack.__module__}:{stack.__name__}", "stack_args": arguments}
-
 
 STACKS: dict[str, dict[str, Any]] = {
     "basic": {"stack": "basic"},
     "careful": {"stack": "careful"},
-    "blind": named(Blind),
-    "follower": named(Follower),
-    "braking": named(Evader, reach=0.0),
-    "edging": named(Evader, reach=0.8),
-    "swerving": named(Evader, reach=2.0),
+    "blind": stack_settings(Blind),
+    "follower": stack_settings(Follower),
+    "braking": stack_settings(Evader, reach=0.0),
+    "edging": stack_settings(Evader, reach=0.8),
+    "swerving": stack_settings(Evader, reach=2.0),
 }
 
 
@@ -68,15 +57,13 @@ def _catalogue(source: str) -> list[Scenario]:
     """The entries that have a place on the map."""
     fitting = []
     for entry in load_scenarios(["catalogue"]):
-        try:
+        with suppress(InputError):
             entry.settings({"map": source, "stack": "basic"})
-        except InputError:
-            continue
-        fitting.append(entry)
+            fitting.append(entry)
     return fitting
 
 
-def takes(source: str, seed: int, number: int, stacks: dict[str, Row]) -> Iterator[tuple[str, EpisodeSpec]]:
+def encounter_specs(source: str, seed: int, number: int, stacks: dict[str, Row]) -> Iterator[tuple[str, EpisodeSpec]]:
     """One encounter for each stack: a search's bold first guess, or an entry of the catalogue."""
     random = np.random.default_rng([seed, number])
     if number % FROM_THE_CATALOGUE == 0 and _catalogue(source):
@@ -93,7 +80,7 @@ def takes(source: str, seed: int, number: int, stacks: dict[str, Row]) -> Iterat
 
 
 def _tracked_relative_speed(episode: EpisodeRecord, failure: Row) -> float:
-    """From the last two positions of each party, and the change of speed in that step."""
+    """The relative speed by the last two positions of each party, and the change of speed in that step."""
     dt = episode.summary["settings"]["dt"]
     rows = episode.trajectories(failure["t"] - 2.5 * dt, failure["t"] - 0.5 * dt)
     ids, speeds, spots = to_numpy(rows["id"]), to_numpy(rows["speed"]), to_numpy(rows["x"]) + 1j * to_numpy(rows["y"])
@@ -129,60 +116,54 @@ def _outcome(episode: EpisodeRecord) -> Row:
         met = [each["actor"] for each in approaches(episode) if _has_met(each)]
         lawful = not any(episode.summary["measures"]["infractions"].values())
         return {"failure": None, "met": met if lawful and episode.summary["status"] in ("completed", "timeout") else []}
-    kept = {name: failures[0][name] for name in ("t", "other", "type", "verdict", "to_fix", "relative_speed")}
-    kept |= {name: failures[0]["evidence"][name] for name in ("decided_by", "text")}
-    return {
-        "failure": kept
-        | {
-            "tracked_speed": _tracked_relative_speed(episode, failures[0]),
-            "at_red": _stood_at_red(episode, failures[0]),
-        },
-        "met": [],
-    }
+    first = failures[0]
+    kept = {name: first[name] for name in ("t", "other", "type", "verdict", "to_fix", "relative_speed")}
+    kept |= {name: first["evidence"][name] for name in ("decided_by", "text")}
+    kept |= {"tracked_speed": _tracked_relative_speed(episode, first), "at_red": _stood_at_red(episode, first)}
+    return {"failure": kept, "met": []}
 
 
-def run_encounter(source: str, seed: int, number: int, study: Path, afresh: bool = False) -> Row:
-    """By stack. Episodes with a crash are kept, and so is the result, for a study that is resumed."""
-    folder = study / ENCOUNTERS_FOLDER / f"{number:04d}"
-    if not afresh and (saved := document_or_none(folder / SAVED)) and (saved["map"], saved["seed"]) == (source, seed):
-        return dict(saved["stacks"])
-    outcomes = {}
-    for name, spec in takes(source, seed, number, STACKS):
-        outcomes[name] = _outcome(record := simulate(spec))
-        if outcomes[name]["failure"]:
-            record.save(folder / name, study / MAPS_FOLDER)
-    write_json(folder / SAVED, {"format": 1, "map": source, "seed": seed, "stacks": outcomes})
-    return outcomes
+def run_encounter(options: StudyOptions, number: int) -> Row:
+    """The outcome for each stack. Episodes with a crash are saved."""
+
+    def run_stacks() -> Row:
+        outcomes = {}
+        for name, spec in encounter_specs(options.map, options.seed, number, STACKS):
+            outcomes[name] = _outcome(record := simulate(spec))
+            if outcomes[name]["failure"]:
+                record.save(options.folder / f"encounters/{number:04d}/{name}", options.folder / MAPS_FOLDER)
+        return outcomes
+
+    return options.once(str(number), run_stacks)
 
 
 def _crashes(encounters: list[Row]) -> Iterator[Row]:
     for number, outcomes in enumerate(encounters):
         for name, outcome in outcomes.items():
             if failure := outcome["failure"]:
-                avoided_by = [rival for rival, its in outcomes.items() if failure["other"] in its["met"]]
+                avoided_by = [other for other, its in outcomes.items() if failure["other"] in its["met"]]
                 yield {"encounter": number, "stack": name, **failure, "avoided_by": avoided_by}
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     count = QUICK_ENCOUNTERS if options.quick else ENCOUNTERS
-    calls = ((options.map, options.seed, number, folder, options.overwrite) for number in range(count))
-    crashes = list(_crashes(call_all("Encounters", run_encounter, calls, options.workers)))
+    crashes = list(_crashes(options.call_all("Encounters", run_encounter, ((options, n) for n in range(count)))))
     avoided = [crash for crash in crashes if crash["avoided_by"] and not crash["at_red"]]
     at_red = [crash for crash in crashes if crash["at_red"]]
     missed = sum(not crash["to_fix"] for crash in avoided)
     errors = [abs(crash["relative_speed"] - crash["tracked_speed"]) for crash in crashes]
-    gates = [
-        Gate(
+    targets = [
+        Target(
             f"at most {MOST_MISSED:.0%} of the crashes that another stack avoids are not to fix",
             f"{missed} of {len(avoided)} ({missed / max(len(avoided), 1):.1%})",
             bool(avoided) and missed <= MOST_MISSED * len(avoided),
         ),
-        Gate(
+        Target(
             "no stack that stood at a red light has anything to fix",
             f"{sum(crash['to_fix'] for crash in at_red)} of {len(at_red)}",
             not any(crash["to_fix"] for crash in at_red),
         ),
-        Gate(
+        Target(
             f"every relative speed is within {SPEED_TOLERANCE:g} m/s of the recorded tracks'",
             f"at most {max(errors, default=0.0):.2f} m/s off in {len(errors)} crashes",
             bool(errors) and max(errors) <= SPEED_TOLERANCE,
@@ -195,4 +176,4 @@ def run(options: Options, folder: Path) -> StudyResult:
         decided = Counter(crash["decided_by"] for crash in own)
         counts = [len(own), *(decided[each] for each in (*questions, None))]
         table.append([name, *map(str, [*counts, sum(not it["to_fix"] and bool(it["avoided_by"]) for it in own)])])
-    return StudyResult({"encounters": count, "crashes": crashes}, [table], gates)
+    return StudyResult({"encounters": count, "crashes": crashes}, [table], targets)

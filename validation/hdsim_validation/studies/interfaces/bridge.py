@@ -1,4 +1,4 @@
-"""Study: do drivers and `basic` do in CARLA's world, through the real client, what they do on the embedded engine?"""
+"""Study: whether drivers and `basic` behave in CARLA's world, through the real client, as on the embedded engine."""
 
 import time
 from dataclasses import replace
@@ -22,11 +22,11 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.actor_sampler import ActorSampler
 from hdsim_sim.traffic_setup import populate
 from hdsim_sim.warm_up import warm_up_aloud
-from hdsim_validation.runner import Gate, Options, StudyResult
-from hdsim_validation.studies.drivers.behaviour import MEASURES, ROUNDS, observe
-from hdsim_validation.studies.drivers.traits import DT, EFFECTS
+from hdsim_validation.runner import StudyOptions, StudyResult, Target
+from hdsim_validation.studies.drivers.behaviour import DT, MEASURES, ROUNDS, observe
+from hdsim_validation.studies.drivers.traits import EFFECTS
 
-LEAST_SCORE, MOST_DIFFERENCE, MOST_MS = 95.0, 0.15, 3.0
+LEAST_SCORE, MOST_APART, MOST_MS = 95.0, 0.15, 3.0
 TIMED_DRIVERS = 70
 DETUNINGS = {
     "as it is": [],
@@ -36,10 +36,10 @@ DETUNINGS = {
 
 
 def trait_measures(port: int, count: int, rounds: int, seed: int) -> list[dict[str, Any]]:
-    """The same drivers, with the same dice, in both worlds. All five traits share the drives."""
+    """The same drivers, with the same random numbers, in both worlds. All five traits share the drives."""
     mix, backend = ",".join(EFFECTS), {"backend": "carla", "port": port}
-    cast = ActorSampler(EpisodeSettings(traffic=mix, seed=seed, vehicles=CAST_BLOCK))
-    styles = np.array([cast.style(number + 1) for number in range(count)])
+    sampler = ActorSampler(EpisodeSettings(traffic=mix, seed=seed, vehicles=CAST_BLOCK))
+    styles = np.array([sampler.style(number + 1) for number in range(count)])
     here, there = (observe(mix, count, seed, DT, tuning, rounds) for tuning in (USUAL, replace(USUAL, backend=backend)))
     rows = []
     for trait, effects in EFFECTS.items():
@@ -50,8 +50,8 @@ def trait_measures(port: int, count: int, rounds: int, seed: int) -> list[dict[s
     return sorted(rows, key=lambda row: (row["trait"], row["measure"]))
 
 
-def _holding(rows: Table, lanes: Table) -> dict[str, float]:
-    """Of TRACE rows: how far from their lanes' centres, how fast, and how smoothly vehicles go."""
+def _lane_keeping(rows: Table, lanes: Table) -> dict[str, float]:
+    """From TRACE rows: how far from their lanes' centres, how fast, and how smoothly vehicles go."""
     steady = (rows["speed"] > 2.0) & (rows["indicator"] == 0) & (lanes["junction"][rows["lane"]] < 0)
     return {
         "lane_p95": float(np.percentile(np.abs(rows["d"][steady]), 95)),
@@ -64,18 +64,18 @@ def _holding(rows: Table, lanes: Table) -> dict[str, float]:
 def _drive(flags: dict[str, Any], routes: int, folder: Path) -> dict[str, float]:
     result = stress(traffic="normal", routes=routes, repeats=1, workers=1, out=folder, overwrite=True, **flags)
     episodes = [SavedEpisode(folder / row["path"]) for row in result.episodes]
-    witness = TraceCollector()
+    trace = TraceCollector()
     for episode in episodes:  # trajectories do not hold the place in the lane, but a replay does
-        play(blank_simulation(episode), [RecordedScript(episode), witness], episode.summary["ticks"])
+        play(blank_simulation(episode), [RecordedScript(episode), trace], episode.summary["ticks"])
     return {
         "score": float(np.mean([row["driving_score"] or 0.0 for row in result.episodes])),
         "collisions": sum(episode.summary["collisions"] for episode in episodes),
-        **_holding(witness.rows(), episodes[0].road_map.roads.lanes),
+        **_lane_keeping(trace.rows(), episodes[0].road_map.roads.lanes),
     }
 
 
 def _own_ms(flags: dict[str, Any], seconds: float) -> dict[str, float]:
-    """Drivers, pedals, commands and readings. The CPU time is that of all this process's threads, the client's too."""
+    """hdsim's own time for a tick. The CPU time is that of all this process's threads, the client's too."""
     settings = EpisodeSettings(**flags, vehicles=TIMED_DRIVERS, traffic="mixed", dt=0.05, record=True)
     with trial(settings, load_map(settings.map)) as it:
         populate(it.simulation)
@@ -87,15 +87,15 @@ def _own_ms(flags: dict[str, Any], seconds: float) -> dict[str, float]:
     return {"own_ms": scale * (wall - waited), "cpu_ms": scale * cpu, "step_ms": scale * wall}
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     warm_up_aloud()
     routes, world = 1 if options.quick else 4, {"map": options.map, "seed": options.seed}
-    drives = {"embedded": _drive(world, routes, folder / "embedded")}
+    drives = {"embedded": _drive(world, routes, options.folder / "embedded")}
     for name, flags in DETUNINGS.items():
         say(f"The server's vehicles: {name}.")
         with running_server("--map", options.map, *flags) as server:
             there = world | {"backend": "carla", "port": server.port}
-            drives[f"CARLA, {name}"] = _drive(there, routes, folder / name.replace(" ", "-"))
+            drives[f"CARLA, {name}"] = _drive(there, routes, options.folder / name.replace(" ", "-"))
             if not flags:
                 timing = _own_ms(there, 10.0 if options.quick else 60.0)
                 size = (10, 4) if options.quick else (MOST_AT_ONCE // 2, ROUNDS)
@@ -111,9 +111,9 @@ def run(options: Options, folder: Path) -> StudyResult:
         measures.append([row["trait"], MEASURES[row["measure"]].label, str(row["drivers"]), *values])
     worst, least = max(abs(row["difference"]) for row in traits), min(row["score"] for row in drives.values())
     timed = "{own_ms:.2f} ms; {cpu_ms:.2f} ms of CPU; {step_ms:.2f} ms with the server".format(**timing)
-    gates = [
-        Gate(f"basic scores {LEAST_SCORE:g} or more in every world", f"{least:.1f} at least", least >= LEAST_SCORE),
-        Gate(f"each trait's measure is within {MOST_DIFFERENCE:.0%}", f"{worst:.1%} at most", worst <= MOST_DIFFERENCE),
-        Gate(f"a tick of {TIMED_DRIVERS} drivers takes under {MOST_MS:g} ms", timed, timing["own_ms"] < MOST_MS),
+    targets = [
+        Target(f"basic scores {LEAST_SCORE:g} or more in every world", f"{least:.1f} at least", least >= LEAST_SCORE),
+        Target(f"each trait's measure is within {MOST_APART:.0%}", f"{worst:.1%} at most", worst <= MOST_APART),
+        Target(f"a tick of {TIMED_DRIVERS} drivers takes under {MOST_MS:g} ms", timed, timing["own_ms"] < MOST_MS),
     ]
-    return StudyResult({"drives": drives, "traits": traits, "timing": timing}, [table, measures], gates)
+    return StudyResult({"drives": drives, "traits": traits, "timing": timing}, [table, measures], targets)

@@ -1,10 +1,9 @@
-"""Study: how fast is the Gymnasium environment beside highway-env, and can its task be learnt?"""
+"""Study: the Gymnasium environment's speed beside highway-env's, and whether its task can be learnt."""
 
 import time
 from collections import Counter
 from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import Any, NamedTuple
 
@@ -13,8 +12,8 @@ import numpy as np
 from hdsim.extras import require_extra
 from hdsim_sim.console import say
 from hdsim_validation.bench.simulators import highway_env
-from hdsim_validation.bench.timing import paired_ratios
-from hdsim_validation.runner import Gate, Options, StudyResult
+from hdsim_validation.bench.timing import in_turns, paired_ratios, spread
+from hdsim_validation.runner import StudyOptions, StudyResult, Target
 
 VEHICLES = 50
 LEAST_RATIO = 50.0
@@ -34,25 +33,26 @@ class Contender(NamedTuple):
     steps: int  # in each timed run
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     require_extra("The study 'learning'", "gym,bench", "highway_env", "pettingzoo")
     speed, learnt = _speed(options), _learnability(options)
-    return StudyResult(speed.results | learnt.results, speed.tables + learnt.tables, speed.gates + learnt.gates)
+    return StudyResult(speed.results | learnt.results, parts=[speed, learnt])
 
 
 def _contenders(share: float) -> dict[str, Contender]:
-    """Each keeps its lane and drives on, so that resets take a usual share of the time."""
+    """Each policy keeps its lane and drives on, so that resets take a usual share of the time."""
     import gymnasium
 
     from hdsim_scenarios.learning import ENV_ID, FEATURES
 
     speed, limit, aim = (FEATURES.index(name) for name in ("speed", "speed_limit", "route_10_left"))
 
+    def keep_lane(seen: Any) -> tuple[float, float]:
+        return 9 * (0.8 * seen[limit] - seen[speed]), 2 * seen[aim]
+
     def ours(road_map: str) -> Contender:
         env = gymnasium.make(ENV_ID, map=road_map, vehicles=VEHICLES, duration=40.0)
-        return Contender(
-            env, lambda seen: (9 * (0.8 * seen[limit] - seen[speed]), 2 * seen[aim]), 0.1, int(4000 * share)
-        )
+        return Contender(env, keep_lane, 0.1, int(4000 * share))
 
     def theirs(name: str, config: dict[str, Any], steps: int) -> Contender:
         env = highway_env(name, VEHICLES, **config)
@@ -79,28 +79,23 @@ def _rate(contender: Contender, seed: int) -> float:
     return contender.steps / (time.process_time() - started)
 
 
-def _speed(options: Options) -> StudyResult:
+def _speed(options: StudyOptions) -> StudyResult:
     repeats, contenders = 2 if options.quick else 5, _contenders(0.25 if options.quick else 1.0)
-    rates: dict[str, list[float]] = {name: [] for name in contenders}
     for contender in contenders.values():
         _rate(contender._replace(steps=2), 0)  # loads whatever is loaded once
-    for seed in options.seeds(repeats):
-        for name, contender in contenders.items():
-            rates[name].append(_rate(contender, seed))
-    table = [["Environment", "Step\ns", "Steps\na CPU second", "\nrange", "Simulated seconds\na CPU second"]]
+    rates = in_turns("speed", contenders, options.seeds(repeats), lambda name, seed: _rate(contenders[name], seed))
+    table = [["Environment", "Step\ns", "Steps\na CPU second", "Simulated seconds\na CPU second"]]
     for name, found in rates.items():
-        step, rate = contenders[name].step_seconds, median(found)
-        table.append(
-            [name, f"{step:g}", f"{rate:,.1f}", f"{min(found):,.1f} to {max(found):,.1f}", f"{rate * step:.1f}"]
-        )
+        step = contenders[name].step_seconds
+        table.append([name, f"{step:g}", spread(found, ",.1f"), f"{median(found) * step:.1f}"])
     ratios = paired_ratios(rates["hdsim, highway"], rates["highway-v0 at 10 Hz"])
     claim = f"at the same step, hdsim takes at least {LEAST_RATIO:g} times the steps"
     measured = f"{median(ratios):.0f} ({min(ratios):.0f} to {max(ratios):.0f} in {repeats} repeats)"
     results = {"ratio": median(ratios), "steps_per_cpu_s": rates, "highway_env": version("highway-env")}
-    return StudyResult(results, [table], [Gate(claim, measured, median(ratios) >= LEAST_RATIO)])
+    return StudyResult(results, [table], [Target(claim, measured, median(ratios) >= LEAST_RATIO)])
 
 
-def _learnability(options: Options) -> StudyResult:
+def _learnability(options: StudyOptions) -> StudyResult:
     from hdsim_scenarios.learning import DriveEnv
     from hdsim_validation.studies.interfaces.linear_policy import INPUTS, drive, search_policy
 
@@ -124,4 +119,4 @@ def _learnability(options: Options) -> StudyResult:
     best = max(0.0, *(fmean(found) for name, found in returns.items() if name != "searched"))
     claim = "the searched policy beats the others, and standing still, by two standard errors"
     results = {"returns": returns, "search_cpu_s": cpu_s, "inputs": INPUTS, "weights": policy.weights.tolist()}
-    return StudyResult(results, [table], [Gate(claim, f"{mean:.1f} against {best:.1f}", mean - 2 * error > best)])
+    return StudyResult(results, [table], [Target(claim, f"{mean:.1f} against {best:.1f}", mean - 2 * error > best)])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hdsim.jit import Floats
 from hdsim_scenarios.learning import FEATURES, DriveEnv
 
-# The features that it reads, each with a factor that brings its usual size near 1.
+# The features that the policy reads, each with a factor that brings its usual size near 1.
 INPUTS = {
     "speed": 5.0,
     "speed_limit": 4.0,
@@ -46,7 +46,7 @@ def drive(env: DriveEnv, policy: Callable[[Any], Any], seed: int) -> tuple[float
 
 
 def search_policy(env: DriveEnv, generations: int, random: np.random.Generator) -> LinearPolicy:
-    """It starts from zero weights. The members of a generation drive the same episodes."""
+    """The search starts from zero weights. The members of a generation drive the same episodes."""
     mean, spread = np.zeros(2 * len(INPUTS)), np.full(2 * len(INPUTS), FIRST_SPREAD)
     for _ in range(generations):
         members = random.normal(mean, spread, (POPULATION, len(mean)))

@@ -1,4 +1,4 @@
-"""Study: do other people's Scenic programs run, and how fast is hdsim under Scenic beside Scenic's own simulator?"""
+"""Study: whether other people's Scenic programs run, and hdsim's speed under Scenic beside Scenic's own simulator."""
 
 import random
 import statistics
@@ -14,7 +14,8 @@ from hdsim_sim.episode import simulate
 from hdsim_sim.replay import replay
 from hdsim_sim.results_folder import EPISODES_FOLDER, MAPS_FOLDER
 from hdsim_validation.bench.simulators import NEWTONIAN_MODEL, compile_program
-from hdsim_validation.runner import Options, StudyResult, never
+from hdsim_validation.bench.timing import in_turns
+from hdsim_validation.runner import StudyOptions, StudyResult, never
 
 DRIVERS = {"own": None, "basic": "basic"}  # of the ego: its own behaviour, or a stack
 MODELS = {"hdsim": "hdsim_scenarios.scenic.model", "Newtonian": NEWTONIAN_MODEL}
@@ -33,22 +34,22 @@ for lane in [road.lanes[0] for road in network.roads if road.centerline.length >
 """
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     import_scenic("The study 'scenic'")
     files = list(_files(options.programs))
-    programs = [_try(name, path, folder, number, options) for number, (name, path) in enumerate(files)]
+    programs = [_try(name, path, number, options) for number, (name, path) in enumerate(files)]
     speeds = [_speeds(behaviour, options) for behaviour in BEHAVIOURS]
     outcomes = [program[driver] for program in programs for driver in DRIVERS]
     tried = [["Program", "With its own ego", "With basic as ego"]]
     tried += [[program["name"], *(_cell(program[driver]) for driver in DRIVERS)] for program in programs]
     timed = [[f"Steps a CPU second, {CARS} cars", *MODELS]]
     timed += [[row["behaviour"], *(f"{row[name]:,.0f}" if name in row else "" for name in MODELS)] for row in speeds]
-    gates = [
+    targets = [
         never("run fails", sum("error" in outcome for outcome in outcomes)),
         never("replay differs", sum(outcome.get("replays") is False for outcome in outcomes)),
     ]
     tables = [tried, timed] if programs else [timed]
-    return StudyResult({"programs": programs, "steps_per_second": speeds}, tables, gates if programs else [])
+    return StudyResult({"programs": programs, "steps_per_second": speeds}, tables, targets if programs else [])
 
 
 def _files(given: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
@@ -59,10 +60,10 @@ def _files(given: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
         yield from ((path.relative_to(root.parent).as_posix(), path) for path in found)
 
 
-def _try(name: str, path: Path, folder: Path, number: int, options: Options) -> dict[str, Any]:
+def _try(name: str, path: Path, number: int, options: StudyOptions) -> dict[str, Any]:
     result: dict[str, Any] = {"name": name}
     for driver, stack in DRIVERS.items():
-        episode = folder / EPISODES_FOLDER / f"{number:04d}-{path.stem}-{driver}"
+        episode = options.folder / EPISODES_FOLDER / f"{number:04d}-{path.stem}-{driver}"
         flags = {"stack": stack, "seed": options.seed, "duration": 5.0 if options.quick else 20.0}
         try:
             source = load_scenario(path)
@@ -70,11 +71,9 @@ def _try(name: str, path: Path, folder: Path, number: int, options: Options) -> 
         except InputError as error:
             result[driver] = {"error": str(error)}
         else:
-            record.save(episode, folder / MAPS_FOLDER)
-            result[driver] = {
-                key: record.summary.get(key) for key in ("status", "simulated_s", "collisions", "scenario")
-            }
-            result[driver]["replays"] = replay(episode)["identical"]
+            record.save(episode, options.folder / MAPS_FOLDER)
+            kept = {key: record.summary.get(key) for key in ("status", "simulated_s", "collisions", "scenario")}
+            result[driver] = kept | {"replays": replay(episode)["identical"]}
         say(f"{name}, {driver}: {_cell(result[driver])}")
     return result
 
@@ -87,16 +86,17 @@ def _cell(outcome: dict[str, Any]) -> str:
     return f"{status} at {outcome['simulated_s']:g} s, collisions: {outcome['collisions']}{replayed}"
 
 
-def _speeds(behaviour: str, options: Options) -> dict[str, Any]:
-    """The median of runs that take turns, from the same scene. Making the scene is left out."""
+def _speeds(behaviour: str, options: StudyOptions) -> dict[str, Any]:
+    """Steps a CPU second in each simulator, from the same scene. Making the scene is left out."""
     text = PROGRAM.format(cars=CARS, behaviour=behaviour)
     scenarios = {name: compile_program(text, MODELS[name]) for name in BEHAVIOURS[behaviour]}
-    rates: dict[str, list[float]] = {name: [] for name in scenarios}
-    for seed in options.seeds(1 if options.quick else 5):
-        for name, scenario in scenarios.items():
-            random.seed(seed)
-            scene, simulator = scenario.generate()[0], scenario.getSimulator()
-            started = time.process_time()
-            steps = simulator.simulate(scene, maxSteps=10 if options.quick else 100, timestep=0.1).currentTime
-            rates[name].append(steps / (time.process_time() - started))
+
+    def rate(name: str, seed: int) -> float:
+        random.seed(seed)
+        scene, simulator = scenarios[name].generate()[0], scenarios[name].getSimulator()
+        started = time.process_time()
+        steps = simulator.simulate(scene, maxSteps=10 if options.quick else 100, timestep=0.1).currentTime
+        return steps / (time.process_time() - started)
+
+    rates = in_turns(behaviour, scenarios, options.seeds(5, quick=1), rate)
     return {"behaviour": behaviour, **{name: statistics.median(each) for name, each in rates.items()}}

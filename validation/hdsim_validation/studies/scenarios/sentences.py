@@ -1,4 +1,4 @@
-"""Whether `hdsim generate` gives the encounter that was asked for, on requests that nothing was tuned on."""
+"""Study: whether `hdsim generate` gives the encounter that a sentence asks for. Nothing was tuned on these requests."""
 
 import math
 from pathlib import Path
@@ -11,7 +11,7 @@ from hdsim_scenarios.from_text.api import generate
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
-from hdsim_validation.runner import Gate, Options, StudyResult
+from hdsim_validation.runner import StudyOptions, StudyResult, Target, tabulate
 
 REQUESTS = Path(__file__).parent / "data" / "requests.txt"  # model-labelled with the entries that would do
 QUICK_STEP = 6
@@ -20,8 +20,9 @@ FRESH = 1000  # added to the seeds, so that none is one with which `generate` ch
 RIGHT = 0.8
 
 
-def _judged(request: Labelled, path: Path, options: Options) -> dict[str, Any]:
-    """Right if it is built on a labelled entry, and most runs' trajectories show that entry's type of encounter."""
+def _judged(request: Labelled, number: int, options: StudyOptions) -> dict[str, Any]:
+    """The scenario is right if it is built on a labelled entry, and most runs show that entry's type of encounter."""
+    path = options.folder / f"{number:02d}.yaml"
     result = generate(request.text, path, llm=options.llm or "hf", overwrite=True)
     wanted = {read_document(entries()[name]).content["expect"]["type"] for name in request.labels}
     source, shown = load_scenario(path), 0
@@ -30,17 +31,18 @@ def _judged(request: Labelled, path: Path, options: Options) -> dict[str, Any]:
         record = simulate(source.episode(settings.model_copy(update={"seed": seed + FRESH})))
         shown += any(wanted.intersection(types) for types in record.summary["scenario"]["happened"].values())
     right_type = 2 * shown > SEEDS
-    verdict = {"right_type": right_type, "right": right_type and result["entry"] in request.labels}
-    return {"text": request.text, "labels": request.labels, **result, **verdict}
+    right = right_type and result["entry"] in request.labels
+    return {"text": request.text, "labels": request.labels, **result, "right_type": right_type, "right": right}
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     requests = parse_labelled(REQUESTS.read_text("utf-8"))[:: QUICK_STEP if options.quick else 1]
     with progress_bar() as bar:
         numbered = enumerate(bar.track(requests, description="Requests"))
-        rows = [_judged(request, folder / f"{number:02d}.yaml", options) for number, request in numbered]
+        rows = [_judged(request, number, options) for number, request in numbered]
     right, least = sum(row["right"] for row in rows), math.ceil(RIGHT * len(rows))
-    wrong = [[row["text"], row["labels"][0], row["entry"]] for row in rows if not row["right"]]
+    missed = [row for row in rows if not row["right"]]
+    table = tabulate(missed, {"Missed": "{text}", "Wanted": "{labels[0]}", "Given": "{entry}"})
     measured = f"{right}; by the type of encounter alone, {sum(row['right_type'] for row in rows)}"
-    gate = Gate(f"of {len(rows)} files, which all ran, {least} give the right encounter", measured, right >= least)
-    return StudyResult({"requests": rows}, [[["Missed", "Wanted", "Given"], *wrong]], [gate])
+    target = Target(f"of {len(rows)} files, which all ran, {least} give the right encounter", measured, right >= least)
+    return StudyResult({"requests": rows}, [table], [target])

@@ -1,27 +1,25 @@
-"""Study: how much traffic one lane carries, from a queue at a light and on a motorway."""
+"""Study: the capacity of one lane: a queue's saturation flow at a light, and a motorway's fundamental diagram."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from hdsim.backend import Pose
-from hdsim.engine.state import COLLISION
-from hdsim.jit import Floats, Table
+from hdsim.jit import Floats
 from hdsim.roads.builtin.highway import MAIN_KMH
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_evaluation.calibration.following import USUAL, Tuning
 from hdsim_evaluation.calibration.one_lane_roads import light_approach, ring
-from hdsim_evaluation.executors.parallel_map import call_all
-from hdsim_sim.hooks import Hook, Lapses, play
+from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter
 from hdsim_sim.traffic.actor_sampler import ActorSampler
 from hdsim_sim.traffic.spawn_clearance import speed_behind
-from hdsim_validation.runner import Options, StudyResult, never, within
+from hdsim_validation.runner import StudyOptions, StudyResult, Target, never
 
 DISCHARGE_RANGE = (1500.0, 2100.0)  # vehicles an hour of green
 PEAK_RANGE = (1800.0, 2400.0)  # vehicles an hour
@@ -49,39 +47,29 @@ class RingRun(NamedTuple):
     collisions: int
 
 
-class _Watch(Hook):
-    def __init__(self) -> None:
-        self.collisions = 0
-        self.rows: list[Table] = []
-
-    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        self.collisions += int((events["kind"] == COLLISION).sum())
-        self.rows.append(rows[np.abs(rows["x"]) < 20.0])
-        return False
-
-
 def _line_up(simulation: Simulation, poses: list[Pose]) -> None:
-    cast = ActorSampler(simulation.settings)
+    sampler = ActorSampler(simulation.settings)
     for actor, pose in enumerate(poses, 1):
-        simulation.apply(Enter(0, actor, cast.body(actor), pose, cast.style(actor)))
+        simulation.apply(Enter(0, actor, sampler.body(actor), pose, sampler.style(actor)))
 
 
 def discharge(seed: int, tuning: Tuning = USUAL) -> Discharge:
     settings = EpisodeSettings(vehicles=QUEUE, seed=seed)
     simulation = tuning.simulation(light_approach((QUEUE + 2) * QUEUE_SPACING, 400.0, STREET_KMH), settings)
     _line_up(simulation, [Pose(-QUEUE_SPACING * place, 0.0, 0.0, 0.0) for place in range(1, QUEUE + 1)])
-    watch, lapses, now, starts = _Watch(), Lapses(), 0.0, []
+    trace, lapses, now, starts = TraceCollector(), Lapses(), 0.0, []
     for state, seconds in [(RED, RED_SECONDS), (GREEN, GREEN_SECONDS), (AMBER, AMBER_SECONDS)] * GREENS + [(RED, 5.0)]:
         starts += [now] * (state == GREEN)
         simulation.backend.set_light(0, state, seconds + 1.0)
         now += seconds
-        play(simulation, [lapses, watch], round(now / settings.dt))
-    rows = np.concatenate(watch.rows)
+        play(simulation, [lapses, trace], round(now / settings.dt))
+    rows = trace.rows()
+    rows = rows[np.abs(rows["x"]) < 20.0]  # near the line
     tracks = (rows[rows["id"] == actor] for actor in np.unique(rows["id"]))
     fronts = ((track["x"] + track["length"] / 2, track["tick"] * settings.dt) for track in tracks)
     times = np.sort([np.interp(0.0, front, t) for front, t in fronts if front[-1] > 0.0])
     cycles = np.split(times, np.searchsorted(times, starts))[1:]
-    return Discharge([cycle - start for cycle, start in zip(cycles, starts, strict=True)], watch.collisions)
+    return Discharge([cycle - start for cycle, start in zip(cycles, starts, strict=True)], len(trace.collisions))
 
 
 def saturation_flow(crossings: list[Floats]) -> float:
@@ -104,27 +92,28 @@ def ring_run(density: float, seed: int, settling: float, measured: float, tuning
     gap = RING / count - 5.0
     speed = min(0.8 * speed_behind(gap, math.inf), 0.85 * MAIN_KMH / 3.6)
     angles = np.linspace(0.0, math.tau, count, endpoint=False) + 0.001
-    _line_up(
-        simulation, [Pose(radius * math.cos(a), radius * math.sin(a), 0.0, a + math.pi / 2, speed) for a in angles]
-    )
-    watch, lapses, tally = _Watch(), Lapses(), simulation.trace.tally[0]
-    play(simulation, [lapses, watch], round(settling / settings.dt))
+    poses = [Pose(radius * math.cos(a), radius * math.sin(a), 0.0, a + math.pi / 2, speed) for a in angles]
+    _line_up(simulation, poses)
+    trace, lapses, tally = TraceCollector(), Lapses(), simulation.trace.tally[0]
+    play(simulation, [lapses, trace], round(settling / settings.dt))
     before = float(tally["speed_sum"])
-    play(simulation, [lapses, watch], round((settling + measured) / settings.dt))
+    play(simulation, [lapses, trace], round((settling + measured) / settings.dt))
     metres = (float(tally["speed_sum"]) - before) * settings.dt
-    return RingRun(1000.0 * count / RING, 3600.0 * metres / (RING * measured), watch.collisions)
+    return RingRun(1000.0 * count / RING, 3600.0 * metres / (RING * measured), len(trace.collisions))
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def _within(what: str, value: float, low: float, high: float) -> Target:
+    return Target(f"{what} is {low:,g} to {high:,g}", f"{value:,.0f}", bool(low <= value <= high))
+
+
+def run(options: StudyOptions) -> StudyResult:
     quick, tuning = options.quick, options.tuning
-    queues = call_all(
-        "Queues", discharge, ((seed, tuning) for seed in options.seeds(2 if quick else 20)), options.workers
-    )
+    queues = options.call_all("Queues", discharge, ((seed, tuning) for seed in options.seeds(20, quick=2)))
     crossings = [times for queue in queues for times in queue.crossings]
     saturation, whole = saturation_flow(crossings), whole_green_flow(crossings)
     densities, seconds = (QUICK_DENSITIES, (150.0, 100.0)) if quick else (DENSITIES, (600.0, 300.0))
-    calls = ((density, seed, *seconds, tuning) for density in densities for seed in options.seeds(1 if quick else 2))
-    runs = call_all("Rings", ring_run, calls, options.workers)
+    calls = ((density, seed, *seconds, tuning) for density in densities for seed in options.seeds(2, quick=1))
+    runs = options.call_all("Rings", ring_run, calls)
     flows = {density: float(np.mean([run.flow for run in runs if run.density == density])) for density in densities}
     collisions = sum(queue.collisions for queue in queues) + sum(run.collisions for run in runs)
     results = {
@@ -134,13 +123,13 @@ def run(options: Options, folder: Path) -> StudyResult:
     }
     table = [["Density\nvehicles/km", "Flow\nvehicles/h", "Speed\nkm/h"]]
     table += [[str(density), f"{flow:,.0f}", f"{flow / density:.0f}"] for density, flow in flows.items()]
-    gates = [
-        within("a queue's saturation flow, in vehicles an hour,", saturation, *DISCHARGE_RANGE),
-        within("its flow over whole greens", whole, *DISCHARGE_RANGE),
-        within("a motorway lane's peak flow", max(flows.values()), *PEAK_RANGE),
+    targets = [
+        _within("a queue's saturation flow, in vehicles an hour,", saturation, *DISCHARGE_RANGE),
+        _within("its flow over whole greens", whole, *DISCHARGE_RANGE),
+        _within("a motorway lane's peak flow", max(flows.values()), *PEAK_RANGE),
         never("collision", collisions),
     ]
-    return StudyResult(results, [table], gates, {"capacity.png": _plot(crossings, runs, flows)})
+    return StudyResult(results, [table], targets, {"capacity.png": _plot(crossings, runs, flows)})
 
 
 def _plot(crossings: list[Floats], runs: list[RingRun], flows: dict[int, float]) -> Figure:

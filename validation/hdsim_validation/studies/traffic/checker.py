@@ -37,7 +37,6 @@ CREEP = 1.0  # m; covering less in that time is still standing
 JUMP = 0.5  # m farther in a step than the recorded speeds explain
 END_MARGIN = 1.5  # m, on top of half a lane's width and one step, between a leaver's front and a dead end
 ROWS_AT_ONCE = 200_000  # in the search for collisions
-
 SPACING = 0.5  # m between samples of the surface; a place is on it if it is as near as this to one
 HEIGHT_WEIGHT = 0.25  # so that 2 m above or below is still the same level
 
@@ -54,7 +53,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TrafficCheck:
     faults: list[Fault]
     km: float  # driven by vehicles
     pedestrians: int
@@ -92,17 +91,15 @@ class _Tracks:
             yield Fault(kind, float(self.t[row]), tuple(group.tolist()), *_plane(self.at[[row]])[0].tolist())
 
 
-def check_episode(episode: EpisodeRecord) -> Verdict:
+def check_episode(episode: EpisodeRecord) -> TrafficCheck:
     trajectories, lights = episode.table(TRAJECTORIES_FILE, columns=COLUMNS), episode.table(LIGHTS_FILE)
-    return check(
-        trajectories, episode.road_map, lights, episode.summary["settings"]["dt"], episode.summary["simulated_s"]
-    )
+    return check(trajectories, episode.road_map, lights, episode.settings.dt, episode.summary["simulated_s"])
 
 
-def check(trajectories: pa.Table, road_map: RoadMap, lights: pa.Table, dt: float, end: float) -> Verdict:
+def check(trajectories: pa.Table, road_map: RoadMap, lights: pa.Table, dt: float, end: float) -> TrafficCheck:
     """`lights` has a row for each change: t, signal, state. `end` is the time of the last state."""
     if not len(trajectories):
-        return Verdict([], 0.0, 0, 0)
+        return TrafficCheck([], 0.0, 0, 0)
     tracks = _Tracks(trajectories, dt)
     faults = [
         *tracks.faults("collision", *_collisions(tracks)),
@@ -114,7 +111,7 @@ def check(trajectories: pa.Table, road_map: RoadMap, lights: pa.Table, dt: float
     ]
     km = float(np.abs(tracks.moved[tracks.vehicle]).sum()) / 1000.0
     counts = (int((tracks.first & kind).sum()) for kind in (tracks.on_foot, tracks.fixed))
-    return Verdict(sorted(faults, key=lambda fault: fault.t), km, *counts)
+    return TrafficCheck(sorted(faults, key=lambda fault: fault.t), km, *counts)
 
 
 def _plane(places: Table) -> Floats:
@@ -135,9 +132,8 @@ def _collisions(tracks: _Tracks) -> Table:
     for rows in np.split(by_tick, np.searchsorted(ticks, ticks[ROWS_AT_ONCE::ROWS_AT_ONCE])):
         points = np.column_stack([_plane(middle[rows]), 10.0 * reach * tracks.tick[rows]])
         a, b = rows[_tree(points).query_pairs(reach, output_type="ndarray").T]
-        near = (np.abs(middle[a] - middle[b]) < radius[a] + radius[b]) & (
-            np.abs(tracks.z[a] - tracks.z[b]) < OTHER_LEVEL
-        )
+        near = np.abs(middle[a] - middle[b]) < radius[a] + radius[b]
+        near &= np.abs(tracks.z[a] - tracks.z[b]) < OTHER_LEVEL
         a, b = a[near], b[near]
         # People brush past each other and past standing things unharmed.
         rolling = tracks.vehicle[a] & (tracks.moved[a] != 0) | tracks.vehicle[b] & (tracks.moved[b] != 0)
@@ -164,7 +160,8 @@ def _touched(tracks: _Tracks, a: Table, b: Table) -> Table:
 
 def _off_road(tracks: _Tracks, road_map: RoadMap) -> Table:
     rows = np.flatnonzero(tracks.vehicle & (tracks.first | tracks.jumped | (tracks.moved != 0)))
-    return rows[~is_paved(road_map, tracks.at[rows], tracks.z[rows])]
+    places = np.column_stack([_plane(tracks.at[rows]), HEIGHT_WEIGHT * tracks.z[rows]])
+    return rows[np.isinf(_surface(road_map).query(places, distance_upper_bound=SPACING)[0])]
 
 
 def _on_lanes(road_map: RoadMap, lanes: Table, s: Floats) -> tuple[Table, Table, Table]:
@@ -176,7 +173,7 @@ def _on_lanes(road_map: RoadMap, lanes: Table, s: Floats) -> tuple[Table, Table,
 
 
 def _close_pairs(tracks: _Tracks, rows: Table, places: Table, points: Table, reach: float) -> tuple[Table, Table]:
-    """Those rows whose fronts are within reach of a place at its level, and which place."""
+    """The rows whose fronts are within reach of a place at its level, and which place."""
     tree = _tree(_plane(places))
     rows = rows[np.isfinite(tree.query(_plane(tracks.front[rows]), distance_upper_bound=reach)[0])]
     pairs = _tree(_plane(tracks.front[rows])).sparse_distance_matrix(tree, reach, output_type="ndarray")
@@ -198,11 +195,8 @@ def _red_lights(tracks: _Tracks, road_map: RoadMap, lights: pa.Table) -> Table:
     crossed &= (tracks.facing[rows] / directions[line]).real > 0.5
     rows, signals = rows[crossed], lanes["signal"][line[crossed]]
     red = np.zeros(len(rows), bool)
-    times, changed, to_red = (
-        lights["t"].to_numpy(),
-        lights["signal"].to_numpy(),
-        pc.equal(lights["state"], "red").to_numpy(),
-    )
+    times, changed = lights["t"].to_numpy(), lights["signal"].to_numpy()
+    to_red = pc.equal(lights["state"], "red").to_numpy()
     for signal in np.unique(signals):
         own, crossings = changed == signal, signals == signal
         latest = np.searchsorted(times[own], tracks.t[tracks.before[rows[crossings]]], "right")
@@ -232,6 +226,7 @@ def _removals(tracks: _Tracks, road_map: RoadMap, end: float) -> Table:
 
 @lru_cache(maxsize=1)
 def _surface(road_map: RoadMap) -> KDTree:
+    """Samples of the paved surface, from the OpenDRIVE file's own lanes rather than from the engine's."""
     samples = []
     for road in road_map.network.roads.values():
         for section in road.sections:
@@ -242,10 +237,4 @@ def _surface(road_map: RoadMap) -> KDTree:
                     t = np.linspace(left, right, math.ceil((left - right).max() / SPACING) + 1)
                     places = (cut.origin + 1j * t * np.exp(1j * cut.heading)).ravel()
                     samples.append(np.column_stack([places.real, places.imag, np.tile(HEIGHT_WEIGHT * z, len(t))]))
-    return KDTree(np.concatenate(samples), balanced_tree=False, compact_nodes=False)
-
-
-def is_paved(road_map: RoadMap, at: Table, z: Floats) -> Table:
-    """`at` is x + iy."""
-    places = np.column_stack([at.real, at.imag, HEIGHT_WEIGHT * z])
-    return np.isfinite(_surface(road_map).query(places, distance_upper_bound=SPACING)[0])
+    return _tree(np.concatenate(samples))

@@ -1,4 +1,4 @@
-"""Study: is normal traffic free of faults on every map?"""
+"""Study: whether normal traffic is free of collisions, run lights, deadlocks and other faults on every map."""
 
 import math
 from collections import Counter
@@ -11,15 +11,13 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.recording.files import TRAJECTORIES_FILE
-from hdsim.roads.load import load_map
 from hdsim_evaluation.executors.parallel_map import in_order
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import check_settings, simulate
 from hdsim_sim.results_folder import EPISODES_FOLDER, clear_episode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_validation.runner import Gate, Options, StudyResult, drivable_maps, never
+from hdsim_validation.runner import Rows, StudyOptions, StudyResult, Target, never, vehicles_for
 from hdsim_validation.studies.traffic.checker import FAULTS, check_episode
 
 KM, MOST_KM = 10_000.0, 1e7
@@ -32,8 +30,7 @@ FAULTS_PRINTED = 20
 
 
 def episode_settings(source: str, density: str, fleet: str, seed: int) -> EpisodeSettings:
-    share, most = DENSITIES[density]
-    vehicles = min(max(round(share * len(spawn_points_of(load_map(source)))), 1), most)
+    vehicles = vehicles_for(source, *DENSITIES[density])
     settings = EpisodeSettings(map=source, vehicles=vehicles, fleet=fleet, duration=SECONDS, seed=seed)
     if fleet == "urban":
         for name, per in (("pedestrians", VEHICLES_PER_PEDESTRIAN), ("parked", VEHICLES_PER_PARKED)):
@@ -47,8 +44,8 @@ def run_and_check(source: str, density: str, fleet: str, seed: int, folder: Path
     """The episode is kept under `folder / path` only if it has a fault."""
     settings = episode_settings(source, density, fleet, seed)
     record = simulate(EpisodeSpec(settings))
-    summary, verdict = record.summary, check_episode(record)
-    if verdict.faults:
+    summary, checked = record.summary, check_episode(record)
+    if checked.faults:
         record.save(folder / path)
     return {
         "map": source,
@@ -58,20 +55,20 @@ def run_and_check(source: str, density: str, fleet: str, seed: int, folder: Path
         "seed": seed,
         "vehicles": settings.vehicles,
         "mean_speed": summary["mean_speed"],
-        "path": path if verdict.faults else None,
-        **asdict(verdict),
+        "path": path if checked.faults else None,
+        **asdict(checked),
     }
 
 
-def _calls(sources: list[str], options: Options, folder: Path) -> Iterator[tuple[Any, ...]]:
+def _calls(sources: list[str], options: StudyOptions) -> Iterator[tuple[Any, ...]]:
     """Round after round of every map at each density. The fleets take turns."""
-    numbers = count()
+    numbers, folder = count(), options.folder.resolve()
     for round_ in count():
         for place, source in enumerate(sources):
             for turn, density in enumerate(DENSITIES, round_ + place):
                 number = next(numbers)
                 path = f"{EPISODES_FOLDER}/{number:04d}"
-                yield source, density, FLEETS[turn % 2], options.seeds(number + 1)[-1], folder.resolve(), path
+                yield source, density, FLEETS[turn % 2], options.seeds(number + 1)[-1], folder, path
 
 
 def _remove_episodes(folder: Path, kept: set[str]) -> None:
@@ -84,16 +81,16 @@ def _remove_episodes(folder: Path, kept: set[str]) -> None:
             emptied.rmdir()
 
 
-def run(options: Options, folder: Path) -> StudyResult:
+def run(options: StudyOptions) -> StudyResult:
     wanted = options.km if options.km is not None else 0.0 if options.quick else KM
     if not 0.0 <= wanted <= MOST_KM:
         raise InputError(f"--km '{wanted:g}': should be from 0 to {MOST_KM:,.0f}.")
-    sources = drivable_maps(options.maps)
-    _remove_episodes(folder, set())
+    sources = options.drivable_maps()
+    _remove_episodes(options.folder, set())
     episodes, km, round_ = [], 0.0, len(sources) * len(DENSITIES)
     with (
         progress_bar("{task.percentage:.0f}%") as progress,
-        closing(in_order(run_and_check, _calls(sources, options, folder), options.workers)) as results,
+        closing(in_order(run_and_check, _calls(sources, options), options.workers)) as results,
     ):
         task = progress.add_task("Driving", total=1.0)
         for episode in results:
@@ -102,21 +99,20 @@ def run(options: Options, folder: Path) -> StudyResult:
             progress.update(task, completed=min(len(episodes) / round_, km / wanted if wanted else math.inf))
             if len(episodes) >= round_ and (km >= wanted or km < LEAST_ROUND_KM):
                 break
-    _remove_episodes(folder, {episode["path"] for episode in episodes})  # those that were still under way
+    _remove_episodes(options.folder, {episode["path"] for episode in episodes})  # any that were still under way
     counts = Counter(fault["kind"] for episode in episodes for fault in episode["faults"])
-    gates = [Gate(f"vehicles cover {wanted:,.0f} km or more", f"{km:,.0f}", km >= wanted)] if wanted else []
-    gates += [never(words, counts[kind]) for kind, words in FAULTS.items()]
+    targets = [Target(f"vehicles cover {wanted:,.0f} km or more", f"{km:,.0f}", km >= wanted)] if wanted else []
+    targets += [never(words, counts[kind]) for kind, words in FAULTS.items()]
     document = {"km": km, "faults": {kind: counts[kind] for kind in FAULTS}, "episodes": episodes}
-    return StudyResult(document, [_table(episodes), *([_first_faults(episodes)] if counts else [])], gates)
+    return StudyResult(document, [_table(episodes), *([_first_faults(episodes)] if counts else [])], targets)
 
 
-def _table(episodes: list[dict[str, Any]]) -> list[list[str]]:
+def _table(episodes: list[dict[str, Any]]) -> Rows:
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for episode in episodes:
         groups.setdefault((episode["map"], episode["density"]), []).append(episode)
-    rows = [
-        ["Map", "Density", "Vehicles", "Fleets", "km", "m/s", *(kind.replace("_", " ").capitalize() for kind in FAULTS)]
-    ]
+    kinds = (kind.replace("_", " ").capitalize() for kind in FAULTS)
+    rows = [["Map", "Density", "Vehicles", "Fleets", "km", "m/s", *kinds]]
     for (_, density), group in groups.items():
         counts = Counter(fault["kind"] for episode in group for fault in episode["faults"])
         km, speed = (sum(episode[key] for episode in group) for key in ("km", "mean_speed"))
@@ -126,7 +122,7 @@ def _table(episodes: list[dict[str, Any]]) -> list[list[str]]:
     return rows
 
 
-def _first_faults(episodes: list[dict[str, Any]]) -> list[list[str]]:
+def _first_faults(episodes: list[dict[str, Any]]) -> Rows:
     rows = [["Kept episode", "Map", "Fleet", "First fault", "t", "Actors", "x, y"]]
     for episode in [episode for episode in episodes if episode["faults"]][:FAULTS_PRINTED]:
         fault = episode["faults"][0]

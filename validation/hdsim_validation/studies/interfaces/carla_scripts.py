@@ -1,7 +1,7 @@
-"""Trials of `hdsim carla serve` by the real client. They judge by the client's own map, never by hdsim's.
+"""Scripts that drive `hdsim carla serve` through CARLA's real client. They judge by the client's map, never hdsim's.
 
 Each runs in a process of its own, since a fault on the wire kills the client's. The Traffic Manager listens on every
-interface, so a trial that starts it gets a network of its own, with only loopback in it.
+interface, so a script that starts it gets a network of its own, with only loopback in it.
 """
 
 import json
@@ -30,19 +30,19 @@ PATIENCE, STALLED, ATTEMPTS = 40.0, 75, 3  # s without a frame, the exit code th
 _SET_FLAGS, _UP = 0x8914, 0x1  # SIOCSIFFLAGS and IFF_UP
 
 
-def why_not(isolated: bool) -> str | None:
-    """What keeps a trial from running on this machine."""
+def why_unavailable(isolated: bool) -> str | None:
+    """What keeps a script from running on this machine."""
     if not (find_spec("carla") and find_spec("msgpack")):
-        return str(missing_extra("A trial with CARLA's client", "carla"))
+        return str(missing_extra("Driving with CARLA's client", "carla"))
     if isolated and (not which(ISOLATE[0]) or subprocess.run([*ISOLATE, "true"], capture_output=True).returncode):
         return "The Traffic Manager listens on every interface, and `unshare` cannot make a network namespace here."
     return None
 
 
-def run_trial(name: str, flags: list[str], *runs: dict[str, Any]) -> list[dict[str, float]]:
-    """Start a server with `flags`, and run the trial on it once with each set of keywords."""
+def run_script(name: str, flags: list[str], *runs: dict[str, Any]) -> list[dict[str, float]]:
+    """Start a server with `flags`, and run the script on it once with each set of keywords."""
     isolated = name == "autopilot"
-    if reason := why_not(isolated):
+    if reason := why_unavailable(isolated):
         raise InputError(reason)
     program = f"from {__name__} import _main; _main()"
     command = [*ISOLATE * isolated, sys.executable, "-c", program, json.dumps([name, flags, runs])]
@@ -51,7 +51,7 @@ def run_trial(name: str, flags: list[str], *runs: dict[str, Any]) -> list[dict[s
         if done.returncode != STALLED:
             break
     if done.returncode:
-        raise InputError(f"The trial '{name}' ended with {done.returncode}: {done.stderr.strip()[-2000:]}")
+        raise InputError(f"The script '{name}' ended with {done.returncode}: {done.stderr.strip()[-2000:]}")
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -88,7 +88,7 @@ def rate(client: Any, server: int, ticks: int) -> dict[str, float]:
 
 
 def _lights_by_entry(world: Any) -> dict[tuple[int, int], Any]:
-    """By road and lane. The file's signals say which; only a light that hdsim added is found by its trigger volume."""
+    """The light of each road and lane, by the file's signals. One that hdsim added is found by its trigger volume."""
     lights = {}
     for light in world.get_actors().filter("traffic.traffic_light"):
         for waypoint in light.get_affected_lane_waypoints() or light.get_stop_waypoints():
@@ -99,7 +99,7 @@ def _lights_by_entry(world: Any) -> dict[tuple[int, int], Any]:
     return lights
 
 
-class _Watcher:
+class _LaneAndLightChecker:
     def __init__(self, world: Any) -> None:
         self._map, self._lights = world.get_map(), _lights_by_entry(world)
         self._last_lane: dict[tuple[int, float], Any] = {}
@@ -139,31 +139,31 @@ def autopilot(
     """CARLA's Traffic Manager drives. It changes no lanes, so that the distance from a lane's centre is an error."""
     import carla
 
-    world, manager, dice = _synchronous(client), client.get_trafficmanager(), random.Random(seed)
+    world, manager, rng = _synchronous(client), client.get_trafficmanager(), random.Random(seed)
     manager.set_synchronous_mode(True)
     manager.set_random_device_seed(seed)
     library, hits = world.get_blueprint_library(), set()
     models = sorted((each for each in library.filter("vehicle.*") if each.get_attribute("base_type") == "car"), key=str)
     cars, sensors = [], []
-    for point in dice.sample(world.get_map().get_spawn_points(), vehicles):
-        cars.append(car := world.spawn_actor(dice.choice(models), point))
+    for point in rng.sample(world.get_map().get_spawn_points(), vehicles):
+        cars.append(car := world.spawn_actor(rng.choice(models), point))
         sensors.append(world.spawn_actor(library.find("sensor.other.collision"), carla.Transform(), attach_to=car))
         sensors[-1].listen(lambda event: hits.add(frozenset((event.actor.id, event.other_actor.id))))
         car.set_autopilot(True)
         manager.auto_lane_change(car, False)
         manager.ignore_lights_percentage(car, 100.0 * ignore_lights)
-    watcher, halves, driven = _Watcher(world), [car.bounding_box.extent.x for car in cars], [0.0] * vehicles
+    checker, halves, driven = _LaneAndLightChecker(world), [car.bounding_box.extent.x for car in cars], [0.0] * vehicles
     for tick in range(round(seconds / STEP)):
         world.tick()
         for number, car in enumerate(cars if tick % 2 and tick * STEP > 1.0 else ()):
-            watcher.look(car, halves[number])
+            checker.look(car, halves[number])
             driven[number] += car.get_velocity().length() * 2.0 * STEP
     for sensor in sensors:
         sensor.stop()
     manager.shut_down()
-    offsets, names = sorted(watcher.offsets), "samples off_lane wrong_way lit_entries red_entries red_noses red_stops"
+    offsets, names = sorted(checker.offsets), "samples off_lane wrong_way lit_entries red_entries red_noses red_stops"
     return {
-        **{name: watcher.counts[name] for name in names.split()},
+        **{name: checker.counts[name] for name in names.split()},
         "offset_median": offsets[len(offsets) // 2],
         "offset_p99": offsets[len(offsets) * 99 // 100],
         "offset_max": offsets[-1],
@@ -201,6 +201,6 @@ def _main() -> None:
         watching = threading.Timer(PATIENCE, _end_if_stalled, (client, server))
         watching.daemon = True
         watching.start()
-        trial: Any = {"rate": rate, "autopilot": autopilot}[name]
-        print(json.dumps([trial(client, server.process.pid, **keywords) for keywords in runs]), flush=True)
+        script: Any = {"rate": rate, "autopilot": autopilot}[name]
+        print(json.dumps([script(client, server.process.pid, **keywords) for keywords in runs]), flush=True)
     os._exit(0)  # the client's threads do not outlive their server quietly
