@@ -1,4 +1,4 @@
-"""`hdsim carla`"""
+"""`hdsim carla`: drives traffic in a CARLA world, checks or cleans a server, or stands in for one."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`hdsim compare`"""
+"""`hdsim compare`: prints the regressions and fixes from one campaign to another."""
 
 from pathlib import Path
 from typing import Annotated, Any

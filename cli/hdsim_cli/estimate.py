@@ -1,4 +1,4 @@
-"""`hdsim estimate`"""
+"""`hdsim estimate`: a stack's crash rate, by importance sampling."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`hdsim export`"""
+"""`hdsim export`: writes an episode or a campaign as OpenSCENARIO, CSV, GIF or Leaderboard results."""
 
 from pathlib import Path
 from typing import Annotated

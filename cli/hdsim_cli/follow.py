@@ -1,4 +1,4 @@
-"""`hdsim follow`"""
+"""`hdsim follow`: simulates car following behind recorded leaders."""
 
 import sys
 from pathlib import Path

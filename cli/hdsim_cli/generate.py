@@ -1,4 +1,4 @@
-"""`hdsim generate`"""
+"""`hdsim generate`: writes a scenario file from a sentence."""
 
 import shlex
 from typing import Annotated

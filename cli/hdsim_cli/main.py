@@ -1,4 +1,4 @@
-"""The `hdsim` command, and what its exit codes mean."""
+"""The entry point of the `hdsim` command: its subcommands, and how errors become exit codes."""
 
 import signal
 import sys

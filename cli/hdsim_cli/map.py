@@ -1,19 +1,14 @@
-"""`hdsim map`: look into a map without driving on it."""
+"""`hdsim map`: lists, checks or plots a map without driving on it."""
 
-import csv
-import math
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hdsim.errors import InputError
 from hdsim_cli.help_page import App
 from hdsim_cli.options import MAP_HELP, AsJson, Overwrite, number, shared
 from hdsim_cli.output import json_text, print_notes
-
-LEAST_STEP = 0.01  # m
 
 app = App("Look into a map without driving on it.")
 
@@ -26,42 +21,13 @@ def lanes(
     source: MapSource, step: Annotated[float, number("step", float, "Of s, between rows.", "METRES")] = 1.0
 ) -> None:
     """Print the centres of the driving lanes as CSV, with headings as driven."""
-    from hdsim.roads.load import map_text
-    from hdsim.roads.opendrive.cross_section import driving_lane_centres
-    from hdsim.roads.opendrive.notes import IGNORED, Notebook
-    from hdsim.roads.opendrive.reader import read_network
+    from hdsim.roads.lane_csv import write_lane_centres
 
-    if not LEAST_STEP <= step < math.inf:
-        raise InputError(f"--step is '{step:g}', but must be at least {LEAST_STEP} m.")
-    notebook = Notebook()
-    network = read_network(map_text(source)[1], source, notebook)
-    print_notes((note.text for note in notebook.notes() if note.level == IGNORED), "Warning")
-    if not any(section.driving_lanes() for road in network.roads.values() for section in road.sections):
-        raise InputError(f"'{source}' has no driving lane.")
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["road", "section", "lane", "s", "x", "y", "z", "heading"])
-    for road, section, lane, s, position, z, heading in driving_lane_centres(network, step):
-        # A spreadsheet would run an id that starts like a formula.
-        name = f"'{road.id}" if road.id.startswith(tuple("=+-@")) and not road.id[1:].isdigit() else road.id
-        # s is not rounded: that could move the first row of a section into the section before.
-        columns = (
-            s,
-            position.real.round(4) + 0.0,
-            position.imag.round(4) + 0.0,
-            z.round(4) + 0.0,
-            heading.round(6) + 0.0,
-        )
-        writer.writerows(
-            (name, section.index, lane.id, *row) for row in zip(*(column.tolist() for column in columns), strict=True)
-        )
+    write_lane_centres(source, step, sys.stdout, lambda notes: print_notes(notes, "Warning"))
 
 
 @app.command()
-def check(
-    source: MapSource,
-    signals: Signals = "auto",
-    as_json: AsJson = False,
-) -> None:
+def check(source: MapSource, signals: Signals = "auto", as_json: AsJson = False) -> None:
     """List what was found, repaired and ignored in a map."""
     from hdsim.roads.load import load_map
 

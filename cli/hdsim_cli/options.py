@@ -1,12 +1,12 @@
 """The flags that commands share, so that each is spelt, read and explained in one way.
 
-`with_flags` passes on only what the user gave, so the defaults shown here decide nothing. They are written out to keep
-`--help` from importing the settings, and a test holds the two together.
+`with_flags` passes on only what the user gave, so the defaults here are only shown in help. Reading them from
+`EpisodeSettings` would import pydantic, which doubles the time of `hdsim --help`. A test holds the two together.
 """
 
 import inspect
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, NamedTuple, Optional
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -70,9 +70,7 @@ PANELS = {
     "Language model": [
         Flag("llm", str, "library", "library (no model), hf, hf:NAME_OR_FOLDER or openai:MODEL.", "MODEL"),
         Flag("describe", list[str], None, "Add drivers who fit a description. Repeatable.", "TEXT"),
-        Flag(
-            "deliberate", str, None, "Drivers for whom the model chooses: all, a count, id:4,7 or style:drunk.", "WHO"
-        ),
+        Flag("deliberate", str, None, "Drivers whom the model directs: all, a count, id:4,7 or style:drunk.", "WHO"),
         Flag("sign", list[str], None, "A roadside sign that deliberating drivers read. Repeatable.", "X,Y:WORDS"),
         Flag("broadcast", list[str], None, "A message that a vehicle sends to them. Repeatable.", "ID:WORDS"),
         Flag("llm_max_calls", int, None, "Stop rather than make more calls. Cached replies are free."),
@@ -103,6 +101,7 @@ STACK_PROCESS_HELP = "Run a stack of your own in a separate process, which is sa
 TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or weights (drunk=1,normal=4)."
 ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
 MAP_HELP = "A built-in name or an OpenDRIVE file."
+EXPLAIN = Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH")
 WORKERS = Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it.")
 
 
@@ -125,12 +124,8 @@ def with_flags(
         if scenarios:
             argument = typer.Argument(help=scenarios, metavar="[SCENARIO]" + "..." * many, show_default=False)
             annotation = Annotated[list[str] | None, argument] if many else Annotated[str | None, argument]
-            parameters.append(
-                inspect.Parameter("scenarios", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            )
-        parameters.append(
-            inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
-        )
+            parameters.append(_keyword("scenarios", annotation))
+        parameters.append(_keyword("as_json", AsJson, default=False))
         call.__name__, call.__doc__ = command.__name__, command.__doc__
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -178,8 +173,11 @@ def _number_parser(spelling: str, kind: type) -> Callable[[str], Any]:
 def _parameter(flag: Flag, panel: str) -> inspect.Parameter:
     default = {True: "on", False: "off"}[flag.default] if flag.kind is bool else flag.default
     given = option(flag, panel, shown=default not in (None, "off") and str(default))
-    annotation = Annotated[Optional[flag.kind], given]  # type: ignore[name-defined]  # noqa: UP045
-    return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    return _keyword(flag.name, Annotated[flag.kind | None, given])
+
+
+def _keyword(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]

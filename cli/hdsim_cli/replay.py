@@ -1,4 +1,4 @@
-"""`hdsim replay`"""
+"""`hdsim replay`: checks that a recorded episode replays identically."""
 
 from pathlib import Path
 from typing import Annotated

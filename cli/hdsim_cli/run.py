@@ -1,11 +1,11 @@
-"""`hdsim run`"""
+"""`hdsim run`: runs one episode, and prints its score and verdicts."""
 
 import sys
 from dataclasses import asdict
 from typing import Any
 
 from hdsim.io.plain_text import plain
-from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
+from hdsim_cli.options import EXPLAIN, ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
 from hdsim_cli.output import json_text, print_notes
 
 FLAGS = (
@@ -13,10 +13,8 @@ FLAGS = (
     Flag("traffic", str, "normal", TRAFFIC_HELP, "MIX"),
     Flag("routes", str, None, ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("route", str, None, "The id of the route to drive. Without it: the first.", "ID"),
-    Flag(
-        "threads", int, None, "The most threads for a large world; by default one a core. Results never depend on it."
-    ),
-    Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH"),
+    Flag("threads", int, None, "The most for a large world. Without it: one a core. Results never depend on it."),
+    EXPLAIN,
     Flag("stack_process", bool, False, STACK_PROCESS_HELP),
 )
 

@@ -1,4 +1,4 @@
-"""`hdsim scenarios`"""
+"""`hdsim scenarios`: lists the catalogue, or prints one of its files or the schema."""
 
 from typing import Annotated
 

@@ -1,7 +1,7 @@
-"""`hdsim score`"""
+"""`hdsim score`: scores a CARLA Leaderboard results file again."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,35 +18,17 @@ def score(
 ) -> None:
     """Score Leaderboard results anew, from their infractions and route completion."""
     from hdsim_evaluation.metrics.results_file import score_results
+    from hdsim_evaluation.text_table import render_grid
 
     document = score_results(results, rules)
     if as_json:
         print(json_text(document))
-    else:
-        _print_tables(document)
-
-
-def _print_tables(document: dict[str, Any]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    routes = Table(
-        Column("Route", "Mean", overflow="fold"),
-        Column("Score", f"{document['mean_score']:.2f}", justify="right"),
-        Column("Completion", f"{document['mean_completion']:.1f}%", justify="right"),
-        Column("Infractions", overflow="fold"),
-        title=f"Driving scores under the {document['rules']} rules",
-        box=box.SIMPLE,
-        show_footer=True,
-    )
+        return
+    rows = [["Route", "Score", "Completion", "Infractions"]]
     for route in document["routes"]:
-        infractions = ", ".join(f"{count} {key}" for key, count in route["infractions"].items())
-        routes.add_row(str(route["route_id"]), f"{route['score']:.2f}", f"{route['completion']:.1f}%", infractions)
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.print(routes)
-    if document["infractions_per_km"]:
-        rates = Table(f"Over {document['distance_km']:.2f} km", Column("Per km", justify="right"), box=box.SIMPLE)
-        for key, rate in sorted(document["infractions_per_km"].items()):
-            rates.add_row(key, f"{rate:.3f}")
-        console.print(rates)
+        infractions = ", ".join(f"{key}: {count}" for key, count in route["infractions"].items()) or "none"
+        rows.append([str(route["route_id"]), f"{route['score']:.2f}", f"{route['completion']:.1f}%", infractions])
+    rows.append(["Mean", f"{document['mean_score']:.2f}", f"{document['mean_completion']:.1f}%", "n/a"])
+    print(f"Driving scores under the {document['rules']} rules\n\n{render_grid(rows)}")
+    if rates := [[key, f"{rate:.3f}"] for key, rate in sorted(document["infractions_per_km"].items())]:
+        print("\n" + render_grid([[f"Over {document['distance_km']:.2f} km", "Per km"], *rates]))

@@ -1,4 +1,4 @@
-"""`hdsim shim`"""
+"""`hdsim shim`: prints the adapter that runs a stack under another Python."""
 
 from pathlib import Path
 from typing import Annotated

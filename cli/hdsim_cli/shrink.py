@@ -1,4 +1,4 @@
-"""`hdsim shrink`"""
+"""`hdsim shrink`: turns failures into minimal regression cases."""
 
 import shlex
 from typing import Annotated

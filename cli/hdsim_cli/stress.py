@@ -1,4 +1,4 @@
-"""`hdsim stress`"""
+"""`hdsim stress`: runs a campaign, and gates on its failures."""
 
 import shutil
 import sys
@@ -7,7 +7,16 @@ from typing import Any
 
 import typer
 
-from hdsim_cli.options import ROUTES_HELP, STACK_HELP, STACK_PROCESS_HELP, TRAFFIC_HELP, Flag, with_flags
+from hdsim_cli.options import (
+    EXPLAIN,
+    ROUTES_HELP,
+    STACK_HELP,
+    STACK_PROCESS_HELP,
+    TRAFFIC_HELP,
+    WORKERS,
+    Flag,
+    with_flags,
+)
 from hdsim_cli.output import GATE_FAILED, print_notes
 
 EXECUTOR_FLAGS = (
@@ -24,7 +33,7 @@ FLAGS = (
     Flag("search", str, "none", "random, evolve or director: search short encounters, not whole routes.", "METHOD"),
     Flag("director", str, None, "For --search director: a folder that `hdsim lab train` wrote.", "DIR"),
     Flag("budget", int, 300, "Episodes that a search simulates.", "EPISODES"),
-    Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH"),
+    EXPLAIN,
     Flag(
         "fail_on", str, None, "Exit 1 on a violation, a stall, or a crash: any, at_fault, preventable or new.", "WHAT"
     ),
@@ -32,7 +41,7 @@ FLAGS = (
     Flag(
         "require", list[str], None, "Exit 1 unless each episode meets it, as in 'score >= 90'. Repeatable.", "CONDITION"
     ),
-    Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it."),
+    WORKERS,
     *EXECUTOR_FLAGS,
     Flag("stack_process", bool, True, STACK_PROCESS_HELP),
 )

@@ -1,1 +1,1 @@
-"""Drivers beside real people: fitting a population to recordings, and measuring how alike the two are."""
+"""Car-following calibration: fitting a population of drivers to recordings, and measuring the fit."""

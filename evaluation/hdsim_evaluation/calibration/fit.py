@@ -1,4 +1,4 @@
-"""Fitting a population to recorded followers, by simulating it behind their leaders."""
+"""Car-following calibration: fits a population to recorded followers, by simulating it behind their leaders."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -25,16 +25,16 @@ from hdsim_sim.warm_up import warm_up_aloud
 LOWEST = Population(-0.45, 0.02, 0.02, -0.3, 0.0, 0.2)
 FIRST_GUESS = Population(0.0, 0.3, 0.2, 0.0, 0.03, 0.5)  # the delay is that of published brake reactions
 HIGHEST = Population(0.9, 0.6, 0.5, 0.15, 0.1, 0.9)
-DOUBT = Population(1.0, 0.5, 0.08, 0.3, 0.04, 0.2)  # by how much each may leave the guess at the cost of a tolerance
+PRIOR_SD = Population(1.0, 0.5, 0.08, 0.3, 0.04, 0.2)  # by how much each may leave the guess at the cost of a tolerance
 
 STEPS = 4
-PROBE = 0.06  # share of a parameter's range, for derivatives; smaller ones drown in the drivers' dice
+PROBE = 0.06  # share of a parameter's range, for derivatives; smaller ones drown in the drivers' noise
 PIECE_SECONDS, MOST_SECONDS = 180.0, 20_000.0  # of one pair, and of all that are simulated
 QUANTILES = np.linspace(0.025, 0.975, 20)
 TOLERANCES = {"time_gap": 0.1, "accel": 0.03}  # s and m/s², of a typical quantile
 DRIFT_TOLERANCE = 0.1  # of the logarithm of the time gap, within a pair
 RMSE_TOLERANCE = 0.08  # share of the mean gap
-RUNS = 2 * (STEPS * (len(FIRST_GUESS) + 1) + 1)  # of all the pairs
+RUNS = 2 * (STEPS * (len(FIRST_GUESS) + 1) + 1)  # simulations of all the pairs
 
 FORMAT = 1
 FEW_PAIRS = 20
@@ -59,7 +59,7 @@ def pieces(pairs: Sequence[Pair], seed: int) -> list[Pair]:
 
 
 def _profile(pairs: Sequence[Pair]) -> Floats:
-    """What is to be matched, in units of the tolerances."""
+    """The statistics that are to be matched, in units of the tolerances."""
     parts = []
     for measure, tolerance in TOLERANCES.items():
         values = pooled(pairs, measure)
@@ -69,16 +69,16 @@ def _profile(pairs: Sequence[Pair]) -> Floats:
 
 
 def fit_population(pairs: Sequence[Pair], seed: int, on_run: Callable[[], None] = lambda: None) -> Population:
-    """It must match both as it is drawn at random, for traffic, and as it is suited to each first row.
+    """The population must match both when drawn at random, as for traffic, and when suited to each first row.
 
-    Every run has the same dice. The steps are Gauss and Newton's, and the best point that was tried is returned.
+    Every run has the same seed. The steps are Gauss-Newton's, and the best point that was tried is returned.
     """
     pairs = pieces(pairs, seed)
     target, mean_gap = _profile(pairs), float(np.mean(np.concatenate([pair.gap for pair in pairs])))
-    low, high, guess, doubt = (np.array(each) for each in (LOWEST, HIGHEST, FIRST_GUESS, DOUBT))
+    low, high, guess, prior_sd = (np.array(each) for each in (LOWEST, HIGHEST, FIRST_GUESS, PRIOR_SD))
 
-    def misfit(values: Floats) -> Floats:
-        tuning, parts = tuning_for(Population(*values.tolist())), [(values - guess) / doubt]
+    def residuals(values: Floats) -> Floats:
+        tuning, parts = tuning_for(Population(*values.tolist())), [(values - guess) / prior_sd]
         for suited in (False, True):
             simulated = replace_followers(pairs, TYPICAL, seed, tuning, suited)
             parts.append(_profile(simulated) - target)
@@ -87,12 +87,12 @@ def fit_population(pairs: Sequence[Pair], seed: int, on_run: Callable[[], None] 
 
     values, tried = guess, []
     for step in range(STEPS + 1):
-        errors = misfit(values)
+        errors = residuals(values)
         tried.append((float(errors @ errors), values.tolist()))
         if step == STEPS:
             break
         probes = PROBE * (high - low) * np.where(values + PROBE * (high - low) > high, -1.0, 1.0)
-        slopes = np.column_stack([misfit(values + probe) - errors for probe in np.diag(probes)]) / probes
+        slopes = np.column_stack([residuals(values + probe) - errors for probe in np.diag(probes)]) / probes
         reach = (high - low) * 0.4 * 0.6**step
         bounds = np.maximum(low - values, -reach), np.minimum(high - values, reach)
         values = np.clip(values + lsq_linear(slopes, -errors, bounds).x, low, high)
@@ -110,7 +110,7 @@ def read_recordings(path: Path, columns: Iterable[str] = ()) -> list[Pair]:
 def calibrate(
     sources: Sequence[Path], out: Path, seed: int = 0, overwrite: bool = False, columns: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """Write the fitted population as a style file, and say how well it fits, with fresh dice."""
+    """Write the fitted population as a style file, and say how well it fits, with another seed."""
     seed = settings_from_flags({"seed": seed}).seed
     if not is_style_file(out.name):
         raise InputError(f"--out '{out}' should end in {SUFFIX}, so that a mix can name it.")

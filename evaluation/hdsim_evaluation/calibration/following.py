@@ -1,4 +1,4 @@
-"""Drives simulated people behind leaders whose speeds are given, each pair on a straight road of its own."""
+"""Car-following simulation: drivers behind leaders whose speeds are given or recorded, each on a straight road."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ LEADER = Body(
 )
 FIRST_LEADER_ID = 1 << 24
 START = 20.0  # m along its road, where a follower starts
-RUN_OUT = 800.0  # m of road beyond the leader's last place, so that its end is never in mind
+RUN_OUT = 800.0  # m of road beyond the leader's last place, so that no driver slows for its end
 ROAD_AT_ONCE = 1 << 19  # m in one map
 MOST_AT_ONCE = 64  # roads
 CATCHING_UP = 2.0  # 1/s, of a leader in another simulator whose speed is off
@@ -45,7 +45,7 @@ CAST_BLOCK = 100  # drivers that hold a mix's shares exactly; fixed, so that who
 DT = 0.1  # s
 LIMIT_KMH = 130  # the same for every pair, since a limit taken from the leader's speeds would foretell them
 
-# How a first row is read.
+# How the first row of a recorded pair picks its driver.
 TRUST = 3.6  # for each unit of the population's spread
 CRAWL = 4.0  # m/s at which it is trusted about half
 SETTLING = 0.1  # s/m; a gap that is opening will end up longer
@@ -54,9 +54,11 @@ LEAST_GAP = 0.6  # m
 
 @dataclass(frozen=True)
 class Tuning:
+    """Other constants, programs or another backend than the usual ones."""
+
     constants: Constants = field(default_factory=Constants)
     programs: Mapping[str, Program] = field(default_factory=dict)  # by style, in place of the library's
-    backend: Mapping[str, Any] = field(default_factory=dict)  # settings of another backend, for trials behind a leader
+    backend: Mapping[str, Any] = field(default_factory=dict)  # settings of another backend, for following tests
 
     def simulation(
         self, road_map: RoadMap, settings: EpisodeSettings, backend: Callable[..., Backend] = EmbeddedBackend
@@ -83,21 +85,21 @@ class FollowingRun(NamedTuple):
 
 
 def drive_trials(
-    trials: Sequence[FollowingTest], traffic: str, kmh: int, seed: int, dt: float = 0.1, tuning: Tuning = USUAL
+    tests: Sequence[FollowingTest], traffic: str, kmh: int, seed: int, dt: float = 0.1, tuning: Tuning = USUAL
 ) -> list[FollowingRun]:
-    """Who drives a trial follows from the seed and the trial's place in the list."""
+    """Who drives in a test follows from the seed and the test's place in the list."""
     settings = EpisodeSettings(
         traffic=traffic, seed=seed, dt=dt, record=False, vehicles=2 * MOST_AT_ONCE, **tuning.backend
     )
-    cast = ActorSampler(settings.model_copy(update={"vehicles": CAST_BLOCK}))
-    drives: dict[int, FollowingRun] = {}
-    for length, numbers in _batches(trials, dt):
+    sampler = ActorSampler(settings.model_copy(update={"vehicles": CAST_BLOCK}))
+    runs: dict[int, FollowingRun] = {}
+    for length, numbers in _batches(tests, dt):
         with open_session(settings, straights(_power_of_two(len(numbers)), length, kmh)) as session:
             simulation = tuning.simulation(session.road_map, settings, session.make_backend)
-            leaders = _Leaders(simulation, cast, {number: trials[number] for number in numbers})
+            leaders = _Leaders(simulation, sampler, {number: tests[number] for number in numbers})
             play(simulation, [*session.start(), leaders, Lapses()], len(leaders.speeds))
-        drives |= leaders.drives()
-    return [drives[number] for number in range(len(trials))]
+        runs |= leaders.runs()
+    return [runs[number] for number in range(len(tests))]
 
 
 def _power_of_two(least: float) -> int:
@@ -105,10 +107,10 @@ def _power_of_two(least: float) -> int:
     return 1 << math.ceil(math.log2(least))
 
 
-def _batches(trials: Sequence[FollowingTest], dt: float) -> Iterator[tuple[float, list[int]]]:
-    """A length of road, and the trials that go on it together."""
-    needs = [START + trial.gap + trial.leader_speeds.sum() * dt + RUN_OUT for trial in trials]
-    waiting = sorted(range(len(trials)), key=lambda number: -needs[number])
+def _batches(tests: Sequence[FollowingTest], dt: float) -> Iterator[tuple[float, list[int]]]:
+    """A length of road, and the tests that go on it together."""
+    needs = [START + test.gap + test.leader_speeds.sum() * dt + RUN_OUT for test in tests]
+    waiting = sorted(range(len(tests)), key=lambda number: -needs[number])
     while waiting:
         length = _power_of_two(needs[waiting[0]])
         count = min(max(ROAD_AT_ONCE // length, 1), MOST_AT_ONCE)
@@ -117,40 +119,40 @@ def _batches(trials: Sequence[FollowingTest], dt: float) -> Iterator[tuple[float
 
 
 class _Leaders(Hook):
-    """Holds each leader to its speeds, and notes where each follower is. Arrays are (tick, trial).
+    """Holds each leader to its speeds, and notes where each follower is. Arrays are (tick, test).
 
     In another simulator a leader is driven to its speeds, and is wherever that takes it.
     """
 
-    def __init__(self, simulation: Simulation, cast: ActorSampler, trials: dict[int, FollowingTest]) -> None:
+    def __init__(self, simulation: Simulation, sampler: ActorSampler, tests: dict[int, FollowingTest]) -> None:
         dt = simulation.settings.dt
-        self._lengths = {number: len(trial.leader_speeds) for number, trial in trials.items()}
+        self._lengths = {number: len(test.leader_speeds) for number, test in tests.items()}
         ticks = max(self._lengths.values())
         self.speeds = np.column_stack(
-            [np.pad(trial.leader_speeds, (0, ticks - len(trial.leader_speeds)), "edge") for trial in trials.values()]
+            [np.pad(test.leader_speeds, (0, ticks - len(test.leader_speeds)), "edge") for test in tests.values()]
         )
         self._accels = np.diff(self.speeds, axis=0, append=self.speeds[-1:]) / dt
         fit = simulation.backend.fit
         self._bumpers = np.array(
-            [(fit(1, cast.body(number + 1)).length + fit(1, LEADER).length) / 2 for number in trials]
+            [(fit(1, sampler.body(number + 1)).length + fit(1, LEADER).length) / 2 for number in tests]
         )
-        self._places = START + self._bumpers + [trial.gap for trial in trials.values()]
+        self._places = START + self._bumpers + [test.gap for test in tests.values()]
         self._places = self._places + cumulative_trapezoid(self.speeds, dx=dt, axis=0, initial=0)
         self._endings: dict[int, list[int]] = {}
-        for road, (number, trial) in enumerate(trials.items()):
+        for road, (number, test) in enumerate(tests.items()):
             follower, leader = number + 1, FIRST_LEADER_ID + number
-            start = Pose(START, road * APART, 0.0, 0.0, trial.speed)
+            start = Pose(START, road * APART, 0.0, 0.0, test.speed)
             ahead = start._replace(x=self._places[0, road], speed=self.speeds[0, road])
-            simulation.apply(Enter(0, follower, cast.body(follower), start, cast.style(follower)))
-            if trial.suit:
-                simulation.apply(Revise(0, follower, trial.suit(simulation.program_of(follower))))
+            simulation.apply(Enter(0, follower, sampler.body(follower), start, sampler.style(follower)))
+            if test.suit:
+                simulation.apply(Revise(0, follower, test.suit(simulation.program_of(follower))))
             simulation.apply(Enter(0, leader, LEADER, ahead, None))
             self._endings.setdefault(self._lengths[number], []).extend((follower, leader))
-        actors = simulation.world.actors[: 2 * len(trials)]  # slots were filled in the order of entry
+        actors = simulation.world.actors[: 2 * len(tests)]  # slots were filled in the order of entry
         actors["drives_on"] = True
         self._followers = [actors[name][::2] for name in ("x", "y", "speed")]
         self._leaders = [column[1::2] for column in (actors["x"], actors["speed"], actors["command"]["accel"])]
-        self._noted = np.zeros((ticks, 3, len(trials)))
+        self._noted = np.zeros((ticks, 3, len(tests)))
 
     def before(self, simulation: Simulation) -> int:
         tick = simulation.tick
@@ -174,7 +176,7 @@ class _Leaders(Hook):
         x, speed, accel = self._leaders
         x[:], speed[:], accel[:] = self._places[tick], self.speeds[tick], self._accels[tick]
 
-    def drives(self) -> dict[int, FollowingRun]:
+    def runs(self) -> dict[int, FollowingRun]:
         x, y, speed = self._noted.transpose(1, 0, 2)
         gap = self._places - x - self._bumpers
         return {
@@ -206,7 +208,7 @@ def replace_followers(
     """Of each recorded follower, only the first row is used: to start from, and if `suited`, to pick its driver."""
     times = [np.round(pair.t - pair.t[0], 6) for pair in pairs]
     ticks = [np.round(DT * np.arange(math.ceil(round(t[-1] / DT, 6)) + 1), 6) for t in times]
-    trials = [
+    tests = [
         FollowingTest(
             pair.gap[0],
             max(pair.v_follower[0], 0.0),
@@ -215,10 +217,10 @@ def replace_followers(
         )
         for pair, t, at in zip(pairs, times, ticks, strict=True)
     ]
-    drives = drive_trials(trials, traffic, LIMIT_KMH, seed, DT, tuning)
+    runs = drive_trials(tests, traffic, LIMIT_KMH, seed, DT, tuning)
     return [
-        replace(pair, gap=np.interp(t, at, drive.gap), v_follower=np.interp(t, at, drive.speed))
-        for pair, t, at, drive in zip(pairs, times, ticks, drives, strict=True)
+        replace(pair, gap=np.interp(t, at, run.gap), v_follower=np.interp(t, at, run.speed))
+        for pair, t, at, run in zip(pairs, times, ticks, runs, strict=True)
     ]
 
 
@@ -239,7 +241,7 @@ def follow_file(
     overwrite: bool = False,
     columns: Iterable[str] = (),
 ) -> list[Pair]:
-    """What `hdsim follow` does."""
+    """Write a copy of a file of pairs, with a simulated driver in the place of each follower."""
     style_set = gather_styles(settings_from_flags({"traffic": traffic, "seed": seed}))
     recorded = read_pairs(source, columns)
     refuse_overwriting(out, [source], overwrite)

@@ -1,4 +1,4 @@
-"""Measures of car following, taken from gaps and speeds alone, and the distance between two samples of drivers."""
+"""Car-following measures (time gap, jerk, lag, string stability), and how well simulated ones match recorded ones."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ MOVING = 5.0  # m/s, above which a time gap counts
 WINDOW = 1.0  # s over which a change of speed is taken
 GRID = 0.1  # s
 STRETCH, LONGEST_LAG = 30.0, 4.0  # s over which a lag is found, and within which
-LEAST_LIKENESS = 0.5  # correlation of the two accelerations, below which there is no lag to speak of
+LEAST_CORRELATION = 0.5  # correlation of the two accelerations, below which there is no lag to speak of
 LEAST_DIP = 2.0  # m/s by which the leader slows and recovers in a wave
 
 RECORDED = "recorded"
@@ -23,7 +23,7 @@ SPLITS = 9
 
 
 def _change(t: Floats, values: Floats) -> Floats:
-    """Over the window that starts at each time; NaN where it runs past the end."""
+    """The rate of change over the window that starts at each time; NaN where it runs past the end."""
     return (np.interp(t + WINDOW - 1e-9, t, values, right=np.nan) - values) / WINDOW
 
 
@@ -59,7 +59,7 @@ def reaction_times(pair: Pair) -> Floats:
         cause = theirs[start : start + size] - theirs[start : start + size].mean()
         effects = np.lib.stride_tricks.sliding_window_view(own[start : start + size + lags], size)
         likeness = effects @ cause / np.maximum(size * effects.std(axis=1) * cause.std(), 1e-9)
-        if likeness.max() >= LEAST_LIKENESS:
+        if likeness.max() >= LEAST_CORRELATION:
             found.append(GRID * likeness.argmax())
     return np.array(found)
 
@@ -93,7 +93,7 @@ def pooled(pairs: Sequence[Pair], measure: str) -> Floats:
 
 
 def distance(first: Floats, second: Floats) -> float | None:
-    """Wasserstein's; None if either sample is empty."""
+    """The Wasserstein distance; None if either sample is empty."""
     return float(wasserstein_distance(first, second)) if len(first) and len(second) else None
 
 
@@ -108,7 +108,7 @@ def collisions(pairs: Sequence[Pair]) -> int:
 
 
 def medians(pairs: Sequence[Pair]) -> dict[str, float | None]:
-    """Of the size, for measures that go both ways about zero."""
+    """The median of each measure; of its magnitude, for those that go both ways about zero."""
     values = {name: pooled(pairs, name) for name in MEASURES}
     values |= {name: np.abs(values[name]) for name in ("accel", "jerk")}
     return {name: float(np.median(each)) if len(each) else None for name, each in values.items()}
@@ -168,7 +168,7 @@ def plot_measures(drivers: Mapping[str, Sequence[Pair]]) -> Figure:
 
 
 def plot_waves(drivers: Mapping[str, Sequence[Pair]]) -> Figure:
-    """The pair whose leader's speed varies most, over its first two minutes."""
+    """Speeds and gaps of the pair whose leader's speed varies most, over its first two minutes."""
     recorded = drivers[RECORDED]
     number = max(range(len(recorded)), key=lambda each: np.abs(np.diff(recorded[each].v_leader[:1200])).sum())
     figure = Figure(figsize=(11.0, 4.6), layout="constrained")

@@ -1,4 +1,4 @@
-"""Roads of one lane for trials, generated as OpenDRIVE and read like any other map."""
+"""One-lane test tracks (straights, a ring, a signalised approach), generated as OpenDRIVE."""
 
 import math
 from functools import lru_cache

@@ -40,7 +40,7 @@ _SEPARATORS = "\t;|, "  # in the order of preference: the last two also occur wi
 _GROUPING = re.compile(r"[\s'’](?=\d{3}\b)|,(?=\d{3}(,\d{3})?\.)|\.(?=\d{3}(\.\d{3})?,)")  # of thousands
 _AMBIGUOUS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may be a decimal mark, or may group thousands
 
-Line = tuple[int, list[str]]  # its number in the file, and its cells
+CsvRow = tuple[int, list[str]]  # its number in the file, and its cells
 
 _SPEEDS |= dict.fromkeys(("km/h", "kmh", "kph", "kmph"), 1.0 / 3.6)
 UNITS = {"t": _SECONDS, "gap": _METRES, "v_follower": _SPEEDS, "v_leader": _SPEEDS}
@@ -82,7 +82,7 @@ def _spellings(column: str, names: tuple[str, ...]) -> dict[str, str]:
 
 
 class HeaderMatcher:
-    """`given` holds `COLUMN=HEADING` or `COLUMN=HEADING[UNIT]`, as `--column` takes them."""
+    """Finds our columns and their units in a header. `given` holds `COLUMN=HEADING[UNIT]`, from `--column`."""
 
     def __init__(self, given: Iterable[str] = ()) -> None:
         self._given: dict[str, tuple[str, str]] = {}
@@ -202,10 +202,8 @@ def write_pairs(path: Path, original: PairFile, pairs: Sequence[Pair]) -> None:
     gap, speed = original.columns["gap"], original.columns["v_follower"]
     for pair in pairs:
         for row, metres, mps in islice(zip(pair.rows, pair.gap, pair.v_follower, strict=True), 1, None):
-            rows[row][gap.place], rows[row][speed.place] = (
-                f"{metres / gap.scale:.3f}",
-                f"{mps / speed.scale:.3f}",
-            )
+            rows[row][gap.place] = f"{metres / gap.scale:.3f}"
+            rows[row][speed.place] = f"{mps / speed.scale:.3f}"
     page = StringIO()
     csv.writer(page, lineterminator="\n").writerows(map(_escape_formula, row) for row in (original.header, *rows))
     write_text(path, page.getvalue())
@@ -216,7 +214,7 @@ def _escape_formula(cell: str) -> str:
     return f"'{cell}" if cell[1:] and cell[0] in "=+-@" and not _NUMBER.fullmatch(cell) else cell
 
 
-def _read_table(path: Path, matcher: HeaderMatcher) -> tuple[list[str], Mapping[str, Column], list[Line]]:
+def _read_table(path: Path, matcher: HeaderMatcher) -> tuple[list[str], Mapping[str, Column], list[CsvRow]]:
     """The header as it is written out, our columns in it, and the rows of data, each as long as the header."""
     text = read_text(path, MAX_BYTES).replace("\ufeff", "")  # files may have been joined, each with its mark
     if not text.strip():
@@ -250,7 +248,7 @@ def _separator(line: str) -> str:
     return ","
 
 
-def _lines(path: Path, text: str, skipped: int, separator: str) -> Iterator[Line]:
+def _lines(path: Path, text: str, skipped: int, separator: str) -> Iterator[CsvRow]:
     """Each row that holds anything and is no comment, less the empty cells at its end."""
     reader = csv.reader(islice(StringIO(text), skipped, None), delimiter=separator, skipinitialspace=True)
     try:

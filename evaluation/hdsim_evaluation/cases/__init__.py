@@ -1,1 +1,1 @@
-"""Failures as regression tests: shrunk, saved, and run again against any stack."""
+"""Regression cases: failures shrunk to minimal scenarios, which can be run again against any stack."""

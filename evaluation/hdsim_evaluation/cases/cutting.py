@@ -1,9 +1,8 @@
-"""Cutting some seconds and some actors out of an episode, so that they can start afresh."""
+"""Cuts some seconds and some actors out of a recorded episode, as the specification of a shorter one."""
 
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE
-from hdsim.jit import Record, Table
+from hdsim.jit import Record
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import Roads
 from hdsim_drivers.styles.severity import at_severity
@@ -41,21 +40,15 @@ COASTING = -1.0  # m/s², for a scripted actor whose record has run out
 
 
 class Cutter:
-    """For the run-up to one impact. Ticks are the episode's."""
+    """Cuts from the run-up to one impact. Ticks are the episode's."""
 
     def __init__(self, episode: EpisodeRecord, impact: int, last: int) -> None:
-        self.forks, self.impact, self._last = Forks(episode, lambda: blank_simulation(episode)), impact, last
+        self.forks, self._last = Forks(episode, lambda: blank_simulation(episode)), last
         # A case tries the stack alone, without a monitor.
         self._timeline = [done for done in episode.timeline if not isinstance(done, Alarm)]
         self._entries = {done.actor: done for done in self._timeline if isinstance(done, Enter)}
-
-    @cached_property
-    def rows(self) -> Table:
-        """TRACE, up to the impact."""
-        witness = TraceCollector()
-        self.forks.go_to(0)
-        self.forks.go_on(self.impact, witness)
-        return witness.rows()
+        self.forks.go_on(impact, trace := TraceCollector())
+        self.rows = trace.rows()  # TRACE, up to the impact
 
     def by_nearness(self, first: int, within: float) -> list[int]:
         """The other actors that came so near to the stack from tick `first` on, the nearest first."""
@@ -71,7 +64,6 @@ class Cutter:
         A driver starts with its style, its way and its lapses, but not its memory. A `scripted` actor repeats its
         recorded controls instead, as a pedestrian in mid-stride always does.
         """
-        rows = self.rows if scripted or first else None
         simulation, kept = self.forks.go_to(first, keep=True), {EGO_ID, *actors}
         shift = round(first * simulation.settings.dt + float(simulation.world.clock[0]["light_shift"]), 6)
         timeline: list[Intervention] = [ShiftLights(0, shift)] if shift else []
@@ -81,20 +73,21 @@ class Cutter:
         }
         for actor in sorted(kept):
             if simulation.backend.slot_of(actor) is not None:
-                timeline += self._as_it_is(simulation, self._as_assigned(actor, first), actor in scripted_actors)
+                timeline += self._entry_from_state(
+                    simulation, self._as_assigned(actor, first), actor in scripted_actors
+                )
         for done in self._timeline:
             if first <= done.tick <= self._last and (isinstance(done, OfLights) or done.actor in kept):
                 if isinstance(done, OfLights | Leave | Place) or done.actor not in scripted_actors:
                     timeline.append(replace(done, tick=done.tick - first))
                 elif isinstance(done, Enter):
                     timeline.append(Enter(done.tick - first, done.actor, done.body, done.pose, None, done.reason))
-        for actor in sorted(scripted_actors) if rows is not None else ():
+        for actor in sorted(scripted_actors):
             timeline += self._controls(actor, first, simulation.settings.dt)
         styles = {done.style for done in timeline if isinstance(done, Enter | AssignDriver) and done.style}
         programs = {style: simulation.programs[style] for style in sorted(styles)}
-        spec = EpisodeSpec(
-            simulation.settings, simulation.route, tuple(sorted(timeline, key=lambda done: done.tick)), programs
-        )
+        timeline.sort(key=lambda done: done.tick)
+        spec = EpisodeSpec(simulation.settings, simulation.route, tuple(timeline), programs)
         return int(simulation.route_monitor.progress[0]["passed"]), spec
 
     def _lights_held(self, first: int, dt: float) -> list[SetLight]:
@@ -107,14 +100,14 @@ class Cutter:
         return [done for done in held.values() if done.seconds > 0.0]
 
     def _as_assigned(self, actor: int, first: int) -> Enter:
-        """Its entry, with the driver that it has at tick `first`."""
+        """An actor's entry, with the driver that it has at tick `first`."""
         entry = self._entries[actor]
         for done in self._timeline:
             if isinstance(done, AssignDriver) and done.actor == actor and done.tick < first:
                 entry = replace(entry, style=done.style, severity=done.severity, driven_for=done.driven_for)
         return entry
 
-    def _as_it_is(self, simulation: Simulation, entry: Enter, scripted: bool) -> Iterator[Intervention]:
+    def _entry_from_state(self, simulation: Simulation, entry: Enter, scripted: bool) -> Iterator[Intervention]:
         slot, dt = simulation.backend.slot_of(entry.actor), simulation.settings.dt
         state, driver = simulation.world.actors[slot], simulation.pool.drivers[slot]
         pose = Pose(*(round(float(state[name]), 4) for name in Pose._fields))
@@ -155,10 +148,8 @@ class Cutter:
 def _way_of(roads: Roads, controller: Record) -> tuple[int, ...]:
     if not controller["path"]["count"]:
         return ()
-    way, legs = (
-        [int(controller["path"]["lanes"][0])],
-        controller["legs"][: min(controller["leg_count"], LEGS_KEPT)].tolist(),
-    )
+    way = [int(controller["path"]["lanes"][0])]
+    legs = controller["legs"][: min(controller["leg_count"], LEGS_KEPT)].tolist()
     while ranks := int(roads.lanes["rank"][legs[0]] - roads.lanes["rank"][way[-1]]):
         if (beside := int(neighbour(roads.lanes[way[-1]], int(np.sign(ranks))))) < 0:
             break

@@ -1,14 +1,17 @@
-"""The fewest actors and seconds that keep a failure's type and verdict."""
+"""Shrinking, or delta debugging: the fewest actors and seconds that keep a failure's type and verdict."""
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError, suggest
 from hdsim.io.files import write_text
+from hdsim.recording.documents import Failure
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.subroute import route_part
@@ -34,7 +37,7 @@ from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.user_stack import close_stack
 from hdsim_sim.warm_up import warm_up_aloud
 
-LEAD_INS = (2.0, 2.4, 2.8, 3.6, 4.8, 6.4, 9.6, 14.0)  # s before the hazard; a stack needs the first to show its pace
+LEAD_INS = (2.0, 2.4, 2.8, 3.6, 4.8, 6.4, 9.6, 14.0)  # s before the hazard; a stack needs the first to show its speed
 UNSEEN_HAZARD = 2.0  # s before the impact, which stand for a hazard that the stack never saw
 AFTERMATH = 5.0  # s after the impact, for a slower stack to get there
 NEARBY = 70.0  # m from the stack
@@ -42,8 +45,10 @@ SMALL = 4  # actors, the stack among them; a case with more is tried with script
 ROUTE_BEFORE, ROUTE_AFTER = 80, 350  # m kept before the start, and after the impact
 MOST_RUNS = 150
 BEING_AHEAD = ("lead_stopped", "lead_braking", "lead_slower", "obstacle")
-
 FORMAT = 1
+
+_KEPT_SETTINGS = ("map", "signals", "weather", "sensors", "rules", "wreck_seconds", "dt", "seed")
+_STACK_SETTINGS = ("stack", "stack_args", "stack_process", "stack_timeout")
 
 
 class Shrunk(NamedTuple):
@@ -54,17 +59,13 @@ class Shrunk(NamedTuple):
 
 
 class Shrinker:
-    """`settings` are the episode's, with its map as a file and the stack as it is to be run."""
+    """Shrinks one failure. `settings` are the episode's, with its map as a file and the stack as it is to be run."""
 
-    def __init__(self, episode: EpisodeRecord, failure: dict[str, Any], name: str, settings: EpisodeSettings) -> None:
+    def __init__(self, episode: EpisodeRecord, failure: Failure, name: str, settings: EpisodeSettings) -> None:
         self._episode, self._failure, self._name, self._settings = episode, failure, name, settings
         self._impact = round(failure["t"] / settings.dt)
         self._cutter = Cutter(episode, self._impact, self._impact + round(AFTERMATH / settings.dt))
         self._tried: dict[tuple[int, frozenset[int], bool], Shrunk | None] = {}
-
-    @property
-    def runs(self) -> int:
-        return len(self._tried)
 
     def shrink(self) -> Shrunk | None:
         """None if the stack does not repeat the failure even in the whole episode."""
@@ -88,9 +89,8 @@ class Shrinker:
         other = self._failure["other"]
         yield from filter(None, (self._try(first, [other], scripted) for first in firsts))
         for first in firsts:
-            if whole := self._try(
-                first, list({other: 0, **dict.fromkeys(self._cutter.by_nearness(first, NEARBY))}), scripted
-            ):
+            near = list(dict.fromkeys([other, *self._cutter.by_nearness(first, NEARBY)]))
+            if whole := self._try(first, near, scripted):
                 yield self._reduced(whole)
 
     def _reduced(self, best: Shrunk) -> Shrunk:
@@ -107,14 +107,14 @@ class Shrinker:
     def _try(self, first: int, actors: Sequence[int], scripted: bool, always: bool = False) -> Shrunk | None:
         """Numbers are rounded, so that the file is short. The last resort may keep them all."""
         key = first, frozenset(actors), scripted
-        if key not in self._tried and (always or self.runs < MOST_RUNS):
+        if key not in self._tried and (always or len(self._tried) < MOST_RUNS):
             drafts = (self._draft(first, actors, scripted, rounded) for rounded in (True, False)[: 1 + always])
             case = next(filter(None, map(self._confirmed, filter(None, drafts))), None)
             self._tried[key] = Shrunk(case, tuple(actors), first, scripted) if case else None
         return self._tried.get(key)
 
     def _draft(self, first: int, actors: Sequence[int], scripted: bool, rounded: bool) -> ConcreteFile | None:
-        """Its hazard is filled in once it has been run."""
+        """A case whose hazard's timing is still to be filled in, by `_confirmed`."""
         road_map, route, failure, settings = self._episode.road_map, self._episode.route, self._failure, self._settings
         assert route is not None
         start, spec = self._cutter.cut(first, actors, scripted)
@@ -124,19 +124,15 @@ class Shrinker:
         content = spell(road_map, spec, part, before, rounded)
         if failure["other"] not in content["actors"]:
             return None
-        told = {
-            "failure": self._name,
-            "type": failure["type"],
-            "verdict": failure["verdict"],
-            "actor": failure["other"],
-        }
-        hazard = Hazard(**told, cue=0.0, cue_place=0.0, cue_speed=0.0, impact_place=0.0, keeps="nothing")
+        about: dict[str, Any] = {"failure": self._name, "type": failure["type"], "verdict": failure["verdict"]}
+        about |= dict.fromkeys(("cue", "cue_place", "cue_speed", "impact_place"), 0.0)
+        hazard = Hazard(**about, actor=failure["other"], keeps="nothing")
         kept = {name: getattr(settings, name) for name in _KEPT_SETTINGS}
         duration = round((self._impact - first) * settings.dt + AFTERMATH, 6)
         return ConcreteFile(**kept, **content, vehicle=settings.ego, duration=duration, hazard=hazard)
 
     def _confirmed(self, draft: ConcreteFile) -> ConcreteFile | None:
-        """What is run is what the file will say."""
+        """The finished case, if the failure happens again. What is run is exactly what the file will say."""
         case = ConcreteScenario(self._name, draft, YamlDocument(self._name, {}), Path()).recording
         stack = {name: getattr(self._settings, name) for name in _STACK_SETTINGS}
         episode = simulate(as_recorded(case, case.spec.settings.model_copy(update=stack)), review=False)
@@ -147,13 +143,10 @@ class Shrinker:
         changed = failure["verdict"] != draft.hazard.verdict or (self._failure["to_fix"] and not failure["to_fix"])
         if changed and not self._episode.version_note:  # another release may have judged the same crash otherwise
             return None
-        story = " ".join(filter(None, [failure["evidence"]["text"], (self._failure["cause"] or {}).get("text")]))
+        cause = self._failure["cause"]
+        story = " ".join(filter(None, [failure["evidence"]["text"], cause and cause["text"]]))
         hazard = draft.hazard.model_copy(update=_timing(episode, failure, case) | {"verdict": failure["verdict"]})
         return draft.model_copy(update={"hazard": hazard, "description": story})
-
-
-_KEPT_SETTINGS = ("map", "signals", "weather", "sensors", "rules", "wreck_seconds", "dt", "seed")
-_STACK_SETTINGS = ("stack", "stack_args", "stack_process", "stack_timeout")
 
 
 def _timing(episode: EpisodeRecord, failure: dict[str, Any], case: Recording) -> dict[str, Any]:
@@ -175,7 +168,7 @@ def _timing(episode: EpisodeRecord, failure: dict[str, Any], case: Recording) ->
     return timing | {"cue_speed": round(max(float(ego["speed"]), 0.0), 2), "keeps": keeps}
 
 
-class Wanted(NamedTuple):
+class ChosenFailure(NamedTuple):
     id: str
     episode: Path
     number: int  # among the episode's failures
@@ -190,79 +183,74 @@ def shrink(
     workers: int | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """A case that is already in `out` is kept, so the same call finishes one that was stopped."""
-    wanted = _choose(campaign_folder(source), [failure] if isinstance(failure, str) else failure, every)
+    """Save failures of a campaign or an episode as cases. Those already in `out` are kept, so a call resumes."""
+    chosen = _choose(campaign_folder(source), [failure] if isinstance(failure, str) else failure, every)
     workers, stack = worker_count(workers), concealed(stack)
     with results_folder(out, "cases") as folder:
         if any((folder / name).exists() for name in (CAMPAIGN_FILE, SUMMARY_FILE)):
             raise InputError(f"--out '{folder}' holds results. Cases need a folder of their own.")
         warm_up_aloud()
         try:
-            cases = call_all("Shrinking", _shrink_one, ((each, folder, stack) for each in wanted), workers)
+            cases = call_all("Shrinking", _shrink_one, ((each, folder, stack) for each in chosen), workers)
         finally:
             close_stack()
     return {"format": FORMAT, "folder": str(folder), "cases": cases}
 
 
-def _failures_of(episode: SavedEpisode) -> list[dict[str, Any]]:
-    return [dict(each) for each in episode.findings["failures"]] if episode.findings else judge_collisions(episode)
+def _failures_of(episode: SavedEpisode) -> list[Failure]:
+    return episode.findings["failures"] if episode.findings else cast(list[Failure], judge_collisions(episode))
 
 
-def _choose(source: Path, ids: Sequence[str], every: bool) -> list[Wanted]:
-    """Those named, or all of an episode's; of a campaign's, one of each distinct failure that is the stack's to fix."""
+def _choose(source: Path, ids: Sequence[str], every: bool) -> list[ChosenFailure]:
+    """The failures named, or all of an episode's. Of a campaign's, the gravest of each kind that is to be fixed."""
     if (source / SUMMARY_FILE).exists():
         episode, campaign, rows = SavedEpisode(source), source.resolve().parent.parent, []
         if (campaign / CAMPAIGN_FILE).exists():
             rows = [row for row in read_campaign(campaign).episodes if campaign / row.path == source.resolve()]
         key = rows[0].key if rows else episode.summary.get("trace_hash", "")
-        found = usual = [
-            Wanted(failure_id(key, number), source, number) for number in range(len(_failures_of(episode)))
-        ]
+        count = len(_failures_of(episode))
+        found = usual = [ChosenFailure(failure_id(key, number), source, number) for number in range(count)]
         if not found:
             raise InputError(f"'{source}' has no collision of the stack, so there is nothing to shrink.")
     else:
-        found, gravest = [], dict[tuple[Any, ...], tuple[tuple[int, float, bool], Wanted]]()
+        found, kinds = [], defaultdict(list)
         for row in read_campaign(source).episodes:
             for number, each in enumerate(row.collisions):
-                found.append(Wanted(each.id, source / row.path, number))
+                found.append(ChosenFailure(each.id, source / row.path, number))
                 if each.to_fix:
-                    entry = (
-                        (VERDICTS.index(each.verdict or "avoidable"), -(each.harm or 0.0), each.cause is None),
-                        found[-1],
-                    )
-                    kind = row.map, each.type, each.place
-                    gravest[kind] = min(gravest.get(kind, entry), entry, key=lambda pair: pair[0])
-        usual = [wanted for _, wanted in gravest.values()]
-    by_id = {wanted.id: wanted for wanted in found}
+                    rank = VERDICTS.index(each.verdict or "avoidable"), -(each.harm or 0.0), each.cause is None
+                    kinds[row.map, each.type, each.place].append((rank, found[-1]))
+        usual = [min(ranked, key=itemgetter(0))[1] for ranked in kinds.values()]
+    by_id = {chosen.id: chosen for chosen in found}
     for name in ids:
         if name.strip().lower() not in by_id:
             raise InputError(f"--failure '{name}' is not among those of '{source}'. {suggest(name, list(by_id)[:20])}")
     return list(dict.fromkeys(by_id[name.strip().lower()] for name in ids)) or (found if every else usual)
 
 
-def _shrink_one(wanted: Wanted, folder: Path, stack: str | None) -> dict[str, Any]:
-    episode = SavedEpisode(wanted.episode)
+def _shrink_one(chosen: ChosenFailure, folder: Path, stack: str | None) -> dict[str, Any]:
+    episode = SavedEpisode(chosen.episode)
     if episode.settings.backend != EMBEDDED:
         raise InputError(f"'{episode.folder}' ran in CARLA, which cannot be rerun exactly, so it cannot be shrunk.")
-    failure = _failures_of(episode)[wanted.number]
-    path = folder / f"{failure['type']}-{wanted.id}{SUFFIX}"
-    about = {"failure": wanted.id, "type": failure["type"], "verdict": failure["verdict"]}
+    failure = _failures_of(episode)[chosen.number]
+    path = folder / f"{failure['type']}-{chosen.id}{SUFFIX}"
+    about = {"failure": chosen.id, "type": failure["type"], "verdict": failure["verdict"]}
     if not path.exists():
         settings = episode.settings
         own = {"map": str(_stored_map(episode.road_map, folder)), "stack": stack or settings.stack}
-        shrunk = Shrinker(episode, failure, wanted.id, settings.model_copy(update=own)).shrink()
+        shrunk = Shrinker(episode, failure, chosen.id, settings.model_copy(update=own)).shrink()
         if shrunk is None:
             return about | {"file": None, "actors": None, "seconds": None, "scripted": None}
         beside = Path(os.path.relpath(shrunk.case.map, folder)).as_posix()
         write_scenario(exact_content(shrunk.case.model_copy(update={"map": beside})), path)
     document = read_document(path)
     case = checked(ConcreteFile, document.content, document)
-    scripted = any(deed.drive for deed in case.actors[case.hazard.actor].do)
+    scripted = any(action.drive for action in case.actors[case.hazard.actor].do)
     return about | {"file": str(path), "actors": len(case.actors) + 1, "seconds": case.duration, "scripted": scripted}
 
 
 def _stored_map(road_map: RoadMap, folder: Path) -> Path:
-    """Cases share it. Even a built-in map is kept, as its lanes may be numbered anew one day."""
+    """The map's file, which cases share. Even a built-in map is kept, as its lanes may be renumbered one day."""
     path = folder / MAPS_FOLDER / road_map.digest[:16] / f"{Path(road_map.name).name.replace(':', '_')}.xodr"
     if not path.exists():
         write_text(path, road_map.opendrive)

@@ -1,1 +1,1 @@
-"""A stack's collisions per million km, by making lapses more frequent where they matter."""
+"""A stack's collisions per million km, estimated by importance sampling over drivers' lapses."""

@@ -1,10 +1,10 @@
-"""The weighted crashes of one episode.
+"""Importance sampling over the onset and length of lapses: the weighted crashes of one episode.
 
 A crash *belongs* to the longest lapse that the other driver began near the stack shortly before it. The expected number
 of such crashes is a sum over every driver and tick: the chance that a lapse begins there, times the chance that it
 ends in a crash that belongs to it. A few terms of that sum are drawn, mostly where the screening expects a crash, and
-each is played out as a branch with a length from the tail. Its weight is its chance in nature over its chance of being
-drawn. Crashes that belong to no lapse are counted as they happen. So the weights add up to an unbiased count.
+each is run as a branch with a length from the tail. Its weight is its nominal chance over its chance of being drawn.
+Crashes that belong to no lapse are counted as they happen. So the weights add up to an unbiased count.
 """
 
 import math
@@ -20,6 +20,7 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST
 from hdsim_drivers.styles.self_pacing import mark_calm
+from hdsim_evaluation.verdicts.crash import until_first_crash
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.running import Checkpoint, RunningEpisode
@@ -30,8 +31,9 @@ from hdsim_sim.timeline import Lapse
 CHECKPOINT_SECONDS = 4.0
 
 SHORTEST = 0.8  # s; a shorter lapse owns no crash
-ANY_LENGTH = 0.1  # share of the branches whose length is nature's own
+ANY_LENGTH = 0.1  # share of the branches whose length has the nominal distribution
 
+# The screening only steers the sampling, so a mistake in it costs precision, never bias.
 RESPONSE = 0.6  # s from looking back to braking in earnest
 BRAKE = 7.0  # m/s²
 MARGIN = 0.4  # m
@@ -40,8 +42,8 @@ DRIFT_SECONDS, DRIFT_REACH = 3.0, 4.5  # s of looking away after which a neighbo
 LOOK_EVERY = 0.3  # s
 HORIZON = LONGEST + 2.0  # s
 
-NEAR = 120.0  # m from the stack, beyond which a lapse that begins owns none
-AFTERMATH = 3.5  # s after its end for which a lapse owns one
+NEAR = 120.0  # m from the stack, beyond which a lapse that begins owns no crash
+AFTERMATH = 3.5  # s after its end for which a lapse owns a crash
 
 SLACK = 0.4  # s by which the screening may overrate the length that is needed
 UNLIKELY, UNFORESEEN = 0.02, 3e-4  # chances of a crash, given a lapse as long as the second guess, and given any lapse
@@ -50,7 +52,7 @@ MOST_BRANCHES, MOST_RERUNS = 40, 6  # for an episode: from snapshots, and where 
 
 
 class BranchableEpisode:
-    """A built-in stack is taken back by a checkpoint. Any other drives there again from the start."""
+    """An episode that can go back to any tick: by a checkpoint for a built-in stack, else by running it again."""
 
     def __init__(self, spec: EpisodeSpec) -> None:
         self._spec, self._checkpoints = spec, dict[int, Checkpoint]()
@@ -76,7 +78,7 @@ class BranchableEpisode:
         return going and not self._episode.time_is_up
 
     def whole(self, to_return: bool, *first: Hook) -> TraceCollector:
-        collector, stride = first_crash(), round(CHECKPOINT_SECONDS / self._spec.settings.dt)
+        collector, stride = until_first_crash(), round(CHECKPOINT_SECONDS / self._spec.settings.dt)
         while True:
             if to_return and self.has_snapshots:
                 self._checkpoints[self.simulation.tick] = self._episode.checkpoint()
@@ -84,20 +86,16 @@ class BranchableEpisode:
                 return collector
 
     def back_to(self, tick: int) -> bool:
-        """To before that tick's interventions. False if the episode ends sooner."""
+        """Go back to before that tick's interventions. False if the episode ends sooner."""
         if self._checkpoints:
             self._episode.restore(self._checkpoints[max(kept for kept in self._checkpoints if kept <= tick)])
         else:
             self._begin()
-        return self.go_on(tick, first_crash())
-
-
-def first_crash() -> TraceCollector:
-    return TraceCollector(lambda collision: True)
+        return self.go_on(tick, until_first_crash())
 
 
 def share_longer(program: Program, seconds: Floats) -> Floats:
-    """Of a driver's lapses, before they are cut to the longest."""
+    """The share of a driver's lapses that last longer, before they are cut to the longest."""
     return ndtr((math.log(program.lapse_seconds) - np.log(seconds)) / DURATION_SIGMA)
 
 
@@ -108,7 +106,7 @@ def _exceeded_by(program: Program, share: float) -> float:
 def draw_length(program: Program, least: float, random: np.random.Generator) -> tuple[float, float]:
     """A length, mostly above `least` and with the longest favoured, and its likelihood ratio.
 
-    It is drawn as the share of lapses that are longer still, which in nature is uniform.
+    It is drawn as the share of lapses that are longer still, which nominally is uniform.
     """
     whole, tail, end = (float(share_longer(program, np.array(each))) for each in (SHORTEST, least, LONGEST))
     span, (part, draw) = 1.0 + math.log(tail / end), 1.0 - random.random(2)
@@ -131,7 +129,7 @@ def _at(rows: Table, along: Floats, distances: Floats) -> tuple[Floats, Floats]:
 
 
 def dangerous_lengths(own: Table, stack: Table, dt: float) -> tuple[Floats, Floats]:
-    """For each of a driver's rows, how long a lapse from then on must last to bring it into the stack; or infinity.
+    """Screening: for each of a driver's rows, how long a lapse from then must last to hit the stack; or infinity.
 
     The first is for running into it from behind. The second is for any other way, which the stack mostly escapes.
     """
@@ -139,10 +137,8 @@ def dangerous_lengths(own: Table, stack: Table, dt: float) -> tuple[Floats, Floa
     later = np.minimum(own["tick"][:, None] - stack["tick"][0] + steps, len(stack) - 1)
     x, y, heading, speed = (stack[name][later] for name in ("x", "y", "heading", "speed"))
     cos, sin, ahead = np.cos(heading), np.sin(heading), dt * steps
-    along, facing = (
-        np.cumsum(np.abs(own["speed"])) * dt + 1e-6 * np.arange(len(own)),
-        np.cos(own["heading"][:, None] - heading),
-    )
+    along = np.cumsum(np.abs(own["speed"])) * dt + 1e-6 * np.arange(len(own))
+    facing = np.cos(own["heading"][:, None] - heading)
     lengthwise, sidewise = np.abs(facing), np.sqrt(1.0 - facing**2)
     reach = 0.5 * (stack["length"][0] + own["length"][0] * lengthwise + own["width"][0] * sidewise) + MARGIN
     width = 0.5 * (stack["width"][0] + own["width"][0] * lengthwise + own["length"][0] * sidewise) + MARGIN
@@ -180,7 +176,7 @@ class Tally(NamedTuple):
 
 
 def _owner(simulation: Simulation, collision: Record, rows: Table) -> Lapse | None:
-    """`rows` must reach back to the start of any lapse that could own it."""
+    """The lapse to which a collision belongs. `rows` must reach back to the start of any that could own it."""
     dt, other = simulation.settings.dt, int(collision["detail"])
 
     def was_near(tick: int) -> bool:
@@ -197,7 +193,7 @@ def _last_owned(tick: int, seconds: float, dt: float) -> int:
     return tick + math.ceil((seconds + AFTERMATH) / dt)
 
 
-class _Calm(Hook):
+class _CalmDrivers(Hook):
     """Notes, for each tick, the ids of the drivers who would let a lapse begin."""
 
     def __init__(self) -> None:
@@ -227,7 +223,8 @@ def _candidates(simulation: Simulation, rows: Table, calm: Ints) -> Floats:
     for done in simulation.timeline:
         if isinstance(done, Lapse):
             lapses[done.actor].append(done)
-    for actor, places in zip(*_groups(ids, order), strict=True):
+    actors, starts = np.unique(ids[order], return_index=True)
+    for actor, places in zip(actors.tolist(), np.split(order, starts[1:]), strict=True):
         program = simulation.programs.get(simulation.styles[actor])
         if program is None or program.lapse_rate == 0.0:
             continue
@@ -247,42 +244,39 @@ def _candidates(simulation: Simulation, rows: Table, calm: Ints) -> Floats:
     return np.concatenate(found)
 
 
-def _groups(ids: Table, order: Table) -> tuple[list[int], list[Table]]:
-    actors, starts = np.unique(ids[order], return_index=True)
-    return actors.tolist(), np.split(order, starts[1:])
+def play_branch(episode: BranchableEpisode, branch: Branch) -> tuple[float, TraceCollector]:
+    """The nominal chance that a lapse begins there, and what follows from it."""
+    trace = until_first_crash()
+    if not episode.back_to(branch.tick) or not (chance := episode.lapses.chance_now(episode.simulation, branch.actor)):
+        return 0.0, trace
+    episode.lapses.impose(episode.simulation, branch.actor, branch.seconds)
+    episode.go_on(_last_owned(branch.tick, branch.seconds, episode.simulation.settings.dt), trace)
+    return chance, trace
 
 
-def play_branch(drive: BranchableEpisode, branch: Branch) -> tuple[float, TraceCollector]:
-    """The natural chance that a lapse begins there, and what follows from it."""
-    witness = first_crash()
-    if not drive.back_to(branch.tick) or not (chance := drive.lapses.chance_now(drive.simulation, branch.actor)):
-        return 0.0, witness
-    drive.lapses.impose(drive.simulation, branch.actor, branch.seconds)
-    drive.go_on(_last_owned(branch.tick, branch.seconds, drive.simulation.settings.dt), witness)
-    return chance, witness
-
-
-def tally_trip(trip: EpisodeSpec, grain: float | None) -> Tally:
-    """`grain` is about the weight that a branch's crash should have. Without it, this is plain Monte Carlo."""
-    drive, random = BranchableEpisode(trip), np.random.default_rng([trip.settings.seed, 1])
-    calm = _Calm()
-    trunk = drive.whole(False) if grain is None else drive.whole(True, calm)
-    km, crashed, simulation = drive.metres / 1000.0, trunk.ending is not None, drive.simulation
-    if grain is None:
+def tally_trip(spec: EpisodeSpec, target_weight: float | None) -> Tally:
+    """A branch's crash should weigh about `target_weight`. Without that, this is plain Monte Carlo."""
+    episode, random = BranchableEpisode(spec), np.random.default_rng([spec.settings.seed, 1])
+    calm = _CalmDrivers()
+    nominal = episode.whole(False) if target_weight is None else episode.whole(True, calm)
+    km, crashed, simulation = episode.metres / 1000.0, nominal.ending is not None, episode.simulation
+    if target_weight is None:
         return Tally(km, km, crashed, 0, [Hit(1.0, None)] * crashed)
-    rows = trunk.rows()
-    hits = [Hit(1.0, None)] * (trunk.ending is not None and _owner(simulation, trunk.ending, rows) is None)
+    rows = nominal.rows()
+    hits = [Hit(1.0, None)] * (nominal.ending is not None and _owner(simulation, nominal.ending, rows) is None)
     candidates, programs = _candidates(simulation, rows, np.array(calm.ids)), dict(simulation.programs)
-    styles, most = dict(simulation.styles), MOST_BRANCHES if drive.has_snapshots else MOST_RERUNS
-    odds = np.minimum(candidates[:, 2] / max(grain, candidates[:, 2].sum() / most), 1.0)
+    styles, most = dict(simulation.styles), MOST_BRANCHES if episode.has_snapshots else MOST_RERUNS
+    inclusion = np.minimum(candidates[:, 2] / max(target_weight, candidates[:, 2].sum() / most), 1.0)
     # Systematic sampling gives each its own chance, and spreads the branches over the dangerous moments.
-    chosen = np.flatnonzero(np.diff(np.floor(random.random() + np.cumsum(odds)), prepend=0.0))
-    for (tick, actor, _, least), chosen_with in zip(candidates[chosen].tolist(), odds[chosen].tolist(), strict=True):
+    chosen = np.flatnonzero(np.diff(np.floor(random.random() + np.cumsum(inclusion)), prepend=0.0))
+    for (tick, actor, _, least), chosen_with in zip(
+        candidates[chosen].tolist(), inclusion[chosen].tolist(), strict=True
+    ):
         seconds, ratio = draw_length(programs[styles[int(actor)]], least, random)
         branch = Branch(int(tick), int(actor), seconds)
-        chance, witness = play_branch(drive, branch)
-        if witness.ending is not None and witness.ending["detail"] == branch.actor:
-            owner = _owner(drive.simulation, witness.ending, witness.rows(rows[rows["tick"] < branch.tick]))
+        chance, trace = play_branch(episode, branch)
+        if trace.ending is not None and trace.ending["detail"] == branch.actor:
+            owner = _owner(episode.simulation, trace.ending, trace.rows(rows[rows["tick"] < branch.tick]))
             if owner and owner.tick == branch.tick:
                 hits.append(Hit(float(chance * ratio / chosen_with), branch))
-    return Tally(km, drive.metres / 1000.0, crashed, len(chosen), hits)
+    return Tally(km, episode.metres / 1000.0, crashed, len(chosen), hits)

@@ -1,4 +1,4 @@
-"""From the weighted crashes of episodes to a rate, with its interval and what it is worth."""
+"""From the weighted crashes of episodes to a crash rate, with its interval and effective sample size."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,8 +20,8 @@ class Rate(NamedTuple):
     high: float
 
 
-class Worth(NamedTuple):
-    effective_crashes: float  # as many plain ones would give the same precision
+class Efficiency(NamedTuple):
+    effective_crashes: float  # as many unweighted crashes would give the same precision
     gain: float | None  # the distance that plain Monte Carlo would need for it, over the distance that was simulated
 
 
@@ -40,12 +40,12 @@ def crash_rate(tallies: Sequence[Tally]) -> Rate:
     return Rate(scale * total, scale * float(low), scale * float(high))
 
 
-def worth(tallies: Sequence[Tally]) -> Worth:
+def worth(tallies: Sequence[Tally]) -> Efficiency:
     total, squares, _ = _totals(tallies)
     if not total:
-        return Worth(0.0, None)
+        return Efficiency(0.0, None)
     km, simulated = sum(tally.km for tally in tallies), sum(tally.simulated_km for tally in tallies)
-    return Worth(total**2 / squares, total / squares * km / simulated)
+    return Efficiency(total**2 / squares, total / squares * km / simulated)
 
 
 def part_of(rate: Rate, count: int, judged: int) -> Rate:

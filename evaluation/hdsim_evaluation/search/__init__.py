@@ -1,1 +1,1 @@
-"""Searching encounters for failures of the stack."""
+"""Falsification: searching short encounters, or the ranges of logical scenarios, for failures of the stack."""

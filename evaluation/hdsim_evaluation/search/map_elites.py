@@ -1,7 +1,7 @@
-"""Quality-diversity search.
+"""MAP-Elites, a quality-diversity search for encounters that the stack fails: `--search evolve`.
 
-The archive has a cell for each niche and place, holding the encounter that came nearest to a failure there. An episode
-either refines a promising cell or opens a new one. A cell is closed once its type has failed at its place.
+The archive has a cell for each category of encounter and place, holding the one that came nearest to a failure there.
+An episode either refines a promising cell or opens a new one. A cell is closed once its type has failed at its place.
 """
 
 import math
@@ -20,6 +20,7 @@ from hdsim.metrics.tracks import COLUMNS, poses_of
 from hdsim.recording.columns import to_numpy
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim.roads.tables import LEFT, STRAIGHT
+from hdsim_evaluation.metrics.near_misses import CROSSING
 from hdsim_evaluation.search.space import Random, RandomSearch, Space, mutated, pick, retimed, transplanted
 from hdsim_scenarios import encounters as bounds
 from hdsim_scenarios.encounters import LAPSES, Driver, Encounter, PlannedLapse, admits, haste_of, offset_bounds
@@ -36,29 +37,28 @@ SCREENED = 0.3  # chance that a driver who comes across has a neighbour, behind 
 MEASURES = ("clearance", "ttc", "closing_speed", "pet", "pet_angle")
 
 UNIFORM_SHARE = 0.05  # of new cells, so that what the first guesses rule out is still tried
-TRANSPLANT_SHARE = 0.6  # of new cells in a niche that has a failure to copy
-COMPANY = 0.1  # chance of each further driver in a new encounter
-WORTH_REFINING = 0.35  # of promise
+TRANSPLANT_SHARE = 0.6  # of new cells in a category that has a failure to copy
+BYSTANDER_CHANCE = 0.1  # chance of each further driver in a new encounter
+WORTH_REFINING = 0.35  # the least promise of a cell
 FADING = 0.8  # of a cell's promise with each try
-UNAVOIDABLE_DANGER = 0.8
-GREED = 2.0  # the power of its odds by which a niche is chosen
-MOST_ODDS = 1.2  # that count towards refining, so that a rich niche does not spend all on its poor cells
-PRIOR_EPISODES, PRIOR_YIELD = 6.0, 0.06  # a niche starts as if it had given so many failures an episode
+UNAVOIDABLE_DANGER = 0.8  # the fitness of a crash that is not the stack's to fix
+GREED = 2.0  # the power of its expected gain by which a category is chosen
+MOST_GAIN = 1.2  # that counts towards refining, so that a rich category does not spend all on its poor cells
+PRIOR_EPISODES, PRIOR_YIELD = 6.0, 0.06  # a category starts as if it had given so many failures an episode
 NEAR_MISS_CREDIT = 0.15  # of a failure, for a new encounter of the greatest danger
 REVISITING = 0.4  # chance of opening a cell again, against one that was never tried
 DRAWS = 8  # to find an encounter that is new, and has room for its driver
-CROSSING = math.radians(30)  # between two paths
 
 
 class Niche(NamedTuple):
-    """Who meets the stack, and how."""
+    """Who meets the stack, and how. With the place, this is the behaviour descriptor of MAP-Elites."""
 
     type: str  # of the crash that would follow
     role: str
     duty: str
 
 
-def niche_of(site: Site, way: Way, kind: str, offset: float) -> Niche:
+def category_of(site: Site, way: Way, kind: str, offset: float) -> Niche:
     (role, side, duty), (where, own_side) = way.family, site.manoeuvre
     seen_as: str = "across" if role.startswith("from") else role
     if role in IN_THE_NEXT_LANE:
@@ -74,21 +74,21 @@ def niche_of(site: Site, way: Way, kind: str, offset: float) -> Niche:
 
 
 def settings_by_niche(space: Space) -> dict[Niche, list[tuple[Site, Way]]]:
-    """Everywhere that each niche can be staged."""
+    """The sites and ways at which each category can be staged."""
     found = defaultdict(list)
     for site in space.sites:
         for way in site.ways:
-            niches = {niche_of(site, way, "car", offset) for offset in offset_bounds(way)}
+            categories = {category_of(site, way, "car", offset) for offset in offset_bounds(way)}
             if CYCLIST in space.fleet.names and way.family.role != "behind" and admits(way, CYCLIST):
-                niches.add(niche_of(site, way, CYCLIST, 0.0))
-            for niche in niches:
-                found[niche].append((site, way))
+                categories.add(category_of(site, way, CYCLIST, 0.0))
+            for category in categories:
+                found[category].append((site, way))
     return dict(sorted(found.items()))
 
 
-def _lapses_that_matter(niche: Niche, site: Site, way: Way) -> Sequence[str]:
+def _lapses_that_matter(category: Niche, site: Site, way: Way) -> Sequence[str]:
     role, side, duty = way.family
-    if niche.type == "own_lane_change" or role == "behind":
+    if category.type == "own_lane_change" or role == "behind":
         return ("glance",)
     if role in IN_THE_NEXT_LANE:
         inwards = "drift_right" if side == LEFT else "drift_left"
@@ -101,21 +101,24 @@ def _lapses_that_matter(niche: Niche, site: Site, way: Way) -> Sequence[str]:
     return {"yields": (inwards, "overlook"), "has_priority": (inwards, "overlook", "glance")}.get(duty, (inwards,))
 
 
-def _timing(niche: Niche, way: Way) -> tuple[tuple[float, float], tuple[float, float]]:
+def _timing(category: Niche, way: Way) -> tuple[tuple[float, float], tuple[float, float]]:
     """The ranges of the offset, and of the end of the lapse."""
-    if niche.type == "own_lane_change":
+    if category.type == "own_lane_change":
         return (0.9, 1.7), (-4.0, -1.0)
     if way.family.role in IN_THE_NEXT_LANE:
-        return (IN_FRONT, 0.8) if niche.role == "abreast" else (-1.4, IN_FRONT), (-3.0, 1.5)
+        return (IN_FRONT, 0.8) if category.role == "abreast" else (-1.4, IN_FRONT), (-3.0, 1.5)
     return (offset_bounds(way), (-3.0, 1.5)) if way.family.role in ALONGSIDE else ((0.0, 2.0), (0.3, 1.5))
 
 
-def bold_drivers(space: Space, random: Random, niche: Niche, site: Site, way: Way) -> tuple[Driver, ...]:
-    """One who is due at about the stack's time, with a long lapse just then, and hasty unless it is in front."""
-    draws, sense = [space.driver(random, way) for _ in range(DRIVER_DRAWS)], -1.0 if niche.role == "in_front" else 1.0
+def bold_drivers(space: Space, random: Random, category: Niche, site: Site, way: Way) -> tuple[Driver, ...]:
+    """A first guess: a driver due at about the stack's time, with a long lapse just then, hasty unless in front."""
+    draws, sense = (
+        [space.driver(random, way) for _ in range(DRIVER_DRAWS)],
+        -1.0 if category.role == "in_front" else 1.0,
+    )
     driver = max(draws, key=lambda each: (each.lapse is not None, sense * haste_of(space.programs[each.style])))
-    (offsets, ends), name = _timing(niche, way), pick(random, _lapses_that_matter(niche, site, way))
-    kinds = [CYCLIST] if niche.type == CYCLIST else [each.kind for each in draws if each.kind != CYCLIST]
+    (offsets, ends), name = _timing(category, way), pick(random, _lapses_that_matter(category, site, way))
+    kinds = [CYCLIST] if category.type == CYCLIST else [each.kind for each in draws if each.kind != CYCLIST]
     driver = replace(
         driver,
         kind=pick(random, sorted(set(kinds))) if kinds else driver.kind,
@@ -131,7 +134,7 @@ def bold_drivers(space: Space, random: Random, niche: Niche, site: Site, way: Wa
 
 
 def approaches(episode: EpisodeRecord) -> list[dict[str, Any]]:
-    """A measure that does not apply is None."""
+    """How near each driver came to the stack, which guides the search. A measure that does not apply is None."""
     rows, dt = episode.table(TRAJECTORIES_FILE, ["id", *COLUMNS]), episode.summary["settings"]["dt"]
     everybody = {name: to_numpy(rows[name]) for name in rows.column_names}
     ids = everybody["id"]
@@ -147,7 +150,7 @@ def approaches(episode: EpisodeRecord) -> list[dict[str, Any]]:
 
 
 class Cell(NamedTuple):
-    niche: Niche
+    category: Niche
     map: str
     place: str
 
@@ -155,7 +158,7 @@ class Cell(NamedTuple):
 @dataclass
 class Elite:
     encounter: Encounter
-    driver: int  # its place among the encounter's
+    driver: int  # its index among the encounter's drivers
     danger: float
     pet: float | None  # s by which the driver passed after the stack
     tries: int = 0
@@ -173,35 +176,35 @@ class Proposal(NamedTuple):
 
 
 def danger_of(approach: Mapping[str, Any]) -> float:
-    """From 0 to 1, by the least of the margins."""
+    """The fitness of an encounter: from 0 to 1, by the least of the margins."""
     clearance, ttc, pet = (math.inf if approach[key] is None else approach[key] for key in ("clearance", "ttc", "pet"))
     crossing = (approach["pet_angle"] or 0.0) > CROSSING
     force = min((approach["closing_speed"] or 0.0) / 5.0, 1.0)
     return max(0.8 * math.exp(-clearance / 0.5), force * math.exp(-ttc / 1.5), crossing * math.exp(-abs(pet) / 1.8))
 
 
-def _cell(niche: Niche, site: Site) -> Cell:
-    return Cell(niche, site.road_map.name, site.place)
+def _cell(category: Niche, site: Site) -> Cell:
+    return Cell(category, site.road_map.name, site.place)
 
 
 class Evolution(RandomSearch):
     def __init__(self, space: Space, random: Random) -> None:
         super().__init__(space, random)
-        self._settings = settings_by_niche(space)
+        self._sites = settings_by_niche(space)
         self._cells = {
-            niche: list(dict.fromkeys(_cell(niche, site) for site, _ in settings))
-            for niche, settings in self._settings.items()
+            category: list(dict.fromkeys(_cell(category, site) for site, _ in sites))
+            for category, sites in self._sites.items()
         }
         self._archive: dict[Cell, Elite] = {}
         self._failed: set[tuple[str, str, str]] = set()  # type, map and place
-        self._recipes: dict[Niche, list[Elite]] = defaultdict(list)  # that gave a failure
+        self._templates: dict[Niche, list[Elite]] = defaultdict(list)  # encounters that gave a failure
         self._spent, self._earned = Counter[Niche](), defaultdict[Niche, float](float)
         self._opened = Counter[Cell]()
-        self._staged: set[tuple[Any, ...]] = set()
+        self._proposed: set[tuple[Any, ...]] = set()
         self._proposals: list[Proposal] = []
 
     def propose(self, count: int) -> list[Encounter]:
-        usual = statistics.mean(map(self._odds, self._settings))
+        usual = statistics.mean(map(self._expected_gain, self._sites))
         promises = {cell: self._promise(cell, usual) for cell in self._archive if not self._is_closed(cell)}
         best = sorted(promises, key=promises.__getitem__, reverse=True)[:count]
         self._proposals = [self._novel(partial(self._refine, cell)) for cell in best if promises[cell] > WORTH_REFINING]
@@ -214,28 +217,32 @@ class Evolution(RandomSearch):
             proposal = make() if draw < DRAWS // 2 else self._open()
             timeline = self.space.spec(proposal.encounter).timeline or ()
             is_in = any(isinstance(done, Enter) and done.actor == proposal.driver + 1 for done in timeline)
-            if is_in and (proposal.encounter.seed, timeline) not in self._staged:
+            if is_in and (proposal.encounter.seed, timeline) not in self._proposed:
                 break
             if proposal.parent:
                 proposal.parent.pet = None
-        self._staged.add((proposal.encounter.seed, timeline))
+        self._proposed.add((proposal.encounter.seed, timeline))
         if proposal.cell:
-            self._spent[proposal.cell.niche] += 1
+            self._spent[proposal.cell.category] += 1
         if proposal.parent:
             proposal.parent.tries += 1
         return proposal
 
     def _is_closed(self, cell: Cell) -> bool:
-        return (cell.niche.type, cell.map, cell.place) in self._failed
+        return (cell.category.type, cell.map, cell.place) in self._failed
 
-    def _odds(self, niche: Niche) -> float:
-        """What an episode in a niche is worth. The n-th failure of a type is worth 1/n of the first."""
-        yields = (self._earned[niche] + PRIOR_YIELD * PRIOR_EPISODES) / (self._spent[niche] + PRIOR_EPISODES)
-        return yields / (1 + sum(type_ == niche.type for type_, _, _ in self._failed))
+    def _expected_gain(self, category: Niche) -> float:
+        """What an episode in a category is worth. The n-th failure of a type is worth 1/n of the first."""
+        yields = (self._earned[category] + PRIOR_YIELD * PRIOR_EPISODES) / (self._spent[category] + PRIOR_EPISODES)
+        return yields / (1 + sum(type_ == category.type for type_, _, _ in self._failed))
 
-    def _promise(self, cell: Cell, usual_odds: float) -> float:
+    def _promise(self, cell: Cell, usual_gain: float) -> float:
         elite = self._archive[cell]
-        return elite.danger * FADING**elite.tries * min(math.sqrt(self._odds(cell.niche) / usual_odds), MOST_ODDS)
+        return (
+            elite.danger
+            * FADING**elite.tries
+            * min(math.sqrt(self._expected_gain(cell.category) / usual_gain), MOST_GAIN)
+        )
 
     def _freshness(self, cell: Cell) -> float:
         return 1e-9 if self._is_closed(cell) else REVISITING ** self._opened[cell] + 1e-9
@@ -247,55 +254,57 @@ class Evolution(RandomSearch):
         return Proposal(mutated(self.space, self.random, elite.encounter, elite.driver), elite.driver, cell, elite)
 
     def _open(self) -> Proposal:
-        random, space, niches = self.random, self.space, list(self._settings)
+        random, space, categories = self.random, self.space, list(self._sites)
         if random.random() < UNIFORM_SHARE:
             return Proposal(space.encounter(random))
-        siblings = Counter(niche.type for niche in niches)
-        room = [min(sum(map(self._freshness, self._cells[niche])), 2.0) ** 0.5 for niche in niches]
-        odds = [self._odds(niche) ** GREED / math.sqrt(siblings[niche.type]) for niche in niches]
-        niche = pick(random, niches, [a * b for a, b in zip(room, odds, strict=True)])
-        recipes, settings = self._recipes[niche], self._settings[niche]
-        recipe = pick(random, recipes) if recipes and random.random() < TRANSPLANT_SHARE else None
-        site, way = pick(random, settings, [self._suitability(niche, *each, recipe) for each in settings])
-        self._opened[_cell(niche, site)] += 1
-        if recipe:
-            return Proposal(transplanted(recipe.encounter, recipe.driver, site, way), 0, _cell(niche, site))
-        drivers = bold_drivers(space, random, niche, site, way)
-        company = random.binomial(space.settings.vehicles - len(drivers), COMPANY)
-        drivers += tuple(space.driver(random, space.way(random, site)) for _ in range(company))
+        siblings = Counter(category.type for category in categories)
+        room = [min(sum(map(self._freshness, self._cells[category])), 2.0) ** 0.5 for category in categories]
+        gains = [self._expected_gain(category) ** GREED / math.sqrt(siblings[category.type]) for category in categories]
+        category = pick(random, categories, [a * b for a, b in zip(room, gains, strict=True)])
+        templates, sites = self._templates[category], self._sites[category]
+        template = pick(random, templates) if templates and random.random() < TRANSPLANT_SHARE else None
+        site, way = pick(random, sites, [self._suitability(category, *each, template) for each in sites])
+        self._opened[_cell(category, site)] += 1
+        if template:
+            return Proposal(transplanted(template.encounter, template.driver, site, way), 0, _cell(category, site))
+        drivers = bold_drivers(space, random, category, site, way)
+        bystanders = random.binomial(space.settings.vehicles - len(drivers), BYSTANDER_CHANCE)
+        drivers += tuple(space.driver(random, space.way(random, site)) for _ in range(bystanders))
         encounter = Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), space.seed(random), drivers)
-        return Proposal(encounter, 0, _cell(niche, site))
+        return Proposal(encounter, 0, _cell(category, site))
 
-    def _suitability(self, niche: Niche, site: Site, way: Way, recipe: Elite | None) -> float:
+    def _suitability(self, category: Niche, site: Site, way: Way, template: Elite | None) -> float:
         """Places not yet tried come first, and for a copy, those most like its own. Fast roads leave less time."""
-        weight = self._freshness(_cell(niche, site)) * float(site.course.speeds[site.focus] + 1.0)
-        if recipe:
-            weight *= 10.0 if way.family == recipe.encounter.drivers[recipe.driver].way.family else 1.0
-            weight *= 10.0 if site.manoeuvre == recipe.encounter.site.manoeuvre else 1.0
+        weight = self._freshness(_cell(category, site)) * float(site.course.speeds[site.focus] + 1.0)
+        if template:
+            weight *= 10.0 if way.family == template.encounter.drivers[template.driver].way.family else 1.0
+            weight *= 10.0 if site.manoeuvre == template.encounter.site.manoeuvre else 1.0
         return weight
 
     def learn(self, findings: Sequence[Mapping[str, Any]]) -> None:
         for proposal, found in zip(self._proposals, findings, strict=True):
             failures = {failure["other"]: failure for failure in found["failures"]}
             for approach in found.get("approaches", ()):
-                self._file(proposal, approach, failures.get(approach["actor"]))
+                self._update_archive(proposal, approach, failures.get(approach["actor"]))
 
-    def _file(self, proposal: Proposal, approach: Mapping[str, Any], failure: Mapping[str, Any] | None) -> None:
+    def _update_archive(
+        self, proposal: Proposal, approach: Mapping[str, Any], failure: Mapping[str, Any] | None
+    ) -> None:
         encounter, number = proposal.encounter, approach["actor"] - 1
         driver, site = encounter.drivers[number], encounter.site
-        cell = _cell(niche_of(site, driver.way, driver.kind, driver.offset), site)
+        cell = _cell(category_of(site, driver.way, driver.kind, driver.offset), site)
         danger, pet = (UNAVOIDABLE_DANGER, None) if failure else (danger_of(approach), approach["pet"])
         result = Elite(encounter, number, danger, pet)
         if failure and failure["to_fix"]:
             distinct = failure["type"], cell.map, failure["place"]
-            self._earned[cell.niche] += distinct not in self._failed
+            self._earned[cell.category] += distinct not in self._failed
             self._failed.add(distinct)
-            self._recipes[cell.niche].append(result)
+            self._templates[cell.category].append(result)
             self._archive.pop(cell, None)
             return
         parent, held = proposal.parent if number == proposal.driver else None, self._archive.get(cell)
         if parent is None:
-            self._earned[cell.niche] += NEAR_MISS_CREDIT * danger**2
+            self._earned[cell.category] += NEAR_MISS_CREDIT * danger**2
             if held and held.danger * FADING**held.tries >= danger:
                 return
         elif proposal.is_retiming and (pet is not None or failure):

@@ -1,4 +1,4 @@
-"""Searching the ranges of scenarios, and the seeds that pick their places."""
+"""Falsification of logical scenarios: random or evolutionary search over their ranges, and the seeds of places."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-EXPLORING = 0.2  # share of an evolution's trials that are drawn afresh
-FIRST_TRIALS = 6  # of each scenario, before any is varied
-ELITE = 4
+EXPLORING = 0.2  # share of an evolution's samples that are drawn afresh
+FIRST_SAMPLES = 6  # of each scenario, before any is varied
+ELITE = 4  # the best samples, which are the parents
 STEP = 0.18  # standard deviation of a change, in quantiles
 NEW_SEED = 0.3  # chance of keeping the values, but moving to another place with other drivers
 CLEARANCE_SPEED = 2.0  # m/s, by which a clearance is weighed against a time to collision
@@ -20,7 +20,7 @@ AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # the safety of a crash; one tha
 class RangeSample(NamedTuple):
     scenario: int
     seed: int
-    shares: tuple[float, ...]
+    shares: tuple[float, ...]  # from 0 to 1, in each range
 
 
 def safety(findings: Mapping[str, Any]) -> float:
@@ -46,12 +46,12 @@ class RangeSearch:
         scenario, random = self._count % len(self._sizes), self._random
         self._count += 1
         tried, size, seed = self._tried[scenario], self._sizes[scenario], int(random.integers(2**31))
-        if not self._evolves or len(tried) < FIRST_TRIALS or random.random() < EXPLORING:
+        if not self._evolves or len(tried) < FIRST_SAMPLES or random.random() < EXPLORING:
             return RangeSample(scenario, seed, tuple(random.random(size).tolist()))
         parent = sorted(tried)[random.integers(ELITE)][1]
         shares = 1.0 - np.abs(1.0 - np.abs(parent.shares + random.normal(0.0, STEP, size)))  # reflected into 0 to 1
         moves = not size or random.random() < NEW_SEED
         return RangeSample(scenario, seed if moves else parent.seed, tuple(shares.clip(0.0, 1.0).tolist()))
 
-    def learn(self, trial: RangeSample, score: float) -> None:
-        self._tried[trial.scenario].append((score, trial))
+    def learn(self, sample: RangeSample, score: float) -> None:
+        self._tried[sample.scenario].append((score, sample))

@@ -1,4 +1,4 @@
-"""The space that every method of search shares, and uniform draws from it."""
+"""The search space of encounters: uniform draws from it, and mutations that stay within its bounds."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,17 +19,16 @@ from hdsim_sim.spec import EpisodeSpec
 Random = np.random.Generator
 Item = TypeVar("Item")
 
+SEARCH_TRAFFIC = "search"  # what an encounter has in place of a mix
 FINEST = 0.2  # s between two offsets, below which there is nothing to find between them
 OVERSHOOT = 0.25  # s
 LONGEST_STEP = 0.8  # s; most of a long margin comes from one of the two giving way
+_MIRRORED = {"drift_left": "drift_right", "drift_right": "drift_left"}
 
 
 def pick(random: Random, items: Sequence[Item], weights: Sequence[float] | None = None) -> Item:
     chances = None if weights is None else np.divide(weights, sum(weights))
     return items[random.choice(len(items), p=chances)]
-
-
-SEARCH_TRAFFIC = "search"  # what an encounter has in place of a mix
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Space:
 
 
 class RandomSearch:
-    """Uniform draws. A method that learns overrides `propose` and `learn`."""
+    """Random search. A method that learns overrides `propose` and `learn`."""
 
     def __init__(self, space: Space, random: Random) -> None:
         self.space, self.random = space, random
@@ -117,7 +116,7 @@ def retimed(
 
 
 def mutated(space: Space, random: Random, encounter: Encounter, number: int) -> Encounter:
-    """Small changes to one driver, and now and then another vehicle, other dice or other company."""
+    """Small changes to one driver, and now and then another vehicle, another seed or one more bystander."""
     driver = encounter.drivers[number]
     lapse, fresh = driver.lapse, space.driver(random, driver.way)
     if lapse:
@@ -135,13 +134,13 @@ def mutated(space: Space, random: Random, encounter: Encounter, number: int) -> 
     if random.random() < 0.25:
         encounter = replace(encounter, seed=space.seed(random))
     if random.random() < 0.25 and len(encounter.drivers) < space.settings.vehicles:
-        company = space.driver(random, space.way(random, encounter.site))
-        encounter = replace(encounter, drivers=(*encounter.drivers, company))
+        bystander = space.driver(random, space.way(random, encounter.site))
+        encounter = replace(encounter, drivers=(*encounter.drivers, bystander))
     return encounter
 
 
 def transplanted(encounter: Encounter, number: int, site: Site, way: Way) -> Encounter:
-    """At another site, with one driver first and on the given way, and each of the others on a way like its own."""
+    """The encounter at another site: one driver first, on the given way, and each other on a way like its own."""
     drivers = []
     for place, driver in sorted(enumerate(encounter.drivers), key=lambda pair: pair[0] != number):
         alike = way if place == number else next((each for each in site.ways if each.family == driver.way.family), None)
@@ -151,6 +150,3 @@ def transplanted(encounter: Encounter, number: int, site: Site, way: Way) -> Enc
                 lapse = replace(lapse, kind=_MIRRORED.get(lapse.kind, lapse.kind))
             drivers.append(replace(driver, way=alike, lapse=lapse))
     return replace(encounter, site=site, drivers=tuple(drivers))
-
-
-_MIRRORED = {"drift_left": "drift_right", "drift_right": "drift_left"}

@@ -1,4 +1,4 @@
-"""Running the last seconds before a crash again, with some of the drivers' edits taken away."""
+"""Counterfactual replay of the last seconds before a crash, with some of the drivers' perception edits removed."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,12 +26,12 @@ from hdsim_sim.user_stack import live_stack
 FORKS = (2.0, 3.0, 5.0, EARLIEST)  # s before the impact
 LATER = 3.0  # s after the recorded impact, within which a crash of the same two is the same crash
 
-# These hide or falsify something outright, or do nothing at all. The others are matters of degree.
+# Edits that hide or falsify something outright, or do nothing at all. The others are matters of degree.
 OUTRIGHT: tuple[EditKind, ...] = ("glance", "miss_object", "miss_sign", "light_colour")
 BLINDING: tuple[EditKind, ...] = ("glance", "miss_object")  # to other road users
 
 
-class Suspect(NamedTuple):
+class DriverEdit(NamedTuple):
     """One edit of one driver."""
 
     actor: int
@@ -40,12 +40,17 @@ class Suspect(NamedTuple):
     kind: EditKind
 
 
+Edits = frozenset[DriverEdit]
+
+
 class Nudge(NamedTuple):
+    """A small perturbation of one driver at the fork, to tell a cause from luck."""
+
     metres: float  # onward
     speed: float  # m/s
 
 
-class Counterfactual(NamedTuple):
+class CounterfactualRun(NamedTuple):
     crashes: bool  # the same two
     rows: Table  # TRACE, from some seconds before the earliest fork
     collisions: list[Record]  # EVENT, from the fork on
@@ -57,8 +62,8 @@ class NotDeterministicError(Exception):
         self.t = t
 
 
-def _without(program: Program, removed: Iterable[Suspect]) -> Program:
-    """Each edit keeps its place, and so the others keep their dice."""
+def _without(program: Program, removed: Iterable[DriverEdit]) -> Program:
+    """Each edit keeps its place, and so the others keep their random numbers."""
     gone, nothing = {(edit.layer, edit.place) for edit in removed}, dict.fromkeys(("amount", "spread", "wobble"), 0.0)
     layers = {
         layer: tuple(
@@ -71,9 +76,9 @@ def _without(program: Program, removed: Iterable[Suspect]) -> Program:
 
 
 class _Removal(Hook):
-    """It also catches drivers who enter after the fork, and programs that the record revises."""
+    """Removes edits, also from drivers who enter after the fork and from programs that the record revises."""
 
-    def __init__(self, removed: frozenset[Suspect]) -> None:
+    def __init__(self, removed: Edits) -> None:
         self._removed, self._read = removed, 0
 
     def before(self, simulation: Simulation) -> int:
@@ -101,29 +106,29 @@ class _Nudging(Hook):
 
 
 class Experiments:
-    """On one crash. A run raises `StackError` if a user's stack fails, and `NotDeterministicError` if it strays."""
+    """Replays of one crash. One raises `StackError` if a user's stack fails, `NotDeterministicError` if it strays."""
 
     def __init__(self, episode: EpisodeRecord, t: float, other: int, rule: str | None = None) -> None:
-        """`rule` is the one that the stack broke."""
+        """`rule` is the traffic rule that the stack broke."""
         self.rule = rule
         self.episode, self.other, self.impact = episode, other, impact_tick(episode, t)
         self.forks = sorted({max(self.impact - impact_tick(episode, back), 0) for back in FORKS}, reverse=True)
-        self.playback, witness = Forks(episode, lambda: blank_simulation(episode)), TraceCollector()
+        self.playback, trace = Forks(episode, lambda: blank_simulation(episode)), TraceCollector()
         played = self.playback.go_to(max(self.impact - impact_tick(episode, HISTORY), 0), keep=True)
-        self.playback.go_on(self.impact, witness)
-        self.record = Counterfactual(True, witness.rows(), witness.collisions)
+        self.playback.go_on(self.impact, trace)
+        self.record = CounterfactualRun(True, trace.rows(), trace.collisions)
         self.dt, self.is_built_in = played.settings.dt, played.settings.stack in BUILTIN_STACKS
         self.suspects = self._suspects(played)
         self.is_scripted = self._is_scripted(played)
         self._commands: Table = played.ego_buffers.commands
-        self._trials: dict[tuple[int, frozenset[Suspect], tuple[int, Nudge] | None], Counterfactual] = {}
+        self._runs: dict[tuple[int, Edits, tuple[int, Nudge] | None], CounterfactualRun] = {}
 
     @property
     def runs(self) -> int:
-        return len(self._trials)
+        return len(self._runs)
 
-    def _suspects(self, played: Simulation) -> dict[int, frozenset[Suspect]]:
-        """The impaired drivers' edits that are at work after the earliest fork. Those near the crash come first."""
+    def _suspects(self, played: Simulation) -> dict[int, Edits]:
+        """The impaired drivers' edits that are active after the earliest fork. The nearest drivers come first."""
         rows = self.record.rows[self.record.rows["tick"] >= self.forks[-1]]
         distances = np.abs(places(rows) - places(rows[rows["id"] == EGO_ID])[-1]) * (rows["id"] != self.other)
         driving = dict.fromkeys(rows["id"][np.argsort(distances, kind="stable")].tolist())
@@ -134,7 +139,7 @@ class Experiments:
         lapsing = {lapse.actor for lapse in lapses if lapse.tick + lapse.duration / self.dt > self.forks[-1]}
         suspects = {
             actor: frozenset(
-                Suspect(actor, layer, place, edit.kind)
+                DriverEdit(actor, layer, place, edit.kind)
                 for layer in LAYERS[1:]
                 for place, edit in enumerate(getattr(played.program_of(actor), layer))
                 if (edit.amount or edit.spread or edit.wobble) and (layer != "attention" or actor in lapsing)
@@ -146,11 +151,8 @@ class Experiments:
 
     def _is_scripted(self, played: Simulation) -> bool:
         """Whether the other has had no driver, or has been given its controls, since the earliest fork."""
-        own = [
-            done
-            for done in played.timeline
-            if isinstance(done, Enter | AssignDriver | Drive) and done.actor == self.other
-        ]
+        kinds = Enter, AssignDriver, Drive
+        own = [done for done in played.timeline if isinstance(done, kinds) and done.actor == self.other]
         styles = [done.style for done in own if not isinstance(done, Drive)]
         return styles[-1:] == [None] or any(isinstance(done, Drive) and done.tick >= self.forks[-1] for done in own)
 
@@ -173,19 +175,19 @@ class Experiments:
         if differs.any():
             raise NotDeterministicError(round(int(differs.argmax()) * self.dt, 9))
 
-    def run(self, fork: int, removed: frozenset[Suspect], nudged: tuple[int, Nudge] | None = None) -> Counterfactual:
-        if (fork, removed, nudged) not in self._trials:
-            witness = TraceCollector(lambda hit: hit["detail"] == self.other and hit["tick"] >= self._same_crash_from)
+    def run(self, fork: int, removed: Edits, nudged: tuple[int, Nudge] | None = None) -> CounterfactualRun:
+        if (fork, removed, nudged) not in self._runs:
+            trace = TraceCollector(lambda hit: hit["detail"] == self.other and hit["tick"] >= self._same_crash_from)
             self._live.go_to(fork, keep=True)
             self._check_controls(fork)
-            hooks = [_Removal(removed), *([_Nudging(*nudged)] if nudged else []), witness]
+            hooks = [_Removal(removed), *([_Nudging(*nudged)] if nudged else []), trace]
             self._live.go_on(self.impact + round(LATER / self.dt), *hooks)
             if not removed and not nudged:
                 self._check_controls(self.impact)
             before = self.record.rows[self.record.rows["tick"] < fork]
-            trial = Counterfactual(witness.ending is not None, witness.rows(before), witness.collisions)
-            self._trials[fork, removed, nudged] = trial
-        return self._trials[fork, removed, nudged]
+            run = CounterfactualRun(trace.ending is not None, trace.rows(before), trace.collisions)
+            self._runs[fork, removed, nudged] = run
+        return self._runs[fork, removed, nudged]
 
     @cached_property
     def _same_crash_from(self) -> int:
@@ -199,18 +201,20 @@ def _ids(scene: Record) -> set[int]:
 
 
 class Misperceptions(Hook):
-    def __init__(self, experiments: Experiments) -> None:
-        self._experiments = experiments
-        self._values: dict[Suspect, list[tuple[int, float]]] = {}  # at the ticks at which it had an effect
-        self._overlooked: dict[int, dict[int, int]] = defaultdict(dict)  # by driver and object, the last tick
-        self._reading: frozenset[Suspect] = frozenset()
+    """What some edits really did to their drivers' scenes before the crash."""
 
-    def read(self, edits: frozenset[Suspect]) -> None:
-        """Replay the ticks from the earliest fork to the impact, so that these can be asked about."""
+    def __init__(self, replay: Experiments) -> None:
+        self._replay = replay
+        self._values: dict[DriverEdit, list[tuple[int, float]]] = {}  # at the ticks at which it had an effect
+        self._overlooked: dict[int, dict[int, int]] = defaultdict(dict)  # by driver and object, the last tick
+        self._reading: Edits = frozenset()
+
+    def read(self, edits: Edits) -> None:
+        """Replay the ticks from the earliest fork to the impact, so that these edits can be asked about."""
         self._reading = edits
         self._values |= {edit: [] for edit in edits}
-        self._experiments.playback.go_to(self._experiments.forks[-1], keep=True)
-        self._experiments.playback.go_on(self._experiments.impact, self)
+        self._replay.playback.go_to(self._replay.forks[-1], keep=True)
+        self._replay.playback.go_on(self._replay.impact, self)
 
     def before(self, simulation: Simulation) -> int:
         return simulation.tick + 1
@@ -228,7 +232,7 @@ class Misperceptions(Hook):
         overlooked = _ids(look) - _ids(scene)
         self._overlooked[actor] |= dict.fromkeys(overlooked, tick)
         shown, seen = look["signs"][: look["sign_count"]], scene["signs"][: look["sign_count"]]
-        at_work = {
+        active = {
             "glance": since >= 0.0,
             "miss_object": bool(overlooked),
             "miss_sign": (shown["control"] != seen["control"]).any(),
@@ -238,13 +242,13 @@ class Misperceptions(Hook):
         layers, amounts = rows["layer"].tolist(), rows["value"].tolist()
         for edit in self._reading:
             layer = LAYERS.index(edit.layer)
-            if edit.actor == actor and edit.place < layers.count(layer) and at_work.get(edit.kind, True):
+            if edit.actor == actor and edit.place < layers.count(layer) and active.get(edit.kind, True):
                 amount = amounts[layers.index(layer) + edit.place]
                 if amount:
                     self._values[edit].append((tick, (tick + 1) * dt - since if edit.kind == "glance" else amount))
 
-    def value(self, edit: Suspect, since: int) -> float:
-        """The largest from a tick on; zero if the edit had no effect. That of a glance is its length in seconds."""
+    def value(self, edit: DriverEdit, since: int) -> float:
+        """An edit's largest value from a tick on; zero if it had no effect. A glance's is its length in seconds."""
         return max((value for tick, value in self._values[edit] if tick >= since), key=abs, default=0.0)
 
     def overlooked(self, actor: int, other: int, since: int) -> bool:

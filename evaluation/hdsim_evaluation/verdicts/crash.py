@@ -1,4 +1,4 @@
-"""The facts of one collision of the stack."""
+"""Crash reconstruction: replays the seconds before one collision of the stack, and measures its severity."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID, KIND_NAMES, OBSTACLE
 from hdsim.errors import InputError
 from hdsim.jit import Record, Table
-from hdsim_evaluation.verdicts.paths import Flags, View, velocities, view_from
+from hdsim_evaluation.verdicts.paths import FrenetView, Mask, velocities, view_from
 from hdsim_evaluation.verdicts.road_user import LANE_MEMORY, Conduct
 from hdsim_sim.forks import Forks, TraceCollector
 from hdsim_sim.record import EpisodeRecord
@@ -30,21 +30,22 @@ HISTORY = 15.0  # s before the impact that are looked at
 
 
 class Severity(NamedTuple):
-    """Speeds are in m/s, from the last rows before the contact."""
+    """How hard a collision is. Speeds are in m/s, from the last rows before the contact."""
 
     speed: float
     other_speed: float
     relative_speed: float
     delta_v: float  # of the stack
-    violence: float  # 1 where the party that is worse off has a risk of one in ten
+    injury_index: float  # 1 where the party that is worse off has a risk of one in ten
 
     @property
     def harm(self) -> float:
-        return 1.0 / (1.0 + 9.0 * math.exp(STEEPNESS * (1.0 - self.violence)))
+        """The risk of a serious injury, as a logistic curve."""
+        return 1.0 / (1.0 + 9.0 * math.exp(STEEPNESS * (1.0 - self.injury_index)))
 
     def is_much_milder_than(self, other: "Severity") -> bool:
         gain = other.relative_speed - self.relative_speed
-        return self.violence <= MUCH_MILDER * other.violence and gain >= WORTH_GAINING
+        return self.injury_index <= MUCH_MILDER * other.injury_index and gain >= WORTH_GAINING
 
     def figures(self) -> dict[str, float]:
         speeds = {name: round(getattr(self, name), 3) for name in ("speed", "other_speed", "relative_speed", "delta_v")}
@@ -65,11 +66,11 @@ def severity_of(simulation: Simulation, rows: Table, collision: Record) -> Sever
     share, kind = their_mass / (own_mass + their_mass), int(bodies[1]["kind"])
     relative = abs(own - theirs)
     if closing > relative + 2.0 * simulation.world.clock["grip"][0] * simulation.settings.dt:
-        relative = closing  # the other took a blow in the last step, which is in no row yet
-    # Those in the lighter of two vehicles take more than the half of the blow that two like cars take each.
+        relative = closing  # the other took an impulse in the last step, which is in no row yet
+    # The occupants of the lighter vehicle take more than the half of the delta-v that two like cars take each.
     occupants = 2.0 * max(share, 1.0 - share if kind != OBSTACLE else 0.0) / ONE_IN_TEN_IN_A_CAR
-    violence = relative * (1.0 / ONE_IN_TEN[name] if (name := KIND_NAMES[kind]) in ONE_IN_TEN else occupants)
-    return Severity(abs(own), abs(theirs), relative, closing * (1.0 if kind == OBSTACLE else share), violence)
+    injury_index = relative * (1.0 / ONE_IN_TEN[name] if (name := KIND_NAMES[kind]) in ONE_IN_TEN else occupants)
+    return Severity(abs(own), abs(theirs), relative, closing * (1.0 if kind == OBSTACLE else share), injury_index)
 
 
 def name_in(rows: Table, actor: int) -> str:
@@ -78,7 +79,7 @@ def name_in(rows: Table, actor: int) -> str:
     return "the stack" if actor == EGO_ID else f"{'parked vehicle' if kind == OBSTACLE else KIND_NAMES[kind]} {actor}"
 
 
-def conduct_of(episode: EpisodeRecord, rows: Table, actor: int) -> Conduct:
+def track_of(episode: EpisodeRecord, rows: Table, actor: int) -> Conduct:
     """`rows` holds the TRACE rows of everybody."""
     dt = episode.summary["settings"]["dt"]
     route = episode.route.lanes if actor == EGO_ID and episode.route else np.zeros(0, np.int32)
@@ -88,15 +89,16 @@ def conduct_of(episode: EpisodeRecord, rows: Table, actor: int) -> Conduct:
 
 @dataclass(frozen=True)
 class Crash:
-    """Arrays have a value for each tick at which both were there, up to the last before they touched."""
+    """One collision. Arrays have a value for each tick at which both parties were there, up to the last before it."""
 
+    forks: Forks  # to replay the episode with a reference driver
     impact: int  # the episode's tick
     rows: Table  # TRACE, of everybody
     stack: Conduct
     other: Conduct
-    seen: Flags  # the other was in the stack's sensors
-    sight: float  # m that they reach in this weather
-    hardest_brake: float  # m/s² that its vehicle can do on this road
+    seen: Mask  # the other was in the stack's sensors
+    sight: float  # m that the sensors reach in this weather
+    hardest_brake: float  # m/s² that the stack's vehicle can do on this road
     severity: Severity
 
     @property
@@ -113,7 +115,7 @@ class Crash:
 
     @property
     def name(self) -> str:
-        """Of the other."""
+        """How sentences name the other party."""
         row = self.other.rows[-1]
         return ("the wreck of " if row["wrecked"] else "") + name_in(self.other.rows, int(row["id"]))
 
@@ -141,12 +143,12 @@ class Crash:
         return tick - len(self.stack.rows) + len(self.seen)
 
     @cached_property
-    def ahead(self) -> View:
+    def ahead(self) -> FrenetView:
         """The other, from the stack's path."""
         return view_from(self.stack.path, self.stack.rows, self.other.rows, self.dt)
 
     @cached_property
-    def opposite(self) -> View:
+    def opposite(self) -> FrenetView:
         """The stack, from the other's path."""
         return view_from(self.other.path, self.other.rows, self.stack.rows[-len(self.seen) :], self.dt)
 
@@ -162,13 +164,13 @@ class Crash:
 
     @cached_property
     def rear_ended(self) -> bool:
-        """From behind, by somebody who had been following in its lane, and not as it pulled in or turned in."""
+        """Struck from behind by somebody who had been following in its lane, and not as the stack pulled in."""
         view, one_road, one_lane = self.ahead, self.ticks(LANE_MEMORY), self.ticks(IN_LINE)
         in_line = (view.facing[-one_road:] > 0.7).all() and (view.clearance[-one_lane:] < 0.5).all()
         return bool(self.from_behind and in_line and not self.stack.departure)
 
 
-class _Sightings(TraceCollector):
+class _DetectionLog(TraceCollector):
     """Notes whether the other is in the sensors, in a simulation that the careful driver watches."""
 
     def __init__(self, other: int) -> None:
@@ -188,12 +190,17 @@ class _Sightings(TraceCollector):
         return super().after(simulation, events, rows)
 
 
+def until_first_crash() -> TraceCollector:
+    """A collector that ends a run at the stack's first collision."""
+    return TraceCollector(lambda collision: True)
+
+
 def impact_tick(episode: EpisodeRecord, t: float) -> int:
     return round(t / float(episode.summary["settings"]["dt"]))
 
 
 def watched_forks(episode: EpisodeRecord) -> Forks:
-    """The recorded controls play, and the careful driver looks on."""
+    """Forks in which the recorded controls drive, while the careful driver senses in shadow mode."""
 
     def start() -> Simulation:
         simulation = blank_simulation(episode)
@@ -204,21 +211,21 @@ def watched_forks(episode: EpisodeRecord) -> Forks:
 
 
 def reconstruct(episode: EpisodeRecord, forks: Forks, t: float, other: int) -> Crash:
-    """`forks` are those of `watched_forks`."""
-    impact, sightings = impact_tick(episode, t), _Sightings(other)
+    """`forks` come from `watched_forks`."""
+    impact, detections = impact_tick(episode, t), _DetectionLog(other)
     start = max(impact - impact_tick(episode, HISTORY), 0)
     forks.forget_after(start)
     simulation = forks.go_to(start, keep=True)
-    forks.go_on(impact, sightings)
+    forks.go_on(impact, detections)
     hits = [
-        hit for hit in sightings.collisions if (hit["actor"], hit["detail"], hit["tick"]) == (EGO_ID, other, impact)
+        hit for hit in detections.collisions if (hit["actor"], hit["detail"], hit["tick"]) == (EGO_ID, other, impact)
     ]
     if not hits:
         message = f"{episode.name} does not replay: its collision at {t:g} s does not happen again."
         raise InputError(message + episode.version_note)
-    rows = sightings.rows()
-    stack, theirs = conduct_of(episode, rows, EGO_ID), conduct_of(episode, rows, other)
+    rows = detections.rows()
+    stack, theirs = track_of(episode, rows, EGO_ID), track_of(episode, rows, other)
     sight = float(simulation.ego_buffers.state[0]["planner"]["scene"]["sight"])
     hardest = min(simulation.settings.ego.max_brake, float(simulation.world.clock["grip"][0]))
-    seen = np.isin(theirs.rows["tick"], sightings.ticks)
-    return Crash(impact, rows, stack, theirs, seen, sight, hardest, severity_of(simulation, rows, hits[0]))
+    seen = np.isin(theirs.rows["tick"], detections.ticks)
+    return Crash(forks, impact, rows, stack, theirs, seen, sight, hardest, severity_of(simulation, rows, hits[0]))

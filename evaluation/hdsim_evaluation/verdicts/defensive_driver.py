@@ -1,8 +1,11 @@
-"""Conflict avoidance: would a defensive driver, driving the approach from well before, have stayed out of it?
+"""Counterfactual replay of the whole approach: would a defensive driver have stayed out of the conflict?
 
-A driver of another pace would miss most hazards by arriving at another time, which proves nothing. So the approach is
+A driver of another speed would miss most hazards by arriving at another time, which proves nothing. So the approach is
 first driven without the other party. It is then shifted in time, so that a driver who does not respond to the other
 reaches the place of impact at the moment of impact.
+
+Nobody is asked to dodge a follower, and any other way of driving may escape one by chance. So against a rear-end crash
+a driver counts only if it spares the follower something: a harsh stop, a slowing that nothing called for, or a crawl.
 """
 
 from dataclasses import replace
@@ -11,28 +14,26 @@ import numpy as np
 
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Table
-from hdsim_evaluation.verdicts.crash import Crash
-from hdsim_evaluation.verdicts.paths import Path, last_spell, places
+from hdsim_evaluation.verdicts.crash import Crash, until_first_crash
+from hdsim_evaluation.verdicts.paths import Path, last_run_start, places
 from hdsim_evaluation.verdicts.reference_driver import (
     LONGEST_AFTERMATH,
     REACTION,
-    Attempt,
     Manoeuvre,
-    carry_out,
+    ReferenceRun,
     drive_alone,
     mildest,
-    new_witness,
-    play_out,
+    perform,
+    run_to_end,
 )
 from hdsim_evaluation.verdicts.slowing import had_reason_since, slowing_began, was_hindered_since
 from hdsim_sim.evasion import HARDEST_BRAKE, evade
-from hdsim_sim.forks import Forks
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import put_at_the_wheel, stack_state, take_over
 
 DEFENSIVELY, WAITING = "driving defensively", "waiting for the other to pass"
-LEAD_INS = (12.0, 5.0, 3.0)  # s before the impact at which it takes the wheel, tried in turn
+LEAD_INS = (12.0, 5.0, 3.0)  # s before the impact at which the defensive driver takes over, tried in turn
 MOST_SHIFT = 5.0  # s; one who is later than this has waited for something that the stack did not
 ANTICIPATION = 2.0  # s before the hazard's cue, from which it shares the road with the other
 ARRIVED = 4.5  # m from the stack's place of impact
@@ -54,7 +55,7 @@ BRISK = 1.2  # times the comfortable speed for a bend
 
 
 class _TakingOver(Hook):
-    """As a hook it comes after the record's entries, and so works in the episode's first tick too."""
+    """A hook comes after the record's entries, so this takeover works in the episode's first tick too."""
 
     def before(self, simulation: Simulation) -> int:
         take_over(simulation)
@@ -62,7 +63,7 @@ class _TakingOver(Hook):
 
 
 def _lateness(crash: Crash, alone: Table) -> int | None:
-    """Ticks by which it gets to the place of impact after the stack. None if it does not, or not in time."""
+    """Ticks by which the driver gets to the place of impact after the stack. None if it does not, or not in time."""
     apart = np.abs(places(alone) - places(crash.stack.rows)[-1])
     if apart.min(initial=np.inf) > ARRIVED:
         return None
@@ -71,40 +72,40 @@ def _lateness(crash: Crash, alone: Table) -> int | None:
     return late if abs(late) < crash.ticks(MOST_SHIFT) else None
 
 
-def _is_same_hazard(crash: Crash, attempt: Attempt, cue: int) -> bool:
+def _is_same_hazard(crash: Crash, run: ReferenceRun, cue: int) -> bool:
     """The other does, up to its cue, what it did in the record."""
-    recorded, again = (rows[rows["tick"] == cue] for rows in (crash.other.rows, attempt.other))
+    recorded, again = (rows[rows["tick"] == cue] for rows in (crash.other.rows, run.other))
     if not len(recorded) or not len(again):
         return False
     moved = complex(((places(again) - places(recorded)) * np.exp(-1j * recorded["heading"]))[0])
     return abs(moved.real) < SAME_PLACE[0] and abs(moved.imag) < SAME_PLACE[1]
 
 
-class _Retimed:
+class _RetimedApproach:
     """The defensive driver's approach from tick `start`, joined to the record at another time than it was driven."""
 
-    def __init__(self, forks: Forks, crash: Crash, start: int) -> None:
-        self._forks, self._crash, self._start = forks, crash, start
-        take_over(forks.go_to(start, keep=True))
-        self._rehearsal = self._alone()
+    def __init__(self, crash: Crash, start: int) -> None:
+        self._crash, self._start = crash, start
+        take_over(crash.forks.go_to(start, keep=True))
+        self._first_solo = self._alone()
 
     def _alone(self) -> Table:
-        return drive_alone(self._forks, self._crash, self._crash.impact + self._crash.ticks(MOST_SHIFT))
+        return drive_alone(self._crash, self._crash.impact + self._crash.ticks(MOST_SHIFT))
 
     def _join(self, wanted: int, late: int) -> int | None:
         """Take the fork to tick `wanted`, or as soon after as can be, with the driver `late` ticks further on."""
         joins = max(wanted, self._start, self._start - late)
         if joins >= self._crash.impact - 1 or abs(late) >= self._crash.ticks(MOST_SHIFT):
             return None
-        take_over(self._forks.go_to(self._start))
-        drive_alone(self._forks, self._crash, joins + late)
-        state = stack_state(self._forks.simulation)
-        put_at_the_wheel(self._forks.go_to(joins), state)
+        take_over(self._crash.forks.go_to(self._start))
+        drive_alone(self._crash, joins + late)
+        state = stack_state(self._crash.forks.simulation)
+        put_at_the_wheel(self._crash.forks.go_to(joins), state)
         return joins
 
     def _on_time(self, wanted: int) -> tuple[int, Table] | None:
-        """The shift that brings it there on time, and its rows then. Lights and traffic may make it late again."""
-        late, too_little, too_much = _lateness(self._crash, self._rehearsal), None, None
+        """The shift that makes the driver arrive on time, and its rows. Lights and traffic may delay it again."""
+        late, too_little, too_much = _lateness(self._crash, self._first_solo), None, None
         for _ in range(CORRECTIONS):
             if late is None or self._join(wanted, late) is None:
                 break
@@ -116,103 +117,98 @@ class _Retimed:
             late = late + error if too_little is None or too_much is None else (too_little + too_much) // 2
         return None
 
-    def _drive(self, wanted: int, late: int, cue: int, stops_along: Table | None = None) -> Attempt | None:
+    def _drive(self, wanted: int, late: int, cue: int, stops_along: Table | None = None) -> ReferenceRun | None:
         if (joins := self._join(wanted, late)) is None:
             return None
-        crash, witness = self._crash, new_witness()
+        crash, trace = self._crash, until_first_crash()
         if stops_along is not None:
-            self._forks.go_on(cue + crash.ticks(REACTION), witness)
-            until = crash.impact + crash.ticks(LONGEST_AFTERMATH + 2.0)
-            evade(
-                self._forks.simulation, Path(crash.stack.roads, stops_along, NO_ROUTE).line, HARDEST_BRAKE, 0.0, until
-            )
-        attempt = play_out(self._forks, crash, witness, DEFENSIVELY, None)
-        before = self._rehearsal[(late <= self._rehearsal["tick"]) & (self._rehearsal["tick"] < joins + late)]
+            crash.forks.go_on(cue + crash.ticks(REACTION), trace)
+            line = Path(crash.stack.roads, stops_along, NO_ROUTE).line
+            evade(crash.forks.simulation, line, HARDEST_BRAKE, 0.0, crash.impact + crash.ticks(LONGEST_AFTERMATH + 2.0))
+        run = run_to_end(crash, trace, DEFENSIVELY, None)
+        before = self._first_solo[(late <= self._first_solo["tick"]) & (self._first_solo["tick"] < joins + late)]
         before["tick"] -= late
-        return replace(attempt, approach=before) if _is_same_hazard(self._crash, attempt, max(cue, joins)) else None
+        return replace(run, approach=before) if _is_same_hazard(self._crash, run, max(cue, joins)) else None
 
-    def attempt(self, wanted: int, cue: int) -> Attempt | None:
-        if (timed := self._on_time(wanted)) is None or (attempt := self._drive(wanted, timed[0], cue)) is None:
+    def run(self, wanted: int, cue: int) -> ReferenceRun | None:
+        if (timed := self._on_time(wanted)) is None or (run := self._drive(wanted, timed[0], cue)) is None:
             return None
-        ends = [places(rows[rows["tick"] < self._crash.impact][-1:]) for rows in (attempt.own, timed[1])]
-        if (
-            attempt.avoids
-            and abs(pet := attempt.margins.pet) < BY_CHANCE
-            and np.abs(ends[0] - ends[1]).max() < RESPONSE
-        ):
-            # It did nothing about the other, and the two passed one spot a moment apart. So take that moment away.
+        ends = [places(rows[rows["tick"] < self._crash.impact][-1:]) for rows in (run.own, timed[1])]
+        pet = run.margins.pet if run.avoids else np.inf
+        if abs(pet) < BY_CHANCE and np.abs(ends[0] - ends[1]).max() < RESPONSE:
+            # The driver ignored the other, and the two passed one spot a moment apart. So take that moment away.
             return self._drive(wanted, timed[0] - int(np.sign(pet)) * self._crash.ticks(abs(pet) + ON_TIME), cue)
-        if attempt.avoids:
-            return attempt
-        tried = [attempt, self._a_moment_later(wanted, timed[0], cue)]
+        if run.avoids:
+            return run
+        tried = [run, self._a_moment_later(wanted, timed[0], cue)]
         if self._crash.seen[min(max(self._crash.index(cue), 0), self._crash.last)]:
             # `careful` trusts others to give way for longer than a person who has seen the cue would.
             tried.append(self._drive(wanted, timed[0], cue, timed[1]))
-        return mildest(list(filter(None, tried))) or attempt
+        return mildest(tried) or run
 
-    def _a_moment_later(self, wanted: int, late: int, cue: int) -> Attempt | None:
-        """As one who is still slowing when the other sets off. It counts only if it is on collision course."""
+    def _a_moment_later(self, wanted: int, late: int, cue: int) -> ReferenceRun | None:
+        """A driver who is still slowing when the other sets off. The run counts only if it is on collision course."""
         late -= self._crash.ticks(A_MOMENT)
-        if (attempt := self._drive(wanted, late, cue)) is None or not attempt.avoids:
+        if (run := self._drive(wanted, late, cue)) is None or not run.avoids:
             return None
         self._join(wanted, late)
-        return attempt if replace(attempt, own=self._alone()).margins.clearance <= 0.0 else None
+        return run if replace(run, own=self._alone()).margins.clearance <= 0.0 else None
 
 
-def _in_time(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
-    """If the other behaves differently for sharing the road with it, it joins only at the cue."""
-    retimed = _Retimed(forks, crash, start)
-    return retimed.attempt(cue - crash.ticks(ANTICIPATION), cue) or retimed.attempt(cue, cue)
+def _retimed_approach(crash: Crash, start: int, cue: int) -> ReferenceRun | None:
+    """If the other party behaves differently for sharing the road with the driver, the driver joins at the cue."""
+    retimed = _RetimedApproach(crash, start)
+    return retimed.run(cue - crash.ticks(ANTICIPATION), cue) or retimed.run(cue, cue)
 
 
-def in_one_stream(forks: Forks, crash: Crash, start: int, cue: int) -> Attempt | None:
-    """Whatever its pace, it catches up with a leader, and a follower with it."""
-    forks.go_to(start, keep=True)
-    forks.go_on(start + 1, _TakingOver(), witness := new_witness())
-    attempt = play_out(forks, crash, witness, DEFENSIVELY, None)
+def _same_lane_approach(crash: Crash, start: int, cue: int) -> ReferenceRun | None:
+    """With no shift in time: at any speed, the driver catches up with a leader, and a follower with the driver."""
+    crash.forks.go_to(start, keep=True)
+    crash.forks.go_on(start + 1, _TakingOver(), trace := until_first_crash())
+    run = run_to_end(crash, trace, DEFENSIVELY, None)
     if crash.rear_ended:
-        met = attempt.margins.clearance < NEAR + FOLLOWING * crash.other.rows["speed"][-1]
+        met = run.margins.clearance < NEAR + FOLLOWING * crash.other.rows["speed"][-1]
     else:
-        met = _is_same_hazard(crash, attempt, max(cue, start))
-        met &= attempt.margins.clearance < NEAR or crash.other_id in attempt.own["cause_actor"]
-    return attempt if met else None
+        met = _is_same_hazard(crash, run, max(cue, start))
+        met &= run.margins.clearance < NEAR or crash.other_id in run.own["cause_actor"]
+    return run if met else None
 
 
-def _staying_put(forks: Forks, crash: Crash, earliest: int) -> Attempt | None:
+def _staying_put(crash: Crash, earliest: int) -> ReferenceRun | None:
     """For a stack that moved off just before, with the other in view and under way."""
     standing = np.flatnonzero(np.abs(crash.ahead.speed) < STANDSTILL)
     if not len(standing) or not 1.5 * crash.dt < crash.before(now := int(standing[-1])) < JUST_BEFORE:
         return None
     if not crash.seen[now] or crash.other.rows["speed"][now] < UNDER_WAY or now - crash.index(0) < max(earliest, 1):
         return None
-    forks.go_to(now - crash.index(0))
-    carry_out(forks, crash, witness := new_witness(), Manoeuvre(HARDEST_BRAKE, 0.0))
-    return play_out(forks, crash, witness, WAITING, None)
+    crash.forks.go_to(now - crash.index(0))
+    perform(crash, trace := until_first_crash(), Manoeuvre(HARDEST_BRAKE, 0.0))
+    return run_to_end(crash, trace, WAITING, None)
 
 
-def best_approach(forks: Forks, crash: Crash, cue: int, earliest: int) -> Attempt | None:
+def best_approach(crash: Crash, cue: int, earliest: int) -> ReferenceRun | None:
     """`cue` is the tick of the hazard's onset. None if the defensive driver cannot be made to meet the hazard."""
-    view, attempts = crash.ahead, []
+    view, runs = crash.ahead, []
     leads = view.facing[-1] > 0.7 or abs(crash.other.rows["speed"][-1]) < 0.1
-    leads = leads and not crash.on_foot and (last_spell(view.in_path) or 0) < max(crash.index(cue), 1)
-    drive = in_one_stream if leads else _in_time
+    leads = leads and not crash.on_foot and (last_run_start(view.in_path) or 0) < max(crash.index(cue), 1)
+    drive = _same_lane_approach if leads else _retimed_approach
     for start in dict.fromkeys(max(crash.impact - crash.ticks(lead_in), earliest, 1) for lead_in in LEAD_INS):
-        if start < crash.impact and (attempt := drive(forks, crash, start, cue)):
-            attempts.append(attempt)
-            if attempt.avoids:
-                return attempt
-    return mildest([*attempts, *filter(None, [_staying_put(forks, crash, earliest)])])
+        if start < crash.impact and (run := drive(crash, start, cue)):
+            runs.append(run)
+            if run.avoids:
+                return run
+    return mildest([*runs, _staying_put(crash, earliest)])
 
 
-def _spares_the_follower(crash: Crash, attempt: Attempt, began: int) -> bool:
-    recorded, own = (rows[rows["tick"] >= began] for rows in (crash.stack.rows, attempt.own))
+def _spares_the_follower(crash: Crash, run: ReferenceRun, began: int) -> bool:
+    recorded, own = (rows[rows["tick"] >= began] for rows in (crash.stack.rows, run.own))
     gentler = own["accel"].min(initial=0.0) > recorded["accel"].min() + GENTLER
-    afterwards = attempt.own["speed"][attempt.own["tick"] >= min(crash.impact, attempt.own["tick"][-1])]
+    afterwards = run.own["speed"][run.own["tick"] >= min(crash.impact, run.own["tick"][-1])]
     return bool(gentler or recorded["speed"][-1] < CRAWL * afterwards.min() - 0.5)
 
 
 def _road_allows(crash: Crash, since: int) -> bool:
-    """To keep the speed that the stack had, up to the impact and into the lanes that it was about to take."""
+    """Whether the stack could have kept its speed, up to the impact and into the lanes that it was about to take."""
     stack, speed = crash.stack, float(crash.stack.rows["speed"][since])
     ahead = {lane: stack.along(lane, 0.0) - stack.path.along[-1] for lane in stack.lanes}
     soon = [lane for lane, metres in ahead.items() if 0.0 < metres < speed * PREVIEW]
@@ -220,24 +216,24 @@ def _road_allows(crash: Crash, since: int) -> bool:
     return speed <= BRISK * np.minimum(points["bend_speed"], points["limit"]).min()
 
 
-def _steadily(forks: Forks, crash: Crash, since: int, start: int) -> Attempt | None:
+def _keeping_speed(crash: Crash, since: int, start: int) -> ReferenceRun | None:
     if had_reason_since(crash, since) or not _road_allows(crash, since):
         return None
-    forks.go_to(start)
-    carry_out(forks, crash, witness := new_witness(), Manoeuvre(0.0, 0.0))
-    attempt = play_out(forks, crash, witness, "not slowing where nothing calls for it", None)
-    return None if witness.ran_a_line else attempt
+    crash.forks.go_to(start)
+    perform(crash, trace := until_first_crash(), Manoeuvre(0.0, 0.0))
+    run = run_to_end(crash, trace, "not slowing where nothing calls for it", None)
+    return None if trace.ran_a_line else run
 
 
-def best_ahead_of_a_follower(forks: Forks, crash: Crash, earliest: int) -> Attempt | None:
-    """One that avoids the crash, or None."""
+def best_against_rear_end(crash: Crash, earliest: int) -> ReferenceRun | None:
+    """A run that avoids the rear-end crash, or None."""
     since = slowing_began(crash)
     began = crash.impact - crash.ticks(AT_A_CRAWL) if since is None else int(crash.stack.rows["tick"][since])
     # A light or a bend is there whenever it comes, but a road user may have gone.
     lead_ins = FOLLOWER_LEAD_INS[:1] if since is None or was_hindered_since(crash, since) else FOLLOWER_LEAD_INS
     for start in dict.fromkeys(max(began - crash.ticks(lead_in), earliest) for lead_in in lead_ins):
-        attempt = in_one_stream(forks, crash, start, start) if start < crash.impact else None
-        if attempt and attempt.avoids and _spares_the_follower(crash, attempt, began):
-            return attempt
-    attempt = None if since is None or began < earliest else _steadily(forks, crash, since, max(began, 1))
-    return attempt if attempt and attempt.avoids else None
+        run = _same_lane_approach(crash, start, start) if start < crash.impact else None
+        if run and run.avoids and _spares_the_follower(crash, run, began):
+            return run
+    run = None if since is None or began < earliest else _keeping_speed(crash, since, max(began, 1))
+    return run if run and run.avoids else None

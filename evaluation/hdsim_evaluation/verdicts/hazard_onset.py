@@ -1,10 +1,10 @@
-"""When a hazard could first be seen: it is in the sensors, and shows a cue that a careful person would notice."""
+"""Hazard onset: the tick at which the other party is first in the sensors, with a cue that a careful person notices."""
 
 import numpy as np
 
 from hdsim.roads.tables import LIGHT, RED
 from hdsim_evaluation.verdicts.crash import Crash
-from hdsim_evaluation.verdicts.paths import Flags, last_spell
+from hdsim_evaluation.verdicts.paths import Mask, last_run_start
 from hdsim_evaluation.verdicts.road_user import in_road
 
 EARLIEST = 8.0  # s before the impact
@@ -19,15 +19,15 @@ NOTICING = 0.5  # s that others are granted before they brake
 STEPPING_OUT = 0.7  # s from the kerb, for somebody who walks at it without slowing
 
 
-def _in_the_way(crash: Crash) -> Flags:
+def _in_the_way(crash: Crash) -> Mask:
     view = crash.ahead
     closing, braking = view.speed - view.onward, crash.other.rows["accel"] < BRAKING
     near = view.gap < np.where(braking, 4.0, SHORT_HEADWAY) * view.speed
     return np.asarray(view.in_path & (view.ahead > 0.0) & (near | (view.gap < CLOSING_SECONDS * closing)))
 
 
-def _coming_over(crash: Crash) -> Flags:
-    """From a lane beside the stack's, in either direction."""
+def _coming_over(crash: Crash) -> Mask:
+    """The other drifts over from a lane beside the stack's, in either direction."""
     view, rows = crash.ahead, crash.other.rows
     towards = -np.sign(view.left * view.facing)  # the side of the stack's path, to the other
     announced = (rows["d"] * towards > WANDER) | (rows["indicator"] == towards) | (view.clearance < 0.5)
@@ -36,8 +36,8 @@ def _coming_over(crash: Crash) -> Flags:
     return np.asarray((np.abs(view.facing) > 0.7) & (view.inward > DRIFT) & announced & in_view & reaches)
 
 
-def _not_stopping(crash: Crash) -> Flags:
-    """At its line if it has to stop there, else short of the stack's path."""
+def _not_stopping(crash: Crash) -> Mask:
+    """The other is too fast to stop: at its line if it has to stop there, else short of the stack's path."""
     view, other = crash.ahead, crash.other
     to_go = np.maximum(other.path.along[view.entered] - other.path.along - 1.0, 0.0)
     crosses = (np.abs(view.facing) < 0.7) | (view.inward > 1.0) | (other.rows["indicator"] != 0)
@@ -60,21 +60,21 @@ def _not_stopping(crash: Crash) -> Flags:
     return np.asarray(too_fast & crosses & ~is_stopping & (speed > 0.3) & ~view.in_path)
 
 
-def _bearing_down(crash: Crash) -> Flags:
+def _bearing_down(crash: Crash) -> Mask:
     view = crash.opposite
     closing = np.maximum(view.speed - view.onward, 0.0)
     too_fast = closing**2 > 2.0 * COMFORTABLE_BRAKE * (view.gap - closing * NOTICING)
     return np.asarray(view.in_path & (view.ahead > 0.0) & too_fast & (closing > 0.0))
 
 
-def _stepping_out(crash: Crash) -> Flags:
+def _stepping_out(crash: Crash) -> Mask:
     rows = crash.other.rows
     brisk = np.where(rows["speed"] > 0.9, rows["speed"] * STEPPING_OUT, 0.0)
     return np.asarray(in_road(crash.other.roads, rows, brisk) & (crash.ahead.inward > 0.3))
 
 
 def hazard_onset(crash: Crash) -> int | None:
-    """The tick; None if the other was never seen as a hazard."""
+    """A tick of the crash's arrays; None if the other was never seen as a hazard."""
     cues = _in_the_way(crash)
     if crash.on_foot:
         cues |= _stepping_out(crash)
@@ -82,6 +82,6 @@ def hazard_onset(crash: Crash) -> int | None:
         cues |= _coming_over(crash) | _not_stopping(crash) | _bearing_down(crash)
     cues[-1] = True
     cues[: max(len(cues) - crash.ticks(EARLIEST), 0)] = False
-    began = last_spell(cues, crash.ticks(FORGOTTEN)) or 0
+    began = last_run_start(cues, crash.ticks(FORGOTTEN)) or 0
     noticed = np.flatnonzero((cues & crash.seen)[began:])
     return began + int(noticed[0]) if len(noticed) else None

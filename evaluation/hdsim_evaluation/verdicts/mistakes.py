@@ -1,6 +1,6 @@
-"""What a driver did in the record that it does not do without some of its edits.
+"""Driving mistakes: what a driver did in the record that it does not do in a counterfactual replay.
 
-An edit that only brings a driver to the place at another time has no consequence here.
+An edit that only brings a driver to the place at another time leads to no mistake.
 """
 
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from hdsim.metrics.crash_types import BACKING, LOOK_BACK, meeting_type, sideways
 from hdsim.roads.tables import AMBER, LIGHT, STOP_SIGN
 from hdsim_drivers.controller.state import GIVING_WAY, LIGHT_AHEAD, STOP_SIGN_AHEAD
 from hdsim_drivers.perception.program import EditKind
-from hdsim_evaluation.verdicts.counterfactuals import Counterfactual, Experiments
-from hdsim_evaluation.verdicts.crash import conduct_of
-from hdsim_evaluation.verdicts.paths import first, places
-from hdsim_evaluation.verdicts.road_user import OVER_THE_LINE, Conduct, Line
+from hdsim_evaluation.verdicts.counterfactuals import CounterfactualRun, Experiments
+from hdsim_evaluation.verdicts.crash import track_of
+from hdsim_evaluation.verdicts.paths import first_true, places
+from hdsim_evaluation.verdicts.road_user import OVER_THE_LINE, Conduct, StopLine
 
 AT_A_JUNCTION = ("crossing_paths", "turn_across_path")
 IN_LINE = ("struck_from_behind", "lead_stopped", "lead_slower", "lead_braking")
@@ -50,7 +50,7 @@ BRAKING, HARD_BRAKING = -1.0, -3.5  # m/s²
 
 @dataclass(frozen=True, eq=False)
 class Involvement:
-    """One road user up to its first collision or, if it had none, up to the stack's."""
+    """How a road user came to its first collision or, if it had none, to the stack's; from the record alone."""
 
     did: Conduct
     victim: int  # whom it hit, else the stack
@@ -58,12 +58,12 @@ class Involvement:
     hit: bool
     rule: str | None  # that the victim broke
 
-    def _lately(self, conduct: Conduct) -> Table:
-        return conduct.rows[-round(LOOK_BACK / conduct.dt) :]
+    def _lately(self, track: Conduct) -> Table:
+        return track.rows[-round(LOOK_BACK / track.dt) :]
 
     @cached_property
     def type(self) -> str | None:
-        """Of its collision, as the victim met it."""
+        """The crash type of this road user's collision, as the victim met it."""
         if not (self.hit and self.theirs and self.theirs.drives and self.did.drives):
             return None
         return meeting_type(self.did.roads, self._lately(self.theirs), self._lately(self.did))
@@ -80,7 +80,7 @@ class Involvement:
     def _meeting(self) -> tuple[int, Record] | None:
         return self.did.meeting_with(self.theirs) if self.theirs else None
 
-    def guards(self, line: Line) -> bool:
+    def guards(self, line: StopLine) -> bool:
         """Whether stopping at this line is what would have kept it from the victim."""
         lanes = self.did.roads.lanes
         junction = int(lanes["junction"][line.lane])
@@ -94,14 +94,14 @@ class Involvement:
         return self.type != "oncoming" and self._meeting is not None and lanes["junction"][self._meeting[0]] == junction
 
     @cached_property
-    def line(self) -> Line | None:
-        """The last that it crossed, if that bears on the crash."""
+    def line(self) -> StopLine | None:
+        """The last stop line that the road user crossed, if that bears on the crash."""
         crossed = [line for line in self.did.lines if line.crossed is not None and self.guards(line)]
         return next((line for line in reversed(crossed) if line.ran), crossed[-1] if crossed else None)
 
     @property
     def sign(self) -> str:
-        """What governed its way."""
+        """The kind of light or sign that governed the road user's way."""
         line = self.line or next(iter(self.did.lines[::-1]), None)
         return {LIGHT: "light", STOP_SIGN: "sign"}.get(line.control, "give-way sign") if line else "light or sign"
 
@@ -119,7 +119,7 @@ class Involvement:
 
     @property
     def changed_lane(self) -> bool:
-        """Into the victim's path, and on purpose: it was signalling to that side."""
+        """Whether it moved into the victim's path on purpose: it was signalling to that side."""
         rows, departure = self._lately(self.did), self.did.departure
         if self.type == "oncoming" and departure and departure.offset * self.offset < 0.0:
             return False
@@ -136,41 +136,41 @@ class Involvement:
         return bool(self.hit and self.did.rows["speed"][-1] < -BACKING and self.bearing.real < 0.0)
 
 
-def involvement_of(experiments: Experiments, actor: int) -> Involvement | None:
-    """None for one that was a wreck all along."""
-    rows, episode = experiments.record.rows, experiments.episode
+def involvement_of(replay: Experiments, actor: int) -> Involvement | None:
+    """None for a road user that was a wreck all along."""
+    rows, episode = replay.record.rows, replay.episode
     if rows["wrecked"][rows["id"] == actor].all():
         return None
-    hits = [hit for hit in experiments.record.collisions if actor in (hit["actor"], hit["detail"])]
+    hits = [hit for hit in replay.record.collisions if actor in (hit["actor"], hit["detail"])]
     victim = int(hits[0]["actor"] + hits[0]["detail"]) - actor if hits else EGO_ID
-    did = conduct_of(episode, rows[~rows["wrecked"]], actor)
+    did = track_of(episode, rows[~rows["wrecked"]], actor)
     until_then = rows[rows["tick"] <= did.rows["tick"][-1]]
-    theirs = conduct_of(episode, until_then, victim) if victim in until_then["id"] else None
-    return Involvement(did, victim, theirs, bool(hits), experiments.rule if victim == EGO_ID else None)
+    theirs = track_of(episode, until_then, victim) if victim in until_then["id"] else None
+    return Involvement(did, victim, theirs, bool(hits), replay.rule if victim == EGO_ID else None)
 
 
-class Deed(NamedTuple):
+class Mistake(NamedTuple):
     words: str  # with places for the victim's name: {whom}, {whose}
     explained_by: tuple[EditKind, ...]
     is_wrong: bool = True  # in itself, and not only as a poor response to somebody else
 
 
-class Consequence(NamedTuple):
+class RankedMistake(NamedTuple):
     rank: int  # the lower, the nearer to the root of what went wrong
-    deed: Deed
-    part: Involvement
+    mistake: Mistake
+    party: Involvement
 
 
-class _Versions(NamedTuple):
-    """One driver up to the impact, or to its own crash before that."""
+class _Comparison(NamedTuple):
+    """One driver as recorded and in a counterfactual run, up to the impact or to its own crash before that."""
 
-    part: Involvement
-    would: Conduct  # it goes on for longer
+    party: Involvement
+    would: Conduct  # in the counterfactual run, which goes on for longer
     fork: int  # as a row of both
 
     @property
     def did(self) -> Conduct:
-        return self.part.did
+        return self.party.did
 
     @property
     def recorded(self) -> Table:
@@ -192,100 +192,100 @@ class _Versions(NamedTuple):
         return float(self.would.path.locate(places(self.did.rows[-1:]))[1][0])
 
 
-def running(line: Line) -> str:
+def running_words(line: StopLine) -> str:
     return "ran the red light" if line.control == LIGHT else "ran the stop sign"
 
 
-def straying(metres: float) -> str:
+def straying_words(metres: float) -> str:
     return f"strayed {abs(metres):.1f} m to the {'left' if metres > 0.0 else 'right'}"
 
 
-def _at_the_line(versions: _Versions) -> Deed | None:
-    line, heeds = versions.part.line, np.isin(versions.instead["cause"], (LIGHT_AHEAD, STOP_SIGN_AHEAD)).any()
-    if line is None or line.crossed is None or line.crossed < versions.fork or not (heeds and versions.held_back):
+def _at_the_line(both: _Comparison) -> Mistake | None:
+    line, responds = both.party.line, np.isin(both.instead["cause"], (LIGHT_AHEAD, STOP_SIGN_AHEAD)).any()
+    if line is None or line.crossed is None or line.crossed < both.fork or not (responds and both.held_back):
         return None
-    if any(each.ran and each.lane == line.lane for each in versions.would.lines):
+    if any(each.ran and each.lane == line.lane for each in both.would.lines):
         return None
     if line.ran:
-        return Deed(running(line), ABOUT_SIGNS)
-    if line.control == LIGHT and versions.did.light(line.signal, line.crossed) == AMBER:
-        return None if versions.part.had_to_yield else Deed("went on at an amber light", ABOUT_SIGNS, is_wrong=False)
+        return Mistake(running_words(line), ABOUT_SIGNS)
+    if line.control == LIGHT and both.did.light(line.signal, line.crossed) == AMBER:
+        return None if both.party.had_to_yield else Mistake("went on at an amber light", ABOUT_SIGNS, is_wrong=False)
     return None
 
 
-def _not_giving_way(versions: _Versions) -> Deed | None:
-    part = versions.part
-    if not (part.had_to_yield and versions.held_back) or part.type in IN_LINE:
+def _not_giving_way(both: _Comparison) -> Mistake | None:
+    party = both.party
+    if not (party.had_to_yield and both.held_back) or party.type in IN_LINE:
         return None
-    if not part.hit and not (versions.instead["cause_actor"] == part.victim).any():
+    if not party.hit and not (both.instead["cause_actor"] == party.victim).any():
         return None
-    return Deed("did not give way to {whom}", (*ABOUT_OTHERS[:2], "miss_sign", *ABOUT_OTHERS[2:]))
+    return Mistake("did not give way to {whom}", (*ABOUT_OTHERS[:2], "miss_sign", *ABOUT_OTHERS[2:]))
 
 
-def _backing(versions: _Versions) -> Deed | None:
-    is_gone = versions.instead["speed"][-1] > versions.recorded["speed"][-1] + BACKING
-    return Deed("reversed into {whom}", ABOUT_OTHERS) if versions.part.reversed_into and is_gone else None
+def _backing(both: _Comparison) -> Mistake | None:
+    is_gone = both.instead["speed"][-1] > both.recorded["speed"][-1] + BACKING
+    return Mistake("reversed into {whom}", ABOUT_OTHERS) if both.party.reversed_into and is_gone else None
 
 
-def _out_of_lane(versions: _Versions) -> Deed | None:
-    part, departure, strayed = versions.part, versions.did.departure, versions.strayed
-    offset = part.offset
-    if part.type in IN_LINE or part.type == "own_lane_change":
+def _out_of_lane(both: _Comparison) -> Mistake | None:
+    party, departure, strayed = both.party, both.did.departure, both.strayed
+    offset = party.offset
+    if party.type in IN_LINE or party.type == "own_lane_change":
         return None
-    if part.changed_lane and (abs(strayed) > STRAYED or (part.type == "cut_in" and versions.held_back)):
-        return Deed(MOVED_OVER, (*ABOUT_OTHERS, *ABOUT_LANES))
-    is_plain = departure is not None or part.type in ("cut_in", "oncoming")
+    if party.changed_lane and (abs(strayed) > STRAYED or (party.type == "cut_in" and both.held_back)):
+        return Mistake(MOVED_OVER, (*ABOUT_OTHERS, *ABOUT_LANES))
+    is_plain = departure is not None or party.type in ("cut_in", "oncoming")
     if offset * strayed <= 0.0 or min(abs(offset), abs(strayed)) < (STRAYED if is_plain else OUT_OF_LANE):
         return None
-    if part.bearing.real > 0.0 and abs(part.bearing.imag + offset) < SAME_LANE and part.type != "oncoming":
+    if party.bearing.real > 0.0 and abs(party.bearing.imag + offset) < SAME_LANE and party.type != "oncoming":
         return None  # it would have run into the victim in its own lane too
-    return Deed(straying(offset), ABOUT_LANES)
+    return Mistake(straying_words(offset), ABOUT_LANES)
 
 
-def _too_late(versions: _Versions) -> Deed | None:
-    rows, instead = versions.recorded, versions.instead
-    heeds = instead["cause_actor"] == versions.part.victim
-    if not heeds.any() or not versions.held_back:
+def _too_late(both: _Comparison) -> Mistake | None:
+    rows, instead = both.recorded, both.instead
+    responds = instead["cause_actor"] == both.party.victim
+    if not responds.any() or not both.held_back:
         return None
-    if (instead["cause"][heeds] == GIVING_WAY).any():
+    if (instead["cause"][responds] == GIVING_WAY).any():
         verb = "stop in time" if (rows["accel"][-3:] < HARD_BRAKING).all() else "stop"
-        return Deed(f"did not {verb} for {{whom}}", ABOUT_OTHERS, is_wrong=False)
-    braked, would_brake = first(rows["accel"] < BRAKING), first(heeds & (instead["accel"] < BRAKING))
-    late = 0.0 if braked is None or would_brake is None else (braked - would_brake) * versions.did.dt
+        return Mistake(f"did not {verb} for {{whom}}", ABOUT_OTHERS, is_wrong=False)
+    braked, would_brake = first_true(rows["accel"] < BRAKING), first_true(responds & (instead["accel"] < BRAKING))
+    late = 0.0 if braked is None or would_brake is None else (braked - would_brake) * both.did.dt
     words = "did not brake" if braked is None else f"braked {late:.1f} s late" if late > 0.25 else "braked too late"
-    return Deed(f"{words} for {{whom}}", ABOUT_OTHERS, is_wrong=False)
+    return Mistake(f"{words} for {{whom}}", ABOUT_OTHERS, is_wrong=False)
 
 
-def _sudden_stop(versions: _Versions) -> Deed | None:
-    part, hardest = versions.part, float(versions.recorded["accel"].min())
-    is_behind = part.bearing.real < 0.0 and (not part.hit or part.type in IN_LINE)
-    if not is_behind or hardest > HARD_BRAKING or versions.instead["accel"].min() < hardest + 1.0:
+def _sudden_stop(both: _Comparison) -> Mistake | None:
+    party, hardest = both.party, float(both.recorded["accel"].min())
+    is_behind = party.bearing.real < 0.0 and (not party.hit or party.type in IN_LINE)
+    if not is_behind or hardest > HARD_BRAKING or both.instead["accel"].min() < hardest + 1.0:
         return None
     words = f"braked suddenly in front of {{whom}}, at {-hardest:.1f} m/s²"
-    return Deed(words, (*ABOUT_OTHERS, *ABOUT_SIGNS), is_wrong=False)
+    return Mistake(words, (*ABOUT_OTHERS, *ABOUT_SIGNS), is_wrong=False)
 
 
-def _off_centre(versions: _Versions) -> Deed | None:
-    if not versions.part.hit or versions.part.type in IN_LINE or not STRAYED < abs(versions.strayed) < SAME_LANE:
+def _off_centre(both: _Comparison) -> Mistake | None:
+    if not both.party.hit or both.party.type in IN_LINE or not STRAYED < abs(both.strayed) < SAME_LANE:
         return None
-    return Deed(straying(versions.strayed), ABOUT_LANES, is_wrong=False)
+    return Mistake(straying_words(both.strayed), ABOUT_LANES, is_wrong=False)
 
 
-def _still_meet(trial: Counterfactual, fork: int, other: int) -> bool:
-    rows = trial.rows[trial.rows["tick"] >= fork]
+def _still_meet(run: CounterfactualRun, fork: int, other: int) -> bool:
+    rows = run.rows[run.rows["tick"] >= fork]
     theirs = rows[rows["id"] == other]
     own = rows[(rows["id"] == EGO_ID) & np.isin(rows["tick"], theirs["tick"])]
     return bool(len(theirs)) and bool(np.abs(places(own) - places(theirs)).min() < STILL_MEET)
 
 
-def consequences(experiments: Experiments, part: Involvement, trial: Counterfactual, fork: int) -> list[Consequence]:
-    """In order of rank."""
-    did, actor = part.did, int(part.did.rows["id"][0])
-    if actor not in trial.rows["id"] or not _still_meet(trial, fork, experiments.other):
+def mistakes_removed(replay: Experiments, party: Involvement, run: CounterfactualRun, fork: int) -> list[RankedMistake]:
+    """The mistakes of one driver that are gone in this counterfactual run, in order of rank."""
+    did, actor = party.did, int(party.did.rows["id"][0])
+    if actor not in run.rows["id"] or not _still_meet(run, fork, replay.other):
         return []
-    would, start = conduct_of(experiments.episode, trial.rows, actor), max(fork - int(did.rows["tick"][0]), 0)
+    would, start = track_of(replay.episode, run.rows, actor), max(fork - int(did.rows["tick"][0]), 0)
     if not start < len(did.rows) <= len(would.rows):
         return []
-    looks = (_at_the_line, _not_giving_way, _backing, _out_of_lane, _too_late, _sudden_stop, _off_centre)
-    deeds = (look(_Versions(part, would, start)) for look in looks)
-    return [Consequence(rank, deed, part) for rank, deed in enumerate(deeds) if deed]
+    checks = (_at_the_line, _not_giving_way, _backing, _out_of_lane, _too_late, _sudden_stop, _off_centre)
+    mistakes = (check(_Comparison(party, would, start)) for check in checks)
+    return [RankedMistake(rank, mistake, party) for rank, mistake in enumerate(mistakes) if mistake]

@@ -1,4 +1,4 @@
-"""One road user as seen from the path of another, and the braking that would have kept them apart."""
+"""Frenet geometry: one road user as seen from the driven path of another, and the braking that keeps them apart."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from hdsim.jit import Floats, Ints, Record, Table
 from hdsim.roads.tables import Roads
 
-Flags: TypeAlias = NDArray[np.bool_]
-Places: TypeAlias = NDArray[np.complex128]  # x + iy
+Mask: TypeAlias = NDArray[np.bool_]
+Positions: TypeAlias = NDArray[np.complex128]  # x + iy
 
 EXTENSION = 120  # m of path before the first row and after the last
 FORESEEN = 3.0  # s for which the other is taken to carry on after the impact
@@ -18,17 +18,17 @@ MOST_SLIP = 0.7  # rad; a step at a greater angle to the heading was not driven
 BRUSHING = 0.15  # m of clearance that count as being in the way
 
 
-def places(rows: Table) -> Places:
+def places(rows: Table) -> Positions:
     return np.asarray(rows["x"] + 1j * rows["y"], np.complex128)
 
 
-def first(flags: Flags) -> int | None:
-    return int(flags.argmax()) if flags.any() else None
+def first_true(mask: Mask) -> int | None:
+    return int(mask.argmax()) if mask.any() else None
 
 
-def last_spell(flags: Flags, bridged: int = 0) -> int | None:
+def last_run_start(mask: Mask, bridged: int = 0) -> int | None:
     """Where the last run of true values starts. Gaps of up to `bridged` values do not end a run."""
-    true = np.flatnonzero(flags)
+    true = np.flatnonzero(mask)
     if not len(true):
         return None
     breaks = np.flatnonzero(np.diff(true) > bridged + 1)
@@ -54,8 +54,8 @@ def lanes_ahead(roads: Roads, row: Record, route: Ints) -> list[int]:
     return lanes if lanes[0] >= 0 else []
 
 
-def _way_on(roads: Roads, row: Record, route: Ints) -> Places:
-    """Beyond a last row: along its lanes if it follows them, else straight on."""
+def _extension(roads: Roads, row: Record, route: Ints) -> Positions:
+    """A path beyond its last row: along the road user's lanes if it follows them, else straight on."""
     here, direction = complex(row["x"], row["y"]), np.exp(1j * float(row["heading"]))
     if not row["wrecked"] and (lanes := lanes_ahead(roads, row, route)):
         points = np.concatenate([lane_line(roads, lane)[:-1] for lane in lanes])
@@ -76,7 +76,7 @@ class Path:
         farthest = np.maximum.accumulate(progress)
         _, kept = np.unique(np.floor(2.0 * farthest), return_index=True)  # half a metre apart, and never backwards
         before = track[0] - directions[0] * np.arange(EXTENSION, 0, -2)
-        self.line = np.concatenate([before, track[kept], _way_on(roads, rows[farthest.argmax()], route)])
+        self.line = np.concatenate([before, track[kept], _extension(roads, rows[farthest.argmax()], route)])
         steps = np.diff(self.line)
         self._lengths = np.maximum(np.abs(steps), 1e-6)
         self._directions = np.where(self._lengths > 1e-6, steps / self._lengths, 1.0)
@@ -84,7 +84,7 @@ class Path:
         self.along = np.interp(progress, progress[kept], self._starts[len(before) : len(before) + len(kept)])
         self.along += progress - np.clip(progress, 0.0, progress[kept[-1]])  # m, of each row
 
-    def locate(self, points: Places) -> tuple[Floats, Floats, Places]:
+    def locate(self, points: Positions) -> tuple[Floats, Floats, Positions]:
         """For each point: metres along the path, metres to its left, and the path's direction there."""
         local = (points[:, None] - self.line[None, :-1]) / self._directions
         onward = np.clip(local.real, 0.0, self._lengths)
@@ -95,12 +95,12 @@ class Path:
 
 
 @dataclass(frozen=True)
-class View:
-    """A value for each tick up to the impact."""
+class FrenetView:
+    """Another road user in the Frenet frame of the viewer's path. Arrays have a value for each tick to the impact."""
 
     dt: float
     front: Floats  # m along the path, of the viewer's nose
-    speed: Floats  # the viewer's
+    speed: Floats  # m/s, of the viewer
     gap: Floats  # m from the viewer's nose to the other's near end
     ahead: Floats  # m between their centres
     left: Floats  # m from the path to the other's centre
@@ -110,14 +110,14 @@ class View:
     inward: Floats  # m/s of the other towards the path
 
     @property
-    def in_path(self) -> Flags:
-        """It is at the impact, wherever a swinging nose or tail made the contact."""
+    def in_path(self) -> Mask:
+        """Always true at the impact, wherever a swinging nose or tail made the contact."""
         return np.append(self.clearance[:-1] < BRUSHING, True)
 
     @property
     def entered(self) -> int:
         """The tick since which the other has been in the path."""
-        return last_spell(self.in_path, round(0.5 / self.dt)) or 0
+        return last_run_start(self.in_path, round(0.5 / self.dt)) or 0
 
     def needed_brake(self, seen: int, reaction: float, speed: float | None = None) -> float:
         """The least deceleration that stops short of the other, begun `reaction` seconds after tick `seen`.
@@ -142,7 +142,7 @@ class View:
         return float(np.where(rolling, 2.0 * (speed * times - room) / times**2, 0.5 * speed**2 / room).max(initial=0.0))
 
 
-def velocities(rows: Table, dt: float) -> Places:
+def velocities(rows: Table, dt: float) -> Positions:
     """In a turn, a vehicle's centre moves at an angle to its heading. A wreck slides whichever way it faces."""
     facing = np.exp(1j * rows["heading"].astype(float))
     driven = rows["speed"] * facing
@@ -154,14 +154,14 @@ def velocities(rows: Table, dt: float) -> Places:
     return np.asarray(np.where(rows["wrecked"], slid, driven), np.complex128)
 
 
-def view_from(path: Path, viewer: Table, other: Table, dt: float) -> View:
+def view_from(path: Path, viewer: Table, other: Table, dt: float) -> FrenetView:
     """`other` may have fewer rows than the path's own `viewer`; both end at the same tick."""
     own, viewer = path.along[-len(other) :], viewer[-len(other) :]
     along, left, direction = path.locate(places(other))
     facing, velocity = np.exp(1j * other["heading"].astype(float)) / direction, velocities(other, dt) / direction
     cos, sin = np.abs(facing.real), np.abs(facing.imag)
     front = own + 0.5 * viewer["length"]
-    return View(
+    return FrenetView(
         dt=dt,
         front=front,
         speed=viewer["speed"].astype(float),

@@ -1,6 +1,9 @@
-"""A run of a reference driver in the stack's place, and how it ended."""
+"""Counterfactual replay with a reference driver in the stack's place, and that driver's evasive manoeuvres.
 
-from collections.abc import Iterator
+This is collision avoidance: once in the conflict, does an attentive person escape by braking, steering or both?
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,16 +16,16 @@ from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.tracks import COLUMNS, poses_of
 from hdsim.recording.trace import TRACE
 from hdsim.recording.writer import seconds
-from hdsim_evaluation.verdicts.crash import Crash, Severity, severity_of
+from hdsim_evaluation.verdicts.crash import Crash, Severity, severity_of, until_first_crash
 from hdsim_evaluation.verdicts.paths import places
 from hdsim_evaluation.verdicts.road_user import on_carriageway
 from hdsim_sim.evasion import HARDEST_BRAKE, evade
-from hdsim_sim.forks import Forks, TraceCollector
+from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import take_over
 
-AFTERMATH = 4.0  # s after the recorded impact for which it must touch nobody
+AFTERMATH = 4.0  # s after the recorded impact for which the reference driver must touch nobody
 LONGEST_AFTERMATH = 12.0  # s, while the two are still closing
 CLOSING = 0.3  # m/s
 
@@ -39,9 +42,11 @@ DRIVES_ON = 1.0  # s after the recorded impact, from which one who has not brake
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
+class ReferenceRun:
+    """One run of a reference driver, and how it ended."""
+
     manoeuvre: str
-    seen: int | None  # the tick at which it starts to perceive the risk; None if it drove the approach
+    perceived_at: int | None  # the tick at which the driver starts to perceive the risk; None if it drove the approach
     own: Table  # TRACE, of the stack's vehicle
     other: Table  # TRACE, of the other party
     dt: float
@@ -62,6 +67,8 @@ class Attempt:
         return pose_margins(own, other, self.dt)
 
     def ghost(self) -> dict[str, Any]:
+        """The evidence's `ghost`: both tracks, for a report to draw over the recorded ones."""
+
         def track(rows: Table, *names: str) -> dict[str, list[float]]:
             columns = {name: np.round(rows[name].astype(float), 3).tolist() for name in ("x", "y", "heading", *names)}
             return {"t": seconds(rows["tick"], self.dt).tolist(), **columns}
@@ -71,10 +78,6 @@ class Attempt:
             **track(np.concatenate([self.approach, self.own]), "speed"),
             "other": track(self.other),
         }
-
-
-def new_witness() -> TraceCollector:
-    return TraceCollector(lambda collision: True)
 
 
 class _Without(Hook):
@@ -87,11 +90,11 @@ class _Without(Hook):
         return NEVER
 
 
-def drive_alone(forks: Forks, crash: Crash, until: int, keeps_other: bool = False) -> Table:
+def drive_alone(crash: Crash, until: int, keeps_other: bool = False) -> Table:
     """The stack's TRACE rows from wherever the fork is, as a rule in a world that lacks the other party."""
-    witness = new_witness()
-    forks.go_on(until, Hook() if keeps_other else _Without(crash.other_id), witness)
-    rows = witness.rows()
+    trace = until_first_crash()
+    crash.forks.go_on(until, Hook() if keeps_other else _Without(crash.other_id), trace)
+    rows = trace.rows()
     return rows[rows["id"] == EGO_ID]
 
 
@@ -103,27 +106,28 @@ def _are_closing(rows: Table, crash: Crash) -> bool:
     return bool(apart[0] - apart[1] > CLOSING * crash.dt)
 
 
-def play_out(forks: Forks, crash: Crash, witness: TraceCollector, manoeuvre: str, seen: int | None) -> Attempt:
+def run_to_end(crash: Crash, trace: TraceCollector, manoeuvre: str, perceived_at: int | None) -> ReferenceRun:
     """Go on from wherever the fork is, until the reference driver has crashed or is clear of the other."""
-    simulation, until = forks.simulation, crash.impact + crash.ticks(AFTERMATH)
-    while witness.ending is None and simulation.status == "running" and simulation.tick < until:
-        forks.go_on(until, witness)
-        if until < crash.impact + crash.ticks(LONGEST_AFTERMATH) and _are_closing(witness.rows(), crash):
+    simulation, until = crash.forks.simulation, crash.impact + crash.ticks(AFTERMATH)
+    while trace.ending is None and simulation.status == "running" and simulation.tick < until:
+        crash.forks.go_on(until, trace)
+        if until < crash.impact + crash.ticks(LONGEST_AFTERMATH) and _are_closing(trace.rows(), crash):
             until += crash.ticks(2.0)
-    rows, ending = witness.rows(), witness.ending
+    rows, ending = trace.rows(), trace.ending
     own, other = (rows[rows["id"] == actor] for actor in (EGO_ID, crash.other_id))
     if ending is None:
-        return Attempt(manoeuvre, seen, own, other, crash.dt, None, False)
+        return ReferenceRun(manoeuvre, perceived_at, own, other, crash.dt, None, False)
     third = rows[rows["id"] == ending["detail"]][-1:]
     behind = ((places(third) - places(own[-1:])) * np.exp(-1j * own["heading"][-1])).real < -0.5 * own["length"][-1]
     blameless = ending["detail"] == crash.other_id or (behind.any() and abs(own["d"][-1]) < 1.0)
-    return Attempt(manoeuvre, seen, own, other, crash.dt, severity_of(simulation, rows, ending), not blameless)
+    severity = severity_of(simulation, rows, ending)
+    return ReferenceRun(manoeuvre, perceived_at, own, other, crash.dt, severity, not blameless)
 
 
-def mildest(attempts: list[Attempt]) -> Attempt | None:
-    """One that avoids the crash, else the mildest crash in which nobody else is run into. The first wins a tie."""
-    fair = (attempt for attempt in attempts if not attempt.hit_somebody_else)
-    return min(fair, key=lambda each: round(each.severity.violence, 2) if each.severity else -1.0, default=None)
+def mildest(runs: Iterable[ReferenceRun | None]) -> ReferenceRun | None:
+    """A run that avoids the crash, else the mildest crash in which nobody else is run into. Ties go to the first."""
+    fair = (run for run in runs if run and not run.hit_somebody_else)
+    return min(fair, key=lambda each: round(each.severity.injury_index, 2) if each.severity else -1.0, default=None)
 
 
 class Manoeuvre(NamedTuple):
@@ -154,59 +158,60 @@ def manoeuvres(crash: Crash, acts: int) -> Iterator[Manoeuvre]:
             yield from (Manoeuvre(brake, side * metres) for brake in (HARDEST_BRAKE, 0.0))
 
 
-def carry_out(forks: Forks, crash: Crash, witness: TraceCollector, manoeuvre: Manoeuvre) -> bool:
-    """From wherever the fork is. False, and nothing is run, if the manoeuvre would leave the road."""
-    simulation, last = forks.simulation, crash.impact + crash.ticks(LONGEST_AFTERMATH + 2.0)
+def perform(crash: Crash, trace: TraceCollector, manoeuvre: Manoeuvre) -> bool:
+    """Start a manoeuvre from wherever the fork is. False, and nothing is run, if it would leave the road."""
+    simulation, last = crash.forks.simulation, crash.impact + crash.ticks(LONGEST_AFTERMATH + 2.0)
     resumes = crash.impact + crash.ticks(DRIVES_ON)
     corners = evade(simulation, crash.stack.path.line, *manoeuvre, last if manoeuvre.brake else resumes)
     z = float(crash.stack.rows["z"][-1])
     if manoeuvre.left and not on_carriageway(simulation.roads, corners[: resumes - simulation.tick : 2].ravel(), z):
         return False
     if not manoeuvre.brake:
-        forks.go_on(resumes, witness)
+        crash.forks.go_on(resumes, trace)
         take_over(simulation)
     return True
 
 
-def _respond(forks: Forks, crash: Crash, seen: int, manoeuvre: Manoeuvre) -> Attempt | None:
-    witness = new_witness()
-    forks.go_to(seen)
-    forks.go_on(seen + response_ticks(crash), witness)
-    if not carry_out(forks, crash, witness, manoeuvre):
+def _respond(crash: Crash, perceived_at: int, manoeuvre: Manoeuvre) -> ReferenceRun | None:
+    trace = until_first_crash()
+    crash.forks.go_to(perceived_at)
+    crash.forks.go_on(perceived_at + response_ticks(crash), trace)
+    if not perform(crash, trace, manoeuvre):
         return None
-    attempt = play_out(forks, crash, witness, str(manoeuvre), seen)
-    return None if witness.ran_a_line and not manoeuvre.brake else attempt
+    run = run_to_end(crash, trace, str(manoeuvre), perceived_at)
+    return None if trace.ran_a_line and not manoeuvre.brake else run
 
 
-def _room(attempt: Attempt | None) -> float:
-    """Its least gap in metres; negative if it crashes."""
-    return attempt.margins.clearance if attempt and attempt.avoids else -1.0
+def _room(run: ReferenceRun | None) -> float:
+    """The least gap of a run, in metres; negative if it crashes."""
+    return run.margins.clearance if run and run.avoids else -1.0
 
 
-def _latest(forks: Forks, crash: Crash, manoeuvre: Manoeuvre, best: Attempt, seen: int) -> Attempt:
+def _latest(crash: Crash, manoeuvre: Manoeuvre, best: ReferenceRun, perceived_at: int) -> ReferenceRun:
+    """Bisect for the last tick of perception at which the manoeuvre still works."""
     too_late, room = crash.impact - response_ticks(crash), min(_room(best), ROOM)
-    while too_late - seen > 1:
-        middle = (seen + too_late) // 2
-        if (attempt := _respond(forks, crash, middle, manoeuvre)) and _room(attempt) >= room:
-            best, seen = attempt, middle
+    while too_late - perceived_at > 1:
+        middle = (perceived_at + too_late) // 2
+        if (run := _respond(crash, middle, manoeuvre)) and _room(run) >= room:
+            best, perceived_at = run, middle
         else:
             too_late = middle
     return best
 
 
-def best_escape(forks: Forks, crash: Crash, onset: int) -> Attempt | None:
+def best_escape(crash: Crash, onset: int) -> ReferenceRun | None:
     """The plainest manoeuvre that works, at its last moment; else the mildest crash. None if there is no time."""
     too_late = crash.impact - response_ticks(crash)
     if onset >= too_late:
         return None
     moments, tried = list(dict.fromkeys([max(onset, too_late - crash.ticks(CRITICAL)), onset])), []
     for moment in reversed(moments):
-        forks.go_to(moment, keep=True)
+        crash.forks.go_to(moment, keep=True)
     for manoeuvre in manoeuvres(crash, moments[0] + response_ticks(crash)):
         # Long before the impact, anything but slowing down would miss the other only by chance.
         for moment in moments if manoeuvre.brake and not manoeuvre.left else moments[:1]:
-            if attempt := _respond(forks, crash, moment, manoeuvre):
-                if _room(attempt) >= ROOM:
-                    return _latest(forks, crash, manoeuvre, attempt, moment)
-                tried.append(attempt)
+            if run := _respond(crash, moment, manoeuvre):
+                if _room(run) >= ROOM:
+                    return _latest(crash, manoeuvre, run, moment)
+                tried.append(run)
     return mildest(sorted(tried, key=_room, reverse=True))

@@ -1,4 +1,4 @@
-"""What one road user did about the road: its stop lines, its lane, and who had priority over it."""
+"""One road user's recorded motion against the map: its lanes, stop lines, lane departures and conflict zones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from hdsim.metrics.crash_types import sideways_travel
 from hdsim.metrics.route_monitor import JUNCTION_MARGIN, STOP_ZONE
 from hdsim.roads.tables import FORK, LIGHT, MERGE, RED, STOP_SIGN, UNCONTROLLED, Roads
 from hdsim_evaluation.verdicts.paths import (
-    Flags,
+    Mask,
     Path,
-    Places,
-    first,
+    Positions,
+    first_true,
     lane_line,
     lanes_ahead,
-    last_spell,
+    last_run_start,
     places,
     successors,
 )
@@ -32,7 +32,7 @@ AFTER_A_MERGE = 40.0  # m within which a crash may still come of it
 
 
 @dataclass(frozen=True)
-class Line:
+class StopLine:
     """A stop line on the way."""
 
     lane: int
@@ -44,7 +44,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Departure:
+class LaneDeparture:
     """A move out of a lane."""
 
     began: int  # the tick of the first sideways motion
@@ -53,7 +53,7 @@ class Departure:
 
 
 class Conduct:
-    """From TRACE rows. Ticks count from the first row, but `lights` takes those of the episode."""
+    """One road user's TRACE rows on the map. Ticks count from the first row, but `lights` takes the episode's."""
 
     def __init__(self, roads: Roads, rows: Table, route: Ints, dt: float, lights: Callable[[int], Ints]) -> None:
         self.roads, self.rows, self.dt = roads, rows, dt
@@ -74,7 +74,7 @@ class Conduct:
 
     @cached_property
     def lanes(self) -> list[int]:
-        """Those that it took, with one branch of each fork, and then the next two."""
+        """The lanes taken, with one branch of each fork, and then the next two."""
         tracked = self.rows["lane"][self.rows["lane"] >= 0]
         if not self.drives or not len(tracked):
             return []
@@ -96,21 +96,21 @@ class Conduct:
         return float(self.path.locate(places(line[point : point + 1]))[0][0]) + beyond
 
     @cached_property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[StopLine]:
         lines, nose = [], self.path.along + 0.5 * self.rows["length"]
         for number in dict.fromkeys(self.lanes):
             lane = self.roads.lanes[number]
             if lane["control"] == UNCONTROLLED:
                 continue
             to_go = self.along(number, float(lane["stop_s"])) - nose
-            crossed = first(to_go < -OVER_THE_LINE) if to_go[0] > 0.0 else None
+            crossed = first_true(to_go < -OVER_THE_LINE) if to_go[0] > 0.0 else None
             ran = crossed is not None and self._ran(lane, to_go, crossed)
-            lines.append(Line(number, int(lane["control"]), int(lane["signal"]), to_go, crossed, ran))
+            lines.append(StopLine(number, int(lane["control"]), int(lane["signal"]), to_go, crossed, ran))
         return lines
 
     def _ran(self, lane: Record, to_go: Floats, crossed: int) -> bool:
         if lane["control"] == LIGHT:
-            reached = first(to_go < 0.0) or crossed
+            reached = first_true(to_go < 0.0) or crossed
             waited = bool((self.rows["speed"][reached : crossed + 1] < HALTED).any())
             return self.light(int(lane["signal"]), crossed if waited else reached) == RED
         in_zone = (to_go < STOP_ZONE) & (to_go > -2.0)
@@ -119,8 +119,8 @@ class Conduct:
     def light(self, signal: int, tick: int) -> int:
         return int(self._lights(int(self.rows["tick"][tick]))[signal])
 
-    def line_at(self, junction: int) -> Line | None:
-        """Its last stop line at a junction."""
+    def line_at(self, junction: int) -> StopLine | None:
+        """The last stop line that the road user met at a junction."""
         there = [line for line in self.lines if self.roads.lanes["junction"][line.lane] == junction]
         return there[-1] if there else None
 
@@ -134,8 +134,8 @@ class Conduct:
         return self.roads.points[numbers]
 
     @cached_property
-    def departure(self) -> Departure | None:
-        """Whether, at the end, it is outside the lane that it had a few seconds before."""
+    def departure(self) -> LaneDeparture | None:
+        """None unless the road user ends outside the lane that it had a few seconds before."""
         if not self.drives or self.rows["lane"][-1] < 0:
             return None
         start = max(len(self.rows) - 1 - round(LANE_MEMORY / self.dt), 0)
@@ -148,10 +148,10 @@ class Conduct:
         outside = np.abs(offsets) > room
         if not outside[-1]:
             return None
-        crossed = last_spell(outside) or 0
+        crossed = last_run_start(outside) or 0
         rising = np.sign(offsets[-1]) * np.diff(offsets[: crossed + 1], prepend=offsets[0]) > 0.05 * self.dt
-        began = last_spell(rising, round(0.3 / self.dt))
-        return Departure(start + (crossed if began is None else began), start + crossed, float(offsets[-1]))
+        began = last_run_start(rising, round(0.3 / self.dt))
+        return LaneDeparture(start + (crossed if began is None else began), start + crossed, float(offsets[-1]))
 
     @property
     def off_road(self) -> bool:
@@ -160,7 +160,7 @@ class Conduct:
         return bool(abs(row["d"]) + 0.5 * row["width"] > room + KERB)
 
     def meeting_with(self, other: "Conduct") -> tuple[int, Record] | None:
-        """Its lane, and the CONFLICT with the other's at which both are at the end."""
+        """The CONFLICT zone in which both road users end, after this one's lane through it."""
         best, least = None, 4.0  # m outside the zones
         for lane in dict.fromkeys(self.lanes):
             row = self.roads.lanes[lane]
@@ -180,7 +180,7 @@ class Conduct:
         return float(max(self.along(lane, enter) - here - half, here - half - self.along(lane, leave), 0.0))
 
 
-def in_road(roads: Roads, rows: Table, steps: Floats | float = 0.0) -> Flags:
+def in_road(roads: Roads, rows: Table, steps: Floats | float = 0.0) -> Mask:
     """Whether somebody on foot is in the carriageway, or would be after `steps` more metres."""
     spots = places(rows) + steps * np.exp(1j * rows["heading"].astype(float))
     points, reach = roads.points, float(np.abs(spots - spots[-1]).max()) + 5.0
@@ -188,8 +188,8 @@ def in_road(roads: Roads, rows: Table, steps: Floats | float = 0.0) -> Flags:
     return np.asarray((np.abs(spots[:, None] - places(near)) < near["half_width"] + KERB).any(axis=1))
 
 
-def on_carriageway(roads: Roads, spots: Places, z: float) -> bool:
-    """Whether all of them are, shoulders and oncoming lanes included."""
+def on_carriageway(roads: Roads, spots: Positions, z: float) -> bool:
+    """Whether all the spots are on the road, shoulders and oncoming lanes included."""
     if not len(spots):
         return True
     points, middle = roads.points, spots.mean()

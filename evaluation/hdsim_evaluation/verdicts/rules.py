@@ -1,4 +1,4 @@
-"""The rules of the road. Each is broken only if breaking it led to this crash."""
+"""The traffic rules that make a collision `at_fault`. A rule counts as broken only if that led to this crash."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,10 +7,9 @@ import numpy as np
 
 from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN
 from hdsim_evaluation.verdicts.crash import Crash
-from hdsim_evaluation.verdicts.paths import first, last_spell
+from hdsim_evaluation.verdicts.paths import first_true, last_run_start
 from hdsim_evaluation.verdicts.road_user import HALTED, in_road
 from hdsim_evaluation.verdicts.slowing import CRAWLING, great_slowing, harsh_braking, was_needless
-from hdsim_sim.forks import Forks
 
 KMH = 3.6
 REACTION = 1.0  # s that the rules grant anybody
@@ -33,7 +32,7 @@ class Breach(NamedTuple):
 
 def _seen_since(crash: Crash, tick: int) -> int:
     tick = max(tick, 0)
-    return tick + (first(crash.seen[tick:]) or 0)
+    return tick + (first_true(crash.seen[tick:]) or 0)
 
 
 def _emergency_brake(crash: Crash) -> float:
@@ -44,7 +43,7 @@ def _reversing(crash: Crash) -> Breach | None:
     speed = crash.ahead.speed
     if speed[-1] > -0.2 or crash.ahead.ahead[-1] > 0.0:
         return None
-    began = last_spell(speed < 0.0) or 0
+    began = last_run_start(speed < 0.0) or 0
     return Breach("reversing", f"The stack reversed into {crash.name}.", max(began - crash.ticks(REACTION), 0))
 
 
@@ -111,7 +110,7 @@ def _failed_to_give_way(crash: Crash) -> Breach | None:
 
 
 def _turned_across_a_cyclist(crash: Crash) -> Breach | None:
-    """One who rides beside the stack and straight on has priority, though no two lanes cross."""
+    """A cyclist who rides beside the stack and straight on has priority, though no two lanes cross."""
     view, rows, number = crash.ahead, crash.other.rows, crash.stack.rows["lane"][-1]
     lately = view.speed[-crash.ticks(REACTION) :].max()  # to stop across its path is to have turned across it
     if crash.kind != "cyclist" or number < 0 or min(lately, rows["speed"][-1]) < HALTED:
@@ -190,15 +189,15 @@ def _clear_distance(crash: Crash) -> Breach | None:
     there = view.in_path & (view.ahead > 0.0)
     if crash.on_foot:
         there |= in_road(crash.other.roads, rows) & (view.inward > 0.3)
-    since = last_spell(there, crash.ticks(0.5)) or 0
+    since = last_run_start(there, crash.ticks(0.5)) or 0
     # A leader that reverses, or is stopped dead by a crash of its own, is a new hazard from its braking on.
     surprising = rows["wrecked"] | (rows["speed"] < -0.2)
-    surprise = last_spell(surprising) or 0 if surprising[-1] else 0
+    surprise = last_run_start(surprising) or 0 if surprising[-1] else 0
     warned = surprise > 0 and bool(rows["accel"][surprise - 1] < -YIELDED_BRAKE)
     if warned:
-        surprise = last_spell(rows["accel"][:surprise] < -YIELDED_BRAKE) or 0
+        surprise = last_run_start(rows["accel"][:surprise] < -YIELDED_BRAKE) or 0
     warned, since = warned and since <= surprise, max(since, surprise)
-    noticed = first(crash.seen[since:])
+    noticed = first_true(crash.seen[since:])
     if noticed is None:
         return None
     needed = view.needed_brake(since + noticed, REACTION)
@@ -214,8 +213,8 @@ def _clear_distance(crash: Crash) -> Breach | None:
     if needed <= most or (at_the_limit_of_sight and not braked):
         where = "in the road" if crash.on_foot else "in its path"
         lasting = "more than 8 s" if seconds > 8.0 else f"{seconds:.1f} s"
-        deed = "did not stop short of it" if braked else "did not brake for it"
-        text = f"The stack had {crash.name} in view and {where} for {lasting}, and {deed}."
+        action = "did not stop short of it" if braked else "did not brake for it"
+        text = f"The stack had {crash.name} in view and {where} for {lasting}, and {action}."
         return Breach("clear distance", text, crash.last)
     if at_the_limit_of_sight:
         text = f"At {speed:.0f} km/h the stack could not stop for {crash.name} within the {crash.sight:.0f} m it saw."
@@ -234,30 +233,30 @@ def _speeding(crash: Crash, onset: int | None) -> Breach | None:
     return Breach("speeding", f"{text} At the limit it could have stopped short of {crash.name}.", onset)
 
 
-def _abrupt_braking(forks: Forks, crash: Crash) -> Breach | None:
+def _abrupt_braking(crash: Crash) -> Breach | None:
     rows, since = crash.stack.rows, harsh_braking(crash)
-    if not crash.from_behind or since is None or not was_needless(forks, crash, since):
+    if not crash.from_behind or since is None or not was_needless(crash, since):
         return None
     text = f"The stack braked at {-rows['accel'][since:].min():.1f} m/s² from {rows['speed'][since] * KMH:.0f} km/h"
     text += f" with nothing to brake for, and {crash.name} ran into it."
     return Breach("abrupt braking", text, max(crash.shared(since) - crash.ticks(REACTION), 0))
 
 
-def _needless_stop(forks: Forks, crash: Crash) -> Breach | None:
+def _needless_stop(crash: Crash) -> Breach | None:
     speeds, since = np.abs(crash.stack.rows["speed"]), great_slowing(crash)
     blocks_a_junction = speeds[-1] < CRAWLING and crash.meeting is not None and not crash.other.departure
     blocks_a_junction &= crash.opposite.clearance[-1] < -WELL_IN_THE_WAY  # not as a long vehicle's tail swings out
-    if since is None or not (crash.from_behind or blocks_a_junction) or not was_needless(forks, crash, since):
+    if since is None or not (crash.from_behind or blocks_a_junction) or not was_needless(crash, since):
         return None
-    deed = f"slowed from {speeds[since] * KMH:.0f} to {speeds[-1] * KMH:.0f} km/h"
+    action = f"slowed from {speeds[since] * KMH:.0f} to {speeds[-1] * KMH:.0f} km/h"
     if speeds[-1] < CRAWLING:
-        deed = "stood in the road" if speeds[since] < CRAWLING else f"stopped from {speeds[since] * KMH:.0f} km/h"
-    text = f"The stack {deed} with nothing in its way, and {crash.name} ran into it."
+        action = "stood in the road" if speeds[since] < CRAWLING else f"stopped from {speeds[since] * KMH:.0f} km/h"
+    text = f"The stack {action} with nothing in its way, and {crash.name} ran into it."
     return Breach("needless stop", text, max(crash.shared(since) - crash.ticks(REACTION), 0))
 
 
-def broken_rule(forks: Forks, crash: Crash, onset: int | None) -> Breach | None:
-    """The gravest."""
+def broken_rule(crash: Crash, onset: int | None) -> Breach | None:
+    """The gravest rule that the stack broke."""
     rules: tuple[Callable[[Crash], Breach | None], ...] = (
         _reversing,
         _ran_the_line,
@@ -266,7 +265,7 @@ def broken_rule(forks: Forks, crash: Crash, onset: int | None) -> Breach | None:
         _left_its_lane,
         _clear_distance,
         lambda crash: _speeding(crash, onset),
-        lambda crash: _abrupt_braking(forks, crash),
-        lambda crash: _needless_stop(forks, crash),
+        _abrupt_braking,
+        _needless_stop,
     )
     return next(filter(None, (rule(crash) for rule in rules)), None)

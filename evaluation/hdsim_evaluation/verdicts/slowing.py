@@ -1,4 +1,4 @@
-"""Whether the stack had a reason to slow down or to stand."""
+"""Phantom braking and needless stops: whether the stack had a reason to slow down or to stand before a crash."""
 
 import numpy as np
 
@@ -7,10 +7,9 @@ from hdsim.engine.kinds import EGO_ID, OBSTACLE, PEDESTRIAN
 from hdsim.jit import Table
 from hdsim.roads.tables import GREEN, LIGHT
 from hdsim_evaluation.verdicts.crash import Crash
-from hdsim_evaluation.verdicts.paths import last_spell, places, velocities
+from hdsim_evaluation.verdicts.paths import last_run_start, places, velocities
 from hdsim_evaluation.verdicts.reference_driver import drive_alone
-from hdsim_evaluation.verdicts.road_user import HALTED, Line
-from hdsim_sim.forks import Forks
+from hdsim_evaluation.verdicts.road_user import HALTED, StopLine
 from hdsim_sim.takeover import take_over
 
 SLOWING = 0.3  # m/s²
@@ -26,7 +25,7 @@ QUEUE_GAP, AT_THE_LINE = 15.0, 15.0  # m
 IN_THE_WAY, ON_THE_KERB = 2.7, 5.0  # m from the stack's path, for a vehicle and for somebody on foot
 
 
-def _holds(crash: Crash, line: Line, tick: int) -> bool:
+def _holds(crash: Crash, line: StopLine, tick: int) -> bool:
     return line.control != LIGHT or crash.stack.light(line.signal, tick) != GREEN
 
 
@@ -55,12 +54,12 @@ def _moments(crash: Crash, since: int) -> list[int]:
 
 
 def _is_no_reason(crash: Crash, since: int) -> bool:
-    """The other party is none to slow down if it comes from behind, nor to go on standing in its way."""
+    """The other party is no reason to slow down if it comes from behind, nor to go on standing in its way."""
     return bool(crash.from_behind or crash.stack.rows["speed"][since] < CRAWLING)
 
 
 def was_hindered_since(crash: Crash, since: int) -> bool:
-    """By another road user, from that tick of the stack's own rows on. It gets the benefit of the doubt."""
+    """Whether a road user was in the stack's way, from that tick of its own rows on. Doubt favours the stack."""
     rows = crash.stack.rows
     ignored = (EGO_ID, crash.other_id) if _is_no_reason(crash, since) else (EGO_ID,)
     for tick in _moments(crash, since):
@@ -91,7 +90,7 @@ def harsh_braking(crash: Crash) -> int | None:
 def slowing_began(crash: Crash) -> int | None:
     """The tick of the stack's own rows since which it has been losing speed, with no more than short respites."""
     rows = crash.stack.rows
-    began = last_spell(rows["accel"] < -SLOWING, crash.ticks(1.0))
+    began = last_run_start(rows["accel"] < -SLOWING, crash.ticks(1.0))
     if began is None or rows["speed"][-1] > rows["speed"][began] - 1.0:
         return None
     return max(began - 1, 0)
@@ -100,7 +99,7 @@ def slowing_began(crash: Crash) -> int | None:
 def great_slowing(crash: Crash) -> int | None:
     """The tick of the stack's own rows since which it has lost much of its speed, or has stood when it might go."""
     speeds = crash.stack.rows["speed"]
-    standing = last_spell(np.abs(speeds) < CRAWLING) if abs(speeds[-1]) < CRAWLING else None
+    standing = last_run_start(np.abs(speeds) < CRAWLING) if abs(speeds[-1]) < CRAWLING else None
     if standing is not None and len(speeds) - standing > crash.ticks(MOVING_OFF):
         return len(speeds) - 1 - crash.ticks(MOVING_OFF)
     began = slowing_began(crash)
@@ -109,14 +108,14 @@ def great_slowing(crash: Crash) -> int | None:
     return None
 
 
-def was_needless(forks: Forks, crash: Crash, since: int) -> bool:
+def was_needless(crash: Crash, since: int) -> bool:
     """Nothing gave the stack a reason from that tick of its rows on, and the defensive driver would have driven on."""
     rows = crash.stack.rows
     if had_reason_since(crash, since):
         return False
     start, keeps_other = max(int(rows["tick"][since]), 1), not _is_no_reason(crash, since)
-    take_over(forks.go_to(start))
-    alone = drive_alone(forks, crash, crash.impact, keeps_other)
+    take_over(crash.forks.go_to(start))
+    alone = drive_alone(crash, crash.impact, keeps_other)
     travelled = np.abs(np.diff(places(alone), prepend=places(rows)[since])).cumsum()
     there = alone[travelled <= crash.stack.path.along[-1] - crash.stack.path.along[since] + 10.0]
     slowest = float(rows["speed"][since:].min())
@@ -126,7 +125,7 @@ def was_needless(forks: Forks, crash: Crash, since: int) -> bool:
 
 
 def was_waiting(crash: Crash, onset: int | None) -> str | None:
-    """Where, if the stack stood in its lane as it had to, or had stood there before the other strayed into it."""
+    """Where the stack waited, if it stood in its lane as it had to, or before the other strayed into that lane."""
     stack = crash.stack
     rows, last = stack.rows, len(stack.rows) - 1
     has_stood = (np.abs(rows["speed"][-crash.ticks(SETTLED) :]) < STANDSTILL).all()

@@ -1,13 +1,16 @@
-"""A verdict on each collision of the stack, with its evidence."""
+"""The verdict on each collision of the stack, with its evidence.
+
+It is `at_fault` if the stack broke a rule, `avoidable` if a reference driver stays clear, and else `unavoidable`.
+"""
 
 import math
 from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim_evaluation.verdicts.crash import Crash, against_scenery, impact_tick, name_in, reconstruct, watched_forks
-from hdsim_evaluation.verdicts.defensive_driver import DEFENSIVELY, best_ahead_of_a_follower, best_approach
+from hdsim_evaluation.verdicts.defensive_driver import DEFENSIVELY, best_against_rear_end, best_approach
 from hdsim_evaluation.verdicts.hazard_onset import EARLIEST, hazard_onset
-from hdsim_evaluation.verdicts.reference_driver import REACTION, RISK_PERCEPTION, Attempt, best_escape, mildest
+from hdsim_evaluation.verdicts.reference_driver import REACTION, RISK_PERCEPTION, ReferenceRun, best_escape, mildest
 from hdsim_evaluation.verdicts.rules import KMH, Breach, broken_rule
 from hdsim_evaluation.verdicts.slowing import was_waiting
 from hdsim_sim.forks import Forks
@@ -20,15 +23,15 @@ UNSEEN_CUE = 1.0  # s before the impact, which stand for the onset of a hazard t
 _EVIDENCE = ("hazard_t", "last_takeover_t", "ghost", "manoeuvre", "least_gap", "reference_speed")
 
 
-def _best_attempt(forks: Forks, crash: Crash, onset: int | None, earliest: int) -> Attempt | None:
+def _best_reference_run(crash: Crash, onset: int | None, earliest: int) -> ReferenceRun | None:
     """`onset` is a tick of the episode."""
     if crash.rear_ended:
-        return best_ahead_of_a_follower(forks, crash, earliest)
-    escape = None if onset is None else best_escape(forks, crash, max(onset, earliest))
+        return best_against_rear_end(crash, earliest)
+    escape = None if onset is None else best_escape(crash, max(onset, earliest))
     if escape and escape.avoids:
         return escape
     cue = max(crash.impact - crash.ticks(UNSEEN_CUE) if onset is None else onset, earliest)
-    return mildest([each for each in (escape, best_approach(forks, crash, cue, earliest)) if each])
+    return mildest([escape, best_approach(crash, cue, earliest)])
 
 
 def _about_hazard(crash: Crash, onset: int | None, waiting: str | None) -> str:
@@ -44,64 +47,64 @@ def _about_hazard(crash: Crash, onset: int | None, waiting: str | None) -> str:
     return f"It could see {name} as a hazard {seconds:.1f} s before the impact{late}."
 
 
-def _about_attempt(crash: Crash, attempt: Attempt | None, decided_by: str | None) -> str:
-    if attempt is None:
+def _about_reference_run(crash: Crash, run: ReferenceRun | None, decided_by: str | None) -> str:
+    if run is None:
         return ""
-    who = "A defensive driver who meets the same hazard" if attempt.seen is None else "An attentive person"
-    if attempt.severity is None and attempt.seen is None:
-        how = f" by {attempt.manoeuvre}" * (attempt.manoeuvre != DEFENSIVELY)
+    who = "A defensive driver who meets the same hazard" if run.perceived_at is None else "An attentive person"
+    if run.severity is None and run.perceived_at is None:
+        how = f" by {run.manoeuvre}" * (run.manoeuvre != DEFENSIVELY)
         return f"{who} stays out of the conflict{how}."
-    if attempt.severity is None:
-        left = (crash.impact - (attempt.seen or 0)) * crash.dt
-        return f"{who} who notices it as late as {left:.1f} s before the impact escapes by {attempt.manoeuvre}."
-    best, recorded = (f"{max(each.relative_speed * KMH, 1.0):.0f}" for each in (attempt.severity, crash.severity))
+    if run.severity is None:
+        left = (crash.impact - (run.perceived_at or 0)) * crash.dt
+        return f"{who} who notices it as late as {left:.1f} s before the impact escapes by {run.manoeuvre}."
+    best, recorded = (f"{max(each.relative_speed * KMH, 1.0):.0f}" for each in (run.severity, crash.severity))
     if decided_by == "mitigation":
-        how = "" if attempt.seen is None else f" by {attempt.manoeuvre}"
+        how = "" if run.perceived_at is None else f" by {run.manoeuvre}"
         return f"{who} crashes too, but cuts the relative speed from {recorded} to {best} km/h{how}."
     if decided_by == "rule":
         return ""
     return f"No reference driver escapes: the mildest crash has a relative speed of {best} km/h, against {recorded}."
 
 
-def _decided_by(crash: Crash, breach: Breach | None, attempt: Attempt | None) -> str | None:
-    if breach or attempt is None:
+def _decided_by(crash: Crash, breach: Breach | None, run: ReferenceRun | None) -> str | None:
+    if breach or run is None:
         return "rule" if breach else None
-    if attempt.severity is None:
-        return "approach" if attempt.seen is None else "escape"
-    return "mitigation" if attempt.severity.is_much_milder_than(crash.severity) else None
+    if run.severity is None:
+        return "approach" if run.perceived_at is None else "escape"
+    return "mitigation" if run.severity.is_much_milder_than(crash.severity) else None
 
 
-def _reference(attempt: Attempt) -> dict[str, Any]:
-    found: dict[str, Any] = {"manoeuvre": attempt.manoeuvre, "ghost": attempt.ghost()}
-    if attempt.severity:
-        return found | {"reference_speed": round(attempt.severity.relative_speed, 3)}
-    if attempt.seen is not None:
-        found["last_takeover_t"] = round(attempt.seen * attempt.dt, 9)
-    gap = attempt.margins.clearance
+def _reference(run: ReferenceRun) -> dict[str, Any]:
+    found: dict[str, Any] = {"manoeuvre": run.manoeuvre, "ghost": run.ghost()}
+    if run.severity:
+        return found | {"reference_speed": round(run.severity.relative_speed, 3)}
+    if run.perceived_at is not None:
+        found["last_takeover_t"] = round(run.perceived_at * run.dt, 9)
+    gap = run.margins.clearance
     return found | {"least_gap": round(gap, 2) if math.isfinite(gap) else None}
 
 
-def _findings(episode: EpisodeRecord, forks: Forks, crash: Crash, earliest: int) -> dict[str, Any]:
+def _findings(episode: EpisodeRecord, crash: Crash, earliest: int) -> dict[str, Any]:
     onset = hazard_onset(crash)
     waiting = was_waiting(crash, onset)
-    if breach := None if waiting else broken_rule(forks, crash, onset):
+    if breach := None if waiting else broken_rule(crash, onset):
         onset = max(min(breach.warned, crash.last if onset is None else onset), len(crash.seen) - crash.ticks(EARLIEST))
     tick = None if onset is None else onset - crash.index(0)
-    attempt = None if waiting else _best_attempt(forks, crash, tick, earliest)
-    decided_by, on_record = _decided_by(crash, breach, attempt), episode.settings.backend != EMBEDDED
+    run = None if waiting else _best_reference_run(crash, tick, earliest)
+    decided_by, on_record = _decided_by(crash, breach, run), episode.settings.backend != EMBEDDED
     opening = breach.text if breach else f"The stack broke no rule. {_about_hazard(crash, onset, waiting)}"
-    told = _about_attempt(crash, attempt, decided_by)
+    reference_text = _about_reference_run(crash, run, decided_by)
     evidence = {
-        "text": f"{opening} {told}".rstrip() + ON_RECORD * (on_record and bool(told)),
+        "text": f"{opening} {reference_text}".rstrip() + ON_RECORD * (on_record and bool(reference_text)),
         "rule": breach.rule if breach else None,
         "decided_by": decided_by,
         **dict.fromkeys(_EVIDENCE),
         "hazard_t": None if tick is None else round(tick * crash.dt, 9),
-        **(_reference(attempt) if attempt else {}),
+        **(_reference(run) if run else {}),
         **({"against_record": True} if on_record else {}),
     }
     verdict = "at_fault" if breach else "avoidable" if decided_by in ("approach", "escape") else "unavoidable"
-    return {"verdict": verdict, "to_fix": decided_by is not None, "evidence": evidence}
+    return {"other_kind": crash.kind, "verdict": verdict, "to_fix": decided_by is not None, "evidence": evidence}
 
 
 def _into_scenery(episode: EpisodeRecord, event: dict[str, Any]) -> dict[str, Any]:
@@ -120,11 +123,11 @@ def _judge(episode: EpisodeRecord, forks: Forks, event: dict[str, Any], earliest
     if event.get("scenery"):
         return facts | _into_scenery(episode, event)
     crash = reconstruct(episode, forks, event["t"], event["actors"][1])
-    return facts | crash.severity.figures() | {"other_kind": crash.kind} | _findings(episode, forks, crash, earliest)
+    return facts | crash.severity.figures() | _findings(episode, crash, earliest)
 
 
 def judge_collisions(episode: EpisodeRecord, forks: Forks | None = None) -> list[dict[str, Any]]:
-    """In the order in which they happened. Their `cause` is left to `find_cause`.
+    """The stack's collisions in order of time, each shaped as `documents.Failure`. `find_cause` adds the cause.
 
     `forks` stand in for `watched_forks`, for an episode that its timeline does not wholly decide.
     """

@@ -1,4 +1,4 @@
-"""A cause as a sentence, with the values that the drivers' edits really had."""
+"""The sentence for each kind of cause, with the values that the drivers' perception edits really had."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.metrics.crash_types import LOOK_BACK
 from hdsim_drivers.perception.program import BOUNDS, EditKind
-from hdsim_evaluation.verdicts.counterfactuals import OUTRIGHT, Experiments, Suspect
+from hdsim_evaluation.verdicts.counterfactuals import OUTRIGHT, DriverEdit, Experiments
 from hdsim_evaluation.verdicts.crash import name_in
 from hdsim_evaluation.verdicts.mistakes import (
     AT_A_JUNCTION,
@@ -15,10 +15,10 @@ from hdsim_evaluation.verdicts.mistakes import (
     IN_LINE,
     MOVED_OVER,
     OUT_OF_LANE,
-    Consequence,
     Involvement,
-    running,
-    straying,
+    RankedMistake,
+    running_words,
+    straying_words,
 )
 from hdsim_evaluation.verdicts.road_user import HALTED
 from hdsim_evaluation.verdicts.rules import KMH
@@ -74,9 +74,9 @@ def _sentence(text: str) -> str:
 
 
 def _misperceptions(
-    values: Mapping[Suspect, float], actor: int, victim: str = "other traffic", sign: str = "light or sign"
+    values: Mapping[DriverEdit, float], actor: int, victim: str = "other traffic", sign: str = "light or sign"
 ) -> list[str]:
-    """Edits of one kind add up, within its bounds."""
+    """A phrase for each kind of edit of one driver. Edits of one kind add up, within its bounds."""
     phrases = []
     for kind in dict.fromkeys(edit.kind for edit in values if edit.actor == actor):
         alike = {edit: value for edit, value in values.items() if (edit.actor, edit.kind) == (actor, kind)}
@@ -91,7 +91,7 @@ def _misperceptions(
     return phrases
 
 
-def _those(values: Mapping[Suspect, float]) -> str:
+def _those(values: Mapping[DriverEdit, float]) -> str:
     (first, *rest) = {(edit.actor, edit.kind): edit for edit in values}.values()
     if rest:
         return "those errors"
@@ -99,135 +99,134 @@ def _those(values: Mapping[Suspect, float]) -> str:
     return f"that {'lapse' if dozed else _NOUNS.get(first.kind, 'misjudgement')}"
 
 
-def _breach(experiments: Experiments) -> str:
+def _breach(replay: Experiments) -> str:
     """What the stack did."""
-    words = _BREACHES.get(experiments.rule or "", f"broke the rule '{experiments.rule}'")
-    return words.format(other=name_in(experiments.record.rows, experiments.other))
+    words = _BREACHES.get(replay.rule or "", f"broke the rule '{replay.rule}'")
+    return words.format(other=name_in(replay.record.rows, replay.other))
 
 
-def because(
-    experiments: Experiments,
-    values: Mapping[Suspect, float],
-    deeds: Mapping[int, Consequence],
+def edits_text(
+    replay: Experiments,
+    values: Mapping[DriverEdit, float],
+    mistakes: Mapping[int, RankedMistake],
     clean: bool,
     others: bool,
 ) -> str:
-    """`clean` if the stack hits nobody else either, once these edits are gone, with any `others` that go unnamed."""
-    rows, clauses = experiments.record.rows, []
+    """`clean`: without these edits the stack hits nobody else either. `others`: more edits go unnamed."""
+    rows, clauses = replay.record.rows, []
     for actor in dict.fromkeys(edit.actor for edit in values):
-        deed, part = deeds[actor].deed, deeds[actor].part
-        victim = name_in(rows, part.victim)
-        parts = _misperceptions(values, actor, victim, part.sign)
+        mistake, party = mistakes[actor].mistake, mistakes[actor].party
+        victim = name_in(rows, party.victim)
+        parts = _misperceptions(values, actor, victim, party.sign)
         named = any(victim in each for each in parts[-1:])
         drifted = all(edit.kind in ("lane_offset", "lane_bend") for edit in values if edit.actor == actor)
-        words = straying(part.offset) if drifted and deed.words == MOVED_OVER else deed.words
+        words = straying_words(party.offset) if drifted and mistake.words == MOVED_OVER else mistake.words
         parts.append(words.format(whom="it" if named else victim, whose="its" if named else f"{victim}'s"))
-        if part.hit and part.victim != EGO_ID:
+        if party.hit and party.victim != EGO_ID:
             parts.append(f"hit {'it' if any(victim in each for each in parts) else victim}")
         clauses.append(f"{name_in(rows, actor)} {_listed(parts)}")
     ending = "there is no crash" if clean else "this crash does not happen"
-    if experiments.other not in deeds:
-        ending = f"the stack and {name_in(rows, experiments.other)} do not collide"
+    if replay.other not in mistakes:
+        ending = f"the stack and {name_in(rows, replay.other)} do not collide"
     removed = ", among other errors; without those errors" if others else f"; without {_those(values)}"
     text = _sentence(f"{'; '.join(clauses)}{removed} {ending}.")
-    if not experiments.rule:
+    if not replay.rule:
         return text
-    shared = any(found.deed.is_wrong and found.part.victim == EGO_ID for found in deeds.values())
-    return f"{'Both erred. The stack' if shared else OWN_MISTAKE} {_breach(experiments)}. {text}"
+    shared = any(found.mistake.is_wrong and found.party.victim == EGO_ID for found in mistakes.values())
+    return f"{'Both erred. The stack' if shared else OWN_MISTAKE} {_breach(replay)}. {text}"
 
 
-def _manoeuvre(experiments: Experiments, part: Involvement | None) -> str | None:
+def _manoeuvre(replay: Experiments, party: Involvement | None) -> str | None:
     """What the other party did that brought it to the stack, if anything."""
-    if part is not None and part.hit and part.victim != EGO_ID:
-        seconds = (experiments.impact - 1 - part.did.rows["tick"][-1]) * experiments.dt
-        return f"had collided with {name_in(experiments.record.rows, part.victim)}, {seconds:.1f} s before"
-    if part is None or part.type is None:
+    if party is not None and party.hit and party.victim != EGO_ID:
+        seconds = (replay.impact - 1 - party.did.rows["tick"][-1]) * replay.dt
+        return f"had collided with {name_in(replay.record.rows, party.victim)}, {seconds:.1f} s before"
+    if party is None or party.type is None:
         return None
-    rows = part.did.rows[-round(LOOK_BACK / part.did.dt) :]
-    if part.line and part.line.ran:
-        return running(part.line)
-    if part.reversed_into:
+    rows = party.did.rows[-round(LOOK_BACK / party.did.dt) :]
+    if party.line and party.line.ran:
+        return running_words(party.line)
+    if party.reversed_into:
         return "reversed into the stack"
-    if part.had_to_yield and part.type not in IN_LINE:
+    if party.had_to_yield and party.type not in IN_LINE:
         return "did not give way to the stack"
-    if part.type == "cut_in" and part.rule != "give way":  # else it was the stack that turned across it
+    if party.type == "cut_in" and party.rule != "give way":  # else it was the stack that turned across it
         return "moved over into the stack's path"
-    if part.type == "oncoming" and abs(part.offset) > OUT_OF_LANE:
-        return straying(part.offset)
-    notable = experiments.is_scripted or rows["accel"].min() < (EMERGENCY_STOP if part.rule else HARD_BRAKING)
-    if part.type == "lead_braking" and notable:
+    if party.type == "oncoming" and abs(party.offset) > OUT_OF_LANE:
+        return straying_words(party.offset)
+    notable = replay.is_scripted or rows["accel"].min() < (EMERGENCY_STOP if party.rule else HARD_BRAKING)
+    if party.type == "lead_braking" and notable:
         return f"braked at {-rows['accel'].min():.1f} m/s² in front of the stack"
-    if part.rule:
+    if party.rule:
         return None
-    if part.type in AT_A_JUNCTION:
+    if party.type in AT_A_JUNCTION:
         return "crossed the stack's path"
-    return "ran into the stack from behind" if part.type == "struck_from_behind" else None
+    return "ran into the stack from behind" if party.type == "struck_from_behind" else None
 
 
-def _in_the_record(experiments: Experiments, part: Involvement | None) -> str:
+def _in_the_record(replay: Experiments, party: Involvement | None) -> str:
     """A sentence on who did what, where no edit is the cause. It is empty if nobody did anything."""
-    name, manoeuvre = name_in(experiments.record.rows, experiments.other), _manoeuvre(experiments, part)
-    as_scripted = experiments.is_scripted and part is not None and part.victim == EGO_ID
+    name, manoeuvre = name_in(replay.record.rows, replay.other), _manoeuvre(replay, party)
+    as_scripted = replay.is_scripted and party is not None and party.victim == EGO_ID
     theirs = _sentence(f"{name} {manoeuvre}{', as scripted' * as_scripted}.") if manoeuvre else ""
-    if experiments.rule:
-        return f"{OWN_MISTAKE} {_breach(experiments)}. {theirs}".strip()
-    was_ahead = part is not None and part.victim == EGO_ID and part.type in IN_LINE
+    if replay.rule:
+        return f"{OWN_MISTAKE} {_breach(replay)}. {theirs}".strip()
+    was_ahead = party is not None and party.victim == EGO_ID and party.type in IN_LINE
     return theirs or (f"The stack ran into {name}, which was ahead of it." if was_ahead else "")
 
 
-def by_the_stack(experiments: Experiments, part: Involvement | None) -> str:
-    return f"{_in_the_record(experiments, part)} No other driver's misperception led to it."
+def stack_text(replay: Experiments, party: Involvement | None) -> str:
+    return f"{_in_the_record(replay, party)} No other driver's misperception led to it."
 
 
-def _gravest(values: Mapping[Suspect, float]) -> dict[Suspect, float]:
+def _gravest(values: Mapping[DriverEdit, float]) -> dict[DriverEdit, float]:
     """Outright errors, and then those that use most of their bounds."""
-    at_work = [edit for edit, value in values.items() if value]
-    at_work.sort(key=lambda edit: (edit.kind not in OUTRIGHT, -abs(values[edit]) / max(map(abs, BOUNDS[edit.kind]))))
-    named = list(dict.fromkeys((edit.actor, edit.kind) for edit in at_work))[:NAMED_ERRORS]
-    return {edit: values[edit] for edit in at_work if (edit.actor, edit.kind) in named}
+    active = [edit for edit, value in values.items() if value]
+    active.sort(key=lambda edit: (edit.kind not in OUTRIGHT, -abs(values[edit]) / max(map(abs, BOUNDS[edit.kind]))))
+    named = list(dict.fromkeys((edit.actor, edit.kind) for edit in active))[:NAMED_ERRORS]
+    return {edit: values[edit] for edit in active if (edit.actor, edit.kind) in named}
 
 
-def _clauses(experiments: Experiments, values: Mapping[Suspect, float]) -> list[str]:
-    rows, actors = experiments.record.rows, dict.fromkeys(edit.actor for edit in values)
+def _clauses(replay: Experiments, values: Mapping[DriverEdit, float]) -> list[str]:
+    rows, actors = replay.record.rows, dict.fromkeys(edit.actor for edit in values)
     return [f"{name_in(rows, actor)} {_listed(_misperceptions(values, actor))}" for actor in actors]
 
 
-def by_timing(experiments: Experiments, part: Involvement | None, values: Mapping[Suspect, float]) -> str:
-    story, named = _in_the_record(experiments, part), _gravest(values)
+def timing_text(replay: Experiments, party: Involvement | None, values: Mapping[DriverEdit, float]) -> str:
+    story, named = _in_the_record(replay, party), _gravest(values)
     if story:
         return f"{story} No misperception explains it: among normal drivers the two are only placed differently."
     if not named or len(named) < len(values):
         return "A matter of timing: no one error explains it, but among normal drivers the two miss each other."
     return (
-        f"A matter of timing: {' and '.join(_clauses(experiments, named))}. Without {_those(named)} the two miss each"
+        f"A matter of timing: {' and '.join(_clauses(replay, named))}. Without {_those(named)} the two miss each"
         " other, but only because they are placed differently."
     )
 
 
-def merely_at_work(experiments: Experiments, values: Mapping[Suspect, float]) -> str:
-    seconds = (experiments.impact - experiments.forks[-1]) * experiments.dt
-    found = "; ".join(_clauses(experiments, _gravest(values))) or "no nearby driver misperceived anything"
+def active_edits_text(replay: Experiments, values: Mapping[DriverEdit, float]) -> str:
+    seconds = (replay.impact - replay.forks[-1]) * replay.dt
+    found = "; ".join(_clauses(replay, _gravest(values))) or "no nearby driver misperceived anything"
     return f"No cause is proven, as CARLA cannot be rerun exactly. In the last {seconds:.0f} s, {found}."
 
 
-def among_normal_drivers(experiments: Experiments, part: Involvement | None) -> str:
-    rows, story = experiments.record.rows, _in_the_record(experiments, part)
-    theirs, name = rows[rows["id"] == experiments.other], name_in(rows, experiments.other)
-    seconds = (experiments.impact - experiments.forks[-1]) * experiments.dt
-    if theirs["wrecked"][theirs["tick"] >= experiments.forks[-1]].all():
+def normal_traffic_text(replay: Experiments, party: Involvement | None) -> str:
+    rows, story = replay.record.rows, _in_the_record(replay, party)
+    theirs, name = rows[rows["id"] == replay.other], name_in(rows, replay.other)
+    seconds = (replay.impact - replay.forks[-1]) * replay.dt
+    if theirs["wrecked"][theirs["tick"] >= replay.forks[-1]].all():
         ending = f"{name} had crashed over {seconds:.0f} s before; no driver's error since then plays a part."
     elif name.startswith("pedestrian"):
         what = f"was moving at {theirs['speed'][-1] * KMH:.0f} km/h" if theirs["speed"][-1] > 0.3 else "stood still"
         speed = abs(rows["speed"][rows["id"] == EGO_ID][-1]) * KMH
-        ending = f"{name} {what}{', as scripted,' * experiments.is_scripted} when the stack came at {speed:.0f} km/h."
-    elif experiments.is_scripted:
+        ending = f"{name} {what}{', as scripted,' * replay.is_scripted} when the stack came at {speed:.0f} km/h."
+    elif replay.is_scripted:
         what = "stood where it was put" if np.abs(theirs["speed"]).max() < HALTED else "moved as scripted"
-        is_told = _manoeuvre(experiments, part) is not None
+        is_told = _manoeuvre(replay, party) is not None
         ending = "No driver's misperception plays a part." if is_told else f"{name} {what}, with no driver."
-    elif not experiments.suspects:
+    elif not replay.suspects:
         ending = "No driver was impaired at the time: the crash happens among normal drivers too."
     else:
-        ending = (
-            f"The crash happens among normal drivers too: it stays when all are made normal {seconds:.0f} s before it."
-        )
+        ending = "The crash happens among normal drivers too:"
+        ending += f" it stays when all are made normal {seconds:.0f} s before it."
     return f"{story} {_sentence(ending)}".strip()

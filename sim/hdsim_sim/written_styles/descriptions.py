@@ -1,13 +1,18 @@
-"""Reading the file of descriptions that `hdsim style --file` takes."""
+"""Styles from descriptions that are typed or in a file, with the checks of `hdsim style`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from hdsim.errors import InputError
+from hdsim.io.files import refuse_existing
 from hdsim.io.text_input import read_text
+from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.styles.from_text.author import DriverDescription
-from hdsim_drivers.styles.style import LARGEST_FILE
-from hdsim_sim.written_styles.pipeline import checked_brief
+from hdsim_drivers.styles.style import LARGEST_FILE, is_style_file
+from hdsim_sim.console import progress_bar
+from hdsim_sim.warm_up import warm_up_aloud
+from hdsim_sim.written_styles.pipeline import Written, checked_brief, open_author, write_styles
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in text that was saved from a terminal
 
@@ -27,3 +32,35 @@ def read_descriptions(path: Path) -> list[DriverDescription]:
     if not briefs:
         raise InputError(f"--file '{path}' holds no description.")
     return briefs
+
+
+def write_described(
+    texts: Sequence[str],
+    file: Path | None,
+    llm: str,
+    max_calls: int | None,
+    max_tokens: int | None,
+    fallback: bool,
+    out: Path | None,
+    overwrite: bool,
+) -> tuple[list[Written], Usage | None]:
+    """The styles, and the use of a model if there is one. `out` is only checked, before any model is called."""
+    briefs = [checked_brief(DriverDescription(text)) for text in texts]
+    briefs += read_descriptions(file) if file else []
+    if not briefs:
+        raise InputError("Give a description, as in: hdsim style 'a tired courier, checking the next address'.")
+    for flag, cap in (("--llm-max-calls", max_calls), ("--llm-max-tokens", max_tokens)):
+        if cap is not None and cap < 0:
+            raise InputError(f"{flag} '{cap}': should be zero or more.")
+    if out and len(briefs) > 1:
+        raise InputError(f"--out '{out}' holds one style, and there are {len(briefs)} descriptions.")
+    if out and (not is_style_file(out.name) or set(",;=") & set(out.name)):
+        raise InputError(f"--out '{out}': for a mix to name it, it must end in .json and have none of , ; =")
+    if out:
+        refuse_existing(out, overwrite)
+    author = open_author(llm, Ledger(max_calls, max_tokens))
+    warm_up_aloud()
+    with progress_bar() as bar:
+        task = bar.add_task("Styles", total=len(briefs))
+        written, usage, _ = write_styles(briefs, author, fallback, lambda done: bar.update(task, completed=done))
+    return written, usage if author.model else None

@@ -16,10 +16,10 @@ from hdsim_evaluation.crash_rate.importance_sampling import (
     Hit,
     Tally,
     draw_length,
-    first_crash,
     share_longer,
 )
 from hdsim_evaluation.crash_rate.rates import crash_rate, worth
+from hdsim_evaluation.verdicts.crash import until_first_crash
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.replay import replay
 from hdsim_sim.settings import EpisodeSettings
@@ -30,7 +30,7 @@ from hdsim_validation.studies.planners import Blind
 
 
 @pytest.mark.parametrize("least", [SHORTEST, 3.0])
-def test_weighted_lengths_have_natures_tail(least):
+def test_weighted_lengths_have_the_nominal_tail(least):
     program, random = library_program("distracted:texting"), np.random.default_rng(0)
     lengths, ratios = np.array([draw_length(program, least, random) for _ in range(8000)]).T
     for seconds, within in ((1.5, 0.15), (3.5, 0.06), (5.5, 0.12)):
@@ -67,13 +67,13 @@ def test_plain_counts_get_poissons_interval_and_no_gain():
 @pytest.mark.parametrize("stack", ["basic", "hdsim_validation.studies.planners:Blind"])
 def test_a_drive_that_is_taken_back_goes_on_as_it_did(stack):
     settings = EpisodeSettings(stack=stack, traffic="everyday", vehicles=8, duration=9.0)
-    [trip], _ = api.plan_trips(settings, 1, 0.1)
-    drive = BranchableEpisode(trip)
-    drive.whole(to_return=True)
-    ending, metres = drive.simulation.trace_hash, drive.metres
-    assert drive.back_to(55) and drive.simulation.tick == 55
-    drive.go_on(90, first_crash())
-    assert drive.simulation.trace_hash == ending and drive.metres > 1.3 * metres
+    [spec], _ = api.plan_trips(settings, 1, 0.1)
+    episode = BranchableEpisode(spec)
+    episode.whole(to_return=True)
+    ending, metres = episode.simulation.trace_hash, episode.metres
+    assert episode.back_to(55) and episode.simulation.tick == 55
+    episode.go_on(90, until_first_crash())
+    assert episode.simulation.trace_hash == ending and episode.metres > 1.3 * metres
 
 
 def test_an_estimate_is_not_resumed_with_an_edited_stack(tmp_path, monkeypatch):

@@ -39,9 +39,9 @@ def built_in(name, styles=STYLES):
 
 def play_out(space, encounter, ticks):
     spec = space.spec(encounter)
-    simulation, witness = Simulation(encounter.site.road_map, space.settings, spec.route), TraceCollector()
-    play(simulation, [Script(spec.timeline), witness], ticks)
-    return witness
+    simulation, trace = Simulation(encounter.site.road_map, space.settings, spec.route), TraceCollector()
+    play(simulation, [Script(spec.timeline), trace], ticks)
+    return trace
 
 
 def assert_within_bounds(space, encounter):
@@ -77,9 +77,9 @@ def test_evolve_stays_within_the_bounds_whatever_it_is_told(name, seed):
 @pytest.mark.parametrize("name", ["town", "roundabout", "highway"])
 def test_among_normal_drivers_no_encounter_is_a_crash_by_its_start(name):
     space, random = built_in(name, ("normal",)), np.random.default_rng(1)
-    witnesses = [play_out(space, space.encounter(random), 100) for _ in range(60)]
-    assert not any(witness.collisions for witness in witnesses)
-    assert np.mean([len(np.unique(witness.rows()["id"])) for witness in witnesses]) > 3.0
+    traces = [play_out(space, space.encounter(random), 100) for _ in range(60)]
+    assert not any(trace.collisions for trace in traces)
+    assert np.mean([len(np.unique(trace.rows()["id"])) for trace in traces]) > 3.0
 
 
 @pytest.mark.parametrize("rule", ["RHT", "LHT"])

@@ -54,9 +54,9 @@ def test_a_start_within_a_lane_change_is_seen_and_refused():
 def test_a_stack_holds_the_speed_at_which_it_starts_on_a_motorway():
     space = space_on("highway")
     for site in space.sites[::6]:
-        spec, witness = space.spec(Encounter(site, 0.0, 0, ())), TraceCollector()
-        play(Simulation(site.road_map, space.settings, spec.route), [Script(spec.timeline), witness], 25)
-        assert witness.rows()["speed"][0] - witness.rows()["speed"].min() < 1.5
+        spec, trace = space.spec(Encounter(site, 0.0, 0, ())), TraceCollector()
+        play(Simulation(site.road_map, space.settings, spec.route), [Script(spec.timeline), trace], 25)
+        assert trace.rows()["speed"][0] - trace.rows()["speed"].min() < 1.5
 
 
 def test_an_early_lapse_is_put_off_and_keeps_its_length():
@@ -77,6 +77,6 @@ def test_a_driver_who_has_to_merge_waits_and_then_does(monkeypatch):
     monkeypatch.setattr(initial_state, "_settling", lambda *_: ())
     hasty = [encounter for encounter in encounters if starts.faults_of(space, encounter) == {"cut_in"}]
     monkeypatch.undo()
-    spec, witness = space.spec(replace(hasty[0], seed=1)), TraceCollector()
-    play(Simulation(hasty[0].site.road_map, space.settings, spec.route), [Script(spec.timeline), witness], 55)
-    assert np.abs(witness.rows()["d"][witness.rows()["id"] == 1]).max() > 1.2
+    spec, trace = space.spec(replace(hasty[0], seed=1)), TraceCollector()
+    play(Simulation(hasty[0].site.road_map, space.settings, spec.route), [Script(spec.timeline), trace], 55)
+    assert np.abs(trace.rows()["d"][trace.rows()["id"] == 1]).max() > 1.2

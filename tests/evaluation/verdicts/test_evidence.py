@@ -12,7 +12,7 @@ from hdsim.roads.load import load_map
 from hdsim.roads.tables import LIGHT
 from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.counterfactuals import Experiments
-from hdsim_evaluation.verdicts.paths import View
+from hdsim_evaluation.verdicts.paths import FrenetView
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.ego import start_pose
 from hdsim_sim.saved_episode import SavedEpisode
@@ -90,8 +90,8 @@ def test_a_bystander_is_not_named_and_changes_nothing(tmp_path):
     episode, failure = judged(
         stage.add(approaching("S", 60.0, LIMIT), heedless, way=through(stage.road_map, "SN")), tmp_path
     )
-    lab = Experiments(episode, failure["t"], 2)
-    assert lab.run(0, lab.suspects[1]).crashes
+    replay = Experiments(episode, failure["t"], 2)
+    assert replay.run(0, replay.suspects[1]).crashes
     cause = find_cause(episode, failure)
     assert [(edit["actor"], edit["kind"]) for edit in cause["edits"]] == [(2, "miss_sign")]
     assert cause["runs"] <= 22
@@ -119,7 +119,9 @@ def test_the_needed_braking_is_that_of_the_textbook(speed, share, seconds):
     """For a leader at a steady speed."""
     times, closing = np.arange(0.0, seconds, 0.1), speed * (1.0 - share)
     gap, ones = closing * (times[-1] - times), np.ones(len(times))
-    view = View(0.1, speed * times, speed * ones, gap, gap + 4.5, 0 * ones, -ones, ones, share * speed * ones, 0 * ones)
+    view = FrenetView(
+        0.1, speed * times, speed * ones, gap, gap + 4.5, 0 * ones, -ones, ones, share * speed * ones, 0 * ones
+    )
     assert view.needed_brake(0, 1.0) == pytest.approx(closing**2 / (2.0 * gap[10]), rel=0.02)
 
 

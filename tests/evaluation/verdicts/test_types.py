@@ -57,7 +57,7 @@ def steering(scene, route, actor, speed):
 
 
 def meet(road_map, own, theirs, speeds=(7.0, 7.0), body=CAR):
-    """Two who keep to their routes, and heed nothing."""
+    """Two who keep to their routes, and respond to nothing."""
     scene = Scene(
         road_map,
         own,
