@@ -21,8 +21,8 @@ test-slow: .venv/installed-dev
 
 # In one process, since pip takes the package away for a moment while it adds the extras.
 kernels: .venv/installed
-	$(BIN)/python -c "from hdsim_sim.warm_up import warm_up_aloud; from hdsim_carla.backend import warm_up; \
-	warm_up_aloud(); warm_up.warm_up_bridge()"
+	$(BIN)/python -c "from hdsim_sim.warm_up import warm_up_aloud; from hdsim_carla.backend import backend; \
+	warm_up_aloud(); backend.warm_up_bridge()"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

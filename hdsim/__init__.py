@@ -7,8 +7,7 @@ from hdsim.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from hdsim.stack.control import Control, Trajectory
-    from hdsim.stack.info import ResetInfo
-    from hdsim.stack.observation import Observation
+    from hdsim.stack.observation import Observation, ResetInfo
 
 __all__ = ["Control", "InputError", "Observation", "ResetInfo", "Trajectory"]
 
@@ -16,7 +15,6 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "hdsim.stack.control": ["Control", "Trajectory"],
-        "hdsim.stack.info": ["ResetInfo"],
-        "hdsim.stack.observation": ["Observation"],
+        "hdsim.stack.observation": ["Observation", "ResetInfo"],
     },
 )

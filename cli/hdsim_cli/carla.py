@@ -34,7 +34,7 @@ def _link(flags: dict[str, Any]) -> Any:
 @with_flags(*TRAFFIC_FLAGS, only=(*SERVER, "fleet", "weather", "wreck_seconds", "seed", "llm", "describe"))
 def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
     """Drive the traffic of a world that another program owns and ticks, in place of the Traffic Manager."""
-    from hdsim_carla.backend.traffic_process import follow_world
+    from hdsim_carla.backend.traffic import follow_world
 
     counts = follow_world(_link(flags), duration, {k: v for k, v in flags.items() if k not in ("host", "port")})
     if as_json:
@@ -45,7 +45,7 @@ def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
 @with_flags(only=SERVER)
 def clean(as_json: bool, **flags: Any) -> None:
     """Remove the actors that a killed run left behind, and let the world run by itself again."""
-    from hdsim_carla.backend.clean import clean as clean_world
+    from hdsim_carla.backend.session import clean as clean_world
 
     removed = clean_world(_link(flags))
     print(json_text({"format": 1, "removed": removed}) if as_json else f"Actors removed: {removed}.")

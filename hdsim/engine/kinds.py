@@ -1,4 +1,4 @@
-"""The kinds of actor."""
+"""The kinds of actor, and the ego's id."""
 
 KIND_NAMES = ("ego", "car", "van", "truck", "bus", "motorcycle", "cyclist", "pedestrian", "obstacle")
 EGO, CAR, VAN, TRUCK, BUS, MOTORCYCLE, CYCLIST, PEDESTRIAN, OBSTACLE = range(len(KIND_NAMES))

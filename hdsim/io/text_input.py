@@ -1,6 +1,7 @@
 """Decodes a user's text file, in whichever usual encoding an editor, a shell or a spreadsheet saved it."""
 
 import os
+import re
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -9,14 +10,17 @@ from hdsim.errors import InputError
 
 # Among more candidates than these, a short file with one accent could be taken for another alphabet.
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
+_XML_DECLARATION = re.compile(rb"""^\s*<\?xml[^>]* encoding=["']([\w-]+)""")
 
 
 def read_text(path: Path, limit: int) -> str:
     """A file of up to `limit` bytes, with line feeds for line endings and without a byte-order or end-of-file mark."""
     import chardet  # slow to load, and many runs read no file
+    from chardet.registry import lookup_encoding
 
     content = _read_at_most(path, limit)
-    detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS.split())
+    declared = filter(lookup_encoding, map(bytes.decode, _XML_DECLARATION.findall(content[:200])))
+    detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=[*_ENCODINGS.split(), *declared])
     try:
         text = content.decode(detected["encoding"] or "cp1252")  # it names none for text with a terminal's codes
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""Between numpy and Arrow, and reading Parquet, all without pandas.
+"""Converts columns between numpy and Arrow, and reads Parquet, without importing pandas.
 
 Where pandas is installed, `pa.array`, `to_numpy` and `pq.read_table` each import it, which takes longer than many
 episodes do, in every process.

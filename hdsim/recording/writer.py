@@ -1,4 +1,4 @@
-"""Writing the tables of an episode folder."""
+"""Writes an episode's tables as Parquet, and holds its trajectories until then."""
 
 import shutil
 import tempfile

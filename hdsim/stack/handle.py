@@ -16,8 +16,8 @@ from hdsim.stack.call_marker import marked
 from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
-from hdsim.stack.info import Vehicle
 from hdsim.stack.loading import is_program, split_spec
+from hdsim.stack.observation import Vehicle
 from hdsim.stack.output_relay import OutputRelay
 from hdsim.stack.program import ProgramHost
 from hdsim.stack.reset_info import describe_lanes, describe_route, frame_layout

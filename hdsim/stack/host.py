@@ -17,8 +17,8 @@ from hdsim.errors import InputError
 from hdsim.secrets.store import revealed
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError, sanitised_message
-from hdsim.stack.info import ResetInfo, RouteInfo, Vehicle
 from hdsim.stack.loading import load_factory, one_line, sanitised_cause
+from hdsim.stack.observation import ResetInfo, RouteInfo, Vehicle
 from hdsim.stack.observation_builder import FrameLayout, ObservationBuilder
 from hdsim.stack.source_digests import ImportWatcher
 from hdsim.stack.tracker import Tracker

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.stack.control import SIDES
-from hdsim.stack.info import RouteInfo
-from hdsim.stack.observation import Ego, Observation, SensedObject, Signal
+from hdsim.stack.observation import Ego, Observation, RouteInfo, SensedObject, Signal
 
 _STILL_AHEAD = -10.0  # m; a route may cross one line twice, and a crossing further behind than this is over
 

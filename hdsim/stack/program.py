@@ -17,8 +17,8 @@ from hdsim.secrets.store import printable, revealed
 from hdsim.stack.channel import Channel
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError
-from hdsim.stack.info import RouteInfo, Vehicle
 from hdsim.stack.loading import split_command
+from hdsim.stack.observation import RouteInfo, Vehicle
 from hdsim.stack.observation_builder import FrameLayout, ObservationBuilder
 from hdsim.stack.tracker import Tracker
 

@@ -9,7 +9,7 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT, LIGHT_NAMES, STOP_SIGN, YIELD_SIGN
 from hdsim.routes.route import Route
 from hdsim.stack.frame import FRAME, ROUTE_POINTS
-from hdsim.stack.info import Lane, RouteInfo
+from hdsim.stack.observation import Lane, RouteInfo
 from hdsim.stack.observation_builder import FrameLayout, StaticSignal
 
 _CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.stack.control import Control, Trajectory, checked_indicator, checked_plan
-from hdsim.stack.info import Vehicle
-from hdsim.stack.observation import Ego, Observation
+from hdsim.stack.observation import Ego, Observation, Vehicle
 
 SPEED_GAIN = 2.0  # 1/s
 PROGRESS_GAIN = 0.4  # 1/s

@@ -1,4 +1,4 @@
-"""The seat of the stack under test: its sensors, its commands and the delay of its actuators."""
+"""Sets up the ego, which is the stack's vehicle: its body, sensors, actuator delay and built-in planner."""
 
 import math
 

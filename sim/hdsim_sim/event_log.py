@@ -1,4 +1,4 @@
-"""The events of an episode, in the form in which they are saved."""
+"""The hook that logs an episode's events (collisions, infractions, lapses, entries) as events.jsonl holds them."""
 
 from collections import Counter, deque
 from operator import itemgetter

@@ -1,4 +1,4 @@
-"""From flags, as the command line and the Python calls take them, to settings."""
+"""Parses flags, as the command line and the Python calls take them, into `EpisodeSettings`."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Tells a file that hdsim wrote from a user's file of the same name, by what it holds."""
+"""Tells a file that hdsim wrote from a user's file of the same name, so that `--overwrite` spares the user's."""
 
 import re
 from collections.abc import Iterable, Iterator

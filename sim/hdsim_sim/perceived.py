@@ -1,4 +1,4 @@
-"""What drivers perceived in a saved episode. It is not recorded: a replay makes it again."""
+"""Reconstructs what drivers perceived in a recorded episode, by replaying it."""
 
 from collections import defaultdict
 from collections.abc import Sequence

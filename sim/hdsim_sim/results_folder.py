@@ -1,4 +1,4 @@
-"""Chooses the folder for results, and sees that none are lost by accident."""
+"""Chooses and locks the `--out` folder, and refuses to overwrite results by accident."""
 
 import os
 import sys

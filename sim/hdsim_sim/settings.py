@@ -1,4 +1,4 @@
-"""Everything that decides an episode, apart from the map's content and the stack's route."""
+"""`EpisodeSettings`: everything that decides an episode, apart from the map's content and the stack's route."""
 
 from pathlib import Path
 from typing import Any, Literal

@@ -12,7 +12,7 @@ from hdsim.engine.kinds import KIND_NAMES
 from hdsim.recording.documents import LARGEST, Id, Number
 from hdsim_drivers.perception.program import Program
 
-# Reasons for entering. A stranger is another program's actor, which hdsim never wrecks or takes away.
+# Reasons for entering. An external actor is another program's, and hdsim never wrecks it or takes it away.
 EXTERNAL, SCENERY = "stranger", "scenery"
 
 MOST = 1e4  # of a speed, a size or a vehicle's limit, in SI units
@@ -45,7 +45,7 @@ class Enter:
     reason: str = "start"
     severity: Strength = 1.0  # of the style
     way: tuple[Id, ...] = ()  # the lane that it is on, then those that its driver means to take
-    driven_for: Number = 0.0  # s that its driver's slow clocks have run before the episode
+    driven_for: Number = 0.0  # s that its driver has been driving, for fatigue and drink, before the episode
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class AssignDriver:
 
 @dataclass(frozen=True)
 class Revise:
-    """Replaces a driver's program. Its memory stays, and so do the dice of each edit that keeps its place."""
+    """Replaces a driver's program. Its memory stays, and so do the random numbers of each edit that keeps its place."""
 
     tick: Id
     actor: Id

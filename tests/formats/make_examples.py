@@ -21,13 +21,13 @@ from hdsim.io.files import write_json
 from hdsim_agents_lab.director.grammar import SceneText, Step, directions_for
 from hdsim_agents_lab.director.saved import SavedDirector, save_director
 from hdsim_agents_lab.monitor.model import load_monitor
-from hdsim_carla.server.launch import running_server
 from hdsim_cli.main import app
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Message, Request
 from hdsim_evaluation import stress
+from hdsim_validation.carla_server_process import running_server
 from support import opendrive as od
 from support.formats import CAMPAIGN
 from support.models import ScriptedClient, keep_replies_in, scripted_server

@@ -140,7 +140,7 @@ assert env.step([1.0, 0.0])[0].shape == (len(learning.FEATURES),) and env.render
 assert len(learning.DriversEnv(agents=2, vehicles=3).reset(seed=0)[0]) == 2
 """
 CARLA = """
-from hdsim_carla.server.launch import running_server
+from hdsim_validation.carla_server_process import running_server
 with running_server("--map", "roundabout") as server:
     import carla
     assert carla.Client("127.0.0.1", server.port).get_world().get_map().get_spawn_points()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hdsim_carla.server.launch import running_server
+from hdsim_validation.carla_server_process import running_server
 
 
 def serving(*flags):

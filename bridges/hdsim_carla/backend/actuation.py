@@ -5,6 +5,7 @@ proportion to its steer. It learns all four numbers as it drives, and corrects w
 """
 
 import math
+from typing import NamedTuple
 
 from hdsim.backend import Pose
 from hdsim.engine.dynamics import available_accel
@@ -38,6 +39,14 @@ ACTUATOR = record(
     ("drives", "?"),
     ("walks", "?"),
 )
+
+
+class Pedals(NamedTuple):
+    throttle: float  # 0 to 1
+    steer: float  # -1 to 1, right positive
+    brake: float  # 0 to 1
+    hand_brake: bool = False
+    reverse: bool = False
 
 
 def reset_actuator(actuator: Record, full_steer: tuple[float, ...], pose: Pose, drives: bool, walks: bool) -> None:

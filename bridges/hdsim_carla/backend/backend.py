@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,19 +13,22 @@ from hdsim.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.external import NO_SENSOR, READING, ExternalBackend
 from hdsim.engine.kinds import EGO_ID
+from hdsim.engine.weather import WEATHER
 from hdsim.errors import WorldError
 from hdsim.jit import Table, table
+from hdsim.metrics.outside import watch_stack
+from hdsim.metrics.route_monitor import new_route_monitor
+from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim.stack.control import Control
 from hdsim_carla.backend.actor_proxies import LIFTS, NO_ACTOR, ActorProxies
-from hdsim_carla.backend.actuation import ACTUATOR, full_steer, reset_actuator, update_actuators
+from hdsim_carla.backend.actuation import ACTUATOR, Pedals, full_steer, reset_actuator, update_actuators
 from hdsim_carla.backend.blueprint_matching import BlueprintMatcher, MeasuredBlueprint
 from hdsim_carla.backend.collision_sensor import CollisionSensor
 from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import our_states, raw_state
 from hdsim_carla.backend.lights import TrafficLightSync
 from hdsim_carla.backend.vehicle_lights import VehicleLights
-from hdsim_carla.vehicle_control import Pedals
 
 SETTLING = 0.8  # s for the first actors to land on their wheels
 _ABSENT = (math.nan,) * 6
@@ -221,3 +225,17 @@ class CarlaBackend(ExternalBackend):
         started = time.perf_counter()
         yield
         self.waited += time.perf_counter() - started
+
+
+class _Empty(ExternalBackend):
+    def advance(self) -> None:
+        self.sync(table(0, READING))
+
+
+@cache
+def warm_up_bridge() -> None:
+    roads = load_map("roundabout").roads
+    backend = _Empty(roads, 1, 0.1, 0, WEATHER["clear"], 1.0)
+    backend.advance()
+    update_actuators(backend.world.actors, table(1, ACTUATOR), 1.0, 0.1, 0.1)
+    watch_stack(roads, backend.world, new_route_monitor(roads, None, "1.0"), 0)

@@ -1,20 +1,19 @@
 """The CARLA backend's session: it puts the server in synchronous mode for an episode, and restores it afterwards."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from hdsim.errors import WorldError
 from hdsim.roads.load import map_from_text
 from hdsim.roads.road_map import RoadMap
-from hdsim_carla.backend.backend import CarlaBackend
-from hdsim_carla.backend.blueprint_matching import BlueprintMatcher
-from hdsim_carla.backend.clean import remove_leftovers
-from hdsim_carla.backend.connection import CONNECT_TIMEOUT, connect
+from hdsim_carla.backend.backend import CarlaBackend, warm_up_bridge
+from hdsim_carla.backend.blueprint_matching import OWN_ROLE, BlueprintMatcher
+from hdsim_carla.backend.connection import CONNECT_TIMEOUT, CarlaConnection, connect
 from hdsim_carla.backend.external_actors import ExternalActors
 from hdsim_carla.backend.lights import traffic_lights
 from hdsim_carla.backend.maps import load_on_server, with_server_map
-from hdsim_carla.backend.warm_up import warm_up_bridge
 from hdsim_sim.backends import BackendSession
 from hdsim_sim.ego import ego_body
 from hdsim_sim.hooks import Hook
@@ -22,6 +21,34 @@ from hdsim_sim.settings import EpisodeSettings
 
 SUBSTEP, MOST_SUBSTEPS = 0.01, 16  # s as CARLA advises, and as many as it allows
 _PRESETS = {"clear": "ClearNoon", "rain": "HardRainNoon", "fog": "CloudyNoon", "night": "ClearNight"}
+
+
+def remove_leftovers(connection: CarlaConnection, world: Any, known: Iterable[int] = ()) -> int:
+    """Destroy the `known` actors, those with our role, a hero that carries our sensor, and whatever they carry."""
+    actors = {actor.id: actor for actor in world.get_actors()}
+    parents = {number: actor.parent.id for number, actor in actors.items() if actor.parent is not None}
+    ours = {number for number, actor in actors.items() if actor.attributes.get("role_name") == OWN_ROLE}
+    ours |= actors.keys() & set(known)
+    ours |= {parents[number] for number in ours & parents.keys()}
+    ours |= {number for number, parent in parents.items() if parent in ours}
+    attached_first = sorted(ours, key=lambda number: number not in parents)
+    responses = connection.send([connection.carla.command.DestroyActor(number) for number in attached_first])
+    return sum(not response.has_error() for response in responses)
+
+
+def clean(connection: CarlaConnection) -> int:
+    """Remove leftovers, and let the world and its lights run by themselves. Returns how many were removed."""
+    with connection.doing("being cleaned"):
+        world = connection.client.get_world()
+        settings = world.get_settings()
+        if settings.synchronous_mode:
+            settings.synchronous_mode, settings.fixed_delta_seconds = False, None
+            world.apply_settings(settings)
+        world.wait_for_tick(connection.timeout)  # what was spawned since the last frame is listed only in the next
+        world.freeze_all_traffic_lights(False)
+        removed = remove_leftovers(connection, world)
+        world.wait_for_tick(connection.timeout)
+    return removed
 
 
 def substeps(dt: float) -> tuple[int, float]:

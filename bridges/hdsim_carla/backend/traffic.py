@@ -1,7 +1,9 @@
-"""Our drivers in a CARLA world that somebody else owns and ticks, in place of the Traffic Manager."""
+"""`CarlaTraffic`: hdsim's drivers in a CARLA world that another client ticks, in place of the Traffic Manager."""
 
 import math
+import time
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,13 +12,13 @@ from typing import Any
 from hdsim.engine.state import COLLISION
 from hdsim.errors import InputError, WorldError
 from hdsim.roads.load import map_from_text
-from hdsim_carla.backend.backend import CarlaBackend
+from hdsim_carla.backend.backend import CarlaBackend, warm_up_bridge
 from hdsim_carla.backend.blueprint_matching import HERO_ROLE
-from hdsim_carla.backend.connection import CarlaConnection
+from hdsim_carla.backend.connection import CONNECT_TIMEOUT, CarlaConnection
 from hdsim_carla.backend.external_actors import FIRST_EXTERNAL_ID, ExternalActors
 from hdsim_carla.backend.lights import traffic_lights
 from hdsim_carla.backend.maps import short_name
-from hdsim_carla.backend.warm_up import warm_up_bridge
+from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.simulation import Simulation
@@ -33,6 +35,10 @@ FREE_RUNNING_DT = 0.05  # s between decisions in a world without a fixed step
 LEAST_DT, MOST_DT = 0.01, 0.2  # s
 ADOPTED_AT_ONCE = 20  # drivers that hold the mix's shares exactly
 EXTERNAL_SLOTS = 640
+
+POLL_SECONDS = 0.02  # s; a frame that comes just before a wait is noticed after it
+REPORT_EVERY = 10.0  # s of wall time
+TOO_LATE = 0.05  # share of the steps
 
 
 class CarlaTraffic:
@@ -171,3 +177,37 @@ def _step_of(world: Any) -> float:
 def _as_hero(entry: Enter) -> Enter:
     """So that the first vehicles start around it."""
     return replace(entry, body=entry.body._replace(kind="ego"))
+
+
+def _lateness(counts: Mapping[str, int]) -> str:
+    late, steps = counts["late"] + counts["missed"], max(counts["ticks"] + counts["missed"], 1)
+    advice = " The world ticks too fast for a separate process: call CarlaTraffic.tick from its owner."
+    return f"Controls were late in {late:,} of {steps:,} steps.{advice * (late > TOO_LATE * steps)}"
+
+
+def follow_world(connection: CarlaConnection, duration: float | None, flags: Mapping[str, Any]) -> dict[str, int]:
+    """Until Ctrl-C, or for `duration` simulated seconds. A world may stand still for as long as its server answers."""
+    settings_from_flags({"duration": duration})
+    with CarlaTraffic(connection.client, **flags) as traffic, suppress(KeyboardInterrupt):
+        seen, worlds, late, asked_at, told_at = None, 0, 0, time.monotonic(), time.monotonic()
+        counts = traffic.counts
+        while duration is None or traffic.seconds < duration:
+            with connection.doing("giving its state"):
+                world = connection.client.get_world()
+                if (now := (world.id, world.get_snapshot().frame)) == seen:
+                    if time.monotonic() - asked_at > CONNECT_TIMEOUT:
+                        connection.client.get_server_version()
+                        asked_at = time.monotonic()
+                    with suppress(RuntimeError):
+                        world.wait_for_tick(POLL_SECONDS)
+                    continue
+            seen = now
+            traffic.tick()
+            if counts["worlds"] > worlds:
+                say("Attached to the new world." if worlds else "Attached. Ctrl-C ends it.")
+                worlds = counts["worlds"]
+            if counts["late"] + counts["missed"] > late and time.monotonic() - told_at > REPORT_EVERY:
+                say(_lateness(counts))
+                late, told_at = counts["late"] + counts["missed"], time.monotonic()
+    say(f"Adopted: {counts['adopted']}. Collisions: {counts['collisions']}. {_lateness(counts)}")
+    return dict(counts)

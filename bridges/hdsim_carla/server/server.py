@@ -5,21 +5,26 @@ import secrets
 import struct
 import time
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hdsim.errors import InputError, suggest
+from hdsim.roads.builtin import BUILTIN_NAMES, is_builtin
+from hdsim.roads.load import load_map, map_from_text
 from hdsim.roads.road_map import RoadMap
+from hdsim.routes.select import map_of, maps_in
 from hdsim_carla.server import wire
 from hdsim_carla.server.actors import NOTHING, Actor
 from hdsim_carla.server.blueprints import COLLISION, GNSS, IMU, describe
 from hdsim_carla.server.driving import GRAVITY
 from hdsim_carla.server.engine_world import EngineWorld
-from hdsim_carla.server.maps import Maps
 from hdsim_carla.server.network import Network
 from hdsim_carla.server.options import ServerOptions
 from hdsim_carla.server.sensors import Sensor, geo_reference
 from hdsim_carla.server.values import Description, Transform, WorldSettings
+from hdsim_carla.server.wire import Refusal
 from hdsim_carla.server.world import Contact, ServerWorld
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.initial_vehicles import check_room
@@ -27,11 +32,42 @@ from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 from hdsim_sim.written_styles.style_set import gather_styles
 
+SENT_MAP = "OpenDriveMap"  # what a client loads after it has sent OpenDRIVE
+
 FREE_STEP = 0.05  # s, when the settings fix none
 CLEAR_NOON = (5.0, 0.0, 0.0, 10.0, -1.0, 45.0, 2.0, 0.75, 0.1, 0.0, 1.0, 0.03, 0.0331, 0.0)
 REMEMBERED = 10_000  # destroyed actors
 _IDLE_SECONDS = 1.0
 _EPISODE = struct.Struct("<Qdf3iI")
+
+
+class Maps:
+    """The built-in maps, and the file or the folder of files that `source` names."""
+
+    def __init__(self, source: str, signals: str) -> None:
+        self._signals = signals
+        self._sent: RoadMap | None = None
+        path = Path(source).expanduser()
+        own = maps_in(path) if not is_builtin(source) and path.is_dir() else [source]
+        self.first = load_map(own[0], signals)
+        self._sources = list(dict.fromkeys([*own, *BUILTIN_NAMES]))
+
+    @property
+    def names(self) -> list[str]:
+        return [Path(source).stem for source in self._sources]
+
+    def receive(self, opendrive: str) -> None:
+        try:
+            self._sent = map_from_text(opendrive, SENT_MAP, self._signals)
+        except InputError as error:
+            raise Refusal(f"opendrive could not be correctly parsed: {error}") from None
+
+    def load(self, name: str) -> RoadMap:
+        if name.rpartition("/")[2] == SENT_MAP and self._sent:
+            return self._sent
+        if source := map_of(name, self._sources):
+            return load_map(source, self._signals)
+        raise Refusal(f"Map '{name}' not found. {suggest(name, self.names)}")
 
 
 class Server:

@@ -19,8 +19,8 @@ from hdsim.extras import missing_extra
 from hdsim.io.plain_text import HIDDEN, plain
 from hdsim.secrets.detection import is_secret
 from hdsim_drivers.llm.client import Completion, Prompt
-from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.openai_wire import read_completion, rejected_field, request_body
+from hdsim_drivers.llm.request import ModelError
 
 OPENAI_URL = "https://api.openai.com/v1"
 

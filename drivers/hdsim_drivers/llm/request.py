@@ -1,4 +1,4 @@
-"""The request to a language model, and its reply."""
+"""The request to a language model, its reply, and the errors that stop a run."""
 
 import hashlib
 import json
@@ -7,6 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
+
+from hdsim.errors import InputError
+
+
+class ModelError(InputError):
+    """A model could not be reached or loaded, or gave no valid reply."""
+
+
+class CapReached(ModelError):
+    """The next call would pass the user's cap on calls or tokens."""
 
 
 class Message(NamedTuple):

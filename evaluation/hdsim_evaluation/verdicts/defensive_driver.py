@@ -27,10 +27,9 @@ from hdsim_evaluation.verdicts.reference_driver import (
     run_to_end,
 )
 from hdsim_evaluation.verdicts.slowing import had_reason_since, slowing_began, was_hindered_since
-from hdsim_sim.evasion import HARDEST_BRAKE, evade
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.takeover import put_at_the_wheel, stack_state, take_over
+from hdsim_sim.takeover import HARDEST_BRAKE, evade, put_at_the_wheel, stack_state, take_over
 
 DEFENSIVELY, WAITING = "driving defensively", "waiting for the other to pass"
 LEAD_INS = (12.0, 5.0, 3.0)  # s before the impact at which the defensive driver takes over, tried in turn

@@ -19,11 +19,10 @@ from hdsim.recording.writer import seconds
 from hdsim_evaluation.verdicts.crash import Crash, Severity, severity_of, until_first_crash
 from hdsim_evaluation.verdicts.paths import places
 from hdsim_evaluation.verdicts.road_user import on_carriageway
-from hdsim_sim.evasion import HARDEST_BRAKE, evade
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.takeover import take_over
+from hdsim_sim.takeover import HARDEST_BRAKE, evade, take_over
 
 AFTERMATH = 4.0  # s after the recorded impact for which the reference driver must touch nobody
 LONGEST_AFTERMATH = 12.0  # s, while the two are still closing

@@ -9,8 +9,7 @@ from hdsim.engine.kinds import KIND_NAMES
 from hdsim.jit import table
 from hdsim.stack.control import SIDES, Control
 from hdsim.stack.frame import EGO, FRAME
-from hdsim.stack.info import ResetInfo
-from hdsim.stack.observation import Observation
+from hdsim.stack.observation import Observation, ResetInfo
 from hdsim_scenarios.learning.encoding import FEATURES, LINE, LINE_STATES, Vector, encode_frame, line_row
 from hdsim_scenarios.learning.spaces import control_for
 

@@ -1,4 +1,4 @@
-"""Puts deliberating drivers' questions to a chooser, and its answers on the timeline."""
+"""The hook behind `--deliberate`: puts drivers' tactical questions to a chooser, and its answers on the timeline."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,9 +7,14 @@ import numpy as np
 
 from hdsim.engine.state import ACTIVE
 from hdsim.errors import InputError
+from hdsim_drivers.deliberation.model_chooser import ask_model
 from hdsim_drivers.deliberation.narration import read_situation
 from hdsim_drivers.deliberation.situation import Chooser, Decision, Situation
+from hdsim_sim.deliberation.roadside import Roadside
+from hdsim_sim.deliberation.selection import Selection
 from hdsim_sim.hooks import NEVER, Hook
+from hdsim_sim.llm_session import LlmSession
+from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Choose
 
@@ -76,3 +81,24 @@ def _intervention(tick: int, situation: Situation, decision: Decision) -> Choose
     proceed = None if option is None else option == options.proceed
     subject, other = int(choice["subject"]), int(choice["other"])
     return Choose(tick, situation.actor, situation.about, subject, other, proceed, details)
+
+
+def deliberation_hooks(
+    settings: EpisodeSettings, llm_session: LlmSession, chooser: Chooser | None = None
+) -> list[Hook]:
+    """Without a `chooser`, the model chooses. Raises `InputError` for settings that cannot work."""
+    if settings.deliberate is None:
+        for flag, texts in (("--sign", settings.sign), ("--broadcast", settings.broadcast)):
+            if texts:
+                raise InputError(f"{flag} {texts[0][:80]!r} needs --deliberate: other drivers read nothing.")
+        if chooser is not None:
+            raise InputError("A chooser needs `deliberate`, which says for whom it chooses.")
+        return []
+    selection, roadside = Selection(settings.deliberate), Roadside(settings.sign, settings.broadcast)
+    if chooser is None and llm_session.model is None:
+        raise InputError(f"--deliberate '{settings.deliberate}' needs a model to choose: add --llm, such as --llm hf.")
+
+    def by_model(situations: Sequence[Situation]) -> list[Decision | None]:
+        return llm_session.consult(lambda model: ask_model(model, situations), lambda: [None for _ in situations])
+
+    return [selection, Deliberation(chooser or by_model, [roadside])]

@@ -7,7 +7,7 @@ import pytest
 
 from hdsim.errors import InputError
 from hdsim.stack.source_digests import stack_digests
-from hdsim_carla.leaderboard import launch
+from hdsim_carla.leaderboard import stack
 from hdsim_sim.flags import settings_from_flags
 
 
@@ -21,8 +21,8 @@ def agent(tmp_path, monkeypatch):
 
 def start(**flags):
     settings = settings_from_flags({"stack": "leaderboard:my agent.py", "backend": "carla"} | flags)
-    launch.check_agent(settings)
-    launch.launch(settings, 60.0).close(0.0)
+    stack.check_agent(settings)
+    stack.launch(settings, 60.0).close(0.0)
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,6 @@ def test_the_agent_s_file_and_config_make_it_the_stack_that_it_is(agent):
 
 
 def test_the_host_is_written_for_python_3_7_and_imports_nothing_of_hdsim():
-    tree = ast.parse(Path(launch.__file__).with_name("host.py").read_text(), feature_version=(3, 7))
+    tree = ast.parse(Path(stack.__file__).with_name("host.py").read_text(), feature_version=(3, 7))
     modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     assert "pathlib" in modules and not any(module.startswith("hdsim") for module in modules)

@@ -9,7 +9,7 @@ from itertools import count
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from hdsim_drivers.llm.errors import ModelError
+from hdsim_drivers.llm.request import ModelError
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
 from hdsim_drivers.styles.from_text.author import DriverDescription

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim_drivers.styles.from_text.compose import compose, with_revisions
+from hdsim_drivers.styles.from_text.examples import bank, similar_styles
 from hdsim_drivers.styles.from_text.keywords import read_keywords
-from hdsim_drivers.styles.from_text.labelled_examples import bank
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, LABELS, OPPOSITES
-from hdsim_drivers.styles.from_text.retrieval import similar_styles
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.style import Style
 from hdsim_sim.written_styles.validation import drive_style

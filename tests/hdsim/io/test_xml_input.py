@@ -66,3 +66,19 @@ def test_any_bytes_parse_or_are_refused(tmp_path_factory, junk, at):
         assert read_xml(path).tag
     except InputError as error:
         assert "junk.xml" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved_as", "name"),
+    [
+        ("GBK", "gbk", "中山路"),
+        ("ISO-8859-2", "iso-8859-2", "Łódź"),
+        ("Shift_JIS", "shift_jis", "東京"),
+        ("ISO-8859-1", "utf-8", "Straße"),  # an editor changed the encoding, and left the declaration
+        ("ANSI", "cp1252", "Straße"),
+    ],
+)
+def test_a_declared_encoding_is_honoured_where_it_fits(tmp_path, declared, saved_as, name):
+    path = tmp_path / "a.xml"
+    path.write_bytes(f'<?xml version="1.0" encoding="{declared}"?>\n<a name="{name}"/>'.encode(saved_as))
+    assert read_xml(path).get("name") == name

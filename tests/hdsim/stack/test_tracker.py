@@ -10,8 +10,7 @@ from hdsim import Control, Observation, Trajectory
 from hdsim.engine.dynamics import move_vehicle
 from hdsim.engine.state import ACTOR
 from hdsim.jit import table
-from hdsim.stack.info import Vehicle
-from hdsim.stack.observation import Ego
+from hdsim.stack.observation import Ego, Vehicle
 from hdsim.stack.tracker import Tracker
 
 DT = 0.1

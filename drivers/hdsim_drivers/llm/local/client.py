@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
 from hdsim_drivers.llm.client import Completion, Prompt
-from hdsim_drivers.llm.errors import ModelError
+from hdsim_drivers.llm.request import ModelError
 
 if TYPE_CHECKING:
     from hdsim_drivers.llm.local.decoding import Decoder

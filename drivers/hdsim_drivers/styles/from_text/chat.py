@@ -18,6 +18,7 @@ from hdsim_drivers.styles.from_text import patterns
 from hdsim_drivers.styles.from_text import plain_forms as plain
 from hdsim_drivers.styles.from_text.author import DriverDescription, ValidationFaults
 from hdsim_drivers.styles.from_text.compose import with_revisions
+from hdsim_drivers.styles.from_text.examples import similar_policies, similar_styles
 from hdsim_drivers.styles.from_text.forms import (
     LONGEST_SENTENCE,
     MOST_LAPSES,
@@ -27,7 +28,6 @@ from hdsim_drivers.styles.from_text.forms import (
     Statements,
     VariantForm,
 )
-from hdsim_drivers.styles.from_text.retrieval import similar_policies, similar_styles
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.style import SLOW_CLOCK, Style, Variant
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from hdsim.extras import missing_extra
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.client import Completion, Prompt
-from hdsim_drivers.llm.errors import ModelError
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
+from hdsim_drivers.llm.request import ModelError
 from hdsim_drivers.styles.from_text.head import HEAD_FILE, read_labels, shipped_weights
 from hdsim_drivers.styles.style import one_line
 

@@ -15,7 +15,7 @@ from hdsim_drivers.llm.specs import LIBRARY
 from hdsim_drivers.perception.program import RoadUser
 from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES, MeasureName
 from hdsim_drivers.styles.from_text.author import DriverDescription
-from hdsim_drivers.styles.from_text.labelled_examples import Labelled, parse_labelled
+from hdsim_drivers.styles.from_text.examples import Labelled, parse_labelled
 from hdsim_drivers.styles.library import parse_style
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_sim.console import progress_bar

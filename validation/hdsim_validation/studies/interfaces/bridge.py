@@ -10,7 +10,6 @@ import numpy as np
 from hdsim.jit import Table
 from hdsim.roads.load import load_map
 from hdsim_carla.backend.conformance import trial
-from hdsim_carla.server.launch import running_server
 from hdsim_evaluation.api import stress
 from hdsim_evaluation.calibration.following import CAST_BLOCK, MOST_AT_ONCE, USUAL
 from hdsim_sim.console import say
@@ -22,6 +21,7 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.actor_sampler import ActorSampler
 from hdsim_sim.traffic_setup import populate
 from hdsim_sim.warm_up import warm_up_aloud
+from hdsim_validation.carla_server_process import running_server
 from hdsim_validation.runner import StudyOptions, StudyResult, Target
 from hdsim_validation.studies.drivers.behaviour import DT, MEASURES, ROUNDS, observe
 from hdsim_validation.studies.drivers.traits import EFFECTS

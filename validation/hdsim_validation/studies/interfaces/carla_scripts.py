@@ -20,7 +20,7 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
-from hdsim_carla.server.launch import ServerProcess, running_server
+from hdsim_validation.carla_server_process import ServerProcess, running_server
 
 STEP = 0.05  # s
 ISOLATE = ("unshare", "--net", "--map-root-user")

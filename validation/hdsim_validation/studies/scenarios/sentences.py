@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from hdsim_drivers.styles.from_text.labelled_examples import Labelled, parse_labelled
+from hdsim_drivers.styles.from_text.examples import Labelled, parse_labelled
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.from_text.api import generate

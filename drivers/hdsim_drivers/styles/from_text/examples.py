@@ -1,20 +1,43 @@
-"""Retrieves few-shot examples from the bank by TF-IDF and term overlap, which need no second model."""
+"""The bank of model-labelled descriptions of drivers, and retrieval of few-shot examples from it by TF-IDF."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
 
 from hdsim_drivers.styles.from_text.compose import compose
 from hdsim_drivers.styles.from_text.keywords import read_keywords
-from hdsim_drivers.styles.from_text.labelled_examples import Labelled, bank
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE
 from hdsim_drivers.styles.from_text.wording import plain
 from hdsim_drivers.styles.style import Style
 
 STEM = 5  # letters
 LABEL_WEIGHT = 2.0  # of a label that keywords find, against a word
+
+
+class Labelled(NamedTuple):
+    text: str
+    labels: tuple[str, ...]
+
+
+def parse_labelled(content: str) -> tuple[Labelled, ...]:
+    """A description on each line, under a heading `# label label` or `# normal`."""
+    labelled: list[Labelled] = []
+    labels: tuple[str, ...] = ()
+    for line in content.splitlines():
+        if line.startswith("#"):
+            labels = tuple(label for label in line[1:].split() if label != "normal")
+        else:
+            labelled.append(Labelled(line, labels))
+    return tuple(labelled)
+
+
+@cache
+def bank() -> tuple[Labelled, ...]:
+    return parse_labelled((files(__package__) / "data" / "bank.txt").read_text("utf-8"))
 
 
 def _terms(text: str, labels: tuple[str, ...]) -> dict[str, float]:
