@@ -58,9 +58,9 @@ def reaction_times(pair: Pair) -> Floats:
     for start in range(0, len(own) - size - lags + 1, size):
         cause = theirs[start : start + size] - theirs[start : start + size].mean()
         effects = np.lib.stride_tricks.sliding_window_view(own[start : start + size + lags], size)
-        likeness = effects @ cause / np.maximum(size * effects.std(axis=1) * cause.std(), 1e-9)
-        if likeness.max() >= LEAST_CORRELATION:
-            found.append(GRID * likeness.argmax())
+        correlation = effects @ cause / np.maximum(size * effects.std(axis=1) * cause.std(), 1e-9)
+        if correlation.max() >= LEAST_CORRELATION:
+            found.append(GRID * correlation.argmax())
     return np.array(found)
 
 
