@@ -28,7 +28,7 @@ def style(
     """Turn descriptions into drivers, and test-drive them."""
     from hdsim.io.files import write_json
     from hdsim_sim.console import say
-    from hdsim_sim.written_styles.pipeline import write_described
+    from hdsim_sim.written_styles.descriptions import write_described
     from hdsim_sim.written_styles.summary import sheet
 
     written, usage = write_described(texts or (), file, llm, max_calls, max_tokens, fallback, out, overwrite)

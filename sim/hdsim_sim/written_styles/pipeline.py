@@ -1,12 +1,9 @@
 """From a description to a style: write it, test-drive it, repair it once, and otherwise refuse it."""
 
-import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError
-from hdsim.io.text_input import read_text
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.request import ModelError
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
@@ -14,12 +11,10 @@ from hdsim_drivers.styles.from_text.author import Author, DriverDescription
 from hdsim_drivers.styles.from_text.catalogue_author import ChoosingAuthor
 from hdsim_drivers.styles.from_text.chat import ChatAuthor
 from hdsim_drivers.styles.from_text.encoder import encoder_model
-from hdsim_drivers.styles.style import LARGEST_FILE, LONGEST_TEXT, Style, one_line
+from hdsim_drivers.styles.style import LONGEST_TEXT, Style, one_line
 from hdsim_sim.written_styles.validation import TestDrive, drive_style
 
 AT_ONCE = 8  # descriptions in a batch of calls
-
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in text that was saved from a terminal
 
 
 class Written(NamedTuple):
@@ -119,20 +114,3 @@ def write_styles(
             progress(len(written))
     model = author.model
     return Writing(written, model.usage if model else Usage(), model.record if model else [])
-
-
-def read_descriptions(path: Path) -> list[DriverDescription]:
-    """One description on each line. Blank lines, and those that start with #, are skipped."""
-    text = read_text(path, LARGEST_FILE)
-    briefs = []
-    for number, line in enumerate(_COLOUR.sub("", text).splitlines(), 1):
-        if "\0" in line:
-            raise InputError(f"--file '{path}', line {number}: this is not text. Save it as UTF-8.")
-        if line.strip() and not line.lstrip().startswith("#"):
-            try:
-                briefs.append(checked_brief(DriverDescription(line, outside=True)))
-            except InputError as error:
-                raise InputError(f"--file '{path}', line {number}: {error}") from None
-    if not briefs:
-        raise InputError(f"--file '{path}' holds no description.")
-    return briefs
