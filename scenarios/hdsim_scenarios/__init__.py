@@ -1,4 +1,4 @@
-"""Running an episode."""
+"""Scenarios, which say what happens in an episode: YAML, Scenic, sentences and Gymnasium. `run` runs one episode."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""`hdsim run` as a Python call."""
+"""`run`: runs and saves one episode, of a scenario or of ordinary traffic. It is `hdsim run` as a Python call."""
 
 import os
 from contextlib import ExitStack
@@ -13,7 +13,6 @@ from hdsim.routes.route import Route
 from hdsim.routes.select import RouteChoice, choose_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
-from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import check_settings, simulate
@@ -67,6 +66,8 @@ def run(
     if scenario is None:
         spec = EpisodeSpec(*_choose_route(settings_from_flags(flags), routes, route))
     else:
+        from hdsim_scenarios.loaders import load_scenario  # the schemas are slow to import
+
         for flag, value in (("--routes", routes), ("--route", route), ("--deliberate", flags.get("deliberate"))):
             if value is not None:
                 raise InputError(f"{flag} '{value}' does not go with a scenario.")

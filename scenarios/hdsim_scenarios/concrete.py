@@ -1,4 +1,8 @@
-"""A scenario in its exact form: a failure that was cut out of its episode."""
+"""`ConcreteScenario`: a regression case, cut out of a failed episode and fixed down to each pose.
+
+For a stack of another speed, the traffic and the lights keep their timeline. Only the stack's start is moved along the
+route, until a rehearsal brings it to the right place at the hazard's onset. So nobody pops up or changes speed for it.
+"""
 
 import hashlib
 import math
@@ -15,11 +19,11 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
-from hdsim_scenarios.base import Scenario, map_of, refuse_flags, under_flags
+from hdsim_scenarios.base import Scenario, refuse_flags, under_flags
 from hdsim_scenarios.encounters import is_clear_of
-from hdsim_scenarios.evaluators import Tracks
-from hdsim_scenarios.format.concrete_schema import ConcreteFile, Hazard
-from hdsim_scenarios.format.serialisation import Ids, deeds_of, light_from, route_from
+from hdsim_scenarios.evaluators import PassCriteria
+from hdsim_scenarios.format.concrete_schema import ConcreteActor, ConcreteFile, Hazard
+from hdsim_scenarios.format.serialisation import MapIds, interventions_of, light_from, route_from
 from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument
 from hdsim_scenarios.sites.lane_path import Course, course_of
 from hdsim_sim.ego import ego_body
@@ -32,18 +36,7 @@ from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, Intervention
 
 CASE_TRAFFIC = "case"
-DECIDED_BY_A_CASE = (
-    "map",
-    "signals",
-    "vehicles",
-    "traffic",
-    "fleet",
-    "pedestrians",
-    "parked",
-    "seed",
-    "dt",
-    "describe",
-)
+FIXED_FLAGS = ("map", "signals", "vehicles", "traffic", "fleet", "pedestrians", "parked", "seed", "dt", "describe")
 MET_CLEARANCE = 8.0  # m
 MET_SECONDS = 4.0  # of time to collision, or of post-encroachment time
 
@@ -51,88 +44,8 @@ _SETTINGS = ("signals", "weather", "duration", "seed", "dt", "rules", "wreck_sec
 
 REHEARSALS = 4
 ON_TIME = 1.5  # m
-SAME_PACE = 0.5  # m/s
+SAME_SPEED = 0.5  # m/s
 MOVING = 1.0  # m/s
-
-
-class ConcreteScenario(Scenario):
-    """It keeps the vehicle, sensors and weather with which it was found, but for the flags that are given."""
-
-    def __init__(self, name: str, scenario: ConcreteFile, document: YamlDocument, folder: Path) -> None:
-        self.name, self.scenario, self.failure = name, scenario, scenario.hazard.failure
-        content = scenario.model_copy(update={"actors": dict(sorted(scenario.actors.items()))})
-        # Without defaults, so that a key which a later release adds leaves it, and its baselines, as they are.
-        told = content.model_dump_json(exclude={"description", "map"}, exclude_defaults=True)
-        self.digest = hashlib.sha256(told.encode()).hexdigest()
-        walkers = sum(each.kind == "pedestrian" and _walks(each) for each in scenario.actors.values())
-        settings = EpisodeSettings(
-            **{name: getattr(scenario, name) for name in _SETTINGS},
-            map=map_of(scenario, document, folder),
-            ego=scenario.vehicle,
-            vehicles=len(scenario.actors) - walkers,
-            pedestrians=walkers,
-            traffic=CASE_TRAFFIC,
-        )
-        ids = Ids(load_map(settings.map, settings.signals))
-        try:
-            route = route_from(ids, scenario.route)
-        except ValueError as error:
-            raise document.error(("route",), f"{error}.") from None
-        programs = {each.style: each.program for each in scenario.styles}
-        timeline = _timeline(scenario, document, ids, settings)
-        self.recording = Recording(
-            EpisodeSpec(settings, route, timeline, programs), scenario.route.start, scenario.hazard
-        )
-
-    def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
-        refuse_flags(flags, DECIDED_BY_A_CASE, "saved cases: each has its own")
-        return under_flags(flag_values(self.recording.spec.settings), flags)
-
-    def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
-        about = {"name": self.name, "actors": {"hazard": self.scenario.hazard.actor}}
-        return replace(
-            timed_for_the_stack(self.recording, settings), hooks=lambda _: [_Met(self.scenario)], scenario=about
-        )
-
-
-class _Met(Tracks):
-    def __init__(self, scenario: ConcreteFile) -> None:
-        super().__init__(scenario)
-        self._hazard = scenario.hazard
-
-    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
-        found = self.margins(self._hazard.actor, simulation.settings.dt, since=self._hazard.cue)
-        met = found.clearance < MET_CLEARANCE or min(found.ttc, math.fabs(found.pet)) < MET_SECONDS
-        return super().findings(simulation, review) | {"encountered": met}
-
-
-def _walks(actor: Any) -> bool:
-    return bool(actor.style or any(action.seat and action.seat.style for action in actor.do))
-
-
-def _timeline(
-    scenario: ConcreteFile, document: YamlDocument, ids: Ids, settings: EpisodeSettings
-) -> tuple[Intervention, ...]:
-    """Each part is tried out as it is read, since only the simulation knows what the map and the styles allow."""
-    programs = {each.style: each.program for each in scenario.styles}
-    trial = Simulation(ids.road_map, settings, programs=programs)
-    timeline: list[Intervention] = []
-    key: KeyPath = ()
-    try:
-        for number, light in enumerate(scenario.lights):
-            key = ("lights", number)
-            timeline.append(light_from(ids, light, scenario.dt))
-            trial.apply(timeline[-1])
-        timeline.append(Enter(0, EGO_ID, ego_body(scenario.vehicle), Pose(**dict(scenario.ego)), None))
-        for number, actor in sorted(scenario.actors.items()):
-            key = ("actors", str(number))
-            for step, done in enumerate(deeds_of(ids, number, actor, scenario.seed, scenario.dt, programs)):
-                trial.apply(done)
-                timeline.append(done)
-                key = ("actors", str(number), "do", step)
-    except (InputError, ValueError) as error:
-        raise document.error(key, f"{str(error).rstrip('.')}.") from None
-    return tuple(sorted(timeline, key=lambda done: done.tick))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +60,86 @@ class Recording:
         return self.spec.route
 
 
+class ConcreteScenario(Scenario):
+    """A case keeps the vehicle, sensors and weather with which it was found, unless flags override them."""
+
+    def __init__(self, name: str, scenario: ConcreteFile, document: YamlDocument, folder: Path) -> None:
+        self.name, self.scenario, self.failure = name, scenario, scenario.hazard.failure
+        content = scenario.model_copy(update={"actors": dict(sorted(scenario.actors.items()))})
+        # Without defaults, so that a key which a later release adds leaves it, and its baselines, as they are.
+        dumped = content.model_dump_json(exclude={"description", "map"}, exclude_defaults=True)
+        self.digest = hashlib.sha256(dumped.encode()).hexdigest()
+        on_foot = sum(each.kind == "pedestrian" and _walks(each) for each in scenario.actors.values())
+        settings = EpisodeSettings(
+            **{name: getattr(scenario, name) for name in _SETTINGS},
+            map=scenario.map_source(document, folder),
+            ego=scenario.vehicle,
+            vehicles=len(scenario.actors) - on_foot,
+            pedestrians=on_foot,
+            traffic=CASE_TRAFFIC,
+        )
+        ids = MapIds(load_map(settings.map, settings.signals))
+        try:
+            route = route_from(ids, scenario.route)
+        except ValueError as error:
+            raise document.error(("route",), f"{error}.") from None
+        timeline = _timeline(scenario, document, ids, settings)
+        spec = EpisodeSpec(settings, route, timeline, scenario.programs)
+        self.recording = Recording(spec, scenario.route.start, scenario.hazard)
+
+    def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
+        refuse_flags(flags, FIXED_FLAGS, "saved cases: each has its own")
+        return under_flags(flag_values(self.recording.spec.settings), flags)
+
+    def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
+        about = {"name": self.name, "actors": {"hazard": self.scenario.hazard.actor}}
+        spec = _synchronised(self.recording, settings)
+        return replace(spec, hooks=lambda _: [_HazardDetector(self.scenario)], scenario=about)
+
+
+class _HazardDetector(PassCriteria):
+    """Also says whether the stack met the case's hazard."""
+
+    def __init__(self, scenario: ConcreteFile) -> None:
+        super().__init__(scenario)
+        self._hazard = scenario.hazard
+
+    def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
+        found = self.margins(self._hazard.actor, simulation.settings.dt, since=self._hazard.cue)
+        met = found.clearance < MET_CLEARANCE or min(found.ttc, math.fabs(found.pet)) < MET_SECONDS
+        return super().findings(simulation, review) | {"encountered": met}
+
+
+def _walks(actor: ConcreteActor) -> bool:
+    return bool(actor.style or any(action.seat and action.seat.style for action in actor.do))
+
+
+def _timeline(
+    scenario: ConcreteFile, document: YamlDocument, ids: MapIds, settings: EpisodeSettings
+) -> tuple[Intervention, ...]:
+    """Each part is tried out as it is read, since only the simulation knows what the map and the styles allow."""
+    trial = Simulation(ids.road_map, settings, programs=scenario.programs)
+    timeline: list[Intervention] = []
+    key: KeyPath = ()
+    try:
+        for number, light in enumerate(scenario.lights):
+            key = ("lights", number)
+            timeline.append(light_from(ids, light, scenario.dt))
+            trial.apply(timeline[-1])
+        timeline.append(Enter(0, EGO_ID, ego_body(scenario.vehicle), Pose(**dict(scenario.ego)), None))
+        for number in sorted(scenario.actors):
+            key = ("actors", str(number))
+            for step, done in enumerate(interventions_of(ids, scenario, number)):
+                trial.apply(done)
+                timeline.append(done)
+                key = ("actors", str(number), "do", step)
+    except (InputError, ValueError) as error:
+        raise document.error(key, f"{str(error).rstrip('.')}.") from None
+    return tuple(sorted(timeline, key=lambda done: done.tick))
+
+
 def place_along(route: Route, passed: int, x: float, y: float) -> float:
-    """The number of the last point passed, and the share of the way to the next."""
+    """A position on a route: the number of the last point passed, plus the share of the way to the next."""
     passed = min(passed, len(route.points) - 2)
     here, step = route.points[passed, :2], np.diff(route.points[passed : passed + 2, :2], axis=0)[0]
     return passed + float(np.clip(((x, y) - here) @ step / max(step @ step, 1e-9), 0.0, 1.0))
@@ -158,8 +149,8 @@ def as_recorded(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
     return _starting_at(case, settings, case.start, _entries(case)[0])
 
 
-def timed_for_the_stack(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
-    """For a stack that drives up to the cue as the recorded one did, the case is as recorded."""
+def _synchronised(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
+    """For a stack that drives up to the hazard's onset as the recorded one did, the case is as recorded."""
     hazard, (ego, *others) = case.hazard, _entries(case)
     ego = replace(ego, body=ego_body(settings.ego))
     ego = replace(ego, pose=ego.pose._replace(speed=min(ego.pose.speed, ego.body.max_speed)))
@@ -171,18 +162,18 @@ def timed_for_the_stack(case: Recording, settings: EpisodeSettings) -> EpisodeSp
         wanted = hazard.cue_place
         if hazard.keeps == "arrival" and hazard.cue_speed > MOVING:
             wanted = hazard.impact_place - (hazard.impact_place - hazard.cue_place) * speed / hazard.cue_speed
-        if abs(wanted - place) < ON_TIME and speed > hazard.cue_speed - SAME_PACE:
+        if abs(wanted - place) < ON_TIME and speed > hazard.cue_speed - SAME_SPEED:
             break
-        pace = ego.pose.speed if speed > hazard.cue_speed - SAME_PACE else min(ego.pose.speed, speed)
-        moved = _moved(case, course, round(start + wanted - place), ego, pace, others)
-        if moved is None or (moved[0] == start and abs(moved[1].pose.speed - ego.pose.speed) < SAME_PACE):
+        start_speed = ego.pose.speed if speed > hazard.cue_speed - SAME_SPEED else min(ego.pose.speed, speed)
+        moved = _moved(case, course, round(start + wanted - place), ego, start_speed, others)
+        if moved is None or (moved[0] == start and abs(moved[1].pose.speed - ego.pose.speed) < SAME_SPEED):
             break
         start, ego = moved
     return _starting_at(case, settings, start, ego)
 
 
 def _entries(case: Recording) -> list[Enter]:
-    """The stack's first."""
+    """The stack's entry comes first."""
     return sorted((done for done in case.spec.timeline or () if isinstance(done, Enter)), key=lambda entry: entry.actor)
 
 
@@ -193,7 +184,7 @@ def _starting_at(case: Recording, settings: EpisodeSettings, start: int, ego: En
 
 
 def _rehearse(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
-    """The stack's place and speed at the cue. None if it does not get there: the episode itself will show why."""
+    """The stack's place and speed at the onset. None if it does not get there: the episode itself will show why."""
     spec, collector = _starting_at(case, settings, start, ego), TraceCollector(lambda collision: True)
     simulation = rehearse(spec, round(case.hazard.cue / settings.dt), collector)
     if simulation is None or simulation.route is None or collector.ending is not None or simulation.status != "running":

@@ -1,4 +1,7 @@
-"""What can be chosen about an encounter, and the human bounds on each choice."""
+"""Encounters, which search and the lab's director vary: a few drivers around one site, within human bounds.
+
+`encounter_spec` turns one into an episode. Every start is safe and lawful, and no hazard arises at first.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,7 +17,7 @@ from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_drivers.styles.severity import at_severity
 from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS, Course
-from hdsim_scenarios.sites.site import ALONGSIDE, Site, Way, earliest_start, open_road
+from hdsim_scenarios.sites.site import ALONGSIDE, Site, Way, earliest_start
 from hdsim_sim.ego import ego_body
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
@@ -75,7 +78,7 @@ class Driver:
 class Encounter:
     site: Site
     light_phase: float  # share of its cycle for which the stack's light has run since green, when the stack is due
-    seed: int  # of the drivers' own dice
+    seed: int  # of the drivers' own random numbers
     drivers: tuple[Driver, ...]  # the first has the id 1. One for whom there is no room is left out of the episode
 
 
@@ -84,7 +87,7 @@ def offset_bounds(way: Way) -> tuple[float, float]:
 
 
 def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> EpisodeSpec:
-    """`programs` has each driver's style."""
+    """`programs` holds each driver's style."""
     site, own = encounter.site, ego_body(settings.ego)
     speed = min(site.course.settled_speed(site.start, own.length), own.max_speed)
     ego = Enter(0, EGO_ID, own, site.course.pose(site.start, speed), None)
@@ -117,7 +120,7 @@ def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Ma
 
 
 def lights_for(site: Site, phase: float, due: float) -> ShiftLights:
-    """So that, at the time `due`, the stack's light has run for that share of its cycle since it turned green."""
+    """Shifts the lights so that, at the time `due`, the stack's is the share `phase` into its cycle from green."""
     signal = site.road_map.roads.signals[site.signal]
     return ShiftLights(0, round(phase * float(signal["cycle"]) + float(signal["green_start"]) - due, 2))
 
@@ -130,7 +133,7 @@ def admits(way: Way, kind: str, length: float = 0.0) -> bool:
 
 
 def _body(driver: Driver, seed: int, actor: int) -> Body:
-    """A car, where the driver's own kind does not fit or may not go."""
+    """A body of the driver's kind, or a car's where that does not fit or may not go."""
     body = draw_body(driver.kind, seed, actor)
     return body if admits(driver.way, body.kind, body.length) else draw_body("car", seed, actor)
 
@@ -140,8 +143,8 @@ def haste_of(program: Program) -> float:
     return 1.0 / (1.0 + sum(edit.amount for edit in program.personality if edit.kind == "own_speed"))
 
 
-def entry_for(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, due: float, dt: float) -> Enter | None:
-    way, course, tick = driver.way, driver.way.course.hastened(haste), 0
+def entry_for(driver: Driver, actor: int, body: Body, factor: float, ego: Enter, due: float, dt: float) -> Enter | None:
+    way, course, tick = driver.way, driver.way.course.sped_up(factor), 0
     if way.family.role in ALONGSIDE:
         s = course.s[way.anchor] - driver.offset * max(ego.pose.speed, GAP_SPEED)
         if not course.s[0] <= s <= course.s[-1]:
@@ -168,7 +171,7 @@ def entry_for(driver: Driver, actor: int, body: Body, haste: float, ego: Enter, 
 
 def _short_of_the_junction(course: Course, index: int, anchor: int, length: float) -> int:
     """Nobody starts past the line of the junction in which it meets the stack, however soon it is due there."""
-    clear = open_road(course)
+    clear = course.open_road()
     if course.road_map.roads.lanes["junction"][course.lanes[anchor]] < 0 or not clear[:anchor].any():
         return index
     return min(index, course.index_at(course.s[np.flatnonzero(clear[:anchor])[-1]] - 0.5 * length))
@@ -181,9 +184,8 @@ def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
     turned = abs(math.remainder(other.pose.heading - entry.pose.heading, math.tau))
     if entry.tick != other.tick:
         shared = distance < 40.0 and turned < 1.0 and aside < 2.6 + 0.3 * distance * turned
-        return not shared or (
-            other.actor != EGO_ID and abs(entry.tick - other.tick) * dt > ENTRY_HEADWAY and ahead > -1
-        )
+        well_spaced = abs(entry.tick - other.tick) * dt > ENTRY_HEADWAY
+        return not shared or (other.actor != EGO_ID and well_spaced and ahead > -1)
     gap = distance - 0.5 * (entry.body.length + other.body.length) - STANDSTILL_GAP
     if turned > 1.8 or aside > 2.6 + 0.6 * distance * turned:
         return gap > -STANDSTILL_GAP or aside > 2.6
@@ -192,12 +194,12 @@ def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
 
 
 def settled_tick(dt: float) -> int:
-    """The first at which a hazard may arise."""
+    """The first tick at which a hazard may arise."""
     return math.ceil(round(SETTLED_SECONDS / dt, 6))
 
 
 def _settling(driver: Driver, entry: Enter, program: Program, dt: float) -> Iterator[Intervention]:
-    """What keeps a driver in its lane at first: it is sober, and puts off a lane change that it has to make."""
+    """Keeps a driver in its lane at first: it is sober, and puts off a lane change that it has to make."""
     way, tick, actor = driver.way, settled_tick(dt), entry.actor
     if entry.tick >= tick:
         return
@@ -212,7 +214,7 @@ def _settling(driver: Driver, entry: Enter, program: Program, dt: float) -> Iter
 
 
 def _lapse(driver: Driver, entry: Enter, program: Program, due: float, dt: float) -> Iterator[Intervention]:
-    """One that would begin too soon is put off, as far as the bounds of its end allow."""
+    """A lapse that would begin too soon is put off, as far as the bounds of its end allow."""
     if driver.lapse is None:
         return
     end = max(due + driver.lapse.end, min(SETTLED_SECONDS + driver.lapse.duration, due + LAPSE_END[1]))

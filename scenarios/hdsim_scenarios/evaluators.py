@@ -1,24 +1,27 @@
-"""Measuring a scenario's episode as it runs."""
+"""Scenario evaluators: a file's pass and fail criteria, and detection of the encounters that took place.
+
+An encounter is judged from two trajectories, along and across the stack's route, whether or not it ends in a crash.
+"""
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from hdsim.engine.kinds import CYCLIST, EGO_ID, PEDESTRIAN
-from hdsim.engine.state import COLLISION
-from hdsim.jit import Floats, Table, table
+from hdsim.jit import Floats, Table
 from hdsim.metrics.conditions import check_conditions, drive_measures
 from hdsim.metrics.crash_types import HARD_BRAKING
 from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.route_monitor import route_measures
 from hdsim.metrics.tracks import COLUMNS, poses_of
-from hdsim.recording.trace import TRACE
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import distances_along
-from hdsim_scenarios.format.logical_schema import Common, Expect, Happening
+from hdsim_scenarios.format.logical_schema import Common, EncounterType, LogicalFile
+from hdsim_sim.forks import TraceCollector
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import ScenarioEvaluator
 
@@ -36,21 +39,19 @@ JOINED = 2.0  # s in the stack's lane, after which a path has joined it
 APPROACH = 30.0  # m before two paths meet, at which their directions are compared
 
 
-class Tracks(ScenarioEvaluator):
-    """Keeps the trajectories, and holds the stack to a file's conditions."""
+class PassCriteria(TraceCollector, ScenarioEvaluator):
+    """Keeps the trajectories, and checks a file's `pass` and `fail` conditions once the episode is over."""
 
     def __init__(self, scenario: Common) -> None:
-        self._scenario, self._parts, self._collisions = scenario, [table(0, TRACE)], 0
+        super().__init__()
+        self._scenario = scenario
 
-    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        self._parts.append(rows)
-        self._collisions += int(((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).sum())
-        return False
+    @cached_property
+    def _trace(self) -> Table:
+        return self.rows()
 
     def rows_of(self, actor: int) -> Table:
-        if len(self._parts) > 1:
-            self._parts = [np.concatenate([part.view(np.uint8) for part in self._parts]).view(TRACE)]
-        return self._parts[0][self._parts[0]["id"] == actor]
+        return self._trace[self._trace["id"] == actor]
 
     def margins(self, actor: int, dt: float, since: float = 0.0) -> Margins:
         own = _poses(self.rows_of(EGO_ID), dt)
@@ -60,7 +61,7 @@ class Tracks(ScenarioEvaluator):
     def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         if not (self._scenario.passes or self._scenario.fails):
             return {}
-        dt, collisions = simulation.settings.dt, self._collisions
+        dt, collisions = simulation.settings.dt, sum(int(each["actor"] == EGO_ID) for each in self.collisions)
         margins = [self.margins(actor, dt) for actor in simulation.styles if actor != EGO_ID]
         measured = drive_measures({**route_measures(simulation.route_monitor), **review}) | {
             "collisions": collisions,
@@ -70,17 +71,17 @@ class Tracks(ScenarioEvaluator):
         return {"conditions": check_conditions(self._scenario.passes, self._scenario.fails, measured)}
 
 
-class Encounters(Tracks):
-    """Also says what each named actor did to the stack. `route` is the stack's, with the road behind its start."""
+class EncounterDetector(PassCriteria):
+    """Also finds the encounters of each named actor. `route` is the stack's, with the road behind its start."""
 
-    def __init__(self, scenario: Common, route: Route, ids: Mapping[str, int], expect: Expect | None) -> None:
+    def __init__(self, scenario: LogicalFile, route: Route, ids: Mapping[str, int]) -> None:
         super().__init__(scenario)
-        self._route, self._ids, self._expect = route, ids, expect
+        self._route, self._ids, self._expect = route, ids, scenario.expect
 
     def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         own, dt = self.rows_of(EGO_ID), simulation.settings.dt
         seen = {
-            name: sorted(happenings(self._route, own, self.rows_of(actor), dt)) if len(own) else []
+            name: sorted(detect_encounters(self._route, own, self.rows_of(actor), dt)) if len(own) else []
             for name, actor in self._ids.items()
         }
         met = {"encountered": self._expect.type in seen[self._expect.actor]} if self._expect else {}
@@ -91,7 +92,7 @@ def _poses(rows: Table, dt: float) -> Table:
     return poses_of({name: rows["tick"] * dt if name == "t" else rows[name] for name in COLUMNS}, dt)
 
 
-class _Along(NamedTuple):
+class _Frenet(NamedTuple):
     s: Floats
     d: Floats
     facing: Floats  # cosine of the angle to the route
@@ -99,7 +100,7 @@ class _Along(NamedTuple):
     half_across: Floats
 
 
-def _along(route: Route, rows: Table) -> _Along:
+def _frenet(route: Route, rows: Table) -> _Frenet:
     xy = route.points[:, :2]
     nearest = KDTree(xy).query(np.column_stack([rows["x"], rows["y"]]))[1]
     line = xy[:, 0] + 1j * xy[:, 1]
@@ -107,11 +108,11 @@ def _along(route: Route, rows: Table) -> _Along:
     offset, turned = (rows["x"] + 1j * rows["y"] - line[nearest]) / way, np.exp(1j * rows["heading"]) / way
     cos, sin, length, width = np.abs(turned.real), np.abs(turned.imag), rows["length"] / 2, rows["width"] / 2
     s = distances_along(route)[nearest] + offset.real
-    return _Along(s, offset.imag, turned.real, length * cos + width * sin, length * sin + width * cos)
+    return _Frenet(s, offset.imag, turned.real, length * cos + width * sin, length * sin + width * cos)
 
 
-def happenings(route: Route, own: Table, other: Table, dt: float) -> set[Happening]:
-    """Each table has one actor's TRACE rows."""
+def detect_encounters(route: Route, own: Table, other: Table, dt: float) -> set[EncounterType]:
+    """The types of encounter, named as collisions are. `own` and `other` are the stack's and an actor's TRACE rows."""
     window = max(round(LATELY / dt), 1)
     padded = np.concatenate([np.zeros(window - 1), own["speed"]])
     lately = np.lib.stride_tricks.sliding_window_view(padded, window).max(axis=1)
@@ -119,7 +120,7 @@ def happenings(route: Route, own: Table, other: Table, dt: float) -> set[Happeni
     if not len(mine):
         return set()
     own, other, lately = own[mine], other[theirs], lately[mine]
-    me, it = _along(route, own), _along(route, other)
+    me, it = _frenet(route, own), _frenet(route, other)
     gap, reach = it.s - me.s - me.half_along - it.half_along, 2.0 * (me.half_along + it.half_along)
     in_way = np.abs(it.d) - it.half_across - own["width"] / 2 < IN_THE_WAY
     in_way |= np.abs(it.d - me.d) - it.half_across - me.half_across < IN_THE_WAY
@@ -133,7 +134,7 @@ def happenings(route: Route, own: Table, other: Table, dt: float) -> set[Happeni
         return {"cyclist"} if meets.any() else set()
 
     aligned, first = it.facing > ALIGNED, int(meets.argmax())
-    shown: dict[Happening, bool] = {}
+    shown: dict[EncounterType, bool] = {}
     if aligned[0] and it.s[0] < me.s[0] and in_way[0]:
         behind = -gap - reach < np.maximum(FROM_BEHIND * (other["speed"] - own["speed"]), 0.5)
         shown["struck_from_behind"] = (in_way & behind).any()

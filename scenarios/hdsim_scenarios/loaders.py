@@ -48,7 +48,7 @@ LOADERS: dict[str, Callable[[Path], Scenario]] = {  # by file suffix
 
 
 def load_scenario(given: str | os.PathLike[str]) -> Scenario:
-    """A file, or a name from the catalogue."""
+    """Loads a file, or an entry of the catalogue by its name."""
     path, name = Path(given).expanduser(), os.fspath(given).strip().lower().replace("_", "-")
     if name in entries():
         path = entries()[name]
@@ -62,7 +62,7 @@ def load_scenario(given: str | os.PathLike[str]) -> Scenario:
 
 
 def load_scenarios(given: Sequence[str | os.PathLike[str]]) -> list[Scenario]:
-    """Each may also be a folder of scenarios, or `catalogue`. One that comes twice counts once."""
+    """Each argument may also be a folder of scenarios, or `catalogue`. A scenario that comes twice counts once."""
     wanted: list[str | os.PathLike[str]] = []
     for each in given:
         path = Path(each).expanduser()

@@ -1,4 +1,4 @@
-"""A scenario whose places are relative, and found anew on each map."""
+"""`LogicalScenario`: a YAML file with ranges and relative places. Each seed samples the ranges and finds a site."""
 
 import hashlib
 import json
@@ -9,41 +9,39 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError, suggest
 from hdsim.roads.load import load_map
-from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
 from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
-from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.lapses import natural_lapse
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import is_style_file, read_style
-from hdsim_scenarios.base import Scenario, map_of, refuse_flags, under_flags
-from hdsim_scenarios.encounters import lights_for
-from hdsim_scenarios.evaluators import Encounters
-from hdsim_scenarios.format.logical_schema import LogicalFile
+from hdsim_scenarios.base import Scenario, refuse_flags, under_flags
+from hdsim_scenarios.evaluators import EncounterDetector
+from hdsim_scenarios.format.logical_schema import LogicalFile, PlaceRequirements
 from hdsim_scenarios.format.ranges import filled, find_ranges
 from hdsim_scenarios.format.yaml_reader import YamlDocument, checked, dotted
-from hdsim_scenarios.placement.actor_placement import ActorPlacement, Role, background, check_background, overlaps
-from hdsim_scenarios.placement.timing import Timing
-from hdsim_scenarios.placement.triggers import Cues
-from hdsim_scenarios.sites.finder import CRUISE, Unmet, fitting, route_through, site_at, spots_along, spots_on
+from hdsim_scenarios.placement.actor_placement import PLACES, TURNS, ActorPlacement, background
+from hdsim_scenarios.placement.triggers import PlacedActor, Triggers
+from hdsim_scenarios.sites import finder
+from hdsim_scenarios.sites.finder import Location, Requirement, Unmet
 from hdsim_scenarios.sites.lane_path import Course, course_of
-from hdsim_scenarios.sites.site import Site
 from hdsim_sim.backends import with_backend_map
-from hdsim_sim.ego import ego_body
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.timeline import Enter, Intervention
+from hdsim_sim.timeline import Intervention
+from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.traffic.parked import check_parking
+from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 
-RANGES, PLACES = 1, 2  # streams of the seed
-MOST_REHEARSED = 6  # places, in search of one at which everybody can be on time
-INTO_GREEN, INTO_RED = 0.5, 3.0  # a share of it, and seconds
+RANGES = 1  # the stream of the seed that samples the ranges
+MOST_REHEARSED = 6  # sites, in search of one at which everybody can be on time
+CONTROLS = {"none": UNCONTROLLED, "lights": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}
 
 
 class LogicalScenario(Scenario):
@@ -56,15 +54,14 @@ class LogicalScenario(Scenario):
             raise document.error(key, "this is the same for every episode.")
         choices = max((len(each.one_of) for each in self._ranges.values()), default=0)
         quantiles = (0.5, 0.0, 1.0, *((number + 0.5) / choices for number in range(choices)))
-        self.usual, *others = (self._drawn([share] * len(self.ranges))[0] for share in quantiles)
+        samples = [self._sampled([quantile] * len(self.ranges))[0] for quantile in quantiles]
+        self.usual = samples[0]
         self._programs: dict[str, Program] = {}
-        for each in (self.usual, *others):
+        for each in samples:
             for actor, part in each.actors.items():
                 self._read_styles([part.style], ("actors", actor, "style"))
             self._read_styles(parse_traffic(each.background.traffic).names, ("background", "traffic"))
-        drawn = [
-            each.model_dump(exclude={"description", "map"}, exclude_defaults=True) for each in (self.usual, *others)
-        ]
+        drawn = [each.model_dump(exclude={"description", "map"}, exclude_defaults=True) for each in samples]
         files = filter(is_style_file, self._programs)
         programs = {style: self._programs[style].model_dump(exclude_defaults=True) for style in files}
         self.digest = hashlib.sha256(json.dumps([drawn, programs], sort_keys=True).encode()).hexdigest()
@@ -77,12 +74,11 @@ class LogicalScenario(Scenario):
         except InputError as error:
             raise self._document.error(key, str(error)) from None
 
-    def _drawn(self, quantiles: Sequence[float]) -> tuple[LogicalFile, dict[str, Any]]:
-        values = {key: each.at(share) for (key, each), share in zip(self._ranges.items(), quantiles, strict=True)}
+    def _sampled(self, quantiles: Sequence[float]) -> tuple[LogicalFile, dict[str, Any]]:
+        values = {key: each.at(quantile) for (key, each), quantile in zip(self._ranges.items(), quantiles, strict=True)}
         scenario = checked(LogicalFile, filled(self._document.content, values), self._document)
-        return scenario, {
-            dotted(key): value if isinstance(value, str) else float(value) for key, value in values.items()
-        }
+        named = {dotted(key): value if isinstance(value, str) else float(value) for key, value in values.items()}
+        return scenario, named
 
     def _settings(self, scenario: LogicalFile) -> EpisodeSettings:
         own = {name: getattr(scenario, name) for name in ("signals", "weather", "duration")}
@@ -92,38 +88,42 @@ class LogicalScenario(Scenario):
         refuse_flags(flags, ("describe", "llm"), "a scenario file: `hdsim style --out` writes a style that it can name")
         if "map" not in self.usual.model_fields_set:
             flags = with_backend_map(flags)
-        self._flags = {"map": flags.get("map") or map_of(self.usual, self._document, self._folder), **flags}
+        self._flags = {"map": flags.get("map") or self.usual.map_source(self._document, self._folder), **flags}
         settings = self._settings(self.usual)
         for style in parse_traffic(settings.traffic).names if "traffic" in flags else ():
             self._programs[style] = read_style(Path(style)).program if is_style_file(style) else library_program(style)
-        check_background(load_map(settings.map, settings.signals), settings)
-        self._somewhere(self.usual, settings, rehearse=False)
+        road_map = load_map(settings.map, settings.signals)
+        check_sidewalks(road_map, settings)
+        check_parking(road_map, settings, True)
+        check_room(road_map, settings)
+        self._first_fit(self.usual, settings, synchronise=False)
         return settings
 
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         if quantiles is None:
-            quantiles = [_share(settings.seed, name) for name in self.ranges]
-        scenario, values = self._drawn(quantiles)
+            quantiles = [_quantile(settings.seed, name) for name in self.ranges]
+        scenario, values = self._sampled(quantiles)
         settings = self._settings(scenario).model_copy(update={"seed": settings.seed, "record": settings.record})
-        site, route, first, roles = self._somewhere(scenario, settings, rehearse=True)
-        entries = [done for done in first if isinstance(done, Enter)] + [role.entry for role in roles]
-        timeline = (*first, *entries[1:], *background(site, route, settings, entries))
-        ids = {role.name: role.entry.actor for role in roles}
+        placement = self._first_fit(scenario, settings, synchronise=True)
+        site, route, actors = placement.site, placement.route, list(placement.actors.values())
+        entries = [each.entry for each in actors]
+        traffic = background(site, route, settings, [placement.ego, *entries])
+        timeline: tuple[Intervention, ...] = (placement.ego, *placement.lights, *entries, *traffic)
+        ids = {each.name: each.entry.actor for each in actors}
         about = {"name": self.name, "values": values, "place": site.place, "actors": ids}
-        used = {done.style for done in timeline if isinstance(done, Enter) and done.style}
+        used = {entry.style for entry in (*entries, *traffic) if entry.style}
         programs = {style: self._programs[style] for style in sorted(used & self._programs.keys())}
-        settings = settings.model_copy(update={"vehicles": settings.vehicles + len(roles)})
-        hooks = partial(_hooks, scenario, site.route, roles)
+        settings = settings.model_copy(update={"vehicles": settings.vehicles + len(actors)})
+        hooks = partial(_hooks, scenario, site.route, actors)
         return EpisodeSpec(settings, route, timeline, programs, hooks, scenario=about)
 
-    def _offers(
-        self, scenario: LogicalFile, settings: EpisodeSettings, road_map: RoadMap
-    ) -> Iterator[tuple[Route, Course, int]]:
-        """Routes through the places that may fit, in the seed's order."""
+    def _candidates(self, scenario: LogicalFile, settings: EpisodeSettings) -> Iterator[tuple[Route, Course, int]]:
+        """For each location that may fit, in the seed's order: a route through it, its path, and its point on that."""
         random, ego = np.random.default_rng([settings.seed, PLACES]), scenario.ego
+        road_map = load_map(settings.map, settings.signals)
         if ego.routes is None:
-            spots = fitting(road_map, scenario.place, spots_on(road_map))
-            yield from filter(None, (route_through(road_map, spots[at]) for at in random.permutation(len(spots))))
+            found = _fitting(scenario.place, finder.locations_on(road_map))
+            yield from filter(None, (finder.route_through(found[number]) for number in random.permutation(len(found))))
             return
         try:
             routes = select_routes(settings.map, str(self._folder / ego.routes), settings.signals, 0)
@@ -132,92 +132,85 @@ class LogicalScenario(Scenario):
         if not (wanted := [route for _, route in routes if ego.route is None or route.id == str(ego.route)]):
             hint = suggest(str(ego.route), [route.id for _, route in routes])
             raise self._document.error(("ego", "route"), f"'{ego.route}' is not among the routes. {hint}")
-        along = {spot: (route, at) for route in wanted for spot, at in spots_along(road_map, route).items()}
-        spots = fitting(road_map, scenario.place, list(along))
-        for route, at in (along[spots[number]] for number in random.permutation(len(spots))):
-            yield route, course_of(road_map, route), at
+        courses = [(route, course_of(road_map, route)) for route in wanted]
+        along = {at: (route, course, at.point) for route, course in courses for at in finder.locations_along(course)}
+        found = _fitting(scenario.place, list(along))
+        yield from (along[found[number]] for number in random.permutation(len(found)))
 
-    def _somewhere(
-        self, scenario: LogicalFile, settings: EpisodeSettings, rehearse: bool
-    ) -> tuple[Site, Route, list[Intervention], list[Role]]:
-        """The first place at which everybody fits. If there is none, the need at which the best one fell short."""
-        road_map, order = load_map(settings.map, settings.signals), scenario.in_order()
-        unmet = [Unmet(("place",), f"a {scenario.place.kind} that a car fits")]
-        found: list[tuple[Site, Route, list[Intervention], list[Role]]] = []
+    def _first_fit(self, scenario: LogicalFile, settings: EpisodeSettings, synchronise: bool) -> ActorPlacement:
+        """At the first site where everybody fits. If there is none, the error names what the best one lacked."""
+        place, order = scenario.place, scenario.in_order()
+        unmet, found = [Unmet(("place",), f"a {place.kind} that a car fits")], list[ActorPlacement]()
         try:
-            for route, course, at in self._offers(scenario, settings, road_map):
+            for route, course, point in self._candidates(scenario, settings):
                 try:
-                    site = site_at(route, course, at, scenario.place, scenario.ego.lead_in)
-                    found.append((site, *self._cast(scenario, settings, site, rehearse)))
+                    site = finder.site_at(route, course, point, place.kind, place.open_road, scenario.ego.lead_in)
+                    placement = ActorPlacement(scenario, site, settings, self._programs)
+                    placement.place_actors(synchronise)
                 except Unmet as here:
                     unmet.append(here)
                     continue
-                if all(role.on_time for role in found[-1][3]):
-                    return found[-1]
+                if all(each.on_time for each in placement.actors.values()):
+                    return placement
+                found.append(placement)
                 if len(found) == MOST_REHEARSED:
                     break
         except Unmet as anywhere:
             unmet.append(anywhere)
         if found:
             return found[0]
-        need = max(unmet[::-1], key=lambda each: order.index(str(each.key[1])) if each.key[0] == "actors" else -1)
+        need = max(unmet[::-1], key=lambda each: order.index(each.key[1]) if each.key[0] == "actors" else -1)
         among = " It has places that meet the needs before this one." * (need.key[0] == "actors")
-        raise self._document.error(need.key, f"the map '{road_map.name}' lacks {need}.{among}")
-
-    def _cast(
-        self, scenario: LogicalFile, settings: EpisodeSettings, site: Site, rehearse: bool
-    ) -> tuple[Route, list[Intervention], list[Role]]:
-        body, wish = ego_body(settings.ego), scenario.ego.speed
-        speed = min(
-            min(site.course.safe_speed(site.start, body.length), CRUISE) if wish is None else wish, body.max_speed
-        )
-        ego = Enter(0, EGO_ID, body, site.course.pose(site.start, speed), None)
-        casting, due = (
-            ActorPlacement(site, ego, settings, self._programs),
-            site.course.seconds(site.start, site.focus, speed),
-        )
-        random = np.random.default_rng([settings.seed, PLACES, site.lane])
-        route = route_part(site.road_map, site.route, site.start, len(site.route.points))
-        lights: list[Intervention] = [lights_for(site, _phase(site, scenario), due)] if site.signal >= 0 else []
-        timing, roles = Timing(casting, route, lights), dict[str, Role]()
-        for number, name in enumerate(scenario.in_order(), 1):
-            actor = scenario.actors[name]
-            if actor.origin:
-                way = (ways := casting.ways_for(name, actor))[random.integers(len(ways))]
-                role = casting.across(name, actor, number, way, due)
-                role = timing.across(name, actor, number, way) if rehearse else role
-            else:
-                timed = rehearse and actor.late is not None
-                role = casting.alongside(
-                    name, actor, number, roles, timing.due((site.focus + site.end) // 2) if timed else due
-                )
-            for other, entry in {"the stack": ego, **{each.name: each.entry for each in roles.values()}}.items():
-                if overlaps(entry, role.entry):
-                    raise Unmet(("actors", name), f"room for {name}, which would overlap {other}")
-            roles[name] = role
-        return route, [ego, *lights], list(roles.values())
+        name = load_map(settings.map, settings.signals).name
+        raise self._document.error(need.key, f"the map '{name}' lacks {need}.{among}")
 
 
-def _share(seed: int, name: str) -> float:
-    """Each range has dice of its own, so that adding one moves no other."""
+def _requirements(place: PlaceRequirements) -> Iterator[tuple[str, str, Requirement]]:
+    """What a file's `place` asks of a location, each with its key and its wording in an error."""
+    if place.kind == "junction":
+        yield "kind", "a junction", lambda at: at.in_junction and at.row["conflict_count"]
+    elif place.kind == "roundabout":
+        yield "kind", "a roundabout", lambda at: at.in_junction and at.enters_roundabout
+    else:
+        yield "kind", "a road", lambda at: not at.in_junction
+    if place.kind == "merge":
+        yield "kind", "a lane that ends beside the stack's", lambda at: at.ending_side
+    if control := place.control:
+        words = {"none": "no light or sign", "lights": "lights"}.get(control, f"a {control} sign")
+        yield "control", f"{words} for the stack", lambda at: at.control == CONTROLS[control]
+    if turn := place.turn:
+        yield "turn", f"a way to go {turn}", lambda at: at.row["turn"] == TURNS[turn]
+    if lane := place.lane:
+        yield "lane", f"a lane number {lane} from the kerb", lambda at: at.lane_number == lane
+    if least := place.min_limit:
+        yield "min_limit", f"a limit of {least:g} m/s or more", lambda at: at.limit >= least - 0.05
+    if most := place.max_limit:
+        yield "max_limit", f"a limit of {most:g} m/s or less", lambda at: at.limit <= most + 0.05
+    if place.kind == "road":
+        words = f"{place.open_road:g} m of open road"
+        yield "open_road", words, lambda at: at.row["length"] + at.row["to_junction"] - at.s >= place.open_road
+
+
+def _fitting(place: PlaceRequirements, candidates: Sequence[Location]) -> Sequence[Location]:
+    """Raises `Unmet` for the first requirement that leaves no candidate."""
+    met: list[str] = []
+    for key, words, holds in _requirements(place):
+        if not (candidates := finder.find_locations(candidates, holds)):
+            raise Unmet(("place", key), f"{met[0]} with {' and '.join([*met[1:], words])}" if met else words)
+        met.append(words)
+    return candidates
+
+
+def _quantile(seed: int, name: str) -> float:
+    """Each range has a random stream of its own, so that adding one moves no other."""
     return float(np.random.default_rng([seed, RANGES, *name.encode()]).random())
 
 
-def _phase(site: Site, scenario: LogicalFile) -> float:
-    signal = site.road_map.roads.signals[site.signal]
-    green, amber = float(signal["green"]), float(signal["amber"])
-    seconds = {"green": INTO_GREEN * green, "amber": green + amber / 2, "red": green + amber + INTO_RED}
-    return seconds[scenario.place.light] / float(signal["cycle"])
-
-
-def _hooks(scenario: LogicalFile, route: Route, roles: Sequence[Role], simulation: Simulation) -> list[Hook]:
+def _hooks(scenario: LogicalFile, route: Route, actors: Sequence[PlacedActor], simulation: Simulation) -> list[Hook]:
     """An actor for whom the file plans a lapse has no others."""
-    planned = {role.entry.actor for role in roles if any(step.lapse for step in role.actor.do)}
+    planned = {each.entry.actor for each in actors if any(step.lapse for step in each.actor.do)}
     lapses = Lapses(
         lambda program, seed, actor, count: None if actor in planned else natural_lapse(program, seed, actor, count)
     )
-    return [
-        Cues(roles),
-        lapses,
-        Encounters(scenario, route, {role.name: role.entry.actor for role in roles}, scenario.expect),
-    ]
+    ids = {each.name: each.entry.actor for each in actors}
+    return [Triggers(actors), lapses, EncounterDetector(scenario, route, ids)]

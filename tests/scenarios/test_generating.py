@@ -11,7 +11,7 @@ from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.from_text import readers
 from hdsim_scenarios.from_text.api import generate
-from hdsim_scenarios.from_text.readers import read_wish
+from hdsim_scenarios.from_text.readers import read_by_rules
 from support.scenarios import played
 
 
@@ -35,8 +35,8 @@ def test_a_detail_that_spoils_the_encounter_is_left_out(tmp_path):
 
 
 def test_speeds_go_to_whoever_has_them():
-    wish = read_wish("We are doing 90 km/h when a van at 20 mph appears 100 ft ahead, braking at 6 m/s²", "")
-    assert (wish.ego_speed, wish.speed, wish.distance, wish.kind) == (25.0, 8.94, 30.48, "van")
+    request = read_by_rules("We are doing 90 km/h when a van at 20 mph appears 100 ft ahead, braking at 6 m/s²", "")
+    assert (request.ego_speed, request.speed, request.distance, request.kind) == (25.0, 8.94, 30.48, "van")
 
 
 def test_every_entry_has_examples_and_nonsense_is_doubted():
@@ -61,8 +61,8 @@ def test_a_chat_models_form_is_used_but_not_words_that_it_made_up(monkeypatch):
 
     pytest.importorskip("jsonschema")
     monkeypatch.setattr(readers, "open_model", lambda spec: LanguageModel(spec, Scripted()))
-    wish = readers.read_request("a pink double-decker joins at night", "openai:any").wish
-    assert (wish.entry, wish.kind, wish.weather, wish.left_out) == ("merge", "bus", "night", ("'pink'",))
+    request = readers.read_request("a pink double-decker joins at night", "openai:any").request
+    assert (request.entry, request.kind, request.weather, request.left_out) == ("merge", "bus", "night", ("'pink'",))
 
 
 def test_the_catalogue_is_listed():

@@ -1,4 +1,4 @@
-"""The scenarios that come with hdsim."""
+"""The catalogue: the logical scenarios that come with hdsim, one YAML file each."""
 
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ FOLDER = Path(__file__).parent
 
 @cache
 def entries() -> dict[str, Path]:
-    """Their files, by name."""
+    """The catalogue's files, by name."""
     return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
 
 

@@ -1,1 +1,1 @@
-"""The YAML format of scenario files: schemas, reading and writing."""
+"""The YAML formats of logical and concrete scenarios: schemas, reading and writing."""

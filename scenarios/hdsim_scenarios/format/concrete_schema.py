@@ -1,4 +1,4 @@
-"""The exact form of a scenario file, which `hdsim shrink` writes: one episode on one map, down to each pose."""
+"""The schema of a concrete scenario's YAML file, which `hdsim shrink` writes: one episode, down to each pose."""
 
 from typing import Annotated, Any, Literal
 
@@ -31,12 +31,12 @@ class Hazard(SchemaModel):
     verdict: str
     actor: Id
     cue: Seconds
-    """Until then the stack has nothing to react to."""
+    """The hazard's onset: until then the stack has nothing to react to."""
     cue_place: float = Field(ge=0.0, le=MOST_POINTS)
     cue_speed: float = Field(ge=0.0, le=200.0)
     impact_place: float = Field(ge=0.0)
     keeps: Literal["arrival", "place", "nothing"]
-    """What is kept for a stack of another pace: its time to the place of impact, or its place at the cue."""
+    """What is kept for a stack of another speed: its time to the place of impact, or its place at the onset."""
 
 
 class ConcretePose(SchemaModel):
@@ -68,7 +68,7 @@ class DriverFields(SchemaModel):
     driven_for: Seconds = 0.0
 
 
-class Moving(SchemaModel):
+class PoseChange(SchemaModel):
     x: Metres | None = None
     y: Metres | None = None
     z: Metres | None = None
@@ -100,7 +100,7 @@ def _named_attention(layers: Any) -> Any:
 
 
 class Action(SchemaModel):
-    """One thing that is done to an actor."""
+    """One intervention on an actor, under the key by which a timeline stores its kind."""
 
     at: Seconds
     revise: Annotated[Program, BeforeValidator(_named_attention, json_schema_input_type=Program | str)] | None = None
@@ -112,17 +112,21 @@ class Action(SchemaModel):
     """For an actor without a driver, until the next."""
     seat: DriverFields | None = None
     """A new driver or, without a style, none."""
-    place: Moving | None = None
+    place: PoseChange | None = None
     deliberate: bool | None = None
     choose: Choice | None = None
     leave: str | None = None
-    """The reason."""
+    """The reason for leaving."""
 
     @model_validator(mode="after")
     def _check(self) -> "Action":
         if len(self.model_fields_set - {"at", "strength"}) != 1:
             raise ValueError("a step has `at`, and just one thing to do")
         return self
+
+    @property
+    def key(self) -> str:
+        return min(self.model_fields_set - {"at", "strength"})
 
 
 class ConcreteActor(DriverFields):
@@ -145,7 +149,7 @@ class Light(SchemaModel):
 
 
 class ConcreteRoute(SchemaModel):
-    """It begins before the stack's start, to leave room for a faster one."""
+    """The route begins before the stack's start, to leave room for a faster one."""
 
     id: Annotated[str, BeforeValidator(str)]
     lanes: tuple[Lane, ...] = Field(min_length=1)
@@ -170,7 +174,7 @@ class WrittenStyle(SchemaModel):
 
 
 class ConcreteFile(Common):
-    """One episode on one map."""
+    """A concrete scenario: one episode on one map."""
 
     hazard: Hazard
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -181,11 +185,15 @@ class ConcreteFile(Common):
     sensors: SensorSettings = SensorSettings()
     ego: ConcretePose
     actors: dict[Annotated[int, Field(ge=1, lt=2**31)], ConcreteActor] = Field(max_length=5000)
-    """By id, which with the seed decides a driver's dice."""
+    """By id, which with the seed decides a driver's random numbers."""
     lights: tuple[Light, ...] = ()
     styles: tuple[WrittenStyle, ...] = ()
-    """Those that are not the library's."""
+    """The styles that are not the library's."""
     route: ConcreteRoute
+
+    @property
+    def programs(self) -> dict[str, Program]:
+        return {each.style: each.program for each in self.styles}
 
     @model_validator(mode="after")
     def _check(self) -> "ConcreteFile":

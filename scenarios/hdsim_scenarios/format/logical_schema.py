@@ -1,31 +1,34 @@
-"""What a scenario file holds, once its ranges have been drawn. The JSON Schema is made from this."""
+"""The schema of a logical scenario's YAML file, once its ranges have been sampled. The JSON Schema is made from it."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hdsim.errors import suggest
+from hdsim.errors import InputError, suggest
 from hdsim.metrics.conditions import parse_condition
+from hdsim.roads.builtin import is_builtin
+from hdsim.roads.load import map_text
 from hdsim_drivers.styles.library import parse_style
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_drivers.styles.style import is_style_file, one_line
 from hdsim_scenarios.format.ranges import Drawn
-from hdsim_scenarios.format.yaml_reader import InvalidKey, SchemaModel, plain_word
+from hdsim_scenarios.format.yaml_reader import InvalidKey, SchemaModel, YamlDocument, plain_word
 
 MOST_ACTORS = 32
 ORIGINS = ("ego", "place")
 
 
-def _passing(check: Any) -> AfterValidator:
+def _parsed_by(check: Any) -> AfterValidator:
     return AfterValidator(lambda text: (check(text), text)[1])
 
 
 Count = Annotated[int, Field(ge=0, le=2000), BeforeValidator(lambda n: round(n) if isinstance(n, Drawn) else n)]
 Name = Annotated[str, AfterValidator(plain_word)]
-Condition = Annotated[str, _passing(parse_condition)]
+Condition = Annotated[str, _parsed_by(parse_condition)]
 Turn = Literal["left", "straight", "right"]
-Happening = Literal[
+EncounterType = Literal[
     "lead_stopped",
     "lead_braking",
     "lead_slower",
@@ -53,8 +56,20 @@ class Common(SchemaModel):
     fails: tuple[Condition, ...] = Field(default=(), alias="fail", max_length=32)
     """None may hold, as in `braking > 6`."""
 
+    def map_source(self, document: YamlDocument, folder: Path) -> str:
+        named = self.map.strip().replace("\\", "/")
+        path = folder / Path(named).expanduser()
+        source = named.lower() if is_builtin(named) else str(path) if path.suffix or path.exists() else named
+        try:
+            if path.exists() and not path.is_file() and not is_builtin(named):
+                raise InputError(f"'{named}' is not a file.")
+            map_text(source)
+        except InputError as error:
+            raise document.error(("map",), str(error)) from None
+        return source
 
-class Place(SchemaModel):
+
+class PlaceRequirements(SchemaModel):
     """What the map must offer. The seed picks among the places that do."""
 
     kind: Literal["road", "junction", "roundabout", "merge"] = "road"
@@ -62,19 +77,19 @@ class Place(SchemaModel):
     control: Literal["lights", "stop", "yield", "none"] | None = None
     """What the stack faces at a junction."""
     light: Literal["green", "amber", "red"] = "green"
-    """When the stack is due there."""
+    """The light's state when the stack is due there."""
     turn: Turn | None = None
-    """The stack's."""
+    """The stack's turn."""
     lane: int | None = Field(default=None, ge=1, le=12)
-    """The stack's on a road, counted from 1 at the kerb."""
+    """The stack's lane on a road, counted from 1 at the kerb."""
     open_road: float = Field(default=100.0, ge=10.0, le=2000.0)
     """Metres without a junction or a sharp bend, from the stack's start on a road."""
     min_limit: float = Field(default=0.0, ge=0.0)
-    """Of speed, in m/s."""
+    """The lowest speed limit, in m/s."""
     max_limit: float | None = Field(default=None, gt=0.0)
 
     @model_validator(mode="after")
-    def _check(self) -> "Place":
+    def _check(self) -> "PlaceRequirements":
         for key in ("control", "turn", "light"):
             if key in self.model_fields_set and self.kind != "junction":
                 raise InvalidKey((key,), "this needs `kind: junction`")
@@ -93,15 +108,15 @@ class Ego(SchemaModel):
     routes: str | None = None
     """A Leaderboard route file, relative to this one. Then the place is sought along its routes."""
     route: int | str | None = None
-    """The id of one of them."""
+    """The id of one of those routes."""
 
 
 class Background(SchemaModel):
     """Traffic that starts clear of the named actors' lanes."""
 
     vehicles: Count = 0
-    traffic: Annotated[str, _passing(parse_traffic)] = "normal"
-    fleet: Annotated[str, _passing(parse_fleet)] = "car"
+    traffic: Annotated[str, _parsed_by(parse_traffic)] = "normal"
+    fleet: Annotated[str, _parsed_by(parse_fleet)] = "car"
     pedestrians: Count = 0
     parked: Count = 0
 
@@ -147,7 +162,7 @@ class Step(SchemaModel):
 
 
 class Actor(SchemaModel):
-    """It is placed along the stack's road, by `ahead`, `headway` or `late`, or it comes `from` another."""
+    """An actor is placed along the stack's road, by `ahead`, `headway` or `late`, or it comes `from` another."""
 
     kind: Literal["car", "van", "truck", "bus", "motorcycle", "cyclist", "pedestrian"] = "car"
     style: Annotated[str, AfterValidator(lambda name: name if is_style_file(name) else parse_style(name))] = "normal"
@@ -205,13 +220,13 @@ class Expect(SchemaModel):
     """The encounter that the scenario is about. It is judged from the trajectories."""
 
     actor: Name
-    type: Happening
+    type: EncounterType
 
 
 class LogicalFile(Common):
-    """A situation that is found on any map."""
+    """A logical scenario: a situation that is found on any map."""
 
-    place: Place = Place()
+    place: PlaceRequirements = PlaceRequirements()
     ego: Ego = Ego()
     background: Background = Background()
     actors: dict[str, Actor] = Field(default={}, max_length=MOST_ACTORS)
@@ -231,7 +246,7 @@ class LogicalFile(Common):
         return self
 
     def in_order(self) -> list[str]:
-        """By name, but each after the actor that it is placed by."""
+        """The actors by name, but each after the one that it is placed by."""
         ordered: list[str] = []
         while waiting := sorted(self.actors.keys() - set(ordered)):
             known = [*ORIGINS, *(name for name in ordered if not self.actors[name].origin)]

@@ -1,4 +1,4 @@
-"""Values that vary from one episode to the next. Each is a function of a share from 0 to 1, its quantile."""
+"""The parameter ranges of a logical scenario: distributions that are sampled by quantile, from 0 to 1."""
 
 from collections.abc import Iterator, Mapping
 from statistics import NormalDist
@@ -13,7 +13,7 @@ TAILS = 3.0  # standard deviations at which a normal distribution is cut off
 
 
 class Drawn(float):
-    """A count that is drawn is rounded; one that is written must be whole."""
+    """A sampled number. A count that is sampled is rounded; one that is written must be whole."""
 
 
 class Distribution(SchemaModel):
@@ -41,21 +41,21 @@ class Distribution(SchemaModel):
         low, high = -np.inf if self.min is None else self.min, np.inf if self.max is None else self.max
         return max(low, mean - reach), min(high, mean + reach)
 
-    def at(self, share: float) -> float | str:
+    def at(self, quantile: float) -> float | str:
         if self.one_of:
-            return self.one_of[min(int(share * len(self.one_of)), len(self.one_of) - 1)]
+            return self.one_of[min(int(quantile * len(self.one_of)), len(self.one_of) - 1)]
         points = self.quantiles or self._ends()
         if self.mean is not None and self.sd is not None:
             normal = NormalDist(self.mean, self.sd)
             low, high = map(normal.cdf, points)
-            value = normal.inv_cdf(min(max(low + share * (high - low), 1e-9), 1.0 - 1e-9))
+            value = normal.inv_cdf(min(max(low + quantile * (high - low), 1e-9), 1.0 - 1e-9))
         else:
-            value = float(np.interp(share, np.linspace(0.0, 1.0, len(points)), points))
+            value = float(np.interp(quantile, np.linspace(0.0, 1.0, len(points)), points))
         return Drawn(min(max(round(value, 3), points[0]), points[-1]))
 
 
 def find_ranges(document: YamlDocument) -> dict[KeyPath, Distribution]:
-    """In the order of their keys, so that the order of a file's lines changes nothing."""
+    """The ranges in the order of their keys, so that the order of a file's lines changes nothing."""
     found = sorted(_ranges(document.content, ()), key=lambda pair: str(pair[0]))
     return {key: checked(Distribution, value, document, key) for key, value in found}
 
@@ -75,7 +75,7 @@ def _ranges(value: Any, key: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def filled(value: Any, values: Mapping[KeyPath, Any], key: KeyPath = ()) -> Any:
-    """A copy, with `values` in the place of ranges."""
+    """A copy of `value`, with `values` in the place of ranges."""
     if key in values:
         return values[key]
     if isinstance(value, dict):

@@ -1,11 +1,13 @@
-"""Between a timeline with its route and the exact form of a scenario file, both ways."""
+"""Converts a timeline and its route to the keys of a concrete scenario's file, and back.
 
-from collections.abc import Iterable, Iterator, Mapping
+A step's key is the name under which timelines store its intervention, and its value holds that intervention's fields.
+"""
+
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from hdsim.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
@@ -16,33 +18,21 @@ from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.encounters import LAPSES
-from hdsim_scenarios.format.concrete_schema import Action, ConcreteActor, ConcreteRoute, DriverFields, Light
+from hdsim_scenarios.format.concrete_schema import ConcreteFile, ConcreteRoute, DriverFields, Light
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.timeline import (
-    STORED_NAMES,
-    AssignDriver,
-    Choose,
-    Deliberate,
-    Drive,
-    Enter,
-    Intervention,
-    Lapse,
-    Leave,
-    OfLights,
-    Place,
-    Revise,
-    SetLight,
-    ShiftLights,
-)
+from hdsim_sim.timeline import STORED_NAMES, AssignDriver, Choose, Enter, Intervention, Revise, SetLight, ShiftLights
 
 STRAYING = 0.05  # m by which a rounded route may differ
 DIGITS = 3
 ABOUT_A_LANE = ("gap", "amber")
 
+_KINDS = {key: kind for kind, key in STORED_NAMES.items()}
+_MAIN_FIELD = {"lapse": "duration", "leave": "reason", "deliberate": "on", "revise": "program"}  # is the step's value
+_NOT_WRITTEN = ("tick", "actor", "details", "log_density")
 
-class Ids:
-    """Between the ids of a map's lanes and lights, which a file holds, and their numbers."""
+
+class MapIds:
+    """Converts between the ids of a map's lanes and lights, which a file holds, and their numbers."""
 
     def __init__(self, road_map: RoadMap) -> None:
         self.road_map = road_map
@@ -58,9 +48,8 @@ class Ids:
             raise ValueError(f"the map '{self.road_map.name}' has no light {name!r:.60}")
         return self.road_map.signal_ids.index(name)
 
-    def numbered(self, part: BaseModel, names: Iterable[str]) -> dict[str, Any]:
-        """Those fields of a part of a file, as an intervention takes them."""
-        fields = {name: getattr(part, name) for name in names}
+    def numbered(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a part of a file, as an intervention takes them."""
         if "way" in fields:
             fields["way"] = tuple(map(self.lane, fields["way"]))
         if isinstance(fields.get("subject"), str):
@@ -69,7 +58,7 @@ class Ids:
 
     def named(self, done: Intervention) -> dict[str, Any]:
         """The fields of an intervention, as a file holds them."""
-        fields = {name: value for name, value in vars(done).items() if name not in ("tick", "actor", "details")}
+        fields = {name: value for name, value in vars(done).items() if name not in _NOT_WRITTEN}
         if isinstance(done, Enter | AssignDriver):
             fields["way"] = [self.road_map.lane_ids[lane] for lane in done.way]
         elif isinstance(done, SetLight):
@@ -81,89 +70,60 @@ class Ids:
 
 def spell(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, rounded: bool) -> dict[str, Any]:
     """The keys `ego`, `actors`, `lights`, `styles` and `route`. Unless `rounded`, they lose nothing."""
+
+    def number(value: float, digits: int = DIGITS) -> float:
+        return round(float(value), digits) if rounded else float(value)
+
     actors: dict[int, dict[str, Any]] = {}
-    programs: dict[int, Program] = {}
-    spelled: dict[str, Any] = {"actors": actors, "lights": []}
-    ids, seed, dt = Ids(road_map), spec.settings.seed, spec.settings.dt
+    programs: dict[int, Program] = {}  # that each driver has so far
+    content: dict[str, Any] = {"actors": actors, "lights": []}
+    ids = MapIds(road_map)
     for done in spec.timeline or ():
-        at = round(done.tick * dt, 6)
-        if isinstance(done, OfLights):
-            spelled["lights"].append(
-                {"at": at, **(ids.named(done) if isinstance(done, SetLight) else {"shift": done.seconds})}
-            )
+        at, fields = round(done.tick * spec.settings.dt, 6), ids.named(done)
+        if isinstance(done, SetLight | ShiftLights):
+            content["lights"].append({"at": at, **(fields if isinstance(done, SetLight) else {"shift": done.seconds})})
         elif isinstance(done, Enter):
-            pose = {
-                name: round(float(value), DIGITS + (name == "heading")) if rounded else float(value)
-                for name, value in done.pose._asdict().items()
-            }
+            pose = {name: number(value, DIGITS + (name == "heading")) for name, value in done.pose._asdict().items()}
             if done.actor == EGO_ID:
-                spelled["ego"] = pose
+                content["ego"] = pose
                 continue
-            severity = round(done.severity, DIGITS) if rounded else done.severity
-            body = None if done.body == usual_body(done.body.kind, seed, done.actor) else done.body._asdict()
-            driver_fields = {
-                name: value for name, value in ids.named(done).items() if name in DriverFields.model_fields
-            }
-            actors[done.actor] = driver_fields | {
-                "kind": done.body.kind,
-                "severity": severity,
-                "enters": at,
-                "pose": pose,
-                "body": body and {name: value for name, value in body.items() if name != "kind"},
-                "do": [],
-            }
+            kind, *sizes = done.body
+            is_usual = done.body == _usual_body(kind, spec.settings.seed, done.actor)
+            body = None if is_usual else dict(zip(Body._fields[1:], sizes, strict=True))
+            driver = {name: fields[name] for name in DriverFields.model_fields} | {"severity": number(done.severity)}
+            actors[done.actor] = driver | {"kind": kind, "enters": at, "pose": pose, "body": body, "do": []}
         elif done.actor in actors:
-            actors[done.actor]["do"].append({"at": at, **_deed(ids, done, programs.get(done.actor))})
+            actors[done.actor]["do"].append({"at": at, **_step(done, fields, programs.get(done.actor))})
         if isinstance(done, Enter | AssignDriver) and done.style:
-            programs[done.actor] = at_severity(program_of(done.style, spec.programs), done.severity)
+            programs[done.actor] = _program_of(done.style, done.severity, spec.programs)
         elif isinstance(done, Revise):
             programs[done.actor] = done.program
-    written = {
-        style: each for style, each in spec.programs.items() if style not in STYLES or each != library_program(style)
-    }
-    spelled["styles"] = [{"style": style, "program": program} for style, program in written.items()]
+    content["styles"] = [
+        {"style": style, "program": program}
+        for style, program in spec.programs.items()
+        if style not in STYLES or program != library_program(style)
+    ]
     points = [
-        (
-            number,
-            *(round(float(each), 2) if rounded else float(each) for each in route.points[number]),
-            road_map.lane_ids[route.point_lanes[number]],
-        )
-        for number in (_corners(route) if rounded else range(len(route.points)))
+        (point, *(number(each, 2) for each in route.points[point]), road_map.lane_ids[route.point_lanes[point]])
+        for point in (_corners(route) if rounded else range(len(route.points)))
     ]
     lanes = [road_map.lane_ids[lane] for lane in route.lanes]
-    return spelled | {"route": {"id": route.id, "lanes": lanes, "start": start, "points": points}}
+    return content | {"route": {"id": route.id, "lanes": lanes, "start": start, "points": points}}
 
 
-def program_of(style: str, written: Mapping[str, Program]) -> Program:
-    return written.get(style) or library_program(style)
+def _program_of(style: str, severity: float, written: Mapping[str, Program]) -> Program:
+    return at_severity(written.get(style) or library_program(style), severity)
 
 
-def usual_body(kind: str, seed: int, actor: int) -> Body:
+def _usual_body(kind: str, seed: int, actor: int) -> Body:
     return draw_body("car" if kind == "obstacle" else kind, seed, actor)._replace(kind=kind)
 
 
-def _deed(ids: Ids, done: Intervention, before: Program | None) -> dict[str, Any]:
-    match done:
-        case Revise(program=program):
-            return {
-                "revise": {name: value for name, value in program if before is None or value != getattr(before, name)}
-            }
-        case Lapse():
-            return {"lapse": done.duration, "strength": done.strength}
-        case Leave():
-            return {"leave": done.reason}
-        case Deliberate():
-            return {"deliberate": done.on}
-    return {STORED_NAMES[type(done)]: ids.named(done)}
-
-
-def short_revision(program: Program) -> Any:
-    """As it is written: the layers that were given, or the name of a lapse."""
-    given, names = program.model_fields_set, {edits: name for name, (edits, _) in LAPSES.items()}
-    if given == {"attention"} and program.attention in names:
-        return names[program.attention]
-    whole, changed = program.model_dump(mode="json"), program.model_dump(mode="json", exclude_defaults=True)
-    return {name: changed.get(name, value) for name, value in whole.items() if name in given}
+def _step(done: Intervention, fields: dict[str, Any], before: Program | None) -> dict[str, Any]:
+    key = STORED_NAMES[type(done)]
+    if isinstance(done, Revise):
+        return {key: {name: value for name, value in done.program if before is None or value != getattr(before, name)}}
+    return {key: fields.pop(_MAIN_FIELD[key]), **fields} if key in _MAIN_FIELD else {key: fields}
 
 
 def _corners(route: Route) -> list[int]:
@@ -180,7 +140,7 @@ def _corners(route: Route) -> list[int]:
     return sorted(kept)
 
 
-def route_from(ids: Ids, route: ConcreteRoute) -> Route:
+def route_from(ids: MapIds, route: ConcreteRoute) -> Route:
     numbers, *axes = np.array([point[:4] for point in route.points]).T
     lanes = np.array([ids.lane(point[4]) for point in route.points], np.int32)
     every = np.arange(numbers[-1] + 1)
@@ -190,44 +150,26 @@ def route_from(ids: Ids, route: ConcreteRoute) -> Route:
     return route_part(ids.road_map, whole, 0, len(points))
 
 
-def light_from(ids: Ids, light: Light, dt: float) -> Intervention:
+def light_from(ids: MapIds, light: Light, dt: float) -> Intervention:
     tick = round(light.at / dt)
-    return (
-        ShiftLights(tick, light.shift)
-        if light.signal is None
-        else SetLight(tick, ids.light(light.signal), light.state, light.seconds)
-    )
+    if light.signal is None:
+        return ShiftLights(tick, light.shift)
+    return SetLight(tick, ids.light(light.signal), light.state, light.seconds)
 
 
-def deeds_of(
-    ids: Ids, number: int, actor: ConcreteActor, seed: int, dt: float, written: Mapping[str, Program]
-) -> Iterator[Intervention]:
-    """Its entry, then one for each of its steps."""
-    body = Body(actor.kind, **dict(actor.body)) if actor.body else usual_body(actor.kind, seed, number)
-    driver_fields = ids.numbered(actor, DriverFields.model_fields)
-    yield Enter(round(actor.enters / dt), number, body, Pose(**dict(actor.pose)), **driver_fields)
-    program = at_severity(program_of(actor.style, written), actor.severity) if actor.style else Program()
+def interventions_of(ids: MapIds, scenario: ConcreteFile, number: int) -> Iterator[Intervention]:
+    """An actor's entry, then one intervention for each of its steps."""
+    actor, dt = scenario.actors[number], scenario.dt
+    body = Body(actor.kind, **dict(actor.body)) if actor.body else _usual_body(actor.kind, scenario.seed, number)
+    driver = ids.numbered({name: getattr(actor, name) for name in DriverFields.model_fields})
+    yield Enter(round(actor.enters / dt), number, body, Pose(**dict(actor.pose)), **driver)
+    program = _program_of(actor.style, actor.severity, scenario.programs) if actor.style else Program()
     for action in actor.do:
+        key, value = action.key, getattr(action, action.key)
         if action.seat and action.seat.style:
-            program = at_severity(program_of(action.seat.style, written), action.seat.severity)
-        elif action.revise:
-            program = program.model_copy(
-                update={name: getattr(action.revise, name) for name in action.revise.model_fields_set}
-            )
-        yield _intervention(ids, action, round(action.at / dt), number, program)
-
-
-def _intervention(ids: Ids, action: Action, tick: int, actor: int, program: Program) -> Intervention:
-    for part, kind in (
-        (action.drive, Drive),
-        (action.seat, AssignDriver),
-        (action.place, Place),
-        (action.choose, Choose),
-    ):
-        if part is not None:
-            return kind(tick, actor, **ids.numbered(part, type(part).model_fields))
-    if action.lapse is not None:
-        return Lapse(tick, actor, action.lapse, action.strength)
-    if action.deliberate is not None:
-        return Deliberate(tick, actor, action.deliberate)
-    return Revise(tick, actor, program) if action.leave is None else Leave(tick, actor, action.leave)
+            program = _program_of(action.seat.style, action.seat.severity, scenario.programs)
+        if key == "revise":
+            value = program = program.model_copy(update={name: getattr(value, name) for name in value.model_fields_set})
+        fields = {_MAIN_FIELD[key]: value} if key in _MAIN_FIELD else ids.numbered(dict(value))
+        fields |= {"strength": action.strength} if key == "lapse" else {}
+        yield _KINDS[key](round(action.at / dt), number, **fields)

@@ -1,4 +1,4 @@
-"""Scenario files of either form: reading them, writing them, and their JSON Schema."""
+"""Writes scenario files as YAML, and makes their JSON Schema."""
 
 import math
 from pathlib import Path
@@ -8,10 +8,11 @@ import yaml
 from pydantic import TypeAdapter
 
 from hdsim.io.files import write_text
+from hdsim_drivers.perception.program import Program
+from hdsim_scenarios.encounters import LAPSES
 from hdsim_scenarios.format.concrete_schema import ConcreteFile
-from hdsim_scenarios.format.logical_schema import Actor, Background, Ego, LogicalFile, Place, Step, When
+from hdsim_scenarios.format.logical_schema import Actor, Background, Ego, LogicalFile, PlaceRequirements, Step, When
 from hdsim_scenarios.format.ranges import Distribution
-from hdsim_scenarios.format.serialisation import short_revision
 from hdsim_scenarios.format.yaml_reader import scalar
 
 SUFFIX = ".yaml"
@@ -19,15 +20,23 @@ _ON_ONE_LINE = ("when", "pose", "body", "expect")
 
 
 def exact_content(scenario: ConcreteFile) -> dict[str, Any]:
-    content: dict[str, Any] = {"format": scenario.format} | scenario.model_dump(
-        mode="json", exclude_defaults=True, by_alias=True
-    )
+    """A concrete scenario as it is written, without defaults."""
+    content = scenario.model_dump(mode="json", exclude_defaults=True, by_alias=True)
     content["actors"] = {int(number): actor for number, actor in content["actors"].items()}
     for number, actor in scenario.actors.items():
         for action, written in zip(actor.do, content["actors"][number].get("do", ()), strict=True):
             if action.revise is not None:
-                written["revise"] = short_revision(action.revise)
-    return content
+                written["revise"] = _short_revision(action.revise)
+    return {"format": scenario.format} | content
+
+
+def _short_revision(program: Program) -> Any:
+    """The layers that were given, or the name of a lapse."""
+    given, names = program.model_fields_set, {edits: name for name, (edits, _) in LAPSES.items()}
+    if given == {"attention"} and program.attention in names:
+        return names[program.attention]
+    whole, changed = program.model_dump(mode="json"), program.model_dump(mode="json", exclude_defaults=True)
+    return {name: changed.get(name, value) for name, value in whole.items() if name in given}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -73,15 +82,12 @@ def json_schema() -> dict[str, Any]:
         "description": "From the least to the greatest, or a distribution.",
         "anyOf": [pair, distribution],
     }
-    for model in (LogicalFile, Place, Ego, Background, Actor, Step, When):
+    for model in (LogicalFile, PlaceRequirements, Ego, Background, Actor, Step, When):
         properties = schema["$defs"][model.__name__]["properties"]
         for name, fixed in properties.items():
             forms = fixed.get("anyOf", [fixed])
-            if name not in ("format", "map", "signals", "description") and forms[0].get("type") in (
-                "number",
-                "integer",
-                "string",
-            ):
+            is_scalar = forms[0].get("type") in ("number", "integer", "string")
+            if is_scalar and name not in ("format", "map", "signals", "description"):
                 shared = {key: fixed.pop(key) for key in ("title", "description", "default") if key in fixed}
                 properties[name] = shared | {"anyOf": [*forms, {"$ref": "#/$defs/Range"}]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "hdsim scenario", **schema}

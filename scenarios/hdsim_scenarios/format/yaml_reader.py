@@ -1,4 +1,4 @@
-"""Reads YAML into plain values, with the line of each, under limits on size, depth and aliases.
+"""Reads YAML under limits on size, depth and aliases, and validates it with errors that name the line and the key.
 
 PyYAML parses the text and resolves aliases. Its constructors are not used, so no tag builds an object, and scalars are
 not YAML 1.1's: here `1e3` is a number, and `no` a word. Keys are read in lower case.

@@ -1,1 +1,1 @@
-"""From a sentence to a scenario file."""
+"""Scenario generation from natural language: a sentence becomes a logical scenario's YAML file."""

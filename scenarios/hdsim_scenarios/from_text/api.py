@@ -1,4 +1,4 @@
-"""`hdsim generate` as a Python call."""
+"""`generate`: adapts the catalogue entry nearest to a sentence, and checks by simulation that it still works."""
 
 import copy
 import os
@@ -50,19 +50,20 @@ def generate(
     if path.suffix.lower() not in (SUFFIX, ".yml"):
         raise InputError(f"--out '{out}' should end in {SUFFIX}.")
     refuse_existing(path, overwrite)
-    wish, doubtful = read_request(text, llm)
-    base = read_document(entries()[wish.entry]).content | {"description": text}
+    request, doubtful = read_request(text, llm)
+    base = read_document(entries()[request.entry]).content | {"description": text}
     if map is not None:
         base["map"] = map if is_builtin(map) else str(Path(map).expanduser().resolve())
-    wanted = list(details(wish.model_copy(update={"road": None}) if map else wish, base))
-    left_out = [*wish.left_out, *(f"{each.words}: the entry has no place for it" for each in wanted if not each.write)]
+    wanted = list(_details(request.model_copy(update={"road": None}) if map else request, base))
+    left_out = list(request.left_out)
+    left_out += [f"{each.words}: the entry has no place for it" for each in wanted if not each.write]
     warm_up_aloud()
     kept = [each for each in wanted if each.write]
-    met, why = _trial(_adapted(base, kept), wish.entry)
+    met, why = _try_out(_adapted(base, kept), request.entry)
     if met < ENOUGH:
-        offered, kept, met = kept, [], _count(base, wish.entry)
+        offered, kept, met = kept, [], _count_encounters(base, request.entry)
         for detail in offered:
-            count, why = _trial(_adapted(base, [*kept, detail]), wish.entry)
+            count, why = _try_out(_adapted(base, [*kept, detail]), request.entry)
             if count >= min(ENOUGH, max(met, 1)):
                 kept, met = [*kept, detail], count
             else:
@@ -76,7 +77,7 @@ def generate(
         "file": str(path),
         "llm": llm,
         "by_keywords": parse_spec(llm)[0] == LIBRARY,
-        "entry": wish.entry,
+        "entry": request.entry,
         "doubtful": doubtful,
         "encounter": content["expect"]["type"],
         "expressed": [each.words for each in kept],
@@ -94,18 +95,18 @@ def _adapted(base: Content, chosen: Sequence[Detail]) -> Content:
     return {key: content[key] for key in sorted(content, key=lambda key: (key == "expect", key == "actors"))}
 
 
-def _count(content: Content, name: str) -> int:
-    """The seeds in which `basic` meets the encounter."""
+def _count_encounters(content: Content, name: str) -> int:
+    """The number of seeds in which `basic` meets the encounter."""
     scenario = LogicalScenario(name, YamlDocument(name, content), Path())
     settings = scenario.settings({"record": False})
     specs = (scenario.episode(settings.model_copy(update={"seed": seed})) for seed in range(SEEDS))
     return sum(bool(simulate(spec).summary["scenario"]["encountered"]) for spec in specs)
 
 
-def _trial(content: Content, name: str) -> tuple[int, str]:
-    """That count, and the reason to give if it is too low."""
+def _try_out(content: Content, name: str) -> tuple[int, str]:
+    """The count of encounters, and the reason to give if it is too low."""
     try:
-        met = _count(content, name)
+        met = _count_encounters(content, name)
     except InputError as error:
         return 0, str(error).partition(": ")[2].partition(". ")[0].rstrip(".")
     return met, f"with it, the encounter happened in only {met} of {SEEDS} runs"
@@ -122,39 +123,40 @@ def _setter(*key: str, value: Any, instead_of: tuple[str, ...] = ()) -> Callable
     return write
 
 
-def _joined(own: str, wanted: str) -> str:
+def _joined_style(own: str, wanted: str) -> str:
     """The entry's traits stay, on the layers that the sentence leaves empty."""
     traits = [*wanted.split("+"), *own.split("+")]
     chosen = (next((trait for trait in traits if trait in names), "") for names in LAYER_TRAITS.values())
     return "+".join(filter(None, chosen))
 
 
-def details(wish: ScenarioRequest, content: Content) -> Iterator[Detail]:
-    """Each can be written alone."""
+def _details(request: ScenarioRequest, content: Content) -> Iterator[Detail]:
+    """The changes to the entry that the request asks for. Each can be made alone."""
     name = content["expect"]["actor"]
     actor = content["actors"][name]
     kind = actor.get("kind", "car")
     drives = kind != "pedestrian" and actor.get("speed") != 0 and actor.get("lane") != "kerb"
-    if wish.road and wish.road != content["map"]:
-        yield Detail(f"the {wish.road}", _setter("map", value=wish.road))
-    if wish.kind:
+    if request.road and request.road != content["map"]:
+        yield Detail(f"the {request.road}", _setter("map", value=request.road))
+    if request.kind:
         vehicle = next((key for key, each in content["actors"].items() if each.get("kind") == "van"), None)
         vehicle = vehicle if kind in ("pedestrian", "cyclist") else name
-        yield Detail(f"a {wish.kind}", _setter("actors", vehicle, "kind", value=wish.kind) if vehicle else None)
-    if wish.style:
-        style = _joined(actor.get("style", NORMAL), wish.style)
-        yield Detail(f"the style {wish.style}", _setter("actors", name, "style", value=style) if drives else None)
-    if wish.weather:
-        yield Detail(wish.weather, _setter("weather", value=wish.weather))
-    if wish.ego_speed is not None:
-        yield Detail(f"the stack at {wish.ego_speed:g} m/s", _at_speed(wish.ego_speed))
-    if wish.speed is not None:
-        write = _setter("actors", name, "speed", value=wish.speed, instead_of=("pace",))
-        yield Detail(f"{name} at {wish.speed:g} m/s", write if drives or kind == "cyclist" else None)
-    if wish.distance is not None:
-        yield Detail(f"a distance of {wish.distance:g} m", _at_distance(name, actor, wish.distance))
-    if wish.vehicles:
-        yield Detail("other traffic", _setter("background", value={"vehicles": wish.vehicles, "traffic": "everyday"}))
+        yield Detail(f"a {request.kind}", _setter("actors", vehicle, "kind", value=request.kind) if vehicle else None)
+    if request.style:
+        style = _joined_style(actor.get("style", NORMAL), request.style)
+        yield Detail(f"the style {request.style}", _setter("actors", name, "style", value=style) if drives else None)
+    if request.weather:
+        yield Detail(request.weather, _setter("weather", value=request.weather))
+    if request.ego_speed is not None:
+        yield Detail(f"the stack at {request.ego_speed:g} m/s", _at_speed(request.ego_speed))
+    if request.speed is not None:
+        write = _setter("actors", name, "speed", value=request.speed, instead_of=("pace",))
+        yield Detail(f"{name} at {request.speed:g} m/s", write if drives or kind == "cyclist" else None)
+    if request.distance is not None:
+        yield Detail(f"a distance of {request.distance:g} m", _at_distance(name, actor, request.distance))
+    if request.vehicles:
+        traffic = {"vehicles": request.vehicles, "traffic": "everyday"}
+        yield Detail("other traffic", _setter("background", value=traffic))
 
 
 def _at_speed(speed: float) -> Callable[[Content], None]:

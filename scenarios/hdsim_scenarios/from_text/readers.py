@@ -1,4 +1,4 @@
-"""Reading a sentence: by its words alone, with a sentence encoder, or with a chat model."""
+"""Parses a sentence: the entry by TF-IDF, a sentence encoder or a chat model; the rest by rules."""
 
 import hashlib
 import json
@@ -34,14 +34,14 @@ BUSY = 20  # vehicles of background traffic
 
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
 STEM = 5  # letters
-WORDS_WEIGHT = 0.5  # of likeness in words, beside likeness in meaning
+WORDS_WEIGHT = 0.5  # of similarity in words, beside similarity in meaning
 RIDGE = 0.3
-UNLIKE = {False: 0.2, True: 0.35}  # likeness to the nearest example below which a match is doubtful, by words or sense
+DOUBTFUL = {False: 0.2, True: 0.35}  # similarity to the nearest example, without and with the encoder
 SHOWN = 4  # examples for a chat model
 
 
 class ScenarioRequest(Strict):
-    """All but the entry may be None, for what the sentence does not say."""
+    """What a sentence asks for. All but the entry may be None, for what the sentence does not say."""
 
     entry: str
     kind: Kind | None = None  # of the other party, or of the vehicle that hides a pedestrian
@@ -68,7 +68,7 @@ _WEATHERS = {
 }
 _ROADS = {"highway": r"highway|motorway|freeway|interstate|autobahn|expressway", "town": r"town|city|urban|downtown"}
 _BUSY = r"(heavy|dense|busy|thick) (traffic|road|street|highway|motorway|junction|intersection)|rush.hour|congest\w+"
-_BEYOND = (
+_UNSUPPORTED = (
     r"snow\w*|ic[ey]|hail|glare|low sun|wind[sy]?|crosswind|deer|dogs?|cats?|animals?|horses?|cows?|moose"
     r"|trams?|trains?|level crossing|ambulance|police|fire (engine|truck)|sirens?|roadworks|construction"
     r"|cones?|potholes?|debris"
@@ -92,7 +92,7 @@ def _first(text: str, patterns: dict[str, str]) -> list[str]:
 
 
 def _amounts(text: str, units: dict[str, float]) -> list[tuple[int, float]]:
-    """Where each is, and its size in SI units."""
+    """Where each amount is in the text, and its size in SI units."""
     return sorted(
         (match.start(), round(float(match[1].replace(",", ".")) * factor, 2))
         for unit, factor in units.items()
@@ -104,13 +104,13 @@ def _last(pattern: str, text: str) -> int:
     return max((match.end() for match in re.finditer(pattern, text)), default=-1)
 
 
-def read_wish(text: str, entry: str) -> ScenarioRequest:
+def read_by_rules(text: str, entry: str) -> ScenarioRequest:
     words, labels = plain(text), read_keywords(text)
     traits = [next((name for name in names if name in labels), "") for names in LAYER_TRAITS.values()]
     weathers, speeds = _first(words, _WEATHERS), dict[str, float]()
     for at, speed in _amounts(words, _SPEED_UNITS):
         speeds.setdefault("ego_speed" if _last(_US, words[:at]) >= _last(_THEM, words[:at]) else "speed", speed)
-    beyond = dict.fromkeys(match[0] for match in re.finditer(rf"\b({_BEYOND})\b", words))
+    unsupported = dict.fromkeys(match[0] for match in re.finditer(rf"\b({_UNSUPPORTED})\b", words))
     found = {
         "kind": next(iter(_first(words, _KINDS)), None),
         "style": "+".join(filter(None, traits)) or None,
@@ -118,13 +118,13 @@ def read_wish(text: str, entry: str) -> ScenarioRequest:
         "road": next(iter(_first(words, _ROADS)), None),
         "distance": next((metres for _, metres in _amounts(words, _LENGTH_UNITS)), None),
         "vehicles": BUSY if re.search(_BUSY, words) else None,
-        "left_out": (*(f"{name} as well as {weathers[0]}" for name in weathers[1:]), *map(repr, beyond)),
+        "left_out": (*(f"{name} as well as {weathers[0]}" for name in weathers[1:]), *map(repr, unsupported)),
     }
     return ScenarioRequest.model_validate({"entry": entry, **found, **speeds})
 
 
 class Reading(NamedTuple):
-    wish: ScenarioRequest
+    request: ScenarioRequest
     doubtful: bool = False  # the sentence is like none of the examples
 
 
@@ -140,7 +140,7 @@ def _terms(text: str) -> set[str]:
     return {*stems, *map(" ".join, pairwise(stems))}
 
 
-def _by_words(texts: list[str]) -> Floats:
+def _tf_idf(texts: list[str]) -> Floats:
     """TF-IDF vectors of unit length. Words that no example has only lengthen a vector."""
     counts = Counter(term for example in examples() for term in _terms(example.text))
     columns, vectors = {term: at for at, term in enumerate(sorted(counts))}, np.zeros((len(texts), len(counts) + 1))
@@ -165,7 +165,7 @@ def _encoder() -> Any:
         raise ModelError(f"--llm 'hf' cannot load {ENCODER}: {one_line(str(error)):.200}") from error
 
 
-def _by_sense(texts: list[str]) -> Floats:
+def _embedded(texts: list[str]) -> Floats:
     tokenizer, model = _encoder()
     tokens = tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt")
     sums = (model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1).numpy()
@@ -173,37 +173,37 @@ def _by_sense(texts: list[str]) -> Floats:
 
 
 @cache
-def _examples_by_sense() -> Floats:
-    """They take seconds to encode, so they are kept on disk."""
+def _embedded_examples() -> Floats:
+    """The examples take seconds to encode, so they are kept on disk."""
     texts = [example.text for example in examples()]
     path = cache_folder() / "sentences" / f"{hashlib.sha256(json.dumps([ENCODER, texts]).encode()).hexdigest()}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.load(path)
-    vectors = np.concatenate([_by_sense(texts[first : first + 32]) for first in range(0, len(texts), 32)])
+    vectors = np.concatenate([_embedded(texts[first : first + 32]) for first in range(0, len(texts), 32)])
     with suppress(OSError), replacing(path) as scratch:
         np.save(scratch, vectors)
     return vectors
 
 
-def _likeness(text: str, encoded: bool) -> tuple[Floats, Floats]:
-    """Of the examples to each other, and to the text."""
-    vectors = _by_words([*(example.text for example in examples()), text])
-    likeness = vectors[:-1] @ vectors.T
+def _similarity(text: str, encoded: bool) -> tuple[Floats, Floats]:
+    """The similarity of the examples to each other, and to the text."""
+    vectors = _tf_idf([*(example.text for example in examples()), text])
+    similarity = vectors[:-1] @ vectors.T
     if encoded:
-        vectors = np.concatenate([_examples_by_sense(), _by_sense([text])])
-        likeness = (WORDS_WEIGHT * likeness + vectors[:-1] @ vectors.T) / (1.0 + WORDS_WEIGHT)
-    return likeness[:, :-1], likeness[:, -1]
+        vectors = np.concatenate([_embedded_examples(), _embedded([text])])
+        similarity = (WORDS_WEIGHT * similarity + vectors[:-1] @ vectors.T) / (1.0 + WORDS_WEIGHT)
+    return similarity[:, :-1], similarity[:, -1]
 
 
 def _nearest(text: str, encoded: bool) -> Reading:
-    """By kernel ridge regression on the examples."""
-    names, (among, to_text) = list(descriptions()), _likeness(text, encoded)
+    """Picks the entry by kernel ridge regression on the examples."""
+    names, (among, to_text) = list(descriptions()), _similarity(text, encoded)
     labels = np.array([[name in example.labels for name in names] for example in examples()], float)
     scores = to_text @ np.linalg.solve(among + RIDGE * np.eye(len(among)), labels)
-    return Reading(read_wish(text, names[int(scores.argmax())]), bool(to_text.max() < UNLIKE[encoded]))
+    return Reading(read_by_rules(text, names[int(scores.argmax())]), bool(to_text.max() < DOUBTFUL[encoded]))
 
 
-def _form() -> dict[str, Any]:
+def _answer_schema() -> dict[str, Any]:
     def either(*words: str) -> dict[str, Any]:
         return {"enum": ["unsaid", *words]}
 
@@ -226,14 +226,13 @@ def _chat_request(text: str) -> Request:
         "and else 'unsaid'. In left_out, quote any words that neither the entry nor these can express."
     )
     messages = [Message("system", guide)]
-    for at in np.argsort(_likeness(text, False)[1], kind="stable")[-SHOWN:]:
+    for at in np.argsort(_similarity(text, False)[1], kind="stable")[-SHOWN:]:
         words, (entry,) = examples()[at]
-        wish = read_wish(words, entry)
-        answer: dict[str, Any] = {name: getattr(wish, name) or "unsaid" for name in _form()["required"]} | {
-            "left_out": []
-        }
+        request = read_by_rules(words, entry)
+        answer: dict[str, Any] = {name: getattr(request, name) or "unsaid" for name in _answer_schema()["required"]}
+        answer["left_out"] = []
         messages += [Message("user", words), Message("assistant", json.dumps(answer))]
-    return Request([*messages, Message("user", text)], _form(), max_tokens=160, purpose="scenario")
+    return Request([*messages, Message("user", text)], _answer_schema(), max_tokens=160, purpose="scenario")
 
 
 def read_request(text: str, llm: str) -> Reading:
@@ -244,7 +243,7 @@ def read_request(text: str, llm: str) -> Reading:
     model = open_model(llm)
     assert model is not None
     answer = model.ask([_chat_request(text)])[0].value
-    wish = read_wish(text, answer["entry"])
+    request = read_by_rules(text, answer["entry"])
     said = {key: answer[key] for key in ("kind", "style", "weather") if answer[key] not in ("unsaid", "normal")}
     quoted = (repr(one_line(words)) for words in answer["left_out"] if words.strip() and plain(words) in plain(text))
-    return Reading(wish.model_copy(update=said | {"left_out": tuple(dict.fromkeys([*wish.left_out, *quoted]))}))
+    return Reading(request.model_copy(update=said | {"left_out": tuple(dict.fromkeys([*request.left_out, *quoted]))}))

@@ -1,4 +1,4 @@
-"""Environments for reinforcement learning. Importing this registers `hdsim/Drive-v0` with Gymnasium."""
+"""Gymnasium and PettingZoo environments for reinforcement learning. Importing this registers `hdsim/Drive-v0`."""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING

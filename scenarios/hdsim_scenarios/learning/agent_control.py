@@ -1,4 +1,4 @@
-"""Drivers whose controls an agent works. Their perception goes on as before; their controller does not run."""
+"""Kernels for drivers that a PettingZoo agent controls: their perception runs as usual; their controller does not."""
 
 import math
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class ControlledAgents(NamedTuple):
     """Each array has a row for each agent."""
 
     agents: Table  # AGENT
-    progress: Table  # VERDICT, of which only the watch on stop lines is used
+    progress: Table  # of a RouteMonitor, of which only the check of stop lines is used
     frames: Table  # FRAME: what it perceives, in a stack's terms
     ways: Floats  # (agents, points, 2)
     vectors: Vector
@@ -127,7 +127,7 @@ def look(roads: Roads, world: World, pool: DriverPool, workspaces: Table, contro
 
 @entry
 def judge(roads: Roads, world: World, pool: DriverPool, controlled: ControlledAgents, blank: RouteMonitor) -> None:
-    """Account, by the truth, for the step just taken. `blank` is a referee without a route. Infractions are events."""
+    """Account, by the truth, for the step just taken. `blank` is a monitor without a route. Infractions are events."""
     roads, world = by_reference(roads), by_reference(world)
     for number in range(len(controlled.agents)):
         agent = controlled.agents[number]

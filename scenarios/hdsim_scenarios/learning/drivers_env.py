@@ -1,4 +1,4 @@
-"""The PettingZoo environment, whose agents are some of the drivers."""
+"""`DriversEnv`: the PettingZoo multi-agent environment, whose agents are some of the drivers."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from hdsim.metrics.route_monitor import new_route_monitor
 from hdsim.stack.frame import FRAME, ROUTE_POINTS
 from hdsim_scenarios.learning.agent_control import AGENT, ControlledAgents, judge, look
 from hdsim_scenarios.learning.encoding import FEATURES, Vector
-from hdsim_scenarios.learning.runner import RENDER_MODES, Picture, Runner, Screen
+from hdsim_scenarios.learning.env_base import RENDER_MODES, EnvEpisodes, Picture, Renderer
 from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space, reward_terms
 from hdsim_scenarios.learning.stack_env import TERMINAL
 from hdsim_sim.flags import checked_count
@@ -31,11 +31,11 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
 
     def __init__(self, agents: int = 4, render_mode: str | None = None, **flags: Any) -> None:
         count = checked_count("agents", agents)
-        self.render_mode, self._runner = render_mode, Runner(flags, steered=False)
-        settings = self._runner.settings
+        self.render_mode, self._episodes = render_mode, EnvEpisodes(flags, steered=False)
+        settings = self._episodes.settings
         if count > settings.vehicles:
             raise InputError(f"agents={count} is more than vehicles={settings.vehicles}, of which the agents are some.")
-        self._screen = Screen(render_mode, settings.dt)
+        self._renderer = Renderer(render_mode, settings.dt)
         self.metadata = self.metadata | {"render_fps": round(1 / settings.dt)}
         self._numbers = {f"driver_{number}": number for number in range(count)}
         self.possible_agents, self.agents = list(self._numbers), list[str]()
@@ -52,12 +52,12 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict[str, Vector], Infos]:
         """With a stack, `options` may name its `route`."""
         if seed is not None or self._random is None:
-            seed = self._runner.first_seed if seed is None else seed
+            seed = self._episodes.first_seed if seed is None else seed
             self._random = np_random(seed)[0]
-        info = self._runner.begin(seed, self._random, options)
-        simulation, count = self._runner.simulation, len(self._numbers)
+        info = self._episodes.begin(seed, self._random, options)
+        simulation, count = self._episodes.simulation, len(self._numbers)
         actors, agents = simulation.world.actors, table(count, AGENT)
-        # Those nearest to the stack, or to the first vehicle, so that they meet.
+        # The vehicles nearest to the stack, or to the first vehicle, so that they meet.
         centre = simulation.backend.actor(EGO_ID if simulation.route else EGO_ID + 1)
         slots = np.flatnonzero((actors["status"] != EMPTY) & (actors["kind"] > EGO) & (actors["kind"] < PEDESTRIAN))
         distances = np.hypot(actors["x"][slots] - centre["x"], actors["y"][slots] - centre["y"])
@@ -85,11 +85,11 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         if not self.agents:
             return {}, {}, {}, {}, {}
         events = self._advance(actions)
-        runner, simulation = self._runner, self._runner.simulation
+        episodes, simulation = self._episodes, self._episodes.simulation
         accounts = self._controlled.agents[["gained", "outside", "speed", "limit", "lost"]].tolist()
         left = events["actor"][events["kind"] == LEAVE].tolist() if len(events) else ()
-        over = runner.episode.time_is_up or simulation.status != "running" or self._stack_is_out(events)
-        runner.episode.intervene()
+        over = episodes.current.time_is_up or simulation.status != "running" or self._stack_is_out(events)
+        episodes.current.intervene()
         vectors, infos = self._observe(), Infos()
         for name in self.agents:
             actor, (gained, outside, speed, limit, lost) = self._ids[name], accounts[self._numbers[name]]
@@ -112,42 +112,40 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
     def _advance(self, actions: dict[str, Vector]) -> Table:
         if missing := [name for name in self.agents if name not in actions]:
             raise InputError(f"There is no action for '{missing[0]}', which is still driving.")
-        simulation, agents = self._runner.simulation, self._controlled.agents
-        world, seated, live = simulation.world, simulation.pool.driver_id, agents["id"] >= 0
+        simulation, agents = self._episodes.simulation, self._controlled.agents
+        world, driver_ids, live = simulation.world, simulation.pool.driver_id, agents["id"] >= 0
         slots, commands, speeds = agents["slot"][live], world.actors["command"], world.actors["speed"]
         for name, slot in zip(self.agents, slots.tolist(), strict=True):
             control = control_for(actions[name], self._bodies[name], speeds.item(slot))
             commands["accel"][slot], commands["steer"][slot] = control.accel, control.steer
-        # For the tick itself their seats are empty, so that no controller overrules them. Hooks find them seated.
-        seated[slots] = -1
+        # For the tick itself they have no driver, so that no controller overrules them. Hooks still find one.
+        driver_ids[slots] = -1
         try:
-            events = self._runner.episode.step()
+            events = self._episodes.current.step()
         finally:
-            seated[slots] = agents["id"][live]
+            driver_ids[slots] = agents["id"][live]
         judge(simulation.roads, world, simulation.pool, self._controlled, self._blank)
         infractions = simulation.backend.take_events()
         return np.concatenate([events, infractions]) if len(infractions) else events
 
     def _stack_is_out(self, events: Table) -> bool:
-        if not len(events) or not self._runner.simulation.route or self._runner.settings.after_collision != "stop":
+        if not len(events) or not self._episodes.simulation.route or self._episodes.settings.after_collision != "stop":
             return False
         return bool(((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
 
     def _observe(self) -> dict[str, Vector]:
-        simulation = self._runner.simulation
-        look(
-            simulation.roads, simulation.world, simulation.pool, simulation.thread_buffers.workspaces, self._controlled
-        )
+        simulation = self._episodes.simulation
+        workspaces = simulation.thread_buffers.workspaces
+        look(simulation.roads, simulation.world, simulation.pool, workspaces, self._controlled)
         if self.render_mode == "human":
             self.render()
         return {name: self._controlled.vectors[self._numbers[name]].copy() for name in self.agents}
 
     def render(self) -> Picture | None:
         """The view follows the first agent that is still driving."""
-        simulation, first = self._runner.simulation, self._numbers[(self.agents or self.possible_agents)[0]]
-        return self._screen.render(
-            simulation, self._ids.values(), self._controlled.frames[first], self._controlled.ways[first]
-        )
+        first = self._numbers[(self.agents or self.possible_agents)[0]]
+        frame, way = self._controlled.frames[first], self._controlled.ways[first]
+        return self._renderer.render(self._episodes.simulation, self._ids.values(), frame, way)
 
     def close(self) -> None:
-        self._screen.close()
+        self._renderer.close()

@@ -1,4 +1,4 @@
-"""The observation vector. Every agent's, in an environment or under `stress`, is written by `encode`."""
+"""Encodes an agent's observation as a feature vector, alike in the environments and under `stress`."""
 
 import math
 from typing import TypeAlias

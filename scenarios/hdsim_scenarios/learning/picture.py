@@ -1,4 +1,4 @@
-"""The road around an agent from above, with the agent heading right: what is true, and outlined, what it perceives."""
+"""Renders an environment from above, the agent heading right: the truth and, outlined, what the agent perceives."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -69,9 +69,8 @@ def draw(simulation: Simulation, agents: Collection[int], frame: Record, way: Fl
     if len(way) > 1:
         pen.line(pixels(way[:ROUTE_POINTS]), TONES["ghost"], FINE)
     present = actors[actors["status"] != EMPTY]
-    for (actor, status, kind), outline in zip(
-        present[["id", "status", "kind"]].tolist(), _outlines(present), strict=True
-    ):
+    labels = present[["id", "status", "kind"]].tolist()
+    for (actor, status, kind), outline in zip(labels, _outlines(present), strict=True):
         tone = "red" if status == WRECK else "stack" if actor in agents else "other" if kind == EGO else "bystander"
         pen.polygon(pixels(outline), TONES[tone])
     for outline in _outlines(frame["objects"][: frame["object_count"]]):

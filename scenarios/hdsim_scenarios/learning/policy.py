@@ -1,4 +1,4 @@
-"""A policy as a stack."""
+"""`PolicyStack`: runs a trained reinforcement-learning policy as a stack, so that `stress` can test it."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The spaces of observations and actions, and what an action does."""
+"""The environments' observation and action spaces, the controls that an action gives, and the reward."""
 
 import math
 import reprlib
@@ -45,7 +45,7 @@ def control_for(action: Any, vehicle: Any, speed: float) -> Control:
 def reward_terms(
     actor: int, gained: float, outside: bool, speed: float, limit: float, deviated: bool, events: Table
 ) -> dict[str, float]:
-    """The reward is their sum. `gained` is metres of progress, which cost what they would earn if `outside` lanes."""
+    """The terms that sum to the reward. `gained` is metres of progress, which count against it if `outside` lanes."""
     worth = -abs(gained) if outside else gained * min(limit / max(speed, 1e-9), 1.0)
     terms = {"progress": PER_METRE * worth, **_NOTHING}
     if deviated:

@@ -1,4 +1,4 @@
-"""The Gymnasium environment, whose agent is the stack."""
+"""`DriveEnv`: the Gymnasium environment, whose agent drives the ego in the stack's place."""
 
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,7 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
 from hdsim.stack.reset_info import frame_layout
 from hdsim_scenarios.learning.encoding import FEATURES, LINE, Vector, encode_frame, line_row
-from hdsim_scenarios.learning.runner import RENDER_MODES, Picture, Runner, Screen
+from hdsim_scenarios.learning.env_base import RENDER_MODES, EnvEpisodes, Picture, Renderer
 from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space, reward_terms
 from hdsim_sim.ego import ego_body
 
@@ -36,19 +36,19 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
     metadata = {"render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012 (Gymnasium's own attribute)
 
     def __init__(self, render_mode: str | None = None, **flags: Any) -> None:
-        self.render_mode, self._runner = render_mode, Runner(flags, steered=True)
-        settings = self._runner.settings
-        self._screen, self._body = Screen(render_mode, settings.dt), ego_body(settings.ego)
+        self.render_mode, self._episodes = render_mode, EnvEpisodes(flags, steered=True)
+        settings = self._episodes.settings
+        self._renderer, self._body = Renderer(render_mode, settings.dt), ego_body(settings.ego)
         self.metadata = self.metadata | {"render_fps": round(1 / settings.dt)}
         self.observation_space, self.action_space = observation_space(), action_space()
         self._status: str | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vector, dict[str, Any]]:
         """`options` may name a `route`."""
-        seed = self._runner.first_seed if seed is None and self._status is None else seed
+        seed = self._episodes.first_seed if seed is None and self._status is None else seed
         super().reset(seed=seed)
-        info = self._runner.begin(seed, self.np_random, options)
-        simulation = self._runner.simulation
+        info = self._episodes.begin(seed, self.np_random, options)
+        simulation = self._episodes.simulation
         assert simulation.route is not None
         self._points, self._lines = _points_and_lines(simulation.road_map, simulation.route)
         self._frames, progress = simulation.ego_buffers.state["frame"], simulation.route_monitor.progress
@@ -61,34 +61,34 @@ class DriveEnv(gymnasium.Env[Vector, Vector]):
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         if self._status != "running":
             raise gymnasium.error.ResetNeeded("No episode is running: call reset().")
-        runner, simulation = self._runner, self._runner.simulation
+        episodes, simulation = self._episodes, self._episodes.simulation
         passed, outside = self._passed.item(), self._outside.item()
         simulation.answer(control_for(action, self._body, self._speed.item()))
-        events, status = runner.episode.step(), simulation.status
-        runner.episode.intervene()
+        events, status = episodes.current.step(), simulation.status
+        episodes.current.intervene()
         vector = self._observe()
         gained = self._distances.item(self._passed.item()) - self._distances.item(passed)
         strayed, speed, limit = self._outside.item() > outside, self._speed.item(), self._limit.item()
         terms = reward_terms(EGO_ID, gained, strayed, speed, limit, status == "deviated", events)
-        if terms["collision"] and runner.settings.after_collision == "stop":
+        if terms["collision"] and episodes.settings.after_collision == "stop":
             status = "collided"
-        self._status = status = "timeout" if status == "running" and runner.episode.time_is_up else status
+        self._status = status = "timeout" if status == "running" and episodes.current.time_is_up else status
         info: dict[str, Any] = {"status": status, "rewards": terms}
         if status != "running":
             info["route_completion"] = route_completion(simulation.route_monitor)
         return vector, sum(terms.values()), status in TERMINAL, status not in (*TERMINAL, "running"), info
 
     def _observe(self) -> Vector:
-        self._runner.simulation.observe()
+        self._episodes.simulation.observe()
         encode_frame(self._frames, self._points, self._lines, self._vector)
         if self.render_mode == "human":
             self.render()
         return self._vector.copy()
 
     def render(self) -> Picture | None:
-        simulation = self._runner.simulation
+        simulation = self._episodes.simulation
         frame = self._frames[0]
-        return self._screen.render(simulation, [EGO_ID], frame, self._points[frame["route_start"] :])
+        return self._renderer.render(simulation, [EGO_ID], frame, self._points[frame["route_start"] :])
 
     def close(self) -> None:
-        self._screen.close()
+        self._renderer.close()

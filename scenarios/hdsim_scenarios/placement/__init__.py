@@ -1,1 +1,1 @@
-"""Places a scenario's actors on a map, and times them to meet the ego."""
+"""The actors of a logical scenario: where and when each starts, and the triggers that it then acts on."""

@@ -1,67 +1,146 @@
-"""Putting a scenario's actors around one site."""
+"""Places a logical scenario's actors and background traffic around one site.
+
+An actor is synchronised with the ego's arrival by rehearsing each alone, so a stack of any speed meets the same hazard.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hdsim.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
+from hdsim.engine.kinds import EGO_ID
+from hdsim.jit import Table
 from hdsim.roads.locate import neighbour
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, LEFT, RIGHT, STOP_SIGN, STRAIGHT
 from hdsim.routes.route import Route
+from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.encounters import Driver, admits, entry_for, haste_of, is_clear_of
-from hdsim_scenarios.format.logical_schema import Actor
-from hdsim_scenarios.sites.finder import ONWARD, TURNS, Spot, Unmet, control_of, ending_side
-from hdsim_scenarios.sites.lane_path import Course, course_via, nearest_on
+from hdsim_scenarios.encounters import Driver, admits, entry_for, haste_of, is_clear_of, lights_for
+from hdsim_scenarios.format.logical_schema import Actor, LogicalFile
+from hdsim_scenarios.placement.triggers import PlacedActor, Triggers
+from hdsim_scenarios.sites.finder import ONWARD, Location, Unmet, location_at
+from hdsim_scenarios.sites.lane_path import CRUISE, Course, course_via
 from hdsim_scenarios.sites.site import Family, Site, Way
+from hdsim_sim.ego import ego_body
+from hdsim_sim.episode import rehearse
+from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
-from hdsim_sim.traffic.initial_vehicles import SPOTS_KEPT_CLEAR, check_room, first_vehicles
-from hdsim_sim.traffic.parked import check_parking, parked_vehicles
-from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks, first_walkers
+from hdsim_sim.traffic.initial_vehicles import SPOTS_KEPT_CLEAR, first_vehicles
+from hdsim_sim.traffic.parked import parked_vehicles
+from hdsim_sim.traffic.pedestrian_spawner import first_walkers
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 
 OFF_THE_LANE = 0.35  # m between a lane's edge and a vehicle at the kerb
-ON_THE_PAVEMENT = 1.4  # m between that edge and a pedestrian
+ON_THE_SIDEWALK = 1.4  # m between that edge and a pedestrian
 SMALLEST_GAP = 0.1  # m between any two at the start
+INTO_GREEN, INTO_RED = 0.5, 3.0  # a share of the green, and seconds
+PLACES = 2  # the stream of the seed that picks a site, and ways to it
+REHEARSALS, LONGEST_REHEARSAL = 3, 40.0  # for each actor; s
+ON_TIME, OFF_TIME = 0.15, 1.0  # s of error: near enough to stop rehearsing, and enough to try another site
+TOO_LATE = 8.0  # s
+PASSED = 3.0  # m from a point
 
-_ROLES = {"left": ("from_left",), "right": ("from_right",), "side": ("from_left", "from_right")}
+TURNS = {"left": LEFT, "straight": STRAIGHT, "right": RIGHT}
+_POSITIONS = {"left": ("from_left",), "right": ("from_right",), "side": ("from_left", "from_right")}
 _DUTIES = {"red_light": "other_phase", "stop_sign": "yields", "give_way": "yields", "priority": "has_priority"}
 _LANES = {"kerb": "a kerb beside the stack's lane", "ending": "a lane that ends", "beside": "a second lane"}
 
-Line = NDArray[np.complex128]
 
 KEPT_FREE = 150.0  # m down each actor's way
 LANE_REACH = 2.0  # m from its centre
 
 
-@dataclass(frozen=True, eq=False)
-class Role:
-    name: str
-    actor: Actor
-    entry: Enter
-    line: Line  # that it follows when no driver steers it
-    towards: int  # the side on which it has the stack's lane, or 0
-    s: float  # of its start along the stack's route
-    way: Way | None = None  # if it comes from another road
-    on_time: bool = True  # for its meeting with the stack
-
-
-@dataclass(frozen=True, eq=False)
 class ActorPlacement:
-    site: Site
-    ego: Enter
-    settings: EpisodeSettings
-    programs: Mapping[str, Program]
+    """The first state of `scenario` at `site`. Raises `Unmet` if an actor does not fit there."""
 
-    def body(self, actor: Actor, number: int, allowed: float) -> Body:
-        """Its `pace` is a share of the speed `allowed`."""
-        body = draw_body(actor.kind, self.settings.seed, number)
+    def __init__(
+        self, scenario: LogicalFile, site: Site, settings: EpisodeSettings, programs: Mapping[str, Program]
+    ) -> None:
+        self.scenario, self.site, self.settings, self.programs = scenario, site, settings, programs
+        body, speed = ego_body(settings.ego), scenario.ego.speed
+        speed = min(site.course.safe_speed(site.start, body.length), CRUISE) if speed is None else speed
+        speed = min(speed, body.max_speed)
+        self.ego = Enter(0, EGO_ID, body, site.course.pose(site.start, speed), None)
+        self.route = route_part(site.road_map, site.route, site.start, len(site.route.points))
+        self._due = site.course.seconds(site.start, site.focus, speed)  # when an ordinary driver would be at the site
+        self.lights = [lights_for(site, _phase(site, scenario.place.light), self._due)] if site.signal >= 0 else []
+        self.actors: dict[str, PlacedActor] = {}
+
+    def place_actors(self, synchronise: bool) -> None:
+        site = self.site
+        random = np.random.default_rng([self.settings.seed, PLACES, site.lane])
+        for name in self.scenario.in_order():
+            actor = self.scenario.actors[name]
+            if actor.origin:
+                way = (ways := self._ways_for(name, actor))[random.integers(len(ways))]
+                placed = self._across(name, actor, way, self._due)
+                placed = self._synchronised(name, actor, way) if synchronise else placed
+            else:
+                timed = synchronise and actor.late is not None
+                due = self._ego_arrival((site.focus + site.end) // 2) if timed else self._due
+                placed = self._alongside(name, actor, due)
+            others = {"the stack": self.ego} | {each.name: each.entry for each in self.actors.values()}
+            for other, entry in others.items():
+                if _overlaps(entry, placed.entry):
+                    raise Unmet(("actors", name), f"room for {name}, which would overlap {other}")
+            self.actors[name] = placed
+
+    @property
+    def _next_id(self) -> int:
+        return len(self.actors) + 1
+
+    def _rehearsed(self, entry: Enter, seconds: float, *hooks: Hook) -> Table:
+        """The TRACE rows of the stack or of an actor, alone on the map."""
+        spec = EpisodeSpec(self.settings, self.route, (entry, *self.lights))
+        if entry is not self.ego:
+            spec = EpisodeSpec(self.settings, None, (*self.lights, entry), self.programs).with_settings(stack=None)
+        ticks, collector = max(round(min(seconds, LONGEST_REHEARSAL) / self.settings.dt), 1), TraceCollector()
+        rehearse(spec.with_settings(vehicles=1, pedestrians=0, record=True), ticks, *hooks, collector)
+        return collector.rows()
+
+    @cached_property
+    def _ego_rows(self) -> Table:
+        return self._rehearsed(self.ego, self.settings.duration or LONGEST_REHEARSAL)
+
+    def _ego_arrival(self, point: int) -> float:
+        """When the stack, alone, passes a point of the site's route. If it never does, when a driver would."""
+        usual = self.site.course.seconds(self.site.start, point, self.ego.pose.speed, self.ego.body.max_speed)
+        return self._time_at(self._ego_rows, self.site.course.pose(point, 0.0)) or usual
+
+    def _time_at(self, rows: Table, pose: Pose) -> float | None:
+        distances = np.hypot(rows["x"] - pose.x, rows["y"] - pose.y)
+        if distances.min(initial=np.inf) > PASSED:
+            return None
+        return float(rows["tick"][distances.argmin()] * self.settings.dt)
+
+    def _synchronised(self, name: str, actor: Actor, way: Way) -> PlacedActor:
+        """An actor who never gets there alone, as at a red light, is timed as if nothing held it up."""
+        wanted = self._ego_arrival(way.meeting) + (actor.late or 0.0)
+        aim, tried = wanted, []
+        for _ in range(REHEARSALS):
+            placed = self._across(name, actor, way, aim)
+            rows = self._rehearsed(placed.entry, wanted + TOO_LATE, Triggers([placed]))
+            error = (self._time_at(rows, way.course.pose(way.anchor, 0.0)) or math.inf) - wanted
+            tried.append((abs(error), placed))
+            if not ON_TIME < abs(error) < math.inf:
+                break
+            aim -= error
+        error, placed = min(tried, key=lambda pair: pair[0])
+        return replace(placed, on_time=error < OFF_TIME)
+
+    def _body(self, actor: Actor, allowed: float) -> Body:
+        """The actor's `pace` is a share of the speed `allowed`."""
+        body = draw_body(actor.kind, self.settings.seed, self._next_id)
         if actor.kind == "pedestrian":
             return body._replace(max_speed=max([body.max_speed, *(step.cross or 0.0 for step in actor.do)]))
         if actor.lane == "kerb" and not (actor.speed or actor.pace or actor.do):
@@ -71,14 +150,14 @@ class ActorPlacement:
             top = max(top, body.max_speed)
         return body._replace(max_speed=round(top, 2))
 
-    def ways_for(self, name: str, actor: Actor) -> list[Way]:
-        roads, own = self.site.road_map.roads, set(self.site.route.lanes.tolist())
-        roles = _ROLES.get(str(actor.origin), ("oncoming",))
-        ways = [way for way in self.site.ways if way.family.role in roles and admits(way, actor.kind, 0.0)]
+    def _ways_for(self, name: str, actor: Actor) -> list[Way]:
+        own = set(self.site.route.lanes.tolist())
+        positions = _POSITIONS.get(str(actor.origin), ("oncoming",))
+        ways = [way for way in self.site.ways if way.family.role in positions and admits(way, actor.kind, 0.0)]
         need, key = f"a way for the {actor.kind} '{name}' with `from: {actor.origin}`", "from"
 
-        def lane(way: Way) -> int:
-            return int(way.course.lanes[way.anchor])
+        def faces_stop_sign(way: Way) -> bool:
+            return Location(self.site.road_map, int(way.course.lanes[way.anchor])).control == STOP_SIGN
 
         def joins(way: Way) -> bool:
             return bool(own & set(way.lanes_from(way.anchor)[:2]))
@@ -88,7 +167,7 @@ class ActorPlacement:
             need, key = f"{need}, `turn: {actor.turn}`", "turn"
         if ways and actor.faces:
             ways = [way for way in ways if way.family.duty == _DUTIES[actor.faces]]
-            ways = [way for way in ways if (actor.faces == "stop_sign") == (control_of(roads, lane(way)) == STOP_SIGN)]
+            ways = [way for way in ways if (actor.faces == "stop_sign") == faces_stop_sign(way)]
             need, key = f"{need}, `faces: {actor.faces}`", "faces"
         if ways and actor.path:
             ways = [way for way in ways if joins(way) == (actor.path == "joins")]
@@ -97,34 +176,34 @@ class ActorPlacement:
             raise Unmet(("actors", name, key), need)
         return ways
 
-    def across(self, name: str, actor: Actor, number: int, way: Way, due: float) -> Role:
-        """To be at the meeting place at the time `due`."""
-        body = self.body(actor, number, float(way.course.speeds[: way.anchor + 1].max()))
+    def _across(self, name: str, actor: Actor, way: Way, due: float) -> PlacedActor:
+        """An actor from another road, placed to reach the stack's route at the time `due`."""
+        body = self._body(actor, float(way.course.speeds[: way.anchor + 1].max()))
         driver = Driver(way, 0.0, 1.0, actor.kind, actor.style, actor.severity, None)
-        haste = haste_of(at_severity(self.programs[actor.style], actor.severity))
-        entry = entry_for(driver, number, body, haste, self.ego, due, self.settings.dt)
+        factor = haste_of(at_severity(self.programs[actor.style], actor.severity))
+        entry = entry_for(driver, self._next_id, body, factor, self.ego, due, self.settings.dt)
         if entry is None or not admits(way, body.kind, body.length):
             raise Unmet(("actors", name, "kind"), f"a way that is wide enough for {name}, a {actor.kind}")
         towards = -int(way.course.road_map.roads.lanes["kerb_side"][entry.way[0]])
-        return Role(name, actor, replace(entry, driven_for=actor.driven_for), _line(way.course), towards, 0.0, way)
+        return PlacedActor(name, actor, replace(entry, driven_for=actor.driven_for), _line(way.course), towards, 0.0)
 
-    def alongside(self, name: str, actor: Actor, number: int, placed: Mapping[str, Role], due: float) -> Role:
-        """`due` is when the stack comes to the place."""
+    def _alongside(self, name: str, actor: Actor, due: float) -> PlacedActor:
+        """An actor on the stack's road. `due` is when the stack comes to the site."""
         site, course, roads = self.site, self.site.course, self.site.road_map.roads
-        body = self.body(actor, number, self.ego.pose.speed)
-        s = self._distance(actor, body, placed, due)
+        body = self._body(actor, self.ego.pose.speed)
+        s = self._distance(actor, body, due)
         if not course.s[0] <= s <= course.s[-1]:
             raise Unmet(("actors", name), f"road for {name} at {s - course.s[site.start]:.0f} m from the stack")
         index = course.index_at(s)
         here, lane = course.pose(index, 0.0), roads.lanes[course.lanes[index]]
         side, offset = self._side(name, actor, index), 0.0
         if actor.lane == "kerb":
-            margin = ON_THE_PAVEMENT if actor.kind == "pedestrian" else OFF_THE_LANE + body.width / 2
+            margin = ON_THE_SIDEWALK if actor.kind == "pedestrian" else OFF_THE_LANE + body.width / 2
             offset = side * (float(roads.points["half_width"][course.rows[index]]) + margin)
         elif side:
             beside = int(neighbour(lane, side))
             course = course_via(site.road_map, [beside], 0.0, ONWARD)
-            index = nearest_on(course, beside, here.x, here.y)
+            index = course.nearest(beside, here.x, here.y)
         way = Way(Family("ahead", STRAIGHT), course, index, site.focus)
         narrow = 2.0 * roads.points["half_width"][course.rows[index]] < body.width + 0.2
         if actor.has_driver and (narrow or not admits(way, body.kind)):
@@ -141,28 +220,27 @@ class ActorPlacement:
             onward = np.exp(1j * course.pose(site.focus - 1, 0.0).heading) * np.arange(1.0, 80.0)
             line = np.concatenate([line[: site.focus], line[site.focus - 1] + onward])
         if not actor.has_driver:
-            return Role(name, actor, Enter(0, number, body, pose, None), line, -side, s)
-        entry = Enter(0, number, body, pose, actor.style, "start", actor.severity, way.lanes_from(index))
-        return Role(name, actor, replace(entry, driven_for=actor.driven_for), line, -side, s)
+            return PlacedActor(name, actor, Enter(0, self._next_id, body, pose, None), line, -side, s)
+        entry = Enter(0, self._next_id, body, pose, actor.style, "start", actor.severity, way.lanes_from(index))
+        return PlacedActor(name, actor, replace(entry, driven_for=actor.driven_for), line, -side, s)
 
-    def _distance(self, actor: Actor, body: Body, placed: Mapping[str, Role], due: float) -> float:
+    def _distance(self, actor: Actor, body: Body, due: float) -> float:
         site, s = self.site, self.site.course.s
         if actor.late is not None:
             speed = min(body.max_speed, site.course.speeds[site.start])
             return float(s[(site.focus + site.end) // 2] - speed * (due + actor.late))
         origin, length = (s[site.focus], 0.0) if actor.of == "place" else (s[site.start], self.ego.body.length)
-        if actor.of in placed:
-            origin, length = placed[actor.of].s, placed[actor.of].entry.body.length
+        if actor.of in self.actors:
+            origin, length = self.actors[actor.of].s, self.actors[actor.of].entry.body.length
         if actor.headway is None:
             return float(origin + (actor.ahead or 0.0))
-        return float(
-            origin + actor.headway * self.ego.pose.speed + math.copysign((length + body.length) / 2, actor.headway)
-        )
+        half_lengths = math.copysign((length + body.length) / 2, actor.headway)
+        return float(origin + actor.headway * self.ego.pose.speed + half_lengths)
 
     def _side(self, name: str, actor: Actor, index: int) -> int:
-        """Of the stack's lane."""
+        """The side of the stack's lane on which the actor is, or 0."""
         roads, course = self.site.road_map.roads, self.site.course
-        lane, first = roads.lanes[course.lanes[index]], roads.lanes[course.lanes[self.site.start]]
+        lane = roads.lanes[course.lanes[index]]
         kerb = int(lane["kerb_side"])
         open_sides = [side for side in (LEFT, RIGHT) if neighbour(lane, side) >= 0]
         if actor.lane not in ("ending", "kerb"):
@@ -173,22 +251,29 @@ class ActorPlacement:
             return 0
         if actor.lane == "kerb" and kerb not in open_sides and lane["junction"] < 0:
             return kerb
-        start = (course.rows[self.site.start] - first["first_point"]) * first["step"]
         sides = {"left": LEFT, "right": RIGHT, "outer": kerb, "inner": -kerb, "beside": next(iter(open_sides), 0)}
-        sides["ending"] = ending_side(roads, Spot(int(course.lanes[self.site.start]), start))
+        sides["ending"] = location_at(course, self.site.start).ending_side
         if sides.get(actor.lane) not in open_sides:
             need = _LANES.get(actor.lane, f"a lane on the {actor.lane} side of the stack's")
             raise Unmet(("actors", name, "lane"), f"{need}, for {name}")
         return sides[actor.lane]
 
 
-def _line(course: Course, offset: float = 0.0) -> Line:
-    points = course.road_map.roads.points[course.rows]
+def _line(course: Course, offset: float = 0.0) -> NDArray[np.complex128]:
+    points = course.points
     return points["x"] + 1j * points["y"] + 1j * offset * (points["cos"] + 1j * points["sin"]).astype(complex)
 
 
-def overlaps(one: Enter, other: Enter) -> bool:
-    """At their entries, in the frame of `one`."""
+def _phase(site: Site, light: str) -> float:
+    """The share of its cycle at which the stack's light is well within a state."""
+    signal = site.road_map.roads.signals[site.signal]
+    green, amber = float(signal["green"]), float(signal["amber"])
+    seconds = {"green": INTO_GREEN * green, "amber": green + amber / 2, "red": green + amber + INTO_RED}
+    return seconds[light] / float(signal["cycle"])
+
+
+def _overlaps(one: Enter, other: Enter) -> bool:
+    """Whether two boxes overlap as they enter, judged in the frame of `one`."""
     if one.tick != other.tick:
         return False
     apart = complex(other.pose.x - one.pose.x, other.pose.y - one.pose.y) * np.exp(-1j * one.pose.heading)
@@ -196,14 +281,8 @@ def overlaps(one: Enter, other: Enter) -> bool:
     return bool(abs(apart.real) < along / 2 + SMALLEST_GAP and abs(apart.imag) < across / 2 + SMALLEST_GAP)
 
 
-def check_background(road_map: RoadMap, settings: EpisodeSettings) -> None:
-    check_sidewalks(road_map, settings)
-    check_parking(road_map, settings, True)
-    check_room(road_map, settings)
-
-
 def background(site: Site, route: Route, settings: EpisodeSettings, named: Sequence[Enter]) -> list[Enter]:
-    """`named` begins with the stack. More and more vehicles are drawn, until enough are in nobody's way."""
+    """The background traffic. `named` begins with the stack. Vehicles are drawn until enough are in nobody's way."""
     road_map = site.road_map
     parked = parked_vehicles(road_map, settings, route)
     present, vehicles, count = [*named, *parked], list[Enter](), 0

@@ -1,1 +1,1 @@
-"""hdsim as a simulator for Scenic's driving domain. Every module here but `loader` needs the `scenic` extra."""
+"""hdsim as a simulator for the driving domain of the Scenic language. It needs the `scenic` extra."""

@@ -1,4 +1,4 @@
-"""Actions beyond the driving domain's: hdsim's own, and those of Scenic's CARLA model."""
+"""Scenic actions beyond the driving domain's: hdsim's own, and those of Scenic's CARLA model."""
 
 import warnings
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ SetLocationAction = SetPositionAction
 
 @dataclass
 class HumanDriveAction(Action):
-    """Hands over to one of hdsim's people, until an action takes the controls back."""
+    """Hands over to one of hdsim's drivers or pedestrians, until an action takes the controls back."""
 
     style: str = NORMAL
     severity: float = 1.0
@@ -96,7 +96,7 @@ class _SetSelfDriving(Action):
         if self.enabled:
             obj.adapter.assign_driver(NORMAL)
         else:
-            obj.adapter.dismiss_driver()
+            obj.adapter.remove_driver()
 
 
 class SetAutopilotAction(_SetSelfDriving, SteeringAction):

@@ -1,4 +1,4 @@
-"""The actor behind a Scenic object. What the program does to the object in a step becomes interventions."""
+"""The actor behind a Scenic object: what the program does to the object in a step becomes interventions."""
 
 import math
 from typing import Any
@@ -17,8 +17,8 @@ from hdsim_scenarios.scenic.routes import QUARTER_TURN, lane_under, nearest_poin
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Drive, Lapse, Place
 
-# A scripted walker turns and sets off at once, as it does in Scenic's other simulators.
-NIMBLE: dict[str, Any] = {"max_speed": 8.0, "max_accel": 8.0, "max_brake": 8.0, "max_steer_rate": 400.0}
+# A scripted pedestrian turns and sets off at once, as it does in Scenic's other simulators.
+PEDESTRIAN_LIMITS: dict[str, Any] = {"max_speed": 8.0, "max_accel": 8.0, "max_brake": 8.0, "max_steer_rate": 400.0}
 UNCHANGED = 1e-6  # m/s or rad
 
 
@@ -35,7 +35,7 @@ def body_of(obj: Any, seed: int, actor: int) -> Body:
     if min(sizes.values()) <= 0.0:
         raise ValueError(f"a {type(obj).__name__} has the size {sizes}")
     body = body._replace(kind=obj.kind, wheelbase=round(WHEELBASE_SHARE * obj.length, 4), **sizes)
-    return body._replace(**NIMBLE) if obj.kind == "pedestrian" else body
+    return body._replace(**PEDESTRIAN_LIMITS) if obj.kind == "pedestrian" else body
 
 
 def pose_of(obj: Any, road_map: RoadMap) -> Pose:
@@ -47,24 +47,24 @@ def pose_of(obj: Any, road_map: RoadMap) -> Pose:
 
 
 class ActorAdapter:
-    """One that is not `obedient` is the stack's vehicle, or something too flat to be in the world at all."""
+    """An actor that is not `controllable` is the stack's vehicle, or something too flat to be in the world."""
 
-    def __init__(self, simulation: Simulation, actor: int, kind: str, pose: Pose, obedient: bool = True) -> None:
+    def __init__(self, simulation: Simulation, actor: int, kind: str, pose: Pose, controllable: bool = True) -> None:
         self.actor, self.kind, self.crashed = actor, kind, False
         self.throttle = self.brake = self.steer = 0.0  # steering is -1 to 1, right positive
         self.handbrake = self.reverse = False
         self.indicator = 0
-        self.easing = 0.0  # braking that its speed controller wants, for this step alone
-        self.lanes_meant: set[int] = set()
+        self.auto_brake = 0.0  # braking that its speed controller wants, for this step alone
+        self.planned_lanes: set[int] = set()
         self.north = 0.0  # the heading from which its object's yaw is measured
-        self.pose, self.pace, self.bearing = pose, pose.speed, pose.heading  # a walker is to have the last two
-        self._simulation, self._obedient, self._slot = simulation, obedient, simulation.backend.slot_of(actor)
-        self._driver: tuple[Any, ...] | None = None  # what was asked of the one that it has
+        self.pose, self.walk_speed, self.walk_heading = pose, pose.speed, pose.heading
+        self._simulation, self._controllable, self._slot = simulation, controllable, simulation.backend.slot_of(actor)
+        self._driver: tuple[Any, ...] | None = None  # the arguments of its present driver
         self._controls: tuple[float, float, int, bool] | None = (0.0, 0.0, 0, False)
 
     @property
     def state(self) -> Record | None:
-        """Its ACTOR, while it is in the world."""
+        """Its ACTOR row, while it is in the world."""
         if self._slot is None:
             return None
         state = self._simulation.world.actors[self._slot]
@@ -74,8 +74,8 @@ class ActorAdapter:
     def top_speed(self) -> float:
         return 0.0 if (state := self.state) is None else float(state["vehicle"]["max_speed"])
 
-    def _responsive_state(self) -> Record | None:
-        state = self.state if self._obedient else None
+    def _active_state(self) -> Record | None:
+        state = self.state if self._controllable else None
         return state if state is not None and state["status"] == ACTIVE else None
 
     def motion(self) -> tuple[Pose, Vector, float]:
@@ -87,43 +87,43 @@ class ActorAdapter:
 
     def move(self, x: float, y: float, heading: float | None = None) -> None:
         x, y = finite(x, "x"), finite(y, "y")
-        self.bearing = self.pose.heading if heading is None else finite(heading, "heading") + QUARTER_TURN
+        self.walk_heading = self.pose.heading if heading is None else finite(heading, "heading") + QUARTER_TURN
         if self._slot is None:
-            self.pose = self.pose._replace(x=x, y=y, heading=self.bearing)
-        elif self._responsive_state() is not None:
-            self.dismiss_driver()
-            z = float(nearest_point(self._simulation.road_map, x, y, self.bearing, self.pose.z)["z"])
-            self._simulation.apply(Place(self._simulation.tick, self.actor, x, y, z, self.bearing))
+            self.pose = self.pose._replace(x=x, y=y, heading=self.walk_heading)
+        elif self._active_state() is not None:
+            self.remove_driver()
+            z = float(nearest_point(self._simulation.road_map, x, y, self.walk_heading, self.pose.z)["z"])
+            self._simulation.apply(Place(self._simulation.tick, self.actor, x, y, z, self.walk_heading))
 
     def set_velocity(self, vx: float, vy: float) -> None:
         """Wheels do not slide, so a vehicle turns to go that way, forwards or backwards."""
         speed = finite(math.hypot(vx, vy), "speed")
         if self.kind == "pedestrian":
-            self.take_controls(pace=speed, bearing=math.atan2(vy, vx) if speed else self.bearing)
-        elif self.kind != "obstacle" and (state := self._responsive_state()) is not None:
+            self.take_controls(walk_speed=speed, walk_heading=math.atan2(vy, vx) if speed else self.walk_heading)
+        elif self.kind != "obstacle" and (state := self._active_state()) is not None:
             off = math.atan2(vy, vx) - float(state["heading"]) if speed else 0.0
             speed, turn = math.copysign(speed, math.cos(off)), math.remainder(off, math.pi)
             if max(abs(speed - state["speed"]), abs(turn)) > UNCHANGED:
                 heading = float(state["heading"]) + turn if abs(turn) > UNCHANGED else None
                 self._simulation.apply(Place(self._simulation.tick, self.actor, heading=heading, speed=speed))
 
-    def mean_to_take(self, trajectory: Any) -> None:
-        self.lanes_meant = {lane_under(self._simulation.road_map, lane) for lane in trajectory or ()}
+    def plan_lanes(self, trajectory: Any) -> None:
+        self.planned_lanes = {lane_under(self._simulation.road_map, lane) for lane in trajectory or ()}
 
     def take_controls(self, **controls: float) -> None:
-        self.dismiss_driver()
+        self.remove_driver()
         for name, value in controls.items():
             setattr(self, name, finite(value, name))
 
     def assign_driver(self, style: str, severity: float = 1.0, trajectory: Any = None, driven_for: float = 0.0) -> None:
         """Asking again for the driver that it has changes nothing."""
         wanted = style, severity, tuple(trajectory or ()), driven_for
-        if wanted == self._driver or (state := self._responsive_state()) is None:
+        if wanted == self._driver or (state := self._active_state()) is None:
             return
         simulation, way = self._simulation, ()
         if self.kind == "pedestrian":
             if not len(simulation.walkers.footways.nodes):
-                raise ValueError(f"the map '{simulation.road_map.name}' has no pavement to walk on")
+                raise ValueError(f"the map '{simulation.road_map.name}' has no sidewalk to walk on")
         elif state["lane"] < 0:
             raise RejectSimulationException("a driver was asked for, far from any lane")
         elif trajectory:
@@ -131,13 +131,13 @@ class ActorAdapter:
         simulation.apply(AssignDriver(simulation.tick, self.actor, style, float(severity), way, float(driven_for)))
         self._driver, self._controls = wanted, None
 
-    def dismiss_driver(self) -> None:
+    def remove_driver(self) -> None:
         """The wheel stays where the driver left it, and the pedals are free."""
-        if self._driver is not None and (state := self._responsive_state()) is not None:
+        if self._driver is not None and (state := self._active_state()) is not None:
             self._simulation.apply(AssignDriver(self._simulation.tick, self.actor, None))
             self.throttle, self.brake, self.handbrake, self.reverse = 0.0, 0.0, False, False
             self.steer = -float(state["steer"] / state["vehicle"]["max_steer"])
-            self.pace, self.bearing = self.pose.speed, self.pose.heading
+            self.walk_speed, self.walk_heading = self.pose.speed, self.pose.heading
         self._driver = None
 
     def lapse(self, duration: float, strength: float) -> None:
@@ -145,32 +145,34 @@ class ActorAdapter:
             self._simulation.apply(Lapse(self._simulation.tick, self.actor, duration, strength))
 
     def send_controls(self) -> None:
-        if self._driver is not None or self.kind == "obstacle" or (state := self._responsive_state()) is None:
+        if self._driver is not None or self.kind == "obstacle" or (state := self._active_state()) is None:
             return
-        accel, steer = self._stride(state) if self.kind == "pedestrian" else self._pedals_and_wheel(state["vehicle"])
+        accel, steer = self._walking(state) if self.kind == "pedestrian" else self._driving(state["vehicle"])
         controls = round(float(accel), 3), round(float(steer), 5), self.indicator, bool(self.reverse)
-        self.easing = 0.0
+        self.auto_brake = 0.0
         if controls != self._controls:
             self._controls = controls
             self._simulation.apply(Drive(self._simulation.tick, self.actor, *controls))
 
-    def _pedals_and_wheel(self, vehicle: Record) -> tuple[float, float]:
+    def _driving(self, vehicle: Record) -> tuple[float, float]:
         """Any braking overrides the throttle, which the domain's programs seldom release.
 
         Its behaviours never go past half throttle, and are timed for simulators in which that gives most of the power.
         """
-        braking = max(self.brake, self.handbrake, 0.0 if self.throttle else self.easing)
+        braking = max(self.brake, self.handbrake, 0.0 if self.throttle else self.auto_brake)
         pull = vehicle["max_accel"] * self.throttle * (2.0 - self.throttle)
         return -braking * vehicle["max_brake"] if braking else pull, -self.steer * vehicle["max_steer"]
 
-    def _stride(self, state: Record) -> tuple[float, float]:
+    def _walking(self, state: Record) -> tuple[float, float]:
         limits, speed = state["vehicle"], state["speed"]
-        accel = (np.clip(self.pace, 0.0, limits["max_speed"]) - speed) / self._simulation.settings.dt
-        stopping = self.pace <= 0.0 < speed
-        return -limits["max_brake"] if stopping else accel, math.remainder(self.bearing - state["heading"], math.tau)
+        accel = (np.clip(self.walk_speed, 0.0, limits["max_speed"]) - speed) / self._simulation.settings.dt
+        stopping, turn = self.walk_speed <= 0.0 < speed, math.remainder(self.walk_heading - state["heading"], math.tau)
+        return -limits["max_brake"] if stopping else accel, turn
 
 
 class Movable:
+    """This and the next two give the model's classes the methods that the driving domain's actions call."""
+
     adapter: ActorAdapter
 
     @property
@@ -207,7 +209,7 @@ class OnFoot(Walks):
     adapter: ActorAdapter
 
     def setWalkingDirection(self, heading: float) -> None:
-        self.adapter.take_controls(bearing=heading + QUARTER_TURN)
+        self.adapter.take_controls(walk_heading=heading + QUARTER_TURN)
 
     def setWalkingSpeed(self, speed: float) -> None:
-        self.adapter.take_controls(pace=speed)
+        self.adapter.take_controls(walk_speed=speed)

@@ -34,7 +34,7 @@ behavior CrossingBehavior(reference_actor, min_speed=1, threshold=10, final_spee
 behavior FollowTrajectoryBehavior(target_speed=10, trajectory=None, turn_speed=None):
     """The domain's. If it is already at the end it brakes for a step, or a loop around it would never take one."""
     began = simulation().currentTime
-    self.adapter.mean_to_take(trajectory)
+    self.adapter.plan_lanes(trajectory)
     do _FollowTrajectory(target_speed, trajectory, turn_speed)
     if simulation().currentTime == began:
         take SetBrakeAction(1.0)

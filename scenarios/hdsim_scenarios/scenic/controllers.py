@@ -1,4 +1,4 @@
-"""Speed and steering controllers for the domain's behaviours, which tell them only the error."""
+"""Longitudinal and lateral controllers for Scenic's driving behaviours, which tell them only the error."""
 
 import math
 from dataclasses import dataclass
@@ -12,26 +12,26 @@ from hdsim_sim.simulation import Simulation
 
 PEDAL_GAIN = 0.6  # for each m/s of error
 HARDEST_PEDAL = 0.5  # as in the domain's RegulatedControlAction
-HASTE = 1.4  # times the speed at which people take a bend: about 5 m/s² sideways
+BEND_SPEED_FACTOR = 1.4  # times the speed at which people take a bend: about 5 m/s² sideways
 LOOK_AHEAD = 3.0  # s
 STEEPEST_APPROACH = 0.45  # rad to the line
 CLOSING_SECONDS, LEAST_CLOSING = 0.6, 2.0  # the error dies away over this time, but no fewer metres than this
-LEARNING_SECONDS, LEAST_LEARNING = 0.3, 1.0  # likewise for the line's curvature
+ESTIMATE_SECONDS, LEAST_ESTIMATE = 0.3, 1.0  # likewise for the line's curvature
 TURNING_SECONDS = 0.12  # within which the wanted course is taken up
 CREEP = 0.01  # m in a step, below which the error says nothing of the course
 
 
 class SpeedController:
-    """It also slows for bends that the tyres could not hold. There is no drag, so an integral has nothing to do."""
+    """Proportional control, which also slows for bends too tight for the tyres. Without drag, it needs no integral."""
 
     def __init__(self, simulation: Simulation, adapter: ActorAdapter) -> None:
         self._roads, self._adapter = simulation.roads, adapter
 
     def run_step(self, speed_error: float) -> float:
         if (state := self._adapter.state) is not None and state["lane"] >= 0:
-            speed_error = min(speed_error, HASTE * self._bend_speed(state) - state["speed"])
+            speed_error = min(speed_error, BEND_SPEED_FACTOR * self._bend_speed(state) - state["speed"])
         pedal = clamp(PEDAL_GAIN * float(speed_error), -1.0, 1.0)
-        self._adapter.easing = clamp(-pedal, 0.0, HARDEST_PEDAL)  # RegulatedControlAction drops a negative throttle
+        self._adapter.auto_brake = clamp(-pedal, 0.0, HARDEST_PEDAL)  # the domain's action drops a negative throttle
         return pedal
 
     def _bend_speed(self, state: Record) -> float:
@@ -49,11 +49,11 @@ class SpeedController:
 
     def _after(self, lane: Record, otherwise: int) -> Record:
         ways = self._roads.links[lane["first_next"] : lane["first_next"] + lane["next_count"]].tolist()
-        return self._roads.lanes[next((way for way in ways if way in self._adapter.lanes_meant), otherwise)]
+        return self._roads.lanes[next((way for way in ways if way in self._adapter.planned_lanes), otherwise)]
 
 
 @dataclass
-class Line:
+class LineEstimate:
     """What is known of the line that a vehicle follows. It outlives controllers, which behaviours swap in mid-bend."""
 
     heading: float = 0.0  # half a step before `tick`
@@ -67,7 +67,7 @@ class SteeringController:
     The line's heading is worked out from how the error changes as the vehicle moves, and its curvature from that.
     """
 
-    def __init__(self, simulation: Simulation, adapter: ActorAdapter, line: Line, sideways: float) -> None:
+    def __init__(self, simulation: Simulation, adapter: ActorAdapter, line: LineEstimate, sideways: float) -> None:
         """`sideways` is the most m/s² to spend on reaching the line."""
         self._simulation, self._adapter, self._line, self._sideways = simulation, adapter, line, sideways
         self._last = -9, 0.0, 0.0, 0.0  # tick, x, y, error
@@ -77,7 +77,7 @@ class SteeringController:
         if (state := self._adapter.state) is None:
             return 0.0
         vehicle, speed, line = state["vehicle"], max(float(state["speed"]), 0.1), self._line
-        self._learn(float(state["x"]), float(state["y"]), float(error), speed)
+        self._estimate_line(float(state["x"]), float(state["y"]), float(error), speed)
         if (age := self._simulation.tick - line.tick) > 1:
             return -float(state["steer"] / vehicle["max_steer"])
         stride, half = speed * self._simulation.settings.dt, 0.5 * float(vehicle["wheelbase"])
@@ -91,7 +91,7 @@ class SteeringController:
         slip = clamp(clamp(slip, in_the_bend - most, in_the_bend + most), -1.0, 1.0)
         return clamp(-math.atan(2.0 * math.tan(slip)) / float(vehicle["max_steer"]), -1.0, 1.0)
 
-    def _learn(self, x: float, y: float, error: float, speed: float) -> None:
+    def _estimate_line(self, x: float, y: float, error: float, speed: float) -> None:
         line, tick = self._line, self._simulation.tick
         (last_tick, last_x, last_y, last_error), self._last = self._last, (tick, x, y, error)
         moved = math.hypot(x - last_x, y - last_y)
@@ -101,6 +101,6 @@ class SteeringController:
         if (age := tick - line.tick) > 2:
             line.curvature = 0.0
         else:
-            surprise = math.remainder(heading - line.heading, math.tau) - line.curvature * moved * age
-            line.curvature += surprise / max(LEARNING_SECONDS * speed, LEAST_LEARNING, moved * age)
+            innovation = math.remainder(heading - line.heading, math.tau) - line.curvature * moved * age
+            line.curvature += innovation / max(ESTIMATE_SECONDS * speed, LEAST_ESTIMATE, moved * age)
         line.heading, line.tick = heading, tick

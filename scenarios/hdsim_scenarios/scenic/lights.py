@@ -1,4 +1,4 @@
-"""Traffic lights, by the functions of Scenic's CARLA model."""
+"""Reads and sets traffic lights from a Scenic program, by the functions of Scenic's CARLA model."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from scenic.syntax.veneer import simulation as running
 from hdsim.errors import suggest
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, LIGHT_NAMES, RED
 from hdsim_scenarios.scenic.actor_adapter import ActorAdapter
+from hdsim_scenarios.sites.lane_path import successors
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import SetLight, ShiftLights
 
@@ -43,7 +44,7 @@ class Lights:
         self._asked: dict[int, int] = {}
 
     def ahead_of(self, adapter: ActorAdapter, distance: float) -> list[int]:
-        """Those of the first stop line within `distance`, the one for going straight on first."""
+        """The lights of the first stop line within `distance`, the one for going straight on first."""
         state, lanes = adapter.state, self._roads.lanes
         if state is None or state["lane"] < 0:
             return []
@@ -52,9 +53,7 @@ class Lights:
             lit = [lane for lane in lanes[ways] if lane["control"] == LIGHT and start + lane["stop_s"] >= 0.0]
             if lit:
                 return list(dict.fromkeys(int(lane["signal"]) for lane in lit if start + lane["stop_s"] <= distance))
-            lane = lanes[ways[0]]
-            ways = self._roads.links[lane["first_next"] : lane["first_next"] + lane["next_count"]].tolist()
-            start += float(lane["length"])
+            ways, start = successors(self._roads, ways[0]), start + float(lanes["length"][ways[0]])
         return []
 
     def of_signal(self, signal: Any) -> list[int]:

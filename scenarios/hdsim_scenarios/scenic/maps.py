@@ -1,4 +1,4 @@
-"""Scenic's road network for any map that hdsim takes."""
+"""Loads Scenic's road network for any map that hdsim takes, with no cache file beside the map."""
 
 import hashlib
 import os
@@ -46,23 +46,23 @@ def _network(given: str | os.PathLike[str], **options: Any) -> Any:
     text = map_text(source)[1]
     key = hashlib.sha256(text.encode()).hexdigest(), repr(sorted(options.items()))
     if key not in _networks:
-        with warnings.catch_warnings(), _outlines_excused(source):
+        with warnings.catch_warnings(), _lenient_outlines(source):
             warnings.simplefilter("ignore", OpenDriveWarning)
             _networks[key] = _parse(source, text, {"writeCache": False, **options})
     return _networks[key]
 
 
 @contextmanager
-def _outlines_excused(source: str) -> Iterator[None]:
+def _lenient_outlines(source: str) -> Iterator[None]:
     """Scenic refuses a whole map if any lane's edge strays from its own polygon, which only sampling uses."""
     contains, strays = NetworkElement.containsRegion, set()
 
-    def excuse(element: Any, region: Any, tolerance: float = 0.0) -> bool:
+    def accept(element: Any, region: Any, tolerance: float = 0.0) -> bool:
         if not contains(element, region, tolerance):
             strays.add(element.uid)
         return True
 
-    NetworkElement.containsRegion = excuse
+    NetworkElement.containsRegion = accept
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""From a Scenic pose, and Scenic's lanes, to a route over hdsim's."""
+"""Matches a Scenic pose, and Scenic's lanes, to a route over hdsim's lanes."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -65,14 +65,14 @@ def _names(code: Any) -> Iterator[str]:
 
 
 def route_along(road_map: RoadMap, pose: Pose, trajectory: Sequence[Any]) -> Route:
-    """From the pose to the end of some of Scenic's lanes."""
+    """The route from the pose to the end of some of Scenic's lanes."""
     line = LineString([point[:2] for lane in trajectory if lane is not None for point in lane.centerline.points])
     distances = np.arange(line.length - SHORT_OF_THE_END, line.project(Point(pose.x, pose.y)) + SPACING, -SPACING)
     return _fit(road_map, pose, [(*line.interpolate(along).coords[0], math.nan) for along in distances[::-1]])
 
 
 def route_onward(road_map: RoadMap, pose: Pose, length: float | None = None) -> Route:
-    """From the pose, as straight on as the lanes go."""
+    """The route from the pose, as straight on as the lanes go."""
     if length is not None and not SHORTEST_ROUTE <= length <= LONGEST_ROUTE:
         raise InputError(f"route_length {length} should be {SHORTEST_ROUTE:g} to {LONGEST_ROUTE:,.0f} m.")
     roads, start = road_map.roads, nearest_point(road_map, pose.x, pose.y, pose.heading, pose.z)

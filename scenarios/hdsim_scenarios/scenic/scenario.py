@@ -1,4 +1,4 @@
-"""A Scenic program as a scenario of `run` and `stress`."""
+"""`ScenicScenario`: a Scenic program as a scenario of `run` and `stress`. Its errors name the file and the line."""
 
 import hashlib
 import random
@@ -34,7 +34,7 @@ from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.scenic.actor_adapter import pose_of
 from hdsim_scenarios.scenic.maps import map_source, own_map_loading
 from hdsim_scenarios.scenic.routes import route_along, route_onward, trajectory_of
-from hdsim_scenarios.scenic.simulator import Crashes, HdsimSimulation, settings_for
+from hdsim_scenarios.scenic.simulator import CollisionFlags, HdsimSimulation, settings_for
 from hdsim_sim.ego import ego_body
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.hooks import Hook, Lapses
@@ -47,7 +47,7 @@ MODEL = "hdsim_scenarios.scenic.model"
 MAX_SAMPLES = 5_000  # for one scene
 MAX_SCENES = 20  # for one episode
 USUAL_SECONDS = 60.0  # after which a program that has not terminated is stopped
-OWN_BUSINESS = ("vehicles", "pedestrians", "parked", "traffic", "fleet", "describe")  # flags that are refused
+REFUSED_FLAGS = ("vehicles", "pedestrians", "parked", "traffic", "fleet", "describe")
 
 _REJECTIONS = (RejectSimulationException, RejectionException, GuardViolation)
 _compiled: dict[tuple[Path, str, str | None], Any] = {}  # by file, digest and map; a worker compiles once
@@ -58,15 +58,12 @@ _LIBRARIES = (
 )
 
 
-class _Dice:
+class _GlobalRng:
     """Scenic draws from the global generators, as a user's stack may. Entering and leaving each swap the two sets."""
 
     def __init__(self, *seeds: int) -> None:
-        seed = np.random.SeedSequence(seeds).generate_state(2)
-        self._aside: tuple[Any, Any] = (
-            random.Random(int(seed[0])).getstate(),
-            np.random.RandomState(seed[1]).get_state(),
-        )
+        first, second = np.random.SeedSequence(seeds).generate_state(2)
+        self._aside: tuple[Any, Any] = random.Random(int(first)).getstate(), np.random.RandomState(second).get_state()
 
     def __enter__(self) -> None:
         aside, self._aside = self._aside, (random.getstate(), np.random.get_state())
@@ -83,11 +80,11 @@ class ScenicScenario(Scenario):
         self.name, self.digest = path.stem, hashlib.sha256(text.encode()).hexdigest()
 
     def scenario(self, road_map: str | None) -> Any:
-        """On its own map, if none is given. Whatever model it names, it gets hdsim's."""
+        """The compiled program, on its own map if none is given. Whatever model it names, it gets hdsim's."""
         file = self.path.resolve()
         if (file, self.digest, road_map) not in _compiled:
             params = {"map": road_map} if road_map else {}
-            with blaming(self.path), own_map_loading(), _Dice(0):
+            with _program_errors(self.path), own_map_loading(), _GlobalRng(0):
                 scenario = _compile(self._text, file, params)
                 if "hdsim_seed" not in scenario.params:
                     raise InputError(f"it has no `model` line. Add: model {MODEL}")
@@ -96,13 +93,13 @@ class ScenicScenario(Scenario):
         return _compiled[file, self.digest, road_map]
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
-        for flag in OWN_BUSINESS:
+        for flag in REFUSED_FLAGS:
             if flags.get(flag):
                 raise InputError(f"{spelled(flag)} does not go with '{self.path}': a Scenic program places everybody.")
         given = settings_from_flags(flags)
         scenario = self.scenario(given.map if "map" in flags else None)
         own = {"map": map_source(scenario.params["map"]), "dt": scenario.params["timestep"], "duration": USUAL_SECONDS}
-        with blaming(self.path):
+        with _program_errors(self.path):
             if given.stack and not getattr(scenario.egoObject, "isVehicle", False):
                 raise InputError("--stack needs the program's `ego` to be a vehicle.")
             settings = settings_from_flags({**own, **flags, "map": own["map"]})
@@ -116,18 +113,18 @@ class ScenicScenario(Scenario):
         """The first usable scene from number `first` on. `rejection` is what was wrong with the one before."""
         scenario = self.scenario(given.map)
         for number in range(first, MAX_SCENES):
-            dice = _Dice(given.seed, number)
-            with blaming(self.path), dice:
+            rng = _GlobalRng(given.seed, number)
+            with _program_errors(self.path), rng:
                 try:
                     scene = scenario.generate(maxIterations=MAX_SAMPLES)[0]
                 except RejectionException:
                     raise InputError(f"none of {MAX_SAMPLES:,} scenes met its requirements.") from None
                 try:
-                    settings, route, entries = _cast_the_stack(scene, settings_for(scene, given))
+                    settings, route, entries = _place_the_stack(scene, settings_for(scene, given))
                 except RejectSimulationException as error:
                     rejection = str(error)
                     continue
-            run = _Run(self, given, scene, dice, number)
+            run = _SceneRun(self, given, scene, rng, number)
             about = {"name": self.name, "values": _drawn_values(scenario, scene), "rejected": number}
             return EpisodeSpec(settings, route, entries, hooks=run.hooks, run_loop=run.run_loop, scenario=about)
         raise InputError(f"'{self.path}': {MAX_SCENES} simulations in a row were rejected, the last for: {rejection}.")
@@ -147,7 +144,7 @@ def _drawn_values(scenario: Any, scene: Any) -> dict[str, Any]:
     return {name: round(float(value), 4) if isinstance(value, float) else value for name, value in values.items()}
 
 
-def _cast_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSettings, Route | None, tuple[Enter, ...]]:
+def _place_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSettings, Route | None, tuple[Enter, ...]]:
     """The stack's vehicle gets the ego's place, speed and size, unless flags give the size."""
     if settings.stack is None:
         return settings, None, ()
@@ -166,18 +163,18 @@ def _cast_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSetti
 
 
 @dataclass
-class _Run(ScenarioEvaluator):
+class _SceneRun(ScenarioEvaluator):
     """Scenic owns the clock. The episode ends when either the program or the harness has had enough."""
 
     source: ScenicScenario
     given: EpisodeSettings
     scene: Any
-    dice: _Dice
+    rng: _GlobalRng
     number: int
     ending: str | None = None  # why the program terminated, if it did
 
     def __post_init__(self) -> None:
-        self.crashes = Crashes()
+        self.crashes = CollisionFlags()
 
     def hooks(self, simulation: Simulation) -> list[Hook]:
         return [Lapses(), self.crashes, self]
@@ -188,17 +185,17 @@ class _Run(ScenarioEvaluator):
     def run_loop(self, simulation: Simulation, tick: Callable[[], bool]) -> bool | EpisodeSpec:
         def step() -> None:
             try:
-                with self.dice:
+                with self.rng:
                     goes_on = tick()
             except Exception as error:
-                raise Passing(error) from None
+                raise _Escape(error) from None
             if not goes_on:
-                raise Passing(None)
+                raise _Escape(None)
 
         try:
-            rejection = self._perform(simulation, step)
-        except Passing as passing:
-            if error := passing.args[0]:
+            rejection = self._simulate(simulation, step)
+        except _Escape as escape:
+            if error := escape.args[0]:
                 raise error from error.__cause__
             return False
         stack = self.crashes.adapters.get(EGO_ID)
@@ -206,9 +203,9 @@ class _Run(ScenarioEvaluator):
             return self.source.draw(self.given, self.number + 1, rejection)
         return bool(self.ending)
 
-    def _perform(self, simulation: Simulation, step: Callable[[], None]) -> str | None:
+    def _simulate(self, simulation: Simulation, step: Callable[[], None]) -> str | None:
         """Returns why Scenic rejected the simulation, if it did."""
-        with blaming(self.source.path), self.dice:
+        with _program_errors(self.source.path), self.rng:
             try:
                 run = HdsimSimulation(self.scene, simulation, step, self.crashes, maxSteps=None, name=self.source.name)
             except _REJECTIONS as error:
@@ -217,14 +214,14 @@ class _Run(ScenarioEvaluator):
         return None if simulation.tick else "it terminated before its first step"
 
 
-class Passing(BaseException):
-    """Gets out through Scenic and the program, neither of which is to blame for it."""
+class _Escape(BaseException):
+    """Unwinds through Scenic and the program at the episode's end, or with an error that is not theirs."""
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """What the program prints goes to stderr. A behaviour that takes no action for Scenic's 10 s is an error."""
-    patience = dynamics.stuckBehaviorWarningTimeout
+def _program_errors(path: Path) -> Iterator[None]:
+    """Turns the program's errors, and a behaviour that is stuck for 10 s, into `InputError`. It prints to stderr."""
+    timeout = dynamics.stuckBehaviorWarningTimeout
     if threading.current_thread() is not threading.main_thread():
         dynamics.stuckBehaviorWarningTimeout = 0  # its alarm is a signal
     try:
@@ -232,17 +229,17 @@ def blaming(path: Path) -> Iterator[None]:
             warnings.simplefilter("error", dynamics.StuckBehaviorWarning)
             yield
     except (Exception, SystemExit) as error:
-        raise InputError(f"{_place(error, path)}: {_cause(error)}") from None
+        raise InputError(f"{_source_line(error, path)}: {_cause(error)}") from None
     finally:
-        dynamics.stuckBehaviorWarningTimeout = patience
+        dynamics.stuckBehaviorWarningTimeout = timeout
 
 
-def _is_of_syntax(error: BaseException) -> bool:
+def _is_syntax_error(error: BaseException) -> bool:
     return isinstance(error, SyntaxError | ScenicSyntaxError) and hasattr(error, "lineno")
 
 
-def _place(error: Any, path: Path) -> str:
-    if _is_of_syntax(error):
+def _source_line(error: Any, path: Path) -> str:
+    if _is_syntax_error(error):
         places = [(error.filename if error.filename and error.filename[0] != "<" else path, error.lineno)]
     else:
         drawn_at = getattr(error, "_scenic_location", None)
@@ -260,7 +257,7 @@ def _is_the_users(file: str, path: Path) -> bool:
 
 
 def _cause(error: Any) -> str:
-    if _is_of_syntax(error):
+    if _is_syntax_error(error):
         text = error.msg
     elif isinstance(error, InputError | dynamics.StuckBehaviorWarning):
         text = str(error)

@@ -1,4 +1,4 @@
-"""The simulator that `scenic --simulate` uses."""
+"""Scenic's `Simulator` and `Simulation` on hdsim's engine, for `scenic --simulate` and for `ScenicScenario`."""
 
 import os
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ from hdsim.engine.weather import WEATHER
 from hdsim.errors import InputError, suggest
 from hdsim.jit import Table
 from hdsim_scenarios.scenic.actor_adapter import ActorAdapter, body_of, pose_of
-from hdsim_scenarios.scenic.controllers import Line, SpeedController, SteeringController
+from hdsim_scenarios.scenic.controllers import LineEstimate, SpeedController, SteeringController
 from hdsim_scenarios.scenic.lights import Lights
 from hdsim_scenarios.scenic.maps import map_source
 from hdsim_scenarios.scenic.routes import QUARTER_TURN
@@ -40,7 +40,7 @@ Controllers = tuple[SpeedController, SteeringController]
 
 UNTIL_SCENIC_STOPS = 1e9  # s
 
-LATECOMERS = 56  # room for the objects that a `compose` block makes, beside the engine's spare slots
+SPARE_SLOTS = 56  # room for the objects that a `compose` block makes, beside the engine's spare slots
 WRECKS_STAY = 1e9  # s; Scenic has no way to take an object out of a scene
 
 # Words in the names of CARLA's presets, the most telling first.
@@ -57,13 +57,12 @@ _PRESET_WORDS = {
 
 def kind_of(obj: Any) -> str:
     if not hasattr(obj, "adapter"):
-        raise TypeError(
-            f"the class {type(obj).__name__} is not hdsim's: take it from the `model` line, or derive it from Prop"
-        )
+        name = type(obj).__name__
+        raise TypeError(f"the class {name} is not hdsim's: take it from the `model` line, or derive it from Prop")
     return obj.kind
 
 
-class Crashes(Hook):
+class CollisionFlags(Hook):
     """Tells the adapters of their collisions."""
 
     def __init__(self) -> None:
@@ -75,7 +74,7 @@ class Crashes(Hook):
         return False
 
 
-class _Passenger(Behavior):
+class _IdleBehavior(Behavior):
     """Takes the place of the ego's behaviour while the stack drives."""
 
     def makeGenerator(self, agent: Any) -> Iterator[tuple[()]]:
@@ -89,16 +88,16 @@ class _Passenger(Behavior):
 
 
 class HdsimSimulation(DrivingSimulation):
-    """Like any of Scenic's, it runs as it is built. `tick` runs one tick of `engine` under hooks, `crashes` among them.
+    """Runs as it is built, as Scenic's simulations do. `tick` runs one tick of `engine`, with `crashes` as a hook.
 
     If the engine has a route, the stack's vehicle is already in it, and stands for the scene's ego.
     """
 
     def __init__(
-        self, scene: Any, engine: Simulation, tick: Callable[[], object], crashes: Crashes, **options: Any
+        self, scene: Any, engine: Simulation, tick: Callable[[], object], crashes: CollisionFlags, **options: Any
     ) -> None:
         self.engine, self.lights, self._tick, self._adapters = engine, Lights(engine), tick, crashes.adapters
-        self._lines: dict[ActorAdapter, Line] = defaultdict(Line)
+        self._lines: dict[ActorAdapter, LineEstimate] = defaultdict(LineEstimate)
         super().__init__(scene, **{**options, "timestep": engine.settings.dt})
 
     def createObjectInSimulator(self, obj: Any) -> None:
@@ -106,13 +105,13 @@ class HdsimSimulation(DrivingSimulation):
         is_stack, pose = engine.route is not None and obj is self.scene.egoObject, pose_of(obj, engine.road_map)
         actor = EGO_ID if is_stack else max(self._adapters, default=EGO_ID) + 1
         if is_stack and obj.behavior is not None:
-            obj.behavior = _Passenger()
+            obj.behavior = _IdleBehavior()
         elif not is_stack and (kind != "obstacle" or obj.height >= DRIVEN_OVER):
             if not (engine.world.actors["status"] == EMPTY).any():
                 raise ValueError(f"there is room for {len(engine.world.actors)} objects at a time")
             reason = "scenario" if engine.tick else "start"
             engine.apply(Enter(engine.tick, actor, body_of(obj, engine.settings.seed, actor), pose, None, reason))
-        obj.adapter = self._adapters[actor] = ActorAdapter(engine, actor, kind, pose, obedient=not is_stack)
+        obj.adapter = self._adapters[actor] = ActorAdapter(engine, actor, kind, pose, controllable=not is_stack)
         obj.adapter.north = float(obj.parentOrientation.yaw)
 
     def step(self) -> None:
@@ -162,7 +161,7 @@ class HdsimSimulator(DrivingSimulator):
     def createSimulation(self, scene: Any, *, timestep: float | None = None, **options: Any) -> HdsimSimulation:
         flags = {"map": map_source(scene.params["map"]), "seed": scene.params["hdsim_seed"]}
         flags |= {"dt": timestep or self._timestep, "duration": UNTIL_SCENIC_STOPS, "record": self._out is not None}
-        settings, crashes = settings_for(scene, settings_from_flags(flags)), Crashes()
+        settings, crashes = settings_for(scene, settings_from_flags(flags)), CollisionFlags()
         hooks, done = [Lapses(), crashes], []
 
         def run_loop(engine: Simulation, tick: Callable[[], bool]) -> bool:
@@ -185,13 +184,13 @@ def _free_folder(out: Path) -> Path:
 
 
 def settings_for(scene: Any, given: EpisodeSettings) -> EpisodeSettings:
-    """With room for its objects. What the user has set stays."""
+    """The settings of a scene's episode, with room for its objects. What the user has set stays."""
     kinds = Counter(kind_of(obj) for obj in scene.objects)
-    spare = LATECOMERS if scene.dynamicScenario._compose else 0
+    spare = SPARE_SLOTS if scene.dynamicScenario._compose else 0
     on_foot, standing = kinds.pop("pedestrian", 0), kinds.pop("obstacle", 0)
     counts = {
         "vehicles": max(kinds.total() - (given.stack is not None), 0) + spare,
-        "pedestrians": max(on_foot, bool(spare)),  # with none, the engine leaves out the pavements
+        "pedestrians": max(on_foot, bool(spare)),  # with none, the engine leaves out the sidewalks
         "parked": standing,
     }
     own = {"weather": weather_named(scene.params["weather"]), "wreck_seconds": WRECKS_STAY}
@@ -199,7 +198,7 @@ def settings_for(scene: Any, given: EpisodeSettings) -> EpisodeSettings:
 
 
 def weather_named(weather: Any) -> str:
-    """One of hdsim's, or the nearest to one of CARLA's presets or sets of parameters."""
+    """One of hdsim's weathers, or the nearest to one of CARLA's presets or sets of parameters."""
     if isinstance(weather, Mapping):
         tests = {
             "fog": weather.get("fog_density", 0) > 40,

@@ -1,4 +1,4 @@
-"""A line along lanes, and how long an unhindered driver takes along it."""
+"""Paths along lane centres, with the speed profile and travel time of an unhindered driver."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hdsim.backend import Pose
-from hdsim.jit import Floats, Ints
+from hdsim.jit import Floats, Ints, Table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, REFERENCE_SLOWING, UNCONTROLLED, YIELD_SIGN, Roads
 from hdsim.routes.route import Route
@@ -23,6 +23,7 @@ SETTLED_SECONDS = 2.5  # after the start, in which the stack only has to keep it
 OFF_CENTRE = 0.08  # m from a lane's centre, beyond which a route is changing lane
 EASING = 8.0  # m before and after that, in which the change has begun, or is not quite over
 STEERING_AHEAD = 0.7  # s by which a stack may steer for a change before it comes to it
+CLEAR_OF_JUNCTION = 4.0  # m
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +39,26 @@ class Course:
     def lanes(self) -> Ints:
         return self.road_map.roads.points["lane"][self.rows]
 
-    def hastened(self, haste: float) -> "Course":
-        """For a driver who goes so many times as fast. As in its perception, that fades out at low speed."""
-        return replace(self, speeds=self.speeds * (1.0 + (haste - 1.0) * np.minimum(self.speeds / MISJUDGED_FROM, 1.0)))
+    @property
+    def points(self) -> Table:
+        return self.road_map.roads.points[self.rows]
+
+    def sped_up(self, factor: float) -> "Course":
+        """The path for a driver who goes `factor` times as fast. As in its perception, that fades out at low speed."""
+        fading = np.minimum(self.speeds / MISJUDGED_FROM, 1.0)
+        return replace(self, speeds=self.speeds * (1.0 + (factor - 1.0) * fading))
+
+    def nearest(self, lane: int, x: float, y: float) -> int:
+        on_it = np.flatnonzero(self.lanes == lane)
+        points = self.road_map.roads.points[self.rows[on_it]]
+        return int(on_it[np.hypot(points["x"] - x, points["y"] - y).argmin()])
+
+    def open_road(self) -> Table:
+        """For each point, whether a car there is clear of junctions."""
+        inside = self.s[self.road_map.roads.lanes["junction"][self.lanes] >= 0]
+        after = np.searchsorted(inside, self.s)
+        fenced = np.concatenate([[-math.inf], inside, [math.inf]])
+        return np.minimum(self.s - fenced[after], fenced[after + 1] - self.s) >= CLEAR_OF_JUNCTION
 
     def index_at(self, s: float) -> int:
         return min(int(np.searchsorted(self.s, s)), len(self.s) - 1)
@@ -51,27 +69,29 @@ class Course:
         return Pose(x, y, z, math.atan2(point["sin"], point["cos"]), round(float(speed), 2))
 
     def safe_speed(self, index: int, length: float) -> float:
-        """The most at which a vehicle may start there."""
+        """The highest starting speed from which a vehicle can stop at the next line."""
+        return min(float(self.speeds[index]), math.sqrt(2.0 * STOPPING * self._room_to_stop(index, length)))
+
+    def _room_to_stop(self, index: int, length: float) -> float:
         gaps = self.lines[self.lines > self.s[index]] - self.s[index] - 0.5 * length - 2.0
-        return min(float(self.speeds[index]), math.sqrt(2.0 * STOPPING * max(gaps.min(initial=math.inf), 0.0)))
+        return max(gaps.min(initial=math.inf), 0.0)
 
     def lane_keeping_speeds(self) -> Floats:
-        """For each point, the most at which a start there has no lane change at first. Negative within a change."""
+        """For each point, the highest starting speed that meets no lane change at first. Negative within a change."""
         changes = np.append(self.changes, math.inf)
         room = changes[np.searchsorted(changes, self.s - EASING)] - self.s - EASING
         return room / (SETTLED_SECONDS + STEERING_AHEAD)
 
     def settled_speed(self, index: int, length: float) -> float:
-        """The most that a vehicle which starts there can hold at first, in its lane."""
+        """The highest starting speed that a vehicle can hold for SETTLED_SECONDS, in its lane."""
         ahead = self.s[index:] - self.s[index]
         allowed = np.maximum(self.speeds[index:], ahead / SETTLED_SECONDS).min()
-        gaps = self.lines[self.lines > self.s[index]] - self.s[index] - 0.5 * length - 2.0
         held = STOPPING * SETTLED_SECONDS
-        stoppable = math.sqrt(held**2 + 2.0 * STOPPING * max(gaps.min(initial=math.inf), 0.0)) - held
+        stoppable = math.sqrt(held**2 + 2.0 * STOPPING * self._room_to_stop(index, length)) - held
         return max(min(float(allowed), stoppable, float(self.lane_keeping_speeds()[index]), CRUISE), 0.0)
 
     def seconds(self, first: int, last: int, speed: float, top_speed: float = math.inf) -> float:
-        """From one point to another, starting at `speed`."""
+        """The travel time from one point to another, starting at `speed`."""
         s, most = self.s[first : last + 1], np.minimum(self.speeds[first : last + 1], top_speed) ** 2
         if len(s) < 2:
             return 0.0
@@ -80,25 +100,28 @@ class Course:
         return float((2.0 * np.diff(s) / np.maximum(speeds[1:] + speeds[:-1], 0.5)).sum())
 
     def run_up(self, last: int, seconds: float, top_speed: float = math.inf) -> int:
-        """The point from which cruising to `last` takes so long, or 0 if there is none."""
+        """The point from which cruising to `last` takes `seconds`, or 0 if there is none."""
         steps = np.diff(self.s[: last + 1]) / np.clip(self.speeds[:last], 0.5, top_speed)
         return max(last - int(np.searchsorted(np.cumsum(steps[::-1]), seconds)), 0)
 
 
-def lane_rows(road_map: RoadMap, lanes: Sequence[int]) -> Ints:
-    spans = road_map.roads.lanes[list(lanes)][["first_point", "point_count"]].tolist()
-    return np.concatenate([np.arange(first, first + count - 1, dtype=np.int32) for first, count in spans])
+def course_via(road_map: RoadMap, lanes: Sequence[int], before: float = 0.0, after: float = 0.0) -> Course:
+    """The path through `lanes`, continued straight on for at least `before` and `after` metres."""
+    roads = road_map.roads
+    whole = [*chain(roads, lanes[0], before, True), *lanes, *chain(roads, lanes[-1], after, False)]
+    spans = roads.lanes[whole][["first_point", "point_count"]].tolist()
+    rows = np.concatenate([np.arange(first, first + count - 1, dtype=np.int32) for first, count in spans])
+    steps = np.hypot(np.diff(roads.points["x"][rows]), np.diff(roads.points["y"][rows]))
+    return _through(road_map, rows, np.concatenate([[0.0], np.cumsum(steps)]))
 
 
-def course_through(road_map: RoadMap, rows: Ints, s: Floats | None = None) -> Course:
+def _through(road_map: RoadMap, rows: Ints, s: Floats) -> Course:
     roads, points = road_map.roads, road_map.roads.points[rows]
-    if s is None:
-        s = np.concatenate([[0.0], np.cumsum(np.hypot(np.diff(points["x"]), np.diff(points["y"])))])
     speeds, lines = np.minimum(points["limit_ahead"], points["bend_speed"]).astype(float), []
     for first in np.flatnonzero(np.diff(points["lane"], prepend=-1)):
         lane = roads.lanes[points["lane"][first]]
         start = s[first] - (rows[first] - lane["first_point"]) * lane["step"]
-        zones = roads.conflicts[lane["first_conflict"] : lane["first_conflict"] + lane["conflict_count"]]
+        zones = conflicts_of(roads, points["lane"][first])
         zones = zones[(zones["kind"] != FORK) & ~zones["large"]]
         if lane["control"] != UNCONTROLLED:
             lines.append(start + lane["stop_s"])
@@ -113,36 +136,34 @@ def course_through(road_map: RoadMap, rows: Ints, s: Floats | None = None) -> Co
 
 
 def course_of(road_map: RoadMap, route: Route) -> Course:
-    """Point for point with the route, but on the centres of its lanes."""
+    """The path of a route: point for point with it, but on the centres of its lanes."""
     rows = np.zeros(len(route.points), np.int32)
     for lane in np.unique(route.point_lanes):
         on_it, points = route.point_lanes == lane, road_map.lane_points(lane)
         apart = np.hypot(route.points[on_it, :1] - points["x"], route.points[on_it, 1:2] - points["y"])
         rows[on_it] = road_map.roads.lanes["first_point"][lane] + apart.argmin(axis=1)
-    course, centres = course_through(road_map, rows, distances_along(route)), road_map.roads.points[rows]
+    course, centres = _through(road_map, rows, distances_along(route)), road_map.roads.points[rows]
     dx, dy = route.points[:, 0] - centres["x"], route.points[:, 1] - centres["y"]
     return replace(course, changes=course.s[np.abs(dy * centres["cos"] - dx * centres["sin"]) > OFF_CENTRE])
 
 
+def successors(roads: Roads, lane: int) -> list[int]:
+    return roads.links[roads.lanes["first_next"][lane] :][: roads.lanes["next_count"][lane]].tolist()
+
+
+def predecessors(roads: Roads, lane: int) -> list[int]:
+    return roads.links[roads.lanes["first_previous"][lane] :][: roads.lanes["previous_count"][lane]].tolist()
+
+
+def conflicts_of(roads: Roads, lane: int) -> Table:
+    return roads.conflicts[roads.lanes["first_conflict"][lane] :][: roads.lanes["conflict_count"][lane]]
+
+
 def chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:
-    """The straightest lanes before or after one."""
+    """The straightest lanes before or after `lane`, for at least `metres`, in the order in which they are driven."""
     found: list[int] = []
-    first, count = ("first_previous", "previous_count") if backwards else ("first_next", "next_count")
-    while metres > 0.0 and roads.lanes[lane][count]:
-        options = roads.links[roads.lanes[lane][first] :][: roads.lanes[lane][count]]
-        lane = int(options[np.abs(roads.lanes["turn"][options]).argmin()])
+    while metres > 0.0 and (options := (predecessors if backwards else successors)(roads, lane)):
+        lane = min(options, key=lambda option: abs(roads.lanes["turn"][option]))
         found.append(lane)
         metres -= roads.lanes["length"][lane]
     return found[::-1] if backwards else found
-
-
-def course_via(road_map: RoadMap, lanes: list[int], before: float, after: float = 60.0) -> Course:
-    roads = road_map.roads
-    whole = [*chain(roads, lanes[0], before, True), *lanes, *chain(roads, lanes[-1], after, False)]
-    return course_through(road_map, lane_rows(road_map, whole))
-
-
-def nearest_on(course: Course, lane: int, x: float, y: float) -> int:
-    on_it = np.flatnonzero(course.lanes == lane)
-    points = course.road_map.roads.points[course.rows[on_it]]
-    return int(on_it[np.hypot(points["x"] - x, points["y"] - y).argmin()])

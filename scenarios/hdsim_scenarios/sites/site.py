@@ -1,6 +1,5 @@
-"""The places along a route, and the ways by which others can come to each."""
+"""`Site`: a junction or a piece of road on the ego's route, with the ways by which others can approach it."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,26 +10,23 @@ import numpy as np
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
 from hdsim.routes.route import Route
-from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, Course, chain, course_via, nearest_on
+from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, Course, chain, conflicts_of, course_via, successors
 
 RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
 SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on
 LONGEST_RUN_UP = 260.0  # m
-SITE_SPACING = 120.0  # m along an open road
-LEAST_ROAD = 35.0  # m of open road that hold a site
-ROUTE_LEFT = 60.0  # m after a site
-CLEAR_OF_JUNCTION = 4.0  # m
+RUN_OUT = 60.0  # m for which a way goes on after a site
 # In the choice of a start, what each of these is worth in seconds of run-up.
 STANDING_START, TOO_NEAR, JUNCTION_BETWEEN = 8.0, 8.0, 12.0
 
-Role = Literal["ahead", "behind", "beside", "merging", "oncoming", "from_left", "from_right"]
+RelativePosition = Literal["ahead", "behind", "beside", "merging", "oncoming", "from_left", "from_right"]
 ALONGSIDE = ("ahead", "behind", "beside", "merging")  # placed by the stack's start; the others by its arrival
 
 
 class Family(NamedTuple):
-    """What makes ways at different sites alike."""
+    """How a way lies to the ego's. Ways at different sites are alike if they agree in this."""
 
-    role: Role
+    role: RelativePosition
     side: int  # the turn that it takes, or the side on which it drives beside the stack
     duty: Literal["none", "yields", "has_priority", "other_phase"] = "none"
 
@@ -58,9 +54,9 @@ class Site:
     road_map: RoadMap
     route: Route
     course: Course  # of the whole route, point for point
-    start: int  # where the stack starts,
-    focus: int  # and the place that it is coming to: a junction's entry, or a point of an open road
-    end: int  # where it has left that place
+    start: int  # the point at which the stack starts
+    focus: int  # the point that it is coming to: a junction's entry, or a point of an open road
+    end: int  # the point at which it has left the site
 
     @cached_property
     def lane(self) -> int:
@@ -85,7 +81,7 @@ class Site:
         return int(np.sign(np.diff(driven["rank"])[np.diff(driven["bundle"]) == 0].sum()))
 
     def green_phase(self, share: float) -> float:
-        """The `light_phase` at which so much of the stack's green has gone."""
+        """The `light_phase` at which `share` of the stack's green has gone."""
         if self.signal < 0:
             return share
         signal = self.road_map.roads.signals[self.signal]
@@ -102,17 +98,9 @@ class Site:
         return (*_ways_alongside(self), *_ways_across(self), *_ways_oncoming(self))
 
 
-def open_road(course: Course) -> np.ndarray:
-    """For each point, whether a car there is clear of junctions."""
-    inside = course.s[course.road_map.roads.lanes["junction"][course.lanes] >= 0]
-    after = np.searchsorted(inside, course.s)
-    fenced = np.concatenate([[-math.inf], inside, [math.inf]])
-    return np.minimum(course.s - fenced[after], fenced[after + 1] - course.s) >= CLEAR_OF_JUNCTION
-
-
 def earliest_start(course: Course, last: int) -> int:
     """The beginning of the last stretch of open road from which `last` is far enough to get going."""
-    clear = open_road(course)
+    clear = course.open_road()
     usable = np.flatnonzero(clear & (course.s <= course.s[last] - SHORTEST_RUN_UP))
     if not len(usable):
         return int(clear.argmax())
@@ -120,8 +108,8 @@ def earliest_start(course: Course, last: int) -> int:
 
 
 def start_for(course: Course, focus: int, seconds: float = RUN_UP_SECONDS) -> int:
-    """On open road, so many seconds before `focus`; or, if the route is changing lane about there, clear of that."""
-    earliest, clear, keeping = earliest_start(course, focus), open_road(course), course.lane_keeping_speeds()
+    """The ego's start: on open road, `seconds` before `focus`, and clear of any lane change of the route."""
+    earliest, clear, keeping = earliest_start(course, focus), course.open_road(), course.lane_keeping_speeds()
     wanted = max(course.run_up(focus, seconds), earliest)
     wanted = int(np.flatnonzero(clear[: wanted + 1]).max(initial=earliest))
     speeds = np.clip(course.speeds, 0.5, CRUISE)
@@ -135,13 +123,12 @@ def start_for(course: Course, focus: int, seconds: float = RUN_UP_SECONDS) -> in
     return int(options[costs[options].argmin()])
 
 
-def _up_to_a_turn(roads: Roads, lane: int, metres: float) -> Iterator[list[int]]:
-    """From a lane to each way out of the first junction within reach."""
+def _lanes_to_exits(roads: Roads, lane: int, metres: float) -> Iterator[list[int]]:
+    """The lanes from `lane` to each exit of the first junction within reach."""
     lanes = [lane]
     for following in chain(roads, lane, metres, False):
-        row = roads.lanes[lanes[-1]]
-        if row["next_count"] > 1 or roads.lanes["junction"][following] >= 0:
-            yield from ([*lanes, int(option)] for option in roads.links[row["first_next"] :][: row["next_count"]])
+        if len(options := successors(roads, lanes[-1])) > 1 or roads.lanes["junction"][following] >= 0:
+            yield from ([*lanes, option] for option in options)
             return
         lanes.append(following)
     yield lanes
@@ -152,17 +139,17 @@ def _ways_alongside(site: Site) -> Iterator[Way]:
     own, reach = int(site.route.point_lanes[site.start]), site.course.s[site.end] - site.course.s[site.start]
 
     def way(family: Family, lanes: list[int], onward: list[int]) -> Way:
-        course = course_via(road_map, lanes, 80.0)
-        return Way(family, course, nearest_on(course, lanes[0], x, y), site.focus, tuple(onward))
+        course = course_via(road_map, lanes, 80.0, RUN_OUT)
+        return Way(family, course, course.nearest(lanes[0], x, y), site.focus, tuple(onward))
 
-    options = list(_up_to_a_turn(roads, own, reach))
+    options = list(_lanes_to_exits(roads, own, reach))
     for lanes in options:
         yield way(Family("ahead", int(roads.lanes["turn"][lanes[-1]])), lanes, [])
     yield way(Family("behind", STRAIGHT), next((lanes for lanes in options if site.lane in lanes), options[0]), [])
     for side, name in ((LEFT, "left"), (RIGHT, "right")):
         beside = int(roads.lanes[own][name])
         if beside >= 0:
-            lanes = next(_up_to_a_turn(roads, beside, reach))
+            lanes = next(_lanes_to_exits(roads, beside, reach))
             yield way(Family("beside", side), lanes, [])
             outermost = max(options, key=lambda option: -side * roads.lanes["turn"][option[-1]])
             yield way(Family("merging", side), lanes, outermost)
@@ -173,26 +160,26 @@ def _ways_across(site: Site) -> Iterator[Way]:
     heading, seen = roads.points[site.course.rows[site.focus]], set()
     for own in dict.fromkeys(site.route.point_lanes[site.focus : site.end + 1].tolist()):
         row = roads.lanes[own]
-        for zone in roads.conflicts[row["first_conflict"] : row["first_conflict"] + row["conflict_count"]]:
+        for zone in conflicts_of(roads, own):
             other = int(zone["other"])
             if zone["kind"] == FORK or zone["large"] or other in seen:
                 continue
             seen.add(other)
-            entry, course = road_map.lane_points(other)[0], course_via(road_map, [other], LONGEST_RUN_UP)
+            entry, course = road_map.lane_points(other)[0], course_via(road_map, [other], LONGEST_RUN_UP, RUN_OUT)
             facing = entry["cos"] * heading["cos"] + entry["sin"] * heading["sin"]
             rightwards = entry["cos"] * heading["sin"] - entry["sin"] * heading["cos"] > 0.0
-            role: Role = "oncoming" if facing < -0.7 else "from_left" if rightwards else "from_right"
+            role: RelativePosition = "oncoming" if facing < -0.7 else "from_left" if rightwards else "from_right"
             duty = "other_phase" if not zone["together"] else "yields" if zone["has_priority"] else "has_priority"
-            spot = road_map.lane_points(own)[min(round((zone["enter"] + 2.0) / row["step"]), row["point_count"] - 1)]
+            point = road_map.lane_points(own)[min(round((zone["enter"] + 2.0) / row["step"]), row["point_count"] - 1)]
             stretch = site.route.points[site.focus : site.end + 1]
-            meeting = site.focus + int(np.hypot(stretch[:, 0] - spot["x"], stretch[:, 1] - spot["y"]).argmin())
+            meeting = site.focus + int(np.hypot(stretch[:, 0] - point["x"], stretch[:, 1] - point["y"]).argmin())
             family = Family(role, int(roads.lanes["turn"][other]), duty)  # type: ignore[arg-type]
-            yield Way(family, course, nearest_on(course, other, spot["x"], spot["y"]), meeting)
+            yield Way(family, course, course.nearest(other, point["x"], point["y"]), meeting)
 
 
 def _ways_oncoming(site: Site) -> Iterator[Way]:
     lane = site.road_map.roads.lanes[site.lane]
     if lane["junction"] < 0 and lane["oncoming"] >= 0:
-        course = course_via(site.road_map, [int(lane["oncoming"])], LONGEST_RUN_UP)
-        anchor = nearest_on(course, lane["oncoming"], *site.route.points[site.focus, :2])
+        course = course_via(site.road_map, [int(lane["oncoming"])], LONGEST_RUN_UP, RUN_OUT)
+        anchor = course.nearest(lane["oncoming"], *site.route.points[site.focus, :2])
         yield Way(Family("oncoming", STRAIGHT), course, anchor, site.focus)

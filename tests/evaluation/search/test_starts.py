@@ -8,9 +8,8 @@ import pytest
 
 from hdsim.errors import InputError
 from hdsim_evaluation.campaign.modes import search_space
-from hdsim_scenarios import encounters as initial_state
+from hdsim_scenarios import encounters as encounter_module
 from hdsim_scenarios.encounters import Driver, Encounter, PlannedLapse
-from hdsim_scenarios.format.logical_schema import Place
 from hdsim_scenarios.sites.finder import Unmet, site_at
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Script, play
@@ -48,7 +47,7 @@ def test_a_start_within_a_lane_change_is_seen_and_refused():
     assert starts.faults_of(space, Encounter(site, 0.0, 0, ())) == set()
     assert site.course.lane_keeping_speeds()[within] < 0.0
     with pytest.raises(Unmet, match="keeps its lane"):
-        site_at(site.route, site.course, within, Place(kind="road", open_road=20), 4.0)
+        site_at(site.route, site.course, within, "road", 20.0, 4.0)
 
 
 def test_a_stack_holds_the_speed_at_which_it_starts_on_a_motorway():
@@ -74,7 +73,7 @@ def test_a_driver_who_has_to_merge_waits_and_then_does(monkeypatch):
     encounters = [Encounter(site, site.green_phase(0.5), 0, (driver,)) for site, driver in drivers]
     assert not any(starts.faults_of(space, encounter) for encounter in encounters)
 
-    monkeypatch.setattr(initial_state, "_settling", lambda *_: ())
+    monkeypatch.setattr(encounter_module, "_settling", lambda *_: ())
     hasty = [encounter for encounter in encounters if starts.faults_of(space, encounter) == {"cut_in"}]
     monkeypatch.undo()
     spec, trace = space.spec(replace(hasty[0], seed=1)), TraceCollector()

@@ -105,7 +105,7 @@ def test_its_route_leads_out_of_a_lane_that_ends():
 
     def lane_ends_soon(seed):
         env.reset(seed=seed)
-        simulation = env._runner.simulation
+        simulation = env._episodes.simulation
         actor = simulation.backend.actor(1)
         return 100 < simulation.roads.lanes[actor["lane"]]["merge_by"] - actor["s"] < 200
 

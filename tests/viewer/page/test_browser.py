@@ -199,7 +199,7 @@ def test_the_reference_driver_plays_on_in_view_after_the_recording(visit, judged
     failure = overrun.findings["failures"][0]
     evidence, page = failure["evidence"], visit(judged, "#failure-a0", reduced_motion="reduce")
     expect(part(page, "clock")).to_have_text(f"{failure['t']:.1f} s")
-    expect(page.locator("dialog :is(.stack, .other) > .readout")).to_have_text(["47", "11"])  # from before the blow
+    expect(page.locator("dialog :is(.stack, .other) > .readout")).to_have_text(["47", "11"])  # from before contact
     expect(page.locator("dialog dl")).to_contain_text("Relative speed36 km/h")
     expect(page.locator("dialog [data-slot=decided]")).to_contain_text("Decided by the rule")
     assert not re.search(r"m/s(?!²)", page.locator("dialog").inner_text())

@@ -30,7 +30,7 @@ def curves(clip, chart):
 
 
 @pytest.mark.parametrize("stored_by_0_1", [False, True])
-def test_the_step_of_an_impact_has_the_speeds_from_before_the_blow(overrun, stored_by_0_1):
+def test_the_step_of_an_impact_has_the_speeds_from_before_contact(overrun, stored_by_0_1):
     moment, clip = first_clip(overrun, **dict.fromkeys(("speed", "other_speed") * stored_by_0_1))
     after = overrun.trajectories(moment.t - 0.01).to_pylist()[0]
     assert (after["id"], after["speed"] < 10.0) == (0, True)

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from hdsim_cli.main import app
 from hdsim_viewer.export import animation
-from hdsim_viewer.export.frames import HEAD, STAGE, TONES
+from hdsim_viewer.export.frames import HEADER, TONES, VIEW_HEIGHT
 from support import scenes
 from support.recorded import GLANCING, record
 
@@ -26,8 +26,8 @@ def export(*args):
 
 def columns_of(picture, tone):
     """The x of each pixel of a tone, below the title."""
-    stage = np.asarray(picture.convert("RGB"), int)[HEAD : HEAD + STAGE]
-    return np.nonzero(np.abs(stage - 255 * np.array(to_rgb(TONES[tone]))).max(axis=2) < 3)[1]
+    view = np.asarray(picture.convert("RGB"), int)[HEADER : HEADER + VIEW_HEIGHT]
+    return np.nonzero(np.abs(view - 255 * np.array(to_rgb(TONES[tone]))).max(axis=2) < 3)[1]
 
 
 def test_the_csv_holds_every_row_exactly_and_no_formula(crash):
@@ -48,7 +48,7 @@ def test_the_gif_shows_the_truth_the_perception_and_the_cause(crash):
         assert len(columns_of(gif, "perceived")) > 100
         gif.seek(gif.n_frames - 1)
         assert columns_of(gif, "other").mean() > first + 100
-        assert (np.asarray(gif.convert("L"))[HEAD + STAGE + 2 :] > 150).sum() > 500
+        assert (np.asarray(gif.convert("L"))[HEADER + VIEW_HEIGHT + 2 :] > 150).sum() > 500
 
 
 def test_the_gif_plays_on_after_the_impact_with_the_reference_driver(overrun):

@@ -1,1 +1,1 @@
-"""Saved episodes in formats that other programs read."""
+"""Exports a saved episode as a GIF, CSV or OpenSCENARIO."""

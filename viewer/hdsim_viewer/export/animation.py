@@ -1,4 +1,4 @@
-"""An animated GIF of one moment of an episode."""
+"""Exports one moment of an episode as an animated GIF, and frames the fixed camera of each shot."""
 
 import cmath
 from dataclasses import replace
@@ -10,7 +10,7 @@ from PIL import Image
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim_sim.record import EpisodeRecord
-from hdsim_viewer.export.frames import STAGE, WIDTH, Frames, Framing, palette_colours
+from hdsim_viewer.export.frames import VIEW_HEIGHT, WIDTH, Frames, Framing, palette_colours
 from hdsim_viewer.page.clip import BEFORE, Clip, moment_clips, stretch_clip, with_speeds
 from hdsim_viewer.page.map_shapes import road_shapes
 from hdsim_viewer.page.moments import Moment, collision_moments, near_miss_moments, violation_moments
@@ -30,7 +30,7 @@ def write_gif(episode: EpisodeRecord, path: Path, at: float | None) -> None:
     roads, palette = road_shapes(episode.road_map, clip.spots()), Image.new("P", (1, 1))
     palette.putpalette(palette_colours().tobytes())
     pictures, durations = [], []
-    for number, shot in enumerate(frame_clip(clip, WIDTH / STAGE)):
+    for number, shot in enumerate(frame_clip(clip, WIDTH / VIEW_HEIGHT)):
         frames = Frames(clip, roads, moment, episode.road_map.name, shot)
         count = max(round((shot.end - shot.start) / (FRAME_SECONDS * (QUICKER if number else 1))), number)
         for t in np.linspace(shot.start, shot.end, count + 1)[number:]:
@@ -69,9 +69,8 @@ def frame_clip(clip: Clip, aspect: float) -> list[Framing]:
     offsets = (rest[:, 0] + 1j * rest[:, 1] - first.centre) / first.turn / first.metres
     if (np.maximum(np.abs(offsets.real), aspect * np.abs(offsets.imag)) < 0.46).all():
         return [first, replace(first, start=first.end, end=times[-1])]
-    crash = clip.tracks[clip.focus[0]].padded(len(times))[
-        np.minimum(np.searchsorted(times, first.end), clip.recorded - 1)
-    ]
+    step = np.minimum(np.searchsorted(times, first.end), clip.recorded - 1)
+    crash = clip.tracks[clip.focus[0]].padded(len(times))[step]
     paths = [ghost.boxes, np.tile(crash, (len(times), 1))]
     return [first, _fit(paths, times, first.end, times[-1], aspect, [cmath.phase(first.turn)])]
 

@@ -1,4 +1,4 @@
-"""`hdsim export` as a Python call."""
+"""`export`: chooses a format and writes a saved episode in it. It is `hdsim export` as a Python call."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ def export(
 
             write_gif(episode, scratch, at)
         elif name == "csv":
-            write_csv(episode, scratch)
+            _write_csv(episode, scratch)
         else:
             from hdsim_viewer.export.openscenario import write_openscenario
 
@@ -52,7 +52,7 @@ def export(
 def choose_format(
     given: str | None, out: str | Path | None, at: float | None, free_ego: bool, default: str = "gif"
 ) -> str:
-    """It also refuses flags that are another format's."""
+    """The format's name. Refuses flags that are another format's."""
     name = given.lower() if given is not None else default if out is None else _format_of(out)
     if name not in SUFFIXES:
         raise InputError(f"--format '{given}' is not known. {suggest(name, SUFFIXES)}")
@@ -87,7 +87,7 @@ def _format_of(out: str | Path) -> str:
     raise InputError(f"--out '{out}' does not tell the format: add --format {' or '.join(SUFFIXES)}.")
 
 
-def write_csv(episode: SavedEpisode, path: Path) -> None:
+def _write_csv(episode: SavedEpisode, path: Path) -> None:
     batches = episode.batches(TRAJECTORIES_FILE)
     schema = next(batches).schema
     with path.open("wb") as out:

@@ -28,7 +28,7 @@ from hdsim_viewer.page.moments import GRADES, Moment
 from hdsim_viewer.page.tracks import HAZARDS, Track, corners
 from hdsim_viewer.page.viewpoint import Viewpoint
 
-WIDTH, STAGE, HEAD, LINE = 840, 400, 46, 21  # pixels
+WIDTH, VIEW_HEIGHT, HEADER, LINE = 840, 400, 46, 21  # pixels
 WRAP, MAX_LINES = 100, 4  # characters in a line of the caption
 MAX_REMARKS = 3
 MISPLACED = 1.5  # m between a perceived box and the true one, from which it gets a label
@@ -65,7 +65,7 @@ def palette_colours() -> NDArray[np.uint8]:
 
 
 class Frames:
-    """Of one shot. The roads and the captions are drawn once, and each frame over a copy of them."""
+    """The frames of one shot. The roads and the captions are drawn once, and each frame over a copy of them."""
 
     def __init__(self, clip: Clip, roads: RoadShapes, moment: Moment | None, map_name: str, framing: Framing) -> None:
         self._clip, self._roads = clip, roads
@@ -78,13 +78,13 @@ class Frames:
         if clip.ghost:
             caption.append((textwrap.shorten(f"The reference driver {clip.ghost.outcome}.", WRAP), "ghost"))
         foot = LINE * len(caption) + 22 * bool(caption)
-        self._stage = Bbox.from_bounds(0, foot, WIDTH, STAGE)
-        self._figure = Figure((WIDTH / 72, (foot + STAGE + HEAD + 0.01) / 72), 72, facecolor=TONES["banner"])
+        self._viewport = Bbox.from_bounds(0, foot, WIDTH, VIEW_HEIGHT)
+        self._figure = Figure((WIDTH / 72, (foot + VIEW_HEIGHT + HEADER + 0.01) / 72), 72, facecolor=TONES["banner"])
         self._canvas = FigureCanvasAgg(self._figure)
         self._canvas.draw()  # type: ignore[no-untyped-call]
         self._scale = WIDTH / framing.metres
         self._world = Affine2D().translate(-framing.centre.real, -framing.centre.imag)
-        self._world.rotate(-cmath.phase(framing.turn)).scale(self._scale).translate(WIDTH / 2, foot + STAGE / 2)
+        self._world.rotate(-cmath.phase(framing.turn)).scale(self._scale).translate(WIDTH / 2, foot + VIEW_HEIGHT / 2)
         self._corner = framing.free_corner
         self._level = float(clip.tracks[clip.focus[0]].z[-1]) if clip.focus else math.nan
         self._taken: list[Bbox] = []
@@ -94,7 +94,7 @@ class Frames:
         self._backdrop = np.array(self._canvas.buffer_rgba())  # type: ignore[no-untyped-call]
 
     def draw(self, t: float) -> NDArray[np.uint8]:
-        """(height, width, 3)"""
+        """The picture at time `t`: (height, width, 3)."""
         clip, pixels = self._clip, np.asarray(self._canvas.buffer_rgba())  # type: ignore[no-untyped-call]
         pixels[...] = self._backdrop
         step = float(np.interp(t, clip.times, range(len(clip.times)))) + 1e-6
@@ -106,12 +106,9 @@ class Frames:
             self._draw_remarks(int(step))
         for body, (_, text, tone, solid) in zip(self._taken[: len(labels)], labels, strict=True):
             self._label(body, text, tone, solid)
-        clock = (
-            f"{t:.1f} s" if clip.key_time is None else f"{round(t - clip.key_time, 1) + 0.0:.1f} s".replace("-", "−")
-        )
-        self._text(
-            WIDTH - 14, (self._stage.y0 + 16, self._stage.y1 - 16)[not self._corner[1]], clock, "soft", 14, ha="right"
-        )
+        clock = t if clip.key_time is None else round(t - clip.key_time, 1) + 0.0
+        y = self._viewport.y0 + 16 if self._corner[1] else self._viewport.y1 - 16
+        self._text(WIDTH - 14, y, f"{clock:.1f} s".replace("-", "−"), "soft", 14, ha="right")
         return pixels[..., :3].copy()
 
     def _draw_recorded(self, step: float, t: float) -> tuple[dict[int, Floats], list[Label]]:
@@ -147,7 +144,7 @@ class Frames:
         return abs(z - self._level) > OTHER_LEVEL
 
     def _draw_roads(self) -> None:
-        (left, bottom), (right, top) = self._stage.get_points()
+        (left, bottom), (right, top) = self._viewport.get_points()
         ground = Polygon([(left, bottom), (right, bottom), (right, top), (left, top)], color=TONES["ground"])
         self._figure.draw_artist(ground)
         pieces = [piece for piece in self._roads.pieces if not self._is_elsewhere(piece.z)]
@@ -156,15 +153,14 @@ class Frames:
         self._put(PolyCollection(others, color=TONES["asphalt"], alpha=0.4, linewidths=0))
         self._put(PolyCollection([piece.surface for piece in pieces], color=TONES["asphalt"]))
         self._put(LineCollection([line for piece in pieces for line in piece.solid], **paint))
-        self._put(
-            LineCollection([line for piece in pieces for line in piece.broken], linestyles=[(0, (16, 32))], **paint)
-        )
+        broken = [line for piece in pieces for line in piece.broken]
+        self._put(LineCollection(broken, linestyles=[(0, (16, 32))], **paint))
         for line in self._roads.stop_lines:
             if line.kind != "light" and not self._is_elsewhere(line.z):
                 self._line(line.ends, "marking", 0.45 * self._scale, linestyle=":" if line.kind == "yield" else "-")
 
     def _draw_words(self, moment: Moment | None, map_name: str, caption: list[tuple[str, str]]) -> None:
-        y = self._stage.y1 + HEAD / 2
+        y = self._viewport.y1 + HEADER / 2
         left = self._text(16, y, moment.title if moment else map_name, "ink", 19, weight="bold").x1
         if moment and moment.grade:
             left = self._pill(left + 20, y, GRADES[moment.grade], moment.grade, True, ha="left").x1
@@ -177,10 +173,10 @@ class Frames:
             if right - 7.0 * len(text) > left + 16:
                 right = self._text(right, y, text, tone, 12.5, ha="right").x0 - 16
         for number, (line, tone) in enumerate(caption):
-            self._text(16, self._stage.y0 - 21 - LINE * number, line, tone, 15)
+            self._text(16, self._viewport.y0 - 21 - LINE * number, line, tone, 15)
 
     def _draw_actor(self, track: Track, box: Floats, row: int, t: float) -> None:
-        if not self._stage.padded(100).contains(*self._world.transform(box[:2])):
+        if not self._viewport.padded(100).contains(*self._world.transform(box[:2])):
             return
         if track.role != "bystander":
             self._line([*track.boxes[max(row - 40, 0) : row + 1, :2], box[:2]], track.role, 2, alpha=0.5)
@@ -200,7 +196,7 @@ class Frames:
             self._line({1: outline[:2], -1: outline[2:], HAZARDS: outline}[track.indicator[row]], "amber", 0, **lamps)
 
     def _draw_ghost(self, step: float, boxes: dict[int, Floats]) -> Iterator[Label]:
-        """And the other party, where the reference driver's run has it elsewhere than the recording does."""
+        """Also draws the other party, where the reference driver's run has it elsewhere than the recording does."""
         ghost, focus = self._clip.ghost, self._clip.focus
         if ghost is None or _box_at(ghost.boxes, step) is None:
             return
@@ -246,32 +242,30 @@ class Frames:
             panel = {"boxstyle": "round,pad=0.55", "facecolor": TONES["banner"], "edgecolor": TONES["perceived"]}
             text = "\n".join([f"What {name} gets wrong", *(f"• {remark}" for remark in remarks[:MAX_REMARKS])])
             right, top = self._corner
-            x, y = WIDTH - 20 if right else 20, self._stage.y1 - 19 if top else self._stage.y0 + 19
+            x, y = WIDTH - 20 if right else 20, self._viewport.y1 - 19 if top else self._viewport.y0 + 19
             look = {"ha": "right" if right else "left", "va": "top" if top else "bottom", "multialignment": "left"}
             self._taken.append(self._text(x, y, text, "ink", 13, bbox=panel, linespacing=1.45, **look).padded(8))
 
     def _label(self, body: Bbox, text: str, tone: str, solid: bool) -> None:
-        """Beside a body, clear of the others and of the labels so far."""
+        """Draws a label beside a body, clear of the others and of the labels so far."""
         x, y = body.get_points().mean(axis=0)
-        if not self._stage.contains(x, y):
+        if not self._viewport.contains(x, y):
             return
         half = np.array([3.9 * len(text) + 8, 12])
-        low, high = self._stage.p0 + half + 2, self._stage.p1 - half - 2
+        low, high = self._viewport.p0 + half + 2, self._viewport.p1 - half - 2
         spots = [
             np.clip(np.multiply(side, np.divide(body.size, 2) + half + gap) + np.array([x, y]), low, high)
             for gap in (8, 36, 64)
             for side in ((0, 1), (0, -1), (1, 0), (-1, 0))
         ]
         order = (self._sides.get(text, 0), *range(len(spots)))
-        free = (
-            side for side in order if not Bbox([spots[side] - half, spots[side] + half]).count_overlaps(self._taken)
-        )
-        self._sides[text] = next(free, order[0])
+        boxes = [Bbox([spot - half, spot + half]) for spot in spots]
+        self._sides[text] = next((side for side in order if not boxes[side].count_overlaps(self._taken)), order[0])
         spot = spots[self._sides[text]]
         leader = np.column_stack([np.clip(spot, body.p0, body.p1), spot])
         self._figure.draw_artist(Line2D(*leader, color=TONES[tone], linewidth=1))
         self._pill(spot[0], spot[1], text, tone, solid, ha="center")
-        self._taken.append(Bbox([spot - half, spot + half]))
+        self._taken.append(boxes[self._sides[text]])
 
     def _pill(self, x: float, y: float, text: str, tone: str, solid: bool, ha: str) -> Bbox:
         fill, ink = (tone, "banner") if solid else ("banner", tone)
@@ -292,7 +286,7 @@ class Frames:
         self._put(Line2D(*np.transpose(points), color=TONES[tone], linewidth=width, solid_capstyle="butt", **look))
 
     def _put(self, artist: Artist) -> None:
-        artist.set(figure=self._figure, transform=self._world, clip_box=self._stage)
+        artist.set(figure=self._figure, transform=self._world, clip_box=self._viewport)
         self._figure.draw_artist(artist)
 
 

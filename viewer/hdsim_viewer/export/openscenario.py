@@ -1,4 +1,4 @@
-"""Puts the scenario together and saves it."""
+"""Exports an episode as ASAM OpenSCENARIO XML, with a trajectory for each actor. It needs the extra `export`."""
 
 import math
 import re
@@ -28,7 +28,7 @@ from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.timeline import Enter
 
 EGO_NAME = "Ego"
-DENSITY = 120.0  # kg/m³ of a vehicle's box: the engine shares out a blow by volume
+DENSITY = 120.0  # kg/m³ of a vehicle's box: the engine shares out an impulse by volume
 PERSON_MASS = 75.0  # kg
 
 # The standard's category, and a usual wheel diameter in m, which the engine has no use for.
@@ -48,7 +48,7 @@ COLUMNS = ("t", "x", "y", "z", "heading", "speed", "indicator", "wrecked")
 WAYPOINT_SPACING = 25  # points of a route
 BLINK = 0.35  # s on, and off
 
-Cue = tuple[float, Any]  # a time, and an action to start then
+TimedAction = tuple[float, Any]  # a time, and an action to start then
 
 _HAZARDS = 2
 _LAMPS = {1: "indicatorLeft", -1: "indicatorRight", _HAZARDS: "warningLights"}
@@ -110,7 +110,7 @@ def entity_of(entry: Enter) -> Any:
     return entity
 
 
-class Motion:
+class ActorMotion:
     def __init__(self, entry: Enter, rows: dict[str, Table]) -> None:
         """`rows` holds the actor's COLUMNS in order of time."""
         self.entry, self.name, self._rows = entry, name_of(entry), rows
@@ -126,8 +126,8 @@ class Motion:
         at_once = xosc.TransitionDynamics(xosc.DynamicsShapes.step, xosc.DynamicsDimension.time, 0.0)
         return xosc.AbsoluteSpeedAction(round(float(self._rows["speed"][0]), 3), at_once)
 
-    def cues(self, end: float, dt: float) -> Iterator[Cue]:
-        """For an episode that lasts until `end`."""
+    def timed_actions(self, end: float, dt: float) -> Iterator[TimedAction]:
+        """The actor's actions, in an episode that lasts until `end`."""
         if self.first > 0.0:
             yield self.first, xosc.AddEntityAction(self.name, self.start())
         if len(self._poses) > 1 and self.entry.body.kind != "obstacle":
@@ -140,7 +140,7 @@ class Motion:
         if self.last + 0.5 * dt < end:
             yield round(self.last + dt, 9), xosc.DeleteEntityAction(self.name)
 
-    def _lamps(self) -> Iterator[Cue]:
+    def _lamps(self) -> Iterator[TimedAction]:
         hazards = self._rows["wrecked"] | (self.entry.body.kind == "obstacle")
         shown = np.append(0, np.where(hazards, _HAZARDS, self._rows["indicator"]))
         for row in np.flatnonzero(np.diff(shown)).tolist():
@@ -168,7 +168,7 @@ def route_action(road_map: RoadMap, route: Route) -> Any:
 
 
 def _positions(poses: Floats) -> list[Any]:
-    """From rows of x, y, z, heading."""
+    """World positions from rows of x, y, z, heading."""
     return [xosc.WorldPosition(*pose) for pose in (poses.round(4) + 0.0).tolist()]
 
 
@@ -186,11 +186,11 @@ def environment_action(name: str) -> Any:
 
 
 def invented_lights(road_map: RoadMap) -> set[str]:
-    """Those that hdsim put up itself. A scenario can only switch the lights of its map."""
+    """The lights that hdsim put up itself. A scenario can only switch the lights of its map."""
     return set(road_map.signal_ids) - {signal.id for road in road_map.network.roads.values() for signal in road.signals}
 
 
-def light_cues(episode: EpisodeRecord) -> Iterator[Cue]:
+def light_actions(episode: EpisodeRecord) -> Iterator[TimedAction]:
     invented = invented_lights(episode.road_map)
     names, changes = episode.road_map.signal_ids, zip(*(each.tolist() for each in episode.light_changes), strict=True)
     states = {(t, names[signal]): LAMP_STATES[LIGHT_NAMES[state]] for t, signal, state in changes}
@@ -200,7 +200,7 @@ def light_cues(episode: EpisodeRecord) -> Iterator[Cue]:
 
 
 def map_file_name(road_map: RoadMap) -> str:
-    """With its hash in it, so that it never takes the place of another map."""
+    """The name holds the map's hash, so that it never takes the place of another map."""
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', road_map.name)[:60]}-{road_map.digest[:8]}.xodr"
 
 
@@ -239,9 +239,9 @@ def _scenario(episode: SavedEpisode, free_ego: bool) -> Any:
                 init.add_init_action(motion.name, motion.initial_speed())
         if free_ego and motion.name == EGO_NAME and episode.route:
             init.add_init_action(motion.name, route_action(episode.road_map, episode.route))
-        elif cues := list(motion.cues(end, settings.dt)):
-            groups.append(_group(motion.name, cues, [motion.name]))
-    lights = list(light_cues(episode))
+        elif timed_actions := list(motion.timed_actions(end, settings.dt)):
+            groups.append(_group(motion.name, timed_actions, [motion.name]))
+    lights = list(light_actions(episode))
     for action in (action for t, action in lights if t == 0.0):
         init.add_global_action(action)
     if changes := [(t, action) for t, action in lights if t > 0.0]:
@@ -258,7 +258,7 @@ def _scenario(episode: SavedEpisode, free_ego: bool) -> Any:
     )
 
 
-def _motions(episode: SavedEpisode) -> list[Motion]:
+def _motions(episode: SavedEpisode) -> list[ActorMotion]:
     with episode.reading(TRAJECTORIES_FILE):
         if (count := read_metadata(episode.folder / TRAJECTORIES_FILE).num_rows) > MAX_ROWS:
             raise InputError(
@@ -268,11 +268,11 @@ def _motions(episode: SavedEpisode) -> list[Motion]:
         entries = {done.actor: done for done in episode.timeline if isinstance(done, Enter)}
         table = episode.trajectories().sort_by([("id", "ascending"), ("t", "ascending")])
         actors, starts = np.unique(table["id"].to_numpy(), return_index=True)
-        if strangers := set(actors.tolist()) - entries.keys():
-            raise ValueError(f"it has the actor {min(strangers)}, who never enters in the timeline")
+        if unknown := set(actors.tolist()) - entries.keys():
+            raise ValueError(f"it has the actor {min(unknown)}, who never enters in the timeline")
         parts = {name: np.split(table[name].to_numpy(), starts[1:]) for name in COLUMNS}
         return [
-            Motion(entries[actor], {name: parts[name][number] for name in COLUMNS})
+            ActorMotion(entries[actor], {name: parts[name][number] for name in COLUMNS})
             for number, actor in enumerate(actors.tolist())
         ]
 
@@ -282,10 +282,10 @@ def _from(t: float, point: str = "start") -> Any:
     return xosc.ValueTrigger(f"from_{t:.9g}", 0.0, xosc.ConditionEdge.none, condition, point)
 
 
-def _group(name: str, cues: Iterable[Cue], actors: list[str]) -> Any:
+def _group(name: str, timed_actions: Iterable[TimedAction], actors: list[str]) -> Any:
     """An event for each time at which something starts."""
     by_time = defaultdict(list)
-    for t, action in cues:
+    for t, action in timed_actions:
         by_time[t].append(action)
     maneuver, group = xosc.Maneuver(f"{name}_maneuver"), xosc.ManeuverGroup(f"{name}_group")
     for t, actions in sorted(by_time.items()):

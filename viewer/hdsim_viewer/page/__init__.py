@@ -1,1 +1,1 @@
-"""The page of one episode, and the pieces that a campaign's page shares with it."""
+"""The HTML report of one episode with its replay player, parts of which a campaign's report shares."""

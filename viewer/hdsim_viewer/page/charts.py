@@ -1,4 +1,4 @@
-"""The curves under a replay, and the times that are marked on them."""
+"""The time-series charts under a replay, such as speed and gap, and the events that are marked on them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,9 +12,8 @@ from hdsim.recording.files import CURVES_FILE
 from hdsim_sim.probes import EVERYBODY, Point
 from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.page.facts import KMH
-from hdsim_viewer.page.ghost import Ghost
 from hdsim_viewer.page.moments import Moment, all_collisions, near_miss_moments, stack_collisions, violation_moments
-from hdsim_viewer.page.tracks import Track, gaps
+from hdsim_viewer.page.tracks import Ghost, Track, gaps
 from hdsim_viewer.page.viewpoint import Viewpoint
 
 
@@ -81,7 +80,7 @@ def overall_charts(tracks: dict[int, Track], steps: int) -> list[Chart]:
 
 
 def recorded_charts(episode: EpisodeRecord, times: Sequence[float], actors: Sequence[int]) -> list[Chart]:
-    """What the episode's gauges noted about those actors."""
+    """The curves that the episode's probes recorded about those actors."""
     if not episode.has_table(CURVES_FILE):
         return []
     series, charts = defaultdict(list), defaultdict(list)
@@ -109,7 +108,7 @@ def ghost_marks(ghost: Ghost | None, times: Sequence[float]) -> list[Mark]:
 
 
 def overall_marks(episode: EpisodeRecord, encounters: dict[str, Moment]) -> list[Mark]:
-    """For a clip that is about no moment in particular. Those that matter most come first, and so get their flags."""
+    """The marks of a clip that is about no one moment. The most important come first, and so get their flags."""
     own = stack_collisions(episode)
     other = ("crash in the traffic", "bystander") if episode.route else ("crash", "bad")
     return [

@@ -1,4 +1,4 @@
-"""A clip: a stretch of an episode, with all that the player or an animation shows of it."""
+"""Cuts clips: stretches of an episode, with all that the player or an animation shows of them."""
 
 import math
 from collections.abc import Sequence
@@ -13,21 +13,12 @@ from hdsim.jit import Floats, Table
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_sim.perceived import replay_perception
 from hdsim_sim.record import EpisodeRecord
-from hdsim_viewer.page.charts import (
-    Chart,
-    Mark,
-    encounter_charts,
-    ghost_marks,
-    marks_of,
-    overall_charts,
-    overall_marks,
-    recorded_charts,
-)
-from hdsim_viewer.page.ghost import Ghost, ghost_of, ghost_span
+from hdsim_viewer.page import charts
+from hdsim_viewer.page.charts import Chart, Mark
 from hdsim_viewer.page.map_shapes import stop_lines_of
 from hdsim_viewer.page.moments import Moment, actor_names, all_collisions, named_actors
-from hdsim_viewer.page.tracks import NEARBY, Track, read_tracks, speeds_before, velocity
-from hdsim_viewer.page.viewpoint import Viewpoint, set_against_truth
+from hdsim_viewer.page.tracks import NEARBY, Ghost, Track, ghost_of, ghost_span, read_tracks, speeds_before, velocity
+from hdsim_viewer.page.viewpoint import Viewpoint, viewpoint_of
 
 STEP_SECONDS = 0.1  # between the states of a clip, unless the episode's are farther apart
 BEFORE, LONGEST_BEFORE, AFTER, LONGEST_AFTER = 8.0, 15.0, 2.0, 30.0  # s around a moment
@@ -41,7 +32,7 @@ MAX_REPLAYED = 2_000_000  # vehicle-steps, or a few seconds; later in an episode
 class Clip:
     times: list[float]
     recorded: int  # how many of those steps the recording covers; only the ghost has any that follow
-    tracks: dict[int, Track]  # at the step of an impact, the parties have their speeds from before the blow
+    tracks: dict[int, Track]  # at the step of an impact, the parties have their speeds from before contact
     focus: list[int]  # those whom the camera follows
     lights: dict[int, Table]  # by signal: its state at each recorded step
     route: Floats  # (n, 2)
@@ -60,14 +51,14 @@ class Clip:
 
 
 def whole_clip(episode: EpisodeRecord) -> Clip:
-    """From the start, for as long as MAX_ROWS lasts."""
+    """A clip from the start, for as long as MAX_ROWS lasts."""
     summary, settings = episode.summary, episode.summary["settings"]
     present = settings["vehicles"] + settings["pedestrians"] + settings["parked"] + 1
     return stretch_clip(episode, 0.0, min(summary["simulated_s"], max(round(MAX_ROWS / present * STEP_SECONDS), AFTER)))
 
 
 def stretch_clip(episode: EpisodeRecord, start: float, end: float) -> Clip:
-    """Everybody, with the camera on the stack if there is one."""
+    """A clip of everybody, with the camera on the stack if there is one."""
     return _overall_clip(episode, _ticks(episode, round(end / episode.summary["settings"]["dt"]), start, end), [])
 
 
@@ -81,14 +72,14 @@ def drive_clip(episode: EpisodeRecord) -> Clip:
 def _overall_clip(episode: EpisodeRecord, ticks: Table, around: list[int]) -> Clip:
     met = {actor.called: actor.moment for actor in named_actors(episode) if actor.met and actor.moment}
     involved = [moment.actors[1] for moment in met.values()]
-    clip = _cut(episode, ticks, [EGO_ID] if episode.route else [], around, involved, None)
-    marks = [mark for mark in overall_marks(episode, met) if clip.times[0] <= mark.t <= clip.times[-1]]
-    charts = overall_charts(clip.tracks, len(ticks)) + recorded_charts(episode, clip.times, clip.focus)
-    return replace(clip, charts=charts, marks=clip.marks + marks)
+    clip = _cut(episode, ticks, around, involved)
+    marks = [mark for mark in charts.overall_marks(episode, met) if clip.times[0] <= mark.t <= clip.times[-1]]
+    curves = charts.overall_charts(clip.tracks, len(ticks)) + charts.recorded_charts(episode, clip.times, clip.focus)
+    return replace(clip, charts=curves, marks=clip.marks + marks)
 
 
 def moment_clips(episode: EpisodeRecord, moments: Sequence[Moment]) -> list[Clip]:
-    """One for each moment. However many there are, the episode is replayed once."""
+    """One clip for each moment. However many there are, the episode is replayed once."""
     summary, clips, wanted = episode.summary, [], []
     for number, moment in enumerate(moments):
         clip, ticks = _moment_clip(episode, moment)
@@ -103,15 +94,13 @@ def moment_clips(episode: EpisodeRecord, moments: Sequence[Moment]) -> list[Clip
             raise
         scenes = []  # another release's episode need not replay, and the clips do without
     for (number, driver, _), perceived in zip(wanted, scenes, strict=False):
-        clip, lines = clips[number], stop_lines_of(episode.road_map)
-        if perceived and (
-            view := set_against_truth(driver, perceived, clip.tracks, moments[number].actors, lines, clip.lights)
-        ):
+        clip, parties, lines = clips[number], moments[number].actors, stop_lines_of(episode.road_map)
+        if perceived and (view := viewpoint_of(driver, perceived, clip.tracks, parties, lines, clip.lights)):
             clip.viewpoints.append(view)
     for clip in clips:
         pair = [clip.tracks[actor] for actor in clip.focus]
-        clip.charts.extend(encounter_charts(pair, clip.recorded, clip.viewpoints, clip.ghost))
-        clip.charts.extend(recorded_charts(episode, clip.times, clip.focus))
+        clip.charts.extend(charts.encounter_charts(pair, clip.recorded, clip.viewpoints, clip.ghost))
+        clip.charts.extend(charts.recorded_charts(episode, clip.times, clip.focus))
     return clips
 
 
@@ -127,27 +116,27 @@ def with_speeds(moment: Moment, clip: Clip) -> Moment:
 
 
 def _moment_clip(episode: EpisodeRecord, moment: Moment) -> tuple[Clip, Table]:
-    """Without perception or charts. The ticks are those that were recorded."""
-    dt, span = episode.summary["settings"]["dt"], ghost_span(moment)
+    """A clip that still lacks perception and charts, and those of its ticks that were recorded."""
+    dt, span = episode.summary["settings"]["dt"], ghost_span(moment.evidence)
     known = [moment.evidence.get("hazard_t"), moment.evidence.get("last_takeover_t")]
-    start = max(
-        min([moment.t - BEFORE, *(t - 1.0 for t in known if t is not None), *span[:1]]), moment.t - LONGEST_BEFORE
-    )
+    wanted = min([moment.t - BEFORE, *(t - 1.0 for t in known if t is not None), *span[:1]])
+    start = max(wanted, moment.t - LONGEST_BEFORE)
     after = AFTER if len(moment.actors) > 1 else BEFORE  # a violation goes on after it has begun
     end = max([min(moment.t + after, episode.summary["simulated_s"]), *span[1:]])
     every = _ticks(episode, round(moment.t / dt), start, min(end, moment.t + LONGEST_AFTER), beyond=bool(span))
     ticks, parties = every[every <= episode.summary["ticks"]], [*moment.actors, *moment.drivers[:MAX_VIEWPOINTS]]
     involved = [actor for actor in parties if not (episode.route and actor == EGO_ID)]
-    clip, times = _cut(episode, ticks, list(moment.actors), parties, involved, moment), np.round(every * dt, 6).tolist()
-    ghost = ghost_of(moment, times, clip.tracks)
-    marks = clip.marks + ghost_marks(ghost, times)
+    clip, times = _cut(episode, ticks, parties, involved, moment), np.round(every * dt, 6).tolist()
+    stack, met = clip.tracks.get(EGO_ID), clip.tracks.get(moment.actors[-1])
+    ghost = ghost_of(moment.evidence, met, stack, times) if span and stack else None
+    marks = clip.marks + charts.ghost_marks(ghost, times)
     return replace(clip, times=times, key_time=moment.t, ghost=ghost, marks=marks), ticks
 
 
 def _ticks(
     episode: EpisodeRecord, key_tick: int, start: float, end: float, spacing: float = STEP_SECONDS, beyond: bool = False
 ) -> Table:
-    """Evenly spaced, with the key tick among them. With `beyond` they reach `end`, even after the recording's."""
+    """Evenly spaced ticks that include the key tick. With `beyond` they reach `end`, even past the recording."""
     dt = episode.summary["settings"]["dt"]
     stride, first = max(round(spacing / dt), 1), round(max(start, 0.0) / dt)
     last = round(end / dt) + stride - 1 if beyond else round(min(end / dt, episode.summary["ticks"]))
@@ -155,37 +144,30 @@ def _ticks(
 
 
 def _cut(
-    episode: EpisodeRecord,
-    ticks: Table,
-    focus: list[int],
-    around: list[int],
-    involved: list[int],
-    moment: Moment | None,
+    episode: EpisodeRecord, ticks: Table, around: list[int], involved: list[int], moment: Moment | None = None
 ) -> Clip:
-    dt = episode.summary["settings"]["dt"]
+    """The actors who come near one of `around`. The camera follows the moment's parties, or else the stack."""
+    dt, followed = episode.summary["settings"]["dt"], moment.actors if moment else [EGO_ID] if episode.route else []
     times, names = np.round(ticks * dt, 6), actor_names(episode)
     with episode.reading(TRAJECTORIES_FILE):
         table = episode.trajectories(times[0] - 1.5 * dt, times[-1] + dt / 2)
         tracks = read_tracks(table, ticks, dt, around, involved, names)
-        _undo_blows(episode, table, ticks, tracks, moment)
-    focus = [actor for actor in focus if actor in tracks]
-    impacts = [
-        (event["t"], event["x"], event["y"])
-        for event in all_collisions(episode)
-        if times[0] <= event["t"] <= times[-1] + dt / 2
-    ]
-    marks = marks_of(episode.events, moment, tracks, times[0], times[-1])
+        _restore_speeds(episode, table, ticks, tracks, moment)
+    focus = [actor for actor in followed if actor in tracks]
+    collisions = (event for event in all_collisions(episode) if times[0] <= event["t"] <= times[-1] + dt / 2)
+    impacts = [(event["t"], event["x"], event["y"]) for event in collisions]
+    marks = charts.marks_of(episode.events, moment, tracks, times[0], times[-1])
     lights, route = _lights(episode, times), _route(episode, tracks, whole=moment is None)
     return Clip(times.tolist(), len(times), tracks, focus, lights, route, impacts, marks)
 
 
-def _undo_blows(
+def _restore_speeds(
     episode: EpisodeRecord, table: pa.Table, ticks: Table, tracks: dict[int, Track], moment: Moment | None
 ) -> None:
     """At the step of each impact, give the parties the speeds with which they met."""
     dt, steps = episode.summary["settings"]["dt"], {tick: step for step, tick in enumerate(ticks.tolist())}
-    blows = {(actor, round(event["t"] / dt)) for event in all_collisions(episode) for actor in event["actors"]}
-    speeds = speeds_before(table, dt, blows)
+    impacts = {(actor, round(event["t"] / dt)) for event in all_collisions(episode) for actor in event["actors"]}
+    speeds = speeds_before(table, dt, impacts)
     if moment and moment.speed is not None and moment.other_speed is not None:  # as the facts beside it have them
         for actor, speed in zip(moment.actors, (moment.speed, moment.other_speed), strict=True):
             key = actor, round(moment.t / dt)

@@ -1,4 +1,4 @@
-"""report.html for an episode that is not part of a campaign."""
+"""Writes report.html for a single episode."""
 
 from collections import Counter
 from dataclasses import replace
@@ -17,7 +17,6 @@ from hdsim_viewer.page.moments import (
     Moment,
     NamedActor,
     collision_moments,
-    findings_of,
     named_actors,
     near_miss_moments,
     violation_moments,
@@ -27,7 +26,7 @@ from hdsim_viewer.page.pages import write_page
 MAX_REPLAYS = 24  # of each series, beside every collision of the stack
 
 
-class _Shown(NamedTuple):
+class _Replay(NamedTuple):
     series: str
     moment: Moment
     facts: dict[str, str]
@@ -36,26 +35,26 @@ class _Shown(NamedTuple):
 def write_episode_report(episode: EpisodeRecord, folder: Path) -> None:
     """`folder` is where the episode is saved, which the commands on the page name."""
     gallery = Gallery()
-    summary, road_map, findings = episode.summary, episode.road_map, findings_of(episode)
+    summary, road_map, findings = episode.summary, episode.road_map, episode.findings
     (own, others), violations, actors = collision_moments(episode), violation_moments(episode), named_actors(episode)
-    misses = list(zip(near_miss_moments(episode), findings.get("near_misses", ()), strict=True))
-    shown = [_Shown("Collision", moment, {}) for moment in own + others[:MAX_REPLAYS]]
-    shown += [_Shown("Violation", moment, {}) for moment in violations[:MAX_REPLAYS]]
-    shown += [_Shown("Near miss", moment, margin_facts(miss)) for moment, miss in misses[:MAX_REPLAYS]]
-    apart = [actor for actor in actors if actor.moment and not _first_with(actor, shown)]
-    shown += [_Shown("Actor", each.moment, margin_facts(each.margins)) for each in apart[:MAX_REPLAYS] if each.moment]
-    entries = _add_replays(episode, folder, shown, gallery)
+    misses = list(zip(near_miss_moments(episode), findings["near_misses"] if findings else (), strict=True))
+    replays = [_Replay("Collision", moment, {}) for moment in own + others[:MAX_REPLAYS]]
+    replays += [_Replay("Violation", moment, {}) for moment in violations[:MAX_REPLAYS]]
+    replays += [_Replay("Near miss", moment, margin_facts(miss)) for moment, miss in misses[:MAX_REPLAYS]]
+    apart = [actor for actor in actors if actor.moment and not _first_with(actor, replays)][:MAX_REPLAYS]
+    replays += [_Replay("Actor", each.moment, margin_facts(each.margins)) for each in apart if each.moment]
+    entries = _add_replays(episode, folder, replays, gallery)
     whole = whole_clip(episode)
     gallery.add_clip("episode", road_map, packed(whole))
     pins = [
         Pin(entry.number, entry.anchor, entry.tone, each.moment.x, each.moment.y)
-        for each, entry in zip(shown, entries, strict=True)
+        for each, entry in zip(replays, entries, strict=True)
         if each.series == "Collision"
     ]
     context: dict[str, Any] = {
         "summary": summary,
         "facts": episode_facts(summary),
-        "worst": margin_facts(findings.get("margins") or {}),
+        "worst": margin_facts((findings and findings["margins"]) or {}),
         "notes": episode_notes([summary], episode.route, whole_routes="scenario" not in summary),
         "flags": flag_values(episode.settings),
         "overview": map_overview(road_map, [episode.route.points] if episode.route else [], pins),
@@ -65,30 +64,29 @@ def write_episode_report(episode: EpisodeRecord, folder: Path) -> None:
         "counts": {"Collision": len(own) + len(others), "Violation": len(violations), "Near miss": len(misses)},
         "near_misses": [miss for _, miss in misses],
         "margins": MARGINS,
-        "actors": [(actor, [entries[place] for place in _first_with(actor, shown)]) for actor in actors],
+        "actors": [(actor, [entries[place] for place in _first_with(actor, replays)]) for actor in actors],
         "event_counts": Counter(event["kind"] for event in episode.events),
         "commands": episode_commands(folder),
     }
     write_page(folder / REPORT_FILE, __package__, "episode.html", context)
 
 
-def _first_with(actor: NamedActor, shown: list[_Shown]) -> list[int]:
-    """The place of the first replay that shows it with the stack, if there is one."""
+def _first_with(actor: NamedActor, replays: list[_Replay]) -> list[int]:
+    """The index of the first replay that shows the actor with the stack, if there is one."""
     pair = actor.moment.actors if actor.moment else None
-    return [place for place, each in enumerate(shown) if each.moment.actors == pair][:1]
+    return [place for place, each in enumerate(replays) if each.moment.actors == pair][:1]
 
 
-def _add_replays(episode: EpisodeRecord, folder: Path, shown: list[_Shown], gallery: Gallery) -> list[Entry]:
-    numbers, clips = Counter[str](), moment_clips(episode, [each.moment for each in shown])
-    for (series, moment, facts), clip in zip(shown, clips, strict=True):
+def _add_replays(episode: EpisodeRecord, folder: Path, replays: list[_Replay], gallery: Gallery) -> list[Entry]:
+    numbers, clips = Counter[str](), moment_clips(episode, [each.moment for each in replays])
+    for (series, moment, facts), clip in zip(replays, clips, strict=True):
         numbers[series] += 1
         moment, anchor = with_speeds(moment, clip), f"{series.lower().replace(' ', '-')}-{numbers[series]}"
         names, said = [clip.tracks[actor].caption for actor in clip.focus], f"After {moment.t:.1f} s"
         where = name_place(episode.road_map, moment.place, moment.x, moment.y)
         if len(names) > 1:
-            facts = facts | (
-                {"Met": names[1]} if episode.route and EGO_ID in clip.focus else {"Between": " and ".join(names)}
-            )
+            has_stack = episode.route and EGO_ID in clip.focus
+            facts = facts | ({"Met": names[1]} if has_stack else {"Between": " and ".join(names)})
             where = f"with {names[1]}" if series == "Actor" else where
             said += f", between {' and '.join(clip.tracks[actor].name for actor in clip.focus)}"
         said += f" · {severity_words(moment)}" if moment.is_collision else ""

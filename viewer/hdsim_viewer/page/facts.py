@@ -1,4 +1,4 @@
-"""What is said in words about episodes, on a page and in the terminal alike."""
+"""An episode's results and caveats in words, for pages and the terminal. Speeds are in km/h, as in verdicts."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 from hdsim.metrics.comfort import BOUNDS
 from hdsim.metrics.conditions import MEASURES
+from hdsim.recording.documents import Review
 from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.llm.ledger import Usage
 
@@ -51,19 +52,15 @@ def episode_facts(summary: Summary) -> dict[str, str]:
     return facts
 
 
-def _review_facts(review: dict[str, Any]) -> dict[str, str]:
+def _review_facts(review: Review) -> dict[str, str]:
     kinds = Counter(each["kind"].replace("_", " ") for each in review["violations"])
     facts = {"Violations": ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"}
     if progress := review["progress"]:
-        facts["Progress"] = "{distance_m:,.0f} m, where the reference driver makes {reference_m:,.0f} m".format(
-            **progress
-        )
+        own, reference = progress["distance_m"], progress["reference_m"]
+        facts["Progress"] = f"{own:,.0f} m, where the reference driver makes {reference:,.0f} m"
     if comfort := review["comfort"]:
-        over = (
-            f"{name.replace('_', ' ')} {comfort[name]:g}{MEASURES[name]}"
-            for name in BOUNDS
-            if name in comfort["exceeded"]
-        )
+        exceeded = {name: dict(comfort)[name] for name in BOUNDS if name in comfort["exceeded"]}
+        over = (f"{name.replace('_', ' ')} {peak:g}{MEASURES[name]}" for name, peak in exceeded.items())
         facts["Comfort"] = "comfortable" if comfort["comfortable"] else f"uncomfortable: {', '.join(over)}"
     return facts
 
@@ -113,9 +110,8 @@ def episode_notes(summaries: Collection[Summary], route: Route | None, whole_rou
     if settings["stack"] and settings["sensors"]["ground_truth"]:
         notes.append("The stack was given ground truth: no occlusion, noise, dropouts, latency or weather.")
     notes += _carla_notes([each["carla"] for each in summaries if "carla" in each])
-    notes += _monitor_notes(
-        [each["monitor"] for each in summaries if "monitor" in each], settings.get("hand_over", False)
-    )
+    monitored = [each["monitor"] for each in summaries if "monitor" in each]
+    notes += _monitor_notes(monitored, settings.get("hand_over", False))
     uses = [each["llm"] for each in summaries if each.get("llm")]
     if rejected := sum(use["rejected"] for use in uses):
         notes.append(
@@ -140,8 +136,8 @@ def metres(gap: float) -> str:
     return f"{gap:.2f} m" if gap < 1.0 else f"{gap:.1f} m"
 
 
-def margin_facts(margins: Mapping[str, float | None]) -> dict[str, str]:
-    """Those that apply, by name."""
+def margin_facts(margins: Mapping[str, Any]) -> dict[str, str]:
+    """The margins that apply, in words, by name."""
     known = {key: value for key in MARGINS if (value := margins.get(key)) is not None}
     return {MARGINS[key][0]: margin_figure(key, value) + f" {MARGINS[key][1]}" for key, value in known.items()}
 

@@ -1,10 +1,11 @@
-"""The replays of one page, and what is said beside each."""
+"""A page's gallery of replays: the text beside each, and their clips, compressed for templates/unpack.js."""
 
 import base64
 import json
 import shlex
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ PER_UNIT = 200  # numbers are kept to 5 mm, or 0.3 degrees
 
 @dataclass(frozen=True)
 class Entry:
-    """What a link to `#anchor` opens."""
+    """The text beside one replay, which a link to `#anchor` opens."""
 
     anchor: str
     series: str  # what it is one of, such as "Failure". Previous and next stay within it
@@ -90,7 +91,7 @@ def moment_entry(
         decided = f"Decided by the rule: {evidence['rule'].replace('_', ' ')}."
     return Entry(
         *(anchor, series, number, moment.title, where),
-        facts={"Time": f"{moment.t:.1f} s"} | _severity_facts(moment) | _reference_facts(moment) | facts,
+        facts={"Time": f"{moment.t:.1f} s"} | _collision_facts(moment) | facts,
         commands=commands,
         tone=moment.grade or ("unjudged" if moment.is_collision else "violation" if evidence else "warn"),
         verdict=GRADES.get(moment.grade or ""),
@@ -101,7 +102,6 @@ def moment_entry(
 
 
 def severity_words(moment: Moment) -> str:
-    """Of a collision."""
     if moment.relative_speed is None:
         return f"closing at {kmh(moment.closing_speed or 0.0)}"
     words = [f"relative speed {kmh(moment.relative_speed)}"]
@@ -114,33 +114,26 @@ def _risk(harm: float) -> str:
     return "under 0.1%" if harm < 0.001 else f"{harm:.1%}" if harm < 0.1 else f"{harm:.0%}"
 
 
-def _severity_facts(moment: Moment) -> dict[str, str]:
-    facts = {}
-    if moment.speed is not None and moment.other_speed is not None:
-        facts["Speeds before contact"] = f"{kmh(moment.speed)} and {kmh(moment.other_speed)}"
-    if moment.relative_speed is not None:
-        facts["Relative speed"] = kmh(moment.relative_speed)
-    elif moment.closing_speed is not None:
-        facts["Closing speed"] = kmh(moment.closing_speed)
-    if moment.delta_v is not None:
-        facts["The stack's delta-v"] = kmh(moment.delta_v)
-    if moment.harm is not None:
-        facts["Harm"] = _risk(moment.harm)
-    return facts
+def _collision_facts(moment: Moment) -> dict[str, str]:
+    """Each fact has a value, which may be unknown, and a function that words it."""
+    evidence, speeds = moment.evidence, (moment.speed, moment.other_speed)
 
+    def before_impact(t: float) -> str:
+        return f"{moment.t - t:.1f} s before impact"
 
-def _reference_facts(moment: Moment) -> dict[str, str]:
-    evidence, facts = moment.evidence, {}
-    for name, key in (("Hazard visible", "hazard_t"), ("Last takeover", "last_takeover_t")):
-        if evidence.get(key) is not None:
-            facts[name] = f"{moment.t - evidence[key]:.1f} s before impact"
-    if evidence.get("manoeuvre"):
-        facts["Reference driver"] = evidence["manoeuvre"]
-    if evidence.get("least_gap") is not None:
-        facts["Its least gap"] = metres(evidence["least_gap"])
-    if evidence.get("reference_speed") is not None:
-        facts["Its crash's relative speed"] = kmh(evidence["reference_speed"])
-    return facts
+    facts: dict[str, tuple[Any, Callable[[Any], str]]] = {
+        "Speeds before contact": (None if None in speeds else speeds, lambda both: " and ".join(map(kmh, both))),
+        "Relative speed": (moment.relative_speed, kmh),
+        "Closing speed": (moment.closing_speed if moment.relative_speed is None else None, kmh),
+        "The stack's delta-v": (moment.delta_v, kmh),
+        "Harm": (moment.harm, _risk),
+        "Hazard visible": (evidence.get("hazard_t"), before_impact),
+        "Last takeover": (evidence.get("last_takeover_t"), before_impact),
+        "Reference driver": (evidence.get("manoeuvre") or None, str),
+        "Its least gap": (evidence.get("least_gap"), metres),
+        "Its crash's relative speed": (evidence.get("reference_speed"), kmh),
+    }
+    return {name: worded(value) for name, (value, worded) in facts.items() if value is not None}
 
 
 def episode_commands(episode: Path, at: float | None = None) -> dict[str, str]:
@@ -152,7 +145,7 @@ def episode_commands(episode: Path, at: float | None = None) -> dict[str, str]:
 
 
 def path_argument(path: Path) -> str:
-    """Never to be taken for a flag."""
+    """The path, written so that it is never taken for a flag."""
     return f"./{path}" if str(path).startswith("-") else str(path)
 
 

@@ -1,4 +1,4 @@
-"""A map's asphalt and markings as plain polygons and lines, for the player and the animation."""
+"""A map as shapes to draw: asphalt and markings for the player and animations, and an SVG overview with pins."""
 
 import math
 from collections import defaultdict
@@ -38,7 +38,7 @@ class StopLine:
 
 
 @dataclass(frozen=True)
-class Piece:
+class RoadPiece:
     z: float
     surface: Floats  # (n, 2), as are the lines
     solid: list[Floats]
@@ -47,13 +47,13 @@ class Piece:
 
 @dataclass(frozen=True)
 class RoadShapes:
-    pieces: list[Piece]
+    pieces: list[RoadPiece]
     stop_lines: list[StopLine]
 
 
 @lru_cache(maxsize=8)
 def stop_lines_of(road_map: RoadMap) -> dict[int, StopLine]:
-    """By lane. The lanes of one approach share a line."""
+    """The stop lines by lane. The lanes of one approach share a line."""
     lines: dict[str, StopLine] = {}
     posts = frame_layout(road_map).static_signals
     for lane, post in posts.items():
@@ -66,12 +66,12 @@ def stop_lines_of(road_map: RoadMap) -> dict[int, StopLine]:
 
 
 def road_shapes(road_map: RoadMap, spots: Floats) -> RoadShapes:
-    """Whatever is in sight of one of the (n, 2) spots."""
+    """The roads in sight of one of the (n, 2) spots."""
     roads = road_map.roads
     distances, _ = KDTree(spots).query(beside(roads.points, 0.0), distance_upper_bound=IN_SIGHT)
     in_sight = np.isfinite(distances)
     lanes = np.unique(roads.points["lane"][in_sight]).tolist()
-    pieces: list[Piece] = []
+    pieces: list[RoadPiece] = []
     junctions = defaultdict(list)
     for lane in lanes:
         row = roads.lanes[lane]
@@ -88,13 +88,12 @@ def road_shapes(road_map: RoadMap, spots: Floats) -> RoadShapes:
     return RoadShapes(pieces, list({id(by_lane[lane]): by_lane[lane] for lane in lanes if lane in by_lane}.values()))
 
 
-def _piece(number: int, lane: Table, points: Table) -> Piece:
+def _piece(number: int, lane: Table, points: Table) -> RoadPiece:
     half, inner = points["half_width"], "left" if lane["kerb_side"] < 0 else "right"
     outline, solid, broken = [], [], []
     for side, sign in (("left", 1), ("right", -1)):
-        outline.append(
-            _simplified(beside(points, sign * np.clip(points[f"room_{side}"], half, half + SHOULDER)))[::sign]
-        )
+        paved = np.clip(points[f"room_{side}"], half, half + SHOULDER)
+        outline.append(_simplified(beside(points, sign * paved))[::sign])
         neighbour = lane["oncoming"] if side == inner and lane[side] < 0 else lane[side]
         # Two lanes side by side share a line, which one of them draws. Oncoming lanes may differ in extent.
         if lane["junction"] < 0 and not lane[side] > number:
@@ -102,19 +101,19 @@ def _piece(number: int, lane: Table, points: Table) -> Piece:
             solid += [_simplified(edge[run]) for run in _runs(is_solid)]
             if lane[side] >= 0 or neighbour < number:
                 broken += [_simplified(edge[run]) for run in _runs(~is_solid)]
-    return Piece(round(float(points["z"].mean()), 1), np.concatenate(outline), solid, broken)
+    return RoadPiece(round(float(points["z"].mean()), 1), np.concatenate(outline), solid, broken)
 
 
-def _slivers(connectors: list[Piece]) -> list[Piece]:
+def _slivers(connectors: list[RoadPiece]) -> list[RoadPiece]:
     """The small holes that a junction's connectors leave between them are asphalt too."""
     whole = shapely.union_all([shapely.Polygon(piece.surface).buffer(0.1, quad_segs=1) for piece in connectors])
     holes = (shapely.Polygon(ring) for part in shapely.get_parts(whole) for ring in part.interiors)
     outlines = (hole.buffer(0.2, quad_segs=1).exterior for hole in holes if hole.area < ISLAND)
-    return [Piece(connectors[0].z, _simplified(shapely.get_coordinates(outline)), [], []) for outline in outlines]
+    return [RoadPiece(connectors[0].z, _simplified(shapely.get_coordinates(outline)), [], []) for outline in outlines]
 
 
-def _simplified(line: Floats) -> Floats:
-    return shapely.get_coordinates(shapely.simplify(shapely.linestrings(line), TOLERANCE, preserve_topology=False))
+def _simplified(line: Floats, tolerance: float = TOLERANCE) -> Floats:
+    return shapely.get_coordinates(shapely.simplify(shapely.linestrings(line), tolerance, preserve_topology=False))
 
 
 def _runs(flags: NDArray[np.bool_]) -> list[slice]:
@@ -134,7 +133,7 @@ class Pin:
 
 @dataclass(frozen=True)
 class PlacedPin:
-    """In the picture's units."""
+    """A pin's position, in the picture's units."""
 
     pin: Pin
     spot: tuple[float, float]
@@ -164,10 +163,7 @@ def map_overview(road_map: RoadMap, routes: Iterable[Floats], pins: Sequence[Pin
         return (np.asarray(spots)[..., :2] - (low + high) / 2) * (scale, -scale) + (WIDTH / 2, height / 2)
 
     def line(spots: Floats) -> str:
-        kept = shapely.get_coordinates(
-            shapely.simplify(shapely.linestrings(place(spots)), 0.3, preserve_topology=False)
-        )
-        return "M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in kept.tolist())
+        return "M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in _simplified(place(spots), 0.3).tolist())
 
     spots = [(x, y) for pin in pins for x, y in [place((pin.x, pin.y)).round(1).tolist()]]
     heads = _spread(spots[:MAX_NUMBERED], height, ruler * scale)
@@ -189,7 +185,7 @@ def _spread(spots: Sequence[tuple[float, float]], height: int, ruler: float) -> 
 
 
 def name_place(road_map: RoadMap, place: str | None, x: float, y: float) -> str:
-    """A road and a junction can have the same id, so the nearer is meant."""
+    """The place in words. A road and a junction can have the same id, so the nearer is meant."""
     points = road_map.roads.points[_point_places(road_map) == place]
     if not len(points):
         return "off the road"

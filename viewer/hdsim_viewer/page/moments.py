@@ -1,4 +1,4 @@
-"""The moments of an episode that are worth a replay: collisions, near misses and violations."""
+"""The moments of an episode that are worth a replay: collisions, near misses, violations and closest approaches."""
 
 import math
 from collections.abc import Mapping
@@ -17,9 +17,7 @@ from hdsim.recording.columns import to_numpy
 from hdsim.recording.documents import Id
 from hdsim.recording.files import SUMMARY_FILE, TRAJECTORIES_FILE
 from hdsim_sim.record import EpisodeRecord
-from hdsim_viewer.page.tracks import actor_name
-
-SAME_TIME = 1e-3  # s
+from hdsim_viewer.page.tracks import SAME_TIME, actor_name
 
 # The verdicts in words, the worst first. An unavoidable crash is to fix if the reference driver makes it much milder.
 GRADES = {
@@ -31,14 +29,14 @@ GRADES = {
 
 Event = dict[str, Any]
 
-PRESSING = 3.0  # s to a collision, below which the least of it marks an encounter better than the least gap does
+CRITICAL_TTC = 3.0  # s, below which the least TTC marks an encounter better than the least gap does
 
 
 def grade_of(verdict: str, to_fix: bool) -> str:
     return "mitigable" if to_fix and verdict == "unavoidable" else verdict
 
 
-def is_to_fix(failure: dict[str, Any]) -> bool:
+def is_to_fix(failure: Mapping[str, Any]) -> bool:
     return bool(failure["verdict"] != "unavoidable" or failure.get("to_fix"))
 
 
@@ -79,53 +77,45 @@ class Moment:
 
     @property
     def drivers(self) -> list[int]:
-        """Those whose perception may explain it: first whoever the cause names."""
+        """The actors whose perception may explain it: first whoever the cause names."""
         return list(dict.fromkeys([*(edit["actor"] for edit in self.cause.get("edits", ())), *self.actors]))
 
-    def is_about(self, failure: dict[str, Any]) -> bool:
+    def is_about(self, failure: Mapping[str, Any]) -> bool:
         return abs(failure["t"] - self.t) < SAME_TIME and failure["other"] in self.actors
 
 
 def collision_moments(episode: EpisodeRecord) -> tuple[list[Moment], list[Moment]]:
     """The stack's collisions, judged if the folder has findings, and those among the traffic."""
-    own, failures = stack_collisions(episode), findings_of(episode).get("failures", [])
+    own, failures = stack_collisions(episode), episode.findings["failures"] if episode.findings else []
     others = [_moment(each) for each in all_collisions(episode) if each not in own]
-    return [_judged(_moment(each), failures) for each in own], others
+    return [next(map(failure_moment, filter(each.is_about, failures)), each) for each in map(_moment, own)], others
 
 
 def near_miss_moments(episode: EpisodeRecord) -> list[Moment]:
-    return list(map(near_miss_moment, findings_of(episode).get("near_misses", ())))
+    return list(map(near_miss_moment, episode.findings["near_misses"] if episode.findings else ()))
 
 
 def violation_moments(episode: EpisodeRecord) -> list[Moment]:
-    """They are known before the episode is judged, unless 0.1 recorded it."""
-    found = (episode.summary.get("review") or findings_of(episode)).get("violations", ())
+    """Violations are known before the episode is judged, unless 0.1 recorded it."""
+    reviewed = episode.summary.get("review") or episode.findings
+    found = reviewed.get("violations", []) if reviewed else []
     return [violation_moment(each) for each in found if each["t"] <= episode.summary["simulated_s"] + SAME_TIME]
 
 
-def failure_moment(failure: dict[str, Any]) -> Moment:
+def failure_moment(failure: Mapping[str, Any]) -> Moment:
     known = {name: failure[name] for name in ("t", "x", "y", "place", "closing_speed", "type", "verdict")}
     known |= {name: failure.get(name) for name in ("speed", "other_speed", "relative_speed", "delta_v", "harm")}
     known |= {"evidence": failure["evidence"], "cause": failure["cause"] or {}, "to_fix": is_to_fix(failure)}
     return Moment(**known, actors=(EGO_ID, failure["other"]))
 
 
-def near_miss_moment(miss: dict[str, Any]) -> Moment:
+def near_miss_moment(miss: Mapping[str, Any]) -> Moment:
     return Moment(miss["t"], (EGO_ID, miss["other"]), miss["x"], miss["y"], miss["place"])
 
 
 def violation_moment(violation: Mapping[str, Any]) -> Moment:
     known = {name: violation[name] for name in ("t", "x", "y", "place")}
     return Moment(**known, actors=(EGO_ID,), evidence={"text": violation["text"]}, name=violation["kind"])
-
-
-def findings_of(episode: EpisodeRecord) -> dict[str, Any]:
-    """Empty if it was not judged."""
-    return dict(episode.findings or {})
-
-
-def _judged(moment: Moment, failures: list[dict[str, Any]]) -> Moment:
-    return next(map(failure_moment, filter(moment.is_about, failures)), moment)
 
 
 def _moment(event: Event) -> Moment:
@@ -159,7 +149,7 @@ class NamedActor:
 
 
 def actor_names(episode: EpisodeRecord) -> dict[int, str]:
-    """By id. Of two names, the first holds."""
+    """The scenario's names by id. Of two names, the first holds."""
     names: dict[int, str] = {}
     for called, actor in _scenario(episode).actors.items():
         names.setdefault(actor, called)
@@ -203,7 +193,7 @@ def _figures(margins: Margins) -> dict[str, Any]:
 
 
 def _nearest(own: Table, actor: int, margins: Margins, name: str) -> Moment | None:
-    t = margins.ttc_t if margins.ttc < PRESSING else margins.clearance_t
+    t = margins.ttc_t if margins.ttc < CRITICAL_TTC else margins.clearance_t
     if math.isnan(t):
         return None
     pose = own[np.abs(own["t"] - t).argmin()]

@@ -1,4 +1,4 @@
-"""Renders self-contained HTML pages."""
+"""Renders self-contained HTML pages from Jinja templates."""
 
 from collections.abc import Mapping
 from importlib.metadata import version

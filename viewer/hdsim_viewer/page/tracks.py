@@ -1,7 +1,8 @@
-"""Actors' recorded states over a run of ticks."""
+"""The trajectories in a clip: the recorded actors', and the ghost of the reference driver in the stack's place."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,11 @@ import shapely
 from hdsim.jit import Floats, Table
 from hdsim.recording.columns import to_numpy
 from hdsim_sim.perceived import BOX
+from hdsim_viewer.page.facts import kmh, metres
 
 BRAKE_LIGHTS = -0.8  # m/s², beyond what lifting off gives
 HAZARDS = 2  # as an indicator: both sides
+SAME_TIME = 1e-3  # s
 NEARBY = 75.0  # m from those involved, within which others are shown
 
 
@@ -44,7 +47,7 @@ class Track:
 def read_tracks(
     table: pa.Table, ticks: Table, dt: float, around: Sequence[int], involved: Sequence[int], names: Mapping[int, str]
 ) -> dict[int, Track]:
-    """Those who come near one of `around`, or everybody if it is empty. `involved` leaves out the stack."""
+    """The actors who come near one of `around`, or everybody if it is empty. `involved` leaves out the stack."""
     row_ticks = np.round(to_numpy(table["t"]) / dt).astype(np.int64)
     rows = np.flatnonzero(np.isin(row_ticks, ticks))
     rows = rows[np.argsort(to_numpy(table["id"])[rows], kind="stable")]
@@ -80,17 +83,17 @@ def read_tracks(
     return tracks
 
 
-def speeds_before(table: pa.Table, dt: float, blows: set[tuple[int, int]]) -> dict[tuple[int, int], float]:
-    """For each (actor, tick), its speed a tick earlier: the row of an impact is from after the blow."""
+def speeds_before(table: pa.Table, dt: float, impacts: set[tuple[int, int]]) -> dict[tuple[int, int], float]:
+    """For each (actor, tick), its speed a tick earlier: the row of an impact is from after the contact."""
     ids, next_ticks = to_numpy(table["id"]), np.round(to_numpy(table["t"]) / dt).astype(np.int64) + 1
-    rows = np.isin(ids, [actor for actor, _ in blows]) & np.isin(next_ticks, [tick for _, tick in blows])
+    rows = np.isin(ids, [actor for actor, _ in impacts]) & np.isin(next_ticks, [tick for _, tick in impacts])
     keys = zip(ids[rows].tolist(), next_ticks[rows].tolist(), strict=True)
     speeds = to_numpy(table["speed"])[rows].tolist()
-    return {key: speed for key, speed in zip(keys, speeds, strict=True) if key in blows}
+    return {key: speed for key, speed in zip(keys, speeds, strict=True) if key in impacts}
 
 
 def velocity(track: Track, step: int) -> complex:
-    """Along the way that it came, since a wreck need not slide where it points."""
+    """The velocity along the way that the actor came, since a wreck need not slide where it points."""
     row = step - track.first
     x, y, heading, _, _, speed = track.boxes[row]
     moved = complex(x, y) - complex(*track.boxes[max(row - 1, 0), :2])
@@ -102,7 +105,7 @@ def actor_name(actor: int, kind: str) -> str:
 
 
 def corners(boxes: Floats) -> Floats:
-    """(..., 4, 2), anticlockwise from the front left."""
+    """The boxes' corners, (..., 4, 2), anticlockwise from the front left."""
     x, y, heading, length, width = (boxes[..., [number]] for number in range(5))
     ahead, left = length / 2 * np.array([1, -1, -1, 1]), width / 2 * np.array([1, 1, -1, -1])
     cos, sin = np.cos(heading), np.sin(heading)
@@ -114,3 +117,51 @@ def gaps(one: Floats, other: Floats) -> Floats:
     both, distances = ~np.isnan(one[:, 0] + other[:, 0]), np.full(len(one), np.nan)
     distances[both] = shapely.distance(*(shapely.polygons(corners(boxes[both])) for boxes in (one, other)))
     return distances
+
+
+@dataclass(frozen=True)
+class Ghost:
+    outcome: str  # in a few words
+    boxes: Floats  # by step: NaN before it takes over, and its last pose once its drive has ended
+    speeds: Floats  # by step: NaN outside its drive
+    path: Floats  # (n, 2)
+    other: Floats | None  # the boxes of the other party in that run, if they were stored
+
+
+def ghost_span(evidence: Mapping[str, Any]) -> Sequence[float]:
+    """When the ghost's drive begins and ends. Empty if there is none."""
+    times = (evidence.get("ghost") or {}).get("t")
+    return (times[0], times[-1]) if times else ()
+
+
+def ghost_of(evidence: Mapping[str, Any], met: Track | None, stack: Track, times: Sequence[float]) -> Ghost:
+    """`met` is the other party."""
+    drive, end = evidence["ghost"], ghost_span(evidence)[1]
+    speeds = drive["speed"]
+    if not drive["avoids"] and len(speeds) > 1:  # its last row is from after the impact
+        speeds = [*speeds[:-1], speeds[-2]]
+    boxes, other = _interpolated(drive | {"speed": speeds}, stack, times, end), drive.get("other")
+    return Ghost(
+        outcome=_outcome(evidence),
+        boxes=boxes,
+        speeds=np.where(np.arange(len(times)) <= np.searchsorted(times, end - SAME_TIME), boxes[:, -1], np.nan),
+        path=np.column_stack([drive["x"], drive["y"]]),
+        other=_interpolated(other, met, times, end) if other and other["t"] and met else None,
+    )
+
+
+def _outcome(evidence: Mapping[str, Any]) -> str:
+    if not evidence["ghost"]["avoids"]:
+        speed = evidence.get("reference_speed")
+        return "also crashes" + ("" if speed is None else f", at {kmh(speed)}")
+    how, gap = evidence.get("manoeuvre"), evidence.get("least_gap")
+    return "avoids it" + (f" by {how}" if how else "") + ("" if gap is None else f", with {metres(gap)} to spare")
+
+
+def _interpolated(drive: dict[str, Any], track: Track, times: Sequence[float], end: float) -> Floats:
+    """A box at each time. An actor that is there when the run ends stays there."""
+    known = np.round(drive["t"], 6)
+    sizes = (np.full(len(known), size) for size in track.boxes[0, 3:5])
+    columns = (drive["x"], drive["y"], np.unwrap(drive["heading"]), *sizes, drive.get("speed", np.zeros(len(known))))
+    after = None if known[-1] > end - SAME_TIME else np.nan
+    return np.column_stack([np.interp(times, known, column, left=np.nan, right=after) for column in columns])

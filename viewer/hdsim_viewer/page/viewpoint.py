@@ -1,4 +1,4 @@
-"""One driver's perception, set against the truth and put into words."""
+"""Compares one driver's perception with the truth, and words each error for the replay."""
 
 import math
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Viewpoint:
     remarks: list[list[str]]  # by step: where it was wrong
 
 
-def set_against_truth(
+def viewpoint_of(
     driver: int,
     perceived: Perceived,
     tracks: dict[int, Track],

@@ -1,4 +1,4 @@
-"""Tasks: where on a map a driver has to choose without a view, and how the place is set up."""
+"""The layouts of the V2V tasks: places on a map where a truck hides the traffic that a driver must give way to."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,7 +16,14 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CROSS, LIGHT, STRAIGHT, UNCONTROLLED
 from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Question, gap_question, give_way_zones, overtake_question
 from hdsim_drivers.controller.junctions import GATE_MARGIN
-from hdsim_scenarios.sites.lane_path import Course, chain, course_through, lane_rows
+from hdsim_scenarios.sites.finder import Location, find_locations, locations_on
+from hdsim_scenarios.sites.lane_path import (
+    Course,
+    chain,
+    conflicts_of,
+    course_via,
+    predecessors,
+)
 
 TRUCK = Body("obstacle", 10.0, 2.5, 3.5, 6.0, 25.0, 1.2, 6.0, 0.9, 1.0)
 RUN_UP, RUN_OUT = 260.0, 220.0  # m of the road with priority, before and after the spot
@@ -24,7 +31,7 @@ TRUCKS, TRUCK_SPACING = 3, 11.5  # in a row; m
 VERGE = 3.3  # m from a lane's centre to that of a truck beside it
 BEHIND_TRUCK = 8.5  # m, the gap that the controller keeps to something that it may have to pass
 TURNING_ROOM = 4.2  # m
-OVERTAKING_AT = 25.0  # m into a lane
+OVERTAKING_AT, ROOM_TO_PASS = 25.0, 55.0  # m into a lane, and m of it that must follow
 
 
 class PullOver(NamedTuple):
@@ -46,7 +53,7 @@ class Layout:
 
 
 class Task(ABC):
-    """Subclass it for a task of your own. Layouts that fail a trial in the engine are dropped."""
+    """Finds the layouts of one task. Subclass it for a task of your own. Layouts that fail the survey are dropped."""
 
     @abstractmethod
     def layouts(self, road_map: RoadMap) -> Iterator[Layout]: ...
@@ -58,12 +65,12 @@ class BlindJunction(Task):
     def layouts(self, road_map: RoadMap) -> Iterator[Layout]:
         for lane, other, facing, question in _crossings(road_map):
             if abs(facing) < 0.5 and other == _first_crossed(road_map, lane):
-                course, start = priority_course(road_map, other), _at_the_gate(road_map, lane)
+                course, start = priority_course(road_map, other), _waiting_at_entry(road_map, lane)
                 spot, aside = distance_to(course, *question.spots[0]), VERGE * road_map.roads.lanes["kerb_side"][other]
                 for nearest in range(10, 30):
-                    trucks = _row(course, spot - nearest, aside)
+                    trucks = _truck_row(course, spot - nearest, aside)
                     if all(is_off_road(road_map, pose, TRUCK, 0.15) for pose in trucks):
-                        yield Layout(question, *start, trucks, course, _around(road_map, other))
+                        yield Layout(question, *start, trucks, course, _pull_overs(road_map, other))
                         break
 
 
@@ -71,20 +78,18 @@ class TurnBehindTruck(Task):
     """Turning across an oncoming lane, which a queue of trucks in the lane beside it hides."""
 
     def layouts(self, road_map: RoadMap) -> Iterator[Layout]:
-        lanes, links = road_map.roads.lanes, road_map.roads.links
+        lanes = road_map.roads.lanes
         for lane, other, facing, question in _crossings(road_map):
-            approach = lanes[links[lanes["first_previous"][other]]]
+            approach = lanes[predecessors(road_map.roads, other)[0]]
             inner = int(approach["left" if approach["kerb_side"] < 0 else "right"])
             if facing < -0.8 and inner >= 0 and lanes["length"][inner] > TRUCKS * TRUCK_SPACING:
-                queue = course_through(
-                    road_map, lane_rows(road_map, [inner, *chain(road_map.roads, inner, 1.0, False)])
-                )
-                path, head = road_map.centre_line(lane)[:, :2], float(lanes["length"][inner])
+                queue = course_via(road_map, [inner], after=1.0)
+                turn, head = road_map.centre_line(lane)[:, :2], float(lanes["length"][inner])
                 # Its head comes as far into the junction as leaves the driver room to turn.
-                while head < queue.s[-1] and np.hypot(*(path - pose_on(queue, head)[:2]).T).min() > TURNING_ROOM:
+                while head < queue.s[-1] and np.hypot(*(turn - pose_on(queue, head)[:2]).T).min() > TURNING_ROOM:
                     head += 0.5
-                trucks, course = _row(queue, head - 0.5 * TRUCK.length), priority_course(road_map, other)
-                yield Layout(question, *_at_the_gate(road_map, lane), trucks, course, _around(road_map, other))
+                trucks, course = _truck_row(queue, head - 0.5 * TRUCK.length), priority_course(road_map, other)
+                yield Layout(question, *_waiting_at_entry(road_map, lane), trucks, course, _pull_overs(road_map, other))
 
 
 class Overtake(Task):
@@ -92,10 +97,14 @@ class Overtake(Task):
 
     def layouts(self, road_map: RoadMap) -> Iterator[Layout]:
         lanes = road_map.roads.lanes
-        single = (lanes["left"] < 0) & (lanes["right"] < 0) & (lanes["junction"] < 0)
-        for lane in np.flatnonzero(single & (lanes["length"] > OVERTAKING_AT + 55.0)).tolist():
+        streets = find_locations(
+            (Location(road_map, lane, OVERTAKING_AT) for lane in range(len(lanes))),
+            lambda at: not at.in_junction and at.row["left"] < 0 and at.row["right"] < 0,
+            lambda at: at.row["length"] > at.s + ROOM_TO_PASS,
+        )
+        for lane in (at.lane for at in streets):
             if question := overtake_question(road_map, lane, round(OVERTAKING_AT / lanes["step"][lane])):
-                own = course_through(road_map, lane_rows(road_map, [lane]))
+                own = course_via(road_map, [lane])
                 rear = OVERTAKING_AT + 0.5 * CAR_LENGTH + BEHIND_TRUCK
                 truck = pose_on(own, rear + 0.5 * TRUCK.length)
                 course = priority_course(road_map, lanes["oncoming"][lane])
@@ -114,8 +123,7 @@ def pose_on(course: Course, s: float, left: float = 0.0, speed: float = 0.0) -> 
 
 
 def distance_to(course: Course, x: float, y: float) -> float:
-    points = course.road_map.roads.points[course.rows]
-    return float(course.s[np.hypot(points["x"] - x, points["y"] - y).argmin()])
+    return float(course.s[np.hypot(course.points["x"] - x, course.points["y"] - y).argmin()])
 
 
 def is_off_road(road_map: RoadMap, pose: Pose, body: Body, margin: float) -> bool:
@@ -129,25 +137,26 @@ def _point_index(road_map: RoadMap) -> KDTree:
     return KDTree(np.column_stack([road_map.roads.points[axis] for axis in "xy"]))
 
 
-def _row(course: Course, first: float, left: float = 0.0) -> tuple[Pose, ...]:
+def _truck_row(course: Course, first: float, left: float = 0.0) -> tuple[Pose, ...]:
     return tuple(pose_on(course, first - number * TRUCK_SPACING, left) for number in range(TRUCKS))
 
 
 def priority_course(road_map: RoadMap, lane: int) -> Course:
-    """Straight through a lane, from after the last place at which traffic has to give way."""
+    """The path straight through a lane, from after the last place at which traffic has to give way."""
     roads, before = road_map.roads, chain(road_map.roads, lane, RUN_UP, backwards=True)
     for index in reversed(range(len(before))):
         row = roads.lanes[before[index]]
         if row["control"] not in (UNCONTROLLED, LIGHT) or len(give_way_zones(road_map, before[index])):
             before = before[index + 1 :]
             break
-    return course_through(road_map, lane_rows(road_map, [*before, lane, *chain(roads, lane, RUN_OUT, False)]))
+    return course_via(road_map, [*before, lane], after=RUN_OUT)
 
 
 def _crossings(road_map: RoadMap) -> Iterator[tuple[int, int, float, Question]]:
     """Each lane that gives way to traffic going straight across it, that lane, and the cosine between their entries."""
     lanes = road_map.roads.lanes
-    for lane in np.flatnonzero((lanes["junction"] >= 0) & (lanes["previous_count"] > 0)).tolist():
+    entries = find_locations(locations_on(road_map), lambda at: at.in_junction and at.row["previous_count"])
+    for lane in (at.lane for at in entries):
         zones = give_way_zones(road_map, lane)
         for other in dict.fromkeys(zones["other"][zones["kind"] == CROSS].tolist()):
             free = lanes["turn"][other] == STRAIGHT and lanes["control"][other] in (UNCONTROLLED, LIGHT)
@@ -161,19 +170,18 @@ def _first_crossed(road_map: RoadMap, lane: int) -> int:
     return int(zones["other"][(zones["kind"] == CROSS) & (road_map.roads.lanes["turn"][zones["other"]] == STRAIGHT)][0])
 
 
-def _at_the_gate(road_map: RoadMap, lane: int) -> tuple[Pose, tuple[int, ...]]:
+def _waiting_at_entry(road_map: RoadMap, lane: int) -> tuple[Pose, tuple[int, ...]]:
     roads = road_map.roads
     before = chain(roads, lane, 1.0, backwards=True)
-    course = course_through(road_map, lane_rows(road_map, [*before, lane]))
+    course = course_via(road_map, [*before, lane])
     s = roads.lanes["length"][before].sum() + float(roads.lanes[lane]["gate"]) - GATE_MARGIN - 0.5 * CAR_LENGTH
     way = dict.fromkeys([*course.lanes[course.index_at(s) :].tolist(), *chain(roads, lane, 1.0, backwards=False)])
     return pose_on(course, s), tuple(way)
 
 
-def _around(road_map: RoadMap, other: int) -> tuple[PullOver, ...]:
-    """Beside every lane of the junction that crosses `other`, and the last metres before those that have no light."""
-    roads, row = road_map.roads, road_map.roads.lanes[other]
-    zones, found = roads.conflicts[row["first_conflict"] :][: row["conflict_count"]], []
+def _pull_overs(road_map: RoadMap, other: int) -> tuple[PullOver, ...]:
+    """Pull-overs beside every lane that crosses `other`, and the last metres before those that have no light."""
+    roads, zones, found = road_map.roads, conflicts_of(road_map.roads, other), []
     for lane in dict.fromkeys(zones["other"][(zones["kind"] == CROSS) & ~zones["large"]].tolist()):
         found.append(PullOver((lane,), 0.0, float(roads.lanes["length"][lane]) - 2.0))
         for before in chain(roads, lane, 1e-3, backwards=True) if roads.lanes["control"][lane] != LIGHT else ():

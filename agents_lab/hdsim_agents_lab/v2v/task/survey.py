@@ -1,4 +1,4 @@
-"""Trying layouts out in the engine, and finding where peers can stand and how much they see from there."""
+"""Surveys task layouts in the engine: which are truly blind, where peers can stand, and how much each sees there."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -16,11 +16,11 @@ from hdsim.geometry import separation
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.v2v.task.layouts import TRUCK, Layout, Task, is_off_road, pose_on
 from hdsim_agents_lab.v2v.task.scene import CAR, DT, PULLED_OVER, SETTLING, Driver, Place, Post, TaskScene
-from hdsim_scenarios.sites.lane_path import course_through, lane_rows
+from hdsim_scenarios.sites.lane_path import course_via
 
 OFFSETS = (4.6, -4.6, 7.1, -7.1, 8.8, -8.8)  # m from a lane; from farther off, a driver would look for another
 OFF_THE_ROAD = 1.0  # m, so that nobody takes a peer for traffic
-ELBOW_ROOM = 0.5  # m
+LEAST_GAP = 0.5  # m
 MOST_POSTS, MOST_SITES = 24, 8  # for each layout, and for each task
 CLEAR_VIEW = 0.8
 LEAST_HIDDEN = 0.4  # share of the road that matters, for the driver who chooses
@@ -42,7 +42,7 @@ def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, li
     """By task, the sites with a clear view for so many peers. A task for which the map has none is left out."""
     road_map, found = load_map(map_name), {}
     for name, task in tasks.items():
-        tried = (_site_at(Place(name, map_name, layout)) for layout in task.layouts(road_map))
+        tried = (_surveyed(Place(name, map_name, layout)) for layout in task.layouts(road_map))
         roomy = (site for site in tried if site and sum(view >= CLEAR_VIEW for view in site.views) >= peers)
         if sites := list(islice(roomy, MOST_SITES)):
             found[name] = sites
@@ -57,14 +57,13 @@ def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, li
 def _posts(layout: Layout) -> Iterator[Post]:
     road_map = layout.priority.road_map
     taken = [_box(layout.start, CAR), *(_box(pose, TRUCK) for pose in layout.trucks)]
-    courses = [course_through(road_map, lane_rows(road_map, each.way[:1])) for each in layout.pull_overs]
+    courses = [course_via(road_map, each.way[:1]) for each in layout.pull_overs]
     for left, (course, (way, first, last)) in product(OFFSETS, zip(courses, layout.pull_overs, strict=True)):
         for s in np.arange(max(first, 0.0), last, 1.7):
             box = _box(pose := pose_on(course, s, left), CAR)
             near = (other for other in taken if math.hypot(box.x - other.x, box.y - other.y) < TRUCK.length)
-            if is_off_road(road_map, pose, CAR, OFF_THE_ROAD) and all(
-                separation(box, each) > ELBOW_ROOM for each in near
-            ):
+            is_free = (separation(box, each) > LEAST_GAP for each in near)
+            if is_off_road(road_map, pose, CAR, OFF_THE_ROAD) and all(is_free):
                 taken.append(box)
                 yield Post(pose, way)
 
@@ -73,7 +72,7 @@ def _box(pose: Pose, body: Body) -> SimpleNamespace:
     return SimpleNamespace(**pose._asdict(), **body._asdict(), cos=math.cos(pose.heading), sin=math.sin(pose.heading))
 
 
-def _site_at(place: Place) -> Site | None:
+def _surveyed(place: Place) -> Site | None:
     """With normal drivers: the spot must be blind, the road long enough, and a clear road must be passable."""
     question = place.layout.question
     if place.latest_due < question.window + LATEST_DECISION + 1.0:
@@ -94,19 +93,19 @@ def _site_at(place: Place) -> Site | None:
 
 def _views(place: Place, posts: list[Post]) -> list[tuple[float, Post]]:
     """A post from which the stack is in view, but where a driver does not attend to it, is left out."""
-    question, flat = place.layout.question, PULLED_OVER._replace(height=0.5)  # so that a crowd of them hides nothing
+    question, flat = place.layout.question, PULLED_OVER._replace(height=0.5)  # so that they do not hide each other
     peers = [(Driver(actor, "normal"), post._replace(body=flat)) for actor, post in enumerate(posts, 2)]
-    stage, unheeding = TaskScene(place, question.window, 0, _DRIVER, peers), set()
+    scene, inattentive = TaskScene(place, question.window, 0, _DRIVER, peers), set()
     for tick in range(SETTLING, SETTLING + round(question.window / DT), 10):
-        stage.run(tick, False)
-        reports, stack = stage.reports(), stage.simulation.backend.actor(EGO_ID)
+        scene.run(tick, False)
+        reports, stack = scene.reports(), scene.simulation.backend.actor(EGO_ID)
         slot = int(np.nanargmin(np.hypot(*(question.cells[:, 0] - (stack["x"], stack["y"])).T)))
         around = 0b1111 << max(slot - 1, 0)
         if 0 < slot < question.slots:
             missing = {actor for actor, report in reports.items() if math.isinf(report.due)}
-            unheeding |= {actor for actor in missing if reports[actor].in_view & around == around}
+            inattentive |= {actor for actor in missing if reports[actor].in_view & around == around}
     return [
         (1.0 - question.hidden_share(reports[actor]), post)
         for actor, post in enumerate(posts, 2)
-        if actor not in unheeding and reports[actor].in_view
+        if actor not in inattentive and reports[actor].in_view
     ]

@@ -20,24 +20,24 @@ class Player {
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
   }
 
-  load(reel) {
-    this.reel = reel;
+  load(playback) {
+    this.playback = playback;
     this.run(false);
-    this.root.hidden = !reel;
-    if (!reel) return;
-    Object.assign(this.scrubber, { min: reel.start, max: reel.end });
-    const drivers = reel.viewpoints.map(({ driver }) => reel.tracks[driver].name);
+    this.root.hidden = !playback;
+    if (!playback) return;
+    Object.assign(this.scrubber, { min: playback.start, max: playback.end });
+    const drivers = playback.viewpoints.map(({ driver }) => playback.tracks[driver].name);
     this.driver.replaceChildren(...drivers.map((name) => new Option(name)));
     this.driver.disabled = drivers.length < 2;
     this.perceivedSwitch.hidden = drivers.length === 0;
-    this.ghostSwitch.hidden = !reel.ghost;
-    this.ghostOutcome.textContent = reel.ghost?.outcome ?? "";
-    Object.assign(this, { t: reel.start, zoom: 1, pan: [0, 0] });
+    this.ghostSwitch.hidden = !playback.ghost;
+    this.ghostOutcome.textContent = playback.ghost?.outcome ?? "";
+    Object.assign(this, { t: playback.start, zoom: 1, pan: [0, 0] });
     this.replot();
   }
 
   get viewpoint() {
-    return this.showPerceived.checked ? this.reel.viewpoints[this.driver.selectedIndex] : undefined;
+    return this.showPerceived.checked ? this.playback.viewpoints[this.driver.selectedIndex] : undefined;
   }
 
   run(playing) {
@@ -45,14 +45,14 @@ class Player {
     this.play.setAttribute("aria-label", playing ? "Pause" : "Play");
     cancelAnimationFrame(this.frame);
     if (!playing) return;
-    if (this.t >= this.reel.end - 1e-6) this.t = this.reel.start;
+    if (this.t >= this.playback.end - 1e-6) this.t = this.playback.start;
     let last = null;
     const advance = (now) => {
       // A long wait, as in a hidden tab, is not time that was watched.
-      this.t = Math.min(this.t + Math.min((now - (last ?? now)) / 1000, 0.25) * this.rate.value, this.reel.end);
+      this.t = Math.min(this.t + Math.min((now - (last ?? now)) / 1000, 0.25) * this.rate.value, this.playback.end);
       last = now;
       this.draw();
-      if (this.t < this.reel.end) this.frame = requestAnimationFrame(advance);
+      if (this.t < this.playback.end) this.frame = requestAnimationFrame(advance);
       else this.run(false);
     };
     this.frame = requestAnimationFrame(advance);
@@ -60,7 +60,7 @@ class Player {
 
   seek(t) {
     this.run(false);
-    this.t = clamp(t, this.reel.start, this.reel.end);
+    this.t = clamp(t, this.playback.start, this.playback.end);
     this.draw();
   }
 
@@ -82,34 +82,34 @@ class Player {
   }
 
   replot() {
-    if (!this.reel) return;
-    this.charts = new Plots(this.plots, this.reel, this.viewpoint, this.showGhost.checked);
+    if (!this.playback) return;
+    this.charts = new Plots(this.plots, this.playback, this.viewpoint, this.showGhost.checked);
     this.draw();
   }
 
   draw() {
-    const { reel, t } = this;
-    if (!reel || this.stage.clientWidth === 0) return;
-    const [brush, viewpoint, ghost] = [new Brush(this.stage), this.viewpoint, this.showGhost.checked && reel.ghost];
-    const { x, y, scale } = reel.camera(t, brush.width, brush.height, ghost);
+    const { playback, t } = this;
+    if (!playback || this.stage.clientWidth === 0) return;
+    const [painter, viewpoint, ghost] = [new Painter(this.stage), this.viewpoint, this.showGhost.checked && playback.ghost];
+    const { x, y, scale } = playback.camera(t, painter.width, painter.height, ghost);
     this.scale = scale * this.zoom;
-    brush.look({ x: x + this.pan[0], y: y + this.pan[1], scale: this.scale });
-    drawScene(brush, reel, t, { viewpoint, ghost, captions: true });
+    painter.look({ x: x + this.pan[0], y: y + this.pan[1], scale: this.scale });
+    drawScene(painter, playback, t, { viewpoint, ghost, captions: true });
     this.scrubber.value = t;
     this.scrubber.setAttribute("aria-valuetext", `${t.toFixed(1)} s`);
     this.clock.textContent = `${t.toFixed(1)} s`;
     this.charts.show(t);
     const [heading, ...remarks] = this.remarksAt(t, viewpoint, ghost);
-    this.remarks.classList.toggle("ghost", reel.isOverAt(t));
+    this.remarks.classList.toggle("ghost", playback.isOverAt(t));
     this.remarks.replaceChildren(...(heading ? [make("b", "", heading)] : []), ...remarks.map((remark) => make("div", "", remark)));
   }
 
   // A heading and its lines, or nothing.
   remarksAt(t, viewpoint, ghost) {
-    const { reel } = this;
-    if (reel.isOverAt(t)) return ["The recording has ended", ...(ghost ? [`The reference driver ${ghost.outcome}`] : [])];
-    const remarks = viewpoint?.remarks[Math.floor(reel.stepAt(t) + 1e-6)] ?? [];
-    return remarks.length ? [`What ${reel.tracks[viewpoint.driver].name} gets wrong`, ...remarks] : [];
+    const { playback } = this;
+    if (playback.isOverAt(t)) return ["The recording has ended", ...(ghost ? [`The reference driver ${ghost.outcome}`] : [])];
+    const remarks = viewpoint?.remarks[Math.floor(playback.stepAt(t) + 1e-6)] ?? [];
+    return remarks.length ? [`What ${playback.tracks[viewpoint.driver].name} gets wrong`, ...remarks] : [];
   }
 
   // A control that was used with the mouse hands the keys back, so that Space plays. One reached with Tab keeps them.
@@ -125,14 +125,14 @@ class Player {
   // True if the key meant something.
   press({ key, shiftKey, target, ctrlKey, metaKey, altKey }) {
     const isNative = target.matches("select") || (key === " " && target.matches("button, [type=checkbox]"));
-    if (!this.reel || ctrlKey || metaKey || altKey || isNative) return false;
+    if (!this.playback || ctrlKey || metaKey || altKey || isNative) return false;
     const stride = shiftKey ? 1 : 0.1;
     const action = {
       " ": () => this.run(!this.playing),
       ArrowLeft: () => this.seek(this.t - stride),
       ArrowRight: () => this.seek(this.t + stride),
-      Home: () => this.seek(this.reel.start),
-      End: () => this.seek(this.reel.end),
+      Home: () => this.seek(this.playback.start),
+      End: () => this.seek(this.playback.end),
       "+": () => this.zoomIn.click(),
       "=": () => this.zoomIn.click(),
       "-": () => this.zoomOut.click(),
@@ -180,7 +180,7 @@ class Player {
     plots.onpointerdown = plots.onpointermove = (event) => {
       if (!event.buttons || event.target.dataset.t) return;
       const { left, width } = plots.getBoundingClientRect();
-      this.seek(mix(this.reel.start, this.reel.end, (event.clientX - left) / width));
+      this.seek(mix(this.playback.start, this.playback.end, (event.clientX - left) / width));
     };
   }
 }

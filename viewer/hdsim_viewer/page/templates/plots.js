@@ -7,16 +7,16 @@ function svgElement(tag, attributes) {
 }
 
 class Plots {
-  constructor(root, reel, viewpoint, withGhost) {
-    Object.assign(this, { root, reel, readouts: [] });
+  constructor(root, playback, viewpoint, withGhost) {
+    Object.assign(this, { root, playback, readouts: [] });
     const isShown = ({ driver, tone }) => (driver === null || driver === viewpoint?.driver) && (withGhost || tone !== "ghost");
-    const charts = reel.charts.map((chart) => this.chart(chart, chart.curves.filter(isShown)));
+    const charts = playback.charts.map((chart) => this.chart(chart, chart.curves.filter(isShown)));
     root.replaceChildren(this.flags(), ...charts);
     root.querySelector(".chart:last-child .plot")?.after(this.axis());
   }
 
   share(t) {
-    return (t - this.reel.start) / (this.reel.end - this.reel.start || 1);
+    return (t - this.playback.start) / (this.playback.end - this.playback.start || 1);
   }
 
   placed(element, t, until = null) {
@@ -28,7 +28,7 @@ class Plots {
   // Each mark's name goes in the first row that has room for it, to the left of its line if it fits.
   flags() {
     const [strip, width, rows] = [make("div", "flags-strip"), this.root.clientWidth, []];
-    for (const { name, tone, t, until } of this.reel.marks) {
+    for (const { name, tone, t, until } of this.playback.marks) {
       const [at, size] = [this.share(t) * width, 6.6 * name.length + 14];
       const leftwards = until === null ? at > size : at + size > width;
       const [from, to] = leftwards ? [at - size, at] : [at, at + size];
@@ -51,7 +51,7 @@ class Plots {
     const [least, most] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), 0));
     const grid = roundDown((most - least || 1) / 2);
     const [bottom, top] = [Math.floor(least / grid) * grid, Math.max(Math.ceil(most / grid), 1) * grid];
-    const svg = svgElement("svg", { viewBox: `0 0 ${this.reel.times.length - 1 || 1} 1`, preserveAspectRatio: "none", role: "img", "aria-label": `${name} over time` });
+    const svg = svgElement("svg", { viewBox: `0 0 ${this.playback.times.length - 1 || 1} 1`, preserveAspectRatio: "none", role: "img", "aria-label": `${name} over time` });
     const key = make("div", "key", make("b", "", name, make("small", "", ` ${unit}`)));
     for (const curve of curves) {
       const path = curve.values.map((value, step) =>
@@ -61,14 +61,14 @@ class Plots {
       key.append(make("span", curve.tone, make("i", ""), `${curve.name} `, readout));
       this.readouts.push([readout, curve.values, unit === "km/h" ? 0 : 1]);
     }
-    const marks = this.reel.marks.map(({ tone, t, until }) => this.placed(make("div", `${until === null ? "mark" : "span"} ${tone}`), t, until));
-    if (this.reel.isOverAt(this.reel.end)) marks.push(this.placed(make("div", "span bystander"), this.reel.times[this.reel.recorded - 1], this.reel.end));
+    const marks = this.playback.marks.map(({ tone, t, until }) => this.placed(make("div", `${until === null ? "mark" : "span"} ${tone}`), t, until));
+    if (this.playback.isOverAt(this.playback.end)) marks.push(this.placed(make("div", "span bystander"), this.playback.times[this.playback.recorded - 1], this.playback.end));
     const levels = [top, bottom].map((level) => make("small", "level", String(+level.toPrecision(4))));
     return make("div", "chart", make("div", "plot", ...marks, svg, ...levels, make("div", "cursor")), key);
   }
 
   axis() {
-    const { start, end } = this.reel;
+    const { start, end } = this.playback;
     const [axis, grid] = [make("div", "axis"), roundDown(((end - start || 1) * 130) / Math.max(this.root.clientWidth, 200))];
     for (let count = Math.ceil(start / grid); count * grid <= end + 1e-6; count += 1) {
       axis.append(this.placed(make("small", "", `${+(count * grid).toFixed(2)} s`), count * grid));
@@ -78,7 +78,7 @@ class Plots {
 
   show(t) {
     this.root.style.setProperty("--now", `${100 * this.share(t)}%`);
-    const step = Math.round(this.reel.stepAt(t));
+    const step = Math.round(this.playback.stepAt(t));
     for (const [readout, values, digits] of this.readouts) readout.textContent = values[step]?.toFixed(digits) ?? "–";
   }
 }

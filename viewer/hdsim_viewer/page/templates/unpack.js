@@ -27,9 +27,9 @@ function unpack(element) {
 }
 
 // A clip with its roads, or null if the page holds none for this anchor.
-async function loadReel(anchor) {
+async function loadPlayback(anchor) {
   const element = document.getElementById(`clip-${anchor}`);
   if (!element) return null;
   const [clip, roads] = await Promise.all([element, document.getElementById(`map-${element.dataset.map}`)].map(unpack));
-  return new Reel(clip, roads);
+  return new Playback(clip, roads);
 }

@@ -45,16 +45,16 @@ async function openAddress() {
   const entry = entries.find(({ anchor }) => `#${anchor}` === wanted);
   tellUnknown(entry ? "" : wanted);
   if (!entry) return dialog.close();
-  const reel = await loadReel(entry.anchor);
+  const playback = await loadPlayback(entry.anchor);
   if (location.hash !== wanted) return;
   describe(entry);
-  slot("missing").hidden = Boolean(reel);
+  slot("missing").hidden = Boolean(playback);
   if (!dialog.open) dialog.showModal();
-  player.load(reel);
+  player.load(playback);
   for (const panel of dialog.querySelectorAll(".viewer-body, .viewer-body > *")) panel.scrollTop = 0;
-  if (!reel) return;
+  if (!playback) return;
   player.stage.focus({ preventScroll: true });
-  if (matchMedia("(prefers-reduced-motion: reduce)").matches) player.seek(reel.key_time ?? reel.end);
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) player.seek(playback.key_time ?? playback.end);
   else player.run(true);
 }
 
@@ -67,12 +67,12 @@ async function copy(button) {
 }
 
 async function drawThumbnail(canvas) {
-  const reel = await loadReel(canvas.dataset.anchor);
-  const brush = new Brush(canvas);
-  if (!reel) return;
-  const t = Math.max(reel.key_time - 0.6, reel.start);
-  brush.look(reel.camera(t, brush.width, brush.height));
-  drawScene(brush, reel, t, { viewpoint: reel.viewpoints[0], ghost: reel.ghost, captions: false });
+  const playback = await loadPlayback(canvas.dataset.anchor);
+  const painter = new Painter(canvas);
+  if (!playback) return;
+  const t = Math.max(playback.key_time - 0.6, playback.start);
+  painter.look(playback.camera(t, painter.width, painter.height));
+  drawScene(painter, playback, t, { viewpoint: playback.viewpoints[0], ghost: playback.ghost, captions: false });
 }
 
 // One a frame, from the top, so that the first is not kept waiting by the rest.
@@ -111,5 +111,5 @@ openAddress();
 for (const root of document.querySelectorAll(".player[data-anchor]")) {
   const inline = new Player(root);
   root.addEventListener("keydown", (event) => inline.press(event) && event.preventDefault());
-  loadReel(root.dataset.anchor).then((reel) => inline.load(reel));
+  loadPlayback(root.dataset.anchor).then((playback) => inline.load(playback));
 }

@@ -31,7 +31,7 @@ function boxAt(rows, step) {
   return row && { x: row[0], y: row[1], heading: row[2], length: row[3], width: row[4], speed: row[5] };
 }
 
-class Reel {
+class Playback {
   static NARROWEST = 26; // m across the shorter side of the picture
   static WIDEST = 70;
   static HANDOVER = 1.5; // s after the impact in which the camera goes over to the reference driver
@@ -74,7 +74,7 @@ class Reel {
     const [view, box] = [this.around(spots, width, height), ghost && rowAt(ghost.boxes, step)];
     if (!box) return view;
     const onward = this.around([box, (ghost.other && rowAt(ghost.other, step)) ?? spots.at(-1)], width, height);
-    const since = clamp((t - this.key_time) / Reel.HANDOVER, 0, 1);
+    const since = clamp((t - this.key_time) / Playback.HANDOVER, 0, 1);
     const share = since * since * (3 - 2 * since);
     return { x: mix(view.x, onward.x, share), y: mix(view.y, onward.y, share), scale: mix(view.scale, onward.scale, share) };
   }
@@ -91,8 +91,8 @@ class Reel {
     const [[x, y], [otherX, otherY] = [x, y]] = spots;
     const shorter = Math.min(width, height);
     const apart = Math.hypot(((otherX - x) * shorter) / width, ((otherY - y) * shorter) / height);
-    const needed = spots.length > 1 ? Math.hypot(Reel.NARROWEST, 1.6 * apart + 8) : Reel.WIDEST;
-    const across = Math.min(needed, Reel.WIDEST);
+    const needed = spots.length > 1 ? Math.hypot(Playback.NARROWEST, 1.6 * apart + 8) : Playback.WIDEST;
+    const across = Math.min(needed, Playback.WIDEST);
     const share = (0.5 * across) / needed;
     return { x: mix(x, otherX, share), y: mix(y, otherY, share), scale: shorter / across };
   }

@@ -1,4 +1,4 @@
-"""What both environments share: the flags, and episodes that are stepped a tick at a time."""
+"""What both environments share: their flags, episodes that are stepped a tick at a time, and render modes."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -29,7 +29,7 @@ Picture: TypeAlias = NDArray[np.uint8]  # (height, width, 3)
 RENDER_MODES = ["human", "rgb_array"]
 
 
-class Runner:
+class EnvEpisodes:
     """The episodes are those of `run` with the same seed and route. With `steered`, the stack's commands are given."""
 
     def __init__(self, flags: Mapping[str, Any], steered: bool) -> None:
@@ -59,14 +59,14 @@ class Runner:
         self._episode: RunningEpisode | None = None
 
     @property
-    def episode(self) -> RunningEpisode:
+    def current(self) -> RunningEpisode:
         if self._episode is None:
             raise RuntimeError("There is no episode yet: call reset() first.")
         return self._episode
 
     @property
     def simulation(self) -> Simulation:
-        return self.episode.simulation
+        return self.current.simulation
 
     def _route_named(self, name: object) -> tuple[str, Route]:
         if str(name) not in self._routes:
@@ -89,7 +89,7 @@ class Runner:
         return {"seed": seed, "route": route.id if route else None}
 
 
-class Screen:
+class Renderer:
     def __init__(self, mode: str | None, dt: float) -> None:
         if mode is not None and mode not in RENDER_MODES:
             raise InputError(f"The render_mode '{mode}' is not known. {suggest(mode, RENDER_MODES)}")

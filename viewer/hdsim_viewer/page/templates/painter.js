@@ -1,6 +1,6 @@
 // Draws on a canvas in the map's metres. Points are projected here, since a canvas loses precision far from its origin.
 
-class Brush {
+class Painter {
   constructor(canvas) {
     const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
     const size = { width: Math.round(width * ratio), height: Math.round(height * ratio) };
