@@ -1,6 +1,5 @@
 """Running an episode into a folder."""
 
-import shutil
 from pathlib import Path
 
 from hdsim_evaluation.findings import add_causes, make_findings
@@ -28,6 +27,6 @@ def explain_failure(folder, number):
 
 
 def write_page_of(folder, path):
-    """A saved episode's page, written again and copied to `path`."""
-    write_episode_report(SavedEpisode(folder), Path(folder))
-    shutil.copy(Path(folder, "report.html"), path)
+    """A saved episode's page, written to `path` so that its folder stays as it is."""
+    write_episode_report(SavedEpisode(folder), Path(path).parent)
+    Path(path).with_name("report.html").rename(path)
