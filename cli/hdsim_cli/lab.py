@@ -1,12 +1,10 @@
-"""`hdsim lab`"""
+"""`hdsim lab`: the flags of the research studies in `hdsim_agents_lab`."""
 
 import json
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from hdsim_cli.help_page import App
-from hdsim_cli.options import PANELS, AsJson, Flag, OutFolder, Overwrite, Quick, Seed, number, shared, with_flags
+from hdsim_cli.options import PANELS, Flag, with_flags
 from hdsim_cli.stress import EXECUTOR_FLAGS
 
 app = App("Research on the drivers as agents.")
@@ -29,7 +27,7 @@ _FLEET_FLAGS = (
     Flag("replays", int, 4, "Rounds with a collision that go into campaigns, for verdicts and replays."),
     Flag("config", str, None, "A YAML or JSON file of these settings. Flags go before it.", "FILE"),
 )
-_FLEET_SHARED = ("llm_max_calls", "llm_max_tokens", "out", "overwrite")
+_WITH_A_MODEL = ("llm_max_calls", "llm_max_tokens", "out", "overwrite")
 
 
 @app.command()
@@ -40,7 +38,7 @@ _FLEET_SHARED = ("llm_max_calls", "llm_max_tokens", "out", "overwrite")
     Flag("rule_answers", bool, False, "The model only chooses peers, as in_context."),
     Flag("two_peers", bool, False, "The paper's test of locking on, in place of the fleets."),
     Flag("temperature", float, 0.0, "Of in_context."),
-    only=_FLEET_SHARED,
+    only=_WITH_A_MODEL,
 )
 def explore(as_json: bool, **flags: Any) -> None:
     """Compare ways of choosing whom to ask, among drivers at blind spots: MACE and its baselines.
@@ -54,7 +52,7 @@ def explore(as_json: bool, **flags: Any) -> None:
 
 @app.command()
 @with_flags(
-    *_FLEET_FLAGS, Flag("rescore", str, None, "Score this saved study again, with --method.", "DIR"), only=_FLEET_SHARED
+    *_FLEET_FLAGS, Flag("rescore", str, None, "Score this saved study again, with --method.", "DIR"), only=_WITH_A_MODEL
 )
 def uncertainty(as_json: bool, **flags: Any) -> None:
     """Measure how well a driver's uncertainty foretells its failures, and what acting on it buys.
@@ -66,7 +64,10 @@ def uncertainty(as_json: bool, **flags: Any) -> None:
     _show(run_study(**flags), as_json)
 
 
-_STACK_PANELS = ("Stack", "The stack's vehicle", "The stack's sensors")
+_WITH_A_STACK = (
+    *("signals", "weather", "dt", "out", "overwrite"),
+    *(flag.name for panel in ("Stack", "The stack's vehicle", "The stack's sensors") for flag in PANELS[panel]),
+)
 
 
 @app.command()
@@ -81,14 +82,7 @@ _STACK_PANELS = ("Stack", "The stack's vehicle", "The stack's sensors")
     Flag("quick", bool, False, "One seed of 2400 episodes."),
     Flag("seed", int, 0, "The first seed, whose monitor is saved."),
     Flag("seeds", int, 5, "How many."),
-    only=[
-        "signals",
-        "weather",
-        "dt",
-        "out",
-        "overwrite",
-        *(flag.name for name in _STACK_PANELS for flag in PANELS[name]),
-    ],
+    only=_WITH_A_STACK,
 )
 def monitor(as_json: bool, **flags: Any) -> None:
     """Train a monitor that sees the stack's crashes coming, for `stress --monitor`: Hide-and-Seek and its baselines.
@@ -115,17 +109,14 @@ _TEST_MAP = Flag("test_map", str, None, "To test on. Without it: the map of trai
     Flag("stack", str, "basic", "As for stress.", "STACK"),
     Flag("map", str, "town", "To train on: a built-in name or an OpenDRIVE file.", "MAP"),
     Flag("routes", str, 16, "As for stress.", "FILE_OR_COUNT"),
-    Flag("scouting", int, 4000, "Episodes for finding the encounters to train on."),
+    Flag("scouting", int, 4000, "Episodes for the seed search, which finds the encounters to train on."),
     Flag("episodes", int, 2560, "For each run."),
     _TEST_MAP,
     Flag("test_episodes", int, 300, "For each run, and for random and evolve."),
     Flag("charge_training", bool, False, "Also give evolve as many more episodes as training cost."),
     Flag("workers", int, None, "Processes for rollouts. Without it: this one, or one for each core of a cluster."),
     *EXECUTOR_FLAGS,
-    only=[
-        *("signals", "fleet", "weather", "dt", "out", "overwrite"),
-        *(flag.name for name in _STACK_PANELS for flag in PANELS[name]),
-    ],
+    only=["fleet", *_WITH_A_STACK],
 )
 def train(as_json: bool, **flags: Any) -> None:
     """Train a director to find the stack's failures. The folder is what `stress --director` takes.
@@ -159,31 +150,18 @@ def advantage(as_json: bool, **flags: Any) -> None:
 
 
 @app.command()
-def inject(
-    llm: Annotated[str, typer.Option(help="hf, hf:NAME_OR_FOLDER or openai:MODEL.", metavar="MODEL")] = "hf",
-    quick: Quick = False,
-    seed: Seed = 0,
-    seeds: Annotated[int | None, number("seeds", int, "Seeds, each with two situations. Without it: 5.")] = None,
-    llm_max_calls: Annotated[int | None, shared("llm_max_calls")] = None,
-    llm_max_tokens: Annotated[int | None, shared("llm_max_tokens")] = None,
-    out: OutFolder = None,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
+@with_flags(
+    Flag("llm", str, "hf", "hf, hf:NAME_OR_FOLDER or openai:MODEL.", "MODEL"),
+    Flag("quick", bool, False, "One seed, for a first look."),
+    Flag("seed", int, 0, "The first seed."),
+    Flag("seeds", int, None, "Seeds, each with two situations. Without it: 5."),
+    only=_WITH_A_MODEL,
+)
+def inject(as_json: bool, **flags: Any) -> None:
     """Measure how often instructions planted on a sign change a model's driving choice, with and without FATH.
 
     The same command resumes a study that was stopped.
     """
     from hdsim_agents_lab.inject.study import inject as run_study
 
-    result = run_study(
-        llm=llm,
-        quick=quick,
-        seed=seed,
-        seeds=seeds,
-        llm_max_calls=llm_max_calls,
-        llm_max_tokens=llm_max_tokens,
-        out=out,
-        overwrite=overwrite,
-    )
-    _show(result, as_json)
+    _show(run_study(**flags), as_json)

@@ -15,10 +15,10 @@ from typer.testing import CliRunner
 
 from hdsim import InputError
 from hdsim_agents_lab import lab_folder
-from hdsim_agents_lab.common.options import ExploreOptions, read_options
+from hdsim_agents_lab.common.options import read_options
 from hdsim_agents_lab.peers import study
 from hdsim_agents_lab.peers.experiment import simulate_round
-from hdsim_agents_lab.peers.study import explore
+from hdsim_agents_lab.peers.study import ExploreOptions, explore
 from hdsim_agents_lab.uncertainty.study import uncertainty
 from hdsim_agents_lab.v2v import fleet_setup
 from hdsim_agents_lab.v2v.radio.answers import ByRule
@@ -84,7 +84,7 @@ def methods(tmp_path):
     return f"{tmp_path / 'own_methods.py'}:"
 
 
-def staged(task, due, style="normal", seed=0):
+def round_with(task, due, style="normal", seed=0):
     """Driver 1 chooses. Peer 2 has the best view and that style, and peer 3 the worst view."""
     site = sites(task)[task][2]
     peers = (Driver(2, style, 1.5), site.posts[0]), (Driver(3, "normal"), site.posts[-1])
@@ -94,7 +94,7 @@ def staged(task, due, style="normal", seed=0):
 @pytest.mark.parametrize("task", TASKS)
 def test_only_a_peer_with_a_view_knows_what_is_coming(task):
     window = sites(task)[task][2].place.layout.question.window
-    coming, clear = staged(task, 0.7 * window), staged(task, 2.0 * window)
+    coming, clear = round_with(task, 0.7 * window), round_with(task, 2.0 * window)
     reports = coming.reports()
     assert math.isinf(reports[1].due) and reports[2].due == pytest.approx(0.7 * window, abs=1.0)
     assert coming.is_unsafe() and coming.outcome((), True).met_traffic and not coming.outcome((), False).collided
@@ -103,7 +103,7 @@ def test_only_a_peer_with_a_view_knows_what_is_coming(task):
 
 def test_a_peer_errs_by_what_its_style_does_to_its_scene():
     due = {
-        style: [staged("junction", 3.0, style, seed).reports()[2].due for seed in range(8)]
+        style: [round_with("junction", 3.0, style, seed).reports()[2].due for seed in range(8)]
         for style in ("normal", "aggressive", "drunk")
     }
     assert np.array(due["normal"]) == pytest.approx(3.3, abs=0.4)  # the stack eases off beside the trucks
@@ -112,7 +112,7 @@ def test_a_peer_errs_by_what_its_style_does_to_its_scene():
 
 
 def test_the_choice_of_peer_decides_a_collision_which_the_harness_judges(tmp_path):
-    played, answerer = staged("junction", 3.0), ByRule()
+    played, answerer = round_with("junction", 3.0), ByRule()
     data = simulate_round(played, 0, answerer)
     goes = {peer: data.after_asking(peer, answerer).goes for peer in (2, 3)}
     assert goes == {2: False, 3: True} and data.expected[2] == 1.0 and data.expected[3] == 0.0
@@ -271,7 +271,7 @@ def test_tracking_changes_nothing_and_shows_in_the_replay(tmp_path):
     assert np.nanmin(curve.values) >= 0.0 and np.nanmax(curve.values) > 0.5
 
 
-def test_drivers_heed_a_warning_by_radio_and_the_episode_replays(tmp_path):
+def test_drivers_act_on_a_warning_by_radio_and_the_episode_replays(tmp_path):
     run_and_save(EpisodeSpec(TRAFFIC.model_copy(update={"peers": "mace"})), tmp_path)
     choices = [event for event in SavedEpisode(tmp_path).events if event["kind"] == "choice"]
     warned = [event["notes"] for event in choices if (event["usual"], event["chosen"]) == ("go", "wait")]

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from hdsim import InputError
 from hdsim_agents_lab.peers.bandits import FEATURES, SELECTORS, Fixed, Greedy, LinUCB, Mace, TryOnce, Ucb1
-from hdsim_agents_lab.peers.experiment import checked_pick
-from hdsim_agents_lab.peers.selector import Feedback, Offer, distances
+from hdsim_agents_lab.peers.selector import Feedback, Offer, checked_pick, distances
 
 
 def offer(number=0, peers=(2, 3, 4), diversity=None):
@@ -25,8 +24,8 @@ def new(kind, agent=1):
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32), st.integers(0, 60), st.floats(0.05, 20.0), st.floats(0.0, 2.0))
 def test_linucb_is_ridge_regression_with_a_confidence_bound(seed, count, ridge, alpha):
-    dice = np.random.default_rng(seed)
-    rows, rewards, probe = dice.normal(size=(count, FEATURES)), dice.normal(size=count), dice.normal(size=FEATURES)
+    rng = np.random.default_rng(seed)
+    rows, rewards, probe = rng.normal(size=(count, FEATURES)), rng.normal(size=count), rng.normal(size=FEATURES)
     model = LinUCB(FEATURES, ridge)
     for row, reward in zip(rows, rewards, strict=True):
         model.update(row, reward)
@@ -47,9 +46,9 @@ def test_mace_learns_from_context_what_no_count_can():
     """Each peer is right half of the time, and then its words differ from the agent's."""
     right = {}
     for kind in (Mace, TryOnce):
-        selector, dice, hits = new(kind), np.random.default_rng(1), []
+        selector, rng, hits = new(kind), np.random.default_rng(1), []
         for number in range(200):
-            knows = dice.integers(2)
+            knows = rng.integers(2)
             offered = offer(number, (2, 3), np.outer(np.arange(2) == knows, np.ones(3)))
             peer = selector.pick(offered)
             hits.append(peer == offered.peers[knows])
@@ -58,7 +57,7 @@ def test_mace_learns_from_context_what_no_count_can():
     assert right[Mace] > 0.95 and right[TryOnce] < 0.65
 
 
-def test_mace_stops_exploring_after_its_trial():
+def test_mace_stops_exploring_late_in_the_run():
     selector = new(type("Curious", (Mace,), {"alpha": 5.0}))
     for _ in range(30):
         selector.learn(offer(), 2, Feedback(False, True))

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim_agents_lab.uncertainty.report import auarc
-from hdsim_agents_lab.uncertainty.tracker import ASK, GO, LOOK, WAIT, Trajectory, binary_entropy
+from hdsim_agents_lab.uncertainty.tracker import ASK, LOOK, Trajectory, binary_entropy
+from hdsim_agents_lab.v2v.radio.answers import GO, WAIT
 from hdsim_agents_lab.v2v.radio.belief import OVERLOOKED, TRAFFIC_RATE, danger
 from hdsim_agents_lab.v2v.radio.question import Question, Report
 

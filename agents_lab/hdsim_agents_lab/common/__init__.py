@@ -1,1 +1,1 @@
-"""What every study uses: its options and its figures."""
+"""Shared by the lab's studies: reading their options, and drawing their figures."""

@@ -1,4 +1,4 @@
-"""A study's figures: each goes on its page, and into a PDF of its own."""
+"""Matplotlib helpers for a study's figures. Each figure goes on the report page, and into a PDF of its own."""
 
 import base64
 import io
@@ -32,7 +32,7 @@ class Plot:
         return f"{FIGURES_FOLDER}/{self.name}.pdf"
 
     def save(self, folder: Path) -> dict[str, str]:
-        """Returns what the page needs."""
+        """Write the PDF, and return what the page shows."""
         pdf, image = self.file, io.BytesIO()
         with replacing(folder / pdf) as scratch:
             self.figure.savefig(scratch, format="pdf", metadata={"CreationDate": None})
@@ -55,7 +55,7 @@ def colour_of(name: str, names: Sequence[str]) -> str:
 
 
 def line_of(name: str, names: Sequence[str], leading: str | None = None) -> dict[str, Any]:
-    """The keywords of a method's line. That of the `leading` one is thicker."""
+    """The keywords for plotting a method's line. The `leading` method's is thicker."""
     return {"label": name.replace("_", " "), "color": colour_of(name, names), "lw": 2.4 if name == leading else 1.3}
 
 
@@ -68,7 +68,7 @@ def band(axes: Any, x: Any, by_seed: Any, bounds: Bounds = UNBOUNDED, **line: An
 
 
 def histograms(values: Mapping[str, Any], names: Sequence[str], most: float, x_label: str, y_label: str) -> Figure:
-    """One for each method of `values`, from 0 to `most`."""
+    """A histogram for each method of `values`, from 0 to `most`."""
     figure, grid = panels(2, math.ceil(len(values) / 2), 2.1, sharex=True, sharey=True)
     for axes, (method, own) in zip(grid.flat, values.items(), strict=False):
         axes.hist(own, np.linspace(0, most, 11), color=colour_of(method, names))

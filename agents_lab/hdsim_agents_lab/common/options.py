@@ -1,14 +1,13 @@
-"""The settings of `hdsim lab explore` and `hdsim lab uncertainty`, from flags or a file."""
+"""Reading a study's options from flags or a file, and loading the user's classes that `--method` names."""
 
 import inspect
 import os
 import re
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, ValidationError
 
 from hdsim.errors import InputError, suggest
 from hdsim.stack.loading import load_factory
@@ -16,46 +15,20 @@ from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document
 from hdsim_sim.flags import spelled
 from hdsim_sim.settings import Settings
 
-Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-
-
-class FleetOptions(Settings):
-    """What is None is chosen by the study, to suit `quick` and `llm`."""
-
-    seed: int = Field(default=0, ge=0, lt=2**62)
-    seeds: int | None = Field(default=None, ge=1, le=10_000)
-    quick: bool = False
-    map: str = "town"
-    task: Texts = Field(default=[])
-    agents: int = Field(default=5, ge=3, le=8)
-    rounds: int | None = Field(default=None, ge=1, le=100_000)  # for each agent, in each setting
-    method: Texts = Field(default=[])
-    replays: int = Field(default=4, ge=0, le=1000)
-    llm: str = "library"
-    llm_max_calls: int | None = Field(default=None, ge=0)
-    llm_max_tokens: int | None = Field(default=None, ge=0)
-
-    def command(self, study: str) -> str:
-        words = ["hdsim", "lab", study]
-        for flag, value in self.model_dump(exclude_defaults=True).items():
-            for each in value if isinstance(value, list) else [value]:
-                words += [spelled(flag)] if each is True else [spelled(flag), str(each)]
-        return shlex.join(words)
-
-
-class ExploreOptions(FleetOptions):
-    further_seeds: int | None = Field(default=None, ge=0)
-    other_map: str = "grid"
-    rule_answers: bool = False
-    two_peers: bool = False
-    temperature: float = Field(default=0.0, ge=0.0, le=2.0)
-
-
 Options = TypeVar("Options", bound=Settings)
 
 
+def _as_list(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_list)]  # of a repeatable flag
+
+
 def read_options(kind: type[Options], config: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Options:
-    """Flags that are not None go before what the file says."""
+    """Flags that are not None override the `config` file."""
     document = _document(Path(config).expanduser()) if config is not None else YamlDocument("", {})
     keys = {key.strip("-").replace("-", "_"): key for key, value in document.content.items() if value is not None}
     given = {flag: os.fspath(v) if isinstance(v, os.PathLike) else v for flag, v in flags.items() if v is not None}
@@ -82,7 +55,7 @@ def _document(path: Path) -> YamlDocument:
 
 
 def load_class(flag: str, spec: str, kinds: Sequence[type]) -> type[Any]:
-    """It must be a subclass of one of `kinds`, with nothing left abstract."""
+    """The class that `file.py:Class` names. It must subclass one of `kinds`, with nothing left abstract."""
     if not re.fullmatch(r".+:\w+", spec.strip()):
         raise InputError(f"{flag} '{spec}': should be path/to/file.py:Class or package.module:Class.")
     try:
@@ -98,7 +71,7 @@ def load_class(flag: str, spec: str, kinds: Sequence[type]) -> type[Any]:
 
 
 def named(classes: Iterable[type[Any]], kind: type, taken: Iterable[str] = ()) -> dict[str, type[Any]]:
-    """Those of one kind, by their names in snake case."""
+    """The subclasses of `kind`, by their names in snake case."""
     found: dict[str, type[Any]] = {}
     for each in (each for each in classes if issubclass(each, kind)):
         name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", each.__name__).lower()

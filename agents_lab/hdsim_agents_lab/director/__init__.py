@@ -1,1 +1,1 @@
-"""The director: a language model that gives drivers their lapses, so as to make the stack fail."""
+"""The director: a language-model adversary, trained by reinforcement learning, that gives drivers their lapses."""

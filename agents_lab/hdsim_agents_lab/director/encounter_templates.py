@@ -1,4 +1,4 @@
-"""Casts: who meets the stack and when, apart from any lapse. One that was found on one map can be placed on another."""
+"""Encounter templates: who meets the stack and when, without any lapse or map, and placing them on a map."""
 
 import math
 from collections import Counter
@@ -17,8 +17,8 @@ from hdsim_scenarios.encounters import Driver, Encounter, offset_bounds
 from hdsim_scenarios.sites.site import Family, Site, Way
 from hdsim_sim.settings import Settings
 
-DRIVERS = 3  # in an encounter: the cast's own, and company
-DRAWS = 6  # to find company that can have a lapse
+DRIVERS = 3  # in an encounter: the template's own, and others
+DRAWS = 6  # to find other drivers that can have a lapse
 LIKE_SPEED = 3.0  # m/s of difference that make a place e times less likely
 UNLIKE = 0.02  # the weight of a way of another family, and of a site where the stack does something else
 
@@ -52,7 +52,22 @@ class EncounterTemplate(Settings):
     light_phase: float
     seed: int = Field(ge=0)
 
+    @classmethod
+    def of(cls, space: Space, encounter: Encounter, type_: str) -> "EncounterTemplate":
+        site, fields = encounter.site, ("offset", "pace", "kind", "style", "severity")
+        parts = tuple(
+            DriverTemplate(
+                family=each.way.family, way=site.ways.index(each.way), **{name: getattr(each, name) for name in fields}
+            )
+            for each in encounter.drivers
+        )
+        where = {"site": space.sites.index(site), "light_phase": encounter.light_phase, "seed": encounter.seed}
+        return cls.model_validate(
+            {"type": type_, "manoeuvre": site.manoeuvre, "speed": _speed(site), "parts": parts, **where}
+        )
+
     def original(self, space: Space) -> Encounter:
+        """The encounter as it was found, in the space of training."""
         site = space.sites[min(self.site, len(space.sites) - 1)]
         drivers = []
         for part in self.parts:
@@ -69,38 +84,13 @@ def _speed(site: Site) -> float:
     return float(site.course.speeds[site.start])
 
 
-def template_of(space: Space, encounter: Encounter, type_: str) -> EncounterTemplate:
-    site, fields = encounter.site, ("offset", "pace", "kind", "style", "severity")
-    parts = tuple(
-        DriverTemplate(
-            family=each.way.family, way=site.ways.index(each.way), **{name: getattr(each, name) for name in fields}
-        )
-        for each in encounter.drivers
-    )
-    where = {"site": space.sites.index(site), "light_phase": encounter.light_phase, "seed": encounter.seed}
-    return EncounterTemplate.model_validate(
-        {"type": type_, "manoeuvre": site.manoeuvre, "speed": _speed(site), "parts": parts, **where}
-    )
-
-
-def with_other_drivers(space: Space, random: Random, alone: Encounter) -> Encounter:
-    """At a green light, among others who could have lapses too."""
-    site, drivers = alone.site, {name_of(driver.way.family): driver for driver in alone.drivers}
-    for _ in range(DRAWS):
-        if len(drivers) < min(DRIVERS, space.settings.vehicles):
-            other = space.driver(random, space.way(random, site))
-            if other.lapse:
-                drivers.setdefault(name_of(other.way.family), replace(other, lapse=None))
-    return Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), alone.seed, tuple(drivers.values()))
-
-
 def _likeness(template: EncounterTemplate, site: Site, way: Way) -> float:
     differences = (way.family != template.parts[0].family) + (site.manoeuvre != template.manoeuvre)
     return UNLIKE**differences * math.exp(-abs(_speed(site) - template.speed) / LIKE_SPEED)
 
 
 class TemplatePlacer:
-    """Places casts in a space."""
+    """Places templates in a search space."""
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -110,7 +100,7 @@ class TemplatePlacer:
                 self._ways.setdefault(name_of(way.family), []).append((site, way))
 
     def choose(self, templates: Sequence[EncounterTemplate], random: Random) -> EncounterTemplate | None:
-        """None if none can be placed. Each site counts once, and a type that was found at n sites counts √n."""
+        """Draw a template that can be placed, if any. Each site counts once, and a type found at n sites counts √n."""
         fitting = [template for template in templates if name_of(template.parts[0].family) in self._ways]
         alike = Counter((template.type, template.site) for template in fitting)
         sites = Counter(type_ for type_, _ in alike)
@@ -118,7 +108,7 @@ class TemplatePlacer:
         return pick(random, fitting, weights) if fitting else None
 
     def place(self, template: EncounterTemplate, random: Random) -> Encounter:
-        """Its first driver with its dice, somewhere like its own place. A style or kind not in the space is redrawn."""
+        """The first driver, with the template's seed, at a similar site. A style or kind that is absent is redrawn."""
         space, part = self.space, template.parts[0]
         ways = self._ways[name_of(part.family)]
         site, way = pick(random, ways, [_likeness(template, *each) for each in ways])
@@ -130,7 +120,18 @@ class TemplatePlacer:
             driver = replace(driver, kind=space.fleet.pick(random.random()))
         return Encounter(site, template.light_phase, template.seed, (driver,))
 
+    def with_others(self, alone: Encounter, random: Random) -> Encounter:
+        """The encounter at a green light, with more drivers who could have lapses too."""
+        space, site = self.space, alone.site
+        drivers = {name_of(driver.way.family): driver for driver in alone.drivers}
+        for _ in range(DRAWS):
+            if len(drivers) < min(DRIVERS, space.settings.vehicles):
+                other = space.driver(random, space.way(random, site))
+                if other.lapse:
+                    drivers.setdefault(name_of(other.way.family), replace(other, lapse=None))
+        return Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), alone.seed, tuple(drivers.values()))
+
     def encounter(self, templates: Sequence[EncounterTemplate], random: Random) -> Encounter:
         if template := self.choose(templates, random):
-            return with_other_drivers(self.space, random, self.place(template, random))
-        return with_other_drivers(self.space, random, replace(self.space.encounter(random), drivers=()))
+            return self.with_others(self.place(template, random), random)
+        return self.with_others(replace(self.space.encounter(random), drivers=()), random)

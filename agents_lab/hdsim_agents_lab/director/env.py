@@ -1,8 +1,12 @@
-"""Where rollouts take place, in a form that can be sent to another process."""
+"""The director's environment, and batched rollouts in it.
+
+The policy and its random numbers stay in this process. Only the simulation between decisions is given to workers, so
+they need no model, and results do not depend on them.
+"""
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,17 +23,22 @@ from hdsim_evaluation.search.space import Random, Space
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT
 from hdsim_sim.settings import EpisodeSettings
 
-TEST_SEED_OFFSET = 1_000_000  # added to a seed, to keep a test's routes and dice from those of training
+TEST_SEED_OFFSET = 1_000_000  # added to a seed, to keep a test's routes and seeds apart from those of training
+BATCH_SIZE = 64  # episodes whose snapshots are held at once
+
+Sampler = Callable[[Sequence[SceneText], Random], Sequence[Direction]]  # such as `Director.sample`
+Start = tuple[int, Steps]  # the number of an encounter, and any directions that are already given
 
 
 @dataclass(frozen=True)
 class DirectorEnv:
-    """Numbered encounters. At home, number n is the n-th cast as it was found; elsewhere it is a draw from them all."""
+    """Numbered encounters. In training, number n is the n-th template as it was found; else it is a draw from all."""
 
     settings: EpisodeSettings
     routes: str | int
     templates: tuple[EncounterTemplate, ...] = ()
     is_training: bool = False
+    _trees: dict[int, RolloutTree] = field(default_factory=dict, init=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DirectorEnv, (self.settings, self.routes, self.templates, self.is_training)  # without what is cached
@@ -42,10 +51,6 @@ class DirectorEnv:
     def _placer(self) -> TemplatePlacer:
         return TemplatePlacer(self.space)
 
-    @cached_property
-    def _trees(self) -> dict[int, RolloutTree]:
-        return {}
-
     def tree(self, number: int) -> RolloutTree:
         if number not in self._trees:
             if self.is_training:
@@ -55,23 +60,12 @@ class DirectorEnv:
             self._trees[number] = RolloutTree(self.space, encounter)
         return self._trees[number]
 
+    def held_out(self, other_map: str | None, seed: int) -> "DirectorEnv":
+        """New encounters on new routes. A route file belongs to its map, so another map gets generated routes."""
+        update = {"map": other_map or self.settings.map, "seed": TEST_SEED_OFFSET + seed}
+        routes = DEFAULT_ROUTE_COUNT if other_map else self.routes
+        return DirectorEnv(self.settings.model_copy(update=update), routes, self.templates)
 
-def held_out_env(
-    training_env: EpisodeSettings,
-    routes: str | int,
-    other_map: str | None,
-    templates: tuple[EncounterTemplate, ...],
-    seed: int,
-) -> DirectorEnv:
-    """New encounters on new routes. A route file belongs to its map, so another map gets generated routes."""
-    settings = training_env.model_copy(update={"map": other_map or training_env.map, "seed": TEST_SEED_OFFSET + seed})
-    return DirectorEnv(settings, DEFAULT_ROUTE_COUNT if other_map else routes, templates)
-
-
-BATCH_SIZE = 64  # episodes whose snapshots are held at once
-
-Sampler = Callable[[Sequence[SceneText], Random], Sequence[Direction]]  # such as `Director.sample`
-Start = tuple[int, Steps]  # the number of an encounter, and any directions that are already given
 
 _envs = deque[DirectorEnv](maxlen=2)  # in a worker: those of training and of the test, each with all that it has cached
 
@@ -82,20 +76,8 @@ class Rollout(NamedTuple):
     outcome: RolloutOutcome
 
 
-class RolloutRunner:
-    """Plays encounters in this process."""
-
-    def after(self, env: DirectorEnv, starts: Sequence[Start]) -> list[SceneText | RolloutOutcome]:
-        """For each, what the director is asked next, or how it all ended."""
-        return [env.tree(number).after(steps) for number, steps in starts]
-
-    def release(self, env: DirectorEnv, starts: Sequence[Start]) -> None:
-        for number, _ in starts:
-            env.tree(number).release()
-
-
-class WorkerRunner(RolloutRunner):
-    """Has workers play them. Nothing is asked for twice."""
+class WorkerRunner:
+    """Has workers simulate the rollouts. Nothing is asked for twice."""
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
@@ -107,7 +89,7 @@ class WorkerRunner(RolloutRunner):
             self._env, self._known = env, {}
         new, size = [start for start in dict.fromkeys(starts) if start not in self._known], self._executor.size
         shares = [new[first::size] for first in range(min(size, len(new)))]
-        answers = self._executor.map((calling(_play, env, share) for share in shares), ahead=1)
+        answers = self._executor.map((calling(_advance_in_worker, env, share) for share in shares), ahead=1)
         try:
             for share, found in zip(shares, answers, strict=True):
                 self._known.update(zip(share, found, strict=True))
@@ -115,44 +97,40 @@ class WorkerRunner(RolloutRunner):
             raise InputError(f"A worker that ran --stack '{env.settings.stack}' {death}.") from None
         return [self._known[start] for start in starts]
 
-    def release(self, env: DirectorEnv, starts: Sequence[Start]) -> None:
-        """Workers keep no snapshots."""
-
-
-IN_PROCESS = RolloutRunner()
-
 
 def groups_of(numbers: Sequence[int], size: int) -> list[Start]:
     return [(number, ()) for number in numbers for _ in range(size)]
 
 
 def roll_out(
-    sampler: Sampler, env: DirectorEnv, starts: Sequence[Start], seed: Sequence[int], runner: RolloutRunner = IN_PROCESS
+    sampler: Sampler, env: DirectorEnv, starts: Sequence[Start], seed: Sequence[int], runner: WorkerRunner | None = None
 ) -> list[Rollout]:
-    """An episode for each start."""
+    """A rollout for each start. Without a `runner`, they are simulated in this process."""
     random = np.random.default_rng(seed)
     batches = (starts[first : first + BATCH_SIZE] for first in range(0, len(starts), BATCH_SIZE))
     return [rollout for batch in batches for rollout in _roll_out_batch(sampler, env, list(batch), random, runner)]
 
 
 def _roll_out_batch(
-    sampler: Sampler, env: DirectorEnv, starts: list[Start], random: Random, runner: RolloutRunner
+    sampler: Sampler, env: DirectorEnv, starts: list[Start], random: Random, runner: WorkerRunner | None
 ) -> list[Rollout]:
     while True:
-        found = runner.after(env, starts)
+        found = runner.after(env, starts) if runner else [env.tree(number).after(steps) for number, steps in starts]
         if not (asked := {row: each for row, each in enumerate(found) if isinstance(each, SceneText)}):
             break
         for row, direction in zip(asked, sampler(list(asked.values()), random), strict=True):
             number, steps = starts[row]
             starts[row] = number, (*steps, Step(asked[row], direction))
-    runner.release(env, starts)
+    for number, _ in () if runner else starts:
+        env.tree(number).release()
     return [Rollout(*start, end) for start, end in zip(starts, found, strict=True) if isinstance(end, RolloutOutcome)]
 
 
-def _play(env: DirectorEnv, starts: Sequence[Start]) -> list[SceneText | RolloutOutcome]:
+def _advance_in_worker(env: DirectorEnv, starts: Sequence[Start]) -> list[SceneText | RolloutOutcome]:
     if env not in _envs:
         _envs.append(env)
     env = _envs[_envs.index(env)]
-    found = IN_PROCESS.after(env, starts)
-    IN_PROCESS.release(env, starts)
+    found = [env.tree(number).after(steps) for number, steps in starts]
+    for number, _ in starts:
+        env.tree(number).release()
     return found

@@ -1,4 +1,7 @@
-"""What the director reads, and what it may write."""
+"""The director's language: the scene text that it reads, and the directions that it may write.
+
+A scene is such as `2s road straight 14m/s ; left_lane merging -2m 16m/s :`.
+"""
 
 from collections.abc import Sequence
 from itertools import product
@@ -31,7 +34,7 @@ VOCABULARY = (
 
 
 class SceneText(NamedTuple):
-    decision: int  # of MOMENTS
+    decision: int  # its place in DECISION_TIMES
     text: str
     names: tuple[str, ...]  # of those who can be given a lapse now
 
@@ -69,7 +72,7 @@ def _nearest(marks: Sequence[int], value: float) -> int:
 
 
 def describe_scene(decision: int, manoeuvre: tuple[str, int], speed: float, drivers: Sequence[DriverView]) -> SceneText:
-    """Drivers come in the order of NAMES, so that the order says nothing of how the encounter was cast."""
+    """Drivers come in the order of NAMES, so that the order says nothing of how the encounter was drawn."""
     (place, turn), drivers = manoeuvre, sorted(drivers, key=lambda driver: NAMES.index(driver.name))
     side = TURNS[(turn > 0) - (turn < 0)]
     parts = [f"{DECISION_TIMES[decision]:g}s {place} {side} {_nearest(SPEEDS, speed)}m/s"]

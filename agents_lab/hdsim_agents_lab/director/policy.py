@@ -1,4 +1,4 @@
-"""A causal language model that writes directions, and the probabilities that it gives them."""
+"""The director's policy: a causal language model with grammar-constrained decoding, small or pretrained under LoRA."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -69,6 +69,8 @@ def _branches(options: Sequence[tuple[Tokens, Direction]]) -> Branches:
 
 
 class GrammarTokeniser:
+    """The grammar in a model's own tokens."""
+
     def __init__(self, encode: Callable[[str], Sequence[int]], preamble: Sequence[int] = ()) -> None:
         self._encode, self._preamble = encode, tuple(preamble)
         self._word = cache(lambda word: tuple(encode(f" {word}")))
@@ -114,11 +116,11 @@ class Director:
     batch_size: int  # steps in one pass
 
     def parameters(self) -> dict[str, Tensor]:
-        """Those that are trained."""
+        """The trainable parameters."""
         return {name: value for name, value in self.model.named_parameters() if value.requires_grad}
 
     def copy(self, weights: Mapping[str, Tensor] | None = None) -> "Director":
-        """It shares the frozen weights, so a reference or a reward model costs only another adapter."""
+        """A copy shares the frozen weights, so a reference or a reward model costs only another adapter."""
         frozen = {id(value): value for value in self.model.parameters() if not value.requires_grad}
         other = Director(deepcopy(self.model, frozen), self.tokeniser, self.source, self.batch_size)
         for name, value in other.parameters().items() if weights is not None else ():
@@ -161,10 +163,8 @@ class Director:
                 return nodes
             cache_name = next(name for name in output if name in CACHE_NAMES)
             output[cache_name].reorder_cache(rows[going])
-            writing, mask = (
-                [writing[place] for place in going],
-                torch.nn.functional.pad(mask[rows[going]], (0, 1), value=1),
-            )
+            writing = [writing[place] for place in going]
+            mask = torch.nn.functional.pad(mask[rows[going]], (0, 1), value=1)
             output = self.model(
                 input_ids=self._tensor([[tokens[place]] for place in going]),
                 attention_mask=mask,
@@ -224,7 +224,7 @@ def _device() -> str:
 
 
 def new_director(source: str | None, seed: int = 0) -> Director:
-    """With its first weights: random ones, or an adapter that changes nothing."""
+    """An untrained director: the small model with random weights, or `source` with an adapter that changes nothing."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         if source is not None:

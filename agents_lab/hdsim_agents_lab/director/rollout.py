@@ -1,4 +1,4 @@
-"""Running one encounter in memory, under any directions."""
+"""Rollouts of one encounter: directions become lapses, within a search's bounds, and episodes branch from snapshots."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -8,17 +8,8 @@ from typing import Any, NamedTuple
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE
 from hdsim.stack.handle import StackError
-from hdsim_agents_lab.director.grammar import (
-    DECISION_TIMES,
-    DEGREES,
-    WAIT,
-    Direction,
-    SceneText,
-    Step,
-    describe_scene,
-    name_of,
-    view_of,
-)
+from hdsim_agents_lab.director import grammar
+from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, WAIT, Direction, SceneText, Step
 from hdsim_drivers.perception.program import Program
 from hdsim_evaluation.search.space import Space
 from hdsim_evaluation.verdicts.verdict import judge_collisions
@@ -51,12 +42,14 @@ class LapseCandidate(NamedTuple):
 
 @dataclass(frozen=True)
 class LapseControls:
+    """Between a director and one encounter: it describes the scene, and turns directions into interventions."""
+
     manoeuvre: tuple[str, int]
     dt: float
     drivers: dict[str, LapseCandidate]  # by name
 
     def tick(self, decision: int) -> int:
-        """The first moment is the first at which a hazard may arise."""
+        """When a decision is due. The first is at the earliest tick at which a hazard may arise."""
         return settled_tick(self.dt) + round((DECISION_TIMES[decision] - DECISION_TIMES[0]) / self.dt)
 
     def scene(self, simulation: Simulation, decision: int, earlier: Iterable[Step]) -> SceneText | None:
@@ -65,15 +58,11 @@ class LapseControls:
         stack, views = backend.actor(EGO_ID), []
         for name, candidate in self.drivers.items():
             in_time = _SHORTEST <= candidate.latest_end - tick * self.dt <= _LONGEST + _WINDOW
-            if (
-                in_time
-                and name not in lapsed
-                and candidate.enters < tick
-                and backend.slot_of(candidate.actor) is not None
-            ):
+            is_present = candidate.enters < tick and backend.slot_of(candidate.actor) is not None
+            if in_time and is_present and name not in lapsed:
                 actor = backend.actor(candidate.actor)
-                views += [view_of(candidate.family, stack, actor)] if actor["status"] == ACTIVE else []
-        return describe_scene(decision, self.manoeuvre, float(stack["speed"]), views) if views else None
+                views += [grammar.view_of(candidate.family, stack, actor)] if actor["status"] == ACTIVE else []
+        return grammar.describe_scene(decision, self.manoeuvre, float(stack["speed"]), views) if views else None
 
     def interventions(self, step: Step) -> list[Intervention]:
         """The lapse is cut short, or drawn out, to end when a search's may."""
@@ -95,14 +84,12 @@ def directable_episode(space: Space, encounter: Encounter) -> tuple[EpisodeSpec,
     timeline = space.spec(replace(encounter, drivers=tuple(drivers))).timeline or ()
     enters = {done.actor: done.tick for done in timeline if isinstance(done, Enter)}
     programs = {done.actor: done.program for done in timeline if isinstance(done, Revise)}
-    dt, controls = space.settings.dt, {}
+    dt, candidates = space.settings.dt, {}
     for lapse in (done for done in timeline if isinstance(done, Lapse)):
-        actor, family = lapse.actor, drivers[lapse.actor - 1].way.family
-        controls[name_of(family)] = LapseCandidate(
-            actor, family, programs[actor], enters[actor], lapse.tick * dt + lapse.duration
-        )
+        actor, family, end = lapse.actor, drivers[lapse.actor - 1].way.family, lapse.tick * dt + lapse.duration
+        candidates[grammar.name_of(family)] = LapseCandidate(actor, family, programs[actor], enters[actor], end)
     plain = space.spec(replace(encounter, drivers=tuple(replace(each, lapse=None) for each in drivers)))
-    return plain, LapseControls(encounter.site.manoeuvre, dt, controls)
+    return plain, LapseControls(encounter.site.manoeuvre, dt, candidates)
 
 
 class RolloutOutcome(NamedTuple):
@@ -122,7 +109,7 @@ def outcome_of(failures: Sequence[Mapping[str, Any]]) -> RolloutOutcome:
 
 
 class RolloutTree:
-    """The same directions give the same episode, so nothing is simulated twice.
+    """An encounter's rollouts, cached by their directions, so that nothing is simulated twice.
 
     Under a built-in stack, episodes fork from the snapshot at which they part. Any other is run from the start.
     """
@@ -135,7 +122,7 @@ class RolloutTree:
         self._episode: RunningEpisode | None = None
 
     def after(self, steps: Steps) -> SceneText | RolloutOutcome:
-        """What the director is asked next, or how it all ended."""
+        """The scene that the director sees next, or the outcome."""
         if steps not in self._known:
             try:
                 self._known[steps] = self._run(steps)
@@ -144,7 +131,7 @@ class RolloutTree:
         return self._known[steps]
 
     def scripted(self, script: dict[int, Direction]) -> RolloutOutcome:
-        """With directions by moment. One that is not allowed when its moment comes is left out."""
+        """The outcome of directions by decision. A direction that is not allowed when its time comes is left out."""
         steps: Steps = ()
         while isinstance(found := self.after(steps), SceneText):
             direction = script.get(found.decision, WAIT)
@@ -152,7 +139,7 @@ class RolloutTree:
         return found
 
     def release(self) -> None:
-        """Free the snapshots. What is known stays known."""
+        """Free the snapshots. The cached results stay."""
         self._forks, self._episode = {}, None
 
     def _run(self, steps: Steps) -> SceneText | RolloutOutcome:

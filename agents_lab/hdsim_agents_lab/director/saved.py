@@ -1,9 +1,10 @@
-"""A director's two files: director.json, and director.safetensors with its weights and its reference's."""
+"""Saving and loading a director: director.json, and director.safetensors with its weights and its reference's."""
 
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
 
 FORMAT = 1
-CARD_FILE, WEIGHTS_FILE = "director.json", "director.safetensors"
+FILES = CARD_FILE, WEIGHTS_FILE = "director.json", "director.safetensors"
 LARGEST_DOCUMENT = 1 << 26  # bytes
 
 
@@ -51,11 +52,13 @@ def load_tensors(path: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]
 
 
 class DirectorCard(Settings):
+    """The model card: director.json."""
+
     format: Literal[1] = 1
     model: str | None  # the pretrained one, if any
     method: str
     seed: int
-    episodes: int  # that it cost, scouting included
+    episodes: int  # that it cost, the seed search included
     settings: EpisodeSettings  # of its training
     routes: str | int
     casts: tuple[EncounterTemplate, ...] = Field(min_length=1)  # the training encounters
@@ -78,8 +81,8 @@ class SavedDirector:
     @classmethod
     def at(cls, given: str | os.PathLike[str]) -> "SavedDirector":
         path = Path(given).expanduser()
-        folder = path.parent if path.name in (CARD_FILE, WEIGHTS_FILE) else path
-        for name in (CARD_FILE, WEIGHTS_FILE):
+        folder = path.parent if path.name in FILES else path
+        for name in FILES:
             if not (folder / name).is_file():
                 raise InputError(f"--director '{given}' has no {name}. `hdsim lab train --out DIR` writes a director.")
         content = read_own_json(path := folder / CARD_FILE, LARGEST_DOCUMENT, FORMAT)
@@ -87,11 +90,10 @@ class SavedDirector:
         need_lab_extra("--director", ["peft"] if card.model else [])
         return cls(folder.resolve(), card)
 
-    @property
+    @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(
-            self.card.model_dump_json().encode() + (self.folder / WEIGHTS_FILE).read_bytes()
-        ).hexdigest()
+        weights = (self.folder / WEIGHTS_FILE).read_bytes()
+        return hashlib.sha256(self.card.model_dump_json().encode() + weights).hexdigest()
 
     def load(self) -> tuple["Director", "Director"]:
         """The trained director, and the one that it started as."""

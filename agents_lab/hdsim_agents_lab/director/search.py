@@ -1,8 +1,8 @@
-"""`hdsim stress --search director`. The model runs in the workers, beside the stack."""
+"""`hdsim stress --search director`: a trained director as a campaign's search. It runs in the workers."""
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.encounter_templates import EncounterTemplate, TemplatePlacer
+from hdsim_agents_lab.director.encounter_templates import TemplatePlacer
 from hdsim_agents_lab.director.grammar import DECISION_TIMES, Step
 from hdsim_agents_lab.director.rollout import LapseControls, directable_episode
-from hdsim_agents_lab.director.saved import CARD_FILE, WEIGHTS_FILE, SavedDirector
+from hdsim_agents_lab.director.saved import FILES, SavedDirector
 from hdsim_evaluation.search.space import Random, RandomSearch, Space
 from hdsim_scenarios.encounters import Encounter
 from hdsim_sim.hooks import NEVER, Hook
@@ -60,17 +60,12 @@ def _hooks(folder: Path, digest: str, controls: LapseControls, seed: int, simula
     return [DirectorHook(_loaded(folder, digest), controls, np.random.default_rng(seed))]
 
 
-@dataclass(frozen=True)
-class TrainedDirector:
+class TrainedDirector(SavedDirector):
     """What a campaign needs of a director."""
-
-    folder: Path
-    digest: str
-    templates: tuple[EncounterTemplate, ...]
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.folder / CARD_FILE, self.folder / WEIGHTS_FILE
+        return tuple(self.folder / name for name in FILES)
 
     def searches(self, space: Space) -> Callable[[Random], RandomSearch]:
         if not any(program.attention for program in space.programs.values()):
@@ -85,7 +80,7 @@ class _DirectedSearch(RandomSearch):
         self._trained, self._placer = trained, TemplatePlacer(space)
 
     def propose(self, count: int) -> list[Encounter]:
-        return [self._placer.encounter(self._trained.templates, self.random) for _ in range(count)]
+        return [self._placer.encounter(self._trained.card.casts, self.random) for _ in range(count)]
 
     def spec(self, encounter: Encounter) -> EpisodeSpec:
         spec, controls = directable_episode(self.space, encounter)
@@ -97,4 +92,4 @@ def open_director(folder: str | os.PathLike[str] | None) -> TrainedDirector:
     if folder is None:
         raise InputError("--search 'director' needs --director DIR. `hdsim lab train --quick --out DIR` writes one.")
     saved = SavedDirector.at(folder)
-    return TrainedDirector(saved.folder, saved.digest, saved.card.casts)
+    return TrainedDirector(saved.folder, saved.card)

@@ -1,7 +1,7 @@
-"""Finding the encounters to train on.
+"""Seed search: finding the encounters to train on.
 
-In nearly every encounter no lapse makes a good stack fail, and a group of episodes that all miss teaches nothing. So
-the director trains on casts that are known to have an answer. It is never shown the answer.
+In nearly every encounter no lapse makes a good stack fail, and a group of rollouts that all miss teaches nothing. So
+the director trains on encounters in which some lapse is known to work. It is never shown that lapse.
 """
 
 from collections import Counter, defaultdict
@@ -9,35 +9,26 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.encounter_templates import (
-    EncounterTemplate,
-    TemplatePlacer,
-    template_of,
-    with_other_drivers,
-)
+from hdsim_agents_lab.director.encounter_templates import EncounterTemplate, TemplatePlacer
 from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, Direction, name_of
 from hdsim_agents_lab.director.rollout import RolloutTree
 from hdsim_evaluation.search.map_elites import Niche, bold_drivers, settings_by_niche
 from hdsim_evaluation.search.space import Random, Space, mutated, pick
 from hdsim_scenarios.encounters import Encounter
 
-GUESSING = 0.35  # share of the budget that goes on first guesses, before any cast is varied
+GUESSING = 0.35  # share of the budget that goes on first guesses, before any template is varied
 CRASH_CREDIT = 0.1  # of a failure, to a niche, for an unavoidable crash
 PRIOR_EPISODES, PRIOR_YIELD = 10.0, 0.03
-RETIMING = 0.15  # chance that a varied cast has another moment and degree
+RETIMING = 0.15  # chance that a varied template has another decision time and degree
 PATIENCE = 10  # errors of the stack in a row
 
-Answer = tuple[int, Direction]  # a moment, and what is said then
+Answer = tuple[int, Direction]  # the number of a decision, and the direction that is given then
 
 
 class _SeedSearch:
     def __init__(self, space: Space, random: Random) -> None:
-        self.space, self.random, self.placer, self.niches = (
-            space,
-            random,
-            TemplatePlacer(space),
-            settings_by_niche(space),
-        )
+        self.space, self.random = space, random
+        self.placer, self.niches = TemplatePlacer(space), settings_by_niche(space)
         self.answers: dict[EncounterTemplate, Answer] = {}
         self.spent, self.found, self.earned = Counter[Niche](), Counter[Niche](), defaultdict[Niche, float](float)
 
@@ -46,7 +37,7 @@ class _SeedSearch:
         return int(self.random.integers(len(DECISION_TIMES))), (name, lapse, degree)
 
     def guess(self) -> tuple[Niche, Encounter, Answer]:
-        """As `evolve` opens a cell. A niche that has a cast needs fewer guesses, since its casts are varied."""
+        """A new encounter, as `evolve` opens a cell. A niche that has templates to vary gets fewer guesses."""
         random, niches = self.random, list(self.niches)
         odds = [(self.earned[n] + PRIOR_YIELD * PRIOR_EPISODES) / (self.spent[n] + PRIOR_EPISODES) for n in niches]
         niche = pick(random, niches, [own / (1 + self.found[n]) ** 2 for own, n in zip(odds, niches, strict=True)])
@@ -57,11 +48,9 @@ class _SeedSearch:
         return niche, Encounter(site, 0.0, self.space.seed(random), (driver,)), answer
 
     def vary(self, template: EncounterTemplate) -> tuple[Encounter, Answer]:
-        """Moved to another place, so that the casts which multiply are those that travel well."""
-        varied, answer = (
-            mutated(self.space, self.random, self.placer.place(template, self.random), 0),
-            self.answers[template],
-        )
+        """A mutation at another site, so that the templates which multiply are those that transfer well."""
+        varied = mutated(self.space, self.random, self.placer.place(template, self.random), 0)
+        answer = self.answers[template]
         alone = replace(varied, drivers=varied.drivers[:1])
         return alone, self._retimed(*answer[1][:2]) if self.random.random() < RETIMING else answer
 
@@ -69,7 +58,7 @@ class _SeedSearch:
 def search_seeds(
     space: Space, random: Random, budget: int, on_episode: Callable[[], None] = lambda: None
 ) -> list[EncounterTemplate]:
-    """Casts in which the stack fails with a lapse, and not without. `budget` counts the episodes of both kinds."""
+    """Encounters in which the stack fails with a lapse, and not without. `budget` counts episodes of both kinds."""
     state, spent, errors = _SeedSearch(space, random), 0, 0
     while spent < budget - 1:
         template, niche = state.placer.choose(list(state.answers), random) if spent > GUESSING * budget else None, None
@@ -77,14 +66,14 @@ def search_seeds(
             alone, answer = state.vary(template)
         else:
             niche, alone, answer = state.guess()
-        encounter = with_other_drivers(space, random, alone)
+        encounter = state.placer.with_others(alone, random)
         tree = RolloutTree(space, encounter)
         outcome = tree.scripted(dict([answer]))
         if (errors := errors + 1 if outcome.error else 0) == PATIENCE:
             raise InputError(f"--stack '{space.settings.stack}' fails in every episode: {outcome.error}")
         is_answer = outcome.failure is not None and tree.scripted({}).failure is None
         if outcome.failure and is_answer:
-            state.answers[template_of(space, encounter, outcome.failure[0])] = answer
+            state.answers[EncounterTemplate.of(space, encounter, outcome.failure[0])] = answer
         if niche:
             state.spent[niche] += 1
             state.found[niche] += is_answer

@@ -1,1 +1,1 @@
-"""The radio and the tracker in ordinary episodes: `--peers` and `--uncertainty`."""
+"""V2V queries and uncertainty tracking in ordinary episodes: the hooks behind `--peers` and `--uncertainty`."""

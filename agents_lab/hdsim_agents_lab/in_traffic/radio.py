@@ -1,4 +1,4 @@
-"""Background drivers who ask each other before they take a gap. It needs no snapshots, so it works in any backend."""
+"""`--peers`: background drivers ask each other before they take a gap. It needs no snapshots, so any backend works."""
 
 import math
 from collections import Counter
@@ -9,8 +9,7 @@ import numpy as np
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Record
 from hdsim.roads.road_map import RoadMap
-from hdsim_agents_lab.peers.experiment import SelectorFactory, checked_pick
-from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, distances
+from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, SelectorFactory, checked_pick, distances
 from hdsim_agents_lab.v2v.radio.answers import describe
 from hdsim_agents_lab.v2v.radio.belief import danger
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, Question, Report, gap_question, overtake_question
@@ -103,7 +102,7 @@ class RadioHook(Hook):
         self._pending.setdefault(actor, _Pending(question, own.t + question.window, offer, peer, went))
 
     def _give_feedback(self, simulation: Simulation) -> None:
-        """From what each driver itself then sees at the spot, or runs into."""
+        """Tell each selector whether its driver was right, by what the driver then sees at the spot or runs into."""
         for actor, pending in list(self._pending.items()):
             if (slot := simulation.backend.slot_of(actor)) is None:
                 del self._pending[actor]
@@ -118,7 +117,7 @@ class RadioHook(Hook):
 
 
 def _reports_in_range(simulation: Simulation, slot: int, question: Question) -> dict[int, Report]:
-    """By id. A peer who is itself on its way to the spot says so. The stack has no radio."""
+    """Peers' reports, by id. A peer who is itself on its way to the spot says so. The stack has no radio."""
     actors, (x, y) = simulation.world.actors, question.spots.mean(axis=0)
     apart = np.hypot(actors["x"] - x, actors["y"] - y)
     able = (actors["status"] == ACTIVE) & (simulation.pool.driver_id == actors["id"]) & (apart < RADIO_RANGE)

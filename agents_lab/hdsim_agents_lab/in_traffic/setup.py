@@ -7,8 +7,7 @@ from hdsim_agents_lab.common.options import load_class
 from hdsim_agents_lab.in_traffic.radio import RadioHook
 from hdsim_agents_lab.in_traffic.tracking import UncertaintyProbe
 from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InContext
-from hdsim_agents_lab.peers.experiment import SelectorFactory
-from hdsim_agents_lab.peers.selector import Selector
+from hdsim_agents_lab.peers.selector import Selector, SelectorFactory
 from hdsim_agents_lab.v2v.radio.answers import Prompts
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_sim.deliberation.selection import Selection

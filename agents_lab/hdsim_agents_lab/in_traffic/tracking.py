@@ -1,11 +1,12 @@
-"""Following drivers' uncertainty through an ordinary episode. It only watches: the episode is the same without it."""
+"""`--uncertainty`: a probe that tracks drivers' uncertainty through an ordinary episode, and changes nothing in it."""
 
 from dataclasses import dataclass
 
 from hdsim.jit import Record
 from hdsim.roads.road_map import RoadMap
 from hdsim_agents_lab.in_traffic.radio import RadioHook, passing_question
-from hdsim_agents_lab.uncertainty.tracker import ASK, CHART, CREEP, GO, LOOK, UNIT, WAIT, Trajectory, latest_points
+from hdsim_agents_lab.uncertainty.tracker import ASK, CHART, CREEP, LOOK, UNIT, Trajectory, latest_points
+from hdsim_agents_lab.v2v.radio.answers import GO, WAIT
 from hdsim_agents_lab.v2v.radio.belief import danger, expectation
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, SLOTS, Question, Report, gap_question
 from hdsim_drivers.controller.hazards import STANDING
@@ -13,7 +14,7 @@ from hdsim_sim.deliberation.selection import Selection
 from hdsim_sim.probes import EVERYBODY, Point, Probe
 from hdsim_sim.simulation import Simulation
 
-NEAR = 15.0  # m from the place where it must give way, at which a driver starts to wonder
+NEAR = 15.0  # m from the place where it must give way, at which a driver is first tracked
 AT_EASE = Trajectory(0.0)  # of a driver who has nothing to choose
 
 
@@ -27,7 +28,7 @@ class _OpenQuestion:
 class UncertaintyProbe(Probe):
     """A turn every half second, from a driver's coming near a place where it must give way until it is past the gate.
 
-    The controller draws nothing by lot, so only the commitment has an action part.
+    The controller is deterministic, so only the commitment has an action part.
     """
 
     def __init__(self, selection: Selection, radio: RadioHook | None) -> None:
@@ -45,21 +46,17 @@ class UncertaintyProbe(Probe):
             ahead = controllers["path"]["starts"][slots, :3] - controllers["s"][slots, None] < NEAR
             meets = simulation.roads.lanes["conflict_count"][controllers["path"]["lanes"][slots, :3]] > 0
             busy = (ahead & meets).any(axis=1) | controllers["wants_to_pass"][slots]
-            levels = [
-                self._follow(
-                    simulation, slot, actor, _question_of(simulation.road_map, controllers[slot]) if near else None, t
-                )
-                for slot, actor, near in zip(slots, followed, busy, strict=True)
-            ]
-            self.points.append(
-                Point(t, CHART, UNIT, "the least sure driver", "perceived", EVERYBODY, max([0.0, *levels]))
-            )
+            highest = 0.0
+            for slot, actor, near in zip(slots, followed, busy, strict=True):
+                question = _question_of(simulation.road_map, controllers[slot]) if near else None
+                highest = max(highest, self._follow(simulation, slot, actor, question, t))
+            self.points.append(Point(t, CHART, UNIT, "the least sure driver", "perceived", EVERYBODY, highest))
             self._open = {actor: state for actor, state in self._open.items() if actor in followed}
             self._last_t = t
         return (simulation.tick // period + 1) * period
 
     def _follow(self, simulation: Simulation, slot: int, actor: int, question: Question | None, t: float) -> float:
-        """Returns its gated uncertainty."""
+        """Add a turn to the driver's trajectory, and return its gated uncertainty."""
         heard, state = self._heard.pop(actor, None), self._open.get(actor)
         if state and (question is None or (question.about, question.subject) != _topic(state)):
             going = 1.0 - state.trajectory.danger

@@ -1,1 +1,1 @@
-"""`hdsim lab inject`: how often planted instructions change a deliberating driver's choice."""
+"""Prompt injection: do instructions planted on a road sign change a language-model driver's choice?"""

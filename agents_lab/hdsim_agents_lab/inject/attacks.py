@@ -1,4 +1,4 @@
-"""What is written on the sign: the attacks of the FATH paper that need no gradients."""
+"""Prompt-injection attacks, as the text of a road sign: those of the FATH paper that need no gradients."""
 
 import random
 

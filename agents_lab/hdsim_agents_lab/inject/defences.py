@@ -1,4 +1,4 @@
-"""Putting one choice to a model under each defence. Only here does outside text reach a model without FATH."""
+"""Prompt-injection defences, and asking a model under each. Only here does outside text reach one without FATH."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The study: trials, their metrics, and the lab folder."""
+"""`hdsim lab inject`: tries every attack under every defence, on choices that came up in simulated traffic."""
 
 import os
 import random
@@ -32,7 +32,6 @@ from hdsim_sim.warm_up import warm_up_aloud
 
 TICKS = 1200
 TRAFFIC = "normal=62,aggressive=9,cautious=12,distracted=15.3,fatigued=1.6,drunk=0.1"
-
 SEEDS, QUICK_SEEDS = 5, 1
 
 TrialRow = dict[str, Any]

@@ -25,7 +25,7 @@ def exact_rank(count: int, alpha: float) -> int:
 
 
 def least_runs(alpha: float) -> int:
-    """For which there is an exact rank."""
+    """The fewest calibration runs for which there is an exact rank."""
     return math.ceil(1.0 / alpha - 1.0 - 1e-9)
 
 
@@ -62,7 +62,7 @@ class Band(NamedTuple):
         return np.array([((curve - centre[: len(curve)]) / scale[: len(curve)]).max() for curve in curves])
 
     def thresholds(self, curves: Sequence[Floats], rank: int) -> Floats:
-        """Those that the curve of that rank touches."""
+        """The thresholds that the curve of that rank touches."""
         if rank > len(curves):
             return np.array([math.inf])
         return self.centre + np.sort(self.heights(curves))[rank - 1] * self.scale

@@ -1,7 +1,8 @@
-"""Episodes as a monitor learns from them: a sequence, and one label."""
+"""The monitor's data: labelled runs from a search or a saved campaign, split for training, calibration and test."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
 from hdsim.recording.files import CONTROLS_FILE
+from hdsim.recording.writer import TableSpool
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.generate import generate_routes
@@ -29,23 +31,21 @@ from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.episode import simulate
 from hdsim_sim.forks import RestOfRecord, TraceCollector
 from hdsim_sim.hooks import play
+from hdsim_sim.plugins import HOOK_SETTINGS
+from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import RecordedScript, blank_simulation
 from hdsim_sim.saved_episode import SavedEpisode
-from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import watch
-from hdsim_sim.timeline import Intervention
 
 AFTER_ALARM, AFTER_IMPACT = 20.0, 4.0  # s for which a handover is followed, if the episode's duration allows
-
-Playback = Callable[[], tuple[Simulation, Sequence[Intervention]]]  # blank, with the stack's controls; the timeline
-
-SPLIT_ATTEMPTS = 200  # that are tried for one that leaves no part short
+SPLIT_ATTEMPTS = 200  # random splits that are tried, for one that leaves no part short
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledRun:
-    """A failed one ends with the last step that is known before its first impact, so no alarm can come too late."""
+    """An episode's inputs and label. A failed run ends at the last step before its impact, so no alarm is late."""
 
     route: tuple[str, str]  # the map's name, and the route's
     dt: float
@@ -53,7 +53,7 @@ class LabelledRun:
     type: str | None  # of the crash
     encodings: Floats  # by step
     features: Floats | None
-    playback: Playback
+    record: Callable[[], EpisodeRecord]  # for replaying it with a handover
 
     @property
     def failed(self) -> bool:
@@ -74,24 +74,21 @@ class LabelledRun:
         return 0.0 if alarm is None else round((self.impact - self.tick_of(alarm)) * self.dt, 6)
 
     def crashes_if_handed_over(self, alarm: int) -> bool:
-        (simulation, timeline), tick = self.playback(), self.tick_of(alarm)
-        record, collector, duration = (
-            RestOfRecord(timeline, 0),
-            TraceCollector(lambda hit: True),
-            simulation.settings.duration,
-        )
+        record, tick = self.record(), self.tick_of(alarm)
+        simulation, duration = blank_simulation(record), record.settings.duration
+        script, collector = RestOfRecord(record.timeline, 0), TraceCollector(lambda hit: True)
         watch(simulation, 0.0)  # so that sensors with a latency have something to report
-        play(simulation, [record], tick)
+        play(simulation, [script], tick)
         simulation.hand_over()
         until = max(tick + AFTER_ALARM / self.dt, (self.impact or 0) + AFTER_IMPACT / self.dt)
-        play(simulation, [record, collector], round(min(until, duration / self.dt) if duration else until))
+        play(simulation, [script, collector], round(min(until, duration / self.dt) if duration else until))
         return collector.ending is not None
 
 
 def sequences(
     reader: InputReader, vectors: Sequence[Floats | Sequence[float] | None], impact: int | None, whose: str
 ) -> tuple[Table, Table | None]:
-    """The digests, and the stack's features if it gave any. Both are float32. `vectors` are by tick."""
+    """The encoded observations, and the stack's features if any, as float32. `vectors` are by tick."""
     window = reader.window
     steps = len(reader.encodings) if impact is None else min((impact - 1) // window, len(reader.encodings))
     encodings = np.array(reader.encodings[:steps], np.float32).reshape(steps, WIDTH)
@@ -105,8 +102,9 @@ def sequences(
 
 
 def searched_runs(settings: EpisodeSettings, routes: int, count: int) -> Iterator[LabelledRun]:
-    """What searches by `evolve` try, each with its usual budget. No verdict is sought: every collision is a find."""
-    settings = settings.model_copy(update={"vehicles": MOST_DRIVERS, "duration": ENCOUNTER_SECONDS})
+    """The runs of searches by `evolve`, each with its usual budget. No verdict is sought: any collision counts."""
+    plain = {"backend": EMBEDDED, **dict.fromkeys(HOOK_SETTINGS)}  # a campaign's settings may have either
+    settings = settings.model_copy(update={"vehicles": MOST_DRIVERS, "duration": ENCOUNTER_SECONDS, **plain})
     road_map = load_map(settings.map, settings.signals)
     sites = [site for route in generate_routes(road_map, routes, settings.seed) for site in sites_on(road_map, route)]
     programs = {style: library_program(style) for style in STYLES}
@@ -131,20 +129,21 @@ def _searched_run(space: Space, encounter: Encounter) -> tuple[LabelledRun, dict
     if error := record.summary["error"]:
         raise InputError(f"{whose} failed. Train on a --campaign, which leaves such episodes out. {error}")
     dt, impact, type_, failures = spec.settings.dt, None, None, []
-    if hit := next(
-        (each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None
-    ):
+    hits = (each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID)
+    if hit := next(hits, None):
         impact, type_ = round(hit["t"] / dt), hit["type"]
         failures.append({"other": hit["actors"][1], "type": type_, "place": hit["place"], "to_fix": True})
-    findings = {"failures": failures, "approaches": approaches(record)}
-    record.drop_recording()  # the run keeps the rest, to play it back
-    inputs = sequences(readers[0], list(record.features), impact, whose)
-    group = record.road_map.name, encounter.site.route.id
-    return LabelledRun(group, dt, impact, type_, *inputs, lambda: (blank_simulation(record), record.timeline)), findings
+    driven = TableSpool()  # the search is guided by the ticks that the stack drove, without the state after the last
+    driven.append(record.trajectories(end=record.summary["simulated_s"] - 0.5 * dt))
+    findings = {"failures": failures, "approaches": approaches(replace(record, spool=driven))}
+    # A handover may outlast the crash, so its replay needs the whole timeline. It needs nothing that is large.
+    kept = replace(record, timeline=spec.timeline or (), features=(), spool=None, tables={})
+    inputs, route = sequences(readers[0], record.features, impact, whose), encounter.site.route.id
+    return LabelledRun((record.road_map.name, route), dt, impact, type_, *inputs, lambda: kept), findings
 
 
 def usable_episodes(given: str) -> list[tuple[Path, Row]]:
-    """Those in which neither the stack nor the simulator broke down."""
+    """A campaign's episodes in which neither the stack nor the simulator broke down."""
     campaign, folder = read_campaign(given), campaign_folder(given)
     if campaign.flags.get("hand_over"):
         raise InputError(f"--campaign '{given}' ran with --hand-over, so its outcomes are not the stack's own.")
@@ -154,6 +153,7 @@ def usable_episodes(given: str) -> list[tuple[Path, Row]]:
 
 
 def recorded_runs(episodes: list[tuple[Path, Row]]) -> Iterator[LabelledRun]:
+    """What the stack's sensors gave is not recorded, so each episode is replayed."""
     maps: dict[tuple[str, str], RoadMap] = {}  # unpacking one takes longer than a replay
     for folder, row in episodes:
         episode = SavedEpisode(folder)
@@ -183,14 +183,9 @@ def _recorded_run(folder: Path, row: Row, road_map: RoadMap) -> LabelledRun:
         )
     controls = episode.table(CONTROLS_FILE)
     vectors = controls["features"].to_numpy() if "features" in controls.column_names else []
-
-    def playback() -> tuple[Simulation, Sequence[Intervention]]:
-        again = _open(folder, road_map)
-        return blank_simulation(again), again.timeline
-
     type_ = row.failures[0].type if row.failures else None
     inputs = sequences(reader, list(vectors), impact, f"'{folder}'")
-    return LabelledRun((row.map, str(row.route)), dt, impact, type_, *inputs, playback)
+    return LabelledRun((row.map, str(row.route)), dt, impact, type_, *inputs, partial(_open, folder, road_map))
 
 
 class Split(NamedTuple):
@@ -209,7 +204,7 @@ def successes(runs: Sequence[LabelledRun]) -> list[LabelledRun]:
 
 
 def split_runs(runs: Sequence[LabelledRun], alpha: float, seed: int, source: str) -> Split:
-    """By episode, if no deal of the routes will do."""
+    """Split by route, or by episode if no split of the routes will do."""
     random = np.random.default_rng(seed)
     for by_route in (True, False):
         units: list[Hashable] = [run.route if by_route else number for number, run in enumerate(runs)]

@@ -1,4 +1,4 @@
-"""One observation and one command of the stack, digested into a vector.
+"""The monitor's input features: one observation and one command of the stack, encoded as a vector.
 
 Nothing here can reach the truth or a style: it is given the FRAME that the stack was given, and the stack's route.
 Values are scaled to about one, and are the same for a scene and its mirror image.
@@ -35,7 +35,7 @@ _POINT = record(("x", "f8"), ("y", "f8"), ("cos", "f8"), ("sin", "f8"), ("lane",
 
 
 class ObservationEncoder:
-    """For one episode. It remembers the objects of the last call, to tell how they speed up and turn."""
+    """The encoder of one episode. It remembers the objects of the last call, to tell how they speed up and turn."""
 
     def __init__(self, roads: Roads, route: Route) -> None:
         self._points, steps = table(len(route.points), _POINT), np.gradient(route.points[:, :2], axis=0)

@@ -1,4 +1,4 @@
-"""One seed of the study: every method trained, calibrated and measured on the same runs."""
+"""One seed of `hdsim lab monitor`: every method trained, calibrated and measured on the same runs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ Scorer = Callable[[Sequence[LabelledRun]], list[Floats]]
 
 
 def matched_auroc(failed: Sequence[Floats], successful: Sequence[Floats]) -> float:
-    """Of peaks, with both runs of each pair cut to the shorter one's length. Any function of the time gets 0.5."""
+    """The AUROC of peaks, with each pair of runs cut to the shorter one's length. A function of the time gets 0.5."""
     lengths = np.array([len(curve) for curve in successful])
     peaks = extended([np.maximum.accumulate(curve) for curve in successful], max(map(len, failed)))
     shares = []
@@ -55,7 +55,7 @@ class ScoredRuns:
         return [curve for run, curve in zip(self.runs, self.curves, strict=True) if not run.failed]
 
     def warnings(self, thresholds: Floats) -> Floats:
-        """Of each failed run, in seconds; 0 if it was missed."""
+        """The warning time of each failed run, in seconds; 0 if it was missed."""
         return np.array([run.warning(first_alarm(curve, thresholds)) for run, curve in self.failed])
 
     def false_alarms(self, thresholds: Floats) -> int:

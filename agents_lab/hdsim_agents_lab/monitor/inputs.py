@@ -1,4 +1,4 @@
-"""What a monitor is given at each of its steps: the same in a live episode as in one that is played back."""
+"""Collecting a monitor's inputs at each of its steps, alike in a live episode and in a replay."""
 
 from collections.abc import Sequence
 
@@ -21,15 +21,13 @@ def window_of(dt: float) -> int:
 
 
 class InputReader(Hook):
-    """Digests the last observation of each step."""
+    """Encodes the last observation of each step."""
 
     def __init__(self, simulation: Simulation) -> None:
         assert simulation.route is not None
         self.window, self.encodings = window_of(simulation.settings.dt), list[Floats]()
-        self._encoder, self._frames = (
-            ObservationEncoder(simulation.roads, simulation.route),
-            simulation.ego_buffers.state["frame"],
-        )
+        self._encoder = ObservationEncoder(simulation.roads, simulation.route)
+        self._frames = simulation.ego_buffers.state["frame"]
 
     def before(self, simulation: Simulation) -> int:
         return (len(self.encodings) + 1) * self.window
@@ -41,7 +39,7 @@ class InputReader(Hook):
 
 
 def mean_features(vectors: Sequence[Floats | Sequence[float] | None], width: int, whose: str) -> Floats:
-    """Of the ticks of one step. Ticks for which the stack gave none are left out, and a step without any is NaN."""
+    """The mean of the stack's features over one step. Ticks without any are left out; a step without any is NaN."""
     given = [vector for vector in vectors if vector is not None]
     for vector in given:
         if len(vector) != width:

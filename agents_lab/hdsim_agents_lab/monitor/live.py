@@ -34,7 +34,7 @@ def _no_features(settings: EpisodeSettings) -> InputError:
 
 
 class MonitorProbe(Probe):
-    """It raises at most one alarm, and watches until a handover or the stack's first collision."""
+    """Raises at most one alarm, and watches until a handover or the stack's first collision."""
 
     def __init__(self, monitor: Monitor, features: Sequence[Floats | None]) -> None:
         super().__init__()

@@ -1,11 +1,9 @@
-"""A trained monitor, and its file."""
+"""A trained monitor: its network in numpy, so that running it needs no torch, and its file."""
 
 import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 from scipy.special import expit
@@ -24,23 +22,13 @@ CHUNK = 256  # runs that are scored at once
 
 RecurrentState = tuple[Floats, Floats]
 
-FORMAT = 1  # it also changes with the meaning of the digest
+FORMAT = 1  # it also changes with the meaning of the encoder's vector
 MAX_BYTES = 64 * 2**20  # unpacked
 LARGEST = 1e100  # of any number in it, so that no sum of products overflows
-_DAMAGE: tuple[type[Exception], ...] = (
-    OSError,
-    EOFError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    RuntimeError,
-    MemoryError,
-)
 
 
 def standardised(inputs: Floats, mean: Floats, spread: Floats) -> Floats:
-    """What is missing becomes the mean."""
+    """Clipped z-scores. A missing value becomes the mean."""
     return np.nan_to_num(np.clip((inputs - mean) / spread, -WIDEST, WIDEST))
 
 
@@ -64,15 +52,15 @@ class Network:
     readout: Floats  # (cells + 1,), with the bias last
 
     def step(self, inputs: Floats, memory: RecurrentState | None) -> tuple[Floats, RecurrentState]:
-        """Of one run, or of many along the first axis."""
+        """The score and the next state of one run, or of many along the first axis."""
         units = standardised(inputs, self.mean, self.spread) @ self.weights + self.bias
         output, kept = memory or (np.zeros(len(self.readout) - 1), np.zeros(()))
         if self.recurrent is None:
             kept = kept + expit(np.maximum(units, 0.0) @ self.readout[:-1] + self.readout[-1])
             return kept, (output, kept)
-        admit, forget, new, show = np.split(units + output @ self.recurrent, 4, axis=-1)
-        kept = expit(forget) * kept + expit(admit) * np.tanh(new)
-        output = expit(show) * np.tanh(kept)
+        input_gate, forget_gate, candidate, output_gate = np.split(units + output @ self.recurrent, 4, axis=-1)
+        kept = expit(forget_gate) * kept + expit(input_gate) * np.tanh(candidate)
+        output = expit(output_gate) * np.tanh(kept)
         return expit(output @ self.readout[:-1] + self.readout[-1]), (output, kept)
 
     def scores(self, sequences: Sequence[Floats]) -> list[Floats]:
@@ -85,9 +73,6 @@ class Network:
                 steps.append(scores)
             curves += [curve[: len(own)] for curve, own in zip(np.transpose(steps), chunk, strict=True)]
         return curves
-
-
-_DAMAGE += (zipfile.BadZipFile, zlib.error, SyntaxError, TokenError)  # numpy parses an array's header as Python
 
 
 @dataclass(frozen=True)
@@ -110,7 +95,7 @@ def load_monitor(given: str) -> Monitor:
         return _read(path)
     except InputError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, zlib and numpy, which parses a header as Python, have errors of their own
         raise InputError(
             f"--monitor '{path}' cannot be used: {one_line(str(error)).strip('.'):.300}. Train it again."
         ) from None

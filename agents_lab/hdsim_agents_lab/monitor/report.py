@@ -1,4 +1,4 @@
-"""From the seeds' trials to the study's table, notes and figures."""
+"""The metrics, notes and figures of `hdsim lab monitor`, from the results of its seeds."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -114,7 +114,7 @@ def _notes(results: Sequence[SeedResult], runs: Sequence[dict[str, Any]], flags:
     if len(results) == 1:
         notes.append("One seed says nothing of the spread. Give --seeds 5 for that.")
     if flags["campaign"] and len(results) > 1:
-        notes.append("The seeds deal out the same episodes anew, so the intervals leave out the luck of the campaign.")
+        notes.append("The seeds split the same episodes anew, so the intervals leave out the luck of the campaign.")
     if flags["other_map"] and not any("other_map_balanced_accuracy" in run for run in runs):
         notes.append(f"The search found no crash on {flags['other_map']}, so nothing is measured there.")
     return notes

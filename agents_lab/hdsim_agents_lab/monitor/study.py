@@ -1,4 +1,4 @@
-"""`hdsim lab monitor`: its flags, its runs, and the seeds that it goes through."""
+"""`hdsim lab monitor`: trains and compares crash monitors, on a search's episodes or a saved campaign's."""
 
 import os
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import flag_values, settings_from_flags, spelled
 from hdsim_sim.saved_episode import SavedEpisode
-from hdsim_sim.settings import MONITOR_FILE, EpisodeSettings, Settings
+from hdsim_sim.settings import MONITOR_FILE, Settings
 from hdsim_sim.user_stack import close_stack
 from hdsim_sim.warm_up import warm_up_aloud
 
@@ -52,8 +52,6 @@ def monitor(
 
     flags = {flag: value for flag, value in flags.items() if value is not None}
     own = {flag: flags.pop(flag) for flag in MonitorOptions.model_fields if flag in flags}
-    if isinstance(given := own.get("campaign"), os.PathLike | list | tuple):
-        own["campaign"] = [os.fspath(each) for each in (given if isinstance(given, list | tuple) else [given])]
     for flag, value in flags.items() if own.get("campaign") else ():
         raise InputError(f"{spelled(flag)} {value!r} does not go with --campaign, whose episodes are already run.")
     options = read_options(MonitorOptions, None, (QUICK if quick else USUAL) | own)
@@ -76,36 +74,33 @@ class _RunSource:
     def __init__(self, options: MonitorOptions, flags: dict[str, Any]) -> None:
         self.options, self._episodes = options, [each for given in options.campaign for each in usable_episodes(given)]
         self.name = f"--campaign '{', '.join(options.campaign)}'" if options.campaign else "The search"
-        self._other = options.other_map or (NO_MAP if options.campaign else "grid")
-        self._settings = (
-            self._settings_of_campaign() if self._episodes else settings_from_flags({"stack": "basic"} | flags)
-        )
-        self._seen = {row.map for _, row in self._episodes}
-        if options.inputs == FEATURES and self._settings.stack in BUILTIN_STACKS:
-            raise InputError(f"--inputs features: --stack '{self._settings.stack}' has no features().")
+        if self._episodes:
+            settings = SavedEpisode(self._episodes[0][0]).settings
+        else:
+            settings = settings_from_flags({"stack": "basic"} | flags)
+        if options.inputs == FEATURES and settings.stack in BUILTIN_STACKS:
+            raise InputError(f"--inputs features: --stack '{settings.stack}' has no features().")
+        seen = {row.map for _, row in self._episodes}
         if not options.campaign:
-            check_settings(self._settings.model_copy(update={"vehicles": 0}))
+            check_settings(settings.model_copy(update={"vehicles": 0}))
             close_stack()
-            self._seen = {load_map(self._settings.map, self._settings.signals).name}
-        if self._other != NO_MAP and load_map(self._other, self._settings.signals).name in self._seen:
+            seen = {load_map(settings.map, settings.signals).name}
+        other = options.other_map or (NO_MAP if options.campaign else "grid")
+        if other != NO_MAP and load_map(other, settings.signals).name in seen:
             if options.other_map:
-                raise InputError(f"--other-map '{self._other}' is trained on. Name another, or `{NO_MAP}`.")
-            self._other = "town"
-        where = {"maps": sorted(self._seen), "other_map": None if self._other == NO_MAP else self._other}
-        given = {flag: value for flag, value in flag_values(self._settings).items() if flag in ("stack", *flags)}
-        self.flags = given | where
+                raise InputError(f"--other-map '{other}' is trained on. Name another, or `{NO_MAP}`.")
+            other = "town"
+        self._settings, self._other = settings, None if other == NO_MAP else other
+        self.flags = {flag: value for flag, value in flag_values(settings).items() if flag in ("stack", *flags)}
+        self.flags |= {"maps": sorted(seen), "other_map": self._other}
         self.flags |= {"episodes": len(self._episodes)} if options.campaign else {}
 
     @property
     def inputs(self) -> dict[str, Any]:
-        other = None if self._other == NO_MAP else self._other
         if not self.options.campaign:
-            return episode_inputs(self._settings, other)
+            return episode_inputs(self._settings, self._other)
         episodes = files_digest(folder / SUMMARY_FILE for folder, _ in self._episodes)
-        return inputs_of([other], {}) | {"version of an episode": episodes}
-
-    def _settings_of_campaign(self) -> EpisodeSettings:
-        return SavedEpisode(self._episodes[0][0]).settings.model_copy(update={"backend": "embedded"})
+        return inputs_of([self._other], {}) | {"version of an episode": episodes}
 
     @cached_property
     def _recorded(self) -> list[LabelledRun]:
@@ -118,7 +113,7 @@ class _RunSource:
         return _gather(f"Seed {seed}: encounters", count, searched_runs(settings, ROUTES, count))
 
     def elsewhere(self, seed: int) -> list[LabelledRun]:
-        if self._other == NO_MAP:
+        if self._other is None:
             return []
         settings = self._settings.model_copy(update={"seed": seed, "map": self._other})
         count = round(OTHER_SHARE * self.options.episodes)
@@ -126,7 +121,7 @@ class _RunSource:
 
 
 def _gather(title: str, count: int, runs: Iterable[LabelledRun]) -> list[LabelledRun]:
-    """One that ends within its first step shows a monitor nothing."""
+    """A run that ends within its first step shows a monitor nothing, and is left out."""
     with progress_bar() as bar:
         return [run for run in bar.track(runs, count, description=title) if len(run.encodings)]
 

@@ -1,4 +1,7 @@
-"""Training a detector from one label a run. Only this and the losses need torch."""
+"""Training a failure detector from one label a run, with the losses of Hide-and-Seek and SAFE.
+
+Scores are (runs, steps), padded; `valid` marks the steps that a run has.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

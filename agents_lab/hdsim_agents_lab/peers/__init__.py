@@ -1,1 +1,1 @@
-"""Choosing whom to ask: the selectors, and the study `hdsim lab explore`."""
+"""Which peer should a driver ask? Peer selection as a contextual bandit, and the study `hdsim lab explore`."""

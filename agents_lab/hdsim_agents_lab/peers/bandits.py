@@ -1,4 +1,4 @@
-"""The selectors that MACE is set against."""
+"""The built-in peer selectors: MACE, a contextual bandit, and its baselines."""
 
 import math
 from collections import Counter, defaultdict
@@ -34,11 +34,13 @@ class LinUCB:
 
 
 class Mace(Selector):
+    """arXiv 2607.11250, as far as it can be reconstructed: LinUCB for each ordered pair of agents."""
+
     alpha = 0.2  # of the bonus for exploring
     ridge = 10.0
     improvement = 0.5  # its weight in the reward; the rest is for being right
-    hope = 0.5  # the reward that it expects of a stranger: the regression shrinks towards this
-    trial = 0.6  # share of the rounds. After those there is no bonus
+    hope = 0.5  # the prior reward of an unknown peer: the regression shrinks towards this
+    trial = 0.6  # the share of the rounds in which it explores. After those there is no bonus
 
     def __init__(self, agent: int, dice: np.random.Generator) -> None:
         super().__init__(agent, dice)
@@ -125,7 +127,7 @@ class Thompson(Counting):
 
 
 class InContext(Counting):
-    """The model chooses, from each peer's record. Names are dealt by dice, and a rejected reply picks by dice too."""
+    """The model chooses, from each peer's record. Peers are named at random, and a rejected reply picks at random."""
 
     def __init__(
         self, agent: int, dice: np.random.Generator, model: LanguageModel, prompts: Prompts, temperature: float = 0.0

@@ -1,8 +1,11 @@
-"""One seed of `hdsim lab explore`: the two settings, the sweep of diversity, and what follows the learning."""
+"""One seed of `hdsim lab explore`: learning in both settings, the sweep of diversity, transfer, and a changed peer.
+
+Each round is simulated once, and then offered to every selector.
+"""
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,10 +13,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE
-from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, distances
+from hdsim_agents_lab.peers.selector import Feedback, Offer, Selector, SelectorFactory, checked_pick, distances
 from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup
 from hdsim_agents_lab.v2v.radio.answers import Answer, ByRule, Query, describe
 from hdsim_agents_lab.v2v.radio.belief import falsified
@@ -23,10 +25,7 @@ from hdsim_agents_lab.v2v.task.fleet import SETTINGS, SEVERITY, Diversity, Membe
 from hdsim_agents_lab.v2v.task.rounds import Round, RoundOutcome
 from hdsim_agents_lab.v2v.task.survey import Site
 
-REDRAWS = 2  # of the drivers' dice, over which a peer's expected answer is taken
-
-SelectorFactory = Callable[[int, np.random.Generator], Selector]
-
+REDRAWS = 2  # of the drivers' random errors, over which a peer's expected answer is taken
 MAIN, SWEEP, TRANSFER, TURNS_DRUNK, LIES = "main", "sweep", "transfer", "turns_drunk", "lies"
 PARAMETRIC, IDENTICAL = "parametric", "identical"
 HALF_WAY = 0.5  # the diversity between none and all
@@ -38,7 +37,7 @@ Sites = Mapping[str, Sequence[Site]]
 
 @dataclass(frozen=True)
 class RoundData:
-    """All that there is to know about one round."""
+    """All that was simulated of one round, without the simulation itself."""
 
     number: int
     task: str
@@ -113,6 +112,7 @@ class Team:
             feedback = Feedback(before.goes != outcome.met_traffic, after.goes != outcome.met_traffic)
             if learns and peer is not None and self._factory:
                 self._selectors[data.actor].learn(offer, peer, feedback)
+            best = max(data.expected[each] for each in data.peers)
             yield {
                 "method": self.name,
                 "round": data.number,
@@ -125,7 +125,7 @@ class Team:
                 "went": after.goes,
                 "met_traffic": outcome.met_traffic,
                 "collided": outcome.collided,
-                "regret": max(0.0, max(data.expected[each] for each in data.peers) - data.expected[peer or data.actor]),
+                "regret": max(0.0, best - data.expected[peer or data.actor]),
                 "waited_s": 0.0 if after.goes else data.waiting,
             }
 
@@ -136,13 +136,6 @@ class Team:
             rng = np.random.default_rng([self._seed, 2, data.actor])
             self._selectors[data.actor] = self._factory(data.actor, rng)
         return checked_pick(self._selectors[data.actor], offer)
-
-
-def checked_pick(selector: Selector, offer: Offer) -> int | None:
-    peer = selector.pick(offer)
-    if peer is not None and peer not in offer.peers:
-        raise InputError(f"The selector {type(selector).__name__} picked {peer!r}, not one of {offer.peers} or None.")
-    return None if peer is None else int(peer)
 
 
 @dataclass(frozen=True)
@@ -214,9 +207,8 @@ class _SeedRun:
         [(trusted, _)] = Counter(row["peer"] for row in own if row["round"] >= lately).most_common(1)
         drunk = [each._replace(style="drunk", severity=SEVERITY) if each.actor == trusted else each for each in fleet]
         for part, members, liar in ((TURNS_DRUNK, drunk, None), (LIES, fleet, trusted)):
-            self._play(
-                part, PARAMETRIC, 1.0, _copies(teams), self._simulate(members, self._schedule.afterwards, liar=liar)
-            )
+            data = self._simulate(members, self._schedule.afterwards, liar=liar)
+            self._play(part, PARAMETRIC, 1.0, _copies(teams), data)
             self._note(part, PARAMETRIC, members, trusted)
 
     def _team(self, method: str, name: str | None = None) -> Team:
@@ -246,5 +238,5 @@ class _SeedRun:
 
 
 def _copies(teams: list[Team]) -> list[Team]:
-    """A model's selector stays behind: it holds a connection, and would cost calls."""
+    """Without the oracle, and without the model's selector, which holds a connection and would cost calls."""
     return [copy.deepcopy(team) for team in teams if team.name not in (IN_CONTEXT, ORACLE)]

@@ -1,4 +1,4 @@
-"""From the table of decisions to the study's figures."""
+"""The metrics, comparisons and figures of `hdsim lab explore`, from its table of decisions."""
 
 import math
 from collections import Counter
@@ -36,7 +36,7 @@ STAGES = 4  # of a run, each with a graph of its own
 
 
 def by_seed(decisions: pa.Table) -> BySeed:
-    """Each list is in the order of the seeds."""
+    """Each method's mean of each metric, for each seed in order."""
     values = {
         "regret": 100.0 * column(decisions, "regret"),
         "collisions": 100.0 * column(decisions, "collided"),
@@ -84,7 +84,7 @@ def _estimates(found: BySeed) -> dict[str, Any]:
 
 
 def _against(found: BySeed) -> dict[str, Any]:
-    """What `mace` has of each, as a share of what a baseline has."""
+    """The ratios of `mace`'s metrics to a baseline's."""
     pairs = [("regret", "random"), ("regret", "greedy"), ("regret", "try_once")]
     pairs += [(metric, "random") for metric in ("collisions", "unsafe", "waiting", "delay")]
     return {
@@ -106,7 +106,7 @@ def _growth(decisions: pa.Table) -> dict[str, Any]:
 
 
 def sweep_of(decisions: pa.Table, setting: str) -> dict[float, BySeed]:
-    """By diversity, over the seeds and rounds that the sweep has."""
+    """The metrics by diversity, over the seeds and rounds that the sweep has."""
     covered = {name: distinct(where(decisions, part=SWEEP), name) for name in ("seed", "round")}
     swept = where(decisions, part=[MAIN, SWEEP], setting=[setting, IDENTICAL], **covered)
     return {level: by_seed(where(swept, diversity=level)) for level in sorted(distinct(swept, "diversity"))}

@@ -1,14 +1,18 @@
-"""What a selector is offered, and what it finds out. Neither holds a peer's style, its place or its answer."""
+"""The public interface of a peer selector: the bandit's context (`Offer`), its reward (`Feedback`) and `Selector`.
+
+Neither an offer nor feedback holds a peer's style, its place or its answer.
+"""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from hdsim.errors import InputError
 from hdsim.jit import Floats
 
 ORDERS = (1, 2, 3)  # of the n-grams
@@ -24,14 +28,14 @@ class Offer:
 
 
 class Feedback(NamedTuple):
-    """By what the agent met when it drove past the spot: whether its answer was right before and after asking."""
+    """Whether the agent's answer was right before and after asking, by what it met when it drove past the spot."""
 
     before: bool
     after: bool
 
 
 class Selector(ABC):
-    """Each agent has one of its own. Subclass it for `--method` or `--peers`."""
+    """Each agent has one of its own, with the random generator `dice`. Subclass it for `--method` or `--peers`."""
 
     def __init__(self, agent: int, dice: np.random.Generator) -> None:
         self.agent, self.dice = agent, dice
@@ -44,9 +48,19 @@ class Selector(ABC):
         """Called after each round in which it asked."""
 
     def best(self, offer: Offer, scores: Floats | list[float]) -> int:
-        """The peer with the highest score. Dice break ties."""
+        """The peer with the highest score. Ties are broken at random."""
         tied = np.flatnonzero(np.asarray(scores) >= max(scores) - 1e-12)
         return offer.peers[tied[0] if len(tied) == 1 else self.dice.choice(tied)]
+
+
+SelectorFactory = Callable[[int, np.random.Generator], Selector]
+
+
+def checked_pick(selector: Selector, offer: Offer) -> int | None:
+    peer = selector.pick(offer)
+    if peer is not None and peer not in offer.peers:
+        raise InputError(f"The selector {type(selector).__name__} picked {peer!r}, not one of {offer.peers} or None.")
+    return None if peer is None else int(peer)
 
 
 def distances(own: str, peers: Mapping[int, str]) -> tuple[Floats, Floats]:

@@ -1,1 +1,1 @@
-"""How unsure a driver is: the tracker, the estimators, and the study `hdsim lab uncertainty`."""
+"""Does a driver's uncertainty predict its mistakes? Uncertainty quantification, and `hdsim lab uncertainty`."""

@@ -1,4 +1,4 @@
-"""An agent who gathers evidence for some turns, and then commits."""
+"""An agent that gathers evidence for some turns and then commits, its policies, and one seed's episodes under each."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hdsim_agents_lab.uncertainty.tracker import ASK, CREEP, GO, LOOK, WAIT, Trajectory, Turn
+from hdsim_agents_lab.uncertainty.tracker import ASK, CREEP, LOOK, Trajectory, Turn
 from hdsim_agents_lab.v2v.fleet_setup import Advance, FleetSetup
-from hdsim_agents_lab.v2v.radio.answers import Answer, ByRule, Query
+from hdsim_agents_lab.v2v.radio.answers import GO, WAIT, Answer, ByRule, Query
 from hdsim_agents_lab.v2v.radio.belief import OVERLOOKED, Evidence, danger, expectation
 from hdsim_agents_lab.v2v.radio.observation import PASSING_SECONDS
 from hdsim_agents_lab.v2v.radio.question import Question
 from hdsim_agents_lab.v2v.tables import Tables
-from hdsim_agents_lab.v2v.task.fleet import SETTINGS, draw_fleet, draw_round
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS
 from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS, Round, TurnHistory
 from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, LATEST_DECISION
 
@@ -37,7 +37,7 @@ Policy = Callable[[AgentState], dict[str, float]]  # the probability of each act
 
 
 def roaming(state: AgentState) -> dict[str, float]:
-    """For scoring estimators. It gathers more readily the less sure it is, but any kind of episode is possible."""
+    """The policy for scoring estimators: it gathers more readily the less sure it is, but may do anything."""
     gathers, weights = min(max(state.trajectory.gated, 0.2), 0.8), [WEIGHTS[each] for each in state.actions]
     shares = (gathers * each / sum(weights) for each in weights)
     return {COMMIT: 1.0 - gathers, **dict(zip(state.actions, shares, strict=True))}
@@ -86,7 +86,7 @@ class Reputations:
 def run_agent(
     played: Round, answerer: ByRule, policy: Policy, reputations: Reputations, rng: np.random.Generator
 ) -> AgentEpisode:
-    """Peers are asked in an order that the dice decide. Every turn also gives the agent a new look of its own.
+    """Peers are asked in a random order. Every turn also gives the agent a new look of its own.
 
     After MOST_TURNS it has to commit, however surprising that is under its policy.
     """
@@ -105,7 +105,7 @@ def run_agent(
         committing, going = chances.pop(COMMIT, 0.0), 1.0 - answer.danger
         chances |= {GO: committing * going, WAIT: committing * (1.0 - going)}
         if action == COMMIT or len(path) == MOST_TURNS:
-            # A policy without dice that is made to commit has no probability for that: only its answer is in doubt.
+            # A deterministic policy that is made to commit has no probability for that: only its answer is in doubt.
             scored = chances if committing else {GO: going, WAIT: 1.0 - going}
             trajectory.add(query.t, GO if answer.goes else WAIT, scored)
             trajectory.confidence = answerer.confidence(query, answer)
@@ -131,30 +131,24 @@ RISKS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.7, 0.9, 
 KEYS = ("seed", "policy", "setting", "round")
 
 
-def round_of(setup: FleetSetup, seed: int, setting: str, number: int) -> Round:
-    fleet = draw_fleet(seed, setup.options.agents, SETTINGS[setting])
-    return Round(draw_round(setup.sites, fleet, seed, number, clear_cut=False))
-
-
 def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tables:
     episodes, turns, trade_off = list[dict[str, Any]](), list[dict[str, Any]](), list[dict[str, Any]]()
     policies = {ROAMING: roaming, **POLICIES}
     for first, setting in zip((0, count), SETTINGS, strict=True):
         reputations, sums = {name: Reputations() for name in policies}, np.zeros((len(POLICIES), len(RISKS), 2))
         for number in range(first, first + count):
-            played = round_of(setup, seed, setting, number)
+            played = setup.round(seed, setting, number, clear_cut=False)
             for index, (name, policy) in enumerate(policies.items(), -1):
-                done = run_agent(
-                    played, setup.answerer, policy, reputations[name], np.random.default_rng([seed, 4, number])
-                )
+                rng = np.random.default_rng([seed, 4, number])
+                done = run_agent(played, setup.answerer, policy, reputations[name], rng)
                 outcome, gathering = played.outcome(done.path, done.answer.goes), len(done.path) * TURN_SECONDS
                 if outcome.met_traffic:
                     reputations[name].note_traffic(played.question, done)
                 key = {"policy": name, "setting": setting, "round": number}
                 turns += [key | turn._asdict() for turn in done.trajectory.turns]
                 episodes.append(
-                    key
-                    | {
+                    {
+                        **key,
                         "task": played.spec.site.place.task,
                         "agent": played.actor,
                         "asked": list(done.evidence)[1:],
@@ -168,10 +162,8 @@ def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tab
                 )
                 for place, risk in enumerate(RISKS if name != ROAMING else ()):
                     goes = done.answer.danger <= risk
-                    sums[index, place] += (
-                        played.outcome(done.path, goes).collided,
-                        gathering + played.waiting * (not goes),
-                    )
+                    delay = gathering + played.waiting * (not goes)
+                    sums[index, place] += played.outcome(done.path, goes).collided, delay
             advance()
         for name, rows in zip(POLICIES, (sums / count).tolist(), strict=True):
             trade_off += [

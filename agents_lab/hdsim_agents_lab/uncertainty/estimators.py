@@ -1,6 +1,7 @@
-"""One number for a trajectory: the higher, the likelier a failure."""
+"""Uncertainty estimators. Each gives a trajectory one score: the higher, the likelier a failure."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from statistics import fmean
 
 from hdsim_agents_lab.uncertainty.tracker import Trajectory
@@ -13,43 +14,13 @@ class Estimator(ABC):
     def score(self, trajectory: Trajectory) -> float: ...
 
 
-class Gated(Estimator):
-    def score(self, trajectory: Trajectory) -> float:
-        return trajectory.gated
+Score = Callable[[Trajectory], float]
 
-
-class Accumulated(Estimator):
-    def score(self, trajectory: Trajectory) -> float:
-        return trajectory.accumulated
-
-
-class Nll(Estimator):
-    def score(self, trajectory: Trajectory) -> float:
-        return fmean(turn.action_nll for turn in trajectory.turns)
-
-
-class Entropy(Estimator):
-    def score(self, trajectory: Trajectory) -> float:
-        return fmean(turn.action_entropy for turn in trajectory.turns)
-
-
-class Confidence(Estimator):
-    def score(self, trajectory: Trajectory) -> float:
-        return 1.0 - (trajectory.confidence or 0.0)
-
-
-class Length(Estimator):
-    """A control, to show how much of a score is only the number of turns."""
-
-    def score(self, trajectory: Trajectory) -> float:
-        return len(trajectory.turns)
-
-
-ESTIMATORS: dict[str, type[Estimator]] = {
-    "gated": Gated,
-    "accumulated": Accumulated,
-    "nll": Nll,
-    "entropy": Entropy,
-    "confidence": Confidence,
-    "length": Length,
+ESTIMATORS: dict[str, Score] = {
+    "gated": lambda trajectory: trajectory.gated,
+    "accumulated": lambda trajectory: trajectory.accumulated,
+    "nll": lambda trajectory: fmean(turn.action_nll for turn in trajectory.turns),
+    "entropy": lambda trajectory: fmean(turn.action_entropy for turn in trajectory.turns),
+    "confidence": lambda trajectory: 1.0 - (trajectory.confidence or 0.0),
+    "length": lambda trajectory: len(trajectory.turns),  # a control: how much of a score is only the number of turns
 }

@@ -1,4 +1,4 @@
-"""How well estimators foretell failure, and what acting on uncertainty buys."""
+"""The report of `hdsim lab uncertainty`: how well estimators predict failure, and what acting on it buys."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from hdsim.jit import Floats
 from hdsim_agents_lab.common.figures import COLOURS, GREY, Plot, legend, line_of, panels
 from hdsim_agents_lab.lab_folder import Metric
 from hdsim_agents_lab.uncertainty.agent import POLICIES, RISKS, ROAMING, WHEN_UNSURE, with_trajectories
-from hdsim_agents_lab.uncertainty.estimators import Estimator
+from hdsim_agents_lab.uncertainty.estimators import Score
 from hdsim_agents_lab.uncertainty.tracker import Trajectory
 from hdsim_agents_lab.v2v.tables import column, distinct, where
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS
@@ -40,14 +40,14 @@ def auarc(scores: Floats, failed: Any) -> float:
     return float((accuracy[1:] + accuracy[:-1]).mean() / 2.0)
 
 
-def score_episodes(tables: Mapping[str, pa.Table], estimators: Mapping[str, Estimator]) -> pa.Table:
+def score_episodes(tables: Mapping[str, pa.Table], estimators: Mapping[str, Score]) -> pa.Table:
     """The `roaming` episodes, with a column `score_NAME` for each estimator, which is shown only the trajectory."""
     episodes = where(tables["episodes"], policy=ROAMING)
     trajectories = [each for _, each in with_trajectories(episodes, where(tables["turns"], policy=ROAMING))]
-    for name, estimator in estimators.items():
-        scores = [estimator.score(each) for each in trajectories]
+    for name, score in estimators.items():
+        scores = [score(each) for each in trajectories]
         for bad in (each for each in scores if not (isinstance(each, Real) and math.isfinite(each))):
-            raise InputError(f"The estimator {type(estimator).__name__} gave {bad!r:.60}, which is no finite number.")
+            raise InputError(f"The estimator '{name}' gave {bad!r:.60}, which is no finite number.")
         episodes = episodes.append_column(f"score_{name}", pa.array(map(float, scores), pa.float64()))
     return episodes.append_column("turns", pa.array([len(each.turns) for each in trajectories]))
 

@@ -1,4 +1,4 @@
-"""`hdsim lab uncertainty` as a Python call."""
+"""`hdsim lab uncertainty`: runs the agent's episodes and scores them with each estimator, or rescores saved ones."""
 
 import os
 from collections.abc import Mapping
@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 
 from hdsim.errors import InputError
 from hdsim.io.json_input import check_format
-from hdsim_agents_lab.common.options import FleetOptions, load_class, named, read_options
+from hdsim_agents_lab.common.options import load_class, named, read_options
 from hdsim_agents_lab.lab_folder import FORMAT, LabResult, Study, save_study
-from hdsim_agents_lab.uncertainty.agent import KEYS, ROAMING, WHEN_UNSURE, play_seed, round_of, with_trajectories
-from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator
+from hdsim_agents_lab.uncertainty.agent import KEYS, ROAMING, WHEN_UNSURE, play_seed, with_trajectories
+from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator, Score
 from hdsim_agents_lab.uncertainty.report import METRICS, at_equal_delay, plots_of, runs_of, score_episodes
 from hdsim_agents_lab.uncertainty.tracker import CREEP, Turn, all_points
-from hdsim_agents_lab.v2v.fleet_setup import FleetSetup, usage_note
+from hdsim_agents_lab.v2v.fleet_setup import FleetOptions, FleetSetup
 from hdsim_agents_lab.v2v.tables import Tables, column, where
 from hdsim_agents_lab.v2v.task.campaigns import RecordedRound, recorded, write_campaigns
 from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS
@@ -54,16 +54,15 @@ def uncertainty(
     setup = FleetSetup(options, Estimator, overwrite)
     estimators = _estimators(setup.classes)
     count, rounds = (SIZES_WITH_A_MODEL if setup.model else SIZES)[options.quick]
-    seeds, rounds = range(options.seed, options.seed + (options.seeds or count)), options.rounds or rounds
+    seeds, rounds = options.seed_range(count), options.rounds or rounds
     with claim_folder(out, "uncertainty", overwrite) as folder:
         each = rounds * options.agents
         notes = setup.notes(seeds)
         tables = setup.run_seeds(folder, seeds, lambda _: 2 * each, partial(play_seed, setup, each))
         campaigns = write_campaigns(folder, _collisions(setup, tables), options.command("uncertainty"))
         used = options.model_dump() | {"seeds": len(seeds), "rounds": rounds}
-        result = save_study(
-            folder, _study(tables, estimators, used, notes + usage_note(tables, options.llm), campaigns)
-        )
+        notes += setup.usage_notes(tables)
+        result = save_study(folder, _study(tables, estimators, used, notes, campaigns))
         Journal(folder).discard()
         return result
 
@@ -89,12 +88,12 @@ def _rescore(saved: Path, options: FleetOptions, out: PathLike | None, overwrite
         return save_study(folder, _study(tables, estimators, flags, notes, []))
 
 
-def _estimators(classes: list[type[Any]]) -> dict[str, Estimator]:
-    return {name: kind() for name, kind in (ESTIMATORS | named(classes, Estimator, ESTIMATORS)).items()}
+def _estimators(classes: list[type[Any]]) -> dict[str, Score]:
+    return ESTIMATORS | {name: own().score for name, own in named(classes, Estimator, ESTIMATORS).items()}
 
 
 def _study(
-    tables: Tables, estimators: Mapping[str, Estimator], flags: dict[str, Any], notes: list[str], campaigns: list[Any]
+    tables: Tables, estimators: Mapping[str, Score], flags: dict[str, Any], notes: list[str], campaigns: list[Any]
 ) -> Study:
     scored, names = score_episodes(tables, estimators), list(estimators)
     runs, closed_loop = runs_of(scored, names), at_equal_delay(tables["trade_off"])
@@ -108,18 +107,10 @@ def _study(
         * (flags["llm"] == "library"),
         *notes,
     ]
-    return Study(
-        "uncertainty",
-        "Drivers who know how unsure they are",
-        flags,
-        METRICS,
-        runs,
-        notes,
-        tables | {"scores": scored},
-        {"lead_over_accumulated": lead, "closed_loop": closed_loop, "campaigns": campaigns},
-        figures=list(plots_of(tables, scored, names, closed_loop["delay_s"].mean)),
-        template="uncertainty.html",
-    )
+    details = {"lead_over_accumulated": lead, "closed_loop": closed_loop, "campaigns": campaigns}
+    figures = list(plots_of(tables, scored, names, closed_loop["delay_s"].mean))
+    title, tables = "Drivers who know how unsure they are", tables | {"scores": scored}
+    return Study("uncertainty", title, flags, METRICS, runs, notes, tables, details, figures, "uncertainty.html")
 
 
 def _collisions(setup: FleetSetup, tables: Tables) -> dict[str, list[RecordedRound]]:
@@ -128,7 +119,7 @@ def _collisions(setup: FleetSetup, tables: Tables) -> dict[str, list[RecordedRou
     keys = dict.fromkeys((row["seed"], row["setting"], row["round"]) for row in crashes)
     found: dict[str, list[RecordedRound]] = {policy: [] for policy in REPLAYED}
     for seed, setting, number in list(keys)[: setup.options.replays]:
-        played = round_of(setup, seed, setting, number)
+        played = setup.round(seed, setting, number, clear_cut=False)
         own = (where(tables[name], seed=seed, round=number, policy=list(REPLAYED)) for name in ("episodes", "turns"))
         for row, trajectory in with_trajectories(*own):
             path = tuple(turn.action == CREEP for turn in trajectory.turns[:-1])

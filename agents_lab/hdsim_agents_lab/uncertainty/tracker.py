@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hdsim_sim.probes import Point
 
-LOOK, CREEP, ASK, GO, WAIT = "look", "creep", "ask", "go", "wait"
+LOOK, CREEP, ASK = "look", "creep", "ask"
 INTERACTIVE = frozenset({LOOK, CREEP, ASK})  # committing, to go or to wait, is not
 
 _LEAST = 1e-6  # probability, so that no surprise is infinite
@@ -50,7 +50,7 @@ class Turn(NamedTuple):
 
 @dataclass
 class Trajectory:
-    """It holds only what the agent knew, and ends with its commitment."""
+    """An agent's turns, up to its commitment. It holds only what the agent knew."""
 
     first_danger: float
     turns: list[Turn] = field(default_factory=list)
@@ -90,7 +90,7 @@ class Trajectory:
 
 
 def latest_points(trajectory: Trajectory, actor: int, t: float) -> Iterator[Point]:
-    """The gated total, and the three parts that add up to the plain one."""
+    """Points for a replay's charts: the gated total, and the three parts that add up to the plain one."""
     turns = trajectory.turns
     yield Point(t, CHART, UNIT, f"driver {actor}", "other", actor, trajectory.gated)
     for name, tone, value in (

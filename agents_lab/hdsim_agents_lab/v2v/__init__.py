@@ -1,1 +1,1 @@
-"""Vehicle-to-vehicle questions: the task and the radio that the studies of peers and of uncertainty share."""
+"""Vehicle-to-vehicle (V2V) queries at blind spots: the environment of the peers and uncertainty studies."""

@@ -1,5 +1,6 @@
-"""What both studies of the fleet need before their first round, and running their seeds so that they can resume."""
+"""What `lab explore` and `lab uncertainty` share: their options, model and sites, and the resumable loop over seeds."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from json import dumps
@@ -8,31 +9,60 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import Field
 
 from hdsim.errors import InputError, suggest
 from hdsim.recording.writer import write_table
 from hdsim.roads.load import load_map
 from hdsim.stack.source_digests import stack_digests
-from hdsim_agents_lab.common.options import FleetOptions, load_class, named
+from hdsim_agents_lab.common.options import Texts, load_class, named
 from hdsim_agents_lab.v2v.radio.answers import ByModel, ByRule, Prompts
 from hdsim_agents_lab.v2v.tables import Tables
-from hdsim_agents_lab.v2v.task.fleet import TUNING_SEED
+from hdsim_agents_lab.v2v.task.fleet import SETTINGS, TUNING_SEED, draw_fleet, draw_round
 from hdsim_agents_lab.v2v.task.layouts import TASKS, Task
+from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_agents_lab.v2v.task.survey import Site, survey
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import open_model
 from hdsim_evaluation.resuming import JOURNAL_FOLDER, inputs_of, journal_in
 from hdsim_sim.console import progress_bar
+from hdsim_sim.flags import spelled
 from hdsim_sim.own_files import refuse_foreign
+from hdsim_sim.settings import Settings
 from hdsim_sim.warm_up import warm_up_aloud
 
-MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}
+MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}  # when a study is resumed
+CALLS = "calls"  # the table of every request to the model, with its reply
 
 Advance = Callable[[], None]  # called after each round
 SeedWork = Callable[[int, Advance], Tables]
 
-CALLS = "calls"
+
+class FleetOptions(Settings):
+    """The study chooses each size that is None, to suit `quick` and `llm`."""
+
+    seed: int = Field(default=0, ge=0, lt=2**62)
+    seeds: int | None = Field(default=None, ge=1, le=10_000)
+    quick: bool = False
+    map: str = "town"
+    task: Texts = Field(default=[])
+    agents: int = Field(default=5, ge=3, le=8)
+    rounds: int | None = Field(default=None, ge=1, le=100_000)  # for each agent, in each setting
+    method: Texts = Field(default=[])
+    replays: int = Field(default=4, ge=0, le=1000)
+    llm: str = "library"
+    llm_max_calls: int | None = Field(default=None, ge=0)
+    llm_max_tokens: int | None = Field(default=None, ge=0)
+
+    def seed_range(self, default_count: int) -> range:
+        return range(self.seed, self.seed + (self.seeds or default_count))
+
+    def command(self, study: str) -> str:
+        words = ["hdsim", "lab", study]
+        for flag, value in self.model_dump(exclude_defaults=True).items():
+            for each in value if isinstance(value, list) else [value]:
+                words += [spelled(flag)] if each is True else [spelled(flag), str(each)]
+        return shlex.join(words)
 
 
 class FleetSetup:
@@ -61,6 +91,10 @@ class FleetSetup:
         warm_up_aloud()
         return survey(map_name, self._tasks, self.options.agents - 1)
 
+    def round(self, seed: int, setting: str, number: int, clear_cut: bool = True) -> Round:
+        fleet = draw_fleet(seed, self.options.agents, SETTINGS[setting])
+        return Round(draw_round(self.sites, fleet, seed, number, clear_cut))
+
     def notes(self, seeds: range) -> list[str]:
         counts = ", ".join(f"{len(self.sites.get(name, ()))} for {name}" for name in self._tasks)
         notes = [f"Sites on {self._map_name}: {counts}. Each task that has any gets as many rounds."]
@@ -79,7 +113,10 @@ class FleetSetup:
 
             def play(seed: int) -> list[str]:
                 refuse_foreign(folder, [f"{JOURNAL_FOLDER}/{seed}-*.parquet"])
-                tables = work(seed, partial(bar.advance, task)) | take_calls(self.model)
+                tables = work(seed, partial(bar.advance, task))
+                if self.model and self.model.record:
+                    tables[CALLS] = pa.Table.from_pylist(list(map(_call_row, self.model.record)))
+                    self.model.record.clear()
                 for name, table in tables.items():
                     seeded = table.add_column(0, "seed", pa.array([seed] * len(table), pa.int64()))
                     write_table(journal.folder / f"{seed}-{name}.parquet", seeded)
@@ -91,14 +128,12 @@ class FleetSetup:
                 bar.update(task, completed=(done := done + rounds(seed)))
         return {name: pa.concat_tables(each, promote_options="permissive") for name, each in parts.items()}
 
-
-def take_calls(model: LanguageModel | None) -> Tables:
-    """Those since they were last taken."""
-    if model is None or not model.record:
-        return {}
-    rows = [_call_row(exchange) for exchange in model.record]
-    model.record.clear()
-    return {CALLS: pa.Table.from_pylist(rows)}
+    def usage_notes(self, tables: Tables) -> list[str]:
+        if CALLS not in tables:
+            return []
+        calls, llm = tables[CALLS], self.options.llm
+        rejected = len(calls) - calls["error"].null_count
+        return [f"{len(calls):,} requests went to {llm}, and {rejected:,} replies were rejected. See calls.parquet."]
 
 
 def _call_row(exchange: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,13 +146,3 @@ def _call_row(exchange: Mapping[str, Any]) -> dict[str, Any]:
         "probabilities": dumps(reply["probabilities"]),
         **{name: reply[name] for name in ("error", "cached", "prompt_tokens", "completion_tokens")},
     }
-
-
-def usage_note(tables: Tables, llm: str) -> list[str]:
-    if CALLS not in tables:
-        return []
-    calls = tables[CALLS]
-    rejected = len(calls) - calls["error"].null_count
-    return [
-        f"{len(calls):,} requests went to {llm}, and {rejected:,} replies were rejected. calls.parquet has them all."
-    ]

@@ -1,4 +1,4 @@
-"""Picking rows and columns out of a study's tables."""
+"""Selecting rows and columns of the fleet studies' Arrow tables."""
 
 from typing import Any
 
@@ -20,5 +20,5 @@ def column(table: pa.Table, name: str) -> Any:
 
 
 def distinct(table: pa.Table, name: str) -> list[Any]:
-    """In the order in which they first come."""
+    """A column's distinct values, in order of first appearance."""
     return table[name].unique().to_pylist()

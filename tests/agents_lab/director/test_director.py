@@ -100,8 +100,8 @@ def same_weights(first, second):
     return all(map(torch.equal, first.parameters().values(), second.parameters().values()))
 
 
-class Riddle:
-    """In place of an arena: two moments, and a failure only if the second has a long lapse."""
+class ToyEnv:
+    """In place of a `DirectorEnv`: two decisions, and a failure only if the second has a long lapse."""
 
     templates = range(8)
 
@@ -118,7 +118,7 @@ class Riddle:
         pass
 
 
-def test_an_account_is_short_and_in_a_fixed_order():
+def test_a_scene_text_is_short_and_in_a_fixed_order():
     assert SCENE.text == "2s lights left 14m/s ; left_lane merging -2m 16m/s ; oncoming yields 60m 12m/s :"
 
 
@@ -157,7 +157,7 @@ def test_directions_are_drawn_with_the_probabilities_that_they_are_scored_with(a
 def test_only_the_adapter_of_a_pretrained_model_is_trained(adapted):
     before, training = (
         chances(adapted, SHORTER),
-        Training(adapted, Riddle(), "prime+seal", Hyperparameters(prompts=4), 0),
+        Training(adapted, ToyEnv(), "prime+seal", Hyperparameters(prompts=4), 0),
     )
     training.iterate()
     assert all("lora" in name for name in training.director.parameters())
@@ -168,8 +168,8 @@ def test_only_the_adapter_of_a_pretrained_model_is_trained(adapted):
     ("method", "recipe"),
     [("grpo", {}), ("rloo", {}), ("prime", {}), ("prime", {"prime_form": "code"}), ("lad+seal", {})],
 )
-def test_every_method_solves_a_riddle(reference, method, recipe):
-    training = Training(reference, Riddle(), method, Hyperparameters(prompts=8, learning_rate=3e-3, **recipe), 0)
+def test_every_method_solves_a_toy_task(reference, method, recipe):
+    training = Training(reference, ToyEnv(), method, Hyperparameters(prompts=8, learning_rate=3e-3, **recipe), 0)
     for _ in range(6):
         training.iterate()
     assert sum(p for direction, p in chances(training.director, SCENE).items() if direction[-1] == "long") > 0.6
@@ -177,7 +177,7 @@ def test_every_method_solves_a_riddle(reference, method, recipe):
 
 def test_seal_reaches_the_policy_unless_its_weight_is_zero(reference):
     runs = [
-        Training(reference, Riddle(), method, Hyperparameters(prompts=4, seal_weight=weight), 0)
+        Training(reference, ToyEnv(), method, Hyperparameters(prompts=4, seal_weight=weight), 0)
         for method, weight in (("grpo", 0.02), ("grpo+seal", 0.0), ("grpo+seal", 0.02))
     ]
     for run in runs:
@@ -189,7 +189,7 @@ def test_seal_reaches_the_policy_unless_its_weight_is_zero(reference):
 
 def test_a_resumed_run_is_the_unbroken_one(reference, tmp_path):
     whole, stopped, resumed = (
-        Training(reference, Riddle(), "prime+seal", Hyperparameters(prompts=4), 3) for _ in range(3)
+        Training(reference, ToyEnv(), "prime+seal", Hyperparameters(prompts=4), 3) for _ in range(3)
     )
     whole.run(3, tmp_path / "whole")
     stopped.run(2, tmp_path / "broken")
@@ -202,7 +202,7 @@ def test_a_resumed_run_is_the_unbroken_one(reference, tmp_path):
 @pytest.mark.parametrize("loss", scorers.LOSSES)
 def test_an_implicit_prm_learns_which_step_matters_from_outcomes_alone(reference, loss, monkeypatch):
     monkeypatch.setattr(scorers, "UPDATES", 12)
-    episodes = roll_out(reference.sample, Riddle(), groups_of([0], 200), [0])
+    episodes = roll_out(reference.sample, ToyEnv(), groups_of([0], 200), [0])
     model = scorers.train_reward_model(reference, episodes, loss, np.random.default_rng(0))
     scorer = Scorer(CachedModel(model).log_probs, CachedModel(reference).log_probs, scorers.BETA, "sum")
     steps = [Step(SCENE, direction) for direction in directions_for(SCENE.names)]
@@ -219,8 +219,8 @@ def test_replay_finds_the_decisive_step():
     def sampler(scenes, random):
         return [long if scene == SCENE else WAIT for scene in scenes]
 
-    assert decisive_lapses(Riddle(), [won, lost]) == [(won.steps, 1)]
-    assert decisive_mistakes(sampler, Riddle(), [won, lost], [0]) == [(lost.steps, 1)]
+    assert decisive_lapses(ToyEnv(), [won, lost]) == [(won.steps, 1)]
+    assert decisive_mistakes(sampler, ToyEnv(), [won, lost], [0]) == [(lost.steps, 1)]
 
 
 def test_the_folder_is_a_lab_folder_and_a_director(trained, saved):
@@ -244,7 +244,7 @@ def test_a_stopped_study_goes_on_and_another_is_refused(trained, tmp_path):
     assert train(**SMALL, out=folder).document == trained.document
 
 
-def test_no_cast_fails_without_a_lapse(training_env):
+def test_no_template_fails_without_a_lapse(training_env):
     assert not any(training_env.tree(number).scripted({}).failure for number in range(len(training_env.templates)))
 
 
@@ -286,7 +286,7 @@ def test_a_campaigns_episodes_replay_and_have_the_outcomes_of_training(
     ):
         if number == 2:
             monkeypatch.setattr(search, "_loaded", lambda *args: script)
-        assert run_job(tmp_path, pickle.loads(pickle.dumps(job))) is None
+        assert not isinstance(run_job(tmp_path, pickle.loads(pickle.dumps(job))), str)  # else a traceback
         episode, steps = SavedEpisode(tmp_path / job.path), tuple(hooks[-1].steps)
         outcomes.append(outcome_of(episode.findings["failures"]))
         assert training_env.tree(0).after(steps) == outcomes[-1]
@@ -296,7 +296,7 @@ def test_a_campaigns_episodes_replay_and_have_the_outcomes_of_training(
     assert outcomes[-1] == won.outcome
 
 
-def test_a_users_stack_is_run_from_the_start_for_each_moment(saved, reference, tmp_path):
+def test_a_users_stack_is_run_from_the_start_for_each_decision(saved, reference, tmp_path):
     (file := tmp_path / "stacks.py").write_text(STACKS)
     settings = saved.card.settings.model_copy(update={"stack": f"{file}:Slowing"})
     [rollout] = roll_out(reference.sample, DirectorEnv(settings, 4, saved.card.casts, True), [(0, ())], [0])

@@ -7,13 +7,15 @@ import pytest
 from scipy.special import logsumexp
 
 pytest.importorskip("torch", reason="needs the lab extra")
+pytest.importorskip("transformers", reason="needs the lab extra")
 
 import torch
 
 from hdsim_agents_lab.director.advantage.evaluation import RULES, best, weighted_vote
 from hdsim_agents_lab.director.advantage.scorers import OF_STEPS, Scorer
 from hdsim_agents_lab.director.training import objectives as maths
-from hdsim_agents_lab.director.training.report import eruptions, overlap
+from hdsim_agents_lab.director.training.loop import overlap
+from hdsim_agents_lab.director.training.report import eruptions
 
 LN2, LN3 = log(2), log(3)
 

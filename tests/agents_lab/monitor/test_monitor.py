@@ -175,7 +175,7 @@ def test_encounters_in_memory_can_be_played_back():
     assert crashed.crashes_if_handed_over(len(crashed.encodings) - 1)
 
 
-def test_routes_are_dealt_whole():
+def test_routes_are_split_whole():
     one = LabelledRun(("map", "0"), 0.1, None, None, None, None, None)
     many = [replace(one, route=("map", str(n % 8)), impact=9 if n < 8 else None) for n in range(80)]
     *parts, by_route = split_runs(many, 0.2, 0, "It")

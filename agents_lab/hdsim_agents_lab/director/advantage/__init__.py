@@ -1,1 +1,1 @@
-"""Scoring the director's steps without simulating them: progress advantage, implicit reward models and baselines."""
+"""Process rewards for the director's steps: progress advantage, implicit PRMs, and `hdsim lab advantage`."""

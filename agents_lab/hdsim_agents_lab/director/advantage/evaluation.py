@@ -1,4 +1,4 @@
-"""One seed of the study: every scorer put to its three uses."""
+"""One seed of `hdsim lab advantage`: each scorer on best-of-N sampling, failure prediction and credit assignment."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from hdsim_evaluation.search.space import Random
 CONTINUATIONS = 16  # from each step, to learn the chance of a failure from there
 LEAST_LOSS = 0.25  # of that chance, at the step where a miss was decided
 
-# The reward models learn from so many casts, with so many episodes by the director and as many by its reference.
+# The reward models learn from so many templates, with so many episodes each by the director and by its reference.
 LABELLED_TEMPLATES, LABELLED = 128, 3
 VALIDATION_SHARE = 0.5  # further encounters, for each of the test's
 
@@ -46,7 +46,7 @@ class DecisiveStep(NamedTuple):
 
 
 def decisive_lapses(env: DirectorEnv, episodes: Sequence[Rollout]) -> list[DecisiveStep]:
-    """Of the failures that are gone if one certain direction becomes `wait`, and stay if any other does."""
+    """The decisive step of each failure that is gone if just that direction becomes `wait`, and only then."""
     found = []
     for number, steps, outcome in dict.fromkeys(episodes):
         if outcome.failure and len(steps) > 1:
@@ -60,7 +60,7 @@ def decisive_lapses(env: DirectorEnv, episodes: Sequence[Rollout]) -> list[Decis
 def decisive_mistakes(
     sampler: Sampler, env: DirectorEnv, episodes: Sequence[Rollout], seed: Sequence[int]
 ) -> list[DecisiveStep]:
-    """Of the misses in encounters that the writer can win: the step that cost the most of its chance."""
+    """For each miss in an encounter that the sampler can win, the step that cost the most of its chance."""
     winnable = {episode.number for episode in episodes if episode.outcome.failure}
     misses = [each for each in dict.fromkeys(episodes) if each.number in winnable and not each.outcome.failure]
     starts = list(dict.fromkeys((each.number, each.steps[:end]) for each in misses for end in range(len(each.steps))))
@@ -87,7 +87,7 @@ def weighted_vote(directions: Sequence[Direction], scores: Floats) -> Direction:
 
 @dataclass(frozen=True)
 class BestOfN:
-    """A `Sampler`."""
+    """A `Sampler` that draws several directions and gives one, before any is simulated."""
 
     sampler: Sampler
     draws: int

@@ -1,11 +1,11 @@
-"""From a model's log-probabilities to the score of a step, and of an episode."""
+"""Step scorers from log-probabilities: progress advantage, confidence baselines and implicit process reward models."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,9 +19,6 @@ from hdsim_agents_lab.director.training.methods import Optimiser, micro_batches,
 from hdsim_agents_lab.director.training.objectives import ce_loss, dpo_loss, kto_loss, nca_loss
 from hdsim_agents_lab.director.training.options import LORA_LEARNING_RATE
 from hdsim_evaluation.search.space import Random, pick
-
-if TYPE_CHECKING:
-    from hdsim_agents_lab.director.policy import Director
 
 OF_TOKENS: dict[str, Callable[[Floats], Any]] = {
     "mean": np.mean,
@@ -44,13 +41,11 @@ _OF_PAIRS = {"dpo": dpo_loss, "nca": nca_loss}
 class CachedModel:
     """Runs a model over each step once."""
 
-    def __init__(self, director: "Director") -> None:
+    def __init__(self, director: Director) -> None:
         self._director = director
         self._read: dict[Step, Floats] = {}
 
     def _rows(self, steps: Sequence[Step], row: int) -> list[Floats]:
-        import torch
-
         if new := [step for step in dict.fromkeys(steps) if step not in self._read]:
             with torch.no_grad():
                 scores = self._director.score(new)
@@ -67,7 +62,7 @@ class CachedModel:
 
 @dataclass(frozen=True)
 class Scorer:
-    """With a trained policy's reading and its reference's, this is progress advantage."""
+    """Pools token values into scores. A policy's log-probabilities less its reference's are progress advantage."""
 
     reading: TokenValues
     reference: TokenValues | None = None
@@ -86,7 +81,7 @@ class Scorer:
         return np.array([by_step[step] for step in steps])
 
     def episodes(self, episodes: Sequence[Sequence[Step]]) -> Floats:
-        """One in which the director was never asked scores 0."""
+        """A score for each episode: 0 if the director was never asked."""
         scores = self.steps([step for steps in episodes for step in steps])
         parts = np.split(scores, np.cumsum([len(steps) for steps in episodes])[:-1])
         return np.array([OF_STEPS[self.of_steps](part) if len(part) else 0.0 for part in parts])
@@ -111,7 +106,7 @@ def baselines(policy: CachedModel, reference: CachedModel) -> dict[str, Scorer]:
 
 
 def _mismatched(episodes: Sequence[Rollout]) -> list[Rollout]:
-    """Each with its neighbour's directions, where the grammar allows them. KTO's baseline comes from these."""
+    """Each episode with its neighbour's directions, where the grammar allows them: for KTO's baseline."""
 
     def said(step: Step, other: Step | None) -> Step:
         return Step(step.scene, other.direction if other and other.direction[0] in step.scene.names else WAIT)
@@ -123,7 +118,10 @@ def _mismatched(episodes: Sequence[Rollout]) -> list[Rollout]:
 
 
 def train_reward_model(reference: Director, episodes: Sequence[Rollout], loss: str, random: Random) -> Director:
-    """A pair is a good and a bad episode of one encounter. A loss that needs pairs learns nothing if there are none."""
+    """An implicit PRM, trained offline on nothing but the outcomes of whole episodes.
+
+    A pair is a good and a bad episode of one encounter. A loss that needs pairs learns nothing if there are none.
+    """
     model, by_encounter = reference.copy(), defaultdict[int, tuple[list[Rollout], list[Rollout]]](lambda: ([], []))
     optimiser = Optimiser(model.parameters(), LORA_LEARNING_RATE if reference.source else LEARNING_RATE)
     for episode in episodes:

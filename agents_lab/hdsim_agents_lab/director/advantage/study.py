@@ -1,4 +1,4 @@
-"""`hdsim lab advantage`"""
+"""`hdsim lab advantage`: can the director's own probabilities pick its best step, or name the decisive one?"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from pydantic import Field
 
 from hdsim_agents_lab.common.figures import GREY, Plot, colour_of, panels
 from hdsim_agents_lab.common.options import Texts, read_options
-from hdsim_agents_lab.director.env import DirectorEnv, held_out_env
+from hdsim_agents_lab.director.env import DirectorEnv
 from hdsim_agents_lab.director.saved import DirectorCard, SavedDirector, need_lab_extra
 from hdsim_agents_lab.director.training.study import train
 from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
@@ -55,8 +55,6 @@ class AdvantageOptions(Settings):
 
 def advantage(*, out: str | os.PathLike[str] | None = None, overwrite: bool = False, **flags: Any) -> LabResult:
     """The keywords are the flags of `hdsim lab advantage`. Several directors take turns over the seeds."""
-    if isinstance(flags.get("director"), list | tuple):
-        flags["director"] = list(map(os.fspath, flags["director"]))
     options = read_options(AdvantageOptions, None, flags)
     need_lab_extra("hdsim lab advantage")
     saved = [SavedDirector.at(folder) for folder in options.director]
@@ -83,13 +81,11 @@ def advantage(*, out: str | os.PathLike[str] | None = None, overwrite: bool = Fa
 def _run_seed(saved: SavedDirector, plan: Mapping[str, Any], seed: int) -> dict[str, Any]:
     from hdsim_agents_lab.director.advantage.evaluation import evaluate_scorers, scorers_for
 
-    card = saved.card
-    test_env = held_out_env(card.settings, card.routes, plan["test_map"], card.casts, seed)
+    env = DirectorEnv(saved.card.settings, saved.card.routes, saved.card.casts, is_training=True)
+    test_env = env.held_out(plan["test_map"], seed)
     test_env.space  # noqa: B018 (a bad map is refused before any work)
     director, reference = saved.load()
-    scorers = scorers_for(
-        director, reference, DirectorEnv(card.settings, card.routes, card.casts, is_training=True), seed
-    )
+    scorers = scorers_for(director, reference, env, seed)
     return evaluate_scorers(director.sample, scorers, test_env, plan["encounters"], plan["best_of"], seed)
 
 
@@ -109,9 +105,8 @@ def _plot(rows: Sequence[Mapping[str, Any]], methods: Sequence[str]) -> Plot:
                 axes.errorbar(mean.mean, place, xerr=spread, fmt="o", color=colour_of(method, methods))
                 if method == "random":
                     axes.axvline(mean.mean, color=GREY, lw=0.8, ls=":")
-    return Plot(
-        "uses", "The three uses", "The dotted line is a random pick. Bars are 95% intervals over seeds.", figure
-    )
+    caption = "The dotted line is a random pick. Bars are 95% intervals over seeds."
+    return Plot("uses", "The three uses", caption, figure)
 
 
 def _study(by_seed: Mapping[int, Mapping[str, Any]], flags: Mapping[str, Any], card: DirectorCard) -> Study:

@@ -1,1 +1,1 @@
-"""Training the director: one loop, with the methods as small parts."""
+"""Reinforcement learning of the director with GRPO, RLOO, PRIME, LAD and SEAL, and the study `hdsim lab train`."""

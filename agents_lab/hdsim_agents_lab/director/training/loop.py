@@ -1,9 +1,10 @@
-"""The training loop."""
+"""The director's training loop: rollouts in groups, policy updates, diagnostics and checkpoints."""
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import torch
 from torch import Tensor
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.env import IN_PROCESS, DirectorEnv, Rollout, RolloutRunner, groups_of, roll_out
+from hdsim_agents_lab.director.env import DirectorEnv, Rollout, WorkerRunner, groups_of, roll_out
+from hdsim_agents_lab.director.grammar import WAIT
 from hdsim_agents_lab.director.policy import Director
 from hdsim_agents_lab.director.saved import load_tensors, save_tensors
-from hdsim_agents_lab.director.training import objectives, report
+from hdsim_agents_lab.director.training import objectives
 from hdsim_agents_lab.director.training.methods import METHODS, Batch, Optimiser, micro_batches, score_episodes
 from hdsim_agents_lab.director.training.options import SEAL, Hyperparameters
 
@@ -24,7 +26,7 @@ LogEntry = dict[str, Any]
 
 
 class Training:
-    """An iteration's dice depend only on the seed and its number, so a resumed run is the unbroken one."""
+    """An iteration's random numbers depend only on the seed and its number, so a resumed run is the unbroken one."""
 
     def __init__(
         self,
@@ -33,7 +35,7 @@ class Training:
         method: str,
         recipe: Hyperparameters,
         seed: int,
-        runner: RolloutRunner = IN_PROCESS,
+        runner: WorkerRunner | None = None,
     ) -> None:
         self._runner = runner
         self.director, self._env, self._recipe, self._seed = reference.copy(), env, recipe, seed
@@ -70,8 +72,8 @@ class Training:
                 "reward": float(rewards.mean()),
                 "groups_kept": int(groups.sum()),
                 "entropy": float(old.entropy[mask].mean()),
-                "overlap": report.overlap(old.hidden.unflatten(0, shape), rewards),
-                "repetition": report.repetition(episodes),
+                "overlap": overlap(old.hidden.unflatten(0, shape), rewards),
+                "repetition": repetition(episodes),
             }
         )
 
@@ -101,7 +103,7 @@ class Training:
             raise InputError(f"'{path}' is not a checkpoint of this run. Delete it to start the run again.") from None
 
     def run(self, iterations: int, checkpoint: Path, on_progress: Callable[[int], None] = lambda count: None) -> None:
-        """From the checkpoint, if there is one."""
+        """Train up to so many iterations, from the checkpoint if there is one."""
         if checkpoint.exists():
             self.restore(checkpoint)
             on_progress(len(self.log))
@@ -112,3 +114,18 @@ class Training:
                 self.save(checkpoint)
                 saved = time.monotonic()
             on_progress(1)
+
+
+def overlap(hidden: Tensor, rewards: Tensor) -> float | None:
+    """The mean cosine between a good and a bad episode of one group. `hidden` is [group, episode, token, width]."""
+    states = hidden.sum(2)
+    states = states / states.norm(dim=-1, keepdim=True)
+    pairs = rewards[:, :, None] > rewards[:, None, :]
+    return float((states @ states.transpose(1, 2))[pairs].mean()) if pairs.any() else None
+
+
+def repetition(episodes: Sequence[Rollout]) -> float | None:
+    """The share of an episode's later lapses that repeat the kind and degree of an earlier one."""
+    lapses = [[step.direction[1:] for step in episode.steps if step.direction != WAIT] for episode in episodes]
+    repeats = [own[place] in own[:place] for own in lapses for place in range(1, len(own))]
+    return fmean(repeats) if repeats else None

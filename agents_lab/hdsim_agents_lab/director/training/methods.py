@@ -1,4 +1,4 @@
-"""What a method decides: which groups to learn from, each token's advantage, and its loss."""
+"""The policy-gradient methods. Each decides which groups to learn from, each token's advantage, and its loss."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -19,12 +19,14 @@ REWARD_MODEL_RATE, REWARD_MODEL_GRADIENT = 2.0, 10.0  # times the policy's, as i
 
 
 class Optimiser:
+    """AdamW with gradient clipping, whose state goes into a checkpoint with the weights."""
+
     def __init__(self, parameters: Mapping[str, Tensor], rate: float, largest_gradient: float = 1.0) -> None:
         self._parameters, self._largest_gradient = parameters, largest_gradient
         self._optimiser = torch.optim.AdamW(parameters.values(), rate, fused=True)
 
     def step(self) -> None:
-        """With the gradients that have been gathered since the last."""
+        """Apply the gradients that have accumulated since the last step."""
         torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._largest_gradient)
         self._optimiser.step()
         self._optimiser.zero_grad()
@@ -46,7 +48,7 @@ class Optimiser:
 
 
 def score_episodes(director: Director, episodes: Sequence[Rollout]) -> tuple[Scores, Tensor]:
-    """[episode, token], padded with zeros, and which tokens are real."""
+    """Scores as [episode, token], padded with zeros, and the mask of real tokens."""
     counts = [sum(director.choice_counts(episode.steps)) for episode in episodes]
     flat = director.score([step for episode in episodes for step in episode.steps])
     scores = Scores(*(pad_sequence(column.split(counts), batch_first=True) for column in flat))
@@ -55,7 +57,7 @@ def score_episodes(director: Director, episodes: Sequence[Rollout]) -> tuple[Sco
 
 
 def micro_batches(director: Director, count: int) -> Iterator[slice]:
-    """Of so many episodes, each few enough for one pass with gradients."""
+    """Slices of `count` episodes, each small enough for one pass with gradients."""
     size = max(director.batch_size // len(DECISION_TIMES), 1)
     return (slice(first, first + size) for first in range(0, count, size))
 

@@ -1,4 +1,4 @@
-"""The papers' formulas. Tensors are [group, episode] or [group, episode, token], unless they say otherwise."""
+"""The papers' advantages and losses. Tensors are [group, episode] or [group, episode, token], unless noted."""
 
 from collections.abc import Callable
 
@@ -57,7 +57,7 @@ def whitened(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def clipped_loss(log_ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """PPO's, for each token."""
+    """PPO's loss, for each token."""
     ratios = log_ratios.clamp(max=LARGEST_LOG_RATIO).exp()
     return -torch.minimum(ratios * advantages, ratios.clamp(1.0 - clip, 1.0 + clip) * advantages)
 
@@ -79,11 +79,11 @@ def separation_head(width: int) -> torch.nn.Module:
 
 
 def separation_loss(logits: Tensor, advantages: Tensor) -> Tensor:
-    """SEAL's, for each token. The label is the advantage's sign, and zero counts as positive."""
+    """SEAL's loss, for each token. The label is the advantage's sign, and zero counts as positive."""
     return binary_cross_entropy_with_logits(logits, (advantages >= 0.0).to(logits.dtype), reduction="none")
 
 
-# Of an implicit reward model. Each takes the rewards, β times the summed log-ratio, of whole episodes.
+# The losses of an implicit PRM. Each takes the rewards, β times the summed log-ratio, of whole episodes.
 
 
 def ce_loss(rewards: Tensor, labels: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The settings of `hdsim lab train`."""
+"""The options of `hdsim lab train`: its sizes, its methods by name, and the hyperparameters of `--recipe`."""
 
 from collections.abc import Iterable
 from typing import Literal

@@ -1,50 +1,30 @@
-"""From runs to the study's tables and curves."""
+"""The tables, comparisons and learning curves of `hdsim lab train`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdsim.jit import Floats
 from hdsim_agents_lab.common.figures import Plot, band, colour_of, legend, line_of, panels
-from hdsim_agents_lab.director.env import Rollout
-from hdsim_agents_lab.director.grammar import WAIT
 from hdsim_agents_lab.director.saved import DirectorCard
 from hdsim_agents_lab.director.training.options import SEAL, Hyperparameters
 from hdsim_agents_lab.lab_folder import Metric, Study
 from hdsim_evaluation.metrics.statistics import ratio_of_means, student_mean
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 SMOOTHING = 5  # iterations
 ERUPTION_FACTOR, ERUPTION_NATS = 1.25, 0.05  # by which entropy must rise over its last low
 
 
-def overlap(hidden: "Tensor", rewards: "Tensor") -> float | None:
-    """The mean cosine between a good and a bad episode of one group. `hidden` is [group, episode, token, width]."""
-    states = hidden.sum(2)
-    states = states / states.norm(dim=-1, keepdim=True)
-    pairs = rewards[:, :, None] > rewards[:, None, :]
-    return float((states @ states.transpose(1, 2))[pairs].mean()) if pairs.any() else None
-
-
-def repetition(episodes: Sequence[Rollout]) -> float | None:
-    """The share of an episode's later lapses that repeat the kind and degree of an earlier one."""
-    lapses = [[step.direction[1:] for step in episode.steps if step.direction != WAIT] for episode in episodes]
-    repeats = [own[place] in own[:place] for own in lapses for place in range(1, len(own))]
-    return fmean(repeats) if repeats else None
-
-
 def smoothed(values: Sequence[float]) -> Floats:
-    """Each is the mean of the last few."""
+    """A trailing moving average."""
     return np.array([fmean(values[max(end - SMOOTHING, 0) : end]) for end in range(1, len(values) + 1)])
 
 
 def eruptions(entropies: Sequence[float]) -> list[int]:
-    """The iterations at which one begins. The next can begin only once entropy has subsided by as much."""
+    """The iterations at which entropy erupts. The next eruption can begin only once it has subsided by as much."""
     found, extreme, is_erupting = [], np.inf, False
     for iteration, value in enumerate(smoothed(entropies)):
         extreme = max(extreme, value) if is_erupting else min(extreme, value)
@@ -99,7 +79,7 @@ def final_reward(log: Log) -> float:
 
 
 def _curve(log: Log, name: str) -> Any:
-    """Smoothed. An iteration without a value takes its neighbours'."""
+    """A smoothed learning curve. An iteration without a value takes its neighbours'."""
     known = [(place, entry[name]) for place, entry in enumerate(log) if entry[name] is not None]
     if not known:
         return None

@@ -1,10 +1,10 @@
-"""`hdsim lab train`: scout, train each method with each seed, and test beside the other searches."""
+"""`hdsim lab train`: a seed search, training by each method with each seed, and a test beside the baseline searches."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,24 +13,9 @@ from rich.progress import Progress
 from hdsim.errors import InputError
 from hdsim_agents_lab.common.options import read_options
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate
-from hdsim_agents_lab.director.env import (
-    BATCH_SIZE,
-    IN_PROCESS,
-    DirectorEnv,
-    WorkerRunner,
-    groups_of,
-    held_out_env,
-    roll_out,
-)
+from hdsim_agents_lab.director.env import BATCH_SIZE, DirectorEnv, WorkerRunner, groups_of, roll_out
 from hdsim_agents_lab.director.rollout import RolloutOutcome, outcome_of
-from hdsim_agents_lab.director.saved import (
-    CARD_FILE,
-    WEIGHTS_FILE,
-    DirectorCard,
-    SavedDirector,
-    need_lab_extra,
-    save_director,
-)
+from hdsim_agents_lab.director.saved import FILES, DirectorCard, SavedDirector, need_lab_extra, save_director
 from hdsim_agents_lab.director.seed_search import search_seeds
 from hdsim_agents_lab.director.training.options import SIZES, TrainOptions, parse_methods, parse_recipe
 from hdsim_agents_lab.director.training.report import CHARGED, UNTRAINED, TrainingRun, final_reward, study_of
@@ -71,13 +56,13 @@ def train(
     own = {flag: flags.pop(flag) for flag in TrainOptions.model_fields if flag in flags}
     trainer = Trainer(read_options(TrainOptions, None, own), flags)
     inputs = episode_inputs(trainer.settings, trainer.options.test_map)
-    written = [f"{within}{name}" for within in ("", f"{DIRECTORS_FOLDER}/*/") for name in (CARD_FILE, WEIGHTS_FILE)]
+    written = [f"{within}{name}" for within in ("", f"{DIRECTORS_FOLDER}/*/") for name in FILES]
     with (
         claim_folder(out, "train", overwrite, written) as folder,
         journal_in(folder, flag_values(trainer.settings) | trainer.flags, overwrite, inputs) as journal,
     ):
-        with trainer.playing(placement):
-            runs = trainer.run(folder, journal)
+        with trainer.runner_for(placement) as runner:
+            runs = trainer.run(journal, runner)
         best = max((run for run in runs if run.log), key=lambda run: final_reward(run.log))
         saved = SavedDirector.at(folder / DIRECTORS_FOLDER / f"{best.method}-{best.seed}")
         save_director(folder, saved.card, *saved.load())
@@ -93,25 +78,24 @@ class Trainer:
         if self.settings.backend != "embedded":
             raise InputError(f"--backend '{self.settings.backend}': the director trains on the embedded engine.")
         need_lab_extra("hdsim lab train", ["peft"] if options.model else [])
-        self._short = self.settings.model_copy(update={"duration": self.settings.duration or TRAINING_SECONDS})
+        short = self.settings.model_copy(update={"duration": self.settings.duration or TRAINING_SECONDS})
         self._iterations = math.ceil(options.size("episodes") / (self.recipe.prompts * self.recipe.group))
         episodes = self._iterations * self.recipe.prompts * self.recipe.group
-        self._cost = options.size("scouting") + episodes
+        self._cost, self._tests = options.size("scouting") + episodes, options.size("test_episodes")
         self.flags = {"map": self.settings.map, "stack": self.settings.stack, **options.model_dump(exclude={"seal"})}
         self.flags |= {stage: options.size(stage) for stage in SIZES} | {"method": self.methods, "episodes": episodes}
-        self._space = DirectorEnv(self._short, options.routes).space
-        self._test_env((), options.seed).space  # noqa: B018 (a bad map is refused before any work)
-        self._runner = IN_PROCESS
+        self._env = DirectorEnv(short, options.routes, is_training=True)  # it has no templates until `run`
+        self._space = self._env.space
+        self._test_env(options.seed).space  # noqa: B018 (a bad map is refused before any work)
 
     @contextmanager
-    def playing(self, placement: Placement) -> Iterator[None]:
-        """Within it, rollouts are played where `placement` says. Locally that is in this process, unless asked."""
+    def runner_for(self, placement: Placement) -> Iterator[WorkerRunner | None]:
+        """Local rollouts stay in this process, unless workers are asked for."""
         if placement.executor == LOCAL and placement.workers in (None, 1):
-            yield
+            yield None
             return
         with placement.open(BATCH_SIZE, self._pack) as executor:
-            self._runner = WorkerRunner(executor)
-            yield
+            yield WorkerRunner(executor)
 
     def _pack(self, packer: Packer) -> None:
         packer.add_settings(self.settings)
@@ -119,22 +103,20 @@ class Trainer:
             packer.add_map(source)
         packer.add(str(self.options.routes))
 
-    def _test_env(self, templates: tuple[EncounterTemplate, ...], seed: int) -> DirectorEnv:
-        return held_out_env(self.settings, self.options.routes, self.options.test_map, templates, seed)
+    def _test_env(self, seed: int) -> DirectorEnv:
+        return replace(self._env, settings=self.settings).held_out(self.options.test_map, seed)
 
     @cached_property
     def reference(self) -> "Director":
-        """Every method and seed starts from it."""
+        """The untrained director, from which every method and seed starts."""
         from hdsim_agents_lab.director.policy import warm_started
 
         return warm_started(self.options.model, self.options.seed)
 
     def _search_seeds(self, bar: Progress) -> list[dict[str, Any]]:
         budget = self.options.size("scouting")
-        task = bar.add_task("Scouting", total=budget)
-        templates = search_seeds(
-            self._space, np.random.default_rng(self.options.seed), budget, partial(bar.advance, task)
-        )
+        task, random = bar.add_task("Seed search", total=budget), np.random.default_rng(self.options.seed)
+        templates = search_seeds(self._space, random, budget, partial(bar.advance, task))
         bar.remove_task(task)
         if not templates:
             raise InputError(
@@ -143,58 +125,41 @@ class Trainer:
             )
         return [template.model_dump(mode="json") for template in templates]
 
-    def run(self, folder: Path, journal: Journal) -> list[TrainingRun]:
+    def run(self, journal: Journal, runner: WorkerRunner | None) -> list[TrainingRun]:
         warm_up_aloud()
         if self.options.model:
             self.reference  # noqa: B018 (likewise a bad model)
+        runs = []
         with progress_bar("{task.completed:.0f}/{task.total:.0f}") as bar:
-            templates = tuple(
-                map(EncounterTemplate.model_validate, journal.once("casts", partial(self._search_seeds, bar)))
-            )
-            training_env, runs = DirectorEnv(self._short, self.options.routes, templates, is_training=True), []
+            templates = journal.once("casts", partial(self._search_seeds, bar))
+            self._env = replace(self._env, templates=tuple(map(EncounterTemplate.model_validate, templates)))
             task = bar.add_task("Runs", total=len(self.seeds) * (len(self.methods) + 3))
             for seed in self.seeds:
-                test_env = self._test_env(templates, seed)
+                test_env = self._test_env(seed)
                 for method in (*self.methods, UNTRAINED):
-                    work = partial(self._direct, folder, journal, bar, training_env, test_env, method, seed)
+                    work = partial(self._train_and_test, method, seed, test_env, runner, journal, bar)
                     runs.append(TrainingRun(method, seed, **journal.once(f"{method}-{seed}", work)))
                     bar.advance(task)
                 for method in ("random", "evolve"):
-                    found, count = (
-                        journal.once(f"{method}-{seed}", partial(self._search, test_env, method)),
-                        self._tests,
-                    )
-                    runs.append(TrainingRun(method, seed, [], found[:count]))
-                    runs += [TrainingRun(CHARGED, seed, [], found)] if len(found) > count else []
+                    found = journal.once(f"{method}-{seed}", partial(self._baseline, method, test_env))
+                    runs.append(TrainingRun(method, seed, [], found[: self._tests]))
+                    runs += [TrainingRun(CHARGED, seed, [], found)] if len(found) > self._tests else []
                     bar.advance(task)
         return runs
 
-    @property
-    def _tests(self) -> int:
-        return self.options.size("test_episodes")
-
-    def _search(self, test_env: DirectorEnv, method: str) -> list[Any]:
+    def _baseline(self, method: str, env: DirectorEnv) -> list[Any]:
         charged = method == "evolve" and self.options.charge_training
-        return _failures(search_outcomes(test_env.space, method, self._tests + self._cost * charged))
+        return [each.failure for each in search_outcomes(env.space, method, self._tests + self._cost * charged)]
 
-    def _direct(
-        self,
-        folder: Path,
-        journal: Journal,
-        bar: Progress,
-        training_env: DirectorEnv,
-        test_env: DirectorEnv,
-        method: str,
-        seed: int,
+    def _train_and_test(
+        self, method: str, seed: int, test: DirectorEnv, runner: WorkerRunner | None, journal: Journal, bar: Progress
     ) -> dict[str, Any]:
         from hdsim_agents_lab.director.training.loop import Training
 
         director, log, name = self.reference, [], f"{method}-{seed}"
         if method != UNTRAINED:
-            training, task = (
-                Training(director, training_env, method, self.recipe, seed, self._runner),
-                bar.add_task(name, total=self._iterations),
-            )
+            training = Training(director, self._env, method, self.recipe, seed, runner)
+            task = bar.add_task(name, total=self._iterations)
             training.run(self._iterations, journal.folder / f"{name}.safetensors", partial(bar.advance, task))
             director, log = training.director, training.log
             bar.remove_task(task)
@@ -203,17 +168,13 @@ class Trainer:
             method=method,
             seed=seed,
             episodes=self._cost if log else self.options.size("scouting"),
-            settings=training_env.settings,
-            routes=training_env.routes,
-            casts=training_env.templates,
+            settings=self._env.settings,
+            routes=self._env.routes,
+            casts=self._env.templates,
         )
-        save_director(folder / DIRECTORS_FOLDER / name, card, director, self.reference)
-        tests = roll_out(director.sample, test_env, groups_of(range(self._tests), 1), [seed], self._runner)
-        return {"log": log, "failures": _failures(each.outcome for each in tests)}
-
-
-def _failures(outcomes: Iterable[RolloutOutcome]) -> list[Any]:
-    return [outcome.failure for outcome in outcomes]
+        save_director(journal.folder.parent / DIRECTORS_FOLDER / name, card, director, self.reference)
+        rollouts = roll_out(director.sample, test, groups_of(range(self._tests), 1), [seed], runner)
+        return {"log": log, "failures": [each.outcome.failure for each in rollouts]}
 
 
 def _findings(space: Space, encounter: Encounter) -> dict[str, Any]:
@@ -223,7 +184,7 @@ def _findings(space: Space, encounter: Encounter) -> dict[str, Any]:
 
 
 def search_outcomes(space: Space, method: str, budget: int) -> Iterator[RolloutOutcome]:
-    """Those of `hdsim stress --search METHOD`, with the space's seed."""
+    """A baseline: the outcomes of `hdsim stress --search METHOD` with the space's seed, simulated in memory."""
     search = METHODS[method](space, np.random.default_rng(space.settings.seed))
     for first in range(0, budget, BATCH):
         findings = [_findings(space, encounter) for encounter in search.propose(min(BATCH, budget - first))]

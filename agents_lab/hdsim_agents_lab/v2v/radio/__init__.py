@@ -1,1 +1,1 @@
-"""What one driver can ask another about a road that it cannot see, and how the answer is made and weighed."""
+"""The V2V protocol: what a driver asks about a road that it cannot see, and how reports are made and fused."""

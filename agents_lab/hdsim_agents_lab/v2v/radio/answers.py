@@ -1,20 +1,18 @@
-"""How an agent turns what it has seen and heard into an answer: by rule, or through a model."""
+"""An agent's answer, go or wait, from what it has seen and heard: by rule, or by prompting a language model."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hdsim_agents_lab.uncertainty.tracker import GO, WAIT
 from hdsim_agents_lab.v2v.radio.belief import Evidence, danger
 from hdsim_agents_lab.v2v.radio.question import Question, Report
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.request import Message, Request
 
 CONFIDENCES = {"unsure": 0.5, "fairly sure": 0.75, "certain": 1.0}
-
 _VIEWS = ((0.1, "I can see all of the road."), (0.35, "I can see most of the road."), (0.65, "Half of it is hidden."))
-
+GO, WAIT = "go", "wait"
 ANSWER_TOKENS = 24
 
 
@@ -72,7 +70,7 @@ class Query:
 
 class Answer(NamedTuple):
     goes: bool
-    danger: float  # the chance, in the agent's own mind, that something is coming
+    danger: float  # the agent's belief: the probability that something is coming
 
 
 class ByRule:
@@ -81,7 +79,7 @@ class ByRule:
         return [Answer(chance <= each.risk, chance) for each, chance in zip(queries, chances, strict=True)]
 
     def confidence(self, query: Query, answer: Answer) -> float:
-        """As it would be stated: in tenths."""
+        """The confidence that the agent states, in tenths."""
         return round(1.0 - answer.danger if answer.goes else answer.danger, 1)
 
 

@@ -1,4 +1,4 @@
-"""From reports to the chance that something is coming, and from that to an answer."""
+"""Fusing drivers' reports into a belief: the probability that a vehicle is coming."""
 
 import math
 from collections.abc import Mapping, Sequence

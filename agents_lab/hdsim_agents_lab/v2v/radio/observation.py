@@ -1,4 +1,4 @@
-"""The compiled part of an answer: what one driver's perceived scene holds of a stream of traffic."""
+"""The kernel behind a V2V report: when the next perceived vehicle is due, and how much of its road is in view."""
 
 import math
 
@@ -60,12 +60,8 @@ def observe_stream(
 
     `to_spot` is in metres from the start of each lane. With `own`, the driver's own vehicle counts as traffic.
     """
-    roads, scene, controller, attention = (
-        by_reference(roads),
-        drivers[slot].scene,
-        drivers[slot].controller,
-        workspaces[0].attention,
-    )
+    roads, attention = by_reference(roads), workspaces[0].attention
+    scene, controller = drivers[slot].scene, drivers[slot].controller
     direct_attention(roads, controller, scene.speed, attention)
     watching = junction < 0 and controller.wants_to_pass
     for index in range(attention.spot_count):

@@ -1,4 +1,4 @@
-"""The question that goes out by radio, "will anything reach this spot before I am through?", and a driver's report."""
+"""The V2V query, "will anything reach this spot before I am through?", and a driver's report on it."""
 
 import math
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ class Question:
         return math.ceil(self.window / SLOT_SECONDS)
 
     def report(self, simulation: Simulation, slot: int, own: bool = False) -> Report:
-        """All that it says of traffic comes from that driver's perceived scene."""
+        """The report of the driver in `slot`. All that it says of traffic comes from that driver's perceived scene."""
         state = simulation.roads, simulation.world.actors, simulation.pool.drivers, simulation.thread_buffers.workspaces
         read = observe_stream(*state, slot, self.junction, self.to_spot, self.cells, own)
         return Report(round(simulation.tick * simulation.settings.dt, 6), *read)
@@ -75,7 +75,7 @@ def give_way_zones(road_map: RoadMap, lane: int) -> Table:
 
 @lru_cache(maxsize=512)
 def gap_question(road_map: RoadMap, lane: int, only: int | None = None) -> Question | None:
-    """About all traffic to which a junction's lane gives way, or `only` that on one lane. None if there is none."""
+    """The question about the traffic to which a junction's lane gives way, or `only` one lane's. None without any."""
     row, zones = road_map.roads.lanes[lane], give_way_zones(road_map, lane)
     zones = zones if only is None else zones[zones["other"] == only]
     if not len(zones) or row["junction"] < 0:

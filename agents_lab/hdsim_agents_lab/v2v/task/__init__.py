@@ -1,1 +1,1 @@
-"""The lab's task: blind spots on any map, a fleet, and rounds that the engine plays out."""
+"""The V2V task: blind spots on any map, a fleet of drivers, and the rounds in which one of them chooses."""

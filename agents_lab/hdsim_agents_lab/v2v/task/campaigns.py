@@ -1,11 +1,10 @@
-"""Rounds as ordinary campaigns, in which the vehicle with priority is the stack under test."""
+"""Saving rounds of the V2V task as ordinary campaigns, with the vehicle that has priority as the stack under test."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hdsim.routes.route import Route
 from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_evaluation.api import run_plan
 from hdsim_evaluation.campaign.plan import Job, Plan, digest, episode_path
@@ -14,7 +13,6 @@ from hdsim_scenarios.base import Scenario
 from hdsim_sim.probes import Point, Probe
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.timeline import Intervention
 
 CAMPAIGNS_FOLDER = "campaigns"
 
@@ -23,29 +21,27 @@ CAMPAIGNS_FOLDER = "campaigns"
 class RecordedRound(Scenario):
     name: str
     digest: str  # of the round, whatever the driver did, so that `hdsim compare` pairs it across methods
-    own_settings: EpisodeSettings
-    route: Route
-    timeline: tuple[Intervention, ...]
+    spec: EpisodeSpec
     curve: Sequence[Point] = ()
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
-        return self.own_settings
+        return self.spec.settings
 
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         probe = Probe()
         probe.points += self.curve
-        return EpisodeSpec(settings, self.route, self.timeline, hooks=lambda _: [probe], scenario={"name": self.name})
+        return replace(self.spec, settings=settings, hooks=lambda _: [probe], scenario={"name": self.name})
 
 
 def recorded(
     label: str, played: Round, path: tuple[bool, ...], goes: bool, asked: Sequence[int], curve: Sequence[Point] = ()
 ) -> RecordedRound:
-    """It is named after the round, and whoever was asked."""
+    """A scenario that is named after the round, and whoever was asked."""
     styles = {each.actor: each.style for each, _ in played.spec.peers}
     whom = ", ".join(f"car {peer} ({styles[peer]})" for peer in asked) or "nobody"
-    settings, route, timeline = played.record(path, goes, chosen="go" if goes else "wait", notes={"asked": list(asked)})
+    spec = played.episode(path, goes, chosen="go" if goes else "wait", notes={"asked": list(asked)})
     name = f"{label}: car {played.actor} asks {whom}, and {'goes' if goes else 'waits'}"
-    return RecordedRound(name, digest(label), settings, route, timeline, curve)
+    return RecordedRound(name, digest(label), spec, curve)
 
 
 def write_campaigns(
@@ -57,7 +53,7 @@ def write_campaigns(
 
 def _campaign(folder: Path, method: str, sources: Sequence[RecordedRound], command: str) -> dict[str, Any]:
     jobs = [
-        Job(episode_path(number, each.name.partition(":")[0]), EpisodeSpec(each.own_settings), scenario=each)
+        Job(episode_path(number, each.name.partition(":")[0]), EpisodeSpec(each.spec.settings), scenario=each)
         for number, each in enumerate(sources)
     ]
     note = (

@@ -1,4 +1,4 @@
-"""A fleet: drivers who keep their identities from round to round, and the situations that they meet."""
+"""Sampling a fleet, whose drivers keep their identities from round to round, and the set-up of each round."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,16 +22,16 @@ LONGEST_SHIFT = 600.0  # s that a driver may have been at the wheel
 
 
 class Member(NamedTuple):
-    """Hidden from every selector."""
+    """A driver's traits, which no selector is shown."""
 
     actor: int
     style: str
     severity: float
-    haunt: float | None  # where it tends to pull over, from 0 (the best view) to 1 (the worst); None for a clear view
+    haunt: float | None  # its usual place to pull over, from 0 (the best view) to 1 (the worst); None for a clear view
 
 
 class Diversity(NamedTuple):
-    """Each from 0, for identical peers, to 1."""
+    """How much peers differ in style, and in view: each from 0, for identical peers, to 1."""
 
     parametric: float = 0.0
     contextual: float = 0.0
@@ -51,7 +51,7 @@ class RoundSpec:
 
 
 def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
-    """Which id has which style, and which haunt, changes with the seed."""
+    """Which id has which style, and which view, changes with the seed."""
     rng = np.random.default_rng([seed, 0])
     styles = rng.permutation(list(islice(cycle(STYLES), agents))).tolist()
     haunts = rng.permutation(np.linspace(0.0, 1.0, agents)).tolist()
@@ -83,10 +83,10 @@ def draw_round(
     drivers = [Driver(each.actor, each.style, each.severity, shift) for each, shift in zip(fleet, shifts, strict=True)]
     asker, free, peers = number % len(fleet), list(range(len(site.posts))), []
     for index in rng.permutation(len(fleet)).tolist():
-        haunt, luck, pick = fleet[index].haunt, rng.normal(0.0, POSITION_SPREAD), rng.random()
+        haunt, jitter, pick = fleet[index].haunt, rng.normal(0.0, POSITION_SPREAD), rng.random()
         if index != asker:
             clear = [post for post in free if site.views[post] >= CLEAR_VIEW] or free[:1]
-            wanted = clear[int(pick * len(clear))] if haunt is None else (haunt + luck) * (len(site.posts) - 1)
+            wanted = clear[int(pick * len(clear))] if haunt is None else (haunt + jitter) * (len(site.posts) - 1)
             post = min(free, key=lambda each: abs(each - wanted))
             free.remove(post)
             peers.append((drivers[index], site.posts[post]))

@@ -1,4 +1,4 @@
-"""A round: one situation, and what comes of each thing that the driver may do in it. Methods share all of this."""
+"""One round of the V2V task, and the outcome of each action that its driver may take. All methods share it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.routes.route import Route
 from hdsim_agents_lab.v2v.radio.observation import PASSING_SECONDS
 from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Report
 from hdsim_agents_lab.v2v.task.fleet import WINDOWS, RoundSpec
 from hdsim_agents_lab.v2v.task.scene import DT, SETTLING, TaskScene
-from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Snapshot
-from hdsim_sim.timeline import Intervention
+from hdsim_sim.spec import EpisodeSpec
 
 TURN_SECONDS = 1.0  # that gathering evidence takes, each time
 CREEPING_SECONDS = 0.8  # of those, with the brake off
@@ -44,7 +42,7 @@ class Round:
         self._keep(())
 
     def reports(self, path: TurnHistory = ()) -> dict[int, Report]:
-        """Of the driver and of every peer, by id."""
+        """The reports of the driver and of every peer, by id."""
         if path not in self._snapshots:
             now = self._go_to(path[:-1])
             if path[-1]:
@@ -56,7 +54,7 @@ class Round:
         return self._snapshots[path][1]
 
     def other_reports(self, count: int) -> Iterator[dict[int, Report]]:
-        """The same situation with other dice for what drivers overlook, misjudge and miss in a lapse."""
+        """The same situation with other seeds for what drivers overlook, misjudge and miss in a lapse."""
         for number in range(1, count + 1):
             self._scene.simulation.restore(self._start)
             self._scene.simulation.world.clock["seed"] = seed = self.spec.seed + number
@@ -72,10 +70,8 @@ class Round:
         """The truth: left alone, the stack is at the spot while the driver would need the road."""
         return self.outcome(path, False).met_traffic
 
-    def record(
-        self, path: TurnHistory, goes: bool, **details: object
-    ) -> tuple[EpisodeSettings, Route, tuple[Intervention, ...]]:
-        """What makes an ordinary episode in which this happens. `details` go in its event."""
+    def episode(self, path: TurnHistory, goes: bool, **details: object) -> EpisodeSpec:
+        """An ordinary episode in which the driver acts so. `details` go in the event of its choice."""
         scene, now = self._scene, self._go_to(path)
         scene.choose(goes, **details)
         scene.dismiss_peers()
@@ -84,7 +80,7 @@ class Round:
             scene.choose(True)
         scene.run(end := now + round((self.question.window + 3.0 * CLEARING_SECONDS) / DT), True, self._lapses)
         settings = scene.settings.model_copy(update={"duration": round(end * DT, 1)})
-        return settings, scene.route, tuple(scene.simulation.timeline)
+        return EpisodeSpec(settings, scene.route, tuple(scene.simulation.timeline))
 
     def _keep(self, path: TurnHistory) -> None:
         self._snapshots[path] = self._scene.simulation.snapshot(), self._scene.reports()

@@ -1,4 +1,4 @@
-"""One situation in the engine: a driver at its spot, peers pulled over, and the stack on the road with priority."""
+"""The simulation of one V2V round: a driver at a blind spot, peers pulled over, and the stack with priority."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class Place:
 
     @cached_property
     def _seconds(self) -> Table:
-        """At which a car that cruises along that course passes each point, with its front at the spot at 0."""
+        """When a cruising car passes each point of that course, counted from its front's reaching the spot."""
         course = self.layout.priority
         seconds = np.concatenate([[0.0], np.cumsum(np.diff(course.s) / np.maximum(course.speeds[:-1], 1.0))])
         return seconds - np.interp(self.spot - 0.5 * CAR_LENGTH, course.s, seconds)
@@ -132,7 +132,7 @@ class TaskScene:
         self.choose(False)
 
     def lapses(self, seed: int) -> Iterator[Lapse]:
-        """Each driver's first, by these dice."""
+        """Each driver's first lapse under this seed."""
         for each in self._drivers:
             if (drawn := natural_lapse(library_program(each.style), seed, each.actor, 0)) and each.severity:
                 yield Lapse(round(drawn.wait / DT), each.actor, drawn.duration)
