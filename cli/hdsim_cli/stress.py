@@ -53,15 +53,17 @@ def stress(as_json: bool, scenarios: Sequence[str] = (), **flags: Any) -> None:
 
     The same command with the same --out resumes an unfinished campaign.
     """
-    from hdsim_evaluation.api import result_json, result_notes, result_text
-    from hdsim_evaluation.api import stress as run_campaign
+    from hdsim_evaluation import api
+    from hdsim_evaluation.campaign_file import campaign_json
+    from hdsim_evaluation.report.text import campaign_text
 
-    result = run_campaign(*scenarios, **flags)
-    print_notes(result_notes(result))
+    result = api.stress(*scenarios, **flags)
+    campaign = api.campaign_of(result)
+    print_notes(campaign["notes"])
     if as_json:
-        sys.stdout.writelines(result_json(result, folder=str(result.folder), report=str(result.report)))
+        sys.stdout.writelines(campaign_json(campaign, folder=str(result.folder), report=str(result.report)))
     else:
         width = shutil.get_terminal_size(fallback=(1000, 24)).columns
-        print(f"\n{result_text(result, width)}\n\nReport: {result.report}")
+        print(f"\n{campaign_text(campaign, width)}\n\nReport: {result.report}")
     if not result.passed:
         raise typer.Exit(GATE_FAILED)

@@ -1,4 +1,4 @@
-"""Scores, campaigns and reports."""
+"""Judges a stack: campaigns, search for failures, verdicts, regression cases, gates and reports."""
 
 from typing import TYPE_CHECKING
 
@@ -11,10 +11,5 @@ if TYPE_CHECKING:
 __all__ = ["Judgement", "StressResult", "judge", "stress"]
 
 __getattr__ = lazy_exports(
-    __name__,
-    {
-        f"{__name__}.campaign.api": ["stress"],
-        f"{__name__}.campaign.result": ["StressResult"],
-        f"{__name__}.judging": ["Judgement", "judge"],
-    },
+    __name__, {f"{__name__}.api": ["StressResult", "stress"], f"{__name__}.judging": ["Judgement", "judge"]}
 )

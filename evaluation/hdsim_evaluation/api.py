@@ -1,26 +1,24 @@
-"""`hdsim stress` as a Python call."""
+"""`stress`, the Python call behind `hdsim stress`: plans and runs a campaign, then gates it and writes its report."""
 
-import json
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hdsim.errors import InputError
+from hdsim.errors import InputError, suggest
 from hdsim.io.files import write_parts
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET, DIRECTOR, route_plan, scenario_plan, search_plan
-from hdsim_evaluation.campaign.plan import Outcomes, Plan
+from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET, DIRECTOR, METHODS, route_plan, scenario_plan, search_plan
+from hdsim_evaluation.campaign.plan import Plan, check_total
 from hdsim_evaluation.campaign.resume import claim_folder
 from hdsim_evaluation.campaign.running import run_episodes
-from hdsim_evaluation.campaign.summary import TrafficSummary, campaign_notes, stress_command, summarise
-from hdsim_evaluation.campaign_file import FORMAT
+from hdsim_evaluation.campaign.summary import summarise
+from hdsim_evaluation.campaign_file import Campaign, PathLike, TrafficSummary, campaign_json
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.file_selection import calls_a_model
-from hdsim_evaluation.executors.options import LOCAL, RAY, PathLike, Placement, checked_placement
+from hdsim_evaluation.executors.options import LOCAL, RAY, Placement, checked_placement
 from hdsim_evaluation.findings import checked_explain
 from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
@@ -40,17 +38,18 @@ DEFAULT_REPEATS = 3
 
 @dataclass(frozen=True)
 class StressResult:
-    """`print` shows it as tables."""
+    """A finished campaign. `print` shows it as tables."""
 
     folder: Path
     report: Path
     traffics: dict[str, TrafficSummary] = field(repr=False)  # empty for a search, and for cases
-    _packed: dict[str, Any] = field(repr=False)  # `document`, with its episodes still packed
+    _campaign: Campaign = field(repr=False)  # `document`, with its episodes still compressed
 
     @cached_property
     def document(self) -> dict[str, Any]:
         """The content of campaign.json."""
-        return self._packed | {"episodes": list(self._packed["episodes"])}
+        traffics = [asdict(summary) for summary in self.traffics.values()]
+        return {**self._campaign, "traffics": traffics, "episodes": list(self._campaign["episodes"])}
 
     @property
     def episodes(self) -> list[dict[str, Any]]:
@@ -60,27 +59,15 @@ class StressResult:
     @property
     def passed(self) -> bool:
         """False only if a gate was asked for, and failed."""
-        return self._packed["gate"] is None or self._packed["gate"]["passed"]
+        return self._campaign["gate"] is None or self._campaign["gate"]["passed"]
 
     def __str__(self) -> str:
-        return result_text(self)
+        return campaign_text(self._campaign)
 
 
-def result_text(result: StressResult, width: int = 1000) -> str:
-    return campaign_text(result._packed, list(result.traffics.values()), width)
-
-
-def result_notes(result: StressResult) -> list[str]:
-    return result._packed["notes"]
-
-
-def result_json(result: StressResult, **more: str) -> Iterator[str]:
-    """The text of campaign.json, an episode at a time."""
-    rest = {key: value for key, value in (result._packed | more).items() if key != "episodes"}
-    yield json.dumps(rest, indent=1, allow_nan=False).removesuffix("\n}") + ',\n "episodes": ['
-    for number, row in enumerate(result._packed["episodes"]):
-        yield "," * bool(number) + "\n" + textwrap.indent(json.dumps(row, indent=1, allow_nan=False), "  ")
-    yield "\n ]\n}\n"
+def campaign_of(result: StressResult) -> Campaign:
+    """For the command line, which prints a campaign without holding all its rows at once."""
+    return result._campaign
 
 
 def stress(
@@ -114,48 +101,54 @@ def stress(
         many = {"workers": None if workers == 1 else workers, "executor": None if executor == LOCAL else executor}
         _refuse(f"does not go with --backend {backend}: a server has one world", **many)
         workers = 1
-    placement = checked_placement(executor, workers, ray_address, ship)
-    level, method = checked_explain(explain), str(search or "none").lower()
-    gate = check_gate(fail_on, baseline, out, require)
-    flags |= {"stack": stack or "", "stack_process": stack_process}
-    flags = with_backend_map(flags, routes, named_only=bool(scenarios))
+    options = checked_placement(executor, workers, ray_address, ship)
+    level, gate = checked_explain(explain), check_gate(fail_on, baseline, out, require)
+    if (method := str(search or "none").lower()) not in (methods := ("none", *METHODS, DIRECTOR)):
+        raise InputError(f"--search '{method}' is not known. {suggest(method, methods)}")
     traffics = [traffic] if isinstance(traffic, str) else traffic
-    chosen_routes = DEFAULT_ROUTE_COUNT if routes is None else routes
-    if scenarios or method != "none":
-        _refuse(
-            "goes only with whole routes: an encounter or a case is laid down beforehand",
-            deliberate=flags.get("deliberate"),
-        )
-    if method != DIRECTOR:
-        _refuse("needs --search director", director=director)
-    elif scenarios:
-        _refuse("does not go with a scenario: it directs encounters of its own", search=search)
+    given = {"routes": routes, "repeats": repeats, "budget": budget, "director": director, "search": search}
+    _check_mode(bool(scenarios), method, given | flags | {"traffic": next(iter((traffics or ())[1:]), None)})
     if method == "none":
-        _refuse("needs --search random or --search evolve", budget=budget)
         count = checked_count("repeats", DEFAULT_REPEATS if repeats is None else repeats)
     else:
-        _refuse("does not go with --search, which takes --budget", repeats=repeats)
         count = checked_count("budget", DEFAULT_BUDGET if budget is None else budget)
+        check_total(count, f"--budget {count}")
+    flags |= {"stack": stack or "", "stack_process": stack_process}
+    flags = with_backend_map(flags, routes, named_only=bool(scenarios))
+    routes = DEFAULT_ROUTE_COUNT if routes is None else routes
     if scenarios:
-        _refuse("does not go with a scenario", routes=routes)
-        for mix in (traffics or ())[1:]:
-            _refuse("is one too many: a scenario has one background", traffic=mix)
         plan = scenario_plan(flags | {"traffic": traffics[0] if traffics else None}, scenarios, method, count)
     elif method != "none":
-        plan = search_plan(settings_from_flags(flags), method, count, traffics, chosen_routes, director)
+        plan = search_plan(settings_from_flags(flags), method, count, traffics, routes, director)
     else:
-        mixes = DEFAULT_TRAFFICS if traffics is None else traffics
-        plan = route_plan(settings_from_flags(flags), mixes, chosen_routes, count)
-    return run_plan(plan, out, overwrite, placement, level, gate)
+        plan = route_plan(settings_from_flags(flags), DEFAULT_TRAFFICS if traffics is None else traffics, routes, count)
+    return run_plan(plan, out, overwrite, options, level, gate)
+
+
+def _check_mode(has_scenarios: bool, method: str, given: dict[str, Any]) -> None:
+    """Refuse the flags that the mode has no use for. The `traffic` that is given here is the second, if any."""
+    searches = method != "none"
+    for flag, is_refused, why in (
+        ("deliberate", has_scenarios or searches, "goes only with whole routes: an encounter or a case is scripted"),
+        ("director", method != DIRECTOR, "needs --search director"),
+        ("search", has_scenarios and method == DIRECTOR, "does not go with a scenario: it makes its own encounters"),
+        ("budget", not searches, "needs --search random or --search evolve"),
+        ("repeats", searches, "does not go with --search, which takes --budget"),
+        ("routes", has_scenarios, "does not go with a scenario"),
+        ("traffic", has_scenarios, "is one too many: a scenario has one background"),
+    ):
+        if is_refused:
+            _refuse(why, **{flag: given.get(flag)})
+
+
+def _refuse(why: str, **flags: object) -> None:
+    for flag, value in flags.items():
+        if value is not None:
+            raise InputError(f"{spelled(flag)} {value!r} {why}.")
 
 
 def run_plan(
-    plan: Plan,
-    out: PathLike | None,
-    overwrite: bool,
-    placement: Placement,
-    explain: str,
-    gate: Gate = NO_GATE,
+    plan: Plan, out: PathLike | None, overwrite: bool, placement: Placement, explain: str, gate: Gate = NO_GATE
 ) -> StressResult:
     if placement.executor == RAY and calls_a_model(plan.settings):
         caps = {flag: getattr(plan.settings, flag) for flag in ("llm_max_calls", "llm_max_tokens")}
@@ -165,43 +158,17 @@ def run_plan(
         if any(plan.style_set.usage):
             Ledger(path=folder / LEDGER_FILE).add(plan.style_set.usage)
         with resumable(folder):
-            with placement.open(plan.total, plan.pack) as executor:
+            with placement.open(plan.total, plan.select_files) as executor:
                 warm_up_aloud()  # while the workers start, and so that only one process compiles
-                outcomes = run_episodes(folder, plan, executor, explain)
+                campaign = summarise(folder, plan, *run_episodes(folder, plan, executor, explain))
                 if placement.executor == LOCAL:  # these workers can read the folder, and so help with the report
-                    return _conclude(folder, plan, outcomes, gate, executor)
-            return _conclude(folder, plan, outcomes, gate, None)
+                    return _conclude(folder, campaign, gate, executor)
+            return _conclude(folder, campaign, gate, None)
 
 
-def _refuse(why: str, **flags: object) -> None:
-    for flag, value in flags.items():
-        if value is not None:
-            raise InputError(f"{spelled(flag)} {value!r} {why}.")
-
-
-def _conclude(
-    folder: Path,
-    plan: Plan,
-    outcomes: Outcomes,
-    gate: Gate,
-    executor: Executor | None,
-) -> StressResult:
-    summaries = summarise(outcomes, plan.traffics)
-    usage = Ledger(path=folder / LEDGER_FILE).total if (folder / LEDGER_FILE).exists() else None
-    document = {
-        "format": FORMAT,
-        "mode": plan.mode,
-        "command": plan.command or stress_command(plan.flags()),
-        "flags": plan.flags(),
-        "notes": campaign_notes(plan, outcomes) + ([f"Model use in all: {usage}."] if usage else []),
-        "llm_usage": usage and usage._asdict(),
-        "gate": None,
-        "traffics": [asdict(summary) for summary in summaries],
-        "episodes": outcomes.rows,
-    }
-    document["gate"] = apply_gate(document, *gate)
-    write_junit(folder / JUNIT_FILE, document)
-    write_report(folder, document, executor)
-    result = StressResult(folder, folder / REPORT_FILE, {each.traffic: each for each in summaries}, document)
-    write_parts(folder / CAMPAIGN_FILE, result_json(result))  # last, since it marks the campaign as finished
-    return result
+def _conclude(folder: Path, campaign: Campaign, gate: Gate, executor: Executor | None) -> StressResult:
+    campaign["gate"] = apply_gate(campaign, *gate)
+    write_junit(folder / JUNIT_FILE, campaign)
+    write_report(folder, campaign, executor)
+    write_parts(folder / CAMPAIGN_FILE, campaign_json(campaign))  # last, since it marks the campaign as finished
+    return StressResult(folder, folder / REPORT_FILE, {each.traffic: each for each in campaign["traffics"]}, campaign)

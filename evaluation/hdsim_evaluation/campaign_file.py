@@ -1,116 +1,197 @@
-"""Reading campaign.json: the part of it that gates, JUnit files and comparisons go by."""
+"""campaign.json: its types, against which it is both written and read, and how an episode becomes a row of it.
 
+A key that a later release adds must be `NotRequired`, since earlier campaigns lack it.
+"""
+
+import hashlib
+import json
+import math
 import os
+import textwrap
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, FiniteFloat
+from pydantic import ConfigDict, Field, GetPydanticSchema, TypeAdapter, ValidationError, with_config
+from typing_extensions import NotRequired, TypedDict
 
 from hdsim.errors import InputError
-from hdsim.io.json_input import read_own_json, validated
-from hdsim.recording.documents import Status, Verdict, Word
+from hdsim.io.json_input import describe_invalid, read_own_json
+from hdsim.recording import documents
+from hdsim.recording.documents import Amount, DriveFindings, Findings, Percent, Summary, Word
+from hdsim_evaluation.metrics.driving_score import episode_score
+from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_sim.results_folder import CAMPAIGN_FILE
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
 STACK_FAULTS = ("stack_error", "stack_timeout")
 
+Mode = Literal["routes", "search", "cases"]
+PathLike = str | os.PathLike[str]
 
-class Failure(BaseModel):
+
+class Failure(documents.JudgedCollision):
     id: Word
-    type: Word
-    place: str | None
-    verdict: Verdict | None
-    t: FiniteFloat
-    other: int | None = None
-    cause: str | None = None
-    to_fix: bool = Field(default_factory=lambda read: read.get("verdict") != "unavoidable")  # as 0.1 stored it
-    relative_speed: FiniteFloat | None = None
-    delta_v: FiniteFloat | None = None
-    harm: FiniteFloat | None = None
-
-    def __str__(self) -> str:
-        place = f" at {self.place}" if self.place else ""
-        return f"{self.type}{place}, {self.t:.1f} s, {self.verdict or 'not judged'}"
+    evidence: documents.Evidence
+    cause: str | None
+    cause_detail: documents.Cause | None
 
 
-class Violation(BaseModel):
-    kind: Word
-    t: FiniteFloat
-    x: FiniteFloat
-    y: FiniteFloat
-    place: str | None
-    text: str
-    size: dict[Word, FiniteFloat] = {}
+class Row(DriveFindings):
+    """One episode. Its measures are None if the simulator failed."""
 
-    def __str__(self) -> str:
-        place = f"at {self.place}, " if self.place else ""
-        return f"{self.text.removesuffix('.')} ({place}{self.t:.1f} s)."
-
-
-class Progress(BaseModel):
-    distance_m: FiniteFloat
-    reference_m: FiniteFloat
-    ratio: FiniteFloat
-
-
-class Condition(BaseModel):
-    text: str
-    passed: bool
-
-
-class Row(BaseModel):
-    """One episode."""
-
-    key: str
-    path: str = Field(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,200}$")
+    path: Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,200}$")]  # of its folder, within the campaign's
+    key: str  # equal for the same episode in any campaign
     map: str
-    traffic: str | None
-    route: str | int
+    traffic: str
+    route: str
+    repeat: int
     seed: int
-    status: Status
-    simulated_s: FiniteFloat
-    driving_score: Annotated[float, Field(ge=0, le=100.001)] | None
+    status: documents.Status
+    simulated_s: Amount
+    driving_score: Percent | None
+    route_completion: Percent | None
+    distance_m: Amount | None
+    infractions: dict[str, Annotated[int, Field(ge=0, le=100_000)]]
     failures: list[Failure]
-    violations: list[Violation] | None = None  # 0.1 did not list them
-    infractions: dict[str, Annotated[int, Field(ge=0, le=100_000)]] = {}
-    route_completion: FiniteFloat | None = None
-    progress: Progress | None = None
-    blocked_by: Literal["traffic", "stack"] | None = None
-    error: str | None = None
-    case: str | None = None
-    case_failure: str | None = None
-    encountered: bool | None = None
-    conditions: list[Condition] = []  # of its scenario
-
-    @property
-    def broke_off(self) -> bool:
-        """A fault of the stack or of the simulator ended it."""
-        return self.status in (*STACK_FAULTS, "simulator_error")
-
-    @property
-    def collisions(self) -> list[Failure]:
-        """Nothing in an episode in which the simulator failed is charged to the stack."""
-        return [] if self.status == "simulator_error" else self.failures
+    speeding_s: NotRequired[Amount | None]
+    top_speed: NotRequired[Amount | None]
+    final_speed: NotRequired[documents.Number | None]
+    peak_braking: NotRequired[Amount | None]
+    trace_hash: str | None
+    error: str | None
+    alarm_t: NotRequired[Amount | None]
+    # Only in a campaign of scenarios:
+    scenario: NotRequired[str]
+    case: NotRequired[str]
+    case_failure: NotRequired[str | None]  # the id of the failure that it was cut from
+    values: NotRequired[dict[str, Any]]
+    conditions: NotRequired[list[documents.ConditionResult]]
+    encountered: NotRequired[bool | None]
 
 
-class Campaign(BaseModel):
-    mode: Literal["routes", "search", "cases"]
+@dataclass(frozen=True)
+class TrafficSummary:
+    """Episodes in which the simulator failed count in `statuses` and nowhere else. None stands for "no data"."""
+
+    traffic: str
+    driving_score: Estimate | None
+    difference: Estimate | None  # from the first traffic, on paired seeds
+    route_completion: float | None  # %
+    collisions: int
+    distance_km: float
+    infractions_per_km: dict[str, float]  # total events over total distance
+    speeding_percent: float | None  # of the time
+    statuses: dict[str, int]
+    violations: int | None = None  # the stack's own, stalls included
+    comfortable_percent: float | None = None  # of the episodes
+
+
+class GateResult(TypedDict):
+    fail_on: str | None
+    require: NotRequired[list[str]]
+    passed: bool
+    reasons: list[str]
+    failing: list[str]  # the paths of episodes
+    charges: NotRequired[dict[str, list[str]]]  # by those paths, a sentence for each reason
+    campaign_reasons: NotRequired[list[str]]  # the reasons that are about no one episode
+
+
+@with_config(ConfigDict(extra="allow"))
+class Campaign(TypedDict):
+    format: int
+    mode: Mode
+    command: str
     flags: dict[str, Any]
-    episodes: list[Row]
+    notes: list[str]
+    llm_usage: dict[str, Any] | None
+    gate: GateResult | None
+    traffics: list[TrafficSummary]
+    # A running campaign keeps its rows in a `CompressedList`.
+    episodes: Annotated[Collection[Row], GetPydanticSchema(lambda _, schema_of: schema_of(list[Row]))]
 
-    @property
-    def lists_violations(self) -> bool:
-        return all(row.violations is not None for row in self.episodes)
+
+_CAMPAIGN = TypeAdapter(Campaign)
 
 
-def campaign_folder(given: str | os.PathLike[str]) -> Path:
+def broke_off(row: Row) -> bool:
+    """Whether a fault of the stack or of the simulator ended the episode."""
+    return row["status"] in (*STACK_FAULTS, "simulator_error")
+
+
+def collisions(row: Row) -> list[Failure]:
+    """Its failures, unless the simulator failed: then nothing is held against the stack."""
+    return [] if row["status"] == "simulator_error" else row["failures"]
+
+
+def episode_row(summary: Summary, findings: Findings, key: str = "") -> Row:
+    """The row of an episode by itself. A campaign adds where the episode lies, and what it was planned as."""
+    score = episode_score(summary)
+    measures: Any = {} if score is None else summary["measures"]
+    row: Any = {
+        "path": ".",
+        "key": key,
+        "map": summary.get("map", {}).get("name", ""),
+        "traffic": summary["settings"]["traffic"],
+        "route": (summary.get("route") or {"id": ""})["id"],
+        "repeat": 0,
+        "seed": summary["seed"],
+        "status": summary["status"],
+        "simulated_s": summary.get("simulated_s", 0.0),
+        "driving_score": score,
+        "route_completion": measures.get("route_completion"),
+        "distance_m": measures.get("distance_m"),
+        "infractions": measures.get("infractions", {}),
+        "failures": row_failures(findings, key),
+        **{name: findings.get(name) for name in DriveFindings.__annotations__},
+        "speeding_s": measures.get("speeding_s"),
+        **{name: summary.get("review", {}).get(name) for name in ("top_speed", "final_speed", "peak_braking")},
+        "trace_hash": summary.get("trace_hash"),
+        "error": summary.get("error"),
+    }
+    if "monitor" in summary:
+        row["alarm_t"] = summary["monitor"]["alarm_t"]
+    return row
+
+
+def row_failures(findings: Findings, key: str) -> list[Failure]:
+    """Each gains an id and its cause as a sentence, and loses the bulky track of the reference driver."""
+    failures: list[Any] = []
+    for number, found in enumerate(findings["failures"]):
+        cause, evidence = found["cause"], {name: value for name, value in found["evidence"].items() if name != "ghost"}
+        changes = {"evidence": evidence, "cause": cause and cause["text"], "cause_detail": cause}
+        failures.append({"id": failure_id(key, number), **found, **changes})
+    return failures
+
+
+def failure_id(key: str, number: int) -> str:
+    """The same for the n-th collision of the same episode in any campaign."""
+    return digest([key, number])[:10]
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def campaign_json(campaign: Campaign, **more: str) -> Iterator[str]:
+    """The text of campaign.json, an episode at a time. `more` are further keys."""
+    head = {key: value for key, value in {**campaign, **more}.items() if key != "episodes"}
+    yield json.dumps(head, indent=1, allow_nan=False, default=asdict).removesuffix("\n}") + ',\n "episodes": ['
+    for number, row in enumerate(campaign["episodes"]):
+        _validated(head | {"episodes": [row]})
+        yield "," * bool(number) + "\n" + textwrap.indent(json.dumps(row, indent=1, allow_nan=False), "  ")
+    yield "\n ]\n}\n"
+
+
+def campaign_folder(given: PathLike) -> Path:
     """People name either the folder or the file in it."""
     path = Path(given).expanduser()
     return path.parent if path.is_file() else path
 
 
-def read_campaign(given: str | os.PathLike[str]) -> Campaign:
+def read_campaign(given: PathLike) -> Campaign:
     path = Path(given).expanduser()
     if path.is_dir():
         path /= CAMPAIGN_FILE
@@ -119,7 +200,17 @@ def read_campaign(given: str | os.PathLike[str]) -> Campaign:
                 f"'{given}' is not a finished campaign: it has no {CAMPAIGN_FILE}. "
                 "Name the --out of `hdsim stress`; if that was interrupted, run it again."
             )
-    document = read_own_json(path, MAX_BYTES, FORMAT)
-    if "episodes" not in document:
+    content = read_own_json(path, MAX_BYTES, FORMAT)
+    if "episodes" not in content:
         raise InputError(f"'{path}' is not a {CAMPAIGN_FILE}: it has no 'episodes'.")
-    return validated(Campaign, document, f"'{path}'")
+    try:
+        campaign = _validated(content)
+    except ValidationError as error:
+        raise InputError(describe_invalid(error, f"'{path}'")) from None
+    for failure in (failure for row in campaign["episodes"] for failure in row["failures"]):
+        failure.setdefault("to_fix", failure["verdict"] != "unavoidable")  # which 0.1 did not store
+    return campaign
+
+
+def _validated(content: object) -> Campaign:
+    return _CAMPAIGN.validate_python(content, context=math.inf)  # times are not held to their episode's length

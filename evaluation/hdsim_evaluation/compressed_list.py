@@ -10,7 +10,7 @@ BLOCK = 200  # items that are compressed together
 Item = TypeVar("Item")
 
 
-class Packed(Generic[Item]):
+class CompressedList(Generic[Item]):
     """It is only appended to, and read from the start. What is read must not be changed."""
 
     def __init__(self, items: Iterable[Item] = ()) -> None:

@@ -1,12 +1,12 @@
 """Judges an episode's record: verdicts, near misses, violations and causes. The result is findings.json.
 
-A new metric of one episode is added in `make_findings`, and declared in `hdsim.recording.documents.Findings`.
+A new metric of one episode is added in `make_findings`, and declared in `hdsim.recording.documents.DriveFindings`.
 """
 
 import traceback
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from hdsim.errors import InputError, suggest
 from hdsim.recording.documents import Findings, checked_findings
@@ -20,12 +20,14 @@ from hdsim_sim.review.traffic_law import lines_run
 from hdsim_sim.timeline import AssignDriver, Enter
 
 EXPLAIN = ("none", "distinct", "all")
-NO_FINDINGS: dict[str, Any] = {"failures": [], "near_misses": [], "margins": None, **NOTHING_FOUND, "styles": {}}
+NO_FINDINGS = cast(
+    Findings, {"format": FORMAT, "failures": [], "near_misses": [], "margins": None, **NOTHING_FOUND, "styles": {}}
+)
 
 
 def make_findings(episode: EpisodeRecord, **more: Any) -> Findings:
-    """For a recorded episode with a stack. They become its `findings`. Causes are left to `add_causes`."""
-    found = {"format": FORMAT, **NO_FINDINGS, "failures": judge_collisions(episode)}
+    """Judge a recorded episode with a stack, and set its `findings`. Causes are left to `add_causes`."""
+    found = {**NO_FINDINGS, "failures": judge_collisions(episode)}
     episode.findings = checked_findings(found | read_margins(episode) | reviewed(episode) | more, episode.summary)
     return episode.findings
 
@@ -48,7 +50,7 @@ def driver_styles(episode: EpisodeRecord) -> dict[str, int]:
 
 
 def add_causes(episode: EpisodeRecord, numbers: Iterable[int]) -> Findings:
-    """To those of its failures. A fault of the simulator loses the cause, not the episode."""
+    """Seek the causes of the failures with these numbers. A fault of the simulator loses the cause, not the episode."""
     findings = episode.findings or make_findings(episode)
     for number in numbers:
         failure: Any = findings["failures"][number]

@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
-from hdsim.recording.documents import Summary
-from hdsim_evaluation.findings import add_causes, checked_explain, make_findings, reviewed
-from hdsim_evaluation.metrics.driving_score import episode_score
-from hdsim_evaluation.regression.problems import charged_with
+from hdsim.recording.documents import Findings
+from hdsim_evaluation.campaign_file import episode_row
+from hdsim_evaluation.findings import NO_FINDINGS, add_causes, checked_explain, make_findings, reviewed
+from hdsim_evaluation.regression.problems import problems
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.user_stack import close_stack
 from hdsim_viewer.page.episode_page import write_episode_report
@@ -26,11 +26,15 @@ class Judgement:
 def judge(folder: str | os.PathLike[str], *, explain: str = "distinct") -> Judgement:
     """Score an episode that `hdsim_scenarios.run` saved, and add verdicts and causes to its folder and its report."""
     level, episode = checked_explain(explain), SavedEpisode(os.fspath(folder))
-    summary, found, score = episode.summary, reviewed(episode), episode_score(episode.summary)
-    judged = summary.get("route") and summary["settings"]["record"]
-    failures = _judge_and_save(episode, level) if judged else []
-    charges = [] if score is None else charged_with(_as_a_row(summary, found, failures, score))
-    return Judgement(score, failures, found["violations"], found["progress"], found["comfort"], charges)
+    summary, found = episode.summary, reviewed(episode)
+    is_recorded = summary.get("route") and summary["settings"]["record"]
+    failures = _judge_and_save(episode, level) if is_recorded else []
+    row = episode_row(summary, cast(Findings, {**NO_FINDINGS, **found, "failures": failures}))
+    row["conditions"] = summary.get("scenario", {}).get("conditions", [])
+    if "review" not in summary:  # 0.1 recorded it, so its counts of infractions and its ending tell more
+        del row["violations"]
+    charges = [] if row["driving_score"] is None else [problem.text for problem in problems(row)]
+    return Judgement(row["driving_score"], failures, found["violations"], found["progress"], found["comfort"], charges)
 
 
 def _judge_and_save(episode: SavedEpisode, explain: str) -> list[dict[str, Any]]:
@@ -44,15 +48,3 @@ def _judge_and_save(episode: SavedEpisode, explain: str) -> list[dict[str, Any]]
         close_stack()
     write_episode_report(episode, episode.folder)
     return [dict(failure) for failure in failures]
-
-
-def _as_a_row(summary: Summary, found: dict[str, Any], failures: list[dict[str, Any]], score: float) -> dict[str, Any]:
-    return {
-        **{"key": "", "path": ".", "map": summary["map"]["name"], "traffic": None, "route": ""},
-        **{name: value for name, value in summary.items() if name in ("seed", "status", "simulated_s")},
-        **(found if "review" in summary else found | {"violations": None}),
-        "driving_score": score,
-        "infractions": summary["measures"]["infractions"],
-        "failures": [each | {"id": str(number), "cause": None} for number, each in enumerate(failures)],
-        "conditions": summary.get("scenario", {}).get("conditions", []),
-    }

@@ -1,4 +1,4 @@
-"""Rows of text, laid out for a terminal."""
+"""Lays rows of text out as a table for the terminal."""
 
 from collections.abc import Sequence
 from io import StringIO

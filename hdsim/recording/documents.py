@@ -274,23 +274,26 @@ class _Ghost(_Track):
     other: NotRequired[Annotated[_Track, AfterValidator(_of_one_length)] | None]
 
 
-class _Evidence(TypedDict):
+class Evidence(TypedDict):
     text: str
     rule: str | None
     hazard_t: Time | None
     last_takeover_t: Time | None
-    ghost: Annotated[_Ghost, AfterValidator(_of_one_length)] | None
     decided_by: NotRequired[Literal["rule", "approach", "escape", "mitigation"] | None]
     manoeuvre: NotRequired[str | None]
     least_gap: NotRequired[Amount | None]
     reference_speed: NotRequired[Amount | None]
 
 
+class _EvidenceWithGhost(Evidence):
+    ghost: Annotated[_Ghost, AfterValidator(_of_one_length)] | None
+
+
 class _Edit(TypedDict):
     actor: Id
 
 
-class _Cause(TypedDict):
+class Cause(TypedDict):
     text: str
     kind: str
     edits: list[_Edit]
@@ -306,20 +309,23 @@ class _Encounter(TypedDict):
     other_style: str
 
 
-class Failure(_Encounter):
+class JudgedCollision(_Encounter):
     """A collision of the stack, with its verdict."""
 
     closing_speed: Number
     type: Word
     verdict: Verdict
-    evidence: _Evidence
-    cause: _Cause | None
     to_fix: NotRequired[bool]
     speed: NotRequired[Amount | None]
     other_speed: NotRequired[Amount | None]
     relative_speed: NotRequired[Amount | None]
     delta_v: NotRequired[Amount | None]
     harm: NotRequired[Annotated[float, Field(ge=0.0, le=1.0)] | None]
+
+
+class Failure(JudgedCollision):
+    evidence: _EvidenceWithGhost
+    cause: Cause | None
 
 
 class _Margins(TypedDict):
@@ -347,11 +353,9 @@ class _Approach(TypedDict):
     pet_angle: FiniteFloat | None
 
 
-class Findings(TypedDict):
-    """findings.json"""
+class DriveFindings(TypedDict):
+    """What findings.json and an episode's row in campaign.json both hold, in this order."""
 
-    format: int
-    failures: list[Failure]
     near_misses: list[NearMiss]
     margins: WorstMargins | None
     violations: NotRequired[list[Violation]]
@@ -359,6 +363,13 @@ class Findings(TypedDict):
     comfort: NotRequired[Comfort | None]
     blocked_by: Literal["traffic", "stack"] | None
     styles: dict[str, Count]
+
+
+class Findings(DriveFindings):
+    """findings.json"""
+
+    format: int
+    failures: list[Failure]
     approaches: NotRequired[list[_Approach]]
 
 
@@ -408,6 +419,6 @@ def checked_findings(content: object, summary: Summary) -> Findings:
     findings = checked(Findings, content, summary.get("simulated_s"))
     for failure in findings["failures"]:
         failure.setdefault("to_fix", failure["verdict"] != "unavoidable")
-        for part, shape in ((failure, Failure), (failure["evidence"], _Evidence)):
+        for part, shape in ((failure, Failure), (failure["evidence"], _EvidenceWithGhost)):
             cast(dict[str, Any], part).update({name: None for name in shape.__annotations__ if name not in part})
     return findings

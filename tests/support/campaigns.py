@@ -6,7 +6,10 @@ from hdsim_sim.settings import EpisodeSettings
 
 
 def failure(id="f0", type="cut_in", place="7", verdict="at_fault", t=5.0, other=3):
-    return {"id": id, "type": type, "place": place, "verdict": verdict, "cause": None, "t": t, "other": other}
+    met = {"t": t, "x": 0.0, "y": 0.0, "place": place, "other": other, "other_kind": "car", "other_style": "normal"}
+    evidence = {"text": "It was judged.", "rule": None, "hazard_t": None, "last_takeover_t": None}
+    judged = {"verdict": verdict, "to_fix": verdict != "unavoidable", "evidence": evidence}
+    return {"id": id, "type": type, "closing_speed": 5.0, "cause": None, "cause_detail": None} | met | judged
 
 
 def violation(kind, place="7", x=0.0):
@@ -14,6 +17,7 @@ def violation(kind, place="7", x=0.0):
 
 
 def row(key, *failures, status=None, **fields):
+    """Like those of 0.1, it lists no violations unless it is given some."""
     status = status or ("collided" if failures else "completed")
     return {
         "key": key,
@@ -21,13 +25,16 @@ def row(key, *failures, status=None, **fields):
         "map": "town",
         "traffic": "mixed",
         "route": key,
+        "repeat": 0,
         "seed": 1,
         "status": status,
         "simulated_s": failures[-1]["t"] if status == "collided" else 20.0,
         "driving_score": {"completed": 100.0, "simulator_error": None}.get(status, 40.0),
         "failures": list(failures),
-        "blocked_by": None,
-        "error": None,
+        "infractions": {},
+        "near_misses": [],
+        "styles": {},
+        **dict.fromkeys(("route_completion", "distance_m", "margins", "blocked_by", "trace_hash", "error")),
     } | fields
 
 
@@ -43,7 +50,8 @@ def summary():
 
 
 def document(*rows, mode="routes", **flags):
-    return {"format": 1, "mode": mode, "flags": {"rules": "1.0"} | flags, "gate": None, "episodes": list(rows)}
+    plain = {"command": "hdsim stress", "notes": [], "llm_usage": None, "gate": None, "traffics": []}
+    return plain | {"format": 1, "mode": mode, "flags": {"rules": "1.0"} | flags, "episodes": list(rows)}
 
 
 def saved(folder, *rows, **options):

@@ -44,7 +44,7 @@ if __name__ == "__main__":
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
-    from hdsim_evaluation.executors.ray_workers import keeping_to_itself
+    from hdsim_evaluation.executors.ray_workers import loopback_only
 
     sockets, head = sys.argv[1:]
     options = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "resources": {"TPU": 0}, "temp_dir": sockets}
@@ -55,7 +55,7 @@ if __name__ == "__main__":
         "include_log_monitor": False,
     }
     options |= {"gcs_address": head} if head else {"include_dashboard": False, "no_monitor": True}
-    with keeping_to_itself():
+    with loopback_only():
         node = Node(RayParams(node_ip_address="127.0.0.1", **options), head=not head, spawn_reaper=False)
     os.write(1, f"{node.gcs_address}\n".encode())
     sys.stdin.read()

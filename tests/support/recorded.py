@@ -51,10 +51,9 @@ def campaign_row(episode, campaign, key, *changes, **fields):
     found |= {"cause": found["cause"] and found["cause"]["text"], "cause_detail": found["cause"]}
     failures = [found | {"id": f"{key}{number}"} | change for number, change in enumerate(changes)]
     known = {"map": "road", "failures": failures, "status": "collided" if failures else "completed"}
-    return row | {"near_misses": [], "margins": None, "distance_m": 100.0} | known | fields
+    return row | {"distance_m": 100.0} | known | fields
 
 
 def campaign_document(*rows, mode="search", **fields):
     flags = {"stack": "basic", "vehicles": 4, "weather": "clear", "rules": "1.0", "seed": 0, "repeats": 1}
-    known = {"command": "hdsim stress", "notes": [], "traffics": [], "gate": None, "flags": flags}
-    return campaigns.document(*rows, mode=mode) | known | fields
+    return campaigns.document(*rows, mode=mode, **flags) | fields

@@ -23,7 +23,7 @@ from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET
 from hdsim_evaluation.campaign.plan import BATCH
-from hdsim_evaluation.campaign_file import Row, campaign_folder, read_campaign
+from hdsim_evaluation.campaign_file import Row, broke_off, campaign_folder, read_campaign
 from hdsim_evaluation.search.map_elites import Evolution, approaches
 from hdsim_evaluation.search.space import Space
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
@@ -145,11 +145,11 @@ def _searched_run(space: Space, encounter: Encounter) -> tuple[LabelledRun, dict
 def usable_episodes(given: str) -> list[tuple[Path, Row]]:
     """A campaign's episodes in which neither the stack nor the simulator broke down."""
     campaign, folder = read_campaign(given), campaign_folder(given)
-    if campaign.flags.get("hand_over"):
+    if campaign["flags"].get("hand_over"):
         raise InputError(f"--campaign '{given}' ran with --hand-over, so its outcomes are not the stack's own.")
-    if not campaign.flags.get("record", True):
+    if not campaign["flags"].get("record", True):
         raise InputError(f"--campaign '{given}' ran with --no-record, so its episodes without a collision are gone.")
-    return [(folder / row.path, row) for row in campaign.episodes if not row.broke_off]
+    return [(folder / row["path"], row) for row in campaign["episodes"] if not broke_off(row)]
 
 
 def recorded_runs(episodes: list[tuple[Path, Row]]) -> Iterator[LabelledRun]:
@@ -176,16 +176,16 @@ def _recorded_run(folder: Path, row: Row, road_map: RoadMap) -> LabelledRun:
     watch(simulation, 0.0)
     reader, collector, dt = InputReader(simulation), TraceCollector(lambda hit: True), simulation.settings.dt
     play(simulation, [RecordedScript(episode), reader, collector], len(simulation.ego_buffers.commands))
-    impact = round(row.failures[0].t / dt) if row.failures else None
+    impact = round(row["failures"][0]["t"] / dt) if row["failures"] else None
     if impact != (None if collector.ending is None else collector.ending["tick"]):
         raise InputError(
             f"'{folder}' does not replay: the stack's first collision is not as recorded.{episode.version_note}"
         )
     controls = episode.table(CONTROLS_FILE)
     vectors = controls["features"].to_numpy() if "features" in controls.column_names else []
-    type_ = row.failures[0].type if row.failures else None
+    type_ = row["failures"][0]["type"] if row["failures"] else None
     inputs = sequences(reader, list(vectors), impact, f"'{folder}'")
-    return LabelledRun((row.map, str(row.route)), dt, impact, type_, *inputs, partial(_open, folder, road_map))
+    return LabelledRun((row["map"], str(row["route"])), dt, impact, type_, *inputs, partial(_open, folder, road_map))
 
 
 class Split(NamedTuple):

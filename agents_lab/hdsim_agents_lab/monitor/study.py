@@ -80,7 +80,7 @@ class _RunSource:
             settings = settings_from_flags({"stack": "basic"} | flags)
         if options.inputs == FEATURES and settings.stack in BUILTIN_STACKS:
             raise InputError(f"--inputs features: --stack '{settings.stack}' has no features().")
-        seen = {row.map for _, row in self._episodes}
+        seen = {row["map"] for _, row in self._episodes}
         if not options.campaign:
             check_settings(settings.model_copy(update={"vehicles": 0}))
             close_stack()

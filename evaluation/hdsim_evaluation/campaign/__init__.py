@@ -1,1 +1,1 @@
-"""Many episodes of one stack, compared across kinds of traffic."""
+"""Campaigns: many episodes of one stack, planned, run on workers, resumed and summarised."""

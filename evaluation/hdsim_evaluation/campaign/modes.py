@@ -1,16 +1,15 @@
-"""A campaign of whole routes, each in several kinds of traffic."""
+"""Plans a campaign in each of its modes: whole routes, a search for failures (falsification), or scenarios."""
 
-import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import count, product
 from typing import Any
 
 import numpy as np
 
-from hdsim.errors import InputError, suggest
+from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.styles.library import STYLES, library_program
@@ -24,18 +23,18 @@ from hdsim_evaluation.campaign.plan import (
     check_episodes,
     check_total,
     check_traffics,
-    digest,
     drawn_seed,
     episode_path,
     maps_of,
     route_digests,
 )
+from hdsim_evaluation.campaign_file import PathLike, digest
 from hdsim_evaluation.search.map_elites import Evolution
 from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, safety
 from hdsim_evaluation.search.space import RandomSearch, Space
 from hdsim_scenarios.api import NOBODY, Routes, route_choice
 from hdsim_scenarios.base import Scenario
-from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
+from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS
 from hdsim_scenarios.loaders import load_scenarios
 from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.flags import settings_from_flags
@@ -45,21 +44,19 @@ from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 
 DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # a mix of its own, so that the others stay as they were asked for
-
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": Evolution}
 DIRECTOR = "director"
 DEFAULT_BUDGET = 300
+FAILED_CONDITION = -1.0  # the safety of an episode that failed a condition of its scenario, at most
 
-FAILED_CONDITION = -1.0  # as a search's score
 
-
-def routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
+def _routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
     """A file, or how many were generated."""
     return len(chosen) if chosen[0][1].source == GENERATED else str(given)
 
 
 def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes, repeats: int) -> Plan:
-    """Jobs that differ only in their traffic share a seed."""
+    """Each repeat of each route in each traffic, in that order. Jobs that differ only in traffic share a seed."""
     check_traffics(traffics)
     choice, given = route_choice(settings, routes), list(traffics)
     if settings.describe and not any(map(names_described, traffics)):
@@ -73,19 +70,15 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
 
     def jobs() -> Iterator[Job]:
         draws = product(enumerate(chosen), range(repeats), traffics)
-        for number, ((route_number, (source, route)), repeat, traffic) in enumerate(draws):
+        for number, ((route_number, (map_name, route)), repeat, traffic) in enumerate(draws):
             seed = drawn_seed(settings.seed, route_number, repeat)
-            own = {"map": source, "traffic": traffic, "describe": described[traffic], "seed": seed}
-            path = episode_path(number, "route", route.id, traffic)
-            yield Job(
-                path, EpisodeSpec(settings.model_copy(update=own), route, style_set=style_set), route_number, repeat
-            )
+            own = {"map": map_name, "traffic": traffic, "describe": described[traffic], "seed": seed}
+            spec = EpisodeSpec(settings.model_copy(update=own), route, style_set=style_set)
+            yield Job(episode_path(number, "route", route.id, traffic), spec, repeat)
 
-    flags = {"traffic": given, "routes": routes_flag(routes, chosen), "repeats": repeats}
-    digests, batches = route_digests(settings, chosen), lambda _: iter([jobs()])
-    return Plan(
-        "routes", settings, flags, digests, total, batches, tuple(traffics), style_set=style_set, maps=maps_of(chosen)
-    )
+    flags = {"traffic": given, "routes": _routes_flag(routes, chosen), "repeats": repeats}
+    digests, batches, maps = route_digests(settings, chosen), lambda _: iter([jobs()]), maps_of(chosen)
+    return Plan("routes", settings, flags, digests, total, batches, tuple(traffics), style_set=style_set, maps=maps)
 
 
 def search_space(
@@ -93,8 +86,8 @@ def search_space(
 ) -> tuple[Space, StyleSet, list[tuple[str, Route]]]:
     """Drivers have any of the 18 styles, or those of `traffics`, and any kind of vehicle unless a fleet is given."""
     for flag in ("pedestrians", "parked"):
-        if count := getattr(settings, flag):
-            raise InputError(f"--{flag} {count}: a search places only drivers. Leave it out, or leave out --search.")
+        if number := getattr(settings, flag):
+            raise InputError(f"--{flag} {number}: a search places only drivers. Leave it out, or leave out --search.")
     if not settings.vehicles:
         raise InputError("--vehicles 0 leaves a search nobody to place.")
     check_traffics(STYLES if traffics is None else traffics)
@@ -109,9 +102,9 @@ def search_space(
     check_episodes(settings, choice.maps, traffics or [settings.traffic])
     styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
     style_set, chosen = gather_styles(settings, styles.names), choice.routes()
-    sites = [site for source, route in chosen for site in sites_on(load_map(source, settings.signals), route)]
+    sites = [site for name, route in chosen for site in sites_on(load_map(name, settings.signals), route)]
     programs = {style: style_set.programs.get(style) or library_program(style) for style in styles.names}
-    maps = {route: source for source, route in chosen}
+    maps = {route: name for name, route in chosen}
     return Space(sites, styles, programs, parse_fleet(settings.fleet), settings, maps), style_set, chosen
 
 
@@ -121,24 +114,18 @@ def search_plan(
     budget: int,
     traffics: Sequence[str] | None,
     routes: Routes,
-    director: str | os.PathLike[str] | None = None,
+    director: PathLike | None = None,
 ) -> Plan:
-    if method not in (*METHODS, DIRECTOR):
-        raise InputError(f"--search '{method}' is not known. {suggest(method, ['none', *METHODS, DIRECTOR])}")
-    check_total(budget, f"--budget {budget}")
     trained = load_plugin(SEARCHES, method)(director) if method == DIRECTOR else None
     space, style_set, chosen = search_space(settings, traffics, routes)
     settings = space.settings
     start = trained.searches(space) if trained else partial(METHODS[method], space)
 
-    def job_for(search: RandomSearch, encounter: Encounter, number: int) -> Job:
-        job = Job("", replace(search.spec(encounter), style_set=style_set))
-        # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
-        return replace(job, path=episode_path(number, "route", encounter.site.route.id, job.key[:8]))
-
     def proposed(search: RandomSearch, first: int) -> Iterator[Job]:
         for number, encounter in enumerate(search.propose(min(BATCH, budget - first)), first):
-            yield job_for(search, encounter, number)
+            job = Job("", replace(search.spec(encounter), style_set=style_set))
+            # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
+            yield replace(job, path=episode_path(number, "route", encounter.site.route.id, job.key[:8]))
 
     def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
         search, firsts = start(np.random.default_rng(settings.seed)), range(0, budget, BATCH)
@@ -149,7 +136,12 @@ def search_plan(
             yield proposed(search, first)
             search.learn([outcome.findings for outcome in latest][-min(BATCH, budget - first) :])
 
-    flags = {"search": method, "budget": budget, "traffic": list(traffics or ()), "routes": routes_flag(routes, chosen)}
+    flags = {
+        "search": method,
+        "budget": budget,
+        "traffic": list(traffics or ()),
+        "routes": _routes_flag(routes, chosen),
+    }
     digests = route_digests(settings, chosen)
     if trained:
         flags["director"], digests["director"] = os.fspath(director or ""), trained.digest
@@ -157,61 +149,58 @@ def search_plan(
     return Plan("search", settings, flags, digests, budget, batches, style_set=style_set, maps=maps, files=files)
 
 
-def scenario_plan(flags: Mapping[str, Any], given: Sequence[str | os.PathLike[str]], method: str, count: int) -> Plan:
-    """`count` is the seeds for each scenario or, with a method of search, the episodes in all. A case runs once."""
-    if method not in ("none", *METHODS):
-        raise InputError(f"--search '{method}' is not known. {suggest(method, ['none', *METHODS])}")
+def scenario_plan(flags: Mapping[str, Any], given: Sequence[PathLike], method: str, size: int) -> Plan:
+    """`size` is the seeds for each scenario or, with a method of search, the episodes in all. A case runs once."""
     flags = {flag: value for flag, value in flags.items() if value is not None}
-    sources, shared = load_scenarios(given), settings_from_flags(flags)
-    settings = [source.settings(flags) for source in sources]
+    scenarios, shared = load_scenarios(given), settings_from_flags(flags)
+    settings = [each.settings(flags) for each in scenarios]
     check_episodes(shared.model_copy(update=NOBODY), [settings[0].map], ["normal"])
     own_flags: dict[str, Any] = {"scenarios": [os.fspath(each) for each in given]}
     own_flags["traffic"] = [flags["traffic"]] if "traffic" in flags else []
-    digests = {"set of scenarios": digest([source.digest for source in sources])}
-    maps, files = list(dict.fromkeys(own.map for own in settings)), [path for each in sources for path in each.files]
+    digests = {"set of scenarios": digest([each.digest for each in scenarios])}
+    maps, files = list(dict.fromkeys(own.map for own in settings)), [path for each in scenarios for path in each.files]
     if method != "none":
-        for case in (source for source in sources if source.failure):
+        for case in (each for each in scenarios if each.failure):
             raise InputError(f"--search '{method}' does not go with the saved case '{case.name}': it is one episode.")
-        check_total(total := count, f"--budget {count}")
-        own_flags |= {"search": method, "budget": count}
-        batches = _searched(sources, settings, method, count, shared.seed)
+        own_flags |= {"search": method, "budget": size}
+        total, batches = size, _searched(scenarios, settings, method, size, shared.seed)
     else:
-        check_total(total := sum(1 if source.failure else count for source in sources), f"--repeats {count}")
-        own_flags |= {} if all(source.failure for source in sources) else {"repeats": count}
-        batches = _repeated(sources, settings, count)
+        check_total(total := sum(1 if each.failure else size for each in scenarios), f"--repeats {size}")
+        own_flags |= {} if all(each.failure for each in scenarios) else {"repeats": size}
+        batches = _repeated(scenarios, settings, size)
     return Plan("cases", shared, own_flags, digests, total, batches, maps=maps, files=files)
 
 
-def _repeated(sources: Sequence[Scenario], settings: Sequence[EpisodeSettings], repeats: int) -> Batches:
+def _repeated(scenarios: Sequence[Scenario], settings: Sequence[EpisodeSettings], repeats: int) -> Batches:
     def jobs() -> Iterator[Job]:
-        numbers = itertools.count()
-        for source, own in zip(sources, settings, strict=True):
-            for repeat in range(1 if source.failure else repeats):
-                seeded = own if source.failure else own.model_copy(update={"seed": drawn_seed(own.seed, repeat)})
-                yield Job(episode_path(next(numbers), source.name), EpisodeSpec(seeded), repeat=repeat, scenario=source)
+        numbers = count()
+        for scenario, own in zip(scenarios, settings, strict=True):
+            for repeat in range(1 if scenario.failure else repeats):
+                seeded = own if scenario.failure else own.model_copy(update={"seed": drawn_seed(own.seed, repeat)})
+                yield Job(episode_path(next(numbers), scenario.name), EpisodeSpec(seeded), repeat, scenario)
 
     return lambda _: iter([jobs()])
 
 
 def _searched(
-    sources: Sequence[Scenario], settings: Sequence[EpisodeSettings], method: str, budget: int, seed: int
+    scenarios: Sequence[Scenario], settings: Sequence[EpisodeSettings], method: str, budget: int, seed: int
 ) -> Batches:
-    def job_for(trial: RangeSample, number: int) -> Job:
-        source, own = sources[trial.scenario], settings[trial.scenario].model_copy(update={"seed": trial.seed})
-        job = Job("", EpisodeSpec(own), scenario=source, quantiles=trial.shares)
-        return replace(job, path=episode_path(number, source.name, job.key[:8]))
+    def job_for(sample: RangeSample, number: int) -> Job:
+        scenario, own = scenarios[sample.scenario], settings[sample.scenario].model_copy(update={"seed": sample.seed})
+        job = Job("", EpisodeSpec(own), scenario=scenario, quantiles=sample.shares)
+        return replace(job, path=episode_path(number, scenario.name, job.key[:8]))
 
     def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
-        search = RangeSearch([len(each.ranges) for each in sources], method == "evolve", np.random.default_rng(seed))
+        search = RangeSearch([len(each.ranges) for each in scenarios], method == "evolve", np.random.default_rng(seed))
         if method != "evolve":  # it learns nothing, so nobody need wait for a batch to end
             yield (job_for(search.propose(), number) for number in range(budget))
             return
         for first in range(0, budget, BATCH):
-            trials = [search.propose() for _ in range(min(BATCH, budget - first))]
-            yield (job_for(trial, number) for number, trial in enumerate(trials, first))
-            for trial, outcome in zip(trials, list(latest)[-len(trials) :], strict=True):
+            samples = [search.propose() for _ in range(min(BATCH, budget - first))]
+            yield (job_for(sample, number) for number, sample in enumerate(samples, first))
+            for sample, outcome in zip(samples, list(latest)[-len(samples) :], strict=True):
                 conditions, score = outcome.summary.get("scenario", {}).get("conditions", ()), safety(outcome.findings)
                 passed = all(condition["passed"] for condition in conditions)
-                search.learn(trial, score if passed else min(score, FAILED_CONDITION))
+                search.learn(sample, score if passed else min(score, FAILED_CONDITION))
 
     return batches

@@ -1,24 +1,37 @@
-"""The part of a campaign that runs in each worker process: simulate, judge, save."""
+"""One episode on a worker: simulate, judge and save it, or seek its causes. Files travel if the worker is remote."""
 
+import json
+import shutil
+import tempfile
 import traceback
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.recording.documents import Summary
-from hdsim_evaluation.campaign.plan import Job, without_ghosts
+from hdsim.io.files import replacing, write_json
+from hdsim.recording.documents import Findings, Summary
+from hdsim.recording.files import FINDINGS_FILE, SUMMARY_FILE
+from hdsim_drivers.llm.ledger import Ledger, Usage
+from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
+from hdsim_evaluation.executors.executor import Worker
 from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
 from hdsim_evaluation.search.map_elites import approaches
 from hdsim_sim.episode import simulate
 from hdsim_sim.llm_session import ledger_for
 from hdsim_sim.record import EpisodeRecord, MemoryRecord
-from hdsim_sim.results_folder import LEDGER_FILE, MAPS_FOLDER
+from hdsim_sim.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.user_stack import failing, imported_files
 
-Judged = tuple[Summary, dict[str, Any]]  # and its findings, without ghosts
+Judged = tuple[Summary, Findings]
+
+# They name the user's files, so they travel as JSON values, in which paths are translated. Written last, in this order.
+DOCUMENTS = (SUMMARY_FILE, FINDINGS_FILE)
+
+Files = dict[str, bytes | dict[str, Any]]  # by their paths in the campaign
 
 
 def run_job(campaign: Path, job: Job) -> Judged | str:
@@ -38,7 +51,7 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
         raise  # bad input or a full disk would fail every episode, so the campaign stops
     except Exception:
         return traceback.format_exc()
-    return episode.summary, without_ghosts(findings)
+    return episode.summary, findings
 
 
 def _simulate(campaign: Path, job: Job) -> MemoryRecord:
@@ -53,9 +66,73 @@ def _simulate(campaign: Path, job: Job) -> MemoryRecord:
     return record
 
 
-def explain_failures(folder: Path, numbers: Iterable[int]) -> dict[str, Any]:
-    """Add causes to a saved episode's findings, and return those without ghosts."""
+def explain_failures(folder: Path, numbers: Iterable[int]) -> Findings:
+    """Add causes to a saved episode's findings."""
     episode = SavedEpisode(folder)
     findings = add_causes(episode, numbers)
     episode.save_findings(folder)
-    return without_ghosts(findings)
+    return findings
+
+
+def run_on(worker: Worker, campaign: Path, job: Job) -> Judged | str:
+    """Have the worker call `run_job`, and fetch the files if it has another disk."""
+    if worker.shares_disk:
+        return worker.call(run_job, campaign, job)
+    judged, files, usage = worker.call(_run_on_node, job)
+    for name in (*reversed(DOCUMENTS), *RECORDING_FILES):  # of an attempt that was cut short
+        (campaign / job.path / name).unlink(missing_ok=True)
+    if usage:
+        Ledger(path=campaign / LEDGER_FILE).add(usage)
+    _write(campaign, files)
+    return judged
+
+
+def explain_on(worker: Worker, campaign: Path, path: str, numbers: list[int]) -> Findings:
+    if worker.shares_disk:
+        return worker.call(explain_failures, campaign / path, numbers)
+    map_file = Path(str(SavedEpisode(campaign / path).summary["map"]["file"]))
+    findings = worker.call(_explain_on_node, path, _read(campaign, path, [map_file]), numbers)
+    write_json(campaign / path / FINDINGS_FILE, dict(findings))
+    return findings
+
+
+@cache
+def _scratch() -> Path:
+    """This process's stand-in for the campaign folder. It goes with the node's copy of the working folder."""
+    return Path(tempfile.mkdtemp(prefix=".campaign-", dir=Path.cwd()))
+
+
+def _run_on_node(job: Job) -> tuple[Judged | str, Files, Usage | None]:
+    """A map stays, so that each process sends it only once."""
+    campaign = _scratch()
+    known = set(campaign.glob(f"{MAPS_FOLDER}/*"))
+    try:
+        judged = run_job(campaign, job)
+        maps = [each for each in campaign.glob(f"{MAPS_FOLDER}/*") if each not in known]
+        usage = Ledger(path=campaign / LEDGER_FILE).total if (campaign / LEDGER_FILE).exists() else None
+        return judged, _read(campaign, job.path, maps), usage
+    finally:
+        shutil.rmtree(campaign / job.path, ignore_errors=True)
+        (campaign / LEDGER_FILE).unlink(missing_ok=True)
+
+
+def _explain_on_node(path: str, files: Files, numbers: list[int]) -> Findings:
+    with tempfile.TemporaryDirectory(dir=_scratch()) as campaign:
+        _write(Path(campaign), files)
+        return explain_failures(Path(campaign, path), numbers)
+
+
+def _read(campaign: Path, path: str, maps: list[Path]) -> Files:
+    names = [f"{MAPS_FOLDER}/{each.name}" for each in maps]
+    names += [f"{path}/{name}" for name in (*RECORDING_FILES, *DOCUMENTS)]
+    contents = {name: (campaign / name).read_bytes() for name in names if (campaign / name).exists()}
+    return {name: json.loads(each) if Path(name).name in DOCUMENTS else each for name, each in contents.items()}
+
+
+def _write(campaign: Path, files: Files) -> None:
+    for name, content in files.items():
+        if isinstance(content, dict):
+            write_json(campaign / name, content)
+        else:
+            with replacing(campaign / name) as scratch:
+                scratch.write_bytes(content)

@@ -16,8 +16,7 @@ from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.subroute import route_part
 from hdsim.secrets.store import concealed
-from hdsim_evaluation.campaign.plan import failure_id
-from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
+from hdsim_evaluation.campaign_file import campaign_folder, collisions, failure_id, read_campaign
 from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.executors.parallel_map import call_all, worker_count
 from hdsim_evaluation.verdicts import VERDICTS
@@ -206,20 +205,20 @@ def _choose(source: Path, ids: Sequence[str], every: bool) -> list[ChosenFailure
     if (source / SUMMARY_FILE).exists():
         episode, campaign, rows = SavedEpisode(source), source.resolve().parent.parent, []
         if (campaign / CAMPAIGN_FILE).exists():
-            rows = [row for row in read_campaign(campaign).episodes if campaign / row.path == source.resolve()]
-        key = rows[0].key if rows else episode.summary.get("trace_hash", "")
+            rows = [row for row in read_campaign(campaign)["episodes"] if campaign / row["path"] == source.resolve()]
+        key = rows[0]["key"] if rows else episode.summary.get("trace_hash", "")
         count = len(_failures_of(episode))
         found = usual = [ChosenFailure(failure_id(key, number), source, number) for number in range(count)]
         if not found:
             raise InputError(f"'{source}' has no collision of the stack, so there is nothing to shrink.")
     else:
         found, kinds = [], defaultdict(list)
-        for row in read_campaign(source).episodes:
-            for number, each in enumerate(row.collisions):
-                found.append(ChosenFailure(each.id, source / row.path, number))
-                if each.to_fix:
-                    rank = VERDICTS.index(each.verdict or "avoidable"), -(each.harm or 0.0), each.cause is None
-                    kinds[row.map, each.type, each.place].append((rank, found[-1]))
+        for row in read_campaign(source)["episodes"]:
+            for number, each in enumerate(collisions(row)):
+                found.append(ChosenFailure(each["id"], source / row["path"], number))
+                if each["to_fix"]:
+                    rank = VERDICTS.index(each["verdict"]), -(each.get("harm") or 0.0), each["cause"] is None
+                    kinds[row["map"], each["type"], each["place"]].append((rank, found[-1]))
         usual = [min(ranked, key=itemgetter(0))[1] for ranked in kinds.values()]
     by_id = {chosen.id: chosen for chosen in found}
     for name in ids:

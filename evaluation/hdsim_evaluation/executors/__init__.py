@@ -1,1 +1,1 @@
-"""Where work is done: in processes of this machine, or on a Ray cluster."""
+"""Worker pools that run episodes in parallel: processes of this machine, or a Ray cluster."""

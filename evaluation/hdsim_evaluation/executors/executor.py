@@ -1,4 +1,4 @@
-"""Hands tasks to workers, wherever they are."""
+"""A pool of workers, local or remote, that runs tasks in order and replaces a worker that is lost."""
 
 import math
 import threading

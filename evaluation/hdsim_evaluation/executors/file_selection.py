@@ -1,4 +1,4 @@
-"""Chooses the user's files that go to the nodes."""
+"""Chooses the user's files (stack, maps, scenarios, data) that are shipped to the nodes of a Ray cluster."""
 
 import os
 import re

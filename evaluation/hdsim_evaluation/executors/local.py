@@ -1,9 +1,8 @@
-"""Workers on this machine."""
+"""A worker in a child process of this machine, which tells a crash in the stack from one in the simulator."""
 
 import threading
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 from hdsim.process.remote import ProcessDied, ProcessTimeout, Remote
@@ -14,26 +13,26 @@ from hdsim_evaluation.executors.executor import DiedInStack, Result, Worker, Wor
 CLOSING_GRACE = 15.0  # s for a worker to let its stack clean up
 
 
-class Caller:
-    """What lives in a worker's process. It imports the simulator while its first task is being prepared."""
+class WorkerProcess:
+    """The object that serves calls in a worker's process. It imports the simulator before its first task."""
 
     def __init__(self) -> None:
-        import_module("hdsim_sim.episode")
+        import hdsim_sim.episode  # noqa: F401, and not at the top, since Ray's own process does without
 
     def apply(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         return function(*args)
 
 
-def _start(caller: Callable[[], Caller], marker: str) -> Caller:
+def _start(new_process: Callable[[], WorkerProcess], marker: str) -> WorkerProcess:
     attach(marker)
-    return caller()
+    return new_process()
 
 
 class LocalWorker(Worker):
     shares_disk = True
 
-    def __init__(self, caller: Callable[[], Caller] = Caller) -> None:
-        self._caller = caller
+    def __init__(self, new_process: Callable[[], WorkerProcess] = WorkerProcess) -> None:
+        self._new_process = new_process
         self._remote: Remote | None = None
         self._lock = threading.Lock()
         self._interrupted = False
@@ -45,10 +44,10 @@ class LocalWorker(Worker):
         try:
             result = self._process().call("apply", function, args)
         except ProcessDied as death:
-            charged = self._charged(death)
+            error = self._attributed(death)
             self.renew()
             if not self._interrupted:
-                raise charged from None
+                raise error from None
         if self._interrupted:
             raise WorkerLost
         return result
@@ -74,11 +73,11 @@ class LocalWorker(Worker):
                 raise WorkerLost
             if not self._remote:
                 self._marker = CallMarker()
-                self._remote = Remote(partial(_start, self._caller, self._marker.path), self._marker.deadline)
+                self._remote = Remote(partial(_start, self._new_process, self._marker.path), self._marker.deadline)
             return self._remote
 
-    def _charged(self, death: ProcessDied) -> ProcessDied:
-        """To the stack, if the process was in its code."""
+    def _attributed(self, death: ProcessDied) -> ProcessDied:
+        """A `DiedInStack`, if the process was in the stack's code."""
         if (call := self._marker.call()) is None:
             return death
         hung = isinstance(death, ProcessTimeout)

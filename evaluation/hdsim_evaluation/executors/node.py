@@ -1,4 +1,4 @@
-"""The other end of a Ray worker: it looks after a local worker on its node, in a copy of the user's files.
+"""The node's end of a Ray worker: it runs a local worker there, in a copy of the user's files.
 
 Ray's own process runs no episode. So a crash in one is told apart from the loss of the node, as it has to be: the first
 is a result, and the second must leave no trace.
@@ -21,8 +21,8 @@ from hdsim.io.files import cache_folder
 from hdsim.process.guard import describe_exit
 from hdsim.process.remote import ProcessDied
 from hdsim.secrets.store import keep_secrets
-from hdsim_evaluation.executors.local import Caller, LocalWorker
-from hdsim_evaluation.executors.staged_files import Manifest, StagedFiles, homeward, unpickled
+from hdsim_evaluation.executors.local import LocalWorker, WorkerProcess
+from hdsim_evaluation.executors.staged_files import Manifest, StagedFiles, pickle_for_driver, unpickled
 
 # A machine that shuts down ends its processes one by one. A reply that tells of a killed process is held back for this
 # many seconds, so that it is lost with the machine if that was the cause.
@@ -38,7 +38,7 @@ class Node:
         self._worker: LocalWorker | None = None
         self._held = ExitStack()
 
-    def settle(self, manifest: Manifest, fetch: Callable[[], StagedFiles]) -> str:
+    def set_up(self, manifest: Manifest, fetch: Callable[[], StagedFiles]) -> str:
         """Returns the root. The node's first worker unpacks and compiles, while the others wait."""
         (folder := cache_folder().resolve() / _FOLDER).mkdir(parents=True, exist_ok=True, mode=0o700)
         self._root = root = str(folder / manifest.id)
@@ -47,7 +47,7 @@ class Node:
             fcntl.flock(lock, fcntl.LOCK_EX)
             fcntl.flock(self._held.enter_context(Path(root + _IN_USE).open("a+")), fcntl.LOCK_SH)  # noqa: SIM115
         _sweep(folder)
-        self._worker = LocalWorker(partial(_Lodger, manifest, root))
+        self._worker = LocalWorker(partial(_NodeProcess, manifest, root))
         with Path(root + _UNPACKING).open("a+") as unpacking:
             fcntl.flock(unpacking, fcntl.LOCK_EX)
             if not Path(root + _READY).exists():
@@ -62,7 +62,7 @@ class Node:
         try:
             reply = self._worker.call(_answer, request, self._root)
         except ProcessDied as death:
-            reply = homeward((death, str(death)), self._root)
+            reply = pickle_for_driver((death, str(death)), self._root)
         if any(words in reply for words in _KILLED):
             time.sleep(DYING_SECONDS)
         return reply
@@ -81,7 +81,7 @@ class Node:
                 self._worker.close()
 
 
-class _Lodger(Caller):
+class _NodeProcess(WorkerProcess):
     def __init__(self, manifest: Manifest, root: str) -> None:
         super().__init__()
         keep_secrets(manifest.secrets)
@@ -103,7 +103,7 @@ def _answer(request: bytes, root: str) -> bytes:
         reply = function(*args), ""
     except Exception as error:
         reply = error, traceback.format_exc()
-    return homeward(reply, root)
+    return pickle_for_driver(reply, root)
 
 
 def _sweep(folder: Path) -> None:

@@ -1,10 +1,11 @@
-"""`--executor`, `--workers`, `--ray-address` and `--ship`: where work is done. Results never depend on them."""
+"""Checks `--executor`, `--workers`, `--ray-address` and `--ship`, and opens the pool. Results never depend on them."""
 
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from hdsim.errors import InputError, suggest
 from hdsim.extras import require_extra
@@ -28,20 +29,20 @@ class Placement:
     ship: tuple[str, ...] = ()
 
     @contextmanager
-    def open(self, most: int, pack: Callable[[Packer], None]) -> Iterator[Executor]:
-        """With at most `most` workers. If they have other disks, `pack` is called to name the files that they read."""
+    def open(self, most: int, select_files: Callable[[Packer], None]) -> Iterator[Executor]:
+        """With at most `most` workers. If they have other disks, `select_files` names what they read."""
         if self.executor == LOCAL:
             with Executor(LocalWorker, min(self.workers or usable_cores(), most)) as executor:
                 yield executor
             return
         from hdsim_evaluation.executors.ray_workers import ray_executor
 
-        packer = Packer()
+        selection = Packer()
         for given in self.ship:
-            packer.add(given)
-        pack(packer)
+            selection.add(given)
+        select_files(selection)
         warm_up_aloud()  # first, since a node may share this machine's cache
-        with ray_executor(self.ray_address, self.workers, most, packer.staged_files()) as executor:
+        with ray_executor(self.ray_address, self.workers, most, selection.staged_files()) as executor:
             yield executor
 
 
@@ -60,6 +61,8 @@ def checked_placement(
     else:
         if sys.platform == "win32":
             raise InputError(f"--executor '{executor}' needs Linux or macOS. On Windows, use WSL.")
+        if not (3, 11) <= sys.version_info < (3, 15) and not find_spec("ray"):  # the extra would install nothing
+            raise InputError("--executor ray needs the extra hdsim[ray], and Ray needs Python 3.11 to 3.14.")
         require_extra("--executor ray", "ray", "ray")
     for path in paths:
         if not path or not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111, since Path may raise

@@ -1,4 +1,4 @@
-"""Calls a function many times, on several processes."""
+"""A parallel `map` over local worker processes, with results in order."""
 
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing

@@ -14,13 +14,13 @@ from hdsim.stack.loading import load_factory, split_spec
 from hdsim.stack.source_digests import is_the_users
 
 
-class Used(NamedTuple):
+class Dependencies(NamedTuple):
     modules: list[str]  # the files and folders of the user's own, and the stack's even if it is installed
     import_folders: list[str]  # that hold those, in the order in which Python looks
     data: list[str]  # files that were opened for reading by a relative path
 
 
-def probe(spec: str, args: dict[str, Any] | None, timeout: float) -> Used:
+def probe(spec: str, args: dict[str, Any] | None, timeout: float) -> Dependencies:
     """With `args` the stack is built. Without, `spec` is only imported."""
     with closing(Remote(_Probe)) as remote:
         try:
@@ -30,7 +30,7 @@ def probe(spec: str, args: dict[str, Any] | None, timeout: float) -> Used:
 
 
 class _Probe:
-    def load(self, spec: str, args: dict[str, Any] | None) -> Used:
+    def load(self, spec: str, args: dict[str, Any] | None) -> Dependencies:
         before, opened = set(sys.modules), list[str]()
 
         def note(event: str, details: tuple[Any, ...]) -> None:
@@ -49,7 +49,7 @@ class _Probe:
         order = {Path(folder).absolute(): rank for rank, folder in reversed(list(enumerate(sys.path)))}
         folders = sorted({place.parent for place in places}, key=lambda folder: (order.get(folder, len(order)), folder))
         data = [name for name in list(opened) if not Path(name).is_absolute() and Path(name).is_file()]
-        return Used([str(place) for place in places], [str(folder) for folder in folders], data)
+        return Dependencies([str(place) for place in places], [str(folder) for folder in folders], data)
 
 
 def _places(name: str) -> list[Path]:

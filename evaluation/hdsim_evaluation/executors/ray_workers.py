@@ -1,4 +1,4 @@
-"""Workers on the nodes of a Ray cluster."""
+"""Workers on the nodes of a Ray cluster, which is joined, or else started so that only this machine can reach it."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ from hdsim_evaluation.executors.local import CLOSING_GRACE
 from hdsim_evaluation.executors.staged_files import StagedFiles, unpickled
 from hdsim_sim.console import say
 
-PATIENCE = 30.0  # s without any worker, after which the wait is explained
+QUIET_WAIT = 30.0  # s without any worker, after which the wait is explained
 POLL_SECONDS = 0.5
 
 CONNECT_SECONDS = 10.0
@@ -59,13 +59,13 @@ def _actor_class() -> Any:
             except ImportError:
                 return where, None
 
-        def settle(self, manifest: Any, stored: list[Any]) -> str:
+        def set_up(self, manifest: Any, stored: list[Any]) -> str:
             import ray
 
             from hdsim_evaluation.executors.node import Node
 
             self.node = Node()
-            return self.node.settle(manifest, lambda: ray.get(stored[0]))
+            return self.node.set_up(manifest, lambda: ray.get(stored[0]))
 
         def ask(self, method: str, *args: Any) -> Any:
             return getattr(self.node, method)(*args)
@@ -109,10 +109,10 @@ class _RayWorker(Worker):
         self._node, installation = self._get(self._actor.hello.remote())
         self._cluster.running.add(self)
         self._check(installation)
-        self._root = self._get(self._actor.settle.remote(self._cluster.manifest, self._cluster.stored))
+        self._root = self._get(self._actor.set_up.remote(self._cluster.manifest, self._cluster.stored))
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
-        request = self._cluster.manifest.outward((function, args), self._root)
+        request = self._cluster.manifest.pickle_for_node((function, args), self._root)
         result, trace = unpickled(self._get(self._actor.ask.remote("call", request)))
         if trace and isinstance(result, InputError | OSError):
             kind = type(result) if isinstance(result, InputError) else OSError
@@ -159,10 +159,10 @@ class _RayWorker(Worker):
             except GetTimeoutError:
                 if self._cluster.running:
                     since = time.monotonic()
-                elif time.monotonic() > since + PATIENCE:
+                elif time.monotonic() > since + QUIET_WAIT:
                     self._cluster.say_once("Waiting for a free CPU on the Ray cluster.")
             except RayTaskError as error:
-                if isinstance(error.cause, ProcessDied | RayError):  # while it settled
+                if isinstance(error.cause, ProcessDied | RayError):  # while it was set up
                     raise WorkerLost(str(error.cause)) from None
                 raise OSError(f"On the Ray node {self._node}: {error.cause}") from error
             except RayError as error:
@@ -187,7 +187,7 @@ def connection(given: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def keeping_to_itself() -> Iterator[None]:
+def loopback_only() -> Iterator[None]:
     """A node that is started in this block binds loopback, and contacts nothing else.
 
     Ray has no public switch for either. It swaps 127.0.0.1 for the address by which it would reach 8.8.8.8 unless
@@ -211,10 +211,10 @@ def _connect(given: str | None) -> None:
         say("No Ray cluster is named, so one is started on this machine. --ray-address or RAY_ADDRESS names one.")
         options = {"num_cpus": usable_cores(), "include_dashboard": False, "resources": {"TPU": 0}}
     elif address != LATEST:
-        _knock(origin, address)
+        _check_reachable(origin, address)
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
-        with keeping_to_itself():
+        with loopback_only():
             ray.init(address, logging_level=logging.ERROR, **options)
     except Exception as error:  # Ray raises many kinds, for another version of itself or of Python among them
         raise InputError(f"{origin if options == {} else 'Ray'} '{address}' cannot be used: {error}") from None
@@ -223,8 +223,8 @@ def _connect(given: str | None) -> None:
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own would not say how to resume
 
 
-def _knock(origin: str, address: str) -> None:
-    """Ray itself tries for minutes."""
+def _check_reachable(origin: str, address: str) -> None:
+    """Ray itself would try for minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port

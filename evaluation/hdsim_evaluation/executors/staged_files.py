@@ -1,8 +1,8 @@
-"""The user's files on a node.
+"""Copies of the user's files on a Ray node, and the translation of paths between the driver and the node.
 
 A node keeps each file at its full path on the user's machine, under a root of its own, and works in the copy of the
 user's working folder. So relative paths hold as they are. A full path gains the root on its way to the node and loses
-it on the way back, and results, tracebacks included, read as if they had been made at home.
+it on the way back, and results, tracebacks included, read as if they had been made locally.
 """
 
 import io
@@ -38,8 +38,8 @@ class Manifest:
         names = "|".join(map(re.escape, sorted(self.names, key=len, reverse=True))) or "(?!)"
         return re.compile(rf"(?<![\w.~/-])(?:{names})(?![\w./-])")
 
-    def outward(self, value: object, root: str) -> bytes:
-        """Pickled, with the node's paths."""
+    def pickle_for_node(self, value: object, root: str) -> bytes:
+        """With the node's paths in place of the user's."""
 
         def translate(text: str, is_path: bool) -> str:
             if is_path:
@@ -68,8 +68,8 @@ class StagedFiles:
                 path.symlink_to(root + target)
 
 
-def homeward(value: object, root: str) -> bytes:
-    """Pickled, with the user's paths."""
+def pickle_for_driver(value: object, root: str) -> bytes:
+    """With the user's paths in place of the node's."""
     return _pickled(value, lambda text, _: text.replace(root, ""))
 
 

@@ -1,1 +1,1 @@
-"""Driving scores under the rules of the CARLA Leaderboard and its relatives."""
+"""Metrics of a stack's episodes: the CARLA Leaderboard's driving score, near misses, and confidence intervals."""

@@ -39,10 +39,10 @@ class RuleSet:
 
     def penalty(self, infractions: Mapping[str, int], min_speed_percents: Sequence[float]) -> float:
         events = [(cost, infractions.get(key, 0)) for key, cost in self.costs.items()]
-        shortfalls = [self.slowness * (1 - percent / 100) for percent in min_speed_percents if percent < 100]
+        losses = [self.slowness * (1 - percent / 100) for percent in min_speed_percents if percent < 100]
         if self.additive:
-            return 1 / (1 + sum(weight * count for weight, count in events) + sum(shortfalls))
-        return math.prod(factor**count for factor, count in events) * math.prod(1 - loss for loss in shortfalls)
+            return 1 / (1 + sum(weight * count for weight, count in events) + sum(losses))
+        return math.prod(factor**count for factor, count in events) * math.prod(1 - loss for loss in losses)
 
 
 RULES = {

@@ -66,7 +66,7 @@ def _within_reach(columns: Track, own: Table, dt: float) -> dict[int, Table]:
 
 
 def _braking(own: Table, dt: float, crash_times: list[float]) -> Floats:
-    """The mean deceleration over the span that starts at each row. A crash's blow is not braking."""
+    """The mean deceleration over the span that starts at each row. A crash's impact is not braking."""
     span, speeds = max(round(BRAKING_SPAN / dt), 1), np.abs(own["speed"])
     braking = np.zeros(len(own))
     braking[:-span] = np.maximum(speeds[:-span] - speeds[span:], 0.0) / (span * dt)

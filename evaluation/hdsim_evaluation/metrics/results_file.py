@@ -1,14 +1,15 @@
 """Reads the results JSON that the CARLA Leaderboard and Bench2Drive write, and scores it anew."""
 
-import json
+import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AliasPath, BaseModel, Field, StrictInt, StrictStr, field_validator
 
 from hdsim.errors import InputError, suggest
-from hdsim.io.json_input import read_json
+from hdsim.io.json_input import quoted, read_json, validated
 from hdsim_evaluation.metrics.driving_score import (
     INFRACTION_KEYS,
     MIN_SPEED,
@@ -25,99 +26,66 @@ MAX_ROUTE_LENGTH = 1e9  # m
 _PERCENT = re.compile(r"(?<![\d.,])(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)\s*%")
 
 
-@dataclass(frozen=True)
-class RouteResult:
+# Sums of percentages overshoot by a rounding error.
+_Completion = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0, le=100 + 1e-7)]
+_Length = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0, le=MAX_ROUTE_LENGTH)]
+
+
+class _Route(BaseModel):
     """What happened on one route. The file's own penalty and score are not read."""
 
-    route_id: str | int
-    completion: float  # 0 to 100
-    infractions: dict[str, int]
-    outside_lanes_percent: float
-    min_speed_percents: list[float]
-    driven: float | None  # m, if the file gives the route's length
+    route_id: StrictStr | StrictInt
+    completion: _Completion = Field(validation_alias=AliasPath("scores", "score_route"))
+    length: _Length | None = Field(None, validation_alias=AliasPath("meta", "route_length"))
+    infractions: dict[str, list[Any]]  # a message for each event, or its percentage if it has a size
 
-    def score(self, rules: str) -> float:
-        return driving_score(
-            self.completion, self.infractions, self.outside_lanes_percent, self.min_speed_percents, rules
-        )
+    @field_validator("infractions")
+    @classmethod
+    def _known(cls, given: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        messages = {key.lower(): events for key, events in given.items() if events}
+        for key, events in messages.items():
+            if key not in INFRACTION_KEYS:
+                raise ValueError(f"no rules know the infraction '{key}'. {suggest(key, INFRACTION_KEYS)}")
+            if key in (OUTSIDE_LANES, MIN_SPEED):  # their size is recorded nowhere but in their text
+                messages[key] = [_percent(message) for message in events]
+        return messages
+
+    def scored(self, rules: str) -> dict[str, Any]:
+        completion, counts = min(self.completion, 100.0), {key: len(events) for key, events in self.infractions.items()}
+        inside = math.prod(max(1 - percent / 100, 0.0) for percent in self.infractions.get(OUTSIDE_LANES, []))
+        score = driving_score(completion, counts, 100 * (1 - inside), self.infractions.get(MIN_SPEED, []), rules)
+        return {"route_id": self.route_id, "score": score, "completion": completion, "infractions": counts}
+
+
+class _Results(BaseModel):
+    records: list[_Route] = Field(validation_alias=AliasPath("_checkpoint", "records"))
 
 
 def score_results(path: Path, rules: str) -> dict[str, Any]:
     """The document that `hdsim score --json` prints."""
     rule_set(rules)
-    results = read_results(path)
-    measured = [(result.infractions, result.driven) for result in results if result.driven is not None]
+    content = read_json(path, MAX_BYTES)
+    if not (records := validated(_Results, content if isinstance(content, dict) else {}, f"'{path}'").records):
+        raise InputError(f"'{path}' has no route to score: its 'records' are empty.")
+    routes = [record.scored(rules) for record in records]
+    measured = [
+        (route["infractions"], record.length * route["completion"] / 100)
+        for route, record in zip(routes, records, strict=True)
+        if record.length is not None
+    ]
     return {
         "format": FORMAT,
         "rules": rules.lower(),
-        "routes": [
-            {
-                "route_id": result.route_id,
-                "score": result.score(rules),
-                "completion": result.completion,
-                "infractions": result.infractions,
-            }
-            for result in results
-        ],
-        "mean_score": fmean(result.score(rules) for result in results),
-        "mean_completion": fmean(result.completion for result in results),
+        "routes": routes,
+        "mean_score": fmean(route["score"] for route in routes),
+        "mean_completion": fmean(route["completion"] for route in routes),
         "distance_km": sum(driven for _, driven in measured) / 1000,
         "infractions_per_km": infractions_per_km(measured),
     }
 
 
-def read_results(path: Path) -> list[RouteResult]:
-    checkpoint = _member(read_json(path, MAX_BYTES), "_checkpoint", dict, f"'{path}'")
-    records = _member(checkpoint, "records", list, f"'{path}'")
-    if not records:
-        raise InputError(f"'{path}' has no route to score: its 'records' are empty.")
-    return [_read_record(record, f"'{path}', record {number}") for number, record in enumerate(records, 1)]
-
-
-def _read_record(record: Any, where: str) -> RouteResult:
-    route_id = _member(record, "route_id", (str, int), where)
-    where = f"{where} ({route_id})"
-    completion = _number(_member(record, "scores", dict, where), "score_route", 100.0, where)
-    infractions = _member(record, "infractions", dict, where)
-    messages = {key.lower(): _member(infractions, key, list, where) for key in infractions}
-    for key, events in messages.items():
-        if events and key not in INFRACTION_KEYS:
-            raise InputError(f"{where}: no rules know the infraction '{key}'. {suggest(key, INFRACTION_KEYS)}")
-    inside = 1.0
-    for message in messages.get(OUTSIDE_LANES, []):
-        inside *= max(1 - _percent(message, where) / 100, 0.0)
-    meta = record.get("meta")
-    has_length = isinstance(meta, dict) and meta.get("route_length") is not None
-    return RouteResult(
-        route_id=route_id,
-        completion=completion,
-        infractions={key: len(events) for key, events in messages.items() if events},
-        outside_lanes_percent=100 * (1 - inside),
-        min_speed_percents=[_percent(message, where) for message in messages.get(MIN_SPEED, [])],
-        driven=_number(meta, "route_length", MAX_ROUTE_LENGTH, where) * completion / 100 if has_length else None,
-    )
-
-
-def _member(parent: object, key: str, kind: type | tuple[type, ...], where: str) -> Any:
-    if not isinstance(parent, dict) or key not in parent:
-        raise InputError(f"{where} has no '{key}', which Leaderboard results have.")
-    value = parent[key]
-    if not isinstance(value, kind) or isinstance(value, bool):
-        expected = {dict: "an object", list: "a list", (str, int): "a name"}.get(kind, "a number")
-        raise InputError(f"{where}: '{key}' is {json.dumps(value):.80}, and should be {expected}.")
-    return value
-
-
-def _number(parent: object, key: str, most: float, where: str) -> float:
-    value = _member(parent, key, (int, float), where)
-    if not 0 <= value <= most * (1 + 1e-9):  # sums of percentages overshoot by a rounding error
-        raise InputError(f"{where}: '{key}' is {value}, and should be between 0 and {most:g}.")
-    return min(float(value), most)
-
-
-def _percent(message: object, where: str) -> float:
-    """The size of these infractions is recorded nowhere but in their text."""
+def _percent(message: object) -> float:
     found = _PERCENT.search(message) if isinstance(message, str) else None
     if found is None or found[1].startswith("-"):
-        raise InputError(f"{where}: the message {json.dumps(message):.120} should give a percentage of 0 or more.")
+        raise ValueError(f"the message {quoted(message)} should give a percentage of 0 or more")
     return float(found[1].replace(",", "."))

@@ -1,1 +1,1 @@
-"""Holding a campaign against an earlier one, or against a gate."""
+"""Regression testing: CI gates, baselines, and the comparison of two campaigns."""

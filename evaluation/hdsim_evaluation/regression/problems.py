@@ -1,12 +1,17 @@
-"""What an episode is charged with. Gates, JUnit files, comparisons, the terminal and the report all go by this."""
+"""The problems that an episode shows in the stack: errors, collisions, violations and failed conditions.
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+Gates, JUnit files, comparisons, the terminal and the report all go by this one list.
+"""
 
-from hdsim_evaluation.campaign_file import STACK_FAULTS, Failure, Row, Violation
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable
+from typing import NamedTuple
 
-# What the stack did, for each kind of charge.
-DEEDS = {
+from hdsim.recording.documents import Violation
+from hdsim_evaluation.campaign_file import STACK_FAULTS, Failure, Row
+
+# What the stack did, for each kind of problem.
+PHRASES = {
     "stack_error": "raised an error or crashed",
     "stack_timeout": "gave no answer in time",
     "collision": "collided",
@@ -21,63 +26,90 @@ DEEDS = {
     "needless_braking": "braked for no reason",
     "condition": "failed a condition of its scenario",
 }
-_ENDINGS = {
-    **{kind: kind for kind in STACK_FAULTS},
-    "off_route": "deviated",
-    "stall": "stalled",
-    "condition": "condition",
-}
+_ENDINGS = {kind: kind for kind in STACK_FAULTS} | {"off_route": "deviated", "stall": "stalled"}
 LEAST_PROGRESS = 0.5  # of the reference driver's, before a stall
 NO_PROGRESS = 0.1  # of the reference driver's, whatever held it back
 SHORTEST_TEST = 2.0  # m that the stack or the reference driver must have got
+MOST_ERRORS, MOST_UNTESTED = 0.25, 0.5  # shares of the episodes: in which the simulator failed, and that tested nothing
 
 
-class Charge(NamedTuple):
-    kind: str  # one of DEEDS, or a violation of a later release
+class Problem(NamedTuple):
+    kind: str  # one of PHRASES, or a violation of a later release
     text: str  # a sentence
     failure: Failure | None = None
     violation: Violation | None = None
 
+    @property
+    def is_violation(self) -> bool:
+        return self.kind not in (*STACK_FAULTS, "collision", "condition")
 
-def deed(kind: str) -> str:
-    return DEEDS.get(kind, f"was charged with {kind}")
+
+def phrase(kind: str) -> str:
+    return PHRASES.get(kind, f"was charged with {kind}")
 
 
-def charges(row: Row) -> list[Charge]:
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def describe_failure(failure: Failure) -> str:
+    place = f" at {failure['place']}" if failure["place"] else ""
+    return f"{failure['type']}{place}, {failure['t']:.1f} s, {failure['verdict']}"
+
+
+def problems(row: Row) -> list[Problem]:
     """All that `--fail-on any` fails on. Nothing in an episode in which the simulator failed is the stack's doing."""
-    if row.status == "simulator_error":
+    if (status := row["status"]) == "simulator_error":
         return []
-    found = [Charge(row.status, f"The stack {deed(row.status)}.")] if row.status in STACK_FAULTS else []
-    found += [Charge("collision", f"The stack collided: {each}.", failure=each) for each in row.failures]
-    if not row.failures and any(count for key, count in row.infractions.items() if key.startswith("collisions")):
-        found.append(Charge("collision", "The stack collided. A verdict takes a recording."))
-    if row.violations is None:
-        found += [Charge(kind, f"The stack {deed(kind)}.") for kind in _implied_violations(row)]
-    found += [Charge(each.kind, str(each), violation=each) for each in row.violations or ()]
-    unmet = (each.text for each in row.conditions if not each.passed)
-    return found + [Charge("condition", f"The stack {deed('condition')}: {text}.") for text in unmet]
+    found = [Problem(status, f"The stack {phrase(status)}.")] if status in STACK_FAULTS else []
+    found += [Problem("collision", f"The stack collided: {describe_failure(each)}.", each) for each in row["failures"]]
+    if not row["failures"] and any(n for key, n in row["infractions"].items() if key.startswith("collisions")):
+        found.append(Problem("collision", "The stack collided. A verdict takes a recording."))
+    if "violations" not in row:
+        found += [Problem(kind, f"The stack {phrase(kind)}.") for kind in _implied_violations(row)]
+    for each in row.get("violations", ()):
+        place = f"at {each['place']}, " if each["place"] else ""
+        text = f"{each['text'].removesuffix('.')} ({place}{each['t']:.1f} s)."
+        found.append(Problem(each["kind"], text, violation=each))
+    unmet = (each["text"] for each in row.get("conditions", ()) if not each["passed"])
+    return found + [Problem("condition", f"The stack {phrase('condition')}: {text}.") for text in unmet]
 
 
 def _implied_violations(row: Row) -> list[str]:
     """Release 0.1 listed none, but counted two kinds and noted how an episode ended."""
-    kinds = ["red_light"] * row.infractions.get("red_light", 0)
-    kinds += ["stop_sign"] * row.infractions.get("stop_infraction", 0)
-    kinds += ["stall"] * (row.blocked_by == "stack" and row.status in ("blocked", "timeout"))
-    return kinds + ["off_route"] * (row.status == "deviated")
+    kinds = ["red_light"] * row["infractions"].get("red_light", 0)
+    kinds += ["stop_sign"] * row["infractions"].get("stop_infraction", 0)
+    kinds += ["stall"] * (row["blocked_by"] == "stack" and row["status"] in ("blocked", "timeout"))
+    return kinds + ["off_route"] * (row["status"] == "deviated")
 
 
-def is_violation(charge: Charge) -> bool:
-    return charge.kind not in (*STACK_FAULTS, "collision", "condition")
+def about_problems(found: Iterable[tuple[str, Problem]]) -> list[str]:
+    """A sentence for each kind of problem but judged collisions, from pairs of an episode's path and a problem."""
+    kinds = defaultdict[str, dict[str, str]](dict)
+    for path, problem in found:
+        if not problem.failure:
+            kinds[problem.kind].setdefault(path, problem.text)
+    sentences = []
+    for kind, firsts in kinds.items():
+        path, text = next(iter(firsts.items()))
+        did, detail = phrase(kind), text.removeprefix("The stack ").removesuffix(".")
+        if detail.startswith(did):
+            example = f", first in {path}{detail.removeprefix(did)}" * (detail != did)
+        else:
+            example = f". In {path} it {detail}"
+        sentences.append(f"The stack {did} in {counted(len(firsts), 'episode')}{example}.")
+    return sentences
 
 
 def bad_ending(row: Row) -> str | None:
     """The first way in which the stack failed, other than by colliding or breaking a rule and driving on."""
-    kinds = {charge.kind for charge in charges(row)}
-    return next((name for kind, name in _ENDINGS.items() if kind in kinds), None)
+    kinds = {problem.kind for problem in problems(row)}
+    return next((_ENDINGS.get(kind, kind) for kind in (*_ENDINGS, "condition") if kind in kinds), None)
 
 
 def hardly_moved(row: Row) -> bool:
-    return row.progress is not None and row.progress.ratio < NO_PROGRESS
+    progress = row.get("progress")
+    return progress is not None and progress["ratio"] < NO_PROGRESS
 
 
 def why_untested(row: Row, excused: bool = False) -> str | None:
@@ -85,22 +117,35 @@ def why_untested(row: Row, excused: bool = False) -> str | None:
 
     `excused`: its violations are a baseline's too, and are not held against it.
     """
-    if row.status == "simulator_error" or row.driving_score is None:
+    if row["status"] == "simulator_error" or row["driving_score"] is None:
         return "the simulator failed"
-    found = charges(row)
-    if any(not (excused and is_violation(charge)) for charge in found):
+    if any(not (excused and problem.is_violation) for problem in problems(row)):
         return None
-    if row.progress and row.progress.ratio < LEAST_PROGRESS and bad_ending(row) == "stalled":
+    progress = row.get("progress")
+    if progress and progress["ratio"] < LEAST_PROGRESS and bad_ending(row) == "stalled":
         return "the stack stalled early"
     if hardly_moved(row):
         return "the stack hardly moved"
-    if row.encountered is False:
+    if row.get("encountered") is False:
         return "the stack did not meet the hazard"
-    if row.progress and max(row.progress.distance_m, row.progress.reference_m) < SHORTEST_TEST:
+    if progress and max(progress["distance_m"], progress["reference_m"]) < SHORTEST_TEST:
         return "time ran out before there was anywhere to go"
     return None
 
 
-def charged_with(episode: Mapping[str, Any]) -> list[str]:
-    """The sentences, for an episode of campaign.json."""
-    return [charge.text for charge in charges(Row.model_validate(episode))]
+def about_evidence(rows: Iterable[Row], new: Container[str] | None = None) -> str | None:
+    """A sentence, if too much of a campaign tested nothing for it to pass.
+
+    Against a baseline, `new` has the paths of the episodes that fail.
+    """
+    whys, errors = Counter[str | None](), 0
+    for row in rows:
+        whys[why_untested(row, excused=new is not None and row["path"] not in new)] += 1
+        errors += row["status"] == "simulator_error"
+    total, tested = whys.total(), whys.pop(None, 0)
+    if errors == total:
+        return "The campaign is empty: no episode could be scored."
+    if errors <= MOST_ERRORS * total and total - tested <= MOST_UNTESTED * total:
+        return None
+    causes = "; ".join(f"{why} in {count}" for why, count in whys.most_common())
+    return f"Too little was tested: {total - tested} of {counted(total, 'episode')} showed nothing ({causes})."

@@ -1,1 +1,1 @@
-"""What a campaign is read through: a table, a page and a JUnit file."""
+"""The outputs of a campaign: report.html, the terminal's text, junit.xml and the Leaderboard's results file."""

@@ -1,27 +1,25 @@
-"""junit.xml: a suite for each traffic, and a case for each episode."""
+"""Writes a campaign's junit.xml for CI: a suite for each traffic, and a test case for each episode."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hdsim.io.files import write_parts
-from hdsim_evaluation.campaign_file import STACK_FAULTS, Row
-from hdsim_evaluation.compressed_list import Packed
-from hdsim_evaluation.regression.gate import about_evidence, rows_of
-from hdsim_evaluation.regression.problems import bad_ending, charges, why_untested
+from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, Row, collisions
+from hdsim_evaluation.compressed_list import CompressedList
+from hdsim_evaluation.regression.problems import about_evidence, bad_ending, describe_failure, problems, why_untested
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 class _Suite:
-    """It keeps its cases as packed text, since there may be very many."""
+    """It keeps its cases as compressed text, since there may be very many."""
 
     def __init__(self) -> None:
-        self.cases, self.tags, self.seconds = Packed[str](), Counter[str](), 0.0
+        self.cases, self.tags, self.seconds = CompressedList[str](), Counter[str](), 0.0
 
     def add(self, case: Element) -> None:
         self.tags.update(element.tag for element in case.iter())
@@ -30,14 +28,14 @@ class _Suite:
         self.cases.append(f"    {tostring(case, 'unicode')}\n")
 
 
-def write_junit(path: Path, document: dict[str, Any]) -> None:
-    """From the content of campaign.json. A test fails if it fails the gate, or `--fail-on any` if there is none."""
-    gate, mode, suites = document.get("gate"), document["mode"], defaultdict[str, _Suite](_Suite)
-    for row in rows_of(document):
-        suite = f"hdsim.{row.traffic if mode == 'routes' else mode}"
-        against = gate["charges"].get(row.path, []) if gate else [charge.text for charge in charges(row)]
+def write_junit(path: Path, campaign: Campaign) -> None:
+    """A test fails if it fails the gate, or `--fail-on any` if there is none."""
+    gate, mode, suites = campaign["gate"], campaign["mode"], defaultdict[str, _Suite](_Suite)
+    for row in campaign["episodes"]:
+        suite = f"hdsim.{row['traffic'] if mode == 'routes' else mode}"
+        against = gate["charges"].get(row["path"], []) if gate else [problem.text for problem in problems(row)]
         suites[suite].add(_test_case(row, suite, against))
-    if reasons := gate["campaign_reasons"] if gate else list(filter(None, [about_evidence(rows_of(document))])):
+    if reasons := gate["campaign_reasons"] if gate else list(filter(None, [about_evidence(campaign["episodes"])])):
         case = Element("testcase", classname="hdsim.campaign", name="the campaign as a whole", time="0")
         SubElement(case, "failure" if gate else "skipped", message=" ".join(reasons))
         suites["hdsim.campaign"].add(case)
@@ -61,13 +59,13 @@ def _attributes(name: str, suites: Collection[_Suite]) -> str:
 
 def _test_case(row: Row, suite: str, against: list[str]) -> Element:
     """Its name is the same in every run, so that CI can follow it. Its time is simulated time."""
-    name = row.case or f"{row.map}, route {row.route}, seed {row.seed} [{row.key}]"
-    case = Element("testcase", classname=suite, name=name, time=f"{row.simulated_s:.1f}")
+    name = row.get("case") or "{map}, route {route}, seed {seed} [{key}]".format(**row)
+    case = Element("testcase", classname=suite, name=name, time=f"{row['simulated_s']:.1f}")
     message, details = " ".join(against), _details(row, against)
-    if row.status in STACK_FAULTS:
-        SubElement(case, "error", type=row.status, message=message).text = details
+    if row["status"] in STACK_FAULTS:
+        SubElement(case, "error", type=row["status"], message=message).text = details
     elif against:
-        kinds = (charge.kind.replace("collision", "collided") for charge in charges(row) if charge.text in against)
+        kinds = (each.kind.replace("collision", "collided") for each in problems(row) if each.text in against)
         SubElement(case, "failure", type=bad_ending(row) or next(kinds, "measure"), message=message).text = details
     elif why := why_untested(row):
         SubElement(case, "skipped", message=f"Nothing was tested: {why}.")
@@ -77,9 +75,10 @@ def _test_case(row: Row, suite: str, against: list[str]) -> Element:
 
 
 def _details(row: Row, against: list[str]) -> str:
-    score = "" if row.driving_score is None else f" Driving score {row.driving_score:.1f}."
-    held_up = ", held up by other traffic" if row.blocked_by == "traffic" else ""
-    lines = [f"Status: {row.status}{held_up}.{score} The episode is in {row.path}."]
-    lines += [f"Failure {failure.id}: {failure}. {failure.cause or ''}".strip() for failure in row.collisions]
-    lines += [charge.text for charge in charges(row) if not charge.failure and charge.text not in against]
-    return "\n".join([*lines, row.error] if row.error else lines)
+    score = "" if row["driving_score"] is None else f" Driving score {row['driving_score']:.1f}."
+    held_up = ", held up by other traffic" if row["blocked_by"] == "traffic" else ""
+    lines = [f"Status: {row['status']}{held_up}.{score} The episode is in {row['path']}."]
+    for failure in collisions(row):
+        lines.append(f"Failure {failure['id']}: {describe_failure(failure)}. {failure['cause'] or ''}".strip())
+    lines += [each.text for each in problems(row) if not each.failure and each.text not in against]
+    return "\n".join([*lines, row["error"]] if row["error"] else lines)

@@ -11,7 +11,13 @@ from hdsim.io.files import refuse_existing
 from hdsim.recording.documents import RouteSummary
 from hdsim.recording.files import EVENTS_FILE, SUMMARY_FILE
 from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
-from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, driving_score, scored_completion
+from hdsim_evaluation.metrics.driving_score import (
+    MIN_SPEED,
+    OUTSIDE_LANES,
+    driving_score,
+    episode_score,
+    scored_completion,
+)
 from hdsim_evaluation.metrics.results_file import FORMAT
 from hdsim_sim.console import say
 from hdsim_sim.results_folder import CAMPAIGN_FILE
@@ -23,21 +29,22 @@ SCORES = {
     "score_route": "Avg. route completion",
     "score_penalty": "Avg. infraction penalty",
 }
+# The label of each infraction, and the message for one of its events, where hdsim counts those.
 FIRST_EDITION = {
-    "collisions_pedestrian": "Collisions with pedestrians",
-    "collisions_vehicle": "Collisions with vehicles",
-    "collisions_layout": "Collisions with layout",
-    "red_light": "Red lights infractions",
-    "stop_infraction": "Stop sign infractions",
-    OUTSIDE_LANES: "Off-road infractions",
-    "route_dev": "Route deviations",
-    "route_timeout": "Route timeouts",
-    "vehicle_blocked": "Agent blocked",
+    "collisions_pedestrian": ("Collisions with pedestrians", "Agent collided against a pedestrian"),
+    "collisions_vehicle": ("Collisions with vehicles", "Agent collided against a vehicle"),
+    "collisions_layout": ("Collisions with layout", "Agent collided against the layout"),
+    "red_light": ("Red lights infractions", "Agent ran a red light"),
+    "stop_infraction": ("Stop sign infractions", "Agent ran a stop"),
+    OUTSIDE_LANES: ("Off-road infractions", ""),
+    "route_dev": ("Route deviations", "Agent deviated from the route"),
+    "route_timeout": ("Route timeouts", "Route timeout."),
+    "vehicle_blocked": ("Agent blocked", "Agent got blocked"),
 }
 SECOND_EDITION = FIRST_EDITION | {
-    "yield_emergency_vehicle_infractions": "Yield emergency vehicles infractions",
-    "scenario_timeouts": "Scenario timeouts",
-    MIN_SPEED: "Min speed infractions",
+    "yield_emergency_vehicle_infractions": ("Yield emergency vehicles infractions", ""),
+    "scenario_timeouts": ("Scenario timeouts", ""),
+    MIN_SPEED: ("Min speed infractions", ""),
 }
 
 # The Leaderboard's status for each of hdsim's, and the infraction that goes with it.
@@ -49,16 +56,6 @@ _ENDINGS = {
     "timeout": ("Failed - Agent timed out", "route_timeout"),
     "stack_error": ("Failed - Agent crashed", None),
     "stack_timeout": ("Failed - Agent crashed", None),
-}
-_WORDS = {
-    "collisions_pedestrian": "Agent collided against a pedestrian",
-    "collisions_vehicle": "Agent collided against a vehicle",
-    "collisions_layout": "Agent collided against the layout",
-    "red_light": "Agent ran a red light",
-    "stop_infraction": "Agent ran a stop",
-    "vehicle_blocked": "Agent got blocked",
-    "route_dev": "Agent deviated from the route",
-    "route_timeout": "Route timeout.",
 }
 
 
@@ -73,14 +70,10 @@ def export_results(source: str | Path, out: str | Path | None = None, overwrite:
     if (folder / SUMMARY_FILE).is_file():
         episodes, total = [SavedEpisode(folder)], 1
     else:
-        rows = read_campaign(given).episodes
-        episodes, total = (
-            [SavedEpisode(folder / row.path) for row in rows if row.status != "simulator_error"],
-            len(rows),
-        )
-    if not episodes or not all(
-        each.summary.get("measures") and each.summary["status"] in _ENDINGS for each in episodes
-    ):
+        rows = read_campaign(given)["episodes"]
+        episodes = [SavedEpisode(folder / row["path"]) for row in rows if row["status"] != "simulator_error"]
+        total = len(rows)
+    if not episodes or any(episode_score(each.summary) is None for each in episodes):
         raise InputError(f"'{source}' has no route that a stack drove, so there is nothing to score.")
     path = output_path(folder, LEADERBOARD, out)
     if path.resolve() in ((folder / name).resolve() for name in (CAMPAIGN_FILE, SUMMARY_FILE)):
@@ -102,8 +95,8 @@ def _document(episodes: list[SavedEpisode], total: int) -> dict[str, Any]:
         route_id = f"RouteScenario_{route}" + f"_rep{repeats[route]}" * second
         records.append({"index": index, "route_id": route_id, **_record(episode, rules, second)})
         repeats[route] += 1
-    labels = SECOND_EDITION if second else FIRST_EDITION
-    overall = _global_record(records, labels, second)
+    edition = SECOND_EDITION if second else FIRST_EDITION
+    overall = _global_record(records, second)
     values = [*overall["scores_mean" if second else "scores"].values(), *overall["infractions"].values()]
     failed = overall["meta"]["exceptions"] and not second
     return {
@@ -114,7 +107,7 @@ def _document(episodes: list[SavedEpisode], total: int) -> dict[str, Any]:
         "eligible": False,  # for a leaderboard: it was not run in CARLA
         "sensors": [],
         "values": [f"{value:.3f}" for value in values],
-        "labels": [*SCORES.values(), *labels.values()],
+        "labels": [*SCORES.values(), *(label for label, _ in edition.values())],
     }
 
 
@@ -125,18 +118,15 @@ def _route(episode: SavedEpisode) -> RouteSummary:
 
 def _record(episode: SavedEpisode, rules: str, second: bool) -> dict[str, Any]:
     summary, measures = episode.summary, episode.summary["measures"]
-    completion, outside, length = (
-        scored_completion(summary),
-        measures["outside_lanes_percent"],
-        _route(episode)["length"],
-    )
+    completion, outside = scored_completion(summary), measures["outside_lanes_percent"]
+    length = _route(episode)["length"]
     if completion != measures["route_completion"] and completion:  # of a scenario's route, the part that was asked for
         length *= measures["route_completion"] / completion
     status, ending = _ENDINGS[summary["status"]]
     messages: dict[str, list[str]] = {key: [] for key in (SECOND_EDITION if second else FIRST_EDITION)}
     for key, count in (measures["infractions"] | ({ending: 1} if ending else {})).items():
         places = _places(episode, key) if count else []
-        messages[key] = [_WORDS[key] + place for place in (places if len(places) == count else [""] * count)]
+        messages[key] = [FIRST_EDITION[key][1] + place for place in (places if len(places) == count else [""] * count)]
     outside_m = length * completion * outside / 1e4
     if outside > 0:  # the text is the only record of these sizes, so it holds every digit that a score needs
         share = f"{outside:.9f}% of the completed route"
@@ -177,10 +167,11 @@ def _infraction_of(event: dict[str, Any]) -> str:
     return event["kind"]
 
 
-def _global_record(records: list[dict[str, Any]], labels: dict[str, str], second: bool) -> dict[str, Any]:
+def _global_record(records: list[dict[str, Any]], second: bool) -> dict[str, Any]:
     """Rates are all events over all distance under either edition."""
     km = sum(record["meta"]["route_length"] * record["scores"]["score_route"] for record in records) / 1e5
-    rates = {key: sum(len(record["infractions"][key]) for record in records) / max(km, 0.001) for key in labels}
+    keys = SECOND_EDITION if second else FIRST_EDITION
+    rates = {key: sum(len(record["infractions"][key]) for record in records) / max(km, 0.001) for key in keys}
     outside_km = sum(record["hdsim"]["outside_lanes_m"] for record in records) / 1000
     rates |= {OUTSIDE_LANES: outside_km} if second else {}
     scores = {name: [record["scores"][name] for record in records] for name in SCORES}

@@ -8,15 +8,17 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.process.remote import ProcessDied
+from hdsim.recording.documents import NearMiss, Violation
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
+from hdsim_evaluation.campaign_file import Campaign, Failure, Row
 from hdsim_evaluation.executors.executor import Executor, Worker
-from hdsim_evaluation.report.outcomes import MAX_POINTS, DriveSummary, Violation
-from hdsim_evaluation.report.ranking import Failure, Group, NearMiss, Row, traits_of
+from hdsim_evaluation.report.incidents import Collision, Incident
+from hdsim_evaluation.report.outcomes import MAX_REMARKS, PoorDrive, failing_anchors
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.page.clip import drive_clip, moment_clips
 from hdsim_viewer.page.facts import margin_facts
@@ -31,130 +33,100 @@ from hdsim_viewer.page.gallery import (
     severity_words,
 )
 from hdsim_viewer.page.map_shapes import Overview, Pin, map_overview, name_place
-from hdsim_viewer.page.moments import collision_moments
+from hdsim_viewer.page.moments import GRADES, collision_moments
 from hdsim_viewer.page.tracks import actor_name
 
 MAX_REPLAYS = 1000  # of failures: one of each distinct failure, then a second of each, and so on. So too of violations
 MAX_BYTES = 50_000_000  # of all the replays of a page
 AHEAD = 8  # episodes for each worker
 
-Subject = Failure | NearMiss | Violation | DriveSummary
-Member = TypeVar("Member")
-
-
-class Subjects(NamedTuple):
-    """Whatever a link may open."""
-
-    groups: Sequence[Group]
-    violations: Sequence[Sequence[Violation]]  # by kind
-    drives: Sequence[DriveSummary]
-    near_misses: Sequence[NearMiss]
-
-    def to_replay(self) -> list[Subject]:
-        """The most wanted first: one of each distinct failure and kind of violation, before any has a second."""
-        failures = _in_turn(group.members for group in self.groups)[:MAX_REPLAYS]
-        violations = _in_turn(self.violations)[:MAX_REPLAYS]
-        some, few = len(self.groups), len(self.violations)
-        firsts: list[Subject] = [*failures[:some], *violations[:few], *self.near_misses]
-        rest: list[Sequence[Subject]] = [self.drives, failures[some:], violations[few:]]
-        return firsts + _in_turn(rest)
-
-
-def _in_turn(series: Iterable[Sequence[Member]]) -> list[Member]:
-    return [each for each in chain(*zip_longest(*series)) if each]
-
-
-def _cut_clips(episode: SavedEpisode, subjects: Sequence[Subject]) -> list[PackedClip]:
-    """One for each subject, or none if the episode was not recorded."""
-    if not episode.summary["settings"]["record"]:
-        return []
-    judged, _ = collision_moments(episode)  # only the episode's own findings hold the ghosts
-    moments = [
-        next((each for each in judged if isinstance(one, Failure) and each.is_about(one.details)), one.moment)
-        for one in subjects
-        if not isinstance(one, DriveSummary)
-    ]
-    clips = iter(moment_clips(episode, moments))
-    return [packed(drive_clip(episode) if isinstance(one, DriveSummary) else next(clips)) for one in subjects]
-
-
-def _cut_from(folder: Path, subjects: Sequence[Subject]) -> list[PackedClip] | None:
-    """None leaves the episode to the caller, which can say what is wrong with it."""
-    with suppress(InputError):
-        return _cut_clips(SavedEpisode(folder), subjects)
-    return None
-
-
-def _cut_by(folder: Path, subjects: Sequence[Subject], worker: Worker) -> list[PackedClip] | None:
-    with suppress(ProcessDied):
-        return worker.call(_cut_from, folder, subjects)
-    return None
+Subject = Incident[Any] | PoorDrive  # of a replay
 
 
 class Replays:
     """An episode whose files are gone or damaged costs its replays and a note, and not the page."""
 
-    def __init__(self, folder: Path, document: dict[str, Any], failing: set[str] | None) -> None:
-        """`failing` has the anchors of what fails the gate, if that is known."""
-        self._folder, self._document, self._failing = folder, document, failing
+    def __init__(self, folder: Path, campaign: Campaign) -> None:
+        self._folder, self._campaign = folder, campaign
+        self._failing = failing_anchors(campaign["episodes"], campaign["gate"])
         self._maps: dict[str, RoadMap] = {}  # by name
-        self._several_maps = len({row["map"] for row in document["episodes"]}) > 1
+        self._several_maps = len({row["map"] for row in campaign["episodes"]}) > 1
         self.gallery = Gallery()
-        self.unreadable: dict[str, str] = {}  # why, by path
-        self.unrecorded = 0  # episodes
-        self.is_full = False  # a replay was left out for the page's size
 
-    def collect(self, subjects: Subjects, executor: Executor | None) -> None:
-        """The executor's workers must share this disk."""
-        self._add_clips(subjects.to_replay(), executor)
-        for number, group in enumerate(subjects.groups, 1):
-            where = self._where(group.lead)
-            for failure in group.members:
-                self._add_failure(failure, number, where)
-        offered = {
-            each.anchor for drive in subjects.drives for each in drive.points[:MAX_POINTS]
-        } | self.gallery.clips.keys()
-        for number, violations in enumerate(subjects.violations, 1):
-            for count, violation in enumerate(violations):
-                if count < MAX_REPLAYS or violation.anchor in offered:
-                    self._add_moment(violation, "Kind of violation", number, {})
-        for number, drive in enumerate(subjects.drives, 1):
+    def collect(
+        self,
+        groups: list[list[Collision]],
+        violations: list[list[Incident[Violation]]],
+        drives: list[PoorDrive],
+        near_misses: list[Incident[NearMiss]],
+        executor: Executor | None,
+    ) -> list[str]:
+        """Fill the gallery, and return notes on what it lacks."""
+        # The most wanted first: one of each distinct failure and kind of violation, before any has a second.
+        crashes, breaches = _in_turn(groups)[:MAX_REPLAYS], _in_turn(violations)[:MAX_REPLAYS]
+        firsts = [*crashes[: len(groups)], *breaches[: len(violations)], *near_misses]
+        rest = _in_turn([drives, crashes[len(groups) :], breaches[len(violations) :]])
+        reasons = self._add_clips(firsts + rest, executor)
+        for number, group in enumerate(groups, 1):
+            where = self._where(group[0])
+            for collision in group:
+                self._add_collision(collision, number, where)
+        linked = {each.anchor for drive in drives for each in drive.remarks[:MAX_REMARKS]} | self.gallery.clips.keys()
+        for number, of_one_kind in enumerate(violations, 1):
+            for count, each in enumerate(of_one_kind):
+                if count < MAX_REPLAYS or each.anchor in linked:
+                    self._add_incident(each, "Kind of violation", number, self._facts(each) | self._gate_fact(each))
+        for number, drive in enumerate(drives, 1):
             self._add_drive(drive, number)
-        for number, miss in enumerate(subjects.near_misses, 1):
-            self._add_moment(miss, "Near miss", number, margin_facts(miss.details))
+        for number, miss in enumerate(near_misses, 1):
+            facts = margin_facts(dict[str, Any](miss.details)) | _met(miss.details) | self._facts(miss)
+            self._add_incident(miss, "Near miss", number, facts)
+        notes = []
+        for what, some in (("collisions", groups), ("violations", violations), ("whole drives", [drives])):
+            shown = [each.anchor in self.gallery.clips for each in _in_turn(some)]
+            if not all(shown):
+                notes.append(f"This page holds replays of {sum(shown):,} of the {len(shown):,} {what}.")
+        return notes + reasons
 
-    def _add_clips(self, subjects: Sequence[Subject], executor: Executor | None) -> None:
-        wanted: dict[str, list[Subject]] = defaultdict(list)
+    def _add_clips(self, subjects: Sequence[Subject], executor: Executor | None) -> list[str]:
+        """Returns the reasons why some have no clip."""
+        wanted, is_full, unrecorded, errors = defaultdict(list), False, 0, []
         for each in subjects:
             wanted[each.episode["path"]].append(each)
-        tasks = (partial(_cut_by, self._folder.resolve() / path, some) for path, some in wanted.items())
+        tasks = (partial(_cut_on, self._folder.resolve() / path, some) for path, some in wanted.items())
         for some, clips in zip(wanted.values(), executor.map(tasks, AHEAD) if executor else repeat(None), strict=False):
-            if self.is_full:
+            if is_full:
                 break
             try:
                 episode = self._open(some[0].episode)
-                self.unrecorded += not episode.summary["settings"]["record"]
+                unrecorded += not episode.summary["settings"]["record"]
                 for subject, clip in zip(some, clips or _cut_clips(episode, some), strict=False):
-                    self.is_full |= self.gallery.size + len(clip.text) > MAX_BYTES
-                    if not self.is_full:
+                    is_full |= self.gallery.size + len(clip.text) > MAX_BYTES
+                    if not is_full:
                         self.gallery.add_clip(subject.anchor, episode.road_map, clip)
             except InputError as error:
-                self.unreadable[some[0].episode["path"]] = str(error)
+                errors.append(str(error))
+        reasons = [f"A page holds at most {MAX_BYTES / 1e6:g} MB of replays."] * is_full
+        if unrecorded:
+            reasons.append(f"--no-record left {unrecorded:,} of the episodes with nothing to replay.")
+        if errors:
+            reasons.append(f"The files of {len(errors):,} of the episodes could not be read. {errors[0]}")
+        return reasons
 
-    def overviews(self, groups: Sequence[Group]) -> list[Overview]:
-        episodes, overviews = self._document["episodes"], []
-        for name in dict.fromkeys(row["map"] for row in episodes):
+    def overviews(self, groups: list[list[Collision]]) -> list[Overview]:
+        """A picture of each map, with its routes and a pin for each distinct failure."""
+        rows, overviews = self._campaign["episodes"], []
+        for name in dict.fromkeys(row["map"] for row in rows):
             routes, pins = {}, []
-            for row in episodes:
-                wants_route = self._document["mode"] == "routes" and row["route"] not in routes
+            for row in rows:
+                wants_route = self._campaign["mode"] == "routes" and row["route"] not in routes
                 if row["map"] == name and (wants_route or name not in self._maps):
                     with suppress(InputError):  # an episode need not have been recorded
                         if (route := self._open(row).route) and wants_route:
                             routes[row["route"]] = route.points
-            for number, group in enumerate(groups, 1):
-                lead = group.lead
-                if lead.episode["map"] == name:
-                    pins.append(Pin(number, lead.anchor, lead.grade, lead.moment.x, lead.moment.y))
+            for number, (first, *_) in enumerate(groups, 1):
+                if first.episode["map"] == name:
+                    pins.append(Pin(number, first.anchor, first.grade, first.moment.x, first.moment.y))
             if name in self._maps:
                 overviews.append(map_overview(self._maps[name], routes.values(), pins))
         return overviews
@@ -178,61 +150,99 @@ class Replays:
         episode.road_map = self._maps[row["map"]] = known
         return episode
 
-    def _where(self, subject: Failure | NearMiss | Violation) -> str:
-        moment, name = subject.moment, subject.episode["map"]
+    def _where(self, incident: Incident[Any]) -> str:
+        moment, name = incident.moment, incident.episode["map"]
         if name not in self._maps:
             return f"at {moment.place}" if moment.place else "off the road"
         where = name_place(self._maps[name], moment.place, moment.x, moment.y)
         return f"{where} of {name}" if self._several_maps else where
 
     def _facts(self, subject: Subject) -> dict[str, str]:
+        """Which episode it is."""
         names = {"routes": ("traffic", "route", "seed"), "search": ("route", "seed"), "cases": ("case",)}
-        facts = {name.capitalize(): str(subject.episode[name]) for name in names[self._document["mode"]]}
-        if self._failing is not None and not isinstance(subject, NearMiss):
-            fails = subject.fails_gate if isinstance(subject, DriveSummary) else subject.anchor in self._failing
-            facts["Gate"] = "fails on it" if fails else "lets it pass"
-        if isinstance(subject, Failure | NearMiss):
-            details = subject.details
-            style = "" if details["other_style"] == "none" else f", {details['other_style']}"
-            return {"Met": actor_name(details["other"], details["other_kind"]) + style} | facts
-        return facts
+        return {name.capitalize(): str(subject.episode.get(name)) for name in names[self._campaign["mode"]]}
 
-    def _add_failure(self, failure: Failure, number: int, where: str) -> None:
-        details, folder, moment = failure.details, path_argument(self._folder), failure.moment
-        commands = episode_commands(self._folder / failure.episode["path"], details["t"])
-        commands["Shrink it to a regression case"] = shlex.join(
-            ["hdsim", "shrink", folder, "--failure", details["id"], "--out", "cases"]
-        )
-        stack = str(self._document["flags"]["stack"])
+    def _gate_fact(self, subject: Subject) -> dict[str, str]:
+        if self._failing is None:
+            return {}
+        fails = subject.fails_gate if isinstance(subject, PoorDrive) else subject.anchor in self._failing
+        return {"Gate": "fails on it" if fails else "lets it pass"}
+
+    def _add_collision(self, collision: Collision, number: int, where: str) -> None:
+        details, moment, stack = collision.details, collision.moment, str(self._campaign["flags"]["stack"])
+        commands = episode_commands(self._folder / collision.episode["path"], moment.t)
+        shrink = ["hdsim", "shrink", path_argument(self._folder), "--failure", details["id"], "--out", "cases"]
+        commands["Shrink it to a regression case"] = shlex.join(shrink)
         commands["Run your cases"] = shlex.join(["hdsim", "stress", "cases", "--stack", stack])
-        facts = self._facts(failure) | {"Id": details["id"]}
-        entry = moment_entry(failure.anchor, "Failure", number, moment, where, facts, commands)
+        facts = _met(details) | self._facts(collision) | self._gate_fact(collision) | {"Id": details["id"]}
+        entry = moment_entry(collision.anchor, "Failure", number, moment, where, facts, commands)
         summary = f"{facts['Met'][0].upper()}{facts['Met'][1:]} · {severity_words(moment)}"
         summary += f" · the gate {facts['Gate']}" if "Gate" in facts else ""
-        self.gallery.entries.append(replace(entry, summary=summary, traits=traits_of(failure)))
+        self.gallery.entries.append(replace(entry, summary=summary, traits=filter_traits(collision)))
 
-    def _add_moment(self, subject: NearMiss | Violation, series: str, number: int, facts: dict[str, str]) -> None:
-        moment, facts = subject.moment, facts | self._facts(subject)
-        commands = episode_commands(self._folder / subject.episode["path"], moment.t)
-        entry = moment_entry(subject.anchor, series, number, moment, self._where(subject), facts, commands)
+    def _add_incident(self, incident: Incident[Any], series: str, number: int, facts: dict[str, str]) -> None:
+        commands = episode_commands(self._folder / incident.episode["path"], incident.moment.t)
+        entry = moment_entry(incident.anchor, series, number, incident.moment, self._where(incident), facts, commands)
         self.gallery.entries.append(entry)
 
-    def _add_drive(self, drive: DriveSummary, number: int) -> None:
+    def _add_drive(self, drive: PoorDrive, number: int) -> None:
         row = drive.episode
-        facts = _drive_facts(row) | margin_facts(row.get("margins") or {}) | self._facts(drive)
+        facts = _drive_facts(row) | self._facts(drive) | self._gate_fact(drive)
         commands = episode_commands(self._folder / row["path"])
-        said, where = " ".join(point.text for point in drive.points[:MAX_POINTS]), Path(row["path"]).name
+        said, where = " ".join(remark.text for remark in drive.remarks[:MAX_REMARKS]), Path(row["path"]).name
         entry = Entry(drive.anchor, "Episode", number, "The whole drive", where, facts, commands, evidence=said)
         self.gallery.entries.append(entry)
 
 
+def filter_traits(collision: Collision) -> dict[str, list[str]]:
+    """For each of the page's filters, the choices that admit the collision."""
+    details, verdicts = collision.details, ["to fix"] * collision.moment.to_fix + [GRADES[collision.grade]]
+    return {"verdict": verdicts, "type": [details["type"].replace("_", " ")], "kind": [details["other_kind"]]}
+
+
+def _in_turn(series: Iterable[Sequence[Subject]]) -> list[Subject]:
+    return [each for each in chain(*zip_longest(*series)) if each]
+
+
+def _cut_clips(episode: SavedEpisode, subjects: Sequence[Subject]) -> list[PackedClip]:
+    """One for each subject, or none if the episode was not recorded."""
+    if not episode.summary["settings"]["record"]:
+        return []
+    judged, _ = collision_moments(episode)  # only the episode's own findings hold the reference driver's track
+    moments = [
+        next((each for each in judged if isinstance(one, Collision) and each.is_about(dict(one.details))), one.moment)
+        for one in subjects
+        if isinstance(one, Incident)
+    ]
+    clips = iter(moment_clips(episode, moments))
+    return [packed(next(clips) if isinstance(one, Incident) else drive_clip(episode)) for one in subjects]
+
+
+def _cut_from(folder: Path, subjects: Sequence[Subject]) -> list[PackedClip] | None:
+    """None leaves the episode to the caller, which can say what is wrong with it."""
+    with suppress(InputError):
+        return _cut_clips(SavedEpisode(folder), subjects)
+    return None
+
+
+def _cut_on(folder: Path, subjects: Sequence[Subject], worker: Worker) -> list[PackedClip] | None:
+    with suppress(ProcessDied):
+        return worker.call(_cut_from, folder, subjects)
+    return None
+
+
+def _met(details: Failure | NearMiss) -> dict[str, str]:
+    style = "" if details["other_style"] == "none" else f", {details['other_style']}"
+    return {"Met": actor_name(details["other"], details["other_kind"]) + style}
+
+
 def _drive_facts(row: Row) -> dict[str, str]:
     facts = {"Driving score": f"{row['driving_score']:.1f}", "Status": row["status"].replace("_", " ")}
-    if row.get("route_completion") is not None:
+    if row["route_completion"] is not None:
         facts["Route completed"] = f"{row['route_completion']:.1f}%"
     if progress := row.get("progress"):
         facts["Progress"] = "{distance_m:,.0f} m, to the reference driver's {reference_m:,.0f} m".format(**progress)
     if comfort := row.get("comfort"):
         exceeded = ", ".join(name.replace("_", " ") for name in comfort["exceeded"])
         facts["Comfort"] = f"too much {exceeded}" if exceeded else "comfortable"
-    return facts
+    return facts | margin_facts(dict[str, Any](row["margins"] or {}))

@@ -1,59 +1,58 @@
-"""A finished campaign, as the terminal shows it."""
+"""A campaign in words: the terminal's summary, and the headline and table of scores that the page shares with it."""
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from hdsim.io.plain_text import plain
-from hdsim_evaluation import campaign_file
-from hdsim_evaluation.campaign.summary import TrafficSummary
+from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, GateResult, Row, TrafficSummary
 from hdsim_evaluation.metrics.statistics import Estimate
-from hdsim_evaluation.regression.gate import about_deeds, about_evidence, gate_flags, rows_of
-from hdsim_evaluation.regression.problems import charges, deed, is_violation
+from hdsim_evaluation.regression.problems import about_evidence, about_problems, phrase, problems
+from hdsim_evaluation.report.incidents import Collision, distinct_failures
 from hdsim_evaluation.report.outcomes import case_outcome
-from hdsim_evaluation.report.ranking import Group, Row, ranked_groups
 from hdsim_evaluation.text_table import render_grid
 
-LISTED = 5  # distinct failures; the report has all
-
-NAMED = 2  # kinds of violation
-
+LISTED = 5  # distinct failures in the terminal; the report has all
+NAMED = 2  # kinds of violation in the headline
 NO_DATA = "-"
 
+Cell = tuple[str, str]  # a name or a figure, and what qualifies it
 
-def campaign_text(document: dict[str, Any], summaries: Sequence[TrafficSummary], width: int = 1000) -> str:
-    episodes = document["episodes"]
-    groups = ranked_groups(episodes)
-    parts = [plain_table(summaries, width)] if summaries else []
-    if document["mode"] == "cases":
-        outcomes = Counter(case_outcome(row) for row in episodes)
-        parts.append(
-            "Cases: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in outcomes.items()) + "."
-        )
-    parts.append(headline(str(document["flags"]["stack"]), groups, episodes, document["gate"]))
-    for group in groups[:LISTED]:
-        failure = group.lead.details
+
+def campaign_text(campaign: Campaign, width: int = 1000) -> str:
+    rows, gate = campaign["episodes"], campaign["gate"]
+    groups = distinct_failures(rows)
+    parts = [_plain_table(campaign["traffics"], width)] if campaign["traffics"] else []
+    if campaign["mode"] == "cases":
+        outcomes = Counter(case_outcome(row).replace("_", " ") for row in rows)
+        parts.append(f"Cases: {', '.join(f'{count} {name}' for name, count in outcomes.items())}.")
+    parts.append(headline(str(campaign["flags"]["stack"]), groups, rows, gate))
+    for failure in (group[0].details for group in groups[:LISTED]):
         where = f"at {failure['place']}" if failure["place"] else "off the road"
         title = f"{failure['id']}  {failure['verdict']}  {failure['type']} {where}"
         told = " ".join(filter(None, [failure["evidence"]["text"], failure["cause"]]))
         parts.append(f"{title}\n{textwrap.fill(told, min(width, 120), initial_indent='  ', subsequent_indent='  ')}")
     if len(groups) > LISTED:
         parts.append(f"The report has {len(groups) - LISTED} more.")
-    gate = document["gate"]
     reasons = gate["reasons"] if gate else []
-    held = ((row.path, charge) for row in rows_of(document) for charge in charges(row) if not charge.failure)
-    found = [*about_deeds(held), about_evidence(rows_of(document)), _about_comfort(episodes)]
-    if remarks := [remark for remark in found if remark and remark not in reasons]:
+    found = about_problems((row["path"], problem) for row in rows for problem in problems(row))
+    if remarks := [
+        each for each in (*found, about_evidence(rows), _about_comfort(rows)) if each and each not in reasons
+    ]:
         parts.append("\n".join(remarks))
     if gate:
-        verdict = f"{gate_flags(gate)}: {'passed' if gate['passed'] else 'FAILED'}."
-        parts.append("\n".join([verdict, *reasons]))
+        parts.append("\n".join([f"{gate_flags(gate)}: {'passed' if gate['passed'] else 'FAILED'}.", *reasons]))
     return plain("\n\n".join(parts))
 
 
-def _about_comfort(episodes: Iterable[dict[str, Any]]) -> str | None:
-    measured = [row["comfort"]["exceeded"] for row in episodes if row.get("comfort")]
+def gate_flags(gate: GateResult) -> str:
+    """The flags that asked for the gate."""
+    flags = [f"--fail-on {gate['fail_on']}"] * bool(gate["fail_on"])
+    return " ".join(flags + [f'--require "{text}"' for text in gate.get("require", ())])
+
+
+def _about_comfort(rows: Iterable[Row]) -> str | None:
+    measured = [comfort["exceeded"] for row in rows if (comfort := row.get("comfort"))]
     if not any(measured):
         return None
     names = Counter(name for exceeded in measured for name in exceeded)
@@ -61,82 +60,71 @@ def _about_comfort(episodes: Iterable[dict[str, Any]]) -> str | None:
     return f"The ride was uncomfortable in {sum(map(bool, measured))} of {len(measured)} episodes: {counts}."
 
 
-def headline(stack: str, groups: Sequence[Group], episodes: Sequence[Row], gate: dict[str, Any] | None = None) -> str:
-    """It reassures only if nothing is held against the stack, and enough was tested."""
-    to_fix = sum(group.lead.to_fix for group in groups)
-    clauses = [f"has {to_fix:,} distinct failure{'s' * (to_fix > 1)} to fix"] * bool(to_fix) + _deeds(episodes)
+def headline(stack: str, groups: list[list[Collision]], rows: Collection[Row], gate: GateResult | None = None) -> str:
+    """One sentence. It reassures only if nothing is held against the stack, and enough was tested."""
+    to_fix = sum(group[0].moment.to_fix for group in groups)
+    clauses = [f"has {to_fix:,} distinct failure{'s' * (to_fix > 1)} to fix"] * bool(to_fix) + _problem_clauses(rows)
     if clauses:
         return f"{stack} " + ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
-    if all(row["status"] == "simulator_error" for row in episodes):
+    if all(row["status"] == "simulator_error" for row in rows):
         return "No episode ran to its end"
-    if about_evidence(map(campaign_file.Row.model_validate, episodes)):
+    if about_evidence(rows):
         return f"Too little was tested to judge {stack}"
     said = f"{stack} had only unavoidable collisions" if groups else f"{stack} had no collision"
     return f"{said}, but failed the gate" if gate and not gate["passed"] else said
 
 
-def _deeds(episodes: Sequence[Row]) -> list[str]:
-    """All that is charged but judged collisions, each with the number of its episodes."""
+def _problem_clauses(rows: Collection[Row]) -> list[str]:
+    """Each kind of problem but judged collisions, with the number of its episodes."""
     violations, others = Counter[str](), Counter[str]()
-    for row in map(campaign_file.Row.model_validate, episodes):
-        found = [charge for charge in charges(row) if not charge.failure]
-        violations.update(dict.fromkeys((deed(each.kind) for each in found if is_violation(each)), 1))
-        kinds = (each.kind for each in found if not is_violation(each))
-        others.update(
-            dict.fromkeys(("broke down" if kind in campaign_file.STACK_FAULTS else deed(kind) for kind in kinds), 1)
-        )
+    for row in rows:
+        for kind, problem in {each.kind: each for each in problems(row) if not each.failure}.items():
+            (violations if problem.is_violation else others)[
+                "broke down" if kind in STACK_FAULTS else phrase(kind)
+            ] += 1
     clauses = [f"{did} in {count:,}" for did, count in (*violations.most_common(NAMED), *others.items())]
     if clauses:
-        clauses[0] += f" of {len(episodes):,} episode{'s' * (len(episodes) != 1)}"
+        clauses[0] += f" of {len(rows):,} episode{'s' * (len(rows) != 1)}"
     return clauses + ["had other violations"] * (len(violations) > NAMED)
 
 
-def headings(summaries: Sequence[TrafficSummary]) -> list[tuple[str, str]]:
-    """Each column's name and unit."""
-    return [
-        ("Traffic", ""),
-        ("Driving score", "95% interval"),
-        ("Speeding", "of the time"),
-        *([("Difference", "paired, from the first")] if len(summaries) > 1 else []),
-        ("Route", "completed"),
-        ("Collisions", "in episodes"),
-        ("Infractions", "per km"),
-        ("Violations", "and stalls"),
-        ("Comfort", "of episodes"),
-    ]
+def score_table(summaries: Sequence[TrafficSummary]) -> list[dict[Cell, Cell]]:
+    """For each traffic, its cell under each heading."""
+    table = []
+    for each in summaries:
+        difference = {("Difference", "paired, from the first"): _estimate(each.difference, "+.1f")}
+        rate = f"{sum(each.infractions_per_km.values()):.2f}" if each.distance_km else NO_DATA
+        scored = each.driving_score.n if each.driving_score else 0
+        cells = {
+            ("Traffic", ""): (each.traffic, ""),
+            ("Driving score", "95% interval"): _estimate(each.driving_score, ".1f"),
+            ("Speeding", "of the time"): _percent(each.speeding_percent),
+            **(difference if len(summaries) > 1 else {}),
+            ("Route", "completed"): _percent(each.route_completion),
+            ("Collisions", "in episodes"): (str(each.collisions), f"in {scored}"),
+            ("Infractions", "per km"): (rate, ""),
+            ("Violations", "and stalls"): (NO_DATA if each.violations is None else str(each.violations), ""),
+            ("Comfort", "of episodes"): _percent(each.comfortable_percent),
+        }
+        table.append(cells)
+    return table
 
 
-def rows(summaries: Sequence[TrafficSummary]) -> list[list[tuple[str, str]]]:
-    """Each cell's figure, and what qualifies it."""
-    return [
-        [
-            (summary.traffic, ""),
-            _estimate(summary.driving_score, ".1f"),
-            _percent(summary.speeding_percent),
-            *([_estimate(summary.difference, "+.1f")] if len(summaries) > 1 else []),
-            _percent(summary.route_completion),
-            (str(summary.collisions), f"in {summary.driving_score.n if summary.driving_score else 0}"),
-            (f"{sum(summary.infractions_per_km.values()):.2f}" if summary.distance_km else NO_DATA, ""),
-            (NO_DATA if summary.violations is None else str(summary.violations), ""),
-            _percent(summary.comfortable_percent),
-        ]
-        for summary in summaries
-    ]
-
-
-def plain_table(summaries: Sequence[TrafficSummary], width: int = 1000) -> str:
+def _plain_table(summaries: Sequence[TrafficSummary], width: int) -> str:
     """A row for each traffic, or a column for each if that is narrower and the rows are wider than `width`."""
-    names, cells = ["\n".join(heading).strip() for heading in headings(summaries)], rows(summaries)
-    wide = render_grid([names, *([" ".join(cell).strip() for cell in row] for row in cells)])
-    tall = render_grid(list(zip(names, *(["\n".join(cell).strip() for cell in row] for row in cells), strict=True)))
+    table = score_table(summaries)
+    names = ["\n".join(heading).strip() for heading in table[0]]
+    wide = render_grid([names, *([" ".join(cell).strip() for cell in row.values()] for row in table)])
+    columns = (["\n".join(cell).strip() for cell in row.values()] for row in table)
+    tall = render_grid(list(zip(names, *columns, strict=True)))
     return min(wide, tall, key=lambda text: max(width, *map(len, text.splitlines())))
 
 
-def _estimate(estimate: Estimate | None, style: str) -> tuple[str, str]:
+def _estimate(estimate: Estimate | None, style: str) -> Cell:
     if estimate is None:
         return NO_DATA, ""
     return f"{estimate.mean:{style}}", f"[{estimate.low:{style}}, {estimate.high:{style}}]"
 
 
-def _percent(value: float | None) -> tuple[str, str]:
+def _percent(value: float | None) -> Cell:
     return NO_DATA if value is None else f"{value:.1f}%", ""

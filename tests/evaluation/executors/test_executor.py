@@ -1,6 +1,7 @@
 import threading
 import time
 from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 
 from hdsim import InputError
 from hdsim_evaluation import stress
-from hdsim_evaluation.compressed_list import BLOCK, Packed
+from hdsim_evaluation.compressed_list import BLOCK, CompressedList
+from hdsim_evaluation.executors import options
 from hdsim_evaluation.executors.executor import MOST_LOSSES, Executor, Worker, WorkerLost, calling
 
 
@@ -75,7 +77,7 @@ def test_a_task_that_takes_every_worker_with_it_stops_the_work():
 @pytest.mark.parametrize("length", [0, 1, BLOCK, 2 * BLOCK + 1])
 def test_a_packed_list_gives_back_what_it_was_given(length):
     rows = [{"path": f"episodes/{number}", "score": number / 3} for number in range(length)]
-    packed = Packed(rows)
+    packed = CompressedList(rows)
     assert (len(packed), list(packed), list(packed)) == (length, rows, rows)
 
 
@@ -91,6 +93,29 @@ def test_a_packed_list_gives_back_what_it_was_given(length):
 def test_bad_flags_are_refused(flags, message):
     with pytest.raises(InputError, match=message):
         stress(**flags)
+
+
+def test_a_python_without_ray_is_told_which_have_it(monkeypatch):
+    monkeypatch.setattr(options, "sys", SimpleNamespace(platform="linux", version_info=(3, 10, 9)))
+    monkeypatch.setattr(options, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"Ray needs Python 3\.11 to 3\.14"):
+        stress(executor="ray")
+
+
+@pytest.mark.parametrize(
+    ("scenarios", "flags", "message"),
+    [
+        ((), {"search": "evolv"}, "Did you mean 'evolve'"),
+        ((), {"search": "random", "repeats": 2}, "--repeats 2 does not go with --search"),
+        ((), {"search": "random", "deliberate": "2"}, "--deliberate '2' goes only with whole routes"),
+        (["merge"], {"search": "director"}, "--search 'director' does not go with a scenario"),
+        (["merge"], {"routes": 2}, "--routes 2 does not go with a scenario"),
+        (["merge"], {"traffic": ["normal", "drunk"]}, "--traffic 'drunk' is one too many"),
+    ],
+)
+def test_a_flag_of_another_mode_is_refused(scenarios, flags, message):
+    with pytest.raises(InputError, match=message):
+        stress(*scenarios, **flags)
 
 
 def test_without_the_extra_one_line_names_the_command(monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 from hdsim import InputError
 from hdsim_evaluation.executors import file_selection
 from hdsim_evaluation.executors.file_selection import Packer
-from hdsim_evaluation.executors.staged_files import Manifest, homeward, unpickled
+from hdsim_evaluation.executors.staged_files import Manifest, pickle_for_driver, unpickled
 from hdsim_sim.settings import EpisodeSettings
 
 
@@ -61,7 +61,7 @@ def test_links_and_names_from_home_lead_to_the_copies(write, tmp_path, monkeypat
     args = {"weights": ["~/latest/weights.bin"], "folder": f"{tmp_path}/latest/", "logs": f"{tmp_path}/logs"}
     staged_files, root = packed(stack="basic", stack_args=args), str(tmp_path / "node")
     staged_files.unpack(root)
-    there = unpickled(staged_files.manifest.outward(args, root))
+    there = unpickled(staged_files.manifest.pickle_for_node(args, root))
     Path("store/v2/weights.bin").unlink()
     assert Path(there["weights"][0]).read_text() == Path(there["folder"], "loop/weights.bin").read_text() == "2"
     assert there["logs"] == args["logs"]
@@ -70,10 +70,10 @@ def test_links_and_names_from_home_lead_to_the_copies(write, tmp_path, monkeypat
 def test_only_whole_names_are_translated_and_they_come_back_as_they_were():
     manifest = Manifest("/w", (), {name: name for name in ("/a/s.py", "/a")})
     sent = {"/a/s.py:Stack": ["exec:run --in=/a '/a/s.py'", "/a/style.json", "/b/a", "/ab", Path("/c"), Path("c")]}
-    there = unpickled(manifest.outward(sent, "/root"))
+    there = unpickled(manifest.pickle_for_node(sent, "/root"))
     moved = ["exec:run --in=/root/a '/root/a/s.py'", "/a/style.json", "/b/a", "/ab", Path("/root/c"), Path("c")]
     assert there == {"/root/a/s.py:Stack": moved}
-    assert unpickled(homeward(there, "/root")) == sent
+    assert unpickled(pickle_for_driver(there, "/root")) == sent
 
 
 def test_too_much_is_refused_with_the_folder_that_holds_it(write, monkeypatch):

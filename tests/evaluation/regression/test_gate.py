@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim import InputError
-from hdsim_evaluation.campaign_file import read_campaign
+from hdsim_evaluation.campaign_file import campaign_json, read_campaign
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from support.campaigns import document, failure, row, saved, violation
@@ -63,13 +64,13 @@ def test_without_a_gate_junit_shows_what_any_would(tmp_path):
 
 def test_a_campaign_with_nothing_of_the_stacks_passes():
     rows = [each for each in ROWS if each["key"] not in FAILING["any"]]
-    gate = apply_gate(document(*rows), "ANY", None)
+    gate = apply_gate(document(*rows), *check_gate("ANY", None))
     assert gate.items() >= {"fail_on": "any", "passed": True, "reasons": [], "failing": []}.items()
 
 
 @pytest.mark.parametrize("rows", [[], [row("a", status="simulator_error")]])
 def test_an_empty_campaign_fails(tmp_path, rows):
-    gate = apply_gate(document(*rows), "at-fault", None)
+    gate = apply_gate(document(*rows), *check_gate("at-fault", None))
     assert (gate["passed"], gate["failing"]) == (False, [])
     assert junit(tmp_path, document(*rows) | {"gate": gate}).get("failures") == "1"
 
@@ -121,7 +122,7 @@ def test_bad_flags_and_baselines_are_refused(tmp_path):
         (json.dumps(document() | {"format": 2}), "format 2"),
         (json.dumps(document(row("a", status="fine"))), "episodes.0.status is 'fine'"),
         (json.dumps(document(row("a", driving_score=float("nan")))), "NaN is not a finite number"),
-        (json.dumps(document({"path": "a"})), "no episodes.0.key"),
+        (json.dumps(document({name: value for name, value in row("a").items() if name != "key"})), "no episodes.0.key"),
     ],
     ids=range(7),
 )
@@ -135,6 +136,22 @@ def test_a_damaged_campaign_names_the_place(tmp_path, text, message):
 def test_a_baseline_as_a_shell_saves_it(tmp_path, encoding):
     (tmp_path / "base.json").write_text(json.dumps(document(*ROWS), indent=1), encoding, newline="\r\n")
     assert read_campaign(tmp_path / "base.json") == read_campaign(saved(tmp_path, *ROWS))
+
+
+@pytest.mark.parametrize("name", ["campaign", "search", "cases_campaign"])
+def test_a_campaign_of_the_first_release_is_read_whole(name):
+    path = Path(__file__).parents[2] / "formats" / "format_1" / name / "campaign.json"
+    stored = json.loads(path.read_text())
+    for each in (each for episode in stored["episodes"] for each in episode["failures"]):
+        each["to_fix"] = each["verdict"] != "unavoidable"
+    for summary in stored["traffics"]:
+        summary |= {"violations": None, "comfortable_percent": None}
+    assert json.loads("".join(campaign_json(read_campaign(path)))) == stored
+
+
+def test_a_row_that_could_not_be_read_is_not_written():
+    with pytest.raises(ValueError, match=r"episodes\.0\.status"):
+        list(campaign_json(document(row("a"), row("b", status="fine"))))
 
 
 def test_a_case_that_was_not_encountered_is_skipped(tmp_path):

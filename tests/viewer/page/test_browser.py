@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import hdsim_viewer.page
-from hdsim_evaluation.campaign.summary import TrafficSummary
+from hdsim_evaluation.campaign_file import TrafficSummary
 from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_evaluation.report.page import write_report
 from hdsim_sim.saved_episode import SavedEpisode
@@ -80,7 +80,7 @@ def judged(overrun, stall, tmp_path_factory):
     ]
     summary = {"traffic": "mixed", "collisions": 10, "distance_km": 0.3, "infractions_per_km": {}, "statuses": {}}
     summary = dict.fromkeys(field.name for field in fields(TrafficSummary)) | summary | {"violations": 1}
-    document = campaign_document(*rows, mode="routes", traffics=[summary])
+    document = campaign_document(*rows, mode="routes", traffics=[TrafficSummary(**summary)])
     write_report(folder, document | {"gate": apply_gate(document, "at_fault")})
     return folder / "report.html"
 

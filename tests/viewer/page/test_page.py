@@ -9,20 +9,21 @@ from pathlib import Path
 import pytest
 
 from hdsim_evaluation.campaign.running import to_explain
+from hdsim_evaluation.campaign_file import read_campaign
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report import replays
+from hdsim_evaluation.report.incidents import closest_near_misses, discoveries, distinct_failures
 from hdsim_evaluation.report.outcomes import (
     by_other_style,
     by_traffic,
     case_outcome,
     discomforts,
     failing_anchors,
-    short_drives,
+    poor_drives,
 )
 from hdsim_evaluation.report.page import write_report
-from hdsim_evaluation.report.ranking import closest_near_misses, discoveries, ranked_groups
 from hdsim_evaluation.report.text import campaign_text, headline
 from hdsim_viewer.page.gallery import episode_commands
 from support import campaigns
@@ -36,7 +37,7 @@ def hit(id, verdict, place, speed=5.0, kind="car", style="drunk", cause=None):
 
 
 def row(key, *failures, **fields):
-    return campaigns.row(key, *failures) | {"near_misses": []} | fields
+    return campaigns.row(key, *failures) | fields
 
 
 def broke(*kinds):
@@ -54,7 +55,7 @@ ROWS = [
 
 
 def test_failures_stored_without_their_harm_are_ranked_by_verdict_then_closing_speed():
-    ranked = [[each.details["id"] for each in group.members] for group in ranked_groups(ROWS)]
+    ranked = [[each.details["id"] for each in group] for group in distinct_failures(ROWS)]
     assert ranked == [["explained", "rule", "excused"], ["walker"], ["fast"], ["soft"], ["hard"]]
 
 
@@ -71,8 +72,8 @@ HARMFUL = [
 
 
 def test_failures_are_ranked_by_whether_they_are_to_fix_and_by_harm_whatever_their_closing_speed():
-    groups = ranked_groups(HARMFUL)
-    ranked = [[each.details["id"] for each in group.members] for group in groups]
+    groups = distinct_failures(HARMFUL)
+    ranked = [[each.details["id"] for each in group] for group in groups]
     assert ranked == [["oncoming", "nudge"], ["square"], ["milder", "excused"]]
     assert headline("basic", groups, HARMFUL) == "basic has 3 distinct failures to fix"
     assert (discoveries(HARMFUL, only_to_fix=True), discoveries(HARMFUL, only_to_fix=False)) == ([2, 3, 4], [1, 2, 3])
@@ -83,7 +84,7 @@ def test_a_cause_is_sought_for_the_failure_that_stands_for_its_kind():
 
 
 def test_the_same_place_on_another_map_is_another_failure():
-    assert len(ranked_groups([ROWS[0], ROWS[0] | {"map": "elsewhere"}])) == 2
+    assert len(distinct_failures([ROWS[0], ROWS[0] | {"map": "elsewhere"}])) == 2
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_the_same_place_on_another_map_is_another_failure():
     ],
 )
 def test_the_headline_never_calls_a_broken_campaign_clean(rows, said):
-    assert headline("basic", ranked_groups(rows), rows) == said
+    assert headline("basic", distinct_failures(rows), rows) == said
 
 
 def gate_of(rows, fail_on, *require):
@@ -139,7 +140,7 @@ def test_the_page_marks_just_what_the_gate_fails_on(fail_on, failing):
     rows = [*HARMFUL, row("e", violations=broke("red_light")), row("f", driving_score=60.0), row("g")]
     gate = gate_of(rows, fail_on)
     assert failing_anchors(rows, gate) == {"violation-4-0", *(f"failure-{id}" for id in failing)}
-    drives, count = short_drives(rows, gate, 10)
+    drives, count = poor_drives(rows, gate, 10)
     assert {drive.episode["path"] for drive in drives if drive.fails_gate} == set(gate["failing"])
     assert ({drive.episode["key"] for drive in drives if drive.wants_replay}, count) == ({"e", "f"}, len(drives))
 
@@ -150,8 +151,8 @@ def test_a_low_score_is_explained_and_the_lowest_come_first():
         row("b", status="blocked", blocked_by="traffic", driving_score=40.0),
         row("c", encountered=False),
     ]
-    drives, count = short_drives(rows, None, 2)
-    said = [point.text.split()[:3] for drive in drives for point in drive.points]
+    drives, count = poor_drives(rows, None, 2)
+    said = [remark.text.split()[:3] for drive in drives for remark in drive.remarks]
     assert (said, count) == ([["Other", "traffic", "held"], ["Time", "ran", "out"]], 3)
 
 
@@ -163,7 +164,7 @@ def test_discomfort_is_counted_with_its_worst_episode():
 
 def test_the_terminal_says_where_a_failure_off_the_road_was():
     lost = hit("lost", "at_fault", None) | {"evidence": {"text": "It left the road."}}
-    assert "lost  at_fault  cut_in off the road" in campaign_text(campaigns.document(row("a", lost), stack="basic"), [])
+    assert "lost  at_fault  cut_in off the road" in campaign_text(campaigns.document(row("a", lost), stack="basic"))
 
 
 def test_a_failure_is_discovered_by_its_first_episode_of_that_verdict():
@@ -171,9 +172,9 @@ def test_a_failure_is_discovered_by_its_first_episode_of_that_verdict():
 
 
 def test_episodes_count_once_by_traffic_and_collisions_once_by_style():
-    assert list(by_traffic(ROWS).counts.values()) == [{"unavoidable": 2, "avoidable": 2, "at_fault": 1}, {"blocked": 1}]
+    assert list(by_traffic(ROWS)[0].values()) == [{"unavoidable": 2, "avoidable": 2, "at_fault": 1}, {"blocked": 1}]
     styles = {"drunk": {"unavoidable": 2, "avoidable": 2, "at_fault": 2}, "none": {"avoidable": 1}}
-    assert by_other_style(ROWS).counts == styles
+    assert by_other_style(ROWS)[0] == styles
 
 
 def test_a_case_that_missed_its_hazard_has_not_passed():
@@ -183,7 +184,8 @@ def test_a_case_that_missed_its_hazard_has_not_passed():
 
 def test_near_misses_are_ranked_by_the_time_to_spare():
     figures = [(None, None, 0.1), (1.2, None, 2.0), (1.4, -0.3, 3.0)]
-    misses = [dict(zip(("ttc", "pet", "clearance"), each, strict=True)) for each in figures]
+    met = {"t": 1.0, "x": 0.0, "y": 0.0, "place": "1", "other": 1}
+    misses = [met | dict(zip(("ttc", "pet", "clearance"), each, strict=True)) for each in figures]
     assert [each.details for each in closest_near_misses([row("a", near_misses=misses)], 9)] == misses[::-1]
 
 
@@ -218,7 +220,7 @@ def test_a_page_keeps_within_its_size_and_says_what_it_left_out(stall, tmp_path,
 @pytest.mark.parametrize(("name", "count"), [("campaign", 0), ("search", 0), ("cases_campaign", 1)])
 def test_a_campaign_of_the_first_release_shows_its_verdicts_and_closing_speeds(name, count, tmp_path):
     folder = shutil.copytree(Path(__file__).parents[2] / "formats" / "format_1" / name, tmp_path / name)
-    document = json.loads((folder / "campaign.json").read_text())
+    document = read_campaign(folder)
     write_report(folder, document)
     text = (folder / "report.html").read_text(encoding="utf-8")
     entries = {each["anchor"]: each for each in json.loads(re.search(r'id="entries">(.*?)</script>', text)[1])}
@@ -242,7 +244,7 @@ def test_an_episode_that_was_not_recorded_is_listed_without_a_replay(stall, tmp_
 
 def test_an_episodes_headline_names_its_violations_and_a_failed_condition(stall, tmp_path):
     count = len(stall.summary["review"]["violations"])
-    stored = Path(__file__).parents[2] / "formats" / "format_1" / "episode"
+    stored = shutil.copytree(Path(__file__).parents[2] / "formats" / "format_1" / "episode", tmp_path / "stored")
     for folder, said in ((stall.folder, f"of its own and {count} violation"), (stored, "own, and failed a condition")):
         write_page_of(folder, tmp_path / "report.html")
         assert said in re.search(r"<h1>(.*?)</h1>", (tmp_path / "report.html").read_text(encoding="utf-8"), re.S)[1]

@@ -7,7 +7,8 @@ from typing import Any
 
 from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_evaluation.api import run_plan
-from hdsim_evaluation.campaign.plan import Job, Plan, digest, episode_path
+from hdsim_evaluation.campaign.plan import Job, Plan, episode_path
+from hdsim_evaluation.campaign_file import digest
 from hdsim_evaluation.executors.options import Placement
 from hdsim_scenarios.base import Scenario
 from hdsim_sim.probes import Point, Probe

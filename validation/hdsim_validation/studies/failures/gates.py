@@ -1,8 +1,9 @@
 """Study: whether sound stacks pass the CI gate `--fail-on at_fault` in normal traffic, on any map."""
 
-from typing import Any
+from typing import Any, cast
 
 from hdsim.roads.load import load_map
+from hdsim_evaluation.campaign_file import Campaign
 from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.spawn_points import spawn_points_of
@@ -22,7 +23,7 @@ def _on_one_map(options: StudyOptions, name: str, source: str, flags: dict[str, 
     size = {"routes": 1, "repeats": 1} if options.quick else {"routes": 4, "repeats": 2}
     flags = {"map": source, "traffic": ["normal"], "vehicles": vehicles, **size, **flags}
     document = options.campaign(name, **flags)
-    gate, episodes = apply_gate(document, "at_fault"), document["episodes"]
+    gate, episodes = apply_gate(cast(Campaign, document), "at_fault"), document["episodes"]
     assert gate
     return {
         "map": road_map.name,

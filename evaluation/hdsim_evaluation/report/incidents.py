@@ -1,0 +1,118 @@
+"""A campaign's collisions, violations and near misses, as the report ranks and groups them."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from hdsim.recording.documents import NearMiss, Violation
+from hdsim_evaluation.campaign_file import Failure, Row
+from hdsim_evaluation.verdicts import VERDICTS
+from hdsim_viewer.page.moments import (
+    Moment,
+    failure_moment,
+    grade_of,
+    near_miss_moment,
+    violation_moment,
+)
+
+UNPROTECTED = ("pedestrian", "cyclist", "motorcycle")
+
+Details = TypeVar("Details")
+
+
+@dataclass(frozen=True)
+class Incident(Generic[Details]):
+    anchor: str  # of its replay in the page
+    episode: Row
+    details: Details
+    moment: Moment
+
+
+class Collision(Incident[Failure]):
+    @property
+    def grade(self) -> str:
+        return grade_of(self.details["verdict"], self.moment.to_fix)
+
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        """Failures are distinct if this differs."""
+        return self.episode["map"], self.details["type"], self.details["place"]
+
+    @property
+    def blame(self) -> tuple[bool, int]:
+        """Least for those to fix, and then for the worst verdict."""
+        return not self.moment.to_fix, VERDICTS.index(self.details["verdict"])
+
+    @property
+    def rank(self) -> tuple[Any, ...]:
+        """Least for the worst: by blame, and then by harm."""
+        if self.moment.harm is None:  # stored by 0.1, which ranked people without a car round them first
+            return self.blame, self.details["other_kind"] not in UNPROTECTED, -self.details["closing_speed"]
+        return self.blame, -self.moment.harm, -(self.moment.relative_speed or 0.0)
+
+
+def collisions_of(row: Row) -> list[Collision]:
+    return [
+        Collision(f"failure-{each['id']}", row, each, failure_moment({**each, "cause": each["cause_detail"]}))
+        for each in row["failures"]
+    ]
+
+
+def worst_collision(row: Row) -> Collision | None:
+    return min(collisions_of(row), key=lambda each: each.rank, default=None)
+
+
+def ranked_collisions(rows: Iterable[Row]) -> list[Collision]:
+    return sorted((each for row in rows for each in collisions_of(row)), key=lambda each: each.rank)
+
+
+def distinct_failures(rows: Iterable[Row]) -> list[list[Collision]]:
+    """The collisions of each kind. The first stands for them: one of the worst verdict, with a cause if any has one."""
+    kinds = defaultdict(list)
+    for collision in ranked_collisions(rows):
+        kinds[collision.kind].append(collision)
+    return [sorted(group, key=lambda each: (each.blame, not each.details["cause"])) for group in kinds.values()]
+
+
+def discoveries(rows: Iterable[Row], only_to_fix: bool) -> list[int]:
+    """For each distinct failure, how many episodes it took to find it."""
+    found: dict[tuple[Any, ...], int] = {}
+    for number, row in enumerate(rows, 1):
+        for collision in collisions_of(row):
+            if collision.moment.to_fix or not only_to_fix:
+                found.setdefault(collision.kind, number)
+    return list(found.values())
+
+
+def violations_of(number: int, row: Row) -> list[Incident[Violation]]:
+    """`number` is the episode's place in the campaign."""
+    found = enumerate(row.get("violations", ()))
+    return [Incident(f"violation-{number}-{count}", row, each, violation_moment(each)) for count, each in found]
+
+
+def violations_by_kind(rows: Iterable[Row]) -> list[list[Incident[Violation]]]:
+    """The commonest kind comes first."""
+    kinds = defaultdict(list)
+    for number, row in enumerate(rows):
+        for violation in violations_of(number, row):
+            kinds[violation.details["kind"]].append(violation)
+    return sorted(kinds.values(), key=len, reverse=True)
+
+
+def closest_near_misses(rows: Iterable[Row], most: int) -> list[Incident[NearMiss]]:
+    """By the least time to spare, and then by the least room."""
+
+    def margin(miss: Incident[NearMiss]) -> tuple[float, float]:
+        figures = miss.details["ttc"], miss.details["pet"], miss.details["clearance"]
+        ttc, pet, clearance = (math.inf if each is None else abs(each) for each in figures)
+        return min(ttc, pet), clearance
+
+    misses = (
+        Incident(f"near-miss-{number}-{count}", row, each, near_miss_moment(dict(each)))
+        for number, row in enumerate(rows)
+        for count, each in enumerate(row["near_misses"])
+    )
+    return heapq.nsmallest(most, misses, key=margin)
