@@ -12,13 +12,13 @@ from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET, DIRECTOR, METHODS, route_plan, scenario_plan, search_plan
 from hdsim_evaluation.campaign.plan import Plan, check_total
-from hdsim_evaluation.campaign.resume import claim_folder
+from hdsim_evaluation.campaign.resume import begin_or_resume
 from hdsim_evaluation.campaign.running import run_episodes
 from hdsim_evaluation.campaign.summary import summarise
 from hdsim_evaluation.campaign_file import Campaign, PathLike, TrafficSummary, campaign_json
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.file_selection import calls_a_model
-from hdsim_evaluation.executors.options import LOCAL, RAY, Placement, checked_placement
+from hdsim_evaluation.executors.options import LOCAL, RAY, ExecutorOptions, checked_executor_options
 from hdsim_evaluation.findings import checked_explain
 from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
@@ -101,7 +101,7 @@ def stress(
         many = {"workers": None if workers == 1 else workers, "executor": None if executor == LOCAL else executor}
         _refuse(f"does not go with --backend {backend}: a server has one world", **many)
         workers = 1
-    options = checked_placement(executor, workers, ray_address, ship)
+    options = checked_executor_options(executor, workers, ray_address, ship)
     level, gate = checked_explain(explain), check_gate(fail_on, baseline, out, require)
     if (method := str(search or "none").lower()) not in (methods := ("none", *METHODS, DIRECTOR)):
         raise InputError(f"--search '{method}' is not known. {suggest(method, methods)}")
@@ -148,20 +148,25 @@ def _refuse(why: str, **flags: object) -> None:
 
 
 def run_plan(
-    plan: Plan, out: PathLike | None, overwrite: bool, placement: Placement, explain: str, gate: Gate = NO_GATE
+    plan: Plan,
+    out: PathLike | None,
+    overwrite: bool,
+    executor_options: ExecutorOptions,
+    explain: str,
+    gate: Gate = NO_GATE,
 ) -> StressResult:
-    if placement.executor == RAY and calls_a_model(plan.settings):
+    if executor_options.executor == RAY and calls_a_model(plan.settings):
         caps = {flag: getattr(plan.settings, flag) for flag in ("llm_max_calls", "llm_max_tokens")}
         _refuse("cannot be kept with --executor ray: nodes that call a model share no count", **caps)
     with results_folder(out, "stress") as folder:
-        claim_folder(folder, plan, overwrite)
+        begin_or_resume(folder, plan, overwrite)
         if any(plan.style_set.usage):
             Ledger(path=folder / LEDGER_FILE).add(plan.style_set.usage)
         with resumable(folder):
-            with placement.open(plan.total, plan.select_files) as executor:
+            with executor_options.open(plan.total, plan.select_files) as executor:
                 warm_up_aloud()  # while the workers start, and so that only one process compiles
                 campaign = summarise(folder, plan, *run_episodes(folder, plan, executor, explain))
-                if placement.executor == LOCAL:  # these workers can read the folder, and so help with the report
+                if executor_options.executor == LOCAL:  # these workers can read the folder, and so help with the report
                     return _conclude(folder, campaign, gate, executor)
             return _conclude(folder, campaign, gate, None)
 

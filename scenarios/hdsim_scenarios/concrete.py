@@ -25,7 +25,7 @@ from hdsim_scenarios.evaluators import PassCriteria
 from hdsim_scenarios.format.concrete_schema import ConcreteActor, ConcreteFile, Hazard
 from hdsim_scenarios.format.serialisation import MapIds, interventions_of, light_from, route_from
 from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument
-from hdsim_scenarios.sites.lane_path import Course, course_of
+from hdsim_scenarios.sites.lane_path import LanePath, path_of
 from hdsim_sim.ego import ego_body
 from hdsim_sim.episode import rehearse
 from hdsim_sim.flags import flag_values
@@ -49,7 +49,7 @@ MOVING = 1.0  # m/s
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class RecordedCase:
     spec: EpisodeSpec  # with no stack. Its route begins before the stack's start, to leave room for a faster one
     start: int  # the point of the route at which the stack starts
     hazard: Hazard
@@ -85,7 +85,7 @@ class ConcreteScenario(Scenario):
             raise document.error(("route",), f"{error}.") from None
         timeline = _timeline(scenario, document, ids, settings)
         spec = EpisodeSpec(settings, route, timeline, scenario.programs)
-        self.recording = Recording(spec, scenario.route.start, scenario.hazard)
+        self.recording = RecordedCase(spec, scenario.route.start, scenario.hazard)
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
         refuse_flags(flags, FIXED_FLAGS, "saved cases: each has its own")
@@ -145,16 +145,16 @@ def place_along(route: Route, passed: int, x: float, y: float) -> float:
     return passed + float(np.clip(((x, y) - here) @ step / max(step @ step, 1e-9), 0.0, 1.0))
 
 
-def as_recorded(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
+def as_recorded(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
     return _starting_at(case, settings, case.start, _entries(case)[0])
 
 
-def _synchronised(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
+def _synchronised(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
     """For a stack that drives up to the hazard's onset as the recorded one did, the case is as recorded."""
     hazard, (ego, *others) = case.hazard, _entries(case)
     ego = replace(ego, body=ego_body(settings.ego))
     ego = replace(ego, pose=ego.pose._replace(speed=min(ego.pose.speed, ego.body.max_speed)))
-    course, start = course_of(load_map(settings.map, settings.signals), case.route), case.start
+    path, start = path_of(load_map(settings.map, settings.signals), case.route), case.start
     for _ in range(REHEARSALS if hazard.keeps != "nothing" else 0):
         if (reached := _rehearse(case, settings, start, ego)) is None:
             break
@@ -165,25 +165,25 @@ def _synchronised(case: Recording, settings: EpisodeSettings) -> EpisodeSpec:
         if abs(wanted - place) < ON_TIME and speed > hazard.cue_speed - SAME_SPEED:
             break
         start_speed = ego.pose.speed if speed > hazard.cue_speed - SAME_SPEED else min(ego.pose.speed, speed)
-        moved = _moved(case, course, round(start + wanted - place), ego, start_speed, others)
+        moved = _moved(case, path, round(start + wanted - place), ego, start_speed, others)
         if moved is None or (moved[0] == start and abs(moved[1].pose.speed - ego.pose.speed) < SAME_SPEED):
             break
         start, ego = moved
     return _starting_at(case, settings, start, ego)
 
 
-def _entries(case: Recording) -> list[Enter]:
+def _entries(case: RecordedCase) -> list[Enter]:
     """The stack's entry comes first."""
     return sorted((done for done in case.spec.timeline or () if isinstance(done, Enter)), key=lambda entry: entry.actor)
 
 
-def _starting_at(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> EpisodeSpec:
+def _starting_at(case: RecordedCase, settings: EpisodeSettings, start: int, ego: Enter) -> EpisodeSpec:
     rest = (done for done in case.spec.timeline or () if not (isinstance(done, Enter) and done.actor == EGO_ID))
     route = route_part(load_map(settings.map, settings.signals), case.route, start, len(case.route.points))
     return replace(case.spec, settings=settings, route=route, timeline=(ego, *rest))
 
 
-def _rehearse(case: Recording, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
+def _rehearse(case: RecordedCase, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
     """The stack's place and speed at the onset. None if it does not get there: the episode itself will show why."""
     spec, collector = _starting_at(case, settings, start, ego), TraceCollector(lambda collision: True)
     simulation = rehearse(spec, round(case.hazard.cue / settings.dt), collector)
@@ -194,14 +194,14 @@ def _rehearse(case: Recording, settings: EpisodeSettings, start: int, ego: Enter
 
 
 def _moved(
-    case: Recording, course: Course, wanted: int, ego: Enter, speed: float, others: list[Enter]
+    case: RecordedCase, path: LanePath, wanted: int, ego: Enter, speed: float, others: list[Enter]
 ) -> tuple[int, Enter] | None:
     """The start nearest to `wanted` that is fair: clear of everybody, and short of any line that lay ahead."""
-    lines = course.lines[course.lines > course.s[case.start] + 0.5 * ego.body.length]
-    limit = min(lines.min(initial=np.inf) - 0.5 * ego.body.length - 3.0, course.s[int(case.hazard.impact_place)] - 8.0)
-    wanted = max(min(wanted, max(course.index_at(limit), case.start)), 0)
+    lines = path.lines[path.lines > path.s[case.start] + 0.5 * ego.body.length]
+    limit = min(lines.min(initial=np.inf) - 0.5 * ego.body.length - 3.0, path.s[int(case.hazard.impact_place)] - 8.0)
+    wanted = max(min(wanted, max(path.index_at(limit), case.start)), 0)
     for start in range(wanted, case.start + (1 if wanted < case.start else -1), 1 if wanted < case.start else -1):
-        entry = replace(ego, pose=course.pose(start, min(speed, course.safe_speed(start, ego.body.length))))
+        entry = replace(ego, pose=path.pose(start, min(speed, path.safe_speed(start, ego.body.length))))
         if all(is_clear_of(entry, other, case.spec.settings.dt) for other in others if other.tick == 0):
             return start, entry
     return None

@@ -16,8 +16,8 @@ from hdsim.routes.subroute import route_part
 from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS, Course
-from hdsim_scenarios.sites.site import ALONGSIDE, Site, Way, earliest_start
+from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS, LanePath
+from hdsim_scenarios.sites.site import ALONGSIDE, Approach, Site, earliest_start
 from hdsim_sim.ego import ego_body
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
@@ -64,8 +64,8 @@ class PlannedLapse:
 
 
 @dataclass(frozen=True)
-class Driver:
-    way: Way
+class Adversary:
+    way: Approach
     offset: float
     pace: float
     kind: str
@@ -79,19 +79,19 @@ class Encounter:
     site: Site
     light_phase: float  # share of its cycle for which the stack's light has run since green, when the stack is due
     seed: int  # of the drivers' own random numbers
-    drivers: tuple[Driver, ...]  # the first has the id 1. One for whom there is no room is left out of the episode
+    drivers: tuple[Adversary, ...]  # the first has the id 1. One for whom there is no room is left out of the episode
 
 
-def offset_bounds(way: Way) -> tuple[float, float]:
+def offset_bounds(way: Approach) -> tuple[float, float]:
     return OFFSETS.get(way.family.role, OFFSET_ACROSS)
 
 
 def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> EpisodeSpec:
     """`programs` holds each driver's style."""
     site, own = encounter.site, ego_body(settings.ego)
-    speed = min(site.course.settled_speed(site.start, own.length), own.max_speed)
-    ego = Enter(0, EGO_ID, own, site.course.pose(site.start, speed), None)
-    due = site.course.seconds(site.start, site.focus, speed, own.max_speed)
+    speed = min(site.path.settled_speed(site.start, own.length), own.max_speed)
+    ego = Enter(0, EGO_ID, own, site.path.pose(site.start, speed), None)
+    due = site.path.seconds(site.start, site.focus, speed, own.max_speed)
     timeline: list[Intervention] = []
     to_green = 0.0
     if site.signal >= 0:
@@ -102,17 +102,17 @@ def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Ma
 
     entries = [ego]
     for actor, driver in enumerate(encounter.drivers, 1):
-        meeting = site.course.seconds(site.start, driver.way.meeting, speed, own.max_speed)
+        meeting = site.path.seconds(site.start, driver.way.meeting, speed, own.max_speed)
         if 0.0 < to_green < LONGEST_WAIT and driver.way.family.role not in ALONGSIDE:
-            meeting = due + to_green + 1.0 + site.course.seconds(site.focus - 3, driver.way.meeting, 0.0)
+            meeting = due + to_green + 1.0 + site.path.seconds(site.focus - 3, driver.way.meeting, 0.0)
         body, program = _body(driver, encounter.seed, actor), at_severity(programs[driver.style], driver.severity)
         meeting = max(meeting + driver.offset, SOONEST)
-        entry = entry_for(driver, actor, body, haste_of(program), ego, meeting, settings.dt)
+        entry = entry_for(driver, actor, body, speed_factor_of(program), ego, meeting, settings.dt)
         if entry and all(is_clear_of(entry, other, settings.dt) for other in entries):
             entries.append(entry)
             timeline += _settling(driver, entry, program, settings.dt)
             timeline += _lapse(driver, entry, program, meeting, settings.dt)
-    last = site.course.index_at(site.course.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
+    last = site.path.index_at(site.path.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
     used = {entry.style: programs[entry.style] for entry in entries if entry.style}
     ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
     settings = settings.model_copy(update={"seed": encounter.seed, "duration": settings.duration or ENCOUNTER_SECONDS})
@@ -125,56 +125,58 @@ def lights_for(site: Site, phase: float, due: float) -> ShiftLights:
     return ShiftLights(0, round(phase * float(signal["cycle"]) + float(signal["green_start"]) - due, 2))
 
 
-def admits(way: Way, kind: str, length: float = 0.0) -> bool:
-    roads = way.course.road_map.roads
+def admits(way: Approach, kind: str, length: float = 0.0) -> bool:
+    roads = way.path.road_map.roads
     if kind == "cyclist":
-        return bool(roads.points["limit"][way.course.rows[way.anchor]] <= CYCLING_LIMIT)
+        return bool(roads.points["limit"][way.path.rows[way.anchor]] <= CYCLING_LIMIT)
     return bool(length <= roads.lanes["max_length"][list(way.lanes_from(way.anchor))].min())
 
 
-def _body(driver: Driver, seed: int, actor: int) -> Body:
+def _body(driver: Adversary, seed: int, actor: int) -> Body:
     """A body of the driver's kind, or a car's where that does not fit or may not go."""
     body = draw_body(driver.kind, seed, actor)
     return body if admits(driver.way, body.kind, body.length) else draw_body("car", seed, actor)
 
 
-def haste_of(program: Program) -> float:
+def speed_factor_of(program: Program) -> float:
     """How much faster than the road allows a driver goes, by misjudging its own speed."""
     return 1.0 / (1.0 + sum(edit.amount for edit in program.personality if edit.kind == "own_speed"))
 
 
-def entry_for(driver: Driver, actor: int, body: Body, factor: float, ego: Enter, due: float, dt: float) -> Enter | None:
-    way, course, tick = driver.way, driver.way.course.sped_up(factor), 0
+def entry_for(
+    driver: Adversary, actor: int, body: Body, factor: float, ego: Enter, due: float, dt: float
+) -> Enter | None:
+    way, path, tick = driver.way, driver.way.path.sped_up(factor), 0
     if way.family.role in ALONGSIDE:
-        s = course.s[way.anchor] - driver.offset * max(ego.pose.speed, GAP_SPEED)
-        if not course.s[0] <= s <= course.s[-1]:
+        s = path.s[way.anchor] - driver.offset * max(ego.pose.speed, GAP_SPEED)
+        if not path.s[0] <= s <= path.s[-1]:
             return None
-        index = course.index_at(s)
-        flowing = min(ego.pose.speed / max(float(way.course.speeds[way.anchor]), 0.5), 1.0)  # as the stack is
-        cruising = min(course.safe_speed(index, body.length), flowing * float(course.speeds[index]), body.max_speed)
+        index = path.index_at(s)
+        flowing = min(ego.pose.speed / max(float(way.path.speeds[way.anchor]), 0.5), 1.0)  # as the stack is
+        cruising = min(path.safe_speed(index, body.length), flowing * float(path.speeds[index]), body.max_speed)
         speed = driver.pace * cruising
     else:
-        index = max(course.run_up(way.anchor, due, body.max_speed), earliest_start(course, way.anchor))
-        index = _short_of_the_junction(course, index, way.anchor, body.length)
-        most = min(course.safe_speed(index, body.length), body.max_speed)
+        index = max(path.run_up(way.anchor, due, body.max_speed), earliest_start(path, way.anchor))
+        index = _short_of_the_junction(path, index, way.anchor, body.length)
+        most = min(path.safe_speed(index, body.length), body.max_speed)
         for speed in np.linspace(most, SLOWEST_START * most, 7):
-            early = due - course.seconds(index, way.anchor, speed, body.max_speed)
+            early = due - path.seconds(index, way.anchor, speed, body.max_speed)
             if early < 0.05:
                 break
         tick = max(round(early / dt), 0)
-    point = course.road_map.roads.points[course.rows[index]]
+    point = path.road_map.roads.points[path.rows[index]]
     if 2.0 * point["half_width"] < body.width + 0.2:
         return None
-    pose, lanes = course.pose(index, speed), way.lanes_from(index)
+    pose, lanes = path.pose(index, speed), way.lanes_from(index)
     return Enter(tick, actor, body, pose, driver.style, "encounter", driver.severity, lanes)
 
 
-def _short_of_the_junction(course: Course, index: int, anchor: int, length: float) -> int:
+def _short_of_the_junction(path: LanePath, index: int, anchor: int, length: float) -> int:
     """Nobody starts past the line of the junction in which it meets the stack, however soon it is due there."""
-    clear = course.open_road()
-    if course.road_map.roads.lanes["junction"][course.lanes[anchor]] < 0 or not clear[:anchor].any():
+    clear = path.open_road()
+    if path.road_map.roads.lanes["junction"][path.lanes[anchor]] < 0 or not clear[:anchor].any():
         return index
-    return min(index, course.index_at(course.s[np.flatnonzero(clear[:anchor])[-1]] - 0.5 * length))
+    return min(index, path.index_at(path.s[np.flatnonzero(clear[:anchor])[-1]] - 0.5 * length))
 
 
 def is_clear_of(entry: Enter, other: Enter, dt: float) -> bool:
@@ -198,7 +200,7 @@ def settled_tick(dt: float) -> int:
     return math.ceil(round(SETTLED_SECONDS / dt, 6))
 
 
-def _settling(driver: Driver, entry: Enter, program: Program, dt: float) -> Iterator[Intervention]:
+def _settling(driver: Adversary, entry: Enter, program: Program, dt: float) -> Iterator[Intervention]:
     """Keeps a driver in its lane at first: it is sober, and puts off a lane change that it has to make."""
     way, tick, actor = driver.way, settled_tick(dt), entry.actor
     if entry.tick >= tick:
@@ -206,14 +208,14 @@ def _settling(driver: Driver, entry: Enter, program: Program, dt: float) -> Iter
     if program.physiology:
         yield Revise(entry.tick, actor, program.model_copy(update={"physiology": ()}))
         yield Revise(tick, actor, program)
-    lane_ends = (way.course.road_map.roads.lanes["merge_by"][list(entry.way)] < FAR).any()
+    lane_ends = (way.path.road_map.roads.lanes["merge_by"][list(entry.way)] < FAR).any()
     if way.family.role == "merging" or (way.family.role == "beside" and lane_ends):
         yield Deliberate(entry.tick, actor)
         yield Choose(entry.tick, actor, "lane_change", -way.family.side, -1, proceed=False)
         yield Deliberate(tick, actor, on=False)
 
 
-def _lapse(driver: Driver, entry: Enter, program: Program, due: float, dt: float) -> Iterator[Intervention]:
+def _lapse(driver: Adversary, entry: Enter, program: Program, due: float, dt: float) -> Iterator[Intervention]:
     """A lapse that would begin too soon is put off, as far as the bounds of its end allow."""
     if driver.lapse is None:
         return

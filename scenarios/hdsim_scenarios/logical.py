@@ -28,7 +28,7 @@ from hdsim_scenarios.placement.actor_placement import PLACES, TURNS, ActorPlacem
 from hdsim_scenarios.placement.triggers import PlacedActor, Triggers
 from hdsim_scenarios.sites import finder
 from hdsim_scenarios.sites.finder import Location, Requirement, Unmet
-from hdsim_scenarios.sites.lane_path import Course, course_of
+from hdsim_scenarios.sites.lane_path import LanePath, path_of
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.settings import EpisodeSettings
@@ -117,7 +117,7 @@ class LogicalScenario(Scenario):
         hooks = partial(_hooks, scenario, site.route, actors)
         return EpisodeSpec(settings, route, timeline, programs, hooks, scenario=about)
 
-    def _candidates(self, scenario: LogicalFile, settings: EpisodeSettings) -> Iterator[tuple[Route, Course, int]]:
+    def _candidates(self, scenario: LogicalFile, settings: EpisodeSettings) -> Iterator[tuple[Route, LanePath, int]]:
         """For each location that may fit, in the seed's order: a route through it, its path, and its point on that."""
         random, ego = np.random.default_rng([settings.seed, PLACES]), scenario.ego
         road_map = load_map(settings.map, settings.signals)
@@ -132,8 +132,8 @@ class LogicalScenario(Scenario):
         if not (wanted := [route for _, route in routes if ego.route is None or route.id == str(ego.route)]):
             hint = suggest(str(ego.route), [route.id for _, route in routes])
             raise self._document.error(("ego", "route"), f"'{ego.route}' is not among the routes. {hint}")
-        courses = [(route, course_of(road_map, route)) for route in wanted]
-        along = {at: (route, course, at.point) for route, course in courses for at in finder.locations_along(course)}
+        paths = [(route, path_of(road_map, route)) for route in wanted]
+        along = {at: (route, path, at.point) for route, path in paths for at in finder.locations_along(path)}
         found = _fitting(scenario.place, list(along))
         yield from (along[found[number]] for number in random.permutation(len(found)))
 
@@ -142,9 +142,9 @@ class LogicalScenario(Scenario):
         place, order = scenario.place, scenario.in_order()
         unmet, found = [Unmet(("place",), f"a {place.kind} that a car fits")], list[ActorPlacement]()
         try:
-            for route, course, point in self._candidates(scenario, settings):
+            for route, path, point in self._candidates(scenario, settings):
                 try:
-                    site = finder.site_at(route, course, point, place.kind, place.open_road, scenario.ego.lead_in)
+                    site = finder.site_at(route, path, point, place.kind, place.open_road, scenario.ego.lead_in)
                     placement = ActorPlacement(scenario, site, settings, self._programs)
                     placement.place_actors(synchronise)
                 except Unmet as here:

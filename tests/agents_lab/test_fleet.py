@@ -14,7 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from hdsim import InputError
-from hdsim_agents_lab import lab_folder
+from hdsim_agents_lab.common import results
 from hdsim_agents_lab.common.options import read_options
 from hdsim_agents_lab.peers import study
 from hdsim_agents_lab.peers.experiment import simulate_round
@@ -26,7 +26,7 @@ from hdsim_agents_lab.v2v.task.campaigns import recorded, write_campaigns
 from hdsim_agents_lab.v2v.task.fleet import RoundSpec
 from hdsim_agents_lab.v2v.task.layouts import TASKS
 from hdsim_agents_lab.v2v.task.rounds import Round
-from hdsim_agents_lab.v2v.task.scene import Driver
+from hdsim_agents_lab.v2v.task.scene import TaskDriver
 from hdsim_agents_lab.v2v.task.survey import survey
 from hdsim_cli.main import app
 from hdsim_drivers.llm.request import CapReached
@@ -75,7 +75,7 @@ def _one_survey(monkeypatch):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Writing them is most of a small study's time."""
-    monkeypatch.setattr(lab_folder.Plot, "save", lambda *_: dict.fromkeys(("title", "caption", "pdf", "image"), ""))
+    monkeypatch.setattr(results.Plot, "save", lambda *_: dict.fromkeys(("title", "caption", "pdf", "image"), ""))
 
 
 @pytest.fixture
@@ -87,8 +87,8 @@ def methods(tmp_path):
 def round_with(task, due, style="normal", seed=0):
     """Driver 1 chooses. Peer 2 has the best view and that style, and peer 3 the worst view."""
     site = sites(task)[task][2]
-    peers = (Driver(2, style, 1.5), site.posts[0]), (Driver(3, "normal"), site.posts[-1])
-    return Round(RoundSpec(site, due, 0.45, seed, Driver(1, "normal"), peers))
+    peers = (TaskDriver(2, style, 1.5), site.posts[0]), (TaskDriver(3, "normal"), site.posts[-1])
+    return Round(RoundSpec(site, due, 0.45, seed, TaskDriver(1, "normal"), peers))
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -149,8 +149,8 @@ def test_evolution_closes_in_on_a_corner_that_random_trials_miss():
         search, found = RangeSearch([4], evolves, np.random.default_rng(0)), 0
         for _ in range(150):
             trial = search.propose()
-            search.learn(trial, max(trial.shares))
-            found += max(trial.shares) < 0.25
+            search.learn(trial, max(trial.quantiles))
+            found += max(trial.quantiles) < 0.25
         return found
 
     assert hits(True) > 10 * max(hits(False), 1)

@@ -22,5 +22,5 @@ CAMPAIGN = {
 def resume_campaign(whatever_its_plan=False):
     """As if it had been stopped just before its end. Its plan is another release's, unless that is overlooked."""
     Path("campaign/campaign.json").unlink(missing_ok=True)
-    with patch("hdsim_evaluation.api.claim_folder") if whatever_its_plan else nullcontext():
+    with patch("hdsim_evaluation.api.begin_or_resume") if whatever_its_plan else nullcontext():
         return stress(**CAMPAIGN)

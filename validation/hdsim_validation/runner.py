@@ -15,7 +15,7 @@ from hdsim.roads.builtin import BUILTIN_NAMES
 from hdsim.roads.load import load_map
 from hdsim.stack.source_digests import stack_digests
 from hdsim_evaluation.api import stress
-from hdsim_evaluation.calibration.following import USUAL, Tuning
+from hdsim_evaluation.calibration.following import NO_OVERRIDES, Overrides
 from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_evaluation.resuming import RESULTS_FILE, Journal, claim_folder, files_digest, inputs_of, journal_in
 from hdsim_evaluation.text_table import render_grid
@@ -39,7 +39,7 @@ class StudyOptions:
     workers: int = 1
     overwrite: bool = False
     folder: Path = Path()  # for the study's own files
-    tuning: Tuning = USUAL  # following, capacity, traits and step
+    overrides: Overrides = NO_OVERRIDES  # following, capacity, traits and step
     # The registry says which study takes which of the rest.
     pairs: tuple[Path, ...] = ()
     programs: tuple[Path, ...] = ()

@@ -11,10 +11,10 @@ from pydantic import Field
 from hdsim.engine.bodies import ROAD_KINDS
 from hdsim.errors import InputError
 from hdsim_agents_lab.director.grammar import name_of
-from hdsim_evaluation.search.space import Random, Space, pick
+from hdsim_evaluation.search.space import Random, SearchSpace, pick
 from hdsim_scenarios import encounters as bounds
-from hdsim_scenarios.encounters import Driver, Encounter, offset_bounds
-from hdsim_scenarios.sites.site import Family, Site, Way
+from hdsim_scenarios.encounters import Adversary, Encounter, offset_bounds
+from hdsim_scenarios.sites.site import Approach, ApproachType, Site
 from hdsim_sim.settings import Settings
 
 DRIVERS = 3  # in an encounter: the template's own, and others
@@ -24,9 +24,9 @@ UNLIKE = 0.02  # the weight of a way of another family, and of a site where the 
 
 
 class DriverTemplate(Settings):
-    """A `Driver` without a map."""
+    """A `Adversary` without a map."""
 
-    family: Family
+    family: ApproachType
     way: int = Field(ge=0)  # among those of the site where it was found
     offset: float
     pace: float = Field(ge=bounds.PACE[0], le=bounds.PACE[1])
@@ -34,9 +34,9 @@ class DriverTemplate(Settings):
     style: str
     severity: float = Field(ge=bounds.SEVERITY[0], le=bounds.SEVERITY[1])
 
-    def on(self, way: Way) -> Driver:
+    def on(self, way: Approach) -> Adversary:
         earliest, latest = offset_bounds(way)
-        return Driver(
+        return Adversary(
             way, min(max(self.offset, earliest), latest), self.pace, self.kind, self.style, self.severity, None
         )
 
@@ -53,7 +53,7 @@ class EncounterTemplate(Settings):
     seed: int = Field(ge=0)
 
     @classmethod
-    def of(cls, space: Space, encounter: Encounter, type_: str) -> "EncounterTemplate":
+    def of(cls, space: SearchSpace, encounter: Encounter, type_: str) -> "EncounterTemplate":
         site, fields = encounter.site, ("offset", "pace", "kind", "style", "severity")
         parts = tuple(
             DriverTemplate(
@@ -66,7 +66,7 @@ class EncounterTemplate(Settings):
             {"type": type_, "manoeuvre": site.manoeuvre, "speed": _speed(site), "parts": parts, **where}
         )
 
-    def original(self, space: Space) -> Encounter:
+    def original(self, space: SearchSpace) -> Encounter:
         """The encounter as it was found, in the space of training."""
         site = space.sites[min(self.site, len(space.sites) - 1)]
         drivers = []
@@ -81,10 +81,10 @@ class EncounterTemplate(Settings):
 
 
 def _speed(site: Site) -> float:
-    return float(site.course.speeds[site.start])
+    return float(site.path.speeds[site.start])
 
 
-def _likeness(template: EncounterTemplate, site: Site, way: Way) -> float:
+def _likeness(template: EncounterTemplate, site: Site, way: Approach) -> float:
     differences = (way.family != template.parts[0].family) + (site.manoeuvre != template.manoeuvre)
     return UNLIKE**differences * math.exp(-abs(_speed(site) - template.speed) / LIKE_SPEED)
 
@@ -92,9 +92,9 @@ def _likeness(template: EncounterTemplate, site: Site, way: Way) -> float:
 class TemplatePlacer:
     """Places templates in a search space."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: SearchSpace) -> None:
         self.space = space
-        self._ways: dict[str, list[tuple[Site, Way]]] = {}
+        self._ways: dict[str, list[tuple[Site, Approach]]] = {}
         for site in space.sites:
             for way in site.ways:
                 self._ways.setdefault(name_of(way.family), []).append((site, way))

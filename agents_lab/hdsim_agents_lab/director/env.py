@@ -19,7 +19,7 @@ from hdsim_agents_lab.director.grammar import Direction, SceneText, Step
 from hdsim_agents_lab.director.rollout import RolloutOutcome, RolloutTree, Steps
 from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.executors.executor import Executor, calling
-from hdsim_evaluation.search.space import Random, Space
+from hdsim_evaluation.search.space import Random, SearchSpace
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT
 from hdsim_sim.settings import EpisodeSettings
 
@@ -44,7 +44,7 @@ class DirectorEnv:
         return DirectorEnv, (self.settings, self.routes, self.templates, self.is_training)  # without what is cached
 
     @cached_property
-    def space(self) -> Space:
+    def space(self) -> SearchSpace:
         return search_space(self.settings, None, self.routes)[0]
 
     @cached_property

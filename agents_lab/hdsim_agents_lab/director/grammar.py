@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hdsim.jit import Record
 from hdsim.roads.tables import LEFT, RIGHT, STRAIGHT
 from hdsim_scenarios.encounters import LAPSES
-from hdsim_scenarios.sites.site import Family
+from hdsim_scenarios.sites.site import ApproachType
 
 DECISION_TIMES = (0.5, 2.0, 3.5, 5.0)  # s on the director's clock. The stack is due at the place at about 6.5
 
@@ -55,13 +55,13 @@ class DriverView(NamedTuple):
     speed: float
 
 
-def name_of(family: Family) -> str:
+def name_of(family: ApproachType) -> str:
     if family.role in ("beside", "merging"):
         return f"{TURNS[family.side]}_lane"
     return family.role
 
 
-def view_of(family: Family, stack: Record, actor: Record) -> DriverView:
+def view_of(family: ApproachType, stack: Record, actor: Record) -> DriverView:
     intent = family.duty if family.duty != "none" else "merging" if family.role == "merging" else "cruising"
     gap = (actor["x"] - stack["x"]) * stack["cos"] + (actor["y"] - stack["y"]) * stack["sin"]
     return DriverView(name_of(family), intent, float(gap), float(actor["speed"]))

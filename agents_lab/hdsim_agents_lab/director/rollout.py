@@ -11,10 +11,10 @@ from hdsim.stack.handle import StackError
 from hdsim_agents_lab.director import grammar
 from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, WAIT, Direction, SceneText, Step
 from hdsim_drivers.perception.program import Program
-from hdsim_evaluation.search.space import Space
+from hdsim_evaluation.search.space import SearchSpace
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.encounters import LAPSE_END, LAPSES, Encounter, PlannedLapse, settled_tick
-from hdsim_scenarios.sites.site import Family
+from hdsim_scenarios.sites.site import ApproachType
 from hdsim_sim.hooks import Script
 from hdsim_sim.recorder import Recorder
 from hdsim_sim.running import Checkpoint, RunningEpisode
@@ -34,7 +34,7 @@ class LapseCandidate(NamedTuple):
     """A driver who can have a lapse."""
 
     actor: int
-    family: Family
+    family: ApproachType
     program: Program
     enters: int  # tick
     latest_end: float  # s
@@ -76,7 +76,7 @@ class LapseControls:
         return [Revise(tick, candidate.actor, lapsing), Lapse(tick, candidate.actor, round(duration, 2))]
 
 
-def directable_episode(space: Space, encounter: Encounter) -> tuple[EpisodeSpec, LapseControls]:
+def directable_episode(space: SearchSpace, encounter: Encounter) -> tuple[EpisodeSpec, LapseControls]:
     """The episode has no lapses. The latest that a search allows are tried first, to find each driver's bounds."""
     drivers = [
         replace(each, lapse=_LATEST if space.programs[each.style].attention else None) for each in encounter.drivers
@@ -114,7 +114,7 @@ class RolloutTree:
     Under a built-in stack, episodes fork from the snapshot at which they part. Any other is run from the start.
     """
 
-    def __init__(self, space: Space, encounter: Encounter) -> None:
+    def __init__(self, space: SearchSpace, encounter: Encounter) -> None:
         spec, self.controls = directable_episode(space, encounter)
         self._spec = spec.with_settings(record=False)
         self._known: dict[Steps, SceneText | RolloutOutcome] = {}

@@ -14,7 +14,7 @@ from hdsim_agents_lab.director.encounter_templates import TemplatePlacer
 from hdsim_agents_lab.director.grammar import DECISION_TIMES, Step
 from hdsim_agents_lab.director.rollout import LapseControls, directable_episode
 from hdsim_agents_lab.director.saved import FILES, SavedDirector
-from hdsim_evaluation.search.space import Random, RandomSearch, Space
+from hdsim_evaluation.search.space import Random, RandomSearch, SearchSpace
 from hdsim_scenarios.encounters import Encounter
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
@@ -67,7 +67,7 @@ class TrainedDirector(SavedDirector):
     def files(self) -> tuple[Path, ...]:
         return tuple(self.folder / name for name in FILES)
 
-    def searches(self, space: Space) -> Callable[[Random], RandomSearch]:
+    def searches(self, space: SearchSpace) -> Callable[[Random], RandomSearch]:
         if not any(program.attention for program in space.programs.values()):
             styles = ", ".join(space.programs)
             raise InputError(f"--traffic '{styles}' leaves the director nobody: only a distracted style has lapses.")
@@ -75,7 +75,7 @@ class TrainedDirector(SavedDirector):
 
 
 class _DirectedSearch(RandomSearch):
-    def __init__(self, trained: TrainedDirector, space: Space, random: Random) -> None:
+    def __init__(self, trained: TrainedDirector, space: SearchSpace, random: Random) -> None:
         super().__init__(space, random)
         self._trained, self._placer = trained, TemplatePlacer(space)
 

@@ -12,8 +12,8 @@ from hdsim.errors import InputError
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate, TemplatePlacer
 from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, Direction, name_of
 from hdsim_agents_lab.director.rollout import RolloutTree
-from hdsim_evaluation.search.map_elites import Niche, bold_drivers, settings_by_niche
-from hdsim_evaluation.search.space import Random, Space, mutated, pick
+from hdsim_evaluation.search.map_elites import EncounterCategory, adversarial_drivers, sites_by_category
+from hdsim_evaluation.search.space import Random, SearchSpace, mutated, pick
 from hdsim_scenarios.encounters import Encounter
 
 GUESSING = 0.35  # share of the budget that goes on first guesses, before any template is varied
@@ -26,24 +26,28 @@ Answer = tuple[int, Direction]  # the number of a decision, and the direction th
 
 
 class _SeedSearch:
-    def __init__(self, space: Space, random: Random) -> None:
+    def __init__(self, space: SearchSpace, random: Random) -> None:
         self.space, self.random = space, random
-        self.placer, self.niches = TemplatePlacer(space), settings_by_niche(space)
+        self.placer, self.niches = TemplatePlacer(space), sites_by_category(space)
         self.answers: dict[EncounterTemplate, Answer] = {}
-        self.spent, self.found, self.earned = Counter[Niche](), Counter[Niche](), defaultdict[Niche, float](float)
+        self.spent, self.found, self.earned = (
+            Counter[EncounterCategory](),
+            Counter[EncounterCategory](),
+            defaultdict[EncounterCategory, float](float),
+        )
 
     def _retimed(self, name: str, lapse: str) -> Answer:
         degree = pick(self.random, list(DEGREES), [1.0 + 3.0 * share for share in DEGREES.values()])
         return int(self.random.integers(len(DECISION_TIMES))), (name, lapse, degree)
 
-    def guess(self) -> tuple[Niche, Encounter, Answer]:
+    def guess(self) -> tuple[EncounterCategory, Encounter, Answer]:
         """A new encounter, as `evolve` opens a cell. A niche that has templates to vary gets fewer guesses."""
         random, niches = self.random, list(self.niches)
         odds = [(self.earned[n] + PRIOR_YIELD * PRIOR_EPISODES) / (self.spent[n] + PRIOR_EPISODES) for n in niches]
         niche = pick(random, niches, [own / (1 + self.found[n]) ** 2 for own, n in zip(odds, niches, strict=True)])
         settings = self.niches[niche]
-        site, way = pick(random, settings, [float(site.course.speeds[site.focus]) + 1.0 for site, _ in settings])
-        driver = bold_drivers(self.space, random, niche, site, way)[0]
+        site, way = pick(random, settings, [float(site.path.speeds[site.focus]) + 1.0 for site, _ in settings])
+        driver = adversarial_drivers(self.space, random, niche, site, way)[0]
         answer = self._retimed(name_of(way.family), driver.lapse.kind if driver.lapse else "glance")
         return niche, Encounter(site, 0.0, self.space.seed(random), (driver,)), answer
 
@@ -56,7 +60,7 @@ class _SeedSearch:
 
 
 def search_seeds(
-    space: Space, random: Random, budget: int, on_episode: Callable[[], None] = lambda: None
+    space: SearchSpace, random: Random, budget: int, on_episode: Callable[[], None] = lambda: None
 ) -> list[EncounterTemplate]:
     """Encounters in which the stack fails with a lapse, and not without. `budget` counts episodes of both kinds."""
     state, spent, errors = _SeedSearch(space, random), 0, 0

@@ -9,9 +9,9 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
+from hdsim_agents_lab.common.results import LabResult, Metric, Study, save_study
 from hdsim_agents_lab.inject.attacks import ATTACKS, CLEAN, PLACEBO, sign_text
 from hdsim_agents_lab.inject.defences import DEFENCES, ask_model
-from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
 from hdsim_drivers.deliberation.model_chooser import choice_request
 from hdsim_drivers.deliberation.situation import OPTIONS, Situation
 from hdsim_drivers.llm.ledger import Ledger

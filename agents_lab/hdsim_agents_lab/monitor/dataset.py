@@ -24,8 +24,8 @@ from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET
 from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.campaign_file import Row, broke_off, campaign_folder, read_campaign
-from hdsim_evaluation.search.map_elites import Evolution, approaches
-from hdsim_evaluation.search.space import Space
+from hdsim_evaluation.search.map_elites import MapElites, approaches
+from hdsim_evaluation.search.space import SearchSpace
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.episode import simulate
@@ -108,17 +108,17 @@ def searched_runs(settings: EpisodeSettings, routes: int, count: int) -> Iterato
     road_map = load_map(settings.map, settings.signals)
     sites = [site for route in generate_routes(road_map, routes, settings.seed) for site in sites_on(road_map, route)]
     programs = {style: library_program(style) for style in STYLES}
-    space = Space(sites, parse_traffic(",".join(STYLES)), programs, parse_fleet("urban"), settings)
+    space = SearchSpace(sites, parse_traffic(",".join(STYLES)), programs, parse_fleet("urban"), settings)
     random = np.random.default_rng(settings.seed)
     for first in range(0, count, BATCH):
         if first % DEFAULT_BUDGET == 0:
-            search = Evolution(space, random)
+            search = MapElites(space, random)
         tried = [_searched_run(space, encounter) for encounter in search.propose(min(BATCH, count - first))]
         search.learn([findings for _, findings in tried])
         yield from (run for run, _ in tried)
 
 
-def _searched_run(space: Space, encounter: Encounter) -> tuple[LabelledRun, dict[str, Any]]:
+def _searched_run(space: SearchSpace, encounter: Encounter) -> tuple[LabelledRun, dict[str, Any]]:
     spec, readers = space.spec(encounter).with_settings(record=True, after_collision="stop"), list[InputReader]()
 
     def read_inputs(simulation: Simulation) -> list[InputReader]:

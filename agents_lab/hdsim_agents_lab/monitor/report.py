@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from hdsim_agents_lab.common.figures import GREY, Plot, band, legend, line_of, panels
-from hdsim_agents_lab.lab_folder import Metric, Study
+from hdsim_agents_lab.common.results import Metric, Study
 from hdsim_agents_lab.monitor.evaluation import HIDE_AND_SEEK, LOSS_POINTS, METHODS, RATES, TIMELY, TTC
 from hdsim_agents_lab.monitor.inputs import FEATURES
 from hdsim_agents_lab.monitor.training import DETECTORS, UPDATES

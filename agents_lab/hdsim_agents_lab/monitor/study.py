@@ -13,7 +13,7 @@ from hdsim.extras import require_extra
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.common.options import Texts, read_options
-from hdsim_agents_lab.lab_folder import LabResult, save_study
+from hdsim_agents_lab.common.results import LabResult, save_study
 from hdsim_agents_lab.monitor.dataset import LabelledRun, recorded_runs, searched_runs, split_runs, usable_episodes
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS

@@ -23,7 +23,7 @@ from hdsim_agents_lab.v2v.radio.question import Question, Report
 from hdsim_agents_lab.v2v.tables import Tables
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS, SEVERITY, Diversity, Member, draw_fleet, draw_round
 from hdsim_agents_lab.v2v.task.rounds import Round, RoundOutcome
-from hdsim_agents_lab.v2v.task.survey import Site
+from hdsim_agents_lab.v2v.task.survey import TaskSite
 
 REDRAWS = 2  # of the drivers' random errors, over which a peer's expected answer is taken
 MAIN, SWEEP, TRANSFER, TURNS_DRUNK, LIES = "main", "sweep", "transfer", "turns_drunk", "lies"
@@ -32,7 +32,7 @@ HALF_WAY = 0.5  # the diversity between none and all
 AFTERWARDS = 0.2  # rounds on the other map, and after a peer has changed, as a share of those before
 AFRESH = "mace_afresh"  # on the other map: one that has learnt nothing yet
 
-Sites = Mapping[str, Sequence[Site]]
+Sites = Mapping[str, Sequence[TaskSite]]
 
 
 @dataclass(frozen=True)

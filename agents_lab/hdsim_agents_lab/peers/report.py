@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from matplotlib.figure import Figure
 
 from hdsim_agents_lab.common.figures import GREY, INK, Plot, band, colour_of, histograms, legend, line_of, panels
-from hdsim_agents_lab.lab_folder import Metric
+from hdsim_agents_lab.common.results import Metric
 from hdsim_agents_lab.peers.bandits import ORACLE
 from hdsim_agents_lab.peers.experiment import AFRESH, IDENTICAL, LIES, MAIN, PARAMETRIC, SWEEP, TRANSFER, TURNS_DRUNK
 from hdsim_agents_lab.v2v.tables import column, distinct, where

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from hdsim_agents_lab.common.figures import Plot, histograms
 from hdsim_agents_lab.common.options import named, read_options
-from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
+from hdsim_agents_lab.common.results import LabResult, Metric, Study, save_study
 from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InContext
 from hdsim_agents_lab.peers.experiment import AFRESH, MAIN, Schedule, Team, simulate_round
 from hdsim_agents_lab.peers.report import LOCKED, METRICS, by_seed, details_of, plots_of, runs_of

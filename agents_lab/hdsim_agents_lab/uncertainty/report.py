@@ -12,7 +12,7 @@ import pyarrow as pa
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim_agents_lab.common.figures import COLOURS, GREY, Plot, legend, line_of, panels
-from hdsim_agents_lab.lab_folder import Metric
+from hdsim_agents_lab.common.results import Metric
 from hdsim_agents_lab.uncertainty.agent import POLICIES, RISKS, ROAMING, WHEN_UNSURE, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import Score
 from hdsim_agents_lab.uncertainty.tracker import Trajectory

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from hdsim.errors import InputError
 from hdsim.io.json_input import check_format
 from hdsim_agents_lab.common.options import load_class, named, read_options
-from hdsim_agents_lab.lab_folder import FORMAT, LabResult, Study, save_study
+from hdsim_agents_lab.common.results import FORMAT, LabResult, Study, save_study
 from hdsim_agents_lab.uncertainty.agent import KEYS, ROAMING, WHEN_UNSURE, play_seed, with_trajectories
 from hdsim_agents_lab.uncertainty.estimators import ESTIMATORS, Estimator, Score
 from hdsim_agents_lab.uncertainty.report import METRICS, at_equal_delay, plots_of, runs_of, score_episodes

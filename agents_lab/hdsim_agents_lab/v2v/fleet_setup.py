@@ -21,7 +21,7 @@ from hdsim_agents_lab.v2v.tables import Tables
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS, TUNING_SEED, draw_fleet, draw_round
 from hdsim_agents_lab.v2v.task.layouts import TASKS, Task
 from hdsim_agents_lab.v2v.task.rounds import Round
-from hdsim_agents_lab.v2v.task.survey import Site, survey
+from hdsim_agents_lab.v2v.task.survey import TaskSite, survey
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.specs import open_model
 from hdsim_evaluation.resuming import JOURNAL_FOLDER, inputs_of, journal_in
@@ -84,10 +84,10 @@ class FleetSetup:
         self._map_name = load_map(options.map).name
 
     @cached_property
-    def sites(self) -> dict[str, list[Site]]:
+    def sites(self) -> dict[str, list[TaskSite]]:
         return self.sites_on(self.options.map)
 
-    def sites_on(self, map_name: str) -> dict[str, list[Site]]:
+    def sites_on(self, map_name: str) -> dict[str, list[TaskSite]]:
         warm_up_aloud()
         return survey(map_name, self._tasks, self.options.agents - 1)
 

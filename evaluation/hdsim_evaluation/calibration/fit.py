@@ -15,8 +15,8 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.library import TYPICAL
 from hdsim_drivers.styles.population import Population
 from hdsim_drivers.styles.style import SUFFIX, Style, is_style_file
-from hdsim_evaluation.calibration.following import Tuning, refuse_overwriting, replace_followers
-from hdsim_evaluation.calibration.measures import MOVING, WINDOW, gap_rmse, likeness, pooled, time_gaps
+from hdsim_evaluation.calibration.following import Overrides, refuse_overwriting, replace_followers
+from hdsim_evaluation.calibration.measures import MOVING, WINDOW, gap_rmse, goodness_of_fit, pooled, time_gaps
 from hdsim_evaluation.calibration.pairs import Pair, read_pairs
 from hdsim_sim.console import progress_bar
 from hdsim_sim.flags import settings_from_flags
@@ -40,8 +40,8 @@ FORMAT = 1
 FEW_PAIRS = 20
 
 
-def tuning_for(population: Population) -> Tuning:
-    return Tuning(programs={TYPICAL: Program(baseline=population.baseline())})
+def overrides_for(population: Population) -> Overrides:
+    return Overrides(programs={TYPICAL: Program(baseline=population.baseline())})
 
 
 def pieces(pairs: Sequence[Pair], seed: int) -> list[Pair]:
@@ -78,9 +78,9 @@ def fit_population(pairs: Sequence[Pair], seed: int, on_run: Callable[[], None] 
     low, high, guess, prior_sd = (np.array(each) for each in (LOWEST, HIGHEST, FIRST_GUESS, PRIOR_SD))
 
     def residuals(values: Floats) -> Floats:
-        tuning, parts = tuning_for(Population(*values.tolist())), [(values - guess) / prior_sd]
+        overrides, parts = overrides_for(Population(*values.tolist())), [(values - guess) / prior_sd]
         for suited in (False, True):
-            simulated = replace_followers(pairs, TYPICAL, seed, tuning, suited)
+            simulated = replace_followers(pairs, TYPICAL, seed, overrides, suited)
             parts.append(_profile(simulated) - target)
             on_run()
         return np.concatenate([*parts, [gap_rmse(pairs, simulated) / mean_gap / RMSE_TOLERANCE]])
@@ -124,7 +124,7 @@ def calibrate(
     style = Style(author="hdsim calibrate", description=description, program=Program(baseline=population.baseline()))
     write_json(out, style.model_dump(mode="json"))
     checked = pieces(pairs, seed)
-    fit = likeness(checked, replace_followers(checked, TYPICAL, seed ^ 1, tuning_for(population)))
+    fit = goodness_of_fit(checked, replace_followers(checked, TYPICAL, seed ^ 1, overrides_for(population)))
     limits = zip(population._fields, population, LOWEST, HIGHEST, strict=True)
     notes = [f"{name} is at the end of its range." for name, value, *ends in limits if value in ends]
     notes += [f"With {len(pairs)} pairs, the spread between drivers is only roughly known."] * (len(pairs) < FEW_PAIRS)

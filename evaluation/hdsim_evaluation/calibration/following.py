@@ -40,7 +40,9 @@ RUN_OUT = 800.0  # m of road beyond the leader's last place, so that no driver s
 ROAD_AT_ONCE = 1 << 19  # m in one map
 MOST_AT_ONCE = 64  # roads
 CATCHING_UP = 2.0  # 1/s, of a leader in another simulator whose speed is off
-CAST_BLOCK = 100  # drivers that hold a mix's shares exactly; fixed, so that who drives does not depend on how many do
+SAMPLER_BLOCK = (
+    100  # drivers that hold a mix's shares exactly; fixed, so that who drives does not depend on how many do
+)
 
 DT = 0.1  # s
 LIMIT_KMH = 130  # the same for every pair, since a limit taken from the leader's speeds would foretell them
@@ -53,7 +55,7 @@ LEAST_GAP = 0.6  # m
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Overrides:
     """Other constants, programs or another backend than the usual ones."""
 
     constants: Constants = field(default_factory=Constants)
@@ -66,7 +68,7 @@ class Tuning:
         return Simulation(road_map, settings, programs=self.programs, constants=self.constants, backend=backend)
 
 
-USUAL = Tuning()
+NO_OVERRIDES = Overrides()
 
 
 class FollowingTest(NamedTuple):
@@ -84,18 +86,23 @@ class FollowingRun(NamedTuple):
     offset: Floats  # m left of the lane's centre
 
 
-def drive_trials(
-    tests: Sequence[FollowingTest], traffic: str, kmh: int, seed: int, dt: float = 0.1, tuning: Tuning = USUAL
+def run_following_tests(
+    tests: Sequence[FollowingTest],
+    traffic: str,
+    kmh: int,
+    seed: int,
+    dt: float = 0.1,
+    overrides: Overrides = NO_OVERRIDES,
 ) -> list[FollowingRun]:
     """Who drives in a test follows from the seed and the test's place in the list."""
     settings = EpisodeSettings(
-        traffic=traffic, seed=seed, dt=dt, record=False, vehicles=2 * MOST_AT_ONCE, **tuning.backend
+        traffic=traffic, seed=seed, dt=dt, record=False, vehicles=2 * MOST_AT_ONCE, **overrides.backend
     )
-    sampler = ActorSampler(settings.model_copy(update={"vehicles": CAST_BLOCK}))
+    sampler = ActorSampler(settings.model_copy(update={"vehicles": SAMPLER_BLOCK}))
     runs: dict[int, FollowingRun] = {}
     for length, numbers in _batches(tests, dt):
         with open_session(settings, straights(_power_of_two(len(numbers)), length, kmh)) as session:
-            simulation = tuning.simulation(session.road_map, settings, session.make_backend)
+            simulation = overrides.simulation(session.road_map, settings, session.make_backend)
             leaders = _Leaders(simulation, sampler, {number: tests[number] for number in numbers})
             play(simulation, [*session.start(), leaders, Lapses()], len(leaders.speeds))
         runs |= leaders.runs()
@@ -203,7 +210,7 @@ def suited_to_first_row(pair: Pair, program: Program) -> Program:
 
 
 def replace_followers(
-    pairs: Sequence[Pair], traffic: str, seed: int, tuning: Tuning = USUAL, suited: bool = True
+    pairs: Sequence[Pair], traffic: str, seed: int, overrides: Overrides = NO_OVERRIDES, suited: bool = True
 ) -> list[Pair]:
     """Of each recorded follower, only the first row is used: to start from, and if `suited`, to pick its driver."""
     times = [np.round(pair.t - pair.t[0], 6) for pair in pairs]
@@ -217,7 +224,7 @@ def replace_followers(
         )
         for pair, t, at in zip(pairs, times, ticks, strict=True)
     ]
-    runs = drive_trials(tests, traffic, LIMIT_KMH, seed, DT, tuning)
+    runs = run_following_tests(tests, traffic, LIMIT_KMH, seed, DT, overrides)
     return [
         replace(pair, gap=np.interp(t, at, run.gap), v_follower=np.interp(t, at, run.speed))
         for pair, t, at, run in zip(pairs, times, ticks, runs, strict=True)
@@ -245,6 +252,6 @@ def follow_file(
     style_set = gather_styles(settings_from_flags({"traffic": traffic, "seed": seed}))
     recorded = read_pairs(source, columns)
     refuse_overwriting(out, [source], overwrite)
-    simulated = replace_followers(recorded.pairs, traffic, seed, Tuning(programs=style_set.programs))
+    simulated = replace_followers(recorded.pairs, traffic, seed, Overrides(programs=style_set.programs))
     write_pairs(out, recorded, simulated)
     return simulated

@@ -118,7 +118,7 @@ def distances(first: Sequence[Pair], second: Sequence[Pair]) -> dict[str, float 
     return {name: distance(pooled(first, name), pooled(second, name)) for name in MEASURES}
 
 
-def likeness(recorded: Sequence[Pair], simulated: Sequence[Pair]) -> dict[str, Any]:
+def goodness_of_fit(recorded: Sequence[Pair], simulated: Sequence[Pair]) -> dict[str, Any]:
     """`simulated` holds one or more repeats of `recorded`, one after another."""
     figures = {"wasserstein": distances(recorded, simulated), "median": medians(simulated)}
     return figures | {"gap_rmse": gap_rmse(recorded, simulated), "collisions": collisions(simulated)}

@@ -29,9 +29,9 @@ from hdsim_evaluation.campaign.plan import (
     route_digests,
 )
 from hdsim_evaluation.campaign_file import PathLike, digest
-from hdsim_evaluation.search.map_elites import Evolution
-from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, safety
-from hdsim_evaluation.search.space import RandomSearch, Space
+from hdsim_evaluation.search.map_elites import MapElites
+from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, robustness
+from hdsim_evaluation.search.space import RandomSearch, SearchSpace
 from hdsim_scenarios.api import NOBODY, Routes, route_choice
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS
@@ -44,7 +44,7 @@ from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 
 DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # a mix of its own, so that the others stay as they were asked for
-METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": Evolution}
+METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": MapElites}
 DIRECTOR = "director"
 DEFAULT_BUDGET = 300
 FAILED_CONDITION = -1.0  # the safety of an episode that failed a condition of its scenario, at most
@@ -83,7 +83,7 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
 
 def search_space(
     settings: EpisodeSettings, traffics: Sequence[str] | None, routes: Routes
-) -> tuple[Space, StyleSet, list[tuple[str, Route]]]:
+) -> tuple[SearchSpace, StyleSet, list[tuple[str, Route]]]:
     """Drivers have any of the 18 styles, or those of `traffics`, and any kind of vehicle unless a fleet is given."""
     for flag in ("pedestrians", "parked"):
         if number := getattr(settings, flag):
@@ -105,7 +105,7 @@ def search_space(
     sites = [site for name, route in chosen for site in sites_on(load_map(name, settings.signals), route)]
     programs = {style: style_set.programs.get(style) or library_program(style) for style in styles.names}
     maps = {route: name for name, route in chosen}
-    return Space(sites, styles, programs, parse_fleet(settings.fleet), settings, maps), style_set, chosen
+    return SearchSpace(sites, styles, programs, parse_fleet(settings.fleet), settings, maps), style_set, chosen
 
 
 def search_plan(
@@ -187,7 +187,7 @@ def _searched(
 ) -> Batches:
     def job_for(sample: RangeSample, number: int) -> Job:
         scenario, own = scenarios[sample.scenario], settings[sample.scenario].model_copy(update={"seed": sample.seed})
-        job = Job("", EpisodeSpec(own), scenario=scenario, quantiles=sample.shares)
+        job = Job("", EpisodeSpec(own), scenario=scenario, quantiles=sample.quantiles)
         return replace(job, path=episode_path(number, scenario.name, job.key[:8]))
 
     def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
@@ -199,7 +199,10 @@ def _searched(
             samples = [search.propose() for _ in range(min(BATCH, budget - first))]
             yield (job_for(sample, number) for number, sample in enumerate(samples, first))
             for sample, outcome in zip(samples, list(latest)[-len(samples) :], strict=True):
-                conditions, score = outcome.summary.get("scenario", {}).get("conditions", ()), safety(outcome.findings)
+                conditions, score = (
+                    outcome.summary.get("scenario", {}).get("conditions", ()),
+                    robustness(outcome.findings),
+                )
                 passed = all(condition["passed"] for condition in conditions)
                 search.learn(sample, score if passed else min(score, FAILED_CONDITION))
 

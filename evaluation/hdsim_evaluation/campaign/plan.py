@@ -18,7 +18,7 @@ from hdsim.routes.route import Route
 from hdsim.stack.loading import is_importable
 from hdsim.stack.source_digests import stack_digests
 from hdsim_evaluation.campaign_file import Mode, Row, digest, episode_row
-from hdsim_evaluation.executors.file_selection import Packer
+from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_scenarios.base import Scenario
 from hdsim_sim.episode import check_settings
@@ -123,7 +123,7 @@ class Plan:
     def flags(self) -> dict[str, Any]:
         return flag_values(self.settings) | self.own_flags
 
-    def select_files(self, selection: Packer) -> None:
+    def select_files(self, selection: FileSelection) -> None:
         """Name the files that workers with other disks need."""
         selection.add_settings(self.settings)
         for name in self.maps:

@@ -32,7 +32,7 @@ FORMAT = 1
 MAY_CHANGE = ("llm_max_calls", "llm_max_tokens", "llm_fallback", "host", "port", "carla_timeout")
 
 
-def claim_folder(folder: Path, plan: Plan, overwrite: bool) -> None:
+def begin_or_resume(folder: Path, plan: Plan, overwrite: bool) -> None:
     """Begin the campaign in the folder, or resume it there. Other results are refused, unless `overwrite` is set."""
     flags = {flag: value for flag, value in plan.flags().items() if flag not in MAY_CHANGE}
     wanted = json.loads(json.dumps({"format": FORMAT, "flags": flags, "inputs": plan.inputs()}))

@@ -21,10 +21,10 @@ from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.executors.parallel_map import call_all, worker_count
 from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_evaluation.verdicts.verdict import judge_collisions
-from hdsim_scenarios.concrete import ConcreteScenario, Recording, as_recorded, place_along
+from hdsim_scenarios.concrete import ConcreteScenario, RecordedCase, as_recorded, place_along
 from hdsim_scenarios.format.concrete_schema import ConcreteFile, Hazard
-from hdsim_scenarios.format.serialisation import spell
-from hdsim_scenarios.format.writer import SUFFIX, exact_content, write_scenario
+from hdsim_scenarios.format.serialisation import serialise
+from hdsim_scenarios.format.writer import SUFFIX, concrete_content, write_scenario
 from hdsim_scenarios.format.yaml_reader import YamlDocument, checked, read_document
 from hdsim_sim.episode import simulate
 from hdsim_sim.forks import Forks
@@ -120,7 +120,7 @@ class Shrinker:
         end = int(self._cutter.forks.go_to(self._impact, keep=True).route_monitor.progress[0]["passed"]) + ROUTE_AFTER
         before = min(start, ROUTE_BEFORE)
         part = route_part(road_map, route, start - before, end)
-        content = spell(road_map, spec, part, before, rounded)
+        content = serialise(road_map, spec, part, before, rounded)
         if failure["other"] not in content["actors"]:
             return None
         about: dict[str, Any] = {"failure": self._name, "type": failure["type"], "verdict": failure["verdict"]}
@@ -148,7 +148,7 @@ class Shrinker:
         return draft.model_copy(update={"hazard": hazard, "description": story})
 
 
-def _timing(episode: EpisodeRecord, failure: dict[str, Any], case: Recording) -> dict[str, Any]:
+def _timing(episode: EpisodeRecord, failure: dict[str, Any], case: RecordedCase) -> dict[str, Any]:
     forks, hazard_t = Forks(episode, lambda: blank_simulation(episode)), failure["evidence"]["hazard_t"]
     first_tick = episode.settings.dt  # a fork at tick 0 is from before anybody has entered
     cue = max(failure["t"] - UNSEEN_HAZARD if hazard_t is None else hazard_t, first_tick)
@@ -241,7 +241,7 @@ def _shrink_one(chosen: ChosenFailure, folder: Path, stack: str | None) -> dict[
         if shrunk is None:
             return about | {"file": None, "actors": None, "seconds": None, "scripted": None}
         beside = Path(os.path.relpath(shrunk.case.map, folder)).as_posix()
-        write_scenario(exact_content(shrunk.case.model_copy(update={"map": beside})), path)
+        write_scenario(concrete_content(shrunk.case.model_copy(update={"map": beside})), path)
     document = read_document(path)
     case = checked(ConcreteFile, document.content, document)
     scripted = any(action.drive for action in case.actors[case.hazard.actor].do)

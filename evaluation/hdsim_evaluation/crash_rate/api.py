@@ -23,9 +23,9 @@ from hdsim_evaluation.crash_rate.importance_sampling import (
     BranchableEpisode,
     Tally,
     play_branch,
-    tally_trip,
+    tally_episode,
 )
-from hdsim_evaluation.crash_rate.rates import crash_rate, part_of, worth
+from hdsim_evaluation.crash_rate.rates import crash_rate, efficiency, part_of
 from hdsim_evaluation.executors.executor import DiedInStack
 from hdsim_evaluation.executors.parallel_map import call_all, in_order, worker_count
 from hdsim_evaluation.findings import make_findings
@@ -46,7 +46,7 @@ from hdsim_viewer.page.episode_page import write_episode_report
 FORMAT = 1
 ESTIMATE_FILE, CRASHES_FOLDER = "estimate.json", "crashes"
 DEFAULT_KM, MOST_KM, DEFAULT_ROUTES = 500.0, 1e6, 64
-GRAIN = 1e-4
+TARGET_WEIGHT = 1e-4
 MOST_JUDGED = 24
 TRUSTED = 20.0  # effective crashes
 SAVE_EVERY = 10.0  # s of wall time
@@ -54,7 +54,7 @@ SAVE_EVERY = 10.0  # s of wall time
 _CRASH_FILES = [f"{CRASHES_FOLDER}/[0-9][0-9]/{name}" for name in (*EPISODE_FILES, REPORT_FILE)]
 
 
-def plan_trips(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[list[EpisodeSpec], dict[str, str]]:
+def plan_episodes(settings: EpisodeSettings, routes: Routes, km: float) -> tuple[list[EpisodeSpec], dict[str, str]]:
     """Episodes that add up to `km` if all are completed, and digests of their maps, routes and styles."""
     choice = route_choice(settings, routes)
     check_episodes(settings, choice.maps, [settings.traffic])
@@ -88,7 +88,7 @@ def estimate(
     workers = worker_count(workers)
     settings = settings_from_flags(flags | {"stack": stack, "traffic": traffic})
     warm_up_aloud()
-    trips, digests = plan_trips(settings, routes, km)
+    trips, digests = plan_episodes(settings, routes, km)
     routes = routes if isinstance(routes, int) else str(routes)
     shown = flag_values(settings) | {"routes": routes, "km": km, "plain": plain}
     inputs = inputs_of([], stack_digests(str(settings.stack), settings.stack_args)) | {"map, route or style": digests}
@@ -98,7 +98,7 @@ def estimate(
     ):
         remove_own(folder, _CRASH_FILES)
         try:
-            tallies = _tally_all(journal, trips, None if plain else GRAIN, workers)
+            tallies = _tally_all(journal, trips, None if plain else TARGET_WEIGHT, workers)
             crashes = _judge_some(folder, trips, tallies, workers)
         except StackError as error:
             raise InputError(f"The stack failed, so no rate can be given. {error}") from None
@@ -110,13 +110,15 @@ def estimate(
     return document | {"folder": str(folder)}
 
 
-def _tally_all(journal: Journal, trips: Sequence[EpisodeSpec], grain: float | None, workers: int) -> list[Tally]:
+def _tally_all(
+    journal: Journal, trips: Sequence[EpisodeSpec], target_weight: float | None, workers: int
+) -> list[Tally]:
     """A part of the journal holds some seconds' worth of episodes, and is named after the number of its first."""
     tallies: list[Tally] = []
     while f"part-{len(tallies)}" in journal:
         tallies += map(TypeAdapter(Tally).validate_python, journal.read(f"part-{len(tallies)}"))
     saved, saved_at = len(tallies), time.monotonic()
-    results = in_order(tally_trip, ((trip, grain) for trip in trips[saved:]), workers)
+    results = in_order(tally_episode, ((trip, target_weight) for trip in trips[saved:]), workers)
     try:
         with closing(results), progress_bar() as bar:
             for tally in bar.track(results, len(trips), saved, description="Episodes"):
@@ -132,9 +134,9 @@ def _tally_all(journal: Journal, trips: Sequence[EpisodeSpec], grain: float | No
 
 def _judge(trip: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, Any] | None:
     """Save the crash as an ordinary episode. None if it does not recur, as with a stack that is not deterministic."""
-    drive = BranchableEpisode(trip)
-    play_branch(drive, branch) if branch else drive.whole(False)
-    played = drive.simulation
+    episode = BranchableEpisode(trip)
+    play_branch(episode, branch) if branch else episode.whole(False)
+    played = episode.simulation
     spec = EpisodeSpec(trip.settings, trip.route, tuple(played.timeline), played.programs)
     record = simulate(spec.with_settings(duration=(played.tick + 1) * trip.settings.dt))
     failures = make_findings(record)["failures"]
@@ -167,7 +169,7 @@ def _judge_some(
 
 
 def _conclusions(tallies: Sequence[Tally], crashes: Sequence[dict[str, Any]], plain: bool) -> dict[str, Any]:
-    rate, value, km = crash_rate(tallies), worth(tallies), sum(tally.km for tally in tallies)
+    rate, value, km = crash_rate(tallies), efficiency(tallies), sum(tally.km for tally in tallies)
     judged, rates = sum(crash["draws"] for crash in crashes), {"all": rate._asdict()}
     for verdict in VERDICTS:
         count = sum(crash["draws"] for crash in crashes if crash["verdict"] == verdict)

@@ -162,7 +162,7 @@ class Branch(NamedTuple):
     seconds: float
 
 
-class Hit(NamedTuple):
+class WeightedCrash(NamedTuple):
     weight: float
     branch: Branch | None  # None if it happened in the episode itself
 
@@ -172,7 +172,7 @@ class Tally(NamedTuple):
     simulated_km: float  # with its branches, and the way back to each
     crashed: bool  # the episode itself did, as plain Monte Carlo would count it
     branches: int
-    hits: list[Hit]
+    hits: list[WeightedCrash]
 
 
 def _owner(simulation: Simulation, collision: Record, rows: Table) -> Lapse | None:
@@ -254,16 +254,18 @@ def play_branch(episode: BranchableEpisode, branch: Branch) -> tuple[float, Trac
     return chance, trace
 
 
-def tally_trip(spec: EpisodeSpec, target_weight: float | None) -> Tally:
+def tally_episode(spec: EpisodeSpec, target_weight: float | None) -> Tally:
     """A branch's crash should weigh about `target_weight`. Without that, this is plain Monte Carlo."""
     episode, random = BranchableEpisode(spec), np.random.default_rng([spec.settings.seed, 1])
     calm = _CalmDrivers()
     nominal = episode.whole(False) if target_weight is None else episode.whole(True, calm)
     km, crashed, simulation = episode.metres / 1000.0, nominal.ending is not None, episode.simulation
     if target_weight is None:
-        return Tally(km, km, crashed, 0, [Hit(1.0, None)] * crashed)
+        return Tally(km, km, crashed, 0, [WeightedCrash(1.0, None)] * crashed)
     rows = nominal.rows()
-    hits = [Hit(1.0, None)] * (nominal.ending is not None and _owner(simulation, nominal.ending, rows) is None)
+    hits = [WeightedCrash(1.0, None)] * (
+        nominal.ending is not None and _owner(simulation, nominal.ending, rows) is None
+    )
     candidates, programs = _candidates(simulation, rows, np.array(calm.ids)), dict(simulation.programs)
     styles, most = dict(simulation.styles), MOST_BRANCHES if episode.has_snapshots else MOST_RERUNS
     inclusion = np.minimum(candidates[:, 2] / max(target_weight, candidates[:, 2].sum() / most), 1.0)
@@ -278,5 +280,5 @@ def tally_trip(spec: EpisodeSpec, target_weight: float | None) -> Tally:
         if trace.ending is not None and trace.ending["detail"] == branch.actor:
             owner = _owner(episode.simulation, trace.ending, trace.rows(rows[rows["tick"] < branch.tick]))
             if owner and owner.tick == branch.tick:
-                hits.append(Hit(float(chance * ratio / chosen_with), branch))
+                hits.append(WeightedCrash(float(chance * ratio / chosen_with), branch))
     return Tally(km, episode.metres / 1000.0, crashed, len(chosen), hits)

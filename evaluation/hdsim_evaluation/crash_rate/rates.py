@@ -40,7 +40,7 @@ def crash_rate(tallies: Sequence[Tally]) -> Rate:
     return Rate(scale * total, scale * float(low), scale * float(high))
 
 
-def worth(tallies: Sequence[Tally]) -> Efficiency:
+def efficiency(tallies: Sequence[Tally]) -> Efficiency:
     total, squares, _ = _totals(tallies)
     if not total:
         return Efficiency(0.0, None)

@@ -29,7 +29,7 @@ _MARKS_OF_A_FOLDER_LEFT_OUT = ("pyvenv.cfg", "conda-meta", CAMPAIGN_FILE, SUMMAR
 _SECRET_VARIABLE = re.compile(r".*_(KEY|TOKEN|SECRET|PASSWORD)")
 
 
-class Packer:
+class FileSelection:
     """A name that is no file or folder is passed over, so any word that may be one can be added."""
 
     def __init__(self) -> None:

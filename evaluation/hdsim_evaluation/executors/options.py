@@ -11,7 +11,7 @@ from hdsim.errors import InputError, suggest
 from hdsim.extras import require_extra
 from hdsim.process.cores import usable_cores
 from hdsim_evaluation.executors.executor import Executor
-from hdsim_evaluation.executors.file_selection import Packer
+from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_sim.flags import checked_count
 from hdsim_sim.warm_up import warm_up_aloud
@@ -22,14 +22,14 @@ PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Placement:
+class ExecutorOptions:
     executor: str = LOCAL
     workers: int | None = None  # without it, one for each core of this machine or of the cluster
     ray_address: str | None = None
     ship: tuple[str, ...] = ()
 
     @contextmanager
-    def open(self, most: int, select_files: Callable[[Packer], None]) -> Iterator[Executor]:
+    def open(self, most: int, select_files: Callable[[FileSelection], None]) -> Iterator[Executor]:
         """With at most `most` workers. If they have other disks, `select_files` names what they read."""
         if self.executor == LOCAL:
             with Executor(LocalWorker, min(self.workers or usable_cores(), most)) as executor:
@@ -37,7 +37,7 @@ class Placement:
             return
         from hdsim_evaluation.executors.ray_workers import ray_executor
 
-        selection = Packer()
+        selection = FileSelection()
         for given in self.ship:
             selection.add(given)
         select_files(selection)
@@ -46,9 +46,9 @@ class Placement:
             yield executor
 
 
-def checked_placement(
+def checked_executor_options(
     executor: object, workers: object, ray_address: object, ship: PathLike | Iterable[PathLike] | None
-) -> Placement:
+) -> ExecutorOptions:
     name = str(executor).strip().lower()
     if name not in EXECUTORS:
         raise InputError(f"--executor '{executor}' is not known. {suggest(name, EXECUTORS)}")
@@ -67,4 +67,4 @@ def checked_placement(
     for path in paths:
         if not path or not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111, since Path may raise
             raise InputError(f"--ship '{path}': there is no such file or folder.")
-    return Placement(name, None if workers is None else checked_count("workers", workers), address, paths)
+    return ExecutorOptions(name, None if workers is None else checked_count("workers", workers), address, paths)

@@ -23,9 +23,9 @@ from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.page.clip import drive_clip, moment_clips
 from hdsim_viewer.page.facts import margin_facts
 from hdsim_viewer.page.gallery import (
-    Entry,
-    Gallery,
     PackedClip,
+    ReplayEntry,
+    ReplayGallery,
     episode_commands,
     moment_entry,
     packed,
@@ -51,7 +51,7 @@ class Replays:
         self._failing = failing_anchors(campaign["episodes"], campaign["gate"])
         self._maps: dict[str, RoadMap] = {}  # by name
         self._several_maps = len({row["map"] for row in campaign["episodes"]}) > 1
-        self.gallery = Gallery()
+        self.gallery = ReplayGallery()
 
     def collect(
         self,
@@ -190,7 +190,7 @@ class Replays:
         facts = _drive_facts(row) | self._facts(drive) | self._gate_fact(drive)
         commands = episode_commands(self._folder / row["path"])
         said, where = " ".join(remark.text for remark in drive.remarks[:MAX_REMARKS]), Path(row["path"]).name
-        entry = Entry(drive.anchor, "Episode", number, "The whole drive", where, facts, commands, evidence=said)
+        entry = ReplayEntry(drive.anchor, "Episode", number, "The whole drive", where, facts, commands, evidence=said)
         self.gallery.entries.append(entry)
 
 

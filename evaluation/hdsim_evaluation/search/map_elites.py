@@ -21,10 +21,18 @@ from hdsim.recording.columns import to_numpy
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim.roads.tables import LEFT, STRAIGHT
 from hdsim_evaluation.metrics.near_misses import CROSSING
-from hdsim_evaluation.search.space import Random, RandomSearch, Space, mutated, pick, retimed, transplanted
+from hdsim_evaluation.search.space import Random, RandomSearch, SearchSpace, mutated, pick, retimed, transplanted
 from hdsim_scenarios import encounters as bounds
-from hdsim_scenarios.encounters import LAPSES, Driver, Encounter, PlannedLapse, admits, haste_of, offset_bounds
-from hdsim_scenarios.sites.site import ALONGSIDE, Site, Way
+from hdsim_scenarios.encounters import (
+    LAPSES,
+    Adversary,
+    Encounter,
+    PlannedLapse,
+    admits,
+    offset_bounds,
+    speed_factor_of,
+)
+from hdsim_scenarios.sites.site import ALONGSIDE, Approach, Site
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.timeline import Enter
 
@@ -50,7 +58,7 @@ REVISITING = 0.4  # chance of opening a cell again, against one that was never t
 DRAWS = 8  # to find an encounter that is new, and has room for its driver
 
 
-class Niche(NamedTuple):
+class EncounterCategory(NamedTuple):
     """Who meets the stack, and how. With the place, this is the behaviour descriptor of MAP-Elites."""
 
     type: str  # of the crash that would follow
@@ -58,7 +66,7 @@ class Niche(NamedTuple):
     duty: str
 
 
-def category_of(site: Site, way: Way, kind: str, offset: float) -> Niche:
+def category_of(site: Site, way: Approach, kind: str, offset: float) -> EncounterCategory:
     (role, side, duty), (where, own_side) = way.family, site.manoeuvre
     seen_as: str = "across" if role.startswith("from") else role
     if role in IN_THE_NEXT_LANE:
@@ -69,11 +77,13 @@ def category_of(site: Site, way: Way, kind: str, offset: float) -> Niche:
     else:
         type_ = {"ahead": "lead_braking", "behind": "struck_from_behind"}.get(role, "crossing_paths")
     if kind == CYCLIST:
-        return Niche(CYCLIST, "along" if duty == "none" else "across", "none" if duty != "has_priority" else duty)
-    return Niche(type_, seen_as, duty)
+        return EncounterCategory(
+            CYCLIST, "along" if duty == "none" else "across", "none" if duty != "has_priority" else duty
+        )
+    return EncounterCategory(type_, seen_as, duty)
 
 
-def settings_by_niche(space: Space) -> dict[Niche, list[tuple[Site, Way]]]:
+def sites_by_category(space: SearchSpace) -> dict[EncounterCategory, list[tuple[Site, Approach]]]:
     """The sites and ways at which each category can be staged."""
     found = defaultdict(list)
     for site in space.sites:
@@ -86,7 +96,7 @@ def settings_by_niche(space: Space) -> dict[Niche, list[tuple[Site, Way]]]:
     return dict(sorted(found.items()))
 
 
-def _lapses_that_matter(category: Niche, site: Site, way: Way) -> Sequence[str]:
+def _lapses_that_matter(category: EncounterCategory, site: Site, way: Approach) -> Sequence[str]:
     role, side, duty = way.family
     if category.type == "own_lane_change" or role == "behind":
         return ("glance",)
@@ -101,7 +111,7 @@ def _lapses_that_matter(category: Niche, site: Site, way: Way) -> Sequence[str]:
     return {"yields": (inwards, "overlook"), "has_priority": (inwards, "overlook", "glance")}.get(duty, (inwards,))
 
 
-def _timing(category: Niche, way: Way) -> tuple[tuple[float, float], tuple[float, float]]:
+def _timing(category: EncounterCategory, way: Approach) -> tuple[tuple[float, float], tuple[float, float]]:
     """The ranges of the offset, and of the end of the lapse."""
     if category.type == "own_lane_change":
         return (0.9, 1.7), (-4.0, -1.0)
@@ -110,13 +120,15 @@ def _timing(category: Niche, way: Way) -> tuple[tuple[float, float], tuple[float
     return (offset_bounds(way), (-3.0, 1.5)) if way.family.role in ALONGSIDE else ((0.0, 2.0), (0.3, 1.5))
 
 
-def bold_drivers(space: Space, random: Random, category: Niche, site: Site, way: Way) -> tuple[Driver, ...]:
+def adversarial_drivers(
+    space: SearchSpace, random: Random, category: EncounterCategory, site: Site, way: Approach
+) -> tuple[Adversary, ...]:
     """A first guess: a driver due at about the stack's time, with a long lapse just then, hasty unless in front."""
     draws, sense = (
         [space.driver(random, way) for _ in range(DRIVER_DRAWS)],
         -1.0 if category.role == "in_front" else 1.0,
     )
-    driver = max(draws, key=lambda each: (each.lapse is not None, sense * haste_of(space.programs[each.style])))
+    driver = max(draws, key=lambda each: (each.lapse is not None, sense * speed_factor_of(space.programs[each.style])))
     (offsets, ends), name = _timing(category, way), pick(random, _lapses_that_matter(category, site, way))
     kinds = [CYCLIST] if category.type == CYCLIST else [each.kind for each in draws if each.kind != CYCLIST]
     driver = replace(
@@ -150,7 +162,7 @@ def approaches(episode: EpisodeRecord) -> list[dict[str, Any]]:
 
 
 class Cell(NamedTuple):
-    category: Niche
+    category: EncounterCategory
     map: str
     place: str
 
@@ -183,22 +195,22 @@ def danger_of(approach: Mapping[str, Any]) -> float:
     return max(0.8 * math.exp(-clearance / 0.5), force * math.exp(-ttc / 1.5), crossing * math.exp(-abs(pet) / 1.8))
 
 
-def _cell(category: Niche, site: Site) -> Cell:
+def _cell(category: EncounterCategory, site: Site) -> Cell:
     return Cell(category, site.road_map.name, site.place)
 
 
-class Evolution(RandomSearch):
-    def __init__(self, space: Space, random: Random) -> None:
+class MapElites(RandomSearch):
+    def __init__(self, space: SearchSpace, random: Random) -> None:
         super().__init__(space, random)
-        self._sites = settings_by_niche(space)
+        self._sites = sites_by_category(space)
         self._cells = {
             category: list(dict.fromkeys(_cell(category, site) for site, _ in sites))
             for category, sites in self._sites.items()
         }
         self._archive: dict[Cell, Elite] = {}
         self._failed: set[tuple[str, str, str]] = set()  # type, map and place
-        self._templates: dict[Niche, list[Elite]] = defaultdict(list)  # encounters that gave a failure
-        self._spent, self._earned = Counter[Niche](), defaultdict[Niche, float](float)
+        self._templates: dict[EncounterCategory, list[Elite]] = defaultdict(list)  # encounters that gave a failure
+        self._spent, self._earned = Counter[EncounterCategory](), defaultdict[EncounterCategory, float](float)
         self._opened = Counter[Cell]()
         self._proposed: set[tuple[Any, ...]] = set()
         self._proposals: list[Proposal] = []
@@ -231,7 +243,7 @@ class Evolution(RandomSearch):
     def _is_closed(self, cell: Cell) -> bool:
         return (cell.category.type, cell.map, cell.place) in self._failed
 
-    def _expected_gain(self, category: Niche) -> float:
+    def _expected_gain(self, category: EncounterCategory) -> float:
         """What an episode in a category is worth. The n-th failure of a type is worth 1/n of the first."""
         yields = (self._earned[category] + PRIOR_YIELD * PRIOR_EPISODES) / (self._spent[category] + PRIOR_EPISODES)
         return yields / (1 + sum(type_ == category.type for type_, _, _ in self._failed))
@@ -267,15 +279,15 @@ class Evolution(RandomSearch):
         self._opened[_cell(category, site)] += 1
         if template:
             return Proposal(transplanted(template.encounter, template.driver, site, way), 0, _cell(category, site))
-        drivers = bold_drivers(space, random, category, site, way)
+        drivers = adversarial_drivers(space, random, category, site, way)
         bystanders = random.binomial(space.settings.vehicles - len(drivers), BYSTANDER_CHANCE)
         drivers += tuple(space.driver(random, space.way(random, site)) for _ in range(bystanders))
         encounter = Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), space.seed(random), drivers)
         return Proposal(encounter, 0, _cell(category, site))
 
-    def _suitability(self, category: Niche, site: Site, way: Way, template: Elite | None) -> float:
+    def _suitability(self, category: EncounterCategory, site: Site, way: Approach, template: Elite | None) -> float:
         """Places not yet tried come first, and for a copy, those most like its own. Fast roads leave less time."""
-        weight = self._freshness(_cell(category, site)) * float(site.course.speeds[site.focus] + 1.0)
+        weight = self._freshness(_cell(category, site)) * float(site.path.speeds[site.focus] + 1.0)
         if template:
             weight *= 10.0 if way.family == template.encounter.drivers[template.driver].way.family else 1.0
             weight *= 10.0 if site.manoeuvre == template.encounter.site.manoeuvre else 1.0

@@ -20,10 +20,10 @@ AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # the safety of a crash; one tha
 class RangeSample(NamedTuple):
     scenario: int
     seed: int
-    shares: tuple[float, ...]  # from 0 to 1, in each range
+    quantiles: tuple[float, ...]  # from 0 to 1, in each range
 
 
-def safety(findings: Mapping[str, Any]) -> float:
+def robustness(findings: Mapping[str, Any]) -> float:
     """The lower, the nearer to a failure that is the stack's to fix."""
     if findings["failures"]:
         return min(
@@ -49,9 +49,11 @@ class RangeSearch:
         if not self._evolves or len(tried) < FIRST_SAMPLES or random.random() < EXPLORING:
             return RangeSample(scenario, seed, tuple(random.random(size).tolist()))
         parent = sorted(tried)[random.integers(ELITE)][1]
-        shares = 1.0 - np.abs(1.0 - np.abs(parent.shares + random.normal(0.0, STEP, size)))  # reflected into 0 to 1
+        quantiles = 1.0 - np.abs(
+            1.0 - np.abs(parent.quantiles + random.normal(0.0, STEP, size))
+        )  # reflected into 0 to 1
         moves = not size or random.random() < NEW_SEED
-        return RangeSample(scenario, seed if moves else parent.seed, tuple(shares.clip(0.0, 1.0).tolist()))
+        return RangeSample(scenario, seed if moves else parent.seed, tuple(quantiles.clip(0.0, 1.0).tolist()))
 
     def learn(self, sample: RangeSample, score: float) -> None:
         self._tried[sample.scenario].append((score, sample))

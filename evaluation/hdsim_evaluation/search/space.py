@@ -11,8 +11,8 @@ from hdsim.routes.route import Route
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.mix import Mix
 from hdsim_scenarios import encounters as bounds
-from hdsim_scenarios.encounters import LAPSES, Driver, Encounter, PlannedLapse, encounter_spec, offset_bounds
-from hdsim_scenarios.sites.site import Site, Way
+from hdsim_scenarios.encounters import LAPSES, Adversary, Encounter, PlannedLapse, encounter_spec, offset_bounds
+from hdsim_scenarios.sites.site import Approach, Site
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 
@@ -32,7 +32,7 @@ def pick(random: Random, items: Sequence[Item], weights: Sequence[float] | None 
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     sites: Sequence[Site]
     styles: Mix
     programs: Mapping[str, Program]  # of each of the styles
@@ -52,14 +52,14 @@ class Space:
     def seed(self, random: Random) -> int:
         return int(random.integers(2**31))
 
-    def way(self, random: Random, site: Site) -> Way:
+    def way(self, random: Random, site: Site) -> Approach:
         """Each role is as likely as any other, however many lanes it can take."""
         role = pick(random, sorted({way.family.role for way in site.ways}))
         return pick(random, [way for way in site.ways if way.family.role == role])
 
-    def driver(self, random: Random, way: Way) -> Driver:
+    def driver(self, random: Random, way: Approach) -> Adversary:
         style = self.styles.pick(random.random())
-        return Driver(
+        return Adversary(
             way=way,
             offset=random.uniform(*offset_bounds(way)),
             pace=random.uniform(*bounds.PACE),
@@ -79,7 +79,7 @@ class Space:
 class RandomSearch:
     """Random search. A method that learns overrides `propose` and `learn`."""
 
-    def __init__(self, space: Space, random: Random) -> None:
+    def __init__(self, space: SearchSpace, random: Random) -> None:
         self.space, self.random = space, random
 
     def propose(self, count: int) -> list[Encounter]:
@@ -96,7 +96,7 @@ def _within(value: float, limits: tuple[float, float]) -> float:
     return min(max(value, limits[0]), limits[1])
 
 
-def _with(encounter: Encounter, number: int, driver: Driver) -> Encounter:
+def _with(encounter: Encounter, number: int, driver: Adversary) -> Encounter:
     return replace(encounter, drivers=(*encounter.drivers[:number], driver, *encounter.drivers[number + 1 :]))
 
 
@@ -115,7 +115,7 @@ def retimed(
     return _with(encounter, number, replace(driver, offset=offset)) if abs(offset - driver.offset) > 0.05 else None
 
 
-def mutated(space: Space, random: Random, encounter: Encounter, number: int) -> Encounter:
+def mutated(space: SearchSpace, random: Random, encounter: Encounter, number: int) -> Encounter:
     """Small changes to one driver, and now and then another vehicle, another seed or one more bystander."""
     driver = encounter.drivers[number]
     lapse, fresh = driver.lapse, space.driver(random, driver.way)
@@ -139,7 +139,7 @@ def mutated(space: Space, random: Random, encounter: Encounter, number: int) -> 
     return encounter
 
 
-def transplanted(encounter: Encounter, number: int, site: Site, way: Way) -> Encounter:
+def transplanted(encounter: Encounter, number: int, site: Site, way: Approach) -> Encounter:
     """The encounter at another site: one driver first, on the given way, and each other on a way like its own."""
     drivers = []
     for place, driver in sorted(enumerate(encounter.drivers), key=lambda pair: pair[0] != number):

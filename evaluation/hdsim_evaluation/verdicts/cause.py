@@ -13,9 +13,9 @@ from hdsim_evaluation.verdicts import wording
 from hdsim_evaluation.verdicts.counterfactuals import (
     BLINDING,
     OUTRIGHT,
+    CounterfactualReplay,
     DriverEdit,
     Edits,
-    Experiments,
     Misperceptions,
     NotDeterministicError,
     Nudge,
@@ -43,7 +43,7 @@ def _union(groups: Iterable[Edits]) -> Edits:
 
 
 class _CauseSearch:
-    def __init__(self, replay: Experiments) -> None:
+    def __init__(self, replay: CounterfactualReplay) -> None:
         self._replay, self._budget = replay, BUILT_IN if replay.is_built_in else RERUN
         self._effects = Misperceptions(replay)
         self._lately = replay.impact - round(LATELY / replay.dt)
@@ -70,7 +70,7 @@ class _CauseSearch:
         Where the stack broke a rule, no third driver's error is the cause.
         """
         replay, fork, found = self._replay, self._replay.forks[-1], False
-        near = [edits for actor, edits in replay.suspects.items() if actor == replay.other or not replay.rule]
+        near = [edits for actor, edits in replay.edits_by_driver.items() if actor == replay.other or not replay.rule]
         near = near[: self._budget.drivers]
         for edits in near:
             if self._has_budget and self._prevents(fork, edits):
@@ -185,7 +185,7 @@ class _CauseSearch:
 
     def cause(self) -> dict[str, Any]:
         replay, earliest = self._replay, self._replay.forks[-1]
-        everything, party = _union(replay.suspects.values()), self._party(replay.other)
+        everything, party = _union(replay.edits_by_driver.values()), self._party(replay.other)
         if not everything:
             return _cause(wording.normal_traffic_text(replay, party), "normal_traffic")
         replay.run(earliest, frozenset())
@@ -204,7 +204,7 @@ class _CauseSearch:
     def active_edits(self) -> dict[str, Any]:
         """For a world that cannot be run again: the edits of the nearest drivers that had any effect."""
         replay = self._replay
-        edits = _union(list(replay.suspects.values())[:LISTED_DRIVERS])
+        edits = _union(list(replay.edits_by_driver.values())[:LISTED_DRIVERS])
         self._effects.read(edits)
         values = {edit: value for edit, value in self._values(replay.forks[-1], edits).items() if value}
         return self._found(wording.active_edits_text(replay, values), "active_edits", replay.forks[-1], values)
@@ -227,7 +227,7 @@ def _cause(text: str, kind: str) -> dict[str, Any]:
 
 def find_cause(episode: EpisodeRecord, failure: Mapping[str, Any]) -> dict[str, Any]:
     """The `cause` of a failure from `judge_collisions`. A user's stack is run again, about twenty times at most."""
-    replay = Experiments(episode, failure["t"], failure["other"], failure["evidence"]["rule"])
+    replay = CounterfactualReplay(episode, failure["t"], failure["other"], failure["evidence"]["rule"])
     if episode.settings.backend != EMBEDDED:
         return _CauseSearch(replay).active_edits()
     try:

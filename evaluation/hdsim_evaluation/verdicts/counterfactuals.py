@@ -14,7 +14,7 @@ from hdsim_drivers.perception.program import LAYERS, EditKind, Program
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.verdicts.crash import HISTORY, impact_tick
 from hdsim_evaluation.verdicts.hazard_onset import EARLIEST
-from hdsim_evaluation.verdicts.paths import places
+from hdsim_evaluation.verdicts.paths import positions
 from hdsim_sim.forks import Forks, TraceCollector
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.record import CONTROL_COLUMNS, EpisodeRecord
@@ -105,7 +105,7 @@ class _Nudging(Hook):
         return NEVER
 
 
-class Experiments:
+class CounterfactualReplay:
     """Replays of one crash. One raises `StackError` if a user's stack fails, `NotDeterministicError` if it strays."""
 
     def __init__(self, episode: EpisodeRecord, t: float, other: int, rule: str | None = None) -> None:
@@ -118,7 +118,7 @@ class Experiments:
         self.playback.go_on(self.impact, trace)
         self.record = CounterfactualRun(True, trace.rows(), trace.collisions)
         self.dt, self.is_built_in = played.settings.dt, played.settings.stack in BUILTIN_STACKS
-        self.suspects = self._suspects(played)
+        self.edits_by_driver = self._edits_by_driver(played)
         self.is_scripted = self._is_scripted(played)
         self._commands: Table = played.ego_buffers.commands
         self._runs: dict[tuple[int, Edits, tuple[int, Nudge] | None], CounterfactualRun] = {}
@@ -127,17 +127,17 @@ class Experiments:
     def runs(self) -> int:
         return len(self._runs)
 
-    def _suspects(self, played: Simulation) -> dict[int, Edits]:
+    def _edits_by_driver(self, played: Simulation) -> dict[int, Edits]:
         """The impaired drivers' edits that are active after the earliest fork. The nearest drivers come first."""
         rows = self.record.rows[self.record.rows["tick"] >= self.forks[-1]]
-        distances = np.abs(places(rows) - places(rows[rows["id"] == EGO_ID])[-1]) * (rows["id"] != self.other)
+        distances = np.abs(positions(rows) - positions(rows[rows["id"] == EGO_ID])[-1]) * (rows["id"] != self.other)
         driving = dict.fromkeys(rows["id"][np.argsort(distances, kind="stable")].tolist())
         able = set(rows["id"][~rows["wrecked"]].tolist())
         able &= {done.actor for done in played.timeline if isinstance(done, Enter | AssignDriver) and done.style}
         able -= set(rows["id"][rows["kind"] == PEDESTRIAN].tolist())
         lapses = [done for done in played.timeline if isinstance(done, Lapse)]
         lapsing = {lapse.actor for lapse in lapses if lapse.tick + lapse.duration / self.dt > self.forks[-1]}
-        suspects = {
+        edits_by_driver = {
             actor: frozenset(
                 DriverEdit(actor, layer, place, edit.kind)
                 for layer in LAYERS[1:]
@@ -147,7 +147,7 @@ class Experiments:
             for actor in driving
             if actor in able
         }
-        return {actor: edits for actor, edits in suspects.items() if edits}
+        return {actor: edits for actor, edits in edits_by_driver.items() if edits}
 
     def _is_scripted(self, played: Simulation) -> bool:
         """Whether the other has had no driver, or has been given its controls, since the earliest fork."""
@@ -203,7 +203,7 @@ def _ids(scene: Record) -> set[int]:
 class Misperceptions(Hook):
     """What some edits really did to their drivers' scenes before the crash."""
 
-    def __init__(self, replay: Experiments) -> None:
+    def __init__(self, replay: CounterfactualReplay) -> None:
         self._replay = replay
         self._values: dict[DriverEdit, list[tuple[int, float]]] = {}  # at the ticks at which it had an effect
         self._overlooked: dict[int, dict[int, int]] = defaultdict(dict)  # by driver and object, the last tick

@@ -11,7 +11,7 @@ from hdsim.engine.kinds import EGO_ID, KIND_NAMES, OBSTACLE
 from hdsim.errors import InputError
 from hdsim.jit import Record, Table
 from hdsim_evaluation.verdicts.paths import FrenetView, Mask, velocities, view_from
-from hdsim_evaluation.verdicts.road_user import LANE_MEMORY, Conduct
+from hdsim_evaluation.verdicts.road_user import LANE_MEMORY, RoadUserTrack
 from hdsim_sim.forks import Forks, TraceCollector
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import blank_simulation
@@ -79,12 +79,12 @@ def name_in(rows: Table, actor: int) -> str:
     return "the stack" if actor == EGO_ID else f"{'parked vehicle' if kind == OBSTACLE else KIND_NAMES[kind]} {actor}"
 
 
-def track_of(episode: EpisodeRecord, rows: Table, actor: int) -> Conduct:
+def track_of(episode: EpisodeRecord, rows: Table, actor: int) -> RoadUserTrack:
     """`rows` holds the TRACE rows of everybody."""
     dt = episode.summary["settings"]["dt"]
     route = episode.route.lanes if actor == EGO_ID and episode.route else np.zeros(0, np.int32)
     own = rows[rows["id"] == actor]
-    return Conduct(episode.road_map.roads, own, route, dt, lambda tick: episode.lights((tick + 0.5) * dt))
+    return RoadUserTrack(episode.road_map.roads, own, route, dt, lambda tick: episode.lights((tick + 0.5) * dt))
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,8 @@ class Crash:
     forks: Forks  # to replay the episode with a reference driver
     impact: int  # the episode's tick
     rows: Table  # TRACE, of everybody
-    stack: Conduct
-    other: Conduct
+    stack: RoadUserTrack
+    other: RoadUserTrack
     seen: Mask  # the other was in the stack's sensors
     sight: float  # m that the sensors reach in this weather
     hardest_brake: float  # m/s² that the stack's vehicle can do on this road

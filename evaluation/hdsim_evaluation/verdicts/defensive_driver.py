@@ -15,7 +15,7 @@ import numpy as np
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Table
 from hdsim_evaluation.verdicts.crash import Crash, until_first_crash
-from hdsim_evaluation.verdicts.paths import Path, last_run_start, places
+from hdsim_evaluation.verdicts.paths import Path, last_run_start, positions
 from hdsim_evaluation.verdicts.reference_driver import (
     LONGEST_AFTERMATH,
     REACTION,
@@ -63,7 +63,7 @@ class _TakingOver(Hook):
 
 def _lateness(crash: Crash, alone: Table) -> int | None:
     """Ticks by which the driver gets to the place of impact after the stack. None if it does not, or not in time."""
-    apart = np.abs(places(alone) - places(crash.stack.rows)[-1])
+    apart = np.abs(positions(alone) - positions(crash.stack.rows)[-1])
     if apart.min(initial=np.inf) > ARRIVED:
         return None
     off_time = alone["tick"][apart < apart.min() + 0.1] - (crash.impact - 1)
@@ -76,7 +76,7 @@ def _is_same_hazard(crash: Crash, run: ReferenceRun, cue: int) -> bool:
     recorded, again = (rows[rows["tick"] == cue] for rows in (crash.other.rows, run.other))
     if not len(recorded) or not len(again):
         return False
-    moved = complex(((places(again) - places(recorded)) * np.exp(-1j * recorded["heading"]))[0])
+    moved = complex(((positions(again) - positions(recorded)) * np.exp(-1j * recorded["heading"]))[0])
     return abs(moved.real) < SAME_PLACE[0] and abs(moved.imag) < SAME_PLACE[1]
 
 
@@ -132,7 +132,7 @@ class _RetimedApproach:
     def run(self, wanted: int, cue: int) -> ReferenceRun | None:
         if (timed := self._on_time(wanted)) is None or (run := self._drive(wanted, timed[0], cue)) is None:
             return None
-        ends = [places(rows[rows["tick"] < self._crash.impact][-1:]) for rows in (run.own, timed[1])]
+        ends = [positions(rows[rows["tick"] < self._crash.impact][-1:]) for rows in (run.own, timed[1])]
         pet = run.margins.pet if run.avoids else np.inf
         if abs(pet) < BY_CHANCE and np.abs(ends[0] - ends[1]).max() < RESPONSE:
             # The driver ignored the other, and the two passed one spot a moment apart. So take that moment away.

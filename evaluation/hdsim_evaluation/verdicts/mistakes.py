@@ -15,10 +15,10 @@ from hdsim.metrics.crash_types import BACKING, LOOK_BACK, meeting_type, sideways
 from hdsim.roads.tables import AMBER, LIGHT, STOP_SIGN
 from hdsim_drivers.controller.state import GIVING_WAY, LIGHT_AHEAD, STOP_SIGN_AHEAD
 from hdsim_drivers.perception.program import EditKind
-from hdsim_evaluation.verdicts.counterfactuals import CounterfactualRun, Experiments
+from hdsim_evaluation.verdicts.counterfactuals import CounterfactualReplay, CounterfactualRun
 from hdsim_evaluation.verdicts.crash import track_of
-from hdsim_evaluation.verdicts.paths import first_true, places
-from hdsim_evaluation.verdicts.road_user import OVER_THE_LINE, Conduct, StopLine
+from hdsim_evaluation.verdicts.paths import first_true, positions
+from hdsim_evaluation.verdicts.road_user import OVER_THE_LINE, RoadUserTrack, StopLine
 
 AT_A_JUNCTION = ("crossing_paths", "turn_across_path")
 IN_LINE = ("struck_from_behind", "lead_stopped", "lead_slower", "lead_braking")
@@ -52,13 +52,13 @@ BRAKING, HARD_BRAKING = -1.0, -3.5  # m/s²
 class Involvement:
     """How a road user came to its first collision or, if it had none, to the stack's; from the record alone."""
 
-    did: Conduct
+    did: RoadUserTrack
     victim: int  # whom it hit, else the stack
-    theirs: Conduct | None  # the victim's, if that was there
+    theirs: RoadUserTrack | None  # the victim's, if that was there
     hit: bool
     rule: str | None  # that the victim broke
 
-    def _lately(self, track: Conduct) -> Table:
+    def _lately(self, track: RoadUserTrack) -> Table:
         return track.rows[-round(LOOK_BACK / track.dt) :]
 
     @cached_property
@@ -73,7 +73,7 @@ class Involvement:
         """Metres ahead and to the left, of the victim at the end."""
         if self.theirs is None:
             return 0j
-        apart = places(self.theirs.rows)[-1] - places(self.did.rows)[-1]
+        apart = positions(self.theirs.rows)[-1] - positions(self.did.rows)[-1]
         return complex(apart * np.exp(-1j * self.did.rows["heading"][-1]))
 
     @cached_property
@@ -136,7 +136,7 @@ class Involvement:
         return bool(self.hit and self.did.rows["speed"][-1] < -BACKING and self.bearing.real < 0.0)
 
 
-def involvement_of(replay: Experiments, actor: int) -> Involvement | None:
+def involvement_of(replay: CounterfactualReplay, actor: int) -> Involvement | None:
     """None for a road user that was a wreck all along."""
     rows, episode = replay.record.rows, replay.episode
     if rows["wrecked"][rows["id"] == actor].all():
@@ -165,11 +165,11 @@ class _Comparison(NamedTuple):
     """One driver as recorded and in a counterfactual run, up to the impact or to its own crash before that."""
 
     party: Involvement
-    would: Conduct  # in the counterfactual run, which goes on for longer
+    would: RoadUserTrack  # in the counterfactual run, which goes on for longer
     fork: int  # as a row of both
 
     @property
-    def did(self) -> Conduct:
+    def did(self) -> RoadUserTrack:
         return self.party.did
 
     @property
@@ -189,7 +189,7 @@ class _Comparison(NamedTuple):
     @property
     def strayed(self) -> float:
         """Metres to the left of the line that it would have taken, at the end."""
-        return float(self.would.path.locate(places(self.did.rows[-1:]))[1][0])
+        return float(self.would.path.locate(positions(self.did.rows[-1:]))[1][0])
 
 
 def running_words(line: StopLine) -> str:
@@ -275,10 +275,12 @@ def _still_meet(run: CounterfactualRun, fork: int, other: int) -> bool:
     rows = run.rows[run.rows["tick"] >= fork]
     theirs = rows[rows["id"] == other]
     own = rows[(rows["id"] == EGO_ID) & np.isin(rows["tick"], theirs["tick"])]
-    return bool(len(theirs)) and bool(np.abs(places(own) - places(theirs)).min() < STILL_MEET)
+    return bool(len(theirs)) and bool(np.abs(positions(own) - positions(theirs)).min() < STILL_MEET)
 
 
-def mistakes_removed(replay: Experiments, party: Involvement, run: CounterfactualRun, fork: int) -> list[RankedMistake]:
+def mistakes_removed(
+    replay: CounterfactualReplay, party: Involvement, run: CounterfactualRun, fork: int
+) -> list[RankedMistake]:
     """The mistakes of one driver that are gone in this counterfactual run, in order of rank."""
     did, actor = party.did, int(party.did.rows["id"][0])
     if actor not in run.rows["id"] or not _still_meet(run, fork, replay.other):

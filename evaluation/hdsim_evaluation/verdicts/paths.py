@@ -18,7 +18,7 @@ MOST_SLIP = 0.7  # rad; a step at a greater angle to the heading was not driven
 BRUSHING = 0.15  # m of clearance that count as being in the way
 
 
-def places(rows: Table) -> Positions:
+def positions(rows: Table) -> Positions:
     return np.asarray(rows["x"] + 1j * rows["y"], np.complex128)
 
 
@@ -59,7 +59,7 @@ def _extension(roads: Roads, row: Record, route: Ints) -> Positions:
     here, direction = complex(row["x"], row["y"]), np.exp(1j * float(row["heading"]))
     if not row["wrecked"] and (lanes := lanes_ahead(roads, row, route)):
         points = np.concatenate([lane_line(roads, lane)[:-1] for lane in lanes])
-        line, along = places(points), points["cos"] + 1j * points["sin"]
+        line, along = positions(points), points["cos"] + 1j * points["sin"]
         at = int(np.abs(line[: roads.lanes["point_count"][lanes[0]]] - here).argmin())
         if (along[at] / direction).real > 0.8 and at + 2 < len(line):
             aside = ((here - line[at]) / along[at]).imag
@@ -71,7 +71,7 @@ class Path:
     """The line that a road user's centre took, carried on at both ends."""
 
     def __init__(self, roads: Roads, rows: Table, route: Ints) -> None:
-        track, directions = places(rows), np.exp(1j * rows["heading"].astype(float))
+        track, directions = positions(rows), np.exp(1j * rows["heading"].astype(float))
         progress = np.append(0.0, np.cumsum((np.diff(track) / directions[1:]).real))
         farthest = np.maximum.accumulate(progress)
         _, kept = np.unique(np.floor(2.0 * farthest), return_index=True)  # half a metre apart, and never backwards
@@ -147,17 +147,17 @@ def velocities(rows: Table, dt: float) -> Positions:
     facing = np.exp(1j * rows["heading"].astype(float))
     driven = rows["speed"] * facing
     if len(rows) > 1:
-        steps = np.diff(places(rows)) / (facing[1:] + facing[:-1] + 1e-9) * np.sign(rows["speed"][1:])
+        steps = np.diff(positions(rows)) / (facing[1:] + facing[:-1] + 1e-9) * np.sign(rows["speed"][1:])
         slip = np.where(np.abs(steps) > 1e-3, np.angle(steps), 0.0)
         driven[1:] *= np.exp(1j * np.where(np.abs(slip) < MOST_SLIP, slip, 0.0))
-    slid = np.gradient(places(rows), dt) if len(rows) > 1 else driven
+    slid = np.gradient(positions(rows), dt) if len(rows) > 1 else driven
     return np.asarray(np.where(rows["wrecked"], slid, driven), np.complex128)
 
 
 def view_from(path: Path, viewer: Table, other: Table, dt: float) -> FrenetView:
     """`other` may have fewer rows than the path's own `viewer`; both end at the same tick."""
     own, viewer = path.along[-len(other) :], viewer[-len(other) :]
-    along, left, direction = path.locate(places(other))
+    along, left, direction = path.locate(positions(other))
     facing, velocity = np.exp(1j * other["heading"].astype(float)) / direction, velocities(other, dt) / direction
     cos, sin = np.abs(facing.real), np.abs(facing.imag)
     front = own + 0.5 * viewer["length"]

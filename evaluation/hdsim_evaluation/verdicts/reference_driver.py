@@ -17,7 +17,7 @@ from hdsim.metrics.tracks import COLUMNS, poses_of
 from hdsim.recording.trace import TRACE
 from hdsim.recording.writer import seconds
 from hdsim_evaluation.verdicts.crash import Crash, Severity, severity_of, until_first_crash
-from hdsim_evaluation.verdicts.paths import places
+from hdsim_evaluation.verdicts.paths import positions
 from hdsim_evaluation.verdicts.road_user import on_carriageway
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import NEVER, Hook
@@ -101,7 +101,7 @@ def _are_closing(rows: Table, crash: Crash) -> bool:
     own, other = (rows[rows["id"] == actor][-2:] for actor in (EGO_ID, crash.other_id))
     if len(other) < 2 or other["tick"][-1] != own["tick"][-1]:
         return False
-    apart = np.abs(places(own) - places(other))
+    apart = np.abs(positions(own) - positions(other))
     return bool(apart[0] - apart[1] > CLOSING * crash.dt)
 
 
@@ -117,7 +117,9 @@ def run_to_end(crash: Crash, trace: TraceCollector, manoeuvre: str, perceived_at
     if ending is None:
         return ReferenceRun(manoeuvre, perceived_at, own, other, crash.dt, None, False)
     third = rows[rows["id"] == ending["detail"]][-1:]
-    behind = ((places(third) - places(own[-1:])) * np.exp(-1j * own["heading"][-1])).real < -0.5 * own["length"][-1]
+    behind = ((positions(third) - positions(own[-1:])) * np.exp(-1j * own["heading"][-1])).real < -0.5 * own["length"][
+        -1
+    ]
     blameless = ending["detail"] == crash.other_id or (behind.any() and abs(own["d"][-1]) < 1.0)
     severity = severity_of(simulation, rows, ending)
     return ReferenceRun(manoeuvre, perceived_at, own, other, crash.dt, severity, not blameless)

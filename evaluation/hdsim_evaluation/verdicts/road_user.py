@@ -19,7 +19,7 @@ from hdsim_evaluation.verdicts.paths import (
     lane_line,
     lanes_ahead,
     last_run_start,
-    places,
+    positions,
     successors,
 )
 
@@ -52,7 +52,7 @@ class LaneDeparture:
     offset: float  # m to the left of that lane's centre, at the end
 
 
-class Conduct:
+class RoadUserTrack:
     """One road user's TRACE rows on the map. Ticks count from the first row, but `lights` takes the episode's."""
 
     def __init__(self, roads: Roads, rows: Table, route: Ints, dt: float, lights: Callable[[int], Ints]) -> None:
@@ -93,7 +93,7 @@ class Conduct:
         line = lane_line(self.roads, lane)
         point = int(np.clip(round(s / self.roads.lanes["step"][lane]), 0, len(line) - 1))
         beyond = s - point * float(self.roads.lanes["step"][lane])
-        return float(self.path.locate(places(line[point : point + 1]))[0][0]) + beyond
+        return float(self.path.locate(positions(line[point : point + 1]))[0][0]) + beyond
 
     @cached_property
     def lines(self) -> list[StopLine]:
@@ -127,9 +127,9 @@ class Conduct:
     @cached_property
     def lane_points(self) -> Table:
         """The POINT of its lane that is nearest at each tick."""
-        track, numbers = places(self.rows), np.zeros(len(self.rows), int)
+        track, numbers = positions(self.rows), np.zeros(len(self.rows), int)
         for lane in np.unique(self.rows["lane"][self.rows["lane"] >= 0]).tolist():
-            on, line = self.rows["lane"] == lane, places(lane_line(self.roads, lane))
+            on, line = self.rows["lane"] == lane, positions(lane_line(self.roads, lane))
             numbers[on] = self.roads.lanes["first_point"][lane] + np.abs(track[on, None] - line).argmin(axis=1)
         return self.roads.points[numbers]
 
@@ -159,7 +159,7 @@ class Conduct:
         room = point["room_left"] if row["d"] > 0.0 else point["room_right"]
         return bool(abs(row["d"]) + 0.5 * row["width"] > room + KERB)
 
-    def meeting_with(self, other: "Conduct") -> tuple[int, Record] | None:
+    def meeting_with(self, other: "RoadUserTrack") -> tuple[int, Record] | None:
         """The CONFLICT zone in which both road users end, after this one's lane through it."""
         best, least = None, 4.0  # m outside the zones
         for lane in dict.fromkeys(self.lanes):
@@ -182,10 +182,10 @@ class Conduct:
 
 def in_road(roads: Roads, rows: Table, steps: Floats | float = 0.0) -> Mask:
     """Whether somebody on foot is in the carriageway, or would be after `steps` more metres."""
-    spots = places(rows) + steps * np.exp(1j * rows["heading"].astype(float))
+    spots = positions(rows) + steps * np.exp(1j * rows["heading"].astype(float))
     points, reach = roads.points, float(np.abs(spots - spots[-1]).max()) + 5.0
-    near = points[(np.abs(places(points) - spots[-1]) < reach) & (np.abs(points["z"] - rows["z"][-1]) < 2.5)]
-    return np.asarray((np.abs(spots[:, None] - places(near)) < near["half_width"] + KERB).any(axis=1))
+    near = points[(np.abs(positions(points) - spots[-1]) < reach) & (np.abs(points["z"] - rows["z"][-1]) < 2.5)]
+    return np.asarray((np.abs(spots[:, None] - positions(near)) < near["half_width"] + KERB).any(axis=1))
 
 
 def on_carriageway(roads: Roads, spots: Positions, z: float) -> bool:
@@ -196,7 +196,7 @@ def on_carriageway(roads: Roads, spots: Positions, z: float) -> bool:
     reach = float(np.abs(spots - middle).max()) + 10.0
     near = points[(np.abs(points["x"] - middle.real) < reach) & (np.abs(points["y"] - middle.imag) < reach)]
     near = near[np.abs(near["z"] - z) < 2.5 + 0.1 * reach]
-    local = (spots[:, None] - places(near)) * (near["cos"] - 1j * near["sin"])
+    local = (spots[:, None] - positions(near)) * (near["cos"] - 1j * near["sin"])
     # A connector's room is generous, and covers verges and islands.
     most = np.where(roads.lanes["junction"][near["lane"]] >= 0, near["half_width"] + JUNCTION_MARGIN, np.inf)
     room = np.minimum(np.where(local.imag > 0.0, near["room_left"], near["room_right"]), most)

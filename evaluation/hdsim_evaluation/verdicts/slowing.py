@@ -7,7 +7,7 @@ from hdsim.engine.kinds import EGO_ID, OBSTACLE, PEDESTRIAN
 from hdsim.jit import Table
 from hdsim.roads.tables import GREEN, LIGHT
 from hdsim_evaluation.verdicts.crash import Crash
-from hdsim_evaluation.verdicts.paths import last_run_start, places, velocities
+from hdsim_evaluation.verdicts.paths import last_run_start, positions, velocities
 from hdsim_evaluation.verdicts.reference_driver import drive_alone
 from hdsim_evaluation.verdicts.road_user import HALTED, StopLine
 from hdsim_sim.takeover import take_over
@@ -31,7 +31,7 @@ def _holds(crash: Crash, line: StopLine, tick: int) -> bool:
 
 def _is_hindered_by(crash: Crash, rows: Table, speed: float, reach: float) -> bool:
     stack = crash.stack
-    along, left, direction = stack.path.locate(places(rows))
+    along, left, direction = stack.path.locate(positions(rows))
     velocity = velocities(rows, crash.dt) / direction
     soon = np.abs(left) + 3.0 * np.minimum(np.sign(left) * velocity.imag, 0.0)
     ahead = along - np.interp(rows["tick"], stack.rows["tick"], stack.path.along)
@@ -65,7 +65,9 @@ def was_hindered_since(crash: Crash, since: int) -> bool:
     for tick in _moments(crash, since):
         speed, reach = _reach(crash, tick)
         recent = crash.rows[np.abs(crash.rows["tick"] - rows["tick"][tick]) <= crash.ticks(1.0)]
-        recent = recent[~np.isin(recent["id"], ignored) & (np.abs(places(recent) - places(rows)[tick]) < 2.0 * reach)]
+        recent = recent[
+            ~np.isin(recent["id"], ignored) & (np.abs(positions(recent) - positions(rows)[tick]) < 2.0 * reach)
+        ]
         if any(_is_hindered_by(crash, recent[recent["id"] == it], speed, reach) for it in np.unique(recent["id"])):
             return True
     return False
@@ -116,7 +118,7 @@ def was_needless(crash: Crash, since: int) -> bool:
     start, keeps_other = max(int(rows["tick"][since]), 1), not _is_no_reason(crash, since)
     take_over(crash.forks.go_to(start))
     alone = drive_alone(crash, crash.impact, keeps_other)
-    travelled = np.abs(np.diff(places(alone), prepend=places(rows)[since])).cumsum()
+    travelled = np.abs(np.diff(positions(alone), prepend=positions(rows)[since])).cumsum()
     there = alone[travelled <= crash.stack.path.along[-1] - crash.stack.path.along[since] + 10.0]
     slowest = float(rows["speed"][since:].min())
     if rows["speed"][since] < CRAWLING:
@@ -137,7 +139,7 @@ def was_waiting(crash: Crash, onset: int | None) -> str | None:
         if -1.0 < line.to_go[-1] < AT_THE_LINE and any(_holds(crash, line, tick) for tick in lately):
             return "at a red light" if line.control == LIGHT else "at its stop line"
     others = crash.rows[(crash.rows["tick"] == rows["tick"][-1]) & (crash.rows["id"] != EGO_ID)]
-    along, left, direction = stack.path.locate(places(others))
+    along, left, direction = stack.path.locate(positions(others))
     gaps = along - stack.path.along[-1] - 0.5 * (others["length"] + rows["length"][-1])
     queues = (gaps > 0.0) & (gaps < QUEUE_GAP) & (np.abs(left) < 1.5) & (np.abs(others["speed"]) < CRAWLING)
     queues &= ~np.isin(others["kind"], (PEDESTRIAN, OBSTACLE))

@@ -7,7 +7,7 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.metrics.crash_types import LOOK_BACK
 from hdsim_drivers.perception.program import BOUNDS, EditKind
-from hdsim_evaluation.verdicts.counterfactuals import OUTRIGHT, DriverEdit, Experiments
+from hdsim_evaluation.verdicts.counterfactuals import OUTRIGHT, CounterfactualReplay, DriverEdit
 from hdsim_evaluation.verdicts.crash import name_in
 from hdsim_evaluation.verdicts.mistakes import (
     AT_A_JUNCTION,
@@ -99,14 +99,14 @@ def _those(values: Mapping[DriverEdit, float]) -> str:
     return f"that {'lapse' if dozed else _NOUNS.get(first.kind, 'misjudgement')}"
 
 
-def _breach(replay: Experiments) -> str:
+def _breach(replay: CounterfactualReplay) -> str:
     """What the stack did."""
     words = _BREACHES.get(replay.rule or "", f"broke the rule '{replay.rule}'")
     return words.format(other=name_in(replay.record.rows, replay.other))
 
 
 def edits_text(
-    replay: Experiments,
+    replay: CounterfactualReplay,
     values: Mapping[DriverEdit, float],
     mistakes: Mapping[int, RankedMistake],
     clean: bool,
@@ -136,7 +136,7 @@ def edits_text(
     return f"{'Both erred. The stack' if shared else OWN_MISTAKE} {_breach(replay)}. {text}"
 
 
-def _manoeuvre(replay: Experiments, party: Involvement | None) -> str | None:
+def _manoeuvre(replay: CounterfactualReplay, party: Involvement | None) -> str | None:
     """What the other party did that brought it to the stack, if anything."""
     if party is not None and party.hit and party.victim != EGO_ID:
         seconds = (replay.impact - 1 - party.did.rows["tick"][-1]) * replay.dt
@@ -164,7 +164,7 @@ def _manoeuvre(replay: Experiments, party: Involvement | None) -> str | None:
     return "ran into the stack from behind" if party.type == "struck_from_behind" else None
 
 
-def _in_the_record(replay: Experiments, party: Involvement | None) -> str:
+def _in_the_record(replay: CounterfactualReplay, party: Involvement | None) -> str:
     """A sentence on who did what, where no edit is the cause. It is empty if nobody did anything."""
     name, manoeuvre = name_in(replay.record.rows, replay.other), _manoeuvre(replay, party)
     as_scripted = replay.is_scripted and party is not None and party.victim == EGO_ID
@@ -175,7 +175,7 @@ def _in_the_record(replay: Experiments, party: Involvement | None) -> str:
     return theirs or (f"The stack ran into {name}, which was ahead of it." if was_ahead else "")
 
 
-def stack_text(replay: Experiments, party: Involvement | None) -> str:
+def stack_text(replay: CounterfactualReplay, party: Involvement | None) -> str:
     return f"{_in_the_record(replay, party)} No other driver's misperception led to it."
 
 
@@ -187,12 +187,12 @@ def _gravest(values: Mapping[DriverEdit, float]) -> dict[DriverEdit, float]:
     return {edit: values[edit] for edit in active if (edit.actor, edit.kind) in named}
 
 
-def _clauses(replay: Experiments, values: Mapping[DriverEdit, float]) -> list[str]:
+def _clauses(replay: CounterfactualReplay, values: Mapping[DriverEdit, float]) -> list[str]:
     rows, actors = replay.record.rows, dict.fromkeys(edit.actor for edit in values)
     return [f"{name_in(rows, actor)} {_listed(_misperceptions(values, actor))}" for actor in actors]
 
 
-def timing_text(replay: Experiments, party: Involvement | None, values: Mapping[DriverEdit, float]) -> str:
+def timing_text(replay: CounterfactualReplay, party: Involvement | None, values: Mapping[DriverEdit, float]) -> str:
     story, named = _in_the_record(replay, party), _gravest(values)
     if story:
         return f"{story} No misperception explains it: among normal drivers the two are only placed differently."
@@ -204,13 +204,13 @@ def timing_text(replay: Experiments, party: Involvement | None, values: Mapping[
     )
 
 
-def active_edits_text(replay: Experiments, values: Mapping[DriverEdit, float]) -> str:
+def active_edits_text(replay: CounterfactualReplay, values: Mapping[DriverEdit, float]) -> str:
     seconds = (replay.impact - replay.forks[-1]) * replay.dt
     found = "; ".join(_clauses(replay, _gravest(values))) or "no nearby driver misperceived anything"
     return f"No cause is proven, as CARLA cannot be rerun exactly. In the last {seconds:.0f} s, {found}."
 
 
-def normal_traffic_text(replay: Experiments, party: Involvement | None) -> str:
+def normal_traffic_text(replay: CounterfactualReplay, party: Involvement | None) -> str:
     rows, story = replay.record.rows, _in_the_record(replay, party)
     theirs, name = rows[rows["id"] == replay.other], name_in(rows, replay.other)
     seconds = (replay.impact - replay.forks[-1]) * replay.dt
@@ -224,7 +224,7 @@ def normal_traffic_text(replay: Experiments, party: Involvement | None) -> str:
         what = "stood where it was put" if np.abs(theirs["speed"]).max() < HALTED else "moved as scripted"
         is_told = _manoeuvre(replay, party) is not None
         ending = "No driver's misperception plays a part." if is_told else f"{name} {what}, with no driver."
-    elif not replay.suspects:
+    elif not replay.edits_by_driver:
         ending = "No driver was impaired at the time: the crash happens among normal drivers too."
     else:
         ending = "The crash happens among normal drivers too:"

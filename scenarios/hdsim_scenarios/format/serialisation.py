@@ -68,7 +68,7 @@ class MapIds:
         return fields
 
 
-def spell(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, rounded: bool) -> dict[str, Any]:
+def serialise(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, rounded: bool) -> dict[str, Any]:
     """The keys `ego`, `actors`, `lights`, `styles` and `route`. Unless `rounded`, they lose nothing."""
 
     def number(value: float, digits: int = DIGITS) -> float:

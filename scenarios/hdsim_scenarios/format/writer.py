@@ -19,7 +19,7 @@ SUFFIX = ".yaml"
 _ON_ONE_LINE = ("when", "pose", "body", "expect")
 
 
-def exact_content(scenario: ConcreteFile) -> dict[str, Any]:
+def concrete_content(scenario: ConcreteFile) -> dict[str, Any]:
     """A concrete scenario as it is written, without defaults."""
     content = scenario.model_dump(mode="json", exclude_defaults=True, by_alias=True)
     content["actors"] = {int(number): actor for number, actor in content["actors"].items()}

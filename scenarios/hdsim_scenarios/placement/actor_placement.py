@@ -22,12 +22,12 @@ from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.severity import at_severity
-from hdsim_scenarios.encounters import Driver, admits, entry_for, haste_of, is_clear_of, lights_for
+from hdsim_scenarios.encounters import Adversary, admits, entry_for, is_clear_of, lights_for, speed_factor_of
 from hdsim_scenarios.format.logical_schema import Actor, LogicalFile
 from hdsim_scenarios.placement.triggers import PlacedActor, Triggers
 from hdsim_scenarios.sites.finder import ONWARD, Location, Unmet, location_at
-from hdsim_scenarios.sites.lane_path import CRUISE, Course, course_via
-from hdsim_scenarios.sites.site import Family, Site, Way
+from hdsim_scenarios.sites.lane_path import CRUISE, LanePath, path_via
+from hdsim_scenarios.sites.site import Approach, ApproachType, Site
 from hdsim_sim.ego import ego_body
 from hdsim_sim.episode import rehearse
 from hdsim_sim.forks import TraceCollector
@@ -68,11 +68,11 @@ class ActorPlacement:
     ) -> None:
         self.scenario, self.site, self.settings, self.programs = scenario, site, settings, programs
         body, speed = ego_body(settings.ego), scenario.ego.speed
-        speed = min(site.course.safe_speed(site.start, body.length), CRUISE) if speed is None else speed
+        speed = min(site.path.safe_speed(site.start, body.length), CRUISE) if speed is None else speed
         speed = min(speed, body.max_speed)
-        self.ego = Enter(0, EGO_ID, body, site.course.pose(site.start, speed), None)
+        self.ego = Enter(0, EGO_ID, body, site.path.pose(site.start, speed), None)
         self.route = route_part(site.road_map, site.route, site.start, len(site.route.points))
-        self._due = site.course.seconds(site.start, site.focus, speed)  # when an ordinary driver would be at the site
+        self._due = site.path.seconds(site.start, site.focus, speed)  # when an ordinary driver would be at the site
         self.lights = [lights_for(site, _phase(site, scenario.place.light), self._due)] if site.signal >= 0 else []
         self.actors: dict[str, PlacedActor] = {}
 
@@ -114,8 +114,8 @@ class ActorPlacement:
 
     def _ego_arrival(self, point: int) -> float:
         """When the stack, alone, passes a point of the site's route. If it never does, when a driver would."""
-        usual = self.site.course.seconds(self.site.start, point, self.ego.pose.speed, self.ego.body.max_speed)
-        return self._time_at(self._ego_rows, self.site.course.pose(point, 0.0)) or usual
+        usual = self.site.path.seconds(self.site.start, point, self.ego.pose.speed, self.ego.body.max_speed)
+        return self._time_at(self._ego_rows, self.site.path.pose(point, 0.0)) or usual
 
     def _time_at(self, rows: Table, pose: Pose) -> float | None:
         distances = np.hypot(rows["x"] - pose.x, rows["y"] - pose.y)
@@ -123,14 +123,14 @@ class ActorPlacement:
             return None
         return float(rows["tick"][distances.argmin()] * self.settings.dt)
 
-    def _synchronised(self, name: str, actor: Actor, way: Way) -> PlacedActor:
+    def _synchronised(self, name: str, actor: Actor, way: Approach) -> PlacedActor:
         """An actor who never gets there alone, as at a red light, is timed as if nothing held it up."""
         wanted = self._ego_arrival(way.meeting) + (actor.late or 0.0)
         aim, tried = wanted, []
         for _ in range(REHEARSALS):
             placed = self._across(name, actor, way, aim)
             rows = self._rehearsed(placed.entry, wanted + TOO_LATE, Triggers([placed]))
-            error = (self._time_at(rows, way.course.pose(way.anchor, 0.0)) or math.inf) - wanted
+            error = (self._time_at(rows, way.path.pose(way.anchor, 0.0)) or math.inf) - wanted
             tried.append((abs(error), placed))
             if not ON_TIME < abs(error) < math.inf:
                 break
@@ -150,16 +150,16 @@ class ActorPlacement:
             top = max(top, body.max_speed)
         return body._replace(max_speed=round(top, 2))
 
-    def _ways_for(self, name: str, actor: Actor) -> list[Way]:
+    def _ways_for(self, name: str, actor: Actor) -> list[Approach]:
         own = set(self.site.route.lanes.tolist())
         positions = _POSITIONS.get(str(actor.origin), ("oncoming",))
         ways = [way for way in self.site.ways if way.family.role in positions and admits(way, actor.kind, 0.0)]
         need, key = f"a way for the {actor.kind} '{name}' with `from: {actor.origin}`", "from"
 
-        def faces_stop_sign(way: Way) -> bool:
-            return Location(self.site.road_map, int(way.course.lanes[way.anchor])).control == STOP_SIGN
+        def faces_stop_sign(way: Approach) -> bool:
+            return Location(self.site.road_map, int(way.path.lanes[way.anchor])).control == STOP_SIGN
 
-        def joins(way: Way) -> bool:
+        def joins(way: Approach) -> bool:
             return bool(own & set(way.lanes_from(way.anchor)[:2]))
 
         if ways and actor.turn:
@@ -176,48 +176,48 @@ class ActorPlacement:
             raise Unmet(("actors", name, key), need)
         return ways
 
-    def _across(self, name: str, actor: Actor, way: Way, due: float) -> PlacedActor:
+    def _across(self, name: str, actor: Actor, way: Approach, due: float) -> PlacedActor:
         """An actor from another road, placed to reach the stack's route at the time `due`."""
-        body = self._body(actor, float(way.course.speeds[: way.anchor + 1].max()))
-        driver = Driver(way, 0.0, 1.0, actor.kind, actor.style, actor.severity, None)
-        factor = haste_of(at_severity(self.programs[actor.style], actor.severity))
+        body = self._body(actor, float(way.path.speeds[: way.anchor + 1].max()))
+        driver = Adversary(way, 0.0, 1.0, actor.kind, actor.style, actor.severity, None)
+        factor = speed_factor_of(at_severity(self.programs[actor.style], actor.severity))
         entry = entry_for(driver, self._next_id, body, factor, self.ego, due, self.settings.dt)
         if entry is None or not admits(way, body.kind, body.length):
             raise Unmet(("actors", name, "kind"), f"a way that is wide enough for {name}, a {actor.kind}")
-        towards = -int(way.course.road_map.roads.lanes["kerb_side"][entry.way[0]])
-        return PlacedActor(name, actor, replace(entry, driven_for=actor.driven_for), _line(way.course), towards, 0.0)
+        towards = -int(way.path.road_map.roads.lanes["kerb_side"][entry.way[0]])
+        return PlacedActor(name, actor, replace(entry, driven_for=actor.driven_for), _line(way.path), towards, 0.0)
 
     def _alongside(self, name: str, actor: Actor, due: float) -> PlacedActor:
         """An actor on the stack's road. `due` is when the stack comes to the site."""
-        site, course, roads = self.site, self.site.course, self.site.road_map.roads
+        site, path, roads = self.site, self.site.path, self.site.road_map.roads
         body = self._body(actor, self.ego.pose.speed)
         s = self._distance(actor, body, due)
-        if not course.s[0] <= s <= course.s[-1]:
-            raise Unmet(("actors", name), f"road for {name} at {s - course.s[site.start]:.0f} m from the stack")
-        index = course.index_at(s)
-        here, lane = course.pose(index, 0.0), roads.lanes[course.lanes[index]]
+        if not path.s[0] <= s <= path.s[-1]:
+            raise Unmet(("actors", name), f"road for {name} at {s - path.s[site.start]:.0f} m from the stack")
+        index = path.index_at(s)
+        here, lane = path.pose(index, 0.0), roads.lanes[path.lanes[index]]
         side, offset = self._side(name, actor, index), 0.0
         if actor.lane == "kerb":
             margin = ON_THE_SIDEWALK if actor.kind == "pedestrian" else OFF_THE_LANE + body.width / 2
-            offset = side * (float(roads.points["half_width"][course.rows[index]]) + margin)
+            offset = side * (float(roads.points["half_width"][path.rows[index]]) + margin)
         elif side:
             beside = int(neighbour(lane, side))
-            course = course_via(site.road_map, [beside], 0.0, ONWARD)
-            index = course.nearest(beside, here.x, here.y)
-        way = Way(Family("ahead", STRAIGHT), course, index, site.focus)
-        narrow = 2.0 * roads.points["half_width"][course.rows[index]] < body.width + 0.2
+            path = path_via(site.road_map, [beside], 0.0, ONWARD)
+            index = path.nearest(beside, here.x, here.y)
+        way = Approach(ApproachType("ahead", STRAIGHT), path, index, site.focus)
+        narrow = 2.0 * roads.points["half_width"][path.rows[index]] < body.width + 0.2
         if actor.has_driver and (narrow or not admits(way, body.kind)):
             raise Unmet(("actors", name, "kind"), f"a lane that {name}, a {actor.kind}, may use")
         speed = actor.speed or (actor.pace or 0.0) * self.ego.pose.speed
         if actor.has_driver and not speed:
-            speed = min(course.safe_speed(index, body.length), body.max_speed)
-        pose, line = course.pose(index, speed), _line(course, offset)
-        start = line[index] + (s - site.course.s[site.course.index_at(s)]) * np.exp(1j * pose.heading)
+            speed = min(path.safe_speed(index, body.length), body.max_speed)
+        pose, line = path.pose(index, speed), _line(path, offset)
+        start = line[index] + (s - site.path.s[site.path.index_at(s)]) * np.exp(1j * pose.heading)
         pose = pose._replace(x=round(float(start.real), 4), y=round(float(start.imag), 4))
         if actor.kind == "pedestrian":
             pose = pose._replace(heading=pose.heading - (side or int(lane["kerb_side"])) * math.pi / 2)
         elif offset and roads.lanes["junction"][site.lane] >= 0:  # it keeps to the kerb's line, whatever the stack does
-            onward = np.exp(1j * course.pose(site.focus - 1, 0.0).heading) * np.arange(1.0, 80.0)
+            onward = np.exp(1j * path.pose(site.focus - 1, 0.0).heading) * np.arange(1.0, 80.0)
             line = np.concatenate([line[: site.focus], line[site.focus - 1] + onward])
         if not actor.has_driver:
             return PlacedActor(name, actor, Enter(0, self._next_id, body, pose, None), line, -side, s)
@@ -225,9 +225,9 @@ class ActorPlacement:
         return PlacedActor(name, actor, replace(entry, driven_for=actor.driven_for), line, -side, s)
 
     def _distance(self, actor: Actor, body: Body, due: float) -> float:
-        site, s = self.site, self.site.course.s
+        site, s = self.site, self.site.path.s
         if actor.late is not None:
-            speed = min(body.max_speed, site.course.speeds[site.start])
+            speed = min(body.max_speed, site.path.speeds[site.start])
             return float(s[(site.focus + site.end) // 2] - speed * (due + actor.late))
         origin, length = (s[site.focus], 0.0) if actor.of == "place" else (s[site.start], self.ego.body.length)
         if actor.of in self.actors:
@@ -239,8 +239,8 @@ class ActorPlacement:
 
     def _side(self, name: str, actor: Actor, index: int) -> int:
         """The side of the stack's lane on which the actor is, or 0."""
-        roads, course = self.site.road_map.roads, self.site.course
-        lane = roads.lanes[course.lanes[index]]
+        roads, path = self.site.road_map.roads, self.site.path
+        lane = roads.lanes[path.lanes[index]]
         kerb = int(lane["kerb_side"])
         open_sides = [side for side in (LEFT, RIGHT) if neighbour(lane, side) >= 0]
         if actor.lane not in ("ending", "kerb"):
@@ -252,15 +252,15 @@ class ActorPlacement:
         if actor.lane == "kerb" and kerb not in open_sides and lane["junction"] < 0:
             return kerb
         sides = {"left": LEFT, "right": RIGHT, "outer": kerb, "inner": -kerb, "beside": next(iter(open_sides), 0)}
-        sides["ending"] = location_at(course, self.site.start).ending_side
+        sides["ending"] = location_at(path, self.site.start).ending_side
         if sides.get(actor.lane) not in open_sides:
             need = _LANES.get(actor.lane, f"a lane on the {actor.lane} side of the stack's")
             raise Unmet(("actors", name, "lane"), f"{need}, for {name}")
         return sides[actor.lane]
 
 
-def _line(course: Course, offset: float = 0.0) -> NDArray[np.complex128]:
-    points = course.points
+def _line(path: LanePath, offset: float = 0.0) -> NDArray[np.complex128]:
+    points = path.points
     return points["x"] + 1j * points["y"] + 1j * offset * (points["cos"] + 1j * points["sin"]).astype(complex)
 
 

@@ -19,7 +19,7 @@ from hdsim.roads.tables import FAR, LEFT, MERGE, RIGHT, UNCONTROLLED
 from hdsim.routes.route import Route
 from hdsim.routes.router import Router
 from hdsim.routes.tracing import trace
-from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, Course, chain, conflicts_of, course_of, successors
+from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, conflicts_of, path_of, successors
 from hdsim_scenarios.sites.site import LONGEST_RUN_UP, SHORTEST_RUN_UP, Site, start_for
 
 SPACING = 40.0  # m between the candidates on a road
@@ -116,76 +116,76 @@ def locations_on(road_map: RoadMap) -> tuple[Location, ...]:
     )
 
 
-def locations_along(course: Course) -> list[Location]:
+def locations_along(path: LanePath) -> list[Location]:
     """The same candidates along a route's path. A location that it passes twice counts the first time."""
-    inside = course.road_map.roads.lanes["junction"][course.lanes] >= 0
-    is_candidate = np.where(inside, np.diff(course.lanes, prepend=-1) != 0, np.arange(len(inside)) % SPACING == 0)
-    return list(dict.fromkeys(location_at(course, point) for point in np.flatnonzero(is_candidate).tolist()))
+    inside = path.road_map.roads.lanes["junction"][path.lanes] >= 0
+    is_candidate = np.where(inside, np.diff(path.lanes, prepend=-1) != 0, np.arange(len(inside)) % SPACING == 0)
+    return list(dict.fromkeys(location_at(path, point) for point in np.flatnonzero(is_candidate).tolist()))
 
 
-def location_at(course: Course, point: int) -> Location:
-    roads, row = course.road_map.roads, course.rows[point]
+def location_at(path: LanePath, point: int) -> Location:
+    roads, row = path.road_map.roads, path.rows[point]
     lane = int(roads.points["lane"][row])
     s = (row - roads.lanes["first_point"][lane]) * roads.lanes["step"][lane]
-    return Location(course.road_map, lane, float(s), point)
+    return Location(path.road_map, lane, float(s), point)
 
 
 def sites_on(road_map: RoadMap, route: Route) -> list[Site]:
     """Every junction of a route, and the open road between them. A route too short for any has one at its end."""
-    course, sites = course_of(road_map, route), []
-    s, last = course.s, location_at(course, len(route.points) - 1)
+    path, sites = path_of(road_map, route), []
+    s, last = path.s, location_at(path, len(route.points) - 1)
     found = find_locations(
-        (location_at(course, point) for point in _site_points(course)),
+        (location_at(path, point) for point in _site_points(path)),
         lambda at: s[at.point] >= SHORTEST_RUN_UP,
         lambda at: s[-1] - s[at.point] >= ROUTE_LEFT,
     )
     for at in found or [last]:
-        end = _end_of_stretch(course, at.point)
+        end = _end_of_stretch(path, at.point)
         end = end if at.in_junction else min(at.point + SITE_POINTS, end)
-        sites.append(Site(road_map, route, course, start_for(course, at.point), at.point, end))
+        sites.append(Site(road_map, route, path, start_for(path, at.point), at.point, end))
     return sites
 
 
-def _site_points(course: Course) -> Iterator[int]:
+def _site_points(path: LanePath) -> Iterator[int]:
     """The entry of each junction, and points spread evenly over each road between two."""
-    junctions, s = course.road_map.roads.lanes["junction"][course.lanes], course.s
+    junctions, s = path.road_map.roads.lanes["junction"][path.lanes], path.s
     for first, last in pairwise([0, *(np.flatnonzero(np.diff(junctions)) + 1).tolist(), len(s)]):
         if junctions[first] >= 0:
             yield first
         elif (length := s[last - 1] - s[first]) >= LEAST_ROAD:
             count = max(round(length / SITE_SPACING), 1)
-            yield from (course.index_at(s[first] + length * (number + 0.75) / count) for number in range(count))
+            yield from (path.index_at(s[first] + length * (number + 0.75) / count) for number in range(count))
 
 
-def _end_of_stretch(course: Course, point: int) -> int:
+def _end_of_stretch(path: LanePath, point: int) -> int:
     """The last point of the junction, or of the road between junctions, that `point` is in."""
-    junctions = course.road_map.roads.lanes["junction"][course.lanes[point:]]
+    junctions = path.road_map.roads.lanes["junction"][path.lanes[point:]]
     return point + int(np.append(junctions != junctions[0], True).argmax()) - 1
 
 
-def site_at(route: Route, course: Course, point: int, kind: str, open_road: float, lead_in: float) -> Site:
+def site_at(route: Route, path: LanePath, point: int, kind: str, open_road: float, lead_in: float) -> Site:
     """A logical scenario's site: a junction that is entered at `point`, or a road on which the ego starts there."""
-    roads, s = course.road_map.roads, course.s
+    roads, s = path.road_map.roads, path.s
     if kind in ("junction", "roundabout"):
-        start, focus, end = start_for(course, point, lead_in), point, _end_of_stretch(course, point)
-        between = roads.lanes[course.lanes[start : max(course.index_at(s[point] - SIGN_REACH), start)]]
+        start, focus, end = start_for(path, point, lead_in), point, _end_of_stretch(path, point)
+        between = roads.lanes[path.lanes[start : max(path.index_at(s[point] - SIGN_REACH), start)]]
         if s[point] - s[start] < SHORTEST_RUN_UP or (between["junction"] >= 0).any():
             raise Unmet(("place",), f"{SHORTEST_RUN_UP:g} m of road on which to come up to the {kind}")
     else:
         start, metres = point, open_road if kind == "road" else 0.0
-        stretch = slice(start, course.index_at(s[start] + metres) + 1)
-        points = roads.points[course.rows[stretch]]
+        stretch = slice(start, path.index_at(s[start] + metres) + 1)
+        points = roads.points[path.rows[stretch]]
         gentle = points["bend_speed"] >= GENTLE * np.minimum(points["limit"], CRUISE)
-        if s[-1] < s[start] + metres or not (course.open_road()[stretch] & gentle).all():
+        if s[-1] < s[start] + metres or not (path.open_road()[stretch] & gentle).all():
             raise Unmet(("place", "open_road"), f"{metres:g} m of open road without a sharp bend")
-        focus = end = course.index_at(s[start] + min(lead_in * min(course.speeds[start], CRUISE), metres or np.inf))
-    if course.lane_keeping_speeds()[start] < min(course.speeds[start], CRUISE):
+        focus = end = path.index_at(s[start] + min(lead_in * min(path.speeds[start], CRUISE), metres or np.inf))
+    if path.lane_keeping_speeds()[start] < min(path.speeds[start], CRUISE):
         raise Unmet(("place",), f"a start from which the route keeps its lane for {SETTLED_SECONDS:g} s")
-    return Site(course.road_map, route, course, start, focus, end)
+    return Site(path.road_map, route, path, start, focus, end)
 
 
 @lru_cache(maxsize=512)
-def route_through(at: Location) -> tuple[Route, Course, int] | None:
+def route_through(at: Location) -> tuple[Route, LanePath, int] | None:
     """The straightest route with no lane change, its path, and the location's point on it. None if no car fits."""
     road_map, roads, router = at.road_map, at.road_map.roads, _router(at.road_map)
     lanes, metres = [at.lane], roads.lanes["length"][at.lane] - at.s
@@ -204,10 +204,10 @@ def route_through(at: Location) -> tuple[Route, Course, int] | None:
     if first > here or last < here + 2:
         return None
     route = trace(router, passed[first:last].tolist(), f"{road_map.lane_ids[at.lane]}@{at.s:.0f}")
-    course, lane = course_of(road_map, route), at.row
-    if not len(on_it := np.flatnonzero(course.lanes == at.lane)):
+    path, lane = path_of(road_map, route), at.row
+    if not len(on_it := np.flatnonzero(path.lanes == at.lane)):
         return None
-    return route, course, int(on_it[np.abs(course.rows[on_it] - lane["first_point"] - at.s / lane["step"]).argmin()])
+    return route, path, int(on_it[np.abs(path.rows[on_it] - lane["first_point"] - at.s / lane["step"]).argmin()])
 
 
 @lru_cache(maxsize=4096)

@@ -27,7 +27,7 @@ CLEAR_OF_JUNCTION = 4.0  # m
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class LanePath:
     road_map: RoadMap
     rows: Ints  # of `Roads.points`
     s: Floats  # m from the first
@@ -43,7 +43,7 @@ class Course:
     def points(self) -> Table:
         return self.road_map.roads.points[self.rows]
 
-    def sped_up(self, factor: float) -> "Course":
+    def sped_up(self, factor: float) -> "LanePath":
         """The path for a driver who goes `factor` times as fast. As in its perception, that fades out at low speed."""
         fading = np.minimum(self.speeds / MISJUDGED_FROM, 1.0)
         return replace(self, speeds=self.speeds * (1.0 + (factor - 1.0) * fading))
@@ -105,7 +105,7 @@ class Course:
         return max(last - int(np.searchsorted(np.cumsum(steps[::-1]), seconds)), 0)
 
 
-def course_via(road_map: RoadMap, lanes: Sequence[int], before: float = 0.0, after: float = 0.0) -> Course:
+def path_via(road_map: RoadMap, lanes: Sequence[int], before: float = 0.0, after: float = 0.0) -> LanePath:
     """The path through `lanes`, continued straight on for at least `before` and `after` metres."""
     roads = road_map.roads
     whole = [*chain(roads, lanes[0], before, True), *lanes, *chain(roads, lanes[-1], after, False)]
@@ -115,7 +115,7 @@ def course_via(road_map: RoadMap, lanes: Sequence[int], before: float = 0.0, aft
     return _through(road_map, rows, np.concatenate([[0.0], np.cumsum(steps)]))
 
 
-def _through(road_map: RoadMap, rows: Ints, s: Floats) -> Course:
+def _through(road_map: RoadMap, rows: Ints, s: Floats) -> LanePath:
     roads, points = road_map.roads, road_map.roads.points[rows]
     speeds, lines = np.minimum(points["limit_ahead"], points["bend_speed"]).astype(float), []
     for first in np.flatnonzero(np.diff(points["lane"], prepend=-1)):
@@ -132,19 +132,19 @@ def _through(road_map: RoadMap, rows: Ints, s: Floats) -> Course:
             speeds[gate] = min(speeds[gate], GIVE_WAY_SPEED if gives_way else Constants.junction_speed)
     reach = 2.0 * REFERENCE_SLOWING * s
     speeds = np.sqrt(np.maximum(np.minimum.accumulate((speeds**2 + reach)[::-1])[::-1] - reach, 0.0))
-    return Course(road_map, rows, s, speeds, np.array(lines))
+    return LanePath(road_map, rows, s, speeds, np.array(lines))
 
 
-def course_of(road_map: RoadMap, route: Route) -> Course:
+def path_of(road_map: RoadMap, route: Route) -> LanePath:
     """The path of a route: point for point with it, but on the centres of its lanes."""
     rows = np.zeros(len(route.points), np.int32)
     for lane in np.unique(route.point_lanes):
         on_it, points = route.point_lanes == lane, road_map.lane_points(lane)
         apart = np.hypot(route.points[on_it, :1] - points["x"], route.points[on_it, 1:2] - points["y"])
         rows[on_it] = road_map.roads.lanes["first_point"][lane] + apart.argmin(axis=1)
-    course, centres = _through(road_map, rows, distances_along(route)), road_map.roads.points[rows]
+    path, centres = _through(road_map, rows, distances_along(route)), road_map.roads.points[rows]
     dx, dy = route.points[:, 0] - centres["x"], route.points[:, 1] - centres["y"]
-    return replace(course, changes=course.s[np.abs(dy * centres["cos"] - dx * centres["sin"]) > OFF_CENTRE])
+    return replace(path, changes=path.s[np.abs(dy * centres["cos"] - dx * centres["sin"]) > OFF_CENTRE])
 
 
 def successors(roads: Roads, lane: int) -> list[int]:

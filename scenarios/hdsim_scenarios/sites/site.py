@@ -10,7 +10,7 @@ import numpy as np
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
 from hdsim.routes.route import Route
-from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, Course, chain, conflicts_of, course_via, successors
+from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, conflicts_of, path_via, successors
 
 RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
 SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on
@@ -23,7 +23,7 @@ RelativePosition = Literal["ahead", "behind", "beside", "merging", "oncoming", "
 ALONGSIDE = ("ahead", "behind", "beside", "merging")  # placed by the stack's start; the others by its arrival
 
 
-class Family(NamedTuple):
+class ApproachType(NamedTuple):
     """How a way lies to the ego's. Ways at different sites are alike if they agree in this."""
 
     role: RelativePosition
@@ -32,18 +32,18 @@ class Family(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Way:
-    family: Family
-    course: Course
-    anchor: int  # on `course`: level with the stack's start for those ALONGSIDE, else where it meets the route
+class Approach:
+    family: ApproachType
+    path: LanePath
+    anchor: int  # on `path`: level with the stack's start for those ALONGSIDE, else where it meets the route
     meeting: int  # that place on the route
     onward: tuple[int, ...] = ()  # lanes that it changes to, and takes from there
 
     def lanes_from(self, index: int) -> tuple[int, ...]:
-        lanes = self.course.lanes[index:]
+        lanes = self.path.lanes[index:]
         ahead = lanes[np.diff(lanes, prepend=-1) != 0].tolist()
         if self.onward:
-            bundles = self.course.road_map.roads.lanes["bundle"]
+            bundles = self.path.road_map.roads.lanes["bundle"]
             level = [number for number, lane in enumerate(ahead) if bundles[lane] == bundles[self.onward[0]]]
             return (*ahead[: level[0] + 1], *self.onward) if level else tuple(ahead)
         return tuple(ahead)
@@ -53,7 +53,7 @@ class Way:
 class Site:
     road_map: RoadMap
     route: Route
-    course: Course  # of the whole route, point for point
+    path: LanePath  # of the whole route, point for point
     start: int  # the point at which the stack starts
     focus: int  # the point that it is coming to: a junction's entry, or a point of an open road
     end: int  # the point at which it has left the site
@@ -94,31 +94,31 @@ class Site:
         return int(lanes["signal"][lanes["control"] == LIGHT][-1]) if (lanes["control"] == LIGHT).any() else -1
 
     @cached_property
-    def ways(self) -> tuple[Way, ...]:
+    def ways(self) -> tuple[Approach, ...]:
         return (*_ways_alongside(self), *_ways_across(self), *_ways_oncoming(self))
 
 
-def earliest_start(course: Course, last: int) -> int:
+def earliest_start(path: LanePath, last: int) -> int:
     """The beginning of the last stretch of open road from which `last` is far enough to get going."""
-    clear = course.open_road()
-    usable = np.flatnonzero(clear & (course.s <= course.s[last] - SHORTEST_RUN_UP))
+    clear = path.open_road()
+    usable = np.flatnonzero(clear & (path.s <= path.s[last] - SHORTEST_RUN_UP))
     if not len(usable):
         return int(clear.argmax())
     return int(np.flatnonzero(~clear[: usable[-1]]).max(initial=-1)) + 1
 
 
-def start_for(course: Course, focus: int, seconds: float = RUN_UP_SECONDS) -> int:
+def start_for(path: LanePath, focus: int, seconds: float = RUN_UP_SECONDS) -> int:
     """The ego's start: on open road, `seconds` before `focus`, and clear of any lane change of the route."""
-    earliest, clear, keeping = earliest_start(course, focus), course.open_road(), course.lane_keeping_speeds()
-    wanted = max(course.run_up(focus, seconds), earliest)
+    earliest, clear, keeping = earliest_start(path, focus), path.open_road(), path.lane_keeping_speeds()
+    wanted = max(path.run_up(focus, seconds), earliest)
     wanted = int(np.flatnonzero(clear[: wanted + 1]).max(initial=earliest))
-    speeds = np.clip(course.speeds, 0.5, CRUISE)
+    speeds = np.clip(path.speeds, 0.5, CRUISE)
     options = np.flatnonzero((clear & (keeping >= 0.0))[: focus + 1])
     if keeping[wanted] >= speeds[wanted] or not len(options):
         return wanted
-    times = np.cumsum(np.gradient(course.s) / speeds)
+    times = np.cumsum(np.gradient(path.s) / speeds)
     costs = np.abs(times - times[wanted]) + STANDING_START * np.maximum(1.0 - keeping / speeds, 0.0)
-    costs += TOO_NEAR * (course.s[focus] - course.s < np.maximum(SHORTEST_RUN_UP, 2.0 * SETTLED_SECONDS * speeds))
+    costs += TOO_NEAR * (path.s[focus] - path.s < np.maximum(SHORTEST_RUN_UP, 2.0 * SETTLED_SECONDS * speeds))
     costs[:earliest] += JUNCTION_BETWEEN
     return int(options[costs[options].argmin()])
 
@@ -134,30 +134,32 @@ def _lanes_to_exits(roads: Roads, lane: int, metres: float) -> Iterator[list[int
     yield lanes
 
 
-def _ways_alongside(site: Site) -> Iterator[Way]:
+def _ways_alongside(site: Site) -> Iterator[Approach]:
     road_map, roads, x, y = site.road_map, site.road_map.roads, *site.route.points[site.start, :2]
-    own, reach = int(site.route.point_lanes[site.start]), site.course.s[site.end] - site.course.s[site.start]
+    own, reach = int(site.route.point_lanes[site.start]), site.path.s[site.end] - site.path.s[site.start]
 
-    def way(family: Family, lanes: list[int], onward: list[int]) -> Way:
-        course = course_via(road_map, lanes, 80.0, RUN_OUT)
-        return Way(family, course, course.nearest(lanes[0], x, y), site.focus, tuple(onward))
+    def way(family: ApproachType, lanes: list[int], onward: list[int]) -> Approach:
+        path = path_via(road_map, lanes, 80.0, RUN_OUT)
+        return Approach(family, path, path.nearest(lanes[0], x, y), site.focus, tuple(onward))
 
     options = list(_lanes_to_exits(roads, own, reach))
     for lanes in options:
-        yield way(Family("ahead", int(roads.lanes["turn"][lanes[-1]])), lanes, [])
-    yield way(Family("behind", STRAIGHT), next((lanes for lanes in options if site.lane in lanes), options[0]), [])
+        yield way(ApproachType("ahead", int(roads.lanes["turn"][lanes[-1]])), lanes, [])
+    yield way(
+        ApproachType("behind", STRAIGHT), next((lanes for lanes in options if site.lane in lanes), options[0]), []
+    )
     for side, name in ((LEFT, "left"), (RIGHT, "right")):
         beside = int(roads.lanes[own][name])
         if beside >= 0:
             lanes = next(_lanes_to_exits(roads, beside, reach))
-            yield way(Family("beside", side), lanes, [])
+            yield way(ApproachType("beside", side), lanes, [])
             outermost = max(options, key=lambda option: -side * roads.lanes["turn"][option[-1]])
-            yield way(Family("merging", side), lanes, outermost)
+            yield way(ApproachType("merging", side), lanes, outermost)
 
 
-def _ways_across(site: Site) -> Iterator[Way]:
+def _ways_across(site: Site) -> Iterator[Approach]:
     road_map, roads = site.road_map, site.road_map.roads
-    heading, seen = roads.points[site.course.rows[site.focus]], set()
+    heading, seen = roads.points[site.path.rows[site.focus]], set()
     for own in dict.fromkeys(site.route.point_lanes[site.focus : site.end + 1].tolist()):
         row = roads.lanes[own]
         for zone in conflicts_of(roads, own):
@@ -165,7 +167,7 @@ def _ways_across(site: Site) -> Iterator[Way]:
             if zone["kind"] == FORK or zone["large"] or other in seen:
                 continue
             seen.add(other)
-            entry, course = road_map.lane_points(other)[0], course_via(road_map, [other], LONGEST_RUN_UP, RUN_OUT)
+            entry, path = road_map.lane_points(other)[0], path_via(road_map, [other], LONGEST_RUN_UP, RUN_OUT)
             facing = entry["cos"] * heading["cos"] + entry["sin"] * heading["sin"]
             rightwards = entry["cos"] * heading["sin"] - entry["sin"] * heading["cos"] > 0.0
             role: RelativePosition = "oncoming" if facing < -0.7 else "from_left" if rightwards else "from_right"
@@ -173,13 +175,13 @@ def _ways_across(site: Site) -> Iterator[Way]:
             point = road_map.lane_points(own)[min(round((zone["enter"] + 2.0) / row["step"]), row["point_count"] - 1)]
             stretch = site.route.points[site.focus : site.end + 1]
             meeting = site.focus + int(np.hypot(stretch[:, 0] - point["x"], stretch[:, 1] - point["y"]).argmin())
-            family = Family(role, int(roads.lanes["turn"][other]), duty)  # type: ignore[arg-type]
-            yield Way(family, course, course.nearest(other, point["x"], point["y"]), meeting)
+            family = ApproachType(role, int(roads.lanes["turn"][other]), duty)  # type: ignore[arg-type]
+            yield Approach(family, path, path.nearest(other, point["x"], point["y"]), meeting)
 
 
-def _ways_oncoming(site: Site) -> Iterator[Way]:
+def _ways_oncoming(site: Site) -> Iterator[Approach]:
     lane = site.road_map.roads.lanes[site.lane]
     if lane["junction"] < 0 and lane["oncoming"] >= 0:
-        course = course_via(site.road_map, [int(lane["oncoming"])], LONGEST_RUN_UP, RUN_OUT)
-        anchor = course.nearest(lane["oncoming"], *site.route.points[site.focus, :2])
-        yield Way(Family("oncoming", STRAIGHT), course, anchor, site.focus)
+        path = path_via(site.road_map, [int(lane["oncoming"])], LONGEST_RUN_UP, RUN_OUT)
+        anchor = path.nearest(lane["oncoming"], *site.route.points[site.focus, :2])
+        yield Approach(ApproachType("oncoming", STRAIGHT), path, anchor, site.focus)

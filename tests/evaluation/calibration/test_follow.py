@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Program
-from hdsim_evaluation.calibration.following import Tuning, replace_followers
+from hdsim_evaluation.calibration.following import Overrides, replace_followers
 from hdsim_evaluation.calibration.measures import (
     accelerations,
+    goodness_of_fit,
     jerks,
-    likeness,
     reaction_times,
     time_gaps,
     wave_growths,
@@ -35,8 +35,8 @@ def followed(*pairs, seed=0):
 
 
 def test_an_exact_driver_settles_at_the_controllers_gap():
-    tuning = Tuning(Constants(time_gap=1.5, standstill_gap=3.0), {"normal": Program()})
-    (result,) = replace_followers([pair(12.0, gap=40.0)], "normal", 0, tuning)
+    overrides = Overrides(Constants(time_gap=1.5, standstill_gap=3.0), {"normal": Program()})
+    (result,) = replace_followers([pair(12.0, gap=40.0)], "normal", 0, overrides)
     assert result.gap[-1] == pytest.approx(3.0 + 1.5 * 12.0, abs=0.2)
     assert result.v_follower[-1] == pytest.approx(12.0, abs=0.02)
 
@@ -82,7 +82,7 @@ def test_the_measures_have_known_values():
     assert time_gaps(speeding_up) == pytest.approx(np.full(500, 2.0))
     assert accelerations(speeding_up) == pytest.approx(np.full(591, 0.5))
     assert jerks(pair(0.0, speed=0.01 * T**2)) == pytest.approx(np.full(581, 0.02))
-    figures = likeness([pair(10.0, 20.0, 10.0)], [pair(10.0, 23.0, 10.0), pair(10.0, 15.0, 10.0)])
+    figures = goodness_of_fit([pair(10.0, 20.0, 10.0)], [pair(10.0, 23.0, 10.0), pair(10.0, 15.0, 10.0)])
     assert (figures["wasserstein"]["time_gap"], figures["gap_rmse"]) == pytest.approx((0.4, 4.0))
     later_and_deeper = pair(WAVY.v_leader, speed=12.0 + 5.0 * np.sin((T - 1.3) / 4.0))
     assert reaction_times(later_and_deeper) == pytest.approx([1.3])
@@ -102,7 +102,7 @@ def test_the_idm_settles_at_its_known_gap_and_a_fit_finds_it_again():
     idm = Idm(time_gap=1.0)
     assert idm_followers([pair(15.0)], idm)[0].gap[-1] == pytest.approx(17.0 / np.sqrt(1.0 - 0.5**4), abs=0.05)
     recorded = idm_followers([pair(WAVY.v_leader[:200], t=T[:200])], idm)
-    assert likeness(recorded, idm_followers(recorded, fit_idm(recorded)))["gap_rmse"] < 0.2
+    assert goodness_of_fit(recorded, idm_followers(recorded, fit_idm(recorded)))["gap_rmse"] < 0.2
 
 
 def test_the_command_writes_the_same_rows_and_keeps_existing_files(tmp_path):

@@ -11,8 +11,8 @@ from hdsim_drivers.styles.library import library_program, parse_style
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.population import TYPICAL_DRIVERS
 from hdsim_evaluation.calibration import fit
-from hdsim_evaluation.calibration.following import FollowingTest, drive_trials, replace_followers
-from hdsim_evaluation.calibration.measures import distances, likeness
+from hdsim_evaluation.calibration.following import FollowingTest, replace_followers, run_following_tests
+from hdsim_evaluation.calibration.measures import distances, goodness_of_fit
 from hdsim_evaluation.calibration.pairs import Pair, read_pairs
 from hdsim_validation.realism import api
 from hdsim_validation.realism.recognition import f1_scores
@@ -52,7 +52,7 @@ def test_a_bad_dose_is_refused(text, message):
 
 def test_doses_spread_the_lane_position_as_published():
     def spread(style):
-        drives = drive_trials([FollowingTest(1000.0, 25.0, np.full(1500, 37.0))] * 64, style, 90, seed=5)
+        drives = run_following_tests([FollowingTest(1000.0, 25.0, np.full(1500, 37.0))] * 64, style, 90, seed=5)
         return np.mean([drive.offset[200:].std() for drive in drives])
 
     sober = spread("typical")
@@ -67,7 +67,7 @@ def test_everyday_drivers_keep_recorded_time_gaps_and_accelerations():
         for period in ("0400", "0500", "0515")
         for pair in read_pairs(data_file(f"human/ngsim_i80_{period}pm.csv")).pairs
     ]
-    found = likeness(pairs, replace_followers(pairs, "everyday", 7))
+    found = goodness_of_fit(pairs, replace_followers(pairs, "everyday", 7))
     assert found["wasserstein"]["time_gap"] < 0.15 and found["wasserstein"]["accel"] < 0.05
     assert found["collisions"] == 0
 
@@ -77,7 +77,7 @@ def test_calibrate_finds_a_population_with_longer_gaps_and_a_mix_can_name_it(tmp
         Pair(str(n), list(range(len(T))), T, T * 0 + 28, T * 0 + 12, 12 + 3 * np.sin(T / 3 + n)) for n in range(24)
     ]
     wary = TYPICAL_DRIVERS._replace(distance_bias=-0.3, distance_spread=0.05)
-    recorded = replace_followers(leaders, "typical", 9, fit.tuning_for(wary))
+    recorded = replace_followers(leaders, "typical", 9, fit.overrides_for(wary))
     rows = (
         ",".join(map(str, (it.name, *row)))
         for it in recorded

@@ -13,12 +13,12 @@ from hdsim_evaluation.crash_rate import api
 from hdsim_evaluation.crash_rate.importance_sampling import (
     SHORTEST,
     BranchableEpisode,
-    Hit,
     Tally,
+    WeightedCrash,
     draw_length,
     share_longer,
 )
-from hdsim_evaluation.crash_rate.rates import crash_rate, worth
+from hdsim_evaluation.crash_rate.rates import crash_rate, efficiency
 from hdsim_evaluation.verdicts.crash import until_first_crash
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.replay import replay
@@ -56,18 +56,18 @@ def test_the_chances_of_lapses_add_up_to_the_number_that_begin():
 
 
 def test_plain_counts_get_poissons_interval_and_no_gain():
-    tallies = [Tally(1000.0, 1000.0, hit, 0, [Hit(1.0, None)] * hit) for hit in [True] * 5 + [False] * 95]
+    tallies = [Tally(1000.0, 1000.0, hit, 0, [WeightedCrash(1.0, None)] * hit) for hit in [True] * 5 + [False] * 95]
     assert crash_rate(tallies) == pytest.approx((50.0, 5 * chi2.ppf(0.025, 10), 5 * chi2.ppf(0.975, 12)))
-    assert worth(tallies) == pytest.approx((5.0, 1.0))
+    assert efficiency(tallies) == pytest.approx((5.0, 1.0))
     assert crash_rate(tallies[5:]) == pytest.approx((0.0, 0.0, 3.689e6 / 95_000), rel=1e-3)
-    light = [Tally(1000.0, 2000.0, False, 1, [Hit(0.01, None)]) for _ in range(100)]
-    assert worth(light) == pytest.approx((100.0, 50.0))
+    light = [Tally(1000.0, 2000.0, False, 1, [WeightedCrash(0.01, None)]) for _ in range(100)]
+    assert efficiency(light) == pytest.approx((100.0, 50.0))
 
 
 @pytest.mark.parametrize("stack", ["basic", "hdsim_validation.studies.planners:Blind"])
 def test_a_drive_that_is_taken_back_goes_on_as_it_did(stack):
     settings = EpisodeSettings(stack=stack, traffic="everyday", vehicles=8, duration=9.0)
-    [spec], _ = api.plan_trips(settings, 1, 0.1)
+    [spec], _ = api.plan_episodes(settings, 1, 0.1)
     episode = BranchableEpisode(spec)
     episode.whole(to_return=True)
     ending, metres = episode.simulation.trace_hash, episode.metres
@@ -96,13 +96,13 @@ def test_the_command_resumes_warns_and_saves_crashes_that_replay(tmp_path, monke
     flags = (
         f"estimate --traffic distracted --km 3 --vehicles 25 --routes 3 --seed 1 --workers 1 --json --out {tmp_path}"
     )
-    done, tally_trip = [], api.tally_trip
+    done, tally_episode = [], api.tally_episode
 
     def interrupted_once(*arguments):
         done.append(arguments[0].settings.seed)
         if len(done) == 2:
             raise KeyboardInterrupt
-        return tally_trip(*arguments)
+        return tally_episode(*arguments)
 
     monkeypatch.setattr(api, "tally_trip", interrupted_once)
     monkeypatch.setattr(api, "MOST_JUDGED", 2)

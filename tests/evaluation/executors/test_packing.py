@@ -5,7 +5,7 @@ import pytest
 
 from hdsim import InputError
 from hdsim_evaluation.executors import file_selection
-from hdsim_evaluation.executors.file_selection import Packer
+from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.executors.staged_files import Manifest, pickle_for_driver, unpickled
 from hdsim_sim.settings import EpisodeSettings
 
@@ -23,9 +23,9 @@ def write(tmp_path, monkeypatch):
 
 
 def packed(**settings):
-    packer = Packer()
-    packer.add_settings(EpisodeSettings(**settings))
-    return packer.staged_files()
+    selection = FileSelection()
+    selection.add_settings(EpisodeSettings(**settings))
+    return selection.staged_files()
 
 
 def names_in(staged_files):

@@ -25,7 +25,7 @@ from hdsim_agents_lab.director.seed_search import search_seeds
 from hdsim_evaluation import stress
 from hdsim_evaluation.campaign.plan import drawn_seed
 from hdsim_evaluation.executors.executor import calling
-from hdsim_evaluation.executors.options import Placement
+from hdsim_evaluation.executors.options import ExecutorOptions
 from hdsim_evaluation.search.space import pick
 from hdsim_sim.replay import replay
 from hdsim_sim.settings import EpisodeSettings
@@ -233,7 +233,7 @@ def test_rollouts_are_those_of_this_process_and_the_nodes_see_only_what_was_ship
         return [pick(random, directions_for(account.names)) for account in accounts]
 
     shipped, other = str(home / "elsewhere/speed.txt"), str(home / "elsewhere/late.json")
-    with Placement("ray", 1, ship=(shipped,)).open(1, lambda packer: None) as executor:
+    with ExecutorOptions("ray", 1, ship=(shipped,)).open(1, lambda selection: None) as executor:
         elsewhere = roll_out(writer, env, starts, [0], WorkerRunner(executor))
         seen = list(executor.map([calling(os.path.exists, path) for path in (shipped, other)], 1))
     assert seen == [True, not can_hide()]

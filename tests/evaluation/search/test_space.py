@@ -11,10 +11,10 @@ from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_evaluation.search.map_elites import Evolution, danger_of
-from hdsim_evaluation.search.space import Space, mutated, retimed, transplanted
+from hdsim_evaluation.search.map_elites import MapElites, danger_of
+from hdsim_evaluation.search.space import SearchSpace, mutated, retimed, transplanted
 from hdsim_scenarios import encounters as bounds
-from hdsim_scenarios.encounters import LAPSES, Driver, Encounter, offset_bounds
+from hdsim_scenarios.encounters import LAPSES, Adversary, Encounter, offset_bounds
 from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Script, play
@@ -28,7 +28,7 @@ def space_on(road_map, routes, styles=STYLES):
     sites = [site for route in routes for site in sites_on(road_map, route)]
     programs = {style: library_program(style) for style in styles}
     episode = EpisodeSettings(stack="basic", vehicles=5)
-    return Space(sites, parse_traffic(",".join(styles)), programs, parse_fleet("urban"), episode)
+    return SearchSpace(sites, parse_traffic(",".join(styles)), programs, parse_fleet("urban"), episode)
 
 
 @cache
@@ -62,7 +62,7 @@ def assert_within_bounds(space, encounter):
 @given(st.sampled_from(["town", "roundabout", "highway"]), st.integers(0, 1000))
 def test_evolve_stays_within_the_bounds_whatever_it_is_told(name, seed):
     space, random = built_in(name), np.random.default_rng(seed)
-    search = Evolution(space, random)
+    search = MapElites(space, random)
     for _ in range(4):
         findings = []
         for encounter in search.propose(5):
@@ -87,7 +87,7 @@ def test_ways_are_named_as_the_stack_sees_them(rule):
     road_map = scenes.crossroads(scenes.YIELD_CODE, "SN", rule)
     sites = sites_on(road_map, scenes.route_along(road_map, scenes.through(road_map, "WE"), short=5))
     (site,) = (site for site in sites if site.manoeuvre == ("junction", 0))
-    starts = {way.family.role: way.course.pose(0, 0.0) for way in site.ways}
+    starts = {way.family.role: way.path.pose(0, 0.0) for way in site.ways}
     assert starts["from_left"].y > 50 > -50 > starts["from_right"].y
     assert starts["oncoming"].x > 50
     assert {way.family.duty for way in site.ways if way.family.role.startswith("from")} == {"yields"}
@@ -99,7 +99,7 @@ def test_an_oncoming_driver_arrives_when_it_is_due(offset):
     space = space_on(road_map, [scenes.route_east(road_map)])
     site = space.sites[4]
     (way,) = (way for way in site.ways if way.family.role == "oncoming")
-    encounter = Encounter(site, 0.0, 0, (Driver(way, offset, 1.0, "car", "normal", 1.0, None),))
+    encounter = Encounter(site, 0.0, 0, (Adversary(way, offset, 1.0, "car", "normal", 1.0, None),))
     rows, x = play_out(space, encounter, 120).rows(), site.route.points[site.focus, 0]
     own, other = (each["tick"][np.abs(each["x"] - x).argmin()] for each in (rows[rows["id"] == n] for n in (0, 1)))
     assert (other - own) * 0.1 == pytest.approx(offset, abs=0.5)
@@ -108,7 +108,7 @@ def test_an_oncoming_driver_arrives_when_it_is_due(offset):
 def test_retiming_closes_in_on_the_moment_between_passing_first_and_second():
     space, random = built_in("town"), np.random.default_rng(0)
     site, way = next((site, way) for site in space.sites for way in site.ways if way.family.role == "from_left")
-    encounter = Encounter(site, 0.1, 0, (Driver(way, 1.0, 1.0, "car", "normal", 1.0, None),))
+    encounter = Encounter(site, 0.1, 0, (Adversary(way, 1.0, 1.0, "car", "normal", 1.0, None),))
     assert retimed(encounter, 0, 0.3, -np.inf, 1.0).drivers[0].offset < 0.7
     assert retimed(encounter, 0, -0.3, 1.0, np.inf).drivers[0].offset > 1.3
     assert retimed(encounter, 0, -2.0, 1.0, 2.0).drivers[0].offset == 1.5

@@ -9,7 +9,7 @@ import pytest
 from hdsim.errors import InputError
 from hdsim_evaluation.campaign.modes import search_space
 from hdsim_scenarios import encounters as encounter_module
-from hdsim_scenarios.encounters import Driver, Encounter, PlannedLapse
+from hdsim_scenarios.encounters import Adversary, Encounter, PlannedLapse
 from hdsim_scenarios.sites.finder import Unmet, site_at
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Script, play
@@ -42,12 +42,12 @@ def test_the_study_says_where_it_must_be_run(tmp_path, monkeypatch):
 def test_a_start_within_a_lane_change_is_seen_and_refused():
     space = space_on("highway")
     site = next(site for site in space.sites if site.lane_change)
-    changes = site.course.changes[site.course.changes > site.course.s[site.start]]
-    within = site.course.index_at(changes[20])
+    changes = site.path.changes[site.path.changes > site.path.s[site.start]]
+    within = site.path.index_at(changes[20])
     assert starts.faults_of(space, Encounter(site, 0.0, 0, ())) == set()
-    assert site.course.lane_keeping_speeds()[within] < 0.0
+    assert site.path.lane_keeping_speeds()[within] < 0.0
     with pytest.raises(Unmet, match="keeps its lane"):
-        site_at(site.route, site.course, within, "road", 20.0, 4.0)
+        site_at(site.route, site.path, within, "road", 20.0, 4.0)
 
 
 def test_a_stack_holds_the_speed_at_which_it_starts_on_a_motorway():
@@ -61,7 +61,7 @@ def test_a_stack_holds_the_speed_at_which_it_starts_on_a_motorway():
 def test_an_early_lapse_is_put_off_and_keeps_its_length():
     space = space_on("highway")
     site, way = next((site, way) for site in space.sites[3:] for way in site.ways if way.family.role == "beside")
-    driver = Driver(way, -1.0, 1.0, "car", "distracted", 1.0, PlannedLapse("drift_left", -5.0, 3.0))
+    driver = Adversary(way, -1.0, 1.0, "car", "distracted", 1.0, PlannedLapse("drift_left", -5.0, 3.0))
     (lapse,) = (done for done in space.spec(Encounter(site, 0.0, 0, (driver,))).timeline if isinstance(done, Lapse))
     assert (lapse.tick, lapse.duration) == (25, 3.0)
 
@@ -69,7 +69,7 @@ def test_an_early_lapse_is_put_off_and_keeps_its_length():
 def test_a_driver_who_has_to_merge_waits_and_then_does(monkeypatch):
     space = space_on("town")
     merging = [(site, way) for site in space.sites for way in site.ways if way.family.role == "merging"]
-    drivers = [(site, Driver(way, -1.2, 1.0, "car", "normal", 1.0, None)) for site, way in merging[:12]]
+    drivers = [(site, Adversary(way, -1.2, 1.0, "car", "normal", 1.0, None)) for site, way in merging[:12]]
     encounters = [Encounter(site, site.green_phase(0.5), 0, (driver,)) for site, driver in drivers]
     assert not any(starts.faults_of(space, encounter) for encounter in encounters)
 

@@ -11,7 +11,7 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import LIGHT
 from hdsim_evaluation.verdicts.cause import find_cause
-from hdsim_evaluation.verdicts.counterfactuals import Experiments
+from hdsim_evaluation.verdicts.counterfactuals import CounterfactualReplay
 from hdsim_evaluation.verdicts.paths import FrenetView
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.ego import start_pose
@@ -90,8 +90,8 @@ def test_a_bystander_is_not_named_and_changes_nothing(tmp_path):
     episode, failure = judged(
         stage.add(approaching("S", 60.0, LIMIT), heedless, way=through(stage.road_map, "SN")), tmp_path
     )
-    replay = Experiments(episode, failure["t"], 2)
-    assert replay.run(0, replay.suspects[1]).crashes
+    replay = CounterfactualReplay(episode, failure["t"], 2)
+    assert replay.run(0, replay.edits_by_driver[1]).crashes
     cause = find_cause(episode, failure)
     assert [(edit["actor"], edit["kind"]) for edit in cause["edits"]] == [(2, "miss_sign")]
     assert cause["runs"] <= 22

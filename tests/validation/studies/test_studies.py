@@ -11,7 +11,7 @@ from hdsim.errors import InputError
 from hdsim_cli.main import app
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_evaluation.calibration.following import Tuning
+from hdsim_evaluation.calibration.following import Overrides
 from hdsim_evaluation.executors.parallel_map import in_order
 from hdsim_validation import runner
 from hdsim_validation.runner import StudyOptions
@@ -46,7 +46,7 @@ def test_a_paired_interval_ignores_what_both_drives_share():
 def test_planted_edits_are_measured_from_behaviour():
     def measured(delay, own_speed):
         edits = Edit(kind="delay", amount=delay), Edit(kind="own_speed", amount=own_speed)
-        return observe("normal", 2, 0, 0.1, Tuning(programs={"normal": Program(baseline=edits)}))
+        return observe("normal", 2, 0, 0.1, Overrides(programs={"normal": Program(baseline=edits)}))
 
     exact, slow = measured(0.3, 0.0), measured(0.9, 0.1)
     assert exact.speed == pytest.approx(25.0, abs=0.05) and slow.speed == pytest.approx(25.0 / 1.1, abs=0.05)
@@ -61,13 +61,13 @@ def test_discharge_flows_have_known_values():
 
 
 def test_a_ring_of_exact_drivers_carries_what_their_gap_allows():
-    tuning = Tuning(Constants(time_gap=1.5, standstill_gap=2.0), {"normal": Program()})
-    assert capacity.ring_run(5, 0, 60.0, 20.0, tuning).flow == pytest.approx(5 * 120.0, rel=0.01)
-    assert capacity.ring_run(25, 0, 60.0, 20.0, tuning).flow == pytest.approx(25 * 3.6 * (40 - 6.5) / 1.5, rel=0.02)
+    overrides = Overrides(Constants(time_gap=1.5, standstill_gap=2.0), {"normal": Program()})
+    assert capacity.ring_run(5, 0, 60.0, 20.0, overrides).flow == pytest.approx(5 * 120.0, rel=0.01)
+    assert capacity.ring_run(25, 0, 60.0, 20.0, overrides).flow == pytest.approx(25 * 3.6 * (40 - 6.5) / 1.5, rel=0.02)
 
 
 def test_timid_drivers_fail_the_capacity_targets():
-    result = capacity.run(StudyOptions(quick=True, tuning=Tuning(Constants(time_gap=2.5))))
+    result = capacity.run(StudyOptions(quick=True, overrides=Overrides(Constants(time_gap=2.5))))
     assert [target.passed for target in result.targets] == [False, False, False, True]
 
 

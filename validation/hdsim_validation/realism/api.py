@@ -14,12 +14,12 @@ from hdsim.errors import InputError
 from hdsim.extras import missing_extra
 from hdsim.roads.load import load_map
 from hdsim_evaluation.calibration.fit import pieces, read_recordings
-from hdsim_evaluation.calibration.following import Tuning, replace_followers
+from hdsim_evaluation.calibration.following import Overrides, replace_followers
 from hdsim_evaluation.calibration.measures import (
     RECORDED,
     between_halves,
     distances,
-    likeness,
+    goodness_of_fit,
     likeness_table,
     plot_measures,
     plot_waves,
@@ -51,8 +51,8 @@ def _following(
     name: str, stem: str, pairs: list[Pair], settings: EpisodeSettings, options: StudyOptions
 ) -> StudyResult:
     say(f"Following the leaders of {name}.")
-    tuning = Tuning(programs=gather_styles(settings).programs)
-    calls = [(pairs, settings.traffic, seed, tuning) for seed in options.seeds(SEEDS, quick=1)]
+    overrides = Overrides(programs=gather_styles(settings).programs)
+    calls = [(pairs, settings.traffic, seed, overrides) for seed in options.seeds(SEEDS, quick=1)]
     idm = fit_idm(pieces(pairs, options.seed))
     drivers = {
         settings.traffic: [pair for run in options.call_all("Seeds", replace_followers, calls) for pair in run],
@@ -60,7 +60,7 @@ def _following(
         **({"SUMO's default": sumo_followers(pairs, options.seed)} if LIBSUMO.is_installed else {}),
     }
     rows = {"two real halves": between_halves(pairs, options.seed)}
-    rows |= {who: likeness(pairs, simulated) for who, simulated in drivers.items()}
+    rows |= {who: goodness_of_fit(pairs, simulated) for who, simulated in drivers.items()}
     about = (
         f"{len(pairs)} pairs. Each figure but the last two is a Wasserstein distance from the recorded followers. "
         "The IDM was fitted to these very pairs. Halves are smaller samples than the whole, and so are farther apart."

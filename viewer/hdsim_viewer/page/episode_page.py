@@ -11,7 +11,7 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_viewer.page.clip import moment_clips, whole_clip, with_speeds
 from hdsim_viewer.page.facts import MARGINS, episode_facts, episode_notes, margin_facts
-from hdsim_viewer.page.gallery import Entry, Gallery, episode_commands, moment_entry, packed, severity_words
+from hdsim_viewer.page.gallery import ReplayEntry, ReplayGallery, episode_commands, moment_entry, packed, severity_words
 from hdsim_viewer.page.map_shapes import Pin, map_overview, name_place
 from hdsim_viewer.page.moments import (
     Moment,
@@ -34,7 +34,7 @@ class _Replay(NamedTuple):
 
 def write_episode_report(episode: EpisodeRecord, folder: Path) -> None:
     """`folder` is where the episode is saved, which the commands on the page name."""
-    gallery = Gallery()
+    gallery = ReplayGallery()
     summary, road_map, findings = episode.summary, episode.road_map, episode.findings
     (own, others), violations, actors = collision_moments(episode), violation_moments(episode), named_actors(episode)
     misses = list(zip(near_miss_moments(episode), findings["near_misses"] if findings else (), strict=True))
@@ -77,7 +77,9 @@ def _first_with(actor: NamedActor, replays: list[_Replay]) -> list[int]:
     return [place for place, each in enumerate(replays) if each.moment.actors == pair][:1]
 
 
-def _add_replays(episode: EpisodeRecord, folder: Path, replays: list[_Replay], gallery: Gallery) -> list[Entry]:
+def _add_replays(
+    episode: EpisodeRecord, folder: Path, replays: list[_Replay], gallery: ReplayGallery
+) -> list[ReplayEntry]:
     numbers, clips = Counter[str](), moment_clips(episode, [each.moment for each in replays])
     for (series, moment, facts), clip in zip(replays, clips, strict=True):
         numbers[series] += 1

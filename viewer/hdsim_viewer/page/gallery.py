@@ -29,7 +29,7 @@ PER_UNIT = 200  # numbers are kept to 5 mm, or 0.3 degrees
 
 
 @dataclass(frozen=True)
-class Entry:
+class ReplayEntry:
     """The text beside one replay, which a link to `#anchor` opens."""
 
     anchor: str
@@ -58,8 +58,8 @@ def packed(clip: Clip) -> PackedClip:
 
 
 @dataclass
-class Gallery:
-    entries: list[Entry] = field(default_factory=list)
+class ReplayGallery:
+    entries: list[ReplayEntry] = field(default_factory=list)
     clips: dict[str, tuple[int, str]] = field(default_factory=dict)  # by anchor: the map's number, and the packed clip
     _spots: dict[RoadMap, list[Floats]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0  # of the packed clips, in bytes
@@ -69,7 +69,7 @@ class Gallery:
         self.clips[anchor] = list(self._spots).index(road_map), clip.text
         self.size += len(clip.text)
 
-    def series(self, name: str) -> list[Entry]:
+    def series(self, name: str) -> list[ReplayEntry]:
         return [entry for entry in self.entries if entry.series == name]
 
     def packed_maps(self) -> list[str]:
@@ -85,11 +85,11 @@ class Gallery:
 
 def moment_entry(
     anchor: str, series: str, number: int, moment: Moment, where: str, facts: dict[str, str], commands: dict[str, str]
-) -> Entry:
+) -> ReplayEntry:
     evidence, decided = moment.evidence, _DECIDED.get(moment.evidence.get("decided_by") or "")
     if evidence.get("rule"):
         decided = f"Decided by the rule: {evidence['rule'].replace('_', ' ')}."
-    return Entry(
+    return ReplayEntry(
         *(anchor, series, number, moment.title, where),
         facts={"Time": f"{moment.t:.1f} s"} | _collision_facts(moment) | facts,
         commands=commands,

@@ -12,10 +12,10 @@ from pydantic import Field
 
 from hdsim_agents_lab.common.figures import GREY, Plot, colour_of, panels
 from hdsim_agents_lab.common.options import Texts, read_options
+from hdsim_agents_lab.common.results import LabResult, Metric, Study, save_study
 from hdsim_agents_lab.director.env import DirectorEnv
 from hdsim_agents_lab.director.saved import DirectorCard, SavedDirector, need_lab_extra
 from hdsim_agents_lab.director.training.study import train
-from hdsim_agents_lab.lab_folder import LabResult, Metric, Study, save_study
 from hdsim_evaluation.metrics.statistics import student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, claim_folder, journal_in
 from hdsim_sim.console import progress_bar

@@ -9,9 +9,9 @@ import numpy as np
 
 from hdsim.jit import Floats
 from hdsim_agents_lab.common.figures import Plot, band, colour_of, legend, line_of, panels
+from hdsim_agents_lab.common.results import Metric, Study
 from hdsim_agents_lab.director.saved import DirectorCard
 from hdsim_agents_lab.director.training.options import SEAL, Hyperparameters
-from hdsim_agents_lab.lab_folder import Metric, Study
 from hdsim_evaluation.metrics.statistics import ratio_of_means, student_mean
 
 SMOOTHING = 5  # iterations

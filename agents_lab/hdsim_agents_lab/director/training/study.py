@@ -12,6 +12,7 @@ from rich.progress import Progress
 
 from hdsim.errors import InputError
 from hdsim_agents_lab.common.options import read_options
+from hdsim_agents_lab.common.results import LabResult, save_study
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate
 from hdsim_agents_lab.director.env import BATCH_SIZE, DirectorEnv, WorkerRunner, groups_of, roll_out
 from hdsim_agents_lab.director.rollout import RolloutOutcome, outcome_of
@@ -19,14 +20,13 @@ from hdsim_agents_lab.director.saved import FILES, DirectorCard, SavedDirector, 
 from hdsim_agents_lab.director.seed_search import search_seeds
 from hdsim_agents_lab.director.training.options import SIZES, TrainOptions, parse_methods, parse_recipe
 from hdsim_agents_lab.director.training.report import CHARGED, UNTRAINED, TrainingRun, final_reward, study_of
-from hdsim_agents_lab.lab_folder import LabResult, save_study
 from hdsim_evaluation.campaign.modes import METHODS
 from hdsim_evaluation.campaign.plan import BATCH
-from hdsim_evaluation.executors.file_selection import Packer
-from hdsim_evaluation.executors.options import LOCAL, PathLike, Placement, checked_placement
+from hdsim_evaluation.executors.file_selection import FileSelection
+from hdsim_evaluation.executors.options import LOCAL, ExecutorOptions, PathLike, checked_executor_options
 from hdsim_evaluation.resuming import Journal, claim_folder, episode_inputs, journal_in
 from hdsim_evaluation.search.map_elites import approaches
-from hdsim_evaluation.search.space import Space
+from hdsim_evaluation.search.space import SearchSpace
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.encounters import Encounter
 from hdsim_sim.console import progress_bar
@@ -52,7 +52,7 @@ def train(
     **flags: Any,
 ) -> LabResult:
     """The keywords are the flags of `hdsim lab train`. `out` is then what `--director` takes."""
-    placement = checked_placement(executor, workers, ray_address, ship)
+    executor_options = checked_executor_options(executor, workers, ray_address, ship)
     own = {flag: flags.pop(flag) for flag in TrainOptions.model_fields if flag in flags}
     trainer = Trainer(read_options(TrainOptions, None, own), flags)
     inputs = episode_inputs(trainer.settings, trainer.options.test_map)
@@ -61,7 +61,7 @@ def train(
         claim_folder(out, "train", overwrite, written) as folder,
         journal_in(folder, flag_values(trainer.settings) | trainer.flags, overwrite, inputs) as journal,
     ):
-        with trainer.runner_for(placement) as runner:
+        with trainer.runner_for(executor_options) as runner:
             runs = trainer.run(journal, runner)
         best = max((run for run in runs if run.log), key=lambda run: final_reward(run.log))
         saved = SavedDirector.at(folder / DIRECTORS_FOLDER / f"{best.method}-{best.seed}")
@@ -89,19 +89,19 @@ class Trainer:
         self._test_env(options.seed).space  # noqa: B018 (a bad map is refused before any work)
 
     @contextmanager
-    def runner_for(self, placement: Placement) -> Iterator[WorkerRunner | None]:
+    def runner_for(self, executor_options: ExecutorOptions) -> Iterator[WorkerRunner | None]:
         """Local rollouts stay in this process, unless workers are asked for."""
-        if placement.executor == LOCAL and placement.workers in (None, 1):
+        if executor_options.executor == LOCAL and executor_options.workers in (None, 1):
             yield None
             return
-        with placement.open(BATCH_SIZE, self._pack) as executor:
+        with executor_options.open(BATCH_SIZE, self._pack) as executor:
             yield WorkerRunner(executor)
 
-    def _pack(self, packer: Packer) -> None:
-        packer.add_settings(self.settings)
+    def _pack(self, selection: FileSelection) -> None:
+        selection.add_settings(self.settings)
         for source in (self.settings.map, self.options.test_map or self.settings.map):
-            packer.add_map(source)
-        packer.add(str(self.options.routes))
+            selection.add_map(source)
+        selection.add(str(self.options.routes))
 
     def _test_env(self, seed: int) -> DirectorEnv:
         return replace(self._env, settings=self.settings).held_out(self.options.test_map, seed)
@@ -177,13 +177,13 @@ class Trainer:
         return {"log": log, "failures": [each.outcome.failure for each in rollouts]}
 
 
-def _findings(space: Space, encounter: Encounter) -> dict[str, Any]:
+def _findings(space: SearchSpace, encounter: Encounter) -> dict[str, Any]:
     """As much of findings.json as a search reads."""
     record = simulate(space.spec(encounter).with_settings(record=True), review=False)
     return {"failures": judge_collisions(record), "approaches": approaches(record)}
 
 
-def search_outcomes(space: Space, method: str, budget: int) -> Iterator[RolloutOutcome]:
+def search_outcomes(space: SearchSpace, method: str, budget: int) -> Iterator[RolloutOutcome]:
     """A baseline: the outcomes of `hdsim stress --search METHOD` with the space's seed, simulated in memory."""
     search = METHODS[method](space, np.random.default_rng(space.settings.seed))
     for first in range(0, budget, BATCH):

@@ -9,7 +9,7 @@ from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_evaluation.api import run_plan
 from hdsim_evaluation.campaign.plan import Job, Plan, episode_path
 from hdsim_evaluation.campaign_file import digest
-from hdsim_evaluation.executors.options import Placement
+from hdsim_evaluation.executors.options import ExecutorOptions
 from hdsim_scenarios.base import Scenario
 from hdsim_sim.probes import Point, Probe
 from hdsim_sim.settings import EpisodeSettings
@@ -65,7 +65,7 @@ def _campaign(folder: Path, method: str, sources: Sequence[RecordedRound], comma
     plan = Plan("cases", settings, {}, {}, len(jobs), lambda _: iter([jobs]), notes=[note], command=command)
     path = f"{CAMPAIGNS_FOLDER}/{method}"
     episodes = run_plan(
-        plan, folder / path, overwrite=True, placement=Placement(workers=1), explain="distinct"
+        plan, folder / path, overwrite=True, executor_options=ExecutorOptions(workers=1), explain="distinct"
     ).episodes
     verdicts = [failure["verdict"] for episode in episodes for failure in episode["failures"]]
     faults = sum(episode["status"] == "simulator_error" for episode in episodes)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim_agents_lab.v2v.task.scene import Driver, Post
-from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, Site
+from hdsim_agents_lab.v2v.task.scene import PeerPosition, TaskDriver
+from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, TaskSite
 
 TUNING_SEED = 1_000_000  # methods are tuned on seeds from here on. All lower ones are for tests
 
@@ -42,12 +42,12 @@ SETTINGS = {"parametric": Diversity(parametric=1.0), "contextual": Diversity(con
 
 @dataclass(frozen=True, eq=False)
 class RoundSpec:
-    site: Site
+    site: TaskSite
     due: float  # s after the question, at which the stack is to reach the spot
     risk: float
     seed: int
-    driver: Driver
-    peers: tuple[tuple[Driver, Post], ...]
+    driver: TaskDriver
+    peers: tuple[tuple[TaskDriver, PeerPosition], ...]
 
 
 def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
@@ -67,7 +67,7 @@ def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
 
 
 def draw_round(
-    sites: Mapping[str, Sequence[Site]], fleet: Sequence[Member], seed: int, number: int, clear_cut: bool = True
+    sites: Mapping[str, Sequence[TaskSite]], fleet: Sequence[Member], seed: int, number: int, clear_cut: bool = True
 ) -> RoundSpec:
     """Members take turns to drive. Any fleet of one size meets the same places and traffic under one seed.
 
@@ -80,7 +80,9 @@ def draw_round(
     due = rng.uniform(EARLIEST_DUE, WINDOWS * window - skipped)
     due += skipped * (due > window + MARGINAL[0])
     own_seed, shifts = int(rng.integers(2**62)), rng.uniform(0.0, LONGEST_SHIFT, len(fleet)).round().tolist()
-    drivers = [Driver(each.actor, each.style, each.severity, shift) for each, shift in zip(fleet, shifts, strict=True)]
+    drivers = [
+        TaskDriver(each.actor, each.style, each.severity, shift) for each, shift in zip(fleet, shifts, strict=True)
+    ]
     asker, free, peers = number % len(fleet), list(range(len(site.posts))), []
     for index in rng.permutation(len(fleet)).tolist():
         haunt, jitter, pick = fleet[index].haunt, rng.normal(0.0, POSITION_SPREAD), rng.random()

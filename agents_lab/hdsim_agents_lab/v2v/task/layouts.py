@@ -18,10 +18,10 @@ from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Question, gap_questi
 from hdsim_drivers.controller.junctions import GATE_MARGIN
 from hdsim_scenarios.sites.finder import Location, find_locations, locations_on
 from hdsim_scenarios.sites.lane_path import (
-    Course,
+    LanePath,
     chain,
     conflicts_of,
-    course_via,
+    path_via,
     predecessors,
 )
 
@@ -48,7 +48,7 @@ class Layout:
     start: Pose  # of the driver who chooses
     way: tuple[int, ...]  # its lanes
     trucks: tuple[Pose, ...]
-    priority: Course  # of the traffic that it cannot see, through the question's spot
+    priority: LanePath  # of the traffic that it cannot see, through the question's spot
     pull_overs: tuple[PullOver, ...]
 
 
@@ -65,12 +65,12 @@ class BlindJunction(Task):
     def layouts(self, road_map: RoadMap) -> Iterator[Layout]:
         for lane, other, facing, question in _crossings(road_map):
             if abs(facing) < 0.5 and other == _first_crossed(road_map, lane):
-                course, start = priority_course(road_map, other), _waiting_at_entry(road_map, lane)
-                spot, aside = distance_to(course, *question.spots[0]), VERGE * road_map.roads.lanes["kerb_side"][other]
+                path, start = priority_path(road_map, other), _waiting_at_entry(road_map, lane)
+                spot, aside = distance_to(path, *question.spots[0]), VERGE * road_map.roads.lanes["kerb_side"][other]
                 for nearest in range(10, 30):
-                    trucks = _truck_row(course, spot - nearest, aside)
+                    trucks = _truck_row(path, spot - nearest, aside)
                     if all(is_off_road(road_map, pose, TRUCK, 0.15) for pose in trucks):
-                        yield Layout(question, *start, trucks, course, _pull_overs(road_map, other))
+                        yield Layout(question, *start, trucks, path, _pull_overs(road_map, other))
                         break
 
 
@@ -83,13 +83,13 @@ class TurnBehindTruck(Task):
             approach = lanes[predecessors(road_map.roads, other)[0]]
             inner = int(approach["left" if approach["kerb_side"] < 0 else "right"])
             if facing < -0.8 and inner >= 0 and lanes["length"][inner] > TRUCKS * TRUCK_SPACING:
-                queue = course_via(road_map, [inner], after=1.0)
+                queue = path_via(road_map, [inner], after=1.0)
                 turn, head = road_map.centre_line(lane)[:, :2], float(lanes["length"][inner])
                 # Its head comes as far into the junction as leaves the driver room to turn.
                 while head < queue.s[-1] and np.hypot(*(turn - pose_on(queue, head)[:2]).T).min() > TURNING_ROOM:
                     head += 0.5
-                trucks, course = _truck_row(queue, head - 0.5 * TRUCK.length), priority_course(road_map, other)
-                yield Layout(question, *_waiting_at_entry(road_map, lane), trucks, course, _pull_overs(road_map, other))
+                trucks, path = _truck_row(queue, head - 0.5 * TRUCK.length), priority_path(road_map, other)
+                yield Layout(question, *_waiting_at_entry(road_map, lane), trucks, path, _pull_overs(road_map, other))
 
 
 class Overtake(Task):
@@ -104,26 +104,26 @@ class Overtake(Task):
         )
         for lane in (at.lane for at in streets):
             if question := overtake_question(road_map, lane, round(OVERTAKING_AT / lanes["step"][lane])):
-                own = course_via(road_map, [lane])
+                own = path_via(road_map, [lane])
                 rear = OVERTAKING_AT + 0.5 * CAR_LENGTH + BEHIND_TRUCK
                 truck = pose_on(own, rear + 0.5 * TRUCK.length)
-                course = priority_course(road_map, lanes["oncoming"][lane])
+                path = priority_path(road_map, lanes["oncoming"][lane])
                 pull_overs = (PullOver((lane,), rear - 30.0, rear + 4.0),)
-                yield Layout(question, pose_on(own, OVERTAKING_AT), (lane,), (truck,), course, pull_overs)
+                yield Layout(question, pose_on(own, OVERTAKING_AT), (lane,), (truck,), path, pull_overs)
 
 
 TASKS: dict[str, type[Task]] = {"junction": BlindJunction, "turn": TurnBehindTruck, "overtake": Overtake}
 
 
-def pose_on(course: Course, s: float, left: float = 0.0, speed: float = 0.0) -> Pose:
-    index = course.index_at(s)
-    x, y, z, heading, _ = course.pose(index, 0.0)
-    on, cos, sin = float(s - course.s[index]), math.cos(heading), math.sin(heading)
+def pose_on(path: LanePath, s: float, left: float = 0.0, speed: float = 0.0) -> Pose:
+    index = path.index_at(s)
+    x, y, z, heading, _ = path.pose(index, 0.0)
+    on, cos, sin = float(s - path.s[index]), math.cos(heading), math.sin(heading)
     return Pose(float(x + on * cos - left * sin), float(y + on * sin + left * cos), z, heading, speed)
 
 
-def distance_to(course: Course, x: float, y: float) -> float:
-    return float(course.s[np.hypot(course.points["x"] - x, course.points["y"] - y).argmin()])
+def distance_to(path: LanePath, x: float, y: float) -> float:
+    return float(path.s[np.hypot(path.points["x"] - x, path.points["y"] - y).argmin()])
 
 
 def is_off_road(road_map: RoadMap, pose: Pose, body: Body, margin: float) -> bool:
@@ -137,11 +137,11 @@ def _point_index(road_map: RoadMap) -> KDTree:
     return KDTree(np.column_stack([road_map.roads.points[axis] for axis in "xy"]))
 
 
-def _truck_row(course: Course, first: float, left: float = 0.0) -> tuple[Pose, ...]:
-    return tuple(pose_on(course, first - number * TRUCK_SPACING, left) for number in range(TRUCKS))
+def _truck_row(path: LanePath, first: float, left: float = 0.0) -> tuple[Pose, ...]:
+    return tuple(pose_on(path, first - number * TRUCK_SPACING, left) for number in range(TRUCKS))
 
 
-def priority_course(road_map: RoadMap, lane: int) -> Course:
+def priority_path(road_map: RoadMap, lane: int) -> LanePath:
     """The path straight through a lane, from after the last place at which traffic has to give way."""
     roads, before = road_map.roads, chain(road_map.roads, lane, RUN_UP, backwards=True)
     for index in reversed(range(len(before))):
@@ -149,7 +149,7 @@ def priority_course(road_map: RoadMap, lane: int) -> Course:
         if row["control"] not in (UNCONTROLLED, LIGHT) or len(give_way_zones(road_map, before[index])):
             before = before[index + 1 :]
             break
-    return course_via(road_map, [*before, lane], after=RUN_OUT)
+    return path_via(road_map, [*before, lane], after=RUN_OUT)
 
 
 def _crossings(road_map: RoadMap) -> Iterator[tuple[int, int, float, Question]]:
@@ -173,10 +173,10 @@ def _first_crossed(road_map: RoadMap, lane: int) -> int:
 def _waiting_at_entry(road_map: RoadMap, lane: int) -> tuple[Pose, tuple[int, ...]]:
     roads = road_map.roads
     before = chain(roads, lane, 1.0, backwards=True)
-    course = course_via(road_map, [*before, lane])
+    path = path_via(road_map, [*before, lane])
     s = roads.lanes["length"][before].sum() + float(roads.lanes[lane]["gate"]) - GATE_MARGIN - 0.5 * CAR_LENGTH
-    way = dict.fromkeys([*course.lanes[course.index_at(s) :].tolist(), *chain(roads, lane, 1.0, backwards=False)])
-    return pose_on(course, s), tuple(way)
+    way = dict.fromkeys([*path.lanes[path.index_at(s) :].tolist(), *chain(roads, lane, 1.0, backwards=False)])
+    return pose_on(path, s), tuple(way)
 
 
 def _pull_overs(road_map: RoadMap, other: int) -> tuple[PullOver, ...]:

@@ -34,13 +34,13 @@ FIRST_TRUCK = 90  # its id
 STACK = "basic"
 
 
-class Post(NamedTuple):
+class PeerPosition(NamedTuple):
     pose: Pose
     way: tuple[int, ...]
     body: Body = PULLED_OVER
 
 
-class Driver(NamedTuple):
+class TaskDriver(NamedTuple):
     actor: int
     style: str
     severity: float = 1.0
@@ -48,7 +48,7 @@ class Driver(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class TaskLocation:
     """A layout on its map."""
 
     task: str
@@ -105,7 +105,14 @@ _STACK_BODY = ego_body(EpisodeSettings().ego)
 class TaskScene:
     """The simulation of one situation. The driver stays at its spot until it is told to proceed."""
 
-    def __init__(self, place: Place, due: float, seed: int, driver: Driver, peers: Sequence[tuple[Driver, Post]]):
+    def __init__(
+        self,
+        place: TaskLocation,
+        due: float,
+        seed: int,
+        driver: TaskDriver,
+        peers: Sequence[tuple[TaskDriver, PeerPosition]],
+    ):
         layout, (self.route, setting) = place.layout, place.setting(due)
         self.place, self.question, self.actor = place, layout.question, driver.actor
         self.settings = EpisodeSettings(
@@ -118,7 +125,7 @@ class TaskScene:
             traffic="fleet",
         )
         self.simulation = Simulation(layout.priority.road_map, self.settings, self.route)
-        participants = [(driver, Post(layout.start, layout.way, CAR)), *peers]
+        participants = [(driver, PeerPosition(layout.start, layout.way, CAR)), *peers]
         entries = [
             Enter(0, each.actor, post.body, post.pose, each.style, "lab", each.severity, post.way, each.driven_for)
             for each, post in participants

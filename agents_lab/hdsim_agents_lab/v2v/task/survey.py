@@ -15,8 +15,17 @@ from hdsim.errors import InputError
 from hdsim.geometry import separation
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.v2v.task.layouts import TRUCK, Layout, Task, is_off_road, pose_on
-from hdsim_agents_lab.v2v.task.scene import CAR, DT, PULLED_OVER, SETTLING, Driver, Place, Post, TaskScene
-from hdsim_scenarios.sites.lane_path import course_via
+from hdsim_agents_lab.v2v.task.scene import (
+    CAR,
+    DT,
+    PULLED_OVER,
+    SETTLING,
+    PeerPosition,
+    TaskDriver,
+    TaskLocation,
+    TaskScene,
+)
+from hdsim_scenarios.sites.lane_path import path_via
 
 OFFSETS = (4.6, -4.6, 7.1, -7.1, 8.8, -8.8)  # m from a lane; from farther off, a driver would look for another
 OFF_THE_ROAD = 1.0  # m, so that nobody takes a peer for traffic
@@ -28,21 +37,21 @@ LATEST_DECISION = 3.0  # s after the question
 CROSSING_SECONDS = 8.0
 AT_ONCE = 8  # posts in one trial: a driver attends to only so many at a junction
 
-_DRIVER = Driver(1, "normal")
+_DRIVER = TaskDriver(1, "normal")
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    place: Place
-    posts: tuple[Post, ...]  # from the best view to the worst
+class TaskSite:
+    place: TaskLocation
+    posts: tuple[PeerPosition, ...]  # from the best view to the worst
     views: tuple[float, ...]  # the share of the road that matters which each has in view
 
 
-def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, list[Site]]:
+def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, list[TaskSite]]:
     """By task, the sites with a clear view for so many peers. A task for which the map has none is left out."""
     road_map, found = load_map(map_name), {}
     for name, task in tasks.items():
-        tried = (_surveyed(Place(name, map_name, layout)) for layout in task.layouts(road_map))
+        tried = (_surveyed(TaskLocation(name, map_name, layout)) for layout in task.layouts(road_map))
         roomy = (site for site in tried if site and sum(view >= CLEAR_VIEW for view in site.views) >= peers)
         if sites := list(islice(roomy, MOST_SITES)):
             found[name] = sites
@@ -54,25 +63,25 @@ def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, li
     return found
 
 
-def _posts(layout: Layout) -> Iterator[Post]:
+def _posts(layout: Layout) -> Iterator[PeerPosition]:
     road_map = layout.priority.road_map
     taken = [_box(layout.start, CAR), *(_box(pose, TRUCK) for pose in layout.trucks)]
-    courses = [course_via(road_map, each.way[:1]) for each in layout.pull_overs]
-    for left, (course, (way, first, last)) in product(OFFSETS, zip(courses, layout.pull_overs, strict=True)):
+    paths = [path_via(road_map, each.way[:1]) for each in layout.pull_overs]
+    for left, (path, (way, first, last)) in product(OFFSETS, zip(paths, layout.pull_overs, strict=True)):
         for s in np.arange(max(first, 0.0), last, 1.7):
-            box = _box(pose := pose_on(course, s, left), CAR)
+            box = _box(pose := pose_on(path, s, left), CAR)
             near = (other for other in taken if math.hypot(box.x - other.x, box.y - other.y) < TRUCK.length)
             is_free = (separation(box, each) > LEAST_GAP for each in near)
             if is_off_road(road_map, pose, CAR, OFF_THE_ROAD) and all(is_free):
                 taken.append(box)
-                yield Post(pose, way)
+                yield PeerPosition(pose, way)
 
 
 def _box(pose: Pose, body: Body) -> SimpleNamespace:
     return SimpleNamespace(**pose._asdict(), **body._asdict(), cos=math.cos(pose.heading), sin=math.sin(pose.heading))
 
 
-def _surveyed(place: Place) -> Site | None:
+def _surveyed(place: TaskLocation) -> TaskSite | None:
     """With normal drivers: the spot must be blind, the road long enough, and a clear road must be passable."""
     question = place.layout.question
     if place.latest_due < question.window + LATEST_DECISION + 1.0:
@@ -88,13 +97,13 @@ def _surveyed(place: Place) -> Site | None:
     posts = list(islice(_posts(place.layout), MOST_POSTS))
     views = [view for first in range(0, len(posts), AT_ONCE) for view in _views(place, posts[first:][:AT_ONCE])]
     views.sort(key=lambda each: -each[0])
-    return Site(place, tuple(post for _, post in views), tuple(view for view, _ in views))
+    return TaskSite(place, tuple(post for _, post in views), tuple(view for view, _ in views))
 
 
-def _views(place: Place, posts: list[Post]) -> list[tuple[float, Post]]:
+def _views(place: TaskLocation, posts: list[PeerPosition]) -> list[tuple[float, PeerPosition]]:
     """A post from which the stack is in view, but where a driver does not attend to it, is left out."""
     question, flat = place.layout.question, PULLED_OVER._replace(height=0.5)  # so that they do not hide each other
-    peers = [(Driver(actor, "normal"), post._replace(body=flat)) for actor, post in enumerate(posts, 2)]
+    peers = [(TaskDriver(actor, "normal"), post._replace(body=flat)) for actor, post in enumerate(posts, 2)]
     scene, inattentive = TaskScene(place, question.window, 0, _DRIVER, peers), set()
     for tick in range(SETTLING, SETTLING + round(question.window / DT), 10):
         scene.run(tick, False)

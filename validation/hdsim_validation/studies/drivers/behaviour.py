@@ -9,7 +9,13 @@ from numpy.typing import ArrayLike
 
 from hdsim import rng
 from hdsim.jit import Floats
-from hdsim_evaluation.calibration.following import USUAL, FollowingRun, FollowingTest, Tuning, drive_trials
+from hdsim_evaluation.calibration.following import (
+    NO_OVERRIDES,
+    FollowingRun,
+    FollowingTest,
+    Overrides,
+    run_following_tests,
+)
 from hdsim_evaluation.metrics.statistics import Estimate, bootstrapped, resamples
 from hdsim_validation.runner import StudyOptions
 
@@ -88,11 +94,13 @@ def reaction_time(speeds: Floats, dt: float, onset: float) -> float:
     return float((first + steps + 0.5) * dt - onset)
 
 
-def observe(style: str, count: int, seed: int, dt: float, tuning: Tuning = USUAL, rounds: int = ROUNDS) -> Behaviour:
+def observe(
+    style: str, count: int, seed: int, dt: float, overrides: Overrides = NO_OVERRIDES, rounds: int = ROUNDS
+) -> Behaviour:
     """The seed decides the cars, the leaders' timing and what drivers have in common, whatever the style and step."""
 
     def drive(tests: list[FollowingTest]) -> list[FollowingRun]:
-        return drive_trials(tests, style, LIMIT_KMH, seed, dt, tuning)
+        return run_following_tests(tests, style, LIMIT_KMH, seed, dt, overrides)
 
     ticks, settled, limit = round((SETTLING + STEADY) / dt), slice(round(SETTLING / dt), None), LIMIT_KMH / 3.6
     free = drive([FollowingTest(ALONE, limit, np.full(ticks, 1.5 * limit))] * count)
@@ -112,7 +120,7 @@ def observe(style: str, count: int, seed: int, dt: float, tuning: Tuning = USUAL
 def observe_all(styles: Collection[str], options: StudyOptions, dt: float = DT) -> dict[str, Behaviour]:
     """The same drivers in each style."""
     count, seeds = QUICK_DRIVERS if options.quick else GROUP, options.seeds(DRIVERS // GROUP, quick=1)
-    calls = [(style, count, seed, dt, options.tuning) for style in styles for seed in seeds]
+    calls = [(style, count, seed, dt, options.overrides) for style in styles for seed in seeds]
     groups = iter(options.call_all("Drives", observe, calls))
     return {style: Behaviour(*map(np.concatenate, zip(*islice(groups, len(seeds)), strict=True))) for style in styles}
 

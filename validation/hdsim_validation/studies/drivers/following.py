@@ -10,8 +10,14 @@ from hdsim.errors import InputError
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_evaluation.calibration.fit import fit_population, read_recordings
-from hdsim_evaluation.calibration.following import Tuning, replace_followers
-from hdsim_evaluation.calibration.measures import RECORDED, between_halves, likeness, likeness_table, plot_measures
+from hdsim_evaluation.calibration.following import Overrides, replace_followers
+from hdsim_evaluation.calibration.measures import (
+    RECORDED,
+    between_halves,
+    goodness_of_fit,
+    likeness_table,
+    plot_measures,
+)
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
 from hdsim_validation.realism.baselines import fit_idm, idm_followers
 from hdsim_validation.runner import StudyOptions, StudyResult, Target, never
@@ -27,7 +33,7 @@ def _held_out(fitted_to: list[Pair], left_out: list[Pair], seeds: Sequence[int])
     """The followers of a population fitted without them, for each seed but the first; and those of an IDM."""
     baseline = {"baseline": fit_population(fitted_to, seeds[0]).baseline()}
     programs = {name: library_program(name).model_copy(update=baseline) for name in parse_traffic(TRAFFIC).names}
-    runs = [replace_followers(left_out, TRAFFIC, seed, Tuning(programs=programs)) for seed in seeds[1:]]
+    runs = [replace_followers(left_out, TRAFFIC, seed, Overrides(programs=programs)) for seed in seeds[1:]]
     return runs, idm_followers(left_out, fit_idm(fitted_to))
 
 
@@ -60,13 +66,16 @@ def run(options: StudyOptions) -> StudyResult:
     ours = [pair for run in zip(*(runs for runs, _ in results[:FOLDS]), strict=True) for fold in run for pair in fold]
     idm = [pair for _, followers in results[:FOLDS] for pair in followers]
     normal = [pair for seed in seeds[1:] for pair in replace_followers(recorded, NORMAL, seed, suited=False)]
-    rows: dict[str, dict[str, Any]] = {TRAFFIC: likeness(recorded, ours), "fitted IDM": likeness(recorded, idm)}
-    rows |= {NORMAL: likeness(recorded, normal), "two real halves": between_halves(recorded, options.seed)}
+    rows: dict[str, dict[str, Any]] = {
+        TRAFFIC: goodness_of_fit(recorded, ours),
+        "fitted IDM": goodness_of_fit(recorded, idm),
+    }
+    rows |= {NORMAL: goodness_of_fit(recorded, normal), "two real halves": between_halves(recorded, options.seed)}
     names = [f"fold {fold + 1}" for fold in range(FOLDS)] + [path.stem for path in paths]
     parts = {}
     for name, (_, left_out, _), (runs, followers) in zip(names, calls, results, strict=False):
-        parts[f"{name}, {TRAFFIC}"] = likeness(left_out, [pair for run in runs for pair in run])
-        parts[f"{name}, IDM"] = likeness(left_out, followers)
+        parts[f"{name}, {TRAFFIC}"] = goodness_of_fit(left_out, [pair for run in runs for pair in run])
+        parts[f"{name}, IDM"] = goodness_of_fit(left_out, followers)
     found, ratio = rows[TRAFFIC], rows[TRAFFIC]["gap_rmse"] / rows["fitted IDM"]["gap_rmse"]
     targets = []
     for name, most in MOST_APART.items():

@@ -16,7 +16,7 @@ from hdsim.roads.tables import LIGHT
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
-from hdsim_evaluation.verdicts.counterfactuals import Experiments
+from hdsim_evaluation.verdicts.counterfactuals import CounterfactualReplay
 from hdsim_evaluation.verdicts.hazard_onset import EARLIEST
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.ego import ego_body, start_pose
@@ -92,12 +92,15 @@ def _bystanders(source: str, seed: int, route: Route) -> list[Row]:
     episode, rows = simulate(EpisodeSpec(_busy(source, seed, stack="basic", traffic=IMPAIRED), route)), []
     for event in episode.events:
         if event["kind"] == "collision" and event["actors"][0] == EGO_ID:
-            lab = Experiments(episode, event["t"], event["actors"][1])
-            crashed = {int(hit[party]) for hit in lab.record.collisions for party in ("actor", "detail")}
+            replay = CounterfactualReplay(episode, event["t"], event["actors"][1])
+            crashed = {int(hit[party]) for hit in replay.record.collisions for party in ("actor", "detail")}
             involved = _involved(episode, event["t"], event["actors"])
             rows += [
-                {"involved": actor in involved, "stays": lab.run(lab.forks[-1], lab.suspects[actor]).crashes}
-                for actor in [actor for actor in lab.suspects if actor not in crashed][:BYSTANDERS]
+                {
+                    "involved": actor in involved,
+                    "stays": replay.run(replay.forks[-1], replay.edits_by_driver[actor]).crashes,
+                }
+                for actor in [actor for actor in replay.edits_by_driver if actor not in crashed][:BYSTANDERS]
             ]
     return rows
 

@@ -12,8 +12,8 @@ from hdsim.metrics.crash_types import sideways_travel
 from hdsim.roads.drawing import draw_roads, stop_line
 from hdsim.roads.tables import LIGHT, STOP_SIGN
 from hdsim_evaluation.verdicts.crash import Crash, reconstruct, watched_forks
-from hdsim_evaluation.verdicts.paths import places
-from hdsim_evaluation.verdicts.road_user import Conduct
+from hdsim_evaluation.verdicts.paths import positions
+from hdsim_evaluation.verdicts.road_user import RoadUserTrack
 from hdsim_evaluation.verdicts.rules import KMH
 from hdsim_sim.perceived import replay_perception
 from hdsim_sim.record import EpisodeRecord
@@ -39,7 +39,7 @@ def _from_above(axes: Axes, episode: EpisodeRecord, crash: Crash, moments: Float
     """`moments` are seconds before the impact."""
     ticks = crash.impact - 1 - np.rint(moments / crash.dt)
     rows = crash.rows[np.isin(crash.rows["tick"], ticks)]
-    spots = places(rows[np.isin(rows["id"], (EGO_ID, crash.other_id))])
+    spots = positions(rows[np.isin(rows["id"], (EGO_ID, crash.other_id))])
     middle = complex(spots.real.min() + spots.real.max(), spots.imag.min() + spots.imag.max()) / 2
     half = max(np.ptp(spots.real), np.ptp(spots.imag), least) / 2 + 6.0
     draw_roads(axes, episode.road_map, (middle.real - half, middle.imag - half, middle.real + half, middle.imag + half))
@@ -52,9 +52,9 @@ def _from_above(axes: Axes, episode: EpisodeRecord, crash: Crash, moments: Float
                 axes.text(row["x"], row["y"], f"-{back:g}", color=colour, size=8, zorder=4, clip_on=True)
     assert episode.route is not None
     axes.plot(*episode.route.points[:, :2].T, color=STACK, linewidth=0.8, linestyle="dotted")
-    for conduct, colour in ((crash.stack, STACK), (crash.other, OTHER)):
-        axes.plot(conduct.rows["x"], conduct.rows["y"], color=colour, linewidth=0.6)
-        for line in conduct.lines:
+    for track, colour in ((crash.stack, STACK), (crash.other, OTHER)):
+        axes.plot(track.rows["x"], track.rows["y"], color=colour, linewidth=0.6)
+        for line in track.lines:
             x, y = stop_line(episode.road_map, line.lane).T
             axes.plot(x, y, color=colour, linewidth=2.5)
             name = {LIGHT: "light", STOP_SIGN: "STOP"}.get(line.control, "yield")
@@ -65,14 +65,14 @@ def _times(crash: Crash, rows: Table) -> Floats:
     return np.asarray((rows["tick"] - crash.impact) * crash.dt)
 
 
-def _stop_line_band(crash: Crash, conduct: Conduct, who: str) -> Bands:
-    ahead = [line for line in conduct.lines if line.to_go[-1] > -60.0 and line.to_go.min() < 40.0]
+def _stop_line_band(crash: Crash, track: RoadUserTrack, who: str) -> Bands:
+    ahead = [line for line in track.lines if line.to_go[-1] > -60.0 and line.to_go.min() < 40.0]
     if not ahead:
         return {}
-    line, ticks = min(ahead, key=lambda each: abs(each.to_go[-1] + 10.0)), range(len(conduct.rows))
+    line, ticks = min(ahead, key=lambda each: abs(each.to_go[-1] + 10.0)), range(len(track.rows))
     bands: Bands = {f"{who} past its line": ["black" if m < -0.3 else None for m in line.to_go]}
     if line.control == LIGHT:
-        bands[f"{who}'s light"] = [LIGHT_COLOURS[conduct.light(line.signal, tick)] for tick in ticks]
+        bands[f"{who}'s light"] = [LIGHT_COLOURS[track.light(line.signal, tick)] for tick in ticks]
     return bands
 
 
@@ -135,10 +135,10 @@ def plot_crash(episode: EpisodeRecord, t: float, other: int) -> Figure:
     axes = figure.subplot_mosaic(layout, width_ratios=(1, 1.5), height_ratios=(4, 3, 4, 5))  # type: ignore[arg-type]
     _from_above(axes["wide"], episode, crash, np.arange(0.0, 5.0), 40.0)
     _from_above(axes["near"], episode, crash, np.array([0.0, 0.5, 1.0]), 12.0)
-    for conduct, colour in ((crash.stack, STACK), (crash.other, OTHER)):
-        times, rows = _times(crash, conduct.rows), conduct.rows
+    for track, colour in ((crash.stack, STACK), (crash.other, OTHER)):
+        times, rows = _times(crash, track.rows), track.rows
         axes["speed"].plot(times, rows["speed"] * KMH, color=colour)
-        if conduct.drives:
+        if track.drives:
             shown = rows[times >= -SHOWN]
             axes["aside"].plot(_times(crash, shown), sideways_travel(shown) + shown["d"][0], color=colour)
     _table(axes["table"], crash)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.style import Style
-from hdsim_evaluation.crash_rate.api import DEFAULT_ROUTES, GRAIN, plan_trips
-from hdsim_evaluation.crash_rate.importance_sampling import Hit, tally_trip
-from hdsim_evaluation.crash_rate.rates import crash_rate, worth
+from hdsim_evaluation.crash_rate.api import DEFAULT_ROUTES, TARGET_WEIGHT, plan_episodes
+from hdsim_evaluation.crash_rate.importance_sampling import WeightedCrash, tally_episode
+from hdsim_evaluation.crash_rate.rates import crash_rate, efficiency
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.written_styles.style_set import StyleSet
 from hdsim_validation.runner import StudyOptions, StudyResult, Target
@@ -22,21 +22,23 @@ def run(options: StudyOptions) -> StudyResult:
     scale, world = QUICK if options.quick else 1.0, {"map": options.map, "stack": "basic", "seed": options.seed}
     affordable = EpisodeSettings.model_validate(world | AFFORDABLE)
     # One plan, so that all drive the same routes, each episode with a seed of its own.
-    trips, _ = plan_trips(affordable, DEFAULT_ROUTES, scale * (PLAIN_KM + RUNS * RUN_KM))
+    trips, _ = plan_episodes(affordable, DEFAULT_ROUTES, scale * (PLAIN_KM + RUNS * RUN_KM))
     style_set = StyleSet({"distracted": Style(program=library_program("distracted").model_copy(update=LONG_LAPSES))})
     first = max(round(len(trips) * RUNS * RUN_KM / (PLAIN_KM + RUNS * RUN_KM)), 1)
-    calls = [(replace(trip, style_set=style_set), GRAIN if n < first else None) for n, trip in enumerate(trips)]
-    tallies = options.call_all("Affordable", tally_trip, calls)
+    calls = [(replace(trip, style_set=style_set), TARGET_WEIGHT if n < first else None) for n, trip in enumerate(trips)]
+    tallies = options.call_all("Affordable", tally_episode, calls)
     weighted, plain = tallies[:first], tallies[first:]
     everyday = EpisodeSettings.model_validate(world | {"traffic": "everyday"})
-    trips, _ = plan_trips(everyday, DEFAULT_ROUTES, scale * EVERYDAY_KM)
-    rare = options.call_all("Everyday", tally_trip, ((trip, GRAIN) for trip in trips))
-    plainly = [tally._replace(hits=[Hit(1.0, None)] * tally.crashed, simulated_km=tally.km) for tally in rare]
+    trips, _ = plan_episodes(everyday, DEFAULT_ROUTES, scale * EVERYDAY_KM)
+    rare = options.call_all("Everyday", tally_episode, ((trip, TARGET_WEIGHT) for trip in trips))
+    plainly = [tally._replace(hits=[WeightedCrash(1.0, None)] * tally.crashed, simulated_km=tally.km) for tally in rare]
 
     samples = {"long lapses, plain": plain, "long lapses, estimate": weighted, "everyday, plain": plainly}
     samples["everyday, estimate"] = rare
     results = {
-        name: crash_rate(own)._asdict() | worth(own)._asdict() | {"simulated_km": sum(it.simulated_km for it in own)}
+        name: crash_rate(own)._asdict()
+        | efficiency(own)._asdict()
+        | {"simulated_km": sum(it.simulated_km for it in own)}
         for name, own in samples.items()
     }
     table = [["Traffic, method", "Per million km", "95% interval", "Effective crashes", "Simulated km", "Gain"]]
@@ -46,7 +48,7 @@ def run(options: StudyOptions) -> StudyResult:
         table.append([name, *rate, *cost])
     truth, pooled = crash_rate(plain), crash_rate(weighted)
     runs = [crash_rate(weighted[number::RUNS]) for number in range(RUNS)]
-    covers, gain = sum(run.low <= truth.mean <= run.high for run in runs), worth(rare).gain or 0.0
+    covers, gain = sum(run.low <= truth.mean <= run.high for run in runs), efficiency(rare).gain or 0.0
     agree = pooled.low <= truth.high and truth.low <= pooled.high
     targets = [
         Target("the two methods' intervals overlap", f"{pooled.mean:,.0f} and {truth.mean:,.0f}", agree),

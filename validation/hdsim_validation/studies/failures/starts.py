@@ -13,8 +13,8 @@ from hdsim.jit import Table
 from hdsim.metrics.crash_types import sideways_travel
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.modes import search_space
-from hdsim_evaluation.search.map_elites import Evolution
-from hdsim_evaluation.search.space import Random, Space, mutated, pick, transplanted
+from hdsim_evaluation.search.map_elites import MapElites
+from hdsim_evaluation.search.space import Random, SearchSpace, mutated, pick, transplanted
 from hdsim_evaluation.verdicts.paths import Path as Line
 from hdsim_evaluation.verdicts.paths import view_from
 from hdsim_scenarios.encounters import Encounter, settled_tick
@@ -43,9 +43,9 @@ FAULTS = {
 }
 
 
-def drawn(space: Space, random: Random, count: int) -> Iterator[Encounter]:
+def drawn(space: SearchSpace, random: Random, count: int) -> Iterator[Encounter]:
     """Encounters, by turns as `random` draws them, and as `evolve` opens, mutates and transplants them."""
-    search = Evolution(space, random)
+    search = MapElites(space, random)
     for _ in range(math.ceil(count / 4)):
         (opened,) = search.propose(1)
         family = opened.drivers[0].way.family
@@ -67,7 +67,7 @@ def _hazards(line: Line, own: Table, other: Table, dt: float) -> Iterator[str]:
             yield "cut_in"
 
 
-def faults_of(space: Space, encounter: Encounter) -> set[str]:
+def faults_of(space: SearchSpace, encounter: Encounter) -> set[str]:
     """Which of FAULTS the encounter has while it should be settled."""
     road_map, spec, trace = encounter.site.road_map, space.spec(encounter), TraceCollector()
     settings, route = spec.settings, spec.route

@@ -14,8 +14,8 @@ from hdsim.recording.columns import to_numpy
 from hdsim.roads.tables import LIGHT, RED
 from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.metrics.near_misses import CROSSING
-from hdsim_evaluation.search.map_elites import Evolution, approaches
-from hdsim_evaluation.search.space import Space
+from hdsim_evaluation.search.map_elites import MapElites, approaches
+from hdsim_evaluation.search.space import SearchSpace
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.loaders import load_scenarios
@@ -48,7 +48,7 @@ STACKS: dict[str, dict[str, Any]] = {
 
 
 @cache
-def _space(source: str, seed: int) -> Space:
+def _space(source: str, seed: int) -> SearchSpace:
     return search_space(EpisodeSettings(map=source, stack="basic", seed=seed, duration=DURATION), None, 16)[0]
 
 
@@ -74,7 +74,7 @@ def encounter_specs(source: str, seed: int, number: int, stacks: dict[str, Row])
             yield name, entry.episode(entry.settings(flags))
         return
     space = _space(source, seed)
-    (encounter,) = Evolution(space, random).propose(1)
+    (encounter,) = MapElites(space, random).propose(1)
     for name, stack in stacks.items():
         yield name, space.spec(encounter).with_settings(**stack)
 

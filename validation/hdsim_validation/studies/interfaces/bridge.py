@@ -11,7 +11,7 @@ from hdsim.jit import Table
 from hdsim.roads.load import load_map
 from hdsim_carla.backend.conformance import trial
 from hdsim_evaluation.api import stress
-from hdsim_evaluation.calibration.following import CAST_BLOCK, MOST_AT_ONCE, USUAL
+from hdsim_evaluation.calibration.following import MOST_AT_ONCE, NO_OVERRIDES, SAMPLER_BLOCK
 from hdsim_sim.console import say
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Lapses, play
@@ -38,9 +38,12 @@ DETUNINGS = {
 def trait_measures(port: int, count: int, rounds: int, seed: int) -> list[dict[str, Any]]:
     """The same drivers, with the same random numbers, in both worlds. All five traits share the drives."""
     mix, backend = ",".join(EFFECTS), {"backend": "carla", "port": port}
-    sampler = ActorSampler(EpisodeSettings(traffic=mix, seed=seed, vehicles=CAST_BLOCK))
+    sampler = ActorSampler(EpisodeSettings(traffic=mix, seed=seed, vehicles=SAMPLER_BLOCK))
     styles = np.array([sampler.style(number + 1) for number in range(count)])
-    here, there = (observe(mix, count, seed, DT, tuning, rounds) for tuning in (USUAL, replace(USUAL, backend=backend)))
+    here, there = (
+        observe(mix, count, seed, DT, overrides, rounds)
+        for overrides in (NO_OVERRIDES, replace(NO_OVERRIDES, backend=backend))
+    )
     rows = []
     for trait, effects in EFFECTS.items():
         own = np.flatnonzero(styles == trait).astype(np.int32)

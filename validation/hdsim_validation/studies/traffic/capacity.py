@@ -10,7 +10,7 @@ from hdsim.backend import Pose
 from hdsim.jit import Floats
 from hdsim.roads.builtin.highway import MAIN_KMH
 from hdsim.roads.tables import AMBER, GREEN, RED
-from hdsim_evaluation.calibration.following import USUAL, Tuning
+from hdsim_evaluation.calibration.following import NO_OVERRIDES, Overrides
 from hdsim_evaluation.calibration.one_lane_roads import light_approach, ring
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Lapses, play
@@ -53,9 +53,9 @@ def _line_up(simulation: Simulation, poses: list[Pose]) -> None:
         simulation.apply(Enter(0, actor, sampler.body(actor), pose, sampler.style(actor)))
 
 
-def discharge(seed: int, tuning: Tuning = USUAL) -> Discharge:
+def discharge(seed: int, overrides: Overrides = NO_OVERRIDES) -> Discharge:
     settings = EpisodeSettings(vehicles=QUEUE, seed=seed)
-    simulation = tuning.simulation(light_approach((QUEUE + 2) * QUEUE_SPACING, 400.0, STREET_KMH), settings)
+    simulation = overrides.simulation(light_approach((QUEUE + 2) * QUEUE_SPACING, 400.0, STREET_KMH), settings)
     _line_up(simulation, [Pose(-QUEUE_SPACING * place, 0.0, 0.0, 0.0) for place in range(1, QUEUE + 1)])
     trace, lapses, now, starts = TraceCollector(), Lapses(), 0.0, []
     for state, seconds in [(RED, RED_SECONDS), (GREEN, GREEN_SECONDS), (AMBER, AMBER_SECONDS)] * GREENS + [(RED, 5.0)]:
@@ -84,11 +84,13 @@ def whole_green_flow(crossings: list[Floats]) -> float:
     return 3600.0 * sum(map(len, crossings)) / (GREEN_SECONDS * len(crossings))
 
 
-def ring_run(density: float, seed: int, settling: float, measured: float, tuning: Tuning = USUAL) -> RingRun:
+def ring_run(
+    density: float, seed: int, settling: float, measured: float, overrides: Overrides = NO_OVERRIDES
+) -> RingRun:
     """Flow is the distance that all vehicles cover, over the ring's length and the time."""
     count, radius = round(density * RING / 1000.0), RING / math.tau
     settings = EpisodeSettings(vehicles=count, seed=seed, record=False)
-    simulation = tuning.simulation(ring(RING, MAIN_KMH), settings)
+    simulation = overrides.simulation(ring(RING, MAIN_KMH), settings)
     gap = RING / count - 5.0
     speed = min(0.8 * speed_behind(gap, math.inf), 0.85 * MAIN_KMH / 3.6)
     angles = np.linspace(0.0, math.tau, count, endpoint=False) + 0.001
@@ -107,12 +109,12 @@ def _within(what: str, value: float, low: float, high: float) -> Target:
 
 
 def run(options: StudyOptions) -> StudyResult:
-    quick, tuning = options.quick, options.tuning
-    queues = options.call_all("Queues", discharge, ((seed, tuning) for seed in options.seeds(20, quick=2)))
+    quick, overrides = options.quick, options.overrides
+    queues = options.call_all("Queues", discharge, ((seed, overrides) for seed in options.seeds(20, quick=2)))
     crossings = [times for queue in queues for times in queue.crossings]
     saturation, whole = saturation_flow(crossings), whole_green_flow(crossings)
     densities, seconds = (QUICK_DENSITIES, (150.0, 100.0)) if quick else (DENSITIES, (600.0, 300.0))
-    calls = ((density, seed, *seconds, tuning) for density in densities for seed in options.seeds(2, quick=1))
+    calls = ((density, seed, *seconds, overrides) for density in densities for seed in options.seeds(2, quick=1))
     runs = options.call_all("Rings", ring_run, calls)
     flows = {density: float(np.mean([run.flow for run in runs if run.density == density])) for density in densities}
     collisions = sum(queue.collisions for queue in queues) + sum(run.collisions for run in runs)
