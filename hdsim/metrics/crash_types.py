@@ -101,7 +101,7 @@ def _conflict(roads: Roads, lane: int, other: int) -> Record | None:
     """Where two lanes cross or merge."""
     if min(lane, other) < 0:
         return None
-    zones = roads.conflicts[roads.lanes["first_conflict"][lane] :][: roads.lanes["conflict_count"][lane]]
+    zones = roads.conflicts_of(lane)
     zones = zones[(zones["other"] == other) & (zones["kind"] != FORK) & ~zones["large"]]
     return zones[0] if len(zones) else None
 

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from hdsim.errors import InputError
 from hdsim.roads.load import map_text
-from hdsim.roads.opendrive.cross_section import driving_lane_centres
+from hdsim.roads.opendrive.geometry import driving_lane_centres
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
 from hdsim.roads.opendrive.reader import read_network
 

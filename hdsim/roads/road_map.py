@@ -34,8 +34,7 @@ class RoadMap:
         return self.lane_places[lane]
 
     def lane_points(self, lane: int) -> Table:
-        row = self.roads.lanes[lane]
-        return self.roads.points[row["first_point"] : row["first_point"] + row["point_count"]]
+        return self.roads.points_of(lane)
 
     def centre_line(self, lane: int) -> Floats:
         """(n, 3) x, y and z."""

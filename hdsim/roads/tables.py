@@ -120,6 +120,30 @@ class Roads(NamedTuple):
     cell_start: Ints  # the spatial index of `hdsim.roads.point_index`
     cell_points: Ints
 
+    # These methods are for Python. Kernels index the tables themselves.
+
+    def successors(self, lane: int) -> list[int]:
+        return self.links[self.lanes["first_next"][lane] :][: self.lanes["next_count"][lane]].tolist()
+
+    def predecessors(self, lane: int) -> list[int]:
+        return self.links[self.lanes["first_previous"][lane] :][: self.lanes["previous_count"][lane]].tolist()
+
+    def conflicts_of(self, lane: int) -> Table:
+        return self.conflicts[self.lanes["first_conflict"][lane] :][: self.lanes["conflict_count"][lane]]
+
+    def points_of(self, lane: int) -> Table:
+        return self.points[self.lanes["first_point"][lane] :][: self.lanes["point_count"][lane]]
+
+
+def positions(rows: Table) -> Table:
+    """x + iy of each row."""
+    return rows["x"] + 1j * rows["y"]
+
+
+def directions(rows: Table) -> Table:
+    """cos + i sin of each row."""
+    return rows["cos"].astype(complex) + 1j * rows["sin"]
+
 
 def ragged_range(counts: Table) -> Table:
     """0 to count - 1 for each count, end to end: offsets into ragged rows, such as each lane's points."""

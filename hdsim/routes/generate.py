@@ -7,9 +7,8 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim.routes.router import Router, ShortestPaths
+from hdsim.routes.router import Router, ShortestPaths, trace
 from hdsim.routes.stations import Indices, positions
-from hdsim.routes.tracing import trace
 
 MAX_COUNT = 10_000
 SHORTEST, LONGEST = 800.0, 1200.0  # m, where the map allows

@@ -15,9 +15,8 @@ from hdsim.roads.point_index import CELL, bucket_of, cell_of
 from hdsim.roads.tables import Roads
 from hdsim.routes.leaderboard import RouteRequest
 from hdsim.routes.route import Route
-from hdsim.routes.router import NoPathError, Router
+from hdsim.routes.router import NoPathError, Router, trace
 from hdsim.routes.stations import SPACING, Stations, positions
-from hdsim.routes.tracing import trace
 
 REACH = CELL  # m from a point to a lane's centre, at most
 ON_LANE = 2.0  # m from its centre

@@ -51,10 +51,6 @@ def frame_layout(road_map: RoadMap) -> FrameLayout:
 def _describe_lane(road_map: RoadMap, number: int) -> Lane:
     roads, ids = road_map.roads, road_map.lane_ids
     lane = roads.lanes[number]
-
-    def linked(first: str, count: str) -> tuple[str, ...]:
-        return tuple(ids[other] for other in roads.links[lane[first] : lane[first] + lane[count]])
-
     left_boundary, right_boundary = road_map.boundaries(number)
     return Lane(
         id=ids[number],
@@ -62,8 +58,8 @@ def _describe_lane(road_map: RoadMap, number: int) -> Lane:
         left_boundary=left_boundary,
         right_boundary=right_boundary,
         speed_limit=road_map.lane_points(number)["limit"].astype(np.float64),
-        successors=linked("first_next", "next_count"),
-        predecessors=linked("first_previous", "previous_count"),
+        successors=tuple(ids[other] for other in roads.successors(number)),
+        predecessors=tuple(ids[other] for other in roads.predecessors(number)),
         left=ids[lane["left"]] if lane["left"] >= 0 else None,
         right=ids[lane["right"]] if lane["right"] >= 0 else None,
         junction=road_map.junction_ids[lane["junction"]] if lane["junction"] >= 0 else None,

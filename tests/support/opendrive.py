@@ -120,13 +120,11 @@ def points(road_map, name):
 
 
 def successors(road_map, lane):
-    found = road_map.roads.lanes[lane]
-    return road_map.roads.links[found["first_next"] : found["first_next"] + found["next_count"]].tolist()
+    return road_map.roads.successors(lane)
 
 
 def predecessors(road_map, lane):
-    found = road_map.roads.lanes[lane]
-    return road_map.roads.links[found["first_previous"] : found["first_previous"] + found["previous_count"]].tolist()
+    return road_map.roads.predecessors(lane)
 
 
 def onward(road_map, name):
@@ -134,8 +132,7 @@ def onward(road_map, name):
 
 
 def conflicts(road_map, lane):
-    found = road_map.roads.lanes[lane]
-    return road_map.roads.conflicts[found["first_conflict"] : found["first_conflict"] + found["conflict_count"]]
+    return road_map.roads.conflicts_of(lane)
 
 
 def conflict(road_map, one, two, large=False):

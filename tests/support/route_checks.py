@@ -7,11 +7,6 @@ import pytest
 from shapely import LineString, points
 
 
-def successors(roads, lane):
-    row = roads.lanes[lane]
-    return list(roads.links[row.first_next :][: row.next_count])
-
-
 def lane_changes(roads, route):
     """The index of the first point after the middle of each lane change."""
     pairs = enumerate(pairwise(route.point_lanes), 1)
@@ -21,7 +16,7 @@ def lane_changes(roads, route):
 def assert_drivable(road_map, route):
     roads = road_map.roads
     for old, new in pairwise(route.lanes):
-        assert new in (*successors(roads, old), roads.lanes[old].left, roads.lanes[old].right)
+        assert new in (*roads.successors(old), roads.lanes[old].left, roads.lanes[old].right)
     remaining = iter(route.lanes)
     visited = route.point_lanes[np.append(True, np.diff(route.point_lanes) != 0)]
     assert all(lane in remaining for lane in visited)

@@ -41,15 +41,10 @@ def spawn_points(road_map: RoadMap) -> list[Transform]:
     return [((pose.x, -pose.y, pose.z + SPAWN_HEIGHT), (0.0, -math.degrees(pose.heading), 0.0)) for pose in poses]
 
 
-def _predecessors(roads: Roads, lane: int) -> list[int]:
-    row = roads.lanes[lane]
-    return roads.links[row.first_previous : row.first_previous + row.previous_count].tolist()
-
-
 def _lines_of(roads: Roads, lane: int) -> list[Line]:
     """A connector's stop line is at the end of the lanes before it."""
     row = roads.lanes[lane]
-    entries = _predecessors(roads, lane) if row.junction >= 0 else []
+    entries = roads.predecessors(lane) if row.junction >= 0 else []
     return [(entry, float(roads.lanes[entry].length)) for entry in entries] or [(lane, float(row.stop_s))]
 
 
@@ -104,7 +99,7 @@ def lights_ahead(roads: Roads) -> Table:
         lane, distance, signal = pending.popleft()
         if ahead[lane].signal < 0:
             ahead[lane].signal, ahead[lane].distance = signal, distance
-            for before in _predecessors(roads, lane) if distance < LIGHT_NOTICE else ():
+            for before in roads.predecessors(lane) if distance < LIGHT_NOTICE else ():
                 if roads.lanes[before].junction < 0 and roads.lanes[before].next_count == 1:
                     pending.append((before, distance + roads.lanes[before].length, signal))
     return ahead

@@ -7,8 +7,8 @@ import numpy as np
 from hdsim import rng
 from hdsim.engine.state import World
 from hdsim.jit import Table, record, table
-from hdsim.roads.footways.segments import directions, positions
 from hdsim.roads.footways.tables import Footways
+from hdsim.roads.tables import directions, positions
 
 STROLLING, WAITING, CROSSING_OVER = range(3)
 

@@ -35,20 +35,10 @@ def last_run_start(mask: Mask, bridged: int = 0) -> int | None:
     return int(true[breaks[-1] + 1 if len(breaks) else 0])
 
 
-def lane_line(roads: Roads, lane: int) -> Table:
-    row = roads.lanes[lane]
-    return roads.points[row["first_point"] : row["first_point"] + row["point_count"]]
-
-
-def successors(roads: Roads, lane: int) -> list[int]:
-    row = roads.lanes[lane]
-    return [int(link) for link in roads.links[row["first_next"] : row["first_next"] + row["next_count"]]]
-
-
 def lanes_ahead(roads: Roads, row: Record, route: Ints) -> list[int]:
     """A road user's lane and those that it will take next: by its route, else by its indicator."""
     lanes, length = [int(row["lane"])], 0.0
-    while lanes[0] >= 0 and length < EXTENSION and (onward := successors(roads, lanes[-1])):
+    while lanes[0] >= 0 and length < EXTENSION and (onward := roads.successors(lanes[-1])):
         lanes.append(max(onward, key=lambda lane: (lane in route, roads.lanes["turn"][lane] == row["indicator"])))
         length += float(roads.lanes["length"][lanes[-1]])
     return lanes if lanes[0] >= 0 else []
@@ -58,7 +48,7 @@ def _extension(roads: Roads, row: Record, route: Ints) -> Positions:
     """A path beyond its last row: along the road user's lanes if it follows them, else straight on."""
     here, direction = complex(row["x"], row["y"]), np.exp(1j * float(row["heading"]))
     if not row["wrecked"] and (lanes := lanes_ahead(roads, row, route)):
-        points = np.concatenate([lane_line(roads, lane)[:-1] for lane in lanes])
+        points = np.concatenate([roads.points_of(lane)[:-1] for lane in lanes])
         line, along = positions(points), points["cos"] + 1j * points["sin"]
         at = int(np.abs(line[: roads.lanes["point_count"][lanes[0]]] - here).argmin())
         if (along[at] / direction).real > 0.8 and at + 2 < len(line):

@@ -16,11 +16,9 @@ from hdsim_evaluation.verdicts.paths import (
     Path,
     Positions,
     first_true,
-    lane_line,
     lanes_ahead,
     last_run_start,
     positions,
-    successors,
 )
 
 OVER_THE_LINE = 0.3  # m by which a nose is past a stop line before it has crossed it
@@ -69,7 +67,7 @@ class RoadUserTrack:
         row = self.roads.lanes[lane]
         if lane in self._route or row["junction"] < 0 or not row["previous_count"]:
             return lane
-        siblings = successors(self.roads, int(self.roads.links[row["first_previous"]]))
+        siblings = self.roads.successors(self.roads.predecessors(lane)[0])
         return next((sibling for sibling in siblings if sibling in self._route), lane)
 
     @cached_property
@@ -81,7 +79,7 @@ class RoadUserTrack:
         taken: list[int] = []
         for lane in tracked[np.append(True, np.diff(tracked) != 0)].tolist():
             junctions = self.roads.lanes["junction"][[*taken[-1:], lane]]
-            if taken and junctions[0] == junctions[1] >= 0 and lane not in successors(self.roads, taken[-1]):
+            if taken and junctions[0] == junctions[1] >= 0 and lane not in self.roads.successors(taken[-1]):
                 taken.pop()
             taken.append(self._intended(lane))
         last = self.rows[-1].copy()
@@ -90,7 +88,7 @@ class RoadUserTrack:
 
     def along(self, lane: int, s: float) -> float:
         """Metres along the path to a place on a lane."""
-        line = lane_line(self.roads, lane)
+        line = self.roads.points_of(lane)
         point = int(np.clip(round(s / self.roads.lanes["step"][lane]), 0, len(line) - 1))
         beyond = s - point * float(self.roads.lanes["step"][lane])
         return float(self.path.locate(positions(line[point : point + 1]))[0][0]) + beyond
@@ -129,7 +127,7 @@ class RoadUserTrack:
         """The POINT of its lane that is nearest at each tick."""
         track, numbers = positions(self.rows), np.zeros(len(self.rows), int)
         for lane in np.unique(self.rows["lane"][self.rows["lane"] >= 0]).tolist():
-            on, line = self.rows["lane"] == lane, positions(lane_line(self.roads, lane))
+            on, line = self.rows["lane"] == lane, positions(self.roads.points_of(lane))
             numbers[on] = self.roads.lanes["first_point"][lane] + np.abs(track[on, None] - line).argmin(axis=1)
         return self.roads.points[numbers]
 
@@ -163,8 +161,7 @@ class RoadUserTrack:
         """The CONFLICT zone in which both road users end, after this one's lane through it."""
         best, least = None, 4.0  # m outside the zones
         for lane in dict.fromkeys(self.lanes):
-            row = self.roads.lanes[lane]
-            conflicts = self.roads.conflicts[row["first_conflict"] : row["first_conflict"] + row["conflict_count"]]
+            conflicts = self.roads.conflicts_of(lane)
             for conflict in conflicts[np.isin(conflicts["other"], other.lanes) & (conflicts["kind"] != FORK)]:
                 if conflict["other"] in self.lanes:  # a lane that both have used, as on a roundabout
                     continue

@@ -15,13 +15,12 @@ from hdsim.roads.build.centre_lines import close_gaps
 from hdsim.roads.build.chaining import chain_pieces
 from hdsim.roads.build.corners import ease_corners
 from hdsim.roads.build.graph import LaneGraph, build_graph
-from hdsim.roads.build.junctions import find_approaches, mark_turns, open_junction_areas
+from hdsim.roads.build.junctions import find_approaches, mark_turns, open_junction_areas, ring_junctions, ring_lanes
 from hdsim.roads.build.lights import LightPlanner
 from hdsim.roads.build.linking import link_pieces
 from hdsim.roads.build.overlaps import find_overlaps
 from hdsim.roads.build.pieces import cut_pieces
 from hdsim.roads.build.priority import RightOfWay, conflict_table
-from hdsim.roads.build.roundabouts import ring_junctions, ring_lanes
 from hdsim.roads.build.signal_assignment import assign_signals, place_controls
 from hdsim.roads.build.speed_limits import fill_speed_limits
 from hdsim.roads.build.swept_paths import LENGTHS, sweep_lanes

@@ -6,7 +6,7 @@ import numpy as np
 
 from hdsim.roads.build import lane_draft as column
 from hdsim.roads.build.lane_draft import TOO_NARROW, USABLE_WIDTH, LaneDraft, LanePiece, bind
-from hdsim.roads.opendrive.cross_section import CrossSection, cross_section, is_absurd
+from hdsim.roads.opendrive.geometry import CrossSection, cross_section, is_absurd
 from hdsim.roads.opendrive.model import PAVED_TYPES, RAMP_TYPES, Network, Road, Section, Values
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
 from hdsim.roads.tables import FAR

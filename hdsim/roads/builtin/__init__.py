@@ -2,10 +2,7 @@
 
 from functools import lru_cache
 
-from hdsim.roads.builtin.grid import grid_named
-from hdsim.roads.builtin.highway import highway
-from hdsim.roads.builtin.roundabout import roundabout
-from hdsim.roads.builtin.town import town
+from hdsim.roads.builtin.maps import grid_named, highway, roundabout, town
 from hdsim.roads.builtin.writer import opendrive
 
 _FIXED = {"town": town, "highway": highway, "roundabout": roundabout}

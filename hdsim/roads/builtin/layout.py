@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 from hdsim.roads.builtin.alignment import Alignment, Pose, joining
 
 LANE_WIDTH = 3.5  # m
+CROSSWALK_WIDTH = 3.0  # m, along the road
+CROSSING_ROOM = CROSSWALK_WIDTH + 2.0  # m, with a metre free on either side
+WAITING_ROOM = 6.0  # m for one car between a sign's line and the crosswalk behind it
 
 Sign = Literal["light", "stop", "yield"]
 
@@ -30,10 +33,6 @@ def driving_count(lanes: tuple[Lane, ...]) -> int:
     return sum(lane.kind == "driving" for lane in lanes)
 
 
-def kerb_offset(lanes: tuple[Lane, ...]) -> float:
-    return sum(lane.width for lane in lanes if lane.kind != "sidewalk")
-
-
 class Section(NamedTuple):
     s: float
     right: tuple[Lane, ...]  # outwards from the reference line
@@ -43,6 +42,7 @@ class Section(NamedTuple):
 class Crosswalk(NamedTuple):
     s: float  # of its middle
     reach: float  # m to the kerb on either side of the reference line
+    width: float = CROSSWALK_WIDTH
 
 
 @dataclass(eq=False)
@@ -90,6 +90,10 @@ class End(NamedTuple):
     def incoming_side(self) -> int:
         """The sign of the incoming lanes' ids."""
         return -1 if self.contact == "end" else 1
+
+    @property
+    def kerb_offset(self) -> float:
+        return sum(lane.width for lane in self.incoming if lane.kind != "sidewalk")
 
     def widths(self, lanes: tuple[Lane, ...]) -> list[float]:
         return [lane.last_width if self.contact == "end" else lane.width for lane in lanes]
@@ -163,6 +167,20 @@ class Layout:
 
     def signal(self, end: End, sign: Sign) -> None:
         end.road.signals.append(Signal(self._new_id(), sign, end))
+
+    def add_controls(self, junction: Junction, end: End, sign: Sign | None) -> None:
+        """Give an arm its signal and crosswalk.
+
+        Drivers wait at a light before the crosswalk, which is therefore in the junction. At a sign they wait beyond it,
+        from where they can see the traffic.
+        """
+        if sign:
+            self.signal(end, sign)
+        if sign in ("stop", "yield"):
+            end.road.crosswalks.append(Crosswalk(end.s(WAITING_ROOM + CROSSING_ROOM / 2), end.kerb_offset))
+        else:
+            inner = next(way for way in junction.connectors if way.source == end and way.source_lane == 0)
+            inner.road.crosswalks.append(Crosswalk(CROSSING_ROOM / 2, end.kerb_offset))
 
     def phase(self, junction: Junction, ends: list[End]) -> None:
         """Make the lights at these ends green together."""

@@ -7,23 +7,8 @@ from itertools import permutations
 from typing import Literal, NamedTuple
 
 from hdsim.roads.builtin.alignment import along, wrapped
-from hdsim.roads.builtin.layout import (
-    DRIVING,
-    FOOTWAY,
-    LANE_WIDTH,
-    Crosswalk,
-    End,
-    Junction,
-    Layout,
-    Section,
-    Sign,
-    driving_count,
-    kerb_offset,
-)
-from hdsim.roads.builtin.writer import CROSSWALK_WIDTH
+from hdsim.roads.builtin.layout import CROSSING_ROOM, DRIVING, FOOTWAY, End, Junction, Layout, Section, Sign
 
-CROSSING_ROOM = CROSSWALK_WIDTH + 2.0  # m, with a metre free on either side
-WAITING_ROOM = 6.0  # m for one car between a sign's line and the crosswalk behind it
 CORNER_RADIUS = 40.0  # m, of the inner kerb where just two streets meet
 STRAIGHT_ON = math.radians(20)  # the most by which a movement may turn and still count as straight
 
@@ -46,7 +31,7 @@ class Street(NamedTuple):
 
     @property
     def half_width(self) -> float:
-        return self.lanes * LANE_WIDTH + FOOTWAY[0].width
+        return self.lanes * DRIVING.width + FOOTWAY[0].width
 
 
 AVENUE = Street(lanes=2, kmh=50, kerb_radius=12.0, lead=9.0, bend_radius=80.0, spiral=20.0)
@@ -98,30 +83,14 @@ def street_layout(name: str, edges: Sequence[Edge]) -> Layout:
         ends[start][first], ends[end][last] = road.start, road.end
     for node, meeting in ends.items():
         junction = layout.junction()
-        _connect_arms(layout, junction, list(meeting.values()))
+        _connect_arms(layout, junction, meeting)
         if node.control != "corner":
             for arm, road_end in meeting.items():
-                add_controls(layout, junction, road_end, signs[node][arm])
+                layout.add_controls(junction, road_end, signs[node][arm])
         if node.control == "lights":
             for axis in _axes(arms[node]):
                 layout.phase(junction, [meeting[arm] for arm in axis])
     return layout
-
-
-def add_controls(layout: Layout, junction: Junction, end: End, sign: Sign | None) -> None:
-    """Give an arm its signal and crosswalk.
-
-    Drivers wait at a light before the crosswalk, which is therefore in the junction. At a sign they wait beyond it,
-    from where they can see the traffic.
-    """
-    if sign:
-        layout.signal(end, sign)
-    reach = kerb_offset(end.incoming)
-    if sign in ("stop", "yield"):
-        end.road.crosswalks.append(Crosswalk(end.s(WAITING_ROOM + CROSSING_ROOM / 2), reach))
-    else:
-        inner = next(way for way in junction.connectors if way.source == end and way.source_lane == 0)
-        inner.road.crosswalks.append(Crosswalk(CROSSING_ROOM / 2, reach))
 
 
 def _setback(arm: _Arm, arms: list[_Arm]) -> float:
@@ -140,19 +109,19 @@ def _turn(source: End, target: End) -> float:
     return wrapped(target.pose.heading + math.pi - source.pose.heading)
 
 
-def _connect_arms(layout: Layout, junction: Junction, ends: list[End]) -> None:
+def _connect_arms(layout: Layout, junction: Junction, arms: dict[_Arm, End]) -> None:
     """Every lane goes straight on; only the inner lane turns left, and only the outer lane right."""
-    turns = {(source, target): _turn(source, target) for source, target in permutations(ends, 2)}
+    lanes_at = {end: arm.street.lanes for arm, end in arms.items()}
+    turns = {(source, target): _turn(source, target) for source, target in permutations(lanes_at, 2)}
     for (source, target), turn in turns.items():
-        along_kerb = turn == min(turns[source, other] for other in ends if other != source)
-        lanes = driving_count(source.incoming)
-        if abs(turn) < STRAIGHT_ON or len(ends) == 2:
+        along_kerb = turn == min(turns[source, other] for other in lanes_at if other != source)
+        lanes = lanes_at[source]
+        if abs(turn) < STRAIGHT_ON or len(arms) == 2:
             layout.connect(junction, source, target, count=None if along_kerb else lanes)
         elif turn > 0:
             layout.connect(junction, source, target, count=1)
         else:
-            outer = driving_count(target.outgoing) - 1
-            layout.connect(junction, source, target, lanes - 1, outer, count=None if along_kerb else 1)
+            layout.connect(junction, source, target, lanes - 1, lanes_at[target] - 1, count=None if along_kerb else 1)
 
 
 def _axes(arms: list[_Arm]) -> list[list[_Arm]]:

@@ -5,19 +5,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 from hdsim.roads.builtin.alignment import Alignment, Piece
-from hdsim.roads.builtin.layout import (
-    Connector,
-    Junction,
-    Lane,
-    Layout,
-    Road,
-    Section,
-    Signal,
-    driving_count,
-    kerb_offset,
-)
-
-CROSSWALK_WIDTH = 3.0  # m, along the road
+from hdsim.roads.builtin.layout import Connector, Junction, Lane, Layout, Road, Section, Signal, driving_count
 
 _SIGNAL_BACK = 0.1  # m; just short of the road's end, so that no reader finds it beyond
 _SIGNAL_TYPES = {"light": 1000001, "stop": 206, "yield": 205}  # of the German catalogue, which CARLA reads too
@@ -167,7 +155,7 @@ def _signal(signal: Signal) -> str:
     first, last = sorted((side, side * driving_count(end.incoming)))
     return (
         f'<signal id="{signal.id}" name="{signal.sign}" s="{_number(end.s(_SIGNAL_BACK))}" '
-        f't="{side * (kerb_offset(end.incoming) + 0.5):g}" zOffset="2" orientation="{"+" if side < 0 else "-"}" '
+        f't="{side * (end.kerb_offset + 0.5):g}" zOffset="2" orientation="{"+" if side < 0 else "-"}" '
         f'dynamic="{"yes" if signal.sign == "light" else "no"}" country="OpenDRIVE" '
         f'type="{_SIGNAL_TYPES[signal.sign]}" subtype="-1" value="-1" height="0.8" width="0.6">'
         f'<validity fromLane="{first}" toLane="{last}"/></signal>'
@@ -176,15 +164,15 @@ def _signal(signal: Signal) -> str:
 
 def _crosswalk(road: Road, index: int) -> str:
     """Laid out as in CARLA's towns: `length` runs across."""
-    (s, across), along = road.crosswalks[index], CROSSWALK_WIDTH / 2
+    s, across, width = road.crosswalks[index]
     corners = "".join(
-        f'<cornerLocal u="{u * across:g}" v="{v * along:g}" z="0" height="0"/>'
+        f'<cornerLocal u="{u * across:g}" v="{v * width / 2:g}" z="0" height="0"/>'
         for u, v in ((-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1))
     )
     return (
         f'<object id="{road.id}{index}" name="crosswalk" type="crosswalk" s="{_number(s)}" t="0" '
         f'zOffset="0" hdg="1.570796327" pitch="0" roll="0" orientation="none" length="{2 * across:g}" '
-        f'width="{CROSSWALK_WIDTH:g}"><outline>{corners}</outline></object>'
+        f'width="{width:g}"><outline>{corners}</outline></object>'
     )
 
 

@@ -9,12 +9,11 @@ import numpy as np
 import scipy  # its parts load on first use, which a run without pedestrians never comes to
 
 from hdsim.jit import Floats, Table, table
-from hdsim.roads.footways.segments import directions, positions
 from hdsim.roads.footways.tables import NODE, STREET_LIMIT
-from hdsim.roads.opendrive.cross_section import cross_section, is_absurd
+from hdsim.roads.opendrive.geometry import Points, cross_section, is_absurd
 from hdsim.roads.opendrive.model import PAVED_TYPES, Road, Section
-from hdsim.roads.opendrive.reference_line import Points
 from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import directions, positions
 
 SPACING = 1.5  # m between nodes
 NARROWEST = 0.8  # m

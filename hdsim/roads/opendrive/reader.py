@@ -12,6 +12,7 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.io.xml_input import iterate_xml
 from hdsim.roads.opendrive.attributes import Malformed, identifier, number, optional_number, speed, word
+from hdsim.roads.opendrive.geometry import cubic_lengths
 from hdsim.roads.opendrive.model import (
     END,
     START,
@@ -31,7 +32,6 @@ from hdsim.roads.opendrive.model import (
     Steps,
 )
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
-from hdsim.roads.opendrive.reference_line import cubic_lengths
 from hdsim.roads.opendrive.signs import interpret
 
 MAX_LANE_KM = 30_000  # of lanes of every type

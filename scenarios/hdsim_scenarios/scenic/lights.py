@@ -8,7 +8,6 @@ from scenic.syntax.veneer import simulation as running
 from hdsim.errors import suggest
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, LIGHT_NAMES, RED
 from hdsim_scenarios.scenic.actor_adapter import ActorAdapter
-from hdsim_scenarios.sites.lane_path import successors
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import SetLight, ShiftLights
 
@@ -53,7 +52,7 @@ class Lights:
             lit = [lane for lane in lanes[ways] if lane["control"] == LIGHT and start + lane["stop_s"] >= 0.0]
             if lit:
                 return list(dict.fromkeys(int(lane["signal"]) for lane in lit if start + lane["stop_s"] <= distance))
-            ways, start = successors(self._roads, ways[0]), start + float(lanes["length"][ways[0]])
+            ways, start = self._roads.successors(ways[0]), start + float(lanes["length"][ways[0]])
         return []
 
     def of_signal(self, signal: Any) -> list[int]:

@@ -12,14 +12,13 @@ from itertools import pairwise
 import numpy as np
 
 from hdsim.jit import Record
-from hdsim.roads.build.roundabouts import MAX_RING_LENGTH
+from hdsim.roads.build.junctions import MAX_RING_LENGTH
 from hdsim.roads.locate import neighbour
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, LEFT, MERGE, RIGHT, UNCONTROLLED
 from hdsim.routes.route import Route
-from hdsim.routes.router import Router
-from hdsim.routes.tracing import trace
-from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, conflicts_of, path_of, successors
+from hdsim.routes.router import Router, trace
+from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, path_of
 from hdsim_scenarios.sites.site import LONGEST_RUN_UP, SHORTEST_RUN_UP, Site, start_for
 
 SPACING = 40.0  # m between the candidates on a road
@@ -93,7 +92,7 @@ class Location:
 
     @property
     def enters_roundabout(self) -> bool:
-        zones = conflicts_of(self.road_map.roads, self.lane)
+        zones = self.road_map.roads.conflicts_of(self.lane)
         joined = zones["other"][zones["kind"] == MERGE].tolist()
         return not _on_a_ring(self.road_map, self.lane) and any(_on_a_ring(self.road_map, other) for other in joined)
 
@@ -193,7 +192,7 @@ def route_through(at: Location) -> tuple[Route, LanePath, int] | None:
         if earlier in lanes:
             break
         lanes.insert(0, earlier)
-    while metres < ONWARD and (options := [lane for lane in successors(roads, lanes[-1]) if lane not in lanes]):
+    while metres < ONWARD and (options := [lane for lane in roads.successors(lanes[-1]) if lane not in lanes]):
         lanes.append(min(options, key=lambda lane: abs(roads.lanes["turn"][lane])))
         metres += roads.lanes["length"][lanes[-1]]
     stations = router.stations
@@ -218,7 +217,7 @@ def _on_a_ring(road_map: RoadMap, lane: int) -> bool:
         here, metres = waiting.pop(0)
         inwards = -roads.lanes["kerb_side"][here] * road_map.lane_points(here)["curvature"].mean()
         if (inwards > RING_CURVATURE or roads.lanes["length"][here] < 10.0) and metres < MAX_RING_LENGTH:
-            onward = set(successors(roads, here)) - reached
+            onward = set(roads.successors(here)) - reached
             reached |= onward
             waiting += [(each, metres + roads.lanes["length"][here]) for each in onward]
     return lane in reached

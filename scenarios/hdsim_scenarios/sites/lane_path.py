@@ -121,7 +121,7 @@ def _through(road_map: RoadMap, rows: Ints, s: Floats) -> LanePath:
     for first in np.flatnonzero(np.diff(points["lane"], prepend=-1)):
         lane = roads.lanes[points["lane"][first]]
         start = s[first] - (rows[first] - lane["first_point"]) * lane["step"]
-        zones = conflicts_of(roads, points["lane"][first])
+        zones = roads.conflicts_of(points["lane"][first])
         zones = zones[(zones["kind"] != FORK) & ~zones["large"]]
         if lane["control"] != UNCONTROLLED:
             lines.append(start + lane["stop_s"])
@@ -147,22 +147,10 @@ def path_of(road_map: RoadMap, route: Route) -> LanePath:
     return replace(path, changes=path.s[np.abs(dy * centres["cos"] - dx * centres["sin"]) > OFF_CENTRE])
 
 
-def successors(roads: Roads, lane: int) -> list[int]:
-    return roads.links[roads.lanes["first_next"][lane] :][: roads.lanes["next_count"][lane]].tolist()
-
-
-def predecessors(roads: Roads, lane: int) -> list[int]:
-    return roads.links[roads.lanes["first_previous"][lane] :][: roads.lanes["previous_count"][lane]].tolist()
-
-
-def conflicts_of(roads: Roads, lane: int) -> Table:
-    return roads.conflicts[roads.lanes["first_conflict"][lane] :][: roads.lanes["conflict_count"][lane]]
-
-
 def chain(roads: Roads, lane: int, metres: float, backwards: bool) -> list[int]:
     """The straightest lanes before or after `lane`, for at least `metres`, in the order in which they are driven."""
     found: list[int] = []
-    while metres > 0.0 and (options := (predecessors if backwards else successors)(roads, lane)):
+    while metres > 0.0 and (options := roads.predecessors(lane) if backwards else roads.successors(lane)):
         lane = min(options, key=lambda option: abs(roads.lanes["turn"][option]))
         found.append(lane)
         metres -= roads.lanes["length"][lane]

@@ -10,7 +10,7 @@ import numpy as np
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
 from hdsim.routes.route import Route
-from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, conflicts_of, path_via, successors
+from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, path_via
 
 RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
 SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on
@@ -127,7 +127,7 @@ def _lanes_to_exits(roads: Roads, lane: int, metres: float) -> Iterator[list[int
     """The lanes from `lane` to each exit of the first junction within reach."""
     lanes = [lane]
     for following in chain(roads, lane, metres, False):
-        if len(options := successors(roads, lanes[-1])) > 1 or roads.lanes["junction"][following] >= 0:
+        if len(options := roads.successors(lanes[-1])) > 1 or roads.lanes["junction"][following] >= 0:
             yield from ([*lanes, option] for option in options)
             return
         lanes.append(following)
@@ -162,7 +162,7 @@ def _ways_across(site: Site) -> Iterator[Approach]:
     heading, seen = roads.points[site.path.rows[site.focus]], set()
     for own in dict.fromkeys(site.route.point_lanes[site.focus : site.end + 1].tolist()):
         row = roads.lanes[own]
-        for zone in conflicts_of(roads, own):
+        for zone in roads.conflicts_of(own):
             other = int(zone["other"])
             if zone["kind"] == FORK or zone["large"] or other in seen:
                 continue

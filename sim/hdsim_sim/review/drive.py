@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Ints, Table
 from hdsim.metrics.route_monitor import DEVIATION
-from hdsim.roads.tables import GREEN, UNCONTROLLED
+from hdsim.roads.tables import GREEN, UNCONTROLLED, positions
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import distances_along
 from hdsim_sim.review.log import DriveLog
@@ -21,10 +21,6 @@ AFTER_IMPACT = 3.0  # s after a collision, in which the stack's motion is not it
 Mask = NDArray[np.bool_]
 Points = NDArray[np.complex128]
 Violation = dict[str, Any]
-
-
-def positions_of(rows: Table) -> Points:
-    return rows["x"] + 1j * rows["y"]
 
 
 def true_runs(mask: Mask) -> list[slice]:
@@ -69,7 +65,7 @@ class EgoDrive:
         every = max(round(SAMPLE / self.settings.dt), 1)
         self.own = self.track[(len(self.track) - 1) % every :: every]
         self.step, self.t = every * self.settings.dt, self.own["tick"] * self.settings.dt
-        self.places, self.speed = positions_of(self.own), self.own["speed"].astype(float)
+        self.places, self.speed = positions(self.own), self.own["speed"].astype(float)
         self.stations, self.reached = self.line.follow(self.places)
         self.distance = float(np.ptp(self.reached)) if len(self.t) else 0.0  # m; it may start some way along its route
         self.crashes = [event["t"] for event in events if event["kind"] == "collision" and EGO_ID in event["actors"]]
@@ -87,7 +83,7 @@ class EgoDrive:
         firsts = np.flatnonzero(np.diff(lanes, prepend=-1)).tolist()
         for first, end in zip(firsts, [*firsts[1:], len(lanes)], strict=True):
             lane, points = self.road_map.roads.lanes[lanes[first]], self.road_map.lane_points(lanes[first])
-            start = np.abs(positions_of(points) - self.line.points[first]).argmin()
+            start = np.abs(positions(points) - self.line.points[first]).argmin()
             onward = start + np.rint((self.line.s[first:end] - self.line.s[first]) * lane["per_metre"])
             numbers[first:end] = lane["first_point"] + np.minimum(onward, len(points) - 1)
         return self.road_map.roads.points.take(numbers)
@@ -103,7 +99,7 @@ class EgoDrive:
         roads, lanes, found = self.road_map.roads, self.route.point_lanes, []
         for first in np.flatnonzero(np.diff(lanes, prepend=-1) * (roads.lanes["control"][lanes] != UNCONTROLLED)):
             lane, point = roads.lanes[lanes[first]], self.road[first]
-            offsets = positions_of(self.road_map.lane_points(lanes[first])) - positions_of(point)
+            offsets = positions(self.road_map.lane_points(lanes[first])) - positions(point)
             come = np.abs(offsets).argmin() * lane["step"]
             found.append((float(self.line.s[first] + lane["stop_s"] - come), int(lane["control"]), int(lane["signal"])))
         return found

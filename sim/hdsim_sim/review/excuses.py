@@ -8,8 +8,8 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID, OBSTACLE, PEDESTRIAN
 from hdsim.jit import Floats, Ints, Table
 from hdsim.metrics.tracks import OTHER_LEVEL
-from hdsim.roads.tables import LIGHT, STOP_SIGN
-from hdsim_sim.review.drive import EgoDrive, Mask, positions_of, true_runs
+from hdsim.roads.tables import LIGHT, STOP_SIGN, positions
+from hdsim_sim.review.drive import EgoDrive, Mask, true_runs
 from hdsim_sim.review.log import IN_RANGE
 
 IN_THE_WAY = 15.0  # m ahead of the bumper, at a standstill
@@ -46,14 +46,14 @@ def _others(drive: EgoDrive, wanted: Mask, within: Floats) -> tuple[Table, Ints]
     samples = np.minimum(np.searchsorted(ticks, rows["tick"]), len(ticks) - 1)
     kept = np.flatnonzero(wanted[samples] & (ticks[samples] == rows["tick"]) & (rows["id"] != EGO_ID))
     rows, samples = rows.take(kept), samples[kept]
-    near = np.flatnonzero(np.abs(positions_of(rows) - drive.places[samples]) < within[samples] + rows["length"])
+    near = np.flatnonzero(np.abs(positions(rows) - drive.places[samples]) < within[samples] + rows["length"])
     return rows.take(near), samples[near]
 
 
 def _on_route(drive: EgoDrive, rows: Table, samples: Ints, later: float = 0.0, as_driven: bool = False) -> _RouteBoxes:
     """With `as_driven`, a stack that is beside its route, as in another lane, also sweeps the strip that it is in."""
     line, headings = drive.line, np.exp(1j * rows["heading"].astype(float))
-    places, station = positions_of(rows) + later * rows["speed"] * headings, np.zeros(len(rows), np.int32)
+    places, station = positions(rows) + later * rows["speed"] * headings, np.zeros(len(rows), np.int32)
     furthest = 1.6 * np.abs(places - drive.places[samples]).max(initial=0.0)  # along a half circle
     about = _WINDOW[np.abs(_WINDOW) <= furthest + 3]
     for first in range(0, len(rows), _AT_ONCE):

@@ -5,10 +5,10 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import COLLISION
 from hdsim.jit import Floats, Table
-from hdsim.roads.tables import LIGHT
+from hdsim.roads.tables import LIGHT, positions
 from hdsim_sim.forks import RestOfRecord
 from hdsim_sim.hooks import Hook, play
-from hdsim_sim.review.drive import EgoDrive, positions_of
+from hdsim_sim.review.drive import EgoDrive
 from hdsim_sim.review.excuses import GAP_NEEDED, QUEUEING, at_a_light, in_traffic, widened
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.timeline import EXTERNAL, Alarm, Enter, SetLight
@@ -28,7 +28,7 @@ class _Odometer(Hook):
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         own = rows.take(np.flatnonzero(rows["id"] == EGO_ID))
-        self.places.append(positions_of(own))
+        self.places.append(positions(own))
         self.speeds.append(own["speed"])
         return bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
 

@@ -8,7 +8,8 @@ import scipy
 
 from hdsim.metrics.route_monitor import JUNCTION_MARGIN
 from hdsim.metrics.tracks import OTHER_LEVEL
-from hdsim_sim.review.drive import EgoDrive, Mask, Points, Violation, positions_of, true_runs, violation
+from hdsim.roads.tables import positions
+from hdsim_sim.review.drive import EgoDrive, Mask, Points, Violation, true_runs, violation
 from hdsim_sim.review.excuses import in_an_emergency, threatened, widened
 
 GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # times the limit, and m/s over it
@@ -84,7 +85,7 @@ def _departures(drive: EgoDrive) -> _Departures:
     tree = scipy.spatial.KDTree(np.column_stack([points[axis] for axis in "xyz"]), balanced_tree=False)
     near = points.take(tree.query(np.column_stack([own[axis] for axis in "xyz"]), _NEAREST)[1])
     tangents = near["cos"] + 1j * near["sin"]
-    offset = (drive.places[doubt, None] - positions_of(near)) / tangents
+    offset = (drive.places[doubt, None] - positions(near)) / tangents
     abreast = (np.abs(offset.real) < 1.5) & (np.abs(near["z"] - own["z"][:, None]) < OTHER_LEVEL)
     aside, connector = np.abs(offset.imag), roads.lanes["junction"][near["lane"]] >= 0
     edge = np.where(offset.imag > 0.0, near["room_left"], near["room_right"])

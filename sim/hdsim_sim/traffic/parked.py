@@ -11,11 +11,10 @@ from hdsim.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Record, Table, record, table
-from hdsim.roads.footways.segments import positions
-from hdsim.roads.footways.sites import marked_sites
+from hdsim.roads.footways.crossings import marked_sites
 from hdsim.roads.footways.tables import STREET_LIMIT
 from hdsim.roads.road_map import RoadMap
-from hdsim.roads.tables import LEFT, UNCONTROLLED
+from hdsim.roads.tables import LEFT, UNCONTROLLED, positions
 from hdsim.routes.route import Route
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Enter
@@ -40,7 +39,7 @@ def _places_on(road_map: RoadMap, number: int) -> Table:
     roads, lane, points = road_map.roads, road_map.roads.lanes[number], road_map.lane_points(number)
     s = np.arange(len(points)) * lane["step"]
     fit = (s >= lane["usable_from"] + APART) & (s <= min(lane["usable_to"], lane["merge_by"]) - APART)
-    for zone in roads.conflicts[lane["first_conflict"] : lane["first_conflict"] + lane["conflict_count"]]:
+    for zone in roads.conflicts_of(number):
         fit &= (s <= zone["enter"] - APART) | (s >= zone["leave"] + APART)
     if lane["control"] != UNCONTROLLED:
         fit &= np.abs(s - lane["stop_s"]) >= APART

@@ -13,8 +13,8 @@ from hdsim.engine.state import ACTIVE, LEAVE
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Record, Table
 from hdsim.roads.footways.crossings import footways_of
-from hdsim.roads.footways.segments import positions
 from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import positions
 from hdsim.routes.route import Route
 from hdsim_drivers.pedestrians.state import STROLLING, draw_walking_speed
 from hdsim_drivers.styles.library import NORMAL

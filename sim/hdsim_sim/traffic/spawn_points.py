@@ -29,15 +29,14 @@ SPAWN_POINT = record(
 def spawn_points_of(road_map: RoadMap) -> Table:
     """In order of lane and `s`."""
     roads, parts = road_map.roads, [table(0, SPAWN_POINT)]
-    for number in np.flatnonzero(roads.lanes["junction"] < 0):
+    for number in np.flatnonzero(roads.lanes["junction"] < 0).tolist():
         lane = roads.lanes[number]
         end = min(lane["usable_to"] - END_MARGIN, lane["merge_by"] - MERGING_ROOM)
         steps = np.rint(np.arange(end, lane["usable_from"] + 4.0, -SPACING)[::-1] / lane["step"]).astype(np.int32)
         s = steps * lane["step"]
         free_run = np.minimum(lane["length"] + lane["to_junction"], lane["merge_by"] - 15.0) - s
         clear = np.ones(len(s), bool)
-        zones = roads.conflicts[lane["first_conflict"] : lane["first_conflict"] + lane["conflict_count"]]
-        barriers = [(zone["enter"], zone["leave"]) for zone in zones]
+        barriers = [(zone["enter"], zone["leave"]) for zone in roads.conflicts_of(number)]
         if lane["control"] != UNCONTROLLED:
             barriers.append((lane["stop_s"], lane["stop_s"]))
         for enter, leave in barriers:

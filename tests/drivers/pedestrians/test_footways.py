@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from hdsim.roads.footways.crossings import footways_of
-from hdsim.roads.footways.segments import directions, positions
 from hdsim.roads.footways.tables import JUNCTION_ARM, MARKED, MID_BLOCK
 from hdsim.roads.load import load_map
+from hdsim.roads.tables import directions, positions
 from support.data import data_file
 from support.opendrive import build, lane, road, section
 

@@ -7,10 +7,9 @@ from hdsim.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.errors import InputError
-from hdsim.roads.footways.segments import directions, positions
 from hdsim.roads.footways.tables import MARKED, MID_BLOCK
 from hdsim.roads.load import load_map
-from hdsim.roads.tables import RED
+from hdsim.roads.tables import RED, directions, positions
 from hdsim.routes.generate import generate_routes
 from hdsim_drivers.pedestrians.state import CROSSING_OVER
 from hdsim_sim.episode import check_settings

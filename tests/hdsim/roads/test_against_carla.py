@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from hdsim.roads.load import load_map
-from hdsim.roads.opendrive.cross_section import driving_lane_centres
+from hdsim.roads.opendrive.geometry import driving_lane_centres
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
 from support.data import MAPS, TOWNS, data_file
 from support.opendrive import check_tables, noted, successors

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import fresnel
 
+from hdsim.roads.opendrive.geometry import reference_line
 from hdsim.roads.opendrive.notes import Notebook
 from hdsim.roads.opendrive.reader import read_network
-from hdsim.roads.opendrive.reference_line import reference_line
 from support.opendrive import build, document, geometry, points, road
 
 

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from hdsim.errors import InputError
 from hdsim.roads import load
 from hdsim.roads.build import compiler
-from hdsim.roads.drawing import draw_roads
 from hdsim.roads.load import load_map, map_from_text
+from hdsim.roads.plot import draw_roads
 from hdsim.roads.tables import CONFLICT, LANE, POINT, SIGNAL
 from hdsim_cli.main import app
 from support.opendrive import build, check_tables, crossroads, cubic, document, lane, road, section

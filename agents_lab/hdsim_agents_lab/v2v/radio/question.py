@@ -68,8 +68,7 @@ class Question:
 
 def give_way_zones(road_map: RoadMap, lane: int) -> Table:
     """The CONFLICT rows in which a car on this lane has to give way."""
-    row = road_map.roads.lanes[lane]
-    zones = road_map.roads.conflicts[row["first_conflict"] :][: row["conflict_count"]]
+    zones = road_map.roads.conflicts_of(lane)
     return zones[(zones["kind"] != FORK) & zones["together"] & ~zones["has_priority"] & ~zones["large"]]
 
 

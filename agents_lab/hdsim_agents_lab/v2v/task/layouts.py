@@ -20,9 +20,7 @@ from hdsim_scenarios.sites.finder import Location, find_locations, locations_on
 from hdsim_scenarios.sites.lane_path import (
     LanePath,
     chain,
-    conflicts_of,
     path_via,
-    predecessors,
 )
 
 TRUCK = Body("obstacle", 10.0, 2.5, 3.5, 6.0, 25.0, 1.2, 6.0, 0.9, 1.0)
@@ -80,7 +78,7 @@ class TurnBehindTruck(Task):
     def layouts(self, road_map: RoadMap) -> Iterator[Layout]:
         lanes = road_map.roads.lanes
         for lane, other, facing, question in _crossings(road_map):
-            approach = lanes[predecessors(road_map.roads, other)[0]]
+            approach = lanes[road_map.roads.predecessors(other)[0]]
             inner = int(approach["left" if approach["kerb_side"] < 0 else "right"])
             if facing < -0.8 and inner >= 0 and lanes["length"][inner] > TRUCKS * TRUCK_SPACING:
                 queue = path_via(road_map, [inner], after=1.0)
@@ -181,7 +179,7 @@ def _waiting_at_entry(road_map: RoadMap, lane: int) -> tuple[Pose, tuple[int, ..
 
 def _pull_overs(road_map: RoadMap, other: int) -> tuple[PullOver, ...]:
     """Pull-overs beside every lane that crosses `other`, and the last metres before those that have no light."""
-    roads, zones, found = road_map.roads, conflicts_of(road_map.roads, other), []
+    roads, zones, found = road_map.roads, road_map.roads.conflicts_of(other), []
     for lane in dict.fromkeys(zones["other"][(zones["kind"] == CROSS) & ~zones["large"]].tolist()):
         found.append(PullOver((lane,), 0.0, float(roads.lanes["length"][lane]) - 2.0))
         for before in chain(roads, lane, 1e-3, backwards=True) if roads.lanes["control"][lane] != LIGHT else ():

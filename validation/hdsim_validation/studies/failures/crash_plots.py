@@ -9,7 +9,7 @@ from matplotlib.transforms import Bbox
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Record, Table
 from hdsim.metrics.crash_types import sideways_travel
-from hdsim.roads.drawing import draw_roads, stop_line
+from hdsim.roads.plot import draw_roads, stop_line
 from hdsim.roads.tables import LIGHT, STOP_SIGN
 from hdsim_evaluation.verdicts.crash import Crash, reconstruct, watched_forks
 from hdsim_evaluation.verdicts.paths import positions

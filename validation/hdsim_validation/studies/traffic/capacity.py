@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from hdsim.backend import Pose
 from hdsim.jit import Floats
-from hdsim.roads.builtin.highway import MAIN_KMH
+from hdsim.roads.builtin.maps import MAIN_KMH
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_evaluation.calibration.following import NO_OVERRIDES, Overrides
 from hdsim_evaluation.calibration.one_lane_roads import light_approach, ring

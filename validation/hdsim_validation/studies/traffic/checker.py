@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 
 from hdsim.jit import Floats, Table
 from hdsim.recording.files import LIGHTS_FILE, TRAJECTORIES_FILE
-from hdsim.roads.opendrive.cross_section import cross_section
+from hdsim.roads.opendrive.geometry import cross_section
 from hdsim.roads.opendrive.model import PAVED_TYPES
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT

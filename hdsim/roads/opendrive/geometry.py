@@ -1,11 +1,13 @@
-"""Evaluates a road's reference line: positions and headings on lines, arcs, clothoids and cubics."""
+"""Evaluates a road's geometry: its reference line, and the edges and centres of the lanes across it."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from hdsim.roads.opendrive.model import Geometry, Road, Values
+from hdsim.roads.opendrive.model import Geometry, Lane, Network, Road, Section, Values
 
 Points = npt.NDArray[np.complex128]  # x + iy
 
@@ -13,6 +15,11 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 _NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2  # for the unit interval
 _KNOT_TURN = 0.25  # rad that a clothoid may turn between knots of its integral
 _KNOT_SPACING = 0.25  # m between knots of a cubic's table of arc lengths
+
+_DIFFERENCE = 1e-3  # m, the step over which a heading is measured
+_MAX_OFFSET = 500.0  # m from the reference line
+_MAX_HEIGHT = 20_000.0  # m
+_MAX_STRETCH, _MAX_DETOUR = 4.0, 200.0  # a lane is at most so many times its section's length, plus so many metres
 
 
 def reference_line(road: Road, s: Values) -> tuple[Points, Values]:
@@ -82,3 +89,72 @@ def _cubic_factors(shape: tuple[float, ...]) -> list[complex]:
 def _cubic_tangent(shape: tuple[float, ...], p: Values) -> Points:
     _, b, c, d = _cubic_factors(shape)
     return np.asarray(b + p * (2 * c + p * (3 * d)), complex)
+
+
+class CrossSection(NamedTuple):
+    origin: Points  # on the reference line
+    heading: Values  # of the reference line
+    edges: Values  # (lanes + 1, n) t from left to right: the section's lane k lies between edges k and k + 1
+    middles: Values  # (lanes, n) t of each lane's centre
+    clamped: bool  # some width was below zero
+
+    def centres(self) -> Points:
+        """(lanes, n) the position of each lane's centre."""
+        return self.origin + self.middles * (1j * np.exp(1j * self.heading))
+
+
+class LaneCentres(NamedTuple):
+    road: Road
+    section: Section
+    lane: Lane
+    s: Values
+    position: Points
+    z: Values
+    heading: Values  # as driven
+
+
+def cross_section(road: Road, section: Section, s: Values) -> CrossSection:
+    """The lanes of `section`, of every type, at each sorted `s`."""
+    middle = sum(lane.id > 0 for lane in section.lanes)
+    edges = np.empty((len(section.lanes) + 1, len(s)))
+    edges[middle] = road.lane_offset(s)
+    clamped = False
+    for side, places in ((1, range(middle - 1, -1, -1)), (-1, range(middle, len(section.lanes)))):
+        inner = edges[middle]
+        for place in places:
+            lane = section.lanes[place]
+            if lane.width.rows or not lane.border.rows:
+                width = lane.width(s)
+            else:  # exporters disagree on the sign of a border on the right
+                width = np.abs(lane.border(s)) - side * (inner - edges[middle])
+            if (least := width.min()) < 0:
+                clamped = clamped or least < -0.01
+                width = np.maximum(width, 0)
+            inner = edges[place + (side < 0)] = inner + side * width
+    return CrossSection(*reference_line(road, s), edges, (edges[:-1] + edges[1:]) / 2, clamped)
+
+
+def is_absurd(cut: CrossSection, s: Values, z: Values) -> bool:
+    """Limits are stated in s, and memory goes by a lane's true length, which a jump or a wide swing can make vast."""
+    if np.abs(cut.edges).max() > _MAX_OFFSET or np.abs(z).max() > _MAX_HEIGHT:
+        return True
+    return bool(np.abs(np.diff(cut.centres())).sum(axis=1).max() > _MAX_STRETCH * (s[-1] - s[0]) + _MAX_DETOUR)
+
+
+def driving_lane_centres(network: Network, step: float) -> Iterator[LaneCentres]:
+    """Exact centres of each driving lane, every `step` metres of s from the start of its section."""
+    for road in network.roads.values():
+        for section in road.sections:
+            lanes, span = section.driving_lanes(), section.end - section.start
+            if not lanes or span <= 0:
+                continue
+            s = section.start + step * np.arange(max(math.ceil(span / step - 1e-9), 1))
+            here = cross_section(road, section, s)
+            ahead = cross_section(road, section, s + _DIFFERENCE)
+            centres, turn = here.centres(), np.angle(np.exp(1j * (ahead.heading - here.heading)))
+            for lane in lanes:
+                place = section.lanes.index(lane)
+                t, t_ahead = here.middles[place], ahead.middles[place]
+                tangent = np.exp(1j * here.heading) * (np.abs(_DIFFERENCE - t * turn) + 1j * (t_ahead - t))
+                heading = np.angle(tangent if lane.forward else 0 - tangent)  # due west is +pi
+                yield LaneCentres(road, section, lane, s, centres[place], road.elevation(s), heading)
