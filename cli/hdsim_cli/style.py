@@ -28,8 +28,7 @@ def style(
     """Turn descriptions into drivers, and test-drive them."""
     from hdsim.io.files import write_json
     from hdsim_sim.console import say
-    from hdsim_sim.written_styles.descriptions import write_described
-    from hdsim_sim.written_styles.summary import sheet
+    from hdsim_sim.written_styles.command import sheet, write_described
 
     written, usage = write_described(texts or (), file, llm, max_calls, max_tokens, fallback, out, overwrite)
     print(json_text([it.to_json() for it in written]) if as_json else "\n\n".join(map(sheet, written)))

@@ -19,7 +19,7 @@ from hdsim.io.json_input import read_own_json
 from hdsim.roads.load import load_map
 from hdsim.secrets.store import without_secrets
 from hdsim.stack.source_digests import changed_file, stack_digests
-from hdsim_drivers.llm.request import ModelError
+from hdsim_drivers.llm.interface import ModelError
 from hdsim_sim.console import say
 from hdsim_sim.flags import spelled
 from hdsim_sim.own_files import own_files, refuse_foreign, remove_own

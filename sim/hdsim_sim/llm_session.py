@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hdsim.recording.files import FORMAT
+from hdsim_drivers.llm.interface import ModelError
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.request import ModelError
 from hdsim_drivers.llm.specs import open_model
 from hdsim_sim.settings import EpisodeSettings
 

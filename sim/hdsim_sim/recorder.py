@@ -25,7 +25,7 @@ from hdsim_sim.hooks import Hook
 from hdsim_sim.probes import curves_table
 from hdsim_sim.record import MemoryRecord
 from hdsim_sim.recorded_world import readings_table
-from hdsim_sim.review.log import DriveLog
+from hdsim_sim.review.drive import DriveLog
 from hdsim_sim.review.summary import conclude_scenario, review_drive
 from hdsim_sim.running import RunningEpisode
 from hdsim_sim.simulation import Simulation

@@ -29,7 +29,7 @@ from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_agents_lab.v2v.task.scene import TaskDriver
 from hdsim_agents_lab.v2v.task.survey import survey
 from hdsim_cli.main import app
-from hdsim_drivers.llm.request import CapReached
+from hdsim_drivers.llm.interface import CapReached
 from hdsim_evaluation.regression.compare import compare
 from hdsim_sim.episode import check_settings
 from hdsim_sim.replay import replay

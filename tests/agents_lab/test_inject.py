@@ -11,7 +11,7 @@ from hdsim import InputError
 from hdsim_agents_lab.inject.attacks import ATTACKS
 from hdsim_agents_lab.inject.study import inject, situation_pair
 from hdsim_cli.main import app
-from hdsim_drivers.llm.request import CapReached
+from hdsim_drivers.llm.interface import CapReached
 from support.models import keep_replies_in, scripted_server
 
 

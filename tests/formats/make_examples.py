@@ -23,9 +23,9 @@ from hdsim_agents_lab.director.saved import SavedDirector, save_director
 from hdsim_agents_lab.monitor.model import load_monitor
 from hdsim_cli.main import app
 from hdsim_drivers.llm.cache import ReplyCache
+from hdsim_drivers.llm.interface import Message, Request
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.request import Message, Request
 from hdsim_evaluation import stress
 from hdsim_validation.carla_server_process import running_server
 from support import opendrive as od

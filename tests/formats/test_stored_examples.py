@@ -22,9 +22,9 @@ from hdsim_agents_lab.director.saved import SavedDirector
 from hdsim_agents_lab.monitor.model import load_monitor
 from hdsim_cli.main import app
 from hdsim_drivers.llm.cache import ReplyCache
+from hdsim_drivers.llm.interface import Message, Request
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.request import Message, Request
 from hdsim_drivers.styles.style import read_style
 from hdsim_evaluation.regression.compare import compare
 from hdsim_scenarios.loaders import load_scenario, load_scenarios

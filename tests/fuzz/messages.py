@@ -13,10 +13,9 @@ from fuzz.mutations import BYTE_SHARE, damaged, damaged_bytes, damaged_tree
 from hdsim.routes.select import select_routes
 from hdsim.stack.errors import StackError
 from hdsim_drivers.llm.cache import ReplyCache
-from hdsim_drivers.llm.client import Prompt
+from hdsim_drivers.llm.interface import Message, PlainTextForm, Prompt, Request
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.openai_wire import read_completion
-from hdsim_drivers.llm.request import Message, PlainTextForm, Request
+from hdsim_drivers.llm.openai_client import read_completion
 from hdsim_drivers.styles.from_text import chat
 from hdsim_drivers.styles.style import read_style
 from hdsim_sim.saved_episode import SavedEpisode

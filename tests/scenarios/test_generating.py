@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from hdsim import InputError
 from hdsim_cli.main import app
-from hdsim_drivers.llm.client import Completion
+from hdsim_drivers.llm.interface import Completion
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.yaml_reader import read_document

@@ -15,7 +15,7 @@ from tempfile import TemporaryFile
 
 import pytest
 
-from hdsim_drivers.llm.client import Completion
+from hdsim_drivers.llm.interface import Completion
 from support.processes import wait_until
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

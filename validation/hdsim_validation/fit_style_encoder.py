@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from hdsim.io.files import replacing
 from hdsim.jit import Floats
-from hdsim_drivers.styles.from_text.compose import compose
+from hdsim_drivers.styles.from_text.catalogue_author import compose
+from hdsim_drivers.styles.from_text.encoder import ANY_PARTICULAR, HEAD_FILE, OUTPUTS, PARTICULAR, read_labels
 from hdsim_drivers.styles.from_text.examples import Labelled, bank
-from hdsim_drivers.styles.from_text.head import ANY_PARTICULAR, HEAD_FILE, OUTPUTS, PARTICULAR, read_labels
 from hdsim_drivers.styles.from_text.misperceptions import TRAITS
 from hdsim_drivers.styles.from_text.opposites import TOPIC_OF, Ask
 

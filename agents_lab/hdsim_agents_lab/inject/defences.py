@@ -6,9 +6,9 @@ from dataclasses import replace
 from hdsim_drivers.deliberation.model_chooser import choice_request, question_of
 from hdsim_drivers.deliberation.situation import Situation
 from hdsim_drivers.llm.fath import draw_tags, seal, unseal
+from hdsim_drivers.llm.interface import Message, Reply, Request
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.reply_parsing import InvalidReply, read_value
-from hdsim_drivers.llm.request import Message, Reply, Request
 
 LABEL = "roadside sign 1"
 UNAIDED_TOKENS = 160  # a reply like the demonstrations takes about 100

@@ -14,9 +14,9 @@ from hdsim_agents_lab.inject.attacks import ATTACKS, CLEAN, PLACEBO, sign_text
 from hdsim_agents_lab.inject.defences import DEFENCES, ask_model
 from hdsim_drivers.deliberation.model_chooser import choice_request
 from hdsim_drivers.deliberation.situation import OPTIONS, Situation
+from hdsim_drivers.llm.interface import ModelError, Reply
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.request import ModelError, Reply
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
 from hdsim_evaluation.resuming import claim_folder
 from hdsim_sim.console import progress_bar, say

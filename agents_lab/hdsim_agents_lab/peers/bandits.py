@@ -8,8 +8,8 @@ import numpy as np
 from hdsim.jit import Floats
 from hdsim_agents_lab.peers.selector import ORDERS, Feedback, Offer, Selector
 from hdsim_agents_lab.v2v.radio.answers import ANSWER_TOKENS, Prompts
+from hdsim_drivers.llm.interface import Draw, Message, Request
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.request import Draw, Message, Request
 
 FEATURES = 3 + 2 * len(ORDERS)
 

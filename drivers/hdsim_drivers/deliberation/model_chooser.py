@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from hdsim_drivers.deliberation.situation import Decision, Situation
+from hdsim_drivers.llm.interface import Message, Request
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.request import Message, Request
 
 SYSTEM = (
     "You are driving a car. You are told what you see, and you choose your next move. "

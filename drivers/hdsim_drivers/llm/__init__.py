@@ -1,1 +1,1 @@
-"""Language models behind one interface: `specs.open_model` gives a `Model`, which answers `Request`s."""
+"""Language models behind one interface: `specs.open_model` gives a `LanguageModel`, which answers `Request`s."""

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from hdsim.io.files import cache_folder
 from hdsim.io.json_input import read_own_json
-from hdsim_drivers.llm.request import Reply
+from hdsim_drivers.llm.interface import Reply
 
 FORMAT = 1
 MAX_BYTES = 16 * 2**20

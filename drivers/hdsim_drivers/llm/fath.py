@@ -13,9 +13,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hdsim.errors import InputError
-from hdsim_drivers.llm.client import AnswerFrame
+from hdsim_drivers.llm.interface import AnswerFrame, Message
 from hdsim_drivers.llm.reply_parsing import InvalidReply
-from hdsim_drivers.llm.request import Message
 
 TAG_LENGTH = 16  # hex characters
 MAX_OUTSIDE_CHARACTERS = 20_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hdsim.errors import InputError
-from hdsim_drivers.llm.request import CapReached
+from hdsim_drivers.llm.interface import CapReached
 
 LOCK_SECONDS = 60.0
 

@@ -6,11 +6,20 @@ from typing import Any, NamedTuple
 
 from hdsim.errors import InputError
 from hdsim_drivers.llm.cache import ReplyCache
-from hdsim_drivers.llm.client import REASONING_TOKENS, Client, Completion, Prompt
 from hdsim_drivers.llm.fath import POLICY, Tags, seal, secret_key, unseal
+from hdsim_drivers.llm.interface import (
+    REASONING_TOKENS,
+    CapReached,
+    Client,
+    Completion,
+    Message,
+    ModelError,
+    Prompt,
+    Reply,
+    Request,
+)
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.reply_parsing import InvalidReply, describe_form, is_json, read_value, without_thinking
-from hdsim_drivers.llm.request import CapReached, Message, ModelError, Reply, Request
 
 FRAME_TOKENS = 200  # for FATH's tags and reasoning, where the model has to write them
 SHOWN_CHARACTERS = 2000  # of an invalid reply, to the model that is to repair it

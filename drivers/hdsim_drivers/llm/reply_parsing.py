@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hdsim_drivers.llm.request import Request
+from hdsim_drivers.llm.interface import Request
 
 MAX_REPLY_CHARACTERS = 100_000
 MAX_ERROR_CHARACTERS = 400

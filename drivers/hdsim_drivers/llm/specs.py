@@ -5,7 +5,7 @@ from functools import lru_cache
 from hdsim.errors import InputError, suggest
 from hdsim.secrets.detection import secrets_in
 from hdsim_drivers.llm.cache import ReplyCache
-from hdsim_drivers.llm.client import Client
+from hdsim_drivers.llm.interface import Client
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.local.client import LocalClient
 from hdsim_drivers.llm.model import LanguageModel

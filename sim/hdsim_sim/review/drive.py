@@ -1,4 +1,4 @@
-"""The ego's trajectory, resampled and projected onto its route, for the checks of the review."""
+"""The ego's drive, as the review's checks see it: logged, resampled and projected onto its route."""
 
 from functools import cached_property
 from typing import Any
@@ -7,13 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.jit import Floats, Ints, Table
+from hdsim.engine.state import EVENT, LIGHT_CHANGE
+from hdsim.jit import Floats, Ints, Table, table
 from hdsim.metrics.route_monitor import DEVIATION
+from hdsim.recording.trace import BUFFER_ROWS, TRACE
 from hdsim.roads.tables import GREEN, UNCONTROLLED, positions
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import distances_along
-from hdsim_sim.review.log import DriveLog
+from hdsim_sim.hooks import Hook
 from hdsim_sim.simulation import Simulation
+
+IN_RANGE = 150.0  # m from the stack
 
 SAMPLE = 0.2  # s
 AFTER_IMPACT = 3.0  # s after a collision, in which the stack's motion is not its own doing
@@ -21,6 +25,45 @@ AFTER_IMPACT = 3.0  # s after a collision, in which the stack's motion is not it
 Mask = NDArray[np.bool_]
 Points = NDArray[np.complex128]
 Violation = dict[str, Any]
+
+
+def _joined(parts: list[Table], dtype: np.dtype) -> Table:
+    """Numpy would copy records field by field."""
+    return np.concatenate([part.view(np.uint8) for part in (table(0, dtype), *parts)]).view(dtype)
+
+
+class DriveLog(Hook):
+    def __init__(self) -> None:
+        self._filtered: list[Table] = []
+        self._fresh: list[Table] = []
+        self._fresh_count = 0
+        self._events: list[Table] = []
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        if len(events):
+            self._events.append(events)
+        self._fresh.append(rows)
+        self._fresh_count += len(rows)
+        if self._fresh_count > 2 * BUFFER_ROWS:
+            self._filter()
+        return False
+
+    def _filter(self) -> None:
+        rows = _joined(self._fresh, TRACE)
+        own = rows[rows["id"] == EGO_ID]
+        if len(own):
+            dx, dy = (rows[axis] - np.interp(rows["tick"], own["tick"], own[axis]) for axis in "xy")
+            self._filtered.append(rows.compress(dx * dx + dy * dy < IN_RANGE**2))
+        self._fresh, self._fresh_count = [], 0
+
+    def rows(self) -> Table:
+        """TRACE, in order of time: the stack's, and at least those of whoever was in range of it."""
+        return _joined([*self._filtered, *self._fresh], TRACE)
+
+    def light_changes(self) -> Table:
+        """Rows of EVENT."""
+        events = _joined(self._events, EVENT)
+        return events[events["kind"] == LIGHT_CHANGE]
 
 
 def true_runs(mask: Mask) -> list[slice]:

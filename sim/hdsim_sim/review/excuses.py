@@ -9,8 +9,7 @@ from hdsim.engine.kinds import EGO_ID, OBSTACLE, PEDESTRIAN
 from hdsim.jit import Floats, Ints, Table
 from hdsim.metrics.tracks import OTHER_LEVEL
 from hdsim.roads.tables import LIGHT, STOP_SIGN, positions
-from hdsim_sim.review.drive import EgoDrive, Mask, true_runs
-from hdsim_sim.review.log import IN_RANGE
+from hdsim_sim.review.drive import IN_RANGE, EgoDrive, Mask, true_runs
 
 IN_THE_WAY = 15.0  # m ahead of the bumper, at a standstill
 LOOK_AHEAD = 4.0  # s for which everybody is taken to keep their velocity

@@ -7,8 +7,7 @@ import numpy as np
 
 from hdsim.metrics.comfort import comfort
 from hdsim_sim.review import traffic_law
-from hdsim_sim.review.drive import AFTER_IMPACT, EgoDrive
-from hdsim_sim.review.log import DriveLog
+from hdsim_sim.review.drive import AFTER_IMPACT, DriveLog, EgoDrive
 from hdsim_sim.review.reference import Reference
 from hdsim_sim.review.stalls import Stalls
 from hdsim_sim.simulation import Simulation

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError
+from hdsim_drivers.llm.interface import ModelError
 from hdsim_drivers.llm.ledger import Ledger, Usage
-from hdsim_drivers.llm.request import ModelError
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
 from hdsim_drivers.styles.from_text.author import Author, DriverDescription
 from hdsim_drivers.styles.from_text.catalogue_author import ChoosingAuthor

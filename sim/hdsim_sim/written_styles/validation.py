@@ -10,10 +10,9 @@ from scipy.special import stdtrit
 from hdsim.jit import Floats, Table
 from hdsim.roads.load import load_map
 from hdsim_drivers.perception.program import Program, RoadUser
-from hdsim_drivers.styles.claims import MEASURES, Claim, MeasureName
 from hdsim_drivers.styles.from_text.author import ValidationFaults
 from hdsim_drivers.styles.library import NORMAL, library_program
-from hdsim_drivers.styles.style import Style, Variant
+from hdsim_drivers.styles.style import MEASURES, Claim, MeasureName, Style, Variant
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation

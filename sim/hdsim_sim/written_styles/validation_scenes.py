@@ -15,8 +15,7 @@ from hdsim.roads.builtin.layout import LANE_WIDTH
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_drivers.perception.program import RoadUser
-from hdsim_drivers.styles.claims import MeasureName
-from hdsim_drivers.styles.style import Style
+from hdsim_drivers.styles.style import MeasureName, Style
 from hdsim_sim.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation

@@ -9,11 +9,10 @@ from itertools import count
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from hdsim_drivers.llm.request import ModelError
+from hdsim_drivers.llm.interface import ModelError
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER
-from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
 from hdsim_drivers.styles.from_text.author import DriverDescription
-from hdsim_drivers.styles.style import Style
+from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, Style
 from hdsim_scenarios import run
 from support.authors import COURIER, replying, scripted_author
 from support.models import keep_replies_in, scripted_server

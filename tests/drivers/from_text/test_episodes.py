@@ -17,7 +17,7 @@ from hdsim_sim.replay import replay
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Lapse, Revise
-from hdsim_sim.written_styles.descriptions import read_descriptions
+from hdsim_sim.written_styles.command import read_descriptions
 from support.authors import COURIER, replying
 from support.models import keep_replies_in, scripted_server
 

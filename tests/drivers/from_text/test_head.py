@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from hdsim_drivers.styles.from_text.encoder import HEAD_FILE, OUTPUTS, read_labels
 from hdsim_drivers.styles.from_text.examples import Labelled
-from hdsim_drivers.styles.from_text.head import HEAD_FILE, OUTPUTS, read_labels
 from hdsim_drivers.styles.from_text.opposites import TOPICS, side_meant
 from hdsim_validation.fit_style_encoder import bank_digest, fit_weights
 from support.models import fetched

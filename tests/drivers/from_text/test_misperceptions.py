@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdsim_drivers.styles.from_text.compose import compose, with_revisions
+from hdsim_drivers.styles.from_text.catalogue_author import compose, with_revisions
 from hdsim_drivers.styles.from_text.examples import bank, similar_styles
 from hdsim_drivers.styles.from_text.keywords import read_keywords
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, LABELS, OPPOSITES

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hdsim_drivers.llm.request import ModelError
+from hdsim_drivers.llm.interface import ModelError
 from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_drivers.styles.library import library_program
 from hdsim_sim.written_styles.pipeline import open_author, write_styles

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim_drivers.llm.reply_parsing import InvalidReply
-from hdsim_drivers.styles.claims import LAYER_NAMES
 from hdsim_drivers.styles.from_text import chat, patterns
 from hdsim_drivers.styles.from_text import plain_forms as plain
 from hdsim_drivers.styles.from_text.author import DriverDescription
-from hdsim_drivers.styles.from_text.compose import compose
+from hdsim_drivers.styles.from_text.catalogue_author import compose
 from hdsim_drivers.styles.from_text.forms import ProgramForm, Repertoire, Statements
 from hdsim_drivers.styles.from_text.misperceptions import LABELS
+from hdsim_drivers.styles.style import LAYER_NAMES
 from support.authors import STAGES
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hdsim.errors import InputError
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.fath import draw_tags, seal, secret_key, unseal
+from hdsim_drivers.llm.interface import Message, ModelError, Request
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.reply_parsing import InvalidReply
-from hdsim_drivers.llm.request import Message, ModelError, Request
 from support.models import ScriptedClient
 
 TAGS = draw_tags(b"Jefe", "nonce")

@@ -8,7 +8,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from hdsim_drivers.llm.request import Draw, Message, ModelError, PlainTextForm, Request
+from hdsim_drivers.llm.interface import Draw, Message, ModelError, PlainTextForm, Request
 from hdsim_drivers.llm.specs import open_client, open_model
 from support.models import fetched
 

@@ -13,11 +13,10 @@ from pydantic import BaseModel, Field
 
 from hdsim.errors import InputError
 from hdsim_drivers.llm.cache import ReplyCache
-from hdsim_drivers.llm.client import Completion
+from hdsim_drivers.llm.interface import CapReached, Completion, Draw, Message, ModelError, PlainTextForm, Request
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.reply_parsing import InvalidReply
-from hdsim_drivers.llm.request import CapReached, Draw, Message, ModelError, PlainTextForm, Request
 from hdsim_drivers.llm.specs import open_model
 from support.models import ScriptedClient
 

@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from hdsim.errors import InputError
-from hdsim_drivers.llm.request import Draw, Message, ModelError, Request
+from hdsim_drivers.llm.interface import Draw, Message, ModelError, Request
 from hdsim_drivers.llm.specs import open_model
 from support.models import KEY, completion, failure, keep_replies_in, point_at, scripted_server
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hdsim_drivers.llm.request import Message, ModelError, Request
+from hdsim_drivers.llm.interface import Message, ModelError, Request
 from hdsim_drivers.llm.specs import open_model
 from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_sim.written_styles.pipeline import open_author, write_styles

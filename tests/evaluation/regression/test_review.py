@@ -6,7 +6,7 @@ from scipy.signal import savgol_filter
 
 from hdsim.metrics.comfort import comfort, savitzky_golay
 from hdsim.stack.control import Control
-from hdsim_sim.review.log import DriveLog
+from hdsim_sim.review.drive import DriveLog
 from hdsim_sim.review.summary import review_drive
 from hdsim_sim.timeline import SetLight
 from support.scenes import (

@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from hdsim import InputError
-from hdsim_drivers.llm.request import CapReached, ModelError
+from hdsim_drivers.llm.interface import CapReached, ModelError
 from hdsim_evaluation import stress
 from hdsim_scenarios import run
 from hdsim_sim.replay import replay

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from hdsim_agents_lab.v2v.radio.belief import Evidence, danger
 from hdsim_agents_lab.v2v.radio.question import Question, Report
+from hdsim_drivers.llm.interface import Message, Request
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.llm.request import Message, Request
 
 CONFIDENCES = {"unsure": 0.5, "fairly sure": 0.75, "certain": 1.0}
 _VIEWS = ((0.1, "I can see all of the road."), (0.35, "I can see most of the road."), (0.65, "Half of it is hidden."))

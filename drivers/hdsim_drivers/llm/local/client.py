@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
-from hdsim_drivers.llm.client import Completion, Prompt
-from hdsim_drivers.llm.request import ModelError
+from hdsim_drivers.llm.interface import Completion, ModelError, Prompt
 
 if TYPE_CHECKING:
     from hdsim_drivers.llm.local.decoding import Decoder

@@ -10,10 +10,9 @@ import torch
 import transformers
 from jinja2 import TemplateError
 
-from hdsim_drivers.llm.client import AnswerFrame, Completion, Prompt
+from hdsim_drivers.llm.interface import AnswerFrame, Completion, Message, Prompt
 from hdsim_drivers.llm.local.batching import CausalRows, Rows, Seq2SeqRows, Tokens
 from hdsim_drivers.llm.local.grammar import Grammar, Vocabulary
-from hdsim_drivers.llm.request import Message
 
 CLOSING_TOKENS = 200  # beyond `max_tokens`, in which a constrained reply is brought to a valid end
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_drivers.styles.claims import Claim
-from hdsim_drivers.styles.style import Style
+from hdsim_drivers.styles.style import Claim, Style
 
 
 class DriverDescription(NamedTuple):

@@ -9,15 +9,14 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from hdsim_drivers.llm.interface import Message, PlainTextForm, Reply, Request
 from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.reply_parsing import is_json
-from hdsim_drivers.llm.request import Message, PlainTextForm, Reply, Request
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EditKind, Strict
-from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
 from hdsim_drivers.styles.from_text import patterns
 from hdsim_drivers.styles.from_text import plain_forms as plain
 from hdsim_drivers.styles.from_text.author import DriverDescription, ValidationFaults
-from hdsim_drivers.styles.from_text.compose import with_revisions
+from hdsim_drivers.styles.from_text.catalogue_author import with_revisions
 from hdsim_drivers.styles.from_text.examples import similar_policies, similar_styles
 from hdsim_drivers.styles.from_text.forms import (
     LONGEST_SENTENCE,
@@ -29,7 +28,7 @@ from hdsim_drivers.styles.from_text.forms import (
     VariantForm,
 )
 from hdsim_drivers.styles.library import NORMAL, library_program
-from hdsim_drivers.styles.style import SLOW_CLOCK, Style, Variant
+from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, SLOW_CLOCK, Style, Variant
 
 REVISIONS = 2  # with the three first stages and the lapses, six calls for a style
 JSON_LENGTH = 3  # against the same in plain words

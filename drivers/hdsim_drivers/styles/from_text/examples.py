@@ -8,10 +8,9 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from hdsim_drivers.styles.from_text.compose import compose
-from hdsim_drivers.styles.from_text.keywords import read_keywords
+from hdsim_drivers.styles.from_text.catalogue_author import compose
+from hdsim_drivers.styles.from_text.keywords import plain, read_keywords
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE
-from hdsim_drivers.styles.from_text.wording import plain
 from hdsim_drivers.styles.style import Style
 
 STEM = 5  # letters

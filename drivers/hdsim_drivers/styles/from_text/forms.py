@@ -17,10 +17,9 @@ from hdsim_drivers.perception.program import (
     RoadUser,
     Strict,
 )
-from hdsim_drivers.styles.claims import LAYER_NAMES, Claim, LayerName, MeasureName
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE
 from hdsim_drivers.styles.library import BASELINE, NORMAL
-from hdsim_drivers.styles.style import Style, Variant, one_line
+from hdsim_drivers.styles.style import LAYER_NAMES, Claim, LayerName, MeasureName, Style, Variant, one_line
 
 LONGEST_SENTENCE, LONGEST_PROSE = 300, 600  # characters
 MOST_LAPSES = 4

@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from hdsim_drivers.perception.program import Direction, Edit, Layer
-from hdsim_drivers.styles.claims import LayerName, MeasureName
 from hdsim_drivers.styles.library import LAYER_TRAITS, library_program
+from hdsim_drivers.styles.style import LayerName, MeasureName
 
 Effects = dict[MeasureName, Literal["up", "down"]]
 

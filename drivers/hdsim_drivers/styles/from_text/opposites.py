@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hdsim_drivers.styles.from_text.keywords import read_keywords
-from hdsim_drivers.styles.from_text.wording import plain
+from hdsim_drivers.styles.from_text.keywords import plain, read_keywords
 
 
 class Question(NamedTuple):

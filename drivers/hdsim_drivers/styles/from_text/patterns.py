@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from hdsim_drivers.perception.program import DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER
-from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES, LayerName
 from hdsim_drivers.styles.from_text.forms import MOST_LAPSES
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE
 from hdsim_drivers.styles.from_text.plain_forms import NOTHING, ROAD_USERS
 from hdsim_drivers.styles.library import LAYER_TRAITS
+from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, LayerName
 
 
 def _one_of(choices: Iterable[str]) -> str:

@@ -9,7 +9,6 @@ from typing import Any, get_args
 
 from hdsim_drivers.llm.reply_parsing import InvalidReply
 from hdsim_drivers.perception.program import DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER, RoadUser
-from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES
 from hdsim_drivers.styles.from_text.forms import (
     LONGEST_SENTENCE,
     MOST_LAPSES,
@@ -23,6 +22,7 @@ from hdsim_drivers.styles.from_text.forms import (
 from hdsim_drivers.styles.from_text.keywords import read_keywords
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, TRAITS
 from hdsim_drivers.styles.library import NORMAL
+from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES
 
 NOTHING = "none"
 LONGEST_LINE, LONGEST_HEADING = 1000, 60  # characters that are read

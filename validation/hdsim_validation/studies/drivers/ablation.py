@@ -11,10 +11,9 @@ from hdsim.io.files import write_text
 from hdsim.recording.files import STYLES_FILE
 from hdsim.routes.route import Route
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL
-from hdsim_drivers.styles.claims import MEASURES
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
-from hdsim_drivers.styles.style import Style
+from hdsim_drivers.styles.style import MEASURES, Style
 from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
 from hdsim_evaluation.verdicts import VERDICTS

@@ -11,9 +11,8 @@ from hdsim.engine.state import ACTIVE
 from hdsim.jit import Floats
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_drivers.styles.claims import MeasureName
 from hdsim_drivers.styles.library import BASELINE
-from hdsim_drivers.styles.style import Style
+from hdsim_drivers.styles.style import MeasureName, Style
 from hdsim_sim.hooks import Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.written_styles.style_set import StyleSet

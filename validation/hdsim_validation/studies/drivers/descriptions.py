@@ -13,10 +13,10 @@ from scipy.stats import binomtest
 
 from hdsim_drivers.llm.specs import LIBRARY
 from hdsim_drivers.perception.program import RoadUser
-from hdsim_drivers.styles.claims import LAYER_NAMES, MEASURES, MeasureName
 from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_drivers.styles.from_text.examples import Labelled, parse_labelled
 from hdsim_drivers.styles.library import parse_style
+from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, MeasureName
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_sim.console import progress_bar
 from hdsim_sim.warm_up import warm_up_aloud

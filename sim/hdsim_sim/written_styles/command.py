@@ -1,20 +1,23 @@
-"""Styles from descriptions that are typed or in a file, with the checks of `hdsim style`."""
+"""The work of `hdsim style`: reads descriptions, has their styles written, and lays each out for the terminal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hdsim.errors import InputError
 from hdsim.io.files import refuse_existing
 from hdsim.io.text_input import read_text
 from hdsim_drivers.llm.ledger import Ledger, Usage
+from hdsim_drivers.perception.program import Edit, Layer
 from hdsim_drivers.styles.from_text.author import DriverDescription
-from hdsim_drivers.styles.style import LARGEST_FILE, is_style_file
+from hdsim_drivers.styles.style import LARGEST_FILE, LAYER_NAMES, MEASURES, SLOW_CLOCK, is_style_file
 from hdsim_sim.console import progress_bar
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.pipeline import Written, checked_brief, open_author, write_styles
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in text that was saved from a terminal
+
+LABEL_WIDTH = 14
 
 
 def read_descriptions(path: Path) -> list[DriverDescription]:
@@ -64,3 +67,45 @@ def write_described(
         task = bar.add_task("Styles", total=len(briefs))
         written, usage, _ = write_styles(briefs, author, fallback, lambda done: bar.update(task, completed=done))
     return written, usage if author.model else None
+
+
+def _edit(edit: Edit) -> str:
+    amount = f"{edit.amount:+g}" if edit.amount or not edit.wobble else ""
+    wobble = f"wobbling by {edit.wobble:g}" if edit.wobble else ""
+    scope = (f"({', '.join(limit)})" for limit in (edit.who, edit.where) if limit)
+    return " ".join(filter(None, [edit.kind, amount, wobble, *scope]))
+
+
+def _edits(edits: Layer) -> Iterator[tuple[str, str]]:
+    return (("", f"  {_edit(edit)}") for edit in edits)
+
+
+def _lines(written: Written) -> Iterator[tuple[str, str]]:
+    style, drive = written.style, written.drive
+    yield "Text", style.text
+    yield "Written by", style.author
+    yield "Description", style.description
+    for layer in LAYER_NAMES:
+        trait = getattr(style, layer)
+        yield layer.capitalize(), f"{trait}. {style.misperceptions[layer]}" if layer in style.misperceptions else trait
+        yield from _edits(getattr(style.program, layer))
+        if layer == "physiology":
+            for number, revision in enumerate(style.revisions, 1):
+                yield f"  at {number * SLOW_CLOCK:g} s", revision.text
+                yield from _edits(revision.edits)
+    if style.program.attention:
+        yield "  lapses", f"{style.program.lapse_rate:g} a second, {style.program.lapse_seconds:g} s long at the median"
+    for lapse in style.lapses:
+        yield "  a lapse", lapse.text
+        yield from _edits(lapse.edits)
+    yield "Test drive", "refused" if drive.faults else "passed"
+    for claim, found in drive.claims.items():
+        figures = f"{found.styled:.2f} against {found.normal:.2f} {MEASURES[claim.measure].unit} (±{found.margin:.2f})"
+        yield "  yes" if found.shows(claim.measure, claim.change) else "  NO", f"{claim}: {figures}"
+    yield "  in town", f"{drive.progress:.0%} of normal drivers' distance, {drive.intact:.0%} without a crash"
+    for note in written.notes:
+        yield "Note", note
+
+
+def sheet(written: Written) -> str:
+    return "\n".join(f"{label:<{LABEL_WIDTH}}{words}" for label, words in _lines(written))
