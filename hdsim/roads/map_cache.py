@@ -16,7 +16,7 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CONFLICT, LANE, POINT, SIGNAL, Roads
 
 _DTYPES = Roads(LANE, POINT, np.int32, CONFLICT, SIGNAL, np.int32, np.int32)._asdict()  # type: ignore[arg-type]
-_LISTS = ("lane_ids", "lane_places", "junction_ids", "signal_ids")
+_LISTS = ("lane_ids", "lane_places", "junction_ids", "signal_ids", "notes")
 
 
 def read_cached(text: str, name: str, digest: str, signals: str) -> RoadMap | None:
@@ -24,15 +24,14 @@ def read_cached(text: str, name: str, digest: str, signals: str) -> RoadMap | No
         with _path(digest, signals).open("rb") as file, np.load(file) as archive:
             document = json.loads(archive["document"].tobytes())
             roads = Roads(**{field: aligned(archive[field]).view(dtype) for field, dtype in _DTYPES.items()})
-        notes = [Note(*note) for note in document["notes"]]
-        return RoadMap(name, text, digest, roads, notes=notes, **{field: document[field] for field in _LISTS})
+        document["notes"] = [Note(*note) for note in document["notes"]]
+        return RoadMap(name, text, digest, roads, **document)
     except (OSError, ValueError, KeyError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile):
         return None
 
 
 def write_cached(road_map: RoadMap, signals: str) -> None:
     document = {field: getattr(road_map, field) for field in _LISTS}
-    document["notes"] = [[note.level, note.text] for note in road_map.notes]
     # As plain bytes, since the .npy header does not keep the alignment of a record.
     arrays = {field: array.view(np.uint8) for field, array in road_map.roads._asdict().items()}
     path = _path(road_map.digest, signals)

@@ -6,18 +6,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from hdsim.roads.build.lane_draft import (
-    OPEN_LEFT,
-    OPEN_RIGHT,
-    PIECE,
-    TOO_NARROW,
-    WIDTH,
-    LaneDraft,
-    bind,
-    detach,
-    link,
-    unlink,
-)
+from hdsim.roads.build.lane_draft import OPEN_LEFT, OPEN_RIGHT, PIECE, TOO_NARROW, WIDTH, LaneDraft, bind
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
 
 MAX_PATHS = 200  # through a junction from one of its entries
@@ -43,10 +32,10 @@ def chain_pieces(pieces: list[LaneDraft], notebook: Notebook) -> list[list[LaneD
             if not _same_junction(piece, onward):
                 for before in lanes:
                     for after in starting.get(onward, ()):
-                        link(before, after)
+                        before.link(after)
     for piece in pieces:  # without cycles of references, their samples are freed at once
         piece.bundle = []
-        detach(piece)
+        piece.detach()
     return _break_loops([part for bundle in bundles for part in _split_at_pinches(bundle)])
 
 
@@ -66,16 +55,16 @@ def split_bundle(bundle: list[LaneDraft], cuts: list[int]) -> list[list[LaneDraf
     for earlier, later in pairwise(parts):
         for before, after in zip(earlier, later, strict=True):
             if before.samples[-1, WIDTH] >= TOO_NARROW:
-                link(before, after)
+                before.link(after)
     heads = dict(zip(bundle, parts[0], strict=True))
     for lane, tail in zip(bundle, parts[-1], strict=True):
         for after in list(lane.next):
-            unlink(lane, after)
-            link(tail, heads.get(after, after))
+            lane.unlink(after)
+            tail.link(heads.get(after, after))
     for lane, head in heads.items():
         for before in list(lane.previous):
-            unlink(before, lane)
-            link(before, head)
+            before.unlink(lane)
+            before.link(head)
     return parts
 
 

@@ -5,26 +5,22 @@ import gc
 import hashlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim.roads.build.centre_lines import close_gaps
+from hdsim.roads.build.centre_lines import close_gaps, ease_corners
 from hdsim.roads.build.chaining import chain_pieces
-from hdsim.roads.build.corners import ease_corners
 from hdsim.roads.build.graph import LaneGraph, build_graph
 from hdsim.roads.build.junctions import find_approaches, mark_turns, open_junction_areas, ring_junctions, ring_lanes
+from hdsim.roads.build.lane_draft import cut_pieces
 from hdsim.roads.build.lights import LightPlanner
 from hdsim.roads.build.linking import link_pieces
 from hdsim.roads.build.overlaps import find_overlaps
-from hdsim.roads.build.pieces import cut_pieces
 from hdsim.roads.build.priority import RightOfWay, conflict_table
 from hdsim.roads.build.signal_assignment import assign_signals, place_controls
 from hdsim.roads.build.speed_limits import fill_speed_limits
-from hdsim.roads.build.swept_paths import LENGTHS, sweep_lanes
-from hdsim.roads.build.vehicle_fit import admitted_sizes
+from hdsim.roads.build.swept_paths import LENGTHS, admitted_sizes, sweep_lanes
 from hdsim.roads.opendrive.notes import FOUND, Notebook
 from hdsim.roads.opendrive.reader import read_network
 from hdsim.roads.point_index import CELL, index_points
@@ -37,33 +33,23 @@ DENSE = 600  # metres of lane in a square of side CELL
 MAX_DENSE_PAIRS = 10_000_000  # of points in such squares, which take about half a gigabyte to compare
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large map is millions of objects that live to the end, so looking for garbage among them only costs time."""
-    was_enabled = gc.isenabled()
+def compile_map(text: str, name: str, signals: str) -> RoadMap:
+    # A large map is millions of objects that live to the end, so looking for garbage among them only costs time.
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
-        yield
+        road_map = _compile(text, name, signals)
     finally:
-        if was_enabled:
+        if was_collecting:
             gc.enable()
-
-
-def compile_map(text: str, name: str, signals: str) -> RoadMap:
-    road_map = _compile(text, name, signals)
     if len(road_map.roads.points) > _LARGE_MAP:
-        _give_back_memory()
+        # The lanes' samples were many small blocks, which glibc would keep beside the world that is made next.
+        gc.collect()
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)
     return road_map
 
 
-def _give_back_memory() -> None:
-    """The lanes' samples were many small blocks, which glibc would keep beside the world that is made next."""
-    gc.collect()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
-
-
-@_collector_paused()
 def _compile(text: str, name: str, signals: str) -> RoadMap:
     notebook = Notebook()
     network = read_network(text, name, notebook)
@@ -71,8 +57,9 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
     if not bundles:
         causes = "".join(f" {note.text}" for note in notebook.notes())
         raise InputError(f"'{name}' has no driving lane.{causes}")
-    lane_signals = assign_signals(network, bundles, notebook)
-    fill_speed_limits([lane for bundle in bundles for lane in bundle], lane_signals, notebook)
+    drafts = [lane for bundle in bundles for lane in bundle]
+    lane_signals = assign_signals(network, drafts, notebook)
+    fill_speed_limits(drafts, lane_signals, notebook)
     bundles, controls = place_controls(bundles, lane_signals, lights=signals != "none")
     drafts = [lane for bundle in bundles for lane in bundle]
     close_gaps(drafts)
@@ -107,8 +94,8 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
         opendrive=text,
         digest=hashlib.sha256(text.encode()).hexdigest(),
         roads=Roads(lanes, graph.points, graph.links(), conflicts, lights, *index_points(graph.points)),
-        lane_ids=_distinct([f"{at.road.id}:{at.road.sections[at.section].index}:{at.lane}" for at in starts]),
-        lane_places=[draft.junction or draft.pieces[0].road.id for draft in graph.drafts],
+        lane_ids=_distinct([f"{at.road.id}:{at.section.index}:{at.lane}" for at in starts]),
+        lane_places=[at.road.junction or at.road.id for at in starts],
         junction_ids=graph.junction_ids,
         signal_ids=_distinct(planner.ids),
         notes=notebook.notes(),

@@ -1,11 +1,16 @@
-"""`LaneDraft`: a lane while its map is being compiled, as dense samples and links to other drafts."""
+"""`LaneDraft`: a lane while its map is being compiled, and how one is sampled from each lane of a lane section."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from hdsim.roads.opendrive.model import Road, Values
+from hdsim.roads.opendrive.geometry import CrossSection, cross_section, is_absurd
+from hdsim.roads.opendrive.model import PAVED_TYPES, RAMP_TYPES, Network, Road, Section, Values
+from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
+from hdsim.roads.tables import FAR
 
+NO_LENGTH = 0.01  # m
 TOO_NARROW = 1.8  # m; no car passes where a lane is narrower
 USABLE_WIDTH = 2.2  # m; from this width a lane that opens or closes holds a car
 
@@ -31,6 +36,10 @@ USABLE_WIDTH = 2.2  # m; from this width a lane that opens or closes holds a car
 ) = range(COLUMN_COUNT := 17)
 
 _NO_SAMPLES = np.empty((0, COLUMN_COUNT))
+_SAMPLE_TURN = 0.05  # rad between samples, so that chords stay within millimetres of the curve
+_DENSE_ENDS = 16  # samples at each end of a section that are always kept, as it may be bent there
+_SPARSE = 12  # elsewhere, at least one sample in so many
+_SLIVER = 0.1  # m; a narrower lane of any type does not end the carriageway
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +48,7 @@ class LanePiece:
 
     number: int
     road: Road
-    section: int  # index into the road's sections
+    section: Section
     lane: int
     forward: bool
     ramp: bool
@@ -72,26 +81,141 @@ class LaneDraft:
         np.hypot(x[1:] - x[:-1], y[1:] - y[:-1]).cumsum(out=distances[1:])
         return distances
 
+    def link(self, after: "LaneDraft") -> None:
+        if after not in self.next:
+            self.next.append(after)
+            after.previous.append(self)
 
-def link(before: LaneDraft, after: LaneDraft) -> None:
-    if after not in before.next:
-        before.next.append(after)
-        after.previous.append(before)
+    def unlink(self, after: "LaneDraft") -> None:
+        self.next.remove(after)
+        after.previous.remove(self)
 
-
-def unlink(before: LaneDraft, after: LaneDraft) -> None:
-    before.next.remove(after)
-    after.previous.remove(before)
-
-
-def detach(draft: LaneDraft) -> None:
-    for after in list(draft.next):
-        unlink(draft, after)
-    for before in list(draft.previous):
-        unlink(before, draft)
+    def detach(self) -> None:
+        for after in list(self.next):
+            self.unlink(after)
+        for before in list(self.previous):
+            before.unlink(self)
 
 
 def bind(bundle: list[LaneDraft]) -> list[LaneDraft]:
     for draft in bundle:
         draft.bundle = bundle
     return bundle
+
+
+def cut_pieces(network: Network, notebook: Notebook) -> list[LaneDraft]:
+    """A draft for each piece, bundled but not yet linked."""
+    drafts: list[LaneDraft] = []
+    for road in network.roads.values():
+        spacing = _spacing(road)
+        for section in road.sections:
+            if section.driving_lanes():
+                drafts += _section_drafts(road, section, spacing, len(drafts), notebook)
+    return drafts
+
+
+def _spacing(road: Road) -> float:
+    sharpest = max(0.1 if part.kind == "cubic" else max(map(abs, part.shape)) for part in road.geometries)
+    return min(max(_SAMPLE_TURN / max(sharpest, 1e-9), 0.25), 1.0)
+
+
+def _section_drafts(road: Road, section: Section, spacing: float, numbered: int, notebook: Notebook) -> list[LaneDraft]:
+    place = f"road {road.id}"
+    # The last sample stops short of records that belong to the next section.
+    count = max(math.ceil(section.length / spacing), 1)
+    s = section.start + np.arange(count + 1) * (max(section.length - 1e-5, 0.0) / count)
+    cut, z = cross_section(road, section, s), road.elevation(s)
+    if is_absurd(cut, s, z):
+        notebook.add(IGNORED, "A lane section with an absurd width, offset, height or jump was left out", place)
+        return []
+    if cut.clamped:
+        notebook.add(REPAIRED, "Negative lane widths were raised to zero", place)
+    widths = cut.edges[:-1] - cut.edges[1:]
+    widest = widths.max(axis=1).tolist()
+    driving = {lane.id for lane in section.driving_lanes()}
+    places = [k for k, lane in enumerate(section.lanes) if lane.id in driving]
+    if any(section.lanes[k].type == "bidirectional" for k in places):
+        notebook.add(REPAIRED, "A two-way lane is all that a road has, and is driven one way", place)
+    if road.junction is None:
+        places = [k for k in places if widest[k] >= TOO_NARROW]
+    two_way = len({section.lanes[k].forward for k in places}) > 1
+    paved = [lane.type in PAVED_TYPES or widest[k] < _SLIVER for k, lane in enumerate(section.lanes)]
+    centres, road_limit, usual_limit = cut.centres(), road.speed(s), road.usual_speed(s)
+
+    drafts, groups = [], list[list[LaneDraft]]()
+    for order, k in enumerate(places):
+        lane = section.lanes[k]
+        samples = np.zeros((len(s), COLUMN_COUNT))
+        centre = centres[k]
+        samples[:, X], samples[:, Y], samples[:, Z] = centre.real, centre.imag, z
+        samples[:, HEADING] = cut.heading if lane.forward else cut.heading + math.pi
+        samples[:, WIDTH], samples[:, ROAD_S] = widths[k], s
+        samples[:, LIMIT], samples[:, USUAL_LIMIT] = road_limit, usual_limit
+        if lane.speed.starts:
+            own = lane.speed(s)
+            samples[:, LIMIT] = np.where(np.isnan(own), road_limit, own)
+        samples[:, PIECE] = number = numbered + order
+        beside_last = _fill_side(samples, section, cut, paved, k, places[order - 1] if order else None, -1)
+        _fill_side(samples, section, cut, paved, k, places[order + 1] if order + 1 < len(places) else None, 1)
+        piece = LanePiece(number, road, section, lane.id, lane.forward, lane.type in RAMP_TYPES, two_way)
+        drafts.append(LaneDraft([piece], samples if lane.forward else samples[::-1]))
+        if not beside_last:
+            groups.append([])
+        groups[-1].append(drafts[-1])
+    if len(s) > 4 * _DENSE_ENDS and drafts:
+        _thin_out(road, s, drafts)
+    for group in groups:
+        bind(group[::-1] if group[0].pieces[0].forward else group)
+    return drafts
+
+
+def _thin_out(road: Road, s: Values, drafts: list[LaneDraft]) -> None:
+    """Keep few samples where a section runs straight and nothing changes. On a large map that halves the memory."""
+    needed = np.arange(len(s)) % _SPARSE == 0
+    needed[:_DENSE_ENDS] = needed[-_DENSE_ENDS:] = True
+    for placement in [signal.placement for signal in road.signals] + [place for _, place in road.signal_references]:
+        needed |= np.abs(s - placement.s) < 2
+    ways = [1 if draft.pieces[0].forward else -1 for draft in drafts]
+    samples = np.stack([draft.samples[::way].T for draft, way in zip(drafts, ways, strict=True)])  # lane, column, s
+    samples[np.isnan(samples)] = 0
+    places, others = samples[:, :HEADING], samples[:, HEADING:ROAD_S]
+    needed[1:-1] |= (np.abs(np.diff(places, 2)) > 1e-4).any(axis=(0, 1))
+    needed[1:-1] |= (np.abs(others[..., 2:] - others[..., :-2]) > 1e-6).any(axis=(0, 1))
+    for draft, way in zip(drafts, ways, strict=True):
+        draft.samples = draft.samples[needed[::way]]
+
+
+def _fill_side(
+    samples: Values, section: Section, cut: CrossSection, paved: list[bool], k: int, other: int | None, way: int
+) -> bool:
+    """Describe what lies beside lane `k`, towards lower (-1) or higher (1) places. True if `other` is in its bundle."""
+    lanes, edges = section.lanes, cut.edges
+    right = int((way > 0) == lanes[k].forward)  # the right-hand column follows the left-hand one
+    far = int(way > 0)  # lane k's edge on this side is k + far
+    centre = cut.middles[k]
+    last = k
+    while 0 <= last + way < len(lanes) and paved[last + way]:
+        last += way
+    samples[:, ROOM_LEFT + right] = np.abs(edges[last + far] - centre)
+
+    # A marking belongs to the lane on its inner side.
+    if (lanes[k].id < 0) == (way > 0):
+        marking = lanes[k].solid
+    elif 0 <= k + way < len(lanes) and lanes[k + way].id * lanes[k].id > 0:
+        marking = lanes[k + way].solid
+    else:
+        marking = section.centre_solid
+    samples[:, SOLID_LEFT + right] = marking(samples[:, ROAD_S], 0.0)
+
+    samples[:, PITCH_LEFT + right] = FAR
+    if other is None:
+        return False
+    usable = edges[other] - edges[other + 1] >= USABLE_WIDTH
+    np.copyto(samples[:, PITCH_LEFT + right], np.abs(cut.middles[other] - centre), where=usable)
+    touching = other == k + way or (
+        (last - other) * way >= 0 and np.abs(edges[other + 1 - far] - edges[k + far]).max() < TOO_NARROW
+    )
+    if not touching or lanes[other].forward != lanes[k].forward:
+        return False
+    samples[:, OPEN_LEFT + right] = usable
+    return True

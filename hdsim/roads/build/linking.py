@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from hdsim.roads.build.lane_draft import HEADING, TOO_NARROW, WIDTH, LaneDraft, Z, bind, detach, link, unlink
-from hdsim.roads.build.pieces import has_length
-from hdsim.roads.opendrive.model import END, START, Network, Road
+from hdsim.roads.build.lane_draft import HEADING, NO_LENGTH, TOO_NARROW, WIDTH, LaneDraft, Z, bind
+from hdsim.roads.opendrive.model import END, START, Network, Road, Section
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
 
 MAX_JUMP = 1.5  # m between the ends of linked lanes
@@ -21,17 +20,16 @@ _COINCIDENT_KINK = math.radians(30)
 
 
 class _End(NamedTuple):
-    road: Road
-    section: int
+    section: Section
     lane: int
     side: int  # START or END of the section
 
 
 def link_pieces(network: Network, drafts: list[LaneDraft], notebook: Notebook) -> list[LaneDraft]:
     """Link the pieces, and return those that have a length."""
-    by_place = {(piece.road.id, piece.section, piece.lane): draft for draft in drafts for piece in draft.pieces}
+    by_place = {(piece.section, piece.lane): draft for draft in drafts for piece in draft.pieces}
     for *ends, certain in _stated_contacts(network, notebook):
-        one, two = (by_place.get((end.road.id, end.section, end.lane)) for end in ends)
+        one, two = (by_place.get((end.section, end.lane)) for end in ends)
         if one is None or two is None:
             continue
         one_leaves, two_leaves = (
@@ -39,7 +37,7 @@ def link_pieces(network: Network, drafts: list[LaneDraft], notebook: Notebook) -
         )
         before, after = (one, two) if one_leaves else (two, one)
         if one_leaves != two_leaves and (certain or _jump(before, after) < MAX_JUMP):
-            link(before, after)
+            before.link(after)
         elif certain:
             notebook.add(IGNORED, "A link between lanes of opposite directions was dropped", _between(one, two))
     drafts = _without_empty_pieces(drafts)
@@ -52,7 +50,7 @@ def link_pieces(network: Network, drafts: list[LaneDraft], notebook: Notebook) -
 
 
 def _road_end(road: Road, lane: int, side: int) -> _End:
-    return _End(road, len(road.sections) - 1 if side == END else 0, lane, side)
+    return _End(road.sections[-1 if side == END else 0], lane, side)
 
 
 def _stated_contacts(network: Network, notebook: Notebook) -> Iterator[tuple[_End, _End, bool]]:
@@ -63,7 +61,7 @@ def _stated_contacts(network: Network, notebook: Notebook) -> Iterator[tuple[_En
                 for side, others, beyond in ((START, lane.predecessors, index - 1), (END, lane.successors, index + 1)):
                     if 0 <= beyond < len(road.sections):
                         for other in others:
-                            yield _End(road, index, lane.id, side), _End(road, beyond, other, 1 - side), True
+                            yield _End(section, lane.id, side), _End(road.sections[beyond], other, 1 - side), True
         for side, target in enumerate(road.links):
             if target is None:
                 continue
@@ -102,13 +100,13 @@ def _junction_contacts(network: Network, notebook: Notebook) -> Iterator[tuple[_
 def _without_empty_pieces(drafts: list[LaneDraft]) -> list[LaneDraft]:
     kept = []
     for draft in drafts:
-        if has_length(draft.pieces[0]):
+        if draft.pieces[0].section.length >= NO_LENGTH:
             kept.append(draft)
             continue
         for before in list(draft.previous):
             for after in list(draft.next):
-                link(before, after)
-        detach(draft)
+                before.link(after)
+        draft.detach()
         bind([other for other in draft.bundle if other is not draft])
     return kept
 
@@ -132,14 +130,14 @@ def _closed(draft: LaneDraft, sample: int) -> bool:
 
 def _check(before: LaneDraft, after: LaneDraft, notebook: Notebook) -> None:
     if _closed(before, -1) or _closed(after, 0):
-        unlink(before, after)
+        before.unlink(after)
         return
     jump = _jump(before, after)
     # Where the width changes at once, the centre moves by half as much though one edge runs on.
     allowed = MAX_JUMP + abs(before.samples[-1, WIDTH] - after.samples[0, WIDTH]) / 2
     step_up = abs(before.samples[-1, Z] - after.samples[0, Z])
     if jump > allowed or step_up > _MAX_STEP_UP or _kink(before, after) > MAX_KINK:
-        unlink(before, after)
+        before.unlink(after)
         notebook.add(IGNORED, "A link between lanes that do not meet was dropped", _between(before, after))
     elif jump > 0.1:
         finding = "Linked lanes that miss each other by over 0.1 m were bent to meet"
@@ -158,7 +156,7 @@ def _infer_links(drafts: list[LaneDraft], notebook: Notebook) -> None:
         # The two ends of a very short piece are near each other, and near those of its neighbours in line.
         apart = min(before.distances()[-1], after.distances()[-1]) > 2 * _jump(before, after)
         if wide and apart and _kink(before, after) < _COINCIDENT_KINK:
-            link(before, after)
+            before.link(after)
             notebook.add(REPAIRED, "Lanes that meet end to end without a link were linked", _between(before, after))
 
 
@@ -172,10 +170,10 @@ def _attach_inside_junctions(drafts: list[LaneDraft], notebook: Notebook) -> Non
         finding = "A lane that opens or closes inside a junction was joined to its neighbour"
         if not draft.next and (onward := next((other.next for other in neighbours if other.next), None)):
             for after in onward:
-                link(draft, after)
+                draft.link(after)
             notebook.add(REPAIRED, finding, str(draft.pieces[0]))
         opens = not draft.previous and draft.samples[0, WIDTH] < TOO_NARROW
         if opens and (feeding := next((other.previous for other in neighbours if other.previous), None)):
             for before in feeding:
-                link(before, draft)
+                before.link(draft)
             notebook.add(REPAIRED, finding, str(draft.pieces[0]))

@@ -1,7 +1,6 @@
 """Finds conflict zones, where the swept paths of two lanes overlap."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 import shapely
@@ -10,18 +9,7 @@ from hdsim.jit import Floats, Table, record, table
 from hdsim.roads.build.centre_lines import batches
 from hdsim.roads.build.graph import LaneGraph
 from hdsim.roads.build.lane_draft import TOO_NARROW
-from hdsim.roads.build.swept_paths import (
-    LENGTHS,
-    MARGIN,
-    OVERHANG,
-    Boxes,
-    Sweeps,
-    search_tree,
-    slices,
-    sweep_lanes,
-    touching,
-)
-from hdsim.roads.build.vehicle_fit import junction_batches
+from hdsim.roads.build.swept_paths import LENGTHS, MARGIN, Boxes, Sweeps, junction_batches, sweep_lanes
 from hdsim.roads.tables import CROSS, FORK, MERGE, ragged_range
 
 # One row for each place where two lanes meet; the lower lane number comes first.
@@ -39,28 +27,24 @@ _Search = tuple[Sweeps, Table, Table]  # rows of the sweeps and the group of eac
 def find_overlaps(graph: LaneGraph, sweeps: Sweeps, sizes: Table) -> Table:
     """`sweeps` holds the connectors."""
     found = [table(0, OVERLAP)]
-    for search in chain(_searches_in_junctions(graph, sweeps), _searches_elsewhere(graph)):
-        found += _search(graph, *search, sizes)
+    for connectors in junction_batches(graph):
+        rows = sweeps.connector_rows(connectors)
+        found += _search(sweeps, rows, graph.lanes["junction"][sweeps.lane[rows]], sizes)
+    for search in _searches_outside_junctions(graph):
+        found += _search(*search, sizes)
     overlaps = np.concatenate(found, dtype=OVERLAP)
     _classify(graph, overlaps)
     return overlaps
 
 
-def _searches_in_junctions(graph: LaneGraph, sweeps: Sweeps) -> Iterator[_Search]:
-    for connectors in junction_batches(graph):
-        lanes = graph.lanes[connectors]
-        rows, entry = sweeps.rows(connectors, np.full(len(lanes), -OVERHANG), lanes["length"] + OVERHANG)
-        yield sweeps, rows, lanes["junction"][entry]
-
-
-def _searches_elsewhere(graph: LaneGraph) -> Iterator[_Search]:
+def _searches_outside_junctions(graph: LaneGraph) -> Iterator[_Search]:
     """Each pair of lanes is a group. Long lanes meet in few places, so only their stretches that come close count."""
     pairs = _pairs_outside_junctions(graph)
     if not len(pairs):
         return
     members = np.unique(pairs)
     sweeps = sweep_lanes(graph, members)
-    rows, entry = sweeps.rows(members, graph.lanes["usable_from"][members], graph.lanes["usable_to"][members])
+    rows, entry = sweeps.usable_rows(members)
     starts = np.flatnonzero(ragged_range(np.bincount(entry)) % _STRETCH == 0)
     counts, lane = np.diff(starts, append=len(rows)), members[entry[starts]]
     bounds = _bounding_boxes(sweeps, rows, starts)
@@ -112,29 +96,29 @@ def _pairs_outside_junctions(graph: LaneGraph) -> Table:
     return np.column_stack([one[close], two[close]])
 
 
-def _search(graph: LaneGraph, sweeps: Sweeps, rows: Table, group: Table, sizes: Table) -> list[Table]:
+def _search(sweeps: Sweeps, rows: Table, group: Table, sizes: Table) -> list[Table]:
     """Overlaps between slices of one group: for small vehicles, and for the largest that each lane admits."""
     lane, under = sweeps.lane[rows], sweeps.under[rows]
-    boxes = slices(graph, sweeps, rows, sizes[lane])
-    tree, radius = search_tree(boxes, group)
+    boxes = sweeps.slices(rows, sizes[lane])
+    tree, radius = boxes.search_tree(group)
     one, two = tree.query_pairs(2 * radius, output_type="ndarray").T
     # Vehicles on one and the same lane follow each other; that is no conflict.
     apart = (under[one] != under[two]) & (lane[one] != lane[two])
     one, two = _touching_pairs(boxes, one[apart], two[apart])
     order = np.argsort((lane[one].astype(np.int64) * len(sizes) + lane[two]) * len(rows) + one)
     one, two = one[order], two[order]
-    large = _gather(graph, sweeps, rows, boxes, sizes[lane], one, two)
+    large = _gather(sweeps, rows, boxes, sizes[lane], one, two)
     large["large"] = True
-    boxes = slices(graph, sweeps, rows, 0)  # each within the larger one
-    return [_gather(graph, sweeps, rows, boxes, np.zeros_like(lane), *_touching_pairs(boxes, one, two)), large]
+    boxes = sweeps.slices(rows, 0)  # each within the larger one
+    return [_gather(sweeps, rows, boxes, np.zeros_like(lane), *_touching_pairs(boxes, one, two)), large]
 
 
 def _touching_pairs(boxes: Boxes, one: Table, two: Table) -> tuple[Table, Table]:
-    hit = touching(boxes.take(one), boxes.take(two))
+    hit = boxes.take(one).touching(boxes.take(two))
     return one[hit], two[hit]
 
 
-def _gather(graph: LaneGraph, sweeps: Sweeps, rows: Table, boxes: Boxes, size: Table, one: Table, two: Table) -> Table:
+def _gather(sweeps: Sweeps, rows: Table, boxes: Boxes, size: Table, one: Table, two: Table) -> Table:
     """Overlaps from pairs of slices that touch, sorted by their lanes and then along the first."""
     lane, s = sweeps.lane[rows], sweeps.s(rows)
     if not len(one):
@@ -143,7 +127,7 @@ def _gather(graph: LaneGraph, sweeps: Sweeps, rows: Table, boxes: Boxes, size: T
     starts, overlap = np.flatnonzero(fresh), np.cumsum(fresh) - 1
 
     found = table(len(starts), OVERLAP)
-    bend = np.abs(sweeps.direction[rows + 1] - sweeps.direction[rows - 1]) / 2
+    bend = sweeps.bend(rows)
     for side, (mine, theirs) in enumerate(((one, two), (two, one))):
         found["lanes"][:, side] = lane[mine[starts]]
         # In a bend, the inner corners of a box lie further along the lane than the middles of its ends.
@@ -156,7 +140,7 @@ def _gather(graph: LaneGraph, sweeps: Sweeps, rows: Table, boxes: Boxes, size: T
             np.maximum.at(depth, overlap[edge], _depth(boxes.take(mine[edge]), boxes.take(theirs[edge]), sign))
             found[field][:, side] = sign * (extreme + depth + slack)
     same_way = (boxes.direction[one[starts]] * boxes.direction[two[starts]].conj()).real > 0.5
-    at_end = found["enter"] > graph.lanes["length"][found["lanes"]] - _AT_THE_END
+    at_end = found["enter"] > sweeps.graph.lanes["length"][found["lanes"]] - _AT_THE_END
     end_to_start = (at_end & (found["leave"] < _AT_THE_END)[:, ::-1]).any(axis=1)
     return found[~(same_way & end_to_start)]
 
@@ -168,7 +152,7 @@ def _depth(mine: Boxes, theirs: Boxes, sign: int) -> Floats:
         centre=mine.centre + (sign * middle).astype(np.float32) * mine.direction,
         half_length=mine.half_length - 0.5 + 0.5 / _PARTS,
     )
-    return np.where(touching(thin, theirs), middle + 0.5 / _PARTS, -0.5).max(axis=0)
+    return np.where(thin.touching(theirs), middle + 0.5 / _PARTS, -0.5).max(axis=0)
 
 
 def _classify(graph: LaneGraph, overlaps: Table) -> None:

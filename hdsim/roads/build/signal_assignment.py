@@ -8,9 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdsim.roads.build.chaining import split_bundle
-from hdsim.roads.build.lane_draft import HEADING, PIECE, ROAD_S, LaneDraft, LanePiece
-from hdsim.roads.build.pieces import NO_LENGTH
-from hdsim.roads.opendrive import signs
+from hdsim.roads.build.lane_draft import HEADING, NO_LENGTH, PIECE, ROAD_S, LaneDraft, LanePiece
 from hdsim.roads.opendrive.model import Network, Placement, Road, Signal
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
@@ -19,7 +17,7 @@ JUNCTION_REACH = 30.0  # m before a junction within which a signal is the juncti
 _FAR_SIDE_REACH = 8.0  # m past a junction within which a light faces traffic that has yet to cross
 _ONE_LINE = 6.0  # m within which signals share a stop line
 
-_CONTROLS = {signs.LIGHT: LIGHT, signs.STOP: STOP_SIGN, signs.YIELD: YIELD_SIGN}  # the lowest value overrules
+_CONTROLS = {"light": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}  # the lowest value overrules
 _POLE = ((0, 0),)  # CARLA's validity for a signal that acts only through its references
 
 
@@ -35,15 +33,12 @@ class StopLine(NamedTuple):
     s: float  # of the stop line
 
 
-def assign_signals(
-    network: Network, bundles: list[list[LaneDraft]], notebook: Notebook
-) -> dict[LaneDraft, list[LaneSignal]]:
+def assign_signals(network: Network, lanes: list[LaneDraft], notebook: Notebook) -> dict[LaneDraft, list[LaneSignal]]:
     """For each lane that has any, its signals in the order of travel."""
     on_road = defaultdict[str, list[tuple[LanePiece, LaneDraft]]](list)
-    for bundle in bundles:
-        for lane in bundle:
-            for piece in lane.pieces:
-                on_road[piece.road.id].append((piece, lane))
+    for lane in lanes:
+        for piece in lane.pieces:
+            on_road[piece.road.id].append((piece, lane))
     assigned = defaultdict[LaneDraft, list[LaneSignal]](list)
     for signal, road, placement in _placements(network, notebook):
         facing = [(piece, lane) for piece, lane in on_road[road.id] if _faces(placement, piece)]
@@ -51,15 +46,13 @@ def assign_signals(
             notebook.add(IGNORED, "A signal faces no driving lane", f"signal {signal.id} on road {road.id}")
             continue
         # The sign may stand in a section of no length, or on the boundary between two.
-        nearest = min((piece for piece, _ in facing), key=lambda piece: _outside_section(piece, placement.s)).section
+        nearest = min((piece.section for piece, _ in facing), key=lambda section: section.distance_to(placement.s))
+        s = np.clip(placement.s, 0, road.length)
         for piece, lane in facing:
-            if piece.section == nearest:
+            if piece.section is nearest:
                 rows = np.flatnonzero(lane.samples[:, PIECE] == piece.number)[:: 1 if piece.forward else -1]
                 road_s = lane.samples[rows, ROAD_S]
-                if (
-                    lane.junction is not None
-                    or road_s[0] - 0.1 <= np.clip(placement.s, 0, road.length) <= road_s[-1] + 0.1
-                ):
+                if lane.junction is not None or road_s[0] - 0.1 <= s <= road_s[-1] + 0.1:
                     sample = float(np.interp(placement.s, road_s, rows))
                     assigned[lane].append(LaneSignal(signal, sample, not placement.validity))
     return {lane: sorted(found, key=lambda each: each.sample) for lane, found in assigned.items()}
@@ -69,7 +62,7 @@ def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, 
     signals: dict[str, Signal] = {}
     for road in network.roads.values():
         for signal in road.signals:
-            if signal.meaning == signs.OTHER:
+            if signal.meaning == "other":
                 signals.setdefault(signal.id, signal)
                 finding = "Signals other than lights for vehicles and stop, yield and speed signs have no effect"
                 notebook.add(IGNORED, finding, f"signal {signal.id}")
@@ -80,14 +73,14 @@ def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, 
         for signal_id, placement in road.signal_references:
             if signal_id not in signals:
                 notebook.add(IGNORED, "A reference names a signal that is not in the map", f"signal {signal_id}")
-            elif signals[signal_id].meaning != signs.OTHER:
+            elif signals[signal_id].meaning != "other":
                 referenced.add(signal_id)
                 yield signals[signal_id], road, placement
     for road in network.roads.values():
         for signal in road.signals:
             placement = signal.placement
             only_a_pole = placement.validity == _POLE or (road.junction is not None and not placement.validity)
-            if signal.meaning != signs.OTHER and not (only_a_pole and signal.id in referenced):
+            if signal.meaning != "other" and not (only_a_pole and signal.id in referenced):
                 yield signal, road, placement._replace(validity=()) if only_a_pole else placement
 
 
@@ -98,11 +91,6 @@ def _faces(placement: Placement, piece: LanePiece) -> bool:
         return False
     one_sided = bool(ranges) and not min(low for low, _ in ranges) < 0 < max(high for _, high in ranges)
     return one_sided or placement.forward in (None, piece.forward)
-
-
-def _outside_section(piece: LanePiece, s: float) -> float:
-    section = piece.road.sections[piece.section]
-    return max(section.start - s, s - section.end + 1e-9, 0.0)
 
 
 def place_controls(

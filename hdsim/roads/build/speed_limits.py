@@ -10,13 +10,12 @@ from hdsim.roads.build.signal_assignment import LaneSignal
 from hdsim.roads.opendrive.model import Values
 from hdsim.roads.opendrive.notes import FOUND, Notebook
 from hdsim.roads.opendrive.reader import TOWN_SPEED
-from hdsim.roads.opendrive.signs import SPEED
 
 
 def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[LaneSignal]], notebook: Notebook) -> None:
     """The file's records and signs; then those of neighbours in the graph; then what is usual for the road's type."""
     for lane, found in signals.items():
-        _apply_signs(lane.samples, [each for each in found if each.signal.meaning == SPEED])
+        _apply_signs(lane.samples, [each for each in found if each.signal.meaning == "speed"])
     unknown = [lane for lane in lanes if np.isnan(lane.samples[:, LIMIT]).any()]
     if all(np.isnan(lane.samples[:, LIMIT]).all() for lane in lanes):
         notebook.add(FOUND, "The map gives no speed limits: 100 km/h holds on motorways and rural roads, 50 elsewhere")

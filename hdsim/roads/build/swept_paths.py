@@ -1,4 +1,4 @@
-"""Swept path analysis: the strip that a vehicle covers as its centre follows a lane.
+"""Swept path analysis: the strip that a vehicle covers as its centre follows a lane, and the longest vehicle that fits.
 
 The body points from the rear axle to the centre, so in a bend the nose swings wide and the rear axle cuts in. The edges
 of the strip are traced by the corners and by the ends of the rear axle. It is kept as slices, a metre long, across it.
@@ -20,34 +20,14 @@ WIDTHS = np.array([2.0, 2.55, 2.55, 2.55, 2.55])
 REAR_AXLE = 0.3  # of the length, behind the centre
 MARGIN = 0.15  # m around each vehicle
 OVERHANG = 8  # m before and after a connector for which its strip is known
+KERB_OVERHANG = 1.0  # m by which a body may reach over the edge of the carriageway
+TURNING_RADIUS = 0.7  # of its length, the tightest that a large vehicle's centre can follow
 
 _CONTEXT = 18  # m of path before and after a lane
 _HEADROOM = 3.0  # m; lanes further apart in height pass over each other
 _LEAST_BEND = 2e-3  # rad; where a path turns less, the strip is as wide as the vehicle
 _MAX_SLIP = 0.9  # sine of the angle between body and path
-
-
-@dataclass
-class Sweeps:
-    """The paths of some lanes at whole metres of s, carried on at both ends along the straightest way."""
-
-    origin: Table  # (lanes,) the row at which each lane's s is 0; meaningless for lanes that were not swept
-    lane: Table
-    under: Table  # the lane that the path is on here
-    point: Table  # and the nearest of its points
-    position: Table  # complex
-    direction: Table  # complex, unit
-    reach: Floats  # (sizes, 2, rows) m from the path to the left and right edge of the strip
-
-    def rows(self, lanes: Table, first: Table, last: Table) -> tuple[Table, Table]:
-        """The rows of the slices from s = first to s = last of each lane, and which entry of `lanes` each is for."""
-        first = np.rint(first).astype(int)
-        counts = np.rint(last).astype(int) - first + 1
-        rows = np.repeat(self.origin[lanes] + first, counts) + ragged_range(counts)
-        return rows, np.repeat(np.arange(len(lanes)), counts)
-
-    def s(self, rows: Table) -> Table:
-        return rows - self.origin[self.lane[rows]]
+_LARGEST = len(LENGTHS) - 1
 
 
 class Boxes(NamedTuple):
@@ -60,6 +40,73 @@ class Boxes(NamedTuple):
     def take(self, which: Table) -> "Boxes":
         return Boxes(*(values[which] for values in self))
 
+    def touching(self, other: "Boxes") -> Table:
+        """Whether each box overlaps its partner in `other`, by the separating axis test."""
+        offset = (other.centre - self.centre).astype(np.complex64)
+        turn = other.direction * self.direction.conj()
+        from_self, from_other = offset * self.direction.conj(), offset * other.direction.conj()
+        cos, sin = np.abs(turn.real), np.abs(turn.imag)
+        return (
+            (np.abs(from_self.imag) < self.half_width + other.half_length * sin + other.half_width * cos)
+            & (np.abs(from_other.imag) < other.half_width + self.half_length * sin + self.half_width * cos)
+            & (np.abs(from_self.real) < self.half_length + other.half_length * cos + other.half_width * sin)
+            & (np.abs(from_other.real) < other.half_length + self.half_length * cos + self.half_width * sin)
+            & (np.abs(self.z - other.z) < _HEADROOM)
+        )
+
+    def search_tree(self, group: Table) -> tuple[KDTree, float]:
+        """A tree in which only boxes of one group are near each other, and the radius of the largest box."""
+        places = np.column_stack([self.centre.real, self.centre.imag, group * 1e3])
+        radius = float(np.hypot(self.half_length, self.half_width).max(initial=0))
+        return KDTree(places, 32, compact_nodes=False, balanced_tree=False), radius
+
+
+@dataclass
+class Sweeps:
+    """The paths of some lanes at whole metres of s, carried on at both ends along the straightest way."""
+
+    graph: LaneGraph
+    origin: Table  # (lanes,) the row at which each lane's s is 0; meaningless for lanes that were not swept
+    lane: Table
+    under: Table  # the lane that the path is on here
+    point: Table  # and the nearest of its points
+    position: Table  # complex
+    direction: Table  # complex, unit
+    reach: Floats  # (sizes, 2, rows) m from the path to the left and right edge of the strip
+
+    def _rows(self, lanes: Table, first: Table, last: Table) -> tuple[Table, Table]:
+        """The rows of the slices from s = first to s = last of each lane, and which entry of `lanes` each is for."""
+        first = np.rint(first).astype(int)
+        counts = np.rint(last).astype(int) - first + 1
+        rows = np.repeat(self.origin[lanes] + first, counts) + ragged_range(counts)
+        return rows, np.repeat(np.arange(len(lanes)), counts)
+
+    def s(self, rows: Table) -> Table:
+        return rows - self.origin[self.lane[rows]]
+
+    def usable_rows(self, lanes: Table) -> tuple[Table, Table]:
+        return self._rows(lanes, self.graph.lanes["usable_from"][lanes], self.graph.lanes["usable_to"][lanes])
+
+    def connector_rows(self, connectors: Table) -> Table:
+        length = self.graph.lanes["length"][connectors]
+        return self._rows(connectors, np.full(len(connectors), -OVERHANG), length + OVERHANG)[0]
+
+    def bend(self, rows: Table) -> Floats:
+        return np.abs(self.direction[rows + 1] - self.direction[rows - 1]) / 2
+
+    def slices(self, rows: Table, size: Table | int) -> Boxes:
+        """Boxes that cover the strips at `rows`, margin included."""
+        behind, here, ahead = (self.reach[size, :, rows + shift].T for shift in (-1, 0, 1))
+        left, right = np.maximum(here, (here + np.maximum(behind, ahead)) / 2)
+        direction = self.direction[rows]
+        return Boxes(
+            self.position[rows] + 0.5j * (left - right) * direction,
+            direction,
+            (1 + self.bend(rows) * np.maximum(left, right)) / 2,
+            (left + right) / 2 + MARGIN,
+            self.graph.points["z"][self.point[rows]],
+        )
+
 
 def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
     """The strips of a whole map would be larger than the map, so each caller asks for the distinct lanes it needs."""
@@ -68,6 +115,7 @@ def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
     origin = np.zeros(len(graph.lanes), int)
     origin[lanes] = starts + _CONTEXT
     sweeps = Sweeps(
+        graph,
         origin,
         np.repeat(lanes.astype(np.int32), counts),
         np.empty(total, np.int32),
@@ -90,45 +138,6 @@ def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
             reach = [_reach(*path, size) for size in range(len(LENGTHS))]
             sweeps.reach[:, :, first + bent] = np.maximum.accumulate(reach)
     return sweeps
-
-
-def slices(graph: LaneGraph, sweeps: Sweeps, rows: Table, size: Table | int) -> Boxes:
-    """Boxes that cover the strips at `rows`, margin included."""
-    left, right = (
-        np.maximum(here := reach[size, rows], (here + np.maximum(reach[size, rows - 1], reach[size, rows + 1])) / 2)
-        for reach in (sweeps.reach[:, 0], sweeps.reach[:, 1])
-    )
-    direction = sweeps.direction[rows]
-    bend = np.abs(sweeps.direction[rows + 1] - sweeps.direction[rows - 1]) / 2
-    return Boxes(
-        sweeps.position[rows] + 0.5j * (left - right) * direction,
-        direction,
-        (1 + bend * np.maximum(left, right)) / 2,
-        (left + right) / 2 + MARGIN,
-        graph.points["z"][sweeps.point[rows]],
-    )
-
-
-def touching(one: Boxes, two: Boxes) -> Table:
-    """Whether each box of `one` overlaps its partner in `two`, by the separating axis test."""
-    offset = (two.centre - one.centre).astype(np.complex64)
-    turn = two.direction * one.direction.conj()
-    from_one, from_two = offset * one.direction.conj(), offset * two.direction.conj()
-    cos, sin = np.abs(turn.real), np.abs(turn.imag)
-    return (
-        (np.abs(from_one.imag) < one.half_width + two.half_length * sin + two.half_width * cos)
-        & (np.abs(from_two.imag) < two.half_width + one.half_length * sin + one.half_width * cos)
-        & (np.abs(from_one.real) < one.half_length + two.half_length * cos + two.half_width * sin)
-        & (np.abs(from_two.real) < two.half_length + one.half_length * cos + one.half_width * sin)
-        & (np.abs(one.z - two.z) < _HEADROOM)
-    )
-
-
-def search_tree(boxes: Boxes, group: Table) -> tuple[KDTree, float]:
-    """A tree in which only boxes of one group are near each other, and the radius of the largest box."""
-    places = np.column_stack([boxes.centre.real, boxes.centre.imag, group * 1e3])
-    radius = float(np.hypot(boxes.half_length, boxes.half_width).max(initial=0))
-    return KDTree(places, 32, compact_nodes=False, balanced_tree=False), radius
 
 
 def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats) -> None:
@@ -187,3 +196,84 @@ def _reach(position: Table, direction: Table, turn: Floats, place: Table, left: 
             station[poses], offset[poses] = at, sign * (local.imag - curvature[nearest] * local.real**2 / 2)
             reach[side] = np.maximum(reach[side], np.interp(index, np.maximum.accumulate(station), offset))
     return reach
+
+
+def admitted_sizes(graph: LaneGraph, sweeps: Sweeps) -> Table:
+    """For each lane, an index into LENGTHS. Every lane admits a small vehicle. `sweeps` holds the connectors."""
+    sizes = np.full(len(graph.lanes), _LARGEST)
+    ordinary = np.flatnonzero(graph.lanes["junction"] < 0)
+    for batch in batches(graph.lanes["point_count"][ordinary], 50_000):
+        _keep_to_the_road(graph, sweep_lanes(graph, ordinary[batch]), ordinary[batch], sizes)
+    for connectors in junction_batches(graph):
+        _keep_to_the_road(graph, sweeps, connectors, sizes)
+        _keep_off_other_arms(graph, sweeps, connectors, sizes)
+    return _with_a_way_on(graph, sizes.tolist())
+
+
+def junction_batches(graph: LaneGraph) -> list[Table]:
+    """The connectors of a few whole junctions at a time."""
+    sizes = [graph.lanes["point_count"][found].sum() + 2 * OVERHANG * len(found) for found in graph.connectors]
+    return [np.concatenate(graph.connectors[batch]) for batch in batches(np.array(sizes, int), 4000)]
+
+
+def _keep_to_the_road(graph: LaneGraph, sweeps: Sweeps, lanes: Table, sizes: Table) -> None:
+    rows, entry = sweeps.usable_rows(lanes)
+    lane, point = sweeps.lane[rows], sweeps.point[rows]
+    # Where a lane opens or closes, a large vehicle simply uses less of it.
+    half_width = graph.points["half_width"][point]
+    widest = np.zeros(len(sizes), np.float32)
+    np.maximum.at(widest, lane, half_width)
+    start, end, length = (graph.lanes[field][lanes] for field in ("usable_from", "usable_to", "length"))
+    tapers = (start > 0) | (end < length - 0.5)
+    judged = ~tapers[entry] | (half_width > widest[lane] - 0.05)
+    ordinary = graph.lanes["junction"][lane] < 0
+    curvature = np.abs(graph.points["curvature"][point])
+    for size in range(_LARGEST, 0, -1):
+        np.minimum.at(sizes, lane[curvature * TURNING_RADIUS * LENGTHS[size] > 1], size - 1)
+    for side, field in enumerate(("room_left", "room_right")):
+        room = graph.points[field][point] + KERB_OVERHANG
+        pitch = np.maximum(graph.pitch[point, side], 2 * half_width)  # not less beside a lane that tapers
+        for size in range(_LARGEST, 0, -1):
+            mine = sweeps.reach[size, side][rows]
+            # A like vehicle in the next lane takes the same bend, perhaps from the other end.
+            far_side = sweeps.reach[size, 1 - side]
+            theirs = np.maximum.reduce([far_side[rows + shift] for shift in (-OVERHANG, 0, OVERHANG)])
+            misfits = judged & ((mine > room) | (ordinary & (mine + theirs + 2 * MARGIN > pitch)))
+            if not misfits.any():
+                break
+            np.minimum.at(sizes, lane[misfits], size - 1)
+
+
+def _keep_off_other_arms(graph: LaneGraph, sweeps: Sweeps, connectors: Table, sizes: Table) -> None:
+    lanes, count = graph.lanes, len(graph.lanes)
+    rows = sweeps.connector_rows(connectors)
+    lane, s = sweeps.lane[rows], sweeps.s(rows)
+    outside = rows[(lanes["junction"][sweeps.under[rows]] < 0) & ((s <= -1) | (s >= lanes["length"][lane] + 1))]
+    arms = outside[np.unique(sweeps.point[outside], return_index=True)[1]]
+    others = sweeps.slices(arms, 0)
+    others = others._replace(centre=sweeps.position[arms], half_width=np.full(len(arms), WIDTHS[-1] / 2 + MARGIN))
+    tree, radius = others.search_tree(lanes["junction"][sweeps.lane[arms]])
+    own_tree, own_radius = sweeps.slices(rows, _LARGEST).search_tree(lanes["junction"][lane])
+    near = own_tree.sparse_distance_matrix(tree, radius + own_radius, output_type="ndarray")
+    mine, theirs = near["i"], near["j"]
+    pair = lane[mine].astype(np.int64) * count + sweeps.under[arms[theirs]]
+    foreign = ~np.isin(pair, np.unique(lane.astype(np.int64) * count + sweeps.under[rows]))
+    mine, theirs = mine[foreign], theirs[foreign]
+    for size in range(_LARGEST, 0, -1):  # each strip lies within that of the next larger size
+        hit = sweeps.slices(rows[mine], size).touching(others.take(theirs))
+        mine, theirs = mine[hit], theirs[hit]
+        np.minimum.at(sizes, lane[mine], size - 1)
+
+
+def _with_a_way_on(graph: LaneGraph, sizes: list[int]) -> Table:
+    """Lower each lane to the most that one of its successors admits, or the neighbour that it merges into."""
+    side = graph.lanes["merge_side"].tolist()
+    ways_on = [onward or ([lane + side[lane]] if side[lane] else []) for lane, onward in enumerate(graph.next)]
+    pending = list(range(len(sizes)))
+    while pending:
+        lane = pending.pop()
+        best = max((sizes[way] for way in ways_on[lane]), default=_LARGEST)
+        if best < sizes[lane]:
+            sizes[lane] = best
+            pending += [*graph.previous[lane], *graph.bundle_of(lane)]
+    return np.array(sizes)

@@ -47,13 +47,13 @@ def _section_sidewalks(road: Road, section: Section) -> Iterator[Table]:
     # A corner may be a road of its own, which has only a shoulder to show where the traffic is.
     paved = [lanes.index(lane) for lane in section.driving_lanes() or lanes if lane.type in PAVED_TYPES]
     for place, lane in enumerate(lanes):
-        if lane.type not in ("sidewalk", "walking") or section.end - section.start < 0.1:
+        if lane.type not in ("sidewalk", "walking") or section.length < 0.1:
             continue
         road_is_left = min(paved, key=lambda other: abs(other - place)) < place if paved else lane.id < 0
         inner = place - 1 if road_is_left else place + 1
         if 0 <= inner < len(lanes) and lanes[inner].type == lane.type:
             continue
-        fine = np.linspace(section.start, section.end, math.ceil(4.0 * (section.end - section.start) / SPACING) + 1)
+        fine = np.linspace(section.start, section.end, math.ceil(4.0 * section.length / SPACING) + 1)
         cut, z = cross_section(road, section, fine), road.elevation(fine)
         if is_absurd(cut, fine, z):
             return

@@ -145,7 +145,7 @@ def driving_lane_centres(network: Network, step: float) -> Iterator[LaneCentres]
     """Exact centres of each driving lane, every `step` metres of s from the start of its section."""
     for road in network.roads.values():
         for section in road.sections:
-            lanes, span = section.driving_lanes(), section.end - section.start
+            lanes, span = section.driving_lanes(), section.length
             if not lanes or span <= 0:
                 continue
             s = section.start + step * np.arange(max(math.ceil(span / step - 1e-9), 1))

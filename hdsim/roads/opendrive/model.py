@@ -1,12 +1,13 @@
 """The data model of a parsed OpenDRIVE file. `s` runs along a road's reference line and `t` to its left. SI units."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 Values = npt.NDArray[np.float64]
+Meaning = Literal["light", "stop", "yield", "speed", "other"]  # of a signal
 
 START, END = 0, 1  # the two ends of a road
 
@@ -86,13 +87,21 @@ class Lane:
     solid: Steps  # 1 where the marking on the outer edge forbids crossing
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Section:
     index: int  # place among the road's sections in the file
     start: float
     end: float
     lanes: list[Lane]  # from left to right, without the centre lane
     centre_solid: Steps
+
+    @property
+    def length(self) -> float:
+        return self.end - self.start
+
+    def distance_to(self, s: float) -> float:
+        """Zero from its start up to, but not at, its end."""
+        return max(self.start - s, s - self.end + 1e-9, 0.0)
 
     def driving_lanes(self) -> list[Lane]:
         """A two-way lane is a turning strip between others, unless it is all that the road has."""
@@ -116,7 +125,7 @@ class Placement(NamedTuple):
 
 class Signal(NamedTuple):
     id: str
-    meaning: str  # see hdsim.roads.opendrive.signs
+    meaning: Meaning
     speed: float  # of a speed sign; NaN where it ends a limit
     t: float
     placement: Placement

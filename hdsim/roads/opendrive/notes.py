@@ -1,14 +1,13 @@
 """Diagnostics for the user about a map: what was found, repaired or ignored."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 FOUND, REPAIRED, IGNORED = LEVELS = ("found", "repaired", "ignored")
 
 _PLACES_NAMED = 6
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(NamedTuple):
     level: str  # one of LEVELS
     text: str
 

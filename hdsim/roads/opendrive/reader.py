@@ -11,26 +11,10 @@ import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.io.xml_input import iterate_xml
+from hdsim.roads.opendrive import model
 from hdsim.roads.opendrive.attributes import Malformed, identifier, number, optional_number, speed, word
 from hdsim.roads.opendrive.geometry import cubic_lengths
-from hdsim.roads.opendrive.model import (
-    END,
-    START,
-    Connection,
-    Controller,
-    Cubics,
-    Geometry,
-    Junction,
-    Lane,
-    Network,
-    Placement,
-    Road,
-    RoadLink,
-    RoadObject,
-    Section,
-    Signal,
-    Steps,
-)
+from hdsim.roads.opendrive.model import END, START, Cubics, Geometry, Lane, Network, Road, Section, Steps
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
 from hdsim.roads.opendrive.signs import interpret
 
@@ -67,14 +51,14 @@ def read_network(text: str, name: str, notebook: Notebook) -> Network:
                 connecting[identifier(connection, "connectingRoad")] = identifier(element)
         elif element.tag == "controller":
             signals = tuple(identifier(control, "signalId") for control in element.findall("control"))
-            network.controllers.append(Controller(identifier(element), _sequence(element), signals))
+            network.controllers.append(model.Controller(identifier(element), _sequence(element), signals))
         element.clear()
     if element.tag.lower() != "opendrive":
         raise InputError(f"'{name}' is not an OpenDRIVE map: its root is <{element.tag}>.")
     for road in network.roads.values():
         road.junction = road.junction or connecting.get(road.id)
     sections = (section for road in network.roads.values() for section in road.sections)
-    lane_km = sum((section.end - section.start) * len(section.lanes) for section in sections) / 1000
+    lane_km = sum(section.length * len(section.lanes) for section in sections) / 1000
     if lane_km > MAX_LANE_KM:
         raise InputError(f"'{name}' has {lane_km:,.0f} km of lanes, more than the limit of {MAX_LANE_KM:,} km.")
     return network
@@ -126,12 +110,7 @@ def _road(element: Element, place: str, notebook: Notebook) -> Road:
         speed=_steps(types, "s", _type_speed),
         usual_speed=_steps(types, "s", _usual_speed),
         signals=_readable(_signal, _children(element, "signals", "signal"), place, notebook),
-        signal_references=_readable(
-            lambda reference: (identifier(reference), _placement(reference)),
-            _children(element, "signals", "signalReference"),
-            place,
-            notebook,
-        ),
+        signal_references=_readable(_reference, _children(element, "signals", "signalReference"), place, notebook),
         objects=_readable(_object, _children(element, "objects", "object"), place, notebook),
     )
 
@@ -191,11 +170,11 @@ def _cubic_shape(curve: Element, length: float) -> tuple[float, ...]:
     return (*factors, last)
 
 
-def _road_link(road: Element, tag: str) -> RoadLink | None:
+def _road_link(road: Element, tag: str) -> model.RoadLink | None:
     for link in _children(road, "link", tag):
         if identifier(link, "elementId"):
             contact = _CONTACTS.get(word(link, "contactPoint"))
-            return RoadLink(word(link, "elementType") == "junction", identifier(link, "elementId"), contact)
+            return model.RoadLink(word(link, "elementType") == "junction", identifier(link, "elementId"), contact)
     return None
 
 
@@ -273,18 +252,22 @@ def _lane(element: Element, origin: float, left_hand: bool) -> Lane:
     )
 
 
-def _placement(element: Element) -> Placement:
+def _placement(element: Element) -> model.Placement:
     ranges = [(int(number(row, "fromLane")), int(number(row, "toLane"))) for row in element.findall("validity")]
     forward = {"+": True, "-": False}.get(word(element, "orientation"))
-    return Placement(number(element, "s"), forward, tuple((min(ends), max(ends)) for ends in ranges))
+    return model.Placement(number(element, "s"), forward, tuple((min(ends), max(ends)) for ends in ranges))
 
 
-def _signal(element: Element) -> Signal:
-    return Signal(identifier(element), *interpret(element), number(element, "t", 0.0), _placement(element))
+def _signal(element: Element) -> model.Signal:
+    return model.Signal(identifier(element), *interpret(element), number(element, "t", 0.0), _placement(element))
 
 
-def _object(element: Element) -> RoadObject:
-    return RoadObject(
+def _reference(element: Element) -> tuple[str, model.Placement]:
+    return identifier(element), _placement(element)
+
+
+def _object(element: Element) -> model.RoadObject:
+    return model.RoadObject(
         word(element, "type"),
         number(element, "s"),
         number(element, "t", 0.0),
@@ -301,10 +284,10 @@ def _sequence(element: Element) -> int | None:
     return None if sequence is None else int(sequence)
 
 
-def _junction(element: Element, place: str, notebook: Notebook) -> Junction:
+def _junction(element: Element, place: str, notebook: Notebook) -> model.Junction:
     if word(element, "type") == "virtual":
         notebook.add(IGNORED, "Links into the middle of a road, as in a virtual junction, are not followed", place)
-    return Junction(
+    return model.Junction(
         id=identifier(element),
         connections=_readable(_connection, element.findall("connection"), place, notebook),
         priorities=[(identifier(row, "high"), identifier(row, "low")) for row in element.findall("priority")],
@@ -312,8 +295,8 @@ def _junction(element: Element, place: str, notebook: Notebook) -> Junction:
     )
 
 
-def _connection(element: Element) -> Connection:
-    return Connection(
+def _connection(element: Element) -> model.Connection:
+    return model.Connection(
         incoming=identifier(element, "incomingRoad"),
         onward=identifier(element, "connectingRoad") or identifier(element, "linkedRoad"),
         contact=_CONTACTS.get(word(element, "contactPoint")),

@@ -4,8 +4,7 @@ import math
 from xml.etree.ElementTree import Element
 
 from hdsim.roads.opendrive.attributes import optional_number, speed, word
-
-LIGHT, STOP, YIELD, SPEED, OTHER = "light", "stop", "yield", "speed", "other"
+from hdsim.roads.opendrive.model import Meaning
 
 _VEHICLE_LIGHTS = frozenset({"1000001", "1000008", "1000009", "1000010", "1000011", "1000012", "trafficlight"})
 _UNTYPED = frozenset({"", "-1", "none"})
@@ -15,18 +14,18 @@ _SPEED_SIGNS = {"274": "km/h", "274.1": "km/h", "r2-1": "mph"}  # with the unit 
 _LIMIT_ENDS = frozenset({"278", "274.2", "282"})
 
 
-def interpret(signal: Element) -> tuple[str, float]:
+def interpret(signal: Element) -> tuple[Meaning, float]:
     """The meaning, and the limit in m/s that a speed sign sets (NaN where it ends one)."""
     code, subtype = word(signal, "type").replace("1.000.", "1000"), word(signal, "subtype")
     swedish = code + subtype if word(signal, "country") in ("se", "swe") else ""
     if code in _VEHICLE_LIGHTS or (code in _UNTYPED and word(signal, "dynamic") == "yes"):
-        return LIGHT, math.nan
+        return "light", math.nan
     if code in _STOP_SIGNS or swedish == "b2":
-        return STOP, math.nan
+        return "stop", math.nan
     if code in _YIELD_SIGNS or swedish == "b1":
-        return YIELD, math.nan
+        return "yield", math.nan
     if code in _LIMIT_ENDS:
-        return SPEED, math.nan
+        return "speed", math.nan
     limit = math.nan
     if code in _SPEED_SIGNS:
         limit = speed(signal, "value", _SPEED_SIGNS[code])
@@ -34,4 +33,4 @@ def interpret(signal: Element) -> tuple[str, float]:
             limit = speed(signal, "subtype", _SPEED_SIGNS[code])
     elif swedish == "c31":  # numbered in tens of km/h
         limit = speed(signal, "value", "km/h") * (10 if (optional_number(signal, "value") or 0) <= 12 else 1)
-    return (OTHER if math.isnan(limit) else SPEED), limit
+    return ("other" if math.isnan(limit) else "speed"), limit
