@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.recording import files
-from hdsim.recording.columns import to_numpy
 from hdsim.recording.documents import LARGEST
+from hdsim.recording.parquet import to_numpy
 from hdsim.roads.tables import LIGHT_NAMES
 
 

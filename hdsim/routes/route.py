@@ -26,6 +26,9 @@ class Route:
     scenario_count: int = 0  # scripted scenarios that its file holds for it, which are not run
     source: str = GENERATED  # or the name of its file
 
+    def distances(self) -> Floats:
+        return arc_lengths(self.points)
+
     def to_json(self) -> dict[str, Any]:
         """Plain values, from which `from_json` makes the same route to the last bit."""
         return {"format": FORMAT, **vars(self)} | {name: getattr(self, name).tolist() for name in _ARRAYS}

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdsim.jit import Floats, Ints
+from hdsim.jit import Ints
 from hdsim.roads.road_map import RoadMap
-from hdsim.routes.route import Route, arc_lengths
+from hdsim.routes.route import Route
 
 
 def lane_positions(route: Route) -> Ints:
@@ -19,10 +19,6 @@ def lane_positions(route: Route) -> Ints:
     return positions
 
 
-def distances_along(route: Route) -> Floats:
-    return arc_lengths(route.points)
-
-
 def nearest_s(road_map: RoadMap, lane: int, x: float, y: float) -> float:
     points = road_map.lane_points(lane)
     return float(np.hypot(points["x"] - x, points["y"] - y).argmin() * road_map.roads.lanes["step"][lane])
@@ -32,7 +28,7 @@ def route_part(road_map: RoadMap, route: Route, first: int, last: int) -> Route:
     """From point `first` to point `last`, or as near to those as leaves two points."""
     first = min(max(first, 0), len(route.points) - 2)
     last = min(max(last, first + 1), len(route.points) - 1)
-    positions, distances = lane_positions(route), distances_along(route)
+    positions, distances = lane_positions(route), route.distances()
     lanes = route.lanes[positions[first] : positions[last] + 1]
     return replace(
         route,

@@ -19,7 +19,6 @@ from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.route_monitor import route_measures
 from hdsim.metrics.tracks import COLUMNS, poses_of
 from hdsim.routes.route import Route
-from hdsim.routes.subroute import distances_along
 from hdsim_scenarios.format.logical_schema import Common, EncounterType, LogicalFile
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.simulation import Simulation
@@ -107,7 +106,7 @@ def _frenet(route: Route, rows: Table) -> _Frenet:
     way = np.exp(1j * np.angle(np.gradient(line)))[nearest]
     offset, turned = (rows["x"] + 1j * rows["y"] - line[nearest]) / way, np.exp(1j * rows["heading"]) / way
     cos, sin, length, width = np.abs(turned.real), np.abs(turned.imag), rows["length"] / 2, rows["width"] / 2
-    s = distances_along(route)[nearest] + offset.real
+    s = route.distances()[nearest] + offset.real
     return _Frenet(s, offset.imag, turned.real, length * cos + width * sin, length * sin + width * cos)
 
 

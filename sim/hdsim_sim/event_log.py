@@ -11,9 +11,8 @@ from hdsim.engine.kinds import EGO_ID, KIND_NAMES
 from hdsim.engine.state import COLLISION, EVENT_NAMES, LEAVE, LEAVE_REASONS, LIGHT_CHANGE
 from hdsim.jit import Record, Table, table
 from hdsim.metrics.crash_types import LOOK_BACK, encounter_type
-from hdsim.recording.columns import arrow_table, named
+from hdsim.recording.parquet import arrow_table, named, seconds
 from hdsim.recording.trace import TRACE
-from hdsim.recording.writer import seconds
 from hdsim.roads.tables import LIGHT_NAMES
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation

@@ -86,7 +86,7 @@ def _matches(folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
 
 
 def _is_own_table(path: Path) -> bool:
-    """As `hdsim.recording.writer` writes them, which is not how any library does unless it is told to."""
+    """As `hdsim.recording.parquet` writes them, which is not how any library does unless it is told to."""
     try:
         about = pq.read_metadata(path)
     except (OSError, pa.ArrowException):

@@ -18,9 +18,8 @@ from hdsim.errors import InputError
 from hdsim.io.files import replacing, write_json, write_text
 from hdsim.jit import Floats, Ints, Table
 from hdsim.recording import documents, files
-from hdsim.recording.columns import RowFilter, arrow_table, select, to_numpy
 from hdsim.recording.documents import Findings, Summary
-from hdsim.recording.writer import TableSpool, seconds, write_table
+from hdsim.recording.parquet import RowFilter, TableSpool, arrow_table, seconds, select, to_numpy, write_table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT_NAMES
 from hdsim.routes.route import Route

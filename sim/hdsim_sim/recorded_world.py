@@ -8,8 +8,8 @@ import pyarrow as pa
 from hdsim.engine.external import READING, ExternalBackend
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Table, table
-from hdsim.recording.columns import arrow_table, to_numpy
 from hdsim.recording.files import READINGS_FILE
+from hdsim.recording.parquet import arrow_table, to_numpy
 from hdsim.recording.schemas import READINGS
 from hdsim_sim.record import EpisodeRecord
 

@@ -16,8 +16,8 @@ from hdsim.jit import Table
 from hdsim.metrics.route_monitor import route_measures
 from hdsim.recording import files
 from hdsim.recording.documents import Summary, checked_summary
+from hdsim.recording.parquet import TableSpool, seconds, trajectory_table
 from hdsim.recording.trace import BUFFER_ROWS, TRACE
-from hdsim.recording.writer import TableSpool, seconds, trajectory_table
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim_drivers.controller.state import CAUSE_NAMES
 from hdsim_sim.event_log import EventLog

@@ -12,8 +12,7 @@ from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.errors import InputError
 from hdsim.jit import Table
 from hdsim.recording import files
-from hdsim.recording.columns import to_numpy
-from hdsim.recording.writer import NUMBERS, seconds
+from hdsim.recording.parquet import NUMBERS, seconds, to_numpy
 from hdsim_sim.hooks import Hook, Script, play
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.recorded_world import RecordedWorld

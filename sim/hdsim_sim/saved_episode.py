@@ -26,8 +26,8 @@ from hdsim.io.unknown_keys import read_known
 from hdsim.io.xml_input import MAX_BYTES as MAX_MAP_BYTES
 from hdsim.jit import Table, table
 from hdsim.recording import documents, files, schemas
-from hdsim.recording.columns import RowFilter, read_parquet, to_numpy
 from hdsim.recording.documents import Findings, Summary
+from hdsim.recording.parquet import RowFilter, read_parquet, to_numpy
 from hdsim.roads.load import map_from_text
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hdsim.recording.columns import arrow_table, named, read_parquet, to_numpy
+from hdsim.recording.parquet import arrow_table, named, read_parquet, to_numpy
 
 ROWS = np.zeros(21, [("flag", "?"), ("small", "i1"), ("id", "i4"), ("x", "f4"), ("t", "f8")])
 for name in ROWS.dtype.names:

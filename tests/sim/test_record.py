@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hdsim.errors import InputError
-from hdsim.recording import writer
+from hdsim.recording import parquet
 from hdsim.recording.files import LIGHTS_FILE, TRAJECTORIES_FILE
 from hdsim_evaluation.findings import make_findings
 from hdsim_scenarios.loaders import load_scenario
@@ -22,7 +22,7 @@ TRAFFIC = EpisodeSpec(EpisodeSettings(vehicles=60, traffic="mixed", duration=60.
 
 def test_simulating_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(writer, "ROWS_IN_MEMORY", 1000)
+    monkeypatch.setattr(parquet, "ROWS_IN_MEMORY", 1000)
     record = simulate(TRAFFIC, spool_in=tmp_path)
     assert len(record.trajectories()) > 30_000
     assert not list(tmp_path.iterdir())
@@ -45,7 +45,7 @@ def test_a_crash_is_judged_alike_in_memory_and_from_its_folder(tmp_path):
 
 @pytest.mark.parametrize("rows_in_memory", [1000, 10**6])
 def test_trajectories_are_the_same_whether_or_not_they_overflow(tmp_path, monkeypatch, rows_in_memory):
-    monkeypatch.setattr(writer, "ROWS_IN_MEMORY", rows_in_memory)
+    monkeypatch.setattr(parquet, "ROWS_IN_MEMORY", rows_in_memory)
     record = simulate(TRAFFIC)
     part = record.trajectories(20.0, 40.0)
     record.save(tmp_path)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic_core import to_jsonable_python
 
 from hdsim.io.files import write_json
-from hdsim.recording.writer import write_table
+from hdsim.recording.parquet import write_table
 from hdsim_agents_lab.common.figures import Plot
 from hdsim_evaluation.metrics.statistics import bounded_mean, student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, RUNS_FILE

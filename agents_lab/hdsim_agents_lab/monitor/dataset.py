@@ -12,7 +12,7 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Table
 from hdsim.recording.files import CONTROLS_FILE
-from hdsim.recording.writer import TableSpool
+from hdsim.recording.parquet import TableSpool
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.generate import generate_routes

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import Field
 
 from hdsim.errors import InputError, suggest
-from hdsim.recording.writer import write_table
+from hdsim.recording.parquet import write_table
 from hdsim.roads.load import load_map
 from hdsim.stack.source_digests import stack_digests
 from hdsim_agents_lab.common.options import Texts, load_class, named

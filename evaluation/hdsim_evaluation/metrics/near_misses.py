@@ -9,8 +9,8 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Table
 from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.tracks import COLUMNS, Track, poses_of
-from hdsim.recording.columns import to_numpy
 from hdsim.recording.files import TRAJECTORIES_FILE
+from hdsim.recording.parquet import to_numpy
 from hdsim.roads.locate import HEADING_COST
 from hdsim_sim.record import EpisodeRecord
 

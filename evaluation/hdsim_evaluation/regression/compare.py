@@ -14,8 +14,8 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 from hdsim.metrics.tracks import OTHER_LEVEL
-from hdsim.recording.columns import to_numpy
 from hdsim.recording.files import TRAJECTORIES_FILE
+from hdsim.recording.parquet import to_numpy
 from hdsim_evaluation.campaign_file import (
     Campaign,
     Failure,

@@ -17,8 +17,8 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.metrics.margins import pose_margins
 from hdsim.metrics.tracks import COLUMNS, poses_of
-from hdsim.recording.columns import to_numpy
 from hdsim.recording.files import TRAJECTORIES_FILE
+from hdsim.recording.parquet import to_numpy
 from hdsim.roads.tables import LEFT, STRAIGHT
 from hdsim_evaluation.metrics.near_misses import CROSSING
 from hdsim_evaluation.search.space import Random, RandomSearch, SearchSpace, mutated, pick, retimed, transplanted

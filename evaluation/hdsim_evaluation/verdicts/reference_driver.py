@@ -14,8 +14,8 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Table
 from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.tracks import COLUMNS, poses_of
+from hdsim.recording.parquet import seconds
 from hdsim.recording.trace import TRACE
-from hdsim.recording.writer import seconds
 from hdsim_evaluation.verdicts.crash import Crash, Severity, severity_of, until_first_crash
 from hdsim_evaluation.verdicts.paths import positions
 from hdsim_evaluation.verdicts.road_user import on_carriageway

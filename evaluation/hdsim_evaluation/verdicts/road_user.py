@@ -11,15 +11,7 @@ from hdsim.jit import Floats, Ints, Record, Table
 from hdsim.metrics.crash_types import sideways_travel
 from hdsim.metrics.route_monitor import JUNCTION_MARGIN, STOP_ZONE
 from hdsim.roads.tables import FORK, LIGHT, MERGE, RED, STOP_SIGN, UNCONTROLLED, Roads
-from hdsim_evaluation.verdicts.paths import (
-    Mask,
-    Path,
-    Positions,
-    first_true,
-    lanes_ahead,
-    last_run_start,
-    positions,
-)
+from hdsim_evaluation.verdicts.paths import Mask, Path, Positions, first_true, lanes_ahead, last_run_start, positions
 
 OVER_THE_LINE = 0.3  # m by which a nose is past a stop line before it has crossed it
 HALTED = 0.5  # m/s

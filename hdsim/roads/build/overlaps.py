@@ -21,9 +21,6 @@ _STRETCH = 32  # slices of a lane that are searched together, or not at all
 _PARTS = 4  # into which the first and last slice of an overlap are cut
 
 
-_Search = tuple[Sweeps, Table, Table]  # rows of the sweeps and the group of each, sorted by lane within each group
-
-
 def find_overlaps(graph: LaneGraph, sweeps: Sweeps, sizes: Table) -> Table:
     """`sweeps` holds the connectors."""
     found = [table(0, OVERLAP)]
@@ -37,7 +34,7 @@ def find_overlaps(graph: LaneGraph, sweeps: Sweeps, sizes: Table) -> Table:
     return overlaps
 
 
-def _searches_outside_junctions(graph: LaneGraph) -> Iterator[_Search]:
+def _searches_outside_junctions(graph: LaneGraph) -> Iterator[tuple[Sweeps, Table, Table]]:
     """Each pair of lanes is a group. Long lanes meet in few places, so only their stretches that come close count."""
     pairs = _pairs_outside_junctions(graph)
     if not len(pairs):
@@ -97,7 +94,7 @@ def _pairs_outside_junctions(graph: LaneGraph) -> Table:
 
 
 def _search(sweeps: Sweeps, rows: Table, group: Table, sizes: Table) -> list[Table]:
-    """Overlaps between slices of one group: for small vehicles, and for the largest that each lane admits."""
+    """Overlaps within each group of `rows`, sorted by lane: for small vehicles, and the largest that a lane admits."""
     lane, under = sweeps.lane[rows], sweeps.under[rows]
     boxes = sweeps.slices(rows, sizes[lane])
     tree, radius = boxes.search_tree(group)

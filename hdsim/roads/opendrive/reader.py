@@ -12,12 +12,11 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.io.xml_input import iterate_xml
 from hdsim.roads.opendrive import model
-from hdsim.roads.opendrive.attributes import Malformed, identifier, number, optional_number, speed, word
 from hdsim.roads.opendrive.geometry import cubic_lengths
 from hdsim.roads.opendrive.model import END, START, Cubics, Geometry, Lane, Network, Road, Section, Steps
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
-from hdsim.roads.opendrive.signs import interpret
 
+MAX_MAGNITUDE = 1e12  # of any number
 MAX_LANE_KM = 30_000  # of lanes of every type
 MAX_ROAD_LENGTH = 200_000.0  # m
 MAX_TURN = 200.0  # rad in one geometry
@@ -26,11 +25,61 @@ TOWN_SPEED, OPEN_ROAD_SPEED = 50 / 3.6, 100 / 3.6
 
 _NO_LENGTH = 1e-6  # m
 _ROUNDING = 1e-5  # m; a smaller mismatch of s is not worth a note
+_SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704}
 _CONTACTS = {"start": START, "end": END}
 _SOLID_MARKS = frozenset({"solid", "solid solid", "curb", "grass", "edge"})
 _NO_CUBICS, _NO_STEPS = Cubics(), Steps()
 
+# Signal types: OpenDRIVE's own, and the German and US codes. Swedish ones are in `_meaning`.
+_VEHICLE_LIGHTS = frozenset({"1000001", "1000008", "1000009", "1000010", "1000011", "1000012", "trafficlight"})
+_UNTYPED = frozenset({"", "-1", "none"})
+_STOP_SIGNS = frozenset({"206", "r1-1", "stop"})
+_YIELD_SIGNS = frozenset({"205", "r1-2", "yield"})
+_SPEED_SIGNS = {"274": "km/h", "274.1": "km/h", "r2-1": "mph"}  # with the unit that they imply
+_LIMIT_ENDS = frozenset({"278", "274.2", "282"})
+
 Part = TypeVar("Part")
+
+
+class Malformed(ValueError):
+    """One element of a map is unusable. The rest can still be read."""
+
+
+def number(element: Element, name: str, default: float | None = None) -> float:
+    text = element.get(name)
+    if not text:
+        if default is None:
+            raise Malformed(f"<{element.tag}> has no '{name}'")
+        return default
+    try:
+        value = float(text.replace(",", "."))  # some exporters write the decimal mark of their locale
+    except ValueError:
+        value = math.nan
+    if not abs(value) < MAX_MAGNITUDE:
+        raise Malformed(f"<{element.tag}> has {name}='{text[:40]}', which is not a usable number")
+    return value
+
+
+def optional_number(element: Element, name: str) -> float | None:
+    try:
+        return number(element, name)
+    except Malformed:
+        return None
+
+
+def word(element: Element, name: str) -> str:
+    """A keyword, in lower case."""
+    return element.get(name, "").strip().lower()
+
+
+def identifier(element: Element, name: str = "id") -> str:
+    return element.get(name, "").strip()
+
+
+def speed(element: Element, name: str, default_unit: str) -> float:
+    """In m/s; NaN for anything but a number in a known unit, from walking pace up."""
+    value = (optional_number(element, name) or 0.0) * _SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan)
+    return value if value >= 0.5 else math.nan
 
 
 def read_network(text: str, name: str, notebook: Notebook) -> Network:
@@ -259,7 +308,7 @@ def _placement(element: Element) -> model.Placement:
 
 
 def _signal(element: Element) -> model.Signal:
-    return model.Signal(identifier(element), *interpret(element), number(element, "t", 0.0), _placement(element))
+    return model.Signal(identifier(element), *_meaning(element), number(element, "t", 0.0), _placement(element))
 
 
 def _reference(element: Element) -> tuple[str, model.Placement]:
@@ -302,3 +351,25 @@ def _connection(element: Element) -> model.Connection:
         contact=_CONTACTS.get(word(element, "contactPoint")),
         lanes=tuple((int(number(link, "from")), int(number(link, "to"))) for link in element.findall("laneLink")),
     )
+
+
+def _meaning(signal: Element) -> tuple[model.Meaning, float]:
+    """What a signal is, and the limit in m/s that a speed sign sets (NaN where it ends one)."""
+    code, subtype = word(signal, "type").replace("1.000.", "1000"), word(signal, "subtype")
+    swedish = code + subtype if word(signal, "country") in ("se", "swe") else ""
+    if code in _VEHICLE_LIGHTS or (code in _UNTYPED and word(signal, "dynamic") == "yes"):
+        return "light", math.nan
+    if code in _STOP_SIGNS or swedish == "b2":
+        return "stop", math.nan
+    if code in _YIELD_SIGNS or swedish == "b1":
+        return "yield", math.nan
+    if code in _LIMIT_ENDS:
+        return "speed", math.nan
+    limit = math.nan
+    if code in _SPEED_SIGNS:
+        limit = speed(signal, "value", _SPEED_SIGNS[code])
+        if math.isnan(limit):
+            limit = speed(signal, "subtype", _SPEED_SIGNS[code])
+    elif swedish == "c31":  # numbered in tens of km/h
+        limit = speed(signal, "value", "km/h") * (10 if (optional_number(signal, "value") or 0) <= 12 else 1)
+    return ("other" if math.isnan(limit) else "speed"), limit

@@ -11,7 +11,6 @@ from hdsim.jit import Floats, Ints, Table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, REFERENCE_SLOWING, UNCONTROLLED, YIELD_SIGN, Roads
 from hdsim.routes.route import Route
-from hdsim.routes.subroute import distances_along
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.junctions import GIVE_WAY_SPEED
 from hdsim_drivers.perception.edits import MISJUDGED_FROM
@@ -142,7 +141,7 @@ def path_of(road_map: RoadMap, route: Route) -> LanePath:
         on_it, points = route.point_lanes == lane, road_map.lane_points(lane)
         apart = np.hypot(route.points[on_it, :1] - points["x"], route.points[on_it, 1:2] - points["y"])
         rows[on_it] = road_map.roads.lanes["first_point"][lane] + apart.argmin(axis=1)
-    path, centres = _through(road_map, rows, distances_along(route)), road_map.roads.points[rows]
+    path, centres = _through(road_map, rows, route.distances()), road_map.roads.points[rows]
     dx, dy = route.points[:, 0] - centres["x"], route.points[:, 1] - centres["y"]
     return replace(path, changes=path.s[np.abs(dy * centres["cos"] - dx * centres["sin"]) > OFF_CENTRE])
 

@@ -13,7 +13,6 @@ from hdsim.metrics.route_monitor import DEVIATION
 from hdsim.recording.trace import BUFFER_ROWS, TRACE
 from hdsim.roads.tables import GREEN, UNCONTROLLED, positions
 from hdsim.routes.route import Route
-from hdsim.routes.subroute import distances_along
 from hdsim_sim.hooks import Hook
 from hdsim_sim.simulation import Simulation
 
@@ -78,7 +77,7 @@ class RouteLine:
     def __init__(self, route: Route) -> None:
         self.points: Points = route.points[:, 0] + 1j * route.points[:, 1]
         self.tangents: Points = np.exp(1j * np.angle(np.gradient(self.points)))
-        self.s = distances_along(route)
+        self.s = route.distances()
 
     def follow(self, places: Points, station: int = 0) -> tuple[Ints, Floats]:
         """For each place in turn, the last station passed and the furthest distance reached, as `RouteMonitor` does."""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hdsim.recording.writer import trajectory_table
+from hdsim.recording.parquet import trajectory_table
 from hdsim.stack.control import Control
 from hdsim_drivers.controller.state import CAUSE_NAMES
 from hdsim_evaluation.metrics.near_misses import read_margins

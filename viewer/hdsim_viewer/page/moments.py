@@ -13,9 +13,9 @@ from hdsim.io.json_input import validated
 from hdsim.jit import Table
 from hdsim.metrics.margins import Margins, pose_margins
 from hdsim.metrics.tracks import COLUMNS, poses_of
-from hdsim.recording.columns import to_numpy
 from hdsim.recording.documents import Id
 from hdsim.recording.files import SUMMARY_FILE, TRAJECTORIES_FILE
+from hdsim.recording.parquet import to_numpy
 from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.page.tracks import SAME_TIME, actor_name
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import shapely
 
 from hdsim.jit import Floats, Table
-from hdsim.recording.columns import to_numpy
+from hdsim.recording.parquet import to_numpy
 from hdsim_sim.perceived import BOX
 from hdsim_viewer.page.facts import kmh, metres
 

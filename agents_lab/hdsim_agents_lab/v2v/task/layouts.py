@@ -17,11 +17,7 @@ from hdsim.roads.tables import CROSS, LIGHT, STRAIGHT, UNCONTROLLED
 from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Question, gap_question, give_way_zones, overtake_question
 from hdsim_drivers.controller.junctions import GATE_MARGIN
 from hdsim_scenarios.sites.finder import Location, find_locations, locations_on
-from hdsim_scenarios.sites.lane_path import (
-    LanePath,
-    chain,
-    path_via,
-)
+from hdsim_scenarios.sites.lane_path import LanePath, chain, path_via
 
 TRUCK = Body("obstacle", 10.0, 2.5, 3.5, 6.0, 25.0, 1.2, 6.0, 0.9, 1.0)
 RUN_UP, RUN_OUT = 260.0, 220.0  # m of the road with priority, before and after the spot

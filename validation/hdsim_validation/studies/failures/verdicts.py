@@ -10,7 +10,7 @@ import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
-from hdsim.recording.columns import to_numpy
+from hdsim.recording.parquet import to_numpy
 from hdsim.roads.tables import LIGHT, RED
 from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.metrics.near_misses import CROSSING
