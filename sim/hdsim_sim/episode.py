@@ -13,7 +13,7 @@ from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_drivers.stacks.planted_bugs import planted_bug
-from hdsim_sim.deliberation.hook import deliberation_hooks
+from hdsim_sim.deliberation import deliberation_hooks
 from hdsim_sim.hooks import Hook
 from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.plugins import HOOK_SETTINGS, plugin_hooks

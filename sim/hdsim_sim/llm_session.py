@@ -1,18 +1,17 @@
 """An episode's use of its language model: the caps on calls, the fallback, and the log of replies."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from hdsim.recording.files import FORMAT
+from hdsim_drivers.deliberation.model_chooser import ask_model
+from hdsim_drivers.deliberation.situation import Decision, Situation
 from hdsim_drivers.llm.interface import ModelError
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import open_model
 from hdsim_sim.settings import EpisodeSettings
-
-Result = TypeVar("Result")
 
 
 def ledger_for(settings: EpisodeSettings, path: Path | None = None) -> Ledger:
@@ -26,17 +25,16 @@ class LlmSession:
         self._may_fall_back = settings.llm_fallback
         self._failure: str | None = None
 
-    def consult(self, with_model: Callable[[LanguageModel], Result], without: Callable[[], Result]) -> Result:
-        """`without` serves for `library`, and with `--llm-fallback` from the model's first failure on."""
-        if self.model is None or self._failure:
-            return without()
+    def choose(self, situations: Sequence[Situation]) -> Sequence[Decision | None]:
+        """The model as a `Chooser`. With `--llm-fallback`, it abstains from its first failure on."""
         try:
-            return with_model(self.model)
+            if self.model and not self._failure:
+                return ask_model(self.model, situations)
         except ModelError as error:
             if not self._may_fall_back:
                 raise
             self._failure = str(error)
-            return without()
+        return [None] * len(situations)
 
     def summary(self) -> dict[str, Any] | None:
         """For episode.json. None if the model was never needed."""

@@ -2,7 +2,7 @@
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim_drivers.deliberation.situation import Chooser
-from hdsim_sim.deliberation.hook import deliberation_hooks
+from hdsim_sim.deliberation import deliberation_hooks
 from hdsim_sim.ego import ego_body, start_pose
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.llm_session import LlmSession

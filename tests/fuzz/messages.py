@@ -66,7 +66,7 @@ def model_responses():
 def model_replies():
     style, samples = read_style(Path("style.json")), [(Request(QUESTION, options=OPTIONS), ".json", '{"answer": "go"}')]
     for stage in (chat.PROSE, chat.STATEMENTS, chat.PROGRAM):
-        request = Request(QUESTION, stage.form, words=PlainTextForm(stage.from_words, ""))
+        request = Request(QUESTION, stage.form, words=PlainTextForm(stage.form.read, ""))
         samples += [(request, suffix, stage.written(style, suffix == ".json")) for suffix in (".json", ".txt")]
 
     def attempt(random):

@@ -16,8 +16,7 @@ from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, Question, Report, 
 from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW
 from hdsim_drivers.controller.choices import GAP, OVERTAKE
 from hdsim_drivers.deliberation.situation import OPTIONS
-from hdsim_sim.deliberation.hook import posted_choices
-from hdsim_sim.deliberation.roadside import RADIO_RANGE
+from hdsim_sim.deliberation import RADIO_RANGE, posted_choices
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Choose

@@ -10,7 +10,7 @@ from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InCont
 from hdsim_agents_lab.peers.selector import Selector, SelectorFactory
 from hdsim_agents_lab.v2v.radio.answers import Prompts
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_sim.deliberation.selection import Selection
+from hdsim_sim.deliberation import Selection
 from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 

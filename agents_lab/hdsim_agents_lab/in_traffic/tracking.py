@@ -10,7 +10,7 @@ from hdsim_agents_lab.v2v.radio.answers import GO, WAIT
 from hdsim_agents_lab.v2v.radio.belief import danger, expectation
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, SLOTS, Question, Report, gap_question
 from hdsim_drivers.controller.hazards import STANDING
-from hdsim_sim.deliberation.selection import Selection
+from hdsim_sim.deliberation import Selection
 from hdsim_sim.probes import EVERYBODY, Point, Probe
 from hdsim_sim.simulation import Simulation
 

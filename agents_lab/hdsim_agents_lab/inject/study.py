@@ -20,8 +20,7 @@ from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
 from hdsim_evaluation.resuming import claim_folder
 from hdsim_sim.console import progress_bar, say
-from hdsim_sim.deliberation.hook import Deliberation
-from hdsim_sim.deliberation.selection import Selection
+from hdsim_sim.deliberation import Deliberation, Selection
 from hdsim_sim.flags import checked_count, settings_from_flags
 from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.settings import EpisodeSettings

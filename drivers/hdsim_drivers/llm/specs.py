@@ -14,6 +14,8 @@ LIBRARY = "library"
 # Of plain `hf`. SmolLM2-360M and flan-t5-base are slower, and choose no better.
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+_local_client = lru_cache(maxsize=2)(LocalClient)
+
 
 def parse_spec(spec: str) -> tuple[str, str]:
     """The provider and the model's name, which is empty for `library` and plain `hf`."""
@@ -47,8 +49,3 @@ def open_model(
     """The model, or None for `library`. Opening is cheap: a process loads a local model's weights once."""
     client = open_client(spec)
     return LanguageModel(spec, client, ledger, ReplyCache() if cache else None, fath_key) if client else None
-
-
-@lru_cache(maxsize=2)
-def _local_client(name: str) -> LocalClient:
-    return LocalClient(name)

@@ -32,6 +32,8 @@ def _joined(parts: list[Table], dtype: np.dtype) -> Table:
 
 
 class DriveLog(Hook):
+    """Keeps the trace near the ego, and the light changes, while the episode runs."""
+
     def __init__(self) -> None:
         self._filtered: list[Table] = []
         self._fresh: list[Table] = []
@@ -101,7 +103,7 @@ class EgoDrive:
     def __init__(self, simulation: Simulation, log: DriveLog, events: list[dict[str, Any]]) -> None:
         assert simulation.route is not None
         self.road_map, self.route, self.settings = simulation.road_map, simulation.route, simulation.settings
-        self.events, self.line, self._log = events, RouteLine(self.route), log
+        self.line, self._light_changes = RouteLine(self.route), log.light_changes()
         self.rows = log.rows()  # of everybody
         self.track = self.rows.take(np.flatnonzero(self.rows["id"] == EGO_ID))  # at every tick
         every = max(round(SAMPLE / self.settings.dt), 1)
@@ -114,6 +116,13 @@ class EgoDrive:
 
     def samples(self, seconds: float) -> int:
         return round(seconds / self.step)
+
+    def marking(self, *parts: slice | Ints) -> Mask:
+        """A mask that is true at these samples."""
+        mask = np.zeros(len(self.t), bool)
+        for part in parts:
+            mask[part] = True
+        return mask
 
     def is_after_impact(self, t: float, within: float = AFTER_IMPACT) -> bool:
         return any(-self.step <= t - crash <= within for crash in self.crashes)
@@ -145,10 +154,6 @@ class EgoDrive:
             come = np.abs(offsets).argmin() * lane["step"]
             found.append((float(self.line.s[first] + lane["stop_s"] - come), int(lane["control"]), int(lane["signal"])))
         return found
-
-    @cached_property
-    def _light_changes(self) -> Table:
-        return self._log.light_changes()
 
     def is_green(self, signal: int) -> Mask:
         changes = self._light_changes[self._light_changes["actor"] == signal]

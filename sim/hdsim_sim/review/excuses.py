@@ -71,10 +71,6 @@ def _on_route(drive: EgoDrive, rows: Table, samples: Ints, later: float = 0.0, a
     return _RouteBoxes(gap, np.where(level, aside, np.inf), turned.real, station)
 
 
-def _marked(drive: EgoDrive, samples: Ints) -> Mask:
-    return np.bincount(samples, minlength=len(drive.t)) > 0
-
-
 def widened(drive: EgoDrive, mask: Mask, before: float, after: float) -> Mask:
     """The mask, made true also for so many seconds before and after."""
     wide = mask.copy()
@@ -141,9 +137,9 @@ def held_up(drive: EgoDrive, wanted: Mask) -> tuple[Mask, Mask]:
     bundles, own_lanes = drive.road_map.roads.lanes["bundle"], lanes[drive.stations[samples]]
     next_lane = (lanes[seen.station] != own_lanes) & (bundles[lanes[seen.station]] == bundles[own_lanes])
     passing = on_it & ~standing & ((seen.facing < math.cos(ACROSS)) | next_lane)
-    held = widened(drive, _marked(drive, samples[standing]), 0.5, 0.5)
-    held |= widened(drive, _marked(drive, samples[passing]), GAP_NEEDED, 0.0)
-    return held & wanted, _marked(drive, samples[standing & (rows["kind"] == OBSTACLE)]) & wanted
+    held = widened(drive, drive.marking(samples[standing]), 0.5, 0.5)
+    held |= widened(drive, drive.marking(samples[passing]), GAP_NEEDED, 0.0)
+    return held & wanted, drive.marking(samples[standing & (rows["kind"] == OBSTACLE)]) & wanted
 
 
 def in_traffic(drive: EgoDrive, wanted: Mask) -> Mask:
@@ -153,7 +149,7 @@ def in_traffic(drive: EgoDrive, wanted: Mask) -> Mask:
     seen = _on_route(drive, rows, samples)
     ahead = (seen.aside < WIDE_BERTH * (1 + drive.in_junction[seen.station])) & (seen.gap > -length)
     ahead &= (seen.gap < needed[samples]) & (rows["speed"] * seen.facing < drive.speed[samples] + DRAWING_AWAY)
-    return _marked(drive, samples[ahead])
+    return drive.marking(samples[ahead])
 
 
 def threatened(drive: EgoDrive, wanted: Mask, headway: float = 1.0, ahead_only: bool = False) -> Mask:
@@ -163,7 +159,7 @@ def threatened(drive: EgoDrive, wanted: Mask, headway: float = 1.0, ahead_only: 
     """
     rows, samples = _others(drive, wanted, np.full(len(wanted), IN_RANGE))
     berth = np.where(rows["kind"] == PEDESTRIAN, FROM_PEOPLE, WIDE_BERTH)
-    return _marked(drive, samples[_threats(drive, rows, samples, berth, headway, ahead_only)])
+    return drive.marking(samples[_threats(drive, rows, samples, berth, headway, ahead_only)])
 
 
 def in_an_emergency(drive: EgoDrive, wanted: Mask) -> Mask:
@@ -181,7 +177,7 @@ def in_an_emergency(drive: EgoDrive, wanted: Mask) -> Mask:
     for actor in np.unique(rows["id"][urgent]):
         its = rows["id"] == actor
         urgent[its] &= along[its] < np.minimum.accumulate(np.where(foreseen[its], along[its], np.inf)) - SURPRISE
-    return _marked(drive, samples[urgent]) & wanted
+    return drive.marking(samples[urgent]) & wanted
 
 
 def _threats(drive: EgoDrive, rows: Table, samples: Ints, berth: Floats, headway: float, ahead_only: bool) -> Mask:

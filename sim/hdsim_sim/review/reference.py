@@ -8,7 +8,7 @@ from hdsim.jit import Floats, Table
 from hdsim.roads.tables import LIGHT, positions
 from hdsim_sim.forks import RestOfRecord
 from hdsim_sim.hooks import Hook, play
-from hdsim_sim.review.drive import EgoDrive
+from hdsim_sim.review.drive import EgoDrive, Points
 from hdsim_sim.review.excuses import GAP_NEEDED, QUEUEING, at_a_light, in_traffic, widened
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.timeline import EXTERNAL, Alarm, Enter, SetLight
@@ -23,7 +23,7 @@ class _Odometer(Hook):
     """Keeps the rows of the stack's vehicle, and ends the run if that collides."""
 
     def __init__(self) -> None:
-        self.places: list[np.ndarray] = [np.zeros(0, complex)]
+        self.places: list[Points] = [np.zeros(0, complex)]
         self.speeds: list[Floats] = [np.zeros(0)]
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
@@ -31,6 +31,16 @@ class _Odometer(Hook):
         self.places.append(positions(own))
         self.speeds.append(own["speed"])
         return bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
+
+
+def _take_over(simulation: Simulation, hooks: list[Hook], until: int) -> tuple[Points, Floats]:
+    """Let the reference drive up to that tick. Returns its place and speed at each tick."""
+    odometer = _Odometer()
+    simulation.hand_over()
+    play(simulation, [*hooks, odometer], until)
+    simulation.finish()
+    odometer.after(simulation, simulation.backend.take_events(), simulation.take_rows())
+    return np.concatenate(odometer.places), np.concatenate(odometer.speeds)
 
 
 class Reference:
@@ -68,7 +78,7 @@ class Reference:
 
     def times_alone(self) -> Floats:
         """When the reference is where the stack was at each sample, with nobody else about and every light green."""
-        played, drive, odometer = self._played, self._drive, _Odometer()
+        played, drive = self._played, self._drive
         nobody = played.settings.model_copy(update={"vehicles": 0, "pedestrians": 0, "parked": 0})
         alone = Simulation(played.road_map, nobody, played.route, playback=played.ego_buffers.commands.copy())
         alone.apply(next(done for done in self._timeline if isinstance(done, Enter) and done.actor == EGO_ID))
@@ -76,11 +86,8 @@ class Reference:
         for _, control, signal in drive.stop_lines:
             if control == LIGHT:
                 alone.apply(SetLight(0, signal, "green", ticks * nobody.dt))
-        alone.hand_over()
-        play(alone, [odometer], ticks)
-        alone.finish()
-        odometer.after(alone, alone.backend.take_events(), alone.take_rows())
-        reached = drive.line.follow(np.concatenate(odometer.places))[1]
+        places, _ = _take_over(alone, [], ticks)
+        reached = drive.line.follow(places)[1]
         return np.interp(drive.reached, reached, np.arange(len(reached)) * nobody.dt)
 
     def time_ratio(self) -> float:
@@ -101,14 +108,11 @@ class Reference:
 
     def drive(self, first: int | None, last: int) -> tuple[float, float]:
         """From one of the stack's samples, or the start, to another: how far along it gets, and its least speed."""
-        drive, odometer = self._drive, _Odometer()
+        drive = self._drive
         fork, script = self._go_to(int(drive.track["tick"][0] if first is None else drive.own["tick"][first]))
-        fork.hand_over()
-        play(fork, [script, odometer], int(drive.own["tick"][last]))
-        fork.finish()
-        odometer.after(fork, fork.backend.take_events(), fork.take_rows())
-        reached = drive.line.follow(np.concatenate(odometer.places), 0 if first is None else drive.stations[first])[1]
-        return float(reached.max(initial=0.0)), float(np.concatenate(odometer.speeds).min(initial=np.inf))
+        places, speeds = _take_over(fork, [script], int(drive.own["tick"][last]))
+        reached = drive.line.follow(places, 0 if first is None else drive.stations[first])[1]
+        return float(reached.max(initial=0.0)), float(speeds.min(initial=np.inf))
 
 
 def _is_repeated(done: object) -> bool:

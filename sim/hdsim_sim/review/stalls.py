@@ -60,12 +60,6 @@ class Stalls:
             lost.append(total)
         return np.array(lost)
 
-    def _marking(self, *parts: slice) -> Mask:
-        mask = np.zeros(len(self._slow), bool)
-        for part in parts:
-            mask[part] = True
-        return mask
-
     def _tolerated(self, period: slice, worst: int) -> float:
         drive = self._drive
         goes_on = drive.reached[-1] - drive.reached[worst] > MOVED_ON
@@ -89,13 +83,13 @@ class Stalls:
         was_hit = drive.is_after_impact(drive.t[part][-1], np.ptp(drive.t[part]) + RUN_UP)
         if was_hit or must_brake_for_a_line(drive)[part].any():
             return True
-        return bool(threatened(drive, self._marking(part), ahead_only=True).any())
+        return bool(threatened(drive, drive.marking(part), ahead_only=True).any())
 
     def _on_a_free_road(self) -> Iterator[Violation]:
         drive = self._drive
         if not (suspect := [period for period, _ in self._suspect_periods(self._lost(self._told_to_wait))]):
             return
-        lost = self._lost(self._told_to_wait | held_up(drive, self._marking(*suspect))[0])
+        lost = self._lost(self._told_to_wait | held_up(drive, drive.marking(*suspect))[0])
         charged_up_to = -np.inf
         for period, worst in self._suspect_periods(lost):
             first, run_up = max(period.start - 1, 0), max(period.start - drive.samples(RUN_UP), 0)
@@ -140,7 +134,7 @@ class Stalls:
             return
         if seconds < BEHIND_PARKED:
             return
-        parked = held_up(drive, self._marking(stand))[1][stand].mean() > 0.5
+        parked = held_up(drive, drive.marking(stand))[1][stand].mean() > 0.5
         starts = [max(stand.start - drive.samples(RUN_UP), 0)] * bool(parked)
         starts += [self._last - drive.samples(IN_TRAFFIC)] * bool(seconds > IN_TRAFFIC)
         if reference.can_take_over:
@@ -191,7 +185,7 @@ class Stalls:
                 or self._told_to_wait[run_up].any()
                 or drive.in_junction[drive.stations[low] : ahead].any()
                 or ahead == len(drive.line.s)
-                or held_up(drive, self._marking(run_up))[0].any()
+                or held_up(drive, drive.marking(run_up))[0].any()
                 or self._has_cause(run_up)
             ):
                 continue

@@ -113,9 +113,7 @@ def _excursions(
     for period in true_runs(widened(drive, mask, 0.0, SAME_EXCURSION)):
         if metres[period].sum() < allowed:
             continue
-        whole = np.zeros(len(mask), bool)
-        whole[period] = True
-        threats = threatened(drive, widened(drive, whole, PULLING_OUT, 0.0), headway)
+        threats = threatened(drive, widened(drive, drive.marking(period), PULLING_OUT, 0.0), headway)
         excused = widened(drive, threats, PULLING_OUT, GETTING_BACK)
         excused = excused & ~too_far | [drive.is_after_impact(t, THROWN_OFF) for t in drive.t]
         if not excused[period.start] or metres[period][~excused[period]].sum() >= allowed:

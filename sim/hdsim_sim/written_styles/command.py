@@ -13,7 +13,7 @@ from hdsim_drivers.styles.from_text.author import DriverDescription
 from hdsim_drivers.styles.style import LARGEST_FILE, LAYER_NAMES, MEASURES, SLOW_CLOCK, is_style_file
 from hdsim_sim.console import progress_bar
 from hdsim_sim.warm_up import warm_up_aloud
-from hdsim_sim.written_styles.pipeline import Written, checked_brief, open_author, write_styles
+from hdsim_sim.written_styles.pipeline import Written, checked_description, open_author, write_styles
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in text that was saved from a terminal
 
@@ -23,18 +23,18 @@ LABEL_WIDTH = 14
 def read_descriptions(path: Path) -> list[DriverDescription]:
     """One description on each line. Blank lines, and those that start with #, are skipped."""
     text = read_text(path, LARGEST_FILE)
-    briefs = []
+    drivers = []
     for number, line in enumerate(_COLOUR.sub("", text).splitlines(), 1):
         if "\0" in line:
             raise InputError(f"--file '{path}', line {number}: this is not text. Save it as UTF-8.")
         if line.strip() and not line.lstrip().startswith("#"):
             try:
-                briefs.append(checked_brief(DriverDescription(line, outside=True)))
+                drivers.append(checked_description(DriverDescription(line, outside=True)))
             except InputError as error:
                 raise InputError(f"--file '{path}', line {number}: {error}") from None
-    if not briefs:
+    if not drivers:
         raise InputError(f"--file '{path}' holds no description.")
-    return briefs
+    return drivers
 
 
 def write_described(
@@ -48,15 +48,15 @@ def write_described(
     overwrite: bool,
 ) -> tuple[list[Written], Usage | None]:
     """The styles, and the use of a model if there is one. `out` is only checked, before any model is called."""
-    briefs = [checked_brief(DriverDescription(text)) for text in texts]
-    briefs += read_descriptions(file) if file else []
-    if not briefs:
+    drivers = [checked_description(DriverDescription(text)) for text in texts]
+    drivers += read_descriptions(file) if file else []
+    if not drivers:
         raise InputError("Give a description, as in: hdsim style 'a tired courier, checking the next address'.")
     for flag, cap in (("--llm-max-calls", max_calls), ("--llm-max-tokens", max_tokens)):
         if cap is not None and cap < 0:
             raise InputError(f"{flag} '{cap}': should be zero or more.")
-    if out and len(briefs) > 1:
-        raise InputError(f"--out '{out}' holds one style, and there are {len(briefs)} descriptions.")
+    if out and len(drivers) > 1:
+        raise InputError(f"--out '{out}' holds one style, and there are {len(drivers)} descriptions.")
     if out and (not is_style_file(out.name) or set(",;=") & set(out.name)):
         raise InputError(f"--out '{out}': for a mix to name it, it must end in .json and have none of , ; =")
     if out:
@@ -64,8 +64,8 @@ def write_described(
     author = open_author(llm, Ledger(max_calls, max_tokens))
     warm_up_aloud()
     with progress_bar() as bar:
-        task = bar.add_task("Styles", total=len(briefs))
-        written, usage, _ = write_styles(briefs, author, fallback, lambda done: bar.update(task, completed=done))
+        task = bar.add_task("Styles", total=len(drivers))
+        written, usage, _ = write_styles(drivers, author, fallback, lambda done: bar.update(task, completed=done))
     return written, usage if author.model else None
 
 

@@ -8,7 +8,7 @@ from hdsim_drivers.llm.interface import ModelError
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
 from hdsim_drivers.styles.from_text.author import Author, DriverDescription
-from hdsim_drivers.styles.from_text.catalogue_author import ChoosingAuthor
+from hdsim_drivers.styles.from_text.catalogue_author import CatalogueAuthor
 from hdsim_drivers.styles.from_text.chat import ChatAuthor
 from hdsim_drivers.styles.from_text.encoder import encoder_model
 from hdsim_drivers.styles.style import LONGEST_TEXT, Style, one_line
@@ -41,37 +41,37 @@ class Writing(NamedTuple):
 
 def open_author(llm: str, ledger: Ledger | None = None, cache: bool = True) -> Author:
     if parse_spec(llm) == ("hf", ""):
-        return ChoosingAuthor(encoder_model(ledger, cache))
+        return CatalogueAuthor(encoder_model(ledger, cache))
     model = open_model(llm, ledger, cache)
-    return ChatAuthor(model) if model else ChoosingAuthor()
+    return ChatAuthor(model) if model else CatalogueAuthor()
 
 
-def checked_brief(brief: DriverDescription) -> DriverDescription:
-    text = one_line(brief.text)
+def checked_description(driver: DriverDescription) -> DriverDescription:
+    text = one_line(driver.text)
     if not text:
-        raise InputError(f"The description {brief.text!r} is empty.")
+        raise InputError(f"The description {driver.text!r} is empty.")
     if len(text) > LONGEST_TEXT:
         raise InputError(
             f"The description '{text[:40]}...' has {len(text):,} characters; the limit is {LONGEST_TEXT:,}."
         )
-    return brief._replace(text=text)
+    return driver._replace(text=text)
 
 
-def _validated(author: Author, brief: DriverDescription, style: Style) -> Written:
+def _validated(author: Author, driver: DriverDescription, style: Style) -> Written:
     drive = drive_style(style)
     if faults := drive.faults:
-        style = author.repair(brief, style, faults)
+        style = author.repair(driver, style, faults)
         return Written(style, drive_style(style), (f"The first program was rewritten, because {faults}.",))
     if style.claims:
         return Written(style, drive)
-    note = f"'{author.name}' recognised nothing in '{brief.text}', so this is a normal driver."
+    note = f"'{author.name}' recognised nothing in '{driver.text}', so this is a normal driver."
     return Written(style, drive, (note,))
 
 
-def _write(author: Author, briefs: Sequence[DriverDescription]) -> list[Written]:
-    written = [_validated(author, *pair) for pair in zip(briefs, author.write(briefs), strict=True)]
+def _write(author: Author, drivers: Sequence[DriverDescription]) -> list[Written]:
+    written = [_validated(author, *pair) for pair in zip(drivers, author.write(drivers), strict=True)]
     passed = [place for place, it in enumerate(written) if not it.refusal]
-    whole = author.elaborate([briefs[place] for place in passed], [written[place].style for place in passed])
+    whole = author.elaborate([drivers[place] for place in passed], [written[place].style for place in passed])
     for place, style in zip(passed, whole, strict=True):
         drive, before = drive_style(style), written[place]
         if drive.faults:
@@ -82,34 +82,36 @@ def _write(author: Author, briefs: Sequence[DriverDescription]) -> list[Written]
     return written
 
 
-def _from_library(brief: DriverDescription, reason: str) -> Written:
-    style, drive, notes = _write(ChoosingAuthor(), [brief])[0]
-    note = f"The library wrote '{brief.text}' in place of the model. {reason}"
+def _from_library(driver: DriverDescription, reason: str) -> Written:
+    style, drive, notes = _write(CatalogueAuthor(), [driver])[0]
+    note = f"The library wrote '{driver.text}' in place of the model. {reason}"
     return Written(style.model_copy(update={"fallback": one_line(reason)[:LONGEST_TEXT]}), drive, (note, *notes))
 
 
-def _write_or_fall_back(author: Author, briefs: Sequence[DriverDescription]) -> list[Written]:
+def _write_or_fall_back(author: Author, drivers: Sequence[DriverDescription]) -> list[Written]:
     try:
-        written = _write(author, briefs)
+        written = _write(author, drivers)
     except ModelError as error:
-        if len(briefs) == 1:
-            return [_from_library(briefs[0], str(error))]
-        return [it for brief in briefs for it in _write_or_fall_back(author, [brief])]
-    return [_from_library(brief, it.refusal) if it.refusal else it for brief, it in zip(briefs, written, strict=True)]
+        if len(drivers) == 1:
+            return [_from_library(drivers[0], str(error))]
+        return [it for driver in drivers for it in _write_or_fall_back(author, [driver])]
+    return [
+        _from_library(driver, it.refusal) if it.refusal else it for driver, it in zip(drivers, written, strict=True)
+    ]
 
 
 def write_styles(
-    briefs: Sequence[DriverDescription],
+    drivers: Sequence[DriverDescription],
     author: Author,
     fallback: bool = False,
     progress: Callable[[int], None] | None = None,
 ) -> Writing:
     """Raises `ModelError` if the model fails, unless the library may stand in for it."""
-    briefs = [checked_brief(brief) for brief in briefs]
+    drivers = [checked_description(driver) for driver in drivers]
     write = _write_or_fall_back if fallback and author.name != LIBRARY else _write
     written: list[Written] = []
-    for start in range(0, len(briefs), AT_ONCE):
-        written += write(author, briefs[start : start + AT_ONCE])
+    for start in range(0, len(drivers), AT_ONCE):
+        written += write(author, drivers[start : start + AT_ONCE])
         if progress:
             progress(len(written))
     model = author.model

@@ -63,11 +63,13 @@ def gather_styles(
         f"The library wrote '{name}' in place of a model. {it.fallback}" for name, it in styles.items() if it.fallback
     ]
     described = zip(described_names(len(settings.describe)), settings.describe, strict=True)
-    briefs = {name: DriverDescription(text) for name, text in described if name in wanted}
+    drivers = {name: DriverDescription(text) for name, text in described if name in wanted}
     if parse_spec(settings.llm)[0] != LIBRARY:
         named = (name for name in wanted if name in STYLES and name != NORMAL)
-        briefs |= {name: DriverDescription(name.replace("+", " and "), traits=tuple(name.split("+"))) for name in named}
-    if not briefs:
+        drivers |= {
+            name: DriverDescription(name.replace("+", " and "), traits=tuple(name.split("+"))) for name in named
+        }
+    if not drivers:
         return StyleSet(styles, tuple(notes))
 
     from hdsim_sim.console import say
@@ -75,15 +77,15 @@ def gather_styles(
     from hdsim_sim.written_styles.pipeline import open_author, write_styles  # most runs need none of it
 
     warm_up_aloud()
-    say(f"Writing and test-driving {len(briefs)} style{'s' * (len(briefs) > 1)} with '{settings.llm}'.")
+    say(f"Writing and test-driving {len(drivers)} style{'s' * (len(drivers) > 1)} with '{settings.llm}'.")
     author = open_author(settings.llm, ledger or ledger_for(settings))
-    writing = write_styles(list(briefs.values()), author, settings.llm_fallback)
-    for (name, brief), written in zip(briefs.items(), writing.written, strict=True):
+    writing = write_styles(list(drivers.values()), author, settings.llm_fallback)
+    for (name, driver), written in zip(drivers.items(), writing.written, strict=True):
         if written.refusal:
             raise InputError(written.refusal)
         styles[name] = written.style
-        notes += [f"{name} is '{brief.text}': {written.style.description}"] * (not brief.traits)
+        notes += [f"{name} is '{driver.text}': {written.style.description}"] * (not driver.traits)
         notes += [f"{name}: {note}" for note in written.notes]
     if author.model:
-        notes.append(f"--llm '{settings.llm}' wrote {', '.join(briefs)}: {writing.usage}.")
+        notes.append(f"--llm '{settings.llm}' wrote {', '.join(drivers)}: {writing.usage}.")
     return StyleSet(styles, tuple(notes), writing.usage, tuple(writing.record))

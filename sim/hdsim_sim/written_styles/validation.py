@@ -88,7 +88,7 @@ def compare(style: Style, measure: MeasureName, who: RoadUser = "car", seed: int
     return Comparison(*(round(float(value), 3) for value in (normal.mean(), styled.mean(), margin)))
 
 
-class _Odometer(Hook):
+class _TownTally(Hook):
     def __init__(self) -> None:
         self.metres, self.wrecked = 0.0, set[int]()
 
@@ -99,16 +99,16 @@ class _Odometer(Hook):
 
 
 @lru_cache(maxsize=256)
-def _in_town(behaviour: Behaviour, seed: int) -> _Odometer:
+def _in_town(behaviour: Behaviour, seed: int) -> _TownTally:
     """Revisions come often enough for the drive to go through them all."""
     style, road_map = _style(behaviour), load_map("town")
     settings = EpisodeSettings(vehicles=TOWN_DRIVERS, fleet="urban", dt=DT, seed=seed, wreck_seconds=5.0)
-    simulation, odometer = Simulation(road_map, settings, programs={NORMAL: style.program}), _Odometer()
+    simulation, tally = Simulation(road_map, settings, programs={NORMAL: style.program}), _TownTally()
     for entry in first_vehicles(road_map, settings, []):
         simulation.apply(entry)
     updates = StyleUpdates({NORMAL: style}, TOWN_SECONDS / (len(style.revisions) + 1))
-    play(simulation, [Lapses(), updates, odometer], round(TOWN_SECONDS / DT))
-    return odometer
+    play(simulation, [Lapses(), updates, tally], round(TOWN_SECONDS / DT))
+    return tally
 
 
 def drive_style(style: Style, seed: int = 0) -> TestDrive:

@@ -1,9 +1,12 @@
-"""The scenarios of a style's test drive. Each measures motion alone, and gives a value for each driver."""
+"""The scenarios of a style's test drive, with their test tracks. Each measures motion, and gives a value per driver.
+
+A track's map holds many copies of one site, to try many drivers at once.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +14,11 @@ import numpy as np
 from hdsim.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
 from hdsim.jit import Floats, Table
-from hdsim.roads.builtin.layout import LANE_WIDTH
+from hdsim.roads.builtin.alignment import Alignment, Piece
+from hdsim.roads.builtin.alignment import Pose as RoadPose
+from hdsim.roads.builtin.layout import DRIVING, LANE_WIDTH, Layout, Road, Section
+from hdsim.roads.builtin.writer import opendrive
+from hdsim.roads.load import map_from_text
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_drivers.perception.program import RoadUser
@@ -20,22 +27,96 @@ from hdsim_sim.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive, Enter, Intervention, Leave
-from hdsim_sim.written_styles import validation_tracks as sites
 from hdsim_sim.written_styles.style_updates import StyleUpdates
-from hdsim_sim.written_styles.validation_tracks import APART, MOUTH, SITES, track_map
+
+SITES = 40
+APART = 800.0  # m northwards from one site to the next: farther than anybody sees
+ARM = 250.0  # m
+MOUTH = 12.0  # m from a junction's middle to its arms
+TOWN_KMH, OPEN_KMH = 50, 80
+OPEN_LENGTH = 4000.0  # m
+WIDE = DRIVING._replace(width=6.0)
+
+EAST, NORTH, WEST = 0.0, math.pi / 2, math.pi
 
 DT = 0.1  # s
 TESTED = "tested"
 FIRST_OTHER = 1000  # id; the drivers under test count from 1
 DRIVEN_FOR = 300.0  # s at the wheel beforehand, so that fatigue has set in
-TOWN_SPEED, OPEN_SPEED = sites.TOWN_KMH / 3.6, sites.OPEN_KMH / 3.6
+TOWN_SPEED, OPEN_SPEED = TOWN_KMH / 3.6, OPEN_KMH / 3.6
 BRAKING = 1.0  # m/s² of deceleration that counts as braking
 LONGEST_REACTION = 5.0  # s
 _SPEEDS = {"cyclist": 6.0, "pedestrian": 1.5}  # m/s
 _GAPS = np.arange(2.5, 13.0, 0.75)  # s between the vehicles of a stream
 _STREAM_FROM = 200.0  # m upstream, where they appear
 
+Site = Callable[[Layout, complex], None]
 Values = dict[MeasureName, Floats]
+
+
+def _road(layout: Layout, start: complex, heading: float, length: float, kmh: int = TOWN_KMH, lanes: int = 1) -> Road:
+    """One way, with its leftmost lane centred on `start`."""
+    pose = RoadPose(start, heading).moved(left=LANE_WIDTH / 2)
+    return layout.road(Alignment(pose, [Piece(length)]), [Section(0.0, (DRIVING,) * lanes)], kmh)
+
+
+def _through(layout: Layout, middle: complex, heading: float) -> tuple[Road, Road]:
+    """The arms into and out of a junction."""
+    along = complex(math.cos(heading), math.sin(heading))
+    approach = _road(layout, middle - (MOUTH + ARM) * along, heading, ARM)
+    return approach, _road(layout, middle + MOUTH * along, heading, ARM)
+
+
+def open_road(layout: Layout, origin: complex) -> None:
+    _road(layout, origin, EAST, OPEN_LENGTH, OPEN_KMH)
+
+
+def street(layout: Layout, origin: complex) -> None:
+    _road(layout, origin - 2 * ARM, EAST, 3 * ARM)
+
+
+def wide_street(layout: Layout, origin: complex) -> None:
+    start = RoadPose(origin - 2 * ARM, EAST).moved(left=WIDE.width / 2)
+    layout.road(Alignment(start, [Piece(3 * ARM)]), [Section(0.0, (WIDE,))], TOWN_KMH)
+
+
+def avenue(layout: Layout, origin: complex) -> None:
+    """A second lane lies to the left."""
+    _road(layout, origin - 2 * ARM + LANE_WIDTH * 1j, EAST, 3 * ARM, lanes=2)
+
+
+def light(layout: Layout, origin: complex) -> None:
+    junction, (approach, onward) = layout.junction(), _through(layout, origin, EAST)
+    layout.connect(junction, approach.end, onward.start)
+    layout.signal(approach.end, "light")
+    layout.phase(junction, [approach.end])
+
+
+def crossing(layout: Layout, origin: complex) -> None:
+    """Eastbound traffic gives way to northbound."""
+    junction, minor, major = layout.junction(), _through(layout, origin, EAST), _through(layout, origin, NORTH)
+    for approach, onward in (minor, major):
+        layout.connect(junction, approach.end, onward.start)
+    layout.signal(minor[0].end, "yield")
+
+
+def left_turn(layout: Layout, origin: complex) -> None:
+    """Eastbound traffic turns north, across a westbound lane."""
+    junction = layout.junction()
+    approach = _road(layout, origin - MOUTH - ARM, EAST, ARM)
+    side_road = _road(layout, origin + (MOUTH + LANE_WIDTH) * 1j, NORTH, ARM)
+    oncoming, onward = _through(layout, origin + LANE_WIDTH * 1j, WEST)
+    layout.connect(junction, approach.end, side_road.start)
+    layout.connect(junction, oncoming.end, onward.start)
+
+
+@cache
+def _track_map(site: Site) -> RoadMap:
+    """At each site, the driver under test heads east along the line through its origin, (0, number * APART)."""
+    layout = Layout(site.__name__)
+    for number in range(SITES):
+        site(layout, complex(0.0, number * APART))
+    return map_from_text(opendrive(layout), layout.name, "map")
 
 
 class Subject(NamedTuple):
@@ -47,7 +128,7 @@ class Subject(NamedTuple):
     hooks: tuple[Hook, ...] = ()  # of an experiment
 
 
-class Tracks(Hook):
+class Trajectories(Hook):
     """The motion of the drivers under test, as (tick, driver) arrays. `y` is measured from the driver's own site."""
 
     def __init__(self, ticks: int) -> None:
@@ -89,27 +170,27 @@ def _other(who: RoadUser, site: int, place: complex, speed: float, heading: floa
 
 def _drive(
     subject: Subject,
-    road_map: RoadMap,
+    track: Site,
     start: tuple[float, float],
     seconds: float,
     others: Iterable[Intervention] = (),
     hooks: Sequence[Hook] = (),
-) -> Tracks:
+) -> Trajectories:
     """`start` is the drivers' x and speed."""
     settings = EpisodeSettings(vehicles=16 * SITES, dt=DT, seed=subject.seed, wreck_seconds=seconds)
-    simulation = Simulation(road_map, settings, programs={TESTED: subject.style.program})
+    simulation = Simulation(_track_map(track), settings, programs={TESTED: subject.style.program})
     for site in range(SITES):
         pose = Pose(start[0], site * APART, 0.0, 0.0, start[1])
         simulation.apply(Enter(0, site + 1, draw_body("car", subject.seed, site), pose, TESTED, driven_for=DRIVEN_FOR))
-    tracks = Tracks(round(seconds / DT))
+    motion = Trajectories(round(seconds / DT))
     updates = StyleUpdates({TESTED: subject.style})
-    play(simulation, [Script(others), *hooks, *subject.hooks, Lapses(), updates, tracks], len(tracks.x))
-    return tracks
+    play(simulation, [Script(others), *hooks, *subject.hooks, Lapses(), updates, motion], len(motion.x))
+    return motion
 
 
 def empty_road(subject: Subject) -> Values:
-    tracks = _drive(subject, track_map(sites.open_road), (20.0, OPEN_SPEED), 75.0)
-    speed, y = tracks.speed[150:], tracks.y[150:]
+    motion = _drive(subject, open_road, (20.0, OPEN_SPEED), 75.0)
+    speed, y = motion.speed[150:], motion.y[150:]
     return {
         "speed": np.nanmean(speed, axis=0),
         "speed_spread": np.nanstd(speed, axis=0),
@@ -122,12 +203,12 @@ def steady_leader(subject: Subject) -> Values:
     speed = _speed(subject.who)
     lead = 28.0 + 2.0 * speed
     others = [_other(subject.who, site, lead, speed) for site in range(SITES)]
-    tracks = _drive(subject, track_map(sites.open_road), (20.0, speed), 80.0, others)
+    motion = _drive(subject, open_road, (20.0, speed), 80.0, others)
     bumpers = [
         (other.body.length + draw_body("car", subject.seed, site).length) / 2 for site, other in enumerate(others)
     ]
-    gaps = (lead + speed * DT * np.arange(len(tracks.x))[:, None] - tracks.x - bumpers) / speed
-    gaps = np.where(tracks.crashed, 0.0, gaps)[250:]
+    gaps = (lead + speed * DT * np.arange(len(motion.x))[:, None] - motion.x - bumpers) / speed
+    gaps = np.where(motion.crashed, 0.0, gaps)[250:]
     return {"time_gap": np.nanmean(gaps, axis=0), "gap_spread": np.nanstd(gaps, axis=0)}
 
 
@@ -139,19 +220,19 @@ def braking_leader(subject: Subject) -> Values:
         others.append(leader := _other("car", site, 55.0, TOWN_SPEED))
         for onset in onsets[:, site].tolist():
             others += [Drive(onset + after, leader.actor, accel) for after, accel in ((0, -3.0), (15, 1.5), (45, 0.0))]
-    tracks = _drive(subject, track_map(sites.open_road), (20.0, TOWN_SPEED), 215.0, others)
-    window, slowing = np.arange(round(LONGEST_REACTION / DT))[:, None], tracks.slowing()
+    motion = _drive(subject, open_road, (20.0, TOWN_SPEED), 215.0, others)
+    window, slowing = np.arange(round(LONGEST_REACTION / DT))[:, None], motion.slowing()
     reactions = np.array([DT * _first(_at(slowing, onset + window)) for onset in onsets])
-    reactions[_at(tracks.crashed, onsets)] = np.nan  # the drive was already over
+    reactions[_at(motion.crashed, onsets)] = np.nan  # the drive was already over
     reactions[0, np.isnan(reactions[0])] = LONGEST_REACTION
     return {"reaction": np.nanmean(reactions, axis=0), "slowest_reaction": np.nanmax(reactions, axis=0)}
 
 
 def blocked_lane(subject: Subject) -> Values:
     others = [_other(subject.who, site, 0j, 0.0) for site in range(SITES)]
-    tracks = _drive(subject, track_map(sites.street), (-200.0, TOWN_SPEED), 30.0, others)
-    onset = _first(tracks.slowing() & (tracks.x > -120.0))
-    return {"warning_time": np.clip(-_at(tracks.x, onset) / np.maximum(_at(tracks.speed, onset), 1.0), 0.0, 10.0)}
+    motion = _drive(subject, street, (-200.0, TOWN_SPEED), 30.0, others)
+    onset = _first(motion.slowing() & (motion.x > -120.0))
+    return {"warning_time": np.clip(-_at(motion.x, onset) / np.maximum(_at(motion.speed, onset), 1.0), 0.0, 10.0)}
 
 
 def narrowed_lane(subject: Subject) -> Values:
@@ -159,11 +240,11 @@ def narrowed_lane(subject: Subject) -> Values:
     who: RoadUser = "cyclist" if subject.who == "cyclist" else "obstacle"
     edge, speed = -1.0, _SPEEDS.get(who, 0.0)  # m left of the lane's centre, and m/s
     others = [_other(who, site, (edge - _body(who, site).width / 2) * 1j, speed) for site in range(SITES)]
-    tracks = _drive(subject, track_map(sites.wide_street), (-100.0, TOWN_SPEED), 28.0, others)
-    past = tracks.x > speed * DT * np.arange(len(tracks.x))[:, None]
+    motion = _drive(subject, wide_street, (-100.0, TOWN_SPEED), 28.0, others)
+    past = motion.x > speed * DT * np.arange(len(motion.x))[:, None]
     widths = np.array([draw_body("car", subject.seed, site).width for site in range(SITES)])
-    clearance = np.where(past.any(axis=0), _at(tracks.y, _first(past)) - widths / 2 - edge, 2.5)
-    return {"side_clearance": np.where(tracks.crashed.any(axis=0), 0.0, clearance)}
+    clearance = np.where(past.any(axis=0), _at(motion.y, _first(past)) - widths / 2 - edge, 2.5)
+    return {"side_clearance": np.where(motion.crashed.any(axis=0), 0.0, clearance)}
 
 
 class _Lights(Hook):
@@ -183,8 +264,8 @@ class _Lights(Hook):
 
 
 def lights(subject: Subject, measure: MeasureName, warnings: Floats) -> Values:
-    tracks = _drive(subject, track_map(sites.light), (-220.0, TOWN_SPEED), 28.0, hooks=[_Lights(warnings)])
-    return {measure: (tracks.x > 0.0).any(axis=0).astype(float)}
+    motion = _drive(subject, light, (-220.0, TOWN_SPEED), 28.0, hooks=[_Lights(warnings)])
+    return {measure: (motion.x > 0.0).any(axis=0).astype(float)}
 
 
 def _stream(subject: Subject, through: complex, heading: float) -> tuple[list[Intervention], Floats]:
@@ -202,32 +283,32 @@ def _stream(subject: Subject, through: complex, heading: float) -> tuple[list[In
     return others, passings
 
 
-def _margin(tracks: Tracks, ticks: Table, passings: Floats) -> Floats:
+def _margin(motion: Trajectories, ticks: Table, passings: Floats) -> Floats:
     """From a driver's taking a place to the next arrival there. Nothing after a crash."""
     later = passings - DT * ticks
     margin = np.where(later > 0.0, later, _GAPS[-1]).min(axis=0)
-    return np.where(tracks.crashed[-1], 0.0, margin)
+    return np.where(motion.crashed[-1], 0.0, margin)
 
 
 def giving_way(subject: Subject) -> Values:
-    others, passings = _stream(subject, 0j, sites.NORTH)
-    tracks = _drive(subject, track_map(sites.crossing), (-50.0, 8.0), passings.max(), others)
-    return {"crossing_margin": _margin(tracks, _first(tracks.x > 0.0), passings)}
+    others, passings = _stream(subject, 0j, NORTH)
+    motion = _drive(subject, crossing, (-50.0, 8.0), passings.max(), others)
+    return {"crossing_margin": _margin(motion, _first(motion.x > 0.0), passings)}
 
 
 def turning_left(subject: Subject) -> Values:
-    others, passings = _stream(subject, -4.0 + LANE_WIDTH * 1j, sites.WEST)
-    tracks = _drive(subject, track_map(sites.left_turn), (-50.0, 8.0), passings.max(), others)
-    return {"turning_margin": _margin(tracks, _first(tracks.y > LANE_WIDTH), passings)}
+    others, passings = _stream(subject, -4.0 + LANE_WIDTH * 1j, WEST)
+    motion = _drive(subject, left_turn, (-50.0, 8.0), passings.max(), others)
+    return {"turning_margin": _margin(motion, _first(motion.y > LANE_WIDTH), passings)}
 
 
 def changing_lane(subject: Subject) -> Values:
     """The driver's own lane is blocked."""
-    others, passings = _stream(subject, LANE_WIDTH * 1j, sites.EAST)
+    others, passings = _stream(subject, LANE_WIDTH * 1j, EAST)
     others += [_other("obstacle", site, 30.0, 0.0) for site in range(SITES)]
-    tracks = _drive(subject, track_map(sites.avenue), (-20.0, 4.0), passings.max(), others)
-    ticks = _first(tracks.y > LANE_WIDTH / 2)
-    return {"lane_change_margin": _margin(tracks, ticks, passings + _at(tracks.x, ticks) / _speed(subject.who))}
+    motion = _drive(subject, avenue, (-20.0, 4.0), passings.max(), others)
+    ticks = _first(motion.y > LANE_WIDTH / 2)
+    return {"lane_change_margin": _margin(motion, ticks, passings + _at(motion.x, ticks) / _speed(subject.who))}
 
 
 SCENES: dict[MeasureName, Callable[[Subject], Values]] = {

@@ -85,10 +85,10 @@ def nothing_is_run():
 @given(replies, st.booleans())
 @example(COURIER | {"revision": {"text": CODE[0], "edits": [{"kind": "size", "amount": 6, "wobble": 2}]}}, False)
 def test_a_reply_is_rejected_or_gives_a_style_within_bounds(replies, outside):
-    author, briefs = scripted_author(replies)[0], [DriverDescription("a driver", outside)]
+    author, drivers = scripted_author(replies)[0], [DriverDescription("a driver", outside)]
     with nothing_is_run():
         try:
-            (style,) = author.elaborate(briefs, author.write(briefs))
+            (style,) = author.elaborate(drivers, author.write(drivers))
         except ModelError:
             return
     variants = (*style.revisions, *style.lapses)

@@ -82,8 +82,8 @@ def test_bad_input_exits_with_2(arguments, message):
 def test_descriptions_from_a_file_are_outside_text(tmp_path, encoding):
     content = "# ours\r\nleft the café drunk\r\n\r\n \x1b[1;32mtired\x1b[0m \r\n"
     (tmp_path / "drivers.txt").write_bytes(content.encode(encoding))
-    briefs = read_descriptions(tmp_path / "drivers.txt")
-    assert [(brief.text, brief.outside) for brief in briefs] == [("left the café drunk", True), ("tired", True)]
+    drivers = read_descriptions(tmp_path / "drivers.txt")
+    assert [(driver.text, driver.outside) for driver in drivers] == [("left the café drunk", True), ("tired", True)]
 
 
 def test_a_saved_style_drives_and_replays_without_its_file(tmp_path):

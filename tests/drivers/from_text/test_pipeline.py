@@ -21,8 +21,8 @@ CLOSER, FARTHER = program(edits(distance=0.7)), program(edits(distance=-0.3))
 
 def write(replies, text="a driver", **options):
     author, client = scripted_author(replies)
-    brief = DriverDescription(text, options.pop("outside", False), options.pop("traits", ()))
-    return write_styles([brief], author, **options).written[0], client.prompts
+    driver = DriverDescription(text, options.pop("outside", False), options.pop("traits", ()))
+    return write_styles([driver], author, **options).written[0], client.prompts
 
 
 def test_every_stage_is_written_in_six_calls_and_each_revision_from_the_last():

@@ -38,8 +38,8 @@ def test_replies_are_counted_and_validated(llm):
 
 
 def test_the_model_writes_every_stage_of_a_style_and_a_rerun_makes_no_call(llm):
-    briefs = [DriverDescription("a tired courier who keeps texting")]
-    first = write_styles(briefs, open_author(llm))
+    drivers = [DriverDescription("a tired courier who keeps texting")]
+    first = write_styles(drivers, open_author(llm))
     ((style, drive, notes),) = first.written
     stages = ["description", "misperceptions", "program", "revision", "revision", "lapses"]
     assert ([entry["purpose"] for entry in first.record], first.usage.calls) == (stages, 6)
@@ -47,5 +47,5 @@ def test_the_model_writes_every_stage_of_a_style_and_a_rerun_makes_no_call(llm):
     assert {claim.layer for claim in drive.claims} == {"physiology", "attention"}
     assert len(style.revisions) == 2 and style.lapses
 
-    again = write_styles(briefs, open_author(llm))
+    again = write_styles(drivers, open_author(llm))
     assert (again.usage.calls, again.written) == (0, first.written)

@@ -5,7 +5,7 @@ import pytest
 from hdsim.errors import InputError
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_drivers.deliberation.situation import Decision
-from hdsim_sim.deliberation.hook import Deliberation
+from hdsim_sim.deliberation import Deliberation
 from hdsim_sim.timeline import Deliberate
 from support import opendrive as od
 from support.scenes import (

@@ -1,10 +1,14 @@
-"""Batched forward passes with a key-value cache, for causal and encoder-decoder models."""
+"""Batched forward passes with a key-value cache, for causal and encoder-decoder models.
+
+In both classes, `start` and `feed` return the logits of each row's next token. `select` keeps the rows that it is
+given, in that order, and one may be named several times.
+"""
 
 import copy
 import inspect
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from transformers import DynamicCache
@@ -12,17 +16,6 @@ from transformers import DynamicCache
 Tokens = list[int]
 
 KEPT_PREFIXES = 4
-
-
-class Rows(Protocol):
-    """`start` and `feed` return the logits of each row's next token."""
-
-    def start(self, prompts: Sequence[Tokens], openings: Sequence[Tokens]) -> torch.Tensor: ...
-
-    def feed(self, tokens: Sequence[Tokens]) -> torch.Tensor: ...
-
-    def select(self, rows: Sequence[int]) -> None:
-        """Keep these rows, in this order. One may be named several times."""
 
 
 def _shared_length(sequences: Sequence[Tokens]) -> int:

@@ -11,14 +11,10 @@ import transformers
 from jinja2 import TemplateError
 
 from hdsim_drivers.llm.interface import AnswerFrame, Completion, Message, Prompt
-from hdsim_drivers.llm.local.batching import CausalRows, Rows, Seq2SeqRows, Tokens
+from hdsim_drivers.llm.local.batching import CausalRows, Seq2SeqRows, Tokens
 from hdsim_drivers.llm.local.grammar import Grammar, Vocabulary
 
 CLOSING_TOKENS = 200  # beyond `max_tokens`, in which a constrained reply is brought to a valid end
-
-
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def _load(source: str) -> tuple[Any, Any]:
@@ -27,7 +23,7 @@ def _load(source: str) -> tuple[Any, Any]:
     library.logging.disable_progress_bar()
     config = library.AutoConfig.from_pretrained(source, trust_remote_code=False)
     family = library.AutoModelForSeq2SeqLM if config.is_encoder_decoder else library.AutoModelForCausalLM
-    device = best_device()
+    device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     dtype = "auto" if device == "cuda" else torch.float32
     network = family.from_pretrained(source, dtype=dtype, use_safetensors=True, trust_remote_code=False)
     return library.AutoTokenizer.from_pretrained(source, trust_remote_code=False), network.to(device).eval()
@@ -73,7 +69,7 @@ class Decoder:
     def __init__(self, source: str) -> None:
         self._tokenizer, self._network = _load(source)
         config, ends = self._network.config, self._network.generation_config.eos_token_id
-        self._rows: Rows = (Seq2SeqRows if config.is_encoder_decoder else CausalRows)(self._network)
+        self._rows = Seq2SeqRows(self._network) if config.is_encoder_decoder else CausalRows(self._network)
         self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or math.inf
         ends = [self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
         self._ends = [token for token in dict.fromkeys(ends) if token is not None]

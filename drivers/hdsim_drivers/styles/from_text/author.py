@@ -30,14 +30,14 @@ class Author(Protocol):
     name: str
     model: LanguageModel | None
 
-    def write(self, briefs: Sequence[DriverDescription]) -> list[Style]:
+    def write(self, drivers: Sequence[DriverDescription]) -> list[Style]:
         """Styles with their prose, their misperceptions and their program."""
         ...
 
-    def repair(self, brief: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
+    def repair(self, driver: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
         """Write the style again, after its test drive has found faults."""
         ...
 
-    def elaborate(self, briefs: Sequence[DriverDescription], styles: Sequence[Style]) -> list[Style]:
+    def elaborate(self, drivers: Sequence[DriverDescription], styles: Sequence[Style]) -> list[Style]:
         """Add the revisions of physiology, and the repertoire of lapses."""
         ...

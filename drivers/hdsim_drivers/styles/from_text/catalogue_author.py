@@ -156,7 +156,7 @@ class FoundLabels(Strict):
     labels: dict[str, str]
 
 
-class ChoosingAuthor:
+class CatalogueAuthor:
     """An encoder takes no instructions, so outside text has nothing to subvert: at worst it is labelled wrongly."""
 
     def __init__(self, model: LanguageModel | None = None) -> None:
@@ -168,16 +168,16 @@ class ChoosingAuthor:
         requests = [Request([Message("user", text)], FoundLabels, purpose="reading") for text in texts]
         return [reply.value.labels for reply in self.model.ask(requests)]
 
-    def write(self, briefs: Sequence[DriverDescription]) -> list[Style]:
-        readings = iter(self._read([brief.text for brief in briefs if not brief.traits]))
-        return [compose(it.text, dict.fromkeys(it.traits, "") or next(readings), self.name) for it in briefs]
+    def write(self, drivers: Sequence[DriverDescription]) -> list[Style]:
+        readings = iter(self._read([driver.text for driver in drivers if not driver.traits]))
+        return [compose(it.text, dict.fromkeys(it.traits, "") or next(readings), self.name) for it in drivers]
 
-    def repair(self, brief: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
+    def repair(self, driver: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
         """Entries that may be cancelling give way to their layer's first. Failing that, layers are resized."""
-        if not (faults.cannot_drive or brief.traits):
-            reading = self._read([brief.text])[0]
+        if not (faults.cannot_drive or driver.traits):
+            reading = self._read([driver.text])[0]
             fewer = thinned(reading, {claim.layer for claim in faults.unmet})
-            if (simpler := compose(brief.text, fewer, self.name)).program != style.program:
+            if (simpler := compose(driver.text, fewer, self.name)).program != style.program:
                 return simpler
         factor = WEAKER if faults.cannot_drive else STRONGER
         layers = set(style.misperceptions) if faults.cannot_drive else {claim.layer for claim in faults.unmet}
@@ -187,5 +187,5 @@ class ChoosingAuthor:
             fields["lapse_rate"] = min(round(factor * style.program.lapse_rate, 3), MAX_LAPSE_RATE)
         return style.model_copy(update={"program": Program.model_validate(fields)})
 
-    def elaborate(self, briefs: Sequence[DriverDescription], styles: Sequence[Style]) -> list[Style]:
+    def elaborate(self, drivers: Sequence[DriverDescription], styles: Sequence[Style]) -> list[Style]:
         return [with_revisions(style) for style in styles]

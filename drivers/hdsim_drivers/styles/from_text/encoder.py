@@ -6,7 +6,7 @@ The head scores each label from the features and the keywords' vote. Opposites s
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -97,9 +97,7 @@ class EncoderClient:
             yield index, Completion(json.dumps({"labels": labels}), prompt.estimated_tokens, 0)
 
 
-@lru_cache(maxsize=1)
-def _client() -> EncoderClient:
-    return EncoderClient()
+_client = cache(EncoderClient)  # so that a process loads the weights once
 
 
 def encoder_model(ledger: Ledger | None = None, cache: bool = True) -> LanguageModel:
