@@ -6,6 +6,7 @@ from typing import Any
 
 import typer
 
+from hdsim.extras import require_extra
 from hdsim_cli.help_page import App
 from hdsim_cli.options import TRAFFIC_HELP, Flag, with_flags
 from hdsim_cli.output import GATE_FAILED, json_text
@@ -22,21 +23,16 @@ TRAFFIC_FLAGS = (
 )
 
 
-def _link(flags: dict[str, Any]) -> Any:
-    from hdsim_carla.backend.connection import connect
-    from hdsim_sim.flags import settings_from_flags
-
-    settings = settings_from_flags({name: flags.get(name) for name in SERVER})
-    return connect(settings.host, settings.port, settings.carla_timeout)
-
-
 @app.command()
 @with_flags(*TRAFFIC_FLAGS, only=(*SERVER, "fleet", "weather", "wreck_seconds", "seed", "llm", "describe"))
 def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
     """Drive the traffic of a world that another program owns and ticks, in place of the Traffic Manager."""
+    from hdsim_carla.backend.connection import connect_by_flags
     from hdsim_carla.backend.traffic import follow_world
 
-    counts = follow_world(_link(flags), duration, {k: v for k, v in flags.items() if k not in ("host", "port")})
+    counts = follow_world(
+        connect_by_flags(flags), duration, {k: v for k, v in flags.items() if k not in ("host", "port")}
+    )
     if as_json:
         print(json_text({"format": 1, **counts}))
 
@@ -45,9 +41,10 @@ def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
 @with_flags(only=SERVER)
 def clean(as_json: bool, **flags: Any) -> None:
     """Remove the actors that a killed run left behind, and let the world run by itself again."""
+    from hdsim_carla.backend.connection import connect_by_flags
     from hdsim_carla.backend.session import clean as clean_world
 
-    removed = clean_world(_link(flags))
+    removed = clean_world(connect_by_flags(flags))
     print(json_text({"format": 1, "removed": removed}) if as_json else f"Actors removed: {removed}.")
 
 
@@ -88,6 +85,7 @@ SERVE_FLAGS = (
 )
 def serve(as_json: bool, **flags: Any) -> None:
     """Speak CARLA's protocol from the embedded engine, for programs that use the 0.9.16 client."""
+    require_extra("hdsim carla serve", "carla", "msgpack")
     from hdsim_carla.server.api import serve as serve_until_stopped
 
     def announce(map_name: str, host: str, port: int) -> None:

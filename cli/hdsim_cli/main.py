@@ -10,7 +10,7 @@ import typer
 from hdsim.errors import InputError
 from hdsim.io.plain_text import plain
 from hdsim.process.garbage_collection import tune_garbage_collector
-from hdsim.secrets.detection import secrets_in
+from hdsim.secrets import secrets_in
 from hdsim_cli.bench import bench
 from hdsim_cli.carla import app as carla_app
 from hdsim_cli.compare import compare

@@ -17,7 +17,7 @@ from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.io.json_input import read_own_json
 from hdsim.roads.load import load_map
-from hdsim.secrets.store import without_secrets
+from hdsim.secrets import without_secrets
 from hdsim.stack.source_digests import changed_file, stack_digests
 from hdsim_drivers.llm.interface import ModelError
 from hdsim_sim.console import say

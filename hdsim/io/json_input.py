@@ -1,9 +1,11 @@
-"""Reads JSON files, checks their format version, and turns pydantic's errors into one-line messages."""
+"""Reads and validates JSON files: their format version, their unknown keys, and one-line messages for faults."""
 
+import copy
 import json
 import math
 import re
 import reprlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,8 +15,11 @@ from hdsim.errors import InputError
 from hdsim.io.text_input import read_text
 
 Model = TypeVar("Model", bound=BaseModel)
+Result = TypeVar("Result")
+KeyPath = tuple[str | int, ...]
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def quoted(value: object) -> str:
@@ -88,3 +93,33 @@ def describe_invalid(error: ValidationError, name: str, *within: str | int) -> s
     else:
         message = f"{name}: {place} is {quoted(fault['input'])}. {problem[:1].upper()}{problem[1:300]}."
     return "".join(letter if letter.isprintable() else " " for letter in message)
+
+
+def known_part(validate: Callable[[Any], object], content: Any) -> tuple[Any, list[KeyPath]]:
+    """The content without the keys that `validate` does not know, at any depth, and where those were."""
+    try:
+        validate(content)
+    except ValidationError as error:
+        faults = error.errors(include_url=False)
+    else:
+        return content, []
+    places = [fault["loc"] for fault in faults if fault["type"] in _UNKNOWN]
+    places += [fault["loc"][:-1] for fault in faults if fault["loc"][-1:] == ("[key]",)]
+    content, removed = copy.copy(content), []
+    for place in places:
+        holder = content
+        for step in place[:-1]:
+            holder[step] = copy.copy(holder[step])
+            holder = holder[step]
+        if isinstance(holder, dict) and place[-1] in holder:
+            del holder[place[-1]]
+            removed.append(place)
+    return content, removed
+
+
+def read_known(validate: Callable[[Any], Result], content: Any) -> Result:
+    """Ignores unknown keys, so it is only for files that hdsim wrote. Any other fault raises `ValidationError`."""
+    try:
+        return validate(content)
+    except ValidationError:
+        return validate(known_part(validate, content)[0])

@@ -20,7 +20,7 @@ from typing import IO, Any, cast
 
 from hdsim.process.garbage_collection import tune_garbage_collector
 from hdsim.process.guard import Guarded, allow_interrupts, describe_exit
-from hdsim.secrets.store import keep_secrets, kept_secrets
+from hdsim.secrets import keep_secrets, kept_secrets
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from hdsim.process.remote import serve; serve()"
 _WATCH_PERIOD = 0.1  # s

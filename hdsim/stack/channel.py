@@ -11,7 +11,7 @@ from typing import IO, cast
 
 from hdsim.io.plain_text import plain_parts
 from hdsim.process.guard import Guarded, describe_exit
-from hdsim.secrets.store import secret_texts
+from hdsim.secrets import secret_texts
 from hdsim.stack.errors import StackError, StackTimeout
 
 MAX_LINE = 16 * 2**20  # bytes

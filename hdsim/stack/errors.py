@@ -1,7 +1,7 @@
 """Faults of a user's stack. Each costs one episode."""
 
 from hdsim.io.plain_text import shortened
-from hdsim.secrets.store import printable
+from hdsim.secrets import printable
 
 LONGEST_MESSAGE = 8000  # characters
 

@@ -11,8 +11,7 @@ from hdsim.jit import Floats, Record
 from hdsim.process.remote import ProcessDied, ProcessTimeout, Remote
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
-from hdsim.secrets.store import revealed
-from hdsim.stack.call_marker import marked
+from hdsim.secrets import revealed
 from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
@@ -21,9 +20,7 @@ from hdsim.stack.observation import Vehicle
 from hdsim.stack.output_relay import OutputRelay
 from hdsim.stack.program import ProgramHost
 from hdsim.stack.reset_info import describe_lanes, describe_route, frame_layout
-from hdsim.stack.time_limit import within
-
-__all__ = ["StackError", "StackHandle", "StackTimeout", "open_stack", "set_up_timeout"]
+from hdsim.stack.time_limit import marked, within
 
 SET_UP_STEPS = 12  # importing, building and resetting may each take as long as this many steps,
 MIN_SET_UP_TIMEOUT = 30.0  # and never less than this many seconds
@@ -51,7 +48,7 @@ class StackHandle:
         """Import and build the stack, in a new process if it has its own."""
         self.close()
         if is_program(self._spec):
-            self._host = ProgramHost(self._step_timeout, self._set_up_timeout)
+            self._host = ProgramHost(self._spec, self._step_timeout, self._set_up_timeout)
         else:
             self._relay = OutputRelay()
             self._host = Remote(StackHost, stderr=self._relay.descriptor) if self._own_process else StackHost()
@@ -88,7 +85,7 @@ class StackHandle:
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if self._running():
+        if self._running() and not isinstance(self._host, ProgramHost):
             with suppress(StackError):
                 self._call("close")
         if isinstance(self._host, Remote | ProgramHost):

@@ -14,12 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.errors import InputError
-from hdsim.secrets.store import revealed
+from hdsim.secrets import revealed
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError, sanitised_message
 from hdsim.stack.loading import load_factory, one_line, sanitised_cause
-from hdsim.stack.observation import ResetInfo, RouteInfo, Vehicle
-from hdsim.stack.observation_builder import FrameLayout, ObservationBuilder
+from hdsim.stack.observation import FrameLayout, ObservationBuilder, ResetInfo, RouteInfo, Vehicle
 from hdsim.stack.source_digests import ImportWatcher
 from hdsim.stack.tracker import Tracker
 
@@ -49,12 +48,12 @@ class StackHost:
         self._has_reset = callable(getattr(self._stack, "reset", None))
         return self._has_reset
 
-    def set_map(self, key: FrameLayout, description: bytes) -> None:
+    def set_map(self, layout: FrameLayout, description: bytes) -> None:
         """`description` is the pickled name, lanes and text, so that each episode unpacks a copy of its own."""
-        self._key, self._description = key, description
+        self._layout, self._description = layout, description
 
     def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle) -> None:
-        self._builder, self._tracker = ObservationBuilder(self._key, route), Tracker(copy.copy(vehicle), dt)
+        self._builder, self._tracker = ObservationBuilder(self._layout, route), Tracker(copy.copy(vehicle), dt)
         with self._blaming_the_stack():
             if not self._has_reset:
                 self._build(seed)

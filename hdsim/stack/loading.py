@@ -15,7 +15,7 @@ from typing import Any
 
 from hdsim.errors import InputError, suggest
 from hdsim.packages import PACKAGES
-from hdsim.secrets.store import revealed
+from hdsim.secrets import revealed
 from hdsim.stack.errors import sanitised_message
 
 BUILT_IN_STACKS = ("basic", "careful")

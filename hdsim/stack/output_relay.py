@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from typing import IO, cast
 
 from hdsim.io import plain_text
-from hdsim.secrets.store import secret_texts
+from hdsim.secrets import secret_texts
 
 DRAIN_SECONDS = 2.0  # s to wait for the rest, which a process that the stack left behind may hold up
 

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdsim.errors import InputError
-from hdsim.secrets.store import printable, revealed
+from hdsim.secrets import printable, revealed
 from hdsim.stack.channel import Channel
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import split_command
-from hdsim.stack.observation import RouteInfo, Vehicle
-from hdsim.stack.observation_builder import FrameLayout, ObservationBuilder
+from hdsim.stack.observation import FrameLayout, ObservationBuilder, RouteInfo, Vehicle
 from hdsim.stack.tracker import Tracker
 
 PROTOCOL = 1
@@ -29,43 +28,40 @@ Message = dict[str, Any]
 
 
 class ProgramHost:
-    """Has the methods of a `StackHost`, and sends each call to the program."""
+    """Starts the program. It has the methods of a `StackHost`, and sends each call on."""
 
-    def __init__(self, step_timeout: float, set_up_timeout: float) -> None:
+    def __init__(self, spec: str, step_timeout: float, set_up_timeout: float) -> None:
         self._step_timeout, self._set_up_timeout = step_timeout, set_up_timeout
-        self._channel: Channel | None = None
-
-    @property
-    def alive(self) -> bool:
-        return self._channel is not None and self._channel.idle
-
-    def load(self, spec: str, args: dict[str, Any]) -> bool:
-        """Start the program. Returns whether it wants the map."""
         command = split_command(spec)
         if os.name != "posix":
             raise InputError(f"Stack '{spec}': 'exec:' needs Linux or macOS. On Windows, use WSL.")
         if not shutil.which(command[0]):
             raise InputError(f"Stack '{spec}' cannot be started: {printable(_why_not(command[0]))}")
         self._channel = Channel(command)
+
+    @property
+    def alive(self) -> bool:
+        return self._channel.idle
+
+    def load(self, spec: str, args: dict[str, Any]) -> bool:
+        """Greet the program. Returns whether it wants the map."""
         reply = self._ask({"type": "hello", "protocol": PROTOCOL, "args": revealed(args)}, "hello")
         if (protocol := reply.get("protocol")) != PROTOCOL:
             raise self._channel.fault(f"speaks protocol {reprlib.repr(protocol)}; this hdsim speaks {PROTOCOL}.")
         return reply.get("map") is not False
 
-    def set_map(self, key: FrameLayout, description: bytes) -> None:
-        self._key = key
+    def set_map(self, layout: FrameLayout, description: bytes) -> None:
+        self._layout = layout
         if described := pickle.loads(description):
             name, lanes, opendrive = described
             self._ask({"type": "map", "name": name, "lanes": list(lanes.values()), "opendrive": opendrive}, "ready")
 
     def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle) -> None:
-        assert self._channel
         self._channel.forget_stderr()
-        self._builder, self._tracker, self._tick = ObservationBuilder(self._key, route), Tracker(vehicle, dt), 0
+        self._builder, self._tracker, self._tick = ObservationBuilder(self._layout, route), Tracker(vehicle, dt), 0
         self._ask({"type": "reset", "seed": seed, "dt": dt, "vehicle": vehicle, "route": route}, "ready")
 
     def step(self, frame: bytes) -> tuple[Control, NDArray[np.float64] | None]:
-        assert self._channel
         obs = self._builder.observe(frame)
         reply = self._ask({"type": "step", "tick": self._tick, "observation": obs}, "control", "trajectory")
         if (tick := reply.get("tick")) != self._tick:
@@ -81,12 +77,9 @@ class ProgramHost:
         return control, features
 
     def close(self) -> None:
-        channel, self._channel = self._channel, None
-        if channel:
-            channel.close(self._step_timeout, _line({"type": "close"}))
+        self._channel.close(self._step_timeout, _line({"type": "close"}))
 
     def _ask(self, request: Message, *expected: str) -> Message:
-        assert self._channel
         is_step = request["type"] == "step"
         during = f"tick {request['tick']}" if is_step else request["type"]
         timeout = self._step_timeout if is_step else self._set_up_timeout

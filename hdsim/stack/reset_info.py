@@ -9,8 +9,7 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT, LIGHT_NAMES, STOP_SIGN, YIELD_SIGN
 from hdsim.routes.route import Route
 from hdsim.stack.frame import FRAME, ROUTE_POINTS
-from hdsim.stack.observation import Lane, RouteInfo
-from hdsim.stack.observation_builder import FrameLayout, StaticSignal
+from hdsim.stack.observation import FrameLayout, Lane, RouteInfo, StaticSignal
 
 _CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}
 
@@ -41,9 +40,8 @@ def frame_layout(road_map: RoadMap) -> FrameLayout:
         ends = np.concatenate([_stop_line(road_map, number) for number in numbers])
         leftwards = ends @ (ends[0] - ends[1])
         line = ends[[leftwards.argmax(), leftwards.argmin()]]
-        fixed = StaticSignal(
-            f"{kind}@{lane_ids[0]}", kind, LIGHT_NAMES if control == LIGHT else (kind,), lane_ids, line
-        )
+        states = LIGHT_NAMES if control == LIGHT else (kind,)
+        fixed = StaticSignal(f"{kind}@{lane_ids[0]}", kind, states, lane_ids, line)
         static_signals.update(dict.fromkeys(numbers, fixed))
     return FrameLayout(FRAME, ROUTE_POINTS, static_signals)
 

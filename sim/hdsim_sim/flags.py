@@ -11,8 +11,7 @@ from pydantic import ValidationError
 
 from hdsim.errors import InputError, suggest
 from hdsim.io.plain_text import HIDDEN
-from hdsim.secrets.detection import is_secret
-from hdsim.secrets.store import concealed
+from hdsim.secrets import concealed, is_secret
 from hdsim.stack.loading import AGENT_STEP, agent_file, is_importable
 from hdsim_drivers.llm.specs import refuse_secrets
 from hdsim_sim.backends import session_class

@@ -20,9 +20,8 @@ from pydantic import ValidationError
 
 from hdsim.engine.state import COMMAND
 from hdsim.errors import InputError
-from hdsim.io.json_input import describe_invalid, parse_json, read_own_json
+from hdsim.io.json_input import describe_invalid, parse_json, read_known, read_own_json
 from hdsim.io.text_input import read_text
-from hdsim.io.unknown_keys import read_known
 from hdsim.io.xml_input import MAX_BYTES as MAX_MAP_BYTES
 from hdsim.jit import Table, table
 from hdsim.recording import documents, files, schemas

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from hdsim.secrets.store import concealed
+from hdsim.secrets import concealed
 
 EMBEDDED = "embedded"
 MONITOR_FILE = "monitor.npz"

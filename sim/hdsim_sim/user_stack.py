@@ -11,7 +11,8 @@ from hdsim.jit import Floats, Record
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
 from hdsim.stack.control import Control
-from hdsim.stack.handle import StackError, StackHandle, open_stack
+from hdsim.stack.errors import StackError
+from hdsim.stack.handle import StackHandle, open_stack
 from hdsim.stack.loading import agent_file
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_sim.ego import ego_body

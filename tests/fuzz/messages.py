@@ -192,7 +192,7 @@ def _calls(car, walker, light, physics):
 def carla_messages():
     import msgpack
 
-    from hdsim_carla.server import wire
+    from hdsim_carla.server import protocol
     from hdsim_carla.server.api import open_server
     from hdsim_carla.server.calls import answer, perform
 
@@ -211,10 +211,10 @@ def carla_messages():
             args = damaged_tree(random, args) if is_damaged and not by_byte else args
             message = [0, 1, name, [[False], *args] if isinstance(args, list) else args]
             sent = msgpack.packb(message, unicode_errors="surrogatepass", default=lambda too_large: 2**64 - 1)
-            (incoming := wire.RequestReader()).feed(damaged_bytes(random, sent) if by_byte else sent)
+            (incoming := protocol.RequestReader()).feed(damaged_bytes(random, sent) if by_byte else sent)
             try:
                 request = incoming.take()
-            except wire.ProtocolError:
+            except protocol.ProtocolError:
                 request = None
             reply = answer(server, request) if request else b""
             assert b"internal error" not in reply, reply

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE
-from hdsim.stack.handle import StackError
+from hdsim.stack.errors import StackError
 from hdsim_agents_lab.director import grammar
 from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, WAIT, Direction, SceneText, Step
 from hdsim_drivers.perception.program import Program

@@ -13,8 +13,7 @@ from pydantic import Field
 from hdsim.errors import InputError
 from hdsim.extras import require_extra
 from hdsim.io.files import replacing, write_json
-from hdsim.io.json_input import read_own_json, validated
-from hdsim.io.unknown_keys import known_part
+from hdsim.io.json_input import known_part, read_own_json, validated
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate
 from hdsim_sim.settings import EpisodeSettings, Settings
 

@@ -28,7 +28,6 @@ from hdsim_carla.backend.collision_sensor import CollisionSensor
 from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import our_states, raw_state
 from hdsim_carla.backend.lights import TrafficLightSync
-from hdsim_carla.backend.vehicle_lights import VehicleLights
 
 SETTLING = 0.8  # s for the first actors to land on their wheels
 _ABSENT = (math.nan,) * 6
@@ -54,18 +53,11 @@ class CarlaBackend(ExternalBackend):
         self.collision_sensor: CollisionSensor | None = None
         self.offered: dict[int, Offer] = {}  # by our id
         self.scenery: dict[int, Pose] = {}  # what the stack has hit of the map itself
-        self.unseen = 0  # strangers for whom there was no room
+        self.unseen = 0  # external actors for which there was no room
         self.waited = 0.0  # s of wall time spent on the server's steps and batches
-        self._vehicle_lights = VehicleLights(
-            connection.carla, self.carla_world, len(self.world.actors), self.clock.visibility
-        )
         self._actuators, self._elapsed = table(len(self.world.actors), ACTUATOR), float(self.clock.dt)
         self._pressed: dict[int, Pedals] = {}  # by slot
         self.show_lights(self.lights.states(0))
-
-    @property
-    def frame(self) -> int:
-        return int(self.snapshot.frame)
 
     def carla_id(self, actor: int) -> int:
         return int(self.proxies.rows["carla_id"][self._slot(actor)])
@@ -88,7 +80,6 @@ class CarlaBackend(ExternalBackend):
         drives = driven and body.kind != "obstacle" and model.blueprint.startswith("vehicle.")
         reset_actuator(self._actuators[slot], model.full_steer, pose, drives, driven and body.kind == "pedestrian")
         self.proxies.add(slot, actor, model, pose, drives, carla_id)
-        self._vehicle_lights.forget(slot)
         return slot
 
     def set_pose(self, actor: int, pose: Pose) -> None:
@@ -125,13 +116,11 @@ class CarlaBackend(ExternalBackend):
             for lift in LIFTS:
                 waiting = {slot: each for slot, each in arrivals.items() if not proxies.rows["carla_id"][slot]}
                 proxies.arriving = {slot: (name, pose._replace(speed=0.0)) for slot, (name, pose) in waiting.items()}
-                proxies.send([], lift)
+                proxies.send(lift)
             if self.slot_of(EGO_ID) is not None:
-                if not self.carla_id(EGO_ID):
+                if not (hero := self.carla_id(EGO_ID)):
                     raise WorldError(f"{self.connection.name} will not spawn the stack's vehicle: its place is taken.")
-                self.collision_sensor = CollisionSensor(
-                    self.connection.carla, self.carla_world, self.matcher, self.carla_id(EGO_ID)
-                )
+                self.collision_sensor = CollisionSensor(self.connection.carla, self.carla_world, self.matcher, hero)
             for _ in range(math.ceil(SETTLING / self.clock.dt)):
                 self.carla_world.tick()
             self.snapshot = self.carla_world.get_snapshot()
@@ -150,31 +139,15 @@ class CarlaBackend(ExternalBackend):
 
     def send(self) -> None:
         """Everybody's controls, and whatever else is due, as one batch."""
-        carla, actuators, slots = self.connection.carla, self._actuators, self.proxies.present()
+        actuators, slots = self._actuators, self.proxies.present()
         update_actuators(self.world.actors, actuators, self.clock.grip, self.clock.dt, self._elapsed)
         for slot, pedals in self._pressed.items():
-            (
-                actuators["throttle"][slot],
-                actuators["steer"][slot],
-                actuators["brake"][slot],
-                actuators["hand_brake"][slot],
-            ) = pedals[:4]
-            actuators["reverse"][slot] = pedals.reverse
+            for name, value in pedals._asdict().items():
+                actuators[name][slot] = value
         self._pressed.clear()
-        driven, walking, numbers = (
-            slots[actuators["drives"][slots]],
-            slots[actuators["walks"][slots]],
-            self.proxies.rows["carla_id"],
-        )
-        controls = map(carla.VehicleControl, *(actuators[name][driven].tolist() for name in Pedals._fields))
-        commands = list(map(carla.command.ApplyVehicleControl, numbers[driven].tolist(), controls))
-        for slot in walking.tolist():
-            way = carla.Vector3D(math.cos(actuators["angle"][slot]), -math.sin(actuators["angle"][slot]), 0.0)
-            stride = carla.WalkerControl(way, float(actuators["aim"][slot]))
-            commands.append(carla.command.ApplyWalkerControl(int(numbers[slot]), stride))
-        commands += self._vehicle_lights.changes(self.world.actors, actuators, driven, numbers)
+        self.proxies.control(slots, actuators, float(self.clock.visibility))
         with self.connection.doing("taking the controls"), self._waiting():
-            self.proxies.send(commands)
+            self.proxies.send()
 
     def read(self, ticks: int = 1, snapshot: Any = None) -> None:
         """Take in the latest snapshot, as the state `ticks` steps on."""
@@ -206,9 +179,7 @@ class CarlaBackend(ExternalBackend):
             readings["heading"][walks] = (angles[walks] + math.pi) % math.tau - math.pi
         readings["indicator"] = self.world.actors["command"]["indicator"][slots]
         if (theirs := ~proxies["ours"][slots] & ~drives).any():
-            readings["indicator"][theirs] = self._vehicle_lights.indicated(
-                self.clock.t, proxies["carla_id"][slots[theirs]]
-            )
+            readings["indicator"][theirs] = self.proxies.indicated(slots[theirs], self.carla_world, self.clock.t)
         for actor, pose in self.scenery.items():
             post = table(1, READING)
             post[["id", "x", "y", "z", "heading", "hit"]] = actor, *pose[:4], NO_SENSOR

@@ -9,7 +9,7 @@ from hdsim.engine.bodies import WHEELBASE_SHARE, Body, draw_body
 from hdsim.errors import WorldError
 from hdsim_carla.backend.actuation import CURVE_POINTS, CURVE_STEP
 from hdsim_carla.backend.connection import CarlaConnection
-from hdsim_carla.backend.coordinates import Offset, offset_of
+from hdsim_carla.backend.coordinates import Offset
 
 OWN_ROLE, HERO_ROLE = "hdsim", "hero"
 HERO = "vehicle.lincoln.mkz_2020"  # the Leaderboard's
@@ -67,7 +67,8 @@ def measure(actor: Any, kind: str, steered: bool) -> MeasuredBlueprint:
             speeds, shares = np.array(sorted(curve)).T
             full_steer *= np.maximum(np.interp(CURVE_SPEEDS, speeds, shares), 0.1)
     sizes = length, width, max(2.0 * box.extent.z, 0.1)
-    return MeasuredBlueprint(actor.type_id, kind, *sizes, offset_of(box), wheelbase, tuple(full_steer.tolist()))
+    offset = Offset(box.location.x, box.location.y, box.location.z - box.extent.z)
+    return MeasuredBlueprint(actor.type_id, kind, *sizes, offset, wheelbase, tuple(full_steer.tolist()))
 
 
 _measured: dict[tuple[str, str], MeasuredBlueprint | None] = {}  # by server and blueprint

@@ -45,9 +45,7 @@ class CollisionSensor:
         """Fill in the hero's reading, which is the first. `before` is its state a step earlier."""
         if not len(readings) or readings["id"][0] != before["id"]:
             return
-        vx, vy, cos, sin, length, width = (
-            float(before[name]) for name in ("vx", "vy", "cos", "sin", "length", "width")
-        )
+        vx, vy, cos, sin, length, width = before[["vx", "vy", "cos", "sin", "length", "width"]].item()
         jolted = math.hypot(readings["vx"][0] - vx, readings["vy"][0] - vy) > IMPACT_ACCEL * elapsed
         dx, dy = readings["x"][1:] - readings["x"][0], readings["y"][1:] - readings["y"][0]
         close = (np.abs(dx * cos + dy * sin) < length + CLOSE) & (np.abs(dy * cos - dx * sin) < width + CLOSE)

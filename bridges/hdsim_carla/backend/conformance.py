@@ -1,4 +1,4 @@
-"""What the bridge needs of a server, as cases that run on the server's own map in about a minute."""
+"""Conformance tests of what the bridge needs of a CARLA server, which run on the server's own map in about a minute."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -75,11 +75,10 @@ class ConformanceCase(Hook):
 
 
 @contextmanager
-def trial(settings: EpisodeSettings, road_map: RoadMap, **arguments: Any) -> Iterator[ConformanceCase]:
+def open_case(settings: EpisodeSettings, road_map: RoadMap, **arguments: Any) -> Iterator[ConformanceCase]:
     with open_session(settings, road_map) as session:
-        yield ConformanceCase(
-            Simulation(session.road_map, session.settings, backend=session.make_backend, **arguments), session.start
-        )
+        simulation = Simulation(session.road_map, session.settings, backend=session.make_backend, **arguments)
+        yield ConformanceCase(simulation, session.start)
 
 
 def _runway(road_map: RoadMap, ahead: float = 0.0) -> Pose:
@@ -95,14 +94,12 @@ def _runway(road_map: RoadMap, ahead: float = 0.0) -> Pose:
 
 
 def _lone_car(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
-    with trial(settings, road_map) as it:
+    with open_case(settings, road_map) as it:
         start, world = _runway(road_map), it.backend.carla_world
         it.simulation.apply(Enter(0, CAR, draw_body("car", 0, CAR), start, None))
         stands = it.drive(CAR, 0.0, 0.0, 1.0)[-1]
-        moved, turned = (
-            math.hypot(stands["x"] - start.x, stands["y"] - start.y),
-            _turn(stands["heading"], start.heading),
-        )
+        moved = math.hypot(stands["x"] - start.x, stands["y"] - start.y)
+        turned = _turn(stands["heading"], start.heading)
         passed = moved < 0.3 and turned < 2.0 and abs(stands["z"] - start.z) < 0.4 and stands["speed"] == 0.0
         yield Finding("A car stands where it was put", passed, f"{moved:.2f} m and {turned:.1f}° off")
 
@@ -112,9 +109,8 @@ def _lone_car(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]
         lane = world.get_map().get_waypoint(centre).transform
         aside = math.hypot(centre.x - lane.location.x, centre.y - lane.location.y)
         turned = _turn(math.radians(lane.rotation.yaw), math.radians(placed.rotation.yaw))
-        yield Finding(
-            "The client's map has it in its lane", aside < 0.3 and turned < 2.0, f"{aside:.2f} m, {turned:.1f}°"
-        )
+        measured = f"{aside:.2f} m, {turned:.1f}°"
+        yield Finding("The client's map has it in its lane", aside < 0.3 and turned < 2.0, measured)
 
         for name, accel, seconds, wanted in (("speeds up", 2.0, 3.0, 6.0), ("holds its speed", 0.0, 2.0, 6.0)):
             it.drive(CAR, accel, 0.0, seconds)
@@ -134,7 +130,7 @@ def _lone_car(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]
 
 
 def _walker(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
-    with trial(settings, road_map) as it:
+    with open_case(settings, road_map) as it:
         start = _runway(road_map)
         it.simulation.apply(Enter(0, CAR, draw_body("pedestrian", 0, CAR), start, None))
         it.drive(CAR, 1.4, 0.0, 1.0)
@@ -144,7 +140,7 @@ def _walker(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
 
 
 def _collision(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
-    with trial(settings, road_map) as it:
+    with open_case(settings, road_map) as it:
         it.simulation.apply(Enter(0, EGO_ID, ego_body(settings.ego), _runway(road_map), None))
         parked = draw_body("car", 0, CAR)._replace(kind="obstacle")
         it.simulation.apply(Enter(0, CAR, parked, _runway(road_map, 14.0), None))
@@ -155,7 +151,7 @@ def _collision(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding
 
 
 def _lights(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
-    with trial(settings, road_map) as it:
+    with open_case(settings, road_map) as it:
         total, unmatched = len(it.simulation.roads.signals), it.backend.lights.unmatched
         yield Finding("Every signal has a light", unmatched == 0, f"{total - unmatched} of {total}")
         if total:
@@ -171,7 +167,7 @@ def _lights(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
 
 def _traffic(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
     settings = settings.model_copy(update={"vehicles": 20, "stack": "basic"})
-    with trial(settings, road_map, route=generate_routes(road_map, 1, settings.seed)[0]) as it:
+    with open_case(settings, road_map, route=generate_routes(road_map, 1, settings.seed)[0]) as it:
         populate(it.simulation)
         rows = it.go(30.0, TrafficSpawner(it.simulation))
         rows, lanes = rows[rows["kind"] < PEDESTRIAN], it.simulation.roads.lanes
@@ -188,7 +184,7 @@ def _turn(heading: float, other: float) -> float:
 
 
 def _state(settings: EpisodeSettings) -> tuple[Any, int]:
-    connection = connect(settings.host, settings.port, settings.carla_timeout)
+    connection = connect(settings)
     with connection.doing("giving its state"):
         world = connection.client.get_world()
         if not (now := world.get_settings()).synchronous_mode:

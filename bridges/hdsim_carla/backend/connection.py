@@ -1,13 +1,15 @@
 """The connection to a CARLA server. Every wait on it is bounded."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 from hdsim.errors import WorldError
 from hdsim.extras import missing_extra
+from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.settings import EpisodeSettings
 
 CONNECT_TIMEOUT = 2.0  # s for one attempt to connect
 MAP_LOAD_TIMEOUT = 120.0  # s allowed for a map to load
@@ -26,34 +28,41 @@ def client_library() -> ModuleType:
 
 class CarlaConnection:
     def __init__(self, client: Any, timeout: float, address: str = "") -> None:
-        self.carla, self.client, self.timeout = client_library(), client, timeout
+        self.carla, self.client, self.timeout, self.address = client_library(), client, timeout, address
         self.name = f"The CARLA server{f' at {address}' if address else ''}"
 
     @contextmanager
-    def doing(self, what: str) -> Iterator[None]:
-        """The client raises RuntimeError for time-outs and refusals alike."""
+    def doing(self, what: str, timeout: float | None = None) -> Iterator[None]:
+        """The client raises RuntimeError for time-outs and refusals alike. `timeout` holds for this block alone."""
         try:
+            if timeout:
+                self.client.set_timeout(timeout)
             yield
         except RuntimeError as error:
             for key in [key for key, client in _clients.items() if client is self.client]:
                 del _clients[key]
             raise WorldError(f"{self.name} failed while {what}: {error}") from None
-
-    @contextmanager
-    def waiting(self, seconds: float) -> Iterator[None]:
-        self.client.set_timeout(seconds)
-        try:
-            yield
         finally:
-            self.client.set_timeout(self.timeout)
+            if timeout:
+                self.client.set_timeout(self.timeout)
+
+    def ping(self, what: str) -> None:
+        """Raise `WorldError` if the server does not answer."""
+        with self.doing(what):
+            self.client.get_server_version()
 
     def send(self, commands: Sequence[Any]) -> list[Any]:
         """One batch, and a response for each command."""
         return list(self.client.apply_batch_sync(commands, False)) if commands else []
 
 
-def connect(host: str, port: int, timeout: float) -> CarlaConnection:
-    """Keeps trying for `timeout` seconds, since a server that is starting or restarting does not listen yet."""
+def connect_by_flags(flags: Mapping[str, Any]) -> CarlaConnection:
+    return connect(settings_from_flags({name: flags.get(name) for name in ("host", "port", "carla_timeout")}))
+
+
+def connect(settings: EpisodeSettings) -> CarlaConnection:
+    """Keeps trying for `carla_timeout`, since a server that is starting or restarting does not listen yet."""
+    host, port, timeout = settings.host, settings.port, settings.carla_timeout
     carla, deadline = client_library(), time.monotonic() + timeout
     while True:
         try:

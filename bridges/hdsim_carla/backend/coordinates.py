@@ -17,10 +17,6 @@ class Offset(NamedTuple):
     up: float
 
 
-def offset_of(box: Any) -> Offset:
-    return Offset(box.location.x, box.location.y, box.location.z - box.extent.z)
-
-
 def raw_state(state: Any) -> tuple[float, ...]:
     """Of an actor's snapshot: x, y, z, yaw, vx and vy, as CARLA has them."""
     transform, velocity = state.get_transform(), state.get_velocity()

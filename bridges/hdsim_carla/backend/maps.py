@@ -1,4 +1,4 @@
-"""Which map the server has, and having it load the one that an episode needs."""
+"""Loads an episode's map on the CARLA server, and fetches the OpenDRIVE of the server's own towns."""
 
 import hashlib
 import os
@@ -12,8 +12,7 @@ from hdsim.io.files import cache_folder, write_text
 from hdsim.roads.builtin import BUILTIN_NAMES, is_builtin
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.leaderboard import read_route_file
-from hdsim_carla.backend.connection import MAP_LOAD_TIMEOUT, CarlaConnection, connect
-from hdsim_sim.flags import settings_from_flags
+from hdsim_carla.backend.connection import MAP_LOAD_TIMEOUT, CarlaConnection, connect_by_flags
 
 _checked: dict[tuple[str, int], str] = {}  # by server and world, the digest of a map that it is known to hold
 
@@ -42,10 +41,7 @@ def _towns(connection: CarlaConnection) -> dict[str, str]:
 
 def load_on_server(connection: CarlaConnection, road_map: RoadMap) -> None:
     """The server's own town of that name if its roads are the same, as it has buildings. Else the bare roads."""
-    with (
-        connection.doing(f"loading the map '{road_map.name}'"),
-        connection.waiting(max(connection.timeout, MAP_LOAD_TIMEOUT)),
-    ):
+    with connection.doing(f"loading the map '{road_map.name}'", max(connection.timeout, MAP_LOAD_TIMEOUT)):
         if _holds(connection, road_map):
             return
         if town := _towns(connection).get(road_map.name.casefold()):
@@ -59,7 +55,7 @@ def load_on_server(connection: CarlaConnection, road_map: RoadMap) -> None:
 
 def _fetch(connection: CarlaConnection, folder: Path, town: str | None) -> Path:
     """Save the OpenDRIVE of one of the server's towns, or of its present map."""
-    with connection.doing("sending its map"), connection.waiting(max(connection.timeout, MAP_LOAD_TIMEOUT)):
+    with connection.doing("sending its map", max(connection.timeout, MAP_LOAD_TIMEOUT)):
         theirs = connection.client.get_world().get_map()
         if town and (wanted := short_name(town).casefold()) != short_name(theirs.name).casefold():
             towns = _towns(connection)
@@ -77,9 +73,8 @@ def with_server_map(flags: Mapping[str, Any], routes: object = None) -> dict[str
     given = flags.get("map")
     if given is not None and (is_builtin(os.fspath(given)) or Path(given).expanduser().exists()):
         return dict(flags)
-    settings = settings_from_flags({name: flags.get(name) for name in ("host", "port", "carla_timeout")})
-    connection = connect(settings.host, settings.port, settings.carla_timeout)
-    folder = cache_folder() / "carla" / short_name(f"{settings.host}-{settings.port}")
+    connection = connect_by_flags(flags)
+    folder = cache_folder() / "carla" / short_name("-".join(connection.address.rsplit(":", 1)))
     towns: list[str | None] = [given and os.fspath(given)]
     if given is None and isinstance(routes, str | os.PathLike) and Path(routes).expanduser().is_file():
         towns = list(dict.fromkeys(request.town or None for request in read_route_file(Path(routes).expanduser())))

@@ -65,7 +65,7 @@ class CarlaSession(BackendSession):
     def __init__(self, settings: EpisodeSettings, road_map: RoadMap, scripted: bool) -> None:
         super().__init__(settings, road_map, scripted)
         warm_up_bridge()
-        self._connection = connect(settings.host, settings.port, settings.carla_timeout)
+        self._connection = connect(settings)
         self._backend: CarlaBackend | None = None
         self._found: tuple[Any, Any] | None = None  # the world's settings and weather
 
@@ -118,7 +118,7 @@ class CarlaSession(BackendSession):
         """A server that does not answer at once is given up."""
         connection = self._connection
         with suppress(WorldError), connection.doing("being restored"):
-            with connection.waiting(CONNECT_TIMEOUT):
+            with connection.doing("being restored", CONNECT_TIMEOUT):
                 ours = self._backend.own_actors() if self._backend else []
                 connection.client.get_server_version()
             world = connection.client.get_world()

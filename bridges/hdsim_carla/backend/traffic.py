@@ -56,12 +56,10 @@ class CarlaTraffic:
         self._settings = settings_from_flags({**({"vehicles": 0} if adopt else {}), **given, "record": False})
         self._connection, self._roles = CarlaConnection(client, self._settings.carla_timeout), (adopt or "").split(",")
         self._tm_port, self._style_set = tm_port, gather_styles(self._settings)
-        self._cast = ActorSampler(self._settings.model_copy(update={"vehicles": ADOPTED_AT_ONCE}))
+        self._sampler = ActorSampler(self._settings.model_copy(update={"vehicles": ADOPTED_AT_ONCE}))
         self._backend: CarlaBackend | None = None
         self._world_id, self._started, self._seconds = -1, 0.0, 0.0
-        self.counts: Counter[str] = Counter(
-            dict.fromkeys(("worlds", "ticks", "late", "missed", "adopted", "collisions"), 0)
-        )
+        self.counts = Counter(worlds=0, ticks=0, late=0, missed=0, adopted=0, collisions=0)
         warm_up_aloud()
         warm_up_bridge()
 
@@ -126,15 +124,15 @@ class CarlaTraffic:
             assert isinstance(simulation.backend, CarlaBackend)
             self._simulation, self._backend = simulation, simulation.backend
             self._started = self._backend.snapshot.timestamp.elapsed_seconds
-            strangers = ExternalActors(self._backend, self._adopt)
-            strangers.before(simulation)
+            external = ExternalActors(self._backend, self._adopt)
+            external.before(simulation)
         present = [done for done in simulation.timeline if isinstance(done, Enter)]
-        present = [_as_hero(each) if strangers.roles[each.actor] == HERO_ROLE else each for each in present]
-        room = max(len(spawn_points_of(road_map)) - SPOTS_KEPT_CLEAR * len(present), 0)  # the keeper adds any others
+        present = [_as_hero(each) if external.roles[each.actor] == HERO_ROLE else each for each in present]
+        room = max(len(spawn_points_of(road_map)) - SPOTS_KEPT_CLEAR * len(present), 0)  # the spawner adds any others
         at_once = settings.model_copy(update={"vehicles": min(settings.vehicles, room)})
         for entry in first_vehicles(road_map, at_once, present):
             simulation.apply(entry)
-        self._hooks: list[Hook] = [strangers, TrafficSpawner(simulation), Lapses(), *self._style_set.hooks()]
+        self._hooks: list[Hook] = [external, TrafficSpawner(simulation), Lapses(), *self._style_set.hooks()]
         self.counts["worlds"] += 1
 
     def _adopt(self, actor: Any, number: int) -> str | None:
@@ -143,7 +141,7 @@ class CarlaTraffic:
         if self._tm_port is not None:  # asking for one that is not running would start it
             actor.set_autopilot(False, self._tm_port)
         self.counts["adopted"] += 1
-        return self._cast.style(number - FIRST_EXTERNAL_ID + 1)
+        return self._sampler.style(number - FIRST_EXTERNAL_ID + 1)
 
     def _take_in(self, backend: CarlaBackend, snapshot: Any) -> bool:
         due = math.floor((snapshot.timestamp.elapsed_seconds - self._started) / self._settings.dt + 0.25)

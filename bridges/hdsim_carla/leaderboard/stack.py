@@ -13,7 +13,7 @@ from typing import Any
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError, WorldError, suggest
 from hdsim.jit import Floats, Record
-from hdsim.secrets.store import revealed
+from hdsim.secrets import revealed
 from hdsim.stack.channel import Channel
 from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError, sanitised_message
@@ -126,9 +126,7 @@ class AgentStack:
             self._start(simulation)
             yield
         except StackError:
-            # An agent fails too when its server does.
-            with self._backend.connection.doing("serving the agent"):
-                self._backend.connection.client.get_server_version()
+            self._backend.connection.ping("serving the agent")  # an agent fails too when its server does
             raise
         except (InputError, WorldError):
             self._channel.close(0.0)
@@ -182,8 +180,7 @@ class AgentStack:
         self._has_actors = any(sensor.pose for sensor in sensors)
         reply = self._ask("attach", "the spawning of its sensors", limit, sensors=sensors)
         if refused := reply.get("refused"):
-            with self._backend.connection.doing("spawning the agent's sensors"):
-                self._backend.connection.client.get_server_version()
+            self._backend.connection.ping("spawning the agent's sensors")
             raise InputError(
                 f"Stack '{settings.stack}' asks for the sensor '{refused['id']}', a {refused['type']}, which the "
                 f"server at {settings.host}:{settings.port} refuses: {reply['problem']}"
@@ -196,7 +193,7 @@ class AgentStack:
         warming_up = not self._has_stepped and self._tick < WARM_UP_TICKS
         patience = WARM_UP_PATIENCE if warming_up else self._settings.carla_timeout
         during, limit = f"tick {self._tick}", patience + self._step_timeout
-        silent = self._ask("sense", during, limit, frame=self._backend.frame, patience=patience)["silent"]
+        silent = self._ask("sense", during, limit, frame=self._backend.snapshot.frame, patience=patience)["silent"]
         if silent and not warming_up:
             what = "its state" if None in silent else f"the sensor '{silent[0]}'"
             raise WorldError(f"{self._backend.connection.name} did not send the agent {what} within {patience:g} s.")

@@ -1,24 +1,22 @@
-"""RPC dispatch: the registry of handlers, the validation of their arguments, and the shapes of replies."""
+"""RPC dispatch: finds the handler of a call or of each command in a batch, validates its arguments, and replies."""
 
 import reprlib
 import traceback
 from collections.abc import Callable
 from functools import cache
 from types import GenericAlias
-from typing import Any, TypeVar, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from hdsim.errors import InputError
-from hdsim_carla.server import wire
+from hdsim_carla.server import protocol
+from hdsim_carla.server.handlers import ActorHandlers, EpisodeHandlers, Handlers, TrafficLightHandlers
 from hdsim_carla.server.network import warn_once
+from hdsim_carla.server.protocol import Refusal, Request
 from hdsim_carla.server.server import Server
-from hdsim_carla.server.wire import Refusal, Request
-
-Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 BATCH = "apply_batch"  # whose result is not wrapped
-CALLS: dict[str, Callable[..., Any]] = {}
 
 # Calls that change only what a camera would see.
 IGNORED = {
@@ -35,17 +33,58 @@ _VOID = {
     "set_ignored_vehicles",
 }
 
+# The call behind each kind of command in a batch, by its number.
+COMMANDS = (
+    *("spawn_actor", "destroy_actor", "apply_control_to_vehicle", "apply_ackermann_control_to_vehicle"),
+    *("apply_control_to_walker", "apply_physics_control", "set_actor_transform", "set_walker_state"),
+    *("set_actor_target_velocity", "set_actor_target_angular_velocity", "add_actor_impulse", "add_actor_force"),
+    *("add_actor_angular_impulse", "add_actor_torque", "set_actor_simulate_physics", "set_actor_enable_gravity"),
+    *("set_actor_autopilot", "show_vehicle_debug_telemetry", "set_vehicle_light_state", "set_actor_location"),
+    *("console_command", "set_traffic_light_state"),
+)
+Command = tuple[tuple[Annotated[int, Field(ge=0, lt=len(COMMANDS))], tuple[Any, ...]]]
 
-def call(handler: Handler) -> Handler:
-    """Serve the call of this name. The handler takes the server, and its annotations say what else."""
-    CALLS[handler.__name__] = handler
-    return handler
+
+class BatchHandlers(Handlers):
+    def _spawn_and_then(self, fields: tuple[Any, ...]) -> int:
+        match fields:
+            case (description, transform, (False,), _, _, tuple(following)):
+                actor: int = perform(self.server, "spawn_actor", (description, transform))[0]
+            case (description, transform, (True, parent), attachment, socket, tuple(following)):
+                arguments = description, transform, parent, attachment, socket
+                actor = perform(self.server, "spawn_actor_with_parent", arguments)[0]
+            case _:
+                raise Refusal(f"SpawnActor is not laid out as client {protocol.VERSION} does it")
+        for command in following:
+            match command:
+                case ((int(kind), (_, *rest)),) if 0 < kind < len(COMMANDS):
+                    self._outcome(kind, (actor, *rest))  # as in CARLA, nobody hears of its failure
+        return actor
+
+    def _outcome(self, kind: int, fields: tuple[Any, ...]) -> Any:
+        try:
+            if kind == 0:
+                return protocol.success(self._spawn_and_then(fields))
+            perform(self.server, COMMANDS[kind], fields)
+            return protocol.success(fields[0] if fields and isinstance(fields[0], int) else 0)
+        except Refusal as refusal:
+            return protocol.failure(str(refusal))
+
+    def apply_batch(self, commands: tuple[Command, ...], tick: bool) -> Any:
+        outcomes = [self._outcome(kind, fields) for ((kind, fields),) in commands]
+        if tick:
+            self.server.tick()
+        return outcomes
+
+
+_GROUPS = (EpisodeHandlers, ActorHandlers, TrafficLightHandlers, BatchHandlers)
+CALLS: dict[str, type[Handlers]] = {name: group for group in _GROUPS for name in vars(group) if name[0] != "_"}
 
 
 @cache
 def _signature(name: str) -> tuple[Callable[[Any], Any], bool]:
     """The validator of a call's arguments, and whether nothing is returned."""
-    _, *arguments, result = get_type_hints(CALLS[name], include_extras=True).values()
+    *arguments, result = get_type_hints(getattr(CALLS[name], name), include_extras=True).values()
     shape: Any = GenericAlias(tuple, tuple(arguments))
     return TypeAdapter(shape).validator.validate_python, result is type(None)
 
@@ -63,10 +102,10 @@ def perform(server: Server, name: str, args: Any) -> Any:
         place = ".".join(map(str, problem["loc"][:4]))
         raise Refusal(
             f"{name}: argument {place} is {reprlib.repr(problem['input'])}: {problem['msg']}."
-            f" The server speaks to client {wire.VERSION}"
+            f" The server speaks to client {protocol.VERSION}"
         ) from None
     try:
-        return CALLS[name](server, *checked)
+        return getattr(CALLS[name](server), name)(*checked)
     except (Refusal, InputError) as error:
         raise Refusal(f"{name}: {error}") from None
     except Exception as error:  # one call's fault must not cost every client its world
@@ -79,10 +118,10 @@ def answer(server: Server, request: Request) -> bytes:
     name = request.name
     try:
         value = perform(server, name, request.args)
-        return wire.reply(request, value if name == BATCH else wire.success(value))
+        return protocol.reply(request, value if name == BATCH else protocol.success(value))
     except Refusal as refusal:
         if not request.awaited:
             printable = "".join(filter(str.isprintable, str(refusal)))  # it may quote the client
             warn_once(f"A call failed, and its client is not told. {printable}")
-        failure = wire.failure(str(refusal), _signature(name)[1] if name in CALLS else name in _VOID)
-        return wire.reply(request, [failure] if name == BATCH else failure)
+        failure = protocol.failure(str(refusal), _signature(name)[1] if name in CALLS else name in _VOID)
+        return protocol.reply(request, [failure] if name == BATCH else failure)

@@ -4,15 +4,17 @@ from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.neighbours import gather
 from hdsim.engine.state import World
 from hdsim.geometry import contact, reach, separation
-from hdsim.jit import Record, Table, entry, kernel
+from hdsim.jit import Record, Table, entry, kernel, record
 from hdsim.jit.by_reference import by_reference
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import Roads
-from hdsim_carla.server.driving import GRAVITY, finish_turn
+from hdsim_carla.server.dynamics import GRAVITY, finish_turn
 
 OUT_OF_REACH = 3.0  # m above or below the road, where scenarios keep actors until they are needed
 GHOST_HEIGHT = -1e4  # m; with it, the engine finds an actor below everything and lets it through
 _SEARCH = 10.0  # m beyond an actor's own length, within which is the middle of anything that it can touch
+
+CONTACT = record(("impulse_x", "f8"), ("impulse_y", "f8"), ("slot", "i4"), ("other", "i4"))  # N s, on `slot`
 
 
 @kernel

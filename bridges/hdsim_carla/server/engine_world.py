@@ -13,12 +13,10 @@ from hdsim.engine.state import ACTIVE, ACTOR, VEHICLE_FIELDS
 from hdsim.jit import Record, Table, table
 from hdsim.roads.locate import point_number
 from hdsim.roads.road_map import RoadMap
-from hdsim_carla.server.actor_models import ActorModel
-from hdsim_carla.server.contacts import GHOST_HEIGHT, is_taken, set_height, settle
-from hdsim_carla.server.driving import apply_controls
-from hdsim_carla.server.tables import BODY, CONTACT, CONTROL
-from hdsim_carla.server.values import Transform, Vector
-from hdsim_carla.server.wire import Refusal
+from hdsim_carla.server.blueprints import ActorModel
+from hdsim_carla.server.contacts import CONTACT, GHOST_HEIGHT, is_taken, set_height, settle
+from hdsim_carla.server.dynamics import BODY, CONTROL, apply_controls
+from hdsim_carla.server.protocol import Refusal, Transform, Vector
 from hdsim_sim.hooks import play
 from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.settings import EpisodeSettings
@@ -33,7 +31,7 @@ from hdsim_sim.written_styles.style_set import StyleSet
 MAX_BODIES = 1000  # that clients have spawned
 _FIRST_ID = (FIRST_PARKED_ID + FIRST_WALKER_ID) // 2  # where no spawner looks for its own
 
-# The engine's limits are set wide, so that the forces of `driving` decide. Only the steering's rate binds.
+# The engine's limits are set wide, so that the forces of `dynamics` decide. Only the steering's rate binds.
 _LIMITS = {"max_speed": 100.0, "max_accel": 30.0, "max_brake": 30.0, "max_steer": 1.5, "max_steer_rate": 3.0}
 
 

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim.jit import Table, table
+from hdsim.jit import Table, record, table
 from hdsim.roads.locate import point_number
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN, Roads
-from hdsim_carla.server.tables import LIGHT_AHEAD
-from hdsim_carla.server.values import Transform, Vector
+from hdsim_carla.server.protocol import Transform, Vector
 from hdsim_sim.traffic.spawn_points import pose_on, spawn_points_of
 
 SPAWN_HEIGHT = 0.5  # m above the road
@@ -23,7 +22,8 @@ LIGHT_NOTICE = 150.0  # m upstream that a lane knows its next light
 
 _SIGNS = {STOP_SIGN: "traffic.stop", YIELD_SIGN: "traffic.yield"}
 
-Line = tuple[int, float]  # a lane, and s on it
+StopLine = tuple[int, float]  # a lane, and s on it
+LIGHT_AHEAD = record(("distance", "f8"), ("signal", "i4"))  # the next light on from the start of a lane
 
 
 class Pole(NamedTuple):
@@ -41,16 +41,16 @@ def spawn_points(road_map: RoadMap) -> list[Transform]:
     return [((pose.x, -pose.y, pose.z + SPAWN_HEIGHT), (0.0, -math.degrees(pose.heading), 0.0)) for pose in poses]
 
 
-def _lines_of(roads: Roads, lane: int) -> list[Line]:
+def _lines_of(roads: Roads, lane: int) -> list[StopLine]:
     """A connector's stop line is at the end of the lanes before it."""
     row = roads.lanes[lane]
     entries = roads.predecessors(lane) if row.junction >= 0 else []
     return [(entry, float(roads.lanes[entry].length)) for entry in entries] or [(lane, float(row.stop_s))]
 
 
-def _stop_lines(roads: Roads, control: int) -> dict[Line, int]:
+def _stop_lines(roads: Roads, control: int) -> dict[StopLine, int]:
     """The signal at each stop line. Where several share one, the straightest way decides."""
-    lines: dict[Line, int] = {}
+    lines: dict[StopLine, int] = {}
     governed = np.flatnonzero(roads.lanes["control"] == control).tolist()
     for lane in sorted(governed, key=lambda lane: abs(roads.lanes[lane].turn)):
         for line in _lines_of(roads, lane):
@@ -58,7 +58,7 @@ def _stop_lines(roads: Roads, control: int) -> dict[Line, int]:
     return lines
 
 
-def _pole(roads: Roads, lines: list[Line], setback: float) -> Pole:
+def _pole(roads: Roads, lines: list[StopLine], setback: float) -> Pole:
     points = roads.points[[point_number(roads.lanes[lane], max(s - setback, 0.0)) for lane, s in lines]]
     places = points["x"] + 1j * points["y"]
     ahead = complex(points["cos"][0], points["sin"][0])
@@ -75,7 +75,7 @@ def _pole(roads: Roads, lines: list[Line], setback: float) -> Pole:
 
 def light_poles(roads: Roads) -> list[Pole]:
     """A pole for each of the map's signals."""
-    lines = defaultdict[int, list[Line]](list)
+    lines = defaultdict[int, list[StopLine]](list)
     for lane in np.flatnonzero(roads.lanes["control"] == LIGHT).tolist():
         lines[int(roads.lanes[lane].signal)] += _lines_of(roads, lane)
     return [_pole(roads, lines[signal], LIGHT_SETBACK) for signal in range(len(roads.signals))]

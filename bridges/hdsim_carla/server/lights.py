@@ -10,7 +10,7 @@ from hdsim.engine.state import World
 from hdsim.jit import Table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import AMBER, GREEN, RED
-from hdsim_carla.server.tables import SHOWS_GREEN, SHOWS_RED, SHOWS_YELLOW
+from hdsim_carla.server.snapshot import SHOWS_GREEN, SHOWS_RED, SHOWS_YELLOW
 
 STAGES = ("green", "yellow", "red")  # in its red time, every light of the group is red
 SHORTEST_GREEN = 0.05  # s, so that a cycle takes time

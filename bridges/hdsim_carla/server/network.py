@@ -12,7 +12,7 @@ from ipaddress import ip_address
 from itertools import count
 
 from hdsim.errors import InputError
-from hdsim_carla.server.wire import REQUEST_START, ProtocolError, Request, RequestReader, token
+from hdsim_carla.server.protocol import REQUEST_START, ProtocolError, Request, RequestReader, token
 
 MAX_CONNECTIONS = 512
 MAX_BACKLOG = 8 << 20  # bytes that a client has not read; beyond them it misses frames, and its calls wait

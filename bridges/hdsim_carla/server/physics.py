@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
+from pydantic import Field
 
 from hdsim.jit import Record
-from hdsim_carla.server.actor_models import ActorModel
-from hdsim_carla.server.driving import GRAVITY, TRACK_SHARE
-from hdsim_carla.server.options import ServerOptions
-from hdsim_carla.server.tables import KNOT_SPEED, STEERING_KNOTS
-from hdsim_carla.server.values import Physics, Wheel
+from hdsim_carla.server.blueprints import ActorModel
+from hdsim_carla.server.dynamics import GRAVITY, KNOT_SPEED, STEERING_KNOTS, TRACK_SHARE
+from hdsim_carla.server.protocol import Physics, Wheel
+from hdsim_sim.settings import Settings
 
 AIR_DENSITY = 1.2  # kg/m³
 FRONTAL_SHARE = 0.85  # of width times height
@@ -33,6 +33,15 @@ _PERFORMANCE = {
 }
 
 
+class Detuning(Settings):
+    """How clients' vehicles differ from what their `VehiclePhysicsControl` says, to test a controller's robustness."""
+
+    engine_scale: float = Field(default=1.0, gt=0.0, le=10.0)
+    brake_scale: float = Field(default=1.0, gt=0.0, le=10.0)
+    drag_scale: float = Field(default=1.0, ge=0.0, le=10.0)  # of the air, the tyres and engine braking
+    control_delay: int = Field(default=0, ge=0, le=100)  # ticks
+
+
 def usual_physics(model: ActorModel) -> Physics:
     """There is one gear, and the torque falls with speed as a gearbox would make it. Wheels are not yet placed."""
     pull, fade_speed, braking = _PERFORMANCE[model.kind]
@@ -48,17 +57,17 @@ def usual_physics(model: ActorModel) -> Physics:
     )
 
 
-def tune(body: Record, physics: Physics, width: float, options: ServerOptions) -> None:
+def tune(body: Record, physics: Physics, width: float, detuning: Detuning) -> None:
     wheels, mass = physics.wheels, physics.mass
     gearing = max(physics.final_ratio, 0.01) / (wheels[2].radius / 100.0)
     pull = max(*(torque for _, torque in physics.torque_curve), 0.0) * gearing / mass
-    body.mass, body.pull = mass, pull * options.engine_scale
+    body.mass, body.pull = mass, pull * detuning.engine_scale
     body.fade_speed = max(physics.max_rpm / _RPM / gearing / _FADES_AT_TOP, 0.1)
-    body.engine_braking = ENGINE_BRAKING * pull * max(physics.damping_engaged, 0.0) / _DAMPING * options.drag_scale
-    body.braking = sum(100.0 * wheel.brake_torque / wheel.radius for wheel in wheels) / mass * options.brake_scale
+    body.engine_braking = ENGINE_BRAKING * pull * max(physics.damping_engaged, 0.0) / _DAMPING * detuning.drag_scale
+    body.braking = sum(100.0 * wheel.brake_torque / wheel.radius for wheel in wheels) / mass * detuning.brake_scale
     body.hand_braking = sum(100.0 * wheel.hand_brake_torque / wheel.radius for wheel in wheels) / mass
-    body.rolling = ROLLING * options.drag_scale
-    body.drag = 0.5 * AIR_DENSITY * physics.drag * FRONTAL_SHARE * width * body.height / mass * options.drag_scale
+    body.rolling = ROLLING * detuning.drag_scale
+    body.drag = 0.5 * AIR_DENSITY * physics.drag * FRONTAL_SHARE * width * body.height / mass * detuning.drag_scale
     body.cornering = ROAD_FRICTION * max(min(wheel.friction for wheel in wheels), 0.0) * GRAVITY
     body.lock = math.radians(wheels[0].max_steer)
     speeds, shares = zip(*sorted(physics.steering_curve), strict=True)

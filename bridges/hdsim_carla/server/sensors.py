@@ -1,17 +1,17 @@
-"""The server's GNSS and IMU sensor models, with their noise."""
+"""The server's collision, GNSS and IMU sensor models, with their noise."""
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from hdsim.geometry import clamp
 from hdsim.jit import Floats
-from hdsim_carla.server.actors import Actor, axes
-from hdsim_carla.server.blueprints import GNSS, IMU
-from hdsim_carla.server.values import Vector
-from hdsim_carla.server.wire import Refusal
+from hdsim_carla.server.blueprints import COLLISION, GNSS, IMU
+from hdsim_carla.server.protocol import COLLISION_DATA, GNSS_DATA, IMU_DATA, Refusal, Vector
+from hdsim_carla.server.world import Actor, Contact, ServerWorld, axes
 
 EARTH = 0.9996 * 6378137.0  # m; the sphere of the 0.9.16 client's transverse Mercator
 USUAL_REFERENCE = {"lat_0": 42.0, "lon_0": 2.0}  # degrees, for a map that gives none
@@ -45,8 +45,10 @@ def _number(actor: Actor, name: str) -> float:
 
 
 class Sensor:
-    def __init__(self, actor: Actor) -> None:
-        self.actor, self.stream = actor, 0
+    """A collision, GNSS or IMU sensor, whose messages go to one stream."""
+
+    def __init__(self, actor: Actor, world: ServerWorld, reference: tuple[float, float]) -> None:
+        self.actor, self.stream, self._world, self._reference = actor, 0, world, reference
         self._period, self._waited = _number(actor, "sensor_tick"), math.inf
         self._velocity: Floats | None = None
         self._bias = self._spread = np.zeros(0)
@@ -61,7 +63,22 @@ class Sensor:
     def _numbers(self, pattern: str, names: str = "x y z") -> Floats:
         return np.array([_number(self.actor, pattern.format(name)) for name in names.split()])
 
-    def is_due(self, seconds: float) -> bool:
+    def read(self, contacts: list[Contact], seconds: float, gravity: float) -> Iterator[tuple[int, Any]]:
+        """The kind and the data of each message of this frame. `seconds` is since the last."""
+        parent, actors = self.actor.parent, self._world.actors
+        if self.actor.type == GNSS and self._is_due(seconds):
+            yield GNSS_DATA, self._noisy(geolocation(self._reference, self.actor.transform[0]))
+        elif self.actor.type == IMU:
+            reading = self._read_imu(seconds, gravity)
+            if self._is_due(seconds):
+                yield IMU_DATA, reading
+        elif self.actor.type == COLLISION and parent:
+            for one, two, x, y in contacts:
+                other, sign = (two, 1.0) if one == parent.id else (one, -1.0)
+                if parent.id in (one, two) and other in actors:
+                    yield COLLISION_DATA, (parent.on_the_wire(), actors[other].on_the_wire(), (sign * x, sign * y, 0.0))
+
+    def _is_due(self, seconds: float) -> bool:
         self._waited += seconds
         if self._waited < self._period - 1e-6:
             return False
@@ -71,14 +88,23 @@ class Sensor:
     def _noisy(self, values: Any) -> list[float]:
         return (self._bias + values + self._spread * self._rng.standard_normal(len(self._spread))).tolist()
 
-    def read_gnss(self, reference: tuple[float, float]) -> Any:
-        return self._noisy(geolocation(reference, self.actor.transform[0]))
-
-    def read_imu(self, velocity: Floats, yaw_rate: float, seconds: float, gravity: float) -> Any:
-        """To be called every frame, with the sensor's own velocity in the world, and rad/s."""
+    def _read_imu(self, seconds: float, gravity: float) -> Any:
+        """To be called every frame."""
+        velocity, yaw_rate = self._motion()
         accel = (velocity - (velocity if self._velocity is None else self._velocity)) / seconds
         self._velocity, rotation = velocity, self.actor.transform[1]
         accel[2] += gravity
         turn = axes(rotation)
         values = self._noisy(np.concatenate([accel @ turn, yaw_rate * turn[2]]))
         return values[:3], values[3:], math.radians(rotation[1] + 90.0) % math.tau  # north is towards -y
+
+    def _motion(self) -> tuple[Floats, float]:
+        """The sensor's velocity in the world, and its yaw rate in rad/s. It may be on a body by way of other actors."""
+        carrier = self.actor
+        while carrier.parent:
+            carrier = carrier.parent
+        if carrier.slot is None:
+            return np.zeros(3), 0.0
+        state, (x, y, _) = self._world.state_of(carrier), self.actor.transform[0]
+        rate = math.radians(state.wz)
+        return np.array([state.vx - rate * (y - state.y), state.vy + rate * (x - state.x), state.vz], float), rate

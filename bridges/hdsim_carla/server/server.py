@@ -1,31 +1,26 @@
 """The server's state from one episode to the next, its clock, and what it sends out each frame."""
 
-import math
 import secrets
 import struct
 import time
 from itertools import count
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+import msgpack
 
 from hdsim.errors import InputError, suggest
 from hdsim.roads.builtin import BUILTIN_NAMES, is_builtin
 from hdsim.roads.load import load_map, map_from_text
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.select import map_of, maps_in
-from hdsim_carla.server import wire
-from hdsim_carla.server.actors import NOTHING, Actor
 from hdsim_carla.server.blueprints import COLLISION, GNSS, IMU, describe
-from hdsim_carla.server.driving import GRAVITY
+from hdsim_carla.server.dynamics import GRAVITY
 from hdsim_carla.server.engine_world import EngineWorld
 from hdsim_carla.server.network import Network
-from hdsim_carla.server.options import ServerOptions
+from hdsim_carla.server.physics import Detuning
+from hdsim_carla.server.protocol import EPISODE_STATE, Description, Refusal, Transform, WorldSettings, stream_message
 from hdsim_carla.server.sensors import Sensor, geo_reference
-from hdsim_carla.server.values import Description, Transform, WorldSettings
-from hdsim_carla.server.wire import Refusal
-from hdsim_carla.server.world import Contact, ServerWorld
+from hdsim_carla.server.world import NOTHING, Actor, Contact, ServerWorld
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.initial_vehicles import check_room
 from hdsim_sim.traffic.parked import check_parking
@@ -71,9 +66,9 @@ class Maps:
 
 
 class Server:
-    def __init__(self, network: Network, options: ServerOptions, traffic: EpisodeSettings) -> None:
+    def __init__(self, network: Network, detuning: Detuning, traffic: EpisodeSettings) -> None:
         self.network, self.maps = network, Maps(traffic.map, traffic.signals)
-        self._options, self._traffic, self._style_set = options, traffic, gather_styles(traffic)
+        self._detuning, self._traffic, self._style_set = detuning, traffic, gather_styles(traffic)
         self.settings, self.frame, self.stream = WorldSettings(), 0, network.open_stream()
         self.traffic_managers: dict[int, str] = {}  # hosts by port
         self.traffic_manager_port = 0  # the last that a client asked about
@@ -92,8 +87,8 @@ class Server:
         check_sidewalks(road_map, self._traffic)
         check_parking(road_map, self._traffic, False)
         check_room(road_map, self._traffic)
-        engine = EngineWorld(road_map, self._traffic, self._style_set, self._options.control_delay)
-        world = ServerWorld(road_map, engine, self._options, self._ids)
+        engine = EngineWorld(road_map, self._traffic, self._style_set, self._detuning.control_delay)
+        world = ServerWorld(road_map, engine, self._detuning, self._ids)
         if self.frame:
             world.departed += self.world.actors.values()
         self.world: ServerWorld = world
@@ -104,14 +99,13 @@ class Server:
 
     def warm_up(self) -> None:
         """Load every kernel now, since a client's call would time out while one compiles."""
-        world, name = self.world, "vehicle.audi.a2"
-        world.spawn(world.new_actor(describe(name), None), ((0.0, 0.0, -1e3), NOTHING))
+        self.spawn(describe("vehicle.audi.a2"), ((0.0, 0.0, -1e3), NOTHING), None)
         self.tick()
-        self.load(world.road_map)
+        self.load(self.world.road_map)
 
     def spawn(self, description: Description, transform: Transform, parent: int | None) -> Actor:
         actor = self.world.new_actor(description, parent)
-        sensor = Sensor(actor) if actor.type in (COLLISION, GNSS, IMU) else None
+        sensor = Sensor(actor, self.world, self._reference) if actor.type in (COLLISION, GNSS, IMU) else None
         self.world.spawn(actor, transform)
         if sensor:
             self._sensors[actor.id], sensor.stream = sensor, self.network.open_stream()
@@ -152,39 +146,11 @@ class Server:
         self.frame += 1
         self._forget_destroyed()
         states = _EPISODE.pack(self.episode, time.time(), self.step, 0, 0, 0, 0) + self.world.snapshot(self.step)
-        message = wire.stream_message(wire.EPISODE_STATE, self.frame, self.seconds, (0.0,) * 6, states)
+        message = stream_message(EPISODE_STATE, self.frame, self.seconds, (0.0,) * 6, states)
         self.network.publish(self.stream, message, keep=True)
         for sensor in self._sensors.values():
             if self.network.has_subscribers(sensor.stream):
-                self._sense(sensor, contacts)
-
-    def _sense(self, sensor: Sensor, contacts: list[Contact]) -> None:
-        actor, parent = sensor.actor, sensor.actor.parent
-        if actor.type == GNSS and sensor.is_due(self.step):
-            self._report(sensor, wire.GNSS_DATA, sensor.read_gnss(self._reference))
-        elif actor.type == IMU:
-            reading = sensor.read_imu(*self._motion_of(actor), self.step, self.gravity)
-            if sensor.is_due(self.step):
-                self._report(sensor, wire.IMU_DATA, reading)
-        elif actor.type == COLLISION and parent:
-            for one, two, x, y in contacts:
-                other, sign = (two, 1.0) if one == parent.id else (one, -1.0)
-                if parent.id in (one, two) and other in self.world.actors:
-                    event = parent.on_the_wire(), self.world.actors[other].on_the_wire(), (sign * x, sign * y, 0.0)
-                    self._report(sensor, wire.COLLISION_DATA, event)
-
-    def _motion_of(self, actor: Actor) -> tuple[Any, float]:
-        """The velocity and yaw rate of something that is mounted on a body, perhaps by way of other things."""
-        carrier = actor
-        while carrier.parent:
-            carrier = carrier.parent
-        if carrier.slot is None:
-            return np.zeros(3), 0.0
-        state, (x, y, _) = self.world.state_of(carrier), actor.transform[0]
-        rate = math.radians(state.wz)
-        return np.array([state.vx - rate * (y - state.y), state.vy + rate * (x - state.x), state.vz], float), rate
-
-    def _report(self, sensor: Sensor, kind: int, data: Any) -> None:
-        location, rotation = sensor.actor.transform
-        message = wire.stream_message(kind, self.frame, self.seconds, (*location, *rotation), wire.pack(data))
-        self.network.publish(sensor.stream, message)
+                location, rotation = sensor.actor.transform
+                for kind, data in sensor.read(contacts, self.step, self.gravity):
+                    message = stream_message(kind, self.frame, self.seconds, location + rotation, msgpack.packb(data))
+                    self.network.publish(sensor.stream, message)

@@ -1,25 +1,27 @@
 """The server's world for one CARLA episode: its registry of actors, its ticks and its snapshots."""
 
 import math
+import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hdsim.engine.kinds import KIND_NAMES
-from hdsim.jit import Table, table
+from hdsim.jit import Floats, Table, table
 from hdsim.roads.road_map import RoadMap
-from hdsim_carla.server.actor_models import MODELS, most_like
-from hdsim_carla.server.actors import ORIGIN, Actor, mounted
-from hdsim_carla.server.blueprints import BLUEPRINTS, UNSERVED, describe
+from hdsim_carla.server.blueprints import BLUEPRINTS, MODELS, UNSERVED, describe, most_like, semantic_tags
 from hdsim_carla.server.engine_world import EngineWorld
 from hdsim_carla.server.level_objects import Pole, light_poles, lights_ahead, sign_poles
 from hdsim_carla.server.lights import LightController
-from hdsim_carla.server.options import ServerOptions
-from hdsim_carla.server.physics import tune, usual_physics
-from hdsim_carla.server.states import write_states
-from hdsim_carla.server.tables import LIGHT_STATE, STATE_BYTES, VEHICLE_STATE, WALKER_STATE
-from hdsim_carla.server.values import Description, Physics, Transform
-from hdsim_carla.server.wire import Refusal
+from hdsim_carla.server.physics import Detuning, tune, usual_physics
+from hdsim_carla.server.protocol import Description, Physics, Refusal, Transform, Vector
+from hdsim_carla.server.snapshot import ALIVE, LIGHT_STATE, STATE_BYTES, VEHICLE_STATE, WALKER_STATE, write_states
+
+NOTHING = (0.0, 0.0, 0.0)
+ORIGIN = (NOTHING, NOTHING)
+_STILL = struct.Struct(f"<IB6f{STATE_BYTES - 29}x")
 
 LONGEST_STEP = 0.1  # s; a longer tick is split
 MAX_MARKERS = 2000
@@ -28,9 +30,68 @@ OWN_ROLE = "background"  # of hdsim's actors, as the Leaderboard names its traff
 Contact = tuple[int, int, float, float]  # two ids, and the impulse on the first in CARLA's x and y
 
 
+@dataclass(eq=False)
+class Actor:
+    id: int
+    description: Description
+    centre: Vector = NOTHING  # of its box, in its own frame
+    extent: Vector = NOTHING
+    slot: int | None = None  # in the engine, if it has a body there
+    transform: Transform = ORIGIN  # of one that has none, as of the last frame
+    parent: "Actor | None" = None
+    mount: Transform = ORIGIN  # in the parent's frame
+    signal: int | None = None  # of a traffic light
+    physics: Physics | None = None  # of a vehicle
+    token: bytes = b""  # of a sensor's stream
+    fixed: bool = False  # part of the map, or the spectator: it cannot be destroyed
+
+    @property
+    def type(self) -> str:
+        return self.description.id
+
+    def attribute(self, name: str) -> str:
+        return next(value for key, _, value in self.description.attributes if key == name)
+
+    def box(self) -> Any:
+        return self.centre, self.extent, NOTHING, self.id
+
+    def on_the_wire(self) -> Any:
+        parent = self.parent.id if self.parent else 0
+        return self.id, parent, self.description, self.box(), semantic_tags(self.type), self.token
+
+    def still_state(self) -> bytes:
+        """The snapshot row of an actor that has no body."""
+        return _STILL.pack(self.id, ALIVE, *self.transform[0], *self.transform[1])
+
+
+def axes(rotation: Vector) -> Floats:
+    """The (3, 3) rotation matrix, whose columns are forward, right and up."""
+    cp, cy, cr = (math.cos(math.radians(angle)) for angle in rotation)  # of pitch, yaw and roll
+    sp, sy, sr = (math.sin(math.radians(angle)) for angle in rotation)
+    return np.array(
+        [
+            [cp * cy, cy * sp * sr - sy * cr, -cy * sp * cr - sy * sr],
+            [cp * sy, sy * sp * sr + cy * cr, cy * sr - sy * sp * cr],
+            [sp, -cp * sr, cp * cr],
+        ]
+    )
+
+
+def mounted(parent: Transform, mount: Transform) -> Transform:
+    """The transform in the world of an actor that is attached at `mount` in its parent's frame."""
+    if mount == ORIGIN:
+        return parent
+    turn = axes(parent[1])
+    x, y, z = (turn @ mount[0] + parent[0]).tolist()
+    forward, right, up = (turn @ axes(mount[1])).T.tolist()
+    pitch = math.atan2(forward[2], math.hypot(forward[0], forward[1]))
+    yaw, roll = math.atan2(forward[1], forward[0]), math.atan2(-right[2], up[2])
+    return (x, y, z), (math.degrees(pitch), math.degrees(yaw), math.degrees(roll))
+
+
 class ServerWorld:
-    def __init__(self, road_map: RoadMap, engine: EngineWorld, options: ServerOptions, ids: Iterator[int]) -> None:
-        self.road_map, self.engine, self._options, self._ids = road_map, engine, options, ids
+    def __init__(self, road_map: RoadMap, engine: EngineWorld, detuning: Detuning, ids: Iterator[int]) -> None:
+        self.road_map, self.engine, self._detuning, self._ids = road_map, engine, detuning, ids
         self.actors: dict[int, Actor] = {}
         self.departed: list[Actor] = []  # for the server to take
         self._markers: dict[int, Actor] = {}  # actors with no body that can move: parents come before their children
@@ -66,7 +127,7 @@ class ServerWorld:
 
     def tune(self, actor: Actor, physics: Physics) -> None:
         actor.physics = physics
-        tune(self.engine.bodies[actor.slot], physics, 2.0 * actor.extent[1], self._options)
+        tune(self.engine.bodies[actor.slot], physics, 2.0 * actor.extent[1], self._detuning)
 
     def _sync_traffic(self) -> None:
         engine = self.engine

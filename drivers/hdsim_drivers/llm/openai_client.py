@@ -19,7 +19,7 @@ from pydantic import AliasPath, BaseModel, Field
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
 from hdsim.io.plain_text import HIDDEN, plain
-from hdsim.secrets.detection import is_secret
+from hdsim.secrets import is_secret
 from hdsim_drivers.llm.interface import REASONING_TOKENS, Completion, ModelError, Prompt, estimate_tokens
 from hdsim_drivers.llm.reply_parsing import CHOICE_FIELD
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from hdsim.errors import InputError, suggest
-from hdsim.secrets.detection import secrets_in
+from hdsim.secrets import secrets_in
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.interface import Client
 from hdsim_drivers.llm.ledger import Ledger

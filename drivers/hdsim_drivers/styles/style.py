@@ -11,8 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 from pydantic import AfterValidator, Field
 
 from hdsim.errors import InputError
-from hdsim.io.json_input import check_format, read_json, validated
-from hdsim.io.unknown_keys import KeyPath, known_part
+from hdsim.io.json_input import KeyPath, check_format, known_part, read_json, validated
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Edit, Layer, Program, RoadUser, Strict
 from hdsim_drivers.styles.library import NORMAL
 

@@ -9,7 +9,7 @@ from hdsim.errors import InputError
 from hdsim.io.files import write_json
 from hdsim.io.json_input import check_format
 from hdsim.recording.files import FINDINGS_FILE, SUMMARY_FILE
-from hdsim.secrets.store import secrets_for
+from hdsim.secrets import secrets_for
 from hdsim.stack.source_digests import changed_file
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.resuming import STACK_FILES, document_or_none, first_difference

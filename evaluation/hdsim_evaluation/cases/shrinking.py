@@ -15,7 +15,7 @@ from hdsim.recording.documents import Failure
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.subroute import route_part
-from hdsim.secrets.store import concealed
+from hdsim.secrets import concealed
 from hdsim_evaluation.campaign_file import campaign_folder, collisions, failure_id, read_campaign
 from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.executors.parallel_map import call_all, worker_count

@@ -9,7 +9,7 @@ from typing import Any
 from hdsim.errors import InputError
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.builtin import is_builtin
-from hdsim.secrets.store import secrets_for
+from hdsim.secrets import secrets_for
 from hdsim.stack.handle import set_up_timeout
 from hdsim.stack.loading import BUILT_IN_STACKS, is_program, split_command, split_spec
 from hdsim.stack.source_digests import texts_in

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from hdsim.process.remote import ProcessDied, ProcessTimeout, Remote
-from hdsim.stack.call_marker import CallMarker, attach
 from hdsim.stack.errors import StackError, StackTimeout
+from hdsim.stack.time_limit import CallMarker, attach
 from hdsim_evaluation.executors.executor import DiedInStack, Result, Worker, WorkerLost
 
 CLOSING_GRACE = 15.0  # s for a worker to let its stack clean up

@@ -20,7 +20,7 @@ from typing import Any
 from hdsim.io.files import cache_folder
 from hdsim.process.guard import describe_exit
 from hdsim.process.remote import ProcessDied
-from hdsim.secrets.store import keep_secrets
+from hdsim.secrets import keep_secrets
 from hdsim_evaluation.executors.local import LocalWorker, WorkerProcess
 from hdsim_evaluation.executors.staged_files import Manifest, StagedFiles, pickle_for_driver, unpickled
 

@@ -18,8 +18,8 @@ from hdsim_carla.server import network  # noqa: E402
 from hdsim_carla.server.api import open_server  # noqa: E402
 from hdsim_carla.server.blueprints import describe  # noqa: E402
 from hdsim_carla.server.calls import CALLS, perform  # noqa: E402
-from hdsim_carla.server.tables import LEFT_BLINKER, RIGHT_BLINKER  # noqa: E402
-from hdsim_carla.server.wire import Refusal  # noqa: E402
+from hdsim_carla.server.dynamics import LEFT_BLINKER, RIGHT_BLINKER  # noqa: E402
+from hdsim_carla.server.protocol import Refusal  # noqa: E402
 from support.opendrive import crossroads, document, road  # noqa: E402
 
 LINCOLN = "vehicle.lincoln.mkz_2020"

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from hdsim import Control, InputError
-from hdsim.stack.handle import StackError, StackTimeout, open_stack
+from hdsim.stack.errors import StackError, StackTimeout
+from hdsim.stack.handle import open_stack
 from support.processes import is_running, wait_until
 from support.stacks import VEHICLE, frame, town
 

@@ -9,8 +9,7 @@ from hdsim.roads.load import load_map
 from hdsim.roads.tables import AMBER, LIGHT, RIGHT
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.frame import FRAME
-from hdsim.stack.observation import Ego, SensedObject
-from hdsim.stack.observation_builder import ObservationBuilder
+from hdsim.stack.observation import Ego, ObservationBuilder, SensedObject
 from hdsim.stack.reset_info import describe_lanes, describe_route, frame_layout
 
 

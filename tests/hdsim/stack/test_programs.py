@@ -13,7 +13,8 @@ import pytest
 from typer.testing import CliRunner
 
 from hdsim import Control, InputError
-from hdsim.stack.handle import StackError, StackTimeout, open_stack
+from hdsim.stack.errors import StackError, StackTimeout
+from hdsim.stack.handle import open_stack
 from hdsim.stack.source_digests import stack_digests
 from hdsim_cli.main import app
 from hdsim_scenarios import run

@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from hdsim import InputError
-from hdsim.secrets import store
-from hdsim.secrets.store import concealed, printable, revealed
-from hdsim.stack.errors import LONGEST_MESSAGE
-from hdsim.stack.handle import StackError, open_stack
+from hdsim import InputError, secrets
+from hdsim.secrets import concealed, printable, revealed
+from hdsim.stack.errors import LONGEST_MESSAGE, StackError
+from hdsim.stack.handle import open_stack
 from hdsim_cli.main import app
 from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_sim.flags import settings_from_flags
@@ -57,7 +56,7 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def stacks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(store, "_kept", {})
+    monkeypatch.setattr(secrets, "_kept", {})
     Path("telling.py").write_text(STACKS)
 
 
@@ -116,7 +115,7 @@ def test_harmless_arguments_are_kept():
 def test_a_secret_keeps_its_type_and_may_come_from_the_environment(monkeypatch):
     references = concealed({"password": 20240131, "url": "ws://me:1234@host"})
     assert printable("20240131 or 1234, not 12345") == "[hidden] or [hidden], not 12345"
-    store._kept.clear()
+    secrets._kept.clear()
     with pytest.raises(InputError, match="HDSIM_SECRET_PASSWORD"):
         revealed(references)
     monkeypatch.setenv("HDSIM_SECRET_PASSWORD", "77")

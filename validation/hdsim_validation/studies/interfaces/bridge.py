@@ -9,7 +9,7 @@ import numpy as np
 
 from hdsim.jit import Table
 from hdsim.roads.load import load_map
-from hdsim_carla.backend.conformance import trial
+from hdsim_carla.backend.conformance import open_case
 from hdsim_evaluation.api import stress
 from hdsim_evaluation.calibration.following import MOST_AT_ONCE, NO_OVERRIDES, SAMPLER_BLOCK
 from hdsim_sim.console import say
@@ -80,7 +80,7 @@ def _drive(flags: dict[str, Any], routes: int, folder: Path) -> dict[str, float]
 def _own_ms(flags: dict[str, Any], seconds: float) -> dict[str, float]:
     """hdsim's own time for a tick. The CPU time is that of all this process's threads, the client's too."""
     settings = EpisodeSettings(**flags, vehicles=TIMED_DRIVERS, traffic="mixed", dt=0.05, record=True)
-    with trial(settings, load_map(settings.map)) as it:
+    with open_case(settings, load_map(settings.map)) as it:
         populate(it.simulation)
         it.go(1.0, lapses := Lapses())
         wall, cpu, waited = time.perf_counter(), time.process_time(), it.backend.waited

@@ -2,11 +2,12 @@
 
 import math
 
+import numpy as np
+
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.state import World
 from hdsim.geometry import clamp
-from hdsim.jit import Record, Table, entry, kernel
-from hdsim_carla.server.tables import ACKERMANN, KNOT_SPEED, LEFT_BLINKER, RIGHT_BLINKER, STEERING_KNOTS
+from hdsim.jit import Record, Table, entry, kernel, record
 
 GRAVITY = 9.81  # m/s²
 THROTTLE_POWER = 1.5  # half throttle gives about a third of the force
@@ -18,6 +19,70 @@ ACKERMANN_SECONDS = 0.3  # in which a wanted speed is approached
 WALKER_ACCEL = 20.0  # m/s²
 JUMP_SPEED = 4.2  # m/s
 AIRBORNE = 0.6  # m, above which wheels have no grip
+
+STEERING_KNOTS, KNOT_SPEED = 16, 10.0 / 3.6  # the steering curve is held at every 10 km/h
+PEDALS, ACKERMANN = range(2)
+
+BODY = record(
+    ("centre", "f8"),  # m by which the middle of the box is ahead of the origin
+    ("origin_height", "f8"),  # m above the feet: a walker's origin is at its middle
+    ("height", "f8"),
+    ("lift", "f8"),  # m from the ground up to the feet
+    ("ground", "f8"),
+    ("grade", "f8"),  # rise per metre ahead
+    ("climb", "f8"),  # m/s at which `lift` grows
+    ("pitch", "f8"),  # degrees, as a client placed it; they hold while it has no physics
+    ("roll", "f8"),
+    ("mass", "f8"),
+    ("pull", "f8"),  # m/s² from rest at full throttle
+    ("fade_speed", "f8"),  # m/s at which half of that is left
+    ("engine_braking", "f8"),  # m/s²
+    ("braking", "f8"),  # m/s² at full brake
+    ("hand_braking", "f8"),
+    ("rolling", "f8"),  # m/s²
+    ("drag", "f8"),  # 1/m
+    ("cornering", "f8"),  # m/s², the most that its tyres give
+    ("lock", "f8"),  # rad at the inner front wheel
+    ("steering", "f8", (STEERING_KNOTS,)),
+    ("cruise", "f8"),  # m/s that it is held at, or NaN
+    ("spin", "f8"),  # rad/s at which it turns in the next step whatever its steering, or NaN
+    ("last_x", "f8"),  # before the step
+    ("last_y", "f8"),
+    ("last_vx", "f8"),
+    ("last_vy", "f8"),
+    ("shown_vx", "f8"),  # in the last frame
+    ("shown_vy", "f8"),
+    ("shown_vz", "f8"),
+    ("id", "u4"),  # that clients know it by
+    ("actor", "i4"),  # the engine's id; 0 in an empty slot
+    ("row", "i4"),  # in the last frame
+    ("light_flags", "u4"),  # CARLA's VehicleLightState
+    ("owned", "?"),  # by clients, and not by one of hdsim's drivers
+    ("physics", "?"),
+    ("gravity", "?"),
+    ("solid", "?"),
+    ("sticky", "?"),  # a control holds until the next
+)
+BRAKE_LIGHT, RIGHT_BLINKER, LEFT_BLINKER, REVERSE_LIGHT = 8, 16, 32, 64
+
+# In CARLA's terms and signs. A walker's direction is in the first three fields, which is how frames carry it too.
+CONTROL = np.dtype(
+    (
+        np.record,
+        [
+            ("throttle", "f8"),
+            ("steer", "f8"),  # -1 to 1, or rad under ACKERMANN
+            ("brake", "f8"),
+            ("hand_brake", "?"),  # a walker's jump
+            ("reverse", "?"),
+            ("manual", "?"),
+            ("gear", "i4"),
+            ("speed", "f8"),  # m/s wanted, of a walker or under ACKERMANN
+            ("accel", "f8"),  # m/s² with which to reach it; 0 for no limit
+            ("mode", "i1"),
+        ],
+    )
+)
 
 
 @kernel

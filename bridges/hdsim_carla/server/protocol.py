@@ -1,10 +1,11 @@
-"""CARLA's msgpack-rpc messages, and the framing of its streams."""
+"""CARLA's wire protocol: msgpack-rpc messages, the framing of streams, and its structures in their order of fields."""
 
 import struct
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgpack
+from pydantic import Field
 
 VERSION = "0.9.16"
 REQUEST_START = 0x94  # the first byte of every request: an array of four
@@ -17,6 +18,68 @@ COLLISION_DATA, GNSS_DATA, IMU_DATA, EPISODE_STATE = 0, 4, 5, 17
 _STREAM_HEADER = struct.Struct("<IQQd6f")
 _TOKEN = struct.Struct("<IHBB16x")
 _TCP, _DIALLED_HOST = 1, 0
+
+Number = Annotated[float, Field(ge=-1e7, le=1e7, allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=0.0, le=1e12, allow_inf_nan=False)]
+Id = Annotated[int, Field(ge=0, lt=2**32)]
+Text = Annotated[str, Field(max_length=1024)]
+Vector = tuple[Number, Number, Number]
+Transform = tuple[Vector, Vector]  # metres; then pitch, yaw and roll in degrees
+Curve = Annotated[tuple[tuple[Number, Number], ...], Field(min_length=1)]
+Attribute = tuple[Text, Id, Text]  # name, type, value
+
+
+class Description(NamedTuple):
+    uid: Id
+    id: Text
+    attributes: Annotated[tuple[Attribute, ...], Field(max_length=128)]
+
+
+class WorldSettings(NamedTuple):
+    synchronous: bool = False
+    no_rendering: bool = False
+    step: tuple[bool] | tuple[bool, Number] = (False,)
+    substepping: bool = True
+    substep: Number = 0.01
+    substeps: int = 10
+    culling_distance: Number = 0.0
+    deterministic_ragdolls: bool = True
+    tile_distance: Number = 3000.0
+    active_distance: Number = 2000.0
+    spectator_as_ego: bool = True
+
+
+class Wheel(NamedTuple):
+    friction: Number
+    damping: Number
+    max_steer: Annotated[float, Field(ge=0.0, le=89.0)]  # degrees
+    radius: Annotated[float, Field(ge=1.0, le=1e3)]  # cm
+    brake_torque: Amount  # N m
+    hand_brake_torque: Amount
+    lateral_load: Number
+    lateral_stiffness: Number
+    stiffness: Number
+    position: tuple[float, float, float]  # cm, in the world
+
+
+class Physics(NamedTuple):
+    torque_curve: Curve  # rpm, N m
+    max_rpm: Number
+    inertia: Number
+    damping_at_full_throttle: Number
+    damping_engaged: Number
+    damping_disengaged: Number
+    automatic: bool
+    switch_time: Number
+    clutch: Number
+    final_ratio: Amount
+    gears: tuple[Vector, ...]
+    mass: Annotated[float, Field(ge=1.0, le=1e6)]  # kg
+    drag: Amount
+    centre_of_mass: Vector
+    steering_curve: Curve  # km/h, share of the steering angle
+    wheels: tuple[Wheel, Wheel, Wheel, Wheel]  # front left, front right, rear left, rear right
+    sweep: bool
 
 
 class ProtocolError(Exception):
@@ -86,12 +149,8 @@ def _unpack(message: bytearray) -> Any:
     return msgpack.unpackb(message, max_array_len=_FEW, list_hook=counted, **options)
 
 
-def pack(value: Any) -> bytes:
-    return msgpack.packb(value)
-
-
 def reply(request: Request, result: Any) -> bytes:
-    return pack((1, request.id, None, result))
+    return msgpack.packb((1, request.id, None, result))
 
 
 def success(value: Any) -> Any:

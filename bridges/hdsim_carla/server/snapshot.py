@@ -1,27 +1,61 @@
-"""Writes actors' states into CARLA's world snapshot: left-handed, in degrees, and by their origins."""
+"""CARLA's world snapshot: its binary layout, and actors' states in it, left-handed, in degrees and by origins."""
 
 import math
+
+import numpy as np
 
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.state import WRECK, World
 from hdsim.jit import Record, Table, entry, kernel
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import LEFT, RIGHT, Roads
-from hdsim_carla.server.driving import inner_angle, lock_at, pedals_for, within
-from hdsim_carla.server.tables import (
+from hdsim_carla.server.dynamics import (
     ACKERMANN,
-    ALIVE,
     BRAKE_LIGHT,
     LEFT_BLINKER,
     REVERSE_LIGHT,
     RIGHT_BLINKER,
-    SHOWS_GREEN,
+    inner_angle,
+    lock_at,
+    pedals_for,
+    within,
 )
 
 OFF_ROAD_LIMIT = 30.0  # km/h, which is also what CARLA says until a sign has been passed
 LIGHT_REACH = 4.5  # m from the front to the stop line, within which even a standing vehicle is at its light
 FIRM_BRAKING = 6.0  # m/s²
 BRAKE_LIGHT_DECEL = 0.7  # m/s², from which a driver's brake lights are lit
+
+STATE_BYTES = 119
+_MOTION = ("x", "y", "z", "pitch", "yaw", "roll", "vx", "vy", "vz", "wx", "wy", "wz", "ax", "ay", "az")
+
+
+def _state(*fields: tuple[str, str]) -> np.dtype[np.void]:
+    fields = (("id", "<u4"), ("status", "u1"), *((name, "<f4") for name in _MOTION), *fields)
+    names, formats = zip(*fields, strict=True)
+    return np.dtype((np.record, {"names": names, "formats": formats, "itemsize": STATE_BYTES}))
+
+
+ALIVE = 1
+VEHICLE_STATE = _state(
+    *((name, "<f4") for name in ("throttle", "steer", "brake")),
+    *((name, "?") for name in ("hand_brake", "reverse", "manual")),
+    ("gear", "<i4"),
+    ("speed_limit", "<f4"),  # km/h
+    ("light_state", "u1"),
+    ("at_light", "?"),
+    ("light", "<u4"),
+    ("failure", "u1"),
+)
+WALKER_STATE = _state(*((name, "<f4") for name in ("to_x", "to_y", "to_z", "speed")), ("jump", "?"))
+LIGHT_STATE = _state(
+    ("signal_id", "S32"),
+    *((name, "<f4") for name in ("green", "yellow", "red", "elapsed")),
+    ("pole", "<u4"),
+    ("frozen", "?"),
+    ("state", "u1"),
+)
+SHOWS_RED, SHOWS_YELLOW, SHOWS_GREEN = range(3)  # CARLA's numbers; 3 is off and 4 unknown
 
 
 @kernel

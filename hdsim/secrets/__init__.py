@@ -1,1 +1,0 @@
-"""Keeps credentials in a stack's arguments out of files and messages."""
