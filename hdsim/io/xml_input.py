@@ -56,5 +56,5 @@ def iterate_xml(text: str, name: str) -> Iterator[Element]:
     except EntitiesForbidden as error:
         raise InputError(f"'{name}': the XML entity '{error.name}' is not allowed.") from None
     except ParseError as error:
-        cause = "is cut off" if errors.messages[error.code] in _CUT_OFF else "is not well-formed XML"
+        cause = "is cut off" if depth and errors.messages[error.code] in _CUT_OFF else "is not well-formed XML"
         raise InputError(f"'{name}' {cause}: {error}.") from None

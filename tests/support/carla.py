@@ -1,6 +1,7 @@
 """`hdsim carla serve` and the real client, each in a process of its own: a wrong byte kills the client's."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from hdsim_validation.carla_server_process import running_server
+
+TESTS = Path(__file__).parents[1]
 
 
 def serving(*flags):
@@ -26,6 +29,7 @@ def run_client(script_or_path, port, *args, timeout=60):
     is_file = isinstance(script_or_path, Path) or script_or_path.endswith(".py")
     program = [str(script_or_path)] if is_file else ["-c", textwrap.dedent(script_or_path)]
     command = [sys.executable, *program, str(port), *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(TESTS), os.getenv("PYTHONPATH")]))}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)
     assert done.returncode == 0, f"the client ended with {done.returncode}:\n{done.stdout}{done.stderr}"
     return json.loads(done.stdout.splitlines()[-1])
