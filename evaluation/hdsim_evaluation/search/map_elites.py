@@ -84,7 +84,7 @@ def category_of(site: Site, way: Approach, kind: str, offset: float) -> Encounte
 
 
 def sites_by_category(space: SearchSpace) -> dict[EncounterCategory, list[tuple[Site, Approach]]]:
-    """The sites and ways at which each category can be staged."""
+    """The sites and ways at which each category can take place."""
     found = defaultdict(list)
     for site in space.sites:
         for way in site.ways:

@@ -62,7 +62,7 @@ def _progress(distance: float, reference: float) -> dict[str, float]:
 
 
 def conclude_scenario(review: dict[str, Any]) -> str:
-    """The status of a staged episode that lasted. Its route is longer than its time allows for, so this adds the
+    """The status of a scripted episode that lasted. Its route is longer than its time allows for, so this adds the
     completion on which it is scored: all of it, or if it held back, its progress."""
     if any(each["kind"] in HOLDING_BACK for each in review["violations"]):
         review["scenario_completion"] = 100.0 * review["progress"]["ratio"]
