@@ -1,4 +1,4 @@
-"""Random numbers as a pure function of (seed, actor, purpose, count), so that no draw disturbs any other."""
+"""A counter-based random number generator: each draw is a pure function of (seed, actor, purpose, count)."""
 
 import math
 

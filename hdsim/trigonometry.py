@@ -1,4 +1,4 @@
-"""The few trigonometric functions of every vehicle's every step, without the cost of calling the maths library.
+"""Fast approximations of the trigonometric functions that each vehicle needs in each step.
 
 Each is exact to rounding in the range that driving uses, and calls the library beyond it.
 """

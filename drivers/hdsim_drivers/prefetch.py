@@ -1,22 +1,27 @@
-"""Asking for drivers' memory before it is needed, so that the waits overlap. It changes no result.
+"""Software prefetching for `step_drivers`: while one driver is worked on, the next ones' memory is loaded.
 
-Where something lies is often told by a field that is itself not in the cache, so most is asked for in steps.
+It changes no result. An address often depends on a field that is itself not in the cache, so most is fetched in two
+steps: for the driver `after` the next, and then for the `following` one.
 """
 
 import numpy as np
 
-from hdsim.engine.state import ACTOR
-from hdsim.jit import Ints, Record, Table, hot_kernel, kernel
+from hdsim.engine.state import ACTOR, World
+from hdsim.engine.work_queue import LARGE_WORLD
+from hdsim.jit import Ints, Record, Table, hot_kernel
 from hdsim.jit.intrinsics import CACHE_LINE, prefetch
 from hdsim.roads.locate import prefetch_point
 from hdsim.roads.tables import Roads
 from hdsim_drivers.controller.path import point_at
 from hdsim_drivers.controller.speed import PREVIEW
 from hdsim_drivers.controller.state import CONTROLLER_STATE
+from hdsim_drivers.perception.perceive import is_look_due
 from hdsim_drivers.perception.state import EDIT, PERCEPTION
 from hdsim_drivers.scene import SCENE, SEEN
 
-AHEAD = 3  # drivers between two steps
+SMALL_WORLD = 64  # slots, whose drivers stay in the cache anyway
+_USUAL_LOOKS = 3  # in use at once; a longer delay than that is rare
+HEADS_A_LOOK = 4  # a quarter of the drivers look in a tick
 
 
 def _lines_before(kind: np.dtype[np.void], field: str, more: int = 0) -> int:
@@ -30,70 +35,98 @@ _CONTROLLER_HEAD, _CONTROLLER = _lines_before(CONTROLLER_STATE, "path", 80), _li
 _ACTOR_HEAD = _lines_before(ACTOR, "vehicle")
 
 
-@kernel
-def fetch_for_tick(roads: Roads, actors: Table, drivers: Table, cues: Table, slots: Ints) -> None:
-    """For a world that is too large for the cache. Neighbours in the batch then find each other there too."""
-    for index in range(len(slots) + AHEAD):
-        if index < len(slots):
-            driver = drivers[slots[index]]
-            prefetch(actors[slots[index]], _ACTOR_HEAD)
-            prefetch(driver.perception, 1)
-            prefetch(cues[slots[index]], 1)
-        if index >= AHEAD:
-            prefetch(roads.lanes[max(actors[slots[index - AHEAD]].lane, 0)], 2)
+@hot_kernel
+def lookers_first(drivers: Table, batch: Ints, t: float) -> None:
+    """With like drivers next to each other, the processor predicts which of them have work to do."""
+    count = 0
+    for index, slot in enumerate(batch):
+        batch[index], batch[count] = batch[count], slot
+        count += is_look_due(drivers[slot].perception, t)
 
 
 @hot_kernel
-def fetch_head(roads: Roads, actor: Record, driver: Record) -> None:
-    """What every tick needs."""
-    prefetch(driver.scene, _SCENE_HEAD)
-    prefetch(driver.controller, _CONTROLLER_HEAD)
-    prefetch_point(roads, roads.lanes[max(actor.lane, 0)], actor.s)
+def planners_first(drivers: Table, batch: Ints) -> None:
+    count = 0
+    for index, slot in enumerate(batch):
+        batch[index], batch[count] = batch[count], slot
+        count += drivers[slot].scene.fresh
 
 
 @hot_kernel
-def fetch_clocks(perception: Record) -> None:
-    prefetch(perception, _PERCEPTION_HEAD)
+def _next_two(drivers: Table, batch: Ints, index: int) -> tuple[Record, Record]:
+    return drivers[batch[min(index + 1, len(batch) - 1)]], drivers[batch[min(index + 2, len(batch) - 1)]]
 
 
 @hot_kernel
-def fetch_for_look(roads: Roads, following: Record, after: Record, large: bool) -> None:
-    perception, path = following.perception, following.controller.path
-    fetch_clocks(after.perception)
+def for_batch(world: World, drivers: Table, slots: Ints) -> None:
+    if world.clock[0].slots_used > LARGE_WORLD:
+        for slot in slots:
+            prefetch(world.actors[slot], _ACTOR_HEAD)
+            prefetch(drivers[slot].perception, 1)
+
+
+@hot_kernel
+def for_sense(roads: Roads, world: World, drivers: Table, batch: Ints, index: int) -> None:
+    clock = world.clock[0]
+    if clock.slots_used <= SMALL_WORLD:
+        return
+    if clock.slots_used > LARGE_WORLD:  # what every tick needs, spread out, since asking for much at once stalls
+        for slot in batch[HEADS_A_LOOK * index : HEADS_A_LOOK * (index + 1)]:
+            prefetch(drivers[slot].scene, _SCENE_HEAD)
+            prefetch(drivers[slot].controller, _CONTROLLER_HEAD)
+            prefetch_point(roads, roads.lanes[max(world.actors[slot].lane, 0)], world.actors[slot].s)
+    following, after = _next_two(drivers, batch, index)
+    perception, free = following.perception, 0
+    if not is_look_due(perception, clock.t):
+        return
+    prefetch(after.perception, _PERCEPTION_HEAD)
     prefetch(after.controller, _CONTROLLER)
     prefetch(perception.edits[0], perception.edit_count * _EDIT_SIZE // CACHE_LINE + 2)
-    free = 0
-    for number in range(3):  # a longer delay than that is rare
+    for number in range(_USUAL_LOOKS):
         free += (free == number) & ((perception.due[number] != 0.0) | (perception.current == number))
     prefetch(perception.looks[free], _USUAL_SCENE)
-    for index in range(1, 4 if large else 1):
-        prefetch(roads.lanes[path.lanes[index]], 2)
+    for number in range(4 if clock.slots_used > LARGE_WORLD else 0):
+        prefetch(roads.lanes[following.controller.path.lanes[number]], 2)
 
 
 @hot_kernel
-def fetch_for_scene(roads: Roads, t: float, following: Record, after: Record) -> None:
-    prefetch(after.perception.looks[after.perception.current], _USUAL_SCENE)
+def _due_look(perception: Record, t: float) -> Record:
+    """A guess at the look that `apply_delay` will take up."""
+    number = max(perception.current, 0)
+    for other in range(_USUAL_LOOKS):
+        number = other if (perception.due[other] > 0.0) & (perception.due[other] <= t) else number
+    return perception.looks[number]
+
+
+@hot_kernel
+def for_edit(roads: Roads, world: World, drivers: Table, batch: Ints, index: int) -> None:
+    (following, after), clock = _next_two(drivers, batch, index), world.clock[0]
+    if clock.slots_used <= SMALL_WORLD or not following.scene.fresh:
+        return
+    prefetch(drivers[batch[min(index + 3, len(batch) - 1)]].perception, _PERCEPTION_HEAD)
+    prefetch(_due_look(after.perception, clock.t), _USUAL_SCENE)
     prefetch(following.scene, _USUAL_SCENE)
     for number in range(following.perception.selective_count):
         prefetch(following.perception.edits[following.perception.selective[number]], 2)
-    look = following.perception.looks[following.perception.current]
+    look = _due_look(following.perception, clock.t)
     for number in range(look.count):
         seen = look.objects[number]
         prefetch_point(roads, roads.lanes[max(seen.lane, 0)], seen.s)
-        prefetch_point(roads, roads.lanes[max(seen.lane, 0)], seen.s + seen.speed * (t - seen.t))
+        prefetch_point(roads, roads.lanes[max(seen.lane, 0)], seen.s + seen.speed * (clock.t - seen.t))
 
 
 @hot_kernel
-def fetch_for_plan(roads: Roads, following: Record, after: Record, large: bool) -> None:
+def for_control(roads: Roads, world: World, drivers: Table, batch: Ints, index: int) -> None:
+    following, after = _next_two(drivers, batch, index)
     controller, scene = following.controller, following.scene
-    if controller.path.count == 0:
+    if world.clock[0].slots_used <= SMALL_WORLD or not scene.fresh or controller.path.count == 0:
         return
     prefetch(point_at(roads, controller.path, controller.s + PREVIEW * scene.speed), 1)
-    if large:
+    if world.clock[0].slots_used > LARGE_WORLD:
         prefetch(after.controller, _CONTROLLER)
-        for index in range(1, 4):
-            prefetch(roads.lanes[after.controller.path.lanes[index]], 2)
-            prefetch(roads.points[roads.lanes[controller.path.lanes[index]].first_point], 1)
+        for number in range(1, 4):
+            prefetch(roads.lanes[after.controller.path.lanes[number]], 2)
+            prefetch(roads.points[roads.lanes[controller.path.lanes[number]].first_point], 1)
         for number in range(scene.count):
             seen = scene.objects[number]
             ahead = (seen.x - scene.x) * scene.cos + (seen.y - scene.y) * scene.sin

@@ -1,5 +1,6 @@
-"""A scene: all that a driver knows of the world at one moment. Perception writes it and the controller reads it."""
+"""The perceived scene: all that a driver knows of the world. Perception writes it and the controller reads it."""
 
+from hdsim.engine.dynamics import STANDSTILL
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, grouped_record, kernel, record
@@ -11,6 +12,8 @@ MAX_SIGNS = 4
 LANE_WIDTH = 3.5  # m
 ACCEL_HORIZON = 1.0  # s for which a seen acceleration is expected to last
 DRIFT_HORIZON = 1.0  # s, likewise for sideways motion
+MOST_DRIFT = 2.0  # m that anything is expected to move sideways
+ALIGNED, OFF_LANE = 0.7, 2.5  # cosine to its lane, and m beyond the lane's edge, up to which a vehicle follows it
 
 SEEN = record(
     ("x", "f8"),
@@ -74,8 +77,8 @@ def describe(roads: Roads, seen: Record, body: Record, t: float, hazards: bool) 
     if body.lane >= 0 and not hazards and body.kind != PEDESTRIAN:
         lane = roads.lanes[body.lane]
         point = roads.points[point_number(lane, body.s)]
-        aligned = point.cos * body.cos + point.sin * body.sin > 0.7
-        if aligned and abs(body.d) < point.half_width + 2.5 and body.speed >= 0.0:
+        aligned = point.cos * body.cos + point.sin * body.sin > ALIGNED
+        if aligned and abs(body.d) < point.half_width + OFF_LANE and body.speed >= 0.0:
             along = body.s - int(body.s * lane.per_metre + 0.5) * lane.step
             seen.lane = body.lane
             seen.drift = body.vy * point.cos - body.vx * point.sin - body.speed * point.curvature * along
@@ -120,7 +123,7 @@ def slide(roads: Roads, seen: Record, distance: float, sideways: float) -> None:
 @kernel
 def expected_drift(seen: Record, drift: float, seconds: float) -> float:
     """How far left an object will move. A signalled lane change is expected to end in the middle of the new lane."""
-    moved = clamp(drift * seconds, -2.0, 2.0)
+    moved = clamp(drift * seconds, -MOST_DRIFT, MOST_DRIFT)
     if moved * seen.indicator <= 0.0:
         return moved
     to_go = abs(seen.d) if seen.d * moved < 0.0 else LANE_WIDTH - abs(seen.d)
@@ -138,7 +141,7 @@ def coast(seen: Record, t: float) -> tuple[float, float]:
     distance = 0.5 * (speed + new_speed) * changing + new_speed * (age - changing)
     sign = -1.0 if seen.speed < 0.0 else 1.0
     seen.t, seen.speed = t, sign * new_speed
-    seen.standing = seen.standing + age if new_speed < 0.1 else 0.0
+    seen.standing = seen.standing + age if new_speed < STANDSTILL else 0.0
     sideways = expected_drift(seen, seen.drift, min(age, DRIFT_HORIZON))
     if seen.d * sideways < 0.0 and abs(sideways) >= abs(seen.d) and sideways * seen.indicator > 0.0:
         seen.drift = 0.0

@@ -1,4 +1,4 @@
-"""Crashes between oriented boxes at one height."""
+"""Collision detection and response for oriented boxes: a swept test, and an inelastic impulse."""
 
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.neighbours import NeighbourIndex, gather_roughly
@@ -76,7 +76,7 @@ def _collide(world: World, a: Record, b: Record) -> None:
         pusher, back = (a, -1.0) if a.drives_on else (b, 1.0)
         pusher.x += back * normal_x * closing * clock.dt * (1.0 - share)
         pusher.y += back * normal_y * closing * clock.dt * (1.0 - share)
-    # A fully inelastic blow along the normal, with mass in proportion to volume. What stands still is not pushed on.
+    # A fully inelastic impulse along the normal, with mass in proportion to volume. What stands still is not pushed on.
     mass_a, mass_b = a.length * a.width * a.height, b.length * b.width * b.height
     share_a = mass_b / (mass_a + mass_b)
     if b.kind == OBSTACLE or (b.status == WRECK and b.touched == a.id):
@@ -88,8 +88,8 @@ def _collide(world: World, a: Record, b: Record) -> None:
 
 
 @hot_kernel
-def _rivals(near: NeighbourIndex, slot: int, found: Ints) -> int:
-    """Put into `found` those whose extent meets that of an actor, itself included, and return how many there are."""
+def _candidates(near: NeighbourIndex, slot: int, found: Ints) -> int:
+    """Put into `found` the actors whose extent meets that of an actor, itself included, and return how many."""
     place = near.places[slot]
     return gather_roughly(near, place.x, place.y, 2.0 * place.extent, place.extent, found)
 
@@ -105,7 +105,7 @@ def _is_its_pair(world: World, slot: int, other: int) -> bool:
 @hot_kernel
 def mark_contacts(world: World, slot: int, found: Ints) -> None:
     """Mark whether an actor hit anything. No actor is changed, so threads can do this side by side."""
-    touches, count = False, _rivals(world.near, slot, found) if world.near.places[slot].cell >= 0 else 0
+    touches, count = False, _candidates(world.near, slot, found) if world.near.places[slot].cell >= 0 else 0
     for entry in range(count if count > 1 else 0):
         if _is_its_pair(world, slot, found[entry]):
             touches |= _swept_contact(world.actors[slot], world.actors[found[entry]], world.clock[0].dt)[0] <= 1.0
@@ -115,12 +115,12 @@ def mark_contacts(world: World, slot: int, found: Ints) -> None:
 
 @kernel
 def resolve_collisions(world: World) -> bool:
-    """Those of the marked actors, if there are any."""
+    """Apply the collisions of the marked actors, and say whether any was marked."""
     found, marked = world.near.found, False
     for slot in range(world.clock[0].slots_used):
         if world.marks[slot] == HIT:
             marked = True
-            for entry in range(_rivals(world.near, slot, found)):
+            for entry in range(_candidates(world.near, slot, found)):
                 if _is_its_pair(world, slot, found[entry]):
                     _collide(world, world.actors[slot], world.actors[found[entry]])
     return marked

@@ -1,4 +1,4 @@
-"""How actors move: a kinematic bicycle limited by its actuators and by grip."""
+"""Vehicle dynamics: a kinematic bicycle model, limited by its actuators and by grip."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Who is near whom: a square grid that wraps around, so that its size follows the number of actors.
+"""Neighbour search in a spatial hash: a square grid that wraps around, so that its size follows the number of actors.
 
 Cells are numbered up each column in turn, and the last is followed by the first. So what lies near a place is one run
 of members for each column.
@@ -10,12 +10,12 @@ import numpy as np
 import numpy.typing as npt
 
 from hdsim.jit import Ints, Record, Table, hot_kernel, kernel, record, table
-from hdsim.jit.simd import eight, first_of_eight, keep
+from hdsim.jit.simd import WIDTH, append_near
 from hdsim.roads.point_index import cell_of
 
 CELL = 32.0  # m
 SLACK = 0.1  # m, which covers single precision up to 500 km from the origin
-SPARE = 8  # entries at the end of a list, since eight are read and written at a time
+SPARE = WIDTH  # entries at the end of a list, since a whole vector is read and written at a time
 
 PLACE = record(("x", "f8"), ("y", "f8"), ("extent", "f4"), ("cell", "i4"))  # cell -1 for an empty slot
 
@@ -43,7 +43,7 @@ def new_index(capacity: int, origin: tuple[float, float] = (0.0, 0.0)) -> Neighb
 
 
 def by_neighbourhood(index: NeighbourIndex, slots_used: int) -> npt.NDArray[np.intp]:
-    """The slots along a Z-shaped curve, on which any stretch covers a compact area."""
+    """The slots along a Z-order curve, on which any stretch covers a compact area."""
     column, row = np.divmod(index.places["cell"][:slots_used], index.side)
     key = sum(
         (column >> bit & 1) << 2 * bit + 1 | (row >> bit & 1) << 2 * bit for bit in range(index.side.bit_length())
@@ -107,21 +107,16 @@ def gather_roughly(index: NeighbourIndex, x: float, y: float, radius: float, ext
     first_column, first_row = cell_of(x - radius, CELL), cell_of(y - radius, CELL)
     columns = min(cell_of(x + radius, CELL) - first_column + 1, side)
     rows = min(cell_of(y + radius, CELL) - first_row + 1, side)
-    x, y = x - index.origin_x, y - index.origin_y
+    members = index.xs, index.ys, index.extents, index.slots
+    query = x - index.origin_x, y - index.origin_y, radius + SLACK, extent + SLACK
     for column in range(first_column, first_column + columns):
         low = _cell(side, column, first_row)
         high = low + rows
         while high > 0:  # twice only at the seam
             member, end = int(starts[low]), starts[min(high, side * side)]
             while True:
-                dx, dy = eight(index.xs, member) - x, eight(index.ys, member) - y
-                squared = dx * dx + dy * dy
-                near = (squared < (radius + SLACK) ** 2) & first_of_eight(end - member)
-                if extent < radius:
-                    reach = eight(index.extents, member) + (extent + SLACK)
-                    near = near & (squared < reach * reach)
-                count = keep(near, index.slots, member, found, count)
-                member += 8
+                count = append_near(members, member, end, query, found, count)
+                member += WIDTH
                 if member >= end:
                     break
             low, high = 0, high - side * side

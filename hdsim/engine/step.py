@@ -1,4 +1,4 @@
-"""One step of the embedded world."""
+"""One step of the embedded world: actors move, leave and collide, and lights change."""
 
 import math
 
@@ -71,7 +71,7 @@ def move_actor(actor: Record, grip: float, dt: float) -> None:
 
 @hot_kernel
 def follow_up(roads: Roads, actor: Record, moved: bool, t: float, elapsed: float) -> int:
-    """What follows from an actor's new state: its lane, and any reason to leave, else -1."""
+    """Update the lane and standing time of an actor that has a new state. Returns its reason to leave, or -1."""
     actor.standing = actor.standing + elapsed if abs(actor.speed) < STANDSTILL else 0.0
     if actor.kind != PEDESTRIAN and moved:
         track_lane(roads, actor)
@@ -115,7 +115,7 @@ def move_actors(roads: Roads, world: World, first: int, last: int) -> None:
 
 @kernel
 def settle_places(world: World) -> None:
-    """After every actor has moved."""
+    """Once every actor has moved: remove the ones that leave, and sort the neighbour index."""
     slots_used = world.clock[0].slots_used
     for slot in range(slots_used):
         if world.marks[slot] >= 0:
@@ -126,7 +126,7 @@ def settle_places(world: World) -> None:
 
 @kernel
 def end_step(roads: Roads, world: World) -> bool:
-    """After `mark_contacts`. True if anybody was touched."""
+    """Follows `mark_contacts`. True if any actor was in contact."""
     touched = resolve_collisions(world)
     update_lights(roads, world)
     return touched

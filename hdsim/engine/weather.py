@@ -1,4 +1,4 @@
-"""Weather acts through how far anybody sees and how well tyres grip."""
+"""Weather presets. Weather acts through visibility and through the grip of tyres."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Threads that share out the slots of one world.
+"""A lock-free work queue, through which threads share out the slots of one world.
 
 The leading thread runs the loop. For a stage whose actors do not depend on each other it posts batches of slots, and
 every thread claims them one at a time. Batches are the same for any number of threads, and so are the results. The
@@ -6,7 +6,7 @@ leader does not wait for a helper to start, so one that has no core costs little
 """
 
 from hdsim.jit import Table, kernel, table
-from hdsim.jit.intrinsics import add_shared, claim_shared, give_way, read_shared
+from hdsim.jit.intrinsics import atomic_add, atomic_claim, atomic_load, yield_thread
 
 BATCH = 128  # slots; the drivers of one batch fit a core's own cache
 LARGE_WORLD = 600  # slots, beyond which a world is too large for that cache
@@ -17,16 +17,16 @@ _POSTED, _STAGE, _FIRST, _DISMISSED = range(4)
 _CLAIMED, _FINISHED = 8, 16
 
 
-def new_board() -> Table:
+def new_counters() -> Table:
     return table(24, "i8")
 
 
-def call_helpers(board: Table) -> None:
-    board[_DISMISSED] = 0
+def call_helpers(counters: Table) -> None:
+    counters[_DISMISSED] = 0
 
 
-def dismiss_helpers(board: Table) -> None:
-    board[_DISMISSED] = 1
+def dismiss_helpers(counters: Table) -> None:
+    counters[_DISMISSED] = 1
 
 
 @kernel
@@ -35,26 +35,26 @@ def batches_of(slots: int) -> int:
 
 
 @kernel
-def post(board: Table, stage: int, slots: int) -> None:
-    """Every earlier batch is finished."""
-    board[_STAGE], board[_FIRST] = stage, board[_POSTED]
-    add_shared(board, _POSTED, batches_of(slots))
+def post(counters: Table, stage: int, slots: int) -> None:
+    """Offer the batches of a stage. Every earlier batch must be finished."""
+    counters[_STAGE], counters[_FIRST] = stage, counters[_POSTED]
+    atomic_add(counters, _POSTED, batches_of(slots))
 
 
 @kernel
-def next_batch(board: Table, leading: bool) -> tuple[int, int]:
-    """A stage and a first slot. Without one, the leader waits for the stage's end, and a helper for the next stage."""
+def next_batch(counters: Table, leading: bool) -> tuple[int, int]:
+    """Claim a batch: its stage and first slot. The leader waits for the stage's end, a helper for the next stage."""
     while True:
-        claimed, posted = read_shared(board, _CLAIMED), read_shared(board, _POSTED)
+        claimed, posted = atomic_load(counters, _CLAIMED), atomic_load(counters, _POSTED)
         if claimed < posted:
-            if claim_shared(board, _CLAIMED, claimed):
-                return board[_STAGE], (claimed - board[_FIRST]) * BATCH
-        elif read_shared(board, _FINISHED) == posted if leading else read_shared(board, _DISMISSED):
+            if atomic_claim(counters, _CLAIMED, claimed):
+                return counters[_STAGE], (claimed - counters[_FIRST]) * BATCH
+        elif atomic_load(counters, _FINISHED) == posted if leading else atomic_load(counters, _DISMISSED):
             return NONE_LEFT, 0
         else:
-            give_way()
+            yield_thread()
 
 
 @kernel
-def finish_batch(board: Table) -> None:
-    add_shared(board, _FINISHED, 1)
+def finish_batch(counters: Table) -> None:
+    atomic_add(counters, _FINISHED, 1)

@@ -1,20 +1,33 @@
-"""How Python functions become machine code.
+"""Compiling with numba: the decorators of kernels, and the structured arrays that kernels work on.
+
+Stock numba is the reference. With the versions that it was tested on, `whole_program` compiles the same kernels sooner
+and to quicker code, unless `HDSIM_STOCK_NUMBA=1` or `NUMBA_BOUNDSCHECK=1` is set.
 
 Kernels run without numba's reference counting, which would cost more than the simulation does. So they cannot
 allocate: every array, scratch space included, is made in Python and passed in.
 """
 
 import math
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 import numpy.typing as npt
+from numba.extending import register_jitable
 
-from hdsim.jit.cache import Store
+from hdsim.jit.cache import cached_copy, source_of
 from hdsim.jit.intrinsics import CACHE_LINE
-from hdsim.jit.pipeline import OPTIONS, Compiler, register_kernel
+
+# To add a version, run tests/release/test_trace_hashes.py with it.
+ACCELERATED_VERSIONS = ("0.68.",)
+ACCELERATED = numba.__version__.startswith(ACCELERATED_VERSIONS) and not (
+    os.environ.get("HDSIM_STOCK_NUMBA", "") not in ("", "0") or numba.config.BOUNDSCHECK or numba.config.DISABLE_JIT
+)
+if ACCELERATED:
+    from hdsim.jit import whole_program
 
 Record: TypeAlias = Any  # one row of a structured array; its dtype is named where it is used
 Table: TypeAlias = Any  # a structured array
@@ -23,6 +36,9 @@ Floats: TypeAlias = npt.NDArray[np.float64]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_MODE = "accelerated" if ACCELERATED else "checked" if numba.config.BOUNDSCHECK else "stock"
+_COMPILER = f"numba{numba.__version__}-{_MODE}-O{int(numba.config.OPT)}"
 _HUGE_PAGE = 2 << 20  # bytes; numpy asks Linux for them in arrays of twice this size, and they spare page look-ups
 
 
@@ -58,32 +74,41 @@ def aligned(rows: Table) -> Table:
     return copy
 
 
+def _register(function: Function, *llvm_attributes: str) -> Function:
+    source_of(Path(function.__code__.co_filename))
+    if ACCELERATED:
+        whole_program.register_kernel(function, llvm_attributes, **_OPTIONS)
+    else:
+        register_jitable(**_OPTIONS)(function)
+    return function
+
+
 def kernel(function: Function) -> Function:
     """Compiled when an `entry` calls it, and plain Python when Python does."""
-    register_kernel(function)
-    return function
+    return _register(function)
 
 
 def hot_kernel(function: Function) -> Function:
-    """A kernel that is always compiled into its callers."""
-    register_kernel(function, "alwaysinline")
-    return function
+    """A kernel that the accelerator always inlines."""
+    return _register(function, "alwaysinline")
 
 
 def rare_kernel(function: Function) -> Function:
-    """A kernel that is kept out of its callers' way."""
-    register_kernel(function, "noinline", "cold")
-    return function
+    """A kernel that the accelerator never inlines."""
+    return _register(function, "noinline", "cold")
 
 
 def entry(function: Function) -> Function:
     """Compiled, callable from Python, and cached on disk."""
-    compiled = numba.njit(nogil=True, pipeline_class=Compiler, **OPTIONS)(function)
-    compiled._cache = Store(function)
-    return cast(Function, compiled)
+    if numba.config.DISABLE_JIT:
+        return function
+    copy = cached_copy(Path(function.__code__.co_filename), function.__module__, _COMPILER)
+    function.__code__ = function.__code__.replace(co_filename=str(copy))
+    njit = whole_program.njit if ACCELERATED else numba.njit
+    return cast(Function, njit(function, cache=True, nogil=True, **_OPTIONS))
 
 
-def unchecked(function: Function) -> Function:
-    """An entry that has been called, without the look at each argument's type, which takes longer than a tick."""
-    versions = list(getattr(function, "overloads", {}).values())
-    return cast(Function, versions[0].entry_point) if len(versions) == 1 else function
+def unchecked(function: Any) -> Any:
+    """An entry that has been called, without the check of each argument's type, which takes longer than a tick."""
+    signatures = getattr(function, "signatures", ())
+    return function.compile(signatures[0]) if len(signatures) == 1 else function

@@ -7,11 +7,8 @@ most kernels do. An entry wraps its tuples once, and kernels read the fields as 
 from typing import Any, TypeVar
 
 from numba.core import cgutils, types
-from numba.core.types.containers import BaseNamedTuple
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_builtin, lower_getattr_generic, models, register_model, type_callable
-
-from hdsim.jit.lowering import tag_access
 
 Fields = TypeVar("Fields")
 
@@ -41,14 +38,14 @@ class _FieldType(AttributeTemplate):  # type: ignore[misc]
 
     def generic_resolve(self, reference: Reference, name: str) -> Any:
         field = reference.target.types[reference.target.fields.index(name)]
-        return Reference(field) if isinstance(field, BaseNamedTuple) else field
+        return Reference(field) if isinstance(field, types.BaseNamedTuple) else field
 
 
 def _read_field(context: Any, builder: Any, reference: Reference, pointer: Any, name: str) -> Any:
     index = reference.target.fields.index(name)
     address = cgutils.gep_inbounds(builder, pointer, 0, index)
-    is_nested = isinstance(reference.target.types[index], BaseNamedTuple)
-    return address if is_nested else tag_access(builder.load(address), "reference")
+    is_nested = isinstance(reference.target.types[index], types.BaseNamedTuple)
+    return address if is_nested else builder.load(address)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -59,4 +56,4 @@ register_model(Reference)(_ReferenceModel)
 infer_getattr(_FieldType)
 lower_getattr_generic(Reference)(_read_field)
 type_callable(by_reference)(lambda _: lambda fields: Reference(fields))
-lower_builtin(by_reference, BaseNamedTuple)(_address)
+lower_builtin(by_reference, types.BaseNamedTuple)(_address)

@@ -1,75 +1,75 @@
-"""Machine code on disk, under a hash of the sources that it was made from.
+"""The disk cache of machine code: numba's own, in a folder named for a hash of the sources that it was made from.
 
-Numba's own key is the path and time of an entry's file. That misses an edit to a kernel in another file, and has every
-new install of the same code compile again.
+Numba caches a function beside its file, and checks only that file. That would miss an edit to a kernel in another
+file, and have every install of the same code compile again. So numba is shown a copy of the file, in that folder.
 """
 
+import ast
 import hashlib
-import re
-import sys
+import os
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from numba.core import caching
-
-from hdsim.io.files import cache_folder
+from hdsim.io.files import cache_folder, replacing
 
 _NOT_COMPILED = {"hdsim.errors", "hdsim.io.files"}  # no kernel uses them, so an edit to them keeps the cache
-_IMPORT = re.compile(r"^from (hdsim[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-
-
-class _Locator(caching._CacheLocator):  # type: ignore[misc]
-    def __init__(self, function: Any) -> None:
-        self._function, self._py_file = function, function.__code__.co_filename
-
-    @classmethod
-    def from_function(cls, function: Any, path: str) -> "_Locator":
-        return cls(function)
-
-    def get_cache_path(self) -> str:
-        return str(cache_folder() / "kernels" / self.get_source_stamp())
-
-    def get_source_stamp(self) -> str:
-        return _digest(self._function.__module__)
-
-    def get_disambiguator(self) -> str:
-        return "checked" if caching.config.BOUNDSCHECK else "unchecked"
-
-
-class _Format(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
-
-
-class Store(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Format
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first imports all that compiling would need."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+_COPY_TIME = 1e9  # of every copy, since older versions of numba take a new time for an edit
 
 
 @cache
-def _digest(module: str) -> str:
-    found, pending = set(), [module]
-    while pending:
-        name = pending.pop()
-        if name not in found and name in sys.modules:
-            found.add(name)
-            pending += _imports(name)
-    return hashlib.sha256(b"".join(_source(name).encode() for name in sorted(found - _NOT_COMPILED))).hexdigest()[:16]
+def source_of(path: Path) -> bytes:
+    """As first read, so that an edit while the process runs does not give old code a new hash."""
+    return path.read_bytes()
+
+
+def cached_copy(path: Path, module: str, compiler: str) -> Path:
+    """The copy of a module's file beside which its machine code is kept. `compiler` names all else that shapes it."""
+    copy = cache_folder() / "kernels" / f"{compiler}-{_digest(path)}" / f"{module}.py"
+    if not copy.exists():
+        with replacing(copy) as scratch:
+            scratch.write_bytes(source_of(path))
+            os.utime(scratch, (_COPY_TIME, _COPY_TIME))
+    return copy
 
 
 @cache
-def _source(module: str) -> str:
-    return Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8")
+def _digest(path: Path) -> str:
+    """Of a file and all that it imports from hdsim, directly or not."""
+    found = [path]
+    for each in found:  # it grows meanwhile
+        found += _imported_files(each).difference(found)
+    return hashlib.sha256(b"".join(sorted(map(source_of, found)))).hexdigest()[:16]
 
 
 @cache
-def _imports(module: str) -> list[str]:
-    """Every name that may be one of our modules."""
-    names = []
-    for package, members in _IMPORT.findall(_source(module)):
-        names += [package, *(f"{package}.{member}" for member in re.findall(r"\w+", members))]
-    return names
+def _imported_files(path: Path) -> set[Path]:
+    files = set()
+    for statement in ast.walk(_parse_head(source_of(path))):
+        if isinstance(statement, ast.Import):
+            files |= {_file_of(alias.name) for alias in statement.names}
+        elif isinstance(statement, ast.ImportFrom):
+            module, root = statement.module or "", path.parents[statement.level - 1] if statement.level else None
+            files |= {_file_of(f"{module}.{alias.name}", root) or _file_of(module, root) for alias in statement.names}
+    return set(filter(None, files))
+
+
+def _parse_head(source: bytes) -> ast.Module:
+    """As far as the last import, if the source can be cut there. Parsing all of it would slow each start."""
+    try:
+        return ast.parse(source[: source.index(b"\n\n", source.rindex(b"import"))])
+    except (ValueError, SyntaxError):
+        return ast.parse(source)
+
+
+@cache
+def _file_of(module: str, root: Path | None = None) -> Path | None:
+    """None unless it is a module of hdsim, or one below the `root` of a relative import."""
+    parts = module.split(".")
+    if root is None:
+        spec = find_spec(parts[0]) if module.startswith("hdsim") and module not in _NOT_COMPILED else None
+        if not (spec and spec.origin):
+            return None
+        root = Path(spec.origin).parents[1]
+    base = root.joinpath(*parts)
+    return next(filter(Path.is_file, (base / "__init__.py", base.with_suffix(".py"))), None)

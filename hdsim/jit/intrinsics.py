@@ -1,4 +1,4 @@
-"""Instructions that Python has no words for. Called from Python, each does what one thread would need."""
+"""Prefetch, copy and atomic intrinsics. Called from Python, each does what one thread would need."""
 
 import sys
 from typing import Any
@@ -15,27 +15,32 @@ def prefetch(record: Any, lines: int) -> None:
     """Start to bring the first `lines` cache lines of a record into the cache. The record need not exist."""
 
 
-def read_shared(counters: Any, index: int) -> int:
-    """What was written before the counter got this value can be read after."""
+def copy_record(rows: Any, index: int, source: Any) -> None:
+    """`rows[index] = source` for a large record, which stock numba would compile to one instruction for each byte."""
+    rows[index] = source
+
+
+def atomic_load(counters: Any, index: int) -> int:
+    """With acquire order: what was written before the counter got this value can be read after."""
     return int(counters[index])
 
 
-def add_shared(counters: Any, index: int, amount: int) -> None:
+def atomic_add(counters: Any, index: int, amount: int) -> None:
     counters[index] += amount
 
 
-def claim_shared(counters: Any, index: int, value: int) -> bool:
+def atomic_claim(counters: Any, index: int, value: int) -> bool:
     """Add one to a counter, unless it is no longer `value`."""
     unchanged = bool(counters[index] == value)
     counters[index] += unchanged
     return unchanged
 
 
-def give_way() -> None:
+def yield_thread() -> None:
     """Let another thread have this core."""
 
 
-def _counter(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.data_model_manager[signature.args[0]].get(builder, values[0], "data")
     return builder.gep(data, [values[1]])
 
@@ -50,33 +55,41 @@ def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _read_shared(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load_atomic(_counter(context, builder, signature, values), "acquire", 8)
-
-
-def _add_shared(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.atomic_rmw("add", _counter(context, builder, signature, values), values[2], "acq_rel")
+def _copy_record(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    target = _element(context, builder, signature, values)
+    cgutils.raw_memmove(builder, target, values[2], cgutils.intp_t(1), signature.args[2].size)
     return context.get_dummy_value()
 
 
-def _claim_shared(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    counter, following = _counter(context, builder, signature, values), builder.add(values[2], values[2].type(1))
+def _atomic_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load_atomic(_element(context, builder, signature, values), "acquire", 8)
+
+
+def _atomic_add(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.atomic_rmw("add", _element(context, builder, signature, values), values[2], "acq_rel")
+    return context.get_dummy_value()
+
+
+def _atomic_claim(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    counter, following = _element(context, builder, signature, values), builder.add(values[2], values[2].type(1))
     return builder.extract_value(builder.cmpxchg(counter, values[2], following, "acq_rel", "acquire"), 1)
 
 
-def _give_way(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _yield_thread(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
     builder.call(cgutils.get_or_insert_function(builder.module, llvm.FunctionType(_INT, []), name), [])
     return context.get_dummy_value()
 
 
 type_callable(prefetch)(lambda _: lambda record, lines: types.void(record, types.intp))
-type_callable(read_shared)(lambda _: lambda counters, index: types.int64(counters, types.intp))
-type_callable(add_shared)(lambda _: lambda counters, index, amount: types.void(counters, types.intp, types.int64))
-type_callable(claim_shared)(lambda _: lambda counters, index, value: types.boolean(counters, types.intp, types.int64))
-type_callable(give_way)(lambda _: lambda: types.void())
+type_callable(copy_record)(lambda _: lambda rows, index, source: types.void(rows, types.intp, rows.dtype))
+type_callable(atomic_load)(lambda _: lambda counters, index: types.int64(counters, types.intp))
+type_callable(atomic_add)(lambda _: lambda counters, index, amount: types.void(counters, types.intp, types.int64))
+type_callable(atomic_claim)(lambda _: lambda counters, index, value: types.boolean(counters, types.intp, types.int64))
+type_callable(yield_thread)(lambda _: lambda: types.void())
 lower_builtin(prefetch, types.Record, types.intp)(_prefetch)
-lower_builtin(read_shared, types.Array, types.intp)(_read_shared)
-lower_builtin(add_shared, types.Array, types.intp, types.int64)(_add_shared)
-lower_builtin(claim_shared, types.Array, types.intp, types.int64)(_claim_shared)
-lower_builtin(give_way)(_give_way)
+lower_builtin(copy_record, types.Array, types.intp, types.Record)(_copy_record)
+lower_builtin(atomic_load, types.Array, types.intp)(_atomic_load)
+lower_builtin(atomic_add, types.Array, types.intp, types.int64)(_atomic_add)
+lower_builtin(atomic_claim, types.Array, types.intp, types.int64)(_atomic_claim)
+lower_builtin(yield_thread)(_yield_thread)

@@ -1,4 +1,4 @@
-"""The arrays of the stack's seat, as the compiled loop sees them. Settings stay out, so that they can change freely."""
+"""The arrays in which the compiled loop and the stack under test exchange the ego's observations and commands."""
 
 from typing import NamedTuple
 
@@ -22,10 +22,10 @@ EGO_STATE = record(
 
 
 class EgoBuffers(NamedTuple):
-    state: Table  # one SEAT
+    state: Table  # one EGO_STATE
     commands: Table  # COMMAND, by the tick in which the stack gave it
     backlog: Table  # FRAME
-    lines: Table  # STOP_LINE, those that can be seen from the route
+    lines: Table  # STOP_LINE: the ones that can be seen from the route
     legs: Ints
 
 

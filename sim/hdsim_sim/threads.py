@@ -38,24 +38,24 @@ class Threads:
         """`advance`, whose arguments before `thread` are `state`."""
         if self._is_large and abs(self._world.clock[0]["t"] - self._ordered_at) >= ORDER_SECONDS:
             self.reorder()
-        asks = self._together(state, until, steps) if self._count > 1 else self._advance(*state, 0, until, steps)
+        asks = self._run_shared(state, until, steps) if self._count > 1 else self._advance(*state, 0, until, steps)
         if self._advance is advance:
             self._advance = unchecked(advance)
         return asks
 
     def reorder(self) -> None:
-        """Neighbours who are worked on together share the cache. It must be done if fewer slots come to be in use."""
+        """Sort the slots so that a batch holds neighbours, who share the cache. Needed if fewer slots are in use."""
         if self._is_large:
             used, order = int(self._world.clock[0]["slots_used"]), self.thread_buffers.order
             order[:used], order[used:] = by_neighbourhood(self._world.near, used), np.arange(used, len(order))
             self._ordered_at = self._world.clock[0]["t"]
 
-    def _together(self, state: tuple[Any, ...], until: int, steps: bool) -> bool:
+    def _run_shared(self, state: tuple[Any, ...], until: int, steps: bool) -> bool:
         calls: list[Future[bool]] = []
-        call_helpers(self.thread_buffers.board)
+        call_helpers(self.thread_buffers.counters)
         try:
             calls += (self._pool.submit(self._advance, *state, thread, 0, False) for thread in range(1, self._count))
             return self._advance(*state, 0, until, steps)
         finally:
-            dismiss_helpers(self.thread_buffers.board)
+            dismiss_helpers(self.thread_buffers.counters)
             wait([call for call in calls if not call.cancel()])  # or one could go on into the next call

@@ -42,7 +42,7 @@ def call(*command, codes=(0,), env=(), **options):
 
 
 class Install:
-    """A fresh environment, always at one path, so that one compilation serves them all."""
+    """A fresh environment. All share one cache, so that one compilation serves them all."""
 
     def __init__(self, folder, *requirement):
         self.venv, self.work = folder / "venv", Path(tempfile.mkdtemp(dir=folder))
@@ -50,8 +50,6 @@ class Install:
         self._env = {"HDSIM_CACHE": str(folder / "cache"), "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
         call("uv", "venv", "--clear", "--python", PYTHON, self.venv)
         call("uv", "pip", "install", "--python", self.python, *requirement)
-        for source in self.venv.glob("lib/*/site-packages/hdsim*/**/*.py"):
-            os.utime(source, (1e9, 1e9))  # numba's cache goes by a source's time
 
     def run(self, *arguments, **options):
         return call(self.python, *arguments, **{"cwd": self.work, "env": self._env} | options)
@@ -107,6 +105,16 @@ def test_lowest_versions(folder, wheel):
     install.hdsim("map", "plot", "roundabout")
     install.hdsim("export", episode, "--format", "csv")
     install.hdsim("export", episode, "--format", "gif", "--at", 1)
+
+
+def test_the_main_job_gives_the_same_episodes_with_two_minor_versions_of_numba(folder, wheel):
+    versions, hashes = [], []
+    for requirement in ("numba", "numba==0.60.*"):  # the newest, and the oldest
+        episode = Install(folder, wheel, requirement).stress()[1]
+        documents = [json.loads(path.read_text("utf-8")) for path in sorted(episode.parent.glob("*/episode.json"))]
+        versions.append(documents[0]["versions"]["numba"].split(".")[:2])
+        hashes.append([document["trace_hash"] for document in documents])
+    assert versions[0] != versions[1] and hashes[0] == hashes[1]
 
 
 def test_read_only_install_and_home(folder, wheel):

@@ -1,13 +1,21 @@
 """Varied episodes whose trace hashes are stored, so that a change of behaviour is never an accident.
 
-After a deliberate change, `python tests/support/trace_hashes.py` stores the new ones.
+After a deliberate change, `python tests/support/trace_hashes.py` stores the new ones. With `checked` it prints those of
+the bounds-checked episodes instead, which also compiles what their test needs.
 """
 
 import json
+import os
+import platform
+import subprocess
+import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
-from hdsim_scenarios import run
+import numpy as np
+
+from hdsim.io.files import cache_folder
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "tests" / "release" / "trace_hashes.json"
@@ -30,8 +38,38 @@ EPISODES = {
     "drivers_ask_peers": {"peers": "mace", "vehicles": 40, "duration": 40, "seed": 7},
 }
 
+# Stock numba with bounds checks. Without optimisation it compiles soonest.
+CHECKED = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}
+CHECKED_EPISODES = list(EPISODES)
 
-def trace_hash(name):
+# The last bit of a sine depends on the C library and on numpy's choice of instructions, and so do compiled maps.
+_SIMD = np.show_config(mode="dicts")["SIMD Extensions"]
+_FEATURES = {*_SIMD.get("baseline", ()), *_SIMD.get("found", ())}
+STORED_HOLD_HERE = platform.libc_ver()[0] == "glibc" and bool({"AVX2", "X86_V3"} & _FEATURES)
+
+
+def _as_stored():
+    """Variables that hold an x86-64 machine to AVX2, with a cache of maps of its own and the usual one of kernels."""
+    cache, kernels = cache_folder() / "trace-hashes", cache_folder() / "kernels"
+    for folder in (cache, kernels):
+        folder.mkdir(exist_ok=True)
+    with suppress(FileExistsError):
+        (cache / "kernels").symlink_to("../kernels")
+    wider = " ".join(name for name in _SIMD["found"] if name.startswith(("AVX512", "X86_V4")))
+    return {"NPY_DISABLE_CPU_FEATURES": wider, "OPENBLAS_CORETYPE": "Haswell", "HDSIM_CACHE": str(cache)}
+
+
+def hashes(names, **variables):
+    """From one new process, since numpy and numba read their variables on import."""
+    environment = {**os.environ, **(_as_stored() if STORED_HOLD_HERE else {}), **variables}
+    done = subprocess.run([sys.executable, __file__, "run", *names], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _trace_hash(name):
+    from hdsim_scenarios import run
+
     with tempfile.TemporaryDirectory() as folder:
         return run(out=folder, record=False, **EPISODES[name]).trace_hash
 
@@ -41,4 +79,13 @@ def stored():
 
 
 if __name__ == "__main__":
-    FILE.write_text(json.dumps({name: trace_hash(name) for name in EPISODES}, indent=2) + "\n", "utf-8")
+    match sys.argv[1:]:
+        case ["run", *names]:
+            print(json.dumps({name: _trace_hash(name) for name in names}))
+        case ["checked"]:
+            print(json.dumps(hashes(CHECKED_EPISODES, **CHECKED), indent=2))
+        case []:
+            assert STORED_HOLD_HERE, "Hashes are stored from Linux with glibc on x86-64 with AVX2."
+            FILE.write_text(json.dumps(hashes(EPISODES), indent=2) + "\n", "utf-8")
+        case _:
+            sys.exit(__doc__)

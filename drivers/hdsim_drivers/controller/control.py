@@ -159,7 +159,7 @@ def wanted_slip(roads: Roads, scene: Record, state: Record, dt: float) -> float:
     return slip_backwards(roads, state) if state.reversing else slip_forwards(roads, scene, state, dt)
 
 
-@kernel
+@hot_kernel
 def control(roads: Roads, scene: Record, state: Record, scratch: Record, dt: float, command: Record) -> None:
     """One driver's whole tick."""
     keep_up(roads, scene, state, scratch)

@@ -1,4 +1,4 @@
-"""Applying a driver's edits to a look. The result is the only thing that the controller is shown."""
+"""Applying a driver's perception edits to a look. The result is the only thing that the controller is shown."""
 
 import math
 
@@ -30,21 +30,27 @@ CORRECTING_SECONDS = 8.0  # from impact, within which looming corrects a misjudg
 MISJUDGED_FROM = 14.0  # m/s, from which a misjudgement of one's own speed has its full size
 FAR_OFF = 60.0  # m, beyond which things seem no nearer still
 ARMS_LENGTH = 2.0  # m of a gap that everybody judges rightly
+PARALLEL = 0.7  # cosine between two headings, below which the other is crossing
+BESIDE_ASIDE, BESIDE_GAP = 1.8, 8.0  # m to the side at least, and along the road at most, for "beside"
+IN_PATH, PATH_SPREAD = 2.0, 0.2  # m to the side, and more for each m ahead, within which something is straight ahead
+STRAIGHT = 0.05  # rad/s of yaw, below which the driver is not in a bend
+LATERAL_FROM = 1.0  # m to the side, from which a lateral edit applies
+SIGNS_MISSED_FROM = 2.0  # m/s; a slower driver overlooks no sign
 
 
 @kernel
-def pace_factor(perception: Record, speed: float) -> float:
+def speed_factor(perception: Record, speed: float) -> float:
     """How much faster everything seems. Near a standstill nobody is mistaken."""
     return 1.0 + perception.levels[OWN_SPEED] * smoothstep(speed / MISJUDGED_FROM)
 
 
 @kernel
 def _direction(ahead: float, aside: float, facing: float, abreast: float) -> int:
-    if facing < -0.7:
+    if facing < -PARALLEL:
         return ONCOMING
-    if facing < 0.7:
+    if facing < PARALLEL:
         return CROSSING
-    if abs(aside) > 1.8 and abs(ahead) < abreast + 8.0:
+    if abs(aside) > BESIDE_ASIDE and abs(ahead) < abreast + BESIDE_GAP:
         return BESIDE
     return AHEAD if ahead > 0.0 else BEHIND
 
@@ -88,26 +94,28 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
         return False
     # Misjudged distance moves an object along its own way, so that it stays on its road.
     extra = distance * (min(gap, FAR_OFF) if distance < 0.0 else gap)
-    if closing * CORRECTING_SECONDS > gap and abs(aside) < 2.0 + 0.2 * ahead:
+    if closing * CORRECTING_SECONDS > gap and abs(aside) < IN_PATH + PATH_SPREAD * ahead:
         extra *= smoothstep(gap / (closing * CORRECTING_SECONDS))
     away = (dx * seen.cos + dy * seen.sin) / centres
     if seen.lane >= 0:
         onward += extra * away
-    elif abs(aside) < 2.0 and abs(own.yaw_rate) < 0.05:  # round a bend, that would put it off the road
+    elif abs(aside) < IN_PATH and abs(own.yaw_rate) < STRAIGHT:  # round a bend, that would put it off the road
         seen.x += extra * ahead / centres * own.cos
         seen.y += extra * ahead / centres * own.sin
-    if lateral != 0.0 and abs(aside) > 1.0:
+    if lateral != 0.0 and abs(aside) > LATERAL_FROM:
         sideways += lateral * facing * (1.0 if aside > 0.0 else -1.0)
     if abs(onward) + abs(sideways) > 0.02:
         slide(roads, seen, onward, sideways)
-    seen.speed *= (1.0 + speed) * pace_factor(perception, own.speed)
+    seen.speed *= (1.0 + speed) * speed_factor(perception, own.speed)
     seen.length *= 1.0 + size
     seen.width *= 1.0 + size
     return True
 
 
 @kernel
-def edit_scene(roads: Roads, perception: Record, own: Record, seed: int, look: Record, scene: Record) -> None:
+def edit_scene(roads: Roads, perception: Record, own: Record, seed: int, scene: Record) -> None:
+    """Rebuild the scene from the driver's current look."""
+    look, perception.renewed_at = perception.looks[perception.current], scene.t
     scene.count, scene.sight = 0, look.sight
     for number in range(look.count):
         scene.objects[scene.count] = look.objects[number]
@@ -117,7 +125,7 @@ def edit_scene(roads: Roads, perception: Record, own: Record, seed: int, look: R
     for number in range(look.sign_count):
         scene.signs[number] = look.signs[number]
         sign = scene.signs[number]
-        if miss > 0.0 and uniform(seed, own.id, rng.EDIT_MISS + 1, sign.lane) < miss and own.speed > 2.0:
+        if miss > 0.0 and uniform(seed, own.id, rng.EDIT_MISS + 1, sign.lane) < miss and own.speed > SIGNS_MISSED_FROM:
             sign.control = UNCONTROLLED
         elif sign.control == LIGHT and sign.state != GREEN and sign.age < lingering:
             sign.state = GREEN

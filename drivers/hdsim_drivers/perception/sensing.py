@@ -1,26 +1,25 @@
-"""One look at the road: what is within range, in the field of view and not hidden."""
+"""Sensing, with occlusion. One look at the road gives what is within range, in the field of view and not hidden."""
 
 import math
 
 from hdsim.engine.kinds import OBSTACLE
 from hdsim.engine.neighbours import gather_roughly
 from hdsim.engine.state import WRECK, World
-from hdsim.engine.work_queue import LARGE_WORLD
 from hdsim.geometry import crosses_sight, reach
 from hdsim.jit import Ints, Record, Table, kernel
-from hdsim.jit.intrinsics import prefetch
-from hdsim.roads.locate import prefetch_point
 from hdsim.roads.tables import GREEN, LIGHT, RED, UNCONTROLLED, Roads
 from hdsim_drivers.perception.attention import BEHIND, IGNORED, TALL, direct_attention, notice, rank_of
-from hdsim_drivers.perception.broad_phase import sift
 from hdsim_drivers.scene import MAX_SIGNS, describe
 
 SIGHT = 200.0  # m in clear weather
 SIGN_SIGHT = 1.5  # lights carry this much farther through bad weather
 MEMORY_SECONDS = 2.0  # for which a hidden object is expected to carry on
 MIRROR_REACH = 0.4  # m out from the side
-STEEPEST_ROAD = 0.09
+STEEPEST_ROAD, LEVEL_HEIGHT = 0.09, 3.0  # gradient, and m beyond it, that tell a bridge from a slope
 WINDOWS = 0.4  # share of the view that a car in between takes away
+NARROW = 1.2  # m of width: a two-wheeler or pedestrian, who hides nothing and cannot be seen through windows
+COVERED = 0.8  # share of a target's height and width that must be covered to hide it
+VIEW_LEAD = 0.35  # share of its range by which the field of view lies ahead, when nothing behind matters
 
 
 @kernel
@@ -31,7 +30,7 @@ def shows_hazards(actor: Record) -> bool:
 @kernel
 def is_steeply_off(own: Record, other: Record) -> bool:
     """Too far above or below to be on the same ground."""
-    rise = abs(other.z - own.z) - 3.0
+    rise = abs(other.z - own.z) - LEVEL_HEIGHT
     return bool(rise > 0.0 and rise * rise > STEEPEST_ROAD**2 * ((other.x - own.x) ** 2 + (other.y - own.y) ** 2))
 
 
@@ -47,9 +46,9 @@ def on_another_level(roads: Roads, own: Record, other: Record) -> bool:
 
 @kernel
 def opacity(blocker: Record, target: Record, through_windows: bool) -> float:
-    if blocker.height < 0.8 * target.height or blocker.width < 1.2:
+    if blocker.height < COVERED * target.height or blocker.width < NARROW:
         return 0.0
-    return WINDOWS if through_windows and blocker.height < TALL and target.width > 1.2 else 1.0
+    return WINDOWS if through_windows and blocker.height < TALL and target.width > NARROW else 1.0
 
 
 @kernel
@@ -60,7 +59,7 @@ def is_hidden(
     dx, dy = target.x - eye_x, target.y - eye_y
     distance = math.sqrt(dx * dx + dy * dy) + 1e-9
     side_x, side_y = -dy / distance, dx / distance
-    half = 0.8 * reach(target, side_x, side_y)
+    half = COVERED * reach(target, side_x, side_y)
     for edge in (-half, half):
         x, y, blocked = target.x + edge * side_x, target.y + edge * side_y, 0.0
         for index in range(count):
@@ -94,10 +93,9 @@ def _read_signs(roads: Roads, world: World, controller: Record, look: Record, si
 
 
 @kernel
-def take_look(
+def scan(
     roads: Roads,
     world: World,
-    cues: Table,
     own: Record,
     controller: Record,
     attention: Record,
@@ -110,13 +108,9 @@ def take_look(
     direct_attention(roads, controller, own.speed, attention)
     blockers, tall, radius = 0, False, min(look.sight, attention.radius)
     looks_only_ahead = (attention.mirror == 0) & (attention.spot_count == 0) & (not controller.looks_back)
-    lead = 0.35 * radius if looks_only_ahead else 0.0
+    lead = VIEW_LEAD * radius if looks_only_ahead else 0.0
     x, y, radius = own.x + lead * own.cos, own.y + lead * own.sin, radius - lead
-    in_range = gather_roughly(world.near, x, y, radius, radius, found)
-    sifted = sift(roads, world.near, cues, own, controller, attention, found, in_range)
-    for index in range(sifted if clock.slots_used > LARGE_WORLD else 0):
-        prefetch(actors[found[index]], 3)
-    for index in range(sifted):
+    for index in range(gather_roughly(world.near, x, y, radius, radius, found)):
         slot = found[index]
         other = actors[slot]
         if other.id == own.id or (other.x - x) ** 2 + (other.y - y) ** 2 > radius * radius:
@@ -128,13 +122,12 @@ def take_look(
             tall |= other.height >= TALL
             if group != IGNORED:
                 notice(attention, slot, group, rank)
-                prefetch_point(roads, roads.lanes[max(other.lane, 0)], other.s)
     for index in range(attention.count):
         noticed = attention.noticed[index]
         other = actors[noticed.index]
         side = attention.mirror * (0.5 * own.width + MIRROR_REACH) if noticed.group == BEHIND else 0.0
         eye_x, eye_y = own.x - side * own.sin, own.y + side * own.cos
-        can_hide = tall or other.width <= 1.2 or (blockers > 3 and noticed.group != BEHIND)
+        can_hide = tall or other.width <= NARROW or (blockers > 3 and noticed.group != BEHIND)
         if not (can_hide and is_hidden(actors, eye_x, eye_y, other, found, blockers, True)):
             describe(roads, look.objects[look.count], other, clock.t, shows_hazards(other))
             look.count += 1

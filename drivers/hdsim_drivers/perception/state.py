@@ -1,4 +1,4 @@
-"""A perception program as the engine runs it, and the layers' clocks."""
+"""A driver's perception state: its program as arrays, and how the strength of each edit varies over time."""
 
 import math
 
@@ -24,7 +24,9 @@ from hdsim_drivers.scene import SCENE
 LOOK_SECONDS = 0.4  # between looks at the road
 MAX_LOOKS = 7  # those still on their way through the longest delay, and the one in use
 BUILD_UP_SECONDS = 900.0  # in which fatigue goes from none to full
-EPISODE_SECONDS = 25.0  # typical length of a spell of drink's effects
+FIRST_FATIGUE, FATIGUE_SPREAD = 0.3, 0.25  # the least at the start of a drive, and how much more it may be
+SPELL_SECONDS = 25.0  # typical length of a spell of drink's effects
+SPELL_SWING = 0.6  # how far one standard deviation of noise moves a spell between half and full strength
 LAPSE_FADE = 0.25  # s
 EVERYBODY = -1
 MOST_EDITS = len(LAYERS) * EDITS_PER_LAYER
@@ -40,7 +42,7 @@ EDIT = record(
     ("wobble", "f8"),
     ("value", "f8"),  # at the last look
     ("noise", NOISE),
-    ("stream", "i4"),  # its place in the program, which picks its dice
+    ("stream", "i4"),  # its place in the program, which picks its random numbers
     ("where", "i2"),  # bit masks
     ("who", "i2"),
     ("kind", "i1"),
@@ -50,7 +52,7 @@ EDIT = record(
 _EVERY_TICK = (
     ("next_look", "f8"),
     ("next_due", "f8"),
-    ("composed_at", "f8"),
+    ("renewed_at", "f8"),
     ("lane_offset", "f8"),  # what the scene's are moving towards
     ("lane_bend", "f8"),
     ("levels", "f8", (len(EDIT_KINDS),)),  # the sums of the edits that apply to everybody
@@ -77,7 +79,7 @@ PERCEPTION = grouped_record(_EVERY_TICK, _EVERY_LOOK, [("edits", EDIT, (MOST_EDI
 
 
 def load_program(perception: Record, program: Program) -> None:
-    """Write a program into a zeroed PERCEPTION, to be copied for each driver and made `personal`."""
+    """Write a program into a zeroed PERCEPTION, to be copied for each driver and given to `make_personal`."""
     count = 0
     for layer, name in enumerate(LAYERS):
         for place, edit in enumerate(getattr(program, name)):
@@ -93,7 +95,7 @@ def load_program(perception: Record, program: Program) -> None:
                 perception["selective_count"] += 1
             count += 1
     perception["edit_count"], perception["episodic"] = count, program.physiology_clock == "episodic"
-    perception["spells"]["rate"] = 1.0 / EPISODE_SECONDS
+    perception["spells"]["rate"] = 1.0 / SPELL_SECONDS
     perception["current"] = perception["eyes_off_since"] = -1
 
 
@@ -106,7 +108,7 @@ def make_personal(perception: Record, seed: int, actor: int) -> None:
         edit.noise.phase += perception.driven_for * edit.noise.rate
     perception.spells.phase, perception.spells.knot = uniform(seed, actor, rng.PHYSIOLOGY + 1, 0), -2
     perception.spells.phase += perception.driven_for * perception.spells.rate
-    perception.tiredness = 0.3 + 0.25 * uniform(seed, actor, rng.PHYSIOLOGY + 1, 1)
+    perception.tiredness = FIRST_FATIGUE + FATIGUE_SPREAD * uniform(seed, actor, rng.PHYSIOLOGY + 1, 1)
     perception.tiredness += perception.driven_for / BUILD_UP_SECONDS
 
 
@@ -133,7 +135,8 @@ def _strength(perception: Record, layer: int, t: float, seed: int, actor: int) -
     if layer != PHYSIOLOGY:
         return 1.0
     if perception.episodic:
-        return 0.5 + 0.5 * smoothstep(0.5 + 0.6 * sample_noise(perception.spells, t, seed, actor, rng.PHYSIOLOGY))
+        spell = sample_noise(perception.spells, t, seed, actor, rng.PHYSIOLOGY)
+        return 0.5 + 0.5 * smoothstep(0.5 + SPELL_SWING * spell)
     return min(perception.tiredness + t / BUILD_UP_SECONDS, 1.0)
 
 

@@ -14,8 +14,8 @@ from hdsim.roads.tables import FAR, LIGHT, STOP_SIGN, UNCONTROLLED, Roads
 from hdsim_drivers.controller.control import find_bearings
 from hdsim_drivers.controller.navigation import replan_route
 from hdsim_drivers.controller.path import path_pose, point_at
-from hdsim_drivers.perception.perceive import feel, feel_own_motion, is_look_due, look_up, renew_scene, understand
-from hdsim_drivers.pool import DriverPool, note_cues
+from hdsim_drivers.perception.perceive import copy_ego_motion
+from hdsim_drivers.pool import DriverPool, edit, sense
 from hdsim_drivers.scene import LANE_WIDTH
 from hdsim_scenarios.learning.encoding import NO_LINE, STOP, YIELD, Vector, encode
 
@@ -48,7 +48,7 @@ class ControlledAgents(NamedTuple):
 def _keep_bearings(roads: Roads, actor: Record, driver: Record, scratch: Record) -> None:
     """Its way follows whichever lane the agent has moved to."""
     controller = driver.controller
-    feel_own_motion(actor, driver.scene)
+    copy_ego_motion(actor, driver.scene)
     find_bearings(roads, driver.scene, controller, scratch)
     lane = controller.path.lanes[0]
     if (
@@ -104,7 +104,6 @@ def look(roads: Roads, world: World, pool: DriverPool, workspaces: Table, contro
     roads, world, pool = by_reference(roads), by_reference(world), by_reference(pool)
     clock, work = world.clock[0], workspaces[0]
     rebuild(world.near, world.actors, clock.slots_used, clock.dt)
-    note_cues(roads, world, pool, 0, clock.slots_used)
     for number in range(len(controlled.agents)):
         agent, frame, way = controlled.agents[number], controlled.frames[number], controlled.ways[number]
         actor, driver = world.actors[agent.slot], pool.drivers[agent.slot]
@@ -112,12 +111,8 @@ def look(roads: Roads, world: World, pool: DriverPool, workspaces: Table, contro
             continue
         controller, scene = driver.controller, driver.scene
         _keep_bearings(roads, actor, driver, work.scratch)
-        if is_look_due(driver.perception, clock.t):
-            look_up(roads, world, pool.cues, actor, driver.perception, controller, work.attention, world.near.found)
-        feel(clock, actor, driver.perception, scene)
-        if scene.fresh:
-            understand(driver.perception, clock.t)
-            renew_scene(roads, clock, actor, driver.perception, scene)
+        sense(roads, world, pool, agent.slot, work, world.near.found)
+        edit(roads, clock, actor, driver)
         _fill_frame(actor, scene, frame)
         _lay_way(roads, controller, scene, way)
         frame.speed_limit = point_at(roads, controller.path, controller.s).limit
