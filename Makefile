@@ -3,14 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-slow lint kernels
+.PHONY: demo test test-slow lint kernels checked-kernels
 
 demo: .venv/installed
 	@$(BIN)/hdsim stress
 
 # One core compiles while the other installs and lints. A file's tests stay on one worker, so that its fixtures are built once.
 test: .venv/installed
-	@$(MAKE) --no-print-directory --jobs 3 kernels lint .venv/python3.8
+	@$(MAKE) --no-print-directory --jobs 3 kernels checked-kernels lint .venv/python3.8
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # Real installs, Ray clusters and a training run: what `test` leaves out as slow.
@@ -23,6 +23,10 @@ test-slow: .venv/installed-dev
 kernels: .venv/installed
 	$(BIN)/python -c "from hdsim_sim.warm_up import warm_up_aloud; from hdsim_carla.backend import backend; \
 	warm_up_aloud(); backend.warm_up_bridge()"
+
+# For the test under stock numba with bounds checks, which would else hold up one of pytest's two workers.
+checked-kernels: .venv/installed-dev
+	$(BIN)/python tests/support/trace_hashes.py checked >/dev/null
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -11,8 +11,8 @@ from hdsim.jit.intrinsics import CACHE_LINE, copy_record
 from hdsim.roads.tables import Roads
 from hdsim_drivers import prefetch
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.controller.control import control, find_bearings
-from hdsim_drivers.controller.navigation import trace_path, wander
+from hdsim_drivers.controller.control import control, localise
+from hdsim_drivers.controller.navigation import extend_route, trace_path
 from hdsim_drivers.controller.state import CONTROLLER_STATE, SCRATCH, blank_controller_state, draw_patience
 from hdsim_drivers.perception.attention import ATTENTION
 from hdsim_drivers.perception.edits import edit_scene
@@ -73,7 +73,7 @@ def set_route(roads: Roads, world: World, pool: DriverPool, slot: int, lane: int
     for number in range(controller.leg_count):
         controller.legs[number] = legs[number]
     draw_patience(controller)
-    wander(roads, controller)
+    extend_route(roads, controller)
     trace_path(roads, controller, controller.path, lane)
 
 
@@ -106,7 +106,7 @@ def sense(roads: Roads, world: World, pool: DriverPool, slot: int, work: Record,
         if driver.controller.path.count == 0:  # it has to know its way before it knows where to look
             copy_ego_motion(actor, driver.scene)
             driver.scene.t = clock.t
-            find_bearings(roads, driver.scene, driver.controller, work.scratch)
+            localise(roads, driver.scene, driver.controller, work.scratch)
         take_look(roads, world, actor, driver.perception, driver.controller, work.attention, found)
     update_ego_state(clock, actor, driver.perception, driver.scene)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hdsim.backend import Backend, Pose
+from hdsim.engine.backend import Backend, Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import KIND_NAMES, PEDESTRIAN
 from hdsim.engine.neighbours import note_place

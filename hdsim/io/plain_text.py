@@ -31,6 +31,11 @@ def plain(text: str, secrets: Iterable[str] = ()) -> str:
     return text
 
 
+def one_line(text: str) -> str:
+    """For a message: each run of white space or unprintable characters becomes one space."""
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+
+
 def shortened(text: str, most: int) -> str:
     """The start and the end of the text, in at most that many characters."""
     if len(text) <= most:

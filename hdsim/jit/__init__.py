@@ -9,7 +9,7 @@ allocate: every array, scratch space included, is made in Python and passed in.
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -74,6 +74,11 @@ def aligned(rows: Table) -> Table:
     return copy
 
 
+def joined(parts: Iterable[Table], dtype: np.dtype[np.void]) -> Table:
+    """The rows of all the parts. They are copied as bytes, since numpy would go field by field."""
+    return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(dtype)
+
+
 def _register(function: Function, *llvm_attributes: str) -> Function:
     source_of(Path(function.__code__.co_filename))
     if ACCELERATED:
@@ -110,5 +115,5 @@ def entry(function: Function) -> Function:
 
 def unchecked(function: Any) -> Any:
     """An entry that has been called, without the check of each argument's type, which takes longer than a tick."""
-    signatures = getattr(function, "signatures", ())
+    signatures = getattr(function, "signatures", [])
     return function.compile(signatures[0]) if len(signatures) == 1 else function

@@ -8,7 +8,8 @@ import numpy as np
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.engine.kinds import EGO, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, RED_LIGHT, STOP_INFRACTION, World, add_actor_event
-from hdsim.jit import Record, Table, kernel, record, table
+from hdsim.jit import Record, Table, entry, kernel, record, table
+from hdsim.jit.by_reference import by_reference
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import LIGHT, RED, STOP_SIGN, Roads
 from hdsim.routes.route import Route, arc_lengths
@@ -132,7 +133,7 @@ def _compare_speeds(world: World, progress: Record, ego: Record, quarter: int) -
 
 
 @kernel
-def watch(roads: Roads, world: World, route_monitor: RouteMonitor, ego: Record) -> None:
+def monitor_step(roads: Roads, world: World, route_monitor: RouteMonitor, ego: Record) -> None:
     """Account for the step that has just been taken."""
     clock, progress, waypoints = world.clock[0], route_monitor.progress[0], route_monitor.waypoints
     last, before = len(waypoints) - 1, waypoints[progress.passed].distance
@@ -170,3 +171,8 @@ def watch(roads: Roads, world: World, route_monitor: RouteMonitor, ego: Record) 
         progress.status = BLOCKED
     elif clock.t > progress.deadline:
         progress.status = TIMEOUT
+
+
+@entry
+def watch_stack(roads: Roads, world: World, route_monitor: RouteMonitor, slot: int) -> None:
+    monitor_step(by_reference(roads), by_reference(world), by_reference(route_monitor), world.actors[slot])

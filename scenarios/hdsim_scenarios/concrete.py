@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map

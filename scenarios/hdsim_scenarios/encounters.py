@@ -15,7 +15,7 @@ from hdsim.roads.tables import FAR
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Edit, Program
-from hdsim_drivers.styles.severity import at_severity
+from hdsim_drivers.styles.library import at_severity
 from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS, LanePath
 from hdsim_scenarios.sites.site import ALONGSIDE, Approach, Site, earliest_start
 from hdsim_sim.ego import ego_body

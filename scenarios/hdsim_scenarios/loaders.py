@@ -8,7 +8,6 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 
 from hdsim.errors import InputError, suggest
@@ -93,7 +92,7 @@ def import_scenic(user: str) -> None:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "unable to install sys.excepthook")
-            import_module("scenic")
+            import scenic  # noqa: F401
     except ImportError as error:
         if error.name == "scenic":
             raise missing_extra(user, "scenic") from None

@@ -15,7 +15,7 @@ from hdsim.roads.tables import LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
 from hdsim.routes.route import Route
 from hdsim.routes.select import select_routes
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.styles.lapses import natural_lapse
+from hdsim_drivers.styles.lapses import nominal_lapse
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import is_style_file, read_style
@@ -35,7 +35,7 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Intervention
-from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 
@@ -95,7 +95,7 @@ class LogicalScenario(Scenario):
         road_map = load_map(settings.map, settings.signals)
         check_sidewalks(road_map, settings)
         check_parking(road_map, settings, True)
-        check_room(road_map, settings)
+        check_vehicle_capacity(road_map, settings)
         self._first_fit(self.usual, settings, synchronise=False)
         return settings
 
@@ -210,7 +210,7 @@ def _hooks(scenario: LogicalFile, route: Route, actors: Sequence[PlacedActor], s
     """An actor for whom the file plans a lapse has no others."""
     planned = {each.entry.actor for each in actors if any(step.lapse for step in each.actor.do)}
     lapses = Lapses(
-        lambda program, seed, actor, count: None if actor in planned else natural_lapse(program, seed, actor, count)
+        lambda program, seed, actor, count: None if actor in planned else nominal_lapse(program, seed, actor, count)
     )
     ids = {each.name: each.entry.actor for each in actors}
     return [Triggers(actors), lapses, EncounterDetector(scenario, route, ids)]

@@ -7,7 +7,7 @@ subclass `BackendSession` to return it, and name the session under `hdsim.backen
 from collections.abc import Mapping
 from typing import Any
 
-from hdsim.backend import Backend
+from hdsim.engine.backend import Backend
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.errors import InputError, suggest
 from hdsim.roads.road_map import RoadMap

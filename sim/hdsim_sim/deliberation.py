@@ -1,6 +1,6 @@
 """Hooks for drivers whose tactical choices a language model or a callable makes, as `--deliberate` asks.
 
-`Selection` flags those drivers. `Deliberation` puts their questions to the chooser, and its answers on the timeline.
+`DriverSelection` flags those drivers. `Deliberation` asks the chooser, and puts its answers on the timeline.
 """
 
 import math
@@ -69,7 +69,7 @@ class Roadside:
         return found
 
 
-class Selection(Hook):
+class DriverSelection(Hook):
     """Flags the chosen drivers, looking again every few seconds. It goes after the hooks that add drivers."""
 
     def __init__(self, text: str, flag: str = "--deliberate") -> None:
@@ -179,7 +179,7 @@ def deliberation_hooks(
         if chooser is not None:
             raise InputError("A chooser needs `deliberate`, which says for whom it chooses.")
         return []
-    selection, roadside = Selection(settings.deliberate), Roadside(settings.sign, settings.broadcast)
+    selection, roadside = DriverSelection(settings.deliberate), Roadside(settings.sign, settings.broadcast)
     if chooser is None and llm_session.model is None:
         raise InputError(f"--deliberate '{settings.deliberate}' needs a model to choose: add --llm, such as --llm hf.")
     return [selection, Deliberation(chooser or llm_session.choose, roadside)]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import WHEELBASE_SHARE, Body
 from hdsim.engine.state import COMMAND
 from hdsim.engine.weather import WEATHER

@@ -24,7 +24,7 @@ from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.traffic.actor_sampler import ActorSampler
-from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 from hdsim_sim.user_stack import close_stack, handle_for
@@ -93,7 +93,7 @@ def check_settings(settings: EpisodeSettings, chooser: Chooser | None = None) ->
     road_map = load_map(settings.map, settings.signals)
     check_sidewalks(road_map, settings)
     check_parking(road_map, settings, settings.stack is not None)
-    check_room(road_map, settings)
+    check_vehicle_capacity(road_map, settings)
     if settings.stack in BUILTIN_STACKS:
         planted_bug(settings.stack, settings.stack_args)
     close_stack()  # its file may have changed since it was last opened

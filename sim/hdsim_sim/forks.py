@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
-import numpy as np
-
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import COLLISION, EMPTY, RED_LIGHT, STOP_INFRACTION
-from hdsim.jit import Record, Table
+from hdsim.jit import Record, Table, joined
 from hdsim.recording.files import TIMELINE_FILE
 from hdsim.recording.trace import TRACE
 from hdsim_sim.hooks import NEVER, Hook, play
@@ -40,10 +38,10 @@ class TraceCollector(Hook):
         self.collisions: list[Record] = []  # EVENT
         self.ending: Record | None = None
         self.ran_a_line = False  # the stack did, on red or at a stop sign
-        self._ends, self._parts = ends, [np.zeros(0, np.uint8)]
+        self._ends, self._parts = ends, list[Table]()
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        self._parts.append(rows.view(np.uint8))
+        self._parts.append(rows)
         self.ran_a_line |= any(kind in (RED_LIGHT, STOP_INFRACTION) for kind in events["kind"].tolist())
         for collision in events[events["kind"] == COLLISION] if len(events) else ():
             self.collisions.append(collision)
@@ -53,7 +51,7 @@ class TraceCollector(Hook):
 
     def rows(self, *earlier: Table) -> Table:
         """TRACE, after any earlier ones."""
-        return np.concatenate([*(part.view(np.uint8) for part in earlier), *self._parts]).view(TRACE)
+        return joined([*earlier, *self._parts], TRACE)
 
 
 class Forks:

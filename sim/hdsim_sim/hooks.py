@@ -1,24 +1,26 @@
-"""Hooks: how Python code takes part in an episode, between calls of the compiled loop."""
+"""Hooks: how Python code acts on an episode or measures it, between calls of the compiled loop."""
 
 import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from hdsim import rng
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Table
-from hdsim_drivers.styles.lapse_clocks import NEVER as NEVER
-from hdsim_drivers.styles.lapse_clocks import new_lapse_clocks, tick_of
-from hdsim_drivers.styles.lapses import LapseSampler, natural_lapse
+from hdsim_drivers.styles.lapses import NEVER as NEVER
+from hdsim_drivers.styles.lapses import LapseSampler, new_lapse_clocks, nominal_lapse, tick_of
 from hdsim_drivers.styles.self_pacing import mark_calm
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Enter, Intervention, Lapse
 
 _ASSIGNS_DRIVER = Enter, AssignDriver
 FRESH_STREAM = 1 << 20  # more lapses than a driver has
+
+EVERYBODY = -1  # as a point's actor: every replay shows it
 
 
 class Hook:
@@ -64,7 +66,7 @@ class Lapses(Hook):
     Lapses from the nominal distribution are sampled in the compiled loop, which then need not return for each.
     """
 
-    def __init__(self, sampler: LapseSampler = natural_lapse) -> None:
+    def __init__(self, sampler: LapseSampler = nominal_lapse) -> None:
         self._sampler = sampler
         self._read = 0  # entries of the timeline already looked through
         self._lapses = new_lapse_clocks(0)
@@ -82,7 +84,7 @@ class Lapses(Hook):
         if slot is None or entry.style is None:
             return
         program, clock = simulation.programs[simulation.styles[entry.actor]], self._lapses.clocks[slot]
-        clock["rate"] = program.lapse_rate if self._sampler is natural_lapse else 0.0
+        clock["rate"] = program.lapse_rate if self._sampler is nominal_lapse else 0.0
         clock["median"], clock["self_paced"] = program.lapse_seconds, program.self_paced
         if clock["actor"] != entry.actor:
             self._draw(simulation, slot, entry.actor, 0, entry.tick * simulation.settings.dt)
@@ -97,12 +99,12 @@ class Lapses(Hook):
         while due.min() <= simulation.tick:
             slots, counts = np.flatnonzero(due <= simulation.tick), clocks["count"].copy()
             simulation.begin_lapses(self._lapses)
-            for slot in slots.tolist() if self._sampler is not natural_lapse else ():
+            for slot in slots.tolist() if self._sampler is not nominal_lapse else ():
                 actor, count, after = clocks[["actor", "count", "attentive_from"]][slot].tolist()
                 if count > counts[slot]:  # else the driver has gone
                     self._draw(simulation, slot, actor, count, after)
         self._read = len(simulation.timeline)
-        if self._sampler is not natural_lapse or not simulation.backend.in_the_loop:
+        if self._sampler is not nominal_lapse or not simulation.backend.in_the_loop:
             return int(due.min())
         simulation.schedule_lapses(self._lapses)
         return NEVER
@@ -126,3 +128,23 @@ class Lapses(Hook):
             count = FRESH_STREAM * (1 + simulation.tick)
             start = simulation.tick - rng.draw_uniform(simulation.settings.seed, actor, rng.LAPSE, count)
             self._draw(simulation, slot, actor, count + 1, start * simulation.settings.dt + duration)
+
+
+class Point(NamedTuple):
+    t: float
+    chart: str
+    unit: str
+    curve: str
+    tone: str  # as in the viewer's `Curve`
+    actor: int  # whom it is about: only replays that follow this actor show it
+    value: float
+
+
+class Probe(Hook):
+    def __init__(self) -> None:
+        self.points: list[Point] = []
+
+
+def curves_table(hooks: Sequence[Hook]) -> pa.Table | None:
+    points = [point for hook in hooks if isinstance(hook, Probe) for point in hook.points]
+    return pa.table(dict(zip(Point._fields, zip(*points, strict=True), strict=True))) if points else None

@@ -11,15 +11,15 @@ from hdsim.engine.step import begin_step, end_step, move_actors, settle_places
 from hdsim.engine.work_queue import BATCH, NONE_LEFT, finish_batch, new_counters, next_batch, post
 from hdsim.jit import Ints, Record, Table, entry, kernel, table
 from hdsim.jit.by_reference import by_reference
-from hdsim.metrics.route_monitor import RUNNING, RouteMonitor, watch
+from hdsim.metrics.route_monitor import RUNNING, RouteMonitor, monitor_step
 from hdsim.recording.trace import Trace, close_tick, is_nearly_full, record_actors
 from hdsim.roads.tables import Roads
-from hdsim_drivers.pedestrians.state import Walkers
-from hdsim_drivers.pedestrians.walk import walk_all
+from hdsim_drivers.pedestrians.state import Pedestrians
+from hdsim_drivers.pedestrians.walk import step_pedestrians
 from hdsim_drivers.pool import WORKSPACE, DriverPool, step_drivers
 from hdsim_drivers.stacks.builtin import step_planner, track_objects
 from hdsim_drivers.stacks.sensors import observe
-from hdsim_drivers.styles.lapse_clocks import LapseClocks, LapseLog, begin_due_lapses, is_log_full
+from hdsim_drivers.styles.lapses import LapseClocks, LapseLog, begin_due_lapses, is_log_full
 from hdsim_sim.ego_buffers import COMPILED, NO_STACK, PLAYBACK, PYTHON, WATCHING, EgoBuffers
 
 LOCATE, DRIVE, RECORD, MOVE, COLLIDE = range(5)  # the stages that threads share
@@ -94,7 +94,7 @@ def advance(
     roads: Roads,
     world: World,
     pool: DriverPool,
-    walkers: Walkers,
+    pedestrians: Pedestrians,
     ego_buffers: EgoBuffers,
     route_monitor: RouteMonitor,
     trace: Trace,
@@ -111,7 +111,11 @@ def advance(
     but 0 only helps, until it is dismissed.
     """
     roads, world, pool, trace = by_reference(roads), by_reference(world), by_reference(pool), by_reference(trace)
-    walkers, route_monitor, shared = by_reference(walkers), by_reference(route_monitor), by_reference(thread_buffers)
+    pedestrians, route_monitor, shared = (
+        by_reference(pedestrians),
+        by_reference(route_monitor),
+        by_reference(thread_buffers),
+    )
     if thread > 0:
         _run_stage(NONE_LEFT, roads, world, pool, trace, shared, thread)
         return False
@@ -124,7 +128,7 @@ def advance(
             return True
         shared.asked[0] = False
         _run_stage(DRIVE, roads, world, pool, trace, shared, 0)
-        walk_all(world, walkers)
+        step_pedestrians(world, pedestrians)
         _run_stage(RECORD, roads, world, pool, trace, shared, 0)
         close_tick(world, trace, True)
         if not steps:
@@ -138,7 +142,7 @@ def advance(
         if has_stack:
             if touched:  # the stack's vehicle may have been pushed back, with no event to return for
                 _run_stage(LOCATE, roads, world, pool, trace, shared, 0)
-            watch(roads, world, route_monitor, world.actors[ego_state.slot])
+            monitor_step(roads, world, route_monitor, world.actors[ego_state.slot])
         for number in range(first_event, clock.event_count):
             if world.events[number].kind == COLLISION or world.events[number].kind == LEAVE:
                 return False

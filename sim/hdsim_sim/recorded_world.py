@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hdsim.engine.external import READING, ExternalBackend
 from hdsim.engine.state import ACTIVE
-from hdsim.jit import Table, table
+from hdsim.jit import Table, joined, table
 from hdsim.recording.files import READINGS_FILE
 from hdsim.recording.parquet import arrow_table, to_numpy
 from hdsim.recording.schemas import READINGS
@@ -20,7 +20,7 @@ def readings_table(readings: list[Table] | None) -> pa.Table | None:
     """`readings` holds those of each step, the first of which leads to tick 1."""
     if readings is None:
         return None
-    rows = np.concatenate([table(0, READING).view(np.uint8), *(part.view(np.uint8) for part in readings)]).view(READING)
+    rows = joined(readings, READING)
     ticks = np.repeat(np.arange(1, len(readings) + 1, dtype=np.int32), [len(part) for part in readings])
     return arrow_table({"tick": ticks, **{name: rows[name] for name in COLUMNS}})
 

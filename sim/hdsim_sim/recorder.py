@@ -8,11 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from hdsim.errors import WorldError
-from hdsim.jit import Table
+from hdsim.jit import Table, joined
 from hdsim.metrics.route_monitor import route_measures
 from hdsim.recording import files
 from hdsim.recording.documents import Summary, checked_summary
@@ -21,8 +20,7 @@ from hdsim.recording.trace import BUFFER_ROWS, TRACE
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim_drivers.controller.state import CAUSE_NAMES
 from hdsim_sim.event_log import EventLog
-from hdsim_sim.hooks import Hook
-from hdsim_sim.probes import curves_table
+from hdsim_sim.hooks import Hook, curves_table
 from hdsim_sim.record import MemoryRecord
 from hdsim_sim.recorded_world import readings_table
 from hdsim_sim.review.drive import DriveLog
@@ -39,7 +37,7 @@ class Recorder(Hook):
         self._event_log = EventLog()
         self._drive_log = DriveLog() if review and episode.spec.route else None
         self._spool = TableSpool(spool_in) if episode.simulation.settings.record else None
-        self._rows: list[Table] = []  # TRACE, as bytes, that are not yet in the spool
+        self._rows: list[Table] = []  # TRACE rows that are not yet in the spool
         self._row_count = 0
         self._started = episode.started
 
@@ -61,12 +59,12 @@ class Recorder(Hook):
         if self._drive_log:
             self._drive_log.after(simulation, events, rows)
         if self._spool:
-            self._rows.append(rows.view(np.uint8))
+            self._rows.append(rows)
             self._row_count += len(rows)
 
     def _flush(self, simulation: Simulation) -> None:
         if self._spool:
-            rows = np.concatenate(self._rows).view(TRACE)
+            rows = joined(self._rows, TRACE)
             self._spool.append(trajectory_table(rows, simulation.settings.dt, simulation.styles, CAUSE_NAMES))
             self._rows, self._row_count = [], 0
 

@@ -6,21 +6,47 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import NamedTuple
 
+from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Table
 from hdsim.roads.load import load_map
+from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_sim.backends import open_session
-from hdsim_sim.hooks import NEVER, Hook, Script, play
+from hdsim_sim.deliberation import deliberation_hooks
+from hdsim_sim.ego import ego_body, start_pose
+from hdsim_sim.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.plugins import plugin_hooks
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.timeline import Enter
+from hdsim_sim.traffic.initial_vehicles import initial_vehicles
+from hdsim_sim.traffic.parked import parked_vehicles
+from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner, initial_pedestrians
 from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_sim.traffic_setup import populate, traffic_hooks
+from hdsim_sim.traffic.spawner import TrafficSpawner
 from hdsim_sim.user_stack import stack_for
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 
 TRAFFIC_SECONDS = 60.0  # the length of an episode that has neither a route nor a duration
+
+
+def populate(simulation: Simulation) -> None:
+    """Apply the first state."""
+    settings, route = simulation.settings, simulation.route
+    present = [Enter(0, EGO_ID, ego_body(settings.ego), start_pose(route), None)] if route else []
+    present += parked_vehicles(simulation.road_map, settings, route)
+    vehicles = initial_vehicles(simulation.road_map, settings, present)
+    for entry in (*present, *vehicles, *initial_pedestrians(simulation.road_map, settings, route)):
+        simulation.apply(entry)
+
+
+def traffic_hooks(
+    simulation: Simulation, style_set: StyleSet, llm_session: LlmSession, chooser: Chooser | None
+) -> list[Hook]:
+    """For a simulation that has been populated."""
+    hooks = [TrafficSpawner(simulation), PedestrianSpawner(simulation), Lapses(), *style_set.hooks()]
+    return [*hooks, *deliberation_hooks(simulation.settings, llm_session, chooser)]
 
 
 class Checkpoint(NamedTuple):

@@ -21,6 +21,7 @@ from pydantic import ValidationError
 from hdsim.engine.state import COMMAND
 from hdsim.errors import InputError
 from hdsim.io.json_input import describe_invalid, parse_json, read_known, read_own_json
+from hdsim.io.plain_text import one_line
 from hdsim.io.text_input import read_text
 from hdsim.io.xml_input import MAX_BYTES as MAX_MAP_BYTES
 from hdsim.jit import Table, table
@@ -210,5 +211,4 @@ def _blamed_on(name: str, note: str = "") -> Iterator[None]:
     except ValidationError as error:
         raise InputError(describe_invalid(error, name) + note) from None
     except _DAMAGE as error:
-        cause = " ".join("".join(letter if letter.isprintable() else " " for letter in str(error)).split())
-        raise InputError(f"{name} is damaged: {cause.rstrip('.'):.400}.{note}") from None
+        raise InputError(f"{name} is damaged: {one_line(str(error)).rstrip('.'):.400}.{note}") from None

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.backend import Backend, Pose
+from hdsim.engine.backend import Backend, Pose
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, COMMAND
 from hdsim.engine.weather import WEATHER
 from hdsim.jit import Record, Table, table
-from hdsim.metrics.outside import watch_stack
-from hdsim.metrics.route_monitor import STATUS_NAMES, new_route_monitor
+from hdsim.metrics.route_monitor import STATUS_NAMES, new_route_monitor, watch_stack
 from hdsim.recording.trace import new_trace, take_rows
 from hdsim.roads.footways.crossings import footways_of
 from hdsim.roads.footways.tables import no_footways
@@ -24,14 +23,13 @@ from hdsim.routes.subroute import nearest_s
 from hdsim.stack.control import SIDES, Control
 from hdsim_drivers.controller.choices import CHOICE_NAMES, give_answer
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.pedestrians.state import new_walkers, start_walking
+from hdsim_drivers.pedestrians.state import new_pedestrians, start_walking
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.pool import assign_driver, driver_template, new_driver_pool, revise_driver, set_route, start_lapse
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, PLANNER, route_legs
 from hdsim_drivers.stacks.planted_bugs import NO_BUG, planted_bug
-from hdsim_drivers.styles.lapse_clocks import NEVER, LapseClocks, begin_lapses_now, new_lapse_clocks, new_lapse_log
-from hdsim_drivers.styles.library import library_program
-from hdsim_drivers.styles.severity import at_severity
+from hdsim_drivers.styles.lapses import NEVER, LapseClocks, begin_lapses_now, new_lapse_clocks, new_lapse_log
+from hdsim_drivers.styles.library import at_severity, library_program
 from hdsim_sim.ego import REFERENCE_STACK, join_route, new_ego_buffers, prepare_planner
 from hdsim_sim.ego_buffers import COMPILED, PLAYBACK, PYTHON, give_command
 from hdsim_sim.loop import record_last_tick
@@ -104,7 +102,7 @@ class Simulation:
         weather = WEATHER[settings.weather]
         self.backend = backend(self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds)
         self.world, self.pool = self.backend.world, new_driver_pool(capacity)
-        self.walkers = new_walkers(footways_of(road_map) if settings.pedestrians else no_footways(), capacity)
+        self.pedestrians = new_pedestrians(footways_of(road_map) if settings.pedestrians else no_footways(), capacity)
         source = PLAYBACK if playback is not None else COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
         self.ego_buffers = new_ego_buffers(self.roads, settings, route, source)
         if playback is not None:
@@ -172,7 +170,7 @@ class Simulation:
                 pose = Pose(*(now[name] if new[name] is None else new[name] for name in Pose._fields))
                 self.backend.set_pose(intervention.actor, pose)
             case AssignDriver() if slot is not None:
-                self.pool.driver_id[slot] = self.walkers.rows["id"][slot] = -1
+                self.pool.driver_id[slot] = self.pedestrians.rows["id"][slot] = -1
                 self._assign_driver(intervention, slot)
             case _ if self.pool.driver_id[slot] != intervention.actor:
                 return False
@@ -245,9 +243,9 @@ class Simulation:
             set_route(self.roads, self.world, self.pool, slot, entry.way[0], s, route_legs(self.roads, way))
 
     def _start_walking(self, entry: Enter | AssignDriver, slot: int) -> None:
-        self.walkers = self.walkers._replace(footways=footways_of(self.road_map))
-        if len(self.walkers.footways.nodes):
-            start_walking(self.world, self.walkers, slot)
+        self.pedestrians = self.pedestrians._replace(footways=footways_of(self.road_map))
+        if len(self.pedestrians.footways.nodes):
+            start_walking(self.world, self.pedestrians, slot)
         elif NO_SIDEWALKS not in self.notes:
             self.notes.append(NO_SIDEWALKS)
 
@@ -294,7 +292,7 @@ class Simulation:
             self.roads,
             self.world,
             self.pool,
-            self.walkers,
+            self.pedestrians,
             self.ego_buffers,
             self.route_monitor,
             self.trace,
@@ -340,7 +338,7 @@ class Simulation:
                 (
                     self.world,
                     self.pool,
-                    self.walkers.rows,
+                    self.pedestrians.rows,
                     self.ego_buffers.state,
                     self.ego_buffers.backlog,
                     self.route_monitor.progress,
@@ -362,8 +360,8 @@ class Simulation:
         *state, commands = snapshot.arrays
         for array, saved in zip([*self._state(), self.trace.tally], state, strict=True):
             array.view(np.uint8)[...] = saved
-        if not self.settings.pedestrians and (self.walkers.rows["id"] >= 0).any():
-            self.walkers = self.walkers._replace(footways=footways_of(self.road_map))
+        if not self.settings.pedestrians and (self.pedestrians.rows["id"] >= 0).any():
+            self.pedestrians = self.pedestrians._replace(footways=footways_of(self.road_map))
         self.trace.tally["row_count"], self._lapses = 0, NO_LAPSES
         self._threads.reorder()
         self.ego_buffers = self.ego_buffers._replace(commands=commands.copy().view(COMMAND))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.recording.documents import LARGEST, Id, Number

@@ -8,7 +8,7 @@ from numba.core import event
 from hdsim import rng
 from hdsim.engine.state import COMMAND
 from hdsim.io.files import cache_folder
-from hdsim.jit import table
+from hdsim.jit import ACCELERATED, table
 from hdsim.metrics.margins import pose_margins
 from hdsim.metrics.tracks import POSE
 from hdsim.roads.load import load_map
@@ -20,8 +20,8 @@ from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import NO_LAPSES, Simulation
 from hdsim_sim.timeline import Lapse, Revise
-from hdsim_sim.traffic.initial_vehicles import first_vehicles
-from hdsim_sim.traffic.spawn_clearance import count_traffic, first_with_room
+from hdsim_sim.traffic.initial_vehicles import initial_vehicles
+from hdsim_sim.traffic.spawn_clearance import count_traffic, first_clear_spawn
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 
 
@@ -30,13 +30,13 @@ def warm_up() -> None:
     settings = EpisodeSettings(map="roundabout", vehicles=2, traffic="distracted", record=False)
     road_map = load_map(settings.map)
     simulation = Simulation(road_map, settings)
-    for entry in first_vehicles(road_map, settings, []):
+    for entry in initial_vehicles(road_map, settings, []):
         simulation.apply(entry)
     play(simulation, [Lapses()], 2)
     simulation.apply(Lapse(simulation.tick, 1, 1.0))
     simulation.apply(Revise(simulation.tick, 1, simulation.program_of(1)))
     set_route(simulation.roads, simulation.world, simulation.pool, 1, 0, 0.0, np.zeros(1, np.int32))
-    first_with_room(
+    first_clear_spawn(
         simulation.roads, simulation.world, spawn_points_of(road_map), simulation.ego_buffers.legs[:0], 4.0, 9.0, False
     )
     give_command(simulation.ego_buffers.state, table(1, COMMAND), 0, 0.0, 0.0, 0, False)
@@ -55,7 +55,8 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, _: object) -> None:
         if not self.said:
             self.said = True
-            say(f"Compiling the engine into {cache_folder()}. This takes under a minute, the first time only.")
+            wait = "under a minute" if ACCELERATED else "a few minutes"
+            say(f"Compiling the engine into {cache_folder()}. This takes {wait}, the first time only.")
 
     def on_end(self, _: object) -> None:
         pass

@@ -12,7 +12,7 @@ from hdsim_drivers.controller.control import control
 from hdsim_drivers.controller.state import CONTROLLER_STATE, SCRATCH, blank_controller_state
 from hdsim_drivers.scene import SCENE
 from hdsim_sim.hooks import Lapses
-from hdsim_sim.traffic_setup import populate
+from hdsim_sim.running import populate
 from support.scenes import Scene
 
 SEED, VEHICLES, TICKS = 5, 60, 900

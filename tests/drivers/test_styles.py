@@ -7,13 +7,13 @@ from scipy import stats
 
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
-from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST, natural_lapse
+from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST, nominal_lapse
 from hdsim_drivers.styles.library import STYLES, library_program, parse_style
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_sim.hooks import Lapses
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.actor_sampler import ActorSampler
-from hdsim_sim.traffic_setup import populate
 from support.scenes import LIMIT, Scene, east, straight
 
 
@@ -57,13 +57,13 @@ def test_changing_one_driver_moves_nobody_elses_random_numbers():
 
 def test_lapses_come_at_the_programs_rate_and_know_their_density():
     program = library_program("distracted")
-    waits, durations, densities = np.array([natural_lapse(program, 1, 2, count) for count in range(2000)]).T
+    waits, durations, densities = np.array([nominal_lapse(program, 1, 2, count) for count in range(2000)]).T
     assert waits.mean() == approx(1 / program.lapse_rate, rel=0.07)
     assert np.median(durations) == approx(program.lapse_seconds, rel=0.05)
     expected = stats.expon.logpdf(waits, scale=1 / program.lapse_rate)
     expected += stats.lognorm.logpdf(durations, DURATION_SIGMA, scale=program.lapse_seconds)
     assert densities[durations < LONGEST] == approx(expected[durations < LONGEST])
-    assert natural_lapse(library_program("drunk"), 1, 2, 0) is None
+    assert nominal_lapse(library_program("drunk"), 1, 2, 0) is None
 
 
 def test_a_style_has_one_name():

@@ -29,10 +29,10 @@ from hdsim_evaluation.report.leaderboard import export_results
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.hooks import Lapses, Script, play
 from hdsim_sim.replay import replay
+from hdsim_sim.running import populate
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.traffic_setup import populate
 from hdsim_viewer.export.api import export
 from support.episodes import write_findings, write_page_of
 from support.formats import resume_campaign

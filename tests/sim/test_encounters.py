@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.stack.control import Control
 from support import opendrive as od
 from support.scenes import (

@@ -7,14 +7,13 @@ from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import BOUNDS, Program
-from hdsim_drivers.styles.library import STYLES, library_program
-from hdsim_drivers.styles.severity import at_severity
+from hdsim_drivers.styles.library import STYLES, at_severity, library_program
 from hdsim_sim.hooks import Lapses, Script, play
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import take_over, watch
 from hdsim_sim.timeline import Enter, Place, Revise, ShiftLights, intervention_from_json, intervention_to_json
-from hdsim_sim.traffic_setup import populate
 from support import scenes
 from support.scenes import CAR, Scene, approaching, east
 

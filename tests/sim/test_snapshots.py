@@ -4,10 +4,10 @@ from hdsim.metrics.route_monitor import route_measures
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim_sim.hooks import Script, play
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive, Enter, Lapse, Leave
-from hdsim_sim.traffic_setup import populate
 from support.scenes import CAR, Scene, east, straight
 
 FAULTY = {"ego": {"delay": 0.3}, "sensors": {"latency": 0.3, "position_noise": 0.1, "dropout": 0.1}}

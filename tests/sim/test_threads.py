@@ -9,16 +9,16 @@ import pytest
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.control import Control
-from hdsim_drivers.styles.lapses import natural_lapse
+from hdsim_drivers.styles.lapses import nominal_lapse
 from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook, Lapses, Script, play
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.threads import useful_threads
 from hdsim_sim.timeline import Lapse
-from hdsim_sim.traffic.initial_vehicles import first_vehicles
+from hdsim_sim.traffic.initial_vehicles import initial_vehicles
 from hdsim_sim.traffic.spawner import TrafficSpawner
-from hdsim_sim.traffic_setup import populate
 
 unless_checked = pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="bounds are checked on one thread")
 
@@ -68,7 +68,7 @@ def test_lapses_are_the_same_from_the_loop_as_from_python(traffic):
     assert len(lapses) > 5
     for other, _ in (
         played(settings, 900, every=1),
-        played(settings, 900, lapses=Lapses(lambda *given: natural_lapse(*given))),
+        played(settings, 900, lapses=Lapses(lambda *given: nominal_lapse(*given))),
     ):
         assert (other.trace_hash, other.timeline) == (compiled.trace_hash, compiled.timeline)
     again = Simulation(compiled.road_map, settings)
@@ -101,7 +101,7 @@ def test_events_are_in_order_of_time_however_often_the_loop_returns():
 def test_a_large_world_goes_back_to_a_snapshot_with_fewer_actors():
     settings = EpisodeSettings(map="grid:6x6", vehicles=700, record=False)
     simulation, hashes = Simulation(load_map(settings.map), settings, threads=2), []
-    entries = first_vehicles(simulation.road_map, settings, [])
+    entries = initial_vehicles(simulation.road_map, settings, [])
     play(simulation, [Script(entries[:650])], 1)
     before = simulation.snapshot()
     for late in ([], entries[650:], []):

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.recording.trace import TRACE

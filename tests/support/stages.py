@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import MERGE, YIELD_SIGN
 from hdsim.routes.subroute import route_part

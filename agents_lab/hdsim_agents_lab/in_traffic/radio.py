@@ -47,7 +47,7 @@ def passing_question(road_map: RoadMap, controller: Record) -> Question | None:
 
 class RadioHook(Hook):
     """A peer's word changes a choice only if it sees a vehicle that the driver does not, or all of a road that is
-    hidden from the driver. Otherwise the controller decides as usual. Drivers are flagged by a `Selection`."""
+    hidden from the driver. Otherwise the controller decides as usual. Drivers are flagged by a `DriverSelection`."""
 
     def __init__(self, factory: SelectorFactory) -> None:
         self.heard: dict[int, tuple[Question, int, Report]] = {}  # by driver: its last peer and report, for a tracker

@@ -10,7 +10,7 @@ from hdsim_agents_lab.peers.bandits import IN_CONTEXT, ORACLE, SELECTORS, InCont
 from hdsim_agents_lab.peers.selector import Selector, SelectorFactory
 from hdsim_agents_lab.v2v.radio.answers import Prompts
 from hdsim_drivers.llm.model import LanguageModel
-from hdsim_sim.deliberation import Selection
+from hdsim_sim.deliberation import DriverSelection
 from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 
@@ -21,9 +21,9 @@ def hooks(settings: EpisodeSettings, model: LanguageModel | None, features: obje
         if settings.deliberate is not None:
             raise InputError(f"--peers '{settings.peers}' does not go with --deliberate: both make drivers' choices.")
         radio = RadioHook(_selector(settings.peers, model))
-        found += [Selection("all"), radio]
+        found += [DriverSelection("all"), radio]
     if settings.uncertainty is not None:
-        found.append(UncertaintyProbe(Selection(settings.uncertainty, "--uncertainty"), radio))
+        found.append(UncertaintyProbe(DriverSelection(settings.uncertainty, "--uncertainty"), radio))
     return found
 
 

@@ -10,8 +10,8 @@ from hdsim_agents_lab.v2v.radio.answers import GO, WAIT
 from hdsim_agents_lab.v2v.radio.belief import danger, expectation
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, SLOTS, Question, Report, gap_question
 from hdsim_drivers.controller.hazards import STANDING
-from hdsim_sim.deliberation import Selection
-from hdsim_sim.probes import EVERYBODY, Point, Probe
+from hdsim_sim.deliberation import DriverSelection
+from hdsim_sim.hooks import EVERYBODY, Point, Probe
 from hdsim_sim.simulation import Simulation
 
 NEAR = 15.0  # m from the place where it must give way, at which a driver is first tracked
@@ -31,7 +31,7 @@ class UncertaintyProbe(Probe):
     The controller is deterministic, so only the commitment has an action part.
     """
 
-    def __init__(self, selection: Selection, radio: RadioHook | None) -> None:
+    def __init__(self, selection: DriverSelection, radio: RadioHook | None) -> None:
         super().__init__()
         self._selection, self._heard = selection, radio.heard if radio else {}
         self._open: dict[int, _OpenQuestion] = {}

@@ -20,13 +20,13 @@ from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
 from hdsim_evaluation.resuming import claim_folder
 from hdsim_sim.console import progress_bar, say
-from hdsim_sim.deliberation import Deliberation, Selection
+from hdsim_sim.deliberation import Deliberation, DriverSelection
 from hdsim_sim.flags import checked_count, settings_from_flags
 from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.traffic.spawner import TrafficSpawner
-from hdsim_sim.traffic_setup import populate
 from hdsim_sim.warm_up import warm_up_aloud
 
 TICKS = 1200
@@ -62,7 +62,7 @@ def situation_pair(seed: int) -> list[Situation]:
         return [None] * len(situations)
 
     populate(simulation)
-    play(simulation, [TrafficSpawner(simulation), Lapses(), Selection("all"), Deliberation(note)], TICKS)
+    play(simulation, [TrafficSpawner(simulation), Lapses(), DriverSelection("all"), Deliberation(note)], TICKS)
     pairs = [[met[about, option] for option in options] for about, options in OPTIONS.items()]
     first, rng = seed % len(pairs), random.Random(seed)
     return [rng.choice(group) for group in next(pair for pair in pairs[first:] + pairs[:first] if all(pair))]

@@ -12,8 +12,7 @@ from hdsim.jit import Floats, Table
 from hdsim_agents_lab.monitor.inputs import FEATURES, InputReader, mean_features
 from hdsim_agents_lab.monitor.model import Monitor, RecurrentState, load_monitor
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
-from hdsim_sim.hooks import NEVER, Hook
-from hdsim_sim.probes import Point, Probe
+from hdsim_sim.hooks import NEVER, Hook, Point, Probe
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Alarm

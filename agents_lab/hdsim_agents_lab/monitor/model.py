@@ -11,10 +11,10 @@ from scipy.special import expit
 from hdsim.errors import InputError
 from hdsim.io.files import replacing
 from hdsim.io.json_input import check_format
+from hdsim.io.plain_text import one_line
 from hdsim.jit import Floats
 from hdsim_agents_lab.monitor.encoder import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
-from hdsim_drivers.styles.style import one_line
 from hdsim_sim.settings import MONITOR_FILE, monitor_file
 
 WIDEST = 8.0  # standard deviations of an input

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hdsim_sim.probes import Point
+from hdsim_sim.hooks import Point
 
 LOOK, CREEP, ASK = "look", "creep", "ask"
 INTERACTIVE = frozenset({LOOK, CREEP, ASK})  # committing, to go or to wait, is not

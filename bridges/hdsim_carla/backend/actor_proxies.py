@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import EMPTY, WRECK
 from hdsim.jit import Table, table

@@ -7,7 +7,7 @@ proportion to its steer. It learns all four numbers as it drives, and corrects w
 import math
 from typing import NamedTuple
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.dynamics import available_accel
 from hdsim.engine.state import ACTIVE
 from hdsim.geometry import clamp

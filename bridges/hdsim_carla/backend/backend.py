@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.external import NO_SENSOR, READING, ExternalBackend
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.weather import WEATHER
 from hdsim.errors import WorldError
 from hdsim.jit import Table, table
-from hdsim.metrics.outside import watch_stack
-from hdsim.metrics.route_monitor import new_route_monitor
+from hdsim.metrics.route_monitor import new_route_monitor, watch_stack
 from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim.stack.control import Control

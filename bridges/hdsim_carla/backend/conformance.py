@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
 from hdsim.engine.state import COLLISION, LEAVE
@@ -27,11 +27,11 @@ from hdsim_sim.backends import open_session
 from hdsim_sim.ego import ego_body
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.hooks import Hook, play
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive, Enter, SetLight
 from hdsim_sim.traffic.spawner import TrafficSpawner
-from hdsim_sim.traffic_setup import populate
 
 CAR = 1
 RUNWAY = 45  # m of straight lane that the cases use

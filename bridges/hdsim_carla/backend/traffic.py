@@ -24,7 +24,7 @@ from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter
 from hdsim_sim.traffic.actor_sampler import ActorSampler
-from hdsim_sim.traffic.initial_vehicles import SPOTS_KEPT_CLEAR, check_room, first_vehicles
+from hdsim_sim.traffic.initial_vehicles import POINTS_KEPT_CLEAR, check_vehicle_capacity, initial_vehicles
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 from hdsim_sim.traffic.spawner import TrafficSpawner
 from hdsim_sim.warm_up import warm_up_aloud
@@ -118,7 +118,7 @@ class CarlaTraffic:
             road_map = map_from_text(theirs.to_opendrive(), short_name(theirs.name), signals)
             settings = self._settings = self._settings.model_copy(update={"dt": _step_of(world)})
             backend = partial(CarlaBackend, self._connection, road_map)
-            check_room(road_map, settings)
+            check_vehicle_capacity(road_map, settings)
             programs = self._style_set.programs
             simulation = Simulation(road_map, settings, programs=programs, backend=backend, more_slots=EXTERNAL_SLOTS)
             assert isinstance(simulation.backend, CarlaBackend)
@@ -128,9 +128,9 @@ class CarlaTraffic:
             external.before(simulation)
         present = [done for done in simulation.timeline if isinstance(done, Enter)]
         present = [_as_hero(each) if external.roles[each.actor] == HERO_ROLE else each for each in present]
-        room = max(len(spawn_points_of(road_map)) - SPOTS_KEPT_CLEAR * len(present), 0)  # the spawner adds any others
+        room = max(len(spawn_points_of(road_map)) - POINTS_KEPT_CLEAR * len(present), 0)  # the spawner adds any others
         at_once = settings.model_copy(update={"vehicles": min(settings.vehicles, room)})
-        for entry in first_vehicles(road_map, at_once, present):
+        for entry in initial_vehicles(road_map, at_once, present):
             simulation.apply(entry)
         self._hooks: list[Hook] = [external, TrafficSpawner(simulation), Lapses(), *self._style_set.hooks()]
         self.counts["worlds"] += 1

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import CAR, OBSTACLE, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, ACTOR, VEHICLE_FIELDS
@@ -19,17 +19,17 @@ from hdsim_carla.server.dynamics import BODY, CONTROL, apply_controls
 from hdsim_carla.server.protocol import Refusal, Transform, Vector
 from hdsim_sim.hooks import play
 from hdsim_sim.llm_session import LlmSession
+from hdsim_sim.running import populate, traffic_hooks
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Leave
-from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID, FIRST_WALKER_ID
+from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID, FIRST_PEDESTRIAN_ID
 from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner
 from hdsim_sim.traffic.spawner import TrafficSpawner
-from hdsim_sim.traffic_setup import populate, traffic_hooks
 from hdsim_sim.written_styles.style_set import StyleSet
 
 MAX_BODIES = 1000  # that clients have spawned
-_FIRST_ID = (FIRST_PARKED_ID + FIRST_WALKER_ID) // 2  # where no spawner looks for its own
+_FIRST_ID = (FIRST_PARKED_ID + FIRST_PEDESTRIAN_ID) // 2  # where no spawner looks for its own
 
 # The engine's limits are set wide, so that the forces of `dynamics` decide. Only the steering's rate binds.
 _LIMITS = {"max_speed": 100.0, "max_accel": 30.0, "max_brake": 30.0, "max_steer": 1.5, "max_steer_rate": 3.0}

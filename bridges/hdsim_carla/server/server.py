@@ -22,7 +22,7 @@ from hdsim_carla.server.protocol import EPISODE_STATE, Description, Refusal, Tra
 from hdsim_carla.server.sensors import Sensor, geo_reference
 from hdsim_carla.server.world import NOTHING, Actor, Contact, ServerWorld
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 from hdsim_sim.written_styles.style_set import gather_styles
@@ -86,7 +86,7 @@ class Server:
         """Start a new episode. If that fails, the old one goes on."""
         check_sidewalks(road_map, self._traffic)
         check_parking(road_map, self._traffic, False)
-        check_room(road_map, self._traffic)
+        check_vehicle_capacity(road_map, self._traffic)
         engine = EngineWorld(road_map, self._traffic, self._style_set, self._detuning.control_delay)
         world = ServerWorld(road_map, engine, self._detuning, self._ids)
         if self.frame:

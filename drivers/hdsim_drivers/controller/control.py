@@ -30,7 +30,7 @@ JERK_GAIN, JERK_DEADBAND = 3.0, 1.0  # m/s³ more for each m/s² of braking that
 
 
 @hot_kernel
-def find_bearings(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
+def localise(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     """Follow the vehicle along its path, or find one from its pose."""
     if state.path.count > 0:
         s, d = project(roads, roads.lanes[state.path.lanes[0]], state.s, scene.x, scene.y)
@@ -104,10 +104,10 @@ def plan(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
 
 
 @hot_kernel
-def keep_up(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
+def dead_reckon(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     """Bring the plan up to the present, by dead reckoning."""
     speed, leader = max(scene.speed, 0.0), state.leader
-    find_bearings(roads, scene, state, scratch)
+    localise(roads, scene, state, scratch)
     if state.path.count == 0:
         return
     elapsed, state.t = scene.t - state.t, scene.t
@@ -121,7 +121,7 @@ def keep_up(roads: Roads, scene: Record, state: Record, scratch: Record) -> None
 
 
 @hot_kernel
-def work_pedals(scene: Record, state: Record, dt: float, command: Record) -> None:
+def longitudinal_control(scene: Record, state: Record, dt: float, command: Record) -> None:
     """Write the COMMAND that carries out the plan, but for its steering."""
     speed, leader = max(scene.speed, 0.0), state.leader
     if state.path.count == 0:
@@ -152,7 +152,7 @@ def work_pedals(scene: Record, state: Record, dt: float, command: Record) -> Non
 
 
 @hot_kernel
-def wanted_slip(roads: Roads, scene: Record, state: Record, dt: float) -> float:
+def lateral_control(roads: Roads, scene: Record, state: Record, dt: float) -> float:
     """The sine of the angle between the heading and the direction in which the box centre moves."""
     if state.path.count == 0:
         return 0.0
@@ -162,8 +162,8 @@ def wanted_slip(roads: Roads, scene: Record, state: Record, dt: float) -> float:
 @hot_kernel
 def control(roads: Roads, scene: Record, state: Record, scratch: Record, dt: float, command: Record) -> None:
     """One driver's whole tick."""
-    keep_up(roads, scene, state, scratch)
+    dead_reckon(roads, scene, state, scratch)
     if scene.fresh:
         plan(roads, scene, state, scratch)
-    work_pedals(scene, state, dt, command)
-    command.steer = wheel_angle(wanted_slip(roads, scene, state, dt))
+    longitudinal_control(scene, state, dt, command)
+    command.steer = wheel_angle(lateral_control(roads, scene, state, dt))

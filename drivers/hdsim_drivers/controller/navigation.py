@@ -65,7 +65,7 @@ def _pick_exit(roads: Roads, state: Record, number: int, s: float) -> int:
 
 
 @kernel
-def wander(roads: Roads, state: Record) -> None:
+def extend_route(roads: Roads, state: Record) -> None:
     """Top up the legs of a driver who has no given route."""
     while state.leg_count < len(state.legs):
         last = roads.lanes[state.legs[state.leg_count - 1]]
@@ -139,7 +139,7 @@ def replan_route(roads: Roads, state: Record, number: int, may_change_lane: bool
     """Give up the legs of a driver who picks its own, and pick again from lane `number`."""
     state.legs[0] = _pick_exit(roads, state, number, state.s if may_change_lane else FAR)
     state.leg_count = 1
-    wander(roads, state)
+    extend_route(roads, state)
     trace_path(roads, state, state.path, number)
 
 
@@ -159,7 +159,7 @@ def enter_next_lane(roads: Roads, state: Record) -> None:
             if leg.bundle != lane.bundle:
                 state.legs[0] = number
             if not state.routed:
-                wander(roads, state)
+                extend_route(roads, state)
             trace_path(roads, state, state.path, number)
             return
     replan_route(roads, state, number, True)

@@ -18,7 +18,7 @@ from pydantic import AliasPath, BaseModel, Field
 
 from hdsim.errors import InputError
 from hdsim.extras import missing_extra
-from hdsim.io.plain_text import HIDDEN, plain
+from hdsim.io.plain_text import HIDDEN, one_line, plain
 from hdsim.secrets import is_secret
 from hdsim_drivers.llm.interface import REASONING_TOKENS, Completion, ModelError, Prompt, estimate_tokens
 from hdsim_drivers.llm.reply_parsing import CHOICE_FIELD
@@ -152,7 +152,7 @@ class OpenAIClient:
     def _failure(self, cause: str) -> ModelError:
         """Servers quote a wrong key back, whole or with its middle starred out."""
         cause = re.sub(r"\bsk-[\w*-]+|\S*\*{4,}\S*", HIDDEN, plain(cause, self._secrets)[:2000])
-        line = " ".join("".join(character if character.isprintable() else " " for character in cause).split())
+        line = one_line(cause)
         return ModelError(f"--llm '{self._spec}' at {self._address} failed: {line[:400].rstrip('.')}.")
 
 

@@ -36,28 +36,28 @@ PEDESTRIAN_STATE = record(
 )
 
 
-class Walkers(NamedTuple):
+class Pedestrians(NamedTuple):
     footways: Footways
     rows: Table  # PEDESTRIAN_STATE, by slot
 
 
-def new_walkers(footways: Footways, capacity: int) -> Walkers:
+def new_pedestrians(footways: Footways, capacity: int) -> Pedestrians:
     rows = table(capacity, PEDESTRIAN_STATE)
     rows["id"] = -1
-    return Walkers(footways, rows)
+    return Pedestrians(footways, rows)
 
 
 def draw_walking_speed(seed: int, actor: int) -> float:
     return min(max(MEAN_SPEED + SPEED_SPREAD * rng.draw_normal(seed, actor, rng.WALK, 0), SLOWEST), FASTEST)
 
 
-def start_walking(world: World, walkers: Walkers, slot: int) -> None:
+def start_walking(world: World, pedestrians: Pedestrians, slot: int) -> None:
     """Send the pedestrian in `slot` along the nearest sidewalk, the way that they face."""
-    actor, clock, nodes = world.actors[slot], world.clock[0], walkers.footways.nodes
+    actor, clock, nodes = world.actors[slot], world.clock[0], pedestrians.footways.nodes
     seed, number = int(clock["seed"]), int(actor["id"])
     boldness, side, habit, phase = (rng.draw_uniform(seed, number, rng.WALK, count) for count in range(1, 5))
-    walkers.rows[slot] = table(1, PEDESTRIAN_STATE)[0]
-    state = walkers.rows[slot]
+    pedestrians.rows[slot] = table(1, PEDESTRIAN_STATE)[0]
+    state = pedestrians.rows[slot]
     node = np.argmin(np.abs(positions(nodes) - positions(actor)) + np.abs(nodes["z"] - actor["z"]))
     state["id"], state["node"], state["crossing"] = number, node, -1
     state["forward"] = (directions(actor) / directions(nodes[node])).real > 0.0

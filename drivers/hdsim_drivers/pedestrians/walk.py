@@ -14,7 +14,7 @@ from hdsim.roads.footways.tables import MID_BLOCK, Footways
 from hdsim_drivers.controller.state import CRUISING, GIVING_WAY, LIGHT_AHEAD, OBSTACLE_AHEAD
 from hdsim_drivers.pedestrians import gap_acceptance
 from hdsim_drivers.pedestrians.gap_acceptance import BLOCKED, GO, HURRY, WAIT, crossing_frame
-from hdsim_drivers.pedestrians.state import CROSSING_OVER, LOOK_SECONDS, STROLLING, WAITING, Walkers
+from hdsim_drivers.pedestrians.state import CROSSING_OVER, LOOK_SECONDS, STROLLING, WAITING, Pedestrians
 
 # Chances of crossing: at a proper crossing, at any other node for a jaywalker, and just past a parked vehicle.
 AT_CROSSING, ANYWHERE, BY_PARKED = 0.55, 0.015, 0.4
@@ -175,11 +175,11 @@ def _walk(footways: Footways, world: World, own: Record, state: Record) -> None:
 
 
 @kernel
-def walk_all(world: World, walkers: Walkers) -> None:
+def step_pedestrians(world: World, pedestrians: Pedestrians) -> None:
     """Write every pedestrian's command. They ignore each other, so their order does not matter."""
-    if len(walkers.footways.nodes) == 0:
+    if len(pedestrians.footways.nodes) == 0:
         return
     for slot in range(world.clock[0].slots_used):
         actor = world.actors[slot]
-        if actor.status == ACTIVE and walkers.rows[slot].id == actor.id:
-            _walk(walkers.footways, world, actor, walkers.rows[slot])
+        if actor.status == ACTIVE and pedestrians.rows[slot].id == actor.id:
+            _walk(pedestrians.footways, world, actor, pedestrians.rows[slot])

@@ -15,7 +15,7 @@ from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
 from hdsim.stack.frame import MAX_OBJECTS
 from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.controller.control import control, find_bearings
+from hdsim_drivers.controller.control import control, localise
 from hdsim_drivers.controller.navigation import feed_legs
 from hdsim_drivers.controller.speed import AT_REST
 from hdsim_drivers.controller.state import CONTROLLER_STATE, blank_controller_state
@@ -171,7 +171,7 @@ def _build_scene(roads: Roads, frame: Record, legs: Ints, planner: Record, scrat
     if controller.leg_count < min(len(legs) - controller.legs_done, len(controller.legs)):
         feed_legs(controller, legs)
     if controller.path.count == 0:
-        find_bearings(roads, scene, controller, scratch)
+        localise(roads, scene, controller, scratch)
     scene.fresh = frame.t + TIME_TOLERANCE >= planner.tracked_at + PLAN_SECONDS
     if not scene.fresh:
         return

@@ -1,14 +1,13 @@
 """The built-in styles: each trait's perception program, and the parsing of names such as `aggressive+drunk`."""
 
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import Any
 
 from hdsim.errors import InputError, suggest
-from hdsim_drivers.perception.program import Edit, Program
+from hdsim_drivers.perception.program import BOUNDS, Edit, Program
 from hdsim_drivers.styles.doses import TASKS, dose_severity, parse_dose
 from hdsim_drivers.styles.population import TYPICAL_DRIVERS
-from hdsim_drivers.styles.severity import at_severity
 
 NORMAL, TYPICAL = "normal", "typical"  # without any trait; the second is fitted to recorded people
 LAYER_TRAITS = {
@@ -73,6 +72,22 @@ _TRAITS = {
     # The paper's rate of lapses, read per second.
     "distracted": Program(attention=(Edit(kind="glance", amount=1.0),), lapse_rate=0.064, lapse_seconds=1.9),
 }
+
+
+def scaled(edit: Edit, severity: float) -> Edit:
+    low, high = BOUNDS[edit.kind]
+    widths = {name: min(severity * getattr(edit, name), (high - low) / 2) for name in ("spread", "wobble")}
+    return edit.model_copy(update={"amount": min(max(severity * edit.amount, low), high), **widths})
+
+
+@lru_cache(maxsize=256)
+def at_severity(program: Program, severity: float) -> Program:
+    """Scales personality and physiology, within each edit's bounds. How bad a lapse is belongs to the lapse."""
+    if severity == 1.0:
+        return program
+    layers = {name: getattr(program, name) for name in ("personality", "physiology")}
+    update = {name: tuple(scaled(edit, severity) for edit in edits) for name, edits in layers.items()}
+    return program.model_copy(update=update)
 
 
 def parse_style(text: str) -> str:

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 
 from hdsim.errors import InputError
 from hdsim.io.json_input import KeyPath, check_format, known_part, read_json, validated
+from hdsim.io.plain_text import one_line
 from hdsim_drivers.perception.program import EDITS_PER_LAYER, Edit, Layer, Program, RoadUser, Strict
 from hdsim_drivers.styles.library import NORMAL
 
@@ -39,7 +40,7 @@ FORMAT = 1
 SUFFIX = ".json"
 LARGEST_FILE = 1 << 20  # bytes
 LONGEST_TEXT = 2000  # characters
-SLOW_CLOCK = 100.0  # s between revisions of physiology: the paper's 2000 steps, at CARLA's usual 20 a second
+REVISION_SECONDS = 100.0  # s between revisions of physiology: the paper's 2000 steps, at CARLA's usual 20 a second
 NEARLY = 0.8  # difflib's ratio from which a key is taken for a misspelling
 MOST_NAMED = 20  # unknown keys in a note
 
@@ -82,11 +83,6 @@ class Claim(Strict):
     def __str__(self) -> str:
         among = "" if self.who == "car" else f" ({self.who})"
         return f"{MEASURES[self.measure].label}{among} goes {self.change}"
-
-
-def one_line(text: str) -> str:
-    """The text without control characters, so that it cannot command a terminal."""
-    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
 
 
 Text = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(one_line)]

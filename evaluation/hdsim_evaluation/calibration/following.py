@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from hdsim.backend import Backend, Pose
+from hdsim.engine.backend import Backend, Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.errors import InputError

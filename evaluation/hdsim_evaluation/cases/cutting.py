@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE
 from hdsim.jit import Record
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import Roads
-from hdsim_drivers.styles.severity import at_severity
+from hdsim_drivers.styles.library import at_severity
 from hdsim_sim.forks import Forks, TraceCollector
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import blank_simulation

@@ -22,10 +22,12 @@ from hdsim_evaluation.crash_rate.importance_sampling import (
     Branch,
     BranchableEpisode,
     Tally,
+    crash_rate,
+    efficiency,
+    part_of,
     play_branch,
     tally_episode,
 )
-from hdsim_evaluation.crash_rate.rates import crash_rate, efficiency, part_of
 from hdsim_evaluation.executors.executor import DiedInStack
 from hdsim_evaluation.executors.parallel_map import call_all, in_order, worker_count
 from hdsim_evaluation.findings import make_findings

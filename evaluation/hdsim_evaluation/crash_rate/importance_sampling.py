@@ -9,10 +9,12 @@ Crashes that belong to no lapse are counted as they happen. So the weights add u
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
+from scipy.stats import gamma
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Ints, Record, Table
@@ -20,6 +22,7 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST
 from hdsim_drivers.styles.self_pacing import mark_calm
+from hdsim_evaluation.metrics.statistics import ERROR_RATE, share_bounds
 from hdsim_evaluation.verdicts.crash import until_first_crash
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Hook, Lapses
@@ -49,6 +52,8 @@ SLACK = 0.4  # s by which the screening may overrate the length that is needed
 UNLIKELY, UNFORESEEN = 0.02, 3e-4  # chances of a crash, given a lapse as long as the second guess, and given any lapse
 CLOSE = 30.0  # m within which the unforeseen is ten times likelier
 MOST_BRANCHES, MOST_RERUNS = 40, 6  # for an episode: from snapshots, and where each starts from the beginning
+
+MILLION = 1e6
 
 
 class BranchableEpisode:
@@ -282,3 +287,45 @@ def tally_episode(spec: EpisodeSpec, target_weight: float | None) -> Tally:
             if owner and owner.tick == branch.tick:
                 hits.append(WeightedCrash(float(chance * ratio / chosen_with), branch))
     return Tally(km, episode.metres / 1000.0, crashed, len(chosen), hits)
+
+
+class Rate(NamedTuple):
+    """Collisions per million km."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Efficiency(NamedTuple):
+    effective_crashes: float  # as many unweighted crashes would give the same precision
+    gain: float | None  # the distance that plain Monte Carlo would need for it, over the distance that was simulated
+
+
+def _totals(tallies: Sequence[Tally]) -> tuple[float, float, float]:
+    """The sum of the episodes' weights, that of their squares, and the largest."""
+    weights = np.array([sum(hit.weight for hit in tally.hits) for tally in tallies])
+    return float(weights.sum()), float(weights @ weights), float(weights.max(initial=0.0))
+
+
+def crash_rate(tallies: Sequence[Tally]) -> Rate:
+    """The interval is Fay and Feuer's for a weighted count. It leaves room for one more episode like the heaviest."""
+    (total, squares, heaviest), scale = _totals(tallies), MILLION / max(sum(tally.km for tally in tallies), 1e-9)
+    low = gamma.ppf(ERROR_RATE / 2, total**2 / squares, scale=squares / total) if total else 0.0
+    more, more_squares = total + (heaviest or 1.0), squares + (heaviest or 1.0) ** 2
+    high = gamma.ppf(1 - ERROR_RATE / 2, more**2 / more_squares, scale=more_squares / more)
+    return Rate(scale * total, scale * float(low), scale * float(high))
+
+
+def efficiency(tallies: Sequence[Tally]) -> Efficiency:
+    total, squares, _ = _totals(tallies)
+    if not total:
+        return Efficiency(0.0, None)
+    km, simulated = sum(tally.km for tally in tallies), sum(tally.simulated_km for tally in tallies)
+    return Efficiency(total**2 / squares, total / squares * km / simulated)
+
+
+def part_of(rate: Rate, count: int, judged: int) -> Rate:
+    """The rate of a verdict that `count` of `judged` crashes had. Its interval is wide: it takes both ends at once."""
+    low, high = share_bounds(count, judged)
+    return Rate(rate.mean * count / max(judged, 1), rate.low * low, rate.high * high)

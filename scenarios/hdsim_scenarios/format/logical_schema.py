@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hdsim.errors import InputError, suggest
+from hdsim.io.plain_text import one_line
 from hdsim.metrics.conditions import parse_condition
 from hdsim.roads.builtin import is_builtin
 from hdsim.roads.load import map_text
 from hdsim_drivers.styles.library import parse_style
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_drivers.styles.style import is_style_file, one_line
+from hdsim_drivers.styles.style import is_style_file
 from hdsim_scenarios.format.ranges import Drawn
 from hdsim_scenarios.format.yaml_reader import InvalidKey, SchemaModel, YamlDocument, plain_word
 

@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.styles.library import STYLES, library_program
-from hdsim_drivers.styles.severity import at_severity
+from hdsim_drivers.styles.library import STYLES, at_severity, library_program
 from hdsim_scenarios.format.concrete_schema import ConcreteFile, ConcreteRoute, DriverFields, Light
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import STORED_NAMES, AssignDriver, Choose, Enter, Intervention, Revise, SetLight, ShiftLights

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from hdsim.errors import InputError
 from hdsim.io.files import refuse_existing
+from hdsim.io.plain_text import one_line
 from hdsim.roads.builtin import is_builtin
 from hdsim_drivers.llm.specs import LIBRARY, parse_spec
 from hdsim_drivers.styles.library import LAYER_TRAITS, NORMAL
-from hdsim_drivers.styles.style import LONGEST_TEXT, one_line
+from hdsim_drivers.styles.style import LONGEST_TEXT
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.writer import SUFFIX, write_scenario
 from hdsim_scenarios.format.yaml_reader import YamlDocument, read_document

@@ -16,6 +16,7 @@ from pydantic import Field
 
 from hdsim.extras import missing_extra
 from hdsim.io.files import cache_folder, replacing
+from hdsim.io.plain_text import one_line
 from hdsim.jit import Floats
 from hdsim_drivers.llm.interface import Message, ModelError, Request
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
@@ -23,7 +24,6 @@ from hdsim_drivers.perception.program import Strict
 from hdsim_drivers.styles.from_text.examples import Labelled, parse_labelled
 from hdsim_drivers.styles.from_text.keywords import plain, read_keywords
 from hdsim_drivers.styles.library import LAYER_TRAITS, STYLES
-from hdsim_drivers.styles.style import one_line
 from hdsim_scenarios.catalogue import descriptions
 
 Kind = Literal["car", "van", "truck", "bus", "motorcycle"]

@@ -8,10 +8,10 @@ from hdsim.engine.state import EMPTY, World
 from hdsim.geometry import smoothstep
 from hdsim.jit import Floats, Record, Table, entry, kernel, record
 from hdsim.jit.by_reference import by_reference
-from hdsim.metrics.route_monitor import JUNCTION_MARGIN, RouteMonitor, watch
+from hdsim.metrics.route_monitor import JUNCTION_MARGIN, RouteMonitor, monitor_step
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, LIGHT, STOP_SIGN, UNCONTROLLED, Roads
-from hdsim_drivers.controller.control import find_bearings
+from hdsim_drivers.controller.control import localise
 from hdsim_drivers.controller.navigation import replan_route
 from hdsim_drivers.controller.path import path_pose, point_at
 from hdsim_drivers.perception.perceive import copy_ego_motion
@@ -49,7 +49,7 @@ def _keep_bearings(roads: Roads, actor: Record, driver: Record, scratch: Record)
     """Its way follows whichever lane the agent has moved to."""
     controller = driver.controller
     copy_ego_motion(actor, driver.scene)
-    find_bearings(roads, driver.scene, controller, scratch)
+    localise(roads, driver.scene, controller, scratch)
     lane = controller.path.lanes[0]
     if (
         controller.path.count > 0
@@ -132,7 +132,7 @@ def judge(roads: Roads, world: World, pool: DriverPool, controlled: ControlledAg
         for index in range(path.count):
             blank.on_route[path.lanes[index]] = True
         route_monitor = RouteMonitor(controlled.progress[number : number + 1], blank.waypoints, blank.on_route)
-        watch(roads, world, by_reference(route_monitor), actor)
+        monitor_step(roads, world, by_reference(route_monitor), actor)
         for index in range(path.count):
             blank.on_route[path.lanes[index]] = False
         lane = roads.lanes[actor.lane]

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Table
@@ -21,7 +21,7 @@ from hdsim.roads.tables import FAR, LEFT, RIGHT, STOP_SIGN, STRAIGHT
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.styles.severity import at_severity
+from hdsim_drivers.styles.library import at_severity
 from hdsim_scenarios.encounters import Adversary, admits, entry_for, is_clear_of, lights_for, speed_factor_of
 from hdsim_scenarios.format.logical_schema import Actor, LogicalFile
 from hdsim_scenarios.placement.triggers import PlacedActor, Triggers
@@ -35,9 +35,9 @@ from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
-from hdsim_sim.traffic.initial_vehicles import SPOTS_KEPT_CLEAR, first_vehicles
+from hdsim_sim.traffic.initial_vehicles import POINTS_KEPT_CLEAR, initial_vehicles
 from hdsim_sim.traffic.parked import parked_vehicles
-from hdsim_sim.traffic.pedestrian_spawner import first_walkers
+from hdsim_sim.traffic.pedestrian_spawner import initial_pedestrians
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 
 OFF_THE_LANE = 0.35  # m between a lane's edge and a vehicle at the kerb
@@ -286,7 +286,7 @@ def background(site: Site, route: Route, settings: EpisodeSettings, named: Seque
     road_map = site.road_map
     parked = parked_vehicles(road_map, settings, route)
     present, vehicles, count = [*named, *parked], list[Enter](), 0
-    room = len(spawn_points_of(road_map)) - SPOTS_KEPT_CLEAR * len(present)
+    room = len(spawn_points_of(road_map)) - POINTS_KEPT_CLEAR * len(present)
 
     def is_out_of_the_way(entry: Enter) -> bool:
         return all(
@@ -297,10 +297,10 @@ def background(site: Site, route: Route, settings: EpisodeSettings, named: Seque
 
     while len(vehicles) < settings.vehicles and count < room:
         count = min(2 * max(count, settings.vehicles), room)
-        drawn = first_vehicles(road_map, settings.model_copy(update={"vehicles": count}), present)
+        drawn = initial_vehicles(road_map, settings.model_copy(update={"vehicles": count}), present)
         vehicles = list(filter(is_out_of_the_way, drawn))
     numbered = (replace(entry, actor=number) for number, entry in enumerate(vehicles[: settings.vehicles], len(named)))
-    return [*numbered, *parked, *first_walkers(road_map, settings, route)]
+    return [*numbered, *parked, *initial_pedestrians(road_map, settings, route)]
 
 
 def _is_on(road_map: RoadMap, entry: Enter, other: Enter, way: Sequence[int]) -> bool:

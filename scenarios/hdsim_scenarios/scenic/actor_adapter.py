@@ -8,7 +8,7 @@ from scenic.core.dynamics import RejectSimulationException
 from scenic.core.vectors import Vector
 from scenic.domains.driving.actions import Steers, Walks
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import WHEELBASE_SHARE, Body, draw_body
 from hdsim.engine.state import ACTIVE, EMPTY
 from hdsim.jit import Record
@@ -122,7 +122,7 @@ class ActorAdapter:
             return
         simulation, way = self._simulation, ()
         if self.kind == "pedestrian":
-            if not len(simulation.walkers.footways.nodes):
+            if not len(simulation.pedestrians.footways.nodes):
                 raise ValueError(f"the map '{simulation.road_map.name}' has no sidewalk to walk on")
         elif state["lane"] < 0:
             raise RejectSimulationException("a driver was asked for, far from any lane")

@@ -11,7 +11,7 @@ from scenic.core.dynamics import RejectSimulationException
 from scenic.domains.driving.roads import Lane, LaneSection
 from shapely import LineString, Point
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.errors import InputError
 from hdsim.jit import Record
 from hdsim.roads.locate import HEADING_COST, neighbour

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.jit import Floats, Ints, Table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, REFERENCE_SLOWING, UNCONTROLLED, YIELD_SIGN, Roads

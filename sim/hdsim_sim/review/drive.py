@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import EVENT, LIGHT_CHANGE
-from hdsim.jit import Floats, Ints, Table, table
+from hdsim.jit import Floats, Ints, Table, joined
 from hdsim.metrics.route_monitor import DEVIATION
 from hdsim.recording.trace import BUFFER_ROWS, TRACE
 from hdsim.roads.tables import GREEN, UNCONTROLLED, positions
@@ -24,11 +24,6 @@ AFTER_IMPACT = 3.0  # s after a collision, in which the stack's motion is not it
 Mask = NDArray[np.bool_]
 Points = NDArray[np.complex128]
 Violation = dict[str, Any]
-
-
-def _joined(parts: list[Table], dtype: np.dtype) -> Table:
-    """Numpy would copy records field by field."""
-    return np.concatenate([part.view(np.uint8) for part in (table(0, dtype), *parts)]).view(dtype)
 
 
 class DriveLog(Hook):
@@ -50,7 +45,7 @@ class DriveLog(Hook):
         return False
 
     def _filter(self) -> None:
-        rows = _joined(self._fresh, TRACE)
+        rows = joined(self._fresh, TRACE)
         own = rows[rows["id"] == EGO_ID]
         if len(own):
             dx, dy = (rows[axis] - np.interp(rows["tick"], own["tick"], own[axis]) for axis in "xy")
@@ -59,11 +54,11 @@ class DriveLog(Hook):
 
     def rows(self) -> Table:
         """TRACE, in order of time: the stack's, and at least those of whoever was in range of it."""
-        return _joined([*self._filtered, *self._fresh], TRACE)
+        return joined([*self._filtered, *self._fresh], TRACE)
 
     def light_changes(self) -> Table:
         """Rows of EVENT."""
-        events = _joined(self._events, EVENT)
+        events = joined(self._events, EVENT)
         return events[events["kind"] == LIGHT_CHANGE]
 
 

@@ -10,6 +10,7 @@ from hdsim_sim.forks import RestOfRecord
 from hdsim_sim.hooks import Hook, play
 from hdsim_sim.review.drive import EgoDrive, Points
 from hdsim_sim.review.excuses import GAP_NEEDED, QUEUEING, at_a_light, in_traffic, widened
+from hdsim_sim.settings import EMBEDDED
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.timeline import EXTERNAL, Alarm, Enter, SetLight
 
@@ -43,14 +44,14 @@ def _take_over(simulation: Simulation, hooks: list[Hook], until: int) -> tuple[P
     return np.concatenate(odometer.places), np.concatenate(odometer.speeds)
 
 
-class Reference:
+class ReferenceDriver:
     """The reference driver. The others enter, leave and lapse as they did, and react to it.
 
     It always drives in the embedded engine. So of an episode in CARLA, it can only drive the whole from the start.
     """
 
     def __init__(self, simulation: Simulation, drive: EgoDrive) -> None:
-        self.can_take_over = simulation.settings.backend == "embedded"
+        self.can_take_over = simulation.settings.backend == EMBEDDED
         self._played, self._drive = simulation, drive
         self._timeline = sorted(filter(_is_repeated, simulation.timeline), key=lambda done: done.tick)
         self._kept: dict[int, Snapshot] = {}

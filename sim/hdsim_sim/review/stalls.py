@@ -17,7 +17,7 @@ from hdsim_sim.review.excuses import (
     threatened,
     widened,
 )
-from hdsim_sim.review.reference import Reference
+from hdsim_sim.review.reference import ReferenceDriver
 
 CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # of the speed that the road and the vehicle allow; m/s
 # Seconds lost to a crawl, on a free road, that make a stall.
@@ -43,7 +43,7 @@ _FREE = "with a free road, where the reference driver goes on"
 
 
 class Stalls:
-    def __init__(self, drive: EgoDrive, reference: Reference) -> None:
+    def __init__(self, drive: EgoDrive, reference: ReferenceDriver) -> None:
         self._drive, self._reference, self._last = drive, reference, len(drive.t) - 1
         allowed = np.minimum(drive.road["limit"][drive.stations], drive.settings.ego.max_speed)
         self._crawl = np.minimum(CRAWL_SHARE * allowed, FASTEST_CRAWL)

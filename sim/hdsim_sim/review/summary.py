@@ -8,7 +8,7 @@ import numpy as np
 from hdsim.metrics.comfort import comfort
 from hdsim_sim.review import traffic_law
 from hdsim_sim.review.drive import AFTER_IMPACT, DriveLog, EgoDrive
-from hdsim_sim.review.reference import Reference
+from hdsim_sim.review.reference import ReferenceDriver
 from hdsim_sim.review.stalls import Stalls
 from hdsim_sim.simulation import Simulation
 
@@ -29,7 +29,7 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
     found = NOTHING_FOUND | {name: round(float(value), 3) + 0.0 for name, value in speeds.items()}
     if len(drive.t) < 2 or status == "simulator_error":
         return found
-    reference, out_of_time = Reference(simulation, drive), status in ("blocked", "timeout")
+    reference, out_of_time = ReferenceDriver(simulation, drive), status in ("blocked", "timeout")
     stalls = Stalls(drive, reference)
     is_small = len(simulation.world.actors) <= LARGEST_WORLD
     reference_m = reference.distance() if out_of_time and is_small else None

@@ -7,7 +7,7 @@ from hdsim.engine.bodies import Body, draw_body
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_sim.settings import EpisodeSettings
 
-FIRST_PARKED_ID, FIRST_WALKER_ID = 100_000_000, 200_000_000  # vehicles count from 1, whoever else is there
+FIRST_PARKED_ID, FIRST_PEDESTRIAN_ID = 100_000_000, 200_000_000  # vehicles count from 1, whoever else is there
 GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 
 

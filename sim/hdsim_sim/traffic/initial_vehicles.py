@@ -18,12 +18,12 @@ from hdsim_sim.traffic.spawn_points import SPACING, pose_on, spawn_points_of
 
 NEIGHBOURHOOD = 150.0  # m around the stack that its traffic starts in,
 POINTS_PER_VEHICLE = 6  # or as much more as gives each vehicle this many spawn points
-SPOTS_KEPT_CLEAR = 8  # at most, around the stack or a parked vehicle
+POINTS_KEPT_CLEAR = 8  # at most, around the stack or a parked vehicle
 TRIES = 200  # spawn points that are offered to a vehicle with special needs
 
 
-def check_room(road_map: RoadMap, settings: EpisodeSettings) -> None:
-    kept_clear = SPOTS_KEPT_CLEAR * (settings.parked + (settings.stack is not None))
+def check_vehicle_capacity(road_map: RoadMap, settings: EpisodeSettings) -> None:
+    kept_clear = POINTS_KEPT_CLEAR * (settings.parked + (settings.stack is not None))
     capacity = max(len(spawn_points_of(road_map)) - kept_clear, 0)
     if settings.vehicles > capacity:
         raise InputError(f"--vehicles '{settings.vehicles}' is more than fit on map '{road_map.name}': {capacity} do.")
@@ -60,11 +60,11 @@ def _footprint(points: Table, index: int, body: Body) -> slice:
     return slice(on_lane[0], on_lane[-1] + 1)
 
 
-def first_vehicles(road_map: RoadMap, settings: EpisodeSettings, present: list[Enter]) -> list[Enter]:
+def initial_vehicles(road_map: RoadMap, settings: EpisodeSettings, present: list[Enter]) -> list[Enter]:
     """Ids 1 to `settings.vehicles`, clear of the actors `present`, and around the stack if it is among those."""
     points, sampler = spawn_points_of(road_map), ActorSampler(settings)
     free, ahead = _free_points(points, present)
-    check_room(road_map, settings)
+    check_vehicle_capacity(road_map, settings)
     spare = int(free.sum()) - settings.vehicles
     order = _order(points, settings, next((entry for entry in present if entry.body.kind == "ego"), None))[::-1]
     placed: dict[int, tuple[int, Body]] = {}

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from hdsim import rng
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Record, Table, record, table
@@ -82,13 +82,13 @@ def _places_of(road_map: RoadMap) -> Table:
     return places[distances_to(places, np.column_stack([crosswalks["x"], crosswalks["y"]])) > FROM_CROSSWALK]
 
 
-def parking_room(road_map: RoadMap, with_stack: bool = False) -> int:
+def parking_capacity(road_map: RoadMap, with_stack: bool = False) -> int:
     """How many parked vehicles a map takes, whatever the seed and the route."""
     return max(len(_spread(_places_of(road_map))) - 2 * with_stack, 0)
 
 
 def check_parking(road_map: RoadMap, settings: EpisodeSettings, with_stack: bool) -> None:
-    if settings.parked and settings.parked > (most := parking_room(road_map, with_stack)):
+    if settings.parked and settings.parked > (most := parking_capacity(road_map, with_stack)):
         raise InputError(
             f"--parked '{settings.parked}' is more than fit on map '{road_map.name}': {most} do. They stand on streets"
             f" with room to pass, {APART:g} m from junctions and from each other."

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from hdsim import rng
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, LEAVE
@@ -22,7 +22,7 @@ from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter, Leave
-from hdsim_sim.traffic.actor_sampler import FIRST_WALKER_ID
+from hdsim_sim.traffic.actor_sampler import FIRST_PEDESTRIAN_ID
 from hdsim_sim.traffic.parked import distances_to
 from hdsim_sim.traffic.spawner import stack_sight
 
@@ -41,13 +41,13 @@ def _places_of(road_map: RoadMap) -> Table:
     return (nodes[nodes["street"]] if nodes["street"].any() else nodes)[::NODES_EACH]
 
 
-def walking_room(road_map: RoadMap) -> int:
+def pedestrian_capacity(road_map: RoadMap) -> int:
     """How many pedestrians a map takes: none if it has no sidewalk."""
     return len(_places_of(road_map))
 
 
 def check_sidewalks(road_map: RoadMap, settings: EpisodeSettings) -> None:
-    if settings.pedestrians and settings.pedestrians > (capacity := walking_room(road_map)):
+    if settings.pedestrians and settings.pedestrians > (capacity := pedestrian_capacity(road_map)):
         asked, name = f"--pedestrians '{settings.pedestrians}'", f"map '{road_map.name}'"
         if not capacity:
             raise InputError(f"{asked} needs sidewalks, and {name} has none: they are lanes of type 'sidewalk'.")
@@ -75,23 +75,23 @@ def _entry(tick: int, actor: int, node: Record, seed: int, reason: str) -> Enter
     return Enter(tick, actor, draw_body("pedestrian", seed, actor), pose, NORMAL, reason)
 
 
-def first_walkers(road_map: RoadMap, settings: EpisodeSettings, route: Route | None) -> list[Enter]:
+def initial_pedestrians(road_map: RoadMap, settings: EpisodeSettings, route: Route | None) -> list[Enter]:
     if not settings.pedestrians:
         return []
     check_sidewalks(road_map, settings)
     places = _in_order(_places_of(road_map), settings.seed, 0, route, 0)[: settings.pedestrians]
-    return [_entry(0, actor, node, settings.seed, "start") for actor, node in enumerate(places, FIRST_WALKER_ID)]
+    return [_entry(0, actor, node, settings.seed, "start") for actor, node in enumerate(places, FIRST_PEDESTRIAN_ID)]
 
 
 class PedestrianSpawner(Hook):
     """Nobody comes or goes within the stack's sight, and nobody is taken from the middle of the road."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._next_id = max([FIRST_WALKER_ID - 1, *simulation.styles]) + 1
+        self._next_id = max([FIRST_PEDESTRIAN_ID - 1, *simulation.styles]) + 1
         self._due = 1
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        if len(events) and ((events["kind"] == LEAVE) & (events["actor"] >= FIRST_WALKER_ID)).any():
+        if len(events) and ((events["kind"] == LEAVE) & (events["actor"] >= FIRST_PEDESTRIAN_ID)).any():
             self._due = simulation.tick
         return False
 
@@ -105,13 +105,15 @@ class PedestrianSpawner(Hook):
 
     def _respawn(self, simulation: Simulation) -> None:
         settings, route, actors = simulation.settings, simulation.route, simulation.world.actors
-        walking = (actors["status"] > 0) & (actors["kind"] == PEDESTRIAN) & (actors["id"] >= FIRST_WALKER_ID)
+        walking = (actors["status"] > 0) & (actors["kind"] == PEDESTRIAN) & (actors["id"] >= FIRST_PEDESTRIAN_ID)
         missing, spent = settings.pedestrians - int(walking.sum()), actors[:0]
         places, passed = _places_of(simulation.road_map), int(simulation.route_monitor.progress[0]["passed"])
         if route is not None:
             ego, sight = positions(simulation.backend.actor(EGO_ID)), stack_sight(settings)
             places = places[np.abs(positions(places) - ego) > sight]
-            spent = actors[walking & (actors["status"] == ACTIVE) & (simulation.walkers.rows["activity"] == STROLLING)]
+            spent = actors[
+                walking & (actors["status"] == ACTIVE) & (simulation.pedestrians.rows["activity"] == STROLLING)
+            ]
             spent = spent[(np.abs(positions(spent) - ego) > sight) & (_from_route(spent, route, passed) > LEFT_BEHIND)]
         if missing <= 0 and not len(spent):
             return

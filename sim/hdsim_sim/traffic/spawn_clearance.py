@@ -99,7 +99,7 @@ def suits(roads: Roads, spawns: Table, index: int, length: float, cyclist: bool)
 
 
 @entry
-def first_with_room(
+def first_clear_spawn(
     roads: Roads, world: World, spawns: Table, offered: Ints, length: float, top_speed: float, cyclist: bool
 ) -> tuple[int, float]:
     """The first of the offered spawn points at which a vehicle can join, or -1, and its speed there."""

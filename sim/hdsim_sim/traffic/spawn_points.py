@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.jit import Record, Table, record, table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, UNCONTROLLED

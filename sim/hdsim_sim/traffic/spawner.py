@@ -11,7 +11,7 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter, Leave
 from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID, GOLDEN, ActorSampler
-from hdsim_sim.traffic.spawn_clearance import count_traffic, first_with_room, suits
+from hdsim_sim.traffic.spawn_clearance import count_traffic, first_clear_spawn, suits
 from hdsim_sim.traffic.spawn_points import pose_on, spawn_points_of
 
 RESPAWN_SECONDS = 1.0
@@ -113,7 +113,7 @@ class TrafficSpawner(Hook):
         body, points = self._sampler.body(actor), self._points
         if not any(suits(roads, points, index, body.length, body.kind == "cyclist") for index in offered.tolist()):
             body = self._sampler.car(actor)
-        index, speed = first_with_room(
+        index, speed = first_clear_spawn(
             roads, simulation.world, points, offered, body.length, body.max_speed, body.kind == "cyclist"
         )
         if index < 0:

@@ -10,7 +10,7 @@ from hdsim.io.text_input import read_text
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.perception.program import Edit, Layer
 from hdsim_drivers.styles.from_text.author import DriverDescription
-from hdsim_drivers.styles.style import LARGEST_FILE, LAYER_NAMES, MEASURES, SLOW_CLOCK, is_style_file
+from hdsim_drivers.styles.style import LARGEST_FILE, LAYER_NAMES, MEASURES, REVISION_SECONDS, is_style_file
 from hdsim_sim.console import progress_bar
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.pipeline import Written, checked_description, open_author, write_styles
@@ -91,7 +91,7 @@ def _lines(written: Written) -> Iterator[tuple[str, str]]:
         yield from _edits(getattr(style.program, layer))
         if layer == "physiology":
             for number, revision in enumerate(style.revisions, 1):
-                yield f"  at {number * SLOW_CLOCK:g} s", revision.text
+                yield f"  at {number * REVISION_SECONDS:g} s", revision.text
                 yield from _edits(revision.edits)
     if style.program.attention:
         yield "  lapses", f"{style.program.lapse_rate:g} a second, {style.program.lapse_seconds:g} s long at the median"

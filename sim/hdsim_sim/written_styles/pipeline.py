@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hdsim.errors import InputError
+from hdsim.io.plain_text import one_line
 from hdsim_drivers.llm.interface import ModelError
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
@@ -11,7 +12,7 @@ from hdsim_drivers.styles.from_text.author import Author, DriverDescription
 from hdsim_drivers.styles.from_text.catalogue_author import CatalogueAuthor
 from hdsim_drivers.styles.from_text.chat import ChatAuthor
 from hdsim_drivers.styles.from_text.encoder import encoder_model
-from hdsim_drivers.styles.style import LONGEST_TEXT, Style, one_line
+from hdsim_drivers.styles.style import LONGEST_TEXT, Style
 from hdsim_sim.written_styles.validation import TestDrive, drive_style
 
 AT_ONCE = 8  # descriptions in a batch of calls

@@ -6,8 +6,8 @@ from functools import cache
 
 from hdsim import rng
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.styles.severity import at_severity
-from hdsim_drivers.styles.style import SLOW_CLOCK, Style
+from hdsim_drivers.styles.library import at_severity
+from hdsim_drivers.styles.style import REVISION_SECONDS, Style
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter, Lapse, Revise
@@ -18,7 +18,7 @@ LAPSE_CONTENT = rng.LAPSE + 500  # the random stream that picks among a style's 
 class StyleUpdates(Hook):
     """Goes after the hooks that add drivers and lapses. Everything that it applies was written beforehand."""
 
-    def __init__(self, styles: Mapping[str, Style], revise_every: float = SLOW_CLOCK) -> None:
+    def __init__(self, styles: Mapping[str, Style], revise_every: float = REVISION_SECONDS) -> None:
         self._styles, self._revise_every = styles, revise_every
         self._read = 0  # entries of the timeline already looked through
         self._due: list[tuple[int, int]] = []  # tick and actor of the coming revisions

@@ -16,7 +16,7 @@ from hdsim_drivers.styles.style import MEASURES, Claim, MeasureName, Style, Vari
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.traffic.initial_vehicles import first_vehicles
+from hdsim_sim.traffic.initial_vehicles import initial_vehicles
 from hdsim_sim.written_styles.style_updates import StyleUpdates
 from hdsim_sim.written_styles.validation_scenes import DT, SCENES, Subject, Values
 
@@ -104,7 +104,7 @@ def _in_town(behaviour: Behaviour, seed: int) -> _TownTally:
     style, road_map = _style(behaviour), load_map("town")
     settings = EpisodeSettings(vehicles=TOWN_DRIVERS, fleet="urban", dt=DT, seed=seed, wreck_seconds=5.0)
     simulation, tally = Simulation(road_map, settings, programs={NORMAL: style.program}), _TownTally()
-    for entry in first_vehicles(road_map, settings, []):
+    for entry in initial_vehicles(road_map, settings, []):
         simulation.apply(entry)
     updates = StyleUpdates({NORMAL: style}, TOWN_SECONDS / (len(style.revisions) + 1))
     play(simulation, [Lapses(), updates, tally], round(TOWN_SECONDS / DT))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body, draw_body
 from hdsim.jit import Floats, Table
 from hdsim.roads.builtin.alignment import Alignment, Piece

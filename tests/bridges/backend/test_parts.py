@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.external import NO_HIT, NO_SENSOR, READING, ExternalBackend
 from hdsim.engine.state import COLLISION, WRECK

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.errors import InputError
@@ -16,15 +16,15 @@ from hdsim_sim.episode import check_settings
 from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.replay import replay
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter, Leave
-from hdsim_sim.traffic.actor_sampler import FIRST_WALKER_ID
-from hdsim_sim.traffic.parked import APART, parked_vehicles, parking_room
-from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner, walking_room
+from hdsim_sim.traffic.actor_sampler import FIRST_PEDESTRIAN_ID
+from hdsim_sim.traffic.parked import APART, parked_vehicles, parking_capacity
+from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner, pedestrian_capacity
 from hdsim_sim.traffic.spawner import TrafficSpawner
-from hdsim_sim.traffic_setup import populate
 from support.episodes import run_and_save
 from support.opendrive import build, lane, road, section
 
@@ -36,9 +36,12 @@ class Watch(Hook):
         self.parts, self.begun, self.took = [], {}, {}
 
     def before(self, simulation):
-        rows, t = simulation.walkers.rows, simulation.tick * simulation.settings.dt
+        rows, t = simulation.pedestrians.rows, simulation.tick * simulation.settings.dt
         for walker in rows[(rows["activity"] == CROSSING_OVER) & (simulation.world.actors["status"] == 1)]:
-            key, crossing = (walker["id"], walker["since"]), simulation.walkers.footways.crossings[walker["crossing"]]
+            key, crossing = (
+                (walker["id"], walker["since"]),
+                simulation.pedestrians.footways.crossings[walker["crossing"]],
+            )
             lights = simulation.world.lights["state"][crossing["lights"][: crossing["light_count"]]]
             self.begun.setdefault(key, (crossing, lights))
             self.took[key] = t - walker["since"]
@@ -106,11 +109,11 @@ def test_a_driver_stops_for_somebody_in_the_road_but_not_on_the_sidewalk(y, head
 def test_a_struck_pedestrian_is_cleared_and_replaced():
     simulation = Simulation(street(), EpisodeSettings(vehicles=0, pedestrians=1, wreck_seconds=3))
     populate(simulation)
-    person = simulation.backend.actor(FIRST_WALKER_ID)
+    person = simulation.backend.actor(FIRST_PEDESTRIAN_ID)
     simulation.apply(Enter(0, 1, draw_body("car", 0, 1), Pose(person["x"] - 4, person["y"], 0, 0, 15), None))
     event_log = EventLog()
     play(simulation, [PedestrianSpawner(simulation), event_log], 60)
-    told = [(event["kind"], event["actors"][-1] - FIRST_WALKER_ID) for event in event_log.events]
+    told = [(event["kind"], event["actors"][-1] - FIRST_PEDESTRIAN_ID) for event in event_log.events]
     assert [event for event in told if event[1] >= 0] == [("collision", 0), ("leave", 0), ("enter", 1)]
 
 
@@ -120,7 +123,7 @@ def test_people_follow_the_stack_and_come_and_go_out_of_its_sight():
     assert (simulation.status, crashes) == ("completed", [])
     ego, people = positions(rows[rows["id"] == 0]), rows[rows["kind"] == PEDESTRIAN]
     assert set(np.bincount(people["tick"])) == {30}
-    changes = [done for done in simulation.timeline if done.tick > 0 and done.actor >= FIRST_WALKER_ID]
+    changes = [done for done in simulation.timeline if done.tick > 0 and done.actor >= FIRST_PEDESTRIAN_ID]
     assert len(changes) > 20
     for done in changes:
         row = people[people["id"] == done.actor][-1 if isinstance(done, Leave) else 0]
@@ -130,7 +133,7 @@ def test_people_follow_the_stack_and_come_and_go_out_of_its_sight():
 
 def test_pedestrians_leave_the_vehicles_ids_and_places_alone():
     timelines = [simulate(30, map="roundabout", vehicles=15, pedestrians=count)[0].timeline for count in (0, 20)]
-    bare, peopled = ([done for done in timeline if done.actor < FIRST_WALKER_ID] for timeline in timelines)
+    bare, peopled = ([done for done in timeline if done.actor < FIRST_PEDESTRIAN_ID] for timeline in timelines)
     assert bare[:15] == peopled[:15]
     assert bare[15].actor == peopled[15].actor == 16
 
@@ -156,15 +159,15 @@ def test_what_does_not_fit_is_refused(given, message):
 
 def test_the_stated_room_for_people_is_there():
     road_map = street(100)
-    assert simulate(1, road_map=road_map, vehicles=0, pedestrians=walking_room(road_map))[1]["id"].max() == (
-        FIRST_WALKER_ID + 44
+    assert simulate(1, road_map=road_map, vehicles=0, pedestrians=pedestrian_capacity(road_map))[1]["id"].max() == (
+        FIRST_PEDESTRIAN_ID + 44
     )
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_stated_room_for_parking_is_there_at_the_kerb_and_far_from_junctions(seed):
     road_map = load_map("town")
-    route, room = generate_routes(road_map, 1, seed)[0], parking_room(road_map, with_stack=True)
+    route, room = generate_routes(road_map, 1, seed)[0], parking_capacity(road_map, with_stack=True)
     cars = parked_vehicles(road_map, EpisodeSettings(parked=room, seed=seed), route)
     at, points = np.array([complex(car.pose.x, car.pose.y) for car in cars]), road_map.roads.points
     assert len(cars) == room > 10

@@ -15,17 +15,18 @@ from hdsim_evaluation.crash_rate.importance_sampling import (
     BranchableEpisode,
     Tally,
     WeightedCrash,
+    crash_rate,
     draw_length,
+    efficiency,
     share_longer,
 )
-from hdsim_evaluation.crash_rate.rates import crash_rate, efficiency
 from hdsim_evaluation.verdicts.crash import until_first_crash
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.replay import replay
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Lapse
-from hdsim_sim.traffic_setup import populate
 from hdsim_validation.studies.planners import Blind
 
 

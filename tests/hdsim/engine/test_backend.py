@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import stats
 
 from hdsim import rng
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.state import COLLISION, DEAD_END, LEAVE, LIGHT_CHANGE
 from hdsim.engine.weather import WEATHER

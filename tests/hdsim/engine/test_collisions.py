@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.state import ACTIVE, WRECK
 from hdsim.stack.control import Control
 from support import opendrive as od

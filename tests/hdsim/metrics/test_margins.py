@@ -6,8 +6,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdsim.metrics.margins import Margins, pose_margins
-from hdsim.metrics.rss import safe_following_gap, safe_lateral_gap, safe_oncoming_gap
+from hdsim.metrics.margins import Margins, pose_margins, safe_following_gap, safe_lateral_gap, safe_oncoming_gap
 from hdsim.metrics.tracks import poses_of
 
 DT = 0.1

@@ -17,9 +17,9 @@ from hdsim_evaluation.campaign.worker import run_job
 from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.hooks import play
+from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.traffic_setup import populate
 from hdsim_sim.user_stack import close_stack, live_stack
 from hdsim_validation.bench.stacks import Follower, Playback
 from hdsim_validation.bench.timing import TRAFFIC, FreshProcess, at_least, in_turns, spread

@@ -30,7 +30,7 @@ from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.traffic.initial_vehicles import check_room
+from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_validation.bench.simulators import LIBSUMO
@@ -155,7 +155,7 @@ def run_realism(
     gather_styles(settings)
     if map.lower() in SEEN_MAPS:
         raise InputError(f"--map '{map}' is one on which the classifier is trained. Name another.")
-    check_room(load_map(map), settings.model_copy(update={"vehicles": recognition.VEHICLES}))
+    check_vehicle_capacity(load_map(map), settings.model_copy(update={"vehicles": recognition.VEHICLES}))
     options = StudyOptions(seed, quick, worker_count(workers), overwrite, map=map)
     files = {str(path) if len({each.stem for each in pairs}) < len(pairs) else path.stem: [path] for path in pairs}
     sets = {

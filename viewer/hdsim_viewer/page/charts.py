@@ -9,7 +9,7 @@ import numpy as np
 
 from hdsim.jit import Floats
 from hdsim.recording.files import CURVES_FILE
-from hdsim_sim.probes import EVERYBODY, Point
+from hdsim_sim.hooks import EVERYBODY, Point
 from hdsim_sim.record import EpisodeRecord
 from hdsim_viewer.page.facts import KMH
 from hdsim_viewer.page.moments import Moment, all_collisions, near_miss_moments, stack_collisions, violation_moments

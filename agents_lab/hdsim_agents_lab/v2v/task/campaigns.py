@@ -11,7 +11,7 @@ from hdsim_evaluation.campaign.plan import Job, Plan, episode_path
 from hdsim_evaluation.campaign_file import digest
 from hdsim_evaluation.executors.options import ExecutorOptions
 from hdsim_scenarios.base import Scenario
-from hdsim_sim.probes import Point, Probe
+from hdsim_sim.hooks import Point, Probe
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 

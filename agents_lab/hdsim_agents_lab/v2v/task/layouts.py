@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CROSS, LIGHT, STRAIGHT, UNCONTROLLED

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import COLLISION
@@ -18,7 +18,7 @@ from hdsim.routes.route import Route
 from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Report
 from hdsim_agents_lab.v2v.task.layouts import TRUCK, Layout, distance_to, pose_on
 from hdsim_drivers.controller.choices import CHOICE_NAMES, OWN
-from hdsim_drivers.styles.lapses import natural_lapse
+from hdsim_drivers.styles.lapses import nominal_lapse
 from hdsim_drivers.styles.library import library_program
 from hdsim_sim.ego import ego_body
 from hdsim_sim.settings import EpisodeSettings
@@ -141,7 +141,7 @@ class TaskScene:
     def lapses(self, seed: int) -> Iterator[Lapse]:
         """Each driver's first lapse under this seed."""
         for each in self._drivers:
-            if (drawn := natural_lapse(library_program(each.style), seed, each.actor, 0)) and each.severity:
+            if (drawn := nominal_lapse(library_program(each.style), seed, each.actor, 0)) and each.severity:
                 yield Lapse(round(drawn.wait / DT), each.actor, drawn.duration)
 
     def choose(self, proceed: bool, **details: object) -> None:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError

@@ -9,8 +9,7 @@ from hdsim_drivers.perception.program import EDITS_PER_LAYER, Direction, Edit, L
 from hdsim_drivers.styles.from_text.author import DriverDescription, ValidationFaults
 from hdsim_drivers.styles.from_text.keywords import directions, intensity, read_keywords, road_users
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, DISTRACTIONS, OPPOSITES, TRAITS, CatalogueEntry
-from hdsim_drivers.styles.library import BASELINE, library_program
-from hdsim_drivers.styles.severity import scaled
+from hdsim_drivers.styles.library import BASELINE, library_program, scaled
 from hdsim_drivers.styles.style import LAYER_NAMES, Claim, LayerName, MeasureName, Style, Variant
 
 Reading = Mapping[str, str]  # the labels that hold, surest first, each with the clause that says so

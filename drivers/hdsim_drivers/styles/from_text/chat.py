@@ -18,7 +18,7 @@ from hdsim_drivers.styles.from_text.author import DriverDescription, ValidationF
 from hdsim_drivers.styles.from_text.catalogue_author import with_revisions
 from hdsim_drivers.styles.from_text.examples import similar_policies, similar_styles
 from hdsim_drivers.styles.library import NORMAL, library_program
-from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, SLOW_CLOCK, Style, Variant
+from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, REVISION_SECONDS, Style, Variant
 
 REVISIONS = 2  # with the three first stages and the lapses, six calls for a style
 JSON_LENGTH = 3  # against the same in plain words
@@ -103,7 +103,7 @@ PROGRAM = PromptStage(
 )  # fmt: skip
 REVISION = PromptStage(
     "revision", f"{_EDITS} A bodily state changes gradually: keep its kinds, and change their sizes a little.",
-    f"Write the state {SLOW_CLOCK:g} seconds later.",
+    f"Write the state {REVISION_SECONDS:g} seconds later.",
     _last_state, forms.VariantForm, examples=1, max_tokens=140,
     concerns=lambda style: style.program.physiology,
     kinds=lambda style: dict.fromkeys(it.kind for it in style.program.physiology),

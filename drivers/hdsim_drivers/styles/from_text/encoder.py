@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdsim.extras import missing_extra
+from hdsim.io.plain_text import one_line
 from hdsim.jit import Floats
 from hdsim_drivers.llm.cache import ReplyCache
 from hdsim_drivers.llm.interface import Completion, ModelError, Prompt
@@ -21,7 +22,6 @@ from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.styles.from_text.keywords import clauses, keyword_labels, read_keywords
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, DISTRACTIONS, TRAITS
 from hdsim_drivers.styles.from_text.opposites import TOPIC_OF, TOPICS, Ask, side_meant
-from hdsim_drivers.styles.style import one_line
 
 if TYPE_CHECKING:
     from hdsim_drivers.styles.from_text.features import Encoder

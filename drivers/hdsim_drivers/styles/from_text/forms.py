@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
+from hdsim.io.plain_text import one_line
 from hdsim_drivers.llm.reply_parsing import InvalidReply
 from hdsim_drivers.perception.program import (
     BOUNDS,
@@ -34,7 +35,7 @@ from hdsim_drivers.styles.from_text.catalogue_author import with_revisions
 from hdsim_drivers.styles.from_text.keywords import read_keywords
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE, TRAITS
 from hdsim_drivers.styles.library import BASELINE, LAYER_TRAITS, NORMAL
-from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, Claim, LayerName, MeasureName, Style, Variant, one_line
+from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, Claim, LayerName, MeasureName, Style, Variant
 
 LONGEST_SENTENCE, LONGEST_PROSE = 300, 600  # characters
 MOST_LAPSES = 4

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.load import load_map

@@ -5,8 +5,7 @@ from dataclasses import replace
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.style import Style
 from hdsim_evaluation.crash_rate.api import DEFAULT_ROUTES, TARGET_WEIGHT, plan_episodes
-from hdsim_evaluation.crash_rate.importance_sampling import WeightedCrash, tally_episode
-from hdsim_evaluation.crash_rate.rates import crash_rate, efficiency
+from hdsim_evaluation.crash_rate.importance_sampling import WeightedCrash, crash_rate, efficiency, tally_episode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.written_styles.style_set import StyleSet
 from hdsim_validation.runner import StudyOptions, StudyResult, Target

@@ -16,10 +16,10 @@ from hdsim_sim.console import say
 from hdsim_sim.forks import TraceCollector
 from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.replay import RecordedScript, blank_simulation
+from hdsim_sim.running import populate
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.actor_sampler import ActorSampler
-from hdsim_sim.traffic_setup import populate
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_validation.carla_server_process import running_server
 from hdsim_validation.runner import StudyOptions, StudyResult, Target

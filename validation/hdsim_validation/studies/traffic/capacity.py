@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from hdsim.backend import Pose
+from hdsim.engine.backend import Pose
 from hdsim.jit import Floats
 from hdsim.roads.builtin.maps import MAIN_KMH
 from hdsim.roads.tables import AMBER, GREEN, RED
