@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from hdsim.extras import require_extra
+from hdsim.errors import require_extra
 from hdsim_cli.help_page import App
 from hdsim_cli.options import TRAFFIC_HELP, Flag, with_flags
 from hdsim_cli.output import GATE_FAILED, json_text

@@ -12,7 +12,7 @@ from hdsim.roads.tables import Roads
 from hdsim_drivers import prefetch
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control, localise
-from hdsim_drivers.controller.navigation import extend_route, trace_path
+from hdsim_drivers.controller.navigation import extend_route, feed_legs, trace_path
 from hdsim_drivers.controller.state import CONTROLLER_STATE, SCRATCH, blank_controller_state, draw_patience
 from hdsim_drivers.perception.attention import ATTENTION
 from hdsim_drivers.perception.edits import edit_scene
@@ -69,9 +69,8 @@ def set_route(roads: Roads, world: World, pool: DriverPool, slot: int, lane: int
     """Give a driver who has just been assigned the first legs of its route. After those it picks its own."""
     roads, controller = by_reference(roads), pool.drivers[slot].controller
     controller.t = controller.planned_at = world.clock[0].t
-    controller.s, controller.leg_count = s, min(len(legs), len(controller.legs))
-    for number in range(controller.leg_count):
-        controller.legs[number] = legs[number]
+    controller.s, controller.legs_done = s, 0
+    feed_legs(controller, legs)
     draw_patience(controller)
     extend_route(roads, controller)
     trace_path(roads, controller, controller.path, lane)
@@ -80,11 +79,6 @@ def set_route(roads: Roads, world: World, pool: DriverPool, slot: int, lane: int
 @kernel
 def begin_lapse(perception: Record, t: float, duration: float, strength: float) -> None:
     perception.lapse_start, perception.lapse_end, perception.lapse_strength = t, t + duration, strength
-
-
-@entry
-def start_lapse(drivers: Table, slot: int, t: float, duration: float, strength: float) -> None:
-    begin_lapse(drivers[slot].perception, t, duration, strength)
 
 
 @entry

@@ -32,6 +32,7 @@ class Backend(Protocol):
 
     def fit(self, actor: int, body: Body) -> Body:
         """The nearest body that this world has."""
+        return body
 
     def spawn(self, actor: int, body: Body, pose: Pose, drives_on: bool = False) -> int:
         """Add an actor under an id that was never used, and return its slot in `world.actors`."""
@@ -51,6 +52,7 @@ class Backend(Protocol):
 
     def release(self, actor: int) -> None:
         """In a world that is played from a record, let this actor's controls move it from now on."""
+        return None
 
     def advance(self) -> None:
         """One step."""

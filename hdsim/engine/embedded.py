@@ -57,12 +57,6 @@ class EmbeddedBackend(Backend):
     def actor(self, actor: int) -> Record:
         return self.world.actors[self._present(actor)]
 
-    def fit(self, actor: int, body: Body) -> Body:
-        return body
-
-    def release(self, actor: int) -> None:
-        return None
-
     def spawn(self, actor: int, body: Body, pose: Pose, drives_on: bool = False) -> int:
         kind, sizes = KIND_NAMES.index(body.kind), np.array(body[1:], np.float64)
         slot = _spawn(self.world, int(actor), kind, sizes, bool(drives_on))
@@ -95,7 +89,7 @@ class EmbeddedBackend(Backend):
         _start_lights(self.roads, self.world)
 
     def advance(self) -> None:
-        _step(self.roads, self.world)
+        step_world(self.roads, self.world)
 
     def take_events(self) -> Table:
         count, self._event_count[0] = self._event_count[0], 0
@@ -145,8 +139,3 @@ def _place(roads: Roads, world: World, slot: int, x: float, y: float, z: float, 
 @entry
 def _start_lights(roads: Roads, world: World) -> None:
     update_lights(by_reference(roads), by_reference(world))
-
-
-@entry
-def _step(roads: Roads, world: World) -> None:
-    step_world(by_reference(roads), by_reference(world))

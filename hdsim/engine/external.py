@@ -9,8 +9,8 @@ from hdsim.engine.collisions import may_collide, report_crash, take_blow
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import OBSTACLE
 from hdsim.engine.neighbours import gather, rebuild
-from hdsim.engine.state import EMPTY, LIGHT_CHANGE, VANISHED, World, add_event
-from hdsim.engine.step import follow_up, move_actor, take_away
+from hdsim.engine.state import EMPTY, LIGHT_CHANGE, VANISHED, World, add_event, take_away
+from hdsim.engine.step import follow_up, move_actor
 from hdsim.engine.weather import Weather
 from hdsim.geometry import contact, separation
 from hdsim.jit import Ints, Record, Table, entry, kernel, record, table

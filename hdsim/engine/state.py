@@ -131,3 +131,9 @@ def add_actor_event(world: World, kind: int, actor: Record, detail: int) -> Reco
     event = add_event(world, kind, actor.id, detail)
     event.x, event.y, event.lane = actor.x, actor.y, actor.lane
     return event
+
+
+@kernel
+def take_away(world: World, actor: Record, reason: int) -> None:
+    add_actor_event(world, LEAVE, actor, reason)
+    actor.status = EMPTY

@@ -6,19 +6,10 @@ from hdsim.engine.collisions import mark_contacts, resolve_collisions
 from hdsim.engine.dynamics import STANDSTILL, move_pedestrian, move_vehicle, slide_wreck
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.neighbours import note_place, sort_places
-from hdsim.engine.state import (
-    DEAD_END,
-    EMPTY,
-    LEAVE,
-    LIGHT_CHANGE,
-    WRECK,
-    WRECK_CLEARED,
-    World,
-    add_actor_event,
-    add_event,
-)
+from hdsim.engine.state import DEAD_END, EMPTY, LIGHT_CHANGE, WRECK, WRECK_CLEARED, World, add_event, take_away
 from hdsim.engine.work_queue import LARGE_WORLD
-from hdsim.jit import Record, hot_kernel, kernel
+from hdsim.jit import Record, entry, hot_kernel, kernel
+from hdsim.jit.by_reference import by_reference
 from hdsim.jit.intrinsics import prefetch
 from hdsim.roads.locate import prefetch_point, track_lane
 from hdsim.roads.tables import AMBER, GREEN, RED, Roads
@@ -79,12 +70,6 @@ def follow_up(roads: Roads, actor: Record, moved: bool, t: float, elapsed: float
 
 
 @kernel
-def take_away(world: World, actor: Record, reason: int) -> None:
-    add_actor_event(world, LEAVE, actor, reason)
-    actor.status = EMPTY
-
-
-@kernel
 def begin_step(clock: Record) -> None:
     clock.tick += 1
     clock.t = clock.tick * clock.dt
@@ -132,9 +117,10 @@ def end_step(roads: Roads, world: World) -> bool:
     return touched
 
 
-@kernel
+@entry
 def step_world(roads: Roads, world: World) -> None:
     """Carry out every actor's command for one step, on one thread."""
+    roads, world = by_reference(roads), by_reference(world)
     clock = world.clock[0]
     begin_step(clock)
     move_actors(roads, world, 0, clock.slots_used)

@@ -22,7 +22,7 @@ from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import OF_A_RUN, REPORT_FILE, clear_results, refuse_results, results_folder
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
+from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 from hdsim_sim.user_stack import close_stack
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles

@@ -29,7 +29,7 @@ from hdsim_scenarios.sites.lane_path import LanePath, path_of
 from hdsim_sim.ego import ego_body
 from hdsim_sim.episode import rehearse
 from hdsim_sim.flags import flag_values
-from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec

@@ -20,7 +20,7 @@ from hdsim.metrics.route_monitor import route_measures
 from hdsim.metrics.tracks import COLUMNS, poses_of
 from hdsim.routes.route import Route
 from hdsim_scenarios.format.logical_schema import Common, EncounterType, LogicalFile
-from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import ScenarioEvaluator
 

@@ -10,8 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hdsim.errors import InputError, suggest
-from hdsim.extras import missing_extra
+from hdsim.errors import InputError, missing_extra, suggest
 from hdsim.io.json_input import check_format
 from hdsim.io.text_input import read_text
 from hdsim.recording.files import SUMMARY_FILE

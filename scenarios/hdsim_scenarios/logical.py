@@ -35,9 +35,9 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Intervention
-from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
+from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 
 RANGES = 1  # the stream of the seed that samples the ranges
 MOST_REHEARSED = 6  # sites, in search of one at which everybody can be on time

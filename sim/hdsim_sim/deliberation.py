@@ -116,14 +116,10 @@ def _driven_slots(simulation: Simulation) -> list[int]:
 
 def posted_choices(simulation: Simulation) -> list[tuple[int, int]]:
     """The slot and the kind of each question that was posted in the last tick."""
-    drivers, actors, dt = simulation.pool.drivers, simulation.world.actors, simulation.settings.dt
-    choices = drivers["controller"]["choices"]
+    choices, dt = simulation.pool.drivers["controller"]["choices"], simulation.settings.dt
     posted = (choices["asked_at"] > (simulation.tick - 1.5) * dt) & (choices["until"] > 0.0)
-    return [
-        (slot, kind)
-        for slot, kind in np.argwhere(posted).tolist()
-        if actors[slot]["status"] == ACTIVE and simulation.pool.driver_id[slot] == actors[slot]["id"]
-    ]
+    driven = set(_driven_slots(simulation)) if posted.any() else set()
+    return [(slot, kind) for slot, kind in np.argwhere(posted).tolist() if slot in driven]
 
 
 class Deliberation(Hook):

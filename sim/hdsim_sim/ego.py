@@ -15,10 +15,9 @@ from hdsim.roads.tables import STOP_SIGN, UNCONTROLLED, Roads
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import lane_positions, nearest_s
 from hdsim.stack.frame import FRAME
-from hdsim_drivers.stacks.builtin import reset_planner, route_legs
-from hdsim_drivers.stacks.planted_bugs import NO_BUG
+from hdsim_drivers.stacks.builtin import NO_BUG, reset_planner, route_legs
 from hdsim_drivers.stacks.sensors import STOP_LINE
-from hdsim_sim.ego_buffers import EGO_STATE, EgoBuffers
+from hdsim_sim.loop import EGO_STATE, EgoBuffers
 from hdsim_sim.settings import EgoSettings, EpisodeSettings
 
 EGO_HEIGHT = 1.5  # m

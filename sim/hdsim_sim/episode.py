@@ -11,8 +11,7 @@ from hdsim.stack.errors import StackError
 from hdsim.stack.loading import agent_file
 from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
-from hdsim_drivers.stacks.planted_bugs import planted_bug
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, planted_bug
 from hdsim_sim.deliberation import deliberation_hooks
 from hdsim_sim.hooks import Hook
 from hdsim_sim.llm_session import LlmSession
@@ -24,9 +23,9 @@ from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.traffic.actor_sampler import ActorSampler
-from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
+from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 from hdsim_sim.user_stack import close_stack, handle_for
 
 TICKS_BETWEEN_PROGRESS = 100

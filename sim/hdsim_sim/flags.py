@@ -82,7 +82,7 @@ def checked_count(flag: str, value: object) -> int:
 
 def _plain(flag: str, value: Any) -> Any:
     if flag == "stack_arg":
-        return _stack_args(value)
+        return _stack_args([value] if isinstance(value, str) else value)
     if flag == "rules" or (isinstance(value, str) and flag in ("backend", "weather", "signals", "after_collision")):
         return str(value).lower()
     if flag in ("describe", "sign", "broadcast") and isinstance(value, str):
@@ -96,7 +96,7 @@ def _plain(flag: str, value: Any) -> Any:
 
 def _stack_args(given: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
     args = {}
-    for key, value in given.items() if isinstance(given, Mapping) else map(_split_pair, _listed(given)):
+    for key, value in given.items() if isinstance(given, Mapping) else map(_split_pair, given):
         try:
             args[key] = json.loads(json.dumps(value, allow_nan=False, default=os.fspath))
         except (TypeError, ValueError):
@@ -104,10 +104,6 @@ def _stack_args(given: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
                 f"--stack-arg {key}={concealed(repr(value), key)}: should be something that JSON can hold."
             ) from None
     return args
-
-
-def _listed(pairs: Iterable[str]) -> Iterable[str]:
-    return [pairs] if isinstance(pairs, str) else pairs
 
 
 def _split_pair(pair: str) -> tuple[str, Any]:
@@ -132,9 +128,6 @@ def _describe(error: Any) -> str:
         return f"{problem}."
     shown = f"{value:.15g}" if isinstance(value, float) else repr(value)
     if error["type"] == "literal_error":
-        return f"{spelled(flag)} {shown} is not known. {suggest(str(value), _choices(flag))}"
+        choices = get_args(EpisodeSettings.model_fields[flag].annotation)
+        return f"{spelled(flag)} {shown} is not known. {suggest(str(value), choices)}"
     return f"{spelled(flag)} {shown}: {problem}."
-
-
-def _choices(flag: str) -> tuple[str, ...]:
-    return get_args(EpisodeSettings.model_fields[flag].annotation)

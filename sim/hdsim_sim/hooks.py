@@ -2,22 +2,25 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from hdsim import rng
-from hdsim.engine.state import ACTIVE
-from hdsim.jit import Table
+from hdsim.engine.kinds import EGO_ID
+from hdsim.engine.state import ACTIVE, COLLISION, RED_LIGHT, STOP_INFRACTION
+from hdsim.jit import Record, Table, joined
+from hdsim.recording.trace import TRACE
 from hdsim_drivers.styles.lapses import NEVER as NEVER
 from hdsim_drivers.styles.lapses import LapseSampler, new_lapse_clocks, nominal_lapse, tick_of
 from hdsim_drivers.styles.self_pacing import mark_calm
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.timeline import AssignDriver, Enter, Intervention, Lapse
+from hdsim_sim.timeline import AssignsDriver, Intervention, Lapse
 
-_ASSIGNS_DRIVER = Enter, AssignDriver
+Guard = Callable[[], AbstractContextManager[None]]
 FRESH_STREAM = 1 << 20  # more lapses than a driver has
 
 EVERYBODY = -1  # as a point's actor: every replay shows it
@@ -49,15 +52,43 @@ def play(simulation: Simulation, hooks: Sequence[Hook], until: int) -> bool:
 
 
 class Script(Hook):
-    """Applies interventions that are known beforehand, such as a recorded timeline."""
+    """Applies interventions that are known beforehand, such as a recorded timeline, each inside `guard()`."""
 
-    def __init__(self, timeline: Iterable[Intervention]) -> None:
-        self._pending = deque(sorted(timeline, key=lambda intervention: intervention.tick))
+    def __init__(self, timeline: Iterable[Intervention], guard: Guard = nullcontext) -> None:
+        self._pending, self._guard = deque(sorted(timeline, key=lambda intervention: intervention.tick)), guard
+
+    def can_apply(self, simulation: Simulation, due: Intervention) -> bool:
+        return True
 
     def before(self, simulation: Simulation) -> int:
         while self._pending and self._pending[0].tick <= simulation.tick:
-            simulation.apply(self._pending.popleft())
+            if self.can_apply(simulation, due := self._pending.popleft()):
+                with self._guard():
+                    simulation.apply(due)
         return self._pending[0].tick if self._pending else NEVER
+
+
+class TraceCollector(Hook):
+    """Keeps collisions and rows, or `only` one actor's. A collision of the stack that `ends` accepts ends it."""
+
+    def __init__(self, ends: Callable[[Record], bool] = lambda collision: False, only: int | None = None) -> None:
+        self.collisions: list[Record] = []  # EVENT
+        self.ending: Record | None = None
+        self.ran_a_line = False  # the stack did, on red or at a stop sign
+        self._ends, self._only, self._parts = ends, only, list[Table]()
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        self._parts.append(rows if self._only is None else rows.take(np.flatnonzero(rows["id"] == self._only)))
+        self.ran_a_line |= any(kind in (RED_LIGHT, STOP_INFRACTION) for kind in events["kind"].tolist())
+        for collision in events[events["kind"] == COLLISION] if len(events) else ():
+            self.collisions.append(collision)
+            if self.ending is None and collision["actor"] == EGO_ID and self._ends(collision):
+                self.ending = collision
+        return self.ending is not None
+
+    def rows(self, *earlier: Table) -> Table:
+        """TRACE, after any earlier ones."""
+        return joined([*earlier, *self._parts], TRACE)
 
 
 class Lapses(Hook):
@@ -79,7 +110,7 @@ class Lapses(Hook):
             clock["start"], clock["duration"], clock["log_density"] = after + drawn.wait, *drawn[1:]
             self._lapses.due[slot] = tick_of(after + drawn.wait, simulation.settings.dt)
 
-    def _enrol(self, simulation: Simulation, entry: Enter | AssignDriver) -> None:
+    def _enrol(self, simulation: Simulation, entry: AssignsDriver) -> None:
         slot = simulation.backend.slot_of(entry.actor)
         if slot is None or entry.style is None:
             return
@@ -93,7 +124,7 @@ class Lapses(Hook):
         if not len(self._lapses.due):
             self._lapses = new_lapse_clocks(len(simulation.world.actors))
         for entry in simulation.timeline[self._read :]:
-            if isinstance(entry, _ASSIGNS_DRIVER):
+            if isinstance(entry, AssignsDriver):
                 self._enrol(simulation, entry)
         due, clocks = self._lapses
         while due.min() <= simulation.tick:

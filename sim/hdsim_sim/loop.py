@@ -9,20 +9,52 @@ from hdsim.engine.neighbours import SPARE, note_place, sort_places
 from hdsim.engine.state import COLLISION, LEAVE, World
 from hdsim.engine.step import begin_step, end_step, move_actors, settle_places
 from hdsim.engine.work_queue import BATCH, NONE_LEFT, finish_batch, new_counters, next_batch, post
-from hdsim.jit import Ints, Record, Table, entry, kernel, table
+from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
 from hdsim.jit.by_reference import by_reference
 from hdsim.metrics.route_monitor import RUNNING, RouteMonitor, monitor_step
 from hdsim.recording.trace import Trace, close_tick, is_nearly_full, record_actors
 from hdsim.roads.tables import Roads
+from hdsim.stack.frame import FRAME
 from hdsim_drivers.pedestrians.state import Pedestrians
 from hdsim_drivers.pedestrians.walk import step_pedestrians
 from hdsim_drivers.pool import WORKSPACE, DriverPool, step_drivers
-from hdsim_drivers.stacks.builtin import step_planner, track_objects
-from hdsim_drivers.stacks.sensors import observe
+from hdsim_drivers.stacks.builtin import PLANNER, step_planner, track_objects
+from hdsim_drivers.stacks.sensors import SENSORS, observe
 from hdsim_drivers.styles.lapses import LapseClocks, LapseLog, begin_due_lapses, is_log_full
-from hdsim_sim.ego_buffers import COMPILED, NO_STACK, PLAYBACK, PYTHON, WATCHING, EgoBuffers
+
+# Where the commands come from. WATCHING is PLAYBACK, with the planner looking on.
+NO_STACK, COMPILED, PYTHON, PLAYBACK, WATCHING = range(5)
+
+EGO_STATE = record(
+    ("frame", FRAME),
+    ("sensors", SENSORS),
+    ("planner", PLANNER),
+    ("answered", "i8"),  # ticks for which `commands` has been given from outside
+    ("delay_ticks", "i8"),
+    ("slot", "i4"),
+    ("source", "i4"),
+)
 
 LOCATE, DRIVE, RECORD, MOVE, COLLIDE = range(5)  # the stages that threads share
+
+
+class EgoBuffers(NamedTuple):
+    """The arrays in which the loop and the stack under test exchange observations and commands."""
+
+    state: Table  # one EGO_STATE
+    commands: Table  # COMMAND, by the tick in which the stack gave it
+    backlog: Table  # FRAME
+    lines: Table  # STOP_LINE: the ones that can be seen from the route
+    legs: Ints
+
+
+@entry
+def give_command(
+    ego_states: Table, commands: Table, tick: int, accel: float, steer: float, indicator: int, reverse: bool
+) -> None:
+    command = commands[tick]
+    command.accel, command.steer, command.indicator, command.reverse = accel, steer, indicator, reverse
+    ego_states[0].answered = tick + 1
 
 
 class ThreadBuffers(NamedTuple):
@@ -83,7 +115,7 @@ def _command_ego(roads: Roads, world: World, progress: Record, buffers: EgoBuffe
         track_objects(roads, state.planner, state.frame)
     elif state.source == COMPILED:
         command = buffers.commands[clock.tick]
-        step_planner(roads, state.frame, buffers.legs, state.planner, work.scratch, work.attention, clock.dt, command)
+        step_planner(roads, state.frame, buffers.legs, state.planner, work, clock.dt, command)
     if clock.tick >= state.delay_ticks:
         ego.command = buffers.commands[clock.tick - state.delay_ticks]
     return True
@@ -111,11 +143,8 @@ def advance(
     but 0 only helps, until it is dismissed.
     """
     roads, world, pool, trace = by_reference(roads), by_reference(world), by_reference(pool), by_reference(trace)
-    pedestrians, route_monitor, shared = (
-        by_reference(pedestrians),
-        by_reference(route_monitor),
-        by_reference(thread_buffers),
-    )
+    pedestrians, route_monitor = by_reference(pedestrians), by_reference(route_monitor)
+    shared = by_reference(thread_buffers)
     if thread > 0:
         _run_stage(NONE_LEFT, roads, world, pool, trace, shared, thread)
         return False

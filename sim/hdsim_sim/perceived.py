@@ -11,7 +11,7 @@ from hdsim.roads.tables import Roads
 from hdsim_drivers.pool import DRIVER
 from hdsim_sim.hooks import play
 from hdsim_sim.record import EpisodeRecord
-from hdsim_sim.replay import RecordedScript, blank_simulation
+from hdsim_sim.replay import blank_simulation, recorded_script
 
 BOX = ("x", "y", "heading", "length", "width", "speed")
 LANE_POINTS = 9
@@ -35,7 +35,7 @@ class Perceived:
 
 def replay_perception(episode: EpisodeRecord, wanted: Sequence[tuple[int, Sequence[int]]]) -> list[Perceived | None]:
     """For each (actor, rising ticks), from one replay. None for an actor without a driver, such as the stack's."""
-    simulation, script = blank_simulation(episode), RecordedScript(episode)
+    simulation, script = blank_simulation(episode), recorded_script(episode)
     pool, dt = simulation.pool, simulation.settings.dt
     # Records are copied as bytes, since numpy would go field by field.
     live = pool.drivers.view(np.uint8).reshape(len(pool.drivers), -1)

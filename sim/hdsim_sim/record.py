@@ -38,6 +38,7 @@ class LightChanges(NamedTuple):
     state: Ints  # places in LIGHT_NAMES
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class EpisodeRecord(ABC):
     """`simulate` returns a `MemoryRecord`, and `SavedEpisode` reads one from its folder."""
 
@@ -49,7 +50,7 @@ class EpisodeRecord(ABC):
     timeline: Sequence[Intervention]
     events: list[dict[str, Any]]
     commands: Table | None  # COMMAND, the stack's in each tick
-    findings: Findings | None  # None until it has been judged
+    findings: Findings | None = None  # None until it has been judged
 
     @property
     def name(self) -> str:
@@ -101,21 +102,12 @@ class EpisodeRecord(ABC):
         write_json(folder / files.FINDINGS_FILE, dict(documents.checked_findings(self.findings, self.summary)))
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class MemoryRecord(EpisodeRecord):
-    summary: Summary
-    settings: EpisodeSettings
-    road_map: RoadMap
-    route: Route | None
-    programs: dict[str, Program]
-    timeline: Sequence[Intervention]
-    events: list[dict[str, Any]]
-    commands: Table | None
     features: Sequence[Floats | None]  # that the stack gave in each tick
     spool: TableSpool | None  # of the trajectories; None unless `settings.record`
     tables: dict[str, pa.Table]  # the small ones, by file name
     attachments: dict[str, str]  # the text of files that are for people, and that nothing reads back
-    findings: Findings | None = None
 
     def has_table(self, name: str) -> bool:
         return self.spool is not None if name == files.TRAJECTORIES_FILE else name in self.tables

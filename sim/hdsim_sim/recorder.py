@@ -1,26 +1,32 @@
-"""`Recorder`: the hook that keeps what happens in an episode, and makes its record at the end."""
+"""Recording an episode: the hooks that log its events and trajectories, and make its record at the end."""
 
 import json
 import platform
 import time
+from collections import Counter, deque
 from functools import cache
 from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from hdsim.engine.kinds import EGO_ID, KIND_NAMES
+from hdsim.engine.state import COLLISION, EVENT_NAMES, LEAVE, LEAVE_REASONS, LIGHT_CHANGE
 from hdsim.errors import WorldError
-from hdsim.jit import Table, joined
+from hdsim.jit import Record, Table, joined, table
+from hdsim.metrics.crash_types import LOOK_BACK, encounter_type
 from hdsim.metrics.route_monitor import route_measures
 from hdsim.recording import files
 from hdsim.recording.documents import Summary, checked_summary
-from hdsim.recording.parquet import TableSpool, seconds, trajectory_table
+from hdsim.recording.parquet import TableSpool, arrow_table, named, seconds, trajectory_table
 from hdsim.recording.trace import BUFFER_ROWS, TRACE
+from hdsim.roads.tables import LIGHT_NAMES
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim_drivers.controller.state import CAUSE_NAMES
-from hdsim_sim.event_log import EventLog
-from hdsim_sim.hooks import Hook, curves_table
+from hdsim_sim.hooks import NEVER, Hook, curves_table
 from hdsim_sim.record import MemoryRecord
 from hdsim_sim.recorded_world import readings_table
 from hdsim_sim.review.drive import DriveLog
@@ -28,32 +34,118 @@ from hdsim_sim.review.summary import conclude_scenario, review_drive
 from hdsim_sim.running import RunningEpisode
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import ScenarioEvaluator
+from hdsim_sim.timeline import SCENERY, Alarm, Choose, Enter, Lapse, Leave
+
+INFRACTIONS = ("collisions_pedestrian", "collisions_vehicle", "collisions_layout", "red_light", "stop_infraction")
 
 
-class Recorder(Hook):
-    """It goes after the episode's own hooks, and ends the episode at the stack's collision if the settings say so."""
+class EventLog(Hook):
+    """Logs the events of events.jsonl, after other hooks. It ends the episode at the stack's collision, if set to."""
+
+    def __init__(self) -> None:
+        self.events: list[dict[str, Any]] = []
+        self.infractions = Counter(dict.fromkeys(INFRACTIONS, 0))
+        self.collided = False
+        self._lights: list[Table] = []
+        self._recent = deque([(0, table(0, TRACE))])  # rows, each with the tick after its last
+        self._scenery: set[int] = set()
+        self._read = 0
+
+    def _add(self, simulation: Simulation, tick: int, kind: str, actors: list[int], **details: Any) -> None:
+        self.events.append({"t": round(tick * simulation.settings.dt, 9), "kind": kind, "actors": actors, **details})
+
+    def before(self, simulation: Simulation) -> int:
+        for done in simulation.timeline[self._read :]:
+            if isinstance(done, Lapse):
+                self._add(simulation, done.tick, "lapse", [done.actor], duration=round(done.duration, 3))
+            elif isinstance(done, Enter) and done.tick > 0:
+                self._scenery |= {done.actor} if done.reason == SCENERY else set()
+                self._add(
+                    simulation, done.tick, "enter", [done.actor], reason=done.reason, x=done.pose.x, y=done.pose.y
+                )
+            elif isinstance(done, Leave):
+                self._add(simulation, done.tick, "leave", [done.actor], reason=done.reason)
+            elif isinstance(done, Choose):
+                self._add(simulation, done.tick, "choice", [done.actor], about=done.about, **done.details)
+            elif isinstance(done, Alarm):
+                self._add(simulation, done.tick, "alarm", [done.actor], hand_over=done.hand_over)
+        self._read = len(simulation.timeline)
+        return NEVER
+
+    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
+        first = len(self.events)
+        self._add_events(simulation, events, rows)
+        self.before(simulation)  # lapses have begun meanwhile
+        self.events[first:] = sorted(self.events[first:], key=itemgetter("t"))
+        return bool(len(events)) and self.collided and simulation.settings.after_collision == "stop"
+
+    def _add_events(self, simulation: Simulation, events: Table, rows: Table) -> None:
+        first_tick = simulation.tick - round(LOOK_BACK / simulation.settings.dt)
+        if simulation.route is not None and len(rows):
+            self._recent.append((simulation.tick, rows))
+            while self._recent[0][0] <= first_tick:
+                self._recent.popleft()
+        if not len(events):
+            return
+        is_light = events["kind"] == LIGHT_CHANGE
+        self._lights.append(events[is_light])
+        for event in events[~is_light]:
+            tick, kind, actor = int(event["tick"]), EVENT_NAMES[event["kind"]], int(event["actor"])
+            where = {"x": float(event["x"]), "y": float(event["y"])}
+            if event["kind"] == COLLISION:
+                self._add_collision(simulation, event, first_tick, where)
+            elif event["kind"] == LEAVE:
+                self._add(simulation, tick, kind, [actor], reason=LEAVE_REASONS[event["detail"]], **where)
+            else:
+                self.infractions[kind] += 1
+                self._add(simulation, tick, kind, [actor], place=simulation.road_map.place(event["detail"]), **where)
+
+    def _add_collision(self, simulation: Simulation, event: Record, first_tick: int, where: dict[str, float]) -> None:
+        actors = [int(event["actor"]), int(event["detail"])]
+        details: dict[str, Any] = {
+            "place": simulation.road_map.place(event["lane"]) if event["lane"] >= 0 else None,
+            "closing_speed": round(float(event["value"]), 3),
+            "styles": [simulation.styles[actor] for actor in actors],
+        }
+        if simulation.route is not None and actors[0] == EGO_ID:
+            self.collided, rows = True, np.concatenate([part for _, part in self._recent])
+            own, other = (rows[(rows["id"] == actor) & (rows["tick"] >= first_tick)] for actor in actors)
+            details["type"] = encounter_type(simulation.roads, own, other)
+            on_foot = KIND_NAMES[simulation.backend.actor(actors[1])["kind"]] == "pedestrian"
+            what = "layout" if actors[1] in self._scenery else "pedestrian" if on_foot else "vehicle"
+            self.infractions[f"collisions_{what}"] += 1
+            details |= {"type": "obstacle", "scenery": True} if what == "layout" else {}
+        self._add(simulation, int(event["tick"]), "collision", actors, **where, **details)
+
+    def light_table(self, simulation: Simulation) -> pa.Table:
+        """A row for each change of a light."""
+        changes = np.concatenate([simulation.world.events[:0], *self._lights])
+        return arrow_table(
+            {
+                "t": seconds(changes["tick"], simulation.settings.dt),
+                "signal": changes["actor"],
+                "signal_id": named(changes["actor"], simulation.road_map.signal_ids),
+                "state": named(changes["detail"], LIGHT_NAMES),
+            }
+        )
+
+
+class Recorder(EventLog):
+    """Also keeps the trajectories and the stack's drive, and makes the episode's record at the end."""
 
     def __init__(self, episode: RunningEpisode, review: bool, spool_in: Path | None = None) -> None:
-        self._event_log = EventLog()
+        super().__init__()
         self._drive_log = DriveLog() if review and episode.spec.route else None
         self._spool = TableSpool(spool_in) if episode.simulation.settings.record else None
         self._rows: list[Table] = []  # TRACE rows that are not yet in the spool
         self._row_count = 0
         self._started = episode.started
 
-    @property
-    def collided(self) -> bool:
-        """Whether the stack has."""
-        return self._event_log.collided
-
-    def before(self, simulation: Simulation) -> int:
-        return self._event_log.before(simulation)
-
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
         self._keep(simulation, events, rows)
         if self._row_count >= BUFFER_ROWS // 2:  # so that two full buffers are never held at once
             self._flush(simulation)
-        return self._event_log.after(simulation, events, rows)
+        return super().after(simulation, events, rows)
 
     def _keep(self, simulation: Simulation, events: Table, rows: Table) -> None:
         if self._drive_log:
@@ -73,13 +165,13 @@ class Recorder(Hook):
     ) -> MemoryRecord:
         """`lasted`: it is scripted, and ran for as long as it was meant to. Without a stall, that completes it."""
         simulation, events = episode.simulation, episode.simulation.backend.take_events()
-        self._event_log.after(simulation, events, simulation.trace.rows[:0])
+        super().after(simulation, events, simulation.trace.rows[:0])
         if not (isinstance(fault, WorldError) and simulation.trace.tally["row_count"][0]):  # else it is there already
             simulation.finish()
         self._keep(simulation, events, simulation.take_rows())
         self._flush(simulation)
         tables: dict[str, pa.Table | None] = {
-            files.LIGHTS_FILE: self._event_log.light_table(simulation),
+            files.LIGHTS_FILE: self.light_table(simulation),
             files.CURVES_FILE: curves_table(episode.hooks),
             files.READINGS_FILE: readings_table(simulation.backend.readings),
         }
@@ -91,7 +183,7 @@ class Recorder(Hook):
             route=simulation.route,
             programs=dict(simulation.programs),
             timeline=tuple(simulation.timeline),
-            events=self._event_log.events,
+            events=self.events,
             commands=simulation.ego_buffers.commands[: simulation.tick].copy() if simulation.route else None,
             features=episode.features,
             spool=self._spool,
@@ -100,7 +192,7 @@ class Recorder(Hook):
         )
 
     def _summary(self, episode: RunningEpisode, fault: StackError | WorldError | None, lasted: bool) -> Summary:
-        simulation, events = episode.simulation, self._event_log.events
+        simulation, events = episode.simulation, self.events
         summary: dict[str, Any] = {
             "format": files.FORMAT,
             "status": self._status(simulation, fault),
@@ -120,7 +212,7 @@ class Recorder(Hook):
             for hook in episode.hooks:
                 if isinstance(hook, ScenarioEvaluator):
                     summary["scenario"] |= hook.findings(simulation, summary.get("review", {}))
-        return checked_summary(summary | _facts(simulation, self._event_log))
+        return checked_summary(summary | _facts(simulation, self))
 
     def _status(self, simulation: Simulation, fault: StackError | WorldError | None) -> str:
         if isinstance(fault, WorldError):

@@ -1,6 +1,8 @@
-"""Replay: runs a recorded episode again, from its timeline and the stack's recorded controls, and compares."""
+"""Replay of a recorded episode: exactly, to check it, or in counterfactual forks that go on differently from a tick."""
 
 import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,18 +11,21 @@ import numpy as np
 import pyarrow as pa
 
 from hdsim.engine.embedded import EmbeddedBackend
+from hdsim.engine.state import EMPTY
 from hdsim.errors import InputError
 from hdsim.jit import Table
-from hdsim.recording import files
+from hdsim.recording.files import FORMAT, TIMELINE_FILE, TRAJECTORIES_FILE
 from hdsim.recording.parquet import NUMBERS, seconds, to_numpy
 from hdsim_sim.hooks import Hook, Script, play
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.recorded_world import RecordedWorld
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EMBEDDED
-from hdsim_sim.simulation import Simulation
+from hdsim_sim.simulation import Simulation, Snapshot
+from hdsim_sim.timeline import Enter, Intervention
 
 COMPARED = ("t", "id", *NUMBERS)
+Recorded = EpisodeRecord | Sequence[Intervention]  # an episode, or only its timeline
 
 
 def blank_simulation(episode: EpisodeRecord) -> Simulation:
@@ -31,23 +36,16 @@ def blank_simulation(episode: EpisodeRecord) -> Simulation:
     return Simulation(road_map, settings, episode.route, playback=commands, programs=episode.programs, backend=backend)
 
 
-class RecordedScript(Script):
+def recorded_script(episode: EpisodeRecord) -> Script:
     """An episode's timeline. An intervention that cannot be applied is blamed on its file."""
-
-    def __init__(self, episode: EpisodeRecord) -> None:
-        self._episode = episode
-        super().__init__(episode.timeline)
-
-    def before(self, simulation: Simulation) -> int:
-        with self._episode.reading(files.TIMELINE_FILE):
-            return super().before(simulation)
+    return Script(episode.timeline, partial(episode.reading, TIMELINE_FILE))
 
 
 class _Comparison(Hook):
     """Reads the saved trajectories in step with the replay, and stops it at the first difference."""
 
     def __init__(self, episode: SavedEpisode) -> None:
-        self._batches = episode.batches(files.TRAJECTORIES_FILE)
+        self._batches = episode.batches(TRAJECTORIES_FILE)
         self._saved = next(self._batches)
         self.first_differing_tick: int | None = None
 
@@ -77,7 +75,7 @@ class _Comparison(Hook):
 def replay(folder: str | Path, start: float = 0.0) -> dict[str, Any]:
     """From `start` seconds on, the replay runs in a new simulation, restored from a snapshot."""
     episode = SavedEpisode(folder)
-    simulation, script = blank_simulation(episode), RecordedScript(episode)
+    simulation, script = blank_simulation(episode), recorded_script(episode)
     last_tick, length = episode.summary["ticks"], episode.summary["simulated_s"]
     if not (math.isfinite(start) and 0.0 <= start <= length):
         raise InputError(f"--from '{start:g}' is outside the episode, which lasts {length:g} s.")
@@ -91,5 +89,46 @@ def replay(folder: str | Path, start: float = 0.0) -> dict[str, Any]:
         script.before(simulation)
         comparison.conclude(simulation, episode.summary["trace_hash"])
     tick = comparison.first_differing_tick
-    result = {"format": files.FORMAT, "identical": tick is None, "first_differing_tick": tick}
+    result = {"format": FORMAT, "identical": tick is None, "first_differing_tick": tick}
     return result | ({"note": episode.version_note.strip()} if episode.version_note else {})
+
+
+class ForkScript(Script):
+    """In a fork, somebody may fail to leave as recorded. Whoever then finds the world full stays out."""
+
+    def can_apply(self, simulation: Simulation, due: Intervention) -> bool:
+        return not isinstance(due, Enter) or bool((simulation.world.actors["status"] == EMPTY).any())
+
+
+class Forks:
+    """`start` makes an empty simulation. One with a user's stack cannot be snapshotted, and is run from the start."""
+
+    def __init__(self, recorded: Recorded, start: Callable[[], Simulation], snapshots: bool = True) -> None:
+        self._timeline = recorded.timeline if isinstance(recorded, EpisodeRecord) else recorded
+        self._guard = partial(recorded.reading, TIMELINE_FILE) if isinstance(recorded, EpisodeRecord) else nullcontext
+        self._start, self._snapshots = start, snapshots
+        self._kept: dict[int, Snapshot] = {}
+        if snapshots:
+            self.simulation = start()
+            self._kept[0] = self.simulation.snapshot()
+
+    def go_to(self, tick: int, keep: bool = False) -> Simulation:
+        """The recorded state, before the interventions of that tick. `keep` makes it quick to come back."""
+        if self._snapshots:
+            self.simulation.restore(self._kept[max(kept for kept in self._kept if kept <= tick)])
+        else:
+            self.simulation = self._start()
+        self.go_on(tick)
+        if keep and self._snapshots and self.simulation.tick not in self._kept:
+            self._kept[self.simulation.tick] = self.simulation.snapshot()
+        return self.simulation
+
+    def rest_of_record(self) -> Script:
+        return ForkScript((done for done in self._timeline if done.tick >= self.simulation.tick), self._guard)
+
+    def go_on(self, until: int, *hooks: Hook) -> None:
+        """With the recorded entries, exits and lapses. The hooks come after those."""
+        play(self.simulation, [self.rest_of_record(), *hooks], until)
+
+    def forget_after(self, last: int) -> None:
+        self._kept = {tick: snapshot for tick, snapshot in self._kept.items() if tick <= last}

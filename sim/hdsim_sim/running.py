@@ -20,11 +20,10 @@ from hdsim_sim.plugins import plugin_hooks
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
-from hdsim_sim.traffic.initial_vehicles import initial_vehicles
 from hdsim_sim.traffic.parked import parked_vehicles
 from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner, initial_pedestrians
 from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner, initial_vehicles
 from hdsim_sim.user_stack import stack_for
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 

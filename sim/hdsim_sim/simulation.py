@@ -11,7 +11,7 @@ from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, COMMAND
 from hdsim.engine.weather import WEATHER
-from hdsim.jit import Record, Table, table
+from hdsim.jit import Record, Table, joined, table
 from hdsim.metrics.route_monitor import STATUS_NAMES, new_route_monitor, watch_stack
 from hdsim.recording.trace import new_trace, take_rows
 from hdsim.roads.footways.crossings import footways_of
@@ -25,39 +25,22 @@ from hdsim_drivers.controller.choices import CHOICE_NAMES, give_answer
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.pedestrians.state import new_pedestrians, start_walking
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.pool import assign_driver, driver_template, new_driver_pool, revise_driver, set_route, start_lapse
-from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, PLANNER, route_legs
-from hdsim_drivers.stacks.planted_bugs import NO_BUG, planted_bug
+from hdsim_drivers.pool import assign_driver, begin_lapse, driver_template, new_driver_pool, revise_driver, set_route
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, NO_BUG, PLANNER, planted_bug, route_legs
 from hdsim_drivers.styles.lapses import NEVER, LapseClocks, begin_lapses_now, new_lapse_clocks, new_lapse_log
 from hdsim_drivers.styles.library import at_severity, library_program
+from hdsim_sim import timeline
 from hdsim_sim.ego import REFERENCE_STACK, join_route, new_ego_buffers, prepare_planner
-from hdsim_sim.ego_buffers import COMPILED, PLAYBACK, PYTHON, give_command
-from hdsim_sim.loop import record_last_tick
+from hdsim_sim.loop import COMPILED, PLAYBACK, PYTHON, give_command, record_last_tick
 from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.threads import Threads
-from hdsim_sim.timeline import (
-    EXTERNAL,
-    Alarm,
-    AssignDriver,
-    Choose,
-    Deliberate,
-    Drive,
-    Enter,
-    Intervention,
-    Lapse,
-    Leave,
-    OfLights,
-    Place,
-    Revise,
-    SetLight,
-    ShiftLights,
-)
+from hdsim_sim.timeline import EXTERNAL, Intervention
 
 NO_SIDEWALKS = "The map has no sidewalks to walk along, so a pedestrian with a style keeps its heading and speed."
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 EXTERNAL_SLOTS = 256  # for other programs' actors in another simulator's world
 NO_LAPSES = new_lapse_clocks(0)
-_NEEDS_NO_SLOT = Enter | OfLights
+_NEEDS_NO_SLOT = timeline.Enter | timeline.OfLights
 _INDICATORS = {name: side for side, name in SIDES.items()}
 
 
@@ -68,16 +51,16 @@ class Snapshot:
     timeline: tuple[Intervention, ...]
 
 
-def _arrays(tree: Any) -> Iterator[Table]:
-    if isinstance(tree, np.ndarray):
-        yield tree
-    elif isinstance(tree, tuple):
-        for branch in tree:
-            yield from _arrays(branch)
+def _arrays(*trees: Any) -> Iterator[Table]:
+    for tree in trees:
+        if isinstance(tree, np.ndarray):
+            yield tree
+        elif isinstance(tree, tuple):
+            yield from _arrays(*tree)
 
 
 class Simulation:
-    """Starts empty: actors, the stack's among them, come by `apply(Enter(...))`.
+    """Starts empty: actors, the stack's among them, come by `apply(timeline.Enter(...))`.
 
     The stack is a built-in one if the settings name it. Otherwise its commands are `playback`, or come from `stack`.
     """
@@ -110,11 +93,8 @@ class Simulation:
         self.route_monitor = new_route_monitor(self.roads, route, settings.rules)
         self.trace = new_trace(capacity, keep_rows=settings.record or route is not None)
         self._threads = Threads(self.world, threads)
-        self.thread_buffers, self._lapses, self._lapse_log = (
-            self._threads.thread_buffers,
-            NO_LAPSES,
-            new_lapse_log(capacity),
-        )
+        self.thread_buffers = self._threads.thread_buffers
+        self._lapses, self._lapse_log = NO_LAPSES, new_lapse_log(capacity)
         self.programs = dict(programs or {})  # by style; the library's are added as they are used
         self.styles: dict[int, str] = {}  # by the id of every actor so far
         self._templates: dict[tuple[str, float], tuple[Program, Table]] = {}  # since hashing a program is slow
@@ -142,43 +122,43 @@ class Simulation:
         """False, and nothing is done, if it concerns an actor that has gone or cannot respond."""
         slot = None if isinstance(intervention, _NEEDS_NO_SLOT) else self.backend.slot_of(intervention.actor)
         match intervention:
-            case Enter():
+            case timeline.Enter():
                 if (body := self.backend.fit(intervention.actor, intervention.body)) is not intervention.body:
                     intervention = replace(intervention, body=body)
                 self._enter(intervention)
-            case ShiftLights(seconds=seconds):
+            case timeline.ShiftLights(seconds=seconds):
                 self.backend.shift_lights(seconds)
-            case SetLight(signal=signal, state=state, seconds=seconds):
+            case timeline.SetLight(signal=signal, state=state, seconds=seconds):
                 if not 0 <= signal < len(self.roads.signals):
                     raise ValueError(f"the map has no light {signal}")
                 self.backend.set_light(signal, LIGHT_NAMES.index(state), seconds)
             case _ if slot is None:
                 return False
-            case Leave():
+            case timeline.Leave():
                 self.backend.destroy(intervention.actor)
             case _ if self._actor_status[slot] != ACTIVE:
                 return False
-            case Alarm(hand_over=hand_over):
+            case timeline.Alarm(hand_over=hand_over):
                 if hand_over and not self._plays_back:  # else what came of it is in the recorded controls
                     self.hand_over()
-            case Lapse(duration=duration, strength=strength) if slot is not None:
-                start_lapse(self.pool.drivers, slot, self.tick * self.settings.dt, float(duration), float(strength))
-            case Drive(accel=accel, steer=steer, indicator=indicator, reverse=reverse):
+            case timeline.Lapse(duration=duration, strength=strength) if slot is not None:
+                begin_lapse(self.pool.drivers[slot]["perception"], self.tick * self.settings.dt, duration, strength)
+            case timeline.Drive(accel=accel, steer=steer, indicator=indicator, reverse=reverse):
                 self.backend.apply_control(intervention.actor, accel, steer, indicator, reverse)
-            case Place():
+            case timeline.Place():
                 now, new = self.world.actors[slot], vars(intervention)
                 pose = Pose(*(now[name] if new[name] is None else new[name] for name in Pose._fields))
                 self.backend.set_pose(intervention.actor, pose)
-            case AssignDriver() if slot is not None:
+            case timeline.AssignDriver() if slot is not None:
                 self.pool.driver_id[slot] = self.pedestrians.rows["id"][slot] = -1
                 self._assign_driver(intervention, slot)
             case _ if self.pool.driver_id[slot] != intervention.actor:
                 return False
-            case Revise(program=program) if slot is not None:
+            case timeline.Revise(program=program) if slot is not None:
                 revise_driver(self.pool, slot, program)
-            case Deliberate(on=on):
+            case timeline.Deliberate(on=on):
                 self.pool.drivers[slot]["controller"]["deliberates"] = on
-            case Choose(about=about, subject=subject, other=other, proceed=proceed):
+            case timeline.Choose(about=about, subject=subject, other=other, proceed=proceed):
                 controller, t = self.pool.drivers[slot]["controller"], self.tick * self.settings.dt
                 if proceed is not None:
                     give_answer(controller, CHOICE_NAMES.index(about), subject, other, proceed, t)
@@ -188,13 +168,13 @@ class Simulation:
     def program_of(self, actor: int) -> Program:
         """The program that a driver has now."""
         for done in reversed(self.timeline):
-            if isinstance(done, Revise) and done.actor == actor:
+            if isinstance(done, timeline.Revise) and done.actor == actor:
                 return done.program
-            if isinstance(done, Enter | AssignDriver) and done.actor == actor and done.style is not None:
+            if isinstance(done, timeline.AssignsDriver) and done.actor == actor and done.style is not None:
                 return at_severity(self.programs[done.style], done.severity)
         raise KeyError(f"actor {actor} has no driver")
 
-    def _enter(self, entry: Enter) -> None:
+    def _enter(self, entry: timeline.Enter) -> None:
         if entry.actor in self.styles:
             raise ValueError(f"the id {entry.actor} has been used before")
         is_ego = entry.actor == EGO_ID and self.route is not None
@@ -216,13 +196,11 @@ class Simulation:
 
     def _start_planner(self, name: str, bug: int = NO_BUG) -> None:
         assert self.route is not None
-        ego_state = self.ego_buffers.state[0]
-        prepare_planner(ego_state["planner"], name, self.settings, bug)
-        join_route(
-            ego_state["planner"], self.road_map, self.route, self.route_monitor, self.world.actors[ego_state["slot"]]
-        )
+        planner, ego = self.ego_buffers.state[0]["planner"], self.backend.actor(EGO_ID)
+        prepare_planner(planner, name, self.settings, bug)
+        join_route(planner, self.road_map, self.route, self.route_monitor, ego)
 
-    def _assign_driver(self, entry: Enter | AssignDriver, slot: int) -> None:
+    def _assign_driver(self, entry: timeline.AssignsDriver, slot: int) -> None:
         if entry.style is None:
             return
         if entry.style not in self.programs:
@@ -242,7 +220,7 @@ class Simulation:
             s = nearest_s(self.road_map, entry.way[0], actor["x"], actor["y"])
             set_route(self.roads, self.world, self.pool, slot, entry.way[0], s, route_legs(self.roads, way))
 
-    def _start_walking(self, entry: Enter | AssignDriver, slot: int) -> None:
+    def _start_walking(self, entry: timeline.AssignsDriver, slot: int) -> None:
         self.pedestrians = self.pedestrians._replace(footways=footways_of(self.road_map))
         if len(self.pedestrians.footways.nodes):
             start_walking(self.world, self.pedestrians, slot)
@@ -283,22 +261,13 @@ class Simulation:
         give_command(self.ego_buffers.state, self.ego_buffers.commands, self.tick, *command)
 
     def _run(self, until: int) -> bool:
-        if self.route is not None and until > len(self.ego_buffers.commands):
-            more = table(max(until, len(self.ego_buffers.commands)), COMMAND)
-            self.ego_buffers = self.ego_buffers._replace(
-                commands=np.concatenate([self.ego_buffers.commands, more]).view(COMMAND)
-            )
-        state = (
-            self.roads,
-            self.world,
-            self.pool,
-            self.pedestrians,
-            self.ego_buffers,
-            self.route_monitor,
-            self.trace,
-            self.thread_buffers,
-        )
-        asks = self._threads.run((*state, self._lapses, self._lapse_log), int(until), self.backend.in_the_loop)
+        commands = self.ego_buffers.commands
+        if self.route is not None and until > len(commands):
+            more = table(max(until, len(commands)), COMMAND)
+            self.ego_buffers = self.ego_buffers._replace(commands=joined([commands, more], COMMAND))
+        model = self.roads, self.world, self.pool, self.pedestrians, self.ego_buffers, self.route_monitor
+        buffers = self.trace, self.thread_buffers, self._lapses, self._lapse_log
+        asks = self._threads.run((*model, *buffers), int(until), self.backend.in_the_loop)
         self._note_lapses()
         if not asks:
             self._lapses = NO_LAPSES
@@ -322,7 +291,8 @@ class Simulation:
         count, rows = self._lapse_log
         if count[0]:
             begun, count[0] = rows[: count[0]].tolist(), 0
-            self.timeline += [Lapse(tick, actor, duration, 1.0, density) for tick, actor, duration, density in begun]
+            for tick, actor, duration, density in begun:
+                self.timeline.append(timeline.Lapse(tick, actor, duration, 1.0, density))
 
     def take_rows(self) -> Table:
         """The TRACE rows of the ticks run since the last call."""
@@ -332,33 +302,22 @@ class Simulation:
         """Add the present state to the trace as its last."""
         record_last_tick(self.world, self.trace)
 
-    def _state(self) -> list[Table]:
-        return list(
-            _arrays(
-                (
-                    self.world,
-                    self.pool,
-                    self.pedestrians.rows,
-                    self.ego_buffers.state,
-                    self.ego_buffers.backlog,
-                    self.route_monitor.progress,
-                    self.backend.memory,
-                )
-            )
-        )
+    def _state(self) -> Iterator[Table]:
+        yield from _arrays(self.world, self.pool, self.pedestrians.rows, self.backend.memory)
+        yield from (self.ego_buffers.state, self.ego_buffers.backlog, self.route_monitor.progress, self.trace.tally)
 
     def snapshot(self) -> Snapshot:
         """Every driver's memory is in it, and a built-in stack's. A user's stack is not."""
         if not self.backend.can_snapshot:
             raise RuntimeError(f"the backend '{self.settings.backend}' cannot take a snapshot")
-        arrays = [*self._state(), self.trace.tally, self.ego_buffers.commands]
+        arrays = [*self._state(), self.ego_buffers.commands]
         copies = tuple(array.view(np.uint8).copy() for array in arrays)  # numpy would copy records field by field
         return Snapshot(copies, dict(self.styles), tuple(self.timeline))
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go to a snapshot of this simulation, or of another with the same map, route and settings."""
         *state, commands = snapshot.arrays
-        for array, saved in zip([*self._state(), self.trace.tally], state, strict=True):
+        for array, saved in zip(self._state(), state, strict=True):
             array.view(np.uint8)[...] = saved
         if not self.settings.pedestrians and (self.pedestrians.rows["id"] >= 0).any():
             self.pedestrians = self.pedestrians._replace(footways=footways_of(self.road_map))

@@ -14,7 +14,7 @@ from hdsim.geometry import clamp
 from hdsim.jit import Table, table
 from hdsim.stack.frame import FRAME
 from hdsim_sim.ego import REFERENCE_STACK, join_route, prepare_planner
-from hdsim_sim.ego_buffers import COMPILED, WATCHING
+from hdsim_sim.loop import COMPILED, WATCHING
 from hdsim_sim.simulation import Simulation
 
 StackState = tuple[Table, Table]  # the stack's ACTOR, and its ROUTE_PROGRESS

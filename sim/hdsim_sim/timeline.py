@@ -161,6 +161,7 @@ class Alarm:
     hand_over: bool
 
 
+AssignsDriver = Enter | AssignDriver  # if it has a style
 OfLights = ShiftLights | SetLight  # the others concern an actor
 Intervention = Enter | Leave | Lapse | Drive | Place | AssignDriver | Revise | OfLights | Deliberate | Choose | Alarm
 

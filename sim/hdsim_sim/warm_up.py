@@ -15,14 +15,13 @@ from hdsim.roads.load import load_map
 from hdsim_drivers.pool import set_route
 from hdsim_drivers.styles.self_pacing import mark_calm
 from hdsim_sim.console import say
-from hdsim_sim.ego_buffers import give_command
 from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.loop import give_command
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import NO_LAPSES, Simulation
-from hdsim_sim.timeline import Lapse, Revise
-from hdsim_sim.traffic.initial_vehicles import initial_vehicles
-from hdsim_sim.traffic.spawn_clearance import count_traffic, first_clear_spawn
-from hdsim_sim.traffic.spawn_points import spawn_points_of
+from hdsim_sim.timeline import Revise
+from hdsim_sim.traffic.spawn_points import count_traffic, first_clear_spawn, spawn_points_of
+from hdsim_sim.traffic.vehicle_spawner import initial_vehicles
 
 
 @cache
@@ -33,12 +32,9 @@ def warm_up() -> None:
     for entry in initial_vehicles(road_map, settings, []):
         simulation.apply(entry)
     play(simulation, [Lapses()], 2)
-    simulation.apply(Lapse(simulation.tick, 1, 1.0))
     simulation.apply(Revise(simulation.tick, 1, simulation.program_of(1)))
     set_route(simulation.roads, simulation.world, simulation.pool, 1, 0, 0.0, np.zeros(1, np.int32))
-    first_clear_spawn(
-        simulation.roads, simulation.world, spawn_points_of(road_map), simulation.ego_buffers.legs[:0], 4.0, 9.0, False
-    )
+    first_clear_spawn(simulation.roads, simulation.world, spawn_points_of(road_map), table(0, "i4"), 4.0, 9.0, False)
     give_command(simulation.ego_buffers.state, table(1, COMMAND), 0, 0.0, 0.0, 0, False)
     mark_calm(simulation.pool.drivers, simulation.world.actors, 0, np.zeros(1, np.int32))
     simulation.begin_lapses(NO_LAPSES)

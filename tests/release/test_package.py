@@ -13,7 +13,7 @@ from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
 from hdsim import InputError
-from hdsim.extras import require_extra
+from hdsim.errors import require_extra
 from hdsim.io.files import cache_folder
 from hdsim.packages import PACKAGES
 

@@ -10,15 +10,14 @@ from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.stack.control import Control
 from hdsim_drivers.styles.lapses import nominal_lapse
-from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook, Lapses, Script, play
+from hdsim_sim.recorder import EventLog
 from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.threads import useful_threads
 from hdsim_sim.timeline import Lapse
-from hdsim_sim.traffic.initial_vehicles import initial_vehicles
-from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner, initial_vehicles
 
 unless_checked = pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="bounds are checked on one thread")
 

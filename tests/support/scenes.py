@@ -15,8 +15,8 @@ from hdsim.stack.control import Control
 from hdsim_drivers.controller.state import CAUSE_NAMES
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_sim.ego import ego_body, start_pose
-from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook, play
+from hdsim_sim.recorder import EventLog
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive, Enter

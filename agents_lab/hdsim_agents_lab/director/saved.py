@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from hdsim.errors import InputError
-from hdsim.extras import require_extra
+from hdsim.errors import InputError, require_extra
 from hdsim.io.files import replacing, write_json
 from hdsim.io.json_input import known_part, read_own_json, validated
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate

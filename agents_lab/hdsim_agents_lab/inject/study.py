@@ -26,7 +26,7 @@ from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner
 from hdsim_sim.warm_up import warm_up_aloud
 
 TICKS = 1200

@@ -29,11 +29,10 @@ from hdsim_evaluation.search.space import SearchSpace
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.sites.finder import sites_on
 from hdsim_sim.episode import simulate
-from hdsim_sim.forks import RestOfRecord, TraceCollector
-from hdsim_sim.hooks import play
+from hdsim_sim.hooks import TraceCollector, play
 from hdsim_sim.plugins import HOOK_SETTINGS
 from hdsim_sim.record import EpisodeRecord
-from hdsim_sim.replay import RecordedScript, blank_simulation
+from hdsim_sim.replay import ForkScript, blank_simulation, recorded_script
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.simulation import Simulation
@@ -76,7 +75,7 @@ class LabelledRun:
     def crashes_if_handed_over(self, alarm: int) -> bool:
         record, tick = self.record(), self.tick_of(alarm)
         simulation, duration = blank_simulation(record), record.settings.duration
-        script, collector = RestOfRecord(record.timeline, 0), TraceCollector(lambda hit: True)
+        script, collector = ForkScript(record.timeline), TraceCollector(lambda hit: True)
         watch(simulation, 0.0)  # so that sensors with a latency have something to report
         play(simulation, [script], tick)
         simulation.hand_over()
@@ -175,7 +174,7 @@ def _recorded_run(folder: Path, row: Row, road_map: RoadMap) -> LabelledRun:
     simulation = blank_simulation(episode)
     watch(simulation, 0.0)
     reader, collector, dt = InputReader(simulation), TraceCollector(lambda hit: True), simulation.settings.dt
-    play(simulation, [RecordedScript(episode), reader, collector], len(simulation.ego_buffers.commands))
+    play(simulation, [recorded_script(episode), reader, collector], len(simulation.ego_buffers.commands))
     impact = round(row["failures"][0]["t"] / dt) if row["failures"] else None
     if impact != (None if collector.ending is None else collector.ending["tick"]):
         raise InputError(

@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from hdsim.errors import InputError
-from hdsim.extras import require_extra
+from hdsim.errors import InputError, require_extra
 from hdsim.recording.files import SUMMARY_FILE
 from hdsim.roads.load import load_map
 from hdsim_agents_lab.common.options import Texts, read_options

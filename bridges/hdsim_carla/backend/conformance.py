@@ -31,7 +31,7 @@ from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive, Enter, SetLight
-from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner
 
 CAR = 1
 RUNWAY = 45  # m of straight lane that the cases use

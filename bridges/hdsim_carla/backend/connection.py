@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from hdsim.errors import WorldError
-from hdsim.extras import missing_extra
+from hdsim.errors import WorldError, missing_extra
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.settings import EpisodeSettings
 

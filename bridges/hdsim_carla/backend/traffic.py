@@ -24,9 +24,7 @@ from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter
 from hdsim_sim.traffic.actor_sampler import ActorSampler
-from hdsim_sim.traffic.initial_vehicles import POINTS_KEPT_CLEAR, check_vehicle_capacity, initial_vehicles
-from hdsim_sim.traffic.spawn_points import spawn_points_of
-from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner, check_vehicle_capacity, initial_vehicles, vehicle_capacity
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 
@@ -128,7 +126,7 @@ class CarlaTraffic:
             external.before(simulation)
         present = [done for done in simulation.timeline if isinstance(done, Enter)]
         present = [_as_hero(each) if external.roles[each.actor] == HERO_ROLE else each for each in present]
-        room = max(len(spawn_points_of(road_map)) - POINTS_KEPT_CLEAR * len(present), 0)  # the spawner adds any others
+        room = vehicle_capacity(road_map, len(present))  # the spawner adds any others
         at_once = settings.model_copy(update={"vehicles": min(settings.vehicles, room)})
         for entry in initial_vehicles(road_map, at_once, present):
             simulation.apply(entry)

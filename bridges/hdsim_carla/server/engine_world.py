@@ -25,7 +25,7 @@ from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Leave
 from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID, FIRST_PEDESTRIAN_ID
 from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner
-from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner
 from hdsim_sim.written_styles.style_set import StyleSet
 
 MAX_BODIES = 1000  # that clients have spawned

@@ -22,9 +22,9 @@ from hdsim_carla.server.protocol import EPISODE_STATE, Description, Refusal, Tra
 from hdsim_carla.server.sensors import Sensor, geo_reference
 from hdsim_carla.server.world import NOTHING, Actor, Contact, ServerWorld
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
+from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 from hdsim_sim.written_styles.style_set import gather_styles
 
 SENT_MAP = "OpenDriveMap"  # what a client loads after it has sent OpenDRIVE

@@ -4,13 +4,13 @@ from hdsim.geometry import crosses_sight
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import pose_at
 from hdsim.roads.tables import FAR, FORK, GREEN, LIGHT, MERGE, SMALL_VEHICLE_LENGTH, STOP_SIGN, UNCONTROLLED, Roads
+from hdsim_drivers.controller import right_of_way
 from hdsim_drivers.controller.choices import GAP, OWN, PROCEED, UNASKED, ask, standing_answer
 from hdsim_drivers.controller.constants import HARDEST_BRAKE, IN_LANE, SAME_WAY
-from hdsim_drivers.controller.gap_choice import gives_way_at, holds_back, is_approaching, is_time_to_ask, next_arrival
 from hdsim_drivers.controller.hazards import CRAWLING, ROLLING, STANDING
 from hdsim_drivers.controller.navigation import replan_route
 from hdsim_drivers.controller.predicted_lanes import predict_lanes
-from hdsim_drivers.controller.right_of_way import FAVOUR, GO, INTO_LANE, STOPS_AT_ONCE, WAIT, crossing_speed, judge
+from hdsim_drivers.controller.right_of_way import FAVOUR, GO, INTO_LANE, STOPS_AT_ONCE, WAIT
 from hdsim_drivers.controller.signs import LINE_MARGIN, obey_control, perceived_control
 from hdsim_drivers.controller.speed import follow, needed_brake, offer_leader, slow_for, stop_short
 from hdsim_drivers.controller.state import (
@@ -151,7 +151,7 @@ def _negotiate(
                     if not passes:
                         _follow_through(scene, state, scratch, start - predicted.start, predicted)
                 continue
-            if (overlooked and their_in > 0.0) or (chosen and is_approaching(conflict, seen, their_in)):
+            if (overlooked and their_in > 0.0) or (chosen and right_of_way.is_approaching(conflict, seen, their_in)):
                 continue
             if conflict.kind == MERGE and predicted.likely and their_in < 0.0:
                 ahead = start + lane.length - predicted.start - roads.lanes[predicted.lane].length
@@ -165,7 +165,7 @@ def _negotiate(
                     _follow_through(scene, state, scratch, ahead, predicted)
                     continue
             entered = committed if conflict.together else start - half < -INTO_LANE
-            decision = judge(roads, scene, state, lane, start, entered, conflict, predicted)
+            decision = right_of_way.judge(roads, scene, state, lane, start, entered, conflict, predicted)
             strictest = max(strictest, decision)
             if decision == GO:
                 continue
@@ -193,7 +193,7 @@ def _waits_for_view(roads: Roads, scene: Record, state: Record, lane: Record, st
     for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
         conflict = roads.conflicts[row]
         to_conflict = start + conflict.enter - 0.5 * state.vehicle.length
-        if not gives_way_at(conflict) or conflict.large or to_conflict < 0.0:
+        if not right_of_way.gives_way_at(conflict) or conflict.large or to_conflict < 0.0:
             continue
         occluder = _occluder(roads, scene, state, conflict)
         if occluder >= 0:
@@ -226,11 +226,11 @@ def respond_to_junctions(roads: Roads, scene: Record, state: Record, scratch: Re
             break
         if lane.conflict_count == 0:
             continue
-        may_stop = gives_way and (crossed or crossing_speed(roads, lane, state) < RAMP_SPEED)
+        may_stop = gives_way and (crossed or right_of_way.crossing_speed(roads, lane, state) < RAMP_SPEED)
         answer, other, arrival, blind = OWN, -1, FAR, False
         if may_ask and may_stop and start + clear_from + half > 0.0:
             predict_lanes(roads, scene, scratch)
-            other, arrival = next_arrival(roads, scene, scratch, lane)
+            other, arrival = right_of_way.next_arrival(roads, scene, scratch, lane)
             answer, may_ask, listed = standing_answer(scene, state, GAP, number, other), False, True
         if may_stop and to_gate > 0.0:
             slow_for(state, speed, to_gate, GIVE_WAY_SPEED, JUNCTION_AHEAD)
@@ -250,9 +250,9 @@ def respond_to_junctions(roads: Roads, scene: Record, state: Record, scratch: Re
             predict_lanes(roads, scene, scratch)
             listed = True
         decision = _negotiate(roads, scene, state, scratch, number, start, gate, answer == PROCEED)
-        usual, holds = decision == GO and not blind, answer != OWN and holds_back(scene, state, number, answer, to_gate)
-        if answer == UNASKED and is_time_to_ask(scene, state, scratch, to_gate):
-            ask(scene, state, GAP, number, other, usual, to_gate)
+        holds = answer != OWN and right_of_way.holds_back(scene, state, number, answer, to_gate)
+        if answer == UNASKED and right_of_way.is_time_to_ask(scene, state, scratch, to_gate):
+            ask(scene, state, GAP, number, other, decision == GO and not blind, to_gate)
             state.choices[GAP].arrival, state.choices[GAP].blind = arrival, blind
         if holds:
             stop_before(state, _hold_gap(to_gate, speed), GIVING_WAY, other)

@@ -16,8 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AliasPath, BaseModel, Field
 
-from hdsim.errors import InputError
-from hdsim.extras import missing_extra
+from hdsim.errors import InputError, missing_extra
 from hdsim.io.plain_text import HIDDEN, one_line, plain
 from hdsim.secrets import is_secret
 from hdsim_drivers.llm.interface import REASONING_TOKENS, Completion, ModelError, Prompt, estimate_tokens

@@ -9,7 +9,6 @@ from hdsim.engine.state import ACTIVE, World
 from hdsim.engine.step import TIME_TOLERANCE
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
-from hdsim.rng import uniform
 from hdsim.roads.footways.tables import MID_BLOCK, Footways
 from hdsim_drivers.controller.state import CRUISING, GIVING_WAY, LIGHT_AHEAD, OBSTACLE_AHEAD
 from hdsim_drivers.pedestrians import gap_acceptance
@@ -37,7 +36,7 @@ HOLD_BRAKE = 1.0  # m/s² that keep a person who has stopped at rest
 @kernel
 def _draw(world: World, state: Record) -> float:
     state.draws += 1
-    return uniform(world.clock[0].seed, state.id, rng.WALK + 1, state.draws)
+    return rng.uniform(world.clock[0].seed, state.id, rng.WALK + 1, state.draws)
 
 
 @kernel

@@ -5,23 +5,8 @@ import math
 from hdsim import rng
 from hdsim.geometry import smoothstep
 from hdsim.jit import Record, kernel
-from hdsim.rng import uniform
 from hdsim.roads.tables import AMBER, GREEN, LIGHT, RED, UNCONTROLLED, Roads
-from hdsim_drivers.perception.program import (
-    AHEAD,
-    BEHIND,
-    BESIDE,
-    CROSSING,
-    DISTANCE,
-    LATERAL,
-    LIGHT_COLOUR,
-    MISS_OBJECT,
-    MISS_SIGN,
-    ONCOMING,
-    OTHERS_SPEED,
-    OWN_SPEED,
-    SIZE,
-)
+from hdsim_drivers.perception import program
 from hdsim_drivers.perception.state import bounded
 from hdsim_drivers.scene import coast, slide
 
@@ -41,36 +26,36 @@ SIGNS_MISSED_FROM = 2.0  # m/s; a slower driver overlooks no sign
 @kernel
 def speed_factor(perception: Record, speed: float) -> float:
     """How much faster everything seems. Near a standstill nobody is mistaken."""
-    return 1.0 + perception.levels[OWN_SPEED] * smoothstep(speed / MISJUDGED_FROM)
+    return 1.0 + perception.levels[program.OWN_SPEED] * smoothstep(speed / MISJUDGED_FROM)
 
 
 @kernel
 def _direction(ahead: float, aside: float, facing: float, abreast: float) -> int:
     if facing < -PARALLEL:
-        return ONCOMING
+        return program.ONCOMING
     if facing < PARALLEL:
-        return CROSSING
+        return program.CROSSING
     if abs(aside) > BESIDE_ASIDE and abs(ahead) < abreast + BESIDE_GAP:
-        return BESIDE
-    return AHEAD if ahead > 0.0 else BEHIND
+        return program.BESIDE
+    return program.AHEAD if ahead > 0.0 else program.BEHIND
 
 
 @kernel
 def _levels_for(perception: Record, direction: int, kind: int) -> tuple[float, float, float, float, float]:
     levels = perception.levels
-    speed, distance, size = levels[OTHERS_SPEED], levels[DISTANCE], levels[SIZE]
-    lateral, miss = levels[LATERAL], levels[MISS_OBJECT]
+    speed, distance, size = levels[program.OTHERS_SPEED], levels[program.DISTANCE], levels[program.SIZE]
+    lateral, miss = levels[program.LATERAL], levels[program.MISS_OBJECT]
     for number in range(perception.selective_count):
         edit = perception.edits[perception.selective[number]]
         if edit.where >> direction & edit.who >> kind & 1:
-            if edit.kind == OTHERS_SPEED:
-                speed = bounded(OTHERS_SPEED, speed + edit.value)
-            elif edit.kind == DISTANCE:
-                distance = bounded(DISTANCE, distance + edit.value)
-            elif edit.kind == SIZE:
-                size = bounded(SIZE, size + edit.value)
-            elif edit.kind == LATERAL:
-                lateral = bounded(LATERAL, lateral + edit.value)
+            if edit.kind == program.OTHERS_SPEED:
+                speed = bounded(program.OTHERS_SPEED, speed + edit.value)
+            elif edit.kind == program.DISTANCE:
+                distance = bounded(program.DISTANCE, distance + edit.value)
+            elif edit.kind == program.SIZE:
+                size = bounded(program.SIZE, size + edit.value)
+            elif edit.kind == program.LATERAL:
+                lateral = bounded(program.LATERAL, lateral + edit.value)
             else:
                 miss += edit.value
     return speed, distance, size, lateral, miss
@@ -89,7 +74,7 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
 
     gap = max(centres - abreast - ARMS_LENGTH, 0.0)
     closing = (dx * (own.vx - seen.speed * seen.cos) + dy * (own.vy - seen.speed * seen.sin)) / centres
-    overlooked = miss > 0.0 and uniform(seed, own.id, rng.EDIT_MISS, seen.id) < miss
+    overlooked = miss > 0.0 and rng.uniform(seed, own.id, rng.EDIT_MISS, seen.id) < miss
     if overlooked and (ahead < 0.0 or gap > LOOMING_SECONDS * max(closing, 0.0)):
         return False
     # Misjudged distance moves an object along its own way, so that it stays on its road.
@@ -121,11 +106,12 @@ def edit_scene(roads: Roads, perception: Record, own: Record, seed: int, scene: 
         scene.objects[scene.count] = look.objects[number]
         scene.count += _edit_object(roads, perception, own, seed, scene.t, scene.objects[scene.count])
     scene.sign_count = look.sign_count
-    lingering, miss = perception.levels[LIGHT_COLOUR], perception.levels[MISS_SIGN]
+    lingering, miss = perception.levels[program.LIGHT_COLOUR], perception.levels[program.MISS_SIGN]
     for number in range(look.sign_count):
         scene.signs[number] = look.signs[number]
         sign = scene.signs[number]
-        if miss > 0.0 and uniform(seed, own.id, rng.EDIT_MISS + 1, sign.lane) < miss and own.speed > SIGNS_MISSED_FROM:
+        overlooked = miss > 0.0 and rng.uniform(seed, own.id, rng.EDIT_MISS + 1, sign.lane) < miss
+        if overlooked and own.speed > SIGNS_MISSED_FROM:
             sign.control = UNCONTROLLED
         elif sign.control == LIGHT and sign.state != GREEN and sign.age < lingering:
             sign.state = GREEN

@@ -5,7 +5,6 @@ from hdsim.engine.state import World
 from hdsim.engine.step import TIME_TOLERANCE
 from hdsim.geometry import clamp
 from hdsim.jit import Ints, Record, hot_kernel, kernel
-from hdsim.rng import triangular, uniform
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.perception.edits import speed_factor
@@ -55,7 +54,7 @@ def take_look(
         if perception.eyes_off_since < 0.0:
             perception.eyes_off_since = t
             perception.glances += 1
-            draw = triangular(clock.seed, own.id, rng.GLANCE_DRIFT, perception.glances)
+            draw = rng.triangular(clock.seed, own.id, rng.GLANCE_DRIFT, perception.glances)
             perception.glance_drift = GLANCE_DRIFT * draw
     else:
         perception.eyes_off_since = -1.0
@@ -71,7 +70,7 @@ def take_look(
                 break
     _misread_lane(roads, perception, own, t)
     if first:
-        perception.next_look = t - LOOK_SECONDS * uniform(clock.seed, own.id, rng.PHASE, 0)
+        perception.next_look = t - LOOK_SECONDS * rng.uniform(clock.seed, own.id, rng.PHASE, 0)
     perception.next_look += LOOK_SECONDS
 
 

@@ -57,7 +57,6 @@ AHEAD, ONCOMING, CROSSING, BESIDE, BEHIND = range(len(DIRECTIONS))
 RoadUser = Literal["car", "van", "truck", "bus", "motorcycle", "cyclist", "pedestrian", "obstacle"]
 
 LAYERS = ("baseline", "personality", "physiology", "attention")
-BASELINE, PERSONALITY, PHYSIOLOGY, ATTENTION = range(len(LAYERS))
 EDITS_PER_LAYER = 8
 
 

@@ -8,17 +8,7 @@ from hdsim import rng
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.geometry import clamp, smoothstep
 from hdsim.jit import Record, grouped_record, kernel, record
-from hdsim.rng import triangular, uniform
-from hdsim_drivers.perception.program import (
-    ATTENTION,
-    BOUNDS,
-    DIRECTIONS,
-    EDIT_KINDS,
-    EDITS_PER_LAYER,
-    LAYERS,
-    PHYSIOLOGY,
-    Program,
-)
+from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER, LAYERS, Program
 from hdsim_drivers.scene import SCENE
 
 LOOK_SECONDS = 0.4  # between looks at the road
@@ -29,6 +19,7 @@ SPELL_SECONDS = 25.0  # typical length of a spell of drink's effects
 SPELL_SWING = 0.6  # how far one standard deviation of noise moves a spell between half and full strength
 LAPSE_FADE = 0.25  # s
 EVERYBODY = -1
+PHYSIOLOGY, ATTENTION = LAYERS.index("physiology"), LAYERS.index("attention")
 MOST_EDITS = len(LAYERS) * EDITS_PER_LAYER
 
 LOWEST, HIGHEST = (np.array([BOUNDS[kind][end] for kind in EDIT_KINDS]) for end in (0, 1))
@@ -103,12 +94,12 @@ def load_program(perception: Record, program: Program) -> None:
 def make_personal(perception: Record, seed: int, actor: int) -> None:
     for number in range(perception.edit_count):
         edit = perception.edits[number]
-        edit.amount += edit.spread * triangular(seed, actor, rng.EDIT_SPREAD + edit.stream, 0)
-        edit.noise.phase, edit.noise.knot = uniform(seed, actor, rng.EDIT_SPREAD + edit.stream, 1), -2
+        edit.amount += edit.spread * rng.triangular(seed, actor, rng.EDIT_SPREAD + edit.stream, 0)
+        edit.noise.phase, edit.noise.knot = rng.uniform(seed, actor, rng.EDIT_SPREAD + edit.stream, 1), -2
         edit.noise.phase += perception.driven_for * edit.noise.rate
-    perception.spells.phase, perception.spells.knot = uniform(seed, actor, rng.PHYSIOLOGY + 1, 0), -2
+    perception.spells.phase, perception.spells.knot = rng.uniform(seed, actor, rng.PHYSIOLOGY + 1, 0), -2
     perception.spells.phase += perception.driven_for * perception.spells.rate
-    perception.tiredness = FIRST_FATIGUE + FATIGUE_SPREAD * uniform(seed, actor, rng.PHYSIOLOGY + 1, 1)
+    perception.tiredness = FIRST_FATIGUE + FATIGUE_SPREAD * rng.uniform(seed, actor, rng.PHYSIOLOGY + 1, 1)
     perception.tiredness += perception.driven_for / BUILD_UP_SECONDS
 
 
@@ -117,8 +108,8 @@ def sample_noise(noise: Record, t: float, seed: int, actor: int, purpose: int) -
     position = t * noise.rate + noise.phase
     knot = math.floor(position)
     if knot != noise.knot:
-        noise.before = noise.after if knot == noise.knot + 1 else triangular(seed, actor, purpose, knot)
-        noise.after, noise.knot = triangular(seed, actor, purpose, knot + 1), knot
+        noise.before = noise.after if knot == noise.knot + 1 else rng.triangular(seed, actor, purpose, knot)
+        noise.after, noise.knot = rng.triangular(seed, actor, purpose, knot + 1), knot
     return noise.before + (noise.after - noise.before) * smoothstep(position - knot)
 
 

@@ -4,12 +4,15 @@ They are given a FRAME, the lane graph and their route, which is what a user's s
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.step import TIME_TOLERANCE
+from hdsim.errors import InputError, suggest
 from hdsim.jit import Ints, Record, kernel, record
 from hdsim.roads.locate import track_lane
 from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
@@ -21,7 +24,6 @@ from hdsim_drivers.controller.speed import AT_REST
 from hdsim_drivers.controller.state import CONTROLLER_STATE, blank_controller_state
 from hdsim_drivers.perception.attention import IGNORED, direct_attention, notice, rank_of
 from hdsim_drivers.scene import MAX_SIGNS, SCENE, coast, describe, slide
-from hdsim_drivers.stacks.planted_bugs import FORGETS_HIDDEN, NO_BUG, misread
 
 PLAN_SECONDS = 0.1
 ACCEL_SMOOTHING = 0.3  # s
@@ -84,6 +86,13 @@ PLANNER = record(
     ("bug", "i4"),
     ("track_count", "i4"),
 )
+
+# Bugs that can be planted in these stacks, to see whether a search finds them.
+BUG_NAMES = ("none", "late_cut_in", "forgets_hidden", "oncoming_speed")
+NO_BUG, LATE_CUT_IN, FORGETS_HIDDEN, ONCOMING_SPEED = range(len(BUG_NAMES))
+
+SEEMING_SPEED = 0.5  # share of its speed that oncoming traffic seems to have
+ONCOMING = -0.5  # cosine of the angle between the headings
 
 
 def route_legs(roads: Roads, lanes: Ints) -> Ints:
@@ -197,14 +206,36 @@ def _build_scene(roads: Roads, frame: Record, legs: Ints, planner: Record, scrat
 
 @kernel
 def step_planner(
-    roads: Roads,
-    frame: Record,
-    legs: Ints,
-    planner: Record,
-    scratch: Record,
-    attention: Record,
-    dt: float,
-    command: Record,
+    roads: Roads, frame: Record, legs: Ints, planner: Record, work: Record, dt: float, command: Record
 ) -> None:
-    _build_scene(roads, frame, legs, planner, scratch, attention)
-    control(roads, planner.scene, planner.controller, scratch, dt, command)
+    """`work` is a thread's WORKSPACE."""
+    _build_scene(roads, frame, legs, planner, work.scratch, work.attention)
+    control(roads, planner.scene, planner.controller, work.scratch, dt, command)
+
+
+def planted_bug(stack: str, args: Mapping[str, Any]) -> int:
+    """What `--stack-arg` means for a built-in stack."""
+    for key in args:
+        if key != "bug":
+            raise InputError(f"--stack-arg '{key}': '{stack}' takes only 'bug'.")
+    name = str(args.get("bug", "none")).lower()
+    if name not in BUG_NAMES:
+        raise InputError(f"--stack-arg bug='{name}' is not known. {suggest(name, BUG_NAMES)}")
+    return BUG_NAMES.index(name)
+
+
+@kernel
+def _is_in_a_lane_beside(roads: Roads, path: Record, seen: Record) -> bool:
+    for index in range(path.count):
+        if roads.lanes[path.lanes[index]].bundle == roads.lanes[seen.lane].bundle:
+            return bool(path.lanes[index] != seen.lane)
+    return False
+
+
+@kernel
+def misread(roads: Roads, bug: int, controller: Record, scene: Record, seen: Record) -> None:
+    if bug == LATE_CUT_IN and seen.lane >= 0 and _is_in_a_lane_beside(roads, controller.path, seen):
+        slide(roads, seen, 0.0, -seen.d)
+        seen.drift, seen.indicator = 0.0, 0
+    elif bug == ONCOMING_SPEED and controller.indicator != 0 and seen.cos * scene.cos + seen.sin * scene.sin < ONCOMING:
+        seen.speed *= SEEMING_SPEED

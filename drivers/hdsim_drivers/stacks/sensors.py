@@ -7,7 +7,6 @@ from hdsim.engine.neighbours import gather
 from hdsim.engine.state import World
 from hdsim.geometry import smoothstep
 from hdsim.jit import Record, Table, kernel, record
-from hdsim.rng import triangular, uniform
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import LIGHT, Roads
 from hdsim.stack.frame import MAX_OBJECTS, MAX_SIGNALS
@@ -39,8 +38,8 @@ def _error(clock: Record, actor: int, channel: int) -> float:
     position = clock.t / NOISE_SECONDS
     knot = math.floor(position)
     share = smoothstep(position - knot)
-    before = triangular(clock.seed, actor, rng.SENSOR + channel, knot)
-    after = triangular(clock.seed, actor, rng.SENSOR + channel, knot + 1)
+    before = rng.triangular(clock.seed, actor, rng.SENSOR + channel, knot)
+    after = rng.triangular(clock.seed, actor, rng.SENSOR + channel, knot + 1)
     return ((1.0 - share) * before + share * after) / math.sqrt((1.0 - share) ** 2 + share**2)
 
 
@@ -84,8 +83,8 @@ def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sig
         if sensors.occlusion and is_hidden(actors, ego.x, ego.y, actor, found, index, False):
             continue
         if sensors.dropout > 0.0:
-            interval = math.floor(clock.t / DROPOUT_SECONDS + uniform(clock.seed, actor.id, rng.SENSOR + 4, 0))
-            if uniform(clock.seed, actor.id, rng.SENSOR + 5, interval) < sensors.dropout:
+            interval = math.floor(clock.t / DROPOUT_SECONDS + rng.uniform(clock.seed, actor.id, rng.SENSOR + 4, 0))
+            if rng.uniform(clock.seed, actor.id, rng.SENSOR + 5, interval) < sensors.dropout:
                 continue
         _report(clock, sensors, actor, frame.objects[frame.object_count])
         frame.object_count += 1

@@ -14,9 +14,9 @@ from hdsim.jit import Record
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import Roads
 from hdsim_drivers.styles.library import at_severity
-from hdsim_sim.forks import Forks, TraceCollector
+from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.record import EpisodeRecord
-from hdsim_sim.replay import blank_simulation
+from hdsim_sim.replay import Forks, blank_simulation
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import (

@@ -27,9 +27,8 @@ from hdsim_scenarios.format.serialisation import serialise
 from hdsim_scenarios.format.writer import SUFFIX, concrete_content, write_scenario
 from hdsim_scenarios.format.yaml_reader import YamlDocument, checked, read_document
 from hdsim_sim.episode import simulate
-from hdsim_sim.forks import Forks
 from hdsim_sim.record import EpisodeRecord
-from hdsim_sim.replay import blank_simulation
+from hdsim_sim.replay import Forks, blank_simulation
 from hdsim_sim.results_folder import CAMPAIGN_FILE, MAPS_FOLDER, results_folder
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EMBEDDED, EpisodeSettings

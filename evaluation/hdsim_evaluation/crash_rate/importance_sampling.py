@@ -24,8 +24,7 @@ from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST
 from hdsim_drivers.styles.self_pacing import mark_calm
 from hdsim_evaluation.metrics.statistics import ERROR_RATE, share_bounds
 from hdsim_evaluation.verdicts.crash import until_first_crash
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Hook, Lapses
+from hdsim_sim.hooks import Hook, Lapses, TraceCollector
 from hdsim_sim.running import Checkpoint, RunningEpisode
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec

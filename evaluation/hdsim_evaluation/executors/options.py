@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from hdsim.errors import InputError, suggest
-from hdsim.extras import require_extra
+from hdsim.errors import InputError, require_extra, suggest
 from hdsim.process.cores import usable_cores
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.file_selection import FileSelection

@@ -15,10 +15,9 @@ from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.verdicts.crash import HISTORY, impact_tick
 from hdsim_evaluation.verdicts.hazard_onset import EARLIEST
 from hdsim_evaluation.verdicts.paths import positions
-from hdsim_sim.forks import Forks, TraceCollector
-from hdsim_sim.hooks import NEVER, Hook
+from hdsim_sim.hooks import NEVER, Hook, TraceCollector
 from hdsim_sim.record import CONTROL_COLUMNS, EpisodeRecord
-from hdsim_sim.replay import blank_simulation
+from hdsim_sim.replay import Forks, blank_simulation
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Drive, Enter, Lapse, Revise
 from hdsim_sim.user_stack import live_stack

@@ -12,9 +12,9 @@ from hdsim.errors import InputError
 from hdsim.jit import Record, Table
 from hdsim_evaluation.verdicts.paths import FrenetView, Mask, velocities, view_from
 from hdsim_evaluation.verdicts.road_user import LANE_MEMORY, RoadUserTrack
-from hdsim_sim.forks import Forks, TraceCollector
+from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.record import EpisodeRecord
-from hdsim_sim.replay import blank_simulation
+from hdsim_sim.replay import Forks, blank_simulation
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import watch
 

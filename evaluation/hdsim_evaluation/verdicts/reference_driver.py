@@ -19,8 +19,7 @@ from hdsim.recording.trace import TRACE
 from hdsim_evaluation.verdicts.crash import Crash, Severity, severity_of, until_first_crash
 from hdsim_evaluation.verdicts.paths import positions
 from hdsim_evaluation.verdicts.road_user import on_carriageway
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import NEVER, Hook
+from hdsim_sim.hooks import NEVER, Hook, TraceCollector
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import HARDEST_BRAKE, evade, take_over
 

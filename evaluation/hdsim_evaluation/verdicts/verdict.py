@@ -13,8 +13,8 @@ from hdsim_evaluation.verdicts.hazard_onset import EARLIEST, hazard_onset
 from hdsim_evaluation.verdicts.reference_driver import REACTION, RISK_PERCEPTION, ReferenceRun, best_escape, mildest
 from hdsim_evaluation.verdicts.rules import KMH, Breach, broken_rule
 from hdsim_evaluation.verdicts.slowing import was_waiting
-from hdsim_sim.forks import Forks
 from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.replay import Forks
 from hdsim_sim.settings import EMBEDDED
 
 ON_RECORD = " It was tried against the others' recorded paths, as CARLA cannot be rerun exactly."

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from pydantic import Field
 
-from hdsim.extras import missing_extra
+from hdsim.errors import missing_extra
 from hdsim.io.files import cache_folder, replacing
 from hdsim.io.plain_text import one_line
 from hdsim.jit import Floats

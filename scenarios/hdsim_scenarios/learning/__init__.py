@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from hdsim.extras import missing_extra
+from hdsim.errors import missing_extra
 from hdsim.lazy import lazy_exports
 
 if not (find_spec("gymnasium") and find_spec("pettingzoo")):

@@ -30,15 +30,14 @@ from hdsim_scenarios.sites.lane_path import CRUISE, LanePath, path_via
 from hdsim_scenarios.sites.site import Approach, ApproachType, Site
 from hdsim_sim.ego import ego_body
 from hdsim_sim.episode import rehearse
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Hook
+from hdsim_sim.hooks import Hook, TraceCollector
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
-from hdsim_sim.traffic.initial_vehicles import POINTS_KEPT_CLEAR, initial_vehicles
 from hdsim_sim.traffic.parked import parked_vehicles
 from hdsim_sim.traffic.pedestrian_spawner import initial_pedestrians
 from hdsim_sim.traffic.spawn_points import spawn_points_of
+from hdsim_sim.traffic.vehicle_spawner import POINTS_KEPT_CLEAR, initial_vehicles
 
 OFF_THE_LANE = 0.35  # m between a lane's edge and a vehicle at the kerb
 ON_THE_SIDEWALK = 1.4  # m between that edge and a pedestrian

@@ -1,17 +1,18 @@
 """Counterfactual replay of the episode with the reference driver, `careful`, in the stack's place."""
 
+from functools import cached_property
+
 import numpy as np
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.engine.state import COLLISION
-from hdsim.jit import Floats, Table
+from hdsim.jit import Floats
 from hdsim.roads.tables import LIGHT, positions
-from hdsim_sim.forks import RestOfRecord
-from hdsim_sim.hooks import Hook, play
+from hdsim_sim.hooks import Hook, TraceCollector, play
+from hdsim_sim.replay import Forks
 from hdsim_sim.review.drive import EgoDrive, Points
 from hdsim_sim.review.excuses import GAP_NEEDED, QUEUEING, at_a_light, in_traffic, widened
-from hdsim_sim.settings import EMBEDDED
-from hdsim_sim.simulation import Simulation, Snapshot
+from hdsim_sim.settings import EMBEDDED, EpisodeSettings
+from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import EXTERNAL, Alarm, Enter, SetLight
 
 LONGEST_ALONE = 3.0  # times the stack's time, for which the reference drives alone
@@ -20,28 +21,15 @@ REGAINING = 10.0  # s after being held, in which it may be getting back to speed
 CHANGING_SPEED = 0.2  # m/s²
 
 
-class _Odometer(Hook):
-    """Keeps the rows of the stack's vehicle, and ends the run if that collides."""
-
-    def __init__(self) -> None:
-        self.places: list[Points] = [np.zeros(0, complex)]
-        self.speeds: list[Floats] = [np.zeros(0)]
-
-    def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        own = rows.take(np.flatnonzero(rows["id"] == EGO_ID))
-        self.places.append(positions(own))
-        self.speeds.append(own["speed"])
-        return bool(len(events) and ((events["kind"] == COLLISION) & (events["actor"] == EGO_ID)).any())
-
-
 def _take_over(simulation: Simulation, hooks: list[Hook], until: int) -> tuple[Points, Floats]:
-    """Let the reference drive up to that tick. Returns its place and speed at each tick."""
-    odometer = _Odometer()
+    """Let the reference drive up to that tick, or until it collides. Returns its place and speed at each tick."""
+    trace = TraceCollector(lambda collision: True, only=EGO_ID)
     simulation.hand_over()
-    play(simulation, [*hooks, odometer], until)
+    play(simulation, [*hooks, trace], until)
     simulation.finish()
-    odometer.after(simulation, simulation.backend.take_events(), simulation.take_rows())
-    return np.concatenate(odometer.places), np.concatenate(odometer.speeds)
+    trace.after(simulation, simulation.backend.take_events(), simulation.take_rows())
+    rows = trace.rows()
+    return positions(rows), rows["speed"]
 
 
 class ReferenceDriver:
@@ -53,35 +41,21 @@ class ReferenceDriver:
     def __init__(self, simulation: Simulation, drive: EgoDrive) -> None:
         self.can_take_over = simulation.settings.backend == EMBEDDED
         self._played, self._drive = simulation, drive
-        self._timeline = sorted(filter(_is_repeated, simulation.timeline), key=lambda done: done.tick)
-        self._kept: dict[int, Snapshot] = {}
-        self._fork: Simulation | None = None
+        self._timeline = list(filter(_is_repeated, simulation.timeline))
 
-    def _go_to(self, tick: int) -> tuple[Simulation, Hook]:
-        played = self._played
-        if self._fork is None:
-            self._fork = Simulation(
-                played.road_map,
-                played.settings,
-                played.route,
-                playback=played.ego_buffers.commands.copy(),
-                programs=played.programs,
-            )
-            self._kept[0] = self._fork.snapshot()
-        else:
-            self._fork.restore(self._kept[max(kept for kept in self._kept if kept <= tick)])
-        script = RestOfRecord(self._timeline, self._fork.tick)
-        play(self._fork, [script], tick)
-        if self._fork.tick not in self._kept:
-            self._kept[self._fork.tick] = self._fork.snapshot()
-        script.before(self._fork)
-        return self._fork, script
+    def _blank_simulation(self, settings: EpisodeSettings) -> Simulation:
+        played, commands = self._played, self._played.ego_buffers.commands.copy()
+        return Simulation(played.road_map, settings, played.route, playback=commands, programs=played.programs)
+
+    @cached_property
+    def _forks(self) -> Forks:
+        return Forks(self._timeline, lambda: self._blank_simulation(self._played.settings))
 
     def times_alone(self) -> Floats:
         """When the reference is where the stack was at each sample, with nobody else about and every light green."""
         played, drive = self._played, self._drive
         nobody = played.settings.model_copy(update={"vehicles": 0, "pedestrians": 0, "parked": 0})
-        alone = Simulation(played.road_map, nobody, played.route, playback=played.ego_buffers.commands.copy())
+        alone = self._blank_simulation(nobody)
         alone.apply(next(done for done in self._timeline if isinstance(done, Enter) and done.actor == EGO_ID))
         ticks = round(LONGEST_ALONE * len(drive.track))
         for _, control, signal in drive.stop_lines:
@@ -110,7 +84,9 @@ class ReferenceDriver:
     def drive(self, first: int | None, last: int) -> tuple[float, float]:
         """From one of the stack's samples, or the start, to another: how far along it gets, and its least speed."""
         drive = self._drive
-        fork, script = self._go_to(int(drive.track["tick"][0] if first is None else drive.own["tick"][first]))
+        fork = self._forks.go_to(int(drive.track["tick"][0] if first is None else drive.own["tick"][first]), keep=True)
+        script = self._forks.rest_of_record()
+        script.before(fork)  # the stack's vehicle may enter only now
         places, speeds = _take_over(fork, [script], int(drive.own["tick"][last]))
         reached = drive.line.follow(places, 0 if first is None else drive.stations[first])[1]
         return float(reached.max(initial=0.0)), float(speeds.min(initial=np.inf))

@@ -7,16 +7,8 @@ import numpy as np
 
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Floats
+from hdsim_sim.review import excuses
 from hdsim_sim.review.drive import EgoDrive, Mask, Violation, true_runs
-from hdsim_sim.review.excuses import (
-    IN_THE_WAY,
-    at_a_light,
-    at_a_sign,
-    held_up,
-    must_brake_for_a_line,
-    threatened,
-    widened,
-)
 from hdsim_sim.review.reference import ReferenceDriver
 
 CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # of the speed that the road and the vehicle allow; m/s
@@ -49,8 +41,8 @@ class Stalls:
         self._crawl = np.minimum(CRAWL_SHARE * allowed, FASTEST_CRAWL)
         self._progress = np.diff(drive.reached, prepend=drive.reached[0] - drive.speed[0] * drive.step) / drive.step
         self._slow = self._progress < self._crawl
-        self._at_a_light = at_a_light(drive)
-        self._told_to_wait = self._at_a_light | at_a_sign(drive, self._slow)
+        self._at_a_light = excuses.at_a_light(drive)
+        self._told_to_wait = self._at_a_light | excuses.at_a_sign(drive, self._slow)
 
     def _lost(self, excused: Mask) -> Floats:
         """The seconds by which the stack has fallen behind a vehicle that crawls, since it last had an excuse."""
@@ -67,7 +59,7 @@ class Stalls:
             return DAWDLING
         if period.stop <= self._last:
             return STUCK
-        here, ahead = drive.stations[-1], np.searchsorted(drive.line.s, drive.reached[-1] + IN_THE_WAY)
+        here, ahead = drive.stations[-1], np.searchsorted(drive.line.s, drive.reached[-1] + excuses.IN_THE_WAY)
         halted = abs(drive.speed[-1]) < STANDSTILL < drive.speed[0] and not drive.in_junction[here:ahead].any()
         return STOPPED if halted else CRAWLING
 
@@ -81,15 +73,15 @@ class Stalls:
     def _has_cause(self, part: slice) -> bool:
         drive = self._drive
         was_hit = drive.is_after_impact(drive.t[part][-1], np.ptp(drive.t[part]) + RUN_UP)
-        if was_hit or must_brake_for_a_line(drive)[part].any():
+        if was_hit or excuses.must_brake_for_a_line(drive)[part].any():
             return True
-        return bool(threatened(drive, drive.marking(part), ahead_only=True).any())
+        return bool(excuses.threatened(drive, drive.marking(part), ahead_only=True).any())
 
     def _on_a_free_road(self) -> Iterator[Violation]:
         drive = self._drive
         if not (suspect := [period for period, _ in self._suspect_periods(self._lost(self._told_to_wait))]):
             return
-        lost = self._lost(self._told_to_wait | held_up(drive, drive.marking(*suspect))[0])
+        lost = self._lost(self._told_to_wait | excuses.held_up(drive, drive.marking(*suspect))[0])
         charged_up_to = -np.inf
         for period, worst in self._suspect_periods(lost):
             first, run_up = max(period.start - 1, 0), max(period.start - drive.samples(RUN_UP), 0)
@@ -127,14 +119,14 @@ class Stalls:
     def _held_for_good(self, reference_m: float | None) -> Iterator[Violation]:
         drive, stand, reference = self._drive, self._final_standstill, self._reference
         seconds, beyond = np.ptp(drive.t[stand]), min(drive.reached[-1] + GETS_PAST, drive.line.s[-1] - NEAR_THE_GOAL)
-        if drive.distance < MOVED_ON and (reference_m or 0.0) > IN_THE_WAY:
+        if drive.distance < MOVED_ON and (reference_m or 0.0) > excuses.IN_THE_WAY:
             did = "never moved off" if drive.distance < 1.0 else f"got only {drive.distance:.0f} m"
             text = f"{did}, where the reference driver goes {reference_m:.0f} m"
             yield drive.violation("stall", 0, text, duration=seconds)
             return
         if seconds < BEHIND_PARKED:
             return
-        parked = held_up(drive, drive.marking(stand))[1][stand].mean() > 0.5
+        parked = excuses.held_up(drive, drive.marking(stand))[1][stand].mean() > 0.5
         starts = [max(stand.start - drive.samples(RUN_UP), 0)] * bool(parked)
         starts += [self._last - drive.samples(IN_TRAFFIC)] * bool(seconds > IN_TRAFFIC)
         if reference.can_take_over:
@@ -170,7 +162,7 @@ class Stalls:
         """Slowing to less than a crawl, however gently and briefly. A stack may stop at a junction, or its goal."""
         drive, speed = self._drive, self._drive.speed
         slowing = np.diff(speed, append=speed[-1]) < -SLOWING * drive.step
-        for period in true_runs(widened(drive, slowing, 0.0, EASING_OFF)):
+        for period in true_runs(excuses.widened(drive, slowing, 0.0, EASING_OFF)):
             low = period.start + int(speed[period].argmin())
             top = period.start + int(speed[period.start : low + 1].argmax())
             before, after = speed[top], max(speed[low], 0.0)
@@ -179,13 +171,13 @@ class Stalls:
             crawls = top + int((speed[top : low + 1] < self._crawl[low]).argmax())
             # It stops short of the last samples, since being hit as it halts is no cause of the halt.
             run_up = slice(max(crawls - drive.samples(RUN_UP), 0), max(min(low, self._last - 1), 1))
-            ahead = np.searchsorted(drive.line.s, drive.reached[low] + IN_THE_WAY)
+            ahead = np.searchsorted(drive.line.s, drive.reached[low] + excuses.IN_THE_WAY)
             if (
                 any(drive.t[top] - drive.step < t < drive.t[low] + drive.step for t in charged)
                 or self._told_to_wait[run_up].any()
                 or drive.in_junction[drive.stations[low] : ahead].any()
                 or ahead == len(drive.line.s)
-                or held_up(drive, drive.marking(run_up))[0].any()
+                or excuses.held_up(drive, drive.marking(run_up))[0].any()
                 or self._has_cause(run_up)
             ):
                 continue
@@ -213,4 +205,4 @@ class Stalls:
     def mostly_held_up(self) -> bool:
         """Whether other traffic held the stack up for half of the episode."""
         waiting = self._slow & ~self._at_a_light
-        return bool(waiting.mean() >= 0.5 and held_up(self._drive, waiting)[0].mean() >= 0.5)
+        return bool(waiting.mean() >= 0.5 and excuses.held_up(self._drive, waiting)[0].mean() >= 0.5)

@@ -24,7 +24,7 @@ from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter, Leave
 from hdsim_sim.traffic.actor_sampler import FIRST_PEDESTRIAN_ID
 from hdsim_sim.traffic.parked import distances_to
-from hdsim_sim.traffic.spawner import stack_sight
+from hdsim_sim.traffic.vehicle_spawner import stack_sight
 
 NODES_EACH = 3  # of sidewalk, for one person
 RESPAWN_SECONDS = 2.0

@@ -65,8 +65,8 @@ def write_described(
     warm_up_aloud()
     with progress_bar() as bar:
         task = bar.add_task("Styles", total=len(drivers))
-        written, usage, _ = write_styles(drivers, author, fallback, lambda done: bar.update(task, completed=done))
-    return written, usage if author.model else None
+        written = write_styles(drivers, author, fallback, lambda done: bar.update(task, completed=done))
+    return written, author.model.usage if author.model else None
 
 
 def _edit(edit: Edit) -> str:

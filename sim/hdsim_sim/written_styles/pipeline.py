@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from hdsim.errors import InputError
 from hdsim.io.plain_text import one_line
 from hdsim_drivers.llm.interface import ModelError
-from hdsim_drivers.llm.ledger import Ledger, Usage
+from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.specs import LIBRARY, open_model, parse_spec
 from hdsim_drivers.styles.from_text.author import Author, DriverDescription
 from hdsim_drivers.styles.from_text.catalogue_author import CatalogueAuthor
@@ -32,12 +32,6 @@ class Written(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         validation = {"test_drive": self.drive.to_json(), "notes": list(self.notes), "refusal": self.refusal}
         return self.style.model_dump(mode="json") | validation | ({"program": None} if self.refusal else {})
-
-
-class Writing(NamedTuple):
-    written: list[Written]
-    usage: Usage
-    record: list[dict[str, Any]]  # every request to the model, with its reply
 
 
 def open_author(llm: str, ledger: Ledger | None = None, cache: bool = True) -> Author:
@@ -106,7 +100,7 @@ def write_styles(
     author: Author,
     fallback: bool = False,
     progress: Callable[[int], None] | None = None,
-) -> Writing:
+) -> list[Written]:
     """Raises `ModelError` if the model fails, unless the library may stand in for it."""
     drivers = [checked_description(driver) for driver in drivers]
     write = _write_or_fall_back if fallback and author.name != LIBRARY else _write
@@ -115,5 +109,4 @@ def write_styles(
         written += write(author, drivers[start : start + AT_ONCE])
         if progress:
             progress(len(written))
-    model = author.model
-    return Writing(written, model.usage if model else Usage(), model.record if model else [])
+    return written

@@ -79,13 +79,14 @@ def gather_styles(
     warm_up_aloud()
     say(f"Writing and test-driving {len(drivers)} style{'s' * (len(drivers) > 1)} with '{settings.llm}'.")
     author = open_author(settings.llm, ledger or ledger_for(settings))
-    writing = write_styles(list(drivers.values()), author, settings.llm_fallback)
-    for (name, driver), written in zip(drivers.items(), writing.written, strict=True):
+    results = write_styles(list(drivers.values()), author, settings.llm_fallback)
+    for (name, driver), written in zip(drivers.items(), results, strict=True):
         if written.refusal:
             raise InputError(written.refusal)
         styles[name] = written.style
         notes += [f"{name} is '{driver.text}': {written.style.description}"] * (not driver.traits)
         notes += [f"{name}: {note}" for note in written.notes]
-    if author.model:
-        notes.append(f"--llm '{settings.llm}' wrote {', '.join(drivers)}: {writing.usage}.")
-    return StyleSet(styles, tuple(notes), writing.usage, tuple(writing.record))
+    if author.model is None:
+        return StyleSet(styles, tuple(notes))
+    notes.append(f"--llm '{settings.llm}' wrote {', '.join(drivers)}: {author.model.usage}.")
+    return StyleSet(styles, tuple(notes), author.model.usage, tuple(author.model.record))

@@ -16,7 +16,7 @@ from hdsim_drivers.styles.style import MEASURES, Claim, MeasureName, Style, Vari
 from hdsim_sim.hooks import Hook, Lapses, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.traffic.initial_vehicles import initial_vehicles
+from hdsim_sim.traffic.vehicle_spawner import initial_vehicles
 from hdsim_sim.written_styles.style_updates import StyleUpdates
 from hdsim_sim.written_styles.validation_scenes import DT, SCENES, Subject, Values
 

@@ -22,7 +22,7 @@ CLOSER, FARTHER = program(edits(distance=0.7)), program(edits(distance=-0.3))
 def write(replies, text="a driver", **options):
     author, client = scripted_author(replies)
     driver = DriverDescription(text, options.pop("outside", False), options.pop("traits", ()))
-    return write_styles([driver], author, **options).written[0], client.prompts
+    return write_styles([driver], author, **options)[0], client.prompts
 
 
 def test_every_stage_is_written_in_six_calls_and_each_revision_from_the_last():
@@ -69,9 +69,7 @@ def test_a_program_that_stays_wrong_is_refused(reply, reason):
 
 
 def test_entries_that_cancel_give_way_to_the_trait():
-    (written,) = write_styles(
-        [DriverDescription("very reckless, and stays a bit far behind")], open_author("library")
-    ).written
+    (written,) = write_styles([DriverDescription("very reckless, and stays a bit far behind")], open_author("library"))
     assert written.refusal is None
     assert [(claim.measure, claim.change) for claim in written.style.claims] == [("time_gap", "down"), ("speed", "up")]
     assert "rewritten" in written.notes[0]

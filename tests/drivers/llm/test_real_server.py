@@ -39,13 +39,13 @@ def test_replies_are_counted_and_validated(llm):
 
 def test_the_model_writes_every_stage_of_a_style_and_a_rerun_makes_no_call(llm):
     drivers = [DriverDescription("a tired courier who keeps texting")]
-    first = write_styles(drivers, open_author(llm))
-    ((style, drive, notes),) = first.written
+    first = write_styles(drivers, author := open_author(llm))
+    ((style, drive, notes),) = first
     stages = ["description", "misperceptions", "program", "revision", "revision", "lapses"]
-    assert ([entry["purpose"] for entry in first.record], first.usage.calls) == (stages, 6)
+    assert ([entry["purpose"] for entry in author.model.record], author.model.usage.calls) == (stages, 6)
     assert (style.author, style.traits, drive.faults, notes) == (llm, "fatigued+distracted", None, ())
     assert {claim.layer for claim in drive.claims} == {"physiology", "attention"}
     assert len(style.revisions) == 2 and style.lapses
 
-    again = write_styles(drivers, open_author(llm))
-    assert (again.usage.calls, again.written) == (0, first.written)
+    again = write_styles(drivers, author := open_author(llm))
+    assert (author.model.usage.calls, again) == (0, first)

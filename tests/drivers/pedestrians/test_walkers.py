@@ -13,8 +13,8 @@ from hdsim.roads.tables import RED, directions, positions
 from hdsim.routes.generate import generate_routes
 from hdsim_drivers.pedestrians.state import CROSSING_OVER
 from hdsim_sim.episode import check_settings
-from hdsim_sim.event_log import EventLog
 from hdsim_sim.hooks import Hook, Lapses, play
+from hdsim_sim.recorder import EventLog
 from hdsim_sim.replay import replay
 from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
@@ -24,7 +24,7 @@ from hdsim_sim.timeline import Enter, Leave
 from hdsim_sim.traffic.actor_sampler import FIRST_PEDESTRIAN_ID
 from hdsim_sim.traffic.parked import APART, parked_vehicles, parking_capacity
 from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner, pedestrian_capacity
-from hdsim_sim.traffic.spawner import TrafficSpawner
+from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner
 from support.episodes import run_and_save
 from support.opendrive import build, lane, road, section
 

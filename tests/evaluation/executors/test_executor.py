@@ -119,6 +119,6 @@ def test_a_flag_of_another_mode_is_refused(scenarios, flags, message):
 
 
 def test_without_the_extra_one_line_names_the_command(monkeypatch):
-    monkeypatch.setattr("hdsim.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("hdsim.errors.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"^--executor ray needs the extra hdsim\[ray\]\. Run: pip install .*$"):
         stress(executor="ray")

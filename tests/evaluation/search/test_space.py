@@ -16,8 +16,7 @@ from hdsim_evaluation.search.space import SearchSpace, mutated, retimed, transpl
 from hdsim_scenarios import encounters as bounds
 from hdsim_scenarios.encounters import LAPSES, Adversary, Encounter, offset_bounds
 from hdsim_scenarios.sites.finder import sites_on
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Script, play
+from hdsim_sim.hooks import Script, TraceCollector, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Drive

@@ -11,8 +11,7 @@ from hdsim_evaluation.campaign.modes import search_space
 from hdsim_scenarios import encounters as encounter_module
 from hdsim_scenarios.encounters import Adversary, Encounter, PlannedLapse
 from hdsim_scenarios.sites.finder import Unmet, site_at
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Script, play
+from hdsim_sim.hooks import Script, TraceCollector, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Lapse

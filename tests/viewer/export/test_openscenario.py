@@ -189,5 +189,5 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_written(busy, tmp_pat
     assert "means nothing to --format csv" in refusal("--out", tmp_path / "a.csv", "--free-ego")
     monkeypatch.setattr("hdsim_viewer.export.openscenario.MAX_ROWS", 100)
     assert "the limit for OpenSCENARIO is 100" in refusal("--out", tmp_path / "a.XOSC")
-    monkeypatch.setattr("hdsim.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("hdsim.errors.find_spec", lambda name: None)
     assert "needs the extra hdsim[export]" in refusal("--out", tmp_path / "a.xosc")

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import Any
 
-from hdsim.extras import missing_extra
+from hdsim.errors import missing_extra
 from hdsim.roads.load import load_map
 from hdsim_evaluation.api import stress
 from hdsim_sim.console import say

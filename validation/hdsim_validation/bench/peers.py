@@ -6,8 +6,7 @@ from pathlib import Path
 from statistics import median
 from textwrap import fill
 
-from hdsim.errors import InputError
-from hdsim.extras import missing_extra
+from hdsim.errors import InputError, missing_extra
 from hdsim_sim.console import say
 from hdsim_sim.episode import check_settings
 from hdsim_sim.settings import EpisodeSettings

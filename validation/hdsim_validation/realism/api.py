@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from hdsim.errors import InputError
-from hdsim.extras import missing_extra
+from hdsim.errors import InputError, missing_extra
 from hdsim.roads.load import load_map
 from hdsim_evaluation.calibration.fit import pieces, read_recordings
 from hdsim_evaluation.calibration.following import Overrides, replace_followers
@@ -30,7 +29,7 @@ from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.traffic.initial_vehicles import check_vehicle_capacity
+from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_validation.bench.simulators import LIBSUMO

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from hdsim.errors import InputError
 from hdsim.jit import Floats, Ints, Table
 from hdsim.roads.tables import Roads
-from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.running import RunningEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import CSVWriter, WriteOptions
 
-from hdsim.errors import InputError, suggest
-from hdsim.extras import require_extra
+from hdsim.errors import InputError, require_extra, suggest
 from hdsim.io.files import refuse_existing, replacing
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_sim.saved_episode import SavedEpisode

@@ -5,8 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hdsim.errors import InputError
-from hdsim.extras import missing_extra
+from hdsim.errors import InputError, missing_extra
 from hdsim_drivers.llm.interface import Completion, ModelError, Prompt
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hdsim.extras import missing_extra
+from hdsim.errors import missing_extra
 from hdsim.io.plain_text import one_line
 from hdsim.jit import Floats
 from hdsim_drivers.llm.cache import ReplyCache

@@ -22,9 +22,9 @@ from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.api import routes_for
 from hdsim_sim.console import say
 from hdsim_sim.episode import simulate
-from hdsim_sim.forks import Forks
 from hdsim_sim.hooks import Hook
 from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.replay import Forks
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles

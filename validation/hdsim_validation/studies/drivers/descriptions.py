@@ -43,7 +43,7 @@ def _write_all(llm: str, texts: list[str]) -> tuple[list[Written], list[tuple[fl
     with progress_bar() as bar:
         for text in bar.track(texts, description=llm):
             wall, cpu = time.perf_counter(), time.process_time()
-            written += write_styles([DriverDescription(text)], author, fallback=True).written
+            written += write_styles([DriverDescription(text)], author, fallback=True)
             seconds.append((time.perf_counter() - wall, time.process_time() - cpu))
     return written, seconds
 

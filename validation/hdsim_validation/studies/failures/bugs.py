@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hdsim_drivers.stacks.planted_bugs import BUG_NAMES
+from hdsim_drivers.stacks.builtin import BUG_NAMES
 from hdsim_sim.episode import simulate
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.saved_episode import SavedEpisode

@@ -20,7 +20,7 @@ from hdsim_evaluation.verdicts.paths import view_from
 from hdsim_scenarios.encounters import Encounter, settled_tick
 from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS
 from hdsim_sim.episode import rehearse
-from hdsim_sim.forks import TraceCollector
+from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Lapse
 from hdsim_validation.runner import StudyOptions, StudyResult, never

@@ -13,9 +13,8 @@ from hdsim_carla.backend.conformance import open_case
 from hdsim_evaluation.api import stress
 from hdsim_evaluation.calibration.following import MOST_AT_ONCE, NO_OVERRIDES, SAMPLER_BLOCK
 from hdsim_sim.console import say
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Lapses, play
-from hdsim_sim.replay import RecordedScript, blank_simulation
+from hdsim_sim.hooks import Lapses, TraceCollector, play
+from hdsim_sim.replay import blank_simulation, recorded_script
 from hdsim_sim.running import populate
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
@@ -69,7 +68,7 @@ def _drive(flags: dict[str, Any], routes: int, folder: Path) -> dict[str, float]
     episodes = [SavedEpisode(folder / row["path"]) for row in result.episodes]
     trace = TraceCollector()
     for episode in episodes:  # trajectories do not hold the place in the lane, but a replay does
-        play(blank_simulation(episode), [RecordedScript(episode), trace], episode.summary["ticks"])
+        play(blank_simulation(episode), [recorded_script(episode), trace], episode.summary["ticks"])
     return {
         "score": float(np.mean([row["driving_score"] or 0.0 for row in result.episodes])),
         "collisions": sum(episode.summary["collisions"] for episode in episodes),

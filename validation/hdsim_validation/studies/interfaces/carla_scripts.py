@@ -18,8 +18,7 @@ from importlib.util import find_spec
 from shutil import which
 from typing import Any
 
-from hdsim.errors import InputError
-from hdsim.extras import missing_extra
+from hdsim.errors import InputError, missing_extra
 from hdsim_validation.carla_server_process import ServerProcess, running_server
 
 STEP = 0.05  # s

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdsim.extras import require_extra
+from hdsim.errors import require_extra
 from hdsim_sim.console import say
 from hdsim_validation.bench.simulators import highway_env
 from hdsim_validation.bench.timing import in_turns, paired_ratios, spread

@@ -12,13 +12,12 @@ from hdsim.roads.builtin.maps import MAIN_KMH
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_evaluation.calibration.following import NO_OVERRIDES, Overrides
 from hdsim_evaluation.calibration.one_lane_roads import light_approach, ring
-from hdsim_sim.forks import TraceCollector
-from hdsim_sim.hooks import Lapses, play
+from hdsim_sim.hooks import Lapses, TraceCollector, play
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter
 from hdsim_sim.traffic.actor_sampler import ActorSampler
-from hdsim_sim.traffic.spawn_clearance import speed_behind
+from hdsim_sim.traffic.spawn_points import speed_behind
 from hdsim_validation.runner import StudyOptions, StudyResult, Target, never
 
 DISCHARGE_RANGE = (1500.0, 2100.0)  # vehicles an hour of green

@@ -1,18 +1,29 @@
-"""Respawning background vehicles, to keep their number up and to keep them around the ego's route."""
+"""Spawning background vehicles at the start, and respawning them to keep their number up around the ego's route."""
+
+import math
 
 import numpy as np
 
 from hdsim import rng
+from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import EGO, EGO_ID, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, LEAVE
+from hdsim.errors import InputError
 from hdsim.jit import Table
+from hdsim.roads.road_map import RoadMap
+from hdsim.roads.tables import FAR, SMALL_VEHICLE_LENGTH
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Enter, Leave
+from hdsim_sim.traffic import spawn_points
 from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID, GOLDEN, ActorSampler
-from hdsim_sim.traffic.spawn_clearance import count_traffic, first_clear_spawn, suits
-from hdsim_sim.traffic.spawn_points import pose_on, spawn_points_of
+from hdsim_sim.traffic.spawn_points import SPACING, pose_on, spawn_points_of, starting_speed, suits
+
+NEIGHBOURHOOD = 150.0  # m around the stack that its traffic starts in,
+POINTS_PER_VEHICLE = 6  # or as much more as gives each vehicle this many spawn points
+POINTS_KEPT_CLEAR = 8  # at most, around the stack or a parked vehicle
+INITIAL_TRIES = 200  # spawn points that are offered to a vehicle with special needs
 
 RESPAWN_SECONDS = 1.0
 RETRY_SECONDS = 0.2  # while vehicles are missing
@@ -25,6 +36,84 @@ MEETING_POINT = 130  # m down the route, around which they do
 LEFT_BEHIND = 140.0  # m from there
 
 _SPREAD = GOLDEN * np.arange(TRIES)  # turns one random number into many, evenly spread
+
+
+def vehicle_capacity(road_map: RoadMap, others: int) -> int:
+    """How many vehicles can start on a map, clear of so many other actors."""
+    return max(len(spawn_points_of(road_map)) - POINTS_KEPT_CLEAR * others, 0)
+
+
+def check_vehicle_capacity(road_map: RoadMap, settings: EpisodeSettings) -> None:
+    if settings.vehicles > (capacity := vehicle_capacity(road_map, settings.parked + (settings.stack is not None))):
+        raise InputError(f"--vehicles '{settings.vehicles}' is more than fit on map '{road_map.name}': {capacity} do.")
+
+
+def _free_points(points: Table, present: list[Enter]) -> tuple[Table, Table]:
+    """Which spawn points are clear of what is already there, and the distance ahead of each to any of it."""
+    free, ahead = np.ones(len(points), bool), np.full(len(points), FAR)
+    for entry in present:
+        cos, sin = math.cos(entry.pose.heading), math.sin(entry.pose.heading)
+        dx, dy = entry.pose.x - points["x"], entry.pose.y - points["y"]
+        along, aside = dx * cos + dy * sin, np.abs(dy * cos - dx * sin)
+        clearance = 12.0 if entry.body.kind == "obstacle" else 5.5
+        free &= (np.abs(along) > 0.5 * entry.body.length + clearance) | (aside > 2.4 + 0.1 * np.abs(along))
+        behind = (along > 0) & (aside < 2.4 + 0.3 * along)
+        ahead[behind] = np.minimum(ahead[behind], along[behind] - 0.5 * entry.body.length)
+    return free, ahead
+
+
+def _order(points: Table, settings: EpisodeSettings, around: Enter | None) -> list[int]:
+    shuffle = np.random.default_rng([settings.seed, rng.PLACE]).random(len(points))
+    if around is not None and len(points):
+        distances = np.hypot(points["x"] - around.pose.x, points["y"] - around.pose.y)
+        enough = np.sort(distances)[min(POINTS_PER_VEHICLE * settings.vehicles, len(points) - 1)]
+        shuffle += np.where(distances > max(NEIGHBOURHOOD, enough), distances, 0.0)
+    return np.argsort(shuffle).tolist()
+
+
+def _footprint(points: Table, index: int, body: Body) -> slice:
+    """The spawn points that a vehicle takes up."""
+    extra = int(body.length > SMALL_VEHICLE_LENGTH)
+    on_lane = [i for i in (index - extra, index, index + extra) if 0 <= i < len(points)]
+    on_lane = [i for i in on_lane if points["lane"][i] == points["lane"][index]]
+    return slice(on_lane[0], on_lane[-1] + 1)
+
+
+def initial_vehicles(road_map: RoadMap, settings: EpisodeSettings, present: list[Enter]) -> list[Enter]:
+    """Ids 1 to `settings.vehicles`, clear of the actors `present`, and around the stack if it is among those."""
+    points, sampler = spawn_points_of(road_map), ActorSampler(settings)
+    free, ahead = _free_points(points, present)
+    check_vehicle_capacity(road_map, settings)
+    spare = int(free.sum()) - settings.vehicles
+    order = _order(points, settings, next((entry for entry in present if entry.body.kind == "ego"), None))[::-1]
+    placed: dict[int, tuple[int, Body]] = {}
+    for actor in range(1, settings.vehicles + 1):
+        while not free[order[-1]]:
+            order.pop()
+        body, index = sampler.body(actor), None
+        for offered in order[: -INITIAL_TRIES - 1 : -1]:
+            footprint = free[_footprint(points, offered, body)]
+            fits = footprint.all() and len(footprint) - 1 <= spare
+            if fits and suits(road_map.roads, points, offered, body.length, body.kind == "cyclist"):
+                index = offered
+                break
+        if index is None:
+            body, index = sampler.car(actor), order[-1]
+        footprint = free[_footprint(points, index, body)]
+        footprint[:], spare = False, spare - len(footprint) + 1
+        placed[index] = actor, body
+
+    entries, indices = [], sorted(placed)
+    for index, following in zip(indices, [*indices[1:], None], strict=True) if indices else ():
+        (actor, body), point = placed[index], points[index]
+        lane = road_map.roads.lanes[point["lane"]]
+        to_next = FAR if lane["dead_end"] else lane["length"] - point["s"] + 0.2 * SPACING
+        if following is not None and points[following]["lane"] == point["lane"]:
+            to_next = points[following]["s"] - point["s"] - 0.5 * placed[following][1].length
+        gap = float(min(to_next, ahead[index])) - 0.5 * body.length
+        speed = starting_speed(road_map.roads, points, index, body.length, body.max_speed, gap)
+        entries.append(Enter(0, actor, body, pose_on(road_map, point, speed), sampler.style(actor)))
+    return sorted(entries, key=lambda entry: entry.actor)
 
 
 def stack_sight(settings: EpisodeSettings) -> float:
@@ -48,7 +137,7 @@ class TrafficSpawner(Hook):
     def before(self, simulation: Simulation) -> int:
         if simulation.tick >= self._due:
             actors, dt, self._measured = simulation.world.actors, simulation.settings.dt, None
-            missing = simulation.settings.vehicles - count_traffic(actors)
+            missing = simulation.settings.vehicles - spawn_points.count_traffic(actors)
             if simulation.route is not None:  # those who enter now are not looked at
                 movable = (actors["status"] == ACTIVE) & (actors["kind"] > EGO) & (actors["kind"] < PEDESTRIAN)
                 movable = np.flatnonzero(movable & ~actors["drives_on"])  # those are other programs'
@@ -113,7 +202,7 @@ class TrafficSpawner(Hook):
         body, points = self._sampler.body(actor), self._points
         if not any(suits(roads, points, index, body.length, body.kind == "cyclist") for index in offered.tolist()):
             body = self._sampler.car(actor)
-        index, speed = first_clear_spawn(
+        index, speed = spawn_points.first_clear_spawn(
             roads, simulation.world, points, offered, body.length, body.max_speed, body.kind == "cyclist"
         )
         if index < 0:
