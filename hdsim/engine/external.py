@@ -31,7 +31,7 @@ READING = record(
     ("vy", "f4"),
     ("steer", "f4"),
     ("id", "i4"),
-    ("hit", "i4"),  # the id of what its collision sensor felt, or NO_HIT. With NO_SENSOR, boxes decide
+    ("hit", "i4"),  # the id of what its collision sensor felt, or NO_HIT. Set NO_SENSOR to let boxes decide
     ("indicator", "i1"),
 )
 
@@ -40,12 +40,13 @@ _BEFORE = record(*((name, "f8") for name in ("x", "y", "cos", "sin", "vx", "vy",
 
 
 class ExternalBackend(EmbeddedBackend, ABC):
-    """`advance` sends each actor's `command` to the other simulator, steps it, and hands its readings to `sync`.
+    """`advance` sends each actor's `command` to the other simulator, steps it, and calls `sync` and `show_lights`.
 
-    An actor without a reading has vanished, unless it was released to the engine.
+    Extend `spawn`, `set_pose` and `destroy` to do the same there. Override `fit` if it has only some sizes of vehicle,
+    and `set_light` and `shift_lights` to pass a scenario's lights on. An actor without a reading has vanished.
     """
 
-    in_the_loop = False
+    in_the_loop = can_snapshot = False
 
     def __init__(self, roads: Roads, capacity: int, dt: float, seed: int, weather: Weather, wreck_seconds: float):
         super().__init__(roads, capacity, dt, seed, weather, wreck_seconds)
@@ -64,7 +65,7 @@ class ExternalBackend(EmbeddedBackend, ABC):
             self.readings.append(readings)
 
     def show_lights(self, states: Ints) -> None:
-        """A light is expected to hold for as long as the map's own programme would have it."""
+        """Report each signal's state. Drivers expect it to last for as long as in the map's own programme."""
         lights = self.world.lights
         for number in np.flatnonzero(lights["state"] != states).tolist():
             signal, state = self.roads.signals[number], int(states[number])

@@ -32,6 +32,8 @@ class RecordedWorld(ExternalBackend):
     use, at its end or at the released actor's crash, everybody is.
     """
 
+    can_snapshot = True
+
     def __init__(self, episode: EpisodeRecord, *arguments: Any) -> None:
         super().__init__(*arguments)
         saved = episode.table(READINGS_FILE)

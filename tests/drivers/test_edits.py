@@ -8,6 +8,8 @@ from pytest import approx
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER, LAYERS, Edit, Program
 from hdsim_drivers.perception.state import LOOK_SECONDS
+from hdsim_drivers.styles.from_text import chat
+from hdsim_evaluation.verdicts import mistakes, wording
 from hdsim_sim.timeline import Lapse
 from support.scenes import (
     CAR,
@@ -237,3 +239,9 @@ def test_each_layer_keeps_its_own_clock():
     assert (np.diff(tiring) >= 0).all() and tiring[0] < 0.7 < tiring[-1]
     spells = course(physiology=edit, physiology_clock="episodic")
     assert (np.diff(spells) > 0.1).sum() > 3 and (np.diff(spells) < -0.1).sum() > 3
+
+
+def test_every_kind_of_edit_is_explained_to_models_and_can_be_named_as_a_cause():
+    kinds = set(EDIT_KINDS)
+    assert set(chat._MEANINGS) == set(wording._PHRASES) == kinds
+    assert {*mistakes.ABOUT_SIGNS, *mistakes.ABOUT_LANES, *mistakes.ABOUT_OTHERS} == kinds

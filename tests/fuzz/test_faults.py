@@ -70,6 +70,7 @@ def test_a_heap_of_lanes_is_refused():
 
 def test_a_small_file_takes_little_memory_whatever_the_limit(tmp_path):
     (path := tmp_path / "a.json").write_text('["half a pair: \\ud800", "a whole one: \\ud83d\\ude97"]')
+    read_json(path, 2**30)  # the first call loads the detector of encodings
     tracemalloc.start()
     try:
         assert read_json(path, 2**30) == ["half a pair: ?", "a whole one: \U0001f697"]

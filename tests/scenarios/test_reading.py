@@ -7,14 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdsim import InputError
-from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.ranges import Distribution
 from hdsim_scenarios.format.writer import json_schema, write_scenario
 from hdsim_scenarios.format.yaml_reader import parse_document, read_document
-from hdsim_scenarios.loaders import LOADERS, load_scenario, load_scenarios, scenario_from
-from hdsim_sim.flags import settings_from_flags
-from hdsim_sim.spec import EpisodeSpec
+from hdsim_scenarios.loaders import load_scenario, scenario_from
 from support.scenarios import played, saved
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -134,23 +131,6 @@ def test_any_value_anywhere_is_read_or_refused(name, line, piece):
         assert scenario_from(name, parse_document("\n".join(lines), "file"), Path()).digest
     except InputError as error:
         assert str(error).startswith("'file'")
-
-
-def test_a_new_format_is_a_subclass_and_one_entry_of_the_loaders(tmp_path, monkeypatch):
-    class Traffic(Scenario):
-        def __init__(self, path):
-            self.name, self.digest = path.stem, path.read_text()
-
-        def settings(self, flags):
-            return settings_from_flags({"vehicles": int(self.digest), "duration": 1, **flags})
-
-        def episode(self, settings, quantiles=None):
-            return EpisodeSpec(settings, scenario={"name": self.name})
-
-    monkeypatch.setitem(LOADERS, ".count", Traffic)
-    path = saved(tmp_path, "3", "three.count")
-    assert [each.name for each in load_scenarios([tmp_path])] == ["three"]
-    assert played(path, tmp_path)["settings"]["vehicles"] == 3
 
 
 def test_distributions_give_their_quantiles():

@@ -8,6 +8,7 @@ import pytest
 from hdsim.engine.external import NO_SENSOR, READING, ExternalBackend
 from hdsim.engine.state import EMPTY
 from hdsim.jit import table
+from hdsim.roads.tables import GREEN
 from hdsim_scenarios import run
 from hdsim_sim import plugins
 from hdsim_sim.backends import BackendSession
@@ -18,9 +19,7 @@ from hdsim_sim.spec import EpisodeSpec
 
 
 class Unicycles(ExternalBackend):
-    """Another simulator, with dynamics of its own."""
-
-    can_snapshot = False
+    """Another simulator, with dynamics of its own and lights that are always green. It has no state to keep in step."""
 
     def advance(self):
         actors, dt = self.world.actors, self.clock.dt
@@ -32,6 +31,7 @@ class Unicycles(ExternalBackend):
         readings["vx"], readings["vy"] = speed * np.cos(heading), speed * np.sin(heading)
         readings["x"], readings["y"] = actors["x"] + readings["vx"] * dt, actors["y"] + readings["vy"] * dt
         self.sync(readings)
+        self.show_lights(np.full(len(self.world.lights), GREEN))
 
 
 class Session(BackendSession):
@@ -54,10 +54,10 @@ def registered(monkeypatch):
 
 
 def test_a_stack_drives_in_it_and_the_episode_replays_without_it(tmp_path):
-    flags = {"map": "highway", "stack": "basic", "vehicles": 5, "duration": 8.0}
+    flags = {"map": "town", "stack": "basic", "vehicles": 5, "duration": 8.0}
     result = run(backend="unicycles", out=tmp_path / "there", **flags)
     assert result.summary["unicycles"] and Session.closed == 1
-    assert result.summary["measures"]["distance_m"] > 30.0
+    assert result.summary["measures"]["distance_m"] > 20.0
     assert result.trace_hash != run(out=tmp_path / "here", **flags).trace_hash
     assert replay(result.folder)["identical"] and Session.closed == 1
 

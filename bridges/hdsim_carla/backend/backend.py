@@ -41,8 +41,6 @@ class Offer(NamedTuple):
 
 
 class CarlaBackend(ExternalBackend):
-    can_snapshot = False
-
     def __init__(self, connection: CarlaConnection, road_map: RoadMap, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.connection, self.carla_world = connection, connection.client.get_world()
