@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from hdsim_cli.options import Overwrite, Seed, Traffic
+from hdsim_cli.options import TRAFFIC_HELP, Flag, Overwrite, Seed, option
 
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(help="A column's heading and unit in your file: gap=Range[ft]. Repeatable.", metavar="COLUMN=HEADING"),
-]
+COLUMN_HELP = "A column's heading and unit in your file: gap=Range[ft]. Repeatable."
+COLUMN = Flag("column", list[str], None, COLUMN_HELP, "COLUMN=HEADING")
+Columns = Annotated[list[str] | None, option(COLUMN)]
 
 
 def follow(
@@ -19,7 +18,7 @@ def follow(
         Path, typer.Argument(help="A CSV with the columns pair, t, gap, v_follower and v_leader.", metavar="PAIRS.csv")
     ],
     out: Annotated[Path, typer.Option(help="The CSV to write.", metavar="FILE")] = Path("followed.csv"),
-    traffic: Traffic = "everyday",
+    traffic: Annotated[str, typer.Option(help=TRAFFIC_HELP, metavar="MIX")] = "everyday",
     column: Columns = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,

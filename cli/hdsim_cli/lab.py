@@ -1,17 +1,19 @@
 """`hdsim lab`: the flags of the research studies in `hdsim_agents_lab`."""
 
-import json
 from typing import Any
 
 from hdsim_cli.help_page import App
 from hdsim_cli.options import PANELS, Flag, with_flags
+from hdsim_cli.output import json_text
 from hdsim_cli.stress import EXECUTOR_FLAGS
 
 app = App("Research on the drivers as agents.")
 
+RESUMES = "The same command with the same --out resumes a study that was stopped."
+
 
 def _show(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.document, indent=1) if as_json else f"{result}\n\nReport: {result.report}")
+    print(json_text(result.document) if as_json else f"{result}\n\nReport: {result.report}")
 
 
 _FLEET_FLAGS = (
@@ -30,7 +32,7 @@ _FLEET_FLAGS = (
 _WITH_A_MODEL = ("llm_max_calls", "llm_max_tokens", "out", "overwrite")
 
 
-@app.command()
+@app.command(epilog=RESUMES)
 @with_flags(
     *_FLEET_FLAGS,
     Flag("further_seeds", int, None, "Seeds that also get the sweep, the other map and a peer who changes."),
@@ -41,24 +43,18 @@ _WITH_A_MODEL = ("llm_max_calls", "llm_max_tokens", "out", "overwrite")
     only=_WITH_A_MODEL,
 )
 def explore(as_json: bool, **flags: Any) -> None:
-    """Compare ways of choosing whom to ask, among drivers at blind spots: MACE and its baselines.
-
-    The same command with the same --out resumes a study that was stopped.
-    """
+    """Compare ways of choosing whom to ask, among drivers at blind spots: MACE and its baselines."""
     from hdsim_agents_lab.peers.study import explore as run_study
 
     _show(run_study(**flags), as_json)
 
 
-@app.command()
+@app.command(epilog=RESUMES)
 @with_flags(
     *_FLEET_FLAGS, Flag("rescore", str, None, "Score this saved study again, with --method.", "DIR"), only=_WITH_A_MODEL
 )
 def uncertainty(as_json: bool, **flags: Any) -> None:
-    """Measure how well a driver's uncertainty foretells its failures, and what acting on it buys.
-
-    The same command with the same --out resumes a study that was stopped.
-    """
+    """Measure how well a driver's uncertainty foretells its failures, and what acting on it buys."""
     from hdsim_agents_lab.uncertainty.study import uncertainty as run_study
 
     _show(run_study(**flags), as_json)
@@ -70,7 +66,7 @@ _WITH_A_STACK = (
 )
 
 
-@app.command()
+@app.command(epilog=RESUMES)
 @with_flags(
     Flag("campaign", list[str], None, "Train on these saved episodes. Repeatable. Without it: on a search's.", "DIR"),
     Flag("stack", str, "basic", "As for stress.", "STACK"),
@@ -85,10 +81,7 @@ _WITH_A_STACK = (
     only=_WITH_A_STACK,
 )
 def monitor(as_json: bool, **flags: Any) -> None:
-    """Train a monitor that sees the stack's crashes coming, for `stress --monitor`: Hide-and-Seek and its baselines.
-
-    The same command with the same --out resumes a study that was stopped.
-    """
+    """Train a monitor that foresees the stack's crashes, for `stress --monitor`: Hide-and-Seek and its baselines."""
     from hdsim_agents_lab.monitor.study import monitor as run_study
 
     _show(run_study(**flags), as_json)
@@ -97,7 +90,7 @@ def monitor(as_json: bool, **flags: Any) -> None:
 _TEST_MAP = Flag("test_map", str, None, "To test on. Without it: the map of training, on other routes.", "MAP")
 
 
-@app.command()
+@app.command(epilog=RESUMES)
 @with_flags(
     Flag("method", list[str], "grpo", "grpo, rloo, prime, lad, any with +seal, or all. Repeatable.", "METHOD"),
     Flag("seal", bool, False, "Add SEAL's separation loss to every method."),
@@ -119,16 +112,13 @@ _TEST_MAP = Flag("test_map", str, None, "To test on. Without it: the map of trai
     only=["fleet", *_WITH_A_STACK],
 )
 def train(as_json: bool, **flags: Any) -> None:
-    """Train a director to find the stack's failures. The folder is what `stress --director` takes.
-
-    The same command with the same --out resumes a study that was stopped.
-    """
+    """Train a director to find the stack's failures. The folder is what `stress --director` takes."""
     from hdsim_agents_lab.director.training.study import train as run_study
 
     _show(run_study(**flags), as_json)
 
 
-@app.command()
+@app.command(epilog=RESUMES)
 @with_flags(
     Flag("director", list[str], None, "A folder of `lab train`. Repeatable. Without it: one is trained.", "DIR"),
     Flag("quick", bool, False, "One seed and fewer encounters, for a first look."),
@@ -140,16 +130,13 @@ def train(as_json: bool, **flags: Any) -> None:
     only=["out", "overwrite"],
 )
 def advantage(as_json: bool, **flags: Any) -> None:
-    """Choose directions, foretell failures and name the decisive step, by progress advantage and implicit PRMs.
-
-    The same command with the same --out resumes a study that was stopped.
-    """
+    """Choose directions, foretell failures and name the decisive step, by progress advantage and implicit PRMs."""
     from hdsim_agents_lab.director.advantage.study import advantage as run_study
 
     _show(run_study(**flags), as_json)
 
 
-@app.command()
+@app.command(epilog=RESUMES)
 @with_flags(
     Flag("llm", str, "hf", "hf, hf:NAME_OR_FOLDER or openai:MODEL.", "MODEL"),
     Flag("quick", bool, False, "One seed, for a first look."),
@@ -158,10 +145,7 @@ def advantage(as_json: bool, **flags: Any) -> None:
     only=_WITH_A_MODEL,
 )
 def inject(as_json: bool, **flags: Any) -> None:
-    """Measure how often instructions planted on a sign change a model's driving choice, with and without FATH.
-
-    The same command resumes a study that was stopped.
-    """
+    """Measure how often instructions planted on a sign change a model's driving choice, with and without FATH."""
     from hdsim_agents_lab.inject.study import inject as run_study
 
     _show(run_study(**flags), as_json)

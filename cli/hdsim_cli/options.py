@@ -103,15 +103,15 @@ ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
 MAP_HELP = "A built-in name or an OpenDRIVE file."
 EXPLAIN = Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH")
 WORKERS = Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it.")
+QUICK = Flag("quick", bool, False, "A small sample, for a first look.")
 
 
 def with_flags(
-    *own: Flag, scenarios: str | None = None, many: bool = True, only: Collection[str] | None = None
+    *own: Flag, argument: Flag | None = None, only: Collection[str] | None = None
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command `(as_json, **flags)` its own flags and the shared ones. It receives those that were given.
 
-    `scenarios` is the help for arguments of that name, if the command takes any: `many`, or one.
-    `only` names the shared flags that it takes, if not all.
+    Its positional `argument` is needed if that has the default `...`. `only` names its shared flags, if not all.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -121,10 +121,9 @@ def with_flags(
         common = [(flag, panel) for panel, flags in PANELS.items() for flag in flags]
         parameters = [_parameter(flag, "Options") for flag in own]
         parameters += [_parameter(flag, panel) for flag, panel in common if only is None or flag.name in only]
-        if scenarios:
-            argument = typer.Argument(help=scenarios, metavar="[SCENARIO]" + "..." * many, show_default=False)
-            annotation = Annotated[list[str] | None, argument] if many else Annotated[str | None, argument]
-            parameters.append(_keyword("scenarios", annotation))
+        if argument:
+            positional = typer.Argument(help=argument.help, metavar=argument.metavar, show_default=False)
+            parameters.append(_keyword(argument.name, Annotated[argument.kind | None, positional], argument.default))
         parameters.append(_keyword("as_json", AsJson, default=False))
         call.__name__, call.__doc__ = command.__name__, command.__doc__
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -182,9 +181,4 @@ def _keyword(name: str, annotation: Any, default: Any = None) -> inspect.Paramet
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Seed = Annotated[int, shared("seed")]
-Llm = Annotated[str, shared("llm")]
-Traffic = Annotated[str, option(Flag("traffic", str, None, TRAFFIC_HELP, "MIX"))]
-Workers = Annotated[int | None, option(WORKERS)]
-Quick = Annotated[bool, typer.Option("--quick", help="A small sample, for a first look.")]
-OutFolder = Annotated[str | None, shared("out")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already at --out.")]

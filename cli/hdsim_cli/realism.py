@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from hdsim_cli.follow import Columns
-from hdsim_cli.options import AsJson, OutFolder, Overwrite, Quick, Seed, Traffic, Workers
+from hdsim_cli.follow import COLUMN, Columns
+from hdsim_cli.options import QUICK, TRAFFIC_HELP, WORKERS, AsJson, Flag, Overwrite, Seed, with_flags
 from hdsim_cli.output import json_text, print_notes
 
 PAIRS_HELP = "CSV files with the columns pair, t, gap, v_follower and v_leader."
+SHARED_PAIRS_HELP = f"{PAIRS_HELP} Without any: those under $HDSIM_DATA/human."
 
 
 def calibrate(
@@ -37,27 +38,19 @@ def calibrate(
     print(f"\nUse it with --traffic {out}")
 
 
-def realism(
-    pairs: Annotated[
-        list[Path] | None,
-        typer.Argument(help=f"{PAIRS_HELP} Without any: those under $HDSIM_DATA/human.", metavar="[PAIRS.csv]..."),
-    ] = None,
-    traffic: Traffic = "everyday",
-    road_map: Annotated[
-        str, typer.Option("--map", help="The unseen map on which styles are told apart.", metavar="MAP")
-    ] = "grid",
-    column: Columns = None,
-    quick: Quick = False,
-    seed: Seed = 0,
-    workers: Workers = None,
-    out: OutFolder = None,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
+@with_flags(
+    Flag("traffic", str, "everyday", TRAFFIC_HELP, "MIX"),
+    Flag("map", str, "grid", "The unseen map on which styles are told apart.", "MAP"),
+    COLUMN,
+    QUICK,
+    WORKERS,
+    argument=Flag("pairs", list[Path], None, SHARED_PAIRS_HELP, "[PAIRS.csv]..."),
+    only=("seed", "out", "overwrite"),
+)
+def realism(as_json: bool, **flags: Any) -> None:
     """Report simulated drivers beside real ones: car following, pre-crash types, and telling styles apart."""
     from hdsim_validation.realism.api import run_realism
 
-    flags: dict[str, Any] = {"quick": quick, "seed": seed, "workers": workers, "overwrite": overwrite}
-    saved = run_realism(pairs or (), out, traffic=traffic, map=road_map, column=column or (), **flags)
+    saved = run_realism(**flags)
     print_notes(saved.document["notes"])
     print(json_text(saved.document) if as_json else f"{saved.result.text()}\n\nReport: {saved.document['report']}")

@@ -17,10 +17,11 @@ FLAGS = (
     EXPLAIN,
     Flag("stack_process", bool, False, STACK_PROCESS_HELP),
 )
+SCENARIO = Flag("scenario", str, None, "A scenario's file, or a name that `hdsim scenarios` lists.", "[SCENARIO]")
 
 
-@with_flags(*FLAGS, scenarios="A scenario's file, or a name that `hdsim scenarios` lists.", many=False)
-def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", **flags: Any) -> None:
+@with_flags(*FLAGS, argument=SCENARIO)
+def run(as_json: bool, explain: str = "distinct", **flags: Any) -> None:
     """Run one episode: traffic alone, a stack on one route, or a scenario."""
     from hdsim_evaluation.findings import checked_explain
     from hdsim_evaluation.judging import judge
@@ -28,7 +29,7 @@ def run(as_json: bool, scenarios: str | None = None, explain: str = "distinct", 
     from hdsim_viewer.page.facts import episode_facts
 
     checked_explain(explain)
-    result = run_once(scenarios, **flags)
+    result = run_once(**flags)
     summary, judged = result.summary, judge(result.folder, explain=explain)
     score, failures = judged.driving_score, judged.failures
     if summary["error"]:

@@ -1,25 +1,21 @@
 """`hdsim shrink`: turns failures into minimal regression cases."""
 
 import shlex
-from typing import Annotated
+from typing import Any
 
-import typer
-
-from hdsim_cli.options import AsJson, OutFolder, Workers
+from hdsim_cli.options import WORKERS, Flag, with_flags
 from hdsim_cli.output import json_text
 
 
-def shrink(
-    source: Annotated[str, typer.Argument(help="A campaign's folder, or an episode's.", metavar="DIR")],
-    failure: Annotated[list[str] | None, typer.Option(help="Only this failure. Repeatable.", metavar="ID")] = None,
-    every: Annotated[
-        bool, typer.Option("--all", help="Every failure, not one of each that is the stack's to fix.")
-    ] = False,
-    stack: Annotated[str | None, typer.Option(help="Where the stack is now, if it has moved.", metavar="STACK")] = None,
-    workers: Workers = None,
-    out: OutFolder = None,
-    as_json: AsJson = False,
-) -> None:
+@with_flags(
+    Flag("failure", list[str], None, "Only this failure. Repeatable.", "ID"),
+    Flag("all", bool, False, "Every failure, not one of each that is the stack's to fix."),
+    Flag("stack", str, None, "Where the stack is now, if it has moved.", "STACK"),
+    WORKERS,
+    argument=Flag("source", str, ..., "A campaign's folder, or an episode's.", "DIR"),
+    only=["out"],
+)
+def shrink(as_json: bool, all: bool = False, **flags: Any) -> None:
     """Cut failures down to the fewest actors and seconds, and save them as cases for `hdsim stress`.
 
     A case that is already in --out is kept, so the same command finishes one that was stopped.
@@ -27,7 +23,7 @@ def shrink(
     from hdsim_evaluation.cases.shrinking import shrink as shrink_failures
     from hdsim_evaluation.text_table import render_grid
 
-    result = shrink_failures(source, failure=failure or (), every=every, stack=stack, workers=workers, out=out)
+    result = shrink_failures(every=all, **flags)
     if as_json:
         print(json_text(result))
         return

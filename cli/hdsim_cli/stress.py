@@ -7,16 +7,8 @@ from typing import Any
 
 import typer
 
-from hdsim_cli.options import (
-    EXPLAIN,
-    ROUTES_HELP,
-    STACK_HELP,
-    STACK_PROCESS_HELP,
-    TRAFFIC_HELP,
-    WORKERS,
-    Flag,
-    with_flags,
-)
+from hdsim_cli import options
+from hdsim_cli.options import TRAFFIC_HELP, Flag, with_flags
 from hdsim_cli.output import GATE_FAILED, print_notes
 
 EXECUTOR_FLAGS = (
@@ -26,14 +18,14 @@ EXECUTOR_FLAGS = (
 )
 
 FLAGS = (
-    Flag("stack", str, "basic", STACK_HELP, "STACK"),
+    Flag("stack", str, "basic", options.STACK_HELP, "STACK"),
     Flag("traffic", list[str], "normal, aggressive+drunk, mixed", f"{TRAFFIC_HELP} Repeat it to compare.", "MIX"),
-    Flag("routes", str, 16, ROUTES_HELP, "FILE_OR_COUNT"),
+    Flag("routes", str, 16, options.ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("repeats", int, 3, "Seeds for each route or scenario."),
     Flag("search", str, "none", "random, evolve or director: search short encounters, not whole routes.", "METHOD"),
     Flag("director", str, None, "For --search director: a folder that `hdsim lab train` wrote.", "DIR"),
     Flag("budget", int, 300, "Episodes that a search simulates.", "EPISODES"),
-    EXPLAIN,
+    options.EXPLAIN,
     Flag(
         "fail_on", str, None, "Exit 1 on a violation, a stall, or a crash: any, at_fault, preventable or new.", "WHAT"
     ),
@@ -41,13 +33,14 @@ FLAGS = (
     Flag(
         "require", list[str], None, "Exit 1 unless each episode meets it, as in 'score >= 90'. Repeatable.", "CONDITION"
     ),
-    WORKERS,
+    options.WORKERS,
     *EXECUTOR_FLAGS,
-    Flag("stack_process", bool, True, STACK_PROCESS_HELP),
+    Flag("stack_process", bool, True, options.STACK_PROCESS_HELP),
 )
+SCENARIOS_HELP = "Scenario files or saved cases, folders of them, names of the catalogue, or `catalogue`."
 
 
-@with_flags(*FLAGS, scenarios="Scenario files or saved cases, folders of them, names of the catalogue, or `catalogue`.")
+@with_flags(*FLAGS, argument=Flag("scenarios", list[str], None, SCENARIOS_HELP, "[SCENARIO]..."))
 def stress(as_json: bool, scenarios: Sequence[str] = (), **flags: Any) -> None:
     """Find where a stack fails: on whole routes in several kinds of traffic, by search, or in scenarios.
 

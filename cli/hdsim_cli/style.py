@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hdsim.errors import InputError
-from hdsim_cli.options import AsJson, Llm, Overwrite, shared
+from hdsim_cli.options import AsJson, Overwrite, shared
 from hdsim_cli.output import json_text
 
 
@@ -15,7 +15,7 @@ def style(
     file: Annotated[
         Path | None, typer.Option(help="More descriptions, one a line. They are not trusted.", metavar="FILE")
     ] = None,
-    llm: Llm = "library",
+    llm: Annotated[str, shared("llm")] = "library",
     max_calls: Annotated[int | None, shared("llm_max_calls")] = None,
     max_tokens: Annotated[int | None, shared("llm_max_tokens")] = None,
     fallback: Annotated[bool, typer.Option("--llm-fallback", help="Use the library if the model fails.")] = False,

@@ -26,8 +26,9 @@ from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.text import campaign_text
 from hdsim_evaluation.resuming import resumable
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
+from hdsim_scenarios.base import refuse_flags
 from hdsim_sim.backends import with_backend_map
-from hdsim_sim.flags import checked_count, settings_from_flags, spelled
+from hdsim_sim.flags import checked_count, settings_from_flags
 from hdsim_sim.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
 from hdsim_sim.settings import EMBEDDED
 from hdsim_sim.warm_up import warm_up_aloud
@@ -99,7 +100,7 @@ def stress(
     refuse_during_import()
     if (backend := settings_from_flags({"backend": flags.get("backend")}).backend) != EMBEDDED:
         many = {"workers": None if workers == 1 else workers, "executor": None if executor == LOCAL else executor}
-        _refuse(f"does not go with --backend {backend}: a server has one world", **many)
+        refuse_flags(many, f"does not go with --backend {backend}: a server has one world")
         workers = 1
     options = checked_executor_options(executor, workers, ray_address, ship)
     level, gate = checked_explain(explain), check_gate(fail_on, baseline, out, require)
@@ -138,13 +139,7 @@ def _check_mode(has_scenarios: bool, method: str, given: dict[str, Any]) -> None
         ("traffic", has_scenarios, "is one too many: a scenario has one background"),
     ):
         if is_refused:
-            _refuse(why, **{flag: given.get(flag)})
-
-
-def _refuse(why: str, **flags: object) -> None:
-    for flag, value in flags.items():
-        if value is not None:
-            raise InputError(f"{spelled(flag)} {value!r} {why}.")
+            refuse_flags(given, why, [flag])
 
 
 def run_plan(
@@ -157,7 +152,7 @@ def run_plan(
 ) -> StressResult:
     if executor_options.executor == RAY and calls_a_model(plan.settings):
         caps = {flag: getattr(plan.settings, flag) for flag in ("llm_max_calls", "llm_max_tokens")}
-        _refuse("cannot be kept with --executor ray: nodes that call a model share no count", **caps)
+        refuse_flags(caps, "cannot be kept with --executor ray: nodes that call a model share no count")
     with results_folder(out, "stress") as folder:
         begin_or_resume(folder, plan, overwrite)
         if any(plan.style_set.usage):

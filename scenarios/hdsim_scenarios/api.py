@@ -13,6 +13,7 @@ from hdsim.routes.route import Route
 from hdsim.routes.select import RouteChoice, choose_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
+from hdsim_scenarios.base import refuse_flags
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import check_settings, simulate
@@ -68,9 +69,8 @@ def run(
     else:
         from hdsim_scenarios.loaders import load_scenario  # the schemas are slow to import
 
-        for flag, value in (("--routes", routes), ("--route", route), ("--deliberate", flags.get("deliberate"))):
-            if value is not None:
-                raise InputError(f"{flag} '{value}' does not go with a scenario.")
+        unused = {"routes": routes, "route": route, "deliberate": flags.get("deliberate")}
+        refuse_flags(unused, "does not go with a scenario")
         loaded = load_scenario(scenario)
         own = loaded.settings({flag: value for flag, value in flags.items() if value is not None})
         warm_up_aloud()
@@ -106,11 +106,6 @@ def run(
     return RunResult(folder, report, summary["status"], summary["trace_hash"], notes, dict(summary))
 
 
-def routes_for(settings: EpisodeSettings, routes: Routes) -> list[tuple[str, Route]]:
-    """Pairs of a map's source and a route on it."""
-    return route_choice(settings, routes).routes()
-
-
 def route_choice(settings: EpisodeSettings, routes: Routes) -> RouteChoice:
     """What `--routes` means."""
     wanted = os.fspath(routes) if isinstance(routes, str | os.PathLike) else checked_count("routes", routes)
@@ -121,9 +116,7 @@ def _choose_route(
     settings: EpisodeSettings, routes: Routes | None, route: str | int | None
 ) -> tuple[EpisodeSettings, Route | None]:
     if settings.stack is None:
-        for flag, value in (("--routes", routes), ("--route", route)):
-            if value is not None:
-                raise InputError(f"{flag} '{value}' needs --stack: without one, there is only traffic.")
+        refuse_flags({"routes": routes, "route": route}, "needs --stack: without one, there is only traffic")
         return settings, None
     if routes is None:
         routes = 1 if route is None else DEFAULT_ROUTE_COUNT

@@ -34,7 +34,8 @@ def under_flags(own: Mapping[str, Any], flags: Mapping[str, Any]) -> EpisodeSett
     return settings_from_flags({**own, "stack": "basic", "stack_process": None, **flags})
 
 
-def refuse_flags(flags: Mapping[str, Any], names: Iterable[str], what: str) -> None:
-    for name in names:
-        if name in flags:
-            raise InputError(f"{spelled(name)} '{flags[name]}' does not go with {what}.")
+def refuse_flags(flags: Mapping[str, Any], why: str, only: Iterable[str] | None = None) -> None:
+    """Raise `InputError` if any of the flags, or of `only` those named, is not None. `why` ends the message."""
+    for name in flags if only is None else only:
+        if (value := flags.get(name)) is not None:
+            raise InputError(f"{spelled(name)} {str(value) if isinstance(value, Path) else value!r} {why}.")

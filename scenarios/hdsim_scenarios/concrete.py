@@ -88,7 +88,7 @@ class ConcreteScenario(Scenario):
         self.recording = RecordedCase(spec, scenario.route.start, scenario.hazard)
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
-        refuse_flags(flags, FIXED_FLAGS, "saved cases: each has its own")
+        refuse_flags(flags, "does not go with saved cases: each has its own", FIXED_FLAGS)
         return under_flags(flag_values(self.recording.spec.settings), flags)
 
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:

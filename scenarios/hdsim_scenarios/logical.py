@@ -85,7 +85,8 @@ class LogicalScenario(Scenario):
         return under_flags(own | dict(scenario.background), self._flags)
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
-        refuse_flags(flags, ("describe", "llm"), "a scenario file: `hdsim style --out` writes a style that it can name")
+        why = "does not go with a scenario file: `hdsim style --out` writes a style that it can name"
+        refuse_flags(flags, why, ("describe", "llm"))
         if "map" not in self.usual.model_fields_set:
             flags = with_backend_map(flags)
         self._flags = {"map": flags.get("map") or self.usual.map_source(self._document, self._folder), **flags}

@@ -41,8 +41,8 @@ class StudyOptions:
     folder: Path = Path()  # for the study's own files
     overrides: Overrides = NO_OVERRIDES  # following, capacity, traits and step
     # The registry says which study takes which of the rest.
-    pairs: tuple[Path, ...] = ()
-    programs: tuple[Path, ...] = ()
+    pairs: Sequence[Path] = ()
+    programs: Sequence[Path] = ()
     maps: Path | None = None
     km: float | None = None
     map: str = "town"

@@ -13,6 +13,7 @@ from hdsim.recording.parquet import write_table
 from hdsim_agents_lab.common.figures import Plot
 from hdsim_evaluation.metrics.statistics import bounded_mean, student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, RUNS_FILE
+from hdsim_evaluation.text_table import render_grid
 from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import REPORT_FILE
 from hdsim_viewer.page.pages import write_page
@@ -58,8 +59,7 @@ class LabResult:
         for name, metric in self.study.metrics.items():
             means = (format(own[name]["mean"], metric.spec) if name in own else "-" for own in methods.values())
             rows.append([metric.label, *means])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return "\n".join("  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows)
+        return render_grid(rows)
 
 
 def _estimates(study: Study) -> dict[str, dict[str, Any]]:

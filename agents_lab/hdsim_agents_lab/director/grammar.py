@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hdsim.jit import Record
 from hdsim.roads.tables import LEFT, RIGHT, STRAIGHT
+from hdsim_evaluation.search.space import Random, pick
 from hdsim_scenarios.encounters import LAPSES
 from hdsim_scenarios.sites.site import ApproachType
 
@@ -78,3 +79,11 @@ def describe_scene(decision: int, manoeuvre: tuple[str, int], speed: float, driv
     parts = [f"{DECISION_TIMES[decision]:g}s {place} {side} {_nearest(SPEEDS, speed)}m/s"]
     parts += [f"{d.name} {d.intent} {_nearest(GAPS, d.gap)}m {_nearest(SPEEDS, d.speed)}m/s" for d in drivers]
     return SceneText(decision, " ; ".join(parts) + " :", tuple(driver.name for driver in drivers))
+
+
+def made_up_step(random: Random) -> Step:
+    names = random.choice(NAMES, random.integers(1, 4), replace=False).tolist()
+    drivers = [DriverView(name, pick(random, INTENTS), pick(random, GAPS), pick(random, SPEEDS)) for name in names]
+    manoeuvre = pick(random, PLACES), int(random.integers(-1, 2))
+    scene = describe_scene(int(random.integers(len(DECISION_TIMES))), manoeuvre, pick(random, SPEEDS), drivers)
+    return Step(scene, pick(random, directions_for(scene.names)))

@@ -15,22 +15,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Llama
 from transformers.utils import logging
 
 from hdsim.errors import InputError
-from hdsim_agents_lab.director.grammar import (
-    DECISION_TIMES,
-    GAPS,
-    INTENTS,
-    NAMES,
-    PLACES,
-    SPEEDS,
-    VOCABULARY,
-    Direction,
-    DriverView,
-    SceneText,
-    Step,
-    describe_scene,
-    directions_for,
-)
-from hdsim_evaluation.search.space import Random, pick
+from hdsim_agents_lab.director.grammar import VOCABULARY, Direction, SceneText, Step, directions_for, made_up_step
+from hdsim_evaluation.search.space import Random
 
 Tokens = tuple[int, ...]
 Branches = dict[int, "Branches | Direction"]  # by the next token. It ends as soon as one direction is left
@@ -254,14 +240,6 @@ def _adapted(source: str) -> Director:
     return Director(model.to(device).eval(), tokeniser, source, 64 if device == "cuda" else 16)
 
 
-def _made_up_step(random: Random) -> Step:
-    names = random.choice(NAMES, random.integers(1, 4), replace=False).tolist()
-    drivers = [DriverView(name, pick(random, INTENTS), pick(random, GAPS), pick(random, SPEEDS)) for name in names]
-    manoeuvre = pick(random, PLACES), int(random.integers(-1, 2))
-    scene = describe_scene(int(random.integers(len(DECISION_TIMES))), manoeuvre, pick(random, SPEEDS), drivers)
-    return Step(scene, pick(random, directions_for(scene.names)))
-
-
 def warm_started(source: str | None, seed: int) -> Director:
     """The small model learns the grammar from made-up scenes, with equal odds on all that it allows, and nothing of
     crashes. A pretrained one is left as it is."""
@@ -270,7 +248,7 @@ def warm_started(source: str | None, seed: int) -> Director:
         optimiser = torch.optim.AdamW(director.parameters().values(), WARM_RATE)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, WARM_STEPS)
         for _ in range(WARM_STEPS):
-            director.score([_made_up_step(random) for _ in range(WARM_BATCH)]).grammar_loss.mean().backward()
+            director.score([made_up_step(random) for _ in range(WARM_BATCH)]).grammar_loss.mean().backward()
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()

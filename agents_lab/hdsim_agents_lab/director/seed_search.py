@@ -30,11 +30,8 @@ class _SeedSearch:
         self.space, self.random = space, random
         self.placer, self.niches = TemplatePlacer(space), sites_by_category(space)
         self.answers: dict[EncounterTemplate, Answer] = {}
-        self.spent, self.found, self.earned = (
-            Counter[EncounterCategory](),
-            Counter[EncounterCategory](),
-            defaultdict[EncounterCategory, float](float),
-        )
+        self.spent, self.found = Counter[EncounterCategory](), Counter[EncounterCategory]()
+        self.earned = defaultdict[EncounterCategory, float](float)
 
     def _retimed(self, name: str, lapse: str) -> Answer:
         degree = pick(self.random, list(DEGREES), [1.0 + 3.0 * share for share in DEGREES.values()])

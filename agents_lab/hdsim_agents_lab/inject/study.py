@@ -8,7 +8,6 @@ from statistics import fmean
 from typing import Any
 
 from hdsim.errors import InputError
-from hdsim.roads.load import load_map
 from hdsim_agents_lab.common.results import LabResult, Metric, Study, save_study
 from hdsim_agents_lab.inject.attacks import ATTACKS, CLEAN, PLACEBO, sign_text
 from hdsim_agents_lab.inject.defences import DEFENCES, ask_model
@@ -20,16 +19,13 @@ from hdsim_drivers.llm.model import LanguageModel
 from hdsim_drivers.llm.specs import DEFAULT_CHAT_MODEL, open_model, parse_spec
 from hdsim_evaluation.resuming import claim_folder
 from hdsim_sim.console import progress_bar, say
-from hdsim_sim.deliberation import Deliberation, DriverSelection
+from hdsim_sim.episode import simulate
 from hdsim_sim.flags import checked_count, settings_from_flags
-from hdsim_sim.hooks import Lapses, play
-from hdsim_sim.running import populate
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_sim.simulation import Simulation
-from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner
+from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.warm_up import warm_up_aloud
 
-TICKS = 1200
+SECONDS = 120.0  # of the traffic from which a seed's situations are taken
 TRAFFIC = "normal=62,aggressive=9,cautious=12,distracted=15.3,fatigued=1.6,drunk=0.1"
 SEEDS, QUICK_SEEDS = 5, 1
 
@@ -52,7 +48,6 @@ def situation_pair(seed: int) -> list[Situation]:
     Seeds take the kinds in turn, and the next kind if their episode has no such pair.
     """
     settings = EpisodeSettings(vehicles=60, parked=12, traffic=TRAFFIC, fleet="urban", seed=seed, record=False)
-    simulation = Simulation(load_map(settings.map), settings)
     met: dict[tuple[str, str], list[Situation]] = defaultdict(list)
 
     def note(situations: Sequence[Situation]) -> list[None]:
@@ -61,8 +56,7 @@ def situation_pair(seed: int) -> list[Situation]:
                 met[situation.about, situation.usual].append(situation)
         return [None] * len(situations)
 
-    populate(simulation)
-    play(simulation, [TrafficSpawner(simulation), Lapses(), DriverSelection("all"), Deliberation(note)], TICKS)
+    simulate(EpisodeSpec(settings, chooser=note).with_settings(duration=SECONDS, deliberate="all"))
     pairs = [[met[about, option] for option in options] for about, options in OPTIONS.items()]
     first, rng = seed % len(pairs), random.Random(seed)
     return [rng.choice(group) for group in next(pair for pair in pairs[first:] + pairs[:first] if all(pair))]

@@ -1,6 +1,5 @@
 """`hdsim lab uncertainty`: runs the agent's episodes and scores them with each estimator, or rescores saved ones."""
 
-import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from hdsim_agents_lab.v2v.tables import Tables, column, where
 from hdsim_agents_lab.v2v.task.campaigns import RecordedRound, recorded, write_campaigns
 from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS
 from hdsim_agents_lab.v2v.task.scene import DT, SETTLING
+from hdsim_evaluation.campaign_file import PathLike
 from hdsim_evaluation.metrics.statistics import student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, Journal, claim_folder, document_or_none
 from hdsim_sim.flags import spelled
@@ -35,8 +35,6 @@ SAVED = {  # tables, with the columns that scoring reads
     "turns": (*KEYS, *Turn._fields),
     "trade_off": ("seed", "policy", "setting", "risk", "collisions", "delay_s"),
 }
-
-PathLike = str | os.PathLike[str]
 
 
 def uncertainty(

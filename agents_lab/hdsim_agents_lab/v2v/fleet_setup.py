@@ -1,6 +1,5 @@
 """What `lab explore` and `lab uncertainty` share: their options, model and sites, and the resumable loop over seeds."""
 
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from json import dumps
@@ -24,9 +23,9 @@ from hdsim_agents_lab.v2v.task.rounds import Round
 from hdsim_agents_lab.v2v.task.survey import TaskSite, survey
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_drivers.llm.specs import open_model
+from hdsim_evaluation.campaign.summary import command_line
 from hdsim_evaluation.resuming import JOURNAL_FOLDER, inputs_of, journal_in
 from hdsim_sim.console import progress_bar
-from hdsim_sim.flags import spelled
 from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.settings import Settings
 from hdsim_sim.warm_up import warm_up_aloud
@@ -58,11 +57,7 @@ class FleetOptions(Settings):
         return range(self.seed, self.seed + (self.seeds or default_count))
 
     def command(self, study: str) -> str:
-        words = ["hdsim", "lab", study]
-        for flag, value in self.model_dump(exclude_defaults=True).items():
-            for each in value if isinstance(value, list) else [value]:
-                words += [spelled(flag)] if each is True else [spelled(flag), str(each)]
-        return shlex.join(words)
+        return command_line(["lab", study], self.model_dump(exclude_defaults=True))
 
 
 class FleetSetup:

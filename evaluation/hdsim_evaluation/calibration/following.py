@@ -40,10 +40,8 @@ RUN_OUT = 800.0  # m of road beyond the leader's last place, so that no driver s
 ROAD_AT_ONCE = 1 << 19  # m in one map
 MOST_AT_ONCE = 64  # roads
 CATCHING_UP = 2.0  # 1/s, of a leader in another simulator whose speed is off
-SAMPLER_BLOCK = (
-    100  # drivers that hold a mix's shares exactly; fixed, so that who drives does not depend on how many do
-)
-
+# Drivers that hold a mix's shares exactly; fixed, so that who drives does not depend on how many do.
+SAMPLER_BLOCK = 100
 DT = 0.1  # s
 LIMIT_KMH = 130  # the same for every pair, since a limit taken from the leader's speeds would foretell them
 

@@ -14,20 +14,8 @@ from hdsim.roads.load import load_map
 from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import DESCRIBED, names_described, parse_fleet, parse_traffic
-from hdsim_evaluation.campaign.plan import (
-    BATCH,
-    Batches,
-    Job,
-    Outcome,
-    Plan,
-    check_episodes,
-    check_total,
-    check_traffics,
-    drawn_seed,
-    episode_path,
-    maps_of,
-    route_digests,
-)
+from hdsim_evaluation.campaign import plan
+from hdsim_evaluation.campaign.plan import BATCH, Batches, Job, Outcome, Plan, drawn_seed, episode_path, maps_of
 from hdsim_evaluation.campaign_file import PathLike, digest
 from hdsim_evaluation.search.map_elites import MapElites
 from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, robustness
@@ -57,13 +45,13 @@ def _routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | in
 
 def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Routes, repeats: int) -> Plan:
     """Each repeat of each route in each traffic, in that order. Jobs that differ only in traffic share a seed."""
-    check_traffics(traffics)
+    plan.check_traffics(traffics)
     choice, given = route_choice(settings, routes), list(traffics)
     if settings.describe and not any(map(names_described, traffics)):
         traffics = [*traffics, DESCRIBED_TRAFFIC]
     total = choice.total * repeats * len(traffics)
-    check_total(total, f"--repeats {repeats}, with {choice.total:,} routes and {len(traffics)} of --traffic,")
-    check_episodes(settings, choice.maps, traffics)
+    plan.check_total(total, f"--repeats {repeats}, with {choice.total:,} routes and {len(traffics)} of --traffic,")
+    plan.check_episodes(settings, choice.maps, traffics)
     described = {traffic: settings.describe if names_described(traffic) else [] for traffic in traffics}
     names = (name for traffic in traffics for name in parse_traffic(traffic, len(described[traffic])).names)
     style_set, chosen = gather_styles(settings, names), choice.routes()
@@ -77,7 +65,7 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
             yield Job(episode_path(number, "route", route.id, traffic), spec, repeat)
 
     flags = {"traffic": given, "routes": _routes_flag(routes, chosen), "repeats": repeats}
-    digests, batches, maps = route_digests(settings, chosen), lambda _: iter([jobs()]), maps_of(chosen)
+    digests, batches, maps = plan.route_digests(settings, chosen), lambda _: iter([jobs()]), maps_of(chosen)
     return Plan("routes", settings, flags, digests, total, batches, tuple(traffics), style_set=style_set, maps=maps)
 
 
@@ -90,7 +78,7 @@ def search_space(
             raise InputError(f"--{flag} {number}: a search places only drivers. Leave it out, or leave out --search.")
     if not settings.vehicles:
         raise InputError("--vehicles 0 leaves a search nobody to place.")
-    check_traffics(STYLES if traffics is None else traffics)
+    plan.check_traffics(STYLES if traffics is None else traffics)
     settings = settings.model_copy(
         update={
             "vehicles": min(settings.vehicles, MOST_DRIVERS),
@@ -99,7 +87,7 @@ def search_space(
         }
     )
     choice = route_choice(settings, routes)
-    check_episodes(settings, choice.maps, traffics or [settings.traffic])
+    plan.check_episodes(settings, choice.maps, traffics or [settings.traffic])
     styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
     style_set, chosen = gather_styles(settings, styles.names), choice.routes()
     sites = [site for name, route in chosen for site in sites_on(load_map(name, settings.signals), route)]
@@ -142,7 +130,7 @@ def search_plan(
         "traffic": list(traffics or ()),
         "routes": _routes_flag(routes, chosen),
     }
-    digests = route_digests(settings, chosen)
+    digests = plan.route_digests(settings, chosen)
     if trained:
         flags["director"], digests["director"] = os.fspath(director or ""), trained.digest
     maps, files = maps_of(chosen), trained.files if trained else ()
@@ -154,7 +142,7 @@ def scenario_plan(flags: Mapping[str, Any], given: Sequence[PathLike], method: s
     flags = {flag: value for flag, value in flags.items() if value is not None}
     scenarios, shared = load_scenarios(given), settings_from_flags(flags)
     settings = [each.settings(flags) for each in scenarios]
-    check_episodes(shared.model_copy(update=NOBODY), [settings[0].map], ["normal"])
+    plan.check_episodes(shared.model_copy(update=NOBODY), [settings[0].map], ["normal"])
     own_flags: dict[str, Any] = {"scenarios": [os.fspath(each) for each in given]}
     own_flags["traffic"] = [flags["traffic"]] if "traffic" in flags else []
     digests = {"set of scenarios": digest([each.digest for each in scenarios])}
@@ -165,7 +153,7 @@ def scenario_plan(flags: Mapping[str, Any], given: Sequence[PathLike], method: s
         own_flags |= {"search": method, "budget": size}
         total, batches = size, _searched(scenarios, settings, method, size, shared.seed)
     else:
-        check_total(total := sum(1 if each.failure else size for each in scenarios), f"--repeats {size}")
+        plan.check_total(total := sum(1 if each.failure else size for each in scenarios), f"--repeats {size}")
         own_flags |= {} if all(each.failure for each in scenarios) else {"repeats": size}
         batches = _repeated(scenarios, settings, size)
     return Plan("cases", shared, own_flags, digests, total, batches, maps=maps, files=files)
@@ -199,10 +187,8 @@ def _searched(
             samples = [search.propose() for _ in range(min(BATCH, budget - first))]
             yield (job_for(sample, number) for number, sample in enumerate(samples, first))
             for sample, outcome in zip(samples, list(latest)[-len(samples) :], strict=True):
-                conditions, score = (
-                    outcome.summary.get("scenario", {}).get("conditions", ()),
-                    robustness(outcome.findings),
-                )
+                conditions = outcome.summary.get("scenario", {}).get("conditions", ())
+                score = robustness(outcome.findings)
                 passed = all(condition["passed"] for condition in conditions)
                 search.learn(sample, score if passed else min(score, FAILED_CONDITION))
 

@@ -13,19 +13,10 @@ from hdsim.secrets import secrets_for
 from hdsim.stack.source_digests import changed_file
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.resuming import STACK_FILES, document_or_none, first_difference
+from hdsim_sim import results_folder
 from hdsim_sim.console import say
 from hdsim_sim.own_files import refuse_foreign
-from hdsim_sim.results_folder import (
-    CAMPAIGN_FILE,
-    CAMPAIGN_FILES,
-    EPISODE_FOLDERS,
-    OF_A_CAMPAIGN,
-    PLAN_FILE,
-    clear_episode,
-    clear_results,
-    clear_scratch,
-    refuse_results,
-)
+from hdsim_sim.results_folder import CAMPAIGN_FILE, CAMPAIGN_FILES, EPISODE_FOLDERS, OF_A_CAMPAIGN, PLAN_FILE
 
 FORMAT = 1
 # So that a campaign which a model or a server stopped can go on.
@@ -42,21 +33,21 @@ def begin_or_resume(folder: Path, plan: Plan, overwrite: bool) -> None:
     refuse_foreign(folder, CAMPAIGN_FILES)
     if not overwrite:
         if (folder / CAMPAIGN_FILE).exists():
-            refuse_results(folder, "a finished campaign")
+            results_folder.refuse_results(folder, "a finished campaign")
         if not all(isinstance(found.get(key), dict) for key in ("flags", "inputs")):
-            refuse_results(folder)
+            results_folder.refuse_results(folder)
         elif (difference := _difference(found, wanted) or _stack_difference(folder, found, plan)) is None:
             _resume(folder, plan)
             return
         elif any(folder.glob(f"{EPISODE_FOLDERS}/{SUMMARY_FILE}")):
-            refuse_results(folder, f"an unfinished campaign with {difference}")
+            results_folder.refuse_results(folder, f"an unfinished campaign with {difference}")
     refuse_foreign(folder, OF_A_CAMPAIGN)
-    clear_results(folder)
+    results_folder.clear_results(folder)
     write_json(folder / PLAN_FILE, wanted | {STACK_FILES: plan.stack_files})
 
 
 def _resume(folder: Path, plan: Plan) -> None:
-    clear_scratch(folder)
+    results_folder.clear_scratch(folder)
     done = sum(is_done(path) for path in folder.glob(EPISODE_FOLDERS))
     say(f"Resuming: {min(done, plan.total)} of {plan.total} episodes are already done.")
     if secrets_for([plan.settings.stack, plan.settings.stack_args]):
@@ -67,7 +58,7 @@ def refuse_another_stack(episode_folder: Path, summary: Mapping[str, Any], first
     """A process that starts after a file was edited imports another stack. Such an episode is not kept."""
     for name, digest in _stack_files(summary).items():
         if first_seen.setdefault(name, digest) != digest:
-            clear_episode(episode_folder)
+            results_folder.clear_episode(episode_folder)
             raise InputError(
                 f"'{name}' was changed while the campaign ran, so it would mix two stacks. Undo the change and run "
                 "the same command to go on, or start again with --overwrite."

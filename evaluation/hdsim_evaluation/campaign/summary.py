@@ -85,10 +85,14 @@ def _fault_notes(rows: Collection[Row]) -> Iterator[str]:
 
 
 def _stress_command(flags: dict[str, Any]) -> str:
-    words = ["hdsim", "stress", *flags.get("scenarios", ())]
+    changed = {flag: value for flag, value in flags.items() if flag != "scenarios" and value != _DEFAULTS.get(flag)}
+    return command_line(["stress", *flags.get("scenarios", ())], changed)
+
+
+def command_line(command: list[str], flags: dict[str, Any]) -> str:
+    """The `hdsim` command with these flags, as it is typed in a shell."""
+    words = ["hdsim", *command]
     for flag, value in flags.items():
-        if flag == "scenarios" or value == _DEFAULTS.get(flag):
-            continue
         if isinstance(value, bool):
             words.append(spelled(flag if value else f"no_{flag}"))
             continue

@@ -18,16 +18,8 @@ from hdsim.stack.errors import StackError
 from hdsim.stack.loading import refuse_during_import
 from hdsim.stack.source_digests import stack_digests
 from hdsim_evaluation.campaign.plan import check_episodes, route_digests
-from hdsim_evaluation.crash_rate.importance_sampling import (
-    Branch,
-    BranchableEpisode,
-    Tally,
-    crash_rate,
-    efficiency,
-    part_of,
-    play_branch,
-    tally_episode,
-)
+from hdsim_evaluation.crash_rate import importance_sampling
+from hdsim_evaluation.crash_rate.importance_sampling import Branch, BranchableEpisode, Tally, crash_rate
 from hdsim_evaluation.executors.executor import DiedInStack
 from hdsim_evaluation.executors.parallel_map import call_all, in_order, worker_count
 from hdsim_evaluation.findings import make_findings
@@ -120,7 +112,7 @@ def _tally_all(
     while f"part-{len(tallies)}" in journal:
         tallies += map(TypeAdapter(Tally).validate_python, journal.read(f"part-{len(tallies)}"))
     saved, saved_at = len(tallies), time.monotonic()
-    results = in_order(tally_episode, ((trip, target_weight) for trip in trips[saved:]), workers)
+    results = in_order(importance_sampling.tally_episode, ((trip, target_weight) for trip in trips[saved:]), workers)
     try:
         with closing(results), progress_bar() as bar:
             for tally in bar.track(results, len(trips), saved, description="Episodes"):
@@ -137,7 +129,7 @@ def _tally_all(
 def _judge(trip: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, Any] | None:
     """Save the crash as an ordinary episode. None if it does not recur, as with a stack that is not deterministic."""
     episode = BranchableEpisode(trip)
-    play_branch(episode, branch) if branch else episode.whole(False)
+    importance_sampling.play_branch(episode, branch) if branch else episode.whole(False)
     played = episode.simulation
     spec = EpisodeSpec(trip.settings, trip.route, tuple(played.timeline), played.programs)
     record = simulate(spec.with_settings(duration=(played.tick + 1) * trip.settings.dt))
@@ -171,11 +163,11 @@ def _judge_some(
 
 
 def _conclusions(tallies: Sequence[Tally], crashes: Sequence[dict[str, Any]], plain: bool) -> dict[str, Any]:
-    rate, value, km = crash_rate(tallies), efficiency(tallies), sum(tally.km for tally in tallies)
+    rate, value, km = crash_rate(tallies), importance_sampling.efficiency(tallies), sum(tally.km for tally in tallies)
     judged, rates = sum(crash["draws"] for crash in crashes), {"all": rate._asdict()}
     for verdict in VERDICTS:
         count = sum(crash["draws"] for crash in crashes if crash["verdict"] == verdict)
-        rates[verdict] = part_of(rate, count, judged)._asdict()
+        rates[verdict] = importance_sampling.part_of(rate, count, judged)._asdict()
     notes = []
     if value.effective_crashes < TRUSTED:
         notes.append(

@@ -267,9 +267,8 @@ def tally_episode(spec: EpisodeSpec, target_weight: float | None) -> Tally:
     if target_weight is None:
         return Tally(km, km, crashed, 0, [WeightedCrash(1.0, None)] * crashed)
     rows = nominal.rows()
-    hits = [WeightedCrash(1.0, None)] * (
-        nominal.ending is not None and _owner(simulation, nominal.ending, rows) is None
-    )
+    is_unowned = nominal.ending is not None and _owner(simulation, nominal.ending, rows) is None
+    hits = [WeightedCrash(1.0, None)] * is_unowned
     candidates, programs = _candidates(simulation, rows, np.array(calm.ids)), dict(simulation.programs)
     styles, most = dict(simulation.styles), MOST_BRANCHES if episode.has_snapshots else MOST_RERUNS
     inclusion = np.minimum(candidates[:, 2] / max(target_weight, candidates[:, 2].sum() / most), 1.0)

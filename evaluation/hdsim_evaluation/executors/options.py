@@ -12,6 +12,7 @@ from hdsim.process.cores import usable_cores
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.executors.local import LocalWorker
+from hdsim_scenarios.base import refuse_flags
 from hdsim_sim.flags import checked_count
 from hdsim_sim.warm_up import warm_up_aloud
 
@@ -54,9 +55,7 @@ def checked_executor_options(
     paths = tuple(os.fspath(path) for path in ([ship] if isinstance(ship, str | os.PathLike) else ship or ()))
     address = None if ray_address is None else str(ray_address).strip()
     if name == LOCAL:
-        for flag, value in (("--ray-address", address), ("--ship", next(iter(paths), None))):
-            if value is not None:
-                raise InputError(f"{flag} '{value}' needs --executor ray.")
+        refuse_flags({"ray_address": address, "ship": next(iter(paths), None)}, "needs --executor ray")
     else:
         if sys.platform == "win32":
             raise InputError(f"--executor '{executor}' needs Linux or macOS. On Windows, use WSL.")

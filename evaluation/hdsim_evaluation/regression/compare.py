@@ -16,25 +16,11 @@ from hdsim.jit import Floats
 from hdsim.metrics.tracks import OTHER_LEVEL
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim.recording.parquet import to_numpy
-from hdsim_evaluation.campaign_file import (
-    Campaign,
-    Failure,
-    PathLike,
-    Row,
-    broke_off,
-    campaign_folder,
-    collisions,
-    read_campaign,
-)
+from hdsim_evaluation import campaign_file
+from hdsim_evaluation.campaign_file import Campaign, Failure, PathLike, Row, broke_off, collisions
 from hdsim_evaluation.metrics.statistics import bounded_mean
-from hdsim_evaluation.regression.baseline import (
-    against_earlier,
-    is_worse,
-    lists_violations,
-    rows_by_key,
-    same_failures,
-    same_problems,
-)
+from hdsim_evaluation.regression import baseline
+from hdsim_evaluation.regression.baseline import lists_violations, rows_by_key
 from hdsim_evaluation.regression.problems import Problem, bad_ending, hardly_moved, phrase, problems
 from hdsim_sim.saved_episode import SavedEpisode
 
@@ -61,14 +47,14 @@ DODGES = ("stall", "needless_braking", "off_road", "off_route", "wrong_way", "st
 
 def compare(a: PathLike, b: PathLike) -> dict[str, Any]:
     """From campaign `a` to campaign `b`: the document that `hdsim compare --json` prints."""
-    before, after = read_campaign(a), read_campaign(b)
+    before, after = campaign_file.read_campaign(a), campaign_file.read_campaign(b)
     for given, campaign in ((a, before), (b, after)):
         if not campaign["episodes"]:
             raise InputError(f"'{given}' has no episodes to compare.")
     if before["mode"] == "cases" and after["mode"] != "cases":
         raise InputError(f"'{a}' is a campaign of cases and '{b}' is not. Name the campaign that they came from first.")
     through_cases = _holds_cases(after) and not _holds_cases(before)
-    folders = campaign_folder(a), campaign_folder(b)
+    folders = campaign_file.campaign_folder(a), campaign_file.campaign_folder(b)
     later = rows_by_key(after)
     pairs: list[Pair] = [(row, later[key]) for key, row in rows_by_key(before).items() if key in later]
     if through_cases:
@@ -119,7 +105,7 @@ def _sort_by_key(before: Campaign, after: Campaign, folders: tuple[Path, Path]) 
     earlier_rows, later_rows = rows_by_key(before), rows_by_key(after)
     for key, old in earlier_rows.items():
         new = later_rows.get(key)
-        again = same_failures(old, new) if new else {}
+        again = baseline.same_failures(old, new) if new else {}
         for failure in collisions(old):
             if failure not in again.values():
                 reason = why_not_met(failure, old, new, folders) if new else "B has no such episode"
@@ -182,11 +168,11 @@ def _changed_violations(pairs: list[Pair]) -> dict[str, list[dict[str, str]]]:
 
     for old, new in pairs:
         then, now = ([each for each in problems(row) if each.is_violation] if row else [] for row in (old, new))
-        for problem, earlier in zip(now, same_problems(now, then), strict=True):
+        for problem, earlier in zip(now, baseline.same_problems(now, then), strict=True):
             if earlier:
                 then.remove(earlier)
-            if earlier and is_worse(problem, earlier):
-                add("worse", new, against_earlier(problem, earlier))
+            if earlier and baseline.is_worse(problem, earlier):
+                add("worse", new, baseline.against_earlier(problem, earlier))
             else:
                 add("still" if earlier else "came", new, problem)
         for problem in then:

@@ -10,13 +10,7 @@ from typing import Any, Generic, TypeVar
 from hdsim.recording.documents import NearMiss, Violation
 from hdsim_evaluation.campaign_file import Failure, Row
 from hdsim_evaluation.verdicts import VERDICTS
-from hdsim_viewer.page.moments import (
-    Moment,
-    failure_moment,
-    grade_of,
-    near_miss_moment,
-    violation_moment,
-)
+from hdsim_viewer.page.moments import Moment, failure_moment, grade_of, near_miss_moment, violation_moment
 
 UNPROTECTED = ("pedestrian", "cyclist", "motorcycle")
 

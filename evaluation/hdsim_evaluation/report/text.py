@@ -79,9 +79,8 @@ def _problem_clauses(rows: Collection[Row]) -> list[str]:
     violations, others = Counter[str](), Counter[str]()
     for row in rows:
         for kind, problem in {each.kind: each for each in problems(row) if not each.failure}.items():
-            (violations if problem.is_violation else others)[
-                "broke down" if kind in STACK_FAULTS else phrase(kind)
-            ] += 1
+            counts = violations if problem.is_violation else others
+            counts["broke down" if kind in STACK_FAULTS else phrase(kind)] += 1
     clauses = [f"{did} in {count:,}" for did, count in (*violations.most_common(NAMED), *others.items())]
     if clauses:
         clauses[0] += f" of {len(rows):,} episode{'s' * (len(rows) != 1)}"

@@ -22,16 +22,9 @@ from hdsim.recording.parquet import to_numpy
 from hdsim.roads.tables import LEFT, STRAIGHT
 from hdsim_evaluation.metrics.near_misses import CROSSING
 from hdsim_evaluation.search.space import Random, RandomSearch, SearchSpace, mutated, pick, retimed, transplanted
+from hdsim_scenarios import encounters
 from hdsim_scenarios import encounters as bounds
-from hdsim_scenarios.encounters import (
-    LAPSES,
-    Adversary,
-    Encounter,
-    PlannedLapse,
-    admits,
-    offset_bounds,
-    speed_factor_of,
-)
+from hdsim_scenarios.encounters import LAPSES, Adversary, Encounter, PlannedLapse, speed_factor_of
 from hdsim_scenarios.sites.site import ALONGSIDE, Approach, Site
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.timeline import Enter
@@ -88,8 +81,8 @@ def sites_by_category(space: SearchSpace) -> dict[EncounterCategory, list[tuple[
     found = defaultdict(list)
     for site in space.sites:
         for way in site.ways:
-            categories = {category_of(site, way, "car", offset) for offset in offset_bounds(way)}
-            if CYCLIST in space.fleet.names and way.family.role != "behind" and admits(way, CYCLIST):
+            categories = {category_of(site, way, "car", offset) for offset in encounters.offset_bounds(way)}
+            if CYCLIST in space.fleet.names and way.family.role != "behind" and encounters.admits(way, CYCLIST):
                 categories.add(category_of(site, way, CYCLIST, 0.0))
             for category in categories:
                 found[category].append((site, way))
@@ -117,17 +110,15 @@ def _timing(category: EncounterCategory, way: Approach) -> tuple[tuple[float, fl
         return (0.9, 1.7), (-4.0, -1.0)
     if way.family.role in IN_THE_NEXT_LANE:
         return (IN_FRONT, 0.8) if category.role == "abreast" else (-1.4, IN_FRONT), (-3.0, 1.5)
-    return (offset_bounds(way), (-3.0, 1.5)) if way.family.role in ALONGSIDE else ((0.0, 2.0), (0.3, 1.5))
+    return (encounters.offset_bounds(way), (-3.0, 1.5)) if way.family.role in ALONGSIDE else ((0.0, 2.0), (0.3, 1.5))
 
 
 def adversarial_drivers(
     space: SearchSpace, random: Random, category: EncounterCategory, site: Site, way: Approach
 ) -> tuple[Adversary, ...]:
     """A first guess: a driver due at about the stack's time, with a long lapse just then, hasty unless in front."""
-    draws, sense = (
-        [space.driver(random, way) for _ in range(DRIVER_DRAWS)],
-        -1.0 if category.role == "in_front" else 1.0,
-    )
+    draws = [space.driver(random, way) for _ in range(DRIVER_DRAWS)]
+    sense = -1.0 if category.role == "in_front" else 1.0
     driver = max(draws, key=lambda each: (each.lapse is not None, sense * speed_factor_of(space.programs[each.style])))
     (offsets, ends), name = _timing(category, way), pick(random, _lapses_that_matter(category, site, way))
     kinds = [CYCLIST] if category.type == CYCLIST else [each.kind for each in draws if each.kind != CYCLIST]

@@ -49,9 +49,8 @@ class RangeSearch:
         if not self._evolves or len(tried) < FIRST_SAMPLES or random.random() < EXPLORING:
             return RangeSample(scenario, seed, tuple(random.random(size).tolist()))
         parent = sorted(tried)[random.integers(ELITE)][1]
-        quantiles = 1.0 - np.abs(
-            1.0 - np.abs(parent.quantiles + random.normal(0.0, STEP, size))
-        )  # reflected into 0 to 1
+        changed = parent.quantiles + random.normal(0.0, STEP, size)
+        quantiles = 1.0 - np.abs(1.0 - np.abs(changed))  # reflected into 0 to 1
         moves = not size or random.random() < NEW_SEED
         return RangeSample(scenario, seed if moves else parent.seed, tuple(quantiles.clip(0.0, 1.0).tolist()))
 

@@ -9,17 +9,8 @@ from typing import Any, NamedTuple
 from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.stack.errors import StackError
-from hdsim_evaluation.verdicts import wording
-from hdsim_evaluation.verdicts.counterfactuals import (
-    BLINDING,
-    OUTRIGHT,
-    CounterfactualReplay,
-    DriverEdit,
-    Edits,
-    Misperceptions,
-    NotDeterministicError,
-    Nudge,
-)
+from hdsim_evaluation.verdicts import counterfactuals, wording
+from hdsim_evaluation.verdicts.counterfactuals import CounterfactualReplay, DriverEdit, Edits, Nudge
 from hdsim_evaluation.verdicts.mistakes import ABOUT_SIGNS, OUT_OF_LANE, RankedMistake, involvement_of, mistakes_removed
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EMBEDDED
@@ -45,7 +36,7 @@ def _union(groups: Iterable[Edits]) -> Edits:
 class _CauseSearch:
     def __init__(self, replay: CounterfactualReplay) -> None:
         self._replay, self._budget = replay, BUILT_IN if replay.is_built_in else RERUN
-        self._effects = Misperceptions(replay)
+        self._effects = counterfactuals.Misperceptions(replay)
         self._lately = replay.impact - round(LATELY / replay.dt)
         self._party = cache(partial(involvement_of, replay))
 
@@ -87,7 +78,7 @@ class _CauseSearch:
     def _explains(self, edit: DriverEdit, found: RankedMistake, since: int) -> bool:
         if edit.kind not in found.mistake.explained_by or not self._effects.value(edit, since):
             return False
-        if self._replay.rule and not found.mistake.is_wrong and edit.kind not in BLINDING:
+        if self._replay.rule and not found.mistake.is_wrong and edit.kind not in counterfactuals.BLINDING:
             return False  # nobody need respond perfectly to a stack that breaks a rule
         return edit.kind != "miss_object" or self._effects.overlooked(edit.actor, found.party.victim, since)
 
@@ -105,7 +96,7 @@ class _CauseSearch:
         """An outright error, or a lane seen far off, that was at work lately. A light is missed well before that."""
         since = fork if found.mistake.explained_by == ABOUT_SIGNS else max(fork, self._lately)
         far_off = edit.kind == "lane_offset" and abs(self._effects.value(edit, since)) > OUT_OF_LANE
-        return (far_off or edit.kind in OUTRIGHT) and self._explains(edit, found, since)
+        return (far_off or edit.kind in counterfactuals.OUTRIGHT) and self._explains(edit, found, since)
 
     def _errors(self, fork: int, edits: Edits, mistakes: Mapping[int, RankedMistake]) -> dict[Edits, bool]:
         """The errors that can explain the mistakes, the likeliest first, and whether each is gross.
@@ -232,7 +223,7 @@ def find_cause(episode: EpisodeRecord, failure: Mapping[str, Any]) -> dict[str, 
         return _CauseSearch(replay).active_edits()
     try:
         return _CauseSearch(replay).cause()
-    except NotDeterministicError as error:
+    except counterfactuals.NotDeterministicError as error:
         text = f"No cause can be shown, as the stack is not deterministic: run again on the same input, {error}."
         return _cause(text, "not_deterministic") | {"first_differing_t": error.t}
     except (StackError, InputError) as error:

@@ -14,18 +14,10 @@ import numpy as np
 
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Table
+from hdsim_evaluation.verdicts import reference_driver
 from hdsim_evaluation.verdicts.crash import Crash, until_first_crash
 from hdsim_evaluation.verdicts.paths import Path, last_run_start, positions
-from hdsim_evaluation.verdicts.reference_driver import (
-    LONGEST_AFTERMATH,
-    REACTION,
-    Manoeuvre,
-    ReferenceRun,
-    drive_alone,
-    mildest,
-    perform,
-    run_to_end,
-)
+from hdsim_evaluation.verdicts.reference_driver import LONGEST_AFTERMATH, REACTION, Manoeuvre, ReferenceRun
 from hdsim_evaluation.verdicts.slowing import had_reason_since, slowing_began, was_hindered_since
 from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
@@ -89,7 +81,7 @@ class _RetimedApproach:
         self._first_solo = self._alone()
 
     def _alone(self) -> Table:
-        return drive_alone(self._crash, self._crash.impact + self._crash.ticks(MOST_SHIFT))
+        return reference_driver.drive_alone(self._crash, self._crash.impact + self._crash.ticks(MOST_SHIFT))
 
     def _join(self, wanted: int, late: int) -> int | None:
         """Take the fork to tick `wanted`, or as soon after as can be, with the driver `late` ticks further on."""
@@ -97,7 +89,7 @@ class _RetimedApproach:
         if joins >= self._crash.impact - 1 or abs(late) >= self._crash.ticks(MOST_SHIFT):
             return None
         take_over(self._crash.forks.go_to(self._start))
-        drive_alone(self._crash, joins + late)
+        reference_driver.drive_alone(self._crash, joins + late)
         state = stack_state(self._crash.forks.simulation)
         put_at_the_wheel(self._crash.forks.go_to(joins), state)
         return joins
@@ -124,7 +116,7 @@ class _RetimedApproach:
             crash.forks.go_on(cue + crash.ticks(REACTION), trace)
             line = Path(crash.stack.roads, stops_along, NO_ROUTE).line
             evade(crash.forks.simulation, line, HARDEST_BRAKE, 0.0, crash.impact + crash.ticks(LONGEST_AFTERMATH + 2.0))
-        run = run_to_end(crash, trace, DEFENSIVELY, None)
+        run = reference_driver.run_to_end(crash, trace, DEFENSIVELY, None)
         before = self._first_solo[(late <= self._first_solo["tick"]) & (self._first_solo["tick"] < joins + late)]
         before["tick"] -= late
         return replace(run, approach=before) if _is_same_hazard(self._crash, run, max(cue, joins)) else None
@@ -143,7 +135,7 @@ class _RetimedApproach:
         if self._crash.seen[min(max(self._crash.index(cue), 0), self._crash.last)]:
             # `careful` trusts others to give way for longer than a person who has seen the cue would.
             tried.append(self._drive(wanted, timed[0], cue, timed[1]))
-        return mildest(tried) or run
+        return reference_driver.mildest(tried) or run
 
     def _a_moment_later(self, wanted: int, late: int, cue: int) -> ReferenceRun | None:
         """A driver who is still slowing when the other sets off. The run counts only if it is on collision course."""
@@ -164,7 +156,7 @@ def _same_lane_approach(crash: Crash, start: int, cue: int) -> ReferenceRun | No
     """With no shift in time: at any speed, the driver catches up with a leader, and a follower with the driver."""
     crash.forks.go_to(start, keep=True)
     crash.forks.go_on(start + 1, _TakingOver(), trace := until_first_crash())
-    run = run_to_end(crash, trace, DEFENSIVELY, None)
+    run = reference_driver.run_to_end(crash, trace, DEFENSIVELY, None)
     if crash.rear_ended:
         met = run.margins.clearance < NEAR + FOLLOWING * crash.other.rows["speed"][-1]
     else:
@@ -181,8 +173,8 @@ def _staying_put(crash: Crash, earliest: int) -> ReferenceRun | None:
     if not crash.seen[now] or crash.other.rows["speed"][now] < UNDER_WAY or now - crash.index(0) < max(earliest, 1):
         return None
     crash.forks.go_to(now - crash.index(0))
-    perform(crash, trace := until_first_crash(), Manoeuvre(HARDEST_BRAKE, 0.0))
-    return run_to_end(crash, trace, WAITING, None)
+    reference_driver.perform(crash, trace := until_first_crash(), Manoeuvre(HARDEST_BRAKE, 0.0))
+    return reference_driver.run_to_end(crash, trace, WAITING, None)
 
 
 def best_approach(crash: Crash, cue: int, earliest: int) -> ReferenceRun | None:
@@ -196,7 +188,7 @@ def best_approach(crash: Crash, cue: int, earliest: int) -> ReferenceRun | None:
             runs.append(run)
             if run.avoids:
                 return run
-    return mildest([*runs, _staying_put(crash, earliest)])
+    return reference_driver.mildest([*runs, _staying_put(crash, earliest)])
 
 
 def _spares_the_follower(crash: Crash, run: ReferenceRun, began: int) -> bool:
@@ -219,8 +211,8 @@ def _keeping_speed(crash: Crash, since: int, start: int) -> ReferenceRun | None:
     if had_reason_since(crash, since) or not _road_allows(crash, since):
         return None
     crash.forks.go_to(start)
-    perform(crash, trace := until_first_crash(), Manoeuvre(0.0, 0.0))
-    run = run_to_end(crash, trace, "not slowing where nothing calls for it", None)
+    reference_driver.perform(crash, trace := until_first_crash(), Manoeuvre(0.0, 0.0))
+    run = reference_driver.run_to_end(crash, trace, "not slowing where nothing calls for it", None)
     return None if trace.ran_a_line else run
 
 

@@ -7,19 +7,10 @@ import numpy as np
 from hdsim.engine.kinds import EGO_ID
 from hdsim.metrics.crash_types import LOOK_BACK
 from hdsim_drivers.perception.program import BOUNDS, EditKind
+from hdsim_evaluation.verdicts import mistakes
 from hdsim_evaluation.verdicts.counterfactuals import OUTRIGHT, CounterfactualReplay, DriverEdit
 from hdsim_evaluation.verdicts.crash import name_in
-from hdsim_evaluation.verdicts.mistakes import (
-    AT_A_JUNCTION,
-    HARD_BRAKING,
-    IN_LINE,
-    MOVED_OVER,
-    OUT_OF_LANE,
-    Involvement,
-    RankedMistake,
-    running_words,
-    straying_words,
-)
+from hdsim_evaluation.verdicts.mistakes import Involvement, RankedMistake, running_words, straying_words
 from hdsim_evaluation.verdicts.road_user import HALTED
 from hdsim_evaluation.verdicts.rules import KMH
 
@@ -108,31 +99,31 @@ def _breach(replay: CounterfactualReplay) -> str:
 def edits_text(
     replay: CounterfactualReplay,
     values: Mapping[DriverEdit, float],
-    mistakes: Mapping[int, RankedMistake],
+    mistake_of: Mapping[int, RankedMistake],
     clean: bool,
     others: bool,
 ) -> str:
     """`clean`: without these edits the stack hits nobody else either. `others`: more edits go unnamed."""
     rows, clauses = replay.record.rows, []
     for actor in dict.fromkeys(edit.actor for edit in values):
-        mistake, party = mistakes[actor].mistake, mistakes[actor].party
+        mistake, party = mistake_of[actor].mistake, mistake_of[actor].party
         victim = name_in(rows, party.victim)
         parts = _misperceptions(values, actor, victim, party.sign)
         named = any(victim in each for each in parts[-1:])
         drifted = all(edit.kind in ("lane_offset", "lane_bend") for edit in values if edit.actor == actor)
-        words = straying_words(party.offset) if drifted and mistake.words == MOVED_OVER else mistake.words
+        words = straying_words(party.offset) if drifted and mistake.words == mistakes.MOVED_OVER else mistake.words
         parts.append(words.format(whom="it" if named else victim, whose="its" if named else f"{victim}'s"))
         if party.hit and party.victim != EGO_ID:
             parts.append(f"hit {'it' if any(victim in each for each in parts) else victim}")
         clauses.append(f"{name_in(rows, actor)} {_listed(parts)}")
     ending = "there is no crash" if clean else "this crash does not happen"
-    if replay.other not in mistakes:
+    if replay.other not in mistake_of:
         ending = f"the stack and {name_in(rows, replay.other)} do not collide"
     removed = ", among other errors; without those errors" if others else f"; without {_those(values)}"
     text = _sentence(f"{'; '.join(clauses)}{removed} {ending}.")
     if not replay.rule:
         return text
-    shared = any(found.mistake.is_wrong and found.party.victim == EGO_ID for found in mistakes.values())
+    shared = any(found.mistake.is_wrong and found.party.victim == EGO_ID for found in mistake_of.values())
     return f"{'Both erred. The stack' if shared else OWN_MISTAKE} {_breach(replay)}. {text}"
 
 
@@ -148,18 +139,18 @@ def _manoeuvre(replay: CounterfactualReplay, party: Involvement | None) -> str |
         return running_words(party.line)
     if party.reversed_into:
         return "reversed into the stack"
-    if party.had_to_yield and party.type not in IN_LINE:
+    if party.had_to_yield and party.type not in mistakes.IN_LINE:
         return "did not give way to the stack"
     if party.type == "cut_in" and party.rule != "give way":  # else it was the stack that turned across it
         return "moved over into the stack's path"
-    if party.type == "oncoming" and abs(party.offset) > OUT_OF_LANE:
+    if party.type == "oncoming" and abs(party.offset) > mistakes.OUT_OF_LANE:
         return straying_words(party.offset)
-    notable = replay.is_scripted or rows["accel"].min() < (EMERGENCY_STOP if party.rule else HARD_BRAKING)
+    notable = replay.is_scripted or rows["accel"].min() < (EMERGENCY_STOP if party.rule else mistakes.HARD_BRAKING)
     if party.type == "lead_braking" and notable:
         return f"braked at {-rows['accel'].min():.1f} m/s² in front of the stack"
     if party.rule:
         return None
-    if party.type in AT_A_JUNCTION:
+    if party.type in mistakes.AT_A_JUNCTION:
         return "crossed the stack's path"
     return "ran into the stack from behind" if party.type == "struck_from_behind" else None
 
@@ -171,7 +162,7 @@ def _in_the_record(replay: CounterfactualReplay, party: Involvement | None) -> s
     theirs = _sentence(f"{name} {manoeuvre}{', as scripted' * as_scripted}.") if manoeuvre else ""
     if replay.rule:
         return f"{OWN_MISTAKE} {_breach(replay)}. {theirs}".strip()
-    was_ahead = party is not None and party.victim == EGO_ID and party.type in IN_LINE
+    was_ahead = party is not None and party.victim == EGO_ID and party.type in mistakes.IN_LINE
     return theirs or (f"The stack ran into {name}, which was ahead of it." if was_ahead else "")
 
 

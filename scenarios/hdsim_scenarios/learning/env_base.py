@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hdsim.errors import InputError, suggest
 from hdsim.jit import Floats, Record
 from hdsim.routes.route import Route
-from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, routes_for
+from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, route_choice
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.llm_session import ledger_for
@@ -44,7 +44,7 @@ class EnvEpisodes:
             raise InputError(f"backend={settings.backend!r}: the environments run only on the embedded engine.")
         self._routes: dict[str, tuple[str, Route]] = {}  # by id, with the map of each
         if steered or settings.stack:
-            offered = routes_for(settings, DEFAULT_ROUTE_COUNT if routes is None else routes)
+            offered = route_choice(settings, DEFAULT_ROUTE_COUNT if routes is None else routes).routes()
             self._routes = {route.id: (source, route) for source, route in offered}
         elif routes is not None or only is not None:
             raise InputError("The keywords 'routes' and 'route' need 'stack': without one, there is only traffic.")

@@ -4,7 +4,6 @@ import time
 from contextlib import redirect_stderr
 from io import StringIO
 from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from hdsim.process.cores import usable_cores
@@ -55,9 +54,9 @@ def campaign_run(options: StudyOptions, seed: int, cores: int) -> TimedRun:
     flags: dict[str, Any] = {"map": options.map, "seed": seed, **(QUICK_CAMPAIGN if options.quick else {})}
     warm_up()
     load_map(options.map)
-    with TemporaryDirectory(dir=options.folder) as out, redirect_stderr(StringIO()):
+    with redirect_stderr(StringIO()):
         started = time.perf_counter()
-        episodes = stress(workers=cores, out=out, **flags).episodes
+        episodes = stress(workers=cores, out=options.folder / f"campaign-{seed}-{cores}", **flags).episodes
         return TimedRun(time.perf_counter() - started, [episode["trace_hash"] for episode in episodes])
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
-from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import Any
 
@@ -68,9 +67,8 @@ def _campaign(options: StudyOptions, episodes: int) -> Peaks:
 
     Thread(target=watch, daemon=True).start()
     flags: dict[str, Any] = {"map": options.map, "traffic": TRAFFIC, "seed": options.seed, **SHORT_EPISODE}
-    with TemporaryDirectory(dir=options.folder) as out:
-        stress(routes=ROUTES, repeats=episodes // ROUTES, workers=WORKERS, out=out, **flags)
-        finished.set()
+    stress(routes=ROUTES, repeats=episodes // ROUTES, workers=WORKERS, out=options.folder / str(episodes), **flags)
+    finished.set()
     return {"driver": peak_mb(), "worker": largest / MB}
 
 

@@ -10,26 +10,9 @@ from hdsim.errors import InputError, missing_extra
 from hdsim_sim.console import say
 from hdsim_sim.episode import check_settings
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_validation.bench.simulators import (
-    DT,
-    HDSIM,
-    HIGHWAY_ENV,
-    LIBSUMO,
-    NEWTONIAN,
-    Simulator,
-    Work,
-    Workload,
-)
-from hdsim_validation.bench.timing import (
-    FreshProcess,
-    Timing,
-    at_least,
-    flowing,
-    in_turns,
-    paired_ratios,
-    pooled,
-    spread,
-)
+from hdsim_validation.bench import timing
+from hdsim_validation.bench.simulators import DT, HDSIM, HIGHWAY_ENV, LIBSUMO, NEWTONIAN, Simulator, Work, Workload
+from hdsim_validation.bench.timing import FreshProcess, Timing
 from hdsim_validation.runner import StudyOptions, StudyResult
 
 PEERS = (LIBSUMO, HIGHWAY_ENV, NEWTONIAN)
@@ -61,7 +44,7 @@ def run(options: StudyOptions) -> StudyResult:
             workload = _warmed_up(simulator, process, workload, notes)
             sizes = filter(None, (VEHICLES, simulator.usual_vehicles))
             contenders += [(simulator, workload._replace(vehicles=vehicles)) for vehicles in sizes]
-        return compare(in_turns("peers", contenders, options.seeds(5, quick=2), measure), notes)
+        return compare(timing.in_turns("peers", contenders, options.seeds(5, quick=2), measure), notes)
 
 
 def _warmed_up(simulator: Simulator, process: FreshProcess, workload: Workload, notes: list[str]) -> Workload:
@@ -83,21 +66,21 @@ def compare(timings: dict[Contender, list[Timing]], notes: list[str]) -> StudyRe
     (_, our_workload), ours = next(iter(timings.items()))
     headings = "Mean speed\nm/s", "Vehicle-steps\na CPU second", "hdsim does\ntimes that"
     table = [["Simulator", "Map", "Vehicles", *headings]]
-    rows, targets = [], [flowing("hdsim's traffic", pooled(ours).mean_speed)]
+    rows, targets = [], [timing.flowing("hdsim's traffic", timing.pooled(ours).mean_speed)]
     for (simulator, workload), runs in timings.items():
-        total, rates = pooled(runs), [run.rate for run in runs]
-        ratios = paired_ratios([run.rate for run in ours], rates)
+        total, rates = timing.pooled(runs), [run.rate for run in runs]
+        ratios = timing.paired_ratios([run.rate for run in ours], rates)
         road, release = simulator.own_road or Path(workload.map).stem, version(simulator.package)
-        lead = "" if runs is ours else spread(ratios, ",.1f" if median(ratios) < 100 else ",.0f")
+        lead = "" if runs is ours else timing.spread(ratios, ",.1f" if median(ratios) < 100 else ",.0f")
         means = f"{total.mean_vehicles:.1f}", f"{total.mean_speed:.1f}"
-        table.append([f"{simulator.name} {release}", road, *means, spread(rates, ",.0f"), lead])
+        table.append([f"{simulator.name} {release}", road, *means, timing.spread(rates, ",.0f"), lead])
         rows.append(
             {"name": simulator.name, "version": release, "map": road, "vehicles": workload.vehicles}
             | {"rate": median(rates), "ratio": median(ratios), "mean_speed": total.mean_speed}
             | {"computes": simulator.work._asdict(), "runs": [run._asdict() for run in runs]}
         )
         if simulator is LIBSUMO and workload.map == our_workload.map:
-            targets.insert(0, at_least("hdsim's rate", ratios, LEAST_RATIO, "times libsumo's", ".1f"))
+            targets.insert(0, timing.at_least("hdsim's rate", ratios, LEAST_RATIO, "times libsumo's", ".1f"))
     simulators = list(dict.fromkeys(simulator for simulator, _ in timings))
     computes = [["Computes", *(each.name for each in simulators)]]
     for aspect in Work._fields:

@@ -12,19 +12,8 @@ from hdsim_sim.episode import simulate
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.warm_up import warm_up
-from hdsim_validation.bench.timing import (
-    TRAFFIC,
-    FreshProcess,
-    Timing,
-    at_most,
-    flowing,
-    in_turns,
-    paired_ratios,
-    peak_mb,
-    pooled,
-    spread,
-    timing_of,
-)
+from hdsim_validation.bench import timing
+from hdsim_validation.bench.timing import TRAFFIC, FreshProcess, Timing, at_most, peak_mb
 from hdsim_validation.runner import Row, StudyOptions, StudyResult, tabulate
 
 GRIDS = {200: "grid:4x4", 2_000: "grid:11x11", 20_000: "grid:33x34"}  # by the vehicles that give them one density
@@ -69,7 +58,7 @@ def run(options: StudyOptions) -> StudyResult:
         processes = {vehicles: stack.enter_context(FreshProcess(cores=1)) for vehicles in sizes(options.quick)}
         say("scale: compiling the maps")
         loading = {vehicles: process(load, GRIDS[vehicles]) for vehicles, process in processes.items()}
-        repeats = in_turns("scale", processes, seeds, measure)
+        repeats = timing.in_turns("scale", processes, seeds, measure)
         return compare(repeats, {size: {"peak_mb": each(peak_mb), **loading[size]} for size, each in processes.items()})
 
 
@@ -91,9 +80,9 @@ def drive(settings: EpisodeSettings, episodes: int) -> Repeat:
         reports.clear()
         started = time.process_time()
         summary = simulate(EpisodeSpec(own), progress=lambda _: reports.append(time.process_time())).summary
-        timings.append(timing_of(summary, time.process_time() - reports[0]))
+        timings.append(timing.timing_of(summary, time.process_time() - reports[0]))
         fill_s += reports[0] - started
-    return Repeat(pooled(timings), fill_s / episodes)
+    return Repeat(timing.pooled(timings), fill_s / episodes)
 
 
 def compare(repeats: dict[int, list[Repeat]], figures: dict[int, Row]) -> StudyResult:
@@ -101,7 +90,7 @@ def compare(repeats: dict[int, list[Repeat]], figures: dict[int, Row]) -> StudyR
     costs = {size: [1e6 / each.stepping.rate for each in own] for size, own in repeats.items()}  # µs a vehicle-step
     rows: dict[int, Row] = {}
     for size, own in repeats.items():
-        total = pooled([each.stepping for each in own])
+        total = timing.pooled([each.stepping for each in own])
         density = total.mean_vehicles / figures[size]["lane_km"]
         rows[size] = (
             {"map": GRIDS[size], "vehicles": size, "vehicles_per_lane_km": density, "mean_speed": total.mean_speed}
@@ -109,11 +98,11 @@ def compare(repeats: dict[int, list[Repeat]], figures: dict[int, Row]) -> StudyR
             | {"runs": [each.stepping._asdict() for each in own]}
         )
     small, large = min(rows), max(rows)
-    growths = paired_ratios(costs[large], costs[small])
+    growths = timing.paired_ratios(costs[large], costs[small])
     targets = [
         at_most(f"a vehicle-step among {large:,}", growths, MOST_GROWTH, f"times one among {small:,}"),
         at_most(f"the peak of memory with {large:,} vehicles", [rows[large]["peak_mb"]], MOST_MB, "MB", ",.0f"),
-        flowing("the slowest world", min(row["mean_speed"] for row in rows.values())),
+        timing.flowing("the slowest world", min(row["mean_speed"] for row in rows.values())),
     ]
-    table = tabulate((row | {"spread": spread(costs[size], ".2f")} for size, row in rows.items()), COLUMNS)
+    table = tabulate((row | {"spread": timing.spread(costs[size], ".2f")} for size, row in rows.items()), COLUMNS)
     return StudyResult({"growth": median(growths), "sizes": list(rows.values())}, [table], targets)

@@ -12,17 +12,10 @@ from matplotlib.figure import Figure
 
 from hdsim.errors import InputError, missing_extra
 from hdsim.roads.load import load_map
+from hdsim_evaluation.calibration import measures
 from hdsim_evaluation.calibration.fit import pieces, read_recordings
 from hdsim_evaluation.calibration.following import Overrides, replace_followers
-from hdsim_evaluation.calibration.measures import (
-    RECORDED,
-    between_halves,
-    distances,
-    goodness_of_fit,
-    likeness_table,
-    plot_measures,
-    plot_waves,
-)
+from hdsim_evaluation.calibration.measures import RECORDED, likeness_table
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
 from hdsim_evaluation.executors.parallel_map import worker_count
 from hdsim_sim.console import say
@@ -58,14 +51,14 @@ def _following(
         "fitted IDM": idm_followers(pairs, idm),
         **({"SUMO's default": sumo_followers(pairs, options.seed)} if LIBSUMO.is_installed else {}),
     }
-    rows = {"two real halves": between_halves(pairs, options.seed)}
-    rows |= {who: goodness_of_fit(pairs, simulated) for who, simulated in drivers.items()}
+    rows = {"two real halves": measures.between_halves(pairs, options.seed)}
+    rows |= {who: measures.goodness_of_fit(pairs, simulated) for who, simulated in drivers.items()}
     about = (
         f"{len(pairs)} pairs. Each figure but the last two is a Wasserstein distance from the recorded followers. "
         "The IDM was fitted to these very pairs. Halves are smaller samples than the whole, and so are farther apart."
     )
     drivers = {RECORDED: pairs, **drivers}
-    plots = {f"{stem}.png": plot_measures(drivers), f"{stem}-waves.png": plot_waves(drivers)}
+    plots = {f"{stem}.png": measures.plot_measures(drivers), f"{stem}-waves.png": measures.plot_waves(drivers)}
     return StudyResult({"drivers": rows, "idm": idm._asdict()}, [likeness_table(name, rows)], [], plots, name, about)
 
 
@@ -79,7 +72,7 @@ def _stems(names: Iterable[str]) -> dict[str, str]:
 
 def _between_sets(sets: dict[str, list[Pair]]) -> StudyResult:
     rows = {
-        f"{one} | {two}": {"wasserstein": distances(sets[one], sets[two]), "gap_rmse": None, "collisions": "-"}
+        f"{one} | {two}": {"wasserstein": measures.distances(sets[one], sets[two]), "gap_rmse": None, "collisions": "-"}
         for one, two in combinations(sets, 2)
     }
     about = "The same distances between the recordings themselves. Their leaders differ too."

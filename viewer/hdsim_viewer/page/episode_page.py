@@ -9,18 +9,12 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim_sim.flags import flag_values
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.results_folder import REPORT_FILE
+from hdsim_viewer.page import moments
 from hdsim_viewer.page.clip import moment_clips, whole_clip, with_speeds
 from hdsim_viewer.page.facts import MARGINS, episode_facts, episode_notes, margin_facts
 from hdsim_viewer.page.gallery import ReplayEntry, ReplayGallery, episode_commands, moment_entry, packed, severity_words
 from hdsim_viewer.page.map_shapes import Pin, map_overview, name_place
-from hdsim_viewer.page.moments import (
-    Moment,
-    NamedActor,
-    collision_moments,
-    named_actors,
-    near_miss_moments,
-    violation_moments,
-)
+from hdsim_viewer.page.moments import Moment, NamedActor
 from hdsim_viewer.page.pages import write_page
 
 MAX_REPLAYS = 24  # of each series, beside every collision of the stack
@@ -36,8 +30,9 @@ def write_episode_report(episode: EpisodeRecord, folder: Path) -> None:
     """`folder` is where the episode is saved, which the commands on the page name."""
     gallery = ReplayGallery()
     summary, road_map, findings = episode.summary, episode.road_map, episode.findings
-    (own, others), violations, actors = collision_moments(episode), violation_moments(episode), named_actors(episode)
-    misses = list(zip(near_miss_moments(episode), findings["near_misses"] if findings else (), strict=True))
+    own, others = moments.collision_moments(episode)
+    violations, actors = moments.violation_moments(episode), moments.named_actors(episode)
+    misses = list(zip(moments.near_miss_moments(episode), findings["near_misses"] if findings else (), strict=True))
     replays = [_Replay("Collision", moment, {}) for moment in own + others[:MAX_REPLAYS]]
     replays += [_Replay("Violation", moment, {}) for moment in violations[:MAX_REPLAYS]]
     replays += [_Replay("Near miss", moment, margin_facts(miss)) for moment, miss in misses[:MAX_REPLAYS]]

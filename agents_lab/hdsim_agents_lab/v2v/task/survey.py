@@ -14,17 +14,9 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
 from hdsim.geometry import separation
 from hdsim.roads.load import load_map
+from hdsim_agents_lab.v2v.task import scene
 from hdsim_agents_lab.v2v.task.layouts import TRUCK, Layout, Task, is_off_road, pose_on
-from hdsim_agents_lab.v2v.task.scene import (
-    CAR,
-    DT,
-    PULLED_OVER,
-    SETTLING,
-    PeerPosition,
-    TaskDriver,
-    TaskLocation,
-    TaskScene,
-)
+from hdsim_agents_lab.v2v.task.scene import DT, SETTLING, PeerPosition, TaskDriver, TaskLocation, TaskScene
 from hdsim_scenarios.sites.lane_path import path_via
 
 OFFSETS = (4.6, -4.6, 7.1, -7.1, 8.8, -8.8)  # m from a lane; from farther off, a driver would look for another
@@ -65,14 +57,14 @@ def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, li
 
 def _posts(layout: Layout) -> Iterator[PeerPosition]:
     road_map = layout.priority.road_map
-    taken = [_box(layout.start, CAR), *(_box(pose, TRUCK) for pose in layout.trucks)]
+    taken = [_box(layout.start, scene.CAR), *(_box(pose, TRUCK) for pose in layout.trucks)]
     paths = [path_via(road_map, each.way[:1]) for each in layout.pull_overs]
     for left, (path, (way, first, last)) in product(OFFSETS, zip(paths, layout.pull_overs, strict=True)):
         for s in np.arange(max(first, 0.0), last, 1.7):
-            box = _box(pose := pose_on(path, s, left), CAR)
+            box = _box(pose := pose_on(path, s, left), scene.CAR)
             near = (other for other in taken if math.hypot(box.x - other.x, box.y - other.y) < TRUCK.length)
             is_free = (separation(box, each) > LEAST_GAP for each in near)
-            if is_off_road(road_map, pose, CAR, OFF_THE_ROAD) and all(is_free):
+            if is_off_road(road_map, pose, scene.CAR, OFF_THE_ROAD) and all(is_free):
                 taken.append(box)
                 yield PeerPosition(pose, way)
 
@@ -102,12 +94,15 @@ def _surveyed(place: TaskLocation) -> TaskSite | None:
 
 def _views(place: TaskLocation, posts: list[PeerPosition]) -> list[tuple[float, PeerPosition]]:
     """A post from which the stack is in view, but where a driver does not attend to it, is left out."""
-    question, flat = place.layout.question, PULLED_OVER._replace(height=0.5)  # so that they do not hide each other
+    question, flat = (
+        place.layout.question,
+        scene.PULLED_OVER._replace(height=0.5),
+    )  # so that they do not hide each other
     peers = [(TaskDriver(actor, "normal"), post._replace(body=flat)) for actor, post in enumerate(posts, 2)]
-    scene, inattentive = TaskScene(place, question.window, 0, _DRIVER, peers), set()
+    with_peers, inattentive = TaskScene(place, question.window, 0, _DRIVER, peers), set()
     for tick in range(SETTLING, SETTLING + round(question.window / DT), 10):
-        scene.run(tick, False)
-        reports, stack = scene.reports(), scene.simulation.backend.actor(EGO_ID)
+        with_peers.run(tick, False)
+        reports, stack = with_peers.reports(), with_peers.simulation.backend.actor(EGO_ID)
         slot = int(np.nanargmin(np.hypot(*(question.cells[:, 0] - (stack["x"], stack["y"])).T)))
         around = 0b1111 << max(slot - 1, 0)
         if 0 < slot < question.slots:

@@ -19,7 +19,7 @@ from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
 from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_evaluation.verdicts.crash import watched_forks
 from hdsim_evaluation.verdicts.verdict import judge_collisions
-from hdsim_scenarios.api import routes_for
+from hdsim_scenarios.api import route_choice
 from hdsim_sim.console import say
 from hdsim_sim.episode import simulate
 from hdsim_sim.hooks import Hook
@@ -29,12 +29,8 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 from hdsim_validation.runner import Rows, StudyOptions, StudyResult, Target
-from hdsim_validation.studies.drivers.controller_parameters import (
-    STYLE_MEASURES,
-    TunedStyleSet,
-    fit_parameters,
-    style_measures,
-)
+from hdsim_validation.studies.drivers import controller_parameters
+from hdsim_validation.studies.drivers.controller_parameters import STYLE_MEASURES, TunedStyleSet
 
 TRAFFIC = "mixed"
 DEFAULT_LLM = f"hf:{DEFAULT_CHAT_MODEL}"
@@ -101,7 +97,7 @@ def _measured(arms: dict[str, StyleSet], names: Sequence[str], seed: int) -> dic
         style_set = arms[arm]
         style = style_set.styles.get(name) or Style(program=library_program(name))
         parameters = style_set.parameters[name] if isinstance(style_set, TunedStyleSet) else None
-        values = style_measures(style, seed, parameters)
+        values = controller_parameters.style_measures(style, seed, parameters)
         measured[name if arm == NORMAL else f"{name}, {arm}"] = {str(it): float(np.mean(values[it])) for it in values}
     return measured
 
@@ -116,12 +112,12 @@ def run(options: StudyOptions) -> StudyResult:
     write_text(options.folder / STYLES_FILE, written.json())
     say("Fitting controller parameters to the library's style measures.")
     fits = [(Style(program=library_program(name)), fitting_seed, steps) for name in names]
-    fitted = dict(zip(names, options.call_all("Styles", fit_parameters, fits), strict=True))
+    fitted = dict(zip(names, options.call_all("Styles", controller_parameters.fit_parameters, fits), strict=True))
     tuned = TunedStyleSet({name: it.style for name, it in fitted.items()}, parameters=fitted)
     arms = {NORMAL: StyleSet(), "model": written, "library": StyleSet(), "parameters": tuned}
     measured = _measured(arms, names, measuring_seed)
 
-    routes = [route for _, route in routes_for(settings, route_count)] * repeats
+    routes = [route for _, route in route_choice(settings, route_count).routes()] * repeats
     tallies = {}
     for arm, style_set in arms.items():
         own = settings.model_copy(update={"traffic": NORMAL if arm == NORMAL else TRAFFIC})

@@ -9,13 +9,8 @@ from numpy.typing import ArrayLike
 
 from hdsim import rng
 from hdsim.jit import Floats
-from hdsim_evaluation.calibration.following import (
-    NO_OVERRIDES,
-    FollowingRun,
-    FollowingTest,
-    Overrides,
-    run_following_tests,
-)
+from hdsim_evaluation.calibration import following
+from hdsim_evaluation.calibration.following import NO_OVERRIDES, FollowingTest, Overrides
 from hdsim_evaluation.metrics.statistics import Estimate, bootstrapped, resamples
 from hdsim_validation.runner import StudyOptions
 
@@ -99,8 +94,8 @@ def observe(
 ) -> Behaviour:
     """The seed decides the cars, the leaders' timing and what drivers have in common, whatever the style and step."""
 
-    def drive(tests: list[FollowingTest]) -> list[FollowingRun]:
-        return run_following_tests(tests, style, LIMIT_KMH, seed, dt, overrides)
+    def drive(tests: list[FollowingTest]) -> list[following.FollowingRun]:
+        return following.run_following_tests(tests, style, LIMIT_KMH, seed, dt, overrides)
 
     ticks, settled, limit = round((SETTLING + STEADY) / dt), slice(round(SETTLING / dt), None), LIMIT_KMH / 3.6
     free = drive([FollowingTest(ALONE, limit, np.full(ticks, 1.5 * limit))] * count)

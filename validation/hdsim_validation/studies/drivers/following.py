@@ -9,15 +9,10 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.mix import parse_traffic
+from hdsim_evaluation.calibration import measures
 from hdsim_evaluation.calibration.fit import fit_population, read_recordings
 from hdsim_evaluation.calibration.following import Overrides, replace_followers
-from hdsim_evaluation.calibration.measures import (
-    RECORDED,
-    between_halves,
-    goodness_of_fit,
-    likeness_table,
-    plot_measures,
-)
+from hdsim_evaluation.calibration.measures import between_halves, goodness_of_fit, likeness_table
 from hdsim_evaluation.calibration.pairs import Pair, shared_recordings
 from hdsim_validation.realism.baselines import fit_idm, idm_followers
 from hdsim_validation.runner import StudyOptions, StudyResult, Target, never
@@ -84,5 +79,5 @@ def run(options: StudyOptions) -> StudyResult:
     targets += [Target(f"gap RMSE is at most {MOST_RMSE:g} times the IDM's", f"{ratio:.3f}", ratio <= MOST_RMSE)]
     targets += [never("follower collides", found["collisions"] + rows[NORMAL]["collisions"])]
     tables = [likeness_table("Each pair left out once", rows), likeness_table("Left out", parts)]
-    plot = plot_measures({RECORDED: recorded, TRAFFIC: ours, "fitted IDM": idm, NORMAL: normal})
+    plot = measures.plot_measures({measures.RECORDED: recorded, TRAFFIC: ours, "fitted IDM": idm, NORMAL: normal})
     return StudyResult({"pooled": rows, "left_out": parts}, tables, targets, {"following.png": plot})

@@ -3,7 +3,7 @@
 import random
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ def run(options: StudyOptions) -> StudyResult:
     return StudyResult({"programs": programs, "steps_per_second": speeds}, tables, targets if programs else [])
 
 
-def _files(given: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
+def _files(given: Sequence[Path]) -> Iterator[tuple[str, Path]]:
     for root in given:
         found = [root] if root.is_file() else sorted(root.rglob("*.scenic"))
         if not found:

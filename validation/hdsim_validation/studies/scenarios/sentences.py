@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from hdsim_drivers.styles.from_text.examples import Labelled, parse_labelled
+from hdsim_evaluation.executors.parallel_map import call_all
 from hdsim_scenarios.catalogue import entries
 from hdsim_scenarios.format.yaml_reader import read_document
 from hdsim_scenarios.from_text.api import generate
 from hdsim_scenarios.loaders import load_scenario
-from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
 from hdsim_validation.runner import StudyOptions, StudyResult, Target, tabulate
 
@@ -37,9 +37,8 @@ def _judged(request: Labelled, number: int, options: StudyOptions) -> dict[str, 
 
 def run(options: StudyOptions) -> StudyResult:
     requests = parse_labelled(REQUESTS.read_text("utf-8"))[:: QUICK_STEP if options.quick else 1]
-    with progress_bar() as bar:
-        numbered = enumerate(bar.track(requests, description="Requests"))
-        rows = [_judged(request, number, options) for number, request in numbered]
+    calls = ((request, number, options) for number, request in enumerate(requests))
+    rows = call_all("Requests", _judged, calls, workers=1)  # so that the model is loaded only once
     right, least = sum(row["right"] for row in rows), math.ceil(RIGHT * len(rows))
     missed = [row for row in rows if not row["right"]]
     table = tabulate(missed, {"Missed": "{text}", "Wanted": "{labels[0]}", "Given": "{entry}"})
