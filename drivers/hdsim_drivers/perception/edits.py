@@ -56,7 +56,7 @@ def _levels_for(perception: Record, direction: int, kind: int) -> tuple[float, f
                 size = bounded(program.SIZE, size + edit.value)
             elif edit.kind == program.LATERAL:
                 lateral = bounded(program.LATERAL, lateral + edit.value)
-            elif edit.kind == MISS_OBJECT:
+            elif edit.kind == program.MISS_OBJECT:
                 miss += edit.value
     return speed, distance, size, lateral, miss
 
