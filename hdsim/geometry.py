@@ -51,7 +51,7 @@ def contact(a: Record, b: Record, shift_x: float, shift_y: float) -> tuple[float
 def contact_from(
     a: Record, b: Record, dx: float, dy: float, shift_x: float, shift_y: float
 ) -> tuple[float, float, float]:
-    """`contact`, with `b` starting at `dx, dy` from `a`."""
+    """As `contact`, but with `b` starting at the offset `dx, dy` from `a`."""
     first, last, normal_x, normal_y, shallowest = 0.0, 1.0, 0.0, 0.0, 1e9
     for number in range(4):
         ax, ay = box_axis(a, b, number)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hdsim.jit import entry, kernel
 
-# Purposes. A purpose with many streams adds its own number, below 1000, to one of these.
+# The purposes of draws. A purpose with many streams adds the stream's number, below 1000, to one of these.
 (
     STYLE,
     BODY,
@@ -36,7 +36,7 @@ def scramble(state: np.uint64, value: np.uint64) -> np.uint64:
 
 @kernel
 def uniform(seed: int, actor: int, purpose: int, count: int) -> float:
-    """Strictly between 0 and 1."""
+    """A uniform draw, strictly between 0 and 1."""
     z = scramble(np.uint64(0), np.uint64(seed))
     z = scramble(z, np.uint64(actor * 65536 + purpose))
     z = scramble(z, np.uint64(count))
@@ -45,14 +45,14 @@ def uniform(seed: int, actor: int, purpose: int, count: int) -> float:
 
 @kernel
 def triangular(seed: int, actor: int, purpose: int, count: int) -> float:
-    """Mean 0 and standard deviation 1, triangular: never beyond ±2.45, which keeps what it drives bounded."""
+    """A triangular draw with mean 0 and standard deviation 1. It is never beyond ±2.45, so its effects are bounded."""
     u = uniform(seed, actor, purpose, count)
     return math.sqrt(6.0) * (math.sqrt(2.0 * u) - 1.0 if u < 0.5 else 1.0 - math.sqrt(2.0 - 2.0 * u))
 
 
 @kernel
 def normal(seed: int, actor: int, purpose: int, count: int) -> float:
-    """The normal quantile of `uniform`: a rough one (Abramowitz and Stegun 26.2.22), refined by Halley's method."""
+    """A standard normal draw: a rough quantile (Abramowitz and Stegun 26.2.22), refined by Halley's method."""
     u = uniform(seed, actor, purpose, count)
     tail = min(u, 1.0 - u)
     t = math.sqrt(-2.0 * math.log(tail))
@@ -65,11 +65,11 @@ def normal(seed: int, actor: int, purpose: int, count: int) -> float:
 
 @entry
 def draw_uniform(seed: int, actor: int, purpose: int, count: int) -> float:
-    """`uniform`, for Python."""
+    """`uniform`, compiled so that Python can call it."""
     return uniform(seed, actor, purpose, count)
 
 
 @entry
 def draw_normal(seed: int, actor: int, purpose: int, count: int) -> float:
-    """`normal`, for Python."""
+    """`normal`, compiled so that Python can call it."""
     return normal(seed, actor, purpose, count)

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 from hdsim.errors import InputError
 from hdsim.io.plain_text import SHORTEST_INSIDE_A_WORD, plain
 
-SHORTEST_NUMBER = 6  # digits of a `key` or `token` that is taken for a credential
+SHORTEST_NUMBER = 6  # digits that a number named `key` or `token` needs to count as a credential
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _OWNER = "api|access|auth|private|secret|licen[cs]e|session|refresh|signing|encryption|subscription|client|account"
@@ -37,7 +37,7 @@ _OTHER_SENSE = re.compile(
 _NAME, _QUOTED = r"(?P<name>[A-Za-z][\w.-]{0,80})", r"""\\?"(?P<double>[^"]+?)\\?"|'(?P<single>[^']+)'"""
 _BARE = r"""(?P<bare>[^\s"']+)"""
 _NAMED = [
-    re.compile(rf"(?=(?:{pattern}))")  # a look-ahead, since one may lie inside the value of another
+    re.compile(rf"(?=(?:{pattern}))")  # a look-ahead, since one match may lie inside the value of another
     for pattern in (
         rf"""[?&]{_NAME}=(?P<bare>[^\s"'&#]+)""",
         rf"(?<![\w.?&]){_NAME}=(?:{_QUOTED}|{_BARE})",
@@ -53,10 +53,10 @@ _KEY_FORMATS = re.compile(
 _VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$\{\w+\}")
 
 PREFIX = "HDSIM_SECRET_"
-SHORTEST = 3  # characters of a secret that is looked for in messages
+SHORTEST = 3  # characters; a shorter secret is not hidden in messages
 
 _REFERENCE = re.compile(rf"\$\{{({PREFIX}\w+)\}}")
-_kept: dict[str, Any] = {}  # by the name of the variable
+_kept: dict[str, Any] = {}  # this process's secrets, by the name of their variable
 
 
 class Span(NamedTuple):
@@ -66,7 +66,7 @@ class Span(NamedTuple):
 
 
 def is_secret(name: str, value: object) -> bool:
-    """`api_key` is one. `max_tokens`, `sort_key`, `use_auth=true` and the name of a file that holds a key are not."""
+    """Whether a named value is a credential: `api_key` is; `max_tokens`, `use_auth=true` and a key's path are not."""
     words = " ".join(_WORDS.findall(name)).lower()
     is_small = isinstance(value, float) or (isinstance(value, int) and len(str(value)) < SHORTEST_NUMBER)
     is_likely = _LIKELY.search(words) and not _OTHER_SENSE.search(words) and not is_small
@@ -170,7 +170,7 @@ def _conceal(value: Any, name: str, path: str, found: dict[str, Any]) -> Any:
         return {key: _conceal(each, f"{within}{key}", f"{path} {key}", found) for key, each in value.items()}
     if is_secret(name, value) and not _REFERENCE.search(repr(value)):
         return reference(value, path)
-    if isinstance(value, list):  # which may be the words of a command line
+    if isinstance(value, list):  # a list may be the words of a command line
         flags = [word if re.fullmatch(r"--?[\w-]+", word := str(each)) else "" for each in ("", *value)]
         return [_conceal(each, flag, f"{path} {flag}", found) for each, flag in zip(value, flags, strict=False)]
     if not isinstance(value, str):
@@ -208,7 +208,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _spellings(text: str) -> Iterator[str]:
-    """A login's password counts by itself too, and so does any long part."""
+    """A secret's plain and escaped spellings, and those of a login's password and of any long part."""
     parts = [part for part in re.split(r"[\s:;,&]", text) if len(part) >= SHORTEST_INSIDE_A_WORD]
     for each in (text, text.partition(":")[2], *parts):
         yield from (each, unquote(each), repr(each)[1:-1], json.dumps(each)[1:-1], quote(each, "", errors="replace"))

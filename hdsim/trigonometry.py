@@ -10,7 +10,7 @@ from hdsim.jit import hot_kernel
 
 @hot_kernel
 def tan(angle: float) -> float:
-    """Lambert's continued fraction, to its eighth term."""
+    """The tangent, by Lambert's continued fraction to its eighth term."""
     if abs(angle) > 0.8:
         return math.tan(angle)
     q = angle * angle
@@ -35,7 +35,7 @@ def angle_of(x: float, y: float, length: float) -> float:
 
 @hot_kernel
 def cos_sin(angle: float) -> tuple[float, float]:
-    """Taylor's series."""
+    """The cosine and sine, by Taylor's series."""
     if abs(angle) > 0.125:
         return math.cos(angle), math.sin(angle)
     q = angle * angle

@@ -22,7 +22,7 @@ from hdsim_drivers.perception.state import PERCEPTION, load_program, make_person
 from hdsim_drivers.scene import SCENE
 
 _PARTS = [("scene", SCENE), ("perception", PERCEPTION), ("controller", CONTROLLER_STATE)]
-# An odd number of cache lines, or the same field of all drivers would compete for a few of the cache's sets.
+# A DRIVER spans an odd number of cache lines, or the same field of all drivers would compete for a few cache sets.
 _SPARE_LINES = 1 + grouped_record(_PARTS).itemsize // CACHE_LINE % 2
 DRIVER = grouped_record(_PARTS, [("spare", "i1", (_SPARE_LINES * CACHE_LINE,))])
 
@@ -94,10 +94,10 @@ def assign_driver(world: World, pool: DriverPool, slot: int, template: Table, dr
 
 @hot_kernel
 def sense(roads: Roads, world: World, pool: DriverPool, slot: int, work: Record, found: Ints) -> None:
-    """From the truth: a look at the road if one is due, and the driver's own motion."""
+    """Sense the true world: take a look at the road if one is due, and perceive the driver's own motion."""
     clock, actor, driver = world.clock[0], world.actors[slot], pool.drivers[slot]
     if is_look_due(driver.perception, clock.t):
-        if driver.controller.path.count == 0:  # it has to know its way before it knows where to look
+        if driver.controller.path.count == 0:  # a driver needs its path before it knows where to look
             copy_ego_motion(actor, driver.scene)
             driver.scene.t = clock.t
             localise(roads, driver.scene, driver.controller, work.scratch)
@@ -107,7 +107,7 @@ def sense(roads: Roads, world: World, pool: DriverPool, slot: int, work: Record,
 
 @hot_kernel
 def edit(roads: Roads, clock: Record, actor: Record, driver: Record) -> None:
-    """The perceived scene: the newest look whose reaction delay has passed, as the driver misjudges it."""
+    """Build the perceived scene from the newest look whose reaction delay has passed, as the driver misjudges it."""
     if driver.scene.fresh:
         apply_delay(driver.perception, clock.t)
         edit_scene(roads, driver.perception, actor, clock.seed, driver.scene)

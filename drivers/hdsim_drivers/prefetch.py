@@ -20,8 +20,8 @@ from hdsim_drivers.perception.state import EDIT, PERCEPTION
 from hdsim_drivers.scene import SCENE, SEEN
 
 SMALL_WORLD = 64  # slots, whose drivers stay in the cache anyway
-_USUAL_LOOKS = 3  # in use at once; a longer delay than that is rare
-HEADS_A_LOOK = 4  # a quarter of the drivers look in a tick
+_USUAL_LOOKS = 3  # looks that a driver usually holds at once; more need an unusually long delay
+HEADS_A_LOOK = 4  # drivers whose first cache lines are prefetched for each one who looks, as a quarter do in a tick
 
 
 def _lines_before(kind: np.dtype[np.void], field: str, more: int = 0) -> int:
@@ -37,7 +37,7 @@ _ACTOR_HEAD = _lines_before(ACTOR, "vehicle")
 
 @hot_kernel
 def lookers_first(drivers: Table, batch: Ints, t: float) -> None:
-    """With like drivers next to each other, the processor predicts which of them have work to do."""
+    """Move the drivers who are due a look to the front of the batch, which helps the processor's branch prediction."""
     count = 0
     for index, slot in enumerate(batch):
         batch[index], batch[count] = batch[count], slot
@@ -70,7 +70,7 @@ def for_sense(roads: Roads, world: World, drivers: Table, batch: Ints, index: in
     clock = world.clock[0]
     if clock.slots_used <= SMALL_WORLD:
         return
-    if clock.slots_used > LARGE_WORLD:  # what every tick needs, spread out, since asking for much at once stalls
+    if clock.slots_used > LARGE_WORLD:  # fetch what every tick needs a little at a time, or the processor stalls
         for slot in batch[HEADS_A_LOOK * index : HEADS_A_LOOK * (index + 1)]:
             prefetch(drivers[slot].scene, _SCENE_HEAD)
             prefetch(drivers[slot].controller, _CONTROLLER_HEAD)

@@ -41,7 +41,7 @@ SEEN = record(
 SIGN = record(
     ("lane", "i4"),
     ("signal", "i4"),
-    ("age", "f4"),  # s since a light that is not green last was
+    ("age", "f4"),  # s since the light was last green, if it is not green now
     ("control", "i1"),  # UNCONTROLLED if it was overlooked
     ("state", "i1"),
 )
@@ -132,7 +132,7 @@ def expected_drift(seen: Record, drift: float, seconds: float) -> float:
 
 @kernel
 def coast(seen: Record, t: float) -> tuple[float, float]:
-    """Bring an object's speed up to time `t`, and return how far it is expected to have gone: on, and sideways."""
+    """Bring an object's speed up to time `t`, and return its expected travel in m: forwards, and to the left."""
     age, speed = t - seen.t, abs(seen.speed)
     changing = min(age, ACCEL_HORIZON)
     if seen.accel < 0.0:

@@ -19,19 +19,19 @@ class Backend(Protocol):
     """All that `Simulation` asks of a world. `hdsim_sim.backends` says how to add one."""
 
     can_snapshot: bool
-    in_the_loop: bool  # the compiled loop steps it, many ticks at a time, and `advance` is not called
+    in_the_loop: bool  # True if the compiled loop steps this world, many ticks at a time, without calling `advance`
     world: World  # states of actors and lights after the last `advance`, for reading
-    memory: tuple[Table, ...]  # what a snapshot must hold besides
+    memory: tuple[Table, ...]  # the backend's own arrays, which a snapshot must hold besides `world`
     readings: list[Table] | None  # what another simulator reported after each step, if that is being kept
 
     def slot_of(self, actor: int) -> int | None:
         """The actor's row in `world.actors`, or None if it has gone."""
 
     def actor(self, actor: int) -> Record:
-        """The row itself, of an actor that is present."""
+        """The actor's ACTOR row. The actor must be present."""
 
     def fit(self, actor: int, body: Body) -> Body:
-        """The nearest body that this world has."""
+        """The body closest to `body` that this world can simulate."""
         return body
 
     def spawn(self, actor: int, body: Body, pose: Pose, drives_on: bool = False) -> int:
@@ -42,20 +42,20 @@ class Backend(Protocol):
     def set_pose(self, actor: int, pose: Pose) -> None: ...
 
     def apply_control(self, actor: int, accel: float, steer: float, indicator: int = 0, reverse: bool = False) -> None:
-        """The control holds until the next one."""
+        """Set an actor's control, which stays in force until the next call."""
 
     def set_light(self, signal: int, state: int, seconds: float) -> None:
         """Hold a light in a state, after which it goes back to its programme."""
 
     def shift_lights(self, seconds: float) -> None:
-        """Move the programme of all lights on."""
+        """Move every light ahead in its programme by `seconds`."""
 
     def release(self, actor: int) -> None:
         """In a world that is played from a record, let this actor's controls move it from now on."""
         return None
 
     def advance(self) -> None:
-        """One step."""
+        """Simulate one tick."""
 
     def take_events(self) -> Table:
         """Collisions, departures and light changes since the last call, as EVENT rows."""

@@ -21,7 +21,7 @@ class Body(NamedTuple):
     delay: float = 0.0
 
 
-WHEELBASE_SHARE = 0.6  # of the length
+WHEELBASE_SHARE = 0.6  # wheelbase as a share of the vehicle's length
 
 # The smallest and the largest of each kind: length, width, height, top speed, acceleration, braking.
 _RANGES = {

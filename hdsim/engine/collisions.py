@@ -6,7 +6,7 @@ from hdsim.engine.state import ACTIVE, COLLISION, WRECK, World, add_actor_event
 from hdsim.geometry import contact_from
 from hdsim.jit import Ints, Record, hot_kernel, kernel, rare_kernel
 
-HIT = 100  # a mark that `move_actors` does not leave
+HIT = 100  # in `world.marks`, an actor in contact; `move_actors` never writes this value
 ONE_CRASH_SECONDS = 5.0  # a pair that touches again within this time has not crashed again
 
 
@@ -37,7 +37,7 @@ def take_blow(clock: Record, actor: Record, other: Record, change_x: float, chan
 
 @kernel
 def report_crash(world: World, a: Record, b: Record, closing: float) -> bool:
-    """Add the event, if there is one to add. False if the two are only pushing on after their crash."""
+    """Add a collision event if the crash is new. Returns False if the two are only pushing on after their crash."""
     t = world.clock[0].t
     if not (_can_crash(a) or _can_crash(b)):
         return True  # a sliding wreck is still in the crash that wrecked it
@@ -72,11 +72,11 @@ def _collide(world: World, a: Record, b: Record) -> None:
     if share > 1.0:
         return
     closing = max((a.vx - b.vx) * normal_x + (a.vy - b.vy) * normal_y, 0.0)
-    if not report_crash(world, a, b, closing):  # pushing on after a crash gains nothing
+    if not report_crash(world, a, b, closing):  # still pushing after a crash: undo the pusher's advance
         pusher, back = (a, -1.0) if a.drives_on else (b, 1.0)
         pusher.x += back * normal_x * closing * clock.dt * (1.0 - share)
         pusher.y += back * normal_y * closing * clock.dt * (1.0 - share)
-    # A fully inelastic impulse along the normal, with mass in proportion to volume. What stands still is not pushed on.
+    # A fully inelastic impulse along the normal, with mass in proportion to volume. Obstacles are not pushed.
     mass_a, mass_b = a.length * a.width * a.height, b.length * b.width * b.height
     share_a = mass_b / (mass_a + mass_b)
     if b.kind == OBSTACLE or (b.status == WRECK and b.touched == a.id):
@@ -96,7 +96,7 @@ def _candidates(near: NeighbourIndex, slot: int, found: Ints) -> int:
 
 @hot_kernel
 def _is_its_pair(world: World, slot: int, other: int) -> bool:
-    """Each pair is looked at by the one of greater extent, whose search is sure to find the other."""
+    """Whether `slot` tests this pair. The actor of greater extent does, since its search is sure to find the other."""
     extent, other_extent = world.near.places[slot].extent, world.near.places[other].extent
     is_greater = (other_extent < extent) | ((other_extent == extent) & (other > slot))
     return bool(is_greater and may_collide(world.actors[slot], world.actors[other]))
@@ -109,7 +109,7 @@ def mark_contacts(world: World, slot: int, found: Ints) -> None:
     for entry in range(count if count > 1 else 0):
         if _is_its_pair(world, slot, found[entry]):
             touches |= _swept_contact(world.actors[slot], world.actors[found[entry]], world.clock[0].dt)[0] <= 1.0
-    if touches:  # else threads would write to the same cache lines all the time
+    if touches:  # only on contact, or threads would keep writing to the same cache lines
         world.marks[slot] = HIT
 
 

@@ -106,7 +106,7 @@ def _find_slot(actors: Table, actor: int) -> int:
 
 @entry
 def _spawn(world: World, number: int, kind: int, sizes: Floats, drives_on: bool) -> int:
-    """Into the first empty slot, or -1. `sizes` are the numbers of a `Body`."""
+    """Put a new actor into the first empty slot and return it, or -1 if none. `sizes` are the numbers of a `Body`."""
     clock, slot = world.clock[0], 0
     while slot < clock.slots_used and (world.near.places[slot].cell >= 0 or world.actors[slot].status != EMPTY):
         slot += 1

@@ -18,7 +18,7 @@ from hdsim.jit.by_reference import by_reference
 from hdsim.roads.tables import AMBER, GREEN, Roads
 
 AT_REST = 0.03  # m/s; a physics engine's vehicles never stand quite still
-REBOUND = 0.3  # m by which two that met within a step may have parted again
+REBOUND = 0.3  # m by which two actors that collided within a step may have parted again
 NO_SENSOR, NO_HIT = -2, -1
 
 # What the other simulator says of one actor after a step. Positions are those of the box centre.
@@ -59,7 +59,7 @@ class ExternalBackend(EmbeddedBackend, ABC):
     def advance(self) -> None: ...
 
     def sync(self, readings: Table, ticks: int = 1) -> None:
-        """`readings` are in the order of their ids."""
+        """Copy the other simulator's READING rows, sorted by id, into the world, and detect collisions."""
         _sync(self.roads, self.world, readings, self._released, self._before, ticks)
         if self.readings is not None:
             self.readings.append(readings)

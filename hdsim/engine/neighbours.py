@@ -1,7 +1,7 @@
 """Neighbour search in a spatial hash: a square grid that wraps around, so that its size follows the number of actors.
 
-Cells are numbered up each column in turn, and the last is followed by the first. So what lies near a place is one run
-of members for each column.
+Cells are numbered column by column, and the numbers wrap around at the "seam". The "members" are the actors, sorted by
+cell, so those near a point form one contiguous run for each column.
 """
 
 from typing import NamedTuple
@@ -14,19 +14,19 @@ from hdsim.jit.simd import WIDTH, append_near
 from hdsim.roads.point_index import cell_of
 
 CELL = 32.0  # m
-SLACK = 0.1  # m, which covers single precision up to 500 km from the origin
-SPARE = WIDTH  # entries at the end of a list, since a whole vector is read and written at a time
+SLACK = 0.1  # m added to a search radius, to cover float32 rounding up to 500 km from the origin
+SPARE = WIDTH  # extra entries at the end of each array, since SIMD reads and writes `WIDTH` entries at a time
 
 PLACE = record(("x", "f8"), ("y", "f8"), ("extent", "f4"), ("cell", "i4"))  # cell -1 for an empty slot
 
 
 class NeighbourIndex(NamedTuple):
-    side: int  # cells, a power of two
+    side: int  # cells along each side of the grid, a power of two
     origin_x: float
     origin_y: float
     places: Table  # PLACE, by slot
     starts: Ints  # (side² + 1,): cell c holds the members from starts[c] to starts[c + 1]
-    slots: Ints  # of the members, and their positions from the origin and extents
+    slots: Ints  # each member's slot; the next three arrays hold its position from the origin and its extent
     xs: npt.NDArray[np.float32]
     ys: npt.NDArray[np.float32]
     extents: npt.NDArray[np.float32]
@@ -60,7 +60,7 @@ def extent_of(actor: Record, dt: float) -> float:
 
 @hot_kernel
 def _cell(side: int, column: int, row: int) -> int:
-    """The seam is kept from the middle of the map, where the traffic is."""
+    """The number of a cell, offset so that the seam lies away from the middle of the map, where the traffic is."""
     return ((column + (side >> 1)) * side + row + (side >> 1)) & (side * side - 1)
 
 
@@ -101,7 +101,7 @@ def rebuild(index: NeighbourIndex, actors: Table, slots_used: int, dt: float) ->
 def gather_roughly(index: NeighbourIndex, x: float, y: float, radius: float, extent: float, found: Ints) -> int:
     """Put the slots of the actors within `radius` into `found`, and return how many. Some may be `SLACK` farther.
 
-    Of those it keeps only the ones whose own extent comes within `extent` of the place.
+    An actor is kept only if its own extent (see `extent_of`) also comes within `extent` of the point.
     """
     side, count, starts = index.side, 0, index.starts
     first_column, first_row = cell_of(x - radius, CELL), cell_of(y - radius, CELL)
@@ -112,7 +112,7 @@ def gather_roughly(index: NeighbourIndex, x: float, y: float, radius: float, ext
     for column in range(first_column, first_column + columns):
         low = _cell(side, column, first_row)
         high = low + rows
-        while high > 0:  # twice only at the seam
+        while high > 0:  # runs a second time only if the rows cross the seam
             member, end = int(starts[low]), starts[min(high, side * side)]
             while True:
                 count = append_near(members, member, end, query, found, count)

@@ -31,16 +31,16 @@ COMMAND = record(
 _IDENTITY = (
     ("id", "i4"),  # never reused, unlike the slot
     ("lane", "i4"),  # -1 if none was ever near
-    ("touched", "i4"),  # id of the last actor that `drives_on` to hit this one, so that a crash is one event
+    ("touched", "i4"),  # id of the last `drives_on` actor that hit this one, so that a crash is one event
     ("status", "i1"),
     ("kind", "i1"),
     ("indicator", "i1"),
-    ("drives_on", "?"),  # it is never wrecked or taken away: its owner decides what becomes of it
+    ("drives_on", "?"),  # if set, the engine never wrecks or removes the actor: its owner decides
 )
 _OUTWARD = (
     ("x", "f8"),
     ("y", "f8"),
-    ("cos", "f8"),  # of the heading
+    ("cos", "f8"),  # cosine of the heading
     ("sin", "f8"),
     ("vx", "f8"),
     ("vy", "f8"),
@@ -50,8 +50,8 @@ _OUTWARD = (
     ("length", "f8"),
     ("width", "f8"),
     ("height", "f8"),
-    ("s", "f8"),  # with `lane` and `d`, where an onlooker would place it
-    ("d", "f8"),
+    ("s", "f8"),  # m along `lane`, the lane that an observer would say it is on
+    ("d", "f8"),  # m to the left of that lane's centre
     ("standing", "f8"),  # s since it last moved
 )
 _INWARD = (
@@ -81,7 +81,7 @@ EVENT = record(
     ("lane", "i4"),
 )
 
-LIGHT_STATE = record(("until", "f8"), ("since", "f8"), ("state", "i4"))  # it holds from `since` to `until`, in s
+LIGHT_STATE = record(("until", "f8"), ("since", "f8"), ("state", "i4"))  # `since` and `until` are in s
 
 CLOCK = record(
     ("t", "f8"),
@@ -101,8 +101,8 @@ CLOCK = record(
 class World(NamedTuple):
     clock: Table  # one CLOCK
     actors: Table  # ACTOR, by slot
-    lights: Table  # LIGHT_STATE, as `Roads.signals`
-    events: Table  # EVENT, those that Python has not yet taken
+    lights: Table  # LIGHT_STATE, in the order of `Roads.signals`
+    events: Table  # EVENT rows that Python has not yet taken
     near: NeighbourIndex
     marks: Table  # int8 by slot: what one pass of a step leaves for the next
 
@@ -116,7 +116,7 @@ def new_world(capacity: int, light_count: int, origin: tuple[float, float]) -> W
 
 @kernel
 def add_event(world: World, kind: int, actor: int, detail: int) -> Record:
-    """The buffer holds more than any one tick yields, and is emptied before it is half full."""
+    """Append an event. The buffer holds more than any one tick yields, and is emptied before it is half full."""
     clock = world.clock[0]
     event = world.events[min(clock.event_count, len(world.events) - 1)]
     clock.event_count += 1

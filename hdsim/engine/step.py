@@ -111,7 +111,7 @@ def settle_places(world: World) -> None:
 
 @kernel
 def end_step(roads: Roads, world: World) -> bool:
-    """Follows `mark_contacts`. True if any actor was in contact."""
+    """Resolve the contacts that `mark_contacts` found, and update the lights. True if any actor was in contact."""
     touched = resolve_collisions(world)
     update_lights(roads, world)
     return touched

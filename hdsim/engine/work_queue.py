@@ -12,7 +12,7 @@ BATCH = 128  # slots; the drivers of one batch fit a core's own cache
 LARGE_WORLD = 600  # slots, beyond which a world is too large for that cache
 NONE_LEFT = -1
 
-# Counts of batches since the start, and what describes the present stage. Those that helpers write are a line apart.
+# Indices into `counters`: batch counts and the current stage. Each that helpers write has a cache line of its own.
 _POSTED, _STAGE, _FIRST, _DISMISSED = range(4)
 _CLAIMED, _FINISHED = 8, 16
 

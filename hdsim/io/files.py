@@ -25,7 +25,7 @@ def cache_folder() -> Path:
 
 @cache
 def _usable_cache(wanted: Path) -> Path:
-    """A user whose home cannot be written, as in many containers, gets a folder among the temporary files."""
+    """`wanted`, or a private temporary folder if that cannot be written, as in many containers."""
     with suppress(OSError):
         wanted.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=wanted).close()

@@ -23,21 +23,21 @@ _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def quoted(value: object) -> str:
-    """For a message: short, and with nothing that a terminal would obey."""
+    """A value's repr for a message: at most 80 characters, and without terminal control codes."""
     text = reprlib.repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def read_json(path: Path, limit: int, **options: Any) -> Any:
-    """A file of up to `limit` bytes. The options are those of `json.loads`."""
+    """Read a JSON file of up to `limit` bytes. The options are those of `json.loads`."""
     return parse_json(read_text(path, limit), f"'{path}'", **options)
 
 
 def parse_json(text: str, name: str, **options: Any) -> Any:
-    """`name` stands for the text in messages."""
+    """Parse JSON text, which error messages call `name`."""
     try:
         value = json.loads(text, **options)
-        if _SURROGATE.search(text):  # half of a pair could be neither printed nor saved
+        if _SURROGATE.search(text):  # a lone UTF-16 surrogate could be neither printed nor saved
             return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         return value
     except ValueError as error:
@@ -47,7 +47,7 @@ def parse_json(text: str, name: str, **options: Any) -> Any:
 
 
 def read_own_json(path: Path, limit: int, version: int) -> dict[str, Any]:
-    """A document as hdsim writes them: an object of this `format`, whose numbers are all finite."""
+    """Read a JSON file that hdsim wrote: an object whose `format` is `version` and whose numbers are all finite."""
     document = read_json(path, limit, parse_float=_finite, parse_constant=_finite)
     if not isinstance(document, dict):
         raise InputError(f"'{path}' holds {quoted(document)}, where hdsim writes an object with a 'format'.")
@@ -62,7 +62,7 @@ def _finite(text: str) -> float:
 
 
 def check_format(found: object, version: int, name: str) -> None:
-    """Call before validating, since whatever else is wrong with a newer file follows from its format."""
+    """Raise unless the format is `version`. Call it before validating, as a newer format explains other faults."""
     if type(found) is int and found > version:
         raise InputError(
             f"{name} has format {quoted(found)}, and this version of hdsim reads format {version}. "
@@ -82,7 +82,7 @@ def validated(model: type[Model], content: object, name: str, context: object = 
 
 
 def describe_invalid(error: ValidationError, name: str, *within: str | int) -> str:
-    """The first fault, with its place and value. `within` is the place of what was validated."""
+    """A message for the first fault, with its key path and value. `within` is the path of the part validated."""
     fault = error.errors(include_url=False)[0]
     place = ".".join(f"{part!s:.60}" for part in (*within, *fault["loc"])) or "its top"
     problem = fault["msg"].removeprefix("Value error, ").rstrip(".")
@@ -96,7 +96,7 @@ def describe_invalid(error: ValidationError, name: str, *within: str | int) -> s
 
 
 def known_part(validate: Callable[[Any], object], content: Any) -> tuple[Any, list[KeyPath]]:
-    """The content without the keys that `validate` does not know, at any depth, and where those were."""
+    """The content without the keys that `validate` does not know, at any depth, and the paths of those keys."""
     try:
         validate(content)
     except ValidationError as error:
@@ -118,7 +118,7 @@ def known_part(validate: Callable[[Any], object], content: Any) -> tuple[Any, li
 
 
 def read_known(validate: Callable[[Any], Result], content: Any) -> Result:
-    """Ignores unknown keys, so it is only for files that hdsim wrote. Any other fault raises `ValidationError`."""
+    """Validate, ignoring unknown keys, so only for files that hdsim wrote. Other faults raise `ValidationError`."""
     try:
         return validate(content)
     except ValidationError:

@@ -1,6 +1,6 @@
 """Sanitises other programs' output for a terminal or a file: no escape codes, control characters or secrets.
 
-This file is also a script, which passes its stdin on to its stdout in that way. The first line lists the secrets.
+This file is also a script, which copies stdin to stdout, sanitised. The first line of stdin lists the secrets, in JSON.
 """
 
 import codecs
@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 HIDDEN = "[hidden]"
 SHORTEST_INSIDE_A_WORD = 8  # characters; a shorter secret is hidden only where it stands alone
 PAUSE = 0.2  # s after which an unfinished line, such as a prompt, is passed on
-LONGEST_LINE = 2**20  # characters that wait for a line's end
+LONGEST_LINE = 2**20  # characters that are buffered, at most, while waiting for a line's end
 
 _ESCAPE = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -46,7 +46,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def plain_parts(descriptor: int, secrets: Iterable[str]) -> Iterator[str]:
-    """What comes out of a pipe, in whole lines where it can be, so that no secret or code is cut in two."""
+    """Yield a pipe's output, sanitised, in whole lines where possible, so that no secret or escape code is split."""
     decoder, waiting = codecs.getincrementaldecoder("utf-8")("replace"), ""
     while chunk := os.read(descriptor, 2**16):
         lines, newline, waiting = (waiting + decoder.decode(chunk)).rpartition("\n")
@@ -58,7 +58,7 @@ def plain_parts(descriptor: int, secrets: Iterable[str]) -> Iterator[str]:
 
 
 def _pauses(descriptor: int) -> bool:
-    if sys.platform == "win32":  # where a pipe cannot be polled
+    if sys.platform == "win32":  # Windows cannot poll a pipe
         return True
     poll = select.poll()
     poll.register(descriptor, select.POLLIN)
@@ -72,5 +72,5 @@ if __name__ == "__main__":
         try:
             sys.stdout.buffer.write(part.encode())
             sys.stdout.buffer.flush()
-        except OSError:  # nobody listens, which is no reason for the writer to fail
+        except OSError:  # the reader has gone; discard the rest, so that the writer does not fail
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from hdsim.errors import InputError
 
-# Among more candidates than these, a short file with one accent could be taken for another alphabet.
+# The encodings that chardet may choose. With more, a short file with one accent could be taken for another alphabet.
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
 _XML_DECLARATION = re.compile(rb"""^\s*<\?xml[^>]* encoding=["']([\w-]+)""")
 
 
 def read_text(path: Path, limit: int) -> str:
-    """A file of up to `limit` bytes, with line feeds for line endings and without a byte-order or end-of-file mark."""
+    """Read a file of up to `limit` bytes. Line endings become line feeds; byte-order and end-of-file marks go."""
     import chardet  # slow to load, and many runs read no file
     from chardet.registry import lookup_encoding
 
@@ -22,7 +22,7 @@ def read_text(path: Path, limit: int) -> str:
     declared = filter(lookup_encoding, map(bytes.decode, _XML_DECLARATION.findall(content[:200])))
     detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=[*_ENCODINGS.split(), *declared])
     try:
-        text = content.decode(detected["encoding"] or "cp1252")  # it names none for text with a terminal's codes
+        text = content.decode(detected["encoding"] or "cp1252")  # chardet names none for text with escape codes
     except UnicodeDecodeError as error:
         raise InputError(
             f"'{path}', byte {error.start}: this is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8."

@@ -20,7 +20,7 @@ _CUT_OFF = (errors.XML_ERROR_NO_ELEMENTS, errors.XML_ERROR_UNCLOSED_TOKEN)
 
 
 def read_xml(path: Path | str) -> Element:
-    """The root element."""
+    """Parse an XML file, and return its root element."""
     *_, root = iterate_xml(read_xml_text(path), str(path))
     return root
 
@@ -32,13 +32,13 @@ def read_xml_text(path: Path | str) -> str:
 def iterate_xml(text: str, name: str) -> Iterator[Element]:
     """Each child of the root as soon as it is complete, and then the root. Clear the children to save memory.
 
-    Tags have no namespaces. `name` stands for the text in messages.
+    Namespaces are removed from tags. Error messages call the text `name`.
     """
     if not (text := text.lstrip("\ufeff \t\r\n").rstrip("\0")):
         raise InputError(f"'{name}' is empty.")
     if len(text) > MAX_BYTES:
         raise InputError(f"'{name}' is larger than the limit of {MAX_BYTES >> 20} MB.")
-    parser = DefusedXMLParser(target=TreeBuilder(), encoding="utf-8")  # whatever the text declares
+    parser = DefusedXMLParser(target=TreeBuilder(), encoding="utf-8")  # overrides the encoding that the text declares
     depth = count = 0
     try:
         for event, element in iterparse(BytesIO(text.encode()), ("start", "end"), parser):

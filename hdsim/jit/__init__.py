@@ -1,7 +1,7 @@
 """Compiling with numba: the decorators of kernels, and the structured arrays that kernels work on.
 
-Stock numba is the reference. With the versions that it was tested on, `whole_program` compiles the same kernels sooner
-and to quicker code, unless `HDSIM_STOCK_NUMBA=1` or `NUMBA_BOUNDSCHECK=1` is set.
+A kernel is a compiled function, and an entry is one that Python can call. On tested versions of numba, `whole_program`
+(the accelerator) compiles sooner and to quicker code, unless `HDSIM_STOCK_NUMBA=1` or `NUMBA_BOUNDSCHECK=1` is set.
 
 Kernels run without numba's reference counting, which would cost more than the simulation does. So they cannot
 allocate: every array, scratch space included, is made in Python and passed in.
@@ -39,7 +39,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _MODE = "accelerated" if ACCELERATED else "checked" if numba.config.BOUNDSCHECK else "stock"
 _COMPILER = f"numba{numba.__version__}-{_MODE}-O{int(numba.config.OPT)}"
-_HUGE_PAGE = 2 << 20  # bytes; numpy asks Linux for them in arrays of twice this size, and they spare page look-ups
+_HUGE_PAGE = 2 << 20  # bytes; numpy asks Linux for huge pages in arrays of twice this size, which saves TLB misses
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -59,7 +59,7 @@ def grouped_record(*groups: Sequence[tuple[Any, ...]], multiple: int = CACHE_LIN
 
 
 def table(count: int | tuple[int, ...], dtype: npt.DTypeLike) -> Table:
-    """Zeros, from the start of a cache line."""
+    """An array of zeros, aligned to a cache line."""
     size = (math.prod(count) if isinstance(count, tuple) else count) * np.dtype(dtype).itemsize
     step = _HUGE_PAGE if size > _HUGE_PAGE // 2 else CACHE_LINE
     memory = np.zeros(size + 2 * step, np.uint8)
@@ -68,7 +68,7 @@ def table(count: int | tuple[int, ...], dtype: npt.DTypeLike) -> Table:
 
 
 def aligned(rows: Table) -> Table:
-    """A copy, from the start of a cache line."""
+    """A copy of `rows`, aligned to a cache line."""
     copy = table(len(rows), rows.dtype)
     copy.view(np.uint8)[:] = rows.view(np.uint8)  # numpy would copy records field by field
     return copy
@@ -89,7 +89,7 @@ def _register(function: Function, *llvm_attributes: str) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compiled when an `entry` calls it, and plain Python when Python does."""
+    """Mark a function as a kernel: it runs compiled when an `entry` calls it, and as plain Python when Python does."""
     return _register(function)
 
 
@@ -104,7 +104,7 @@ def rare_kernel(function: Function) -> Function:
 
 
 def entry(function: Function) -> Function:
-    """Compiled, callable from Python, and cached on disk."""
+    """Compile a function so that Python can call it. Its machine code is cached on disk."""
     if numba.config.DISABLE_JIT:
         return function
     copy = cached_copy(Path(function.__code__.co_filename), function.__module__, _COMPILER)
@@ -114,6 +114,6 @@ def entry(function: Function) -> Function:
 
 
 def unchecked(function: Any) -> Any:
-    """An entry that has been called, without the check of each argument's type, which takes longer than a tick."""
+    """An entry's compiled code, without numba's check of argument types (slower than a tick). Call it once first."""
     signatures = getattr(function, "signatures", [])
     return function.compile(signatures[0]) if len(signatures) == 1 else function

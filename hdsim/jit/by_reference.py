@@ -14,7 +14,7 @@ Fields = TypeVar("Fields")
 
 
 def by_reference(fields: Fields) -> Fields:
-    """Valid until the entry that calls this returns."""
+    """In compiled code, a pointer to `fields`, valid until the calling entry returns. In Python, `fields` itself."""
     return fields
 
 

@@ -14,17 +14,17 @@ from pathlib import Path
 from hdsim.io.files import cache_folder, replacing
 
 _NOT_COMPILED = {"hdsim.errors", "hdsim.io.files"}  # no kernel uses them, so an edit to them keeps the cache
-_COPY_TIME = 1e9  # of every copy, since older versions of numba take a new time for an edit
+_COPY_TIME = 1e9  # a fixed modification time for all copies, since older versions of numba take a new time for an edit
 
 
 @cache
 def source_of(path: Path) -> bytes:
-    """As first read, so that an edit while the process runs does not give old code a new hash."""
+    """A file's bytes as first read, so that an edit while the process runs does not give old code a new hash."""
     return path.read_bytes()
 
 
 def cached_copy(path: Path, module: str, compiler: str) -> Path:
-    """The copy of a module's file beside which its machine code is kept. `compiler` names all else that shapes it."""
+    """The copy of a module's file beside which its machine code is kept. `compiler` names the version and options."""
     copy = cache_folder() / "kernels" / f"{compiler}-{_digest(path)}" / f"{module}.py"
     if not copy.exists():
         with replacing(copy) as scratch:
@@ -35,9 +35,9 @@ def cached_copy(path: Path, module: str, compiler: str) -> Path:
 
 @cache
 def _digest(path: Path) -> str:
-    """Of a file and all that it imports from hdsim, directly or not."""
+    """A hash of a file and of all that it imports from hdsim, directly or not."""
     found = [path]
-    for each in found:  # it grows meanwhile
+    for each in found:  # the list grows during the loop
         found += _imported_files(each).difference(found)
     return hashlib.sha256(b"".join(sorted(map(source_of, found)))).hexdigest()[:16]
 
@@ -55,7 +55,7 @@ def _imported_files(path: Path) -> set[Path]:
 
 
 def _parse_head(source: bytes) -> ast.Module:
-    """As far as the last import, if the source can be cut there. Parsing all of it would slow each start."""
+    """Parse the source only as far as its last import, if it can be cut there. Parsing it all would slow each start."""
     try:
         return ast.parse(source[: source.index(b"\n\n", source.rindex(b"import"))])
     except (ValueError, SyntaxError):
@@ -64,7 +64,7 @@ def _parse_head(source: bytes) -> ast.Module:
 
 @cache
 def _file_of(module: str, root: Path | None = None) -> Path | None:
-    """None unless it is a module of hdsim, or one below the `root` of a relative import."""
+    """A module's source file, if it is part of hdsim or lies below the `root` of a relative import. Otherwise None."""
     parts = module.split(".")
     if root is None:
         spec = find_spec(parts[0]) if module.startswith("hdsim") and module not in _NOT_COMPILED else None

@@ -1,4 +1,4 @@
-"""Prefetch, copy and atomic intrinsics. Called from Python, each does what one thread would need."""
+"""Prefetch, copy and atomic intrinsics for kernels. The Python bodies are single-threaded stand-ins."""
 
 import sys
 from typing import Any
@@ -21,7 +21,7 @@ def copy_record(rows: Any, index: int, source: Any) -> None:
 
 
 def atomic_load(counters: Any, index: int) -> int:
-    """With acquire order: what was written before the counter got this value can be read after."""
+    """Read a counter with acquire order, so that writes made before it got this value are visible afterwards."""
     return int(counters[index])
 
 
@@ -51,7 +51,7 @@ def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     start = builder.bitcast(values[0], cgutils.voidptr_t)
     with cgutils.for_range(builder, values[1]) as loop:
         address = builder.gep(start, [builder.mul(loop.index, loop.index.type(CACHE_LINE))])
-        builder.call(instruction, [address, _INT(0), _INT(3), _INT(1)])  # to read, to keep, data
+        builder.call(instruction, [address, _INT(0), _INT(3), _INT(1)])  # read access, high locality, data cache
     return context.get_dummy_value()
 
 

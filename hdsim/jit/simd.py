@@ -10,15 +10,15 @@ WIDTH = 8
 
 _BYTE, _INT = llvm.IntType(8), llvm.IntType(32)
 _INTS = llvm.VectorType(_INT, WIDTH)
-# For each mask, the places that are set and then the others.
+# For each 8-bit mask, the indices of its set bits and then those of the others.
 _ORDERS = bytearray(place for mask in range(256) for place in sorted(range(WIDTH), key=lambda n: not mask >> n & 1))
 
 
 def append_near(members: Any, start: int, end: int, query: Any, found: Any, count: int) -> int:
     """Append to `found[:count]` the slots of the near ones among up to `WIDTH` members, and return the new count.
 
-    `members` is a tuple of arrays, of float32 but for the int32 slots. The machine code reads and writes `WIDTH` places
-    whatever `end` is, and `NUMBA_BOUNDSCHECK` does not check it.
+    `members` is (xs, ys, extents, slots), all float32 but the int32 slots. The machine code reads and writes `WIDTH`
+    entries whatever `end` is, and `NUMBA_BOUNDSCHECK` does not check it.
     """
     (xs, ys, extents, slots), (x, y, radius, extent) = members, query
     for member in range(start, min(start + WIDTH, end)):

@@ -40,7 +40,7 @@ class _KernelLibrary(_Library):
 class _EntryLibrary(_Library):
     def finalize(self) -> None:
         self._exported = {function.name for function in self._final_module.functions if not function.is_declaration}
-        for library in self._linking_libraries:  # it grows meanwhile
+        for library in self._linking_libraries:  # the list grows during the loop
             if isinstance(library, _KernelLibrary):
                 callees = dict.fromkeys(library._linking_libraries)
                 self._linking_libraries += [each for each in callees if each not in self._linking_libraries]
@@ -99,7 +99,7 @@ class _Lower(Lower):  # type: ignore[misc]
         return self.context.cast(self.builder, result, signature.return_type, resty)
 
     def _lower_call_normal(self, function: Any, expr: Any, signature: Any) -> Any:
-        """Numba's own spells out every type for a debugging message, and a record's takes long."""
+        """As numba's method, without its debugging message, which is slow to build for a record's type."""
         values = self.fold_call_args(function, signature, expr.args, expr.vararg, expr.kws)
         receiver = [self.loadvar(expr.func.name)] if signature.recvr else []
         return self.context.get_function(function, signature)(self.builder, [*receiver, *values], self.loc)
@@ -114,7 +114,7 @@ class _Lower(Lower):  # type: ignore[misc]
         return kind.dtype, self.builder.gep(data, [self._cast(index, types.intp)], inbounds=True)
 
     def _field(self, record: Any, name: str) -> tuple[Any, Any] | None:
-        """The same for a field of a record."""
+        """The type and address of a record's field. None leaves the access to numba."""
         kind = self.typeof(record.name)
         if not isinstance(kind, types.Record) or isinstance(field := kind.typeof(name), types.Array):
             return None
@@ -126,7 +126,7 @@ class _Lower(Lower):  # type: ignore[misc]
         return self.context.cast(self.builder, value, kind, wanted)
 
     def _store(self, kind: Any, pointer: Any, variable: Any) -> None:
-        if isinstance(kind, types.Record):  # numba copies one byte by byte
+        if isinstance(kind, types.Record):  # numba would copy a record byte by byte
             cgutils.raw_memmove(self.builder, pointer, self._cast(variable, kind), cgutils.intp_t(1), kind.size)
         else:
             self.context.pack_value(self.builder, kind, self._cast(variable, kind), pointer, align=1)
@@ -157,7 +157,7 @@ _PASSES = (
 
 
 class _RememberingContext:
-    """Numba's typing context, which is asked the same few questions thousands of times."""
+    """A cache around numba's typing context, which is asked the same few questions thousands of times."""
 
     def __init__(self, context: Any) -> None:
         self._context, self.resolve_getattr = context, cache(context.resolve_getattr)
@@ -229,7 +229,7 @@ def register_kernel(function: Callable[..., Any], attributes: tuple[str, ...], *
 
 
 def njit(function: Callable[..., Any], **options: Any) -> Any:
-    """Takes the place of `numba.njit`. Loading from the cache does not first import all that compiling would need."""
+    """Takes the place of `numba.njit`, but loads from the cache without importing all that compiling would need."""
     compiled = numba.njit(function, pipeline_class=_Compiler, **options)
     stored = compiled._cache
     stored.load_overload = stored._guard_against_spurious_io_errors()(stored._load_overload)

@@ -13,7 +13,7 @@ from hdsim.metrics.tracks import Track
 STEP = 0.1  # s; nuPlan's windows are counted in samples at this spacing
 FEWEST_SAMPLES = 5
 
-# The most that is comfortable, in SI units. All but the first two are sizes, whatever the sign.
+# The largest comfortable values, in SI units. All but the first two bound an absolute value.
 BOUNDS = {
     "acceleration": 2.40,
     "deceleration": 4.05,
@@ -46,7 +46,7 @@ def _extremes(track: Track) -> dict[str, float]:
     heading = np.interp(t, track["t"], np.unwrap(track["heading"].astype(float)))
     forward, speed = (np.interp(t, track["t"], track[name]) for name in ("accel", "speed"))
     sideways = speed * np.gradient(heading, STEP)
-    # Held beyond the ends, where the filter would extrapolate: moving off at 3 m/s³ would read as 4.2.
+    # Pad with the end values, or the filter would extrapolate: moving off at 3 m/s³ would read as 4.2.
     held = (np.pad(each, 15, "edge") for each in (forward, sideways, np.hypot(forward, sideways)))
     along, across, whole = (savitzky_golay(each, 8, 2) for each in held)
     curves = {
@@ -62,7 +62,7 @@ def _extremes(track: Track) -> dict[str, float]:
 
 
 def comfort(track: Track, left_out: Iterable[tuple[float, float]] = ()) -> dict[str, Any] | None:
-    """From the columns `t, heading, speed, accel`, less some spans of time. None if too little of it is left."""
+    """Comfort from the columns `t, heading, speed, accel`, outside the `left_out` times. None if too little is left."""
     t, found, start = track["t"], [], -inf
     for end, resumes in (*sorted(left_out), (inf, inf)):
         part = slice(*np.searchsorted(t, [start, end]))

@@ -48,7 +48,7 @@ JUDGED_MEASURES = {
 OVER_A_CAMPAIGN = ("mean", "total")
 
 _UNITS = MEASURES | JUDGED_MEASURES
-_KEYS = {"driving_score": "score", "route_completion": "completion", "comfortable": "comfort"}  # of campaign.json
+_KEYS = {"driving_score": "score", "route_completion": "completion", "comfortable": "comfort"}  # campaign.json's names
 _TESTS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "=": operator.eq, "<": operator.lt, ">": operator.gt}
 _FORM = re.compile(rf"\s*(?:(\w+)\s+)?(\w+)\s*({'|'.join(_TESTS)})\s*(-?(?:\d+(?:\.\d*)?|\.\d+))\s*")
 
@@ -82,7 +82,7 @@ def _plain(number: float) -> str:
 
 
 def parse_condition(text: str, in_a_campaign: bool = False) -> Condition:
-    """Raises `ValueError`."""
+    """Parse text such as `clearance > 0.5`. Raises `ValueError`."""
     match = _FORM.fullmatch(text.lower().replace("≤", "<=").replace("≥", ">="))
     if not match or match[1] not in (None, *OVER_A_CAMPAIGN) or not math.isfinite(float(match[4])):
         raise ValueError(f"{text!r:.60} should be a measure, a comparison and a number, as in `clearance > 0.5`")
@@ -96,7 +96,7 @@ def parse_condition(text: str, in_a_campaign: bool = False) -> Condition:
 
 
 def drive_measures(found: Mapping[str, Any]) -> dict[str, float | None]:
-    """From `measures` and `review` of episode.json, or from an episode of campaign.json, which has their keys."""
+    """The measures of a drive, from `measures` and `review` of episode.json, or from an episode of campaign.json."""
     progress, comfort = found.get("progress") or {}, found.get("comfort") or {}
     keys = {"braking": "peak_braking", "distance": "distance_m", "speeding": "speeding_s"}
     keys |= {"top_speed": "top_speed", "final_speed": "final_speed", "completion": "route_completion"}
@@ -110,7 +110,7 @@ def drive_measures(found: Mapping[str, Any]) -> dict[str, float | None]:
 
 
 def check_conditions(passes: Sequence[str], fails: Sequence[str], measured: Measured) -> list[dict[str, Any]]:
-    """A condition on what was not measured is not passed."""
+    """A result for each `pass` and `fail` condition. One whose measure is missing is not passed."""
     found = []
     for wanted, texts in ((True, passes), (False, fails)):
         for condition in map(parse_condition, texts):

@@ -9,17 +9,17 @@ from hdsim.engine.kinds import CYCLIST, KIND_NAMES, OBSTACLE, PEDESTRIAN
 from hdsim.jit import Floats, Record, Table
 from hdsim.roads.tables import FORK, Roads
 
-LOOK_BACK = 3.0  # s
-IN_LINE_SHARE = 2 / 3  # of that
-IN_LINE_WIDTH = 0.4  # of the two widths together, between the centres of two who are in line
-CHANGED_LANE = 1.0  # m from a lane's centre
-MOVED_OVER = 0.5  # m sideways; somebody who only keeps to one side of a lane is not changing it
-EDGED_OVER = 0.25  # m sideways that explain a contact of sides
+LOOK_BACK = 3.0  # s before the impact that decide the type
+IN_LINE_SHARE = 2 / 3  # share of LOOK_BACK for which two vehicles must be in line to count as following
+IN_LINE_WIDTH = 0.4  # two vehicles are in line if their sideways offset is under this share of their summed widths
+CHANGED_LANE = 1.0  # m from a lane's centre that a lane change must reach
+MOVED_OVER = 0.5  # m of sideways travel that a lane change needs; keeping to one side of a lane is not one
+EDGED_OVER = 0.25  # m of sideways travel that is enough to explain a side contact
 GLANCING = 0.35  # m of overlap in width, below which a contact is one of sides or corners
 NEW_LANE = 1.5  # m; a jump in `d` this big comes from being measured against another lane
 SAME_WAY, ACROSS, OPPOSED = 35.0, 50.0, 135.0  # degrees between two headings
 TURNING = 8.0  # degrees from the heading on entering a junction
-STRAIGHT_ON = 3.0  # degrees of turning over the LOOK_BACK
+STRAIGHT_ON = 3.0  # a vehicle that turns by fewer degrees than this over LOOK_BACK goes straight on
 BACKING = 0.2  # m/s
 HARD_BRAKING = -1.5  # m/s²
 
@@ -45,7 +45,7 @@ def _changed_lane(rows: Table) -> bool:
 
 
 def _aside(own: Table, other: Table) -> Floats:
-    """Metres by which the other was to the left on the road, at each of the same ticks."""
+    """Metres by which `other` was to the left of `own` on the road, at each tick. Both tables cover the same ticks."""
     if own["lane"][-1] == other["lane"][-1] >= 0:
         last = float(other["d"][-1] - own["d"][-1])
     else:
@@ -75,12 +75,12 @@ def _rear_end_type(other: Table, ahead: float) -> str:
 
 
 def _bearing(viewer: Record, other: Record) -> complex:
-    """Metres ahead and to the left."""
+    """Where `other` is, seen from `viewer`: metres ahead (real part) and to the left (imaginary part)."""
     return complex(other["x"] - viewer["x"], other["y"] - viewer["y"]) * cmath.exp(-1j * float(viewer["heading"]))
 
 
 def _left_of(viewer: Record, other: Record) -> float:
-    """Metres, taken half-way between the headings, so that a bend, or a nose that points across, matters little."""
+    """Metres that `other` is left of `viewer`, averaged over both headings, so that bends and yaw matter little."""
     return 0.5 * (_bearing(viewer, other).imag - _bearing(other, viewer).imag)
 
 
@@ -92,13 +92,13 @@ def _side_overlap(viewer: Record, other: Record) -> float:
 
 
 def _connector(roads: Roads, rows: Table) -> int:
-    """The last lane of a junction that it was on, or -1."""
+    """The last lane inside a junction that the actor was on, or -1."""
     lanes = rows["lane"][(rows["lane"] >= 0) & (roads.lanes["junction"][rows["lane"]] >= 0)]
     return int(lanes[-1]) if len(lanes) else -1
 
 
 def _conflict(roads: Roads, lane: int, other: int) -> Record | None:
-    """Where two lanes cross or merge."""
+    """The conflict zone where two lanes cross or merge, or None."""
     if min(lane, other) < 0:
         return None
     zones = roads.conflicts_of(lane)
@@ -134,13 +134,13 @@ def _are_at_an_angle(own: Table, other: Table) -> bool:
 
 
 def _moved_towards(rows: Table, side: float) -> float:
-    """Metres to one side, from the place farthest to the other side."""
+    """Metres moved towards `side` (1 for left, -1 for right), from the position farthest to the other side."""
     travel = side * sideways_travel(rows)
     return float(travel[-1] - travel.min())
 
 
 def _same_way_type(roads: Roads, own: Table, other: Table) -> str:
-    """A contact of sides or corners goes by who moved over. So does one of ends, if somebody had just changed lane."""
+    """The type for two vehicles going the same way. Side contacts, and any after a lane change, go by who moved."""
     me, it = own[-1], other[-1]
     ahead = _bearing(me, it).real
     abreast = abs(ahead) < 0.4 * (me["length"] + it["length"])

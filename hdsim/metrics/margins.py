@@ -7,7 +7,7 @@ from hdsim.geometry import reach, separation
 from hdsim.jit import Record, Table, entry, kernel, record, table
 from hdsim.metrics.tracks import POSE, along_path, between_rows, box_distance, least_gap, on_one_level
 
-OWN_RESPONSE, OTHER_RESPONSE = 1.0, 2.0  # s
+OWN_RESPONSE, OTHER_RESPONSE = 1.0, 2.0  # s; these and the next are the parameters of RSS
 MAX_ACCEL, MIN_BRAKE, MAX_BRAKE, MIN_BRAKE_RIGHT_WAY = 3.5, 4.0, 8.0, 3.0  # m/s²
 LATERAL_ACCEL, LATERAL_BRAKE = 0.2, 0.8  # m/s²
 LATERAL_MARGIN = 0.1  # m
@@ -16,13 +16,13 @@ TTC_HORIZON = 6.0  # s
 PET_HORIZON = 10.0  # s
 RSS_RANGE = 100.0  # m
 TTC_PRECISION = 0.01  # s
-SUBSTEPS = 8  # to a tick, where the worst moment is sought between two
+SUBSTEPS = 8  # samples per tick, when the worst moment is sought between two ticks
 ALIGNED = math.cos(math.radians(45))  # RSS's distances are for traffic along the road, not across it
 
 
 @kernel
 def _approach(speed: float, response: float, accel: float, brake: float) -> float:
-    """How far something comes that speeds up until it responds, and then brakes if it is still closing."""
+    """The distance covered by accelerating for the response time, and then braking to a stop if still closing."""
     return speed * response + 0.5 * accel * response**2 + max(speed + accel * response, 0.0) ** 2 / (2.0 * brake)
 
 
@@ -33,20 +33,20 @@ def safe_following_gap(speed: float, lead_speed: float) -> float:
 
 @kernel
 def safe_oncoming_gap(speed: float, other_speed: float) -> float:
-    """The other is taken to be the one on the wrong side of the road."""
+    """RSS's safe gap to an oncoming vehicle, which is taken to be the one on the wrong side of the road."""
     own = _approach(speed, OWN_RESPONSE, MAX_ACCEL, MIN_BRAKE_RIGHT_WAY)
     return own + _approach(other_speed, OTHER_RESPONSE, MAX_ACCEL, MIN_BRAKE)
 
 
 @kernel
 def safe_lateral_gap(closing: float, other_closing: float) -> float:
-    """From the sideways speed of each towards the other."""
+    """RSS's safe sideways gap, from each vehicle's sideways speed towards the other."""
     own = _approach(closing, OWN_RESPONSE, LATERAL_ACCEL, LATERAL_BRAKE)
     return max(own + _approach(other_closing, OTHER_RESPONSE, LATERAL_ACCEL, LATERAL_BRAKE) + LATERAL_MARGIN, 0.0)
 
 
 class Margins(NamedTuple):
-    """A measure that does not apply is infinite, and what goes with it is NaN. Each `_t` is when it was worst."""
+    """The worst margins, each with its time `_t`. One that does not apply is infinite, and its details are NaN."""
 
     clearance: float = math.inf  # m between the boxes
     clearance_t: float = math.nan
@@ -70,7 +70,7 @@ _FOUND = record(*((name, "f8") for name in Margins._fields))
 
 
 def pose_margins(own: Table, other: Table, dt: float) -> Margins:
-    """Each table is `poses_of` a track, with a row every `dt` seconds over any span of time."""
+    """The margins between two tracks. Each table comes from `poses_of`, with a row every `dt` s over any time span."""
     if not len(own) or not len(other):
         return Margins()
     found = table(1, _FOUND)
@@ -145,7 +145,7 @@ def _note_rss(own: Table, me: Record, it: Record, path: Record, found: Record) -
 
 @kernel
 def _shared_rows(own: Table, other: Table, shift: int, most: int) -> tuple[int, int]:
-    """The two rows nearest in time, and at most `most` ticks apart, whose boxes overlap; else -1."""
+    """A row of each track whose boxes overlap, nearest in time and at most `most` ticks apart; else (-1, -1)."""
     stride, best = 1e-3, (-1, -1)
     for row in range(1, len(other)):
         stride = max(stride, other[row].s - other[row - 1].s)
@@ -162,7 +162,7 @@ def _shared_rows(own: Table, other: Table, shift: int, most: int) -> tuple[int, 
 
 @kernel
 def _nearest_row(poses: Table, row: int, x: float, y: float) -> int:
-    """Where the centre passes nearest to a spot that the box covers at `row`."""
+    """The row at which the centre passes nearest to a spot that the box covers at `row`."""
     best, least = row, math.inf
     for way in (-1, 1):
         at = row
@@ -176,7 +176,7 @@ def _nearest_row(poses: Table, row: int, x: float, y: float) -> int:
 
 @kernel
 def _point_towards(box: Record, x: float, y: float) -> tuple[float, float]:
-    """The point of a box that is nearest to another."""
+    """The point of a box that is nearest to `x, y`."""
     along = min(max((x - box.x) * box.cos + (y - box.y) * box.sin, -0.5 * box.length), 0.5 * box.length)
     across = min(max((y - box.y) * box.cos - (x - box.x) * box.sin, -0.5 * box.width), 0.5 * box.width)
     return box.x + along * box.cos - across * box.sin, box.y + along * box.sin + across * box.cos
@@ -195,7 +195,7 @@ def _note_pet(own: Table, other: Table, shift: int, dt: float, scratch: Table, f
             if abs(b.t - a.t) < abs(found.pet) and separation(a, b) <= 0.0:
                 found.pet, found.pet_t = b.t - a.t, max(a.t, b.t)
     x, y = other[at].x, other[at].y
-    for _ in range(4):  # projecting on each box in turn ends in both
+    for _ in range(4):  # projecting onto each box in turn converges on a point inside both
         x, y = _point_towards(own[row], x, y)
         x, y = _point_towards(other[at], x, y)
     me, it = own[_nearest_row(own, row, x, y)], other[_nearest_row(other, at, x, y)]

@@ -21,26 +21,26 @@ BLOCKED_SECONDS = 180.0
 DEVIATION = 30.0  # m from the route
 STRAYING = 15.0  # m from the route; under the 2.x rules, 30% of its length may be driven that far off
 STOP_ZONE = 6.0  # m before the line, within which a stop counts
-JUNCTION_MARGIN = 1.3  # m outside any connector
-SPEEDING = 1.05  # times the limit
+JUNCTION_MARGIN = 1.3  # m that the ego may be beyond a junction lane's edge and still count as in it
+SPEEDING = 1.05  # a speed above this many times the limit counts as speeding
 
 WAYPOINT = record(("x", "f8"), ("y", "f8"), ("dx", "f8"), ("dy", "f8"), ("distance", "f8"))
 
 ROUTE_PROGRESS = record(
     ("own_speeds", "f8", (4,)),  # sums over ticks, for each quarter of the route
     ("traffic_speeds", "f8", (4,)),
-    ("lane_margin", "f8"),  # m
+    ("lane_margin", "f8"),  # m that the ego may be beyond a lane's edge outside junctions
     ("deadline", "f8"),  # s
     ("driven", "f8"),  # m
     ("outside", "f8"),  # m of the route passed while outside the proper lanes
-    ("strayed", "f8"),
+    ("strayed", "f8"),  # m driven more than STRAYING from the route
     ("speeding", "f8"),  # s
     ("to_line", "f8"),  # m from the centre to the stop line of `line_lane`
     ("line_lane", "i4"),
     ("passed", "i4"),  # the last waypoint passed
     ("status", "i4"),
     ("second_edition", "?"),  # Leaderboard 2.x
-    ("excused", "?"),  # it has stopped at the sign, or its nose crossed the line before red
+    ("excused", "?"),  # the ego has stopped at the sign, or its nose crossed the line before red
 )
 
 
@@ -147,7 +147,7 @@ def monitor_step(roads: Roads, world: World, route_monitor: RouteMonitor, ego: R
     gained, moved = here.distance - before, ego.speed * clock.dt
     progress.driven += abs(moved)
 
-    lane = roads.lanes[max(ego.lane, 0)]  # it has none if it was put far from every road, and is then off its route
+    lane = roads.lanes[max(ego.lane, 0)]  # the ego has no lane if it was put far from every road, and is off its route
     road = roads.points[point_number(lane, ego.s)]
     margin = progress.lane_margin if lane.junction < 0 else JUNCTION_MARGIN
     wrong_way = lane.junction < 0 and road.cos * ego.cos + road.sin * ego.sin < -0.5

@@ -15,9 +15,9 @@ Track: TypeAlias = Mapping[str, NDArray[Any]]  # the COLUMNS, a row for each tic
 COLUMNS = ("t", "x", "y", "z", "heading", "speed", "length", "width")
 POSE = record(*((name, "f8") for name in (*COLUMNS, "cos", "sin", "s")))  # `s` is metres travelled
 
-OTHER_LEVEL = 2.5  # m of height
+OTHER_LEVEL = 2.5  # m of difference in height from which two actors are on different levels
 RUN_ON = 8.0  # m for which a path is taken to go on after its last row
-BEND_OVER = 3.0  # m at the end of a path whose bend it then keeps
+BEND_OVER = 3.0  # m at the end of a path over which the curvature of its continuation is measured
 SHARPEST_BEND = 0.25  # 1/m
 
 
@@ -84,7 +84,7 @@ def least_gap(a: Record, b: Record) -> float:
 
 @kernel
 def on_one_level(a: Record, b: Record) -> bool:
-    # A slope of 15% separates two vehicles in height too.
+    # The allowance grows with distance, since a slope of up to 15% also separates two vehicles in height.
     return bool(abs(a.z - b.z) < OTHER_LEVEL + 0.15 * max(least_gap(a, b), 0.0))
 
 

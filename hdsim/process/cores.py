@@ -1,4 +1,4 @@
-"""Counts the CPU cores that this process may use."""
+"""Counts the CPU cores that this process may use, within its container's quota."""
 
 import math
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()

@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-YOUNG_OBJECTS = 30_000  # between collections; Python's own 700 walks the libraries over and over as they load
+YOUNG_OBJECTS = 30_000  # allocations between collections; Python's default of 700 rescans libraries as they load
 
 
 def tune_garbage_collector() -> None:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-CANNOT_START = 126  # the exit code, as a shell's
+CANNOT_START = 126  # the exit code that a shell gives for a program that cannot be run
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -42,7 +42,7 @@ class Guarded(subprocess.Popen[bytes]):
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def kill(self) -> None:
-        """Once `wait` has returned, the program's descendants are gone too."""
+        """Kill the program. Once `wait` has returned, its descendants are gone too."""
         if self._parent_pipe:
             self._parent_pipe.close()
         else:
@@ -124,7 +124,7 @@ def _children() -> list[int]:
 def _end_as(code: int) -> None:
     """The guard ends as the program did, so that the parent can tell how."""
     if code < 0:
-        import resource  # which Windows lacks
+        import resource  # imported here because Windows lacks it
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -code != signal.SIGKILL:

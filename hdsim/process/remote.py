@@ -111,7 +111,7 @@ class Remote:
 
 
 def serve() -> None:
-    """The other end of a `Remote`."""
+    """The child's main loop, which answers the calls of a `Remote`."""
     tune_garbage_collector()
     del sys.argv[1:]
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

@@ -11,7 +11,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from hdsim.engine.kinds import EGO_ID, KIND_NAMES
 
-LARGEST = 1e13  # of any quantity; a map's coordinates stay below a tenth of it
+LARGEST = 1e13  # bound on any stored quantity; a map's coordinates stay below a tenth of it
 
 Status = Literal[
     "completed", "collided", "blocked", "deviated", "timeout", "stack_error", "stack_timeout", "simulator_error"
@@ -21,7 +21,7 @@ Infraction = Literal["collisions_pedestrian", "collisions_vehicle", "collisions_
 
 
 def _in_the_episode(t: float, info: ValidationInfo) -> float:
-    """The context of the validation is the episode's length."""
+    """Check that a time lies within the episode, whose length in seconds is the validation's context."""
     if t > (info.context or 0.0) + 1e-3:
         raise ValueError(f"the episode lasts only {info.context:g} s")
     return t
@@ -41,7 +41,7 @@ class _Sensors(TypedDict):
 
 
 class StoredSettings(TypedDict):
-    """The settings that are looked at without simulating. `EpisodeSettings` has them all."""
+    """The settings that readers of a saved episode need. `EpisodeSettings` has them all."""
 
     backend: str
     map: str
@@ -166,7 +166,7 @@ class Stub(TypedDict):
 
 
 class Summary(TypedDict):
-    """episode.json"""
+    """The content of episode.json."""
 
     format: int
     status: Status
@@ -195,7 +195,7 @@ class Summary(TypedDict):
 
 
 class StoredRoute(TypedDict):
-    """route.json"""
+    """The content of route.json."""
 
     format: int
     id: str
@@ -210,7 +210,7 @@ class StoredRoute(TypedDict):
 
 
 class StoredTimeline(TypedDict):
-    """timeline.json. Each intervention is checked as it is made."""
+    """The content of timeline.json. Each intervention is checked later, as it is constructed."""
 
     format: int
     interventions: list[dict[str, Any]]
@@ -366,7 +366,7 @@ class DriveFindings(TypedDict):
 
 
 class Findings(DriveFindings):
-    """findings.json"""
+    """The content of findings.json."""
 
     format: int
     failures: list[Failure]
@@ -415,7 +415,7 @@ def checked_event(content: Any, summary: Summary) -> dict[str, Any]:
 
 
 def checked_findings(content: object, summary: Summary) -> Findings:
-    """Failures get the keys that those stored by 0.1 lack. Their verdict stands, and says whether they are to fix."""
+    """Check findings.json, and fill in keys that version 0.1 did not store. `to_fix` then follows from the verdict."""
     findings = checked(Findings, content, summary.get("simulated_s"))
     for failure in findings["failures"]:
         failure.setdefault("to_fix", failure["verdict"] != "unavoidable")

@@ -27,7 +27,7 @@ _NUMBERS = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhi
 
 NUMBERS = ("x", "y", "z", "heading", "speed", "length", "width")
 MORE_NUMBERS = ("accel", "steer", "indicator", "wrecked", "cause_actor")
-SMOOTH = ["x", "y", "z", "heading", "speed", "accel", "steer"]  # columns that compress best byte by byte
+SMOOTH = ["x", "y", "z", "heading", "speed", "accel", "steer"]  # columns that compress best as split byte streams
 ROWS_IN_MEMORY = 80_000  # about 8 MB, and more than most episodes of a campaign have
 
 
@@ -67,12 +67,12 @@ def read_parquet(
     where: RowFilter | None = None,
     check: Callable[[pa.Schema], None] = lambda schema: None,
 ) -> pa.Table:
-    """With `where`, only one batch of rows is in memory at a time, besides those that are wanted."""
+    """Read a Parquet file. With `where`, only the wanted rows and one batch of the others are in memory at a time."""
     with pq.ParquetFile(source, page_checksum_verification=True) as file:
         check(file.schema_arrow)
         names = list(columns or file.schema_arrow.names)
         if where is None:
-            return file.read(names).select(names)  # `read` passes over a name that the file lacks
+            return file.read(names).select(names)  # `read` ignores a missing column, but `select` raises
         (key, wanted), parts = where, [file.read_row_groups([], names)]
         for group in range(file.num_row_groups):
             if wanted(to_numpy(file.read_row_group(group, [key], use_threads=False)[key])).any():

@@ -1,7 +1,7 @@
 """The columns of an episode's Parquet files, and what each may hold.
 
-They are named apart from the engine's records, so that those can change while the files stay as they are. Other columns
-are passed over.
+The columns are listed apart from the engine's records, so that the records can change while the files stay as they are.
+Columns that are not listed are ignored.
 """
 
 import math
@@ -60,7 +60,7 @@ CURVES: Schema = {
     "t": _TIME,
     **dict.fromkeys(("chart", "unit", "curve", "tone"), Words()),
     "actor": Numbers(-1, 2**31 - 1, True),
-    "value": float,  # NaN leaves a hole
+    "value": float,  # NaN marks a gap in the curve
 }
 BY_FILE = {
     files.TRAJECTORIES_FILE: TRAJECTORIES,
@@ -72,7 +72,7 @@ BY_FILE = {
 
 
 def check_types(found: pa.Schema, schema: Schema) -> None:
-    """Raises `ValueError`, as `check_values` does."""
+    """Raise `ValueError` if a column is missing, repeated or of the wrong type."""
     for name, rule in schema.items():
         if (count := found.names.count(name)) != 1:
             raise ValueError(f"it has {'more than one' if count else 'no'} column '{name}'")
@@ -90,9 +90,9 @@ def check_types(found: pa.Schema, schema: Schema) -> None:
 
 
 def check_tracks(table: pa.Table, dt: float) -> None:
-    """Each actor has a row at every tick from its first to its last, in that order."""
+    """Raise `ValueError` unless each actor has a row at every tick from its first to its last, in that order."""
     ids, t = to_numpy(table["id"]), to_numpy(table["t"])
-    order = np.argsort(ids.astype(np.min_scalar_type(ids.max(initial=0))), kind="stable")  # narrow ones sort faster
+    order = np.argsort(ids.astype(np.min_scalar_type(ids.max(initial=0))), kind="stable")  # small ints sort faster
     ids, t = ids[order], t[order]
     if len(breaks := np.flatnonzero((ids[1:] == ids[:-1]) & (np.abs(np.diff(t) - dt) > 1e-6))):
         at = breaks[0]
@@ -100,7 +100,7 @@ def check_tracks(table: pa.Table, dt: float) -> None:
 
 
 def check_values(table: pa.Table, schema: Schema) -> None:
-    """Of the columns that it has."""
+    """Raise `ValueError` if a value is missing or not allowed. Only the columns that the table has are checked."""
     for name in filter(schema.__contains__, table.column_names):
         column, rule = table[name], schema[name]
         if column.null_count:

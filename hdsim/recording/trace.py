@@ -25,11 +25,11 @@ TRACE = record(
     ("accel", "f4"),
     ("steer", "f4"),
     ("lane", "i4"),
-    ("d", "f4"),
-    ("cause_actor", "i4"),
+    ("d", "f4"),  # m to the left of the centre of `lane`
+    ("cause_actor", "i4"),  # id of the actor that the command responded to, or -1
     ("kind", "i1"),
     ("indicator", "i1"),
-    ("cause", "i1"),
+    ("cause", "i1"),  # code of the reason for the actor's command, as in COMMAND; 0 for none
     ("wrecked", "?"),
 )
 
@@ -37,9 +37,9 @@ TALLY = record(("hash", "u8"), ("vehicle_steps", "i8"), ("speed_sum", "f8"), ("r
 
 
 class Trace(NamedTuple):
-    tally: Table  # one TALLY
-    shares: Table  # TALLY of each batch, in one tick
-    rows: Table  # TRACE; none are kept if it is empty
+    tally: Table  # one TALLY, the totals of the episode so far
+    shares: Table  # a TALLY for each batch of slots: its share of the current tick, which `close_tick` adds to `tally`
+    rows: Table  # buffer of TRACE rows; of length 0 if rows are not being kept
 
 
 def new_trace(capacity: int, keep_rows: bool) -> Trace:
@@ -63,16 +63,16 @@ def is_nearly_full(trace: Trace, world: World) -> bool:
 
 @kernel
 def _fold(state: np.uint64, value: float) -> np.uint64:
-    """One to one in each argument, so that no single change is lost."""
+    """Mix a number into a hash. Changing either argument alone always changes the result."""
     product = (state ^ np.float64(value).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
     return product ^ (product >> np.uint64(29))
 
 
 @kernel
 def record_actors(world: World, trace: Trace, first: int, last: int) -> None:
-    """One batch. Its rows are written where they would be if no earlier slot were empty."""
+    """Hash and record one batch of slots. Its rows go where they would be if no earlier slot were empty."""
     tick, start = world.clock[0].tick, trace.tally[0].row_count + first
-    states, vehicles, speeds, count = np.uint64(0), 0, 0.0, 0  # a sum of states does not depend on who has which slot
+    states, vehicles, speeds, count = np.uint64(0), 0, 0.0, 0  # hashes are summed, so slot order does not matter
     for slot in range(first, last):
         actor = world.actors[slot]
         if not actor.status:

@@ -93,13 +93,13 @@ def map_text(source: str | Path) -> tuple[str, str]:
 
 @lru_cache(maxsize=8)
 def _text_of(path: Path, stamp: tuple[int, ...]) -> str:
-    """Every episode of a campaign asks for its map, and reading a town takes longer than a short episode does."""
+    """A map file's text, cached by `stamp`, since reading a town for each episode takes longer than a short episode."""
     return read_xml_text(path)
 
 
 @lru_cache(maxsize=8)
 def _load(text: str, name: str, label: str, signals: str) -> RoadMap:
-    """`label` stands for the map in messages."""
+    """Load a map from the disk cache, or compile it. Error messages call it `label`."""
 
     if signals not in SIGNAL_MODES:
         raise InputError(f"Unknown signals mode '{signals}'. {suggest(signals, SIGNAL_MODES)}")

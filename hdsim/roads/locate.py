@@ -46,7 +46,7 @@ def project(roads: Roads, lane: Record, s: float, x: float, y: float) -> tuple[f
     number = point_number(lane, s)
     point = roads.points[number]
     along, d = (x - point.x) * point.cos + (y - point.y) * point.sin, 0.0
-    # A moving body is nearer to another point about every other tick. Arithmetic spares a branch that is a toss-up.
+    # A moving body changes its nearest point about every other tick. Arithmetic avoids an unpredictable branch.
     nearer = point_number(lane, (number - lane.first_point) * lane.step + along)
     number += (nearer - number) * (abs(along) > 0.75 * lane.step)
     for _ in range(5):

@@ -31,7 +31,7 @@ _PHASES = ("#009e73", "#7b3294", "#8c510a", "#17becf", "#000000")
 
 
 def draw_roads(axes: Axes, road_map: RoadMap, window: Window | None = None) -> None:
-    """Also sets the limits and an equal aspect. Everything drawn has a z-order below 1."""
+    """Draw the road surface and markings at z-orders below 1, and set the axes' limits and an equal aspect."""
     points = road_map.roads.points
     xmin, ymin, xmax, ymax = window or (
         points["x"].min() - _BORDER,
@@ -66,7 +66,7 @@ def _draw_level(axes: Axes, road_map: RoadMap, lanes: Table, colour: str, line_w
     surfaces, solid, broken, stop_lines = [], [], [], []
     for lane in lanes:
         row, points = road_map.roads.lanes[lane], road_map.lane_points(lane)
-        # A connector's room is generous, and covers verges and islands.
+        # A connector's `room_left` and `room_right` span verges and islands too, so they are capped.
         most = points["half_width"] + _VERGE if row["junction"] >= 0 else np.inf
         left, right = (np.minimum(points[side], most) for side in ("room_left", "room_right"))
         surfaces.append(np.concatenate([beside(points, left), beside(points, -right)[::-1]]))
@@ -161,7 +161,7 @@ def _draw_controls(axes: Axes, road_map: RoadMap, lanes: Table, weight: float) -
 
 
 def _draw_arrows(axes: Axes, road_map: RoadMap, lanes: Table, extent: float) -> None:
-    """An arrow at the middle of each ordinary lane, and one near each end of a long one."""
+    """Draw an arrow at the middle of each lane outside junctions, and one near each end of a long one."""
     rows = road_map.roads.lanes[lanes]
     rows = rows[rows["junction"] < 0]
     long = rows[rows["length"] > 80]

@@ -16,7 +16,7 @@ def cell_of(coordinate: float, size: float) -> int:
 
 @kernel
 def bucket_of(column: int, row: int, bucket_count: int) -> int:
-    """`bucket_count` is a power of two. Works on arrays too."""
+    """The hash bucket of a cell, or of arrays of cells. `bucket_count` is a power of two."""
     return (column * 7919 + row) & (bucket_count - 1)
 
 

@@ -30,7 +30,7 @@ class RoadMap:
         return read_network(self.opendrive, self.name, Notebook())
 
     def place(self, lane: int) -> str:
-        """The id of a connector's junction, or of the road on which an ordinary lane starts."""
+        """The id of a connector's junction, or for any other lane, of the road on which it starts."""
         return self.lane_places[lane]
 
     def lane_points(self, lane: int) -> Table:

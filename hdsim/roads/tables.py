@@ -65,7 +65,7 @@ LANE = record(
     ("junction", "i4"),  # -1 unless a connector
     ("next_junction", "i4"),  # the junction first reached after this lane's end, or -1
     ("to_junction", "f4"),  # m from this lane's end to there, or FAR
-    ("usable_from", "f4"),  # s between which it is wide enough for a car: less than the whole where it opens or closes
+    ("usable_from", "f4"),  # the range of s in which the lane is wide enough for a car; it matters where it tapers
     ("usable_to", "f4"),
     ("merge_by", "f4"),  # s, perhaps on a later lane, at which this lane runs out while a neighbour goes on; or FAR
     ("max_length", "f4"),  # m, the longest vehicle that fits here and can also drive on from here
@@ -75,7 +75,7 @@ LANE = record(
     ("conflict_count", "i4"),
     ("gate", "f4"),  # s of the last place that is clear of all traffic which can move at the same time, or FAR
     ("clear_from", "f4"),  # s beyond which a small vehicle blocks no crossing or merge
-    ("crossed", "?"),  # by other traffic
+    ("crossed", "?"),  # other traffic crosses this lane
     ("gives_way", "?"),
     ("control", "i1"),
     ("turn", "i1"),  # what a driver indicates before taking this lane
@@ -93,8 +93,8 @@ CONFLICT = record(
     ("other_enter", "f4"),  # s on the other lane
     ("other_leave", "f4"),
     ("kind", "i1"),  # MERGE: they end on one lane. FORK: they start from one lane. CROSS: any other overlap
-    ("has_priority", "?"),  # true for exactly one of the two lanes
-    ("together", "?"),  # false if both have lights, and these are never green at once
+    ("has_priority", "?"),  # this lane has right of way; true for exactly one of the two
+    ("together", "?"),  # both lanes' traffic can move at once: false if their lights are never both green
     ("large", "?"),  # the row is for pairs with a large vehicle in them; other rows are for two small vehicles
 )
 

@@ -12,7 +12,7 @@ from hdsim.routes.stations import Indices, positions
 
 MAX_COUNT = 10_000
 SHORTEST, LONGEST = 800.0, 1200.0  # m, where the map allows
-LEG = 400.0  # m; one cheapest path of the whole length would seldom turn, and would not fit in a small town
+LEG = 400.0  # m, the most that one leg (a shortest path) adds; a single long one would seldom turn, or fit a small town
 SLACK = 60.0  # m by which a leg may fall short
 ATTEMPTS = 12
 
@@ -87,7 +87,7 @@ class _Generator:
         return _Walk(path, length, min(length, SHORTEST) / (2 if misses_junctions else 1))
 
     def _extended(self, path: list[int], reach: float, random: np.random.Generator) -> list[int]:
-        """The path with a leg added, as near to `reach` as the roads allow. Empty if there is no way on."""
+        """The path with one more leg, as near to `reach` metres as the roads allow. Empty if there is no way on."""
         search = self.router.search(path[-1], reach)
         goals = self._goals(search, path[0])
         # Farthest first, give or take the slack. A goal that needs a road twice rules out all those beyond that road.
@@ -104,7 +104,7 @@ class _Generator:
         return []
 
     def _goals(self, search: ShortestPaths, start: int) -> Indices:
-        """Of stations abreast only the cheapest counts, so that no route changes lanes just to arrive."""
+        """The stations that a leg may end at. Of those abreast only the cheapest counts, to spare a lane change."""
         reached = np.flatnonzero(np.isfinite(search.cost) & self.is_goal)
         reached = reached[np.argsort(search.cost[reached], kind="stable")]
         goals = reached[np.unique(self.stations.row[reached], return_index=True)[1]]

@@ -19,12 +19,12 @@ from hdsim.routes.router import NoPathError, Router, trace
 from hdsim.routes.stations import SPACING, Stations, positions
 
 REACH = CELL  # m from a point to a lane's centre, at most
-ON_LANE = 2.0  # m from its centre
+ON_LANE = 2.0  # m from a lane's centre within which a point is on that lane
 SAME_LEVEL = 3.0  # m of height
 AMBIGUOUS = 2.0  # m; a lane that is at most this much farther than the nearest may be the one meant
 NEXT_LANE = 4.5  # m; likewise for a lane that runs the same way as one of those
-MISS_COST = 9.0  # for each metre off: passing a point in the next lane beats a tight lane change, but not an easy one
-SHORT_LEG = 50.0  # m; points inside a leg this short add nothing, and would leave no room to change lanes
+MISS_COST = 9.0  # per metre off a point; missing by one lane is cheaper than a tight lane change, but not an easy one
+SHORT_LEG = 50.0  # m; a point whose neighbours are this close is skipped, as it would leave no room to change lanes
 
 
 class _Candidate(NamedTuple):
@@ -94,7 +94,7 @@ def _lanes_near(roads: Roads, point: Floats) -> list[_Candidate]:
 
 
 def _plausible(lanes: list[_Candidate]) -> list[_Candidate]:
-    """A point that is plainly on one side of the road means that direction, however long the way there."""
+    """The candidates near enough to be meant. A point plainly on one side of the road means that side's direction."""
     likely = [lane for lane in lanes if lane.distance <= lanes[0].distance + AMBIGUOUS]
     return [
         lane
@@ -105,7 +105,7 @@ def _plausible(lanes: list[_Candidate]) -> list[_Candidate]:
 
 
 def _by_station(stations: Stations, lanes: list[_Candidate], is_start: bool) -> dict[int, _Candidate]:
-    """Adds the rest of each carriageway: after a turn there may be no room to cross several lanes to a point."""
+    """Candidates by station, plus the lanes beside them: after a turn there may be no room to cross several lanes."""
     choices = {stations.around(lane.lane, lane.s)[is_start]: lane for lane in lanes}
     for beside in stations.beside.values():
         for station, choice in list(choices.items()):
@@ -117,7 +117,7 @@ def _by_station(stations: Stations, lanes: list[_Candidate], is_start: bool) -> 
 
 
 def _deciding_points(request: RouteRequest) -> list[int]:
-    """The indices of the points that decide the way."""
+    """The indices of the points that routing must pass, without those that lie too close to others."""
     xy = request.points[:, 0] + 1j * request.points[:, 1]
     along = np.append(0.0, np.cumsum(np.abs(np.diff(xy))))
     kept = [0]

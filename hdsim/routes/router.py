@@ -29,9 +29,9 @@ LATE_COST = 8.0  # for a change that ends at a junction or the lane's end; half 
 LATE_DISTANCE = 40.0  # m
 UNFIT_COST = 20.0  # for each metre of a lane that is too narrow or too sharp for a car
 
-_ENOUGH = 1500.0  # a search goes this far past its first arrival; no other choice could make up for more
+_ENOUGH = 1500.0  # cost limit of a first, local search; only if that finds no cheap path is the whole map searched
 
-_SAMPLES = np.linspace(0.0, 1.0, 11)  # from one station to the next
+_SAMPLES = np.linspace(0.0, 1.0, 11)  # shares of the way from one station to the next, at which the line is sampled
 
 
 class NoPathError(Exception):
@@ -52,7 +52,7 @@ class ShortestPaths(NamedTuple):
 
 
 class Router:
-    """With `easy_only`, tight lane changes and solid lines are ruled out rather than dear."""
+    """Finds cheapest paths between stations. `easy_only` rules out tight lane changes and crossing solid lines."""
 
     def __init__(self, roads: Roads, easy_only: bool = False) -> None:
         self.stations = stations = Stations(roads)
@@ -85,7 +85,7 @@ class Router:
     def _arrivals(
         self, starts: dict[int, tuple[float, list[int]]], targets: list[int]
     ) -> dict[int, tuple[float, list[int]]]:
-        """The cheapest way on to each target. Most legs are short, so the whole map is searched only if need be."""
+        """The cost and path to each target. Most waypoints are close, so the whole map is searched only if need be."""
         arrivals: dict[int, tuple[float, list[int]]] = {}
         cheapest = min(cost for cost, _ in starts.values())
         for limit in (_ENOUGH, np.inf):
@@ -100,7 +100,7 @@ class Router:
         return arrivals
 
     def _lane_changes(self, side: int, easy_only: bool) -> Iterator[tuple[Indices, Indices, Floats]]:
-        """Sources, targets and costs. All changes grow together a station at a time, while both lanes go on."""
+        """Edges for lane changes: sources, targets and costs. All are lengthened together, a station at a time."""
         stations, points = self.stations, self.stations.roads.points
         beside = stations.beside[side]
         solid_at = points["solid_left" if side == LEFT else "solid_right"][stations.point]
@@ -135,7 +135,7 @@ class _Stretch(NamedTuple):
 
 
 def trace(router: Router, path: list[int], route_id: str, ends: tuple[float, float] | None = None) -> Route:
-    """`ends` draws the route out past its first and last stations, to these s on the same lanes."""
+    """Turn a path of stations into a `Route`. `ends` extends it to these s on its first and last lanes."""
     stations = router.stations
     start_s, end_s = ends or (stations.s[path[0]], stations.s[path[-1]])
     stretches = [_along(stations, path[0], start_s, stations.s[path[0]])._replace(enters_lane=True)]
@@ -174,7 +174,7 @@ def _step(stations: Stations, here: int, there: int) -> _Stretch:
 
 
 def _lane_change(router: Router, start: int, target: int) -> Iterator[_Stretch]:
-    """The line eases from one lane to the other. Either may pass into a successor on the way."""
+    """The stretches of a lane change, easing from one lane to the other. Either lane may pass into a successor."""
     stations = router.stations
     old = [start]
     while stations.row[old[-1]] != stations.row[target]:

@@ -18,7 +18,7 @@ from hdsim.routes.router import Router
 
 
 class RouteChoice(NamedTuple):
-    """Tracing routes is slow, so what can be checked without them is known first."""
+    """The number of routes and their maps, known at once, and a function that does the slow work of tracing them."""
 
     total: int
     maps: list[str]
@@ -71,7 +71,7 @@ def maps_in(folder: Path) -> list[str]:
 
 
 def _generated(maps: list[str], count: int, signals: str, seed: int) -> list[tuple[str, Route]]:
-    """Several maps take turns, and lend their names to the ids."""
+    """Generate routes on each map in turn. With several maps, each id starts with its map's name."""
     selected: dict[int, tuple[str, Route]] = {}
     for turn, source in enumerate(maps[:count]):
         places = range(turn, count, len(maps))
@@ -93,7 +93,7 @@ def map_of(town: str, maps: list[str]) -> str | None:
 
 
 def _drawn_on(map_source: str, requests: list[RouteRequest], signals: str) -> bool:
-    """Whether a file for one town fits the map, whatever the map is called."""
+    """Whether routes that all name one town fit this map, whatever the map is called."""
     roads = load_map(map_source, signals).roads
     towns = {request.town.casefold() for request in requests if request.town}
     return len(towns) == 1 and lies_on_lanes(roads, requests)

@@ -27,7 +27,7 @@ def positions(roads: Roads, lane: Indices, s: Floats) -> Floats:
 
 
 class Stations:
-    """Every array has an entry for each station, but for `first` and `last`, which have one for each lane."""
+    """The stations of a map. Arrays have an entry for each station, except `first` and `last`: one for each lane."""
 
     def __init__(self, roads: Roads) -> None:
         self.roads = roads
@@ -88,7 +88,7 @@ class Stations:
         return self.roads.lanes["first_point"][lane] + np.rint(s / self.roads.lanes["step"][lane]).astype(np.int64)
 
     def _line_up(self, stations: Indices) -> None:
-        """Slide stations abreast of their leader's: on a road with bends, equal shares of the length are not."""
+        """Slide stations abreast of those on their bundle's first lane, since even spacing drifts apart in bends."""
         lane, row = self.lane[stations], self.row[stations]
         target = positions(self.roads, self.lane[row], self.s[row])
         s, length = self.s[stations], self.roads.lanes["length"][lane]

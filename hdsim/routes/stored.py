@@ -16,7 +16,7 @@ def has_known_lanes(route: Route, road_map: RoadMap) -> bool:
 
 
 def with_current_lanes(route: Route, road_map: RoadMap, path: Path) -> Route:
-    """Another release may have numbered the map's lanes otherwise. Then they are found again from the points."""
+    """The route with valid lane numbers. If another release numbered them otherwise, its points are matched again."""
     if has_known_lanes(route, road_map) and _lies_on_its_lanes(route, road_map):
         return route
     from hdsim.routes.leaderboard import RouteRequest

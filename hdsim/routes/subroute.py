@@ -25,7 +25,7 @@ def nearest_s(road_map: RoadMap, lane: int, x: float, y: float) -> float:
 
 
 def route_part(road_map: RoadMap, route: Route, first: int, last: int) -> Route:
-    """From point `first` to point `last`, or as near to those as leaves two points."""
+    """The part of a route from point `first` to point `last`, adjusted so that it has at least two points."""
     first = min(max(first, 0), len(route.points) - 2)
     last = min(max(last, first + 1), len(route.points) - 1)
     positions, distances = lane_positions(route), route.distances()

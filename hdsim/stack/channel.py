@@ -22,7 +22,7 @@ _CHUNK = 2**16
 
 
 class Channel:
-    """The program's stderr is passed on to ours, as plain text. After any fault the program is gone."""
+    """Runs a program, and passes its stderr on to ours as plain text. After any fault the program has been ended."""
 
     def __init__(self, command: Sequence[str]) -> None:
         self._process = Guarded(command, stderr=subprocess.PIPE)

@@ -1,4 +1,4 @@
-"""One observation as a flat record: what compiled stacks read, and what a Python `Observation` is built from."""
+"""A frame: one observation as a flat record, which compiled stacks read and a Python `Observation` is built from."""
 
 from hdsim.jit import record
 
@@ -38,8 +38,8 @@ OBJECT = record(
     ("hazards", "?"),  # hazard lights: a wreck, or a parked vehicle
 )
 
-# One row for each governed lane in view that faces the ego. The lane's row in `Roads.lanes` gives the kind of control,
-# the light's number and the stop line.
+# One row for each lane in view whose light or sign faces the ego. The lane's row in `Roads.lanes` gives the kind of
+# control, the light's number and the stop line.
 GOVERNED_LANE = record(
     ("lane", "i4"),
     ("state", "i4"),  # GREEN, AMBER or RED for a light, else 0

@@ -31,7 +31,7 @@ def set_up_timeout(step_timeout: float) -> float:
 
 
 class StackHandle:
-    """A fault of the stack raises `StackError`, and the next `reset` recovers from it."""
+    """Runs a user's stack. A fault of the stack raises `StackError`, and the next `reset` recovers from it."""
 
     def __init__(self, spec: str, args: dict[str, Any], own_process: bool, step_timeout: float) -> None:
         self._spec, self._args, self._own_process = spec, args, own_process

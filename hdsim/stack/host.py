@@ -24,7 +24,7 @@ from hdsim.stack.tracker import Tracker
 
 
 class StackHost:
-    """Call `load`, `set_map`, `reset` and `step`, in that order."""
+    """Holds a Python stack and calls it. Call `load`, `set_map`, `reset` and `step`, in that order."""
 
     def __init__(self) -> None:
         self._stack: Any = None

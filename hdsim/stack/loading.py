@@ -37,7 +37,7 @@ def is_program(spec: str) -> bool:
 
 
 def is_importable(spec: str) -> bool:
-    """Whether another process could find it, as it cannot a class of the calling script or of a function."""
+    """Whether another process could import the stack. It cannot if that is defined in `__main__` or in a function."""
     return not spec.startswith("__main__:") and "<locals>" not in spec
 
 
@@ -101,13 +101,13 @@ def load_factory(spec: str) -> Callable[..., Any]:
 
 
 def refuse_during_import() -> None:
-    """A script that holds a stack and also runs it would otherwise start itself again without end."""
+    """Raise if a stack is being imported. A script that defines and runs a stack would otherwise loop without end."""
     if _importing.get():
         raise InputError('importing it starts a run. Put that call under `if __name__ == "__main__":`')
 
 
 def one_line(error: BaseException) -> str:
-    """An exception, and the last place in the user's code that it passed."""
+    """An exception as one line, with the last place in the user's code that it passed through."""
     place = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.stack.control import SIDES, Side
 
-_STILL_AHEAD = -10.0  # m; a route may cross one line twice, and a crossing further behind than this is over
+_STILL_AHEAD = -10.0  # m; a stop line further behind than this is done with, since a route may cross it again later
 
 
 @dataclass(slots=True)

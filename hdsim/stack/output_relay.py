@@ -12,13 +12,13 @@ from typing import IO, cast
 from hdsim.io import plain_text
 from hdsim.secrets import secret_texts
 
-DRAIN_SECONDS = 2.0  # s to wait for the rest, which a process that the stack left behind may hold up
+DRAIN_SECONDS = 2.0  # s to wait for the last output, which a process that the stack left behind may hold up
 
 _LIBC = ctypes.CDLL(None) if os.name == "posix" else None
 
 
 class OutputRelay:
-    """A filter process. A thread would neither outlive a crash nor run while native code holds the GIL."""
+    """A process that filters output. A thread would neither outlive a crash nor run while native code has the GIL."""
 
     def __init__(self) -> None:
         command = [sys.executable, "-I", "-S", plain_text.__file__]

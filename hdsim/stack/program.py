@@ -22,7 +22,7 @@ from hdsim.stack.observation import FrameLayout, ObservationBuilder, RouteInfo, 
 from hdsim.stack.tracker import Tracker
 
 PROTOCOL = 1
-QUOTED = 200  # characters of a bad line
+QUOTED = 200  # characters of a bad line that an error message quotes
 
 Message = dict[str, Any]
 
@@ -135,7 +135,7 @@ def _answer(reply: Message) -> Control | Trajectory:
 
 
 def _features(values: object) -> NDArray[np.float64] | None:
-    """JSON has no NaN, so null stands for it."""
+    """A reply's features as an array. JSON has no NaN, so null stands for it."""
     if values is None:
         return None
     try:

@@ -25,7 +25,7 @@ def describe_lanes(road_map: RoadMap) -> dict[str, Lane]:
 
 
 def frame_layout(road_map: RoadMap) -> FrameLayout:
-    """Lanes share a signal if one light, or one kind of sign, governs them on one approach."""
+    """How to read a map's frames. Lanes of one approach share a signal if one light or kind of sign governs them."""
     lanes, links = road_map.roads.lanes, road_map.roads.links
     groups = defaultdict(list)
     for number in np.flatnonzero(lanes["control"]).tolist():

@@ -50,7 +50,7 @@ class Trajectory:
 
 
 class Server:
-    """Each request is answered by the method of its name."""
+    """Serves one stack to hdsim. Each request is answered by the method named by its type."""
 
     def __init__(self, spec: str) -> None:
         self._spec = spec

@@ -26,7 +26,7 @@ MISSING = "missing"  # in place of a digest
 _INSTALLED = {"site-packages", "dist-packages"}
 _STANDARD = Path(sysconfig.get_path("stdlib"))
 _OUTPUT = (".log", ".out", ".jsonl")  # a stack that is given such a file writes to it
-_MAY_BE_OUTPUT = (*_OUTPUT, ".csv", ".txt", "")  # as the value of a keyword
+_MAY_BE_OUTPUT = (*_OUTPUT, ".csv", ".txt", "")  # likewise, but only when the file is a keyword's value
 _LARGEST_SCRIPT = 2**16  # bytes of a shell script whose words are looked at
 
 
@@ -66,19 +66,19 @@ class ImportWatcher:
         names = set(sys.modules) - self._known
         self._known, self._count, files = self._known | names, len(sys.modules), []
         for name in (name for name in names if name.partition(".")[0] not in PACKAGES):
-            with suppress(AttributeError, TypeError):  # not by `getattr`, which would load a lazy module
+            with suppress(AttributeError, TypeError):  # `getattr` would load a lazy module
                 files.append(_full(object.__getattribute__(sys.modules.get(name), "__dict__").get("__file__")))
         return digests_of(
             path for path in files if is_the_users(path) and path.is_file() and not self._is_generated(path)
         )
 
     def _is_generated(self, path: Path) -> bool:
-        """Libraries such as torch write modules as they run, which are gone by the next run."""
+        """Whether a module was written during this run, as by torch. Such modules are gone by the next run."""
         return path.is_relative_to(tempfile.gettempdir()) and path.stat().st_mtime > self._since
 
 
 def digests_of(paths: Iterable[Path]) -> dict[str, str]:
-    """A file under the working folder goes by its relative path, so that the folder may be moved."""
+    """Each file's digest, by path. Paths under the working folder are relative, so that the folder may be moved."""
     here = Path.cwd()
     names = {(path.relative_to(here) if path.is_relative_to(here) else path).as_posix() for path in map(_full, paths)}
     return {name: _digest(name) for name in sorted(names)}
@@ -119,12 +119,12 @@ def _full(name: str | Path) -> Path:
 
 
 class _SourceFinder:
-    """A name is looked for in every folder that Python might try, as it is not known which of them comes first."""
+    """Collects a stack's source files. It tries every folder that Python might, since their order is not known."""
 
     def __init__(self) -> None:
         self.folders = [Path.cwd()]
         self._files: set[Path] = set()
-        self._names: set[str] = set()  # of the modules that are imported
+        self._names: set[str] = set()  # names of the modules that are imported
         self._own: set[str] = set()  # packages that count even if they are installed
 
     def add_command(self, words: list[str]) -> None:
@@ -142,7 +142,7 @@ class _SourceFinder:
                 self.add_word(value)
 
     def add_word(self, word: str, even_if_installed: bool = True) -> None:
-        """A file, `file.py:Name` or `package.module:Name`. Anything else is passed over."""
+        """Add the source that a word names: a file, `file.py:Name` or `package.module:Name`. Ignore other words."""
         source, _, name = word.rpartition(":")
         for path in map(_full, filter(None, (word, source))):
             if os.path.isfile(path):  # noqa: PTH113, since a word may be too long a name
@@ -153,7 +153,7 @@ class _SourceFinder:
             (self._add_own_module if even_if_installed else self._names.add)(source)
 
     def finish(self) -> set[Path]:
-        """The stack's folders go before this process's path, as they will in the stack's."""
+        """Resolve the module names, and return all files. The stack's folders go before this process's path."""
         tried: set[tuple[str, Path | None]] = set()
         found: set[str] = set()
         while pending := (
@@ -179,7 +179,7 @@ class _SourceFinder:
         return []
 
     def _add_module(self, place: Path, inner: list[str]) -> bool:
-        """Whether the module exists. `place` has no suffix. The packages on the way to the module count too."""
+        """Add a module and the packages that lead to it, and say whether any exists. `place` has no suffix."""
         names = [f"{stem}{suffix}" for stem in (place, place / "__init__") for suffix in all_suffixes()]
         files = list(filter(os.path.isfile, names))
         for name in files:
@@ -220,7 +220,7 @@ class _SourceFinder:
             self._names.update(name for name in names if name.partition(".")[0] not in (*PACKAGES, ""))
 
     def _named_by(self, call: ast.Call, path: Path) -> list[str]:
-        """The module of `import_module("name")`. Of `sys.path.insert`, the folders that it may mean are noted."""
+        """The module that `import_module("name")` names. For `sys.path.insert`, the folders it may mean are noted."""
         called = ast.unparse(call.func)
         if not called.endswith(("import_module", "__import__", "path.insert", "path.append", "addsitedir")):
             return []

@@ -27,15 +27,15 @@ GRACE = 2.0  # s after a call's time is up, in which the worker may still stop i
 Result = TypeVar("Result")
 
 _LAYOUT = struct.Struct("ddq16s")  # when the call began, its timeout, the steps before it, and the method
-_own: mmap.mmap | None = None  # if this process is a worker
+_own: mmap.mmap | None = None  # the shared memory, if this process is a worker
 
 
 class TimeIsUp(BaseException):
-    """Not an `Exception`, which a stack may catch."""
+    """Interrupts a late call. It is not an `Exception`, since a stack may catch those."""
 
 
 class _Watchdog:
-    """Signals the main thread for as long as it is late. SIGALRM is left to stacks, and SIGURG harms nobody."""
+    """Signals the main thread while its call is late. It uses the harmless SIGURG, and leaves SIGALRM to stacks."""
 
     def __init__(self) -> None:
         self.deadline = math.inf
@@ -61,8 +61,8 @@ _main_watchdog = cache(_Watchdog)
 
 
 def within(seconds: float, method: str, call: Callable[[], Result]) -> Result:
-    """Raises `StackTimeout`. Native code is stopped only when it returns, and nothing is stopped under a debugger."""
-    if threading.current_thread() is not threading.main_thread():  # which no signal can stop
+    """Run `call`, or raise `StackTimeout`. Native code is stopped only on return, and nothing under a debugger."""
+    if threading.current_thread() is not threading.main_thread():  # signals can stop only the main thread
         return call()
     watch, deadline, where = _main_watchdog(), time.monotonic() + seconds, ""
     watch.deadline, watch.debugged = deadline, False
@@ -94,7 +94,7 @@ def _debugging() -> bool:
 
 class StackCall(NamedTuple):
     method: str
-    steps: int  # that the stack had answered since its reset
+    steps: int  # steps that the stack had answered since its reset
     timeout: float  # s
     began: float  # on the monotonic clock, which processes share
 
@@ -104,7 +104,7 @@ class StackCall(NamedTuple):
 
 
 class CallMarker:
-    """The parent's side. The worker passes `path` to `attach`."""
+    """The parent's view of the shared memory that says which call a worker is in. The worker calls `attach(path)`."""
 
     def __init__(self) -> None:
         descriptor, self.path = tempfile.mkstemp(prefix="hdsim-call-")
@@ -114,7 +114,7 @@ class CallMarker:
 
     def call(self) -> StackCall | None:
         """The call that is under way, or in which the worker died."""
-        while (content := self._memory[:]) != self._memory[:]:  # it was being written
+        while (content := self._memory[:]) != self._memory[:]:  # read again if it changed while being read
             pass
         began, timeout, steps, method = _LAYOUT.unpack(content)
         return StackCall(name.decode(), steps, timeout, began) if (name := method.rstrip(b"\0")) else None

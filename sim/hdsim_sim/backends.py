@@ -17,7 +17,7 @@ from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 
 
 class BackendSession:
-    """This one is the embedded engine's, which needs no setting up.
+    """Sets a world up for one episode. This base class is the embedded engine's, which needs no setting up.
 
     Entering may change `settings` and `road_map` to what holds in that world. A `scripted` episode was timed by the
     map's own programme of lights.
@@ -34,7 +34,7 @@ class BackendSession:
 
     @staticmethod
     def resolve_map(flags: Mapping[str, Any], routes: object) -> dict[str, Any]:
-        """Flags whose map is built in or a file, where it named one of this world's own or was left to it."""
+        """The flags, with a map that this backend names or supplies replaced by a built-in name or a file."""
         return dict(flags)
 
     def make_backend(self, *arguments: Any) -> Backend:
@@ -42,7 +42,7 @@ class BackendSession:
         return EmbeddedBackend(*arguments)
 
     def start(self) -> list[Hook]:
-        """Called once the first state is in place. The hooks go before all others."""
+        """The backend's own hooks, which go before all others. Called once the first state is in place."""
         return []
 
     def summary(self) -> dict[str, Any]:
@@ -63,6 +63,6 @@ def open_session(settings: EpisodeSettings, road_map: RoadMap, scripted: bool = 
 
 
 def with_backend_map(flags: Mapping[str, Any], routes: object = None, named_only: bool = False) -> dict[str, Any]:
-    """`--map` may name a map of the backend's own. Left out, it is the backend's present one, unless `named_only`."""
+    """Let the backend resolve `--map`. If that is left out, its present map is used, unless `named_only`."""
     session = session_class(str(flags.get("backend") or EMBEDDED).lower())
     return dict(flags) if named_only and flags.get("map") is None else session.resolve_map(flags, routes)

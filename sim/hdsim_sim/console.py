@@ -15,7 +15,7 @@ def say(message: str) -> None:
 
 
 def _terminal() -> AbstractContextManager[TextIO | None]:
-    """A way to the terminal that is not redirected while a stack is being called."""
+    """A handle on the terminal that stays unredirected while a stack is being called, or None without one."""
     encoding = sys.stderr.encoding
     if sys.stderr is not sys.__stderr__ or not os.isatty(2):
         return nullcontext()
@@ -24,7 +24,7 @@ def _terminal() -> AbstractContextManager[TextIO | None]:
 
 @contextmanager
 def progress_bar(counter: str = "{task.completed:.0f}/{task.total:.0f}") -> Iterator[Progress]:
-    """`counter` is a format for the task, shown beside the bar."""
+    """A progress bar on stderr. `counter` is a format for the task, shown beside the bar."""
     with (
         _terminal() as terminal,
         Progress(

@@ -123,7 +123,7 @@ def posted_choices(simulation: Simulation) -> list[tuple[int, int]]:
 
 
 class Deliberation(Hook):
-    """Simulated time stands still while the chooser thinks. Drivers are flagged by `Deliberate` interventions."""
+    """Puts drivers' questions to the chooser, while simulated time stands still. `Deliberate` flags who asks."""
 
     def __init__(self, chooser: Chooser, roadside: Roadside | None = None) -> None:
         self._chooser, self._roadside = chooser, roadside
@@ -167,7 +167,7 @@ def _intervention(tick: int, situation: Situation, decision: Decision) -> Choose
 def deliberation_hooks(
     settings: EpisodeSettings, llm_session: LlmSession, chooser: Chooser | None = None
 ) -> list[Hook]:
-    """Without a `chooser`, the model chooses. Raises `InputError` for settings that cannot work."""
+    """The hooks for `--deliberate`. Without a `chooser`, the model chooses. Raises `InputError` for bad settings."""
     if settings.deliberate is None:
         for flag, texts in (("--sign", settings.sign), ("--broadcast", settings.broadcast)):
             if texts:

@@ -40,7 +40,7 @@ def simulate(
     threads: int = 1,
     spool_in: Path | None = None,
 ) -> MemoryRecord:
-    """Nothing is saved: that is the record's `save`. A fault of the stack or of the backend is only its status.
+    """Run an episode, and return its unsaved record. A fault of the stack or the backend only sets its status.
 
     `review` checks the stack's whole drive for violations and progress, which takes runs of the reference driver.
     `progress` is told the share that is done. Long trajectories overflow to a nameless file in `spool_in`.
@@ -61,7 +61,7 @@ def simulate(
 
 
 def _play_out(episode: RunningEpisode, hooks: Sequence[Hook]) -> bool | EpisodeSpec:
-    """True if it is scripted, and lasted for as long as it was meant to."""
+    """Play to the end. True if a scripted episode lasted as long as it was meant to; or a spec to run in its place."""
     spec, simulation = episode.spec, episode.simulation
     if spec.run_loop:
         return spec.run_loop(simulation, lambda: episode.play(simulation.tick + 1, hooks) and not episode.time_is_up)

@@ -30,7 +30,7 @@ _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 
 def settings_from_flags(flags: Mapping[str, Any]) -> EpisodeSettings:
-    """A flag that is None keeps its default. `no_record=True` is `record=False`, as on the command line."""
+    """Parse flags. One that is None keeps its default. `no_record=True` is `record=False`, as on the command line."""
     values: dict[str, Any] = {}
     for flag, value in flags.items():
         flag = "stack_arg" if flag == "stack_args" else flag
@@ -65,7 +65,6 @@ def settings_from_flags(flags: Mapping[str, Any]) -> EpisodeSettings:
 
 
 def flag_values(settings: EpisodeSettings) -> dict[str, Any]:
-    """The value of every flag."""
     values = settings.model_dump()
     return {flag: values[path[0]][path[1]] if path[1:] else values[path[0]] for flag, path in FLAG_PATHS.items()}
 

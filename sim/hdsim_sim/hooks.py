@@ -21,9 +21,9 @@ from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignsDriver, Intervention, Lapse
 
 Guard = Callable[[], AbstractContextManager[None]]
-FRESH_STREAM = 1 << 20  # more lapses than a driver has
+FRESH_STREAM = 1 << 20  # stride between the draw counts of imposed lapses: more than a driver ever has
 
-EVERYBODY = -1  # as a point's actor: every replay shows it
+EVERYBODY = -1  # a `Point.actor` that every replay shows
 
 
 class Hook:
@@ -32,7 +32,7 @@ class Hook:
         return NEVER
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
-        """Be told what happened in the ticks just run. Returns True to end the episode."""
+        """Receive the EVENT and TRACE rows of the ticks just run. Returns True to end the episode."""
         return False
 
     def summary(self, events: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -69,12 +69,12 @@ class Script(Hook):
 
 
 class TraceCollector(Hook):
-    """Keeps collisions and rows, or `only` one actor's. A collision of the stack that `ends` accepts ends it."""
+    """Collects collisions and TRACE rows (or `only` one actor's). An ego collision that `ends` accepts stops it."""
 
     def __init__(self, ends: Callable[[Record], bool] = lambda collision: False, only: int | None = None) -> None:
         self.collisions: list[Record] = []  # EVENT
         self.ending: Record | None = None
-        self.ran_a_line = False  # the stack did, on red or at a stop sign
+        self.ran_a_line = False  # whether the stack ran a red light or a stop sign
         self._ends, self._only, self._parts = ends, only, list[Table]()
 
     def after(self, simulation: Simulation, events: Table, rows: Table) -> bool:
@@ -87,7 +87,7 @@ class TraceCollector(Hook):
         return self.ending is not None
 
     def rows(self, *earlier: Table) -> Table:
-        """TRACE, after any earlier ones."""
+        """The TRACE rows collected, after those of `earlier`."""
         return joined([*earlier, *self._parts], TRACE)
 
 
@@ -172,6 +172,8 @@ class Point(NamedTuple):
 
 
 class Probe(Hook):
+    """A hook that collects `Point`s of curves over time, which are saved as curves.parquet for the viewer."""
+
     def __init__(self) -> None:
         self.points: list[Point] = []
 

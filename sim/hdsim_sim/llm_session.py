@@ -15,7 +15,7 @@ from hdsim_sim.settings import EpisodeSettings
 
 
 def ledger_for(settings: EpisodeSettings, path: Path | None = None) -> Ledger:
-    """Episodes whose ledgers have one `path` share the caps."""
+    """A ledger with the settings' caps. Episodes whose ledgers have one `path` share the caps."""
     return Ledger(settings.llm_max_calls, settings.llm_max_tokens, path)
 
 
@@ -37,7 +37,7 @@ class LlmSession:
         return [None] * len(situations)
 
     def summary(self) -> dict[str, Any] | None:
-        """For episode.json. None if the model was never needed."""
+        """The model's use, as `llm` in episode.json. None if the model was never needed."""
         if self.model is None or not (self.model.record or self._failure):
             return None
         rejected = sum(

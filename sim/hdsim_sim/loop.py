@@ -22,7 +22,7 @@ from hdsim_drivers.stacks.builtin import PLANNER, step_planner, track_objects
 from hdsim_drivers.stacks.sensors import SENSORS, observe
 from hdsim_drivers.styles.lapses import LapseClocks, LapseLog, begin_due_lapses, is_log_full
 
-# Where the commands come from. WATCHING is PLAYBACK, with the planner looking on.
+# Where the ego's commands come from. WATCHING is PLAYBACK, with the built-in planner tracking objects meanwhile.
 NO_STACK, COMPILED, PYTHON, PLAYBACK, WATCHING = range(5)
 
 EGO_STATE = record(
@@ -43,9 +43,9 @@ class EgoBuffers(NamedTuple):
 
     state: Table  # one EGO_STATE
     commands: Table  # COMMAND, by the tick in which the stack gave it
-    backlog: Table  # FRAME
+    backlog: Table  # FRAME: a ring of recent observations, for the sensors' latency
     lines: Table  # STOP_LINE: the ones that can be seen from the route
-    legs: Ints
+    legs: Ints  # the route, as its last lane in each bundle of parallel lanes
 
 
 @entry
@@ -60,7 +60,7 @@ def give_command(
 class ThreadBuffers(NamedTuple):
     counters: Table  # of the work queue
     workspaces: Table  # WORKSPACE, by thread
-    found: Ints  # a stretch for each thread
+    found: Ints  # scratch for neighbour searches, with a part for each thread
     order: Ints  # the slots in use and then the others, neighbours together. It changes no result
     asked: Table  # one flag: a driver has posted a question in this tick
 
@@ -137,7 +137,7 @@ def advance(
     until: int,
     steps: bool,
 ) -> bool:
-    """Run up to tick `until`, or until Python is needed. True if that is to answer `ego_state.frame` with a command.
+    """Run up to tick `until`, or until Python is needed. True if a Python stack must answer `ego_state.frame`.
 
     Without `steps` it returns once everybody has decided, for a world that is moved by another simulator. Any `thread`
     but 0 only helps, until it is dismissed.

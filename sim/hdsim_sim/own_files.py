@@ -27,13 +27,13 @@ _KEYS = {
     "unfinished.json": "asked",
     "director.json": "method",
 }
-_ANY_OTHER_KEY = "content|stacks"  # of a study's journal, and of its verdicts
+_ANY_OTHER_KEY = "content|stacks"  # keys of other JSON files: a study's journal, and its verdicts
 _STARTS = {
     ".html": rb"<!doctype html>.{0,4000}?<title>hdsim: ",
     ".xml": rb'<\?xml[^>]*>\s*<testsuites name="hdsim"',
     ".jsonl": rb'\Z|\{"t": [\d.]+, "kind": "\w+", "actors": |\{"format": \d+, "model": ',
     ".sqlite": rb"\Z|SQLite format 3.*CREATE TABLE usage \(id PRIMARY KEY",
-    ".gz": rb"\x1f\x8b\x08\0{5}",  # with neither a name nor a date
+    ".gz": rb"\x1f\x8b\x08\0{5}",  # a gzip header with neither a name nor a date
     ".npz": rb"PK.{28}format\.npy",
     ".safetensors": rb'.{8}\{"(__metadata__":\{"log"|(policy|reference)/)',
     ".yaml": rb"(format|description): .*\nactors:\n",
@@ -63,7 +63,7 @@ def own_files(folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
 
 
 def remove_own(folder: Path, patterns: Iterable[str]) -> None:
-    """With the folders inside `folder` that this leaves empty."""
+    """Remove hdsim's own files that match, and the folders inside `folder` that this leaves empty."""
     for path in list(own_files(folder, patterns)):
         path.unlink(missing_ok=True)
         with suppress(OSError):
@@ -72,7 +72,7 @@ def remove_own(folder: Path, patterns: Iterable[str]) -> None:
 
 
 def refuse_foreign(folder: Path, patterns: Iterable[str]) -> None:
-    """`patterns` are the files that a command is about to write."""
+    """Raise if a file that a command is about to write, as `patterns` say, exists and is not hdsim's."""
     for path in _matches(folder, patterns):
         if not is_own(path):
             raise InputError(
@@ -86,7 +86,7 @@ def _matches(folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
 
 
 def _is_own_table(path: Path) -> bool:
-    """As `hdsim.recording.parquet` writes them, which is not how any library does unless it is told to."""
+    """Whether a Parquet file is like hdsim's: by pyarrow with zstd, which is no default, and not from pandas."""
     try:
         about = pq.read_metadata(path)
     except (OSError, pa.ArrowException):

@@ -24,7 +24,7 @@ class Perceived:
     """One driver's scene at each of n ticks. Numbers are NaN where the driver was not at the wheel."""
 
     position: Floats  # (n, 2) where it truly was
-    speed: Floats  # its own, as it felt
+    speed: Floats  # its own speed, as it perceived it
     eyes_off: Table  # bool
     boxes: dict[int, Floats]  # by id, (n, 6) in the order of BOX; NaN while that actor is not in the scene
     overlooked: dict[int, Table]  # by id, bool: it was in plain view, and an edit took it out of the scene
@@ -34,7 +34,7 @@ class Perceived:
 
 
 def replay_perception(episode: EpisodeRecord, wanted: Sequence[tuple[int, Sequence[int]]]) -> list[Perceived | None]:
-    """For each (actor, rising ticks), from one replay. None for an actor without a driver, such as the stack's."""
+    """What each (actor, rising ticks) perceived, from one replay. None for an actor without a driver, as the ego."""
     simulation, script = blank_simulation(episode), recorded_script(episode)
     pool, dt = simulation.pool, simulation.settings.dt
     # Records are copied as bytes, since numpy would go field by field.
@@ -94,7 +94,7 @@ def _read(roads: Roads, drivers: Table, times: Floats, dt: float) -> Perceived |
 
 
 def _boxes(objects: Table, counts: Table, times: Floats) -> dict[int, Floats]:
-    """A scene is renewed a few times a second. In between, the driver expects things to carry on."""
+    """Each seen actor's box at each time, extrapolated as the driver does between renewals of its scene."""
     steps, places = np.nonzero(np.arange(objects.shape[1]) < counts[:, None])
     seen = objects[steps, places]
     onward = seen["speed"] * (times[steps] - seen["t"])

@@ -33,6 +33,6 @@ def load_plugin(group: str, name: str) -> Any:
 def plugin_hooks(
     settings: EpisodeSettings, model: LanguageModel | None, features: Sequence[Floats | None]
 ) -> list[Hook]:
-    """`features` is the list to which the stack's are added, tick by tick. Raises `InputError` for bad settings."""
+    """Hooks that the settings ask for, or `InputError`. The stack's features are added to `features` at each tick."""
     makers = (load_plugin(HOOKS, name) for name in HOOK_SETTINGS if getattr(settings, name) is not None)
     return [hook for make in dict.fromkeys(makers) for hook in make(settings, model, features)]

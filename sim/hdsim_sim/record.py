@@ -31,30 +31,30 @@ CONTROL_COLUMNS = ("accel", "steer", "indicator", "reverse")
 
 
 class LightChanges(NamedTuple):
-    """In order of time."""
+    """Every change of a traffic light, in order of time."""
 
     t: Floats
     signal: Ints  # rows of `Roads.signals`
-    state: Ints  # places in LIGHT_NAMES
+    state: Ints  # indices into LIGHT_NAMES
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class EpisodeRecord(ABC):
-    """`simulate` returns a `MemoryRecord`, and `SavedEpisode` reads one from its folder."""
+    """A finished episode. `simulate` returns a `MemoryRecord`, and `SavedEpisode` reads one from its folder."""
 
     summary: Summary
     settings: EpisodeSettings
     road_map: RoadMap
-    route: Route | None  # the stack's
+    route: Route | None  # the stack's route
     programs: dict[str, Program]  # by style
     timeline: Sequence[Intervention]
     events: list[dict[str, Any]]
-    commands: Table | None  # COMMAND, the stack's in each tick
+    commands: Table | None  # the stack's COMMAND in each tick
     findings: Findings | None = None  # None until it has been judged
 
     @property
     def name(self) -> str:
-        """For the start of a message."""
+        """What to call the episode at the start of a message."""
         return "The episode"
 
     @property
@@ -67,11 +67,11 @@ class EpisodeRecord(ABC):
 
     @abstractmethod
     def table(self, name: str, columns: Sequence[str] | None = None, where: RowFilter | None = None) -> pa.Table:
-        """By the name of its file."""
+        """One of the episode's tables, by the name of its file."""
 
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:
-        """Around the use of one file's content, so that a saved episode can blame that file for what goes wrong."""
+        """Wraps the use of one file's content, so that a saved episode can blame that file for what goes wrong."""
         yield
 
     def trajectories(self, start: float = -np.inf, end: float = np.inf) -> pa.Table:
@@ -79,7 +79,7 @@ class EpisodeRecord(ABC):
 
     @cached_property
     def light_changes(self) -> LightChanges:
-        """Lights are known by their ids. One that another release put up, and this one does not, is left out."""
+        """The changes of the map's lights, matched by id. A light that only another release placed is left out."""
         rows, numbers = self.table(files.LIGHTS_FILE), {name: n for n, name in enumerate(self.road_map.signal_ids)}
         names = rows["signal_id"].to_pylist()
         if (unknown := set(names) - numbers.keys()) and not self.version_note:
@@ -104,9 +104,9 @@ class EpisodeRecord(ABC):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MemoryRecord(EpisodeRecord):
-    features: Sequence[Floats | None]  # that the stack gave in each tick
-    spool: TableSpool | None  # of the trajectories; None unless `settings.record`
-    tables: dict[str, pa.Table]  # the small ones, by file name
+    features: Sequence[Floats | None]  # what the stack's `features()` gave in each tick
+    spool: TableSpool | None  # the trajectories; None unless `settings.record`
+    tables: dict[str, pa.Table]  # the other tables, by file name
     attachments: dict[str, str]  # the text of files that are for people, and that nothing reads back
 
     def has_table(self, name: str) -> bool:
@@ -124,7 +124,7 @@ class MemoryRecord(EpisodeRecord):
         self.spool, self.summary["settings"]["record"] = None, False
 
     def save(self, folder: Path, maps_folder: Path | None = None) -> None:
-        """episode.json is written last, and marks the folder as whole. Episodes may share a `maps_folder`."""
+        """Write the files, with episode.json last to mark the folder as whole. Episodes may share a `maps_folder`."""
         if self.spool is not None:
             self.spool.save(folder / files.TRAJECTORIES_FILE)
             self._save_details(folder)

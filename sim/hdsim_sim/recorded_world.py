@@ -17,7 +17,7 @@ COLUMNS = tuple(name for name in READINGS if name != "tick")
 
 
 def readings_table(readings: list[Table] | None) -> pa.Table | None:
-    """`readings` holds those of each step, the first of which leads to tick 1."""
+    """The table of readings.parquet. `readings` holds those of each step, the first of which leads to tick 1."""
     if readings is None:
         return None
     rows = joined(readings, READING)
@@ -28,8 +28,8 @@ def readings_table(readings: list[Table] | None) -> pa.Table | None:
 class RecordedWorld(ExternalBackend):
     """Actors keep to the record until they are released to the engine.
 
-    Releasing one also releases those who follow it, as they would not drive into it. Once the record is of no more
-    use, at its end or at the released actor's crash, everybody is.
+    Releasing one also releases its followers, as they would not drive into it. All are released at the record's end,
+    or just before the released actor's recorded crash.
     """
 
     can_snapshot = True
@@ -46,7 +46,7 @@ class RecordedWorld(ExternalBackend):
         self._light_ticks = np.rint(times / self.clock.dt)
         self._play_lights()
         self._crashes = [event for event in episode.events if event["kind"] == "collision"]
-        self._diverged = np.array([-1, self._last_tick])  # the actor that was released, and the record's last use
+        self._diverged = np.array([-1, self._last_tick])  # the released actor, and the tick at which all are released
         self.memory += (self._diverged,)
 
     def release(self, actor: int) -> None:
@@ -55,10 +55,10 @@ class RecordedWorld(ExternalBackend):
         self._released[self.world.actors["id"] == actor] = actor
 
     def set_light(self, signal: int, state: int, seconds: float) -> None:
-        """What came of it is in the record."""
+        """Does nothing: the record already holds the resulting states of the lights."""
 
     def shift_lights(self, seconds: float) -> None:
-        """What came of it is in the record."""
+        """Does nothing: the record already holds the resulting states of the lights."""
 
     def advance(self) -> None:
         actors, (released, last_use) = self.world.actors, self._diverged

@@ -47,7 +47,7 @@ class EventLog(Hook):
         self.infractions = Counter(dict.fromkeys(INFRACTIONS, 0))
         self.collided = False
         self._lights: list[Table] = []
-        self._recent = deque([(0, table(0, TRACE))])  # rows, each with the tick after its last
+        self._recent = deque([(0, table(0, TRACE))])  # recent TRACE rows in parts, each with the tick after its last
         self._scenery: set[int] = set()
         self._read = 0
 
@@ -131,7 +131,7 @@ class EventLog(Hook):
 
 
 class Recorder(EventLog):
-    """Also keeps the trajectories and the stack's drive, and makes the episode's record at the end."""
+    """An `EventLog` that also keeps the trajectories and the stack's drive, and makes the record at the end."""
 
     def __init__(self, episode: RunningEpisode, review: bool, spool_in: Path | None = None) -> None:
         super().__init__()
@@ -163,10 +163,10 @@ class Recorder(EventLog):
     def finish(
         self, episode: RunningEpisode, fault: StackError | WorldError | None = None, lasted: bool = False
     ) -> MemoryRecord:
-        """`lasted`: it is scripted, and ran for as long as it was meant to. Without a stall, that completes it."""
+        """Make the record. `lasted`: a scripted episode ran its full time, which completes it barring a stall."""
         simulation, events = episode.simulation, episode.simulation.backend.take_events()
         super().after(simulation, events, simulation.trace.rows[:0])
-        if not (isinstance(fault, WorldError) and simulation.trace.tally["row_count"][0]):  # else it is there already
+        if not (isinstance(fault, WorldError) and simulation.trace.tally["row_count"][0]):  # else the last tick is in
             simulation.finish()
         self._keep(simulation, events, simulation.take_rows())
         self._flush(simulation)

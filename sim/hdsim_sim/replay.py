@@ -73,7 +73,7 @@ class _Comparison(Hook):
 
 
 def replay(folder: str | Path, start: float = 0.0) -> dict[str, Any]:
-    """From `start` seconds on, the replay runs in a new simulation, restored from a snapshot."""
+    """Replay an episode, and say whether it is identical. From `start` seconds on, it runs from a snapshot."""
     episode = SavedEpisode(folder)
     simulation, script = blank_simulation(episode), recorded_script(episode)
     last_tick, length = episode.summary["ticks"], episode.summary["simulated_s"]
@@ -94,14 +94,14 @@ def replay(folder: str | Path, start: float = 0.0) -> dict[str, Any]:
 
 
 class ForkScript(Script):
-    """In a fork, somebody may fail to leave as recorded. Whoever then finds the world full stays out."""
+    """A fork's timeline. An actor may fail to leave as recorded, so one who finds the world full stays out."""
 
     def can_apply(self, simulation: Simulation, due: Intervention) -> bool:
         return not isinstance(due, Enter) or bool((simulation.world.actors["status"] == EMPTY).any())
 
 
 class Forks:
-    """`start` makes an empty simulation. One with a user's stack cannot be snapshotted, and is run from the start."""
+    """Forks of a recorded episode. `start` makes an empty simulation; without `snapshots`, each fork starts anew."""
 
     def __init__(self, recorded: Recorded, start: Callable[[], Simulation], snapshots: bool = True) -> None:
         self._timeline = recorded.timeline if isinstance(recorded, EpisodeRecord) else recorded
@@ -127,7 +127,7 @@ class Forks:
         return ForkScript((done for done in self._timeline if done.tick >= self.simulation.tick), self._guard)
 
     def go_on(self, until: int, *hooks: Hook) -> None:
-        """With the recorded entries, exits and lapses. The hooks come after those."""
+        """Run on to tick `until` with the recorded entries, exits and lapses. The hooks come after those."""
         play(self.simulation, [self.rest_of_record(), *hooks], until)
 
     def forget_after(self, last: int) -> None:

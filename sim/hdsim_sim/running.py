@@ -43,7 +43,7 @@ def populate(simulation: Simulation) -> None:
 def traffic_hooks(
     simulation: Simulation, style_set: StyleSet, llm_session: LlmSession, chooser: Chooser | None
 ) -> list[Hook]:
-    """For a simulation that has been populated."""
+    """The hooks that keep background traffic going, for a simulation that has been populated."""
     hooks = [TrafficSpawner(simulation), PedestrianSpawner(simulation), Lapses(), *style_set.hooks()]
     return [*hooks, *deliberation_hooks(simulation.settings, llm_session, chooser)]
 
@@ -54,7 +54,7 @@ class Checkpoint(NamedTuple):
 
 
 class RunningEpisode(ExitStack):
-    """`simulate` runs one to its end. Use it directly only to step or branch an episode, inside `driving()`.
+    """An episode under way. `simulate` runs one; use it directly only to step or branch one, inside `driving()`.
 
     Closing it restores the backend's world.
     """
@@ -123,7 +123,7 @@ class RunningEpisode(ExitStack):
         return events
 
     def checkpoint(self) -> Checkpoint:
-        """It holds a built-in stack's state, but not that of a user's."""
+        """The episode's state, to `restore` later. It holds a built-in stack's state, but not that of a user's."""
         return Checkpoint(self.simulation.snapshot(), self._copied(self.hooks))
 
     def restore(self, checkpoint: Checkpoint) -> None:

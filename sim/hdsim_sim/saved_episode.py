@@ -39,7 +39,7 @@ from hdsim_sim.timeline import Intervention, intervention_from_json
 
 MAX_BYTES = 2**30  # of a JSON file
 COUNTS = ("vehicles", "pedestrians", "parked")
-MOST_UNUSED = 2000  # places for actors of each of those kinds, beyond all who enter
+MOST_UNUSED = 2000  # slots allowed for each of COUNTS, beyond the length of the timeline
 
 # What pyarrow, gzip and the engine raise for content that makes no sense.
 _DAMAGE = (OSError, EOFError, ValueError, LookupError, RuntimeError, zlib.error)
@@ -124,7 +124,7 @@ class SavedEpisode(EpisodeRecord):
             settings = read_known(EpisodeSettings.model_validate, self.summary["settings"])
         if max(getattr(settings, name) for name in COUNTS) <= MOST_UNUSED:
             return settings
-        most = MOST_UNUSED + len(self.timeline)  # they decide how much memory a simulation takes
+        most = MOST_UNUSED + len(self.timeline)  # the counts decide how much memory a simulation takes
         return settings.model_copy(update={name: min(getattr(settings, name), most) for name in COUNTS})
 
     @cached_property

@@ -1,4 +1,4 @@
-"""`EpisodeSettings`: everything that decides an episode, apart from the map's content and the stack's route."""
+"""`EpisodeSettings`: the options of an episode. The map's content, the route and the timeline decide the rest."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -60,30 +60,30 @@ class EpisodeSettings(Settings):
     stack_timeout: float = Field(default=10.0, gt=0.0)  # s of wall time for one step
     ego: EgoSettings = EgoSettings()
     sensors: SensorSettings = SensorSettings()
-    rules: Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"] = "1.0"
+    rules: Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"] = "1.0"  # the Leaderboard rules for a route
     after_collision: Literal["stop", "continue"] = "stop"
     wreck_seconds: float = Field(default=30.0, gt=0.0)  # how long a wreck blocks the road
     duration: float | None = Field(default=None, gt=0.0)  # s; else 60 for traffic alone, or until the route ends
     dt: float = Field(default=0.1, ge=0.01, le=0.2)  # s
     seed: int = Field(default=0, ge=0, lt=2**63)
     record: bool = True  # false writes only episode.json
-    llm: str = "library"
+    llm: str = "library"  # the language model: `library` (none), `hf`, `hf:NAME` or `openai:MODEL`
     llm_max_calls: int | None = Field(default=None, ge=0)  # for a whole run or campaign
     llm_max_tokens: int | None = Field(default=None, ge=0)
     llm_fallback: bool = False  # go on without the model if it fails; reports flag it
     describe: list[str] = []  # drivers to add to the traffic, in words
     deliberate: str | None = None  # which drivers hand their tactical choices to the model
     peers: str | None = None  # the selector by which drivers choose whom to ask by radio
-    uncertainty: str | None = None  # whose is tracked
-    monitor: str | None = None  # the folder of a trained one
-    hand_over: bool = False  # to `careful`, at the monitor's alarm
+    uncertainty: str | None = None  # the drivers whose uncertainty is tracked: all, a count, id:4,7 or style:drunk
+    monitor: str | None = None  # the folder of a trained failure monitor, which raises an alarm before a crash
+    hand_over: bool = False  # at the monitor's alarm, the built-in stack `careful` takes over the ego
     sign: list[str] = []  # `X,Y:WORDS` by the road, which deliberating drivers read
     broadcast: list[str] = []  # `ID:WORDS` that a vehicle sends to them
 
     @model_validator(mode="before")
     @classmethod
     def _conceal_secrets(cls, given: Any) -> Any:
-        """Settings are saved and shown, so they hold only references to secrets."""
+        """Replace secrets in the stack and its arguments by references, since settings are saved and shown."""
         if not isinstance(given, dict):
             return given
         names = [name for name in ("stack", "stack_args") if name in given]
@@ -91,6 +91,6 @@ class EpisodeSettings(Settings):
 
 
 def monitor_file(given: str) -> Path:
-    """`--monitor` may name either the folder or the file in it."""
+    """The monitor's file. `--monitor` may name either that or its folder."""
     path = Path(given).expanduser()
     return path if path.is_file() else path / MONITOR_FILE

@@ -60,7 +60,7 @@ def _arrays(*trees: Any) -> Iterator[Table]:
 
 
 class Simulation:
-    """Starts empty: actors, the stack's among them, come by `apply(timeline.Enter(...))`.
+    """A world with its drivers. It starts empty: actors, the ego among them, come by `apply(timeline.Enter(...))`.
 
     The stack is a built-in one if the settings name it. Otherwise its commands are `playback`, or come from `stack`.
     """
@@ -119,7 +119,7 @@ class Simulation:
         return f"{self.trace.tally[0]['hash']:016x}"
 
     def apply(self, intervention: Intervention) -> bool:
-        """False, and nothing is done, if it concerns an actor that has gone or cannot respond."""
+        """Apply an intervention and add it to the timeline. False if its actor has gone or cannot respond."""
         slot = None if isinstance(intervention, _NEEDS_NO_SLOT) else self.backend.slot_of(intervention.actor)
         match intervention:
             case timeline.Enter():
@@ -139,7 +139,7 @@ class Simulation:
             case _ if self._actor_status[slot] != ACTIVE:
                 return False
             case timeline.Alarm(hand_over=hand_over):
-                if hand_over and not self._plays_back:  # else what came of it is in the recorded controls
+                if hand_over and not self._plays_back:  # in playback, the recorded controls include the hand-over
                     self.hand_over()
             case timeline.Lapse(duration=duration, strength=strength) if slot is not None:
                 begin_lapse(self.pool.drivers[slot]["perception"], self.tick * self.settings.dt, duration, strength)
@@ -240,7 +240,7 @@ class Simulation:
         return self.conclude()
 
     def decide(self, until: int) -> None:
-        """In another simulator's world, this only gives everybody their commands for the present tick."""
+        """Run the loop, calling a Python stack as needed. In another simulator, it only sets this tick's commands."""
         while self._run(until):
             assert self._stack is not None, "a stack that is not built in needs `stack` or `playback`"
             self.answer(self._stack(self._frames[0]))
@@ -307,7 +307,7 @@ class Simulation:
         yield from (self.ego_buffers.state, self.ego_buffers.backlog, self.route_monitor.progress, self.trace.tally)
 
     def snapshot(self) -> Snapshot:
-        """Every driver's memory is in it, and a built-in stack's. A user's stack is not."""
+        """A copy of the state, with every driver's memory and a built-in stack's, but not a user's stack's."""
         if not self.backend.can_snapshot:
             raise RuntimeError(f"the backend '{self.settings.backend}' cannot take a snapshot")
         arrays = [*self._state(), self.ego_buffers.commands]

@@ -32,11 +32,11 @@ class ScenarioEvaluator(Hook):
 
 @dataclass(frozen=True, eq=False)
 class EpisodeSpec:
-    """Without a `timeline`, traffic is spawned as the settings say. With one, only what it and `hooks` say is done."""
+    """One episode. Without a `timeline`, traffic is spawned as the settings say; with one, only it and `hooks` act."""
 
     settings: EpisodeSettings
-    route: Route | None = None  # the stack's
-    timeline: tuple[Intervention, ...] | None = None  # the stack's own entry is among them
+    route: Route | None = None  # the stack's route
+    timeline: tuple[Intervention, ...] | None = None  # it includes the ego's own `Enter`
     programs: Mapping[str, Program] = field(default_factory=dict)  # of the timeline's styles that are not built in
     # Called once the first state is in place. What the hooks do joins the timeline, so a replay does not need them.
     hooks: Callable[[Simulation], Sequence[Hook]] | None = None

@@ -19,13 +19,13 @@ from hdsim_sim.simulation import Simulation
 
 StackState = tuple[Table, Table]  # the stack's ACTOR, and its ROUTE_PROGRESS
 
-# Of UN R157's careful and competent driver.
+# The braking limits of UN R157's careful and competent driver.
 HARDEST_BRAKE = 7.59  # m/s²
 JERK = 12.65  # m/s³
 
 SWERVING = 4.5  # m/s² sideways, beyond what a bend takes
 BRAKE_SHARE = 0.8  # of the grip while swerving, which leaves some to steer with
-AIM_SECONDS, LEAST_AIM = 0.5, 3.5  # s and m ahead on the line
+AIM_SECONDS, LEAST_AIM = 0.5, 3.5  # pure pursuit aims this many s ahead on the line, and at least these m
 
 Points = NDArray[np.complex128]  # x + iy
 

@@ -15,7 +15,7 @@ from hdsim.jit import unchecked
 from hdsim_sim.loop import advance, new_thread_buffers
 
 BATCHES_A_THREAD = 2  # with fewer, waiting for each other costs more than is gained
-ORDER_SECONDS = 2.0  # for which neighbours stay neighbours
+ORDER_SECONDS = 2.0  # s between sorts of the slots by neighbourhood
 
 
 def useful_threads(most: int, capacity: int) -> int:
@@ -35,7 +35,7 @@ class Threads:
             weakref.finalize(self, self._pool.shutdown, False)
 
     def run(self, state: tuple[Any, ...], until: int, steps: bool) -> bool:
-        """`advance`, whose arguments before `thread` are `state`."""
+        """Call `loop.advance`. `state` holds its arguments before `thread`."""
         if self._is_large and abs(self._world.clock[0]["t"] - self._ordered_at) >= ORDER_SECONDS:
             self.reorder()
         asks = self._run_shared(state, until, steps) if self._count > 1 else self._advance(*state, 0, until, steps)
@@ -58,4 +58,4 @@ class Threads:
             return self._advance(*state, 0, until, steps)
         finally:
             dismiss_helpers(self.thread_buffers.counters)
-            wait([call for call in calls if not call.cancel()])  # or one could go on into the next call
+            wait([call for call in calls if not call.cancel()])  # or a helper could run on into the next call

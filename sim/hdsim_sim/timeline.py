@@ -15,7 +15,7 @@ from hdsim_drivers.perception.program import Program
 # Reasons for entering. An external actor is another program's, and hdsim never wrecks it or takes it away.
 EXTERNAL, SCENERY = "stranger", "scenery"
 
-MOST = 1e4  # of a speed, a size or a vehicle's limit, in SI units
+MOST = 1e4  # upper bound on a speed, a size or a vehicle's limit, in SI units
 
 
 def _checked_body(body: Body) -> Body:
@@ -30,7 +30,7 @@ def _checked_pose(pose: Pose) -> Pose:
     return pose
 
 
-# The bounds hold for what is read from a file, since kernels take their numbers on trust.
+# These bounds are checked on what is read from a file, since kernels take their numbers on trust.
 Strength = Annotated[float, Field(ge=0.0, le=MOST)]
 Code = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 
@@ -161,8 +161,8 @@ class Alarm:
     hand_over: bool
 
 
-AssignsDriver = Enter | AssignDriver  # if it has a style
-OfLights = ShiftLights | SetLight  # the others concern an actor
+AssignsDriver = Enter | AssignDriver  # interventions that give an actor a driver, if they have a style
+OfLights = ShiftLights | SetLight  # interventions on lights; all others concern an actor
 Intervention = Enter | Leave | Lapse | Drive | Place | AssignDriver | Revise | OfLights | Deliberate | Choose | Alarm
 
 # What stored files call each kind.
@@ -185,7 +185,7 @@ def _reader(kind: str) -> TypeAdapter[Intervention]:
 
 
 def intervention_from_json(document: dict[str, Any]) -> Intervention:
-    """Raises `ValueError`, or pydantic's kind of it."""
+    """Parse a stored intervention. Raises `ValueError`, which may be pydantic's `ValidationError`."""
     if not isinstance(kind := document.get("kind"), str) or kind not in _KINDS:
         raise ValueError(f"{kind!r:.60} is not a kind of intervention")
     return _reader(kind).validate_python(document)

@@ -22,7 +22,7 @@ from hdsim_sim.simulation import Simulation
 
 
 class KnownFault(NamedTuple):
-    steps: int  # that the stack answered before it
+    steps: int  # steps that the stack answered before the fault
     error: StackError
 
 
@@ -104,7 +104,7 @@ class UserStack:
 
 
 def stack_for(settings: EpisodeSettings) -> StackRunner | None:
-    """None for a built-in stack."""
+    """The runner of a user's stack, or None for a built-in one."""
     handle = handle_for(settings)
     return UserStack(handle) if isinstance(handle, StackHandle) else handle
 

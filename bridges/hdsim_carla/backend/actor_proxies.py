@@ -18,7 +18,7 @@ from hdsim_carla.backend.coordinates import Offset, transform_of, velocity_of
 LIFTS = (0.15, 0.5, 1.5)  # m above the road; CARLA refuses to spawn what touches it
 NO_ACTOR = 0
 DARK = 100.0  # m of visibility, below which headlights are on
-BRAKE_LIGHTS = 0.05  # of the pedal
+BRAKE_LIGHTS = 0.05  # brake pedal position from which the brake lights are on
 READ_EVERY = 0.2  # s; vehicle lights are not in a snapshot, so reading them costs a call
 
 PROXY = np.dtype(
@@ -34,7 +34,7 @@ PROXY = np.dtype(
 
 
 class ActorProxies:
-    """Commands are queued, and go to CARLA with the next `send`."""
+    """The CARLA actor, or proxy, of each hdsim actor. Commands are queued, and go to CARLA with the next `send`."""
 
     def __init__(self, connection: CarlaConnection, matcher: BlueprintMatcher, actors: Table) -> None:
         self._connection, self._matcher, self._actors = connection, matcher, actors
@@ -50,7 +50,7 @@ class ActorProxies:
         self.rows[slot] = model.offset, carla_id, actor, 0, carla_id == NO_ACTOR, drives
         if carla_id == NO_ACTOR:
             self.arriving[slot] = model.blueprint, pose
-        elif drives:  # the Traffic Manager switches it off far from the hero
+        elif drives:  # the Traffic Manager switches physics off far from the hero
             self._queued.append(self._connection.carla.command.SetSimulatePhysics(carla_id, True))
 
     def drop(self, slot: int) -> None:
@@ -125,7 +125,7 @@ class ActorProxies:
         return [number for number in numbers if number]
 
     def send(self, lift: float = LIFTS[0]) -> None:
-        """One batch. An actor that CARLA refuses to spawn is left without a proxy."""
+        """Send the queued commands and spawns as one batch. An actor that CARLA refuses to spawn has no proxy."""
         spawns = [self._spawn_command(slot, *arrival, lift) for slot, arrival in self.arriving.items()]
         responses = self._connection.send([*self._queued, *spawns])
         for slot, response in zip(self.arriving, responses[len(responses) - len(spawns) :], strict=True):

@@ -15,18 +15,18 @@ from hdsim.jit import Record, Table, entry, kernel, record
 
 CURVE_STEP, CURVE_POINTS = 5.0, 9  # m/s between the points of a steering curve
 ENGINE, BRAKES, DRAG = 6.0, 8.0, 1.0  # m/s², the first guesses. The drag includes engine braking
-LEAST_ENGINE, LEAST_BRAKES, MOST_DRAG = 4.0, 5.0, 4.5  # underrating a pedal makes it swing; overrating does no harm
+LEAST_ENGINE, LEAST_BRAKES, MOST_DRAG = 4.0, 5.0, 4.5  # m/s²; underrating a pedal oscillates, overrating does not
 SMOOTHING = 0.3  # s; cause and effect are smoothed alike, so that a delay between them matters little
-LEARNING = 0.7  # s in which most of an error is learnt
+LEARNING = 0.7  # s in which the estimates absorb most of an error
 ENGINE_VARIANCE, BRAKES_VARIANCE = 9.0, 25.0  # relative to that of the drag
 SPEED_GAIN = 1.0  # 1/s
 MAX_SPEED_ERROR = 0.6  # m/s by which the speed aimed at may differ from the true one
 HOLDING_BRAKE = 0.4
 IMPACT_ACCEL = 14.0  # m/s² that no pedal causes
-SMALL_ANGLE = 0.03  # rad, below which steering teaches little
+SMALL_ANGLE = 0.03  # rad, below which a steering angle says little about `turning`
 
 ACTUATOR = record(
-    *((name, "f8") for name in ("engine", "brakes", "drag", "turning")),  # what has been learnt
+    *((name, "f8") for name in ("engine", "brakes", "drag", "turning")),  # the learnt estimates
     *((name, "f8") for name in ("mean_throttle", "mean_brake", "mean_accel", "mean_wheel", "mean_turn")),
     ("full_steer", "f8", (CURVE_POINTS,)),  # rad at a steer of 1
     ("aim", "f8"),  # m/s along the gear, or a walker's speed

@@ -49,11 +49,11 @@ class CarlaBackend(ExternalBackend):
         self.lights = TrafficLightSync(connection.carla, self.carla_world, road_map, self.clock.dt)
         self.collision_sensor: CollisionSensor | None = None
         self.offered: dict[int, Offer] = {}  # by our id
-        self.scenery: dict[int, Pose] = {}  # what the stack has hit of the map itself
+        self.scenery: dict[int, Pose] = {}  # by our id, the post that marks where the stack hit a wall or pole
         self.unseen = 0  # external actors for which there was no room
         self.waited = 0.0  # s of wall time spent on the server's steps and batches
         self._actuators, self._elapsed = table(len(self.world.actors), ACTUATOR), float(self.clock.dt)
-        self._pressed: dict[int, Pedals] = {}  # by slot
+        self._pressed: dict[int, Pedals] = {}  # by slot, pedals that a stack has set itself in this tick
         self.show_lights(self.lights.states(0))
 
     def carla_id(self, actor: int) -> int:
@@ -66,7 +66,7 @@ class CarlaBackend(ExternalBackend):
             return self.matcher.model_for(body).body(body)
 
     def spawn(self, actor: int, body: Body, pose: Pose, drives_on: bool = False) -> int:
-        """CARLA is asked in the next batch. An actor that it refuses then vanishes."""
+        """Add an actor, which CARLA spawns in the next batch. If CARLA refuses, the actor vanishes."""
         slot = super().spawn(actor, body, pose, drives_on)
         self._actuators[slot] = table(1, ACTUATOR)[0]
         if actor in self.scenery:
@@ -135,7 +135,7 @@ class CarlaBackend(ExternalBackend):
         self.read()
 
     def send(self) -> None:
-        """Everybody's controls, and whatever else is due, as one batch."""
+        """Send everybody's controls, and any other queued commands, as one batch."""
         actuators, slots = self._actuators, self.proxies.present()
         update_actuators(self.world.actors, actuators, self.clock.grip, self.clock.dt, self._elapsed)
         for slot, pedals in self._pressed.items():

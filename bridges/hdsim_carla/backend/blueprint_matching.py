@@ -12,7 +12,7 @@ from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import Offset
 
 OWN_ROLE, HERO_ROLE = "hdsim", "hero"
-HERO = "vehicle.lincoln.mkz_2020"  # the Leaderboard's
+HERO = "vehicle.lincoln.mkz_2020"  # the Leaderboard's ego vehicle
 HERO_TOLERANCE = 0.5  # m of length, beyond which another blueprint serves the stack better
 MOST_TRIED = 12  # blueprints of one type
 PROBE_HEIGHT = 900.0  # m, out of everybody's way
@@ -21,7 +21,7 @@ CURVE_SPEEDS = CURVE_STEP * np.arange(CURVE_POINTS)  # m/s
 
 _KINDS = {kind: kind for kind in ("car", "van", "truck", "bus", "motorcycle")} | {"bicycle": "cyclist"}
 _PROPS = ("trafficcone01", "barrel", "streetbarrier", "container")
-_UNSUITED = ("police", "ambulance", "firetruck", "microlino")  # they would mean something else to a camera
+_UNSUITED = ("police", "ambulance", "firetruck", "microlino")  # they would mislead a stack's camera
 
 
 class MeasuredBlueprint(NamedTuple):
@@ -37,14 +37,14 @@ class MeasuredBlueprint(NamedTuple):
     full_steer: tuple[float, ...]  # rad of the front wheels at a steer of 1, at each of CURVE_SPEEDS
 
     def body(self, like: Body | None = None) -> Body:
-        """The kind and the limits are those of `like`, as they are part of how its driver drives."""
+        """A body of this size. Its kind and limits are those of `like`, as they are part of how its driver drives."""
         like = like or draw_body("car" if self.kind == "obstacle" else self.kind, 0, 0)._replace(kind=self.kind)
         sizes = {name: round(getattr(self, name), 3) for name in ("length", "width", "height", "wheelbase")}
         return like._replace(**sizes)
 
 
 def kind_of(type_id: str, attributes: dict[str, str]) -> str | None:
-    """None for what nobody can drive into, such as a sensor."""
+    """hdsim's kind for a CARLA actor, or None for what nobody can drive into, such as a sensor."""
     if type_id.startswith("vehicle."):
         two_wheels = attributes.get("number_of_wheels") == "2"
         return _KINDS.get(attributes.get("base_type", "").lower(), "motorcycle" if two_wheels else "car")
@@ -52,7 +52,7 @@ def kind_of(type_id: str, attributes: dict[str, str]) -> str | None:
 
 
 def measure(actor: Any, kind: str, steered: bool) -> MeasuredBlueprint:
-    """Only for a vehicle that is `steered` by us is the server asked about its wheels."""
+    """Measure a CARLA actor. The server is asked about its wheels only if it is `steered` by us."""
     box = actor.bounding_box
     length, width = max(2.0 * box.extent.x, 0.2), max(2.0 * box.extent.y, 0.2 if kind == "obstacle" else LEAST_WIDTH)
     wheelbase, full_steer = WHEELBASE_SHARE * length, np.ones(len(CURVE_SPEEDS))
@@ -100,7 +100,7 @@ class BlueprintMatcher:
         return min(models, key=lambda it: abs(it.length - body.length) + abs(it.height - body.height))
 
     def blueprint(self, name: str, role: str, look: int = 0) -> Any:
-        """`look` picks the colour."""
+        """A blueprint with its role name set. `look` picks one of its recommended colours."""
         blueprint = self._library[name]
         for key, value in (("role_name", role), ("is_invincible", "false")):
             if blueprint.has_attribute(key):
@@ -121,7 +121,7 @@ class BlueprintMatcher:
             try:
                 _measured[key] = probe and measure(probe, kind, name.startswith("vehicle."))
             finally:
-                if probe:  # its own `destroy` takes it for dead until it has been in a snapshot
+                if probe:  # `probe.destroy()` would take it for dead until it has been in a snapshot
                     self._connection.send([carla.command.DestroyActor(probe.id)])
         return _measured.get(key)
 

@@ -18,22 +18,22 @@ GROUND = ("static.road", "static.sidewalk", "static.ground", "static.terrain")  
 
 class _Contact(NamedTuple):
     other: int  # CARLA's id; 0 for the scenery
-    way: tuple[float, float]  # towards it, in our frame
+    way: tuple[float, float]  # the direction towards it, in our coordinates
 
 
 class CollisionSensor:
-    """The sensor's role name also marks the hero as ours, for `clean`."""
+    """The hero's collision sensor. Its role name also marks the hero as ours, for `clean`."""
 
     def __init__(self, carla: Any, world: Any, matcher: BlueprintMatcher, hero: int) -> None:
-        self.hits: list[int] = []  # our ids, of which one is reported in each tick
-        self.struck: tuple[float, float] | None = None  # the way to scenery that was touched
+        self.hits: list[int] = []  # our ids of the actors hit, of which one is reported in each tick
+        self.struck: tuple[float, float] | None = None  # the direction to scenery that was touched
         self._contacts: queue.SimpleQueue[_Contact] = queue.SimpleQueue()
         blueprint = matcher.blueprint("sensor.other.collision", OWN_ROLE)
         self._sensor = world.spawn_actor(blueprint, carla.Transform(), attach_to=world.get_actor(hero))
         self._sensor.listen(self._on_collision)
 
     def stop(self) -> int:
-        """Returns CARLA's id of the sensor."""
+        """Stop listening, and return CARLA's id of the sensor."""
         if self._sensor.is_listening:
             self._sensor.stop()
         return int(self._sensor.id)
@@ -63,7 +63,7 @@ class CollisionSensor:
             self._contacts.put(_Contact(other.id if other else 0, (-impulse.x, impulse.y)))
 
     def _take(self, expected: bool) -> list[_Contact]:
-        """A sensor's message may come after the snapshot of its frame, so one that is `expected` is waited for."""
+        """The queued contacts. A message may come after its frame's snapshot, so an `expected` one is waited for."""
         contacts = []
         try:
             contacts.append(self._contacts.get(expected, MESSAGE_TIMEOUT))

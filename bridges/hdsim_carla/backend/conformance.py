@@ -59,7 +59,7 @@ class ConformanceCase(Hook):
         return False
 
     def go(self, seconds: float, *hooks: Hook) -> Table:
-        """The TRACE rows of that time."""
+        """Run for so many seconds, and return their TRACE rows."""
         self.hooks, self._rows = self._start() if self.hooks is None else self.hooks, []
         simulation = self.simulation
         play(simulation, [*self.hooks, *hooks, self], simulation.tick + round(seconds / simulation.settings.dt))
@@ -194,7 +194,7 @@ def _state(settings: EpisodeSettings) -> tuple[Any, int]:
 
 
 def check(**flags: Any) -> Iterator[Finding]:
-    """The flags are those of `hdsim carla check`."""
+    """Run every conformance case. The flags are those of `hdsim carla check`."""
     settings = settings_from_flags(with_server_map({"backend": "carla", "vehicles": 1, "record": True, **flags}))
     road_map, found = load_map(settings.map), _state(settings)
     for case in (_lone_car, _walker, _collision, _lights, _traffic):

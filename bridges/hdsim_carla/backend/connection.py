@@ -13,7 +13,7 @@ from hdsim_sim.settings import EpisodeSettings
 CONNECT_TIMEOUT = 2.0  # s for one attempt to connect
 MAP_LOAD_TIMEOUT = 120.0  # s allowed for a map to load
 
-_clients: dict[tuple[str, int], Any] = {}  # each has threads of its own, so there is one a server
+_clients: dict[tuple[str, int], Any] = {}  # one for each server, since each client has threads of its own
 
 
 def client_library() -> ModuleType:
@@ -32,7 +32,7 @@ class CarlaConnection:
 
     @contextmanager
     def doing(self, what: str, timeout: float | None = None) -> Iterator[None]:
-        """The client raises RuntimeError for time-outs and refusals alike. `timeout` holds for this block alone."""
+        """Turn the client's RuntimeError (a time-out or refusal) into `WorldError`. `timeout` is for this block."""
         try:
             if timeout:
                 self.client.set_timeout(timeout)
@@ -51,7 +51,7 @@ class CarlaConnection:
             self.client.get_server_version()
 
     def send(self, commands: Sequence[Any]) -> list[Any]:
-        """One batch, and a response for each command."""
+        """Send one batch, and return a response for each command."""
         return list(self.client.apply_batch_sync(commands, False)) if commands else []
 
 
@@ -60,7 +60,7 @@ def connect_by_flags(flags: Mapping[str, Any]) -> CarlaConnection:
 
 
 def connect(settings: EpisodeSettings) -> CarlaConnection:
-    """Keeps trying for `carla_timeout`, since a server that is starting or restarting does not listen yet."""
+    """Connect, retrying for `carla_timeout`, since a server that is starting or restarting does not listen yet."""
     host, port, timeout = settings.host, settings.port, settings.carla_timeout
     carla, deadline = client_library(), time.monotonic() + timeout
     while True:

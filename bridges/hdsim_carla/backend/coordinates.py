@@ -18,14 +18,14 @@ class Offset(NamedTuple):
 
 
 def raw_state(state: Any) -> tuple[float, ...]:
-    """Of an actor's snapshot: x, y, z, yaw, vx and vy, as CARLA has them."""
+    """x, y, z, yaw, vx and vy from an actor's snapshot, in CARLA's frame."""
     transform, velocity = state.get_transform(), state.get_velocity()
     at = transform.location
     return at.x, at.y, at.z, transform.rotation.yaw, velocity.x, velocity.y
 
 
 def our_states(raw: Floats, offsets: Floats) -> dict[str, Floats]:
-    """From (n, 6) raw states and (n, 3) offsets."""
+    """States of box centres in hdsim's frame, from (n, 6) raw states and (n, 3) offsets."""
     (x, y, z, yaw, vx, vy), (ahead, right, up) = raw.T, offsets.T
     cos, sin = np.cos(np.radians(yaw)), np.sin(np.radians(yaw))
     x, y = x + ahead * cos - right * sin, y + ahead * sin + right * cos

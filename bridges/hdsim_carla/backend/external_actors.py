@@ -17,7 +17,7 @@ from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import EXTERNAL, SCENERY, Enter, Leave
 
 FIRST_EXTERNAL_ID = 300_000_000
-SWEEP_TICKS = 10  # between looks through a snapshot whose size has not changed
+SWEEP_TICKS = 10  # ticks between searches for new actors in a snapshot whose size has not changed
 SAME_SCENERY = 5.0  # m within which the stack is still at what it hit before
 FLAT = 0.15  # m; a lower prop is dirt or litter, which nobody steers round
 POST = draw_body("car", 0, 0)._replace(kind="obstacle", length=0.4, width=0.4, height=1.5, wheelbase=0.2)
@@ -27,7 +27,7 @@ Adoption = Callable[[Any, int], str | None]
 
 
 class ExternalActors(Hook):
-    """This hook must come before the hooks that add traffic."""
+    """Enters other clients' actors, and scenery that the stack hits. It goes before the hooks that add traffic."""
 
     def __init__(self, backend: CarlaBackend, adopt: Adoption = lambda actor, number: None) -> None:
         self._backend, self._adopt, self._ids = backend, adopt, count(FIRST_EXTERNAL_ID)

@@ -33,7 +33,7 @@ def _match(road_map: RoadMap, actors: list[Any]) -> list[Any | None]:
 class TrafficLightSync:
     """States are read from CARLA until an episode sets or shifts a light. From then on CARLA follows our programme.
 
-    A signal for which CARLA has no light always follows it.
+    A signal for which CARLA has no light always follows our programme.
     """
 
     def __init__(self, carla: Any, world: Any, road_map: RoadMap, dt: float) -> None:
@@ -61,7 +61,7 @@ class TrafficLightSync:
             self._world.freeze_all_traffic_lights(True)
 
     def states(self, tick: int) -> Ints:
-        """A light that is off counts as green: drivers then go by the junction's priorities."""
+        """Each signal's state. A light that is off counts as green: drivers then go by the junction's priorities."""
         programme = self.programme(tick) if self.overriding or self.unmatched else self._programme
         states = programme.world.lights["state"].copy()
         if self.overriding:

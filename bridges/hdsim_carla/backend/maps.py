@@ -22,7 +22,7 @@ def short_name(path: str) -> str:
 
 
 def _essence(text: str) -> bytes:
-    """The same, however the file was saved."""
+    """A hash of OpenDRIVE text that ignores white space and anything before the root element."""
     return hashlib.sha256("".join(text[text.find("<OpenDRIVE") :].split()).encode()).digest()
 
 
@@ -40,7 +40,7 @@ def _towns(connection: CarlaConnection) -> dict[str, str]:
 
 
 def load_on_server(connection: CarlaConnection, road_map: RoadMap) -> None:
-    """The server's own town of that name if its roads are the same, as it has buildings. Else the bare roads."""
+    """Load the server's own town of that name, with its buildings, if its roads are the same; else the bare roads."""
     with connection.doing(f"loading the map '{road_map.name}'", max(connection.timeout, MAP_LOAD_TIMEOUT)):
         if _holds(connection, road_map):
             return
@@ -69,7 +69,7 @@ def _fetch(connection: CarlaConnection, folder: Path, town: str | None) -> Path:
 
 
 def with_server_map(flags: Mapping[str, Any], routes: object = None) -> dict[str, Any]:
-    """Flags whose map is a file, where it was a town of the server's or was left to the server."""
+    """The flags with `map` as a file, fetched from the server if it named one of its towns or was left out."""
     given = flags.get("map")
     if given is not None and (is_builtin(os.fspath(given)) or Path(given).expanduser().exists()):
         return dict(flags)

@@ -19,7 +19,7 @@ from hdsim_sim.ego import ego_body
 from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
 
-SUBSTEP, MOST_SUBSTEPS = 0.01, 16  # s as CARLA advises, and as many as it allows
+SUBSTEP, MOST_SUBSTEPS = 0.01, 16  # s of a physics substep, as CARLA advises; the most that it allows
 _PRESETS = {"clear": "ClearNoon", "rain": "HardRainNoon", "fog": "CloudyNoon", "night": "ClearNight"}
 
 
@@ -52,13 +52,13 @@ def clean(connection: CarlaConnection) -> int:
 
 
 def substeps(dt: float) -> tuple[int, float]:
-    """How many, and the most that one may last. CARLA only warns if they do not cover the step."""
+    """The number of physics substeps, and the longest one. CARLA only warns if they do not cover the step."""
     count = min(math.ceil(dt / SUBSTEP) + 1, MOST_SUBSTEPS)
     return count, max(SUBSTEP, 1.0001 * dt / count)
 
 
 class CarlaSession(BackendSession):
-    """In a scripted episode, CARLA's lights follow the map's own programme."""
+    """Takes a CARLA server over for one episode. In a scripted one, its lights follow the map's own programme."""
 
     resolve_map = staticmethod(with_server_map)
 
@@ -67,7 +67,7 @@ class CarlaSession(BackendSession):
         warm_up_bridge()
         self._connection = connect(settings)
         self._backend: CarlaBackend | None = None
-        self._found: tuple[Any, Any] | None = None  # the world's settings and weather
+        self._found: tuple[Any, Any] | None = None  # the world's settings and weather, to restore afterwards
 
     def __enter__(self) -> "CarlaSession":
         try:
@@ -115,7 +115,7 @@ class CarlaSession(BackendSession):
         return weather
 
     def __exit__(self, *error: object) -> None:
-        """A server that does not answer at once is given up."""
+        """Restore the world, unless the server does not answer at once."""
         connection = self._connection
         with suppress(WorldError), connection.doing("being restored"):
             with connection.doing("being restored", CONNECT_TIMEOUT):

@@ -31,12 +31,12 @@ from hdsim_sim.written_styles.style_set import gather_styles
 FLAGS = ("vehicles", "traffic", "fleet", "weather", "wreck_seconds", "seed", "llm", "describe", "carla_timeout")
 FREE_RUNNING_DT = 0.05  # s between decisions in a world without a fixed step
 LEAST_DT, MOST_DT = 0.01, 0.2  # s
-ADOPTED_AT_ONCE = 20  # drivers that hold the mix's shares exactly
+ADOPTED_AT_ONCE = 20  # each so many adopted drivers hold the mix's shares exactly
 EXTERNAL_SLOTS = 640
 
 POLL_SECONDS = 0.02  # s; a frame that comes just before a wait is noticed after it
 REPORT_EVERY = 10.0  # s of wall time
-TOO_LATE = 0.05  # share of the steps
+TOO_LATE = 0.05  # share of the steps with late controls, above which advice is given
 
 
 class CarlaTraffic:
@@ -82,11 +82,11 @@ class CarlaTraffic:
             with self._connection.doing("giving its state"):
                 if self._connection.client.get_world().id == self._world_id:
                     raise
-            self._backend = None  # it was reloaded under us
+            self._backend = None  # the owner has reloaded the world
 
     @property
     def seconds(self) -> float:
-        """Simulated, in all the worlds so far."""
+        """Simulated seconds, in all the worlds so far."""
         return self._seconds
 
     def close(self) -> None:
@@ -101,7 +101,7 @@ class CarlaTraffic:
                 connection.send([*stops, *map(command.DestroyActor, backend.own_actors())])
 
     def _keeps_step(self, snapshot: Any) -> bool:
-        """An owner often sets its step only after it has loaded the world."""
+        """Whether the world's step is still ours. An owner often sets it only after it has loaded the world."""
         if abs(snapshot.timestamp.delta_seconds - self._settings.dt) < 1e-4 or self.counts["ticks"] % 20:
             return True
         assert self._backend
@@ -136,7 +136,7 @@ class CarlaTraffic:
     def _adopt(self, actor: Any, number: int) -> str | None:
         if not any(role and role == actor.attributes.get("role_name") for role in self._roles):
             return None
-        if self._tm_port is not None:  # asking for one that is not running would start it
+        if self._tm_port is not None:  # naming a Traffic Manager that is not running would start one
             actor.set_autopilot(False, self._tm_port)
         self.counts["adopted"] += 1
         return self._sampler.style(number - FIRST_EXTERNAL_ID + 1)
@@ -171,7 +171,7 @@ def _step_of(world: Any) -> float:
 
 
 def _as_hero(entry: Enter) -> Enter:
-    """So that the first vehicles start around it."""
+    """The entry with the ego's kind, so that the first vehicles start around it."""
     return replace(entry, body=entry.body._replace(kind="ego"))
 
 
@@ -182,7 +182,7 @@ def _lateness(counts: Mapping[str, int]) -> str:
 
 
 def follow_world(connection: CarlaConnection, duration: float | None, flags: Mapping[str, Any]) -> dict[str, int]:
-    """Until Ctrl-C, or for `duration` simulated seconds. A world may stand still for as long as its server answers."""
+    """Drive traffic until Ctrl-C, or for `duration` simulated seconds. The world may pause while its server answers."""
     settings_from_flags({"duration": duration})
     with CarlaTraffic(connection.client, **flags) as traffic, suppress(KeyboardInterrupt):
         seen, worlds, late, asked_at, told_at = None, 0, 0, time.monotonic(), time.monotonic()

@@ -24,7 +24,7 @@ from typing import Any
 
 EARTH_RADIUS = 6378137.0  # m
 REGISTERED = ("vehicle.", "walker.", "static.prop.")  # the kinds of actor that ScenarioRunner knows of
-ROAD_OPTIONS = ("LEFT", "RIGHT", "STRAIGHT", "LANEFOLLOW", "CHANGELANELEFT", "CHANGELANERIGHT")  # from 1
+ROAD_OPTIONS = ("LEFT", "RIGHT", "STRAIGHT", "LANEFOLLOW", "CHANGELANELEFT", "CHANGELANERIGHT")  # numbered from 1
 
 carla: Any
 np: Any
@@ -87,7 +87,7 @@ class Host:
             _call(setup, config, route_index=route_id)
         caller = getattr(agent.__call__, "__globals__", {}) if callable(agent) else {}
         if caller.get("__name__", "").startswith("leaderboard."):
-            caller["print"] = lambda *args, **keywords: None  # it prints the time in every tick
+            caller["print"] = lambda *args, **keywords: None  # the Leaderboard prints the time in every tick
         return {"sensors": agent.sensors(), "is_2x": takes_host or hasattr(agent, "get_ros_version")}
 
     def attach(self, sensors: list[dict[str, Any]]) -> dict[str, Any]:
@@ -124,10 +124,10 @@ class Host:
         try:
             _call(getattr(self._agent, "destroy", lambda: None))
         except Exception:
-            traceback.print_exc()  # it changes no result
+            traceback.print_exc()  # a fault in the agent's clean-up changes no result
         self._sensors.close()
         self._provider.close()
-        vars(self).pop("_agent")  # its memory is free before the next one is built
+        vars(self).pop("_agent")  # frees the agent's memory before the next one is built
         return {}
 
 
@@ -175,7 +175,7 @@ class Provider:
         self._data._carla_actor_pool[actor.id] = actor
 
     def _forget(self, ids: set[int]) -> None:
-        """`CarlaDataProvider` has no call for this, except one that destroys the actor too."""
+        """Unregister actors. `CarlaDataProvider` has no call for this, except one that destroys the actor too."""
         for actor in [self._data._carla_actor_pool.pop(each, None) for each in ids]:
             for name in ("_actor_velocity_map", "_actor_location_map", "_actor_transform_map"):
                 getattr(self._data, name).pop(actor, None)
@@ -189,7 +189,7 @@ class Sensors:
         self._origin = road_map.transform_to_geolocation(carla.Location())
         self._wanted: list[dict[str, Any]] = []
         self.actors: dict[Any, Any] = {}
-        self._newest: dict[Any, Any] = {}  # None stands for the world
+        self._newest: dict[Any, Any] = {}  # by sensor id; the key None holds the world's snapshot
         self._arrival = threading.Condition()
         self._subscription = world.on_tick(partial(self._keep, None))
         self._keep(None, world.get_snapshot())
@@ -206,7 +206,7 @@ class Sensors:
         return actor
 
     def wait(self, frame: int, patience: float) -> list[Any]:
-        """Returns the sensors that have still not sent the frame."""
+        """Wait up to `patience` seconds for `frame`, and return the sensors that have still not sent it."""
 
         def silent() -> list[Any]:
             return [tag for tag in (None, *self.actors) if getattr(self._newest.get(tag), "frame", -1) < frame]
@@ -252,7 +252,7 @@ class Sensors:
 
 
 def _remember_boxes() -> dict[int, Any]:
-    """0.9.16 asks the server at each use of `bounding_box`. Agents made for 0.9.15 do so all the time."""
+    """Cache `bounding_box`: 0.9.16 asks the server at each use, and agents made for 0.9.15 use it all the time."""
     boxes: dict[int, Any] = {}
     ask = carla.Actor.bounding_box.fget
 
@@ -276,7 +276,7 @@ def _gps(origin: Any, location: Any) -> tuple[float, float, float]:
 
 
 def _transform(pose: list[float]) -> Any:
-    """From x, y, z, pitch, yaw and roll."""
+    """A `carla.Transform` from x, y, z, pitch, yaw and roll."""
     return carla.Transform(carla.Location(*pose[:3]), carla.Rotation(*pose[3:]))
 
 
@@ -298,7 +298,7 @@ def _takes_host(agent_class: Any) -> bool:
 
 
 def _call(function: Any, *args: Any, **offered: Any) -> Any:
-    """Forks add parameters. Each gets what is offered under its name, else its default, else None."""
+    """Call a method to which forks may add parameters. Each gets its `offered` value, else its default, else None."""
     parameters = inspect.signature(function).parameters.values()
     named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     if not any(p.kind is p.VAR_POSITIONAL for p in parameters):

@@ -12,11 +12,11 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.routes.route import Route, arc_lengths
 
 STRAIGHT_WITHIN = math.radians(35.0)  # as in CARLA's route planner
-LANE_CHANGE_POINTS = 3  # on each side of the crossing: CARLA's planner steps about 6 m ahead as it changes lane
+LANE_CHANGE_POINTS = 3  # dropped on each side of a lane change, across which CARLA's planner steps about 6 m
 
 
 class PlanPoint(NamedTuple):
-    """In CARLA's frame and degrees."""
+    """A point of the global plan, in CARLA's frame and in degrees."""
 
     x: float
     y: float
@@ -70,6 +70,6 @@ def _on_lane(road_map: RoadMap, lane: int, points: Floats) -> Floats:
 
 
 def _side_changed_to(here: Floats, there: Floats) -> str | None:
-    """Along a lane, or into its successor, a step is nearly straight ahead."""
+    """LEFT or RIGHT if the step between two points is a lane change, or None if it is nearly straight ahead."""
     leftwards = (there[1] - here[1]) * math.cos(here[4]) - (there[0] - here[0]) * math.sin(here[4])
     return None if abs(leftwards) < 1.0 else "LEFT" if leftwards > 0.0 else "RIGHT"

@@ -108,7 +108,7 @@ def _advice(missing: str | None, python: str) -> str:
 
 
 class AgentStack:
-    """The process is kept between episodes, and started again after a fault. Each episode has a new agent."""
+    """A Leaderboard agent as the stack. Each episode has a new agent, in a process that is kept unless it fails."""
 
     def __init__(self, settings: EpisodeSettings) -> None:
         check_agent(settings)
@@ -137,7 +137,7 @@ class AgentStack:
                     self._ask("end", "destroy()", self._set_up_timeout)
 
     def __call__(self, frame: Record) -> Control:
-        """The agent senses for itself, so it has no use for the frame."""
+        """Step the agent. It senses for itself, so `frame` is not used."""
         pedals = self._step() if self._sensed() else COASTING
         self._tick += 1
         return self._backend.press(EGO_ID, pedals)
@@ -188,7 +188,7 @@ class AgentStack:
 
     def _sensed(self) -> bool:
         """Whether the agent's process has this frame from the world and from every sensor."""
-        if self._tick == 0 and self._has_actors:  # they were spawned after it
+        if self._tick == 0 and self._has_actors:  # the sensors were spawned after the first frame
             return False
         warming_up = not self._has_stepped and self._tick < WARM_UP_TICKS
         patience = WARM_UP_PATIENCE if warming_up else self._settings.carla_timeout

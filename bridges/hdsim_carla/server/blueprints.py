@@ -7,7 +7,7 @@ from hdsim_carla.server.protocol import Description
 
 
 class ActorModel(NamedTuple):
-    kind: str  # the engine's
+    kind: str  # one of the engine's kinds, or `flat`
     length: float  # m
     width: float
     height: float
@@ -75,7 +75,7 @@ def _person(number: int) -> ActorModel:
 
 WALKERS = {f"pedestrian.{number:04d}": _person(number) for number in range(1, 52)}
 
-# Sizes are those of such things in life. What is `flat` is driven over.
+# Props have the sizes of the real things. What is `flat` is driven over.
 PROPS = {
     "barrel": ActorModel("obstacle", 0.5, 0.5, 0.8),
     "box01": ActorModel("obstacle", 0.65, 0.65, 0.7),

@@ -16,7 +16,7 @@ from hdsim_carla.server.network import warn_once
 from hdsim_carla.server.protocol import Refusal, Request
 from hdsim_carla.server.server import Server
 
-BATCH = "apply_batch"  # whose result is not wrapped
+BATCH = "apply_batch"  # the one call whose result is not wrapped as a success or failure
 
 # Calls that change only what a camera would see.
 IGNORED = {
@@ -25,7 +25,7 @@ IGNORED = {
     *("load_map_layer", "unload_map_layer", "enable_environment_objects"),
     *("open_vehicle_door", "close_vehicle_door", "set_wheel_steer_direction", "set_wheel_pitch_angle"),
 }
-# Of the calls that are lacking, those whose failure the client expects in the shape of a call that returns nothing.
+# Calls that the server lacks and that return nothing. The client expects their failure in another shape.
 _VOID = {
     "apply_color_texture_to_objects",
     "apply_float_color_texture_to_objects",
@@ -90,7 +90,7 @@ def _signature(name: str) -> tuple[Callable[[Any], Any], bool]:
 
 
 def perform(server: Server, name: str, args: Any) -> Any:
-    """Raises only `Refusal`, with a message that names the call."""
+    """Validate a call's arguments, and run its handler. Raises only `Refusal`, with a message that names the call."""
     if name in IGNORED:
         return None
     if name not in CALLS:
@@ -114,7 +114,7 @@ def perform(server: Server, name: str, args: Any) -> Any:
 
 
 def answer(server: Server, request: Request) -> bytes:
-    """Even a call that is not awaited is answered, or the client would keep its promise for ever."""
+    """The reply to a request. Even a call that is not awaited gets one, or the client would keep it pending."""
     name = request.name
     try:
         value = perform(server, name, request.args)

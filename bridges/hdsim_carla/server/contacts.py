@@ -11,7 +11,7 @@ from hdsim.roads.tables import Roads
 from hdsim_carla.server.dynamics import GRAVITY, finish_turn
 
 OUT_OF_REACH = 3.0  # m above or below the road, where scenarios keep actors until they are needed
-GHOST_HEIGHT = -1e4  # m; with it, the engine finds an actor below everything and lets it through
+GHOST_HEIGHT = -1e4  # m, the height given to an actor without collisions, so that the engine lets it through
 _SEARCH = 10.0  # m beyond an actor's own length, within which is the middle of anything that it can touch
 
 CONTACT = record(("impulse_x", "f8"), ("impulse_y", "f8"), ("slot", "i4"), ("other", "i4"))  # N s, on `slot`

@@ -13,7 +13,7 @@ GRAVITY = 9.81  # m/s²
 THROTTLE_POWER = 1.5  # half throttle gives about a third of the force
 CLUTCH_SPEED = 4.0  # m/s, below which the engine brakes less
 UNDERSTEER_SPEED = 22.0  # m/s, at which a steering angle gives half the curvature
-TRACK_SHARE = 0.85  # of the width
+TRACK_SHARE = 0.85  # track width as a share of the vehicle's width
 REVERSE_FADE = 0.3  # share of `fade_speed` in reverse gear
 ACKERMANN_SECONDS = 0.3  # in which a wanted speed is approached
 WALKER_ACCEL = 20.0  # m/s²
@@ -50,14 +50,14 @@ BODY = record(
     ("last_y", "f8"),
     ("last_vx", "f8"),
     ("last_vy", "f8"),
-    ("shown_vx", "f8"),  # in the last frame
+    ("shown_vx", "f8"),  # velocity in the last frame sent to clients
     ("shown_vy", "f8"),
     ("shown_vz", "f8"),
-    ("id", "u4"),  # that clients know it by
+    ("id", "u4"),  # the id that clients know it by
     ("actor", "i4"),  # the engine's id; 0 in an empty slot
-    ("row", "i4"),  # in the last frame
+    ("row", "i4"),  # its row in the last frame's snapshot
     ("light_flags", "u4"),  # CARLA's VehicleLightState
-    ("owned", "?"),  # by clients, and not by one of hdsim's drivers
+    ("owned", "?"),  # clients move it, and not one of hdsim's drivers
     ("physics", "?"),
     ("gravity", "?"),
     ("solid", "?"),
@@ -119,7 +119,7 @@ def pedals_for(body: Record, speed: float, accel: float) -> tuple[float, float]:
 
 @kernel
 def lock_at(body: Record, speed: float) -> float:
-    """rad at the inner front wheel for a steer of 1."""
+    """The inner front wheel's angle in rad at a steer of 1, at this speed."""
     place = min(speed / KNOT_SPEED, STEERING_KNOTS - 1.001)
     knot = int(place)
     return body.lock * (body.steering[knot] + (place - knot) * (body.steering[knot + 1] - body.steering[knot]))
@@ -127,7 +127,7 @@ def lock_at(body: Record, speed: float) -> float:
 
 @kernel
 def _axle_angle(actor: Record, inner: float) -> float:
-    """The bicycle's angle that has the same effect, after the linkage and the tyres' slip."""
+    """The bicycle model's wheel angle that matches the inner wheel's, after the linkage and the tyres' slip."""
     tan = math.tan(abs(inner))
     tan /= 1.0 + 0.5 * tan * TRACK_SHARE * actor.width / actor.vehicle.wheelbase
     return math.copysign(math.atan(tan / (1.0 + (actor.speed / UNDERSTEER_SPEED) ** 2)), inner)

@@ -28,8 +28,8 @@ from hdsim_sim.traffic.pedestrian_spawner import PedestrianSpawner
 from hdsim_sim.traffic.vehicle_spawner import TrafficSpawner
 from hdsim_sim.written_styles.style_set import StyleSet
 
-MAX_BODIES = 1000  # that clients have spawned
-_FIRST_ID = (FIRST_PARKED_ID + FIRST_PEDESTRIAN_ID) // 2  # where no spawner looks for its own
+MAX_BODIES = 1000  # the most bodies that clients may spawn
+_FIRST_ID = (FIRST_PARKED_ID + FIRST_PEDESTRIAN_ID) // 2  # in a range of ids that no spawner uses
 
 # The engine's limits are set wide, so that the forces of `dynamics` decide. Only the steering's rate binds.
 _LIMITS = {"max_speed": 100.0, "max_accel": 30.0, "max_brake": 30.0, "max_steer": 1.5, "max_steer_rate": 3.0}
@@ -63,7 +63,7 @@ class EngineWorld:
         play(self.simulation, self._hooks, self.simulation.tick + 1)
 
     def settle(self) -> Table:
-        """The CONTACT rows of the step, once the `changed_slots` have been seen to."""
+        """Resolve the step's contacts, and return their CONTACT rows. Call it after handling `changed_slots`."""
         return self._contacts[: settle(self.roads, self.world, self.bodies, self._contacts)]
 
     def changed_slots(self) -> list[int]:
@@ -72,14 +72,14 @@ class EngineWorld:
         return (ids[:used] * (status[:used] > 0) != self._known[:used]).nonzero()[0].tolist()
 
     def _change_step(self, dt: float) -> None:
-        """The engine's time is its tick times its step, so the tick is counted anew."""
+        """Change the step. The engine's time is its tick times its step, so the tick is counted anew."""
         clock = self.world.clock[0]
         clock.tick, clock.dt = math.ceil(clock.t / dt - 1e-9), dt
         clock.t = clock.tick * dt
         self._change_settings(dt=dt)
 
     def _change_settings(self, **changes: float) -> None:
-        """The spawners are made anew, so that they check at once whether any actor is missing."""
+        """Change the settings, and make the spawners anew, so that they check at once whether any actor is missing."""
         simulation = self.simulation
         simulation.settings = simulation.settings.model_copy(update=changes)
         self._hooks = [
@@ -88,7 +88,7 @@ class EngineWorld:
         ]
 
     def _count_taken(self, actor: Record, change: int) -> None:
-        """A car that a client takes from its driver still counts towards --vehicles, which the spawner cannot know."""
+        """Adjust the spawner's target, since a car that a client takes from its driver still counts in --vehicles."""
         if actor.id < FIRST_PARKED_ID:
             self._change_settings(vehicles=self.simulation.settings.vehicles - change)
 
@@ -136,7 +136,7 @@ class EngineWorld:
         self._known[slot] = 0
 
     def own(self, slot: int) -> Record:
-        """The body, which a client is about to move. If one of hdsim's drivers has it, the driver is removed."""
+        """Give an actor to the clients, and return its BODY. If one of hdsim's drivers has it, that is removed."""
         actor, body = self.actors[slot], self.bodies[slot]
         if not body.owned:
             if actor.kind == OBSTACLE:  # parked
@@ -161,7 +161,7 @@ class EngineWorld:
         self.place(slot, (location, (body.pitch, -math.degrees(self.actors[slot].heading), body.roll)))
 
     def set_velocity(self, slot: int, x: float, y: float) -> None:
-        """Wheels do not slide sideways, so a vehicle keeps only the part along its heading."""
+        """Set a velocity. Wheels do not slide sideways, so a vehicle keeps only the part along its heading."""
         actor = self.actors[slot]
         if not self.own(slot).physics or actor.kind == OBSTACLE:
             return
@@ -176,7 +176,7 @@ class EngineWorld:
         probe, body = table(1, ACTOR), table(1, BODY)
         probe["x"], probe["y"], probe["z"], probe["lane"] = location[0], -location[1], location[2], -1
         set_height(self.roads, probe, body, 0, location[2])
-        set_height(self.roads, probe, body, 0, float(body[0].ground))  # from far above, it has no lane
+        set_height(self.roads, probe, body, 0, float(body[0].ground))  # again, as from far above it finds no lane
         if probe[0].lane < 0:
             return float(body[0].ground), False
         point = self.roads.points[point_number(self.roads.lanes[probe[0].lane], probe[0].s)]

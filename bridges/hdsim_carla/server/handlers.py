@@ -40,7 +40,7 @@ WalkerControl = tuple[Vector, Number, bool]  # direction, speed, jump
 
 
 class Handlers:
-    """Made anew for each call. A public method serves the call of its name, and its annotations validate it."""
+    """RPC handlers, made for each call. A public method serves the call of its name, and annotations validate it."""
 
     def __init__(self, server: Server) -> None:
         self.server, self.world, self.engine = server, server.world, server.world.engine
@@ -121,7 +121,7 @@ class EpisodeHandlers(Handlers):
         return port in self.server.traffic_managers
 
     def add_traffic_manager_running(self, address: tuple[Text, Port]) -> bool:
-        """On a machine with only loopback up, it gives neither its host nor its port."""
+        """Register a Traffic Manager. On a machine with only loopback up, it gives neither its host nor its port."""
         host, port = address[0] or "127.0.0.1", address[1] or self.server.traffic_manager_port
         is_new = port not in self.server.traffic_managers
         self.server.traffic_managers.setdefault(port, host)
@@ -259,7 +259,7 @@ class ActorHandlers(Handlers):
         return (int(self.engine.bodies["light_flags"][self._slot(actor, "vehicle")]),)
 
     def set_vehicle_light_state(self, actor: Id, flags: Id | tuple[Id]) -> None:
-        """A batch gives the bare number."""
+        """Set a vehicle's lights. A batch gives `flags` as a bare number, and a single call as a tuple."""
         slot = self._slot(actor, "vehicle")
         self.engine.bodies["light_flags"][slot] = flags if isinstance(flags, int) else flags[0]
 

@@ -42,7 +42,7 @@ def spawn_points(road_map: RoadMap) -> list[Transform]:
 
 
 def _lines_of(roads: Roads, lane: int) -> list[StopLine]:
-    """A connector's stop line is at the end of the lanes before it."""
+    """A lane's stop lines. A connector's are at the ends of the lanes before it."""
     row = roads.lanes[lane]
     entries = roads.predecessors(lane) if row.junction >= 0 else []
     return [(entry, float(roads.lanes[entry].length)) for entry in entries] or [(lane, float(row.stop_s))]

@@ -31,12 +31,12 @@ class Group:
 
 
 class LightController:
-    """The lights start on the engine's programme, and it is told what they show. `states` holds LIGHT_STATE rows."""
+    """Runs the lights, at first by the engine's programme, and tells it their colours. `states`: LIGHT_STATE rows."""
 
     def __init__(self, road_map: RoadMap, world: World, states: Table) -> None:
         signals = road_map.roads.signals
         self.states, self._world = states, world
-        self._elapsed, self._duration = np.zeros(len(signals)), np.zeros(len(signals))  # of the group's stage
+        self._elapsed, self._duration = np.zeros(len(signals)), np.zeros(len(signals))  # s, of the current stage
         self._running, self._shown_elapsed = np.ones(len(signals)), states["elapsed"]
         self.groups: dict[int, Group] = {}  # by signal
         states["signal_id"] = [name.encode()[:31].decode(errors="ignore").encode() for name in road_map.signal_ids]
@@ -76,7 +76,7 @@ class LightController:
             first = len(STAGES) * number
             for name, seconds in zip(STAGES, group.times[first:], strict=False):
                 self.states[name][phase] = seconds
-            # Pedestrians judge how long a colour will last.
+            # Tell the engine how long the colour will last, since pedestrians go by that.
             last = group.stage if 0 <= group.stage - first < 2 else first - 1
             stages = range(group.stage, group.stage + (last - group.stage) % len(group.times) + 1)
             left = sum(group.times[stage % len(group.times)] for stage in stages) - elapsed

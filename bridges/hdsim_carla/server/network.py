@@ -17,7 +17,7 @@ from hdsim_carla.server.protocol import REQUEST_START, ProtocolError, Request, R
 MAX_CONNECTIONS = 512
 MAX_BACKLOG = 8 << 20  # bytes that a client has not read; beyond them it misses frames, and its calls wait
 SUBSCRIBING_SECONDS = 1.0  # for which a client's calls wait for the stream that it is about to open
-DELIVERY_SECONDS = 0.01  # and after that, for it to take in a stream's latest message
+DELIVERY_SECONDS = 0.01  # for which they wait further, while the client takes in the stream's latest message
 GREETING_SECONDS = 10.0  # after which a connection that has said nothing may be closed to make room
 _CHUNK = 1 << 16
 
@@ -58,7 +58,7 @@ class Network:
         self._subscribers: dict[int, list[Connection]] = {}
         self._latest: dict[int, bytes] = {}
         self._expected = defaultdict[int, list[Connection]](list)  # who is about to subscribe to each stream
-        self._held: dict[Connection, float] = {}  # until when
+        self._held: dict[Connection, float] = {}  # connections whose calls must wait, and until when
         self._caller: Connection | None = None
 
     def open_stream(self) -> int:
@@ -67,7 +67,7 @@ class Network:
         return stream
 
     def close_stream(self, stream: int) -> None:
-        """The subscribers stay connected, since a client that is cut off dials again without a pause."""
+        """Close a stream. Its subscribers stay connected, since a client that is cut off redials without a pause."""
         del self._subscribers[stream]
         self._expected.pop(stream, None)
 
@@ -78,13 +78,13 @@ class Network:
         return bool(self._subscribers[stream])
 
     def expect_subscriber(self, stream: int) -> None:
-        """A client's `listen` returns before it has connected, so its next calls wait: else it would miss a frame."""
+        """Hold the caller's next calls until it subscribes, or it could miss a frame: `listen` returns at once."""
         if self._caller and stream in self._subscribers:
             self._held[self._caller] = time.monotonic() + SUBSCRIBING_SECONDS
             self._expected[stream] = [*(each for each in self._expected[stream] if each in self._held), self._caller]
 
     def publish(self, stream: int, message: bytes, keep: bool = False) -> None:
-        """With `keep`, later subscribers get it too."""
+        """Send a message to a stream's subscribers. With `keep`, later subscribers get it too."""
         if keep:
             self._latest[stream] = message
         for connection in tuple(self._subscribers[stream]):
@@ -193,7 +193,7 @@ class Network:
         self._serve(connection)
 
     def _write(self, connection: Connection, data: bytes | bytearray) -> int:
-        """Returns how many bytes need not be sent again."""
+        """Send what the socket takes now, and return how many bytes need not be sent again."""
         try:
             return connection.socket.send(data)
         except BlockingIOError:

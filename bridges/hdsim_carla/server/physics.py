@@ -13,7 +13,7 @@ from hdsim_sim.settings import Settings
 
 AIR_DENSITY = 1.2  # kg/m³
 FRONTAL_SHARE = 0.85  # of width times height
-ROAD_FRICTION = 0.7  # multiplies a tyre's
+ROAD_FRICTION = 0.7  # factor on a tyre's own friction
 ROLLING = 0.12  # m/s²
 ENGINE_BRAKING = 0.3  # share of the pull, at the usual damping
 _DAMPING = 2.0
@@ -43,7 +43,7 @@ class Detuning(Settings):
 
 
 def usual_physics(model: ActorModel) -> Physics:
-    """There is one gear, and the torque falls with speed as a gearbox would make it. Wheels are not yet placed."""
+    """Default physics: one gear, whose torque falls with speed as a gearbox would make it. Wheels are not placed."""
     pull, fade_speed, braking = _PERFORMANCE[model.kind]
     radius = _RADIUS / 100.0
     torque, brake = pull * model.mass * radius / _FINAL_RATIO, braking * model.mass * radius / 4.0

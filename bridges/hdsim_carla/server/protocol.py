@@ -12,7 +12,7 @@ REQUEST_START = 0x94  # the first byte of every request: an array of four
 MAX_MESSAGE = 4 << 20  # bytes
 MAX_MAP_MESSAGE = 128 << 20  # bytes, of a message that is nearly all one string, as an OpenDRIVE file is
 MAX_ITEMS = 10_000  # in a list
-_FEW = 16  # lists in such a message, and items in each
+_FEW = 16  # the most lists in a message over MAX_MESSAGE, and the most items in each
 
 COLLISION_DATA, GNSS_DATA, IMU_DATA, EPISODE_STATE = 0, 4, 5, 17
 _STREAM_HEADER = struct.Struct("<IQQd6f")
@@ -103,7 +103,7 @@ class RequestReader:
     def __init__(self) -> None:
         self._bytes = bytearray()
         self._scanner = msgpack.Unpacker(max_buffer_size=MAX_MAP_MESSAGE, read_size=1 << 12)
-        self._start = 0  # of `_bytes` in the stream
+        self._start = 0  # offset of `_bytes` in the stream
 
     def feed(self, data: bytes) -> None:
         if len(self._bytes) + len(data) > MAX_MAP_MESSAGE:
@@ -112,7 +112,7 @@ class RequestReader:
         self._scanner.feed(data)
 
     def take(self) -> Request | None:
-        """None until a whole request has come."""
+        """The next request, or None until a whole one has come."""
         if not self._bytes:
             return None
         if self._bytes[0] != REQUEST_START:
@@ -154,7 +154,7 @@ def reply(request: Request, result: Any) -> bytes:
 
 
 def success(value: Any) -> Any:
-    """None stands for a call that returns nothing, whose results have another shape."""
+    """A successful result. None stands for a call that returns nothing, whose results have another shape."""
     return ((False,),) if value is None else ((1, value),)
 
 
@@ -163,7 +163,7 @@ def failure(message: str, void: bool = False) -> Any:
 
 
 def token(stream: int, port: int) -> bytes:
-    """Tells a client where to subscribe."""
+    """The token that tells a client where to subscribe to a stream."""
     return _TOKEN.pack(stream, port, _TCP, _DIALLED_HOST)
 
 

@@ -89,7 +89,7 @@ class Sensor:
         return (self._bias + values + self._spread * self._rng.standard_normal(len(self._spread))).tolist()
 
     def _read_imu(self, seconds: float, gravity: float) -> Any:
-        """To be called every frame."""
+        """Acceleration, angular velocity and compass. Call it every frame, since it differentiates the velocity."""
         velocity, yaw_rate = self._motion()
         accel = (velocity - (velocity if self._velocity is None else self._velocity)) / seconds
         self._velocity, rotation = velocity, self.actor.transform[1]

@@ -31,7 +31,7 @@ SENT_MAP = "OpenDriveMap"  # what a client loads after it has sent OpenDRIVE
 
 FREE_STEP = 0.05  # s, when the settings fix none
 CLEAR_NOON = (5.0, 0.0, 0.0, 10.0, -1.0, 45.0, 2.0, 0.75, 0.1, 0.0, 1.0, 0.03, 0.0331, 0.0)
-REMEMBERED = 10_000  # destroyed actors
+REMEMBERED = 10_000  # destroyed actors that are kept in `gone`
 _IDLE_SECONDS = 1.0
 _EPISODE = struct.Struct("<Qdf3iI")
 
@@ -132,7 +132,7 @@ class Server:
         return self.frame
 
     def run(self) -> None:
-        """An asynchronous world keeps to real time, while anybody is connected to it."""
+        """Serve for ever. An asynchronous world keeps to real time while anybody is connected to it."""
         while True:
             if self.settings.synchronous or not self.network.has_subscribers(self.stream):
                 self.network.poll(_IDLE_SECONDS)

@@ -77,7 +77,7 @@ def _write_motion(actor: Record, body: Record, state: Record, seconds: float) ->
 
 @kernel
 def _write_driver(actor: Record, body: Record, state: Record) -> None:
-    """For a vehicle that is not driven by pedals, those that would move it as it moves."""
+    """For a vehicle that is not driven by pedals, write the pedals and lights that match its motion."""
     speed, backwards = abs(actor.speed), actor.speed < 0.0
     accel = -actor.accel if backwards else actor.accel
     state.throttle, state.brake = pedals_for(body, speed, accel) if speed else (0.0, 1.0)
@@ -118,7 +118,7 @@ def write_states(
     walkers: Table,
     seconds: float,
 ) -> int:
-    """`vehicles` and `walkers` are views of one buffer. `seconds` is since the last frame. Returns the rows filled."""
+    """Write states into two views of one buffer, and return the rows filled. `seconds` is since the last frame."""
     count = 0
     for slot in range(world.clock[0].slots_used):
         actor, body, control, state = world.actors[slot], bodies[slot], controls[slot], vehicles[count]

@@ -37,7 +37,7 @@ class Actor:
     centre: Vector = NOTHING  # of its box, in its own frame
     extent: Vector = NOTHING
     slot: int | None = None  # in the engine, if it has a body there
-    transform: Transform = ORIGIN  # of one that has none, as of the last frame
+    transform: Transform = ORIGIN  # for an actor without a body, as of the last frame
     parent: "Actor | None" = None
     mount: Transform = ORIGIN  # in the parent's frame
     signal: int | None = None  # of a traffic light
@@ -93,7 +93,7 @@ class ServerWorld:
     def __init__(self, road_map: RoadMap, engine: EngineWorld, detuning: Detuning, ids: Iterator[int]) -> None:
         self.road_map, self.engine, self._detuning, self._ids = road_map, engine, detuning, ids
         self.actors: dict[int, Actor] = {}
-        self.departed: list[Actor] = []  # for the server to take
+        self.departed: list[Actor] = []  # actors that have gone, until the server takes them
         self._markers: dict[int, Actor] = {}  # actors with no body that can move: parents come before their children
         self._buffer = np.zeros(len(engine.actors) * STATE_BYTES, np.uint8)
         self.states, self._walker_states = self._buffer.view(VEHICLE_STATE), self._buffer.view(WALKER_STATE)
@@ -173,7 +173,7 @@ class ServerWorld:
         self.place(actor, transform)
 
     def place(self, actor: Actor, transform: Transform) -> None:
-        """`transform` is in the frame of the actor's parent, if it has one."""
+        """Move an actor. `transform` is in the frame of its parent, if it has one."""
         if actor.slot is not None:
             self.engine.place(actor.slot, transform)
         elif actor.id in self._markers:
@@ -182,7 +182,7 @@ class ServerWorld:
             raise Refusal(f"hdsim's server cannot move '{actor.type}', which is part of the map")
 
     def destroy(self, actor: Actor) -> None:
-        """As in CARLA, what was attached to it stays behind."""
+        """Destroy an actor. As in CARLA, what was attached to it stays behind."""
         if actor.fixed:
             raise Refusal(f"'{actor.type}' is part of the world, and cannot be destroyed")
         if actor.slot is not None:

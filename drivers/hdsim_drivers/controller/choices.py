@@ -10,9 +10,9 @@ from hdsim.jit import Record, kernel, record
 
 CHOICE_NAMES = ("gap", "lane_change", "overtake", "amber")
 GAP, LANE_CHANGE, OVERTAKE, AMBER_LIGHT = range(len(CHOICE_NAMES))
-OWN, PROCEED, HOLD, UNASKED = range(4)
+OWN, PROCEED, HOLD, UNASKED = range(4)  # answers; OWN leaves the choice to the controller
 
-# How long an answer stands, in s, by kind of choice. To proceed has to last until the manoeuvre is well under way.
+# How long an answer stands, in s, by kind of choice. PROCEED has to last until the manoeuvre is well under way.
 PROCEED_SECONDS = np.array([8.0, 3.0, 6.0, 6.0])
 HOLD_SECONDS = np.array([3.0, 4.0, 3.0, 6.0])
 TAKE_BACK_AFTER = 30.0  # s of standing, after which the controller decides: a chooser cannot block a road for ever
@@ -50,7 +50,7 @@ def ask(scene: Record, state: Record, kind: int, subject: int, other: int, usual
 
 @kernel
 def decide(scene: Record, state: Record, kind: int, side: int, usual: bool, distance: float) -> int:
-    """PROCEED or HOLD. For a manoeuvre that cannot be undone, so the driver is UNASKED, and waits, for one look."""
+    """PROCEED or HOLD, for a manoeuvre that cannot be undone. At first it is UNASKED, and the driver waits."""
     answer = standing_answer(scene, state, kind, side, -1)
     if answer == UNASKED:
         ask(scene, state, kind, side, -1, usual, distance)
@@ -60,7 +60,7 @@ def decide(scene: Record, state: Record, kind: int, side: int, usual: bool, dist
 
 
 def give_answer(state: Record, kind: int, subject: int, other: int, proceed: bool, t: float) -> None:
-    """An answer needs no open question, so that it also holds in a replay which has been changed a little."""
+    """Store an answer. It needs no open question, so it also holds in a replay that has been changed a little."""
     choice = state["choices"][kind]
     choice["subject"], choice["other"], choice["answer"] = subject, other, PROCEED if proceed else HOLD
     choice["until"] = t + (PROCEED_SECONDS if proceed else HOLD_SECONDS)[kind]

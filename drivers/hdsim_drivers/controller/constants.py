@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 
 from hdsim.jit import record
 
-SAME_WAY, PARALLEL = 0.7, 0.8  # cosines of an object's heading to the path
-IN_LANE, OFF_PATH = 1.5, 25.0  # m of lateral offset: within which an object is in the lane; beyond which on other roads
+SAME_WAY, PARALLEL = 0.7, 0.8  # least cosine between an object's heading and the path's, for each relation
+IN_LANE, OFF_PATH = 1.5, 25.0  # m of an object's lateral offset: the most for one in the lane; the most that matters
 EASY_BRAKE = 2.5  # m/s² that a driver will use to keep a comfortable margin
 HARDEST_BRAKE = 7.0  # m/s² that a driver who was already waiting will use to stay
 

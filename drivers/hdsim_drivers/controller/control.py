@@ -17,16 +17,16 @@ from hdsim_drivers.controller.steering import slip_backwards, slip_forwards, whe
 
 LOST_BEYOND = 9.0  # m from its path, at which a driver looks for the nearest lane
 EMERGENCY_BRAKE = 4.5  # m/s²
-RESTLESS_AFTER = 45.0  # s of standing
+RESTLESS_AFTER = 45.0  # s of standing, after which a driver moves off more readily
 GENTLE_JERK = 3.0  # m/s³
 EMERGENCY_JERK = 14.0  # m/s³
-SIGNAL_LEAD_SECONDS, SIGNAL_LEAD = 4.0, 35.0  # s and m before a turn, whichever is longer
+SIGNAL_LEAD_SECONDS, SIGNAL_LEAD = 4.0, 35.0  # a driver signals this many s or m before a turn, whichever is longer
 TURN_SIGNAL_SHARE, TURN_SIGNAL_LENGTH = 0.8, 40.0  # share of a turn and m into it, at which the indicator goes off
-CHANGE_SIGNAL_SHARE = 0.7  # share of a lane change, likewise
+CHANGE_SIGNAL_SHARE = 0.7  # share of a lane change after which the indicator goes off
 PULLED_OUT = 0.5  # m of planned offset, below which a passing driver signals to come back
 LEAST_BACKING = 0.15  # m that are worth reversing
-MOVE_OFF_ACCEL, RESTLESS_ACCEL = 0.4, 0.1  # m/s² that a leader must allow for moving off; and once restless
-JERK_GAIN, JERK_DEADBAND = 3.0, 1.0  # m/s³ more for each m/s² of braking that is lacking, beyond so many m/s²
+MOVE_OFF_ACCEL, RESTLESS_ACCEL = 0.4, 0.1  # m/s² that the leader must allow before moving off: usual; when restless
+JERK_GAIN, JERK_DEADBAND = 3.0, 1.0  # extra m/s³ for each m/s² of missing braking; m/s² missing that are ignored
 
 
 @hot_kernel
@@ -42,7 +42,7 @@ def localise(roads: Roads, scene: Record, state: Record, scratch: Record) -> Non
 
 @rare_kernel
 def _relocalise(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
-    """For a vehicle that has left its lane, or has no path yet. A given route says where it starts."""
+    """Localise a vehicle that has left its lane, or has no path yet. A given route says where it starts."""
     if state.path.count == 0:
         state.t, state.planned_at = scene.t, scene.t
         draw_patience(state)
@@ -122,7 +122,7 @@ def dead_reckon(roads: Roads, scene: Record, state: Record, scratch: Record) -> 
 
 @hot_kernel
 def longitudinal_control(scene: Record, state: Record, dt: float, command: Record) -> None:
-    """Write the COMMAND that carries out the plan, but for its steering."""
+    """Write the COMMAND that carries out the plan, except for its steering."""
     speed, leader = max(scene.speed, 0.0), state.leader
     if state.path.count == 0:
         command.accel, command.cause = -EMERGENCY_BRAKE, NO_CAUSE
@@ -153,7 +153,7 @@ def longitudinal_control(scene: Record, state: Record, dt: float, command: Recor
 
 @hot_kernel
 def lateral_control(roads: Roads, scene: Record, state: Record, dt: float) -> float:
-    """The sine of the angle between the heading and the direction in which the box centre moves."""
+    """The sine of the slip angle to steer for: that between the heading and the box centre's direction of travel."""
     if state.path.count == 0:
         return 0.0
     return slip_backwards(roads, state) if state.reversing else slip_forwards(roads, scene, state, dt)

@@ -9,23 +9,23 @@ from hdsim_drivers.controller.path import SWEEP_BEYOND, start_shift, swept_gap
 from hdsim_drivers.controller.speed import AT_REST, slow_for
 from hdsim_drivers.controller.state import OBSTACLE_AHEAD
 
-STUCK_SECONDS = 6.0  # besides the driver's own patience, which keeps two drivers from trying at once
+STUCK_SECONDS = 6.0  # s stuck before edging round, on top of a random patience that keeps two from trying at once
 RECOVERY_SPEED = 1.3  # m/s
-RECOVERY_LENGTH = 9.0  # m, besides the vehicle's own
+RECOVERY_LENGTH = 9.0  # m that a recovery runs, plus part of the vehicle's length
 LONGEST_BACKING, BACKING_STEP = 3.5, 0.5  # m
 OFFSET_STEP = 0.7  # m
 OFFSET_STEPS = 5  # to each side
-LEAST_RUN, RUN_PER_OFFSET = 1.5, 1.7  # m forward, and m more for each m sideways
+LEAST_RUN, RUN_PER_OFFSET = 1.5, 1.7  # length of the sideways move: m at least, and m more for each m of offset
 WIDEST_OFFSET = 4.0  # m
-SHARP_RUN, SHARP_RUN_PER_OFFSET = 0.6, 1.4  # wheelbases forward and m for each m sideways, round an obstacle
+SHARP_RUN, SHARP_RUN_PER_OFFSET = 0.6, 1.4  # likewise round an obstacle, but the first is in wheelbases
 OBSTACLE_CLEARANCE = 0.2  # m
 AT_THE_STOP, AT_THE_LEADER = 1.0, 1.5  # m short of the stopping place or the standstill gap that count as there
 BLOCKER_AHEAD, BLOCKER_ASIDE, BLOCKER_BEHIND = 12.0, 5.0, 1.0  # m within which an object may block the way
-REAR_CLEARANCE, REAR_SECONDS = 0.6, 4.0  # m, and s of its own travel, left to anything behind
+REAR_CLEARANCE, REAR_SECONDS = 0.6, 4.0  # gap kept to anything behind: m, plus s at that object's speed
 BACKING_SLACK = 0.1  # m
 BACKING_ACCEL, BACKING_BRAKE = 1.0, 2.0  # m/s²
 BACKING_GAIN = 2.0  # 1/s
-JUNCTION_PATIENCES = 2.0  # times its patience, for which a driver in a junction first waits
+JUNCTION_PATIENCES = 2.0  # a driver in a junction first waits this many times its patience
 RETRY_SECONDS = 1.0
 
 
@@ -86,7 +86,7 @@ def _space_behind(scene: Record, state: Record, scratch: Record) -> float:
 
 @kernel
 def recover_from_deadlock(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
-    """Runs after the rest of a plan, and may set a new lateral offset for the next."""
+    """Edge round whatever has blocked the driver, or back up. It runs last in a plan, and may set a new offset."""
     in_junction = roads.lanes[state.path.lanes[0]].junction >= 0
     if state.recovering:
         slow_for(state, scene.speed, 0.0, RECOVERY_SPEED, OBSTACLE_AHEAD)

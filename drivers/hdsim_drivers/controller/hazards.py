@@ -11,26 +11,26 @@ from hdsim_drivers.controller.speed import follow, offer_leader, slow_for, stop_
 from hdsim_drivers.controller.state import CUT_IN, FOLLOWING, OBSTACLE_AHEAD, ONCOMING, SLOW_LANE, stop_before
 from hdsim_drivers.scene import expected_drift
 
-STANDING, CRAWLING, ROLLING = 0.3, 1.0, 2.0  # m/s below which a vehicle is each of these
-LANE_SHARE = 1.9  # m that a motorcycle keeps free, as it does not filter through queues
+STANDING, CRAWLING, ROLLING = 0.3, 1.0, 2.0  # m/s below which a vehicle counts as standing, crawling or just rolling
+LANE_SHARE = 1.9  # m of width that a motorcycle claims, so that it does not filter through queues
 WANDER = 0.2  # m/s of sideways motion that ordinary lane keeping explains
-SWEEP_RANGE, LONGEST_SWEEP = 16.0, 20.0  # m within which standing objects are checked against the swept path
+SWEEP_RANGE, LONGEST_SWEEP = 16.0, 20.0  # m: standing objects this near get a swept-path check; its longest reach
 PAST_AN_OBSTACLE, NARROW_PASS = 8.0, 0.8  # m/s past an obstacle with less than so many m of clearance
 ROOM_TO_STEER = 2.5  # m more behind a leader, for a driver who wants to change lane
 PASSING_MARGIN = 12.0  # m/s by which a driver is willing to be faster than the next lane
 ROOM_FOR_ONCOMING = 16.0  # m left to a vehicle that has to get back to its own side
-PULL_OUT_GAP, PULL_OUT_LENGTHS = 4.5, 0.8  # m, and vehicle lengths more
+PULL_OUT_GAP, PULL_OUT_LENGTHS = 4.5, 0.8  # gap left for pulling out: m, plus this many of its own lengths
 IN_LINE = 1.0  # m of lateral offset within which a vehicle is in line with its lane, or with the driver
-BEND_SWING, SHIFT_SWING = 0.3, 0.2  # the nose's swing: times length² and curvature; times length in a lateral move
-LEAST_SWING, SWEPT_CLEARANCE = 0.1, 1.0  # m of swing, and m from an obstacle, that call for the swept path
-JUNCTION_GAP, RECOVERY_GAP, LEAST_GAP = 1.6, 0.3, 0.5  # m of swept gap kept in a junction; edging round; if late
-SWEPT_GAP_SAVING = 1.0  # m by which it is elsewhere less than the standstill gap
+BEND_SWING, SHIFT_SWING = 0.3, 0.2  # m that the nose swings: times length² × curvature; times length in a shift
+LEAST_SWING, SWEPT_CLEARANCE = 0.1, 1.0  # m: more swing, or less clearance from an obstacle, needs the swept path
+JUNCTION_GAP, RECOVERY_GAP, LEAST_GAP = 1.6, 0.3, 0.5  # m of swept gap kept: in a junction; edging round; if late
+SWEPT_GAP_SAVING = 1.0  # m by which the swept gap to keep is otherwise less than the standstill gap
 NEXT_LANE = 2.5  # m of clearance within which somebody may pull out in front
-WARY_SHARE, MOST_EASING = 0.3, 2.0  # share of PASSING_MARGIN that a wary driver forgoes; m/s shed at a time for it
+WARY_SHARE, MOST_EASING = 0.3, 2.0  # share of PASSING_MARGIN that a wary driver gives up; most m/s shed per plan
 ALONGSIDE_MARGIN, ALONGSIDE_BRAKE = 0.1, 3.0  # m of side margin, and the most m/s², for a vehicle alongside
-CYCLIST_MARGIN = 1.2  # m more, so that a cyclist does not ride up the inside of somebody who signals to come over
+CYCLIST_MARGIN = 1.2  # m of extra side margin, so that a cyclist does not ride up beside one who signals towards it
 LEAST_ACROSS = 0.05  # m/s that count as crossing the path
-CROSSING_HORIZON, ENTRY_MARGIN, EXIT_MARGIN = 3.0, 1.0, 0.7  # s: how far ahead crossing is predicted; and the margins
+CROSSING_HORIZON, ENTRY_MARGIN, EXIT_MARGIN = 3.0, 1.0, 0.7  # s of crossing predicted; s of margin before and after
 
 
 @kernel
@@ -119,7 +119,7 @@ def respond_to_hazards(roads: Roads, scene: Record, state: Record, scratch: Reco
             margin += CYCLIST_MARGIN * (placed.facing > SAME_WAY)
         in_the_way = clearance < margin
         if abs(placed.facing) < SAME_WAY or seen.lane < 0 or (wrong_way and in_junction):
-            # Across the road. What follows a lane there is the junction's business until it is really in the way.
+            # It is across the road. Traffic on a junction's lanes is left to junctions.py until it is in the way.
             if in_junction and seen.speed > ROLLING and (wrong_way or state.stop_gap < gap):
                 continue
             reaches_in = max(gap, 0.0) / (speed + CRAWLING)  # s

@@ -24,8 +24,8 @@ from hdsim_drivers.controller.state import (
     stop_before,
 )
 
-GATE_MARGIN = 1.3  # m short of the gate: room to think again when two drivers move off together
-LEAST_MARGIN, CONFLICT_MARGIN = 0.2, 0.5  # m short of the gate when braking late; and of a conflict zone
+GATE_MARGIN = 1.3  # m short of the gate (the last place clear of conflicts): room to stop if two move off together
+LEAST_MARGIN, CONFLICT_MARGIN = 0.2, 0.5  # m to stop short: of the gate when braking late; of a conflict zone
 GIVE_WAY_SPEED = 5.0  # m/s at the gate, for a driver who may have to stop there
 RAMP_SPEED = 12.0  # m/s; a merge that can be taken faster is approached at speed
 CREEP_SPEED = 1.5  # m/s
@@ -36,14 +36,14 @@ BLIND_PATIENCE = 20.0  # s of waiting for a view, before creeping out
 CLAIM_AFTER = 60.0  # s after which a driver whose exit is full at every green joins the queue regardless
 REROUTE_AFTER = 20.0  # s of waiting for room at the exit
 LINE_LOOK_AHEAD = 3  # lanes beyond a junction in which a red light or a sign may back traffic up
-STEADY_ACCEL, COASTING_SECONDS = 0.4, 2.0  # m/s² within which a slow vehicle is expected to roll on, for so many s
+STEADY_ACCEL, COASTING_SECONDS = 0.4, 2.0  # within these m/s², a slow vehicle is expected to roll on for these s
 APPROACH_POINTS = (10.0, 25.0, 40.0)  # m before a conflict, which the driver wants to see
-VIEW_RANGE = 15.0  # m from the gate, within which it checks that it does
-DROP_BACK_BRAKE, KEEP_CLEAR_BRAKE = 3.5, 3.0  # m/s², the most for a vehicle alongside; and for a full exit
-FORK_SECONDS, FORK_SPEED = 2.0, 2.5  # s of standing on the other branch, after which it is passed below so many m/s
-FAVOUR_SECONDS = 4.0  # more than its patience, for which a driver waits as a favour
+VIEW_RANGE = 15.0  # m from the gate within which the driver checks that it can see those points
+DROP_BACK_BRAKE, KEEP_CLEAR_BRAKE = 3.5, 3.0  # most m/s²: to drop behind a vehicle alongside; to stop for a full exit
+FORK_SECONDS, FORK_SPEED = 2.0, 2.5  # s that a vehicle on a fork's other branch must stand; most m/s to pass it
+FAVOUR_SECONDS = 4.0  # s beyond its patience for which a driver waits as a favour
 EDGING_FROM, EDGING_TO = 2.3, 0.4  # m before the gate, between which a driver who is out of patience edges forward
-HORIZON, HORIZON_SECONDS, HORIZON_BRAKE = 25.0, 2.0, 1.5  # m, s of travel, and the distance to stop at so many m/s²
+HORIZON, HORIZON_SECONDS, HORIZON_BRAKE = 25.0, 2.0, 1.5  # look-ahead: m, plus s of travel, plus the stop at these m/s²
 NEAR_A_STOP, NEAR_A_JUNCTION = 3.0, 6.0  # m
 MOST_STAND_BACK = 2.0  # m behind a stop line that lies beyond the gate
 UNDER_WAY = 3.0  # m/s at which a wait is over
@@ -114,7 +114,7 @@ def _occluder(roads: Roads, scene: Record, state: Record, conflict: Record) -> i
 
 @kernel
 def _follow_through(scene: Record, state: Record, scratch: Record, ahead: float, predicted: Record) -> None:
-    """Follow a vehicle on a lane that shares a start or an end with the driver's, `ahead` metres centre to centre."""
+    """Follow a vehicle whose lane shares a start or an end with the driver's. It is `ahead` m on, centre to centre."""
     seen = scene.objects[predicted.object]
     gap = ahead - 0.5 * (seen.length + state.vehicle.length)
     most_brake = FAR if gap > 0.0 else DROP_BACK_BRAKE
@@ -126,7 +126,7 @@ def _follow_through(scene: Record, state: Record, scratch: Record, ahead: float,
 def _negotiate(
     roads: Roads, scene: Record, state: Record, scratch: Record, number: int, start: float, gate: float, chosen: bool
 ) -> int:
-    """Give way on lane `number` as needed, and return the strictest decision. `chosen`: a chooser took the gap."""
+    """Give way on lane `number` as needed, and return the strictest decision. `chosen`: a chooser accepted the gap."""
     lane, half, speed = roads.lanes[number], 0.5 * state.vehicle.length, scene.speed
     to_gate = start + gate - half
     brake, overshoot = (HARDEST_BRAKE, OVERSHOOT) if state.held_at == number else (LATE_BRAKE, 0.0)
@@ -210,7 +210,7 @@ def respond_to_junctions(roads: Roads, scene: Record, state: Record, scratch: Re
     elapsed = scene.t - state.planned_at
     horizon = HORIZON + speed * (HORIZON_SECONDS + speed / (2.0 * HORIZON_BRAKE))
     strictest, held, boxed_in, listed, was_held_at = GO, False, False, False, state.held_at
-    may_ask = state.deliberates  # about the first place at which it gives way
+    may_ask = state.deliberates  # only about the first place at which it gives way
     for index in range(path.count):
         number, start = path.lanes[index], path.starts[index] - state.s
         lane = roads.lanes[number]

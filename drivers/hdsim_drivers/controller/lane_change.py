@@ -14,7 +14,7 @@ from hdsim_drivers.controller.speed import cruising_accel, follow, following_acc
 from hdsim_drivers.controller.state import CHANGING_LANE, FOLLOWING, LANE_END, LETTING_IN, stop_before
 from hdsim_drivers.scene import LANE_WIDTH, likeliest_next
 
-MIRROR_SECONDS = 1.3  # longer than it takes for a look to be understood
+MIRROR_SECONDS = 1.3  # s of checking the mirror, which is longer than a usual reaction delay
 SIGNAL_SECONDS = 1.2
 CHANGE_SECONDS = 3.6
 REVIEW_SECONDS = 2.0
@@ -24,59 +24,59 @@ FAST_ROAD = 21.0  # m/s, from which drivers move back to the kerb side
 SLOW_TRAFFIC = 8.0  # m/s, below which a leader may be passed on either side, and whoever signals is let in
 
 # Letting others in.
-FAVOUR_BRAKE, MOST_FAVOUR_BRAKE = 1.8, 2.2  # m/s² that it is worth; and that it may come to
-FAVOUR_FROM, FAVOUR_CLEARANCE, FAVOUR_GAP = 1.3, 1.2, 1.0  # m: the least gap; left after braking; more at a standstill
-NEXT_LANE_FROM, NEXT_LANE_TO = 1.0, 5.5  # m of lateral offset
+FAVOUR_BRAKE, MOST_FAVOUR_BRAKE = 1.8, 2.2  # m/s² of braking to let somebody in: to decide to; at most afterwards
+FAVOUR_FROM, FAVOUR_CLEARANCE, FAVOUR_GAP = 1.3, 1.2, 1.0  # m of gap: the least; left after braking; extra at a stop
+NEXT_LANE_FROM, NEXT_LANE_TO = 1.0, 5.5  # m of lateral offset between which a vehicle is in the next lane
 TURN_RANGE = 50.0  # m from a turn, within which an indicator means the turn
-PRESSED_SECONDS = 12.0  # from the end of its lane, within which a vehicle has to come over
+PRESSED_SECONDS = 12.0  # s from the end of its lane, within which a vehicle has to come over
 
-# When a change is wanted. A pair is a distance in m, and s of travel more.
-LAST_CHANCE, LAST_CHANCE_SECONDS = 22.0, 1.5  # before a junction: a driver who may takes the turn that its lane offers
-NOTICE, NOTICE_SECONDS, NOTICE_PER_LANE = 120.0, 4.0, 8.0  # before a deadline: the change is mandatory
-URGENT, URGENT_SECONDS = 30.0, 6.0  # before a deadline: urgency is HALF_URGENT, and it is 1 at half that
-HELD_UP, HELD_UP_SECONDS = 15.0, 3.0  # behind a leader
-FREE_RUN, FREE_RUN_SECONDS = 35.0, 4.5  # to the next junction, for a discretionary change
-LEADS_ON, LEADS_ON_SECONDS = 150.0, 12.0  # for which the new lane must follow the route
-ROUTED_FREE_RUN, STUCK_RUN, LANE_LASTS = 15.0, 40.0, 300.0  # m: of free run on a route; past an obstacle; to a merge
+# When a change is wanted. Each pair is a distance: m, plus s of travel. The deadline is the path's `change_by`.
+LAST_CHANCE, LAST_CHANCE_SECONDS = 22.0, 1.5  # this near its deadline, an unrouted driver takes another turn
+NOTICE, NOTICE_SECONDS, NOTICE_PER_LANE = 120.0, 4.0, 8.0  # this near the deadline, the change is mandatory
+URGENT, URGENT_SECONDS = 30.0, 6.0  # urgency is HALF_URGENT this far from the deadline, and 1 at half that
+HELD_UP, HELD_UP_SECONDS = 15.0, 3.0  # a slower leader this near holds the driver up
+FREE_RUN, FREE_RUN_SECONDS = 35.0, 4.5  # a discretionary change needs this much road before the next junction
+LEADS_ON, LEADS_ON_SECONDS = 150.0, 12.0  # the new lane must follow the route for this far
+ROUTED_FREE_RUN, STUCK_RUN, LANE_LASTS = 15.0, 40.0, 300.0  # m needed: if routed; past an obstacle; before a merge
 DEADLINE_SLACK = 5.0  # m by which the new lane's deadline may be nearer
-SLOWER_BY, STUCK_SPEED = 1.5, 3.0  # m/s below the target speed that hold a driver up; below which an obstacle is urgent
-KERB_SIDE_SHARE = 0.4  # of overtakings, where either side will do
+SLOWER_BY, STUCK_SPEED = 1.5, 3.0  # m/s: a leader this much slower holds up; below this, passing is urgent
+KERB_SIDE_SHARE = 0.4  # share of overtakings that are on the kerb side, where either side will do
 HALF_URGENT = 0.5  # the urgency behind an obstacle, and the most for a turn that the driver may forgo
-RETURN_LOSS = 0.1  # m/s² that moving back is worth
+RETURN_LOSS = 0.1  # m/s² of acceleration that a driver gives up in order to move back
 
-# Gap acceptance. Of the first three pairs, the second is what an urgency of 1 takes off or adds.
+# Gap acceptance. In the first three pairs, the second value is what an urgency of 1 takes off or adds.
 HEADWAY, URGENT_HEADWAY = 0.7, 0.3  # s, in front and behind
 OWN_BRAKE, URGENT_OWN_BRAKE = 1.0, 1.2  # m/s²
 REAR_BRAKE, URGENT_REAR_BRAKE = 0.9, 1.1  # m/s², imposed on the new follower
 FRONT_GAP, REAR_GAP = 1.0, 0.8  # m
 REAR_ACCEL_SECONDS, FALL_IN_BRAKE = 0.5, 1.5  # s for which a follower goes on speeding up; m/s² to drop in behind
-OBSTACLE_GAP, OBSTACLE_SECONDS, OBSTACLE_CLEARANCE = 20.0, 2.0, 0.3  # m and s to one in the new lane, or m beside it
+OBSTACLE_GAP, OBSTACLE_SECONDS, OBSTACLE_CLEARANCE = 20.0, 2.0, 0.3  # to a new-lane obstacle: m plus s; or m aside
 OWN_SIDE, OWN_SIDE_RANGE = 0.5, 20.0  # m across and along, within which an object is not in the new lane
-SHARING_FROM, SHARING_TO, SHARING_AHEAD = 1.2, 3.5, 3.0  # m across and ahead, of a vehicle that shares a cyclist's lane
-TARGET_CLEARANCE, CONTEST_BEHIND = 0.4, 2.0  # m beside the new line that must be free; m behind that a signal counts
-DRIFTING, DRIFTING_FAST = 0.3, 0.35  # m/s sideways of another vehicle that prevent a change; and that abort it
+SHARING_FROM, SHARING_TO, SHARING_AHEAD = 1.2, 3.5, 3.0  # where a vehicle shares a cyclist's lane: m across, m ahead
+TARGET_CLEARANCE, CONTEST_BEHIND = 0.4, 2.0  # m that must be free beside the new line; m behind that a signal counts
+DRIFTING, DRIFTING_FAST = 0.3, 0.35  # m/s of another's sideways drift that prevent a change; that abort one
 
 # The manoeuvre.
-SHORTEST_RUN, LONG_VEHICLE_RUN = 5.0, 1.5  # m besides the vehicle's length; m more for each m beyond a small vehicle's
-EASY_RUN, RUN_BETWEEN, BETWEEN_SECONDS = 4.0, 2.0, 1.5  # m more where there is room; m and s between two changes
-QUICKEST_SECONDS, UNHURRIED_SECONDS, ABORT_SECONDS = 2.2, 2.6, 2.0  # of a change: the least; slowed for; turning back
-ABORTABLE, MOSTLY_OVER, FINISHED, STOPPABLE = 0.35, 0.6, 0.85, 0.9  # shares of a change
+SHORTEST_RUN, LONG_VEHICLE_RUN = 5.0, 1.5  # m of change beyond the vehicle's length; m more per m of overlength
+EASY_RUN, RUN_BETWEEN, BETWEEN_SECONDS = 4.0, 2.0, 1.5  # m added where there is room; m plus s between two changes
+QUICKEST_SECONDS, UNHURRIED_SECONDS, ABORT_SECONDS = 2.2, 2.6, 2.0  # s for a change: least; aimed at; to turn back
+ABORTABLE, MOSTLY_OVER, FINISHED, STOPPABLE = 0.35, 0.6, 0.85, 0.9  # progress of a change, as shares of its length
 LEAST_CHANGE = 0.3  # m sideways, below which a change is over at once
-BOXED_GAP = 3.5  # m behind a standing leader, from which there is no steering out
+BOXED_GAP = 3.5  # m; a driver this close behind a standing leader cannot steer out
 IN_VAIN_SECONDS = 2.0  # of standing behind an obstacle in the new lane, after which the change is over
-END_GAP, END_BRAKE = 0.5, 3.0  # m left to a lane's end at the least; m/s² that stopping further back is worth
+END_GAP, END_BRAKE = 0.5, 3.0  # least m left before a lane's end; most m/s² used to stop further back
 LENGTH_MARGIN = 1.0  # m of tolerance along the lane
 
 # Aborting.
 EDGING_SPEED, EDGING_OFFSET = 2.5, 0.5  # m/s and m, within which a driver who is edging out can still wait
-CLOSING_FAST, CLOSING_SECONDS = 1.5, 2.0  # m/s of a vehicle from behind; s that it needs besides braking
+CLOSING_FAST, CLOSING_SECONDS = 1.5, 2.0  # m/s of closing from behind that stop a driver; s that the other needs
 WAY_BACK, WAY_BACK_SECONDS = 25.0, 4.0  # m and s for which the old lane must go on
-TAKEN_WITHIN, CONTESTED_WITHIN = 2.0, 4.5  # m from the new lane's centre, of a vehicle that is there; or drifts there
+TAKEN_WITHIN, CONTESTED_WITHIN = 2.0, 4.5  # m from the new lane's centre: of a vehicle in it; of one drifting in
 
 
 @kernel
 def shortest_change(state: Record) -> float:
-    """Long vehicles need more, or their nose swings into the lane beyond."""
+    """The least metres that a lane change takes. Long vehicles need more, or their nose swings into the next lane."""
     overlength = max(state.vehicle.length - SMALL_VEHICLE_LENGTH, 0.0)
     return SHORTEST_RUN + state.vehicle.length + LONG_VEHICLE_RUN * overlength
 
@@ -189,7 +189,7 @@ def _is_stuck_behind(scene: Record, state: Record) -> bool:
 
 @kernel
 def _side_for_speed(roads: Roads, scene: Record, state: Record, stuck: bool) -> int:
-    """The side worth a look in the mirror, or 0."""
+    """The side on which to consider a discretionary lane change, or 0."""
     lane = roads.lanes[state.path.lanes[0]]
     kerb = lane.kerb_side
     held_up = state.leader.cause == FOLLOWING and state.leader.gap < HELD_UP + HELD_UP_SECONDS * scene.speed
@@ -335,7 +335,7 @@ def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Re
             return
         if not state.intent_shown:
             state.intent_shown, state.intent_since = True, t
-    elif state.deliberates and open_here and t - state.intent_since >= SIGNAL_SECONDS:  # it has had its look behind
+    elif state.deliberates and open_here and t - state.intent_since >= SIGNAL_SECONDS:  # it has checked behind
         safe = decide(scene, state, LANE_CHANGE, side, safe, to_deadline) == PROCEED
     boxed = state.leader.speed < CRAWLING and state.leader.gap < BOXED_GAP and state.leader.cause == FOLLOWING
     if safe and open_here and (stuck or not boxed) and t - state.intent_since >= SIGNAL_SECONDS:

@@ -9,7 +9,7 @@ from hdsim_drivers.controller.state import MAX_PATH
 
 LOOK_AHEAD = 300.0  # m of path beyond the current lane
 ROOM_TO_CHANGE = 55.0  # m of road that make a driver willing to pick a turn from another lane
-OTHER_LANE_SHARE = 0.4  # of such choices, in which it does
+OTHER_LANE_SHARE = 0.4  # chance that a driver with that much room does so
 OTHER_CONNECTOR = 10  # lanes of detour that another way through a junction to the same exit counts as
 CYCLING_LIMIT = 25.0  # m/s; cyclists keep off faster roads
 
@@ -66,7 +66,7 @@ def _pick_exit(roads: Roads, state: Record, number: int, s: float) -> int:
 
 @kernel
 def extend_route(roads: Roads, state: Record) -> None:
-    """Top up the legs of a driver who has no given route."""
+    """Top up the legs of a driver who has no given route. A leg is the lane on which to leave a bundle."""
     while state.leg_count < len(state.legs):
         last = roads.lanes[state.legs[state.leg_count - 1]]
         if last.next_count == 0:
@@ -86,7 +86,7 @@ def feed_legs(state: Record, legs: Ints) -> None:
 
 @kernel
 def _next_on_route(roads: Roads, state: Record, lane: Record, leg: int) -> int:
-    """The successor of `lane` that serves for legs[leg], or -1."""
+    """The successor of `lane` that best matches `state.legs[leg]`, or -1."""
     wanted = roads.lanes[state.legs[leg]]
     best, least = -1, FAR
     for link in range(lane.first_next, lane.first_next + lane.next_count):

@@ -21,34 +21,34 @@ TIGHT_CLEARANCE = 0.45  # m that will do, if the driver can then stay in its lan
 KERB_GAP = 0.9  # m from a cyclist's wheels to the edge of the lane
 STRAIGHT_ENOUGH = 22.0  # m/s of `bend_speed`, for overtaking something that moves
 TAKING_THE_LANE = 30.0  # m before a junction, from which a cyclist rides in the middle
-WIDEST_ONCOMING = 1.6  # m from the centre of its lane, with some clearance
+WIDEST_ONCOMING = 1.6  # m that an oncoming vehicle reaches from the centre of its lane, with some clearance
 IMPATIENT_AFTER = 20.0  # s behind an obstacle, after which oncoming traffic is asked to wait
-PASSING_SPEED, SPEED_ADVANTAGE, LEAST_ADVANTAGE = 12.0, 6.0, 2.5  # m/s; and over the one passed: wanted, and needed
-MOST_KERB_OFFSET, MOST_SHYING = 1.0, 1.5  # m from the lane's centre: of a cyclist; and away from oncoming traffic
+PASSING_SPEED, SPEED_ADVANTAGE, LEAST_ADVANTAGE = 12.0, 6.0, 2.5  # m/s: least aimed at; wanted and least excess speed
+MOST_KERB_OFFSET, MOST_SHYING = 1.0, 1.5  # most m from the lane's centre: for a cyclist; to avoid oncoming traffic
 LANE_MARGIN, VERGE_MARGIN, LINE_TOLERANCE = 0.15, 0.1, 0.3  # m kept from the lane's edge; the road's; m over the line
-PARKED_SPEED, MOVING = 0.5, 0.01  # m/s below which a wreck is passed; and that mark a halted cyclist as no obstacle
+PARKED_SPEED, MOVING = 0.5, 0.01  # m/s: a slower wreck can be passed; the least speed given to a cyclist
 
 # Whether the way is clear.
 START_MARGIN, GO_ON_MARGIN = 2.5, 0.5  # s to spare for setting out, and for going on
-ACCEL_SHARE, LEADER_SHARE = 0.7, 0.7  # that are counted on, of its own acceleration and of the speed of those ahead
-ONCOMING_WITHIN, WIDE_PASS, NARROW_PASS = 5.0, 3.5, 2.2  # m to each side that must be free: of oncoming; of others
+ACCEL_SHARE, LEADER_SHARE = 0.7, 0.7  # shares that a driver counts on: of its acceleration; of leaders' speed
+ONCOMING_WITHIN, WIDE_PASS, NARROW_PASS = 5.0, 3.5, 2.2  # m to the side that must be free of other road users
 SLOW_PASS = 5.0  # m/s, below which a driver who is passing expects oncoming traffic to wait
-ONCOMING_REACTION, ONCOMING_BRAKE = 2.5, 2.0  # s and m/s² with which it does
+ONCOMING_REACTION, ONCOMING_BRAKE = 2.5, 2.0  # s of reaction and m/s² of braking expected of that traffic
 
 # What has to be passed.
-HORIZON, CLOSING_SECONDS, HEADWAY = 10.0, 4.0, 1.3  # it is within so many m, s of closing and s of its travel
-OBSTACLE_WITHIN, FAR_SIDE = 2.6, 1.2  # m of lateral offset: of an obstacle; and from which a thing is passed inside
-HEAD_ON, STRAYING = -0.9, 0.5  # cosine of the heading, and m from its lane's centre, of an oncoming vehicle to shy from
+HORIZON, CLOSING_SECONDS, HEADWAY = 10.0, 4.0, 1.3  # look-ahead: m, plus s of closing, plus s of the object's travel
+OBSTACLE_WITHIN, FAR_SIDE = 2.6, 1.2  # m of lateral offset: most for an obstacle; least to pass on the kerb side
+HEAD_ON, STRAYING = -0.9, 0.5  # an oncoming vehicle is avoided below this cosine, and this many m off centre
 ALONGSIDE, FLANK_CLEARANCE = 0.5, 0.35  # m of gap within which something is alongside; m kept from it
 WIDTH_PREVIEW = 30.0  # m ahead, at most, at which the road's width is taken
 
 # The manoeuvre.
-PULLING_OUT, RETURNING, BACK_IN_LANE = 0.2, 0.3, 0.6  # m of planned offset, out and back; m of actual offset
+PULLING_OUT, RETURNING, BACK_IN_LANE = 0.2, 0.3, 0.6  # m of offset: planned, when out and when back; actual, when back
 LEAST_WIDENING, LEAST_MOVE, LEAST_REPLAN = 0.05, 0.15, 0.2  # m of change in the offset that count
 ABORT_GAP, ABORT_BRAKE = 2.0, 3.0  # m and m/s² with which it can still fall in behind a cyclist
 GAINING, DROPPING_BACK = 0.5, 2.0  # m/s faster than the cyclist; and slower
-EASY_RUN, SPARE_RUN, TIGHT_RUN = 3.0, 2.0, 1.0  # m of a lateral move: besides its time; over and under the shortest
-QUICKEST_SECONDS, CROSSING_SECONDS = 1.8, 2.0  # of that move: the least; and slowed for, into the oncoming lane
+EASY_RUN, SPARE_RUN, TIGHT_RUN = 3.0, 2.0, 1.0  # m of a sideways move: added to its time; above and below the least
+QUICKEST_SECONDS, CROSSING_SECONDS = 1.8, 2.0  # s that the move takes: at least; aimed at, into the oncoming lane
 
 
 @kernel
@@ -136,11 +136,11 @@ def _is_flanked(scene: Record, state: Record, scratch: Record, target: float) ->
 
 @kernel
 def _find_obstructions(scene: Record, state: Record, scratch: Record, outward: int, rest: float) -> Record:
-    """Sum up what has to be passed, as a PASS. `rest` is the offset at which the driver would otherwise be."""
+    """Fill in a PASS with what has to be passed. `rest` is the offset at which the driver would otherwise be."""
     task, half_length = scratch.to_pass, 0.5 * state.vehicle.length
     task.least, task.most, task.spare = -FAR, FAR, 0.0
     task.reached_in, task.gap, task.end, task.speed = FAR, FAR, 0.0, 0.0
-    obstacle_at, unusual = FAR, False  # a cyclist beyond an obstacle is for later
+    obstacle_at, unusual = FAR, False  # a cyclist beyond an obstacle is dealt with later
     for number in range(scene.count):
         seen, placed = scene.objects[number], scratch.placed[number]
         unusual |= seen.hazards | (seen.kind == CYCLIST) | ((placed.facing < HEAD_ON) & (abs(seen.d) > STRAYING))

@@ -11,9 +11,9 @@ UNPLACED = 30.0  # m of lateral offset, beyond OFF_PATH, for an object that has 
 SWEEP_STEP, SWEEP_BEYOND = 0.5, 2.0  # m; a sweep ends so far beyond an object's centre
 SWEEP_MARGIN, LEAST_MARGIN = 0.2, 0.03  # m
 SETTLING_LENGTH = 12.0  # m in which a departure from the planned offset is made good
-LANES_BEHIND, RANGE_BEHIND = 3, 150.0  # and m, within which an object is found to be on its way to the path
-SURELY_ON_PATH, MOST_DETOUR = 40.0, 3.0  # m by road; beyond that, times the straight distance
-PROJECTION_STEPS, CONVERGED, DIVERGED = 5, 1.0, 3.0  # of the search for the nearest point; m of its last step
+LANES_BEHIND, RANGE_BEHIND = 3, 150.0  # lanes and m behind the path in which an object is traced onto it
+SURELY_ON_PATH, MOST_DETOUR = 40.0, 3.0  # on the path if this near by road (m), or under this ratio of detour
+PROJECTION_STEPS, CONVERGED, DIVERGED = 5, 1.0, 3.0  # nearest-point search: most steps; limits on the last step, in m
 OTHER_LEVEL, BEYOND_THE_END = 3.0, 5.0  # m
 
 
@@ -47,7 +47,7 @@ def planned_offset(state: Record, ahead: float) -> float:
 
 @kernel
 def expected_offset(state: Record, ahead: float) -> float:
-    """The plan, plus what will be left of the present departure from it."""
+    """The planned offset `ahead` metres on, plus what will be left of the present departure from the plan."""
     departure = state.d - planned_offset(state, 0.0)
     return planned_offset(state, ahead) + departure * clamp(1.0 - ahead / SETTLING_LENGTH, 0.0, 1.0)
 
@@ -113,7 +113,7 @@ def place(roads: Roads, path: Record, own_s: float, scene: Record, seen: Record,
 
 @kernel
 def gap_to(state: Record, placed: Record) -> float:
-    """Bumper to bumper, to an object ahead."""
+    """The gap to an object ahead, in metres from bumper to bumper."""
     return placed.along - placed.half_along - 0.5 * state.vehicle.length
 
 

@@ -15,14 +15,14 @@ STOP_SHORT = 2.5  # m
 TOO_CLOSE_TO_WAIT = 1.5  # m; from nearer than this, driving on frees the way sooner than waiting does
 COURTESY_BRAKE = 4.0  # m/s², the most for somebody who stands in the road but is not in the way
 HORIZON, TIME_MARGIN = 6.0, 1.0  # s for which a walk is predicted; s kept before and after it
-SPEED_GAIN, EARLIEST_SPEED = 2.0, 4.0  # m/s added to its speed, and the least, for a driver's earliest arrival
-LATEST_SPEED = 2.0  # m/s, the least, for the latest that it has passed
-CORNER_CUT, MOST_CUT = 0.12, 1.5  # m by which a long vehicle cuts a corner: times length² and curvature; at most
-NOSE_SWING, KERB_SWING, SWING_MARGIN = 0.25, 1.5, 1.0  # its nose's swing, likewise; m that cross the kerb; m kept
+SPEED_GAIN, EARLIEST_SPEED = 2.0, 4.0  # m/s assumed for the earliest arrival: added to the speed; the least
+LATEST_SPEED = 2.0  # m/s, the least speed assumed for when the driver will have passed
+CORNER_CUT, MOST_CUT = 0.12, 1.5  # corner cutting: m per unit of length² × curvature; the most m
+NOSE_SWING, KERB_SWING, SWING_MARGIN = 0.25, 1.5, 1.0  # nose swing: factor as above; m that cross the kerb; m of margin
 SWING_BEHIND, SWING_AHEAD = -2.0, 10.0  # m of gap between which the swing matters
-PASSED = -0.5  # m of gap, below which a person no longer does
-WARY_WITHIN, WARY_SPEED = 2.0, 7.0  # m from a person, within which a wary driver slows to so many m/s,
-WARY_GAIN = 2.0  # and so many more for each m
+PASSED = -0.5  # m of gap below which a person has been passed
+WARY_WITHIN, WARY_SPEED = 2.0, 7.0  # within this many m of a person, a wary driver slows to these m/s
+WARY_GAIN = 2.0  # m/s added to WARY_SPEED for each m of clearance
 OTHER_LEVEL = 2.0  # m
 
 
@@ -43,7 +43,7 @@ def is_in_road(roads: Roads, seen: Record) -> bool:
 def respond_to_pedestrian(
     roads: Roads, scene: Record, state: Record, scratch: Record, number: int, low: float, high: float
 ) -> None:
-    """The vehicle would touch object `number` if that were between the lateral positions `low` and `high`."""
+    """Give way to object `number` if need be. It would be touched between the lateral positions `low` and `high`."""
     seen, placed = scene.objects[number], scratch.placed[number]
     gap, speed = gap_to(state, placed), scene.speed
     outside = max(low - placed.lateral, placed.lateral - high)

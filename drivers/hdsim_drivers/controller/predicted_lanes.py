@@ -8,7 +8,7 @@ from hdsim_drivers.scene import likeliest_next
 INDICATING_RANGE = 30.0  # m from a turn, within which an indicator is taken to mean that turn
 UNDECIDED = 4.0  # m into a branch, before which the other branches are still open
 CENTRED = 0.8  # m from its lane's centre, beyond which the indicator may mean a lane change
-HORIZON, HORIZON_SECONDS = 15.0, 8.0  # m, and s of travel more
+HORIZON, HORIZON_SECONDS = 15.0, 8.0  # how far ahead lanes are predicted: m, plus s of the vehicle's travel
 
 
 @kernel
@@ -23,7 +23,7 @@ def _add(scratch: Record, number: int, lane: int, start: float, likely: bool) ->
 def _add_branches(
     roads: Roads, scratch: Record, seen: Record, number: int, lane: Record, end: float, likely: bool
 ) -> None:
-    """The successors of a lane that ends `end` metres ahead of an object, except the one that it is on."""
+    """Predict the successors of a lane that ends `end` metres ahead of an object, except the one that it is on."""
     favourite = likeliest_next(roads, lane, seen.indicator)
     announced = seen.indicator != 0 and roads.lanes[favourite].turn == seen.indicator
     trusted = announced and end < INDICATING_RANGE and abs(seen.d) < CENTRED

@@ -14,41 +14,41 @@ from hdsim_drivers.controller.constants import HARDEST_BRAKE
 from hdsim_drivers.controller.hazards import CRAWLING, STANDING
 from hdsim_drivers.controller.speed import travel_time, usual_accel
 
-# GO; wait a moment for a standing vehicle to take its turn; wait longer, as a favour; or wait until it has passed.
+# Decisions: go; PAUSE for a standing vehicle to take its turn; wait longer as a FAVOUR; or WAIT until it has passed.
 GO, PAUSE, FAVOUR, WAIT = range(4)
 
 IMPATIENT_AFTER = 25.0  # s, by when a driver takes any gap that others can brake for in comfort
 COMFORTABLE = 1.8  # m/s² that may then be asked of them
 WAIT_IN_A_JAM = 15.0  # s after which traffic with priority lets a driver in, if it is crawling anyway
-LONG_WAIT = 30.0  # and if it is not
-TIE_SECONDS, LEAST_HALT = 0.7, 0.2  # within which two halts at stop signs are a tie; s that make a halt
+LONG_WAIT = 30.0  # s after which it does so even if it is moving freely
+TIE_SECONDS, LEAST_HALT = 0.7, 0.2  # s: halts at stop signs this close are a tie; the shortest halt that counts
 STUCK_AFTER = 4.0  # s of standing face to face, after which drivers edge past each other by eye
 
 # Whether another vehicle is committed, or about to be.
 STOPS_AT_ONCE = 1.5  # m/s, below which nobody is too fast to stop
 INTO_LANE, GATE_SLACK, LINE_SLACK = 1.0, 0.3, 0.5  # m into a lane that count as entered; m of doubt about a stop
-BRAKING, SLOWING = 1.0, 0.8  # m/s² that show that it means to stop
-EXTRA_BRAKE = 1.0  # m/s² more that it is then trusted with, or at a red light
-MOVING_OFF_SPEED, MOVING_OFF_ACCEL = 1.2, 0.3  # m/s; m/s² that it must gain above that speed, and may lose below it
+BRAKING, SLOWING = 1.0, 0.8  # m/s² of deceleration that show that it means to stop
+EXTRA_BRAKE = 1.0  # m/s² of extra braking that it is trusted with if it is braking, or has a red light
+MOVING_OFF_SPEED, MOVING_OFF_ACCEL = 1.2, 0.3  # above these m/s it must gain these m/s² to count as moving off
 MOVING_OFF_WITHIN, AT_THE_LINE, AT_THE_GATE = 2.5, 3.5, 4.0  # m
 
 # When both are committed.
 RACE_SPEED, PRIORITY_LEAD = 15.0, 1.0  # m/s up to which both may speed up; s of lead that priority is worth
-HARD_BRAKE, QUICK_REACTION, FIRM_BRAKE = 4.0, 0.8, 3.0  # m/s² and s with which the other could stop; m/s² for either
+HARD_BRAKE, QUICK_REACTION, FIRM_BRAKE = 4.0, 0.8, 3.0  # the other's hardest m/s² and reaction in s; a firm stop's m/s²
 
 # Gap acceptance.
 LEAST_MARGIN = 0.3  # s between two vehicles' passing a conflict
-IMPATIENT_CUT, MERGE_SHARE = 0.6, 0.6  # shares of the margin: that impatience takes off; that a merge's end needs
-OWN_ACCEL_SHARE, EARLIEST = 0.8, 1.25  # of its usual acceleration that a driver counts on; times that, for arriving
-OTHERS_ACCEL, CRUISING_ACCEL, CRUISING_FROM = 1.5, 0.3, 8.0  # m/s² expected of others; and from so many m/s
+IMPATIENT_CUT, MERGE_SHARE = 0.6, 0.6  # shares of the margin: removed by full impatience; needed at a merge's end
+OWN_ACCEL_SHARE, EARLIEST = 0.8, 1.25  # share of its acceleration counted on; factor for the earliest arrival
+OTHERS_ACCEL, CRUISING_ACCEL, CRUISING_FROM = 1.5, 0.3, 8.0  # others' m/s² when slow and when cruising; m/s of cruising
 MERGING_ACCEL, MERGING_BRAKE = 0.5, 0.7  # m/s² expected of the other in a merge: before it; and to make room
-TAIL_GAP, MERGE_GAP, LEAST_MERGE_SPEED = 4.0, 2.0, 4.0  # m behind the other; m ahead of it, covered at so many m/s
+TAIL_GAP, MERGE_GAP, LEAST_MERGE_SPEED = 4.0, 2.0, 4.0  # m to merge behind the other; m ahead; least m/s assumed
 FORCING_SECONDS, FORCING_GAP = 2.5, 2.0  # s and m besides braking that an impatient driver leaves the other
 NEARLY_STOPPED = 5.0  # m/s
 
 # The gap as a question for a deliberating driver's chooser.
 NO_CHOICE_BEYOND = 12.0  # s; a vehicle that is further off bounds no gap
-ASKING_BRAKE = 2.0  # m/s² with which the driver can still stop, a look after it has asked
+ASKING_BRAKE = 2.0  # m/s² with which the driver must still be able to stop after it has asked
 ASKING_MARGIN = 4.0  # m more than a second's travel and the stopping distance, from which it asks
 STILL_WAITING = 1.0  # s for which an answer to wait outlasts its time, while the driver asks again
 PAST_THE_GATE, LEAST_STOP = 0.5, 0.2  # m past the gate at which it can still wait; m always allowed for stopping
@@ -117,7 +117,7 @@ def judge(
     conflict: Record,
     predicted: Record,
 ) -> int:
-    """The decision on one conflict with one vehicle. `start` is the distance from the driver's centre to `lane`."""
+    """GO, PAUSE, FAVOUR or WAIT for one vehicle at one conflict. `start` is m from the driver's centre to `lane`."""
     seen = scene.objects[predicted.object]
     half, their_half = 0.5 * state.vehicle.length, 0.5 * seen.length
     own_in, own_out = start + conflict.enter - half, start + conflict.leave + half
@@ -157,7 +157,7 @@ def judge(
             return claim if not committed else GO
         they_can_stop = their_in > their_speed**2 / (2.0 * FIRM_BRAKE) + their_speed  # after a second's reaction
         if committed and (standing or speed * speed > 2.0 * FIRM_BRAKE * own_in or they_can_stop):
-            return GO  # it can see that, and has room to let it through
+            return GO  # the other can see that the driver is committed, and has room to let it through
         margin = state.constants.gap_margin
 
     accel, top_speed = OWN_ACCEL_SHARE * usual_accel(state, speed), crossing_speed(roads, lane, state)
@@ -228,7 +228,7 @@ def next_arrival(roads: Roads, scene: Record, scratch: Record, lane: Record) -> 
 
 @kernel
 def is_time_to_ask(scene: Record, state: Record, scratch: Record, to_gate: float) -> bool:
-    """Only the first in the queue asks, once it is near, and while it can still stop."""
+    """Whether to ask about a gap now. Only the first in the queue does, once near, and while it can still stop."""
     speed = scene.speed
     stopping = speed * speed / (2.0 * ASKING_BRAKE)
     if not 0.5 * stopping < to_gate < stopping + speed + ASKING_MARGIN:

@@ -8,16 +8,16 @@ from hdsim_drivers.controller.speed import SHORTEST_GAP
 from hdsim_drivers.controller.state import LIGHT_AHEAD, STOP_SIGN_AHEAD, stop_before
 
 LINE_MARGIN = 0.8  # m short of a stop line
-AMBER_BRAKE = 3.0  # m/s²; a driver who can stop with less does
+AMBER_BRAKE = 3.0  # m/s²; a driver who can stop at amber with less braking always stops
 AMBER_SECONDS = 2.6  # within which a driver who goes on expects to reach the line
 STOP_ZONE = 2.5  # m from the line, within which a halt counts
 HALT_SECONDS = 0.5
-TEMPTING_SECONDS = 5.0  # from the line, within which going on at amber is a choice
+TEMPTING_SECONDS = 5.0  # s from the line, within which a deliberating driver is asked about an amber light
 PAST_A_SIGN, PAST_A_LIGHT = 1.0, 2.0  # m beyond the line, within which a driver who meant to stop still does
 LEAST_MARGIN, LATE_MARGIN = 0.2, 0.3  # m short of the line: in judging whether it can stop; and when it brakes late
 PEDAL_SECONDS = 0.15  # to get onto the brake
-AMBER_SHARE, RED_SHARE = 0.8, 0.7  # of its hardest braking, which a driver will use for each
-SKID_SHARE, SKID_SECONDS = 1.2, 1.5  # likewise for a red light that is further off than that, though it will overshoot
+AMBER_SHARE, RED_SHARE = 0.8, 0.7  # shares of its hardest braking that a driver will use to stop at amber and red
+SKID_SHARE, SKID_SECONDS = 1.2, 1.5  # for a red light over these s away it brakes up to this share, and overshoots
 
 
 @kernel

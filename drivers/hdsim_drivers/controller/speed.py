@@ -15,15 +15,15 @@ from hdsim_drivers.controller.state import CRUISING, CURVE, POOR_VISIBILITY
 PREVIEW = 1.2  # s; the target speed is what the road allows this far ahead
 LAST_GAP = 0.7  # m left after the hardest stop
 SIGHT_BRAKE = 0.5  # share of the grip with which a driver wants to be able to stop within sight
-POOR_SIGHT, SIGHT_MARGIN, LEAST_SIGHT = 150.0, 5.0, 1.0  # m of sight: that slows a driver; spare; the least used
-CORNERING_GRIP, HEAVY_CORNERING = 0.35, 0.7  # shares: of the grip used in bends; of that, by trucks and buses
-CRUISE_BRAKE, CRUISE_GAIN = 3.5, 1.5  # m/s², the most for being too fast; 1/s, on the speed that is lacking
+POOR_SIGHT, SIGHT_MARGIN, LEAST_SIGHT = 150.0, 5.0, 1.0  # m: less sight than this slows a driver; margin; least assumed
+CORNERING_GRIP, HEAVY_CORNERING = 0.35, 0.7  # share of the grip used in bends; factor on that for trucks and buses
+CRUISE_BRAKE, CRUISE_GAIN = 3.5, 1.5  # most m/s² of braking when too fast; gain in 1/s on the speed deficit
 AT_REST, SHORTEST_GAP, LEAST_BRAKE = 0.1, 0.05, 0.01  # m/s, m and m/s² below which each counts as none
-PANIC_FACTOR, PANIC_BRAKE = 1.3, 1.2  # braking for a leader is at most so many times what is needed, and m/s² more
-FIRM_FACTOR, FIRM_FROM = 1.25, 0.9  # and at least so many times, fading in from so many m/s²
-ARRIVED, CLOSE_ENOUGH = 0.15, 0.8  # m from a stopping place: for a driver who moves; for one at rest
-HOLD_GAIN, HOLD_BRAKE = 4.0, 1.0  # 1/s and m/s² with which it then brakes
-FIRMNESS, FIRMNESS_GAIN = 0.7, 0.35  # times the needed braking; more for each usual deceleration that is needed
+PANIC_FACTOR, PANIC_BRAKE = 1.3, 1.2  # braking for a leader is at most this factor times the need, plus these m/s²
+FIRM_FACTOR, FIRM_FROM = 1.25, 0.9  # braking is at least this factor times a need of more than these m/s²
+ARRIVED, CLOSE_ENOUGH = 0.15, 0.8  # m from a stopping place that count as there: while moving; when at rest
+HOLD_GAIN, HOLD_BRAKE = 4.0, 1.0  # braking once there: gain on speed in 1/s; least m/s²
+FIRMNESS, FIRMNESS_GAIN = 0.7, 0.35  # factor on the braking needed to stop; its rise per usual deceleration needed
 LEAST_FIRMNESS, MOST_FIRMNESS = 1.05, 1.35
 
 
@@ -119,7 +119,7 @@ def following_accel(state: Record, leader: Record, speed: float) -> float:
 
 @kernel
 def stopping_accel(state: Record, gap: float, speed: float) -> float:
-    """Settles on the usual deceleration, and brakes harder only as needed."""
+    """The acceleration to stop in `gap` metres. It settles on the usual deceleration, or harder braking if needed."""
     if gap >= FAR:
         return FAR
     gap -= speed * state.vehicle.delay

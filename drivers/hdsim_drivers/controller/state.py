@@ -43,7 +43,7 @@ MAX_PATH = 12
 MAX_PREDICTIONS = 128
 LEAST_PATIENCE, PATIENCE_RANGE = 1.0, 2.6  # s
 
-# The lanes that follow from one lane without a lane change. Positions are `s` on the first lane, running on.
+# A path: the lanes that follow one lane without a lane change. Positions are metres from the start of the first lane.
 PATH = grouped_record(
     [
         ("lanes", "i4", (MAX_PATH,)),
@@ -54,7 +54,7 @@ PATH = grouped_record(
         ("starts", "f8", (MAX_PATH + 1,)),
         ("change_by", "f8"),  # the route needs a lane change before here, or FAR
         ("ends_at", "f8"),  # there is no way on from here, or FAR
-        ("change_side", "i1"),  # of that change, if it can be made from the first lane
+        ("change_side", "i1"),  # side of that change; 0 if a junction comes before it
     ],
     multiple=8,
 )
@@ -64,20 +64,20 @@ LEADER = record(
     ("speed", "f8"),
     ("accel", "f8"),
     ("standstill_gap", "f8"),
-    ("most_brake", "f8"),  # m/s² that this leader is worth
+    ("most_brake", "f8"),  # m/s², the hardest that the driver will brake for this leader
     ("id", "i4"),
     ("cause", "i1"),
 )
 
 _EVERY_TICK = (
-    ("t", "f8"),  # of the last tick
-    ("s", "f8"),  # on its path
+    ("t", "f8"),  # time of the last tick
+    ("s", "f8"),  # m along its path
     ("d", "f8"),
     # The lateral plan: an S-curve between two offsets from the path.
     ("shift_from", "f8"),
     ("shift_to", "f8"),
     ("shift_length", "f8"),
-    ("shift_done", "f8"),  # m driven of it
+    ("shift_done", "f8"),  # m of the S-curve driven so far
     # The longitudinal plan: the lowest of a target speed, a leader and a stopping place.
     ("target_speed", "f8"),
     ("target_cause", "i1"),
@@ -95,12 +95,12 @@ _EVERY_PLAN = (
     ("id", "i8"),
     ("draws", "i8"),  # random choices made so far
     ("planned_at", "f8"),
-    # Where it is going. A leg is the lane to be on when leaving a bundle; legs[0] is in this bundle.
+    # The route. A leg is the lane on which to leave a bundle (a set of parallel lanes); legs[0] is in this bundle.
     ("legs", "i4", (MAX_PATH + 2,)),
     ("leg_count", "i4"),
     ("legs_done", "i4"),
     ("routed", "?"),  # its legs are given; otherwise it picks its own
-    # Leaving its line.
+    # Lane changes, passing and deadlock recovery.
     ("changing", "i1"),  # side of the lane change under way
     ("passing", "i1"),  # side to which it has left its lane to get round something
     ("intent", "i1"),  # side of the lane change that it wants
@@ -110,7 +110,7 @@ _EVERY_PLAN = (
     ("wants_to_pass", "?"),
     ("recovering", "?"),  # it is edging out of a deadlock
     ("next_escape", "f8"),  # when it next looks for a way out of being stuck
-    ("looks_back", "?"),  # before reversing
+    ("looks_back", "?"),  # it is checking behind, before reversing
     # Junctions.
     ("stopped_for", "i4"),  # the lane whose stop sign it has obeyed
     ("braking_for", "i4"),  # the lane whose light it has decided to stop at
@@ -167,7 +167,7 @@ SCRATCH = record(
     ("box", BOX),
     ("to_pass", PASS),
     ("offer", LEADER),
-    ("leader_accel", "f8"),  # what the worst leader so far asks for
+    ("leader_accel", "f8"),  # m/s² that the most restrictive leader so far allows
     ("prediction_count", "i4"),
 )
 
@@ -188,6 +188,6 @@ def stop_before(state: Record, gap: float, cause: int, actor: int) -> None:
 
 @kernel
 def draw_patience(state: Record) -> None:
-    """Drawn afresh for each stand-off, so that drivers who once moved off together do not do so again."""
+    """Draw a new patience for each stand-off, so that drivers who once moved off together do not do so again."""
     state.draws += 1
     state.patience = LEAST_PATIENCE + PATIENCE_RANGE * uniform(state.seed, state.id, PATIENCE, state.draws)

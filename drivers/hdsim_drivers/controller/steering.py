@@ -9,10 +9,10 @@ from hdsim.roads.tables import Roads
 from hdsim.trigonometry import angle_of
 from hdsim_drivers.controller.path import point_at
 
-HEADING_SECONDS, HEADING_LAGS = 0.4, 1.5  # time constant for errors of heading, and so many actuator delays more
+HEADING_SECONDS, HEADING_LAGS = 0.4, 1.5  # time constant for heading errors: s, plus this many actuator delays
 OFFSET_SECONDS, OFFSET_LAGS = 1.2, 4.0  # likewise for errors of lateral position
 STEEPEST_RETURN = 0.6  # rad to the lane
-SHORTEST_RETURN = 3.0  # m in which those are made good
+SHORTEST_RETURN = 3.0  # m, the least distance over which a lateral error is corrected
 SLOW_TURN = 8.0  # m/s, below which half a tick's turning is allowed for
 MOST_SLIP = 0.7  # sine of the slip angle
 
@@ -41,7 +41,7 @@ def slip_forwards(roads: Roads, scene: Record, state: Record, dt: float) -> floa
     return_length = max(SHORTEST_RETURN, (OFFSET_SECONDS + OFFSET_LAGS * lag) * speed)
     error += clamp(slope + offset_error / return_length, -STEEPEST_RETURN, STEEPEST_RETURN)
 
-    # In a steady turn the heading trails the centre's predicted by `to_axle * curvature`.
+    # In a steady turn, the heading trails the centre's direction of travel by `to_axle * curvature`.
     lead = speed * (0.5 * dt + lag)
     coming = point_at(roads, state.path, state.s + lead).curvature + weave + scene.lane_bend
     error += 0.5 * dt * speed * here.curvature * clamp(1.0 - speed / SLOW_TURN, 0.0, 1.0)

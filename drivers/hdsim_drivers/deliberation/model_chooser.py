@@ -18,7 +18,7 @@ def question_of(situation: Situation) -> str:
 
 
 def choice_request(situation: Situation) -> Request:
-    """Signs and messages are `outside`, so that they reach the model only through FATH."""
+    """The request for one choice. Signs and messages are untrusted, so they go in `outside` (see `Request`)."""
     return Request(
         [Message("system", SYSTEM), Message("user", f"{situation.text}\n\n{question_of(situation)}")],
         options=situation.options,
@@ -29,9 +29,9 @@ def choice_request(situation: Situation) -> Request:
 
 
 def ask_model(model: LanguageModel, situations: Sequence[Situation]) -> list[Decision | None]:
-    """A clear road with nothing to read costs no call.
+    """Ask the model for each decision. A clear road with no sign or message costs no call.
 
-    An unusable reply raises `ModelError`, unless there was outside text: whoever writes a sign must not be able to stop
+    An unusable reply raises `ModelError`, unless there was a sign or message: whoever wrote it must not be able to stop
     the run. The controller then decides, and the event says why.
     """
     decisions: list[Decision | None] = [None] * len(situations)

@@ -16,10 +16,10 @@ from hdsim_drivers.controller.state import PLACED
 from hdsim_drivers.deliberation.situation import OPTIONS, Situation
 from hdsim_drivers.scene import LANE_WIDTH
 
-MOST_TOLD = 4  # road users, besides the one that the question is about
+MOST_TOLD = 4  # road users that a prompt describes, besides the one that the question is about
 CONE, ALONGSIDE = 0.5, 0.5  # tangent of the bearing that is still ahead or behind; m of gap that is still beside
-LONGEST_TOLD, FURTHEST_TOLD = 15.0, 200.0  # s until a vehicle is level; m of sight
-IN_THE_WAY_WEIGHT = 0.1  # on the distance of a road user in the way, in choosing the nearest
+LONGEST_TOLD, FURTHEST_TOLD = 15.0, 200.0  # the longest time (s) and sight distance (m) that a prompt states
+IN_THE_WAY_WEIGHT = 0.1  # factor on the distance of a road user in the way, so that it ranks as nearer
 SIDES = {1: "left", 0: "", -1: "right"}
 TURNS = {1: "turn left", 0: "drive straight on", -1: "turn right"}
 _NAMES = {"ego": "car", "obstacle": "parked vehicle"}  # nobody can tell the stack's car from another

@@ -40,7 +40,7 @@ class Situation:
 
     @property
     def is_clear_road(self) -> bool:
-        """A place to give way, in full view, with nothing coming."""
+        """Whether the choice is about a gap, with a full view and nothing coming."""
         return bool(self.about == "gap" and self.choice["other"] < 0 and not self.choice["blind"])
 
 

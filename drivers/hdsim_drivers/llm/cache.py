@@ -46,7 +46,7 @@ class ReplyCache:
             self._path(key).unlink()
 
     def add(self, key: str, reply: Reply) -> bool:
-        """False if another process has stored a reply first, which then stands, so that all agree with a rerun."""
+        """Store a reply. False if another process stored one first; that one stands, so that all agree with a rerun."""
         path = self._path(key)
         scratch = path.with_name(f".{uuid.uuid4().hex}")
         try:

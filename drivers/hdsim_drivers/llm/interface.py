@@ -32,7 +32,7 @@ class Message(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """Which sample this is. Requests that differ only in this are sampled, and cached, apart."""
+    """Identifies one random sample. Requests that differ only in this are sampled, and cached, separately."""
 
     seed: int
     agent: int | str
@@ -50,10 +50,10 @@ class PlainTextForm(NamedTuple):
 class Request:
     """Asks for free text, for JSON that fits `schema`, or for one of `options`.
 
-    `messages` hold only what the project or the user wrote, and end with the user's. Text from anywhere else goes in
-    `outside`, by a label that the messages can refer to, and reaches the model through FATH.
+    `messages` hold only what the project or the user wrote, and end with the user's. Any other text is untrusted, and
+    goes in `outside` under a label. FATH (Formatting AuThentication with Hash-based tags, see fath.py) shields it.
 
-    With `words`, the messages teach the form themselves, and a reply may be in words in place of JSON.
+    With `words`, a reply may be plain text in place of JSON, in a form that the messages themselves explain.
     """
 
     messages: Sequence[Message]
@@ -83,7 +83,7 @@ class Request:
         return None if self.schema is None else dict(self.schema)
 
     def to_json(self) -> dict[str, Any]:
-        """All that decides the reply."""
+        """Everything that decides the reply, as JSON."""
         return {
             "messages": [message._asdict() for message in self.messages],
             "schema": self.json_schema,
@@ -101,7 +101,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    text: str  # under FATH, only what lay inside the answer's tag
+    text: str  # with outside text, only what lay between the answer's tags
     value: Any = None  # an instance of the pydantic type, the parsed JSON, the chosen option, or else the text
     probabilities: dict[str, float] | None = None  # of the options, at temperature 1, where the model gives them
     token_logprobs: tuple[float, ...] | None = None  # of the tokens that the model chose, where it gives them
@@ -113,7 +113,7 @@ class Reply:
 
 
 class AnswerFrame(NamedTuple):
-    """The text around an answer. A client that constrains its decoding writes it; another's model has to."""
+    """The text around an answer. A client that constrains its decoding adds it; otherwise the model must write it."""
 
     opening: str = ""
     closing: str = ""

@@ -13,7 +13,7 @@ LOCK_SECONDS = 60.0
 
 
 class Usage(NamedTuple):
-    calls: int = 0  # a repair is one more
+    calls: int = 0  # asking again after an invalid reply counts as another call
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached: int = 0  # replies that needed no call

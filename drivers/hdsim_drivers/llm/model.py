@@ -21,8 +21,8 @@ from hdsim_drivers.llm.interface import (
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_drivers.llm.reply_parsing import InvalidReply, describe_form, is_json, read_value, without_thinking
 
-FRAME_TOKENS = 200  # for FATH's tags and reasoning, where the model has to write them
-SHOWN_CHARACTERS = 2000  # of an invalid reply, to the model that is to repair it
+FRAME_TOKENS = 200  # for the tags and reasoning of FATH (Formatting AuThentication with Hash-based tags; see fath.py)
+SHOWN_CHARACTERS = 2000  # characters of an invalid reply that are shown to the model when it is asked again
 _CUT_OFF, _REFUSED = "it was cut off at the limit on tokens", "the model refused"
 # The error itself is left out under FATH, as it may quote outside text.
 _TRY_AGAIN = "Your last reply was rejected. Keep to the tags and to the form that is asked for."
@@ -33,11 +33,11 @@ class _Call(NamedTuple):
     request: Request
     prompt: Prompt
     tags: Tags | None
-    first_try: Reply | None  # if this is the repair
+    first_try: Reply | None  # the invalid first reply, if this call asks the model to repair it
 
 
 class LanguageModel:
-    """`usage` and `record` are this object's own, so open one for each episode. The ledger may be shared."""
+    """Answers requests. `usage` and `record` are its own, so open one for each episode. The ledger may be shared."""
 
     def __init__(
         self,
@@ -62,14 +62,14 @@ class LanguageModel:
         return replies
 
     def attempt(self, requests: Sequence[Request]) -> list[Reply]:
-        """For a caller with a safe default: an invalid reply comes back with its `error`, and again on a rerun.
+        """As `ask`, for a caller with a safe default: an invalid reply is returned with its `error`, and cached.
 
         A model that cannot be reached, or a cap, still raises `ModelError`.
         """
         return self._answer(requests, keep_invalid=True)
 
     def _answer(self, requests: Sequence[Request], keep_invalid: bool) -> list[Reply]:
-        # FATH's tags are drawn below the cache, so no key depends on them.
+        # FATH's tags are drawn only after a cache miss, so no key depends on them.
         keys = [request.digest(self._client.identity, POLICY if request.outside else "") for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
         replies = {
@@ -149,7 +149,7 @@ class LanguageModel:
                 for index, completion in self._client.complete([call.prompt for call in batch]):
                     self._count(Usage(1, completion.prompt_tokens, completion.completion_tokens), reserved.pop(index))
                     yield batch[index], completion
-            except InputError:  # after an interruption, by contrast, the calls under way may still be answered
+            except InputError:  # release the reservations; after Ctrl-C they stay, as calls may still be answered
                 for unused in reserved.values():
                     self._count(Usage(), unused)
                 raise
@@ -192,7 +192,7 @@ def _to_reply(call: _Call, completion: Completion) -> Reply:
         text = unseal(text, call.tags) if call.tags else text
     except InvalidReply as error:
         return replace(reply, error=_CUT_OFF if completion.cut_off else str(error))
-    # Words that run on are rambling, which more room would not mend. Their last line may stop within a number.
+    # A plain-text reply that hit the limit is rambling: do not retry with more tokens, but drop its unfinished line.
     rambling = completion.cut_off and call.request.words and text.strip() and not (call.tags or is_json(text))
     if rambling:
         text = text.strip().rpartition("\n")[0] or text

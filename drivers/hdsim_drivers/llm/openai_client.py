@@ -24,7 +24,7 @@ from hdsim_drivers.llm.reply_parsing import CHOICE_FIELD
 
 OPENAI_URL = "https://api.openai.com/v1"
 
-_KEY_IN_A_PATH = re.compile(r".{16,}|(?=.*\d).{8,}")  # as some gateways take one
+_KEY_IN_A_PATH = re.compile(r".{16,}|(?=.*\d).{8,}")  # some gateways take the key as a segment of the path
 
 # By address and model: the optional fields that the server has rejected, so that a process finds out only once.
 _rejected: dict[str, set[str]] = {}
@@ -59,7 +59,7 @@ class OpenAIClient:
             is_address = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
         except ValueError:
             is_address = False
-        if not is_address:  # not quoted, as it may hold a password
+        if not is_address:  # the message does not quote the URL, which may hold a password
             raise InputError("OPENAI_BASE_URL is not an address of the form http://HOST:PORT/v1.")
         if "@" in parts.query + parts.fragment or re.search(r"(?<!/)@", parts.path):
             raise InputError("OPENAI_BASE_URL has an @ after its host. In a password, write / ? # as %2F %3F %23.")
@@ -149,7 +149,7 @@ class OpenAIClient:
         return text
 
     def _failure(self, cause: str) -> ModelError:
-        """Servers quote a wrong key back, whole or with its middle starred out."""
+        """An error without secrets. Servers quote a wrong key back, whole or with its middle starred out."""
         cause = re.sub(r"\bsk-[\w*-]+|\S*\*{4,}\S*", HIDDEN, plain(cause, self._secrets)[:2000])
         line = one_line(cause)
         return ModelError(f"--llm '{self._spec}' at {self._address} failed: {line[:400].rstrip('.')}.")
@@ -167,7 +167,7 @@ def _explain(error: Any) -> str:
 
 
 def request_body(model: str, prompt: Prompt, rejected: set[str]) -> dict[str, Any]:
-    """`max_tokens` is tried first, as more servers honour it. Those that reject it are reasoning models."""
+    """The request, without `rejected` fields. Reasoning models reject `max_tokens`, so get a field of their own."""
     optional: dict[str, Any] = {"temperature": prompt.temperature, "seed": prompt.seed, "max_tokens": prompt.max_tokens}
     if "max_tokens" in rejected:
         optional["max_completion_tokens"] = prompt.max_tokens + REASONING_TOKENS
@@ -176,7 +176,7 @@ def request_body(model: str, prompt: Prompt, rejected: set[str]) -> dict[str, An
     schema = prompt.schema
     if prompt.options:
         schema = {"type": "object", "properties": {CHOICE_FIELD: {"type": "string", "enum": list(prompt.options)}}}
-    if schema and schema.get("type") == "object" and prompt.frame is None:  # under FATH a reply is tagged text
+    if schema and schema.get("type") == "object" and prompt.frame is None:  # a framed reply is tagged text
         format_ = {"name": "reply", "schema": _strict(schema), "strict": True}
         optional["response_format"] = {"type": "json_schema", "json_schema": format_}
     body = {name: value for name, value in optional.items() if name not in rejected}
@@ -191,13 +191,13 @@ def rejected_field(body: dict[str, Any], status: int, complaint: str) -> str | N
     if status not in (400, 422, 500, 501) or _TOO_LONG.search(complaint):
         return None
     suspects = [name for name in _OPTIONAL_FIELDS if name in complaint]
-    if status != 500:  # which may be any fault of the server's, unless it names a field
+    if status != 500:  # a 500 may be any fault of the server's, so it counts only if it names a field
         suspects += ["response_format", "logprobs"]
     return next((name for name in suspects if name in body), None)
 
 
 def _strict(schema: Any) -> Any:
-    """Strict mode wants every property required and no others, `anyOf` for `oneOf`, and a `$ref` alone."""
+    """The schema for strict mode: every property required and no others, `anyOf` for `oneOf`, and a `$ref` alone."""
     if isinstance(schema, list):
         return [_strict(member) for member in schema]
     if not isinstance(schema, dict):
@@ -238,7 +238,7 @@ class _Response(BaseModel):
     content: str | list[_Part] | None = Field(None, validation_alias=AliasPath("choices", 0, "message", "content"))
     refusal: str | None = Field(None, validation_alias=AliasPath("choices", 0, "message", "refusal"))
     finish_reason: str | None = Field(None, validation_alias=AliasPath("choices", 0, "finish_reason"))
-    # Malformed log-probabilities are done without.
+    # Malformed log-probabilities are ignored.
     logprobs: _Logprobs | Any = Field(
         None, validation_alias=AliasPath("choices", 0, "logprobs"), union_mode="left_to_right"
     )
@@ -247,7 +247,7 @@ class _Response(BaseModel):
 
 
 def read_completion(body: str, prompt: Prompt) -> Completion:
-    """Raises `ValueError` if it is not a chat completion. Tokens that the server does not count are estimated."""
+    """Parse a chat completion, or raise `ValueError`. Tokens that the server does not count are estimated."""
     response = _Response.model_validate_json(body)
     content = response.content or ""
     text = content if isinstance(content, str) else "".join(part.text for part in content)
@@ -264,7 +264,7 @@ def read_completion(body: str, prompt: Prompt) -> Completion:
 
 
 def _probabilities(tokens: list[_Token], prompt: Prompt) -> dict[str, float] | None:
-    """From the alternatives to the answer's first token, if that token tells the options apart."""
+    """The options' probabilities, from the alternatives to the answer's first token, if that tells them apart."""
     text = "".join(token.token for token in tokens)
     lead_in = re.escape(prompt.frame.opening.split()[-1]) if prompt.frame else rf'"{CHOICE_FIELD}"\s*:'
     found = re.search(rf"{lead_in}[\s\"'`*]*", text) or re.match(r"[\s\"'`*]*", text)

@@ -16,11 +16,11 @@ _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 
 class InvalidReply(ValueError):
-    """The message is a sentence's end that can be shown to the model and to the user."""
+    """A reply cannot be used. The message, such as "it is empty", can be shown to the model and to the user."""
 
 
 def without_thinking(text: str) -> str:
-    """Some servers leave a reasoning model's thoughts at the start of its reply."""
+    """The text without the `<think>` block that some servers leave at the start of a reasoning model's reply."""
     return _THINKING.sub("", text)
 
 
@@ -89,7 +89,7 @@ def _plain(text: str) -> str:
 
 
 def _read_option(request: Request, text: str) -> str:
-    """An option alone, or as the first line or sentence. One that is merely mentioned ("do not go") does not count."""
+    """The option that the reply, or its first line or sentence, is. A mere mention ("do not go") does not count."""
     if text in request.options:
         return text
     if text.lstrip().startswith(("{", "```json")):

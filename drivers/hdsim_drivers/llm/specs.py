@@ -11,7 +11,7 @@ from hdsim_drivers.llm.local.client import LocalClient
 from hdsim_drivers.llm.model import LanguageModel
 
 LIBRARY = "library"
-# Of plain `hf`. SmolLM2-360M and flan-t5-base are slower, and choose no better.
+# The model for plain `--llm hf`. SmolLM2-360M and flan-t5-base are slower, and choose no better.
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _local_client = lru_cache(maxsize=2)(LocalClient)
@@ -29,7 +29,7 @@ def parse_spec(spec: str) -> tuple[str, str]:
 
 
 def refuse_secrets(spec: str) -> None:
-    """A model's name is saved with its replies, and shown."""
+    """Raise if `--llm` holds a secret, since a model's name is shown, and saved with its replies."""
     if secrets_in(spec):
         raise InputError("--llm holds a key or a password. Those go in OPENAI_API_KEY, OPENAI_BASE_URL or HF_TOKEN.")
 

@@ -16,27 +16,27 @@ GO, HURRY, WAIT, BLOCKED = range(4)
 
 SIGHT = 170.0  # m
 BODY_ROOM = 0.55  # m that a pedestrian keeps between their centre and a standing vehicle
-BERTH = 0.95  # m, likewise from the side of one that passes
+BERTH = 0.95  # m that a pedestrian keeps between their centre and the side of a passing vehicle
 PAUSE_WITHIN = 1.4  # m from a vehicle's track, at which a pedestrian stops for it
-SPARE_SECONDS, SPARE_UNDER_WAY = 1.5, 0.4  # s kept from a vehicle's passing; and behind it, once crossing
+SPARE_SECONDS, SPARE_UNDER_WAY = 1.5, 0.4  # s to cross behind a passing vehicle: when waiting; once crossing
 GENTLE_BRAKE, FIRM_BRAKE, HARD_BRAKE = 1.5, 3.0, 4.5  # m/s²
-UNWARNED, WARNED = 1.3, 0.3  # s that a driver needs to react, who has not seen the pedestrian, or has
-WALK_SECONDS = 7.0  # for which a light invites people to set off, unless it has
-TURNING_SECONDS = 10.0  # s left for turning traffic after they have crossed
-COURTESY_FROM, COURTESY_TO = 10.0, 25.0  # s of standing between which a vehicle is let through first,
-COURTESY_RANGE = 10.0  # m from the crossing
+UNWARNED, WARNED = 1.3, 0.3  # s that a driver needs to react: who has not seen the pedestrian; who has
+WALK_SECONDS = 7.0  # s after the traffic's lights turn red, in which people may set off
+TURNING_SECONDS = 10.0  # later they need time to cross, plus these s for turning traffic
+COURTESY_FROM, COURTESY_TO = 10.0, 25.0  # a vehicle that has stood between these many s is let through first
+COURTESY_RANGE = 10.0  # m from the crossing within which a vehicle gets that courtesy
 AT_REST, ROLLING = 0.1, 2.0  # m/s of a vehicle
 STOP_MARGIN = 1.5  # m that a vehicle is expected to stop short of a person, and may run over a stop line
-SLOWING_SECONDS, RED_SECONDS = 2.0, 2.0  # for which a vehicle is expected to go on slowing; its light must stay red
+SLOWING_SECONDS, RED_SECONDS = 2.0, 2.0  # s that a vehicle is expected to keep slowing; s that its light must stay red
 MOST_ACCEL, MOST_GAIN = 2.0, 6.0  # m/s² and m/s by which a vehicle is expected to speed up
-NOTICE_SECONDS, LONGEST_NOTICE = 0.5, 3.5  # s until a driver notices: after its track is entered; at most
-IN_THE_TRACK = 0.3  # m, from which hurrying on is better than stopping
+NOTICE_SECONDS, LONGEST_NOTICE = 0.5, 3.5  # s for a driver to notice a person in its track; most s from setting off
+IN_THE_TRACK = 0.3  # m into a vehicle's track, from which hurrying on is better than stopping
 IMPATIENT_AFTER = 12.0  # s of waiting, by when a person of middling boldness steps out as if entitled
-LEAST_SQUARENESS = 0.5  # sine of the angle between a lane and the crossing
+LEAST_SQUARENESS = 0.5  # the least sine that is assumed for the angle between a lane and the crossing
 WATCH_RANGE, WATCH_SECONDS = 5.0, 6.0  # m, and s of travel more, within which a driver's view of a person matters
 NEXT_STEP, NEARING = 0.6, 0.05  # m ahead that are checked for vehicles; m nearer that count as approaching one
 SEARCH_RADIUS, OTHER_LEVEL = 16.0, 2.5  # m
-HALF_SWEEP_SECONDS = 0.4  # a vehicle's box is drawn out forwards by twice this
+HALF_SWEEP_SECONDS = 0.4  # a vehicle's box is extended forwards by twice this many s of its travel
 MOVING_MARGIN, BODY_SLACK = 0.25, 0.15  # m more from a vehicle that moves at 1 m/s or more; m less from any
 
 
@@ -91,7 +91,7 @@ def _judge_approach(state: Record, vehicle: Record, gap: float, near: float, far
 
 @kernel
 def _vehicles_in_range(world: World, own: Record) -> int:
-    """Count the vehicles, and leave their slots in `world.near.found`."""
+    """Count the vehicles in sight range, and leave their slots in `world.near.found`."""
     found, count = world.near.found, 0
     for index in range(gather(world.near, own.x, own.y, min(SIGHT, world.clock[0].visibility))):
         other = world.actors[found[index]]
@@ -173,7 +173,7 @@ def is_barred(world: World, own: Record, way_x: float, way_y: float) -> bool:
 
 @kernel
 def _outside(box: Record, sweep: float, x: float, y: float) -> float:
-    """How far a point is outside a box that is drawn out forwards by twice `sweep`."""
+    """How far a point is outside a box that is extended forwards by twice `sweep`."""
     dx, dy = x - box.x, y - box.y
     along, across = abs(dx * box.cos + dy * box.sin - sweep), abs(dy * box.cos - dx * box.sin)
     return max(along - 0.5 * box.length - abs(sweep), across - 0.5 * box.width)

@@ -12,7 +12,7 @@ from hdsim.roads.tables import directions, positions
 
 STROLLING, WAITING, CROSSING_OVER = range(3)
 
-LOOK_SECONDS = 0.2
+LOOK_SECONDS = 0.2  # between looks, at each of which a pedestrian checks the traffic and decides
 MEAN_SPEED, SPEED_SPREAD, SLOWEST, FASTEST = 1.35, 0.2, 0.95, 1.8  # m/s
 JAYWALKERS = 0.3  # share of people who cross mid-block
 
@@ -28,7 +28,7 @@ PEDESTRIAN_STATE = record(
     ("may_cross_at", "f8"),
     ("draws", "i8"),  # random choices made so far
     ("id", "i4"),  # of the actor that this row belongs to, or -1
-    ("node", "i4"),  # that they are walking to
+    ("node", "i4"),  # the sidewalk node that they are walking to
     ("crossing", "i4"),
     ("activity", "i1"),
     ("forward", "?"),  # they walk in the sidewalk's own direction

@@ -22,13 +22,13 @@ LINE_SPREAD = 0.9  # m to either side of a proper crossing's middle
 KERB_SPEED = 0.7  # m/s
 HURRYING = 1.45  # times the usual speed
 PATIENCE, PATIENCE_AT_LIGHTS = 35.0, 100.0  # s of waiting at the kerb before walking on
-TURN_BACK_AFTER = 6.0  # s of finding the way barred by a vehicle,
-RETREAT_AFTER = 20.0  # s, or by passing traffic
+TURN_BACK_AFTER = 6.0  # s of being blocked by a vehicle, after which a person turns back
+RETREAT_AFTER = 20.0  # s of waiting for passing traffic in the road, after which a person turns back
 REST = 6.0  # s before crossing again
-PARKED_RADIUS, PARKED_FROM, PARKED_TO = 7.0, 0.7, 2.8  # m searched; m beyond a parked vehicle's nose that are just past
+PARKED_RADIUS, PARKED_FROM, PARKED_TO = 7.0, 0.7, 2.8  # m searched for a parked vehicle; m past its nose, from and to
 NOTICED_AFTER, KERB_PAUSE = 1.0, 0.6  # s until drivers can tell that somebody has set off; s of standing before that
 KEEP_RIGHT, KEEP_RIGHT_SPREAD = 0.6, 0.4  # shares of the sidewalk's half width, right of its middle
-TO_THE_KERB, BOLDER_TO_THE_KERB = 0.4, 0.6  # likewise for waiting, and more at a boldness of 1
+TO_THE_KERB, BOLDER_TO_THE_KERB = 0.4, 0.6  # share of it towards the kerb when waiting; more at a boldness of 1
 AIM_AHEAD, AT_THE_KERB = 1.5, 0.3  # m
 HOLD_BRAKE = 1.0  # m/s² that keep a person who has stopped at rest
 
@@ -89,7 +89,7 @@ def _lateral_offset(crossing: Record, state: Record) -> float:
 
 @kernel
 def _aim(footways: Footways, own: Record, state: Record) -> tuple[float, float]:
-    """The step from a pedestrian to where they are heading."""
+    """The vector from a pedestrian to where they are heading."""
     node = footways.nodes[state.node]
     if state.activity == STROLLING:
         left = node.room * (KEEP_RIGHT + KEEP_RIGHT_SPREAD * state.side) * (-1.0 if state.forward else 1.0)

@@ -23,13 +23,13 @@ WATCHED = 2  # junctions at once
 # How far a driver looks. Each range is a distance, a time at the present speed, and a braking distance.
 VIEW_RANGE, VIEW_SECONDS, VIEW_BRAKE = 22.0, 3.0, 3.0  # m, s, m/s²: down its own path
 WATCH_RANGE, WATCH_SECONDS, WATCH_BRAKE = 12.0, 3.5, 1.5  # within which it starts to watch a junction
-VIEW_MARGIN = 30.0  # m beyond the view, from where only what comes nearer counts
+VIEW_MARGIN = 30.0  # m beyond the view range, past which only approaching things are noticed
 PAST_JUNCTION = 25.0  # m that the view reaches beyond a watched junction
 
 # Traffic at a watched junction.
 APPROACH_SECONDS, APPROACH_GAP = 9.0, 9.0  # s and m within which traffic coming to it matters
 NEAR_JUNCTION = 80.0  # m from any junction, within which a vehicle may yet turn towards the watched one
-APPROACH_SLANT = 1.3  # such a vehicle must approach this much sooner
+APPROACH_SLANT = 1.3  # factor by which such a vehicle must be approaching sooner
 AT_MERGE = 200.0  # m², the squared distance from a watched merge within which anything matters
 LATER_JUNCTION = 2.0  # s by which the second watched junction is less urgent
 
@@ -41,8 +41,8 @@ CLOSE_GAP, CORNER_GAP = 5.0, 10.0  # m within which anything odd is noticed; ins
 DRIFTING, STRAYING = 0.6, 0.9  # m off the centre of its lane, at which a vehicle may be, and is, leaving it
 CROSSING_OVER, BRUSHING = 0.5, 2.8  # m off its lane's centre, and m to the side, at which a neighbour may touch
 ALONGSIDE_GAP = 2.0  # m within which a vehicle in the next lane is noticed for no other reason
-OVERTAKING_FROM, OVERTAKING_SECONDS = 4.0, 4.0  # m/s by which it is slower, and s at the excess that add to that gap
-FOLLOWING, ONCOMING, ALONGSIDE, ASKEW = 0.2, 0.3, 0.8, 0.97  # cosines between two headings that bound each
+OVERTAKING_FROM, OVERTAKING_SECONDS = 4.0, 4.0  # passing faster than these m/s, the gap grows by these s of the excess
+FOLLOWING, ONCOMING, ALONGSIDE, ASKEW = 0.2, 0.3, 0.8, 0.97  # cosines between two headings that delimit these relations
 
 # Other fields of view. A spread is the m to the side that are added for each m ahead.
 ROADSIDE, ROADSIDE_SPREAD, ROADSIDE_MARGIN = 12.0, 0.5, 15.0  # for pedestrians and obstacles; m beyond the view
@@ -52,7 +52,7 @@ REVERSING_VIEW, REVERSING_ASIDE = 12.0, 5.0  # m behind and to the side, when it
 # Collision courses.
 THREAT_SECONDS = 7.0  # to the closest approach
 NEAR_MISS = 2.4  # m between centres at the closest approach
-DRIFTING_MISS, DRIFTING_MISS_SPREAD = 5.0, 0.1  # the same for a drifting vehicle, and more for each m of distance
+DRIFTING_MISS, DRIFTING_MISS_SPREAD = 5.0, 0.1  # that distance for a drifting vehicle: m, plus m for each m of range
 
 # Attention is shared out, so that many actors in one place cannot blind a driver to another.
 IN_LANE, BESIDE, BEHIND, AT_JUNCTION, ON_FOOT, ELSEWHERE, IGNORED = range(7)
@@ -119,7 +119,7 @@ def _meets(roads: Roads, own_lane: int, other_lane: int) -> bool:
 
 @kernel
 def _seconds_to_conflict(roads: Roads, attention: Record, other: Record) -> float:
-    """Roughly; FAR for something that has no part in the watched junctions."""
+    """Roughly the seconds until `other` reaches a watched junction; FAR if it has no part in one."""
     lane, seconds = roads.lanes[other.lane], FAR
     to_go = lane.length + lane.to_junction - other.s
     for index in range(attention.spot_count):
@@ -147,7 +147,7 @@ def _seconds_to_conflict(roads: Roads, attention: Record, other: Record) -> floa
 def rank_of(
     roads: Roads, controller: Record, attention: Record, own: Record, other: Record, hazards: bool
 ) -> tuple[int, float]:
-    """The group that something belongs to, and its place in it: the lower, the more urgent."""
+    """The attention group that `other` belongs to, and its rank there: the lower, the more urgent."""
     dx, dy = other.x - own.x, other.y - own.y
     ahead, leftward = dx * own.cos + dy * own.sin, dy * own.cos - dx * own.sin
     abreast = 0.5 * (controller.vehicle.length + other.length)
@@ -219,7 +219,7 @@ def rank_of(
 
 @kernel
 def notice(attention: Record, index: int, group: int, rank: float) -> None:
-    """Keep the most urgent of each group."""
+    """Note an object. If its group's quota is full, it replaces the least urgent one, unless it is that itself."""
     place = attention.count
     if attention.used[group] < QUOTAS[group]:
         attention.used[group] += 1

@@ -1,4 +1,4 @@
-"""Applying a driver's perception edits to a look. The result is the only thing that the controller is shown."""
+"""Applies a driver's perception edits to a look (one scan of the road), which gives all that the controller sees."""
 
 import math
 
@@ -13,7 +13,7 @@ from hdsim_drivers.scene import coast, slide
 LOOMING_SECONDS = 1.0  # from impact, at which even an overlooked object is noticed
 CORRECTING_SECONDS = 8.0  # from impact, within which looming corrects a misjudged gap ahead
 MISJUDGED_FROM = 14.0  # m/s, from which a misjudgement of one's own speed has its full size
-FAR_OFF = 60.0  # m, beyond which things seem no nearer still
+FAR_OFF = 60.0  # m of gap beyond which an underestimate of distance grows no more
 ARMS_LENGTH = 2.0  # m of a gap that everybody judges rightly
 PARALLEL = 0.7  # cosine between two headings, below which the other is crossing
 BESIDE_ASIDE, BESIDE_GAP = 1.8, 8.0  # m to the side at least, and along the road at most, for "beside"
@@ -77,7 +77,7 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
     overlooked = miss > 0.0 and rng.uniform(seed, own.id, rng.EDIT_MISS, seen.id) < miss
     if overlooked and (ahead < 0.0 or gap > LOOMING_SECONDS * max(closing, 0.0)):
         return False
-    # Misjudged distance moves an object along its own way, so that it stays on its road.
+    # Misjudged distance moves an object along its own lane, so that it stays on its road.
     extra = distance * (min(gap, FAR_OFF) if distance < 0.0 else gap)
     if closing * CORRECTING_SECONDS > gap and abs(aside) < IN_PATH + PATH_SPREAD * ahead:
         extra *= smoothstep(gap / (closing * CORRECTING_SECONDS))

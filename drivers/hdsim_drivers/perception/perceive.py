@@ -1,4 +1,4 @@
-"""A driver's perception in one tick: looks at the road, their reaction delay, and its own motion in between."""
+"""A driver's perception in one tick: looks (scans of the road), their delay, and its own motion in between."""
 
 from hdsim import rng
 from hdsim.engine.state import World
@@ -18,7 +18,7 @@ WANDER_SPEED = 13.0  # m/s; below it, and in narrow lanes, drivers place themsel
 WANDER_ROOM = 1.6  # m of spare lane width
 LEAST_WANDER = 0.2  # share of the lane offset that is left in the narrowest lane
 MOST_OFFSET = 2.5  # m by which a lane can seem to be displaced
-EYES_OFF_FROM = 0.5  # level of the glance edit
+EYES_OFF_FROM = 0.5  # level of the glance edit above which the eyes are off the road
 BEND_SECONDS, BEND_RANGE = 2.0, 20.0  # s ahead, and m at least, at which a lane_bend edit has its stated size
 STALE_SECONDS = 1.5 * LOOK_SECONDS  # without a new look, after which the last one is extrapolated again
 

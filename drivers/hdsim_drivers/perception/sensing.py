@@ -29,7 +29,7 @@ def shows_hazards(actor: Record) -> bool:
 
 @kernel
 def is_steeply_off(own: Record, other: Record) -> bool:
-    """Too far above or below to be on the same ground."""
+    """Whether `other` is too far above or below to be on the same ground."""
     rise = abs(other.z - own.z) - LEVEL_HEIGHT
     return bool(rise > 0.0 and rise * rise > STEEPEST_ROAD**2 * ((other.x - own.x) ** 2 + (other.y - own.y) ** 2))
 
@@ -117,7 +117,7 @@ def scan(
             continue
         group, rank = rank_of(roads, controller, attention, own, other, shows_hazards(other))
         if (group != IGNORED or other.height >= TALL) and not on_another_level(roads, own, other):
-            found[blockers] = slot  # the list is rewritten behind the reading position
+            found[blockers] = slot  # `found` is reused for the blockers, behind the entry being read
             blockers += 1
             tall |= other.height >= TALL
             if group != IGNORED:

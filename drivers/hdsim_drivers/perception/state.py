@@ -11,8 +11,8 @@ from hdsim.jit import Record, grouped_record, kernel, record
 from hdsim_drivers.perception.program import BOUNDS, DIRECTIONS, EDIT_KINDS, EDITS_PER_LAYER, LAYERS, Program
 from hdsim_drivers.scene import SCENE
 
-LOOK_SECONDS = 0.4  # between looks at the road
-MAX_LOOKS = 7  # those still on their way through the longest delay, and the one in use
+LOOK_SECONDS = 0.4  # between looks; a look is one scan of the road, kept as a SCENE until its delay has passed
+MAX_LOOKS = 7  # looks kept: those still waiting out the longest delay, and the one in use
 BUILD_UP_SECONDS = 900.0  # in which fatigue goes from none to full
 FIRST_FATIGUE, FATIGUE_SPREAD = 0.3, 0.25  # the least at the start of a drive, and how much more it may be
 SPELL_SECONDS = 25.0  # typical length of a spell of drink's effects
@@ -24,7 +24,7 @@ MOST_EDITS = len(LAYERS) * EDITS_PER_LAYER
 
 LOWEST, HIGHEST = (np.array([BOUNDS[kind][end] for kind in EDIT_KINDS]) for end in (0, 1))
 
-# Smooth noise: an S-curve between independent values at fixed times, and so the same at any step.
+# Smooth noise: an S-curve between independent values at fixed times, so it does not depend on the time step.
 NOISE = record(("before", "f8"), ("after", "f8"), ("rate", "f8"), ("phase", "f8"), ("knot", "i8"))
 
 EDIT = record(
@@ -34,7 +34,7 @@ EDIT = record(
     ("value", "f8"),  # at the last look
     ("noise", NOISE),
     ("stream", "i4"),  # its place in the program, which picks its random numbers
-    ("where", "i2"),  # bit masks
+    ("where", "i2"),  # bit masks of directions and, in `who`, of kinds of actor
     ("who", "i2"),
     ("kind", "i1"),
     ("layer", "i1"),
@@ -44,7 +44,7 @@ _EVERY_TICK = (
     ("next_look", "f8"),
     ("next_due", "f8"),
     ("renewed_at", "f8"),
-    ("lane_offset", "f8"),  # what the scene's are moving towards
+    ("lane_offset", "f8"),  # this and `lane_bend` are the targets that the scene's values are smoothed towards
     ("lane_bend", "f8"),
     ("levels", "f8", (len(EDIT_KINDS),)),  # the sums of the edits that apply to everybody
 )

@@ -1,6 +1,6 @@
 """The built-in stacks `basic` and `careful`: an object tracker in front of the human drivers' controller.
 
-They are given a FRAME, the lane graph and their route, which is what a user's stack gets too.
+They are given a FRAME (one observation), the lane graph and their route, which is what a user's stack gets too.
 """
 
 import math
@@ -80,7 +80,7 @@ PLANNER = record(
     ("controller", CONTROLLER_STATE),
     ("scene", SCENE),
     ("tracks", TRACK, (2 * MAX_OBJECTS,)),
-    ("memory", "f8"),  # s
+    ("memory", "f8"),  # s for which a lost track is kept
     ("reaction", "f8"),  # s by which it knows its frames to be out of date
     ("tracked_at", "f8"),
     ("bug", "i4"),
@@ -96,7 +96,7 @@ ONCOMING = -0.5  # cosine of the angle between the headings
 
 
 def route_legs(roads: Roads, lanes: Ints) -> Ints:
-    """The last of a route's lanes in each bundle."""
+    """The route as legs: its last lane in each bundle of parallel lanes."""
     sideways = (roads.lanes["left"][lanes[:-1]] == lanes[1:]) | (roads.lanes["right"][lanes[:-1]] == lanes[1:])
     return np.ascontiguousarray(lanes[np.append(~sideways, True)], np.int32)
 
@@ -208,13 +208,13 @@ def _build_scene(roads: Roads, frame: Record, legs: Ints, planner: Record, scrat
 def step_planner(
     roads: Roads, frame: Record, legs: Ints, planner: Record, work: Record, dt: float, command: Record
 ) -> None:
-    """`work` is a thread's WORKSPACE."""
+    """One tick of a built-in stack: build its scene from the frame, and write `command`. `work` is a WORKSPACE."""
     _build_scene(roads, frame, legs, planner, work.scratch, work.attention)
     control(roads, planner.scene, planner.controller, work.scratch, dt, command)
 
 
 def planted_bug(stack: str, args: Mapping[str, Any]) -> int:
-    """What `--stack-arg` means for a built-in stack."""
+    """The number of the bug that `--stack-arg bug=NAME` plants in a built-in stack."""
     for key in args:
         if key != "bug":
             raise InputError(f"--stack-arg '{key}': '{stack}' takes only 'bug'.")

@@ -92,7 +92,7 @@ def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sig
 
 @kernel
 def _sense_signals(roads: Roads, world: World, ego: Record, lines: Table, sight: float, frame: Record) -> None:
-    """The near signals come first, should there be too many."""
+    """Report the lights and signs in view. The near ones come first, in case there are too many."""
     frame.signal_count = 0
     for near, far in ((-SIGNAL_BEHIND, NEAR_SHARE * sight), (NEAR_SHARE * sight, sight)):
         for index in range(len(lines)):
@@ -112,7 +112,7 @@ def _sense_signals(roads: Roads, world: World, ego: Record, lines: Table, sight:
 def observe(
     roads: Roads, world: World, ego: Record, sensors: Record, lines: Table, backlog: Table, frame: Record
 ) -> None:
-    """Fill a FRAME but for its route. `backlog` is a ring of frames, one longer than the latency in ticks."""
+    """Fill a FRAME, except for its route. `backlog` is a ring of frames, one longer than the latency in ticks."""
     clock = world.clock[0]
     visibility = math.inf if sensors.weatherproof else clock.visibility
     newest = backlog[clock.tick % len(backlog)]

@@ -11,9 +11,9 @@ import numpy as np
 
 from hdsim.errors import InputError, suggest
 
-MOST_ALCOHOL, MOST_HOURS = 0.25, 12.0  # %, and h
+MOST_ALCOHOL, MOST_HOURS = 0.25, 12.0  # % of blood alcohol, and hours at the wheel
 
-# Published: metres by which the spread of lane position grows, by blood alcohol in %; and the hours that match those.
+# Published: m by which the spread of lane position grows, by % of blood alcohol; and the % that hours at night match.
 LANE_SPREAD_RISE = {0.0: 0.0, 0.05: 0.025, 0.08: 0.043, 0.10: 0.053}
 LIKE_ALCOHOL = {0.0: 0.0, 2.0: 0.05, 3.0: 0.08}
 SOBER_LANE_SPREAD = 0.20  # m
@@ -35,11 +35,11 @@ TASKS = {
     "texting": Task(2.0, 0.81, 0.2, 0.4),  # fitted to the published reaction time and lane keeping
 }
 
-_UNITS = {"drunk": "%?", "fatigued": "(?:h|hours?)?"}  # as patterns
+_UNITS = {"drunk": "%?", "fatigued": "(?:h|hours?)?"}  # regular expressions for a dose's unit
 
 
 def parse_dose(trait: str, text: str) -> str:
-    """The canonical spelling of what follows the colon."""
+    """The canonical spelling of a dose, which is what follows the colon in `drunk:0.08`."""
     if trait == "distracted":
         if text not in TASKS:
             raise InputError(f"Unknown task '{text}' in 'distracted:{text}'. {suggest(text, TASKS)}")
@@ -55,7 +55,7 @@ def parse_dose(trait: str, text: str) -> str:
 
 
 def _interpolate(table: dict[float, float], at: float) -> float:
-    """Beyond the last published point, the effect is taken to grow in proportion."""
+    """Interpolate in a table. Beyond its last point, the effect is taken to grow in proportion."""
     last = max(table)
     return float(np.interp(at, list(table), list(table.values()))) if at <= last else table[last] * at / last
 

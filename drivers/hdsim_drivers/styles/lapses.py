@@ -12,19 +12,19 @@ from hdsim_drivers.perception.program import Program
 from hdsim_drivers.pool import DriverPool, begin_lapse
 from hdsim_drivers.styles.self_pacing import is_calm
 
-DURATION_SIGMA = 0.5  # of the logarithm, as measured for glances off the road (Morando et al. 2019)
+DURATION_SIGMA = 0.5  # standard deviation of log duration, as measured for off-road glances (Morando et al. 2019)
 LONGEST = 6.0  # s
 
-NEVER = 2**31 - 1  # a tick
+NEVER = 2**31 - 1  # a tick that is never reached
 
 LAPSE_CLOCK = record(
     ("attentive_from", "f8"),  # s
     ("start", "f8"),  # s, of the next lapse
     ("duration", "f8"),
     ("log_density", "f8"),
-    ("rate", "f8"),  # 1/s and the median duration, with which to draw those after it. At 0 none is drawn
+    ("rate", "f8"),  # 1/s; with `median` (s) it draws later lapses in the loop. At 0 none is drawn there
     ("median", "f8"),
-    ("count", "i8"),  # the next one's number
+    ("count", "i8"),  # the number of the next lapse
     ("actor", "i4"),
     ("self_paced", "?"),
 )
@@ -71,7 +71,7 @@ class LapseClocks(NamedTuple):
 
 
 class LapseLog(NamedTuple):
-    used: Ints  # one count
+    used: Ints  # one element: the number of rows in use
     rows: Table  # BEGUN, of the lapses that are not yet in the timeline
 
 

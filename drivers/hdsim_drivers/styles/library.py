@@ -9,7 +9,7 @@ from hdsim_drivers.perception.program import BOUNDS, Edit, Program
 from hdsim_drivers.styles.doses import TASKS, dose_severity, parse_dose
 from hdsim_drivers.styles.population import TYPICAL_DRIVERS
 
-NORMAL, TYPICAL = "normal", "typical"  # without any trait; the second is fitted to recorded people
+NORMAL, TYPICAL = "normal", "typical"  # styles without any trait; `typical` is fitted to recorded drivers
 LAYER_TRAITS = {
     "personality": ("aggressive", "cautious"),
     "physiology": ("drunk", "fatigued"),
@@ -69,7 +69,7 @@ _TRAITS = {
             Edit(kind="glance", amount=0.05, spread=0.03, wobble=0.25, wobble_seconds=2.5),
         ),
     ),
-    # The paper's rate of lapses, read per second.
+    # The HDSim paper's rate of lapses, taken to be per second.
     "distracted": Program(attention=(Edit(kind="glance", amount=1.0),), lapse_rate=0.064, lapse_seconds=1.9),
 }
 
@@ -82,7 +82,7 @@ def scaled(edit: Edit, severity: float) -> Edit:
 
 @lru_cache(maxsize=256)
 def at_severity(program: Program, severity: float) -> Program:
-    """Scales personality and physiology, within each edit's bounds. How bad a lapse is belongs to the lapse."""
+    """Scale the edits of personality and physiology, within their bounds. A lapse has a strength of its own."""
     if severity == 1.0:
         return program
     layers = {name: getattr(program, name) for name in ("personality", "physiology")}
@@ -121,7 +121,7 @@ def _dosed(trait: str, dose: str) -> Program:
 
 @cache
 def library_program(style: str) -> Program:
-    """A dose was fitted on typical drivers, so it brings their baseline."""
+    """The program of a built-in style. Doses were fitted on typical drivers, so they bring the typical baseline."""
     name = parse_style(style)
     fields: dict[str, Any] = {"baseline": TYPICAL_DRIVERS.baseline() if TYPICAL in name or ":" in name else BASELINE}
     for trait, _, dose in (part.partition(":") for part in name.split("+")):

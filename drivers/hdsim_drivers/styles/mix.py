@@ -13,7 +13,7 @@ from hdsim_drivers.styles.library import STYLES, TYPICAL, parse_style
 from hdsim_drivers.styles.style import is_style_file
 
 NAMED_TRAFFIC = {
-    "mixed": "fatigued+distracted=1,aggressive+drunk=1,cautious+distracted=1",  # the HDSim paper's
+    "mixed": "fatigued+distracted=1,aggressive+drunk=1,cautious+distracted=1",  # as in the HDSim paper
     # In % of the time at the wheel (Dingus et al. 2016).
     "everyday": "typical=46.35,distracted:glancing=45.6,distracted:talking=3.2,distracted:texting=3.2,"
     "fatigued:3h=1.57,drunk:0.08=0.08",
@@ -75,7 +75,7 @@ def names_described(text: str) -> bool:
 
 
 def parse_traffic(text: str, descriptions: int = 0) -> Mix:
-    """Described drivers are half of the traffic, unless the mix names them."""
+    """Parse `--traffic`. Drivers from `--describe` are half of the traffic, unless the mix names them."""
     described = described_names(descriptions)
     if names_described(text) and not described:
         raise InputError(f"The mix '{text}' names described drivers, so it needs --describe.")

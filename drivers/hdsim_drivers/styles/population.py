@@ -5,9 +5,9 @@ from typing import NamedTuple
 from hdsim_drivers.perception.program import Edit, Layer
 
 DRIFT_SECONDS, FLICKER_SECONDS = 30.0, 3.0  # between independent errors of distance, and of the leader's speed
-DELAY_SPREAD = 0.2  # share of the mean
+DELAY_SPREAD = 0.2  # standard deviation of the delay between drivers, as a share of its mean
 LANE_WOBBLE = 0.25  # m; it gives the published 20 cm of spread in lane position
-DISTANCE_PLACE = 1  # of that edit in a baseline
+DISTANCE_PLACE = 1  # index of the `distance` edit in a baseline
 
 
 class Population(NamedTuple):

@@ -31,7 +31,7 @@ def _is_close_behind(own: Record, leader: int, actors: Table) -> bool:
 @kernel
 def is_calm(driver: Record, own: Record, actors: Table) -> bool:
     controller = driver.controller
-    if driver.perception.eyes_off_since >= 0.0:  # it has not looked since its last glance, so two would be one
+    if driver.perception.eyes_off_since >= 0.0:  # it has not looked back yet, so two glances would merge
         return False
     if not _seems_steady(controller, own.speed):
         return False

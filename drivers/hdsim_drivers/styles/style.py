@@ -42,7 +42,7 @@ LARGEST_FILE = 1 << 20  # bytes
 LONGEST_TEXT = 2000  # characters
 REVISION_SECONDS = 100.0  # s between revisions of physiology: the paper's 2000 steps, at CARLA's usual 20 a second
 NEARLY = 0.8  # difflib's ratio from which a key is taken for a misspelling
-MOST_NAMED = 20  # unknown keys in a note
+MOST_NAMED = 20  # the most unknown keys that a note names
 
 _DRIVING_KEYS = ("program", "revisions", "lapses")
 
@@ -107,12 +107,12 @@ class Style(Strict):
     misperceptions: dict[LayerName, Text] = Field(default={})  # an empty layer has none
     claims: tuple[Claim, ...] = Field(default=(), max_length=32)
     program: Program
-    revisions: tuple[Variant, ...] = Field(default=(), max_length=32)  # of physiology, each written from the last
+    revisions: tuple[Variant, ...] = Field(default=(), max_length=32)  # of physiology, each from the one before
     lapses: tuple[Variant, ...] = Field(default=(), max_length=32)  # each attention event draws one
 
     @property
     def traits(self) -> str:
-        """The nearest of the 18 styles."""
+        """The name of the nearest built-in style."""
         named = (self.personality, self.physiology, self.attention)
         return "+".join(trait for trait in named if trait != NORMAL) or NORMAL
 
@@ -136,7 +136,7 @@ def read_style(path: Path) -> Style:
 
 
 def read_style_and_notes(path: Path) -> tuple[Style, list[str]]:
-    """Keys that are not known are left out, and named. One that seems a slip for a key of the driver's is refused."""
+    """A style, and a note naming any unknown keys. A likely misspelling of a key that affects driving is refused."""
     content, name = read_json(path, LARGEST_FILE), f"The style file '{path}'"
     if isinstance(content, dict):
         check_format(content.get("format", FORMAT), FORMAT, name)
@@ -154,7 +154,7 @@ def read_style_and_notes(path: Path) -> tuple[Style, list[str]]:
 
 
 def _meant(content: Any, place: KeyPath) -> str | None:
-    """The key that decides how the driver drives, is missing beside an unknown one, and is spelt nearly as it is."""
+    """The missing key, of those that affect driving, of which the unknown key at `place` is a likely misspelling."""
     *path, key = place
     if not path:
         deciding: Iterable[str] = _DRIVING_KEYS

@@ -17,7 +17,7 @@ from hdsim.roads.tables import POINT, REFERENCE_CORNERING, REFERENCE_SLOWING, po
 
 TOP_SPEED = 70.0  # m/s, the `bend_speed` of a straight
 
-_FADE = 25.0  # m of lane over which each metre of a sideways jump is taken up
+_FADE = 25.0  # m of lane over which a sideways jump of 1 m is smoothed out; it grows as the jump's square root
 _KINK_SPREAD = 8  # points on each side over which the turn at a kink is spread
 _LEAST_LENGTH = 0.01  # m
 _LEAST_ADVANCE = 1e-4  # m from one sample to the next
@@ -32,12 +32,12 @@ _STEPPED = {
 }
 
 TIGHTEST_RADIUS = 4.0  # m that a car can steer round. CARLA's Town05 has turns with a radius below 2 m
-EASED_RADIUS = 4.6  # m
+EASED_RADIUS = 4.6  # m, the radius that a turn which is too tight is widened to
 
 _WINDOW = 2.0  # m over which a bend is measured
 _LEAD = 4.5  # m of connector wanted on each side of a corner
-_MOST_LEAD = 8.0  # m
-_LEAST_ARM = 10.0  # m that an arm keeps
+_MOST_LEAD = 8.0  # m, the most on each side of a corner that rounding it off may reshape
+_LEAST_ARM = 10.0  # m that must remain of a junction's arm after connectors take part of it
 
 
 def close_gaps(drafts: list[LaneDraft]) -> None:
@@ -45,7 +45,7 @@ def close_gaps(drafts: list[LaneDraft]) -> None:
     for draft in drafts:
         _close_inner_gaps(draft)
     for joint in _joints(drafts):
-        # Connectors give way to ordinary lanes, and short lanes to long ones.
+        # Connectors bend to meet lanes outside junctions, and short lanes bend to meet long ones.
         weights = [len(draft.samples) * (1.0 if draft.junction is None else 1e-6) for draft, _ in joint]
         places = [complex(draft.samples[end, X], draft.samples[end, Y]) for draft, end in joint]
         pull = sum(weight * (place - places[0]) for weight, place in zip(weights, places, strict=True))
@@ -58,7 +58,7 @@ def close_gaps(drafts: list[LaneDraft]) -> None:
 
 
 def lay_points(drafts: list[LaneDraft], lanes: Table) -> tuple[Table, Table]:
-    """The points, and the pitch (n, 2) at each. Fills in the fields of `lanes` that locate them; releases samples."""
+    """The POINT rows, and the (n, 2) pitch at each (see `LaneGraph`). Completes `lanes`, and frees the samples."""
     tracks = [_forward_samples(draft) for draft in drafts]
     lanes["length"] = [max(distances[-1], _LEAST_LENGTH) for _, distances in tracks]
     lanes["point_count"] = np.ceil(lanes["length"]) + 1
@@ -181,7 +181,7 @@ def _derive_curvature(points: Table, lanes: Table, road_heading: Floats) -> None
     heading = np.where(step < 0.3, road_heading, heading)
     points["cos"], points["sin"], points["curvature"] = np.cos(heading), np.sin(heading), curvature
 
-    # Lanes are set so far apart along one axis that no braking reaches from one into the next.
+    # Backward pass for braking. Lanes are spaced so far apart on this axis that none affects the one before it.
     credit = 2 * REFERENCE_SLOWING * np.cumsum(np.where(place == 0, TOP_SPEED**2, step))
 
     def reachable(speeds: Floats) -> Floats:
@@ -192,7 +192,7 @@ def _derive_curvature(points: Table, lanes: Table, road_heading: Floats) -> None
 
 
 def ease_corners(drafts: list[LaneDraft], fixed: Container[LaneDraft], notebook: Notebook) -> None:
-    """Round off turns that are too tight. At a junction's edge, it grows into the arm, unless that is `fixed`."""
+    """Round off turns that are too tight. One at a junction's edge takes room from the arm, unless that is `fixed`."""
     tight = [draft for draft in drafts if draft.junction is not None and _sharpest(draft)[0] > 1 / TIGHTEST_RADIUS]
     for connector in tight:
         for entry, arms in ((True, connector.previous), (False, connector.next)):

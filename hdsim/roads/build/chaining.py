@@ -9,14 +9,14 @@ import numpy as np
 from hdsim.roads.build.lane_draft import OPEN_LEFT, OPEN_RIGHT, PIECE, TOO_NARROW, WIDTH, LaneDraft, bind
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
 
-MAX_PATHS = 200  # through a junction from one of its entries
+MAX_PATHS = 200  # the most paths through a junction that are kept for one entry
 _MAX_SEARCH = 20_000  # steps taken to find them
 
 _LEAST_CONNECTOR_WIDTH = 2.75  # m
 
 
 def chain_pieces(pieces: list[LaneDraft], notebook: Notebook) -> list[list[LaneDraft]]:
-    """Bundles of lanes: ordinary ones as long as they can be, and a connector for each path through a junction."""
+    """Join pieces into bundles: of lanes outside junctions, as long as can be, and a connector per junction path."""
     bundles: list[list[LaneDraft]] = []
     starting, ending = defaultdict[LaneDraft, list[LaneDraft]](list), defaultdict[LaneDraft, list[LaneDraft]](list)
     runs = [*_ordinary_paths(pieces), *([path] for path in _junction_paths(pieces, notebook))]
@@ -33,14 +33,14 @@ def chain_pieces(pieces: list[LaneDraft], notebook: Notebook) -> list[list[LaneD
                 for before in lanes:
                     for after in starting.get(onward, ()):
                         before.link(after)
-    for piece in pieces:  # without cycles of references, their samples are freed at once
+    for piece in pieces:  # break the reference cycles, so that the samples are freed at once
         piece.bundle = []
         piece.detach()
     return _break_loops([part for bundle in bundles for part in _split_at_pinches(bundle)])
 
 
 def split_bundle(bundle: list[LaneDraft], cuts: list[int]) -> list[list[LaneDraft]]:
-    """Consecutive bundles that take the place of one, parted at the given samples."""
+    """Cut a bundle at the given samples, and return the consecutive bundles that replace it."""
     bounds = sorted({0, *cuts, len(bundle[0].samples) - 1})
     if len(bounds) <= 2:
         return [bundle]
@@ -69,7 +69,7 @@ def split_bundle(bundle: list[LaneDraft], cuts: list[int]) -> list[list[LaneDraf
 
 
 def _join(path: list[LaneDraft], uses: Counter[LaneDraft]) -> LaneDraft:
-    """`uses` counts the paths that have yet to take each piece's samples."""
+    """Join a path's pieces into one lane. `uses` counts the paths that still need each piece's samples."""
     lane = LaneDraft([part.pieces[0] for part in path], np.concatenate([part.samples for part in path]))
     for part in path:
         uses[part] -= 1
@@ -86,7 +86,7 @@ def _same_junction(one: LaneDraft, two: LaneDraft) -> bool:
 
 
 def _continuation(bundle: list[LaneDraft]) -> list[LaneDraft] | None:
-    """The ordinary bundle that carries this one on, lane for lane."""
+    """The bundle outside junctions that continues this one lane for lane, or None."""
     onward = bundle[0].next[0].bundle if bundle[0].next else []
     if len(onward) != len(bundle) or onward[0].junction is not None:
         return None
@@ -97,13 +97,13 @@ def _continuation(bundle: list[LaneDraft]) -> list[LaneDraft] | None:
 
 
 def _ordinary_paths(pieces: list[LaneDraft]) -> Iterator[list[list[LaneDraft]]]:
-    """For each run of bundles, the pieces of each of its lanes."""
+    """For each chain of bundles outside junctions, the pieces of each of its lanes."""
     onward = {
         piece: _continuation(piece.bundle) for piece in pieces if piece.junction is None and piece is piece.bundle[0]
     }
     continued = {bundle[0] for bundle in onward.values() if bundle}
     taken = set()
-    for first in sorted(onward, key=lambda piece: piece in continued):  # what is left after the heads are loops
+    for first in sorted(onward, key=lambda piece: piece in continued):  # heads of chains first; the rest are loops
         run = []
         bundle: list[LaneDraft] | None = first.bundle
         while bundle and bundle[0] not in taken:
@@ -128,7 +128,7 @@ def _junction_paths(pieces: list[LaneDraft], notebook: Notebook) -> Iterator[lis
 
 
 def _paths_from(entry: LaneDraft) -> Iterator[list[LaneDraft]]:
-    """Breadth first. A path passes no piece twice."""
+    """The paths through a junction from one entry piece, breadth first. A path passes no piece twice."""
     paths = [[entry]]
     for path in islice(paths, _MAX_SEARCH):
         inside = [piece for piece in path[-1].next if _same_junction(entry, piece)]
@@ -138,7 +138,7 @@ def _paths_from(entry: LaneDraft) -> Iterator[list[LaneDraft]]:
 
 
 def _split_at_pinches(bundle: list[LaneDraft]) -> list[list[LaneDraft]]:
-    """A lane that closes and opens again is two lanes."""
+    """Split a bundle where a lane narrows to nothing and opens again, since that makes two lanes."""
     cuts = []
     for lane in (lane for lane in bundle if lane.samples[:, WIDTH].min() < TOO_NARROW):
         wide = np.flatnonzero(lane.samples[:, WIDTH] >= TOO_NARROW)

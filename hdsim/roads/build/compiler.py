@@ -29,8 +29,8 @@ from hdsim.roads.tables import LEFT, LIGHT, STOP_SIGN, YIELD_SIGN, Roads
 
 _LARGE_MAP = 200_000  # points
 
-DENSE = 600  # metres of lane in a square of side CELL
-MAX_DENSE_PAIRS = 10_000_000  # of points in such squares, which take about half a gigabyte to compare
+DENSE = 600  # a cube of side CELL with more lane points (about a metre each) than this is dense
+MAX_DENSE_PAIRS = 10_000_000  # the most pairs of points in dense cubes; comparing them takes about half a gigabyte
 
 
 def compile_map(text: str, name: str, signals: str) -> RoadMap:
@@ -103,7 +103,7 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
 
 
 def _refuse_stacked_lanes(graph: LaneGraph, name: str) -> None:
-    """Each two lanes that overlap are compared, so the work goes by the square of how many lie in one place."""
+    """Raise if very many lanes lie on top of each other, since the work on overlaps grows as their number squared."""
     column, row, level = (np.floor(graph.points[axis] / CELL).astype(np.int64) for axis in "xyz")
     _, firsts, counts = np.unique((column * 1_000_003 + row) * 8191 + level, return_index=True, return_counts=True)
     if (counts[counts > DENSE] ** 2).sum() > MAX_DENSE_PAIRS:

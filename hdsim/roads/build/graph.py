@@ -15,7 +15,7 @@ from hdsim.roads.tables import FAR, LANE, LEFT, RIGHT
 MERGE_NOTICE = 400.0  # m upstream that the end of a lane is known
 
 _SHORTEST_MERGE = 12.0  # m
-_STRAIGHTNESS_SPAN = 40  # points of an ordinary lane by which it is judged against its siblings
+_STRAIGHTNESS_SPAN = 40  # points over which a lane outside junctions is measured, to sort links by straightness
 
 
 @dataclass
@@ -24,11 +24,11 @@ class LaneGraph:
     lanes: Table
     points: Table
     pitch: Floats  # (points, 2) m to the centre of the next driving lane on the left and right, or FAR
-    next: list[list[int]]  # the straightest first
+    next: list[list[int]]  # each lane's successors, the straightest first
     previous: list[list[int]]
     turning: Floats  # rad that each lane turns from end to end
     junction_ids: list[str]
-    connectors: list[list[int]]  # of each junction, numbered consecutively
+    connectors: list[list[int]]  # each junction's lanes, whose numbers are consecutive
 
     @cached_property
     def straightest(self) -> Ints:
@@ -99,7 +99,7 @@ def build_graph(bundles: list[list[LaneDraft]]) -> LaneGraph:
 
 
 def _turns(lanes: Table, points: Table) -> tuple[Floats, Floats, Floats]:
-    """The turn of each lane, and how far it strays from straight as it opens and as it closes."""
+    """For each lane, in rad: its net turn, and how much it bends near its start and near its end."""
     heading = np.unwrap(np.arctan2(points["sin"], points["cos"], dtype=float))
     first, last = lanes["first_point"], lanes["first_point"] + lanes["point_count"] - 1
     span = np.where(lanes["junction"] >= 0, last - first, np.minimum(last - first, _STRAIGHTNESS_SPAN))
@@ -149,7 +149,7 @@ def _find_lane_ends(graph: LaneGraph) -> None:
 
 
 def _find_next_junctions(graph: LaneGraph) -> None:
-    """Breadth first, upstream from every connector. A lane that ends goes on by its neighbour."""
+    """Find each lane's next junction, breadth first from the connectors. A lane that ends takes its neighbour's."""
     lanes = graph.lanes
     junction, length = lanes["junction"].tolist(), lanes["length"].tolist()
     found, distance = [-1] * len(lanes), [FAR] * len(lanes)

@@ -19,7 +19,7 @@ from hdsim.roads.tables import STRAIGHT, positions
 LEAST_TURN = math.radians(35)
 
 _FORK_SPAN = 60.0  # m after a fork at which its branches are compared
-_GENTLE_RADIUS = 40.0  # m
+_GENTLE_RADIUS = 40.0  # m; a connector with a wider radius may be a road's own bend, and not a turn
 _MAX_ROOM = 25.0  # m
 
 MAX_RING_LENGTH = 450.0  # m
@@ -31,8 +31,8 @@ _LEAST_CURVED_SHARE = 0.65
 class Approach:
     """The connectors that one bundle feeds into a junction."""
 
-    direction: complex  # unit, on entering
-    width: int  # lanes of the bundle
+    direction: complex  # unit vector of travel on entering the junction
+    width: int  # number of lanes in the bundle
     connectors: list[int] = field(default_factory=list)
 
     def angle_to(self, other: "Approach") -> float:
@@ -63,7 +63,7 @@ def find_approaches(graph: LaneGraph) -> list[list[Approach]]:
 
 
 def is_turn(graph: LaneGraph, lane: int) -> bool:
-    """A connector that changes direction, unless it is only a wide road's own gentle bend, lane for lane."""
+    """Whether a connector is a turn. A multi-lane road's own gentle bend, lane for lane, is not."""
     turning = abs(graph.turning[lane])
     if turning < LEAST_TURN or graph.drafts[lane].junction is None:
         return False
@@ -103,7 +103,7 @@ def _mark_fork(graph: LaneGraph, ring: set[int], branches: list[list[int]]) -> N
 
 
 def open_junction_areas(graph: LaneGraph) -> None:
-    """A connector's room reaches the convex hull of its junction's connectors and of the mouths of its arms."""
+    """Widen connectors' `room_left` and `room_right` to the convex hull of their junction and its arms' mouths."""
     lanes, points = graph.lanes, graph.points
     first, last = lanes["first_point"], lanes["first_point"] + lanes["point_count"] - 1
     for connectors in graph.connectors:

@@ -23,7 +23,7 @@ USABLE_WIDTH = 2.2  # m; from this width a lane that opens or closes holds a car
     WIDTH,
     ROOM_LEFT,
     ROOM_RIGHT,
-    PITCH_LEFT,  # m to the centre of the next driving lane, of either direction, or FAR
+    PITCH_LEFT,  # "pitch": m to the centre of the next driving lane, of either direction, or FAR
     PITCH_RIGHT,
     SOLID_LEFT,
     SOLID_RIGHT,
@@ -44,7 +44,7 @@ _SLIVER = 0.1  # m; a narrower lane of any type does not end the carriageway
 
 @dataclass(frozen=True, slots=True)
 class LanePiece:
-    """One driving lane of one lane section."""
+    """A piece: one driving lane of one OpenDRIVE lane section. Lanes are made by chaining pieces."""
 
     number: int
     road: Road
@@ -62,7 +62,7 @@ class LanePiece:
 class LaneDraft:
     pieces: list[LanePiece]
     samples: Values  # (n, COLUMN_COUNT) in the direction of travel; the drafts of a bundle are sampled abreast
-    bundle: list["LaneDraft"] = field(default_factory=list, repr=False)  # from the right, itself included
+    bundle: list["LaneDraft"] = field(default_factory=list, repr=False)  # parallel lanes, from the right, itself too
     next: list["LaneDraft"] = field(default_factory=list, repr=False)
     previous: list["LaneDraft"] = field(default_factory=list, repr=False)
 
@@ -188,7 +188,7 @@ def _thin_out(road: Road, s: Values, drafts: list[LaneDraft]) -> None:
 def _fill_side(
     samples: Values, section: Section, cut: CrossSection, paved: list[bool], k: int, other: int | None, way: int
 ) -> bool:
-    """Describe what lies beside lane `k`, towards lower (-1) or higher (1) places. True if `other` is in its bundle."""
+    """Fill in the side of lane `k` towards lower (-1) or higher (1) indices. True if `other` is in its bundle."""
     lanes, edges = section.lanes, cut.edges
     right = int((way > 0) == lanes[k].forward)  # the right-hand column follows the left-hand one
     far = int(way > 0)  # lane k's edge on this side is k + far

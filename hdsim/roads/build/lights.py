@@ -14,7 +14,7 @@ from hdsim.roads.opendrive.model import Network
 from hdsim.roads.opendrive.notes import FOUND, IGNORED, REPAIRED, Notebook
 from hdsim.roads.tables import CROSS, FORK, LIGHT, SIGNAL, STOP_SIGN, STRAIGHT, UNCONTROLLED, YIELD_SIGN
 
-GREEN_ALONE, GREEN_SHARED = 10.0, 20.0  # s, for a phase of one approach in the file's plan, and for any other
+GREEN_ALONE, GREEN_SHARED = 10.0, 20.0  # s of green: if the file's plan serves one approach at a time, and otherwise
 AMBER_TIME = 4.0  # s
 LEAST_ALL_RED, MOST_ALL_RED = 2.0, 6.0  # s
 MOST_GREEN_A_CYCLE, LEAST_GREEN = 60.0, 6.0  # s; with many phases, each gets less
@@ -51,7 +51,7 @@ class LightPlanner:
         self.ids: list[str] = []
 
     def plan(self, approaches: list[list[Approach]], roundabouts: set[int], invent: bool) -> Table:
-        """With `invent`, the large junctions of a map without any light are given some."""
+        """Build the SIGNAL table. With `invent`, the large junctions of a map without any light are given some."""
         for junction, arms in enumerate(approaches):
             self._spread_stop_signs(arms)
             name = self._graph.junction_ids[junction]

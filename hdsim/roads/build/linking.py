@@ -54,7 +54,7 @@ def _road_end(road: Road, lane: int, side: int) -> _End:
 
 
 def _stated_contacts(network: Network, notebook: Notebook) -> Iterator[tuple[_End, _End, bool]]:
-    """Pairs of lane ends that the file joins. They are uncertain where it does not say which end of a road it means."""
+    """Pairs of lane ends that the file links, with False if it does not say which end of a road it means."""
     for road in network.roads.values():
         for index, section in enumerate(road.sections):
             for lane in section.lanes:
@@ -124,7 +124,7 @@ def _kink(before: LaneDraft, after: LaneDraft) -> float:
 
 
 def _closed(draft: LaneDraft, sample: int) -> bool:
-    """Outside junctions, nobody drives through an end that is too narrow: they change lane."""
+    """Whether a lane's end outside a junction is too narrow to drive through, so that drivers must change lane."""
     return draft.junction is None and bool(draft.samples[sample, WIDTH] < TOO_NARROW)
 
 

@@ -16,13 +16,13 @@ from hdsim.roads.tables import CROSS, FORK, MERGE, ragged_range
 OVERLAP = record(("lanes", "i4", (2,)), ("enter", "f4", (2,)), ("leave", "f4", (2,)), ("kind", "i1"), ("large", "?"))
 
 _SEPARATE = 25  # m along a lane between two overlaps that count as two
-_AT_THE_END = 2.5  # m
+_AT_THE_END = 2.5  # m from a lane's end within which an overlap counts as being at that end
 _STRETCH = 32  # slices of a lane that are searched together, or not at all
-_PARTS = 4  # into which the first and last slice of an overlap are cut
+_PARTS = 4  # parts into which an overlap's first and last slices are cut, to place its ends more exactly
 
 
 def find_overlaps(graph: LaneGraph, sweeps: Sweeps, sizes: Table) -> Table:
-    """`sweeps` holds the connectors."""
+    """The OVERLAP rows of a map. `sweeps` holds the connectors' swept paths; `sizes` is from `admitted_sizes`."""
     found = [table(0, OVERLAP)]
     for connectors in junction_batches(graph):
         rows = sweeps.connector_rows(connectors)
@@ -35,7 +35,7 @@ def find_overlaps(graph: LaneGraph, sweeps: Sweeps, sizes: Table) -> Table:
 
 
 def _searches_outside_junctions(graph: LaneGraph) -> Iterator[tuple[Sweeps, Table, Table]]:
-    """Each pair of lanes is a group. Long lanes meet in few places, so only their stretches that come close count."""
+    """Arguments for `_search`, with a group for each pair of lanes. Only stretches that come close are included."""
     pairs = _pairs_outside_junctions(graph)
     if not len(pairs):
         return
@@ -88,7 +88,7 @@ def _pairs_outside_junctions(graph: LaneGraph) -> Table:
     linked = [min(a, b) * len(lanes) + max(a, b) for a, onward in enumerate(graph.next) for b in onward]
     open_question = (one < two) & ((junction[one] < 0) | (junction[one] != junction[two]))
     one, two = (side[open_question & ~np.isin(one * len(lanes) + two, linked)] for side in (one, two))
-    shapely.prepare(lines)  # or each segment of one line is compared with each of the other
+    shapely.prepare(lines)  # without this, every segment of one line is compared with every segment of the other
     close = shapely.dwithin(lines[one], lines[two], TOO_NARROW - 0.05)
     return np.column_stack([one[close], two[close]])
 
@@ -106,7 +106,7 @@ def _search(sweeps: Sweeps, rows: Table, group: Table, sizes: Table) -> list[Tab
     one, two = one[order], two[order]
     large = _gather(sweeps, rows, boxes, sizes[lane], one, two)
     large["large"] = True
-    boxes = sweeps.slices(rows, 0)  # each within the larger one
+    boxes = sweeps.slices(rows, 0)  # a small vehicle's slices lie within the large one's, so the same pairs suffice
     return [_gather(sweeps, rows, boxes, np.zeros_like(lane), *_touching_pairs(boxes, one, two)), large]
 
 
@@ -153,7 +153,7 @@ def _depth(mine: Boxes, theirs: Boxes, sign: int) -> Floats:
 
 
 def _classify(graph: LaneGraph, overlaps: Table) -> None:
-    """Past a shared end, vehicles are on one lane, so the overlap stops there."""
+    """Mark each overlap as a fork, merge or crossing. A fork begins at the lanes' start; a merge ends at their end."""
     length = graph.lanes["length"][overlaps["lanes"]]
 
     def sharing(links: list[list[int]], candidates: Table) -> Table:

@@ -13,7 +13,7 @@ from hdsim.roads.opendrive.model import Network
 from hdsim.roads.tables import CONFLICT, CROSS, FAR, FORK, LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
 
 _SIGN_RANK = {UNCONTROLLED: 2, LIGHT: 2, YIELD_SIGN: 1, STOP_SIGN: 0}
-_CLEARLY_FASTER = 1.35  # times the other road's limit
+_CLEARLY_FASTER = 1.35  # a road has priority if its limit is more than this many times the other's
 _CLEARLY_STRAIGHTER = math.radians(5)
 _RAMP_SPAN = 40.0  # m before a merge over which lanes are judged straight or not
 
@@ -25,7 +25,7 @@ class _Claim(NamedTuple):
     control: int
     on_ring: bool
     ramp: bool
-    through_lanes: int  # of its approach, those that go straight on
+    through_lanes: int  # number of lanes of its approach that go straight on
     limit: float
     across: bool  # it turns across oncoming traffic
     swerve: float  # rad
@@ -110,11 +110,11 @@ class RightOfWay:
 
 
 def conflict_table(graph: LaneGraph, overlaps: Table, signals: Table, right_of_way: RightOfWay) -> Table:
-    """Each overlap from both sides, sorted by lane and `enter`. Fills in the fields of the lanes that locate them."""
+    """The CONFLICT table: each overlap from both sides, sorted by lane and `enter`. Fills in the lanes' fields too."""
     lanes = graph.lanes
-    # One decision for each pair of lanes, so that vehicles of all sizes agree. Small rows come first, and decide.
+    # One decision for each pair of lanes, so that all sizes agree. The row for small vehicles is first, and decides.
     keys = overlaps["lanes"].astype(np.int64) @ [len(lanes), 1]
-    # Paths round a roundabout meet at the entry of each, and there the decisions differ.
+    # Two paths round a roundabout meet at the entry of each, with opposite priority, so each overlap is decided alone.
     circling = np.flatnonzero(np.isin(overlaps["lanes"][:, 0], list(right_of_way.circling)))
     keys[circling] = -1 - circling
     _, deciding, pair = np.unique(keys, return_index=True, return_inverse=True)

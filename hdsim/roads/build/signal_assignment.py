@@ -17,7 +17,7 @@ JUNCTION_REACH = 30.0  # m before a junction within which a signal is the juncti
 _FAR_SIDE_REACH = 8.0  # m past a junction within which a light faces traffic that has yet to cross
 _ONE_LINE = 6.0  # m within which signals share a stop line
 
-_CONTROLS = {"light": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}  # the lowest value overrules
+_CONTROLS = {"light": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}  # of several controls, the lowest value wins
 _POLE = ((0, 0),)  # CARLA's validity for a signal that acts only through its references
 
 
@@ -30,7 +30,7 @@ class LaneSignal(NamedTuple):
 class StopLine(NamedTuple):
     kind: int
     signal_id: str
-    s: float  # of the stop line
+    s: float  # m along the lane
 
 
 def assign_signals(network: Network, lanes: list[LaneDraft], notebook: Notebook) -> dict[LaneDraft, list[LaneSignal]]:
@@ -85,7 +85,7 @@ def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, 
 
 
 def _faces(placement: Placement, piece: LanePiece) -> bool:
-    """Lane ids on one side of the road say the direction, and are more reliable than the orientation."""
+    """Whether a signal applies to a piece. Lane ids on one side of the road are trusted over its orientation."""
     ranges = placement.validity
     if ranges and not any(low <= piece.lane <= high for low, high in ranges):
         return False

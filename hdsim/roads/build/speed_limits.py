@@ -13,7 +13,7 @@ from hdsim.roads.opendrive.reader import TOWN_SPEED
 
 
 def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[LaneSignal]], notebook: Notebook) -> None:
-    """The file's records and signs; then those of neighbours in the graph; then what is usual for the road's type."""
+    """Give every lane a limit: from the file's records and signs, else linked lanes, else the road's type."""
     for lane, found in signals.items():
         _apply_signs(lane.samples, [each for each in found if each.signal.meaning == "speed"])
     unknown = [lane for lane in lanes if np.isnan(lane.samples[:, LIMIT]).any()]

@@ -17,11 +17,11 @@ from hdsim.roads.tables import SMALL_VEHICLE_LENGTH, ragged_range
 
 LENGTHS = np.array([SMALL_VEHICLE_LENGTH, 7.5, 9.0, 10.5, 12.0])  # m, the sizes of vehicle
 WIDTHS = np.array([2.0, 2.55, 2.55, 2.55, 2.55])
-REAR_AXLE = 0.3  # of the length, behind the centre
+REAR_AXLE = 0.3  # share of a vehicle's length by which the rear axle is behind the centre
 MARGIN = 0.15  # m around each vehicle
 OVERHANG = 8  # m before and after a connector for which its strip is known
 KERB_OVERHANG = 1.0  # m by which a body may reach over the edge of the carriageway
-TURNING_RADIUS = 0.7  # of its length, the tightest that a large vehicle's centre can follow
+TURNING_RADIUS = 0.7  # the tightest radius that a large vehicle's centre can follow, as a share of its length
 
 _CONTEXT = 18  # m of path before and after a lane
 _HEADROOM = 3.0  # m; lanes further apart in height pass over each other
@@ -63,13 +63,13 @@ class Boxes(NamedTuple):
 
 @dataclass
 class Sweeps:
-    """The paths of some lanes at whole metres of s, carried on at both ends along the straightest way."""
+    """The swept paths of some lanes, a row for each metre of s, extended at both ends along the straightest links."""
 
     graph: LaneGraph
     origin: Table  # (lanes,) the row at which each lane's s is 0; meaningless for lanes that were not swept
     lane: Table
-    under: Table  # the lane that the path is on here
-    point: Table  # and the nearest of its points
+    under: Table  # the lane that the path is on at each row, which is another one where it is extended
+    point: Table  # the nearest point of that lane
     position: Table  # complex
     direction: Table  # complex, unit
     reach: Floats  # (sizes, 2, rows) m from the path to the left and right edge of the strip
@@ -109,7 +109,7 @@ class Sweeps:
 
 
 def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
-    """The strips of a whole map would be larger than the map, so each caller asks for the distinct lanes it needs."""
+    """The swept paths of the given distinct lanes. Those of a whole map would take more memory than the map."""
     counts = np.ceil(graph.lanes["length"][lanes]).astype(int) + 2 * _CONTEXT + 1
     starts, total = np.cumsum(counts) - counts, counts.sum()
     origin = np.zeros(len(graph.lanes), int)
@@ -143,7 +143,7 @@ def sweep_lanes(graph: LaneGraph, lanes: Table) -> Sweeps:
 def _lay_paths(graph: LaneGraph, sweeps: Sweeps, rows: slice, s: Floats) -> None:
     lanes, points = graph.lanes, graph.points
     under, length, junction = sweeps.lane[rows].copy(), lanes["length"], lanes["junction"]
-    # An ordinary lane is carried straight on into a junction: the swing of each turn belongs to its connector.
+    # A lane outside junctions is extended straight on into one, since each turn's swing belongs to its connector.
     may_turn = junction[under] >= 0
     for onward, way in enumerate(graph.straightest):
         moving = np.flatnonzero(s > length[under] if onward else s < 0)
@@ -235,7 +235,7 @@ def _keep_to_the_road(graph: LaneGraph, sweeps: Sweeps, lanes: Table, sizes: Tab
         pitch = np.maximum(graph.pitch[point, side], 2 * half_width)  # not less beside a lane that tapers
         for size in range(_LARGEST, 0, -1):
             mine = sweeps.reach[size, side][rows]
-            # A like vehicle in the next lane takes the same bend, perhaps from the other end.
+            # A vehicle of the same size in the next lane takes the same bend, perhaps from the other end.
             far_side = sweeps.reach[size, 1 - side]
             theirs = np.maximum.reduce([far_side[rows + shift] for shift in (-OVERHANG, 0, OVERHANG)])
             misfits = judged & ((mine > room) | (ordinary & (mine + theirs + 2 * MARGIN > pitch)))
@@ -266,7 +266,7 @@ def _keep_off_other_arms(graph: LaneGraph, sweeps: Sweeps, connectors: Table, si
 
 
 def _with_a_way_on(graph: LaneGraph, sizes: list[int]) -> Table:
-    """Lower each lane to the most that one of its successors admits, or the neighbour that it merges into."""
+    """Limit each lane's size to the largest that a successor admits, or else the neighbour that it merges into."""
     side = graph.lanes["merge_side"].tolist()
     ways_on = [onward or ([lane + side[lane]] if side[lane] else []) for lane, onward in enumerate(graph.next)]
     pending = list(range(len(sizes)))

@@ -82,7 +82,7 @@ def ending_at(end: Pose, pieces: Sequence[Piece]) -> Alignment:
 
 
 def joining(start: Pose, end: Pose, lead_in: float = 0.0, lead_out: float = 0.0) -> Alignment:
-    """The widest arc that is tangent to both poses, and leaves straights at least as long as the leads."""
+    """Join two poses with the widest tangent arc that leaves straights of at least `lead_in` and `lead_out` metres."""
     turn = wrapped(end.heading - start.heading)
     offset = (end.at - start.at) / cmath.rect(1, start.heading)
     if abs(turn) < _NEGLIGIBLE:

@@ -40,7 +40,7 @@ class Section(NamedTuple):
 
 
 class Crosswalk(NamedTuple):
-    s: float  # of its middle
+    s: float  # m along the road to the crosswalk's middle
     reach: float  # m to the kerb on either side of the reference line
     width: float = CROSSWALK_WIDTH
 

@@ -94,7 +94,7 @@ def street_layout(name: str, edges: Sequence[Edge]) -> Layout:
 
 
 def _setback(arm: _Arm, arms: list[_Arm]) -> float:
-    """From the junction's centre to where the kerbs on both sides of the arm have straightened out."""
+    """Metres from the junction's centre to where the kerbs on both sides of the arm have straightened out."""
     needs = []
     for other in arms:
         angle = abs(wrapped(other.direction - arm.direction))

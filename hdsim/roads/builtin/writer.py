@@ -9,7 +9,7 @@ from hdsim.roads.builtin.layout import Connector, Junction, Lane, Layout, Road, 
 
 _SIGNAL_BACK = 0.1  # m; just short of the road's end, so that no reader finds it beyond
 _SIGNAL_TYPES = {"light": 1000001, "stop": 206, "yield": 205}  # of the German catalogue, which CARLA reads too
-# Nowhere on Earth in particular. CARLA's client warns of a map that has none, and then assumes this one.
+# An arbitrary place on Earth. CARLA's client warns of a map that has none, and then assumes this one.
 _GEO = "<geoReference><![CDATA[+proj=tmerc +lat_0=42 +lon_0=2 +k=1 +datum=WGS84 +units=m]]></geoReference>"
 
 LaneLinks = dict[int, int]  # from a lane's id to that of the lane which it continues, or which continues it
@@ -31,7 +31,7 @@ def opendrive(layout: Layout) -> str:
 
 @lru_cache(maxsize=4096)
 def _number(value: float) -> str:
-    """Rounded, so that the text, and with it the map's digest, does not depend on a machine's last bits."""
+    """A number as text, rounded so that the map's digest does not depend on a machine's last bits."""
     return f"{round(value, 9) + 0.0:.11g}"
 
 
@@ -97,7 +97,7 @@ def _shape(piece: Piece) -> str:
 
 
 def _continuations(section: Section, other: Section) -> LaneLinks:
-    """Driving lanes open and close on the outside, so they keep their ids, and the lanes beyond them shift."""
+    """Lane links between two sections. Driving lanes open and close on the outside, so only ids beyond them shift."""
     links: LaneLinks = {}
     for side, lanes, others in ((-1, section.right, other.right), (1, section.left, other.left)):
         driving, other_driving = driving_count(lanes), driving_count(others)
@@ -163,7 +163,7 @@ def _signal(signal: Signal) -> str:
 
 
 def _crosswalk(road: Road, index: int) -> str:
-    """Laid out as in CARLA's towns: `length` runs across."""
+    """A crosswalk object, laid out as in CARLA's towns: its `length` runs across the road."""
     s, across, width = road.crosswalks[index]
     corners = "".join(
         f'<cornerLocal u="{u * across:g}" v="{v * width / 2:g}" z="0" height="0"/>'

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # its parts load on first use, which a run without pedestrians never comes to
+import scipy  # its subpackages load on first use, so a run without pedestrians never pays for them
 import shapely
 
 from hdsim.jit import Floats, Record, Table, record, table
@@ -18,18 +18,18 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT, STRAIGHT, Roads, directions, positions
 
 SAME_LEVEL = 2.5  # m of height
-BEYOND_LIGHT = 2.0  # m; drivers wait at a light before the crossing,
-BEFORE_JUNCTION = 6.5  # m; and elsewhere beyond it, from where they can see
+BEYOND_LIGHT = 2.0  # m from a light's stop line on to the crossing, so drivers wait before the crossing
+BEFORE_JUNCTION = 6.5  # m back from a junction without lights; drivers wait past the crossing, where they can see
 MID_BLOCK_SPACING = 2.0  # m
 MID_BLOCK_MARGIN = 20.0  # m from a junction
 
 # A candidate place for a crossing.
 SITE = record(("x", "f8"), ("y", "f8"), ("z", "f8"), ("cos", "f8"), ("sin", "f8"), ("kind", "i1"))  # facing across
 
-LONGEST = 30.0  # m
+LONGEST = 30.0  # m, the longest crossing
 LONGEST_MID_BLOCK = 24.0  # m
-SAME_CROSSING = 14.0  # m between the middles of two that cross the same way
-FEEDER_RANGE = 170.0  # m
+SAME_CROSSING = 14.0  # m between their middles, within which two parallel crossings count as one
+FEEDER_RANGE = 170.0  # m upstream of a crossed lane within which its feeder lanes are listed
 LIGHT_RANGE = 12.0  # m past a junction, or twice that past a light on a road, within which its light guards a crossing
 
 
@@ -40,7 +40,7 @@ class _Segments(NamedTuple):
 
 
 class _Intersections(NamedTuple):
-    """Sorted by `one`, and then along it. A share runs from 0 at a segment's start to 1 at its end."""
+    """Crossings of two sets of segments, sorted by `one` and along it. A share runs from 0 to 1 along a segment."""
 
     one: Table
     other: Table
@@ -99,7 +99,7 @@ def marked_sites(network: Network) -> Table:
 
 
 def _sites_along(road_map: RoadMap, number: int, s: Floats, kind: int) -> Table:
-    """Beyond its ends a lane goes straight on."""
+    """Sites at the distances `s` along a lane, which is taken to go straight on beyond its ends."""
     lane = road_map.roads.lanes[number]
     steps = np.clip(np.rint(s / lane["step"]).astype(int), 0, lane["point_count"] - 1)
     points, beyond = road_map.lane_points(number)[steps], s - steps * lane["step"]
@@ -110,7 +110,7 @@ def _sites_along(road_map: RoadMap, number: int, s: Floats, kind: int) -> Table:
 
 
 def _unmarked_sites(road_map: RoadMap) -> Table:
-    """In order of preference: by lights, into junctions, out of junctions, and in between."""
+    """Sites of unmarked crossings, best first: at lights, at junction entries, at junction exits, and mid-block."""
     roads, lanes = road_map.roads, road_map.roads.lanes
     lit, entries, exits, between = [], [], [], [table(0, SITE)]
     for number in np.flatnonzero((lanes["junction"] < 0) & (lanes["rank"] == 0)).tolist():
@@ -157,7 +157,7 @@ def _span_sites(sites: Table, nodes: Table) -> Table:
 
 
 def _thin_out(crossings: Table) -> Table:
-    """Of crossings that nearly coincide the first is kept, and nobody crosses mid-block beside a proper one."""
+    """Drop all but the first of crossings that nearly coincide, and mid-block ones that are beside a proper one."""
     one_way = crossings[::2]
     ways = directions(one_way)
     middles = positions(one_way) + 0.5 * one_way["length"] * ways
@@ -179,7 +179,7 @@ def _cut_lanes(roads: Roads, crossings: Table, nodes: Table) -> tuple[Table, Tab
     lanes, cuts = roads.lanes[met["lane"]], table(len(met), CUT)
     cuts["lane"], cuts["s"] = met["lane"], (rows[hits.other] - lanes["first_point"] + hits.other_share) * lanes["step"]
     cuts["at"], cuts["from_left"] = hits.share * crossings["length"][hits.one], (ways[hits.one] / directions(met)).imag
-    fresh = (np.diff(hits.one, prepend=-1) != 0) | (np.diff(cuts["lane"], prepend=-1) != 0)  # not a piece's other end
+    fresh = (np.diff(hits.one, prepend=-1) != 0) | (np.diff(cuts["lane"], prepend=-1) != 0)  # one hit for each lane
     counts = np.bincount(hits.one[fresh], minlength=len(crossings))
     crossings["first_cut"], crossings["cut_count"] = np.cumsum(counts) - counts, counts
     usable = (counts > 0) & (np.bincount(hits.one, met["limit"] > tables.STREET_LIMIT, len(crossings)) == 0)

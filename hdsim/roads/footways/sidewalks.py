@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import scipy  # its parts load on first use, which a run without pedestrians never comes to
+import scipy  # its subpackages load on first use, so a run without pedestrians never pays for them
 
 from hdsim.jit import Floats, Table, table
 from hdsim.roads.footways.tables import NODE, STREET_LIMIT
@@ -27,7 +27,7 @@ FEWEST_NODES = 8  # a shorter sidewalk is a traffic island or a flaw
 
 
 def _space(rows: Table) -> Floats:
-    """Coordinates in which another level is far away."""
+    """Coordinates for nearest-neighbour search, with height stretched so that another level is far away."""
     return np.column_stack([rows["x"], rows["y"], 3.0 * rows["z"]])
 
 

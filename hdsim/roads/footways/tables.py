@@ -24,7 +24,7 @@ NODE = record(
     ("room", "f4"),  # m to either side that can be walked on, well clear of the kerb
     ("next", "i4"),  # or -1 where the sidewalk ends
     ("previous", "i4"),
-    ("crossing", "i4"),  # that starts here, or -1
+    ("crossing", "i4"),  # the crossing that starts here, or -1
     ("street", "?"),  # the road beside it is no faster than STREET_LIMIT
 )
 
@@ -34,7 +34,7 @@ CROSSING = record(
     ("cos", "f8"),
     ("sin", "f8"),
     ("length", "f8"),
-    ("node", "i4"),  # at its start
+    ("node", "i4"),  # the sidewalk node at its start
     ("first_cut", "i4"),  # cuts[first_cut : first_cut + cut_count]
     ("cut_count", "i4"),
     ("lights", "i4", (MAX_LIGHTS,)),  # rows of `Roads.signals` that are all red while people may cross
@@ -42,7 +42,7 @@ CROSSING = record(
     ("kind", "i1"),
 )
 
-# Where a crossing meets a lane's centre line.
+# A cut: where a crossing meets a lane's centre line.
 CUT = record(
     ("lane", "i4"),
     ("s", "f4"),
@@ -50,7 +50,7 @@ CUT = record(
     ("from_left", "f4"),  # sine of the angle between them: 1 for traffic that comes squarely from the walker's left
 )
 
-# A lane from which traffic soon reaches another lane, or that lane itself. Distances are to the other lane's start.
+# A feeder of a crossed lane: itself, or a lane that soon leads to it. Distances run to the crossed lane's start.
 FEEDER = record(
     ("lane", "i4"),
     ("distance", "f4"),  # m from this lane's start

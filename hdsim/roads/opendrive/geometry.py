@@ -135,7 +135,7 @@ def cross_section(road: Road, section: Section, s: Values) -> CrossSection:
 
 
 def is_absurd(cut: CrossSection, s: Values, z: Values) -> bool:
-    """Limits are stated in s, and memory goes by a lane's true length, which a jump or a wide swing can make vast."""
+    """Whether a section is implausibly wide, high or long. A jump or a wide swing could otherwise exhaust memory."""
     if np.abs(cut.edges).max() > _MAX_OFFSET or np.abs(z).max() > _MAX_HEIGHT:
         return True
     return bool(np.abs(np.diff(cut.centres())).sum(axis=1).max() > _MAX_STRETCH * (s[-1] - s[0]) + _MAX_DETOUR)

@@ -100,11 +100,11 @@ class Section:
         return self.end - self.start
 
     def distance_to(self, s: float) -> float:
-        """Zero from its start up to, but not at, its end."""
+        """Metres from `s` to this section: zero from its start up to, but not at, its end."""
         return max(self.start - s, s - self.end + 1e-9, 0.0)
 
     def driving_lanes(self) -> list[Lane]:
-        """A two-way lane is a turning strip between others, unless it is all that the road has."""
+        """The lanes to drive on. A two-way lane counts only if it is all there is; otherwise it is a turning strip."""
         lanes = [lane for lane in self.lanes if lane.type in DRIVING_TYPES]
         return lanes or [lane for lane in self.lanes if lane.type == "bidirectional"]
 
@@ -126,7 +126,7 @@ class Placement(NamedTuple):
 class Signal(NamedTuple):
     id: str
     meaning: Meaning
-    speed: float  # of a speed sign; NaN where it ends a limit
+    speed: float  # m/s on a speed sign; NaN where it ends a limit
     t: float
     placement: Placement
 

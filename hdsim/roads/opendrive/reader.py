@@ -77,7 +77,7 @@ def identifier(element: Element, name: str = "id") -> str:
 
 
 def speed(element: Element, name: str, default_unit: str) -> float:
-    """In m/s; NaN for anything but a number in a known unit, from walking pace up."""
+    """A speed attribute in m/s. NaN unless it is a number in a known unit, and at least 0.5 m/s."""
     value = (optional_number(element, name) or 0.0) * _SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan)
     return value if value >= 0.5 else math.nan
 
@@ -115,7 +115,7 @@ def read_network(text: str, name: str, notebook: Notebook) -> Network:
 
 @lru_cache(maxsize=4096, typed=True)
 def _interned(value: Part) -> Part:
-    """Most lanes repeat the widths, markings and links of others, and one copy serves them all."""
+    """A shared copy of an equal value, to save memory: most lanes repeat the widths, markings and links of others."""
     return value
 
 
@@ -370,6 +370,6 @@ def _meaning(signal: Element) -> tuple[model.Meaning, float]:
         limit = speed(signal, "value", _SPEED_SIGNS[code])
         if math.isnan(limit):
             limit = speed(signal, "subtype", _SPEED_SIGNS[code])
-    elif swedish == "c31":  # numbered in tens of km/h
+    elif swedish == "c31":  # Swedish speed signs are numbered in tens of km/h
         limit = speed(signal, "value", "km/h") * (10 if (optional_number(signal, "value") or 0) <= 12 else 1)
     return ("other" if math.isnan(limit) else "speed"), limit

@@ -53,23 +53,23 @@ class DriveLog(Hook):
         self._fresh, self._fresh_count = [], 0
 
     def rows(self) -> Table:
-        """TRACE, in order of time: the stack's, and at least those of whoever was in range of it."""
+        """TRACE rows in order of time: the stack's, and at least those of whoever was in range of it."""
         return joined([*self._filtered, *self._fresh], TRACE)
 
     def light_changes(self) -> Table:
-        """Rows of EVENT."""
+        """The EVENT rows of light changes."""
         events = joined(self._events, EVENT)
         return events[events["kind"] == LIGHT_CHANGE]
 
 
 def true_runs(mask: Mask) -> list[slice]:
-    """Each run of true values."""
+    """A slice for each run of true values."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(map(slice, edges[::2], edges[1::2]))
 
 
 class RouteLine:
-    """A route as complex numbers. A *station* is the number of one of its points."""
+    """A route's line, as complex numbers. A *station* is the index of one of its points."""
 
     def __init__(self, route: Route) -> None:
         self.points: Points = route.points[:, 0] + 1j * route.points[:, 1]
@@ -93,14 +93,14 @@ class RouteLine:
 
 
 class EgoDrive:
-    """Arrays have a value for each sample, unless they say otherwise. The last sample is the episode's last state."""
+    """The ego's drive. Arrays have a value for each sample (every SAMPLE s, up to the last state) unless noted."""
 
     def __init__(self, simulation: Simulation, log: DriveLog, events: list[dict[str, Any]]) -> None:
         assert simulation.route is not None
         self.road_map, self.route, self.settings = simulation.road_map, simulation.route, simulation.settings
         self.line, self._light_changes = RouteLine(self.route), log.light_changes()
-        self.rows = log.rows()  # of everybody
-        self.track = self.rows.take(np.flatnonzero(self.rows["id"] == EGO_ID))  # at every tick
+        self.rows = log.rows()  # TRACE rows of all actors
+        self.track = self.rows.take(np.flatnonzero(self.rows["id"] == EGO_ID))  # the ego's rows, at every tick
         every = max(round(SAMPLE / self.settings.dt), 1)
         self.own = self.track[(len(self.track) - 1) % every :: every]
         self.step, self.t = every * self.settings.dt, self.own["tick"] * self.settings.dt
@@ -161,7 +161,7 @@ class EgoDrive:
 
 
 def violation(kind: str, t: float, x: float, y: float, place: str | None, text: str, **size: float) -> Violation:
-    """`text` is what the stack did, as in `ran a red light`. `size` has a `speed`, `duration` or `distance`."""
+    """A violation's entry. `text` is what the stack did: `ran a red light`. `size` has speed, duration or distance."""
     where = {name: round(float(value), 3) for name, value in (("t", t), ("x", x), ("y", y))}
     size = {name: round(float(value), 2) for name, value in size.items()}
     return {"kind": kind, **where, "place": place, "text": f"The stack {text}.", "size": size}

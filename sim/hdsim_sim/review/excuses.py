@@ -13,29 +13,29 @@ from hdsim_sim.review.drive import IN_RANGE, EgoDrive, Mask, true_runs
 
 IN_THE_WAY = 15.0  # m ahead of the bumper, at a standstill
 LOOK_AHEAD = 4.0  # s for which everybody is taken to keep their velocity
-NEAR, FIRM_BRAKING = 10.0, 2.5  # m and m/s²; a threat is within that, a reaction and the distance to brake
-DRAWING_AWAY, RUSHING = 2.0, 5.0  # m/s faster than the stack: ahead of it, and behind it
+NEAR, FIRM_BRAKING = 10.0, 2.5  # m and m/s²; a threat is within NEAR, plus the distances to react and brake
+DRAWING_AWAY, RUSHING = 2.0, 5.0  # m/s faster than the stack: of a vehicle that pulls away; that rushes up behind
 IMMINENT = 2.0  # s
 JUNCTION_EXIT = 8.0  # m beyond a junction that must be free before entering it
-ROOM = 0.5  # m beside the stack's vehicle; twice that in a junction
+ROOM = 0.5  # m beside the stack's vehicle within which somebody is in its way; twice that in a junction
 WIDE_BERTH, FROM_PEOPLE = 0.8, 2.5  # m within which a vehicle, and a pedestrian, may be a threat
-ACROSS = math.radians(30)  # to the route; others that move along it are leaving, and are not in the way
+ACROSS = math.radians(30)  # angle to the route; a vehicle that moves at less is leaving, and not in the way
 QUEUEING = 4.0  # m/s, below which somebody ahead is not leaving
 GAP_NEEDED = 5.0  # s for which the way must stay free of traffic across it
 AT_A_SIGN = 8.0  # s that a stop at a sign may take, with slowing down and moving off
-REACTION, EMERGENCY_BRAKING = 0.5, 5.0  # s and m/s², with which braking would have done
+REACTION, EMERGENCY_BRAKING = 0.5, 5.0  # s and m/s² by which to judge whether the stack could have braked
 FORESIGHT = 6.0  # s before an emergency, in which it might have been seen coming
-SURPRISE = 2.0  # m/s that somebody ahead has lost since
-_WINDOW = np.arange(-39, 160, 3)  # stations about the stack's
-_AT_ONCE = 4096  # rows
+SURPRISE = 2.0  # m/s that a vehicle ahead must have lost, since it could be foreseen, to make an emergency
+_WINDOW = np.arange(-39, 160, 3)  # offsets from the stack's station, among which an actor's nearest is sought
+_AT_ONCE = 4096  # rows handled in one vectorised step
 
 
 class _RouteBoxes(NamedTuple):
     """Other actors' boxes, in terms of the route."""
 
-    gap: Floats  # m along it from the stack's front bumper
+    gap: Floats  # m along the route from the stack's front bumper
     aside: Floats  # m from the strip that the stack would sweep; infinite on another level
-    facing: Floats  # the cosine of the angle to it
+    facing: Floats  # the cosine of the angle to the route
     station: Ints
 
 
@@ -50,7 +50,7 @@ def _others(drive: EgoDrive, wanted: Mask, within: Floats) -> tuple[Table, Ints]
 
 
 def _on_route(drive: EgoDrive, rows: Table, samples: Ints, later: float = 0.0, as_driven: bool = False) -> _RouteBoxes:
-    """With `as_driven`, a stack that is beside its route, as in another lane, also sweeps the strip that it is in."""
+    """Boxes on the route, `later` s on. With `as_driven`, a stack beside its route also sweeps the strip it is in."""
     line, headings = drive.line, np.exp(1j * rows["heading"].astype(float))
     places, station = positions(rows) + later * rows["speed"] * headings, np.zeros(len(rows), np.int32)
     furthest = 1.6 * np.abs(places - drive.places[samples]).max(initial=0.0)  # along a half circle
@@ -171,7 +171,7 @@ def in_an_emergency(drive: EgoDrive, wanted: Mask) -> Mask:
     urgent = _threats(drive, rows, samples, np.full(len(rows), WIDE_BERTH), 0.0, False)
     urgent &= now.gap < NEAR + closing * np.maximum(IMMINENT, REACTION + closing / (2.0 * EMERGENCY_BRAKING))
     ahead, nearest = (now.aside < WIDE_BERTH) & (now.gap > 0.0), np.full(len(wanted), np.inf)
-    np.minimum.at(nearest, samples[ahead], now.gap[ahead])  # who may hide the rest
+    np.minimum.at(nearest, samples[ahead], now.gap[ahead])  # the nearest one ahead may hide the rest
     foreseen = ahead & (now.gap == nearest[samples]) & (along > -SURPRISE / 2)
     foreseen &= now.gap > closing * (REACTION + closing / (2.0 * EMERGENCY_BRAKING))
     for actor in np.unique(rows["id"][urgent]):

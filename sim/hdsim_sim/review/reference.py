@@ -15,9 +15,9 @@ from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import EXTERNAL, Alarm, Enter, SetLight
 
-LONGEST_ALONE = 3.0  # times the stack's time, for which the reference drives alone
+LONGEST_ALONE = 3.0  # the reference drives alone for at most this many times the stack's time
 TRAFFIC_SAMPLE = 1.0  # s between checks for traffic ahead of the stack
-REGAINING = 10.0  # s after being held, in which it may be getting back to speed
+REGAINING = 10.0  # s after being held up, in which the stack may be getting back to speed
 CHANGING_SPEED = 0.2  # m/s²
 
 
@@ -93,5 +93,5 @@ class ReferenceDriver:
 
 
 def _is_repeated(done: object) -> bool:
-    """Other programs' actors in CARLA have no driver here, and would stand in the way."""
+    """Whether to replay an intervention: not alarms, nor other programs' actors, which would have no driver here."""
     return not (isinstance(done, Alarm) or (isinstance(done, Enter) and done.reason == EXTERNAL))

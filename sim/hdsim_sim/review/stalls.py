@@ -1,4 +1,4 @@
-"""Stalls and phantom braking: suspected from the record, and confirmed by replay with the reference driver."""
+"""Stalls and phantom braking: suspected from the record, and confirmed in a replay by the reference, `careful`."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,7 +11,7 @@ from hdsim_sim.review import excuses
 from hdsim_sim.review.drive import EgoDrive, Mask, Violation, true_runs
 from hdsim_sim.review.reference import ReferenceDriver
 
-CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # of the speed that the road and the vehicle allow; m/s
+CRAWL_SHARE, FASTEST_CRAWL = 0.2, 4.0  # a crawl is below this share of the allowed speed, and below these m/s
 # Seconds lost to a crawl, on a free road, that make a stall.
 DAWDLING = 10.0  # if it then drove on
 STUCK = 5.0  # if it never did
@@ -19,17 +19,17 @@ CRAWLING = 1.5  # if it crawls at the end, and nothing had made it slow down
 STOPPED = 0.3  # if it has come to a halt at the end, likewise, and not for a junction
 # Seconds up to the episode's end for which it must have been held up, before the reference is asked to do better.
 BEHIND_PARKED, IN_TRAFFIC = 15.0, 60.0
-GETS_PAST, NEAR_THE_GOAL = 20.0, 10.0  # m beyond where the stack ever got, or from the route's end
+GETS_PAST, NEAR_THE_GOAL = 20.0, 10.0  # the reference gets past if it goes these m further, or this near the goal
 MOVED_ON = 3.0  # m
 RUN_UP = 4.0  # s before a stop, at which the reference takes over
 LONGEST_REPLAY = 30.0  # s
 HARD_BRAKING = 3.5  # m/s²
 LETTING_GO = 1.5  # s for which braking may outlast its cause
-SPEED_LOST, BEYOND_NEED = 7.0, 5.0  # m/s in one hard braking, and more than the reference loses
+SPEED_LOST, BEYOND_NEED = 7.0, 5.0  # m/s that a hard braking must lose: in all; beyond what the reference loses
 SLOWING = 0.1  # m/s²
 EASING_OFF = 1.0  # s without slowing, in the course of one halt
 LEAST_HALT = 3.0  # m/s lost on the way down to a crawl
-KEPT = 0.7  # of the speed lost in a halt, which the reference keeps
+KEPT = 0.7  # share of the speed lost in a halt that the reference must keep for the halt to be needless
 
 _FREE = "with a free road, where the reference driver goes on"
 
@@ -97,7 +97,7 @@ class Stalls:
                 yield drive.violation("stall", period.start, text, duration=drive.t[worst] - drive.t[first])
 
     def _does_better(self, takes_over: int, first: int, last: int) -> bool:
-        """Whether the reference gets clearly further. In CARLA, the record has the last word."""
+        """Whether the reference gets clearly further. In CARLA, where it cannot take over, it is assumed to."""
         reached = self._drive.reached
         needed = reached[last] + 0.5 * (reached[last] - reached[first]) + MOVED_ON
         return not self._reference.can_take_over or self._reference.drive(takes_over, last)[0] >= needed
@@ -139,14 +139,14 @@ class Stalls:
             yield drive.violation("stall", stand.start, text, duration=seconds)
 
     def stalls(self, reference_m: float | None) -> list[Violation]:
-        """`reference_m` is how far the reference gets in the whole episode, if that is known."""
+        """The stall violations. `reference_m` is how far the reference gets in the whole episode, if that is known."""
         found = list(self._on_a_free_road())
         if not found or found[-1]["t"] < self._drive.t[self._final_standstill.start] - IN_TRAFFIC:
             found += self._held_for_good(reference_m)
         return found
 
     def needless_brakings(self, stalls: list[Violation]) -> list[Violation]:
-        """A halt is not charged again if it was hard braking, or began one of the `stalls`."""
+        """Needless hard brakings and halts. A halt that was hard braking, or began one of `stalls`, counts once."""
         hard = list(self._hard_brakings())
         return [*hard, *self._halts([each["t"] for each in (*stalls, *hard)])]
 
@@ -159,7 +159,7 @@ class Stalls:
         return float(min(drive.speed[first], road["limit_ahead"], road["bend_speed"]))
 
     def _halts(self, charged: list[float]) -> Iterator[Violation]:
-        """Slowing to less than a crawl, however gently and briefly. A stack may stop at a junction, or its goal."""
+        """Needless slowing to below a crawl, however gentle and brief. A stack may stop at a junction, or its goal."""
         drive, speed = self._drive, self._drive.speed
         slowing = np.diff(speed, append=speed[-1]) < -SLOWING * drive.step
         for period in true_runs(excuses.widened(drive, slowing, 0.0, EASING_OFF)):
@@ -169,7 +169,7 @@ class Stalls:
             if after >= self._crawl[low] or before - after < LEAST_HALT:
                 continue
             crawls = top + int((speed[top : low + 1] < self._crawl[low]).argmax())
-            # It stops short of the last samples, since being hit as it halts is no cause of the halt.
+            # The run-up leaves out the last samples, since being hit while halting is no cause of the halt.
             run_up = slice(max(crawls - drive.samples(RUN_UP), 0), max(min(low, self._last - 1), 1))
             ahead = np.searchsorted(drive.line.s, drive.reached[low] + excuses.IN_THE_WAY)
             if (
@@ -189,7 +189,7 @@ class Stalls:
                 yield drive.violation("needless_braking", top, text, speed=before - after)
 
     def _hard_brakings(self) -> Iterator[Violation]:
-        """A stack may shed the speed that it was started at, as long as it then drives on."""
+        """Needless hard brakings. A stack may shed the speed that it was started at, as long as it then drives on."""
         drive = self._drive
         braking = np.append(-np.diff(drive.speed) / drive.step >= HARD_BRAKING, False)
         for period in true_runs(braking):

@@ -56,14 +56,14 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
 
 
 def _progress(distance: float, reference: float) -> dict[str, float]:
-    """Getting further than the reference earns nothing, and nor does the ratio mean much over the first metre."""
+    """The stack's distance against the reference driver's. The ratio is at most 1, and 1 if that drove under 1 m."""
     ratio = 1.0 if reference < 1.0 else min(distance / reference, 1.0)
     return {"distance_m": round(distance, 2), "reference_m": round(reference, 2), "ratio": round(ratio, 3)}
 
 
 def conclude_scenario(review: dict[str, Any]) -> str:
-    """The status of a scripted episode that lasted. Its route is longer than its time allows for, so this adds the
-    completion on which it is scored: all of it, or if it held back, its progress."""
+    """The status of a scripted episode that ran its full time. Since its route is too long to finish, this adds
+    `scenario_completion` to the review: 100%, or its progress if the stack held back."""
     if any(each["kind"] in HOLDING_BACK for each in review["violations"]):
         review["scenario_completion"] = 100.0 * review["progress"]["ratio"]
         return "timeout"

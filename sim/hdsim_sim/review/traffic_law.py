@@ -12,23 +12,23 @@ from hdsim.roads.tables import positions
 from hdsim_sim.review.drive import EgoDrive, Mask, Points, Violation, true_runs, violation
 from hdsim_sim.review.excuses import in_an_emergency, threatened, widened
 
-GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # times the limit, and m/s over it
+GROSSLY, AND_BY = 1.2, 10.0 / 3.6  # speeding is over this many times the limit, and over it by these m/s
 SUSTAINED = 3.0  # s
-SLOWING = 0.5  # m/s², at which it is coming down to the limit
-ON_THE_ROUTE = 0.9  # m from its line, within which the road need not be looked at
+SLOWING = 0.5  # m/s² of braking from which the stack counts as coming down to the limit
+ON_THE_ROUTE = 0.9  # m from the route's line, within which the lanes need not be checked
 OVER_THE_LINE = 0.3  # m by which its centre may be outside the lanes, and its side outside its lane
 OVER_THE_EDGE = 0.5  # m by which its side may be off the carriageway
 AGAINST = -0.5  # cosine of the angle between its motion and a lane
 TURNED_ROUND = -0.7  # cosine of the angle between its heading and its route
 OFF_ROAD_METRES, WRONG_WAY_METRES = 3.0, 6.0
-STRADDLING_SECONDS, STRADDLING_METRES = 5.0, 30.0  # on end, which is more than a lane change takes
+STRADDLING_SECONDS, STRADDLING_METRES = 5.0, 30.0  # least unbroken straddling: more than a lane change takes
 ROLLING = 1.0  # m/s
 PULLING_OUT, GETTING_BACK = 1.0, 5.0  # s before and after a threat
 OVERTAKING = 2.0  # s behind a vehicle, from where the stack may pull out round it
 WIDEST_SWERVE = 6.0  # m from its route; no threat calls for leaving the road by more
 SAME_EXCURSION = 5.0  # s
 THROWN_OFF = 10.0  # s after a collision, in which leaving the road or the route is put down to it
-_NEAREST = 24  # points of lanes
+_NEAREST = 24  # lane points that are looked up around each sample
 
 _RUN = {"red_light": ("red_light", "ran a red light"), "stop_infraction": ("stop_sign", "ran a stop sign")}
 
@@ -158,7 +158,7 @@ def leaving_the_lanes(drive: EgoDrive) -> Iterator[Violation]:
 
 
 def leaving_the_route(drive: EgoDrive, status: str) -> Iterator[Violation]:
-    """Turning round counts, so that it shows in an episode that is too short for getting far away."""
+    """Off-route violations. Turning round counts, so that it shows in an episode too short for getting far away."""
     if status == "deviated":
         if not drive.is_after_impact(drive.t[-1], THROWN_OFF):
             yield drive.violation("off_route", -1, "left its route")

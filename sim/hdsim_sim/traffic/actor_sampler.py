@@ -30,5 +30,5 @@ class ActorSampler:
         return draw_body(self._fleet.pick(rng.draw_uniform(self._seed, actor, rng.BODY, 2)), self._seed, actor)
 
     def car(self, actor: int) -> Body:
-        """For a map that has no place for the actor's own body."""
+        """A car's body, for when the map has no place for the actor's own."""
         return draw_body("car", self._seed, actor)

@@ -23,14 +23,14 @@ from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID
 APART = 45.0  # m from junctions, stop lines, the ends of lanes and each other
 FROM_CROSSWALK = 20.0  # m
 FROM_ROUTE_ENDS = 22.0  # m; under half of APART, so that each end of a route costs at most one place
-PLACE_STEP = 3  # points of a lane
+PLACE_STEP = 3  # a place is tried at every third point of a lane
 SHARPEST_BEND = 1.0 / 60.0  # 1/m, within BEND_REACH points
 BEND_REACH = 20
 ONE_WAY_LIMIT = 18.5  # m/s; a faster one-way road is a motorway or its ramp
 WAY_PAST = 5.8  # m of carriageway that hold a parked car and a passing bus
 WIDEST_BAY = 2.7  # m beside a lane
 KERB_GAP = 0.15  # m
-ON_THE_ROUTE = 12.0  # m
+ON_THE_ROUTE = 12.0  # m from the stack's route, within which places are taken first
 
 PLACE = record(("x", "f8"), ("y", "f8"), ("point", "i4"), ("kerb", "f8"))  # `kerb`: m to the left of the lane's centre
 
@@ -61,12 +61,12 @@ def _places_on(road_map: RoadMap, number: int) -> Table:
 
 
 def distances_to(things: Table, points: Floats) -> Floats:
-    """From each row with `x` and `y` to the nearest of (n, 2 or more) points."""
+    """The distance from each row with `x` and `y` to the nearest of (n, 2 or more) points."""
     return scipy.spatial.KDTree(points[:, :2]).query(np.column_stack([things["x"], things["y"]]))[0]
 
 
 def _spread(places: Table) -> Table:
-    """Each place in turn, unless it is too near one that was taken."""
+    """The places that remain when each in turn is taken, unless it is too near one that was."""
     tree, free = scipy.spatial.KDTree(np.column_stack([places["x"], places["y"]])), np.ones(len(places), bool)
     for number in range(len(places)):
         if free[number]:
@@ -119,7 +119,7 @@ def _park(road_map: RoadMap, place: Record, seed: int, actor: int) -> Enter:
 
 
 def parked_vehicles(road_map: RoadMap, settings: EpisodeSettings, route: Route | None) -> list[Enter]:
-    """Places along the stack's route are taken first, if there is one."""
+    """The entries of the parked vehicles. Places along the stack's route, if any, are taken first."""
     if not settings.parked:
         return []
     check_parking(road_map, settings, route is not None)

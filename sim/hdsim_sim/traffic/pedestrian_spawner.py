@@ -26,11 +26,11 @@ from hdsim_sim.traffic.actor_sampler import FIRST_PEDESTRIAN_ID
 from hdsim_sim.traffic.parked import distances_to
 from hdsim_sim.traffic.vehicle_spawner import stack_sight
 
-NODES_EACH = 3  # of sidewalk, for one person
+NODES_EACH = 3  # sidewalk nodes for each person that a map takes
 RESPAWN_SECONDS = 2.0
-ROUTE_AHEAD = 260  # m of the stack's route that people are kept along,
-BESIDE_ROUTE = 25.0  # m from it
-LEFT_BEHIND = 70.0  # m from it
+ROUTE_AHEAD = 260  # m of the stack's route ahead along which pedestrians are kept
+BESIDE_ROUTE = 25.0  # m from that part of the route within which they enter by preference
+LEFT_BEHIND = 70.0  # m from it beyond which a pedestrian is respawned nearer
 SPAWN_CLEARANCE = 3.0  # m from anybody else, on entering
 
 
@@ -84,7 +84,7 @@ def initial_pedestrians(road_map: RoadMap, settings: EpisodeSettings, route: Rou
 
 
 class PedestrianSpawner(Hook):
-    """Nobody comes or goes within the stack's sight, and nobody is taken from the middle of the road."""
+    """Respawns pedestrians. None comes or goes within the stack's sight, or is taken from the middle of the road."""
 
     def __init__(self, simulation: Simulation) -> None:
         self._next_id = max([FIRST_PEDESTRIAN_ID - 1, *simulation.styles]) + 1

@@ -38,7 +38,7 @@ IN_FLOW = 0.9  # share of the traffic's speed below which a vehicle would rather
 
 @lru_cache(maxsize=4)
 def spawn_points_of(road_map: RoadMap) -> Table:
-    """A car's length and a gap apart, on ordinary lanes, clear of all conflict zones. In order of lane and `s`."""
+    """Spawn points on lanes outside junctions, SPACING apart and clear of conflict zones. In order of lane and `s`."""
     roads, parts = road_map.roads, [table(0, SPAWN_POINT)]
     for number in np.flatnonzero(roads.lanes["junction"] < 0).tolist():
         lane = roads.lanes[number]
@@ -89,7 +89,7 @@ def speed_behind(gap: float, lead_speed: float) -> float:
 def _entry_speed(roads: Roads, world: World, spawn: Record, length: float, top_speed: float) -> float:
     point, bundle = roads.points[spawn.point], roads.lanes[spawn.lane].bundle
     speed = flow = road_speed(roads, spawn, length, top_speed)
-    slowest = 0.0  # that traffic behind can cope with
+    slowest = 0.0  # the least speed that traffic behind can cope with
     for slot in range(world.clock[0].slots_used):
         actor, place = world.actors[slot], world.near.places[slot]
         dx, dy = place.x - spawn.x, place.y - spawn.y

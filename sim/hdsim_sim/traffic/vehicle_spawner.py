@@ -20,20 +20,20 @@ from hdsim_sim.traffic import spawn_points
 from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID, GOLDEN, ActorSampler
 from hdsim_sim.traffic.spawn_points import SPACING, pose_on, spawn_points_of, starting_speed, suits
 
-NEIGHBOURHOOD = 150.0  # m around the stack that its traffic starts in,
-POINTS_PER_VEHICLE = 6  # or as much more as gives each vehicle this many spawn points
-POINTS_KEPT_CLEAR = 8  # at most, around the stack or a parked vehicle
-INITIAL_TRIES = 200  # spawn points that are offered to a vehicle with special needs
+NEIGHBOURHOOD = 150.0  # m around the stack in which its traffic starts
+POINTS_PER_VEHICLE = 6  # that radius grows until there are this many spawn points for each vehicle
+POINTS_KEPT_CLEAR = 8  # the most spawn points that the stack or a parked vehicle blocks
+INITIAL_TRIES = 200  # spawn points that are tried for a vehicle's own body, before it becomes a car
 
 RESPAWN_SECONDS = 1.0
 RETRY_SECONDS = 0.2  # while vehicles are missing
-TRIES = 40  # spawn points for each entry
+TRIES = 40  # spawn points that are tried for each vehicle that enters
 LONG_QUEUE = 6  # vehicles standing on the stack's route, from which no more are put on it
-LEAST_SIGHT = 100.0  # m; nobody comes or goes nearer to the stack than this, or than its sensors reach,
-SIGHT_MARGIN = 15.0  # and this much more
+LEAST_SIGHT = 100.0  # m; nobody comes or goes nearer to the stack than this, or than its sensors reach
+SIGHT_MARGIN = 15.0  # m added to that distance
 ENTRY_BELT = 70.0  # m beyond that, in which vehicles enter by preference
-MEETING_POINT = 130  # m down the route, around which they do
-LEFT_BEHIND = 140.0  # m from there
+MEETING_POINT = 130  # m down the route to the point around which vehicles enter
+LEFT_BEHIND = 140.0  # m from that point, beyond which an unseen vehicle is respawned nearer
 
 _SPREAD = GOLDEN * np.arange(TRIES)  # turns one random number into many, evenly spread
 
@@ -138,9 +138,9 @@ class TrafficSpawner(Hook):
         if simulation.tick >= self._due:
             actors, dt, self._measured = simulation.world.actors, simulation.settings.dt, None
             missing = simulation.settings.vehicles - spawn_points.count_traffic(actors)
-            if simulation.route is not None:  # those who enter now are not looked at
+            if simulation.route is not None:  # chosen before any enter, so newcomers are not recycled
                 movable = (actors["status"] == ACTIVE) & (actors["kind"] > EGO) & (actors["kind"] < PEDESTRIAN)
-                movable = np.flatnonzero(movable & ~actors["drives_on"])  # those are other programs'
+                movable = np.flatnonzero(movable & ~actors["drives_on"])  # leave other programs' vehicles alone
             while missing > 0 and (entry := self._find_entry(simulation, "replacement")):
                 self._spawn(simulation, entry)
                 missing -= 1

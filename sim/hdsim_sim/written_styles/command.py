@@ -47,7 +47,7 @@ def write_described(
     out: Path | None,
     overwrite: bool,
 ) -> tuple[list[Written], Usage | None]:
-    """The styles, and the use of a model if there is one. `out` is only checked, before any model is called."""
+    """Write the styles, and return them with the model's usage, if any. `out` is only checked, before any call."""
     drivers = [checked_description(DriverDescription(text)) for text in texts]
     drivers += read_descriptions(file) if file else []
     if not drivers:

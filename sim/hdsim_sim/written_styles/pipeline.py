@@ -101,7 +101,7 @@ def write_styles(
     fallback: bool = False,
     progress: Callable[[int], None] | None = None,
 ) -> list[Written]:
-    """Raises `ModelError` if the model fails, unless the library may stand in for it."""
+    """Write and test-drive styles. A model's failure raises `ModelError`, unless `fallback` lets the library write."""
     drivers = [checked_description(driver) for driver in drivers]
     write = _write_or_fall_back if fallback and author.name != LIBRARY else _write
     written: list[Written] = []

@@ -36,7 +36,7 @@ class StyleSet:
 
     @property
     def digest(self) -> str:
-        """Empty if there are no styles."""
+        """A hash of the styles, or an empty string if there are none."""
         content = "".join(name + style.model_dump_json() for name, style in sorted(self.styles.items()))
         return content and hashlib.sha256(content.encode(errors="replace")).hexdigest()
 

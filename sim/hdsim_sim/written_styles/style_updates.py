@@ -16,7 +16,7 @@ LAPSE_CONTENT = rng.LAPSE + 500  # the random stream that picks among a style's 
 
 
 class StyleUpdates(Hook):
-    """Goes after the hooks that add drivers and lapses. Everything that it applies was written beforehand."""
+    """Applies styles' prewritten revisions and lapses. It goes after the hooks that add drivers and lapses."""
 
     def __init__(self, styles: Mapping[str, Style], revise_every: float = REVISION_SECONDS) -> None:
         self._styles, self._revise_every = styles, revise_every

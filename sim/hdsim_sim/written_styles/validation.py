@@ -22,8 +22,8 @@ from hdsim_sim.written_styles.validation_scenes import DT, SCENES, Subject, Valu
 
 CONFIDENCE = 0.95  # one-sided, of a paired t-test over drivers
 TOWN_DRIVERS, TOWN_SECONDS = 30, 120.0
-LEAST_PROGRESS = 0.5  # of the distance that normal drivers cover
-LEAST_INTACT = 0.5  # share of the drivers
+LEAST_PROGRESS = 0.5  # share of the distance that normal drivers cover, which the style's must reach
+LEAST_INTACT = 0.5  # share of the drivers that must not crash
 
 ORDINARY = Style(program=library_program(NORMAL))
 
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
 
     normal: float
     styled: float
-    margin: float  # of error of their difference
+    margin: float  # margin of error of their difference
 
     def shows(self, measure: MeasureName, change: str) -> bool:
         gain = (self.styled - self.normal) * (1.0 if change == "up" else -1.0)
@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
 
 class TestDrive(NamedTuple):
     claims: dict[Claim, Comparison]  # each with its layer alone, since layers can cancel
-    progress: float  # in town among its like, as a share of normal drivers'
+    progress: float  # distance in a town full of this style, as a share of normal drivers'
     intact: float  # share of those drivers that did not crash
 
     @property
@@ -100,7 +100,7 @@ class _TownTally(Hook):
 
 @lru_cache(maxsize=256)
 def _in_town(behaviour: Behaviour, seed: int) -> _TownTally:
-    """Revisions come often enough for the drive to go through them all."""
+    """Drive a town full of the style. Revisions come often enough for the drive to go through them all."""
     style, road_map = _style(behaviour), load_map("town")
     settings = EpisodeSettings(vehicles=TOWN_DRIVERS, fleet="urban", dt=DT, seed=seed, wreck_seconds=5.0)
     simulation, tally = Simulation(road_map, settings, programs={NORMAL: style.program}), _TownTally()

@@ -55,7 +55,7 @@ Values = dict[MeasureName, Floats]
 
 
 def _road(layout: Layout, start: complex, heading: float, length: float, kmh: int = TOWN_KMH, lanes: int = 1) -> Road:
-    """One way, with its leftmost lane centred on `start`."""
+    """A one-way road, with its leftmost lane centred on `start`."""
     pose = RoadPose(start, heading).moved(left=LANE_WIDTH / 2)
     return layout.road(Alignment(pose, [Piece(length)]), [Section(0.0, (DRIVING,) * lanes)], kmh)
 
@@ -112,7 +112,7 @@ def left_turn(layout: Layout, origin: complex) -> None:
 
 @cache
 def _track_map(site: Site) -> RoadMap:
-    """At each site, the driver under test heads east along the line through its origin, (0, number * APART)."""
+    """A map of SITES copies of a site. Each driver under test heads east through its origin, (0, number * APART)."""
     layout = Layout(site.__name__)
     for number in range(SITES):
         site(layout, complex(0.0, number * APART))
@@ -120,12 +120,12 @@ def _track_map(site: Site) -> RoadMap:
 
 
 class Subject(NamedTuple):
-    """The seed decides the cars, the timing and what drivers have in common, whatever the style."""
+    """What a scene tests. The seed decides the cars, the timing and what drivers share, whatever the style."""
 
     style: Style
     who: RoadUser  # the other road users
     seed: int
-    hooks: tuple[Hook, ...] = ()  # of an experiment
+    hooks: tuple[Hook, ...] = ()  # extra hooks, for experiments
 
 
 class Trajectories(Hook):
@@ -176,7 +176,7 @@ def _drive(
     others: Iterable[Intervention] = (),
     hooks: Sequence[Hook] = (),
 ) -> Trajectories:
-    """`start` is the drivers' x and speed."""
+    """Run the subject's drivers on every site of a track. `start` is their x and speed."""
     settings = EpisodeSettings(vehicles=16 * SITES, dt=DT, seed=subject.seed, wreck_seconds=seconds)
     simulation = Simulation(_track_map(track), settings, programs={TESTED: subject.style.program})
     for site in range(SITES):
@@ -284,7 +284,7 @@ def _stream(subject: Subject, through: complex, heading: float) -> tuple[list[In
 
 
 def _margin(motion: Trajectories, ticks: Table, passings: Floats) -> Floats:
-    """From a driver's taking a place to the next arrival there. Nothing after a crash."""
+    """Seconds from a driver's taking a place to the next vehicle's arrival there; 0 after a crash."""
     later = passings - DT * ticks
     margin = np.where(later > 0.0, later, _GAPS[-1]).min(axis=0)
     return np.where(motion.crashed[-1], 0.0, margin)

@@ -24,12 +24,12 @@ def _shared_length(sequences: Sequence[Tokens]) -> int:
 
 
 def _cache_argument(network: Any) -> str:
-    """transformers has renamed it, and Python 3.10 gets a release from before that."""
+    """The name of the network's cache argument, which depends on the release of transformers."""
     return "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
 
 
 class CausalRows:
-    """What the prompts share is computed once, and kept for later batches."""
+    """A batch for a causal model. The prefix that its prompts share is computed once, and kept for later batches."""
 
     def __init__(self, network: Any) -> None:
         self._network, self._cache_name = network, _cache_argument(network)
@@ -59,7 +59,7 @@ class CausalRows:
             self._prefixes.append((prefix, copy.deepcopy(self._cache)))
 
     def feed(self, tokens: Sequence[Tokens]) -> torch.Tensor:
-        """Shorter rows are padded on the left. The mask hides the padding, and positions skip it."""
+        """Feed each row its tokens. Shorter rows are padded on the left; the mask and positions skip the padding."""
         width, device = max(map(len, tokens)), self._network.device
         ids = torch.tensor([[0] * (width - len(row)) + row for row in tokens], device=device)
         real = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in tokens], device=device)
@@ -83,7 +83,7 @@ class CausalRows:
 
 
 class Seq2SeqRows:
-    """Prompts are encoded together. Each row decodes alone, as relative positions cannot skip padding."""
+    """A batch for an encoder-decoder model. Each row decodes alone, as relative positions cannot skip padding."""
 
     def __init__(self, network: Any) -> None:
         self._network, self._cache_name = network, _cache_argument(network)

@@ -14,7 +14,7 @@ from hdsim_drivers.llm.interface import AnswerFrame, Completion, Message, Prompt
 from hdsim_drivers.llm.local.batching import CausalRows, Seq2SeqRows, Tokens
 from hdsim_drivers.llm.local.grammar import Grammar, Vocabulary
 
-CLOSING_TOKENS = 200  # beyond `max_tokens`, in which a constrained reply is brought to a valid end
+CLOSING_TOKENS = 200  # tokens allowed beyond `max_tokens` to bring a constrained reply to a valid end
 
 
 def _load(source: str) -> tuple[Any, Any]:
@@ -116,7 +116,7 @@ class Decoder:
     def _start(self, prompts: Sequence[Prompt], begun: Sequence[Tokens]) -> tuple[torch.Tensor, list[int]]:
         """The first logits, and each prompt's count of tokens."""
         read = [self._prompt_tokens(prompt.messages) for prompt in prompts]
-        # An encoder-decoder is trained on short answers, and need not read a frame that it did not write.
+        # An encoder-decoder is trained on short answers, so it is not fed the opening of the `AnswerFrame`.
         reads_frame = not self._network.config.is_encoder_decoder
         openings = [self._encode(prompt.frame.opening) if prompt.frame and reads_frame else [] for prompt in prompts]
         counts = [len(tokens) + len(opening) for tokens, opening in zip(read, openings, strict=True)]
@@ -152,9 +152,9 @@ class Decoder:
         return completions
 
     def _choose(self, prompts: Sequence[Prompt]) -> list[Completion]:
-        """An option's probability is that of decoding it when only options can be decoded.
+        """Choose among each prompt's options, by the probability of decoding each when only options can be decoded.
 
-        So the model is read only where the options part ways, and a long option is not worse off than a short one.
+        So logits are needed only where the options' tokens differ, and a long option is not worse off than a short one.
         """
         spelt = [[(*self._encode(option), self._ends[0]) for option in prompt.options] for prompt in prompts]
         branch_points = [_branch_points(options) for options in spelt]

@@ -9,7 +9,7 @@ from llguidance.hf import from_tokenizer
 
 MAX_STRING = 600  # characters, where the schema sets no limit
 MAX_ITEMS = 16
-NUMBER_STEP = 0.0001  # or a small model may write digits for ever
+NUMBER_STEP = 0.0001  # numbers are multiples of this, or a small model may write digits for ever
 _LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _CLOSERS, _LINE_CLOSERS = '"]},', "\n).:"
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
@@ -100,7 +100,7 @@ class Grammar:
         return self._matcher.is_stopped()
 
     def allowed(self, hurry: bool) -> torch.Tensor:
-        """A mask of the tokens that may come next. In a hurry, only the one that closes most, if any does."""
+        """A mask of the tokens that may come next. With `hurry`, only a closing token, if one is allowed."""
         mask = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8) > 0
         self._check()
         closer = next((token for token in self._closers if hurry and mask[token]), None)

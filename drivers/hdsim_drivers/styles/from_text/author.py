@@ -11,7 +11,7 @@ class DriverDescription(NamedTuple):
     """A description of a driver, as an author is given it."""
 
     text: str
-    outside: bool = False  # it came from a file, so a chat model sees it only through FATH
+    outside: bool = False  # from a file, so untrusted: a chat model gets it as a `Request`'s outside text
     traits: tuple[str, ...] = ()  # given by name, so not for the author to decide
 
 

@@ -14,8 +14,8 @@ from hdsim_drivers.styles.style import LAYER_NAMES, Claim, LayerName, MeasureNam
 
 Reading = Mapping[str, str]  # the labels that hold, surest first, each with the clause that says so
 
-SHARED = 0.5  # of an entry's size, when the driver's trait has some of it already
-INDISCRIMINATE = 0.6  # of its size, when everybody everywhere is overlooked
+SHARED = 0.5  # factor on an entry's size when the driver's trait already includes some of it
+INDISCRIMINATE = 0.6  # factor on the size of an entry that overlooks everybody everywhere
 _PLURALS: dict[RoadUser, str] = {"bus": "buses", "obstacle": "parked vehicles"}
 _MARGINS: dict[Direction, MeasureName] = {
     "ahead": "warning_time",
@@ -30,7 +30,7 @@ _PROGRESSIONS = {
     "episodic": (("It has reached its peak.", 1.1), ("It has eased a little.", 0.85)),
 }
 
-STRONGER, WEAKER = 1.6, 0.6  # what a repair does to a layer
+STRONGER, WEAKER = 1.6, 0.6  # factors by which a repair resizes a layer
 MAX_LAPSE_RATE = 0.5  # 1/s
 
 
@@ -44,7 +44,7 @@ def resized(edits: Iterable[Edit], factor: float) -> Layer:
 
 
 def _consistent(reading: Reading) -> dict[str, str]:
-    """Traits first, and of two opposites only the surer."""
+    """The labels with traits first, and of two opposites only the surer."""
     kept: dict[str, str] = {}
     for label, clause in reading.items():
         if not any({label, other} == set(pair) for other in kept for pair in OPPOSITES):
@@ -55,7 +55,7 @@ def _consistent(reading: Reading) -> dict[str, str]:
 
 
 def thinned(reading: Reading, layers: set[LayerName]) -> Reading:
-    """In each of these layers, only the trait, or else the surest entry."""
+    """The labels, keeping in each of `layers` only the trait, or else the surest entry."""
     found = _consistent(reading)
     competing = [label for label in found if label in CATALOGUE and CATALOGUE[label].layer in layers]
     firsts = {CATALOGUE[label].layer: label for label in reversed(competing)}.values()
@@ -86,7 +86,7 @@ def _narrowed(entry: CatalogueEntry, clause: str, text: str) -> tuple[CatalogueE
 
 
 def _merged(layer: Layer, added: Layer) -> Layer:
-    """Of two edits of the same thing, the larger stays."""
+    """The edits of both layers. Of two edits of the same thing, the larger stays."""
     edits: dict[object, Edit] = {}
     for edit in (*layer, *added):
         key = edit.kind, edit.where, edit.who
@@ -156,7 +156,7 @@ class FoundLabels(Strict):
 
 
 class CatalogueAuthor:
-    """An encoder takes no instructions, so outside text has nothing to subvert: at worst it is labelled wrongly."""
+    """Writes styles from the catalogue. It obeys no instructions, so untrusted text is at worst labelled wrongly."""
 
     def __init__(self, model: LanguageModel | None = None) -> None:
         self.model, self.name = model, model.spec if model else LIBRARY
@@ -172,7 +172,7 @@ class CatalogueAuthor:
         return [compose(it.text, dict.fromkeys(it.traits, "") or next(readings), self.name) for it in drivers]
 
     def repair(self, driver: DriverDescription, style: Style, faults: ValidationFaults) -> Style:
-        """Entries that may be cancelling give way to their layer's first. Failing that, layers are resized."""
+        """Drop entries that may cancel the first of their layer. If that changes nothing, resize the layers."""
         if not (faults.cannot_drive or driver.traits):
             reading = self._read([driver.text])[0]
             fewer = thinned(reading, {claim.layer for claim in faults.unmet})

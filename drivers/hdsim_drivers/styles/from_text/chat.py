@@ -21,7 +21,7 @@ from hdsim_drivers.styles.library import NORMAL, library_program
 from hdsim_drivers.styles.style import LAYER_NAMES, MEASURES, REVISION_SECONDS, Style, Variant
 
 REVISIONS = 2  # with the three first stages and the lapses, six calls for a style
-JSON_LENGTH = 3  # against the same in plain words
+JSON_LENGTH = 3  # factor on `max_tokens` when the answer is JSON and not plain words
 
 _MEANINGS: dict[EditKind, str] = {
     "others_speed": "share by which others seem faster",
@@ -59,7 +59,7 @@ class PromptStage(NamedTuple):
     examples: int
     max_tokens: int  # in plain words
     concerns: Callable[[Style], object] = lambda style: True
-    kinds: Callable[[Style], Iterable[EditKind]] = lambda style: ()  # those that the guide explains
+    kinds: Callable[[Style], Iterable[EditKind]] = lambda style: ()  # the kinds of edit that the guide explains
 
     def written(self, style: Style, as_json: bool) -> str:
         """The answer of a worked example."""
@@ -116,7 +116,7 @@ LAPSES = PromptStage(
 
 
 def _examples(stage: PromptStage, style: Style) -> list[Style]:
-    """Where edits are written from misperceptions, those are what the examples should resemble."""
+    """Few-shot examples for a stage. Stages that write edits get similar misperceptions; the others, similar text."""
     if stage not in (PROGRAM, REVISION):
         return similar_styles(f"{style.text} {style.description}", stage.examples, stage.concerns)
     return [
@@ -133,9 +133,9 @@ def _asking(stage: PromptStage, given: dict[str, str]) -> Message:
 def _request(
     stage: PromptStage, driver: DriverDescription, style: Style, as_json: bool, faults: ValidationFaults | None
 ) -> Request:
-    """Whatever a model wrote from outside text is outside text too."""
+    """One stage's request. If the description is untrusted (`outside`), so is all that a model wrote from it."""
     messages = [Message("system", stage.guide + _explained(stage.kinds(style)))]
-    for example in _examples(stage, style)[-1 if faults else 0 :]:  # the second nearest may be what misled it
+    for example in _examples(stage, style)[-1 if faults else 0 :]:  # a repair shows only the nearest example
         messages += [_asking(stage, stage.given(example)), Message("assistant", stage.written(example, as_json))]
     given = stage.given(style)
     if faults:
@@ -157,7 +157,7 @@ class ChatAuthor:
         self.name, self._ask = model.spec, model.ask
         self._answered_in_json: set[DriverDescription] = (
             set()
-        )  # by description, so that no style depends on those before it
+        )  # kept for each description, so that no style depends on those before it
 
     def _run(
         self,

@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 HEAD_FILE = Path(__file__).parent / "data" / "head.npz"  # written by hdsim_validation.fit_style_encoder
 # A label holds if its score is above zero. Keywords vote for one that they find, and against one that they find denied.
 KEYWORD_VOTE, PARTICULAR_VOTE = 2.0, 6.0
-WORTH_A_GUESS = -3.5
+WORTH_A_GUESS = -3.5  # a score above this is enough for the likeliest particular label, if there is any
 PARTICULAR = tuple(dict.fromkeys(TOPIC_OF.get(label, label) for label in CATALOGUE if label not in TRAITS))
-ANY_PARTICULAR = "particular"  # it is easier to tell that there is one of them than which
+ANY_PARTICULAR = "particular"  # scores whether any PARTICULAR label (no trait) holds, which is easier than which
 OUTPUTS = (*TRAITS, *PARTICULAR, *DISTRACTIONS, ANY_PARTICULAR)
 
 SPEC = "hf"
@@ -39,7 +39,7 @@ SPEC = "hf"
 
 @cache
 def shipped_weights() -> Floats:
-    """(features + 1, outputs), the biases last."""
+    """The head's weights, of shape (features + 1, outputs). The last row holds the biases."""
     with np.load(HEAD_FILE) as head:
         return head["weights"].astype(float)
 

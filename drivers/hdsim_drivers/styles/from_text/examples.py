@@ -13,8 +13,8 @@ from hdsim_drivers.styles.from_text.keywords import plain, read_keywords
 from hdsim_drivers.styles.from_text.misperceptions import CATALOGUE
 from hdsim_drivers.styles.style import Style
 
-STEM = 5  # letters
-LABEL_WEIGHT = 2.0  # of a label that keywords find, against a word
+STEM = 5  # letters of each word that are compared
+LABEL_WEIGHT = 2.0  # weight of a label that keywords find; a word has 1
 
 
 class Labelled(NamedTuple):

@@ -79,7 +79,7 @@ def _named(names: Sequence[str], text: str) -> list[str]:
     return list(dict.fromkeys(map(_name, re.findall(rf"{_any_of(names)}(?:e?s)?\b", text, re.I))))
 
 
-# What is read, from any model.
+# Patterns that parse a reply, from any model.
 _NUMBER = r"([-+]?(?:\d+(?:\.\d+)?|\.\d+))(%?)"
 _EDIT = re.compile(rf"{_any_of(EDIT_KINDS)}[\s:=*`]+{_NUMBER}", re.I)
 _CLAIM = re.compile(rf"(?:\bso )?{_any_of(list(MEASURES))}`? (?:goes |go )?(up|down)\b", re.I)
@@ -198,7 +198,7 @@ class Statements(Strict):
         return _one_of([NOTHING, rf"{first}(\n{second})?(\n{third})?", rf"{second}(\n{third})?", third])
 
     def added_to(self, style: Style, traits: Traits) -> Style:
-        """Traits that were given by name are held to the catalogue's claims, whatever the model says."""
+        """The style with these statements. Traits given by name keep the catalogue's claims regardless."""
         said: dict[LayerName, Statement] = {layer: it for layer in LAYER_NAMES if (it := getattr(self, layer))}
         named = traits or [it.trait for layer, it in said.items() if it.trait != NORMAL]
         chosen = {CATALOGUE[trait].layer: trait for trait in named}
@@ -317,7 +317,7 @@ class ProgramForm(Strict):
         return r"\n".join(f"{layer}{_CLOCK_PATTERNS[layer]}: {_EDITS_PATTERN}" for layer in layers)
 
     def added_to(self, style: Style, traits: Traits) -> Style:
-        """A layer for which no misperception was stated stays empty."""
+        """The style with this program. A layer for which no misperception was stated stays empty."""
         layers = {layer: _bounded(getattr(self, layer)) for layer in style.misperceptions}
         clocks = {"physiology_clock", *(("lapse_rate", "lapse_seconds") if layers.get("attention") else ())}
         program = Program.model_validate({"baseline": BASELINE, **layers, **self.model_dump(include=clocks)})

@@ -115,7 +115,7 @@ _DENIAL = re.compile(
     r"(\b(not|no|never|neither|nor|without|hardly|zero|nothing|far from|used to|gave up|rules out)|n't)\b"
     r"(?! (stop|help|resist|only|just|puts?|leaves?)\b)"
 )
-_DENIAL_REACH = 6  # words
+_DENIAL_REACH = 6  # words before a keyword in which a negation applies to it
 
 
 def plain(text: str) -> str:

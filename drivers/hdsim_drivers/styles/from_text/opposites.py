@@ -13,7 +13,7 @@ from hdsim_drivers.styles.from_text.keywords import plain, read_keywords
 
 class Question(NamedTuple):
     words: str
-    answers: tuple[str, str]  # that point to a topic's first and second label
+    answers: tuple[str, str]  # the answers that point to the topic's first and second label
     lean: float = 0.0  # log odds by which the model favours the first on the bank, whatever the text
 
 
