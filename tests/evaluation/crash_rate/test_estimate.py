@@ -105,7 +105,7 @@ def test_the_command_resumes_warns_and_saves_crashes_that_replay(tmp_path, monke
             raise KeyboardInterrupt
         return tally_episode(*arguments)
 
-    monkeypatch.setattr(api, "tally_trip", interrupted_once)
+    monkeypatch.setattr(api, "tally_episode", interrupted_once)
     monkeypatch.setattr(api, "MOST_JUDGED", 2)
     assert CliRunner().invoke(app, flags.split()).exit_code == 130
     found = json.loads(CliRunner().invoke(app, flags.split()).stdout)

@@ -6,7 +6,8 @@ from statistics import median
 from typing import NamedTuple
 
 from hdsim.roads.build.compiler import compile_map
-from hdsim.roads.load import load_map, map_text, write_cached
+from hdsim.roads.load import load_map, map_text
+from hdsim.roads.map_cache import write_cached
 from hdsim_sim.console import say
 from hdsim_sim.episode import simulate
 from hdsim_sim.settings import EpisodeSettings
