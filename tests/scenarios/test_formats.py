@@ -1,7 +1,5 @@
 """A new scenario format is a subclass of `Scenario` and one entry of `LOADERS`."""
 
-from hdsim_validation.studies.blind import Blind
-
 from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import draw_body
 from hdsim.engine.kinds import EGO_ID
@@ -15,6 +13,7 @@ from hdsim_sim.ego import ego_body, start_pose
 from hdsim_sim.replay import replay
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
+from hdsim_validation.studies.planners import Blind
 
 
 class StoppedCar(Scenario):

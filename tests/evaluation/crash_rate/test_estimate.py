@@ -9,7 +9,7 @@ from hdsim import InputError
 from hdsim.roads.load import load_map
 from hdsim_cli.main import app
 from hdsim_drivers.styles.library import library_program
-from hdsim_evaluation.crash_rate import api
+from hdsim_evaluation.crash_rate import api, importance_sampling
 from hdsim_evaluation.crash_rate.importance_sampling import (
     SHORTEST,
     BranchableEpisode,
@@ -97,7 +97,7 @@ def test_the_command_resumes_warns_and_saves_crashes_that_replay(tmp_path, monke
     flags = (
         f"estimate --traffic distracted --km 3 --vehicles 25 --routes 3 --seed 1 --workers 1 --json --out {tmp_path}"
     )
-    done, tally_episode = [], api.tally_episode
+    done, tally_episode = [], importance_sampling.tally_episode
 
     def interrupted_once(*arguments):
         done.append(arguments[0].settings.seed)
@@ -105,7 +105,7 @@ def test_the_command_resumes_warns_and_saves_crashes_that_replay(tmp_path, monke
             raise KeyboardInterrupt
         return tally_episode(*arguments)
 
-    monkeypatch.setattr(api, "tally_episode", interrupted_once)
+    monkeypatch.setattr(importance_sampling, "tally_episode", interrupted_once)
     monkeypatch.setattr(api, "MOST_JUDGED", 2)
     assert CliRunner().invoke(app, flags.split()).exit_code == 130
     found = json.loads(CliRunner().invoke(app, flags.split()).stdout)
