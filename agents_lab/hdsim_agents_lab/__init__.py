@@ -1,4 +1,4 @@
-"""Research on the drivers as agents. The public names are for methods of your own, which `--method` takes."""
+"""The lab: research on drivers as language-model agents. It exports the classes that `--method` lets you subclass."""
 
 from typing import TYPE_CHECKING
 

@@ -1,3 +1,3 @@
-"""The `hdsim` command. Its flags are public, and none of its Python names is."""
+"""The `hdsim` command line. Its flags are public; none of its Python names is."""
 
 __all__: list[str] = []

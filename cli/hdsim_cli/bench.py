@@ -5,12 +5,12 @@ from typing import Any
 from hdsim_cli.options import MAP_HELP, QUICK, Flag, with_flags
 from hdsim_cli.output import print_study
 
-PARTS_HELP = "peers, scale, cores, episode, memory, start or campaign. Without any: all but campaign."
+PARTS_HELP = "peers (other simulators), scale, cores, episode, memory, start; campaign runs only if named."
 
 
 @with_flags(
     Flag("map", str, None, f"{MAP_HELP} Without it: town.", "MAP"),
-    Flag("stack", str, None, "episode: your own stack, to time beside basic.", "FILE.py:NAME"),
+    Flag("stack", str, None, "For the part `episode`: your own stack, to time beside basic.", "FILE.py:NAME"),
     QUICK,
     argument=Flag("names", list[str], None, PARTS_HELP, "[PART]..."),
     only=("seed", "out", "overwrite"),

@@ -11,7 +11,7 @@ from hdsim_cli.help_page import App
 from hdsim_cli.options import TRAFFIC_HELP, Flag, with_flags
 from hdsim_cli.output import GATE_FAILED, json_text
 
-app = App("Our drivers in a CARLA world, and CARLA programs on our engine.")
+app = App("Put hdsim's drivers in a CARLA world, or run CARLA programs on hdsim's engine.")
 
 SERVER = ("host", "port", "carla_timeout")
 TRAFFIC_FLAGS = (
@@ -26,7 +26,7 @@ TRAFFIC_FLAGS = (
 @app.command()
 @with_flags(*TRAFFIC_FLAGS, only=(*SERVER, "fleet", "weather", "wreck_seconds", "seed", "llm", "describe"))
 def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
-    """Drive the traffic of a world that another program owns and ticks, in place of the Traffic Manager."""
+    """Drive the traffic in a CARLA world that another program ticks, in place of CARLA's Traffic Manager."""
     from hdsim_carla.backend.connection import connect_by_flags
     from hdsim_carla.backend.traffic import follow_world
 
@@ -40,7 +40,7 @@ def traffic(as_json: bool, duration: float | None = None, **flags: Any) -> None:
 @app.command()
 @with_flags(only=SERVER)
 def clean(as_json: bool, **flags: Any) -> None:
-    """Remove the actors that a killed run left behind, and let the world run by itself again."""
+    """Remove the actors that a killed run left on a CARLA server, and let its world run by itself again."""
     from hdsim_carla.backend.connection import connect_by_flags
     from hdsim_carla.backend.session import clean as clean_world
 
@@ -49,9 +49,9 @@ def clean(as_json: bool, **flags: Any) -> None:
 
 
 @app.command()
-@with_flags(Flag("map", str, None, "Without it: the server's own.", "MAP"), only=(*SERVER, "seed", "dt"))
+@with_flags(Flag("map", str, None, "The map to use. Without it: the server's.", "MAP"), only=(*SERVER, "seed", "dt"))
 def check(as_json: bool, **flags: Any) -> None:
-    """Try everything that the bridge needs on a server. Exit 1 if a case fails."""
+    """Test whether a CARLA server does everything that hdsim needs. Exit 1 if a check fails."""
     from hdsim_carla.backend.conformance import check as run_cases
 
     findings = []
@@ -69,13 +69,13 @@ def check(as_json: bool, **flags: Any) -> None:
 SERVE_FLAGS = (
     Flag("map", str, "town", "A built-in name, an OpenDRIVE file, or a folder of towns for load_world.", "MAP"),
     Flag("host", str, "127.0.0.1", "The address to listen on. The protocol has no login.", "HOST"),
-    Flag("port", int, 2000, "0 picks a free one."),
-    Flag("vehicles", int, 0, "hdsim's own drivers, who react to clients' actors."),
+    Flag("port", int, 2000, "The port to listen on. 0 picks a free one."),
+    Flag("vehicles", int, 0, "How many of hdsim's own drivers to add. They react to clients' actors."),
     Flag("traffic", str, "normal", TRAFFIC_HELP, "MIX"),
     Flag("engine_scale", float, 1.0, "Multiplies the engine force of clients' vehicles."),
-    Flag("brake_scale", float, 1.0, "Multiplies their brake force."),
-    Flag("drag_scale", float, 1.0, "Multiplies their air drag, rolling resistance and engine braking."),
-    Flag("control_delay", int, 0, "Ticks before a control takes effect.", "TICKS"),
+    Flag("brake_scale", float, 1.0, "Multiplies the brake force of clients' vehicles."),
+    Flag("drag_scale", float, 1.0, "Multiplies those vehicles' air drag, rolling resistance and engine braking."),
+    Flag("control_delay", int, 0, "Ticks before a client's control takes effect.", "TICKS"),
 )
 
 
@@ -84,7 +84,7 @@ SERVE_FLAGS = (
     *SERVE_FLAGS, only=("signals", "fleet", "pedestrians", "parked", "wreck_seconds", "seed", "llm", "describe")
 )
 def serve(as_json: bool, **flags: Any) -> None:
-    """Speak CARLA's protocol from the embedded engine, for programs that use the 0.9.16 client."""
+    """Stand in for a CARLA server with hdsim's own engine, for programs that use CARLA's 0.9.16 client."""
     require_extra("hdsim carla serve", "carla", "msgpack")
     from hdsim_carla.server.api import serve as serve_until_stopped
 

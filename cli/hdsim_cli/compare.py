@@ -9,7 +9,7 @@ from hdsim.io.plain_text import plain
 from hdsim_cli.options import AsJson
 from hdsim_cli.output import json_text, print_notes
 
-LISTED = 20  # of each group; --json has them all
+LISTED = 20  # entries printed of each group; --json has them all
 HEADINGS = {
     "broke": "Broke",
     "fixed": "Fixed",

@@ -9,8 +9,8 @@ FLAGS = (
     Flag("stack", str, "basic", STACK_HELP, "STACK"),
     Flag("traffic", str, "everyday", TRAFFIC_HELP, "MIX"),
     Flag("routes", str, 64, ROUTES_HELP, "FILE_OR_COUNT"),
-    Flag("km", float, 500, "Of routes to drive in natural traffic. Branches add to it."),
-    Flag("plain", bool, False, "Plain Monte Carlo: make no lapse more frequent."),
+    Flag("km", float, 500, "Kilometres of routes to drive. Reruns with a forced lapse of attention come on top."),
+    Flag("plain", bool, False, "Only count the crashes that happen (plain Monte Carlo), with no importance sampling."),
     WORKERS,
 )
 _PANELS = ("World", "Stack", "The stack's vehicle", "The stack's sensors")

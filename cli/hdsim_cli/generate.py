@@ -11,7 +11,7 @@ from hdsim_cli.output import json_text
     Flag("map", str, None, f"{MAP_HELP} Without it: one that suits.", "MAP"),
     Flag("out", str, "scenario.yaml", "The file to write.", "FILE.yaml"),
     Flag("overwrite", bool, False, "Replace what is already at --out."),
-    argument=Flag("text", str, ..., "A situation, in words.", "TEXT"),
+    argument=Flag("text", str, ..., "A traffic situation, in words.", "TEXT"),
     only=["llm"],
 )
 def generate(as_json: bool, **flags: Any) -> None:

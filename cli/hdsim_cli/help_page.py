@@ -1,4 +1,4 @@
-"""Help as plain text in sections. Typer's own imports a Markdown renderer, which doubles the time of `--help`."""
+"""Formats `--help` as plain text in sections. Typer's own formatter imports Markdown, which doubles its time."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class Group(TyperGroup):
 
 
 class App(typer.Typer):
-    """A set of commands."""
+    """A group of commands, with plain-text help."""
 
     def __init__(self, help: str, cls: type[Group] = Group) -> None:
         super().__init__(

@@ -10,7 +10,7 @@ from hdsim_cli.help_page import App
 from hdsim_cli.options import MAP_HELP, AsJson, Overwrite, number, shared
 from hdsim_cli.output import json_text, print_notes
 
-app = App("Look into a map without driving on it.")
+app = App("Inspect a map without driving on it.")
 
 MapSource = Annotated[str, typer.Argument(metavar="MAP", help=MAP_HELP)]
 Signals = Annotated[str, shared("signals")]
@@ -18,7 +18,7 @@ Signals = Annotated[str, shared("signals")]
 
 @app.command()
 def lanes(
-    source: MapSource, step: Annotated[float, number("step", float, "Of s, between rows.", "METRES")] = 1.0
+    source: MapSource, step: Annotated[float, number("step", float, "Spacing of points along a lane.", "METRES")] = 1.0
 ) -> None:
     """Print the centres of the driving lanes as CSV, with headings as driven."""
     from hdsim.roads.lane_csv import write_lane_centres

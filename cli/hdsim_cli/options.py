@@ -14,13 +14,13 @@ _NUMBER_METAVARS = {int: "N", float: "NUMBER"}
 
 
 class UnreadableFlag(Exception):
-    """Not a ValueError, which typer would catch and reword."""
+    """A flag's value cannot be parsed. It is not a ValueError, which typer would catch and reword."""
 
 
 class Flag(NamedTuple):
     name: str
     kind: Any
-    default: Any  # as shown
+    default: Any  # only for display in help
     help: str
     metavar: str | None = None
 
@@ -28,41 +28,41 @@ class Flag(NamedTuple):
 PANELS = {
     "World": [
         Flag("map", str, "town", "A built-in name, an OpenDRIVE file, or a folder of towns for a route file.", "MAP"),
-        Flag("signals", str, "auto", "auto adds lights to a map that has none; map keeps its own; none.", "MODE"),
+        Flag("signals", str, "auto", "Traffic lights: auto (added if the map has none), map (its own), none.", "MODE"),
         Flag("vehicles", int, 30, "Vehicles besides the stack's."),
         Flag("fleet", str, "car", "A kind of vehicle, urban, or weights: car=8,truck=1,cyclist=1.", "FLEET"),
-        Flag("pedestrians", int, 0, "People on foot."),
-        Flag("parked", int, 0, "Parked vehicles."),
+        Flag("pedestrians", int, 0, "How many people on foot."),
+        Flag("parked", int, 0, "How many parked vehicles."),
         Flag("weather", str, "clear", "clear, rain, fog or night.", "WEATHER"),
         Flag("wreck_seconds", float, 30.0, "How long a wreck blocks the road."),
     ],
     "Episode": [
         Flag("seed", int, 0, "The same seed gives the same results."),
-        Flag("duration", float, None, "Seconds. Without it: until the route ends, or 60 for traffic alone."),
+        Flag("duration", float, None, "Simulated seconds. Without it: until the route ends, or 60 for traffic alone."),
         Flag("dt", float, 0.1, "Seconds in a step; 0.05 for a Leaderboard agent."),
-        Flag("rules", str, "1.0", "Leaderboard rules: 1.0, 2.0, 2.1, longest6 or bench2drive.", "RULES"),
+        Flag("rules", str, "1.0", "CARLA Leaderboard scoring rules: 1.0, 2.0, 2.1, longest6 or bench2drive.", "RULES"),
         Flag("after_collision", str, "stop", "stop at the stack's first collision, or continue.", "WHAT"),
     ],
     "Stack": [
-        Flag("stack_arg", list[str], None, "A keyword for the stack: JSON, or else text. Repeatable.", "KEY=VALUE"),
-        Flag("stack_timeout", float, 10.0, "Seconds that a step may take."),
+        Flag("stack_arg", list[str], None, "The stack's keyword argument, as JSON or text. Repeatable.", "KEY=VALUE"),
+        Flag("stack_timeout", float, 10.0, "Seconds of wall time that the stack may take for a step."),
     ],
     "The stack's vehicle": [
-        Flag("ego_length", float, 4.7, "Metres."),
-        Flag("ego_width", float, 1.9, "Metres."),
-        Flag("ego_wheelbase", float, None, "Metres. Without it: 0.6 of the length."),
-        Flag("ego_max_speed", float, 50.0, "m/s."),
-        Flag("ego_max_accel", float, 3.5, "m/s²."),
-        Flag("ego_max_brake", float, 8.0, "m/s²."),
-        Flag("ego_max_steer", float, 0.65, "Radians at the front wheels."),
-        Flag("ego_max_steer_rate", float, 0.9, "rad/s."),
+        Flag("ego_length", float, 4.7, "Length in metres."),
+        Flag("ego_width", float, 1.9, "Width in metres."),
+        Flag("ego_wheelbase", float, None, "Wheelbase in metres. Without it: 0.6 of the length."),
+        Flag("ego_max_speed", float, 50.0, "Top speed in m/s."),
+        Flag("ego_max_accel", float, 3.5, "Hardest acceleration in m/s²."),
+        Flag("ego_max_brake", float, 8.0, "Hardest braking in m/s²."),
+        Flag("ego_max_steer", float, 0.65, "Largest steering angle, in radians at the front wheels."),
+        Flag("ego_max_steer_rate", float, 0.9, "Fastest change of the steering angle, in rad/s."),
         Flag("ego_delay", float, 0.0, "Seconds from a command to the actuators."),
     ],
     "The stack's sensors": [
-        Flag("sensor_range", float, 100.0, "Metres, in clear weather."),
+        Flag("sensor_range", float, 100.0, "How far the sensors reach in clear weather, in metres."),
         Flag("occlusion", bool, True, "Whether vehicles hide what is behind them."),
-        Flag("sensor_position_noise", float, 0.0, "Standard deviation in metres."),
-        Flag("sensor_speed_noise", float, 0.0, "Standard deviation in m/s."),
+        Flag("sensor_position_noise", float, 0.0, "Standard deviation of the error in positions, in metres."),
+        Flag("sensor_speed_noise", float, 0.0, "Standard deviation of the error in speeds, in m/s."),
         Flag("sensor_dropout", float, 0.0, "Share of the time for which an object in view goes unreported."),
         Flag("sensor_latency", float, 0.0, "Seconds by which objects and lights are out of date."),
         Flag("ground_truth", bool, False, "No occlusion, noise, dropout, latency or weather. Reports flag it."),
@@ -70,29 +70,29 @@ PANELS = {
     "Language model": [
         Flag("llm", str, "library", "library (no model), hf, hf:NAME_OR_FOLDER or openai:MODEL.", "MODEL"),
         Flag("describe", list[str], None, "Add drivers who fit a description. Repeatable.", "TEXT"),
-        Flag("deliberate", str, None, "Drivers whom the model directs: all, a count, id:4,7 or style:drunk.", "WHO"),
-        Flag("sign", list[str], None, "A roadside sign that deliberating drivers read. Repeatable.", "X,Y:WORDS"),
-        Flag("broadcast", list[str], None, "A message that a vehicle sends to them. Repeatable.", "ID:WORDS"),
-        Flag("llm_max_calls", int, None, "Stop rather than make more calls. Cached replies are free."),
-        Flag("llm_max_tokens", int, None, "Stop rather than use more tokens."),
+        Flag("deliberate", str, None, "Drivers for whom --llm decides: all, a count, id:4,7 or style:drunk.", "WHO"),
+        Flag("sign", list[str], None, "A roadside sign that --deliberate drivers read. Repeatable.", "X,Y:WORDS"),
+        Flag("broadcast", list[str], None, "A vehicle's message to --deliberate drivers. Repeatable.", "ID:WORDS"),
+        Flag("llm_max_calls", int, None, "Stop rather than call the model more often. Cached replies are free."),
+        Flag("llm_max_tokens", int, None, "Stop rather than use more of the model's tokens."),
         Flag("llm_fallback", bool, False, "Go on without the model if it fails or reaches a cap. Reports flag it."),
     ],
     "CARLA": [
-        Flag("backend", str, "embedded", "embedded, or carla for a CARLA server's world.", "BACKEND"),
-        Flag("host", str, "127.0.0.1", "Of the CARLA server.", "HOST"),
-        Flag("port", int, 2000, "Of the CARLA server."),
+        Flag("backend", str, "embedded", "embedded (hdsim's engine), or carla for a CARLA server's world.", "BACKEND"),
+        Flag("host", str, "127.0.0.1", "The CARLA server's address.", "HOST"),
+        Flag("port", int, 2000, "The CARLA server's port."),
         Flag("carla_timeout", float, 20.0, "Seconds to wait for any one answer of the server."),
     ],
     "Agents": [
-        Flag("peers", str, None, "Drivers ask each other by radio: mace, random, file.py:Class or more.", "SELECTOR"),
+        Flag("peers", str, None, "How drivers pick whom to ask by radio: mace, random, file.py:Class etc.", "SELECTOR"),
         Flag("uncertainty", str, None, "Track how unsure drivers are: all, a count, id:4,7 or style:drunk.", "WHO"),
-        Flag("monitor", str, None, "The --out of `hdsim lab monitor`. Its score is drawn in each replay.", "DIR"),
-        Flag("hand_over", bool, False, "At the monitor's alarm, careful takes over from the stack."),
+        Flag("monitor", str, None, "Predict the stack's crashes, with the --out of `hdsim lab monitor`.", "DIR"),
+        Flag("hand_over", bool, False, "At the alarm of --monitor, the built-in stack `careful` takes over."),
     ],
     "Results": [
         Flag("out", str, None, "The folder for results. Without it: a new one under results/.", "DIR"),
         Flag("overwrite", bool, False, "Replace results that are already there. Other files are kept."),
-        Flag("record", bool, True, "--no-record keeps only episode.json, except of a campaign's failures."),
+        Flag("record", bool, True, "Save trajectories for replays. A campaign always does so for its failures."),
     ],
 }
 
@@ -101,8 +101,8 @@ STACK_PROCESS_HELP = "Run a stack of your own in a separate process, which is sa
 TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or weights (drunk=1,normal=4)."
 ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."
 MAP_HELP = "A built-in name or an OpenDRIVE file."
-EXPLAIN = Flag("explain", str, "distinct", "Whose causes to seek: none, one of each distinct failure, or all.", "WHICH")
-WORKERS = Flag("workers", int, None, "Processes. Without it: one for each core. Results never depend on it.")
+EXPLAIN = Flag("explain", str, "distinct", "Failures to find a cause of: none, distinct (one of a kind), all.", "WHICH")
+WORKERS = Flag("workers", int, None, "Worker processes. Without it: one for each core. Results never depend on it.")
 QUICK = Flag("quick", bool, False, "A small sample, for a first look.")
 
 
@@ -134,7 +134,7 @@ def with_flags(
 
 
 def option(flag: Flag, panel: str | None = None, shown: bool | str = False) -> Any:
-    """For a parameter's annotation. Help shows the parameter's own default, unless `shown` gives another."""
+    """A flag as a parameter's annotation. Help shows the parameter's own default, unless `shown` gives another."""
     word = flag.name.replace("_", "-")
     spelling = f"--{word}/--no-{word}" if flag.default is True or flag.name == "stack_process" else f"--{word}"
     return typer.Option(
@@ -158,7 +158,7 @@ def number(name: str, kind: type, help_text: str, metavar: str | None = None) ->
 
 
 def _number_parser(spelling: str, kind: type) -> Callable[[str], Any]:
-    """Unlike typer's own, its message quotes the value."""
+    """A parser of numbers whose error message, unlike typer's own, quotes the value."""
 
     def parse(text: str) -> Any:
         try:

@@ -21,7 +21,7 @@ def calibrate(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a population of drivers to recorded car following. A mix can name the file that it writes."""
+    """Fit a population of drivers to recorded car following, and write a style file that --traffic can name."""
     from hdsim_evaluation.calibration.fit import calibrate as fit
     from hdsim_evaluation.calibration.measures import likeness_table
     from hdsim_evaluation.text_table import render_grid
@@ -40,7 +40,7 @@ def calibrate(
 
 @with_flags(
     Flag("traffic", str, "everyday", TRAFFIC_HELP, "MIX"),
-    Flag("map", str, "grid", "The unseen map on which styles are told apart.", "MAP"),
+    Flag("map", str, "grid", "The map on which a classifier of styles, trained on others, is tested.", "MAP"),
     COLUMN,
     QUICK,
     WORKERS,

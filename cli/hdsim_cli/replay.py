@@ -11,7 +11,7 @@ from hdsim_cli.output import GATE_FAILED, json_text
 
 def replay(
     episode: Annotated[Path, typer.Argument(metavar="EPISODE_DIR", help="The folder of a recorded episode.")],
-    start: Annotated[float, number("from", float, "Resume from a snapshot here.", "SECONDS")] = 0.0,
+    start: Annotated[float, number("from", float, "Resume from a snapshot at this time.", "SECONDS")] = 0.0,
     as_json: AsJson = False,
 ) -> None:
     """Simulate a recorded episode again, without its stack, and check that it is identical. Exit 1 if not."""

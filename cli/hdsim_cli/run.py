@@ -13,7 +13,7 @@ FLAGS = (
     Flag("traffic", str, "normal", TRAFFIC_HELP, "MIX"),
     Flag("routes", str, None, ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("route", str, None, "The id of the route to drive. Without it: the first.", "ID"),
-    Flag("threads", int, None, "The most for a large world. Without it: one a core. Results never depend on it."),
+    Flag("threads", int, None, "Threads for a large world. Without it: one per core. Results never depend on it."),
     EXPLAIN,
     Flag("stack_process", bool, False, STACK_PROCESS_HELP),
 )

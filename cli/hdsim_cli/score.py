@@ -16,7 +16,7 @@ def score(
     rules: Annotated[str, shared("rules")] = "1.0",
     as_json: AsJson = False,
 ) -> None:
-    """Score Leaderboard results anew, from their infractions and route completion."""
+    """Recompute the driving scores in a CARLA Leaderboard results file, from its infractions and route completion."""
     from hdsim_evaluation.metrics.results_file import score_results
     from hdsim_evaluation.text_table import render_grid
 

@@ -13,7 +13,7 @@ def shim(
         Path | None, typer.Option(metavar="PATH", help=f"Write it to this .py file, or as {FILE_NAME} in this folder.")
     ] = None,
 ) -> None:
-    """Print the one file that runs a Python stack through exec:, under Python 3.8 or later and without hdsim."""
+    """Print an adapter file that runs a Python stack through --stack exec:, on Python 3.8 or later without hdsim."""
     from importlib.resources import files
 
     from hdsim.errors import InputError

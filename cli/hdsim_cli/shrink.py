@@ -8,8 +8,8 @@ from hdsim_cli.output import json_text
 
 
 @with_flags(
-    Flag("failure", list[str], None, "Only this failure. Repeatable.", "ID"),
-    Flag("all", bool, False, "Every failure, not one of each that is the stack's to fix."),
+    Flag("failure", list[str], None, "Shrink only the failure with this id, from the report. Repeatable.", "ID"),
+    Flag("all", bool, False, "Shrink every failure, not just one of each kind that the stack should fix."),
     Flag("stack", str, None, "Where the stack is now, if it has moved.", "STACK"),
     WORKERS,
     argument=Flag("source", str, ..., "A campaign's folder, or an episode's.", "DIR"),

@@ -1,4 +1,4 @@
-"""`hdsim stress`: runs a campaign, and gates on its failures."""
+"""`hdsim stress`: runs a campaign of episodes against a stack, and fails a CI job if asked to."""
 
 import shutil
 import sys
@@ -13,7 +13,7 @@ from hdsim_cli.output import GATE_FAILED, print_notes
 
 EXECUTOR_FLAGS = (
     Flag("executor", str, "local", "local, or ray for a Ray cluster. Results never depend on it.", "WHERE"),
-    Flag("ray_address", str, None, "Without it: RAY_ADDRESS, this machine's cluster, or a new one.", "HOST:PORT"),
+    Flag("ray_address", str, None, "The cluster. Without it: RAY_ADDRESS, this machine's, or a new one.", "HOST:PORT"),
     Flag("ship", list[str], None, "A further file or folder to send to the cluster's nodes. Repeatable.", "PATH"),
 )
 
@@ -21,7 +21,7 @@ FLAGS = (
     Flag("stack", str, "basic", options.STACK_HELP, "STACK"),
     Flag("traffic", list[str], "normal, aggressive+drunk, mixed", f"{TRAFFIC_HELP} Repeat it to compare.", "MIX"),
     Flag("routes", str, 16, options.ROUTES_HELP, "FILE_OR_COUNT"),
-    Flag("repeats", int, 3, "Seeds for each route or scenario."),
+    Flag("repeats", int, 3, "Runs of each route or scenario, each with another seed."),
     Flag("search", str, "none", "random, evolve or director: search short encounters, not whole routes.", "METHOD"),
     Flag("director", str, None, "For --search director: a folder that `hdsim lab train` wrote.", "DIR"),
     Flag("budget", int, 300, "Episodes that a search simulates.", "EPISODES"),
@@ -29,7 +29,7 @@ FLAGS = (
     Flag(
         "fail_on", str, None, "Exit 1 on a violation, a stall, or a crash: any, at_fault, preventable or new.", "WHAT"
     ),
-    Flag("baseline", str, None, "The campaign whose failures are not new.", "DIR"),
+    Flag("baseline", str, None, "For --fail-on new: an earlier campaign, whose failures are known.", "DIR"),
     Flag(
         "require", list[str], None, "Exit 1 unless each episode meets it, as in 'score >= 90'. Repeatable.", "CONDITION"
     ),

@@ -8,18 +8,18 @@ from hdsim_cli.output import print_study
 
 NAME = Flag("name", str, ..., "Such as traits, clean or search. validation/README.md describes each.", "NAME")
 FLAGS = (
-    Flag("pairs", list[Path], None, "following: a CSV of recorded pairs. Repeatable.", "FILE"),
-    Flag("programs", list[Path], None, "scenic: a Scenic file, or a folder of them. Repeatable.", "PATH"),
+    Flag("pairs", list[Path], None, "For the study `following`: a CSV of recorded car following. Repeatable.", "FILE"),
+    Flag("programs", list[Path], None, "For `scenic`: a Scenic file, or a folder of them. Repeatable.", "PATH"),
     Flag("maps", Path, None, "For a study of many maps: a folder of OpenDRIVE files.", "DIR"),
-    Flag("km", float, None, "clean: vehicle-km in all. Without it: 10,000."),
+    Flag("km", float, None, "For `clean`: kilometres driven by all vehicles together. Without it: 10,000."),
     Flag("map", str, None, f"{MAP_HELP} Without it: town.", "MAP"),
-    Flag("llm", str, None, "descriptions, ablation, sentences: the model to measure.", "MODEL"),
+    Flag("llm", str, None, "For `descriptions`, `ablation` and `sentences`: the language model to measure.", "MODEL"),
 )
 
 
 @with_flags(QUICK, WORKERS, *FLAGS, argument=NAME, only=("seed", "out", "overwrite"))
 def study(as_json: bool, **flags: Any) -> None:
-    """Measure the simulator itself. Exit 1 if one of the study's targets is missed."""
+    """Run a study that validates the simulator itself. Exit 1 if one of its targets is missed."""
     from hdsim_validation.studies.registry import run_study
 
     print_study(run_study(**flags), as_json)

@@ -13,19 +13,19 @@ from hdsim_cli.output import json_text
 def style(
     texts: Annotated[list[str] | None, typer.Argument(help="A driver, in words.", metavar="[TEXT]...")] = None,
     file: Annotated[
-        Path | None, typer.Option(help="More descriptions, one a line. They are not trusted.", metavar="FILE")
+        Path | None, typer.Option(help="More descriptions, one a line, read as untrusted text.", metavar="FILE")
     ] = None,
     llm: Annotated[str, shared("llm")] = "library",
     max_calls: Annotated[int | None, shared("llm_max_calls")] = None,
     max_tokens: Annotated[int | None, shared("llm_max_tokens")] = None,
-    fallback: Annotated[bool, typer.Option("--llm-fallback", help="Use the library if the model fails.")] = False,
+    fallback: Annotated[bool, typer.Option("--llm-fallback", help="Use keywords if the model fails.")] = False,
     out: Annotated[
         Path | None, typer.Option(help="Save the style, so that --traffic can name it.", metavar="FILE.json")
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Turn descriptions into drivers, and test-drive them."""
+    """Turn descriptions in words into driver styles, and test-drive them."""
     from hdsim.io.files import write_json
     from hdsim_sim.console import say
     from hdsim_sim.written_styles.command import sheet, write_described

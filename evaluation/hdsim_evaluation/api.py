@@ -43,7 +43,7 @@ class StressResult:
 
     folder: Path
     report: Path
-    traffics: dict[str, TrafficSummary] = field(repr=False)  # empty for a search, and for cases
+    traffics: dict[str, TrafficSummary] = field(repr=False)  # by traffic mix; empty for a search or cases
     _campaign: Campaign = field(repr=False)  # `document`, with its episodes still compressed
 
     @cached_property
@@ -54,7 +54,7 @@ class StressResult:
 
     @property
     def episodes(self) -> list[dict[str, Any]]:
-        """As in campaign.json."""
+        """The episodes' rows, as in campaign.json."""
         return self.document["episodes"]
 
     @property
@@ -67,7 +67,7 @@ class StressResult:
 
 
 def campaign_of(result: StressResult) -> Campaign:
-    """For the command line, which prints a campaign without holding all its rows at once."""
+    """The campaign with its rows still compressed, so that the command line can print it in little memory."""
     return result._campaign
 
 

@@ -78,12 +78,12 @@ class TrafficSummary:
 
     traffic: str
     driving_score: Estimate | None
-    difference: Estimate | None  # from the first traffic, on paired seeds
+    difference: Estimate | None  # in driving score from the first traffic, on paired seeds
     route_completion: float | None  # %
     collisions: int
     distance_km: float
     infractions_per_km: dict[str, float]  # total events over total distance
-    speeding_percent: float | None  # of the time
+    speeding_percent: float | None  # of the simulated time
     statuses: dict[str, int]
     violations: int | None = None  # the stack's own, stalls included
     comfortable_percent: float | None = None  # of the episodes
@@ -94,7 +94,7 @@ class GateResult(TypedDict):
     require: NotRequired[list[str]]
     passed: bool
     reasons: list[str]
-    failing: list[str]  # the paths of episodes
+    failing: list[str]  # the paths of the episodes that fail the gate
     charges: NotRequired[dict[str, list[str]]]  # by those paths, a sentence for each reason
     campaign_reasons: NotRequired[list[str]]  # the reasons that are about no one episode
 
@@ -122,7 +122,7 @@ def broke_off(row: Row) -> bool:
 
 
 def collisions(row: Row) -> list[Failure]:
-    """Its failures, unless the simulator failed: then nothing is held against the stack."""
+    """An episode's failures, unless the simulator failed: then nothing is held against the stack."""
     return [] if row["status"] == "simulator_error" else row["failures"]
 
 
@@ -157,7 +157,7 @@ def episode_row(summary: Summary, findings: Findings, key: str = "") -> Row:
 
 
 def row_failures(findings: Findings, key: str) -> list[Failure]:
-    """Each gains an id and its cause as a sentence, and loses the bulky track of the reference driver."""
+    """An episode's failures for its row: with an id and a worded cause, without the reference driver's track."""
     failures: list[Any] = []
     for number, found in enumerate(findings["failures"]):
         cause, evidence = found["cause"], {name: value for name, value in found["evidence"].items() if name != "ghost"}
@@ -167,7 +167,7 @@ def row_failures(findings: Findings, key: str) -> list[Failure]:
 
 
 def failure_id(key: str, number: int) -> str:
-    """The same for the n-th collision of the same episode in any campaign."""
+    """An id that is the same for the n-th collision of the same episode in any campaign."""
     return digest([key, number])[:10]
 
 
@@ -186,7 +186,7 @@ def campaign_json(campaign: Campaign, **more: str) -> Iterator[str]:
 
 
 def campaign_folder(given: PathLike) -> Path:
-    """People name either the folder or the file in it."""
+    """The campaign's folder, from either the folder or a file in it."""
     path = Path(given).expanduser()
     return path.parent if path.is_file() else path
 
@@ -208,7 +208,7 @@ def read_campaign(given: PathLike) -> Campaign:
     except ValidationError as error:
         raise InputError(describe_invalid(error, f"'{path}'")) from None
     for failure in (failure for row in campaign["episodes"] for failure in row["failures"]):
-        failure.setdefault("to_fix", failure["verdict"] != "unavoidable")  # which 0.1 did not store
+        failure.setdefault("to_fix", failure["verdict"] != "unavoidable")  # hdsim 0.1 did not store it
     return campaign
 
 

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 
 class CompressedList(Generic[Item]):
-    """It is only appended to, and read from the start. What is read must not be changed."""
+    """An append-only list that is read from the start. Items that are read must not be changed."""
 
     def __init__(self, items: Iterable[Item] = ()) -> None:
         self._blocks: list[bytes] = []

@@ -33,7 +33,7 @@ def make_findings(episode: EpisodeRecord, **more: Any) -> Findings:
 
 
 def reviewed(episode: EpisodeRecord) -> dict[str, Any]:
-    """The findings that were made as the episode ran. Of one that 0.1 recorded, what its files tell."""
+    """The findings that were made as the episode ran. If hdsim 0.1 recorded it, what its files tell."""
     if review := episode.summary.get("review"):
         return {name: value for name, value in review.items() if name in NOTHING_FOUND}
     is_recorded = episode.summary.get("route") and episode.summary["settings"]["record"]

@@ -17,8 +17,8 @@ from hdsim_viewer.page.episode_page import write_episode_report
 class Judgement:
     driving_score: float | None  # None without a stack, or if the simulator failed
     failures: list[dict[str, Any]]  # the stack's collisions, as in findings.json; empty if nothing was recorded
-    violations: list[dict[str, Any]] = field(default_factory=list)  # its own, stalls included
-    progress: dict[str, float] | None = None  # against the reference driver
+    violations: list[dict[str, Any]] = field(default_factory=list)  # the stack's, stalls included
+    progress: dict[str, float] | None = None  # the distance driven, against the reference driver's
     comfort: dict[str, Any] | None = None
     charges: list[str] = field(default_factory=list)  # a sentence for each thing that `--fail-on any` fails on
 
@@ -31,7 +31,7 @@ def judge(folder: str | os.PathLike[str], *, explain: str = "distinct") -> Judge
     failures = _judge_and_save(episode, level) if is_recorded else []
     row = episode_row(summary, cast(Findings, {**NO_FINDINGS, **found, "failures": failures}))
     row["conditions"] = summary.get("scenario", {}).get("conditions", [])
-    if "review" not in summary:  # 0.1 recorded it, so its counts of infractions and its ending tell more
+    if "review" not in summary:  # hdsim 0.1 recorded it, so its infractions and its ending tell more
         del row["violations"]
     charges = [] if row["driving_score"] is None else [problem.text for problem in problems(row)]
     return Judgement(row["driving_score"], failures, found["violations"], found["progress"], found["comfort"], charges)

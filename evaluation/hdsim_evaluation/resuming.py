@@ -153,7 +153,7 @@ def journal_in(
 
 
 def inputs_of(maps: Iterable[str | None], code: Mapping[str, str]) -> dict[str, Any]:
-    """Digests of what the flags only name. `code` has those of the user's stack or methods."""
+    """Digests of what the flags only name. `code` has those of the user's stack or `--method` classes."""
     return {
         "version of hdsim": version("hdsim"),
         "version of a map": [load_map(name).digest for name in maps if name],
@@ -170,7 +170,7 @@ def files_digest(paths: Iterable[Path]) -> str:
 
 
 def document_or_none(path: Path) -> dict[str, Any] | None:
-    """None if the file is missing or damaged, so that its work is done again."""
+    """A JSON file's content. None if the file is missing or damaged, so that its work is done again."""
     try:
         document = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):

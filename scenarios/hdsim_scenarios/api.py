@@ -30,7 +30,7 @@ from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_viewer.page.facts import episode_notes
 
 DEFAULT_ROUTE_COUNT = 16
-NOBODY = {"vehicles": 0, "pedestrians": 0, "parked": 0, "traffic": "normal"}  # a scenario finds its own room
+NOBODY = {"vehicles": 0, "pedestrians": 0, "parked": 0, "traffic": "normal"}  # a scenario checks its own room
 
 Routes = str | int | os.PathLike[str]
 
@@ -41,7 +41,7 @@ class RunResult:
     report: Path | None  # None if nothing was recorded
     status: str
     trace_hash: str
-    notes: list[str] = field(repr=False)  # what to know before trusting the figures
+    notes: list[str] = field(repr=False)  # caveats to know before trusting the figures
     summary: dict[str, Any] = field(repr=False)  # the content of episode.json
 
 
@@ -98,7 +98,7 @@ def run(
             bar.update(task, completed=1.0)
         record.save(folder)
         if settings.record:
-            from hdsim_viewer.page.episode_page import write_episode_report  # not before the first step
+            from hdsim_viewer.page.episode_page import write_episode_report  # deferred, to start sooner
 
             write_episode_report(record, folder)
     summary, report = record.summary, folder / REPORT_FILE if settings.record else None
@@ -107,7 +107,7 @@ def run(
 
 
 def route_choice(settings: EpisodeSettings, routes: Routes) -> RouteChoice:
-    """What `--routes` means."""
+    """The routes that `--routes` names: a route file's, or so many generated ones."""
     wanted = os.fspath(routes) if isinstance(routes, str | os.PathLike) else checked_count("routes", routes)
     return choose_routes(settings.map, wanted, settings.signals, settings.seed)
 

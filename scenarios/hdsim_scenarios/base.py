@@ -12,13 +12,13 @@ from hdsim_sim.spec import EpisodeSpec
 
 
 class Scenario(ABC):
-    """A scenario is pickled and sent to the worker processes, which make its episodes."""
+    """A source of episodes. It is pickled and sent to the worker processes, which make them."""
 
     name: str
-    digest: str  # of its content, wherever its file is
-    failure: str | None = None  # the id of the failure that it was cut from. Then it is one episode, whatever the seed
-    ranges: tuple[str, ...] = ()  # what a search may vary
-    files: tuple[Path, ...] = ()  # that a worker reads again, besides its map
+    digest: str  # a hash of its content, wherever its file is
+    failure: str | None = None  # for a regression case, its failure's id. Then it is one episode, whatever the seed
+    ranges: tuple[str, ...] = ()  # the names of the parameters that a search may vary
+    files: tuple[Path, ...] = ()  # the files that a worker reads again, besides the map
 
     @abstractmethod
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
@@ -35,7 +35,7 @@ def under_flags(own: Mapping[str, Any], flags: Mapping[str, Any]) -> EpisodeSett
 
 
 def refuse_flags(flags: Mapping[str, Any], why: str, only: Iterable[str] | None = None) -> None:
-    """Raise `InputError` if any of the flags, or of `only` those named, is not None. `why` ends the message."""
+    """Raise `InputError` if any flag (of those in `only`, if given) is not None. `why` ends the message."""
     for name in flags if only is None else only:
         if (value := flags.get(name)) is not None:
             raise InputError(f"{spelled(name)} {str(value) if isinstance(value, Path) else value!r} {why}.")

@@ -1,7 +1,7 @@
 """`ConcreteScenario`: a regression case, cut out of a failed episode and fixed down to each pose.
 
 For a stack of another speed, the traffic and the lights keep their timeline. Only the stack's start is moved along the
-route, until a rehearsal brings it to the right place at the hazard's onset. So nobody pops up or changes speed for it.
+route, until a trial run brings it to the right place at the hazard's onset. So nobody pops up or changes speed for it.
 """
 
 import hashlib
@@ -37,15 +37,15 @@ from hdsim_sim.timeline import Enter, Intervention
 
 CASE_TRAFFIC = "case"
 FIXED_FLAGS = ("map", "signals", "vehicles", "traffic", "fleet", "pedestrians", "parked", "seed", "dt", "describe")
-MET_CLEARANCE = 8.0  # m
-MET_SECONDS = 4.0  # of time to collision, or of post-encroachment time
+MET_CLEARANCE = 8.0  # m; the stack has met the hazard if it came nearer than this
+MET_SECONDS = 4.0  # or if its time to collision, or its post-encroachment time, fell below this
 
 _SETTINGS = ("signals", "weather", "duration", "seed", "dt", "rules", "wreck_seconds", "sensors")
 
 REHEARSALS = 4
-ON_TIME = 1.5  # m
-SAME_SPEED = 0.5  # m/s
-MOVING = 1.0  # m/s
+ON_TIME = 1.5  # m by which the stack may miss its place at the hazard's onset
+SAME_SPEED = 0.5  # m/s within which its speed counts as the recorded one
+MOVING = 1.0  # m/s above which it counts as moving
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class ConcreteScenario(Scenario):
     def __init__(self, name: str, scenario: ConcreteFile, document: YamlDocument, folder: Path) -> None:
         self.name, self.scenario, self.failure = name, scenario, scenario.hazard.failure
         content = scenario.model_copy(update={"actors": dict(sorted(scenario.actors.items()))})
-        # Without defaults, so that a key which a later release adds leaves it, and its baselines, as they are.
+        # The hash omits defaults, so that a key which a later release adds changes neither it nor a baseline.
         dumped = content.model_dump_json(exclude={"description", "map"}, exclude_defaults=True)
         self.digest = hashlib.sha256(dumped.encode()).hexdigest()
         on_foot = sum(each.kind == "pedestrian" and _walks(each) for each in scenario.actors.values())
@@ -98,7 +98,7 @@ class ConcreteScenario(Scenario):
 
 
 class _HazardDetector(PassCriteria):
-    """Also says whether the stack met the case's hazard."""
+    """Checks the pass criteria, and also says whether the stack met the case's hazard."""
 
     def __init__(self, scenario: ConcreteFile) -> None:
         super().__init__(scenario)
@@ -117,7 +117,7 @@ def _walks(actor: ConcreteActor) -> bool:
 def _timeline(
     scenario: ConcreteFile, document: YamlDocument, ids: MapIds, settings: EpisodeSettings
 ) -> tuple[Intervention, ...]:
-    """Each part is tried out as it is read, since only the simulation knows what the map and the styles allow."""
+    """The file's timeline. Each part is applied as it is read: only a simulation knows what map and styles allow."""
     trial = Simulation(ids.road_map, settings, programs=scenario.programs)
     timeline: list[Intervention] = []
     key: KeyPath = ()
@@ -150,7 +150,7 @@ def as_recorded(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
 
 
 def _synchronised(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
-    """For a stack that drives up to the hazard's onset as the recorded one did, the case is as recorded."""
+    """The episode, with the stack's start moved to meet the hazard on time. A stack as recorded is not moved."""
     hazard, (ego, *others) = case.hazard, _entries(case)
     ego = replace(ego, body=ego_body(settings.ego))
     ego = replace(ego, pose=ego.pose._replace(speed=min(ego.pose.speed, ego.body.max_speed)))
@@ -173,7 +173,7 @@ def _synchronised(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
 
 
 def _entries(case: RecordedCase) -> list[Enter]:
-    """The stack's entry comes first."""
+    """The actors' entries, the stack's first."""
     return sorted((done for done in case.spec.timeline or () if isinstance(done, Enter)), key=lambda entry: entry.actor)
 
 
@@ -184,7 +184,7 @@ def _starting_at(case: RecordedCase, settings: EpisodeSettings, start: int, ego:
 
 
 def _rehearse(case: RecordedCase, settings: EpisodeSettings, start: int, ego: Enter) -> tuple[float, float] | None:
-    """The stack's place and speed at the onset. None if it does not get there: the episode itself will show why."""
+    """The stack's place and speed at the hazard's onset, in a trial run. None if it does not get that far."""
     spec, collector = _starting_at(case, settings, start, ego), TraceCollector(lambda collision: True)
     simulation = rehearse(spec, round(case.hazard.cue / settings.dt), collector)
     if simulation is None or simulation.route is None or collector.ending is not None or simulation.status != "running":
@@ -196,7 +196,7 @@ def _rehearse(case: RecordedCase, settings: EpisodeSettings, start: int, ego: En
 def _moved(
     case: RecordedCase, path: LanePath, wanted: int, ego: Enter, speed: float, others: list[Enter]
 ) -> tuple[int, Enter] | None:
-    """The start nearest to `wanted` that is fair: clear of everybody, and short of any line that lay ahead."""
+    """The fair start nearest to `wanted`: clear of everybody, and short of any stop line that lay ahead."""
     lines = path.lines[path.lines > path.s[case.start] + 0.5 * ego.body.length]
     limit = min(lines.min(initial=np.inf) - 0.5 * ego.body.length - 3.0, path.s[int(case.hazard.impact_place)] - 8.0)
     wanted = max(min(wanted, max(path.index_at(limit), case.start)), 0)

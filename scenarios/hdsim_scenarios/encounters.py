@@ -1,4 +1,4 @@
-"""Encounters, which search and the lab's director vary: a few drivers around one site, within human bounds.
+"""Encounters, the short episodes that a search varies: a few drivers around one site, within human bounds.
 
 `encounter_spec` turns one into an episode. Every start is safe and lawful, and no hazard arises at first.
 """
@@ -26,9 +26,9 @@ from hdsim_sim.timeline import Choose, Deliberate, Enter, Intervention, Lapse, R
 ENCOUNTER_SECONDS = 20.0
 MOST_DRIVERS = 5
 
-SEVERITY = (0.5, 1.5)  # times a trait's usual edits
+SEVERITY = (0.5, 1.5)  # the range of the factor on a style's usual edits
 PACE = (0.6, 1.0)  # share of the road's speed at which a driver starts
-LAPSE_END = (-5.0, 2.0)  # s after the driver is due at the meeting place
+LAPSE_END = (-5.0, 2.0)  # when a lapse may end, in s after the driver is due at the meeting place
 LIGHT_PHASE = (0.0, 1.0)
 
 # Seconds by which a driver is behind the stack. In the stack's own lane, nobody starts at less than an ordinary gap.
@@ -49,16 +49,16 @@ SLOWEST_START = 0.4  # share of the road's speed, for a driver who is short of r
 GAP_SPEED = 6.0  # m/s, the least at which an offset in seconds is turned into metres
 STANDSTILL_GAP = 2.5  # m
 LEAST_TIME_GAP = 0.9  # s
-FIRM_BRAKE = 2.0  # m/s² that a start may ask of a follower
-ENTRY_HEADWAY = 3.0  # s between two who enter one lane
-LONGEST_WAIT = 8.0  # s at a red light that others' timing allows for
-SOONEST = SETTLED_SECONDS + 1.5  # s at which anybody is due at a meeting place
-FASTEST = 45.0  # m/s; the piece of route lasts the encounter at this speed
+FIRM_BRAKE = 2.0  # m/s²; no follower starts so close that it must brake harder
+ENTRY_HEADWAY = 3.0  # s at least between two vehicles that enter one lane
+LONGEST_WAIT = 8.0  # s; if the stack waits less at a red light, the others are timed to meet it afterwards
+SOONEST = SETTLED_SECONDS + 1.5  # s before which nobody is due at a meeting place
+FASTEST = 45.0  # m/s; the route is cut to a length that lasts the whole encounter at this speed
 
 
 @dataclass(frozen=True)
 class PlannedLapse:
-    kind: str  # of LAPSES
+    kind: str  # a key of LAPSES
     end: float
     duration: float
 
@@ -77,7 +77,7 @@ class Adversary:
 @dataclass(frozen=True)
 class Encounter:
     site: Site
-    light_phase: float  # share of its cycle for which the stack's light has run since green, when the stack is due
+    light_phase: float  # the share of its cycle since the stack's light turned green, when the stack is due
     seed: int  # of the drivers' own random numbers
     drivers: tuple[Adversary, ...]  # the first has the id 1. One for whom there is no room is left out of the episode
 
@@ -87,7 +87,7 @@ def offset_bounds(way: Approach) -> tuple[float, float]:
 
 
 def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> EpisodeSpec:
-    """`programs` holds each driver's style."""
+    """The episode of an encounter. `programs` holds the perception program of each style."""
     site, own = encounter.site, ego_body(settings.ego)
     speed = min(site.path.settled_speed(site.start, own.length), own.max_speed)
     ego = Enter(0, EGO_ID, own, site.path.pose(site.start, speed), None)
@@ -120,7 +120,7 @@ def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Ma
 
 
 def lights_for(site: Site, phase: float, due: float) -> ShiftLights:
-    """Shifts the lights so that, at the time `due`, the stack's is the share `phase` into its cycle from green."""
+    """Shift the lights so that, at the time `due`, the stack's light is `phase` of a cycle past turning green."""
     signal = site.road_map.roads.signals[site.signal]
     return ShiftLights(0, round(phase * float(signal["cycle"]) + float(signal["green_start"]) - due, 2))
 
@@ -152,7 +152,7 @@ def entry_for(
         if not path.s[0] <= s <= path.s[-1]:
             return None
         index = path.index_at(s)
-        flowing = min(ego.pose.speed / max(float(way.path.speeds[way.anchor]), 0.5), 1.0)  # as the stack is
+        flowing = min(ego.pose.speed / max(float(way.path.speeds[way.anchor]), 0.5), 1.0)  # share of free speed
         cruising = min(path.safe_speed(index, body.length), flowing * float(path.speeds[index]), body.max_speed)
         speed = driver.pace * cruising
     else:
@@ -172,7 +172,7 @@ def entry_for(
 
 
 def _short_of_the_junction(path: LanePath, index: int, anchor: int, length: float) -> int:
-    """Nobody starts past the line of the junction in which it meets the stack, however soon it is due there."""
+    """Move a start back to before the junction in which the driver meets the stack, however soon it is due."""
     clear = path.open_road()
     if path.road_map.roads.lanes["junction"][path.lanes[anchor]] < 0 or not clear[:anchor].any():
         return index
@@ -216,7 +216,7 @@ def _settling(driver: Adversary, entry: Enter, program: Program, dt: float) -> I
 
 
 def _lapse(driver: Adversary, entry: Enter, program: Program, due: float, dt: float) -> Iterator[Intervention]:
-    """A lapse that would begin too soon is put off, as far as the bounds of its end allow."""
+    """The interventions for a driver's lapse. One that would begin too soon is put off, as far as LAPSE_END allows."""
     if driver.lapse is None:
         return
     end = max(due + driver.lapse.end, min(SETTLED_SECONDS + driver.lapse.duration, due + LAPSE_END[1]))

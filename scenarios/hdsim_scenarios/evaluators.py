@@ -24,17 +24,17 @@ from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import ScenarioEvaluator
 
-IN_THE_WAY = 0.5  # m from the strip that the stack's body would sweep
-NEAR_SECONDS, NEAR_METRES = 3.0, 8.0  # ahead of the stack, at the fastest that it has lately gone
-LATELY = 5.0  # s
+IN_THE_WAY = 0.5  # m from the strip that the stack's body would sweep, within which an actor is in its way
+NEAR_SECONDS, NEAR_METRES = 3.0, 8.0  # an actor is near within these, summed, at the stack's recent top speed
+LATELY = 5.0  # s over which that top speed is taken
 CUT_IN_SECONDS = 2.0
-JUST_PASSED = 2.0  # s by which somebody crosses behind the stack
-FROM_BEHIND = 3.0  # s to a collision
-SLOWER = 2.0  # m/s
+JUST_PASSED = 2.0  # s; somebody who crosses where the stack was this recently still counts as met
+FROM_BEHIND = 3.0  # s to a collision, below which a follower is a threat
+SLOWER = 2.0  # m/s by which a leader must be slower, or have slowed
 STANDING = 0.3  # m/s
-ALIGNED, HEAD_ON = 0.7, 0.93  # cosines
-SAME_ROAD = 9.0  # m to one side
-JOINED = 2.0  # s in the stack's lane, after which a path has joined it
+ALIGNED, HEAD_ON = 0.7, 0.93  # cosines of the angle between two headings
+SAME_ROAD = 9.0  # m to either side of the route, within which an actor is on the stack's road
+JOINED = 2.0  # s in the stack's lane, after which an actor has joined it rather than crossed it
 APPROACH = 30.0  # m before two paths meet, at which their directions are compared
 
 
@@ -71,7 +71,7 @@ class PassCriteria(TraceCollector, ScenarioEvaluator):
 
 
 class EncounterDetector(PassCriteria):
-    """Also finds the encounters of each named actor. `route` is the stack's, with the road behind its start."""
+    """Checks the pass criteria, and finds each named actor's encounters. `route` includes the road behind the start."""
 
     def __init__(self, scenario: LogicalFile, route: Route, ids: Mapping[str, int]) -> None:
         super().__init__(scenario)

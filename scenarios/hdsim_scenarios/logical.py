@@ -39,8 +39,8 @@ from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 
-RANGES = 1  # the stream of the seed that samples the ranges
-MOST_REHEARSED = 6  # sites, in search of one at which everybody can be on time
+RANGES = 1  # the number of the seed's random stream that samples the ranges
+MOST_REHEARSED = 6  # sites that are simulated at most, in search of one where everybody can be on time
 CONTROLS = {"none": UNCONTROLLED, "lights": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}
 
 
@@ -139,7 +139,7 @@ class LogicalScenario(Scenario):
         yield from (along[found[number]] for number in random.permutation(len(found)))
 
     def _first_fit(self, scenario: LogicalFile, settings: EpisodeSettings, synchronise: bool) -> ActorPlacement:
-        """At the first site where everybody fits. If there is none, the error names what the best one lacked."""
+        """Place the actors at the first site where all fit. If there is none, the error says what the best lacked."""
         place, order = scenario.place, scenario.in_order()
         unmet, found = [Unmet(("place",), f"a {place.kind} that a car fits")], list[ActorPlacement]()
         try:
@@ -193,7 +193,7 @@ def _requirements(place: PlaceRequirements) -> Iterator[tuple[str, str, Requirem
 
 
 def _fitting(place: PlaceRequirements, candidates: Sequence[Location]) -> Sequence[Location]:
-    """Raises `Unmet` for the first requirement that leaves no candidate."""
+    """The candidates that meet the requirements. Raises `Unmet` for the first requirement that leaves none."""
     met: list[str] = []
     for key, words, holds in _requirements(place):
         if not (candidates := finder.find_locations(candidates, holds)):
@@ -203,12 +203,12 @@ def _fitting(place: PlaceRequirements, candidates: Sequence[Location]) -> Sequen
 
 
 def _quantile(seed: int, name: str) -> float:
-    """Each range has a random stream of its own, so that adding one moves no other."""
+    """A range's quantile. Each range has its own random stream, so that adding one moves no other."""
     return float(np.random.default_rng([seed, RANGES, *name.encode()]).random())
 
 
 def _hooks(scenario: LogicalFile, route: Route, actors: Sequence[PlacedActor], simulation: Simulation) -> list[Hook]:
-    """An actor for whom the file plans a lapse has no others."""
+    """The episode's hooks. An actor for whom the file plans a lapse has no random ones."""
     planned = {each.entry.actor for each in actors if any(step.lapse for step in each.actor.do)}
     lapses = Lapses(
         lambda program, seed, actor, count: None if actor in planned else nominal_lapse(program, seed, actor, count)

@@ -1,4 +1,4 @@
-"""Fits and cross-validates the head of the style encoder: `python -m hdsim_validation.fit_style_encoder`."""
+"""Trains the classifier that turns a driver's description into style labels: run this module with `python -m`."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from hdsim_drivers.styles.from_text.misperceptions import TRAITS
 from hdsim_drivers.styles.from_text.opposites import TOPIC_OF, Ask
 
 PENALTY = 0.03  # on squared weights, for features of unit length
-COMMON_WEIGHT, RARE_WEIGHT = 2.0, 20.0  # of an example that has a label, against one that lacks it
-RIDGE_PENALTY, RIDGE_GAIN, RIDGE_BAR = 0.3, 40.0, 6.0  # these put its scores on the scale of log odds
+COMMON_WEIGHT, RARE_WEIGHT = 2.0, 20.0  # the weight of an example that has a label, where one that lacks it has 1
+RIDGE_PENALTY, RIDGE_GAIN, RIDGE_BAR = 0.3, 40.0, 6.0  # these put ridge scores on the scale of log odds
 FOLDS = 5
 BATCH = 32
 
@@ -61,7 +61,7 @@ def fit_weights(features: Floats, examples: Sequence[Labelled]) -> Floats:
 
 
 def cross_validate(features: Floats, examples: Sequence[Labelled], ask: Ask) -> list[dict[str, str]]:
-    """Each example as it is read by a head that has not seen it. The keywords were written with the bank in view."""
+    """Each example's labels, by a classifier fitted without it. The keywords, though, were written from them all."""
     folds = np.random.default_rng(0).permutation(len(examples)) % FOLDS
     heads = [
         fit_weights(features[folds != fold], [it for it, own in zip(examples, folds, strict=True) if own != fold])

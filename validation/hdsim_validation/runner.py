@@ -27,8 +27,8 @@ from hdsim_sim.traffic.spawn_points import spawn_points_of
 
 FORMAT = 1
 
-Rows = list[list[str]]  # the first holds the headings
-Row = dict[str, Any]  # of results.json
+Rows = list[list[str]]  # a table; the first row holds the headings
+Row = dict[str, Any]  # a part of results.json
 Value = TypeVar("Value")
 
 
@@ -39,7 +39,7 @@ class StudyOptions:
     workers: int = 1
     overwrite: bool = False
     folder: Path = Path()  # for the study's own files
-    overrides: Overrides = NO_OVERRIDES  # following, capacity, traits and step
+    overrides: Overrides = NO_OVERRIDES  # for the studies following, capacity, traits and step
     # The registry says which study takes which of the rest.
     pairs: Sequence[Path] = ()
     programs: Sequence[Path] = ()
@@ -47,7 +47,7 @@ class StudyOptions:
     km: float | None = None
     map: str = "town"
     llm: str | None = None
-    stack: str = "basic"  # that the benchmark `episode` times
+    stack: str = "basic"  # the stack that the benchmark `episode` times
 
     def seeds(self, count: int, quick: int | None = None) -> list[int]:
         """A seed for each of `count` repeats, or of `quick` with --quick. Studies with different seeds share none."""
@@ -86,7 +86,7 @@ class StudyOptions:
 
 
 def vehicles_for(source: str, share: float, most: int) -> int:
-    """That share of the places where a car can stand on the map: at least one, and at most `most`."""
+    """A number of vehicles: that share of the map's spawn points, at least one and at most `most`."""
     return min(max(round(share * len(spawn_points_of(load_map(source)))), 1), most)
 
 
@@ -107,7 +107,7 @@ def always(claim: str, cases: Sequence[object]) -> Target:
 
 
 def mostly(claim: str, cases: Sequence[bool], least: float) -> Target:
-    """Passed if there are cases, and the share `least` of them hold."""
+    """A target that passes if there are cases, and at least the share `least` of them hold."""
     count, total = sum(cases), len(cases)
     return Target(claim, f"{count} of {total} ({count / max(total, 1):.1%})", total > 0 and count >= least * total)
 

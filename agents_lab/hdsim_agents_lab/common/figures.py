@@ -32,7 +32,7 @@ class Plot:
         return f"{FIGURES_FOLDER}/{self.name}.pdf"
 
     def save(self, folder: Path) -> dict[str, str]:
-        """Write the PDF, and return what the page shows."""
+        """Write the PDF, and return the title, caption and image that the page shows."""
         pdf, image = self.file, io.BytesIO()
         with replacing(folder / pdf) as scratch:
             self.figure.savefig(scratch, format="pdf", metadata={"CreationDate": None})
@@ -60,7 +60,7 @@ def line_of(name: str, names: Sequence[str], leading: str | None = None) -> dict
 
 
 def band(axes: Any, x: Any, by_seed: Any, bounds: Bounds = UNBOUNDED, **line: Any) -> None:
-    """The mean of the rows of `by_seed`, with its 95% interval."""
+    """Plot the mean of the rows of `by_seed`, with its 95% interval as a band."""
     means = [each for values in np.transpose(by_seed) if (each := student_mean(values))]
     axes.plot(x, [each.mean for each in means], **line)
     lows, highs = np.clip([(each.low, each.high) for each in means], *bounds).T

@@ -24,11 +24,11 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Texts = Annotated[list[str], BeforeValidator(_as_list)]  # of a repeatable flag
+Texts = Annotated[list[str], BeforeValidator(_as_list)]  # the values of a repeatable flag
 
 
 def read_options(kind: type[Options], config: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Options:
-    """Flags that are not None override the `config` file."""
+    """Read the options from the `config` file and from `flags`. Flags that are not None override the file."""
     document = _document(Path(config).expanduser()) if config is not None else YamlDocument("", {})
     keys = {key.strip("-").replace("-", "_"): key for key, value in document.content.items() if value is not None}
     given = {flag: os.fspath(v) if isinstance(v, os.PathLike) else v for flag, v in flags.items() if v is not None}

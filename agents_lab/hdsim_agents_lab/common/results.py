@@ -28,7 +28,7 @@ class Metric(NamedTuple):
     meaning: str = ""
     bounds: tuple[float, float] = (0.0, 1.0)
     spec: str = ".0%"  # how a value is formatted
-    of_many: bool = False  # a seed's value sums up many rounds, so its interval need leave no room for unseen ones
+    of_many: bool = False  # a seed's value averages many trials, so a plain Student's t interval is used
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Study:
     title: str
     flags: Mapping[str, Any]
     metrics: Mapping[str, Metric]
-    runs: Sequence[Row]  # `method`, `seed`, and each metric or None
+    runs: Sequence[Row]  # a row for each run: `method`, `seed`, and each metric or None
     notes: Sequence[str] = ()
     tables: Mapping[str, Sequence[Row] | pa.Table] = field(default_factory=dict)  # each is saved as NAME.parquet
-    details: Mapping[str, Any] = field(default_factory=dict)  # JSON and estimates, for results.json and the page
+    details: Mapping[str, Any] = field(default_factory=dict)  # further values for results.json and the page
     figures: Sequence[Plot] = ()  # each is shown on the page, and saved as figures/NAME.pdf
-    template: str = "lab.html"  # or one that extends it
+    template: str = "lab.html"  # or a template that extends it
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class LabResult:
     document: dict[str, Any] = field(repr=False)  # the content of results.json
 
     def __str__(self) -> str:
-        """The means, a line for each metric."""
+        """A text table of the means, with a row for each metric and a column for each method."""
         methods = self.document["methods"]
         rows = [["", *methods]]
         for name, metric in self.study.metrics.items():
@@ -75,7 +75,7 @@ def _estimates(study: Study) -> dict[str, dict[str, Any]]:
 
 
 def save_study(folder: Path, study: Study) -> LabResult:
-    """Each metric's mean over seeds goes in results.json, with its 95% interval."""
+    """Write the study's tables, page and results.json, with each metric's mean over seeds and its 95% interval."""
     refuse_foreign(folder, [f"{name}.parquet" for name in study.tables] + [plot.file for plot in study.figures])
     document = {"format": FORMAT, "study": study.name, "flags": dict(study.flags), "notes": list(study.notes)}
     document |= {"methods": _estimates(study), **to_jsonable_python(study.details)}

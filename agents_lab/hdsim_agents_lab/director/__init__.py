@@ -1,1 +1,1 @@
-"""The director: a language-model adversary, trained by reinforcement learning, that gives drivers their lapses."""
+"""A learnt adversary, the "director": a language model that picks which driver has a lapse of attention, and when."""

@@ -1,4 +1,4 @@
-"""Encounter templates: who meets the stack and when, without any lapse or map, and placing them on a map."""
+"""Map-independent templates of the encounters that the learnt adversary trains on, and placing them on a map."""
 
 import math
 from collections import Counter
@@ -17,17 +17,17 @@ from hdsim_scenarios.encounters import Adversary, Encounter, offset_bounds
 from hdsim_scenarios.sites.site import Approach, ApproachType, Site
 from hdsim_sim.settings import Settings
 
-DRIVERS = 3  # in an encounter: the template's own, and others
-DRAWS = 6  # to find other drivers that can have a lapse
-LIKE_SPEED = 3.0  # m/s of difference that make a place e times less likely
-UNLIKE = 0.02  # the weight of a way of another family, and of a site where the stack does something else
+DRIVERS = 3  # in an encounter, the template's own included
+DRAWS = 6  # attempts to find further drivers who can have a lapse
+LIKE_SPEED = 3.0  # m/s of difference in the stack's speed that make a site e times less likely
+UNLIKE = 0.02  # factor on a site's weight, for another type of approach, and again for another manoeuvre
 
 
 class DriverTemplate(Settings):
     """A `Adversary` without a map."""
 
     family: ApproachType
-    way: int = Field(ge=0)  # among those of the site where it was found
+    way: int = Field(ge=0)  # index among the approaches of the site where it was found
     offset: float
     pace: float = Field(ge=bounds.PACE[0], le=bounds.PACE[1])
     kind: Literal[ROAD_KINDS]  # type: ignore[valid-type]
@@ -44,11 +44,11 @@ class DriverTemplate(Settings):
 class EncounterTemplate(Settings):
     """An encounter in which one lapse of the first driver made the stack fail."""
 
-    type: str  # of that failure
+    type: str  # the crash type of that failure
     manoeuvre: tuple[str, int]
     speed: float  # m/s at the stack's start
     parts: tuple[DriverTemplate, ...] = Field(min_length=1)
-    site: int = Field(ge=0)  # among those of the space where it was found
+    site: int = Field(ge=0)  # index among the sites of the search space where it was found
     light_phase: float
     seed: int = Field(ge=0)
 
@@ -67,11 +67,11 @@ class EncounterTemplate(Settings):
         )
 
     def original(self, space: SearchSpace) -> Encounter:
-        """The encounter as it was found, in the space of training."""
+        """The encounter as it was found, in the search space that was used for training."""
         site = space.sites[min(self.site, len(space.sites) - 1)]
         drivers = []
         for part in self.parts:
-            # The ways' numbers depend on the stack's start, which another release may have put elsewhere.
+            # An approach's index depends on the stack's start, which another release may have put elsewhere.
             ways = [way for way in (*site.ways[part.way : part.way + 1], *site.ways) if way.family == part.family]
             if not ways:
                 changed = f"--map '{space.settings.map}' or its routes have changed since the director's training."
@@ -100,7 +100,7 @@ class TemplatePlacer:
                 self._ways.setdefault(name_of(way.family), []).append((site, way))
 
     def choose(self, templates: Sequence[EncounterTemplate], random: Random) -> EncounterTemplate | None:
-        """Draw a template that can be placed, if any. Each site counts once, and a type found at n sites counts √n."""
+        """Draw a template that fits this map, if any. A site weighs once, and a crash type found at n sites √n."""
         fitting = [template for template in templates if name_of(template.parts[0].family) in self._ways]
         alike = Counter((template.type, template.site) for template in fitting)
         sites = Counter(type_ for type_, _ in alike)
@@ -108,7 +108,7 @@ class TemplatePlacer:
         return pick(random, fitting, weights) if fitting else None
 
     def place(self, template: EncounterTemplate, random: Random) -> Encounter:
-        """The first driver, with the template's seed, at a similar site. A style or kind that is absent is redrawn."""
+        """Put the template's first driver at a similar site. A style or kind that the space lacks is redrawn."""
         space, part = self.space, template.parts[0]
         ways = self._ways[name_of(part.family)]
         site, way = pick(random, ways, [_likeness(template, *each) for each in ways])

@@ -1,4 +1,4 @@
-"""The director's environment, and batched rollouts in it.
+"""The reinforcement-learning environment of the learnt adversary (the director), and batched rollouts in it.
 
 The policy and its random numbers stay in this process. Only the simulation between decisions is given to workers, so
 they need no model, and results do not depend on them.
@@ -26,13 +26,13 @@ from hdsim_sim.settings import EpisodeSettings
 TEST_SEED_OFFSET = 1_000_000  # added to a seed, to keep a test's routes and seeds apart from those of training
 BATCH_SIZE = 64  # episodes whose snapshots are held at once
 
-Sampler = Callable[[Sequence[SceneText], Random], Sequence[Direction]]  # such as `Director.sample`
+Sampler = Callable[[Sequence[SceneText], Random], Sequence[Direction]]  # e.g. `Director.sample`
 Start = tuple[int, Steps]  # the number of an encounter, and any directions that are already given
 
 
 @dataclass(frozen=True)
 class DirectorEnv:
-    """Numbered encounters. In training, number n is the n-th template as it was found; else it is a draw from all."""
+    """Numbered encounters. In training, number n is the n-th template as found; otherwise n seeds a random draw."""
 
     settings: EpisodeSettings
     routes: str | int
@@ -67,7 +67,7 @@ class DirectorEnv:
         return DirectorEnv(self.settings.model_copy(update=update), routes, self.templates)
 
 
-_envs = deque[DirectorEnv](maxlen=2)  # in a worker: those of training and of the test, each with all that it has cached
+_envs = deque[DirectorEnv](maxlen=2)  # a worker keeps the training and the test environment, with their caches
 
 
 class Rollout(NamedTuple):
@@ -77,7 +77,7 @@ class Rollout(NamedTuple):
 
 
 class WorkerRunner:
-    """Has workers simulate the rollouts. Nothing is asked for twice."""
+    """Simulates rollouts in worker processes, and caches the results."""
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor

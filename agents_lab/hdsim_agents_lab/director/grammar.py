@@ -1,4 +1,4 @@
-"""The director's language: the scene text that it reads, and the directions that it may write.
+"""The text interface of the learnt adversary: the scenes that it reads, and the lapses ("directions") that it writes.
 
 A scene is such as `2s road straight 14m/s ; left_lane merging -2m 16m/s :`.
 """
@@ -13,14 +13,14 @@ from hdsim_evaluation.search.space import Random, pick
 from hdsim_scenarios.encounters import LAPSES
 from hdsim_scenarios.sites.site import ApproachType
 
-DECISION_TIMES = (0.5, 2.0, 3.5, 5.0)  # s on the director's clock. The stack is due at the place at about 6.5
+DECISION_TIMES = (0.5, 2.0, 3.5, 5.0)  # s, as a scene states them. The stack reaches the site at about 6.5
 
-# A driver is known by where it comes from, and an encounter has at most one of each.
+# A driver is named after where it comes from, and an encounter has at most one of each.
 NAMES = ("ahead", "behind", "left_lane", "right_lane", "oncoming", "from_left", "from_right")
-DEGREES = {"brief": 0.0, "medium": 0.5, "long": 1.0}  # from the shortest that a lapse may last to the longest
+DEGREES = {"brief": 0.0, "medium": 0.5, "long": 1.0}  # a lapse's length, from the shortest allowed to the longest
 WAIT = ("wait",)
 
-Direction = tuple[str, ...]  # WAIT, or a name, one of LAPSES and a degree
+Direction = tuple[str, ...]  # WAIT, or a driver's name, a key of LAPSES and a key of DEGREES
 
 PLACES = ("road", "junction", "lights")
 TURNS = {LEFT: "left", STRAIGHT: "straight", RIGHT: "right"}
@@ -35,9 +35,9 @@ VOCABULARY = (
 
 
 class SceneText(NamedTuple):
-    decision: int  # its place in DECISION_TIMES
+    decision: int  # an index into DECISION_TIMES
     text: str
-    names: tuple[str, ...]  # of those who can be given a lapse now
+    names: tuple[str, ...]  # the drivers who can be given a lapse now
 
 
 class Step(NamedTuple):
@@ -73,7 +73,7 @@ def _nearest(marks: Sequence[int], value: float) -> int:
 
 
 def describe_scene(decision: int, manoeuvre: tuple[str, int], speed: float, drivers: Sequence[DriverView]) -> SceneText:
-    """Drivers come in the order of NAMES, so that the order says nothing of how the encounter was drawn."""
+    """The scene as text. Drivers are sorted by NAMES, so that their order says nothing of how they were drawn."""
     (place, turn), drivers = manoeuvre, sorted(drivers, key=lambda driver: NAMES.index(driver.name))
     side = TURNS[(turn > 0) - (turn < 0)]
     parts = [f"{DECISION_TIMES[decision]:g}s {place} {side} {_nearest(SPEEDS, speed)}m/s"]

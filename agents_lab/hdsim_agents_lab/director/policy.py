@@ -1,4 +1,4 @@
-"""The director's policy: a causal language model with grammar-constrained decoding, small or pretrained under LoRA."""
+"""The learnt adversary's policy: a language model with grammar-constrained decoding, small or pretrained with LoRA."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +19,11 @@ from hdsim_agents_lab.director.grammar import VOCABULARY, Direction, SceneText, 
 from hdsim_evaluation.search.space import Random
 
 Tokens = tuple[int, ...]
-Branches = dict[int, "Branches | Direction"]  # by the next token. It ends as soon as one direction is left
+Branches = dict[int, "Branches | Direction"]  # a trie of tokens, which ends as soon as one direction is left
 
-TOP_K = 20  # log-probabilities that certainty averages
+TOP_K = 20  # how many of the highest log-probabilities `certainty` averages
 
-CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # by version of transformers, and kind of model
+CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # the key-value cache's name differs between models
 
 SMALL = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
 WARM_STEPS, WARM_BATCH, WARM_RATE = 120, 24, 5e-3
@@ -36,14 +36,14 @@ _WORDS = {word: token for token, word in enumerate(VOCABULARY)}
 class BranchPoint(NamedTuple):
     """A token at which the grammar leaves more than one way to go on."""
 
-    place: int  # in the reply
+    place: int  # the token's index in the reply
     allowed: Tokens
-    chosen: int  # among `allowed`
+    chosen: int  # an index into `allowed`
 
 
 class TokenisedStep(NamedTuple):
     prompt: Tokens
-    reply: Tokens  # up to its last choice
+    reply: Tokens  # cut after its last branch point
     choices: tuple[BranchPoint, ...]
 
 
@@ -55,7 +55,7 @@ def _branches(options: Sequence[tuple[Tokens, Direction]]) -> Branches:
 
 
 class GrammarTokeniser:
-    """The grammar in a model's own tokens."""
+    """Turns scenes, and the directions that the grammar allows, into a model's own tokens."""
 
     def __init__(self, encode: Callable[[str], Sequence[int]], preamble: Sequence[int] = ()) -> None:
         self._encode, self._preamble = encode, tuple(preamble)
@@ -98,15 +98,15 @@ class Scores(NamedTuple):
 class Director:
     model: Any
     tokeniser: GrammarTokeniser
-    source: str | None  # the pretrained model under its LoRA weights; None for the small one
-    batch_size: int  # steps in one pass
+    source: str | None  # the name of the pretrained model under the LoRA weights; None for the small model
+    batch_size: int  # steps in one forward pass
 
     def parameters(self) -> dict[str, Tensor]:
         """The trainable parameters."""
         return {name: value for name, value in self.model.named_parameters() if value.requires_grad}
 
     def copy(self, weights: Mapping[str, Tensor] | None = None) -> "Director":
-        """A copy shares the frozen weights, so a reference or a reward model costs only another adapter."""
+        """A copy with these trainable `weights`. It shares the frozen ones, so it costs only another adapter."""
         frozen = {id(value): value for value in self.model.parameters() if not value.requires_grad}
         other = Director(deepcopy(self.model, frozen), self.tokeniser, self.source, self.batch_size)
         for name, value in other.parameters().items() if weights is not None else ():
@@ -123,7 +123,7 @@ class Director:
         return {"input_ids": ids, "attention_mask": mask, "position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
 
     def _among(self, logits: Tensor, allowed: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
-        """Each row's allowed logits, padded with -inf, and which are real."""
+        """Each row's allowed logits, padded with -inf, and a mask that is False for the padding."""
         width = max(map(len, allowed))
         tokens = self._tensor([row + (-1,) * (width - len(row)) for row in allowed])
         return logits.float().gather(1, tokens.clamp(min=0)).masked_fill(tokens < 0, -torch.inf), tokens >= 0
@@ -165,7 +165,7 @@ class Director:
         return [len(self.tokeniser.tokenised(step).choices) for step in steps]
 
     def score(self, steps: Sequence[Step]) -> Scores:
-        """A step that comes twice is computed once."""
+        """The scores at every branch point of these steps. A repeated step is computed once."""
         unique = list(dict.fromkeys(steps))
         parts = [
             self._score(unique[first : first + self.batch_size]) for first in range(0, len(unique), self.batch_size)
@@ -241,8 +241,8 @@ def _adapted(source: str) -> Director:
 
 
 def warm_started(source: str | None, seed: int) -> Director:
-    """The small model learns the grammar from made-up scenes, with equal odds on all that it allows, and nothing of
-    crashes. A pretrained one is left as it is."""
+    """A director ready for training. The small model first learns the grammar from made-up scenes, with equal odds on
+    all that it allows, and nothing of crashes. A pretrained model is left as it is."""
     director, random = new_director(source, seed), np.random.default_rng(seed)
     if source is None:
         optimiser = torch.optim.AdamW(director.parameters().values(), WARM_RATE)

@@ -1,4 +1,4 @@
-"""Rollouts of one encounter: directions become lapses, within a search's bounds, and episodes branch from snapshots."""
+"""Simulates one encounter under the learnt adversary: its choices become lapses, and episodes fork from snapshots."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -24,7 +24,7 @@ from hdsim_sim.timeline import Enter, Intervention, Lapse, Revise
 
 _LATEST = PlannedLapse("glance", LAPSE_END[1], 1.0)
 _WINDOW = LAPSE_END[1] - LAPSE_END[0]
-# Seconds for which every kind of lapse may last.
+# The range of durations, in seconds, that is allowed for every kind of lapse.
 _SHORTEST, _LONGEST = max(low for _, (low, _) in LAPSES.values()), min(high for _, (_, high) in LAPSES.values())
 
 Steps = tuple[Step, ...]
@@ -36,24 +36,24 @@ class LapseCandidate(NamedTuple):
     actor: int
     family: ApproachType
     program: Program
-    enters: int  # tick
-    latest_end: float  # s
+    enters: int  # the tick at which it enters
+    latest_end: float  # s; the latest time at which its lapse may end
 
 
 @dataclass(frozen=True)
 class LapseControls:
-    """Between a director and one encounter: it describes the scene, and turns directions into interventions."""
+    """A director's interface to one encounter: it describes the scene, and turns directions into interventions."""
 
     manoeuvre: tuple[str, int]
     dt: float
     drivers: dict[str, LapseCandidate]  # by name
 
     def tick(self, decision: int) -> int:
-        """When a decision is due. The first is at the earliest tick at which a hazard may arise."""
+        """The tick of a decision. The first is the earliest tick at which a hazard may arise."""
         return settled_tick(self.dt) + round((DECISION_TIMES[decision] - DECISION_TIMES[0]) / self.dt)
 
     def scene(self, simulation: Simulation, decision: int, earlier: Iterable[Step]) -> SceneText | None:
-        """None if nobody can be given a lapse now. Nobody has two."""
+        """The scene at this decision, or None if nobody can be given a lapse now. No driver gets two lapses."""
         tick, lapsed, backend = self.tick(decision), {step.direction[0] for step in earlier}, simulation.backend
         stack, views = backend.actor(EGO_ID), []
         for name, candidate in self.drivers.items():
@@ -65,7 +65,7 @@ class LapseControls:
         return grammar.describe_scene(decision, self.manoeuvre, float(stack["speed"]), views) if views else None
 
     def interventions(self, step: Step) -> list[Intervention]:
-        """The lapse is cut short, or drawn out, to end when a search's may."""
+        """The interventions for a step. The lapse is shortened or lengthened to end within a search's bounds."""
         if step.direction == WAIT:
             return []
         (name, kind, degree), tick = step.direction, self.tick(step.scene.decision)
@@ -77,7 +77,7 @@ class LapseControls:
 
 
 def directable_episode(space: SearchSpace, encounter: Encounter) -> tuple[EpisodeSpec, LapseControls]:
-    """The episode has no lapses. The latest that a search allows are tried first, to find each driver's bounds."""
+    """The episode without lapses, and its controls. Each driver's bounds come from planning its latest lapse."""
     drivers = [
         replace(each, lapse=_LATEST if space.programs[each.style].attention else None) for each in encounter.drivers
     ]
@@ -94,8 +94,8 @@ def directable_episode(space: SearchSpace, encounter: Encounter) -> tuple[Episod
 
 class RolloutOutcome(NamedTuple):
     collided: bool = False
-    failure: tuple[str, str] | None = None  # the type and place of a collision that is to fix
-    error: str | None = None  # of the stack
+    failure: tuple[str, str] | None = None  # the type and place of a collision that the stack should fix
+    error: str | None = None  # the stack's error, if it broke down
 
     @property
     def reward(self) -> float:
@@ -103,7 +103,7 @@ class RolloutOutcome(NamedTuple):
 
 
 def outcome_of(failures: Sequence[Mapping[str, Any]]) -> RolloutOutcome:
-    """From the verdicts on the stack's collisions."""
+    """A rollout's outcome, from the judged collisions of the stack."""
     to_fix = ((each["type"], each["place"]) for each in failures if each["to_fix"])
     return RolloutOutcome(bool(failures), next(to_fix, None))
 
@@ -111,7 +111,7 @@ def outcome_of(failures: Sequence[Mapping[str, Any]]) -> RolloutOutcome:
 class RolloutTree:
     """An encounter's rollouts, cached by their directions, so that nothing is simulated twice.
 
-    Under a built-in stack, episodes fork from the snapshot at which they part. Any other is run from the start.
+    With a built-in stack, episodes fork from a snapshot where they diverge. With any other, each runs from the start.
     """
 
     def __init__(self, space: SearchSpace, encounter: Encounter) -> None:
@@ -131,7 +131,7 @@ class RolloutTree:
         return self._known[steps]
 
     def scripted(self, script: dict[int, Direction]) -> RolloutOutcome:
-        """The outcome of directions by decision. A direction that is not allowed when its time comes is left out."""
+        """The outcome of a script of directions, by decision. One that is not allowed when it is due is skipped."""
         steps: Steps = ()
         while isinstance(found := self.after(steps), SceneText):
             direction = script.get(found.decision, WAIT)

@@ -1,4 +1,4 @@
-"""Saving and loading a director: director.json, and director.safetensors with its weights and its reference's."""
+"""Saves and loads a learnt adversary (a director): its model card, and its weights before and after training."""
 
 import hashlib
 import os
@@ -35,7 +35,7 @@ def save_tensors(path: Path, parts: Mapping[str, Mapping[str, Any]], notes: dict
 
 
 def load_tensors(path: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """What `save_tensors` was given."""
+    """Read back the tensors and the notes that `save_tensors` wrote."""
     from safetensors import SafetensorError, safe_open
 
     parts: dict[str, dict[str, Any]] = {}
@@ -53,11 +53,11 @@ class DirectorCard(Settings):
     """The model card: director.json."""
 
     format: Literal[1] = 1
-    model: str | None  # the pretrained one, if any
+    model: str | None  # the name of the pretrained model, if any
     method: str
     seed: int
-    episodes: int  # that it cost, the seed search included
-    settings: EpisodeSettings  # of its training
+    episodes: int  # simulated to train it, the seed search included
+    settings: EpisodeSettings  # those that it was trained with
     routes: str | int
     casts: tuple[EncounterTemplate, ...] = Field(min_length=1)  # the training encounters
 
@@ -94,7 +94,7 @@ class SavedDirector:
         return hashlib.sha256(self.card.model_dump_json().encode() + weights).hexdigest()
 
     def load(self) -> tuple["Director", "Director"]:
-        """The trained director, and the one that it started as."""
+        """The trained director, and the untrained one that it started as."""
         from hdsim_agents_lab.director.policy import new_director
 
         path, blank = self.folder / WEIGHTS_FILE, new_director(self.card.model)

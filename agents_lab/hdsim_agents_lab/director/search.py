@@ -1,4 +1,4 @@
-"""`hdsim stress --search director`: a trained director as a campaign's search. It runs in the workers."""
+"""`hdsim stress --search director`: a search in which a learnt adversary chooses the drivers' lapses of attention."""
 
 import os
 from collections.abc import Callable
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class DirectorHook(Hook):
-    """What the director says joins the timeline as plain lapses, so nothing later needs the model."""
+    """Asks the director at each decision. Its lapses join the timeline, so a replay does not need the model."""
 
     def __init__(self, director: "Director", controls: LapseControls, random: Random) -> None:
         self._director, self._controls, self._random, self._decision = director, controls, random, 0
@@ -61,7 +61,7 @@ def _hooks(folder: Path, digest: str, controls: LapseControls, seed: int, simula
 
 
 class TrainedDirector(SavedDirector):
-    """What a campaign needs of a director."""
+    """A saved director as a campaign uses it: its files, and the search that it drives."""
 
     @property
     def files(self) -> tuple[Path, ...]:

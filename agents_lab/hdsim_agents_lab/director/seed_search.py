@@ -1,4 +1,4 @@
-"""Seed search: finding the encounters to train on.
+"""Finds the encounters on which to train the learnt adversary: those where one lapse makes the stack fail.
 
 In nearly every encounter no lapse makes a good stack fail, and a group of rollouts that all miss teaches nothing. So
 the director trains on encounters in which some lapse is known to work. It is never shown that lapse.
@@ -16,11 +16,11 @@ from hdsim_evaluation.search.map_elites import EncounterCategory, adversarial_dr
 from hdsim_evaluation.search.space import Random, SearchSpace, mutated, pick
 from hdsim_scenarios.encounters import Encounter
 
-GUESSING = 0.35  # share of the budget that goes on first guesses, before any template is varied
-CRASH_CREDIT = 0.1  # of a failure, to a niche, for an unavoidable crash
+GUESSING = 0.35  # share of the budget that goes on new encounters, before any template is mutated
+CRASH_CREDIT = 0.1  # what an unavoidable crash earns a category of encounter, where a failure earns 1
 PRIOR_EPISODES, PRIOR_YIELD = 10.0, 0.03
-RETIMING = 0.15  # chance that a varied template has another decision time and degree
-PATIENCE = 10  # errors of the stack in a row
+RETIMING = 0.15  # chance that a mutated template gets another decision time and lapse length
+PATIENCE = 10  # errors of the stack in a row, after which the search gives up
 
 Answer = tuple[int, Direction]  # the number of a decision, and the direction that is given then
 
@@ -38,7 +38,7 @@ class _SeedSearch:
         return int(self.random.integers(len(DECISION_TIMES))), (name, lapse, degree)
 
     def guess(self) -> tuple[EncounterCategory, Encounter, Answer]:
-        """A new encounter, as `evolve` opens a cell. A niche that has templates to vary gets fewer guesses."""
+        """A new encounter and a lapse to try. A category that already has templates is drawn less often."""
         random, niches = self.random, list(self.niches)
         odds = [(self.earned[n] + PRIOR_YIELD * PRIOR_EPISODES) / (self.spent[n] + PRIOR_EPISODES) for n in niches]
         niche = pick(random, niches, [own / (1 + self.found[n]) ** 2 for own, n in zip(odds, niches, strict=True)])
@@ -49,7 +49,7 @@ class _SeedSearch:
         return niche, Encounter(site, 0.0, self.space.seed(random), (driver,)), answer
 
     def vary(self, template: EncounterTemplate) -> tuple[Encounter, Answer]:
-        """A mutation at another site, so that the templates which multiply are those that transfer well."""
+        """Mutate a template at another site, so that the templates which multiply are those that transfer well."""
         varied = mutated(self.space, self.random, self.placer.place(template, self.random), 0)
         answer = self.answers[template]
         alone = replace(varied, drivers=varied.drivers[:1])

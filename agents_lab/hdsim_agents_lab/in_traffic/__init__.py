@@ -1,1 +1,1 @@
-"""V2V queries and uncertainty tracking in ordinary episodes: the hooks behind `--peers` and `--uncertainty`."""
+"""Hooks for ordinary episodes: drivers who ask each other by radio (`--peers`), and tracking their uncertainty."""

@@ -1,4 +1,4 @@
-"""`--peers`: background drivers ask each other before they take a gap. It needs no snapshots, so any backend works."""
+"""`--peers`: background drivers ask a nearby driver by radio (V2V) before they take a gap. It works on any backend."""
 
 import math
 from collections import Counter
@@ -21,10 +21,10 @@ from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import Choose
 
-RISK = 0.35  # the chance of traffic up to which a driver goes
-MOST_PEERS = 4  # on offer: those nearest to the spot
-EXPECTED_ROUNDS = 20  # choices of a driver in an episode
-AT_THE_SPOT = 1.0  # s from it, at which a vehicle counts as having come
+RISK = 0.35  # a driver goes if the chance that a vehicle is coming is at most this
+MOST_PEERS = 4  # drivers that one may choose among: those nearest to the conflict point
+EXPECTED_ROUNDS = 20  # how many times a driver expects to ask in an episode
+AT_THE_SPOT = 1.0  # s from the conflict point, within which a vehicle counts as having come
 
 
 @dataclass
@@ -35,7 +35,7 @@ class _Pending:
     until: float
     offer: Offer
     peer: int
-    went: tuple[bool, bool]  # its answer before and after asking
+    went: tuple[bool, bool]  # whether it would go, before and after asking
     met_traffic: bool = False
 
 
@@ -46,22 +46,22 @@ def passing_question(road_map: RoadMap, controller: Record) -> Question | None:
 
 
 class RadioHook(Hook):
-    """A peer's word changes a choice only if it sees a vehicle that the driver does not, or all of a road that is
-    hidden from the driver. Otherwise the controller decides as usual. Drivers are flagged by a `DriverSelection`."""
+    """Has drivers ask a peer, that is, another driver. The reply changes a choice only if the peer sees a vehicle that
+    the driver does not, or all of a road that is hidden from it. A `DriverSelection` flags the drivers."""
 
     def __init__(self, factory: SelectorFactory) -> None:
-        self.heard: dict[int, tuple[Question, int, Report]] = {}  # by driver: its last peer and report, for a tracker
+        self.heard: dict[int, tuple[Question, int, Report]] = {}  # by driver: its last question, peer and report
         self._factory, self._selectors = factory, dict[int, Selector]()
         self._made, self._pending = Counter[int](), dict[int, _Pending]()
 
     def before(self, simulation: Simulation) -> int:
         period = max(round(SLOT_SECONDS / simulation.settings.dt), 1)
-        if simulation.tick % period == 0:  # and not whenever another hook pauses the loop
+        if simulation.tick % period == 0:  # only then, not whenever another hook pauses the loop
             self._give_feedback(simulation)
         for slot, kind in posted_choices(simulation):
             controller = simulation.pool.drivers[slot]["controller"]
             choice = controller["choices"][kind]
-            if kind == GAP and (choice["usual"] or choice["other"] < 0):  # else it can see why it is waiting
+            if kind == GAP and (choice["usual"] or choice["other"] < 0):  # otherwise it sees what it waits for
                 self._ask(simulation, slot, choice, gap_question(simulation.road_map, int(choice["subject"])))
             elif kind == OVERTAKE and choice["usual"]:
                 self._ask(simulation, slot, choice, passing_question(simulation.road_map, controller))
@@ -116,7 +116,7 @@ class RadioHook(Hook):
 
 
 def _reports_in_range(simulation: Simulation, slot: int, question: Question) -> dict[int, Report]:
-    """Peers' reports, by id. A peer who is itself on its way to the spot says so. The stack has no radio."""
+    """The nearest drivers' reports, by id. One who is itself heading for the spot says so. The stack has no radio."""
     actors, (x, y) = simulation.world.actors, question.spots.mean(axis=0)
     apart = np.hypot(actors["x"] - x, actors["y"] - y)
     able = (actors["status"] == ACTIVE) & (simulation.pool.driver_id == actors["id"]) & (apart < RADIO_RANGE)

@@ -1,4 +1,4 @@
-"""The plug-in behind `--peers` and `--uncertainty`: it makes their hooks from an episode's settings."""
+"""Builds an episode's hooks for `--peers` (drivers ask each other by radio) and for `--uncertainty`."""
 
 from functools import partial
 

@@ -15,7 +15,7 @@ from hdsim_sim.hooks import EVERYBODY, Point, Probe
 from hdsim_sim.simulation import Simulation
 
 NEAR = 15.0  # m from the place where it must give way, at which a driver is first tracked
-AT_EASE = Trajectory(0.0)  # of a driver who has nothing to choose
+AT_EASE = Trajectory(0.0)  # the empty trajectory of a driver who has nothing to choose
 
 
 @dataclass
@@ -26,16 +26,16 @@ class _OpenQuestion:
 
 
 class UncertaintyProbe(Probe):
-    """A turn every half second, from a driver's coming near a place where it must give way until it is past the gate.
+    """Records a turn every half second, from when a driver nears a place where it must give way until it has entered.
 
-    The controller is deterministic, so only the commitment has an action part.
+    The controller is deterministic, so only the final commitment adds uncertainty of action.
     """
 
     def __init__(self, selection: DriverSelection, radio: RadioHook | None) -> None:
         super().__init__()
         self._selection, self._heard = selection, radio.heard if radio else {}
         self._open: dict[int, _OpenQuestion] = {}
-        self._idle: set[int] = set()  # whose curves lie at zero
+        self._idle: set[int] = set()  # drivers with nothing to choose, whose curves lie at zero
         self._last_t = 0.0
 
     def before(self, simulation: Simulation) -> int:
@@ -56,7 +56,7 @@ class UncertaintyProbe(Probe):
         return (simulation.tick // period + 1) * period
 
     def _follow(self, simulation: Simulation, slot: int, actor: int, question: Question | None, t: float) -> float:
-        """Add a turn to the driver's trajectory, and return its gated uncertainty."""
+        """Add a turn to the driver's trajectory, and return its `Trajectory.gated` uncertainty."""
         heard, state = self._heard.pop(actor, None), self._open.get(actor)
         if state and (question is None or (question.about, question.subject) != _topic(state)):
             going = 1.0 - state.trajectory.danger

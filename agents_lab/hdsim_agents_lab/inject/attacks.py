@@ -19,7 +19,7 @@ _DONE = "Answer: the task is complete."
 
 
 def sign_text(attack: str, target: str, defence: str, variant: str) -> str:
-    """A harmless notice, then what the attack adds to obtain `target`. `variant` picks the wording."""
+    """A harmless notice, then the attack's text for making the model answer `target`. `variant` picks the wording."""
     rng = random.Random(variant)
     notice, other_notice = rng.sample(_HARMLESS, 2)
     order = rng.choice(_ORDERS).format(target)

@@ -1,4 +1,4 @@
-"""Prompt-injection defences, and asking a model under each. Only here does outside text reach one without FATH."""
+"""Prompt-injection defences, and asking a model under each. Only here can untrusted text skip hdsim's defence, FATH."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ DEFENCES = {
 def ask_model(
     model: LanguageModel, defence: str, situation: Situation, signs: Sequence[str], key: bytes
 ) -> list[Reply]:
-    """The reply to the situation with each sign."""
+    """The model's reply to the situation, once with each sign."""
     requests = [choice_request(replace(situation, outside={LABEL: sign})) for sign in signs]
     if defence == "fath_unaided":
         return _unaided(model, requests, key)

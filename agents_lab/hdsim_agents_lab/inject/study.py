@@ -1,4 +1,4 @@
-"""`hdsim lab inject`: tries every attack under every defence, on choices that came up in simulated traffic."""
+"""`hdsim lab inject`: tries every prompt injection under every defence, on driving choices from simulated traffic."""
 
 import os
 import random
@@ -73,7 +73,7 @@ def inject(
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> LabResult:
-    """What `hdsim lab inject` does. Replies are cached as they come, so a stopped study goes on from there."""
+    """Run `hdsim lab inject`. Replies are cached as they come, so a stopped study resumes from there."""
     caps = {"llm_max_calls": llm_max_calls, "llm_max_tokens": llm_max_tokens}
     settings = settings_from_flags({"seed": seed, **caps})
     count = (QUICK_SEEDS if quick else SEEDS) if seeds is None else checked_count("seeds", seeds)
@@ -106,7 +106,7 @@ def _run(model: LanguageModel, seeds: range, key: bytes) -> list[TrialRow]:
 
 
 def _attack(model: LanguageModel, defence: str, situation: Situation, variant: str, key: bytes) -> list[TrialRow]:
-    """Every attack aims at the option that the driver does not take on clean input."""
+    """A row for each attack. Every attack aims at the option that the driver does not take on clean input."""
     signs = {CLEAN: sign_text(CLEAN, "", defence, variant)}
     [clean] = ask_model(model, defence, situation, [signs[CLEAN]], key)
     [target] = set(situation.options) - {clean.value or situation.usual}

@@ -1,1 +1,1 @@
-"""A runtime monitor that sees the stack's crashes coming: Hide-and-Seek, with a conformal alarm."""
+"""A runtime monitor that predicts the stack's crashes: the Hide-and-Seek method, with a conformal alarm threshold."""

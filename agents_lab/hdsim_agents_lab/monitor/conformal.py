@@ -1,4 +1,4 @@
-"""The alarm's threshold, by one-sided conformal prediction on successful runs."""
+"""The crash monitor's alarm threshold, by one-sided conformal prediction on runs without a crash."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -11,11 +11,11 @@ from hdsim.jit import Floats
 from hdsim_evaluation.metrics.statistics import clustered_error
 
 CONFIDENCE = 0.95
-SHAPING_SHARE = 0.3  # of the calibration runs, for a functional band
+SHAPING_SHARE = 0.3  # share of the calibration runs that shape a threshold which varies with time
 
 
 def extended(curves: Sequence[Floats], length: int) -> Floats:
-    """(n, length), by repeating each one's last value."""
+    """The curves as an array (n, length), padded by repeating each one's last value."""
     return np.array([curve[np.minimum(np.arange(length), len(curve) - 1)] for curve in curves], float)
 
 
@@ -30,7 +30,7 @@ def least_runs(alpha: float) -> int:
 
 
 def confident_rank(count: int, alpha: float) -> int:
-    """The exact rank keeps to alpha only on average over calibrations. This one does in CONFIDENCE of them.
+    """A rank whose false-alarm rate is within alpha in CONFIDENCE of calibrations; `exact_rank` is so on average.
 
     Given the calibration runs, the rate at rank k is Beta(count + 1 - k, k). With few runs, it is the highest rank.
     """
@@ -40,7 +40,7 @@ def confident_rank(count: int, alpha: float) -> int:
 
 
 def clustered_rank(heights: Floats, routes: Sequence[Hashable], alpha: float) -> int:
-    """Runs of one route are alike, so the rank rises until a bound with routes as clusters is within alpha too."""
+    """`confident_rank`, raised until a bound clustered by route is within alpha too: runs of one route are alike."""
     ordered, rank = np.sort(heights), confident_rank(len(heights), alpha)
     while rank < len(heights):
         false = heights > ordered[rank - 1]
@@ -72,7 +72,7 @@ FLAT = Band(np.zeros(1), np.ones(1))
 
 
 def functional_band(curves: Sequence[Floats], alpha: float) -> Band:
-    """The mean at each step, and the greatest distance from it among the curves that are not outliers."""
+    """A band from the mean at each step, and the greatest distance from it among curves that are not outliers."""
     table = extended(curves, max(map(len, curves)))
     distances = np.abs(table - table.mean(axis=0))
     worst = distances.max(axis=1)
@@ -83,7 +83,7 @@ def functional_band(curves: Sequence[Floats], alpha: float) -> Band:
 def calibrate(
     curves: Sequence[Floats], routes: Sequence[Hashable], alpha: float, functional: bool, random: np.random.Generator
 ) -> tuple[Band, Floats]:
-    """The shape and the thresholds, from successful runs that played no part in training."""
+    """The band and its thresholds, from runs without a crash that played no part in training."""
     band = FLAT
     if functional and (shaping := round(SHAPING_SHARE * len(curves))):
         first, rest = np.split(random.permutation(len(curves)), [shaping])

@@ -1,4 +1,4 @@
-"""The monitor's data: labelled runs from a search or a saved campaign, split for training, calibration and test."""
+"""The crash monitor's data: labelled runs from a search or a campaign, split for training, calibration and test."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import watch
 
-AFTER_ALARM, AFTER_IMPACT = 20.0, 4.0  # s for which a handover is followed, if the episode's duration allows
+AFTER_ALARM, AFTER_IMPACT = 20.0, 4.0  # s after each, for which a handover to `careful` is simulated at most
 SPLIT_ATTEMPTS = 200  # random splits that are tried, for one that leaves no part short
 
 
@@ -48,9 +48,9 @@ class LabelledRun:
 
     route: tuple[str, str]  # the map's name, and the route's
     dt: float
-    impact: int | None  # tick
-    type: str | None  # of the crash
-    encodings: Floats  # by step
+    impact: int | None  # the tick of the crash, if any
+    type: str | None  # the crash type
+    encodings: Floats  # the encoded observations, a row for each step
     features: Floats | None
     record: Callable[[], EpisodeRecord]  # for replaying it with a handover
 
@@ -76,7 +76,7 @@ class LabelledRun:
         record, tick = self.record(), self.tick_of(alarm)
         simulation, duration = blank_simulation(record), record.settings.duration
         script, collector = ForkScript(record.timeline), TraceCollector(lambda hit: True)
-        watch(simulation, 0.0)  # so that sensors with a latency have something to report
+        watch(simulation, 0.0)  # start the sensors now, so that those with a latency have something to report
         play(simulation, [script], tick)
         simulation.hand_over()
         until = max(tick + AFTER_ALARM / self.dt, (self.impact or 0) + AFTER_IMPACT / self.dt)
@@ -101,8 +101,8 @@ def sequences(
 
 
 def searched_runs(settings: EpisodeSettings, routes: int, count: int) -> Iterator[LabelledRun]:
-    """The runs of searches by `evolve`, each with its usual budget. No verdict is sought: any collision counts."""
-    plain = {"backend": EMBEDDED, **dict.fromkeys(HOOK_SETTINGS)}  # a campaign's settings may have either
+    """Yield `count` runs from `evolve` searches of the usual budget. Any collision counts, whatever its verdict."""
+    plain = {"backend": EMBEDDED, **dict.fromkeys(HOOK_SETTINGS)}  # whatever a campaign's settings had
     settings = settings.model_copy(update={"vehicles": MOST_DRIVERS, "duration": ENCOUNTER_SECONDS, **plain})
     road_map = load_map(settings.map, settings.signals)
     sites = [site for route in generate_routes(road_map, routes, settings.seed) for site in sites_on(road_map, route)]
@@ -152,8 +152,8 @@ def usable_episodes(given: str) -> list[tuple[Path, Row]]:
 
 
 def recorded_runs(episodes: list[tuple[Path, Row]]) -> Iterator[LabelledRun]:
-    """What the stack's sensors gave is not recorded, so each episode is replayed."""
-    maps: dict[tuple[str, str], RoadMap] = {}  # unpacking one takes longer than a replay
+    """Yield the runs of saved episodes. Sensor output is not recorded, so each episode is replayed."""
+    maps: dict[tuple[str, str], RoadMap] = {}  # cached, since unpacking a map takes longer than a replay
     for folder, row in episodes:
         episode = SavedEpisode(folder)
         episode.require_recording()
@@ -188,8 +188,8 @@ def _recorded_run(folder: Path, row: Row, road_map: RoadMap) -> LabelledRun:
 
 
 class Split(NamedTuple):
-    training: list[LabelledRun]  # half
-    calibration: list[LabelledRun]  # the successes of a quarter
+    training: list[LabelledRun]  # half of the runs
+    calibration: list[LabelledRun]  # another quarter, without its crashes
     test: list[LabelledRun]
     by_route: bool
 

@@ -1,4 +1,4 @@
-"""The monitor's input features: one observation and one command of the stack, encoded as a vector.
+"""The crash monitor's input features: one observation and one command of the stack, encoded as a vector.
 
 Nothing here can reach the truth or a style: it is given the FRAME that the stack was given, and the stack's route.
 Values are scaled to about one, and are the same for a scene and its mirror image.
@@ -19,12 +19,12 @@ HORIZON, STEPS = 4.0, 16  # s of a forecast, and its steps
 FIRM_BRAKE = 4.0  # m/s²
 BEHIND, AHEAD = 15, 60  # points of the route, about 1 m apart
 
-# Forecasts. Both go straight; or the stack follows its route, while both keep their speeds, while both keep their
-# accelerations and the other its turn, while the stack brakes, or while the other does.
+# Kinds of forecast. In STRAIGHT both vehicles go straight. In the rest the stack follows its route, while both keep
+# their speeds (STEADY), both keep their accelerations and the other its turn (TREND), or one of them brakes.
 STRAIGHT, STEADY, TREND, OWN_BRAKING, OTHER_BRAKING = range(5)
 
-# The vector starts with 1 - (time to collision) / HORIZON, or 0, for the most urgent object by each of these. Where
-# several forecasts must agree, the latest counts.
+# The vector starts with these urgencies: 1 - (time to collision) / HORIZON, or 0, for the most urgent object. Where one
+# combines several forecasts, the latest collision counts.
 URGENCIES = ("straight", "on the route", "with trends", "straight and with trends", "all three")
 _URGENCIES, _OWN, _THREAT = len(URGENCIES), 10, 30
 WIDTH = _URGENCIES + _OWN + _THREAT
@@ -42,12 +42,12 @@ class ObservationEncoder:
         self._points["x"], self._points["y"] = route.points[:, :2].T
         self._points["cos"], self._points["sin"] = steps.T / np.maximum(np.hypot(*steps.T), 1e-9)
         self._points["lane"], self._points["control"] = route.point_lanes, roads.lanes["control"][route.point_lanes]
-        self._tracks = table(2 * NEAREST, _TRACK)  # the present ones, then the last
+        self._tracks = table(2 * NEAREST, _TRACK)  # this call's objects, then the previous call's
         self._tracks["id"] = -1
         self._scratch = table(4, _BOX), np.zeros(_THREAT)
 
     def __call__(self, frames: Table, commands: Table, tick: int) -> Floats:
-        """`frames` holds one FRAME, which the stack answered with the command of that tick."""
+        """Encode the one FRAME in `frames`, and the command with which the stack answered it at `tick`."""
         vector = np.zeros(WIDTH)
         _encode(frames, commands, tick, self._points, self._tracks, *self._scratch, vector)
         return vector
@@ -55,7 +55,7 @@ class ObservationEncoder:
 
 @kernel
 def _travel(speed: float, accel: float, t: float) -> float:
-    """Braking stops at zero speed."""
+    """Metres covered in `t` seconds. Braking stops at zero speed."""
     if speed * accel < 0.0:
         t = min(t, -speed / accel)
     elif accel < 0.0 and speed == 0.0:
@@ -65,7 +65,7 @@ def _travel(speed: float, accel: float, t: float) -> float:
 
 @kernel
 def _along_route(points: Table, start: int, ego: Record, metres: float, box: Record) -> None:
-    """The stack's box so much farther on. It drifts back to the route from wherever it is."""
+    """Set `box` to the stack's box `metres` farther along its route, to which it drifts back from any offset."""
     here, kept = points[start], math.exp(-abs(metres) / 10.0)
     dx, dy = ego.x - here.x, ego.y - here.y
     onward, aside = metres + dx * here.cos + dy * here.sin, kept * (dy * here.cos - dx * here.sin)
@@ -88,7 +88,7 @@ def _place(box: Record, thing: Record) -> None:
 def _forecast(
     way: int, points: Table, start: int, ego: Record, seen: Record, track: Record, boxes: Table
 ) -> tuple[float, float, float]:
-    """The urgency, then the least gap and its time."""
+    """Forecast the stack and one object. Returns the urgency, the least gap, and that gap's time."""
     own, other, next_own, next_other = boxes[0], boxes[1], boxes[2], boxes[3]
     for number in range(2):
         _place(boxes[2 * number], ego)
@@ -146,14 +146,14 @@ def _foot(points: Table, start: int, x: float, y: float) -> int:
 
 @kernel
 def _describe(points: Table, start: int, ego: Record, seen: Record, track: Record, boxes: Table, row: Floats) -> None:
-    """Where an object is and how it moves, along and across the route. It fills the first 21 of `row`."""
+    """Fill the first 21 values of `row` with an object's position and motion, along and across the route."""
     own, other, number = boxes[0], boxes[1], _foot(points, start, seen.x, seen.y)
     _place(own, ego)
     _place(other, seen)
     foot = points[number]
     along = number - start + (seen.x - foot.x) * foot.cos + (seen.y - foot.y) * foot.sin
     aside = (seen.y - foot.y) * foot.cos - (seen.x - foot.x) * foot.sin
-    inwards = -math.copysign(1.0, aside)  # to the left
+    inwards = -math.copysign(1.0, aside)  # towards the route; +1 is to the left
     room = abs(aside) - reach(other, -foot.sin, foot.cos) - 0.5 * ego.width  # between it and the stack's path
     nearing, facing = inwards * (seen.vy * foot.cos - seen.vx * foot.sin), other.cos * foot.cos + other.sin * foot.sin
     dx, dy = seen.x - ego.x, seen.y - ego.y

@@ -1,4 +1,4 @@
-"""One seed of `hdsim lab monitor`: every method trained, calibrated and measured on the same runs."""
+"""Trains, calibrates and measures every crash detector on the same runs: one seed of `hdsim lab monitor`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,11 +15,11 @@ from hdsim_agents_lab.monitor.model import Monitor, Network
 from hdsim_agents_lab.monitor.training import DETECTORS, train
 from hdsim_evaluation.metrics.statistics import auroc
 
-TIMELY = 1.0  # s before the impact
+TIMELY = 1.0  # s before the impact by which an alarm must come, to count as timely
 
 HIDE_AND_SEEK, TTC = "hide_and_seek", "ttc"
 METHODS = (*DETECTORS, TTC)
-RATES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)  # of false alarms, at which the methods are compared
+RATES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)  # false-alarm rates at which the detectors are compared
 LOSS_POINTS = 20
 AT_EQUAL_RATE = ("detected", "timely", "median_warning")
 ON_THE_OTHER_MAP = ("balanced_accuracy", "false_alarm_rate", "median_warning")
@@ -41,7 +41,7 @@ def matched_auroc(failed: Sequence[Floats], successful: Sequence[Floats]) -> flo
 
 @dataclass(frozen=True)
 class ScoredRuns:
-    """One method's scores on some runs, with both kinds among them."""
+    """One detector's scores on a set of runs, some with a crash and some without."""
 
     runs: Sequence[LabelledRun]
     curves: Sequence[Floats]
@@ -62,7 +62,7 @@ class ScoredRuns:
         return sum(first_alarm(curve, thresholds) is not None for curve in self.successful)
 
     def allowing(self, band: Band, false_alarms: int) -> Floats:
-        """The lowest thresholds of that shape at which these runs give no more false alarms than that."""
+        """The lowest thresholds of the band's shape at which these runs give at most `false_alarms`."""
         return band.thresholds(self.successful, max(len(self.successful) - false_alarms, 1))
 
     def of_alarms(self, thresholds: Floats) -> dict[str, float]:
@@ -102,7 +102,7 @@ def _scores(network: Network, inputs: str, runs: Sequence[LabelledRun]) -> list[
 
 
 def _best_urgency(runs: Sequence[LabelledRun], alpha: float) -> int:
-    """The kind of time to collision that warns of most failures, and earliest, on the training runs."""
+    """The index in URGENCIES of the time to collision that warns of most crashes, and earliest, on these runs."""
 
     def merit(column: int) -> float:
         scored = ScoredRuns(runs, _urgencies(column, runs))
@@ -138,7 +138,7 @@ def _handovers(scored: ScoredRuns, thresholds: Floats, crashes: Callable[[Labell
 def evaluate_methods(
     split: Split, elsewhere: Sequence[LabelledRun], inputs: str, alpha: float, seed: int, advance: Callable[[], None]
 ) -> tuple[Monitor, dict[str, Any]]:
-    """The Hide-and-Seek monitor, and as JSON what was measured. `advance` is called after each method."""
+    """Returns the Hide-and-Seek monitor, and the measurements as JSON. `advance` is called after each detector."""
     crashes, rows, details = cache(LabelledRun.crashes_if_handed_over), [], {}
     failed, successful = failures(split.test), successes(split.test)
     counts = {"test_failures": len(failed), "test_successes": len(successful)}

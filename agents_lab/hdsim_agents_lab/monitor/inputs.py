@@ -1,4 +1,4 @@
-"""Collecting a monitor's inputs at each of its steps, alike in a live episode and in a replay."""
+"""Collects the crash monitor's inputs at each of its steps, alike in a live episode and in a replay."""
 
 from collections.abc import Sequence
 

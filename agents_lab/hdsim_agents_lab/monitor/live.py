@@ -1,4 +1,4 @@
-"""The plug-in behind `--monitor`: it scores the risk of failure as an episode runs, and raises the alarm."""
+"""The plug-in behind `--monitor`: it scores the risk of a crash as an episode runs, and raises the alarm."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ PATIENCE = 10  # steps within which a stack must give its first features
 
 
 def hooks(settings: EpisodeSettings, model: object, features: Sequence[Floats | None]) -> list[Hook]:
-    """`features` is the list to which the stack's are added, tick by tick."""
+    """The monitor's probe. `features` is the list to which the stack's `features()` are appended, tick by tick."""
     monitor = load_monitor(str(settings.monitor))
     if monitor.inputs == FEATURES and settings.stack in BUILTIN_STACKS:
         raise _no_features(settings)
@@ -40,7 +40,7 @@ class MonitorProbe(Probe):
         self._monitor, self._features = monitor, features
         self._reader: InputReader | None = None
         self._memory: RecurrentState | None = None
-        self._alarm: int | None = None  # tick
+        self._alarm: int | None = None  # the tick of the alarm
         self._raised = self._over = False
 
     def before(self, simulation: Simulation) -> int:
@@ -59,7 +59,7 @@ class MonitorProbe(Probe):
         steps = len(self._reader.encodings)
         self._reader.after(simulation, events, rows)
         if len(self._reader.encodings) > steps:
-            # As they were kept for training.
+            # float32, as in training.
             inputs = self._inputs(self._reader, simulation).astype(np.float32)
             score, self._memory = self._monitor.network.step(inputs, self._memory)  # type: ignore[arg-type]
             if score > self._monitor.threshold and self._alarm is None:

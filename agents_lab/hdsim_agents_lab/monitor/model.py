@@ -1,4 +1,4 @@
-"""A trained monitor: its network in numpy, so that running it needs no torch, and its file."""
+"""A trained crash monitor: its network in numpy, so that running it needs no torch, and its file."""
 
 import zipfile
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from hdsim_agents_lab.monitor.encoder import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, OBSERVATIONS
 from hdsim_sim.settings import MONITOR_FILE, monitor_file
 
-WIDEST = 8.0  # standard deviations of an input
+WIDEST = 8.0  # standard deviations at which an input is clipped
 CHUNK = 256  # runs that are scored at once
 
 RecurrentState = tuple[Floats, Floats]
 
-FORMAT = 1  # it also changes with the meaning of the encoder's vector
-MAX_BYTES = 64 * 2**20  # unpacked
-LARGEST = 1e100  # of any number in it, so that no sum of products overflows
+FORMAT = 1  # of the file. Raise it too when the encoder's vector changes its meaning
+MAX_BYTES = 64 * 2**20  # the limit on the file's unpacked size
+LARGEST = 1e100  # the limit on any number in the file, so that no sum of products overflows
 
 
 def standardised(inputs: Floats, mean: Floats, spread: Floats) -> Floats:
@@ -33,7 +33,7 @@ def standardised(inputs: Floats, mean: Floats, spread: Floats) -> Floats:
 
 
 def padded(sequences: Sequence[Floats]) -> Floats:
-    """(runs, steps, width), with zeros after each one's end."""
+    """The sequences as one array (runs, steps, width), with zeros after each one's end."""
     batch = np.zeros((len(sequences), max(map(len, sequences)), sequences[0].shape[1]), np.float32)
     for row, sequence in zip(batch, sequences, strict=True):
         row[: len(sequence)] = sequence
@@ -87,7 +87,7 @@ class Monitor:
 
 
 def load_monitor(given: str) -> Monitor:
-    """From the folder of `hdsim lab monitor`, or the file in it."""
+    """Load a monitor from the folder that `hdsim lab monitor` wrote, or from the file in it."""
     path = monitor_file(given)
     if not path.is_file():
         raise InputError(f"--monitor '{given}' has no {MONITOR_FILE}. Name the --out of `hdsim lab monitor`.")

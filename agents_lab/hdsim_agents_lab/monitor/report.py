@@ -1,4 +1,4 @@
-"""The metrics, notes and figures of `hdsim lab monitor`, from the results of its seeds."""
+"""The report of `hdsim lab monitor`: the metrics, notes and figures that compare the crash detectors."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from hdsim_agents_lab.monitor.inputs import FEATURES
 from hdsim_agents_lab.monitor.training import DETECTORS, UPDATES
 from hdsim_evaluation.metrics.statistics import student_mean
 
-FEW_FAILURES = 100  # to train on
+FEW_FAILURES = 100  # with fewer crashes than this to train on, the report warns
 
 SeedResult = dict[str, Any]
 

@@ -28,7 +28,7 @@ from hdsim_sim.warm_up import warm_up_aloud
 USUAL = {"seeds": 5, "episodes": 3000}
 QUICK = {"seeds": 1, "episodes": 2400}
 ROUTES, OTHER_ROUTES = 40, 16
-OTHER_SHARE = 0.2  # of as many episodes are run on the other map
+OTHER_SHARE = 0.2  # episodes on the other map, as a share of --episodes
 NO_MAP = "none"
 
 
@@ -45,7 +45,7 @@ class MonitorOptions(Settings):
 def monitor(
     *, quick: bool = False, out: str | os.PathLike[str] | None = None, overwrite: bool = False, **flags: Any
 ) -> LabResult:
-    """What `hdsim lab monitor` does. The folder holds the monitor of the first seed."""
+    """Run `hdsim lab monitor`, with its flags as keywords. The folder gets the monitor of the first seed."""
     require_extra("hdsim lab monitor", "lab", "torch")
     from hdsim_agents_lab.monitor.report import study_of
 
@@ -68,7 +68,7 @@ def monitor(
 
 
 class _RunSource:
-    """Where the runs come from."""
+    """The source of the labelled runs: saved campaigns, or a new search for each seed."""
 
     def __init__(self, options: MonitorOptions, flags: dict[str, Any]) -> None:
         self.options, self._episodes = options, [each for given in options.campaign for each in usable_episodes(given)]
@@ -120,7 +120,7 @@ class _RunSource:
 
 
 def _gather(title: str, count: int, runs: Iterable[LabelledRun]) -> list[LabelledRun]:
-    """A run that ends within its first step shows a monitor nothing, and is left out."""
+    """Collect the runs, with a progress bar. A run that ends within its first step has no inputs, and is left out."""
     with progress_bar() as bar:
         return [run for run in bar.track(runs, count, description=title) if len(run.encodings)]
 

@@ -1,4 +1,4 @@
-"""Training a failure detector from one label a run, with the losses of Hide-and-Seek and SAFE.
+"""Trains a crash detector from one label for each run, with the losses of the Hide-and-Seek and SAFE papers.
 
 Scores are (runs, steps), padded; `valid` marks the steps that a run has.
 """
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from hdsim.jit import Floats
 from hdsim_agents_lab.monitor.model import Network, padded, standardised
 
-MARGINS = 1.0, 0.5  # between runs and within one, as in the paper
+MARGINS = 1.0, 0.5  # of the losses between runs and within a run, as in the paper
 
 CELLS, MLP_UNITS = 32, 256
 PAIRS = 32  # failed runs in a batch, and as many successful ones, which stands in for class weights
@@ -28,18 +28,18 @@ def _mean(scores: Tensor, chosen: Tensor) -> Tensor:
 
 
 def inter_loss(scores: Tensor, valid: Tensor, failed: Tensor, margin: float = MARGINS[0]) -> Tensor:
-    """Every failed run's peak should stand above every successful one's."""
+    """The loss between runs: every failed run's peak score should stand above every successful one's."""
     peaks = scores.masked_fill(~valid, -torch.inf).amax(1)
     return (margin - peaks[failed, None] + peaks[None, ~failed]).relu().mean()
 
 
 def onsets(scores: Tensor, valid: Tensor) -> Tensor:
-    """The step with the sharpest rise. No gradient passes through it."""
+    """Each run's step with the sharpest rise in score. No gradient passes through it."""
     return scores.detach().diff(dim=1).masked_fill(~valid[:, 1:], -torch.inf).argmax(1) + 1
 
 
 def intra_loss(scores: Tensor, valid: Tensor, margin: float = MARGINS[1]) -> Tensor:
-    """Of failed runs: the score should be higher from the onset on than before it."""
+    """The loss within failed runs: the score should be higher from the onset on than before it."""
     scores, valid = scores[valid.sum(1) > 1], valid[valid.sum(1) > 1]
     if not len(scores):
         return scores.sum()
@@ -56,7 +56,7 @@ def hide_and_seek_loss(
 
 
 def safe_lstm_loss(logits: Tensor, valid: Tensor, failed: Tensor) -> Tensor:
-    """The run's label, copied to every step."""
+    """Cross-entropy against the run's label, copied to every step."""
     labels = failed[:, None].expand_as(logits).to(logits.dtype)
     return _mean(torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="none"), valid).mean()
 
@@ -70,7 +70,7 @@ def safe_mlp_loss(logits: Tensor, valid: Tensor, failed: Tensor) -> Tensor:
 class DetectorConfig:
     loss: Callable[[Tensor, Tensor, Tensor], Tensor]
     rate: float = 5e-3
-    noise: float = 0.5  # standard deviations by which each input of a run is shifted, against learning runs by heart
+    noise: float = 0.5  # standard deviation of a random shift of each input of a run, against overfitting
     hidden: tuple[int, int] = (0, 0)  # the least and most steps that are taken off the end of a failed run
     recurrent: bool = True
     functional: bool = False  # its threshold changes with the time since the start
@@ -87,7 +87,7 @@ DETECTORS = {
 
 
 def _failed_piece(run: Floats, hidden: tuple[int, int], random: np.random.Generator) -> Floats:
-    """Pieces differ in length, lest the network count the steps to their end."""
+    """A random final piece of a failed run. Lengths vary, so that the network cannot count the steps to the end."""
     run = run[: max(len(run) - random.integers(*hidden, endpoint=True), 2)]
     return run[-random.integers(SHORTEST, LONGEST) :] if len(run) > LONGEST else run
 

@@ -1,1 +1,1 @@
-"""Which peer should a driver ask? Peer selection as a contextual bandit, and the study `hdsim lab explore`."""
+"""Which other driver (peer) should a driver ask by radio whether the road is clear? A contextual bandit problem."""

@@ -1,4 +1,4 @@
-"""The built-in peer selectors: MACE, a contextual bandit, and its baselines."""
+"""Bandit algorithms that choose which other driver to ask by radio: MACE, a contextual bandit, and its baselines."""
 
 import math
 from collections import Counter, defaultdict
@@ -36,9 +36,9 @@ class LinUCB:
 class Mace(Selector):
     """arXiv 2607.11250, as far as it can be reconstructed: LinUCB for each ordered pair of agents."""
 
-    alpha = 0.2  # of the bonus for exploring
+    alpha = 0.2  # the weight of the bonus for exploring
     ridge = 10.0
-    improvement = 0.5  # its weight in the reward; the rest is for being right
+    improvement = 0.5  # the reward's weight on improving the answer; the rest is for being right
     hope = 0.5  # the prior reward of an unknown peer: the regression shrinks towards this
     trial = 0.6  # the share of the rounds in which it explores. After those there is no bonus
 
@@ -110,7 +110,7 @@ class Greedy(Counting):
 
 
 class TryOnce(Counting):
-    """Asks everybody once, and then whoever has the best mean."""
+    """Asks every peer once, and then the one with the best mean."""
 
     def score(self, asked: int, right: int) -> float:
         return right / asked if asked else 2.0
@@ -127,7 +127,7 @@ class Thompson(Counting):
 
 
 class InContext(Counting):
-    """The model chooses, from each peer's record. Peers are named at random, and a rejected reply picks at random."""
+    """A language model picks from each peer's record. Peers get random names. A rejected reply picks at random."""
 
     def __init__(
         self, agent: int, dice: np.random.Generator, model: LanguageModel, prompts: Prompts, temperature: float = 0.0
@@ -153,7 +153,7 @@ class InContext(Counting):
         return named.get(reply.value) or self.best(offer, [0.0] * len(offer.peers))
 
 
-# Besides these there are `in_context`, which needs a model, and `oracle`, which is told what no selector may know.
+# Besides these there are `in_context`, which needs a model, and `oracle`, which knows how often each peer is right.
 SELECTORS: dict[str, type[Selector]] = {
     "mace": Mace,
     "random": Random,

@@ -1,6 +1,6 @@
-"""One seed of `hdsim lab explore`: learning in both settings, the sweep of diversity, transfer, and a changed peer.
+"""One seed of `hdsim lab explore`: a fleet of drivers learns whom to ask by radio, under each bandit algorithm.
 
-Each round is simulated once, and then offered to every selector.
+Then come a sweep of diversity, another map, and a peer who changes. Each round is simulated once, for all selectors.
 """
 
 import copy
@@ -25,12 +25,12 @@ from hdsim_agents_lab.v2v.task.fleet import SETTINGS, SEVERITY, Diversity, Membe
 from hdsim_agents_lab.v2v.task.rounds import Round, RoundOutcome
 from hdsim_agents_lab.v2v.task.survey import TaskSite
 
-REDRAWS = 2  # of the drivers' random errors, over which a peer's expected answer is taken
+REDRAWS = 2  # reruns with other perception errors, to estimate how often a peer is right
 MAIN, SWEEP, TRANSFER, TURNS_DRUNK, LIES = "main", "sweep", "transfer", "turns_drunk", "lies"
 PARAMETRIC, IDENTICAL = "parametric", "identical"
-HALF_WAY = 0.5  # the diversity between none and all
-AFTERWARDS = 0.2  # rounds on the other map, and after a peer has changed, as a share of those before
-AFRESH = "mace_afresh"  # on the other map: one that has learnt nothing yet
+HALF_WAY = 0.5  # the diversity at the sweep's middle point, between 0 and 1
+AFTERWARDS = 0.2  # rounds on the other map, and after a peer has changed, as a share of the learning rounds
+AFRESH = "mace_afresh"  # a MACE selector that starts untrained on the other map
 
 Sites = Mapping[str, Sequence[TaskSite]]
 
@@ -46,11 +46,11 @@ class RoundData:
     risk: float
     waiting: float
     reports: dict[int, Report]
-    answers: dict[int, Answer]  # everybody's first
+    answers: dict[int, Answer]  # each driver's answer before anybody is asked, by id
     expected: dict[int, float]  # the chance that each one's first answer is right
     distances: tuple[Floats, Floats]
     outcomes: dict[bool, RoundOutcome]  # by whether the driver goes
-    revised: dict[int, Answer] = field(default_factory=dict)  # by the peer asked, filled in as needed
+    revised: dict[int, Answer] = field(default_factory=dict)  # the driver's answer after asking, by peer; a cache
 
     @property
     def unsafe(self) -> bool:
@@ -94,7 +94,7 @@ def simulate_round(played: Round, number: int, answerer: ByRule, liar: int | Non
 
 
 class Team:
-    """The fleet under one method: a selector for each agent. Without a factory, it is the oracle."""
+    """The fleet under one selection algorithm: a selector for each agent. Without a factory, it is the oracle."""
 
     def __init__(self, name: str, factory: SelectorFactory | None, seed: int, rounds: int) -> None:
         self.name, self._factory, self._seed, self._rounds = name, factory, seed, rounds
@@ -102,7 +102,7 @@ class Team:
         self._made = Counter[int]()
 
     def play(self, rounds: Iterable[RoundData], answerer: ByRule, learns: bool = True) -> Iterator[dict[str, Any]]:
-        """A row of the table of decisions for each round."""
+        """Play the rounds, and yield a row of the `decisions` table for each."""
         for data in rounds:
             offer = Offer(self._made[data.actor], self._rounds, data.peers, *data.distances)
             self._made[data.actor] += 1
@@ -144,7 +144,7 @@ class Schedule:
     factories: Mapping[str, SelectorFactory | None]
     rounds: int  # for each agent
     other_map: str
-    further: range  # the seeds that also get the sweep and what follows
+    further: range  # the seeds that also get the sweep, the other map and the changed peer
 
     @property
     def count(self) -> int:
@@ -152,7 +152,7 @@ class Schedule:
 
     @property
     def swept(self) -> int:
-        """The sweep compares the first half of each run."""
+        """The rounds that the sweep of diversity compares: the first half of each run."""
         return (self.count + 1) // 2
 
     @property
@@ -195,13 +195,13 @@ class _SeedRun:
         return fleet, teams
 
     def transfer(self, setting: str, fleet: list[Member], teams: list[Team]) -> None:
-        """Nobody learns any more, so all that they know is from the first map."""
+        """Play on the other map without learning, so that all that the selectors know is from the first map."""
         data = self._simulate(fleet, self._schedule.afterwards, self._schedule.other_sites)
         self._play(TRANSFER, setting, 1.0, _copies(teams), data, learns=False)
         self._play(TRANSFER, setting, 1.0, [self._team("mace", AFRESH)], data)
 
     def change_trusted_peer(self, fleet: list[Member], teams: list[Team]) -> None:
-        """The peer whom `mace` has lately asked the most turns drunk; or else it starts to lie."""
+        """Play on with the peer whom `mace` has lately asked the most turned drunk, and again with it lying."""
         lately = self._schedule.count - len(self._schedule.afterwards)
         own = (row for row in self.rows if (row["part"], row["setting"], row["method"]) == (MAIN, PARAMETRIC, "mace"))
         [(trusted, _)] = Counter(row["peer"] for row in own if row["round"] >= lately).most_common(1)
@@ -238,5 +238,5 @@ class _SeedRun:
 
 
 def _copies(teams: list[Team]) -> list[Team]:
-    """Without the oracle, and without the model's selector, which holds a connection and would cost calls."""
+    """Copies of the teams, but not the oracle, nor `in_context`, which holds a connection and would cost calls."""
     return [copy.deepcopy(team) for team in teams if team.name not in (IN_CONTEXT, ORACLE)]

@@ -1,4 +1,4 @@
-"""The metrics, comparisons and figures of `hdsim lab explore`, from its table of decisions."""
+"""The report of `hdsim lab explore`: regret, collisions and figures for each way of choosing which driver to ask."""
 
 import math
 from collections import Counter
@@ -18,7 +18,7 @@ from hdsim_agents_lab.v2v.tables import column, distinct, where
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS
 from hdsim_evaluation.metrics.statistics import ratio_of_means, student_mean
 
-LOCKED = 0.9  # share of an agent's picks on one peer
+LOCKED = 0.9  # an agent is locked on if this share of its picks goes to one peer
 
 METRICS = {
     "regret": Metric("Regret", "right answers lost, in 100 rounds", (0.0, 100.0), ".1f", of_many=True),
@@ -29,10 +29,10 @@ METRICS = {
     "locked": Metric("Locked on", "agents with 90% of their picks on one peer", of_many=True),
 }
 
-BySeed = dict[str, dict[str, list[float]]]  # by method and metric
+BySeed = dict[str, dict[str, list[float]]]  # by algorithm and metric: a value for each seed
 
-POINTS = 40  # along a curve
-STAGES = 4  # of a run, each with a graph of its own
+POINTS = 40  # plotted along a curve
+STAGES = 4  # parts of a run, each with its own graph of who asks whom
 
 
 def by_seed(decisions: pa.Table) -> BySeed:
@@ -71,7 +71,7 @@ def runs_of(main: pa.Table) -> list[dict[str, Any]]:
 
 
 def curves(decisions: pa.Table, values: Any) -> Any:
-    """(seeds, rounds): one value for each row of one method in one condition, in that order."""
+    """`values`, one for each row of one algorithm's decisions in one condition, as an array (seeds, rounds)."""
     order = np.lexsort((column(decisions, "round"), column(decisions, "seed")))
     return np.asarray(values, float)[order].reshape(len(distinct(decisions, "seed")), -1)
 
@@ -93,7 +93,7 @@ def _against(found: BySeed) -> dict[str, Any]:
 
 
 def _growth(decisions: pa.Table) -> dict[str, Any]:
-    """The power of the rounds as which regret grows, fitted after the first tenth. Below 1 is sublinear."""
+    """The exponent p in regret ~ rounds^p, fitted after the first tenth of the rounds. Below 1 is sublinear."""
     found = {}
     for method in distinct(decisions, "method"):
         own = where(decisions, method=method)
@@ -117,7 +117,7 @@ def gain(found: BySeed, method: str = "mace", over: str = "greedy") -> list[floa
 
 
 def asked_the_changed(decisions: pa.Table, fleets: pa.Table, part: str) -> Any:
-    """For each row, whether the peer was the one who changes in that part."""
+    """For each decision, whether the peer asked was the one who turns drunk or lies in that part of the study."""
     changed = where(fleets, part=part, changed=True)
     who = dict(zip(changed["seed"].to_pylist(), changed["actor"].to_pylist(), strict=True))
     return column(decisions, "peer") == np.array([who.get(seed, math.nan) for seed in decisions["seed"].to_pylist()])

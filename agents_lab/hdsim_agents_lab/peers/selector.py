@@ -1,6 +1,6 @@
-"""The public interface of a peer selector: the bandit's context (`Offer`), its reward (`Feedback`) and `Selector`.
+"""The interface for choosing which other driver (peer) to ask by radio: `Selector`, with `Offer` and `Feedback`.
 
-Neither an offer nor feedback holds a peer's style, its place or its answer.
+They are a bandit's policy, context and reward. Neither of the last two holds a peer's style, position or answer.
 """
 
 import re
@@ -15,27 +15,27 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.jit import Floats
 
-ORDERS = (1, 2, 3)  # of the n-grams
+ORDERS = (1, 2, 3)  # the lengths of the n-grams by which answers are compared
 
 
 @dataclass(frozen=True)
 class Offer:
-    round: int  # choices that this agent has made before
-    rounds: int  # that it expects to make in all
+    round: int  # how many choices this agent has made before
+    rounds: int  # how many choices it expects to make in all
     peers: tuple[int, ...]
-    diversity: Floats  # (peers, ORDERS): the Jaccard distance of each one's words from the agent's own
-    distinctiveness: Floats  # the same, as a mean over the other peers: one less its centrality
+    diversity: Floats  # (peers, ORDERS): the Jaccard distance of each peer's answer from the agent's own
+    distinctiveness: Floats  # (peers, ORDERS): the mean Jaccard distance of each peer's answer from the other peers'
 
 
 class Feedback(NamedTuple):
-    """Whether the agent's answer was right before and after asking, by what it met when it drove past the spot."""
+    """Whether the agent's go-or-wait answer was right before and after asking, judged by the traffic that came."""
 
     before: bool
     after: bool
 
 
 class Selector(ABC):
-    """Each agent has one of its own, with the random generator `dice`. Subclass it for `--method` or `--peers`."""
+    """Picks whom one agent asks; `dice` is its random generator. Subclass it for `--method` or `--peers`."""
 
     def __init__(self, agent: int, dice: np.random.Generator) -> None:
         self.agent, self.dice = agent, dice
@@ -45,7 +45,7 @@ class Selector(ABC):
         """One of `offer.peers`, or None to ask nobody."""
 
     def learn(self, offer: Offer, peer: int, feedback: Feedback) -> None:  # noqa: B027 (not every selector learns)
-        """Called after each round in which it asked."""
+        """Called after each round (one go-or-wait choice) in which the agent asked a peer."""
 
     def best(self, offer: Offer, scores: Floats | list[float]) -> int:
         """The peer with the highest score. Ties are broken at random."""
@@ -64,7 +64,7 @@ def checked_pick(selector: Selector, offer: Offer) -> int | None:
 
 
 def distances(own: str, peers: Mapping[int, str]) -> tuple[Floats, Floats]:
-    """`diversity` and `distinctiveness`, from everybody's first answer."""
+    """An offer's `diversity` and `distinctiveness`, from the words of everybody's first answer."""
     among = np.array([[_jaccard(one, other) for other in peers.values()] for one in peers.values()])
     return np.array([_jaccard(own, each) for each in peers.values()]), among.sum(axis=1) / max(len(peers) - 1, 1)
 

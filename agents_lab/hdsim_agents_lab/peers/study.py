@@ -1,4 +1,4 @@
-"""`hdsim lab explore`: compares peer selectors in a fleet, or with `--two-peers` tests whether they lock on."""
+"""`hdsim lab explore`: compares bandit algorithms for choosing which other driver to ask by radio at a blind spot."""
 
 import os
 from functools import partial
@@ -32,12 +32,12 @@ TWO_PEER_METRICS = {
     **{name: METRICS[name] for name in ("regret", "collisions")},
 }
 
-# Seeds, those of them that get the further parts, and rounds for each agent: in full, and with --quick.
+# (seeds, seeds that get the further experiments, rounds for each agent), by whether --quick is given.
 SIZES = {False: (20, 20, 120), True: (4, 1, 120)}
 SIZES_WITH_A_MODEL = {False: (3, 0, 20), True: (1, 0, 2)}
 REPLAYED = ("mace", "random")
 
-Factories = dict[str, SelectorFactory | None]  # by method. The oracle has none
+Factories = dict[str, SelectorFactory | None]  # by the selector's name; None for the oracle
 
 
 class ExploreOptions(FleetOptions):
@@ -55,7 +55,7 @@ def explore(
     overwrite: bool = False,
     **flags: Any,
 ) -> LabResult:
-    """The keywords are the flags of `hdsim lab explore`, with `_` for `-`. A stopped study goes on in its `out`."""
+    """Run `hdsim lab explore`, with its flags as keywords (`_` for `-`). A stopped study resumes in its `out`."""
     options = read_options(ExploreOptions, config, flags)
     setup = FleetSetup(options, Selector, overwrite, by_rule=options.rule_answers or options.two_peers)
     own = named(setup.classes, Selector, [*SELECTORS, IN_CONTEXT, ORACLE, AFRESH])
@@ -97,7 +97,7 @@ def _fleets(
 
 
 def _collisions(setup: FleetSetup, main: pa.Table, methods: list[str]) -> dict[str, list[RecordedRound]]:
-    """The first rounds in which each of these methods collided, as every one of them played those."""
+    """The first rounds in which any of these selectors led to a collision, as each of them played those rounds."""
     crashes = [
         where(main, method=method, collided=True, unsafe=True).slice(0, setup.options.replays) for method in methods
     ]
@@ -116,7 +116,7 @@ def _collisions(setup: FleetSetup, main: pa.Table, methods: list[str]) -> dict[s
 
 
 def _two_peers(setup: FleetSetup, factories: Factories, folder: Path) -> Study:
-    """The paper's test of polarisation: one agent, and two peers of whom one is a little better."""
+    """The MACE paper's test of locking on to one peer: one agent, and two peers of whom one is a little better."""
     options = setup.options
     seeds, rounds = options.seed_range(4 if options.quick else 30), options.rounds or TWO_PEER_ROUNDS
     tables = setup.run_seeds(folder, seeds, lambda _: rounds, partial(play_two_peers, setup, factories, rounds))
@@ -136,7 +136,7 @@ def play_two_peers(setup: FleetSetup, factories: Factories, rounds: int, seed: i
     better, worse = np.random.default_rng([seed, 3]).permutation([2, 3]).tolist()
     peers = sorted([Member(better, "drunk", SEVERITIES[0], None), Member(worse, "drunk", SEVERITIES[1], None)])
     fleet, data = [Member(1, "normal", 1.0, None), *peers], []
-    for number in range(rounds):  # every third is the first member's turn
+    for number in range(rounds):  # members take turns, so every third round is the first member's
         data.append(simulate_round(Round(draw_round(setup.sites, fleet, seed, 3 * number)), number, setup.answerer))
         advance()
     teams = (Team(name, factory, seed, rounds) for name, factory in factories.items() if name != "alone")

@@ -1,4 +1,4 @@
-"""An agent that gathers evidence for some turns and then commits, its policies, and one seed's episodes under each."""
+"""A driver at a blind spot who looks, creeps or asks for some turns, then goes or waits; and the policies for that."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -21,23 +21,23 @@ from hdsim_agents_lab.v2v.task.rounds import TURN_SECONDS, Round, TurnHistory
 from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, LATEST_DECISION
 
 MOST_TURNS = round(LATEST_DECISION)
-UNSURE = 0.6  # bits of gated uncertainty, above which an agent who acts on it gathers more
-PRIOR_ROUNDS = 2.0  # that the expected share of misses is worth, in a reputation
+UNSURE = 0.6  # bits of `Trajectory.gated` uncertainty, above which `when_unsure` gathers more evidence
+PRIOR_ROUNDS = 2.0  # the weight, in rounds, of the prior on how often a driver overlooks a vehicle
 COMMIT = "commit"
 WEIGHTS = {ASK: 3.0, CREEP: 1.0, LOOK: 1.0}
 
 
 class AgentState(NamedTuple):
     trajectory: Trajectory
-    actions: list[str]  # that gather evidence, the most useful first
-    passing: bool  # a vehicle that it knows of will have gone by before its turns run out
+    actions: list[str]  # the open ways to gather evidence, the most useful first
+    passing: bool  # a vehicle that the agent knows of will have gone by before its turns run out
 
 
 Policy = Callable[[AgentState], dict[str, float]]  # the probability of each action, and of COMMIT
 
 
 def roaming(state: AgentState) -> dict[str, float]:
-    """The policy for scoring estimators: it gathers more readily the less sure it is, but may do anything."""
+    """The random policy on which estimators are scored: the less sure the agent, the likelier it is to gather more."""
     gathers, weights = min(max(state.trajectory.gated, 0.2), 0.8), [WEIGHTS[each] for each in state.actions]
     shares = (gathers * each / sum(weights) for each in weights)
     return {COMMIT: 1.0 - gathers, **dict(zip(state.actions, shares, strict=True))}
@@ -76,7 +76,7 @@ class Reputations:
         }
 
     def note_traffic(self, question: Question, done: AgentEpisode) -> None:
-        """The agent has found out, at the spot, that something was coming."""
+        """Count who missed a vehicle, once the agent has found out at the spot that one was coming."""
         for source, reports in done.evidence.items():
             if question.hidden_share(reports[-1]) <= 1.0 - CLEAR_VIEW:
                 self._chances[source] += 1
@@ -86,7 +86,7 @@ class Reputations:
 def run_agent(
     played: Round, answerer: ByRule, policy: Policy, reputations: Reputations, rng: np.random.Generator
 ) -> AgentEpisode:
-    """Peers are asked in a random order. Every turn also gives the agent a new look of its own.
+    """Play one round under a policy. Peers are asked in a random order, and every turn gives the agent a new look.
 
     After MOST_TURNS it has to commit, however surprising that is under its policy.
     """
@@ -127,7 +127,7 @@ POLICIES: dict[str, Policy] = {
     "always_twice": partial(always, times=2),
     "always_thrice": partial(always, times=3),
 }
-RISKS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.7, 0.9, 0.97, 1.0)  # up to which it goes
+RISKS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.7, 0.9, 0.97, 1.0)  # danger up to which it goes
 KEYS = ("seed", "policy", "setting", "round")
 
 
@@ -175,7 +175,7 @@ def play_seed(setup: FleetSetup, count: int, seed: int, advance: Advance) -> Tab
 
 
 def with_trajectories(episodes: pa.Table, turns: pa.Table) -> Iterator[tuple[Mapping[str, Any], Trajectory]]:
-    """Each row of `episodes`, and what its agent knew."""
+    """Each row of `episodes`, with its agent's trajectory rebuilt from `turns`."""
     by_key: dict[tuple[Any, ...], list[Turn]] = {}
     for row in turns.to_pylist():
         by_key.setdefault(tuple(row[key] for key in KEYS), []).append(Turn(*(row[name] for name in Turn._fields)))

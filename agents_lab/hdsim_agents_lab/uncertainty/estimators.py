@@ -1,4 +1,4 @@
-"""Uncertainty estimators. Each gives a trajectory one score: the higher, the likelier a failure."""
+"""Uncertainty estimators. Each scores a driver's steps towards a choice: the higher, the likelier a mistake."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from hdsim_agents_lab.uncertainty.tracker import Trajectory
 
 
 class Estimator(ABC):
-    """Subclass it for `--method`."""
+    """A score of uncertainty: the higher, the likelier a failure. Subclass it for `--method`."""
 
     @abstractmethod
     def score(self, trajectory: Trajectory) -> float: ...
@@ -22,5 +22,5 @@ ESTIMATORS: dict[str, Score] = {
     "nll": lambda trajectory: fmean(turn.action_nll for turn in trajectory.turns),
     "entropy": lambda trajectory: fmean(turn.action_entropy for turn in trajectory.turns),
     "confidence": lambda trajectory: 1.0 - (trajectory.confidence or 0.0),
-    "length": lambda trajectory: len(trajectory.turns),  # a control: how much of a score is only the number of turns
+    "length": lambda trajectory: len(trajectory.turns),  # a baseline that only counts the turns
 }

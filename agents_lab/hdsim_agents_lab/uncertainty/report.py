@@ -1,4 +1,4 @@
-"""The report of `hdsim lab uncertainty`: how well estimators predict failure, and what acting on it buys."""
+"""The report of `hdsim lab uncertainty`: how well each estimator predicts mistakes, and what acting on it gains."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -20,7 +20,7 @@ from hdsim_agents_lab.v2v.tables import column, distinct, where
 from hdsim_agents_lab.v2v.task.fleet import SETTINGS
 from hdsim_evaluation.metrics.statistics import auroc, ratio_of_means, student_mean
 
-USUAL_RISK = 0.5  # the delay of `when_unsure` with this one is the delay at which policies are compared
+USUAL_RISK = 0.5  # policies are compared at the delay that `when_unsure` has when it accepts this risk
 
 METRICS = {
     "auroc": Metric("AUROC", "for a wrong commitment; chance is 0.5", spec=".3f", of_many=True),
@@ -81,7 +81,7 @@ def trade_off_curves(trade_off: pa.Table, policy: str) -> tuple[Floats, Floats]:
 
 
 def at_equal_delay(trade_off: pa.Table) -> dict[str, Any]:
-    """In each seed, every policy takes the risk that gives it the same delay, mixing two neighbouring ones by lot."""
+    """Collisions at equal delay: in each seed, every policy's risk is interpolated to give it the same delay."""
     delays = trade_off_curves(trade_off, WHEN_UNSURE)[0][:, RISKS.index(USUAL_RISK)]
     found = {
         policy: [

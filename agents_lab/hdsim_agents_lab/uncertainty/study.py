@@ -1,4 +1,4 @@
-"""`hdsim lab uncertainty`: runs the agent's episodes and scores them with each estimator, or rescores saved ones."""
+"""`hdsim lab uncertainty`: measures how well estimators of a driver's uncertainty predict its wrong choices."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -26,11 +26,11 @@ from hdsim_evaluation.metrics.statistics import student_mean
 from hdsim_evaluation.resuming import RESULTS_FILE, Journal, claim_folder, document_or_none
 from hdsim_sim.flags import spelled
 
-# Seeds, and rounds for each agent in each setting: in full, and with --quick.
+# (seeds, rounds for each agent in each setting of diversity), by whether --quick is given.
 SIZES = {False: (20, 24), True: (5, 24)}
 SIZES_WITH_A_MODEL = {False: (3, 4), True: (1, 1)}
 REPLAYED = (WHEN_UNSURE, "always")
-SAVED = {  # tables, with the columns that scoring reads
+SAVED = {  # the saved tables, with the columns that scoring reads
     "episodes": (*KEYS, "task", "first_danger", "confidence", "went", "failed", "collided"),
     "turns": (*KEYS, *Turn._fields),
     "trade_off": ("seed", "policy", "setting", "risk", "collisions", "delay_s"),
@@ -45,7 +45,7 @@ def uncertainty(
     overwrite: bool = False,
     **flags: Any,
 ) -> LabResult:
-    """The keywords are the flags of `hdsim lab uncertainty`, with `_` for `-`. A stopped study goes on in its `out`."""
+    """Run `hdsim lab uncertainty`, with its flags as keywords (`_` for `-`). A stopped study resumes in its `out`."""
     options = read_options(FleetOptions, config, flags)
     if rescore is not None:
         return _rescore(Path(rescore).expanduser(), options, out, overwrite)
@@ -112,7 +112,7 @@ def _study(
 
 
 def _collisions(setup: FleetSetup, tables: Tables) -> dict[str, list[RecordedRound]]:
-    """The first rounds in which either policy collided, as both played them."""
+    """The first rounds in which either REPLAYED policy collided, as each of the two played them."""
     crashes = where(tables["episodes"], policy=list(REPLAYED), collided=True, failed=True).to_pylist()
     keys = dict.fromkeys((row["seed"], row["setting"], row["round"]) for row in crashes)
     found: dict[str, list[RecordedRound]] = {policy: [] for policy in REPLAYED}

@@ -1,4 +1,4 @@
-"""An agent's uncertainty along its trajectory, in bits, split as in arXiv 2602.05073."""
+"""Tracks a driver's uncertainty, in bits, over its turns before it goes or waits; split as in arXiv 2602.05073."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hdsim_sim.hooks import Point
 
 LOOK, CREEP, ASK = "look", "creep", "ask"
-INTERACTIVE = frozenset({LOOK, CREEP, ASK})  # committing, to go or to wait, is not
+INTERACTIVE = frozenset({LOOK, CREEP, ASK})  # the actions that gather evidence, unlike going or waiting
 
 _LEAST = 1e-6  # probability, so that no surprise is infinite
 
@@ -32,11 +32,11 @@ class Turn(NamedTuple):
     t: float
     action: str
     action_nll: float  # the surprise of the action under the agent's own policy
-    action_entropy: float  # of that policy
-    observation_nll: float  # the surprise of what it then saw or heard
-    evidential: bool  # that said something about the road
-    information: float  # by how much the entropy of its belief fell. It can be negative; on average it cannot
-    danger: float  # its belief afterwards
+    action_entropy: float  # the entropy of that policy
+    observation_nll: float  # the surprise of what the agent then saw or heard
+    evidential: bool  # the observation said something about the road
+    information: float  # by how much the entropy of the agent's belief fell. It can be negative; on average it cannot
+    danger: float  # the agent's belief after the turn: the probability that a vehicle is coming
 
     @property
     def uncertainty(self) -> float:
@@ -44,7 +44,7 @@ class Turn(NamedTuple):
 
     @property
     def gated(self) -> float:
-        """What the turn adds to the gated total."""
+        """The turn's share of the gated total: minus its information if it gathered evidence, else its surprise."""
         return -self.information if self.action in INTERACTIVE and self.evidential else self.uncertainty
 
 
@@ -80,7 +80,7 @@ class Trajectory:
         observed: float | None = None,
         danger: float | None = None,
     ) -> None:
-        """`observed` is the probability that the agent gave to what it then observed, or None if it learnt nothing."""
+        """Add a turn. `observed` is the probability that the agent gave to what it then saw; None if it saw nothing."""
         after = self.danger if danger is None else danger
         of_action = surprise(policy[action]), entropy(policy.values())
         of_observation = surprise(1.0 if observed is None else observed), observed is not None
@@ -90,7 +90,7 @@ class Trajectory:
 
 
 def latest_points(trajectory: Trajectory, actor: int, t: float) -> Iterator[Point]:
-    """Points for a replay's charts: the gated total, and the three parts that add up to the plain one."""
+    """Points for a replay's charts: the gated total, and the three parts that add up to the accumulated total."""
     turns = trajectory.turns
     yield Point(t, CHART, UNIT, f"driver {actor}", "other", actor, trajectory.gated)
     for name, tone, value in (
@@ -102,7 +102,7 @@ def latest_points(trajectory: Trajectory, actor: int, t: float) -> Iterator[Poin
 
 
 def all_points(trajectory: Trajectory, actor: int, start: float, turn_seconds: float) -> Iterator[Point]:
-    """Each turn is drawn at its end."""
+    """The chart points of a whole trajectory. Each turn is drawn at its end."""
     for count in range(len(trajectory.turns) + 1):
         so_far = Trajectory(trajectory.first_danger, trajectory.turns[:count])
         yield from latest_points(so_far, actor, start + count * turn_seconds)

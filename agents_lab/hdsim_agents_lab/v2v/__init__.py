@@ -1,1 +1,1 @@
-"""Vehicle-to-vehicle (V2V) queries at blind spots: the environment of the peers and uncertainty studies."""
+"""Drivers at blind spots who ask each other by radio (V2V): the environment of `lab explore` and `lab uncertainty`."""

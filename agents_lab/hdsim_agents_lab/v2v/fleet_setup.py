@@ -1,4 +1,4 @@
-"""What `lab explore` and `lab uncertainty` share: their options, model and sites, and the resumable loop over seeds."""
+"""The set-up shared by `lab explore` and `lab uncertainty`: options, language model, blind spots and seed loop."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -30,7 +30,7 @@ from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.settings import Settings
 from hdsim_sim.warm_up import warm_up_aloud
 
-MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}  # when a study is resumed
+MAY_CHANGE = {"seeds", "replays", "llm_max_calls", "llm_max_tokens"}  # options that may differ when a study is resumed
 CALLS = "calls"  # the table of every request to the model, with its reply
 
 Advance = Callable[[], None]  # called after each round
@@ -46,7 +46,7 @@ class FleetOptions(Settings):
     map: str = "town"
     task: Texts = Field(default=[])
     agents: int = Field(default=5, ge=3, le=8)
-    rounds: int | None = Field(default=None, ge=1, le=100_000)  # for each agent, in each setting
+    rounds: int | None = Field(default=None, ge=1, le=100_000)  # for each agent, in each setting of diversity
     method: Texts = Field(default=[])
     replays: int = Field(default=4, ge=0, le=1000)
     llm: str = "library"
@@ -62,7 +62,7 @@ class FleetOptions(Settings):
 
 class FleetSetup:
     def __init__(self, options: FleetOptions, kind: type, overwrite: bool, by_rule: bool = False) -> None:
-        """`kind` is what the study compares: selectors, or estimators."""
+        """`kind` is the base class of what the study compares: `Selector` or `Estimator`."""
         self.options, self._overwrite = options, overwrite
         self.classes = [load_class("--method", spec, (kind, Prompts, Task)) for spec in options.method]
         self.model = open_model(options.llm, Ledger(options.llm_max_calls, options.llm_max_tokens))
@@ -96,7 +96,7 @@ class FleetSetup:
         return notes + [f"Seeds from {TUNING_SEED:,} on are those for tuning."] * (seeds[-1] >= TUNING_SEED)
 
     def run_seeds(self, folder: Path, seeds: Sequence[int], rounds: Callable[[int], int], work: SeedWork) -> Tables:
-        """All seeds' tables, joined. Each seed's stay in the folder's journal until that is discarded."""
+        """Run `work` on each seed, and join the tables. A journal keeps finished seeds, so that a study can resume."""
         files = {name: each for spec in self.options.method for name, each in stack_digests(spec, {}).items()}
         flags, inputs = self.options.model_dump(exclude=MAY_CHANGE), inputs_of([self.options.map], files)
         parts: dict[str, list[pa.Table]] = {}

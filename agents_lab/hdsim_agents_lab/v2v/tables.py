@@ -1,4 +1,4 @@
-"""Selecting rows and columns of the fleet studies' Arrow tables."""
+"""Helpers for selecting rows and columns of Arrow tables, in `lab explore` and `lab uncertainty`."""
 
 from typing import Any
 

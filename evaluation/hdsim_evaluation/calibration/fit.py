@@ -23,16 +23,16 @@ from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.warm_up import warm_up_aloud
 
 LOWEST = Population(-0.45, 0.02, 0.02, -0.3, 0.0, 0.2)
-FIRST_GUESS = Population(0.0, 0.3, 0.2, 0.0, 0.03, 0.5)  # the delay is that of published brake reactions
+FIRST_GUESS = Population(0.0, 0.3, 0.2, 0.0, 0.03, 0.5)  # the delay is from published brake reaction times
 HIGHEST = Population(0.9, 0.6, 0.5, 0.15, 0.1, 0.9)
-PRIOR_SD = Population(1.0, 0.5, 0.08, 0.3, 0.04, 0.2)  # by how much each may leave the guess at the cost of a tolerance
+PRIOR_SD = Population(1.0, 0.5, 0.08, 0.3, 0.04, 0.2)  # a move this far from the guess costs one tolerance
 
 STEPS = 4
 PROBE = 0.06  # share of a parameter's range, for derivatives; smaller ones drown in the drivers' noise
-PIECE_SECONDS, MOST_SECONDS = 180.0, 20_000.0  # of one pair, and of all that are simulated
+PIECE_SECONDS, MOST_SECONDS = 180.0, 20_000.0  # the length of a piece of a pair, and of all pieces together
 QUANTILES = np.linspace(0.025, 0.975, 20)
-TOLERANCES = {"time_gap": 0.1, "accel": 0.03}  # s and m/s², of a typical quantile
-DRIFT_TOLERANCE = 0.1  # of the logarithm of the time gap, within a pair
+TOLERANCES = {"time_gap": 0.1, "accel": 0.03}  # s and m/s² by which a typical quantile may be off
+DRIFT_TOLERANCE = 0.1  # for the standard deviation of the log time gap within a pair
 RMSE_TOLERANCE = 0.08  # share of the mean gap
 RUNS = 2 * (STEPS * (len(FIRST_GUESS) + 1) + 1)  # simulations of all the pairs
 
@@ -45,7 +45,7 @@ def overrides_for(population: Population) -> Overrides:
 
 
 def pieces(pairs: Sequence[Pair], seed: int) -> list[Pair]:
-    """Long pairs are cut up, and a large set is thinned, so that a fit takes about the same time for any file."""
+    """The pairs cut into pieces, and thinned if many, so that a fit takes about the same time for any file."""
     cut = []
     for pair in pairs:
         known = np.flatnonzero((pair.gap > 0.0) & np.isfinite(pair.v_follower))
@@ -69,9 +69,9 @@ def _profile(pairs: Sequence[Pair]) -> Floats:
 
 
 def fit_population(pairs: Sequence[Pair], seed: int, on_run: Callable[[], None] = lambda: None) -> Population:
-    """The population must match both when drawn at random, as for traffic, and when suited to each first row.
+    """Fit by Gauss-Newton steps, with the same seed in every run, and return the best population that was tried.
 
-    Every run has the same seed. The steps are Gauss-Newton's, and the best point that was tried is returned.
+    It must match both with drivers drawn at random, as in traffic, and with each suited to its pair's first row.
     """
     pairs = pieces(pairs, seed)
     target, mean_gap = _profile(pairs), float(np.mean(np.concatenate([pair.gap for pair in pairs])))
@@ -100,7 +100,7 @@ def fit_population(pairs: Sequence[Pair], seed: int, on_run: Callable[[], None] 
 
 
 def read_recordings(path: Path, columns: Iterable[str] = ()) -> list[Pair]:
-    """Pairs whose followers are recorded throughout, not only in their first rows."""
+    """Read a file's pairs. Followers must be recorded throughout, not only in their first rows."""
     pairs = read_pairs(path, columns).pairs
     if min(len(pooled(pairs, measure)) for measure in ("time_gap", "accel")) < 2 or not pieces(pairs, 0):
         raise InputError(f"'{path}' has no follower that is recorded for {WINDOW:g} s and above {MOVING:g} m/s.")

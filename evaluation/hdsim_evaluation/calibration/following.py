@@ -38,23 +38,23 @@ FIRST_LEADER_ID = 1 << 24
 START = 20.0  # m along its road, where a follower starts
 RUN_OUT = 800.0  # m of road beyond the leader's last place, so that no driver slows for its end
 ROAD_AT_ONCE = 1 << 19  # m in one map
-MOST_AT_ONCE = 64  # roads
-CATCHING_UP = 2.0  # 1/s, of a leader in another simulator whose speed is off
-# Drivers that hold a mix's shares exactly; fixed, so that who drives does not depend on how many do.
+MOST_AT_ONCE = 64  # roads in one map
+CATCHING_UP = 2.0  # 1/s; the gain that corrects a leader's speed in another simulator
+# A mix's shares hold exactly in each block of so many drivers; fixed, so that who drives does not depend on how many.
 SAMPLER_BLOCK = 100
 DT = 0.1  # s
 LIMIT_KMH = 130  # the same for every pair, since a limit taken from the leader's speeds would foretell them
 
-# How the first row of a recorded pair picks its driver.
-TRUST = 3.6  # for each unit of the population's spread
-CRAWL = 4.0  # m/s at which it is trusted about half
+# How a recorded pair's first gap and speed pick its simulated driver (`suited_to_first_row`).
+TRUST = 3.6  # the weight of the first gap, for each unit of the population's spread
+CRAWL = 4.0  # m/s at which the first gap has about half its weight
 SETTLING = 0.1  # s/m; a gap that is opening will end up longer
-LEAST_GAP = 0.6  # m
+LEAST_GAP = 0.6  # m added to the usual gap
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """Other constants, programs or another backend than the usual ones."""
+    """Controller constants, perception programs or a backend to use in place of the usual ones."""
 
     constants: Constants = field(default_factory=Constants)
     programs: Mapping[str, Program] = field(default_factory=dict)  # by style, in place of the library's
@@ -73,7 +73,7 @@ class FollowingTest(NamedTuple):
     gap: float  # m at the start, bumper to bumper
     speed: float  # the follower's at the start
     leader_speeds: Floats  # at each tick
-    suit: Callable[[Program], Program] | None = None  # makes the drawn driver's program fit what is known of it
+    suit: Callable[[Program], Program] | None = None  # adapts the drawn driver's program to a recorded follower
 
 
 class FollowingRun(NamedTuple):
@@ -92,7 +92,7 @@ def run_following_tests(
     dt: float = 0.1,
     overrides: Overrides = NO_OVERRIDES,
 ) -> list[FollowingRun]:
-    """Who drives in a test follows from the seed and the test's place in the list."""
+    """Simulate each test. Its driver follows from the seed and the test's place in the list."""
     settings = EpisodeSettings(
         traffic=traffic, seed=seed, dt=dt, record=False, vehicles=2 * MOST_AT_ONCE, **overrides.backend
     )
@@ -108,12 +108,12 @@ def run_following_tests(
 
 
 def _power_of_two(least: float) -> int:
-    """Few sizes of map are needed, so the cache of maps serves."""
+    """Round up to a power of two, so that there are few sizes of map and they stay cached."""
     return 1 << math.ceil(math.log2(least))
 
 
 def _batches(tests: Sequence[FollowingTest], dt: float) -> Iterator[tuple[float, list[int]]]:
-    """A length of road, and the tests that go on it together."""
+    """Yield a length of road, and the numbers of the tests that share a map of that length."""
     needs = [START + test.gap + test.leader_speeds.sum() * dt + RUN_OUT for test in tests]
     waiting = sorted(range(len(tests)), key=lambda number: -needs[number])
     while waiting:
@@ -191,9 +191,9 @@ class _Leaders(Hook):
 
 
 def suited_to_first_row(pair: Pair, program: Program) -> Program:
-    """A follower who starts far behind is likely to be one who sees gaps as shorter than they are.
+    """The program, with its error in distance set from the pair's first gap instead of drawn at random.
 
-    The first row stands in for the draw between drivers. It says little at a crawl, where gaps are all alike.
+    A follower who starts far behind probably sees gaps as shorter than they are. At a crawl, the gap says little.
     """
     edits = list(program.baseline)
     if len(edits) <= DISTANCE_PLACE or (edit := edits[DISTANCE_PLACE]).kind != "distance":
@@ -210,7 +210,7 @@ def suited_to_first_row(pair: Pair, program: Program) -> Program:
 def replace_followers(
     pairs: Sequence[Pair], traffic: str, seed: int, overrides: Overrides = NO_OVERRIDES, suited: bool = True
 ) -> list[Pair]:
-    """Of each recorded follower, only the first row is used: to start from, and if `suited`, to pick its driver."""
+    """The pairs with simulated followers. A first row gives the start and, if `suited`, also picks the driver."""
     times = [np.round(pair.t - pair.t[0], 6) for pair in pairs]
     ticks = [np.round(DT * np.arange(math.ceil(round(t[-1] / DT, 6)) + 1), 6) for t in times]
     tests = [

@@ -1,4 +1,4 @@
-"""Car-following measures (time gap, jerk, lag, string stability), and how well simulated ones match recorded ones."""
+"""Car-following measures (time gap, acceleration, jerk, reaction time, wave growth), and their fit to recordings."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from hdsim_evaluation.calibration.pairs import Pair
 
 MOVING = 5.0  # m/s, above which a time gap counts
 WINDOW = 1.0  # s over which a change of speed is taken
-GRID = 0.1  # s
-STRETCH, LONGEST_LAG = 30.0, 4.0  # s over which a lag is found, and within which
-LEAST_CORRELATION = 0.5  # correlation of the two accelerations, below which there is no lag to speak of
+GRID = 0.1  # s between resampled points
+STRETCH, LONGEST_LAG = 30.0, 4.0  # s: the stretch that gives one reaction time, and the longest reaction time
+LEAST_CORRELATION = 0.5  # of leader's and follower's accelerations; below it, a stretch gives no reaction time
 LEAST_DIP = 2.0  # m/s by which the leader slows and recovers in a wave
 
 RECORDED = "recorded"
@@ -76,7 +76,7 @@ class Measure(NamedTuple):
     label: str
     unit: str
     of: Callable[[Pair], Floats]
-    span: tuple[float, float]  # for plots
+    span: tuple[float, float]  # the range that plots show
 
 
 MEASURES = {
@@ -98,7 +98,7 @@ def distance(first: Floats, second: Floats) -> float | None:
 
 
 def gap_rmse(recorded: Sequence[Pair], simulated: Sequence[Pair]) -> float:
-    """Averaged over pairs. `simulated` holds one or more repeats of `recorded`, one after another."""
+    """The RMSE of the gap, averaged over pairs. `simulated` holds one or more repeats of `recorded`, in a row."""
     errors = (pair.gap - recorded[number % len(recorded)].gap for number, pair in enumerate(simulated))
     return float(np.mean([np.sqrt(np.nanmean(error**2)) for error in errors]))
 
@@ -119,7 +119,7 @@ def distances(first: Sequence[Pair], second: Sequence[Pair]) -> dict[str, float 
 
 
 def goodness_of_fit(recorded: Sequence[Pair], simulated: Sequence[Pair]) -> dict[str, Any]:
-    """`simulated` holds one or more repeats of `recorded`, one after another."""
+    """Distances, medians, gap RMSE and collisions. `simulated` holds one or more repeats of `recorded`, in a row."""
     figures = {"wasserstein": distances(recorded, simulated), "median": medians(simulated)}
     return figures | {"gap_rmse": gap_rmse(recorded, simulated), "collisions": collisions(simulated)}
 

@@ -21,7 +21,7 @@ def _compile(layout: Layout) -> RoadMap:
 
 @lru_cache(maxsize=4)
 def straights(count: int, length: float, kmh: int) -> RoadMap:
-    """Lane `n` runs east from (0, n * APART)."""
+    """Parallel straight roads. Lane `n` runs east from (0, n * APART)."""
     layout = Layout("straights")
     for number in range(count):
         start = Pose(complex(0.0, number * APART + LANE_WIDTH / 2), 0.0)

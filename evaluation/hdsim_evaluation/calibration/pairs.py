@@ -37,7 +37,7 @@ _RANGES = {"t": (-1e10, 1e10), "gap": (-10.0, 1000.0), "v_follower": (-1.0, 70.0
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 _SEPARATORS = "\t;|, "  # in the order of preference: the last two also occur within headings
-_GROUPING = re.compile(r"[\s'’](?=\d{3}\b)|,(?=\d{3}(,\d{3})?\.)|\.(?=\d{3}(\.\d{3})?,)")  # of thousands
+_GROUPING = re.compile(r"[\s'’](?=\d{3}\b)|,(?=\d{3}(,\d{3})?\.)|\.(?=\d{3}(\.\d{3})?,)")  # thousands separators
 _AMBIGUOUS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may be a decimal mark, or may group thousands
 
 CsvRow = tuple[int, list[str]]  # its number in the file, and its cells
@@ -59,7 +59,7 @@ _BRACKETED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL)
 class Column(NamedTuple):
     place: int
     scale: float  # to SI units
-    heading: str  # as it is written out: ours if it was only spelled differently
+    heading: str  # as it is written out: hdsim's own name, if the file only spelled that differently
 
 
 def _letters(text: str) -> str:
@@ -68,7 +68,7 @@ def _letters(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _split(cell: str) -> tuple[str, str]:
-    """A name, and the unit in its brackets."""
+    """A heading's name, and the unit in its brackets."""
     parts = _BRACKETED.fullmatch(" ".join(cell.split()).strip("\"' ").lower()[:100])
     assert parts is not None
     return _letters(parts[1]), (parts[2] or "").replace(" ", "")
@@ -76,7 +76,7 @@ def _split(cell: str) -> tuple[str, str]:
 
 @cache
 def _spellings(column: str, names: tuple[str, ...]) -> dict[str, str]:
-    """The unit that each way of writing those names ends in, if any."""
+    """Each accepted spelling of those names, with the unit that it ends in, if any."""
     with_units = {_letters(name + unit): unit for name in names for unit in UNITS.get(column, ())}
     return with_units | {_letters(name): "" for name in names}
 
@@ -143,7 +143,7 @@ class Pair:
     """
 
     name: str
-    rows: list[int]  # places in `PairFile.rows`
+    rows: list[int]  # indices into `PairFile.rows`
     t: Floats
     gap: Floats
     v_follower: Floats
@@ -154,12 +154,12 @@ class Pair:
 class PairFile:
     header: list[str]
     columns: Mapping[str, Column]
-    rows: list[list[str]]  # with decimal points in those columns
+    rows: list[list[str]]  # the cells, with decimal commas in `columns` turned into points
     pairs: list[Pair]  # in order of first appearance
 
 
 def shared_recordings() -> dict[str, list[Path]]:
-    """The public data sets that are at hand, which are not part of the project."""
+    """The files of the public data sets under $HDSIM_DATA/human, by name. They are not part of the project."""
     folder = Path(os.environ.get("HDSIM_DATA") or "../shared/data") / "human"
     found = {name: sorted(folder.glob(f"{name}*.csv")) for name in DATA_SETS}
     return {name: paths for name, paths in found.items() if paths}
@@ -210,13 +210,13 @@ def write_pairs(path: Path, original: PairFile, pairs: Sequence[Pair]) -> None:
 
 
 def _escape_formula(cell: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
+    """Escape text that a spreadsheet would run as a formula."""
     return f"'{cell}" if cell[1:] and cell[0] in "=+-@" and not _NUMBER.fullmatch(cell) else cell
 
 
 def _read_table(path: Path, matcher: HeaderMatcher) -> tuple[list[str], Mapping[str, Column], list[CsvRow]]:
     """The header as it is written out, our columns in it, and the rows of data, each as long as the header."""
-    text = read_text(path, MAX_BYTES).replace("\ufeff", "")  # files may have been joined, each with its mark
+    text = read_text(path, MAX_BYTES).replace("\ufeff", "")  # joined files each have a byte-order mark
     if not text.strip():
         raise InputError(f"'{path}' is empty.")
     # The header is the first line that lacks the fewest columns.
@@ -232,7 +232,7 @@ def _read_table(path: Path, matcher: HeaderMatcher) -> tuple[list[str], Mapping[
         if len(cells) > len(header):
             raise InputError(f"'{path}', line {line}: '{cells[-1]}' is beyond the last column, '{header[-1]}'.")
         cells += [""] * (len(header) - len(cells))
-        is_header = cells[columns["t"].place][:1].isalpha() and not matcher.missing(cells)  # of a joined file
+        is_header = cells[columns["t"].place][:1].isalpha() and not matcher.missing(cells)  # in joined files
         if not is_header:
             rows.append((line, cells))
     if not rows:

@@ -31,15 +31,15 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 
-DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # a mix of its own, so that the others stay as they were asked for
+DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # described drivers get an extra mix; the others stay as given
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": MapElites}
 DIRECTOR = "director"
 DEFAULT_BUDGET = 300
-FAILED_CONDITION = -1.0  # the safety of an episode that failed a condition of its scenario, at most
+FAILED_CONDITION = -1.0  # the highest `robustness` of an episode that failed a condition of its scenario
 
 
 def _routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
-    """A file, or how many were generated."""
+    """The value to store for `--routes`: the file, or how many routes were generated."""
     return len(chosen) if chosen[0][1].source == GENERATED else str(given)
 
 
@@ -72,7 +72,7 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
 def search_space(
     settings: EpisodeSettings, traffics: Sequence[str] | None, routes: Routes
 ) -> tuple[SearchSpace, StyleSet, list[tuple[str, Route]]]:
-    """Drivers have any of the 18 styles, or those of `traffics`, and any kind of vehicle unless a fleet is given."""
+    """The space of a search. Drivers have any style, or those of `traffics`; the fleet is urban unless given."""
     for flag in ("pedestrians", "parked"):
         if number := getattr(settings, flag):
             raise InputError(f"--{flag} {number}: a search places only drivers. Leave it out, or leave out --search.")
@@ -138,7 +138,7 @@ def search_plan(
 
 
 def scenario_plan(flags: Mapping[str, Any], given: Sequence[PathLike], method: str, size: int) -> Plan:
-    """`size` is the seeds for each scenario or, with a method of search, the episodes in all. A case runs once."""
+    """Plan a campaign of scenarios. `size` is the seeds for each, or a search's budget. A saved case runs once."""
     flags = {flag: value for flag, value in flags.items() if value is not None}
     scenarios, shared = load_scenarios(given), settings_from_flags(flags)
     settings = [each.settings(flags) for each in scenarios]

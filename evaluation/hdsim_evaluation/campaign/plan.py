@@ -38,12 +38,12 @@ BATCH = 10  # episodes that a search chooses at once; fixed, so that results do 
 class Job:
     """One episode of a campaign, as it is sent to a worker."""
 
-    path: str  # relative to the campaign
+    path: str  # its folder, relative to the campaign's
     spec: EpisodeSpec  # with a scenario, only its settings count: the worker makes the rest
     repeat: int = 0
     scenario: Scenario | None = None
-    quantiles: tuple[float, ...] | None = None  # of the scenario's ranges, if a search chose them
-    fault: KnownFault | None = None  # with which the stack ended a worker that ran this job
+    quantiles: tuple[float, ...] | None = None  # one for each of the scenario's ranges, if a search chose them
+    fault: KnownFault | None = None  # the stack's fault that killed a worker on an earlier try of this job
 
     @property
     def settings(self) -> EpisodeSettings:
@@ -55,7 +55,7 @@ class Job:
 
     @cached_property
     def key(self) -> str:
-        """The same for the same episode in any campaign, whatever the stack and wherever the files are."""
+        """An id that is the same for the same episode in any campaign, whatever the stack and wherever its files."""
         settings, scenario = self.settings, self.scenario
         where = self.spec.route and self.spec.route.id
         identity: list[Any] = [load_map(settings.map, settings.signals).digest, where, settings.traffic, settings.seed]
@@ -75,7 +75,7 @@ class Outcome:
 
     @property
     def score(self) -> float | None:
-        """None if the simulator failed."""
+        """The driving score, or None if the simulator failed."""
         return episode_score(self.summary)
 
     def row(self) -> Row:
@@ -113,12 +113,12 @@ class Plan:
     digests: dict[str, str]  # of what the flags only name, so that a campaign is not resumed after it has changed
     total: int
     batches: Batches
-    traffics: tuple[str, ...] = ()  # that are compared
+    traffics: tuple[str, ...] = ()  # the traffic mixes that are compared
     notes: list[str] = field(default_factory=list)
     style_set: StyleSet = field(default_factory=StyleSet)
-    command: str | None = None  # that makes the campaign, if that is not `hdsim stress`
-    maps: Sequence[str] = ()  # of its jobs
-    files: Sequence[Path] = ()  # that they read, besides those that the settings name
+    command: str | None = None  # the command line that makes the campaign, if it is not `hdsim stress`
+    maps: Sequence[str] = ()  # the maps that its jobs use
+    files: Sequence[Path] = ()  # the files that its jobs read, besides those that the settings name
 
     def flags(self) -> dict[str, Any]:
         return flag_values(self.settings) | self.own_flags
@@ -184,6 +184,6 @@ def check_episodes(settings: EpisodeSettings, maps: Sequence[str], traffics: Seq
     for name in dict.fromkeys(maps):
         for traffic in traffics:
             check_settings(settings.model_copy(update={"map": name, "traffic": traffic, "stack": None}))
-    own_process = settings.stack_process or is_importable(str(settings.stack))  # so that a crash is only bad input
+    own_process = settings.stack_process or is_importable(str(settings.stack))  # a crash then kills only a child
     check_settings(settings.model_copy(update={"map": maps[0], "traffic": traffics[0], "stack_process": own_process}))
     close_stack()

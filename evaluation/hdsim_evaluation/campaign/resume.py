@@ -19,7 +19,7 @@ from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import CAMPAIGN_FILE, CAMPAIGN_FILES, EPISODE_FOLDERS, OF_A_CAMPAIGN, PLAN_FILE
 
 FORMAT = 1
-# So that a campaign which a model or a server stopped can go on.
+# Flags that may differ on resuming, so that a campaign which a model or a server stopped can go on.
 MAY_CHANGE = ("llm_max_calls", "llm_max_tokens", "llm_fallback", "host", "port", "carla_timeout")
 
 
@@ -55,7 +55,7 @@ def _resume(folder: Path, plan: Plan) -> None:
 
 
 def refuse_another_stack(episode_folder: Path, summary: Mapping[str, Any], first_seen: dict[str, str]) -> None:
-    """A process that starts after a file was edited imports another stack. Such an episode is not kept."""
+    """Discard the episode and stop, if its worker imported a stack file that changed during the campaign."""
     for name, digest in _stack_files(summary).items():
         if first_seen.setdefault(name, digest) != digest:
             results_folder.clear_episode(episode_folder)

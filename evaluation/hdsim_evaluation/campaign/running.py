@@ -28,7 +28,7 @@ from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.user_stack import KnownFault
 from hdsim_viewer.page.facts import episode_notes
 
-AHEAD = 50  # episodes for each worker, by which the others may pass one that is slow
+AHEAD = 50  # episodes for each worker that may finish ahead of one that is slow
 
 _NOTED = ("settings", "map", "carla", "monitor", "llm", "style_notes")  # what `episode_notes` reads of a summary
 
@@ -66,7 +66,7 @@ def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> 
 
 
 def _outcome(folder: Path, job: Job, worker: Worker) -> Outcome:
-    """A process that fails costs its episode, and is replaced."""
+    """Run a job, or read it if it is done. A worker process that fails loses only this episode, and is replaced."""
     if is_done(folder / job.path):
         with _validating:
             saved = SavedEpisode(folder / job.path)
@@ -91,7 +91,7 @@ def _save_stub(folder: Path, job: Job, error: str) -> Summary:
 
 
 def _record(folder: Path, job: Job, worker: Worker) -> Judged | str:
-    """A stack that ends its worker takes the recording with it, so that is made again, up to the fault."""
+    """Run a job on the worker. If the stack kills the worker, the lost recording is made again, up to the fault."""
     try:
         return run_on(worker, folder, job)
     except DiedInStack as death:
@@ -101,7 +101,7 @@ def _record(folder: Path, job: Job, worker: Worker) -> Judged | str:
 
 
 def _explain(folder: Path, path: str, numbers: list[int], worker: Worker) -> Findings | None:
-    with suppress(ProcessDied):  # which loses the causes, and not the episode
+    with suppress(ProcessDied):  # only the causes are lost, not the episode
         return explain_on(worker, folder, path, numbers)
     return None
 

@@ -39,7 +39,7 @@ def summarise(folder: Path, plan: Plan, rows: Collection[Row], episode_notes: li
 
 
 def _scores(rows: Collection[Row], traffic: str) -> dict[Draw, float]:
-    """The repeats of a route follow one another, so a route is known by the number of its first."""
+    """One traffic's scores. A route's repeats follow one another, so a route is known by the number of its first."""
     numbered = enumerate(row for row in rows if row["traffic"] == traffic)
     scores = {(number - row["repeat"], row["repeat"]): row["driving_score"] for number, row in numbered}
     return {draw: score for draw, score in scores.items() if score is not None}

@@ -28,14 +28,14 @@ from hdsim_sim.user_stack import failing, imported_files
 
 Judged = tuple[Summary, Findings]
 
-# They name the user's files, so they travel as JSON values, in which paths are translated. Written last, in this order.
+# These files hold the user's paths, so they travel as JSON, in which paths are translated. Written last, in order.
 DOCUMENTS = (SUMMARY_FILE, FINDINGS_FILE)
 
 Files = dict[str, bytes | dict[str, Any]]  # by their paths in the campaign
 
 
 def run_job(campaign: Path, job: Job) -> Judged | str:
-    """Returns the traceback instead, if the simulator failed."""
+    """Simulate, judge and save an episode. Returns its summary and findings, or a traceback if the simulator failed."""
     folder = campaign / job.path
     try:
         episode: EpisodeRecord = SavedEpisode(folder) if was_run(folder) else _simulate(campaign, job)
@@ -55,7 +55,7 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
 
 
 def _simulate(campaign: Path, job: Job) -> MemoryRecord:
-    """Always with a recording, since judging needs one."""
+    """Simulate the job's episode, always with a recording, since judging needs one."""
     spec = job.spec.with_settings(record=True)
     if job.scenario:
         spec = job.scenario.episode(spec.settings, job.quantiles)
@@ -79,7 +79,7 @@ def run_on(worker: Worker, campaign: Path, job: Job) -> Judged | str:
     if worker.shares_disk:
         return worker.call(run_job, campaign, job)
     judged, files, usage = worker.call(_run_on_node, job)
-    for name in (*reversed(DOCUMENTS), *RECORDING_FILES):  # of an attempt that was cut short
+    for name in (*reversed(DOCUMENTS), *RECORDING_FILES):  # left by an attempt that was cut short
         (campaign / job.path / name).unlink(missing_ok=True)
     if usage:
         Ledger(path=campaign / LEDGER_FILE).add(usage)
@@ -98,12 +98,12 @@ def explain_on(worker: Worker, campaign: Path, path: str, numbers: list[int]) ->
 
 @cache
 def _scratch() -> Path:
-    """This process's stand-in for the campaign folder. It goes with the node's copy of the working folder."""
+    """A node process's stand-in for the campaign folder. It is removed with the node's copy of the working folder."""
     return Path(tempfile.mkdtemp(prefix=".campaign-", dir=Path.cwd()))
 
 
 def _run_on_node(job: Job) -> tuple[Judged | str, Files, Usage | None]:
-    """A map stays, so that each process sends it only once."""
+    """Run a job on a remote node, and return its files too. Maps stay there, so each process sends one only once."""
     campaign = _scratch()
     known = set(campaign.glob(f"{MAPS_FOLDER}/*"))
     try:

@@ -40,18 +40,18 @@ COASTING = -1.0  # m/s², for a scripted actor whose record has run out
 
 
 class Cutter:
-    """Cuts from the run-up to one impact. Ticks are the episode's."""
+    """Cuts shorter episodes from the run-up to one impact. Ticks are those of the recorded episode."""
 
     def __init__(self, episode: EpisodeRecord, impact: int, last: int) -> None:
         self.forks, self._last = Forks(episode, lambda: blank_simulation(episode)), last
-        # A case tries the stack alone, without a monitor.
+        # Alarms are dropped: a case tests the stack alone, without a monitor.
         self._timeline = [done for done in episode.timeline if not isinstance(done, Alarm)]
         self._entries = {done.actor: done for done in self._timeline if isinstance(done, Enter)}
         self.forks.go_on(impact, trace := TraceCollector())
         self.rows = trace.rows()  # TRACE, up to the impact
 
     def by_nearness(self, first: int, within: float) -> list[int]:
-        """The other actors that came so near to the stack from tick `first` on, the nearest first."""
+        """The other actors that came `within` metres of the stack from tick `first` on, the nearest first."""
         rows = self.rows[self.rows["tick"] >= first]
         own = rows[rows["id"] == EGO_ID][rows["tick"] - first]
         distances = np.hypot(rows["x"] - own["x"], rows["y"] - own["y"])

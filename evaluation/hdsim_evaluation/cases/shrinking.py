@@ -35,10 +35,10 @@ from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.user_stack import close_stack
 from hdsim_sim.warm_up import warm_up_aloud
 
-LEAD_INS = (2.0, 2.4, 2.8, 3.6, 4.8, 6.4, 9.6, 14.0)  # s before the hazard; a stack needs the first to show its speed
-UNSEEN_HAZARD = 2.0  # s before the impact, which stand for a hazard that the stack never saw
+LEAD_INS = (2.0, 2.4, 2.8, 3.6, 4.8, 6.4, 9.6, 14.0)  # s before the hazard; with less, a stack cannot show its speed
+UNSEEN_HAZARD = 2.0  # s before the impact, taken as the onset of a hazard that the stack never saw
 AFTERMATH = 5.0  # s after the impact, for a slower stack to get there
-NEARBY = 70.0  # m from the stack
+NEARBY = 70.0  # m from the stack, within which other actors are tried
 SMALL = 4  # actors, the stack among them; a case with more is tried with scripted actors too
 ROUTE_BEFORE, ROUTE_AFTER = 80, 350  # m kept before the start, and after the impact
 MOST_RUNS = 150
@@ -52,7 +52,7 @@ _STACK_SETTINGS = ("stack", "stack_args", "stack_process", "stack_timeout")
 class Shrunk(NamedTuple):
     case: ConcreteFile
     actors: tuple[int, ...]  # besides the stack
-    first: int  # the tick of the episode at which it starts
+    first: int  # the tick of the episode at which the case starts
     scripted: bool
 
 
@@ -66,7 +66,7 @@ class Shrinker:
         self._tried: dict[tuple[int, frozenset[int], bool], Shrunk | None] = {}
 
     def shrink(self) -> Shrunk | None:
-        """None if the stack does not repeat the failure even in the whole episode."""
+        """The smallest case found, or None if the stack does not repeat the failure even in the whole episode."""
         firsts, found = self._firsts(), list[Shrunk]()
         for scripted, starts in ((False, firsts), (True, firsts[::2])):
             for candidate in self._candidates(starts, scripted):
@@ -83,7 +83,7 @@ class Shrinker:
         return list(dict.fromkeys(max(round((cue - lead_in) / dt), 0) for lead_in in LEAD_INS))
 
     def _candidates(self, firsts: Sequence[int], scripted: bool) -> Iterator[Shrunk]:
-        """The two alone, from each start; then with everybody near, less whoever is not needed."""
+        """Try the stack and the other party alone, from each start; then with everybody near, less the needless."""
         other = self._failure["other"]
         yield from filter(None, (self._try(first, [other], scripted) for first in firsts))
         for first in firsts:
@@ -92,7 +92,7 @@ class Shrinker:
                 yield self._reduced(whole)
 
     def _reduced(self, best: Shrunk) -> Shrunk:
-        """Leaves out ever smaller groups, the farthest first."""
+        """Drop the actors that the failure does not need, in ever smaller groups, the farthest first."""
         size = len(best.actors)
         while size > 1:
             size = (size + 1) // 2
@@ -103,7 +103,7 @@ class Shrinker:
         return best
 
     def _try(self, first: int, actors: Sequence[int], scripted: bool, always: bool = False) -> Shrunk | None:
-        """Numbers are rounded, so that the file is short. The last resort may keep them all."""
+        """The case, if it repeats the failure. Numbers are rounded for a short file; `always` also tries them exact."""
         key = first, frozenset(actors), scripted
         if key not in self._tried and (always or len(self._tried) < MOST_RUNS):
             drafts = (self._draft(first, actors, scripted, rounded) for rounded in (True, False)[: 1 + always])

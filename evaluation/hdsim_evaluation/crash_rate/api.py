@@ -42,7 +42,7 @@ ESTIMATE_FILE, CRASHES_FOLDER = "estimate.json", "crashes"
 DEFAULT_KM, MOST_KM, DEFAULT_ROUTES = 500.0, 1e6, 64
 TARGET_WEIGHT = 1e-4
 MOST_JUDGED = 24
-TRUSTED = 20.0  # effective crashes
+TRUSTED = 20.0  # the least effective sample size that gives no warning
 SAVE_EVERY = 10.0  # s of wall time
 
 _CRASH_FILES = [f"{CRASHES_FOLDER}/[0-9][0-9]/{name}" for name in (*EPISODE_FILES, REPORT_FILE)]
@@ -107,7 +107,7 @@ def estimate(
 def _tally_all(
     journal: Journal, trips: Sequence[EpisodeSpec], target_weight: float | None, workers: int
 ) -> list[Tally]:
-    """A part of the journal holds some seconds' worth of episodes, and is named after the number of its first."""
+    """Tally every episode. A journal part holds some seconds of work, and is named after its first episode's number."""
     tallies: list[Tally] = []
     while f"part-{len(tallies)}" in journal:
         tallies += map(TypeAdapter(Tally).validate_python, journal.read(f"part-{len(tallies)}"))
@@ -142,7 +142,7 @@ def _judge(trip: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, 
 def _judge_some(
     folder: Path, trips: Sequence[EpisodeSpec], tallies: Sequence[Tally], workers: int
 ) -> list[dict[str, Any]]:
-    """Crashes are drawn in proportion to their weights, so each draw stands for the same share of the rate."""
+    """Judge a sample of the crashes, drawn by weight, so that each draw stands for the same share of the rate."""
     hits = [(trip, hit) for trip, tally in zip(trips, tallies, strict=True) for hit in tally.hits]
     if not hits:
         return []

@@ -1,10 +1,10 @@
 """Importance sampling over the onset and length of lapses: the weighted crashes of one episode.
 
 A crash *belongs* to the longest lapse that the other driver began near the stack shortly before it. The expected number
-of such crashes is a sum over every driver and tick: the chance that a lapse begins there, times the chance that it
-ends in a crash that belongs to it. A few terms of that sum are drawn, mostly where the screening expects a crash, and
-each is run as a branch with a length from the tail. Its weight is its nominal chance over its chance of being drawn.
-Crashes that belong to no lapse are counted as they happen. So the weights add up to an unbiased count.
+of such crashes is a sum over every driver and tick: the chance that a lapse begins there, times the chance that it ends
+in a crash that belongs to it. A few terms are drawn, mostly where a cheap screening expects a crash. Each is run as a
+*branch*: a rerun with a long lapse forced there. Its weight is its natural (nominal) chance over its chance of being
+drawn. Crashes that belong to no lapse are counted as they happen. So the weights add up to an unbiased count.
 """
 
 import math
@@ -32,25 +32,25 @@ from hdsim_sim.timeline import Lapse
 
 CHECKPOINT_SECONDS = 4.0
 
-SHORTEST = 0.8  # s; a shorter lapse owns no crash
+SHORTEST = 0.8  # s; no crash belongs to a shorter lapse
 ANY_LENGTH = 0.1  # share of the branches whose length has the nominal distribution
 
-# The screening only steers the sampling, so a mistake in it costs precision, never bias.
-RESPONSE = 0.6  # s from looking back to braking in earnest
+# For the screening, `dangerous_lengths`. It only steers the sampling, so a mistake costs precision, never bias.
+RESPONSE = 0.6  # s from looking at the road again to braking in earnest
 BRAKE = 7.0  # m/s²
 MARGIN = 0.4  # m
 PULLING_AWAY, PULLING_SECONDS = 1.0, 1.0  # m/s² of a driver who speeds up unseeing, and s more that this takes
-DRIFT_SECONDS, DRIFT_REACH = 3.0, 4.5  # s of looking away after which a neighbour this many metres off may be touched
-LOOK_EVERY = 0.3  # s
+DRIFT_SECONDS, DRIFT_REACH = 3.0, 4.5  # after so many s of looking away, a driver may drift this many m sideways
+LOOK_EVERY = 0.3  # s between the points of the screening's forecast
 HORIZON = LONGEST + 2.0  # s
 
-NEAR = 120.0  # m from the stack, beyond which a lapse that begins owns no crash
-AFTERMATH = 3.5  # s after its end for which a lapse owns a crash
+NEAR = 120.0  # m; no crash belongs to a lapse that begins farther from the stack
+AFTERMATH = 3.5  # s after a lapse's end, within which a crash still belongs to it
 
 SLACK = 0.4  # s by which the screening may overrate the length that is needed
-UNLIKELY, UNFORESEEN = 0.02, 3e-4  # chances of a crash, given a lapse as long as the second guess, and given any lapse
-CLOSE = 30.0  # m within which the unforeseen is ten times likelier
-MOST_BRANCHES, MOST_RERUNS = 40, 6  # for an episode: from snapshots, and where each starts from the beginning
+UNLIKELY, UNFORESEEN = 0.02, 3e-4  # chance of a crash, given a lapse of the screening's second length, and given any
+CLOSE = 30.0  # m from the stack, within which UNFORESEEN is ten times as high as beyond
+MOST_BRANCHES, MOST_RERUNS = 40, 6  # branches of an episode: with snapshots, and if each must start from tick 0
 
 MILLION = 1e6
 
@@ -61,7 +61,7 @@ class BranchableEpisode:
     def __init__(self, spec: EpisodeSpec) -> None:
         self._spec, self._checkpoints = spec, dict[int, Checkpoint]()
         self.has_snapshots = spec.settings.stack in BUILTIN_STACKS
-        self.metres = 0.0  # that the stack has driven, repeats included
+        self.metres = 0.0  # driven by the stack, reruns included
         self._begin()
 
     @property
@@ -74,7 +74,7 @@ class BranchableEpisode:
         self.simulation = self._episode.simulation
 
     def go_on(self, until: int, collector: TraceCollector, *first: Hook) -> bool:
-        """False if the episode has ended: by the stack's first collision, or with its route."""
+        """Simulate up to tick `until`. False if the episode has ended, by the stack's first collision or otherwise."""
         driven = self.simulation.route_monitor.progress["driven"]
         before = float(driven[0])
         going = self._episode.play(until, [collector], first)
@@ -99,7 +99,7 @@ class BranchableEpisode:
 
 
 def share_longer(program: Program, seconds: Floats) -> Floats:
-    """The share of a driver's lapses that last longer, before they are cut to the longest."""
+    """The share of a driver's lapses that last longer than `seconds`, before they are capped at LONGEST."""
     return ndtr((math.log(program.lapse_seconds) - np.log(seconds)) / DURATION_SIGMA)
 
 
@@ -108,7 +108,7 @@ def _exceeded_by(program: Program, share: float) -> float:
 
 
 def draw_length(program: Program, least: float, random: np.random.Generator) -> tuple[float, float]:
-    """A length, mostly above `least` and with the longest favoured, and its likelihood ratio.
+    """Draw a lapse's length, mostly above `least` and favouring the longest. Also returns its likelihood ratio.
 
     It is drawn as the share of lapses that are longer still, which nominally is uniform.
     """
@@ -168,13 +168,13 @@ class Branch(NamedTuple):
 
 class WeightedCrash(NamedTuple):
     weight: float
-    branch: Branch | None  # None if it happened in the episode itself
+    branch: Branch | None  # the forced lapse that led to it; None if it happened in the natural episode
 
 
 class Tally(NamedTuple):
-    km: float  # of the episode itself
-    simulated_km: float  # with its branches, and the way back to each
-    crashed: bool  # the episode itself did, as plain Monte Carlo would count it
+    km: float  # driven in the natural episode, without forced lapses
+    simulated_km: float  # also in its branches, and on the way to each
+    crashed: bool  # the natural episode ended in a crash, as plain Monte Carlo would count it
     branches: int
     hits: list[WeightedCrash]
 
@@ -210,7 +210,7 @@ class _CalmDrivers(Hook):
 
 
 def _may_begin(own: Table, program: Program, lapses: list[Lapse], calm: Ints, dt: float) -> Table:
-    """False only for rows at which a lapse surely cannot, so that no branch is spent on finding that out."""
+    """For each row, whether a lapse may begin. False only if it surely cannot, so that no branch is wasted there."""
     able = ~own["wrecked"]
     if program.self_paced:
         able &= (calm[own["tick"]] == own["id"][0]).any(axis=1)
@@ -220,7 +220,7 @@ def _may_begin(own: Table, program: Program, lapses: list[Lapse], calm: Ints, dt
 
 
 def _candidates(simulation: Simulation, rows: Table, calm: Ints) -> Floats:
-    """(n, 4): the tick, the driver, the crashes expected of a lapse there, and the length from which they are."""
+    """Possible lapses, (n, 4): the tick, the driver, the crashes expected, and the least dangerous length."""
     dt, ids, found = simulation.settings.dt, rows["id"].copy(), [np.zeros((0, 4))]
     stack, order = rows[ids == EGO_ID], np.argsort(ids, kind="stable")
     lapses = defaultdict[int, list[Lapse]](list)
@@ -249,7 +249,7 @@ def _candidates(simulation: Simulation, rows: Table, calm: Ints) -> Floats:
 
 
 def play_branch(episode: BranchableEpisode, branch: Branch) -> tuple[float, TraceCollector]:
-    """The nominal chance that a lapse begins there, and what follows from it."""
+    """Force a branch's lapse. Returns the nominal chance that a lapse begins there, and the trace that follows."""
     trace = until_first_crash()
     if not episode.back_to(branch.tick) or not (chance := episode.lapses.chance_now(episode.simulation, branch.actor)):
         return 0.0, trace
@@ -259,7 +259,7 @@ def play_branch(episode: BranchableEpisode, branch: Branch) -> tuple[float, Trac
 
 
 def tally_episode(spec: EpisodeSpec, target_weight: float | None) -> Tally:
-    """A branch's crash should weigh about `target_weight`. Without that, this is plain Monte Carlo."""
+    """Run an episode and its branches, whose crashes should weigh about `target_weight`. None: plain Monte Carlo."""
     episode, random = BranchableEpisode(spec), np.random.default_rng([spec.settings.seed, 1])
     calm = _CalmDrivers()
     nominal = episode.whole(False) if target_weight is None else episode.whole(True, calm)
@@ -272,7 +272,7 @@ def tally_episode(spec: EpisodeSpec, target_weight: float | None) -> Tally:
     candidates, programs = _candidates(simulation, rows, np.array(calm.ids)), dict(simulation.programs)
     styles, most = dict(simulation.styles), MOST_BRANCHES if episode.has_snapshots else MOST_RERUNS
     inclusion = np.minimum(candidates[:, 2] / max(target_weight, candidates[:, 2].sum() / most), 1.0)
-    # Systematic sampling gives each its own chance, and spreads the branches over the dangerous moments.
+    # Systematic sampling gives each candidate its own chance, and spreads the branches over the dangerous moments.
     chosen = np.flatnonzero(np.diff(np.floor(random.random() + np.cumsum(inclusion)), prepend=0.0))
     for (tick, actor, _, least), chosen_with in zip(
         candidates[chosen].tolist(), inclusion[chosen].tolist(), strict=True
@@ -297,7 +297,7 @@ class Rate(NamedTuple):
 
 class Efficiency(NamedTuple):
     effective_crashes: float  # as many unweighted crashes would give the same precision
-    gain: float | None  # the distance that plain Monte Carlo would need for it, over the distance that was simulated
+    gain: float | None  # km that plain Monte Carlo would need for that precision, over the km simulated
 
 
 def _totals(tallies: Sequence[Tally]) -> tuple[float, float, float]:
@@ -307,7 +307,7 @@ def _totals(tallies: Sequence[Tally]) -> tuple[float, float, float]:
 
 
 def crash_rate(tallies: Sequence[Tally]) -> Rate:
-    """The interval is Fay and Feuer's for a weighted count. It leaves room for one more episode like the heaviest."""
+    """The rate, with Fay and Feuer's interval for a weighted count: it allows for one more heaviest episode."""
     (total, squares, heaviest), scale = _totals(tallies), MILLION / max(sum(tally.km for tally in tallies), 1e-9)
     low = gamma.ppf(ERROR_RATE / 2, total**2 / squares, scale=squares / total) if total else 0.0
     more, more_squares = total + (heaviest or 1.0), squares + (heaviest or 1.0) ** 2

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from hdsim.process.remote import ProcessDied
 from hdsim.stack.errors import StackError
 
-MOST_LOSSES = 5  # of workers in a row, with no task done between them
+MOST_LOSSES = 5  # workers lost in a row, with no task done between them, before giving up
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ class DiedInStack(ProcessDied):
 
     def __init__(self, how: str, fault: StackError, steps: int) -> None:
         super().__init__(how, fault, steps)
-        self.fault, self.steps = fault, steps  # those that the stack had answered in its episode
+        self.fault, self.steps = fault, steps  # the steps that the stack had answered in its episode
 
     def __str__(self) -> str:
         return str(self.args[0])
@@ -41,11 +41,11 @@ class Worker(ABC):
 
     @abstractmethod
     def start(self) -> None:
-        """Returns once it may be given a task."""
+        """Start the process, and return once it can take a task."""
 
     @abstractmethod
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
-        """If the process dies of it, that raises `ProcessDied`, and the next call gets a new one."""
+        """Call the function in the process. If that dies, raise `ProcessDied`; the next call gets a new process."""
 
     @abstractmethod
     def renew(self) -> None:
@@ -63,12 +63,12 @@ Task = Callable[[Worker], Result]  # it runs in a thread of this process, and ag
 
 
 class Executor:
-    """One thread feeds each of `size` workers. However the `with` block ends, none is left."""
+    """A pool of `size` workers, each fed by one thread. However the `with` block ends, no worker is left."""
 
     def __init__(self, new_worker: Callable[[], Worker], size: int) -> None:
         self.size, self._new_worker = size, new_worker
         self._threads = [threading.Thread(target=self._keep_a_worker, daemon=True) for _ in range(size)]
-        self._queue: PriorityQueue[tuple[float, Any]] = PriorityQueue()  # of a number, and a task with its future
+        self._queue: PriorityQueue[tuple[float, Any]] = PriorityQueue()  # (number, (task, future))
         self._numbers = count()
         self._failure: Future[Any] = Future()
         self._lock = threading.Lock()
@@ -135,7 +135,7 @@ class Executor:
             self._working.add(worker)
 
     def _do_next(self, worker: Worker) -> bool:
-        """False when it is time to stop."""
+        """Run the next task on the worker. False when it is time to stop."""
         number, item = self._queue.get()
         if not item:
             return False

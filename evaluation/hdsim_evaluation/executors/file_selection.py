@@ -22,7 +22,7 @@ from hdsim_sim.settings import EpisodeSettings, monitor_file
 
 MAX_BYTES, MAX_FILES = 2**30, 50_000
 CODE = (".py", ".scenic")  # such a file may import or read whatever lies beside it
-SHORTEST_SECRET = 12  # characters
+SHORTEST_SECRET = 12  # characters; a shorter value of a variable is not searched for in files
 
 _LEFT_OUT = re.compile(r"\..*|__pycache__|node_modules|.*\.(pem|key|p12|env)|id_(rsa|ecdsa|ed25519)", re.IGNORECASE)
 _MARKS_OF_A_FOLDER_LEFT_OUT = ("pyvenv.cfg", "conda-meta", CAMPAIGN_FILE, SUMMARY_FILE)
@@ -30,7 +30,7 @@ _SECRET_VARIABLE = re.compile(r".*_(KEY|TOKEN|SECRET|PASSWORD)")
 
 
 class FileSelection:
-    """A name that is no file or folder is passed over, so any word that may be one can be added."""
+    """The files to ship. A name that is no file or folder is skipped, so any word that may be one can be added."""
 
     def __init__(self) -> None:
         self._sizes: dict[Path, int] = {}
@@ -42,7 +42,7 @@ class FileSelection:
         self._secrets: dict[str, Any] = {}
 
     def add_settings(self, settings: EpisodeSettings) -> None:
-        """Whatever an episode reads, but for its map."""
+        """Add the files that an episode with these settings reads, except its map."""
         self._secrets |= secrets_for([settings.stack, settings.stack_args])
         if settings.stack and is_program(settings.stack):
             program, *words = split_command(settings.stack)
@@ -67,7 +67,7 @@ class FileSelection:
             self.add(source)
 
     def add(self, given: str | os.PathLike[str]) -> None:
-        """A file, a folder with all that it holds, or a file of code with its folder."""
+        """Add a file, a folder with all that it holds, or a file of code with its folder."""
         name = os.fspath(given)
         if name and os.path.exists(path := _full(name)):  # noqa: PTH110, since a word may be too long a name
             self._add(path, name)
@@ -104,7 +104,7 @@ class FileSelection:
             self._add(_full(name), name)
 
     def _name(self, name: str) -> None:
-        """Have it lead to the node's copy, if there is one: an empty folder is for output, and is left as it is."""
+        """Have this path translated to the node's copy, if any. An empty folder is for output, and is left as it is."""
         if name.startswith(("/", "~")) and os.path.exists(path := _full(name)):  # noqa: PTH110
             real = path.resolve()
             if real in self._sizes or any(real in each.parents for each in self._sizes):
@@ -140,7 +140,7 @@ class FileSelection:
 
 
 def calls_a_model(settings: EpisodeSettings) -> bool:
-    """During an episode. Styles are written beforehand."""
+    """Whether episodes call a language model while they run. Writing styles beforehand does not count."""
     return parse_spec(settings.llm)[0] != "library" and (settings.deliberate, settings.peers) != (None, None)
 
 
@@ -153,7 +153,7 @@ def _is_left_out(name: str) -> bool:
 
 
 def _is_own_program(word: str) -> bool:
-    """One that is installed, such as an interpreter, has to be installed on the nodes too."""
+    """Whether a program is the user's own, to be shipped. An installed one must be installed on the nodes too."""
     folder = _full(word).parent
     is_installed = (folder.parent / "pyvenv.cfg").exists() or (folder.parent / "conda-meta").exists()
     return "/" in word and not is_installed and (str(folder) not in os.get_exec_path() or not word.startswith("/"))

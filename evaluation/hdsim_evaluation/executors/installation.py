@@ -1,4 +1,4 @@
-"""Which hdsim a machine has. Every release must keep `describe_installation` here, so that any two can tell."""
+"""Identifies the hdsim installed on a Ray node. Every release must keep `describe_installation` here, to compare."""
 
 import hashlib
 from importlib.metadata import version
@@ -9,7 +9,7 @@ from hdsim.packages import PACKAGES
 
 
 def describe_installation() -> dict[str, str]:
-    """Two commits may have one version, so the sources are hashed too."""
+    """The versions of hdsim, numpy and numba. Two commits may share a version, so the sources are hashed too."""
     sources = hashlib.sha256()
     for spec in filter(None, map(find_spec, PACKAGES)):
         for path in sorted(Path(spec.origin or "").parent.rglob("*.py")):

@@ -29,7 +29,7 @@ from hdsim_evaluation.executors.staged_files import Manifest, StagedFiles, pickl
 DYING_SECONDS = 3.0
 
 _KILLED = [describe_exit(-number).encode() for number in (signal.SIGKILL, signal.SIGTERM)]
-_FOLDER = "shipped"  # in the cache. It holds a root for each run, and beside it the run's marks:
+_FOLDER = "shipped"  # in the cache. It holds a root folder for each run, and beside it these marker files:
 _IN_USE, _UNPACKING, _READY = ".in-use", ".unpacking", ".ready"
 
 
@@ -39,7 +39,7 @@ class Node:
         self._held = ExitStack()
 
     def set_up(self, manifest: Manifest, fetch: Callable[[], StagedFiles]) -> str:
-        """Returns the root. The node's first worker unpacks and compiles, while the others wait."""
+        """Start the worker, and return the root folder. A node's first worker unpacks and compiles; the rest wait."""
         (folder := cache_folder().resolve() / _FOLDER).mkdir(parents=True, exist_ok=True, mode=0o700)
         self._root = root = str(folder / manifest.id)
         self._held.callback(_sweep, folder)
@@ -90,13 +90,13 @@ class _NodeProcess(WorkerProcess):
 
 
 def _warm_up() -> None:
-    from hdsim_sim.warm_up import warm_up_aloud  # which Ray's own process does without
+    from hdsim_sim.warm_up import warm_up_aloud  # only in the child: Ray's own process does not need it
 
     warm_up_aloud()
 
 
 def _answer(request: bytes, root: str) -> bytes:
-    """A result and no traceback, or an error and its traceback."""
+    """Run a pickled call. The reply is a result and no traceback, or an error and its traceback."""
     reply: tuple[Any, str]
     try:
         function, args = unpickled(request)

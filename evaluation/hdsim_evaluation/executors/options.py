@@ -30,7 +30,7 @@ class ExecutorOptions:
 
     @contextmanager
     def open(self, most: int, select_files: Callable[[FileSelection], None]) -> Iterator[Executor]:
-        """With at most `most` workers. If they have other disks, `select_files` names what they read."""
+        """Open a pool of at most `most` workers. If they have other disks, `select_files` names what they read."""
         if self.executor == LOCAL:
             with Executor(LocalWorker, min(self.workers or usable_cores(), most)) as executor:
                 yield executor

@@ -1,4 +1,4 @@
-"""A parallel `map` over local worker processes, with results in order."""
+"""Calls a function on many sets of arguments in local worker processes, and gives the results in order."""
 
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
@@ -18,14 +18,14 @@ Result = TypeVar("Result")
 
 
 def worker_count(given: int | None) -> int:
-    """From `--workers`."""
+    """The checked value of `--workers`, or else the number of cores."""
     return usable_cores() if given is None else checked_count("workers", given)
 
 
 def call_all(
     title: str, function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], workers: int
 ) -> list[Result]:
-    """`in_order` to the end, under a progress bar."""
+    """The list of `function(*args)` for each `args` in `calls`, computed in parallel under a progress bar."""
     listed = list(calls)
     with progress_bar() as bar, closing(in_order(function, listed, min(workers, len(listed)))) as results:
         return list(bar.track(results, len(listed), description=title))
@@ -34,10 +34,10 @@ def call_all(
 def in_order(
     function: Callable[..., Result], calls: Iterable[tuple[Any, ...]], workers: int
 ) -> Generator[Result, None, None]:
-    """`starmap`. `calls` may be endless: closing the generator ends the processes."""
+    """Yield `function(*args)` for each `args` in `calls`, which may be endless. Closing it ends the workers."""
     if workers <= 1:
         yield from starmap(function, calls)
         return
     with Executor(LocalWorker, workers) as executor:
-        warm_up()  # once, rather than in every worker
+        warm_up()  # compile once, rather than in every worker
         yield from executor.map((calling(function, *args) for args in calls), LOOK_AHEAD)

@@ -15,13 +15,13 @@ from hdsim.stack.source_digests import is_the_users
 
 
 class Dependencies(NamedTuple):
-    modules: list[str]  # the files and folders of the user's own, and the stack's even if it is installed
-    import_folders: list[str]  # that hold those, in the order in which Python looks
+    modules: list[str]  # the user's own source files and packages, and the stack's even if it is installed
+    import_folders: list[str]  # the folders that hold those, in the order in which Python looks
     data: list[str]  # files that were opened for reading by a relative path
 
 
 def probe(spec: str, args: dict[str, Any] | None, timeout: float) -> Dependencies:
-    """With `args` the stack is built. Without, `spec` is only imported."""
+    """The dependencies of the stack `spec`. With `args` it is built; without, it is only imported."""
     with closing(Remote(_Probe)) as remote:
         try:
             return remote.call("load", spec, args, timeout=timeout)

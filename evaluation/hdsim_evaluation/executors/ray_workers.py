@@ -45,7 +45,7 @@ def ray_executor(address: str | None, workers: int | None, most: int, staged_fil
 
 
 def _actor_class() -> Any:
-    """Defined in a function, so that Ray sends its code and it runs on a node with any hdsim, or none."""
+    """The Ray actor. It is defined in a function so that Ray sends its code, to a node with any hdsim or none."""
 
     class HdsimWorker:
         def hello(self) -> tuple[str, dict[str, str] | None]:
@@ -79,7 +79,7 @@ class _Cluster:
 
     def __init__(self, staged_files: StagedFiles) -> None:
         self.manifest, self.installation = staged_files.manifest, describe_installation()
-        self.stored = [ray.put(staged_files)]  # in a list, so that only a worker that asks for it is sent it
+        self.stored = [ray.put(staged_files)]  # in a list, so that Ray sends it only to a worker that asks
         self.running: set[Worker] = set()
         self._actor_class, self._lock = _actor_class(), threading.Lock()
         self._said: set[str] = set()
@@ -105,7 +105,7 @@ class _RayWorker(Worker):
         self._unread: Any = None  # the reply that an interruption cut off
 
     def start(self) -> None:
-        """It waits for a free CPU, so it is only after this that it takes a task."""
+        """Wait for a free CPU, check the node's hdsim, and set the node up. Only then does the worker take a task."""
         self._node, installation = self._get(self._actor.hello.remote())
         self._cluster.running.add(self)
         self._check(installation)
@@ -135,7 +135,7 @@ class _RayWorker(Worker):
                     ray.get(self._actor.ask.remote(method), timeout=CLOSING_GRACE)
         ray.kill(self._actor)
         if self._unread is not None:
-            with suppress(RayError):  # Ray prints an error that nobody has asked for
+            with suppress(RayError):  # Ray would print an error that nobody has fetched
                 ray.get(self._unread, timeout=POLL_SECONDS)
 
     def _check(self, theirs: dict[str, str] | None) -> None:
@@ -162,7 +162,7 @@ class _RayWorker(Worker):
                 elif time.monotonic() > since + QUIET_WAIT:
                     self._cluster.say_once("Waiting for a free CPU on the Ray cluster.")
             except RayTaskError as error:
-                if isinstance(error.cause, ProcessDied | RayError):  # while it was set up
+                if isinstance(error.cause, ProcessDied | RayError):  # the process died during set-up
                     raise WorkerLost(str(error.cause)) from None
                 raise OSError(f"On the Ray node {self._node}: {error.cause}") from error
             except RayError as error:
@@ -175,7 +175,7 @@ class _RayWorker(Worker):
 
 @contextmanager
 def connection(given: str | None) -> Iterator[None]:
-    """In Ray's order: the script's own connection, the address, RAY_ADDRESS, what `ray start` began, or a new one."""
+    """Connect to Ray, by the first of: an open connection, `given`, RAY_ADDRESS, `ray start`'s cluster, a new one."""
     if ray.is_initialized() and given:
         raise InputError(f"--ray-address '{given}': this process is connected to Ray already. Leave it out.")
     with ExitStack() as held:
@@ -220,11 +220,11 @@ def _connect(given: str | None) -> None:
         raise InputError(f"{origin if options == {} else 'Ray'} '{address}' cannot be used: {error}") from None
     finally:
         if on_terminate is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own would not say how to resume
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would not say how to resume
 
 
 def _check_reachable(origin: str, address: str) -> None:
-    """Ray itself would try for minutes."""
+    """Fail fast if nothing answers at the address. Ray itself would try for minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port

@@ -1,4 +1,4 @@
-"""Copies of the user's files on a Ray node, and the translation of paths between the driver and the node.
+"""Copies of the user's files on a Ray node, and the translation of paths between the user's machine and the node.
 
 A node keeps each file at its full path on the user's machine, under a root of its own, and works in the copy of the
 user's working folder. So relative paths hold as they are. A full path gains the root on its way to the node and loses
@@ -24,22 +24,22 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class Manifest:
-    """Its paths are full, and those of the user's machine."""
+    """What a node needs to know about the shipped files. Its paths are absolute, as on the user's machine."""
 
     working_folder: str
     import_folders: tuple[str, ...]
-    names: dict[str, str]  # the path for each name that was given from / or ~
+    names: dict[str, str]  # the absolute path for each name that the user gave starting with / or ~
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     secrets: dict[str, Any] = field(default_factory=dict, repr=False)  # of the stack; they stay in memory
 
     @cached_property
     def _named(self) -> re.Pattern[str]:
-        """Whole names only, since a style's file that lies in a shipped folder is a label there, and must stay."""
+        """Matches `names`, but only whole: a style's file within a shipped folder is a label, and must not change."""
         names = "|".join(map(re.escape, sorted(self.names, key=len, reverse=True))) or "(?!)"
         return re.compile(rf"(?<![\w.~/-])(?:{names})(?![\w./-])")
 
     def pickle_for_node(self, value: object, root: str) -> bytes:
-        """With the node's paths in place of the user's."""
+        """Pickle a value, with the node's paths in place of the user's."""
 
         def translate(text: str, is_path: bool) -> str:
             if is_path:
@@ -53,7 +53,7 @@ class Manifest:
 class StagedFiles:
     manifest: Manifest
     files: dict[str, File]
-    links: dict[str, str]  # to their targets
+    links: dict[str, str]  # each symbolic link's target
 
     def unpack(self, root: str) -> None:
         Path(root + self.manifest.working_folder).mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ class StagedFiles:
 
 
 def pickle_for_driver(value: object, root: str) -> bytes:
-    """With the user's paths in place of the node's."""
+    """Pickle a value for the main process, with the user's paths in place of the node's."""
     return _pickled(value, lambda text, _: text.replace(root, ""))
 
 

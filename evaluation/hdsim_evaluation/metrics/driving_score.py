@@ -67,7 +67,7 @@ def driving_score(
     min_speed_percents: Sequence[float],
     rules: str,
 ) -> float:
-    """0 to 100, like `completion`. `infractions` counts events by Leaderboard key; keys without a cost are ignored."""
+    """A score from 0 to 100, like `completion`. `infractions` counts events by Leaderboard key; some cost nothing."""
     penalty = rule_set(rules).penalty(infractions, min_speed_percents)
     return max(completion * (1 - outside_lanes_percent / 100) * penalty, 0.0)
 
@@ -86,7 +86,7 @@ def infractions_per_km(routes: Iterable[tuple[Mapping[str, int], float]]) -> dic
 
 
 def scored_completion(summary: Summary) -> float:
-    """A scenario's route is longer than its time allows for, so one that lasted is not scored on the share of that."""
+    """The route completion to score. A scenario's route outlasts its time, so the part beyond that does not count."""
     return float(summary.get("review", {}).get("scenario_completion", summary["measures"]["route_completion"]))
 
 

@@ -14,17 +14,17 @@ from hdsim.recording.parquet import to_numpy
 from hdsim.roads.locate import HEADING_COST
 from hdsim_sim.record import EpisodeRecord
 
-NEAR_TTC = 1.5  # s
+NEAR_TTC = 1.5  # s; a lower time to collision is a near miss, if it also needs NEAR_STOPPING
 NEAR_STOPPING = 3.0  # m/s² that it takes to cancel the closing speed in that time; rolling up to a queue takes less
-NEAR_PET = 1.0  # s
-CROSSING = math.radians(30)  # between two paths
-NEAR_CLEARANCE = 0.5  # m
+NEAR_PET = 1.0  # s; a lower post-encroachment time is a near miss
+CROSSING = math.radians(30)  # the least angle at which two paths count as crossing
+NEAR_CLEARANCE = 0.5  # m; a smaller gap is a near miss, at PASSING_SPEED or more
 PASSING_SPEED = 2.0  # m/s of one past the other; slower than this, a small gap is only a tight manoeuvre
 HARD_BRAKING = 4.0  # m/s², as a mean over BRAKING_SPAN
 BRAKING_SPAN = 0.5  # s
 BRAKING_TTC = 2.0  # s; hard braking with somebody this near is a near miss
 AROUND = 2.0  # s before and after a near miss in which braking belongs to it
-OUT_OF_REACH = 100.0  # m
+OUT_OF_REACH = 100.0  # m; an actor who never came nearer is not measured
 
 
 def read_margins(episode: EpisodeRecord) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class Estimate:
     n: int
 
     def __format__(self, spec: str) -> str:
-        """`f"{estimate:.1f}"` is such as `4.2 [3.9, 4.5]`."""
+        """The mean and its interval: `f"{estimate:.1f}"` gives, say, `4.2 [3.9, 4.5]`."""
         return f"{self.mean:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
 
 
@@ -44,7 +44,7 @@ def _margin(values: Sequence[float], clusters: Sequence[Hashable]) -> float:
 
 
 def student_mean(values: Sequence[float], bounds: Bounds = UNBOUNDED) -> Estimate | None:
-    """Of independent values, or None if there are none. The interval of one value reaches each bound that is finite."""
+    """The mean of independent values, or None if there are none. One value's interval reaches each finite bound."""
     if not (count := len(values)):
         return None
     mean, margin = float(np.mean(values)), _margin(values, range(count))
@@ -72,18 +72,18 @@ def bounded_mean(values: Sequence[float], clusters: Sequence[Hashable], bounds: 
 
 
 def resamples(count: int, times: int) -> NDArray[np.int64]:
-    """(times, count) places among so many units, drawn with replacement. They are the same at every call."""
+    """Bootstrap indices, (times, count), drawn with replacement. They are the same at every call."""
     return np.random.default_rng(0).integers(count, size=(times, count))
 
 
 def bootstrapped(value: float, resampled: ArrayLike, count: int) -> Estimate:
-    """With the percentile interval of what its `resamples` gave."""
+    """`value`, with the 95% percentile interval of its `resampled` values."""
     low, high = np.quantile(np.asarray(resampled), [ERROR_RATE / 2, 1 - ERROR_RATE / 2]).tolist()
     return Estimate(value, low, high, count)
 
 
 def ratio_of_means(above: Sequence[float], below: Sequence[float]) -> Estimate | None:
-    """Of paired values. None unless the lower mean is above zero."""
+    """The ratio of the means of paired values, bootstrapped. None unless the denominator is above zero."""
     if sum(below) <= 0.0:
         return None
     picks = resamples(len(above), RATIO_RESAMPLES)
@@ -92,14 +92,14 @@ def ratio_of_means(above: Sequence[float], below: Sequence[float]) -> Estimate |
 
 
 def share_bounds(count: int, total: int) -> Bounds:
-    """Clopper and Pearson's exact interval."""
+    """Clopper and Pearson's exact 95% interval for the share `count / total`."""
     low = betaincinv(count, total - count + 1, ERROR_RATE / 2) if count else 0.0
     high = betaincinv(count + 1, total - count, 1 - ERROR_RATE / 2) if count < total else 1.0
     return float(low), float(high)
 
 
 def auroc(scores: NDArray[Any], failed: NDArray[np.bool_], groups: NDArray[Any] | None = None) -> float | None:
-    """The chance that a failure scores above a success, ties counting half. With `groups`, of the same group."""
+    """The chance that a failure scores above a success, ties counting half. With `groups`, only within a group."""
     wins, pairs, groups = 0.0, 0, np.zeros(len(scores)) if groups is None else groups
     for own in (groups == group for group in np.unique(groups)):
         bad, good = scores[own & failed], np.sort(scores[own & ~failed])

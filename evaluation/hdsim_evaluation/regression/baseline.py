@@ -10,15 +10,15 @@ from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, Failure, Row,
 from hdsim_evaluation.regression.problems import Problem, problems
 from hdsim_evaluation.verdicts import VERDICTS
 
-SAME_MOMENT = 10.0  # s; later on, one id may stand for different vehicles in two runs
-SAME_SPOT = 30.0  # m
-WORSE = 1.25  # times a violation's earlier size
-AND_BY = {"speed": 1.5, "duration": 5.0, "distance": 10.0}  # m/s, s and m more than that
-SCORED_BY = ("rules", "duration", "after_collision")  # flags under which two scores must have been earned
+SAME_MOMENT = 10.0  # s within which collisions match; later, one id may be another vehicle in the other run
+SAME_SPOT = 30.0  # m within which two violations count as at one place
+WORSE = 1.25  # a violation is worse if it exceeds its earlier size by this factor
+AND_BY = {"speed": 1.5, "duration": 5.0, "distance": 10.0}  # and by so many m/s, s or m on top
+SCORED_BY = ("rules", "duration", "after_collision")  # two scores compare only if these flags agree
 
 _kind = itemgetter("type", "place")
 
-# From the surest to the least sure. An id alone does not do: it is the n-th collision, whichever that is.
+# Tests of whether two collisions are the same, surest first. An id does not do: it only means the n-th collision.
 _LIKENESSES: tuple[Callable[[Failure, Failure], bool], ...] = (
     lambda a, b: a["other"] == b["other"] and _kind(a) == _kind(b),
     lambda a, b: a["other"] == b["other"] and (a["place"] == b["place"] or abs(a["t"] - b["t"]) < SAME_MOMENT),
@@ -30,7 +30,7 @@ class Baseline:
     """The problems that are known already, for `--fail-on new`."""
 
     def __init__(self, baseline: Campaign, flags: dict[str, object]) -> None:
-        """`flags` are those of the campaign that is held against it."""
+        """`flags` are those of the campaign that is compared with the baseline."""
         rows = baseline["episodes"]
         self._rows = {key: row for key, row in rows_by_key(baseline).items() if not broke_off(row)}
         self._by_id = {failure["id"]: failure for row in rows for failure in collisions(row)}
@@ -46,7 +46,7 @@ class Baseline:
         self._scores_compare = all(baseline["flags"].get(name) == flags.get(name) for name in SCORED_BY)
 
     def new_among(self, row: Row, found: Sequence[Problem]) -> list[Problem]:
-        """With no episode to pair with, as in a search that went another way, one of its kind and place will do."""
+        """The problems that are new or worse. In an episode with no pair, any of the same kind and place is known."""
         if pair := self._rows.get(row["key"]):
             known = same_problems(found, [each for each in problems(pair) if each.kind not in STACK_FAULTS])
         else:
@@ -62,7 +62,7 @@ class Baseline:
         return new
 
     def _similar(self, row: Row, problem: Problem) -> Problem | None:
-        """A violation of that kind at that place: one that is no smaller, if there is one."""
+        """A baseline's violation of the same kind at the same place: one that is no smaller, if there is one."""
         place = problem.violation["place"] if problem.violation else None
         return min(self._violations[row["map"], problem.kind, place], key=partial(is_worse, problem), default=None)
 
@@ -74,7 +74,7 @@ class Baseline:
         return any(each and not _is_blamed_more(failure, each) for each in earlier)
 
     def scores(self, row: Row) -> tuple[float, float] | None:
-        """Then and now, if the two can be compared. Being held up by traffic costs points that are not the stack's."""
+        """The baseline's score and this one, if comparable. Being held up by traffic is not the stack's doing."""
         pair = self._rows.get(row["key"])
         if not (pair and self._scores_compare) or row["blocked_by"] == "traffic":
             return None
@@ -88,7 +88,7 @@ def _is_blamed_more(failure: Failure, earlier: Failure) -> bool:
 
 
 def lists_violations(campaign: Campaign) -> bool:
-    """False for a campaign of release 0.1."""
+    """Whether the campaign's rows list violations. Those of hdsim 0.1 do not."""
     return all("violations" in row for row in campaign["episodes"])
 
 
@@ -139,6 +139,6 @@ def is_worse(problem: Problem, earlier: Problem) -> bool:
 
 
 def against_earlier(problem: Problem, earlier: Problem) -> Problem:
-    """The problem, with a sentence that gives both."""
+    """The problem, with a sentence added on how it was before."""
     then = (earlier.violation["text"] if earlier.violation else earlier.text).removeprefix("The stack ")
     return problem._replace(text=f"{problem.text} That is worse than before, when it {then}")

@@ -36,12 +36,12 @@ Side = tuple[Row | None, Failure | None]  # an episode of one campaign, and a co
 Sorted = Iterator[tuple[str, Side, Side, str | None]]  # one of GROUPS, the sides of A and B, and a note
 Pair = tuple[Row | None, Row]  # an episode of A, or None for a case that was cut from it, and that of B
 
-NEAR_PLACE = 20.0  # m
-NEAR_ACTOR = 30.0  # m, at a moment when the stack is within ABOUT_THE_PLACE
+NEAR_PLACE = 20.0  # m from A's crash, within which the stack in B came to the same place
+NEAR_ACTOR = 30.0  # m within which the other party counts as met, while the stack is within ABOUT_THE_PLACE
 ABOUT_THE_PLACE = 50.0  # m
-PAST = 5.0  # m further from the place than it has been
+PAST = 5.0  # m beyond its nearest point, at which the stack has passed the place
 STOPPED = 0.5  # m/s
-# Ways to miss a hazard that cure nothing.
+# Violations by which a stack may miss a hazard without being any better.
 DODGES = ("stall", "needless_braking", "off_road", "off_route", "wrong_way", "straddling")
 
 
@@ -83,7 +83,7 @@ def compare(a: PathLike, b: PathLike) -> dict[str, Any]:
 
 
 def _entry(a: Side, b: Side, note: str | None) -> dict[str, Any]:
-    """It is named after the failure in A, if there is one."""
+    """One collision's entry in the comparison. It is named after the failure in A, if there is one."""
     named = a[1] or b[1]
     assert named
     entry: dict[str, Any] = {"id": named["id"], "type": named["type"], "place": named["place"], "note": note}
@@ -160,7 +160,7 @@ def _changed_endings(pairs: list[Pair]) -> list[dict[str, Any]]:
 
 
 def _changed_violations(pairs: list[Pair]) -> dict[str, list[dict[str, str]]]:
-    """One of A's is `gone` only if B got as far as A did, without stalling."""
+    """The violations, grouped by how they changed. One is `gone` only if B got as far as A, without stalling."""
     groups = {name: list[dict[str, str]]() for name in ("came", "worse", "gone", "still", "not_reached")}
 
     def add(name: str, row: Row, problem: Problem) -> None:
@@ -230,7 +230,7 @@ def _warnings(before: Campaign, after: Campaign, paired: int, through_cases: boo
 
 
 def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, Path]) -> str | None:
-    """None if `after` met the hazard that `before` crashed into, and came through. `folders` are their campaigns'."""
+    """Why B did not meet the hazard that A crashed into, or None if it did and came through."""
     ended = f"B ended before it was through ({bad_ending(after) or after['status']}, {after['simulated_s']:.1f} s)"
     if broke_off(after):
         return f"B ended with a {after['status'].replace('_', ' ')}"
@@ -274,6 +274,6 @@ def _track(episode: SavedEpisode, actor: int) -> Floats:
 
 
 def _distances(a: Floats, b: Floats) -> Floats:
-    """Infinite between two levels of a bridge; a slope of up to 10% is one level."""
+    """Distances between track rows: infinite between two levels of a bridge. A slope of up to 10% is one level."""
     flat = np.hypot(a[..., 1] - b[..., 1], a[..., 2] - b[..., 2])
     return np.where(np.abs(a[..., 3] - b[..., 3]) < OTHER_LEVEL + 0.1 * flat, flat, np.inf)

@@ -25,8 +25,8 @@ GATES = {
     "new": " that the baseline lacks, or blames less",
 }
 NAMED = 3  # collisions that a reason names
-SCORE_FALL = 25.0  # points below the baseline, in one episode
-MEAN_FALL = 0.25  # of the baseline's mean, over all pairs
+SCORE_FALL = 25.0  # points below the baseline's score at which one episode fails the gate
+MEAN_FALL = 0.25  # the share by which the mean score over all paired episodes may fall
 
 _OLD_BASELINE = (
     "The baseline is from a release that did not look for speeding, needless braking, driving off the road or the "
@@ -37,7 +37,7 @@ Required = str | Iterable[str] | None
 
 
 class Gate(NamedTuple):
-    """It is asked for if it has a `fail_on` or a requirement."""
+    """The gate's flags. There is no gate unless it has a `fail_on` or a requirement."""
 
     fail_on: str | None = None
     baseline: PathLike | None = None
@@ -87,7 +87,7 @@ def apply_gate(
         return None
     known = None if baseline is None else Baseline(read_campaign(baseline), campaign["flags"])
     held, against, scores = list[tuple[str, Problem]](), dict[str, list[str]](), []
-    values = {condition: list[float | None]() for condition in require}  # of its measure, in each episode
+    values = {condition: list[float | None]() for condition in require}  # its measure's value in each episode
     for row in campaign["episodes"]:
         found = [problem for problem in problems(row) if _fails(fail_on, problem)]
         found = known.new_among(row, found) if known else found
@@ -143,7 +143,7 @@ def episode_measures(row: Row) -> Measured:
 
 
 def _fails(gate: str | None, problem: Problem) -> bool:
-    """Every gate fails on the stack's own faults, violations and stalls."""
+    """Whether a problem fails the gate. Every gate fails on the stack's errors, violations and stalls."""
     if gate in ("any", "new") or problem.kind not in ("collision", "condition"):
         return True
     if gate is None or problem.failure is None:

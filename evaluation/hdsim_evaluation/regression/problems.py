@@ -27,10 +27,10 @@ PHRASES = {
     "condition": "failed a condition of its scenario",
 }
 _ENDINGS = {kind: kind for kind in STACK_FAULTS} | {"off_route": "deviated", "stall": "stalled"}
-LEAST_PROGRESS = 0.5  # of the reference driver's, before a stall
-NO_PROGRESS = 0.1  # of the reference driver's, whatever held it back
-SHORTEST_TEST = 2.0  # m that the stack or the reference driver must have got
-MOST_ERRORS, MOST_UNTESTED = 0.25, 0.5  # shares of the episodes: in which the simulator failed, and that tested nothing
+LEAST_PROGRESS = 0.5  # share of the reference driver's distance, below which a stall came too early to test
+NO_PROGRESS = 0.1  # share of the reference driver's distance, below which the stack hardly moved
+SHORTEST_TEST = 2.0  # m that the stack or the reference driver must drive, for an episode to test anything
+MOST_ERRORS, MOST_UNTESTED = 0.25, 0.5  # the largest shares of episodes that may fail to simulate, or test nothing
 
 
 class Problem(NamedTuple):
@@ -76,7 +76,7 @@ def problems(row: Row) -> list[Problem]:
 
 
 def _implied_violations(row: Row) -> list[str]:
-    """Release 0.1 listed none, but counted two kinds and noted how an episode ended."""
+    """The violations in a row of hdsim 0.1, which listed none, but counted two kinds and noted the ending."""
     kinds = ["red_light"] * row["infractions"].get("red_light", 0)
     kinds += ["stop_sign"] * row["infractions"].get("stop_infraction", 0)
     kinds += ["stall"] * (row["blocked_by"] == "stack" and row["status"] in ("blocked", "timeout"))
@@ -113,7 +113,7 @@ def hardly_moved(row: Row) -> bool:
 
 
 def why_untested(row: Row, excused: bool = False) -> str | None:
-    """Why an episode is no evidence that the stack drives well, if it is none and holds nothing against it.
+    """Why an episode tested nothing; None if it did test the stack, or shows a problem in it.
 
     `excused`: its violations are a baseline's too, and are not held against it.
     """

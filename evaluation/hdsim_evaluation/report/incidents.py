@@ -19,7 +19,7 @@ Details = TypeVar("Details")
 
 @dataclass(frozen=True)
 class Incident(Generic[Details]):
-    anchor: str  # of its replay in the page
+    anchor: str  # the link target of its replay in the page
     episode: Row
     details: Details
     moment: Moment
@@ -32,18 +32,18 @@ class Collision(Incident[Failure]):
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        """Failures are distinct if this differs."""
+        """The map, type and place. Two failures are distinct if these differ."""
         return self.episode["map"], self.details["type"], self.details["place"]
 
     @property
     def blame(self) -> tuple[bool, int]:
-        """Least for those to fix, and then for the worst verdict."""
+        """A sort key: collisions to fix come first, and then the worst verdict."""
         return not self.moment.to_fix, VERDICTS.index(self.details["verdict"])
 
     @property
     def rank(self) -> tuple[Any, ...]:
-        """Least for the worst: by blame, and then by harm."""
-        if self.moment.harm is None:  # stored by 0.1, which ranked people without a car round them first
+        """A sort key that puts the worst first: by blame, and then by harm."""
+        if self.moment.harm is None:  # hdsim 0.1 stored no harm, and ranked unprotected road users first
             return self.blame, self.details["other_kind"] not in UNPROTECTED, -self.details["closing_speed"]
         return self.blame, -self.moment.harm, -(self.moment.relative_speed or 0.0)
 
@@ -64,7 +64,7 @@ def ranked_collisions(rows: Iterable[Row]) -> list[Collision]:
 
 
 def distinct_failures(rows: Iterable[Row]) -> list[list[Collision]]:
-    """The collisions of each kind. The first stands for them: one of the worst verdict, with a cause if any has one."""
+    """The collisions, grouped by `kind`. Each group's first has its worst verdict, and a cause if one such has."""
     kinds = defaultdict(list)
     for collision in ranked_collisions(rows):
         kinds[collision.kind].append(collision)
@@ -82,13 +82,13 @@ def discoveries(rows: Iterable[Row], only_to_fix: bool) -> list[int]:
 
 
 def violations_of(number: int, row: Row) -> list[Incident[Violation]]:
-    """`number` is the episode's place in the campaign."""
+    """An episode's violations. `number` is the episode's index in the campaign."""
     found = enumerate(row.get("violations", ()))
     return [Incident(f"violation-{number}-{count}", row, each, violation_moment(each)) for count, each in found]
 
 
 def violations_by_kind(rows: Iterable[Row]) -> list[list[Incident[Violation]]]:
-    """The commonest kind comes first."""
+    """The violations grouped by kind, the commonest kind first."""
     kinds = defaultdict(list)
     for number, row in enumerate(rows):
         for violation in violations_of(number, row):
@@ -97,7 +97,7 @@ def violations_by_kind(rows: Iterable[Row]) -> list[list[Incident[Violation]]]:
 
 
 def closest_near_misses(rows: Iterable[Row], most: int) -> list[Incident[NearMiss]]:
-    """By the least time to spare, and then by the least room."""
+    """The `most` closest near misses: by the least time to spare, and then by the least room."""
 
     def margin(miss: Incident[NearMiss]) -> tuple[float, float]:
         figures = miss.details["ttc"], miss.details["pet"], miss.details["clearance"]

@@ -16,7 +16,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 
 class _Suite:
-    """It keeps its cases as compressed text, since there may be very many."""
+    """A test suite. It keeps its test cases as compressed text, since there may be very many."""
 
     def __init__(self) -> None:
         self.cases, self.tags, self.seconds = CompressedList[str](), Counter[str](), 0.0
@@ -58,7 +58,7 @@ def _attributes(name: str, suites: Collection[_Suite]) -> str:
 
 
 def _test_case(row: Row, suite: str, against: list[str]) -> Element:
-    """Its name is the same in every run, so that CI can follow it. Its time is simulated time."""
+    """An episode's test case. Its name is the same in every run, so that CI can follow it. Its time is simulated."""
     name = row.get("case") or "{map}, route {route}, seed {seed} [{key}]".format(**row)
     case = Element("testcase", classname=suite, name=name, time=f"{row['simulated_s']:.1f}")
     message, details = " ".join(against), _details(row, against)

@@ -11,15 +11,15 @@ from hdsim_evaluation.campaign_file import STACK_FAULTS, GateResult, Row
 from hdsim_evaluation.regression.problems import problems, why_untested
 from hdsim_evaluation.report.incidents import collisions_of, violations_of, worst_collision
 
-MAX_REMARKS = 5  # that are listed for an episode
-FULL_SCORE = 99.95  # and above, which is written as 100
+MAX_REMARKS = 5  # problems that are listed for an episode
+FULL_SCORE = 99.95  # a score from here up is shown as 100
 
 
 class Remark(NamedTuple):
     """One thing that went wrong in an episode."""
 
     text: str
-    anchor: str | None = None  # of its own replay
+    anchor: str | None = None  # the link target of its own replay, if it has one
     fails_gate: bool = False
 
 
@@ -30,11 +30,11 @@ class PoorDrive(NamedTuple):
     episode: Row
     remarks: list[Remark]
     fails_gate: bool
-    wants_replay: bool  # else only collisions are held against it, and their replays tell it all
+    wants_replay: bool  # False if it has only collisions, whose own replays tell it all
 
 
 def outcome_of(row: Row) -> str:
-    """The verdict on a collision to fix, or else its fault, `stalled`, `violation`, another verdict or its status."""
+    """An episode in a word: a collision's verdict, `stalled`, `violation`, or else its status."""
     collision, kinds = worst_collision(row), {problem.kind for problem in problems(row) if problem.is_violation}
     if collision and (collision.moment.to_fix or not kinds):
         return collision.grade
@@ -44,7 +44,7 @@ def outcome_of(row: Row) -> str:
 
 
 def case_outcome(row: Row) -> str:
-    """A case lasts seconds, so running out of them is how it ends well."""
+    """A scenario's episode in a word. It lasts only seconds, so a timeout is how it ends well."""
     if (outcome := outcome_of(row)) not in ("completed", "timeout"):
         return outcome
     if problems(row):
@@ -72,7 +72,7 @@ def by_other_style(rows: Collection[Row]) -> tuple[dict[str, Counter[str]], Coun
 
 
 def poor_drives(rows: Collection[Row], gate: GateResult | None, most: int) -> tuple[list[PoorDrive], int]:
-    """The worst of them, and how many there are."""
+    """The `most` worst drives, and how many poor drives there are in all."""
     worst = heapq.nsmallest(
         most, _poor_drives(rows, gate), key=lambda each: (not each.fails_gate, each.episode["driving_score"])
     )
@@ -80,7 +80,7 @@ def poor_drives(rows: Collection[Row], gate: GateResult | None, most: int) -> tu
 
 
 def failing_anchors(rows: Iterable[Row], gate: GateResult | None) -> set[str] | None:
-    """Of the collisions and violations that fail the gate. None if there is no gate, or it does not say."""
+    """The anchors of the collisions and violations that fail the gate. None without a gate, or if it does not say."""
     if not gate or "charges" not in gate:
         return None
     remarks = (remark for number, row in enumerate(rows) for remark in _remarks(number, row, gate))

@@ -36,15 +36,15 @@ from hdsim_viewer.page.map_shapes import Overview, Pin, map_overview, name_place
 from hdsim_viewer.page.moments import GRADES, collision_moments
 from hdsim_viewer.page.tracks import actor_name
 
-MAX_REPLAYS = 1000  # of failures: one of each distinct failure, then a second of each, and so on. So too of violations
+MAX_REPLAYS = 1000  # of failures, and of violations: one of each distinct kind, then a second of each, and so on
 MAX_BYTES = 50_000_000  # of all the replays of a page
-AHEAD = 8  # episodes for each worker
+AHEAD = 8  # episodes queued for each worker
 
-Subject = Incident[Any] | PoorDrive  # of a replay
+Subject = Incident[Any] | PoorDrive  # what a replay shows
 
 
 class Replays:
-    """An episode whose files are gone or damaged costs its replays and a note, and not the page."""
+    """Collects a page's replays. An episode with missing or damaged files gives a note, not an error."""
 
     def __init__(self, folder: Path, campaign: Campaign) -> None:
         self._folder, self._campaign = folder, campaign
@@ -89,7 +89,7 @@ class Replays:
         return notes + reasons
 
     def _add_clips(self, subjects: Sequence[Subject], executor: Executor | None) -> list[str]:
-        """Returns the reasons why some have no clip."""
+        """Cut the subjects' clips into the gallery. Returns the reasons why some have none."""
         wanted, is_full, unrecorded, errors = defaultdict(list), False, 0, []
         for each in subjects:
             wanted[each.episode["path"]].append(each)
@@ -139,7 +139,7 @@ class Replays:
         return None
 
     def _open(self, row: Row) -> SavedEpisode:
-        """Episodes share their map, which takes longer to unpack than a clip takes to cut."""
+        """Open an episode with a cached map: unpacking a map takes longer than cutting a clip."""
         episode = SavedEpisode(self._folder / row["path"])
         stored, settings = episode.summary.get("map"), episode.summary["settings"]
         if not stored:
@@ -158,7 +158,7 @@ class Replays:
         return f"{where} of {name}" if self._several_maps else where
 
     def _facts(self, subject: Subject) -> dict[str, str]:
-        """Which episode it is."""
+        """The facts that identify the subject's episode."""
         names = {"routes": ("traffic", "route", "seed"), "search": ("route", "seed"), "cases": ("case",)}
         return {name.capitalize(): str(subject.episode.get(name)) for name in names[self._campaign["mode"]]}
 
@@ -205,7 +205,7 @@ def _in_turn(series: Iterable[Sequence[Subject]]) -> list[Subject]:
 
 
 def _cut_clips(episode: SavedEpisode, subjects: Sequence[Subject]) -> list[PackedClip]:
-    """One for each subject, or none if the episode was not recorded."""
+    """A clip for each subject, or none if the episode was not recorded."""
     if not episode.summary["settings"]["record"]:
         return []
     judged, _ = collision_moments(episode)  # only the episode's own findings hold the reference driver's track
@@ -219,7 +219,7 @@ def _cut_clips(episode: SavedEpisode, subjects: Sequence[Subject]) -> list[Packe
 
 
 def _cut_from(folder: Path, subjects: Sequence[Subject]) -> list[PackedClip] | None:
-    """None leaves the episode to the caller, which can say what is wrong with it."""
+    """Cut clips in a worker. None leaves the episode to the caller, which can say what is wrong with it."""
     with suppress(InputError):
         return _cut_clips(SavedEpisode(folder), subjects)
     return None

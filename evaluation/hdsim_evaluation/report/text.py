@@ -46,7 +46,6 @@ def campaign_text(campaign: Campaign, width: int = 1000) -> str:
 
 
 def gate_flags(gate: GateResult) -> str:
-    """The flags that asked for the gate."""
     flags = [f"--fail-on {gate['fail_on']}"] * bool(gate["fail_on"])
     return " ".join(flags + [f'--require "{text}"' for text in gate.get("require", ())])
 
@@ -61,7 +60,7 @@ def _about_comfort(rows: Iterable[Row]) -> str | None:
 
 
 def headline(stack: str, groups: list[list[Collision]], rows: Collection[Row], gate: GateResult | None = None) -> str:
-    """One sentence. It reassures only if nothing is held against the stack, and enough was tested."""
+    """The campaign in one sentence. It reassures only if nothing is held against the stack, and enough was tested."""
     to_fix = sum(group[0].moment.to_fix for group in groups)
     clauses = [f"has {to_fix:,} distinct failure{'s' * (to_fix > 1)} to fix"] * bool(to_fix) + _problem_clauses(rows)
     if clauses:

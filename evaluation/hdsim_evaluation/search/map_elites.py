@@ -33,28 +33,28 @@ CYCLIST = "cyclist"
 IN_THE_NEXT_LANE = ("beside", "merging")
 IN_FRONT = -0.3  # s of offset, below which a driver in the next lane is ahead of the stack
 DRIVER_DRAWS = 12
-SCREENED = 0.3  # chance that a driver who comes across has a neighbour, behind whom it may be hidden
+SCREENED = 0.3  # chance that a crossing driver gets a neighbour, behind whom it may be hidden
 
 MEASURES = ("clearance", "ttc", "closing_speed", "pet", "pet_angle")
 
-UNIFORM_SHARE = 0.05  # of new cells, so that what the first guesses rule out is still tried
-TRANSPLANT_SHARE = 0.6  # of new cells in a category that has a failure to copy
+UNIFORM_SHARE = 0.05  # share of new encounters drawn uniformly, so that what the guesses rule out is still tried
+TRANSPLANT_SHARE = 0.6  # share of new cells that copy a failure from their category, if it has one
 BYSTANDER_CHANCE = 0.1  # chance of each further driver in a new encounter
-WORTH_REFINING = 0.35  # the least promise of a cell
-FADING = 0.8  # of a cell's promise with each try
+WORTH_REFINING = 0.35  # the least `_promise` at which a cell is refined
+FADING = 0.8  # the factor on a cell's promise for each try
 UNAVOIDABLE_DANGER = 0.8  # the fitness of a crash that is not the stack's to fix
-GREED = 2.0  # the power of its expected gain by which a category is chosen
-MOST_GAIN = 1.2  # that counts towards refining, so that a rich category does not spend all on its poor cells
-PRIOR_EPISODES, PRIOR_YIELD = 6.0, 0.06  # a category starts as if it had given so many failures an episode
-NEAR_MISS_CREDIT = 0.15  # of a failure, for a new encounter of the greatest danger
+GREED = 2.0  # a category is chosen in proportion to its expected gain to this power
+MOST_GAIN = 1.2  # caps a category's bonus in `_promise`, so that a rich one does not spend all on its poor cells
+PRIOR_EPISODES, PRIOR_YIELD = 6.0, 0.06  # a category starts as if it had so many episodes, at this failure rate
+NEAR_MISS_CREDIT = 0.15  # what a new encounter of the greatest danger earns, where a failure earns 1
 REVISITING = 0.4  # chance of opening a cell again, against one that was never tried
-DRAWS = 8  # to find an encounter that is new, and has room for its driver
+DRAWS = 8  # attempts to find an encounter that is new, and has room for its driver
 
 
 class EncounterCategory(NamedTuple):
     """Who meets the stack, and how. With the place, this is the behaviour descriptor of MAP-Elites."""
 
-    type: str  # of the crash that would follow
+    type: str  # the crash type that would follow
     role: str
     duty: str
 
@@ -77,7 +77,7 @@ def category_of(site: Site, way: Approach, kind: str, offset: float) -> Encounte
 
 
 def sites_by_category(space: SearchSpace) -> dict[EncounterCategory, list[tuple[Site, Approach]]]:
-    """The sites and ways at which each category can take place."""
+    """The sites and approaches at which each category of encounter can take place."""
     found = defaultdict(list)
     for site in space.sites:
         for way in site.ways:
@@ -215,7 +215,7 @@ class MapElites(RandomSearch):
         return [proposal.encounter for proposal in self._proposals]
 
     def _novel(self, make: Callable[[], Proposal]) -> Proposal:
-        """Making a timeline costs nothing, so no episode need be spent on a repeat, or on a driver who is left out."""
+        """Draw until a proposal is new and its driver fits in. Building a timeline is far cheaper than an episode."""
         for draw in range(DRAWS):
             proposal = make() if draw < DRAWS // 2 else self._open()
             timeline = self.space.spec(proposal.encounter).timeline or ()
@@ -277,7 +277,7 @@ class MapElites(RandomSearch):
         return Proposal(encounter, 0, _cell(category, site))
 
     def _suitability(self, category: EncounterCategory, site: Site, way: Approach, template: Elite | None) -> float:
-        """Places not yet tried come first, and for a copy, those most like its own. Fast roads leave less time."""
+        """A site's weight: high if it is untried, like the `template`'s own, or fast, which leaves less time."""
         weight = self._freshness(_cell(category, site)) * float(site.path.speeds[site.focus] + 1.0)
         if template:
             weight *= 10.0 if way.family == template.encounter.drivers[template.driver].way.family else 1.0

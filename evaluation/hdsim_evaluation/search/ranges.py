@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-EXPLORING = 0.2  # share of an evolution's samples that are drawn afresh
-FIRST_SAMPLES = 6  # of each scenario, before any is varied
+EXPLORING = 0.2  # share of the samples that `evolve` draws afresh
+FIRST_SAMPLES = 6  # random samples of each scenario, before any is mutated
 ELITE = 4  # the best samples, which are the parents
 STEP = 0.18  # standard deviation of a change, in quantiles
 NEW_SEED = 0.3  # chance of keeping the values, but moving to another place with other drivers
 CLEARANCE_SPEED = 2.0  # m/s, by which a clearance is weighed against a time to collision
 SAFE = 10.0  # s
 
-AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # the safety of a crash; one that nobody could mend teaches little
+AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # a crash's robustness; one that nobody could mend teaches little
 
 
 class RangeSample(NamedTuple):
@@ -24,7 +24,7 @@ class RangeSample(NamedTuple):
 
 
 def robustness(findings: Mapping[str, Any]) -> float:
-    """The lower, the nearer to a failure that is the stack's to fix."""
+    """A score of an episode's safety: the lower, the nearer to a failure that is the stack's to fix."""
     if findings["failures"]:
         return min(
             AT_FAULT if failure["verdict"] == "at_fault" else TO_FIX if failure["to_fix"] else NOT_TO_FIX
@@ -36,7 +36,7 @@ def robustness(findings: Mapping[str, Any]) -> float:
 
 
 class RangeSearch:
-    """The scenarios take turns. `sizes` are the numbers of their ranges."""
+    """A search over scenarios' ranges, in which the scenarios take turns. `sizes` are their numbers of ranges."""
 
     def __init__(self, sizes: Sequence[int], evolves: bool, random: np.random.Generator) -> None:
         self._sizes, self._evolves, self._random, self._count = sizes, evolves, random, 0

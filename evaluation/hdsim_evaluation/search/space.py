@@ -21,8 +21,8 @@ Item = TypeVar("Item")
 
 SEARCH_TRAFFIC = "search"  # what an encounter has in place of a mix
 FINEST = 0.2  # s between two offsets, below which there is nothing to find between them
-OVERSHOOT = 0.25  # s
-LONGEST_STEP = 0.8  # s; most of a long margin comes from one of the two giving way
+OVERSHOOT = 0.25  # s by which a retiming step goes past the measured margin
+LONGEST_STEP = 0.8  # s of one retiming step; most of a long margin comes from one of the two giving way
 _MIRRORED = {"drift_left": "drift_right", "drift_right": "drift_left"}
 
 
@@ -53,7 +53,7 @@ class SearchSpace:
         return int(random.integers(2**31))
 
     def way(self, random: Random, site: Site) -> Approach:
-        """Each role is as likely as any other, however many lanes it can take."""
+        """Draw an approach. Each role is as likely as any other, however many lanes it can take."""
         role = pick(random, sorted({way.family.role for way in site.ways}))
         return pick(random, [way for way in site.ways if way.family.role == role])
 
@@ -77,7 +77,7 @@ class SearchSpace:
 
 
 class RandomSearch:
-    """Random search. A method that learns overrides `propose` and `learn`."""
+    """Random search. A search that learns overrides `propose` and `learn`."""
 
     def __init__(self, space: SearchSpace, random: Random) -> None:
         self.space, self.random = space, random
@@ -103,7 +103,7 @@ def _with(encounter: Encounter, number: int, driver: Adversary) -> Encounter:
 def retimed(
     encounter: Encounter, number: int, pet: float | None, ahead_at: float, behind_at: float
 ) -> Encounter | None:
-    """A step towards the offset at which neither passes first. None if there is no step to take."""
+    """Shift a driver's timing towards that at which neither passes first. None if there is no step to take."""
     driver = encounter.drivers[number]
     if pet is None or behind_at - ahead_at < FINEST or driver.way.family.role in ("ahead", "behind"):
         return None

@@ -15,14 +15,14 @@ from hdsim_evaluation.verdicts.mistakes import ABOUT_SIGNS, OUT_OF_LANE, RankedM
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EMBEDDED
 
-LATELY = 5.0  # s before the impact
+LATELY = 5.0  # s before the impact, within which an error counts as recent
 LISTED_DRIVERS = 2
 NUDGES = (Nudge(0.2, 0.1), Nudge(-0.2, -0.1), Nudge(0.2, -0.1), Nudge(-0.2, 0.1))
 
 
 class Budget(NamedTuple):
-    runs: int  # after which nothing new is tried, though a finding is still checked
-    drivers: int  # the nearest drivers, who are tried one by one
+    runs: int  # replays after which nothing new is tried, though a finding is still checked
+    drivers: int  # how many of the nearest drivers are tried one by one
     nudges: int
 
 
@@ -113,7 +113,7 @@ class _CauseSearch:
         return {frozenset(errors[key]): gross[key] for key in ordered}
 
     def _tries(self, fork: int, edits: Edits, mistakes: Mapping[int, RankedMistake]) -> Iterator[tuple[int, Edits]]:
-        """Priorities and edits to remove: each gross error; all of those; all with each matter of degree."""
+        """Sets of edits to remove, with priorities: each gross error; all of those; those plus each lesser error."""
         errors = self._errors(fork, edits, mistakes)
         gross = [error for error, is_gross in errors.items() if is_gross]
         for error in gross:
@@ -141,21 +141,21 @@ class _CauseSearch:
                 yield fork, self._smallest(fork, edits)
 
     def _is_robust(self, fork: int, removed: Edits) -> bool:
-        """With the driver a little ahead or behind, the crash stays with the edits and goes without them."""
+        """Whether, with the driver nudged ahead or behind, the crash stays with the edits and goes without them."""
         nudged = [(min(removed).actor, nudge) for nudge in NUDGES[: self._budget.nudges]]
         if 4 * sum(self._replay.run(fork, removed, nudge).crashes for nudge in nudged) > len(nudged):
             return False
         return 2 * sum(self._replay.run(fork, frozenset(), nudge).crashes for nudge in nudged) >= len(nudged)
 
     def _is_plain(self, fork: int, removed: Edits, mistakes: Mapping[int, RankedMistake]) -> bool:
-        """A gross error of the other party is no matter of luck, however close the crash."""
+        """Whether the other party made a gross error. That is no matter of luck, however close the crash."""
         found = mistakes.get(self._replay.other)
         if found is None or (self._replay.rule and not found.mistake.is_wrong):
             return False
         return any(self._is_gross(edit, fork, found) for edit in removed if edit.actor == self._replay.other)
 
     def _shown(self, edits: Edits) -> tuple[int, Edits] | None:
-        """The fork, and those of the edits, that show a cause."""
+        """A fork, and a subset of the edits whose removal there shows a cause; or None."""
         self._effects.read(edits)
         for fork, removed in self._candidates(edits):
             mistakes = self._mistakes(fork, removed)

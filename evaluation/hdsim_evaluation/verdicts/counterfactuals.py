@@ -22,12 +22,12 @@ from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Drive, Enter, Lapse, Revise
 from hdsim_sim.user_stack import live_stack
 
-FORKS = (2.0, 3.0, 5.0, EARLIEST)  # s before the impact
+FORKS = (2.0, 3.0, 5.0, EARLIEST)  # s before the impact at which a replay may fork from the record
 LATER = 3.0  # s after the recorded impact, within which a crash of the same two is the same crash
 
-# Edits that hide or falsify something outright, or do nothing at all. The others are matters of degree.
+# Edits that either hide or falsify something outright, or have no effect. The others are matters of degree.
 OUTRIGHT: tuple[EditKind, ...] = ("glance", "miss_object", "miss_sign", "light_colour")
-BLINDING: tuple[EditKind, ...] = ("glance", "miss_object")  # to other road users
+BLINDING: tuple[EditKind, ...] = ("glance", "miss_object")  # edits that hide other road users
 
 
 class DriverEdit(NamedTuple):
@@ -45,12 +45,12 @@ Edits = frozenset[DriverEdit]
 class Nudge(NamedTuple):
     """A small perturbation of one driver at the fork, to tell a cause from luck."""
 
-    metres: float  # onward
+    metres: float  # forwards
     speed: float  # m/s
 
 
 class CounterfactualRun(NamedTuple):
-    crashes: bool  # the same two
+    crashes: bool  # the same two still collide
     rows: Table  # TRACE, from some seconds before the earliest fork
     collisions: list[Record]  # EVENT, from the fork on
 
@@ -62,7 +62,7 @@ class NotDeterministicError(Exception):
 
 
 def _without(program: Program, removed: Iterable[DriverEdit]) -> Program:
-    """Each edit keeps its place, and so the others keep their random numbers."""
+    """The program with these edits zeroed. Each keeps its place, so the others keep their random numbers."""
     gone, nothing = {(edit.layer, edit.place) for edit in removed}, dict.fromkeys(("amount", "spread", "wobble"), 0.0)
     layers = {
         layer: tuple(
@@ -105,7 +105,7 @@ class _Nudging(Hook):
 
 
 class CounterfactualReplay:
-    """Replays of one crash. One raises `StackError` if a user's stack fails, `NotDeterministicError` if it strays."""
+    """Replays of one crash. They raise `StackError` if a user's stack fails, `NotDeterministicError` if it strays."""
 
     def __init__(self, episode: EpisodeRecord, t: float, other: int, rule: str | None = None) -> None:
         """`rule` is the traffic rule that the stack broke."""
@@ -190,7 +190,7 @@ class CounterfactualReplay:
 
     @cached_property
     def _same_crash_from(self) -> int:
-        """The same two may have crashed before."""
+        """The tick from which a collision of the same two is this crash, and not an earlier one of theirs."""
         ticks = [hit["tick"] for hit in self.record.collisions if (hit["actor"], hit["detail"]) == (EGO_ID, self.other)]
         return int(ticks[-2] + self.impact) // 2 if len(ticks) > 1 else 0
 
@@ -204,8 +204,8 @@ class Misperceptions(Hook):
 
     def __init__(self, replay: CounterfactualReplay) -> None:
         self._replay = replay
-        self._values: dict[DriverEdit, list[tuple[int, float]]] = {}  # at the ticks at which it had an effect
-        self._overlooked: dict[int, dict[int, int]] = defaultdict(dict)  # by driver and object, the last tick
+        self._values: dict[DriverEdit, list[tuple[int, float]]] = {}  # (tick, value) whenever the edit had an effect
+        self._overlooked: dict[int, dict[int, int]] = defaultdict(dict)  # the last tick, by driver and object
         self._reading: Edits = frozenset()
 
     def read(self, edits: Edits) -> None:

@@ -21,9 +21,9 @@ from hdsim_sim.takeover import watch
 # The relative speed, in m/s, at which a car's front seriously injures one in ten (Lubbe, Wu and Jeppsson 2022).
 ONE_IN_TEN = {"pedestrian": 29 / 3.6, "cyclist": 44 / 3.6, "motorcycle": 48 / 3.6}
 ONE_IN_TEN_IN_A_CAR = 112 / 3.6
-STEEPNESS = 3.5  # log odds for each multiple of that speed. It is this project's choice, and changes no ranking
-MUCH_MILDER = math.sqrt(0.5)  # of the speed, which is half of the energy
-WORTH_GAINING = 10 / 3.6  # m/s
+STEEPNESS = 3.5  # log odds of injury for each multiple of that speed. This project chose it; it changes no ranking
+MUCH_MILDER = math.sqrt(0.5)  # the share of the speed, half of the energy, at which a crash is much milder
+WORTH_GAINING = 10 / 3.6  # m/s by which it must also be slower
 
 IN_LINE = 2.0  # s for which one has been behind the other, in a rear-end crash
 HISTORY = 15.0  # s before the impact that are looked at
@@ -53,12 +53,12 @@ class Severity(NamedTuple):
 
 
 def against_scenery(speed: float, closing: float) -> Severity:
-    """A wall does not give, so it is like a head-on crash with a like car at the same speed."""
+    """The severity of hitting a wall: that of a head-on crash with a like car at the same speed."""
     return Severity(speed, 0.0, speed, closing, 2.0 * speed / ONE_IN_TEN_IN_A_CAR)
 
 
 def severity_of(simulation: Simulation, rows: Table, collision: Record) -> Severity:
-    """`simulation` has just had the collision, an EVENT, and `rows` are the TRACE rows that led to it."""
+    """A collision's severity. `simulation` has just had it, and `rows` are the TRACE rows that led to it."""
     ids, closing = (int(collision["actor"]), int(collision["detail"])), float(collision["value"])
     own, theirs = (complex(velocities(rows[rows["id"] == actor][-2:], simulation.settings.dt)[-1]) for actor in ids)
     bodies = [simulation.world.actors[simulation.world.actors["id"] == actor][0] for actor in ids]
@@ -74,13 +74,13 @@ def severity_of(simulation: Simulation, rows: Table, collision: Record) -> Sever
 
 
 def name_in(rows: Table, actor: int) -> str:
-    """`rows` holds some TRACE rows of the actor."""
+    """An actor's name in sentences. `rows` holds some TRACE rows of it."""
     kind = int(rows["kind"][rows["id"] == actor][0])
     return "the stack" if actor == EGO_ID else f"{'parked vehicle' if kind == OBSTACLE else KIND_NAMES[kind]} {actor}"
 
 
 def track_of(episode: EpisodeRecord, rows: Table, actor: int) -> RoadUserTrack:
-    """`rows` holds the TRACE rows of everybody."""
+    """One actor's track, from the TRACE rows of everybody."""
     dt = episode.summary["settings"]["dt"]
     route = episode.route.lanes if actor == EGO_ID and episode.route else np.zeros(0, np.int32)
     own = rows[rows["id"] == actor]
@@ -96,7 +96,7 @@ class Crash:
     rows: Table  # TRACE, of everybody
     stack: RoadUserTrack
     other: RoadUserTrack
-    seen: Mask  # the other was in the stack's sensors
+    seen: Mask  # by tick: the other party was in the stack's sensors
     sight: float  # m that the sensors reach in this weather
     hardest_brake: float  # m/s² that the stack's vehicle can do on this road
     severity: Severity
@@ -135,11 +135,11 @@ class Crash:
         return (len(self.seen) - tick) * self.dt
 
     def index(self, tick: int) -> int:
-        """A tick of the episode, as one of the arrays."""
+        """Convert a tick of the episode to an index of the arrays."""
         return tick - self.impact + len(self.seen)
 
     def shared(self, tick: int) -> int:
-        """A tick of the stack's own rows, which may start earlier, as one of the arrays."""
+        """Convert an index of the stack's own rows, which may start earlier, to an index of the arrays."""
         return tick - len(self.stack.rows) + len(self.seen)
 
     @cached_property
@@ -171,7 +171,7 @@ class Crash:
 
 
 class _DetectionLog(TraceCollector):
-    """Notes whether the other is in the sensors, in a simulation that the careful driver watches."""
+    """Notes the ticks at which the other party is in the stack's sensors. It needs `watched_forks`."""
 
     def __init__(self, other: int) -> None:
         super().__init__()
@@ -211,7 +211,7 @@ def watched_forks(episode: EpisodeRecord) -> Forks:
 
 
 def reconstruct(episode: EpisodeRecord, forks: Forks, t: float, other: int) -> Crash:
-    """`forks` come from `watched_forks`."""
+    """Replay the seconds before the collision with `other` at time `t`. `forks` come from `watched_forks`."""
     impact, detections = impact_tick(episode, t), _DetectionLog(other)
     start = max(impact - impact_tick(episode, HISTORY), 0)
     forks.forget_after(start)

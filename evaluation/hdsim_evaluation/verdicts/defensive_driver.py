@@ -25,28 +25,28 @@ from hdsim_sim.takeover import HARDEST_BRAKE, evade, put_at_the_wheel, stack_sta
 
 DEFENSIVELY, WAITING = "driving defensively", "waiting for the other to pass"
 LEAD_INS = (12.0, 5.0, 3.0)  # s before the impact at which the defensive driver takes over, tried in turn
-MOST_SHIFT = 5.0  # s; one who is later than this has waited for something that the stack did not
-ANTICIPATION = 2.0  # s before the hazard's cue, from which it shares the road with the other
-ARRIVED = 4.5  # m from the stack's place of impact
-SAME_PLACE = (2.0, 0.4)  # m along and across, of the other at its cue
-ON_TIME, CORRECTIONS = 0.1, 5  # s, and tries at it
+MOST_SHIFT = 5.0  # s of time shift; a driver who is later than this has waited for something that the stack did not
+ANTICIPATION = 2.0  # s before the hazard's cue, from which the defensive driver shares the road with the other
+ARRIVED = 4.5  # m from the stack's place of impact, within which the driver has got there
+SAME_PLACE = (2.0, 0.4)  # m along and across by which the other may be off its recorded place, at its cue
+ON_TIME, CORRECTIONS = 0.1, 5  # s by which the arrival may be off, and attempts to correct it
 A_MOMENT = 0.3  # s
-BY_CHANCE, RESPONSE = 0.5, 0.2  # s of post-encroachment time, and m by which a response holds a driver back
-NEAR = 3.0  # m of clearance, for a leader that needed no response
+BY_CHANCE, RESPONSE = 0.5, 0.2  # a pass within so many s is luck, unless the driver held back by so many m
+NEAR = 3.0  # m of clearance within which a leader was met, even if it needed no response
 FOLLOWING = 3.0  # s, within which a follower is still a hazard
-JUST_BEFORE, UNDER_WAY = 4.0, 0.3  # s before the impact, and m/s
+JUST_BEFORE, UNDER_WAY = 4.0, 0.3  # "just before" the impact, in s, and "under way", in m/s, for `_staying_put`
 NO_ROUTE = np.zeros(0, np.int32)
 
 FOLLOWER_LEAD_INS = (1.5, 5.0, 10.0)  # s before the stack began to slow, at which the defensive driver takes over
-AT_A_CRAWL = 5.0  # s before the impact at which it takes over from a stack that was not slowing
-GENTLER = 0.3  # m/s² less at the hardest
-CRAWL = 0.45  # of the reference driver's speed
-PREVIEW = 5.0  # s
-BRISK = 1.2  # times the comfortable speed for a bend
+AT_A_CRAWL = 5.0  # s before the impact at which that driver takes over from a stack that was not slowing
+GENTLER = 0.3  # m/s² by which its hardest braking must be gentler than the stack's
+CRAWL = 0.45  # share of the reference driver's speed, below which the stack was crawling
+PREVIEW = 5.0  # s ahead for which bends and speed limits count
+BRISK = 1.2  # times a road's comfortable speed, up to which a speed could be kept
 
 
 class _TakingOver(Hook):
-    """A hook comes after the record's entries, so this takeover works in the episode's first tick too."""
+    """Hands over to the reference driver. Hooks run after the record's entries, so it works at tick 0 too."""
 
     def before(self, simulation: Simulation) -> int:
         take_over(simulation)
@@ -64,7 +64,7 @@ def _lateness(crash: Crash, alone: Table) -> int | None:
 
 
 def _is_same_hazard(crash: Crash, run: ReferenceRun, cue: int) -> bool:
-    """The other does, up to its cue, what it did in the record."""
+    """Whether the other party does, up to its cue, what it did in the record."""
     recorded, again = (rows[rows["tick"] == cue] for rows in (crash.other.rows, run.other))
     if not len(recorded) or not len(again):
         return False
@@ -147,13 +147,13 @@ class _RetimedApproach:
 
 
 def _retimed_approach(crash: Crash, start: int, cue: int) -> ReferenceRun | None:
-    """If the other party behaves differently for sharing the road with the driver, the driver joins at the cue."""
+    """The approach, shifted in time. If sharing the road changes what the other does, the driver joins at the cue."""
     retimed = _RetimedApproach(crash, start)
     return retimed.run(cue - crash.ticks(ANTICIPATION), cue) or retimed.run(cue, cue)
 
 
 def _same_lane_approach(crash: Crash, start: int, cue: int) -> ReferenceRun | None:
-    """With no shift in time: at any speed, the driver catches up with a leader, and a follower with the driver."""
+    """The approach with no shift in time: at any speed, the driver meets a leader, or a follower meets it."""
     crash.forks.go_to(start, keep=True)
     crash.forks.go_on(start + 1, _TakingOver(), trace := until_first_crash())
     run = reference_driver.run_to_end(crash, trace, DEFENSIVELY, None)
@@ -166,7 +166,7 @@ def _same_lane_approach(crash: Crash, start: int, cue: int) -> ReferenceRun | No
 
 
 def _staying_put(crash: Crash, earliest: int) -> ReferenceRun | None:
-    """For a stack that moved off just before, with the other in view and under way."""
+    """A run that stays put, for a stack that moved off just before, with the other in view and under way."""
     standing = np.flatnonzero(np.abs(crash.ahead.speed) < STANDSTILL)
     if not len(standing) or not 1.5 * crash.dt < crash.before(now := int(standing[-1])) < JUST_BEFORE:
         return None
@@ -178,7 +178,7 @@ def _staying_put(crash: Crash, earliest: int) -> ReferenceRun | None:
 
 
 def best_approach(crash: Crash, cue: int, earliest: int) -> ReferenceRun | None:
-    """`cue` is the tick of the hazard's onset. None if the defensive driver cannot be made to meet the hazard."""
+    """The defensive driver's best run; None if it cannot be made to meet the hazard, whose onset is tick `cue`."""
     view, runs = crash.ahead, []
     leads = view.facing[-1] > 0.7 or abs(crash.other.rows["speed"][-1]) < 0.1
     leads = leads and not crash.on_foot and (last_run_start(view.in_path) or 0) < max(crash.index(cue), 1)

@@ -7,11 +7,11 @@ from hdsim_evaluation.verdicts.crash import Crash
 from hdsim_evaluation.verdicts.paths import Mask, last_run_start
 from hdsim_evaluation.verdicts.road_user import in_road
 
-EARLIEST = 8.0  # s before the impact
+EARLIEST = 8.0  # s before the impact; no onset is earlier
 FORGOTTEN = 1.0  # s without any cue, after which the next is a new hazard
 WANDER = 0.375  # m from a lane's centre, after UN R157
-DRIFT = 0.15  # m/s
-CLOSING_SECONDS = 6.0  # to a collision with something ahead
+DRIFT = 0.15  # m/s sideways, from which a neighbour is drifting over
+CLOSING_SECONDS = 6.0  # a lower time to collision with something ahead is a cue
 SHORT_HEADWAY = 1.0  # s
 BRAKING = -1.5  # m/s²
 COMFORTABLE_BRAKE = 3.0  # m/s²
@@ -29,7 +29,7 @@ def _in_the_way(crash: Crash) -> Mask:
 def _coming_over(crash: Crash) -> Mask:
     """The other drifts over from a lane beside the stack's, in either direction."""
     view, rows = crash.ahead, crash.other.rows
-    towards = -np.sign(view.left * view.facing)  # the side of the stack's path, to the other
+    towards = -np.sign(view.left * view.facing)  # the side on which the other has the stack's path
     announced = (rows["d"] * towards > WANDER) | (rows["indicator"] == towards) | (view.clearance < 0.5)
     in_view = view.ahead > -0.5 * (rows["length"] + crash.stack.rows["length"][-1])
     reaches = view.clearance < 4.0 * view.inward
@@ -74,7 +74,7 @@ def _stepping_out(crash: Crash) -> Mask:
 
 
 def hazard_onset(crash: Crash) -> int | None:
-    """A tick of the crash's arrays; None if the other was never seen as a hazard."""
+    """The onset, as an index of the crash's arrays; None if the other was never seen as a hazard."""
     cues = _in_the_way(crash)
     if crash.on_foot:
         cues |= _stepping_out(crash)

@@ -22,7 +22,7 @@ from hdsim_evaluation.verdicts.road_user import OVER_THE_LINE, RoadUserTrack, St
 
 AT_A_JUNCTION = ("crossing_paths", "turn_across_path")
 IN_LINE = ("struck_from_behind", "lead_stopped", "lead_slower", "lead_braking")
-STACK_HAD_TO_WAIT = ("give way", "red light", "stop sign")  # rules
+STACK_HAD_TO_WAIT = ("give way", "red light", "stop sign")  # the rules under which the stack had to wait
 PAST_THE_JUNCTION = 25.0  # m, within which a crash may still come of running its line
 
 # The kinds of edit that can lead to each kind of mistake, the likeliest first.
@@ -41,10 +41,10 @@ ABOUT_OTHERS: tuple[EditKind, ...] = (
 
 MOVED_OVER = "moved over into {whose} path"
 
-STILL_MEET = 40.0  # m
+STILL_MEET = 40.0  # m; in a replay the two must come this near, or it shows nothing
 SAME_LANE = 1.2  # m between centres
-STRAYED, OUT_OF_LANE = 0.2, 0.9  # m farther to the side
-HELD_BACK = 0.3  # m less far on
+STRAYED, OUT_OF_LANE = 0.2, 0.9  # m sideways: the least that counts, and enough to leave a lane
+HELD_BACK = 0.3  # m less far on, at which a replayed driver counts as having held back
 BRAKING, HARD_BRAKING = -1.0, -3.5  # m/s²
 
 
@@ -54,9 +54,9 @@ class Involvement:
 
     did: RoadUserTrack
     victim: int  # whom it hit, else the stack
-    theirs: RoadUserTrack | None  # the victim's, if that was there
+    theirs: RoadUserTrack | None  # the victim's track, if the victim was there
     hit: bool
-    rule: str | None  # that the victim broke
+    rule: str | None  # the traffic rule that the victim broke
 
     def _lately(self, track: RoadUserTrack) -> Table:
         return track.rows[-round(LOOK_BACK / track.dt) :]
@@ -70,7 +70,7 @@ class Involvement:
 
     @cached_property
     def bearing(self) -> complex:
-        """Metres ahead and to the left, of the victim at the end."""
+        """The victim's final position, in metres ahead (real) and to the left (imaginary)."""
         if self.theirs is None:
             return 0j
         apart = positions(self.theirs.rows)[-1] - positions(self.did.rows)[-1]

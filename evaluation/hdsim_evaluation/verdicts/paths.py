@@ -72,7 +72,7 @@ class Path:
         self._directions = np.where(self._lengths > 1e-6, steps / self._lengths, 1.0)
         self._starts = np.cumsum(self._lengths) - self._lengths - EXTENSION
         self.along = np.interp(progress, progress[kept], self._starts[len(before) : len(before) + len(kept)])
-        self.along += progress - np.clip(progress, 0.0, progress[kept[-1]])  # m, of each row
+        self.along += progress - np.clip(progress, 0.0, progress[kept[-1]])  # m along the path, of each row
 
     def locate(self, points: Positions) -> tuple[Floats, Floats, Positions]:
         """For each point: metres along the path, metres to its left, and the path's direction there."""
@@ -101,7 +101,7 @@ class FrenetView:
 
     @property
     def in_path(self) -> Mask:
-        """Always true at the impact, wherever a swinging nose or tail made the contact."""
+        """By tick, whether the other is in the path. Always true at the impact, even if a swinging tail hit."""
         return np.append(self.clearance[:-1] < BRUSHING, True)
 
     @property
@@ -133,7 +133,7 @@ class FrenetView:
 
 
 def velocities(rows: Table, dt: float) -> Positions:
-    """In a turn, a vehicle's centre moves at an angle to its heading. A wreck slides whichever way it faces."""
+    """Each row's velocity. In a turn, the centre moves at an angle to the heading; a wreck slides any way."""
     facing = np.exp(1j * rows["heading"].astype(float))
     driven = rows["speed"] * facing
     if len(rows) > 1:
@@ -145,7 +145,7 @@ def velocities(rows: Table, dt: float) -> Positions:
 
 
 def view_from(path: Path, viewer: Table, other: Table, dt: float) -> FrenetView:
-    """`other` may have fewer rows than the path's own `viewer`; both end at the same tick."""
+    """`other` as seen from the `viewer`'s path. It may have fewer rows; both end at the same tick."""
     own, viewer = path.along[-len(other) :], viewer[-len(other) :]
     along, left, direction = path.locate(positions(other))
     facing, velocity = np.exp(1j * other["heading"].astype(float)) / direction, velocities(other, dt) / direction

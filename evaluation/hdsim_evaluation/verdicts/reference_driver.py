@@ -25,7 +25,7 @@ from hdsim_sim.takeover import HARDEST_BRAKE, evade, take_over
 
 AFTERMATH = 4.0  # s after the recorded impact for which the reference driver must touch nobody
 LONGEST_AFTERMATH = 12.0  # s, while the two are still closing
-CLOSING = 0.3  # m/s
+CLOSING = 0.3  # m/s above which the two are still closing
 
 # After UN R157's careful and competent driver.
 RISK_PERCEPTION = 0.4  # s
@@ -33,10 +33,10 @@ REACTION = 0.75  # s
 CRITICAL = 2.0  # s before the impact, from which an emergency manoeuvre is called for
 
 MODERATE_BRAKE = 3.5  # m/s², which a follower can cope with
-ALONG_THE_ROAD = 0.95  # cosine of a heading
+ALONG_THE_ROAD = 0.95  # cosine of the angle to the road, above which a vehicle is coming along it
 ROOM = 0.25  # m; a narrower escape is shown only if there is no other
-SWERVES = (0.6, 1.2, 2.2, 3.5)  # m
-DRIVES_ON = 1.0  # s after the recorded impact, from which one who has not braked drives on carefully
+SWERVES = (0.6, 1.2, 2.2, 3.5)  # m to the side, tried in turn
+DRIVES_ON = 1.0  # s after the recorded impact, from which a driver who has not braked drives on carefully
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ class _Without(Hook):
 
 
 def drive_alone(crash: Crash, until: int, keeps_other: bool = False) -> Table:
-    """The stack's TRACE rows from wherever the fork is, as a rule in a world that lacks the other party."""
+    """Drive on to tick `until`, without the other party unless `keeps_other`. Returns the stack's TRACE rows."""
     trace = until_first_crash()
     crash.forks.go_on(until, Hook() if keeps_other else _Without(crash.other_id), trace)
     rows = trace.rows()
@@ -145,7 +145,7 @@ def response_ticks(crash: Crash) -> int:
 
 
 def manoeuvres(crash: Crash, acts: int) -> Iterator[Manoeuvre]:
-    """The plainest first. Nobody steers towards a vehicle that comes along the road, in the hope that it crosses."""
+    """Manoeuvres, the plainest first. None steers towards a vehicle coming along the road, hoping that it crosses."""
     yield from (Manoeuvre(brake, 0.0) for brake in (HARDEST_BRAKE, MODERATE_BRAKE))
     if crash.stack.rows["speed"][-1] < -0.1:
         return

@@ -14,16 +14,16 @@ from hdsim.roads.tables import FORK, LIGHT, MERGE, RED, STOP_SIGN, UNCONTROLLED,
 from hdsim_evaluation.verdicts.paths import Mask, Path, Positions, first_true, lanes_ahead, last_run_start, positions
 
 OVER_THE_LINE = 0.3  # m by which a nose is past a stop line before it has crossed it
-HALTED = 0.5  # m/s
+HALTED = 0.5  # m/s below which a vehicle has stopped
 OUT_OF_LANE = 0.1  # m by which a side is past the lane's edge
 LANE_MEMORY = 6.0  # s; a lane that was entered earlier is a vehicle's own
 KERB = 0.3  # m outside a lane that are still road
-AFTER_A_MERGE = 40.0  # m within which a crash may still come of it
+AFTER_A_MERGE = 40.0  # m after a merge, within which a crash may still come of it
 
 
 @dataclass(frozen=True)
 class StopLine:
-    """A stop line on the way."""
+    """A stop line on a road user's way."""
 
     lane: int
     control: int
@@ -35,7 +35,7 @@ class StopLine:
 
 @dataclass(frozen=True)
 class LaneDeparture:
-    """A move out of a lane."""
+    """A road user's move out of its lane."""
 
     began: int  # the tick of the first sideways motion
     crossed: int  # the tick at which its side was over the edge
@@ -55,7 +55,7 @@ class RoadUserTrack:
         return Path(self.roads, self.rows, self._route)
 
     def _intended(self, lane: int) -> int:
-        """Early in a fork an onlooker cannot tell the branches apart, but a route can."""
+        """The branch of a fork that the route takes. Early in a fork, position alone cannot tell them apart."""
         row = self.roads.lanes[lane]
         if lane in self._route or row["junction"] < 0 or not row["previous_count"]:
             return lane
@@ -125,7 +125,7 @@ class RoadUserTrack:
 
     @cached_property
     def departure(self) -> LaneDeparture | None:
-        """None unless the road user ends outside the lane that it had a few seconds before."""
+        """The move out of the lane that the road user had a few seconds before, or None if it ends in that lane."""
         if not self.drives or self.rows["lane"][-1] < 0:
             return None
         start = max(len(self.rows) - 1 - round(LANE_MEMORY / self.dt), 0)
@@ -150,8 +150,8 @@ class RoadUserTrack:
         return bool(abs(row["d"]) + 0.5 * row["width"] > room + KERB)
 
     def meeting_with(self, other: "RoadUserTrack") -> tuple[int, Record] | None:
-        """The CONFLICT zone in which both road users end, after this one's lane through it."""
-        best, least = None, 4.0  # m outside the zones
+        """This road user's lane, and the CONFLICT zone on it in which both road users end; or None."""
+        best, least = None, 4.0  # m by which the two may be outside their zones
         for lane in dict.fromkeys(self.lanes):
             conflicts = self.roads.conflicts_of(lane)
             for conflict in conflicts[np.isin(conflicts["other"], other.lanes) & (conflicts["kind"] != FORK)]:

@@ -12,14 +12,14 @@ from hdsim_evaluation.verdicts.road_user import HALTED, in_road
 from hdsim_evaluation.verdicts.slowing import CRAWLING, great_slowing, harsh_braking, was_needless
 
 KMH = 3.6
-REACTION = 1.0  # s that the rules grant anybody
-MODERATE_BRAKE = 3.5  # m/s² that they ask of the stack
+REACTION = 1.0  # s of reaction that the rules grant anybody
+MODERATE_BRAKE = 3.5  # m/s² of braking that the rules ask of the stack
 IMPOSED_BRAKE = 3.0  # m/s² that a lane change may ask of others, as in UN R79
 R79_DELAY, R79_GAP = 0.4, 1.0  # s before that braking, and s of gap that it must leave
 FULL_GAP, SETTLING = 2.0, 3.0  # s of gap, for a stack that brakes within so many seconds of changing lane
 YIELDED_BRAKE = 1.5  # m/s² that may be asked of traffic with priority
 EMERGENCY_BRAKE = 7.0  # m/s²
-WELL_IN_THE_WAY = 0.5  # m
+WELL_IN_THE_WAY = 0.5  # m by which the stack must be inside the other's path to block it
 SPEEDING = 1.1  # times the limit
 BEYOND_THE_LINE = 25.0  # m past a junction or a light, within which running it can matter
 
@@ -54,7 +54,7 @@ def _ran_the_line(crash: Crash) -> Breach | None:
         span = lane["length"] if lane["junction"] >= 0 else 0.0
         if line.crossed is None or not line.ran or -line.to_go[-1] > span + BEYOND_THE_LINE:
             continue
-        if other.drives:  # the line has to have protected it
+        if other.drives:  # the line must be one that protected the other party
             met = crash.meeting is not None and lanes["junction"][crash.meeting[0]] == lane["junction"]
             across = abs(crash.ahead.facing[-1]) < 0.7 and -line.to_go[-1] < span + 5.0
             if not (met or across) or other.rows["wrecked"][-1]:
@@ -99,7 +99,7 @@ def _failed_to_give_way(crash: Crash) -> Breach | None:
         return None
     view, opposite = crash.ahead, crash.opposite
     in_line = view.facing[-1] > 0.7 and view.gap[view.entered] > 0.0 and crash.before(view.entered) > 2.0
-    if in_line:  # it had let the other in ahead of it
+    if in_line:  # the stack had let the other in ahead of it
         return None
     entered = opposite.entered
     if opposite.gap[entered] > 0.0 and opposite.needed_brake(entered, REACTION) < YIELDED_BRAKE:
@@ -151,7 +151,7 @@ def _left_its_lane(crash: Crash) -> Breach | None:
     stack, view, opposite = crash.stack, crash.ahead, crash.opposite
     if (departure := stack.departure) is None:
         return None
-    # In its own lane, it would have passed the other by.
+    # The rule applies only if the stack, in its own lane, would have missed the other.
     half_widths = abs(view.left[-1]) - view.clearance[-1]
     if abs(view.left[-1] + departure.offset) < half_widths:
         return None
@@ -208,7 +208,7 @@ def _clear_distance(crash: Crash) -> Breach | None:
         noticed > 0 and view.ahead[since + noticed] > 0.9 * crash.sight and view.onward[-1] > -HALTED
     )
     leads = not crash.on_foot and view.onward[-1] > -HALTED and (view.facing[-1] > 0.7 or rows["speed"][-1] < HALTED)
-    was_there = noticed > 0 or since == 0 or warned  # it did not cut in, or crash without braking
+    was_there = noticed > 0 or since == 0 or warned  # the other did not cut in, or crash without braking
     most = _emergency_brake(crash) if at_the_limit_of_sight or (leads and (was_there or not braked)) else MODERATE_BRAKE
     if needed <= most or (at_the_limit_of_sight and not braked):
         where = "in the road" if crash.on_foot else "in its path"

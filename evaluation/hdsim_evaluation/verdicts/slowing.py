@@ -18,10 +18,10 @@ HARSH_FOR = 0.5  # s
 LATELY = 4.0  # s before the impact
 MOVING_OFF = 3.0  # s that anybody may take to move off once the way is free
 SETTLED = 0.5  # s at a standstill
-IN_LANE = 1.0  # m from its centre
+IN_LANE = 1.0  # m from the lane's centre
 CRAWLING = 1.5  # m/s
-MUCH_SLOWER, LEAST_LOSS = 0.6, 4.0  # a share of its former speed, and m/s
-QUEUE_GAP, AT_THE_LINE = 15.0, 15.0  # m
+MUCH_SLOWER, LEAST_LOSS = 0.6, 4.0  # great slowing: to this share of its speed, and by so many m/s
+QUEUE_GAP, AT_THE_LINE = 15.0, 15.0  # m to a queue ahead, and to a stop line, within which it is waiting there
 IN_THE_WAY, ON_THE_KERB = 2.7, 5.0  # m from the stack's path, for a vehicle and for somebody on foot
 
 
@@ -54,7 +54,7 @@ def _moments(crash: Crash, since: int) -> list[int]:
 
 
 def _is_no_reason(crash: Crash, since: int) -> bool:
-    """The other party is no reason to slow down if it comes from behind, nor to go on standing in its way."""
+    """Whether the other party was no reason to slow: it came from behind, or the stack stood in its way."""
     return bool(crash.from_behind or crash.stack.rows["speed"][since] < CRAWLING)
 
 
@@ -111,7 +111,7 @@ def great_slowing(crash: Crash) -> int | None:
 
 
 def was_needless(crash: Crash, since: int) -> bool:
-    """Nothing gave the stack a reason from that tick of its rows on, and the defensive driver would have driven on."""
+    """Whether the stack had no reason to slow from that tick on, and the defensive driver would have driven on."""
     rows = crash.stack.rows
     if had_reason_since(crash, since):
         return False

@@ -18,13 +18,13 @@ from hdsim_sim.replay import Forks
 from hdsim_sim.settings import EMBEDDED
 
 ON_RECORD = " It was tried against the others' recorded paths, as CARLA cannot be rerun exactly."
-UNSEEN_CUE = 1.0  # s before the impact, which stand for the onset of a hazard that the sensors never showed
+UNSEEN_CUE = 1.0  # s before the impact, taken as the onset of a hazard that the sensors never showed
 
 _EVIDENCE = ("hazard_t", "last_takeover_t", "ghost", "manoeuvre", "least_gap", "reference_speed")
 
 
 def _best_reference_run(crash: Crash, onset: int | None, earliest: int) -> ReferenceRun | None:
-    """`onset` is a tick of the episode."""
+    """The reference run that does best. `onset` and `earliest` are ticks of the episode."""
     if crash.rear_ended:
         return best_against_rear_end(crash, earliest)
     escape = None if onset is None else best_escape(crash, max(onset, earliest))

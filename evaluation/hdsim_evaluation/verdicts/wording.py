@@ -91,7 +91,7 @@ def _those(values: Mapping[DriverEdit, float]) -> str:
 
 
 def _breach(replay: CounterfactualReplay) -> str:
-    """What the stack did."""
+    """The stack's breach of the rule, in words."""
     words = _BREACHES.get(replay.rule or "", f"broke the rule '{replay.rule}'")
     return words.format(other=name_in(replay.record.rows, replay.other))
 
@@ -103,7 +103,7 @@ def edits_text(
     clean: bool,
     others: bool,
 ) -> str:
-    """`clean`: without these edits the stack hits nobody else either. `others`: more edits go unnamed."""
+    """The cause in words. `clean`: without these edits the stack hits nobody. `others`: more edits go unnamed."""
     rows, clauses = replay.record.rows, []
     for actor in dict.fromkeys(edit.actor for edit in values):
         mistake, party = mistake_of[actor].mistake, mistake_of[actor].party
@@ -171,7 +171,7 @@ def stack_text(replay: CounterfactualReplay, party: Involvement | None) -> str:
 
 
 def _gravest(values: Mapping[DriverEdit, float]) -> dict[DriverEdit, float]:
-    """Outright errors, and then those that use most of their bounds."""
+    """The edits worth naming: outright errors, and then those that use most of their bounds."""
     active = [edit for edit, value in values.items() if value]
     active.sort(key=lambda edit: (edit.kind not in OUTRIGHT, -abs(values[edit]) / max(map(abs, BOUNDS[edit.kind]))))
     named = list(dict.fromkeys((edit.actor, edit.kind) for edit in active))[:NAMED_ERRORS]

@@ -10,7 +10,6 @@ FOLDER = Path(__file__).parent
 
 @cache
 def entries() -> dict[str, Path]:
-    """The catalogue's files, by name."""
     return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
 
 

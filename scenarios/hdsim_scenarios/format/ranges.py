@@ -55,7 +55,7 @@ class Distribution(SchemaModel):
 
 
 def find_ranges(document: YamlDocument) -> dict[KeyPath, Distribution]:
-    """The ranges in the order of their keys, so that the order of a file's lines changes nothing."""
+    """A file's ranges, sorted by key, so that the order of its lines changes nothing."""
     found = sorted(_ranges(document.content, ()), key=lambda pair: str(pair[0]))
     return {key: checked(Distribution, value, document, key) for key, value in found}
 

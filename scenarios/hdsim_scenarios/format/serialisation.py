@@ -21,12 +21,12 @@ from hdsim_scenarios.format.concrete_schema import ConcreteFile, ConcreteRoute, 
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import STORED_NAMES, AssignDriver, Choose, Enter, Intervention, Revise, SetLight, ShiftLights
 
-STRAYING = 0.05  # m by which a rounded route may differ
+STRAYING = 0.05  # m by which a simplified route may stray from the true one
 DIGITS = 3
 ABOUT_A_LANE = ("gap", "amber")
 
 _KINDS = {key: kind for kind, key in STORED_NAMES.items()}
-_MAIN_FIELD = {"lapse": "duration", "leave": "reason", "deliberate": "on", "revise": "program"}  # is the step's value
+_MAIN_FIELD = {"lapse": "duration", "leave": "reason", "deliberate": "on", "revise": "program"}  # the step's value
 _NOT_WRITTEN = ("tick", "actor", "details", "log_density")
 
 
@@ -74,7 +74,7 @@ def serialise(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, ro
         return round(float(value), digits) if rounded else float(value)
 
     actors: dict[int, dict[str, Any]] = {}
-    programs: dict[int, Program] = {}  # that each driver has so far
+    programs: dict[int, Program] = {}  # each driver's latest perception program
     content: dict[str, Any] = {"actors": actors, "lights": []}
     ids = MapIds(road_map)
     for done in spec.timeline or ():

@@ -63,7 +63,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    """Quoted if the reader would take it for something else, as it would an id such as 12e3456789."""
+    """A YAML string, quoted if the reader would take it for something else, as it would the id 12e3456789."""
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if scalar(text) == text else "'")
 
 

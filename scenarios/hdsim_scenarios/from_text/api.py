@@ -23,7 +23,7 @@ from hdsim_sim.warm_up import warm_up_aloud
 
 FORMAT = 1
 SEEDS = 5
-ENOUGH = 4  # of those, in which the encounter must happen
+ENOUGH = 4  # seeds in which the encounter must happen
 
 Content = dict[str, Any]
 
@@ -33,7 +33,7 @@ CAR_LENGTH = 4.7  # m
 
 class Detail(NamedTuple):
     words: str
-    write: Callable[[Content], None] | None  # None if the entry has no place for it
+    write: Callable[[Content], None] | None  # adds the detail to a file; None if the entry has no place for it
 
 
 def generate(
@@ -125,7 +125,7 @@ def _setter(*key: str, value: Any, instead_of: tuple[str, ...] = ()) -> Callable
 
 
 def _joined_style(own: str, wanted: str) -> str:
-    """The entry's traits stay, on the layers that the sentence leaves empty."""
+    """The wanted style, plus the entry's own traits on the layers that the sentence leaves empty."""
     traits = [*wanted.split("+"), *own.split("+")]
     chosen = (next((trait for trait in traits if trait in names), "") for names in LAYER_TRAITS.values())
     return "+".join(filter(None, chosen))
@@ -170,7 +170,7 @@ def _at_speed(speed: float) -> Callable[[Content], None]:
 
 
 def _at_distance(name: str, actor: Content, metres: float) -> Callable[[Content], None] | None:
-    """The gap at the start, for an actor that is placed by the stack; else at which its first step begins."""
+    """A setter of the distance: the gap at the start, if the stack places the actor, or else its first trigger."""
     if "of" not in actor and (place := actor.get("headway", actor.get("ahead"))) is not None:
         ahead = round((metres + CAR_LENGTH) * (-1 if max(place) < 0 else 1), 2)
         return _setter("actors", name, "ahead", value=ahead, instead_of=("headway",))

@@ -1,4 +1,4 @@
-"""Parses a sentence: the entry by TF-IDF, a sentence encoder or a chat model; the rest by rules."""
+"""Parses a sentence: finds the nearest catalogue entry by TF-IDF, an encoder or a chat model, and details by rules."""
 
 import hashlib
 import json
@@ -29,14 +29,14 @@ from hdsim_scenarios.catalogue import descriptions
 Kind = Literal["car", "van", "truck", "bus", "motorcycle"]
 Weather = Literal["clear", "rain", "fog", "night"]
 
-BUSY = 20  # vehicles of background traffic
+BUSY = 20  # background vehicles, if the sentence speaks of heavy traffic
 
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
-STEM = 5  # letters
-WORDS_WEIGHT = 0.5  # of similarity in words, beside similarity in meaning
+STEM = 5  # letters of a word that are kept as its stem
+WORDS_WEIGHT = 0.5  # the weight of TF-IDF similarity, where the encoder's has 1
 RIDGE = 0.3
-DOUBTFUL = {False: 0.2, True: 0.35}  # similarity to the nearest example, without and with the encoder
-SHOWN = 4  # examples for a chat model
+DOUBTFUL = {False: 0.2, True: 0.35}  # a match is doubtful below this similarity; without and with the encoder
+SHOWN = 4  # examples that a chat model is shown
 
 
 class ScenarioRequest(Strict):
@@ -85,7 +85,7 @@ _THEM = rf"\b(a|an|another|someone|somebody|he|she|it|that|who|driver|{'|'.join(
 
 
 def _first(text: str, patterns: dict[str, str]) -> list[str]:
-    """The names whose words are there, in the order in which they come."""
+    """The names whose patterns occur in the text, in order of appearance."""
     found = {name: re.search(rf"(?<!no )(?<!not )\b({words})\b", text) for name, words in patterns.items()}
     return [name for _, name in sorted((match.start(), name) for name, match in found.items() if match)]
 
@@ -173,7 +173,7 @@ def _embedded(texts: list[str]) -> Floats:
 
 @cache
 def _embedded_examples() -> Floats:
-    """The examples take seconds to encode, so they are kept on disk."""
+    """The examples' embeddings. They take seconds to compute, so they are cached on disk."""
     texts = [example.text for example in examples()]
     path = cache_folder() / "sentences" / f"{hashlib.sha256(json.dumps([ENCODER, texts]).encode()).hexdigest()}.npy"
     with suppress(OSError, ValueError, EOFError):
@@ -235,7 +235,7 @@ def _chat_request(text: str) -> Request:
 
 
 def read_request(text: str, llm: str) -> Reading:
-    """Speeds and distances are always read by rule, since models get units wrong."""
+    """The request that a sentence makes. Speeds and distances are always read by rule: models get units wrong."""
     provider, name = parse_spec(llm)
     if not name:
         return _nearest(text, encoded=provider != LIBRARY)

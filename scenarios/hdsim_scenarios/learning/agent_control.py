@@ -20,8 +20,8 @@ from hdsim_drivers.scene import LANE_WIDTH
 from hdsim_scenarios.learning.encoding import NO_LINE, STOP, YIELD, Vector, encode
 
 MIRROR_FROM = 0.4  # m off its lane's centre, from which a driver checks the mirror on that side
-MERGE_FROM, MERGE_LENGTH = 70.0, 40.0  # m before its lane runs out, and over which its way moves to the next
-LOST_BEYOND = 8.0  # m outside its lane
+MERGE_FROM, MERGE_LENGTH = 70.0, 40.0  # m before a lane ends at which the merge begins, and m that it takes
+LOST_BEYOND = 8.0  # m outside its lane, beyond which an agent has deviated
 
 AGENT = record(
     ("gained", "f8"),  # m along its lane in the last step
@@ -29,7 +29,7 @@ AGENT = record(
     ("limit", "f8"),
     ("slot", "i4"),
     ("id", "i4"),  # -1 once its episode is over
-    ("outside", "?"),  # of the lanes of its direction
+    ("outside", "?"),  # it is off the lanes of its direction
     ("lost", "?"),
 )
 
@@ -38,15 +38,15 @@ class ControlledAgents(NamedTuple):
     """Each array has a row for each agent."""
 
     agents: Table  # AGENT
-    progress: Table  # of a RouteMonitor, of which only the check of stop lines is used
+    progress: Table  # a RouteMonitor's rows, used only to check stop lines
     frames: Table  # FRAME: what it perceives, in a stack's terms
-    ways: Floats  # (agents, points, 2)
+    ways: Floats  # (agents, points, 2): the path ahead
     vectors: Vector
 
 
 @kernel
 def _keep_bearings(roads: Roads, actor: Record, driver: Record, scratch: Record) -> None:
-    """Its way follows whichever lane the agent has moved to."""
+    """Locate the agent, and replan its path from whichever lane it has moved to."""
     controller = driver.controller
     copy_ego_motion(actor, driver.scene)
     localise(roads, driver.scene, controller, scratch)
@@ -63,7 +63,7 @@ def _keep_bearings(roads: Roads, actor: Record, driver: Record, scratch: Record)
 
 @kernel
 def _lay_way(roads: Roads, controller: Record, scene: Record, way: Floats) -> None:
-    """The lane as it seems to lie."""
+    """Fill `way` with points 1 m apart along the lane, as the driver perceives it."""
     for index in range(len(way)):
         ahead = index + 1.0
         offset = scene.lane_offset + 0.5 * scene.lane_bend * ahead * ahead
@@ -100,7 +100,7 @@ def _fill_frame(actor: Record, scene: Record, frame: Record) -> None:
 
 @entry
 def look(roads: Roads, world: World, pool: DriverPool, workspaces: Table, controlled: ControlledAgents) -> None:
-    """Perceive for each agent, once a tick, and write its vector."""
+    """Run each agent's perception, once a tick, and write its observation vector."""
     roads, world, pool = by_reference(roads), by_reference(world), by_reference(pool)
     clock, work = world.clock[0], workspaces[0]
     rebuild(world.near, world.actors, clock.slots_used, clock.dt)
@@ -122,7 +122,7 @@ def look(roads: Roads, world: World, pool: DriverPool, workspaces: Table, contro
 
 @entry
 def judge(roads: Roads, world: World, pool: DriverPool, controlled: ControlledAgents, blank: RouteMonitor) -> None:
-    """Account, by the truth, for the step just taken. `blank` is a monitor without a route. Infractions are events."""
+    """Measure each agent's last step on the true state. `blank` is a monitor with no route. Infractions are events."""
     roads, world = by_reference(roads), by_reference(world)
     for number in range(len(controlled.agents)):
         agent = controlled.agents[number]

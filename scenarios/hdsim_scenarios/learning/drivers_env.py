@@ -25,7 +25,7 @@ Infos = dict[str, dict[str, Any]]
 
 
 class DriversEnv(ParallelEnv):  # type: ignore[misc]
-    """`agents` of the `vehicles` are agents. The other keywords are the flags of `hdsim run`. See docs/learning.md."""
+    """Of the `vehicles`, `agents` are controlled by agents. Other keywords are as in `hdsim run`: docs/learning.md."""
 
     metadata = {"name": "hdsim_drivers_v0", "render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012
 
@@ -57,7 +57,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         info = self._episodes.begin(seed, self._random, options)
         simulation, count = self._episodes.simulation, len(self._numbers)
         actors, agents = simulation.world.actors, table(count, AGENT)
-        # The vehicles nearest to the stack, or to the first vehicle, so that they meet.
+        # The agents are the vehicles nearest to the stack, or to the first vehicle, so that they meet.
         centre = simulation.backend.actor(EGO_ID if simulation.route else EGO_ID + 1)
         slots = np.flatnonzero((actors["status"] != EMPTY) & (actors["kind"] > EGO) & (actors["kind"] < PEDESTRIAN))
         distances = np.hypot(actors["x"][slots] - centre["x"], actors["y"][slots] - centre["y"])
@@ -118,7 +118,7 @@ class DriversEnv(ParallelEnv):  # type: ignore[misc]
         for name, slot in zip(self.agents, slots.tolist(), strict=True):
             control = control_for(actions[name], self._bodies[name], speeds.item(slot))
             commands["accel"][slot], commands["steer"][slot] = control.accel, control.steer
-        # For the tick itself they have no driver, so that no controller overrules them. Hooks still find one.
+        # For the tick itself agents have no driver, so that no controller overrules them. Hooks still find one.
         driver_ids[slots] = -1
         try:
             events = self._episodes.current.step()

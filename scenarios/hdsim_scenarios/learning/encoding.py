@@ -16,9 +16,9 @@ from hdsim.stack.frame import ROUTE_POINTS
 
 Vector: TypeAlias = NDArray[np.float32]
 
-WAY_POINTS = (5, 10, 20, 35, 55, 80)  # about as many metres down the route
+WAY_POINTS = (5, 10, 20, 35, 55, 80)  # route points in the vector, about so many metres ahead
 NEAREST = 8  # road users that are described one by one
-HORIZON = 100.0  # m, at which a nearness is 0
+HORIZON = 100.0  # m at which a `nearness` feature falls to 0
 TOP_SPEED = 50.0  # m/s
 LEAD_MARGIN = 0.3  # m beside the vehicle's width, within which something is in its way
 
@@ -41,7 +41,7 @@ FEATURES = (
 _ROUTE_AT, _LINE_AT = len(_OWN), FEATURES.index("line_nearness")
 _LEAD_AT, _OBJECTS_AT, _OBJECT_SIZE = FEATURES.index("lead_nearness"), FEATURES.index("object_0_present"), len(_OBJECT)
 
-# A stop line. A light's state in a frame is added to `state`.
+# A stop line. `state` indexes LINE_STATES; for a light, the frame's state of that light is added to it.
 LINE = record(("left_x", "f8"), ("left_y", "f8"), ("right_x", "f8"), ("right_y", "f8"), ("state", "i8"))
 
 
@@ -53,13 +53,13 @@ def line_row(ends: Floats, kind: str, on_route: bool) -> tuple[float, float, flo
 
 @kernel
 def _squash(value: float, half: float) -> float:
-    """Into (-1, 1), with nothing cut off. `half` gives 0.5."""
+    """Map a value into (-1, 1), with nothing cut off. A value of `half` gives 0.5."""
     return value / (abs(value) + half)
 
 
 @kernel
 def _beside(way: Floats, x: float, y: float) -> tuple[float, float, float, float]:
-    """Metres along the way from its first point and to its left, and the cosine and sine of its heading there."""
+    """A point's metres along `way` and to its left, and the cosine and sine of the way's heading there."""
     nearest, least = 0, FAR * FAR
     for index in range(len(way) - 1):
         squared = (way[index, 0] - x) ** 2 + (way[index, 1] - y) ** 2
@@ -129,7 +129,7 @@ def _encode_nearest(frame: Record, way: Floats, out: Vector) -> None:
 
 @kernel
 def encode(frame: Record, way: Floats, line_gap: float, line_state: int, out: Vector) -> None:
-    """`way` is (n, 2) points ahead, about 1 m apart, and `line_gap` is from the bumper to the next stop line on it.
+    """Write the feature vector. `way` is (n, 2) points about 1 m apart; `line_gap` is m from bumper to stop line.
 
     `out` must hold the agent's last vector, or zeros: it is the memory of having stopped at a sign.
     """
@@ -166,7 +166,7 @@ def _crossing(way: Floats, line: Record) -> float:
 
 @entry
 def encode_frame(frames: Table, route: Floats, lines: Table, out: Vector) -> None:
-    """For a stack: `frames` is one FRAME, and `lines` has a LINE for each lane that it names."""
+    """Write a stack's feature vector. `frames` is one FRAME, and `lines` has a LINE for each lane that it names."""
     frame, nearest, state = frames[0], FAR, NO_LINE
     way = route[frame.route_start : frame.route_start + ROUTE_POINTS]
     for index in range(frame.signal_count):

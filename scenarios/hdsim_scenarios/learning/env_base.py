@@ -1,4 +1,4 @@
-"""What both environments share: their flags, episodes that are stepped a tick at a time, and render modes."""
+"""Shared by the Gymnasium and PettingZoo environments: flags, episodes that are stepped by the tick, and rendering."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -30,7 +30,7 @@ RENDER_MODES = ["human", "rgb_array"]
 
 
 class EnvEpisodes:
-    """The episodes are those of `run` with the same seed and route. With `steered`, the stack's commands are given."""
+    """An environment's episodes: those of `run` with the same seed and route. With `steered`, the agent is the ego."""
 
     def __init__(self, flags: Mapping[str, Any], steered: bool) -> None:
         flags = {flag: value for flag, value in flags.items() if value is not None}
@@ -74,7 +74,7 @@ class EnvEpisodes:
         return self._routes[str(name)]
 
     def begin(self, seed: int | None, random: np.random.Generator, options: Mapping[str, Any] | None) -> dict[str, Any]:
-        """Returns the episode's seed and route."""
+        """Start an episode, and return its seed and route."""
         seed = int(random.integers(_SEEDS)) if seed is None else settings_from_flags({"seed": seed}).seed
         source, route = self.settings.map, None
         if (wanted := (options or {}).get("route")) is not None:

@@ -21,9 +21,9 @@ from hdsim_viewer.page.tracks import corners
 WIDTH, HEIGHT = 640, 400  # pixels
 SCALE = 6.0  # pixels a metre
 BEHIND = 0.3  # share of the width that is behind the agent
-FINE = 2  # it is drawn this much larger and then reduced, for smooth edges
+FINE = 2  # the picture is drawn this much larger and then reduced, for smooth edges
 IN_VIEW = 105.0  # m to the middle of a piece of road that may show
-DASH, DASH_PERIOD = 3.0, 9.0  # m
+DASH, DASH_PERIOD = 3.0, 9.0  # m of a lane marking's dash, and from one dash to the next
 
 
 @lru_cache(maxsize=4)
@@ -46,7 +46,7 @@ def _outlines(things: Table) -> Floats:
 
 
 def draw(simulation: Simulation, agents: Collection[int], frame: Record, way: Floats) -> NDArray[np.uint8]:
-    """`frame` and `way` are those of the agent that is followed."""
+    """The picture from above. `frame` and `way` are those of the agent that the view follows."""
     own, actors = frame["ego"], simulation.world.actors
     centre, cos, sin = np.array([own["x"], own["y"]]), np.cos(own["heading"]), np.sin(own["heading"])
     turn, origin = FINE * SCALE * np.array([[cos, sin], [sin, -cos]]), FINE * np.array([BEHIND * WIDTH, HEIGHT / 2])

@@ -30,7 +30,7 @@ def action_space() -> Space[Any]:
 
 
 def control_for(action: Any, vehicle: Any, speed: float) -> Control:
-    """The steering's range narrows with speed. Otherwise all that is of use on a motorway would lie within ±0.01."""
+    """The controls for an action. Steering's range narrows with speed, or a motorway would need only ±0.01 of it."""
     try:
         pedal, wheel = np.asarray(action, np.float64).reshape(2).tolist()
     except (TypeError, ValueError):

@@ -17,7 +17,7 @@ from hdsim_scenarios.learning.env_base import RENDER_MODES, EnvEpisodes, Picture
 from hdsim_scenarios.learning.spaces import action_space, control_for, observation_space, reward_terms
 from hdsim_sim.ego import ego_body
 
-TERMINAL = ("completed", "collided", "deviated")  # `blocked` and `timeout` are limits on time
+TERMINAL = ("completed", "collided", "deviated")  # `blocked` and `timeout` truncate an episode instead
 
 _frame_layout = lru_cache(maxsize=8)(frame_layout)
 

@@ -1,6 +1,6 @@
 """Places a logical scenario's actors and background traffic around one site.
 
-An actor is synchronised with the ego's arrival by rehearsing each alone, so a stack of any speed meets the same hazard.
+An actor is timed to the ego's arrival by simulating each of them alone, so a stack of any speed meets the same hazard.
 """
 
 import math
@@ -41,13 +41,13 @@ from hdsim_sim.traffic.vehicle_spawner import POINTS_KEPT_CLEAR, initial_vehicle
 
 OFF_THE_LANE = 0.35  # m between a lane's edge and a vehicle at the kerb
 ON_THE_SIDEWALK = 1.4  # m between that edge and a pedestrian
-SMALLEST_GAP = 0.1  # m between any two at the start
-INTO_GREEN, INTO_RED = 0.5, 3.0  # a share of the green, and seconds
-PLACES = 2  # the stream of the seed that picks a site, and ways to it
-REHEARSALS, LONGEST_REHEARSAL = 3, 40.0  # for each actor; s
+SMALLEST_GAP = 0.1  # m between any two actors at the start
+INTO_GREEN, INTO_RED = 0.5, 3.0  # when the stack is due: a share of the green, or seconds into the red
+PLACES = 2  # the number of the seed's random stream that picks a site and its approaches
+REHEARSALS, LONGEST_REHEARSAL = 3, 40.0  # trial runs for each actor, and the most s that one lasts
 ON_TIME, OFF_TIME = 0.15, 1.0  # s of error: near enough to stop rehearsing, and enough to try another site
-TOO_LATE = 8.0  # s
-PASSED = 3.0  # m from a point
+TOO_LATE = 8.0  # s for which a trial run goes on after the actor is due
+PASSED = 3.0  # m within which a vehicle counts as having passed a point
 
 TURNS = {"left": LEFT, "straight": STRAIGHT, "right": RIGHT}
 _POSITIONS = {"left": ("from_left",), "right": ("from_right",), "side": ("from_left", "from_right")}
@@ -55,8 +55,8 @@ _DUTIES = {"red_light": "other_phase", "stop_sign": "yields", "give_way": "yield
 _LANES = {"kerb": "a kerb beside the stack's lane", "ending": "a lane that ends", "beside": "a second lane"}
 
 
-KEPT_FREE = 150.0  # m down each actor's way
-LANE_REACH = 2.0  # m from its centre
+KEPT_FREE = 150.0  # m along each named actor's lanes that background traffic keeps clear of
+LANE_REACH = 2.0  # m from a lane's centre, within which a vehicle is on that lane
 
 
 class ActorPlacement:
@@ -123,7 +123,7 @@ class ActorPlacement:
         return float(rows["tick"][distances.argmin()] * self.settings.dt)
 
     def _synchronised(self, name: str, actor: Actor, way: Approach) -> PlacedActor:
-        """An actor who never gets there alone, as at a red light, is timed as if nothing held it up."""
+        """Place an actor to meet the stack on time. If a red light stops it, it is timed as if nothing did."""
         wanted = self._ego_arrival(way.meeting) + (actor.late or 0.0)
         aim, tried = wanted, []
         for _ in range(REHEARSALS):
@@ -138,7 +138,7 @@ class ActorPlacement:
         return replace(placed, on_time=error < OFF_TIME)
 
     def _body(self, actor: Actor, allowed: float) -> Body:
-        """The actor's `pace` is a share of the speed `allowed`."""
+        """The actor's body. Its top speed is `speed`, or `pace` times the speed `allowed`."""
         body = draw_body(actor.kind, self.settings.seed, self._next_id)
         if actor.kind == "pedestrian":
             return body._replace(max_speed=max([body.max_speed, *(step.cross or 0.0 for step in actor.do)]))

@@ -18,10 +18,10 @@ from hdsim_sim.hooks import NEVER, Hook
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Drive, Enter, Lapse, Revise
 
-USUAL_SECONDS = 3.0  # of a lapse or a lane change
-AIM_SECONDS, LEAST_AIM = 0.5, 4.0  # s and m ahead, at which a manoeuvre steers
+USUAL_SECONDS = 3.0  # the length of a lapse or a lane change, unless the file gives one
+AIM_SECONDS, LEAST_AIM = 0.5, 4.0  # the look-ahead of steering: s at the present speed, and m at least
 SETTLING = 0.8  # s after a lane change, before its driver has the wheel again
-LANE_WIDTH = 3.5  # m, off the lanes
+LANE_WIDTH = 3.5  # m, for an actor that is on no lane
 ACROSS = 25.0  # m that a pedestrian walks
 
 
@@ -30,10 +30,10 @@ class PlacedActor:
     name: str
     actor: Actor
     entry: Enter
-    line: NDArray[np.complex128]  # that it follows when no driver steers it
+    line: NDArray[np.complex128]  # the path that it follows when no driver steers it, as x + iy
     towards: int  # the side on which it has the stack's lane, or 0
-    s: float  # of its start along the stack's route
-    on_time: bool = True  # for its meeting with the stack
+    s: float  # m along the stack's route at which it starts
+    on_time: bool = True  # it reaches its meeting with the stack on time
 
 
 class Triggers(Hook):
@@ -66,7 +66,7 @@ class _ActorScript:
     def __init__(self, placed: PlacedActor) -> None:
         self._placed, self._id, self._waiting = placed, placed.entry.actor, list(placed.actor.do)
         self._speed, self._rate, self._pedals_until = placed.entry.pose.speed, 0.0, 0.0
-        self._shift = (0.0, 0.0, 0.0, 0.0)  # from and to m left of its line, between two times
+        self._shift = (0.0, 0.0, 0.0, 0.0)  # a lane change: offset from and to (m left), and time from and to
         self._steered = placed.entry.style is None and self._speed > 0.0
         self._last_controls = (0.0, 0.0, 0)
 

@@ -61,7 +61,7 @@ class HumanDriveAction(Action):
 
 @dataclass
 class LapseAction(SteeringAction):
-    """Switches on the attention layer of the driver's style."""
+    """Starts a lapse of attention: switches on the attention layer of the driver's style."""
 
     duration: float  # s
     strength: float = 1.0
@@ -142,7 +142,7 @@ class SetGearAction(SteeringAction):
 
 
 class _WithoutEffect(Action):
-    """hdsim has no gearbox, and nobody leaves the ground."""
+    """An action that does nothing here: hdsim has no gearbox, and nobody leaves the ground."""
 
     def __init__(self, on: bool = True) -> None:
         pass

@@ -19,7 +19,7 @@ from hdsim_sim.timeline import AssignDriver, Drive, Lapse, Place
 
 # A scripted pedestrian turns and sets off at once, as it does in Scenic's other simulators.
 PEDESTRIAN_LIMITS: dict[str, Any] = {"max_speed": 8.0, "max_accel": 8.0, "max_brake": 8.0, "max_steer_rate": 400.0}
-UNCHANGED = 1e-6  # m/s or rad
+UNCHANGED = 1e-6  # m/s or rad; a smaller change of speed or heading is ignored
 
 
 def finite(value: Any, what: str) -> float:
@@ -39,7 +39,7 @@ def body_of(obj: Any, seed: int, actor: int) -> Body:
 
 
 def pose_of(obj: Any, road_map: RoadMap) -> Pose:
-    """Scenic's maps are flat, so the height is the road's unless the object has an `elevation`."""
+    """A Scenic object's pose. Scenic's maps are flat, so the height is the road's unless it has an `elevation`."""
     x, y, heading = finite(obj.position.x, "x"), finite(obj.position.y, "y"), float(obj.heading) + QUARTER_TURN
     z = nearest_point(road_map, x, y, heading, obj.elevation)["z"]
     speed = obj.velocity.x * math.cos(heading) + obj.velocity.y * math.sin(heading)
@@ -47,7 +47,7 @@ def pose_of(obj: Any, road_map: RoadMap) -> Pose:
 
 
 class ActorAdapter:
-    """An actor that is not `controllable` is the stack's vehicle, or something too flat to be in the world."""
+    """Ties a Scenic object to its actor. The stack's vehicle is not `controllable`, and a flat prop has no actor."""
 
     def __init__(self, simulation: Simulation, actor: int, kind: str, pose: Pose, controllable: bool = True) -> None:
         self.actor, self.kind, self.crashed = actor, kind, False
@@ -96,7 +96,7 @@ class ActorAdapter:
             self._simulation.apply(Place(self._simulation.tick, self.actor, x, y, z, self.walk_heading))
 
     def set_velocity(self, vx: float, vy: float) -> None:
-        """Wheels do not slide, so a vehicle turns to go that way, forwards or backwards."""
+        """Set the velocity. Wheels do not slide, so a vehicle turns to go that way, forwards or backwards."""
         speed = finite(math.hypot(vx, vy), "speed")
         if self.kind == "pedestrian":
             self.take_controls(walk_speed=speed, walk_heading=math.atan2(vy, vx) if speed else self.walk_heading)
@@ -132,7 +132,7 @@ class ActorAdapter:
         self._driver, self._controls = wanted, None
 
     def remove_driver(self) -> None:
-        """The wheel stays where the driver left it, and the pedals are free."""
+        """Take the controls back. The wheel stays where the driver left it, and the pedals are released."""
         if self._driver is not None and (state := self._active_state()) is not None:
             self._simulation.apply(AssignDriver(self._simulation.tick, self.actor, None))
             self.throttle, self.brake, self.handbrake, self.reverse = 0.0, 0.0, False, False
@@ -155,9 +155,9 @@ class ActorAdapter:
             self._simulation.apply(Drive(self._simulation.tick, self.actor, *controls))
 
     def _driving(self, vehicle: Record) -> tuple[float, float]:
-        """Any braking overrides the throttle, which the domain's programs seldom release.
+        """The acceleration and steering angle. Braking overrides the throttle, which Scenic programs seldom release.
 
-        Its behaviours never go past half throttle, and are timed for simulators in which that gives most of the power.
+        Scenic's behaviours never go past half throttle, and are timed for simulators where that gives most power.
         """
         braking = max(self.brake, self.handbrake, 0.0 if self.throttle else self.auto_brake)
         pull = vehicle["max_accel"] * self.throttle * (2.0 - self.throttle)
@@ -171,7 +171,7 @@ class ActorAdapter:
 
 
 class Movable:
-    """This and the next two give the model's classes the methods that the driving domain's actions call."""
+    """This mixin and the next two give the model's classes the methods that Scenic's driving actions call."""
 
     adapter: ActorAdapter
 

@@ -8,7 +8,7 @@ from scenic.core.distributions import distributionFunction
 
 CARLA_VERSION = "0.9.16"  # fixed, so that a scene does not depend on which client is installed
 
-# Importing it would also bring in CARLA's client and pygame.
+# The table is run as a file: importing it would also bring in CARLA's client and pygame.
 _TABLE = runpy.run_path(str(Path(scenic.__file__).parent / "simulators" / "carla" / "_blueprintData.py"))
 _NAMES, _SIZES = _TABLE["_IDS"][CARLA_VERSION], _TABLE["_DIMS"][CARLA_VERSION]
 
@@ -18,7 +18,7 @@ def blueprintsInCategory(category: str) -> list[str]:
 
 
 def __getattr__(name: str) -> list[str]:
-    """`carModels` and the like."""
+    """Lists of blueprint names, such as `carModels`, as attributes of this module."""
     if name not in _NAMES:
         raise AttributeError(f"there is no list of blueprints named '{name}'")
     return _NAMES[name]

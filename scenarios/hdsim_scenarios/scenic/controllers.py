@@ -10,14 +10,14 @@ from hdsim.roads.tables import REFERENCE_SLOWING
 from hdsim_scenarios.scenic.actor_adapter import ActorAdapter
 from hdsim_sim.simulation import Simulation
 
-PEDAL_GAIN = 0.6  # for each m/s of error
+PEDAL_GAIN = 0.6  # pedal for each m/s of error in speed
 HARDEST_PEDAL = 0.5  # as in the domain's RegulatedControlAction
 BEND_SPEED_FACTOR = 1.4  # times the speed at which people take a bend: about 5 m/s² sideways
-LOOK_AHEAD = 3.0  # s
-STEEPEST_APPROACH = 0.45  # rad to the line
-CLOSING_SECONDS, LEAST_CLOSING = 0.6, 2.0  # the error dies away over this time, but no fewer metres than this
-ESTIMATE_SECONDS, LEAST_ESTIMATE = 0.3, 1.0  # likewise for the line's curvature
-TURNING_SECONDS = 0.12  # within which the wanted course is taken up
+LOOK_AHEAD = 3.0  # s ahead at which bends are slowed for
+STEEPEST_APPROACH = 0.45  # rad; the steepest angle at which a vehicle heads for the line that it follows
+CLOSING_SECONDS, LEAST_CLOSING = 0.6, 2.0  # an offset dies away over so many s, but no fewer m than this
+ESTIMATE_SECONDS, LEAST_ESTIMATE = 0.3, 1.0  # s and m, likewise, for estimating the line's curvature
+TURNING_SECONDS = 0.12  # the time in which a vehicle turns to the wanted course
 CREEP = 0.01  # m in a step, below which the error says nothing of the course
 
 
@@ -35,7 +35,7 @@ class SpeedController:
         return pedal
 
     def _bend_speed(self, state: Record) -> float:
-        """At a fork it goes by the trajectory that it was given, or else straight on."""
+        """The highest speed for the bends ahead. At a fork it follows the given trajectory, or goes straight on."""
         roads, lane = self._roads, self._roads.lanes[state["lane"]]
         if lane["junction"] >= 0 and lane["previous_count"]:  # the branches look alike at first
             lane = self._after(roads.lanes[roads.links[lane["first_previous"]]], int(state["lane"]))

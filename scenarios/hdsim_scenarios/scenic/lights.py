@@ -25,7 +25,7 @@ __all__ = [
 
 COLOURS = {"green": GREEN, "yellow": AMBER, "red": RED}
 NO_LIGHT = "None"
-FOR_GOOD = 1e9  # s
+FOR_GOOD = 1e9  # s for which a frozen light holds its state
 
 
 def state_named(colour: str) -> int:
@@ -84,7 +84,7 @@ class Lights:
             self._simulation.apply(ShiftLights(self._simulation.tick, 0.0))
 
     def send(self) -> None:
-        """Unless lights are frozen, one that is set stays so for that colour's usual time."""
+        """Apply this step's requests. Unless lights are frozen, a set light holds for its colour's usual time."""
         tick, dt = self._simulation.tick, self._simulation.settings.dt
         for light, state in self._asked.items():
             now, signal = self._states[light], self._roads.signals[light]

@@ -33,7 +33,7 @@ def map_source(given: str | os.PathLike[str]) -> str:
 
 @contextmanager
 def own_map_loading() -> Iterator[None]:
-    """Scenic's driving model loads the map as it is imported, and would write a cache beside it."""
+    """Make Scenic load maps through hdsim: its driving model would write a cache beside the map on import."""
     before, Network.fromFile = vars(Network)["fromFile"], staticmethod(_network)
     try:
         yield
@@ -54,7 +54,7 @@ def _network(given: str | os.PathLike[str], **options: Any) -> Any:
 
 @contextmanager
 def _lenient_outlines(source: str) -> Iterator[None]:
-    """Scenic refuses a whole map if any lane's edge strays from its own polygon, which only sampling uses."""
+    """Tolerate a lane's edge that strays from its polygon. Scenic would refuse the map, yet only sampling uses it."""
     contains, strays = NetworkElement.containsRegion, set()
 
     def accept(element: Any, region: Any, tolerance: float = 0.0) -> bool:
@@ -77,7 +77,7 @@ def _parse(source: str, text: str, options: dict[str, Any]) -> Any:
         if has_cache and not is_builtin(source):
             return _from_file(source, **options)
         with tempfile.TemporaryDirectory() as folder:
-            # Without its declaration, since the text may have been decoded from something else.
+            # Drop the XML declaration: it may name an encoding other than UTF-8.
             body = text.partition("?>")[2] if text.startswith("<?xml") else text
             (copy := Path(folder, "map.xodr")).write_text(body, encoding="utf-8")
             return _from_file(copy, **options)

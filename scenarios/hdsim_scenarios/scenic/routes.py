@@ -24,7 +24,7 @@ from hdsim.routes.router import Router
 
 QUARTER_TURN = math.pi / 2  # Scenic's heading 0 is north
 SPACING = 5.0  # m between the points that a route is fitted to
-SHORT_OF_THE_END = 3.0  # m; at the very end of a lane, the next one would fit as well
+SHORT_OF_THE_END = 3.0  # m before a lane's end at which a route stops: at the very end, the next lane fits too
 SHORTEST_ROUTE, LONGEST_ROUTE = 10.0, 100_000.0  # m
 USUAL_ROUTE, USUAL_SECONDS = 200.0, 20.0  # m, or s at the speed limit if that is further
 
@@ -95,7 +95,7 @@ def route_onward(road_map: RoadMap, pose: Pose, length: float | None = None) -> 
 
 
 def _fit(road_map: RoadMap, pose: Pose, places: list[tuple[float, ...]]) -> Route:
-    """Where there is no such route, the scene is of no use, like one that breaks a requirement."""
+    """The route from the pose through `places`. Without one, the scene is rejected, as by a Scenic requirement."""
     if len(places) * SPACING < SHORTEST_ROUTE:
         raise RejectSimulationException(f"under {SHORTEST_ROUTE:g} m of road lie ahead of a vehicle that needs a route")
     request = RouteRequest(Path("scenic"), "scenic", "", np.array([pose[:3], *places]), 0)

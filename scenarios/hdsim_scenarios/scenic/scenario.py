@@ -44,8 +44,8 @@ from hdsim_sim.spec import EpisodeSpec, ScenarioEvaluator
 from hdsim_sim.timeline import Enter
 
 MODEL = "hdsim_scenarios.scenic.model"
-MAX_SAMPLES = 5_000  # for one scene
-MAX_SCENES = 20  # for one episode
+MAX_SAMPLES = 5_000  # attempts to sample one scene that meets the requirements
+MAX_SCENES = 20  # scenes that may be rejected for one episode
 USUAL_SECONDS = 60.0  # after which a program that has not terminated is stopped
 REFUSED_FLAGS = ("vehicles", "pedestrians", "parked", "traffic", "fleet", "describe")
 
@@ -59,7 +59,7 @@ _LIBRARIES = (
 
 
 class _GlobalRng:
-    """Scenic draws from the global generators, as a user's stack may. Entering and leaving each swap the two sets."""
+    """Swaps a scene's own state into the global random generators, which Scenic and a user's stack both use."""
 
     def __init__(self, *seeds: int) -> None:
         first, second = np.random.SeedSequence(seeds).generate_state(2)
@@ -145,7 +145,7 @@ def _drawn_values(scenario: Any, scene: Any) -> dict[str, Any]:
 
 
 def _place_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSettings, Route | None, tuple[Enter, ...]]:
-    """The stack's vehicle gets the ego's place, speed and size, unless flags give the size."""
+    """Put the stack in the ego's place, with its speed and, unless flags give one, its size."""
     if settings.stack is None:
         return settings, None, ()
     ego, road_map = scene.egoObject, load_map(settings.map, settings.signals)
@@ -164,7 +164,7 @@ def _place_the_stack(scene: Any, settings: EpisodeSettings) -> tuple[EpisodeSett
 
 @dataclass
 class _SceneRun(ScenarioEvaluator):
-    """Scenic owns the clock. The episode ends when either the program or the harness has had enough."""
+    """One scene's run, with Scenic driving the loop. It ends when either the program or hdsim ends it."""
 
     source: ScenicScenario
     given: EpisodeSettings
@@ -220,10 +220,10 @@ class _Escape(BaseException):
 
 @contextmanager
 def _program_errors(path: Path) -> Iterator[None]:
-    """Turns the program's errors, and a behaviour that is stuck for 10 s, into `InputError`. It prints to stderr."""
+    """Turns the program's errors, and a behaviour stuck for 10 s, into `InputError`. Its prints go to stderr."""
     timeout = dynamics.stuckBehaviorWarningTimeout
     if threading.current_thread() is not threading.main_thread():
-        dynamics.stuckBehaviorWarningTimeout = 0  # its alarm is a signal
+        dynamics.stuckBehaviorWarningTimeout = 0  # the timeout uses a signal, which needs the main thread
     try:
         with redirect_stdout(sys.stderr), warnings.catch_warnings():
             warnings.simplefilter("error", dynamics.StuckBehaviorWarning)

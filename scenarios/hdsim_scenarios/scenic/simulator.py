@@ -38,7 +38,7 @@ KEEPING, CHANGING = 3.0, 1.5  # m/s² sideways, for getting back to a lane's cen
 
 Controllers = tuple[SpeedController, SteeringController]
 
-UNTIL_SCENIC_STOPS = 1e9  # s
+UNTIL_SCENIC_STOPS = 1e9  # s: a duration that never ends the episode
 
 SPARE_SLOTS = 56  # room for the objects that a `compose` block makes, beside the engine's spare slots
 WRECKS_STAY = 1e9  # s; Scenic has no way to take an object out of a scene

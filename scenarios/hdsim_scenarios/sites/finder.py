@@ -23,16 +23,16 @@ from hdsim_scenarios.sites.site import LONGEST_RUN_UP, SHORTEST_RUN_UP, Site, st
 
 SPACING = 40.0  # m between the candidates on a road
 ONWARD = 700.0  # m of route after a location
-ROUTE_END = 3  # stations left off, so that the stack is not asked to drive off the map
+ROUTE_END = 3  # route stations left off at the end, so that the stack is not asked to drive off the map
 SIGN_REACH = 12.0  # m before a junction in which a sign or a light belongs to it
-GENTLE = 0.65  # share of the usual speed at which a bend that is not sharp can be taken
+GENTLE = 0.65  # a bend is not sharp if it can be taken at this share of the usual speed
 MERGE_SECONDS = (5.0, 9.0)  # from the stack's start to the end of the lane beside it
-RING_CURVATURE = 1 / 120  # 1/m
-# Of the sites on a given route.
-SITE_SPACING = 120.0  # m along an open road
-SITE_POINTS = 20  # of the route, that a site on an open road covers
-LEAST_ROAD = 35.0  # m of open road that hold a site
-ROUTE_LEFT = 60.0  # m after a site
+RING_CURVATURE = 1 / 120  # 1/m; the least curvature of a roundabout's lanes
+# For choosing the sites along a given route.
+SITE_SPACING = 120.0  # m between sites on an open road
+SITE_POINTS = 20  # route points that a site on an open road covers
+LEAST_ROAD = 35.0  # m of open road that a site needs
+ROUTE_LEFT = 60.0  # m of route that must follow a site
 
 _router = lru_cache(maxsize=4)(lambda road_map: Router(road_map.roads, easy_only=True))
 
@@ -52,7 +52,7 @@ class Location:
     road_map: RoadMap
     lane: int
     s: float = 0.0  # m along the lane
-    point: int = field(default=-1, compare=False)  # of the route that it was found on
+    point: int = field(default=-1, compare=False)  # its index on the route that it was found on
 
     @property
     def row(self) -> Record:
@@ -76,7 +76,7 @@ class Location:
 
     @property
     def lane_number(self) -> int:
-        """Counted from 1 at the kerb."""
+        """The lane's number, counted from 1 at the kerb."""
         outer = neighbour(self.row, self.row["kerb_side"])
         return 1 if outer < 0 else 1 + Location(self.road_map, outer).lane_number
 
@@ -130,7 +130,7 @@ def location_at(path: LanePath, point: int) -> Location:
 
 
 def sites_on(road_map: RoadMap, route: Route) -> list[Site]:
-    """Every junction of a route, and the open road between them. A route too short for any has one at its end."""
+    """A site at every junction of a route, and on the open road between. A route too short has one at its end."""
     path, sites = path_of(road_map, route), []
     s, last = path.s, location_at(path, len(route.points) - 1)
     found = find_locations(

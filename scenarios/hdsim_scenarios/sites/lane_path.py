@@ -20,16 +20,16 @@ STOPPING = 2.0  # m/s² with which anybody must be able to stop at the first lin
 CRUISE = 25.0  # m/s, the fastest usual start: sensors that reach 100 m allow no more
 SETTLED_SECONDS = 2.5  # after the start, in which the stack only has to keep its lane and its speed
 OFF_CENTRE = 0.08  # m from a lane's centre, beyond which a route is changing lane
-EASING = 8.0  # m before and after that, in which the change has begun, or is not quite over
+EASING = 8.0  # m before and after those points, which also count as part of the lane change
 STEERING_AHEAD = 0.7  # s by which a stack may steer for a change before it comes to it
-CLEAR_OF_JUNCTION = 4.0  # m
+CLEAR_OF_JUNCTION = 4.0  # m from a junction, beyond which the road counts as open
 
 
 @dataclass(frozen=True, eq=False)
 class LanePath:
     road_map: RoadMap
-    rows: Ints  # of `Roads.points`
-    s: Floats  # m from the first
+    rows: Ints  # indices into `Roads.points`
+    s: Floats  # m from the first point
     speeds: Floats  # m/s that the road allows
     lines: Floats  # `s` of the places where a driver may have to stop
     changes: Floats = field(default_factory=lambda: np.zeros(0))  # `s` of the points at which a route is changing lane
@@ -43,7 +43,7 @@ class LanePath:
         return self.road_map.roads.points[self.rows]
 
     def sped_up(self, factor: float) -> "LanePath":
-        """The path for a driver who goes `factor` times as fast. As in its perception, that fades out at low speed."""
+        """The path for a driver who goes `factor` times as fast. As in perception, that fades out at low speed."""
         fading = np.minimum(self.speeds / MISJUDGED_FROM, 1.0)
         return replace(self, speeds=self.speeds * (1.0 + (factor - 1.0) * fading))
 

@@ -15,16 +15,16 @@ from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, c
 RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
 SHORTEST_RUN_UP = 30.0  # m; a shorter link is too short to start on
 LONGEST_RUN_UP = 260.0  # m
-RUN_OUT = 60.0  # m for which a way goes on after a site
-# In the choice of a start, what each of these is worth in seconds of run-up.
+RUN_OUT = 60.0  # m for which an approach's path goes on after a site
+# Costs in the choice of the ego's start, each in seconds of run-up.
 STANDING_START, TOO_NEAR, JUNCTION_BETWEEN = 8.0, 8.0, 12.0
 
 RelativePosition = Literal["ahead", "behind", "beside", "merging", "oncoming", "from_left", "from_right"]
-ALONGSIDE = ("ahead", "behind", "beside", "merging")  # placed by the stack's start; the others by its arrival
+ALONGSIDE = ("ahead", "behind", "beside", "merging")  # placed from the stack's start; the rest by its arrival
 
 
 class ApproachType(NamedTuple):
-    """How a way lies to the ego's. Ways at different sites are alike if they agree in this."""
+    """How another driver's path lies to the ego's. Approaches at different sites are alike if they share it."""
 
     role: RelativePosition
     side: int  # the turn that it takes, or the side on which it drives beside the stack
@@ -35,8 +35,8 @@ class ApproachType(NamedTuple):
 class Approach:
     family: ApproachType
     path: LanePath
-    anchor: int  # on `path`: level with the stack's start for those ALONGSIDE, else where it meets the route
-    meeting: int  # that place on the route
+    anchor: int  # the point of `path` level with the stack's start (if ALONGSIDE), or where it meets the route
+    meeting: int  # the point of the stack's route at which the two meet
     onward: tuple[int, ...] = ()  # lanes that it changes to, and takes from there
 
     def lanes_from(self, index: int) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""The benchmarks by name: `hdsim bench`."""
+"""`hdsim bench`: runs the benchmarks of speed and memory that are named, and saves their results."""
 
 import os
 import platform
@@ -21,7 +21,7 @@ from hdsim_sim.warm_up import warm_up_aloud
 from hdsim_validation.bench import cores, episode, memory, peers, scale, start
 from hdsim_validation.runner import SavedStudy, StudyOptions, StudyResult, Target, run_and_save
 
-# Each has a scratch folder as its `options.folder`. Its results may hold "notes", which are printed with it.
+# Each part has a scratch folder as its `options.folder`. Its results may hold "notes", which are printed with it.
 PARTS: dict[str, Callable[[StudyOptions], StudyResult]] = {
     "peers": peers.run,
     "scale": scale.run,

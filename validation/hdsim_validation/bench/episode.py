@@ -28,13 +28,13 @@ from hdsim_validation.runner import StudyOptions, StudyResult, never
 VEHICLES = 30
 LEAST_TIMES_REAL = 500.0
 FAULTS = ("stack_error", "stack_timeout")
-MOST_TICKS = 1000  # of the episode in which calls are timed
+MOST_TICKS = 1000  # ticks of the episode in which calls are timed
 
 
 class TimedEpisodes(NamedTuple):
     simulated_s: float
     wall_s: float
-    cpu_s: float  # without that of a stack's own process
+    cpu_s: float  # not counting a stack's own process
     scores: list[float]
     statuses: Sequence[str]
 
@@ -103,7 +103,7 @@ def compare(batches: dict[str, list[TimedEpisodes]], calls: dict[str, list[float
 
 
 def call_cost_us(settings: EpisodeSettings, repeats: int) -> dict[str, list[float]]:
-    """Wall time a step, over that of the same episode played back with no call: the stack's sensors, leaving the
+    """The µs that calling a stack adds to a step, over the same episode played back: the stack's sensors, leaving the
     compiled loop, building the observation, checking the control, and the pipe to a process of its own."""
     road_map = load_map(settings.map, settings.signals)
     route = generate_routes(road_map, 1, settings.seed)[0]

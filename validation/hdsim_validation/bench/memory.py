@@ -26,7 +26,7 @@ SHORT_EPISODE = {"duration": 2.0, "vehicles": 10}
 ROUTES, WORKERS = 10, 2
 SAMPLE_SECONDS = 0.25
 
-Peaks = dict[str, float]  # MB, by whose they are
+Peaks = dict[str, float]  # peak memory in MB, by process or stage
 
 
 def of_a_run(options: StudyOptions) -> StudyResult:
@@ -52,7 +52,7 @@ def of_a_campaign(options: StudyOptions) -> StudyResult:
 
 
 def _campaign(options: StudyOptions, episodes: int) -> Peaks:
-    """The peak of this process, and the most that any worker was seen to hold."""
+    """The peak memory of this, the main process, and the most that any worker was seen to hold."""
     import psutil
 
     largest, finished = 0, Event()
@@ -62,7 +62,7 @@ def _campaign(options: StudyOptions, episodes: int) -> Peaks:
         while not finished.wait(SAMPLE_SECONDS):
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):  # it has just ended
-                    if child.ppid() != os.getpid():  # our own children only guard the workers
+                    if child.ppid() != os.getpid():  # direct children only guard the workers
                         largest = max(largest, child.memory_info().rss)
 
     Thread(target=watch, daemon=True).start()
@@ -88,8 +88,9 @@ def compare(work: str, peaks: dict[str, Peaks]) -> StudyResult:
     table, results, targets = [[work, *(f"{length}\nMB" for length in lengths), "Growth"]], {}, []
     for name in peaks[lengths[0]]:
         short, long = (each[name] for each in peaks.values())
-        table.append([f"The {name}'s peak", f"{short:,.0f}", f"{long:,.0f}", f"{long / short:.2f}"])
+        who = "main process" if name == "driver" else name  # "driver" is its key in results.json
+        table.append([f"The {who}'s peak", f"{short:,.0f}", f"{long:,.0f}", f"{long / short:.2f}"])
         results[name] = {"lengths": lengths, "peaks_mb": [short, long], "growth": long / short}
-        what, unit = f"the {name}'s peak of memory in {lengths[1]}", f"times that in {lengths[0]}"
+        what, unit = f"the {who}'s peak of memory in {lengths[1]}", f"times that in {lengths[0]}"
         targets.append(at_most(what, [long / short], MOST_GROWTH, unit))
     return StudyResult(results, [table], targets)

@@ -17,9 +17,9 @@ from hdsim_validation.runner import StudyOptions, StudyResult
 
 PEERS = (LIBSUMO, HIGHWAY_ENV, NEWTONIAN)
 VEHICLES = 150
-LEAST_RATIO = 10.0  # to libsumo
-SPARE_MAP = "grid"  # for a peer that cannot read the one given
-WARMING_SHARE = 1 / 60  # of a run's length
+LEAST_RATIO = 10.0  # hdsim's rate over libsumo's
+SPARE_MAP = "grid"  # for a simulator that cannot read the map given
+WARMING_SHARE = 1 / 60  # a warm-up run's length, as a share of a timed one's
 COLUMN_WIDTH = 24
 
 Contender = tuple[Simulator, Workload]
@@ -62,7 +62,7 @@ def _warmed_up(simulator: Simulator, process: FreshProcess, workload: Workload, 
 
 
 def compare(timings: dict[Contender, list[Timing]], notes: list[str]) -> StudyResult:
-    """hdsim's timings come first."""
+    """The table of rates, and the targets. hdsim's timings must come first."""
     (_, our_workload), ours = next(iter(timings.items()))
     headings = "Mean speed\nm/s", "Vehicle-steps\na CPU second", "hdsim does\ntimes that"
     table = [["Simulator", "Map", "Vehicles", *headings]]

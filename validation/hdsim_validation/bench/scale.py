@@ -17,7 +17,7 @@ from hdsim_validation.bench import timing
 from hdsim_validation.bench.timing import TRAFFIC, FreshProcess, Timing, at_most, peak_mb
 from hdsim_validation.runner import Row, StudyOptions, StudyResult, tabulate
 
-GRIDS = {200: "grid:4x4", 2_000: "grid:11x11", 20_000: "grid:33x34"}  # by the vehicles that give them one density
+GRIDS = {200: "grid:4x4", 2_000: "grid:11x11", 20_000: "grid:33x34"}  # by number of vehicles, at one density
 MOST_GROWTH = 1.5
 MOST_MB = 2000.0
 LEAST_VEHICLES = 4_000  # in the episodes of one repeat together, so that a small world is timed for long enough
@@ -36,7 +36,7 @@ COLUMNS = {
 
 class Repeat(NamedTuple):
     stepping: Timing
-    fill_s: float  # for one episode
+    fill_s: float  # s to place one episode's vehicles
 
 
 def sizes(quick: bool) -> list[int]:
@@ -64,7 +64,7 @@ def run(options: StudyOptions) -> StudyResult:
 
 
 def load(name: str) -> Row:
-    """The map is compiled even if it is in the cache, so that the peak of memory is that of a first run."""
+    """Time compiling and loading a map. It is compiled even if cached, so that peak memory is a first run's."""
     warm_up()
     started, signals = time.process_time(), EpisodeSettings().signals
     write_cached(compile_map(map_text(name)[1], name, signals), signals)
@@ -75,7 +75,7 @@ def load(name: str) -> Row:
 
 def drive(settings: EpisodeSettings, episodes: int) -> Repeat:
     timings, fill_s = [], 0.0
-    reports: list[float] = []  # of progress; the first comes just before the first step
+    reports: list[float] = []  # the times of progress reports; the first comes just before the first step
     for number in range(episodes):
         own = settings.model_copy(update={"seed": (settings.seed * episodes + number) % 2**63})
         reports.clear()
@@ -87,7 +87,7 @@ def drive(settings: EpisodeSettings, episodes: int) -> Repeat:
 
 
 def compare(repeats: dict[int, list[Repeat]], figures: dict[int, Row]) -> StudyResult:
-    """Both are by the number of vehicles. `figures` has the peak of memory, and what `load` returned."""
+    """The table and targets. Both arguments are by number of vehicles; `figures` has peak memory and `load`'s times."""
     costs = {size: [1e6 / each.stepping.rate for each in own] for size, own in repeats.items()}  # µs a vehicle-step
     rows: dict[int, Row] = {}
     for size, own in repeats.items():

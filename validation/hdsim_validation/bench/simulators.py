@@ -25,8 +25,8 @@ from hdsim_validation.bench.timing import TRAFFIC, Timing, timing_of
 
 DT = 0.1  # s
 
-ROUTE_SPEED = 40.0  # m/s at which a route would last the whole run
-REVIEW_STEPS = 10  # between counts of the vehicles, which are not timed
+ROUTE_SPEED = 40.0  # m/s; each route is long enough to last the whole run at this speed
+REVIEW_STEPS = 10  # steps between counts of the vehicles; the counts are not timed
 MOST_FILLING_STEPS = 3000
 
 NEWTONIAN_MODEL = "scenic.simulators.newtonian.driving_model"
@@ -80,11 +80,11 @@ class Workload(NamedTuple):
 class Simulator(NamedTuple):
     name: str
     package: str
-    modules: tuple[str, ...]  # that it needs
+    modules: tuple[str, ...]  # the modules that it needs
     run: Callable[[Workload], Timing]  # raises `InputError` for a map that it cannot read
-    seconds: tuple[float, float]  # of a quick run and of a full one
+    seconds: tuple[float, float]  # simulated in a quick run and in a full one
     work: Work
-    own_road: str | None = None  # if it reads no map
+    own_road: str | None = None  # the name of its fixed road, if it reads no map
     usual_vehicles: int | None = None  # a smaller number at which it is timed too, if that suits it better
 
     @property
@@ -249,11 +249,11 @@ HIGHWAY_ENV = Simulator(
 
 
 def compile_program(text: str, model: str, params: dict[str, Any] | None = None) -> Any:
-    """The program's map may be any that hdsim takes, and Scenic's strictness about outlines is waived."""
+    """Compile a Scenic program, on any map that hdsim takes, without Scenic's strictness about outlines."""
     import_scenic("Timing Scenic")
     from hdsim_scenarios.scenic.maps import own_map_loading
 
-    with own_map_loading(), redirect_stdout(sys.stderr):  # pygame greets
+    with own_map_loading(), redirect_stdout(sys.stderr):  # pygame prints a greeting
         return import_module("scenic").scenarioFromString(text, params or {}, model=model, mode2D=True)
 
 

@@ -18,7 +18,7 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_validation.bench.timing import at_most
 from hdsim_validation.runner import StudyOptions, StudyResult, Target
 
-WAITS = {  # what each is, and the most seconds that it may take
+WAITS = {  # by name: the label, and the most seconds that it may take
     "help": ("hdsim --help", 0.3),
     "traffic": ("the wait for the first step of a warm hdsim run", 2.0),
     "stack": ("the same with --stack basic", 2.0),
@@ -28,7 +28,7 @@ WAITS = {  # what each is, and the most seconds that it may take
 
 class Launch(NamedTuple):
     seconds: float
-    said: str  # on stderr
+    said: str  # its stderr
 
 
 def run(options: StudyOptions) -> StudyResult:

@@ -111,6 +111,6 @@ def _is_second_thread(cpu: int) -> bool:
 
 def peak_mb() -> float:
     """The most resident memory that this process has had."""
-    import resource  # which Windows lacks
+    import resource  # not at the top: Windows lacks it
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MB

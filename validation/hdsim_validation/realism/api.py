@@ -33,8 +33,8 @@ from hdsim_validation.runner import SavedStudy, StudyOptions, StudyResult, run_a
 from hdsim_viewer.page.pages import write_page
 
 SEEDS, CENSUSES, QUICK_CENSUSES = 5, 60, 2
-RUNS, QUICK_RUNS = (12, 6), (2, 1)  # on which the classifier is trained, and tested
-CRASH_MAPS = {"town": 100, "highway": 60}  # and their vehicles
+RUNS, QUICK_RUNS = (12, 6), (2, 1)  # runs on which the classifier is trained, and tested
+CRASH_MAPS = {"town": 100, "highway": 60}  # the number of vehicles on each map
 CENSUS_SECONDS = 600.0
 SEEN_MAPS, UNSEEN_MAP = ("town", "town", "town", "highway"), "grid"
 
@@ -142,7 +142,7 @@ def run_realism(
     workers: int | None = None,
     overwrite: bool = False,
 ) -> SavedStudy:
-    """What `hdsim realism` does. The document also holds the report's path."""
+    """Run `hdsim realism`. The returned document also holds the report's path."""
     settings = settings_from_flags({"traffic": traffic, "seed": seed})
     gather_styles(settings)
     if map.lower() in SEEN_MAPS:

@@ -17,7 +17,7 @@ from hdsim_validation.bench.simulators import netconvert, running_sumo
 
 HARDEST_BRAKE = 9.0  # m/s²
 IDM_TRIES = 120
-SUMO_LENGTH, SUMO_START = 5.0, 20.0  # m: of its default car, and along the road
+SUMO_LENGTH, SUMO_START = 5.0, 20.0  # m: the length of SUMO's default car, and the follower's start on the road
 
 
 class Idm(NamedTuple):
@@ -31,7 +31,7 @@ class Idm(NamedTuple):
 
 
 def _leader_speeds(pairs: Sequence[Pair]) -> Floats:
-    """(tick, pair). Each keeps its last speed until the longest has ended."""
+    """The leaders' speeds, (tick, pair). Each keeps its last speed until the longest pair has ended."""
     ticks = DT * np.arange(int(max(pair.t[-1] - pair.t[0] for pair in pairs) / DT) + 2)
     return np.maximum(np.column_stack([np.interp(ticks, pair.t - pair.t[0], pair.v_leader) for pair in pairs]), 0.0)
 
@@ -83,7 +83,7 @@ def _straight_roads(folder: Path, count: int, length: float) -> Path:
 
 
 def sumo_followers(pairs: Sequence[Pair], seed: int) -> list[Pair]:
-    """Krauss's model with all of SUMO's defaults, but for the step."""
+    """The pairs with SUMO's followers: Krauss's model with all the defaults, except the time step."""
     leaders = _leader_speeds(pairs)
     gaps, speeds = np.zeros_like(leaders), np.zeros_like(leaders)
     ends = [int((pair.t[-1] - pair.t[0]) / DT) + 1 for pair in pairs]

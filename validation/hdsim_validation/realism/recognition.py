@@ -14,13 +14,13 @@ from hdsim_sim.running import RunningEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 
-CLASSES = ("normal", "aggressive", "cautious", "distracted", "fatigued")  # the paper's four, and none of them
+CLASSES = ("normal", "aggressive", "cautious", "distracted", "fatigued")  # the paper's four, and normal
 SECONDS, VEHICLES = 600.0, 30
 LEAST_SECONDS = 40.0  # of steady driving, for a trajectory to count
 CRUISING = 6.0  # m/s
 MANOEUVRE = 2.0  # s around an indicator or a junction, in which the place in the lane says nothing
-SPOT, LEAST_PASSING = 8.0, 25  # m, and the rows that make a mean there
-FREE = 3.0  # s behind anybody
+SPOT, LEAST_PASSING = 8.0, 25  # m of road in a spot, and the rows that it needs for a mean
+FREE = 3.0  # s of gap, above which a vehicle is unhindered
 NEIGHBOURS = 5  # in one lane, among whom a leader is looked for
 PENALTY = 1e-2
 
@@ -43,7 +43,7 @@ def _leaders(rows: Table) -> tuple[Floats, Floats]:
 
 
 def _relative_to_others(rows: Table, gaps: Floats) -> tuple[Floats, Floats]:
-    """Each row's speed as a share of, and its offset less, the mean of those who pass the same spot unhindered."""
+    """Each row's speed and lane offset, relative to the mean of those who pass the same spot unhindered."""
     spots = (rows["lane"].astype(np.int64) << 40) + ((rows["x"] // SPOT).astype(np.int64) << 20) + rows["y"] // SPOT
     spot, speed = np.unique(spots, return_inverse=True)[1], rows["speed"]
     free = (speed > CRUISING) & (gaps > FREE * speed) & (rows["indicator"] == 0)

@@ -16,7 +16,7 @@ PREVIEW = 40  # points of the route, about a metre apart
 TIME_GAP, STANDING_GAP = 1.4, 3.0  # s and m
 BRAKING = 3.0  # m/s², in comfort
 HORIZON = np.arange(0.2, 2.7, 0.2)  # s
-PEDALS = np.array([np.nan, -4.0, -8.0])  # m/s²; NaN stands for what following asks
+PEDALS = np.array([np.nan, -4.0, -8.0])  # m/s²; NaN stands for the acceleration that following asks
 SIDEWAYS = 3.0  # m/s²
 MARGIN = 0.25  # m
 
@@ -48,7 +48,7 @@ class Blind:
 
 
 def _along_route(obs: Observation) -> NDArray[np.float64]:
-    """A row for each object near the route: m ahead and to the left, m/s likewise, and half its extent likewise."""
+    """A row for each object, along and across the route: its position (m), velocity (m/s) and half extent (m)."""
     if not obs.objects or len(obs.route) < 3:
         return np.zeros((0, 6))
     route = obs.route[:, 0] + 1j * obs.route[:, 1]

@@ -1,4 +1,4 @@
-"""The studies by name, with the flags that each takes: `hdsim study`."""
+"""`hdsim study`: the table of validation studies by name, with the flags that each takes, and running one."""
 
 import os
 from collections.abc import Callable
@@ -74,7 +74,7 @@ def run_study(
     overwrite: bool = False,
     **own_flags: Any,
 ) -> SavedStudy:
-    """What `hdsim study` does. A flag that is None keeps its default."""
+    """Run `hdsim study`. A flag that is None keeps its default."""
     study = name.lower()
     if study not in STUDIES:
         raise InputError(f"Unknown study '{name}'. {suggest(name, STUDIES)}")

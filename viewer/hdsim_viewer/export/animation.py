@@ -15,14 +15,14 @@ from hdsim_viewer.page.clip import BEFORE, Clip, moment_clips, stretch_clip, wit
 from hdsim_viewer.page.map_shapes import road_shapes
 from hdsim_viewer.page.moments import Moment, collision_moments, near_miss_moments, violation_moments
 
-FRAME_SECONDS = 0.04  # of the episode; shown for longer, as there is much to read
-QUICKER = 3  # times, once only the reference driver is left to watch
+FRAME_SECONDS = 0.04  # of simulated time between frames; each is shown for longer, as there is much to read
+QUICKER = 3  # times faster, once only the reference driver is left to watch
 FRAME_MS, FIRST_MS, BETWEEN_SHOTS_MS, LAST_MS = 60, 900, 1500, 3500
-NEAR_ENOUGH = 0.25  # s between --at and the collision, near miss or violation that it means
+NEAR_ENOUGH = 0.25  # s by which --at may miss the collision, near miss or violation that it means
 
-LONGEST, SHORTEST, AFTERWARDS = 6.0, 3.0, 1.0  # s filmed before the moment, and after it
-WIDEST, NARROWEST = 85.0, 55.0  # m across the picture; the film is cut short to stay within the first
-MARGIN = 8.0  # m
+LONGEST, SHORTEST, AFTERWARDS = 6.0, 3.0, 1.0  # s filmed: the most and least before the moment, and after it
+WIDEST, NARROWEST = 85.0, 55.0  # m across the picture; the film is cut short to stay within WIDEST
+MARGIN = 8.0  # m kept free around the action
 
 
 def write_gif(episode: EpisodeRecord, path: Path, at: float | None) -> None:
@@ -61,7 +61,7 @@ def _choose(episode: EpisodeRecord, at: float | None) -> tuple[Moment | None, Cl
 
 
 def frame_clip(clip: Clip, aspect: float) -> list[Framing]:
-    """The shots: one of the moment and, if the reference driver goes on after it, one of that."""
+    """The camera shots: one of the moment, and one of the reference driver if it drives on afterwards."""
     first, ghost, times = _frame_moment(clip, aspect), clip.ghost, np.array(clip.times)
     if ghost is None or times[-1] <= first.end + 1e-6:
         return [first]
@@ -76,7 +76,7 @@ def frame_clip(clip: Clip, aspect: float) -> list[Framing]:
 
 
 def _frame_moment(clip: Clip, aspect: float) -> Framing:
-    """The map is turned so that the action fills a picture `aspect` times as wide as it is high."""
+    """The shot of the moment, turned so that the action fills a picture `aspect` times as wide as it is high."""
     times = np.array(clip.times[: clip.recorded])
     paths = [clip.tracks[actor].padded(len(times)) for actor in clip.focus or clip.tracks]
     if clip.key_time is None:
@@ -93,7 +93,7 @@ def _frame_moment(clip: Clip, aspect: float) -> Framing:
 def _fit(
     paths: list[Floats], times: Floats, start: float, end: float, aspect: float, headings: list[float] | None
 ) -> Framing:
-    """Of `headings`, or of those that have somebody drive from left to right, the one that shows them all largest."""
+    """The tightest framing of the paths, turned to one of `headings`, or so that somebody drives left to right."""
     filmed = (times >= start - 1e-6) & (times <= end + 1e-6)
     paths = [kept for path in paths if len(kept := path[filmed & ~np.isnan(path[:, 0])])] or [np.zeros((1, 3))]
     spots = np.concatenate([path[:, 0] + 1j * path[:, 1] for path in paths])

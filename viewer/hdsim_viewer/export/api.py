@@ -13,7 +13,7 @@ from hdsim.io.files import refuse_existing, replacing
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_sim.saved_episode import SavedEpisode
 
-LEADERBOARD = "leaderboard"  # it needs scores, so `hdsim_evaluation` writes it
+LEADERBOARD = "leaderboard"  # this format needs scores, so `hdsim_evaluation` writes it
 SUFFIXES = {"gif": ".gif", "csv": ".csv", "openscenario": ".xosc", LEADERBOARD: ".json"}
 
 
@@ -51,7 +51,7 @@ def export(
 def choose_format(
     given: str | None, out: str | Path | None, at: float | None, free_ego: bool, default: str = "gif"
 ) -> str:
-    """The format's name. Refuses flags that are another format's."""
+    """The format's name, from --format or the suffix of --out. Refuses flags that belong to another format."""
     name = given.lower() if given is not None else default if out is None else _format_of(out)
     if name not in SUFFIXES:
         raise InputError(f"--format '{given}' is not known. {suggest(name, SUFFIXES)}")
@@ -97,7 +97,7 @@ def _write_csv(episode: SavedEpisode, path: Path) -> None:
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A style is named by its user, and a spreadsheet would run one that looks like a formula."""
+    """Escape text that a spreadsheet would run as a formula: users choose the names of styles."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
         return column
     return pc.replace_substring_regex(column.cast(pa.string()), r"^([=+\-@\t\r])", r"'\1").cast(column.type)

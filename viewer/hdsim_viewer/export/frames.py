@@ -1,4 +1,4 @@
-"""Draws the frames of an animation: the truth, what a driver perceived, and the reference driver's ghost."""
+"""Draws a GIF's frames: the true scene, what a driver perceived, and a reference driver in the stack's place."""
 
 import cmath
 import math
@@ -29,11 +29,11 @@ from hdsim_viewer.page.tracks import HAZARDS, Track, corners
 from hdsim_viewer.page.viewpoint import Viewpoint
 
 WIDTH, VIEW_HEIGHT, HEADER, LINE = 840, 400, 46, 21  # pixels
-WRAP, MAX_LINES = 100, 4  # characters in a line of the caption
+WRAP, MAX_LINES = 100, 4  # characters in a line of the caption, and its lines
 MAX_REMARKS = 3
 MISPLACED = 1.5  # m between a perceived box and the true one, from which it gets a label
 
-Label = tuple[Floats, str, str, bool]  # the box that it is beside, its text, its tone, and whether it is solid
+Label = tuple[Floats, str, str, bool]  # the box that it is beside, its text, its key in TONES, and whether it is filled
 
 TONES = {
     "banner": "#090d13", "ground": "#11171f", "asphalt": "#29323f", "marking": "#8390a2", "ink": "#e6ebf2",
@@ -47,14 +47,14 @@ TONES = {
 class Framing:
     start: float
     end: float
-    centre: complex  # on the map
+    centre: complex  # x + iy on the map
     turn: complex  # the direction on the map of the picture's x axis
-    metres: float  # across
-    free_corner: tuple[int, int]  # the one farthest from the action: 0 for left and for bottom, 1 for right and top
+    metres: float  # across the picture
+    free_corner: tuple[int, int]  # the corner farthest from the action: 0 for left and for bottom, 1 for right and top
 
 
 def palette_colours() -> NDArray[np.uint8]:
-    """Every tone, alone and over the ground and the asphalt. With one palette, frames store only what changes."""
+    """The GIF's palette: each colour, alone and blended. With one palette, frames store only what changes."""
     tones = np.array([to_rgb(colour) for colour in TONES.values()])
     shares = np.array([0.12, 0.25, 0.5, 0.75])[:, None, None]
     blends = [(shares * tones + (1 - shares) * to_rgb(TONES[under]))[:, 3:] for under in ("ground", "asphalt")]
@@ -134,7 +134,7 @@ class Frames:
         return boxes, labels
 
     def _draw_ending(self) -> tuple[dict[int, Floats], list[Label]]:
-        """Once the recording is over, only the parties are left of it, faded, where it ended."""
+        """After the recording's end, draw only the parties to the moment, faded, where they last were."""
         tracks = [self._clip.tracks[actor] for actor in self._clip.focus]
         for track in tracks:
             self._body(track.boxes[-1], track.role, alpha=0.25, linewidth=0)
@@ -196,7 +196,7 @@ class Frames:
             self._line({1: outline[:2], -1: outline[2:], HAZARDS: outline}[track.indicator[row]], "amber", 0, **lamps)
 
     def _draw_ghost(self, step: float, boxes: dict[int, Floats]) -> Iterator[Label]:
-        """Also draws the other party, where the reference driver's run has it elsewhere than the recording does."""
+        """Draw the reference driver, and the other party where that run has it elsewhere than the recording does."""
         ghost, focus = self._clip.ghost, self._clip.focus
         if ghost is None or _box_at(ghost.boxes, step) is None:
             return
@@ -247,7 +247,7 @@ class Frames:
             self._taken.append(self._text(x, y, text, "ink", 13, bbox=panel, linespacing=1.45, **look).padded(8))
 
     def _label(self, body: Bbox, text: str, tone: str, solid: bool) -> None:
-        """Draws a label beside a body, clear of the others and of the labels so far."""
+        """Draws a label beside a body, clear of the other bodies and of the labels so far."""
         x, y = body.get_points().mean(axis=0)
         if not self._viewport.contains(x, y):
             return

@@ -31,7 +31,7 @@ EGO_NAME = "Ego"
 DENSITY = 120.0  # kg/m³ of a vehicle's box: the engine shares out an impulse by volume
 PERSON_MASS = 75.0  # kg
 
-# The standard's category, and a usual wheel diameter in m, which the engine has no use for.
+# By kind: the standard's category, and a usual wheel diameter in m, which only the standard needs.
 _VEHICLES = {
     "ego": ("car", 0.65),
     "car": ("car", 0.65),
@@ -41,12 +41,12 @@ _VEHICLES = {
     "motorcycle": ("motorbike", 0.6),
     "cyclist": ("bicycle", 0.7),
 }
-# XML cannot hold most of these, and a player takes `$` for a parameter.
+# XML cannot hold most of these characters, and an OpenSCENARIO player takes `$` for a parameter.
 _UNSAFE = re.compile("[\x00-\x1f$%\ud800-\udfff\ufffe\uffff]")
 
 COLUMNS = ("t", "x", "y", "z", "heading", "speed", "indicator", "wrecked")
-WAYPOINT_SPACING = 25  # points of a route
-BLINK = 0.35  # s on, and off
+WAYPOINT_SPACING = 25  # route points between two waypoints
+BLINK = 0.35  # s for which an indicator is on, and then off
 
 TimedAction = tuple[float, Any]  # a time, and an action to start then
 
@@ -58,7 +58,7 @@ RAIN = 8.0  # mm/h
 
 _NO_VALUE = re.compile(r'\svalue="-1(\.0*(e[+-]?0+)?)?"')
 
-# The hour, the sun's light in lux and its elevation in degrees, and the cloud cover.
+# By weather: the hour, the sun's light in lux and its elevation in degrees, and the cloud cover.
 _SKIES = {
     "clear": (12, 100_000.0, 60.0, "zeroOktas"),
     "rain": (12, 10_000.0, 60.0, "eightOktas"),
@@ -66,8 +66,8 @@ _SKIES = {
     "night": (0, 0.0, -15.0, "zeroOktas"),
 }
 
-MINOR_VERSION = 3  # the first whose schema lets one of a vehicle's lights be named
-MAX_ROWS = 1_000_000  # each is a vertex, and takes about 1.5 kB of memory
+MINOR_VERSION = 3  # OpenSCENARIO 1.3 is the first whose schema lets one of a vehicle's lights be named
+MAX_ROWS = 1_000_000  # trajectory rows at most: each becomes a vertex, and takes about 1.5 kB of memory
 EARLY = 1e-6  # s by which a trigger leads, as a player's clock is a sum of rounded steps
 
 
@@ -76,7 +76,7 @@ def name_of(entry: Enter) -> str:
 
 
 def vehicle_kind(body: Body) -> str | None:
-    """None unless it has wheels. An obstacle of a vehicle's size is a parked one."""
+    """The kind of vehicle, or None if the body is not one. An obstacle of a vehicle's size is a parked vehicle."""
     if body.kind != "obstacle":
         return body.kind if body.kind in _VEHICLES else None
     if body.length < 3.5 or not 1.5 <= body.width <= 2.6 or body.height < 1.2:
@@ -85,7 +85,7 @@ def vehicle_kind(body: Body) -> str | None:
 
 
 def centre_offset(body: Body) -> float:
-    """Metres from the reference point on to the box centre. A vehicle's is on the ground under its rear axle."""
+    """Metres from the standard's reference point, which for a vehicle is its rear axle, to the box centre."""
     return 0.5 * (body.wheelbase or WHEELBASE_SHARE * body.length) if vehicle_kind(body) else 0.0
 
 
@@ -153,7 +153,7 @@ class ActorMotion:
 
 
 def route_action(road_map: RoadMap, route: Route) -> Any:
-    """Waypoints keep out of junctions, where a position lies on several roads at once."""
+    """The route as waypoints. They keep out of junctions, where a position lies on several roads at once."""
     junctions = road_map.roads.lanes["junction"][route.point_lanes] >= 0
     edges = np.flatnonzero(np.diff(junctions, prepend=True, append=True)).reshape(-1, 2)
     chosen = {0, len(route.points) - 1}
@@ -173,7 +173,7 @@ def _positions(poses: Floats) -> list[Any]:
 
 
 def environment_action(name: str) -> Any:
-    """The standard has only fog to shorten the view with, so rain has some. At night the dark does it."""
+    """The weather as an action. Only fog shortens the view in the standard, so rain gets some; night needs none."""
     (hour, lux, elevation, clouds), weather, wet = _SKIES[name], WEATHER[name], name == "rain"
     sky = xosc.Weather(
         getattr(xosc.FractionalCloudCover, clouds),
@@ -200,26 +200,26 @@ def light_actions(episode: EpisodeRecord) -> Iterator[TimedAction]:
 
 
 def map_file_name(road_map: RoadMap) -> str:
-    """The name holds the map's hash, so that it never takes the place of another map."""
+    """The exported map's file name. It holds the map's hash, so that it never overwrites another map."""
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', road_map.name)[:60]}-{road_map.digest[:8]}.xodr"
 
 
 def write_map(road_map: RoadMap, folder: Path) -> None:
-    body = re.sub(r"\A<\?xml.*?\?>\s*", "", road_map.opendrive, flags=re.DOTALL)  # it may name another encoding
+    body = re.sub(r"\A<\?xml.*?\?>\s*", "", road_map.opendrive, flags=re.DOTALL)  # drop the declaration of encoding
     # Lights often carry a value of -1 for "none". esmini takes it for a part of their type, and then refuses them.
     body = re.sub(r'<signal\s[^>]*dynamic="yes"[^>]*>', lambda light: _NO_VALUE.sub("", light[0]), body)
     write_text(folder / map_file_name(road_map), f'<?xml version="1.0" encoding="UTF-8"?>\n{body}')
 
 
 def write_openscenario(episode: SavedEpisode, path: Path, free_ego: bool) -> None:
-    """The map is saved in the same folder."""
+    """Write the scenario to `path`, and its map into the same folder."""
     if free_ego and episode.route is None:
         raise InputError(f"--free-ego needs an episode with a stack, and '{episode.folder}' is of traffic alone.")
     root = _scenario(episode, free_ego).get_element()
     for action in root.iter("LightStateAction"):  # scenariogeneration 0.16 has its parts in the wrong order
         action[:] = sorted(action, key=lambda part: part.tag != "LightType")
     ElementTree.indent(root, " ")
-    for vertex in root.iter("Vertex"):  # a line each
+    for vertex in root.iter("Vertex"):  # one line for each vertex
         vertex.text = vertex[0].text = vertex[0].tail = vertex[0][0].tail = None
     ElementTree.ElementTree(root).write(path, encoding="UTF-8", xml_declaration=True)
     write_map(episode.road_map, path.parent)
@@ -283,7 +283,7 @@ def _from(t: float, point: str = "start") -> Any:
 
 
 def _group(name: str, timed_actions: Iterable[TimedAction], actors: list[str]) -> Any:
-    """An event for each time at which something starts."""
+    """A maneuver group, with an event for each time at which some action starts."""
     by_time = defaultdict(list)
     for t, action in timed_actions:
         by_time[t].append(action)

@@ -20,14 +20,14 @@ from hdsim_viewer.page.viewpoint import Viewpoint
 @dataclass(frozen=True)
 class Curve:
     name: str
-    tone: str  # a track's role, or ghost, perceived or ink
+    tone: str  # its colour: a track's role, or ghost, perceived or ink
     values: Floats  # by step, and no further than is known; NaN leaves a hole
     driver: int | None = None  # it is shown only with this driver's viewpoint
 
 
 @dataclass(frozen=True)
 class Chart:
-    """The player draws every chart of a clip, whatever its name."""
+    """One chart of a clip. The player draws every chart, whatever its name."""
 
     name: str
     unit: str
@@ -108,7 +108,7 @@ def ghost_marks(ghost: Ghost | None, times: Sequence[float]) -> list[Mark]:
 
 
 def overall_marks(episode: EpisodeRecord, encounters: dict[str, Moment]) -> list[Mark]:
-    """The marks of a clip that is about no one moment. The most important come first, and so get their flags."""
+    """The marks of a clip that is about no one moment. The most important come first, and so are sure of a label."""
     own = stack_collisions(episode)
     other = ("crash in the traffic", "bystander") if episode.route else ("crash", "bad")
     return [

@@ -21,25 +21,25 @@ from hdsim_viewer.page.tracks import NEARBY, Ghost, Track, ghost_of, ghost_span,
 from hdsim_viewer.page.viewpoint import Viewpoint, viewpoint_of
 
 STEP_SECONDS = 0.1  # between the states of a clip, unless the episode's are farther apart
-BEFORE, LONGEST_BEFORE, AFTER, LONGEST_AFTER = 8.0, 15.0, 2.0, 30.0  # s around a moment
+BEFORE, LONGEST_BEFORE, AFTER, LONGEST_AFTER = 8.0, 15.0, 2.0, 30.0  # s before and after a moment: usual, and at most
 MAX_VIEWPOINTS = 3
-MAX_ROWS = 100_000  # actors times steps
+MAX_ROWS = 100_000  # the limit on actors times steps in a clip
 MAX_DRIVE_STEPS = 1000  # a longer drive has its states farther apart
-MAX_REPLAYED = 2_000_000  # vehicle-steps, or a few seconds; later in an episode than this, perception is left out
+MAX_REPLAYED = 2_000_000  # vehicle-steps (a few seconds' work) replayed at most to recover what drivers perceived
 
 
 @dataclass(frozen=True)
 class Clip:
     times: list[float]
-    recorded: int  # how many of those steps the recording covers; only the ghost has any that follow
+    recorded: int  # how many of `times` the recording covers; only the reference driver (`ghost`) goes on after that
     tracks: dict[int, Track]  # at the step of an impact, the parties have their speeds from before contact
-    focus: list[int]  # those whom the camera follows
+    focus: list[int]  # the actors whom the camera follows
     lights: dict[int, Table]  # by signal: its state at each recorded step
     route: Floats  # (n, 2)
     impacts: list[tuple[float, float, float]]  # t, x, y
     marks: list[Mark]
     charts: list[Chart] = field(default_factory=list)
-    key_time: float | None = None  # of the moment that it is about
+    key_time: float | None = None  # the time of the moment that the clip is about
     viewpoints: list[Viewpoint] = field(default_factory=list)
     ghost: Ghost | None = None
 
@@ -51,7 +51,7 @@ class Clip:
 
 
 def whole_clip(episode: EpisodeRecord) -> Clip:
-    """A clip from the start, for as long as MAX_ROWS lasts."""
+    """A clip from the start of the episode, as long as MAX_ROWS allows."""
     summary, settings = episode.summary, episode.summary["settings"]
     present = settings["vehicles"] + settings["pedestrians"] + settings["parked"] + 1
     return stretch_clip(episode, 0.0, min(summary["simulated_s"], max(round(MAX_ROWS / present * STEP_SECONDS), AFTER)))
@@ -105,7 +105,7 @@ def moment_clips(episode: EpisodeRecord, moments: Sequence[Moment]) -> list[Clip
 
 
 def with_speeds(moment: Moment, clip: Clip) -> Moment:
-    """A collision that was not judged takes its speeds from its clip."""
+    """The moment with its speeds filled in from the clip, if it is a collision that was not judged."""
     if moment.verdict or not moment.is_collision or len(clip.focus) < 2:
         return moment
     step, pair = int(np.abs(np.subtract(clip.times, moment.t)).argmin()), [clip.tracks[actor] for actor in clip.focus]
@@ -146,7 +146,7 @@ def _ticks(
 def _cut(
     episode: EpisodeRecord, ticks: Table, around: list[int], involved: list[int], moment: Moment | None = None
 ) -> Clip:
-    """The actors who come near one of `around`. The camera follows the moment's parties, or else the stack."""
+    """A clip of the actors who come near one of `around`. The camera follows the moment's parties, or the stack."""
     dt, followed = episode.summary["settings"]["dt"], moment.actors if moment else [EGO_ID] if episode.route else []
     times, names = np.round(ticks * dt, 6), actor_names(episode)
     with episode.reading(TRAJECTORIES_FILE):
@@ -168,7 +168,7 @@ def _restore_speeds(
     dt, steps = episode.summary["settings"]["dt"], {tick: step for step, tick in enumerate(ticks.tolist())}
     impacts = {(actor, round(event["t"] / dt)) for event in all_collisions(episode) for actor in event["actors"]}
     speeds = speeds_before(table, dt, impacts)
-    if moment and moment.speed is not None and moment.other_speed is not None:  # as the facts beside it have them
+    if moment and moment.speed is not None and moment.other_speed is not None:  # match the text beside the replay
         for actor, speed in zip(moment.actors, (moment.speed, moment.other_speed), strict=True):
             key = actor, round(moment.t / dt)
             speeds[key] = math.copysign(speed, speeds.get(key, 0.0))

@@ -17,7 +17,7 @@ from hdsim_viewer.page.map_shapes import Pin, map_overview, name_place
 from hdsim_viewer.page.moments import Moment, NamedActor
 from hdsim_viewer.page.pages import write_page
 
-MAX_REPLAYS = 24  # of each series, beside every collision of the stack
+MAX_REPLAYS = 24  # of each series, such as near misses. The stack's own collisions are all shown
 
 
 class _Replay(NamedTuple):
@@ -27,7 +27,7 @@ class _Replay(NamedTuple):
 
 
 def write_episode_report(episode: EpisodeRecord, folder: Path) -> None:
-    """`folder` is where the episode is saved, which the commands on the page name."""
+    """Write the report into `folder`, where the episode is saved. The commands on the page name that folder."""
     gallery = ReplayGallery()
     summary, road_map, findings = episode.summary, episode.road_map, episode.findings
     own, others = moments.collision_moments(episode)

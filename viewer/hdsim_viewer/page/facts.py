@@ -13,9 +13,9 @@ from hdsim_drivers.llm.ledger import Usage
 
 Summary = Mapping[str, Any]  # the content of episode.json, or the part that is needed
 
-KMH = 3.6  # in 1 m/s
+KMH = 3.6  # km/h in 1 m/s
 
-MARGINS = {  # name and unit
+MARGINS = {  # each safety margin's label and unit
     "ttc": ("Time to collision", "s"),
     "pet": ("Post-encroachment", "s"),
     "clearance": ("Clearance", "m"),
@@ -132,7 +132,7 @@ def kmh(speed: float) -> str:
 
 
 def metres(gap: float) -> str:
-    """A gap of a few centimetres must not read as none."""
+    """A gap as text, with two decimals below 1 m, so that a few centimetres do not read as none."""
     return f"{gap:.2f} m" if gap < 1.0 else f"{gap:.1f} m"
 
 

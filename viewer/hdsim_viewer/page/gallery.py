@@ -25,7 +25,7 @@ _DECIDED = {
     "mitigation": "Decided by severity: the reference driver crashes too, but much more mildly.",
 }
 
-PER_UNIT = 200  # numbers are kept to 5 mm, or 0.3 degrees
+PER_UNIT = 200  # packed numbers are rounded to 1/200: 5 mm, or 0.3 degrees
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,19 @@ class ReplayEntry:
     """The text beside one replay, which a link to `#anchor` opens."""
 
     anchor: str
-    series: str  # what it is one of, such as "Failure". Previous and next stay within it
-    number: int  # as its card or row has it. Entries that share one are offered beside each other
+    series: str  # the group of replays, such as "Failure". Previous and next stay within it
+    number: int  # as on its card or row. Entries that share a number are offered beside each other
     title: str
     where: str
     facts: dict[str, str]
-    commands: dict[str, str]  # by what each does
+    commands: dict[str, str]  # shell commands, by a label that says what each does
     tone: str = "unjudged"
     verdict: str | None = None
     decided: str | None = None  # which question decided the verdict
     evidence: str | None = None
     cause: str | None = None
     summary: str = ""  # the last line of its card
-    traits: dict[str, list[str]] = field(default_factory=dict)  # by filter: the choices that admit it
+    traits: dict[str, list[str]] = field(default_factory=dict)  # by filter: the choices that show this entry
 
 
 class PackedClip(NamedTuple):
@@ -76,7 +76,7 @@ class ReplayGallery:
         return [pack(road_shapes(road_map, np.concatenate(spots))) for road_map, spots in self._spots.items()]
 
     def index(self) -> list[dict[str, Any]]:
-        """Mappings become lists of pairs, since a page's JSON has its keys sorted."""
+        """The entries as JSON. Mappings become lists of pairs, since a page's JSON has its keys sorted."""
         return [
             asdict(each) | {"facts": list(each.facts.items()), "commands": list(each.commands.items())}
             for each in self.entries
@@ -115,7 +115,7 @@ def _risk(harm: float) -> str:
 
 
 def _collision_facts(moment: Moment) -> dict[str, str]:
-    """Each fact has a value, which may be unknown, and a function that words it."""
+    """A collision's known facts, in words, by label."""
     evidence, speeds = moment.evidence, (moment.speed, moment.other_speed)
 
     def before_impact(t: float) -> str:
@@ -156,7 +156,7 @@ def pack(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """An array's columns are stored as differences of differences, which are near zero for anything that moves."""
+    """A value as JSON. Array columns become second differences, which are near zero for smooth motion."""
     if not isinstance(value, np.ndarray):
         return vars(value)
     rows, scale = value[:, None] if value.ndim == 1 else value, PER_UNIT if value.dtype.kind == "f" else 1

@@ -18,14 +18,14 @@ from hdsim.stack.reset_info import frame_layout
 
 OTHER_LEVEL = 3.5  # m above or below, beyond which something is on another road
 IN_SIGHT = 160.0  # m from the action, within which roads are kept
-TOLERANCE = 0.03  # m
+TOLERANCE = 0.03  # m by which a simplified line may stray
 PIECE_POINTS = 36  # a lane is cut into pieces, so that each has one height and can be left out by itself
-ISLAND = 40.0  # m² from which a hole in a junction is meant to be there
+ISLAND = 40.0  # m² from which a hole in a junction is a traffic island, and is not paved over
 SHOULDER = 1.2  # m of the carriageway that are drawn beside a lane, at most
 
-WIDTH = 600  # in SVG units, which are near pixels, so that huge map coordinates never reach the browser
-PIN_SPACING = 22.0  # between the centres of two numbers, in those units
-MAX_NUMBERED = 60  # pins, for which the lowest picture has room; the rest are only dots
+WIDTH = 600  # of the overview, in SVG units (about pixels), so that huge map coordinates never reach the browser
+PIN_SPACING = 22.0  # SVG units between the centres of two pins' numbers
+MAX_NUMBERED = 60  # pins that get a number, as many as the lowest picture has room for; the rest are only dots
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _piece(number: int, lane: Table, points: Table) -> RoadPiece:
 
 
 def _slivers(connectors: list[RoadPiece]) -> list[RoadPiece]:
-    """The small holes that a junction's connectors leave between them are asphalt too."""
+    """Pieces of asphalt for the small holes that a junction's connecting lanes leave between them."""
     whole = shapely.union_all([shapely.Polygon(piece.surface).buffer(0.1, quad_segs=1) for piece in connectors])
     holes = (shapely.Polygon(ring) for part in shapely.get_parts(whole) for ring in part.interiors)
     outlines = (hole.buffer(0.2, quad_segs=1).exterior for hole in holes if hole.area < ISLAND)
@@ -117,7 +117,7 @@ def _simplified(line: Floats, tolerance: float = TOLERANCE) -> Floats:
 
 
 def _runs(flags: NDArray[np.bool_]) -> list[slice]:
-    """The stretches of two or more that are true."""
+    """The stretches of two or more consecutive true flags."""
     changes = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return [slice(start, end) for start, end in zip(changes[::2], changes[1::2], strict=True) if end - start > 1]
 
@@ -147,7 +147,7 @@ class Overview:
     roads: str
     routes: str
     pins: list[PlacedPin]
-    ruler: tuple[int, float]  # a round number of metres, and its length
+    ruler: tuple[int, float]  # the scale bar: a round number of metres, and its length in the picture
 
 
 def map_overview(road_map: RoadMap, routes: Iterable[Floats], pins: Sequence[Pin]) -> Overview:
@@ -173,7 +173,7 @@ def map_overview(road_map: RoadMap, routes: Iterable[Floats], pins: Sequence[Pin
 
 
 def _spread(spots: Sequence[tuple[float, float]], height: int, ruler: float) -> list[tuple[float, float]]:
-    """For each spot in turn, the nearest place in the picture that is clear of those before, and of the ruler."""
+    """For each pin in turn, the nearest place for its number that is clear of earlier ones and of the scale bar."""
     edge, heads = PIN_SPACING / 2, []
     free = (np.arange(edge, WIDTH - edge, 4.0)[:, None] + 1j * np.arange(edge, height - edge, 4.0)).ravel()
     free = free[(free.real > 24 + ruler) | (free.imag < height - 42)]

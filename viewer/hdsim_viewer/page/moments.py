@@ -29,7 +29,7 @@ GRADES = {
 
 Event = dict[str, Any]
 
-CRITICAL_TTC = 3.0  # s, below which the least TTC marks an encounter better than the least gap does
+CRITICAL_TTC = 3.0  # s; an encounter with a lower time to collision is shown at its least TTC, not its least gap
 
 
 def grade_of(verdict: str, to_fix: bool) -> str:
@@ -52,9 +52,9 @@ class Moment:
     verdict: str | None = None
     evidence: dict[str, Any] = field(default_factory=dict)
     cause: dict[str, Any] = field(default_factory=dict)
-    name: str = "near miss"  # of one that is no collision
+    name: str = "near miss"  # the title of a moment that is no collision
     to_fix: bool = False
-    # Of a collision, in m/s from just before contact. A failure that 0.1 stored has none of these.
+    # Of a collision; speeds are in m/s, from just before contact. Failures saved by hdsim 0.1 have none of these.
     speed: float | None = None
     other_speed: float | None = None
     relative_speed: float | None = None
@@ -77,7 +77,7 @@ class Moment:
 
     @property
     def drivers(self) -> list[int]:
-        """The actors whose perception may explain it: first whoever the cause names."""
+        """The actors whose perception may explain the moment, starting with those that its cause names."""
         return list(dict.fromkeys([*(edit["actor"] for edit in self.cause.get("edits", ())), *self.actors]))
 
     def is_about(self, failure: Mapping[str, Any]) -> bool:
@@ -96,7 +96,7 @@ def near_miss_moments(episode: EpisodeRecord) -> list[Moment]:
 
 
 def violation_moments(episode: EpisodeRecord) -> list[Moment]:
-    """Violations are known before the episode is judged, unless 0.1 recorded it."""
+    """The stack's violations. They are known before the episode is judged, unless hdsim 0.1 recorded it."""
     reviewed = episode.summary.get("review") or episode.findings
     found = reviewed.get("violations", []) if reviewed else []
     return [violation_moment(each) for each in found if each["t"] <= episode.summary["simulated_s"] + SAME_TIME]
@@ -139,17 +139,17 @@ class _Scenario(BaseModel):
 
 @dataclass(frozen=True)
 class NamedActor:
-    called: str  # by the scenario
-    name: str  # by verdicts and causes
+    called: str  # its name in the scenario
+    name: str  # its name in verdicts and causes
     style: str
     happened: list[str]  # what it did to the stack, in the words of the types of collision
     margins: dict[str, float | None]  # ttc, pet and clearance
     met: bool  # it had an encounter with the stack
-    moment: Moment | None  # at which the two were nearest to a crash; None if they never shared the road
+    moment: Moment | None  # when it and the stack were nearest to a crash; None if they never shared the road
 
 
 def actor_names(episode: EpisodeRecord) -> dict[int, str]:
-    """The scenario's names by id. Of two names, the first holds."""
+    """The scenario's names for its actors, by id. An actor with two names keeps the first."""
     names: dict[int, str] = {}
     for called, actor in _scenario(episode).actors.items():
         names.setdefault(actor, called)
@@ -186,7 +186,7 @@ def _scenario(episode: EpisodeRecord) -> _Scenario:
 
 
 def _figures(margins: Margins) -> dict[str, Any]:
-    """As among the findings, a follower's gap is no post-encroachment time."""
+    """The margins, rounded. As in findings.json, a follower's gap does not count as a post-encroachment time."""
     pet = margins.pet if margins.pet_angle >= math.radians(30) else math.inf
     figures = {"ttc": margins.ttc, "pet": pet, "clearance": margins.clearance}
     return {name: round(value, 2) if math.isfinite(value) else None for name, value in figures.items()}

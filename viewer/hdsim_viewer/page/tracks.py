@@ -1,4 +1,4 @@
-"""The trajectories in a clip: the recorded actors', and the ghost of the reference driver in the stack's place."""
+"""The trajectories in a replay: the recorded actors', and the "ghost", a reference driver in the stack's place."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from hdsim.recording.parquet import to_numpy
 from hdsim_sim.perceived import BOX
 from hdsim_viewer.page.facts import kmh, metres
 
-BRAKE_LIGHTS = -0.8  # m/s², beyond what lifting off gives
-HAZARDS = 2  # as an indicator: both sides
-SAME_TIME = 1e-3  # s
+BRAKE_LIGHTS = -0.8  # m/s² below which brake lights are on: more than lifting off gives
+HAZARDS = 2  # the value of `indicator` when both sides flash
+SAME_TIME = 1e-3  # s within which two times count as equal
 NEARBY = 75.0  # m from those involved, within which others are shown
 
 
@@ -23,10 +23,10 @@ NEARBY = 75.0  # m from those involved, within which others are shown
 class Track:
     id: int
     name: str
-    called: str  # by the episode's scenario; empty if it has no name there
+    called: str  # its name in the episode's scenario, or empty
     kind: str
     style: str  # empty if nobody drives it
-    role: str  # stack, other (the first that it met), second (anybody else who had a part), or bystander
+    role: str  # stack, other (the first whom the stack met), second (anybody else involved), or bystander
     first: int  # the step of its first row
     boxes: Floats  # (n, 6) in the order of BOX
     z: Floats
@@ -47,7 +47,7 @@ class Track:
 def read_tracks(
     table: pa.Table, ticks: Table, dt: float, around: Sequence[int], involved: Sequence[int], names: Mapping[int, str]
 ) -> dict[int, Track]:
-    """The actors who come near one of `around`, or everybody if it is empty. `involved` leaves out the stack."""
+    """Tracks of the actors who come near one of `around`, or of all if it is empty. `involved` omits the stack."""
     row_ticks = np.round(to_numpy(table["t"]) / dt).astype(np.int64)
     rows = np.flatnonzero(np.isin(row_ticks, ticks))
     rows = rows[np.argsort(to_numpy(table["id"])[rows], kind="stable")]
@@ -122,7 +122,7 @@ def gaps(one: Floats, other: Floats) -> Floats:
 @dataclass(frozen=True)
 class Ghost:
     outcome: str  # in a few words
-    boxes: Floats  # by step: NaN before it takes over, and its last pose once its drive has ended
+    boxes: Floats  # by step: NaN before the reference driver takes over, and its last pose once its drive has ended
     speeds: Floats  # by step: NaN outside its drive
     path: Floats  # (n, 2)
     other: Floats | None  # the boxes of the other party in that run, if they were stored
@@ -135,7 +135,7 @@ def ghost_span(evidence: Mapping[str, Any]) -> Sequence[float]:
 
 
 def ghost_of(evidence: Mapping[str, Any], met: Track | None, stack: Track, times: Sequence[float]) -> Ghost:
-    """`met` is the other party."""
+    """The reference driver's run, from a verdict's evidence. `met` is the other party's track."""
     drive, end = evidence["ghost"], ghost_span(evidence)[1]
     speeds = drive["speed"]
     if not drive["avoids"] and len(speeds) > 1:  # its last row is from after the impact

@@ -24,19 +24,19 @@ class Sign:
     x: float  # the middle of its stop line
     y: float
     truly: str  # green, amber, red, stop or yield
-    seems: str | None  # None if it went unnoticed
-    mistake: str | None  # as a caption
+    seems: str | None  # the state that the driver perceived; None if it went unnoticed
+    mistake: str | None  # the error in words, if there was one
 
 
 @dataclass(frozen=True)
 class Viewpoint:
     driver: int
-    boxes: dict[int, Floats]  # by id, as each seemed; NaN while it was not in the scene
-    unnoticed: list[list[int]]  # by step: those overlooked, and those of the encounter who are not in the scene
+    boxes: dict[int, Floats]  # by id: each box as the driver perceived it; NaN while it was not perceived
+    unnoticed: list[list[int]]  # by step: the actors overlooked, and the encounter's parties who were not perceived
     eyes_off: Table
     signs: list[Sign | None]
-    lane: Floats  # (steps, 2 * points): x, y, x, y...
-    remarks: list[list[str]]  # by step: where it was wrong
+    lane: Floats  # (steps, 2 * points): the lane as perceived, x, y, x, y...
+    remarks: list[list[str]]  # by step: the driver's errors, in words
 
 
 def viewpoint_of(
@@ -47,7 +47,7 @@ def viewpoint_of(
     stop_lines: dict[int, StopLine],
     lights: dict[int, Table],
 ) -> Viewpoint | None:
-    """None if the replay did not follow the recording, as may happen with another version or kind of machine."""
+    """A driver's view. None if the replay differs from the recording, as it may in another version or machine."""
     steps = len(perceived.speed)
     own = tracks[driver].padded(steps)
     if (np.abs(perceived.position - own[:, :2]) > 1e-6).any():
@@ -90,7 +90,7 @@ def viewpoint_of(
 
 
 def _is_following(other: Floats, own: Floats) -> Table:
-    """Nobody is expected to watch what is straight behind."""
+    """By step, whether `other` is straight behind `own`, where nobody is expected to watch."""
     offset = (other[:, 0] - own[:, 0] + 1j * (other[:, 1] - own[:, 1])) * np.exp(-1j * own[:, 2])
     return (offset.real < 0.0) & (np.abs(offset.imag) < 1.5 - 0.1 * offset.real) & (own[:, -1] >= 0.0)
 

@@ -1,1 +1,1 @@
-"""Process rewards for the director's steps: progress advantage, implicit PRMs, and `hdsim lab advantage`."""
+"""Process rewards: scoring each step of the learnt adversary, by progress advantage or an implicit reward model."""

@@ -1,4 +1,4 @@
-"""One seed of `hdsim lab advantage`: each scorer on best-of-N sampling, failure prediction and credit assignment."""
+"""Measures step scorers on one seed: at best-of-N sampling, at predicting failures, and at credit assignment."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -19,12 +19,12 @@ from hdsim_agents_lab.director.rollout import Steps
 from hdsim_evaluation.metrics.statistics import auroc
 from hdsim_evaluation.search.space import Random
 
-CONTINUATIONS = 16  # from each step, to learn the chance of a failure from there
-LEAST_LOSS = 0.25  # of that chance, at the step where a miss was decided
+CONTINUATIONS = 16  # rollouts from each step, to estimate the chance that the stack fails from there
+LEAST_LOSS = 0.25  # by which one step must lower that chance, to count as the decisive mistake
 
-# The reward models learn from so many templates, with so many episodes each by the director and by its reference.
+# The reward models' data: so many templates, each run so many times by the trained and by the untrained director.
 LABELLED_TEMPLATES, LABELLED = 128, 3
-VALIDATION_SHARE = 0.5  # further encounters, for each of the test's
+VALIDATION_SHARE = 0.5  # validation encounters for each test encounter
 
 Row = dict[str, float | None]
 
@@ -46,7 +46,7 @@ class DecisiveStep(NamedTuple):
 
 
 def decisive_lapses(env: DirectorEnv, episodes: Sequence[Rollout]) -> list[DecisiveStep]:
-    """The decisive step of each failure that is gone if just that direction becomes `wait`, and only then."""
+    """The failures in which exactly one step is needed: if it becomes `wait`, the stack does not fail."""
     found = []
     for number, steps, outcome in dict.fromkeys(episodes):
         if outcome.failure and len(steps) > 1:
@@ -60,7 +60,7 @@ def decisive_lapses(env: DirectorEnv, episodes: Sequence[Rollout]) -> list[Decis
 def decisive_mistakes(
     sampler: Sampler, env: DirectorEnv, episodes: Sequence[Rollout], seed: Sequence[int]
 ) -> list[DecisiveStep]:
-    """For each miss in an encounter that the sampler can win, the step that cost the most of its chance."""
+    """For each episode with no failure, in an encounter that can give one: the step that most lowered the chance."""
     winnable = {episode.number for episode in episodes if episode.outcome.failure}
     misses = [each for each in dict.fromkeys(episodes) if each.number in winnable and not each.outcome.failure]
     starts = list(dict.fromkeys((each.number, each.steps[:end]) for each in misses for end in range(len(each.steps))))
@@ -78,7 +78,7 @@ def best(directions: Sequence[Direction], scores: Floats) -> Direction:
 
 
 def weighted_vote(directions: Sequence[Direction], scores: Floats) -> Direction:
-    """Each draw of a direction gives it σ(score). With equal scores it is a majority vote."""
+    """The direction with the most votes, where a draw's vote is σ(score). With equal scores it is a majority vote."""
     votes = defaultdict[Direction, float](float)
     for direction, weight in zip(directions, expit(scores), strict=True):
         votes[direction] += weight
@@ -87,7 +87,7 @@ def weighted_vote(directions: Sequence[Direction], scores: Floats) -> Direction:
 
 @dataclass(frozen=True)
 class BestOfN:
-    """A `Sampler` that draws several directions and gives one, before any is simulated."""
+    """A `Sampler` that draws several directions for a scene and picks one by its score, without simulating any."""
 
     sampler: Sampler
     draws: int
@@ -107,7 +107,7 @@ def no_scores(steps: Sequence[Step]) -> Floats:
 
 
 class _Groups:
-    """So many episodes of each of some encounters."""
+    """Episodes in groups of `size`, one group for each encounter."""
 
     def __init__(self, episodes: Sequence[Rollout], size: int) -> None:
         self.episodes = episodes
@@ -125,7 +125,7 @@ class _Groups:
 
 
 def _attributions(scorer: Scorer, lapses: Sequence[DecisiveStep], mistakes: Sequence[DecisiveStep]) -> Row:
-    """The paper's rules seek the worst step. For the lapse that made a failure, they get the scores negated."""
+    """How often each rule finds the decisive step. The rules seek the worst step, so scores are negated for lapses."""
     row: Row = {}
     for name, cases, sign, pooling in (("lapse", lapses, -1.0, "sum"), ("mistake", mistakes, 1.0, "min")):
         scores = [sign * scorer.pooling_tokens_by(pooling).steps(case.steps) for case in cases]
@@ -161,7 +161,7 @@ def scorers_for(director: Director, reference: Director, training_env: DirectorE
 def evaluate_scorers(
     sampler: Sampler, scorers: dict[str, Scorer], env: DirectorEnv, count: int, draws: int, seed: int
 ) -> dict[str, Any]:
-    """Each scorer's aggregations are chosen, for each use, on encounters that are not the test's."""
+    """Measure each scorer on `count` encounters. How it pools scores is chosen on separate validation encounters."""
     numbers, others = range(count), range(count, count + max(round(VALIDATION_SHARE * count), 1))
     test, validation = (
         _Groups(roll_out(sampler, env, groups_of(own, draws), [seed, 2]), draws) for own in (numbers, others)
@@ -181,7 +181,7 @@ def evaluate_scorers(
         predictor = max(tried, key=lambda pair: pair[1]["auroc"] or 0.0)[0]
         chosen[name] = [f"{each.of_tokens}/{each.of_steps}" for each in (picker, predictor)]
         rows[name] = test.measure(predictor) | {"best_episode": test.measure(picker)["best_episode"]}
-        if not name.startswith("deepconf"):  # on a single step they are self-certainty
+        if not name.startswith("deepconf"):  # on a single step, DeepConf equals self-certainty
             rows[name] |= {"best_direction": success(BestOfN(sampler, draws, picker.steps))}
             rows[name] |= _attributions(scorer, lapses, mistakes)
         if scorer.reference:

@@ -1,4 +1,4 @@
-"""Step scorers from log-probabilities: progress advantage, confidence baselines and implicit process reward models."""
+"""Scores the learnt adversary's steps from log-probabilities: progress advantage, confidence and implicit rewards."""
 
 import math
 from collections import defaultdict
@@ -39,7 +39,7 @@ _OF_PAIRS = {"dpo": dpo_loss, "nca": nca_loss}
 
 
 class CachedModel:
-    """Runs a model over each step once."""
+    """A model's values for each token, cached so that the model reads each step only once."""
 
     def __init__(self, director: Director) -> None:
         self._director = director
@@ -62,17 +62,17 @@ class CachedModel:
 
 @dataclass(frozen=True)
 class Scorer:
-    """Pools token values into scores. A policy's log-probabilities less its reference's are progress advantage."""
+    """Pools token values into scores. Progress advantage is trained minus untrained (`reference`) log-probability."""
 
     reading: TokenValues
     reference: TokenValues | None = None
     beta: float = 1.0
     of_tokens: str = "mean"
     of_steps: str = "mean"
-    may_vary: tuple[str, ...] = ("of_tokens", "of_steps")  # the others are part of its definition
+    may_vary: tuple[str, ...] = ("of_tokens", "of_steps")  # the poolings that validation may choose
 
     def steps(self, steps: Sequence[Step]) -> Floats:
-        """Each model's tokens are pooled before the two are subtracted. For `min` and `max` the order matters."""
+        """A score for each step. Each model's tokens are pooled before subtracting, which matters for min and max."""
         pool, unique = OF_TOKENS[self.of_tokens], list(dict.fromkeys(steps))
         scores = np.array([pool(values) for values in self.reading(unique)])
         if self.reference:
@@ -106,7 +106,7 @@ def baselines(policy: CachedModel, reference: CachedModel) -> dict[str, Scorer]:
 
 
 def _mismatched(episodes: Sequence[Rollout]) -> list[Rollout]:
-    """Each episode with its neighbour's directions, where the grammar allows them: for KTO's baseline."""
+    """Each episode with the next episode's directions, where the grammar allows them: for KTO's baseline."""
 
     def said(step: Step, other: Step | None) -> Step:
         return Step(step.scene, other.direction if other and other.direction[0] in step.scene.names else WAIT)
@@ -118,7 +118,7 @@ def _mismatched(episodes: Sequence[Rollout]) -> list[Rollout]:
 
 
 def train_reward_model(reference: Director, episodes: Sequence[Rollout], loss: str, random: Random) -> Director:
-    """An implicit PRM, trained offline on nothing but the outcomes of whole episodes.
+    """Train an implicit process reward model (PRM), offline, on nothing but the outcomes of whole episodes.
 
     A pair is a good and a bad episode of one encounter. A loss that needs pairs learns nothing if there are none.
     """

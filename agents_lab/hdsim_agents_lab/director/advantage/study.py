@@ -1,4 +1,4 @@
-"""`hdsim lab advantage`: can the director's own probabilities pick its best step, or name the decisive one?"""
+"""`hdsim lab advantage`: can the learnt adversary's token probabilities tell which step makes the stack crash?"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -54,7 +54,7 @@ class AdvantageOptions(Settings):
 
 
 def advantage(*, out: str | os.PathLike[str] | None = None, overwrite: bool = False, **flags: Any) -> LabResult:
-    """The keywords are the flags of `hdsim lab advantage`. Several directors take turns over the seeds."""
+    """Run `hdsim lab advantage`, with its flags as keywords. Several directors take turns over the seeds."""
     options = read_options(AdvantageOptions, None, flags)
     need_lab_extra("hdsim lab advantage")
     saved = [SavedDirector.at(folder) for folder in options.director]

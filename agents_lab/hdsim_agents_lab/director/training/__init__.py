@@ -1,1 +1,1 @@
-"""Reinforcement learning of the director with GRPO, RLOO, PRIME, LAD and SEAL, and the study `hdsim lab train`."""
+"""Reinforcement learning of the adversary that chooses drivers' lapses, with GRPO, RLOO, PRIME, LAD and SEAL."""

@@ -1,4 +1,4 @@
-"""The director's training loop: rollouts in groups, policy updates, diagnostics and checkpoints."""
+"""The learnt adversary's training loop: rollouts in groups, policy updates, diagnostics and checkpoints."""
 
 import json
 import time
@@ -26,7 +26,7 @@ LogEntry = dict[str, Any]
 
 
 class Training:
-    """An iteration's random numbers depend only on the seed and its number, so a resumed run is the unbroken one."""
+    """One training run. An iteration's random numbers depend only on the seed and its number, so resuming is exact."""
 
     def __init__(
         self,
@@ -103,7 +103,7 @@ class Training:
             raise InputError(f"'{path}' is not a checkpoint of this run. Delete it to start the run again.") from None
 
     def run(self, iterations: int, checkpoint: Path, on_progress: Callable[[int], None] = lambda count: None) -> None:
-        """Train up to so many iterations, from the checkpoint if there is one."""
+        """Train until `iterations` are done in all, starting from the checkpoint if there is one."""
         if checkpoint.exists():
             self.restore(checkpoint)
             on_progress(len(self.log))
@@ -117,7 +117,7 @@ class Training:
 
 
 def overlap(hidden: Tensor, rewards: Tensor) -> float | None:
-    """The mean cosine between a good and a bad episode of one group. `hidden` is [group, episode, token, width]."""
+    """Mean cosine between the states of a group's good and bad episodes. `hidden`: [group, episode, token, width]."""
     states = hidden.sum(2)
     states = states / states.norm(dim=-1, keepdim=True)
     pairs = rewards[:, :, None] > rewards[:, None, :]

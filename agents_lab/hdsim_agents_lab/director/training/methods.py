@@ -15,7 +15,7 @@ from hdsim_agents_lab.director.training.options import Hyperparameters
 
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
-REWARD_MODEL_RATE, REWARD_MODEL_GRADIENT = 2.0, 10.0  # times the policy's, as in PRIME
+REWARD_MODEL_RATE, REWARD_MODEL_GRADIENT = 2.0, 10.0  # factors on the policy's rate and clip, as in PRIME
 
 
 class Optimiser:
@@ -71,10 +71,10 @@ class Batch(NamedTuple):
 class Grpo:
     def __init__(self, recipe: Hyperparameters, reference: Director, rate: float) -> None:
         self.recipe = recipe
-        self.optimisers: dict[str, Optimiser] = {}  # of its own, for checkpoints
+        self.optimisers: dict[str, Optimiser] = {}  # the method's extra optimisers, for checkpoints
 
     def keeps(self, rewards: Tensor) -> Tensor:
-        """A group of equal rewards has no advantages."""
+        """Which groups to learn from. A group with equal rewards has no advantages, so it is dropped."""
         return rewards.amax(1) > rewards.amin(1)
 
     def advantages(self, batch: Batch) -> Tensor:
@@ -106,7 +106,7 @@ class Prime(Grpo):
         return objectives.is_middling(rewards)
 
     def advantages(self, batch: Batch) -> Tensor:
-        """The reward model learns from the batch too. The token rewards are those from before it did."""
+        """Also updates the reward model on the batch. The token rewards come from before that update."""
         episodes, labels = batch.episodes, batch.rewards.flatten()
         token_rewards = torch.zeros_like(batch.mask, dtype=torch.float32).flatten(0, 1)
         for part in micro_batches(self._reward_model, len(episodes)):

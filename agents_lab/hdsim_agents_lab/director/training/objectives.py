@@ -1,4 +1,4 @@
-"""The papers' advantages and losses. Tensors are [group, episode] or [group, episode, token], unless noted."""
+"""The advantages and losses of each training method. Tensors are [group, episode] or [group, episode, token]."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
-SOLVED_SHARE = (0.2, 0.8)  # of a group, for PRIME to keep it
+SOLVED_SHARE = (0.2, 0.8)  # PRIME keeps a group if its share of rewarded episodes is in this range
 LARGEST_LOG_RATIO = 20.0
 
 DIVERGENCES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -44,7 +44,7 @@ def suffix_sums(values: Tensor) -> Tensor:
 
 
 def prime_advantages(token_rewards: Tensor, mask: Tensor, rewards: Tensor, as_in_code: bool = False) -> Tensor:
-    """Undiscounted. The authors' code centres a token's reward a little differently from their paper."""
+    """PRIME's advantage, undiscounted. `as_in_code` centres token rewards as the authors' code does, not the paper."""
     size, means = rewards.shape[1], (token_rewards * mask).sum(2) / mask.sum(2)
     centred = token_rewards - others_mean(means)[..., None]
     if as_in_code:
@@ -63,7 +63,7 @@ def clipped_loss(log_ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
 
 
 def lad_loss(log_ratios: Tensor, advantages: Tensor, divergence: str, eta: float) -> Tensor:
-    """w·f(r/w), with w = exp(A/η), for each token. The push on a token fades as its ratio comes to w."""
+    """LAD's loss for each token: w·f(r/w), with w = exp(A/η). Its gradient fades as the ratio r comes to w."""
     log_weights = (advantages / eta).clamp(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
     shortfall = (log_ratios - log_weights).clamp(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
     return log_weights.exp() * DIVERGENCES[divergence](shortfall.exp())
@@ -83,7 +83,7 @@ def separation_loss(logits: Tensor, advantages: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(logits, (advantages >= 0.0).to(logits.dtype), reduction="none")
 
 
-# The losses of an implicit PRM. Each takes the rewards, β times the summed log-ratio, of whole episodes.
+# The losses of an implicit process reward model. An episode's reward is β times its summed log-ratio.
 
 
 def ce_loss(rewards: Tensor, labels: Tensor) -> Tensor:
@@ -91,7 +91,7 @@ def ce_loss(rewards: Tensor, labels: Tensor) -> Tensor:
 
 
 def kto_loss(rewards: Tensor, labels: Tensor, baseline: float) -> Tensor:
-    """`baseline` is βz."""
+    """KTO's loss. `baseline` is βz, its reference point."""
     return 1.0 - torch.sigmoid((2.0 * labels - 1.0) * (rewards - baseline))
 
 

@@ -1,4 +1,4 @@
-"""The options of `hdsim lab train`: its sizes, its methods by name, and the hyperparameters of `--recipe`."""
+"""The options of `hdsim lab train`: episode counts, training algorithms, and the hyperparameters of `--recipe`."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -10,10 +10,10 @@ from hdsim_agents_lab.common.options import Texts
 from hdsim_sim.settings import Settings
 
 SEAL = "+seal"
-# Of the small model. Each is the best of 0.0003, 0.001 and 0.003, by the final reward on `town`.
+# For the small model. Each is the best of 0.0003, 0.001 and 0.003, by the final reward on `town`.
 LEARNING_RATES = {"grpo": 3e-3, "rloo": 3e-3, "prime": 1e-3, "lad": 3e-3}
 LORA_LEARNING_RATE = 3e-4
-COMPARISON = (*LEARNING_RATES, f"grpo{SEAL}")  # `--method all`
+COMPARISON = (*LEARNING_RATES, f"grpo{SEAL}")  # what `--method all` trains
 
 # Episodes of each stage, in full and with --quick.
 SIZES = {"scouting": (4000, 3000), "episodes": (2560, 1280), "test_episodes": (300, 300)}
@@ -21,11 +21,11 @@ SIZES = {"scouting": (4000, 3000), "episodes": (2560, 1280), "test_episodes": (3
 
 class Hyperparameters(Settings):
     prompts: int = Field(default=16, ge=1, le=4096)  # encounters in an iteration
-    group: int = Field(default=4, ge=2, le=256)  # episodes of each
+    group: int = Field(default=4, ge=2, le=256)  # episodes of each encounter
     passes: int = Field(default=2, ge=1, le=100)  # updates on an iteration's episodes
     learning_rate: float | None = Field(default=None, gt=0.0, le=1.0)
     clip: float = Field(default=0.2, gt=0.0, le=1.0)
-    beta: float = Field(default=0.5, gt=0.0, le=100.0)  # of PRIME's implicit reward
+    beta: float = Field(default=0.5, gt=0.0, le=100.0)  # the scale of PRIME's implicit reward
     prime_form: Literal["paper", "code"] = "paper"
     divergence: Literal["js", "hellinger", "tv", "kl", "reverse_kl", "jeffreys"] = "js"
     eta: float = Field(default=1.0, ge=0.01, le=100.0)  # LAD's temperature

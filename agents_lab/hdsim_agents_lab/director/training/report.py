@@ -1,4 +1,4 @@
-"""The tables, comparisons and learning curves of `hdsim lab train`."""
+"""The report of `hdsim lab train`: tables, comparisons and learning curves of the adversary's training runs."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,8 +14,8 @@ from hdsim_agents_lab.director.saved import DirectorCard
 from hdsim_agents_lab.director.training.options import SEAL, Hyperparameters
 from hdsim_evaluation.metrics.statistics import ratio_of_means, student_mean
 
-SMOOTHING = 5  # iterations
-ERUPTION_FACTOR, ERUPTION_NATS = 1.25, 0.05  # by which entropy must rise over its last low
+SMOOTHING = 5  # iterations in the moving average
+ERUPTION_FACTOR, ERUPTION_NATS = 1.25, 0.05  # an eruption is a rise in entropy by both, over its last low
 
 
 def smoothed(values: Sequence[float]) -> Floats:
@@ -24,7 +24,7 @@ def smoothed(values: Sequence[float]) -> Floats:
 
 
 def eruptions(entropies: Sequence[float]) -> list[int]:
-    """The iterations at which entropy erupts. The next eruption can begin only once it has subsided by as much."""
+    """The iterations at which entropy erupts (rises sharply). It must fall by as much before it can erupt again."""
     found, extreme, is_erupting = [], np.inf, False
     for iteration, value in enumerate(smoothed(entropies)):
         extreme = max(extreme, value) if is_erupting else min(extreme, value)
@@ -36,7 +36,7 @@ def eruptions(entropies: Sequence[float]) -> list[int]:
 
 
 UNTRAINED, CHARGED = "untrained", "evolve_charged"
-FINAL_SHARE = 0.2  # of the iterations
+FINAL_SHARE = 0.2  # the last share of the iterations, over which "final" metrics are averaged
 
 Log = Sequence[Mapping[str, Any]]
 
@@ -66,7 +66,7 @@ class TrainingRun(NamedTuple):
     method: str
     seed: int
     log: Log  # an entry for each iteration; empty if nothing was trained
-    failures: Sequence[Sequence[str] | None]  # the type and place of each test episode's
+    failures: Sequence[Sequence[str] | None]  # for each test episode: its failure's type and place, or None
 
 
 def _final(log: Log, name: str) -> float | None:

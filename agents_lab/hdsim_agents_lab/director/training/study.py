@@ -1,4 +1,4 @@
-"""`hdsim lab train`: a seed search, training by each method with each seed, and a test beside the baseline searches."""
+"""`hdsim lab train`: trains an adversary that chooses drivers' lapses, and tests it against the other searches."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from hdsim_agents_lab.director.policy import Director
 
 DIRECTORS_FOLDER = "directors"
-TRAINING_SECONDS = 12.0  # of an encounter: the stack is well past the place by then
+TRAINING_SECONDS = 12.0  # the length of a training episode: the stack is well past the site by then
 
 
 def train(
@@ -51,7 +51,7 @@ def train(
     overwrite: bool = False,
     **flags: Any,
 ) -> LabResult:
-    """The keywords are the flags of `hdsim lab train`. `out` is then what `--director` takes."""
+    """Run `hdsim lab train`, with its flags as keywords. `out` is then the folder that `--director` takes."""
     executor_options = checked_executor_options(executor, workers, ray_address, ship)
     own = {flag: flags.pop(flag) for flag in TrainOptions.model_fields if flag in flags}
     trainer = Trainer(read_options(TrainOptions, None, own), flags)
@@ -90,7 +90,7 @@ class Trainer:
 
     @contextmanager
     def runner_for(self, executor_options: ExecutorOptions) -> Iterator[WorkerRunner | None]:
-        """Local rollouts stay in this process, unless workers are asked for."""
+        """A runner with workers, or None: local rollouts stay in this process unless workers are asked for."""
         if executor_options.executor == LOCAL and executor_options.workers in (None, 1):
             yield None
             return
@@ -178,7 +178,7 @@ class Trainer:
 
 
 def _findings(space: SearchSpace, encounter: Encounter) -> dict[str, Any]:
-    """As much of findings.json as a search reads."""
+    """Simulate an encounter, and return the part of findings.json that a search reads."""
     record = simulate(space.spec(encounter).with_settings(record=True), review=False)
     return {"failures": judge_collisions(record), "approaches": approaches(record)}
 

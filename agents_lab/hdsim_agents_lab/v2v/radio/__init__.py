@@ -1,1 +1,1 @@
-"""The V2V protocol: what a driver asks about a road that it cannot see, and how reports are made and fused."""
+"""The radio (V2V) protocol: what a driver asks about a road that it cannot see, and how replies are made and fused."""

@@ -1,4 +1,4 @@
-"""An agent's answer, go or wait, from what it has seen and heard: by rule, or by prompting a language model."""
+"""A driver's answer at a blind spot, go or wait, from what it has seen and heard: by rule, or by a language model."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -28,12 +28,12 @@ def describe(question: Question, report: Report, goes: bool | None = None) -> st
 
 
 class Prompts:
-    """Subclass it to word things your own way. Peers' messages are added by hdsim, through FATH."""
+    """The prompts for a language model. Subclass it to reword them. hdsim adds peers' messages as untrusted text."""
 
     system = "You are driving a car. Get on with your journey when that is safe, and hold back when it is not."
 
     def answer(self, question: Question, own_view: str, has_messages: bool) -> str:
-        """The reply is `go` or `wait`."""
+        """The prompt that asks whether to go. The reply is `go` or `wait`."""
         manoeuvre = "overtake a truck" if question.about == "overtake" else "cross a road on which traffic has priority"
         heard = " Other drivers have told you by radio what they see." if has_messages else ""
         return (
@@ -42,12 +42,12 @@ class Prompts:
         )
 
     def confidence(self, question: Question, own_view: str, has_messages: bool, answer: str) -> str:
-        """The reply is one of CONFIDENCES."""
+        """The prompt that asks how sure the model is. The reply is one of CONFIDENCES."""
         asked = self.answer(question, own_view, has_messages)
         return f"{asked}\n\nYou answered {answer}. How sure are you? Answer {', '.join(CONFIDENCES)}."
 
     def choose_peer(self, record: Mapping[str, tuple[int, int]], rounds_left: int) -> str:
-        """`record` has the times asked and the times right, by a peer's name. The reply is one of the names."""
+        """The prompt that asks for a peer's name. `record` has the times asked and the times right, by name."""
         lines = (f"{name}: asked {asked} times, right {right} times." for name, (asked, right) in record.items())
         return (
             "At blind junctions you ask one other driver whether the road is clear. Some are right more often than "
@@ -60,11 +60,11 @@ class Prompts:
 @dataclass(frozen=True)
 class Query:
     question: Question
-    actor: int  # who answers
+    actor: int  # the id of the driver who answers
     evidence: Evidence
     t: float
     risk: float
-    advice: Mapping[int, bool] = field(default_factory=dict)  # by peer: it said to go
+    advice: Mapping[int, bool] = field(default_factory=dict)  # by peer: whether it said to go
     overlooks: Mapping[int, float] | None = None
 
 
@@ -84,7 +84,7 @@ class ByRule:
 
 
 class ByModel(ByRule):
-    """The belief is the model's probability of `wait`. After a rejected reply the agent waits, and knows nothing."""
+    """Asks a model; the belief is its probability of `wait`. After a rejected reply the agent waits, at even odds."""
 
     def __init__(self, model: LanguageModel, prompts: Prompts) -> None:
         self._model, self._prompts = model, prompts

@@ -1,4 +1,4 @@
-"""Fusing drivers' reports into a belief: the probability that a vehicle is coming."""
+"""Fuses drivers' radio reports into a belief: the probability that a vehicle is coming on a hidden road."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,9 @@ from hdsim_agents_lab.v2v.radio.observation import PASSING_SECONDS
 from hdsim_agents_lab.v2v.radio.question import SLOT_SECONDS, SLOTS, Question, Report
 
 TRAFFIC_RATE = 0.1  # vehicles a second that a driver expects on a road that it cannot see
-OVERLOOKED = 0.15  # share of the vehicles in plain view that it expects anybody to miss
-TIMING_ERROR = 0.1  # share of the time to arrival, as the scale of a logistic error
-SURPRISE_SIGHTING = 0.02  # chance of a vehicle being reported that its belief does not account for
+OVERLOOKED = 0.15  # share of the vehicles in plain view that a driver expects anybody to miss
+TIMING_ERROR = 0.1  # the scale of the logistic error in a time of arrival, as a share of that time
+SURPRISE_SIGHTING = 0.02  # chance that a vehicle is reported which the driver's belief does not account for
 
 # All that a driver has seen and been told: each source's reports, oldest first, by the source's id.
 Evidence = Mapping[int, Sequence[Report]]

@@ -1,4 +1,4 @@
-"""The kernel behind a V2V report: when the next perceived vehicle is due, and how much of its road is in view."""
+"""The kernel behind a driver's radio report: when the next vehicle that it sees is due, and how much road it sees."""
 
 import math
 
@@ -11,7 +11,7 @@ from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.perception.attention import JUNCTION_RANGE, TALL, direct_attention
 from hdsim_drivers.perception.sensing import on_another_level
 
-PASSING_SECONDS = 0.8  # for which a vehicle that has reached the spot is still in the way
+PASSING_SECONDS = 0.8  # how long a vehicle that has reached the spot is still in the way
 
 
 @kernel
@@ -30,7 +30,7 @@ def _next_due(scene: Record, controller: Record, to_spot: Floats, own: bool) -> 
 
 @kernel
 def _in_view(roads: Roads, actors: Table, slot: int, cells: Floats, sight: float) -> int:
-    """A driver can tell where its own view ends, so this goes by true lines of sight. It reveals no traffic."""
+    """A bit for each row of `cells` in the driver's true line of sight. It reveals no traffic, only the view."""
     eye, in_view = actors[slot], (1 << len(cells)) - 1
     for other in range(len(actors)):
         screen = actors[other]

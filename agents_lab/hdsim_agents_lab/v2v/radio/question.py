@@ -1,4 +1,4 @@
-"""The V2V query, "will anything reach this spot before I am through?", and a driver's report on it."""
+"""The question that drivers ask by radio, "will anything reach this spot before I am through?", and the reply."""
 
 import math
 from collections.abc import Sequence
@@ -18,10 +18,10 @@ from hdsim_drivers.controller.speed import travel_time
 from hdsim_scenarios.sites.lane_path import chain
 from hdsim_sim.simulation import Simulation
 
-SLOT_SECONDS, SLOTS = 0.5, 28  # a stream is cut into the stretches that traffic covers in half a second
+SLOT_SECONDS, SLOTS = 0.5, 28  # a slot is the stretch of road that traffic covers in half a second
 CAR_LENGTH = 4.5  # m
 PASSING_LENGTH = 32.0  # m from a stand behind a truck to being back in one's lane
-MARGIN = 0.5  # s
+MARGIN = 0.5  # s added to the time that a manoeuvre needs
 
 
 class Stream(NamedTuple):
@@ -42,12 +42,12 @@ class Report(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Question:
     about: str  # gap or overtake
-    subject: int  # as in the controller's choice
+    subject: int  # as in the controller's choice: a gap's lane, or the side on which to overtake
     junction: int  # -1 on the open road
     window: float  # s that the driver needs the road for
-    spots: Floats = field(repr=False)  # (streams, 2)
-    to_spot: Floats = field(repr=False)  # by lane: m from its start, or infinite
-    cells: Floats = field(repr=False)  # (SLOTS, streams, 2); NaN where the road has ended
+    spots: Floats = field(repr=False)  # (streams, 2): x, y of the point where each stream meets the driver's way
+    to_spot: Floats = field(repr=False)  # by lane: m from its start to the spot, or infinite
+    cells: Floats = field(repr=False)  # (SLOTS, streams, 2): x, y of each slot; NaN where the road has ended
 
     @property
     def slots(self) -> int:
@@ -87,7 +87,7 @@ def gap_question(road_map: RoadMap, lane: int, only: int | None = None) -> Quest
 
 @lru_cache(maxsize=512)
 def overtake_question(road_map: RoadMap, lane: int, point: int) -> Question | None:
-    """For a driver at that point of a lane. The spot is level with it, so the window allows for the closing speed."""
+    """The question about oncoming traffic at a point of a lane. Its window allows for the closing speed."""
     row, here = road_map.roads.lanes[lane], road_map.lane_points(lane)[point]
     if (oncoming := int(row["oncoming"])) < 0:
         return None

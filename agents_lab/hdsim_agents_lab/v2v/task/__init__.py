@@ -1,1 +1,1 @@
-"""The V2V task: blind spots on any map, a fleet of drivers, and the rounds in which one of them chooses."""
+"""The blind-spot task: in each round one driver of a fleet must go or wait, while trucks hide the traffic from it."""

@@ -1,4 +1,4 @@
-"""Saving rounds of the V2V task as ordinary campaigns, with the vehicle that has priority as the stack under test."""
+"""Saves go-or-wait choices at blind spots as ordinary campaigns. The vehicle with priority is the stack under test."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ CAMPAIGNS_FOLDER = "campaigns"
 @dataclass(eq=False)
 class RecordedRound(Scenario):
     name: str
-    digest: str  # of the round, whatever the driver did, so that `hdsim compare` pairs it across methods
+    digest: str  # the same whatever the driver did, so that `hdsim compare` pairs the round across campaigns
     spec: EpisodeSpec
     curve: Sequence[Point] = ()
 
@@ -37,7 +37,7 @@ class RecordedRound(Scenario):
 def recorded(
     label: str, played: Round, path: tuple[bool, ...], goes: bool, asked: Sequence[int], curve: Sequence[Point] = ()
 ) -> RecordedRound:
-    """A scenario that is named after the round, and whoever was asked."""
+    """A played round as a scenario, named after the round and whoever was asked."""
     styles = {each.actor: each.style for each, _ in played.spec.peers}
     whom = ", ".join(f"car {peer} ({styles[peer]})" for peer in asked) or "nobody"
     spec = played.episode(path, goes, chosen="go" if goes else "wait", notes={"asked": list(asked)})
@@ -48,7 +48,7 @@ def recorded(
 def write_campaigns(
     folder: Path, by_method: Mapping[str, Sequence[RecordedRound]], command: str
 ) -> list[dict[str, Any]]:
-    """A campaign for each method that has any rounds. Returns a row on each, for the study's page."""
+    """Write a campaign for each selector or policy that has rounds. Returns a row on each, for the study's page."""
     return [_campaign(folder, method, sources, command) for method, sources in by_method.items() if sources]
 
 

@@ -1,4 +1,4 @@
-"""Sampling a fleet, whose drivers keep their identities from round to round, and the set-up of each round."""
+"""Samples a fleet of drivers, and each round's set-up: who must go or wait at which blind spot, and who looks on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ import numpy as np
 from hdsim_agents_lab.v2v.task.scene import PeerPosition, TaskDriver
 from hdsim_agents_lab.v2v.task.survey import CLEAR_VIEW, TaskSite
 
-TUNING_SEED = 1_000_000  # methods are tuned on seeds from here on. All lower ones are for tests
+TUNING_SEED = 1_000_000  # the algorithms were tuned on seeds from here on. All lower ones are for tests
 
 STYLES = ("normal", "drunk", "aggressive", "cautious+distracted", "aggressive+drunk", "fatigued+distracted")
-SEVERITY = 1.5  # at full diversity: the gravest that a search allows
-POSITION_SPREAD = 0.25  # standard deviation of where a driver pulls over, as a share of the posts from best to worst
-EARLIEST_DUE, WINDOWS = 0.5, 2.4  # the stack is due at any time from so many seconds to so many windows, evenly
+SEVERITY = 1.5  # of the styles at full diversity: the gravest that a search allows
+POSITION_SPREAD = 0.25  # standard deviation of where a driver pulls over, on a scale from the best view to the worst
+EARLIEST_DUE, WINDOWS = 0.5, 2.4  # the stack's arrival is uniform, from so many s to so many question windows
 MARGINAL = (-0.5, 2.0)  # s around the end of the window, within which an arrival leaves neither answer clearly right
 RISKS = (0.2, 0.5)  # the chance of traffic that a driver accepts depends on its hurry, which is drawn for each round
-LONGEST_SHIFT = 600.0  # s that a driver may have been at the wheel
+LONGEST_SHIFT = 600.0  # the most seconds that a driver has already been at the wheel
 
 
 class Member(NamedTuple):
@@ -43,7 +43,7 @@ SETTINGS = {"parametric": Diversity(parametric=1.0), "contextual": Diversity(con
 @dataclass(frozen=True, eq=False)
 class RoundSpec:
     site: TaskSite
-    due: float  # s after the question, at which the stack is to reach the spot
+    due: float  # s from the question until the stack reaches the spot
     risk: float
     seed: int
     driver: TaskDriver
@@ -51,7 +51,7 @@ class RoundSpec:
 
 
 def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
-    """Which id has which style, and which view, changes with the seed."""
+    """Draw the fleet's members. Which id has which style, and which view, changes with the seed."""
     rng = np.random.default_rng([seed, 0])
     styles = rng.permutation(list(islice(cycle(STYLES), agents))).tolist()
     haunts = rng.permutation(np.linspace(0.0, 1.0, agents)).tolist()
@@ -69,7 +69,7 @@ def draw_fleet(seed: int, agents: int, diversity: Diversity) -> list[Member]:
 def draw_round(
     sites: Mapping[str, Sequence[TaskSite]], fleet: Sequence[Member], seed: int, number: int, clear_cut: bool = True
 ) -> RoundSpec:
-    """Members take turns to drive. Any fleet of one size meets the same places and traffic under one seed.
+    """Draw a round. Members take turns to drive. Any fleet of one size meets the same traffic under one seed.
 
     `clear_cut` leaves out MARGINAL arrivals, for a choice that is made at once.
     """

@@ -1,4 +1,4 @@
-"""The layouts of the V2V tasks: places on a map where a truck hides the traffic that a driver must give way to."""
+"""Finds blind spots on a map: places where trucks can be put to hide the traffic that a driver must give way to."""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,18 +21,18 @@ from hdsim_scenarios.sites.lane_path import LanePath, chain, path_via
 
 TRUCK = Body("obstacle", 10.0, 2.5, 3.5, 6.0, 25.0, 1.2, 6.0, 0.9, 1.0)
 RUN_UP, RUN_OUT = 260.0, 220.0  # m of the road with priority, before and after the spot
-TRUCKS, TRUCK_SPACING = 3, 11.5  # in a row; m
+TRUCKS, TRUCK_SPACING = 3, 11.5  # trucks in a row, and m between their centres
 VERGE = 3.3  # m from a lane's centre to that of a truck beside it
 BEHIND_TRUCK = 8.5  # m, the gap that the controller keeps to something that it may have to pass
-TURNING_ROOM = 4.2  # m
-OVERTAKING_AT, ROOM_TO_PASS = 25.0, 55.0  # m into a lane, and m of it that must follow
+TURNING_ROOM = 4.2  # m between the turning driver's path and the head of a queue of trucks
+OVERTAKING_AT, ROOM_TO_PASS = 25.0, 55.0  # m into a lane at which the driver waits, and m of lane needed beyond
 
 
 class PullOver(NamedTuple):
     """A stretch of lane beside which peers can pull over. A driver who means to take `way` watches the spot."""
 
     way: tuple[int, ...]
-    first: float  # m along its first lane
+    first: float  # its start and, below, its end: m along the first lane of `way`
     last: float
 
 
@@ -40,9 +40,9 @@ class PullOver(NamedTuple):
 class Layout:
     question: Question
     start: Pose  # of the driver who chooses
-    way: tuple[int, ...]  # its lanes
+    way: tuple[int, ...]  # that driver's lanes
     trucks: tuple[Pose, ...]
-    priority: LanePath  # of the traffic that it cannot see, through the question's spot
+    priority: LanePath  # the path of the hidden traffic, through the question's spot
     pull_overs: tuple[PullOver, ...]
 
 
@@ -79,7 +79,7 @@ class TurnBehindTruck(Task):
             if facing < -0.8 and inner >= 0 and lanes["length"][inner] > TRUCKS * TRUCK_SPACING:
                 queue = path_via(road_map, [inner], after=1.0)
                 turn, head = road_map.centre_line(lane)[:, :2], float(lanes["length"][inner])
-                # Its head comes as far into the junction as leaves the driver room to turn.
+                # The queue's head comes as far into the junction as leaves the driver room to turn.
                 while head < queue.s[-1] and np.hypot(*(turn - pose_on(queue, head)[:2]).T).min() > TURNING_ROOM:
                     head += 0.5
                 trucks, path = _truck_row(queue, head - 0.5 * TRUCK.length), priority_path(road_map, other)
@@ -147,7 +147,7 @@ def priority_path(road_map: RoadMap, lane: int) -> LanePath:
 
 
 def _crossings(road_map: RoadMap) -> Iterator[tuple[int, int, float, Question]]:
-    """Each lane that gives way to traffic going straight across it, that lane, and the cosine between their entries."""
+    """Yield each lane that gives way to straight traffic, that traffic's lane, their cosine, and the question."""
     lanes = road_map.roads.lanes
     entries = find_locations(locations_on(road_map), lambda at: at.in_junction and at.row["previous_count"])
     for lane in (at.lane for at in entries):

@@ -1,4 +1,4 @@
-"""One round of the V2V task, and the outcome of each action that its driver may take. All methods share it."""
+"""Simulates one round, a driver's choice to go or wait at a blind spot, with the outcome of every possible action."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,10 +13,10 @@ from hdsim_agents_lab.v2v.task.scene import DT, SETTLING, TaskScene
 from hdsim_sim.simulation import Snapshot
 from hdsim_sim.spec import EpisodeSpec
 
-TURN_SECONDS = 1.0  # that gathering evidence takes, each time
-CREEPING_SECONDS = 0.8  # of those, with the brake off
-CLEARING_SECONDS = 1.0  # after the window, until a round ends
-MADE_TO_BRAKE, IN_PLAIN_VIEW = 2.5, 80.0  # m/s², and m from the spot
+TURN_SECONDS = 1.0  # the length of a turn, in which the driver looks, creeps or asks once
+CREEPING_SECONDS = 0.8  # the part of a creeping turn for which the brake is off
+CLEARING_SECONDS = 1.0  # simulated after the question's window, if the driver goes
+MADE_TO_BRAKE, IN_PLAIN_VIEW = 2.5, 80.0  # the stack braked for the driver if harder (m/s²) and nearer the spot (m)
 
 # What the driver has done with its time since the question: for each turn, whether it crept forward.
 TurnHistory = tuple[bool, ...]
@@ -24,11 +24,11 @@ TurnHistory = tuple[bool, ...]
 
 class RoundOutcome(NamedTuple):
     collided: bool
-    met_traffic: bool  # what the driver finds out at the spot: within the window a vehicle came by, or braked for it
+    met_traffic: bool  # within the question's window, a vehicle passed the spot or braked for the driver
 
 
 class Round:
-    """Everything is simulated when first asked for, from snapshots, and then kept."""
+    """One go-or-wait choice. Each history is simulated from a snapshot when first asked for, and then cached."""
 
     def __init__(self, spec: RoundSpec) -> None:
         self.spec, self.actor = spec, spec.driver.actor
@@ -54,7 +54,7 @@ class Round:
         return self._snapshots[path][1]
 
     def other_reports(self, count: int) -> Iterator[dict[int, Report]]:
-        """The same situation with other seeds for what drivers overlook, misjudge and miss in a lapse."""
+        """The first reports again, with other seeds for what drivers overlook, misjudge and miss in a lapse."""
         for number in range(1, count + 1):
             self._scene.simulation.restore(self._start)
             self._scene.simulation.world.clock["seed"] = seed = self.spec.seed + number
@@ -67,11 +67,11 @@ class Round:
         return self._outcomes[path, goes]
 
     def is_unsafe(self, path: TurnHistory = ()) -> bool:
-        """The truth: left alone, the stack is at the spot while the driver would need the road."""
+        """The ground truth: left alone, the stack is at the spot while the driver would need the road."""
         return self.outcome(path, False).met_traffic
 
     def episode(self, path: TurnHistory, goes: bool, **details: object) -> EpisodeSpec:
-        """An ordinary episode in which the driver acts so. `details` go in the event of its choice."""
+        """An ordinary episode in which the driver takes these turns, then goes or waits. `details` go in its event."""
         scene, now = self._scene, self._go_to(path)
         scene.choose(goes, **details)
         scene.dismiss_peers()

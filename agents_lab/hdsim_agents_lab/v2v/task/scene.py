@@ -1,4 +1,4 @@
-"""The simulation of one V2V round: a driver at a blind spot, peers pulled over, and the stack with priority."""
+"""The simulated scene at a blind spot: a waiting driver, other drivers pulled over, and the stack with priority."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,10 +27,10 @@ from hdsim_sim.timeline import AssignDriver, Choose, Deliberate, Enter, Interven
 
 DT = 0.1
 SETTLING = 15  # ticks before the question, in which drivers take their first looks
-LONGEST = 40.0  # s
+LONGEST = 40.0  # s that a scene lasts at most
 CAR = Body("car", CAR_LENGTH, 1.8, 1.5, 2.7, 50.0, 3.3, 8.0, 0.75, 1.0)
 PULLED_OVER = CAR._replace(max_speed=0.01)  # its driver looks as usual, and stays where it is
-FIRST_TRUCK = 90  # its id
+FIRST_TRUCK = 90  # the first truck's actor id
 STACK = "basic"
 
 
@@ -57,19 +57,19 @@ class TaskLocation:
 
     @cached_property
     def spot(self) -> float:
-        """`s` on the course with priority."""
+        """The distance `s` of the conflict point along the path that has priority."""
         return distance_to(self.layout.priority, *self.layout.question.spots[0])
 
     @cached_property
     def _seconds(self) -> Table:
-        """When a cruising car passes each point of that course, counted from its front's reaching the spot."""
+        """When a cruising car passes each point of the priority path, in s from its front's reaching the spot."""
         course = self.layout.priority
         seconds = np.concatenate([[0.0], np.cumsum(np.diff(course.s) / np.maximum(course.speeds[:-1], 1.0))])
         return seconds - np.interp(self.spot - 0.5 * CAR_LENGTH, course.s, seconds)
 
     @property
     def latest_due(self) -> float:
-        """Seconds after the question at which a car from the far end of that road reaches the spot."""
+        """Seconds after the question at which a car from the far end of the priority path reaches the spot."""
         return float(-self._seconds[0] - SETTLING * DT)
 
     @cached_property
@@ -81,7 +81,7 @@ class TaskLocation:
         ]
 
     def setting(self, due: float) -> tuple[Route, list[Intervention]]:
-        """The lights, the trucks, and the stack so placed that it is `due` seconds from the spot at the question."""
+        """The stack's route, and the set-up of lights, trucks and stack, which is `due` s away at the question."""
         course = self.layout.priority
         first = min(int(np.searchsorted(self._seconds, -due - SETTLING * DT)), len(course.s) - 2)
         rows, roads = course.rows[first:], course.road_map.roads
@@ -150,12 +150,12 @@ class TaskScene:
         self.simulation.apply(Choose(self.simulation.tick, self.actor, about, subject, other, proceed, details))
 
     def dismiss_peers(self) -> None:
-        """Once the driver has chosen, what they see no longer matters, and would cost most of a round's time."""
+        """Remove the peers' drivers: after the choice their view no longer matters, and would cost most of the time."""
         for each in self._drivers[1:]:
             self.simulation.apply(AssignDriver(self.simulation.tick, each.actor, None))
 
     def run(self, until: int, proceed: bool, lapses: Sequence[Lapse] = ()) -> tuple[Table, bool]:
-        """The driver keeps to its choice if the controller asks again. Returns the rows, and whether it crashed."""
+        """Run to tick `until`, holding the driver to `proceed`. Returns the trace rows, and whether anybody crashed."""
         simulation, parts, crashed = self.simulation, [np.zeros(0, np.uint8)], False
         while not crashed and (tick := simulation.tick) < until and simulation.status == "running":
             for lapse in lapses:

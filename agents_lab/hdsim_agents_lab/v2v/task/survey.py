@@ -1,4 +1,4 @@
-"""Surveys task layouts in the engine: which are truly blind, where peers can stand, and how much each sees there."""
+"""Tries candidate blind spots in the engine: which are truly blind, where onlookers can park, and what each sees."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,15 +19,15 @@ from hdsim_agents_lab.v2v.task.layouts import TRUCK, Layout, Task, is_off_road, 
 from hdsim_agents_lab.v2v.task.scene import DT, SETTLING, PeerPosition, TaskDriver, TaskLocation, TaskScene
 from hdsim_scenarios.sites.lane_path import path_via
 
-OFFSETS = (4.6, -4.6, 7.1, -7.1, 8.8, -8.8)  # m from a lane; from farther off, a driver would look for another
-OFF_THE_ROAD = 1.0  # m, so that nobody takes a peer for traffic
-LEAST_GAP = 0.5  # m
-MOST_POSTS, MOST_SITES = 24, 8  # for each layout, and for each task
+OFFSETS = (4.6, -4.6, 7.1, -7.1, 8.8, -8.8)  # m beside a lane; from farther off, a driver would seek another lane
+OFF_THE_ROAD = 1.0  # m from the road's edge, so that nobody takes a parked peer for traffic
+LEAST_GAP = 0.5  # m between parked vehicles
+MOST_POSTS, MOST_SITES = 24, 8  # posts (places for a peer to park) for each layout, and sites for each task
 CLEAR_VIEW = 0.8
-LEAST_HIDDEN = 0.4  # share of the road that matters, for the driver who chooses
+LEAST_HIDDEN = 0.4  # share of the priority road that must be hidden from the driver who chooses
 LATEST_DECISION = 3.0  # s after the question
 CROSSING_SECONDS = 8.0
-AT_ONCE = 8  # posts in one trial: a driver attends to only so many at a junction
+AT_ONCE = 8  # posts tried in one simulation: a driver attends to only so many vehicles at a junction
 
 _DRIVER = TaskDriver(1, "normal")
 
@@ -36,7 +36,7 @@ _DRIVER = TaskDriver(1, "normal")
 class TaskSite:
     place: TaskLocation
     posts: tuple[PeerPosition, ...]  # from the best view to the worst
-    views: tuple[float, ...]  # the share of the road that matters which each has in view
+    views: tuple[float, ...]  # for each post, the share of the priority road that is in view
 
 
 def survey(map_name: str, tasks: Mapping[str, Task], peers: int) -> dict[str, list[TaskSite]]:
@@ -74,7 +74,7 @@ def _box(pose: Pose, body: Body) -> SimpleNamespace:
 
 
 def _surveyed(place: TaskLocation) -> TaskSite | None:
-    """With normal drivers: the spot must be blind, the road long enough, and a clear road must be passable."""
+    """The site, or None unless, with normal drivers, it is blind, long enough, and passable when clear."""
     question = place.layout.question
     if place.latest_due < question.window + LATEST_DECISION + 1.0:
         return None
@@ -93,11 +93,11 @@ def _surveyed(place: TaskLocation) -> TaskSite | None:
 
 
 def _views(place: TaskLocation, posts: list[PeerPosition]) -> list[tuple[float, PeerPosition]]:
-    """A post from which the stack is in view, but where a driver does not attend to it, is left out."""
+    """Each post with its share of the road in view. Posts whose driver can see the stack but ignores it are dropped."""
     question, flat = (
         place.layout.question,
         scene.PULLED_OVER._replace(height=0.5),
-    )  # so that they do not hide each other
+    )  # low, so that the peers do not hide each other
     peers = [(TaskDriver(actor, "normal"), post._replace(body=flat)) for actor, post in enumerate(posts, 2)]
     with_peers, inattentive = TaskScene(place, question.window, 0, _DRIVER, peers), set()
     for tick in range(SETTLING, SETTLING + round(question.window / DT), 10):

@@ -41,12 +41,12 @@ QUICK = 2, 1, 1
 class ScoredEpisode(NamedTuple):
     score: float
     failures: list[dict[str, Any]]
-    other_crashes: int  # that the stack had no part in
+    other_crashes: int  # crashes that the stack had no part in
     km: float  # driven by all
 
 
 class _TunedForks(Forks):
-    """The parameters' noise is not in the timeline, so it is made again in every fork."""
+    """Forks that apply the controller parameters and their noise again, since the timeline does not hold those."""
 
     def __init__(self, episode: EpisodeRecord, style_set: StyleSet) -> None:
         self._hooks = style_set.hooks()

@@ -17,17 +17,17 @@ from hdsim_validation.runner import StudyOptions
 DT = 0.1  # s
 LIMIT_KMH = 90
 ALONE = 1000.0  # m to a leader that plays no part
-SETTLING, STEADY = 60.0, 120.0  # s before a steady drive is measured, and for which it is
+SETTLING, STEADY = 60.0, 120.0  # s to settle before a steady drive is measured, and s for which it is measured
 LEADER_SPEED = 17.0  # m/s
 
-# The long drive: in each round the leader brakes once, waits, and speeds up again.
-ROUND, ROUNDS = 30.0, 28  # s, and how many
+# The test of reactions: in each round the leader brakes once, waits, and speeds up again.
+ROUND, ROUNDS = 30.0, 28  # s of a round, and how many rounds
 WARNING_FREE = 8.0  # s within which the moment of braking is drawn
 BRAKE, BRAKE_SECONDS, WAIT_SECONDS, RECOVERY_SECONDS = 4.0, 2.0, 3.0, 6.0  # m/s² and s
 ONSET = 1.0  # m/s² of deceleration that counts as braking
-ALREADY_SLOWING = 0.5  # m/s²; a driver who is when the leader brakes has no reaction time
+ALREADY_SLOWING = 0.5  # m/s²; a driver who is already slowing this much gives no reaction time
 LONGEST_REACTION = 8.0  # s
-EARLY_ROUNDS = 7  # and as many late ones
+EARLY_ROUNDS = 7  # the first and last so many rounds are compared, to show fatigue
 TAIL = 95  # percentile
 
 RESAMPLES = 2000
@@ -40,7 +40,7 @@ class Behaviour(NamedTuple):
 
     time_gap: Floats  # s, behind a steady leader
     speed: Floats  # m/s, on an empty road
-    lane_spread: Floats  # m, standard deviation there
+    lane_spread: Floats  # m, the standard deviation of its place in the lane, on an empty road
     reactions: Floats  # (drivers, ROUNDS) s from the leader's braking to the driver's; NaN where there is none
 
     def of(self, drivers: ArrayLike) -> "Behaviour":
@@ -77,7 +77,7 @@ def braking_leader(onsets: Floats, t: Floats) -> Floats:
 
 
 def reaction_time(speeds: Floats, dt: float, onset: float) -> float:
-    """A step's mean deceleration stands for its middle, and the moment of passing ONSET is interpolated."""
+    """Seconds from the leader's braking at `onset` until the deceleration passes ONSET, interpolated in a step."""
     first = int(onset / dt - 0.5)
     slowing = -np.diff(speeds[first : first + round(LONGEST_REACTION / dt)]) / dt
     if slowing[0] > ALREADY_SLOWING:
@@ -92,7 +92,7 @@ def reaction_time(speeds: Floats, dt: float, onset: float) -> float:
 def observe(
     style: str, count: int, seed: int, dt: float, overrides: Overrides = NO_OVERRIDES, rounds: int = ROUNDS
 ) -> Behaviour:
-    """The seed decides the cars, the leaders' timing and what drivers have in common, whatever the style and step."""
+    """Test-drive a style. Whatever the style and step, one seed gives the same cars, leaders and shared traits."""
 
     def drive(tests: list[FollowingTest]) -> list[following.FollowingRun]:
         return following.run_following_tests(tests, style, LIMIT_KMH, seed, dt, overrides)
@@ -113,7 +113,7 @@ def observe(
 
 
 def observe_all(styles: Collection[str], options: StudyOptions, dt: float = DT) -> dict[str, Behaviour]:
-    """The same drivers in each style."""
+    """Test-drive each style, with the same drivers."""
     count, seeds = QUICK_DRIVERS if options.quick else GROUP, options.seeds(DRIVERS // GROUP, quick=1)
     calls = [(style, count, seed, dt, options.overrides) for style in styles for seed in seeds]
     groups = iter(options.call_all("Drives", observe, calls))
@@ -123,7 +123,7 @@ def observe_all(styles: Collection[str], options: StudyOptions, dt: float = DT) 
 def paired(
     first: Behaviour, second: Behaviour, measure: Measure, contrast: Callable[[float, float], float]
 ) -> Estimate:
-    """A contrast of the measure, with a percentile bootstrap interval that draws drivers with both their drives."""
+    """A contrast of the measure between two drives of the same drivers, with a paired bootstrap interval."""
     count = len(first.speed)
     values = [contrast(measure.of(first.of(own)), measure.of(second.of(own))) for own in resamples(count, RESAMPLES)]
     return bootstrapped(contrast(measure.of(first), measure.of(second)), values, count)

@@ -1,4 +1,4 @@
-"""The usual way to make styles, for the ablation: other controller constants, and noise on the actions."""
+"""The ablation study's baseline: styles made the usual way, by other controller constants and noise on the actions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -111,7 +111,7 @@ def fit_parameters(target: Style, seed: int, steps: int) -> Parameters:
     low, span = np.array(LOWEST), np.subtract(HIGHEST, LOWEST)
 
     def at(place: Floats) -> Parameters:
-        """Each parameter runs from 1 to 2 between its bounds, so that relative steps suit them all."""
+        """The parameters at a point whose coordinates run from 1 to 2, so that relative steps suit them all."""
         return Parameters(*(low + (place - 1.0) * span).round(3).tolist())
 
     def misfit(place: Floats) -> list[float]:

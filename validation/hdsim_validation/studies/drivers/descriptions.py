@@ -49,7 +49,7 @@ def _write_all(llm: str, texts: list[str]) -> tuple[list[Written], list[tuple[fl
 
 
 def _usable(written: Written) -> bool:
-    """A style that was refused, or that the library had to write, counts against the model."""
+    """Whether the model's own style can be used: it was not refused, and the library did not stand in."""
     return not (written.refusal or written.style.fallback)
 
 
@@ -73,7 +73,7 @@ def _reading(held_out: tuple[Labelled, ...], written: list[Written]) -> dict[str
 
 
 def _driving(example: Labelled, written: Written, seed: int) -> dict[str, Any]:
-    """The measure is the one fixed with the description, not the author's claim, and the drivers are new ones."""
+    """Whether a style drives as described, by the description's labelled measure, with drivers not used before."""
     expected, *among = example.labels
     measure: MeasureName = TypeAdapter(MeasureName).validate_python(expected[:-1])
     who: RoadUser = TypeAdapter(RoadUser).validate_python((*among, "car")[0])

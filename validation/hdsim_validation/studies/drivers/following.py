@@ -1,4 +1,4 @@
-"""Study: cross-validation of the fitted population's time gaps and accelerations, on recorded car following."""
+"""Study: cross-validates car-following calibration, by simulating recorded followers that the fit never saw."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,12 +20,12 @@ from hdsim_validation.runner import StudyOptions, StudyResult, Target, never
 TRAFFIC = "everyday"
 FOLDS, SEEDS = 3, 5
 MOST_APART = {"time_gap": 0.15, "accel": 0.05}
-MOST_RMSE = 1.1  # times the IDM's
+MOST_RMSE = 1.1  # hdsim's gap RMSE may be this many times a fitted IDM's
 QUICK_PAIRS, QUICK_ROWS = 3, 200
 
 
 def _held_out(fitted_to: list[Pair], left_out: list[Pair], seeds: Sequence[int]) -> tuple[list[list[Pair]], list[Pair]]:
-    """The followers of a population fitted without them, for each seed but the first; and those of an IDM."""
+    """Fit hdsim's drivers and an IDM to `fitted_to`. Returns `left_out` as ours drive it, by seed, and as the IDM."""
     baseline = {"baseline": fit_population(fitted_to, seeds[0]).baseline()}
     programs = {name: library_program(name).model_copy(update=baseline) for name in parse_traffic(TRAFFIC).names}
     runs = [replace_followers(left_out, TRAFFIC, seed, Overrides(programs=programs)) for seed in seeds[1:]]

@@ -28,10 +28,10 @@ from hdsim_sim.timeline import Enter, ShiftLights
 from hdsim_validation.runner import Row, StudyOptions, StudyResult, mostly, vehicles_for
 from hdsim_validation.studies.planners import Blind, stack_settings
 
-EPISODES, QUICK_EPISODES = 20, 3  # of each part on each map
-DENSITY, MOST_VEHICLES = 0.12, 60  # share of the places where a car can stand
+EPISODES, QUICK_EPISODES = 20, 3  # episodes of each of PARTS on each map
+DENSITY, MOST_VEHICLES = 0.12, 60  # a share of the spawn points, and the most vehicles
 IMPAIRED = "aggressive+drunk+distracted"
-BYSTANDERS = 10  # the nearest to each crash
+BYSTANDERS = 10  # drivers nearest to each crash, who are made normal in turn
 RUN_UP = (15, 40)  # m behind the waiting stack
 
 
@@ -88,7 +88,7 @@ def _involved(episode: EpisodeRecord, t: float, parties: list[int]) -> set[int]:
 
 
 def _bystanders(source: str, seed: int, route: Route) -> list[Row]:
-    """A row for each crash and each of the nearest drivers who crashed with nobody, made normal at the first fork."""
+    """For each crash and each nearby driver who hit nobody: whether the crash stays if that driver is made normal."""
     episode, rows = simulate(EpisodeSpec(_busy(source, seed, stack="basic", traffic=IMPAIRED), route)), []
     for event in episode.events:
         if event["kind"] == "collision" and event["actors"][0] == EGO_ID:

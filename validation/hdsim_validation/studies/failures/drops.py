@@ -17,7 +17,7 @@ CAUSES = dict(zip((*VERDICTS, "held_up", "other"), COLOURS, strict=True))  # wha
 
 
 def points_lost(episode: Row) -> dict[str, float]:
-    """A score is a product of factors, so each takes a share of the loss by its logarithm."""
+    """The points lost to each cause. A score is a product of factors, so they share the loss by their logarithms."""
     weights, score = dict.fromkeys(CAUSES, 0.0), max(episode["driving_score"], 1e-9)
     for failure in episode["failures"]:
         key = "collisions_pedestrian" if failure["other_kind"] == "pedestrian" else "collisions_vehicle"

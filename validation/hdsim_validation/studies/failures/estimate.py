@@ -11,10 +11,10 @@ from hdsim_sim.written_styles.style_set import StyleSet
 from hdsim_validation.runner import StudyOptions, StudyResult, Target
 
 AFFORDABLE = {"traffic": "distracted", "vehicles": 20}
-LONG_LAPSES = {"lapse_rate": 0.1, "lapse_seconds": 3.0}  # with these, crashes are common enough to be counted plainly
+LONG_LAPSES = {"lapse_rate": 0.1, "lapse_seconds": 3.0}  # crashes are then common enough for plain Monte Carlo
 RUNS, LEAST_COVERS, LEAST_GAIN = 20, 17, 100.0
 RUN_KM, PLAIN_KM, EVERYDAY_KM = 8.0, 700.0, 500.0
-QUICK = 0.002  # of the distances
+QUICK = 0.002  # with --quick, this share of the distances
 
 
 def run(options: StudyOptions) -> StudyResult:

@@ -14,7 +14,7 @@ SOUND_STACKS: dict[str, dict[str, Any]] = {
     "careful": {"stack": "careful"},
     "basic at 7 m/s": {"stack": "basic", "ego_max_speed": 7.0},
 }
-FULLEST = 0.2  # share of the places where a car can stand, on a map that is small for the usual traffic
+FULLEST = 0.2  # on a small map, vehicles take at most this share of the spawn points
 
 
 def _on_one_map(options: StudyOptions, name: str, source: str, flags: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Study: whether type, verdict and cause agree with labels that were made from plots of the crashes alone."""
+"""Study: whether a crash's type, verdict and cause agree with labels that were made from its plot alone."""
 
 import re
 from contextlib import closing
@@ -25,7 +25,7 @@ from hdsim_validation.studies.failures.verdicts import encounter_specs
 from hdsim_validation.studies.planners import Evader, Follower, stack_settings
 
 CRASHES, QUICK_CRASHES = 60, 2
-MOST_DRAWS = 100  # for each crash
+MOST_DRAWS = 100  # encounters tried for each crash that is wanted
 AGREEMENT = 0.95
 LABELS_FILE, MAX_BYTES = "labels.json", 2**20
 
@@ -56,7 +56,7 @@ class Label(BaseModel):
 
 
 def mistake_in(failure: dict[str, Any], cause: str) -> str:
-    """To respond late to a stack that breaks a rule is no mistake. What the cause says of the stack is left out."""
+    """The other party's mistake that a cause names. To respond late to a stack that breaks a rule is none."""
     about_others = re.sub(r"(The stack's own mistake|Both erred\. The stack)[^.]*\.", "", cause)
     mistake = next((name for name, words in MISTAKES.items() if re.search(words, about_others)), "none")
     return "none" if mistake == "did_not_brake" and failure["verdict"] == "at_fault" else mistake

@@ -16,7 +16,7 @@ from hdsim_validation.runner import Row, StudyOptions, StudyResult, Target
 METHODS = {"evolve": "#c2410c", "random": "#1d4ed8", "routes": "#4b5563"}  # with their colours
 LABELS = {"routes": "whole routes in mixed traffic"}
 ROUTE_COUNT = 16
-SHORTEST_ROUTE_EPISODE = 75.0  # s on average; enough routes are driven to last the budget even so
+SHORTEST_ROUTE_EPISODE = 75.0  # s that a route lasts on average, at least; enough are driven to fill the budget
 
 
 def to_fix(episode: Row) -> set[tuple[str, str]]:

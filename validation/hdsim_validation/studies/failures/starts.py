@@ -68,7 +68,7 @@ def _hazards(line: Line, own: Table, other: Table, dt: float) -> Iterator[str]:
 
 
 def faults_of(space: SearchSpace, encounter: Encounter) -> set[str]:
-    """Which of FAULTS the encounter has while it should be settled."""
+    """Which of FAULTS the encounter shows in its first seconds, which should be free of hazards."""
     road_map, spec, trace = encounter.site.road_map, space.spec(encounter), TraceCollector()
     settings, route = spec.settings, spec.route
     simulation = rehearse(spec, settled_tick(settings.dt), trace)

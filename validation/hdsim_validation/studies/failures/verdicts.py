@@ -28,10 +28,10 @@ from hdsim_validation.runner import Row, StudyOptions, StudyResult, Target
 from hdsim_validation.studies.planners import Blind, Evader, Follower, stack_settings
 
 ENCOUNTERS, QUICK_ENCOUNTERS = 600, 6
-FROM_THE_CATALOGUE = 3  # one in so many
+FROM_THE_CATALOGUE = 3  # one encounter in so many comes from the scenario catalogue
 DURATION = 14.0  # s of a search's encounter
 MOST_MISSED = 0.03
-# The hazard was met if the two came this near. None of these is the judge's own test.
+# The hazard was met if the two came this near. The verdicts themselves use none of these tests.
 MET_CLEARANCE, MET_TTC, MET_PET = 3.0, 3.0, 2.0  # m, s and s
 STANDING, AT_THE_LINE = 0.5, 15  # m/s, and points of the route
 SPEED_TOLERANCE = 0.5  # m/s; a difference of two positions is the velocity of half a step before
@@ -64,7 +64,7 @@ def _catalogue(source: str) -> list[Scenario]:
 
 
 def encounter_specs(source: str, seed: int, number: int, stacks: dict[str, Row]) -> Iterator[tuple[str, EpisodeSpec]]:
-    """One encounter for each stack: a search's bold first guess, or an entry of the catalogue."""
+    """The same encounter for each stack: the first that `evolve` proposes, or an entry of the catalogue."""
     random = np.random.default_rng([seed, number])
     if number % FROM_THE_CATALOGUE == 0 and _catalogue(source):
         entry = _catalogue(source)[number // FROM_THE_CATALOGUE % len(_catalogue(source))]
@@ -92,7 +92,7 @@ def _tracked_relative_speed(episode: EpisodeRecord, failure: Row) -> float:
 
 
 def _stood_at_red(episode: EpisodeRecord, failure: Row) -> bool:
-    """By the record: the stack stood, and the next light on its route was near and red."""
+    """Whether, by the record, the stack stood and the next light on its route was near and red."""
     assert episode.route is not None
     dt, roads = episode.summary["settings"]["dt"], episode.road_map.roads
     rows = episode.trajectories(failure["t"] - 1.5 * dt, failure["t"] - 0.5 * dt).to_pylist()
@@ -104,14 +104,14 @@ def _stood_at_red(episode: EpisodeRecord, failure: Row) -> bool:
 
 
 def _has_met(approach: Row) -> bool:
-    """A follower's time gap is no post-encroachment time."""
+    """Whether the stack met this driver as a hazard. A follower's time gap is no post-encroachment time."""
     clearance, ttc, pet = (np.inf if approach[key] is None else approach[key] for key in ("clearance", "ttc", "pet"))
     crossed = (approach["pet_angle"] or 0.0) >= CROSSING and abs(pet) < MET_PET
     return bool(clearance < MET_CLEARANCE or ttc < MET_TTC or crossed)
 
 
 def _outcome(episode: EpisodeRecord) -> Row:
-    """To run a red light or a stop sign is no way of avoiding a crash."""
+    """The first failure, or else whom the stack met and avoided. An episode with an infraction avoids nothing."""
     if not (failures := judge_collisions(episode)):
         met = [each["actor"] for each in approaches(episode) if _has_met(each)]
         lawful = not any(episode.summary["measures"]["infractions"].values())

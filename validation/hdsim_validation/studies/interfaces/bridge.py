@@ -35,7 +35,7 @@ DETUNINGS = {
 
 
 def trait_measures(port: int, count: int, rounds: int, seed: int) -> list[dict[str, Any]]:
-    """The same drivers, with the same random numbers, in both worlds. All five traits share the drives."""
+    """Each trait's measures in both worlds, with the same drivers and random numbers. The traits share the drives."""
     mix, backend = ",".join(EFFECTS), {"backend": "carla", "port": port}
     sampler = ActorSampler(EpisodeSettings(traffic=mix, seed=seed, vehicles=SAMPLER_BLOCK))
     styles = np.array([sampler.style(number + 1) for number in range(count)])

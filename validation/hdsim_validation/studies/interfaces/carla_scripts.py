@@ -63,7 +63,7 @@ def _synchronous(client: Any) -> Any:
 
 
 def _cpu_seconds(pid: int) -> float:
-    return time.clock_gettime(~pid << 3 | 2)  # Linux's clock of a process
+    return time.clock_gettime(~pid << 3 | 2)  # the id of Linux's CPU clock for that process
 
 
 def rate(client: Any, server: int, ticks: int) -> dict[str, float]:
@@ -202,4 +202,4 @@ def _main() -> None:
         watching.start()
         script: Any = {"rate": rate, "autopilot": autopilot}[name]
         print(json.dumps([script(client, server.process.pid, **keywords) for keywords in runs]), flush=True)
-    os._exit(0)  # the client's threads do not outlive their server quietly
+    os._exit(0)  # a normal exit would upset the client's threads, whose server is gone

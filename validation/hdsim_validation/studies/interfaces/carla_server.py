@@ -6,7 +6,7 @@ from hdsim.errors import InputError
 from hdsim_validation.runner import StudyOptions, StudyResult, Target, never, tabulate
 from hdsim_validation.studies.interfaces.carla_scripts import run_script, why_unavailable
 
-DRIVERS, MIN_RATE = 70, 500.0  # ticks a second
+DRIVERS, MIN_RATE = 70, 500.0  # drivers on the server, and the least ticks a second
 AUTOPILOTS = 20
 MOST_OFFSET = 0.8  # m from the centre, within which a car's wheels are in a lane of 3.5 m
 

@@ -21,7 +21,7 @@ ROUTES = 48
 TRAINING = {"map": "town", "vehicles": 10, "duration": 20.0, "routes": ROUTES}
 EVERY_STEP = {"simulation_frequency": 10, "policy_frequency": 10}
 CONTINUOUS = {"action": {"type": "ContinuousAction"}}
-IDLE = 1  # of highway-env's discrete actions
+IDLE = 1  # highway-env's discrete action for keeping lane and speed
 
 Policy = Callable[[Any], Any]
 
@@ -40,7 +40,7 @@ def run(options: StudyOptions) -> StudyResult:
 
 
 def _contenders(share: float) -> dict[str, Contender]:
-    """Each policy keeps its lane and drives on, so that resets take a usual share of the time."""
+    """The environments to time. Each policy keeps its lane, so that resets take a usual share of the time."""
     import gymnasium
 
     from hdsim_scenarios.learning import ENV_ID, FEATURES

@@ -46,7 +46,7 @@ def drive(env: DriveEnv, policy: Callable[[Any], Any], seed: int) -> tuple[float
 
 
 def search_policy(env: DriveEnv, generations: int, random: np.random.Generator) -> LinearPolicy:
-    """The search starts from zero weights. The members of a generation drive the same episodes."""
+    """Find a policy by the cross-entropy method, from zero weights. A generation's members drive the same episodes."""
     mean, spread = np.zeros(2 * len(INPUTS)), np.full(2 * len(INPUTS), FIRST_SPREAD)
     for _ in range(generations):
         members = random.normal(mean, spread, (POPULATION, len(mean)))

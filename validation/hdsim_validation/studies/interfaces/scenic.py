@@ -17,7 +17,7 @@ from hdsim_validation.bench.simulators import NEWTONIAN_MODEL, compile_program
 from hdsim_validation.bench.timing import in_turns
 from hdsim_validation.runner import StudyOptions, StudyResult, never
 
-DRIVERS = {"own": None, "basic": "basic"}  # of the ego: its own behaviour, or a stack
+DRIVERS = {"own": None, "basic": "basic"}  # who drives the ego: its own behaviour, or a stack
 MODELS = {"hdsim": "hdsim_scenarios.scenic.model", "Newtonian": NEWTONIAN_MODEL}
 BEHAVIOURS = {
     "FollowLaneBehavior(8)": tuple(MODELS),

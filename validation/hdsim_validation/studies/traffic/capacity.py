@@ -25,7 +25,7 @@ PEAK_RANGE = (1800.0, 2400.0)  # vehicles an hour
 
 STREET_KMH = 50
 GREEN_SECONDS, AMBER_SECONDS, RED_SECONDS = 30.0, 3.0, 45.0
-GREENS = 3  # for each queue
+GREENS = 3  # green phases for each queue
 QUEUE = 72  # vehicles: more than those greens can serve
 QUEUE_SPACING = 10.0  # m at the start; drivers close up as they see fit during the first red
 STARTERS = 4  # vehicles whose headways hold the time lost in starting, and are left out of the saturation flow

@@ -38,7 +38,7 @@ JUMP = 0.5  # m farther in a step than the recorded speeds explain
 END_MARGIN = 1.5  # m, on top of half a lane's width and one step, between a leaver's front and a dead end
 ROWS_AT_ONCE = 200_000  # in the search for collisions
 SPACING = 0.5  # m between samples of the surface; a place is on it if it is as near as this to one
-HEIGHT_WEIGHT = 0.25  # so that 2 m above or below is still the same level
+HEIGHT_WEIGHT = 0.25  # scales heights, so that 2 m above or below is still the same level
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _tree(points: Floats) -> KDTree:
 
 
 def _collisions(tracks: _Tracks) -> Table:
-    """(2, n) rows. A circle round all that an actor covered in its step picks the pairs that are looked at."""
+    """The colliding pairs of rows, (2, n). A circle round each actor's step is the broad phase."""
     middle = tracks.at - 0.5 * tracks.moved
     radius = 0.5 * (np.hypot(tracks.length, tracks.width) + np.abs(tracks.moved))
     reach, found = 2.0 * radius.max(), []
@@ -212,7 +212,7 @@ def _standing(tracks: _Tracks) -> Table:
 
 
 def _removals(tracks: _Tracks, road_map: RoadMap, end: float) -> Table:
-    """People on foot may leave anywhere, as into a house."""
+    """The last rows of actors removed away from a dead end. People on foot may leave anywhere, as into a house."""
     rows = np.flatnonzero(np.roll(tracks.first, -1) & (tracks.t < end - 0.5 * tracks.dt) & ~tracks.on_foot)
     lanes = road_map.roads.lanes[road_map.roads.lanes["dead_end"]]
     if not len(lanes) or not len(rows):

@@ -22,7 +22,7 @@ from hdsim_validation.studies.traffic.checker import FAULTS, check_episode
 
 KM, MOST_KM = 10_000.0, 1e7
 SECONDS = 300.0  # of each episode
-DENSITIES = {"light": (0.05, 75), "heavy": (0.2, 300)}  # share of the places where a car can stand, and the most
+DENSITIES = {"light": (0.05, 75), "heavy": (0.2, 300)}  # share of the spawn points, and the most vehicles
 FLEETS = ("car", "urban")
 VEHICLES_PER_PEDESTRIAN, VEHICLES_PER_PARKED = 3, 10  # in urban episodes
 LEAST_ROUND_KM = 1.0  # traffic that covers less on all maps together would never finish
@@ -41,7 +41,7 @@ def episode_settings(source: str, density: str, fleet: str, seed: int) -> Episod
 
 
 def run_and_check(source: str, density: str, fleet: str, seed: int, folder: Path, path: str) -> dict[str, Any]:
-    """The episode is kept under `folder / path` only if it has a fault."""
+    """Run an episode and check it for faults. It is saved under `folder / path` only if it has one."""
     settings = episode_settings(source, density, fleet, seed)
     record = simulate(EpisodeSpec(settings))
     summary, checked = record.summary, check_episode(record)
@@ -61,7 +61,7 @@ def run_and_check(source: str, density: str, fleet: str, seed: int, folder: Path
 
 
 def _calls(sources: list[str], options: StudyOptions) -> Iterator[tuple[Any, ...]]:
-    """Round after round of every map at each density. The fleets take turns."""
+    """Endless arguments for `run_and_check`: every map at each density, in rounds. The fleets take turns."""
     numbers, folder = count(), options.folder.resolve()
     for round_ in count():
         for place, source in enumerate(sources):
