@@ -24,7 +24,7 @@ UNLIKE = 0.02  # factor on a site's weight, for another type of approach, and ag
 
 
 class DriverTemplate(Settings):
-    """A `Adversary` without a map."""
+    """An `Adversary` without a map."""
 
     family: ApproachType
     way: int = Field(ge=0)  # index among the approaches of the site where it was found

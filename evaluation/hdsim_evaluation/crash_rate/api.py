@@ -55,12 +55,12 @@ def plan_episodes(settings: EpisodeSettings, routes: Routes, km: float) -> tuple
     chosen = choice.routes()
     style_set, count = gather_styles(settings), math.ceil(1000.0 * km / np.mean([route.length for _, route in chosen]))
     seeds = np.random.SeedSequence(settings.seed).generate_state(count, np.uint64) >> np.uint64(2)
-    trips = [
+    specs = [
         EpisodeSpec(settings.model_copy(update={"map": source, "seed": seed}), route, style_set=style_set)
         for number, seed in enumerate(seeds.tolist())
         for source, route in [chosen[number % len(chosen)]]
     ]
-    return trips, route_digests(settings, chosen) | {"styles": style_set.digest}
+    return specs, route_digests(settings, chosen) | {"styles": style_set.digest}
 
 
 def estimate(
@@ -82,7 +82,7 @@ def estimate(
     workers = worker_count(workers)
     settings = settings_from_flags(flags | {"stack": stack, "traffic": traffic})
     warm_up_aloud()
-    trips, digests = plan_episodes(settings, routes, km)
+    specs, digests = plan_episodes(settings, routes, km)
     routes = routes if isinstance(routes, int) else str(routes)
     shown = flag_values(settings) | {"routes": routes, "km": km, "plain": plain}
     inputs = inputs_of([], stack_digests(str(settings.stack), settings.stack_args)) | {"map, route or style": digests}
@@ -92,8 +92,8 @@ def estimate(
     ):
         remove_own(folder, _CRASH_FILES)
         try:
-            tallies = _tally_all(journal, trips, None if plain else TARGET_WEIGHT, workers)
-            crashes = _judge_some(folder, trips, tallies, workers)
+            tallies = _tally_all(journal, specs, None if plain else TARGET_WEIGHT, workers)
+            crashes = _judge_some(folder, specs, tallies, workers)
         except StackError as error:
             raise InputError(f"The stack failed, so no rate can be given. {error}") from None
         except DiedInStack as death:
@@ -105,17 +105,17 @@ def estimate(
 
 
 def _tally_all(
-    journal: Journal, trips: Sequence[EpisodeSpec], target_weight: float | None, workers: int
+    journal: Journal, specs: Sequence[EpisodeSpec], target_weight: float | None, workers: int
 ) -> list[Tally]:
     """Tally every episode. A journal part holds some seconds of work, and is named after its first episode's number."""
     tallies: list[Tally] = []
     while f"part-{len(tallies)}" in journal:
         tallies += map(TypeAdapter(Tally).validate_python, journal.read(f"part-{len(tallies)}"))
     saved, saved_at = len(tallies), time.monotonic()
-    results = in_order(importance_sampling.tally_episode, ((trip, target_weight) for trip in trips[saved:]), workers)
+    results = in_order(importance_sampling.tally_episode, ((spec, target_weight) for spec in specs[saved:]), workers)
     try:
         with closing(results), progress_bar() as bar:
-            for tally in bar.track(results, len(trips), saved, description="Episodes"):
+            for tally in bar.track(results, len(specs), saved, description="Episodes"):
                 tallies.append(tally)
                 if time.monotonic() - saved_at > SAVE_EVERY:
                     journal.write(f"part-{saved}", tallies[saved:])
@@ -126,13 +126,13 @@ def _tally_all(
     return tallies
 
 
-def _judge(trip: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, Any] | None:
+def _judge(spec: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, Any] | None:
     """Save the crash as an ordinary episode. None if it does not recur, as with a stack that is not deterministic."""
-    episode = BranchableEpisode(trip)
+    episode = BranchableEpisode(spec)
     importance_sampling.play_branch(episode, branch) if branch else episode.whole(False)
     played = episode.simulation
-    spec = EpisodeSpec(trip.settings, trip.route, tuple(played.timeline), played.programs)
-    record = simulate(spec.with_settings(duration=(played.tick + 1) * trip.settings.dt))
+    scripted = EpisodeSpec(spec.settings, spec.route, tuple(played.timeline), played.programs)
+    record = simulate(scripted.with_settings(duration=(played.tick + 1) * spec.settings.dt))
     failures = make_findings(record)["failures"]
     record.save(folder, folder.parent / MAPS_FOLDER)
     write_episode_report(record, folder)
@@ -140,10 +140,10 @@ def _judge(trip: EpisodeSpec, branch: Branch | None, folder: Path) -> dict[str, 
 
 
 def _judge_some(
-    folder: Path, trips: Sequence[EpisodeSpec], tallies: Sequence[Tally], workers: int
+    folder: Path, specs: Sequence[EpisodeSpec], tallies: Sequence[Tally], workers: int
 ) -> list[dict[str, Any]]:
     """Judge a sample of the crashes, drawn by weight, so that each draw stands for the same share of the rate."""
-    hits = [(trip, hit) for trip, tally in zip(trips, tallies, strict=True) for hit in tally.hits]
+    hits = [(spec, hit) for spec, tally in zip(specs, tallies, strict=True) for hit in tally.hits]
     if not hits:
         return []
     edges, count = np.cumsum([hit.weight for _, hit in hits]), min(len(hits), MOST_JUDGED)

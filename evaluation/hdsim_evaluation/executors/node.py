@@ -22,7 +22,7 @@ from hdsim.process.guard import describe_exit
 from hdsim.process.remote import ProcessDied
 from hdsim.secrets import keep_secrets
 from hdsim_evaluation.executors.local import LocalWorker, WorkerProcess
-from hdsim_evaluation.executors.staged_files import Manifest, StagedFiles, pickle_for_driver, unpickled
+from hdsim_evaluation.executors.staged_files import Manifest, StagedFiles, pickle_for_main_process, unpickled
 
 # A machine that shuts down ends its processes one by one. A reply that tells of a killed process is held back for this
 # many seconds, so that it is lost with the machine if that was the cause.
@@ -62,7 +62,7 @@ class Node:
         try:
             reply = self._worker.call(_answer, request, self._root)
         except ProcessDied as death:
-            reply = pickle_for_driver((death, str(death)), self._root)
+            reply = pickle_for_main_process((death, str(death)), self._root)
         if any(words in reply for words in _KILLED):
             time.sleep(DYING_SECONDS)
         return reply
@@ -103,7 +103,7 @@ def _answer(request: bytes, root: str) -> bytes:
         reply = function(*args), ""
     except Exception as error:
         reply = error, traceback.format_exc()
-    return pickle_for_driver(reply, root)
+    return pickle_for_main_process(reply, root)
 
 
 def _sweep(folder: Path) -> None:

@@ -68,7 +68,7 @@ class StagedFiles:
                 path.symlink_to(root + target)
 
 
-def pickle_for_driver(value: object, root: str) -> bytes:
+def pickle_for_main_process(value: object, root: str) -> bytes:
     """Pickle a value for the main process, with the user's paths in place of the node's."""
     return _pickled(value, lambda text, _: text.replace(root, ""))
 

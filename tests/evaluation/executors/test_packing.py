@@ -6,7 +6,7 @@ import pytest
 from hdsim import InputError
 from hdsim_evaluation.executors import file_selection
 from hdsim_evaluation.executors.file_selection import FileSelection
-from hdsim_evaluation.executors.staged_files import Manifest, pickle_for_driver, unpickled
+from hdsim_evaluation.executors.staged_files import Manifest, pickle_for_main_process, unpickled
 from hdsim_sim.settings import EpisodeSettings
 
 
@@ -73,7 +73,7 @@ def test_only_whole_names_are_translated_and_they_come_back_as_they_were():
     there = unpickled(manifest.pickle_for_node(sent, "/root"))
     moved = ["exec:run --in=/root/a '/root/a/s.py'", "/a/style.json", "/b/a", "/ab", Path("/root/c"), Path("c")]
     assert there == {"/root/a/s.py:Stack": moved}
-    assert unpickled(pickle_for_driver(there, "/root")) == sent
+    assert unpickled(pickle_for_main_process(there, "/root")) == sent
 
 
 def test_too_much_is_refused_with_the_folder_that_holds_it(write, monkeypatch):
