@@ -1,4 +1,4 @@
-"""The import packages that make up hdsim, lowest layer first."""
+"""The names of hdsim's own packages, by which their files and frames are told from a user's."""
 
 PACKAGES = (
     "hdsim",

@@ -24,7 +24,6 @@ SCENARIO = Flag("scenario", str, None, "A scenario's file, or a name that `hdsim
 def run(as_json: bool, explain: str = "distinct", **flags: Any) -> None:
     """Run one episode: traffic alone, a stack on one route, or a scenario."""
     from hdsim_evaluation.findings import checked_explain
-    from hdsim_evaluation.judging import judge
     from hdsim_scenarios.api import run as run_once
     from hdsim_viewer.page.facts import episode_facts
 

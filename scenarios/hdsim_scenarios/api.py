@@ -30,7 +30,12 @@ from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_viewer.page.facts import episode_notes
 
 DEFAULT_ROUTE_COUNT = 16
-NOBODY = {"vehicles": 0, "pedestrians": 0, "parked": 0, "traffic": "normal"}  # a scenario checks its own room
+NO_TRAFFIC = {
+    "vehicles": 0,
+    "pedestrians": 0,
+    "parked": 0,
+    "traffic": "normal",
+}  # a scenario checks the map's capacity itself
 
 Routes = str | int | os.PathLike[str]
 
@@ -81,7 +86,7 @@ def run(
         refuse_foreign(folder, OF_A_RUN)
         if not overwrite:
             refuse_results(folder)
-        check_settings(settings.model_copy(update=NOBODY) if spec.is_scripted else settings, chooser)
+        check_settings(settings.model_copy(update=NO_TRAFFIC) if spec.is_scripted else settings, chooser)
         warm_up_aloud()
         ledger = ledger_for(settings)
         style_set = None if spec.is_scripted else gather_styles(settings, ledger=ledger)

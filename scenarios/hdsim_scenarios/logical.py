@@ -40,7 +40,7 @@ from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 
 RANGES = 1  # the number of the seed's random stream that samples the ranges
-MOST_REHEARSED = 6  # sites that are simulated at most, in search of one where everybody can be on time
+MOST_REHEARSED = 6  # sites tried, in search of one where every actor's timing works
 CONTROLS = {"none": UNCONTROLLED, "lights": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}
 
 

@@ -1,4 +1,4 @@
-"""`--uncertainty`: a probe that tracks drivers' uncertainty through an ordinary episode, and changes nothing in it."""
+"""`--uncertainty`: a probe that logs how unsure drivers are that a gap is safe, as they give way or pass."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class _OpenQuestion:
 
 
 class UncertaintyProbe(Probe):
-    """Records a turn every half second, from when a driver nears a place where it must give way until it has entered.
+    """Samples the uncertainty every half second, from when a driver nears a place where it must give way until it has entered.
 
     The controller is deterministic, so only the final commitment adds uncertainty of action.
     """

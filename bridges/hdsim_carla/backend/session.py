@@ -97,7 +97,7 @@ class CarlaSession(BackendSession):
             changes: dict[str, Any] = {}
             invented = settings.signals == "auto" and len(self.road_map.signal_ids) > 0
             if invented and not self.scripted and not traffic_lights(world):
-                changes["signals"] = "map"  # a camera could not see lights of our own
+                changes["signals"] = "map"  # drop generated lights, which CARLA cannot show
                 self.road_map = map_from_text(self.road_map.opendrive, self.road_map.name, "map")
             if settings.stack:
                 hero = BlueprintMatcher(connection, world).model_for(ego_body(settings.ego)).body()

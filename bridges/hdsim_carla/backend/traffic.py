@@ -31,10 +31,10 @@ from hdsim_sim.written_styles.style_set import gather_styles
 FLAGS = ("vehicles", "traffic", "fleet", "weather", "wreck_seconds", "seed", "llm", "describe", "carla_timeout")
 FREE_RUNNING_DT = 0.05  # s between decisions in a world without a fixed step
 LEAST_DT, MOST_DT = 0.01, 0.2  # s
-ADOPTED_AT_ONCE = 20  # each so many adopted drivers hold the mix's shares exactly
+ADOPTED_AT_ONCE = 20  # each batch of this many adopted cars matches the traffic mix
 EXTERNAL_SLOTS = 640
 
-POLL_SECONDS = 0.02  # s; a frame that comes just before a wait is noticed after it
+POLL_SECONDS = 0.02  # s; the longest delay in noticing a new frame
 REPORT_EVERY = 10.0  # s of wall time
 TOO_LATE = 0.05  # share of the steps with late controls, above which advice is given
 

@@ -20,7 +20,7 @@ from hdsim_evaluation.campaign_file import PathLike, digest
 from hdsim_evaluation.search.map_elites import MapElites
 from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, robustness
 from hdsim_evaluation.search.space import RandomSearch, SearchSpace
-from hdsim_scenarios.api import NOBODY, Routes, route_choice
+from hdsim_scenarios.api import NO_TRAFFIC, Routes, route_choice
 from hdsim_scenarios.base import Scenario
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS
 from hdsim_scenarios.loaders import load_scenarios
@@ -142,7 +142,7 @@ def scenario_plan(flags: Mapping[str, Any], given: Sequence[PathLike], method: s
     flags = {flag: value for flag, value in flags.items() if value is not None}
     scenarios, shared = load_scenarios(given), settings_from_flags(flags)
     settings = [each.settings(flags) for each in scenarios]
-    plan.check_episodes(shared.model_copy(update=NOBODY), [settings[0].map], ["normal"])
+    plan.check_episodes(shared.model_copy(update=NO_TRAFFIC), [settings[0].map], ["normal"])
     own_flags: dict[str, Any] = {"scenarios": [os.fspath(each) for each in given]}
     own_flags["traffic"] = [flags["traffic"]] if "traffic" in flags else []
     digests = {"set of scenarios": digest([each.digest for each in scenarios])}

@@ -1,7 +1,7 @@
 """The node's end of a Ray worker: it runs a local worker there, in a copy of the user's files.
 
-Ray's own process runs no episode. So a crash in one is told apart from the loss of the node, as it has to be: the first
-is a result, and the second must leave no trace.
+Ray's own process runs no episode. So a crash in one is told apart from the loss of the node, as it has to be: an
+episode's crash is recorded, and a lost node is not.
 """
 
 import fcntl

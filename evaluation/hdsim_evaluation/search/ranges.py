@@ -10,11 +10,11 @@ EXPLORING = 0.2  # share of the samples that `evolve` draws afresh
 FIRST_SAMPLES = 6  # random samples of each scenario, before any is mutated
 ELITE = 4  # the best samples, which are the parents
 STEP = 0.18  # standard deviation of a change, in quantiles
-NEW_SEED = 0.3  # chance of keeping the values, but moving to another place with other drivers
+NEW_SEED = 0.3  # chance that a mutated sample also gets a new seed, and so another place and other drivers
 CLEARANCE_SPEED = 2.0  # m/s, by which a clearance is weighed against a time to collision
 SAFE = 10.0  # s
 
-AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # a crash's robustness; one that nobody could mend teaches little
+AT_FAULT, TO_FIX, NOT_TO_FIX = -3.0, -2.0, 0.5  # robustness of crashes; the lowest is preferred
 
 
 class RangeSample(NamedTuple):

@@ -18,9 +18,9 @@ Evidence = Mapping[int, Sequence[Report]]
 def danger(question: Question, evidence: Evidence, t: float, overlooks: Mapping[int, float] | None = None) -> float:
     """The chance that a vehicle reaches the spot within the window that opens at `t`.
 
-    Slots move on with the traffic, so a stretch that was seen empty stays known while it passes behind a truck. One
-    source's errors last, so its looks count as one; those of different sources are taken to be independent. `overlooks`
-    has the share of vehicles that a source is known to miss.
+    Slots move on with the traffic, so a stretch that was seen empty stays known while it passes behind a truck. A
+    source repeats its errors, so its reports count only once. Different sources are taken to be independent.
+    `overlooks` has the share of vehicles that a source is known to miss.
     """
     sighted, unseen = 0.0, [1.0] * question.slots
     for source, reports in evidence.items():
