@@ -29,6 +29,8 @@ def run(as_json: bool, explain: str = "distinct", **flags: Any) -> None:
 
     checked_explain(explain)
     result = run_once(**flags)
+    from hdsim_evaluation.judging import judge  # slow to import, so not before the first step
+
     summary, judged = result.summary, judge(result.folder, explain=explain)
     score, failures = judged.driving_score, judged.failures
     if summary["error"]:

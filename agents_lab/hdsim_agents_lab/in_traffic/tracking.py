@@ -26,7 +26,7 @@ class _OpenQuestion:
 
 
 class UncertaintyProbe(Probe):
-    """Samples the uncertainty every half second, from when a driver nears a place where it must give way until it has entered.
+    """Samples every half second, from when a driver nears a place where it must give way until it has entered.
 
     The controller is deterministic, so only the final commitment adds uncertainty of action.
     """
