@@ -94,4 +94,4 @@ def parse(arguments):
         special = {f"--{flag}" for study in STUDIES.values() for flag in study.flags}
         assert special & set(rest) <= {f"--{flag}" for flag in STUDIES[values["name"]].flags}
     if command.name == "bench":
-        assert set(values["parts"] or ()) <= set(PARTS)
+        assert set(values["names"] or ()) <= set(PARTS)
