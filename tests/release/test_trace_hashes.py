@@ -10,7 +10,7 @@ def default_hashes():
     return hashes(EPISODES)
 
 
-@pytest.mark.skipif(not STORED_HOLD_HERE, reason="the stored hashes are those of Linux with glibc on x86-64 with AVX2")
+@pytest.mark.skipif(not STORED_HOLD_HERE, reason="the stored hashes need glibc, x86-64 with AVX2, and numpy 2.4")
 @pytest.mark.parametrize("name", EPISODES)
 def test_an_episode_has_its_stored_hash(default_hashes, name):
     hint = "If the change of behaviour is meant, run `python tests/support/trace_hashes.py`."

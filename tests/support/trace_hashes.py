@@ -42,10 +42,11 @@ EPISODES = {
 CHECKED = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}
 CHECKED_EPISODES = list(EPISODES)
 
-# The last bit of a sine depends on the C library and on numpy's choice of instructions, and so do compiled maps.
+# The last bit of a sine depends on the C library and on numpy's version and instructions, and so do compiled maps.
 _SIMD = np.show_config(mode="dicts")["SIMD Extensions"]
 _FEATURES = {*_SIMD.get("baseline", ()), *_SIMD.get("found", ())}
-STORED_HOLD_HERE = platform.libc_ver()[0] == "glibc" and bool({"AVX2", "X86_V3"} & _FEATURES)
+_AS_STORED = platform.libc_ver()[0] == "glibc" and np.__version__.startswith("2.4.")
+STORED_HOLD_HERE = _AS_STORED and bool({"AVX2", "X86_V3"} & _FEATURES)
 
 
 def _as_stored():
@@ -85,7 +86,7 @@ if __name__ == "__main__":
         case ["checked"]:
             print(json.dumps(hashes(CHECKED_EPISODES, **CHECKED), indent=2))
         case []:
-            assert STORED_HOLD_HERE, "Hashes are stored from Linux with glibc on x86-64 with AVX2."
+            assert STORED_HOLD_HERE, "Hashes are stored from Linux with glibc on x86-64 with AVX2, and numpy 2.4."
             FILE.write_text(json.dumps(hashes(EPISODES), indent=2) + "\n", "utf-8")
         case _:
             sys.exit(__doc__)
