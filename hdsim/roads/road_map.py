@@ -1,15 +1,28 @@
 """`RoadMap`: a compiled map's lane tables, with its OpenDRIVE text and ids."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from hdsim.jit import Floats, Table
+from hdsim.roads.opendrive.geometry import pose_at
 from hdsim.roads.opendrive.model import Network
 from hdsim.roads.opendrive.notes import Note, Notebook
+from hdsim.roads.opendrive.object_signs import speed_objects
 from hdsim.roads.opendrive.reader import read_network
 from hdsim.roads.tables import Roads
+
+
+class SpeedSign(NamedTuple):
+    id: str  # of the signal or object in the file
+    x: float
+    y: float
+    z: float  # of the road
+    heading: float  # of the traffic that it is for; along the road if it is for both directions
+    limit: float  # m/s
 
 
 @dataclass(eq=False)
@@ -28,6 +41,18 @@ class RoadMap:
     def network(self) -> Network:
         """The parsed OpenDRIVE file, with lanes of every type and objects. It is parsed on first use."""
         return read_network(self.opendrive, self.name, Notebook())
+
+    @cached_property
+    def speed_signs(self) -> list[SpeedSign]:
+        """Every signal or object in the file that sets a limit, where it stands."""
+        found = []
+        for road in self.network.roads.values():
+            for sign in (*road.signals, *speed_objects(road)):
+                if sign.meaning == "speed" and sign.speed > 0:
+                    place, z, heading = pose_at(road, sign.placement.s, sign.t)
+                    heading = math.remainder(heading + math.pi * (sign.placement.forward is False), math.tau)
+                    found.append(SpeedSign(sign.id, place.real, place.imag, z, heading, sign.speed))
+        return found
 
     def place(self, lane: int) -> str:
         """The id of a connector's junction, or for any other lane, of the road on which it starts."""

@@ -173,8 +173,9 @@ def _thin_out(road: Road, s: Values, drafts: list[LaneDraft]) -> None:
     """Keep few samples where a section runs straight and nothing changes. On a large map that halves the memory."""
     needed = np.arange(len(s)) % _SPARSE == 0
     needed[:_DENSE_ENDS] = needed[-_DENSE_ENDS:] = True
-    for placement in [signal.placement for signal in road.signals] + [place for _, place in road.signal_references]:
-        needed |= np.abs(s - placement.s) < 2
+    placements = [signal.placement for signal in road.signals] + [place for _, place in road.signal_references]
+    for at in [place.s for place in placements] + [sign.s for sign in road.objects if sign.meaning != "other"]:
+        needed |= np.abs(s - at) < 2
     ways = [1 if draft.pieces[0].forward else -1 for draft in drafts]
     samples = np.stack([draft.samples[::way].T for draft, way in zip(drafts, ways, strict=True)])  # lane, column, s
     samples[np.isnan(samples)] = 0

@@ -1,21 +1,26 @@
 """Assigns OpenDRIVE's lights and signs to the lanes that they govern, and places each lane's stop line."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hdsim.roads.build.chaining import split_bundle
-from hdsim.roads.build.lane_draft import HEADING, NO_LENGTH, PIECE, ROAD_S, LaneDraft, LanePiece
+from hdsim.roads.build.lane_draft import HEADING, NO_LENGTH, PIECE, ROAD_S, WIDTH, LaneDraft, LanePiece, X, Y, Z
+from hdsim.roads.opendrive.geometry import pose_at
 from hdsim.roads.opendrive.model import Network, Placement, Road, Signal
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
+from hdsim.roads.opendrive.object_signs import speed_objects
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
 
 JUNCTION_REACH = 30.0  # m before a junction within which a signal is the junction's
 _FAR_SIDE_REACH = 8.0  # m past a junction within which a light faces traffic that has yet to cross
 _ONE_LINE = 6.0  # m within which signals share a stop line
+_SAMPLE_REACH = 8.0  # m from a place on a lane within which that lane has a sample
 
 _CONTROLS = {"light": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}  # of several controls, the lowest value wins
 _POLE = ((0, 0),)  # CARLA's validity for a signal that acts only through its references
@@ -55,6 +60,8 @@ def assign_signals(network: Network, lanes: list[LaneDraft], notebook: Notebook)
                 if lane.junction is not None or road_s[0] - 0.1 <= s <= road_s[-1] + 0.1:
                     sample = float(np.interp(placement.s, road_s, rows))
                     assigned[lane].append(LaneSignal(signal, sample, not placement.validity))
+    for lane, painted in _painted_stops(network, lanes, notebook):
+        assigned[lane].append(painted)
     return {lane: sorted(found, key=lambda each: each.sample) for lane, found in assigned.items()}
 
 
@@ -82,6 +89,43 @@ def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, 
             only_a_pole = placement.validity == _POLE or (road.junction is not None and not placement.validity)
             if signal.meaning != "other" and not (only_a_pole and signal.id in referenced):
                 yield signal, road, placement._replace(validity=()) if only_a_pole else placement
+        for signal in speed_objects(road):
+            yield signal, road, signal.placement
+
+
+def _painted_stops(
+    network: Network, lanes: list[LaneDraft], notebook: Notebook
+) -> Iterator[tuple[LaneDraft, LaneSignal]]:
+    """Each painted stop with the lanes that it lies on, which need not be those of the road that lists it."""
+    stops = [(road, stop) for road in network.roads.values() for stop in road.objects if stop.meaning == "stop"]
+    if not stops:
+        return
+    tree = KDTree(np.concatenate([lane.samples[:, : Z + 1] for lane in lanes]), balanced_tree=False)
+    owners = np.repeat(np.arange(len(lanes)), [len(lane.samples) for lane in lanes])
+    for road, stop in stops:
+        place, z, heading = pose_at(road, stop.s, stop.t)
+        near = [lanes[n] for n in np.unique(owners[tree.query_ball_point((place.real, place.imag, z), _SAMPLE_REACH)])]
+        under = {lane: sample for lane in near if (sample := _sample_under(lane, place, z)) is not None}
+        read_from = [lane for lane in under if lane.junction is None] or [
+            lane for lane in under if math.cos(lane.samples[round(under[lane]), HEADING] - heading - stop.heading) > 0.9
+        ]
+        if not read_from:
+            notebook.add(IGNORED, "A painted stop lies on no driving lane", f"object {stop.id} on road {road.id}")
+        signal = Signal(stop.id, "stop", math.nan, stop.t, Placement(stop.s, None, ()))
+        for lane in read_from:
+            for other in lane.bundle:
+                yield other, LaneSignal(signal, under[lane], True)
+
+
+def _sample_under(lane: LaneDraft, place: complex, z: float) -> float | None:
+    """Where along a lane a place lies, as an index of its samples. None if it is not on the lane."""
+    line = lane.samples[:, X] + 1j * lane.samples[:, Y]
+    steps = np.diff(line)
+    shares = np.clip(((place - line[:-1]) * steps.conj()).real / np.maximum(np.abs(steps) ** 2, 1e-12), 0, 1)
+    misses = np.abs(line[:-1] + shares * steps - place)
+    best = int(misses.argmin())
+    on_it = misses[best] < lane.samples[best, WIDTH] / 2 and abs(lane.samples[best, Z] - z) < 2
+    return best + float(shares[best]) if on_it else None
 
 
 def _faces(placement: Placement, piece: LanePiece) -> bool:

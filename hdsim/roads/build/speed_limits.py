@@ -7,17 +7,21 @@ import numpy as np
 
 from hdsim.roads.build.lane_draft import LIMIT, USUAL_LIMIT, LaneDraft
 from hdsim.roads.build.signal_assignment import LaneSignal
+from hdsim.roads.build.speed_signs import apply_speed_signs
 from hdsim.roads.opendrive.model import Values
 from hdsim.roads.opendrive.notes import FOUND, Notebook
 from hdsim.roads.opendrive.reader import TOWN_SPEED
 
 
 def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[LaneSignal]], notebook: Notebook) -> None:
-    """Give every lane a limit: from the file's records and signs, else linked lanes, else the road's type."""
-    for lane, found in signals.items():
-        _apply_signs(lane.samples, [each for each in found if each.signal.meaning == "speed"])
+    """Give every lane a limit: from the file's signs, else its records, else linked lanes, else the road's type."""
+    signs = {
+        lane: speeds
+        for lane, found in signals.items()
+        if (speeds := [each for each in found if each.signal.meaning == "speed"])
+    }
     unknown = [lane for lane in lanes if np.isnan(lane.samples[:, LIMIT]).any()]
-    if all(np.isnan(lane.samples[:, LIMIT]).all() for lane in lanes):
+    if not signs and all(np.isnan(lane.samples[:, LIMIT]).all() for lane in lanes):
         notebook.add(FOUND, "The map gives no speed limits: 100 km/h holds on motorways and rural roads, 50 elsewhere")
     unstated = [lane for lane in unknown if lane.junction is not None and np.isnan(lane.samples[:, LIMIT]).all()]
     for lane in unknown:
@@ -34,21 +38,11 @@ def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[Lane
     for connector in unstated:
         if connector.previous:
             connector.samples[:, LIMIT] = max(before.samples[-1, LIMIT] for before in connector.previous)
+    apply_speed_signs(lanes, signs)
 
 
 def _usual(samples: Values) -> Values:
     return np.where(np.isnan(samples[:, USUAL_LIMIT]), TOWN_SPEED, samples[:, USUAL_LIMIT])
-
-
-def _apply_signs(samples: Values, signs: list[LaneSignal]) -> None:
-    """A sign holds until the next sign, or until the file's own records or the type of road change."""
-    recorded = np.nan_to_num(samples[:, [LIMIT, USUAL_LIMIT]])
-    changes = np.flatnonzero((recorded[1:] != recorded[:-1]).any(axis=1)) + 1
-    for sign in signs:
-        first = math.ceil(sign.sample - 1e-6)
-        last = next((change for change in changes if change > first + 2), len(samples))
-        unsigned = np.where(recorded[:, 0] > 0, recorded[:, 0], _usual(samples))[first:last]
-        samples[first:last, LIMIT] = unsigned if math.isnan(sign.signal.speed) else sign.signal.speed
 
 
 def _carry_forward(samples: Values) -> None:

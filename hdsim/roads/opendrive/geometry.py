@@ -35,6 +35,13 @@ def reference_line(road: Road, s: Values) -> tuple[Points, Values]:
     return position, heading
 
 
+def pose_at(road: Road, s: float, t: float) -> tuple[complex, float, float]:
+    """The position x + iy, the height of the road and the heading of its reference line at a place on a road."""
+    along_road = np.array([min(max(s, 0.0), road.length)])
+    (origin,), (heading,) = reference_line(road, along_road)
+    return complex(origin + 1j * t * np.exp(1j * heading)), float(road.elevation(along_road)[0]), float(heading)
+
+
 def along(geometry: Geometry, distance: Values) -> tuple[Points, Values]:
     """Position and heading at true arc lengths from the geometry's start. Beyond its ends it goes straight on."""
     origin, facing = complex(geometry.x, geometry.y), complex(math.cos(geometry.heading), math.sin(geometry.heading))

@@ -129,9 +129,11 @@ class Signal(NamedTuple):
     speed: float  # m/s on a speed sign; NaN where it ends a limit
     t: float
     placement: Placement
+    zone: bool = False  # its limit also holds for those who turn off
 
 
 class RoadObject(NamedTuple):
+    id: str
     type: str
     s: float
     t: float
@@ -140,6 +142,8 @@ class RoadObject(NamedTuple):
     width: float
     local_outline: tuple[tuple[float, float], ...]  # u, v in the object's frame
     road_outline: tuple[tuple[float, float], ...]  # s, t
+    meaning: Meaning  # "speed" for a speed sign, "stop" for a painted stop
+    speed: float  # m/s on a speed sign
 
 
 @dataclass(slots=True)

@@ -12,11 +12,12 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.io.xml_input import iterate_xml
 from hdsim.roads.opendrive import model
+from hdsim.roads.opendrive.attributes import Malformed, identifier, number, optional_number, speed, word
 from hdsim.roads.opendrive.geometry import cubic_lengths
 from hdsim.roads.opendrive.model import END, START, Cubics, Geometry, Lane, Network, Road, Section, Steps
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
+from hdsim.roads.opendrive.signs import object_sign, read_reference, read_signal
 
-MAX_MAGNITUDE = 1e12  # of any number
 MAX_LANE_KM = 30_000  # of lanes of every type
 MAX_ROAD_LENGTH = 200_000.0  # m
 MAX_TURN = 200.0  # rad in one geometry
@@ -25,61 +26,11 @@ TOWN_SPEED, OPEN_ROAD_SPEED = 50 / 3.6, 100 / 3.6
 
 _NO_LENGTH = 1e-6  # m
 _ROUNDING = 1e-5  # m; a smaller mismatch of s is not worth a note
-_SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704}
 _CONTACTS = {"start": START, "end": END}
 _SOLID_MARKS = frozenset({"solid", "solid solid", "curb", "grass", "edge"})
 _NO_CUBICS, _NO_STEPS = Cubics(), Steps()
 
-# Signal types: OpenDRIVE's own, and the German and US codes. Swedish ones are in `_meaning`.
-_VEHICLE_LIGHTS = frozenset({"1000001", "1000008", "1000009", "1000010", "1000011", "1000012", "trafficlight"})
-_UNTYPED = frozenset({"", "-1", "none"})
-_STOP_SIGNS = frozenset({"206", "r1-1", "stop"})
-_YIELD_SIGNS = frozenset({"205", "r1-2", "yield"})
-_SPEED_SIGNS = {"274": "km/h", "274.1": "km/h", "r2-1": "mph"}  # with the unit that they imply
-_LIMIT_ENDS = frozenset({"278", "274.2", "282"})
-
 Part = TypeVar("Part")
-
-
-class Malformed(ValueError):
-    """One element of a map is unusable. The rest can still be read."""
-
-
-def number(element: Element, name: str, default: float | None = None) -> float:
-    text = element.get(name)
-    if not text:
-        if default is None:
-            raise Malformed(f"<{element.tag}> has no '{name}'")
-        return default
-    try:
-        value = float(text.replace(",", "."))  # some exporters write the decimal mark of their locale
-    except ValueError:
-        value = math.nan
-    if not abs(value) < MAX_MAGNITUDE:
-        raise Malformed(f"<{element.tag}> has {name}='{text[:40]}', which is not a usable number")
-    return value
-
-
-def optional_number(element: Element, name: str) -> float | None:
-    try:
-        return number(element, name)
-    except Malformed:
-        return None
-
-
-def word(element: Element, name: str) -> str:
-    """A keyword, in lower case."""
-    return element.get(name, "").strip().lower()
-
-
-def identifier(element: Element, name: str = "id") -> str:
-    return element.get(name, "").strip()
-
-
-def speed(element: Element, name: str, default_unit: str) -> float:
-    """A speed attribute in m/s. NaN unless it is a number in a known unit, and at least 0.5 m/s."""
-    value = (optional_number(element, name) or 0.0) * _SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan)
-    return value if value >= 0.5 else math.nan
 
 
 def read_network(text: str, name: str, notebook: Notebook) -> Network:
@@ -158,8 +109,8 @@ def _road(element: Element, place: str, notebook: Notebook) -> Road:
         sections=_sections(_children(element, "lanes", "laneSection"), length, left_hand),
         speed=_steps(types, "s", _type_speed),
         usual_speed=_steps(types, "s", _usual_speed),
-        signals=_readable(_signal, _children(element, "signals", "signal"), place, notebook),
-        signal_references=_readable(_reference, _children(element, "signals", "signalReference"), place, notebook),
+        signals=_readable(read_signal, _children(element, "signals", "signal"), place, notebook),
+        signal_references=_readable(read_reference, _children(element, "signals", "signalReference"), place, notebook),
         objects=_readable(_object, _children(element, "objects", "object"), place, notebook),
     )
 
@@ -301,22 +252,9 @@ def _lane(element: Element, origin: float, left_hand: bool) -> Lane:
     )
 
 
-def _placement(element: Element) -> model.Placement:
-    ranges = [(int(number(row, "fromLane")), int(number(row, "toLane"))) for row in element.findall("validity")]
-    forward = {"+": True, "-": False}.get(word(element, "orientation"))
-    return model.Placement(number(element, "s"), forward, tuple((min(ends), max(ends)) for ends in ranges))
-
-
-def _signal(element: Element) -> model.Signal:
-    return model.Signal(identifier(element), *_meaning(element), number(element, "t", 0.0), _placement(element))
-
-
-def _reference(element: Element) -> tuple[str, model.Placement]:
-    return identifier(element), _placement(element)
-
-
 def _object(element: Element) -> model.RoadObject:
     return model.RoadObject(
+        identifier(element),
         word(element, "type"),
         number(element, "s"),
         number(element, "t", 0.0),
@@ -325,6 +263,7 @@ def _object(element: Element) -> model.RoadObject:
         number(element, "width", 0.0),
         tuple((number(corner, "u"), number(corner, "v")) for corner in element.iter("cornerLocal")),
         tuple((number(corner, "s"), number(corner, "t")) for corner in element.iter("cornerRoad")),
+        *object_sign(element),
     )
 
 
@@ -351,25 +290,3 @@ def _connection(element: Element) -> model.Connection:
         contact=_CONTACTS.get(word(element, "contactPoint")),
         lanes=tuple((int(number(link, "from")), int(number(link, "to"))) for link in element.findall("laneLink")),
     )
-
-
-def _meaning(signal: Element) -> tuple[model.Meaning, float]:
-    """What a signal is, and the limit in m/s that a speed sign sets (NaN where it ends one)."""
-    code, subtype = word(signal, "type").replace("1.000.", "1000"), word(signal, "subtype")
-    swedish = code + subtype if word(signal, "country") in ("se", "swe") else ""
-    if code in _VEHICLE_LIGHTS or (code in _UNTYPED and word(signal, "dynamic") == "yes"):
-        return "light", math.nan
-    if code in _STOP_SIGNS or swedish == "b2":
-        return "stop", math.nan
-    if code in _YIELD_SIGNS or swedish == "b1":
-        return "yield", math.nan
-    if code in _LIMIT_ENDS:
-        return "speed", math.nan
-    limit = math.nan
-    if code in _SPEED_SIGNS:
-        limit = speed(signal, "value", _SPEED_SIGNS[code])
-        if math.isnan(limit):
-            limit = speed(signal, "subtype", _SPEED_SIGNS[code])
-    elif swedish == "c31":  # Swedish speed signs are numbered in tens of km/h
-        limit = speed(signal, "value", "km/h") * (10 if (optional_number(signal, "value") or 0) <= 12 else 1)
-    return ("other" if math.isnan(limit) else "speed"), limit

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from hdsim.roads.load import load_map
-from hdsim.roads.opendrive.geometry import driving_lane_centres
+from hdsim.roads.opendrive.geometry import driving_lane_centres, pose_at
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
 from support.data import MAPS, TOWNS, data_file
 from support.opendrive import check_tables, noted, successors
@@ -140,3 +140,38 @@ def test_lights_and_signs_govern_the_lanes_that_carla_says(name, code, control):
         assert {group.get(id) for id in road_map.signal_ids if "auto" not in id} == {
             group.get(mark.id) for mark in stated
         }
+
+
+@pytest.mark.parametrize("name", TOWNS)
+def test_speed_signs_stand_where_carla_says_and_set_the_limit_of_the_same_lanes(name):
+    marks = theirs(name).get_all_landmarks_of_type("274")
+    signs = {sign.id: sign for sign in ours(name).speed_signs}
+    assert signs.keys() == {mark.id for mark in marks}
+    points, checked = ours(name).roads.points, 0
+    for mark in marks:
+        sign, place = signs[mark.id], mark.transform.location
+        assert sign.limit * 3.6 == pytest.approx(mark.value)
+        apart = complex(place.x - sign.x, -place.y - sign.y) * np.exp(-1j * sign.heading)
+        assert abs(apart.imag) < 8 and abs(apart.real) < 0.1 + abs(apart.imag)  # CARLA moves a pole off the lanes
+        for lane_id in (n for low, high in mark.get_lane_validities() for n in range(low, high + 1)):
+            waypoint = theirs(name).get_waypoint_xodr(mark.road_id, lane_id, mark.s)
+            if waypoint and str(waypoint.lane_type) == "Driving" and waypoint.lane_width > 2:
+                near = poses(name).query_ball_point(pose(waypoint.next(1.5)[0]), 0.6)
+                assert mark.value in np.round(points["limit"][near] * 3.6), (mark.id, lane_id)
+                checked += 1
+    assert checked >= len(marks)
+
+
+@pytest.mark.parametrize(("name", "count"), [("carla/Town04", 10), ("carla/Town10HD", 3)])
+def test_whoever_drives_over_a_painted_stop_meets_a_stop_line(name, count):
+    """The client lists no landmark for them, so it says only which lane each lies on. A light overrules one."""
+    road_map = ours(name)
+    lanes, points = road_map.roads.lanes, road_map.roads.points
+    stops = [(road, it) for road in road_map.network.roads.values() for it in road.objects if it.meaning == "stop"]
+    assert len(stops) == count
+    for road, stop in stops:
+        place, z, _ = pose_at(road, stop.s, stop.t)
+        waypoint = theirs(name).get_waypoint(pytest.importorskip("carla").Location(place.real, -place.imag, z))
+        lane = points["lane"][poses(name).query(pose(waypoint))[1]]
+        ways = [lane] if lanes["junction"][lane] >= 0 else successors(road_map, lane)
+        assert set(lanes["control"][ways]) <= {STOP_SIGN, LIGHT}, stop.id
