@@ -1,5 +1,6 @@
 """Parses a user's XML with defusedxml, which refuses entities, under stated limits on size and nesting."""
 
+import re
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
@@ -17,6 +18,7 @@ MAX_ELEMENTS = 5_000_000
 MAX_DEPTH = 64
 
 _CUT_OFF = (errors.XML_ERROR_NO_ELEMENTS, errors.XML_ERROR_UNCLOSED_TOKEN)
+_PROLOG = re.compile(r"(?:\s*(?:<!--.*?-->|<\?xml\s.*?\?>))*", re.DOTALL)
 
 
 def read_xml(path: Path | str) -> Element:
@@ -29,6 +31,11 @@ def read_xml_text(path: Path | str) -> str:
     return read_text(Path(path), MAX_BYTES).lstrip(" \t\n")
 
 
+def without_prolog(text: str) -> str:
+    """The text with blanks for its declaration and opening comments. CARLA takes a licence above the declaration."""
+    return _PROLOG.sub(lambda found: re.sub("[^\n]", " ", found[0]), text, count=1)
+
+
 def iterate_xml(text: str, name: str) -> Iterator[Element]:
     """Each child of the root as soon as it is complete, and then the root. Clear the children to save memory.
 
@@ -38,10 +45,10 @@ def iterate_xml(text: str, name: str) -> Iterator[Element]:
         raise InputError(f"'{name}' is empty.")
     if len(text) > MAX_BYTES:
         raise InputError(f"'{name}' is larger than the limit of {MAX_BYTES >> 20} MB.")
-    parser = DefusedXMLParser(target=TreeBuilder(), encoding="utf-8")  # overrides the encoding that the text declares
+    parser = DefusedXMLParser(target=TreeBuilder(), encoding="utf-8")
     depth = count = 0
     try:
-        for event, element in iterparse(BytesIO(text.encode()), ("start", "end"), parser):
+        for event, element in iterparse(BytesIO(without_prolog(text).encode()), ("start", "end"), parser):
             if event == "end":
                 depth -= 1
                 if depth <= 1:

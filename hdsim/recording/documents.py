@@ -69,6 +69,7 @@ class _Map(TypedDict):
 class RouteSummary(TypedDict):
     id: str
     length: Amount
+    notes: NotRequired[list[str]]
 
 
 class Measures(TypedDict):

@@ -19,6 +19,7 @@ from hdsim.routes.router import NoPathError, Router, trace
 from hdsim.routes.stations import SPACING, Stations, positions
 
 REACH = CELL  # m from a point to a lane's centre, at most
+FARTHEST = 150.0  # m from which a route file's point is moved to a lane. Published routes have points 93 m off
 ON_LANE = 2.0  # m from a lane's centre within which a point is on that lane
 SAME_LEVEL = 3.0  # m of height
 AMBIGUOUS = 2.0  # m; a lane that is at most this much farther than the nearest may be the one meant
@@ -36,10 +37,30 @@ class _Candidate(NamedTuple):
 
 
 def lies_on_lanes(roads: Roads, requests: list[RouteRequest]) -> bool:
-    """Whether the routes were evidently drawn on this map. A few points may be off, to be refused one by one."""
+    """Whether the routes were evidently drawn on this map. A few points may be off the road."""
     points = np.concatenate([request.points for request in requests])
     on_lane = [any(lane.distance <= ON_LANE for lane in _lanes_near(roads, point)) for point in points]
     return bool(np.mean(on_lane) >= 0.9)
+
+
+def match_rough_route(router: Router, request: RouteRequest, map_name: str) -> Route:
+    """As `match_route`, but a point that is off the road moves to the nearest lane, as in the Leaderboard."""
+    roads, points, moves = router.stations.roads, request.points.copy(), {}
+    for index, point in enumerate(points):
+        if _lanes_near(roads, point):
+            continue
+        away = np.hypot(roads.points["x"] - point[0], roads.points["y"] - point[1])
+        if away.min() > FARTHEST:
+            raise InputError(f"{_name(request, index)} is over {FARTHEST:g} m from every driving lane of '{map_name}'.")
+        nearest = np.hypot(away, np.nan_to_num(roads.points["z"] - point[2])).argmin()
+        points[index], moves[index] = [roads.points[axis][nearest] for axis in "xyz"], float(away[nearest])
+    route = match_route(router, replace(request, points=points), map_name)
+    if not moves:
+        return route
+    worst = max(moves, key=moves.__getitem__)
+    others = f" So were {len(moves) - 1} more of its points." * (len(moves) > 1)
+    note = f"{_name(request, worst)} is {moves[worst]:.0f} m off the road, and was moved to the nearest lane.{others}"
+    return replace(route, notes=(note.replace(str(request.path), request.path.name, 1),))
 
 
 def match_route(router: Router, request: RouteRequest, map_name: str) -> Route:

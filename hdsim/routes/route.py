@@ -25,13 +25,15 @@ class Route:
     length: float  # m along the points, seen from above
     scenario_count: int = 0  # scripted scenarios that its file holds for it, which are not run
     source: str = GENERATED  # or the name of its file
+    notes: tuple[str, ...] = ()  # on how it departs from its file. They are saved with the episode, and not in its JSON
 
     def distances(self) -> Floats:
         return arc_lengths(self.points)
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, from which `from_json` makes the same route to the last bit."""
-        return {"format": FORMAT, **vars(self)} | {name: getattr(self, name).tolist() for name in _ARRAYS}
+        values = {name: value for name, value in vars(self).items() if name != "notes"}
+        return {"format": FORMAT, **values} | {name: getattr(self, name).tolist() for name in _ARRAYS}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Route":

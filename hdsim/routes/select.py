@@ -7,14 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hdsim.errors import InputError
+from hdsim.errors import InputError, suggest
 from hdsim.roads.builtin import is_builtin
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import check_count, generate_routes
 from hdsim.routes.leaderboard import RouteRequest, read_route_file
-from hdsim.routes.matching import lies_on_lanes, match_route
+from hdsim.routes.matching import lies_on_lanes, match_rough_route
 from hdsim.routes.route import Route
 from hdsim.routes.router import Router
+
+FIRST = ""  # no route has this id
+
+
+class UnknownRouteError(InputError):
+    """A route file has no route with the id that was asked for."""
 
 
 class RouteChoice(NamedTuple):
@@ -25,13 +31,18 @@ class RouteChoice(NamedTuple):
     routes: Callable[[], list[tuple[str, Route]]]
 
 
-def select_routes(map_source: str, routes: str | int, signals: str, seed: int) -> list[tuple[str, Route]]:
+def select_routes(
+    map_source: str, routes: str | int, signals: str, seed: int, only: str | None = None
+) -> list[tuple[str, Route]]:
     """Pairs of a source for `load_map` and a route on that map, with distinct ids."""
-    return choose_routes(map_source, routes, signals, seed).routes()
+    return choose_routes(map_source, routes, signals, seed, only).routes()
 
 
-def choose_routes(map_source: str, routes: str | int, signals: str, seed: int) -> RouteChoice:
-    """`map_source` is a built-in name, a file, or a folder of towns. `routes` is a count or a Leaderboard file."""
+def choose_routes(map_source: str, routes: str | int, signals: str, seed: int, only: str | None = None) -> RouteChoice:
+    """`map_source` is a built-in name, a file, or a folder of towns. `routes` is a count or a Leaderboard file.
+
+    `only` is the id of the one route of a file that is wanted, or FIRST. The others then need not fit any map.
+    """
     folder = Path(map_source).expanduser()
     is_folder = bool(map_source) and not is_builtin(map_source) and folder.is_dir()
     maps = maps_in(folder) if is_folder else [map_source]
@@ -45,6 +56,12 @@ def choose_routes(map_source: str, routes: str | int, signals: str, seed: int) -
     towns = {request.town: map_of(request.town, maps) for request in requests}
     if len(maps) == 1 and not all(towns.values()) and _drawn_on(maps[0], requests, signals):
         towns = dict.fromkeys(towns, maps[0])
+    ids = [request.id for request in requests]
+    if only is not None:
+        if only not in (FIRST, *ids):
+            raise UnknownRouteError(f"The route '{only}' is not among the routes. {suggest(only, ids)}")
+        requests = [requests[ids.index(only) if only else 0]]
+        towns = {requests[0].town: towns[requests[0].town]}
     if missing := [request for request in requests if not towns[request.town]]:
         raise InputError(_missing_towns(missing, map_source, maps if is_folder else None))
     used = list(dict.fromkeys(filter(None, towns.values())))
@@ -56,7 +73,7 @@ def _matched(requests: list[RouteRequest], towns: dict[str, str | None], signals
     for source in dict.fromkeys(filter(None, towns.values())):
         router = Router(load_map(source, signals).roads)
         on_this_map = [request for request in requests if towns[request.town] == source]
-        selected |= {request.id: (source, match_route(router, request, source)) for request in on_this_map}
+        selected |= {request.id: (source, match_rough_route(router, request, source)) for request in on_this_map}
     return [selected[request.id] for request in requests]
 
 

@@ -20,11 +20,11 @@ def with_current_lanes(route: Route, road_map: RoadMap, path: Path) -> Route:
     if has_known_lanes(route, road_map) and _lies_on_its_lanes(route, road_map):
         return route
     from hdsim.routes.leaderboard import RouteRequest
-    from hdsim.routes.matching import match_route  # its libraries are slow to import
+    from hdsim.routes.matching import match_rough_route  # its libraries are slow to import
     from hdsim.routes.router import Router
 
     request = RouteRequest(path, route.id, road_map.name, route.points, route.scenario_count)
-    return replace(match_route(Router(road_map.roads), request, road_map.name), source=route.source)
+    return replace(match_rough_route(Router(road_map.roads), request, road_map.name), source=route.source)
 
 
 def _lies_on_its_lanes(route: Route, road_map: RoadMap) -> bool:

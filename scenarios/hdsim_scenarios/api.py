@@ -10,7 +10,7 @@ from hdsim.errors import InputError, suggest
 from hdsim.process.cores import usable_cores
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
-from hdsim.routes.select import RouteChoice, choose_routes
+from hdsim.routes.select import FIRST, RouteChoice, choose_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_scenarios.base import refuse_flags
@@ -111,10 +111,10 @@ def run(
     return RunResult(folder, report, summary["status"], summary["trace_hash"], notes, dict(summary))
 
 
-def route_choice(settings: EpisodeSettings, routes: Routes) -> RouteChoice:
+def route_choice(settings: EpisodeSettings, routes: Routes, only: str | None = None) -> RouteChoice:
     """The routes that `--routes` names: a route file's, or so many generated ones."""
     wanted = os.fspath(routes) if isinstance(routes, str | os.PathLike) else checked_count("routes", routes)
-    return choose_routes(settings.map, wanted, settings.signals, settings.seed)
+    return choose_routes(settings.map, wanted, settings.signals, settings.seed, only)
 
 
 def _choose_route(
@@ -125,7 +125,7 @@ def _choose_route(
         return settings, None
     if routes is None:
         routes = 1 if route is None else DEFAULT_ROUTE_COUNT
-    choice = route_choice(settings, routes)
+    choice = route_choice(settings, routes, FIRST if route is None else str(route))
     if len(choice.maps) == 1:
         check_vehicle_capacity(load_map(choice.maps[0], settings.signals), settings)
     offered = choice.routes()

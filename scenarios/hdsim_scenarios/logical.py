@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from hdsim.errors import InputError, suggest
+from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.roads.tables import LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
 from hdsim.routes.route import Route
-from hdsim.routes.select import select_routes
+from hdsim.routes.select import UnknownRouteError, select_routes
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.lapses import nominal_lapse
 from hdsim_drivers.styles.library import library_program
@@ -127,13 +127,12 @@ class LogicalScenario(Scenario):
             yield from filter(None, (finder.route_through(found[number]) for number in random.permutation(len(found))))
             return
         try:
-            routes = select_routes(settings.map, str(self._folder / ego.routes), settings.signals, 0)
+            only = None if ego.route is None else str(ego.route)
+            routes = select_routes(settings.map, str(self._folder / ego.routes), settings.signals, 0, only)
         except InputError as error:
-            raise self._document.error(("ego", "routes"), str(error)) from None
-        if not (wanted := [route for _, route in routes if ego.route is None or route.id == str(ego.route)]):
-            hint = suggest(str(ego.route), [route.id for _, route in routes])
-            raise self._document.error(("ego", "route"), f"'{ego.route}' is not among the routes. {hint}")
-        paths = [(route, path_of(road_map, route)) for route in wanted]
+            key = "route" if isinstance(error, UnknownRouteError) else "routes"
+            raise self._document.error(("ego", key), str(error)) from None
+        paths = [(route, path_of(road_map, route)) for _, route in routes]
         along = {at: (route, path, at.point) for route, path in paths for at in finder.locations_along(path)}
         found = _fitting(scenario.place, list(along))
         yield from (along[found[number]] for number in random.permutation(len(found)))

@@ -62,6 +62,11 @@ class EpisodeRecord(ABC):
         """A sentence for the end of a message, if another release recorded it. Else empty."""
         return ""
 
+    @property
+    def map_may_differ(self) -> bool:
+        """Whether its map may have had other lanes and lights when it was recorded. The map's notes count both."""
+        return bool(self.version_note) or self.summary["map"]["notes"] != [note.text for note in self.road_map.notes]
+
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
 
@@ -82,7 +87,7 @@ class EpisodeRecord(ABC):
         """The changes of the map's lights, matched by id. A light that only another release placed is left out."""
         rows, numbers = self.table(files.LIGHTS_FILE), {name: n for n, name in enumerate(self.road_map.signal_ids)}
         names = rows["signal_id"].to_pylist()
-        if (unknown := set(names) - numbers.keys()) and not self.version_note:
+        if (unknown := set(names) - numbers.keys()) and not self.map_may_differ:
             with self.reading(files.LIGHTS_FILE):
                 raise ValueError(f"the map has no light {min(unknown)!r:.60}")
         t, signals = to_numpy(rows["t"]), np.array([numbers.get(name, -1) for name in names], np.int32)

@@ -250,6 +250,7 @@ def _facts(simulation: Simulation, event_log: EventLog) -> dict[str, Any]:
         "programs": {style: program.model_dump(mode="json") for style, program in sorted(simulation.programs.items())},
     }
     if route is not None:
+        facts["route"] |= {"notes": list(route.notes)} if route.notes else {}
         facts["measures"] = route_measures(simulation.route_monitor) | {"infractions": dict(event_log.infractions)}
     return facts
 

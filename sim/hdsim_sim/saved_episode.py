@@ -146,7 +146,7 @@ class SavedEpisode(EpisodeRecord):
         with self.reading(files.ROUTE_FILE):
             documents.checked_route(content)
             route = Route.from_json({key: content[key] for key in documents.StoredRoute.__annotations__})
-            if self.version_note:
+            if self.map_may_differ:
                 return with_current_lanes(route, road_map, self.folder / files.ROUTE_FILE)
             if not has_known_lanes(route, road_map):
                 raise ValueError("its lanes are not those of the map")

@@ -53,6 +53,12 @@ def signals(*items):
     return f"<signals>{''.join(items)}</signals>"
 
 
+def objects(*items):
+    """Each item is a name, s, t and further attributes."""
+    rows = (f'<object id="{n}" name="{name}" s="{s}" t="{t}" {extra}/>' for n, (name, s, t, extra) in enumerate(items))
+    return f"<objects>{''.join(rows)}</objects>"
+
+
 def road_type(type, kmh=None, s=0):
     return f'<type s="{s}" type="{type}">' + (f'<speed max="{kmh}" unit="km/h"/>' if kmh else "") + "</type>"
 

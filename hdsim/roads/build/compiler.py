@@ -18,9 +18,11 @@ from hdsim.roads.build.lights import LightPlanner
 from hdsim.roads.build.linking import link_pieces
 from hdsim.roads.build.overlaps import find_overlaps
 from hdsim.roads.build.priority import RightOfWay, conflict_table
-from hdsim.roads.build.signal_assignment import assign_signals, place_controls
+from hdsim.roads.build.signal_assignment import assign_signals, place_controls, priority_connectors
 from hdsim.roads.build.speed_limits import fill_speed_limits
 from hdsim.roads.build.swept_paths import LENGTHS, admitted_sizes, sweep_lanes
+from hdsim.roads.build.traffic_side import infer_traffic_side
+from hdsim.roads.opendrive.access import close_lanes
 from hdsim.roads.opendrive.notes import FOUND, Notebook
 from hdsim.roads.opendrive.reader import read_network
 from hdsim.roads.point_index import CELL, index_points
@@ -53,13 +55,18 @@ def compile_map(text: str, name: str, signals: str) -> RoadMap:
 def _compile(text: str, name: str, signals: str) -> RoadMap:
     notebook = Notebook()
     network = read_network(text, name, notebook)
-    bundles = chain_pieces(link_pieces(network, cut_pieces(network, notebook), notebook), notebook)
+    close_lanes(network, notebook)
+    pieces = cut_pieces(network, notebook)
+    infer_traffic_side(network, pieces, notebook)
+    bundles = chain_pieces(link_pieces(network, pieces, notebook), notebook)
+    del pieces
     if not bundles:
         causes = "".join(f" {note.text}" for note in notebook.notes())
         raise InputError(f"'{name}' has no driving lane.{causes}")
     drafts = [lane for bundle in bundles for lane in bundle]
     lane_signals = assign_signals(network, drafts, notebook)
     fill_speed_limits(drafts, lane_signals, notebook)
+    favoured = priority_connectors(lane_signals)
     bundles, controls = place_controls(bundles, lane_signals, lights=signals != "none")
     drafts = [lane for bundle in bundles for lane in bundle]
     close_gaps(drafts)
@@ -86,7 +93,7 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
     planner = LightPlanner(network, graph, overlaps, lit, notebook)
     roundabouts = circles | set(lanes["junction"][list(ring)].tolist())
     lights = planner.plan(approaches, roundabouts, invent=signals == "auto")
-    conflicts = conflict_table(graph, overlaps, lights, RightOfWay(network, graph, approaches, ring, circles))
+    conflicts = conflict_table(graph, overlaps, lights, RightOfWay(network, graph, approaches, ring, circles, favoured))
     _note_summary(graph, len(lights), bool(ring or circles), notebook)
     starts = [draft.pieces[0] for draft in graph.drafts]
     return RoadMap(

@@ -116,7 +116,9 @@ def _find_usable_stretches(graph: LaneGraph) -> None:
         half_width = graph.points_of(lane)["half_width"]
         wide = np.flatnonzero(half_width >= min(USABLE_WIDTH / 2, half_width.max()) - 1e-3) * lanes["step"][lane]
         if not graph.previous[lane]:
-            lanes["usable_from"][lane] = wide[0]
+            # A lane that opens at full width beside others does not come in from the edge of the map.
+            opens = any(graph.previous[other] for other in graph.bundle_of(lane))
+            lanes["usable_from"][lane] = min(max(wide[0], opens * lanes["step"][lane]), wide[-1])
         if not graph.next[lane]:
             lanes["usable_to"][lane] = wide[-1]
 

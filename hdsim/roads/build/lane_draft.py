@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hdsim.roads.opendrive.geometry import CrossSection, cross_section, is_absurd
-from hdsim.roads.opendrive.model import PAVED_TYPES, RAMP_TYPES, Network, Road, Section, Values
+from hdsim.roads.opendrive.model import (
+    FROM_INSIDE,
+    FROM_OUTSIDE,
+    PAVED_TYPES,
+    RAMP_TYPES,
+    Network,
+    Road,
+    Section,
+    Values,
+)
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
 from hdsim.roads.tables import FAR
 
@@ -201,12 +210,12 @@ def _fill_side(
 
     # A marking belongs to the lane on its inner side.
     if (lanes[k].id < 0) == (way > 0):
-        marking = lanes[k].solid
+        marking, side = lanes[k].solid, FROM_INSIDE
     elif 0 <= k + way < len(lanes) and lanes[k + way].id * lanes[k].id > 0:
-        marking = lanes[k + way].solid
+        marking, side = lanes[k + way].solid, FROM_OUTSIDE
     else:
-        marking = section.centre_solid
-    samples[:, SOLID_LEFT + right] = marking(samples[:, ROAD_S], 0.0)
+        marking, side = section.centre_solid, FROM_INSIDE if lanes[k].id > 0 else FROM_OUTSIDE
+    samples[:, SOLID_LEFT + right] = marking(samples[:, ROAD_S], 0.0).astype(int) & side > 0
 
     samples[:, PITCH_LEFT + right] = FAR
     if other is None:

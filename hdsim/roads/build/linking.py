@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hdsim.roads.build.lane_draft import HEADING, NO_LENGTH, TOO_NARROW, WIDTH, LaneDraft, Z, bind
-from hdsim.roads.opendrive.model import END, START, Network, Road, Section
+from hdsim.roads.opendrive.model import END, RESERVED_TYPES, START, Network, Road, Section
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
 
 MAX_JUMP = 1.5  # m between the ends of linked lanes
@@ -28,9 +28,13 @@ class _End(NamedTuple):
 def link_pieces(network: Network, drafts: list[LaneDraft], notebook: Notebook) -> list[LaneDraft]:
     """Link the pieces, and return those that have a length."""
     by_place = {(piece.section, piece.lane): draft for draft in drafts for piece in draft.pieces}
+    cut_off: list[tuple[LaneDraft, bool]] = []  # pieces that meet a closed lane, with True if they lead into it
     for *ends, certain in _stated_contacts(network, notebook):
         one, two = (by_place.get((end.section, end.lane)) for end in ends)
         if one is None or two is None:
+            for draft, end, other in ((one, ends[0], ends[1]), (two, ends[1], ends[0])):
+                if draft and any(lane.id == other.lane and lane.type in RESERVED_TYPES for lane in other.section.lanes):
+                    cut_off.append((draft, (end.side == END) == draft.pieces[0].forward))
             continue
         one_leaves, two_leaves = (
             (end.side == END) == draft.pieces[0].forward for end, draft in zip(ends, (one, two), strict=True)
@@ -40,11 +44,14 @@ def link_pieces(network: Network, drafts: list[LaneDraft], notebook: Notebook) -
             before.link(after)
         elif certain:
             notebook.add(IGNORED, "A link between lanes of opposite directions was dropped", _between(one, two))
-    drafts = _without_empty_pieces(drafts)
+    drafts = _without_empty_pieces(_without_turns(drafts, cut_off))
+    through = {draft for draft in drafts if draft.junction is not None and draft.previous and draft.next}
     for before in drafts:
         for after in list(before.next):
             _check(before, after, notebook)
     _infer_links(drafts, notebook)
+    # A path that meets neither of its roads, as netconvert's left-hand U-turns do not, would only be in the way.
+    drafts = _without_turns(drafts, [(draft, True) for draft in drafts if draft in through and not draft.previous])
     _attach_inside_junctions(drafts, notebook)
     return drafts
 
@@ -95,6 +102,18 @@ def _junction_contacts(network: Network, notebook: Notebook) -> Iterator[tuple[_
                 for side in sides or (START, END):
                     for contact in contacts:
                         yield _road_end(incoming, first, side), _road_end(onward, second, contact), certain
+
+
+def _without_turns(drafts: list[LaneDraft], cut_off: list[tuple[LaneDraft, bool]]) -> list[LaneDraft]:
+    """Drop the paths through junctions that are cut off: at their exit where True, else at their entry."""
+    dropped = set()
+    for draft, leads_in in cut_off:  # it grows
+        if draft.junction is not None and draft not in dropped and not (draft.next if leads_in else draft.previous):
+            dropped.add(draft)
+            cut_off += [(before, True) for before in draft.previous] + [(after, False) for after in draft.next]
+            draft.detach()
+            bind([other for other in draft.bundle if other is not draft])
+    return [draft for draft in drafts if draft not in dropped]
 
 
 def _without_empty_pieces(drafts: list[LaneDraft]) -> list[LaneDraft]:

@@ -9,6 +9,7 @@ import numpy as np
 from hdsim.jit import Table, table
 from hdsim.roads.build.graph import LaneGraph
 from hdsim.roads.build.junctions import Approach, aligned, is_turn, opposed
+from hdsim.roads.build.lane_draft import LaneDraft
 from hdsim.roads.opendrive.model import Network
 from hdsim.roads.tables import CONFLICT, CROSS, FAR, FORK, LIGHT, STOP_SIGN, UNCONTROLLED, YIELD_SIGN
 
@@ -23,6 +24,7 @@ class _Claim(NamedTuple):
 
     roads: frozenset[str]
     control: int
+    favoured: bool  # a sign says that its road has priority
     on_ring: bool
     ramp: bool
     through_lanes: int  # number of lanes of its approach that go straight on
@@ -41,7 +43,10 @@ class RightOfWay:
         approaches: list[list[Approach]],
         ring: set[int],
         ring_junctions: set[int],
+        favoured: set[LaneDraft],
     ) -> None:
+        """`favoured` holds the connectors that follow a priority sign."""
+        self._favoured = {lane for arms in approaches for lane in _priority_road(graph, arms, favoured)}
         self._graph, self._ring = graph, ring
         self.circling = {lane for junction in ring_junctions for lane in graph.connectors[junction]}
         self._stated = {pair for junction in network.junctions.values() for pair in junction.priorities}
@@ -61,7 +66,8 @@ class RightOfWay:
         rules: list[float] = []  # in order of precedence; positive for the first lane, zero for no opinion
         if not one.control == two.control == LIGHT:
             rules += [self._stated_over(one, two) - self._stated_over(two, one)] if self._stated else []
-            rules += [_SIGN_RANK[one.control] - _SIGN_RANK[two.control], one.on_ring - two.on_ring]
+            rules += [_SIGN_RANK[one.control] - _SIGN_RANK[two.control], one.favoured - two.favoured]
+            rules.append(one.on_ring - two.on_ring)
             if lanes[0] in self.circling:  # whoever has come further is already on the ring
                 rules.append(round(enter[0] - enter[1]))
             rules.append(two.ramp - one.ramp)
@@ -99,6 +105,7 @@ class RightOfWay:
         return _Claim(
             frozenset(piece.road.id for piece in pieces),
             int(graph.lanes["control"][lane]),
+            lane in self._favoured,
             any(member in self._ring for member in (lane, *feeders)),
             ramp,
             through_lanes,
@@ -107,6 +114,14 @@ class RightOfWay:
             abs(turning),
             *graph.pose(lane, s),
         )
+
+
+def _priority_road(graph: LaneGraph, arms: list[Approach], favoured: set[LaneDraft]) -> list[int]:
+    """The connectors of a junction's priority road. If only one approach is signed, the road runs straight across."""
+    signed = [arm for arm in arms if any(graph.drafts[lane] in favoured for lane in arm.connectors)]
+    if len(signed) == 1:
+        signed += [arm for arm in arms if opposed(signed[0].angle_to(arm))]
+    return [lane for arm in signed for lane in arm.connectors]
 
 
 def conflict_table(graph: LaneGraph, overlaps: Table, signals: Table, right_of_way: RightOfWay) -> Table:

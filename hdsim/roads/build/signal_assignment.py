@@ -15,10 +15,11 @@ from hdsim.roads.opendrive.geometry import pose_at
 from hdsim.roads.opendrive.model import Network, Placement, Road, Signal
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
 from hdsim.roads.opendrive.object_signs import speed_objects
+from hdsim.roads.opendrive.signs import JUNCTION_REACH
 from hdsim.roads.tables import LIGHT, STOP_SIGN, YIELD_SIGN
 
-JUNCTION_REACH = 30.0  # m before a junction within which a signal is the junction's
 _FAR_SIDE_REACH = 8.0  # m past a junction within which a light faces traffic that has yet to cross
+_PRIORITY_REACH = 1000.0  # m
 _ONE_LINE = 6.0  # m within which signals share a stop line
 _SAMPLE_REACH = 8.0  # m from a place on a lane within which that lane has a sample
 
@@ -66,23 +67,22 @@ def assign_signals(network: Network, lanes: list[LaneDraft], notebook: Notebook)
 
 
 def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, Road, Placement]]:
-    signals: dict[str, Signal] = {}
-    for road in network.roads.values():
-        for signal in road.signals:
-            if signal.meaning == "other":
-                signals.setdefault(signal.id, signal)
-                finding = "Signals other than lights for vehicles and stop, yield and speed signs have no effect"
-                notebook.add(IGNORED, finding, f"signal {signal.id}")
-            else:
-                signals[signal.id] = signal
+    signals: dict[str, dict[str, Signal]] = {}  # by id and meaning
+    for signal in (signal for road in network.roads.values() for signal in road.signals):
+        meanings = signals.setdefault(signal.id, {})
+        if signal.meaning == "other":
+            finding = "Signals other than lights for vehicles and stop, yield, priority and speed signs have no effect"
+            notebook.add(IGNORED, finding, f"type {signal.kind[:40] or 'none'}")
+        else:
+            meanings[signal.meaning] = signal
     referenced = set()
     for road in network.roads.values():
         for signal_id, placement in road.signal_references:
             if signal_id not in signals:
                 notebook.add(IGNORED, "A reference names a signal that is not in the map", f"signal {signal_id}")
-            elif signals[signal_id].meaning != "other":
+            for signal in signals.get(signal_id, {}).values():
                 referenced.add(signal_id)
-                yield signals[signal_id], road, placement
+                yield signal, road, placement
     for road in network.roads.values():
         for signal in road.signals:
             placement = signal.placement
@@ -137,6 +137,17 @@ def _faces(placement: Placement, piece: LanePiece) -> bool:
     return one_sided or placement.forward in (None, piece.forward)
 
 
+def priority_connectors(lane_signals: dict[LaneDraft, list[LaneSignal]]) -> set[LaneDraft]:
+    """The connectors of the next junction after each priority sign, which may stand well before it."""
+    return {
+        connector
+        for lane, found in lane_signals.items()
+        for assigned in found
+        if assigned.signal.meaning == "priority"
+        for connector in _connectors_ahead(lane, assigned, _PRIORITY_REACH)
+    }
+
+
 def place_controls(
     bundles: list[list[LaneDraft]], lane_signals: dict[LaneDraft, list[LaneSignal]], lights: bool
 ) -> tuple[list[list[LaneDraft]], dict[LaneDraft, StopLine]]:
@@ -182,11 +193,11 @@ def _distance(lane: LaneDraft, sample: float) -> float:
     return float(np.interp(sample, np.arange(len(lane.samples)), lane.distances()))
 
 
-def _connectors_ahead(lane: LaneDraft, assigned: LaneSignal) -> list[LaneDraft]:
+def _connectors_ahead(lane: LaneDraft, assigned: LaneSignal, reach: float = JUNCTION_REACH) -> list[LaneDraft]:
     if lane.junction is not None:
         return [lane]
     ahead = lane.distances()[-1] - _distance(lane, assigned.sample)
-    while ahead <= JUNCTION_REACH:
+    while ahead <= reach:
         entries = lane.bundle if assigned.all_lanes else [lane]
         if connectors := [after for entry in entries for after in entry.next if after.junction is not None]:
             return connectors

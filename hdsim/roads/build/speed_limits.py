@@ -1,7 +1,7 @@
 """Fills in a speed limit everywhere, from speed records, signs, linked lanes and road types."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from hdsim.roads.build.speed_signs import apply_speed_signs
 from hdsim.roads.opendrive.model import Values
 from hdsim.roads.opendrive.notes import FOUND, Notebook
 from hdsim.roads.opendrive.reader import TOWN_SPEED
+
+_PLAUSIBLE_KMH = (14.5, 170.0)  # of most of a map's lanes
+_MOST_JUDGED = 2000  # lanes
 
 
 def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[LaneSignal]], notebook: Notebook) -> None:
@@ -22,7 +25,7 @@ def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[Lane
     }
     unknown = [lane for lane in lanes if np.isnan(lane.samples[:, LIMIT]).any()]
     if not signs and all(np.isnan(lane.samples[:, LIMIT]).all() for lane in lanes):
-        notebook.add(FOUND, "The map gives no speed limits: 100 km/h holds on motorways and rural roads, 50 elsewhere")
+        notebook.add(FOUND, "The map gives no speed limits, so each road has that of its type, or else 50 km/h")
     unstated = [lane for lane in unknown if lane.junction is not None and np.isnan(lane.samples[:, LIMIT]).all()]
     for lane in unknown:
         _carry_forward(lane.samples)
@@ -39,6 +42,30 @@ def fill_speed_limits(lanes: list[LaneDraft], signals: dict[LaneDraft, list[Lane
         if connector.previous:
             connector.samples[:, LIMIT] = max(before.samples[-1, LIMIT] for before in connector.previous)
     apply_speed_signs(lanes, signs)
+    _note_wrong_unit(lanes, notebook)
+
+
+def _note_wrong_unit(lanes: list[LaneDraft], notebook: Notebook) -> None:
+    """Exporters write m/s and call it km/h, or write km/h and leave the unit to its default of m/s."""
+    lengths = defaultdict[float, float](float)  # by km/h
+    for lane in lanes[:: len(lanes) // _MOST_JUDGED + 1]:
+        middle = lane.samples[len(lane.samples) // 2]
+        stated = middle[LIMIT] != middle[USUAL_LIMIT]
+        lengths[round(middle[LIMIT] * 3.6, 2) if stated else 50.0] += lane.distances()[-1]
+    odd = {kmh: length for kmh, length in lengths.items() if not _is_plausible(kmh)}
+    if sum(odd.values()) > sum(lengths.values()) / 2:
+        kmh = max(odd, key=odd.__getitem__)
+        meant = kmh / 3.6 if kmh > _PLAUSIBLE_KMH[1] else kmh * 3.6
+        finding = f"A limit of {kmh:.0f} km/h suggests a wrong unit in the file, with {meant:.0f} km/h meant"
+        notebook.add(FOUND, f"{finding}. Most of the map has such limits, and they were taken as given")
+
+
+def _is_plausible(kmh: float) -> bool:
+    def is_round(value: float, step: float) -> bool:
+        return abs(math.remainder(value, step)) < 0.1
+
+    in_metres = is_round(kmh * 3.6, 10) and not is_round(kmh, 1) and not is_round(kmh / 1.609344, 5) and kmh < 37
+    return _PLAUSIBLE_KMH[0] <= kmh <= _PLAUSIBLE_KMH[1] and not in_metres
 
 
 def _usual(samples: Values) -> Values:

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 MAX_MAGNITUDE = 1e12  # of any number
 
-_SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704}
+SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704}
 
 
 class Malformed(ValueError):
@@ -45,5 +45,5 @@ def identifier(element: Element, name: str = "id") -> str:
 
 def speed(element: Element, name: str, default_unit: str) -> float:
     """A speed attribute in m/s. NaN unless it is a number in a known unit, and at least 0.5 m/s."""
-    value = (optional_number(element, name) or 0.0) * _SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan)
+    value = (optional_number(element, name) or 0.0) * SPEED_UNITS.get(word(element, "unit") or default_unit, math.nan)
     return value if value >= 0.5 else math.nan

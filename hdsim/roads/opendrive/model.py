@@ -7,26 +7,22 @@ import numpy as np
 import numpy.typing as npt
 
 Values = npt.NDArray[np.float64]
-Meaning = Literal["light", "stop", "yield", "speed", "other"]  # of a signal
+# Of a signal. One that is "untyped" changes state, and is settled as a light or "other" once the map has been read.
+Meaning = Literal["light", "stop", "yield", "priority", "speed", "untyped", "other"]
 
 START, END = 0, 1  # the two ends of a road
 
 # Lane types, in lower case.
 RAMP_TYPES = frozenset({"entry", "exit", "onramp", "offramp", "connectingramp", "sliplane", "mwyentry", "mwyexit"})
 DRIVING_TYPES = RAMP_TYPES | {"driving"}
-PAVED_TYPES = DRIVING_TYPES | {
-    "bidirectional",
-    "biking",
-    "bus",
-    "hov",
-    "parking",
-    "restricted",
-    "roadworks",
-    "shoulder",
-    "stop",
-    "taxi",
-    "tram",
-}
+CLOSED = "closed"  # not a type of OpenDRIVE's: a driving lane where cars have no access
+RESERVED_TYPES = frozenset({CLOSED, "bus", "hov", "roadworks", "taxi"})
+PAVED_TYPES = (
+    DRIVING_TYPES | RESERVED_TYPES | {"bidirectional", "biking", "parking", "restricted", "shoulder", "stop", "tram"}
+)
+
+# The sides from which a marking must not be crossed, as bits. The centre marking's inside is the road's left.
+FROM_INSIDE, FROM_OUTSIDE = 1, 2
 
 
 class Cubics(NamedTuple):
@@ -84,7 +80,8 @@ class Lane:
     predecessors: tuple[int, ...]
     successors: tuple[int, ...]
     speed: Steps
-    solid: Steps  # 1 where the marking on the outer edge forbids crossing
+    solid: Steps  # FROM_INSIDE and FROM_OUTSIDE, of the marking on the outer edge
+    closed: Steps  # 1 where cars have no access
 
 
 @dataclass(eq=False, slots=True)
@@ -130,6 +127,7 @@ class Signal(NamedTuple):
     t: float
     placement: Placement
     zone: bool = False  # its limit also holds for those who turn off
+    kind: str = ""  # its type in the file, for notes
 
 
 class RoadObject(NamedTuple):
@@ -152,6 +150,7 @@ class Road:
     length: float
     junction: str | None
     left_hand: bool
+    states_rule: bool  # the file says which side traffic keeps to
     links: tuple[RoadLink | None, RoadLink | None]  # at START and END
     geometries: list[Geometry]
     elevation: Cubics

@@ -1,11 +1,21 @@
-"""Turns the objects that are speed signs, as in CARLA's towns, into signals."""
+"""The objects that are speed signs or painted stops, as in CARLA's towns."""
 
 import math
+import re
 
 import numpy as np
 
 from hdsim.roads.opendrive.geometry import cross_section
-from hdsim.roads.opendrive.model import Placement, Road, RoadObject, Signal
+from hdsim.roads.opendrive.model import Meaning, Placement, Road, RoadObject, Signal
+
+_SPEED_OBJECT = re.compile(r"speed_(?:static_)?([1-9][0-9]{0,2})(?![0-9])")  # RoadRunner's names, which CARLA reads
+
+
+def object_sign(name: str) -> tuple[Meaning, float]:
+    """The sign that an object's name makes of it, and its limit in m/s. CARLA's server takes the number as km/h."""
+    if found := _SPEED_OBJECT.match(name):
+        return "speed", int(found[1]) / 3.6
+    return ("stop" if "stencil_stop" in name else "other"), math.nan
 
 
 def speed_objects(road: Road) -> list[Signal]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 from xml.etree.ElementTree import Element
 
@@ -12,22 +12,40 @@ import numpy as np
 from hdsim.errors import InputError
 from hdsim.io.xml_input import iterate_xml
 from hdsim.roads.opendrive import model
+from hdsim.roads.opendrive.access import read_closures
 from hdsim.roads.opendrive.attributes import Malformed, identifier, number, optional_number, speed, word
 from hdsim.roads.opendrive.geometry import cubic_lengths
-from hdsim.roads.opendrive.model import END, START, Cubics, Geometry, Lane, Network, Road, Section, Steps
+from hdsim.roads.opendrive.model import (
+    END,
+    FROM_INSIDE,
+    FROM_OUTSIDE,
+    START,
+    Cubics,
+    Geometry,
+    Lane,
+    Network,
+    Road,
+    Section,
+    Steps,
+)
 from hdsim.roads.opendrive.notes import IGNORED, REPAIRED, Notebook
-from hdsim.roads.opendrive.signs import object_sign, read_reference, read_signal
+from hdsim.roads.opendrive.object_signs import object_sign
+from hdsim.roads.opendrive.rule import infer_rule
+from hdsim.roads.opendrive.signs import read_reference, read_signal, settle_signals
+from hdsim.roads.opendrive.unused import note_unused
 
 MAX_LANE_KM = 30_000  # of lanes of every type
 MAX_ROAD_LENGTH = 200_000.0  # m
 MAX_TURN = 200.0  # rad in one geometry
 
-TOWN_SPEED, OPEN_ROAD_SPEED = 50 / 3.6, 100 / 3.6
+TOWN_SPEED = 50 / 3.6
 
 _NO_LENGTH = 1e-6  # m
 _ROUNDING = 1e-5  # m; a smaller mismatch of s is not worth a note
 _CONTACTS = {"start": START, "end": END}
-_SOLID_MARKS = frozenset({"solid", "solid solid", "curb", "grass", "edge"})
+_USUAL_KMH = {"motorway": 100, "rural": 100, "lowspeed": 30, "bicycle": 30, "pedestrian": 10, "townplaystreet": 10}
+_SOLID_MARKS = dict.fromkeys(("solid", "solid solid", "curb", "grass", "edge"), FROM_INSIDE | FROM_OUTSIDE)
+_SOLID_MARKS |= {"solid broken": FROM_INSIDE, "broken solid": FROM_OUTSIDE}
 _NO_CUBICS, _NO_STEPS = Cubics(), Steps()
 
 Part = TypeVar("Part")
@@ -52,11 +70,15 @@ def read_network(text: str, name: str, notebook: Notebook) -> Network:
         elif element.tag == "controller":
             signals = tuple(identifier(control, "signalId") for control in element.findall("control"))
             network.controllers.append(model.Controller(identifier(element), _sequence(element), signals))
+        elif element.tag == "include":
+            notebook.add(IGNORED, "An included file was not read", element.get("file", "")[:80])
         element.clear()
     if element.tag.lower() != "opendrive":
         raise InputError(f"'{name}' is not an OpenDRIVE map: its root is <{element.tag}>.")
     for road in network.roads.values():
         road.junction = road.junction or connecting.get(road.id)
+    infer_rule(network, notebook)
+    settle_signals(network)
     sections = (section for road in network.roads.values() for section in road.sections)
     lane_km = sum(section.length * len(section.lanes) for section in sections) / 1000
     if lane_km > MAX_LANE_KM:
@@ -91,28 +113,29 @@ def _road(element: Element, place: str, notebook: Notebook) -> Road:
     length = max(geometries[-1].s + geometries[-1].length, 0.0)
     if abs((optional_number(element, "length") or 0.0) - length) > _ROUNDING:
         notebook.add(REPAIRED, "A road's stated length differs from its geometry's, which was used", place)
-    banking = _cubics(_children(element, "lateralProfile", "superelevation"), "s")
-    if any(any(row[1:]) for row in banking.rows):
-        notebook.add(IGNORED, "Banking is not simulated, so the road was laid flat", place)
     left_hand = word(element, "rule") == "lht"
     types = element.findall("type")
     junction = identifier(element, "junction")
-    return Road(
+    permanent = [lanes for lanes in element.findall("lanes") if word(lanes, "layer") != "temporary"]
+    road = Road(
         id=identifier(element),
         length=length,
         junction=None if junction in ("", "-1") else junction,
         left_hand=left_hand,
+        states_rule=bool(word(element, "rule")),
         links=(_road_link(element, "predecessor"), _road_link(element, "successor")),
         geometries=geometries,
         elevation=_cubics(_children(element, "elevationProfile", "elevation"), "s"),
-        lane_offset=_cubics(_children(element, "lanes", "laneOffset"), "s"),
-        sections=_sections(_children(element, "lanes", "laneSection"), length, left_hand),
+        lane_offset=_cubics([row for lanes in permanent for row in lanes.findall("laneOffset")], "s"),
+        sections=_sections([row for lanes in permanent for row in lanes.findall("laneSection")], length, left_hand),
         speed=_steps(types, "s", _type_speed),
         usual_speed=_steps(types, "s", _usual_speed),
-        signals=_readable(read_signal, _children(element, "signals", "signal"), place, notebook),
+        signals=[*chain(*_readable(read_signal, _children(element, "signals", "signal"), place, notebook))],
         signal_references=_readable(read_reference, _children(element, "signals", "signalReference"), place, notebook),
         objects=_readable(_object, _children(element, "objects", "object"), place, notebook),
     )
+    note_unused(element, road, notebook)
+    return road
 
 
 def _plan_view(road: Element, place: str, notebook: Notebook) -> list[Geometry]:
@@ -203,13 +226,13 @@ def _type_speed(road_type: Element) -> float:
 
 def _usual_speed(road_type: Element) -> float:
     name = word(road_type, "type")
-    if name in ("motorway", "rural"):
-        return OPEN_ROAD_SPEED
+    if name in _USUAL_KMH:
+        return _USUAL_KMH[name] / 3.6
     return math.nan if name in ("", "unknown") else TOWN_SPEED
 
 
 def _solid(lane: Element, origin: float) -> Steps:
-    return _steps(lane.findall("roadMark"), "sOffset", lambda mark: word(mark, "type") in _SOLID_MARKS, origin)
+    return _steps(lane.findall("roadMark"), "sOffset", lambda mark: _SOLID_MARKS.get(word(mark, "type"), 0), origin)
 
 
 def _sections(elements: list[Element], length: float, left_hand: bool) -> list[Section]:
@@ -249,6 +272,7 @@ def _lane(element: Element, origin: float, left_hand: bool) -> Lane:
         successors=linked("successor"),
         speed=_steps(element.findall("speed"), "sOffset", _speed_record, origin),
         solid=_solid(element, origin),
+        closed=_interned(read_closures(element, origin)),
     )
 
 
@@ -263,7 +287,7 @@ def _object(element: Element) -> model.RoadObject:
         number(element, "width", 0.0),
         tuple((number(corner, "u"), number(corner, "v")) for corner in element.iter("cornerLocal")),
         tuple((number(corner, "s"), number(corner, "t")) for corner in element.iter("cornerRoad")),
-        *object_sign(element),
+        *object_sign(word(element, "name")),
     )
 
 
@@ -275,6 +299,8 @@ def _sequence(element: Element) -> int | None:
 def _junction(element: Element, place: str, notebook: Notebook) -> model.Junction:
     if word(element, "type") == "virtual":
         notebook.add(IGNORED, "Links into the middle of a road, as in a virtual junction, are not followed", place)
+    if word(element, "type") == "crossing":
+        notebook.add(IGNORED, "A crossing without connections, such as a railway's, has no effect", place)
     return model.Junction(
         id=identifier(element),
         connections=_readable(_connection, element.findall("connection"), place, notebook),

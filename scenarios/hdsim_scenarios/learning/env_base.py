@@ -44,7 +44,8 @@ class EnvEpisodes:
             raise InputError(f"backend={settings.backend!r}: the environments run only on the embedded engine.")
         self._routes: dict[str, tuple[str, Route]] = {}  # by id, with the map of each
         if steered or settings.stack:
-            offered = route_choice(settings, DEFAULT_ROUTE_COUNT if routes is None else routes).routes()
+            wanted = DEFAULT_ROUTE_COUNT if routes is None else routes
+            offered = route_choice(settings, wanted, None if only is None else str(only)).routes()
             self._routes = {route.id: (source, route) for source, route in offered}
         elif routes is not None or only is not None:
             raise InputError("The keywords 'routes' and 'route' need 'stack': without one, there is only traffic.")

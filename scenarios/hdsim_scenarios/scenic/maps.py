@@ -13,6 +13,7 @@ from scenic.domains.driving.roads import Network, NetworkElement
 from scenic.formats.opendrive.xodr_parser import OpenDriveWarning
 
 from hdsim.errors import InputError
+from hdsim.io.xml_input import without_prolog
 from hdsim.roads.builtin import is_builtin
 from hdsim.roads.load import map_text
 from hdsim_sim.console import say
@@ -77,9 +78,7 @@ def _parse(source: str, text: str, options: dict[str, Any]) -> Any:
         if has_cache and not is_builtin(source):
             return _from_file(source, **options)
         with tempfile.TemporaryDirectory() as folder:
-            # Drop the XML declaration: it may name an encoding other than UTF-8.
-            body = text.partition("?>")[2] if text.startswith("<?xml") else text
-            (copy := Path(folder, "map.xodr")).write_text(body, encoding="utf-8")
+            (copy := Path(folder, "map.xodr")).write_text(without_prolog(text), encoding="utf-8")
             return _from_file(copy, **options)
     except Exception as error:  # its parser fails in many ways, most of them bare assertions
         cause = f"{type(error).__name__}: {error}".rstrip(": ")

@@ -35,6 +35,7 @@ from hdsim_scenarios.scenic.actor_adapter import pose_of
 from hdsim_scenarios.scenic.maps import map_source, own_map_loading
 from hdsim_scenarios.scenic.routes import route_along, route_onward, trajectory_of
 from hdsim_scenarios.scenic.simulator import CollisionFlags, HdsimSimulation, settings_for
+from hdsim_scenarios.scenic.verifai_parameters import seed_verifai
 from hdsim_sim.ego import ego_body
 from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.hooks import Hook, Lapses
@@ -88,6 +89,7 @@ class ScenicScenario(Scenario):
                 scenario = _compile(self._text, file, params)
                 if "hdsim_seed" not in scenario.params:
                     raise InputError(f"it has no `model` line. Add: model {MODEL}")
+                seed_verifai(scenario)
                 own_map = map_source(scenario.params["map"])
             _compiled[file, self.digest, road_map] = _compiled[file, self.digest, own_map] = scenario
         return _compiled[file, self.digest, road_map]
@@ -259,6 +261,8 @@ def _is_the_users(file: str, path: Path) -> bool:
 def _cause(error: Any) -> str:
     if _is_syntax_error(error):
         text = error.msg
+    elif isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] == "verifai":
+        return "its VerifAI parameters need the package verifai. Run: pip install verifai"
     elif isinstance(error, InputError | dynamics.StuckBehaviorWarning):
         text = str(error)
     else:

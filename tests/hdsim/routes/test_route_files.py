@@ -11,7 +11,7 @@ from hdsim.roads.builtin import builtin_opendrive
 from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim.routes.leaderboard import read_route_file
-from hdsim.routes.select import select_routes
+from hdsim.routes.select import FIRST, select_routes
 from support.data import data_file
 from support.route_checks import assert_drivable, lane_changes
 
@@ -27,9 +27,9 @@ def route_xml(points, route_id="7", town="Town"):
 def select(tmp_path_factory):
     path = tmp_path_factory.mktemp("routes") / "mine.xml"
 
-    def select(*routes, map_source="town", encoding="utf-8"):
+    def select(*routes, map_source="town", encoding="utf-8", only=None):
         path.write_text(f"<routes>{''.join(routes)}</routes>", encoding=encoding)
-        return select_routes(str(map_source), str(path), "auto", 0)
+        return select_routes(str(map_source), str(path), "auto", 0, only)
 
     return select
 
@@ -121,7 +121,7 @@ def test_duplicate_ids_are_told_apart(select):
         ("", "has no <route>"),
         (route_xml([(255, 40)]), "route '7' needs at least 2 points"),
         (route_xml([(255, 40), (255, 42)]), "route '7': point 2 .* within 10 m of its start"),
-        (route_xml([*NORTHWARDS, (60, 60)]), r"route '7': point 3 \(x=60.0, y=-60.0\) is over 6 m from every"),
+        (route_xml([*NORTHWARDS, (60, 600)]), r"route '7': point 3 \(x=60.0, y=-600.0\) is over 150 m from every"),
         (route_xml([("1,5", 0), (2, 0)]), "route '7', point 1: x is '1,5'"),
         (route_xml([(1, 0), ("nan", 0)]), "route '7', point 2: x is 'nan'"),
         ('<route id="7"><waypoint x="1"/><waypoint/></route>', "point 1 has no 'y'"),
@@ -133,6 +133,24 @@ def test_duplicate_ids_are_told_apart(select):
 def test_bad_files_are_refused(select, xml, message):
     with pytest.raises(InputError, match=f"mine.xml.*{message}"):
         select(xml)
+
+
+def test_a_point_off_the_road_moves_to_the_nearest_lane_with_a_note(drive):
+    route = drive((275, 60), (255.25, 230))
+    assert route.points[0, :2] == pytest.approx([255.25, 60], abs=0.6)
+    assert route.notes == (
+        "'mine.xml', route '7': point 1 (x=275.0, y=-60.0) is 20 m off the road, and was moved to the nearest lane.",
+    )
+    assert drive(*NORTHWARDS).notes == ()
+
+
+def test_one_route_of_a_file_does_not_need_the_others_to_fit(select):
+    routes = route_xml(NORTHWARDS), route_xml(NORTHWARDS, "far", "Town12"), route_xml([(0, 900), (0, 990)], "lost")
+    for only in ("7", FIRST):
+        assert [route.id for _, route in select(*routes, only=only)] == ["7"]
+    for only, message in (("far", "needs the town 'Town12'"), ("lost", "over 150 m"), ("last", "Did you mean 'lost'")):
+        with pytest.raises(InputError, match=message):
+            select(*routes, only=only)
 
 
 def test_a_point_several_lanes_away_is_passed_when_there_is_no_room_to_reach_it(drive):

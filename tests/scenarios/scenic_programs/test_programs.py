@@ -6,6 +6,7 @@ import random
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -216,3 +217,35 @@ def test_a_file_is_the_same_program_however_it_was_saved(tmp_path, encoding):
     text = (HERE / "left_turn.scenic").read_text()
     (tmp_path / "TURN.SCENIC").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert load_scenario(tmp_path / "TURN.SCENIC").digest == load_scenario(HERE / "left_turn.scenic").digest
+
+
+VERIFAI_PROGRAM = """param map = 'grid:2x2'
+model scenic.domains.driving.model
+param GAP = VerifaiRange(10, 50, weights=[0, 1])
+param KIND = VerifaiOptions({'a': 0, 'b': 1, 'c': 1})
+ego = new Car
+terminate after 1 seconds
+"""
+
+
+def test_verifai_parameters_follow_the_seed_and_their_weights(tmp_path, monkeypatch):
+    """With a stand-in for the little of VerifAI that Scenic calls as it compiles. It has no sampler to draw from."""
+    path = tmp_path / "gap.scenic"
+    path.write_text(VERIFAI_PROGRAM)
+    monkeypatch.setitem(sys.modules, "verifai", None)
+    with pytest.raises(InputError, match=r"line 3: .*Run: pip install verifai$"):
+        load_scenario(path).settings({})
+
+    def box(*intervals):
+        return SimpleNamespace(intervals=intervals)
+
+    features = SimpleNamespace(Box=box, DiscreteBox=box, Feature=id, FeatureSpace=id)
+    server = SimpleNamespace(choose_sampler=lambda *_, **__: ("halton", None))
+    package = SimpleNamespace(features=features, server=server)
+    for name, module in {"verifai": package, "verifai.features": features, "verifai.server": server}.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    source = load_scenario(path)
+    drawn = [source.episode(source.settings({"seed": seed})).scenario["values"] for seed in (*range(8), 0)]
+    assert drawn[0] == drawn[-1] and len({values["GAP"] for values in drawn}) == 8
+    assert all(30 <= values["GAP"] <= 50 for values in drawn)
+    assert {values["KIND"] for values in drawn} == {"b", "c"}

@@ -17,6 +17,7 @@ from hdsim.engine.bodies import WHEELBASE_SHARE, Body
 from hdsim.engine.weather import WEATHER
 from hdsim.errors import InputError
 from hdsim.io.files import write_text
+from hdsim.io.xml_input import without_prolog
 from hdsim.jit import Floats, Table
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim.roads.road_map import RoadMap
@@ -205,7 +206,7 @@ def map_file_name(road_map: RoadMap) -> str:
 
 
 def write_map(road_map: RoadMap, folder: Path) -> None:
-    body = re.sub(r"\A<\?xml.*?\?>\s*", "", road_map.opendrive, flags=re.DOTALL)  # drop the declaration of encoding
+    body = without_prolog(road_map.opendrive).lstrip()  # its declaration may name another encoding
     # Lights often carry a value of -1 for "none". esmini takes it for a part of their type, and then refuses them.
     body = re.sub(r'<signal\s[^>]*dynamic="yes"[^>]*>', lambda light: _NO_VALUE.sub("", light[0]), body)
     write_text(folder / map_file_name(road_map), f'<?xml version="1.0" encoding="UTF-8"?>\n{body}')
