@@ -55,6 +55,7 @@ class Row(DriveFindings):
     route_completion: Percent | None
     distance_m: Amount | None
     infractions: dict[str, Annotated[int, Field(ge=0, le=100_000)]]
+    unscored_collisions: NotRequired[documents.Count]
     failures: list[Failure]
     speeding_s: NotRequired[Amount | None]
     top_speed: NotRequired[Amount | None]
@@ -151,6 +152,8 @@ def episode_row(summary: Summary, findings: Findings, key: str = "") -> Row:
         "trace_hash": summary.get("trace_hash"),
         "error": summary.get("error"),
     }
+    if "unscored_collisions" in measures:
+        row["unscored_collisions"] = measures["unscored_collisions"]
     if "monitor" in summary:
         row["alarm_t"] = summary["monitor"]["alarm_t"]
     return row

@@ -13,7 +13,7 @@ from hdsim.engine.state import EMPTY, LIGHT_CHANGE, VANISHED, World, add_event, 
 from hdsim.engine.step import follow_up, move_actor
 from hdsim.engine.weather import Weather
 from hdsim.geometry import contact, separation
-from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
+from hdsim.jit import Floats, Ints, Record, Table, entry, kernel, record, table
 from hdsim.jit.by_reference import by_reference
 from hdsim.roads.tables import AMBER, GREEN, Roads
 
@@ -64,8 +64,11 @@ class ExternalBackend(EmbeddedBackend, ABC):
         if self.readings is not None:
             self.readings.append(readings)
 
-    def show_lights(self, states: Ints) -> None:
-        """Report each signal's state. Drivers expect it to last for as long as in the map's own programme."""
+    def show_lights(self, states: Ints, until: Floats | None = None) -> None:
+        """Report each signal's state, and the time at which it is due to end. Pedestrians go by that.
+
+        Without `until`, a state is expected to last for as long as in the map's own programme.
+        """
         lights = self.world.lights
         for number in np.flatnonzero(lights["state"] != states).tolist():
             signal, state = self.roads.signals[number], int(states[number])
@@ -74,6 +77,8 @@ class ExternalBackend(EmbeddedBackend, ABC):
             light.state, light.since = state, now
             light.until = now + lasts.get(state, signal["cycle"] - signal["green"] - signal["amber"])
             add_event(self.world, LIGHT_CHANGE, number, state)
+        if until is not None:
+            lights["until"] = until
 
 
 @kernel

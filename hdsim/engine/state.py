@@ -65,8 +65,8 @@ _INWARD = (
 )
 ACTOR = grouped_record(_IDENTITY, _OUTWARD, _INWARD)
 
-EVENT_NAMES = ("collision", "leave", "light", "red_light", "stop_infraction")
-COLLISION, LEAVE, LIGHT_CHANGE, RED_LIGHT, STOP_INFRACTION = range(len(EVENT_NAMES))
+EVENT_NAMES = ("collision", "leave", "light", "red_light", "stop_infraction", "tail_on_red")
+COLLISION, LEAVE, LIGHT_CHANGE, RED_LIGHT, STOP_INFRACTION, TAIL_ON_RED = range(len(EVENT_NAMES))
 LEAVE_REASONS = ("dead_end", "wreck_cleared", "vanished")
 DEAD_END, WRECK_CLEARED, VANISHED = range(len(LEAVE_REASONS))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.engine.kinds import EGO, PEDESTRIAN
-from hdsim.engine.state import ACTIVE, RED_LIGHT, STOP_INFRACTION, World, add_actor_event
+from hdsim.engine.state import ACTIVE, RED_LIGHT, STOP_INFRACTION, TAIL_ON_RED, World, add_actor_event
 from hdsim.jit import Record, Table, entry, kernel, record, table
 from hdsim.jit.by_reference import by_reference
 from hdsim.roads.locate import point_number
@@ -18,6 +18,11 @@ STATUS_NAMES = ("running", "completed", "blocked", "deviated", "timeout")
 RUNNING, COMPLETED, BLOCKED, DEVIATED, TIMEOUT = range(len(STATUS_NAMES))
 
 BLOCKED_SECONDS = 180.0
+BENCH2DRIVE_BLOCKED, BENCH2DRIVE_SECONDS = 60.0, 200.0  # s of standing, and for a whole route: its 4,000 ticks
+TAIL_FROM, TAIL_BEYOND = (
+    0.4,
+    1.0,
+)  # the Leaderboard's tail: from this share of the length behind the centre, to m past it
 DEVIATION = 30.0  # m from the route
 STRAYING = 15.0  # m from the route; under the 2.x rules, 30% of its length may be driven that far off
 STOP_ZONE = 6.0  # m before the line, within which a stop counts
@@ -31,12 +36,17 @@ ROUTE_PROGRESS = record(
     ("traffic_speeds", "f8", (4,)),
     ("lane_margin", "f8"),  # m that the ego may be beyond a lane's edge outside junctions
     ("deadline", "f8"),  # s
+    ("time_limit", "f8"),  # s, which progress does not put off
+    ("blocked_after", "f8"),  # s of standing
     ("driven", "f8"),  # m
     ("outside", "f8"),  # m of the route passed while outside the proper lanes
     ("strayed", "f8"),  # m driven more than STRAYING from the route
     ("speeding", "f8"),  # s
     ("to_line", "f8"),  # m from the centre to the stop line of `line_lane`
+    ("past_light", "f8"),  # m from the stop line of `light_lane` on to the centre
     ("line_lane", "i4"),
+    ("light_lane", "i4"),  # the lane whose light the centre has passed and the tail has not, or -1
+    ("last_red", "i4"),  # the signal that last cost points, or -1
     ("passed", "i4"),  # the last waypoint passed
     ("status", "i4"),
     ("second_edition", "?"),  # Leaderboard 2.x
@@ -50,6 +60,10 @@ class RouteMonitor(NamedTuple):
     on_route: Table  # bool, by lane
 
 
+def is_second_edition(rules: str) -> bool:
+    return rules not in ("1.0", "longest6")
+
+
 def new_route_monitor(roads: Roads, route: Route | None, rules: str) -> RouteMonitor:
     points = route.points[:, :2] if route else np.eye(2)
     route_monitor = RouteMonitor(table(1, ROUTE_PROGRESS), table(len(points), WAYPOINT), table(len(roads.lanes), bool))
@@ -59,7 +73,10 @@ def new_route_monitor(roads: Roads, route: Route | None, rules: str) -> RouteMon
     waypoints["distance"] = arc_lengths(points)
     if route:
         route_monitor.on_route[route.lanes] = True
-    progress.second_edition, progress.line_lane = rules not in ("1.0", "longest6"), -1
+    progress.second_edition = is_second_edition(rules)
+    progress.line_lane = progress.light_lane = progress.last_red = -1
+    progress.blocked_after = BENCH2DRIVE_BLOCKED if rules == "bench2drive" else BLOCKED_SECONDS
+    progress.time_limit = BENCH2DRIVE_SECONDS if rules == "bench2drive" else math.inf
     progress.lane_margin = 0.5 if progress.second_edition else 1.3
     progress.deadline = 300.0 if progress.second_edition else int(0.8 * waypoints["distance"][-1] + 5.0)
     return route_monitor
@@ -101,7 +118,24 @@ def _next_line(roads: Roads, route_monitor: RouteMonitor, ego: Record) -> tuple[
 
 
 @kernel
+def _watch_tail(roads: Roads, world: World, progress: Record, ego: Record, moved: float) -> None:
+    """The Leaderboard's red light: it is red while the tail is on the line, whenever the nose crossed."""
+    if progress.light_lane < 0:
+        return
+    signal, before = roads.lanes[progress.light_lane].signal, progress.past_light
+    progress.past_light += moved
+    first, last = TAIL_FROM * ego.length, 0.5 * ego.length + TAIL_BEYOND
+    on_the_line = progress.past_light >= first and (progress.past_light <= last or before < first)
+    if on_the_line and world.lights[signal].state == RED and signal != progress.last_red:
+        add_actor_event(world, TAIL_ON_RED, ego, progress.light_lane)
+        progress.last_red = signal
+    if progress.past_light > last:
+        progress.light_lane = -1
+
+
+@kernel
 def _watch_lines(roads: Roads, world: World, route_monitor: RouteMonitor, ego: Record, moved: float) -> None:
+    """Traffic law's red light, which the nose must not cross, and stop signs."""
     progress = route_monitor.progress[0]
     if progress.line_lane >= 0:
         lane = roads.lanes[progress.line_lane]
@@ -114,6 +148,8 @@ def _watch_lines(roads: Roads, world: World, route_monitor: RouteMonitor, ego: R
         if progress.to_line < -0.3:
             if not progress.excused:
                 add_actor_event(world, RED_LIGHT if lane.control == LIGHT else STOP_INFRACTION, ego, progress.line_lane)
+            if lane.control == LIGHT:
+                progress.light_lane, progress.past_light = progress.line_lane, -progress.to_line - moved
             progress.line_lane = -1
     if progress.line_lane < 0 or progress.to_line > 1.5:
         progress.excused &= progress.line_lane >= 0
@@ -156,6 +192,7 @@ def monitor_step(roads: Roads, world: World, route_monitor: RouteMonitor, ego: R
     if abs(ego.speed) > SPEEDING * road.limit:
         progress.speeding += clock.dt
     _watch_lines(roads, world, route_monitor, ego, moved)
+    _watch_tail(roads, world, progress, ego, moved)
     _compare_speeds(world, progress, ego, min(int(4.0 * here.distance / goal.distance), 3))
 
     off_route = math.sqrt((ego.x - here.x) ** 2 + (ego.y - here.y) ** 2)
@@ -167,9 +204,9 @@ def monitor_step(roads: Roads, world: World, route_monitor: RouteMonitor, ego: R
         progress.status = COMPLETED
     elif off_route > DEVIATION or progress.strayed > 0.3 * goal.distance:
         progress.status = DEVIATED
-    elif ego.standing >= BLOCKED_SECONDS:
+    elif ego.standing >= progress.blocked_after:
         progress.status = BLOCKED
-    elif clock.t > progress.deadline:
+    elif clock.t > progress.deadline or clock.t >= progress.time_limit:
         progress.status = TIMEOUT
 
 

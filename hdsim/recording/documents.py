@@ -64,6 +64,7 @@ class _Map(TypedDict):
     digest: str
     file: Annotated[str, Field(pattern=r"^[^\x00]*\.xodr\.gz$")] | None  # relative to the episode's folder
     notes: list[str]
+    unlit: NotRequired[list[str]]  # ids of the signals for which another simulator had no light
 
 
 class RouteSummary(TypedDict):
@@ -79,6 +80,7 @@ class Measures(TypedDict):
     speeding_s: Amount
     min_speed_percents: list[Number]
     infractions: dict[Infraction, Annotated[int, Field(ge=0, le=100_000)]]
+    unscored_collisions: NotRequired[Count]  # the stack's that its rules leave out of `infractions`
 
 
 class Violation(TypedDict):

@@ -22,11 +22,12 @@ CLOCK_GRAIN = 2.0  # s within which a file can change again without its time sta
 def load_map(source: str | Path, signals: str = "auto") -> RoadMap:
     """A built-in map or an OpenDRIVE file. The result is shared between callers, who must not change it."""
     name, text = map_text(source)
-    return _load(text, name, str(source), signals)
+    return _load(text, name, str(source), signals, ())
 
 
-def map_from_text(text: str, name: str, signals: str = "auto") -> RoadMap:
-    return _load(text, name, name, signals)
+def map_from_text(text: str, name: str, signals: str = "auto", unlit: tuple[str, ...] = ()) -> RoadMap:
+    """`unlit` are `signal_ids` to leave out. The lanes and their numbers stay the same."""
+    return _load(text, name, name, signals, unlit)
 
 
 def map_text(source: str | Path) -> tuple[str, str]:
@@ -51,17 +52,19 @@ def _text_of(path: Path, stamp: tuple[int, ...]) -> str:
 
 
 @lru_cache(maxsize=8)
-def _load(text: str, name: str, label: str, signals: str) -> RoadMap:
+def _load(text: str, name: str, label: str, signals: str, unlit: tuple[str, ...]) -> RoadMap:
     """Load a map from the disk cache, or compile it. Error messages call it `label`."""
     from hdsim.roads.map_cache import read_cached, write_cached  # brings in numba, which `map_text` does without
 
     if signals not in SIGNAL_MODES:
         raise InputError(f"Unknown signals mode '{signals}'. {suggest(signals, SIGNAL_MODES)}")
-    road_map = read_cached(text, name, hashlib.sha256(text.encode()).hexdigest(), signals)
+    variant = signals + (hashlib.sha256(repr(unlit).encode()).hexdigest()[:16] if unlit else "")
+    road_map = read_cached(text, name, hashlib.sha256(text.encode()).hexdigest(), variant)
     if road_map is None:
         from hdsim.roads.build.compiler import compile_map  # slower to import than a cached map is to load
 
-        road_map = compile_map(text, label, signals)
+        road_map = compile_map(text, label, signals, unlit)
         road_map.name = name
-        write_cached(road_map, signals)
+        write_cached(road_map, variant)
+    road_map.unlit = unlit
     return road_map

@@ -36,6 +36,7 @@ class RoadMap:
     junction_ids: list[str] = field(repr=False)
     signal_ids: list[str] = field(repr=False)
     notes: list[Note] = field(repr=False)
+    unlit: tuple[str, ...] = ()  # ids of the signals that were left out, since another simulator has no light for them
 
     @cached_property
     def network(self) -> Network:

@@ -14,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from hdsim.engine.kinds import EGO_ID, KIND_NAMES
-from hdsim.engine.state import COLLISION, EVENT_NAMES, LEAVE, LEAVE_REASONS, LIGHT_CHANGE
+from hdsim.engine.state import COLLISION, EVENT_NAMES, LEAVE, LEAVE_REASONS, LIGHT_CHANGE, RED_LIGHT, TAIL_ON_RED
 from hdsim.errors import WorldError
 from hdsim.jit import Record, Table, joined, table
 from hdsim.metrics.crash_types import LOOK_BACK, encounter_type
 from hdsim.metrics.route_monitor import route_measures
+from hdsim.metrics.scored_collisions import ScoredCollisions
 from hdsim.recording import files
 from hdsim.recording.documents import Summary, checked_summary
 from hdsim.recording.parquet import TableSpool, arrow_table, named, seconds, trajectory_table
@@ -44,8 +45,11 @@ class EventLog(Hook):
 
     def __init__(self) -> None:
         self.events: list[dict[str, Any]] = []
-        self.infractions = Counter(dict.fromkeys(INFRACTIONS, 0))
+        self.infractions = Counter(dict.fromkeys(INFRACTIONS, 0))  # those that the score counts
+        self.unscored_collisions = 0
         self.collided = False
+        self._scored: ScoredCollisions | None = None
+        self._run_red: tuple[int, dict[str, Any]] | None = None  # a lane, and its event until the tail has crossed
         self._lights: list[Table] = []
         self._recent = deque([(0, table(0, TRACE))])  # recent TRACE rows in parts, each with the tick after its last
         self._scenery: set[int] = set()
@@ -85,6 +89,8 @@ class EventLog(Hook):
             self._recent.append((simulation.tick, rows))
             while self._recent[0][0] <= first_tick:
                 self._recent.popleft()
+            if self._scored:
+                self._scored.follow(rows, EGO_ID)
         if not len(events):
             return
         is_light = events["kind"] == LIGHT_CHANGE
@@ -96,9 +102,27 @@ class EventLog(Hook):
                 self._add_collision(simulation, event, first_tick, where)
             elif event["kind"] == LEAVE:
                 self._add(simulation, tick, kind, [actor], reason=LEAVE_REASONS[event["detail"]], **where)
+            elif event["kind"] in (RED_LIGHT, TAIL_ON_RED):
+                self._add_red_light(simulation, event, where)
             else:
                 self.infractions[kind] += 1
                 self._add(simulation, tick, kind, [actor], place=simulation.road_map.place(event["detail"]), **where)
+
+    def _add_red_light(self, simulation: Simulation, event: Record, where: dict[str, float]) -> None:
+        """One event for a crossing, whether traffic law charges it (by the nose), the score (by the tail), or both."""
+        lane, by_tail = int(event["detail"]), event["kind"] == TAIL_ON_RED
+        earlier, self._run_red = self._run_red, None
+        self.infractions["red_light"] += int(by_tail)
+        if by_tail and earlier and earlier[0] == lane:
+            del earlier[1]["scored"]
+            return
+        details = {
+            "place": simulation.road_map.place(lane),
+            **where,
+            **({"lawful": True} if by_tail else {"scored": False}),
+        }
+        self._add(simulation, int(event["tick"]), "red_light", [int(event["actor"])], **details)
+        self._run_red = None if by_tail else (lane, self.events[-1])
 
     def _add_collision(self, simulation: Simulation, event: Record, first_tick: int, where: dict[str, float]) -> None:
         actors = [int(event["actor"]), int(event["detail"])]
@@ -113,7 +137,14 @@ class EventLog(Hook):
             details["type"] = encounter_type(simulation.roads, own, other)
             on_foot = KIND_NAMES[simulation.backend.actor(actors[1])["kind"]] == "pedestrian"
             what = "layout" if actors[1] in self._scenery else "pedestrian" if on_foot else "vehicle"
-            self.infractions[f"collisions_{what}"] += 1
+            self._scored = self._scored or ScoredCollisions(simulation.settings.rules)
+            before = own[-1] if len(own) else simulation.backend.actor(EGO_ID)
+            t, state = event["tick"] * simulation.settings.dt, (float(before[name]) for name in ("x", "y", "speed"))
+            if self._scored.counts(t, actors[1], *state):
+                self.infractions[f"collisions_{what}"] += 1
+            else:
+                self.unscored_collisions += 1
+                details["scored"] = False
             details |= {"type": "obstacle", "scenery": True} if what == "layout" else {}
         self._add(simulation, int(event["tick"]), "collision", actors, **where, **details)
 
@@ -245,6 +276,7 @@ def _facts(simulation: Simulation, event_log: EventLog) -> dict[str, Any]:
             "digest": road_map.digest,
             "file": None,  # until it is saved
             "notes": [note.text for note in road_map.notes],
+            **({"unlit": list(road_map.unlit)} if road_map.unlit else {}),
         },
         "route": {"id": route.id, "length": route.length} if route else None,
         "programs": {style: program.model_dump(mode="json") for style, program in sorted(simulation.programs.items())},
@@ -252,6 +284,8 @@ def _facts(simulation: Simulation, event_log: EventLog) -> dict[str, Any]:
     if route is not None:
         facts["route"] |= {"notes": list(route.notes)} if route.notes else {}
         facts["measures"] = route_measures(simulation.route_monitor) | {"infractions": dict(event_log.infractions)}
+        if event_log.unscored_collisions:
+            facts["measures"]["unscored_collisions"] = event_log.unscored_collisions
     return facts
 
 

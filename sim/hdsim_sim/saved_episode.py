@@ -136,7 +136,8 @@ class SavedEpisode(EpisodeRecord):
             text = b"".join(islice(iter(partial(file.read, 2**20), b""), 1 + (MAX_MAP_BYTES >> 20)))
             if hashlib.sha256(text).hexdigest() != stored["digest"]:
                 raise InputError(f"'{self.folder / name}' is not the map that this episode was run on.")
-            return map_from_text(text.decode(), stored["name"], self.summary["settings"]["signals"])
+            signals, unlit = self.summary["settings"]["signals"], tuple(stored.get("unlit", ()))
+            return map_from_text(text.decode(), stored["name"], signals, unlit)
 
     @cached_property
     def route(self) -> Route | None:

@@ -3,9 +3,13 @@ import math
 import pytest
 from pytest import approx
 
+from hdsim.jit import table
 from hdsim.metrics.route_monitor import route_measures
+from hdsim.metrics.scored_collisions import ScoredCollisions
+from hdsim.recording.trace import TRACE
 from hdsim.roads.tables import AMBER, GREEN, RED
 from hdsim.stack.control import Control
+from hdsim_sim.review.traffic_law import lines_run
 from support import opendrive as od
 from support.scenes import (
     LIGHT_CODE,
@@ -88,24 +92,80 @@ def test_a_halt_counts_only_near_the_sign(short, infractions):
     assert scene.event_log.infractions["stop_infraction"] == infractions
 
 
-@pytest.mark.parametrize(("nose_past", "infractions"), [(0.5, 0), (-0.5, 1)])
-def test_a_nose_over_the_line_before_red_is_excused(nose_past, infractions):
-    scene = on_road(controlled(LIGHT_CODE), blind(2.0))
-    scene.hold_lights(AMBER)
+@pytest.mark.parametrize("rules", ["1.0", "2.1"])
+@pytest.mark.parametrize(
+    ("before", "nose_past", "after", "points", "violations"),
+    [
+        (AMBER, -0.5, RED, 1, 1),
+        (AMBER, 0.5, RED, 1, 0),
+        (AMBER, 5.2, RED, 1, 0),  # the car is 4.7 m long, and its tail counts for a metre more
+        (AMBER, 5.9, RED, 0, 0),
+        (RED, 3.5, GREEN, 0, 1),
+    ],
+)
+def test_a_red_light_costs_points_by_the_tail_and_is_a_violation_by_the_nose(
+    rules, before, nose_past, after, points, violations
+):
+    scene = on_road(controlled(LIGHT_CODE), blind(2.0), rules=rules)
+    scene.hold_lights(before)
     while scene.actor(0)["x"] + scene.actor(0)["length"] / 2 < LINE + nose_past:
         scene.run(0.1)
-    scene.hold_lights(RED)
-    assert scene.run(10).event_log.infractions["red_light"] == infractions
+    scene.hold_lights(after)
+    log = scene.run(10).event_log
+    assert (log.infractions["red_light"], len(list(lines_run(log.events)))) == (points, violations)
+    assert [event.get("scored", True) for event in log.events] == [bool(points)] * max(points, violations)
+
+
+@pytest.mark.parametrize(("rules", "scored"), [("1.0", 1), ("longest6", 1), ("2.0", 0), ("2.1", 0), ("bench2drive", 0)])
+def test_being_hit_while_standing_costs_points_only_under_the_first_rules(rules, scored):
+    scene = on_road(straight(), lambda frame: Control(), start=east(20.0), rules=rules)
+    scene.add(east(5.0, 10.0), None)
+    log = scene.run(5).event_log
+    assert (log.infractions["collisions_vehicle"], log.unscored_collisions, log.collided) == (scored, 1 - scored, True)
+    assert [event.get("scored", True) for event in log.events if event["kind"] == "collision"] == [bool(scored)]
+
+
+@pytest.mark.parametrize(
+    ("rules", "t", "other", "x", "been_to", "counts"),
+    [
+        ("1.0", 9.0, 2, 2.5, 2.5, False),
+        ("1.0", 9.0, 2, 4.0, 4.0, True),
+        ("2.0", 9.0, 2, 4.0, 4.0, False),
+        ("2.0", 9.0, 2, 1.0, 6.0, True),
+        ("2.0", 4.0, 1, 20.0, 20.0, False),
+        ("1.0", 4.0, 1, 20.0, 20.0, False),
+        ("2.0", 6.0, 1, 20.0, 20.0, True),
+    ],
+)
+def test_a_second_collision_in_one_place_or_with_one_actor_is_not_scored(rules, t, other, x, been_to, counts):
+    scored, rows = ScoredCollisions(rules), table(2, TRACE)
+    assert scored.counts(0.0, 1, 0.0, 0.0, 5.0)
+    rows["x"] = been_to, x
+    scored.follow(rows, 0)
+    assert scored.counts(t, other, x, 0.0, 5.0) == counts
 
 
 @pytest.mark.parametrize(
     ("length", "rules", "status", "seconds"),
-    [(1500, "1.0", "blocked", 180.0), (141, "1.0", "timeout", 85.0), (141, "2.0", "blocked", 180.0)],
+    [
+        (1500, "1.0", "blocked", 180.0),
+        (141, "1.0", "timeout", 85.0),
+        (141, "2.0", "blocked", 180.0),
+        (141, "bench2drive", "blocked", 60.0),
+    ],
 )
 def test_a_stack_that_stands_is_blocked_or_runs_out_of_time(length, rules, status, seconds):
     scene = on_road(straight(length=length), lambda frame: Control(), rules=rules).run(400)
     assert (scene.simulation.status, scene.simulation.tick / 10) == (status, approx(seconds, abs=1.0))
     assert measures(scene)["route_completion"] == 0.0
+
+
+@pytest.mark.parametrize(
+    ("rules", "status", "seconds"), [("2.0", "completed", 229.0), ("bench2drive", "timeout", 200.0)]
+)
+def test_bench2drive_ends_a_route_after_4000_ticks_however_it_progresses(rules, status, seconds):
+    scene = on_road(straight(length=500), blind(2.0), rules=rules).run(400)
+    assert (scene.simulation.status, scene.simulation.tick / 10) == (status, approx(seconds, abs=2.0))
 
 
 def test_a_stack_that_crawls_times_out_with_the_share_that_it_drove():

@@ -63,7 +63,8 @@ def problems(row: Row) -> list[Problem]:
         return []
     found = [Problem(status, f"The stack {phrase(status)}.")] if status in STACK_FAULTS else []
     found += [Problem("collision", f"The stack collided: {describe_failure(each)}.", each) for each in row["failures"]]
-    if not row["failures"] and any(n for key, n in row["infractions"].items() if key.startswith("collisions")):
+    scored = any(count for key, count in row["infractions"].items() if key.startswith("collisions"))
+    if not row["failures"] and (scored or row.get("unscored_collisions")):
         found.append(Problem("collision", "The stack collided. A verdict takes a recording."))
     if "violations" not in row:
         found += [Problem(kind, f"The stack {phrase(kind)}.") for kind in _implied_violations(row)]

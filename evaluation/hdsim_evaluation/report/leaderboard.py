@@ -8,6 +8,7 @@ from typing import Any
 
 from hdsim.errors import InputError
 from hdsim.io.files import refuse_existing
+from hdsim.metrics.route_monitor import BENCH2DRIVE_SECONDS, is_second_edition
 from hdsim.recording.documents import RouteSummary
 from hdsim.recording.files import EVENTS_FILE, SUMMARY_FILE
 from hdsim_evaluation.campaign_file import campaign_folder, read_campaign
@@ -91,7 +92,7 @@ def _document(episodes: list[SavedEpisode], total: int) -> dict[str, Any]:
     records, repeats = [], Counter[str]()
     for index, episode in enumerate(episodes):
         rules, route = episode.summary["settings"]["rules"], _route(episode)["id"]
-        second = rules not in ("1.0", "longest6")
+        second = is_second_edition(rules)
         route_id = f"RouteScenario_{route}" + f"_rep{repeats[route]}" * second
         records.append({"index": index, "route_id": route_id, **_record(episode, rules, second)})
         repeats[route] += 1
@@ -123,6 +124,8 @@ def _record(episode: SavedEpisode, rules: str, second: bool) -> dict[str, Any]:
     if completion != measures["route_completion"] and completion:  # of a scenario's route, the part that was asked for
         length *= measures["route_completion"] / completion
     status, ending = _ENDINGS[summary["status"]]
+    if rules == "bench2drive" and ending == "route_timeout" and summary["simulated_s"] >= BENCH2DRIVE_SECONDS:
+        status, ending = "Failed - TickRuntime", None
     messages: dict[str, list[str]] = {key: [] for key in (SECOND_EDITION if second else FIRST_EDITION)}
     for key, count in (measures["infractions"] | ({ending: 1} if ending else {})).items():
         places = _places(episode, key) if count else []
@@ -157,11 +160,13 @@ def _places(episode: SavedEpisode, key: str) -> list[str]:
     """Where each infraction of one kind was, in CARLA's frame. An episode that was not recorded does not say."""
     if not (episode.folder / EVENTS_FILE).is_file():
         return []
-    found = (event for event in episode.events if _infraction_of(event) == key)
+    found = (event for event in episode.events if _infraction_of(event) == key and event.get("scored", True))
     return [f" at (x={event['x']:.3f}, y={0.0 - event['y']:.3f})" for event in found if "place" in event]
 
 
 def _infraction_of(event: dict[str, Any]) -> str:
+    if event.get("scenery"):
+        return "collisions_layout"
     if event["kind"] == "collision" and "type" in event:  # only the stack's have one
         return "collisions_pedestrian" if event["type"] == "pedestrian" else "collisions_vehicle"
     return event["kind"]

@@ -145,7 +145,7 @@ class Replays:
         if not stored:
             raise InputError(f"'{episode.folder}' was not simulated.")
         known = self._maps.get(row["map"])
-        if known is None or known.digest != stored["digest"]:
+        if known is None or (known.digest, list(known.unlit)) != (stored["digest"], stored.get("unlit", [])):
             known = episode.road_map if stored["file"] else load_map(settings["map"], settings["signals"])
         episode.road_map = self._maps[row["map"]] = known
         return episode

@@ -35,12 +35,12 @@ DENSE = 600  # a cube of side CELL with more lane points (about a metre each) th
 MAX_DENSE_PAIRS = 10_000_000  # the most pairs of points in dense cubes; comparing them takes about half a gigabyte
 
 
-def compile_map(text: str, name: str, signals: str) -> RoadMap:
+def compile_map(text: str, name: str, signals: str, unlit: tuple[str, ...] = ()) -> RoadMap:
     # A large map is millions of objects that live to the end, so looking for garbage among them only costs time.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        road_map = _compile(text, name, signals)
+        road_map = _compile(text, name, signals, unlit)
     finally:
         if was_collecting:
             gc.enable()
@@ -52,7 +52,7 @@ def compile_map(text: str, name: str, signals: str) -> RoadMap:
     return road_map
 
 
-def _compile(text: str, name: str, signals: str) -> RoadMap:
+def _compile(text: str, name: str, signals: str, unlit: tuple[str, ...]) -> RoadMap:
     notebook = Notebook()
     network = read_network(text, name, notebook)
     close_lanes(network, notebook)
@@ -93,6 +93,9 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
     planner = LightPlanner(network, graph, overlaps, lit, notebook)
     roundabouts = circles | set(lanes["junction"][list(ring)].tolist())
     lights = planner.plan(approaches, roundabouts, invent=signals == "auto")
+    signal_ids = _distinct(planner.ids)
+    if unlit:
+        lights = planner.leave_out([name in unlit for name in signal_ids])
     conflicts = conflict_table(graph, overlaps, lights, RightOfWay(network, graph, approaches, ring, circles, favoured))
     _note_summary(graph, len(lights), bool(ring or circles), notebook)
     starts = [draft.pieces[0] for draft in graph.drafts]
@@ -104,7 +107,7 @@ def _compile(text: str, name: str, signals: str) -> RoadMap:
         lane_ids=_distinct([f"{at.road.id}:{at.section.index}:{at.lane}" for at in starts]),
         lane_places=[at.road.junction or at.road.id for at in starts],
         junction_ids=graph.junction_ids,
-        signal_ids=_distinct(planner.ids),
+        signal_ids=[name for name in signal_ids if name not in unlit],
         notes=notebook.notes(),
     )
 

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -66,6 +66,24 @@ class LightPlanner:
                 groups = [_Group(f"auto:{name}:{n}", arm, None, arm.connectors) for n, arm in enumerate(arms)]
                 self._schedule(name, _opposite_phases(groups), GREEN_SHARED)
         self._schedule_along_roads()
+        return self._table()
+
+    def leave_out(self, unlit: list[bool]) -> Table:
+        """The SIGNAL table without some of its rows. Their lanes give way to any traffic that still has a light."""
+        lanes, rows, ids = self._graph.lanes, self._rows, self.ids
+        self._rows, self.ids = [], []
+        for row, signal_id, is_unlit in zip(rows, ids, unlit, strict=True):
+            if is_unlit:
+                lanes["control"][row[0]], lanes["signal"][row[0]] = UNCONTROLLED, -1
+                finding = (
+                    "The simulator has no working light for a signal, so its lanes give way to those that have one"
+                )
+                self._notebook.add(IGNORED, finding, f"signal {signal_id}")
+            else:
+                self._add(signal_id, *row)
+        for lane in (lane for row in compress(rows, unlit) for lane in row[0]):
+            if any(lanes["control"][other] == LIGHT for other in self._meets[lane]):
+                lanes["control"][lane] = YIELD_SIGN
         return self._table()
 
     def _note(self, level: str, finding: str, junction: str) -> None:

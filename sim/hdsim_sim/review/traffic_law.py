@@ -34,9 +34,9 @@ _RUN = {"red_light": ("red_light", "ran a red light"), "stop_infraction": ("stop
 
 
 def lines_run(events: Iterable[dict[str, Any]]) -> Iterator[Violation]:
-    """The red lights and stop signs that `RouteMonitor` saw the stack run."""
+    """The red lights and stop signs that `RouteMonitor` saw the stack run. A late pass on amber costs only points."""
     for event in events:
-        if event["kind"] in _RUN:
+        if event["kind"] in _RUN and not event.get("lawful"):
             kind, text = _RUN[event["kind"]]
             yield violation(kind, event["t"], event["x"], event["y"], event["place"], text)
 

@@ -4,11 +4,15 @@ import math
 import pytest
 from typer.testing import CliRunner
 
+from hdsim.engine.bodies import draw_body
 from hdsim.routes.subroute import route_part
 from hdsim_cli.main import app
+from hdsim_evaluation import judge
 from hdsim_evaluation.metrics.driving_score import episode_score
+from hdsim_sim.ego import ego_body
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.timeline import Enter
 from support import campaigns, scenes
 from support.data import data_file
 from support.episodes import run_and_save
@@ -104,3 +108,21 @@ def test_wrong_sources_are_refused(tmp_path):
     ]:
         result = command("export", *args)
         assert (result.exit_code, said in result.output) == (2, True)
+
+
+@pytest.mark.parametrize("record", [True, False])
+def test_a_collision_that_costs_no_points_is_still_charged(tmp_path, record):
+    road_map = scenes.straight()
+    (tmp_path / "stack.py").write_text(STACK)
+    (tmp_path / "road.xodr").write_text(road_map.opendrive)
+    standing = {"stack": f"{tmp_path / 'stack.py'}:Reckless", "stack_args": {"speed": 0, "steer": 0}}
+    settings = EpisodeSettings(map=str(tmp_path / "road.xodr"), rules="2.0", record=record, duration=3, **standing)
+    timeline = (
+        Enter(0, 0, ego_body(settings.ego), scenes.east(20.0), None),
+        Enter(0, 1, draw_body("car", 0, 1), scenes.east(5.0, 10.0), None),
+    )
+    summary = run_and_save(EpisodeSpec(settings, scenes.route_east(road_map), timeline=timeline), tmp_path / "out")
+    measures, judged = summary["measures"], judge(tmp_path / "out", explain="none")
+    assert (measures["infractions"]["collisions_vehicle"], measures["unscored_collisions"]) == (0, 1)
+    assert [failure["type"] for failure in judged.failures] == ["struck_from_behind"] * record
+    assert judged.charges[0].startswith("The stack collided")
