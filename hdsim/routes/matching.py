@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import dijkstra
 
 from hdsim.errors import InputError
 from hdsim.jit import Floats
@@ -16,10 +18,11 @@ from hdsim.roads.tables import Roads
 from hdsim.routes.leaderboard import RouteRequest
 from hdsim.routes.route import Route
 from hdsim.routes.router import NoPathError, Router, trace
-from hdsim.routes.stations import SPACING, Stations, positions
+from hdsim.routes.stations import SPACING, Mask, Stations, positions
 
 REACH = CELL  # m from a point to a lane's centre, at most
 FARTHEST = 150.0  # m from which a route file's point is moved to a lane. Published routes have points 93 m off
+MOST_ROUGH = 200  # such points in one route
 ON_LANE = 2.0  # m from a lane's centre within which a point is on that lane
 SAME_LEVEL = 3.0  # m of height
 AMBIGUOUS = 2.0  # m; a lane that is at most this much farther than the nearest may be the one meant
@@ -44,15 +47,23 @@ def lies_on_lanes(roads: Roads, requests: list[RouteRequest]) -> bool:
 
 
 def match_rough_route(router: Router, request: RouteRequest, map_name: str) -> Route:
-    """As `match_route`, but a point that is off the road moves to the nearest lane, as in the Leaderboard."""
+    """As `match_route`, but a point that is off the road moves to the nearest lane that the route can use."""
     roads, points, moves = router.stations.roads, request.points.copy(), {}
-    for index, point in enumerate(points):
-        if _lanes_near(roads, point):
-            continue
+    rough = [index for index, point in enumerate(points) if not _lanes_near(roads, point)]
+    if len(rough) > MOST_ROUGH:
+        raise InputError(
+            f"{request.where}: {len(rough):,} points are over {REACH:g} m from every lane of '{map_name}'."
+        )
+    for index, point in zip(rough, points[rough], strict=True):
         away = np.hypot(roads.points["x"] - point[0], roads.points["y"] - point[1])
         if away.min() > FARTHEST:
             raise InputError(f"{_name(request, index)} is over {FARTHEST:g} m from every driving lane of '{map_name}'.")
-        nearest = np.hypot(away, np.nan_to_num(roads.points["z"] - point[2])).argmin()
+        rows = np.flatnonzero(away <= FARTHEST)
+        usable = _lanes_between(router.stations, points[:index][-1:], points[index + 1 :][:1])[
+            roads.points["lane"][rows]
+        ]
+        apart = np.hypot(away[rows], np.nan_to_num(roads.points["z"][rows] - point[2]))
+        nearest = rows[np.lexsort((apart, ~usable))[0]]
         points[index], moves[index] = [roads.points[axis][nearest] for axis in "xyz"], float(away[nearest])
     route = match_route(router, replace(request, points=points), map_name)
     if not moves:
@@ -61,6 +72,21 @@ def match_rough_route(router: Router, request: RouteRequest, map_name: str) -> R
     others = f" So were {len(moves) - 1} more of its points." * (len(moves) > 1)
     note = f"{_name(request, worst)} is {moves[worst]:.0f} m off the road, and was moved to the nearest lane.{others}"
     return replace(route, notes=(note.replace(str(request.path), request.path.name, 1),))
+
+
+def _lanes_between(stations: Stations, before: Floats, after: Floats) -> Mask:
+    """The lanes that can be reached from the point before, if there is one, and that lead to the point after."""
+    roads = stations.roads
+    bundle, links = roads.lanes["bundle"], stations.forward.tocoo()
+    ends = bundle[stations.lane[links.row]], bundle[stations.lane[links.col]]
+    graph = csr_matrix((np.ones(len(links.row)), ends), shape=(bundle.max() + 1,) * 2)
+    usable = np.ones(len(bundle), bool)
+    for network, neighbours in ((graph, before), (graph.T, after)):
+        for point in neighbours:
+            nearest = np.hypot(roads.points["x"] - point[0], roads.points["y"] - point[1]).argmin()
+            lanes = [near.lane for near in _lanes_near(roads, point)] or [roads.points["lane"][nearest]]
+            usable &= np.isfinite(dijkstra(network, indices=bundle[lanes], min_only=True))[bundle]
+    return usable
 
 
 def match_route(router: Router, request: RouteRequest, map_name: str) -> Route:

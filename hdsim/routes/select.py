@@ -56,16 +56,21 @@ def choose_routes(map_source: str, routes: str | int, signals: str, seed: int, o
     towns = {request.town: map_of(request.town, maps) for request in requests}
     if len(maps) == 1 and not all(towns.values()) and _drawn_on(maps[0], requests, signals):
         towns = dict.fromkeys(towns, maps[0])
-    ids = [request.id for request in requests]
-    if only is not None:
-        if only not in (FIRST, *ids):
-            raise UnknownRouteError(f"The route '{only}' is not among the routes. {suggest(only, ids)}")
-        requests = [requests[ids.index(only) if only else 0]]
-        towns = {requests[0].town: towns[requests[0].town]}
+    requests = wanted_routes(requests, only)
+    towns = {request.town: towns[request.town] for request in requests}
     if missing := [request for request in requests if not towns[request.town]]:
         raise InputError(_missing_towns(missing, map_source, maps if is_folder else None))
     used = list(dict.fromkeys(filter(None, towns.values())))
     return RouteChoice(len(requests), used, partial(_matched, requests, towns, signals))
+
+
+def wanted_routes(requests: list[RouteRequest], only: str | None) -> list[RouteRequest]:
+    if only is None:
+        return requests
+    ids = [request.id for request in requests]
+    if only not in (FIRST, *ids):
+        raise UnknownRouteError(f"The route '{only}' is not among the routes. {suggest(only, ids)}")
+    return [requests[0 if only == FIRST else ids.index(only)]]
 
 
 def _matched(requests: list[RouteRequest], towns: dict[str, str | None], signals: str) -> list[tuple[str, Route]]:

@@ -68,7 +68,8 @@ def run(
     """
     refuse_during_import()
     threads = usable_cores() if threads is None else checked_count("threads", threads)
-    flags = with_backend_map(flags, routes, named_only=scenario is not None)
+    only = FIRST if route is None else str(route)
+    flags = with_backend_map(flags, routes, named_only=scenario is not None, only=only)
     if scenario is None:
         spec = EpisodeSpec(*_choose_route(settings_from_flags(flags), routes, route))
     else:

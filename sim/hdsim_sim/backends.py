@@ -33,8 +33,11 @@ class BackendSession:
         return None
 
     @staticmethod
-    def resolve_map(flags: Mapping[str, Any], routes: object) -> dict[str, Any]:
-        """The flags, with a map that this backend names or supplies replaced by a built-in name or a file."""
+    def resolve_map(flags: Mapping[str, Any], routes: object, only: str | None) -> dict[str, Any]:
+        """The flags, with a map that this backend names or supplies replaced by a built-in name or a file.
+
+        `routes` and `only` are as for `hdsim.routes.select.choose_routes`.
+        """
         return dict(flags)
 
     def make_backend(self, *arguments: Any) -> Backend:
@@ -62,7 +65,9 @@ def open_session(settings: EpisodeSettings, road_map: RoadMap, scripted: bool = 
     return session_class(settings.backend)(settings, road_map, scripted)
 
 
-def with_backend_map(flags: Mapping[str, Any], routes: object = None, named_only: bool = False) -> dict[str, Any]:
+def with_backend_map(
+    flags: Mapping[str, Any], routes: object = None, named_only: bool = False, only: str | None = None
+) -> dict[str, Any]:
     """Let the backend resolve `--map`. If that is left out, its present map is used, unless `named_only`."""
     session = session_class(str(flags.get("backend") or EMBEDDED).lower())
-    return dict(flags) if named_only and flags.get("map") is None else session.resolve_map(flags, routes)
+    return dict(flags) if named_only and flags.get("map") is None else session.resolve_map(flags, routes, only)

@@ -64,8 +64,9 @@ class EpisodeRecord(ABC):
 
     @property
     def map_may_differ(self) -> bool:
-        """Whether its map may have had other lanes and lights when it was recorded. The map's notes count both."""
-        return bool(self.version_note) or self.summary["map"]["notes"] != [note.text for note in self.road_map.notes]
+        """Whether its map may have had other lanes and lights when it was recorded. One of its notes counts both."""
+        counts = {note.text for note in self.road_map.notes if "km of driving lane" in note.text}
+        return bool(self.version_note) or counts.isdisjoint(self.summary["map"]["notes"])
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...

@@ -1,11 +1,17 @@
 """An episode's record is the same in memory as it is once saved and read back."""
 
+import hashlib
+
 import numpy as np
 import pytest
 
 from hdsim.errors import InputError
 from hdsim.recording import parquet
 from hdsim.recording.files import LIGHTS_FILE, TRAJECTORIES_FILE
+from hdsim.roads.build.compiler import compile_map
+from hdsim.routes.leaderboard import RouteRequest
+from hdsim.routes.matching import match_route
+from hdsim.routes.router import Router
 from hdsim_evaluation.findings import make_findings
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.episode import simulate
@@ -16,6 +22,8 @@ from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_validation.studies.planners import Blind
+from support.episodes import write_page_of
+from support.opendrive import document, lane, road, section, signal, signals
 
 TRAFFIC = EpisodeSpec(EpisodeSettings(vehicles=60, traffic="mixed", duration=60.0, seed=3))
 
@@ -78,3 +86,21 @@ def test_stepping_and_restoring_give_the_episode_that_simulate_does():
 def test_a_backend_that_is_not_registered_is_refused_by_name():
     with pytest.raises(InputError, match=r"--backend 'karla' is not known.*carla"):
         settings_from_flags({"backend": "karla"})
+
+
+def test_an_episode_opens_when_its_map_is_read_otherwise_than_it_was(tmp_path, monkeypatch):
+    """It is recorded as by a reader that took the display for a light, and knew nothing of access."""
+    closed = '<access sOffset="0" rule="allow" restriction="bus"/>'
+    display = signals(signal(1, -1, 200, extra='dynamic="yes"'))
+    text = document(road(1, 400, section(lane(-1), lane(-2, extra=closed)), extra=display))
+    former = compile_map(text.replace(closed, "").replace('type="-1"', 'type="1000001"'), "street", "auto")
+    former.opendrive, former.digest = text, hashlib.sha256(text.encode()).hexdigest()
+    request = RouteRequest(tmp_path, "a", "", np.array([(10, -5.25, 0), (390, -5.25, 0)]), 0)
+    route = match_route(Router(former.roads), request, "street")
+    monkeypatch.setattr("hdsim_sim.running.load_map", lambda *_: former)
+    monkeypatch.setattr("hdsim_sim.episode.load_map", lambda *_: former)
+    simulate(EpisodeSpec(EpisodeSettings(stack="basic", vehicles=3, duration=2.0), route)).save(tmp_path)
+    saved = SavedEpisode(tmp_path)
+    assert len(saved.table(LIGHTS_FILE)) and not len(saved.lights(1.0))
+    assert saved.route.points[:, 1] == pytest.approx(-1.75)
+    write_page_of(tmp_path, tmp_path / "again.html")

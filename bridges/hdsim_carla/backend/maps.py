@@ -12,6 +12,7 @@ from hdsim.io.files import cache_folder, write_text
 from hdsim.roads.builtin import BUILTIN_NAMES, is_builtin
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.leaderboard import read_route_file
+from hdsim.routes.select import wanted_routes
 from hdsim_carla.backend.connection import MAP_LOAD_TIMEOUT, CarlaConnection, connect_by_flags
 
 _checked: dict[tuple[str, int], str] = {}  # by server and world, the digest of a map that it is known to hold
@@ -68,7 +69,7 @@ def _fetch(connection: CarlaConnection, folder: Path, town: str | None) -> Path:
     return path
 
 
-def with_server_map(flags: Mapping[str, Any], routes: object = None) -> dict[str, Any]:
+def with_server_map(flags: Mapping[str, Any], routes: object = None, only: str | None = None) -> dict[str, Any]:
     """The flags with `map` as a file, fetched from the server if it named one of its towns or was left out."""
     given = flags.get("map")
     if given is not None and (is_builtin(os.fspath(given)) or Path(given).expanduser().exists()):
@@ -77,6 +78,7 @@ def with_server_map(flags: Mapping[str, Any], routes: object = None) -> dict[str
     folder = cache_folder() / "carla" / short_name("-".join(connection.address.rsplit(":", 1)))
     towns: list[str | None] = [given and os.fspath(given)]
     if given is None and isinstance(routes, str | os.PathLike) and Path(routes).expanduser().is_file():
-        towns = list(dict.fromkeys(request.town or None for request in read_route_file(Path(routes).expanduser())))
+        requests = wanted_routes(read_route_file(Path(routes).expanduser()), only)
+        towns = list(dict.fromkeys(request.town or None for request in requests))
     paths = [_fetch(connection, folder, town) for town in towns]
     return {**flags, "map": str(paths[0] if len(paths) == 1 else folder)}

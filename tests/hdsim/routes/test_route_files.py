@@ -13,6 +13,7 @@ from hdsim.routes.generate import generate_routes
 from hdsim.routes.leaderboard import read_route_file
 from hdsim.routes.select import FIRST, select_routes
 from support.data import data_file
+from support.opendrive import document, road
 from support.route_checks import assert_drivable, lane_changes
 
 NORTHWARDS = [(255.25, 40), (255.25, 230)]
@@ -142,6 +143,12 @@ def test_a_point_off_the_road_moves_to_the_nearest_lane_with_a_note(drive):
         "'mine.xml', route '7': point 1 (x=275.0, y=-60.0) is 20 m off the road, and was moved to the nearest lane.",
     )
     assert drive(*NORTHWARDS).notes == ()
+
+
+def test_a_point_off_the_road_passes_over_a_nearer_lane_that_leads_nowhere(drive, tmp_path):
+    (tmp_path / "town.xodr").write_text(document(road(1), road(2, 20, at=20j)))
+    route = drive((10, 30), (90, -1.75), map_source=tmp_path / "town.xodr")
+    assert route.points[0, :2] == pytest.approx([10, -1.75], abs=0.6)
 
 
 def test_one_route_of_a_file_does_not_need_the_others_to_fit(select):
