@@ -90,5 +90,5 @@ def _coordinate(element: Element, axis: str, where: str) -> float:
     except ValueError:
         value = math.nan
     if not abs(value) <= MAX_COORDINATE:
-        raise InputError(f"{where}: {axis} is '{text:.40}', and should be a number of metres such as -12.5.")
+        raise InputError(f"{where}: {axis} is {text[:40]!r}, and should be a number of metres such as -12.5.")
     return value

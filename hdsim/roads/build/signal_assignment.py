@@ -80,9 +80,11 @@ def _placements(network: Network, notebook: Notebook) -> Iterator[tuple[Signal, 
         for signal_id, placement in road.signal_references:
             if signal_id not in signals:
                 notebook.add(IGNORED, "A reference names a signal that is not in the map", f"signal {signal_id}")
+            # Maps for CARLA have `orientation` reversed. A reference on a one-way road can only be for its traffic.
+            ways = {lane.forward for section in road.sections for lane in section.driving_lanes()}
             for signal in signals.get(signal_id, {}).values():
                 referenced.add(signal_id)
-                yield signal, road, placement
+                yield signal, road, placement._replace(forward=None) if len(ways) == 1 else placement
     for road in network.roads.values():
         for signal in road.signals:
             placement = signal.placement

@@ -113,6 +113,13 @@ def test_a_node_of_openstreetmap_is_for_the_traffic_that_nears_the_junction(orie
     assert (row(road_map, "WE")["control"], row(road_map, "W:0:1")["control"]) == (YIELD_SIGN, UNCONTROLLED)
 
 
+def test_a_light_of_carlas_converter_governs_the_connector_that_refers_to_it():
+    pole = '<signal id="1" type="1000001" s="0" orientation="none"><validity fromLane="0" toLane="0"/></signal>'
+    lit = signals('<signalReference id="1" s="0" t="0" orientation="-"/>', pole) + "</road>"
+    road_map = build(*(part.replace("</road>", lit) if '<road id="WE"' in part else part for part in crossroads()))
+    assert road_map.signal_ids[row(road_map, "WE")["signal"]] == "1"
+
+
 def test_maxspeed_of_openstreetmap_holds_both_ways():
     posted = (signal(s, "speed", s, extra=f'subtype="max" value="{value}"') for s, value in ((1, 30), (60, 70)))
     road_map = build(road(1, lanes=TWO_WAY, extra=signals(*posted)))
