@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hdsim.engine.backend import Pose
 from hdsim.engine.dynamics import available_accel
 from hdsim.engine.state import ACTIVE
+from hdsim.engine.step import move_actor
 from hdsim.geometry import clamp
 from hdsim.jit import Record, Table, entry, kernel, record
 
@@ -117,6 +118,13 @@ def _drive(actuator: Record, actor: Record, grip: float, dt: float) -> None:
     actuator.brake = clamp(-force / actuator.brakes, 0.0, 1.0)
     if accel <= 0.0 and actuator.aim < 0.05 and speed < 0.3:
         actuator.aim, actuator.throttle, actuator.brake = 0.0, 0.0, max(actuator.brake, HOLDING_BRAKE)
+
+
+@entry
+def move_by_engine(actors: Table, grip: float, dt: float) -> None:
+    """Carry out these actors' commands on the embedded engine, for those that CARLA does not move."""
+    for slot in range(len(actors)):
+        move_actor(actors[slot], grip, dt)
 
 
 @entry

@@ -12,7 +12,7 @@ import numpy as np
 from hdsim.engine.backend import Pose
 from hdsim.engine.bodies import Body
 from hdsim.engine.external import NO_SENSOR, READING, ExternalBackend
-from hdsim.engine.kinds import EGO_ID
+from hdsim.engine.kinds import EGO_ID, OBSTACLE
 from hdsim.engine.weather import WEATHER
 from hdsim.errors import WorldError
 from hdsim.jit import Table, table
@@ -21,14 +21,18 @@ from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim.stack.control import Control
 from hdsim_carla.backend.actor_proxies import LIFTS, NO_ACTOR, ActorProxies
-from hdsim_carla.backend.actuation import ACTUATOR, Pedals, full_steer, reset_actuator, update_actuators
-from hdsim_carla.backend.blueprint_matching import BlueprintMatcher, MeasuredBlueprint
+from hdsim_carla.backend.actuation import ACTUATOR, Pedals, full_steer, move_by_engine, reset_actuator, update_actuators
+from hdsim_carla.backend.blueprint_matching import HERO, BlueprintMatcher, MeasuredBlueprint
 from hdsim_carla.backend.collision_sensor import CollisionSensor
 from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import our_states, raw_state
 from hdsim_carla.backend.lights import TrafficLightSync
+from hdsim_carla.backend.maps import short_name
+from hdsim_carla.level import is_generated
 
 SETTLING = 0.8  # s for the first actors to land on their wheels
+FALLEN = 1.5  # m below its place, at which an actor has found no ground
+LARGE_MAP = 4000.0  # m across, from which a step may have to load a tile
 _ABSENT = (math.nan,) * 6
 
 
@@ -41,11 +45,14 @@ class Offer(NamedTuple):
 
 
 class CarlaBackend(ExternalBackend):
-    def __init__(self, connection: CarlaConnection, road_map: RoadMap, *arguments: Any) -> None:
+    def __init__(self, connection: CarlaConnection, road_map: RoadMap, *arguments: Any, hero: str = HERO) -> None:
         super().__init__(*arguments)
         self.connection, self.carla_world = connection, connection.client.get_world()
-        self.matcher, self.snapshot = BlueprintMatcher(connection, self.carla_world), self.carla_world.get_snapshot()
-        self.proxies = ActorProxies(connection, self.matcher, self.world.actors)
+        self.matcher, self.snapshot = (
+            BlueprintMatcher(connection, self.carla_world, hero),
+            self.carla_world.get_snapshot(),
+        )
+        self.proxies = ActorProxies(connection, self.matcher, self.roads, self.world.actors)
         self.lights = TrafficLightSync(connection.carla, self.carla_world, road_map, self.clock.dt)
         self.collision_sensor: CollisionSensor | None = None
         self.offered: dict[int, Offer] = {}  # by our id
@@ -54,7 +61,13 @@ class CarlaBackend(ExternalBackend):
         self.waited = 0.0  # s of wall time spent on the server's steps and batches
         self._actuators, self._elapsed = table(len(self.world.actors), ACTUATOR), float(self.clock.dt)
         self._pressed: dict[int, Pedals] = {}  # by slot, pedals that a stack has set itself in this tick
-        self.show_lights(self.lights.states(0))
+        is_large = max(np.ptp(self.roads.points[axis]) for axis in "xy") > LARGE_MAP
+        is_tiled = is_large and not is_generated(short_name(self.carla_world.get_map().name))
+        self._stepping = connection.loading if is_tiled else connection.doing
+        if self.lights.all_readable:
+            self.show_lights(*self.lights.states(0))
+        else:
+            self.override_lights()
 
     def carla_id(self, actor: int) -> int:
         return int(self.proxies.rows["carla_id"][self._slot(actor)])
@@ -96,7 +109,7 @@ class CarlaBackend(ExternalBackend):
         """Have CARLA's lights follow our programme."""
         with self.connection.doing("setting its lights"):
             self.lights.override()
-            self.show_lights(self.lights.states(self.clock.tick))
+            self.show_lights(*self.lights.states(self.clock.tick))
 
     def press(self, actor: int, pedals: Pedals) -> Control:
         """Send these pedals as they are in this tick. Returns about what they will do, for the record."""
@@ -109,28 +122,43 @@ class CarlaBackend(ExternalBackend):
     def start(self) -> None:
         """Spawn the first state, let it land, and then give it its speeds."""
         proxies, arrivals = self.proxies, dict(self.proxies.arriving)
-        with self.connection.doing("spawning the first actors"):
-            for lift in LIFTS:
-                waiting = {slot: each for slot, each in arrivals.items() if not proxies.rows["carla_id"][slot]}
-                proxies.arriving = {slot: (name, pose._replace(speed=0.0)) for slot, (name, pose) in waiting.items()}
-                proxies.send(lift)
+        with self.connection.loading("spawning the first actors"):  # a large map loads the tiles around the hero
+            proxies.arriving = {slot: (name, pose._replace(speed=0.0)) for slot, (name, pose) in arrivals.items()}
+            proxies.send(LIFTS)
             if self.slot_of(EGO_ID) is not None:
                 if not (hero := self.carla_id(EGO_ID)):
                     raise WorldError(f"{self.connection.name} will not spawn the stack's vehicle: its place is taken.")
                 self.collision_sensor = CollisionSensor(self.connection.carla, self.carla_world, self.matcher, hero)
-            for _ in range(math.ceil(SETTLING / self.clock.dt)):
-                self.carla_world.tick()
-            self.snapshot = self.carla_world.get_snapshot()
+        with self._stepping("letting the first actors land"):
+            self._land({slot: pose._replace(speed=0.0) for slot, (_, pose) in arrivals.items()})
             for slot, (_, pose) in arrivals.items():
                 if pose.speed and proxies.rows["drives"][slot] and proxies.rows["carla_id"][slot]:
                     proxies.set_speed(slot, pose)
             if self.collision_sensor:
                 self.collision_sensor.forget()
-            self.show_lights(self.lights.states(0))
+            self.show_lights(*self.lights.states(0))
+
+    def _land(self, poses: dict[int, Pose]) -> None:
+        """Generated roads get their collision shapes in the background, so cars that fall through are put back."""
+        rows, deadline = self.proxies.rows, time.monotonic() + self.connection.timeout
+        while True:
+            for _ in range(math.ceil(SETTLING / self.clock.dt)):
+                self.carla_world.tick()
+            self.snapshot = self.carla_world.get_snapshot()
+            states = {slot: self.snapshot.find(int(rows["carla_id"][slot])) for slot in poses}
+            fallen = [slot for slot, state in states.items() if state and raw_state(state)[2] < poses[slot].z - FALLEN]
+            if not rows["drives"][fallen].any():
+                return
+            if time.monotonic() > deadline:
+                x, y, *_ = next(poses[slot] for slot in fallen if rows["drives"][slot])
+                raise WorldError(f"{self.connection.name} has no ground under the vehicle at x={x:.0f}, y={y:.0f}.")
+            for slot in fallen:
+                self.proxies.move(slot, poses[slot])
+            self.proxies.send()
 
     def advance(self) -> None:
         self.send()
-        with self.connection.doing("stepping"), self._waiting():
+        with self._stepping("stepping"), self._waiting():
             self.carla_world.tick()
         self.read()
 
@@ -150,18 +178,18 @@ class CarlaBackend(ExternalBackend):
         """Take in the latest snapshot, as the state `ticks` steps on."""
         with self.connection.doing("giving its state"):
             self.snapshot = snapshot or self.carla_world.get_snapshot()
-            readings = self._readings(self.proxies.present())
+            readings = self._readings(self.proxies.present(), ticks)
             if self.collision_sensor and self.slot_of(EGO_ID) is not None:
                 self.collision_sensor.note_hit(readings, self.actor(EGO_ID), self.proxies.rows, self._elapsed)
             self.sync(readings, ticks)
-            self.show_lights(self.lights.states(self.clock.tick))
+            self.show_lights(*self.lights.states(self.clock.tick))
         self._elapsed = ticks * float(self.clock.dt)
 
     def own_actors(self) -> list[int]:
         """CARLA's ids of what has to be destroyed in the end. The sensor is stopped, and comes first."""
         return [*([self.collision_sensor.stop()] if self.collision_sensor else []), *self.proxies.ours()]
 
-    def _readings(self, slots: Table) -> Table:
+    def _readings(self, slots: Table, ticks: int) -> Table:
         proxies, actuators = self.proxies.rows, self._actuators
         slots = slots[np.argsort(proxies["actor"][slots])]
         states = map(self.snapshot.find, proxies["carla_id"][slots].tolist())
@@ -174,6 +202,8 @@ class CarlaBackend(ExternalBackend):
         readings["id"], readings["hit"], readings["steer"] = proxies["actor"][slots], NO_SENSOR, angles * drives
         if walks.any():  # CARLA turns a walker only as it moves, and ours turn before they set off
             readings["heading"][walks] = (angles[walks] + math.pi) % math.tau - math.pi
+        if (dormant := self.proxies.find_dormant(slots, self.carla_world)).any():
+            readings[dormant] = self._move_dormant(slots[dormant], readings[dormant], ticks)
         readings["indicator"] = self.world.actors["command"]["indicator"][slots]
         if (theirs := ~proxies["ours"][slots] & ~drives).any():
             readings["indicator"][theirs] = self.proxies.indicated(slots[theirs], self.carla_world, self.clock.t)
@@ -181,6 +211,22 @@ class CarlaBackend(ExternalBackend):
             post = table(1, READING)
             post[["id", "x", "y", "z", "heading", "hit"]] = actor, *pose[:4], NO_SENSOR
             readings = np.insert(readings, np.searchsorted(readings["id"], actor), post)
+        return readings
+
+    def _move_dormant(self, slots: Table, readings: Table, ticks: int) -> Table:
+        """The readings of dormant actors. The embedded engine moves ours, and CARLA is told where to wake them."""
+        readings["vx"] = readings["vy"] = 0.0
+        ours = np.flatnonzero(self._actuators["drives"][slots] | self._actuators["walks"][slots])
+        ours = ours[self.world.actors["kind"][slots[ours]] != OBSTACLE]
+        moved = table(len(ours), self.world.actors.dtype)
+        moved[:] = self.world.actors[slots[ours]]
+        move_by_engine(moved, self.clock.grip, ticks * self.clock.dt)
+        for name in ("x", "y", "z", "heading", "vx", "vy", "steer"):
+            readings[name][ours] = moved[name]
+        for slot, actor in zip(slots[ours].tolist(), moved, strict=True):
+            pose, actuator = Pose(*(float(actor[name]) for name in Pose._fields)), self._actuators[slot]
+            self.proxies.move(slot, pose)
+            reset_actuator(actuator, actuator["full_steer"], pose, actuator["drives"], actuator["walks"])
         return readings
 
     def _slot(self, actor: int) -> int:
@@ -206,4 +252,5 @@ def warm_up_bridge() -> None:
     backend = _Empty(roads, 1, 0.1, 0, WEATHER["clear"], 1.0)
     backend.advance()
     update_actuators(backend.world.actors, table(1, ACTUATOR), 1.0, 0.1, 0.1)
+    move_by_engine(backend.world.actors[:0], 1.0, 0.1)
     watch_stack(roads, backend.world, new_route_monitor(roads, None, "1.0"), 0)

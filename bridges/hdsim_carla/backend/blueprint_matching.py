@@ -12,7 +12,10 @@ from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import Offset
 
 OWN_ROLE, HERO_ROLE = "hdsim", "hero"
-HERO = "vehicle.lincoln.mkz_2020"  # the Leaderboard's ego vehicle
+HERO, FIRST_HERO = (
+    "vehicle.lincoln.mkz_2020",
+    "vehicle.lincoln.mkz_2017",
+)  # the ego vehicles of Leaderboards 2.x and 1.0
 HERO_TOLERANCE = 0.5  # m of length, beyond which another blueprint serves the stack better
 MOST_TRIED = 12  # blueprints of one type
 PROBE_HEIGHT = 900.0  # m, out of everybody's way
@@ -35,6 +38,11 @@ class MeasuredBlueprint(NamedTuple):
     offset: Offset
     wheelbase: float
     full_steer: tuple[float, ...]  # rad of the front wheels at a steer of 1, at each of CURVE_SPEEDS
+    up_speeds: tuple[float, ...]  # m/s at which its gearbox leaves each gear but the last
+
+    def gear_at(self, speed: float) -> int:
+        """The gear that its gearbox would be in. A lower one would brake it hard."""
+        return 1 + sum(speed > up for up in self.up_speeds)
 
     def body(self, like: Body | None = None) -> Body:
         """A body of this size. Its kind and limits are those of `like`, as they are part of how its driver drives."""
@@ -56,8 +64,10 @@ def measure(actor: Any, kind: str, steered: bool) -> MeasuredBlueprint:
     box = actor.bounding_box
     length, width = max(2.0 * box.extent.x, 0.2), max(2.0 * box.extent.y, 0.2 if kind == "obstacle" else LEAST_WIDTH)
     wheelbase, full_steer = WHEELBASE_SHARE * length, np.ones(len(CURVE_SPEEDS))
+    up_speeds: tuple[float, ...] = ()
     if steered:
         physics = actor.get_physics_control()
+        up_speeds = _up_speeds(physics)
         wheels, curve = list(physics.wheels), [(point.x / 3.6, point.y) for point in physics.steering_curve]
         if len(wheels) >= 4:
             apart = wheels[0].position.distance(wheels[2].position) / 100.0  # they are in centimetres
@@ -68,15 +78,22 @@ def measure(actor: Any, kind: str, steered: bool) -> MeasuredBlueprint:
             full_steer *= np.maximum(np.interp(CURVE_SPEEDS, speeds, shares), 0.1)
     sizes = length, width, max(2.0 * box.extent.z, 0.1)
     offset = Offset(box.location.x, box.location.y, box.location.z - box.extent.z)
-    return MeasuredBlueprint(actor.type_id, kind, *sizes, offset, wheelbase, tuple(full_steer.tolist()))
+    return MeasuredBlueprint(actor.type_id, kind, *sizes, offset, wheelbase, tuple(full_steer.tolist()), up_speeds)
+
+
+def _up_speeds(physics: Any) -> tuple[float, ...]:
+    radius = max((wheel.radius for wheel in physics.wheels), default=0.0) / 100.0
+    rim_speed = physics.max_rpm * math.tau / 60.0 * radius  # m/s, if the wheels turned with the engine
+    gears = list(physics.forward_gears)[:-1]
+    return tuple(gear.up_ratio * rim_speed / max(gear.ratio * physics.final_ratio, 0.01) for gear in gears)
 
 
 _measured: dict[tuple[str, str], MeasuredBlueprint | None] = {}  # by server and blueprint
 
 
 class BlueprintMatcher:
-    def __init__(self, connection: CarlaConnection, world: Any) -> None:
-        self._connection, self._world = connection, world
+    def __init__(self, connection: CarlaConnection, world: Any, hero: str = HERO) -> None:
+        self._connection, self._world, self._hero = connection, world, hero
         self._library = {blueprint.id: blueprint for blueprint in world.get_blueprint_library()}
         self._by_kind: dict[str | None, list[str]] = {}
         for name, blueprint in sorted(self._library.items()):
@@ -87,7 +104,7 @@ class BlueprintMatcher:
 
     def model_for(self, body: Body) -> MeasuredBlueprint:
         """The blueprint nearest in size. A kind that the server lacks is stood in for by any vehicle."""
-        hero = self._model(HERO, "car") if body.kind == "ego" else None
+        hero = self._model(self._hero, "car") if body.kind == "ego" else None
         if hero and abs(hero.length - body.length) < HERO_TOLERANCE:
             return hero
         vehicles = ["car", "van", "truck", "bus"]

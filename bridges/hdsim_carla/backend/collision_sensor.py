@@ -10,10 +10,12 @@ from hdsim.engine.external import NO_HIT
 from hdsim.jit import Record, Table
 from hdsim_carla.backend.actuation import IMPACT_ACCEL
 from hdsim_carla.backend.blueprint_matching import OWN_ROLE, BlueprintMatcher
+from hdsim_carla.backend.maps import short_name
+from hdsim_carla.level import UNTAGGED, is_generated
 
 MESSAGE_TIMEOUT = 0.02  # s of wall time for a message that may be on its way
 CLOSE = 0.5  # m beyond the vehicle's box, within which the centre of another may have touched it
-GROUND = ("static.road", "static.sidewalk", "static.ground", "static.terrain")  # the Leaderboard ignores kerbs too
+SIDEWALK = "static.sidewalk"  # the one thing that the Leaderboard lets the hero touch
 
 
 class _Contact(NamedTuple):
@@ -28,6 +30,7 @@ class CollisionSensor:
         self.hits: list[int] = []  # our ids of the actors hit, of which one is reported in each tick
         self.struck: tuple[float, float] | None = None  # the direction to scenery that was touched
         self._contacts: queue.SimpleQueue[_Contact] = queue.SimpleQueue()
+        self._excused = (SIDEWALK, UNTAGGED) if is_generated(short_name(world.get_map().name)) else (SIDEWALK,)
         blueprint = matcher.blueprint("sensor.other.collision", OWN_ROLE)
         self._sensor = world.spawn_actor(blueprint, carla.Transform(), attach_to=world.get_actor(hero))
         self._sensor.listen(self._on_collision)
@@ -59,7 +62,7 @@ class CollisionSensor:
 
     def _on_collision(self, event: Any) -> None:
         other, impulse = event.other_actor, event.normal_impulse
-        if other is None or not other.type_id.startswith(GROUND):
+        if other is None or not other.type_id.startswith(self._excused):
             self._contacts.put(_Contact(other.id if other else 0, (-impulse.x, impulse.y)))
 
     def _take(self, expected: bool) -> list[_Contact]:

@@ -21,8 +21,10 @@ from hdsim.routes.generate import generate_routes
 from hdsim_carla.backend.backend import CarlaBackend
 from hdsim_carla.backend.blueprint_matching import HERO_ROLE, OWN_ROLE
 from hdsim_carla.backend.connection import connect
-from hdsim_carla.backend.lights import traffic_lights
+from hdsim_carla.backend.coordinates import Offset, transform_of
+from hdsim_carla.backend.lights import is_readable
 from hdsim_carla.backend.maps import with_server_map
+from hdsim_carla.level import file_id, file_lights
 from hdsim_sim.backends import open_session
 from hdsim_sim.ego import ego_body
 from hdsim_sim.flags import settings_from_flags
@@ -78,7 +80,19 @@ class ConformanceCase(Hook):
 def open_case(settings: EpisodeSettings, road_map: RoadMap, **arguments: Any) -> Iterator[ConformanceCase]:
     with open_session(settings, road_map) as session:
         simulation = Simulation(session.road_map, session.settings, backend=session.make_backend, **arguments)
-        yield ConformanceCase(simulation, session.start)
+        case = ConformanceCase(simulation, session.start)
+        connection = case.backend.connection
+        with connection.doing("moving its spectator"):  # without a hero, a large map is simulated only around it
+            spectator = case.backend.carla_world.get_spectator()
+            found = spectator.get_transform()
+            spectator.set_transform(
+                transform_of(connection.carla, _runway(road_map, -10.0), Offset(0.0, 0.0, 0.0), 5.0)
+            )
+        try:
+            yield case
+        finally:
+            with connection.doing("moving its spectator"):
+                spectator.set_transform(found)
 
 
 def _runway(road_map: RoadMap, ahead: float = 0.0) -> Pose:
@@ -101,6 +115,7 @@ def _lone_car(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]
         moved = math.hypot(stands["x"] - start.x, stands["y"] - start.y)
         turned = _turn(stands["heading"], start.heading)
         passed = moved < 0.3 and turned < 2.0 and abs(stands["z"] - start.z) < 0.4 and stands["speed"] == 0.0
+        passed &= not it.backend.proxies.rows["dormant"].any()  # else the cases below would test hdsim's own engine
         yield Finding("A car stands where it was put", passed, f"{moved:.2f} m and {turned:.1f}° off")
 
         theirs = world.get_actor(it.backend.carla_id(CAR))
@@ -152,17 +167,21 @@ def _collision(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding
 
 def _lights(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:
     with open_case(settings, road_map) as it:
-        total, unmatched = len(it.simulation.roads.signals), it.backend.lights.unmatched
-        yield Finding("Every signal has a light", unmatched == 0, f"{total - unmatched} of {total}")
-        if total:
+        total, unlit = len(it.simulation.roads.signals), it.simulation.road_map.unlit
+        due = {light.id for light in file_lights(road_map)}
+        missing = [name for name in unlit if file_id(name) in due]
+        measured = f"{total} of {total + len(missing)}" + f", none for {', '.join(missing)}" * bool(missing)
+        if others := [name for name in unlit if name not in missing]:
+            measured += f". CARLA makes none for {', '.join(others)}, where drivers give way"
+        yield Finding("Every signal has a light", not missing, measured)
+        if lights := [light for heads in it.backend.lights.heads for light in heads if is_readable(light)]:
             it.go(settings.dt)
             for signal in range(total):
                 it.simulation.apply(SetLight(it.simulation.tick, signal, "amber", 9.0))
             it.go(2.0 * settings.dt)
-            yellow = it.backend.connection.carla.TrafficLightState.Yellow
-            count = sum(light.state == yellow for light in traffic_lights(it.backend.carla_world))
+            count = sum(light.state == it.backend.connection.carla.TrafficLightState.Yellow for light in lights)
             seen = {LIGHT_NAMES[state] for state in it.simulation.world.lights["state"]}
-            yield Finding("Lights can be set", count > 0 and seen == {"amber"}, f"{count} are yellow")
+            yield Finding("Lights can be set", count == len(lights) and seen == {"amber"}, f"{count} are yellow")
 
 
 def _traffic(settings: EpisodeSettings, road_map: RoadMap) -> Iterator[Finding]:

@@ -1,17 +1,19 @@
 """The connection to a CARLA server. Every wait on it is bounded."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import ModuleType
 from typing import Any
 
-from hdsim.errors import WorldError, missing_extra
+from hdsim.errors import InputError, WorldError, missing_extra
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.settings import EpisodeSettings
 
 CONNECT_TIMEOUT = 2.0  # s for one attempt to connect
-MAP_LOAD_TIMEOUT = 120.0  # s allowed for a map to load
+MAP_LOAD_TIMEOUT = 300.0  # s allowed for a map or its tiles to load, as in the Leaderboard
+RELEASES = ("0.9.15", "0.9.16")
 
 _clients: dict[tuple[str, int], Any] = {}  # one for each server, since each client has threads of its own
 
@@ -50,9 +52,28 @@ class CarlaConnection:
         with self.doing(what):
             self.client.get_server_version()
 
+    def loading(self, what: str) -> AbstractContextManager[None]:
+        """`doing`, with time for a map or the tiles of a large one to load."""
+        return self.doing(what, max(self.timeout, MAP_LOAD_TIMEOUT))
+
+    def check_release(self) -> None:
+        """Refuse a server of another release than the client, which only warns, and may then abort the process."""
+        with self.doing("giving its version"):
+            client, server = map(_release, (self.client.get_client_version(), self.client.get_server_version()))
+        if server and not server.startswith("0.9."):
+            raise InputError(f"{self.name} is {server}, and hdsim works with {' and '.join(RELEASES)}.")
+        if client and server and client != server:
+            advice = f"Run: pip install carla=={server}" if server in RELEASES else f"Start a {client} server."
+            raise InputError(f"{self.name} is {server}, but the client is {client}, and they must be alike. {advice}")
+
     def send(self, commands: Sequence[Any]) -> list[Any]:
         """Send one batch, and return a response for each command."""
         return list(self.client.apply_batch_sync(commands, False)) if commands else []
+
+
+def _release(version: str) -> str | None:
+    """The release in a version such as `0.9.15-dirty`. A build from source may give only a commit's hash."""
+    return found[0] if (found := re.match(r"\d+\.\d+\.\d+", version)) else None
 
 
 def connect_by_flags(flags: Mapping[str, Any]) -> CarlaConnection:
@@ -78,4 +99,6 @@ def connect(settings: EpisodeSettings) -> CarlaConnection:
         else:
             client.set_timeout(timeout)
             _clients[host, port] = client
-            return CarlaConnection(client, timeout, f"{host}:{port}")
+            connection = CarlaConnection(client, timeout, f"{host}:{port}")
+            connection.check_release()
+            return connection

@@ -38,11 +38,12 @@ def pose_of(state: Any, offset: Offset) -> Pose:
     return Pose(x, y, z, heading, vx * math.cos(heading) + vy * math.sin(heading))
 
 
-def transform_of(carla: Any, pose: Pose, offset: Offset, lift: float = 0.0) -> Any:
+def transform_of(carla: Any, pose: Pose, offset: Offset, lift: float = 0.0, grade: float = 0.0) -> Any:
+    """`grade` is the rise for each metre ahead."""
     cos, sin = math.cos(pose.heading), -math.sin(pose.heading)
     x, y = pose.x - offset.ahead * cos + offset.right * sin, -pose.y - offset.ahead * sin - offset.right * cos
     at = carla.Location(x, y, pose.z - offset.up + lift)
-    return carla.Transform(at, carla.Rotation(yaw=-math.degrees(pose.heading)))
+    return carla.Transform(at, carla.Rotation(pitch=math.degrees(math.atan(grade)), yaw=-math.degrees(pose.heading)))
 
 
 def velocity_of(carla: Any, pose: Pose) -> Any:

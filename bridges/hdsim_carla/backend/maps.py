@@ -13,8 +13,9 @@ from hdsim.roads.builtin import BUILTIN_NAMES, is_builtin
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.leaderboard import read_route_file
 from hdsim.routes.select import wanted_routes
-from hdsim_carla.backend.connection import MAP_LOAD_TIMEOUT, CarlaConnection, connect_by_flags
+from hdsim_carla.backend.connection import CarlaConnection, connect_by_flags
 
+_ROADSIDE_HEIGHT = re.compile(r"""(<signal\s[^>]*?zOffset=["'])[0-2](?:\.\d*)?(?:[eE][-+]?0+)?(?=["'])""")  # under 3 m
 _checked: dict[tuple[str, int], str] = {}  # by server and world, the digest of a map that it is known to hold
 
 
@@ -22,8 +23,17 @@ def short_name(path: str) -> str:
     return re.sub(r"[^\w.-]", "_", path.rpartition("/")[2]).lstrip(".") or "map"
 
 
+def with_poles_grounded(text: str) -> str:
+    """OpenDRIVE's `zOffset` is the height of a sign, but CARLA puts the foot of its pole there.
+
+    Overhead signals are left in the air, since their poles would stand in the road.
+    """
+    return _ROADSIDE_HEIGHT.sub(r"\g<1>0", text)
+
+
 def _essence(text: str) -> bytes:
-    """A hash of OpenDRIVE text that ignores white space and anything before the root element."""
+    """A hash of OpenDRIVE text that ignores white space, the height of poles, and anything before the root element."""
+    text = with_poles_grounded(text)
     return hashlib.sha256("".join(text[text.find("<OpenDRIVE") :].split()).encode()).digest()
 
 
@@ -42,7 +52,7 @@ def _towns(connection: CarlaConnection) -> dict[str, str]:
 
 def load_on_server(connection: CarlaConnection, road_map: RoadMap) -> None:
     """Load the server's own town of that name, with its buildings, if its roads are the same; else the bare roads."""
-    with connection.doing(f"loading the map '{road_map.name}'", max(connection.timeout, MAP_LOAD_TIMEOUT)):
+    with connection.loading(f"loading the map '{road_map.name}'"):
         if _holds(connection, road_map):
             return
         if town := _towns(connection).get(road_map.name.casefold()):
@@ -51,12 +61,12 @@ def load_on_server(connection: CarlaConnection, road_map: RoadMap) -> None:
                 return
         shape = connection.carla.OpendriveGenerationParameters()
         shape.wall_height = 0.0  # walls would keep a car from leaving the road
-        connection.client.generate_opendrive_world(road_map.opendrive, shape, False)
+        connection.client.generate_opendrive_world(with_poles_grounded(road_map.opendrive), shape, False)
 
 
 def _fetch(connection: CarlaConnection, folder: Path, town: str | None) -> Path:
     """Save the OpenDRIVE of one of the server's towns, or of its present map."""
-    with connection.doing("sending its map", max(connection.timeout, MAP_LOAD_TIMEOUT)):
+    with connection.loading("sending its map"):
         theirs = connection.client.get_world().get_map()
         if town and (wanted := short_name(town).casefold()) != short_name(theirs.name).casefold():
             towns = _towns(connection)

@@ -6,20 +6,24 @@ from contextlib import suppress
 from typing import Any
 
 from hdsim.errors import WorldError
+from hdsim.metrics.route_monitor import is_second_edition
 from hdsim.roads.load import map_from_text
 from hdsim.roads.road_map import RoadMap
+from hdsim.stack.loading import agent_file
 from hdsim_carla.backend.backend import CarlaBackend, warm_up_bridge
-from hdsim_carla.backend.blueprint_matching import OWN_ROLE, BlueprintMatcher
+from hdsim_carla.backend.blueprint_matching import FIRST_HERO, HERO, OWN_ROLE, BlueprintMatcher
 from hdsim_carla.backend.connection import CONNECT_TIMEOUT, CarlaConnection, connect
 from hdsim_carla.backend.external_actors import ExternalActors
-from hdsim_carla.backend.lights import traffic_lights
+from hdsim_carla.backend.lights import traffic_lights, with_lights
 from hdsim_carla.backend.maps import load_on_server, with_server_map
 from hdsim_sim.backends import BackendSession
 from hdsim_sim.ego import ego_body
 from hdsim_sim.hooks import Hook
 from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.user_stack import handle_for
 
 SUBSTEP, MOST_SUBSTEPS = 0.01, 16  # s of a physics substep, as CARLA advises; the most that it allows
+STREAMING = 650.0  # m around the hero in which a large map is loaded and simulated, as in the Leaderboard
 _PRESETS = {"clear": "ClearNoon", "rain": "HardRainNoon", "fog": "CloudyNoon", "night": "ClearNight"}
 
 
@@ -57,6 +61,12 @@ def substeps(dt: float) -> tuple[int, float]:
     return count, max(SUBSTEP, 1.0001 * dt / count)
 
 
+def hero_of(settings: EpisodeSettings) -> str:
+    """The blueprint that the rules' Leaderboard drives. An agent for 2.x gets its own under any rules."""
+    is_2x = agent_file(settings.stack) and getattr(handle_for(settings), "is_2x", False)
+    return HERO if is_2x or is_second_edition(settings.rules) else FIRST_HERO
+
+
 class CarlaSession(BackendSession):
     """Takes a CARLA server over for one episode. In a scripted one, its lights follow the map's own programme."""
 
@@ -65,7 +75,7 @@ class CarlaSession(BackendSession):
     def __init__(self, settings: EpisodeSettings, road_map: RoadMap, scripted: bool) -> None:
         super().__init__(settings, road_map, scripted)
         warm_up_bridge()
-        self._connection = connect(settings)
+        self._connection, self._hero = connect(settings), hero_of(settings)
         self._backend: CarlaBackend | None = None
         self._found: tuple[Any, Any] | None = None  # the world's settings and weather, to restore afterwards
 
@@ -85,6 +95,8 @@ class CarlaSession(BackendSession):
             self._found = world.get_settings(), world.get_weather()
             wanted.synchronous_mode, wanted.fixed_delta_seconds, wanted.substepping = True, settings.dt, True
             wanted.max_substeps, wanted.max_substep_delta_time = substeps(settings.dt)
+            wanted.tile_stream_distance = wanted.actor_active_distance = STREAMING  # each load of a map resets them
+            wanted.spectator_as_ego = not settings.stack
             world.apply_settings(wanted)
             world.set_weather(self._weather())
             world.tick()
@@ -99,8 +111,12 @@ class CarlaSession(BackendSession):
             if invented and not self.scripted and not traffic_lights(world):
                 changes["signals"] = "map"  # drop generated lights, which CARLA cannot show
                 self.road_map = map_from_text(self.road_map.opendrive, self.road_map.name, "map")
+            if not self.scripted:
+                self.road_map = with_lights(
+                    self.road_map, changes.get("signals", settings.signals), traffic_lights(world)
+                )
             if settings.stack:
-                hero = BlueprintMatcher(connection, world).model_for(ego_body(settings.ego)).body()
+                hero = BlueprintMatcher(connection, world, self._hero).model_for(ego_body(settings.ego)).body()
                 sizes = {"length": hero.length, "width": hero.width, "wheelbase": hero.wheelbase}
                 changes["ego"] = settings.ego.model_copy(update=sizes)
         self.settings = settings.model_copy(update=changes)
@@ -131,7 +147,7 @@ class CarlaSession(BackendSession):
 
     def make_backend(self, *arguments: Any) -> CarlaBackend:
         with self._connection.doing("describing its world"):
-            self._backend = CarlaBackend(self._connection, self.road_map, *arguments)
+            self._backend = CarlaBackend(self._connection, self.road_map, *arguments, hero=self._hero)
         return self._backend
 
     def start(self) -> list[Hook]:

@@ -16,7 +16,7 @@ from hdsim_carla.backend.backend import CarlaBackend, warm_up_bridge
 from hdsim_carla.backend.blueprint_matching import HERO_ROLE
 from hdsim_carla.backend.connection import CONNECT_TIMEOUT, CarlaConnection
 from hdsim_carla.backend.external_actors import FIRST_EXTERNAL_ID, ExternalActors
-from hdsim_carla.backend.lights import traffic_lights
+from hdsim_carla.backend.lights import is_readable, traffic_lights, with_lights
 from hdsim_carla.backend.maps import short_name
 from hdsim_sim.console import say
 from hdsim_sim.flags import settings_from_flags, spelled
@@ -53,6 +53,7 @@ class CarlaTraffic:
         given = {flag: value for flag, value in flags.items() if value is not None}
         self._settings = settings_from_flags({**({"vehicles": 0} if adopt else {}), **given, "record": False})
         self._connection, self._roles = CarlaConnection(client, self._settings.carla_timeout), (adopt or "").split(",")
+        self._connection.check_release()
         self._tm_port, self._style_set = tm_port, gather_styles(self._settings)
         self._sampler = ActorSampler(self._settings.model_copy(update={"vehicles": ADOPTED_AT_ONCE}))
         self._backend: CarlaBackend | None = None
@@ -112,8 +113,16 @@ class CarlaTraffic:
         self.close()
         self._world_id = world.id
         with self._connection.doing("describing its world"):
-            theirs, signals = world.get_map(), "auto" if traffic_lights(world) else "map"
-            road_map = map_from_text(theirs.to_opendrive(), short_name(theirs.name), signals)
+            theirs, lights = (
+                world.get_map(),
+                list(filter(is_readable, traffic_lights(world))),
+            )  # they are not ours to set
+            signals = "auto" if lights else "map"
+            road_map = with_lights(
+                map_from_text(theirs.to_opendrive(), short_name(theirs.name), signals), signals, lights
+            )
+            if road_map.unlit:
+                say(f"Drivers give way at the signals {', '.join(road_map.unlit)}: CARLA reports no light for them.")
             settings = self._settings = self._settings.model_copy(update={"dt": _step_of(world)})
             backend = partial(CarlaBackend, self._connection, road_map)
             check_vehicle_capacity(road_map, settings)

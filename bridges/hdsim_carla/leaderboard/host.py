@@ -50,7 +50,7 @@ class Host:
             return {"problem": f"{type(error).__name__}: {error}{place}", "missing": missing}
         if getattr(self._class, "get_ros_version", lambda: -1)() != -1:
             return {"problem": "it is a ROS agent, and hdsim starts no ROS bridge"}
-        return {}
+        return {"is_2x": _takes_host(self._class) or hasattr(self._class, "get_ros_version")}
 
     def connect(self, host: str, port: int, hero: int, timeout: float) -> dict[str, Any]:
         self._address, client = (host, port), carla.Client(host, port)
@@ -75,6 +75,8 @@ class Host:
         origin = self._map.transform_to_geolocation(carla.Location())
         gps = [(dict(zip(("lat", "lon", "z"), _gps(origin, pose.location))), option) for pose, option in route]
         self._provider.set_route(route)
+        if hasattr(self._class, "get_metric_info"):  # Bench2Drive's base class. Its agents save under this name
+            config += f"+RouteScenario_{route_id}_rep0_{self._map.name.rpartition('/')[2]}_hdsim_{seed}"
         # 1.0's constructor calls `setup` itself. 2.x's leaves that to the evaluator, and so do some forks' of 1.0's.
         agent = self._agent = self._class.__new__(self._class)
         setup, set_up = agent.setup, []
@@ -88,7 +90,7 @@ class Host:
         caller = getattr(agent.__call__, "__globals__", {}) if callable(agent) else {}
         if caller.get("__name__", "").startswith("leaderboard."):
             caller["print"] = lambda *args, **keywords: None  # the Leaderboard prints the time in every tick
-        return {"sensors": agent.sensors(), "is_2x": takes_host or hasattr(agent, "get_ros_version")}
+        return {"sensors": agent.sensors()}
 
     def attach(self, sensors: list[dict[str, Any]]) -> dict[str, Any]:
         self._interface, self._time = getattr(self._agent, "sensor_interface", None), 0.0

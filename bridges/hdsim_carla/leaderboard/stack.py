@@ -63,8 +63,8 @@ def check_agent(settings: EpisodeSettings) -> None:
             raise InputError(f"--stack-arg '{key}' means nothing to a Leaderboard agent. {suggest(key, ARGUMENTS)}")
 
 
-def launch(settings: EpisodeSettings, timeout: float) -> Channel:
-    """The channel to a new process, with the agent's module imported."""
+def launch(settings: EpisodeSettings, timeout: float) -> tuple[Channel, bool]:
+    """The channel to a new process with the agent's module imported, and whether the agent is for Leaderboard 2.x."""
     python, args = _python(settings.stack_args.get("python")), settings.stack_args
     file = str(Path(str(agent_file(settings.stack))).absolute())
     request = {"type": "load", "file": file, "path": _folders(args.get("path", []))}
@@ -77,7 +77,7 @@ def launch(settings: EpisodeSettings, timeout: float) -> Channel:
         channel.close(0.0)
         problem, advice = sanitised_message(reply["problem"]), _advice(reply.get("missing"), python)
         raise InputError(f"Stack '{settings.stack}' cannot be loaded: {problem}. {advice}".strip())
-    return channel
+    return channel, bool(reply["is_2x"])
 
 
 def _python(given: Any) -> str:
@@ -114,7 +114,7 @@ class AgentStack:
         check_agent(settings)
         self.features: list[Floats | None] = []
         self._step_timeout, self._set_up_timeout = settings.stack_timeout, set_up_timeout(settings.stack_timeout)
-        self._channel: Channel = launch(settings, self._set_up_timeout)
+        self._channel, self.is_2x = launch(settings, self._set_up_timeout)
         atexit.register(self.close)
 
     @contextmanager
@@ -152,7 +152,7 @@ class AgentStack:
         if not self._channel.idle:
             self._channel.close(0.0)
             try:
-                self._channel = launch(settings, limit)
+                self._channel, self.is_2x = launch(settings, limit)
             except InputError as error:
                 raise StackError(str(error)) from None
         self._channel.forget_stderr()
@@ -167,12 +167,12 @@ class AgentStack:
         episode = {"route_id": route.id, "plan": global_plan(simulation.road_map, route), "seed": settings.seed}
         config = str(revealed(settings.stack_args.get("config", "")))
         built = self._ask("build", "setup()", limit, **episode, config=config)
-        self._attach(built["sensors"], built["is_2x"])
+        self._attach(built["sensors"])
 
-    def _attach(self, listed: Any, is_2x: bool) -> None:
+    def _attach(self, listed: Any) -> None:
         settings, limit = self._settings, self._set_up_timeout
         try:
-            sensors = read_sensors(listed, is_2x)
+            sensors = read_sensors(listed, self.is_2x)
         except InputError as error:
             raise InputError(f"Stack '{settings.stack}': {error}") from None
         for sensor in sensors:

@@ -27,7 +27,7 @@ def _find_ground(roads: Roads, actor: Record, body: Record) -> None:
         place = min(max(actor.s / lane.step, 0.0), lane.point_count - 1.001)
         point, ahead = roads.points[lane.first_point + int(place)], roads.points[lane.first_point + int(place) + 1]
         rise = ahead.z - point.z
-        body.ground = point.z + (place - int(place)) * rise
+        body.ground = point.z + (place - int(place)) * rise + body.kerb
         body.grade = rise / max(lane.step, 0.5) * (point.cos * actor.cos + point.sin * actor.sin)
 
 
@@ -49,7 +49,7 @@ def set_height(roads: Roads, actors: Table, bodies: Table, slot: int, z: float) 
 
 @kernel
 def _fall(body: Record, dt: float) -> None:
-    if body.lift < -OUT_OF_REACH or not body.physics:
+    if body.lift < -OUT_OF_REACH or not body.physics or body.dormant:
         return
     body.climb -= GRAVITY * dt * body.gravity
     body.lift += body.climb * dt
@@ -146,7 +146,9 @@ def settle(roads: Roads, world: World, bodies: Table, contacts: Table) -> int:
         actor, body = world.actors[slot], bodies[slot]
         if not actor.status:
             continue
-        if body.owned and not body.physics:
+        if body.dormant:
+            actor.x, actor.y = body.last_x, body.last_y
+        elif body.owned and not body.physics:
             actor.x, actor.y, actor.speed, actor.vx, actor.vy = body.last_x, body.last_y, 0.0, 0.0, 0.0
         elif body.owned and actor.kind < PEDESTRIAN:
             finish_turn(actor, body, clock.dt)
@@ -155,17 +157,17 @@ def settle(roads: Roads, world: World, bodies: Table, contacts: Table) -> int:
             _fall(body, clock.dt)
             _stand(actor, body)
         elif actor.kind == PEDESTRIAN:
-            body.ground = actor.z
+            body.ground = actor.z + body.kerb
         else:
             _find_ground(roads, actor, body)
     for slot in range(clock.slots_used):
         actor, body = world.actors[slot], bodies[slot]
-        if not (actor.status and body.owned and body.solid):
+        if not (actor.status and body.owned and body.solid) or body.dormant:
             continue
         for found in range(gather(world.near, actor.x, actor.y, actor.length + _SEARCH)):
             other_slot = world.near.found[found]
             other, other_body = world.actors[other_slot], bodies[other_slot]
-            if not other_body.solid or (other_body.owned and other_slot <= slot):
+            if not other_body.solid or other_body.dormant or (other_body.owned and other_slot <= slot):
                 continue
             if _on_one_level(actor, body.height, other, other_body.height):
                 touched, impulse_x, impulse_y = _separate(actor, body, other, other_body, clock.dt)

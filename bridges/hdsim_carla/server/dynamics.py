@@ -14,13 +14,15 @@ THROTTLE_POWER = 1.5  # half throttle gives about a third of the force
 CLUTCH_SPEED = 4.0  # m/s, below which the engine brakes less
 UNDERSTEER_SPEED = 22.0  # m/s, at which a steering angle gives half the curvature
 TRACK_SHARE = 0.85  # track width as a share of the vehicle's width
-REVERSE_FADE = 0.3  # share of `fade_speed` in reverse gear
+REVERSE_SPEED = 0.3  # share of first gear's speeds in reverse
+GEARBOX_LATENCY = 2.0  # s after a spawn, before which the automatic gearbox does not leave neutral
 ACKERMANN_SECONDS = 0.3  # in which a wanted speed is approached
 WALKER_ACCEL = 20.0  # m/s²
 JUMP_SPEED = 4.2  # m/s
 AIRBORNE = 0.6  # m, above which wheels have no grip
 
 STEERING_KNOTS, KNOT_SPEED = 16, 10.0 / 3.6  # the steering curve is held at every 10 km/h
+TORQUE_KNOTS, MAX_GEARS = 25, 20  # the torque curve is held at even steps from rest to `max_rpm`
 PEDALS, ACKERMANN = range(2)
 
 BODY = record(
@@ -29,19 +31,28 @@ BODY = record(
     ("height", "f8"),
     ("lift", "f8"),  # m from the ground up to the feet
     ("ground", "f8"),
+    ("kerb", "f8"),  # m by which a sidewalk raises a walker's ground
     ("grade", "f8"),  # rise per metre ahead
     ("climb", "f8"),  # m/s at which `lift` grows
     ("pitch", "f8"),  # degrees, as a client placed it; they hold while it has no physics
     ("roll", "f8"),
     ("mass", "f8"),
-    ("pull", "f8"),  # m/s² from rest at full throttle
-    ("fade_speed", "f8"),  # m/s at which half of that is left
-    ("engine_braking", "f8"),  # m/s²
+    ("torque", "f8", (TORQUE_KNOTS,)),  # N m for each kg
+    ("peak_torque", "f8"),
+    ("max_revs", "f8"),  # rad/s
+    ("gearing", "f8", (MAX_GEARS,)),  # rad of the engine for each metre
+    ("up_speeds", "f8", (MAX_GEARS,)),  # m/s at which the automatic gearbox leaves each gear
+    ("switch_time", "f8"),  # s from neutral into gear
+    ("gearbox_age", "f8"),  # s
+    ("switching", "f8"),  # s since it set out from neutral
+    ("engine_scale", "f8"),
+    ("engine_braking", "f8"),  # as a share of the pull
     ("braking", "f8"),  # m/s² at full brake
     ("hand_braking", "f8"),
     ("rolling", "f8"),  # m/s²
     ("drag", "f8"),  # 1/m
-    ("cornering", "f8"),  # m/s², the most that its tyres give
+    ("traction", "f8"),  # m/s², the most that its tyres give along its way
+    ("cornering", "f8"),  # and across it
     ("lock", "f8"),  # rad at the inner front wheel
     ("steering", "f8", (STEERING_KNOTS,)),
     ("cruise", "f8"),  # m/s that it is held at, or NaN
@@ -56,9 +67,12 @@ BODY = record(
     ("id", "u4"),  # the id that clients know it by
     ("actor", "i4"),  # the engine's id; 0 in an empty slot
     ("row", "i4"),  # its row in the last frame's snapshot
+    ("gear", "i4"),  # 0 is neutral, and -1 reverse
+    ("gear_count", "i4"),
     ("light_flags", "u4"),  # CARLA's VehicleLightState
     ("owned", "?"),  # clients move it, and not one of hdsim's drivers
     ("physics", "?"),
+    ("dormant", "?"),  # far from every hero on a large map: it keeps its place and its velocity
     ("gravity", "?"),
     ("solid", "?"),
     ("sticky", "?"),  # a control holds until the next
@@ -90,16 +104,56 @@ def within(value: float, low: float, high: float) -> float:
     return 0.0 if math.isnan(value) else clamp(value, low, high)
 
 
+def into_neutral(body: Record) -> None:
+    """Start the gearbox anew, as CARLA does whenever it makes a vehicle's physics."""
+    body.gear, body.gearbox_age, body.switching = 0, 0.0, 0.0
+
+
 @kernel
-def _fade(body: Record, speed: float) -> float:
-    return 1.0 / (1.0 + (speed / body.fade_speed) ** 2)
+def _shift(body: Record, control: Record, reverse: bool, throttle: float, speed: float, dt: float) -> None:
+    body.gearbox_age += dt
+    if control.manual:
+        body.gear, body.switching = min(max(control.gear, -1), body.gear_count), 0.0
+    elif reverse:
+        body.gear = -1
+    elif body.gear == 0 and body.switching <= body.switch_time:
+        if body.switching > 0.0 or (throttle > 0.0 and body.gearbox_age > GEARBOX_LATENCY):
+            body.switching += dt
+    else:
+        body.gear = 1
+        while body.gear < body.gear_count and speed > body.up_speeds[body.gear - 1]:
+            body.gear += 1
+
+
+@kernel
+def _revs(body: Record, speed: float) -> float:
+    """The engine's speed as a share of its highest."""
+    return speed * body.gearing[max(body.gear, 1) - 1] / body.max_revs
+
+
+@kernel
+def _pull(body: Record, speed: float) -> float:
+    """m/s² at full throttle in the present gear."""
+    place = _revs(body, speed) * (TORQUE_KNOTS - 1)
+    if body.gear == 0 or place >= TORQUE_KNOTS - 1:
+        return 0.0
+    knot = int(place)
+    torque = body.torque[knot] + (place - knot) * (body.torque[knot + 1] - body.torque[knot])
+    return torque * body.gearing[max(body.gear, 1) - 1]
+
+
+@kernel
+def _drag_on_wheels(body: Record, speed: float, throttle: float) -> float:
+    """m/s² lost to the engine and the tyres. An engine that is driven past its highest speed brakes hard."""
+    if body.gear > 0 and _revs(body, speed) > 1.0:
+        return body.peak_torque * body.gearing[body.gear - 1] + body.rolling
+    return (1.0 - throttle) * body.engine_braking * min(speed / CLUTCH_SPEED, 1.0) * _pull(body, speed) + body.rolling
 
 
 @kernel
 def _coasting(body: Record, speed: float, throttle: float) -> float:
     """m/s² lost to the engine, the tyres and the air."""
-    engine = (1.0 - throttle) * body.engine_braking * min(speed / CLUTCH_SPEED, 1.0) * _fade(body, speed)
-    return engine + body.rolling + body.drag * speed * speed
+    return _drag_on_wheels(body, speed, throttle) + body.drag * speed * speed
 
 
 @kernel
@@ -110,7 +164,7 @@ def pedals_for(body: Record, speed: float, accel: float) -> tuple[float, float]:
     low, high = 0.0, 1.0
     for _ in range(8):
         middle = 0.5 * (low + high)
-        if middle**THROTTLE_POWER * body.pull * _fade(body, speed) - _coasting(body, speed, middle) < accel:
+        if middle**THROTTLE_POWER * body.engine_scale * _pull(body, speed) - _coasting(body, speed, middle) < accel:
             low = middle
         else:
             high = middle
@@ -142,7 +196,7 @@ def inner_angle(actor: Record) -> float:
 
 
 @kernel
-def _drive(actor: Record, body: Record, control: Record) -> None:
+def _drive(actor: Record, body: Record, control: Record, dt: float) -> None:
     command, speed = actor.command, abs(actor.speed)
     if control.mode == ACKERMANN:
         command.reverse, wheel = control.speed < 0.0, clamp(control.steer, -body.lock, body.lock)
@@ -153,14 +207,18 @@ def _drive(actor: Record, body: Record, control: Record) -> None:
     else:
         command.reverse = control.gear < 0 if control.manual else control.reverse
         throttle, brake = within(control.throttle, 0.0, 1.0), within(control.brake, 0.0, 1.0)
-        throttle = 0.0 if control.manual and control.gear == 0 else throttle
         wheel = within(control.steer, -1.0, 1.0) * lock_at(body, speed)
+    _shift(body, control, command.reverse, throttle, speed, dt)
     command.steer = -_axle_angle(actor, wheel)
+    if body.cornering < GRAVITY:  # less than the engine's own tyres give
+        most = math.atan2(body.cornering * actor.vehicle.wheelbase, speed * speed)
+        command.steer = clamp(command.steer, -most, most)
     gear = -1.0 if command.reverse else 1.0
     direction = math.copysign(1.0, actor.speed) if speed else gear
-    push = throttle**THROTTLE_POWER * body.pull * _fade(body, speed / REVERSE_FADE if command.reverse else speed)
-    resistance = _coasting(body, speed, throttle) + brake * body.braking + control.hand_brake * body.hand_braking
-    command.accel = gear * direction * push - resistance - direction * GRAVITY * body.grade
+    push = throttle**THROTTLE_POWER * body.engine_scale * _pull(body, speed / REVERSE_SPEED if gear < 0.0 else speed)
+    resistance = _drag_on_wheels(body, speed, throttle) + brake * body.braking + control.hand_brake * body.hand_braking
+    by_tyres = clamp(gear * direction * push - resistance, -body.traction, body.traction)
+    command.accel = by_tyres - body.drag * speed * speed - direction * GRAVITY * body.grade
     if body.lift > AIRBORNE:
         command.accel = command.steer = 0.0
     if not math.isnan(body.cruise):
@@ -205,10 +263,12 @@ def apply_controls(world: World, bodies: Table, controls: Table) -> None:
         if body.owned and actor.kind != OBSTACLE:
             left, right = (body.light_flags & LEFT_BLINKER) != 0, (body.light_flags & RIGHT_BLINKER) != 0
             actor.command.indicator = int(left) - int(right)
-            if not body.physics:
+            if body.dormant:
+                actor.steer = actor.command.steer = actor.command.accel = 0.0
+            elif not body.physics:
                 actor.speed = actor.vx = actor.vy = actor.command.accel = 0.0
             elif actor.kind == PEDESTRIAN:
                 _walk(actor, body, controls[slot], world.clock[0].dt)
             else:
-                _drive(actor, body, controls[slot])
+                _drive(actor, body, controls[slot], world.clock[0].dt)
         body.last_x, body.last_y, body.last_vx, body.last_vy = actor.x, actor.y, actor.vx, actor.vy

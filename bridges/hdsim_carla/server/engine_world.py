@@ -13,10 +13,12 @@ from hdsim.engine.state import ACTIVE, ACTOR, VEHICLE_FIELDS
 from hdsim.jit import Record, Table, table
 from hdsim.roads.locate import point_number
 from hdsim.roads.road_map import RoadMap
+from hdsim_carla.level import KERB_HEIGHT, is_generated
 from hdsim_carla.server.blueprints import ActorModel
 from hdsim_carla.server.contacts import CONTACT, GHOST_HEIGHT, is_taken, set_height, settle
-from hdsim_carla.server.dynamics import BODY, CONTROL, apply_controls
+from hdsim_carla.server.dynamics import BODY, CONTROL, apply_controls, into_neutral
 from hdsim_carla.server.protocol import Refusal, Transform, Vector
+from hdsim_carla.server.sidewalks import sidewalks_of
 from hdsim_sim.hooks import play
 from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.running import populate, traffic_hooks
@@ -30,6 +32,7 @@ from hdsim_sim.written_styles.style_set import StyleSet
 
 MAX_BODIES = 1000  # the most bodies that clients may spawn
 _FIRST_ID = (FIRST_PARKED_ID + FIRST_PEDESTRIAN_ID) // 2  # in a range of ids that no spawner uses
+GROUND_CLEARANCE = 0.15  # m by which the end of a vehicle's box may be in a slope as it spawns
 
 # The engine's limits are set wide, so that the forces of `dynamics` decide. Only the steering's rate binds.
 _LIMITS = {"max_speed": 100.0, "max_accel": 30.0, "max_brake": 30.0, "max_steer": 1.5, "max_steer_rate": 3.0}
@@ -44,6 +47,7 @@ class EngineWorld:
         self._hooks = traffic_hooks(self.simulation, style_set, LlmSession(settings), None)
         self.roads, self.world, self.actors = road_map.roads, self.simulation.world, self.simulation.world.actors
         self.bodies, self.controls = table(len(self.actors), BODY), table(len(self.actors), CONTROL)
+        self.sidewalks, self._is_generated = sidewalks_of(road_map), is_generated(road_map.name)
         self._delayed = deque(self.controls.copy() for _ in range(control_delay))
         self._acting = self.controls  # the controls that have reached the actuators
         self._contacts = table(4 * MAX_BODIES, CONTACT)
@@ -64,7 +68,23 @@ class EngineWorld:
 
     def settle(self) -> Table:
         """Resolve the step's contacts, and return their CONTACT rows. Call it after handling `changed_slots`."""
+        actors = self.actors[: self._slots_used[0]]
+        if len(walkers := np.flatnonzero((actors["kind"] == PEDESTRIAN) & (actors["status"] > 0))):
+            self._find_kerbs(walkers)
         return self._contacts[: settle(self.roads, self.world, self.bodies, self._contacts)]
+
+    def _find_kerbs(self, walkers: Table) -> None:
+        x, y, z = (self.actors[axis][walkers] for axis in "xyz")
+        self.bodies["kerb"][walkers] = KERB_HEIGHT * np.isfinite(self.sidewalks.tops(x + 1j * y, z))
+
+    def put_to_sleep(self, around: Table, distance: float) -> None:
+        """Make clients' actors dormant if they are over `distance` from all of `around` (x + iy), and wake the rest."""
+        slots = np.flatnonzero(self.bodies["owned"] & (self.actors["status"] > 0))
+        places = self.actors["x"][slots] + 1j * self.actors["y"][slots]
+        far = (np.abs(places[:, None] - around) > distance).all(axis=1)
+        for slot in slots[self.bodies["dormant"][slots] & ~far].tolist():
+            into_neutral(self.bodies[slot])
+        self.bodies["dormant"][slots] = far
 
     def changed_slots(self) -> list[int]:
         """The slots in which one of hdsim's own actors has come or gone."""
@@ -103,6 +123,7 @@ class EngineWorld:
         body.centre, body.height, body.mass = model.centre, actor.height, model.mass
         body.origin_height = 0.5 * actor.height * (actor.kind == PEDESTRIAN)
         body.physics = body.gravity = body.solid = body.sticky = True
+        body.gear = 1
         body.ground, body.cruise, body.spin = actor.z, math.nan, math.nan
         body.last_x, body.last_y, body.shown_vx, body.shown_vy = actor.x, actor.y, actor.vx, -actor.vy
 
@@ -114,15 +135,28 @@ class EngineWorld:
         box = table(1, ACTOR)
         box["x"], box["y"], box["z"], box["cos"], box["sin"] = *pose[:3], math.cos(pose.heading), math.sin(pose.heading)
         box["length"], box["width"], box["height"] = model.length, model.width, model.height
-        if is_taken(self.world, self.bodies, box) and model.kind != "obstacle":
+        taken = is_taken(self.world, self.bodies, box) or self._is_in_the_ground(model, pose, transform[1][0])
+        if taken and model.kind != "obstacle":
             raise Refusal("Spawn failed because of collision at spawn position")
         shape = Body(model.kind, model.length, model.width, model.height, model.wheelbase, **_LIMITS)
         slot = self.simulation.backend.spawn(next(self._ids), shape, pose, drives_on=True)
         self.init_body(slot, model, carla_id)
         self.bodies[slot].owned, self.bodies[slot].physics = True, model.kind != "obstacle"
+        into_neutral(self.bodies[slot])
         self._spawned.add(slot)
         self.place(slot, transform)
         return slot
+
+    def _is_in_the_ground(self, model: ActorModel, pose: Pose, pitch: float) -> bool:
+        """Whether a walker is in a generated world's sidewalk, or one end of a vehicle is in a slope."""
+        if model.kind == "pedestrian":
+            (top,) = self.sidewalks.tops(np.array([complex(pose.x, pose.y)]), pose.z)
+            return self._is_generated and bool(pose.z + 1e-4 < top < pose.z + model.height)
+        probe, body = table(1, ACTOR), table(1, BODY)
+        probe[["x", "y", "z", "cos", "sin", "lane"]] = *pose[:3], math.cos(pose.heading), math.sin(pose.heading), -1
+        set_height(self.roads, probe, body, 0, pose.z)
+        dip = 0.5 * model.length * abs(body[0].grade - math.sin(math.radians(pitch))) * bool(body[0].grade)
+        return bool(-1e-3 < body[0].lift < dip - GROUND_CLEARANCE)
 
     def remove(self, slot: int) -> None:
         """Destroy an actor. If it was part of hdsim's own traffic, a spawner replaces it elsewhere."""
@@ -154,6 +188,8 @@ class EngineWorld:
         speed = actor.vx * math.cos(pose.heading) + actor.vy * math.sin(pose.heading)
         self.simulation.backend.set_pose(actor.id, pose._replace(speed=speed))
         body.pitch, _, body.roll = transform[1]
+        if actor.kind == PEDESTRIAN:
+            self._find_kerbs(np.array([slot]))
         set_height(self.roads, self.actors, self.bodies, slot, pose.z)
 
     def move(self, slot: int, location: Vector) -> None:

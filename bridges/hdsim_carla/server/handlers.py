@@ -7,11 +7,12 @@ from pydantic import Field
 
 from hdsim.jit import Record
 from hdsim_carla.server.blueprints import definitions
-from hdsim_carla.server.dynamics import ACKERMANN, PEDALS, TRACK_SHARE, inner_angle
+from hdsim_carla.server.dynamics import ACKERMANN, PEDALS, TRACK_SHARE, inner_angle, into_neutral
 from hdsim_carla.server.engine_world import limited_speed
 from hdsim_carla.server.level_objects import spawn_points
 from hdsim_carla.server.lights import Group
-from hdsim_carla.server.physics import with_wheels_placed
+from hdsim_carla.server.network import warn_once
+from hdsim_carla.server.physics import idle_changes, with_wheels_placed
 from hdsim_carla.server.protocol import (
     VERSION,
     Amount,
@@ -87,8 +88,9 @@ class EpisodeHandlers(Handlers):
 
     def load_new_episode(self, name: Text, reset_settings: bool, layers: int) -> None:
         self.server.load(self.server.maps.load(name) if name else self.world.road_map)
-        if reset_settings:
-            self.server.settings = WorldSettings()
+        usual = WorldSettings()
+        kept = usual if reset_settings else self.server.settings
+        self.server.settings = kept._replace(tile_distance=usual.tile_distance, active_distance=usual.active_distance)
 
     def get_actor_definitions(self) -> Any:
         return definitions()
@@ -212,6 +214,7 @@ class ActorHandlers(Handlers):
         if slot is not None and enabled != self.engine.bodies[slot].physics:
             body = self.engine.own(slot)
             body.physics, body.climb = enabled, 0.0
+            into_neutral(body)
 
     def set_actor_enable_gravity(self, actor: Id, enabled: bool) -> None:
         self._owned(actor).gravity = enabled
@@ -245,8 +248,13 @@ class ActorHandlers(Handlers):
         return with_wheels_placed(physics, row, float(row.z))
 
     def apply_physics_control(self, actor: Id, physics: Physics) -> None:
-        self._slot(actor, "vehicle")
-        self.world.tune(self.world.actors[actor], physics)
+        body, vehicle = self.engine.bodies[self._slot(actor, "vehicle")], self.world.actors[actor]
+        assert vehicle.physics is not None
+        if idle := idle_changes(vehicle.physics, physics):
+            warn_once(f"apply_physics_control: these have no effect on hdsim's server: {', '.join(idle)}.")
+        self.world.tune(vehicle, physics)
+        if body.owned:
+            into_neutral(body)
 
     def get_wheel_steer_angle(self, actor: Id, wheel: Annotated[int, Field(ge=0, le=3)]) -> float:
         row = self.engine.actors[self._slot(actor, "vehicle")]
@@ -269,26 +277,26 @@ class ActorHandlers(Handlers):
 
 
 class TrafficLightHandlers(Handlers):
-    def _signal(self, light: int) -> int:
+    def _head(self, light: int) -> int:
         actor = self.world.find(light)
-        if actor.signal is None:
+        if actor.head is None:
             raise Refusal(f"actor {light} is '{actor.type}', and not a traffic light")
-        return actor.signal
+        return actor.head
 
     def _group(self, light: int) -> Group:
-        return self.world.lights.groups[self._signal(light)]
+        return self.world.lights.groups[self._head(light)]
 
     def set_traffic_light_state(self, light: Id, state: Annotated[int, Field(ge=0, le=4)]) -> None:
-        self.world.lights.show(self._signal(light), state)
+        self.world.lights.show(self._head(light), state)
 
     def set_traffic_light_green_time(self, light: Id, seconds: Amount) -> None:
-        self.world.lights.set_time(self._signal(light), "green", seconds)
+        self.world.lights.set_time(self._head(light), "green", seconds)
 
     def set_traffic_light_yellow_time(self, light: Id, seconds: Amount) -> None:
-        self.world.lights.set_time(self._signal(light), "yellow", seconds)
+        self.world.lights.set_time(self._head(light), "yellow", seconds)
 
     def set_traffic_light_red_time(self, light: Id, seconds: Amount) -> None:
-        self.world.lights.set_time(self._signal(light), "red", seconds)
+        self.world.lights.set_time(self._head(light), "red", seconds)
 
     def freeze_traffic_light(self, light: Id, frozen: bool) -> None:
         self.world.lights.freeze(self._group(light), frozen)
@@ -305,4 +313,4 @@ class TrafficLightHandlers(Handlers):
             self.world.lights.reset(group)
 
     def get_group_traffic_lights(self, light: Id) -> list[int]:
-        return self.world.lights.states["id"][self._group(light).signals].tolist()
+        return self.world.lights.states["id"][self._group(light).heads].tolist()

@@ -73,7 +73,7 @@ class Physics(NamedTuple):
     switch_time: Number
     clutch: Number
     final_ratio: Amount
-    gears: tuple[Vector, ...]
+    gears: tuple[Vector, ...]  # ratio, and the shares of `max_rpm` at which to shift down and up
     mass: Annotated[float, Field(ge=1.0, le=1e6)]  # kg
     drag: Amount
     centre_of_mass: Vector

@@ -75,8 +75,8 @@ class Sensor:
         elif self.actor.type == COLLISION and parent:
             for one, two, x, y in contacts:
                 other, sign = (two, 1.0) if one == parent.id else (one, -1.0)
-                if parent.id in (one, two) and other in actors:
-                    yield COLLISION_DATA, (parent.on_the_wire(), actors[other].on_the_wire(), (sign * x, sign * y, 0.0))
+                if parent.id in (one, two) and (struck := actors.get(other) if other else self._world.kerb):
+                    yield COLLISION_DATA, (parent.on_the_wire(), struck.on_the_wire(), (sign * x, sign * y, 0.0))
 
     def _is_due(self, seconds: float) -> bool:
         self._waited += seconds

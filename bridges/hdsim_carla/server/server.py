@@ -13,9 +13,11 @@ from hdsim.roads.builtin import BUILTIN_NAMES, is_builtin
 from hdsim.roads.load import load_map, map_from_text
 from hdsim.roads.road_map import RoadMap
 from hdsim.routes.select import map_of, maps_in
+from hdsim_carla.level import SENT_MAP, file_id
 from hdsim_carla.server.blueprints import COLLISION, GNSS, IMU, describe
 from hdsim_carla.server.dynamics import GRAVITY
 from hdsim_carla.server.engine_world import EngineWorld
+from hdsim_carla.server.level_objects import light_heads
 from hdsim_carla.server.network import Network
 from hdsim_carla.server.physics import Detuning
 from hdsim_carla.server.protocol import EPISODE_STATE, Description, Refusal, Transform, WorldSettings, stream_message
@@ -26,8 +28,6 @@ from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 from hdsim_sim.written_styles.style_set import gather_styles
-
-SENT_MAP = "OpenDriveMap"  # what a client loads after it has sent OpenDRIVE
 
 FREE_STEP = 0.05  # s, when the settings fix none
 CLEAR_NOON = (5.0, 0.0, 0.0, 10.0, -1.0, 45.0, 2.0, 0.75, 0.1, 0.0, 1.0, 0.03, 0.0331, 0.0)
@@ -87,8 +87,13 @@ class Server:
         check_sidewalks(road_map, self._traffic)
         check_parking(road_map, self._traffic, False)
         check_vehicle_capacity(road_map, self._traffic)
-        engine = EngineWorld(road_map, self._traffic, self._style_set, self._detuning.control_delay)
-        world = ServerWorld(road_map, engine, self._detuning, self._ids)
+        signals = self._traffic.signals
+        heads = light_heads(road_map, from_file=signals != "none")
+        working = {head.id for head in heads if head.junction is not None}
+        unlit = tuple(name for name in road_map.signal_ids if file_id(name) not in working)
+        as_driven = map_from_text(road_map.opendrive, road_map.name, signals, unlit) if unlit else road_map
+        engine = EngineWorld(as_driven, self._traffic, self._style_set, self._detuning.control_delay)
+        world = ServerWorld(road_map, heads, engine, self._detuning, self._ids)
         if self.frame:
             world.departed += self.world.actors.values()
         self.world: ServerWorld = world
@@ -126,7 +131,10 @@ class Server:
                 self.network.close_stream(sensor.stream)
 
     def tick(self) -> int:
+        self.world.stream_tiles(self.settings)
         contacts = self.world.tick(self.step)
+        sensors = (sensor.actor for sensor in self._sensors.values())
+        contacts += self.world.kerb_strikes({each.parent for each in sensors if each.type == COLLISION and each.parent})
         self.seconds += self.step
         self._publish(contacts)
         return self.frame

@@ -36,7 +36,7 @@ def _state(*fields: tuple[str, str]) -> np.dtype[np.void]:
     return np.dtype((np.record, {"names": names, "formats": formats, "itemsize": STATE_BYTES}))
 
 
-ALIVE = 1
+ALIVE, DORMANT = 1, 2
 VEHICLE_STATE = _state(
     *((name, "<f4") for name in ("throttle", "steer", "brake")),
     *((name, "?") for name in ("hand_brake", "reverse", "manual")),
@@ -55,12 +55,13 @@ LIGHT_STATE = _state(
     ("frozen", "?"),
     ("state", "u1"),
 )
+LIGHT_DATA = LIGHT_STATE.fields["signal_id"][1]  # type: ignore[index]  # the byte at which a light's own fields begin
 SHOWS_RED, SHOWS_YELLOW, SHOWS_GREEN = range(3)  # CARLA's numbers; 3 is off and 4 unknown
 
 
 @kernel
 def _write_motion(actor: Record, body: Record, state: Record, seconds: float) -> None:
-    state.id, state.status = body.id, ALIVE
+    state.id, state.status = body.id, DORMANT if body.dormant else ALIVE
     state.x, state.y = actor.x - body.centre * actor.cos, body.centre * actor.sin - actor.y
     state.z = body.ground + body.lift + body.origin_height
     state.pitch, state.yaw, state.roll = body.pitch, -math.degrees(actor.heading), body.roll
@@ -136,8 +137,7 @@ def write_states(
             if body.owned and control.mode != ACKERMANN:
                 state.throttle, state.steer, state.brake = control.throttle, control.steer, control.brake
                 state.hand_brake, state.reverse, state.manual = control.hand_brake, control.reverse, control.manual
-                in_gear = int(actor.speed != 0.0 or control.throttle > 0.0)
-                state.gear = control.gear if control.manual else -1 if control.reverse else in_gear
+                state.gear = body.gear
             else:
                 _write_driver(actor, body, state)
             _write_road(roads, actor, ahead, lights, state)

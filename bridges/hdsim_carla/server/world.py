@@ -1,6 +1,7 @@
 """The server's world for one CARLA episode: its registry of actors, its ticks and its snapshots."""
 
 import math
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,20 +12,33 @@ import numpy as np
 from hdsim.engine.kinds import KIND_NAMES
 from hdsim.jit import Floats, Table, table
 from hdsim.roads.road_map import RoadMap
+from hdsim_carla.level import UNTAGGED, is_generated
 from hdsim_carla.server.blueprints import BLUEPRINTS, MODELS, UNSERVED, describe, most_like, semantic_tags
+from hdsim_carla.server.dynamics import AIRBORNE
 from hdsim_carla.server.engine_world import EngineWorld
-from hdsim_carla.server.level_objects import Pole, light_poles, lights_ahead, sign_poles
+from hdsim_carla.server.level_objects import Head, Pole, lights_ahead, sign_poles, speed_poles
 from hdsim_carla.server.lights import LightController
 from hdsim_carla.server.physics import Detuning, tune, usual_physics
-from hdsim_carla.server.protocol import Description, Physics, Refusal, Transform, Vector
-from hdsim_carla.server.snapshot import ALIVE, LIGHT_STATE, STATE_BYTES, VEHICLE_STATE, WALKER_STATE, write_states
+from hdsim_carla.server.protocol import Description, Physics, Refusal, Transform, Vector, WorldSettings
+from hdsim_carla.server.snapshot import (
+    ALIVE,
+    LIGHT_DATA,
+    LIGHT_STATE,
+    STATE_BYTES,
+    VEHICLE_STATE,
+    WALKER_STATE,
+    write_states,
+)
 
 NOTHING = (0.0, 0.0, 0.0)
 ORIGIN = (NOTHING, NOTHING)
 _STILL = struct.Struct(f"<IB6f{STATE_BYTES - 29}x")
+_HERO = re.compile("hero|ego_vehicle")  # in a role name
 
 LONGEST_STEP = 0.1  # s; a longer tick is split
 MAX_MARKERS = 2000
+LARGE_MAPS = ("Town11", "Town12", "Town13")  # the levels that CARLA streams in tiles
+KERB_JOLT = 0.02  # share of a vehicle's momentum that is reported as a kerb's impulse
 OWN_ROLE = "background"  # of hdsim's actors, as the Leaderboard names its traffic
 
 Contact = tuple[int, int, float, float]  # two ids, and the impulse on the first in CARLA's x and y
@@ -40,7 +54,7 @@ class Actor:
     transform: Transform = ORIGIN  # for an actor without a body, as of the last frame
     parent: "Actor | None" = None
     mount: Transform = ORIGIN  # in the parent's frame
-    signal: int | None = None  # of a traffic light
+    head: int | None = None  # of a traffic light
     physics: Physics | None = None  # of a vehicle
     token: bytes = b""  # of a sensor's stream
     fixed: bool = False  # part of the map, or the spectator: it cannot be destroyed
@@ -90,29 +104,35 @@ def mounted(parent: Transform, mount: Transform) -> Transform:
 
 
 class ServerWorld:
-    def __init__(self, road_map: RoadMap, engine: EngineWorld, detuning: Detuning, ids: Iterator[int]) -> None:
+    def __init__(
+        self, road_map: RoadMap, heads: list[Head], engine: EngineWorld, detuning: Detuning, ids: Iterator[int]
+    ) -> None:
         self.road_map, self.engine, self._detuning, self._ids = road_map, engine, detuning, ids
         self.actors: dict[int, Actor] = {}
         self.departed: list[Actor] = []  # actors that have gone, until the server takes them
         self._markers: dict[int, Actor] = {}  # actors with no body that can move: parents come before their children
         self._buffer = np.zeros(len(engine.actors) * STATE_BYTES, np.uint8)
         self.states, self._walker_states = self._buffer.view(VEHICLE_STATE), self._buffer.view(WALKER_STATE)
-        self._ahead = lights_ahead(engine.roads)
+        self._ahead = lights_ahead(road_map, heads)
+        self.kerb = Actor(0, describe(UNTAGGED if is_generated(road_map.name) else "static.sidewalk"))
+        self._on_kerbs: set[int] = set()
+        self._groupless = [number for number, head in enumerate(heads) if head.junction is None]
         self.spectator = self._add(Actor(next(ids), describe("spectator"), fixed=True))
         self._markers[self.spectator.id] = self.spectator
-        lights = [self._add_pole("traffic.traffic_light", pole, n) for n, pole in enumerate(light_poles(engine.roads))]
+        lights = [self._add_pole("traffic.traffic_light", head.pole, n) for n, head in enumerate(heads)]
         self._light_bytes = np.frombuffer(b"".join(light.still_state() for light in lights), np.uint8).copy()
         light_states = self._light_bytes.view(LIGHT_STATE) if lights else table(0, LIGHT_STATE)
-        self.lights = LightController(road_map, engine.world, light_states)
-        self._signs = b"".join(self._add_pole(name, pole).still_state() for name, pole in sign_poles(engine.roads))
+        self.lights = LightController(heads, engine.simulation.road_map.signal_ids, engine.world, light_states)
+        signs = [*sign_poles(road_map.roads), *speed_poles(road_map)]
+        self._signs = b"".join(self._add_pole(name, pole).still_state() for name, pole in signs)
         self._sync_traffic()
 
     def _add(self, actor: Actor) -> Actor:
         self.actors[actor.id] = actor
         return actor
 
-    def _add_pole(self, name: str, pole: Pole, signal: int | None = None) -> Actor:
-        actor = Actor(next(self._ids), describe(name), pole.centre, pole.extent, signal=signal, fixed=True)
+    def _add_pole(self, name: str, pole: Pole, head: int | None = None) -> Actor:
+        actor = Actor(next(self._ids), describe(name), pole.centre, pole.extent, head=head, fixed=True)
         actor.transform = pole.transform
         return self._add(actor)
 
@@ -126,8 +146,8 @@ class ServerWorld:
         return self._add(actor)
 
     def tune(self, actor: Actor, physics: Physics) -> None:
-        actor.physics = physics
         tune(self.engine.bodies[actor.slot], physics, 2.0 * actor.extent[1], self._detuning)
+        actor.physics = physics
 
     def _sync_traffic(self) -> None:
         engine = self.engine
@@ -202,6 +222,28 @@ class ServerWorld:
                 contacts.append((int(ids[row.slot]), int(ids[row.other]), float(row.impulse_x), float(-row.impulse_y)))
         return contacts
 
+    def stream_tiles(self, settings: WorldSettings) -> None:
+        """On a large map, only what is near a hero is simulated. Without a hero, the spectator may count as one."""
+        if self.road_map.name not in LARGE_MAPS:
+            return
+        bodies = (actor for actor in self.actors.values() if actor.slot is not None)
+        rows = (self.engine.actors[each.slot] for each in bodies if _HERO.search(each.attribute("role_name")))
+        around, (x, y, _) = [complex(row.x, row.y) for row in rows], self.spectator.transform[0]
+        around = around or [complex(x, -y)] * settings.spectator_as_ego
+        self.engine.put_to_sleep(np.array(around, complex), settings.active_distance)
+
+    def kerb_strikes(self, vehicles: set[Actor]) -> list[Contact]:
+        """A contact for each of these that has just mounted a sidewalk. It does not slow the vehicle."""
+        strikes, before, self._on_kerbs = [], self._on_kerbs, set()
+        for vehicle in (each for each in vehicles if each.physics and each.id in self.actors):
+            row, body = self.engine.actors[vehicle.slot], self.engine.bodies[vehicle.slot]
+            if body.lift < AIRBORNE and self.engine.sidewalks.under_a_wheel(row):
+                self._on_kerbs.add(vehicle.id)
+                if vehicle.id not in before:
+                    jolt = KERB_JOLT * float(body.mass)
+                    strikes.append((vehicle.id, self.kerb.id, -jolt * float(row.vx), jolt * float(row.vy)))
+        return strikes
+
     def state_of(self, actor: Actor) -> Table:
         """The VEHICLE_STATE of an actor with a body, in the last frame."""
         return self.states[self.engine.bodies["row"][actor.slot]]
@@ -218,7 +260,9 @@ class ServerWorld:
             elif actor.parent:
                 actor.transform = mounted(self._transform_of(actor.parent), actor.mount)
         markers = (actor.still_state() for actor in self._markers.values())
-        return b"".join((self._buffer[: rows * STATE_BYTES].data, self._light_bytes.data, self._signs, *markers))
+        lights = self._light_bytes.reshape(-1, STATE_BYTES).copy()
+        lights[self._groupless, LIGHT_DATA:] = 0  # CARLA says nothing of these, which reads as red and with no id
+        return b"".join((self._buffer[: rows * STATE_BYTES].data, lights.tobytes(), self._signs, *markers))
 
     def _transform_of(self, actor: Actor) -> Transform:
         if actor.slot is None:

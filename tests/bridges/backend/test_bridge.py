@@ -5,19 +5,25 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from pytest import approx
 
+from hdsim.roads.tables import LIGHT, YIELD_SIGN
 from hdsim_sim.perceived import replay_perception
 from hdsim_sim.replay import replay
 from hdsim_sim.saved_episode import SavedEpisode
+from support import carla_maps
 from support.carla import run_client, serving
+from support.opendrive import row as lane_row
 
 CLIENTS = Path(__file__).parent / "clients"
 WEAK = ("--engine-scale", 0.7, "--brake-scale", 0.7, "--drag-scale", 1.3, "--control-delay", 1)
 
 
 @pytest.fixture(scope="module")
-def server():
-    with serving("--map", "roundabout") as running:
+def server(folder):
+    (folder / "Town12.xodr").write_text(carla_maps.street(900))
+    (folder / "level.xodr").write_text(carla_maps.street(300))
+    with serving("--map", folder) as running:
         yield running
 
 
@@ -54,7 +60,7 @@ def test_basic_scores_95_or_more_in_normal_traffic(found):
 def test_each_traits_measure_is_within_15_percent_of_the_embedded_one(found):
     assert len({row["trait"] for row in found["traits"]}) == 5
     for row in found["traits"]:
-        assert row["carla"] == pytest.approx(row["embedded"], rel=0.15), row
+        assert row["carla"] == approx(row["embedded"], rel=0.15), row
 
 
 def test_an_episode_replays_from_its_readings_without_a_server(found, folder):
@@ -82,8 +88,69 @@ def test_other_programs_actors_come_and_go_as_events(found, folder):
 def test_a_failure_of_the_embedded_engine_recurs_and_is_judged_alike_but_marked(found, name, verdict):
     [here], [there] = found[f"{name}-embedded"], found[f"{name}-carla"]
     assert (there["type"], there["verdict"]) == (here["type"], here["verdict"]) and here["verdict"] == verdict
-    assert there["t"] == pytest.approx(here["t"], abs=0.3)
-    assert there["closing_speed"] == pytest.approx(here["closing_speed"], abs=1.0)
+    assert there["t"] == approx(here["t"], abs=0.3)
+    assert there["closing_speed"] == approx(here["closing_speed"], abs=1.0)
     assert there["evidence"]["against_record"] and "against_record" not in here["evidence"]
     assert there["cause"]["kind"] == "active_edits" and "No cause is proven" in there["cause"]["text"]
     assert [edit["kind"] for edit in there["cause"]["edits"]] == [edit["kind"] for edit in here["cause"]["edits"]]
+
+
+@pytest.fixture
+def outcome(found, request):
+    """What the program of differences.py found whose name the test's starts with."""
+    result = found[request.node.name.split("_")[1]]
+    assert isinstance(result, dict), result
+    return result
+
+
+def test_gear_is_engaged_at_every_spawn_and_then_left_to_the_gearbox(outcome):
+    assert outcome == {"first": approx(2.8, abs=0.4), "later": approx(12.8, abs=0.5), "manual": False}
+
+
+def test_spawns_clear_the_sidewalk_and_a_slope(outcome):
+    assert outcome == {"left": 0, "heights": approx([3.1524, 9.0], abs=0.1)}
+
+
+def test_falling_through_the_road_is_undone_or_reported(outcome):
+    assert outcome["once"] == approx(0.0, abs=0.01) and "no ground under the vehicle at x=10, y=-2" in outcome["always"]
+
+
+def test_hero_is_that_of_the_rules(outcome):
+    assert outcome == {"1.0": "vehicle.lincoln.mkz_2017", "2.0": "vehicle.lincoln.mkz_2020"}
+
+
+def test_kerb_is_no_collision_under_either_of_its_names(outcome):
+    assert outcome == {"mine": [True, 0], "level": [True, 0]}
+
+
+def test_junction_arm_without_an_actor_gives_way_also_in_the_saved_episode(outcome, folder):
+    episode = SavedEpisode(folder / "lit")
+    assert outcome["ids"] == episode.road_map.signal_ids == ["1", "2", "3"]
+    assert [lane_row(episode.road_map, name)["control"] for name in ("42", "13")] == [YIELD_SIGN, LIGHT]
+    assert episode.summary["carla"]["unmatched_lights"] == 1 and "signal 4." in " ".join(
+        episode.summary["map"]["notes"]
+    )
+    assert replay(folder / "lit")["identical"]
+
+
+def test_junction_heads_of_one_signal_agree(outcome):
+    assert outcome["heads"] == ["Yellow", "Yellow"]
+
+
+def test_junction_red_is_expected_to_last_by_carlas_times(outcome):
+    assert outcome["red_until"] == approx(45.0 - 0.9, abs=0.3)  # three turns of 15 s, from a reset before the landing
+
+
+def test_conforming_excuses_only_the_lights_that_carla_never_makes(outcome):
+    assert [passed for _, passed, _ in outcome["whole"]] == [True, True] and "none for 4" in outcome["whole"][0][2]
+    assert outcome["short"][0][1] is False and outcome["short"][0][2].startswith("2 of 3, none for 2.")
+
+
+def test_groupless_light_is_not_red_for_ever(outcome):
+    assert outcome["signals"] == ["7"] and outcome["furthest"] > 80.0
+
+
+def test_large_map_has_its_dormant_cars_moved_and_woken_in_gear(outcome):
+    assert (outcome["distances"], outcome["dormant"]) == ([650.0, 650.0], [True, False])
+    assert outcome["x"] == approx(721.0, abs=0.5) and outcome["theirs"] == approx(outcome["x"], abs=0.5)
+    assert outcome["speed"] == approx(13.4, abs=0.5)

@@ -1,6 +1,7 @@
 """The bridge's parts that need no server."""
 
 import math
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,11 @@ from hdsim.engine.state import COLLISION, WRECK
 from hdsim.engine.weather import WEATHER
 from hdsim.errors import InputError
 from hdsim.jit import table
+from hdsim.roads.load import map_text
+from hdsim_carla.backend.blueprint_matching import measure
+from hdsim_carla.backend.connection import CarlaConnection
 from hdsim_carla.backend.coordinates import Offset, our_states, transform_of
+from hdsim_carla.backend.maps import with_poles_grounded
 from hdsim_carla.backend.session import substeps
 from hdsim_evaluation import stress
 from hdsim_evaluation.calibration.one_lane_roads import straights
@@ -42,6 +47,42 @@ def test_the_clients_own_transform_puts_the_box_where_we_mean_it(heading, ahead,
 def test_substeps_cover_the_step_within_carlas_limits(dt):
     count, longest = substeps(dt)
     assert 1 <= count <= 16 and count * longest >= dt and longest < 0.0126
+
+
+@pytest.mark.parametrize(
+    ("client", "server", "advice"),
+    [
+        ("0.9.16", "0.9.16", None),
+        ("0.9.15", "0.9.15-dirty", None),
+        ("0.9.16", "d70247b", None),
+        ("0.9.16", "0.9.15", "pip install carla==0.9.15"),
+        ("0.9.16", "0.9.13-dirty", "Start a 0.9.16 server"),
+        ("0.10.0", "0.10.0", "works with 0.9.15 and 0.9.16"),
+    ],
+)
+def test_a_server_of_another_release_is_refused(client, server, advice):
+    pytest.importorskip("carla")
+    versions = SimpleNamespace(get_client_version=lambda: client, get_server_version=lambda: server)
+    with pytest.raises(InputError, match=advice) if advice else nullcontext():
+        CarlaConnection(versions, 1.0).check_release()
+
+
+def test_a_vehicle_enters_in_the_gear_for_its_speed():
+    """At 3,000 rpm these gears give 6.9, 13.7 and 27.5 m/s."""
+    carla = pytest.importorskip("carla")
+    physics = carla.VehiclePhysicsControl(max_rpm=6000.0, final_ratio=4.0)
+    physics.forward_gears = [carla.GearPhysicsControl(ratio, 0.2, 0.5) for ratio in (4.0, 2.0, 1.0)]
+    physics.wheels = [carla.WheelPhysicsControl(radius=35.0)] * 4
+    box = carla.BoundingBox(carla.Location(), carla.Vector3D(2.0, 1.0, 1.0))
+    model = measure(SimpleNamespace(type_id="car", bounding_box=box, get_physics_control=lambda: physics), "car", True)
+    assert [model.gear_at(speed) for speed in (0.0, 6.5, 7.5, 13.0, 14.5, 40.0)] == [1, 1, 2, 2, 3, 3]
+
+
+def test_roadside_poles_are_sent_to_carla_standing_on_the_ground():
+    town = map_text("town")[1]
+    assert with_poles_grounded(town) == town.replace('zOffset="2"', 'zOffset="0"') != town
+    others = '<signal id="1" zOffset="5.5"/><signal id="2" zOffset="20"/><object id="3" zOffset="2"/>'
+    assert with_poles_grounded(others) == others
 
 
 class Fed(ExternalBackend):

@@ -60,6 +60,15 @@ def test_no_episode_leaves_a_sensor_or_a_vehicle(results):
         ("One", [["init"], ["setup", True], ["plan", "LANEFOLLOW"]]),
         ("Two", [["init", "127.0.0.1", False], ["plan", "LANEFOLLOW"], ["setup", True]]),
         ("Fork", [["init", "corner"], ["plan", "LANEFOLLOW"], ["setup", True]]),
+        (
+            "Bench",
+            [
+                ["init", "127.0.0.1", False],
+                ["plan", "LANEFOLLOW"],
+                ["setup", True],
+                "RouteScenario_corner_rep0_town_hdsim_0",
+            ],
+        ),
     ],
 )
 def test_each_version_is_built_in_its_own_order_and_set_up_once(results, folder, shape, calls):
@@ -70,6 +79,7 @@ def test_each_version_is_built_in_its_own_order_and_set_up_once(results, folder,
 def test_the_provider_and_the_pseudo_sensors_follow_the_world(results, folder):
     steps = json.loads((folder / "Two.json").read_text())["steps"]
     assert {(step["actors"], step["hero"]) for step in steps} == {(4, "vehicle.lincoln.mkz_2020")}
+    assert json.loads((folder / "One.json").read_text())["steps"][0]["hero"] == "vehicle.lincoln.mkz_2017"
     assert [step["tags"] for step in steps] == [["map", "speed"], ["speed"], ["speed"], ["speed"]] * 5
     assert [step["length"] for step in steps] == pytest.approx([4.9] * 20, abs=0.05)
     # It reverses, so the speedometer reads below zero.

@@ -22,7 +22,7 @@ def agent(tmp_path, monkeypatch):
 def start(**flags):
     settings = settings_from_flags({"stack": "leaderboard:my agent.py", "backend": "carla"} | flags)
     stack.check_agent(settings)
-    stack.launch(settings, 60.0).close(0.0)
+    stack.launch(settings, 60.0)[0].close(0.0)
 
 
 @pytest.mark.parametrize(

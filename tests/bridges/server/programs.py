@@ -57,6 +57,9 @@ def driving(client):
     }
     cars = {name: session.spawn(y=-500.0 - 50.0 * number) for number, name in enumerate(controls)}
     backing, ackermann, cruising, pushed, spun = (session.spawn(x=-100.0 * n, yaw=90.0) for n in range(1, 6))
+    for car in (*cars.values(), ackermann, pushed):
+        car.apply_control(VehicleControl(manual_gear_shift=True, gear=1))
+    session.run(STEP)
     for name, car in cars.items():
         car.apply_control(controls[name])
     backing.apply_control(VehicleControl(throttle=0.6, reverse=True))
@@ -228,6 +231,7 @@ def lights(client):
     return found | {
         "far": [far.is_at_traffic_light(), str(far.get_traffic_light_state())],
         "limit": far.get_speed_limit(),
+        "road": session.map.get_waypoint(far.get_location()).road_id,
     }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from hdsim.roads.load import load_map
 from support.carla import run_client, serving
 from support.opendrive import cubic, document, lane, road, section
 
@@ -145,7 +146,7 @@ def test_lights_take_turns_by_their_times_and_can_be_frozen(found):
     assert "G" in found["cycle"][20] and set(found["cycle"][14]) == {"R"}
     assert found["frozen"] == ["Yellow", True, 0.5]
     assert (found["near"], found["far"]) == ([True, "Yellow", True], [False, "Green"])
-    assert found["limit"] == 50.0
+    assert found["limit"] == approx(3.6 * load_map("town").network.roads[str(found["road"])].speed.values[0])
 
 
 def test_episodes_step_as_set(found):

@@ -36,7 +36,7 @@ def spawn(server, name=LINCOLN, x=0.0, y=-500.0, yaw=0.0):
 
 
 def control(server, actor, throttle=0.0, brake=0.0):
-    perform(server, "apply_control_to_vehicle", (actor.id, (throttle, 0.0, brake, False, False, False, 0)))
+    perform(server, "apply_control_to_vehicle", (actor.id, (throttle, 0.0, brake, False, False, True, 1)))
 
 
 def run(server, seconds):
@@ -107,13 +107,18 @@ def test_a_reload_repeats_the_traffic(start):
     assert ends[0] == ends[1] and (kinds.count("vehicle"), kinds.count("walker")) == (18, 5)
 
 
-def test_lights_keep_the_engines_programme_until_a_client_sets_them(start):
+def test_drivers_see_lights_take_carlas_turns_until_a_client_sets_them(start):
     server = start()
     lights, signals = server.world.engine.world.lights, server.world.engine.roads.signals
+    starts = [np.unique(signals["green_start"][signals["junction"] == each]) for each in signals["junction"]]
+    firsts = signals["green_start"][[np.flatnonzero(signals["junction"] == each)[0] for each in signals["junction"]]]
+    counts = np.array([len(each) for each in starts])
+    turns = [np.searchsorted(*each) for each in zip(starts, signals["green_start"], strict=True)]
+    turns = turns - np.array([np.searchsorted(*each) for each in zip(starts, firsts, strict=True)])
+    ends = np.column_stack([np.full(len(signals), 10.0), np.full(len(signals), 13.0), 15.0 * counts])
     for _ in range(40):
         run(server, 2.35)
-        into = (server.seconds + 1e-4 - signals["green_start"]) % signals["cycle"]
-        ends = np.column_stack([signals["green"], signals["green"] + signals["amber"], signals["cycle"]])
+        into = (server.seconds + 1e-4 - 15.0 * turns) % ends[:, 2]
         expected = (into[:, None] >= ends).sum(axis=1)
         assert lights["state"].tolist() == expected.tolist()
         assert lights["until"] - server.seconds == approx(ends[range(len(ends)), expected] - into, abs=1e-3)
@@ -128,7 +133,7 @@ def test_lights_keep_the_engines_programme_until_a_client_sets_them(start):
 @pytest.mark.parametrize("rule", ["RHT", "LHT"])
 def test_added_lights_have_volumes_across_their_lanes(start, tmp_path, rule):
     (path := tmp_path / "cross.xodr").write_text(document(*crossroads(wide="WSEN", rule=rule)))
-    lights = [each for each in start(map=path).world.actors.values() if each.signal is not None]
+    lights = [each for each in start(map=path).world.actors.values() if each.head is not None]
     centres = set()
     for light in lights:
         (x, y, _), (_, yaw, _) = light.transform
@@ -143,6 +148,9 @@ def test_detuning(start):
     def accelerations(**flags):
         server = start(map="highway", **flags)
         cars = [spawn(server, y=-500.0 - 10.0 * number) for number in range(3)]
+        for car in cars:
+            control(server, car)
+        run(server, 0.2)  # into gear
         for car, pedals in zip(cars, ((1.0, 0.0), (0.0, 0.0), (0.0, 0.5)), strict=True):
             perform(server, "set_actor_target_velocity", (car.id, (10.0, 0.0, 0.0)))
             control(server, car, *pedals)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import carla
+import differences
 
 from hdsim import Control
 from hdsim_carla.backend.conformance import check
@@ -49,4 +50,4 @@ if __name__ == "__main__":
             result = run(scenario, stack=stack, seed=3, vehicles=0, out=folder / f"{name}-{backend}", **flags)
             found[f"{name}-{backend}"] = judge(result.folder).failures
     found["traits"] = trait_measures(port, 10, 4, seed=1)
-    print(json.dumps(found))
+    print(json.dumps(found | differences.run_all(), default=lambda value: value.item()))

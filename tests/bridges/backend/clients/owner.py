@@ -60,7 +60,7 @@ def pace(car):
         time.sleep(0.005)
 
 
-world = synchronous(client.get_world())
+world = synchronous(client.load_world("roundabout"))
 if mode == "inside":
     from hdsim_scenarios import CarlaTraffic
 

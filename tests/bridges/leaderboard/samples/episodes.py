@@ -53,7 +53,7 @@ for fault in ("raise", "abort", "hang", "nan", "camera"):
     results[fault] = episode("navigator", fault, stack_timeout=2.0)
     if fault == "hang":
         results["after"] = episode("navigator", fault, stack_timeout=2.0)
-for name in ("One", "Two", "Fork"):
+for name in ("One", "Two", "Fork", "Bench"):
     os.environ["WITNESS"] = name
     results[name] = episode("witness", f"{name}.json", vehicles=3, duration=1.0)
 os.environ["SERVER"] = sys.argv[3]

@@ -69,6 +69,16 @@ class Two(Base):
         super().__init__(*args, **keywords)
 
 
+class Bench(Base):
+    def get_metric_info(self):
+        return {}
+
+    def setup(self, config):
+        file, name = config.split("+")
+        super().setup(file)
+        self.calls.append(name)
+
+
 class Fork(TraceCollector):
     def __init__(self, path_to_conf_file, route_index=None):
         self.begin(route_index)

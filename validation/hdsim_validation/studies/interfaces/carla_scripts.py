@@ -168,7 +168,7 @@ def autopilot(
         "offset_max": offsets[-1],
         "km": sum(driven) / 1e3,
         "least_m": min(driven),
-        "collisions": len(hits),
+        "collisions": sum(0 not in pair for pair in hits),  # 0 is a kerb
     }
 
 
