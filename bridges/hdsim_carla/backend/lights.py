@@ -64,7 +64,7 @@ class TrafficLightSync:
 
     def __init__(self, carla: Any, world: Any, road_map: RoadMap, dt: float) -> None:
         self._world, self.heads = world, heads_of(road_map, traffic_lights(world))
-        self.unmatched = sum(not heads for heads in self.heads) + len(road_map.unlit)
+        self.unmatched = sum(not heads for heads in self.heads)  # drivers obey these, though no camera sees them
         self.all_readable = all(heads and is_readable(heads[0]) for heads in self.heads)
         self._programme = EmbeddedBackend(road_map.roads, 1, dt, 0, WEATHER["clear"], 1.0)
         self.overriding = False

@@ -127,9 +127,8 @@ def test_junction_arm_without_an_actor_gives_way_also_in_the_saved_episode(outco
     episode = SavedEpisode(folder / "lit")
     assert outcome["ids"] == episode.road_map.signal_ids == ["1", "2", "3"]
     assert [lane_row(episode.road_map, name)["control"] for name in ("42", "13")] == [YIELD_SIGN, LIGHT]
-    assert episode.summary["carla"]["unmatched_lights"] == 1 and "signal 4." in " ".join(
-        episode.summary["map"]["notes"]
-    )
+    assert episode.summary["carla"]["unmatched_lights"] == 0
+    assert "signal 4." in " ".join(episode.summary["map"]["notes"])
     assert replay(folder / "lit")["identical"]
 
 
