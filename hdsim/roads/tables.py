@@ -23,6 +23,7 @@ GREEN, AMBER, RED = range(3)
 LIGHT_NAMES = ("green", "amber", "red")
 
 SMALL_VEHICLE_LENGTH = 5.6  # m; anything longer sweeps a wider path, and uses the `large` conflicts
+TIGHTEST_RADIUS = 4.0  # m that the centre of the longest van can follow. CARLA's Town05 has turns below 2 m
 REFERENCE_CORNERING = 2.5  # m/s², the lateral acceleration behind `bend_speed`
 REFERENCE_SLOWING = 1.5  # m/s², the deceleration behind `bend_speed` and `limit_ahead`
 FAR = 1e6  # m, a distance that stands for "none"

@@ -180,3 +180,32 @@ def check_tables(road_map):
     rows = {(owner, *rest) for owner, rest in zip(owners, all_conflicts[fields].tolist(), strict=True)}
     assert rows == {(b, a, e2, l2, e1, l1, not first, *rest) for a, b, e1, l1, e2, l2, first, *rest in rows}
     assert (all_conflicts["enter"] < all_conflicts["leave"]).all()
+
+
+def bent_street(radius, bends=1, width=3.0, leg=80):
+    """A two-way street with right-angled bends of this radius, left and right in turn, and `leg` m between them."""
+    parts, s, at, heading = [], 0.0, 0j, 0.0
+    for bend in range(bends + 1):
+        parts.append(geometry(leg, at=at, heading=heading, s=s))
+        s, at = s + leg, at + leg * cmath.exp(1j * heading)
+        if bend < bends:
+            side, length = (-1) ** bend, radius * math.pi / 2
+            parts.append(geometry(length, f'<arc curvature="{side / radius}"/>', at, heading, s))
+            s, at = s + length, at + radius * complex(1, side) * cmath.exp(1j * heading)
+            heading += side * math.pi / 2
+    return road(1, s, section(lane(1, width), lane(-1, width)), "".join(parts), extra=road_type("town", 30))
+
+
+def street_with_u_turns(width):
+    """A two-way street of 200 m, with a half circle from each lane's end into the other lane."""
+    ends = link("predecessor", "A", kind="junction") + link("successor", "B", kind="junction")
+    parts = [road(1, 200, section(lane(1, width), lane(-1, width)), links=ends, extra=road_type("town", 30))]
+    for name, contact, entry, at, heading in (("A", "start", 1, 0j, math.pi), ("B", "end", -1, 200 + 0j, 0.0)):
+        lanes = cubic("laneOffset", width / 2) + section(lane(-1, width, before=entry, after=-entry))
+        start = {"shape": f'<arc curvature="{2 / width}"/>', "at": at + 0.5j * entry * width, "heading": heading}
+        links = link("predecessor", 1, contact) + link("successor", 1, contact)
+        parts.append(road(name, math.pi * width / 2, lanes, links=links, junction=name, **start))
+        roads = f'incomingRoad="1" connectingRoad="{name}" contactPoint="start"'
+        turn = f'<connection {roads}><laneLink from="{entry}" to="-1"/></connection>'
+        parts.append(f'<junction id="{name}">{turn}</junction>')
+    return parts

@@ -1,9 +1,7 @@
-"""Lane centre lines: closes their gaps, eases tight corners, and resamples them evenly with curvature and speeds."""
+"""Lane centre lines: closes their gaps, and resamples them evenly with curvature and speeds."""
 
-import cmath
 import math
 from collections import defaultdict
-from collections.abc import Container
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -11,14 +9,16 @@ from scipy.sparse.csgraph import connected_components
 
 from hdsim.jit import Floats, Table, table
 from hdsim.roads.build import lane_draft as column
-from hdsim.roads.build.lane_draft import HEADING, OPEN_LEFT, OPEN_RIGHT, PIECE, LaneDraft, X, Y, Z
-from hdsim.roads.opendrive.notes import REPAIRED, Notebook
-from hdsim.roads.tables import POINT, REFERENCE_CORNERING, REFERENCE_SLOWING, positions, ragged_range
+from hdsim.roads.build.lane_draft import HEADING, PIECE, LaneDraft, X, Y, Z
+from hdsim.roads.tables import POINT, REFERENCE_CORNERING, REFERENCE_SLOWING, directions, positions, ragged_range
 
 TOP_SPEED = 70.0  # m/s, the `bend_speed` of a straight
 
 _FADE = 25.0  # m of lane over which a sideways jump of 1 m is smoothed out; it grows as the jump's square root
 _KINK_SPREAD = 8  # points on each side over which the turn at a kink is spread
+_WINDING = 0.25  # 1/(m·s), the change of curvature that a van's steering keeps up with
+_JOINT_SWERVE = 0.7  # m/s sideways at which a kink between two lanes may be met, so as to run wide by only 0.25 m
+_CRAWL = 2.0  # m/s, the least that either calls for
 _LEAST_LENGTH = 0.01  # m
 _LEAST_ADVANCE = 1e-4  # m from one sample to the next
 
@@ -30,14 +30,6 @@ _STEPPED = {
     "solid_left": column.SOLID_LEFT,
     "solid_right": column.SOLID_RIGHT,
 }
-
-TIGHTEST_RADIUS = 4.0  # m that a car can steer round. CARLA's Town05 has turns with a radius below 2 m
-EASED_RADIUS = 4.6  # m, the radius that a turn which is too tight is widened to
-
-_WINDOW = 2.0  # m over which a bend is measured
-_LEAD = 4.5  # m of connector wanted on each side of a corner
-_MOST_LEAD = 8.0  # m, the most on each side of a corner that rounding it off may reshape
-_LEAST_ARM = 10.0  # m that must remain of a junction's arm after connectors take part of it
 
 
 def close_gaps(drafts: list[LaneDraft]) -> None:
@@ -59,7 +51,7 @@ def close_gaps(drafts: list[LaneDraft]) -> None:
 
 def lay_points(drafts: list[LaneDraft], lanes: Table) -> tuple[Table, Table]:
     """The POINT rows, and the (n, 2) pitch at each (see `LaneGraph`). Completes `lanes`, and frees the samples."""
-    tracks = [_forward_samples(draft) for draft in drafts]
+    tracks = [forward_samples(draft) for draft in drafts]
     lanes["length"] = [max(distances[-1], _LEAST_LENGTH) for _, distances in tracks]
     lanes["point_count"] = np.ceil(lanes["length"]) + 1
     lanes["step"] = lanes["length"] / (lanes["point_count"] - 1)
@@ -77,6 +69,20 @@ def lay_points(drafts: list[LaneDraft], lanes: Table) -> tuple[Table, Table]:
         for draft in drafts[batch]:
             draft.release()
     return points, pitch
+
+
+def slow_at_joints(lanes: Table, points: Table, links: list[list[int]]) -> None:
+    """Lower `bend_speed` at the start of each lane that meets a predecessor at an angle. `links` are those."""
+    after, before = np.array([(lane, each) for lane, found in enumerate(links) for each in found], int).reshape(-1, 2).T
+    ends, starts = (
+        points[(lanes["first_point"] + lanes["point_count"] - 1)[before]],
+        points[lanes["first_point"][after]],
+    )
+    speeds = np.maximum(_JOINT_SWERVE / (np.abs(np.angle(directions(starts) / directions(ends))) + 1e-9), _CRAWL)
+    slow = speeds < np.minimum(starts["bend_speed"], starts["limit"])
+    for lane, speed in zip(lanes[after[slow]], speeds[slow], strict=True):
+        first = points["bend_speed"][lane["first_point"] :][: min(lane["point_count"], round(2 + 1.2 * speed))]
+        np.minimum(first, speed, out=first)
 
 
 def batches(sizes: Table, limit: int) -> list[slice]:
@@ -123,7 +129,7 @@ def _close_inner_gaps(draft: LaneDraft) -> None:
             _shift(draft, gap * normal * (step - (np.arange(len(samples)) > last)))
 
 
-def _forward_samples(draft: LaneDraft) -> tuple[Table, Floats]:
+def forward_samples(draft: LaneDraft) -> tuple[Table, Floats]:
     """The samples that move forward, and the distance to each. Inside a tight bend a lane may fold back on itself."""
     samples = draft.samples
     position = samples[:, X] + 1j * samples[:, Y]
@@ -151,6 +157,8 @@ def _resample(drafts: list[LaneDraft], tracks: list[tuple[Table, Floats]], lanes
     for field, source in _INTERPOLATED.items():
         points[field] = np.interp(wanted, known, samples[:, source])
     points["half_width"] = np.interp(wanted, known, samples[:, column.WIDTH]) / 2
+    for side in ("room_left", "room_right"):  # a lane that was moved takes its own width along
+        points[side] = np.maximum(points[side], points["half_width"])
     nearest = samples[np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(int)]
     for field, source in _STEPPED.items():
         points[field] = nearest[:, source]
@@ -187,79 +195,7 @@ def _derive_curvature(points: Table, lanes: Table, road_heading: Floats) -> None
     def reachable(speeds: Floats) -> Floats:
         return np.sqrt(np.minimum.accumulate((np.minimum(speeds, TOP_SPEED) ** 2 + credit)[::-1])[::-1] - credit)
 
-    points["bend_speed"] = reachable(np.sqrt(REFERENCE_CORNERING / np.maximum(np.abs(curvature), 1e-9)))
+    winding = np.abs(curvature[np.minimum(index + 1, last)] - curvature[np.maximum(index - 1, first)]) / (2 * step)
+    cornering = np.sqrt(REFERENCE_CORNERING / np.maximum(np.abs(curvature), 1e-9))
+    points["bend_speed"] = reachable(np.minimum(cornering, np.maximum(_WINDING / (winding + 1e-9), _CRAWL)))
     points["limit_ahead"] = np.minimum(reachable(points["limit"].astype(float)), points["limit"])
-
-
-def ease_corners(drafts: list[LaneDraft], fixed: Container[LaneDraft], notebook: Notebook) -> None:
-    """Round off turns that are too tight. One at a junction's edge takes room from the arm, unless that is `fixed`."""
-    tight = [draft for draft in drafts if draft.junction is not None and _sharpest(draft)[0] > 1 / TIGHTEST_RADIUS]
-    for connector in tight:
-        for entry, arms in ((True, connector.previous), (False, connector.next)):
-            corner = _sharpest(connector)[1]
-            wanted = _LEAD - (corner if entry else connector.distances()[-1] - corner)
-            if wanted > 0 and arms and not any(lane in fixed for lane in arms[0].bundle):
-                _take_from_arm(arms[0].bundle, entry, wanted)
-    for connector in tight:
-        if _round_off(connector):
-            finding = f"A turn with a radius below {TIGHTEST_RADIUS:g} m was eased so that cars can steer round it"
-            notebook.add(REPAIRED, finding, f"junction {connector.junction}")
-
-
-def _sharpest(draft: LaneDraft) -> tuple[float, float]:
-    """The greatest curvature, and the distance to the middle of that bend."""
-    turns = np.abs((draft.samples[1:, HEADING] - draft.samples[:-1, HEADING] + np.pi) % math.tau - np.pi)
-    if turns.sum() < _WINDOW / TIGHTEST_RADIUS:
-        return 0.0, 0.0
-    s, turned = draft.distances(), np.concatenate([[0], np.cumsum(turns)])
-    curvature = (np.interp(s + _WINDOW / 2, s, turned) - np.interp(s - _WINDOW / 2, s, turned)) / _WINDOW
-    bend = (curvature > 0.7 * curvature.max()) & (np.abs(s - s[curvature.argmax()]) < _LEAD)
-    return curvature.max(), (s[bend][0] + s[bend][-1]) / 2
-
-
-def _take_from_arm(arm: list[LaneDraft], entry: bool, length: float) -> None:
-    """Move the last `length` metres of an entry, or the first of an exit, to the connectors that join it."""
-    way = 1 if entry else -1  # samples are handled in the order that runs towards the junction
-    joined = [(lane, connector) for lane in arm for connector in (lane.next if entry else lane.previous)]
-    simple = all(c.junction is not None and len(c.previous if entry else c.next) == 1 for _, c in joined)
-    s = arm[0].distances()
-    if not simple or arm[0].junction is not None or s[-1] < length + _LEAST_ARM:
-        return
-    cut = int(np.flatnonzero((s[-1] - s if entry else s[::-1]) >= length)[-1])
-    for lane, connector in joined:
-        connector.samples = np.concatenate([lane.samples[::way][cut:], connector.samples[::way]])[::way]
-        connector.samples[:, [OPEN_LEFT, OPEN_RIGHT]] = 0
-    for lane in arm:
-        lane.samples = lane.samples[::way][: cut + 1][::way]
-
-
-def _round_off(connector: LaneDraft) -> bool:
-    """Replace the corner with the shortest curve that is gentle enough, or else with the gentlest."""
-    samples, s = connector.samples, connector.distances()
-    least, corner = _sharpest(connector)
-    best = None
-    for lead in np.arange(_WINDOW, _MOST_LEAD, 0.25):
-        first, last = np.minimum(s.searchsorted([corner - lead, corner + lead]), len(s) - 1)
-        shares = (s[first : last + 1] - s[first]) / (s[last] - s[first] + 1e-9)
-        curvature, curve = _arc(samples[first], samples[last], shares)
-        if curvature < least:
-            least, best = curvature, (slice(first, last + 1), curve)
-        if least <= 1 / EASED_RADIUS:
-            break
-    if best:
-        samples[best[0], [X, Y, HEADING]] = best[1]
-    return best is not None
-
-
-def _arc(start: Floats, end: Floats, t: Floats) -> tuple[float, Floats]:
-    """A nearly circular Bézier curve between two samples: its greatest curvature, and x, y, heading at `t`."""
-    chord = complex(end[X] - start[X], end[Y] - start[Y])
-    leaving, arriving = cmath.exp(1j * start[HEADING]), cmath.exp(1j * end[HEADING])
-    handle = abs(chord) / (3 * math.cos(cmath.phase(arriving / leaving) / 4) ** 2)
-    b = 3 * handle * leaving
-    c = 3 * (chord - handle * arriving) - 2 * b
-    d = chord - b - c
-    position, tangent = t * (b + t * (c + t * d)), b + t * (2 * c + 3 * t * d)
-    curvature = np.abs((tangent.conj() * (2 * c + 6 * t * d)).imag) / np.maximum(np.abs(tangent), 1e-9) ** 3
-    curve = np.column_stack([start[X] + position.real, start[Y] + position.imag, np.angle(tangent)])
-    return (curvature.max() if len(t) > 2 else math.inf), curve

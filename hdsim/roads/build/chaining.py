@@ -6,13 +6,16 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from hdsim.roads.build.lane_draft import OPEN_LEFT, OPEN_RIGHT, PIECE, TOO_NARROW, WIDTH, LaneDraft, bind
+from hdsim.roads.build.lane_draft import OPEN_LEFT, OPEN_RIGHT, PIECE, TOO_NARROW, WIDTH, LaneDraft, X, Y, bind
 from hdsim.roads.opendrive.notes import IGNORED, Notebook
 
 MAX_PATHS = 200  # the most paths through a junction that are kept for one entry
 _MAX_SEARCH = 20_000  # steps taken to find them
 
 _LEAST_CONNECTOR_WIDTH = 2.75  # m
+_SHORTEST_PART = 6.0  # m; lanes side by side ask for nearly the same cut
+
+Cuts = list[tuple[list[int], complex]]  # places, each after the numbers of the pieces of the lane that it lies on
 
 
 def chain_pieces(pieces: list[LaneDraft], notebook: Notebook) -> list[list[LaneDraft]]:
@@ -66,6 +69,22 @@ def split_bundle(bundle: list[LaneDraft], cuts: list[int]) -> list[list[LaneDraf
             before.unlink(lane)
             before.link(head)
     return parts
+
+
+def split_at(bundles: list[list[LaneDraft]], cuts: Cuts) -> list[list[LaneDraft]]:
+    ordinary = (lane for bundle in bundles if cuts for lane in bundle if lane.junction is None)
+    lanes_of, samples = defaultdict[int, list[LaneDraft]](list), defaultdict[LaneDraft, list[int]](list)
+    for lane in ordinary:
+        for piece in lane.pieces:
+            lanes_of[piece.number].append(lane)
+    for numbers, place in cuts:
+        lanes = dict.fromkeys(lane for number in numbers for lane in lanes_of[number])
+        away = {lane: np.hypot(lane.samples[:, X] - place.real, lane.samples[:, Y] - place.imag) for lane in lanes}
+        lane, distances = min(away.items(), key=lambda item: item[1].min())
+        taken, s = samples[lane.bundle[0]], lane.distances()
+        if np.abs(s[[0, -1, *taken]] - s[distances.argmin()]).min() > _SHORTEST_PART:
+            taken.append(int(distances.argmin()))
+    return [part for bundle in bundles for part in split_bundle(bundle, samples.get(bundle[0], []))]
 
 
 def _join(path: list[LaneDraft], uses: Counter[LaneDraft]) -> LaneDraft:

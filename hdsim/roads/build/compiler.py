@@ -9,14 +9,15 @@ from collections import Counter
 import numpy as np
 
 from hdsim.errors import InputError
-from hdsim.roads.build.centre_lines import close_gaps, ease_corners
-from hdsim.roads.build.chaining import chain_pieces
+from hdsim.roads.build.centre_lines import close_gaps
+from hdsim.roads.build.chaining import Cuts, chain_pieces, split_at
+from hdsim.roads.build.corners import ease_corners
 from hdsim.roads.build.graph import LaneGraph, build_graph
 from hdsim.roads.build.junctions import find_approaches, mark_turns, open_junction_areas, ring_junctions, ring_lanes
 from hdsim.roads.build.lane_draft import cut_pieces
 from hdsim.roads.build.lights import LightPlanner
 from hdsim.roads.build.linking import link_pieces
-from hdsim.roads.build.overlaps import find_overlaps
+from hdsim.roads.build.overlaps import find_overlaps, zone_bounds
 from hdsim.roads.build.priority import RightOfWay, conflict_table
 from hdsim.roads.build.signal_assignment import assign_signals, place_controls, priority_connectors
 from hdsim.roads.build.speed_limits import fill_speed_limits
@@ -52,7 +53,8 @@ def compile_map(text: str, name: str, signals: str, unlit: tuple[str, ...] = ())
     return road_map
 
 
-def _compile(text: str, name: str, signals: str, unlit: tuple[str, ...]) -> RoadMap:
+def _compile(text: str, name: str, signals: str, unlit: tuple[str, ...], cuts: Cuts | None = None) -> RoadMap:
+    """`cuts` follow from the lanes' overlaps, so a map that needs any is compiled twice."""
     notebook = Notebook()
     network = read_network(text, name, notebook)
     close_lanes(network, notebook)
@@ -63,6 +65,7 @@ def _compile(text: str, name: str, signals: str, unlit: tuple[str, ...]) -> Road
     if not bundles:
         causes = "".join(f" {note.text}" for note in notebook.notes())
         raise InputError(f"'{name}' has no driving lane.{causes}")
+    bundles = split_at(bundles, cuts or [])
     drafts = [lane for bundle in bundles for lane in bundle]
     lane_signals = assign_signals(network, drafts, notebook)
     fill_speed_limits(drafts, lane_signals, notebook)
@@ -70,7 +73,7 @@ def _compile(text: str, name: str, signals: str, unlit: tuple[str, ...]) -> Road
     bundles, controls = place_controls(bundles, lane_signals, lights=signals != "none")
     drafts = [lane for bundle in bundles for lane in bundle]
     close_gaps(drafts)
-    ease_corners(drafts, controls, notebook)
+    bundles = ease_corners(bundles, controls, notebook)
 
     graph = build_graph(bundles)
     _refuse_stacked_lanes(graph, name)
@@ -89,6 +92,9 @@ def _compile(text: str, name: str, signals: str, unlit: tuple[str, ...]) -> Road
     lanes["max_length"] = LENGTHS[sizes]
     overlaps = find_overlaps(graph, sweeps, sizes)
     del sweeps
+    if cuts is None and (bounds := zone_bounds(graph, overlaps)):
+        cuts = [([piece.number for piece in graph.drafts[lane].pieces], graph.pose(lane, s)[0]) for lane, s in bounds]
+        return _compile(text, name, signals, unlit, cuts)
 
     planner = LightPlanner(network, graph, overlaps, lit, notebook)
     roundabouts = circles | set(lanes["junction"][list(ring)].tolist())

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hdsim.jit import Floats, Ints, Table, table
-from hdsim.roads.build.centre_lines import lay_points
+from hdsim.roads.build.centre_lines import lay_points, slow_at_joints
 from hdsim.roads.build.lane_draft import USABLE_WIDTH, LaneDraft
 from hdsim.roads.tables import FAR, LANE, LEFT, RIGHT
 
@@ -91,6 +91,7 @@ def build_graph(bundles: list[list[LaneDraft]]) -> LaneGraph:
         list(junctions),
         list(junctions.values()),
     )
+    slow_at_joints(lanes, points, graph.previous)
     _find_usable_stretches(graph)
     _find_lane_ends(graph)
     _find_next_junctions(graph)

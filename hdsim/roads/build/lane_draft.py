@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from hdsim.roads.tables import FAR
 
 NO_LENGTH = 0.01  # m
 TOO_NARROW = 1.8  # m; no car passes where a lane is narrower
+LEAST_PITCH = 2.4  # m between the middles of two lanes in which vans pass each other
 USABLE_WIDTH = 2.2  # m; from this width a lane that opens or closes holds a car
 
 # Columns of a draft's samples. Left and right are the driver's.
@@ -149,6 +151,8 @@ def _section_drafts(road: Road, section: Section, spacing: float, numbered: int,
         places = [k for k in places if widest[k] >= TOO_NARROW]
     two_way = len({section.lanes[k].forward for k in places}) > 1
     paved = [lane.type in PAVED_TYPES or widest[k] < _SLIVER for k, lane in enumerate(section.lanes)]
+    if road.junction is None and _spread_narrow_lanes(cut, places, widest):
+        notebook.add(REPAIRED, f"Lanes under {LEAST_PITCH:g} m wide are driven that far apart, for cars to pass", place)
     centres, road_limit, usual_limit = cut.centres(), road.speed(s), road.usual_speed(s)
 
     drafts, groups = [], list[list[LaneDraft]]()
@@ -176,6 +180,16 @@ def _section_drafts(road: Road, section: Section, spacing: float, numbered: int,
     for group in groups:
         bind(group[::-1] if group[0].pieces[0].forward else group)
     return drafts
+
+
+def _spread_narrow_lanes(cut: CrossSection, places: list[int], widest: list[float]) -> bool:
+    """Move the middles of neighbouring lanes apart, if they are too near for two cars. `places` are their indices."""
+    lacking = [max(LEAST_PITCH - (widest[a] + widest[b]) / 2, 0.0) * (b == a + 1) for a, b in pairwise(places)]
+    if not any(lacking):
+        return False
+    moves = np.cumsum([0.0, *lacking])
+    cut.middles[places] -= (moves - moves[-1] / 2)[:, None]
+    return True
 
 
 def _thin_out(road: Road, s: Values, drafts: list[LaneDraft]) -> None:

@@ -1,6 +1,9 @@
 """Finds conflict zones, where the swept paths of two lanes overlap."""
 
+import math
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import shapely
@@ -8,16 +11,18 @@ import shapely
 from hdsim.jit import Floats, Table, record, table
 from hdsim.roads.build.centre_lines import batches
 from hdsim.roads.build.graph import LaneGraph
-from hdsim.roads.build.lane_draft import TOO_NARROW
-from hdsim.roads.build.swept_paths import LENGTHS, MARGIN, Boxes, Sweeps, junction_batches, sweep_lanes
-from hdsim.roads.tables import CROSS, FORK, MERGE, ragged_range
+from hdsim.roads.build.swept_paths import LENGTHS, MARGIN, WIDTHS, Boxes, Sweeps, junction_batches, sweep_lanes
+from hdsim.roads.tables import CROSS, FORK, MERGE, TIGHTEST_RADIUS, ragged_range
 
 # One row for each place where two lanes meet; the lower lane number comes first.
 OVERLAP = record(("lanes", "i4", (2,)), ("enter", "f4", (2,)), ("leave", "f4", (2,)), ("kind", "i1"), ("large", "?"))
 
 _SEPARATE = 25  # m along a lane between two overlaps that count as two
 _AT_THE_END = 2.5  # m from a lane's end within which an overlap counts as being at that end
+_ZONE_MARGIN = 10.0  # m of its own lane before and after a zone outside junctions
 _STRETCH = 32  # slices of a lane that are searched together, or not at all
+_SWING = 12.0  # m²; times the curvature, the m by which two small vehicles' strips widen between them in a bend
+_LEAST_SWING = 0.3  # m
 _PARTS = 4  # parts into which an overlap's first and last slices are cut, to place its ends more exactly
 
 
@@ -32,6 +37,24 @@ def find_overlaps(graph: LaneGraph, sweeps: Sweeps, sizes: Table) -> Table:
     overlaps = np.concatenate(found, dtype=OVERLAP)
     _classify(graph, overlaps)
     return overlaps
+
+
+def zone_bounds(graph: LaneGraph, overlaps: Table) -> list[tuple[int, float]]:
+    """Places (lane, s) at which to split lanes outside junctions, so that each crossing zone has its own short lane.
+
+    Drivers take all the conflicts of one lane as one junction, which they enter only when they can clear it.
+    """
+    crossing = overlaps[overlaps["kind"] == CROSS]
+    zones = sorted(zip(*(crossing[field].ravel().tolist() for field in ("lanes", "enter", "leave")), strict=True))
+    bounds = []
+    for lane, own in groupby((zone for zone in zones if graph.lanes["junction"][zone[0]] < 0), itemgetter(0)):
+        clear_from = -_ZONE_MARGIN
+        for _, enter, leave in [*own, (lane, graph.lanes["length"][lane] + _ZONE_MARGIN, math.inf)]:
+            if enter - clear_from > 2 * _ZONE_MARGIN + _SEPARATE:
+                ends = clear_from + _ZONE_MARGIN, enter - _ZONE_MARGIN
+                bounds += [(lane, s) for s in ends if _ZONE_MARGIN < s < graph.lanes["length"][lane] - _ZONE_MARGIN]
+            clear_from = max(clear_from, leave)
+    return bounds
 
 
 def _searches_outside_junctions(graph: LaneGraph) -> Iterator[tuple[Sweeps, Table, Table]]:
@@ -79,17 +102,24 @@ def _outlines(lanes: Table, points: Table) -> Table:
 
 
 def _pairs_outside_junctions(graph: LaneGraph) -> Table:
-    """(n, 2) lanes whose centre lines come close, though they are not in one junction and neither follows the other."""
+    """(n, 2) lanes that come close, or in a bend may, but are not in one junction and do not follow each other."""
     lanes = graph.lanes
+    sharpest = np.maximum.reduceat(np.abs(graph.points["curvature"]), lanes["first_point"])
+    swing = np.where(lanes["junction"] < 0, _SWING * np.minimum(sharpest, 1 / TIGHTEST_RADIUS), 0.0)
+    within = WIDTHS[0] + 2 * MARGIN + np.where(swing > _LEAST_SWING, swing, -0.05)
     lines = np.concatenate([_outlines(lanes[batch], graph.points) for batch in batches(lanes["point_count"], 100_000)])
-    reach = shapely.box(*(shapely.bounds(lines) + TOO_NARROW * np.array([-1, -1, 1, 1])).T)
-    one, two = shapely.STRtree(lines).query(reach)
+    reach = shapely.box(*(shapely.bounds(lines) + within[:, None] * np.array([-1, -1, 1, 1])).T)
+    one, two = np.unique(np.sort(shapely.STRtree(lines).query(reach), axis=0), axis=1)
     junction = lanes["junction"]
     linked = [min(a, b) * len(lanes) + max(a, b) for a, onward in enumerate(graph.next) for b in onward]
     open_question = (one < two) & ((junction[one] < 0) | (junction[one] != junction[two]))
-    one, two = (side[open_question & ~np.isin(one * len(lanes) + two, linked)] for side in (one, two))
+    # Where an arm swings into its junction's connectors, that is an overlap of those which it leads to.
+    on_roads = np.maximum(junction[one], junction[two]) < 0
+    within = np.where(on_roads, np.maximum(within[one], within[two]), WIDTHS[0] + MARGIN)
+    asked = open_question & ~np.isin(one * len(lanes) + two, linked)
+    one, two, within = one[asked], two[asked], within[asked]
     shapely.prepare(lines)  # without this, every segment of one line is compared with every segment of the other
-    close = shapely.dwithin(lines[one], lines[two], TOO_NARROW - 0.05)
+    close = shapely.dwithin(lines[one], lines[two], within)
     return np.column_stack([one[close], two[close]])
 
 

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from hdsim.jit import Floats, Table
 from hdsim.roads.build.centre_lines import batches
 from hdsim.roads.build.graph import LaneGraph
-from hdsim.roads.tables import SMALL_VEHICLE_LENGTH, ragged_range
+from hdsim.roads.tables import FAR, LEFT, RIGHT, SMALL_VEHICLE_LENGTH, ragged_range
 
 LENGTHS = np.array([SMALL_VEHICLE_LENGTH, 7.5, 9.0, 10.5, 12.0])  # m, the sizes of vehicle
 WIDTHS = np.array([2.0, 2.55, 2.55, 2.55, 2.55])
@@ -233,6 +233,9 @@ def _keep_to_the_road(graph: LaneGraph, sweeps: Sweeps, lanes: Table, sizes: Tab
     for side, field in enumerate(("room_left", "room_right")):
         room = graph.points[field][point] + KERB_OVERHANG
         pitch = np.maximum(graph.pitch[point, side], 2 * half_width)  # not less beside a lane that tapers
+        # Converters make a road for each direction, so the lanes of a street need not know of each other.
+        meets = (graph.lanes["oncoming"][lane] >= 0) & (graph.lanes["kerb_side"][lane] == (RIGHT, LEFT)[side])
+        pitch = np.where(meets & (pitch >= FAR), 2 * half_width, pitch)
         for size in range(_LARGEST, 0, -1):
             mine = sweeps.reach[size, side][rows]
             # A vehicle of the same size in the next lane takes the same bend, perhaps from the other end.

@@ -72,7 +72,8 @@ def test_the_tables_follow_the_same_centres(name):
         axis=1
     )
     in_junction = np.array([waypoint.is_junction for waypoint in waypoints])
-    assert miss[~in_junction].max() < 0.02
+    assert (miss[~in_junction] > 0.02).mean() <= (0.002 if noted(road_map, "repaired", "eased") else 0)
+    assert miss[~in_junction].max() < 0.05
     assert (miss > 0.04).mean() <= (0.02 if noted(road_map, "repaired", "eased") else 0)
 
 

@@ -15,7 +15,6 @@ from support.opendrive import (
     lane,
     link,
     noted,
-    number,
     road,
     row,
     section,
@@ -74,7 +73,13 @@ def test_unsigned_crossroads(rule, kerb, far):
 def test_long_roads_conflict_wherever_they_cross(middle):
     bow = {"shape": '<arc curvature="0.001"/>', "at": complex(middle + 1000, -500), "heading": math.pi / 2}
     road_map = build(road("line", 5000), road("bow", 3000, **bow))
-    rows = conflicts(road_map, number(road_map, "line"))
+    lanes = [lane for lane, name in enumerate(road_map.lane_ids) if name.startswith("line:")]
+    rows = np.concatenate([conflicts(road_map, lane) for lane in lanes])
+    starts = np.repeat(
+        [road_map.centre_line(lane)[0, 0] for lane in lanes], road_map.roads.lanes["conflict_count"][lanes]
+    )
+    rows["enter"], rows["leave"] = rows["enter"] + starts, rows["leave"] + starts
+    assert road_map.roads.lanes["length"][road_map.roads.lanes["crossed"]].max() < 50.0  # each zone has its own lane
     half_chord = math.sqrt(1001.75**2 - 498.25**2)
     for found, width in ((rows[~rows["large"]], 2.0), (rows[rows["large"]], 2.55)):
         assert (found["enter"] + found["leave"]) / 2 == pytest.approx(middle + np.array([-1, 1]) * half_chord, abs=0.3)
