@@ -52,7 +52,7 @@ def revise_driver(pool: DriverPool, slot: int, program: Program) -> None:
     perception, revised = pool.drivers[slot]["perception"], driver_template(program, Constants())[0]["perception"]
     edits = perception["edits"][: perception["edit_count"]]
     values = {(stream, kind): value for stream, kind, value in edits[["stream", "kind", "value"]].tolist()}
-    for name in ("edits", "edit_count", "episodic", "selective", "selective_count"):
+    for name in ("edits", "edit_count", "episodic", "self_paced", "selective", "selective_count"):
         perception[name] = revised[name]
     edits = perception["edits"][: perception["edit_count"]]
     edits["value"] = [values.get(place, 0.0) for place in edits[["stream", "kind"]].tolist()]

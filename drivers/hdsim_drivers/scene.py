@@ -1,6 +1,6 @@
 """The perceived scene: all that a driver knows of the world. Perception writes it and the controller reads it."""
 
-from hdsim.engine.dynamics import STANDSTILL
+from hdsim.engine.dynamics import STANDSTILL, waited_for
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, grouped_record, kernel, record
@@ -31,6 +31,7 @@ SEEN = record(
     ("s", "f4"),
     ("d", "f4"),
     ("standing", "f4"),  # s since it last moved
+    ("waiting", "f4"),  # s, as `waited_for` counts them
     ("id", "i4"),
     ("lane", "i4"),  # -1 if it is not following a lane
     ("kind", "i1"),
@@ -48,6 +49,7 @@ SIGN = record(
 
 _SCENE_HEAD = (
     ("t", "f8"),
+    ("seen_at", "f8"),  # when the look was taken that its objects come from
     ("x", "f8"),  # the driver's own vehicle
     ("y", "f8"),
     ("z", "f8"),
@@ -55,6 +57,7 @@ _SCENE_HEAD = (
     ("sin", "f8"),
     ("speed", "f8"),
     ("standing", "f8"),
+    ("waiting", "f8"),
     ("lane_offset", "f8"),  # m to the left, where the lane's centre seems to be
     ("lane_bend", "f8"),  # 1/m that seem to be added to the lane's curvature
     ("sight", "f8"),  # m
@@ -71,7 +74,7 @@ def describe(roads: Roads, seen: Record, body: Record, t: float, hazards: bool) 
     """Fill in a SEEN from a located body: an actor, or a stack's track of one."""
     seen.x, seen.y, seen.z, seen.t, seen.cos, seen.sin = body.x, body.y, body.z, t, body.cos, body.sin
     seen.speed, seen.accel, seen.standing = body.speed, body.accel if body.speed > 0.0 else 0.0, body.standing
-    seen.length, seen.width, seen.height = body.length, body.width, body.height
+    seen.length, seen.width, seen.height, seen.waiting = body.length, body.width, body.height, body.waiting
     seen.id, seen.kind, seen.indicator, seen.hazards = body.id, body.kind, body.indicator, hazards
     seen.lane, seen.s, seen.d, seen.drift = -1, body.s, body.d, 0.0
     if body.lane >= 0 and not hazards and body.kind != PEDESTRIAN:
@@ -142,6 +145,7 @@ def coast(seen: Record, t: float) -> tuple[float, float]:
     sign = -1.0 if seen.speed < 0.0 else 1.0
     seen.t, seen.speed = t, sign * new_speed
     seen.standing = seen.standing + age if new_speed < STANDSTILL else 0.0
+    seen.waiting = waited_for(seen.waiting, new_speed, age)
     sideways = expected_drift(seen, seen.drift, min(age, DRIFT_HORIZON))
     if seen.d * sideways < 0.0 and abs(sideways) >= abs(seen.d) and sideways * seen.indicator > 0.0:
         seen.drift = 0.0

@@ -7,6 +7,9 @@ from hdsim.jit import Record, hot_kernel, kernel
 from hdsim.trigonometry import cos_sin, tan
 
 STANDSTILL = 0.1  # m/s
+UNDER_WAY = 4.5  # m/s, from which a vehicle is no longer waiting
+MOVING_UP, MOST_CARRIED = 1.7, 30.0  # m/s that are more than edging forward; the most s of waiting that then count
+MADE_GOOD = 1.7  # s of waiting that each metre of slower progress makes good
 SLIDING_BRAKE = 7.0  # m/s² of a wreck
 FULL_POWER_SPEED = 12.0  # m/s; above it, power and not traction limits acceleration
 LEAST_CORNERING = 0.3  # share of the grip that is left for steering under the hardest braking
@@ -15,6 +18,14 @@ LEAST_CORNERING = 0.3  # share of the grip that is left for steering under the h
 @kernel
 def available_accel(vehicle: Record, speed: float) -> float:
     return vehicle.max_accel * FULL_POWER_SPEED / max(speed, FULL_POWER_SPEED)
+
+
+@kernel
+def waited_for(waiting: float, speed: float, seconds: float) -> float:
+    """How long a vehicle counts as having waited, `seconds` later. Moving up a queue takes only a little off it."""
+    if speed > MOVING_UP:
+        waiting = min(waiting, MOST_CARRIED)
+    return max(waiting + seconds * (1.0 - MADE_GOOD * max(speed, 0.0)), 0.0) if speed < UNDER_WAY else 0.0
 
 
 @hot_kernel

@@ -53,6 +53,7 @@ _OUTWARD = (
     ("s", "f8"),  # m along `lane`, the lane that an observer would say it is on
     ("d", "f8"),  # m to the left of that lane's centre
     ("standing", "f8"),  # s since it last moved
+    ("waiting", "f8"),  # s, as `waited_for` counts them
 )
 _INWARD = (
     ("heading", "f8"),

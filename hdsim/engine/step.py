@@ -3,7 +3,7 @@
 import math
 
 from hdsim.engine.collisions import mark_contacts, resolve_collisions
-from hdsim.engine.dynamics import STANDSTILL, move_pedestrian, move_vehicle, slide_wreck
+from hdsim.engine.dynamics import STANDSTILL, move_pedestrian, move_vehicle, slide_wreck, waited_for
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.neighbours import note_place, sort_places
 from hdsim.engine.state import DEAD_END, EMPTY, LIGHT_CHANGE, WRECK, WRECK_CLEARED, World, add_event, take_away
@@ -64,6 +64,7 @@ def move_actor(actor: Record, grip: float, dt: float) -> None:
 def follow_up(roads: Roads, actor: Record, moved: bool, t: float, elapsed: float) -> int:
     """Update the lane and standing time of an actor that has a new state. Returns its reason to leave, or -1."""
     actor.standing = actor.standing + elapsed if abs(actor.speed) < STANDSTILL else 0.0
+    actor.waiting = waited_for(actor.waiting, actor.speed, elapsed)
     if actor.kind != PEDESTRIAN and moved:
         track_lane(roads, actor)
     return _reason_to_leave(roads, actor, t)

@@ -198,7 +198,7 @@ def test_a_queue_on_a_short_link_leaves_the_junction_behind_it_clear(link):
         abs(scene.actor(car)["x"] - 1.75) > NOSE + CAR.width / 2 and scene.actor(car)["speed"] < 0.1 for car in cars
     )
     crossing = scene.add(pose_on(scene.road_map, lane_at(scene.road_map, 1.75, -50.0), -40.0, 8.0), "normal")
-    assert scene.run(15).actor(crossing)["y"] > 10.0
+    assert scene.run(20).actor(crossing)["y"] > 10.0  # it first offers the long-waiting queue its turn
     scene.hold_lights(GREEN)
     assert not scene.run(20).events("collision")
     assert all(scene.track(car)["x"][-1] > 30.0 + link for car in cars)

@@ -41,6 +41,12 @@ def standing_answer(scene: Record, state: Record, kind: int, subject: int, other
 
 
 @kernel
+def was_chosen(scene: Record, state: Record, kind: int) -> bool:
+    """Whether the driver is carrying out a chooser's decision to go, which it does not then second-guess."""
+    return bool(state.deliberates and state.choices[kind].answer == PROCEED and scene.t < state.choices[kind].until)
+
+
+@kernel
 def ask(scene: Record, state: Record, kind: int, subject: int, other: int, usual: bool, distance: float) -> None:
     choice = state.choices[kind]
     choice.asked_at, choice.until, choice.answer = scene.t, scene.t + HOLD_SECONDS[kind], OWN

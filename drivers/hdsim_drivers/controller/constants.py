@@ -11,6 +11,10 @@ from hdsim.jit import record
 SAME_WAY, PARALLEL = 0.7, 0.8  # least cosine between an object's heading and the path's, for each relation
 IN_LANE, OFF_PATH = 1.5, 25.0  # m of an object's lateral offset: the most for one in the lane; the most that matters
 EASY_BRAKE = 2.5  # m/s² that a driver will use to keep a comfortable margin
+GATE_MARGIN = 1.3  # m short of the gate (the last place clear of conflicts): room to stop if two move off together
+LEAST_GATE_MARGIN = 0.2  # m, for a driver who brakes late
+LATE_BRAKE = 4.0  # m/s²; a driver who needs more to stop at the gate goes on
+CREEP_SPEED = 1.5  # m/s
 HARDEST_BRAKE = 7.0  # m/s² that a driver who was already waiting will use to stay
 
 
@@ -28,8 +32,10 @@ class Constants:
     trusted_brake: float = 3.2  # m/s² that others are trusted to use, to give way or to stop at a light
     side_margin: float = 0.3  # m of clearance below which something is in the way
     drift_horizon: float = 1.5  # s ahead for which others' sideways motion is predicted
+    signal_horizon: float = 3.0  # s, likewise, for one who signals and drifts that way; 0 ignores the signal
     overtaking_gain: float = 0.35  # m/s² that a lane change for speed must bring
     screen_height: float = 1.9  # m; a vehicle this tall may hide traffic with priority
+    side_clearance: float = 0.5  # m kept from a vehicle alongside by steering away; 0 never steers away
     wariness: float = 0.0  # 1 slows down beside standing vehicles and near people
 
 

@@ -4,16 +4,20 @@ from hdsim.geometry import clamp
 from hdsim.jit import Record, hot_kernel, kernel, rare_kernel
 from hdsim.roads.locate import find_lane, project
 from hdsim.roads.tables import FAR, Roads
+from hdsim_drivers.controller.clearance import keep_clear_of_vehicles
+from hdsim_drivers.controller.courtesy import let_oncoming_pass, let_others_in
 from hdsim_drivers.controller.deadlock_recovery import back_up, recover_from_deadlock
+from hdsim_drivers.controller.evasion import steer_away
 from hdsim_drivers.controller.hazards import CRAWLING, respond_to_hazards
 from hdsim_drivers.controller.junctions import respond_to_junctions
-from hdsim_drivers.controller.lane_change import consider_lane_change, let_others_in
+from hdsim_drivers.controller.lane_change import consider_lane_change
 from hdsim_drivers.controller.navigation import enter_next_lane, replan_route, trace_path
 from hdsim_drivers.controller.passing import consider_passing
-from hdsim_drivers.controller.path import place, start_shift
+from hdsim_drivers.controller.path import LEAST_SETTLING, SETTLING_LENGTH, SETTLING_SECONDS, place, start_shift
 from hdsim_drivers.controller.speed import cruising_accel, following_accel, set_target_speed, stopping_accel
 from hdsim_drivers.controller.state import EMERGENCY, NO_CAUSE, draw_patience
 from hdsim_drivers.controller.steering import slip_backwards, slip_forwards, wheel_angle
+from hdsim_drivers.scene import likeliest_next
 
 LOST_BEYOND = 9.0  # m from its path, at which a driver looks for the nearest lane
 EMERGENCY_BRAKE = 4.5  # m/s²
@@ -51,7 +55,7 @@ def _relocalise(roads: Roads, scene: Record, state: Record, scratch: Record) -> 
     if state.path.count > 0:
         state.s, state.d = project(roads, roads.lanes[state.path.lanes[0]], state.s, scene.x, scene.y)
         while state.s > state.path.starts[1] and state.path.count > 1:
-            enter_next_lane(roads, state)
+            enter_next_lane(roads, state, scene.speed)
             state.s, state.d = project(roads, roads.lanes[state.path.lanes[0]], state.s, scene.x, scene.y)
         if abs(state.d) < LOST_BEYOND or state.routed:
             return
@@ -61,25 +65,39 @@ def _relocalise(roads: Roads, scene: Record, state: Record, scratch: Record) -> 
     if box.lane >= 0:
         state.s, state.d, state.changing, state.passing, state.recovering = box.s, box.d, 0, 0, False
         start_shift(state, 0.0, 0.0, 0.0)
-        replan_route(roads, state, box.lane, True)
+        replan_route(roads, state, box.lane, True, scene.speed)
+
+
+@kernel
+def _next_turn(roads: Roads, scene: Record, state: Record) -> int:
+    """The connector or fork that the driver is near enough to signal for, or -1."""
+    for index in range(state.path.count):
+        lane, start = roads.lanes[state.path.lanes[index]], state.path.starts[index] - state.s
+        if start > max(SIGNAL_LEAD, SIGNAL_LEAD_SECONDS * scene.speed):
+            break
+        if (lane.junction >= 0 or lane.turn != 0) and -start < min(TURN_SIGNAL_SHARE * lane.length, TURN_SIGNAL_LENGTH):
+            return state.path.lanes[index]
+    return -1
 
 
 @kernel
 def _choose_indicator(roads: Roads, scene: Record, state: Record) -> int:
     if state.changing != 0 and state.shift_done < CHANGE_SIGNAL_SHARE * state.shift_length:
         return state.changing
-    if state.intent_shown:
-        return state.intent
-    if state.wants_to_pass:
+    side, number = state.intent if state.intent_shown else 0, _next_turn(roads, scene, state)
+    if side == 0 and state.wants_to_pass:
         side = -roads.lanes[state.path.lanes[0]].kerb_side
-        return side if state.passing == 0 or state.shift_to * side > PULLED_OUT else -side
-    for index in range(state.path.count):
-        lane, start = roads.lanes[state.path.lanes[index]], state.path.starts[index] - state.s
-        if start > max(SIGNAL_LEAD, SIGNAL_LEAD_SECONDS * scene.speed):
-            break
-        if (lane.junction >= 0 or lane.turn != 0) and -start < min(TURN_SIGNAL_SHARE * lane.length, TURN_SIGNAL_LENGTH):
-            return lane.turn
-    return 0
+        if state.passing != 0:
+            return side if state.pulls_out and state.shift_to * side > PULLED_OUT else -side
+    if number < 0:
+        return side
+    lane = roads.lanes[number]
+    if side == 0 or lane.previous_count == 0:
+        return side if side != 0 else lane.turn
+    # Where the same lane has a turn to that side, others would take the signal for that turn.
+    before = roads.lanes[roads.links[lane.first_previous]]
+    misleads = roads.lanes[likeliest_next(roads, before, side)].turn == side and state.path.change_side != side
+    return lane.turn if misleads else side
 
 
 @kernel
@@ -89,18 +107,22 @@ def plan(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     state.leader.gap = state.stop_gap = scratch.leader_accel = FAR
     state.leader.id = state.stop_id = -1
     state.leader.cause = NO_CAUSE
+    state.settling = min(LEAST_SETTLING + SETTLING_SECONDS * abs(scene.speed), SETTLING_LENGTH)
     for number in range(scene.count):
         place(roads, state.path, state.s, scene, scene.objects[number], scratch.placed[number])
     set_target_speed(roads, scene, state)
-    if not state.recovering:
+    if not (state.recovering or state.evading):
         consider_passing(roads, scene, state, scratch)
     respond_to_junctions(roads, scene, state, scratch)
     respond_to_hazards(roads, scene, state, scratch)
     let_others_in(roads, scene, state, scratch)
+    let_oncoming_pass(roads, scene, state, scratch)
     consider_lane_change(roads, scene, state, scratch)
+    steer_away(roads, scene, state, scratch)
+    keep_clear_of_vehicles(roads, scene, state, scratch)
     recover_from_deadlock(roads, scene, state, scratch)
     state.indicator = _choose_indicator(roads, scene, state)
-    state.planned_at = scene.t
+    state.planned_at, state.last_seen_at = scene.t, scene.seen_at
 
 
 @hot_kernel

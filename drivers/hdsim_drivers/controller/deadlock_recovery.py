@@ -1,5 +1,6 @@
 """Deadlock recovery: edge round a vehicle that blocks a junction or an obstacle that is too close, or back up."""
 
+from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp, separation
 from hdsim.jit import Record, kernel, rare_kernel
 from hdsim.roads.tables import FAR, Roads
@@ -9,14 +10,15 @@ from hdsim_drivers.controller.path import SWEEP_BEYOND, start_shift, swept_gap
 from hdsim_drivers.controller.speed import AT_REST, slow_for
 from hdsim_drivers.controller.state import OBSTACLE_AHEAD
 
-STUCK_SECONDS = 6.0  # s stuck before edging round, on top of a random patience that keeps two from trying at once
+STUCK_SECONDS = 10.0  # s stuck before edging round, on top of a random patience that keeps two from trying at once
+QUEUE_SECONDS = 100.0  # the same behind one who is going its own way, and so is most likely just queueing
 RECOVERY_SPEED = 1.3  # m/s
 RECOVERY_LENGTH = 9.0  # m that a recovery runs, plus part of the vehicle's length
 LONGEST_BACKING, BACKING_STEP = 3.5, 0.5  # m
 OFFSET_STEP = 0.7  # m
 OFFSET_STEPS = 5  # to each side
 LEAST_RUN, RUN_PER_OFFSET = 1.5, 1.7  # length of the sideways move: m at least, and m more for each m of offset
-WIDEST_OFFSET = 4.0  # m
+LEAST_OFFSET, OFFSET_RATE, WIDEST_OFFSET = 1.0, 0.06, 4.0  # m that it leaves its path by: more for each s stuck; most
 SHARP_RUN, SHARP_RUN_PER_OFFSET = 0.6, 1.4  # likewise round an obstacle, but the first is in wheelbases
 OBSTACLE_CLEARANCE = 0.2  # m
 AT_THE_STOP, AT_THE_LEADER = 1.0, 1.5  # m short of the stopping place or the standstill gap that count as there
@@ -38,9 +40,19 @@ def _blocker(scene: Record, state: Record, scratch: Record) -> int:
         behind = seen.id == state.leader.id and state.leader.gap < state.leader.standstill_gap + AT_THE_LEADER
         reach = state.vehicle.length + seen.length + BLOCKER_AHEAD
         in_front = 0.0 < placed.along < reach and abs(placed.lateral) < BLOCKER_ASIDE
-        if (stopped_for or behind) and in_front and (seen.standing > 0.0 or seen.hazards):
+        if (stopped_for or behind) and in_front and (seen.hazards or (seen.standing > 0.0 and seen.kind != PEDESTRIAN)):
             return number
     return -1
+
+
+@kernel
+def _is_queueing_ahead(roads: Roads, state: Record, seen: Record, placed: Record) -> bool:
+    if placed.on_path or placed.facing > SAME_WAY:
+        return True
+    if seen.lane < 0 or roads.lanes[seen.lane].next_count == 0 or state.path.count < 2:
+        return False
+    onward = roads.links[roads.lanes[seen.lane].first_next]
+    return bool(onward == state.path.lanes[1] or (state.path.count > 2 and onward == state.path.lanes[2]))
 
 
 @kernel
@@ -57,12 +69,12 @@ def _way_is_free(roads: Roads, scene: Record, state: Record, scratch: Record) ->
 
 
 @rare_kernel
-def _find_way_round(roads: Roads, scene: Record, state: Record, scratch: Record) -> bool:
+def _find_way_round(roads: Roads, scene: Record, state: Record, scratch: Record, widest: float) -> bool:
     before = state.shift_from, state.shift_to, state.shift_length, state.shift_done
     for attempt in range(2, 2 * OFFSET_STEPS + 2):
         change = OFFSET_STEP * (attempt // 2) * (1.0 if attempt % 2 == 0 else -1.0)
         start_shift(state, state.d, state.d + change, LEAST_RUN + RUN_PER_OFFSET * abs(change))
-        if abs(state.shift_to) < WIDEST_OFFSET and _way_is_free(roads, scene, state, scratch):
+        if abs(state.shift_to) < min(widest, WIDEST_OFFSET) and _way_is_free(roads, scene, state, scratch):
             state.recovering, state.changing, state.next_escape = True, 0, scene.t + state.patience
             return True
     state.shift_from, state.shift_to, state.shift_length, state.shift_done = before
@@ -87,7 +99,9 @@ def _space_behind(scene: Record, state: Record, scratch: Record) -> float:
 @kernel
 def recover_from_deadlock(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     """Edge round whatever has blocked the driver, or back up. It runs last in a plan, and may set a new offset."""
-    in_junction = roads.lanes[state.path.lanes[0]].junction >= 0
+    lane = roads.lanes[state.path.lanes[0]]
+    in_junction = lane.junction >= 0 or (lane.crossed and state.s + 0.5 * state.vehicle.length > lane.gate)
+    in_junction |= lane.length < state.vehicle.length and lane.previous_count > 0
     if state.recovering:
         slow_for(state, scene.speed, 0.0, RECOVERY_SPEED, OBSTACLE_AHEAD)
         length = RECOVERY_LENGTH + 0.5 * state.vehicle.length if in_junction else state.shift_length
@@ -100,9 +114,14 @@ def recover_from_deadlock(roads: Roads, scene: Record, state: Record, scratch: R
         return
     seen, placed = scene.objects[number], scratch.placed[number]
     clears = abs(placed.lateral - state.shift_to) > placed.half_across + 0.5 * state.vehicle.width + OBSTACLE_CLEARANCE
-    if in_junction:
+    head_on = placed.facing < -SAME_WAY and not seen.hazards
+    if in_junction or head_on:
         waited = min(scene.standing - JUNCTION_PATIENCES * state.patience, seen.standing)
-        if placed.facing > SAME_WAY or waited < STUCK_SECONDS or _find_way_round(roads, scene, state, scratch):
+        if waited < (QUEUE_SECONDS if _is_queueing_ahead(roads, state, seen, placed) else STUCK_SECONDS):
+            return
+        if swept_gap(roads, scene, state, scratch.box, seen, placed.along + SWEEP_BEYOND) >= FAR:
+            return  # it is only giving way
+        if _find_way_round(roads, scene, state, scratch, LEAST_OFFSET + OFFSET_RATE * waited):
             return
     elif seen.hazards and clears:  # it set out on too gentle a line, or from too close
         length = SHARP_RUN * state.vehicle.wheelbase + SHARP_RUN_PER_OFFSET * abs(state.shift_to - state.d)

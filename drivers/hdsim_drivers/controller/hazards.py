@@ -77,6 +77,12 @@ def _is_tight(roads: Roads, state: Record, placed: Record, clearance: float) -> 
 
 
 @kernel
+def _owes_room(state: Record, seen: Record) -> bool:
+    """Whether an oncoming vehicle is off its own lane, while the driver is not."""
+    return bool(state.passing == 0 and abs(state.d) < IN_LINE and (seen.lane < 0 or abs(seen.d) > IN_LINE))
+
+
+@kernel
 def respond_to_hazards(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     constants, speed = state.constants, scene.speed
     for number in range(scene.count):
@@ -105,7 +111,7 @@ def respond_to_hazards(roads: Roads, scene: Record, state: Record, scratch: Reco
             if gap < FAR:
                 keep = JUNCTION_GAP if in_junction and placed.facing <= SAME_WAY else standstill_gap - SWEPT_GAP_SAVING
                 keep = RECOVERY_GAP if state.recovering else keep
-                if wrong_way and not in_junction and state.passing == 0:
+                if wrong_way and not in_junction and _owes_room(state, seen):
                     keep = ROOM_FOR_ONCOMING
                 stop_before(state, stop_short(gap, keep, LEAST_GAP, speed), OBSTACLE_AHEAD, seen.id)
             continue
@@ -131,13 +137,15 @@ def respond_to_hazards(roads: Roads, scene: Record, state: Record, scratch: Reco
             cause = FOLLOWING
         else:
             drift = seen.drift - clamp(seen.drift, -WANDER, WANDER)
-            moved = expected_drift(seen, drift, constants.drift_horizon) * (1.0 if placed.facing > 0.0 else -1.0)
+            announced = drift * seen.indicator > 0.0 and placed.facing > 0.0
+            horizon = max(constants.drift_horizon, constants.signal_horizon * announced)
+            moved = expected_drift(seen, drift, horizon) * (1.0 if placed.facing > 0.0 else -1.0)
             in_the_way = min(moved, 0.0) < high - placed.lateral and max(moved, 0.0) > low - placed.lateral
             cause = CUT_IN
         if not in_the_way:
             continue
         if wrong_way:
-            if not in_junction and state.passing == 0:
+            if not in_junction and state.passing == 0 and (not standing or _owes_room(state, seen)):
                 standstill_gap = ROOM_FOR_ONCOMING
             own_share = max(speed, CRAWLING) / (max(speed, CRAWLING) + abs(seen.speed))
             offer, cause = offer_leader(scratch, gap * own_share, 0.0, seen, standstill_gap, FAR), ONCOMING

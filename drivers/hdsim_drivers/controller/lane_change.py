@@ -1,20 +1,24 @@
-"""Mandatory and discretionary lane changes, by safety and incentive criteria; and letting others in."""
+"""Mandatory and discretionary lane changes, by safety and incentive criteria, and turning back from one."""
+
+import math
 
 from hdsim.engine.kinds import CYCLIST, PEDESTRIAN
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
 from hdsim.roads.locate import neighbour, project
 from hdsim.roads.tables import FAR, LEFT, RIGHT, SMALL_VEHICLE_LENGTH, Roads
-from hdsim_drivers.controller.choices import LANE_CHANGE, PROCEED, UNASKED, decide
+from hdsim_drivers.controller.choices import LANE_CHANGE, PROCEED, UNASKED, decide, was_chosen
 from hdsim_drivers.controller.constants import EASY_BRAKE, IN_LANE, PARALLEL
 from hdsim_drivers.controller.hazards import CRAWLING, ROLLING, STANDING
 from hdsim_drivers.controller.navigation import admits, next_draw, replan_route, trace_path
 from hdsim_drivers.controller.path import gap_to, index_at, place, planned_offset, point_at, start_shift
 from hdsim_drivers.controller.speed import cruising_accel, follow, following_accel, needed_brake, offer_leader, slow_for
-from hdsim_drivers.controller.state import CHANGING_LANE, FOLLOWING, LANE_END, LETTING_IN, stop_before
-from hdsim_drivers.scene import LANE_WIDTH, likeliest_next
+from hdsim_drivers.controller.state import CHANGING_LANE, FOLLOWING, LANE_END, stop_before
+from hdsim_drivers.scene import LANE_WIDTH
 
-MIRROR_SECONDS = 1.3  # s of checking the mirror, which is longer than a usual reaction delay
+MIRROR_SECONDS = 1.3  # s of checking the mirror, at least
+SECOND_LOOK = 0.3  # s at least between the two looks that must both show the gap
+CONTEST_SECONDS = 4.0  # s of signalling, after which whoever signals for the same gap from behind must have seen it
 SIGNAL_SECONDS = 1.2
 CHANGE_SECONDS = 3.6
 REVIEW_SECONDS = 2.0
@@ -22,13 +26,7 @@ SETTLE_SECONDS = 6.0  # after a change, before thinking of another for speed
 OTHERS_REACTION = 1.2  # s
 FAST_ROAD = 21.0  # m/s, from which drivers move back to the kerb side
 SLOW_TRAFFIC = 8.0  # m/s, below which a leader may be passed on either side, and whoever signals is let in
-
-# Letting others in.
-FAVOUR_BRAKE, MOST_FAVOUR_BRAKE = 1.8, 2.2  # m/s² of braking to let somebody in: to decide to; at most afterwards
-FAVOUR_FROM, FAVOUR_CLEARANCE, FAVOUR_GAP = 1.3, 1.2, 1.0  # m of gap: the least; left after braking; extra at a stop
-NEXT_LANE_FROM, NEXT_LANE_TO = 1.0, 5.5  # m of lateral offset between which a vehicle is in the next lane
-TURN_RANGE = 50.0  # m from a turn, within which an indicator means the turn
-PRESSED_SECONDS = 12.0  # s from the end of its lane, within which a vehicle has to come over
+NEXT_LANE_FROM = 1.0  # m to the side, beyond which a vehicle may be in the next lane
 
 # When a change is wanted. Each pair is a distance: m, plus s of travel. The deadline is the path's `change_by`.
 LAST_CHANCE, LAST_CHANCE_SECONDS = 22.0, 1.5  # this near its deadline, an unrouted driver takes another turn
@@ -38,6 +36,7 @@ HELD_UP, HELD_UP_SECONDS = 15.0, 3.0  # a slower leader this near holds the driv
 FREE_RUN, FREE_RUN_SECONDS = 35.0, 4.5  # a discretionary change needs this much road before the next junction
 LEADS_ON, LEADS_ON_SECONDS = 150.0, 12.0  # the new lane must follow the route for this far
 ROUTED_FREE_RUN, STUCK_RUN, LANE_LASTS = 15.0, 40.0, 300.0  # m needed: if routed; past an obstacle; before a merge
+GIVE_UP_SECONDS = 60.0  # s of waiting for a gap, after which it takes a turn that is too tight
 DEADLINE_SLACK = 5.0  # m by which the new lane's deadline may be nearer
 SLOWER_BY, STUCK_SPEED = 1.5, 3.0  # m/s: a leader this much slower holds up; below this, passing is urgent
 KERB_SIDE_SHARE = 0.4  # share of overtakings that are on the kerb side, where either side will do
@@ -49,6 +48,7 @@ HEADWAY, URGENT_HEADWAY = 0.7, 0.3  # s, in front and behind
 OWN_BRAKE, URGENT_OWN_BRAKE = 1.0, 1.2  # m/s²
 REAR_BRAKE, URGENT_REAR_BRAKE = 0.9, 1.1  # m/s², imposed on the new follower
 FRONT_GAP, REAR_GAP = 1.0, 0.8  # m
+WAVED_IN_GAP, WAVED_IN_SECONDS = 0.6, 5.0  # m that do instead, once both have stood for so many s
 REAR_ACCEL_SECONDS, FALL_IN_BRAKE = 0.5, 1.5  # s for which a follower goes on speeding up; m/s² to drop in behind
 OBSTACLE_GAP, OBSTACLE_SECONDS, OBSTACLE_CLEARANCE = 20.0, 2.0, 0.3  # to a new-lane obstacle: m plus s; or m aside
 OWN_SIDE, OWN_SIDE_RANGE = 0.5, 20.0  # m across and along, within which an object is not in the new lane
@@ -60,7 +60,7 @@ DRIFTING, DRIFTING_FAST = 0.3, 0.35  # m/s of another's sideways drift that prev
 SHORTEST_RUN, LONG_VEHICLE_RUN = 5.0, 1.5  # m of change beyond the vehicle's length; m more per m of overlength
 EASY_RUN, RUN_BETWEEN, BETWEEN_SECONDS = 4.0, 2.0, 1.5  # m added where there is room; m plus s between two changes
 QUICKEST_SECONDS, UNHURRIED_SECONDS, ABORT_SECONDS = 2.2, 2.6, 2.0  # s for a change: least; aimed at; to turn back
-ABORTABLE, MOSTLY_OVER, FINISHED, STOPPABLE = 0.35, 0.6, 0.85, 0.9  # progress of a change, as shares of its length
+MOSTLY_OVER, FINISHED, STOPPABLE = 0.6, 0.85, 0.9  # progress of a change, as shares of its length
 LEAST_CHANGE = 0.3  # m sideways, below which a change is over at once
 BOXED_GAP = 3.5  # m; a driver this close behind a standing leader cannot steer out
 IN_VAIN_SECONDS = 2.0  # of standing behind an obstacle in the new lane, after which the change is over
@@ -70,8 +70,11 @@ LENGTH_MARGIN = 1.0  # m of tolerance along the lane
 # Aborting.
 EDGING_SPEED, EDGING_OFFSET = 2.5, 0.5  # m/s and m, within which a driver who is edging out can still wait
 CLOSING_FAST, CLOSING_SECONDS = 1.5, 2.0  # m/s of closing from behind that stop a driver; s that the other needs
-WAY_BACK, WAY_BACK_SECONDS = 25.0, 4.0  # m and s for which the old lane must go on
-TAKEN_WITHIN, CONTESTED_WITHIN = 2.0, 4.5  # m from the new lane's centre: of a vehicle in it; of one drifting in
+BY_EYE_SECONDS = 20.0  # s for which both must have stood, before a driver edges on past one who is alongside
+ABORTABLE = 0.5  # share of a lane's width that must still be to go
+ABORT_BRAKE = 3.5  # m/s² that the driver, or its new follower, would need, at which it turns back
+WAY_BACK = 20.0  # m for which the old lane must go on, beyond a stop at that deceleration
+TAKEN_WITHIN = 2.0  # m from the new lane's centre, within which a vehicle is in it
 
 
 @kernel
@@ -82,54 +85,32 @@ def shortest_change(state: Record) -> float:
 
 
 @kernel
-def _signals_change(roads: Roads, seen: Record) -> bool:
-    """Whether an indicator means a lane change and not a turn."""
-    if seen.indicator == 0 or seen.lane < 0:
-        return False
-    lane = roads.lanes[seen.lane]
-    if neighbour(lane, seen.indicator) < 0:
-        return False
-    if lane.next_count > 0 and lane.length - seen.s < TURN_RANGE:
-        return bool(roads.lanes[likeliest_next(roads, lane, seen.indicator)].turn != seen.indicator)
-    return True
-
-
-@kernel
-def let_others_in(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
-    for number in range(scene.count):
-        seen, placed = scene.objects[number], scratch.placed[number]
-        beside = seen.indicator * placed.lateral < -NEXT_LANE_FROM and abs(placed.lateral) < NEXT_LANE_TO
-        if not (beside and placed.facing > PARALLEL) or placed.on_path or not _signals_change(roads, seen):
-            continue
-        gap = gap_to(state, placed)
-        pressed = seen.speed < SLOW_TRAFFIC or roads.lanes[seen.lane].merge_by - seen.s < PRESSED_SECONDS * seen.speed
-        needed = needed_brake(gap - FAVOUR_CLEARANCE, scene.speed, seen.speed, 0.0)
-        if pressed and gap > FAVOUR_FROM and needed < FAVOUR_BRAKE:
-            standstill_gap = state.constants.standstill_gap + FAVOUR_GAP
-            offer = offer_leader(scratch, gap, seen.speed, seen, standstill_gap, MOST_FAVOUR_BRAKE)
-            follow(state, scratch, offer, scene.speed, LETTING_IN)
-
-
-@kernel
 def _assess_gap(
     roads: Roads, scene: Record, state: Record, scratch: Record, path: Record, s: float, side: int, urgency: float
 ) -> tuple[bool, float]:
     """Whether the lane of `path` has a safe gap beside the driver, and the acceleration that it would allow."""
     safe, accel, speed, placed = True, cruising_accel(state, scene.speed), scene.speed, scratch.beside
     headway = HEADWAY - URGENT_HEADWAY * urgency
+    lane_width = max(2.0 * point_at(roads, path, s).half_width, LANE_WIDTH)
+    has_claim = state.intent_shown and scene.seen_at - state.intent_since > CONTEST_SECONDS
     for number in range(scene.count):
         seen = scene.objects[number]
         over, along = (scratch.placed[number].lateral - state.d) * side, scratch.placed[number].along
-        if over < OWN_SIDE and abs(along) < OWN_SIDE_RANGE:
+        # A follower who signals the same way, and is moving over or closing fast, will be in the new lane first.
+        overtakes = along < 0.0 and seen.indicator == side and over > -NEXT_LANE_FROM
+        overtakes &= seen.drift * side > DRIFTING or seen.speed > speed + CLOSING_FAST
+        if over < OWN_SIDE and abs(along) < OWN_SIDE_RANGE and not overtakes:
             continue
         sharing_lane = state.vehicle.kind == CYCLIST and SHARING_FROM < over < SHARING_TO and along < SHARING_AHEAD
         place(roads, path, s, scene, seen, placed)
         outside = abs(placed.lateral) - placed.half_across - 0.5 * state.vehicle.width
-        from_beyond = placed.lateral * side > 0.0 and outside < LANE_WIDTH and placed.facing > PARALLEL
-        # Of two who signal for the same gap from either side, the one behind holds back.
-        signalling = seen.indicator == -side and placed.along > -CONTEST_BEHIND and seen.speed > STANDING
+        from_beyond = placed.lateral * side > 0.0 and outside < lane_width and placed.facing > PARALLEL
+        # Of two who signal for the same gap from either side, both hold back at first, and then the one behind does.
+        signalling = seen.indicator == -side and seen.speed > STANDING
+        signalling &= placed.along > -CONTEST_BEHIND or not has_claim
         contending = signalling or seen.drift * side < -DRIFTING
-        if seen.kind == PEDESTRIAN or not (outside < TARGET_CLEARANCE or sharing_lane or (from_beyond and contending)):
+        matters = outside < TARGET_CLEARANCE or sharing_lane or overtakes or (from_beyond and contending)
+        if seen.kind == PEDESTRIAN or not matters:
             continue
         if placed.along > 0.0:
             gap = gap_to(state, placed)
@@ -147,7 +128,8 @@ def _assess_gap(
             gap = -placed.along - placed.half_along - 0.5 * state.vehicle.length
             theirs = max(placed.speed_along + REAR_ACCEL_SECONDS * max(seen.accel, 0.0), 0.0)
             closing = max(theirs - speed, 0.0)
-            spare = gap - REAR_GAP - headway * theirs - OTHERS_REACTION * closing
+            waved_in = min(scene.standing, seen.standing) > WAVED_IN_SECONDS
+            spare = gap - (WAVED_IN_GAP if waved_in else REAR_GAP) - headway * theirs - OTHERS_REACTION * closing
             safe &= spare > 0.0 and closing * closing < 2.0 * spare * (REAR_BRAKE + URGENT_REAR_BRAKE * urgency)
     return safe, accel
 
@@ -160,7 +142,7 @@ def _start_change(roads: Roads, scene: Record, state: Record, side: int, length:
     state.s, state.d = project(roads, target, state.s * target.length / lane.length, scene.x, scene.y)
     start_shift(state, state.d, 0.0, length)
     state.changing, state.intent, state.intent_shown, state.passing = side, 0, False, 0
-    state.next_review = scene.t + CHANGE_SECONDS + SETTLE_SECONDS
+    state.next_review, state.clear_since, state.evading = scene.t + CHANGE_SECONDS + SETTLE_SECONDS, FAR, False
 
 
 @kernel
@@ -208,31 +190,56 @@ def _side_for_speed(roads: Roads, scene: Record, state: Record, stuck: bool) -> 
 
 
 @kernel
-def _consider_aborting(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
-    """Turn back from a change just begun, if somebody else is moving into the same place."""
+def _takes_the_gap(scene: Record, state: Record, seen: Record, placed: Record, pitch: float) -> bool:
+    """Whether a vehicle that is in the new lane, or drifting into it, is alongside or would soon be."""
     side = state.changing
+    drifts_in = 0.0 < placed.lateral * side < pitch + NEXT_LANE_FROM and seen.drift * side < -DRIFTING_FAST
+    there = (abs(placed.lateral) < TAKEN_WITHIN or drifts_in) and (placed.lateral - state.d) * side > NEXT_LANE_FROM
+    if not there or placed.facing < PARALLEL or seen.kind == PEDESTRIAN:
+        return False
+    gap, theirs = abs(placed.along) - placed.half_along - 0.5 * state.vehicle.length, max(placed.speed_along, 0.0)
+    if gap < LENGTH_MARGIN:
+        return bool(seen.speed > CRAWLING or (gap < 0.0 and min(scene.standing, seen.standing) < BY_EYE_SECONDS))
+    if was_chosen(scene, state, LANE_CHANGE):
+        return False
+    if placed.along > 0.0:
+        return bool(needed_brake(gap - LENGTH_MARGIN, scene.speed, theirs, max(-seen.accel, 0.0)) > ABORT_BRAKE)
+    closing = max(theirs - scene.speed, 0.0)
+    return bool(closing * closing > 2.0 * ABORT_BRAKE * (gap - OTHERS_REACTION * closing))
+
+
+@kernel
+def _consider_aborting(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
+    """Turn back from a change while still mostly in the old lane, if the gap turns out not to be there."""
+    side, speed = state.changing, scene.speed
     old_lane = neighbour(roads.lanes[state.path.lanes[0]], -side)
-    if state.shift_done > ABORTABLE * state.shift_length or old_lane < 0:
+    pitch = 2.0 * point_at(roads, state.path, state.s).half_width
+    if -side * state.d < ABORTABLE * pitch or old_lane < 0:
         return
-    if scene.speed < EDGING_SPEED and abs(state.d - state.shift_from) < EDGING_OFFSET:  # a gap can close meanwhile
+    if speed < EDGING_SPEED and abs(state.d - state.shift_from) < EDGING_OFFSET:  # a gap can close meanwhile
         for number in range(scene.count):
             placed = scratch.placed[number]
             gap = -placed.along - placed.half_along - 0.5 * state.vehicle.length
-            closing = placed.speed_along - scene.speed
+            closing = placed.speed_along - speed
             behind = placed.along < 0.0 and abs(placed.lateral) < IN_LANE
             if behind and closing > CLOSING_FAST and gap < closing * (CLOSING_SECONDS + closing / (2.0 * EASY_BRAKE)):
-                stop_before(state, 0.5 / EASY_BRAKE * scene.speed**2, CHANGING_LANE, scene.objects[number].id)
-    if roads.lanes[old_lane].merge_by - state.s < WAY_BACK + WAY_BACK_SECONDS * scene.speed:
-        return  # there is no lane to go back to
+                stop_before(state, 0.5 / EASY_BRAKE * speed**2, CHANGING_LANE, scene.objects[number].id)
+                return
+    has_way_back = roads.lanes[old_lane].merge_by - state.s > WAY_BACK + speed * speed / (2.0 * ABORT_BRAKE)
     for number in range(scene.count):
-        seen, placed = scene.objects[number], scratch.placed[number]
-        alongside = abs(placed.along) < placed.half_along + 0.5 * state.vehicle.length + LENGTH_MARGIN
-        drifts_in = 0.0 < placed.lateral * side < CONTESTED_WITHIN and seen.drift * side < -DRIFTING_FAST
-        there = (abs(placed.lateral) < TAKEN_WITHIN or drifts_in) and (placed.lateral - state.d) * side > NEXT_LANE_FROM
-        if alongside and there and placed.facing > PARALLEL and seen.speed > CRAWLING:
-            _start_change(roads, scene, state, -side, max(ABORT_SECONDS * scene.speed, shortest_change(state)))
+        placed = scratch.placed[number]
+        if placed.along > 0.0 and abs(placed.lateral + side * pitch) < IN_LANE and placed.facing > PARALLEL:
+            # Until it is too late to turn back, it stays able to drop in behind its old leader.
+            closing = math.sqrt(2.0 * EASY_BRAKE * max(gap_to(state, placed) - LENGTH_MARGIN, 0.0))
+            slow_for(state, speed, 0.0, max(placed.speed_along, 0.0) + max(closing, EDGING_SPEED), CHANGING_LANE)
+        if not _takes_the_gap(scene, state, scene.objects[number], placed, pitch):
+            continue
+        if has_way_back or abs(state.d - state.shift_from) < EDGING_OFFSET:
+            _start_change(roads, scene, state, -side, max(ABORT_SECONDS * speed, shortest_change(state)))
             state.next_review = scene.t + REVIEW_SECONDS
             return
+        if speed < EDGING_SPEED:
+            stop_before(state, 0.5 / EASY_BRAKE * speed**2, CHANGING_LANE, scene.objects[number].id)
 
 
 @kernel
@@ -258,9 +265,11 @@ def _respond_to_lane_end(state: Record, speed: float, optional: bool) -> None:
 def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     path, speed, t = state.path, scene.speed, scene.t
     lane, half = roads.lanes[path.lanes[0]], 0.5 * state.vehicle.length
-    optional = not state.routed and path.change_by < path.ends_at
+    # A long vehicle has to leave a lane whose turns are all too tight for it, if it can.
+    must_leave = state.vehicle.length > lane.max_length and path.change_side != 0 and scene.standing < GIVE_UP_SECONDS
+    optional = not state.routed and path.change_by < path.ends_at and not must_leave
     if optional and path.change_by - state.s < LAST_CHANCE + LAST_CHANCE_SECONDS * speed and state.changing == 0:
-        replan_route(roads, state, path.lanes[0], False)
+        replan_route(roads, state, path.lanes[0], False, speed)
     to_deadline = path.change_by - state.s
     _respond_to_lane_end(state, speed, optional)
     if state.changing != 0:
@@ -286,12 +295,13 @@ def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Re
         if stuck or _free_run(roads, state) > wanted_run:
             side = _side_for_speed(roads, scene, state, stuck)
     number = neighbour(lane, side) if side != 0 else -1
-    if number < 0 or not (state.routed or must or admits(roads, roads.lanes[number], state.vehicle)):
+    if number < 0 or not (state.routed or must or stuck or admits(roads, roads.lanes[number], state.vehicle)):
         state.intent, state.intent_shown = 0, False
         return
     if side != state.intent or (must and not state.intent_shown):
-        state.intent, state.intent_shown, state.intent_since = side, must, t
-    if not must and not state.intent_shown and t - state.intent_since < MIRROR_SECONDS:
+        state.intent, state.intent_shown, state.intent_since, state.clear_since = side, must, t, FAR
+    has_looked = scene.seen_at > state.intent_since  # since it turned to the mirror, or began to signal
+    if not must and not state.intent_shown and (t - state.intent_since < MIRROR_SECONDS or not has_looked):
         return
 
     target, other = roads.lanes[number], scratch.other_path
@@ -305,6 +315,8 @@ def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Re
     elif stuck and speed < STUCK_SPEED:
         urgency = HALF_URGENT
     safe, accel = _assess_gap(roads, scene, state, scratch, other, s, side, urgency)
+    state.clear_since = min(state.clear_since, scene.seen_at) if safe and has_looked else FAR
+    is_sure = has_looked and scene.seen_at > state.clear_since + SECOND_LOOK and scene.seen_at > state.last_seen_at
     length = max(CHANGE_SECONDS * speed + EASY_RUN, shortest_change(state) + EASY_RUN)
     room = _free_run(roads, state)
     if must:
@@ -329,14 +341,14 @@ def consider_lane_change(roads: Roads, scene: Record, state: Record, scratch: Re
             answer = decide(scene, state, LANE_CHANGE, side, safe, FAR)
             if answer == UNASKED:
                 return
-            safe = answer == PROCEED
+            safe = is_sure = answer == PROCEED
         if not (safe and worth_it and leads_on and open_here):
             state.intent, state.intent_shown = side if patient else 0, patient
             return
         if not state.intent_shown:
             state.intent_shown, state.intent_since = True, t
     elif state.deliberates and open_here and t - state.intent_since >= SIGNAL_SECONDS:  # it has checked behind
-        safe = decide(scene, state, LANE_CHANGE, side, safe, to_deadline) == PROCEED
+        is_sure = decide(scene, state, LANE_CHANGE, side, safe, to_deadline) == PROCEED
     boxed = state.leader.speed < CRAWLING and state.leader.gap < BOXED_GAP and state.leader.cause == FOLLOWING
-    if safe and open_here and (stuck or not boxed) and t - state.intent_since >= SIGNAL_SECONDS:
+    if is_sure and open_here and (stuck or not boxed) and t - state.intent_since >= SIGNAL_SECONDS:
         _start_change(roads, scene, state, side, length + abs(planned_offset(state, 0.0)))

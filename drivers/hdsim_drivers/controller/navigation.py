@@ -3,14 +3,17 @@
 from hdsim.engine.kinds import CYCLIST
 from hdsim.jit import Ints, Record, kernel, rare_kernel
 from hdsim.rng import ROUTE, uniform
-from hdsim.roads.locate import neighbour
-from hdsim.roads.tables import FAR, LEFT, RIGHT, Roads
+from hdsim.roads.locate import neighbour, point_number, project
+from hdsim.roads.tables import FAR, FORK, LEFT, RIGHT, SMALL_VEHICLE_LENGTH, Roads
+from hdsim_drivers.controller.constants import EASY_BRAKE
 from hdsim_drivers.controller.state import MAX_PATH
 
 LOOK_AHEAD = 300.0  # m of path beyond the current lane
 ROOM_TO_CHANGE = 55.0  # m of road that make a driver willing to pick a turn from another lane
 OTHER_LANE_SHARE = 0.4  # chance that a driver with that much room does so
 OTHER_CONNECTOR = 10  # lanes of detour that another way through a junction to the same exit counts as
+REROUTE_DRAWS = 6  # that a driver makes in search of another turn
+ON_THE_WAY, FACING_THE_WAY = 0.4, 0.95  # most m from a connector, and least cosine to it, for it still to be taken
 CYCLING_LIMIT = 25.0  # m/s; cyclists keep off faster roads
 
 
@@ -134,17 +137,63 @@ def trace_path(roads: Roads, state: Record, path: Record, number: int) -> None:
             on_route, number = False, _pick_next(roads, lane, state.vehicle, 0.0)
 
 
+@kernel
+def _can_slow_for(roads: Roads, state: Record, speed: float) -> bool:
+    """Whether there is room to brake for the bends of the next lanes of the path."""
+    for index in range(1, state.path.count):
+        bend_speed = roads.points[roads.lanes[state.path.lanes[index]].first_point].bend_speed
+        if speed * speed > bend_speed**2 + 2.0 * EASY_BRAKE * max(state.path.starts[index] - state.s - speed, 0.0):
+            return False
+    return True
+
+
 @rare_kernel
-def replan_route(roads: Roads, state: Record, number: int, may_change_lane: bool) -> None:
-    """Give up the legs of a driver who picks its own, and pick again from lane `number`."""
-    state.legs[0] = _pick_exit(roads, state, number, state.s if may_change_lane else FAR)
-    state.leg_count = 1
-    extend_route(roads, state)
-    trace_path(roads, state, state.path, number)
+def replan_route(roads: Roads, state: Record, number: int, may_change_lane: bool, speed: float) -> None:
+    """Give up the legs of a driver who picks its own, and pick again from lane `number`, a turn that it can make."""
+    for _ in range(2 * REROUTE_DRAWS):
+        state.legs[0] = _pick_exit(roads, state, number, state.s if may_change_lane else FAR)
+        state.leg_count = 1
+        extend_route(roads, state)
+        trace_path(roads, state, state.path, number)
+        if _can_slow_for(roads, state, speed):
+            break
 
 
 @kernel
-def enter_next_lane(roads: Roads, state: Record) -> None:
+def first_obstruction(roads: Roads, lane: Record, vehicle: Record) -> float:
+    """The s from which a vehicle's nose would be in a car's way. The gate may lie earlier, for a bus's sake."""
+    for row in range(lane.first_conflict, lane.first_conflict + lane.conflict_count):
+        conflict = roads.conflicts[row]
+        if conflict.kind != FORK and conflict.large == (vehicle.length > SMALL_VEHICLE_LENGTH):
+            return conflict.enter
+    return FAR
+
+
+@rare_kernel
+def take_another_turn(roads: Roads, scene: Record, state: Record) -> None:
+    """Pick another way through the junction ahead, or through this one if the vehicle still stands on such a way."""
+    path, lane = state.path, roads.lanes[state.path.lanes[0]]
+    if lane.junction < 0:
+        blocked, nose = path.lanes[1], state.s + 0.5 * state.vehicle.length - lane.length
+        for draw in range(2 * REROUTE_DRAWS):
+            replan_route(roads, state, path.lanes[0], False, 0.0)
+            is_open = nose < first_obstruction(roads, roads.lanes[path.lanes[1]], state.vehicle)
+            if is_open if path.lanes[1] != blocked else draw >= REROUTE_DRAWS:
+                break
+    elif lane.previous_count > 0:
+        number = _pick_next(roads, roads.lanes[roads.links[lane.first_previous]], state.vehicle, next_draw(state))
+        other = roads.lanes[number]
+        s, d = project(roads, other, state.s, scene.x, scene.y)
+        point = roads.points[point_number(other, s)]
+        in_line = abs(d) < ON_THE_WAY and point.cos * scene.cos + point.sin * scene.sin > FACING_THE_WAY
+        is_open = s + 0.5 * state.vehicle.length < first_obstruction(roads, other, state.vehicle)
+        if in_line and is_open and admits(roads, other, state.vehicle):
+            state.s, state.d = s, d
+            replan_route(roads, state, number, False, 0.0)
+
+
+@kernel
+def enter_next_lane(roads: Roads, state: Record, speed: float) -> None:
     number = state.path.lanes[1]
     lane = roads.lanes[number]
     state.s -= state.path.starts[1]
@@ -162,4 +211,4 @@ def enter_next_lane(roads: Roads, state: Record) -> None:
                 extend_route(roads, state)
             trace_path(roads, state, state.path, number)
             return
-    replan_route(roads, state, number, True)
+    replan_route(roads, state, number, True, speed)

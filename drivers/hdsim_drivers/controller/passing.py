@@ -32,6 +32,7 @@ PARKED_SPEED, MOVING = 0.5, 0.01  # m/s: a slower wreck can be passed; the least
 START_MARGIN, GO_ON_MARGIN = 2.5, 0.5  # s to spare for setting out, and for going on
 ACCEL_SHARE, LEADER_SHARE = 0.7, 0.7  # shares that a driver counts on: of its acceleration; of leaders' speed
 ONCOMING_WITHIN, WIDE_PASS, NARROW_PASS = 5.0, 3.5, 2.2  # m to the side that must be free of other road users
+LEADER_BRAKE = 1.0  # m/s² with which a vehicle further on may stop, and so close the way back from the oncoming lane
 SLOW_PASS = 5.0  # m/s, below which a driver who is passing expects oncoming traffic to wait
 ONCOMING_REACTION, ONCOMING_BRAKE = 2.5, 2.0  # s of reaction and m/s² of braking expected of that traffic
 
@@ -45,6 +46,7 @@ WIDTH_PREVIEW = 30.0  # m ahead, at most, at which the road's width is taken
 # The manoeuvre.
 PULLING_OUT, RETURNING, BACK_IN_LANE = 0.2, 0.3, 0.6  # m of offset: planned, when out and when back; actual, when back
 LEAST_WIDENING, LEAST_MOVE, LEAST_REPLAN = 0.05, 0.15, 0.2  # m of change in the offset that count
+MOST_ADJUSTMENT = 0.6  # m by which a move that is under way can be widened
 ABORT_GAP, ABORT_BRAKE = 2.0, 3.0  # m and m/s² with which it can still fall in behind a cyclist
 GAINING, DROPPING_BACK = 0.5, 2.0  # m/s faster than the cyclist; and slower
 EASY_RUN, SPARE_RUN, TIGHT_RUN = 3.0, 2.0, 1.0  # m of a sideways move: added to its time; above and below the least
@@ -113,7 +115,9 @@ def _way_is_clear(
                 return False
         elif placed.along > 0.0:
             needs = WIDE_PASS if crosses and seen.kind != PEDESTRIAN else NARROW_PASS
-            room = gap + LEADER_SHARE * max(placed.speed_along, 0.0) * seconds
+            theirs = max(placed.speed_along, 0.0)
+            stops_in = theirs * theirs / (2.0 * LEADER_BRAKE) if crosses else FAR
+            room = gap + min(LEADER_SHARE * theirs * seconds, stops_in)
             if abs(placed.lateral - 0.5 * d) < needs and room < distance + margin:
                 return False
     return True
@@ -227,16 +231,22 @@ def consider_passing(roads: Roads, scene: Record, state: Record, scratch: Record
     speed, outward, rest = scene.speed, -roads.lanes[state.path.lanes[0]].kerb_side, _resting_offset(roads, state)
     task = _find_obstructions(scene, state, scratch, outward, rest)
     target, waiting = _choose_offset(roads, scene, state, scratch, rest) if task.reached_in < FAR else (rest, False)
-    if target * outward < PULLING_OUT and task.gap < ALONGSIDE and task.speed > 0.0:
+    if target * outward < PULLING_OUT and task.gap < ALONGSIDE and task.speed > CRAWLING:
         slow_for(state, speed, 0.0, max(task.speed - DROPPING_BACK, 0.0), FOLLOWING)  # it is too late to pass
     if _is_flanked(scene, state, scratch, target):
         target = state.d
+        if state.d * outward > point_at(roads, state.path, state.s).half_width:
+            state.passing = outward  # it has to signal its way back
     if state.passing != 0 and target * outward < RETURNING and (state.d - rest) * outward < BACK_IN_LANE:
         state.passing = 0
-    state.wants_to_pass = waiting or state.passing != 0
+    state.wants_to_pass, state.pulls_out = waiting or state.passing != 0, task.gap < FAR
 
     wider = task.gap < FAR and (target - state.shift_to) * outward > LEAST_WIDENING
-    if wider or abs(target - state.shift_to) > LEAST_REPLAN or (target == 0.0 and state.shift_to != 0.0):
+    moves_out = (state.shift_to - state.shift_from) * outward > 0.0
+    under_way = moves_out and state.shift_done < MOSTLY_OVER * state.shift_length
+    if wider and under_way and abs(target - state.shift_to) < MOST_ADJUSTMENT:
+        state.shift_to = target  # starting afresh at every plan would get it nowhere
+    elif wider or abs(target - state.shift_to) > LEAST_REPLAN or (target == 0.0 and state.shift_to != 0.0):
         length = max(UNHURRIED_SECONDS * speed + EASY_RUN, shortest_change(state) + SPARE_RUN)
         length = min(length, task.reached_in + 0.5 * state.vehicle.length)
         length = max(length, shortest_change(state) - TIGHT_RUN, QUICKEST_SECONDS * speed)

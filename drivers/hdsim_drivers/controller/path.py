@@ -10,7 +10,9 @@ from hdsim.roads.tables import FAR, Roads
 UNPLACED = 30.0  # m of lateral offset, beyond OFF_PATH, for an object that has no place on the path
 SWEEP_STEP, SWEEP_BEYOND = 0.5, 2.0  # m; a sweep ends so far beyond an object's centre
 SWEEP_MARGIN, LEAST_MARGIN = 0.2, 0.03  # m
-SETTLING_LENGTH = 12.0  # m in which a departure from the planned offset is made good
+STEERING_LAG, MOST_LAG = 0.6, 0.5  # m more of margin for each rad/s at which the path turns; at most
+SETTLING_LENGTH = 12.0  # m in which a departure from the planned offset is made good, at most
+LEAST_SETTLING, SETTLING_SECONDS = 5.0, 1.5  # m, plus s of travel, in which a slow driver does that
 LANES_BEHIND, RANGE_BEHIND = 3, 150.0  # lanes and m behind the path in which an object is traced onto it
 SURELY_ON_PATH, MOST_DETOUR = 40.0, 3.0  # on the path if this near by road (m), or under this ratio of detour
 PROJECTION_STEPS, CONVERGED, DIVERGED = 5, 1.0, 3.0  # nearest-point search: most steps; limits on the last step, in m
@@ -49,7 +51,7 @@ def planned_offset(state: Record, ahead: float) -> float:
 def expected_offset(state: Record, ahead: float) -> float:
     """The planned offset `ahead` metres on, plus what will be left of the present departure from the plan."""
     departure = state.d - planned_offset(state, 0.0)
-    return planned_offset(state, ahead) + departure * clamp(1.0 - ahead / SETTLING_LENGTH, 0.0, 1.0)
+    return planned_offset(state, ahead) + departure * clamp(1.0 - ahead / state.settling, 0.0, 1.0)
 
 
 @kernel
@@ -117,20 +119,33 @@ def gap_to(state: Record, placed: Record) -> float:
     return placed.along - placed.half_along - 0.5 * state.vehicle.length
 
 
+@kernel
+def own_box(scene: Record, state: Record, box: Record) -> None:
+    box.x, box.y, box.cos, box.sin = scene.x, scene.y, scene.cos, scene.sin
+    box.length, box.width = state.vehicle.length, state.vehicle.width
+
+
+@kernel
+def tow(roads: Roads, state: Record, box: Record, ahead: float) -> None:
+    """Move the vehicle's box on a little, to where it will be `ahead` metres from now. Its rear axle trails."""
+    to_axle = 0.5 * state.vehicle.wheelbase
+    axle_x, axle_y = box.x - to_axle * box.cos, box.y - to_axle * box.sin
+    box.x, box.y, _, _ = path_pose(roads, state.path, state.s + ahead, expected_offset(state, ahead))
+    towing = math.sqrt((box.x - axle_x) ** 2 + (box.y - axle_y) ** 2)
+    box.cos, box.sin = (box.x - axle_x) / towing, (box.y - axle_y) / towing
+
+
 @rare_kernel
 def swept_gap(roads: Roads, scene: Record, state: Record, box: Record, seen: Record, limit: float) -> float:
     """How far the vehicle can go before it all but touches a standing object; FAR if it gets past, or to `limit`."""
-    box.x, box.y, box.cos, box.sin = scene.x, scene.y, scene.cos, scene.sin
-    box.length, box.width = state.vehicle.length, state.vehicle.width
+    own_box(scene, state, box)
     # What is already close may be driven away from.
-    too_near = clamp(separation(box, seen) - LEAST_MARGIN, LEAST_MARGIN, SWEEP_MARGIN)
-    to_axle, ahead = 0.5 * state.vehicle.wheelbase, 0.0
+    apart, margin, ahead = separation(box, seen), SWEEP_MARGIN, 0.0
     while ahead < limit:
-        axle_x, axle_y = box.x - to_axle * box.cos, box.y - to_axle * box.sin
-        offset = expected_offset(state, ahead + SWEEP_STEP)
-        box.x, box.y, _, _ = path_pose(roads, state.path, state.s + ahead + SWEEP_STEP, offset)
-        towing = math.sqrt((box.x - axle_x) ** 2 + (box.y - axle_y) ** 2)
-        box.cos, box.sin = (box.x - axle_x) / towing, (box.y - axle_y) / towing
+        tow(roads, state, box, ahead + SWEEP_STEP)
+        bend = abs(point_at(roads, state.path, state.s + ahead).curvature)
+        margin = max(margin, SWEEP_MARGIN + min(STEERING_LAG * bend * scene.speed, MOST_LAG))
+        too_near = clamp(apart - LEAST_MARGIN, LEAST_MARGIN, margin)
         if separation(box, seen) < too_near:
             return ahead
         ahead += SWEEP_STEP

@@ -5,8 +5,8 @@ from hdsim.roads.point_index import CELL, bucket_of, cell_of
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.controller.constants import PARALLEL
 from hdsim_drivers.controller.path import SWEEP_BEYOND, gap_to, point_at, swept_gap
-from hdsim_drivers.controller.speed import follow, offer_leader, slow_for
-from hdsim_drivers.controller.state import PEDESTRIAN_AHEAD
+from hdsim_drivers.controller.speed import follow, offer_leader, slow_for, stop_short
+from hdsim_drivers.controller.state import PEDESTRIAN_AHEAD, stop_before
 
 WALKING, RUNNING = 0.25, 2.2  # m/s
 BERTH = 0.9  # m given to somebody in the road
@@ -18,8 +18,9 @@ HORIZON, TIME_MARGIN = 6.0, 1.0  # s for which a walk is predicted; s kept befor
 SPEED_GAIN, EARLIEST_SPEED = 2.0, 4.0  # m/s assumed for the earliest arrival: added to the speed; the least
 LATEST_SPEED = 2.0  # m/s, the least speed assumed for when the driver will have passed
 CORNER_CUT, MOST_CUT = 0.12, 1.5  # corner cutting: m per unit of length² × curvature; the most m
-NOSE_SWING, KERB_SWING, SWING_MARGIN = 0.25, 1.5, 1.0  # nose swing: factor as above; m that cross the kerb; m of margin
-SWING_BEHIND, SWING_AHEAD = -2.0, 10.0  # m of gap between which the swing matters
+NOSE_SWING, KERB_SWING, SWING_MARGIN = 0.25, 0.4, 1.5  # nose swing: factor as above; m that cross the kerb; m of margin
+SWING_BEHIND, SWING_AHEAD = -2.0, 14.0  # m of gap between which the swing matters
+WALK_SECONDS, WALK_MARGIN = 3.0, 0.3  # s of a walk that the swing must then keep clear of; m added to its width
 PASSED = -0.5  # m of gap below which a person has been passed
 WARY_WITHIN, WARY_SPEED = 2.0, 7.0  # within this many m of a person, a wary driver slows to these m/s
 WARY_GAIN = 2.0  # m/s added to WARY_SPEED for each m of clearance
@@ -59,12 +60,16 @@ def respond_to_pedestrian(
         in_the_way = meets and (in_the_way or seen.speed > RUNNING or is_in_road(roads, seen))
     elif not in_the_way and outside < berth and gap > TOO_CLOSE_TO_WAIT:
         in_the_way, most_brake = is_in_road(roads, seen), COURTESY_BRAKE
-    swing = NOSE_SWING * state.vehicle.length**2 * abs(point_at(roads, state.path, state.s + 0.5 * gap).curvature)
+    bend = max(abs(placed.curvature), abs(point_at(roads, state.path, state.s + 0.5 * gap).curvature))
+    swing = NOSE_SWING * state.vehicle.length**2 * bend
     if not in_the_way and swing > KERB_SWING and outside < swing + SWING_MARGIN and SWING_BEHIND < gap < SWING_AHEAD:
-        # The nose of a long vehicle crosses the kerb in a tight turn: it waits for people there to move on.
-        to_touch = swept_gap(roads, scene, state, scratch.box, seen, placed.along + SWEEP_BEYOND)
-        if to_touch < FAR or (seen.speed > WALKING and outside < swing and gap > 0.0):
-            in_the_way, gap = True, min(to_touch + SWING_MARGIN, max(gap, 0.0))
+        # The nose crosses the kerb in a tight turn: the driver waits for people there to move on.
+        walk, stride = scratch.walk, seen.speed * WALK_SECONDS
+        walk.x, walk.y = seen.x + 0.5 * stride * seen.cos, seen.y + 0.5 * stride * seen.sin
+        walk.cos, walk.sin, walk.length, walk.width = seen.cos, seen.sin, seen.length + stride, seen.width + WALK_MARGIN
+        to_touch = swept_gap(roads, scene, state, scratch.box, walk, placed.along + SWEEP_BEYOND + stride)
+        if to_touch < FAR:
+            stop_before(state, stop_short(to_touch, SWING_MARGIN, 0.0, speed), PEDESTRIAN_AHEAD, seen.id)
     if in_the_way and gap > PASSED:
         walking = placed.speed_along if placed.facing > PARALLEL else 0.0
         offer = offer_leader(scratch, gap, walking, seen, STOP_SHORT, most_brake)

@@ -30,7 +30,7 @@ def _add_branches(
     for link in range(lane.first_next, lane.first_next + lane.next_count):
         branch = roads.links[link]
         if branch != seen.lane and (not trusted or roads.lanes[branch].turn == seen.indicator):
-            _add(scratch, number, branch, end, likely and branch == favourite)
+            _add(scratch, number, branch, end, likely and roads.lanes[branch].turn == roads.lanes[favourite].turn)
 
 
 @kernel

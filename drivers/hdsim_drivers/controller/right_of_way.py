@@ -1,16 +1,17 @@
 """Right of way and gap acceptance where two lanes meet. Each driver decides alone, by rules that all share.
 
 A driver may wait at its lane's *gate*, clear of all conflicts. Past the gate, or too fast to stop at it, it is
-*committed*, and others let it through whatever the signs say.
+*committed*, and others let it through whatever the signs say. One who has waited there for long is *overdue*, and
+goes before all who have waited less.
 """
 
 import math
 
 from hdsim.geometry import clamp
 from hdsim.jit import Record, kernel
-from hdsim.roads.tables import FAR, FORK, MERGE, STOP_SIGN, UNCONTROLLED, Roads
+from hdsim.roads.tables import FAR, FORK, LIGHT, MERGE, STOP_SIGN, UNCONTROLLED, Roads
 from hdsim_drivers.controller.choices import GAP, HOLD, UNASKED
-from hdsim_drivers.controller.constants import HARDEST_BRAKE
+from hdsim_drivers.controller.constants import HARDEST_BRAKE, IN_LANE, SAME_WAY
 from hdsim_drivers.controller.hazards import CRAWLING, STANDING
 from hdsim_drivers.controller.speed import travel_time, usual_accel
 
@@ -19,8 +20,8 @@ GO, PAUSE, FAVOUR, WAIT = range(4)
 
 IMPATIENT_AFTER = 25.0  # s, by when a driver takes any gap that others can brake for in comfort
 COMFORTABLE = 1.8  # m/s² that may then be asked of them
-WAIT_IN_A_JAM = 15.0  # s after which traffic with priority lets a driver in, if it is crawling anyway
-LONG_WAIT = 30.0  # s after which it does so even if it is moving freely
+LONG_WAIT, LONG_WAIT_AT_LIGHTS = 25.0, 60.0  # s after which a driver is overdue
+CLEARLY_LONGER = 1.5  # s by which one wait must exceed another to count as longer
 TIE_SECONDS, LEAST_HALT = 0.7, 0.2  # s: halts at stop signs this close are a tie; the shortest halt that counts
 STUCK_AFTER = 4.0  # s of standing face to face, after which drivers edge past each other by eye
 
@@ -34,6 +35,7 @@ MOVING_OFF_WITHIN, AT_THE_LINE, AT_THE_GATE = 2.5, 3.5, 4.0  # m
 
 # When both are committed.
 RACE_SPEED, PRIORITY_LEAD = 15.0, 1.0  # m/s up to which both may speed up; s of lead that priority is worth
+NOSE_IN = 0.7  # m into a conflict zone, whose margin is that wide, within which a slow driver can still wait
 HARD_BRAKE, QUICK_REACTION, FIRM_BRAKE = 4.0, 0.8, 3.0  # the other's hardest m/s² and reaction in s; a firm stop's m/s²
 
 # Gap acceptance.
@@ -45,6 +47,7 @@ MERGING_ACCEL, MERGING_BRAKE = 0.5, 0.7  # m/s² expected of the other in a merg
 TAIL_GAP, MERGE_GAP, LEAST_MERGE_SPEED = 4.0, 2.0, 4.0  # m to merge behind the other; m ahead; least m/s assumed
 FORCING_SECONDS, FORCING_GAP = 2.5, 2.0  # s and m besides braking that an impatient driver leaves the other
 NEARLY_STOPPED = 5.0  # m/s
+QUEUE_GAP = 1.0  # m that a queueing vehicle leaves at least
 
 # The gap as a question for a deliberating driver's chooser.
 NO_CHOICE_BEYOND = 12.0  # s; a vehicle that is further off bounds no gap
@@ -77,6 +80,21 @@ def _is_committed(roads: Roads, state: Record, conflict: Record, predicted: Reco
 
 
 @kernel
+def _overdue_by(lane: Record, waiting: float, to_gate: float) -> float:
+    """Seconds by which somebody who waits `to_gate` metres before the gate of a lane is overdue, or 0."""
+    limit = LONG_WAIT_AT_LIGHTS if lane.control == LIGHT else LONG_WAIT
+    return max(waiting - limit, 0.0) if min(to_gate, to_gate - lane.gate + lane.stop_s) < AT_THE_GATE else 0.0
+
+
+@kernel
+def _longer_overdue(roads: Roads, scene: Record, state: Record, lane: Record, start: float, predicted: Record) -> float:
+    """Seconds by which another vehicle is more overdue than the driver."""
+    other, seen = roads.lanes[predicted.lane], scene.objects[predicted.object]
+    theirs = _overdue_by(other, seen.waiting, predicted.start + other.gate - 0.5 * seen.length)
+    return theirs - _overdue_by(lane, scene.waiting, start + lane.gate - 0.5 * state.vehicle.length)
+
+
+@kernel
 def _claim_of_uncommitted(
     roads: Roads, scene: Record, state: Record, lane: Record, start: float, conflict: Record, predicted: Record
 ) -> int:
@@ -90,6 +108,12 @@ def _claim_of_uncommitted(
     moving_off = seen.speed > STANDING and seen.accel > least_accel and min(to_line, to_gate) < MOVING_OFF_WITHIN
     if predicted.likely and moving_off and scene.speed < STANDING:
         return WAIT
+    ahead_by = _longer_overdue(roads, scene, state, lane, start, predicted)
+    to_own_gate = start + lane.gate - 0.5 * state.vehicle.length
+    if predicted.likely and ahead_by > CLEARLY_LONGER and scene.speed**2 < 2.0 * COMFORTABLE * to_own_gate + 1.0:
+        return FAVOUR
+    if ahead_by < -CLEARLY_LONGER and seen.speed < STANDING:
+        return GO
     if other.control == STOP_SIGN and lane.control == STOP_SIGN:
         if seen.speed > STANDING:
             return WAIT if (moving_off or to_line < 0.0) and not conflict.has_priority else GO
@@ -97,11 +121,7 @@ def _claim_of_uncommitted(
         grace = -TIE_SECONDS if scene.speed < STANDING and not conflict.has_priority else TIE_SECONDS
         return WAIT if to_line < AT_THE_LINE and seen.standing > max(state.waited + grace, LEAST_HALT) else GO
     if conflict.has_priority:
-        to_own_gate = start + lane.gate - LINE_SLACK * state.vehicle.length
-        at_its_gate = predicted.likely and to_gate < AT_THE_GATE and seen.standing > state.waited
-        in_comfort = scene.speed * scene.speed < 2.0 * COMFORTABLE * to_own_gate + 1.0
-        overdue = seen.standing > (WAIT_IN_A_JAM if state.boxed_in > 0.0 else LONG_WAIT)
-        return FAVOUR if at_its_gate and in_comfort and overdue else GO
+        return GO
     stops_at_line = seen.accel < -SLOWING and seen.speed**2 < -2.0 * seen.accel * (to_line + LINE_SLACK)
     return GO if other.control != UNCONTROLLED and stops_at_line else WAIT
 
@@ -114,10 +134,14 @@ def judge(
     lane: Record,
     start: float,
     committed: bool,
+    inside: bool,
     conflict: Record,
     predicted: Record,
 ) -> int:
-    """GO, PAUSE, FAVOUR or WAIT for one vehicle at one conflict. `start` is m from the driver's centre to `lane`."""
+    """GO, PAUSE, FAVOUR or WAIT for one vehicle at one conflict. `start` is m from the driver's centre to `lane`.
+
+    `inside`: the driver is in a junction that is linked to this one.
+    """
     seen = scene.objects[predicted.object]
     half, their_half = 0.5 * state.vehicle.length, 0.5 * seen.length
     own_in, own_out = start + conflict.enter - half, start + conflict.leave + half
@@ -129,7 +153,8 @@ def judge(
     standing = their_speed < STANDING
     if conflict.kind == MERGE and own_in < 0.0 and their_in < 0.0:
         return GO  # whoever is behind follows
-    margin = LEAST_MARGIN
+    in_the_box = committed or inside or (lane.control == LIGHT and start + lane.stop_s - half < -INTO_LANE)
+    margin, cannot_stop = LEAST_MARGIN, their_speed * (their_speed / (2.0 * HARD_BRAKE) + QUICK_REACTION) > their_in
 
     if their_in < 0.0 and predicted.likely:
         if own_in < 0.0 and own_out < their_out:
@@ -138,15 +163,15 @@ def judge(
             if predicted.start - their_half > -INTO_LANE:  # waiting at its line, where only a wide turn comes near it
                 return PAUSE
             stuck = scene.standing > STUCK_AFTER or state.stalled > state.patience
-            return PAUSE if stuck and (committed or start - half < -INTO_LANE) and seen.standing > STUCK_AFTER else WAIT
-    elif own_in < 0.0:
+            is_in = committed or inside or start - half < -INTO_LANE
+            return PAUSE if stuck and is_in and seen.standing > STUCK_AFTER else WAIT
+    elif own_in < 0.0 and (own_in < -NOSE_IN or speed > STOPS_AT_ONCE or not cannot_stop):
         return GO
     elif _is_committed(roads, state, conflict, predicted, seen):
         if committed:
             lead = travel_time(their_in, their_speed, OTHERS_ACCEL, RACE_SPEED)
             lead -= travel_time(own_in, speed, OTHERS_ACCEL, RACE_SPEED)
-            their_stop = their_speed * (their_speed / (2.0 * HARD_BRAKE) + QUICK_REACTION)
-            unstoppable = their_stop > their_in and speed * speed < 2.0 * FIRM_BRAKE * own_in
+            unstoppable = cannot_stop and (speed < STOPS_AT_ONCE or speed * speed < 2.0 * FIRM_BRAKE * own_in)
             if lead > (-PRIORITY_LEAD if conflict.has_priority else PRIORITY_LEAD) and not unstoppable:
                 return GO
         if not conflict.has_priority:
@@ -154,12 +179,16 @@ def judge(
     else:
         claim = _claim_of_uncommitted(roads, scene, state, lane, start, conflict, predicted)
         if claim != WAIT:
-            return claim if not committed else GO
+            return claim if not in_the_box else GO
         they_can_stop = their_in > their_speed**2 / (2.0 * FIRM_BRAKE) + their_speed  # after a second's reaction
         if committed and (standing or speed * speed > 2.0 * FIRM_BRAKE * own_in or they_can_stop):
             return GO  # the other can see that the driver is committed, and has room to let it through
         margin = state.constants.gap_margin
 
+    if standing and predicted.likely and conflict.together and not in_the_box:
+        is_owed = _longer_overdue(roads, scene, state, lane, start, predicted) > CLEARLY_LONGER
+        if is_owed and speed * speed < 2.0 * COMFORTABLE * (start + lane.gate - half) + 1.0:
+            return FAVOUR
     accel, top_speed = OWN_ACCEL_SHARE * usual_accel(state, speed), crossing_speed(roads, lane, state)
     other = roads.lanes[predicted.lane]
     their_top = max(their_speed, min(roads.points[other.first_point].bend_speed, roads.points[other.first_point].limit))
@@ -189,14 +218,30 @@ def judge(
         return GO
     to_their_gate = predicted.start - their_half + other.gate
     if standing:
-        return GO if state.waited > LONG_WAIT and not committed and to_their_gate > LINE_SLACK else PAUSE
+        return PAUSE
     if impatience >= 1.0 and their_in > 0.0:
         squared = their_speed * their_speed
         can_stop = to_their_gate - FORCING_SECONDS * their_speed - FORCING_GAP > squared / (2.0 * COMFORTABLE)
         is_stopping = their_speed < NEARLY_STOPPED and squared < -2.0 * seen.accel * (to_their_gate - LINE_SLACK)
-        if can_stop or (is_stopping and to_their_gate > LINE_SLACK and state.waited > LONG_WAIT):
+        if can_stop or (is_stopping and to_their_gate > LINE_SLACK and scene.waiting > LONG_WAIT):
             return GO
     return WAIT
+
+
+@kernel
+def is_queued(scene: Record, seen: Record, their_in: float) -> bool:
+    """Whether a vehicle has to stop within `their_in` metres behind another, which stands or is stopping."""
+    for number in range(scene.count):
+        ahead = scene.objects[number]
+        dx, dy = ahead.x - seen.x, ahead.y - seen.y
+        facing = ahead.cos * seen.cos + ahead.sin * seen.sin
+        in_line = facing > SAME_WAY and abs(dy * seen.cos - dx * seen.sin) < IN_LANE
+        gap = dx * seen.cos + dy * seen.sin - 0.5 * (seen.length + ahead.length)
+        if in_line and gap > 0.0 and (ahead.speed < STANDING or ahead.accel < -SLOWING):
+            gap += ahead.speed * ahead.speed / (2.0 * max(-ahead.accel, SLOWING))
+            if gap < their_in + QUEUE_GAP and seen.speed * seen.speed < 2.0 * FIRM_BRAKE * gap:
+                return True
+    return False
 
 
 @kernel

@@ -8,7 +8,7 @@ from hdsim.geometry import clamp
 from hdsim.jit import Record, hot_kernel, kernel
 from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, REFERENCE_CORNERING, REFERENCE_SLOWING, Roads
-from hdsim_drivers.controller.constants import EASY_BRAKE
+from hdsim_drivers.controller.constants import EASY_BRAKE, GATE_MARGIN, LEAST_GATE_MARGIN
 from hdsim_drivers.controller.path import index_at, point_at
 from hdsim_drivers.controller.state import CRUISING, CURVE, POOR_VISIBILITY
 
@@ -136,6 +136,12 @@ def stopping_accel(state: Record, gap: float, speed: float) -> float:
 def stop_short(gap: float, margin: float, least_margin: float, speed: float) -> float:
     """Where to stop for something `gap` metres ahead: `margin` short of it, unless that would take hard braking."""
     return max(gap - margin, min(speed * speed / (2.0 * EASY_BRAKE), gap - least_margin))
+
+
+@kernel
+def hold_gap(to_gate: float, speed: float) -> float:
+    """Where to stop for a gate that is `to_gate` metres ahead."""
+    return stop_short(to_gate, GATE_MARGIN, LEAST_GATE_MARGIN, speed)
 
 
 @kernel

@@ -5,9 +5,10 @@ from dataclasses import asdict
 from hdsim.engine.state import VEHICLE
 from hdsim.jit import Record, grouped_record, kernel, record
 from hdsim.rng import PATIENCE, uniform
+from hdsim.roads.tables import FAR
 from hdsim_drivers.controller.choices import CHOICE, CHOICE_NAMES
 from hdsim_drivers.controller.constants import CONSTANTS, Constants
-from hdsim_drivers.scene import MAX_SEEN
+from hdsim_drivers.scene import MAX_SEEN, SEEN
 
 _causes: list[str] = []
 
@@ -95,6 +96,8 @@ _EVERY_PLAN = (
     ("id", "i8"),
     ("draws", "i8"),  # random choices made so far
     ("planned_at", "f8"),
+    ("settling", "f8"),  # m in which it would make good a departure from the planned offset
+    ("last_seen_at", "f8"),  # when the look was taken that the last plan rested on
     # The route. A leg is the lane on which to leave a bundle (a set of parallel lanes); legs[0] is in this bundle.
     ("legs", "i4", (MAX_PATH + 2,)),
     ("leg_count", "i4"),
@@ -106,17 +109,23 @@ _EVERY_PLAN = (
     ("intent", "i1"),  # side of the lane change that it wants
     ("intent_shown", "?"),  # it is indicating, not just checking the mirror
     ("intent_since", "f8"),
+    ("clear_since", "f8"),  # when the first look was taken that showed the gap for it, or FAR
     ("next_review", "f8"),  # when it next thinks about a lane change for speed
     ("wants_to_pass", "?"),
+    ("pulls_out", "?"),  # there is still something ahead to get round
+    ("evading", "?"),  # it is steering away from somebody alongside
     ("recovering", "?"),  # it is edging out of a deadlock
     ("next_escape", "f8"),  # when it next looks for a way out of being stuck
     ("looks_back", "?"),  # it is checking behind, before reversing
     # Junctions.
+    ("to_junction", "f8"),  # m to the first lane of its path that has a control or a conflict, or FAR
     ("stopped_for", "i4"),  # the lane whose stop sign it has obeyed
     ("braking_for", "i4"),  # the lane whose light it has decided to stop at
     ("held_at", "i4"),  # the lane on which it was giving way at the last plan
     ("waited", "f8"),  # s standing at this junction
     ("stalled", "f8"),  # s for which only standing vehicles have held it up
+    ("favoured", "f8"),  # s of this wait that it has spent letting others go first
+    ("favours", "?"),  # it is doing so
     ("boxed_in", "f8"),  # s for which its exit has been full
     ("patience", "f8"),  # s that it leaves a standing vehicle to take its turn
     # Tactical choices that are handed to Python.
@@ -157,6 +166,13 @@ PASS = record(
     ("speed", "f8"),  # above zero for a cyclist
 )
 
+# The junctions on the path that are linked to the one in hand. Distances are those that the vehicle has to cover.
+AREA = record(
+    ("to_entry", "f8"),  # m to the gate of the first, or FAR if there is none or it is too late to wait there
+    ("to_clear", "f8"),  # m until the last is cleared, or -FAR
+    ("lane", "i4"),  # the first
+)
+
 BOX = record(*((name, "f8") for name in ("x", "y", "z", "cos", "sin", "length", "width", "s", "d")), ("lane", "i4"))
 
 SCRATCH = record(
@@ -165,7 +181,10 @@ SCRATCH = record(
     ("other_path", PATH),
     ("predictions", PREDICTED_LANE, (MAX_PREDICTIONS,)),
     ("box", BOX),
+    ("walk", BOX),  # the ground that a pedestrian is about to cover
+    ("other", SEEN),  # a vehicle whose motion is being predicted
     ("to_pass", PASS),
+    ("area", AREA),
     ("offer", LEADER),
     ("leader_accel", "f8"),  # m/s² that the most restrictive leader so far allows
     ("prediction_count", "i4"),
@@ -177,6 +196,7 @@ def blank_controller_state(state: Record, constants: Constants) -> None:
     for name, value in asdict(constants).items():
         state["constants"][name] = value
     state["stopped_for"] = state["braking_for"] = state["held_at"] = -1
+    state["clear_since"] = state["settling"] = FAR
 
 
 @kernel

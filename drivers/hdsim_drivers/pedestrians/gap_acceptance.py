@@ -35,6 +35,7 @@ IMPATIENT_AFTER = 12.0  # s of waiting, by when a person of middling boldness st
 LEAST_SQUARENESS = 0.5  # the least sine that is assumed for the angle between a lane and the crossing
 WATCH_RANGE, WATCH_SECONDS = 5.0, 6.0  # m, and s of travel more, within which a driver's view of a person matters
 NEXT_STEP, NEARING = 0.6, 0.05  # m ahead that are checked for vehicles; m nearer that count as approaching one
+HELD_SECONDS, MID_TURN, SWING_ROOM = 5.0, 0.1, 3.5  # s that a vehicle has stood, rad of its wheels, and m from it
 SEARCH_RADIUS, OTHER_LEVEL = 16.0, 2.5  # m
 HALF_SWEEP_SECONDS = 0.4  # a vehicle's box is extended forwards by twice this many s of its travel
 MOVING_MARGIN, BODY_SLACK = 0.25, 0.15  # m more from a vehicle that moves at 1 m/s or more; m less from any
@@ -167,6 +168,18 @@ def is_barred(world: World, own: Record, way_x: float, way_y: float) -> bool:
         # Whoever is in a vehicle's way already is better off moving on.
         now = _outside(other, sweep, own.x, own.y)
         if then < room and then < now - NEARING and now > 0.0:
+            return True
+    return False
+
+
+@kernel
+def holds_up_a_turn(world: World, own: Record) -> bool:
+    """Whether a vehicle has stopped in mid-turn with its nose near the person, whom it cannot swing past."""
+    for index in range(gather(world.near, own.x, own.y, SEARCH_RADIUS)):
+        other = world.actors[world.near.found[index]]
+        ahead = (own.x - other.x) * other.cos + (own.y - other.y) * other.sin > 0.0
+        is_held = other.kind < PEDESTRIAN and other.standing > HELD_SECONDS and abs(other.steer) > MID_TURN
+        if is_held and ahead and _outside(other, 0.0, own.x, own.y) < SWING_ROOM:
             return True
     return False
 

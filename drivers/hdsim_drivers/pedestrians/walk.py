@@ -120,9 +120,10 @@ def _decide(footways: Footways, world: World, own: Record, state: Record, dx: fl
             cause = GIVING_WAY if decision >= WAIT else CRUISING
         if waiting:
             state.speed = 0.0 if barred else KERB_SPEED
+            patience = PATIENCE_AT_LIGHTS if crossing.light_count > 0 else PATIENCE
             if decision == GO:
                 _begin(state, CROSSING_OVER, t)
-            elif t - state.since > (PATIENCE_AT_LIGHTS if crossing.light_count > 0 else PATIENCE):
+            elif t - state.since > patience or gap_acceptance.holds_up_a_turn(world, own):
                 _begin(state, STROLLING, t)
             own.command.cause = cause
             return

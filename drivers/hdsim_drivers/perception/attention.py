@@ -8,9 +8,11 @@ import math
 import numpy as np
 
 from hdsim.engine.kinds import PEDESTRIAN
+from hdsim.geometry import reach
 from hdsim.jit import Record, kernel, record
 from hdsim.roads.locate import pose_at
 from hdsim.roads.tables import FAR, Roads
+from hdsim_drivers.controller.courtesy import waits_to_pass
 from hdsim_drivers.controller.pedestrians import is_in_road
 from hdsim_drivers.controller.state import MAX_PATH
 from hdsim_drivers.scene import MAX_SEEN
@@ -24,6 +26,7 @@ WATCHED = 2  # junctions at once
 VIEW_RANGE, VIEW_SECONDS, VIEW_BRAKE = 22.0, 3.0, 3.0  # m, s, m/s²: down its own path
 WATCH_RANGE, WATCH_SECONDS, WATCH_BRAKE = 12.0, 3.5, 1.5  # within which it starts to watch a junction
 VIEW_MARGIN = 30.0  # m beyond the view range, past which only approaching things are noticed
+SHORT_LINK = 4.0  # m of road beyond its own length, within which the junction after a watched one is watched too
 PAST_JUNCTION = 25.0  # m that the view reaches beyond a watched junction
 
 # Traffic at a watched junction.
@@ -40,6 +43,7 @@ NEXT_LANE, NEXT_LANE_SPREAD = 6.0, 0.2  # m to the side, and more for each m ahe
 CLOSE_GAP, CORNER_GAP = 5.0, 10.0  # m within which anything odd is noticed; inside a junction, anything that stands
 DRIFTING, STRAYING = 0.6, 0.9  # m off the centre of its lane, at which a vehicle may be, and is, leaving it
 CROSSING_OVER, BRUSHING = 0.5, 2.8  # m off its lane's centre, and m to the side, at which a neighbour may touch
+SIDE_GAP = 0.6  # m of clearance below which a vehicle of another lane is in the way
 ALONGSIDE_GAP = 2.0  # m within which a vehicle in the next lane is noticed for no other reason
 OVERTAKING_FROM, OVERTAKING_SECONDS = 4.0, 4.0  # passing faster than these m/s, the gap grows by these s of the excess
 FOLLOWING, ONCOMING, ALONGSIDE, ASKEW = 0.2, 0.3, 0.8, 0.97  # cosines between two headings that delimit these relations
@@ -48,6 +52,7 @@ FOLLOWING, ONCOMING, ALONGSIDE, ASKEW = 0.2, 0.3, 0.8, 0.97  # cosines between t
 ROADSIDE, ROADSIDE_SPREAD, ROADSIDE_MARGIN = 12.0, 0.5, 15.0  # for pedestrians and obstacles; m beyond the view
 ONCOMING_ASIDE, ONCOMING_SPREAD = 10.0, 0.8  # for oncoming traffic, before passing
 REVERSING_VIEW, REVERSING_ASIDE = 12.0, 5.0  # m behind and to the side, when it looks back
+FAVOUR_RANGE = 75.0  # m within which an oncoming driver is noticed who waits to get round an obstacle
 
 # Collision courses.
 THREAT_SECONDS = 7.0  # to the closest approach
@@ -97,12 +102,15 @@ def direct_attention(roads: Roads, controller: Record, speed: float, attention: 
         if lane.conflict_count > 0 and attention.spot_count < WATCHED:
             gate = lane.gate
             if start + (0.0 if lane.junction >= 0 else min(gate, lane.length)) < watch_within:
+                watch_within = max(watch_within, start + lane.length + controller.vehicle.length + SHORT_LINK)
                 spot = attention.spots[attention.spot_count]
                 spot.x, spot.y, _, _ = pose_at(roads, lane, min(gate + 6.0, lane.length), 0.0)
                 spot.lane, spot.junction = path.lanes[index], lane.junction
                 attention.spot_count += 1
                 attention.ahead = max(attention.ahead, start + lane.length + PAST_JUNCTION)
     around = JUNCTION_RANGE if attention.spot_count > 0 else THREAT_SECONDS * speed
+    if controller.s < roads.lanes[path.lanes[0]].length - FAVOUR_RANGE / 2 and roads.lanes[path.lanes[0]].oncoming >= 0:
+        around = max(around, FAVOUR_RANGE)
     attention.radius = FAR if controller.wants_to_pass else max(attention.ahead, around)
     if attention.mirror != 0:
         attention.radius = max(attention.radius, MIRROR_RANGE)
@@ -144,6 +152,25 @@ def _seconds_to_conflict(roads: Roads, attention: Record, other: Record) -> floa
 
 
 @kernel
+def _turns_across(roads: Roads, controller: Record, attention: Record, other: Record) -> bool:
+    """Whether the driver's way through the next junction meets that of a vehicle in another lane of its own road."""
+    own_way, lane = attention.spots[0].lane, roads.lanes[other.lane]
+    if other.lane == controller.path.lanes[0] or (roads.lanes[own_way].turn == 0 and other.indicator == 0):
+        return False
+    if lane.length - other.s > APPROACH_GAP + APPROACH_SECONDS * other.speed:
+        return False
+    for link in range(lane.first_next, lane.first_next + lane.next_count):
+        if roads.lanes[roads.links[link]].turn == other.indicator and _meets(roads, own_way, roads.links[link]):
+            return True
+    return False
+
+
+@kernel
+def _is_in_the_way(controller: Record, own: Record, other: Record, aside: float) -> bool:
+    return bool(aside - reach(other, -own.sin, own.cos) - 0.5 * controller.vehicle.width < SIDE_GAP)
+
+
+@kernel
 def rank_of(
     roads: Roads, controller: Record, attention: Record, own: Record, other: Record, hazards: bool
 ) -> tuple[int, float]:
@@ -157,7 +184,8 @@ def rank_of(
         return BEHIND, -ahead
     if behind and attention.mirror == 0 and attention.spot_count == 0:
         return IGNORED, FAR
-    if squared > (attention.ahead + VIEW_MARGIN) ** 2 and dx * other.vx + dy * other.vy >= 0.0:
+    view = max(attention.ahead + VIEW_MARGIN, FAVOUR_RANGE * (other.waiting > 0.0))
+    if squared > view * view and dx * other.vx + dy * other.vy >= 0.0:
         return IGNORED, FAR
     distance = math.sqrt(squared)
     facing = other.cos * own.cos + other.sin * own.sin
@@ -166,6 +194,8 @@ def rank_of(
         in_view = by_road and not behind and distance < attention.ahead + ROADSIDE_MARGIN
         if in_view and other.kind == PEDESTRIAN and not hazards:
             return ON_FOOT, 0.6 * distance + aside + (0.0 if is_in_road(roads, other) else 100.0)
+        if hazards and aside < BRUSHING + NEXT_LANE_SPREAD * ahead:
+            return ELSEWHERE if in_view else IGNORED, 0.02 * distance
         return ELSEWHERE if in_view else IGNORED, (0.2 if hazards else 0.6) * distance + aside
     lane, own_lane = roads.lanes[other.lane], roads.lanes[controller.path.lanes[0]]
     if behind and attention.mirror != 0 and facing > FOLLOWING:
@@ -179,6 +209,8 @@ def rank_of(
             return BEHIND, distance / (2.0 + max(other.speed - own.speed, 0.0))
     for index in range(attention.bundle_count):
         if attention.bundles[index] == lane.bundle:
+            if index == 0 and attention.spot_count > 0 and _turns_across(roads, controller, attention, other):
+                return AT_JUNCTION, distance / (other.speed + 1.0)
             if (index == 0 and other.s < controller.s and behind) or distance > attention.ahead:
                 return IGNORED, FAR
             lanes_over = float(lane.rank - roads.lanes[controller.path.lanes[index]].rank)
@@ -186,11 +218,13 @@ def rank_of(
                 return IN_LANE, distance
             coming_over = other.indicator * lanes_over < 0.0 or other.d * lanes_over < -CROSSING_OVER
             if (abs(lanes_over) < 2.5 and coming_over) or lanes_over == attention.mirror - 2 * controller.changing:
-                return BESIDE, 0.3 * distance * abs(lanes_over)
+                return BESIDE, 0.3 * max(distance - abreast, 0.1) * abs(lanes_over)
+            if 0.0 < ahead < abreast + CLOSE_GAP + own.speed and _is_in_the_way(controller, own, other, aside):
+                return BESIDE, 0.0  # its tail is still in this lane, or the lanes part only further on
             swings = other.length if abs(other.d) > 0.3 or facing < 0.99 else 0.0
             overtaking = OVERTAKING_SECONDS * max(own.speed - other.speed - OVERTAKING_FROM, 0.0)
             worth = distance < abreast + ALONGSIDE_GAP + swings + overtaking
-            return BESIDE if worth and abs(lanes_over) == 1.0 else IGNORED, distance
+            return BESIDE if worth and abs(lanes_over) == 1.0 else IGNORED, max(distance - abreast, 0.1) + 0.5
     if attention.spot_count > 0:
         seconds = _seconds_to_conflict(roads, attention, other)
         if seconds < FAR:
@@ -200,9 +234,11 @@ def rank_of(
     if distance < abreast + CLOSE_GAP and (
         aside < BRUSHING or abs(facing) < ASKEW or abs(other.d) > CROSSING_OVER or attention.mirror != 0
     ):
-        return ELSEWHERE, 0.3 * distance
+        return ELSEWHERE, (0.02 if aside < BRUSHING else 0.3) * distance
     if controller.wants_to_pass and facing < ONCOMING:
         return ELSEWHERE if aside < ONCOMING_ASIDE + ONCOMING_SPREAD * ahead else IGNORED, 0.1 * distance
+    if facing < -ALONGSIDE and aside < NEXT_LANE and distance < FAVOUR_RANGE and waits_to_pass(roads, other):
+        return ELSEWHERE, 0.1 * distance
     on_mirror_side = attention.mirror != 0 and 0.0 < leftward * attention.mirror < NEXT_LANE + NEXT_LANE_SPREAD * ahead
     if on_mirror_side and facing > ALONGSIDE and distance < attention.ahead:
         return BESIDE, 0.4 * distance

@@ -101,7 +101,7 @@ def _edit_object(roads: Roads, perception: Record, own: Record, seed: int, t: fl
 def edit_scene(roads: Roads, perception: Record, own: Record, seed: int, scene: Record) -> None:
     """Rebuild the scene from the driver's current look."""
     look, perception.renewed_at = perception.looks[perception.current], scene.t
-    scene.count, scene.sight = 0, look.sight
+    scene.count, scene.sight, scene.seen_at = 0, look.sight, look.t
     for number in range(look.count):
         scene.objects[scene.count] = look.objects[number]
         scene.count += _edit_object(roads, perception, own, seed, scene.t, scene.objects[scene.count])

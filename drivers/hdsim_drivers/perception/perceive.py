@@ -9,8 +9,9 @@ from hdsim.roads.locate import point_number
 from hdsim.roads.tables import FAR, Roads
 from hdsim_drivers.perception.edits import speed_factor
 from hdsim_drivers.perception.program import DELAY, GLANCE, LANE_BEND, LANE_OFFSET
+from hdsim_drivers.perception.self_pacing import seems_steady, something_looms
 from hdsim_drivers.perception.sensing import scan
-from hdsim_drivers.perception.state import LOOK_SECONDS, MAX_LOOKS, update_levels
+from hdsim_drivers.perception.state import LAPSE_FADE, LOOK_SECONDS, MAX_LOOKS, update_levels
 
 GLANCE_DRIFT = 0.12  # m/s², standard deviation of the sideways slip while the eyes are off the road
 LANE_SETTLING = 0.3  # s, time constant that smooths the perceived lane between looks
@@ -49,6 +50,9 @@ def take_look(
     """Take a look and queue it for the reaction delay, unless the driver's eyes are off the road."""
     clock = world.clock[0]
     t, first = clock.t, perception.current < 0
+    is_glancing = perception.self_paced and perception.eyes_off_since >= 0.0 and t < perception.lapse_end
+    if is_glancing and (not seems_steady(controller, own.speed) or something_looms(world, own, found)):
+        perception.lapse_end = t - LAPSE_FADE
     update_levels(perception, t, clock.seed, own.id)
     if perception.levels[GLANCE] > EYES_OFF_FROM and not first:
         if perception.eyes_off_since < 0.0:
@@ -99,7 +103,7 @@ def update_ego_state(clock: Record, own: Record, perception: Record, scene: Reco
     """Perceive the own vehicle and its lane, as in every tick, and note whether the scene is to be renewed."""
     now = clock.t + 2.0 * TIME_TOLERANCE
     copy_ego_motion(own, scene)
-    scene.t, scene.standing, scene.grip = clock.t, own.standing, clock.grip
+    scene.t, scene.standing, scene.waiting, scene.grip = clock.t, own.standing, own.waiting, clock.grip
     scene.speed *= speed_factor(perception, own.speed)
     share = clock.dt / (LANE_SETTLING + 0.5 * clock.dt)
     scene.lane_offset += share * (perception.lane_offset - scene.lane_offset)

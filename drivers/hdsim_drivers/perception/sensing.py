@@ -19,6 +19,7 @@ STEEPEST_ROAD, LEVEL_HEIGHT = 0.09, 3.0  # gradient, and m beyond it, that tell 
 WINDOWS = 0.4  # share of the view that a car in between takes away
 NARROW = 1.2  # m of width: a two-wheeler or pedestrian, who hides nothing and cannot be seen through windows
 COVERED = 0.8  # share of a target's height and width that must be covered to hide it
+WIDE_TARGET = 2.5  # m from the middle to the edge, from which a target may show between two things that hide its ends
 VIEW_LEAD = 0.35  # share of its range by which the field of view lies ahead, when nothing behind matters
 
 
@@ -55,12 +56,14 @@ def opacity(blocker: Record, target: Record, through_windows: bool) -> float:
 def is_hidden(
     actors: Table, eye_x: float, eye_y: float, target: Record, blockers: Table, count: int, through_windows: bool
 ) -> bool:
-    """Whether both edges of a target are behind others. `blockers` holds slots."""
+    """Whether both edges of a target, and the middle of a wide one, are behind others. `blockers` holds slots."""
     dx, dy = target.x - eye_x, target.y - eye_y
     distance = math.sqrt(dx * dx + dy * dy) + 1e-9
     side_x, side_y = -dy / distance, dx / distance
     half = COVERED * reach(target, side_x, side_y)
-    for edge in (-half, half):
+    for edge in (-half, half, 0.0):
+        if edge == 0.0 and half < WIDE_TARGET:
+            break
         x, y, blocked = target.x + edge * side_x, target.y + edge * side_y, 0.0
         for index in range(count):
             blocker = actors[blockers[index]]

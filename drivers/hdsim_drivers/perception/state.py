@@ -63,6 +63,7 @@ _EVERY_LOOK = (
     ("latest", "i4"),  # the look taken last
     ("current", "i4"),  # the look understood last, or -1
     ("episodic", "?"),
+    ("self_paced", "?"),
     ("selective_count", "i1"),
     ("selective", "i1", (MOST_EDITS,)),  # numbers of the edits that apply only to some objects
 )
@@ -86,7 +87,7 @@ def load_program(perception: Record, program: Program) -> None:
                 perception["selective_count"] += 1
             count += 1
     perception["edit_count"], perception["episodic"] = count, program.physiology_clock == "episodic"
-    perception["spells"]["rate"] = 1.0 / SPELL_SECONDS
+    perception["spells"]["rate"], perception["self_paced"] = 1.0 / SPELL_SECONDS, program.self_paced
     perception["current"] = perception["eyes_off_since"] = -1
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hdsim.engine.dynamics import waited_for
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.step import TIME_TOLERANCE
 from hdsim.errors import InputError, suggest
@@ -47,6 +48,8 @@ _BASIC = Constants(
     overtaking_gain=FAR,
     screen_height=1.9,
     wariness=0.0,
+    side_clearance=0.0,
+    signal_horizon=0.0,
 )
 _CAREFUL = replace(
     _BASIC,
@@ -66,7 +69,7 @@ _CAREFUL = replace(
 )
 BUILTIN_STACKS = {"basic": (_BASIC, 1.5), "careful": (_CAREFUL, 3.0)}  # with the seconds for which a lost track is kept
 
-_TRACK_NUMBERS = "x y z cos sin vx vy speed accel length width height s d standing seen_at"
+_TRACK_NUMBERS = "x y z cos sin vx vy speed accel length width height s d standing waiting seen_at"
 TRACK = record(
     *((name, "f8") for name in _TRACK_NUMBERS.split()),
     ("id", "i4"),
@@ -123,7 +126,7 @@ def _update_track(planner: Record, seen: Record, t: float) -> None:
     speed = math.copysign(math.sqrt(seen.vx * seen.vx + seen.vy * seen.vy), seen.vx * cos + seen.vy * sin + REVERSING)
     if index == planner.track_count:
         planner.track_count += 1
-        track.id, track.lane, track.accel, track.standing = seen.id, -1, 0.0, 0.0
+        track.id, track.lane, track.accel, track.standing, track.waiting = seen.id, -1, 0.0, 0.0, 0.0
     else:
         age = t - track.seen_at
         track.accel += ((speed - track.speed) / age - track.accel) * age / (age + ACCEL_SMOOTHING)
@@ -149,6 +152,7 @@ def track_objects(roads: Roads, planner: Record, frame: Record) -> None:
             track.x += track.vx * elapsed
             track.y += track.vy * elapsed
         track.standing = track.standing + elapsed if abs(track.speed) < STANDING else 0.0
+        track.waiting = waited_for(track.waiting, track.speed, elapsed)
         if track.kind != PEDESTRIAN:
             track_lane(roads, track)
         index += 1
@@ -175,6 +179,7 @@ def _read_signals(roads: Roads, controller: Record, frame: Record, scene: Record
 def _build_scene(roads: Roads, frame: Record, legs: Ints, planner: Record, scratch: Record, attention: Record) -> None:
     controller, scene, ego = planner.controller, planner.scene, frame.ego
     scene.standing = scene.standing + frame.t - scene.t if abs(ego.speed) < AT_REST else 0.0
+    scene.waiting = waited_for(scene.waiting, ego.speed, frame.t - scene.t)
     scene.t, scene.x, scene.y, scene.z, scene.speed = frame.t, ego.x, ego.y, ego.z, ego.speed
     scene.cos, scene.sin = math.cos(ego.heading), math.sin(ego.heading)
     if controller.leg_count < min(len(legs) - controller.legs_done, len(controller.legs)):
@@ -184,6 +189,7 @@ def _build_scene(roads: Roads, frame: Record, legs: Ints, planner: Record, scrat
     scene.fresh = frame.t + TIME_TOLERANCE >= planner.tracked_at + PLAN_SECONDS
     if not scene.fresh:
         return
+    scene.seen_at = frame.t
     track_objects(roads, planner, frame)
     direct_attention(roads, controller, ego.speed, attention)
     for index in range(planner.track_count):

@@ -21,6 +21,10 @@ SOBER_LANE_SPREAD = 0.20  # m
 # Fitted: the spread of lane position that each trait adds in quadrature, in metres at a severity of 1.
 ADDED_LANE_SPREAD = {"drunk": 0.415, "fatigued": 0.149}
 
+# Crash risk grows far faster with the dose than lane keeping suffers, so overlooking things goes as a power of the
+# severity. The power was chosen for crash odds at 0.08% of the order of the published ones.
+MISS_POWERS = {"miss_object": 4, "miss_sign": 4}
+
 
 class Task(NamedTuple):
     glance_rate: float  # 1/s while the eyes are on the road

@@ -9,8 +9,8 @@ from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
 from hdsim.jit.by_reference import by_reference
 from hdsim.rng import normal, uniform
 from hdsim_drivers.perception.program import Program
+from hdsim_drivers.perception.self_pacing import is_calm
 from hdsim_drivers.pool import DriverPool, begin_lapse
-from hdsim_drivers.styles.self_pacing import is_calm
 
 DURATION_SIGMA = 0.5  # standard deviation of log duration, as measured for off-road glances (Morando et al. 2019)
 LONGEST = 6.0  # s

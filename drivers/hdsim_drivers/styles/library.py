@@ -6,7 +6,7 @@ from typing import Any
 
 from hdsim.errors import InputError, suggest
 from hdsim_drivers.perception.program import BOUNDS, Edit, Program
-from hdsim_drivers.styles.doses import TASKS, dose_severity, parse_dose
+from hdsim_drivers.styles.doses import MISS_POWERS, TASKS, dose_severity, parse_dose
 from hdsim_drivers.styles.population import TYPICAL_DRIVERS
 
 NORMAL, TYPICAL = "normal", "typical"  # styles without any trait; `typical` is fitted to recorded drivers
@@ -110,8 +110,9 @@ def parse_style(text: str) -> str:
 
 def _dosed(trait: str, dose: str) -> Program:
     if trait != "distracted":
-        program = at_severity(_TRAITS[trait], dose_severity(trait, dose))
-        return Program(physiology=program.physiology, physiology_clock="episodic")  # the dose itself does not change
+        severity = dose_severity(trait, dose)
+        edits = (scaled(edit, severity ** MISS_POWERS.get(edit.kind, 1)) for edit in _TRAITS[trait].physiology)
+        return Program(physiology=tuple(edits), physiology_clock="episodic")  # the dose itself does not change
     task = TASKS[dose]
     throughout = Edit(kind="delay", amount=task.delay), Edit(kind="lane_offset", wobble=task.wander)
     slowed = {"personality": tuple(edit for edit in throughout if edit.amount or edit.wobble)}

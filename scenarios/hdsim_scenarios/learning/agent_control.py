@@ -57,7 +57,7 @@ def _keep_bearings(roads: Roads, actor: Record, driver: Record, scratch: Record)
         and actor.lane in (roads.lanes[lane].left, roads.lanes[lane].right)
     ):
         controller.s, controller.d = actor.s, actor.d
-        replan_route(roads, controller, actor.lane, False)
+        replan_route(roads, controller, actor.lane, False, actor.speed)
     controller.intent = 0 if abs(controller.d) < MIRROR_FROM else 1 if controller.d > 0.0 else -1
 
 

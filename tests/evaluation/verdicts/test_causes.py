@@ -29,7 +29,7 @@ def test_a_red_light_that_was_run_earlier_does_not_explain_a_head_on_crash(tmp_p
     assert "strayed" in cause["text"]
 
 
-@pytest.mark.parametrize("x", [90.0, 94.0])
+@pytest.mark.parametrize("x", [86.0, 90.0])
 def test_a_driver_who_overlooks_traffic_and_pulls_out(x, tmp_path):
     program = impaired().model_copy(
         update={"personality": (Edit(kind="miss_object", amount=1.0, where=("beside", "behind")),)}

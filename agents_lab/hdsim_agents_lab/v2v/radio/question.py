@@ -12,8 +12,7 @@ from hdsim.jit import Floats, Record, Table
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK
 from hdsim_agents_lab.v2v.radio.observation import observe_stream
-from hdsim_drivers.controller.constants import Constants
-from hdsim_drivers.controller.junctions import GATE_MARGIN
+from hdsim_drivers.controller.constants import GATE_MARGIN, Constants
 from hdsim_drivers.controller.speed import travel_time
 from hdsim_scenarios.sites.lane_path import chain
 from hdsim_sim.simulation import Simulation

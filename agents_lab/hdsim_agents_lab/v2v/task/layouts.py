@@ -15,7 +15,7 @@ from hdsim.engine.bodies import Body
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import CROSS, LIGHT, STRAIGHT, UNCONTROLLED
 from hdsim_agents_lab.v2v.radio.question import CAR_LENGTH, Question, gap_question, give_way_zones, overtake_question
-from hdsim_drivers.controller.junctions import GATE_MARGIN
+from hdsim_drivers.controller.constants import GATE_MARGIN
 from hdsim_scenarios.sites.finder import Location, find_locations, locations_on
 from hdsim_scenarios.sites.lane_path import LanePath, chain, path_via
 
