@@ -67,6 +67,15 @@ class _Map(TypedDict):
     unlit: NotRequired[list[str]]  # ids of the signals for which another simulator had no light
 
 
+class Jam(TypedDict):
+    t: Amount  # s, when its longest wait began
+    seconds: Amount
+    place: str | None  # the road or junction of the vehicle at its head
+    x: Number
+    y: Number
+    vehicles: Count  # the most that were in it at once
+
+
 class RouteSummary(TypedDict):
     id: str
     length: Amount
@@ -184,6 +193,7 @@ class Summary(TypedDict):
     vehicle_steps: Count
     mean_speed: Amount
     collisions: NotRequired[Count]
+    jams: NotRequired[list[Jam]]
     map: _Map
     route: RouteSummary | None
     programs: dict[str, Any]

@@ -6,6 +6,7 @@ import numpy as np
 
 from hdsim.errors import InputError
 from hdsim.roads.road_map import RoadMap
+from hdsim.routes.fit import CAR, VehicleSize
 from hdsim.routes.route import Route
 from hdsim.routes.router import Router, ShortestPaths, trace
 from hdsim.routes.stations import Indices, positions
@@ -24,10 +25,15 @@ RUN_UP = 15.0  # m in which to move off before any lane change
 APART = 30.0  # m between start and goal, so that a loop's ends are not mistaken for each other
 
 
-def generate_routes(road_map: RoadMap, count: int, seed: int) -> list[Route]:
-    """Route k depends on the map, the seed and k alone. No route drives a stretch of road twice in one direction."""
+def generate_routes(road_map: RoadMap, count: int, seed: int, size: VehicleSize = CAR) -> list[Route]:
+    """Route k depends on the map, the vehicle, the seed and k alone. None drives a road twice in one direction.
+
+    A vehicle that fits no road of the map gets a car's routes, and its episodes say so.
+    """
     check_count(count)
-    generator = _Generator(road_map)
+    generator = _Generator(road_map, size)
+    if not len(generator.starts):
+        generator = _Generator(road_map, CAR)
     return [generator.route(str(number), np.random.default_rng([seed, number])) for number in range(count)]
 
 
@@ -44,9 +50,9 @@ class _Walk:
 
 
 class _Generator:
-    def __init__(self, road_map: RoadMap) -> None:
+    def __init__(self, road_map: RoadMap, size: VehicleSize) -> None:
         self.name = road_map.name
-        self.router = router = Router(road_map.roads, easy_only=True)
+        self.router = router = Router(road_map.roads, True, size)
         self.stations = stations = router.stations
         self.xy = positions(road_map.roads, stations.lane, stations.s)[:, :2]
         self.has_junctions = bool(stations.in_junction.any())

@@ -9,7 +9,8 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import dijkstra
 
 from hdsim.jit import Floats
-from hdsim.roads.tables import LEFT, RIGHT, SMALL_VEHICLE_LENGTH, Roads
+from hdsim.roads.tables import LEFT, RIGHT, Roads
+from hdsim.routes.fit import CAR, VehicleSize, fitting_lanes
 from hdsim.routes.route import Route, arc_lengths
 from hdsim.routes.stations import Indices, Stations, positions
 
@@ -27,7 +28,7 @@ TIGHT_COST = 5.0  # for each metre short of EASY_CHANGE
 SOLID_LINE_COST = 50.0
 LATE_COST = 8.0  # for a change that ends at a junction or the lane's end; half as much LATE_DISTANCE before
 LATE_DISTANCE = 40.0  # m
-UNFIT_COST = 20.0  # for each metre of a lane that is too narrow or too sharp for a car
+UNFIT_COST = 20.0  # for each metre of a lane that is too narrow or too sharp for the vehicle
 
 _ENOUGH = 1500.0  # cost limit of a first, local search; only if that finds no cheap path is the whole map searched
 
@@ -52,12 +53,17 @@ class ShortestPaths(NamedTuple):
 
 
 class Router:
-    """Finds cheapest paths between stations. `easy_only` rules out tight lane changes and crossing solid lines."""
+    """Finds cheapest paths between stations.
 
-    def __init__(self, roads: Roads, easy_only: bool = False) -> None:
+    `easy_only` rules out tight lane changes, crossing solid lines,
+    and lanes that a vehicle of this `size` does not fit. Otherwise they only cost more.
+    """
+
+    def __init__(self, roads: Roads, easy_only: bool = False, size: VehicleSize = CAR) -> None:
         self.stations = stations = Stations(roads)
         self.to_stop, self.to_end = stations.distance_to_stop(), stations.distance_to_end()
-        self.fit = stations.usable & (roads.lanes["max_length"][stations.lane] >= SMALL_VEHICLE_LENGTH)
+        has_room = fitting_lanes(roads, size)[stations.lane]
+        self.fit = stations.usable & has_room
         forward = stations.forward.tocoo()
         # The one station that comes next on the open road, or -1, and the distance to it.
         plain = (np.diff(stations.forward.indptr) == 1)[forward.row] & ~stations.in_junction[forward.col]
@@ -67,7 +73,8 @@ class Router:
         edges = [(forward.row, forward.col, forward.data * np.where(self.fit[forward.col], 1.0, UNFIT_COST))]
         edges += (change for side in (LEFT, RIGHT) for change in self._lane_changes(side, easy_only))
         sources, targets, costs = map(np.concatenate, zip(*edges, strict=True))
-        self._graph = csr_matrix((costs, (sources, targets)), shape=forward.shape)
+        kept = has_room[targets] | (not easy_only)
+        self._graph = csr_matrix((costs[kept], (sources[kept], targets[kept])), shape=forward.shape)
 
     def search(self, start: int, limit: float) -> ShortestPaths:
         return ShortestPaths(*dijkstra(self._graph, indices=start, limit=limit, return_predecessors=True))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hdsim.errors import InputError, suggest
 from hdsim.roads.builtin import is_builtin
 from hdsim.roads.load import load_map
+from hdsim.routes.fit import CAR, VehicleSize
 from hdsim.routes.generate import check_count, generate_routes
 from hdsim.routes.leaderboard import RouteRequest, read_route_file
 from hdsim.routes.matching import lies_on_lanes, match_rough_route
@@ -32,13 +33,15 @@ class RouteChoice(NamedTuple):
 
 
 def select_routes(
-    map_source: str, routes: str | int, signals: str, seed: int, only: str | None = None
+    map_source: str, routes: str | int, signals: str, seed: int, only: str | None = None, size: VehicleSize = CAR
 ) -> list[tuple[str, Route]]:
     """Pairs of a source for `load_map` and a route on that map, with distinct ids."""
-    return choose_routes(map_source, routes, signals, seed, only).routes()
+    return choose_routes(map_source, routes, signals, seed, only, size).routes()
 
 
-def choose_routes(map_source: str, routes: str | int, signals: str, seed: int, only: str | None = None) -> RouteChoice:
+def choose_routes(
+    map_source: str, routes: str | int, signals: str, seed: int, only: str | None = None, size: VehicleSize = CAR
+) -> RouteChoice:
     """`map_source` is a built-in name, a file, or a folder of towns. `routes` is a count or a Leaderboard file.
 
     `only` is the id of the one route of a file that is wanted, or FIRST. The others then need not fit any map.
@@ -48,7 +51,7 @@ def choose_routes(map_source: str, routes: str | int, signals: str, seed: int, o
     maps = maps_in(folder) if is_folder else [map_source]
     if isinstance(routes, int) or re.fullmatch(r"\s*[-+]?\d{1,18}\s*", routes):
         check_count(count := int(routes))
-        return RouteChoice(count, maps[:count], partial(_generated, maps, count, signals, seed))
+        return RouteChoice(count, maps[:count], partial(_generated, maps, count, signals, seed, size))
     if not routes or not Path(routes).expanduser().exists():
         raise InputError(f"The routes '{routes}' are neither a whole number nor a file that exists.")
 
@@ -61,7 +64,7 @@ def choose_routes(map_source: str, routes: str | int, signals: str, seed: int, o
     if missing := [request for request in requests if not towns[request.town]]:
         raise InputError(_missing_towns(missing, map_source, maps if is_folder else None))
     used = list(dict.fromkeys(filter(None, towns.values())))
-    return RouteChoice(len(requests), used, partial(_matched, requests, towns, signals))
+    return RouteChoice(len(requests), used, partial(_matched, requests, towns, signals, size))
 
 
 def wanted_routes(requests: list[RouteRequest], only: str | None) -> list[RouteRequest]:
@@ -73,10 +76,12 @@ def wanted_routes(requests: list[RouteRequest], only: str | None) -> list[RouteR
     return [requests[0 if only == FIRST else ids.index(only)]]
 
 
-def _matched(requests: list[RouteRequest], towns: dict[str, str | None], signals: str) -> list[tuple[str, Route]]:
+def _matched(
+    requests: list[RouteRequest], towns: dict[str, str | None], signals: str, size: VehicleSize
+) -> list[tuple[str, Route]]:
     selected: dict[str, tuple[str, Route]] = {}
     for source in dict.fromkeys(filter(None, towns.values())):
-        router = Router(load_map(source, signals).roads)
+        router = Router(load_map(source, signals).roads, size=size)
         on_this_map = [request for request in requests if towns[request.town] == source]
         selected |= {request.id: (source, match_rough_route(router, request, source)) for request in on_this_map}
     return [selected[request.id] for request in requests]
@@ -92,12 +97,13 @@ def maps_in(folder: Path) -> list[str]:
     return files
 
 
-def _generated(maps: list[str], count: int, signals: str, seed: int) -> list[tuple[str, Route]]:
+def _generated(maps: list[str], count: int, signals: str, seed: int, size: VehicleSize) -> list[tuple[str, Route]]:
     """Generate routes on each map in turn. With several maps, each id starts with its map's name."""
     selected: dict[int, tuple[str, Route]] = {}
     for turn, source in enumerate(maps[:count]):
         places = range(turn, count, len(maps))
-        for place, route in zip(places, generate_routes(load_map(source, signals), len(places), seed), strict=True):
+        routes = generate_routes(load_map(source, signals), len(places), seed, size)
+        for place, route in zip(places, routes, strict=True):
             selected[place] = source, replace(route, id=f"{Path(source).stem}-{place}") if len(maps) > 1 else route
     return [selected[place] for place in range(count)]
 

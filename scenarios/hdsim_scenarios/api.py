@@ -16,6 +16,7 @@ from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_scenarios.base import refuse_flags
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.console import progress_bar
+from hdsim_sim.ego import ego_size
 from hdsim_sim.episode import check_settings, simulate
 from hdsim_sim.flags import checked_count, settings_from_flags
 from hdsim_sim.llm_session import ledger_for
@@ -115,7 +116,7 @@ def run(
 def route_choice(settings: EpisodeSettings, routes: Routes, only: str | None = None) -> RouteChoice:
     """The routes that `--routes` names: a route file's, or so many generated ones."""
     wanted = os.fspath(routes) if isinstance(routes, str | os.PathLike) else checked_count("routes", routes)
-    return choose_routes(settings.map, wanted, settings.signals, settings.seed, only)
+    return choose_routes(settings.map, wanted, settings.signals, settings.seed, only, ego_size(settings.ego))
 
 
 def _choose_route(

@@ -30,6 +30,7 @@ from hdsim_scenarios.sites import finder
 from hdsim_scenarios.sites.finder import Location, Requirement, Unmet
 from hdsim_scenarios.sites.lane_path import LanePath, path_of
 from hdsim_sim.backends import with_backend_map
+from hdsim_sim.ego import ego_size
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
@@ -121,14 +122,15 @@ class LogicalScenario(Scenario):
     def _candidates(self, scenario: LogicalFile, settings: EpisodeSettings) -> Iterator[tuple[Route, LanePath, int]]:
         """For each location that may fit, in the seed's order: a route through it, its path, and its point on that."""
         random, ego = np.random.default_rng([settings.seed, PLACES]), scenario.ego
-        road_map = load_map(settings.map, settings.signals)
+        road_map, size = load_map(settings.map, settings.signals), ego_size(settings.ego)
         if ego.routes is None:
             found = _fitting(scenario.place, finder.locations_on(road_map))
-            yield from filter(None, (finder.route_through(found[number]) for number in random.permutation(len(found))))
+            shuffled = (found[number] for number in random.permutation(len(found)))
+            yield from filter(None, (finder.route_through(at, size) for at in shuffled))
             return
         try:
             only = None if ego.route is None else str(ego.route)
-            routes = select_routes(settings.map, str(self._folder / ego.routes), settings.signals, 0, only)
+            routes = select_routes(settings.map, str(self._folder / ego.routes), settings.signals, 0, only, size)
         except InputError as error:
             key = "route" if isinstance(error, UnknownRouteError) else "routes"
             raise self._document.error(("ego", key), str(error)) from None
@@ -140,7 +142,7 @@ class LogicalScenario(Scenario):
     def _first_fit(self, scenario: LogicalFile, settings: EpisodeSettings, synchronise: bool) -> ActorPlacement:
         """Place the actors at the first site where all fit. If there is none, the error says what the best lacked."""
         place, order = scenario.place, scenario.in_order()
-        unmet, found = [Unmet(("place",), f"a {place.kind} that a car fits")], list[ActorPlacement]()
+        unmet, found = [Unmet(("place",), f"a {place.kind} that the ego fits")], list[ActorPlacement]()
         try:
             for route, path, point in self._candidates(scenario, settings):
                 try:

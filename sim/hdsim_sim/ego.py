@@ -12,6 +12,7 @@ from hdsim.jit import Record, Table, table
 from hdsim.metrics.route_monitor import RouteMonitor
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import STOP_SIGN, UNCONTROLLED, Roads
+from hdsim.routes.fit import VehicleSize, size_of
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import lane_positions, nearest_s
 from hdsim.stack.frame import FRAME
@@ -27,6 +28,11 @@ REFERENCE_STACK = "careful"
 def ego_body(ego: EgoSettings) -> Body:
     sizes = ego.model_dump() | {"wheelbase": ego.wheelbase or round(WHEELBASE_SHARE * ego.length, 3)}
     return Body(kind="ego", height=EGO_HEIGHT, **sizes)
+
+
+def ego_size(ego: EgoSettings) -> VehicleSize:
+    body = ego_body(ego)
+    return size_of(body.length, body.wheelbase, body.max_steer)
 
 
 def start_pose(route: Route) -> Pose:

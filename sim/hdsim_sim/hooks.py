@@ -14,9 +14,9 @@ from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE, COLLISION, RED_LIGHT, STOP_INFRACTION
 from hdsim.jit import Record, Table, joined
 from hdsim.recording.trace import TRACE
+from hdsim_drivers.perception.self_pacing import mark_calm
 from hdsim_drivers.styles.lapses import NEVER as NEVER
 from hdsim_drivers.styles.lapses import LapseSampler, new_lapse_clocks, nominal_lapse, tick_of
-from hdsim_drivers.styles.self_pacing import mark_calm
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignsDriver, Intervention, Lapse
 

@@ -25,8 +25,10 @@ from hdsim.recording.documents import Summary, checked_summary
 from hdsim.recording.parquet import TableSpool, arrow_table, named, seconds, trajectory_table
 from hdsim.recording.trace import BUFFER_ROWS, TRACE
 from hdsim.roads.tables import LIGHT_NAMES
+from hdsim.routes.fit import misfit_notes
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim_drivers.controller.state import CAUSE_NAMES
+from hdsim_sim.ego import ego_size
 from hdsim_sim.hooks import NEVER, Hook, curves_table
 from hdsim_sim.record import MemoryRecord
 from hdsim_sim.recorded_world import readings_table
@@ -282,7 +284,8 @@ def _facts(simulation: Simulation, event_log: EventLog) -> dict[str, Any]:
         "programs": {style: program.model_dump(mode="json") for style, program in sorted(simulation.programs.items())},
     }
     if route is not None:
-        facts["route"] |= {"notes": list(route.notes)} if route.notes else {}
+        notes = [*route.notes, *misfit_notes(road_map, route, ego_size(settings.ego))]
+        facts["route"] |= {"notes": notes} if notes else {}
         facts["measures"] = route_measures(simulation.route_monitor) | {"infractions": dict(event_log.infractions)}
         if event_log.unscored_collisions:
             facts["measures"]["unscored_collisions"] = event_log.unscored_collisions

@@ -17,6 +17,7 @@ from hdsim_sim.ego import ego_body, start_pose
 from hdsim_sim.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.plugins import plugin_hooks
+from hdsim_sim.review.jams import JamWatch
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
@@ -92,7 +93,7 @@ class RunningEpisode(ExitStack):
         else:
             hooks = [Script(spec.timeline)]
             hooks[0].before(simulation)
-        hooks += spec.hooks(simulation) if spec.hooks else ()
+        hooks += [*(spec.hooks(simulation) if spec.hooks else ()), JamWatch()]
         self.hooks = [*session.start(), *hooks, *plugin_hooks(settings, self.llm_session.model, self.features)]
         duration = settings.duration or (None if spec.route else TRAFFIC_SECONDS)
         self.last_tick = min(max(round(duration / settings.dt), 1), NEVER) if duration else NEVER

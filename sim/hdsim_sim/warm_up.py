@@ -12,8 +12,8 @@ from hdsim.jit import ACCELERATED, table
 from hdsim.metrics.margins import pose_margins
 from hdsim.metrics.tracks import POSE
 from hdsim.roads.load import load_map
+from hdsim_drivers.perception.self_pacing import mark_calm
 from hdsim_drivers.pool import set_route
-from hdsim_drivers.styles.self_pacing import mark_calm
 from hdsim_sim.console import say
 from hdsim_sim.hooks import Lapses, play
 from hdsim_sim.loop import give_command

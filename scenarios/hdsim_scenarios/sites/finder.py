@@ -16,6 +16,7 @@ from hdsim.roads.build.junctions import MAX_RING_LENGTH
 from hdsim.roads.locate import neighbour
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, LEFT, MERGE, RIGHT, UNCONTROLLED
+from hdsim.routes.fit import VehicleSize
 from hdsim.routes.route import Route
 from hdsim.routes.router import Router, trace
 from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, path_of
@@ -34,7 +35,7 @@ SITE_POINTS = 20  # route points that a site on an open road covers
 LEAST_ROAD = 35.0  # m of open road that a site needs
 ROUTE_LEFT = 60.0  # m of route that must follow a site
 
-_router = lru_cache(maxsize=4)(lambda road_map: Router(road_map.roads, easy_only=True))
+_router = lru_cache(maxsize=4)(lambda road_map, size: Router(road_map.roads, True, size))
 
 
 class Unmet(Exception):
@@ -184,9 +185,9 @@ def site_at(route: Route, path: LanePath, point: int, kind: str, open_road: floa
 
 
 @lru_cache(maxsize=512)
-def route_through(at: Location) -> tuple[Route, LanePath, int] | None:
-    """The straightest route with no lane change, its path, and the location's point on it. None if no car fits."""
-    road_map, roads, router = at.road_map, at.road_map.roads, _router(at.road_map)
+def route_through(at: Location, size: VehicleSize) -> tuple[Route, LanePath, int] | None:
+    """The straightest route with no lane change, its path, and the location's point on it. None if none fits."""
+    road_map, roads, router = at.road_map, at.road_map.roads, _router(at.road_map, size)
     lanes, metres = [at.lane], roads.lanes["length"][at.lane] - at.s
     for earlier in chain(roads, at.lane, LONGEST_RUN_UP - at.s, True)[::-1]:
         if earlier in lanes:

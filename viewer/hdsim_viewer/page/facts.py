@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
 from statistics import median
 from typing import Any
 
 from hdsim.metrics.comfort import BOUNDS
 from hdsim.metrics.conditions import MEASURES
-from hdsim.recording.documents import Review
+from hdsim.recording.documents import Jam, Review
 from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.llm.ledger import Usage
 
@@ -32,6 +34,10 @@ def episode_facts(summary: Summary) -> dict[str, str]:
         "Vehicle-steps": f"{summary['vehicle_steps']:,}",
         "Mean speed": kmh(summary["mean_speed"]),
     }
+    if not summary["route"] and "collisions" in summary:
+        facts["Collisions"] = str(summary["collisions"] or "none")
+    if jams := summary.get("jams"):
+        facts["Jams"] = f"{len(jams)}; the longest is {_jam_text(max(jams, key=itemgetter('seconds')))}"
     if measures := summary.get("measures"):
         counts = [f"{count} {key.replace('_', ' ')}" for key, count in measures["infractions"].items() if count]
         facts["Route completed"] = f"{measures['route_completion']:.1f}% of {summary['route']['length']:,.0f} m"
@@ -50,6 +56,11 @@ def episode_facts(summary: Summary) -> dict[str, str]:
     if use := summary.get("llm"):
         facts["Model's choices"] = str(Usage(*(use[name] for name in Usage._fields)))
     return facts
+
+
+def _jam_text(jam: Jam) -> str:
+    where = f"x={jam['x']:.0f}, y={jam['y']:.0f}" + (f", on road or junction {jam['place']}" if jam["place"] else "")
+    return f"at {where}: {jam['vehicles']} waiting, from {jam['t']:.0f} s for {jam['seconds']:.0f} s"
 
 
 def _review_facts(review: Review) -> dict[str, str]:
@@ -112,6 +123,9 @@ def episode_notes(summaries: Collection[Summary], route: Route | None, whole_rou
     notes += _carla_notes([each["carla"] for each in summaries if "carla" in each])
     monitored = [each["monitor"] for each in summaries if "monitor" in each]
     notes += _monitor_notes(monitored, settings.get("hand_over", False))
+    if jammed := [each["jams"] for each in summaries if "jams" in each]:
+        longest = max(chain(*jammed), key=itemgetter("seconds"))
+        notes.append(f"Traffic jammed in {len(jammed)} of {len(summaries)} episodes, for longest {_jam_text(longest)}.")
     uses = [each["llm"] for each in summaries if each.get("llm")]
     if rejected := sum(use["rejected"] for use in uses):
         notes.append(
