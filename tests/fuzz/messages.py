@@ -202,7 +202,7 @@ def carla_messages():
             perform(server, "spawn_actor", ((1, name, ()), ((x, 1.75, 1.0), (0.0, 0.0, 0.0))))[0]
             for name, x in (("vehicle.audi.a2", -30.0), ("walker.pedestrian.0001", -26.0))
         )
-        light = next(actor.id for actor in server.world.actors.values() if actor.signal is not None)
+        light = next(actor.id for actor in server.world.actors.values() if actor.head is not None)
         physics = json.loads(json.dumps(perform(server, "get_physics_control", (car,))))
         calls, taken = _calls(car, walker, light, physics), True
         for turn, (name, *args) in enumerate(random.choices(calls, k=4) if random else calls[:-2]):
