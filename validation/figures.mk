@@ -97,6 +97,12 @@ figure-animation: ## The README's animation
 figure-clean: ## Faults in normal traffic
 	$(HDSIM) study clean --maps $(DATA)/maps --seed 20 $(HERE)
 
+figure-long-runs: ## Collisions and jams in long, dense runs
+	$(HDSIM) study long-runs --maps $(DATA)/maps --seed 20 $(HERE)
+
+figure-everyday: ## How often everyday drivers crash
+	$(HDSIM) study everyday --seed 20 $(HERE)
+
 figure-capacity: ## How much a lane carries
 	$(HDSIM) study capacity --seed 20 $(HERE)
 

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -26,6 +27,7 @@ from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 
 FORMAT = 1
+MOST_KM = 1e7
 
 Rows = list[list[str]]  # a table; the first row holds the headings
 Row = dict[str, Any]  # a part of results.json
@@ -66,6 +68,13 @@ class StudyOptions:
         usual |= {"workers": self.workers, "out": self.folder / name, "overwrite": self.overwrite}
         return self.once(name, lambda: stress(**usual | flags).document)
 
+    def wanted_km(self, usual: float) -> float:
+        """The distance that --km asks for. With --quick and no --km, any will do."""
+        wanted = self.km if self.km is not None else 0.0 if self.quick else usual
+        if not 0.0 <= wanted <= MOST_KM:
+            raise InputError(f"--km '{wanted:g}': should be from 0 to {MOST_KM:,.0f}.")
+        return wanted
+
     def map_files(self) -> list[Path]:
         """The OpenDRIVE files in the folder of --maps."""
         if self.maps is None:
@@ -88,6 +97,15 @@ class StudyOptions:
 def vehicles_for(source: str, share: float, most: int) -> int:
     """A number of vehicles: that share of the map's spawn points, at least one and at most `most`."""
     return min(max(round(share * len(spawn_points_of(load_map(source)))), 1), most)
+
+
+def with_room_for(settings: EpisodeSettings, **others: int) -> EpisodeSettings:
+    """The settings with each of these numbers, of `pedestrians` or `parked`, for which the map has a place."""
+    for name, count in others.items():
+        with suppress(InputError):
+            check_settings(fuller := settings.model_copy(update={name: count}))
+            settings = fuller
+    return settings
 
 
 class Target(NamedTuple):

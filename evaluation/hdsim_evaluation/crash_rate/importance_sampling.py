@@ -19,9 +19,9 @@ from scipy.stats import gamma
 from hdsim.engine.kinds import EGO_ID
 from hdsim.jit import Floats, Ints, Record, Table
 from hdsim_drivers.perception.program import Program
+from hdsim_drivers.perception.self_pacing import mark_calm
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_drivers.styles.lapses import DURATION_SIGMA, LONGEST
-from hdsim_drivers.styles.self_pacing import mark_calm
 from hdsim_evaluation.metrics.statistics import ERROR_RATE, share_bounds
 from hdsim_evaluation.verdicts.crash import until_first_crash
 from hdsim_sim.hooks import Hook, Lapses, TraceCollector

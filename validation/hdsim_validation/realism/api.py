@@ -2,7 +2,6 @@
 
 import base64
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations, cycle, islice
 from pathlib import Path
@@ -28,7 +27,7 @@ from hdsim_sim.written_styles.style_set import gather_styles
 from hdsim_validation.bench.simulators import LIBSUMO
 from hdsim_validation.realism import recognition
 from hdsim_validation.realism.baselines import fit_idm, idm_followers, sumo_followers
-from hdsim_validation.realism.crashes import GROUPS, NHTSA_SHARES, take_census
+from hdsim_validation.realism.crashes import NHTSA_SHARES, crash_shares, take_census
 from hdsim_validation.runner import SavedStudy, StudyOptions, StudyResult, run_and_save
 from hdsim_viewer.page.pages import write_page
 
@@ -86,14 +85,8 @@ def _crash_types(settings: EpisodeSettings, options: StudyOptions) -> StudyResul
     ]
     censuses = options.call_all("Crashes", take_census, calls)
     km = sum(census.km for census in censuses)
-    counts = Counter(GROUPS.get(crash, "other") for census in censuses for crash in census.crashes)
-    typed, published = sum(counts[group] for group in NHTSA_SHARES), sum(NHTSA_SHARES.values())
-    ours = [counts[group] / max(typed, 1) for group in NHTSA_SHARES]
-    theirs = [share / published for share in NHTSA_SHARES.values()]
-    table = [["Crash type", "Crashes", "Share", "NHTSA's share"]]
-    table += [
-        [name, str(counts[name]), f"{a:.0%}", f"{b:.0%}"] for name, a, b in zip(NHTSA_SHARES, ours, theirs, strict=True)
-    ]
+    counts, ours, theirs = shares = crash_shares(censuses)
+    typed, table = sum(counts[group] for group in NHTSA_SHARES), shares.table()
     figure = Figure(figsize=(11.0, 2.6), layout="constrained")
     panel, places = figure.subplots(), np.arange(len(ours))
     panel.bar(places - 0.2, theirs, 0.4, color="0.8", label="NHTSA")

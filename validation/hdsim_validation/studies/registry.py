@@ -27,7 +27,7 @@ from hdsim_validation.studies.failures import (
 )
 from hdsim_validation.studies.interfaces import bridge, carla_server, learning, scenic
 from hdsim_validation.studies.scenarios import catalogue, sentences
-from hdsim_validation.studies.traffic import capacity, clean
+from hdsim_validation.studies.traffic import capacity, clean, everyday, long_runs
 
 
 class Study(NamedTuple):
@@ -45,6 +45,8 @@ STUDIES = {
     "ablation": Study(ablation.run, ("llm",), (STYLES_FILE,)),
     "capacity": Study(capacity.run),
     "clean": Study(clean.run, ("maps", "km")),
+    "long-runs": Study(long_runs.run, ("maps", "km"), (f"{long_runs.MAPS_FOLDER}/*.xodr",)),
+    "everyday": Study(everyday.run, ("km",)),
     "blame": Study(blame.run, ("maps",)),
     "verdicts": Study(verdicts.run, ("map",), ("encounters/*/*/*",)),
     "labels": Study(labels.run, ("maps",)),

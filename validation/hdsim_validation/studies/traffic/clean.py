@@ -9,18 +9,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from hdsim.errors import InputError
 from hdsim.recording.files import TRAJECTORIES_FILE
 from hdsim_evaluation.executors.parallel_map import in_order
 from hdsim_sim.console import progress_bar
-from hdsim_sim.episode import check_settings, simulate
+from hdsim_sim.episode import simulate
 from hdsim_sim.results_folder import EPISODES_FOLDER, clear_episode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_validation.runner import Rows, StudyOptions, StudyResult, Target, never, vehicles_for
+from hdsim_validation.runner import Rows, StudyOptions, StudyResult, Target, never, vehicles_for, with_room_for
 from hdsim_validation.studies.traffic.checker import FAULTS, check_episode
 
-KM, MOST_KM = 10_000.0, 1e7
+KM = 10_000.0
 SECONDS = 300.0  # of each episode
 DENSITIES = {"light": (0.05, 75), "heavy": (0.2, 300)}  # share of the spawn points, and the most vehicles
 FLEETS = ("car", "urban")
@@ -32,12 +31,8 @@ FAULTS_PRINTED = 20
 def episode_settings(source: str, density: str, fleet: str, seed: int) -> EpisodeSettings:
     vehicles = vehicles_for(source, *DENSITIES[density])
     settings = EpisodeSettings(map=source, vehicles=vehicles, fleet=fleet, duration=SECONDS, seed=seed)
-    if fleet == "urban":
-        for name, per in (("pedestrians", VEHICLES_PER_PEDESTRIAN), ("parked", VEHICLES_PER_PARKED)):
-            with suppress(InputError):  # the map has no place for them
-                check_settings(fuller := settings.model_copy(update={name: vehicles // per}))
-                settings = fuller
-    return settings
+    others = {"pedestrians": vehicles // VEHICLES_PER_PEDESTRIAN, "parked": vehicles // VEHICLES_PER_PARKED}
+    return with_room_for(settings, **others) if fleet == "urban" else settings
 
 
 def run_and_check(source: str, density: str, fleet: str, seed: int, folder: Path, path: str) -> dict[str, Any]:
@@ -82,10 +77,7 @@ def _remove_episodes(folder: Path, kept: set[str]) -> None:
 
 
 def run(options: StudyOptions) -> StudyResult:
-    wanted = options.km if options.km is not None else 0.0 if options.quick else KM
-    if not 0.0 <= wanted <= MOST_KM:
-        raise InputError(f"--km '{wanted:g}': should be from 0 to {MOST_KM:,.0f}.")
-    sources = options.drivable_maps()
+    wanted, sources = options.wanted_km(KM), options.drivable_maps()
     _remove_episodes(options.folder, set())
     episodes, km, round_ = [], 0.0, len(sources) * len(DENSITIES)
     with (
