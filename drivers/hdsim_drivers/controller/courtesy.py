@@ -49,7 +49,8 @@ def let_others_in(roads: Roads, scene: Record, state: Record, scratch: Record) -
         overtakes = seen.lane < 0 or (placed.on_path and abs(seen.d) > IN_LANE)  # and has to get back in
         if not overtakes and (placed.on_path or not _signals_change(roads, seen)):
             continue
-        if scene.waiting > (2.0 if seen.waiting > scene.waiting else 1.0) * LONGEST_FAVOUR:
+        waited = scene.standing if seen.standing > LONGEST_FAVOUR else scene.waiting  # in a queue that only crawls
+        if waited > (2.0 if seen.waiting > scene.waiting else 1.0) * LONGEST_FAVOUR:
             continue
         gap = gap_to(state, placed)
         pressed = overtakes or seen.speed < SLOW_TRAFFIC

@@ -4,11 +4,11 @@ from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.geometry import clamp, separation
 from hdsim.jit import Record, kernel, rare_kernel
 from hdsim.roads.tables import FAR, Roads
-from hdsim_drivers.controller.constants import SAME_WAY
+from hdsim_drivers.controller.constants import IN_LANE, SAME_WAY
 from hdsim_drivers.controller.hazards import STANDING
 from hdsim_drivers.controller.path import SWEEP_BEYOND, start_shift, swept_gap
 from hdsim_drivers.controller.speed import AT_REST, slow_for
-from hdsim_drivers.controller.state import OBSTACLE_AHEAD
+from hdsim_drivers.controller.state import GIVING_WAY, OBSTACLE_AHEAD, stop_before
 
 STUCK_SECONDS = 10.0  # s stuck before edging round, on top of a random patience that keeps two from trying at once
 QUEUE_SECONDS = 100.0  # the same behind one who is going its own way, and so is most likely just queueing
@@ -96,6 +96,19 @@ def _space_behind(scene: Record, state: Record, scratch: Record) -> float:
     return space
 
 
+@rare_kernel
+def _wait_for_neighbours(scene: Record, state: Record) -> None:
+    """Stop edging out while somebody comes up on that side, who has no reason to expect it."""
+    for number in range(scene.count):
+        seen = scene.objects[number]
+        dx, dy, reach = scene.x - seen.x, scene.y - seen.y, 0.5 * (seen.length + state.vehicle.length)
+        ahead, left = dx * seen.cos + dy * seen.sin, dy * seen.cos - dx * seen.sin  # the driver, as the other sees it
+        aside = left if state.shift_to < state.shift_from else -left
+        is_near = -reach < ahead < reach + REAR_SECONDS * seen.speed and IN_LANE < aside < BLOCKER_ASIDE
+        if is_near and seen.speed > STANDING and seen.cos * scene.cos + seen.sin * scene.sin > 0.0:
+            stop_before(state, 0.0, GIVING_WAY, seen.id)
+
+
 @kernel
 def recover_from_deadlock(roads: Roads, scene: Record, state: Record, scratch: Record) -> None:
     """Edge round whatever has blocked the driver, or back up. It runs last in a plan, and may set a new offset."""
@@ -106,6 +119,7 @@ def recover_from_deadlock(roads: Roads, scene: Record, state: Record, scratch: R
         slow_for(state, scene.speed, 0.0, RECOVERY_SPEED, OBSTACLE_AHEAD)
         length = RECOVERY_LENGTH + 0.5 * state.vehicle.length if in_junction else state.shift_length
         state.recovering = state.shift_done < length
+        _wait_for_neighbours(scene, state)
     state.looks_back &= scene.speed < AT_REST
     if state.backing > 0.0:
         state.backing, state.stalled = min(state.backing, _space_behind(scene, state, scratch) + BACKING_SLACK), 0.0

@@ -61,6 +61,7 @@ SHORTEST_RUN, LONG_VEHICLE_RUN = 5.0, 1.5  # m of change beyond the vehicle's le
 EASY_RUN, RUN_BETWEEN, BETWEEN_SECONDS = 4.0, 2.0, 1.5  # m added where there is room; m plus s between two changes
 QUICKEST_SECONDS, UNHURRIED_SECONDS, ABORT_SECONDS = 2.2, 2.6, 2.0  # s for a change: least; aimed at; to turn back
 MOSTLY_OVER, FINISHED, STOPPABLE = 0.6, 0.85, 0.9  # progress of a change, as shares of its length
+RUN_PER_OFFSET = 2.4  # m of change for each m sideways, at least
 LEAST_CHANGE = 0.3  # m sideways, below which a change is over at once
 BOXED_GAP = 3.5  # m; a driver this close behind a standing leader cannot steer out
 IN_VAIN_SECONDS = 2.0  # of standing behind an obstacle in the new lane, after which the change is over
@@ -140,7 +141,7 @@ def _start_change(roads: Roads, scene: Record, state: Record, side: int, length:
     target = roads.lanes[neighbour(lane, side)]
     trace_path(roads, state, state.path, neighbour(lane, side))
     state.s, state.d = project(roads, target, state.s * target.length / lane.length, scene.x, scene.y)
-    start_shift(state, state.d, 0.0, length)
+    start_shift(state, state.d, 0.0, max(length, RUN_PER_OFFSET * abs(state.d)))
     state.changing, state.intent, state.intent_shown, state.passing = side, 0, False, 0
     state.next_review, state.clear_since, state.evading = scene.t + CHANGE_SECONDS + SETTLE_SECONDS, FAR, False
 
@@ -226,19 +227,23 @@ def _consider_aborting(roads: Roads, scene: Record, state: Record, scratch: Reco
                 stop_before(state, 0.5 / EASY_BRAKE * speed**2, CHANGING_LANE, scene.objects[number].id)
                 return
     has_way_back = roads.lanes[old_lane].merge_by - state.s > WAY_BACK + speed * speed / (2.0 * ABORT_BRAKE)
+    is_blocked = False  # by the old leader
     for number in range(scene.count):
         placed = scratch.placed[number]
         if placed.along > 0.0 and abs(placed.lateral + side * pitch) < IN_LANE and placed.facing > PARALLEL:
+            gap = gap_to(state, placed) - LENGTH_MARGIN
+            is_blocked |= speed < SLOW_TRAFFIC and needed_brake(gap, speed, placed.speed_along, 0.0) > EASY_BRAKE
             # Until it is too late to turn back, it stays able to drop in behind its old leader.
-            closing = math.sqrt(2.0 * EASY_BRAKE * max(gap_to(state, placed) - LENGTH_MARGIN, 0.0))
+            closing = math.sqrt(2.0 * EASY_BRAKE * max(gap, 0.0))
             slow_for(state, speed, 0.0, max(placed.speed_along, 0.0) + max(closing, EDGING_SPEED), CHANGING_LANE)
-        if not _takes_the_gap(scene, state, scene.objects[number], placed, pitch):
+    for number in range(scene.count):
+        if not _takes_the_gap(scene, state, scene.objects[number], scratch.placed[number], pitch):
             continue
-        if has_way_back or abs(state.d - state.shift_from) < EDGING_OFFSET:
+        if not is_blocked and (has_way_back or abs(state.d - state.shift_from) < EDGING_OFFSET):
             _start_change(roads, scene, state, -side, max(ABORT_SECONDS * speed, shortest_change(state)))
             state.next_review = scene.t + REVIEW_SECONDS
             return
-        if speed < EDGING_SPEED:
+        if speed < EDGING_SPEED or is_blocked:
             stop_before(state, 0.5 / EASY_BRAKE * speed**2, CHANGING_LANE, scene.objects[number].id)
 
 

@@ -52,7 +52,7 @@ def waits_for_view(roads: Roads, scene: Record, state: Record, lane: Record, sta
         if screen < 0:
             continue
         can_stop = scene.speed * scene.speed < 2.0 * LATE_BRAKE * to_gate
-        if gives_way and is_tall and can_stop and state.waited < BLIND_PATIENCE:
+        if gives_way and is_tall and can_stop and max(state.waited, scene.waiting) < BLIND_PATIENCE:
             stop_before(state, hold_gap(to_gate, scene.speed), VIEW_BLOCKED, screen)
             return True
         slow_for(state, scene.speed, to_conflict, CREEP_SPEED, VIEW_BLOCKED)

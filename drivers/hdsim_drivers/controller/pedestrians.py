@@ -13,6 +13,7 @@ BERTH = 0.9  # m given to somebody in the road
 ROAD_EDGE = 0.6  # m from a lane, within which somebody has left the sidewalk
 STOP_SHORT = 2.5  # m
 TOO_CLOSE_TO_WAIT = 1.5  # m; from nearer than this, driving on frees the way sooner than waiting does
+HESITATION = 2.0  # s for which somebody who has just stopped may yet walk on
 COURTESY_BRAKE = 4.0  # m/s², the most for somebody who stands in the road but is not in the way
 HORIZON, TIME_MARGIN = 6.0, 1.0  # s for which a walk is predicted; s kept before and after it
 SPEED_GAIN, EARLIEST_SPEED = 2.0, 4.0  # m/s assumed for the earliest arrival: added to the speed; the least
@@ -51,6 +52,7 @@ def respond_to_pedestrian(
     closing = placed.speed_across if 2.0 * placed.lateral < low + high else -placed.speed_across
     berth = BERTH + min(CORNER_CUT * state.vehicle.length**2 * abs(placed.curvature), MOST_CUT)
     in_the_way, most_brake = outside < state.constants.side_margin, FAR
+    is_hesitating = speed < LATEST_SPEED and seen.standing < HESITATION
     if abs(closing) > WALKING:
         enters = (outside - berth) / closing if closing > 0.0 else 0.0
         leaves = (berth + (high - low + outside if closing > 0.0 else -outside)) / abs(closing)
@@ -58,7 +60,7 @@ def respond_to_pedestrian(
         passed = (gap + state.vehicle.length) / max(speed, LATEST_SPEED)
         meets = enters < min(passed + TIME_MARGIN, HORIZON) and leaves > max(arrives - TIME_MARGIN, 0.0)
         in_the_way = meets and (in_the_way or seen.speed > RUNNING or is_in_road(roads, seen))
-    elif not in_the_way and outside < berth and gap > TOO_CLOSE_TO_WAIT:
+    elif not in_the_way and outside < berth and (gap > TOO_CLOSE_TO_WAIT or is_hesitating):
         in_the_way, most_brake = is_in_road(roads, seen), COURTESY_BRAKE
     bend = max(abs(placed.curvature), abs(point_at(roads, state.path, state.s + 0.5 * gap).curvature))
     swing = NOSE_SWING * state.vehicle.length**2 * bend

@@ -21,6 +21,7 @@ GO, PAUSE, FAVOUR, WAIT = range(4)
 IMPATIENT_AFTER = 25.0  # s, by when a driver takes any gap that others can brake for in comfort
 COMFORTABLE = 1.8  # m/s² that may then be asked of them
 LONG_WAIT, LONG_WAIT_AT_LIGHTS = 25.0, 60.0  # s after which a driver is overdue
+STARVED_AFTER = 75.0  # s of standing at a merge, after which even committed drivers let a vehicle in
 CLEARLY_LONGER = 1.5  # s by which one wait must exceed another to count as longer
 TIE_SECONDS, LEAST_HALT = 0.7, 0.2  # s: halts at stop signs this close are a tie; the shortest halt that counts
 STUCK_AFTER = 4.0  # s of standing face to face, after which drivers edge past each other by eye
@@ -153,6 +154,9 @@ def judge(
     standing = their_speed < STANDING
     if conflict.kind == MERGE and own_in < 0.0 and their_in < 0.0:
         return GO  # whoever is behind follows
+    is_starved = conflict.kind == MERGE and standing and seen.standing > max(scene.waiting, STARVED_AFTER)
+    if is_starved and predicted.likely and their_in > 0.0 and speed * speed < 2.0 * COMFORTABLE * own_in:
+        return FAVOUR  # where a queue with priority crawls through a long merge, no gap ever comes by itself
     in_the_box = committed or inside or (lane.control == LIGHT and start + lane.stop_s - half < -INTO_LANE)
     margin, cannot_stop = LEAST_MARGIN, their_speed * (their_speed / (2.0 * HARD_BRAKE) + QUICK_REACTION) > their_in
 

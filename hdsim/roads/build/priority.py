@@ -16,6 +16,7 @@ from hdsim.roads.tables import CONFLICT, CROSS, FAR, FORK, LIGHT, STOP_SIGN, UNC
 _SIGN_RANK = {UNCONTROLLED: 2, LIGHT: 2, YIELD_SIGN: 1, STOP_SIGN: 0}
 _CLEARLY_FASTER = 1.35  # a road has priority if its limit is more than this many times the other's
 _CLEARLY_STRAIGHTER = math.radians(5)
+_PARTED = 6.0  # m after a fork, from which it shows which branch a vehicle has taken
 _RAMP_SPAN = 40.0  # m before a merge over which lanes are judged straight or not
 
 
@@ -147,6 +148,7 @@ def conflict_table(graph: LaneGraph, overlaps: Table, signals: Table, right_of_w
     lanes["conflict_count"] = np.bincount(owner, minlength=len(lanes))
     lanes["first_conflict"] = np.cumsum(lanes["conflict_count"]) - lanes["conflict_count"]
     _summarise_by_lane(lanes, conflicts, owner)
+    _share_gates(graph)
     return conflicts[np.lexsort((conflicts["enter"], owner))]
 
 
@@ -158,6 +160,18 @@ def _summarise_by_lane(lanes: Table, conflicts: Table, owner: Table) -> None:
     np.maximum.at(lanes["clear_from"], owner[small], conflicts["leave"][small])
     lanes["crossed"][owner[small & (conflicts["kind"] == CROSS)]] = True
     lanes["gives_way"][owner[small & live & ~conflicts["has_priority"]]] = True
+
+
+def _share_gates(graph: LaneGraph) -> None:
+    """Give one gate to connectors that an onlooker cannot tell apart there: from one lane, with the same signal.
+
+    Otherwise a driver who waits at its own gate would seem to be past that of another, and to be committed to it.
+    """
+    gate, turn = graph.lanes["gate"], graph.lanes["turn"]
+    for branches in (found for found in graph.next if len(found) > 1):
+        for lane in (lane for lane in branches if gate[lane] < FAR):
+            alike = [gate[other] for other in branches if turn[other] == turn[lane] and gate[other] < _PARTED]
+            gate[lane] = min(gate[lane], *alike) if alike else gate[lane]
 
 
 def _green_together(pairs: Table, signals: Table) -> Table:
