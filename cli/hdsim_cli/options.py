@@ -43,6 +43,11 @@ PANELS = {
         Flag("rules", str, "1.0", "CARLA Leaderboard scoring rules: 1.0, 2.0, 2.1, longest6 or bench2drive.", "RULES"),
         Flag("after_collision", str, "stop", "stop at the stack's first collision, or continue.", "WHAT"),
     ],
+    "Scenario": [
+        Flag("param", list[str], None, "Set a parameter, or give it the range LOW..HIGH. Repeatable.", "NAME=VALUE"),
+        Flag("ego", str, None, "The OpenSCENARIO entity that the stack drives. Without it: Ego or hero.", "ENTITY"),
+        Flag("driver", list[str], None, "Give an OpenSCENARIO entity to a human driver. Repeatable.", "ENTITY=STYLE"),
+    ],
     "Stack": [
         Flag("stack_arg", list[str], None, "The stack's keyword argument, as JSON or text. Repeatable.", "KEY=VALUE"),
         Flag("stack_timeout", float, 10.0, "Seconds of wall time that the stack may take for a step."),
@@ -96,7 +101,7 @@ PANELS = {
     ],
 }
 
-STACK_HELP = "basic, careful, package.module:Name, path/to/file.py:Name, exec:COMMAND or leaderboard:AGENT.py."
+STACK_HELP = "basic, careful, script, package.module:Name, path/to/file.py:Name, exec:COMMAND or leaderboard:AGENT.py."
 STACK_PROCESS_HELP = "Run a stack of your own in a separate process, which is safest if it may hang or crash."
 TRAFFIC_HELP = "A style (aggressive+drunk), a named mix (mixed, everyday) or weights (drunk=1,normal=4)."
 ROUTES_HELP = "A Leaderboard route file, or how many routes to generate."

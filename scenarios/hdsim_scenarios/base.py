@@ -18,15 +18,33 @@ class Scenario(ABC):
     digest: str  # a hash of its content, wherever its file is
     failure: str | None = None  # for a regression case, its failure's id. Then it is one episode, whatever the seed
     ranges: tuple[str, ...] = ()  # the names of the parameters that a search may vary
+    levels: tuple[int | None, ...] = ()  # by range: its number of values, or None if it is continuous; see `level_at`
+    is_variation = False  # it lists the combinations to run, so `stress` sweeps it unasked
+    is_random = True  # the seed changes its episodes, even with the quantiles given
     files: tuple[Path, ...] = ()  # the files that a worker reads again, besides the map
 
     @abstractmethod
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
-        """The scenario's settings, overridden by flags. Raises `InputError` for whatever is known to be wrong."""
+        """The scenario's settings, overridden by flags. Raises `InputError` for whatever is known to be wrong.
+
+        It comes before any other call, since flags such as `--param` may change the digest and the ranges.
+        """
+
+    def values(self, quantiles: Sequence[float]) -> dict[str, float | str]:
+        """The parameters' values at these quantiles. One range may set several parameters."""
+        return {}
+
+    def admits(self, quantiles: Sequence[float]) -> bool:
+        """Whether this combination meets the scenario's constraints."""
+        return True
 
     @abstractmethod
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         """The episode for `settings.seed`. A search gives a quantile for each of `ranges`."""
+
+
+def level_at(quantile: float, levels: int) -> int:
+    return min(int(quantile * levels), levels - 1)
 
 
 def under_flags(own: Mapping[str, Any], flags: Mapping[str, Any]) -> EpisodeSettings:

@@ -17,11 +17,13 @@ from hdsim_drivers.llm.specs import refuse_secrets
 from hdsim_sim.backends import session_class
 from hdsim_sim.settings import EgoSettings, EpisodeSettings, SensorSettings
 
+_RENAMED = ("ego", "ego_entity", "sensors", "stack_args")
 _UNPREFIXED = ("occlusion", "ground_truth")
 
 # Where each flag's value goes in `EpisodeSettings`.
 FLAG_PATHS: dict[str, tuple[str, ...]] = {
-    **{name: (name,) for name in EpisodeSettings.model_fields if name not in ("ego", "sensors", "stack_args")},
+    **{name: (name,) for name in EpisodeSettings.model_fields if name not in _RENAMED},
+    "ego": ("ego_entity",),
     "stack_arg": ("stack_args",),
     **{f"ego_{name}": ("ego", name) for name in EgoSettings.model_fields},
     **{name if name in _UNPREFIXED else f"sensor_{name}": ("sensors", name) for name in SensorSettings.model_fields},
@@ -84,7 +86,9 @@ def _plain(flag: str, value: Any) -> Any:
         return _stack_args([value] if isinstance(value, str) else value)
     if flag == "rules" or (isinstance(value, str) and flag in ("backend", "weather", "signals", "after_collision")):
         return str(value).lower()
-    if flag in ("describe", "sign", "broadcast") and isinstance(value, str):
+    if flag in ("param", "driver") and isinstance(value, Mapping):
+        return [f"{name}={each}" for name, each in value.items()]
+    if flag in ("describe", "sign", "broadcast", "param", "driver") and isinstance(value, str):
         return [value]
     if flag in ("deliberate", "uncertainty"):
         return str(value)

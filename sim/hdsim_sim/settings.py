@@ -77,6 +77,9 @@ class EpisodeSettings(Settings):
     uncertainty: str | None = None  # the drivers whose uncertainty is tracked: all, a count, id:4,7 or style:drunk
     monitor: str | None = None  # the folder of a trained failure monitor, which raises an alarm before a crash
     hand_over: bool = False  # at the monitor's alarm, the built-in stack `careful` takes over the ego
+    param: list[str] = []  # `NAME=VALUE` for a scenario's parameters
+    ego_entity: str | None = None  # the OpenSCENARIO entity that the stack drives
+    driver: list[str] = []  # `ENTITY=STYLE`: an OpenSCENARIO entity that one of hdsim's drivers takes over
     sign: list[str] = []  # `X,Y:WORDS` by the road, which deliberating drivers read
     broadcast: list[str] = []  # `ID:WORDS` that a vehicle sends to them
 
