@@ -17,14 +17,15 @@ EXECUTOR_FLAGS = (
     Flag("ship", list[str], None, "A further file or folder to send to the cluster's nodes. Repeatable.", "PATH"),
 )
 
+SEARCH_HELP = "random, evolve or director: search short encounters. grid or boundary: sweep a scenario's ranges."
 FLAGS = (
     Flag("stack", str, "basic", options.STACK_HELP, "STACK"),
     Flag("traffic", list[str], "normal, aggressive+drunk, mixed", f"{TRAFFIC_HELP} Repeat it to compare.", "MIX"),
     Flag("routes", str, 16, options.ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("repeats", int, 3, "Runs of each route or scenario, each with another seed."),
-    Flag("search", str, "none", "random, evolve or director: search short encounters, not whole routes.", "METHOD"),
+    Flag("search", str, "none", SEARCH_HELP, "METHOD"),
     Flag("director", str, None, "For --search director: a folder that `hdsim lab train` wrote.", "DIR"),
-    Flag("budget", int, 300, "Episodes that a search simulates.", "EPISODES"),
+    Flag("budget", int, 300, "The most episodes of a search. For variation files, 2000 unless given.", "EPISODES"),
     options.EXPLAIN,
     Flag(
         "fail_on", str, None, "Exit 1 on a violation, a stall, or a crash: any, at_fault, preventable or new.", "WHAT"
@@ -37,7 +38,7 @@ FLAGS = (
     *EXECUTOR_FLAGS,
     Flag("stack_process", bool, True, options.STACK_PROCESS_HELP),
 )
-SCENARIOS_HELP = "Scenario files or saved cases, folders of them, names of the catalogue, or `catalogue`."
+SCENARIOS_HELP = "Scenario or variation files, saved cases, folders of them, names of the catalogue, or `catalogue`."
 
 
 @with_flags(*FLAGS, argument=Flag("scenarios", list[str], None, SCENARIOS_HELP, "[SCENARIO]..."))

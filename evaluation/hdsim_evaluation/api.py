@@ -10,10 +10,11 @@ from hdsim.errors import InputError, suggest
 from hdsim.io.files import write_parts
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET, DIRECTOR, METHODS, route_plan, scenario_plan, search_plan
-from hdsim_evaluation.campaign.plan import Plan, check_total
+from hdsim_evaluation.campaign.modes import DIRECTOR, METHODS, route_plan, search_plan
+from hdsim_evaluation.campaign.plan import DEFAULT_BUDGET, DEFAULT_REPEATS, Plan, check_total
 from hdsim_evaluation.campaign.resume import begin_or_resume
 from hdsim_evaluation.campaign.running import run_episodes
+from hdsim_evaluation.campaign.scenario_plans import BOUNDARY, GRID, scenario_plan
 from hdsim_evaluation.campaign.summary import summarise
 from hdsim_evaluation.campaign_file import Campaign, PathLike, TrafficSummary, campaign_json
 from hdsim_evaluation.executors.executor import Executor
@@ -26,7 +27,7 @@ from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.text import campaign_text
 from hdsim_evaluation.resuming import resumable
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, Routes
-from hdsim_scenarios.base import refuse_flags
+from hdsim_scenarios.base import refuse_flags, refuse_scenario_flags
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.flags import checked_count, settings_from_flags
 from hdsim_sim.results_folder import CAMPAIGN_FILE, JUNIT_FILE, LEDGER_FILE, REPORT_FILE, results_folder
@@ -34,7 +35,6 @@ from hdsim_sim.settings import EMBEDDED
 from hdsim_sim.warm_up import warm_up_aloud
 
 DEFAULT_TRAFFICS = ("normal", "aggressive+drunk", "mixed")
-DEFAULT_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -104,36 +104,38 @@ def stress(
         workers = 1
     options = checked_executor_options(executor, workers, ray_address, ship)
     level, gate = checked_explain(explain), check_gate(fail_on, baseline, out, require)
-    if (method := str(search or "none").lower()) not in (methods := ("none", *METHODS, DIRECTOR)):
+    if (method := str(search or "none").lower()) not in (methods := ("none", *METHODS, GRID, BOUNDARY, DIRECTOR)):
         raise InputError(f"--search '{method}' is not known. {suggest(method, methods)}")
     traffics = [traffic] if isinstance(traffic, str) else traffic
     given = {"routes": routes, "repeats": repeats, "budget": budget, "director": director, "search": search}
     _check_mode(bool(scenarios), method, given | flags | {"traffic": next(iter((traffics or ())[1:]), None)})
-    if method == "none":
-        count = checked_count("repeats", DEFAULT_REPEATS if repeats is None else repeats)
-    else:
-        count = checked_count("budget", DEFAULT_BUDGET if budget is None else budget)
-        check_total(count, f"--budget {count}")
+    repeats = None if repeats is None else checked_count("repeats", repeats)
+    if budget is not None:
+        check_total(budget := checked_count("budget", budget), f"--budget {budget}")
     flags |= {"stack": stack or "", "stack_process": stack_process}
     flags = with_backend_map(flags, routes, named_only=bool(scenarios))
     routes = DEFAULT_ROUTE_COUNT if routes is None else routes
     if scenarios:
-        plan = scenario_plan(flags | {"traffic": traffics[0] if traffics else None}, scenarios, method, count)
+        plan = scenario_plan(flags | {"traffic": traffics[0] if traffics else None}, scenarios, method, repeats, budget)
     elif method != "none":
-        plan = search_plan(settings_from_flags(flags), method, count, traffics, routes, director)
+        plan = search_plan(settings_from_flags(flags), method, budget or DEFAULT_BUDGET, traffics, routes, director)
     else:
-        plan = route_plan(settings_from_flags(flags), DEFAULT_TRAFFICS if traffics is None else traffics, routes, count)
+        traffics = DEFAULT_TRAFFICS if traffics is None else traffics
+        plan = route_plan(settings_from_flags(flags), traffics, routes, repeats or DEFAULT_REPEATS)
     return run_plan(plan, out, overwrite, options, level, gate)
 
 
 def _check_mode(has_scenarios: bool, method: str, given: dict[str, Any]) -> None:
     """Refuse the flags that the mode has no use for. The `traffic` that is given here is the second, if any."""
     searches = method != "none"
+    if not has_scenarios:
+        refuse_scenario_flags(given)
     for flag, is_refused, why in (
         ("deliberate", has_scenarios or searches, "goes only with whole routes: an encounter or a case is scripted"),
         ("director", method != DIRECTOR, "needs --search director"),
         ("search", has_scenarios and method == DIRECTOR, "does not go with a scenario: it makes its own encounters"),
-        ("budget", not searches, "needs --search random or --search evolve"),
+        ("search", not has_scenarios and method in (GRID, BOUNDARY), "needs a scenario, whose ranges it varies"),
+        ("budget", not (searches or has_scenarios), "needs --search, or a variation file"),
         ("repeats", searches, "does not go with --search, which takes --budget"),
         ("routes", has_scenarios, "does not go with a scenario"),
         ("traffic", has_scenarios, "is one too many: a scenario has one background"),

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, GetPydanticSchema, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, FiniteFloat, GetPydanticSchema, TypeAdapter, ValidationError, with_config
 from typing_extensions import NotRequired, TypedDict
 
 from hdsim.errors import InputError
@@ -71,6 +71,37 @@ class Row(DriveFindings):
     values: NotRequired[dict[str, Any]]
     conditions: NotRequired[list[documents.ConditionResult]]
     encountered: NotRequired[bool | None]
+    reference: NotRequired[documents.ReferenceOutcome]
+
+
+class Parameter(TypedDict):
+    """A number from `low` to `high`, or one of the texts `choices`."""
+
+    name: str
+    low: NotRequired[FiniteFloat]
+    high: NotRequired[FiniteFloat]
+    choices: NotRequired[list[str]]
+
+
+class Boundary(TypedDict):
+    """A classifier of pass and fail. `lengths`, and the values of each of the `points`, are by parameter."""
+
+    lengths: list[Annotated[FiniteFloat, Field(gt=0.0)]]
+    points: list[list[FiniteFloat | str]]
+    weights: list[FiniteFloat]
+
+
+class Sweep(TypedDict):
+    """A scenario whose ranges were swept or searched."""
+
+    scenario: str  # as in its episodes' rows
+    method: str  # grid, boundary, random or evolve
+    parameters: list[Parameter]  # those that vary
+    combinations: NotRequired[int]  # on its grid, valid or not
+    checked: NotRequired[int]  # of those, against its constraints
+    refused: NotRequired[int]  # of those checked
+    boundary: NotRequired[Boundary]
+    reference_boundary: NotRequired[Boundary]
 
 
 @dataclass(frozen=True)
@@ -110,6 +141,7 @@ class Campaign(TypedDict):
     llm_usage: dict[str, Any] | None
     gate: GateResult | None
     traffics: list[TrafficSummary]
+    sweeps: NotRequired[list[Sweep]]
     # A running campaign keeps its rows in a `CompressedList`.
     episodes: Annotated[Collection[Row], GetPydanticSchema(lambda _, schema_of: schema_of(list[Row]))]
 
@@ -182,8 +214,9 @@ def campaign_json(campaign: Campaign, **more: str) -> Iterator[str]:
     """The text of campaign.json, an episode at a time. `more` are further keys."""
     head = {key: value for key, value in {**campaign, **more}.items() if key != "episodes"}
     yield json.dumps(head, indent=1, allow_nan=False, default=asdict).removesuffix("\n}") + ',\n "episodes": ['
+    _validated(head | {"episodes": []})
     for number, row in enumerate(campaign["episodes"]):
-        _validated(head | {"episodes": [row]})
+        _validated(head | {"sweeps": [], "episodes": [row]})
         yield "," * bool(number) + "\n" + textwrap.indent(json.dumps(row, indent=1, allow_nan=False), "  ")
     yield "\n ]\n}\n"
 

@@ -378,12 +378,20 @@ class DriveFindings(TypedDict):
     styles: dict[str, Count]
 
 
+class ReferenceOutcome(TypedDict):
+    """How the reference driver fares at a point of a sweep."""
+
+    collides: bool
+    relative_speed: Amount | None
+
+
 class Findings(DriveFindings):
     """The content of findings.json."""
 
     format: int
     failures: list[Failure]
     approaches: NotRequired[list[_Approach]]
+    reference: NotRequired[ReferenceOutcome]
 
 
 Document = TypeVar("Document")

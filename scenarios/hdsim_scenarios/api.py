@@ -13,7 +13,7 @@ from hdsim.routes.route import Route
 from hdsim.routes.select import FIRST, RouteChoice, choose_routes
 from hdsim.stack.loading import refuse_during_import
 from hdsim_drivers.deliberation.situation import Chooser
-from hdsim_scenarios.base import refuse_flags
+from hdsim_scenarios.base import refuse_flags, refuse_scenario_flags
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.console import progress_bar
 from hdsim_sim.ego import ego_size
@@ -72,6 +72,7 @@ def run(
     only = FIRST if route is None else str(route)
     flags = with_backend_map(flags, routes, named_only=scenario is not None, only=only)
     if scenario is None:
+        refuse_scenario_flags(flags)
         spec = EpisodeSpec(*_choose_route(settings_from_flags(flags), routes, route))
     else:
         from hdsim_scenarios.loaders import load_scenario  # the schemas are slow to import

@@ -10,6 +10,8 @@ from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
 
+ENTITY_FLAGS = ("ego", "driver")  # they name an OpenSCENARIO file's entities
+
 
 class Scenario(ABC):
     """A source of episodes. It is pickled and sent to the worker processes, which make them."""
@@ -34,6 +36,10 @@ class Scenario(ABC):
         """The parameters' values at these quantiles. One range may set several parameters."""
         return {}
 
+    def quantile_at(self, axis: int, share: float) -> float:
+        """The quantile of a continuous range at that share of the way from its least value to its greatest."""
+        return share
+
     def admits(self, quantiles: Sequence[float]) -> bool:
         """Whether this combination meets the scenario's constraints."""
         return True
@@ -55,5 +61,16 @@ def under_flags(own: Mapping[str, Any], flags: Mapping[str, Any]) -> EpisodeSett
 def refuse_flags(flags: Mapping[str, Any], why: str, only: Iterable[str] | None = None) -> None:
     """Raise `InputError` if any flag (of those in `only`, if given) is not None. `why` ends the message."""
     for name in flags if only is None else only:
-        if (value := flags.get(name)) is not None:
-            raise InputError(f"{spelled(name)} {str(value) if isinstance(value, Path) else value!r} {why}.")
+        if (value := flags.get(name)) is not None and value != []:
+            shown = value[0] if isinstance(value, list) else str(value) if isinstance(value, Path) else value
+            raise InputError(f"{spelled(name)} {shown!r} {why}.")
+
+
+def refuse_entity_flags(flags: Mapping[str, Any]) -> None:
+    refuse_flags(flags, "goes only with an OpenSCENARIO file", ENTITY_FLAGS)
+
+
+def refuse_scenario_flags(flags: Mapping[str, Any]) -> None:
+    """For work that has no scenario."""
+    refuse_flags(flags, "needs a scenario", ["param"])
+    refuse_entity_flags(flags)

@@ -19,7 +19,7 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
-from hdsim_scenarios.base import Scenario, refuse_flags, under_flags
+from hdsim_scenarios.base import ENTITY_FLAGS, Scenario, refuse_flags, under_flags
 from hdsim_scenarios.encounters import is_clear_of
 from hdsim_scenarios.evaluators import PassCriteria
 from hdsim_scenarios.format.concrete_schema import ConcreteActor, ConcreteFile, Hazard
@@ -88,7 +88,7 @@ class ConcreteScenario(Scenario):
         self.recording = RecordedCase(spec, scenario.route.start, scenario.hazard)
 
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
-        refuse_flags(flags, "does not go with saved cases: each has its own", FIXED_FLAGS)
+        refuse_flags(flags, "does not go with saved cases: each has its own", (*FIXED_FLAGS, "param", *ENTITY_FLAGS))
         return under_flags(flag_values(self.recording.spec.settings), flags)
 
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,13 @@ from hdsim_drivers.styles.lapses import nominal_lapse
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.mix import parse_traffic
 from hdsim_drivers.styles.style import is_style_file, read_style
-from hdsim_scenarios.base import Scenario, refuse_flags, under_flags
+from hdsim_scenarios.base import Scenario, refuse_entity_flags, refuse_flags, under_flags
 from hdsim_scenarios.evaluators import EncounterDetector
-from hdsim_scenarios.format.logical_schema import LogicalFile, PlaceRequirements
+from hdsim_scenarios.format.logical_schema import Background, LogicalFile, PlaceRequirements
+from hdsim_scenarios.format.overrides import key_path, overridden
 from hdsim_scenarios.format.ranges import filled, find_ranges
-from hdsim_scenarios.format.yaml_reader import YamlDocument, checked, dotted
+from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument, checked, dotted
+from hdsim_scenarios.params import parse_params
 from hdsim_scenarios.placement.actor_placement import PLACES, TURNS, ActorPlacement, background
 from hdsim_scenarios.placement.triggers import PlacedActor, Triggers
 from hdsim_scenarios.sites import finder
@@ -31,6 +34,7 @@ from hdsim_scenarios.sites.finder import Location, Requirement, Unmet
 from hdsim_scenarios.sites.lane_path import LanePath, path_of
 from hdsim_sim.backends import with_backend_map
 from hdsim_sim.ego import ego_size
+from hdsim_sim.flags import settings_from_flags, spelled
 from hdsim_sim.hooks import Hook, Lapses
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
@@ -43,19 +47,27 @@ from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
 RANGES = 1  # the number of the seed's random stream that samples the ranges
 MOST_REHEARSED = 6  # sites tried, in search of one where every actor's timing works
 CONTROLS = {"none": UNCONTROLLED, "lights": LIGHT, "stop": STOP_SIGN, "yield": YIELD_SIGN}
+# The keys that the flags of the same names overrule.
+FLAG_KEYS: dict[str, KeyPath] = {
+    **{name: (name,) for name in ("map", "signals", "weather", "duration")},
+    **{name: ("background", name) for name in Background.model_fields},
+}
 
 
 class LogicalScenario(Scenario):
     def __init__(self, name: str, document: YamlDocument, folder: Path) -> None:
-        self.name, self._document, self._folder = name, document, folder
-        self._ranges = find_ranges(document)
-        self.ranges = tuple(map(dotted, self._ranges))
+        self.name, self._written, self._folder = name, document, folder
         self._flags: dict[str, Any] = {}
+        self._read(document)
+
+    def _read(self, document: YamlDocument) -> None:
+        self._document = document
+        self._find_ranges()
         for key in self._ranges.keys() & {("map",), ("signals",)}:
             raise document.error(key, "this is the same for every episode.")
         choices = max((len(each.one_of) for each in self._ranges.values()), default=0)
         quantiles = (0.5, 0.0, 1.0, *((number + 0.5) / choices for number in range(choices)))
-        samples = [self._sampled([quantile] * len(self.ranges))[0] for quantile in quantiles]
+        samples = [self._sampled([quantile] * len(self.ranges)) for quantile in quantiles]
         self.usual = samples[0]
         self._programs: dict[str, Program] = {}
         for each in samples:
@@ -67,6 +79,28 @@ class LogicalScenario(Scenario):
         programs = {style: self._programs[style].model_dump(exclude_defaults=True) for style in files}
         self.digest = hashlib.sha256(json.dumps([drawn, programs], sort_keys=True).encode()).hexdigest()
 
+    def _find_ranges(self) -> None:
+        self._ranges = find_ranges(self._document)
+        self.ranges = tuple(map(dotted, self._ranges))
+        self.levels = tuple(len(each.one_of) or None for each in self._ranges.values())
+
+    def _apply_flags(self, flags: Mapping[str, Any]) -> None:
+        """Set the values of `--param`. A range that a flag overrules varies nothing, and so is no range any more."""
+        params = parse_params(settings_from_flags({"param": flags.get("param")}).param)
+        overruled = {key: flag for flag, key in FLAG_KEYS.items() if flags.get(flag) is not None}
+        for name in params:
+            if flag := overruled.get(key_path(name)):
+                raise InputError(f"--param {name!r} does not go with {spelled(flag)}, which overrules it.")
+        if params or self._document is not self._written:
+            document = overridden(self._written, params)
+            try:
+                self._read(document)
+            except InputError as error:
+                raise InputError(f"With --param, {error}") from None
+        if fixed := {key: each.at(0.5) for key, each in self._ranges.items() if key in overruled}:
+            self._document = replace(self._document, content=filled(self._document.content, fixed))
+            self._find_ranges()
+
     def _read_styles(self, styles: Sequence[str], key: tuple[str, ...]) -> None:
         try:
             for style in set(styles) - self._programs.keys():
@@ -75,11 +109,18 @@ class LogicalScenario(Scenario):
         except InputError as error:
             raise self._document.error(key, str(error)) from None
 
-    def _sampled(self, quantiles: Sequence[float]) -> tuple[LogicalFile, dict[str, Any]]:
-        values = {key: each.at(quantile) for (key, each), quantile in zip(self._ranges.items(), quantiles, strict=True)}
-        scenario = checked(LogicalFile, filled(self._document.content, values), self._document)
-        named = {dotted(key): value if isinstance(value, str) else float(value) for key, value in values.items()}
-        return scenario, named
+    def _drawn(self, quantiles: Sequence[float]) -> dict[KeyPath, float | str]:
+        return {key: each.at(quantile) for (key, each), quantile in zip(self._ranges.items(), quantiles, strict=True)}
+
+    def _sampled(self, quantiles: Sequence[float]) -> LogicalFile:
+        return checked(LogicalFile, filled(self._document.content, self._drawn(quantiles)), self._document)
+
+    def values(self, quantiles: Sequence[float]) -> dict[str, float | str]:
+        drawn = self._drawn(quantiles).items()
+        return {dotted(key): value if isinstance(value, str) else float(value) for key, value in drawn}
+
+    def quantile_at(self, axis: int, share: float) -> float:
+        return [*self._ranges.values()][axis].quantile_at(share)
 
     def _settings(self, scenario: LogicalFile) -> EpisodeSettings:
         own = {name: getattr(scenario, name) for name in ("signals", "weather", "duration")}
@@ -88,6 +129,8 @@ class LogicalScenario(Scenario):
     def settings(self, flags: Mapping[str, Any]) -> EpisodeSettings:
         why = "does not go with a scenario file: `hdsim style --out` writes a style that it can name"
         refuse_flags(flags, why, ("describe", "llm"))
+        refuse_entity_flags(flags)
+        self._apply_flags(flags)
         if "map" not in self.usual.model_fields_set:
             flags = with_backend_map(flags)
         self._flags = {"map": flags.get("map") or self.usual.map_source(self._document, self._folder), **flags}
@@ -104,8 +147,9 @@ class LogicalScenario(Scenario):
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         if quantiles is None:
             quantiles = [_quantile(settings.seed, name) for name in self.ranges]
-        scenario, values = self._sampled(quantiles)
-        settings = self._settings(scenario).model_copy(update={"seed": settings.seed, "record": settings.record})
+        scenario, values = self._sampled(quantiles), self.values(quantiles)
+        drawn = self._settings(scenario)
+        settings = settings.model_copy(update={name: getattr(drawn, name) for name in FLAG_KEYS})
         placement = self._first_fit(scenario, settings, synchronise=True)
         site, route, actors = placement.site, placement.route, list(placement.actors.values())
         entries = [each.entry for each in actors]

@@ -2,6 +2,7 @@ import cmath
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -145,8 +146,10 @@ def test_a_search_varies_the_ranges_and_finds_the_failing_end(tmp_path):
 
 
 def test_evolution_closes_in_on_a_corner_that_random_trials_miss():
+    four_ranges = SimpleNamespace(ranges="abcd", admits=lambda quantiles: True)
+
     def hits(evolves):
-        search, found = RangeSearch([4], evolves, np.random.default_rng(0)), 0
+        search, found = RangeSearch([four_ranges], evolves, np.random.default_rng(0)), 0
         for _ in range(150):
             trial = search.propose()
             search.learn(trial, max(trial.quantiles))

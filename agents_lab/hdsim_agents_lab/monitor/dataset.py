@@ -21,8 +21,7 @@ from hdsim_agents_lab.monitor.encoder import WIDTH
 from hdsim_agents_lab.monitor.inputs import FEATURES, MAX_FEATURES, InputReader, mean_features, window_of
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_evaluation.campaign.modes import DEFAULT_BUDGET
-from hdsim_evaluation.campaign.plan import BATCH
+from hdsim_evaluation.campaign.plan import BATCH, DEFAULT_BUDGET
 from hdsim_evaluation.campaign_file import Row, broke_off, campaign_folder, read_campaign
 from hdsim_evaluation.search.map_elites import MapElites, approaches
 from hdsim_evaluation.search.space import SearchSpace

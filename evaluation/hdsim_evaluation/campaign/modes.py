@@ -1,11 +1,10 @@
-"""Plans a campaign in each of its modes: whole routes, a search for failures (falsification), or scenarios."""
+"""Plans a campaign of whole routes, or a search for failures (falsification). Scenarios are in scenario_plans.py."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count, product
-from typing import Any
+from itertools import product
 
 import numpy as np
 
@@ -15,17 +14,13 @@ from hdsim.routes.route import GENERATED, Route
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import DESCRIBED, names_described, parse_fleet, parse_traffic
 from hdsim_evaluation.campaign import plan
-from hdsim_evaluation.campaign.plan import BATCH, Batches, Job, Outcome, Plan, drawn_seed, episode_path, maps_of
-from hdsim_evaluation.campaign_file import PathLike, digest
+from hdsim_evaluation.campaign.plan import BATCH, Job, Outcome, Plan, drawn_seed, episode_path, maps_of
+from hdsim_evaluation.campaign_file import PathLike
 from hdsim_evaluation.search.map_elites import MapElites
-from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, robustness
 from hdsim_evaluation.search.space import RandomSearch, SearchSpace
-from hdsim_scenarios.api import NO_TRAFFIC, Routes, route_choice
-from hdsim_scenarios.base import Scenario
+from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS
-from hdsim_scenarios.loaders import load_scenarios
 from hdsim_scenarios.sites.finder import sites_on
-from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.plugins import SEARCHES, load_plugin
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
@@ -34,8 +29,6 @@ from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # described drivers get an extra mix; the others stay as given
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": MapElites}
 DIRECTOR = "director"
-DEFAULT_BUDGET = 300
-FAILED_CONDITION = -1.0  # the highest `robustness` of an episode that failed a condition of its scenario
 
 
 def _routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
@@ -135,61 +128,3 @@ def search_plan(
         flags["director"], digests["director"] = os.fspath(director or ""), trained.digest
     maps, files = maps_of(chosen), trained.files if trained else ()
     return Plan("search", settings, flags, digests, budget, batches, style_set=style_set, maps=maps, files=files)
-
-
-def scenario_plan(flags: Mapping[str, Any], given: Sequence[PathLike], method: str, size: int) -> Plan:
-    """Plan a campaign of scenarios. `size` is the seeds for each, or a search's budget. A saved case runs once."""
-    flags = {flag: value for flag, value in flags.items() if value is not None}
-    scenarios, shared = load_scenarios(given), settings_from_flags(flags)
-    settings = [each.settings(flags) for each in scenarios]
-    plan.check_episodes(shared.model_copy(update=NO_TRAFFIC), [settings[0].map], ["normal"])
-    own_flags: dict[str, Any] = {"scenarios": [os.fspath(each) for each in given]}
-    own_flags["traffic"] = [flags["traffic"]] if "traffic" in flags else []
-    digests = {"set of scenarios": digest([each.digest for each in scenarios])}
-    maps, files = list(dict.fromkeys(own.map for own in settings)), [path for each in scenarios for path in each.files]
-    if method != "none":
-        for case in (each for each in scenarios if each.failure):
-            raise InputError(f"--search '{method}' does not go with the saved case '{case.name}': it is one episode.")
-        own_flags |= {"search": method, "budget": size}
-        total, batches = size, _searched(scenarios, settings, method, size, shared.seed)
-    else:
-        plan.check_total(total := sum(1 if each.failure else size for each in scenarios), f"--repeats {size}")
-        own_flags |= {} if all(each.failure for each in scenarios) else {"repeats": size}
-        batches = _repeated(scenarios, settings, size)
-    return Plan("cases", shared, own_flags, digests, total, batches, maps=maps, files=files)
-
-
-def _repeated(scenarios: Sequence[Scenario], settings: Sequence[EpisodeSettings], repeats: int) -> Batches:
-    def jobs() -> Iterator[Job]:
-        numbers = count()
-        for scenario, own in zip(scenarios, settings, strict=True):
-            for repeat in range(1 if scenario.failure else repeats):
-                seeded = own if scenario.failure else own.model_copy(update={"seed": drawn_seed(own.seed, repeat)})
-                yield Job(episode_path(next(numbers), scenario.name), EpisodeSpec(seeded), repeat, scenario)
-
-    return lambda _: iter([jobs()])
-
-
-def _searched(
-    scenarios: Sequence[Scenario], settings: Sequence[EpisodeSettings], method: str, budget: int, seed: int
-) -> Batches:
-    def job_for(sample: RangeSample, number: int) -> Job:
-        scenario, own = scenarios[sample.scenario], settings[sample.scenario].model_copy(update={"seed": sample.seed})
-        job = Job("", EpisodeSpec(own), scenario=scenario, quantiles=sample.quantiles)
-        return replace(job, path=episode_path(number, scenario.name, job.key[:8]))
-
-    def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
-        search = RangeSearch([len(each.ranges) for each in scenarios], method == "evolve", np.random.default_rng(seed))
-        if method != "evolve":  # it learns nothing, so nobody need wait for a batch to end
-            yield (job_for(search.propose(), number) for number in range(budget))
-            return
-        for first in range(0, budget, BATCH):
-            samples = [search.propose() for _ in range(min(BATCH, budget - first))]
-            yield (job_for(sample, number) for number, sample in enumerate(samples, first))
-            for sample, outcome in zip(samples, list(latest)[-len(samples) :], strict=True):
-                conditions = outcome.summary.get("scenario", {}).get("conditions", ())
-                score = robustness(outcome.findings)
-                passed = all(condition["passed"] for condition in conditions)
-                search.learn(sample, score if passed else min(score, FAILED_CONDITION))
-
-    return batches

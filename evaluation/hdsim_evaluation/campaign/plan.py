@@ -17,7 +17,7 @@ from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.stack.loading import is_importable
 from hdsim.stack.source_digests import stack_digests
-from hdsim_evaluation.campaign_file import Mode, Row, digest, episode_row
+from hdsim_evaluation.campaign_file import Mode, Row, Sweep, digest, episode_row
 from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_scenarios.base import Scenario
@@ -31,6 +31,7 @@ from hdsim_sim.user_stack import KnownFault, close_stack
 from hdsim_sim.written_styles.style_set import StyleSet
 
 MAX_EPISODES = 100_000
+DEFAULT_REPEATS, DEFAULT_BUDGET = 3, 300
 BATCH = 10  # episodes that a search chooses at once; fixed, so that results do not depend on the number of workers
 
 
@@ -44,6 +45,8 @@ class Job:
     scenario: Scenario | None = None
     quantiles: tuple[float, ...] | None = None  # one for each of the scenario's ranges, if a search chose them
     fault: KnownFault | None = None  # the stack's fault that killed a worker on an earlier try of this job
+    point: str | None = None  # in a sweep, its parameters' values in words
+    with_reference: bool = False  # the reference driver takes the same test
 
     @property
     def settings(self) -> EpisodeSettings:
@@ -82,26 +85,29 @@ class Outcome:
         """The episode's entry in campaign.json."""
         job, seed = self.job, self.job.settings.seed
         row = episode_row(self.summary, self.findings, job.key)
-        row |= {"path": job.path, "map": job.map_name, "repeat": job.repeat}
+        row |= {"path": job.path, "map": row["map"] or job.map_name, "repeat": job.repeat}
         row |= {"traffic": job.settings.traffic, "seed": seed}
         if job.spec.route:
             row["route"] = job.spec.route.id
         if scenario := job.scenario:
             found: Mapping[str, Any] = self.summary.get("scenario", {})
             draw = f"seed {seed}" + f" [{job.key[:8]}]" * bool(job.quantiles)
+            draw = draw if job.point is None else job.point
             row |= {
                 "scenario": scenario.name,
-                "case": scenario.name if scenario.failure else f"{scenario.name}, {draw}",
+                "case": scenario.name if scenario.failure or not draw else f"{scenario.name}, {draw}",
                 "case_failure": scenario.failure,
-                "values": found.get("values", {}),
+                "values": found.get("values", scenario.values(job.quantiles) if job.quantiles else {}),
                 "conditions": found.get("conditions", []),
                 "encountered": found.get("encountered", self.score is not None),
             }
+        if "reference" in self.findings:
+            row["reference"] = self.findings["reference"]
         return row
 
 
-# Yields batches of jobs. Its argument holds the latest BATCH outcomes, which include those of one batch before the next
-# is asked for. Jobs are drawn from a batch as workers come free.
+# Yields batches of jobs. Its argument holds the latest outcomes, which include those of one batch before the next is
+# asked for. Jobs are drawn from a batch as workers come free.
 Batches = Callable[[Sequence[Outcome]], Iterator[Iterable[Job]]]
 
 
@@ -119,6 +125,8 @@ class Plan:
     command: str | None = None  # the command line that makes the campaign, if it is not `hdsim stress`
     maps: Sequence[str] = ()  # the maps that its jobs use
     files: Sequence[Path] = ()  # the files that its jobs read, besides those that the settings name
+    sweeps: Sequence[Sweep] = ()  # a search adds what it found, as its batches end
+    largest_batch: int = BATCH  # of those whose outcomes the plan needs
 
     def flags(self) -> dict[str, Any]:
         return flag_values(self.settings) | self.own_flags

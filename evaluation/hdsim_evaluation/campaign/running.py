@@ -14,7 +14,7 @@ from hdsim.process.remote import ProcessDied
 from hdsim.recording.documents import Findings, Stub, Summary, checked
 from hdsim.recording.files import FORMAT, SUMMARY_FILE
 from hdsim.stack.errors import sanitised_message
-from hdsim_evaluation.campaign.plan import BATCH, Job, Outcome, Plan
+from hdsim_evaluation.campaign.plan import Job, Outcome, Plan
 from hdsim_evaluation.campaign.resume import is_done, refuse_another_stack
 from hdsim_evaluation.campaign.worker import Judged, explain_on, run_on
 from hdsim_evaluation.campaign_file import Row, row_failures
@@ -39,7 +39,7 @@ _validating = threading.Lock()
 
 def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> tuple[Collection[Row], list[str]]:
     """Returns the rows, and notes on how they were made. Episodes that `folder` holds already are only read."""
-    folder, latest, stack_files = folder.resolve(), deque[Outcome](maxlen=BATCH), dict(plan.stack_files)
+    folder, latest, stack_files = folder.resolve(), deque[Outcome](maxlen=plan.largest_batch), dict(plan.stack_files)
     rows, scored, route = CompressedList[Row](), CompressedList[Any](), None
     with progress_bar() as bar:
         episodes = bar.add_task("Episodes", total=plan.total)

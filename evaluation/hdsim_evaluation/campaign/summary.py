@@ -25,7 +25,7 @@ def summarise(folder: Path, plan: Plan, rows: Collection[Row], episode_notes: li
     """The content of campaign.json, with no gate applied yet."""
     usage = Ledger(path=folder / LEDGER_FILE).total if (folder / LEDGER_FILE).exists() else None
     first = _scores(rows, plan.traffics[0]) if plan.traffics else {}
-    return {
+    campaign: Campaign = {
         "format": FORMAT,
         "mode": plan.mode,
         "command": plan.command or _stress_command(plan.flags()),
@@ -36,6 +36,9 @@ def summarise(folder: Path, plan: Plan, rows: Collection[Row], episode_notes: li
         "traffics": [_traffic_summary(rows, name, first if n else {}) for n, name in enumerate(plan.traffics)],
         "episodes": rows,
     }
+    if plan.sweeps:
+        campaign["sweeps"] = list(plan.sweeps)
+    return campaign
 
 
 def _scores(rows: Collection[Row], traffic: str) -> dict[Draw, float]:

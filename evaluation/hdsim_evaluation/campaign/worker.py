@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import traceback
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.executors.executor import Worker
 from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
 from hdsim_evaluation.search.map_elites import approaches
+from hdsim_evaluation.verdicts.careful_and_competent import reference_outcome
 from hdsim_sim.episode import simulate
 from hdsim_sim.llm_session import ledger_for
 from hdsim_sim.record import EpisodeRecord, MemoryRecord
@@ -39,7 +40,9 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
     folder = campaign / job.path
     try:
         episode: EpisodeRecord = SavedEpisode(folder) if was_run(folder) else _simulate(campaign, job)
-        more = {"approaches": approaches(episode)} if job.spec.is_scripted else {}
+        more: dict[str, Any] = {"approaches": approaches(episode)} if job.spec.is_scripted else {}
+        if job.with_reference and job.scenario:
+            more["reference"] = reference_outcome(partial(job.scenario.episode, quantiles=job.quantiles), job.settings)
         findings = make_findings(episode, styles=driver_styles(episode), **more)
         if not isinstance(episode, MemoryRecord):  # only its findings were lost
             episode.save_findings(folder)
@@ -47,8 +50,10 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
             if not job.settings.record and not findings["failures"]:
                 episode.drop_recording()
             episode.save(folder, campaign / MAPS_FOLDER)
-    except (InputError, OSError):
-        raise  # bad input or a full disk would fail every episode, so the campaign stops
+    except (InputError, OSError) as error:  # bad input or a full disk would fail every episode, so the campaign stops
+        if job.point and type(error) is InputError:
+            raise InputError(f"At {job.point}: {error}") from None
+        raise
     except Exception:
         return traceback.format_exc()
     return episode.summary, findings

@@ -26,6 +26,7 @@ from hdsim_evaluation.findings import make_findings
 from hdsim_evaluation.resuming import Journal, claim_folder, inputs_of, journal_in
 from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_scenarios.api import Routes, route_choice
+from hdsim_scenarios.base import refuse_scenario_flags
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
 from hdsim_sim.flags import flag_values, settings_from_flags
@@ -80,6 +81,7 @@ def estimate(
     if not (isinstance(km, int | float) and 0.0 < km <= MOST_KM):
         raise InputError(f"--km {km!r}: should be a number above 0, up to {MOST_KM:,.0f}.")
     workers = worker_count(workers)
+    refuse_scenario_flags(flags)
     settings = settings_from_flags(flags | {"stack": stack, "traffic": traffic})
     warm_up_aloud()
     specs, digests = plan_episodes(settings, routes, km)

@@ -7,7 +7,7 @@ from pathlib import Path
 from hdsim_evaluation.campaign_file import Campaign, Row
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.regression.problems import about_evidence
-from hdsim_evaluation.report import incidents, outcomes
+from hdsim_evaluation.report import incidents, outcomes, sweeps
 from hdsim_evaluation.report.replays import Replays, filter_traits
 from hdsim_evaluation.report.text import gate_flags, headline, score_table
 from hdsim_evaluation.verdicts import VERDICTS
@@ -38,7 +38,9 @@ def write_report(folder: Path, campaign: Campaign, executor: Executor | None = N
     for row in rows:
         if row["error"]:
             errors[row["status"], row["error"]].append(row["path"])
-    listed = list(islice(rows, MAX_LISTED))
+    tests = sweeps.swept_tests(campaign, {path: drive.anchor for path, drive in replayed.items()})
+    swept = {test.sweep["scenario"] for test in tests}
+    listed = list(islice((row for row in rows if row.get("scenario") not in swept), MAX_LISTED))
     for row in listed if mode == "routes" else ():
         routes[row["map"], row["route"]].append(row)
     for collision in chain(*groups):  # so that a filter offers the worst failure's choices first
@@ -64,6 +66,9 @@ def write_report(folder: Path, campaign: Campaign, executor: Executor | None = N
         "gallery": replays.gallery,
         "entries": {entry.anchor: entry for entry in replays.gallery.entries},
         "listed": listed,
+        "unswept_count": len(rows) - sum(len(test.points) for test in tests),
+        "sweep_table": sweeps.figures_table(tests),
+        "sweep_data": sweeps.plot_data(tests),
         "route_count": len({(row["map"], row["route"]) for row in rows}),
         "are_cases": all(row.get("case_failure") for row in rows),
         "near_miss_count": miss_counts.total(),

@@ -10,11 +10,11 @@ from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_evaluation.regression.problems import about_evidence, about_problems, phrase, problems
 from hdsim_evaluation.report.incidents import Collision, distinct_failures
 from hdsim_evaluation.report.outcomes import case_outcome
+from hdsim_evaluation.report.sweeps import NO_DATA, sweeps_text
 from hdsim_evaluation.text_table import render_grid
 
 LISTED = 5  # distinct failures in the terminal; the report has all
 NAMED = 2  # kinds of violation in the headline
-NO_DATA = "-"
 
 Cell = tuple[str, str]  # a name or a figure, and what qualifies it
 
@@ -23,6 +23,7 @@ def campaign_text(campaign: Campaign, width: int = 1000) -> str:
     rows, gate = campaign["episodes"], campaign["gate"]
     groups = distinct_failures(rows)
     parts = [_plain_table(campaign["traffics"], width)] if campaign["traffics"] else []
+    parts += sweeps_text(campaign)
     if campaign["mode"] == "cases":
         outcomes = Counter(case_outcome(row).replace("_", " ") for row in rows)
         parts.append(f"Cases: {', '.join(f'{count} {name}' for name, count in outcomes.items())}.")

@@ -172,7 +172,7 @@ def perform(crash: Crash, trace: TraceCollector, manoeuvre: Manoeuvre) -> bool:
     return True
 
 
-def _respond(crash: Crash, perceived_at: int, manoeuvre: Manoeuvre) -> ReferenceRun | None:
+def respond(crash: Crash, perceived_at: int, manoeuvre: Manoeuvre) -> ReferenceRun | None:
     trace = until_first_crash()
     crash.forks.go_to(perceived_at)
     crash.forks.go_on(perceived_at + response_ticks(crash), trace)
@@ -192,7 +192,7 @@ def _latest(crash: Crash, manoeuvre: Manoeuvre, best: ReferenceRun, perceived_at
     too_late, room = crash.impact - response_ticks(crash), min(_room(best), ROOM)
     while too_late - perceived_at > 1:
         middle = (perceived_at + too_late) // 2
-        if (run := _respond(crash, middle, manoeuvre)) and _room(run) >= room:
+        if (run := respond(crash, middle, manoeuvre)) and _room(run) >= room:
             best, perceived_at = run, middle
         else:
             too_late = middle
@@ -210,7 +210,7 @@ def best_escape(crash: Crash, onset: int) -> ReferenceRun | None:
     for manoeuvre in manoeuvres(crash, moments[0] + response_ticks(crash)):
         # Long before the impact, anything but slowing down would miss the other only by chance.
         for moment in moments if manoeuvre.brake and not manoeuvre.left else moments[:1]:
-            if run := _respond(crash, moment, manoeuvre):
+            if run := respond(crash, moment, manoeuvre):
                 if _room(run) >= ROOM:
                     return _latest(crash, manoeuvre, run, moment)
                 tried.append(run)

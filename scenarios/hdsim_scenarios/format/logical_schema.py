@@ -104,12 +104,20 @@ class Ego(SchemaModel):
 
     speed: float | None = Field(default=None, ge=0.0, le=70.0)
     """m/s. Without it: what the road allows, up to 25."""
+    hold_speed: bool = False
+    """The stack is told `speed` as the test's speed, in place of the road's limit."""
     lead_in: float = Field(default=7.0, ge=1.0, le=30.0)
     """Seconds from its start to the place, where the road is long enough."""
     routes: str | None = None
     """A Leaderboard route file, relative to this one. Then the place is sought along its routes."""
     route: int | str | None = None
     """The id of one of those routes."""
+
+    @model_validator(mode="after")
+    def _check(self) -> "Ego":
+        if self.hold_speed and not self.speed:
+            raise InvalidKey(("hold_speed",), "this needs a `speed` above 0")
+        return self
 
 
 class Background(SchemaModel):
@@ -176,6 +184,10 @@ class Actor(SchemaModel):
     """m/s at which it starts, and that it never exceeds by itself. At 0 it has no driver."""
     pace: float | None = Field(default=None, gt=0.0, le=2.0)
     """The same, as a share of the stack's first speed or, `from` another road, of what that allows."""
+    hold_speed: bool = False
+    """It has no driver, and keeps that speed and its line whatever happens, except for its steps."""
+    offset: float = Field(default=0.0, ge=-10.0, le=10.0)
+    """Metres to the left of its lane's centre, or of its place at the kerb. It needs an actor with no driver."""
     lane: Literal["same", "left", "right", "inner", "outer", "beside", "ending", "kerb"] = "same"
     """Beside the stack's: `outer` is towards the kerb, `beside` is either, and `kerb` is just off the road."""
     ahead: float | None = Field(default=None, ge=-250.0, le=600.0)
@@ -194,8 +206,12 @@ class Actor(SchemaModel):
     do: tuple[Step, ...] = Field(default=(), max_length=32)
 
     @property
-    def has_driver(self) -> bool:
+    def moves_in_a_lane(self) -> bool:
         return self.kind != "pedestrian" and self.lane != "kerb" and self.speed != 0.0
+
+    @property
+    def has_driver(self) -> bool:
+        return self.moves_in_a_lane and not self.hold_speed
 
     @model_validator(mode="after")
     def _check(self) -> "Actor":
@@ -207,13 +223,18 @@ class Actor(SchemaModel):
             raise InvalidKey((key,), "this does not go with `from`" if self.origin else "this needs `from`")
         if not given & {"origin", "ahead", "headway", "late"}:
             raise ValueError("it needs a position: `ahead`, `headway`, `late` or `from`")
-        if self.origin and not self.has_driver:
+        if self.hold_speed and (self.kind == "pedestrian" or not given & {"speed", "pace"}):
+            raise InvalidKey(("hold_speed",), "this needs a vehicle with `speed` or `pace`")
+        if self.offset and self.has_driver:
+            raise InvalidKey(("offset",), "a driver steers back to the lane's centre, so this needs `hold_speed: true`")
+        if self.origin and not self.moves_in_a_lane:
             raise InvalidKey(("from",), "only a moving vehicle can come from another road")
+        without = "a vehicle that holds its speed" if self.hold_speed else "a standing vehicle, or one at the kerb,"
         for number, step in enumerate(self.do):
             if (step.cross is None) == (self.kind == "pedestrian"):
                 raise InvalidKey(("do", number), "a pedestrian can only `cross`, and nobody else can")
             if step.lapse and not self.has_driver:
-                raise InvalidKey(("do", number, "lapse"), "a standing vehicle, or one at the kerb, has no driver")
+                raise InvalidKey(("do", number, "lapse"), f"{without} has no driver")
         return self
 
 

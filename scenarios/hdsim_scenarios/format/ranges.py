@@ -53,6 +53,15 @@ class Distribution(SchemaModel):
             value = float(np.interp(quantile, np.linspace(0.0, 1.0, len(points)), points))
         return Drawn(min(max(round(value, 3), points[0]), points[-1]))
 
+    def quantile_at(self, share: float) -> float:
+        """The quantile of the value at that share of the way from the least to the greatest."""
+        points = self.quantiles or self._ends()
+        value = points[0] + share * (points[-1] - points[0])
+        if self.mean is not None and self.sd is not None:
+            low, here, high = map(NormalDist(self.mean, self.sd).cdf, (points[0], value, points[-1]))
+            return (here - low) / (high - low) if high > low else share
+        return float(np.interp(value, points, np.linspace(0.0, 1.0, len(points)))) if self.quantiles else share
+
 
 def find_ranges(document: YamlDocument) -> dict[KeyPath, Distribution]:
     """A file's ranges, sorted by key, so that the order of its lines changes nothing."""

@@ -11,6 +11,7 @@ from hdsim.errors import InputError, suggest
 from hdsim.jit import Floats, Record
 from hdsim.routes.route import Route
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT, route_choice
+from hdsim_scenarios.base import refuse_scenario_flags
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.llm_session import ledger_for
@@ -39,6 +40,7 @@ class EnvEpisodes:
                 raise InputError(f"The keyword '{flag}' is a flag of `hdsim run` that this environment does not take.")
         routes, only, self._chooser = (flags.pop(name, None) for name in ("routes", "route", "chooser"))
         self.first_seed: int | None = flags.get("seed")
+        refuse_scenario_flags(flags)
         self.settings = settings = settings_from_flags(flags | {"record": False})
         if settings.backend != EMBEDDED:
             raise InputError(f"backend={settings.backend!r}: the environments run only on the embedded engine.")

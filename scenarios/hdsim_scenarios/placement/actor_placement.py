@@ -147,7 +147,7 @@ class ActorPlacement:
         top = actor.speed or (actor.pace or 0.0) * allowed or body.max_speed
         if any(step.accelerate for step in actor.do):
             top = max(top, body.max_speed)
-        return body._replace(max_speed=round(top, 2))
+        return body._replace(max_speed=top if actor.hold_speed else round(top, 2))
 
     def _ways_for(self, name: str, actor: Actor) -> list[Approach]:
         own = set(self.site.route.lanes.tolist())
@@ -177,13 +177,22 @@ class ActorPlacement:
 
     def _across(self, name: str, actor: Actor, way: Approach, due: float) -> PlacedActor:
         """An actor from another road, placed to reach the stack's route at the time `due`."""
-        body = self._body(actor, float(way.path.speeds[: way.anchor + 1].max()))
+        allowed = float(way.path.speeds[: way.anchor + 1].max())
+        body, speed = self._body(actor, allowed), actor.speed or (actor.pace or 0.0) * allowed
         driver = Adversary(way, 0.0, 1.0, actor.kind, actor.style, actor.severity, None)
         factor = speed_factor_of(at_severity(self.programs[actor.style], actor.severity))
         entry = entry_for(driver, self._next_id, body, factor, self.ego, due, self.settings.dt)
+        if entry and actor.hold_speed:  # it slows for nothing, so its start is a matter of distance alone
+            index = way.path.index_at(max(way.path.s[way.anchor] - speed * max(due, 0.0), way.path.s[0]))
+            early = due - (way.path.s[way.anchor] - way.path.s[index]) / speed
+            entry = replace(entry, tick=max(round(early / self.settings.dt), 0), pose=way.path.pose(index, speed))
         if entry is None or not admits(way, body.kind, body.length):
             raise Unmet(("actors", name, "kind"), f"a way that is wide enough for {name}, a {actor.kind}")
         towards = -int(way.path.road_map.roads.lanes["kerb_side"][entry.way[0]])
+        if actor.hold_speed:
+            pose = _shifted(entry.pose, actor.offset)
+            entry = Enter(entry.tick, entry.actor, body, pose, None, entry.reason)
+            return PlacedActor(name, actor, entry, _line(way.path, actor.offset), towards, 0.0)
         return PlacedActor(name, actor, replace(entry, driven_for=actor.driven_for), _line(way.path), towards, 0.0)
 
     def _alongside(self, name: str, actor: Actor, due: float) -> PlacedActor:
@@ -205,12 +214,12 @@ class ActorPlacement:
             index = path.nearest(beside, here.x, here.y)
         way = Approach(ApproachType("ahead", STRAIGHT), path, index, site.focus)
         narrow = 2.0 * roads.points["half_width"][path.rows[index]] < body.width + 0.2
-        if actor.has_driver and (narrow or not admits(way, body.kind)):
+        if actor.moves_in_a_lane and (narrow or not admits(way, body.kind)):
             raise Unmet(("actors", name, "kind"), f"a lane that {name}, a {actor.kind}, may use")
         speed = actor.speed or (actor.pace or 0.0) * self.ego.pose.speed
         if actor.has_driver and not speed:
             speed = min(path.safe_speed(index, body.length), body.max_speed)
-        pose, line = path.pose(index, speed), _line(path, offset)
+        pose, line = path.pose(index, speed), _line(path, offset + actor.offset)
         start = line[index] + (s - site.path.s[site.path.index_at(s)]) * np.exp(1j * pose.heading)
         pose = pose._replace(x=round(float(start.real), 4), y=round(float(start.imag), 4))
         if actor.kind == "pedestrian":
@@ -261,6 +270,11 @@ class ActorPlacement:
 def _line(path: LanePath, offset: float = 0.0) -> NDArray[np.complex128]:
     points = path.points
     return points["x"] + 1j * points["y"] + 1j * offset * (points["cos"] + 1j * points["sin"]).astype(complex)
+
+
+def _shifted(pose: Pose, left: float) -> Pose:
+    x, y = pose.x - left * math.sin(pose.heading), pose.y + left * math.cos(pose.heading)
+    return pose._replace(x=round(x, 4), y=round(y, 4))
 
 
 def _phase(site: Site, light: str) -> float:

@@ -27,10 +27,12 @@ import hdsim_drivers
 import hdsim_scenarios
 import hdsim_sim
 from hdsim.engine.kinds import EGO_ID
-from hdsim.errors import InputError
+from hdsim.errors import InputError, suggest
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
-from hdsim_scenarios.base import Scenario
+from hdsim_scenarios.base import Scenario, refuse_entity_flags
+from hdsim_scenarios.format.yaml_reader import scalar
+from hdsim_scenarios.params import parse_params
 from hdsim_scenarios.scenic.actor_adapter import pose_of
 from hdsim_scenarios.scenic.maps import map_source, own_map_loading
 from hdsim_scenarios.scenic.routes import route_along, route_onward, trajectory_of
@@ -79,12 +81,13 @@ class ScenicScenario(Scenario):
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.files, self._text = path, (path,), text
         self.name, self.digest = path.stem, hashlib.sha256(text.encode()).hexdigest()
+        self._params: dict[str, Any] = {}
 
     def scenario(self, road_map: str | None) -> Any:
         """The compiled program, on its own map if none is given. Whatever model it names, it gets hdsim's."""
         file = self.path.resolve()
         if (file, self.digest, road_map) not in _compiled:
-            params = {"map": road_map} if road_map else {}
+            params = self._params | ({"map": road_map} if road_map else {})
             with _program_errors(self.path), own_map_loading(), _GlobalRng(0):
                 scenario = _compile(self._text, file, params)
                 if "hdsim_seed" not in scenario.params:
@@ -98,7 +101,9 @@ class ScenicScenario(Scenario):
         for flag in REFUSED_FLAGS:
             if flags.get(flag):
                 raise InputError(f"{spelled(flag)} does not go with '{self.path}': a Scenic program places everybody.")
+        refuse_entity_flags(flags)
         given = settings_from_flags(flags)
+        self._set_params(given.param, given.map if "map" in flags else None)
         scenario = self.scenario(given.map if "map" in flags else None)
         own = {"map": map_source(scenario.params["map"]), "dt": scenario.params["timestep"], "duration": USUAL_SECONDS}
         with _program_errors(self.path):
@@ -107,6 +112,21 @@ class ScenicScenario(Scenario):
             settings = settings_from_flags({**own, **flags, "map": own["map"]})
         load_map(settings.map, settings.signals)
         return settings
+
+    def _set_params(self, given: Sequence[str], road_map: str | None) -> None:
+        """Override the program's `param` lines. It is first compiled as it is, to learn their names."""
+        self._params, self.digest = {}, hashlib.sha256(self._text.encode()).hexdigest()
+        params = {}
+        for name, value in sorted(parse_params(given).items()):
+            if name not in (known := [each for each in self.scenario(road_map).params if each != "hdsim_seed"]):
+                raise InputError(f"--param {name!r}: '{self.path}' has no such param. {suggest(name, known)}")
+            if name == "map":
+                raise InputError("--param 'map': give it as --map.")
+            if isinstance(value, tuple):
+                raise InputError(f"--param {name!r}: a Scenic program takes one value, and draws its own ranges.")
+            params[name] = scalar(value)
+        if params:
+            self._params, self.digest = params, hashlib.sha256(f"{self._text}{params!r}".encode()).hexdigest()
 
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
         return self.draw(settings, 0, "")
@@ -132,7 +152,7 @@ class ScenicScenario(Scenario):
         raise InputError(f"'{self.path}': {MAX_SCENES} simulations in a row were rejected, the last for: {rejection}.")
 
 
-def _compile(text: str, file: Path, params: dict[str, str]) -> Any:
+def _compile(text: str, file: Path, params: dict[str, Any]) -> Any:
     try:
         return scenic.scenarioFromString(text, params, MODEL, filename=str(file), path=str(file), mode2D=True)
     except UnicodeDecodeError:  # to quote a line with bad syntax, Scenic reads the file again, as UTF-8

@@ -1,0 +1,40 @@
+"""UN R157's careful and competent driver in a whole test, whatever the stack does there. A sweep draws its edge.
+
+The verdicts' attentive person inherits the stack's driving, and is tried only where the stack crashed. This driver
+starts afresh, and drives as on an empty road. If that would end in a collision, it responds to the hazard by braking.
+"""
+
+from collections.abc import Callable
+
+from hdsim.engine.kinds import EGO_ID
+from hdsim.recording.documents import ReferenceOutcome
+from hdsim_evaluation.verdicts.crash import reconstruct, watched_forks
+from hdsim_evaluation.verdicts.hazard_onset import hazard_onset
+from hdsim_evaluation.verdicts.reference_driver import Manoeuvre, respond, response_ticks
+from hdsim_sim.episode import simulate
+from hdsim_sim.plugins import HOOK_SETTINGS
+from hdsim_sim.settings import EMBEDDED, EpisodeSettings
+from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.takeover import HARDEST_BRAKE
+
+
+def reference_outcome(
+    episode_for: Callable[[EpisodeSettings], EpisodeSpec], given: EpisodeSettings
+) -> ReferenceOutcome:
+    """How the driver fares in a scenario's episode, with the stack's vehicle and sensors."""
+    unseeing = given.sensors.model_copy(update={"dropout": 1.0, "ground_truth": False})
+    plain = {"stack": "basic", "stack_args": {}, "stack_process": False, "backend": EMBEDDED, "hand_over": False}
+    plain |= {"record": True, "after_collision": "stop", "sensors": unseeing, **dict.fromkeys(HOOK_SETTINGS)}
+    record = simulate(episode_for(given.model_copy(update=plain)), review=False)
+    event = next((each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None)
+    if event is None:
+        return {"collides": False, "relative_speed": None}
+    record.settings = record.settings.model_copy(update={"sensors": given.sensors})  # the replay has recorded controls
+    crash = reconstruct(record, watched_forks(record), event["t"], event["actors"][1])
+    severity, onset = crash.severity, None if crash.rear_ended else hazard_onset(crash)
+    if onset is not None and (tick := onset - crash.index(0)) + response_ticks(crash) < crash.impact:
+        run = respond(crash, tick, Manoeuvre(HARDEST_BRAKE, 0.0))
+        if not (run and run.severity):
+            return {"collides": False, "relative_speed": None}
+        severity = run.severity
+    return {"collides": True, "relative_speed": round(severity.relative_speed, 3)}
