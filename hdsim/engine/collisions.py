@@ -55,6 +55,8 @@ def may_collide(a: Record, b: Record) -> bool:
         return False
     if a.z + a.height < b.z or b.z + b.height < a.z:
         return False
+    if a.scripted and b.scripted and not (a.drives_on or b.drives_on):
+        return False
     return bool((a.kind != PEDESTRIAN or _moves_on_wheels(b)) and (b.kind != PEDESTRIAN or _moves_on_wheels(a)))
 
 

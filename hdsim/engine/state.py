@@ -63,6 +63,13 @@ _INWARD = (
     ("vehicle", VEHICLE),
     ("clear_at", "f8"),  # s, when a wreck is taken away
     ("touched_at", "f8"),  # s
+    ("goal_x", "f8"),  # the pose to which a trajectory takes it in the coming step, if `has_goal`
+    ("goal_y", "f8"),
+    ("goal_z", "f4"),
+    ("goal_heading", "f4"),
+    ("goal_speed", "f4"),
+    ("has_goal", "?"),
+    ("scripted", "?"),  # it has been given a trajectory, and no driver since. Two such actors pass through each other
 )
 ACTOR = grouped_record(_IDENTITY, _OUTWARD, _INWARD)
 

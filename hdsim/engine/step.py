@@ -7,6 +7,7 @@ from hdsim.engine.dynamics import STANDSTILL, move_pedestrian, move_vehicle, sli
 from hdsim.engine.kinds import OBSTACLE, PEDESTRIAN
 from hdsim.engine.neighbours import note_place, sort_places
 from hdsim.engine.state import DEAD_END, EMPTY, LIGHT_CHANGE, WRECK, WRECK_CLEARED, World, add_event, take_away
+from hdsim.engine.trajectories import move_to_goal
 from hdsim.engine.work_queue import LARGE_WORLD
 from hdsim.jit import Record, entry, hot_kernel, kernel
 from hdsim.jit.by_reference import by_reference
@@ -43,7 +44,7 @@ def update_lights(roads: Roads, world: World) -> None:
 def _reason_to_leave(roads: Roads, actor: Record, t: float) -> int:
     if actor.status == WRECK:
         return WRECK_CLEARED if t + TIME_TOLERANCE >= actor.clear_at else -1
-    if actor.drives_on or actor.kind == PEDESTRIAN or actor.lane < 0:
+    if actor.drives_on or actor.scripted or actor.kind == PEDESTRIAN or actor.lane < 0:
         return -1
     lane = roads.lanes[actor.lane]
     return DEAD_END if lane.dead_end and actor.s + 0.5 * actor.length >= lane.usable_to else -1
@@ -53,6 +54,9 @@ def _reason_to_leave(roads: Roads, actor: Record, t: float) -> int:
 def move_actor(actor: Record, grip: float, dt: float) -> None:
     if actor.status == WRECK:
         slide_wreck(actor, grip, dt)
+    elif actor.has_goal:
+        move_to_goal(actor, dt)
+        actor.indicator = actor.command.indicator
     elif actor.kind == PEDESTRIAN:
         move_pedestrian(actor, grip, dt)
     else:
@@ -87,13 +91,13 @@ def move_actors(roads: Roads, world: World, first: int, last: int) -> None:
             prefetch(actors[min(slot + 16, len(actors) - 1)], 4)
             prefetch(roads.lanes[max(actors[min(slot + 8, len(actors) - 1)].lane, 0)], 2)
             prefetch_point(roads, roads.lanes[max(actor.lane, 0)], actor.s + 0.5)
-        if actor.status != EMPTY and actor.kind != OBSTACLE:
+        if actor.status != EMPTY and (actor.kind != OBSTACLE or actor.has_goal):
             x, y = actor.x, actor.y
             move_actor(actor, clock.grip, clock.dt)
             marks[slot] = (actor.x != x) | (actor.y != y)
     for slot in range(first, last):
         actor, reason = actors[slot], -1
-        if actor.status != EMPTY and actor.kind != OBSTACLE:
+        if actor.status != EMPTY and (actor.kind != OBSTACLE or actor.has_goal):
             reason = follow_up(roads, actor, marks[slot] != 0, clock.t, clock.dt)
         marks[slot] = reason
         note_place(world.near, slot, actor, clock.dt)

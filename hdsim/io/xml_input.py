@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 from xml.parsers.expat import errors
 
@@ -36,16 +37,30 @@ def without_prolog(text: str) -> str:
     return _PROLOG.sub(lambda found: re.sub("[^\n]", " ", found[0]), text, count=1)
 
 
-def iterate_xml(text: str, name: str) -> Iterator[Element]:
+class _LineCounter(TreeBuilder):
+    parser: Any
+    lines: dict[Element, int]
+    skipped: int  # lines before the text that the parser sees
+
+    def start(self, tag: str, attributes: dict[str, str]) -> Element:
+        element = super().start(tag, attributes)
+        self.lines[element] = self.parser.CurrentLineNumber + self.skipped
+        return element
+
+
+def iterate_xml(text: str, name: str, lines: dict[Element, int] | None = None) -> Iterator[Element]:
     """Each child of the root as soon as it is complete, and then the root. Clear the children to save memory.
 
-    Namespaces are removed from tags. Error messages call the text `name`.
+    Namespaces are removed from tags. Error messages call the text `name`. `lines` gets each element's line.
     """
+    builder, line_count = TreeBuilder() if lines is None else _LineCounter(), text.count("\n")
     if not (text := text.lstrip("\ufeff \t\r\n").rstrip("\0")):
         raise InputError(f"'{name}' is empty.")
     if len(text) > MAX_BYTES:
         raise InputError(f"'{name}' is larger than the limit of {MAX_BYTES >> 20} MB.")
-    parser = DefusedXMLParser(target=TreeBuilder(), encoding="utf-8")
+    parser = DefusedXMLParser(target=builder, encoding="utf-8")
+    if isinstance(builder, _LineCounter) and lines is not None:
+        builder.parser, builder.lines, builder.skipped = parser.parser, lines, line_count - text.count("\n")
     depth = count = 0
     try:
         for event, element in iterparse(BytesIO(without_prolog(text).encode()), ("start", "end"), parser):

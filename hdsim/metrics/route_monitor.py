@@ -38,6 +38,7 @@ ROUTE_PROGRESS = record(
     ("deadline", "f8"),  # s
     ("time_limit", "f8"),  # s, which progress does not put off
     ("blocked_after", "f8"),  # s of standing
+    ("set_speed", "f8"),  # m/s that replace the road's limit, or 0
     ("driven", "f8"),  # m
     ("outside", "f8"),  # m of the route passed while outside the proper lanes
     ("strayed", "f8"),  # m driven more than STRAYING from the route
@@ -50,6 +51,7 @@ ROUTE_PROGRESS = record(
     ("passed", "i4"),  # the last waypoint passed
     ("status", "i4"),
     ("second_edition", "?"),  # Leaderboard 2.x
+    ("ends", "?"),  # the episode is over when the route is
     ("excused", "?"),  # the ego has stopped at the sign, or its nose crossed the line before red
 )
 
@@ -64,7 +66,7 @@ def is_second_edition(rules: str) -> bool:
     return rules not in ("1.0", "longest6")
 
 
-def new_route_monitor(roads: Roads, route: Route | None, rules: str) -> RouteMonitor:
+def new_route_monitor(roads: Roads, route: Route | None, rules: str, ends: bool = True) -> RouteMonitor:
     points = route.points[:, :2] if route else np.eye(2)
     route_monitor = RouteMonitor(table(1, ROUTE_PROGRESS), table(len(points), WAYPOINT), table(len(roads.lanes), bool))
     waypoints, progress = route_monitor.waypoints, route_monitor.progress[0]
@@ -79,6 +81,9 @@ def new_route_monitor(roads: Roads, route: Route | None, rules: str) -> RouteMon
     progress.time_limit = BENCH2DRIVE_SECONDS if rules == "bench2drive" else math.inf
     progress.lane_margin = 0.5 if progress.second_edition else 1.3
     progress.deadline = 300.0 if progress.second_edition else int(0.8 * waypoints["distance"][-1] + 5.0)
+    progress.ends = ends
+    if route and (route.speed or route.is_path):  # a test may be slower than the Leaderboard allows
+        progress.set_speed, progress.deadline = abs(route.speed or 0.0), math.inf
     return route_monitor
 
 
@@ -189,7 +194,7 @@ def monitor_step(roads: Roads, world: World, route_monitor: RouteMonitor, ego: R
     wrong_way = lane.junction < 0 and road.cos * ego.cos + road.sin * ego.sin < -0.5
     if abs(ego.d) > road.half_width + margin or wrong_way:
         progress.outside += gained
-    if abs(ego.speed) > SPEEDING * road.limit:
+    if abs(ego.speed) > SPEEDING * (progress.set_speed if progress.set_speed > 0.0 else road.limit):
         progress.speeding += clock.dt
     _watch_lines(roads, world, route_monitor, ego, moved)
     _watch_tail(roads, world, progress, ego, moved)
@@ -199,6 +204,8 @@ def monitor_step(roads: Roads, world: World, route_monitor: RouteMonitor, ego: R
     if progress.second_edition:
         progress.deadline += gained / (0.1 * road.limit)
         progress.strayed += abs(moved) if off_route > STRAYING else 0.0
+    if not progress.ends:
+        return
     near_goal = (ego.x - goal.x) ** 2 + (ego.y - goal.y) ** 2 < 100.0
     if near_goal and (here.distance > 0.99 * goal.distance or progress.passed >= last - 1):
         progress.status = COMPLETED

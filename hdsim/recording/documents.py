@@ -141,6 +141,8 @@ class ScenarioResult(TypedDict):
     values: NotRequired[dict[str, Any]]
     conditions: NotRequired[list[ConditionResult]]
     encountered: NotRequired[bool | None]
+    entities: NotRequired[dict[str, str]]  # who moved each OpenSCENARIO entity: stack, script, or a driver's style
+    notes: NotRequired[list[str]]  # on what in its file was not used
     happened: NotRequired[dict[str, Any]]  # the types of encounter that each named actor had with the stack
 
 
@@ -202,6 +204,7 @@ class Summary(TypedDict):
     measures: NotRequired[Measures]
     review: NotRequired[Review]
     scenario: NotRequired[ScenarioResult]
+    actor_ids: NotRequired[dict[str, Id]]  # of the actors that a scenario's file names
     monitor: NotRequired[_Monitor]
     carla: NotRequired[_Carla]
     stack_files: NotRequired[dict[str, str]]  # digests of the user's modules that the stack imported
@@ -220,6 +223,8 @@ class StoredRoute(TypedDict):
     length: Amount
     scenario_count: Count
     source: str
+    speed: NotRequired[Annotated[float, Field(ge=-1e4, le=1e4)]]
+    is_path: NotRequired[bool]
 
 
 class StoredTimeline(TypedDict):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from hdsim.roads.opendrive.notes import Note, Notebook
 from hdsim.roads.opendrive.object_signs import speed_objects
 from hdsim.roads.opendrive.reader import read_network
 from hdsim.roads.tables import Roads
+
+if TYPE_CHECKING:
+    from hdsim.roads.opendrive.coordinates import RoadCoordinates
 
 
 class SpeedSign(NamedTuple):
@@ -42,6 +45,12 @@ class RoadMap:
     def network(self) -> Network:
         """The parsed OpenDRIVE file, with lanes of every type and objects. It is parsed on first use."""
         return read_network(self.opendrive, self.name, Notebook())
+
+    @cached_property
+    def coordinates(self) -> "RoadCoordinates":
+        from hdsim.roads.opendrive.coordinates import RoadCoordinates  # scipy is slow to import
+
+        return RoadCoordinates(self.network)
 
     @cached_property
     def speed_signs(self) -> list[SpeedSign]:

@@ -17,7 +17,7 @@ def has_known_lanes(route: Route, road_map: RoadMap) -> bool:
 
 def with_current_lanes(route: Route, road_map: RoadMap, path: Path) -> Route:
     """The route with valid lane numbers. If another release numbered them otherwise, its points are matched again."""
-    if has_known_lanes(route, road_map) and _lies_on_its_lanes(route, road_map):
+    if has_known_lanes(route, road_map) and (route.is_path or _lies_on_its_lanes(route, road_map)):
         return route
     from hdsim.routes.leaderboard import RouteRequest
     from hdsim.routes.matching import match_rough_route  # its libraries are slow to import

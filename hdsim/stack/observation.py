@@ -39,6 +39,7 @@ class RouteInfo:
     points: NDArray[np.float64]  # (n, 3), about 1 m apart, with lane changes blended
     lane_ids: list[str]  # in driving order: each is a successor or a neighbour of the one before
     point_lane_ids: list[str]  # the lane of each point
+    speed: float | None = None  # m/s that a test prescribes, negative in reverse. `speed_limit` is then its size
 
 
 @dataclass(slots=True)

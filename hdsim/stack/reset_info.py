@@ -17,7 +17,7 @@ _CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}
 def describe_route(road_map: RoadMap, route: Route) -> RouteInfo:
     ids = road_map.lane_ids
     lane_ids, point_lane_ids = ([ids[lane] for lane in lanes.tolist()] for lanes in (route.lanes, route.point_lanes))
-    return RouteInfo(route.id, float(route.length), np.array(route.points), lane_ids, point_lane_ids)
+    return RouteInfo(route.id, float(route.length), np.array(route.points), lane_ids, point_lane_ids, route.speed)
 
 
 def describe_lanes(road_map: RoadMap) -> dict[str, Lane]:

@@ -5,7 +5,6 @@ route, until a trial run brings it to the right place at the hazard's onset. So 
 """
 
 import hashlib
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,8 +36,6 @@ from hdsim_sim.timeline import Enter, Intervention
 
 CASE_TRAFFIC = "case"
 FIXED_FLAGS = ("map", "signals", "vehicles", "traffic", "fleet", "pedestrians", "parked", "seed", "dt", "describe")
-MET_CLEARANCE = 8.0  # m; the stack has met the hazard if it came nearer than this
-MET_SECONDS = 4.0  # or if its time to collision, or its post-encroachment time, fell below this
 
 _SETTINGS = ("signals", "weather", "duration", "seed", "dt", "rules", "wreck_seconds", "sensors")
 
@@ -105,8 +102,7 @@ class _HazardDetector(PassCriteria):
         self._hazard = scenario.hazard
 
     def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
-        found = self.margins(self._hazard.actor, simulation.settings.dt, since=self._hazard.cue)
-        met = found.clearance < MET_CLEARANCE or min(found.ttc, math.fabs(found.pet)) < MET_SECONDS
+        met = self.has_met(self._hazard.actor, simulation.settings.dt, since=self._hazard.cue)
         return super().findings(simulation, review) | {"encountered": met}
 
 

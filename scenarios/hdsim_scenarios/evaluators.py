@@ -24,6 +24,9 @@ from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import ScenarioEvaluator
 
+MET_CLEARANCE = 8.0  # m; the stack has met the hazard if it came nearer than this
+MET_SECONDS = 4.0  # or if its time to collision, or its post-encroachment time, fell below this
+
 IN_THE_WAY = 0.5  # m from the strip that the stack's body would sweep, within which an actor is in its way
 NEAR_SECONDS, NEAR_METRES = 3.0, 8.0  # an actor is near within these, summed, at the stack's recent top speed
 LATELY = 5.0  # s over which that top speed is taken
@@ -56,6 +59,10 @@ class PassCriteria(TraceCollector, ScenarioEvaluator):
         own = _poses(self.rows_of(EGO_ID), dt)
         own = own[own["t"] >= min(since, own["t"].max(initial=0.0))]
         return pose_margins(own, _poses(self.rows_of(actor), dt), dt)
+
+    def has_met(self, actor: int, dt: float, since: float = 0.0) -> bool:
+        found = self.margins(actor, dt, since)
+        return found.clearance < MET_CLEARANCE or min(found.ttc, math.fabs(found.pet)) < MET_SECONDS
 
     def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         if not (self._scenario.passes or self._scenario.fails):

@@ -23,6 +23,7 @@ from hdsim_scenarios.logical import LogicalScenario
 from hdsim_sim.results_folder import CAMPAIGN_FILE
 
 WHOLE_CATALOGUE = "catalogue"
+OPENSCENARIO = ".xosc"
 FORMAT = 1  # of a YAML file
 
 
@@ -38,10 +39,30 @@ def load_scenic(path: Path) -> Scenario:
     return ScenicScenario(path, text)
 
 
+def load_openscenario(path: Path) -> Scenario:
+    from hdsim_scenarios.openscenario.scenario import OpenScenario  # scipy is slow to import
+
+    return OpenScenario(path)
+
+
+def _scenarios_in(folder: Path) -> list[Path]:
+    """A folder's scenarios. OpenSCENARIO's come in trees, with catalogs and with the files that variations vary."""
+    found = [file for file in folder.glob("[!.]*") if file.suffix.lower() in LOADERS.keys() - {OPENSCENARIO}]
+    tree = [file for file in folder.rglob("[!.]*") if file.suffix.lower() == OPENSCENARIO]
+    if tree := [file for file in tree if not any(part.startswith(".") for part in file.relative_to(folder).parts)]:
+        from hdsim_scenarios.openscenario.scenario import scenario_of
+
+        bases = {file: scenario_of(file) for file in tree}
+        varied = {base.resolve() for file, base in bases.items() if base and base != file}
+        found += (file for file, base in bases.items() if base and file.resolve() not in varied)
+    return sorted(found)
+
+
 LOADERS: dict[str, Callable[[Path], Scenario]] = {  # by file suffix
     ".yaml": load_yaml,
     ".yml": load_yaml,
     ".scenic": load_scenic,
+    OPENSCENARIO: load_openscenario,
 }
 
 
@@ -70,7 +91,7 @@ def load_scenarios(given: Sequence[str | os.PathLike[str]]) -> list[Scenario]:
             raise InputError(f"'{path}' holds results, not cases. `hdsim shrink {path} --out DIR` makes cases of them.")
         elif not path.is_dir():
             wanted.append(each)
-        elif inside := sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in LOADERS):
+        elif inside := _scenarios_in(path):
             wanted += inside
         else:
             raise InputError(f"'{path}' has no scenarios: their files end in {', '.join(LOADERS)}.")

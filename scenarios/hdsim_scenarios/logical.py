@@ -153,7 +153,7 @@ class LogicalScenario(Scenario):
         placement = self._first_fit(scenario, settings, synchronise=True)
         site, route, actors = placement.site, placement.route, list(placement.actors.values())
         entries = [each.entry for each in actors]
-        traffic = background(site, route, settings, [placement.ego, *entries])
+        traffic = background(site.road_map, route, settings, [placement.ego, *entries])
         timeline: tuple[Intervention, ...] = (placement.ego, *placement.lights, *entries, *traffic)
         ids = {each.name: each.entry.actor for each in actors}
         about = {"name": self.name, "values": values, "place": site.place, "actors": ids}

@@ -61,7 +61,7 @@ def new_ego_buffers(roads: Roads, settings: EpisodeSettings, route: Route | None
     ego_state = ego_states[0]
     ego_state["source"], ego_state["delay_ticks"] = source, round(settings.ego.delay / settings.dt)
     ego_state["sensors"]["range"], ego_state["sensors"]["weatherproof"] = sensors.range, sensors.ground_truth
-    latency_ticks = 0
+    ego_state["sensors"]["set_speed"], latency_ticks = abs(route.speed or 0.0), 0
     if not sensors.ground_truth:
         latency_ticks = round(sensors.latency / settings.dt)
         for name in ("occlusion", "position_noise", "speed_noise", "dropout"):
@@ -86,6 +86,7 @@ def join_route(planner: Record, road_map: RoadMap, route: Route, route_monitor: 
     if ego["lane"] >= 0 and lanes["bundle"][ego["lane"]] == lanes["bundle"][lane]:
         lane = ego["lane"]
     controller["vehicle"], controller["accel"], controller["path"]["lanes"][0] = ego["vehicle"], ego["accel"], lane
+    controller["set_speed"] = route.speed or 0.0
     at_the_start = progress["passed"] == 0 and lane == route.lanes[0]
     controller["s"] = route.start_s if at_the_start else nearest_s(road_map, lane, ego["x"], ego["y"])
     controller["legs_done"] = len(route_legs(road_map.roads, route.lanes[: position + 1])) - 1

@@ -21,7 +21,7 @@ from hdsim_sim.recorder import Recorder
 from hdsim_sim.running import RunningEpisode
 from hdsim_sim.settings import EMBEDDED, EpisodeSettings
 from hdsim_sim.simulation import Simulation
-from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.spec import EpisodeSpec, ScenarioEvaluator
 from hdsim_sim.traffic.actor_sampler import ActorSampler
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
@@ -65,7 +65,8 @@ def _play_out(episode: RunningEpisode, hooks: Sequence[Hook]) -> bool | EpisodeS
     spec, simulation = episode.spec, episode.simulation
     if spec.run_loop:
         return spec.run_loop(simulation, lambda: episode.play(simulation.tick + 1, hooks) and not episode.time_is_up)
-    return episode.play(episode.last_tick, hooks) and spec.is_scripted
+    lasted = episode.play(episode.last_tick, hooks) and spec.is_scripted
+    return lasted or any(isinstance(hook, ScenarioEvaluator) and hook.is_over for hook in episode.hooks)
 
 
 def rehearse(spec: EpisodeSpec, until: int, *hooks: Hook) -> Simulation | None:

@@ -8,6 +8,7 @@ from hdsim.engine.collisions import mark_contacts
 from hdsim.engine.neighbours import SPARE, note_place, sort_places
 from hdsim.engine.state import COLLISION, LEAVE, World
 from hdsim.engine.step import begin_step, end_step, move_actors, settle_places
+from hdsim.engine.trajectories import Trajectories, set_goals
 from hdsim.engine.work_queue import BATCH, NONE_LEFT, finish_batch, new_counters, next_batch, post
 from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
 from hdsim.jit.by_reference import by_reference
@@ -133,6 +134,7 @@ def advance(
     thread_buffers: ThreadBuffers,
     lapses: LapseClocks,
     log: LapseLog,
+    trajectories: Trajectories,
     thread: int,
     until: int,
     steps: bool,
@@ -158,6 +160,7 @@ def advance(
         shared.asked[0] = False
         _run_stage(DRIVE, roads, world, pool, trace, shared, 0)
         step_pedestrians(world, pedestrians)
+        set_goals(world, trajectories)
         _run_stage(RECORD, roads, world, pool, trace, shared, 0)
         close_tick(world, trace, True)
         if not steps:

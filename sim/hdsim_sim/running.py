@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import NamedTuple
 
 from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError
 from hdsim.jit import Table
 from hdsim.roads.load import load_map
 from hdsim_drivers.deliberation.situation import Chooser
@@ -18,6 +19,7 @@ from hdsim_sim.hooks import NEVER, Hook, Lapses, Script, play
 from hdsim_sim.llm_session import LlmSession
 from hdsim_sim.plugins import plugin_hooks
 from hdsim_sim.review.jams import JamWatch
+from hdsim_sim.settings import SCRIPT
 from hdsim_sim.simulation import Simulation, Snapshot
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import Enter
@@ -73,6 +75,8 @@ class RunningEpisode(ExitStack):
 
     def _set_up(self, ledger: Ledger | None, threads: int) -> None:
         spec, session, settings = self.spec, self.session, self.session.settings
+        if settings.stack == SCRIPT and not (spec.scenario and "entities" in spec.scenario):
+            raise InputError(f"--stack {SCRIPT} needs an OpenSCENARIO file, whose actions then drive the ego.")
         self.started = time.perf_counter()
         self.stack, self.llm_session = stack_for(settings), LlmSession(settings, ledger)
         self.features = self.stack.features if self.stack else []

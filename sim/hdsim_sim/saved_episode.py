@@ -146,7 +146,9 @@ class SavedEpisode(EpisodeRecord):
         road_map, content = self.road_map, self._json(files.ROUTE_FILE)
         with self.reading(files.ROUTE_FILE):
             documents.checked_route(content)
-            route = Route.from_json({key: content[key] for key in documents.StoredRoute.__annotations__})
+            route = Route.from_json(
+                {key: content[key] for key in documents.StoredRoute.__annotations__ if key in content}
+            )
             if self.map_may_differ:
                 return with_current_lanes(route, road_map, self.folder / files.ROUTE_FILE)
             if not has_known_lanes(route, road_map):

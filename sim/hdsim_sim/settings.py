@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from hdsim.secrets import concealed
 
 EMBEDDED = "embedded"
+SCRIPT = "script"  # in place of a stack: the ego follows the trajectory that its scenario gives it
 MONITOR_FILE = "monitor.npz"
 
 

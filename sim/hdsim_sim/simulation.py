@@ -10,6 +10,7 @@ from hdsim.engine.backend import Backend, Pose
 from hdsim.engine.embedded import EmbeddedBackend
 from hdsim.engine.kinds import EGO_ID, PEDESTRIAN
 from hdsim.engine.state import ACTIVE, COMMAND
+from hdsim.engine.trajectories import GOAL, new_trajectories, release_from_trajectory, with_trajectory
 from hdsim.engine.weather import WEATHER
 from hdsim.jit import Record, Table, joined, table
 from hdsim.metrics.route_monitor import STATUS_NAMES, new_route_monitor, watch_stack
@@ -32,13 +33,14 @@ from hdsim_drivers.styles.library import at_severity, library_program
 from hdsim_sim import timeline
 from hdsim_sim.ego import REFERENCE_STACK, join_route, new_ego_buffers, prepare_planner
 from hdsim_sim.loop import COMPILED, PLAYBACK, PYTHON, give_command, record_last_tick
-from hdsim_sim.settings import EMBEDDED, EpisodeSettings
+from hdsim_sim.settings import EMBEDDED, SCRIPT, EpisodeSettings
 from hdsim_sim.threads import Threads
 from hdsim_sim.timeline import EXTERNAL, Intervention
 
 NO_SIDEWALKS = "The map has no sidewalks to walk along, so a pedestrian with a style keeps its heading and speed."
 SPARE_SLOTS = 8  # for the stack's vehicle and scripted actors
 EXTERNAL_SLOTS = 256  # for other programs' actors in another simulator's world
+LONGEST_JOINED = 500  # poses up to which trajectories that continue each other are stored as one
 NO_LAPSES = new_lapse_clocks(0)
 _NEEDS_NO_SLOT = timeline.Enter | timeline.OfLights
 _INDICATORS = {name: side for side, name in SIDES.items()}
@@ -86,11 +88,13 @@ class Simulation:
         self.backend = backend(self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds)
         self.world, self.pool = self.backend.world, new_driver_pool(capacity)
         self.pedestrians = new_pedestrians(footways_of(road_map) if settings.pedestrians else no_footways(), capacity)
-        source = PLAYBACK if playback is not None else COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
+        source = COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
+        source = PLAYBACK if playback is not None or settings.stack == SCRIPT else source
         self.ego_buffers = new_ego_buffers(self.roads, settings, route, source)
         if playback is not None:
             self.ego_buffers = self.ego_buffers._replace(commands=playback)
-        self.route_monitor = new_route_monitor(self.roads, route, settings.rules)
+        self.route_monitor = new_route_monitor(self.roads, route, settings.rules, ends=settings.stack != SCRIPT)
+        self._trajectories, self._last_follow = new_trajectories(capacity), dict[int, int]()  # by actor, in `timeline`
         self.trace = new_trace(capacity, keep_rows=settings.record or route is not None)
         self._threads = Threads(self.world, threads)
         self.thread_buffers = self._threads.thread_buffers
@@ -136,6 +140,9 @@ class Simulation:
                 return False
             case timeline.Leave():
                 self.backend.destroy(intervention.actor)
+            case timeline.Follow() if slot is not None:  # a wreck's too, since in a fork it may not have crashed
+                self._follow(intervention, slot)
+                return True
             case _ if self._actor_status[slot] != ACTIVE:
                 return False
             case timeline.Alarm(hand_over=hand_over):
@@ -151,6 +158,8 @@ class Simulation:
                 self.backend.set_pose(intervention.actor, pose)
             case timeline.AssignDriver() if slot is not None:
                 self.pool.driver_id[slot] = self.pedestrians.rows["id"][slot] = -1
+                self._trajectories.cursors["count"][slot] = self.world.actors["scripted"][slot] = False
+                self._last_follow.pop(intervention.actor, None)
                 self._assign_driver(intervention, slot)
             case _ if self.pool.driver_id[slot] != intervention.actor:
                 return False
@@ -164,6 +173,27 @@ class Simulation:
                     give_answer(controller, CHOICE_NAMES.index(about), subject, other, proceed, t)
         self.timeline.append(intervention)
         return True
+
+    def _follow(self, given: timeline.Follow, slot: int) -> None:
+        """A storyboard gives one pose at a time. Those are joined in the timeline, so that a replay need not stop."""
+        self._trajectories = with_trajectory(self._trajectories, slot, given.actor, self.tick, list(given.poses))
+        self.world.actors["scripted"][slot], place = True, self._last_follow.get(given.actor)
+        last = None if place is None else self.timeline[place]
+        is_joined = isinstance(last, timeline.Follow) and given.tick - last.tick == len(last.poses) < LONGEST_JOINED
+        if is_joined and isinstance(last, timeline.Follow) and place is not None:
+            self.timeline[place] = timeline.Follow(last.tick, last.actor, last.poses + given.poses)
+        else:
+            self._last_follow[given.actor] = len(self.timeline)
+            self.timeline.append(given)
+
+    def release_ego(self) -> None:
+        """Let the ego's controls move it from now on, whatever a trajectory or another simulator's record says."""
+        self._free_ego()
+        self.backend.release(EGO_ID)
+
+    def _free_ego(self) -> None:
+        release_from_trajectory(self._trajectories, slot := int(self.ego_buffers.state[0]["slot"]), EGO_ID)
+        self.pool.driver_id[slot] = -1
 
     def program_of(self, actor: int) -> Program:
         """The program that a driver has now."""
@@ -192,6 +222,7 @@ class Simulation:
         """Put `careful`, which remembers nothing yet, at the wheel in place of the stack or its recorded controls."""
         ego_states = self.ego_buffers.state
         ego_states["source"], ego_states["planner"] = COMPILED, table(1, PLANNER)
+        self._free_ego()
         self._start_planner(REFERENCE_STACK)
 
     def _start_planner(self, name: str, bug: int = NO_BUG) -> None:
@@ -266,7 +297,7 @@ class Simulation:
             more = table(max(until, len(commands)), COMMAND)
             self.ego_buffers = self.ego_buffers._replace(commands=joined([commands, more], COMMAND))
         model = self.roads, self.world, self.pool, self.pedestrians, self.ego_buffers, self.route_monitor
-        buffers = self.trace, self.thread_buffers, self._lapses, self._lapse_log
+        buffers = self.trace, self.thread_buffers, self._lapses, self._lapse_log, self._trajectories
         asks = self._threads.run((*model, *buffers), int(until), self.backend.in_the_loop)
         self._note_lapses()
         if not asks:
@@ -305,18 +336,19 @@ class Simulation:
     def _state(self) -> Iterator[Table]:
         yield from _arrays(self.world, self.pool, self.pedestrians.rows, self.backend.memory)
         yield from (self.ego_buffers.state, self.ego_buffers.backlog, self.route_monitor.progress, self.trace.tally)
+        yield from (self._trajectories.used, self._trajectories.cursors)
 
     def snapshot(self) -> Snapshot:
         """A copy of the state, with every driver's memory and a built-in stack's, but not a user's stack's."""
         if not self.backend.can_snapshot:
             raise RuntimeError(f"the backend '{self.settings.backend}' cannot take a snapshot")
-        arrays = [*self._state(), self.ego_buffers.commands]
+        arrays = [*self._state(), self.ego_buffers.commands, self._trajectories.poses[: self._trajectories.used[0]]]
         copies = tuple(array.view(np.uint8).copy() for array in arrays)  # numpy would copy records field by field
         return Snapshot(copies, dict(self.styles), tuple(self.timeline))
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go to a snapshot of this simulation, or of another with the same map, route and settings."""
-        *state, commands = snapshot.arrays
+        *state, commands, poses = snapshot.arrays
         for array, saved in zip(self._state(), state, strict=True):
             array.view(np.uint8)[...] = saved
         if not self.settings.pedestrians and (self.pedestrians.rows["id"] >= 0).any():
@@ -324,4 +356,5 @@ class Simulation:
         self.trace.tally["row_count"], self._lapses = 0, NO_LAPSES
         self._threads.reorder()
         self.ego_buffers = self.ego_buffers._replace(commands=commands.copy().view(COMMAND))
+        self._trajectories, self._last_follow = self._trajectories._replace(poses=poses.copy().view(GOAL)), {}
         self.styles, self.timeline = dict(snapshot.styles), list(snapshot.timeline)

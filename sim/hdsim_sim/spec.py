@@ -21,6 +21,8 @@ RunLoop = Callable[[Simulation, Callable[[], bool]], "bool | EpisodeSpec"]
 class ScenarioEvaluator(Hook):
     """A hook that says how a scenario went."""
 
+    is_over = False  # the scenario has come to its own end, before the episode's time was up
+
     def findings(self, simulation: Simulation, review: Mapping[str, Any]) -> dict[str, Any]:
         """Asked once the episode is over, for `scenario` in episode.json. `review` is that of the stack's drive.
 

@@ -51,7 +51,7 @@ def take_over(simulation: Simulation) -> None:
     assert simulation.route is not None
     ego_state, ego = simulation.ego_buffers.state[0], simulation.backend.actor(EGO_ID)
     ego_state["source"] = COMPILED
-    simulation.backend.release(EGO_ID)
+    simulation.release_ego()
     join_route(ego_state["planner"], simulation.road_map, simulation.route, simulation.route_monitor, ego)
     vehicle = ego_state["planner"]["controller"]["vehicle"]
     vehicle["max_brake"] = min(vehicle["max_brake"], HARDEST_BRAKE)
@@ -97,7 +97,7 @@ def evade(simulation: Simulation, line: Points, brake: float, left: float, until
     rest["accel"], rest["steer"], rest["reverse"] = -brake, car.steer, backwards
     rest["accel"][: len(planned)], rest["steer"][: len(planned)] = ([each[k] for each in planned] for k in (0, 1))
     ego_state["source"], simulation.ego_buffers = WATCHING, simulation.ego_buffers._replace(commands=commands)
-    simulation.backend.release(EGO_ID)
+    simulation.release_ego()
     corners = 0.5 * (ego["length"] * np.array([1, 1, -1, -1]) + 1j * ego["width"] * np.array([1, -1, -1, 1]))
     return np.array([centre + direction * corners for centre, direction in poses], np.complex128).reshape(-1, 4)
 

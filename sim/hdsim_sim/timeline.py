@@ -32,6 +32,8 @@ def _checked_pose(pose: Pose) -> Pose:
 
 # These bounds are checked on what is read from a file, since kernels take their numbers on trust.
 Strength = Annotated[float, Field(ge=0.0, le=MOST)]
+Speed = Annotated[float, Field(ge=-MOST, le=MOST)]
+Waypoint = tuple[Number, Number, Number, Number, Speed]  # the fields of a `Pose`
 Code = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 
 
@@ -88,7 +90,20 @@ class Place:
     y: Number | None = None
     z: Number | None = None
     heading: Number | None = None
-    speed: Annotated[float, Field(ge=-MOST, le=MOST)] | None = None
+    speed: Speed | None = None
+
+
+@dataclass(frozen=True)
+class Follow:
+    """Takes an actor through poses, one for each tick after this. After the last, its controls move it again."""
+
+    tick: Id
+    actor: Id
+    poses: tuple[Waypoint, ...]
+
+    def since(self, tick: int) -> "Follow":
+        """The rest of it from a later tick, as it would be given in a timeline that starts there."""
+        return Follow(max(self.tick - tick, 0), self.actor, self.poses[max(tick - self.tick, 0) :])
 
 
 @dataclass(frozen=True)
@@ -163,7 +178,8 @@ class Alarm:
 
 AssignsDriver = Enter | AssignDriver  # interventions that give an actor a driver, if they have a style
 OfLights = ShiftLights | SetLight  # interventions on lights; all others concern an actor
-Intervention = Enter | Leave | Lapse | Drive | Place | AssignDriver | Revise | OfLights | Deliberate | Choose | Alarm
+OfMotion = Drive | Place | Follow
+Intervention = Enter | Leave | Lapse | OfMotion | AssignDriver | Revise | OfLights | Deliberate | Choose | Alarm
 
 # What stored files call each kind.
 STORED_NAMES = {kind: kind.__name__.lower() for kind in get_args(Intervention)} | {AssignDriver: "seat"}

@@ -17,7 +17,7 @@ from hdsim.stack.loading import agent_file
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_sim.ego import ego_body
 from hdsim_sim.plugins import STACKS, load_plugin
-from hdsim_sim.settings import EgoSettings, EpisodeSettings
+from hdsim_sim.settings import SCRIPT, EgoSettings, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 
 
@@ -45,9 +45,9 @@ _open_stacks: dict[str, StackHandle | _Agent] = {}  # at most one: a stack with 
 
 
 def handle_for(settings: EpisodeSettings) -> StackHandle | _Agent | None:
-    if settings.stack is None or settings.stack in BUILTIN_STACKS:
+    if settings.stack in (None, SCRIPT, *BUILTIN_STACKS):
         return None
-    recipe = settings.stack, settings.stack_args, settings.stack_process, settings.stack_timeout
+    recipe = str(settings.stack), settings.stack_args, settings.stack_process, settings.stack_timeout
     key = json.dumps([str(Path.cwd()), *recipe], default=repr)
     if key not in _open_stacks:
         close_stack()

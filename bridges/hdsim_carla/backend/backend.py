@@ -202,7 +202,7 @@ class CarlaBackend(ExternalBackend):
         readings["id"], readings["hit"], readings["steer"] = proxies["actor"][slots], NO_SENSOR, angles * drives
         if walks.any():  # CARLA turns a walker only as it moves, and ours turn before they set off
             readings["heading"][walks] = (angles[walks] + math.pi) % math.tau - math.pi
-        if (dormant := self.proxies.find_dormant(slots, self.carla_world)).any():
+        if (dormant := self.proxies.find_dormant(slots, self.carla_world) | self.world.actors["has_goal"][slots]).any():
             readings[dormant] = self._move_dormant(slots[dormant], readings[dormant], ticks)
         readings["indicator"] = self.world.actors["command"]["indicator"][slots]
         if (theirs := ~proxies["ours"][slots] & ~drives).any():
@@ -214,7 +214,7 @@ class CarlaBackend(ExternalBackend):
         return readings
 
     def _move_dormant(self, slots: Table, readings: Table, ticks: int) -> Table:
-        """The readings of dormant actors. The embedded engine moves ours, and CARLA is told where to wake them."""
+        """The readings of dormant and scripted actors. The embedded engine moves ours, and CARLA is told where to."""
         readings["vx"] = readings["vy"] = 0.0
         ours = np.flatnonzero(self._actuators["drives"][slots] | self._actuators["walks"][slots])
         ours = ours[self.world.actors["kind"][slots[ours]] != OBSTACLE]

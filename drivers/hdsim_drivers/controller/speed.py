@@ -62,7 +62,8 @@ def set_target_speed(roads: Roads, scene: Record, state: Record) -> None:
         cornering *= HEAVY_CORNERING
     bend_factor = math.sqrt(cornering / REFERENCE_CORNERING)
     here = point_at(roads, path, state.s)
-    state.target_speed, state.target_cause = min(here.limit_ahead, state.vehicle.max_speed), CRUISING
+    limit = state.set_speed if state.set_speed > 0.0 else here.limit_ahead
+    state.target_speed, state.target_cause = min(limit, state.vehicle.max_speed), CRUISING
     slow_for(state, speed, 0.0, bend_factor * here.bend_speed, CURVE)
     if scene.sight < POOR_SIGHT:
         brake = SIGHT_BRAKE * scene.grip  # after a second's reaction
@@ -76,7 +77,7 @@ def set_target_speed(roads: Roads, scene: Record, state: Record) -> None:
             break
         s = preview - path.starts[index] if index == previewed else 0.0 if index > 0 else state.s
         point = roads.points[point_number(roads.lanes[path.lanes[index]], s)]
-        slow_for(state, speed, ahead, point.limit_ahead, CRUISING)
+        slow_for(state, speed, ahead, limit if state.set_speed > 0.0 else point.limit_ahead, CRUISING)
         slow_for(state, speed, ahead, bend_factor * point.bend_speed, CURVE)
 
 

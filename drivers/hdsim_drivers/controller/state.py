@@ -102,6 +102,7 @@ _EVERY_PLAN = (
     ("legs", "i4", (MAX_PATH + 2,)),
     ("leg_count", "i4"),
     ("legs_done", "i4"),
+    ("set_speed", "f4"),  # m/s that a test prescribes in place of the limits, negative in reverse; or 0
     ("routed", "?"),  # its legs are given; otherwise it picks its own
     # Lane changes, passing and deadlock recovery.
     ("changing", "i1"),  # side of the lane change under way

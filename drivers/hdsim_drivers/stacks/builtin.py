@@ -25,6 +25,7 @@ from hdsim_drivers.controller.speed import AT_REST
 from hdsim_drivers.controller.state import CONTROLLER_STATE, blank_controller_state
 from hdsim_drivers.perception.attention import IGNORED, direct_attention, notice, rank_of
 from hdsim_drivers.scene import MAX_SIGNS, SCENE, coast, describe, slide
+from hdsim_drivers.stacks.reversing import reverse
 
 PLAN_SECONDS = 0.1
 ACCEL_SMOOTHING = 0.3  # s
@@ -216,7 +217,10 @@ def step_planner(
 ) -> None:
     """One tick of a built-in stack: build its scene from the frame, and write `command`. `work` is a WORKSPACE."""
     _build_scene(roads, frame, legs, planner, work.scratch, work.attention)
-    control(roads, planner.scene, planner.controller, work.scratch, dt, command)
+    if planner.controller.set_speed < 0.0:
+        reverse(planner, frame.ego, command)
+    else:
+        control(roads, planner.scene, planner.controller, work.scratch, dt, command)
 
 
 def planted_bug(stack: str, args: Mapping[str, Any]) -> int:

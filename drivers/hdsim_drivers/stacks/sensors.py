@@ -25,6 +25,7 @@ SENSORS = record(
     ("position_noise", "f8"),
     ("speed_noise", "f8"),
     ("dropout", "f8"),
+    ("set_speed", "f8"),  # m/s that are reported in place of the road's limit, or 0
     ("occlusion", "?"),
     ("weatherproof", "?"),
 )
@@ -128,5 +129,7 @@ def observe(
     own.x, own.y, own.z, own.heading, own.speed, own.accel = ego.x, ego.y, ego.z, ego.heading, ego.speed, ego.accel
     own.yaw_rate, own.steer, own.length, own.width = ego.yaw_rate, ego.steer, ego.length, ego.width
     own.wheelbase, own.rear_axle_offset = ego.vehicle.wheelbase, 0.5 * ego.vehicle.wheelbase
-    if ego.lane >= 0:
+    if sensors.set_speed > 0.0:
+        frame.speed_limit = sensors.set_speed
+    elif ego.lane >= 0:
         frame.speed_limit = roads.points[point_number(roads.lanes[ego.lane], ego.s)].limit

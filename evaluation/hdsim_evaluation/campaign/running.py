@@ -30,7 +30,15 @@ from hdsim_viewer.page.facts import episode_notes
 
 AHEAD = 50  # episodes for each worker that may finish ahead of one that is slow
 
-_NOTED = ("settings", "map", "carla", "monitor", "llm", "style_notes")  # what `episode_notes` reads of a summary
+_NOTED = (
+    "settings",
+    "map",
+    "carla",
+    "monitor",
+    "llm",
+    "style_notes",
+    "scenario",
+)  # what `episode_notes` reads of a summary
 
 # The first check of a document builds pydantic's validators. That is not safe in two threads at once, and in the main
 # thread it would swallow a Ctrl-C.

@@ -25,6 +25,7 @@ from hdsim_sim.timeline import (
     Deliberate,
     Drive,
     Enter,
+    Follow,
     Intervention,
     Lapse,
     Leave,
@@ -71,13 +72,20 @@ class Cutter:
         scripted_actors = {
             actor for actor in actors if scripted or (first and self._entries[actor].body.kind == "pedestrian")
         }
+        followed = [done for done in self._timeline if isinstance(done, Follow) and done.actor in actors]
+        scripted_actors -= {done.actor for done in followed if self._as_assigned(done.actor, first).style is None}
         for actor in sorted(kept):
             if simulation.backend.slot_of(actor) is not None:
                 timeline += self._entry_from_state(
                     simulation, self._as_assigned(actor, first), actor in scripted_actors
                 )
         for done in self._timeline:
-            if first <= done.tick <= self._last and (isinstance(done, OfLights) or done.actor in kept):
+            if isinstance(done, Follow):  # the ego's is left out: in a case, the stack drives from the start
+                rest = done.since(first)
+                is_kept = done.actor in kept - scripted_actors - {EGO_ID} and done.tick <= self._last
+                is_over = done.tick < first and not rest.poses
+                timeline += [replace(rest, poses=rest.poses[: self._last - first])] * (is_kept and not is_over)
+            elif first <= done.tick <= self._last and (isinstance(done, OfLights) or done.actor in kept):
                 if isinstance(done, OfLights | Leave | Place) or done.actor not in scripted_actors:
                     timeline.append(replace(done, tick=done.tick - first))
                 elif isinstance(done, Enter):

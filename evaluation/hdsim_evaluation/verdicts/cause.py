@@ -219,6 +219,13 @@ def _cause(text: str, kind: str) -> dict[str, Any]:
 def find_cause(episode: EpisodeRecord, failure: Mapping[str, Any]) -> dict[str, Any]:
     """The `cause` of a failure from `judge_collisions`. A user's stack is run again, about twenty times at most."""
     replay = CounterfactualReplay(episode, failure["t"], failure["other"], failure["evidence"]["rule"])
+    cause = _search(episode, replay)
+    if replay.is_scripted and "scripted" not in cause["text"]:
+        cause["text"] += f" {wording.scripted_text(replay)}"
+    return cause
+
+
+def _search(episode: EpisodeRecord, replay: CounterfactualReplay) -> dict[str, Any]:
     if episode.settings.backend != EMBEDDED:
         return _CauseSearch(replay).active_edits()
     try:

@@ -18,6 +18,7 @@ from hdsim_evaluation.verdicts.paths import positions
 from hdsim_sim.hooks import NEVER, Hook, TraceCollector
 from hdsim_sim.record import CONTROL_COLUMNS, EpisodeRecord
 from hdsim_sim.replay import Forks, blank_simulation
+from hdsim_sim.settings import SCRIPT
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Drive, Enter, Lapse, Revise
 from hdsim_sim.user_stack import live_stack
@@ -116,7 +117,7 @@ class CounterfactualReplay:
         played = self.playback.go_to(max(self.impact - impact_tick(episode, HISTORY), 0), keep=True)
         self.playback.go_on(self.impact, trace)
         self.record = CounterfactualRun(True, trace.rows(), trace.collisions)
-        self.dt, self.is_built_in = played.settings.dt, played.settings.stack in BUILTIN_STACKS
+        self.dt, self.is_built_in = played.settings.dt, played.settings.stack in (*BUILTIN_STACKS, SCRIPT)
         self.edits_by_driver = self._edits_by_driver(played)
         self.is_scripted = self._is_scripted(played)
         self._commands: Table = played.ego_buffers.commands

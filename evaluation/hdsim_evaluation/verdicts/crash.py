@@ -101,6 +101,11 @@ class Crash:
     hardest_brake: float  # m/s² that the stack's vehicle can do on this road
     severity: Severity
 
+    def limits(self, points: Table) -> Table:
+        """The speed limits that hold for the stack at some POINT rows."""
+        route = self.forks.simulation.route
+        return (route.with_limits(points) if route else points)["limit"]
+
     @property
     def dt(self) -> float:
         return self.stack.dt

@@ -204,7 +204,7 @@ def _road_allows(crash: Crash, since: int) -> bool:
     ahead = {lane: stack.along(lane, 0.0) - stack.path.along[-1] for lane in stack.lanes}
     soon = [lane for lane, metres in ahead.items() if 0.0 < metres < speed * PREVIEW]
     points = np.concatenate([stack.lane_points[since:], stack.roads.points[stack.roads.lanes["first_point"][soon]]])
-    return speed <= BRISK * np.minimum(points["bend_speed"], points["limit"]).min()
+    return speed <= BRISK * np.minimum(points["bend_speed"], crash.limits(points)).min()
 
 
 def _keeping_speed(crash: Crash, since: int, start: int) -> ReferenceRun | None:

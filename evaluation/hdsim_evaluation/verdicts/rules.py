@@ -226,7 +226,7 @@ def _speeding(crash: Crash, onset: int | None) -> Breach | None:
     view = crash.ahead
     if onset is None or crash.from_behind or crash.stack.rows["lane"][-1] < 0:
         return None
-    speed, limit = view.speed[onset], float(crash.stack.lane_points["limit"][onset - len(view.speed)])
+    speed, limit = view.speed[onset], float(crash.limits(crash.stack.lane_points)[onset - len(view.speed)])
     if speed < SPEEDING * limit + 0.5 or view.needed_brake(onset, REACTION, limit) > _emergency_brake(crash):
         return None
     text = f"The stack was doing {speed * KMH:.0f} km/h where the limit is {limit * KMH:.0f}."

@@ -201,6 +201,12 @@ def active_edits_text(replay: CounterfactualReplay, values: Mapping[DriverEdit, 
     return f"No cause is proven, as CARLA cannot be rerun exactly. In the last {seconds:.0f} s, {found}."
 
 
+def scripted_text(replay: CounterfactualReplay) -> str:
+    rows = replay.record.rows
+    what = "stood" if np.abs(rows["speed"][rows["id"] == replay.other]).max() < HALTED else "moved"
+    return _sentence(f"{name_in(rows, replay.other)} {what} as scripted, with no driver.")
+
+
 def normal_traffic_text(replay: CounterfactualReplay, party: Involvement | None) -> str:
     rows, story = replay.record.rows, _in_the_record(replay, party)
     theirs, name = rows[rows["id"] == replay.other], name_in(rows, replay.other)
@@ -212,9 +218,8 @@ def normal_traffic_text(replay: CounterfactualReplay, party: Involvement | None)
         speed = abs(rows["speed"][rows["id"] == EGO_ID][-1]) * KMH
         ending = f"{name} {what}{', as scripted,' * replay.is_scripted} when the stack came at {speed:.0f} km/h."
     elif replay.is_scripted:
-        what = "stood where it was put" if np.abs(theirs["speed"]).max() < HALTED else "moved as scripted"
         is_told = _manoeuvre(replay, party) is not None
-        ending = "No driver's misperception plays a part." if is_told else f"{name} {what}, with no driver."
+        ending = "No driver's misperception plays a part." if is_told else scripted_text(replay)
     elif not replay.edits_by_driver:
         ending = "No driver was impaired at the time: the crash happens among normal drivers too."
     else:

@@ -15,6 +15,7 @@ MOST_POINTS = 100_000
 
 Seconds = Annotated[float, Field(ge=0.0, le=1e6)]
 Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
+Angle = Annotated[float, Field(ge=-100.0, le=100.0)]
 Speed = Annotated[float, Field(ge=-100.0, le=100.0)]
 # Lanes and lights go by their ids in the map, since another release may number them otherwise.
 Lane = Annotated[str, Field(max_length=300)]  # road:section:lane
@@ -113,6 +114,8 @@ class Action(SchemaModel):
     seat: DriverFields | None = None
     """A new driver or, without a style, none."""
     place: PoseChange | None = None
+    follow: tuple[tuple[Metres, Metres, Metres, Angle, Speed], ...] | None = None
+    """Its x, y, z, heading and speed in each step from the next on."""
     deliberate: bool | None = None
     choose: Choice | None = None
     leave: str | None = None
@@ -157,6 +160,10 @@ class ConcreteRoute(SchemaModel):
     """The number of the point at which the stack starts."""
     points: tuple[tuple[Annotated[int, Field(ge=0, le=MOST_POINTS)], Metres, Metres, Metres, Lane], ...]
     """Number, x, y, z and lane. Those in between lie evenly on a straight line."""
+    speed: Speed | None = None
+    """m/s that a test prescribes in place of the limits; below zero, in reverse."""
+    is_path: bool = False
+    """The points may leave the lanes."""
 
     @model_validator(mode="after")
     def _check(self) -> "ConcreteRoute":

@@ -4,6 +4,7 @@ A step's key is the name under which timelines store its intervention, and its v
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -26,7 +27,8 @@ DIGITS = 3
 ABOUT_A_LANE = ("gap", "amber")
 
 _KINDS = {key: kind for kind, key in STORED_NAMES.items()}
-_MAIN_FIELD = {"lapse": "duration", "leave": "reason", "deliberate": "on", "revise": "program"}  # the step's value
+# The field that is a step's value.
+_MAIN_FIELD = {"lapse": "duration", "leave": "reason", "deliberate": "on", "revise": "program", "follow": "poses"}
 _NOT_WRITTEN = ("tick", "actor", "details", "log_density")
 
 
@@ -107,7 +109,8 @@ def serialise(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, ro
         for point in (_corners(route) if rounded else range(len(route.points)))
     ]
     lanes = [road_map.lane_ids[lane] for lane in route.lanes]
-    return content | {"route": {"id": route.id, "lanes": lanes, "start": start, "points": points}}
+    test = {"speed": route.speed, "is_path": route.is_path}
+    return content | {"route": {"id": route.id, "lanes": lanes, "start": start, "points": points, **test}}
 
 
 def _program_of(style: str, severity: float, written: Mapping[str, Program]) -> Program:
@@ -146,7 +149,7 @@ def route_from(ids: MapIds, route: ConcreteRoute) -> Route:
     points = np.column_stack([np.interp(every, numbers, axis) for axis in axes])
     point_lanes = lanes[np.searchsorted(numbers, every, "right") - 1]
     whole = Route(route.id, np.array(list(map(ids.lane, route.lanes)), np.int32), 0.0, 0.0, points, point_lanes, 0.0)
-    return route_part(ids.road_map, whole, 0, len(points))
+    return route_part(ids.road_map, replace(whole, speed=route.speed, is_path=route.is_path), 0, len(points))
 
 
 def light_from(ids: MapIds, light: Light, dt: float) -> Intervention:

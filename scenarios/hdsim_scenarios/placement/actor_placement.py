@@ -294,9 +294,8 @@ def _overlaps(one: Enter, other: Enter) -> bool:
     return bool(abs(apart.real) < along / 2 + SMALLEST_GAP and abs(apart.imag) < across / 2 + SMALLEST_GAP)
 
 
-def background(site: Site, route: Route, settings: EpisodeSettings, named: Sequence[Enter]) -> list[Enter]:
+def background(road_map: RoadMap, route: Route, settings: EpisodeSettings, named: Sequence[Enter]) -> list[Enter]:
     """The background traffic. `named` begins with the stack. Vehicles are drawn until enough are in nobody's way."""
-    road_map = site.road_map
     parked = parked_vehicles(road_map, settings, route)
     present, vehicles, count = [*named, *parked], list[Enter](), 0
     room = len(spawn_points_of(road_map)) - POINTS_KEPT_CLEAR * len(present)

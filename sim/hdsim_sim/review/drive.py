@@ -132,7 +132,7 @@ class EgoDrive:
             start = np.abs(positions(points) - self.line.points[first]).argmin()
             onward = start + np.rint((self.line.s[first:end] - self.line.s[first]) * lane["per_metre"])
             numbers[first:end] = lane["first_point"] + np.minimum(onward, len(points) - 1)
-        return self.road_map.roads.points.take(numbers)
+        return self.route.with_limits(self.road_map.roads.points.take(numbers))
 
     @cached_property
     def in_junction(self) -> Mask:

@@ -10,6 +10,7 @@ from hdsim_sim.review import traffic_law
 from hdsim_sim.review.drive import AFTER_IMPACT, DriveLog, EgoDrive
 from hdsim_sim.review.reference import ReferenceDriver
 from hdsim_sim.review.stalls import Stalls
+from hdsim_sim.settings import SCRIPT
 from hdsim_sim.simulation import Simulation
 
 HOLDING_BACK = ("stall", "needless_braking", "off_route")  # with one of these, lasting an episode does not complete it
@@ -27,7 +28,7 @@ def review_drive(simulation: Simulation, log: DriveLog, events: list[dict[str, A
         "peak_braking": (-track["accel"]).max(initial=0.0),
     }
     found = NOTHING_FOUND | {name: round(float(value), 3) + 0.0 for name, value in speeds.items()}
-    if len(drive.t) < 2 or status == "simulator_error":
+    if len(drive.t) < 2 or status == "simulator_error" or simulation.settings.stack == SCRIPT:
         return found
     reference, out_of_time = ReferenceDriver(simulation, drive), status in ("blocked", "timeout")
     stalls = Stalls(drive, reference)

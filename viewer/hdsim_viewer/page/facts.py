@@ -137,6 +137,7 @@ def episode_notes(summaries: Collection[Summary], route: Route | None, whole_rou
             f"the deliberating drivers' choices (--llm-fallback). {failures[0]}"
         )
     notes += dict.fromkeys(note for each in summaries for note in each.get("style_notes", ()))
+    notes += dict.fromkeys(note for each in summaries for note in each.get("scenario", {}).get("notes", ()))
     notes += dict.fromkeys(note for each in summaries for note in (each.get("route") or {}).get("notes", ()))
     map_notes = (f"{each['map']['name']}: {note}" for each in summaries for note in each["map"]["notes"])
     return [*notes, *dict.fromkeys(map_notes)]
