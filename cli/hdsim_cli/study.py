@@ -11,6 +11,7 @@ FLAGS = (
     Flag("pairs", list[Path], None, "For the study `following`: a CSV of recorded car following. Repeatable.", "FILE"),
     Flag("programs", list[Path], None, "For `scenic`: a Scenic file, or a folder of them. Repeatable.", "PATH"),
     Flag("maps", Path, None, "For a study of many maps: a folder of OpenDRIVE files.", "DIR"),
+    Flag("alks", Path, None, "For `boundary`: the folder of the ALKS scenarios.", "DIR"),
     Flag("km", float, None, "For `clean`, `long-runs` and `everyday`: kilometres driven by all vehicles together."),
     Flag("map", str, None, f"{MAP_HELP} Without it: town.", "MAP"),
     Flag("llm", str, None, "For `descriptions`, `ablation` and `sentences`: the language model to measure.", "MODEL"),

@@ -24,7 +24,9 @@ JSON = st.recursive(
 
 def test_every_setting_has_a_flag_that_shows_its_true_default():
     shown = {flag.name: flag.default for flag in (*SHARED, *run.FLAGS)}
-    defaults = flag_values(EpisodeSettings()) | dict.fromkeys(("stack_arg", "describe", "sign", "broadcast"))
+    defaults = flag_values(EpisodeSettings()) | dict.fromkeys(
+        ("stack_arg", "describe", "sign", "broadcast", "param", "driver")
+    )
     assert {name: shown[name] for name in defaults} == defaults
 
 

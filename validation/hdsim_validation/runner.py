@@ -46,6 +46,7 @@ class StudyOptions:
     pairs: Sequence[Path] = ()
     programs: Sequence[Path] = ()
     maps: Path | None = None
+    alks: Path | None = None
     km: float | None = None
     map: str = "town"
     llm: str | None = None
@@ -62,11 +63,11 @@ class StudyOptions:
         """The JSON that `work` returns. A study that is resumed does not do the part again."""
         return Journal(self.folder).once(f"part-{part}", work)
 
-    def campaign(self, name: str, **flags: Any) -> Row:
+    def campaign(self, name: str, *scenarios: Path, **flags: Any) -> Row:
         """The content of campaign.json, for a campaign that is run once, in the study's folder `name`."""
         usual: Row = {"map": self.map, "seed": self.seed, "explain": "none", "record": False}
         usual |= {"workers": self.workers, "out": self.folder / name, "overwrite": self.overwrite}
-        return self.once(name, lambda: stress(**usual | flags).document)
+        return self.once(name, lambda: stress(*scenarios, **usual | flags).document)
 
     def wanted_km(self, usual: float) -> float:
         """The distance that --km asks for. With --quick and no --km, any will do."""

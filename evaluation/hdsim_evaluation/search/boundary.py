@@ -9,7 +9,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.special import expit
 
@@ -27,7 +26,7 @@ SPREAD_FIRST = 0.2  # share of the budget
 EXPLORING = 8  # after that, one point in so many fills a gap
 SOFTNESS = 4.0  # log odds at which a point is about half as interesting as one on the edge
 LEAST_BATCH, LARGEST_BATCH, GROWTH = 4, 500, 0.1  # a batch is that share of the episodes so far
-MOST_FITTED, MOST_TUNED = 1500, 400  # episodes, of which those nearest to the edge are kept
+MOST_FITTED, MOST_TUNED = 2000, 500  # episodes, since the work grows with their cube
 RETUNING = 1.4  # the lengths are tuned again when there are so many times the episodes
 
 
@@ -51,22 +50,17 @@ class _Learner:
         known, fails = np.array(list(self.outcomes), np.int64), np.array(list(self.outcomes.values()), bool)
         if not len(known):
             return
-        doubts = np.zeros(len(known))
-        if self.classifier:
-            doubts = (np.where(fails, -1.0, 1.0) * self.classifier.log_odds(self._points[known])).round(4)
-        order = np.argsort(-doubts, kind="stable")
         if fails.any() and not fails.all() and (last or len(known) >= RETUNING * self._tuned_at):
-            some, self._tuned_at = _most_telling(order, MOST_TUNED), len(known)
+            some, self._tuned_at = _thinned(len(known), MOST_TUNED), len(known)
             self.lengths = tuned_lengths(self._points[known[some]], fails[some].tolist(), self._owners)
-        some = _most_telling(order, MOST_FITTED)
+        some = _thinned(len(known), MOST_FITTED)
         self.fitted = known[some].tolist()
         self.classifier = fit(self._points[known[some]], fails[some].tolist(), self.lengths)
 
 
-def _most_telling(order: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    """The most doubtful episodes, and the first ones, which are spread out and so keep the plain regions in place."""
-    first = np.arange(min(most // 5, len(order)))
-    return np.sort(np.concatenate([first, order[order >= len(first)]])[:most])
+def _thinned(count: int, most: int) -> list[int]:
+    """Evenly from all the episodes. Keeping only the doubtful ones would let a ragged edge crowd out the rest."""
+    return [number * count // min(count, most) for number in range(min(count, most))]
 
 
 class BoundarySearch:
@@ -125,8 +119,7 @@ class BoundarySearch:
         return self._stored(self._stack), self._stored(self._reference)
 
     def _stored(self, learner: _Learner) -> Boundary | None:
-        for last in (False, True):  # the first fit tells the second which episodes to keep
-            learner.refit(last)
+        learner.refit(last=True)
         if not learner.classifier:
             return None
         lengths = dict(zip(owners(self._parameters).tolist(), learner.lengths.tolist(), strict=True))

@@ -25,7 +25,7 @@ def reference_outcome(
     unseeing = given.sensors.model_copy(update={"dropout": 1.0, "ground_truth": False})
     plain = {"stack": "basic", "stack_args": {}, "stack_process": False, "backend": EMBEDDED, "hand_over": False}
     plain |= {"record": True, "after_collision": "stop", "sensors": unseeing, **dict.fromkeys(HOOK_SETTINGS)}
-    record = simulate(episode_for(given.model_copy(update=plain)), review=False)
+    record = simulate(episode_for(given.model_copy(update=plain)).with_settings(**plain), review=False)
     event = next((each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None)
     if event is None:
         return {"collides": False, "relative_speed": None}

@@ -71,6 +71,8 @@ class ActorPlacement:
         speed = min(speed, body.max_speed)
         self.ego = Enter(0, EGO_ID, body, site.path.pose(site.start, speed), None)
         self.route = route_part(site.road_map, site.route, site.start, len(site.route.points))
+        if scenario.ego.hold_speed:
+            self.route = replace(self.route, speed=speed)
         self._due = site.path.seconds(site.start, site.focus, speed)  # when an ordinary driver would be at the site
         self.lights = [lights_for(site, _phase(site, scenario.place.light), self._due)] if site.signal >= 0 else []
         self.actors: dict[str, PlacedActor] = {}
@@ -190,7 +192,7 @@ class ActorPlacement:
             raise Unmet(("actors", name, "kind"), f"a way that is wide enough for {name}, a {actor.kind}")
         towards = -int(way.path.road_map.roads.lanes["kerb_side"][entry.way[0]])
         if actor.hold_speed:
-            pose = _shifted(entry.pose, actor.offset)
+            pose = _shifted(entry.pose, actor.offset)._replace(speed=speed)
             entry = Enter(entry.tick, entry.actor, body, pose, None, entry.reason)
             return PlacedActor(name, actor, entry, _line(way.path, actor.offset), towards, 0.0)
         return PlacedActor(name, actor, replace(entry, driven_for=actor.driven_for), _line(way.path), towards, 0.0)
@@ -220,6 +222,7 @@ class ActorPlacement:
         if actor.has_driver and not speed:
             speed = min(path.safe_speed(index, body.length), body.max_speed)
         pose, line = path.pose(index, speed), _line(path, offset + actor.offset)
+        pose = pose._replace(speed=speed) if actor.hold_speed else pose
         start = line[index] + (s - site.path.s[site.path.index_at(s)]) * np.exp(1j * pose.heading)
         pose = pose._replace(x=round(float(start.real), 4), y=round(float(start.imag), 4))
         if actor.kind == "pedestrian":

@@ -249,3 +249,12 @@ def test_verifai_parameters_follow_the_seed_and_their_weights(tmp_path, monkeypa
     assert drawn[0] == drawn[-1] and len({values["GAP"] for values in drawn}) == 8
     assert all(30 <= values["GAP"] <= 50 for values in drawn)
     assert {values["KIND"] for values in drawn} == {"b", "c"}
+
+
+def test_a_param_is_set_by_the_flag():
+    source = load_scenario(HERE / "dart_out.scenic")
+    plain, settings = source.digest, source.settings({"param": ["luck=good", "timestep=0.05"]})
+    assert (source.scenario(settings.map).params["luck"], settings.dt) == ("good", 0.05) and source.digest != plain
+    for given, message in ("lock=1", "Did you mean 'luck'"), ("luck=1..2", "takes one value"):
+        with pytest.raises(InputError, match=message):
+            source.settings({"param": given})

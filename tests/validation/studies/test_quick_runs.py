@@ -24,6 +24,8 @@ def own_flags(name):
     if name == "scenic":
         pytest.importorskip("scenic")
         return ["--programs", "tests/scenarios/scenic_programs/dart_out.scenic"]
+    if name == "boundary":
+        return ["--alks", str(data_file("openscenario/alks"))]
     if name == "following":
         return ["--pairs", str(min(data_file("human").glob("ngsim*.csv")))]
     return ["--llm", "library"] if "llm" in STUDIES[name].flags else []

@@ -10,6 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from hdsim.roads.load import load_map
+from hdsim.roads.tables import LIGHT_NAMES
 from hdsim_cli.main import app
 from hdsim_drivers.perception.program import Program
 from hdsim_sim.saved_episode import SavedEpisode
@@ -126,6 +127,42 @@ def test_the_map_the_weather_and_the_lights_come_along(busy, busy_file):
     for t in (0.0, 5.0, 12.0):
         lamps = {it.get("name"): it.get("state").split(";").index("on") for it in switches if started_at(it) <= t}
         assert [2 - lamps[signal] for signal in road_map.signal_ids] == busy.lights(t).tolist()
+
+
+@pytest.mark.parametrize(
+    ("head", "exported_as", "red_amber_green"),
+    [
+        ('country="OpenDRIVE" type="1000009" subtype="30"', "1000009", ["on;off", "on;off", "off;on"]),
+        ('country="DE" countryRevision="2017" type="1.000.012" subtype="10"', "1.000.012", ["off", "off", "on"]),
+        ("country='US' type='trafficLight' subtype='x'", "1000001", ["on;off;off", "off;on;off", "off;off;on"]),
+    ],
+)
+def test_a_light_has_the_lamps_of_its_type(tmp_path, head, exported_as, red_amber_green):
+    usual = 'country="OpenDRIVE" type="1000001" subtype="-1"'
+    (tmp_path / "m.xodr").write_text(load_map("town").opendrive.replace(usual, head))
+    settings = EpisodeSettings(map=str(tmp_path / "m.xodr"), signals="map", vehicles=1, duration=25.0, dt=0.2)
+    run_and_save(EpisodeSpec(settings), tmp_path / "episode")
+    root, episode = (
+        exported(SavedEpisode(tmp_path / "episode"), tmp_path / "x.xosc"),
+        SavedEpisode(tmp_path / "episode"),
+    )
+    switches, names = list(root.iter("TrafficSignalStateAction")), episode.road_map.signal_ids
+    shown = {
+        (LIGHT_NAMES[episode.lights(started_at(it) + 0.1)[names.index(it.get("name"))]], it.get("state"))
+        for it in switches
+    }
+    assert shown == set(zip(("red", "amber", "green"), red_amber_green, strict=True))
+    copy = tmp_path / root.find(".//LogicFile").get("filepath")
+    heads = [it for it in etree.parse(str(copy)).iter("signal") if it.get("id") in names]
+    assert {(it.get("country"), it.get("type"), it.get("countryRevision")) for it in heads} == {
+        ("OpenDRIVE", exported_as, None)
+    }
+    assert load_map(copy, "map").signal_ids == names
+
+
+def test_only_a_parked_vehicle_says_that_it_is_an_obstacle(busy_file):
+    marked = busy_file[1].xpath("//ScenarioObject[.//Property[@name='hdsim_kind' and @value='obstacle']]/@name")
+    assert marked and marked == busy_file[1].xpath("//ScenarioObject[Vehicle and starts-with(@name, 'obstacle')]/@name")
 
 
 def test_a_free_ego_has_only_its_start_and_its_route(busy, busy_file, tmp_path):

@@ -3,6 +3,7 @@
 import re
 import shutil
 from dataclasses import fields
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from hdsim_evaluation.regression.gate import apply_gate
 from hdsim_evaluation.report.page import write_report
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_viewer.page.gallery import PER_UNIT, pack
+from support import campaigns
 from support.episodes import write_page_of
 from support.recorded import GLANCING, campaign_document, campaign_row
 
@@ -349,3 +351,36 @@ def test_the_page_unpacks_what_python_packed(browser):
         ]
 
     check()
+
+
+def test_a_sweep_is_plotted_over_the_parameters_that_the_reader_picks(visit, tmp_path):
+    """The stack fails where x is 0, and the reference driver also where x is 1 with the bus."""
+    rows = []
+    for x, y, kind in product(range(3), range(2), ("bus", HOSTILE)):
+        reference = {"collides": x == 0 or (x, kind) == (1, "bus"), "relative_speed": 1.0}
+        own = {"scenario": HOSTILE, "case": "c", "values": {"x": x, HOSTILE: y, "kind": kind}, "reference": reference}
+        failures = [campaigns.failure(f"f{len(rows)}") | {"relative_speed": 10.0}] * (x == 0)
+        rows.append(campaigns.row(str(len(rows)), *failures, **own))
+    parameters = [{"name": "x", "low": 0, "high": 2}, {"name": HOSTILE, "low": 0, "high": 1}]
+    parameters.append({"name": "kind", "choices": ["bus", HOSTILE]})
+    halves = {"lengths": [1, 1, 1], "points": [[0, 0, "bus"], [1, 0, "bus"]], "weights": [1, -1]}
+    for method, more in ("grid", {}), ("boundary", {"boundary": halves}):
+        sweep = {"scenario": HOSTILE, "method": method, "parameters": parameters, **more}
+        write_report(tmp_path, campaign_document(*rows, mode="cases", sweeps=[sweep]))
+        page = visit(tmp_path / "report.html")
+        expect(page.locator(".tests td")).to_have_text([HOSTILE, "-", "12", "8", "4", "36 / 36", "4", "6"])
+        page.select_option("select[name=Across]", "x")
+        page.select_option("select[name=Up]", HOSTILE)
+
+        def across(selector, page=page):
+            return page.locator(selector).evaluate("path => path.getBBox().x")
+
+        if method == "boundary":
+            dots = sorted({float(dot.get_attribute("cx")) for dot in page.locator("#sweep circle").all()})
+            assert across("#sweep path.stack") == pytest.approx((dots[0] + dots[1]) / 2, abs=1)
+            continue
+        expect(page.locator("#sweep text.speed")).to_have_text(["36", "36"])
+        assert across("#sweep path.dashed") > across("#sweep path.stack") + 100
+        page.select_option("select[name=kind]", HOSTILE)
+        assert across("#sweep path.dashed") == across("#sweep path.stack")
+        expect(page.locator(".combinations tbody tr")).to_have_count(6)

@@ -15,6 +15,7 @@ from hdsim_validation.runner import SavedStudy, StudyOptions, StudyResult, run_a
 from hdsim_validation.studies.drivers import ablation, descriptions, following, impairments, step, traits
 from hdsim_validation.studies.failures import (
     blame,
+    boundary,
     bugs,
     drops,
     estimate,
@@ -52,6 +53,7 @@ STUDIES = {
     "labels": Study(labels.run, ("maps",)),
     "starts": Study(starts.run, ("maps",)),
     "search": Study(search.run, ("map",)),
+    "boundary": Study(boundary.run, ("alks",)),
     "bugs": Study(bugs.run, ("map",)),
     "shrinking": Study(shrinking.run, ("map",)),
     "drops": Study(drops.run, ("map",)),

@@ -3,11 +3,14 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from functools import partial
+from html import unescape
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 from pyarrow.parquet import read_metadata
@@ -20,6 +23,8 @@ from hdsim.io.files import write_text
 from hdsim.io.xml_input import without_prolog
 from hdsim.jit import Floats, Table
 from hdsim.recording.files import TRAJECTORIES_FILE
+from hdsim.roads.opendrive.catalogues import senses
+from hdsim.roads.opendrive.lamps import USUAL_LAMPS, USUAL_TYPE, Lamps, lamp_states, lamps_of
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT_NAMES
 from hdsim.routes.route import Route
@@ -54,10 +59,11 @@ TimedAction = tuple[float, Any]  # a time, and an action to start then
 _HAZARDS = 2
 _LAMPS = {1: "indicatorLeft", -1: "indicatorRight", _HAZARDS: "warningLights"}
 
-LAMP_STATES = {"red": "on;off;off", "amber": "off;on;off", "green": "off;off;on"}  # from the top down
 RAIN = 8.0  # mm/h
 
 _NO_VALUE = re.compile(r'\svalue="-1(\.0*(e[+-]?0+)?)?"')
+_ATTRIBUTE = re.compile(r"""\s+([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
+_SIGNAL = re.compile(rf"<!--.*?-->|<(?:\w+:)?signal(?P<attributes>(?:{_ATTRIBUTE.pattern})+)", re.DOTALL)
 
 # By weather: the hour, the sun's light in lux and its elevation in degrees, and the cloud cover.
 _SKIES = {
@@ -106,6 +112,8 @@ def entity_of(entry: Enter) -> Any:
     else:
         entity = xosc.MiscObject(name, mass, xosc.MiscObjectCategory.obstacle, box)
     entity.add_property("hdsim_id", str(entry.actor))
+    if body.kind == "obstacle" and vehicle_kind(body):
+        entity.add_property("hdsim_kind", body.kind)
     if entry.style:
         entity.add_property("hdsim_style", _UNSAFE.sub(lambda found: quote(found[0], errors="replace"), entry.style))
     return entity
@@ -192,12 +200,41 @@ def invented_lights(road_map: RoadMap) -> set[str]:
 
 
 def light_actions(episode: EpisodeRecord) -> Iterator[TimedAction]:
+    heads = (_attributes(found) for found in _SIGNAL.finditer(episode.road_map.opendrive))
+    lamps = {head.get("id", "").strip(): _own_lamps(head) or USUAL_LAMPS for head in heads if _is_light(head)}
     invented = invented_lights(episode.road_map)
     names, changes = episode.road_map.signal_ids, zip(*(each.tolist() for each in episode.light_changes), strict=True)
-    states = {(t, names[signal]): LAMP_STATES[LIGHT_NAMES[state]] for t, signal, state in changes}
-    for (t, signal), state in states.items():
+    states = {(t, names[signal]): LIGHT_NAMES[state] for t, signal, state in changes}
+    for (t, signal), colour in states.items():
         if signal not in invented:
-            yield t, xosc.TrafficSignalStateAction(signal, state)
+            yield t, xosc.TrafficSignalStateAction(signal, lamp_states(lamps.get(signal, USUAL_LAMPS), colour))
+
+
+def _attributes(signal: re.Match[str]) -> dict[str, str]:
+    return {name: unescape(value[1:-1]) for name, value in _ATTRIBUTE.findall(signal["attributes"] or "")}
+
+
+def _is_light(head: dict[str, str]) -> bool:
+    """Some maps give a sign and a light the same id."""
+    meanings = (each.meaning for each in senses(ElementTree.Element("signal", head)))
+    return head.get("dynamic") == "yes" or "light" in meanings
+
+
+def _own_lamps(head: dict[str, str]) -> Lamps | None:
+    return lamps_of(head.get("type", ""), head.get("subtype", ""))
+
+
+def _switchable(signal: re.Match[str], lights: Container[str]) -> str:
+    """A light's tag, as esmini can switch it: dynamic, of OpenDRIVE's own catalogue, with no revision and no value."""
+    head = _attributes(signal)
+    if head.get("id", "").strip() not in lights or not _is_light(head):
+        return _NO_VALUE.sub("", signal[0]) if head.get("dynamic") == "yes" else signal[0]
+    wanted = {"dynamic": "yes", "country": "OpenDRIVE"} | (
+        {} if _own_lamps(head) else {"type": USUAL_TYPE, "subtype": "-1"}
+    )
+    kept = {name: value for name, value in (head | wanted).items() if name not in ("value", "countryRevision")}
+    tag = signal[0][: signal.start("attributes") - signal.start()]
+    return tag + "".join(f" {name}={quoteattr(value)}" for name, value in kept.items())
 
 
 def map_file_name(road_map: RoadMap) -> str:
@@ -207,8 +244,7 @@ def map_file_name(road_map: RoadMap) -> str:
 
 def write_map(road_map: RoadMap, folder: Path) -> None:
     body = without_prolog(road_map.opendrive).lstrip()  # its declaration may name another encoding
-    # Lights often carry a value of -1 for "none". esmini takes it for a part of their type, and then refuses them.
-    body = re.sub(r'<signal\s[^>]*dynamic="yes"[^>]*>', lambda light: _NO_VALUE.sub("", light[0]), body)
+    body = _SIGNAL.sub(partial(_switchable, lights=set(road_map.signal_ids)), body)
     write_text(folder / map_file_name(road_map), f'<?xml version="1.0" encoding="UTF-8"?>\n{body}')
 
 
