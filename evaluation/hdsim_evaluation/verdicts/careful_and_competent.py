@@ -4,13 +4,16 @@ The verdicts' attentive person inherits the stack's driving, and is tried only w
 starts afresh, and drives as on an empty road. If that would end in a collision, it responds to the hazard by braking.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError
 from hdsim.recording.documents import ReferenceOutcome
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.verdicts.crash import reconstruct, watched_forks
 from hdsim_evaluation.verdicts.hazard_onset import hazard_onset
 from hdsim_evaluation.verdicts.reference_driver import Manoeuvre, respond, response_ticks
+from hdsim_scenarios.base import Scenario
 from hdsim_sim.episode import simulate
 from hdsim_sim.plugins import HOOK_SETTINGS
 from hdsim_sim.settings import EMBEDDED, EpisodeSettings
@@ -19,13 +22,21 @@ from hdsim_sim.takeover import HARDEST_BRAKE
 
 
 def reference_outcome(
-    episode_for: Callable[[EpisodeSettings], EpisodeSpec], given: EpisodeSettings
-) -> ReferenceOutcome:
-    """How the driver fares in a scenario's episode, with the stack's vehicle and sensors."""
+    scenario: Scenario, given: EpisodeSettings, quantiles: Sequence[float] | None, made: EpisodeSpec | None = None
+) -> ReferenceOutcome | None:
+    """How the driver fares, with the stack's vehicle and sensors. None if it cannot take the test.
+
+    `made` is the stack's own episode, if that is at hand: making one can cost as much as running it.
+    """
     unseeing = given.sensors.model_copy(update={"dropout": 1.0, "ground_truth": False})
     plain = {"stack": "basic", "stack_args": {}, "stack_process": False, "backend": EMBEDDED, "hand_over": False}
     plain |= {"record": True, "after_collision": "stop", "sensors": unseeing, **dict.fromkeys(HOOK_SETTINGS)}
-    record = simulate(episode_for(given.model_copy(update=plain)).with_settings(**plain), review=False)
+    if made is None or scenario.adapts_to_stack or given.stack not in BUILTIN_STACKS:
+        try:
+            made = scenario.episode(given.model_copy(update=plain), quantiles)
+        except InputError:  # such as for a path off the lanes, which a user's stack may be able to follow
+            return None
+    record = simulate(made.with_settings(**plain), review=False)
     event = next((each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None)
     if event is None:
         return {"collides": False, "relative_speed": None}

@@ -39,6 +39,8 @@ def scenario_of(path: Path) -> Path | None:
 
 
 class OpenScenario(Scenario):
+    adapts_to_stack = False
+
     def __init__(self, path: Path) -> None:
         self.name, self._path, self._distributions = path.stem, path, list[Distribution]()
         if (root := xml_file(path).root).find("Catalog") is not None:

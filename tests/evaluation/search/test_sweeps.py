@@ -31,7 +31,7 @@ def test_the_reference_driver_needs_the_room_that_its_reaction_and_its_brakes_ta
 
     def outcome(ahead, **flags):
         scenario = load_scenario(standing)
-        return reference_outcome(scenario.episode, scenario.settings({"param": {AHEAD: ahead}, **flags}))
+        return reference_outcome(scenario, scenario.settings({"param": {AHEAD: ahead}, **flags}), None)
 
     assert outcome(needed + 3) == outcome(needed + 3, stack="careful") == {"collides": False, "relative_speed": None}
     assert outcome(needed - 8)["relative_speed"] == pytest.approx((2 * 7.59 * 8) ** 0.5, abs=2.0)
