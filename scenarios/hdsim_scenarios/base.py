@@ -18,6 +18,7 @@ class Scenario(ABC):
 
     name: str
     digest: str  # a hash of its content, wherever its file is
+    folder: Path = Path()  # of the file that it was loaded from
     failure: str | None = None  # for a regression case, its failure's id. Then it is one episode, whatever the seed
     ranges: tuple[str, ...] = ()  # the names of the parameters that a search may vary
     levels: tuple[int | None, ...] = ()  # by range: its number of values, or None if it is continuous; see `level_at`

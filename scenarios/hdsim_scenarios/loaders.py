@@ -77,7 +77,9 @@ def load_scenario(given: str | os.PathLike[str]) -> Scenario:
         raise InputError(f"The scenario '{given}' is not in the catalogue. {suggest(name, entries())}")
     if path.suffix.lower() not in LOADERS:
         raise InputError(f"'{given}' is not a scenario: their files end in {', '.join(LOADERS)}.")
-    return LOADERS[path.suffix.lower()](path)
+    scenario = LOADERS[path.suffix.lower()](path)
+    scenario.folder = path.parent
+    return scenario
 
 
 def load_scenarios(given: Sequence[str | os.PathLike[str]]) -> list[Scenario]:

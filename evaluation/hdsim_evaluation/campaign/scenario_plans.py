@@ -1,7 +1,7 @@
 """Plans a campaign of scenarios: each with several seeds, a sweep of their ranges, or a search in them."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
@@ -135,11 +135,15 @@ def _drawn(grids: Sequence[Grid], budget: int, seed: int) -> list[ValidPoints]:
 
 
 def _tell_apart(scenarios: Iterable[Scenario]) -> None:
-    """A sweep is known by its scenario's name, which two files may share."""
-    seen = Counter[str]()
+    """A sweep is known by its scenario's name, so files that share one get their folders' names too, or a number."""
+    namesakes = defaultdict[str, list[Scenario]](list)
     for scenario in scenarios:
-        seen[name := scenario.name] += 1
-        scenario.name = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        namesakes[scenario.name].append(scenario)
+    for name, some in namesakes.items():
+        shared, seen = os.path.commonpath([each.folder.absolute() for each in some]), Counter[str]()
+        for scenario in some:
+            seen[longer := (scenario.folder.absolute().relative_to(shared) / name).as_posix()] += 1
+            scenario.name = longer if seen[longer] == 1 else f"{longer} ({seen[longer]})"
 
 
 def _sweep(source: ValidPoints, method: str) -> Sweep:
@@ -233,7 +237,7 @@ def _along_the_edge(tests: Sequence[_Test], budget: int, seed: int) -> _Schedule
 def _searched(tests: Sequence[_Test], evolves: bool, budget: int, seed: int) -> _Schedule:
     """Random or evolutionary search. A combination that would give the same episode again is not repeated."""
     scenarios = [test.scenario for test in tests]
-    _tell_apart(each for each in scenarios if each.ranges)
+    _tell_apart(scenarios)
     sources = [ValidPoints(Grid.within(each, 1), seed) for each in scenarios]
     finite = {
         number: sources[number]

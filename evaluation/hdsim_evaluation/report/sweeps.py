@@ -114,15 +114,17 @@ def figures_table(tests: Sequence[SweptTest]) -> list[list[str]]:
 
 
 def sweeps_text(campaign: Campaign) -> Iterator[str]:
-    """The table for the terminal. Of many tests, it has those that failed most."""
+    """The table for the terminal. Of many tests, it has only those that failed most."""
     if not (tests := swept_tests(campaign)):
         return
     headings, *lines = figures_table(tests)
     worst = sorted(sorted(range(len(tests)), key=lambda number: -tests[number].failed)[:LISTED])
+    worst = [number for number in worst if tests[number].failed or len(tests) <= LISTED]
     chosen = [*(lines[number] for number in worst), *lines[len(tests) :]]
     yield render_grid([headings, *([shortened(one_line(name), LONGEST_NAME), *cells] for name, *cells in chosen)])
     if len(tests) > LISTED:
-        yield f"These {LISTED} tests had the most failures. The report has all {len(tests):,}."
+        failing = sum(test.failed > 0 for test in tests)
+        yield f"{failing:,} of the {len(tests):,} tests had a failure. The report has a line for each test."
     for test in (test for test in tests if test.sweep["method"] == "boundary" and test.points):
         if len(tests) <= LISTED and test.failed in (0, len(test.points)):
             yield f"No edge was found in {test.sweep['scenario']}: {'every' if test.failed else 'no'} episode failed."

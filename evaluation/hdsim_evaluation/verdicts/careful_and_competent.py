@@ -36,6 +36,8 @@ def reference_outcome(
             made = scenario.episode(given.model_copy(update=plain), quantiles)
         except InputError:  # such as for a path off the lanes, which a user's stack may be able to follow
             return None
+    if made.route and (made.route.speed or 0.0) < 0.0:  # its cues are of what lies ahead
+        return None
     record = simulate(made.with_settings(**plain), review=False)
     event = next((each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None)
     if event is None:

@@ -222,7 +222,7 @@
     const opens = "A failure opens its replay.", isSlice = test.parameters.length > 2;
     if (isGrid) {
       const merged = "A cell of several episodes has the colour and impact speed of the worst, over the share that failed. An edge parts cells with a failure from those with none.";
-      return `${isSlice || episodes.length > test.checked ? merged : ""} A blank cell broke a constraint, or was not drawn. ${opens}`;
+      return `${isSlice || episodes.length > test.checked ? merged : ""} A blank cell was not run. ${opens}`;
     }
     const dots = `Each dot is an episode${isSlice && test.boundary ? " near the values chosen above" : ""}${episodes.length > MOST_DOTS ? `, of the first ${MOST_DOTS}` : ""}.`;
     const edges = "The edges are a classifier's estimate, and take no account of constraints. The episodes were chosen to find the stack's, so the reference driver's is the rougher.";

@@ -29,13 +29,13 @@ class Case(NamedTuple):
     points: int
 
 
-# The ego drives at 60 km/h. The ranges are within those of the set's variation file.
+# The ego drives at 60 km/h. The ranges are within those of the set's variation file. At a gap of 0, nobody cuts in.
 CASES = {
-    "gap and lateral speed": Case("basic", {GAP: "0..60", LATERAL: "0.5..3", RELATIVE: "-40"}, 30 * 30),
-    "gap and relative speed": Case("basic", {GAP: "0..40", RELATIVE: "-50..-10"}, 30 * 30),
-    "all three": Case("basic", {GAP: "0..40", LATERAL: "0.5..2.7", RELATIVE: "-50..-10"}, 12**3),
+    "gap and lateral speed": Case("basic", {GAP: "1..60", LATERAL: "0.5..3", RELATIVE: "-40"}, 30 * 30),
+    "gap and relative speed": Case("basic", {GAP: "1..40", RELATIVE: "-50..-10"}, 30 * 30),
+    "all three": Case("basic", {GAP: "1..40", LATERAL: "0.5..2.7", RELATIVE: "-50..-10"}, 12**3),
     "careful, with a truck": Case(
-        "careful", {GAP: "0..30", LATERAL: "0.5..3", RELATIVE: "-40", MODEL: "truck"}, 30 * 30
+        "careful", {GAP: "1..30", LATERAL: "0.5..3", RELATIVE: "-40", MODEL: "truck"}, 30 * 30
     ),
 }
 PLOTTED = ("gap and lateral speed", "gap and relative speed")
