@@ -68,7 +68,7 @@ class Condition:
         self._changes = deque([(-math.inf, False)])  # the delay line: times, and the value from each on
 
     def evaluate(self) -> bool:
-        now = self._test()
+        now = bool(self._last and self._stage.is_carla) or self._test()  # in ScenarioRunner, what was true stays so
         value, self._last = (self._last, now) in self._edges if self._edges else now, now
         if not self._delay:
             return value

@@ -220,7 +220,12 @@ class Node:
         declared = []
         for name, kind, each in node.declarations("Parameter"):
             self.document.used[each.element].add("value")
-            own[name] = each.typed(given[name] if name in given else each.value("value"), kind)
+            try:
+                own[name] = each.typed(value := given[name] if name in given else each.value("value"), kind)
+            except InputError:
+                if name in given or each.element.get("value", "$").startswith("$"):
+                    raise
+                own[name] = value  # a default that is not of its type is a fault only where it is used
             declared.append((name, each))
         for name, each in declared:
             groups = [group.children("ValueConstraint") for group in each.children("ConstraintGroup")]
@@ -271,7 +276,8 @@ class Document:
         found: dict[str, list[tuple[XmlFile, Element]]] = {}
         for file in map(xml_file, dict.fromkeys(self.catalog_files())):
             for catalog in file.root.iterfind("Catalog"):
-                found.setdefault(catalog.get("name", ""), []).extend((file, entry) for entry in catalog)
+                for name in {catalog.get("name", ""), file.path.stem}:  # esmini goes by the file's name
+                    found.setdefault(name, []).extend((file, entry) for entry in catalog)
         return found
 
     def entry(self, reference: Node, tags: Collection[str]) -> Node:

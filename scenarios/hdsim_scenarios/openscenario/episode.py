@@ -19,7 +19,7 @@ from hdsim_scenarios.base import under_flags
 from hdsim_scenarios.openscenario.document import Document
 from hdsim_scenarios.openscenario.entities import Entity
 from hdsim_scenarios.openscenario.player import STACK, Player, Role
-from hdsim_scenarios.openscenario.rehearsal import Intent, Rehearsal, rehearse, route_of
+from hdsim_scenarios.openscenario.rehearsal import Intent, Rehearsal, along_its_lane, rehearse, route_of
 from hdsim_scenarios.openscenario.stage import Stage
 from hdsim_scenarios.openscenario.storyboard import Storyboard
 from hdsim_scenarios.placement.actor_placement import background
@@ -44,10 +44,9 @@ UNLIMITED = 12.0  # m/s² and above, with which a file says that a vehicle's ped
 
 def read_storyboard(document: Document, source: str, signals: str) -> Storyboard:
     network = document.root.child("RoadNetwork")
-    network.child("LogicFile").text("filepath")
     scenery = network.optional("SceneGraphFile")
     network.ignore("SceneGraphFile", noted=bool(scenery and scenery.element.get("filepath")))
-    network.ignore("UsedArea")
+    network.ignore("LogicFile", "UsedArea")
     return Storyboard(Stage(document, load_map(source, signals)))
 
 
@@ -153,17 +152,22 @@ def _movers(storyboard: Storyboard, ego: Entity, settings: EpisodeSettings) -> d
     return movers
 
 
-def _ego_route(ego: Entity, rehearsal: Rehearsal, settings: EpisodeSettings) -> Route:
-    road_map, intent = load_map(settings.map, settings.signals), rehearsal.intents[ego.name]
-    if (found := route_of(road_map, intent, ego.node.file.path)) is None and settings.stack == SCRIPT:
+def _ego_route(ego: Entity, intent: Intent, settings: EpisodeSettings, started: Callable[[], Storyboard]) -> Route:
+    road_map, source = load_map(settings.map, settings.signals), ego.node.file.path
+    if (found := route_of(road_map, intent, source)) is None and settings.stack == SCRIPT:
         line = np.add(intent.path[0], [[0.0, 0.0, 0.0], [10.0, 0.0, 0.0]])  # nobody goes by it
-        found = route_of(road_map, Intent(line, 0.0, 0.0), ego.node.file.path)
+        found = route_of(road_map, intent._replace(path=line), source)
     if found is None:
         raise ego.node.error(f"{ego.name!r:.60} has no road ahead of it, so a stack has no route")
-    if not found[1] and intent.speed >= 0.0 and settings.stack in BUILTIN_STACKS:
-        why = f"--stack {settings.stack} drives only along lanes. `--stack script` and a stack of your own can run it"
-        raise ego.node.error(f"{ego.name!r:.60} has a path off the map's lanes, or against them, and {why}")
-    return found[0]
+    if found[1] or intent.speed < 0.0 or settings.stack not in BUILTIN_STACKS:
+        return found[0]
+    why = f"--stack {settings.stack} drives only along lanes"
+    found = route_of(road_map, along_its_lane(started().stage.entities[ego.name], intent), source)
+    if not (found and found[1]):
+        raise ego.node.error(f"{ego.name!r:.60} starts off the lanes or against them, and {why}")
+    return replace(
+        found[0], notes=(f"The path of {ego.name!r:.60} leaves the lanes, and {why}, so it keeps to its own.",)
+    )
 
 
 def _roles(
@@ -215,7 +219,7 @@ def episode_of(
     ]
     rehearsal = rehearse(rehearsed, may_drive, settings.duration)
     roles = _roles(rehearsed, ego, _movers(rehearsed, ego, settings), rehearsal, settings)
-    route, notes = _ego_route(ego, rehearsal, settings), [*notes, *stage.document.notes]
+    notes = [*notes, *stage.document.notes]
     if settings.weather != "clear" and stage.environments and stage.environments[0][1].weather == settings.weather:
         notes.append(f"An <Environment> is taken to be hdsim's `{settings.weather}`, with its visibility and grip.")
 
@@ -233,6 +237,7 @@ def episode_of(
         for name, role in roles.items()
         if entities[name].is_present
     ]
+    route = _ego_route(ego, rehearsal.intents[ego.name], settings, started)
     traffic = _traffic(settings, route, entries, len(roles))
     styles = {role.by for role in roles.values()} - {STACK, SCRIPT} | {each.style for each in traffic if each.style}
 

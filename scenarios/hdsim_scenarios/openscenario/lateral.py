@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hdsim.geometry import clamp
 from hdsim.roads.opendrive.coordinates import lane_beside
-from hdsim_scenarios.openscenario.distances import LATERAL, distance, read_metric
+from hdsim_scenarios.openscenario.distances import LATERAL, Metric, distance, read_metric
 from hdsim_scenarios.openscenario.document import TOLERANCE, Node
 from hdsim_scenarios.openscenario.entities import Entity
 from hdsim_scenarios.openscenario.positions import read_shape
@@ -23,6 +23,7 @@ from hdsim_scenarios.openscenario.transitions import (
 THERE = 0.1  # m within which a distance counts as reached
 FARTHEST = 1000.0  # m of a lateral offset
 STEEPEST = math.pi / 2 - 1e-3  # rad to the road; any more would turn the entity round
+ACROSS_THE_ROAD = Metric(LATERAL, "road", False)
 
 
 def _left(own: Entity) -> float:
@@ -93,13 +94,7 @@ def offset_in_lane(stage: Stage, node: Node) -> Behaviour:
 
     def wanted(own: Entity) -> float:
         left = -value if stage.is_carla else value * (1 if other else own.direction)
-        if other is None:
-            return left
-        return (
-            _left(own)
-            + left
-            + distance(stage, own, stage.placed(other, node), read_metric(node, LATERAL)._replace(system="road"))
-        )
+        return left + _left(own) + distance(stage, own, stage.placed(other, node), ACROSS_THE_ROAD) if other else left
 
     def shift(own: Entity) -> Iterator[None]:
         start, share = _left(stage.placed(own, node)), 0.0
@@ -108,7 +103,7 @@ def offset_in_lane(stage: Stage, node: Node) -> Behaviour:
         try:
             while True:
                 yield
-                change = wanted(own) - start if continuous and other else change
+                change = wanted(own) - start if continuous and other not in (None, own) else change
                 rate = change * curve.slope(share) / span if share < 1.0 and span else 0.0
                 _shift(stage, own, start + change * curve.value(share if span else 1.0), rate, own.speed)
                 if (share == 1.0 or not span) and not continuous:

@@ -72,6 +72,13 @@ def _intent(own: Entity, poses: Floats) -> Intent:
     return Intent(np.concatenate([poses[:, :3], np.reshape(onward, (-1, 3))]), speed, length)
 
 
+def along_its_lane(own: Entity, intent: Intent) -> Intent:
+    """In place of a scripted path: as far along the lane in which an entity starts."""
+    own.path, start = None, own.pose[:3]
+    own.set_place(own.place.in_lane(own.lane)._replace(offset=0.0), own.direction)
+    return intent._replace(path=np.array([start, *_onward(own, float(arc_lengths(intent.path)[-1]), 1.0)]))
+
+
 def _onward(own: Entity, metres: float, sign: float) -> list[tuple[float, ...]]:
     """Where an entity would go next: along the rest of its trajectory, and then of its lane and route."""
     points, path = list[tuple[float, ...]](), own.path

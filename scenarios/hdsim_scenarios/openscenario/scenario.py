@@ -133,7 +133,10 @@ class OpenScenario(Scenario):
                     yield Path(self._map(self._document(quantiles)))
 
     def _map(self, document: Document) -> str:
-        logic = document.root.child("RoadNetwork/LogicFile")
+        if (logic := document.root.optional("RoadNetwork/LogicFile")) is None:
+            if "map" not in self._flags:
+                raise document.root.child("RoadNetwork").error("names no <LogicFile>. Give --map a road to drive on")
+            return str(self._flags["map"])
         named, given = logic.path("filepath"), self._flags.get("map")
         town = logic.text("filepath") if not named.suffix else ""  # ScenarioRunner names one of CARLA's maps
         if town and self._flags.get("backend", EMBEDDED) != EMBEDDED:

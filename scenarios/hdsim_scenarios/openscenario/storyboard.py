@@ -120,9 +120,14 @@ class Action(Element):
 
     def __init__(self, stage: Stage, node: Node, parent: Element | None, actor: Entity | None = None) -> None:
         super().__init__(stage, node, parent)
-        inner, self._actors = node.choice() if parent else node, [actor] if actor else self._actors
-        self.private: PrivateAction | None = read_private(stage, inner) if inner.tag == "PrivateAction" else None
-        self._global: GlobalAction | None = None if self.private else read_global(stage, inner)
+        self._actors = [actor] if actor else self._actors
+        inner = node if parent is None else node.choice() if len(node.element) else None
+        self.private: PrivateAction | None = None
+        self._global: GlobalAction | None = None
+        if inner and inner.tag == "PrivateAction":
+            self.private = read_private(stage, inner)
+        elif inner:
+            self._global = read_global(stage, inner)
         self._running: dict[Entity, Iterator[None]] = {}
 
     @property
@@ -232,24 +237,25 @@ class Storyboard:
         self.move()
 
 
-def _in_order(actions: list[Action]) -> list[Action]:
-    """The <Init> actions in the file's order, except that an entity's come after those of whom they refer to."""
-    ordered: list[Action] = []
-    names = {action: {each.name for each in action.actors} for action in actions}
-    waiting = list(actions)
+def _in_order(actions: list[Action]) -> Iterator[Action]:
+    """The <Init> actions in the file's order, except that one waits for those of the entities that it refers to."""
+    about = {each: {own.name for own in each.actors} or _named(each, "EntityAction") for each in actions}
+    needs, waiting = {each: _named(each) - about[each] for each in actions}, actions
     while waiting:
-        unplaced = set().union(*(names[each] for each in waiting))
-        blocked = set().union(*(names[each] for each in waiting if _refers_to(each) & (unplaced - names[each])))
-        blocked = blocked if blocked != unplaced else set()  # they refer to each other
-        ordered += [each for each in waiting if not names[each] & blocked]
-        waiting = [each for each in waiting if names[each] & blocked]
-    return ordered
+        left, held, later = Counter(name for each in waiting for name in about[each]), set[str](), []
+        for each in waiting:
+            if about[each] & held or any(left[name] for name in needs[each]):
+                held |= about[each]
+                later.append(each)
+            else:
+                left.subtract(about[each])
+                yield each
+        if len(later) == len(waiting):  # they refer to each other
+            yield later.pop(0)
+        waiting = later
 
 
-def _refers_to(action: Action) -> set[str]:
-    return {
-        each.attrib[name]
-        for each in action.node.element.iter()
-        for name in each.attrib
-        if name.lower().endswith("entityref")
-    }
+def _named(action: Action, tag: str | None = None) -> set[str]:
+    """The entities that the elements of an action name."""
+    pairs = (pair for each in action.node.element.iter(tag) for pair in each.items())
+    return {value for name, value in pairs if name.lower().endswith("entityref")}

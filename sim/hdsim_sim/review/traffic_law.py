@@ -163,7 +163,8 @@ def leaving_the_route(drive: EgoDrive, status: str) -> Iterator[Violation]:
         if not drive.is_after_impact(drive.t[-1], THROWN_OFF):
             yield drive.violation("off_route", -1, "left its route")
         return
-    turned = (np.exp(1j * drive.own["heading"].astype(float)) / drive.line.tangents[drive.stations]).real < TURNED_ROUND
+    facing = np.exp(1j * drive.own["heading"].astype(float)) * np.sign(drive.route.speed or 1.0)  # or it is to reverse
+    turned = (facing / drive.line.tangents[drive.stations]).real < TURNED_ROUND
     for first in np.flatnonzero(turned)[:1].tolist():
         if not drive.is_after_impact(drive.t[first], THROWN_OFF):
             yield drive.violation("off_route", first, "turned round, and faced back along its route")
