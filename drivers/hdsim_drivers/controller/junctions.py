@@ -234,6 +234,8 @@ def respond_to_junctions(roads: Roads, scene: Record, state: Record, scratch: Re
             area.to_clear = start + clear_from + half
 
     at_junction = roads.lanes[path.lanes[0]].conflict_count > 0 or path.starts[1] - state.s < half + NEAR_A_JUNCTION
+    # It may wait well before a junction that is linked, for one reason after another.
+    at_junction |= speed < STANDING and (held or strictest != GO or state.waited > 0.0) and state.stop_gap < NEAR_A_STOP
     is_held = held or strictest != GO or state.stop_gap < NEAR_A_STOP or scene.standing > 0.0
     if speed < STANDING and at_junction and is_held:
         state.waited += elapsed

@@ -173,6 +173,19 @@ def is_barred(world: World, own: Record, way_x: float, way_y: float) -> bool:
 
 
 @kernel
+def away_from_vehicles(world: World, own: Record) -> tuple[float, float]:
+    """A vector that leads away from the nearest vehicle."""
+    nearest, way = math.inf, (own.cos, own.sin)
+    for index in range(gather(world.near, own.x, own.y, SEARCH_RADIUS)):
+        other = world.actors[world.near.found[index]]
+        if other.kind != PEDESTRIAN and _outside(other, 0.0, own.x, own.y) < nearest:
+            dx, dy = own.x - other.x, own.y - other.y
+            along = clamp(dx * other.cos + dy * other.sin, -0.4 * other.length, 0.4 * other.length)
+            nearest, way = _outside(other, 0.0, own.x, own.y), (dx - along * other.cos, dy - along * other.sin)
+    return way
+
+
+@kernel
 def holds_up_a_turn(world: World, own: Record) -> bool:
     """Whether a vehicle has stopped in mid-turn with its nose near the person, whom it cannot swing past."""
     for index in range(gather(world.near, own.x, own.y, SEARCH_RADIUS)):

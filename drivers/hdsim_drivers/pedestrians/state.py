@@ -23,6 +23,7 @@ PEDESTRIAN_STATE = record(
     ("speed", "f8"),  # m/s, as decided at the last look
     ("next_look", "f8"),
     ("since", "f8"),  # when the present activity began
+    ("aside_until", "f8"),  # s until which the person steps back from a vehicle
     ("held", "f8"),  # s for which their way has been barred
     ("unseen_at", "f8"),  # when a driver who matters last had no way to tell that they are crossing
     ("may_cross_at", "f8"),

@@ -22,6 +22,7 @@ LINE_SPREAD = 0.9  # m to either side of a proper crossing's middle
 KERB_SPEED = 0.7  # m/s
 HURRYING = 1.45  # times the usual speed
 PATIENCE, PATIENCE_AT_LIGHTS = 35.0, 100.0  # s of waiting at the kerb before walking on
+STEP_ASIDE_AFTER, ASIDE_SECONDS = 15.0, 3.0  # s blocked both ways on a sidewalk; s of stepping back from the vehicle
 TURN_BACK_AFTER = 6.0  # s of being blocked by a vehicle, after which a person turns back
 RETREAT_AFTER = 20.0  # s of waiting for passing traffic in the road, after which a person turns back
 REST = 6.0  # s before crossing again
@@ -128,6 +129,8 @@ def _decide(footways: Footways, world: World, own: Record, state: Record, dx: fl
             own.command.cause = cause
             return
     barred |= decision == BLOCKED
+    if barred and state.activity == STROLLING and own.standing > STEP_ASIDE_AFTER:
+        state.aside_until = t + ASIDE_SECONDS
     if barred or decision == WAIT:
         state.speed, cause = 0.0, OBSTACLE_AHEAD if barred else cause
         state.held += LOOK_SECONDS
@@ -168,6 +171,8 @@ def _walk(footways: Footways, world: World, own: Record, state: Record) -> None:
             state.node, state.forward = back.node, _draw(world, state) < 0.5
             _turn_round(state, end)
             _begin(state, STROLLING, clock.t)
+    if clock.t < state.aside_until:
+        (dx, dy), speed = gap_acceptance.away_from_vehicles(world, own), KERB_SPEED
     turn = math.atan2(dy * own.cos - dx * own.sin, dx * own.cos + dy * own.sin)
     own.command.steer, own.command.cause_actor = turn, -1
     brake = HOLD_BRAKE if speed == 0.0 else 0.0

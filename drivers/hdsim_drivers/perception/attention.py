@@ -197,6 +197,9 @@ def rank_of(
         if hazards and aside < BRUSHING + NEXT_LANE_SPREAD * ahead:
             return ELSEWHERE if in_view else IGNORED, 0.02 * distance
         return ELSEWHERE if in_view else IGNORED, (0.2 if hazards else 0.6) * distance + aside
+    is_just_ahead = 0.0 < ahead < abreast + CLOSE_GAP + own.speed and facing > ALONGSIDE
+    if is_just_ahead and _is_in_the_way(controller, own, other, aside + SIDE_GAP):
+        return IN_LANE, distance  # whichever lane it is on, and however many others there are to watch
     lane, own_lane = roads.lanes[other.lane], roads.lanes[controller.path.lanes[0]]
     if behind and attention.mirror != 0 and facing > FOLLOWING:
         if lane.bundle == own_lane.bundle:

@@ -10,7 +10,7 @@ from hdsim.engine.kinds import CYCLIST, EGO, PEDESTRIAN
 from hdsim.engine.state import World
 from hdsim.jit import Ints, Record, Table, entry, kernel, record, table
 from hdsim.jit.by_reference import by_reference
-from hdsim.roads.locate import neighbour
+from hdsim.roads.locate import neighbour, point_number
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FAR, REFERENCE_SLOWING, UNCONTROLLED, Roads
 from hdsim_drivers.controller.navigation import CYCLING_LIMIT
@@ -86,6 +86,13 @@ def speed_behind(gap: float, lead_speed: float) -> float:
 
 
 @kernel
+def _slant(roads: Roads, actor: Record) -> float:
+    """Metres by which a vehicle's ends stick out of its line, as it stands askew in its lane."""
+    point = roads.points[point_number(roads.lanes[actor.lane], actor.s)]
+    return 0.5 * actor.length * abs(actor.sin * point.cos - actor.cos * point.sin)
+
+
+@kernel
 def _entry_speed(roads: Roads, world: World, spawn: Record, length: float, top_speed: float) -> float:
     point, bundle = roads.points[spawn.point], roads.lanes[spawn.lane].bundle
     speed = flow = road_speed(roads, spawn, length, top_speed)
@@ -106,7 +113,7 @@ def _entry_speed(roads: Roads, world: World, spawn: Record, length: float, top_s
         if facing < -0.7 and 0.0 < ahead < 150.0 and aside < 6.0 + 0.2 * ahead and pulling_out and actor.kind < CYCLIST:
             return BLOCKED  # it may be overtaking in this lane
         if actor.lane >= 0 and roads.lanes[actor.lane].bundle == bundle:
-            if actor.lane != spawn.lane and actor.indicator == 0 and abs(actor.d) < 0.7:
+            if actor.lane != spawn.lane and actor.indicator == 0 and abs(actor.d) + _slant(roads, actor) < 0.7:
                 continue
             ahead = actor.s - spawn.s
         elif aside > 2.6 + 0.5 * abs(ahead) or (facing < -0.3 and (aside > 2.0 or ahead < 0.0)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from operator import sub
 from typing import Any
 
@@ -11,7 +12,7 @@ from hdsim_drivers.styles.doses import lane_spread_rise
 from hdsim_drivers.styles.library import TYPICAL
 from hdsim_evaluation.metrics.statistics import share_bounds
 from hdsim_sim.settings import EpisodeSettings
-from hdsim_validation.realism.crashes import take_census
+from hdsim_validation.realism.crashes import Census, take_census
 from hdsim_validation.runner import StudyOptions, StudyResult, Target
 from hdsim_validation.studies.drivers.behaviour import MEASURES, Measure, observe_all, paired
 
@@ -39,8 +40,8 @@ ODDS = {
     "fatigued:3h": 3.4,
     "drunk:0.08": 35.9,
 }
-CENSUSES, TYPICAL_CENSUSES = 6, 30
-CENSUS = EpisodeSettings(vehicles=100, duration=600.0)
+CENSUSES, TYPICAL_CENSUSES = 30, 80
+CENSUS = EpisodeSettings(vehicles=100, duration=3000.0)
 
 
 def _ratio_bounds(count: int, km: float, base_count: int, base_km: float) -> tuple[float, float | None]:
@@ -51,11 +52,12 @@ def _ratio_bounds(count: int, km: float, base_count: int, base_km: float) -> tup
 
 def _crash_odds(options: StudyOptions) -> dict[str, dict[str, Any]]:
     rows: dict[str, dict[str, Any]] = {}
-    for style in (TYPICAL, *ODDS):
+    for number, style in enumerate((TYPICAL, *ODDS)):
         seeds = options.seeds(TYPICAL_CENSUSES if style == TYPICAL else CENSUSES, quick=1)
         own = {"traffic": style, **({"duration": 20.0} if options.quick else {})}
         calls = [(CENSUS.model_copy(update=own | {"seed": seed}),) for seed in seeds]
-        censuses = options.call_all(style, take_census, calls)
+        taken = options.once(f"odds-{number}", partial(options.call_all, style, take_census, calls))
+        censuses = [Census(*each) for each in taken]
         row = rows[style] = {"km": sum(it.km for it in censuses), "crashes": sum(len(it.crashes) for it in censuses)}
         if style != TYPICAL:
             low, high = _ratio_bounds(row["crashes"], row["km"], rows[TYPICAL]["crashes"], rows[TYPICAL]["km"])
