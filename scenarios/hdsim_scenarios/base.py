@@ -24,7 +24,7 @@ class Scenario(ABC):
     levels: tuple[int | None, ...] = ()  # by range: its number of values, or None if it is continuous; see `level_at`
     is_variation = False  # it lists the combinations to run, so `stress` sweeps it unasked
     is_random = True  # the seed changes its episodes, even with the quantiles given
-    adapts_to_stack = True  # an episode's spec may differ between the built-in stacks, beyond its settings
+    scripts_the_ego = False  # it can move the ego itself, under `--stack script`
     files: tuple[Path, ...] = ()  # the files that a worker reads again, besides the map
 
     @abstractmethod

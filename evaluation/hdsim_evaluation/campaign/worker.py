@@ -25,7 +25,6 @@ from hdsim_sim.llm_session import ledger_for
 from hdsim_sim.record import EpisodeRecord, MemoryRecord
 from hdsim_sim.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
 from hdsim_sim.saved_episode import SavedEpisode
-from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.user_stack import failing, imported_files
 
 Judged = tuple[Summary, Findings]
@@ -40,11 +39,10 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
     """Simulate, judge and save an episode. Returns its summary and findings, or a traceback if the simulator failed."""
     folder = campaign / job.path
     try:
-        spec = None if was_run(folder) else _spec_of(job)
-        episode: EpisodeRecord = _simulate(campaign, job, spec) if spec else SavedEpisode(folder)
+        episode: EpisodeRecord = SavedEpisode(folder) if was_run(folder) else _simulate(campaign, job)
         more: dict[str, Any] = {"approaches": approaches(episode)} if job.spec.is_scripted else {}
         tested = job.scenario if job.with_reference else None
-        if tested and (reference := reference_outcome(tested, job.settings, job.quantiles, spec)):
+        if tested and (reference := reference_outcome(tested, job.settings, job.quantiles)):
             more["reference"] = reference
         findings = make_findings(episode, styles=driver_styles(episode), **more)
         if not isinstance(episode, MemoryRecord):  # only its findings were lost
@@ -62,13 +60,11 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
     return episode.summary, findings
 
 
-def _spec_of(job: Job) -> EpisodeSpec:
-    """The job's episode, always with a recording, since judging needs one."""
+def _simulate(campaign: Path, job: Job) -> MemoryRecord:
+    """Simulate the job's episode, always with a recording, since judging needs one."""
     spec = job.spec.with_settings(record=True)
-    return job.scenario.episode(spec.settings, job.quantiles) if job.scenario else spec
-
-
-def _simulate(campaign: Path, job: Job, spec: EpisodeSpec) -> MemoryRecord:
+    if job.scenario:
+        spec = job.scenario.episode(spec.settings, job.quantiles)
     with failing(job.fault):
         record = simulate(spec, ledger=ledger_for(spec.settings, campaign / LEDGER_FILE), spool_in=campaign)
     if imported := imported_files():

@@ -1,44 +1,39 @@
 """UN R157's careful and competent driver in a whole test, whatever the stack does there. A sweep draws its edge.
 
 The verdicts' attentive person inherits the stack's driving, and is tried only where the stack crashed. This driver
-starts afresh, and drives as on an empty road. If that would end in a collision, it responds to the hazard by braking.
+starts afresh, and drives as the file scripts the ego, or else as on an empty road. If that would end in a collision, it
+responds to the hazard by braking.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim.errors import InputError
 from hdsim.recording.documents import ReferenceOutcome
-from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_evaluation.verdicts.crash import reconstruct, watched_forks
 from hdsim_evaluation.verdicts.hazard_onset import hazard_onset
 from hdsim_evaluation.verdicts.reference_driver import Manoeuvre, respond, response_ticks
 from hdsim_scenarios.base import Scenario
 from hdsim_sim.episode import simulate
 from hdsim_sim.plugins import HOOK_SETTINGS
-from hdsim_sim.settings import EMBEDDED, EpisodeSettings
-from hdsim_sim.spec import EpisodeSpec
+from hdsim_sim.settings import EMBEDDED, SCRIPT, EpisodeSettings, SensorSettings
 from hdsim_sim.takeover import HARDEST_BRAKE
+
+# For a scenario that has no script for the ego: `basic` sees no road user, and is not slowed by its range of sight.
+_UNSEEING = SensorSettings(dropout=1.0, range=500.0)
 
 
 def reference_outcome(
-    scenario: Scenario, given: EpisodeSettings, quantiles: Sequence[float] | None, made: EpisodeSpec | None = None
+    scenario: Scenario, given: EpisodeSettings, quantiles: Sequence[float] | None
 ) -> ReferenceOutcome | None:
-    """How the driver fares, with the stack's vehicle and sensors. None if it cannot take the test.
-
-    `made` is the stack's own episode, if that is at hand: making one can cost as much as running it.
-    """
-    unseeing = given.sensors.model_copy(update={"dropout": 1.0, "ground_truth": False})
-    plain = {"stack": "basic", "stack_args": {}, "stack_process": False, "backend": EMBEDDED, "hand_over": False}
-    plain |= {"record": True, "after_collision": "stop", "sensors": unseeing, **dict.fromkeys(HOOK_SETTINGS)}
-    if made is None or scenario.adapts_to_stack or given.stack not in BUILTIN_STACKS:
-        try:
-            made = scenario.episode(given.model_copy(update=plain), quantiles)
-        except InputError:  # such as for a path off the lanes, which a user's stack may be able to follow
-            return None
-    if made.route and (made.route.speed or 0.0) < 0.0:  # its cues are of what lies ahead
+    """How the driver fares, with the stack's vehicle and sensors. None in reverse, since its cues lie ahead."""
+    plain: dict[str, Any] = {"stack": SCRIPT if scenario.scripts_the_ego else "basic", "stack_args": {}}
+    plain |= {"stack_process": False, "backend": EMBEDDED, "hand_over": False, **dict.fromkeys(HOOK_SETTINGS)}
+    plain |= {"record": True, "after_collision": "stop", "sensors": _UNSEEING}
+    spec = scenario.episode(given.model_copy(update=plain), quantiles).with_settings(**plain)
+    if spec.route and (spec.route.speed or 0.0) < 0.0:
         return None
-    record = simulate(made.with_settings(**plain), review=False)
+    record = simulate(spec, review=False)
     event = next((each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None)
     if event is None:
         return {"collides": False, "relative_speed": None}

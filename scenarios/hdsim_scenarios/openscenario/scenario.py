@@ -39,7 +39,7 @@ def scenario_of(path: Path) -> Path | None:
 
 
 class OpenScenario(Scenario):
-    adapts_to_stack = False
+    scripts_the_ego = True
 
     def __init__(self, path: Path) -> None:
         self.name, self._path, self._distributions = path.stem, path, list[Distribution]()
