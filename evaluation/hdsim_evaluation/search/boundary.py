@@ -134,13 +134,12 @@ class BoundarySearch:
         return {"lengths": list(lengths.values()), "points": points, "weights": weights}
 
 
-def predicted_failures(
-    parameters: Sequence[Parameter], boundary: Boundary, points: Sequence[Mapping[str, Any]]
-) -> list[bool]:
+def log_odds(parameters: Sequence[Parameter], boundary: Boundary, points: Sequence[Mapping[str, Any]]) -> Floats:
+    """Of a failure at each point, by a stored boundary."""
     names = [each["name"] for each in parameters]
     known = features(parameters, (dict(zip(names, point, strict=True)) for point in boundary["points"]))
     classifier = Classifier(known, np.array(boundary["weights"]), np.array(boundary["lengths"])[owners(parameters)])
-    return (classifier.log_odds(features(parameters, points)) > 0.0).tolist() if points else []
+    return classifier.log_odds(features(parameters, points)) if points else np.zeros(0)
 
 
 def classify(campaign: PathLike, points: Sequence[Mapping[str, Any]], scenario: str | None = None) -> list[bool]:
@@ -156,4 +155,4 @@ def classify(campaign: PathLike, points: Sequence[Mapping[str, Any]], scenario: 
     sweep = found[str(name)]
     for values in points:
         check_values(sweep["parameters"], values)
-    return predicted_failures(sweep["parameters"], sweep["boundary"], points)
+    return [odds > 0.0 for odds in log_odds(sweep["parameters"], sweep["boundary"], points).tolist()]

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hdsim.errors import InputError
+from hdsim.jit import Floats
 from hdsim_evaluation.regression.problems import problems
-from hdsim_evaluation.search.boundary import predicted_failures
+from hdsim_evaluation.search.boundary import log_odds
 from hdsim_evaluation.verdicts.rules import KMH
 from hdsim_validation.runner import Row, StudyOptions, StudyResult, Target, tabulate
 
@@ -47,8 +48,8 @@ def _campaign(options: StudyOptions, name: str, case: Case, **flags: object) -> 
     return options.campaign(name, file, map=None, stack=case.stack, param=case.params, **flags)
 
 
-def _scores(truth: Sequence[bool], found: Sequence[bool]) -> Row:
-    actual, right = np.array(truth), np.equal(truth, found)
+def _scores(truth: Sequence[bool], odds: Floats) -> Row:
+    actual, right = np.array(truth), np.equal(truth, odds > 0.0)
     recalls = [right[actual == outcome].mean() for outcome in set(truth)]
     return {"accuracy": float(right.mean()), "balanced": float(np.mean(recalls))}
 
@@ -59,8 +60,8 @@ def _measure(name: str, grid: Row, searches: Sequence[Row]) -> Row:
     reference = [row["reference"]["collides"] for row in rows]
     own, theirs = [], []
     for [sweep] in (search["sweeps"] for search in searches):
-        own.append(_scores(truth, predicted_failures(sweep["parameters"], sweep["boundary"], points)))
-        theirs.append(_scores(reference, predicted_failures(sweep["parameters"], sweep["reference_boundary"], points)))
+        own.append(_scores(truth, log_odds(sweep["parameters"], sweep["boundary"], points)))
+        theirs.append(_scores(reference, log_odds(sweep["parameters"], sweep["reference_boundary"], points)))
     return {
         "case": name,
         "grid": len(rows),
@@ -90,10 +91,8 @@ def _draw(axes: Axes, grid: Row, search: Row) -> None:
     axes.pcolormesh(xs, ys, speeds, cmap="YlOrRd", vmin=0.0, vmax=50.0, alpha=0.8)
     axes.contour(xs, ys, reference, [0.5], colors="black", linestyles="dashed", linewidths=1.4)
     fine_x, fine_y = np.linspace(xs[0], xs[-1], FINE), np.linspace(ys[0], ys[-1], FINE)
-    found = predicted_failures(
-        sweep["parameters"], sweep["boundary"], [{across: x, up: y} for y in fine_y for x in fine_x]
-    )
-    axes.contour(fine_x, fine_y, np.reshape(found, (FINE, FINE)), [0.5], colors=STACK_COLOUR, linewidths=2.0)
+    found = log_odds(sweep["parameters"], sweep["boundary"], [{across: x, up: y} for y in fine_y for x in fine_x])
+    axes.contour(fine_x, fine_y, np.reshape(found, (FINE, FINE)), [0.0], colors=STACK_COLOUR, linewidths=2.0)
     axes.plot(
         *([row["values"][name] for row in search["episodes"]] for name in (across, up)), ".", color=STACK_COLOUR, ms=4
     )
