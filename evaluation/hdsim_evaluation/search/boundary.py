@@ -22,7 +22,7 @@ from hdsim_scenarios.base import Scenario
 
 CANDIDATES = 20_000  # points among which it chooses, at least
 LEAST_STEPS = 65  # values of a continuous range
-SPREAD_FIRST = 0.2  # share of the budget
+SPREAD_FIRST = 0.25  # share of the budget
 EXPLORING = 8  # after that, one point in so many fills a gap
 SOFTNESS = 4.0  # log odds at which a point is about half as interesting as one on the edge
 LEAST_BATCH, LARGEST_BATCH, GROWTH = 4, 500, 0.1  # a batch is that share of the episodes so far
