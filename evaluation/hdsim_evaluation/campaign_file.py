@@ -26,6 +26,7 @@ from hdsim_sim.results_folder import CAMPAIGN_FILE
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
+CANNOT_RUN = "This combination cannot be run: "  # begins the error of an episode that its scenario refused
 STACK_FAULTS = ("stack_error", "stack_timeout")
 
 Mode = Literal["routes", "search", "cases"]

@@ -17,7 +17,7 @@ from hdsim.stack.errors import sanitised_message
 from hdsim_evaluation.campaign.plan import Job, Outcome, Plan
 from hdsim_evaluation.campaign.resume import is_done, refuse_another_stack
 from hdsim_evaluation.campaign.worker import Judged, explain_on, run_on
-from hdsim_evaluation.campaign_file import Row, row_failures
+from hdsim_evaluation.campaign_file import CANNOT_RUN, Row, row_failures
 from hdsim_evaluation.compressed_list import CompressedList
 from hdsim_evaluation.executors.executor import DiedInStack, Executor, Worker
 from hdsim_evaluation.findings import NO_FINDINGS
@@ -84,7 +84,8 @@ def _outcome(folder: Path, job: Job, worker: Worker) -> Outcome:
     except ProcessDied as death:
         judged = f"The worker process {death}."
     if isinstance(judged, str):
-        worker.renew()
+        if not judged.startswith(CANNOT_RUN):
+            worker.renew()
         judged = _save_stub(folder / job.path, job, judged), NO_FINDINGS
     summary, findings = judged
     return Outcome(job, summary, NO_FINDINGS if summary["status"] == "simulator_error" else findings)

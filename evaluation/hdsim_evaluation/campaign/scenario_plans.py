@@ -15,7 +15,14 @@ from hdsim_evaluation.campaign.plan import BATCH, Batches, Job, Outcome, Plan, d
 from hdsim_evaluation.campaign_file import PathLike, Sweep, digest
 from hdsim_evaluation.regression.problems import counted, problems
 from hdsim_evaluation.search.boundary import LARGEST_BATCH, BoundarySearch, candidate_grid
-from hdsim_evaluation.search.grid import Grid, ValidPoints, combinations_of, draw_fairly, grids_within
+from hdsim_evaluation.search.grid import (
+    Grid,
+    ValidPoints,
+    combinations_of,
+    counted_or_estimated,
+    draw_fairly,
+    grids_within,
+)
 from hdsim_evaluation.search.parameters import shown, varied_parameters
 from hdsim_evaluation.search.ranges import RangeSample, RangeSearch, robustness
 from hdsim_scenarios.api import NO_TRAFFIC
@@ -150,7 +157,7 @@ def _sweep(source: ValidPoints, method: str) -> Sweep:
     grid = source.grid
     sweep: Sweep = {"scenario": grid.scenario.name, "method": method, "parameters": varied_parameters(grid)}
     if method == GRID or combinations_of(grid.scenario) == grid.size:
-        sweep |= {"combinations": grid.size, "checked": len(source.drawn) + source.refused, "refused": source.refused}
+        sweep |= {"combinations": grid.size, "checked": source.checked, "refused": source.refused}
     return sweep
 
 
@@ -183,27 +190,28 @@ def _gridded(
 
 
 def _coverage(sources: Sequence[ValidPoints]) -> Iterator[str]:
-    size, drawn = sum(source.grid.size for source in sources), sum(len(source.drawn) for source in sources)
-    refused, sampled = sum(source.refused for source in sources), [each for each in sources if not each.is_complete]
-    if sampled:
-        which = f", evenly over {len(sampled)} of the {len(sources)} scenarios; the others ran in full"
-        which = ", evenly over the scenarios" if len(sampled) == len(sources) else which
-        broke = f" Another {refused:,} that were drawn ({refused / (refused + drawn):.0%}) broke a constraint."
+    size, drawn = sum(each.grid.size for each in sources), sum(len(each.drawn) for each in sources)
+    refused = counted_or_estimated((each.refused, each.checked, each.grid.size) for each in sources)
+    broke = any(each.refused for each in sources)
+    if sampled := sum(not each.is_complete for each in sources):
+        which = f", evenly over {sampled} of the {len(sources)} scenarios; the others ran in full"
+        which = ", evenly over the scenarios" if sampled == len(sources) else which
+        which *= len(sources) > 1
         yield (
-            f"This is a sample: {drawn:,} of {size:,} combinations were drawn, with no repeats"
-            f"{which * (len(sources) > 1)}.{broke * bool(refused)} A larger --budget runs more."
+            f"This is a sample: {drawn:,} of {size:,} combinations were drawn, with no repeats{which}. "
+            + f"Of them all, {refused} break a constraint, and are never drawn. " * broke
+            + "A larger --budget runs more."
         )
-    elif refused:
-        yield f"{refused:,} of {size:,} combinations broke a constraint, and were left out. The other {drawn:,} ran."
+    elif broke:
+        yield f"{refused} of {size:,} combinations broke a constraint, and were left out. The other {drawn:,} ran."
 
 
 def _left_out(sources: Sequence[ValidPoints]) -> Iterator[str]:
-    for why, broke in (
-        ("none of its combinations that were tried meets its constraints", True),
-        ("--budget is too small", False),
-    ):
-        empty = (each for each in sources if not each.drawn and each.ran_dry == broke)
-        if names := [repr(each.grid.scenario.name) for each in empty]:
+    whys = {False: "none of its combinations that were tried meets its constraints", True: "--budget is too small"}
+    for has_valid, why in whys.items():
+        if names := [
+            repr(each.grid.scenario.name) for each in sources if not each.drawn and bool(each.spare) == has_valid
+        ]:
             some = ", ".join(names[:NAMED]) + " and others" * (len(names) > NAMED)
             yield f"{counted(len(names), 'scenario')} had no episode, since {why}: {some}."
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from hdsim_drivers.llm.ledger import Ledger
 from hdsim_evaluation.campaign.plan import Plan
-from hdsim_evaluation.campaign_file import FORMAT, STACK_FAULTS, Campaign, Row, TrafficSummary
+from hdsim_evaluation.campaign_file import CANNOT_RUN, FORMAT, STACK_FAULTS, Campaign, Row, TrafficSummary
 from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, infractions_per_km
 from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
 from hdsim_sim.flags import flag_values, spelled
@@ -83,7 +83,11 @@ def _fault_notes(rows: Collection[Row]) -> Iterator[str]:
             f"The stack failed or gave no answer in {faults} of {len(rows)} episodes. "
             "Each is scored as far as it got, and the report has its traceback."
         )
-    if faults := sum(row["status"] == "simulator_error" for row in rows):
+    refused = [(row.get("case"), error) for row in rows if (error := row["error"] or "").startswith(CANNOT_RUN)]
+    if refused:
+        first = f"{refused[0][0]}: {refused[0][1].removeprefix(CANNOT_RUN)}"
+        yield f"{len(refused)} of {len(rows)} episodes could not be set up, and tested nothing. The first is {first}"
+    if faults := sum(row["status"] == "simulator_error" for row in rows) - len(refused):
         yield f"The simulator failed in {faults} of {len(rows)} episodes. They are left out of all figures."
 
 

@@ -16,6 +16,7 @@ from hdsim.recording.files import FINDINGS_FILE, SUMMARY_FILE
 from hdsim_drivers.llm.ledger import Ledger, Usage
 from hdsim_evaluation.campaign.plan import Job
 from hdsim_evaluation.campaign.resume import was_run
+from hdsim_evaluation.campaign_file import CANNOT_RUN
 from hdsim_evaluation.executors.executor import Worker
 from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
 from hdsim_evaluation.search.map_elites import approaches
@@ -35,6 +36,10 @@ DOCUMENTS = (SUMMARY_FILE, FINDINGS_FILE)
 Files = dict[str, bytes | dict[str, Any]]  # by their paths in the campaign
 
 
+class _Refused(Exception):
+    """A scenario cannot make the episode at one point of a sweep, which is no reason to give up the others."""
+
+
 def run_job(campaign: Path, job: Job) -> Judged | str:
     """Simulate, judge and save an episode. Returns its summary and findings, or a traceback if the simulator failed."""
     folder = campaign / job.path
@@ -51,10 +56,10 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
             if not job.settings.record and not findings["failures"]:
                 episode.drop_recording()
             episode.save(folder, campaign / MAPS_FOLDER)
-    except (InputError, OSError) as error:  # bad input or a full disk would fail every episode, so the campaign stops
-        if job.point and type(error) is InputError:
-            raise InputError(f"At {job.point}: {error}") from None
-        raise
+    except _Refused as error:
+        return f"{CANNOT_RUN}{error}"
+    except (InputError, OSError):
+        raise  # bad input or a full disk would fail every episode, so the campaign stops
     except Exception:
         return traceback.format_exc()
     return episode.summary, findings
@@ -64,7 +69,10 @@ def _simulate(campaign: Path, job: Job) -> MemoryRecord:
     """Simulate the job's episode, always with a recording, since judging needs one."""
     spec = job.spec.with_settings(record=True)
     if job.scenario:
-        spec = job.scenario.episode(spec.settings, job.quantiles)
+        try:
+            spec = job.scenario.episode(spec.settings, job.quantiles)
+        except InputError as error:
+            raise _Refused(error) if job.point is not None or job.scenario.is_variation else error from None
     with failing(job.fault):
         record = simulate(spec, ledger=ledger_for(spec.settings, campaign / LEDGER_FILE), spool_in=campaign)
     if imported := imported_files():

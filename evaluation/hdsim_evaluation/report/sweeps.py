@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from hdsim_evaluation.campaign_file import Campaign, Parameter, Row, Sweep, coll
 from hdsim_evaluation.regression.problems import problems
 from hdsim_evaluation.report.incidents import worst_collision
 from hdsim_evaluation.report.outcomes import case_outcome
+from hdsim_evaluation.search.grid import counted_or_estimated
 from hdsim_evaluation.search.parameters import shown
 from hdsim_evaluation.text_table import render_grid
 from hdsim_evaluation.verdicts.rules import KMH
@@ -76,15 +77,11 @@ def _kmh(speed: float | None) -> float | None:
     return None if speed is None else round(speed * KMH, 1)
 
 
-def _combinations(sweeps: Iterable[Sweep]) -> str:
-    """How many are valid. Where not all were checked against the constraints, that is an upper bound."""
-    valid, is_exact = 0, True
-    for sweep in sweeps:
-        if "combinations" not in sweep:
-            return NO_DATA
-        valid += sweep["combinations"] - sweep["refused"]
-        is_exact &= sweep["checked"] == sweep["combinations"]
-    return f"{'' if is_exact else '≤ '}{valid:,}"
+def _valid(sweeps: Sequence[Sweep]) -> str:
+    if not all("combinations" in sweep for sweep in sweeps):
+        return NO_DATA
+    counts = ((each["checked"] - each["refused"], each["checked"], each["combinations"]) for each in sweeps)
+    return counted_or_estimated(counts).replace("about ", "~")
 
 
 def _figures(tests: Sequence[SweptTest]) -> dict[str, str]:
@@ -93,7 +90,7 @@ def _figures(tests: Sequence[SweptTest]) -> dict[str, str]:
     grades, passed = Counter(point.grade for point in points), sum(point.outcome == "passed" for point in points)
     failed, references = sum(test.failed for test in tests), Counter(point.reference_collides for point in points)
     return {
-        "Valid\ncombinations": _combinations(test.sweep for test in tests),
+        "Valid\ncombinations": _valid([test.sweep for test in tests]),
         "Episodes": f"{len(points):,}",
         "Passed": f"{passed:,}",
         "Collided": f"{len(speeds):,}",

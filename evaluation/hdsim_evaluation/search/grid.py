@@ -3,12 +3,13 @@
 import math
 import random
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hdsim_scenarios.base import Scenario, level_at
 
 MOST_REFUSED = 20_000  # points in a row that break a constraint, after which no more of a grid are drawn
+SURVEYED = 200  # valid points beyond those that are needed
 FINEST = 1001  # values of a continuous range
 
 
@@ -86,7 +87,7 @@ class ValidPoints:
     def __init__(self, grid: Grid, seed: int) -> None:
         self.grid, self._points = grid, grid.shuffled(seed)
         self.drawn: list[int] = []
-        self.refused, self.ran_dry = 0, False
+        self.refused, self.spare = 0, 0  # points that break a constraint, and valid ones that were not needed
 
     def draw(self) -> bool:
         """Add one more to `drawn`. False if none can be found."""
@@ -95,17 +96,22 @@ class ValidPoints:
                 self.drawn.append(point)
                 return True
             self.refused += 1
-        self.ran_dry = True
         return False
+
+    def survey(self) -> None:
+        """Check some more points without drawing them, to learn whether any are left and what share is valid."""
+        while self.spare < SURVEYED and self.draw():
+            self.drawn.pop()
+            self.spare += 1
+
+    @property
+    def checked(self) -> int:
+        return len(self.drawn) + self.spare + self.refused
 
     @property
     def is_complete(self) -> bool:
-        return len(self.drawn) + self.refused == self.grid.size
-
-    def look_for_more(self) -> None:
-        """Settle `is_complete`, where all the points that are left may break a constraint."""
-        if self.draw():
-            self.drawn.pop()
+        """Whether every valid point was drawn."""
+        return self.checked == self.grid.size and not self.spare
 
 
 def draw_fairly(sources: Sequence[ValidPoints], budget: int) -> None:
@@ -116,7 +122,7 @@ def draw_fairly(sources: Sequence[ValidPoints], budget: int) -> None:
             waiting.append(source)
             budget -= 1
     for source in waiting:
-        source.look_for_more()
+        source.survey()
 
 
 def grids_within(scenarios: Sequence[Scenario], budget: int) -> list[Grid]:
@@ -127,3 +133,12 @@ def grids_within(scenarios: Sequence[Scenario], budget: int) -> list[Grid]:
         grids[number] = Grid.within(scenarios[number], share)
         budget -= min(grids[number].size, share)
     return [grids[number] for number in range(len(scenarios))]
+
+
+def counted_or_estimated(counts: Iterable[tuple[int, int, int]]) -> str:
+    """A total over grids, in words. Each gives the points that were found, those that were checked, and its size."""
+    total, is_exact = 0, True
+    for found, checked, size in counts:
+        total += found * size // max(checked, 1)
+        is_exact &= checked == size
+    return f"{total:,}" if is_exact else f"about {round(total, 2 - len(str(total))):,}"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
+from hdsim.errors import InputError
 from hdsim.recording.documents import ReferenceOutcome
 from hdsim_evaluation.verdicts.crash import reconstruct, watched_forks
 from hdsim_evaluation.verdicts.hazard_onset import hazard_onset
@@ -26,12 +27,15 @@ _UNSEEING = SensorSettings(dropout=1.0, range=500.0)
 def reference_outcome(
     scenario: Scenario, given: EpisodeSettings, quantiles: Sequence[float] | None
 ) -> ReferenceOutcome | None:
-    """How the driver fares, with the stack's vehicle and sensors. None in reverse, since its cues lie ahead."""
+    """How the driver fares, with the stack's vehicle and sensors. None if it cannot take the test."""
     plain: dict[str, Any] = {"stack": SCRIPT if scenario.scripts_the_ego else "basic", "stack_args": {}}
     plain |= {"stack_process": False, "backend": EMBEDDED, "hand_over": False, **dict.fromkeys(HOOK_SETTINGS)}
     plain |= {"record": True, "after_collision": "stop", "sensors": _UNSEEING}
-    spec = scenario.episode(given.model_copy(update=plain), quantiles).with_settings(**plain)
-    if spec.route and (spec.route.speed or 0.0) < 0.0:
+    try:
+        spec = scenario.episode(given.model_copy(update=plain), quantiles).with_settings(**plain)
+    except InputError:  # only the stack can take this test
+        return None
+    if spec.route and (spec.route.speed or 0.0) < 0.0:  # its cues are of what lies ahead
         return None
     record = simulate(spec, review=False)
     event = next((each for each in record.events if each["kind"] == "collision" and each["actors"][0] == EGO_ID), None)

@@ -97,7 +97,7 @@ def test_a_sample_is_shared_fairly_and_keeps_its_keys_in_a_larger_one(planned):
     plan, jobs = planned(VAST, SMALL, {"x": [*range(500)]}, budget=72)
     assert Counter(job.scenario.name for job in jobs) == {"test0": 30, "test1": 12, "test2": 30}
     assert all(job.scenario.admits(job.quantiles) for job in jobs)
-    assert "This is a sample: 72 of " in plan.notes[0] and "broke a constraint" in plan.notes[0]
+    assert "This is a sample: 72 of " in plan.notes[0] and "Of them all, about 1" in plan.notes[0]
     assert {job.key for job in jobs[:30]} < {job.key for job in planned(VAST, budget=31, stack="careful")[1]}
     assert points(planned(VAST, budget=30, seed=1)[1]) != points(jobs[:30])
 

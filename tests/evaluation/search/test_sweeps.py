@@ -15,7 +15,7 @@ map: highway
 duration: 6
 place: {kind: road, open_road: 300}
 ego: {speed: 20, hold_speed: true}
-actors: {car: {speed: 0, ahead: [15, 75]}}
+actors: {car: {speed: 0, ahead: [4, 64]}}
 """
 AHEAD = "actors.car.ahead"
 
@@ -42,14 +42,19 @@ def test_the_reference_driver_needs_the_room_that_its_reaction_and_its_brakes_ta
 def test_a_boundary_search_finds_the_edge_and_resumes_to_the_same_end(standing, tmp_path):
     flags = {"search": "boundary", "budget": 12, "explain": "none", "out": tmp_path}
     whole = stress(standing, workers=1, **flags)
-    rows, failed = whole.episodes, [row["values"][AHEAD] for row in whole.episodes if row["failures"]]
+    [overlapping] = [row for row in whole.episodes if row["error"]]
+    assert overlapping["values"] == {AHEAD: 4} and "would overlap the stack" in whole.document["notes"][0]
+    rows, failed = (
+        [row for row in whole.episodes if row is not overlapping],
+        [row["values"][AHEAD] for row in whole.episodes if row["failures"]],
+    )
     passed = [row["values"][AHEAD] for row in rows if not row["failures"]]
     assert 0 < min(passed) - max(failed) < 3
     assert classify(tmp_path, [{AHEAD: max(failed) - 1}, {AHEAD: min(passed) + 1}]) == [True, False]
     assert any(row["reference"]["collides"] and not row["failures"] for row in rows)
     assert rows[0]["case"] == f"standing, {AHEAD}={rows[0]['values'][AHEAD]:g}"
     line = next(line for line in str(whole).splitlines() if line.startswith("standing"))
-    assert line.split()[2:5] == ["12", str(len(passed)), str(len(failed))]
+    assert line.split()[2:6] == ["12", str(len(passed)), str(len(failed)), "1"]
     (tmp_path / "campaign.json").unlink()
     for row in rows[5::2]:
         shutil.rmtree(tmp_path / row["path"])

@@ -1,7 +1,7 @@
 // Plots one test's outcomes over two of its parameters, and lists its episodes. The data is from report/sweeps.py.
 (() => {
   const MOST_LISTED = 1000, MOST_DOTS = 5000, MOST_OFFERED = 120, RASTER = 80;
-  const NEAR = 0.15; // share of a range, within which an episode counts as lying in the slice that is shown
+  const NEAR = 0.2; // in the classifier's lengths, within which an episode counts as lying in the slice that is shown
   const tests = JSON.parse(document.getElementById("sweep-data").textContent);
   const card = document.getElementById("sweep"), form = card.querySelector("form"), svg = card.querySelector("svg");
   const output = (name) => card.querySelector(`output[name=${name}]`);
@@ -64,8 +64,8 @@
   const apart = (each, a, b) => (each.choices ? Number(a !== b) : Math.abs(a - b) / (each.high - each.low));
 
   function isInSlice(episode) {
-    const within = test.boundary ? NEAR : 0;
-    return test.parameters.every((each, k) => axes.includes(k) || fixed[k] === null || apart(each, episode.values[k], fixed[k]) <= within);
+    const offsets = test.parameters.map((each, k) => (axes.includes(k) || fixed[k] === null ? 0 : apart(each, episode.values[k], fixed[k])));
+    return test.boundary ? Math.hypot(...offsets.map((offset, k) => offset / test.boundary.lengths[k])) <= NEAR : !offsets.some(Boolean);
   }
 
   // The same sum as `Classifier.log_odds`.
@@ -149,16 +149,17 @@
         for (const name in edges) if (next && next.some((each) => each[name]) !== inside.some((each) => each[name])) edges[name] += side;
       }
     }
-    return { ...edges, marks };
+    return { ...edges, marks, hasMerged: cells.size < episodes.length };
   }
 
   function drawDots(episodes, x, y, fastest) {
     let marks = "";
     const radius = episodes.length > 600 ? 3.5 : 6;
-    for (const each of episodes.slice(0, MOST_DOTS).sort((a, b) => badness(a) - badness(b))) {
+    for (const each of episodes.slice(0, MOST_DOTS).sort((a, b) => isInSlice(a) - isInSlice(b) || badness(a) - badness(b))) {
       const [cx, cy] = [x.at(each.values[axes[0]]), y.at(each.values[axes[1]])];
-      add(linked([each], each), "circle", { cx, cy, r: radius, style: `fill: ${colourOf(each, fastest)}` });
-      if (each.referenceFails) marks += cross(cx, cy, radius / 2.5);
+      const isNear = isInSlice(each), look = isNear ? { r: radius } : { r: radius / 2, opacity: 0.5 };
+      add(linked([each], each), "circle", { cx, cy, ...look, style: `fill: ${colourOf(each, fastest)}` });
+      if (each.referenceFails && isNear) marks += cross(cx, cy, radius / 2.5);
     }
     return { fails: contour(test.boundary, x, y), referenceFails: contour(test.reference_boundary, x, y), marks };
   }
@@ -189,7 +190,7 @@
   }
 
   function draw() {
-    const episodes = test.episodes.filter(isInSlice), isGrid = test.method === "grid";
+    const episodes = test.boundary ? test.episodes : test.episodes.filter(isInSlice), isGrid = test.method === "grid";
     const fastest = Math.max(10, 10 * Math.ceil(test.episodes.reduce((most, each) => Math.max(most, each.speed ?? 0), 0) / 10));
     const rows = test.parameters[axes[1]], isBanded = !rows || isGrid || rows.choices;
     const longest = Math.min(22, Math.max(4, ...(rows?.choices ?? rows?.seen.slice(0, 9) ?? []).map((value) => shown(value).length)));
@@ -214,19 +215,20 @@
     card.querySelector(".without-reference").hidden = hasReference;
     card.querySelector("figure").hidden = !axes.length;
     output("fastest").value = fastest;
-    output("how").value = caption(episodes, isGrid);
+    output("how").value = caption(episodes, isGrid, lines.hasMerged);
     list(episodes, hasReference);
   }
 
-  function caption(episodes, isGrid) {
+  function caption(episodes, isGrid, hasMerged) {
     const opens = "A failure opens its replay.", isSlice = test.parameters.length > 2;
     if (isGrid) {
       const merged = "A cell of several episodes has the colour and impact speed of the worst, over the share that failed. An edge parts cells with a failure from those with none.";
-      return `${isSlice || episodes.length > test.checked ? merged : ""} A blank cell was not run. ${opens}`;
+      return `${hasMerged ? merged : ""} A blank cell was not run. ${opens}`;
     }
-    const dots = `Each dot is an episode${isSlice && test.boundary ? " near the values chosen above" : ""}${episodes.length > MOST_DOTS ? `, of the first ${MOST_DOTS}` : ""}.`;
+    const dots = `Each dot is an episode${episodes.length > MOST_DOTS ? `, of the first ${MOST_DOTS}` : ""}.`;
     const edges = "The edges are a classifier's estimate, and take no account of constraints. The episodes were chosen to find the stack's, so the reference driver's is the rougher.";
-    return `${dots} ${test.boundary ? edges : ""} ${opens}`;
+    const near = `Large dots, of which there are ${episodes.filter(isInSlice).length}, are near the values chosen above, for which the edges are drawn.`;
+    return `${dots} ${test.boundary && isSlice ? near : ""} ${test.boundary ? edges : ""} ${opens}`;
   }
 
   function list(episodes, hasReference) {
