@@ -140,6 +140,18 @@ def _telling_first(test: SweptTest) -> list[int]:
     return sorted(range(len(test.sweep["parameters"])), key=weight, reverse=True)
 
 
+def _first_axes(test: SweptTest) -> list[int]:
+    """The two that matter most, but not two of one value set, which would leave all but a diagonal blank."""
+    if len(order := _telling_first(test)) < 2:
+        return order
+
+    def is_tied(other: int) -> bool:
+        pairs = {(point.values[order[0]], point.values[other]) for point in test.points}
+        return len(pairs) == max(len(set(column)) for column in zip(*pairs, strict=True)) if pairs else False
+
+    return [order[0], min(order[1:], key=is_tied)]
+
+
 def plot_data(tests: Sequence[SweptTest]) -> list[dict[str, Any]]:
     """What sweeps.js reads."""
-    return [{**test.sweep, "axes": _telling_first(test)[:2], "points": test.points} for test in tests]
+    return [{**test.sweep, "axes": _first_axes(test), "points": test.points} for test in tests]

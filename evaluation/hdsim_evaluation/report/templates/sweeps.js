@@ -7,6 +7,7 @@
   const output = (name) => card.querySelector(`output[name=${name}]`);
   const words = (name) => name.replaceAll("_", " ");
   const shown = (value) => (typeof value === "number" ? String(Number(value.toPrecision(5))) : value);
+  const tick = (value) => shown(value).replace(/^.{2,}(.{23})$/su, "…$1"); // paths differ at their ends
   let test, axes, fixed; // the numbers of the parameters across and up, and the values chosen for the others
 
   function add(parent, tag, attributes = {}, text = "") {
@@ -85,7 +86,7 @@
     const each = test.parameters[k];
     if (!each || banded || each.choices) {
       const values = each?.seen ?? [""], size = (to - from) / values.length, places = new Map(values.map((value, n) => [value, n]));
-      const every = Math.ceil((from < to ? 7 * Math.max(...values.map((value) => shown(value).length)) + 14 : 20) / Math.abs(size));
+      const every = Math.ceil((from < to ? 7 * Math.max(...values.map((value) => tick(value).length)) + 14 : 20) / Math.abs(size));
       const index = (value) => places.get(value) ?? 0;
       const steps = values.flatMap((value, n) => [0.001, 0.999].map((part) => [value, from + (n + part) * size]));
       return { size, index, steps, at: (value) => from + (index(value) + 0.5) * size, ticks: values.filter((_, n) => n % every === 0) };
@@ -193,14 +194,14 @@
     const episodes = test.boundary ? test.episodes : test.episodes.filter(isInSlice), isGrid = test.method === "grid";
     const fastest = Math.max(10, 10 * Math.ceil(test.episodes.reduce((most, each) => Math.max(most, each.speed ?? 0), 0) / 10));
     const rows = test.parameters[axes[1]], isBanded = !rows || isGrid || rows.choices;
-    const longest = Math.min(22, Math.max(4, ...(rows?.choices ?? rows?.seen.slice(0, 9) ?? []).map((value) => shown(value).length)));
+    const longest = Math.max(4, ...(rows?.choices ?? rows?.seen.slice(0, 9) ?? []).map((value) => tick(value).length));
     const [width, left] = [Math.max(card.querySelector("figure").clientWidth, 300), rows ? 32 + 7 * longest : 20];
     const bottom = 8 + (isBanded ? Math.min(460, Math.max(rows ? 200 : 0, 56 * (rows?.seen.length ?? 1))) : 460);
     const x = axisOf(axes[0], left, width - 20, isGrid), y = axisOf(axes[1], bottom, 8, isGrid);
     svg.replaceChildren();
     svg.setAttribute("viewBox", `0 0 ${width} ${bottom + 46}`);
-    for (const value of x.ticks) add(svg, "text", { class: "tick", x: x.at(value), y: bottom + 17, "text-anchor": "middle" }, shown(value));
-    for (const value of y.ticks) add(svg, "text", { class: "tick", x: left - 6, y: y.at(value) + 4, "text-anchor": "end" }, shown(value).slice(0, 22));
+    for (const value of x.ticks) add(svg, "text", { class: "tick", x: x.at(value), y: bottom + 17, "text-anchor": "middle" }, tick(value));
+    for (const value of y.ticks) add(svg, "text", { class: "tick", x: left - 6, y: y.at(value) + 4, "text-anchor": "end" }, tick(value));
     add(svg, "text", { x: (left + width) / 2, y: bottom + 39, "text-anchor": "middle" }, test.parameters[axes[0]]?.name ?? "");
     add(svg, "text", { transform: `translate(13 ${bottom / 2 + 4}) rotate(-90)`, "text-anchor": "middle" }, rows?.name ?? "");
     add(svg, "path", { class: "grid", d: `M${left} 8H${width - 20}V${bottom}H${left}Z` });
