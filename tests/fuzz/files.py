@@ -9,6 +9,7 @@ import numpy as np
 
 from fuzz.maps import sampler
 from fuzz.mutations import damaged
+from fuzz.openscenario import write_samples
 from hdsim.errors import InputError
 from hdsim.io.xml_input import read_xml_text
 from hdsim.roads.build.compiler import compile_map
@@ -33,9 +34,11 @@ from hdsim_sim.running import populate
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
+from hdsim_sim.timeline import intervention_from_json, intervention_to_json
 from hdsim_viewer.export.api import export
 from support.episodes import write_findings, write_page_of
 from support.formats import resume_campaign
+from support.openscenario import episode_of
 
 LONGEST_MESSAGE = 2000
 READERS = {}  # by name: the usual number of inputs, and a context that yields the attempt
@@ -146,6 +149,15 @@ def scenarios(path):
     simulation = Simulation(load_map(settings.map, settings.signals), settings, route, programs=spec.programs)
     (script := Script(spec.timeline)).before(simulation)
     drive(simulation, script, *spec.hooks(simulation))
+
+
+@reader(40, "openscenario/test.xosc", "openscenario/variation.xosc", first=write_samples)
+def storyboards(path):
+    record = episode_of(path, duration=3)
+    assert_json(record.summary)
+    assert all(np.isfinite(record.trajectories()[name].to_numpy()).all() for name in ("x", "y", "heading", "speed"))
+    for done in record.timeline:
+        assert intervention_from_json(intervention_to_json(done)).tick == done.tick
 
 
 @reader(150, "style.json", "calibration.json")

@@ -227,6 +227,7 @@ _BY_SUFFIX = {
     ".yaml": damaged_yaml,
     ".xodr": damaged_xml,
     ".xml": damaged_xml,
+    ".xosc": damaged_xml,
     ".csv": damaged_words,
     ".txt": damaged_words,
     ".parquet": damaged_parquet,

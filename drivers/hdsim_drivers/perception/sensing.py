@@ -47,7 +47,8 @@ def on_another_level(roads: Roads, own: Record, other: Record) -> bool:
 
 @kernel
 def opacity(blocker: Record, target: Record, through_windows: bool) -> float:
-    if blocker.height < COVERED * target.height or blocker.width < NARROW:
+    is_narrow = blocker.width < NARROW and (blocker.kind != OBSTACLE or blocker.length < NARROW)  # a wall is thin too
+    if blocker.height < COVERED * target.height or is_narrow:
         return 0.0
     return WINDOWS if through_windows and blocker.height < TALL and target.width > NARROW else 1.0
 

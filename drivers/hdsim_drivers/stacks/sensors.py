@@ -14,6 +14,7 @@ from hdsim_drivers.perception.sensing import SIGN_SIGHT, is_hidden, on_another_l
 
 NOISE_SECONDS = 0.5  # between independent errors
 DROPOUT_SECONDS = 0.3  # the shortest dropout
+LONG = 12.0  # m; something longer, such as a wall, may hide what is nearer than its own centre
 BRAKE_LIGHTS = -0.8  # m/s²
 SIGNAL_BEHIND, NEAR_SHARE = 8.0, 0.4  # m behind which a stop line is still reported; share of the range that is near
 SIGNAL_ASIDE, ASIDE_SLOPE = 14.0, 0.7  # the field of view for signals: m to each side, and m more for each m ahead
@@ -61,7 +62,7 @@ def _report(clock: Record, sensors: Record, actor: Record, seen: Record) -> None
 @kernel
 def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sight: float, frame: Record) -> None:
     clock, actors, found = world.clock[0], world.actors, world.near.found
-    count = 0
+    count, has_long_one = 0, False
     for index in range(gather(world.near, ego.x, ego.y, sight)):  # sorted in place, nearest first
         slot = found[index]
         distance = math.sqrt((actors[slot].x - ego.x) ** 2 + (actors[slot].y - ego.y) ** 2)
@@ -75,13 +76,13 @@ def _sense_objects(roads: Roads, world: World, ego: Record, sensors: Record, sig
             found[place] = found[place - 1]
             place -= 1
         found[place] = slot
-        count += 1
+        count, has_long_one = count + 1, has_long_one or actors[slot].length > LONG
     frame.object_count = 0
     for index in range(count):
         actor = actors[found[index]]
         if frame.object_count == MAX_OBJECTS:
             return
-        if sensors.occlusion and is_hidden(actors, ego.x, ego.y, actor, found, index, False):
+        if sensors.occlusion and is_hidden(actors, ego.x, ego.y, actor, found, count if has_long_one else index, False):
             continue
         if sensors.dropout > 0.0:
             interval = math.floor(clock.t / DROPOUT_SECONDS + rng.uniform(clock.seed, actor.id, rng.SENSOR + 4, 0))

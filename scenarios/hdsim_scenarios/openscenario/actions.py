@@ -8,6 +8,7 @@ from hdsim_scenarios.openscenario import lateral, longitudinal
 from hdsim_scenarios.openscenario.document import Node
 from hdsim_scenarios.openscenario.entities import Controller, Entity
 from hdsim_scenarios.openscenario.environment import read_environment
+from hdsim_scenarios.openscenario.following import follow_trajectory
 from hdsim_scenarios.openscenario.positions import read_position, read_route, way_through
 from hdsim_scenarios.openscenario.stage import Stage
 from hdsim_scenarios.openscenario.transitions import Behaviour
@@ -52,7 +53,7 @@ def read_private(stage: Stage, node: Node) -> PrivateAction:
         return PrivateAction(node, reader(stage, node), (domain,), needs_script=True)
     match node.tag:
         case "FollowTrajectoryAction":
-            behaviour, is_timed = lateral.follow_trajectory(stage, node)
+            behaviour, is_timed = follow_trajectory(stage, node)
             return PrivateAction(node, behaviour, (STEERING, SPEED) if is_timed else (STEERING,))
         case "TeleportAction":
             position = read_position(stage, node.child("Position"))

@@ -1,4 +1,4 @@
-"""The actions that steer an entity: lane change, lane offset, lateral distance, and following a trajectory."""
+"""The actions that steer an entity: lane change, lane offset and lateral distance."""
 
 import math
 from collections.abc import Iterator
@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from hdsim.geometry import clamp
 from hdsim.roads.opendrive.coordinates import lane_beside
 from hdsim_scenarios.openscenario.distances import LATERAL, Metric, distance, read_metric
-from hdsim_scenarios.openscenario.document import TOLERANCE, Node
+from hdsim_scenarios.openscenario.document import Node
 from hdsim_scenarios.openscenario.entities import Entity
-from hdsim_scenarios.openscenario.positions import read_shape
-from hdsim_scenarios.openscenario.shapes import Path, Spot
 from hdsim_scenarios.openscenario.stage import Stage
 from hdsim_scenarios.openscenario.transitions import (
     CURVES,
@@ -151,79 +149,3 @@ def keep_distance(stage: Stage, node: Node) -> Behaviour:
             _straighten(own)
 
     return keep
-
-
-def put_on_path(own: Entity, path: Path, parameter: float, sign: int) -> None:
-    """`sign` is -1 for an entity that faces against the path."""
-    position, own.path_s, way, stated = path.at(parameter)
-    own.move_to(position, way + math.pi * (sign < 0) if stated is None else stated)
-
-
-def follow_trajectory(stage: Stage, node: Node) -> tuple[Behaviour, bool]:
-    """Also says whether the trajectory is timed, and so sets the speed too."""
-    (shape, closed), skipped = read_shape(stage, node), node.amount("initialDistanceOffset", 0.0)
-    if mode := node.optional("TrajectoryFollowingMode"):
-        mode.word("followingMode", ("position", "follow"))
-    node.optional("TimeReference/None")
-    timing, scale, delay, is_relative = node.optional("TimeReference/Timing"), 1.0, 0.0, True
-    if timing:
-        scale, delay = timing.number("scale", 1.0, 1e-6), timing.number("offset", 0.0)
-        is_relative = timing.word("domainAbsoluteRelative", ("absolute", "relative")) == "relative"
-
-    def by_speed(own: Entity, path: Path, sign: int) -> Iterator[None]:
-        while True:
-            yield
-            s = own.path_s + (sign * own.speed * stage.dt if own.is_scripted else 0.0)
-            s = s % path.length if closed and path.length else s
-            if own.is_scripted:
-                put_on_path(own, path, path.parameter(s), sign)
-                own.move_to(
-                    own.position + sign * (s - own.path_s) * own.facing, own.heading
-                )  # what is left of the step
-                own.has_moved = True
-            if (
-                not closed
-                and stage.dt
-                and (s > path.length - TOLERANCE if sign * own.speed > 0.0 else s < TOLERANCE and own.speed)
-            ):
-                return
-
-    def by_time(own: Entity, path: Path, sign: int) -> Iterator[None]:
-        if not path.times:
-            raise node.error("has a <Timing>, but its trajectory has no times")
-        began = (
-            stage.t - float(path.times[int(path.parameter(skipped))] * scale) * bool(skipped) if is_relative else 0.0
-        )
-        while True:
-            t = (stage.t + stage.dt - began - delay) / scale
-            if own.is_scripted and stage.dt:
-                before, parameter = own.path_s, path.parameter(t, by_time=True)
-                put_on_path(own, path, parameter, sign)
-                beyond = max(t - path.times[-1], 0.0) * scale
-                if beyond < stage.dt - TOLERANCE:
-                    forwards = math.cos(own.heading - path.at(parameter)[2]) > -TOLERANCE
-                    own.speed = (own.path_s - before) / (stage.dt - beyond) * (1.0 if forwards else -1.0)
-                own.move_to(own.position + min(beyond, stage.dt) * own.speed * own.facing, own.heading)
-                own.has_moved = True
-            if t > path.times[-1] - TOLERANCE:
-                return
-            yield
-
-    def follow(own: Entity) -> Iterator[None]:
-        own.path = path = shape(Spot(own.position, own.heading) if own.is_present else None)
-        position, _, way, stated = path.at(start := path.parameter(skipped))
-        sign = -1 if (own.speed < 0.0 and not timing if stated is None else math.cos(stated - way) < -TOLERANCE) else 1
-        try:
-            if not own.is_present:
-                own.teleport(Spot(position, way))
-            if own.is_scripted:
-                put_on_path(own, path, start, sign)
-            else:
-                own.path_s = path.project(own.position)[0]
-            if timing:
-                yield
-            yield from (by_time if timing else by_speed)(own, path, sign)
-        finally:
-            own.path = None if own.path is path else own.path
-
-    return follow, timing is not None

@@ -19,6 +19,7 @@ from hdsim.routes.matching import match_route
 from hdsim.routes.route import Route, arc_lengths
 from hdsim.routes.router import Router
 from hdsim_scenarios.openscenario.entities import Entity
+from hdsim_scenarios.openscenario.following import put_on_path
 from hdsim_scenarios.openscenario.storyboard import Storyboard
 
 STEP, LONGEST = 0.1, 1000.0  # s
@@ -84,8 +85,7 @@ def _onward(own: Entity, metres: float, sign: float) -> list[tuple[float, ...]]:
     points, path = list[tuple[float, ...]](), own.path
     for _ in range(round(metres / STRIDE)):
         if path and own.path_s + STRIDE < path.length:
-            position, own.path_s, way, stated = path.at(path.parameter(own.path_s + STRIDE))
-            own.move_to(position, way + np.pi * (sign < 0.0) if stated is None else stated)
+            put_on_path(own, path, path.parameter(own.path_s + STRIDE), int(sign))
         else:
             own.go_on(sign * STRIDE)
             if own.at_the_end >= 0.0:

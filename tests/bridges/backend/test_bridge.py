@@ -53,6 +53,15 @@ def test_every_case_of_the_check_passes_even_with_weak_and_late_vehicles(found):
     assert [case for case in found["check"] if not case[1]] == []
 
 
+def test_a_storyboard_moves_its_entities_as_in_the_embedded_engine(found, folder):
+    here, there = (SavedEpisode(folder / f"storyboard-{backend}") for backend in ("embedded", "carla"))
+    assert here.summary["status"] == there.summary["status"] == "collided"
+    assert there.summary["simulated_s"] == approx(here.summary["simulated_s"], abs=0.5)
+    vans = [next(row for row in each.trajectories(4.5, 4.5).to_pylist() if row["id"] == 1) for each in (here, there)]
+    assert (vans[1]["x"], vans[1]["y"]) == approx((vans[0]["x"], vans[0]["y"]), abs=0.5)
+    assert replay(there.folder)["identical"]
+
+
 def test_basic_scores_95_or_more_in_normal_traffic(found):
     assert found["score"] >= 95.0
 

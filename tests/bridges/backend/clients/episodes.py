@@ -49,5 +49,8 @@ if __name__ == "__main__":
         for backend, flags in (("embedded", {}), ("carla", there)):
             result = run(scenario, stack=stack, seed=3, vehicles=0, out=folder / f"{name}-{backend}", **flags)
             found[f"{name}-{backend}"] = judge(result.folder).failures
+    cut_in = Path(__file__).parents[4] / "examples" / "openscenario" / "cut_in.xosc"
+    for backend, flags in (("embedded", {}), ("carla", there)):
+        run(cut_in, stack=blind, out=folder / f"storyboard-{backend}", **flags)
     found["traits"] = trait_measures(port, 10, 4, seed=1)
     print(json.dumps(found | differences.run_all(), default=lambda value: value.item()))
