@@ -143,6 +143,9 @@ figure-catalogue: ## How often each scenario's encounter happens
 figure-sentences: ## Scenarios from sentences
 	$(HDSIM) study sentences --llm hf $(HERE)
 
+figure-openscenario: ## OpenSCENARIO files beside esmini's traces
+	HDSIM_SLOW_TESTS=1 $(HDSIM:hdsim=pytest) -v tests/scenarios/openscenario/test_public_sets.py
+
 figure-scenic: ## Scenic's own examples, and its speed on hdsim
 	$(HDSIM) study scenic --programs $(SCENIC)/examples/driving --programs $(SCENIC)/examples/carla/Carla_Challenge $(HERE)
 

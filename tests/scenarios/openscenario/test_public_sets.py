@@ -13,7 +13,7 @@ from support.openscenario import episode_of, rows_of
 
 NEAR, SYNCHRONISED, ON_TIME = 0.5, 2.0, 0.1  # m; m under a SynchronizeAction; s
 
-# The actors that are not where esmini has them, by trace. docs/openscenario.md gives the reasons.
+# The actors that are not where esmini has them, by trace. validation/README.md gives the reasons.
 PARKED = {"ObstructionLarge", "ObstructionSmall"}
 DIFFERENT = {
     "ncap/NCAP_AEB_VRU_CBFA_2023": PARKED,
