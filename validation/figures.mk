@@ -67,6 +67,10 @@ figure-search: ## Failures that each method of search finds, and docs/images/sea
 	cp $(FOLDER)/Town05/search.png docs/images/search.png
 	$(HDSIM) study search --map $(TOWNS)/Town10HD.xodr --seed 4 $(HERE)/Town10HD
 
+figure-boundary: ## The edge of failure on UN R157's cut-in, and docs/images/boundary.png
+	$(HDSIM) study boundary --alks $(DATA)/openscenario/alks --seed 20 $(HERE) $(GO_ON)
+	cp $(FOLDER)/boundary.png docs/images/boundary.png
+
 figure-bugs: ## Planted bugs that a search exposes
 	$(HDSIM) study bugs --map $(TOWN05) --seed 4 $(HERE)
 
