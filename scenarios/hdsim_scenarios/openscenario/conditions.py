@@ -23,6 +23,8 @@ from hdsim_scenarios.openscenario.stage import Stage
 Test = Callable[[], bool]
 EntityTest = Callable[[Entity], bool]
 
+LONGEST_STOP = 3600.0  # s; a stop trigger that is later stands for "never"
+
 STATES = ("standbyState", "runningState", "completeState")
 TRANSITIONS = ("startTransition", "endTransition", "stopTransition", "skipTransition")
 KINDS = ("story", "act", "maneuverGroup", "maneuver", "event", "action")
@@ -134,6 +136,8 @@ def _rule(node: Node) -> Callable[[float], bool]:
 
 
 def _time(stage: Stage, node: Node) -> Test:
+    if not stage.reading:
+        stage.stop_time = max(stage.stop_time, min(node.number("value", low=-math.inf, high=math.inf), LONGEST_STOP))
     rule, limit = _rule(node), node.amount("value") if node.text("rule") == "equalTo" else math.nan
     return lambda: rule(stage.t) or limit < stage.t < limit + stage.dt - TOLERANCE  # a step may not fall on it
 

@@ -246,7 +246,8 @@ def episode_of(
         player.start(simulation)
         return [player, Lapses()] if styles else [player]
 
-    duration = settings.duration or (ENDLESS if rehearsal.seconds is None else SLOWER * rehearsal.seconds + SPARE)
+    usual = max(ENDLESS, stage.stop_time + SPARE) if rehearsal.seconds is None else SLOWER * rehearsal.seconds + SPARE
+    duration = settings.duration or usual
     settings = settings.model_copy(update={"vehicles": settings.vehicles + len(roles) - 1, "duration": duration})
     about = {**about, "entities": {name: role.by for name, role in roles.items()}}
     return EpisodeSpec(settings, route, (*entries, *traffic), _programs(styles), hooks, scenario=about)

@@ -50,7 +50,7 @@ def rehearse(storyboard: Storyboard, names: list[str], duration: float | None) -
     watched = [stage.entities[name] for name in names]
     poses = {own: list[tuple[float, ...]]() for own in watched}
     storyboard.start()
-    while not storyboard.is_over and stage.t < (duration or LONGEST):
+    while not storyboard.is_over and stage.t < (duration or max(LONGEST, stage.stop_time + STEP)):
         for own in watched:
             poses[own] += [own.pose] * own.is_present
         storyboard.step(STEP)

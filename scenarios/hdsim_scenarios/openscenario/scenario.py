@@ -115,7 +115,8 @@ class OpenScenario(Scenario):
         settings = self._settings(document)
         trial = episode_of(partial(self._document, usual), settings, {}, [])  # whatever is wrong shows before any work
         has_people = bool(trial.programs or settings.pedestrians or settings.parked)
-        self.is_random = has_people or None in self.levels or settings.sensors != given.sensors
+        noise = settings.sensors.position_noise, settings.sensors.speed_noise, settings.sensors.dropout
+        self.is_random = has_people or None in self.levels or any(noise)
         self.files = tuple(dict.fromkeys([self._path, *document.catalog_files(), *self._maps(usual)]))
         catalogs = sorted(xml_file(each).digest for each in document.catalog_files())
         content = [self._content, catalogs, sorted(given.param), given.ego_entity, sorted(given.driver)]

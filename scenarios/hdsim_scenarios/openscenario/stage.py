@@ -34,6 +34,7 @@ class Stage:
             self.values["Variable"][name] = node.typed(node.value("value"), typed)
         self.elements: dict[str, list[Any]] = {}  # the storyboard's, by kind
         self.reading = ""  # the full name of the element that is being read
+        self.stop_time = 0.0  # s, the latest that the storyboard's stop trigger names
         self.when_read: list[Callable[[], None]] = []  # checks that need the whole storyboard
         self.criteria: list[str] = []  # for passing, as `hdsim.metrics.conditions` has them
         self.environments: list[tuple[float, Environment]] = []  # each with the time at which it was set

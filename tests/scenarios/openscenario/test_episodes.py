@@ -94,6 +94,13 @@ def test_the_episode_ends_at_the_stop_trigger_with_boxes_where_the_file_has_them
     assert rows_of(record, "Ego")[-1]["x"] == pytest.approx(10 + 1.4 + 40)
 
 
+def test_a_late_stop_trigger_is_waited_for_though_nothing_moves(tmp_path):
+    record = episode_of(
+        write(tmp_path, [car("Ego")], [start("Ego", on_lane(10))], stop=after(190)), stack="script", dt=0.2
+    )
+    assert (record.summary["status"], record.summary["simulated_s"]) == ("completed", 190.0)
+
+
 def test_a_counterfactual_sees_the_lead_go_on_braking_and_the_cause_says_scripted(tmp_path, stacks):
     result = run(braking_lead(tmp_path), stack=f"{stacks}:Coasts", out=tmp_path / "out")
     [failure] = judge(result.folder).failures
