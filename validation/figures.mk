@@ -102,7 +102,7 @@ figure-clean: ## Faults in normal traffic
 	$(HDSIM) study clean --maps $(DATA)/maps --seed 20 $(HERE)
 
 figure-long-runs: ## Collisions and jams in long, dense runs
-	$(HDSIM) study long-runs --maps $(DATA)/maps --seed 20 $(HERE)
+	$(HDSIM) study long-runs --maps $(DATA)/maps --seed 21 $(HERE)
 
 figure-everyday: ## How often everyday drivers crash
 	$(HDSIM) study everyday --seed 20 $(HERE)

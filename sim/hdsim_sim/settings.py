@@ -9,6 +9,7 @@ from hdsim.secrets import concealed
 
 EMBEDDED = "embedded"
 SCRIPT = "script"  # in place of a stack: the ego follows the trajectory that its scenario gives it
+EGO_LENGTHS, EGO_WIDTHS, EGO_WHEELBASES = (2.0, 12.0), (0.8, 2.6), (1.0, 8.0)  # m, from and to
 MONITOR_FILE = "monitor.npz"
 
 
@@ -19,9 +20,10 @@ class Settings(BaseModel):
 class EgoSettings(Settings):
     """The stack's vehicle."""
 
-    length: float = Field(default=4.7, ge=2.0, le=12.0)  # m
-    width: float = Field(default=1.9, ge=0.8, le=2.6)  # m
-    wheelbase: float | None = Field(default=None, ge=1.0, le=8.0)  # m; 0.6 of the length unless given
+    length: float = Field(default=4.7, ge=EGO_LENGTHS[0], le=EGO_LENGTHS[1])  # m
+    width: float = Field(default=1.9, ge=EGO_WIDTHS[0], le=EGO_WIDTHS[1])  # m
+    # m; 0.6 of the length unless given
+    wheelbase: float | None = Field(default=None, ge=EGO_WHEELBASES[0], le=EGO_WHEELBASES[1])
     max_speed: float = Field(default=50.0, gt=0.0, le=100.0)  # m/s
     max_accel: float = Field(default=3.5, gt=0.0, le=12.0)  # m/s²
     max_brake: float = Field(default=8.0, gt=0.0, le=12.0)  # m/s²

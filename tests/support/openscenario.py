@@ -2,7 +2,7 @@
 
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_scenarios.openscenario.document import Document
-from hdsim_scenarios.openscenario.episode import read_storyboard
+from hdsim_scenarios.openscenario.storyboard import read_storyboard
 from hdsim_sim.episode import simulate
 from support.opendrive import document, lane, road, section
 from support.pages import ROOT

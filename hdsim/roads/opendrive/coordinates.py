@@ -250,14 +250,15 @@ class RoadCoordinates:
         lane = frame.lane_at(s, t)[0]
         miss, flip = t - frame.centre(s, lane.id), leg.direction * onward.direction
         is_alike = own is None or ((own.type in DRIVING_TYPES) == (lane.type in DRIVING_TYPES))
-        fits = abs(miss) < SAME_PLACE and is_alike and (own is None or (own.forward == lane.forward) == (flip > 0))
+        is_against = own is not None and (own.forward == lane.forward) != (flip > 0)
+        fits = abs(miss) < SAME_PLACE and is_alike and not is_against
         wanted = route[route.index(leg) + 1 :][:2] if leg in route else ()
         is_wanted = onward in wanted[:1] or (
             frame.road.junction and any(each in wanted[1:] for each in self.onward(onward))
         )
         turn = abs(frame.samples[2][-1] - frame.samples[2][0])
         entered = RoadPlace(frame, s, lane.id, place.offset * flip + miss * (abs(miss) >= SAME_PLACE))
-        return (not is_wanted, not fits, abs(miss) * (not fits), turn), entered, onward.direction
+        return (not is_wanted, not fits, is_against, abs(miss) * (not fits), turn), entered, onward.direction
 
     def way(self, start: Leg, goal: RoadFrame, with_traffic: bool) -> list[Leg] | None:
         """The shortest chain of legs from the end of one to a road, both included; or None."""

@@ -128,6 +128,7 @@ class Signal(NamedTuple):
     placement: Placement
     zone: bool = False  # its limit also holds for those who turn off
     kind: str = ""  # its type in the file, for notes
+    lamps: tuple[str, ...] | None = None  # a light's colours from the top down, if its type tells them
 
 
 class RoadObject(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from hdsim.roads.opendrive.attributes import identifier, number, word
 from hdsim.roads.opendrive.catalogues import Sense, senses
+from hdsim.roads.opendrive.lamps import lamps_of
 from hdsim.roads.opendrive.model import END, START, Meaning, Network, Placement, Road, Signal
 
 JUNCTION_REACH = 30.0  # m before a junction within which a signal is the junction's
@@ -31,7 +32,8 @@ def read_signal(element: Element) -> list[Signal]:
     found = senses(element) or [Sense("other")]
     if found[0].meaning == "untyped" and (_NAMED_LIGHT.search(name) or _NAMED_DISPLAY.search(name)):
         found = [Sense("light" if _NAMED_LIGHT.search(name) else "other")]
-    return [Signal(identifier(element), it.meaning, it.speed, t, placement, it.zone, kind) for it in found]
+    lamps = lamps_of(kind, word(element, "subtype"))
+    return [Signal(identifier(element), it.meaning, it.speed, t, placement, it.zone, kind, lamps) for it in found]
 
 
 def read_reference(element: Element) -> tuple[str, Placement]:

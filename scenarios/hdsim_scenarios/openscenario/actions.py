@@ -101,7 +101,7 @@ def _controller(stage: Stage, node: Node) -> PrivateAction:
     def switch_over(own: Entity) -> None:
         own.controllers += [assigned] if assigned else []
         if domains:
-            stage.switches.append((own, any(domains), node))
+            stage.switches.append((own, any(domains)))
 
     return PrivateAction(node, _at_once(switch_over), activates=any(domains) and not (assigned and stage.is_carla))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hdsim.engine.backend import Pose
-from hdsim.engine.bodies import WHEELBASE_SHARE, Body
+from hdsim.engine.bodies import WHEELBASE_SHARE, Body, draw_body
 from hdsim.engine.dynamics import STANDSTILL
 from hdsim.jit import Record
 from hdsim.roads.opendrive.coordinates import Leg, RoadCoordinates, RoadPlace, place_at
@@ -14,7 +14,9 @@ from hdsim_scenarios.openscenario.document import Node
 from hdsim_scenarios.openscenario.shapes import Path, Spot, turn
 
 FASTEST, LARGEST_BOX = 100.0, 50.0  # m/s; m
+HARDEST = 12.0  # m/s² of any body's pedals
 AT_REST = 1e-3  # m/s, for a scripted entity
+REJOINING = 0.2  # m sideways for each m, at which an entity gets back to the lane of its route
 ACROSS = 0.5  # sine of the angle to the road, above which an entity goes straight on and not along its lane
 STYLE_PROPERTY, KIND_PROPERTY = "hdsim_style", "hdsim_kind"
 
@@ -56,6 +58,7 @@ class Entity:
         self.travelled, self.standing, self.at_the_end = 0.0, 0.0, -1.0  # m; s; s at the end of the roads, or -1
         self.indicator = 0
         self.route: Sequence[Leg] = ()
+        self._astray = 0.0  # m beside the lane of a turn on its route, to which its own lane did not lead
         self.path: Path | None = None  # the trajectory that it is on
         self.path_s = 0.0
         self.has_moved = False  # in this step, by an action
@@ -92,10 +95,9 @@ class Entity:
                 raise trailer.unsupported()
         self.properties = properties(node)
         kind = "obstacle" if self.properties.get(KIND_PROPERTY) == "obstacle" else kind
-        pedals = min(self.max_accel, 12.0), min(self.max_brake, 12.0)
-        self.body = Body(
-            kind, length, width, height, wheelbase, self.max_speed, *pedals, 0.75, 6.0 if kind == "pedestrian" else 1.0
-        )
+        pedals = min(self.max_accel, HARDEST), min(self.max_brake, HARDEST)
+        steering = draw_body("pedestrian" if kind == "pedestrian" else "car", 0, 0)[8:10]  # the angle and its rate
+        self.body = Body(kind, length, width, height, wheelbase, self.max_speed, *pedals, *steering)
 
     # Its box, for `hdsim.geometry`.
 
@@ -192,7 +194,15 @@ class Entity:
         if slant is None:
             slant = turn(self.heading - place.frame.pose(place.s, 0.0)[2] - math.pi * (direction < 0))
         sign, ds = -1 if metres < 0.0 else 1, abs(metres) / place.frame.stretch(place.s, place.t)
+        aside = abs(place.offset)
         place, onward, has_ended = self.roads.advance(place, sign * direction, ds, self.route)
+        if self.route and place.frame is not self.place.frame:
+            self._astray += max(abs(place.offset) - aside, 0.0)
+        back = min(self._astray, REJOINING * ds, abs(place.offset))
+        place, self._astray = (
+            place._replace(offset=place.offset - math.copysign(back, place.offset)),
+            self._astray - back,
+        )
         self.set_place(place, sign * onward, slant)
         self.at_the_end = max(self.at_the_end, 0.0) if has_ended else -1.0
 

@@ -77,7 +77,7 @@ def follow_trajectory(stage: Stage, node: Node) -> tuple[Behaviour, bool]:
         own.path = path = shape(Spot(own.position, own.heading) if own.is_present else None)
         if timing and not path.times:
             raise node.error("has a <Timing>, but its trajectory has no times")
-        position, _, way, stated = path.at(start := path.parameter(skipped))
+        position, _, way, stated = path.at(start := path.parameter(skipped) if skipped else 0.0)
         faces_back = own.speed < 0.0 and not timing if stated is None else math.cos(stated - way) < -TOLERANCE
         sign = -1 if faces_back else 1
         try:

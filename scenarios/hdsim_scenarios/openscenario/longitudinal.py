@@ -17,6 +17,7 @@ from hdsim_scenarios.openscenario.stage import Stage
 from hdsim_scenarios.openscenario.transitions import (
     Behaviour,
     Constraints,
+    Dynamics,
     advanced,
     read_constraints,
     read_dynamics,
@@ -39,6 +40,17 @@ def _speed_of(stage: Stage, node: Node, other: Entity | None = None) -> Callable
     return lambda: clamp(master.speed * value if is_factor else master.speed + value, -FASTEST, FASTEST)
 
 
+def _seconds_for(dynamics: Dynamics, own: Entity, end: float) -> float:
+    """How long a change of speed takes. Only a step is not held to the vehicle's performance."""
+    start, change = own.speed, abs(end - own.speed)
+    seconds = dynamics.span(change)
+    if dynamics.dimension == "distance":
+        mean = 0.5 * (abs(start + end) if start * end >= 0.0 else (start**2 + end**2) / change)
+        seconds = seconds / mean if change > TOLERANCE else 0.0
+    most = own.max_accel if end > start else own.max_brake
+    return seconds and max(seconds, dynamics.curve.steepest * change / max(most, 1e-9))
+
+
 def speed(stage: Stage, node: Node) -> Behaviour:
     dynamics, goal = read_dynamics(node.child("SpeedActionDynamics")), node.child("SpeedActionTarget").choice()
     wanted, continuous = _speed_of(stage, goal), goal.flag("continuous", False)
@@ -48,26 +60,14 @@ def speed(stage: Stage, node: Node) -> Behaviour:
             return clamp(wanted(), -own.max_speed, own.max_speed)
 
         start, share, began, since = own.speed, 0.0, own.travelled, stage.t
-        span = dynamics.span(target() - start)
-        if dynamics.dimension == "distance" and span:  # a reversal covers both its parts
-            span *= (
-                2.0
-                * (abs(start) + abs(target()))
-                / max(start**2 + target() ** 2 + 2.0 * max(start * target(), 0.0), 1e-9)
-            )
-            span *= abs(target() - start) > TOLERANCE
-        most = own.max_accel if target() > start else own.max_brake
-        span = span and max(span, dynamics.curve.steepest * abs(target() - start) / max(most, 1e-9))
+        span = _seconds_for(dynamics, own, target())
         own.speed = start if span else target()
         while True:
             yield
             share = advanced(share, stage.dt, span)
             aim = start + dynamics.curve.value(share) * (target() - start)
-            own.speed = (
-                clamp(aim, own.speed - own.max_brake * stage.dt, own.speed + own.max_accel * stage.dt)
-                if span and stage.dt
-                else aim
-            )
+            lowest, highest = own.speed - own.max_brake * stage.dt, own.speed + own.max_accel * stage.dt
+            own.speed = clamp(aim, lowest, highest) if span and stage.dt else aim
             # ScenarioRunner holds the speed for the action's time or distance.
             done = own.travelled - began if dynamics.dimension == "distance" else stage.t - since
             is_held = stage.is_carla and dynamics.dimension != "rate" and done < dynamics.value

@@ -1,34 +1,23 @@
 """`Player`: steps a storyboard beside the simulation, and turns what it does into interventions."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from hdsim.engine.bodies import Body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.engine.state import ACTIVE, COLLISION
 from hdsim.jit import Table
 from hdsim_scenarios.evaluators import PassCriteria
 from hdsim_scenarios.format.logical_schema import Common
 from hdsim_scenarios.openscenario.entities import Entity
+from hdsim_scenarios.openscenario.roles import STACK, Role
 from hdsim_scenarios.openscenario.storyboard import Storyboard
 from hdsim_sim.settings import SCRIPT
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.timeline import AssignDriver, Drive, Enter, Follow, Leave, SetLight
 
-STACK = "stack"
 AFTERMATH = 12.0  # s for which the others' trajectories go on after the ego's crash, for replays that avoid it
 FOR_GOOD = 1e6  # s for which a light is held
 KEPT_UP = 0.5  # share of its scripted distance, with which the ego has taken the test even if it met nobody
-
-
-class Role(NamedTuple):
-    """Who moves an entity."""
-
-    id: int
-    body: Body
-    by: str  # STACK, SCRIPT, or a driver's style
-    waits: bool = False  # until the file activates its controller, it is scripted
-    way: tuple[int, ...] = ()  # the lanes for its driver
 
 
 class Player(PassCriteria):
@@ -83,7 +72,7 @@ class Player(PassCriteria):
         for own, role in self._roles.items():
             if own.is_present != (own in self._entered):
                 self._come_or_go(simulation, own, role)
-        for own, is_on, _ in stage.switches:
+        for own, is_on in stage.switches:
             if own in self._entered:
                 self._switch(simulation, own, is_on)
         for setting in stage.signals.changes:
@@ -160,8 +149,10 @@ class Player(PassCriteria):
             or self._ego.travelled >= KEPT_UP * self._distance
             or any(self.has_met(each, simulation.settings.dt) for each in others)
         )
+        if waiting := [] if self.is_over or crashed else self._storyboard.still_waiting(self._ego):
+            notes.append(f"The test never began: the start trigger of the event {waiting[0]!r:.60} did not fire.")
         return super().findings(simulation, review) | {
-            "encountered": met and (self._has_driven or not has_stack),
+            "encountered": met and not waiting and (self._has_driven or not has_stack),
             "notes": notes,
         }
 

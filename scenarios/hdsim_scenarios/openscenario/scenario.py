@@ -14,8 +14,9 @@ from hdsim.errors import InputError, suggest
 from hdsim.routes.select import map_of, maps_in
 from hdsim_scenarios.base import Scenario, level_at, refuse_flags
 from hdsim_scenarios.openscenario.document import ConstraintError, Document, xml_file
-from hdsim_scenarios.openscenario.episode import episode_of, settings_of
+from hdsim_scenarios.openscenario.episode import episode_of
 from hdsim_scenarios.openscenario.expressions import Value, as_number
+from hdsim_scenarios.openscenario.settings import settings_of
 from hdsim_scenarios.openscenario.variation import Distribution, read_variation
 from hdsim_scenarios.params import parse_params
 from hdsim_sim.backends import with_backend_map
@@ -25,6 +26,7 @@ from hdsim_sim.spec import EpisodeSpec
 
 MOST_DRAWS = 20_000  # combinations that are tried, in search of one that meets the constraints
 MOST_CHECKED = 50  # values of each distribution that are tried, for the files that they lead to
+MOST_TRIALS = 12  # combinations that are tried, in search of one that can be set up
 DIGITS = 6  # of a value that is drawn from a range
 
 Range = Distribution | tuple[str, float, float]
@@ -110,10 +112,8 @@ class OpenScenario(Scenario):
         given = settings_from_flags({name: flags.get(name) for name in ("param", "ego", "driver")})
         self._vary(parse_params(given.param))
         self._flags = {name: value for name, value in flags.items() if value is not None}
-        usual = self._drawn(0)
+        usual, settings, trial = self._trial()
         document = self._document(usual)
-        settings = self._settings(document)
-        trial = episode_of(partial(self._document, usual), settings, {}, [])  # whatever is wrong shows before any work
         has_people = bool(trial.programs or settings.pedestrians or settings.parked)
         noise = settings.sensors.position_noise, settings.sensors.speed_noise, settings.sensors.dropout
         self.is_random = has_people or None in self.levels or any(noise)
@@ -122,6 +122,18 @@ class OpenScenario(Scenario):
         content = [self._content, catalogs, sorted(given.param), given.ego_entity, sorted(given.driver)]
         self.digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
         return settings
+
+    def _trial(self) -> tuple[list[float], EpisodeSettings, EpisodeSpec]:
+        """A combination that can be set up. If none can, whatever is wrong with the file shows before any work."""
+        errors = []
+        for seed in range(MOST_TRIALS if any(levels != 1 for levels in self.levels) else 1):
+            usual = self._drawn(seed)
+            try:
+                settings = self._settings(self._document(usual))
+                return usual, settings, episode_of(partial(self._document, usual), settings, {}, [])
+            except InputError as error:
+                errors.append(error)
+        raise errors[0]
 
     def _maps(self, usual: list[float]) -> Iterator[Path]:
         """The maps of the episodes, for a variation may choose among several."""

@@ -10,7 +10,7 @@ from hdsim_scenarios.openscenario.document import TOLERANCE, Node
 NEAR = 30.0  # m from ScenarioRunner's `pos=X,Y`, within which a light's stop line has to be
 
 _COLOURS = {"red": "red", "yellow": "amber", "amber": "amber", "green": "green"}
-_LAMPS = {1: ("red",), 2: ("red", "green"), 3: ("red", "amber", "green")}  # by their number, from the top down
+_LAMPS = {1: ("red",), 2: ("red", "green"), 3: ("red", "amber", "green")}  # by their number, if the type is silent
 _LAMP_STATES = ("on", "off", "flashing", "true", "false", "")
 
 
@@ -97,13 +97,16 @@ class Signals:
         self.set_by_the_file.add(signal)
         if signal not in ids:
             return Setting(signal, state, None, "")
-        lamps = state.split(";")
-        lit = [
-            colour for colour, lamp in zip(_LAMPS.get(len(lamps), ()), lamps, strict=False) if lamp in ("on", "true")
-        ]
-        if state not in _COLOURS and not (set(lamps) <= set(_LAMP_STATES) and (lit or len(lamps) == 1)):
+        if state in _COLOURS:
+            return Setting(signal, state, ids.index(signal), _COLOURS[state])
+        shown, roads = state.split(";"), self._road_map.network.roads.values()
+        typed = (each.lamps for road in roads for each in road.signals if each.id == signal)
+        lamps = next((each for each in typed if each and len(each) == len(shown)), _LAMPS.get(len(shown), ()))
+        lit = [colour for colour, lamp in zip(lamps, shown, strict=False) if lamp in ("on", "true")]
+        dark = [colour for colour in ("green", "red") if lamps and colour not in lamps]  # what it has no lamp for
+        if not (set(shown) <= set(_LAMP_STATES) and (lit or dark)):
             raise node.unsupported(f" with the state {state!r:.60}: a light is red, amber or green")
-        return Setting(signal, state, ids.index(signal), _COLOURS.get(state) or (*lit, "green")[0])
+        return Setting(signal, state, ids.index(signal), (lit or dark)[0])
 
     def show(self, setting: Setting) -> None:
         self.states[setting.signal] = setting.state

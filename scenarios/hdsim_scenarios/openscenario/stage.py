@@ -38,7 +38,7 @@ class Stage:
         self.when_read: list[Callable[[], None]] = []  # checks that need the whole storyboard
         self.criteria: list[str] = []  # for passing, as `hdsim.metrics.conditions` has them
         self.environments: list[tuple[float, Environment]] = []  # each with the time at which it was set
-        self.switches: list[tuple[Entity, bool, Node]] = []  # controllers that were activated or the reverse, just now
+        self.switches: list[tuple[Entity, bool]] = []  # controllers that were activated or the reverse, just now
         self.left_out: dict[Entity, dict[str, None]] = {}  # the tags of actions on those who are not scripted
 
     def entity(self, node: Node, attribute: str = "entityRef") -> Entity:

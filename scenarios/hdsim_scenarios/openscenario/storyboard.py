@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from typing import cast
 
+from hdsim.roads.load import load_map
 from hdsim_scenarios.openscenario.actions import GlobalAction, PrivateAction, read_global, read_private
 from hdsim_scenarios.openscenario.conditions import Trigger
-from hdsim_scenarios.openscenario.document import Node
+from hdsim_scenarios.openscenario.document import Document, Node
 from hdsim_scenarios.openscenario.entities import Entity
 from hdsim_scenarios.openscenario.stage import Stage
 
@@ -201,6 +202,17 @@ class Storyboard:
 
         return activates(self.stage.elements.get("action", [])) and not activates(self._init)
 
+    def still_waiting(self, ego: Entity) -> list[str]:
+        """The events that would move the others, if none of them has started."""
+        moves = [
+            each
+            for each in self.stage.elements.get("action", [])
+            if each.parent and each.private and each.private.needs_script and set(each.actors) - {ego}
+        ]
+        if any(each.transitions["startTransition"] for each in moves):
+            return []
+        return list(dict.fromkeys(each.parent.name for each in moves if each.parent.state == STANDBY))
+
     def start(self) -> None:
         """Carry out <Init>, and take a step of no length, in which the stories' first actions take effect."""
         for action in _in_order(self._init):
@@ -235,6 +247,14 @@ class Storyboard:
     def step(self, dt: float) -> None:
         self.evaluate(dt)
         self.move()
+
+
+def read_storyboard(document: Document, source: str, signals: str) -> Storyboard:
+    network = document.root.child("RoadNetwork")
+    scenery = network.optional("SceneGraphFile")
+    network.ignore("SceneGraphFile", noted=bool(scenery and scenery.element.get("filepath")))
+    network.ignore("LogicFile", "UsedArea")
+    return Storyboard(Stage(document, load_map(source, signals)))
 
 
 def _in_order(actions: list[Action]) -> Iterator[Action]:

@@ -28,17 +28,21 @@ from support.openscenario import (
     group,
     of_entity,
     on_lane,
+    parameter,
     pedestrian,
     rows_of,
     speed,
     start,
+    state_is,
     tag,
+    vary,
     wall,
     write,
 )
 from support.workers import WorkerInThisProcess
 
 ACTIVATE = tag("PrivateAction/ControllerAction/ActivateControllerAction", lateral=True, longitudinal=True)
+NEVER = {"value": 0, "freespace": True, "rule": "lessThan"}
 STACKS = """
 import json
 from hdsim import Control
@@ -199,11 +203,38 @@ def test_traffic_surrounds_a_test(tmp_path):
     assert [row["style"] for row in rows].count("drunk") == 12 and replay(result.folder)["identical"]
 
 
-def test_the_file_switches_a_light(tmp_path):
-    roads = document(*crossroads(on_arm={"W": signals(signal(7, 1000001, 95, extra='dynamic="yes"'))}))
+def test_a_test_whose_event_never_starts_is_no_pass(tmp_path):
+    touches = tag("RelativeDistanceCondition", entityRef="Other", relativeDistanceType="longitudinal", **NEVER)
+    init = [start("Ego", on_lane(10), 15), start("Other", on_lane(40, -2), 10)]
+    cuts_in = group("Other", event("CutIn", change_lane(-1), of_entity("Ego", touches)))
+    path = write(tmp_path, [car("Ego"), car("Other")], init, cuts_in, stop=state_is("CutIn", "completeState"))
+    scenario = episode_of(path, duration=12.0).summary["scenario"]
+    assert not scenario["encountered"] and "'CutIn' did not fire" in scenario["notes"][-1]
+
+
+def test_a_variation_runs_though_most_of_its_combinations_cannot_be_set_up(tmp_path, stacks):
+    head = tag("ParameterDeclarations", parameter("Lane", -1, kind="int"))
+    path = write(tmp_path, [car("Ego")], [start("Ego", on_lane(10, "$Lane"), 10)], head=head, stop=after(1))
+    lanes = tag("DistributionSet", *(tag("Element", value=each) for each in (-1, -7, -8)))
+    variation = vary(path, tag("DeterministicSingleParameterDistribution", lanes, parameterName="Lane"))
+    result = stress(variation, stack="basic", workers=1, out=tmp_path / "out")
+    assert [each["status"] == "simulator_error" for each in result.episodes] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("kind", "subtype", "states"),
+    [
+        (1000001, -1, ("on;off;off", "green")),
+        (1000009, 20, ("off;off", "off;on")),
+        (1000009, 10, ("on;off", "off;off")),
+    ],
+)
+def test_the_file_switches_a_light_by_the_lamps_of_its_type(tmp_path, kind, subtype, states):
+    light = signal(7, kind, 95, extra=f'dynamic="yes" subtype="{subtype}"')
+    roads = document(*crossroads(on_arm={"W": signals(light)}))
     show = [
         tag("GlobalAction/InfrastructureAction/TrafficSignalAction/TrafficSignalStateAction", name=7, state=state)
-        for state in ("on;off;off", "green")
+        for state in states
     ]
     path = write(
         tmp_path,

@@ -75,7 +75,8 @@ def test_every_file_runs_or_is_refused_by_name_and_all_of_carlas_run():
             record = episode_of(path, duration=30, **({"map": towns} if "carla" in path.parts else {}))
         except InputError as error:
             assert ".xosc'" in str(error)
-            refused += [path.relative_to(folder).parts[0]] * ("is a catalog" not in str(error))
+            is_no_test = "is a catalog" in str(error) or ("variation" in path.name and "no road ahead" in str(error))
+            refused += [path.relative_to(folder).parts[0]] * (not is_no_test)
         else:
             assert record.summary["error"] is None
     assert set(refused) == {"esmini"}
