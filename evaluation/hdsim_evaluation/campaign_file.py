@@ -20,6 +20,7 @@ from hdsim.errors import InputError
 from hdsim.io.json_input import describe_invalid, read_own_json
 from hdsim.recording import documents
 from hdsim.recording.documents import Amount, DriveFindings, Findings, Percent, Summary, Word
+from hdsim_evaluation.mechanisms.groups import group_by_type
 from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_sim.results_folder import CAMPAIGN_FILE
@@ -198,6 +199,7 @@ def row_failures(findings: Findings, key: str) -> list[Failure]:
     for number, found in enumerate(findings["failures"]):
         cause, evidence = found["cause"], {name: value for name, value in found["evidence"].items() if name != "ghost"}
         changes = {"evidence": evidence, "cause": cause and cause["text"], "cause_detail": cause}
+        changes["group"] = found.get("group") or group_by_type(found)
         failures.append({"id": failure_id(key, number), **found, **changes})
     return failures
 
@@ -245,7 +247,8 @@ def read_campaign(given: PathLike) -> Campaign:
     except ValidationError as error:
         raise InputError(describe_invalid(error, f"'{path}'")) from None
     for failure in (failure for row in campaign["episodes"] for failure in row["failures"]):
-        failure.setdefault("to_fix", failure["verdict"] != "unavoidable")  # hdsim 0.1 did not store it
+        failure.setdefault("to_fix", failure["verdict"] != "unavoidable")  # hdsim 0.1 stored neither
+        failure["group"] = failure.get("group") or group_by_type(failure)
     return campaign
 
 

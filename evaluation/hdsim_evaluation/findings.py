@@ -11,6 +11,7 @@ from typing import Any, cast
 from hdsim.errors import InputError, suggest
 from hdsim.recording.documents import Findings, checked_findings
 from hdsim.recording.files import FORMAT
+from hdsim_evaluation.mechanisms.grouping import find_group
 from hdsim_evaluation.metrics.near_misses import read_margins
 from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.verdict import judge_collisions
@@ -27,9 +28,17 @@ NO_FINDINGS = cast(
 
 def make_findings(episode: EpisodeRecord, **more: Any) -> Findings:
     """Judge a recorded episode with a stack, and set its `findings`. Causes are left to `add_causes`."""
-    found = {**NO_FINDINGS, "failures": judge_collisions(episode)}
+    found = {**NO_FINDINGS, "failures": grouped_failures(episode)}
     episode.findings = checked_findings(found | read_margins(episode) | reviewed(episode) | more, episode.summary)
     return episode.findings
+
+
+def grouped_failures(episode: EpisodeRecord) -> list[dict[str, Any]]:
+    """The stack's collisions, each with its verdict and its group."""
+    failures = judge_collisions(episode)
+    for failure in failures:
+        failure["group"], failure["mechanism"] = find_group(episode, failure)
+    return failures
 
 
 def reviewed(episode: EpisodeRecord) -> dict[str, Any]:

@@ -317,6 +317,16 @@ class Cause(TypedDict):
     edits: list[_Edit]
 
 
+class Experiment(TypedDict):
+    change: str  # in words that follow "if"
+    outcome: str  # avoided, milder or same
+
+
+class Mechanism(TypedDict):
+    text: str  # what was measured of the stack, if anything
+    experiments: list[Experiment]
+
+
 class _Encounter(TypedDict):
     t: Time
     x: Number
@@ -334,6 +344,8 @@ class JudgedCollision(_Encounter):
     type: Word
     verdict: Verdict
     to_fix: NotRequired[bool]
+    group: NotRequired[Word | None]
+    mechanism: NotRequired[Mechanism | None]
     speed: NotRequired[Amount | None]
     other_speed: NotRequired[Amount | None]
     relative_speed: NotRequired[Amount | None]

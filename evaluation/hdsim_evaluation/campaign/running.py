@@ -120,10 +120,10 @@ def _with_causes(row: Row, findings: Findings | None) -> Row:
 
 
 def to_explain(rows: Collection[Row], level: str) -> dict[str, list[int]]:
-    """The numbers of the failures to explain, by episode. Of those of one type and place, the worst stands for all."""
+    """The numbers of the failures to explain, by episode. Of those of one group, the worst stands for all."""
     wanted, seen = defaultdict(list), set()
     for each in ranked_collisions(rows) if level != "none" else ():
-        if each.details["cause"] is None and (level == "all" or each.kind not in seen):
+        if each.details["cause"] is None and (level == "all" or each.group not in seen):
             wanted[each.episode["path"]].append(each.episode["failures"].index(each.details))
-        seen.add(each.kind)
+        seen.add(each.group)
     return wanted

@@ -31,9 +31,8 @@ class Collision(Incident[Failure]):
         return grade_of(self.details["verdict"], self.moment.to_fix)
 
     @property
-    def kind(self) -> tuple[Any, ...]:
-        """The map, type and place. Two failures are distinct if these differ."""
-        return self.episode["map"], self.details["type"], self.details["place"]
+    def group(self) -> str:
+        return str(self.details["group"])
 
     @property
     def blame(self) -> tuple[bool, int]:
@@ -63,21 +62,21 @@ def ranked_collisions(rows: Iterable[Row]) -> list[Collision]:
     return sorted((each for row in rows for each in collisions_of(row)), key=lambda each: each.rank)
 
 
-def distinct_failures(rows: Iterable[Row]) -> list[list[Collision]]:
-    """The collisions, grouped by `kind`. Each group's first has its worst verdict, and a cause if one such has."""
-    kinds = defaultdict(list)
+def failure_groups(rows: Iterable[Row]) -> list[list[Collision]]:
+    """The groups, worst first. Each one's first collision has its worst verdict, and a cause if one such has."""
+    groups = defaultdict(list)
     for collision in ranked_collisions(rows):
-        kinds[collision.kind].append(collision)
-    return [sorted(group, key=lambda each: (each.blame, not each.details["cause"])) for group in kinds.values()]
+        groups[collision.group].append(collision)
+    return [sorted(group, key=lambda each: (each.blame, not each.details["cause"])) for group in groups.values()]
 
 
 def discoveries(rows: Iterable[Row], only_to_fix: bool) -> list[int]:
-    """For each distinct failure, how many episodes it took to find it."""
-    found: dict[tuple[Any, ...], int] = {}
+    """For each group, how many episodes it took to find it."""
+    found: dict[str, int] = {}
     for number, row in enumerate(rows, 1):
         for collision in collisions_of(row):
             if collision.moment.to_fix or not only_to_fix:
-                found.setdefault(collision.kind, number)
+                found.setdefault(collision.group, number)
     return list(found.values())
 
 

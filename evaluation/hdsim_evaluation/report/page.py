@@ -23,7 +23,7 @@ MAX_LISTED = 1000  # episodes in a table of them all
 def write_report(folder: Path, campaign: Campaign, executor: Executor | None = None) -> None:
     """`folder` holds the campaign's episodes. An executor's workers cut the replays, and must share this disk."""
     rows, mode, gate = campaign["episodes"], campaign["mode"], campaign["gate"]
-    groups, violations = incidents.distinct_failures(rows), incidents.violations_by_kind(rows)
+    groups, violations = incidents.failure_groups(rows), incidents.violations_by_kind(rows)
     near_misses = incidents.closest_near_misses(rows, MAX_NEAR_MISSES)
     drives, drive_count = outcomes.poor_drives(rows, gate, MAX_LISTED)
     replayed = {drive.episode["path"]: drive for drive in drives if drive.wants_replay}

@@ -8,7 +8,7 @@ from hdsim.io.plain_text import plain
 from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, GateResult, Row, TrafficSummary
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_evaluation.regression.problems import about_evidence, about_problems, phrase, problems
-from hdsim_evaluation.report.incidents import Collision, distinct_failures
+from hdsim_evaluation.report.incidents import Collision, failure_groups
 from hdsim_evaluation.report.outcomes import case_outcome
 from hdsim_evaluation.report.sweeps import NO_DATA, sweeps_text
 from hdsim_evaluation.text_table import render_grid
@@ -21,7 +21,7 @@ Cell = tuple[str, str]  # a name or a figure, and what qualifies it
 
 def campaign_text(campaign: Campaign, width: int = 1000) -> str:
     rows, gate = campaign["episodes"], campaign["gate"]
-    groups = distinct_failures(rows)
+    groups = failure_groups(rows)
     parts = [_plain_table(campaign["traffics"], width)] if campaign["traffics"] else []
     parts += sweeps_text(campaign)
     if campaign["mode"] == "cases":

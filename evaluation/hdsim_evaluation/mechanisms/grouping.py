@@ -1,0 +1,214 @@
+"""Finds a failure's group: the first of several hypotheses about the stack that an experiment bears out.
+
+A group depends only on the failure and its stack, so it is the same in a search, in a case and in a rerun.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdsim.errors import InputError
+from hdsim.recording.documents import Experiment, Mechanism
+from hdsim.roads.tables import LEFT, RIGHT
+from hdsim.stack.errors import StackError
+from hdsim_evaluation.mechanisms.bench_tests import CAR_SIZE, BenchTests, bench_tests
+from hdsim_evaluation.mechanisms.experiments import AVOIDED, CREEPING, MILDER, SATURATED, Experiments, Trial
+from hdsim_evaluation.mechanisms.groups import OWN_RULES, group_by_type
+from hdsim_evaluation.mechanisms.reruns import Change
+from hdsim_evaluation.verdicts.counterfactuals import NotDeterministicError
+from hdsim_evaluation.verdicts.crash import Crash, reconstruct, watched_forks
+from hdsim_evaluation.verdicts.paths import last_run_start, positions
+from hdsim_sim.record import EpisodeRecord
+from hdsim_sim.settings import EMBEDDED, SCRIPT
+
+TOO_LATE = 0.3  # s before the impact, from which a response is none
+BRAKING = -2.0  # m/s²; a stack that commands less at the impact, with the other ahead in its path, is not responding
+PLAIN_TO_SEE = 0.5  # s for which the other has then been in its path and its sensors
+LONG = 1.5 * CAR_SIZE[0]  # m
+LATELY = 4.0  # s before the impact
+WEAK = 0.75  # share of the vehicle's braking, below which the stack's hardest is weak
+SLOW_TO_START, SLOW_TO_BUILD = 0.25, 0.9  # s of dead time, and of rise time
+BRIEFLY_HIDDEN = 0.3  # s
+IN_PATH = 0.8  # m beside the path, within which the other counts as in it for a stack's margin
+BRUSHES = 0.5  # m by which the other reaches into the path, at most, if the stack passes too closely
+SHORT_TIME_GAP = 0.8  # s
+OVER_THE_LIMIT = 1.1
+
+_KINDS = {"pedestrian": "misses_pedestrians", "cyclist": "misses_two_wheelers", "motorcycle": "misses_two_wheelers"}
+_SIDES = {LEFT: "left", RIGHT: "right"}
+
+
+class _Finding(NamedTuple):
+    group: str
+    text: str = ""  # what was measured
+
+
+class _Diagnosis:
+    def __init__(self, episode: EpisodeRecord, failure: Mapping[str, Any], crash: Crash) -> None:
+        self._settings, self._failure, self._crash = episode.settings, failure, crash
+        self._on, self._lately = Experiments(episode, crash), max(crash.last - crash.ticks(LATELY), 0)
+        self.tried: dict[str, Trial] = {}
+
+    def _try(self, words: str, change: Change) -> Trial:
+        if words not in self.tried:
+            self.tried[words] = self._on.run(change)
+        return self.tried[words]
+
+    def _in_time(self, tick: int | None) -> bool:
+        return tick is not None and self._crash.impact - tick > self._crash.ticks(TOO_LATE)
+
+    @cached_property
+    def _bench(self) -> BenchTests | None:
+        try:
+            return tests if (tests := bench_tests(self._settings)).are_valid else None
+        except StackError:  # it may need a map of its own
+            return None
+
+    @cached_property
+    def _is_unresponsive(self) -> bool:
+        """It ignored the other throughout, or was not braking in the end, though the other was plain to see."""
+        crash, view = self._crash, self._crash.ahead
+        plain = (view.in_path & crash.seen & (view.ahead > 0.0))[-crash.ticks(PLAIN_TO_SEE) :].all()
+        coasts = self._on.commands["accel"][-crash.ticks(TOO_LATE) :].min() > BRAKING and view.speed[-1] > CREEPING
+        return bool(plain and coasts) or not self._in_time(self._on.responded)
+
+    def _rouses(self, words: str, change: Change) -> bool:
+        """Whether the change makes a stack that did not respond do so."""
+        trial = self._try(words, change)
+        return self._in_time(trial.brakes) or trial.outcome == AVOIDED
+
+    def _overlooked(self) -> Iterator[_Finding]:
+        """What it is about the other that keeps the stack from responding."""
+        crash, on, other = self._crash, self._on, self._crash.other.rows
+        if not crash.seen[self._lately :].any() or not self._is_unresponsive:
+            return
+        is_long, is_parked = other["length"][-1] > LONG, crash.kind == "obstacle" or other["wrecked"][-1]
+        if (crash.kind != "car" or is_parked) and self._rouses("the other is a car", on.as_cars(True)):
+            if is_long and not is_parked:
+                yield _Finding("misses_long_vehicles")
+            elif self._rouses("the other has a car's size", on.as_cars(False)):
+                yield _Finding("misses_small_objects" if other["width"][-1] < CAR_SIZE[1] else "misses_long_vehicles")
+            elif is_parked:
+                yield _Finding("misses_parked_vehicles")
+            else:
+                yield _Finding(_KINDS.get(crash.kind, "misses_long_vehicles"))
+        stands = (np.abs(other["speed"][-crash.ticks(PLAIN_TO_SEE) :]) < CREEPING).all()
+        if stands and self._rouses("the other keeps moving", on.creeping()):
+            yield _Finding("misses_standing_objects")
+        if len(np.unique(crash.rows["id"])) > 2 and self._in_time(self._try("nobody else is seen", on.alone()).brakes):
+            yield _Finding("misses_one_among_many")
+
+    def _unanticipated(self) -> Iterator[_Finding]:
+        """The other came in from a side on which the stack anticipates nothing, in the bench tests as here."""
+        view = self._crash.ahead
+        near = last_run_start(np.append(view.clearance[:-1] < IN_PATH, True)) or 0
+        if near <= self._lately or not (self._bench and (blind := self._bench.blind_sides)):
+            return
+        side = LEFT if view.left[near - 1] > 0.0 else RIGHT
+        if len(blind) > 1 and self._failure["type"] not in ("own_lane_change", "struck_from_behind"):
+            self._try("the other is seen a second sooner", self._on.sooner(1.0))
+            yield _Finding("no_anticipation", "On a test road it brakes for a car only once that is in its path.")
+        elif blind == (side,):
+            self._try("the other comes from the other side", self._on.mirrored())
+            text = f"On a test road it brakes early only for a car that comes from the {_SIDES[-side]}."
+            yield _Finding(f"blind_on_the_{_SIDES[side]}", text)
+
+    def _weaknesses(self) -> Iterator[tuple[_Finding, str, Change]]:
+        """Hypotheses about a stack that responded too little or too late, each with the change that would mend it."""
+        crash, on = self._crash, self._on
+        step = self._bench and self._bench.step_response
+        most = min(self._settings.ego.max_brake, crash.hardest_brake)
+        if (
+            step
+            and step.hardest < WEAK * most
+            and on.commands["accel"][-crash.ticks(LATELY) :].min() < -SATURATED * step.hardest
+        ):
+            text = f"On a test road it brakes at no more than {step.hardest:.1f} m/s² for a car just ahead."
+            yield _Finding("weak_braking", text), "its hardest braking is the vehicle's", on.fully_braked(step.hardest)
+        if step and (step.dead_time > SLOW_TO_START or step.rise_time > SLOW_TO_BUILD):
+            delay = round(step.dead_time + 0.5 * step.rise_time * (step.rise_time > SLOW_TO_BUILD), 1)
+            text = (
+                f"On a test road it begins to brake {step.dead_time:.1f} s after a car appears just ahead, "
+                f"and takes {step.rise_time:.1f} s more to brake hard."
+            )
+            yield _Finding("slow_response", text), f"it responds {delay:g} s sooner", on.quicker(delay)
+        if self._failure["evidence"]["rule"] in OWN_RULES:
+            return
+        if crash.other.rows["length"][-1] > LONG:
+            yield _Finding("misses_long_vehicles"), "the other is a car", on.as_cars(True)
+        if (unseen := ~crash.seen[self._lately :]).sum() >= crash.ticks(BRIEFLY_HIDDEN):
+            had_seen = crash.seen[: self._lately + int(np.flatnonzero(unseen)[-1])][-crash.ticks(LATELY) :].any()
+            yield (
+                _Finding("forgets_hidden" if had_seen else "late_for_hidden"),
+                "the other is never out of sight",
+                on.in_view(),
+            )
+
+    def _mended(self) -> Iterator[_Finding]:
+        for wanted in (AVOIDED, MILDER):
+            for finding, words, change in self._weaknesses():
+                if self._try(words, change).outcome == wanted:
+                    yield finding
+
+    def _out_of_reach(self) -> Iterator[_Finding]:
+        """The stack first responded at about the short range at which it does on the bench."""
+        crash, reach = self._crash, self._bench and self._bench.reach
+        if not reach or self._on.responded is None:
+            return
+        apart = np.abs(positions(crash.other.rows) - positions(crash.stack.rows[-len(crash.seen) :]))
+        index = max(crash.index(self._on.responded), 0)
+        if apart[index] > 0.6 * reach and (crash.seen & (apart > 1.1 * reach))[:index].any():
+            yield _Finding("short_range", f"On a test road it responds to a slow car ahead only within {reach:.0f} m.")
+
+    def findings(self) -> Iterator[_Finding]:
+        """The hypotheses that hold, the most particular first."""
+        if self._failure["evidence"]["rule"] in OWN_RULES:
+            yield from self._mended()
+            return
+        yield from self._overlooked()
+        yield from self._unanticipated()
+        yield from self._out_of_reach()
+        yield from self._mended()
+        if not self._crash.rear_ended:
+            self._try("the other is seen a second sooner", self._on.sooner(1.0))
+
+
+def _by_geometry(failure: Mapping[str, Any], crash: Crash) -> _Finding:
+    """The group that the record alone gives."""
+    view, group = crash.ahead, group_by_type(failure)
+    lately = slice(max(crash.last - crash.ticks(LATELY), 0), None)
+    if not group.startswith("late_for"):
+        return _Finding(group)
+    limits = crash.limits(crash.stack.lane_points[-len(crash.seen) :])
+    if (over := float((view.speed / limits)[lately].max())) > OVER_THE_LIMIT:
+        return _Finding("speeding", f"It was {100.0 * (over - 1.0):.0f}% over the limit.")
+    keeps_its_line = np.ptp(view.left[-crash.ticks(2.0) :]) < BRUSHES
+    if keeps_its_line and view.clearance[-1] > -BRUSHES:
+        return _Finding("passes_too_closely")
+    if failure["type"] == "cyclist" and abs(view.facing[-1]) > 0.7:
+        along = "late_for_leader" if view.entered <= lately.start else "late_for_cut_ins"
+        return _Finding(along if view.facing[-1] > 0.0 else "late_for_oncoming")
+    steady = view.in_path & (view.speed > 5.0) & (np.abs(view.speed - view.onward) < 1.0)
+    time_gaps = (view.gap[steady] / view.speed[steady])[-crash.ticks(1.0) :]
+    if group == "late_for_leader" and len(time_gaps) == crash.ticks(1.0) and np.median(time_gaps) < SHORT_TIME_GAP:
+        return _Finding("follows_too_closely", f"It followed at {np.median(time_gaps):.1f} s.")
+    return _Finding(group)
+
+
+def find_group(episode: EpisodeRecord, failure: Mapping[str, Any]) -> tuple[str, Mechanism]:
+    """The `group` and `mechanism` of a failure from `judge_collisions`. The stack is run again, about four times."""
+    if not failure["to_fix"] or failure["evidence"]["rule"] == "scenery":
+        return group_by_type(failure), {"text": "", "experiments": []}
+    crash = reconstruct(episode, watched_forks(episode), failure["t"], failure["other"])
+    finding, tried = _by_geometry(failure, crash), {}
+    if episode.settings.backend == EMBEDDED and episode.settings.stack != SCRIPT:
+        diagnosis = _Diagnosis(episode, failure, crash)
+        try:
+            finding, tried = next(diagnosis.findings(), finding), diagnosis.tried
+        except (StackError, InputError, NotDeterministicError) as error:
+            why = "is not deterministic" if isinstance(error, NotDeterministicError) else "failed when it was run again"
+            finding = finding._replace(text=f"{finding.text} No experiment could be made, as the stack {why}.".lstrip())
+    experiments: list[Experiment] = [{"change": words, "outcome": trial.outcome} for words, trial in tried.items()]
+    return finding.group, {"text": finding.text, "experiments": experiments}
