@@ -1,6 +1,7 @@
 """A frame: one observation as a flat record, which compiled stacks read and a Python `Observation` is built from."""
 
-from hdsim.jit import record
+from hdsim.jit import kernel, record
+from hdsim.roads.tables import Roads
 
 MAX_OBJECTS = 64  # the nearest are kept
 MAX_SIGNALS = 32
@@ -55,3 +56,12 @@ FRAME = record(
     ("objects", OBJECT, (MAX_OBJECTS,)),
     ("signals", GOVERNED_LANE, (MAX_SIGNALS,)),
 )
+
+
+@kernel
+def signal_key(roads: Roads, number: int) -> tuple[int, int, int, bool]:
+    """Equal for the lanes of one `Signal`: those of one approach that one light, or one kind of sign, governs."""
+    lane = roads.lanes[number]
+    entered = lane.junction >= 0 and lane.previous_count > 0
+    bundle = roads.lanes[roads.links[lane.first_previous]].bundle if entered else lane.bundle
+    return int(lane.control), int(lane.signal), int(bundle), bool(entered)

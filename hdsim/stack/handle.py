@@ -16,7 +16,7 @@ from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.host import StackHost
 from hdsim.stack.loading import is_program, split_spec
-from hdsim.stack.observation import Vehicle
+from hdsim.stack.observation import Conditions, Vehicle
 from hdsim.stack.output_relay import OutputRelay
 from hdsim.stack.program import ProgramHost
 from hdsim.stack.reset_info import describe_lanes, describe_route, frame_layout
@@ -42,6 +42,7 @@ class StackHandle:
         self._road_map: RoadMap | None = None
         self._features: Floats | None = None
         self._steps = 0
+        self.keeps_to_lanes = False  # the stack cannot follow a route that leaves the lanes
         self.sources: dict[str, str] = {}  # digests of the user's modules, as the stack imported them
 
     def start(self) -> None:
@@ -55,11 +56,14 @@ class StackHandle:
         atexit.register(self.close)
         try:
             self._wants_map = self._call("load", self._spec, self._args)
+            self.keeps_to_lanes = self._call("keeps_to_lanes")
         except BaseException:
             self.close()
             raise
 
-    def reset(self, road_map: RoadMap, route: Route, seed: int, dt: float, vehicle: dict[str, float]) -> None:
+    def reset(
+        self, road_map: RoadMap, route: Route, seed: int, dt: float, vehicle: dict[str, float], conditions: Conditions
+    ) -> None:
         self._steps = 0
         if not self._running():
             try:
@@ -71,7 +75,7 @@ class StackHandle:
             self._call("set_map", frame_layout(road_map), pickle.dumps(description))
             self._road_map = road_map
         self._features = None
-        self._call("reset", describe_route(road_map, route), int(seed), dt, Vehicle(**vehicle))
+        self._call("reset", describe_route(road_map, route), int(seed), dt, Vehicle(**vehicle), conditions)
 
     def step(self, frame: Record) -> Control:
         """The stack's command for one `FRAME`: checked, and with a `Trajectory` already tracked."""

@@ -18,7 +18,7 @@ from hdsim.secrets import revealed
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError, sanitised_message
 from hdsim.stack.loading import load_factory, one_line, sanitised_cause
-from hdsim.stack.observation import FrameLayout, ObservationBuilder, ResetInfo, RouteInfo, Vehicle
+from hdsim.stack.observation import Conditions, FrameLayout, ObservationBuilder, ResetInfo, RouteInfo, Vehicle
 from hdsim.stack.source_digests import ImportWatcher
 from hdsim.stack.tracker import Tracker
 
@@ -48,11 +48,14 @@ class StackHost:
         self._has_reset = callable(getattr(self._stack, "reset", None))
         return self._has_reset
 
+    def keeps_to_lanes(self) -> bool:
+        return bool(getattr(self._stack, "keeps_to_lanes", False))
+
     def set_map(self, layout: FrameLayout, description: bytes) -> None:
         """`description` is the pickled name, lanes and text, so that each episode unpacks a copy of its own."""
         self._layout, self._description = layout, description
 
-    def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle) -> None:
+    def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle, conditions: Conditions) -> None:
         self._builder, self._tracker = ObservationBuilder(self._layout, route), Tracker(copy.copy(vehicle), dt)
         with self._blaming_the_stack():
             if not self._has_reset:
@@ -61,7 +64,7 @@ class StackHost:
             if self._faulty:
                 self._build(0)
             _seed_generators(seed)
-            self._stack.reset(ResetInfo(seed, dt, vehicle, route, *pickle.loads(self._description)))
+            self._stack.reset(ResetInfo(seed, dt, vehicle, route, *pickle.loads(self._description), **conditions))
 
     def step(self, frame: bytes) -> tuple[Control, NDArray[np.float64] | None]:
         """The checked command, and the stack's features."""

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass, field, fields
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,7 @@ class RouteInfo:
     lane_ids: list[str]  # in driving order: each is a successor or a neighbour of the one before
     point_lane_ids: list[str]  # the lane of each point
     speed: float | None = None  # m/s that a test prescribes, negative in reverse. `speed_limit` is then its size
+    start_s: float = 0.0  # m along its first lane at which it starts
 
 
 @dataclass(slots=True)
@@ -66,6 +68,19 @@ class ResetInfo:
     map_name: str
     lanes: dict[str, Lane] = field(repr=False)  # the lane graph, by id
     opendrive: str = field(repr=False)
+    sight: float = 100.0  # m that the sensors are rated for in this weather
+    grip: float = 9.0  # m/s² that the tyres are rated for in this weather
+    signals_mode: str = "auto"  # --signals, under which `lanes` were made from `opendrive`
+    unlit: tuple[str, ...] = ()  # ids of the lights that were left out, since another simulator does not show them
+
+
+class Conditions(TypedDict):
+    """The fields of a `ResetInfo` that come from the episode's weather, sensors and lights."""
+
+    sight: float
+    grip: float
+    signals_mode: str
+    unlit: tuple[str, ...]
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ from hdsim.stack.channel import Channel
 from hdsim.stack.control import Control, Trajectory, checked_control
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import split_command
-from hdsim.stack.observation import FrameLayout, ObservationBuilder, RouteInfo, Vehicle
+from hdsim.stack.observation import Conditions, FrameLayout, ObservationBuilder, RouteInfo, Vehicle
 from hdsim.stack.tracker import Tracker
 
 PROTOCOL = 1
@@ -48,7 +48,11 @@ class ProgramHost:
         reply = self._ask({"type": "hello", "protocol": PROTOCOL, "args": revealed(args)}, "hello")
         if (protocol := reply.get("protocol")) != PROTOCOL:
             raise self._channel.fault(f"speaks protocol {reprlib.repr(protocol)}; this hdsim speaks {PROTOCOL}.")
+        self._keeps_to_lanes = reply.get("keeps_to_lanes") is True
         return reply.get("map") is not False
+
+    def keeps_to_lanes(self) -> bool:
+        return self._keeps_to_lanes
 
     def set_map(self, layout: FrameLayout, description: bytes) -> None:
         self._layout = layout
@@ -56,10 +60,10 @@ class ProgramHost:
             name, lanes, opendrive = described
             self._ask({"type": "map", "name": name, "lanes": list(lanes.values()), "opendrive": opendrive}, "ready")
 
-    def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle) -> None:
+    def reset(self, route: RouteInfo, seed: int, dt: float, vehicle: Vehicle, conditions: Conditions) -> None:
         self._channel.forget_stderr()
         self._builder, self._tracker, self._tick = ObservationBuilder(self._layout, route), Tracker(vehicle, dt), 0
-        self._ask({"type": "reset", "seed": seed, "dt": dt, "vehicle": vehicle, "route": route}, "ready")
+        self._ask({"type": "reset", "seed": seed, "dt": dt, "vehicle": vehicle, "route": route, **conditions}, "ready")
 
     def step(self, frame: bytes) -> tuple[Control, NDArray[np.float64] | None]:
         obs = self._builder.observe(frame)

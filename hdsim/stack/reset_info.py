@@ -8,7 +8,7 @@ from hdsim.jit import Floats
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import LIGHT, LIGHT_NAMES, STOP_SIGN, YIELD_SIGN
 from hdsim.routes.route import Route
-from hdsim.stack.frame import FRAME, ROUTE_POINTS
+from hdsim.stack.frame import FRAME, ROUTE_POINTS, signal_key
 from hdsim.stack.observation import FrameLayout, Lane, RouteInfo, StaticSignal
 
 _CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}
@@ -17,7 +17,8 @@ _CONTROL_NAMES = {LIGHT: "light", STOP_SIGN: "stop", YIELD_SIGN: "yield"}
 def describe_route(road_map: RoadMap, route: Route) -> RouteInfo:
     ids = road_map.lane_ids
     lane_ids, point_lane_ids = ([ids[lane] for lane in lanes.tolist()] for lanes in (route.lanes, route.point_lanes))
-    return RouteInfo(route.id, float(route.length), np.array(route.points), lane_ids, point_lane_ids, route.speed)
+    length, points = float(route.length), np.array(route.points)
+    return RouteInfo(route.id, length, points, lane_ids, point_lane_ids, route.speed, float(route.start_s))
 
 
 def describe_lanes(road_map: RoadMap) -> dict[str, Lane]:
@@ -25,14 +26,10 @@ def describe_lanes(road_map: RoadMap) -> dict[str, Lane]:
 
 
 def frame_layout(road_map: RoadMap) -> FrameLayout:
-    """How to read a map's frames. Lanes of one approach share a signal if one light or kind of sign governs them."""
-    lanes, links = road_map.roads.lanes, road_map.roads.links
+    """How to read a map's frames."""
     groups = defaultdict(list)
-    for number in np.flatnonzero(lanes["control"]).tolist():
-        lane = lanes[number]
-        entered = lane["junction"] >= 0 and lane["previous_count"] > 0
-        approach = lanes[links[lane["first_previous"]]] if entered else lane
-        groups[int(lane["control"]), int(lane["signal"]), int(approach["bundle"]), bool(entered)].append(number)
+    for number in np.flatnonzero(road_map.roads.lanes["control"]).tolist():
+        groups[signal_key(road_map.roads, number)].append(number)
     static_signals = {}
     for (control, *_), numbers in groups.items():
         kind = _CONTROL_NAMES[control]

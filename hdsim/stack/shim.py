@@ -24,7 +24,7 @@ from typing import Any
 
 PROTOCOL = 1
 ARRAYS = ("route", "points", "stop_line", "centre", "left_boundary", "right_boundary", "speed_limit")
-TUPLES = ("lanes", "successors", "predecessors")
+TUPLES = ("lanes", "successors", "predecessors", "unlit")
 
 Observation = ResetInfo = SimpleNamespace
 
@@ -71,7 +71,8 @@ class Server:
             self._build(0)
         if not self._has("step"):
             raise TypeError(f"'{self._spec}' gives a {type(self._stack).__name__}, which has no method step(obs).")
-        return {"type": "hello", "protocol": PROTOCOL, "map": self._has("reset")}
+        keeps_to_lanes = bool(getattr(self._stack, "keeps_to_lanes", False))
+        return {"type": "hello", "protocol": PROTOCOL, "map": self._has("reset"), "keeps_to_lanes": keeps_to_lanes}
 
     def map(self, request: dict[str, Any]) -> dict[str, Any]:
         lanes = {lane["id"]: self._object(lane) for lane in request["lanes"]}
@@ -81,7 +82,7 @@ class Server:
 
     def reset(self, request: dict[str, Any]) -> dict[str, Any]:
         if self._has("reset"):
-            episode = self._object({name: request[name] for name in ("seed", "dt", "vehicle", "route")})
+            episode = self._object({name: value for name, value in request.items() if name != "type"})
             self._seed(request["seed"])
             self._stack.reset(ResetInfo(**vars(episode), **pickle.loads(self._map)))
         else:

@@ -14,9 +14,10 @@ from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import STOP_SIGN, UNCONTROLLED, Roads
 from hdsim.routes.fit import VehicleSize, size_of
 from hdsim.routes.route import Route
-from hdsim.routes.subroute import lane_positions, nearest_s
 from hdsim.stack.frame import FRAME
-from hdsim_drivers.stacks.builtin import NO_BUG, reset_planner, route_legs
+from hdsim.stack.observation import Conditions, Vehicle
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, reset_planner, route_legs
+from hdsim_drivers.stacks.frame_planner import FramePlanner, start_on_route
 from hdsim_drivers.stacks.sensors import STOP_LINE
 from hdsim_sim.loop import EGO_STATE, EgoBuffers
 from hdsim_sim.settings import EgoSettings, EpisodeSettings
@@ -28,6 +29,12 @@ REFERENCE_STACK = "careful"
 def ego_body(ego: EgoSettings) -> Body:
     sizes = ego.model_dump() | {"wheelbase": ego.wheelbase or round(WHEELBASE_SHARE * ego.length, 3)}
     return Body(kind="ego", height=EGO_HEIGHT, **sizes)
+
+
+def ego_vehicle(ego: EgoSettings) -> dict[str, float]:
+    """The fields of a `Vehicle`."""
+    body = ego_body(ego)._asdict()
+    return {name: body[name] for name in EgoSettings.model_fields}
 
 
 def ego_size(ego: EgoSettings) -> VehicleSize:
@@ -72,23 +79,29 @@ def new_ego_buffers(roads: Roads, settings: EpisodeSettings, route: Route | None
     )
 
 
-def prepare_planner(planner: Record, name: str, settings: EpisodeSettings, bug: int = NO_BUG) -> None:
+def _sight_and_grip(settings: EpisodeSettings) -> tuple[float, float]:
     weather, sensors = WEATHER[settings.weather], settings.sensors
-    sight = sensors.range if sensors.ground_truth else min(sensors.range, weather.visibility)
-    reset_planner(planner, name, bug, sight, weather.grip)
+    return sensors.range if sensors.ground_truth else min(sensors.range, weather.visibility), weather.grip
+
+
+def conditions_of(road_map: RoadMap, settings: EpisodeSettings) -> Conditions:
+    sight, grip = _sight_and_grip(settings)
+    return Conditions(sight=sight, grip=grip, signals_mode=settings.signals, unlit=road_map.unlit)
+
+
+def prepare_planner(planner: Record, name: str, settings: EpisodeSettings) -> None:
+    reset_planner(planner, *BUILTIN_STACKS[name], *_sight_and_grip(settings))
+
+
+def frame_planner(road_map: RoadMap, route: Route, settings: EpisodeSettings) -> FramePlanner:
+    """The built-in stack that the settings name, as the `stack` of one `Simulation` that runs from the start."""
+    vehicle, (constants, memory) = Vehicle(**ego_vehicle(settings.ego)), BUILTIN_STACKS[str(settings.stack)]
+    return FramePlanner(road_map, route, vehicle, settings.dt, constants, memory, *_sight_and_grip(settings))
 
 
 def join_route(planner: Record, road_map: RoadMap, route: Route, route_monitor: RouteMonitor, ego: Record) -> None:
     """Tell a planner that has not driven yet how far its vehicle has come, and what it is doing."""
     controller, progress, lanes = planner["controller"], route_monitor.progress[0], road_map.roads.lanes
-    position = lane_positions(route)[progress["passed"]]
-    lane = route.lanes[position]
-    if ego["lane"] >= 0 and lanes["bundle"][ego["lane"]] == lanes["bundle"][lane]:
-        lane = ego["lane"]
-    controller["vehicle"], controller["accel"], controller["path"]["lanes"][0] = ego["vehicle"], ego["accel"], lane
-    controller["set_speed"] = route.speed or 0.0
-    at_the_start = progress["passed"] == 0 and lane == route.lanes[0]
-    controller["s"] = route.start_s if at_the_start else nearest_s(road_map, lane, ego["x"], ego["y"])
-    controller["legs_done"] = len(route_legs(road_map.roads, route.lanes[: position + 1])) - 1
+    start_on_route(controller, road_map, route, progress["passed"], ego)
     if progress["excused"] and progress["line_lane"] >= 0 and lanes["control"][progress["line_lane"]] == STOP_SIGN:
         controller["stopped_for"] = progress["line_lane"]

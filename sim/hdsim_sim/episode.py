@@ -1,17 +1,18 @@
 """`simulate`: the one function that runs an episode, from its specification to its record."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from hdsim.errors import WorldError
+from hdsim.errors import InputError, WorldError
 from hdsim.metrics.route_monitor import route_completion
 from hdsim.roads.load import load_map
 from hdsim.stack.errors import StackError
 from hdsim.stack.loading import agent_file
 from hdsim_drivers.deliberation.situation import Chooser
 from hdsim_drivers.llm.ledger import Ledger
-from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, planted_bug
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_sim.deliberation import deliberation_hooks
 from hdsim_sim.hooks import Hook
 from hdsim_sim.llm_session import LlmSession
@@ -94,10 +95,18 @@ def check_settings(settings: EpisodeSettings, chooser: Chooser | None = None) ->
     check_sidewalks(road_map, settings)
     check_parking(road_map, settings, settings.stack is not None)
     check_vehicle_capacity(road_map, settings)
-    if settings.stack in BUILTIN_STACKS:
-        planted_bug(settings.stack, settings.stack_args)
+    if settings.stack in BUILTIN_STACKS and settings.stack_args:
+        raise InputError(_no_arguments(str(settings.stack), settings.stack_args))
     close_stack()  # its file may have changed since it was last opened
     handle_for(settings)
+
+
+def _no_arguments(stack: str, args: Mapping[str, Any]) -> str:
+    if "bug" in args:
+        faulty = "--stack hdsim_validation.planted:Faulty"
+        return f"--stack-arg 'bug': '{stack}' takes no arguments. To plant a bug, give {faulty} --stack-arg bugs=NAME."
+    own = f"--stack hdsim_drivers:{stack.capitalize()}"
+    return f"--stack-arg '{next(iter(args))}': '{stack}' takes no arguments. To change its constants, give {own}."
 
 
 class _Progress(Hook):

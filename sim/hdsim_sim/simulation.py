@@ -27,7 +27,7 @@ from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.pedestrians.state import new_pedestrians, start_walking
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.pool import assign_driver, begin_lapse, driver_template, new_driver_pool, revise_driver, set_route
-from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, NO_BUG, PLANNER, planted_bug, route_legs
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS, PLANNER, route_legs
 from hdsim_drivers.styles.lapses import NEVER, LapseClocks, begin_lapses_now, new_lapse_clocks, new_lapse_log
 from hdsim_drivers.styles.library import at_severity, library_program
 from hdsim_sim import timeline
@@ -64,7 +64,7 @@ def _arrays(*trees: Any) -> Iterator[Table]:
 class Simulation:
     """A world with its drivers. It starts empty: actors, the ego among them, come by `apply(timeline.Enter(...))`.
 
-    The stack is a built-in one if the settings name it. Otherwise its commands are `playback`, or come from `stack`.
+    The stack's commands are `playback`, or come from `stack`. With neither, the settings name a built-in stack.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class Simulation:
         self.backend = backend(self.roads, capacity, settings.dt, settings.seed, weather, settings.wreck_seconds)
         self.world, self.pool = self.backend.world, new_driver_pool(capacity)
         self.pedestrians = new_pedestrians(footways_of(road_map) if settings.pedestrians else no_footways(), capacity)
-        source = COMPILED if settings.stack in BUILTIN_STACKS else PYTHON
+        source = COMPILED if stack is None and settings.stack in BUILTIN_STACKS else PYTHON
         source = PLAYBACK if playback is not None or settings.stack == SCRIPT else source
         self.ego_buffers = new_ego_buffers(self.roads, settings, route, source)
         if playback is not None:
@@ -214,7 +214,7 @@ class Simulation:
             ego_state, name = self.ego_buffers.state[0], self.settings.stack or ""
             ego_state["slot"] = slot
             if ego_state["source"] == COMPILED:
-                self._start_planner(name, planted_bug(name, self.settings.stack_args))
+                self._start_planner(name)
         else:
             self._assign_driver(entry, slot)
 
@@ -225,10 +225,10 @@ class Simulation:
         self._free_ego()
         self._start_planner(REFERENCE_STACK)
 
-    def _start_planner(self, name: str, bug: int = NO_BUG) -> None:
+    def _start_planner(self, name: str) -> None:
         assert self.route is not None
         planner, ego = self.ego_buffers.state[0]["planner"], self.backend.actor(EGO_ID)
-        prepare_planner(planner, name, self.settings, bug)
+        prepare_planner(planner, name, self.settings)
         join_route(planner, self.road_map, self.route, self.route_monitor, ego)
 
     def _assign_driver(self, entry: timeline.AssignsDriver, slot: int) -> None:

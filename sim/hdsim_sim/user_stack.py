@@ -15,9 +15,9 @@ from hdsim.stack.errors import StackError
 from hdsim.stack.handle import StackHandle, open_stack
 from hdsim.stack.loading import agent_file
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
-from hdsim_sim.ego import ego_body
+from hdsim_sim.ego import conditions_of, ego_vehicle
 from hdsim_sim.plugins import STACKS, load_plugin
-from hdsim_sim.settings import SCRIPT, EgoSettings, EpisodeSettings
+from hdsim_sim.settings import SCRIPT, EpisodeSettings
 from hdsim_sim.simulation import Simulation
 
 
@@ -56,6 +56,12 @@ def handle_for(settings: EpisodeSettings) -> StackHandle | _Agent | None:
     return _open_stacks[key]
 
 
+def keeps_to_lanes(settings: EpisodeSettings) -> bool:
+    """Whether the stack drives only along lanes, so that its route must too."""
+    handle = None if agent_file(settings.stack) else handle_for(settings)
+    return handle.keeps_to_lanes if isinstance(handle, StackHandle) else settings.stack in BUILTIN_STACKS
+
+
 def close_stack() -> None:
     while _open_stacks:
         _open_stacks.popitem()[1].close()
@@ -83,9 +89,8 @@ class UserStack:
         self.features: list[Floats | None] = []
 
     def reset(self, road_map: RoadMap, route: Route, settings: EpisodeSettings) -> None:
-        body = ego_body(settings.ego)._asdict()
-        vehicle = {name: body[name] for name in EgoSettings.model_fields}
-        self._handle.reset(road_map, route, settings.seed, settings.dt, vehicle)
+        vehicle, conditions = ego_vehicle(settings.ego), conditions_of(road_map, settings)
+        self._handle.reset(road_map, route, settings.seed, settings.dt, vehicle, conditions)
 
     @contextmanager
     def driving(self, simulation: Simulation) -> Iterator[None]:

@@ -9,6 +9,7 @@ from hdsim.stack.frame import FRAME
 from hdsim_sim.settings import EgoSettings
 
 VEHICLE = EgoSettings(wheelbase=2.8).model_dump()
+CONDITIONS = {"sight": 100.0, "grip": 9.0, "signals_mode": "auto", "unlit": ()}
 
 
 @cache

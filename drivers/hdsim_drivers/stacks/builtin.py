@@ -4,20 +4,18 @@ They are given a FRAME (one observation), the lane graph and their route, which 
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from hdsim.engine.dynamics import waited_for
 from hdsim.engine.kinds import PEDESTRIAN
 from hdsim.engine.step import TIME_TOLERANCE
-from hdsim.errors import InputError, suggest
-from hdsim.jit import Ints, Record, kernel, record
-from hdsim.roads.locate import track_lane
+from hdsim.jit import Ints, Record, Table, entry, kernel, record
+from hdsim.jit.by_reference import by_reference
+from hdsim.roads.locate import find_lane, track_lane
 from hdsim.roads.tables import FAR, GREEN, UNCONTROLLED, Roads
-from hdsim.stack.frame import MAX_OBJECTS
+from hdsim.stack.frame import MAX_OBJECTS, signal_key
 from hdsim_drivers.controller.constants import Constants
 from hdsim_drivers.controller.control import control, localise
 from hdsim_drivers.controller.navigation import feed_legs
@@ -87,16 +85,8 @@ PLANNER = record(
     ("memory", "f8"),  # s for which a lost track is kept
     ("reaction", "f8"),  # s by which it knows its frames to be out of date
     ("tracked_at", "f8"),
-    ("bug", "i4"),
     ("track_count", "i4"),
 )
-
-# Bugs that can be planted in these stacks, to see whether a search finds them.
-BUG_NAMES = ("none", "late_cut_in", "forgets_hidden", "oncoming_speed")
-NO_BUG, LATE_CUT_IN, FORGETS_HIDDEN, ONCOMING_SPEED = range(len(BUG_NAMES))
-
-SEEMING_SPEED = 0.5  # share of its speed that oncoming traffic seems to have
-ONCOMING = -0.5  # cosine of the angle between the headings
 
 
 def route_legs(roads: Roads, lanes: Ints) -> Ints:
@@ -105,13 +95,10 @@ def route_legs(roads: Roads, lanes: Ints) -> Ints:
     return np.ascontiguousarray(lanes[np.append(~sideways, True)], np.int32)
 
 
-def reset_planner(planner: Record, name: str, bug: int, sight: float, grip: float) -> None:
+def reset_planner(planner: Record, constants: Constants, memory: float, sight: float, grip: float) -> None:
     """Prepare a zeroed PLANNER. `sight` and `grip` are what its sensors and tyres are rated for in this weather."""
-    constants, planner["memory"] = BUILTIN_STACKS[name]
     blank_controller_state(planner["controller"], constants)
-    planner["controller"]["routed"], planner["tracked_at"], planner["bug"] = True, -PLAN_SECONDS, bug
-    if bug == FORGETS_HIDDEN:
-        planner["memory"] = 0.0
+    planner["controller"]["routed"], planner["tracked_at"], planner["memory"] = True, -PLAN_SECONDS, memory
     planner["scene"]["sight"], planner["scene"]["grip"] = sight, grip
 
 
@@ -167,11 +154,12 @@ def _read_signals(roads: Roads, controller: Record, frame: Record, scene: Record
         lane = roads.lanes[number]
         if lane.control == UNCONTROLLED or scene.sign_count == MAX_SIGNS:
             continue
-        for entry in range(frame.signal_count):
-            if frame.signals[entry].lane == number:
+        key = signal_key(roads, number)
+        for row in range(frame.signal_count):
+            if signal_key(roads, frame.signals[row].lane) == key:
                 sign = scene.signs[scene.sign_count]
                 sign.lane, sign.signal, sign.control = number, lane.signal, lane.control
-                sign.state = frame.signals[entry].state if lane.signal >= 0 else GREEN
+                sign.state = frame.signals[row].state if lane.signal >= 0 else GREEN
                 scene.sign_count += 1
                 break
 
@@ -206,8 +194,6 @@ def _build_scene(roads: Roads, frame: Record, legs: Ints, planner: Record, scrat
         if planner.reaction > 0.0:
             onward, sideways = coast(seen, frame.t)
             slide(roads, seen, onward, sideways)
-        if planner.bug != NO_BUG:
-            misread(roads, planner.bug, controller, scene, seen)
     _read_signals(roads, controller, frame, scene)
 
 
@@ -223,29 +209,16 @@ def step_planner(
         control(roads, planner.scene, planner.controller, work.scratch, dt, command)
 
 
-def planted_bug(stack: str, args: Mapping[str, Any]) -> int:
-    """The number of the bug that `--stack-arg bug=NAME` plants in a built-in stack."""
-    for key in args:
-        if key != "bug":
-            raise InputError(f"--stack-arg '{key}': '{stack}' takes only 'bug'.")
-    name = str(args.get("bug", "none")).lower()
-    if name not in BUG_NAMES:
-        raise InputError(f"--stack-arg bug='{name}' is not known. {suggest(name, BUG_NAMES)}")
-    return BUG_NAMES.index(name)
+@entry
+def step_planner_alone(
+    roads: Roads, frames: Table, legs: Ints, planners: Table, workspaces: Table, dt: float, commands: Table
+) -> None:
+    """`step_planner` outside the simulation loop. Each table has one row. With no frame, it is only compiled."""
+    if len(frames) > 0:
+        step_planner(by_reference(roads), frames[0], legs, planners[0], workspaces[0], dt, commands[0])
 
 
-@kernel
-def _is_in_a_lane_beside(roads: Roads, path: Record, seen: Record) -> bool:
-    for index in range(path.count):
-        if roads.lanes[path.lanes[index]].bundle == roads.lanes[seen.lane].bundle:
-            return bool(path.lanes[index] != seen.lane)
-    return False
-
-
-@kernel
-def misread(roads: Roads, bug: int, controller: Record, scene: Record, seen: Record) -> None:
-    if bug == LATE_CUT_IN and seen.lane >= 0 and _is_in_a_lane_beside(roads, controller.path, seen):
-        slide(roads, seen, 0.0, -seen.d)
-        seen.drift, seen.indicator = 0.0, 0
-    elif bug == ONCOMING_SPEED and controller.indicator != 0 and seen.cos * scene.cos + seen.sin * scene.sin < ONCOMING:
-        seen.speed *= SEEMING_SPEED
+@entry
+def locate(roads: Roads, bodies: Table) -> None:
+    for index in range(len(bodies)):
+        find_lane(by_reference(roads), bodies[index])

@@ -10,7 +10,6 @@ import numpy as np
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim_drivers.perception.program import Program
-from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_drivers.styles.library import library_program
 from hdsim_drivers.styles.style import is_style_file, read_style
 from hdsim_scenarios.openscenario.document import Document
@@ -29,6 +28,7 @@ from hdsim_sim.traffic.actor_sampler import FIRST_PARKED_ID
 from hdsim_sim.traffic.parked import check_parking
 from hdsim_sim.traffic.pedestrian_spawner import check_sidewalks
 from hdsim_sim.traffic.vehicle_spawner import check_vehicle_capacity
+from hdsim_sim.user_stack import keeps_to_lanes
 
 ENDLESS = 120.0  # s of an episode whose storyboard does not end by itself
 SLOWER, SPARE = 3.0, 60.0  # a stack may take so many times as long as the script does, plus these s
@@ -41,7 +41,7 @@ def _ego_route(ego: Entity, intent: Intent, settings: EpisodeSettings, started: 
         found = route_of(road_map, intent._replace(path=line), source)
     if found is None:
         raise ego.node.error(f"{ego.name!r:.60} has no road ahead of it, so a stack has no route")
-    if found[1] or intent.speed < 0.0 or settings.stack not in BUILTIN_STACKS:
+    if found[1] or intent.speed < 0.0 or not keeps_to_lanes(settings):
         return found[0]
     why = f"--stack {settings.stack} drives only along lanes"
     found = route_of(road_map, along_its_lane(started().stage.entities[ego.name], intent), source)

@@ -15,7 +15,8 @@ from hdsim_sim.replay import replay
 from hdsim_validation.studies.failures.drops import points_lost
 from hdsim_validation.studies.failures.search import to_fix
 
-SEARCH = {"search": "evolve", "budget": 60, "routes": 6, "stack_arg": {"bug": "late_cut_in"}}
+FAULTY = {"stack": "hdsim_validation.planted:Faulty", "stack_arg": {"bugs": "late_cut_in"}, "stack_process": False}
+SEARCH = {"search": "evolve", "budget": 60, "routes": 6, **FAULTY}
 BLIND = """
 import numpy as np
 from hdsim import Control
@@ -68,7 +69,7 @@ def test_a_search_does_not_depend_on_the_workers_and_its_command_makes_it_again(
 
 def test_cases_are_small_and_give_their_type_and_verdict_again_wherever_they_are_moved(found, cases, tmp_path):
     moved = shutil.copytree(cases, tmp_path / "moved")
-    again = stress(moved, stack_arg=SEARCH["stack_arg"], explain="none", fail_on="any", out=tmp_path / "again")
+    again = stress(moved, **FAULTY, explain="none", fail_on="any", out=tmp_path / "again")
     wanted = {each["id"]: (each["type"], each["verdict"]) for each in failures_of(found)}
     got = {row["case_failure"]: (each["type"], each["verdict"]) for row in again.episodes for each in row["failures"]}
     assert got == wanted
@@ -76,7 +77,7 @@ def test_cases_are_small_and_give_their_type_and_verdict_again_wherever_they_are
     assert not again.passed
     first = min(moved.glob("*.yaml"))
     assert len(first.read_text().splitlines()) < 120
-    alone = run(first, stack_arg=SEARCH["stack_arg"], record=False, out=tmp_path / "alone")
+    alone = run(first, **FAULTY, record=False, out=tmp_path / "alone")
     assert alone.trace_hash == again.episodes[0]["trace_hash"]
 
 
@@ -140,7 +141,7 @@ def test_a_damaged_case_is_refused_by_name(cases, tmp_path, damage, message):
         ({"search": "random", "budget": 0}, "1 or more"),
         ({"search": "random", "pedestrians": 5}, "only drivers"),
         ({"explain": "some"}, "'some' is not known"),
-        ({"stack_arg": {"bug": "typo"}}, "'typo' is not known"),
+        (FAULTY | {"stack_arg": {"bugs": "typo"}}, "'typo' is not known"),
     ],
 )
 def test_flags_that_make_no_sense_are_refused(flags, message, tmp_path):

@@ -10,7 +10,7 @@ from hdsim import Control, InputError
 from hdsim.stack.errors import StackError, StackTimeout
 from hdsim.stack.handle import open_stack
 from support.processes import is_running, wait_until
-from support.stacks import VEHICLE, frame, town
+from support.stacks import CONDITIONS, VEHICLE, frame, town
 
 STACKS = """
 import ctypes, os, random, subprocess, sys, time
@@ -69,7 +69,7 @@ def start(stacks):
 
     def started(name, own_process=False, timeout=30.0, **args):
         handles.append(open_stack(f"{stacks}:{name}", args, own_process, timeout))
-        handles[-1].reset(*town(), 7, 0.1, VEHICLE)
+        handles[-1].reset(*town(), 7, 0.1, VEHICLE, CONDITIONS)
         return handles[-1]
 
     yield started
@@ -81,7 +81,7 @@ def start(stacks):
 def test_a_stack_without_reset_is_seeded_and_built_for_each_episode(start, own_process, capfd):
     handle = start("Noisy", own_process, offset=10)
     for seed in (3, 4, 3):
-        handle.reset(*town(), seed, 0.1, VEHICLE)
+        handle.reset(*town(), seed, 0.1, VEHICLE, CONDITIONS)
         assert handle.step(frame()) == Control(0.5, np.random.RandomState(seed).rand(), "left")
         drawn, steps, pid = handle.features()
         assert (drawn, steps) == (random.Random(seed).random() + 10, 1)
@@ -96,7 +96,7 @@ def test_a_stack_without_reset_is_seeded_and_built_for_each_episode(start, own_p
 def test_a_stack_with_reset_is_built_once_and_cannot_spoil_the_next_episodes_map(start, own_process, capfd):
     handle = start("Kept", own_process)
     handle.step(frame())
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     handle.step(frame())
     assert handle.features().tolist() == [len(town()[0].lane_ids), 2]
     handle.close()
@@ -127,7 +127,7 @@ def test_a_fault_costs_one_episode(start, fault, own_process, message):
     with pytest.raises(StackError, match=message) as raised:
         handle.step(frame(1.0))
     assert not isinstance(raised.value, StackTimeout)
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     assert handle.step(frame()) == Control(1.0)
 
 
@@ -135,7 +135,7 @@ def test_a_hang_costs_one_episode(start):
     handle = start("Faulty", True, timeout=1.0, fault="time.sleep(600)")
     with pytest.raises(StackTimeout, match="within 1 s"):
         handle.step(frame(1.0))
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     assert handle.step(frame()) == Control(1.0)
 
 
@@ -163,7 +163,7 @@ def test_a_busy_process_and_its_children_die_with_its_parent():
 def test_a_module_in_the_working_directory_is_found(stacks, monkeypatch):
     monkeypatch.chdir(stacks.parent)
     handle = open_stack("some_stacks:Noisy", {}, True, 30.0)
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     assert handle.step(frame()).accel == 0.5
     handle.close()
 

@@ -19,7 +19,7 @@ from hdsim.stack.source_digests import stack_digests
 from hdsim_cli.main import app
 from hdsim_scenarios import run
 from support.processes import is_running, wait_until
-from support.stacks import VEHICLE, frame, town
+from support.stacks import CONDITIONS, VEHICLE, frame, town
 
 STACKS = '''
 import math, os, random, sys
@@ -118,7 +118,7 @@ def start(folder):
 
     def started(*words, timeout=30.0):
         handles.append(open_stack(program(sys.executable, *words), {}, False, timeout))
-        handles[-1].reset(*town(), 7, 0.1, VEHICLE)
+        handles[-1].reset(*town(), 7, 0.1, VEHICLE, CONDITIONS)
         return handles[-1]
 
     yield started
@@ -147,7 +147,7 @@ def test_the_shim_keeps_a_traceback_and_a_fresh_map(start):
         handle.step(frame(1.0))
     handle = open_stack(program(sys.executable, "hdsim_shim.py", "my stacks.py:Pursuit"), {"speed": 1}, False, 30.0)
     for seed in (1, 2):
-        handle.reset(*town(), seed, 0.1, VEHICLE)
+        handle.reset(*town(), seed, 0.1, VEHICLE, CONDITIONS)
         handle.step(frame())
         assert handle.features()[[2, 5]].tolist() == [seed, len(town()[0].lane_ids)]
     handle.close()
@@ -169,7 +169,7 @@ def test_a_client_in_cpp_drives_a_route(folder):
 
 def test_the_map_is_sent_once(start, capfd):
     handle = start("client.py", "")
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     handle.step(frame())
     handle.close()
     assert capfd.readouterr().err.split() == ["hello", "map", "reset", "reset", "step", "close"]
@@ -202,7 +202,7 @@ def test_a_fault_costs_one_episode(start, fault, message):
         handle.step(frame(1.0))
     assert not isinstance(raised.value, StackTimeout)
     assert "last words" in str(raised.value)
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     assert handle.step(frame()) == Control(1.0)
 
 
@@ -219,7 +219,7 @@ def test_a_hang_costs_one_episode(start, fault):
     with pytest.raises(StackTimeout, match=r"(?s)within 1 s.*last words"):
         for _ in range(999):
             handle.step(frame(1.0))
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     assert handle.step(frame()) == Control(1.0)
 
 
@@ -228,7 +228,7 @@ def test_an_answer_too_many_does_not_spoil_the_next_episode(start):
     handle = start("client.py", f"os.write(1, b'{answer}\\r\\n' * 2)")
     assert handle.step(frame(1.0)) == Control(2.0)
     assert str(handle.features()) == "[ 1. nan]"
-    handle.reset(*town(), 8, 0.1, VEHICLE)
+    handle.reset(*town(), 8, 0.1, VEHICLE, CONDITIONS)
     assert handle.step(frame()) == Control(1.0)
 
 

@@ -17,7 +17,7 @@ from hdsim.stack.handle import open_stack
 from hdsim_cli.main import app
 from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_sim.flags import settings_from_flags
-from support.stacks import VEHICLE, frame, town
+from support.stacks import CONDITIONS, VEHICLE, frame, town
 
 SECRET = "Zq7x9Wv4Kp2m"
 STACKS = f"""
@@ -147,7 +147,7 @@ def test_a_misplaced_secret_is_not_quoted_by_the_command_line(words):
 @pytest.mark.parametrize("own_process", [False, True])
 def test_what_a_stack_says_is_plain_and_bounded(own_process, capfd):
     handle = open_stack("telling.py:Loud", concealed({"password": f"a\\{SECRET}"}), own_process, 30.0)
-    handle.reset(*town(), 7, 0.1, VEHICLE)
+    handle.reset(*town(), 7, 0.1, VEHICLE, CONDITIONS)
     with pytest.raises(StackError, match=r"(?s)in step.*ValueError: start '\[hidden\]' x.*x end") as raised:
         handle.step(frame())
     handle.close()

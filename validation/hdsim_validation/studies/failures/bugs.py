@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from hdsim_drivers.stacks.builtin import BUG_NAMES
 from hdsim_sim.episode import simulate
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.spec import EpisodeSpec
+from hdsim_validation.planted.faulty import STACK
 from hdsim_validation.runner import StudyOptions, StudyResult, always
 
 BUDGET = 100
@@ -15,12 +15,12 @@ BUDGET = 100
 def passes_without_the_bug(episode: EpisodeRecord) -> bool:
     """Whether `basic` completes the very same encounter."""
     spec = EpisodeSpec(episode.settings, episode.route, tuple(episode.timeline), episode.programs)
-    return simulate(spec.with_settings(stack_args={}, record=False)).summary["status"] == "completed"
+    return simulate(spec.with_settings(stack="basic", stack_args={}, record=False)).summary["status"] == "completed"
 
 
 def _search(options: StudyOptions, bug: str, seed: int) -> dict[str, Any]:
     name = f"{bug}-{seed}"
-    flags = {"search": "evolve", "budget": BUDGET, "stack_arg": {"bug": bug}}
+    flags = {"search": "evolve", "budget": BUDGET, "stack": STACK, "stack_arg": {"bugs": bug}}
     exposing = [
         {"episode": number, **{key: row["failures"][0][key] for key in ("id", "type", "verdict", "to_fix")}}
         for number, row in enumerate(options.campaign(name, seed=seed, **flags)["episodes"], 1)
@@ -31,7 +31,10 @@ def _search(options: StudyOptions, bug: str, seed: int) -> dict[str, Any]:
 
 def run(options: StudyOptions) -> StudyResult:
     seeds = options.seeds(5, quick=1)
-    searches = {bug: [_search(options, bug, seed) for seed in seeds] for bug in BUG_NAMES[1:]}
+    searches = {
+        bug: [_search(options, bug, seed) for seed in seeds]
+        for bug in ("late_cut_in", "forgets_hidden", "oncoming_speed")
+    }
     table, targets = [["Bug", "First exposed in episode", "Exposing failures", "Of those, to fix"]], []
     for bug, runs in searches.items():
         found = [each["exposing"] for each in runs]

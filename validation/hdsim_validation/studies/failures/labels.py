@@ -19,6 +19,7 @@ from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_sim.console import progress_bar
 from hdsim_sim.episode import simulate
+from hdsim_validation.planted.faulty import faulty_settings
 from hdsim_validation.runner import StudyOptions, StudyResult, Target, mostly
 from hdsim_validation.studies.failures.crash_plots import plot_crash
 from hdsim_validation.studies.failures.verdicts import encounter_specs
@@ -31,9 +32,7 @@ LABELS_FILE, MAX_BYTES = "labels.json", 2**20
 
 # None of these stacks is among those of the study `verdicts`, on which the judge was tuned.
 STACKS: dict[str, dict[str, Any]] = {
-    "late_cut_in": {"stack": "basic", "stack_args": {"bug": "late_cut_in"}},
-    "forgets_hidden": {"stack": "basic", "stack_args": {"bug": "forgets_hidden"}},
-    "oncoming_speed": {"stack": "basic", "stack_args": {"bug": "oncoming_speed"}},
+    **{bug: faulty_settings(bug) for bug in ("late_cut_in", "forgets_hidden", "oncoming_speed")},
     "tailgating": stack_settings(Follower, time_gap=0.5),
     "wary": stack_settings(Evader, reach=1.4, time_gap=2.5),
 }

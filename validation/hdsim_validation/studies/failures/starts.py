@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,9 @@ from hdsim_sim.episode import rehearse
 from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.timeline import Lapse
+from hdsim_validation.planted.faulty import EXAMPLE
 from hdsim_validation.runner import StudyOptions, StudyResult, never
 
-EXAMPLE = Path("examples/planner.py")
 STACKS = ("basic", f"{EXAMPLE}:Planner")
 ENCOUNTERS, QUICK_ENCOUNTERS = 600, 40  # for each stack on each map
 ROUTE_COUNT = 16
