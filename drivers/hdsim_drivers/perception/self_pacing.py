@@ -15,7 +15,7 @@ BESIDE, PASSING = 6.0, 4.0  # m to the side, within which another's signal matte
 BESIDE_SECONDS, CLOSING_SECONDS = 1.5, 5.0  # how far ahead that holds: s of travel, and s of closing
 
 # Peripheral vision, which is all that a driver has of the road while it looks away.
-LOOMING = 0.04  # rad/s by which something ahead must grow to be noticed
+LOOMING = 0.02  # rad/s by which something ahead must grow to be noticed
 PERIPHERY, IN_THE_WAY = 40.0, 0.3  # m of range; m of side clearance below which something is ahead
 
 
