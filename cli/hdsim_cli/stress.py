@@ -18,8 +18,11 @@ EXECUTOR_FLAGS = (
 )
 
 SEARCH_HELP = "random, evolve or director: search short encounters. grid or boundary: sweep a scenario's ranges."
+AGAINST_HELP = "Seek what --stack fails and this one passes. Without a scenario or --repeats, by --search evolve."
 FLAGS = (
     Flag("stack", str, "basic", options.STACK_HELP, "STACK"),
+    Flag("against", str, None, AGAINST_HELP, "STACK"),
+    Flag("against_arg", list[str], None, "Its keyword argument. It gets none of --stack-arg. Repeatable.", "KEY=VALUE"),
     Flag("traffic", list[str], "normal, aggressive+drunk, mixed", f"{TRAFFIC_HELP} Repeat it to compare.", "MIX"),
     Flag("routes", str, 16, options.ROUTES_HELP, "FILE_OR_COUNT"),
     Flag("repeats", int, 3, "Runs of each route or scenario, each with another seed."),
@@ -48,9 +51,12 @@ def stress(as_json: bool, scenarios: Sequence[str] = (), **flags: Any) -> None:
     The same command with the same --out resumes an unfinished campaign.
     """
     from hdsim_evaluation import api
+    from hdsim_evaluation.campaign.plan import DEFAULT_REPEATS
     from hdsim_evaluation.campaign_file import campaign_json
     from hdsim_evaluation.report.text import campaign_text
 
+    if "against" in flags and flags.get("search", "").lower() == "none" and not scenarios:
+        flags.setdefault("repeats", DEFAULT_REPEATS)  # whole routes, as asked
     result = api.stress(*scenarios, **flags)
     campaign = api.campaign_of(result)
     print_notes(campaign["notes"])

@@ -1,7 +1,7 @@
 """`stress`, the Python call behind `hdsim stress`: plans and runs a campaign, then gates it and writes its report."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from hdsim_evaluation.executors.file_selection import calls_a_model
 from hdsim_evaluation.executors.options import LOCAL, RAY, ExecutorOptions, checked_executor_options
 from hdsim_evaluation.findings import checked_explain
 from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
+from hdsim_evaluation.regression.other_stack import other_stack
 from hdsim_evaluation.report.junit import write_junit
 from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.text import campaign_text
@@ -74,6 +75,8 @@ def campaign_of(result: StressResult) -> Campaign:
 def stress(
     *scenarios: PathLike,
     stack: Any = "basic",
+    against: Any = None,
+    against_arg: Mapping[str, Any] | Sequence[str] | None = None,
     traffic: str | Sequence[str] | None = None,
     routes: Routes | None = None,
     repeats: int | None = None,
@@ -103,9 +106,12 @@ def stress(
         refuse_flags(many, f"does not go with --backend {backend}: a server has one world")
         workers = 1
     options = checked_executor_options(executor, workers, ray_address, ship)
-    level, gate = checked_explain(explain), check_gate(fail_on, baseline, out, require)
+    other = other_stack(against, against_arg, backend)
+    level, gate = checked_explain(explain), check_gate(fail_on, baseline, out, require, other is not None)
     if (method := str(search or "none").lower()) not in (methods := ("none", *METHODS, GRID, BOUNDARY, DIRECTOR)):
         raise InputError(f"--search '{method}' is not known. {suggest(method, methods)}")
+    if other and method == "none" and not scenarios and repeats is None:
+        method = search = "evolve"
     traffics = [traffic] if isinstance(traffic, str) else traffic
     given = {"routes": routes, "repeats": repeats, "budget": budget, "director": director, "search": search}
     _check_mode(bool(scenarios), method, given | flags | {"traffic": next(iter((traffics or ())[1:]), None)})
@@ -122,6 +128,9 @@ def stress(
     else:
         traffics = DEFAULT_TRAFFICS if traffics is None else traffics
         plan = route_plan(settings_from_flags(flags), traffics, routes, repeats or DEFAULT_REPEATS)
+    if other:
+        other.check(plan.maps[0], plan.settings)
+        plan = replace(plan, against=other, notes=[*plan.notes, *other.notes(plan.settings)])
     return run_plan(plan, out, overwrite, options, level, gate)
 
 

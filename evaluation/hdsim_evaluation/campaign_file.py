@@ -66,6 +66,7 @@ class Row(DriveFindings):
     trace_hash: str | None
     error: str | None
     alarm_t: NotRequired[Amount | None]
+    against: NotRequired[documents.Against]
     # Only in a campaign of scenarios:
     scenario: NotRequired[str]
     case: NotRequired[str]
@@ -188,6 +189,8 @@ def episode_row(summary: Summary, findings: Findings, key: str = "") -> Row:
     }
     if "unscored_collisions" in measures:
         row["unscored_collisions"] = measures["unscored_collisions"]
+    if "against" in findings:
+        row["against"] = {name: value for name, value in findings["against"].items() if name != "approaches"}
     if "monitor" in summary:
         row["alarm_t"] = summary["monitor"]["alarm_t"]
     return row

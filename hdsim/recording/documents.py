@@ -208,6 +208,7 @@ class Summary(TypedDict):
     monitor: NotRequired[_Monitor]
     carla: NotRequired[_Carla]
     stack_files: NotRequired[dict[str, str]]  # digests of the user's modules that the stack imported
+    against_files: NotRequired[dict[str, str]]  # and of those that the stack of --against did
 
 
 class StoredRoute(TypedDict):
@@ -346,6 +347,7 @@ class JudgedCollision(_Encounter):
     to_fix: NotRequired[bool]
     group: NotRequired[Word | None]
     mechanism: NotRequired[Mechanism | None]
+    regression: NotRequired[bool | None]  # the stack of --against met this hazard, and passed
     speed: NotRequired[Amount | None]
     other_speed: NotRequired[Amount | None]
     relative_speed: NotRequired[Amount | None]
@@ -402,6 +404,40 @@ class ReferenceOutcome(TypedDict):
     relative_speed: Amount | None
 
 
+# `untested`: the other stack did not meet the hazard, or broke down. `unrepeated`: another run went otherwise.
+Standing = Literal["regression", "shared", "untested", "unrepeated"]
+
+
+class Comparison(TypedDict):
+    kind: Word
+    standing: Standing
+    note: str | None
+
+
+class _OtherCollision(TypedDict):
+    t: Amount
+    type: Word
+    place: str | None
+    other: Id
+
+
+class Against(TypedDict):
+    """How the stack of --against fared in the same episode."""
+
+    stack: str
+    stack_args: dict[str, Any]
+    runs: dict[str, Count]  # of the episode, by the `stack` and by the `other`, to compare them
+    status: Status
+    error: str | None
+    driving_score: Percent | None
+    collisions: list[_OtherCollision]
+    violations: list[Violation]
+    untested: str | None  # why its drive shows nothing
+    differs_from: Amount | None  # s, when the two drives first differed
+    problems: list[Comparison]  # for each fault, collision, violation and failed condition of the stack, in that order
+    approaches: NotRequired[list[_Approach]]
+
+
 class Findings(DriveFindings):
     """The content of findings.json."""
 
@@ -409,6 +445,7 @@ class Findings(DriveFindings):
     failures: list[Failure]
     approaches: NotRequired[list[_Approach]]
     reference: NotRequired[ReferenceOutcome]
+    against: NotRequired[Against]
 
 
 Document = TypeVar("Document")

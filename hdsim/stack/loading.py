@@ -6,9 +6,11 @@ import os
 import shlex
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,6 +32,7 @@ _FORMS = (
 _SHELL_OPERATORS = ("|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1")
 _NOT_THE_USERS = ("importlib", *PACKAGES)
 _importing = ContextVar("importing", default=False)
+_added_to_path: set[str] = set()  # by loading stacks in this process
 
 
 def is_program(spec: str) -> bool:
@@ -80,9 +83,9 @@ def load_factory(spec: str) -> Callable[..., Any]:
     path = Path(source).expanduser().resolve()
     if is_file and not path.is_file():
         raise InputError(f"Stack '{spec}' cannot be imported: there is no file '{path}'.")
-    for folder in [Path.cwd(), path.parent] if is_file else [Path.cwd()]:
-        if str(folder) not in sys.path:
-            sys.path.insert(0, str(folder))
+    before, first = list(sys.path), list(map(str, import_folders(path))) if is_file else []
+    here = [str(Path.cwd())] * (str(Path.cwd()) not in before)
+    sys.path[:] = dict.fromkeys([*first, *here, *before])
     importlib.invalidate_caches()
     token = _importing.set(True)
     try:
@@ -91,6 +94,7 @@ def load_factory(spec: str) -> Callable[..., Any]:
         raise InputError(f"Stack '{spec}' cannot be imported: {one_line(error)}") from sanitised_cause(error)
     finally:
         _importing.reset(token)
+        _added_to_path.update(set(sys.path).difference(before, here))
     try:
         factory: Any = reduce(getattr, name.split("."), module)
     except AttributeError:
@@ -98,6 +102,30 @@ def load_factory(spec: str) -> Callable[..., Any]:
     if not callable(factory):
         raise InputError(f"Stack '{spec}': '{name}' is a {type(factory).__name__}, not a class or factory.")
     return factory
+
+
+def import_folders(file: Path) -> list[Path]:
+    """Where a stack's file finds its own modules first, so that it never takes those of another version.
+
+    These are its folder, the folder that holds its package, and the root of its checkout, if it has a namesake in
+    another: `old/` for `old/stacks/planner.py`, if there is a `stacks/planner.py` here or on Python's path.
+    """
+    package = next((folder for folder in file.parents if not (folder / "__init__.py").is_file()), file.parent)
+    known = [Path.cwd(), *map(Path, sys.path)]
+    namesakes = ((root, each / file.relative_to(root)) for root in file.parents[:-1] for each in known if each != root)
+    roots = [root for root, namesake in namesakes if os.path.isfile(namesake)]  # noqa: PTH113, since Path may raise
+    return list(dict.fromkeys([file.parent, package, *roots[-1:]]))
+
+
+@contextmanager
+def without_loaded_stacks() -> Iterator[None]:
+    """A process that is started in this block does not find the modules of the stacks that this one has loaded."""
+    before = list(sys.path)
+    sys.path[:] = (folder for folder in before if folder not in _added_to_path)
+    try:
+        yield
+    finally:
+        sys.path[:] = before
 
 
 def refuse_during_import() -> None:
@@ -132,6 +160,9 @@ def _import_file(path: Path) -> ModuleType:
     name = path.stem.replace(".", "_")
     if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(path):
         name = f"_hdsim_stack_{name}"
+    package = takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents)
+    if packages := [folder.name for folder in package][::-1]:  # so that its relative imports work
+        name = ".".join([*packages, f"_hdsim_stack_{path.stem.replace('.', '_')}"])
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError("it is not a Python file")

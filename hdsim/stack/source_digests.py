@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsim.packages import PACKAGES
-from hdsim.stack.loading import BUILT_IN_STACKS, agent_file, is_program, split_command
+from hdsim.stack.loading import BUILT_IN_STACKS, agent_file, import_folders, is_program, split_command
 
 MISSING = "missing"  # in place of a digest
 
@@ -146,7 +146,7 @@ class _SourceFinder:
         source, _, name = word.rpartition(":")
         for path in map(_full, filter(None, (word, source))):
             if os.path.isfile(path):  # noqa: PTH113, since a word may be too long a name
-                self.folders.append(path.resolve().parent)
+                self.folders += import_folders(path.resolve())
                 self._add_file(path)
                 return
         if all(part.isidentifier() for part in f"{source}.{name}".split(".")):

@@ -83,7 +83,7 @@ def checked_count(flag: str, value: object) -> int:
 
 def _plain(flag: str, value: Any) -> Any:
     if flag == "stack_arg":
-        return _stack_args([value] if isinstance(value, str) else value)
+        return parse_stack_args(value, "--stack-arg")
     if flag == "rules" or (isinstance(value, str) and flag in ("backend", "weather", "signals", "after_collision")):
         return str(value).lower()
     if flag in ("param", "driver") and isinstance(value, Mapping):
@@ -92,29 +92,36 @@ def _plain(flag: str, value: Any) -> Any:
         return [value]
     if flag in ("deliberate", "uncertainty"):
         return str(value)
-    if flag == "stack" and hasattr(value, "__qualname__"):
-        return f"{value.__module__}:{value.__qualname__}"
+    if flag == "stack":
+        return parse_stack(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _stack_args(given: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
-    args = {}
-    for key, value in given.items() if isinstance(given, Mapping) else map(_split_pair, given):
+def parse_stack(given: Any) -> Any:
+    """A stack's name. Python may also give its class."""
+    if hasattr(given, "__qualname__"):
+        return f"{given.__module__}:{given.__qualname__}"
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+def parse_stack_args(given: Mapping[str, Any] | Iterable[str], flag: str) -> dict[str, Any]:
+    args, pairs = {}, [given] if isinstance(given, str) else given
+    for key, value in pairs.items() if isinstance(pairs, Mapping) else (_split_pair(pair, flag) for pair in pairs):
         try:
             args[key] = json.loads(json.dumps(value, allow_nan=False, default=os.fspath))
         except (TypeError, ValueError):
             raise InputError(
-                f"--stack-arg {key}={concealed(repr(value), key)}: should be something that JSON can hold."
+                f"{flag} {key}={concealed(repr(value), key)}: should be something that JSON can hold."
             ) from None
     return args
 
 
-def _split_pair(pair: str) -> tuple[str, Any]:
+def _split_pair(pair: str, flag: str) -> tuple[str, Any]:
     key, equals, text = pair.partition("=")
     if not equals or not key.strip():
         name, *rest = re.split(r"[\s:]+", pair, maxsplit=1)
         shown = f"{name} {HIDDEN}" if rest and is_secret(name, rest[0]) else concealed(pair)
-        raise InputError(f"--stack-arg '{shown}': should be KEY=VALUE.")
+        raise InputError(f"{flag} '{shown}': should be KEY=VALUE.")
     try:
         value = json.loads(text)
         json.dumps(value, allow_nan=False)  # `NaN` and `1e999` stay text

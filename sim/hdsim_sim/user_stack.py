@@ -13,7 +13,7 @@ from hdsim.routes.route import Route
 from hdsim.stack.control import Control
 from hdsim.stack.errors import StackError
 from hdsim.stack.handle import StackHandle, open_stack
-from hdsim.stack.loading import agent_file
+from hdsim.stack.loading import agent_file, without_loaded_stacks
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
 from hdsim_sim.ego import conditions_of, ego_vehicle
 from hdsim_sim.plugins import STACKS, load_plugin
@@ -41,7 +41,9 @@ class _Agent(StackRunner, Protocol):
 
 
 _known_fault: ContextVar[KnownFault | None] = ContextVar("known_fault", default=None)
-_open_stacks: dict[str, StackHandle | _Agent] = {}  # at most one: a stack with `reset` is built once a process
+_is_second = ContextVar("is_second", default=False)
+# The open stack, and the second if any, each with what it was opened from. One with `reset` is built once a process.
+_open_stacks: dict[bool, tuple[str, StackHandle | _Agent]] = {}
 
 
 def handle_for(settings: EpisodeSettings) -> StackHandle | _Agent | None:
@@ -49,11 +51,23 @@ def handle_for(settings: EpisodeSettings) -> StackHandle | _Agent | None:
         return None
     recipe = str(settings.stack), settings.stack_args, settings.stack_process, settings.stack_timeout
     key = json.dumps([str(Path.cwd()), *recipe], default=repr)
-    if key not in _open_stacks:
-        close_stack()
+    if (slot := _is_second.get()) in _open_stacks and _open_stacks[slot][0] != key:
+        _open_stacks.pop(slot)[1].close()
+    if slot not in _open_stacks:
         is_agent = agent_file(settings.stack)
-        _open_stacks[key] = load_plugin(STACKS, "leaderboard")(settings) if is_agent else open_stack(*recipe)
-    return _open_stacks[key]
+        _open_stacks[slot] = key, load_plugin(STACKS, "leaderboard")(settings) if is_agent else open_stack(*recipe)
+    return _open_stacks[slot][1]
+
+
+@contextmanager
+def second_stack() -> Iterator[None]:
+    """A stack that drives in this block is kept open beside the first. It must have a process of its own."""
+    token = _is_second.set(True)
+    try:
+        with without_loaded_stacks():
+            yield
+    finally:
+        _is_second.reset(token)
 
 
 def keeps_to_lanes(settings: EpisodeSettings) -> bool:
@@ -64,13 +78,13 @@ def keeps_to_lanes(settings: EpisodeSettings) -> bool:
 
 def close_stack() -> None:
     while _open_stacks:
-        _open_stacks.popitem()[1].close()
+        _open_stacks.popitem()[1][1].close()
 
 
 def imported_files() -> dict[str, str]:
     """Digests of the user's modules that the open stack has imported."""
-    handles = (handle for handle in _open_stacks.values() if isinstance(handle, StackHandle))
-    return {name: digest for handle in handles for name, digest in sorted(handle.sources.items())}
+    _, handle = _open_stacks.get(_is_second.get(), ("", None))
+    return dict(sorted(handle.sources.items())) if isinstance(handle, StackHandle) else {}
 
 
 @contextmanager

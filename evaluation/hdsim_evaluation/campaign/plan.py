@@ -20,6 +20,7 @@ from hdsim.stack.source_digests import stack_digests
 from hdsim_evaluation.campaign_file import Mode, Row, Sweep, digest, episode_row
 from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.metrics.driving_score import episode_score
+from hdsim_evaluation.regression.other_stack import OtherStack
 from hdsim_scenarios.base import Scenario
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import flag_values
@@ -47,6 +48,7 @@ class Job:
     fault: KnownFault | None = None  # the stack's fault that killed a worker on an earlier try of this job
     point: str | None = None  # in a sweep, its parameters' values in words
     with_reference: bool = False  # the reference driver takes the same test
+    against: OtherStack | None = None  # and so does this stack
 
     @property
     def settings(self) -> EpisodeSettings:
@@ -56,12 +58,16 @@ class Job:
     def map_name(self) -> str:
         return load_map(self.settings.map, self.settings.signals).name
 
+    @property
+    def map_digest(self) -> str:
+        return load_map(self.settings.map, self.settings.signals).digest
+
     @cached_property
     def key(self) -> str:
         """An id that is the same for the same episode in any campaign, whatever the stack and wherever its files."""
         settings, scenario = self.settings, self.scenario
         where = self.spec.route and self.spec.route.id
-        identity: list[Any] = [load_map(settings.map, settings.signals).digest, where, settings.traffic, settings.seed]
+        identity: list[Any] = [self.map_digest, where, settings.traffic, settings.seed]
         identity += settings.describe
         if scenario:
             identity = [scenario.digest] if scenario.failure else [*identity, scenario.digest, self.quantiles]
@@ -127,13 +133,17 @@ class Plan:
     files: Sequence[Path] = ()  # the files that its jobs read, besides those that the settings name
     sweeps: Sequence[Sweep] = ()  # a search adds what it found, as its batches end
     largest_batch: int = BATCH  # of those whose outcomes the plan needs
+    against: OtherStack | None = None
 
     def flags(self) -> dict[str, Any]:
-        return flag_values(self.settings) | self.own_flags
+        return flag_values(self.settings) | self.own_flags | (self.against.flags() if self.against else {})
 
     def select_files(self, selection: FileSelection) -> None:
         """Name the files that workers with other disks need."""
-        selection.add_settings(self.settings)
+        both = [self.settings, *([self.against.in_place_of(self.settings)] if self.against else [])]
+        # A node looks for modules in this order. A stack that is given as a file puts its own folders first.
+        for settings in sorted(both, key=lambda each: ".py:" in str(each.stack)):
+            selection.add_settings(settings)
         for name in self.maps:
             selection.add_map(name)
         for path in self.files:
@@ -144,6 +154,10 @@ class Plan:
         """The digests of the stack's source files, by name. A --peers selector of the user's own counts too."""
         selector = stack_digests(peers, {}) if ":" in (peers := self.settings.peers or "") else {}
         return stack_digests(str(self.settings.stack), self.settings.stack_args) | selector
+
+    @cached_property
+    def against_files(self) -> dict[str, str]:
+        return self.against.digests() if self.against else {}
 
     def inputs(self) -> dict[str, str]:
         files = {"style file or written style": self.style_set.digest}

@@ -19,6 +19,7 @@ from hdsim_sim.own_files import refuse_foreign
 from hdsim_sim.results_folder import CAMPAIGN_FILE, CAMPAIGN_FILES, EPISODE_FOLDERS, OF_A_CAMPAIGN, PLAN_FILE
 
 FORMAT = 1
+AGAINST_FILES = "against_files"
 # Flags that may differ on resuming, so that a campaign which a model or a server stopped can go on.
 MAY_CHANGE = ("llm_max_calls", "llm_max_tokens", "llm_fallback", "host", "port", "carla_timeout")
 
@@ -43,14 +44,14 @@ def begin_or_resume(folder: Path, plan: Plan, overwrite: bool) -> None:
             results_folder.refuse_results(folder, f"an unfinished campaign with {difference}")
     refuse_foreign(folder, OF_A_CAMPAIGN)
     results_folder.clear_results(folder)
-    write_json(folder / PLAN_FILE, wanted | {STACK_FILES: plan.stack_files})
+    write_json(folder / PLAN_FILE, wanted | {STACK_FILES: plan.stack_files, AGAINST_FILES: plan.against_files})
 
 
 def _resume(folder: Path, plan: Plan) -> None:
     results_folder.clear_scratch(folder)
     done = sum(is_done(path) for path in folder.glob(EPISODE_FOLDERS))
     say(f"Resuming: {min(done, plan.total)} of {plan.total} episodes are already done.")
-    if secrets_for([plan.settings.stack, plan.settings.stack_args]):
+    if secrets_for([plan.settings.stack, plan.settings.stack_args, list(plan.against or ())]):
         say("Note: Secrets are not saved, so the stack's are not compared with those that it had before.")
 
 
@@ -76,7 +77,7 @@ def was_run(episode_folder: Path) -> bool:
 
 def _difference(found: dict[str, Any], wanted: dict[str, Any]) -> str | None:
     return (
-        first_difference(found["flags"], wanted["flags"], {})
+        first_difference(found["flags"], dict.fromkeys(found["flags"]) | wanted["flags"], {})
         or first_difference(found["inputs"], {}, wanted["inputs"])
         or (None if all(found.get(key) == value for key, value in wanted.items()) else "another format")
     )
@@ -89,10 +90,14 @@ def _stack_difference(folder: Path, found: dict[str, Any], plan: Plan) -> str | 
         for file in _stack_files(document_or_none(path) or {}).items()
     }
     changes = (changed_file({name: digest}) for name, digest in sorted(imported))
-    name = changed_file(_stack_files(found), plan.stack_files) or next(filter(None, changes), None)
+    name = changed_file(_stack_files(found), plan.stack_files | plan.against_files) or next(filter(None, changes), None)
     return name and f"another stack file: {name!r} has changed"
 
 
 def _stack_files(document: Mapping[str, Any]) -> dict[str, str]:
-    files = document.get(STACK_FILES)
+    return stored_digests(document, STACK_FILES) | stored_digests(document, AGAINST_FILES)
+
+
+def stored_digests(document: Mapping[str, Any], key: str) -> dict[str, str]:
+    files = document.get(key)
     return {name: str(digest) for name, digest in files.items()} if isinstance(files, dict) else {}

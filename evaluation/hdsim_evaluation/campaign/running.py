@@ -47,13 +47,14 @@ _validating = threading.Lock()
 
 def run_episodes(folder: Path, plan: Plan, executor: Executor, explain: str) -> tuple[Collection[Row], list[str]]:
     """Returns the rows, and notes on how they were made. Episodes that `folder` holds already are only read."""
-    folder, latest, stack_files = folder.resolve(), deque[Outcome](maxlen=plan.largest_batch), dict(plan.stack_files)
+    folder, latest = folder.resolve(), deque[Outcome](maxlen=plan.largest_batch)
+    stack_files = plan.stack_files | plan.against_files
     rows, scored, route = CompressedList[Row](), CompressedList[Any](), None
     with progress_bar() as bar:
         episodes = bar.add_task("Episodes", total=plan.total)
 
         def run(job: Job, worker: Worker) -> Outcome:
-            outcome = _outcome(folder, job, worker)
+            outcome = _outcome(folder, replace(job, against=plan.against), worker)
             bar.advance(episodes)
             with _validating:
                 refuse_another_stack(folder / job.path, outcome.summary, stack_files)

@@ -5,9 +5,10 @@ import shutil
 import tempfile
 import traceback
 from collections.abc import Iterable
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hdsim.errors import InputError
 from hdsim.io.files import replacing, write_json
@@ -19,6 +20,7 @@ from hdsim_evaluation.campaign.resume import was_run
 from hdsim_evaluation.campaign_file import CANNOT_RUN
 from hdsim_evaluation.executors.executor import Worker
 from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
+from hdsim_evaluation.regression.against import PairedEpisode
 from hdsim_evaluation.search.map_elites import approaches
 from hdsim_evaluation.verdicts.careful_and_competent import reference_outcome
 from hdsim_sim.episode import simulate
@@ -26,7 +28,8 @@ from hdsim_sim.llm_session import ledger_for
 from hdsim_sim.record import EpisodeRecord, MemoryRecord
 from hdsim_sim.results_folder import LEDGER_FILE, MAPS_FOLDER, RECORDING_FILES
 from hdsim_sim.saved_episode import SavedEpisode
-from hdsim_sim.user_stack import failing, imported_files
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.user_stack import KnownFault, failing, imported_files
 
 Judged = tuple[Summary, Findings]
 
@@ -50,6 +53,11 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
         if tested and (reference := reference_outcome(tested, job.settings, job.quantiles)):
             more["reference"] = reference
         findings = make_findings(episode, styles=driver_styles(episode), **more)
+        if job.against and episode.summary["status"] != "simulator_error":
+            pair = PairedEpisode(episode, job.settings, job.against, partial(_run, campaign, job))
+            against = pair.compare()
+            if pair.theirs and job.spec.is_scripted:
+                against["approaches"] = cast(Any, approaches(pair.theirs))
         if not isinstance(episode, MemoryRecord):  # only its findings were lost
             episode.save_findings(folder)
         else:
@@ -67,17 +75,24 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
 
 def _simulate(campaign: Path, job: Job) -> MemoryRecord:
     """Simulate the job's episode, always with a recording, since judging needs one."""
-    spec = job.spec.with_settings(record=True)
+    record = _run(campaign, job, job.settings.model_copy(update={"record": True}), True, job.fault)
+    if imported := imported_files():
+        record.summary["stack_files"] = imported
+    return record
+
+
+def _run(
+    campaign: Path, job: Job, settings: EpisodeSettings, review: bool, fault: KnownFault | None = None
+) -> MemoryRecord:
+    spec = replace(job.spec, settings=settings)
     if job.scenario:
         try:
             spec = job.scenario.episode(spec.settings, job.quantiles)
         except InputError as error:
             raise _Refused(error) if job.point is not None or job.scenario.is_variation else error from None
-    with failing(job.fault):
-        record = simulate(spec, ledger=ledger_for(spec.settings, campaign / LEDGER_FILE), spool_in=campaign)
-    if imported := imported_files():
-        record.summary["stack_files"] = imported
-    return record
+    with failing(fault):
+        ledger = ledger_for(spec.settings, campaign / LEDGER_FILE)
+        return simulate(spec, review=review, ledger=ledger, spool_in=campaign)
 
 
 def explain_failures(folder: Path, numbers: Iterable[int]) -> Findings:

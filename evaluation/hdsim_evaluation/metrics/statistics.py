@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv, stdtrit
+from scipy.special import bdtr, betaincinv, ndtri, stdtrit
 
 ERROR_RATE = 0.05
 UNBOUNDED = (-math.inf, math.inf)
@@ -96,6 +96,22 @@ def share_bounds(count: int, total: int) -> Bounds:
     low = betaincinv(count, total - count + 1, ERROR_RATE / 2) if count else 0.0
     high = betaincinv(count + 1, total - count, 1 - ERROR_RATE / 2) if count < total else 1.0
     return float(low), float(high)
+
+
+def mcnemar_p(one: int, other: int) -> float:
+    """McNemar's exact two-sided test, from the numbers of pairs in which only the one, or only the other, failed."""
+    return min(2.0 * float(bdtr(min(one, other), one + other, 0.5)), 1.0) if one + other else 1.0
+
+
+def paired_difference(up: int, down: int, pairs: int) -> Estimate:
+    """The change of a share, where `up` of the pairs gained the outcome and `down` lost it.
+
+    The interval is Bonett and Price's (2012): Wald's, after adding one pair of each of these two kinds.
+    """
+    count = pairs + 2
+    centre, differing, mean = (up - down) / count, (up + down + 2) / count, (up - down) / pairs
+    margin = float(ndtri(1 - ERROR_RATE / 2)) * math.sqrt((differing - centre**2) / count)
+    return Estimate(mean, max(centre - margin, -1.0), min(centre + margin, 1.0), pairs)
 
 
 def auroc(scores: NDArray[Any], failed: NDArray[np.bool_], groups: NDArray[Any] | None = None) -> float | None:

@@ -7,7 +7,7 @@ from functools import partial
 from operator import itemgetter
 
 from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, Failure, Row, broke_off, collisions
-from hdsim_evaluation.regression.problems import Problem, problems
+from hdsim_evaluation.regression.problems import Problem, compared_problems, problems
 from hdsim_evaluation.verdicts import VERDICTS
 
 SAME_MOMENT = 10.0  # s within which collisions match; later, one id may be another vehicle in the other run
@@ -79,6 +79,24 @@ class Baseline:
         if not (pair and self._scores_compare) or row["blocked_by"] == "traffic":
             return None
         then, now = pair["driving_score"], row["driving_score"]
+        return None if then is None or now is None else (then, now)
+
+
+class OtherStackAsBaseline:
+    """The problems that the stack of --against does not pass either, for `--fail-on new`."""
+
+    lists_violations = True
+
+    def new_among(self, row: Row, found: Sequence[Problem]) -> list[Problem]:
+        """The regressions. As in every gate, a fault of the stack always counts."""
+        new = [problem for problem, comparison in compared_problems(row) if comparison["standing"] == "regression"]
+        return [problem for problem in found if problem in new or problem.kind in STACK_FAULTS]
+
+    def scores(self, row: Row) -> tuple[float, float] | None:
+        """The other's score and this one. Where the stack has a problem, its standing decides instead."""
+        if "against" not in row or row["against"]["untested"] or problems(row) or row["blocked_by"] == "traffic":
+            return None
+        then, now = row["against"]["driving_score"], row["driving_score"]
         return None if then is None or now is None else (then, now)
 
 

@@ -6,22 +6,17 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from hdsim.engine.kinds import EGO_ID
 from hdsim.errors import InputError
-from hdsim.jit import Floats
-from hdsim.metrics.tracks import OTHER_LEVEL
-from hdsim.recording.files import TRAJECTORIES_FILE
-from hdsim.recording.parquet import to_numpy
 from hdsim_evaluation import campaign_file
 from hdsim_evaluation.campaign_file import Campaign, Failure, PathLike, Row, broke_off, collisions
 from hdsim_evaluation.metrics.statistics import bounded_mean
 from hdsim_evaluation.regression import baseline
 from hdsim_evaluation.regression.baseline import lists_violations, rows_by_key
-from hdsim_evaluation.regression.problems import Problem, bad_ending, hardly_moved, phrase, problems
+from hdsim_evaluation.regression.hazard import why_not_met
+from hdsim_evaluation.regression.paired_test import is_chosen, paired_collisions
+from hdsim_evaluation.regression.problems import Problem, bad_ending, problems
 from hdsim_sim.saved_episode import SavedEpisode
 
 FORMAT = 1
@@ -29,6 +24,7 @@ GROUPS = ("fixed", "broke", "still_failing", "not_encountered", "only_in_b")
 
 # These flags are expected to differ, or change no result.
 _HARMLESS = ("stack", "stack_arg", "stack_process", "stack_timeout", "record", "explain", "fail_on", "baseline")
+_OF_THE_OTHER_STACK = ("against", "against_arg")
 
 _LISTED = ("id", "type", "place", "verdict", "t", "other", "cause", "to_fix", "relative_speed", "delta_v", "harm")
 
@@ -36,16 +32,17 @@ Side = tuple[Row | None, Failure | None]  # an episode of one campaign, and a co
 Sorted = Iterator[tuple[str, Side, Side, str | None]]  # one of GROUPS, the sides of A and B, and a note
 Pair = tuple[Row | None, Row]  # an episode of A, or None for a case that was cut from it, and that of B
 
-NEAR_PLACE = 20.0  # m from A's crash, within which the stack in B came to the same place
-NEAR_ACTOR = 30.0  # m within which the other party counts as met, while the stack is within ABOUT_THE_PLACE
-ABOUT_THE_PLACE = 50.0  # m
-PAST = 5.0  # m beyond its nearest point, at which the stack has passed the place
-STOPPED = 0.5  # m/s
-# Violations by which a stack may miss a hazard without being any better.
-DODGES = ("stall", "needless_braking", "off_road", "off_route", "wrong_way", "straddling")
+
+class Added(NamedTuple):
+    """The episodes run so that two searches pair, by key. Their paths are relative to their stack's search."""
+
+    a: dict[str, Row]
+    b: dict[str, Row]
+    warnings: list[str]
+    folder: str
 
 
-def compare(a: PathLike, b: PathLike) -> dict[str, Any]:
+def compare(a: PathLike, b: PathLike, added: Added | None = None) -> dict[str, Any]:
     """From campaign `a` to campaign `b`: the document that `hdsim compare --json` prints."""
     before, after = campaign_file.read_campaign(a), campaign_file.read_campaign(b)
     for given, campaign in ((a, before), (b, after)):
@@ -55,6 +52,11 @@ def compare(a: PathLike, b: PathLike) -> dict[str, Any]:
         raise InputError(f"'{a}' is a campaign of cases and '{b}' is not. Name the campaign that they came from first.")
     through_cases = _holds_cases(after) and not _holds_cases(before)
     folders = campaign_file.campaign_folder(a), campaign_file.campaign_folder(b)
+    sides = {"a": before, "b": after}
+    sizes = {side: len(campaign["episodes"]) for side, campaign in sides.items()}
+    chosen = {side: set(rows_by_key(campaign)) for side, campaign in sides.items() if is_chosen(campaign)}
+    if added:
+        before, after = _with(before, added.a), _with(after, added.b)
     later = rows_by_key(after)
     pairs: list[Pair] = [(row, later[key]) for key, row in rows_by_key(before).items() if key in later]
     if through_cases:
@@ -64,6 +66,7 @@ def compare(a: PathLike, b: PathLike) -> dict[str, Any]:
         pairs += [(None, row) for row in after["episodes"]]
     elif not (paired := len(pairs)):
         differences = _differences(before, after) or "Their flags are the same, so a map, route or case changed."
+        differences = " ".join([differences, *(added.warnings if added else ())])
         raise InputError(f"No episode of '{a}' pairs with one of '{b}'. {differences}")
     groups = {name: list[dict[str, Any]]() for name in GROUPS}
     for name, in_a, in_b, note in (_sort_through_cases if through_cases else _sort_by_key)(before, after, folders):
@@ -73,13 +76,30 @@ def compare(a: PathLike, b: PathLike) -> dict[str, Any]:
         "format": FORMAT,
         "a": str(a),
         "b": str(b),
-        "episodes": {"a": len(before["episodes"]), "b": len(after["episodes"]), "paired": paired},
+        "episodes": sizes | {"paired": paired},
+        "union": added and {"added_to_a": len(added.a), "added_to_b": len(added.b), "folder": added.folder},
         **groups,
+        "groups": _by_group(groups),
+        "collisions": paired_collisions([(old, new) for old, new in pairs if old], chosen),
         "endings": _changed_endings(pairs),
         "violations": _changed_violations(pairs),
         "score": _score_change(pairs) if same_rules else None,
-        "warnings": _warnings(before, after, paired, through_cases),
+        "warnings": [*(added.warnings if added else ()), *_warnings(before, after, paired, through_cases)],
     }
+
+
+def _with(campaign: Campaign, rows: dict[str, Row]) -> Campaign:
+    return campaign | {"episodes": list((rows_by_key(campaign) | rows).values())}
+
+
+def _by_group(entries: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """For each group of failures, how many broke, were fixed, and so on. Those in which most broke come first."""
+    counts = defaultdict[str, dict[str, int]](lambda: dict.fromkeys(GROUPS, 0))
+    for name, some in entries.items():
+        for entry in some:
+            counts[entry["group"]][name] += 1
+    order = sorted(counts, key=lambda group: (-counts[group]["broke"], -sum(counts[group].values()), group))
+    return [{"group": group, **counts[group]} for group in order]
 
 
 def _entry(a: Side, b: Side, note: str | None) -> dict[str, Any]:
@@ -87,6 +107,7 @@ def _entry(a: Side, b: Side, note: str | None) -> dict[str, Any]:
     named = a[1] or b[1]
     assert named
     entry: dict[str, Any] = {"id": named["id"], "type": named["type"], "place": named["place"], "note": note}
+    entry["group"] = (b[1] or named)["group"]
     for side, (row, failure) in (("a", a), ("b", b)):
         listed = failure and {name: failure.get(name) for name in _LISTED}
         entry[side] = row and {"path": row["path"], "status": row["status"], "failure": listed}
@@ -108,7 +129,7 @@ def _sort_by_key(before: Campaign, after: Campaign, folders: tuple[Path, Path]) 
         again = baseline.same_failures(old, new) if new else {}
         for failure in collisions(old):
             if failure not in again.values():
-                reason = why_not_met(failure, old, new, folders) if new else "B has no such episode"
+                reason = _why_not_met(failure, old, new, folders) if new else "B has no such episode"
                 yield "not_encountered" if reason else "fixed", (old, failure), (new, None), reason
         for failure in collisions(new) if new else []:
             if earlier := again.get(failure["id"]):
@@ -140,7 +161,7 @@ def _sort_through_cases(before: Campaign, after: Campaign, folders: tuple[Path, 
                 again = crashed["failures"][0]
                 yield "still_failing", (old, failure), (crashed, again), _change(failure, again)
             elif own_cases:
-                reasons = [(why_not_met(failure, old, case, folders), case) for case in own_cases]
+                reasons = [(_why_not_met(failure, old, case, folders), case) for case in own_cases]
                 reason, case = min(reasons, key=lambda each: each[0] or "")
                 yield "not_encountered" if reason else "fixed", (old, failure), (case, None), reason
             else:
@@ -201,7 +222,7 @@ def _score_change(pairs: list[Pair]) -> dict[str, Any] | None:
 
 
 def _differences(before: Campaign, after: Campaign) -> str:
-    names = [name for name in before["flags"] | after["flags"] if name not in _HARMLESS]
+    names = [name for name in before["flags"] | after["flags"] if name not in (*_HARMLESS, *_OF_THE_OTHER_STACK)]
     differences = [
         f"--{name.replace('_', '-')} is {before['flags'].get(name)!r} in A and {after['flags'].get(name)!r} in B"
         for name in names
@@ -222,58 +243,13 @@ def _warnings(before: Campaign, after: Campaign, paired: int, through_cases: boo
             warnings.append(
                 f"{name} is from a release that noted only red lights, stop signs and how an episode ended."
             )
-    if before["mode"] == after["mode"] == "search" and paired < len(before["episodes"]):
-        warnings.append("A search goes where each stack is weak. To test B on A's failures, use `hdsim shrink`.")
     if not through_cases and before["flags"].get("rules") != after["flags"].get("rules"):
         warnings.append("Scores under different rules are not compared.")
     return [warning for warning in warnings if warning]
 
 
-def why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, Path]) -> str | None:
-    """Why B did not meet the hazard that A crashed into, or None if it did and came through."""
-    ended = f"B ended before it was through ({bad_ending(after) or after['status']}, {after['simulated_s']:.1f} s)"
-    if broke_off(after):
-        return f"B ended with a {after['status'].replace('_', ' ')}"
-    if dodged := [problem.kind for problem in problems(after) if problem.kind in DODGES]:
-        return ended if bad_ending(after) else f"in B the stack {phrase(dodged[0])}"
-    if hardly_moved(after):
-        return "in B the stack hardly moved"
-    if after.get("encountered") is not None:  # a case knows its own hazard
-        if not after.get("encountered"):
-            return "the stack did not meet the case's hazard"
-        return ended if after["status"] == "collided" else None
-    if after["status"] != "completed" and after["simulated_s"] < failure["t"]:
-        return ended
-    try:
-        crashed = _track(SavedEpisode(folders[0] / before["path"]), EGO_ID)
-        episode = SavedEpisode(folders[1] / after["path"])
-        own, other = _track(episode, EGO_ID), _track(episode, -1 if failure["other"] is None else failure["other"])
-    except InputError:
-        return "it takes both recordings to tell, and one is missing or damaged"
-    to_place = _distances(own, crashed[np.abs(crashed[:, 0] - failure["t"]).argmin()])
-    through = after["status"] == "completed" or to_place[-1] > to_place.min() + PAST
-    stood = (np.abs(own[:, 4]) < STOPPED) & (to_place <= NEAR_PLACE) & (own[:, 0] >= failure["t"])
-    waited = stood.any() and after["status"] != "collided"
-    if to_place.min() > NEAR_PLACE:
-        return "the stack never came near that place" if through else ended
-    if not (through or waited):
-        return ended
-    _, rows, other_rows = np.intersect1d(own[:, 0], other[:, 0], return_indices=True)
-    met = (_distances(own[rows], other[other_rows]) < NEAR_ACTOR) & (to_place[rows] < ABOUT_THE_PLACE)
-    return None if met.any() else f"actor {failure['other']} was not near when the stack came there"
+def _why_not_met(failure: Failure, before: Row, after: Row, folders: tuple[Path, Path]) -> str | None:
+    def records() -> tuple[SavedEpisode, SavedEpisode]:
+        return SavedEpisode(folders[0] / before["path"]), SavedEpisode(folders[1] / after["path"])
 
-
-def _track(episode: SavedEpisode, actor: int) -> Floats:
-    """Rows of t, x, y, z, speed."""
-    rows = episode.table(
-        TRAJECTORIES_FILE, columns=["t", "x", "y", "z", "speed"], where=("id", lambda ids: ids == actor)
-    )
-    if actor == EGO_ID and not len(rows):
-        raise InputError(f"'{episode.folder}' has no track of the stack.")
-    return np.column_stack([to_numpy(column) for column in rows.columns])
-
-
-def _distances(a: Floats, b: Floats) -> Floats:
-    """Distances between track rows: infinite between two levels of a bridge. A slope of up to 10% is one level."""
-    flat = np.hypot(a[..., 1] - b[..., 1], a[..., 2] - b[..., 2])
-    return np.where(np.abs(a[..., 3] - b[..., 3]) < OTHER_LEVEL + 0.1 * flat, flat, np.inf)
+    return why_not_met(failure, after, records, "B")

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from hdsim.errors import InputError, suggest
 from hdsim.metrics.conditions import Condition, Measured, drive_measures, parse_condition
 from hdsim_evaluation.campaign_file import Campaign, GateResult, PathLike, Row, campaign_folder, read_campaign
-from hdsim_evaluation.regression.baseline import Baseline
+from hdsim_evaluation.regression.baseline import Baseline, OtherStackAsBaseline
 from hdsim_evaluation.regression.problems import (
     Problem,
     about_evidence,
     about_problems,
+    about_the_other,
     counted,
     describe_failure,
     problems,
@@ -24,6 +25,7 @@ GATES = {
     "preventable": " that it should have prevented, or made much milder",
     "new": " that the baseline lacks, or blames less",
 }
+_REGRESSED = " where the other stack passed"
 NAMED = 3  # collisions that a reason names
 SCORE_FALL = 25.0  # points below the baseline's score at which one episode fails the gate
 MEAN_FALL = 0.25  # the share by which the mean score over all paired episodes may fall
@@ -48,15 +50,23 @@ NO_GATE = Gate()
 
 
 def check_gate(
-    fail_on: str | None, baseline: PathLike | None, out: PathLike | None = None, require: Required = None
+    fail_on: str | None,
+    baseline: PathLike | None,
+    out: PathLike | None = None,
+    require: Required = None,
+    has_other_stack: bool = False,
 ) -> Gate:
     """Refuse bad flags and a bad baseline before any work. `out` is where the campaign itself will go."""
     gate = None if fail_on is None else str(fail_on).strip().lower().replace("-", "_")
     if gate is not None and gate not in GATES:
         raise InputError(f"Unknown --fail-on '{fail_on}'. {suggest(gate, GATES)}")
     if baseline is None:
-        if gate == "new":
-            raise InputError("--fail-on new needs --baseline DIR: the campaign whose failures are already known.")
+        if gate == "new" and not has_other_stack:
+            raise InputError(
+                "--fail-on new needs --baseline DIR: the campaign whose failures are already known. Or --against STACK."
+            )
+    elif has_other_stack:
+        raise InputError(f"--baseline '{baseline}' does not go with --against, whose stack takes its place.")
     elif gate != "new":
         raise InputError(f"--baseline '{baseline}' is used only by --fail-on new.")
     elif out is not None and campaign_folder(baseline).resolve() == campaign_folder(out).resolve():
@@ -85,7 +95,9 @@ def apply_gate(
     """The `gate` of campaign.json, from the rest of it and from what `check_gate` returned."""
     if fail_on is None and not require:
         return None
-    known = None if baseline is None else Baseline(read_campaign(baseline), campaign["flags"])
+    paired = fail_on == "new" and baseline is None
+    known: Baseline | OtherStackAsBaseline | None = OtherStackAsBaseline() if paired else None
+    known = known if baseline is None else Baseline(read_campaign(baseline), campaign["flags"])
     held, against, scores = list[tuple[str, Problem]](), dict[str, list[str]](), []
     values = {condition: list[float | None]() for condition in require}  # its measure's value in each episode
     for row in campaign["episodes"]:
@@ -104,12 +116,17 @@ def apply_gate(
         if sentences:
             against[row["path"]] = sentences
     falls = _about_falls(scores)
-    about_episodes = [_about_collisions(held, fail_on), *about_problems(held), falls]
+    about_episodes = [
+        _about_collisions(held, _REGRESSED if paired else GATES[fail_on or "any"]),
+        *about_problems(held),
+        falls,
+    ]
     if known and not known.lists_violations and any(problem.is_violation for _, problem in held):
         about_episodes.append(_OLD_BASELINE)
     about_episodes += [_about_each(*each) for each in values.items()]
     overall = [None if falls else _about_the_mean(scores), *(_about_all(*each) for each in values.items())]
     overall.append(about_evidence(campaign["episodes"], against if known else None))
+    overall.append(about_the_other(campaign["episodes"]) if paired else None)
     reasons = list(filter(None, about_episodes + overall))
     return {
         "fail_on": fail_on,
@@ -156,12 +173,12 @@ def _breaks(condition: Condition, value: float) -> bool:
     return not condition.over and not condition.holds(value)
 
 
-def _about_collisions(held: list[tuple[str, Problem]], gate: str | None) -> str | None:
+def _about_collisions(held: list[tuple[str, Problem]], which: str) -> str | None:
     if not (failures := [problem.failure for _, problem in held if problem.failure]):
         return None
     named = "; ".join(f"{failure['id']} ({describe_failure(failure)})" for failure in failures[:NAMED])
     more = f"; and {len(failures) - NAMED} more" if len(failures) > NAMED else ""
-    return f"The stack had {counted(len(failures), 'collision')}{GATES[gate or 'any']}: {named}{more}."
+    return f"The stack had {counted(len(failures), 'collision')}{which}: {named}{more}."
 
 
 def _about_falls(scores: list[tuple[float, float]]) -> str | None:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from hdsim.recording.documents import Violation
+from hdsim.recording.documents import Comparison, Violation
 from hdsim_evaluation.campaign_file import STACK_FAULTS, Failure, Row
 
 # What the stack did, for each kind of problem.
@@ -74,6 +74,11 @@ def problems(row: Row) -> list[Problem]:
         found.append(Problem(each["kind"], text, violation=each))
     unmet = (each["text"] for each in row.get("conditions", ()) if not each["passed"])
     return found + [Problem("condition", f"The stack {phrase('condition')}: {text}.") for text in unmet]
+
+
+def compared_problems(row: Row) -> list[tuple[Problem, Comparison]]:
+    """Each problem, with how the stack of --against fared there."""
+    return list(zip(problems(row), row["against"]["problems"], strict=False)) if "against" in row else []
 
 
 def _implied_violations(row: Row) -> list[str]:
@@ -150,3 +155,13 @@ def about_evidence(rows: Iterable[Row], new: Container[str] | None = None) -> st
         return None
     causes = "; ".join(f"{why} in {count}" for why, count in whys.most_common())
     return f"Too little was tested: {total - tested} of {counted(total, 'episode')} showed nothing ({causes})."
+
+
+def about_the_other(rows: Iterable[Row]) -> str | None:
+    """A sentence, if the stack of --against showed too little for the lack of regressions to count."""
+    whys = Counter(row["against"]["untested"] for row in rows if "against" in row)
+    total, compared = whys.total(), whys.pop(None, 0)
+    if total - compared <= MOST_UNTESTED * total:
+        return None
+    causes = "; ".join(f"{why} in {count}" for why, count in whys.most_common())
+    return f"Too little was compared: the other stack showed nothing in {total - compared} of {total} ({causes})."

@@ -9,7 +9,15 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from hdsim.io.files import write_parts
 from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, Row, collisions
 from hdsim_evaluation.compressed_list import CompressedList
-from hdsim_evaluation.regression.problems import about_evidence, bad_ending, describe_failure, problems, why_untested
+from hdsim_evaluation.regression.problems import (
+    about_evidence,
+    bad_ending,
+    compared_problems,
+    describe_failure,
+    problems,
+    why_untested,
+)
+from hdsim_evaluation.report.regressions import group_of, regressions_of
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -29,12 +37,17 @@ class _Suite:
 
 
 def write_junit(path: Path, campaign: Campaign) -> None:
-    """A test fails if it fails the gate, or `--fail-on any` if there is none."""
+    """A test fails if it fails the gate, or `--fail-on any` if there is none. Regressions come first, by group."""
     gate, mode, suites = campaign["gate"], campaign["mode"], defaultdict[str, _Suite](_Suite)
+    regressions = regressions_of(campaign)
+    first = {f"hdsim.regressions.{group.name}": group.examples for group in regressions.groups} if regressions else {}
+    moved = {example.row["path"]: name for name, examples in reversed(first.items()) for example in examples}
+    suites.update({name: _Suite() for name in first if name in moved.values()})
     for row in campaign["episodes"]:
         suite = f"hdsim.{row['traffic'] if mode == 'routes' else mode}"
         against = gate["charges"].get(row["path"], []) if gate else [problem.text for problem in problems(row)]
-        suites[suite].add(_test_case(row, suite, against))
+        is_shared = {each["standing"] for _, each in compared_problems(row)} == {"shared"}
+        suites[moved.get(row["path"], "hdsim.shared" if is_shared else suite)].add(_test_case(row, suite, against))
     if reasons := gate["campaign_reasons"] if gate else list(filter(None, [about_evidence(campaign["episodes"])])):
         case = Element("testcase", classname="hdsim.campaign", name="the campaign as a whole", time="0")
         SubElement(case, "failure" if gate else "skipped", message=" ".join(reasons))
@@ -81,4 +94,7 @@ def _details(row: Row, against: list[str]) -> str:
     for failure in collisions(row):
         lines.append(f"Failure {failure['id']}: {describe_failure(failure)}. {failure['cause'] or ''}".strip())
     lines += [each.text for each in problems(row) if not each.failure and each.text not in against]
+    for problem, comparison in compared_problems(row):
+        why = f" ({comparison['note']})" * bool(comparison["note"])
+        lines.append(f"Against the other stack, {group_of(problem)} is: {comparison['standing']}{why}.")
     return "\n".join([*lines, row["error"]] if row["error"] else lines)

@@ -1,6 +1,8 @@
 """Writes a campaign's report.html, from templates/campaign.html."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from hdsim_evaluation.campaign_file import Campaign, Row
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.regression.problems import about_evidence
 from hdsim_evaluation.report import incidents, outcomes, sweeps
+from hdsim_evaluation.report.regressions import regressions_of
 from hdsim_evaluation.report.replays import Replays, filter_traits
 from hdsim_evaluation.report.text import gate_flags, headline, score_table
 from hdsim_evaluation.verdicts import VERDICTS
@@ -88,4 +91,7 @@ def write_report(folder: Path, campaign: Campaign, executor: Executor | None = N
         "link": link,
         "count_grades": lambda collisions: Counter(each.grade for each in collisions),
     }
+    regressions = regressions_of(campaign)
+    context |= {"regressions": regressions, "unfiltered": partial(replace, traits={})}
+    context |= {"headline": regressions.headline} if regressions else {}
     write_page(folder / REPORT_FILE, __package__, "campaign.html", context)

@@ -17,6 +17,7 @@ from hdsim.roads.load import load_map
 from hdsim.roads.road_map import RoadMap
 from hdsim_evaluation.campaign_file import Campaign, Failure, Row
 from hdsim_evaluation.executors.executor import Executor, Worker
+from hdsim_evaluation.regression.problems import compared_problems
 from hdsim_evaluation.report.incidents import Collision, Incident
 from hdsim_evaluation.report.outcomes import MAX_REMARKS, PoorDrive, failing_anchors
 from hdsim_sim.saved_episode import SavedEpisode
@@ -175,8 +176,10 @@ class Replays:
         commands["Shrink it to a regression case"] = shlex.join(shrink)
         commands["Run your cases"] = shlex.join(["hdsim", "stress", "cases", "--stack", stack])
         facts = _met(details) | self._facts(collision) | self._gate_fact(collision) | {"Id": details["id"]}
+        facts |= _against_fact(collision)
         entry = moment_entry(collision.anchor, "Failure", number, moment, where, facts, commands)
         summary = f"{facts['Met'][0].upper()}{facts['Met'][1:]} · {severity_words(moment)}"
+        summary += " · a regression" * bool(details.get("regression"))
         summary += f" · the gate {facts['Gate']}" if "Gate" in facts else ""
         self.gallery.entries.append(replace(entry, summary=summary, traits=filter_traits(collision)))
 
@@ -192,6 +195,14 @@ class Replays:
         said, where = " ".join(remark.text for remark in drive.remarks[:MAX_REMARKS]), Path(row["path"]).name
         entry = ReplayEntry(drive.anchor, "Episode", number, "The whole drive", where, facts, commands, evidence=said)
         self.gallery.entries.append(entry)
+
+
+def _against_fact(collision: Collision) -> dict[str, str]:
+    words = {"regression": "met the hazard, and passed", "shared": "collides too"}
+    for problem, each in compared_problems(collision.episode):
+        if problem.failure == collision.details:
+            return {"Other stack": words.get(each["standing"]) or str(each["note"])}
+    return {}
 
 
 def filter_traits(collision: Collision) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_evaluation.regression.problems import about_evidence, about_problems, phrase, problems
 from hdsim_evaluation.report.incidents import Collision, failure_groups
 from hdsim_evaluation.report.outcomes import case_outcome
+from hdsim_evaluation.report.regressions import regressions_of
 from hdsim_evaluation.report.sweeps import NO_DATA, sweeps_text
 from hdsim_evaluation.text_table import render_grid
 
@@ -27,6 +28,8 @@ def campaign_text(campaign: Campaign, width: int = 1000) -> str:
     if campaign["mode"] == "cases":
         outcomes = Counter(case_outcome(row).replace("_", " ") for row in rows)
         parts.append(f"Cases: {', '.join(f'{count} {name}' for name, count in outcomes.items())}.")
+    if regressions := regressions_of(campaign):
+        parts = [*regressions.text(width), *parts]
     parts.append(headline(str(campaign["flags"]["stack"]), groups, rows, gate))
     for failure in (group[0].details for group in groups[:LISTED]):
         where = f"at {failure['place']}" if failure["place"] else "off the road"

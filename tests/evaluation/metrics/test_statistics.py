@@ -6,7 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from hdsim_evaluation.metrics.statistics import auroc, bounded_mean, ratio_of_means, share_bounds, student_mean
+from hdsim_evaluation.metrics.statistics import (
+    auroc,
+    bounded_mean,
+    mcnemar_p,
+    paired_difference,
+    ratio_of_means,
+    share_bounds,
+    student_mean,
+)
 
 SCORES = (0.0, 100.0)
 
@@ -79,3 +87,15 @@ def test_auroc_is_the_share_of_pairs_in_order(rows):
     scores, failed, groups = map(np.array, zip(*rows, strict=True))
     pairs = [(a[0] > b[0]) + (a[0] == b[0]) / 2 for a, b in product(rows, rows) if a[1] > b[1] and a[2] == b[2]]
     assert auroc(scores, failed, groups) == (pytest.approx(np.mean(pairs)) if pairs else None)
+
+
+@pytest.mark.parametrize(("up", "down"), [(0.01, 0.01), (0.05, 0.0), (0.2, 0.05), (0.4, 0.4)])
+def test_a_paired_difference_is_covered_and_its_test_keeps_its_size(up, down):
+    pairs = 40
+    tables = np.array([(a, b, pairs - a - b) for a in range(pairs + 1) for b in range(pairs + 1 - a)])
+    chances = stats.multinomial.pmf(tables, pairs, [up, down, 1.0 - up - down])
+    estimates = (paired_difference(a, b, pairs) for a, b, _ in tables)
+    assert chances @ [each.low <= up - down <= each.high for each in estimates] > 0.94
+    if up == down:
+        assert chances @ [mcnemar_p(a, b) < 0.05 for a, b, _ in tables] < 0.05
+    assert mcnemar_p(3, 11) == pytest.approx(stats.binomtest(3, 14).pvalue)

@@ -172,3 +172,20 @@ def test_what_got_worse_is_said(tmp_path):
     printed = CliRunner().invoke(app, ["compare", str(a), str(b)]).output
     assert "1 worse in B" in printed and "was not to fix, is to fix" in printed
     assert [name for name, found in compare(b, a)["violations"].items() if found] == ["still"]
+
+
+def test_the_paired_collision_counts_are_tested_and_sorted_by_group(tmp_path):
+    def campaign(name, crashing, **flags):
+        rows = (row(str(n), *[failure(f"f{n}") | {"group": "short_range"}] * (n in crashing)) for n in range(21))
+        return saved(tmp_path / name, *rows, row("x", status="stack_error" if name == "b" else None), **flags)
+
+    a, b = campaign("a", {0, 1}), campaign("b", set(range(1, 9)))
+    result = compare(a, b)
+    tested = result["collisions"]
+    assert [tested[name] for name in ("pairs", "both", "only_a", "only_b", "fair_sample")] == [21, 1, 1, 7, True]
+    assert tested["p_value"] == pytest.approx(2 * 9 / 256) and "chance could explain" in tested["text"]
+    assert [(each["group"], each["broke"], each["still_failing"]) for each in result["groups"]] == [
+        ("short_range", 7, 1)
+    ]
+    searched = compare(campaign("c", set(), search="evolve"), b)["collisions"]
+    assert "B collides more often" in searched["text"] and "no fair sample" in searched["text"]
