@@ -74,6 +74,9 @@ figure-boundary: ## The edge of failure on UN R157's cut-in, and docs/images/bou
 figure-bugs: ## Planted bugs that a search exposes
 	$(HDSIM) study bugs --map $(TOWN05) --seed 4 $(HERE)
 
+figure-groups: ## Whether groups sort failures by their true bug
+	$(HDSIM) study groups --map $(TOWN05) --seed 20 $(HERE)
+
 figure-verdicts: ## Verdicts and causes where the answer is known
 	$(HDSIM) study blame --seed 8 $(HERE)
 

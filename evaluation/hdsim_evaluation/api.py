@@ -23,6 +23,8 @@ from hdsim_evaluation.executors.options import LOCAL, RAY, ExecutorOptions, chec
 from hdsim_evaluation.findings import checked_explain
 from hdsim_evaluation.regression.gate import NO_GATE, Gate, apply_gate, check_gate
 from hdsim_evaluation.regression.other_stack import other_stack
+from hdsim_evaluation.report.groups import summarise_group
+from hdsim_evaluation.report.incidents import failure_groups
 from hdsim_evaluation.report.junit import write_junit
 from hdsim_evaluation.report.page import write_report
 from hdsim_evaluation.report.text import campaign_text
@@ -178,6 +180,7 @@ def run_plan(
 
 
 def _conclude(folder: Path, campaign: Campaign, gate: Gate, executor: Executor | None) -> StressResult:
+    campaign["groups"] = [summarise_group(each) for each in failure_groups(campaign["episodes"])]
     campaign["gate"] = apply_gate(campaign, *gate)
     write_junit(folder / JUNIT_FILE, campaign)
     write_report(folder, campaign, executor)

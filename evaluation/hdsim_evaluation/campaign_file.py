@@ -124,6 +124,26 @@ class TrafficSummary:
     comfortable_percent: float | None = None  # of the episodes
 
 
+class GroupPlace(TypedDict):
+    map: str
+    place: str | None
+    count: int
+
+
+class Group(TypedDict):
+    """The failures that have one mechanism."""
+
+    group: Word
+    title: str
+    to_fix: bool
+    count: int
+    places: list[GroupPlace]
+    worst_harm: Amount | None
+    worst: Word  # the id of a failure
+    simplest: Word
+    in_common: list[str]  # sentences
+
+
 class GateResult(TypedDict):
     fail_on: str | None
     require: NotRequired[list[str]]
@@ -144,6 +164,7 @@ class Campaign(TypedDict):
     llm_usage: dict[str, Any] | None
     gate: GateResult | None
     traffics: list[TrafficSummary]
+    groups: NotRequired[list[Group]]
     sweeps: NotRequired[list[Sweep]]
     # A running campaign keeps its rows in a `CompressedList`.
     episodes: Annotated[Collection[Row], GetPydanticSchema(lambda _, schema_of: schema_of(list[Row]))]
@@ -222,7 +243,7 @@ def campaign_json(campaign: Campaign, **more: str) -> Iterator[str]:
     yield json.dumps(head, indent=1, allow_nan=False, default=asdict).removesuffix("\n}") + ',\n "episodes": ['
     _validated(head | {"episodes": []})
     for number, row in enumerate(campaign["episodes"]):
-        _validated(head | {"sweeps": [], "episodes": [row]})
+        _validated(head | {"groups": [], "sweeps": [], "episodes": [row]})
         yield "," * bool(number) + "\n" + textwrap.indent(json.dumps(row, indent=1, allow_nan=False), "  ")
     yield "\n ]\n}\n"
 

@@ -39,7 +39,7 @@ def judge(folder: str | os.PathLike[str], *, explain: str = "distinct") -> Judge
 
 def _judge_and_save(episode: SavedEpisode, explain: str) -> list[dict[str, Any]]:
     failures = make_findings(episode)["failures"]
-    firsts = {(each["type"], each["place"]): number for number, each in reversed(list(enumerate(failures)))}
+    firsts = {each["group"]: number for number, each in reversed(list(enumerate(failures)))}
     wanted = {"none": (), "distinct": sorted(firsts.values()), "all": range(len(failures))}
     try:
         add_causes(episode, wanted[explain])

@@ -39,7 +39,7 @@ SETTLING, WATCHED = 1.5, 4.0  # s before the car appears, and after
 LEAST_SPEED = 5.0  # m/s at which a test tells anything
 RESPONSE = 0.4  # m/s² of braking, beyond that on the empty road
 SLOW = 3.0  # m/s of a car ahead; a standing one might be ignored for that reason
-SUDDEN_GAP = 6.0  # m
+SUDDEN_GAP, LONGEST_DEAD_TIME = 6.0, 1.2  # m and s
 FARTHEST, APPROACHING = 95.0, 22.0  # m at which a car ahead appears; m/s at which it is brought nearer
 CROSSING_SPEED, DRIFTING_SPEED = 7.0, 0.6  # m/s
 EARLY_CROSSING, EARLY_DRIFTING = 2.5, 0.8  # m beside the path, from which a response anticipates
@@ -115,13 +115,17 @@ class BenchTests:
 
     @cached_property
     def step_response(self) -> StepResponse | None:
-        """To a slow car that appears just ahead, and stays there."""
-        ahead = SUDDEN_GAP + 0.5 * (CAR_SIZE[0] + self._settings.ego.length)
-        began, accels = self._response(lambda t, ego: (_position(ego) + ahead, SLOW))
+        """To a slow car that appears a little way ahead; and for the hardest braking, to one that stays just ahead."""
+        start, speed = _position(self._alone[1][0]), float(self._alone[1]["speed"][0])
+        lengths = 0.5 * (CAR_SIZE[0] + self._settings.ego.length)
+        began, _ = self._response(lambda t, ego: (start + lengths + LONGEST_DEAD_TIME * speed + SLOW * t, SLOW))
         if began is None:
             return None
-        hardest = min(-accels.min(), self._settings.ego.max_brake)
-        return StepResponse(began * self._dt, int((accels[began:] <= -0.8 * hardest).argmax()) * self._dt, hardest)
+        late = began * self._dt
+        ahead = lengths + SUDDEN_GAP
+        accels = self._run(lambda t, ego: (_position(ego) + ahead + late * ego["speed"], SLOW))[0][began:]
+        hardest = min(-float(accels.min()), self._settings.ego.max_brake)
+        return StepResponse(late, int((accels <= -0.8 * hardest).argmax()) * self._dt, hardest)
 
     @cached_property
     def reach(self) -> float | None:

@@ -13,6 +13,7 @@ from hdsim.jit import Record, Table, table
 from hdsim.stack.control import Control
 from hdsim.stack.frame import OBJECT
 from hdsim_evaluation.mechanisms.bench_tests import CAR_SIZE
+from hdsim_evaluation.mechanisms.groups import AVOIDED, MILDER, SAME
 from hdsim_evaluation.mechanisms.reruns import Change, ObjectEdit, edited_simulation, with_objects
 from hdsim_evaluation.verdicts.counterfactuals import LATER, NotDeterministicError
 from hdsim_evaluation.verdicts.crash import Crash, severity_of
@@ -23,7 +24,6 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import Forks
 from hdsim_sim.simulation import Simulation
 
-AVOIDED, MILDER, SAME = "avoided", "milder", "same"
 OTHER_ACCEL, OTHER_STEER = 0.5, 0.02  # m/s² and rad by which a command must differ to count
 CREEPING = 1.5  # m/s
 PART_IDS = 1 << 24  # added to an object's id for each further car that it is shown as

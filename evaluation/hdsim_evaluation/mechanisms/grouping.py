@@ -14,8 +14,8 @@ from hdsim.recording.documents import Experiment, Mechanism
 from hdsim.roads.tables import LEFT, RIGHT
 from hdsim.stack.errors import StackError
 from hdsim_evaluation.mechanisms.bench_tests import CAR_SIZE, BenchTests, bench_tests
-from hdsim_evaluation.mechanisms.experiments import AVOIDED, CREEPING, MILDER, SATURATED, Experiments, Trial
-from hdsim_evaluation.mechanisms.groups import OWN_RULES, group_by_type
+from hdsim_evaluation.mechanisms.experiments import CREEPING, SATURATED, Experiments, Trial
+from hdsim_evaluation.mechanisms.groups import AVOIDED, MILDER, OWN_RULES, SAME, group_by_type
 from hdsim_evaluation.mechanisms.reruns import Change
 from hdsim_evaluation.verdicts.counterfactuals import NotDeterministicError
 from hdsim_evaluation.verdicts.crash import Crash, reconstruct, watched_forks
@@ -24,6 +24,7 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.settings import EMBEDDED, SCRIPT
 
 TOO_LATE = 0.3  # s before the impact, from which a response is none
+SOONER = 0.5  # s by which a change must bring a response forward
 BRAKING = -2.0  # m/s²; a stack that commands less at the impact, with the other ahead in its path, is not responding
 PLAIN_TO_SEE = 0.5  # s for which the other has then been in its path and its sensors
 LONG = 1.5 * CAR_SIZE[0]  # m
@@ -75,14 +76,17 @@ class _Diagnosis:
         return bool(plain and coasts) or not self._in_time(self._on.responded)
 
     def _rouses(self, words: str, change: Change) -> bool:
-        """Whether the change makes a stack that did not respond do so."""
-        trial = self._try(words, change)
-        return self._in_time(trial.brakes) or trial.outcome == AVOIDED
+        """Whether the change makes the stack respond where it did not, or sooner and to better effect."""
+        trial, responded = self._try(words, change), self._on.responded
+        if self._is_unresponsive:
+            return self._in_time(trial.brakes) or trial.outcome == AVOIDED
+        sooner = responded - trial.brakes if responded is not None and trial.brakes is not None else 0
+        return sooner >= self._crash.ticks(SOONER) and trial.outcome != SAME
 
     def _overlooked(self) -> Iterator[_Finding]:
         """What it is about the other that keeps the stack from responding."""
         crash, on, other = self._crash, self._on, self._crash.other.rows
-        if not crash.seen[self._lately :].any() or not self._is_unresponsive:
+        if not crash.seen[self._lately :].any():
             return
         is_long, is_parked = other["length"][-1] > LONG, crash.kind == "obstacle" or other["wrecked"][-1]
         if (crash.kind != "car" or is_parked) and self._rouses("the other is a car", on.as_cars(True)):
@@ -97,7 +101,8 @@ class _Diagnosis:
         stands = (np.abs(other["speed"][-crash.ticks(PLAIN_TO_SEE) :]) < CREEPING).all()
         if stands and self._rouses("the other keeps moving", on.creeping()):
             yield _Finding("misses_standing_objects")
-        if len(np.unique(crash.rows["id"])) > 2 and self._in_time(self._try("nobody else is seen", on.alone()).brakes):
+        is_crowded = len(np.unique(crash.rows["id"])) > 2 and self._is_unresponsive
+        if is_crowded and self._in_time(self._try("nobody else is seen", on.alone()).brakes):
             yield _Finding("misses_one_among_many")
 
     def _unanticipated(self) -> Iterator[_Finding]:

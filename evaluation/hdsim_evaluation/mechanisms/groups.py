@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+AVOIDED, MILDER, SAME = "avoided", "milder", "same"  # the crash, in an experiment
 UNAVOIDABLE = "unavoidable_"  # and the type of the crash
 
 TITLES = {

@@ -11,11 +11,10 @@ from hdsim.routes.route import Route
 from hdsim.stack.control import Control
 from hdsim.stack.frame import MAX_OBJECTS, OBJECT
 from hdsim_drivers.perception.program import Program
+from hdsim_sim.ego import frame_planner
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.user_stack import live_stack
-
-EDITED = "edited"  # in place of the stack's name, so that even a built-in one is called from Python
 
 ObjectEdit = Callable[[Simulation, Record, Table], Table]  # given the frame's ego and OBJECT rows, those to show
 ControlEdit = Callable[[int, Control], Control]  # given the tick
@@ -38,11 +37,7 @@ def edited_simulation(
     road_map: RoadMap, settings: EpisodeSettings, route: Route, programs: Mapping[str, Program], change: Change
 ) -> Simulation:
     """An empty simulation, with the stack reset. Both this and its steps may raise `StackError`."""
-    stack = live_stack(settings, road_map, route)
-    if stack is None:
-        from hdsim.stack.errors import StackError
-
-        raise StackError("built in")
+    stack = live_stack(settings, road_map, route) or frame_planner(road_map, route, settings)
 
     def step(frame: Record) -> Control:
         if simulation.tick < change.since:
@@ -55,7 +50,5 @@ def edited_simulation(
             frame["objects"][: len(nearest)], frame["object_count"] = shown[nearest], len(nearest)
         return change.control(simulation.tick, stack(frame)) if change.control else stack(frame)
 
-    simulation = Simulation(
-        road_map, settings.model_copy(update={"stack": EDITED}), route, stack=step, programs=programs
-    )
+    simulation = Simulation(road_map, settings, route, stack=step, programs=programs)
     return simulation

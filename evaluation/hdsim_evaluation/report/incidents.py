@@ -35,6 +35,13 @@ class Collision(Incident[Failure]):
         return str(self.details["group"])
 
     @property
+    def simplicity(self) -> tuple[Any, ...]:
+        """A sort key: one that a reference driver avoids, among the fewest drivers, with the most time to respond."""
+        evidence = self.details["evidence"]
+        warning = 0.0 if evidence["hazard_t"] is None else self.details["t"] - evidence["hazard_t"]
+        return evidence.get("least_gap") is None, sum(self.episode["styles"].values()), -warning
+
+    @property
     def blame(self) -> tuple[bool, int]:
         """A sort key: collisions to fix come first, and then the worst verdict."""
         return not self.moment.to_fix, VERDICTS.index(self.details["verdict"])

@@ -10,6 +10,7 @@ from hdsim_evaluation.campaign_file import Campaign, Row
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.regression.problems import about_evidence
 from hdsim_evaluation.report import incidents, outcomes, sweeps
+from hdsim_evaluation.report.groups import extent, summarise_group
 from hdsim_evaluation.report.regressions import regressions_of
 from hdsim_evaluation.report.replays import Replays, filter_traits
 from hdsim_evaluation.report.text import gate_flags, headline, score_table
@@ -58,6 +59,8 @@ def write_report(folder: Path, campaign: Campaign, executor: Executor | None = N
         "untested": about_evidence(rows),
         "notes": campaign["notes"] + replay_notes,
         "groups": groups,
+        "summarise_group": summarise_group,
+        "extent": extent,
         "violations": violations,
         "near_misses": near_misses,
         "grades": GRADES,

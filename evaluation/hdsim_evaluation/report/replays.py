@@ -37,7 +37,7 @@ from hdsim_viewer.page.map_shapes import Overview, Pin, map_overview, name_place
 from hdsim_viewer.page.moments import GRADES, collision_moments
 from hdsim_viewer.page.tracks import actor_name
 
-MAX_REPLAYS = 1000  # of failures, and of violations: one of each distinct kind, then a second of each, and so on
+MAX_REPLAYS = 1000  # of failures, and of violations: one of each group or kind, then a second of each, and so on
 MAX_BYTES = 50_000_000  # of all the replays of a page
 AHEAD = 8  # episodes queued for each worker
 
@@ -63,15 +63,14 @@ class Replays:
         executor: Executor | None,
     ) -> list[str]:
         """Fill the gallery, and return notes on what it lacks."""
-        # The most wanted first: one of each distinct failure and kind of violation, before any has a second.
+        # The most wanted first: one of each group of failures and kind of violation, before any has a second.
         crashes, breaches = _in_turn(groups)[:MAX_REPLAYS], _in_turn(violations)[:MAX_REPLAYS]
         firsts = [*crashes[: len(groups)], *breaches[: len(violations)], *near_misses]
         rest = _in_turn([drives, crashes[len(groups) :], breaches[len(violations) :]])
         reasons = self._add_clips(firsts + rest, executor)
         for number, group in enumerate(groups, 1):
-            where = self._where(group[0])
             for collision in group:
-                self._add_collision(collision, number, where)
+                self._add_collision(collision, number)
         linked = {each.anchor for drive in drives for each in drive.remarks[:MAX_REMARKS]} | self.gallery.clips.keys()
         for number, of_one_kind in enumerate(violations, 1):
             for count, each in enumerate(of_one_kind):
@@ -115,7 +114,7 @@ class Replays:
         return reasons
 
     def overviews(self, groups: list[list[Collision]]) -> list[Overview]:
-        """A picture of each map, with its routes and a pin for each distinct failure."""
+        """A picture of each map, with its routes and a pin for each place of each group of failures."""
         rows, overviews = self._campaign["episodes"], []
         for name in dict.fromkeys(row["map"] for row in rows):
             routes, pins = {}, []
@@ -125,9 +124,12 @@ class Replays:
                     with suppress(InputError):  # an episode need not have been recorded
                         if (route := self._open(row).route) and wants_route:
                             routes[row["route"]] = route.points
-            for number, (first, *_) in enumerate(groups, 1):
-                if first.episode["map"] == name:
-                    pins.append(Pin(number, first.anchor, first.grade, first.moment.x, first.moment.y))
+            ranked = [(rank, number, each) for number, group in enumerate(groups, 1) for rank, each in enumerate(group)]
+            pinned = set()
+            for _, number, each in sorted(ranked, key=lambda found: found[:2]):  # only the first pins get numbers
+                if each.episode["map"] == name and (number, where := self._where(each)) not in pinned:
+                    pinned.add((number, where))
+                    pins.append(Pin(number, each.anchor, each.grade, each.moment.x, each.moment.y, where))
             if name in self._maps:
                 overviews.append(map_overview(self._maps[name], routes.values(), pins))
         return overviews
@@ -169,15 +171,15 @@ class Replays:
         fails = subject.fails_gate if isinstance(subject, PoorDrive) else subject.anchor in self._failing
         return {"Gate": "fails on it" if fails else "lets it pass"}
 
-    def _add_collision(self, collision: Collision, number: int, where: str) -> None:
+    def _add_collision(self, collision: Collision, number: int) -> None:
         details, moment, stack = collision.details, collision.moment, str(self._campaign["flags"]["stack"])
         commands = episode_commands(self._folder / collision.episode["path"], moment.t)
         shrink = ["hdsim", "shrink", path_argument(self._folder), "--failure", details["id"], "--out", "cases"]
         commands["Shrink it to a regression case"] = shlex.join(shrink)
         commands["Run your cases"] = shlex.join(["hdsim", "stress", "cases", "--stack", stack])
-        facts = _met(details) | self._facts(collision) | self._gate_fact(collision) | {"Id": details["id"]}
-        facts |= _against_fact(collision)
-        entry = moment_entry(collision.anchor, "Failure", number, moment, where, facts, commands)
+        facts = _met(details) | self._facts(collision) | self._gate_fact(collision)
+        facts |= {"Id": details["id"], "Group": collision.group} | _against_fact(collision)
+        entry = moment_entry(collision.anchor, "Failure", number, moment, self._where(collision), facts, commands)
         summary = f"{facts['Met'][0].upper()}{facts['Met'][1:]} · {severity_words(moment)}"
         summary += " · a regression" * bool(details.get("regression"))
         summary += f" · the gate {facts['Gate']}" if "Gate" in facts else ""

@@ -8,13 +8,14 @@ from hdsim.io.plain_text import plain
 from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, GateResult, Row, TrafficSummary
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_evaluation.regression.problems import about_evidence, about_problems, phrase, problems
+from hdsim_evaluation.report.groups import extent, summarise_group
 from hdsim_evaluation.report.incidents import Collision, failure_groups
 from hdsim_evaluation.report.outcomes import case_outcome
 from hdsim_evaluation.report.regressions import regressions_of
 from hdsim_evaluation.report.sweeps import NO_DATA, sweeps_text
 from hdsim_evaluation.text_table import render_grid
 
-LISTED = 5  # distinct failures in the terminal; the report has all
+LISTED = 6  # groups of failures in the terminal; the report has all
 NAMED = 2  # kinds of violation in the headline
 
 Cell = tuple[str, str]  # a name or a figure, and what qualifies it
@@ -31,11 +32,7 @@ def campaign_text(campaign: Campaign, width: int = 1000) -> str:
     if regressions := regressions_of(campaign):
         parts = [*regressions.text(width), *parts]
     parts.append(headline(str(campaign["flags"]["stack"]), groups, rows, gate))
-    for failure in (group[0].details for group in groups[:LISTED]):
-        where = f"at {failure['place']}" if failure["place"] else "off the road"
-        title = f"{failure['id']}  {failure['verdict']}  {failure['type']} {where}"
-        told = " ".join(filter(None, [failure["evidence"]["text"], failure["cause"]]))
-        parts.append(f"{title}\n{textwrap.fill(told, min(width, 120), initial_indent='  ', subsequent_indent='  ')}")
+    parts += (_about_group(group, min(width, 120)) for group in groups[:LISTED])
     if len(groups) > LISTED:
         parts.append(f"The report has {len(groups) - LISTED} more.")
     reasons = gate["reasons"] if gate else []
@@ -47,6 +44,20 @@ def campaign_text(campaign: Campaign, width: int = 1000) -> str:
     if gate:
         parts.append("\n".join([f"{gate_flags(gate)}: {'passed' if gate['passed'] else 'FAILED'}.", *reasons]))
     return plain("\n\n".join(parts))
+
+
+def _about_group(collisions: list[Collision], width: int) -> str:
+    group, failure = summarise_group(collisions), collisions[0].details
+    where = f"at {failure['place']}" if failure["place"] else "off the road"
+    is_one = group["count"] == 1
+    lines = [
+        " ".join([f"{group['title']}.", *group["in_common"]]),
+        f"{'The worst: ' * (not is_one)}{failure['id']}  {failure['verdict']}  {failure['type']} {where}",
+        " ".join(filter(None, [failure["evidence"]["text"], failure["cause"]])),
+        *[f"The simplest: {group['simplest']}"] * (group["simplest"] != group["worst"]),
+    ]
+    indented = (textwrap.fill(line, width, initial_indent="  ", subsequent_indent="  ") for line in lines)
+    return "\n".join([f"{group['group']}: {extent(group)}", *indented])
 
 
 def gate_flags(gate: GateResult) -> str:
@@ -66,7 +77,7 @@ def _about_comfort(rows: Iterable[Row]) -> str | None:
 def headline(stack: str, groups: list[list[Collision]], rows: Collection[Row], gate: GateResult | None = None) -> str:
     """The campaign in one sentence. It reassures only if nothing is held against the stack, and enough was tested."""
     to_fix = sum(group[0].moment.to_fix for group in groups)
-    clauses = [f"has {to_fix:,} distinct failure{'s' * (to_fix > 1)} to fix"] * bool(to_fix) + _problem_clauses(rows)
+    clauses = [f"has {to_fix:,} group{'s' * (to_fix > 1)} of failures to fix"] * bool(to_fix) + _problem_clauses(rows)
     if clauses:
         return f"{stack} " + ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
     if all(row["status"] == "simulator_error" for row in rows):

@@ -106,11 +106,11 @@ def severity_words(moment: Moment) -> str:
         return f"closing at {kmh(moment.closing_speed or 0.0)}"
     words = [f"relative speed {kmh(moment.relative_speed)}"]
     words += [] if moment.delta_v is None else [f"delta-v {kmh(moment.delta_v)}"]
-    words += [] if moment.harm is None else [f"harm {_risk(moment.harm)}"]
+    words += [] if moment.harm is None else [f"harm {risk(moment.harm)}"]
     return " · ".join(words)
 
 
-def _risk(harm: float) -> str:
+def risk(harm: float) -> str:
     return "under 0.1%" if harm < 0.001 else f"{harm:.1%}" if harm < 0.1 else f"{harm:.0%}"
 
 
@@ -126,7 +126,7 @@ def _collision_facts(moment: Moment) -> dict[str, str]:
         "Relative speed": (moment.relative_speed, kmh),
         "Closing speed": (moment.closing_speed if moment.relative_speed is None else None, kmh),
         "The stack's delta-v": (moment.delta_v, kmh),
-        "Harm": (moment.harm, _risk),
+        "Harm": (moment.harm, risk),
         "Hazard visible": (evidence.get("hazard_t"), before_impact),
         "Last takeover": (evidence.get("last_takeover_t"), before_impact),
         "Reference driver": (evidence.get("manoeuvre") or None, str),

@@ -129,6 +129,7 @@ class Pin:
     tone: str
     x: float
     y: float
+    where: str = ""  # as in its replay's entry, if others share its number
 
 
 @dataclass(frozen=True)

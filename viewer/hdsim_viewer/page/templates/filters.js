@@ -17,12 +17,12 @@ class Filters {
     return !traits.verdict || this.wanted.every(({ name, value }) => traits[name].includes(value));
   }
 
-  // A card stands for all collisions of its type and place, so it shows the worst of them that is admitted.
+  // A card stands for all collisions of its group, and a pin for those at its place. Each shows the worst that is admitted.
   apply() {
-    const [admitted, worst] = [this.entries.filter((entry) => this.admits(entry)), new Map()];
-    for (const entry of admitted.toReversed()) worst.set(entry.number, entry);
+    const admitted = this.entries.filter((entry) => this.admits(entry));
     for (const element of document.querySelectorAll("[data-failure]")) {
-      const entry = worst.get(Number(element.dataset.failure));
+      const { failure, where } = element.dataset;
+      const entry = admitted.find((each) => each.number === Number(failure) && (!where || each.where === where));
       element.toggleAttribute("hidden", !entry);
       if (entry) this.show(element, entry);
     }
@@ -31,10 +31,10 @@ class Filters {
       section.hidden = !section.querySelector("[data-failure]:not([hidden])");
       for (const more of section.querySelectorAll(".more")) more.open = more.classList.toggle("unfolded", isNarrowed);
     }
-    const distinct = new Set(this.entries.map(({ number }) => number)).size;
+    const groups = (entries) => new Set(entries.map(({ number }) => number)).size;
     this.form.querySelector("[type=reset]").hidden = !isNarrowed;
     this.form.querySelector("output").textContent = isNarrowed
-      ? `${worst.size} of ${distinct} distinct failures, ${admitted.length} of ${this.entries.length} collisions` : "";
+      ? `${groups(admitted)} of ${groups(this.entries)} groups, ${admitted.length} of ${this.entries.length} collisions` : "";
     this.redraw();
   }
 
