@@ -8,7 +8,7 @@ from hdsim_sim.settings import EpisodeSettings
 def failure(id="f0", type="cut_in", place="7", verdict="at_fault", t=5.0, other=3):
     met = {"t": t, "x": 0.0, "y": 0.0, "place": place, "other": other, "other_kind": "car", "other_style": "normal"}
     evidence = {"text": "It was judged.", "rule": None, "hazard_t": None, "last_takeover_t": None}
-    judged = {"verdict": verdict, "to_fix": verdict != "unavoidable", "evidence": evidence}
+    judged = {"verdict": verdict, "to_fix": verdict != "unavoidable", "evidence": evidence, "group": type}
     return {"id": id, "type": type, "closing_speed": 5.0, "cause": None, "cause_detail": None} | met | judged
 
 

@@ -47,6 +47,19 @@ EARLY_CROSSING, EARLY_DRIFTING = 2.5, 0.8  # m beside the path, from which a res
 Phantom = Callable[[float, Record], tuple[complex, complex]]  # at a time since it appeared: its position and velocity
 
 
+class Looks(NamedTuple):
+    """Those fields of an OBJECT that do not change as it moves."""
+
+    kind: int = CAR
+    length: float = CAR_SIZE[0]
+    width: float = CAR_SIZE[1]
+    height: float = CAR_SIZE[2]
+    hazards: bool = False
+
+
+A_CAR = Looks()
+
+
 class StepResponse(NamedTuple):
     dead_time: float  # s from a car's sudden appearance to the first braking
     rise_time: float  # s from then to four fifths of the hardest
@@ -75,8 +88,9 @@ class BenchTests:
     def __init__(self, settings: EpisodeSettings) -> None:
         self._settings, self._dt = settings, settings.dt
         self._first = round(SETTLING / settings.dt)
+        self._lengths = 0.5 * (CAR_SIZE[0] + settings.ego.length)  # m between the centres, at a gap of 0
 
-    def _run(self, phantom: Phantom | None) -> tuple[Floats, Table]:
+    def _run(self, phantom: Phantom | None, looks: Looks = A_CAR) -> tuple[Floats, Table]:
         """The commanded accelerations and the ego's TRACE rows, from the car's appearance."""
         (road_map, route), body = _road(), ego_body(self._settings.ego)
 
@@ -85,8 +99,8 @@ class BenchTests:
             position, velocity = phantom((run.tick - self._first) * self._dt, ego)
             car = table(1, OBJECT)
             car["x"], car["y"], car["z"], car["heading"] = position.real, position.imag, ego["z"], cmath.phase(velocity)
-            car["vx"], car["vy"], car["id"], car["kind"] = velocity.real, velocity.imag, 1, CAR
-            car["length"], car["width"], car["height"] = CAR_SIZE
+            car["vx"], car["vy"], car["id"] = velocity.real, velocity.imag, 1
+            car[list(Looks._fields)] = tuple(looks)
             return car
 
         run = edited_simulation(road_map, self._settings, route, {}, Change(self._first, shown if phantom else None))
@@ -106,26 +120,37 @@ class BenchTests:
         lasts = len(rows) >= round(WATCHED / self._dt)
         return bool(lasts and rows["speed"].min() > LEAST_SPEED and np.ptp(rows["y"]) < 0.5 * LANE_WIDTH)
 
-    def _response(self, phantom: Phantom) -> tuple[int | None, Floats]:
+    def _response(self, phantom: Phantom, looks: Looks = A_CAR) -> tuple[int | None, Floats]:
         """The first tick of braking for the car, if there is any, and the commanded accelerations."""
-        accels = self._run(phantom)[0]
+        accels = self._run(phantom, looks)[0]
         usual = self._alone[0][: len(accels)]
         ticks = np.flatnonzero(accels[: len(usual)] < usual - RESPONSE)
         return int(ticks[0]) if len(ticks) else None, accels
 
     @cached_property
     def step_response(self) -> StepResponse | None:
-        """To a slow car that appears a little way ahead; and for the hardest braking, to one that stays just ahead."""
+        """To a slow car that appears just ahead, and stays there."""
         start, speed = _position(self._alone[1][0]), float(self._alone[1]["speed"][0])
-        lengths = 0.5 * (CAR_SIZE[0] + self._settings.ego.length)
-        began, _ = self._response(lambda t, ego: (start + lengths + LONGEST_DEAD_TIME * speed + SLOW * t, SLOW))
-        if began is None:
-            return None
-        late = began * self._dt
-        ahead = lengths + SUDDEN_GAP
-        accels = self._run(lambda t, ego: (_position(ego) + ahead + late * ego["speed"], SLOW))[0][began:]
+        began, accels = self._response(self._just_ahead(0.0))
+        if began != 0:  # a stack whose objects are out of date takes that car to be behind it
+            ahead = start + self._lengths + LONGEST_DEAD_TIME * speed
+            farther, _ = self._response(lambda t, ego: (ahead + SLOW * t, SLOW))
+            began = min((each for each in (began, farther) if each is not None), default=None)
+            if began is None:
+                return None
+            accels = self._run(self._just_ahead(began * self._dt))[0][began:]
         hardest = min(-float(accels.min()), self._settings.ego.max_brake)
-        return StepResponse(late, int((accels <= -0.8 * hardest).argmax()) * self._dt, hardest)
+        return StepResponse(began * self._dt, int((accels <= -0.8 * hardest).argmax()) * self._dt, hardest)
+
+    def _just_ahead(self, dead_time: float, length: float = CAR_SIZE[0]) -> Phantom:
+        ahead = self._lengths + SUDDEN_GAP + 0.5 * (length - CAR_SIZE[0])
+        return lambda t, ego: (_position(ego) + ahead + dead_time * ego["speed"], SLOW)
+
+    def overlooks(self, looks: Looks) -> bool:
+        """Whether something just ahead gets no response, where a car gets one."""
+        if self.step_response is None:
+            return False
+        return self._response(self._just_ahead(self.step_response.dead_time, looks.length), looks)[0] is None
 
     @cached_property
     def reach(self) -> float | None:

@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
 
 class Experiments:
-    """They raise `StackError` if the stack fails, and `NotDeterministicError` if it strays before any change."""
+    """Each run raises `StackError` if the stack fails. The methods that return a `Change` run nothing."""
 
     def __init__(self, episode: EpisodeRecord, crash: Crash) -> None:
         self._episode, self._crash, self._other = episode, crash, crash.other_id
@@ -57,14 +57,17 @@ class Experiments:
         most, recorded = simulation.settings.ego, self.commands[: len(given)]
         accel, was = (np.clip(each["accel"], -most.max_brake, most.max_accel) for each in (given, recorded))
         differs = first_true((abs(accel - was) > OTHER_ACCEL) | (abs(given["steer"] - recorded["steer"]) > OTHER_STEER))
-        if differs is not None and differs < change.since:
-            raise NotDeterministicError(differs * crash.dt)
         outcome = SAME
         if trace.ending is None:
             outcome = SAME if any(hit["actor"] == EGO_ID for hit in trace.collisions) else AVOIDED
         elif severity_of(simulation, trace.rows(), trace.ending).is_much_milder_than(crash.severity):
             outcome = MILDER
         return Trial(outcome, differs, first_true(accel < was - OTHER_ACCEL))
+
+    def check_repeatable(self) -> None:
+        """The control experiment. Raises `NotDeterministicError` if the stack does otherwise with nothing changed."""
+        if (differs := self.run(Change(0), to_the_end=False).differs) is not None:
+            raise NotDeterministicError(differs * self._crash.dt)
 
     def _of_the_other(self, edit: ObjectEdit, since: int | None = None) -> Change:
         """`edit` is given the other party's row, in the ticks in which the sensors report it."""
@@ -141,18 +144,20 @@ class Experiments:
 
         return Change(self._since, objects)
 
-    def sooner(self, seconds: float) -> Change:
-        """The other has the velocity that it will have so much later, and is as far towards the stack's path."""
+    def sooner(self, seconds: float, onwards: bool = False) -> Change:
+        """The other is reported as it will be so much later. Unless `onwards`, it is no farther along the path."""
         crash, rows = self._crash, self._crash.other.rows
-        places, speeds, view = positions(rows), velocities(rows, crash.dt), crash.ahead
+        places, speeds = positions(rows), velocities(rows, crash.dt)
+        ways = crash.stack.path.locate(places)[2]
 
         def edit(simulation: Simulation, ego: Record, other: Table) -> Table:
             now = min(max(crash.index(simulation.tick), 0), crash.last)
             then = min(now + crash.ticks(seconds), crash.last)
-            way = crash.stack.path.locate(places[now : now + 1])[2][0]
-            place = positions(other) + 1j * way * (view.left[then] - view.left[now])
+            shift = places[then] + speeds[then] * (seconds - (then - now) * crash.dt) - places[now]
+            place = positions(other) + (shift if onwards else 1j * ways[now] * (shift / ways[now]).imag)
             velocity = other["vx"] + 1j * other["vy"] + speeds[then] - speeds[now]
             other["x"], other["y"], other["vx"], other["vy"] = place.real, place.imag, velocity.real, velocity.imag
+            other["heading"] += rows["heading"][then] - rows["heading"][now]
             return other
 
         return self._of_the_other(edit)
@@ -168,7 +173,7 @@ class Experiments:
             recorded = float(self.commands["accel"][min(tick + lead, crash.impact - 1)])
             return replace(given, accel=min(given.accel, recorded))
 
-        return replace(self.sooner(seconds), control=control)
+        return replace(self.sooner(seconds, onwards=True), control=control)
 
     def fully_braked(self, hardest: float) -> Change:
         """Whenever the stack asks for about its `hardest` braking, it gets all that its vehicle has."""

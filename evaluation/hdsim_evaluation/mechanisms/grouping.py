@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hdsim.engine.kinds import CAR
 from hdsim.errors import InputError
 from hdsim.recording.documents import Experiment, Mechanism
 from hdsim.roads.tables import LEFT, RIGHT
 from hdsim.stack.errors import StackError
-from hdsim_evaluation.mechanisms.bench_tests import CAR_SIZE, BenchTests, bench_tests
+from hdsim_drivers.perception.sensing import shows_hazards
+from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
+from hdsim_evaluation.mechanisms.bench_tests import CAR_SIZE, BenchTests, Looks, bench_tests
 from hdsim_evaluation.mechanisms.experiments import CREEPING, SATURATED, Experiments, Trial
 from hdsim_evaluation.mechanisms.groups import AVOIDED, MILDER, OWN_RULES, SAME, group_by_type
 from hdsim_evaluation.mechanisms.reruns import Change
@@ -36,6 +39,8 @@ IN_PATH = 0.8  # m beside the path, within which the other counts as in it for a
 BRUSHES = 0.5  # m by which the other reaches into the path, at most, if the stack passes too closely
 SHORT_TIME_GAP = 0.8  # s
 OVER_THE_LIMIT = 1.1
+AT_ITS_REACH = 0.7  # share of a short range, beyond which a first response is due to it
+LATE = "late_for"  # begins the groups that say no more than whom the stack was late for
 
 _KINDS = {"pedestrian": "misses_pedestrians", "cyclist": "misses_two_wheelers", "motorcycle": "misses_two_wheelers"}
 _SIDES = {LEFT: "left", RIGHT: "right"}
@@ -44,6 +49,9 @@ _SIDES = {LEFT: "left", RIGHT: "right"}
 class _Finding(NamedTuple):
     group: str
     text: str = ""  # what was measured
+
+
+_Hypothesis = tuple[_Finding, str, Change]  # with the change that would mend it, in words and as an edit
 
 
 class _Diagnosis:
@@ -83,21 +91,34 @@ class _Diagnosis:
         sooner = responded - trial.brakes if responded is not None and trial.brakes is not None else 0
         return sooner >= self._crash.ticks(SOONER) and trial.outcome != SAME
 
+    @cached_property
+    def _looks(self) -> Looks:
+        actor = self._crash.forks.go_to(self._crash.impact - 1).backend.actor(self._crash.other_id)
+        return Looks(*actor[list(Looks._fields[:-1])].item())._replace(hazards=shows_hazards(actor))
+
+    def _kind_missed(self, on_the_bench: bool) -> str:
+        """Whether it is the other's size or its kind that the stack misses."""
+        looks = self._looks
+        if looks.length > LONG and not looks.hazards:
+            return "misses_long_vehicles"
+        if self._bench and on_the_bench:
+            is_the_size = not self._bench.overlooks(Looks(looks.kind, hazards=looks.hazards))
+        else:
+            is_the_size = self._rouses("the other has a car's size", self._on.as_cars(False))
+        if is_the_size:
+            return "misses_small_objects" if looks.width < CAR_SIZE[1] else "misses_long_vehicles"
+        return "misses_parked_vehicles" if looks.hazards else _KINDS.get(self._crash.kind, "misses_long_vehicles")
+
     def _overlooked(self) -> Iterator[_Finding]:
         """What it is about the other that keeps the stack from responding."""
         crash, on, other = self._crash, self._on, self._crash.other.rows
         if not crash.seen[self._lately :].any():
             return
-        is_long, is_parked = other["length"][-1] > LONG, crash.kind == "obstacle" or other["wrecked"][-1]
-        if (crash.kind != "car" or is_parked) and self._rouses("the other is a car", on.as_cars(True)):
-            if is_long and not is_parked:
-                yield _Finding("misses_long_vehicles")
-            elif self._rouses("the other has a car's size", on.as_cars(False)):
-                yield _Finding("misses_small_objects" if other["width"][-1] < CAR_SIZE[1] else "misses_long_vehicles")
-            elif is_parked:
-                yield _Finding("misses_parked_vehicles")
-            else:
-                yield _Finding(_KINDS.get(crash.kind, "misses_long_vehicles"))
+        if (looks := self._looks).kind != CAR or looks.hazards:
+            on_the_bench = self._bench and self._bench.overlooks(looks)
+            if self._rouses("the other is a car", on.as_cars(True)) or on_the_bench:
+                text = "On a test road it does not brake for one just ahead." if on_the_bench else ""
+                yield _Finding(self._kind_missed(bool(on_the_bench)), text)
         stands = (np.abs(other["speed"][-crash.ticks(PLAIN_TO_SEE) :]) < CREEPING).all()
         if stands and self._rouses("the other keeps moving", on.creeping()):
             yield _Finding("misses_standing_objects")
@@ -120,62 +141,58 @@ class _Diagnosis:
             text = f"On a test road it brakes early only for a car that comes from the {_SIDES[-side]}."
             yield _Finding(f"blind_on_the_{_SIDES[side]}", text)
 
-    def _weaknesses(self) -> Iterator[tuple[_Finding, str, Change]]:
-        """Hypotheses about a stack that responded too little or too late, each with the change that would mend it."""
-        crash, on = self._crash, self._on
-        step = self._bench and self._bench.step_response
-        most = min(self._settings.ego.max_brake, crash.hardest_brake)
-        if (
-            step
-            and step.hardest < WEAK * most
-            and on.commands["accel"][-crash.ticks(LATELY) :].min() < -SATURATED * step.hardest
-        ):
+    def _of_its_brakes(self) -> Iterator[_Hypothesis]:
+        crash, on, step = self._crash, self._on, self._bench and self._bench.step_response
+        if not step:
+            return
+        is_saturated = on.commands["accel"][-crash.ticks(LATELY) :].min() < -SATURATED * step.hardest
+        if step.hardest < WEAK * crash.hardest_brake and is_saturated:
             text = f"On a test road it brakes at no more than {step.hardest:.1f} m/s² for a car just ahead."
             yield _Finding("weak_braking", text), "its hardest braking is the vehicle's", on.fully_braked(step.hardest)
-        if step and (step.dead_time > SLOW_TO_START or step.rise_time > SLOW_TO_BUILD):
+        if step.dead_time > SLOW_TO_START or step.rise_time > SLOW_TO_BUILD:
             delay = round(step.dead_time + 0.5 * step.rise_time * (step.rise_time > SLOW_TO_BUILD), 1)
-            text = (
-                f"On a test road it begins to brake {step.dead_time:.1f} s after a car appears just ahead, "
-                f"and takes {step.rise_time:.1f} s more to brake hard."
-            )
-            yield _Finding("slow_response", text), f"it responds {delay:g} s sooner", on.quicker(delay)
-        if self._failure["evidence"]["rule"] in OWN_RULES:
-            return
+            text = f"On a test road it begins to brake {step.dead_time:.1f} s after a car appears just ahead"
+            text += f", and takes {step.rise_time:.1f} s more to brake hard" * (step.rise_time > SLOW_TO_BUILD)
+            yield _Finding("slow_response", f"{text}."), f"it responds {delay:g} s sooner", on.quicker(delay)
+
+    def _of_its_view(self) -> Iterator[_Hypothesis]:
+        crash, on = self._crash, self._on
         if crash.other.rows["length"][-1] > LONG:
             yield _Finding("misses_long_vehicles"), "the other is a car", on.as_cars(True)
-        if (unseen := ~crash.seen[self._lately :]).sum() >= crash.ticks(BRIEFLY_HIDDEN):
-            had_seen = crash.seen[: self._lately + int(np.flatnonzero(unseen)[-1])][-crash.ticks(LATELY) :].any()
-            yield (
-                _Finding("forgets_hidden" if had_seen else "late_for_hidden"),
-                "the other is never out of sight",
-                on.in_view(),
-            )
+        if len(unseen := self._lately + np.flatnonzero(~crash.seen[self._lately :])) >= crash.ticks(BRIEFLY_HIDDEN):
+            had_seen = crash.seen[: unseen[-1]][-crash.ticks(LATELY) :].any()
+            group = "forgets_hidden" if had_seen else "late_for_hidden"
+            yield _Finding(group), "the other is never out of sight", on.in_view()
 
-    def _mended(self) -> Iterator[_Finding]:
+    def _borne_out(self, hypotheses: list[_Hypothesis]) -> Iterator[_Finding]:
         for wanted in (AVOIDED, MILDER):
-            for finding, words, change in self._weaknesses():
-                if self._try(words, change).outcome == wanted:
-                    yield finding
+            yield from (finding for finding, words, change in hypotheses if self._try(words, change).outcome == wanted)
 
-    def _out_of_reach(self) -> Iterator[_Finding]:
-        """The stack first responded at about the short range at which it does on the bench."""
+    def _out_of_reach(self, tick: int | None, least: float) -> Iterator[_Finding]:
+        """If the stack's range is short: the other came from beyond, and was at `least` that share of it at `tick`."""
         crash, reach = self._crash, self._bench and self._bench.reach
-        if not reach or self._on.responded is None:
+        if not reach or tick is None:
             return
         apart = np.abs(positions(crash.other.rows) - positions(crash.stack.rows[-len(crash.seen) :]))
-        index = max(crash.index(self._on.responded), 0)
-        if apart[index] > 0.6 * reach and (crash.seen & (apart > 1.1 * reach))[:index].any():
+        index = min(max(crash.index(tick), 0), crash.last)
+        if apart[index] > least * reach and (crash.seen & (apart > reach))[: index + 1].any():
             yield _Finding("short_range", f"On a test road it responds to a slow car ahead only within {reach:.0f} m.")
 
-    def findings(self) -> Iterator[_Finding]:
-        """The hypotheses that hold, the most particular first."""
-        if self._failure["evidence"]["rule"] in OWN_RULES:
-            yield from self._mended()
+    def findings(self, was_late: bool) -> Iterator[_Finding]:
+        """The hypotheses that hold, the most particular first. `was_late` says that the record shows no other fault."""
+        evidence = self._failure["evidence"]
+        if self._settings.stack not in BUILTIN_STACKS:
+            self._on.check_repeatable()
+        if evidence["rule"] in OWN_RULES:
+            yield from self._borne_out(list(self._of_its_brakes()))
             return
         yield from self._overlooked()
         yield from self._unanticipated()
-        yield from self._out_of_reach()
-        yield from self._mended()
+        yield from self._out_of_reach(self._on.responded, AT_ITS_REACH)
+        yield from self._borne_out([*self._of_its_brakes(), *self._of_its_view()])
+        yield from self._out_of_reach(evidence["hazard_t"] and self._crash.ticks(evidence["hazard_t"]), 1.0)
+        if was_late:  # what the bench shows is at work here too, though mending it alone may not do
+            yield from (finding for finding, _, _ in self._of_its_brakes())
         if not self._crash.rear_ended:
             self._try("the other is seen a second sooner", self._on.sooner(1.0))
 
@@ -184,7 +201,7 @@ def _by_geometry(failure: Mapping[str, Any], crash: Crash) -> _Finding:
     """The group that the record alone gives."""
     view, group = crash.ahead, group_by_type(failure)
     lately = slice(max(crash.last - crash.ticks(LATELY), 0), None)
-    if not group.startswith("late_for"):
+    if not group.startswith(LATE):
         return _Finding(group)
     limits = crash.limits(crash.stack.lane_points[-len(crash.seen) :])
     if (over := float((view.speed / limits)[lately].max())) > OVER_THE_LIMIT:
@@ -203,7 +220,7 @@ def _by_geometry(failure: Mapping[str, Any], crash: Crash) -> _Finding:
 
 
 def find_group(episode: EpisodeRecord, failure: Mapping[str, Any]) -> tuple[str, Mechanism]:
-    """The `group` and `mechanism` of a failure from `judge_collisions`. The stack is run again, about four times."""
+    """The `group` and `mechanism` of a failure from `judge_collisions`. The stack is run again, about five times."""
     if not failure["to_fix"] or failure["evidence"]["rule"] == "scenery":
         return group_by_type(failure), {"text": "", "experiments": []}
     crash = reconstruct(episode, watched_forks(episode), failure["t"], failure["other"])
@@ -211,7 +228,7 @@ def find_group(episode: EpisodeRecord, failure: Mapping[str, Any]) -> tuple[str,
     if episode.settings.backend == EMBEDDED and episode.settings.stack != SCRIPT:
         diagnosis = _Diagnosis(episode, failure, crash)
         try:
-            finding, tried = next(diagnosis.findings(), finding), diagnosis.tried
+            finding, tried = next(diagnosis.findings(finding.group.startswith(LATE)), finding), diagnosis.tried
         except (StackError, InputError, NotDeterministicError) as error:
             why = "is not deterministic" if isinstance(error, NotDeterministicError) else "failed when it was run again"
             finding = finding._replace(text=f"{finding.text} No experiment could be made, as the stack {why}.".lstrip())

@@ -56,8 +56,8 @@ def test_every_episode_is_listed_and_every_failure_is_judged_and_replays(found):
     assert max(lasted) == sorted(lasted)[len(lasted) // 4] == 20  # a few come to the end of their route sooner
     assert any(to_fix(row) for row in found.episodes)
     assert all(replay(found.folder / row["path"])["identical"] for row in found.episodes if row["failures"])
-    explained = [(each["type"], each["place"]) for each in failures_of(found) if each["cause"]]
-    assert sorted(explained) == sorted({(each["type"], each["place"]) for each in failures_of(found)})
+    explained = [each["group"] for each in failures_of(found) if each["cause"]]
+    assert sorted(explained) == sorted(each["group"] for each in found.document["groups"])
 
 
 def test_a_search_does_not_depend_on_the_workers_and_its_command_makes_it_again(found, tmp_path):

@@ -68,13 +68,13 @@ def report(crash, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def judged(overrun, stall, tmp_path_factory):
-    """Nine distinct failures, of which the first happened twice; a stall; and a low score that is nobody's fault."""
+    """Nine groups, of which the first has two failures; a stall; and a low score that is nobody's fault."""
     folder, avoidable = tmp_path_factory.mktemp("judged"), {"verdict": "avoidable"}
-    evidence = {"text": "It broke no rule.", "rule": None, "decided_by": "approach"}
+    evidence = {"text": "It broke no rule.", "rule": None, "hazard_t": None, "decided_by": "approach"}
     changes = [{}, avoidable | {"other_kind": "truck", "evidence": evidence}]
-    changes += [avoidable | {"place": f"p{number}"} for number in range(6)]
-    changes += [{"verdict": "unavoidable", "place": "q"}]
-    changes += [{"verdict": "unavoidable", "to_fix": False, "type": "oncoming", "other_kind": "truck"}]
+    changes += [avoidable | {"place": f"p{number}", "group": f"p{number}"} for number in range(6)]
+    changes += [{"verdict": "unavoidable", "place": "q", "group": "q"}]
+    changes += [{"verdict": "unavoidable", "to_fix": False, "type": "oncoming", "other_kind": "truck", "group": "r"}]
     rows = [
         campaign_row(overrun, folder, "a", *changes),
         campaign_row(stall, folder, "b", violations=stall.summary["review"]["violations"][-1:], driving_score=20.0),
@@ -124,9 +124,9 @@ def paused_at_impact(visit, report, crash, **options):
 
 def test_the_page_leads_with_what_is_to_fix_and_a_card_plays_its_replay(visit, report):
     page = visit(report)
-    expect(page.locator("h1")).to_have_text("basic has 1 distinct failure to fix, and broke down in 1 of 4 episodes")
+    expect(page.locator("h1")).to_have_text("basic has 1 group of failures to fix, and broke down in 1 of 4 episodes")
     expect(page.locator(".gate")).to_contain_text("gate failed --fail-on any Two collisions.")
-    expect(page.locator(".failure h3 a")).to_have_text(["Cut in", "Struck from behind"])
+    expect(page.locator(".failure .example b")).to_have_text(["Cut in", "Struck from behind"])
     expect(page.locator(".failure canvas").last).to_have_attribute("height", "168")  # its thumbnail is drawn
     page.locator(".failure").first.click()
     expect(part(page, "play")).to_have_attribute("aria-label", "Pause")
@@ -227,7 +227,7 @@ def test_filters_narrow_the_cards_the_pins_and_what_comes_next(visit, judged):
     expect(pins).to_have_text(list("123456789"))
     page.get_by_label("Road user").select_option("truck")
     expect(pins).to_have_text(["1", "9"])
-    expect(page.locator(".filters output")).to_have_text("2 of 9 distinct failures, 2 of 10 collisions")
+    expect(page.locator(".filters output")).to_have_text("2 of 9 groups, 2 of 10 collisions")
     expect(page.locator(".filtered .badge:visible")).to_have_text(["avoidable", "unavoidable"])  # not card 1's worst
     page.locator(".failure").first.click()
     expect(page).to_have_url(f"{judged.as_uri()}#failure-a1")
@@ -279,7 +279,7 @@ def test_a_link_to_nothing_says_so(visit, judged):
 
 def test_a_violation_and_a_low_score_each_open_a_replay(visit, judged, stall):
     page = visit(judged, reduced_motion="reduce")
-    expect(page.locator("h1")).to_have_text("basic has 8 distinct failures to fix, and stalled in 1 of 3 episodes")
+    expect(page.locator("h1")).to_have_text("basic has 8 groups of failures to fix, and stalled in 1 of 3 episodes")
     expect(page.locator(".drives tbody .badge")).to_have_count(2)
     page.locator(".violations .failure").click()
     expect(part(page, "clock")).to_have_text(f"{stall.summary['review']['violations'][-1]['t']:.1f} s")

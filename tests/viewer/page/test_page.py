@@ -14,7 +14,8 @@ from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.executors.local import LocalWorker
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report import replays
-from hdsim_evaluation.report.incidents import closest_near_misses, discoveries, distinct_failures
+from hdsim_evaluation.report.groups import extent, summarise_group
+from hdsim_evaluation.report.incidents import closest_near_misses, discoveries, failure_groups
 from hdsim_evaluation.report.outcomes import (
     by_other_style,
     by_traffic,
@@ -33,7 +34,7 @@ from support.recorded import campaign_document, campaign_row
 
 def hit(id, verdict, place, speed=5.0, kind="car", style="drunk", cause=None):
     more = {"closing_speed": speed, "other_kind": kind, "other_style": style, "cause": cause}
-    return campaigns.failure(id, place=place, verdict=verdict) | more
+    return campaigns.failure(id, place=place, verdict=verdict) | more | {"group": f"group_{place}"}
 
 
 def row(key, *failures, **fields):
@@ -55,7 +56,7 @@ ROWS = [
 
 
 def test_failures_stored_without_their_harm_are_ranked_by_verdict_then_closing_speed():
-    ranked = [[each.details["id"] for each in group] for group in distinct_failures(ROWS)]
+    ranked = [[each.details["id"] for each in group] for group in failure_groups(ROWS)]
     assert ranked == [["explained", "rule", "excused"], ["walker"], ["fast"], ["soft"], ["hard"]]
 
 
@@ -72,10 +73,10 @@ HARMFUL = [
 
 
 def test_failures_are_ranked_by_whether_they_are_to_fix_and_by_harm_whatever_their_closing_speed():
-    groups = distinct_failures(HARMFUL)
+    groups = failure_groups(HARMFUL)
     ranked = [[each.details["id"] for each in group] for group in groups]
     assert ranked == [["oncoming", "nudge"], ["square"], ["milder", "excused"]]
-    assert headline("basic", groups, HARMFUL) == "basic has 3 distinct failures to fix"
+    assert headline("basic", groups, HARMFUL) == "basic has 3 groups of failures to fix"
     assert (discoveries(HARMFUL, only_to_fix=True), discoveries(HARMFUL, only_to_fix=False)) == ([2, 3, 4], [1, 2, 3])
 
 
@@ -83,14 +84,31 @@ def test_a_cause_is_sought_for_the_failure_that_stands_for_its_kind():
     assert to_explain(HARMFUL, "distinct") == {"episodes/b": [1], "episodes/c": [0], "episodes/d": [0]}
 
 
-def test_the_same_place_on_another_map_is_another_failure():
-    assert len(distinct_failures([ROWS[0], ROWS[0] | {"map": "elsewhere"}])) == 2
+def test_a_group_spans_places_and_maps_and_says_what_its_failures_share():
+    def blind(id, place, harm, outcome, **more):
+        experiments = [{"change": "the other is a car", "outcome": outcome}, {"change": "x is y", "outcome": "same"}]
+        about = {"group": "misses_pedestrians", "mechanism": {"text": "", "experiments": experiments}}
+        return harmful(id, "avoidable", place, harm, 5.0) | about | {"other_kind": "pedestrian"} | more
+
+    rows = [
+        row("a", blind("crowded", "1", 0.4, "milder"), styles={"drunk": 4}),
+        row("b", blind("alone", "1", 0.1, "avoided"), map="elsewhere", styles={}),
+        row("c", blind("third", "1", 0.2, "same", type="obstacle"), styles={"drunk": 1}),
+    ]
+    (group,) = map(summarise_group, failure_groups(rows))
+    assert extent(group) == "3 collisions at 2 places, worst harm 40%"
+    assert (group["worst"], group["simplest"]) == ("crowded", "alone")
+    assert group["in_common"][:3] == [
+        "The crash goes away or is much milder if the other is a car (2 of 3 tried).",
+        "The crash stays if x is y (3 of 3 tried).",
+        "The other is always a pedestrian.",
+    ]
 
 
 @pytest.mark.parametrize(
     ("rows", "said"),
     [
-        (ROWS, "basic has 4 distinct failures to fix"),
+        (ROWS, "basic has 4 groups of failures to fix"),
         (ROWS[:1], "basic had only unavoidable collisions"),
         ([row("a")], "basic had no collision"),
         ([row("a"), row("b", status="stack_error")], "basic broke down in 1 of 2 episodes"),
@@ -104,7 +122,7 @@ def test_the_same_place_on_another_map_is_another_failure():
                 row("a", violations=broke("speeding", "stall", "wrong_way")),
                 row("b", violations=broke("stall")),
             ],
-            "basic has 1 distinct failure to fix, stalled in 2 of 3 episodes, kept speeding in 1, "
+            "basic has 1 group of failures to fix, stalled in 2 of 3 episodes, kept speeding in 1, "
             "and had other violations",
         ),
         (
@@ -115,7 +133,7 @@ def test_the_same_place_on_another_map_is_another_failure():
     ],
 )
 def test_the_headline_never_calls_a_broken_campaign_clean(rows, said):
-    assert headline("basic", distinct_failures(rows), rows) == said
+    assert headline("basic", failure_groups(rows), rows) == said
 
 
 def gate_of(rows, fail_on, *require):
@@ -163,7 +181,7 @@ def test_discomfort_is_counted_with_its_worst_episode():
 
 
 def test_the_terminal_says_where_a_failure_off_the_road_was():
-    lost = hit("lost", "at_fault", None) | {"evidence": {"text": "It left the road."}}
+    lost = hit("lost", "at_fault", None) | {"evidence": {"text": "It left the road.", "hazard_t": None}}
     assert "lost  at_fault  cut_in off the road" in campaign_text(campaigns.document(row("a", lost), stack="basic"))
 
 
@@ -193,9 +211,9 @@ def replays_in(folder):
     return re.findall(r'id="clip-failure-(\w+)"', (folder / "report.html").read_text(encoding="utf-8"))
 
 
-def test_under_the_cap_every_distinct_failure_gets_a_replay_before_any_gets_two(crash, tmp_path, monkeypatch):
+def test_under_the_cap_every_group_gets_a_replay_before_any_gets_two(crash, tmp_path, monkeypatch):
     monkeypatch.setattr(replays, "MAX_REPLAYS", 2)
-    rows = [campaign_row(crash, tmp_path, key, {"type": kind}) for key, kind in zip("abc", "xxy", strict=True)]
+    rows = [campaign_row(crash, tmp_path, key, {"group": kind}) for key, kind in zip("abc", "xxy", strict=True)]
     write_report(tmp_path, campaign_document(*rows))
     assert replays_in(tmp_path) == ["a0", "c0"]
     assert "replays of 2 of the 3 collisions" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -1,0 +1,120 @@
+"""A failure's group names the bug that was planted, whatever the crash looks like."""
+
+import pytest
+
+from hdsim_evaluation.findings import grouped_failures
+from hdsim_evaluation.mechanisms.bench_tests import bench_tests
+from hdsim_scenarios.loaders import load_scenario
+from hdsim_sim.episode import simulate
+from hdsim_sim.settings import EpisodeSettings
+from hdsim_sim.user_stack import close_stack
+from hdsim_validation.studies.failures.groups import adjusted_rand_index
+
+STACKS = """
+import itertools, math
+from hdsim_drivers import Basic
+
+class Filtered(Basic):
+    def __init__(self, keeps):
+        super().__init__()
+        self.keeps = eval(f"lambda it, ego: {keeps}", {"math": math})
+    def step(self, obs):
+        obs.objects = [each for each in obs.objects if self.keeps(each, obs.ego)]
+        return super().step(obs)
+
+class Moody(Basic):
+    runs = itertools.count()
+    def reset(self, info):
+        super().reset(info)
+        self.accel = 1.0 - next(self.runs) % 2
+    def step(self, obs):
+        obs.objects = []
+        control = super().step(obs)
+        control.accel = self.accel
+        return control
+
+class Once(Basic):
+    runs = itertools.count()
+    def reset(self, info):
+        super().reset(info)
+        assert not next(self.runs)
+    def step(self, obs):
+        obs.objects = []
+        return super().step(obs)
+"""
+FAULTY = "hdsim_validation.planted:Faulty"
+LEFT = "(it.y - ego.y) * math.cos(ego.heading) - (it.x - ego.x) * math.sin(ego.heading)"
+
+
+@pytest.fixture
+def stacks(tmp_path):
+    (path := tmp_path / "grouped_stacks.py").write_text(STACKS)
+    yield path
+    close_stack()
+
+
+def failure_in(name, stack, param=(), **args):
+    scenario = load_scenario(name)
+    settings = scenario.settings({"stack": stack, "stack_arg": args, "stack_process": False, "param": list(param)})
+    return grouped_failures(simulate(scenario.episode(settings), review=False))[0]
+
+
+def outcomes(failure):
+    return {each["change"]: each["outcome"] for each in failure["mechanism"]["experiments"]}
+
+
+@pytest.mark.parametrize(
+    ("bugs", "scenarios", "group", "measured"),
+    [
+        ("short_range", ["lead-stopped", "stop-sign-runner"], "short_range", "within 25 m"),
+        ("latency", ["drifting-neighbour", "stop-sign-runner"], "slow_response", "0.6 s after"),
+        ("weak_brake", ["blind-spot-lane-change", "lead-stopped"], "weak_braking", "3.5 m/s²"),
+        ("no_sideways_motion", ["blind-spot-lane-change", "stop-sign-runner"], "no_anticipation", "in its path"),
+    ],
+)
+def test_one_bug_is_one_group_across_types_of_crash(bugs, scenarios, group, measured):
+    failures = [failure_in(name, FAULTY, bugs=bugs, planner="basic") for name in scenarios]
+    assert len({each["type"] for each in failures}) == 2
+    assert all(each["group"] == group and measured in each["mechanism"]["text"] for each in failures)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "keeps", "group", "cure"),
+    [
+        ("lead-slower", "it.length < 7", "misses_long_vehicles", "the other is a car"),
+        ("lead-stopped", "math.hypot(it.vx, it.vy) > 0.5", "misses_standing_objects", "the other keeps moving"),
+    ],
+)
+def test_an_experiment_tells_what_the_stack_overlooks(stacks, scenario, keeps, group, cure):
+    failure = failure_in(scenario, f"{stacks}:Filtered", keeps=keeps)
+    assert (failure["group"], outcomes(failure)[cure]) == (group, "avoided")
+
+
+@pytest.mark.parametrize(
+    ("keeps", "group"), [("it.kind != 'cyclist'", "misses_two_wheelers"), ("it.width > 1", "misses_small_objects")]
+)
+def test_the_bench_tells_a_kind_from_a_size_even_where_a_car_would_not_have_helped(stacks, keeps, group):
+    assert failure_in("cyclist-right-hook", f"{stacks}:Filtered", keeps=keeps)["group"] == group
+
+
+def test_the_bench_finds_nothing_in_a_sound_stack_and_the_side_on_which_another_is_blind(stacks):
+    sound = bench_tests(EpisodeSettings(stack="basic"))
+    assert sound.are_valid and (sound.reach, sound.blind_sides, sound.step_response.dead_time) == (None, (), 0.0)
+    for side in (1, -1):
+        blind = {"stack": f"{stacks}:Filtered", "stack_args": {"keeps": f"{side} * ({LEFT}) < 2"}}
+        assert bench_tests(EpisodeSettings(**blind, stack_process=False)).blind_sides == (side,)
+
+
+@pytest.mark.parametrize(
+    ("stack", "why"), [("Moody", "is not deterministic"), ("Once", "failed when it was run again")]
+)
+def test_without_experiments_the_record_gives_the_group(stacks, stack, why):
+    failure = failure_in("lead-stopped", f"{stacks}:{stack}")
+    assert (failure["group"], outcomes(failure)) == ("late_for_standing", {})
+    assert why in failure["mechanism"]["text"]
+
+
+def test_the_adjusted_rand_index():
+    assert adjusted_rand_index("aabb", "yyxx") == 1.0
+    assert adjusted_rand_index("aabc", "xxyy") == pytest.approx(4 / 7)
+    assert adjusted_rand_index("aabb", "wxyz") == 0.0
