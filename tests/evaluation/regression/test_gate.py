@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from hdsim import InputError
 from hdsim_evaluation.campaign_file import campaign_json, read_campaign
+from hdsim_evaluation.mechanisms.groups import group_by_type
 from hdsim_evaluation.regression.gate import apply_gate, check_gate
 from hdsim_evaluation.report.junit import write_junit
 from support.campaigns import document, failure, row, saved, violation
@@ -144,6 +145,7 @@ def test_a_campaign_of_the_first_release_is_read_whole(name):
     stored = json.loads(path.read_text())
     for each in (each for episode in stored["episodes"] for each in episode["failures"]):
         each["to_fix"] = each["verdict"] != "unavoidable"
+        each["group"] = group_by_type(each)
     for summary in stored["traffics"]:
         summary |= {"violations": None, "comfortable_percent": None}
     assert json.loads("".join(campaign_json(read_campaign(path)))) == stored

@@ -56,7 +56,9 @@ def report(crash, tmp_path_factory):
     miss = {"t": 3.0, "x": 90.0, "y": 0.0, "other": 1, "other_kind": "car", "other_style": GLANCING, "place": "1"}
     miss |= {"ttc": 1.2, "pet": None, "clearance": 2.0, "braking": 4.5, "rss_margin": None}
     rows = [
-        campaign_row(crash, folder, "a", {"verdict": "unavoidable", "type": "struck_from_behind"}, route=HOSTILE),
+        campaign_row(
+            crash, folder, "a", {"verdict": "unavoidable", "type": "struck_from_behind", "group": "a"}, route=HOSTILE
+        ),
         campaign_row(crash, folder, "b", {"verdict": "at_fault", "type": "cut_in"}, near_misses=[miss]),
         campaign_row(crash, folder, "d", {"verdict": "unavoidable", "type": "cut_in"}),
         campaign_row(crash, folder, "c", status="stack_error", error=HOSTILE),
