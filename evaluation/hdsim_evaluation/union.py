@@ -143,7 +143,7 @@ def compare_on_the_union(
     sides, given = (_Search("A", a, stack_a), _Search("B", b, stack_b)), {"stack_a": stack_a, "stack_b": stack_b}
     if paired_only or any(side.campaign["mode"] != "search" for side in sides):
         why = "does not go with --paired-only" if paired_only else "needs two searches: only then is a stack run"
-        refuse_flags(given | {"workers": workers, "out": out}, why)
+        refuse_flags(given | {"out": out}, why)
         return compare(a, b)
     folder = Path(DEFAULT_OUT if out is None else out).expanduser()
     if sides[0].rows.keys() == sides[1].rows.keys():

@@ -22,6 +22,7 @@ NOT_IN_THE_SOURCE = {
     *("generate_traffic.py", "BasicAgent", "get_random_location_from_navigation", "--agent-config", "leaderboard_2"),
     *("FollowLeadingVehicle_1", "DynamicObjectCrossing_1", "ControlLoss_1"),
     *("--param out DIR", "--time", "carlaActor", "isSignalized"),
+    *("criteria_CollisionTest", "criteria_DrivenDistanceTest", "pedestrian_traj_synch"),
     *("TrackWaypointsAction", "SetAngularVelocityAction", "SetVelocityAction"),
     *("prm_ce", "prm_dpo", "prm_kto", "prm_nca", "truck_7", "win_stay", "v_leader_kmh", "directors/METHOD-SEED/"),
 }

@@ -125,6 +125,8 @@ class _Diagnosis:
         is_crowded = len(np.unique(crash.rows["id"])) > 2 and self._is_unresponsive
         if is_crowded and self._in_time(self._try("nobody else is seen", on.alone()).brakes):
             yield _Finding("misses_one_among_many")
+        if self._bench and self._bench.step_response is None and self._is_unresponsive:
+            yield _Finding("ignores_traffic", "On a test road it does not brake for a slow car just ahead.")
 
     def _unanticipated(self) -> Iterator[_Finding]:
         """The other came in from a side on which the stack anticipates nothing, in the bench tests as here."""

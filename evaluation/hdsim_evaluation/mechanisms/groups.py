@@ -7,6 +7,7 @@ AVOIDED, MILDER, SAME = "avoided", "milder", "same"  # the crash, in an experime
 UNAVOIDABLE = "unavoidable_"  # and the type of the crash
 
 TITLES = {
+    "ignores_traffic": "It does not brake for other road users",
     "misses_pedestrians": "It does not respond to a pedestrian as it does to a car",
     "misses_two_wheelers": "It does not respond to a cyclist or a motorcycle as it does to a car",
     "misses_long_vehicles": "It does not respond to a long vehicle as it does to cars",

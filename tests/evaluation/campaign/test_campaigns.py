@@ -108,9 +108,9 @@ def test_each_fault_costs_one_episode_and_is_charged_to_whoever_made_it(stacks):
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_campaign_leaves_no_process_and_resumes(stacks, how, code):
-    flags = {"stack": "stacks.py:Faulty", "routes": 1, "repeats": 3, "traffic": "mixed", "duration": 5, "workers": 1}
+    flags = {"stack": "stacks.py:Faulty", "routes": 1, "repeats": 3, "traffic": "mixed", "workers": 1}
     flags |= {"stack_arg": 'faults=["0", "time.sleep(600)"]', "stack_timeout": 600, "out": "out"}
-    flags |= {"explain": "none"}  # seeking a cause would run the stack again
+    flags |= {"duration": 2}  # too short for a collision, for whose group and cause the stack would run again
     args = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
     command = [Path(sys.executable).with_name("hdsim"), "stress", *args]
     pids = Path("pids")

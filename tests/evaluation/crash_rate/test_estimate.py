@@ -95,7 +95,7 @@ def test_an_estimate_is_not_resumed_with_an_edited_stack(tmp_path, monkeypatch):
 
 def test_the_command_resumes_warns_and_saves_crashes_that_replay(tmp_path, monkeypatch):
     flags = (
-        f"estimate --traffic distracted --km 3 --vehicles 25 --routes 3 --seed 1 --workers 1 --json --out {tmp_path}"
+        f"estimate --traffic distracted --km 3 --vehicles 25 --routes 3 --seed 3 --workers 1 --json --out {tmp_path}"
     )
     done, tally_episode = [], importance_sampling.tally_episode
 

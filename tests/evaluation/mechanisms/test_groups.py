@@ -97,6 +97,11 @@ def test_the_bench_tells_a_kind_from_a_size_even_where_a_car_would_not_have_help
     assert failure_in("cyclist-right-hook", f"{stacks}:Filtered", keeps=keeps)["group"] == group
 
 
+@pytest.mark.parametrize("scenario", ["lead-slower", "lead-stopped", "stop-sign-runner"])
+def test_a_stack_that_sees_nobody_is_not_said_to_be_late_or_to_miss_one_kind(stacks, scenario):
+    assert failure_in(scenario, f"{stacks}:Filtered", keeps="False")["group"] == "ignores_traffic"
+
+
 def test_the_bench_finds_nothing_in_a_sound_stack_and_the_side_on_which_another_is_blind(stacks):
     sound = bench_tests(EpisodeSettings(stack="basic"))
     assert sound.are_valid and (sound.reach, sound.blind_sides, sound.step_response.dead_time) == (None, (), 0.0)

@@ -86,7 +86,7 @@ def test_a_driver_with_ten_errors_has_at_most_three_named(tmp_path):
             on_road(13.0).add(east(118.0, 13.0)).add(east(180.0), body=OBSTACLE),
             "Car 1 had collided with parked vehicle 2, ",
         ),
-        (on_road(12.0).add(east(150.0)), "it did not keep a clear distance from car 1. Car 1 stood where it was put"),
+        (on_road(12.0).add(east(150.0)), "it did not keep a clear distance from car 1. Car 1 stood as scripted"),
     ],
 )
 def test_a_scripted_manoeuvre_is_not_put_down_to_normal_drivers(stage, words, tmp_path):
