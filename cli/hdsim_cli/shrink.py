@@ -9,7 +9,7 @@ from hdsim_cli.output import json_text
 
 @with_flags(
     Flag("failure", list[str], None, "Shrink only the failure with this id, from the report. Repeatable.", "ID"),
-    Flag("all", bool, False, "Shrink every failure, not just one of each kind that the stack should fix."),
+    Flag("all", bool, False, "Shrink every failure, not just a few of each group that is to fix."),
     Flag("stack", str, None, "Where the stack is now, if it has moved.", "STACK"),
     WORKERS,
     argument=Flag("source", str, ..., "A campaign's folder, or an episode's.", "DIR"),
@@ -30,9 +30,15 @@ def shrink(as_json: bool, all: bool = False, **flags: Any) -> None:
     if not result["cases"]:
         print("No failure is the stack's to fix, so no case was written. --all shrinks the others too.")
         return
-    rows = [["Failure", "Type", "Verdict", "Actors", "Seconds", "File"]]
-    for case in result["cases"]:
-        lost = ["", "", "none: the stack did not repeat the failure"]
-        size = [str(case["actors"]), f"{case['seconds']:.1f}", case["file"]] if case["file"] else lost
-        rows.append([case["failure"], case["type"], case["verdict"], *size])
-    print(f"{render_grid(rows)}\n\nRun them with: hdsim stress {shlex.quote(result['folder'])} --stack STACK")
+    rows, said = [["Group", "Failure", "Type", "Verdict", "Actors", "Seconds", "File"]], []
+    groups = list(dict.fromkeys(case["group"] for case in result["cases"]))
+    for case in sorted(result["cases"], key=lambda case: groups.index(case["group"])):
+        about = [case[key] for key in ("group", "failure", "type", "verdict")]
+        rows.append([*about, str(case["actors"]), f"{case['seconds']:.1f}", case["file"]])
+        if case["tries"] > 1:
+            said.append(f"Case {case['failure']} failed in {case['failed']} of {case['tries']} tries.")
+    if said:
+        said.append("The stack is not deterministic, or has changed since it failed.")
+    said += dict.fromkeys(case["note"] for case in result["cases"] if case["note"])
+    command = f"hdsim stress {shlex.quote(result['folder'])} --stack STACK"
+    print(render_grid(rows), "", *said, f"Run them with: {command}", sep="\n")

@@ -8,7 +8,7 @@ import json
 import math
 import os
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -201,7 +201,7 @@ def episode_row(summary: Summary, findings: Findings, key: str = "") -> Row:
         "route_completion": measures.get("route_completion"),
         "distance_m": measures.get("distance_m"),
         "infractions": measures.get("infractions", {}),
-        "failures": row_failures(findings, key),
+        "failures": row_failures(findings, failure_ids(summary, findings["failures"], key)),
         **{name: findings.get(name) for name in DriveFindings.__annotations__},
         "speeding_s": measures.get("speeding_s"),
         **{name: summary.get("review", {}).get(name) for name in ("top_speed", "final_speed", "peak_braking")},
@@ -217,20 +217,31 @@ def episode_row(summary: Summary, findings: Findings, key: str = "") -> Row:
     return row
 
 
-def row_failures(findings: Findings, key: str) -> list[Failure]:
+def row_failures(findings: Findings, ids: Iterable[str]) -> list[Failure]:
     """An episode's failures for its row: with an id and a worded cause, without the reference driver's track."""
     failures: list[Any] = []
-    for number, found in enumerate(findings["failures"]):
+    for name, found in zip(ids, findings["failures"], strict=True):
         cause, evidence = found["cause"], {name: value for name, value in found["evidence"].items() if name != "ghost"}
         changes = {"evidence": evidence, "cause": cause and cause["text"], "cause_detail": cause}
         changes["group"] = found.get("group") or group_by_type(found)
-        failures.append({"id": failure_id(key, number), **found, **changes})
+        failures.append({"id": name, **found, **changes})
     return failures
 
 
-def failure_id(key: str, number: int) -> str:
-    """An id that is the same for the n-th collision of the same episode in any campaign."""
-    return digest([key, number])[:10]
+def failure_ids(summary: Summary, failures: Sequence[documents.JudgedCollision], key: str) -> list[str]:
+    """The same for the n-th collision of the same episode in any campaign. A case's own keeps the id that it had."""
+    ids = [digest([key, number])[:10] for number in range(len(failures))]
+    if (own := summary.get("scenario", {}).get("failure")) and (
+        number := recurrence([(each["other"], each["t"]) for each in failures], own["other"], own["t"])
+    ) is not None:
+        ids[number] = own["id"]
+    return ids
+
+
+def recurrence(hits: Sequence[tuple[int, float]], other: int, t: float) -> int | None:
+    """Which of the stack's collisions, each an actor and a time, is the one with `other` that was due at `t`."""
+    numbers = (number for number, (actor, _) in enumerate(hits) if actor == other)
+    return min(numbers, key=lambda number: abs(hits[number][1] - t), default=None)
 
 
 def digest(value: Any) -> str:

@@ -136,8 +136,17 @@ class ConditionResult(TypedDict):
     passed: bool
 
 
+class CaseFailure(TypedDict):
+    """The failure that a case was cut from. `t` is when it is due in the case."""
+
+    id: Word
+    other: Id
+    t: Amount
+
+
 class ScenarioResult(TypedDict):
     name: str
+    failure: NotRequired[CaseFailure]
     values: NotRequired[dict[str, Any]]
     conditions: NotRequired[list[ConditionResult]]
     encountered: NotRequired[bool | None]

@@ -5,6 +5,7 @@ route, until a trial run brings it to the right place at the hazard's onset. So 
 """
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,11 +19,12 @@ from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
+from hdsim_drivers.perception.program import Program
 from hdsim_scenarios.base import ENTITY_FLAGS, Scenario, refuse_flags, under_flags
 from hdsim_scenarios.encounters import is_clear_of
 from hdsim_scenarios.evaluators import PassCriteria
 from hdsim_scenarios.format.concrete_schema import ConcreteActor, ConcreteFile, Hazard
-from hdsim_scenarios.format.serialisation import MapIds, interventions_of, light_from, route_from
+from hdsim_scenarios.format.serialisation import MapIds, interventions_of, light_from, route_from, steps_of
 from hdsim_scenarios.format.yaml_reader import KeyPath, YamlDocument
 from hdsim_scenarios.sites.lane_path import LanePath, path_of
 from hdsim_sim.ego import ego_body
@@ -32,12 +34,12 @@ from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.timeline import Enter, Intervention
+from hdsim_sim.timeline import Enter, Intervention, OfLights
 
 CASE_TRAFFIC = "case"
 FIXED_FLAGS = ("map", "signals", "vehicles", "traffic", "fleet", "pedestrians", "parked", "seed", "dt", "describe")
 
-_SETTINGS = ("signals", "weather", "duration", "seed", "dt", "rules", "wreck_seconds", "sensors")
+_SETTINGS = ("signals", "weather", "duration", "seed", "dt", "rules", "after_collision", "wreck_seconds", "sensors")
 
 REHEARSALS = 4
 ON_TIME = 1.5  # m by which the stack may miss its place at the hazard's onset
@@ -59,6 +61,8 @@ class RecordedCase:
 
 class ConcreteScenario(Scenario):
     """A case keeps the vehicle, sensors and weather with which it was found, unless flags override them."""
+
+    passes_on_its_id = True  # to its collision, when that happens again
 
     def __init__(self, name: str, scenario: ConcreteFile, document: YamlDocument, folder: Path) -> None:
         self.name, self.scenario, self.failure = name, scenario, scenario.hazard.failure
@@ -89,7 +93,10 @@ class ConcreteScenario(Scenario):
         return under_flags(flag_values(self.recording.spec.settings), flags)
 
     def episode(self, settings: EpisodeSettings, quantiles: Sequence[float] | None = None) -> EpisodeSpec:
-        about = {"name": self.name, "actors": {"hazard": self.scenario.hazard.actor}}
+        hazard = self.scenario.hazard
+        about: dict[str, Any] = {"name": self.name, "actors": {"hazard": hazard.actor}}
+        if self.passes_on_its_id and re.fullmatch(r"\w{1,60}", hazard.failure):  # results hold no other kind of id
+            about["failure"] = {"id": hazard.failure, "other": hazard.actor, "t": hazard.impact or 0.0}
         spec = _synchronised(self.recording, settings)
         return replace(spec, hooks=lambda _: [_HazardDetector(self.scenario)], scenario=about)
 
@@ -122,7 +129,9 @@ def _timeline(
             key = ("lights", number)
             timeline.append(light_from(ids, light, scenario.dt))
             trial.apply(timeline[-1])
-        timeline.append(Enter(0, EGO_ID, ego_body(scenario.vehicle), Pose(**dict(scenario.ego)), None))
+        pose = Pose(*(getattr(scenario.ego, name) for name in Pose._fields))
+        timeline.append(Enter(0, EGO_ID, ego_body(scenario.vehicle), pose, None))
+        timeline += steps_of(ids, scenario, EGO_ID, scenario.ego.do, Program())
         for number in sorted(scenario.actors):
             key = ("actors", str(number))
             for step, done in enumerate(interventions_of(ids, scenario, number)):
@@ -131,7 +140,16 @@ def _timeline(
                 key = ("actors", str(number), "do", step)
     except (InputError, ValueError) as error:
         raise document.error(key, f"{str(error).rstrip('.')}.") from None
-    return tuple(sorted(timeline, key=lambda done: done.tick))
+    ranks = {
+        (round(order.at / scenario.dt), actor): rank
+        for order in scenario.order
+        for rank, actor in enumerate(order.actors)
+    }
+
+    def turn(done: Intervention) -> tuple[int, int]:
+        return done.tick, 0 if isinstance(done, OfLights) else ranks.get((done.tick, done.actor), 0)
+
+    return tuple(sorted(timeline, key=turn))
 
 
 def place_along(route: Route, passed: int, x: float, y: float) -> float:
@@ -148,9 +166,9 @@ def as_recorded(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
 def _synchronised(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
     """The episode, with the stack's start moved to meet the hazard on time. A stack as recorded is not moved."""
     hazard, (ego, *others) = case.hazard, _entries(case)
-    ego = replace(ego, body=ego_body(settings.ego))
-    ego = replace(ego, pose=ego.pose._replace(speed=min(ego.pose.speed, ego.body.max_speed)))
-    path, start = path_of(load_map(settings.map, settings.signals), case.route), case.start
+    if (body := ego_body(settings.ego)) != ego.body:
+        ego = replace(ego, body=body, pose=ego.pose._replace(speed=min(ego.pose.speed, body.max_speed)))
+    start = case.start
     for _ in range(REHEARSALS if hazard.keeps != "nothing" else 0):
         if (reached := _rehearse(case, settings, start, ego)) is None:
             break
@@ -161,6 +179,7 @@ def _synchronised(case: RecordedCase, settings: EpisodeSettings) -> EpisodeSpec:
         if abs(wanted - place) < ON_TIME and speed > hazard.cue_speed - SAME_SPEED:
             break
         start_speed = ego.pose.speed if speed > hazard.cue_speed - SAME_SPEED else min(ego.pose.speed, speed)
+        path = path_of(load_map(settings.map, settings.signals), case.route)
         moved = _moved(case, path, round(start + wanted - place), ego, start_speed, others)
         if moved is None or (moved[0] == start and abs(moved[1].pose.speed - ego.pose.speed) < SAME_SPEED):
             break
@@ -175,7 +194,8 @@ def _entries(case: RecordedCase) -> list[Enter]:
 
 def _starting_at(case: RecordedCase, settings: EpisodeSettings, start: int, ego: Enter) -> EpisodeSpec:
     rest = (done for done in case.spec.timeline or () if not (isinstance(done, Enter) and done.actor == EGO_ID))
-    route = route_part(load_map(settings.map, settings.signals), case.route, start, len(case.route.points))
+    road_map = load_map(settings.map, settings.signals)
+    route = route_part(road_map, case.route, start, len(case.route.points)) if start else case.route
     return replace(case.spec, settings=settings, route=route, timeline=(ego, *rest))
 
 

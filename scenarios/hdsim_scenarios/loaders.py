@@ -97,7 +97,11 @@ def load_scenarios(given: Sequence[str | os.PathLike[str]]) -> list[Scenario]:
             wanted += inside
         else:
             raise InputError(f"'{path}' has no scenarios: their files end in {', '.join(LOADERS)}.")
-    return list({each.digest: each for each in map(load_scenario, wanted)}.values())
+    scenarios = list({each.digest: each for each in map(load_scenario, wanted)}.values())
+    firsts = {each.failure: each for each in reversed(scenarios)}
+    for case in (each for each in scenarios if isinstance(each, ConcreteScenario)):
+        case.passes_on_its_id = firsts[case.failure] is case  # an edited copy must not give a second failure that id
+    return scenarios
 
 
 def scenario_from(name: str, document: YamlDocument, folder: Path) -> Scenario:

@@ -119,9 +119,14 @@ class Forks:
         else:
             self.simulation = self._start()
         self.go_on(tick)
-        if keep and self._snapshots and self.simulation.tick not in self._kept:
-            self._kept[self.simulation.tick] = self.simulation.snapshot()
+        if keep:
+            self.keep()
         return self.simulation
+
+    def keep(self) -> None:
+        """Make it quick to come back to the present state, which must be the recorded one."""
+        if self._snapshots and self.simulation.tick not in self._kept:
+            self._kept[self.simulation.tick] = self.simulation.snapshot()
 
     def rest_of_record(self) -> Script:
         return ForkScript((done for done in self._timeline if done.tick >= self.simulation.tick), self._guard)

@@ -117,7 +117,7 @@ def _explain(folder: Path, path: str, numbers: list[int], worker: Worker) -> Fin
 
 
 def _with_causes(row: Row, findings: Findings | None) -> Row:
-    return row | {"failures": row_failures(findings, row["key"])} if findings else row
+    return row | {"failures": row_failures(findings, (each["id"] for each in row["failures"]))} if findings else row
 
 
 def to_explain(rows: Collection[Row], level: str) -> dict[str, list[int]]:

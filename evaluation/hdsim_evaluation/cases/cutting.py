@@ -1,7 +1,7 @@
 """Cuts some seconds and some actors out of a recorded episode, as the specification of a shorter one."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -13,10 +13,11 @@ from hdsim.engine.state import ACTIVE
 from hdsim.jit import Record
 from hdsim.roads.locate import neighbour
 from hdsim.roads.tables import Roads
-from hdsim_drivers.styles.library import at_severity
+from hdsim_drivers.styles.library import at_severity, library_program
 from hdsim_sim.hooks import TraceCollector
 from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import Forks, blank_simulation
+from hdsim_sim.settings import SCRIPT
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
 from hdsim_sim.timeline import (
@@ -41,15 +42,28 @@ COASTING = -1.0  # m/s², for a scripted actor whose record has run out
 
 
 class Cutter:
-    """Cuts shorter episodes from the run-up to one impact. Ticks are those of the recorded episode."""
+    """Cuts shorter episodes from the run-up to one impact. Ticks are those of the recorded episode.
 
-    def __init__(self, episode: EpisodeRecord, impact: int, last: int) -> None:
-        self.forks, self._last = Forks(episode, lambda: blank_simulation(episode)), last
-        # Alarms are dropped: a case tests the stack alone, without a monitor.
+    Cuts end at tick `last`. They are quickest from the ticks `likely` on.
+    """
+
+    def __init__(self, episode: EpisodeRecord, impact: int, last: int, likely: Iterable[int] = ()) -> None:
+        self._episode, self._forks, self._last = episode, Forks(episode, lambda: blank_simulation(episode)), last
+        # Alarms are dropped: a cut tests the stack alone, without a monitor.
         self._timeline = [done for done in episode.timeline if not isinstance(done, Alarm)]
         self._entries = {done.actor: done for done in self._timeline if isinstance(done, Enter)}
-        self.forks.go_on(impact, trace := TraceCollector())
+        trace = TraceCollector()
+        for tick in sorted(min(each, impact) for each in likely):
+            self._forks.go_on(tick, trace)
+            self._forks.keep()
+        self._forks.go_on(impact, trace)
         self.rows = trace.rows()  # TRACE, up to the impact
+        self.impact_point = int(self._forks.simulation.route_monitor.progress[0]["passed"])  # of the route
+
+    def everybody(self) -> list[int]:
+        """All the other actors, the nearest first."""
+        entered = (actor for actor, entry in self._entries.items() if actor != EGO_ID and entry.tick <= self._last)
+        return list(dict.fromkeys([*self.by_nearness(0, math.inf), *entered]))
 
     def by_nearness(self, first: int, within: float) -> list[int]:
         """The other actors that came `within` metres of the stack from tick `first` on, the nearest first."""
@@ -59,13 +73,26 @@ class Cutter:
         order = np.argsort(distances, kind="stable")
         return [actor for actor in dict.fromkeys(rows["id"][order][distances[order] <= within].tolist()) if actor]
 
+    def exactly(self, actors: Collection[int]) -> EpisodeSpec:
+        """The episode from its start, with all that was done to the stack's vehicle and to these actors."""
+        episode, kept = self._episode, {EGO_ID, *actors}
+
+        def is_kept(done: Intervention) -> bool:
+            if isinstance(done, OfLights | Alarm):
+                return not isinstance(done, Alarm) or done.hand_over
+            was_the_driver = done.actor == EGO_ID and episode.settings.stack == SCRIPT and not isinstance(done, Enter)
+            return done.actor in kept and not was_the_driver
+
+        timeline = [done for done in episode.timeline if done.tick <= self._last and is_kept(done)]
+        return _spec_of(self._forks.simulation, timeline)
+
     def cut(self, first: int, actors: Collection[int], scripted: bool) -> tuple[int, EpisodeSpec]:
         """The point of the route at which the stack starts, and the timeline from tick `first` on.
 
         A driver starts with its style, its way and its lapses, but not its memory. A `scripted` actor repeats its
         recorded controls instead, as a pedestrian in mid-stride always does.
         """
-        simulation, kept = self.forks.go_to(first, keep=True), {EGO_ID, *actors}
+        simulation, kept = self._forks.go_to(first, keep=True), {EGO_ID, *actors}
         shift = round(first * simulation.settings.dt + float(simulation.world.clock[0]["light_shift"]), 6)
         timeline: list[Intervention] = [ShiftLights(0, shift)] if shift else []
         timeline += self._lights_held(first, simulation.settings.dt)
@@ -92,11 +119,7 @@ class Cutter:
                     timeline.append(Enter(done.tick - first, done.actor, done.body, done.pose, None, done.reason))
         for actor in sorted(scripted_actors):
             timeline += self._controls(actor, first, simulation.settings.dt)
-        styles = {done.style for done in timeline if isinstance(done, Enter | AssignDriver) and done.style}
-        programs = {style: simulation.programs[style] for style in sorted(styles)}
-        timeline.sort(key=lambda done: done.tick)
-        spec = EpisodeSpec(simulation.settings, simulation.route, tuple(timeline), programs)
-        return int(simulation.route_monitor.progress[0]["passed"]), spec
+        return int(simulation.route_monitor.progress[0]["passed"]), _spec_of(simulation, timeline)
 
     def _lights_held(self, first: int, dt: float) -> list[SetLight]:
         held: dict[int, SetLight] = {}
@@ -151,6 +174,13 @@ class Cutter:
                 yield Drive(int(row["tick"]) - first, actor, *(given := controls))
         if len(rows) and self._entries[actor].body.kind != "obstacle":
             yield Drive(int(rows["tick"][-1]) - first + round(0.5 / dt), actor, 0.0 if on_foot else COASTING)
+
+
+def _spec_of(simulation: Simulation, timeline: list[Intervention]) -> EpisodeSpec:
+    styles = {done.style for done in timeline if isinstance(done, Enter | AssignDriver) and done.style}
+    programs = {style: simulation.programs.get(style) or library_program(style) for style in sorted(styles)}
+    ordered = sorted(timeline, key=lambda done: done.tick)
+    return EpisodeSpec(simulation.settings, simulation.route, tuple(ordered), programs)
 
 
 def _way_of(roads: Roads, controller: Record) -> tuple[int, ...]:

@@ -158,7 +158,7 @@ def _sort_through_cases(before: Campaign, after: Campaign, folders: tuple[Path, 
         for failure in collisions(old):
             own_cases = cases.pop(failure["id"], [])
             if crashed := next(filter(collisions, own_cases), None):
-                again = crashed["failures"][0]
+                again = min(crashed["failures"], key=lambda each: each["id"] != failure["id"])
                 yield "still_failing", (old, failure), (crashed, again), _change(failure, again)
             elif own_cases:
                 reasons = [(_why_not_met(failure, old, case, folders), case) for case in own_cases]

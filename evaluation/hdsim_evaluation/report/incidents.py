@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +13,7 @@ from hdsim_evaluation.verdicts import VERDICTS
 from hdsim_viewer.page.moments import Moment, failure_moment, grade_of, near_miss_moment, violation_moment
 
 UNPROTECTED = ("pedestrian", "cyclist", "motorcycle")
+TIME_TO_SPARE = 0.45  # s; half a second, less rounding
 
 Details = TypeVar("Details")
 
@@ -35,11 +36,16 @@ class Collision(Incident[Failure]):
         return str(self.details["group"])
 
     @property
+    def is_easy_to_escape(self) -> bool:
+        """A reference driver escapes, even on noticing the hazard well after it showed."""
+        onset, latest = (self.details["evidence"].get(key) for key in ("hazard_t", "last_takeover_t"))
+        return isinstance(onset, float) and isinstance(latest, float) and latest - onset >= TIME_TO_SPARE
+
+    @property
     def simplicity(self) -> tuple[Any, ...]:
-        """A sort key: one that a reference driver avoids, among the fewest drivers, with the most time to respond."""
-        evidence = self.details["evidence"]
-        warning = 0.0 if evidence["hazard_t"] is None else self.details["t"] - evidence["hazard_t"]
-        return evidence.get("least_gap") is None, sum(self.episode["styles"].values()), -warning
+        """A sort key: one that a reference driver escapes with ease, among the fewest drivers, and soonest."""
+        drivers = sum(self.episode["styles"].values())
+        return not self.is_easy_to_escape, not reference_escapes(self.details), drivers, self.details["t"]
 
     @property
     def blame(self) -> tuple[bool, int]:
@@ -52,6 +58,12 @@ class Collision(Incident[Failure]):
         if self.moment.harm is None:  # hdsim 0.1 stored no harm, and ranked unprotected road users first
             return self.blame, self.details["other_kind"] not in UNPROTECTED, -self.details["closing_speed"]
         return self.blame, -self.moment.harm, -(self.moment.relative_speed or 0.0)
+
+
+def reference_escapes(failure: Mapping[str, Any]) -> bool:
+    evidence = failure["evidence"]
+    has_run = evidence.get("manoeuvre") is not None and evidence.get("reference_speed") is None
+    return has_run or evidence["last_takeover_t"] is not None  # hdsim 0.1 stored only the latter
 
 
 def collisions_of(row: Row) -> list[Collision]:

@@ -10,8 +10,10 @@ from hdsim_scenarios.encounters import LAPSES
 from hdsim_scenarios.format.logical_schema import Common
 from hdsim_scenarios.format.yaml_reader import InvalidKey, SchemaModel
 from hdsim_sim.settings import EgoSettings, SensorSettings
+from hdsim_sim.timeline import MOST
 
 MOST_POINTS = 100_000
+EGO_STEPS = ("follow", "place", "alarm")
 
 Seconds = Annotated[float, Field(ge=0.0, le=1e6)]
 Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
@@ -28,9 +30,12 @@ class Hazard(SchemaModel):
 
     failure: Annotated[str, BeforeValidator(str)]
     """The id of the failure that it was cut from."""
+    group: Annotated[str, Field(max_length=100)] | None = None
     type: str
     verdict: str
     actor: Id
+    impact: Seconds | None = None
+    """When the two collided. Of several collisions between them, the nearest in time is the failure."""
     cue: Seconds
     """The hazard's onset: until then the stack has nothing to react to."""
     cue_place: float = Field(ge=0.0, le=MOST_POINTS)
@@ -38,6 +43,8 @@ class Hazard(SchemaModel):
     impact_place: float = Field(ge=0.0)
     keeps: Literal["arrival", "place", "nothing"]
     """What is kept for a stack of another speed: its time to the place of impact, or its place at the onset."""
+    failed_in: tuple[Id, Id] | None = None
+    """In how many of how many trial runs it failed, if the stack did not drive the same way each time."""
 
 
 class ConcretePose(SchemaModel):
@@ -49,10 +56,10 @@ class ConcretePose(SchemaModel):
 
 
 class ConcreteBody(SchemaModel):
-    length: float = Field(gt=0.0, le=50.0)
-    width: float = Field(gt=0.0, le=50.0)
-    height: float = Field(gt=0.0, le=50.0)
-    wheelbase: float = Field(gt=0.0, le=50.0)
+    length: float = Field(gt=0.0, le=MOST)
+    width: float = Field(gt=0.0, le=MOST)
+    height: float = Field(gt=0.0, le=MOST)
+    wheelbase: float = Field(gt=0.0, le=MOST)
     max_speed: float = Field(ge=0.0, le=200.0)
     max_accel: float = Field(ge=0.0, le=1000.0)
     max_brake: float = Field(ge=0.0, le=1000.0)
@@ -120,6 +127,8 @@ class Action(SchemaModel):
     choose: Choice | None = None
     leave: str | None = None
     """The reason for leaving."""
+    alarm: bool | None = None
+    """Only for the ego: a monitor's alarm. If true, `careful` drives from then on."""
 
     @model_validator(mode="after")
     def _check(self) -> "Action":
@@ -130,6 +139,11 @@ class Action(SchemaModel):
     @property
     def key(self) -> str:
         return min(self.model_fields_set - {"at", "strength"})
+
+
+class ConcreteEgo(ConcretePose):
+    do: tuple[Action, ...] = ()
+    """Steps that take the vehicle out of the stack's hands: `follow`, `place` or `alarm`."""
 
 
 class ConcreteActor(DriverFields):
@@ -151,6 +165,13 @@ class Light(SchemaModel):
     seconds: float = Field(default=0.0, ge=0.0, le=1e9)
 
 
+class Order(SchemaModel):
+    """The order in which actors enter and leave at one time, if not by id. It settles ties, as in a pile-up."""
+
+    at: Seconds = 0.0
+    actors: tuple[Id, ...]
+
+
 class ConcreteRoute(SchemaModel):
     """The route begins before the stack's start, to leave room for a faster one."""
 
@@ -159,7 +180,11 @@ class ConcreteRoute(SchemaModel):
     start: int = Field(ge=0)
     """The number of the point at which the stack starts."""
     points: tuple[tuple[Annotated[int, Field(ge=0, le=MOST_POINTS)], Metres, Metres, Metres, Lane], ...]
-    """Number, x, y, z and lane. Those in between lie evenly on a straight line."""
+    """Number, x, y, z and lane. Those that are left out lie evenly on a straight line."""
+    start_s: float | None = Field(default=None, ge=-1e6, le=1e6)
+    """Metres along the first lane to the first point. Without it: to that lane's nearest point."""
+    length: float | None = Field(default=None, ge=0.0, le=1e8)
+    """What the stack is told, if it starts at the first point. Without it: the length along the points."""
     speed: Speed | None = None
     """m/s that a test prescribes in place of the limits; below zero, in reverse."""
     is_path: bool = False
@@ -187,12 +212,14 @@ class ConcreteFile(Common):
     seed: int = Field(default=0, ge=0, lt=2**63)
     dt: float = Field(default=0.1, ge=0.01, le=0.2)
     rules: Annotated[Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"], BeforeValidator(str)] = "1.0"
+    after_collision: Literal["stop", "continue"] = "stop"
     wreck_seconds: float = Field(default=30.0, gt=0.0)
     vehicle: EgoSettings = EgoSettings()
     sensors: SensorSettings = SensorSettings()
-    ego: ConcretePose
+    ego: ConcreteEgo
     actors: dict[Annotated[int, Field(ge=1, lt=2**31)], ConcreteActor] = Field(max_length=5000)
     """By id, which with the seed decides a driver's random numbers."""
+    order: tuple[Order, ...] = ()
     lights: tuple[Light, ...] = ()
     styles: tuple[WrittenStyle, ...] = ()
     """The styles that are not the library's."""
@@ -206,6 +233,12 @@ class ConcreteFile(Common):
     def _check(self) -> "ConcreteFile":
         if self.hazard.actor not in self.actors:
             raise InvalidKey(("hazard", "actor"), f"{self.hazard.actor} is not an actor")
+        for number, action in enumerate(self.ego.do):
+            if action.key not in EGO_STEPS:
+                raise InvalidKey(("ego", "do", number), f"the ego takes only {', '.join(EGO_STEPS)}, not {action.key}")
+        for number, actor in self.actors.items():
+            if any(action.key == "alarm" for action in actor.do):
+                raise InvalidKey(("actors", str(number), "do"), "only the ego takes an alarm")
         if self.hazard.impact_place > self.route.points[-1][0]:
             raise InvalidKey(("hazard", "impact_place"), f"{self.hazard.impact_place} lies beyond the end of the route")
         return self

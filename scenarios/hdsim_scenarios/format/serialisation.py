@@ -3,9 +3,9 @@
 A step's key is the name under which timelines store its intervention, and its value holds that intervention's fields.
 """
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,17 +18,34 @@ from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.library import STYLES, at_severity, library_program
-from hdsim_scenarios.format.concrete_schema import ConcreteFile, ConcreteRoute, DriverFields, Light
+from hdsim_scenarios.format.concrete_schema import EGO_STEPS, Action, ConcreteFile, ConcreteRoute, DriverFields, Light
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.timeline import STORED_NAMES, AssignDriver, Choose, Enter, Intervention, Revise, SetLight, ShiftLights
+from hdsim_sim.timeline import (
+    STORED_NAMES,
+    AssignDriver,
+    Choose,
+    Enter,
+    Intervention,
+    Leave,
+    Revise,
+    SetLight,
+    ShiftLights,
+)
 
-STRAYING = 0.05  # m by which a simplified route may stray from the true one
 DIGITS = 3
+BEYOND = 5.0  # m past either end of its first lane, at which a route may still start
 ABOUT_A_LANE = ("gap", "amber")
 
 _KINDS = {key: kind for kind, key in STORED_NAMES.items()}
 # The field that is a step's value.
-_MAIN_FIELD = {"lapse": "duration", "leave": "reason", "deliberate": "on", "revise": "program", "follow": "poses"}
+_MAIN_FIELD = {
+    "lapse": "duration",
+    "leave": "reason",
+    "deliberate": "on",
+    "revise": "program",
+    "follow": "poses",
+    "alarm": "hand_over",
+}
 _NOT_WRITTEN = ("tick", "actor", "details", "log_density")
 
 
@@ -70,7 +87,10 @@ class MapIds:
 
 
 def serialise(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, rounded: bool) -> dict[str, Any]:
-    """The keys `ego`, `actors`, `lights`, `styles` and `route`. Unless `rounded`, they lose nothing."""
+    """The keys `ego`, `actors`, `order`, `lights`, `styles` and `route`.
+
+    Unless `rounded`, they lose nothing. A route's points are never rounded, since a planner may differentiate them.
+    """
 
     def number(value: float, digits: int = DIGITS) -> float:
         return round(float(value), digits) if rounded else float(value)
@@ -86,13 +106,15 @@ def serialise(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, ro
         elif isinstance(done, Enter):
             pose = {name: number(value, DIGITS + (name == "heading")) for name, value in done.pose._asdict().items()}
             if done.actor == EGO_ID:
-                content["ego"] = pose
+                content["ego"] = pose | {"do": []}
                 continue
             kind, *sizes = done.body
             is_usual = done.body == _usual_body(kind, spec.settings.seed, done.actor)
             body = None if is_usual else dict(zip(Body._fields[1:], sizes, strict=True))
             driver = {name: fields[name] for name in DriverFields.model_fields} | {"severity": number(done.severity)}
             actors[done.actor] = driver | {"kind": kind, "enters": at, "pose": pose, "body": body, "do": []}
+        elif done.actor == EGO_ID and STORED_NAMES[type(done)] in EGO_STEPS:
+            content["ego"]["do"].append({"at": at, **_step(done, fields, None)})
         elif done.actor in actors:
             actors[done.actor]["do"].append({"at": at, **_step(done, fields, programs.get(done.actor))})
         if isinstance(done, Enter | AssignDriver) and done.style:
@@ -104,13 +126,28 @@ def serialise(road_map: RoadMap, spec: EpisodeSpec, route: Route, start: int, ro
         for style, program in spec.programs.items()
         if style not in STYLES or program != library_program(style)
     ]
-    points = [
-        (point, *(number(each, 2) for each in route.points[point]), road_map.lane_ids[route.point_lanes[point]])
-        for point in (_corners(route) if rounded else range(len(route.points)))
+    names = road_map.lane_ids
+    points = zip(
+        range(len(route.points)), *route.points.T.tolist(), (names[lane] for lane in route.point_lanes), strict=True
+    )
+    content["route"] = {"id": route.id, "lanes": [names[lane] for lane in route.lanes], "start": start}
+    content["route"] |= {"points": list(points), "speed": route.speed, "is_path": route.is_path}
+    if not rounded:
+        content["route"] |= {"start_s": route.start_s, "length": route.length}
+        content["order"] = _orders(spec)
+    return content
+
+
+def _orders(spec: EpisodeSpec) -> list[dict[str, Any]]:
+    by_tick = defaultdict(list)
+    for done in spec.timeline or ():
+        if isinstance(done, Enter | Leave):
+            by_tick[done.tick].append(done.actor)
+    return [
+        {"at": round(tick * spec.settings.dt, 6), "actors": actors}
+        for tick, actors in by_tick.items()
+        if actors != sorted(actors)
     ]
-    lanes = [road_map.lane_ids[lane] for lane in route.lanes]
-    test = {"speed": route.speed, "is_path": route.is_path}
-    return content | {"route": {"id": route.id, "lanes": lanes, "start": start, "points": points, **test}}
 
 
 def _program_of(style: str, severity: float, written: Mapping[str, Program]) -> Program:
@@ -128,20 +165,6 @@ def _step(done: Intervention, fields: dict[str, Any], before: Program | None) ->
     return {key: fields.pop(_MAIN_FIELD[key]), **fields} if key in _MAIN_FIELD else {key: fields}
 
 
-def _corners(route: Route) -> list[int]:
-    """The points at which the lane changes, and those that the Douglas-Peucker rule keeps between them."""
-    kept = {0, len(route.points) - 1, *(np.flatnonzero(np.diff(route.point_lanes)) + 1).tolist()}
-    spans = list(pairwise(sorted(kept)))
-    while spans:
-        first, last = spans.pop()
-        points = route.points[first : last + 1]
-        strays = np.linalg.norm(points - np.linspace(points[0], points[-1], len(points)), axis=1)
-        if strays.max() > STRAYING:
-            kept.add(corner := first + int(strays.argmax()))
-            spans += [(first, corner), (corner, last)]
-    return sorted(kept)
-
-
 def route_from(ids: MapIds, route: ConcreteRoute) -> Route:
     numbers, *axes = np.array([point[:4] for point in route.points]).T
     lanes = np.array([ids.lane(point[4]) for point in route.points], np.int32)
@@ -149,7 +172,12 @@ def route_from(ids: MapIds, route: ConcreteRoute) -> Route:
     points = np.column_stack([np.interp(every, numbers, axis) for axis in axes])
     point_lanes = lanes[np.searchsorted(numbers, every, "right") - 1]
     whole = Route(route.id, np.array(list(map(ids.lane, route.lanes)), np.int32), 0.0, 0.0, points, point_lanes, 0.0)
-    return route_part(ids.road_map, replace(whole, speed=route.speed, is_path=route.is_path), 0, len(points))
+    measured = route_part(ids.road_map, replace(whole, speed=route.speed, is_path=route.is_path), 0, len(points))
+    if route.start_s is not None:
+        if not -BEYOND <= route.start_s <= ids.road_map.roads.lanes["length"][whole.lanes[0]] + BEYOND:
+            raise ValueError(f"start_s is {route.start_s:g}, which is not on the lane {route.lanes[0]!r:.60}")
+        measured = replace(measured, lanes=whole.lanes, start_s=route.start_s)
+    return measured if route.length is None else replace(measured, length=route.length)
 
 
 def light_from(ids: MapIds, light: Light, dt: float) -> Intervention:
@@ -166,7 +194,14 @@ def interventions_of(ids: MapIds, scenario: ConcreteFile, number: int) -> Iterat
     driver = ids.numbered({name: getattr(actor, name) for name in DriverFields.model_fields})
     yield Enter(round(actor.enters / dt), number, body, Pose(**dict(actor.pose)), **driver)
     program = _program_of(actor.style, actor.severity, scenario.programs) if actor.style else Program()
-    for action in actor.do:
+    yield from steps_of(ids, scenario, number, actor.do, program)
+
+
+def steps_of(
+    ids: MapIds, scenario: ConcreteFile, number: int, actions: Iterable[Action], program: Program
+) -> Iterator[Intervention]:
+    """One intervention for each of an actor's steps. `program` is its driver's at first."""
+    for action in actions:
         key, value = action.key, getattr(action, action.key)
         if action.seat and action.seat.style:
             program = _program_of(action.seat.style, action.seat.severity, scenario.programs)
@@ -174,4 +209,4 @@ def interventions_of(ids: MapIds, scenario: ConcreteFile, number: int) -> Iterat
             value = program = program.model_copy(update={name: getattr(value, name) for name in value.model_fields_set})
         fields = {_MAIN_FIELD[key]: value} if key in _MAIN_FIELD else ids.numbered(dict(value))
         fields |= {"strength": action.strength} if key == "lapse" else {}
-        yield _KINDS[key](round(action.at / dt), number, **fields)
+        yield _KINDS[key](round(action.at / scenario.dt), number, **fields)

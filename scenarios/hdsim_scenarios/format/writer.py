@@ -40,14 +40,14 @@ def _short_revision(program: Program) -> Any:
 
 
 class _Dumper(yaml.SafeDumper):
-    """The items of a list, and some mappings, take a line each."""
+    """The items of a list, and some mappings, take a line each. A route's many points share one."""
 
     def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
         node = super().represent_mapping(tag, mapping, flow_style)
         for key, value in node.value:
             if isinstance(value, yaml.SequenceNode):
                 inner = [item for item in value.value if isinstance(item, yaml.CollectionNode)]
-                value.flow_style = not inner
+                value.flow_style = not inner or key.value == "points"
                 for item in inner:
                     item.flow_style = True
             elif isinstance(value, yaml.MappingNode):
@@ -70,8 +70,12 @@ def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _text)
 
 
+def scenario_text(content: dict[str, Any]) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
+
+
 def write_scenario(content: dict[str, Any], path: Path) -> None:
-    write_text(path, yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf))
+    write_text(path, scenario_text(content))
 
 
 def json_schema() -> dict[str, Any]:
