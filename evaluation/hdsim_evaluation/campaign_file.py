@@ -41,6 +41,19 @@ class Failure(documents.JudgedCollision):
     cause_detail: documents.Cause | None
 
 
+class EncounterTraits(TypedDict):
+    """What an encounter of a search was."""
+
+    meeting: str
+    road_user: str
+    style: str | None  # None if the road user is scripted
+    junction: str
+    light: str | None  # the stack's, when it is due there
+    weather: str
+    speed: Amount | None  # m/s, the stack's as it came to the road user
+    met: bool
+
+
 class Row(DriveFindings):
     """One episode. Its measures are None if the simulator failed."""
 
@@ -67,6 +80,7 @@ class Row(DriveFindings):
     error: str | None
     alarm_t: NotRequired[Amount | None]
     against: NotRequired[documents.Against]
+    encounter: NotRequired[EncounterTraits]
     # Only in a campaign of scenarios:
     scenario: NotRequired[str]
     case: NotRequired[str]
@@ -144,6 +158,17 @@ class Group(TypedDict):
     in_common: list[str]  # sentences
 
 
+class Covered(TypedDict):
+    """A line of a search's coverage table. It counts encounters."""
+
+    aspect: str  # a key of `EncounterTraits`
+    name: str
+    tried: documents.Count
+    met: documents.Count
+    failed: documents.Count  # with a failure to fix
+    not_offered: str | None  # why it could not be tried
+
+
 class GateResult(TypedDict):
     fail_on: str | None
     require: NotRequired[list[str]]
@@ -165,6 +190,7 @@ class Campaign(TypedDict):
     gate: GateResult | None
     traffics: list[TrafficSummary]
     groups: NotRequired[list[Group]]
+    coverage: NotRequired[list[Covered]]
     sweeps: NotRequired[list[Sweep]]
     # A running campaign keeps its rows in a `CompressedList`.
     episodes: Annotated[Collection[Row], GetPydanticSchema(lambda _, schema_of: schema_of(list[Row]))]
@@ -254,7 +280,7 @@ def campaign_json(campaign: Campaign, **more: str) -> Iterator[str]:
     yield json.dumps(head, indent=1, allow_nan=False, default=asdict).removesuffix("\n}") + ',\n "episodes": ['
     _validated(head | {"episodes": []})
     for number, row in enumerate(campaign["episodes"]):
-        _validated(head | {"groups": [], "sweeps": [], "episodes": [row]})
+        _validated(head | {"groups": [], "coverage": [], "sweeps": [], "episodes": [row]})
         yield "," * bool(number) + "\n" + textwrap.indent(json.dumps(row, indent=1, allow_nan=False), "  ")
     yield "\n ]\n}\n"
 

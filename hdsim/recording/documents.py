@@ -392,6 +392,8 @@ class _Approach(TypedDict):
     closing_speed: FiniteFloat | None
     pet: FiniteFloat | None
     pet_angle: FiniteFloat | None
+    met: NotRequired[bool]
+    speed: NotRequired[Amount]
 
 
 class DriveFindings(TypedDict):
@@ -453,6 +455,7 @@ class Findings(DriveFindings):
     format: int
     failures: list[Failure]
     approaches: NotRequired[list[_Approach]]
+    passage: NotRequired[list[Number]]
     reference: NotRequired[ReferenceOutcome]
     against: NotRequired[Against]
 

@@ -1,11 +1,11 @@
-"""Encounters, the short episodes that a search varies: a few drivers around one site, within human bounds.
+"""Encounters, the short episodes that a search varies: drivers and a scripted hazard around one site.
 
 `encounter_spec` turns one into an episode. Every start is safe and lawful, and no hazard arises at first.
 """
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,15 +13,28 @@ from hdsim.engine.bodies import Body, draw_body
 from hdsim.engine.kinds import EGO_ID
 from hdsim.roads.tables import FAR
 from hdsim.routes.subroute import route_part
-from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_drivers.perception.program import Edit, Program
 from hdsim_drivers.styles.library import at_severity
+from hdsim_scenarios.hazards.meetings import MEETINGS
+from hdsim_scenarios.hazards.stage import NoRoom, ScriptedHazard, Stage
+from hdsim_scenarios.hazards.standing import roadside
+from hdsim_scenarios.hazards.traffic import SOONEST
 from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS, LanePath
-from hdsim_scenarios.sites.site import ALONGSIDE, Approach, Site, earliest_start
-from hdsim_sim.ego import ego_body
+from hdsim_scenarios.sites.site import ALONGSIDE, Approach, Site, admits, earliest_start
+from hdsim_scenarios.spells import LONG_DRIVE, in_a_spell
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.timeline import Choose, Deliberate, Enter, Intervention, Lapse, Revise, ShiftLights
+from hdsim_sim.timeline import (
+    AssignsDriver,
+    Choose,
+    Deliberate,
+    Enter,
+    Follow,
+    Intervention,
+    Lapse,
+    Revise,
+    ShiftLights,
+)
 
 ENCOUNTER_SECONDS = 20.0
 MOST_DRIVERS = 5
@@ -44,6 +57,7 @@ LAPSES = {
     "drift_left": ((_OVERLOOK, Edit(kind="lane_offset", amount=2.0)), (1.0, 4.0)),
     "drift_right": ((_OVERLOOK, Edit(kind="lane_offset", amount=-2.0)), (1.0, 4.0)),
 }
+LAPSE_SECONDS = {kind: seconds for kind, (_, seconds) in LAPSES.items()} | {"misjudge": (2.0, 10.0)}
 
 SLOWEST_START = 0.4  # share of the road's speed, for a driver who is short of road; one who is still early enters later
 GAP_SPEED = 6.0  # m/s, the least at which an offset in seconds is turned into metres
@@ -52,15 +66,14 @@ LEAST_TIME_GAP = 0.9  # s
 FIRM_BRAKE = 2.0  # m/s²; no follower starts so close that it must brake harder
 ENTRY_HEADWAY = 3.0  # s at least between two vehicles that enter one lane
 LONGEST_WAIT = 8.0  # s; if the stack waits less at a red light, the others are timed to meet it afterwards
-SOONEST = SETTLED_SECONDS + 1.5  # s before which nobody is due at a meeting place
-FASTEST = 45.0  # m/s; the route is cut to a length that lasts the whole encounter at this speed
 
 
 @dataclass(frozen=True)
 class PlannedLapse:
-    kind: str  # a key of LAPSES
+    kind: str  # a key of LAPSES, or of SPELLS
     end: float
     duration: float
+    is_spell: bool = False  # it comes of the driver's personality or physiology, and not of its attention
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,7 @@ class Adversary:
     kind: str
     style: str
     severity: float
-    lapse: PlannedLapse | None  # only a style with an attention layer has one
+    lapse: PlannedLapse | None
 
 
 @dataclass(frozen=True)
@@ -80,56 +93,80 @@ class Encounter:
     light_phase: float  # the share of its cycle since the stack's light turned green, when the stack is due
     seed: int  # of the drivers' own random numbers
     drivers: tuple[Adversary, ...]  # the first has the id 1. One for whom there is no room is left out of the episode
+    hazard: ScriptedHazard | None = None  # it sets the lights, in place of `light_phase`
+    weather: str | None = None  # None for that of the settings
+    parked: int = 0  # cars at the roadside, at most
+    people: int = 0  # likewise
+    passage: tuple[float, ...] = ()  # of the stack, as `Stage` takes it, by which the others are timed
+
+    @property
+    def subject(self) -> int:
+        """The id of the road user whom the encounter is about: its hazard, or else its first driver."""
+        return len(self.drivers) + 1 if self.hazard else 1
 
 
 def offset_bounds(way: Approach) -> tuple[float, float]:
     return OFFSETS.get(way.family.role, OFFSET_ACROSS)
 
 
+def staged(encounter: Encounter, settings: EpisodeSettings) -> Stage:
+    """The encounter's scripted road users. Raises `NoRoom` if its hazard does not fit."""
+    own = {"seed": encounter.seed, "weather": encounter.weather or settings.weather}
+    settings = settings.model_copy(update=own | {"duration": settings.duration or ENCOUNTER_SECONDS})
+    stage = Stage(encounter.site, settings, encounter.passage, len(encounter.drivers) + 1)
+    if hazard := encounter.hazard:
+        stage.expect_halts()
+        stage.show_green()
+        MEETINGS[hazard.meeting].script(stage, hazard)
+    roadside(stage, encounter.parked, encounter.people)
+    return stage
+
+
 def encounter_spec(encounter: Encounter, settings: EpisodeSettings, programs: Mapping[str, Program]) -> EpisodeSpec:
     """The episode of an encounter. `programs` holds the perception program of each style."""
-    site, own = encounter.site, ego_body(settings.ego)
-    speed = min(site.path.settled_speed(site.start, own.length), own.max_speed)
-    ego = Enter(0, EGO_ID, own, site.path.pose(site.start, speed), None)
-    due = site.path.seconds(site.start, site.focus, speed, own.max_speed)
-    timeline: list[Intervention] = []
+    try:
+        stage = staged(encounter, settings)
+    except NoRoom:
+        stage = staged(encounter := replace(encounter, hazard=None), settings)
+    site, ego, settings = encounter.site, stage.ego, stage.settings
+    due, last_tick = stage.time_at(stage.focus), round(stage.over / settings.dt)
+    timeline: list[Intervention] = [
+        replace(done, poses=done.poses[: last_tick - done.tick]) if isinstance(done, Follow) else done
+        for done in stage.timeline
+        if not isinstance(done, Enter) and done.tick < last_tick
+    ]
     to_green = 0.0
-    if site.signal >= 0:
+    if stage.lights:
+        timeline.insert(0, stage.lights)
+    elif site.signal >= 0:
         signal = site.road_map.roads.signals[site.signal]
         into_cycle = encounter.light_phase * float(signal["cycle"])
         timeline.append(lights_for(site, encounter.light_phase, due))
         to_green = float(signal["cycle"]) - into_cycle if into_cycle > signal["green"] + signal["amber"] else 0.0
 
-    entries = [ego]
+    entries = [ego, *(done for done in stage.timeline if isinstance(done, Enter))]
     for actor, driver in enumerate(encounter.drivers, 1):
-        meeting = site.path.seconds(site.start, driver.way.meeting, speed, own.max_speed)
+        meeting = stage.time_at(site.path.s[driver.way.meeting])
         if 0.0 < to_green < LONGEST_WAIT and driver.way.family.role not in ALONGSIDE:
             meeting = due + to_green + 1.0 + site.path.seconds(site.focus - 3, driver.way.meeting, 0.0)
         body, program = _body(driver, encounter.seed, actor), at_severity(programs[driver.style], driver.severity)
         meeting = max(meeting + driver.offset, SOONEST)
         entry = entry_for(driver, actor, body, speed_factor_of(program), ego, meeting, settings.dt)
         if entry and all(is_clear_of(entry, other, settings.dt) for other in entries):
-            entries.append(entry)
+            entries.append(replace(entry, driven_for=LONG_DRIVE) if driver.lapse and driver.lapse.is_spell else entry)
             timeline += _settling(driver, entry, program, settings.dt)
             timeline += _lapse(driver, entry, program, meeting, settings.dt)
-    last = site.path.index_at(site.path.s[site.start] + FASTEST * (settings.duration or ENCOUNTER_SECONDS))
-    used = {entry.style: programs[entry.style] for entry in entries if entry.style}
-    ordered = sorted([*entries, *timeline], key=lambda intervention: intervention.tick)
-    settings = settings.model_copy(update={"seed": encounter.seed, "duration": settings.duration or ENCOUNTER_SECONDS})
-    return EpisodeSpec(settings, route_part(site.road_map, site.route, site.start, last), tuple(ordered), used)
+    ordered = sorted([*sorted(entries, key=lambda entry: entry.actor), *timeline], key=lambda done: done.tick)
+    used = {done.style: programs[done.style] for done in ordered if isinstance(done, AssignsDriver) and done.style}
+    own = {"duration": stage.over, "vehicles": max(settings.vehicles, len(entries) - 1), "pedestrians": 0, "parked": 0}
+    route = route_part(site.road_map, site.route, site.start, stage.last)
+    return EpisodeSpec(settings.model_copy(update=own), route, tuple(ordered), used)
 
 
 def lights_for(site: Site, phase: float, due: float) -> ShiftLights:
     """Shift the lights so that, at the time `due`, the stack's light is `phase` of a cycle past turning green."""
     signal = site.road_map.roads.signals[site.signal]
     return ShiftLights(0, round(phase * float(signal["cycle"]) + float(signal["green_start"]) - due, 2))
-
-
-def admits(way: Approach, kind: str, length: float = 0.0) -> bool:
-    roads = way.path.road_map.roads
-    if kind == "cyclist":
-        return bool(roads.points["limit"][way.path.rows[way.anchor]] <= CYCLING_LIMIT)
-    return bool(length <= roads.lanes["max_length"][list(way.lanes_from(way.anchor))].min())
 
 
 def _body(driver: Adversary, seed: int, actor: int) -> Body:
@@ -221,7 +258,10 @@ def _lapse(driver: Adversary, entry: Enter, program: Program, due: float, dt: fl
         return
     end = max(due + driver.lapse.end, min(SETTLED_SECONDS + driver.lapse.duration, due + LAPSE_END[1]))
     tick = max(round((end - driver.lapse.duration) / dt), entry.tick, settled_tick(dt))
-    if end - tick * dt > dt:
+    if end - tick * dt > dt and driver.lapse.is_spell:
+        yield Revise(tick, entry.actor, in_a_spell(program, driver.lapse.kind))
+        yield Revise(round(end / dt), entry.actor, program)
+    elif end - tick * dt > dt:
         lapsing = program.model_copy(update={"attention": LAPSES[driver.lapse.kind][0]})
         yield Revise(tick, entry.actor, lapsing)
         yield Lapse(tick, entry.actor, round(end - tick * dt, 2))

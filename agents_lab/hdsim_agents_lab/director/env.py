@@ -45,7 +45,7 @@ class DirectorEnv:
 
     @cached_property
     def space(self) -> SearchSpace:
-        return search_space(self.settings, None, self.routes)[0]
+        return search_space(self.settings, None, self.routes, drivers_only=True)[0]
 
     @cached_property
     def _placer(self) -> TemplatePlacer:

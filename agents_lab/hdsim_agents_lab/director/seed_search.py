@@ -12,7 +12,7 @@ from hdsim.errors import InputError
 from hdsim_agents_lab.director.encounter_templates import EncounterTemplate, TemplatePlacer
 from hdsim_agents_lab.director.grammar import DECISION_TIMES, DEGREES, Direction, name_of
 from hdsim_agents_lab.director.rollout import RolloutTree
-from hdsim_evaluation.search.map_elites import EncounterCategory, adversarial_drivers, sites_by_category
+from hdsim_evaluation.search.adversaries import EncounterCategory, adversarial_drivers, sites_by_category
 from hdsim_evaluation.search.space import Random, SearchSpace, mutated, pick
 from hdsim_scenarios.encounters import Encounter
 

@@ -23,7 +23,8 @@ from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
 from hdsim_evaluation.campaign.plan import BATCH, DEFAULT_BUDGET
 from hdsim_evaluation.campaign_file import Row, broke_off, campaign_folder, read_campaign
-from hdsim_evaluation.search.map_elites import MapElites, approaches
+from hdsim_evaluation.search.map_elites import MapElites
+from hdsim_evaluation.search.measures import approaches
 from hdsim_evaluation.search.space import SearchSpace
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS, Encounter
 from hdsim_scenarios.sites.finder import sites_on

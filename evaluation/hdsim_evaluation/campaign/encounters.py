@@ -10,6 +10,7 @@ from hdsim_evaluation.campaign.modes import search_plan
 from hdsim_evaluation.campaign.plan import Job, Outcome
 from hdsim_evaluation.campaign_file import Campaign
 from hdsim_evaluation.findings import NO_FINDINGS
+from hdsim_evaluation.search.space import SEARCH_DEFAULTS
 from hdsim_sim.flags import FLAG_PATHS, flag_values, settings_from_flags
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
@@ -19,6 +20,7 @@ from hdsim_sim.timeline import Alarm
 
 def settings_of(campaign: Campaign) -> EpisodeSettings:
     usual = flag_values(EpisodeSettings()) | {"traffic": campaign["flags"].get("traffic")}
+    usual |= SEARCH_DEFAULTS
     given = {flag: value for flag, value in campaign["flags"].items() if flag in FLAG_PATHS and value != usual[flag]}
     return settings_from_flags(given | {"stack_process": campaign["flags"].get("stack_process")})
 

@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 
+from hdsim.engine.weather import WEATHER
 from hdsim.errors import InputError
 from hdsim.roads.load import load_map
 from hdsim.routes.route import GENERATED, Route
@@ -16,8 +17,9 @@ from hdsim_drivers.styles.mix import DESCRIBED, names_described, parse_fleet, pa
 from hdsim_evaluation.campaign import plan
 from hdsim_evaluation.campaign.plan import BATCH, Job, Outcome, Plan, drawn_seed, episode_path, maps_of
 from hdsim_evaluation.campaign_file import PathLike
+from hdsim_evaluation.search.coverage import offer_of, planned
 from hdsim_evaluation.search.map_elites import MapElites
-from hdsim_evaluation.search.space import RandomSearch, SearchSpace
+from hdsim_evaluation.search.space import SEARCH_DEFAULTS, RandomSearch, SearchSpace
 from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS
 from hdsim_scenarios.sites.finder import sites_on
@@ -29,6 +31,7 @@ from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # described drivers get an extra mix; the others stay as given
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": MapElites}
 DIRECTOR = "director"
+DOSED_STYLES = ("drunk:0.08", "drunk:0.15", "fatigued:3h", "fatigued:6h", "distracted:talking", "distracted:texting")
 
 
 def _routes_flag(given: Routes, chosen: Sequence[tuple[str, Route]]) -> str | int:
@@ -63,30 +66,38 @@ def route_plan(settings: EpisodeSettings, traffics: Sequence[str], routes: Route
 
 
 def search_space(
-    settings: EpisodeSettings, traffics: Sequence[str] | None, routes: Routes
+    settings: EpisodeSettings, traffics: Sequence[str] | None, routes: Routes, drivers_only: bool = False
 ) -> tuple[SearchSpace, StyleSet, list[tuple[str, Route]]]:
-    """The space of a search. Drivers have any style, or those of `traffics`; the fleet is urban unless given."""
-    for flag in ("pedestrians", "parked"):
+    """The space of a search. What a flag does not fix is varied: styles, vehicles, other road users and the weather.
+
+    With `drivers_only`, as for the director, it has only the library's drivers and their lapses of attention.
+    """
+    for flag in ("pedestrians", "parked") if drivers_only else ():
         if number := getattr(settings, flag):
-            raise InputError(f"--{flag} {number}: a search places only drivers. Leave it out, or leave out --search.")
+            raise InputError(
+                f"--{flag} {number}: the director places only drivers. Leave it out, or use --search evolve."
+            )
     if not settings.vehicles:
         raise InputError("--vehicles 0 leaves a search nobody to place.")
-    plan.check_traffics(STYLES if traffics is None else traffics)
-    settings = settings.model_copy(
-        update={
-            "vehicles": min(settings.vehicles, MOST_DRIVERS),
-            "duration": settings.duration or ENCOUNTER_SECONDS,
-            "fleet": settings.fleet if "fleet" in settings.model_fields_set else "urban",
-        }
-    )
+    given, usual = settings.model_fields_set, STYLES if drivers_only else (*STYLES, *DOSED_STYLES)
+    plan.check_traffics(usual if traffics is None else traffics)
+    weathers = () if drivers_only or "weather" in given else tuple(WEATHER)
     choice = route_choice(settings, routes)
-    plan.check_episodes(settings, choice.maps, traffics or [settings.traffic])
-    styles = parse_traffic(",".join(traffics or STYLES), len(settings.describe))
+    own = {name: SEARCH_DEFAULTS[name] for name in ("fleet", "pedestrians", "parked")[: 1 if drivers_only else 3]}
+    own = {name: value for name, value in own.items() if name not in given}
+    own |= {"vehicles": min(settings.vehicles, MOST_DRIVERS), "duration": settings.duration or ENCOUNTER_SECONDS}
+    settings = settings.model_copy(update=own)
+    without = settings.model_copy(update={"pedestrians": 0, "parked": 0})  # an encounter needs no sidewalk or bay
+    plan.check_episodes(without, choice.maps, traffics or [settings.traffic])
+    styles = parse_traffic(",".join(traffics or usual), len(settings.describe))
     style_set, chosen = gather_styles(settings, styles.names), choice.routes()
     sites = [site for name, route in chosen for site in sites_on(load_map(name, settings.signals), route)]
     programs = {style: style_set.programs.get(style) or library_program(style) for style in styles.names}
     maps = {route: name for name, route in chosen}
-    return SearchSpace(sites, styles, programs, parse_fleet(settings.fleet), settings, maps), style_set, chosen
+    space = SearchSpace(
+        sites, styles, programs, parse_fleet(settings.fleet), settings, maps, weathers, not drivers_only
+    )
+    return space, style_set, chosen
 
 
 def search_plan(
@@ -98,13 +109,14 @@ def search_plan(
     director: PathLike | None = None,
 ) -> Plan:
     trained = load_plugin(SEARCHES, method)(director) if method == DIRECTOR else None
-    space, style_set, chosen = search_space(settings, traffics, routes)
+    space, style_set, chosen = search_space(settings, traffics, routes, drivers_only=bool(trained))
     settings = space.settings
     start = trained.searches(space) if trained else partial(METHODS[method], space)
 
     def proposed(search: RandomSearch, first: int) -> Iterator[Job]:
         for number, encounter in enumerate(search.propose(min(BATCH, budget - first)), first):
-            job = Job("", replace(search.spec(encounter), style_set=style_set))
+            spec = replace(search.spec(encounter), style_set=style_set)
+            job = Job("", spec, encounter=None if trained else planned(encounter, spec))
             # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
             yield replace(job, path=episode_path(number, "route", encounter.site.route.id, job.key[:8]))
 
@@ -123,8 +135,10 @@ def search_plan(
         "traffic": list(traffics or ()),
         "routes": _routes_flag(routes, chosen),
     }
+    flags |= {"weather": None} if space.weathers else {}
     digests = plan.route_digests(settings, chosen)
     if trained:
         flags["director"], digests["director"] = os.fspath(director or ""), trained.digest
     maps, files = maps_of(chosen), trained.files if trained else ()
-    return Plan("search", settings, flags, digests, budget, batches, style_set=style_set, maps=maps, files=files)
+    made = Plan("search", settings, flags, digests, budget, batches, style_set=style_set, maps=maps, files=files)
+    return made if trained else replace(made, offer=offer_of(space))

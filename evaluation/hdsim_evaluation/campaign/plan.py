@@ -21,6 +21,7 @@ from hdsim_evaluation.campaign_file import Mode, Row, Sweep, digest, episode_row
 from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.metrics.driving_score import episode_score
 from hdsim_evaluation.regression.other_stack import OtherStack
+from hdsim_evaluation.search.coverage import Offer, PlannedEncounter
 from hdsim_scenarios.base import Scenario
 from hdsim_sim.episode import check_settings
 from hdsim_sim.flags import flag_values
@@ -49,6 +50,7 @@ class Job:
     point: str | None = None  # in a sweep, its parameters' values in words
     with_reference: bool = False  # the reference driver takes the same test
     against: OtherStack | None = None  # and so does this stack
+    encounter: PlannedEncounter | None = None
 
     @property
     def settings(self) -> EpisodeSettings:
@@ -107,6 +109,8 @@ class Outcome:
                 "conditions": found.get("conditions", []),
                 "encountered": found.get("encountered", self.score is not None),
             }
+        if job.encounter:
+            row["encounter"] = job.encounter.as_run(self.findings)
         if "reference" in self.findings:
             row["reference"] = self.findings["reference"]
         return row
@@ -134,6 +138,7 @@ class Plan:
     sweeps: Sequence[Sweep] = ()  # a search adds what it found, as its batches end
     largest_batch: int = BATCH  # of those whose outcomes the plan needs
     against: OtherStack | None = None
+    offer: Offer = field(default_factory=dict)  # of a search, for its coverage table
 
     def flags(self) -> dict[str, Any]:
         return flag_values(self.settings) | self.own_flags | (self.against.flags() if self.against else {})

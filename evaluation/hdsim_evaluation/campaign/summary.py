@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from hdsim_drivers.llm.ledger import Ledger
+from hdsim_evaluation.campaign.modes import METHODS
 from hdsim_evaluation.campaign.plan import Plan
 from hdsim_evaluation.campaign_file import CANNOT_RUN, FORMAT, STACK_FAULTS, Campaign, Row, TrafficSummary
 from hdsim_evaluation.metrics.driving_score import MIN_SPEED, OUTSIDE_LANES, infractions_per_km
 from hdsim_evaluation.metrics.statistics import Estimate, bounded_mean
+from hdsim_evaluation.search.coverage import coverage_of
+from hdsim_evaluation.search.space import SEARCH_DEFAULTS
 from hdsim_sim.flags import flag_values, spelled
 from hdsim_sim.results_folder import LEDGER_FILE
 from hdsim_sim.settings import EpisodeSettings
@@ -36,6 +39,8 @@ def summarise(folder: Path, plan: Plan, rows: Collection[Row], episode_notes: li
         "traffics": [_traffic_summary(rows, name, first if n else {}) for n, name in enumerate(plan.traffics)],
         "episodes": rows,
     }
+    if plan.offer:
+        campaign["coverage"] = coverage_of(plan.offer, rows)
     if plan.sweeps:
         campaign["sweeps"] = list(plan.sweeps)
     return campaign
@@ -92,7 +97,8 @@ def _fault_notes(rows: Collection[Row]) -> Iterator[str]:
 
 
 def _stress_command(flags: dict[str, Any]) -> str:
-    changed = {flag: value for flag, value in flags.items() if flag != "scenarios" and value != _DEFAULTS.get(flag)}
+    defaults = _DEFAULTS | (SEARCH_DEFAULTS if flags.get("search") in METHODS and "scenarios" not in flags else {})
+    changed = {flag: value for flag, value in flags.items() if flag != "scenarios" and value != defaults.get(flag)}
     return command_line(["stress", *flags.get("scenarios", ())], changed)
 
 

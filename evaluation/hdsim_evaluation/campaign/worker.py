@@ -21,7 +21,7 @@ from hdsim_evaluation.campaign_file import CANNOT_RUN
 from hdsim_evaluation.executors.executor import Worker
 from hdsim_evaluation.findings import add_causes, driver_styles, make_findings
 from hdsim_evaluation.regression.against import PairedEpisode
-from hdsim_evaluation.search.map_elites import approaches
+from hdsim_evaluation.search.measures import approaches, search_findings
 from hdsim_evaluation.verdicts.careful_and_competent import reference_outcome
 from hdsim_sim.episode import simulate
 from hdsim_sim.llm_session import ledger_for
@@ -48,7 +48,7 @@ def run_job(campaign: Path, job: Job) -> Judged | str:
     folder = campaign / job.path
     try:
         episode: EpisodeRecord = SavedEpisode(folder) if was_run(folder) else _simulate(campaign, job)
-        more: dict[str, Any] = {"approaches": approaches(episode)} if job.spec.is_scripted else {}
+        more: dict[str, Any] = search_findings(episode) if job.spec.is_scripted else {}
         tested = job.scenario if job.with_reference else None
         if tested and (reference := reference_outcome(tested, job.settings, job.quantiles)):
             more["reference"] = reference

@@ -10,6 +10,7 @@ from hdsim_evaluation.campaign_file import Campaign, Row
 from hdsim_evaluation.executors.executor import Executor
 from hdsim_evaluation.regression.problems import about_evidence
 from hdsim_evaluation.report import incidents, outcomes, sweeps
+from hdsim_evaluation.report.coverage import coverage_tables
 from hdsim_evaluation.report.groups import extent, summarise_group
 from hdsim_evaluation.report.regressions import regressions_of
 from hdsim_evaluation.report.replays import Replays, filter_traits
@@ -84,6 +85,7 @@ def write_report(folder: Path, campaign: Campaign, executor: Executor | None = N
         "most_outcomes": max((each.total() for each in counts.values()), default=0),
         "miss_counts": miss_counts,
         "found": {"bad": incidents.discoveries(rows, True), "unavoidable": incidents.discoveries(rows, False)},
+        "coverage_tables": coverage_tables(campaign.get("coverage", [])),
         "score_table": score_table(campaign["traffics"]),
         "infractions": sorted({key for summary in campaign["traffics"] for key in summary.infractions_per_km}),
         "routes": [(driven, replays.route_length(driven)) for driven in routes.values()],

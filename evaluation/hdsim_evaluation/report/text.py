@@ -8,6 +8,7 @@ from hdsim.io.plain_text import plain
 from hdsim_evaluation.campaign_file import STACK_FAULTS, Campaign, GateResult, Row, TrafficSummary
 from hdsim_evaluation.metrics.statistics import Estimate
 from hdsim_evaluation.regression.problems import about_evidence, about_problems, phrase, problems
+from hdsim_evaluation.report.coverage import coverage_text
 from hdsim_evaluation.report.groups import extent, summarise_group
 from hdsim_evaluation.report.incidents import Collision, failure_groups
 from hdsim_evaluation.report.outcomes import case_outcome
@@ -35,6 +36,8 @@ def campaign_text(campaign: Campaign, width: int = 1000) -> str:
     parts += (_about_group(group, min(width, 120)) for group in groups[:LISTED])
     if len(groups) > LISTED:
         parts.append(f"The report has {len(groups) - LISTED} more.")
+    if "coverage" in campaign:
+        parts.append(coverage_text(campaign["coverage"], min(width, 120)))
     reasons = gate["reasons"] if gate else []
     found = about_problems((row["path"], problem) for row in rows for problem in problems(row))
     if remarks := [

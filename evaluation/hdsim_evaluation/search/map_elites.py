@@ -1,323 +1,206 @@
-"""MAP-Elites, a quality-diversity search for encounters that the stack fails: `--search evolve`.
+"""A quality-diversity search in the manner of MAP-Elites, for encounters that the stack fails: `--search evolve`.
 
-The archive has a cell for each category of encounter and place, holding the one that came nearest to a failure there.
-An episode either refines a promising cell or opens a new one. A cell is closed once its type has failed at its place.
+A covering design opens niches. Each keeps an elite: the easiest encounter in it that the stack failed, or else the one
+that came nearest. An episode either opens a niche, or refines the elite that promises most.
 """
 
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
+from hdsim_evaluation.search.design import CoveringDesign
+from hdsim_evaluation.search.measures import danger_of
+from hdsim_evaluation.search.space import (
+    Random,
+    RandomSearch,
+    SearchSpace,
+    meeting_of,
+    mutated,
+    retimed,
+    varied,
+    with_urgency,
+)
+from hdsim_scenarios.encounters import Encounter
+from hdsim_scenarios.hazards.meetings import MEETINGS
+from hdsim_scenarios.hazards.stage import INTO_GREEN, PASSAGE_SECONDS
 
-from hdsim.engine.kinds import EGO_ID
-from hdsim.metrics.margins import pose_margins
-from hdsim.metrics.tracks import COLUMNS, poses_of
-from hdsim.recording.files import TRAJECTORIES_FILE
-from hdsim.recording.parquet import to_numpy
-from hdsim.roads.tables import LEFT, STRAIGHT
-from hdsim_evaluation.metrics.near_misses import CROSSING
-from hdsim_evaluation.search.space import Random, RandomSearch, SearchSpace, mutated, pick, retimed, transplanted
-from hdsim_scenarios import encounters
-from hdsim_scenarios import encounters as bounds
-from hdsim_scenarios.encounters import LAPSES, Adversary, Encounter, PlannedLapse, speed_factor_of
-from hdsim_scenarios.sites.site import ALONGSIDE, Approach, Site
-from hdsim_sim.record import EpisodeRecord
-from hdsim_sim.timeline import Enter
-
-CYCLIST = "cyclist"
-IN_THE_NEXT_LANE = ("beside", "merging")
-IN_FRONT = -0.3  # s of offset, below which a driver in the next lane is ahead of the stack
-DRIVER_DRAWS = 12
-SCREENED = 0.3  # chance that a crossing driver gets a neighbour, behind whom it may be hidden
-
-MEASURES = ("clearance", "ttc", "closing_speed", "pet", "pet_angle")
-
-UNIFORM_SHARE = 0.05  # share of new encounters drawn uniformly, so that what the guesses rule out is still tried
-TRANSPLANT_SHARE = 0.6  # share of new cells that copy a failure from their category, if it has one
-BYSTANDER_CHANCE = 0.1  # chance of each further driver in a new encounter
-WORTH_REFINING = 0.35  # the least `_promise` at which a cell is refined
-FADING = 0.8  # the factor on a cell's promise for each try
-UNAVOIDABLE_DANGER = 0.8  # the fitness of a crash that is not the stack's to fix
-GREED = 2.0  # a category is chosen in proportion to its expected gain to this power
-MOST_GAIN = 1.2  # caps a category's bonus in `_promise`, so that a rich one does not spend all on its poor cells
-PRIOR_EPISODES, PRIOR_YIELD = 6.0, 0.06  # a category starts as if it had so many episodes, at this failure rate
-NEAR_MISS_CREDIT = 0.15  # what a new encounter of the greatest danger earns, where a failure earns 1
-REVISITING = 0.4  # chance of opening a cell again, against one that was never tried
-DRAWS = 8  # attempts to find an encounter that is new, and has room for its driver
+UNIFORM_SHARE = 0.03  # share of new encounters drawn uniformly, so that what the design rules out is still tried
+REFINING_SHARE = 0.5  # the most of a batch that goes to elites
+WORTH_REFINING = 0.3  # the least promise at which an elite is refined
+HARDER, EASIER = 0.2, 0.3  # steps of urgency: from a pass to the next niche; from a failure, until there is a pass
+FINEST = 0.08  # of urgency, between a pass and a failure
+BELOW_THE_EDGE, LEAST_OPENING = 0.1, 0.3  # niches open so far below the urgency at which others of their kind failed
+OFF_TIME = 0.3  # s by which the stack must be early or late, for an encounter to be timed again
+# An elite's promise: if it failed as sought, or otherwise; if it missed the stack; for a near miss of fitness 1.
+SOUGHT, UNSOUGHT, MISSED, NEAR_MISS = 1.0, 0.7, 0.7, 0.65
+FADING = 0.8  # the factor on it for each try that did not fail
+GROUP_EPISODES, MEETING_EPISODES = 6.0, 5.0  # refinements of one group, or of one kind of meeting, that halve it
+DRAWS = 4  # attempts at a refinement that is new, and fits
 
 
-class EncounterCategory(NamedTuple):
-    """Who meets the stack, and how. With the place, this is the behaviour descriptor of MAP-Elites."""
-
-    type: str  # the crash type that would follow
-    role: str
-    duty: str
-
-
-def category_of(site: Site, way: Approach, kind: str, offset: float) -> EncounterCategory:
-    (role, side, duty), (where, own_side) = way.family, site.manoeuvre
-    seen_as: str = "across" if role.startswith("from") else role
-    if role in IN_THE_NEXT_LANE:
-        seen_as = "in_front" if offset < IN_FRONT or kind == CYCLIST else "abreast"
-        type_ = "own_lane_change" if (role, side, seen_as) == ("beside", site.lane_change, "abreast") else "cut_in"
-    elif role == "oncoming":
-        type_ = "oncoming" if where == "road" or side == own_side == STRAIGHT else "turn_across_path"
-    else:
-        type_ = {"ahead": "lead_braking", "behind": "struck_from_behind"}.get(role, "crossing_paths")
-    if kind == CYCLIST:
-        return EncounterCategory(
-            CYCLIST, "along" if duty == "none" else "across", "none" if duty != "has_priority" else duty
-        )
-    return EncounterCategory(type_, seen_as, duty)
-
-
-def sites_by_category(space: SearchSpace) -> dict[EncounterCategory, list[tuple[Site, Approach]]]:
-    """The sites and approaches at which each category of encounter can take place."""
-    found = defaultdict(list)
-    for site in space.sites:
-        for way in site.ways:
-            categories = {category_of(site, way, "car", offset) for offset in encounters.offset_bounds(way)}
-            if CYCLIST in space.fleet.names and way.family.role != "behind" and encounters.admits(way, CYCLIST):
-                categories.add(category_of(site, way, CYCLIST, 0.0))
-            for category in categories:
-                found[category].append((site, way))
-    return dict(sorted(found.items()))
-
-
-def _lapses_that_matter(category: EncounterCategory, site: Site, way: Approach) -> Sequence[str]:
-    role, side, duty = way.family
-    if category.type == "own_lane_change" or role == "behind":
-        return ("glance",)
-    if role in IN_THE_NEXT_LANE:
-        inwards = "drift_right" if side == LEFT else "drift_left"
-        return (inwards, inwards, "overlook") if role == "merging" else (inwards,)
-    if role == "ahead":
-        return ("glance", "tunnel_vision")
-    if duty == "other_phase" or (duty == "yields" and role != "oncoming"):
-        return ("tunnel_vision",)
-    inwards = "drift_right" if site.road_map.roads.lanes["kerb_side"][site.lane] == LEFT else "drift_left"
-    return {"yields": (inwards, "overlook"), "has_priority": (inwards, "overlook", "glance")}.get(duty, (inwards,))
-
-
-def _timing(category: EncounterCategory, way: Approach) -> tuple[tuple[float, float], tuple[float, float]]:
-    """The ranges of the offset, and of the end of the lapse."""
-    if category.type == "own_lane_change":
-        return (0.9, 1.7), (-4.0, -1.0)
-    if way.family.role in IN_THE_NEXT_LANE:
-        return (IN_FRONT, 0.8) if category.role == "abreast" else (-1.4, IN_FRONT), (-3.0, 1.5)
-    return (encounters.offset_bounds(way), (-3.0, 1.5)) if way.family.role in ALONGSIDE else ((0.0, 2.0), (0.3, 1.5))
-
-
-def adversarial_drivers(
-    space: SearchSpace, random: Random, category: EncounterCategory, site: Site, way: Approach
-) -> tuple[Adversary, ...]:
-    """A first guess: a driver due at about the stack's time, with a long lapse just then, hasty unless in front."""
-    draws = [space.driver(random, way) for _ in range(DRIVER_DRAWS)]
-    sense = -1.0 if category.role == "in_front" else 1.0
-    driver = max(draws, key=lambda each: (each.lapse is not None, sense * speed_factor_of(space.programs[each.style])))
-    (offsets, ends), name = _timing(category, way), pick(random, _lapses_that_matter(category, site, way))
-    kinds = [CYCLIST] if category.type == CYCLIST else [each.kind for each in draws if each.kind != CYCLIST]
-    driver = replace(
-        driver,
-        kind=pick(random, sorted(set(kinds))) if kinds else driver.kind,
-        offset=random.uniform(*offsets),
-        severity=random.uniform(1.0, bounds.SEVERITY[1]),
-        pace=random.uniform(0.8, bounds.PACE[1]),
-        lapse=driver.lapse and PlannedLapse(name, random.uniform(*ends), LAPSES[name][1][1]),
-    )
-    alike = [each for each in site.ways if each.family.role == way.family.role and each is not way]
-    if way.family.role in ALONGSIDE or not alike or space.settings.vehicles < 2 or random.random() > SCREENED:
-        return (driver,)
-    return driver, replace(space.driver(random, pick(random, alike)), offset=random.uniform(-1.5, 0.5), lapse=None)
-
-
-def approaches(episode: EpisodeRecord) -> list[dict[str, Any]]:
-    """How near each driver came to the stack, which guides the search. A measure that does not apply is None."""
-    rows, dt = episode.table(TRAJECTORIES_FILE, ["id", *COLUMNS]), episode.summary["settings"]["dt"]
-    everybody = {name: to_numpy(rows[name]) for name in rows.column_names}
-    ids = everybody["id"]
-    poses = {
-        actor: poses_of({name: everybody[name][ids == actor] for name in COLUMNS}, dt)
-        for actor in np.unique(ids).tolist()
-    }
-    found = {actor: pose_margins(poses[EGO_ID], poses[actor], dt)._asdict() for actor in poses if actor != EGO_ID}
-    return [
-        {"actor": actor} | {name: round(each[name], 3) if math.isfinite(each[name]) else None for name in MEASURES}
-        for actor, each in found.items()
-    ]
-
-
-class Cell(NamedTuple):
-    category: EncounterCategory
-    map: str
-    place: str
-
-
-@dataclass
+@dataclass(eq=False)
 class Elite:
     encounter: Encounter
-    driver: int  # its index among the encounter's drivers
-    danger: float
-    pet: float | None  # s by which the driver passed after the stack
+    promise: float = 0.0
+    group: str | None = None  # of its failure, if it is one
     tries: int = 0
-    # Offsets at which the driver passed before the stack, and after it. A crash, if there is one, lies between.
+    is_mistimed: bool = False
+    # For a scripted hazard: the urgencies between which the stack's edge lies.
+    passed: float = -math.inf
+    failed: float = math.inf
+    # For a driver: s by which it passed after the stack; offsets at which it passed before the stack, and after it.
+    pet: float | None = None
     ahead_at: float = -math.inf
     behind_at: float = math.inf
-
-
-class Proposal(NamedTuple):
-    encounter: Encounter
-    driver: int = 0
-    cell: Cell | None = None
-    parent: Elite | None = None
-    is_retiming: bool = False
-
-
-def danger_of(approach: Mapping[str, Any]) -> float:
-    """The fitness of an encounter: from 0 to 1, by the least of the margins."""
-    clearance, ttc, pet = (math.inf if approach[key] is None else approach[key] for key in ("clearance", "ttc", "pet"))
-    crossing = (approach["pet_angle"] or 0.0) > CROSSING
-    force = min((approach["closing_speed"] or 0.0) / 5.0, 1.0)
-    return max(0.8 * math.exp(-clearance / 0.5), force * math.exp(-ttc / 1.5), crossing * math.exp(-abs(pet) / 1.8))
-
-
-def _cell(category: EncounterCategory, site: Site) -> Cell:
-    return Cell(category, site.road_map.name, site.place)
 
 
 class MapElites(RandomSearch):
     def __init__(self, space: SearchSpace, random: Random) -> None:
         super().__init__(space, random)
-        self._sites = sites_by_category(space)
-        self._cells = {
-            category: list(dict.fromkeys(_cell(category, site) for site, _ in sites))
-            for category, sites in self._sites.items()
-        }
-        self._archive: dict[Cell, Elite] = {}
-        self._failed: set[tuple[str, str, str]] = set()  # type, map and place
-        self._templates: dict[EncounterCategory, list[Elite]] = defaultdict(list)  # encounters that gave a failure
-        self._spent, self._earned = Counter[EncounterCategory](), defaultdict[EncounterCategory, float](float)
-        self._opened = Counter[Cell]()
-        self._proposed: set[tuple[Any, ...]] = set()
-        self._proposals: list[Proposal] = []
+        self.design = CoveringDesign(space, random)
+        self._archive: list[Elite] = []  # those that are still worth refining
+        self._failed = defaultdict[str, list[Elite]](list)  # by kind of meeting
+        self._spent = Counter[str | None]()  # refinements, by group and by kind of meeting
+        self._proposed: set[Encounter] = set()
+        self._proposals: list[tuple[Encounter, Elite]] = []
+
+    def is_sought(self, failure: Mapping[str, Any], findings: Mapping[str, Any]) -> bool:
+        """Whether a collision is what the search is for."""
+        return bool(failure["to_fix"])
+
+    def fitness(self, approach: Mapping[str, Any], findings: Mapping[str, Any]) -> float:
+        """How near an encounter without a collision came to what is sought, from 0 to 1."""
+        return danger_of(approach)
 
     def propose(self, count: int) -> list[Encounter]:
-        usual = statistics.mean(map(self._expected_gain, self._sites))
-        promises = {cell: self._promise(cell, usual) for cell in self._archive if not self._is_closed(cell)}
-        best = sorted(promises, key=promises.__getitem__, reverse=True)[:count]
-        self._proposals = [self._novel(partial(self._refine, cell)) for cell in best if promises[cell] > WORTH_REFINING]
-        self._proposals += [self._novel(self._open) for _ in range(count - len(self._proposals))]
-        return [proposal.encounter for proposal in self._proposals]
-
-    def _novel(self, make: Callable[[], Proposal]) -> Proposal:
-        """Draw until a proposal is new and its driver fits in. Building a timeline is far cheaper than an episode."""
-        for draw in range(DRAWS):
-            proposal = make() if draw < DRAWS // 2 else self._open()
-            timeline = self.space.spec(proposal.encounter).timeline or ()
-            is_in = any(isinstance(done, Enter) and done.actor == proposal.driver + 1 for done in timeline)
-            if is_in and (proposal.encounter.seed, timeline) not in self._proposed:
+        self._archive, self._proposals = [elite for elite in self._archive if elite.promise > WORTH_REFINING], []
+        waiting = list(self._archive)
+        while waiting and len(self._proposals) < REFINING_SHARE * count:
+            waiting.remove(elite := max(waiting, key=self._worth))
+            if self._worth(elite) < WORTH_REFINING:
                 break
-            if proposal.parent:
-                proposal.parent.pet = None
-        self._proposed.add((proposal.encounter.seed, timeline))
-        if proposal.cell:
-            self._spent[proposal.cell.category] += 1
-        if proposal.parent:
-            proposal.parent.tries += 1
-        return proposal
+            if encounter := self._refinement(elite):
+                self._proposals.append((encounter, elite))
+                self._spent.update(filter(None, [elite.group, meeting_of(encounter)]))
+            elite.promise = 0.0  # until its result is known
+        while len(self._proposals) < count:
+            is_uniform = self.random.random() < UNIFORM_SHARE
+            encounter = self.space.encounter(self.random) if is_uniform else self.design.next()
+            self._proposals.append((encounter, Elite(encounter)))
+            self._archive.append(self._proposals[-1][1])
+        self._proposed.update(encounter for encounter, _ in self._proposals)
+        return [encounter for encounter, _ in self._proposals]
 
-    def _is_closed(self, cell: Cell) -> bool:
-        return (cell.category.type, cell.map, cell.place) in self._failed
+    def _worth(self, elite: Elite) -> float:
+        """A new group is worth much, and one that has had many episodes little, unless it shows in a new way."""
+        spent = self._spent[elite.group] / GROUP_EPISODES + self._spent[meeting_of(elite.encounter)] / MEETING_EPISODES
+        return elite.promise / math.sqrt(1.0 + spent)
 
-    def _expected_gain(self, category: EncounterCategory) -> float:
-        """What an episode in a category is worth. The n-th failure of a type is worth 1/n of the first."""
-        yields = (self._earned[category] + PRIOR_YIELD * PRIOR_EPISODES) / (self._spent[category] + PRIOR_EPISODES)
-        return yields / (1 + sum(type_ == category.type for type_, _, _ in self._failed))
+    def _refinement(self, elite: Elite) -> Encounter | None:
+        for draw in range(DRAWS):
+            encounter = self._refined(elite, draw)
+            if encounter not in self._proposed and self.space.stage(encounter):
+                return encounter
+        return None
 
-    def _promise(self, cell: Cell, usual_gain: float) -> float:
-        elite = self._archive[cell]
-        return (
-            elite.danger
-            * FADING**elite.tries
-            * min(math.sqrt(self._expected_gain(cell.category) / usual_gain), MOST_GAIN)
-        )
-
-    def _freshness(self, cell: Cell) -> float:
-        return 1e-9 if self._is_closed(cell) else REVISITING ** self._opened[cell] + 1e-9
-
-    def _refine(self, cell: Cell) -> Proposal:
-        elite = self._archive[cell]
-        if encounter := retimed(elite.encounter, elite.driver, elite.pet, elite.ahead_at, elite.behind_at):
-            return Proposal(encounter, elite.driver, cell, elite, is_retiming=True)
-        return Proposal(mutated(self.space, self.random, elite.encounter, elite.driver), elite.driver, cell, elite)
-
-    def _open(self) -> Proposal:
-        random, space, categories = self.random, self.space, list(self._sites)
-        if random.random() < UNIFORM_SHARE:
-            return Proposal(space.encounter(random))
-        siblings = Counter(category.type for category in categories)
-        room = [min(sum(map(self._freshness, self._cells[category])), 2.0) ** 0.5 for category in categories]
-        gains = [self._expected_gain(category) ** GREED / math.sqrt(siblings[category.type]) for category in categories]
-        category = pick(random, categories, [a * b for a, b in zip(room, gains, strict=True)])
-        templates, sites = self._templates[category], self._sites[category]
-        template = pick(random, templates) if templates and random.random() < TRANSPLANT_SHARE else None
-        site, way = pick(random, sites, [self._suitability(category, *each, template) for each in sites])
-        self._opened[_cell(category, site)] += 1
-        if template:
-            return Proposal(transplanted(template.encounter, template.driver, site, way), 0, _cell(category, site))
-        drivers = adversarial_drivers(space, random, category, site, way)
-        bystanders = random.binomial(space.settings.vehicles - len(drivers), BYSTANDER_CHANCE)
-        drivers += tuple(space.driver(random, space.way(random, site)) for _ in range(bystanders))
-        encounter = Encounter(site, site.green_phase(random.uniform(0.1, 0.9)), space.seed(random), drivers)
-        return Proposal(encounter, 0, _cell(category, site))
-
-    def _suitability(self, category: EncounterCategory, site: Site, way: Approach, template: Elite | None) -> float:
-        """A site's weight: high if it is untried, like the `template`'s own, or fast, which leaves less time."""
-        weight = self._freshness(_cell(category, site)) * float(site.path.speeds[site.focus] + 1.0)
-        if template:
-            weight *= 10.0 if way.family == template.encounter.drivers[template.driver].way.family else 1.0
-            weight *= 10.0 if site.manoeuvre == template.encounter.site.manoeuvre else 1.0
-        return weight
+    def _refined(self, elite: Elite, draw: int) -> Encounter:
+        encounter, random = elite.encounter, self.random
+        if encounter.hazard is None:
+            again = None if draw else retimed(encounter, 0, elite.pet, elite.ahead_at, elite.behind_at)
+            return again or mutated(self.space, random, encounter, 0)
+        if elite.failed < math.inf:
+            step = min(EASIER, 0.5 * (elite.failed - elite.passed)) / (1 + draw)
+            return with_urgency(encounter, elite.failed - step)
+        if elite.is_mistimed and not draw:
+            return encounter
+        return with_urgency(varied(random, encounter), encounter.hazard.urgency + 0.5 * HARDER)
 
     def learn(self, findings: Sequence[Mapping[str, Any]]) -> None:
-        for proposal, found in zip(self._proposals, findings, strict=True):
-            failures = {failure["other"]: failure for failure in found["failures"]}
-            for approach in found.get("approaches", ()):
-                self._update_archive(proposal, approach, failures.get(approach["actor"]))
+        for (encounter, elite), found in zip(self._proposals, findings, strict=True):
+            approach = next((each for each in found.get("approaches", ()) if each["actor"] == encounter.subject), None)
+            failures = [
+                each for each in found["failures"] if (each["other"] >= encounter.subject) or not encounter.hazard
+            ]
+            passage = self._passage(encounter, found, approach)
+            if failures:
+                self._note_failure(encounter, elite, failures[0], found)
+            elif approach and encounter.hazard:
+                self._note_pass(encounter, elite, found, passage)
+            elif approach:
+                self._note_near_miss(encounter, elite, approach, found)
+            if encounter.hazard and approach:
+                self._set_urgency(encounter, not failures and approach.get("met", True))
 
-    def _update_archive(
-        self, proposal: Proposal, approach: Mapping[str, Any], failure: Mapping[str, Any] | None
+    def _passage(
+        self, encounter: Encounter, found: Mapping[str, Any], approach: Mapping[str, Any] | None
+    ) -> tuple[float, ...]:
+        """The stack's passage, for as long as nobody hindered it."""
+        passage, stage = tuple(found.get("passage", ())), self.space.stage(encounter)
+        if stage and encounter.hazard:
+            went_first = approach is not None and ((approach["pet"] or 0.0) > 0.0 or not approach.get("met", True))
+            is_whole = went_first and encounter.hazard.way is not None and stage.next_id == encounter.subject + 1
+            is_whole |= any(each["kind"] in ("red_light", "stop_sign") for each in found.get("violations", ()))
+            passage = passage if is_whole else passage[: int(stage.onset / PASSAGE_SECONDS) + 1]
+            if not is_whole and encounter.hazard.meeting != "has_green":
+                self.design.note_passage(encounter, passage)
+            return passage
+        is_followed = all(driver.way.family.role == "behind" for driver in encounter.drivers)
+        if is_followed and encounter.light_phase == encounter.site.green_phase(INTO_GREEN):
+            self.design.note_passage(encounter, passage)
+        return ()
+
+    def _note_failure(
+        self, encounter: Encounter, elite: Elite, failure: Mapping[str, Any], found: Mapping[str, Any]
     ) -> None:
-        encounter, number = proposal.encounter, approach["actor"] - 1
-        driver, site = encounter.drivers[number], encounter.site
-        cell = _cell(category_of(site, driver.way, driver.kind, driver.offset), site)
-        danger, pet = (UNAVOIDABLE_DANGER, None) if failure else (danger_of(approach), approach["pet"])
-        result = Elite(encounter, number, danger, pet)
-        if failure and failure["to_fix"]:
-            distinct = failure["type"], cell.map, failure["place"]
-            self._earned[cell.category] += distinct not in self._failed
-            self._failed.add(distinct)
-            self._templates[cell.category].append(result)
-            self._archive.pop(cell, None)
+        is_sought = self.is_sought(failure, found)
+        elite.encounter, elite.group, elite.pet = encounter, failure.get("group", failure["type"]), None
+        if hazard := encounter.hazard:
+            if elite.failed == math.inf:
+                self._failed[hazard.meeting].append(elite)
+                elite.passed = -math.inf  # what passed before was varied
+            elite.failed = hazard.urgency
+            is_settled = elite.failed - max(elite.passed, 0.0) < FINEST
+            elite.promise = 0.0 if is_settled else SOUGHT if is_sought else UNSOUGHT
+        elif not is_sought:
+            elite.tries += 1
+            elite.promise = NEAR_MISS * FADING**elite.tries
+
+    def _note_pass(
+        self, encounter: Encounter, elite: Elite, found: Mapping[str, Any], passage: tuple[float, ...]
+    ) -> None:
+        assert encounter.hazard is not None
+        if elite.failed < math.inf:
+            elite.passed = encounter.hazard.urgency
+            elite.promise = UNSOUGHT * FADING * (elite.failed - elite.passed > FINEST)
             return
-        parent, held = proposal.parent if number == proposal.driver else None, self._archive.get(cell)
-        if parent is None:
-            self._earned[cell.category] += NEAR_MISS_CREDIT * danger**2
-            if held and held.danger * FADING**held.tries >= danger:
-                return
-        elif proposal.is_retiming and (pet is not None or failure):
-            result.danger = max(danger, parent.danger)
-            result.tries, result.ahead_at, result.behind_at = parent.tries, parent.ahead_at, parent.behind_at
-        elif danger >= parent.danger:
-            result.tries = parent.tries
-        else:
-            parent.pet = None
-            return
-        if pet is not None:
-            setattr(result, "behind_at" if pet > 0.0 else "ahead_at", driver.offset)
-        self._archive[cell] = result
+        own = [each for each in found["approaches"] if each["actor"] >= encounter.subject]
+        stage, seconds = self.space.stage(encounter), PASSAGE_SECONDS * (len(passage) - 1)
+        elite.encounter, elite.is_mistimed = encounter, False
+        if stage and passage and MEETINGS[encounter.hazard.meeting].is_timed:
+            expected, actual = replace(encounter, passage=passage), stage.time_at(stage.spot)
+            again = self.space.stage(expected)
+            if again and seconds > 0.0 and abs(again.time_at(stage.spot) - actual) > OFF_TIME:
+                elite.encounter, elite.is_mistimed = expected, True
+        promise = MISSED if elite.is_mistimed else NEAR_MISS * max(self.fitness(each, found) for each in own)
+        elite.promise, elite.tries = promise * FADING**elite.tries, elite.tries + 1
+
+    def _note_near_miss(
+        self, encounter: Encounter, elite: Elite, approach: Mapping[str, Any], found: Mapping[str, Any]
+    ) -> None:
+        elite.encounter, elite.pet = encounter, approach["pet"]
+        if elite.pet is not None:
+            setattr(elite, "behind_at" if elite.pet > 0.0 else "ahead_at", encounter.drivers[0].offset)
+        elite.promise, elite.tries = NEAR_MISS * self.fitness(approach, found) * FADING**elite.tries, elite.tries + 1
+
+    def _set_urgency(self, encounter: Encounter, is_passed: bool) -> None:
+        """Niches of one kind open ever harder, up to just below the edge at which the stack fails them."""
+        assert encounter.hazard is not None
+        name, urgencies = encounter.hazard.meeting, self.design.urgencies
+        if is_passed:
+            urgencies[name] = min(max(urgencies[name], encounter.hazard.urgency + HARDER), 1.0)
+        if failed := self._failed[name]:
+            edge = statistics.median(elite.failed for elite in failed)
+            urgencies[name] = min(urgencies[name], max(edge - BELOW_THE_EDGE, LEAST_OPENING))

@@ -22,12 +22,13 @@ from hdsim.routes.route import Route
 from hdsim.routes.subroute import route_part
 from hdsim_drivers.perception.program import Program
 from hdsim_drivers.styles.library import at_severity
-from hdsim_scenarios.encounters import Adversary, admits, entry_for, is_clear_of, lights_for, speed_factor_of
+from hdsim_scenarios.encounters import Adversary, entry_for, is_clear_of, lights_for, speed_factor_of
 from hdsim_scenarios.format.logical_schema import Actor, LogicalFile
+from hdsim_scenarios.hazards.stage import OFF_THE_LANE, ON_THE_SIDEWALK
 from hdsim_scenarios.placement.triggers import PlacedActor, Triggers
 from hdsim_scenarios.sites.finder import ONWARD, Location, Unmet, location_at
 from hdsim_scenarios.sites.lane_path import CRUISE, LanePath, path_via
-from hdsim_scenarios.sites.site import Approach, ApproachType, Site
+from hdsim_scenarios.sites.site import Approach, ApproachType, Site, admits
 from hdsim_sim.ego import ego_body
 from hdsim_sim.episode import rehearse
 from hdsim_sim.hooks import Hook, TraceCollector
@@ -39,8 +40,6 @@ from hdsim_sim.traffic.pedestrian_spawner import initial_pedestrians
 from hdsim_sim.traffic.spawn_points import spawn_points_of
 from hdsim_sim.traffic.vehicle_spawner import POINTS_KEPT_CLEAR, initial_vehicles
 
-OFF_THE_LANE = 0.35  # m between a lane's edge and a vehicle at the kerb
-ON_THE_SIDEWALK = 1.4  # m between that edge and a pedestrian
 SMALLEST_GAP = 0.1  # m between any two actors at the start
 INTO_GREEN, INTO_RED = 0.5, 3.0  # when the stack is due: a share of the green, or seconds into the red
 PLACES = 2  # the number of the seed's random stream that picks a site and its approaches

@@ -89,14 +89,17 @@ class LanePath:
         stoppable = math.sqrt(held**2 + 2.0 * STOPPING * self._room_to_stop(index, length)) - held
         return max(min(float(allowed), stoppable, float(self.lane_keeping_speeds()[index]), CRUISE), 0.0)
 
-    def seconds(self, first: int, last: int, speed: float, top_speed: float = math.inf) -> float:
-        """The travel time from one point to another, starting at `speed`."""
+    def times(self, first: int, last: int, speed: float, top_speed: float = math.inf) -> Floats:
+        """The travel time from the point `first` to each up to `last`, starting at `speed`."""
         s, most = self.s[first : last + 1], np.minimum(self.speeds[first : last + 1], top_speed) ** 2
         if len(s) < 2:
-            return 0.0
+            return np.zeros(1)
         most[0] = min(most[0], speed**2)
         speeds = np.sqrt(np.maximum(np.minimum.accumulate(most - 2 * USUAL_ACCEL * s) + 2 * USUAL_ACCEL * s, 0.0))
-        return float((2.0 * np.diff(s) / np.maximum(speeds[1:] + speeds[:-1], 0.5)).sum())
+        return np.append(0.0, np.cumsum(2.0 * np.diff(s) / np.maximum(speeds[1:] + speeds[:-1], 0.5)))
+
+    def seconds(self, first: int, last: int, speed: float, top_speed: float = math.inf) -> float:
+        return float(self.times(first, last, speed, top_speed)[-1])
 
     def run_up(self, last: int, seconds: float, top_speed: float = math.inf) -> int:
         """The point from which cruising to `last` takes `seconds`, or 0 if there is none."""

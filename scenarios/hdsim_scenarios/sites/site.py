@@ -10,6 +10,7 @@ import numpy as np
 from hdsim.roads.road_map import RoadMap
 from hdsim.roads.tables import FORK, LEFT, LIGHT, RIGHT, STRAIGHT, Roads
 from hdsim.routes.route import Route
+from hdsim_drivers.controller.navigation import CYCLING_LIMIT
 from hdsim_scenarios.sites.lane_path import CRUISE, SETTLED_SECONDS, LanePath, chain, path_via
 
 RUN_UP_SECONDS = SETTLED_SECONDS + 6.0  # from the stack's start to the site, where the road is long enough
@@ -96,6 +97,13 @@ class Site:
     @cached_property
     def ways(self) -> tuple[Approach, ...]:
         return (*_ways_alongside(self), *_ways_across(self), *_ways_oncoming(self))
+
+
+def admits(way: Approach, kind: str, length: float = 0.0) -> bool:
+    roads = way.path.road_map.roads
+    if kind == "cyclist":
+        return bool(roads.points["limit"][way.path.rows[way.anchor]] <= CYCLING_LIMIT)
+    return bool(length <= roads.lanes["max_length"][list(way.lanes_from(way.anchor))].min())
 
 
 def earliest_start(path: LanePath, last: int) -> int:

@@ -7,6 +7,7 @@ import pytest
 from hdsim import InputError
 from hdsim_evaluation import stress
 from hdsim_evaluation.cases.shrinking import shrink
+from hdsim_evaluation.report.text import campaign_text
 from hdsim_scenarios import run
 from hdsim_scenarios.format.writer import write_scenario
 from hdsim_scenarios.format.yaml_reader import read_document
@@ -53,11 +54,24 @@ def cases(found, tmp_path_factory):
 def test_every_episode_is_listed_and_every_failure_is_judged_and_replays(found):
     assert len({row["key"] for row in found.episodes}) == len(list(found.folder.glob("episodes/*"))) == 60
     lasted = [row["simulated_s"] for row in found.episodes if row["status"] == "completed"]
-    assert max(lasted) == sorted(lasted)[len(lasted) // 4] == 20  # a few come to the end of their route sooner
+    assert max(lasted) == 20
+    assert sorted(lasted)[len(lasted) // 4] > 10  # one with a scripted hazard ends 5 s after the stack is due there
     assert any(to_fix(row) for row in found.episodes)
     assert all(replay(found.folder / row["path"])["identical"] for row in found.episodes if row["failures"])
     explained = [each["group"] for each in failures_of(found) if each["cause"]]
     assert sorted(explained) == sorted(each["group"] for each in found.document["groups"])
+
+
+def test_coverage_counts_every_encounter_and_is_shown(found):
+    lines = {(each["aspect"], each["name"]): each for each in found.document["coverage"]}
+    for aspect in ("meeting", "road_user", "junction", "weather"):
+        own = [each for each in lines.values() if each["aspect"] == aspect]
+        assert sum(each["tried"] for each in own) == 60
+        assert sum(each["failed"] for each in own) == sum(bool(to_fix(row)) for row in found.episodes)
+    assert all(lines["road_user", user]["met"] for user in ("pedestrian", "car", "truck"))
+    assert lines["speed", "over 90 km/h"]["not_offered"] == "The routes are slower"
+    assert "over 90 km/h" in " ".join(campaign_text(found.document).partition("Not possible")[2].split())
+    assert "The routes are slower" in (found.folder / "report.html").read_text()
 
 
 def test_a_search_does_not_depend_on_the_workers_and_its_command_makes_it_again(found, tmp_path):
@@ -139,7 +153,7 @@ def test_a_damaged_case_is_refused_by_name(cases, tmp_path, damage, message):
         ({"budget": 10}, "needs --search"),
         ({"search": "random", "repeats": 2}, "takes --budget"),
         ({"search": "random", "budget": 0}, "1 or more"),
-        ({"search": "random", "pedestrians": 5}, "only drivers"),
+        ({"search": "random", "vehicles": 0}, "nobody to place"),
         ({"explain": "some"}, "'some' is not known"),
         (FAULTY | {"stack_arg": {"bugs": "typo"}}, "'typo' is not known"),
     ],

@@ -11,8 +11,9 @@ from hdsim.roads.load import load_map
 from hdsim.routes.generate import generate_routes
 from hdsim_drivers.styles.library import STYLES, library_program
 from hdsim_drivers.styles.mix import parse_fleet, parse_traffic
-from hdsim_evaluation.search.map_elites import MapElites, danger_of
-from hdsim_evaluation.search.space import SearchSpace, mutated, retimed, transplanted
+from hdsim_evaluation.search.map_elites import MapElites
+from hdsim_evaluation.search.measures import danger_of
+from hdsim_evaluation.search.space import SearchSpace, retimed
 from hdsim_scenarios import encounters as bounds
 from hdsim_scenarios.encounters import LAPSES, Adversary, Encounter, offset_bounds
 from hdsim_scenarios.sites.finder import sites_on
@@ -105,16 +106,13 @@ def test_an_oncoming_driver_arrives_when_it_is_due(offset):
 
 
 def test_retiming_closes_in_on_the_moment_between_passing_first_and_second():
-    space, random = built_in("town"), np.random.default_rng(0)
+    space = built_in("town")
     site, way = next((site, way) for site in space.sites for way in site.ways if way.family.role == "from_left")
     encounter = Encounter(site, 0.1, 0, (Adversary(way, 1.0, 1.0, "car", "normal", 1.0, None),))
     assert retimed(encounter, 0, 0.3, -np.inf, 1.0).drivers[0].offset < 0.7
     assert retimed(encounter, 0, -0.3, 1.0, np.inf).drivers[0].offset > 1.3
     assert retimed(encounter, 0, -2.0, 1.0, 2.0).drivers[0].offset == 1.5
     assert retimed(encounter, 0, -2.0, 1.0, 1.1) is None
-    other = next(each for each in space.sites if each is not site and way.family in [w.family for w in each.ways])
-    moved = transplanted(mutated(space, random, encounter, 0), 0, other, other.ways[0])
-    assert (moved.site, moved.drivers[0].way) == (other, other.ways[0])
 
 
 def test_an_ordinary_pass_is_less_dangerous_than_a_close_call():

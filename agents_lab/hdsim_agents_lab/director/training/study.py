@@ -25,7 +25,7 @@ from hdsim_evaluation.campaign.plan import BATCH
 from hdsim_evaluation.executors.file_selection import FileSelection
 from hdsim_evaluation.executors.options import LOCAL, ExecutorOptions, PathLike, checked_executor_options
 from hdsim_evaluation.resuming import Journal, claim_folder, episode_inputs, journal_in
-from hdsim_evaluation.search.map_elites import approaches
+from hdsim_evaluation.search.measures import approaches
 from hdsim_evaluation.search.space import SearchSpace
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.encounters import Encounter

@@ -13,7 +13,7 @@ from hdsim.metrics.crash_types import sideways_travel
 from hdsim.roads.load import load_map
 from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.search.map_elites import MapElites
-from hdsim_evaluation.search.space import Random, SearchSpace, mutated, pick, transplanted
+from hdsim_evaluation.search.space import Random, SearchSpace, mutated, varied, with_urgency
 from hdsim_evaluation.verdicts.paths import Path as Line
 from hdsim_evaluation.verdicts.paths import view_from
 from hdsim_scenarios.encounters import Encounter, settled_tick
@@ -43,14 +43,12 @@ FAULTS = {
 
 
 def drawn(space: SearchSpace, random: Random, count: int) -> Iterator[Encounter]:
-    """Encounters, by turns as `random` draws them, and as `evolve` opens, mutates and transplants them."""
+    """Encounters, by turns as `random` draws them, and as `evolve` opens and refines them."""
     search = MapElites(space, random)
     for _ in range(math.ceil(count / 4)):
         (opened,) = search.propose(1)
-        family = opened.drivers[0].way.family
-        alike = [(site, way) for site in space.sites for way in site.ways if way.family.role == family.role]
-        yield from (space.encounter(random), opened, mutated(space, random, opened, 0))
-        yield transplanted(opened, 0, *pick(random, alike))
+        yield from (space.encounter(random), opened, space.encounter(random))
+        yield with_urgency(varied(random, opened), 1.0) if opened.hazard else mutated(space, random, opened, 0)
 
 
 def _hazards(line: Line, own: Table, other: Table, dt: float) -> Iterator[str]:

@@ -14,7 +14,8 @@ from hdsim.recording.parquet import to_numpy
 from hdsim.roads.tables import LIGHT, RED
 from hdsim_evaluation.campaign.modes import search_space
 from hdsim_evaluation.metrics.near_misses import CROSSING
-from hdsim_evaluation.search.map_elites import MapElites, approaches
+from hdsim_evaluation.search.map_elites import MapElites
+from hdsim_evaluation.search.measures import approaches
 from hdsim_evaluation.search.space import SearchSpace
 from hdsim_evaluation.verdicts.verdict import judge_collisions
 from hdsim_scenarios.base import Scenario

@@ -1,0 +1,197 @@
+"""A covering design: each new encounter is of the kind, and has the pairs of features, that have been tried least."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from hdsim_evaluation.search.adversaries import (
+    EncounterCategory,
+    adversarial_drivers,
+    sites_by_category,
+    with_own_lapse,
+)
+from hdsim_evaluation.search.space import DRIVER_MEETINGS, Random, SearchSpace, junction_at, meeting_of, pick
+from hdsim_scenarios.encounters import Adversary, Encounter, offset_bounds
+from hdsim_scenarios.hazards.meetings import MEETINGS, TALL
+from hdsim_scenarios.hazards.stage import INTO_GREEN, ON_FOOT
+from hdsim_scenarios.sites.site import Approach, Site
+
+CANDIDATES = 30
+FIRST_URGENCY = 0.45
+# How many turns a kind of meeting gets for one of any other: it has more variants that a stack may treat differently.
+TURNS = {
+    **dict.fromkeys(("walks_across", "has_priority", "driver_across"), 3.0),
+    **dict.fromkeys(("stopped", "lead_brakes", "cuts_in", "priority_stream", "has_green", "takes_the_gap"), 2.0),
+    **dict.fromkeys(("steps_out", "priority_hidden", "in_next_lane", "driver_oncoming", "driver_beside"), 2.0),
+    **dict.fromkeys(("lead_slow", "revealed", "partly_in_lane"), 1.5),
+    **dict.fromkeys(("queue", "along_the_kerb", "driver_ahead"), 0.6),
+}
+STANDING = ("stopped", "partly_in_lane", "close_beside", "stands_across", "queue", "revealed")
+USUAL = 3.0  # how much more often clear weather comes than each other kind, and an empty roadside than a full one
+FAST = 16.0  # m/s, from which a stack's speed depends on the weather, and is not the limit
+SPEED_BAND = 8.0  # m/s
+BENT = 0.005  # 1/m
+SPEED_BONUS = 0.05  # for each m/s, since speed leaves a stack the least time
+MEASURED_BONUS, MEASURED_ODDS = 2.5, 25.0  # for a site at which the stack has been timed: in score, and in the draw
+CROWDED = 0.3  # the chance that a hazard gets company
+
+Features = dict[Hashable, float]  # with their weights
+
+
+def _speed(site: Site) -> float:
+    return float(site.path.speeds[site.start : site.focus + 1].max())
+
+
+def _kind_of_site(site: Site) -> tuple[str, int, bool]:
+    return junction_at(site), site.manoeuvre[1], _speed(site) > FAST
+
+
+def _needs_timing(site: Site) -> bool:
+    """Whether stacks differ in how long they take here: they turn, stop, or choose a speed of their own."""
+    junction, turn, is_fast = _kind_of_site(site)
+    return is_fast or (junction != "open road" and (turn != 0 or junction not in ("lights", "no sign")))
+
+
+def _features(encounter: Encounter) -> Features:
+    site, hazard, meeting = encounter.site, encounter.hazard, meeting_of(encounter)
+    bend = abs(site.path.road_map.roads.points["curvature"][site.path.rows[site.focus]]) > BENT
+    found: Features = {
+        (meeting, junction_at(site), site.manoeuvre[1]): 2.0,
+        (meeting, "speed", _speed(site) // SPEED_BAND): 1.0,
+        (meeting, "bend", bool(bend)): 0.5,
+        (site.road_map.name, site.place): 0.3,
+    }
+    if hazard is None:
+        driver = encounter.drivers[0]
+        lapse = driver.lapse and (driver.lapse.kind[:5] if driver.lapse.is_spell else "attention")
+        found |= {(meeting, driver.way.family[::2]): 2.0, ("lapse", lapse): 4.0, (meeting, "lapse", lapse): 2.0}
+        return found | {("style", driver.style): 1.0, ("driven", driver.kind): 0.5, ("driven", encounter.weather): 0.5}
+    role = hazard.way.family.role if hazard.way else "standing" if meeting in STANDING else "ahead"
+    size = "on foot" if hazard.user in ON_FOOT else "tall" if hazard.user in TALL else hazard.user
+    return found | {
+        (meeting, hazard.side): 2.5,
+        (meeting, hazard.side, junction_at(site) == "open road", site.manoeuvre[1]): 1.0,
+        (meeting, hazard.user): 1.0,
+        (meeting, "pace", hazard.pace > 0.6): 1.0,
+        (role, hazard.user): 2.0,
+        (hazard.user, hazard.side): 1.0,
+        (role, encounter.weather): 1.0,
+        (size, encounter.weather): 1.0,
+        (role, "roadside", bool(encounter.parked or encounter.people)): 1.0,
+    }
+
+
+class CoveringDesign:
+    """Also times each encounter to the stack, from the passages that it is told of."""
+
+    def __init__(self, space: SearchSpace, random: Random) -> None:
+        self.space, self.random = space, random
+        self._ways = defaultdict[str, dict[EncounterCategory, list[tuple[Site, Approach]]]](dict)
+        for category, ways in sites_by_category(space).items():
+            for site, way in ways:
+                self._ways[DRIVER_MEETINGS[way.family.role]].setdefault(category, []).append((site, way))
+        self.meetings = [*space.slots, *sorted(self._ways)]
+        self.urgencies = defaultdict[str, float](lambda: FIRST_URGENCY)  # with which each kind of meeting is opened
+        self._turns = {name: random.random() / TURNS.get(name, 1.0) for name in self.meetings}
+        self._tried = Counter[Hashable]()
+        self._passages: dict[Site, dict[str | None, tuple[float, ...]]] = {}
+        self._timed: dict[tuple[str, int, bool], Site] = {}
+
+    def next(self, meeting: str | None = None) -> Encounter:
+        """A new encounter, of the kind whose turn it is unless one is named."""
+        name = meeting or min(self._turns, key=self._turns.__getitem__)
+        self._turns[name] += 1.0 / TURNS.get(name, 1.0)
+        candidates = self._scripted(name) if name in MEETINGS else self._driven(name)
+        for candidate in sorted(candidates, key=self._score, reverse=True):
+            if self._fits(encounter := self.timed(candidate)):
+                break
+        else:
+            return self.space.encounter(self.random)
+        site = encounter.site
+        if not meeting and self._is_timed(name) and _needs_timing(site) and _kind_of_site(site) not in self._timed:
+            self._timed[_kind_of_site(site)] = site
+            self._turns[name] -= 0.5 / TURNS.get(name, 1.0)
+            encounter = self._followed(site)
+        self._tried.update(_features(encounter).keys())
+        return encounter
+
+    def _fits(self, encounter: Encounter) -> bool:
+        if encounter.hazard:
+            return self.space.stage(encounter) is not None
+        return any(getattr(done, "actor", None) == 1 for done in self.space.spec(encounter).timeline or ())
+
+    def _is_timed(self, meeting: str) -> bool:
+        return MEETINGS[meeting].is_timed if meeting in MEETINGS else meeting in ("driver_across", "driver_oncoming")
+
+    def _score(self, encounter: Encounter) -> float:
+        def novelty(feature: Hashable) -> float:
+            is_usual = isinstance(feature, tuple) and (feature[-1] == "clear" or feature[1:] == ("roadside", False))
+            return float((1.0 + self._tried[feature] / (USUAL if is_usual else 1.0)) ** -2)
+
+        site, score = encounter.site, sum(weight * novelty(each) for each, weight in _features(encounter).items())
+        is_known = not _needs_timing(site) or self._timed.get(_kind_of_site(site), site) is site
+        return (
+            score + SPEED_BONUS * _speed(site) + MEASURED_BONUS * (is_known and self._is_timed(meeting_of(encounter)))
+        )
+
+    def _odds(self, meeting: str, sites: Sequence[Site]) -> list[float]:
+        """Each kind of site is as likely as any other."""
+        kinds, timed = [_kind_of_site(site) for site in sites], set(self._timed.values())
+        counts, odds = Counter(kinds), MEASURED_ODDS if self._is_timed(meeting) else 1.0
+        return [(odds if site in timed else 1.0) / counts[kind] for site, kind in zip(sites, kinds, strict=True)]
+
+    def _weather(self) -> str | None:
+        return pick(self.random, [*self.space.weathers, self.space.weathers[0]]) if self.space.weathers else None
+
+    def _scripted(self, meeting: str) -> Iterator[Encounter]:
+        space, random, slots = self.space, self.random, self.space.slots[meeting]
+        odds = self._odds(meeting, [site for site, _ in slots])
+        for _ in range(CANDIDATES):
+            site, slot = pick(random, slots, odds)
+            user = pick(random, space.users_at(meeting, site))
+            hazard = replace(space.hazard(random, meeting, site, slot), user=user, urgency=self.urgencies[meeting])
+            if meeting != "priority_stream" and MEETINGS[meeting].seconds:
+                hazard = replace(hazard, second=pick(random, space.allowed(MEETINGS[meeting].seconds)))
+            company = space.company(random, meeting, site) if random.random() < CROWDED else ()
+            drivers = tuple(map(self._harmless, company))
+            encounter = Encounter(site, 0.0, space.seed(random), drivers, hazard, self._weather())
+            yield space.with_roadside(encounter) if random.random() < 0.5 else encounter
+
+    def _harmless(self, driver: Adversary) -> Adversary:
+        """Company should not cause a crash that ends the episode before its hazard. A follower may still tailgate."""
+        is_kept = driver.way.family.role == "behind" and driver.lapse and driver.lapse.kind == "misjudge"
+        return driver if is_kept else replace(driver, lapse=None)
+
+    def _driven(self, meeting: str) -> Iterator[Encounter]:
+        space, random, categories = self.space, self.random, self._ways[meeting]
+        odds = {each: self._odds(meeting, [site for site, _ in ways]) for each, ways in categories.items()}
+        for _ in range(CANDIDATES // 3):
+            category = pick(random, list(categories))
+            site, way = pick(random, categories[category], odds[category])
+            first, *others = adversarial_drivers(space, random, category, site, way)
+            phase = site.green_phase(random.uniform(0.1, 0.9)) if meeting != "driver_behind" else random.random()
+            for driver in filter(
+                None, (first, *(with_own_lapse(space, random, category, site, first) for _ in range(4)))
+            ):
+                yield Encounter(site, phase, space.seed(random), (driver, *others), weather=self._weather())
+
+    def _followed(self, site: Site) -> Encounter:
+        """An encounter in which nobody hinders the stack, so that it shows its timing: a driver follows it closely."""
+        way = next(way for way in site.ways if way.family.role == "behind")
+        driver = replace(self.space.driver(self.random, way), offset=offset_bounds(way)[0], pace=1.0)
+        driver = self._harmless(driver)
+        weather = next(iter(self.space.weathers), None)
+        return Encounter(site, site.green_phase(INTO_GREEN), self.space.seed(self.random), (driver,), weather=weather)
+
+    def _conditions(self, encounter: Encounter) -> str | None:
+        return encounter.weather if _speed(encounter.site) > FAST else None
+
+    def note_passage(self, encounter: Encounter, passage: Sequence[float]) -> None:
+        """Be told how the stack drove at a site, on green, for as long as nobody hindered it."""
+        known = self._passages.setdefault(encounter.site, {})
+        if len(passage) > len(known.get(self._conditions(encounter), ())):
+            known[self._conditions(encounter)] = tuple(passage)
+
+    def timed(self, encounter: Encounter) -> Encounter:
+        """The encounter, timed by the longest passage that is known at its site."""
+        return replace(encounter, passage=self._passages.get(encounter.site, {}).get(self._conditions(encounter), ()))
