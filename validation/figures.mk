@@ -108,7 +108,7 @@ figure-long-runs: ## Collisions and jams in long, dense runs
 	$(HDSIM) study long-runs --maps $(DATA)/maps --seed 21 $(HERE)
 
 figure-everyday: ## How often everyday drivers crash
-	$(HDSIM) study everyday --seed 20 $(HERE)
+	$(HDSIM) study everyday --seed 21 $(HERE)
 
 figure-capacity: ## How much a lane carries
 	$(HDSIM) study capacity --seed 20 $(HERE)
