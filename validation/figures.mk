@@ -72,7 +72,8 @@ figure-boundary: ## The edge of failure on UN R157's cut-in, and docs/images/bou
 	cp $(FOLDER)/boundary.png docs/images/boundary.png
 
 figure-bugs: ## Planted bugs that a search exposes
-	$(HDSIM) study bugs --map $(TOWN05) --seed 4 $(HERE)
+	mkdir -p $(OUT)/bug-maps && cp $(TOWN05) $(TOWNS)/Town10HD.xodr $(OUT)/bug-maps
+	$(HDSIM) study bugs --maps $(OUT)/bug-maps --seed 24 $(HERE)
 
 figure-groups: ## Whether groups sort failures by their true bug
 	$(HDSIM) study groups --map $(TOWN05) --seed 20 $(HERE)

@@ -14,6 +14,7 @@ FLAGS = (
     Flag("alks", Path, None, "For `boundary`: the folder of the ALKS scenarios.", "DIR"),
     Flag("km", float, None, "For `clean`, `long-runs` and `everyday`: kilometres driven by all vehicles together."),
     Flag("map", str, None, f"{MAP_HELP} Without it: town.", "MAP"),
+    Flag("bugs", str, None, "For `bugs`: only these planted bugs, or sets of them, with commas between.", "NAMES"),
     Flag("llm", str, None, "For `descriptions`, `ablation` and `sentences`: the language model to measure.", "MODEL"),
 )
 

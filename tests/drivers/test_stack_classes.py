@@ -1,6 +1,7 @@
 """`Basic` and `Careful` drive as the compiled stacks do, and what a subclass changes has its effect."""
 
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,10 @@ from hdsim_sim.flags import settings_from_flags
 from hdsim_sim.running import populate
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.spec import EpisodeSpec
+from hdsim_validation.studies.failures.verdicts import encounter_specs
 
 CUT_IN = Path(__file__).parents[2] / "examples/openscenario/cut_in.xosc"
+CASE = min((Path(__file__).parents[1] / "formats/format_1").glob("**/cases/*.yaml"))
 SUBCLASS = """
 from hdsim_drivers import Basic
 
@@ -67,10 +70,36 @@ def test_a_route_is_driven_as_the_compiled_stack_drives_it(flags):
     assert_the_same(on_a_route(**flags))
 
 
-@pytest.mark.parametrize("name", ["red-light-runner", CUT_IN])
+@pytest.mark.parametrize("name", ["red-light-runner", CUT_IN, CASE])
 def test_a_scenario_is_driven_as_the_compiled_stack_drives_it(name):
     scenario = load_scenario(str(name))
     assert_the_same(scenario.episode(scenario.settings({"stack": "basic"})))
+
+
+@pytest.mark.parametrize("number", range(1, 4))
+def test_an_encounter_is_driven_as_the_compiled_stack_drives_it(number):
+    ((_, spec),) = encounter_specs("town", 0, number, {"basic": {"stack": "basic"}})
+    assert_the_same(spec)
+
+
+def test_a_path_that_leaves_the_lanes_is_replaced_as_for_the_compiled_stack(tmp_path):
+    places = ((0, 20, -1.75), (3, 80, -1.75), (6, 140, 30))
+    vertices = "".join(
+        f'<Vertex time="{t}"><Position><WorldPosition x="{x}" y="{y}"/></Position></Vertex>' for t, x, y in places
+    )
+    action = (
+        '<PrivateAction><RoutingAction><FollowTrajectoryAction><TrajectoryRef><Trajectory name="off" closed="false">'
+        f"<Shape><Polyline>{vertices}</Polyline></Shape></Trajectory></TrajectoryRef><TimeReference><None/>"
+        '</TimeReference><TrajectoryFollowingMode followingMode="position"/></FollowTrajectoryAction></RoutingAction>'
+        "</PrivateAction></Private>"
+    )
+    shutil.copy(CUT_IN.with_name("road.xodr"), tmp_path)
+    (tmp_path / "off.xosc").write_text(CUT_IN.read_text().replace("</Private>", action, 1))
+    scenario = load_scenario(str(tmp_path / "off.xosc"))
+    stacks = ("basic", "hdsim_drivers:Basic", f"{CUT_IN.parents[1]}/planner.py:Planner")
+    compiled, in_python, other = (scenario.episode(scenario.settings({"stack": stack})) for stack in stacks)
+    assert drive(in_python)["trace_hash"] == drive(compiled)["trace_hash"]
+    assert in_python.route.points[:, 1].max() < 0.0 < other.route.points[:, 1].max()
 
 
 def test_its_own_process_changes_nothing():
@@ -92,20 +121,21 @@ def test_a_frame_planner_drives_as_the_compiled_loop_does():
 
 
 def test_what_a_subclass_changes_has_its_effect(edited):
-    spec = on_a_route(vehicles=80, duration=60)
+    scenario = load_scenario("red-light-runner")
+    spec = scenario.episode(scenario.settings({"stack": "basic"}))
     edits = [
         "pass",
         "obs.objects.clear()",
-        "for it in obs.signals: it.state = 'amber' if it.kind == 'light' else it.state",
+        "for it in obs.signals: it.state = 'red' if it.kind == 'light' else it.state",
         "obs.speed_limit *= 0.8",
         "obs.ego.y += 0.2",
         "obs.t *= 0.5",
-        "self.tune(cornering=1.5)",
+        "self.tune(junction_speed=4)",
     ]
     hashes = [edited(spec, edit)["trace_hash"] for edit in edits]
     assert len(set(hashes)) == len(edits)
     assert hashes[0] == drive(spec)["trace_hash"]
-    assert edited(spec, "pass", cornering=1.5)["trace_hash"] == hashes[-1]
+    assert edited(spec, "pass", junction_speed=4)["trace_hash"] == hashes[-1]
 
 
 @pytest.mark.parametrize("limit", [0.0, 10.0, 36.0])
@@ -120,7 +150,7 @@ def test_it_drives_at_the_limit_that_it_is_told(tmp_path, limit):
     ("edit", "message"), [("obs.ego.x = float('nan')", "not finite"), ("obs.objects *= 2", "the same id")]
 )
 def test_an_observation_that_makes_no_sense_is_the_stacks_error(edited, edit, message):
-    summary = edited(on_a_route(vehicles=80), edit)
+    summary = edited(on_a_route(vehicles=80, duration=20), edit)
     assert summary["status"] == "stack_error"
     assert message in str(summary)
 

@@ -50,6 +50,7 @@ class StudyOptions:
     km: float | None = None
     map: str = "town"
     llm: str | None = None
+    bugs: str | None = None
     stack: str = "basic"  # the stack that the benchmark `episode` times
 
     def seeds(self, count: int, quick: int | None = None) -> list[int]:

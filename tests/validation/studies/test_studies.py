@@ -138,19 +138,19 @@ def test_a_stopped_study_keeps_its_finished_campaigns_and_refuses_other_flags(tm
     begun = []
 
     def stress(out, **flags):
-        begun.append(out.name)
+        begun.append(out.parent.name)
         if len(begun) == 2:
             raise KeyboardInterrupt
-        return SimpleNamespace(document={"episodes": []})
+        return SimpleNamespace(episodes=[])
 
-    monkeypatch.setattr(runner, "stress", stress)
+    monkeypatch.setattr(bugs, "stress", stress)
     with pytest.raises(KeyboardInterrupt):
-        run_study("bugs", tmp_path, quick=True)
+        run_study("bugs", tmp_path, quick=True, workers=1)
     with pytest.raises(InputError, match="unfinished study with --quick True, not False"):
         run_study("bugs", tmp_path)
     with pytest.raises(InputError, match="unfinished study with another name"):
         run_study("drops", tmp_path, quick=True)
-    run_study("bugs", tmp_path, quick=True)
+    run_study("bugs", tmp_path, quick=True, workers=1)
     assert (begun.count(begun[0]), begun.count(begun[1])) == (1, 2)
     assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
 
@@ -166,13 +166,22 @@ def test_clean_drives_until_the_distance_and_keeps_only_faulty_episodes(tmp_path
     assert kept == {episode["path"] for episode in episodes if episode["faults"]}
 
 
-def test_the_bugs_study_counts_the_exposing_failures_that_are_to_fix(monkeypatch):
-    failures = [
-        {"id": str(fix), "type": "cut_in", "verdict": "unavoidable", "to_fix": fix} for fix in (False, True, True)
-    ]
-    rows = [{"path": "", "failures": found} for found in ([], *([each] for each in failures))]
-    monkeypatch.setattr(StudyOptions, "campaign", lambda *_, **__: {"episodes": rows})
-    monkeypatch.setattr(bugs, "SavedEpisode", str)
-    monkeypatch.setattr(bugs, "passes_without_the_bug", bool)
-    (table,) = bugs.run(StudyOptions(quick=True)).tables
-    assert table[1] == ["late_cut_in", "2", "3", "2"]
+def test_the_bugs_study_counts_seeds_and_sets_by_evolve_and_harmless_changes_by_any_search():
+    found = {
+        ("late_cut_in", "evolve"): [None, 7, 9, 30, 4],
+        ("late_cut_in", "random"): [80, None, None, None, None],
+        ("rounded_controls", "evolve"): [None],
+        ("rounded_controls", "random"): [12],
+    }
+    runs = [{"bug": bug, "map": "m", "method": by, "episode": n} for (bug, by), seeds in found.items() for n in seeds]
+    (by_bug, by_set), targets = bugs.summarise(runs)
+    assert by_bug[1][3:] == ["- 7 9 30 4", "80 - - - -"]
+    assert by_set[1:] == [["earlier", "0 of 1", "1 of 1"], ["harmless", "0 of 1", "1 of 1"]]
+    assert [(target.measured, target.passed) for target in targets] == [("4 of 5 (80.0%)", True), ("1", False)]
+
+
+def test_the_bugs_study_is_divided_by_bugs_and_sets():
+    assert bugs.chosen_bugs("harmless, latency") == {"no_brake_lights": 1, "rounded_controls": 1, "latency": 1}
+    assert bugs.chosen_bugs("repeated,earlier")["late_cut_in"] == bugs.chosen_bugs(None)["late_cut_in"] == 5
+    with pytest.raises(InputError, match="'earlier'"):
+        bugs.chosen_bugs("earlyer")

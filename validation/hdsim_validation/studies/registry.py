@@ -55,7 +55,7 @@ STUDIES = {
     "starts": Study(starts.run, ("maps",)),
     "search": Study(search.run, ("map",)),
     "boundary": Study(boundary.run, ("alks",)),
-    "bugs": Study(bugs.run, ("map",)),
+    "bugs": Study(bugs.run, ("maps", "bugs")),
     "groups": Study(groups.run, ("map",)),
     "shrinking": Study(shrinking.run, ("map",)),
     "drops": Study(drops.run, ("map",)),
