@@ -148,8 +148,9 @@ class Cutter:
         elif scripted or entry.style is None:
             yield Enter(0, entry.actor, entry.body, pose, None)
             accel, steer, reverse = (state["command"][name].item() for name in ("accel", "steer", "reverse"))
-            if entry.actor != EGO_ID and not scripted and (accel or steer):
-                yield Drive(0, entry.actor, accel, steer, reverse=reverse)
+            indicator = int(state["indicator"])
+            if entry.actor != EGO_ID and not scripted and (accel or steer or indicator):
+                yield Drive(0, entry.actor, accel, steer, indicator, reverse)
         else:
             driven_for = round(entry.driven_for + simulation.tick * dt, 6)
             way = _way_of(simulation.roads, driver["controller"])

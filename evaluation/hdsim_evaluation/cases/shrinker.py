@@ -136,21 +136,23 @@ class Shrinker:
         self._seconds_left = BUDGET / 2.0
         if self._keeps_the_failure(pair := whole._replace(actors=whole.actors[:1])):
             return pair
-        reduced = self._reduced(whole, self._keeps_the_failure) if self._collides(whole) else whole
-        return None if reduced == whole else reduced
+        return None if (reduced := self._with_the_fewest(whole)) == whole else reduced
 
     def _cuts(self, firsts: Sequence[int], scripted: bool) -> Iterator[Cut]:
         """Try the stack and the other party alone, from each start; then with everybody near, less the needless."""
         yield from filter(self._keeps_the_failure, (Cut(first, self._with_the_other([]), scripted) for first in firsts))
         for first in firsts:
             cut = Cut(first, self._with_the_other(self._drafter.cutter.by_nearness(first, NEARBY)), scripted)
-            if not self._collides(cut):
-                continue
-            # Judging and grouping cost many runs, so at first the collision alone decides who is needed.
-            if self._keeps_the_failure(reduced := self._reduced(cut, self._collides)):
+            if reduced := self._with_the_fewest(cut):
                 yield reduced
-            elif self._keeps_the_failure(cut):
-                yield self._reduced(cut, self._keeps_the_failure)
+
+    def _with_the_fewest(self, cut: Cut) -> Cut | None:
+        """Judging and grouping cost many runs, so at first the collision alone decides who is needed."""
+        if not self._collides(cut):
+            return None
+        if self._keeps_the_failure(reduced := self._reduced(cut, self._collides)):
+            return reduced
+        return self._reduced(cut, self._keeps_the_failure) if self._keeps_the_failure(cut) else None
 
     def _reduced(self, best: Cut, will_do: Callable[[Cut], bool]) -> Cut:
         """Drop the actors that the failure does not need, in ever smaller groups, the farthest first."""

@@ -123,7 +123,7 @@ def _shrink_one(chosen: ChosenFailure, folder: Path, stack: str | None) -> dict[
         "file": str(path),
         "actors": len(case.actors) + 1,
         "seconds": case.duration,
-        "scripted": any(action.drive for action in case.actors[case.hazard.actor].do),
+        "scripted": any(action.drive or action.follow for action in case.actors[case.hazard.actor].do),
         "failed": failed,
         "tries": tries,
         "note": note,

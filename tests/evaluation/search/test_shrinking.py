@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from hdsim.engine.backend import Pose
 from hdsim_cli.main import app
 from hdsim_evaluation import api, stress
 from hdsim_evaluation.cases.choosing import worth_a_case
+from hdsim_evaluation.cases.cutting import Cutter
 from hdsim_evaluation.cases.drafting import Cut, Drafter, stack_collisions
 from hdsim_evaluation.cases.shrinking import shrink
 from hdsim_evaluation.executors import options
@@ -27,7 +29,7 @@ from hdsim_sim.hooks import Script
 from hdsim_sim.saved_episode import SavedEpisode
 from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.spec import EpisodeSpec
-from hdsim_sim.timeline import Alarm, Enter, Follow, Leave
+from hdsim_sim.timeline import Alarm, Drive, Enter, Follow, Leave
 from support.campaigns import failure, row
 from support.scenes import PEDESTRIAN
 from support.stacks import town
@@ -212,6 +214,14 @@ def test_the_whole_episode_keeps_what_moved_the_ego_besides_the_stack():
         Path("bad.yaml").write_text(Path("whole.yaml").read_text().replace(old, new))
         with pytest.raises(InputError, match=message):
             load_scenario("bad.yaml")
+
+
+def test_a_cut_keeps_an_indicator_that_was_set_before_it():
+    scenario = load_scenario("stopped.yaml")
+    spec = scenario.episode(scenario.settings({"stack": "careful", "duration": 2}))
+    episode = simulate(replace(spec, timeline=(*spec.timeline, Drive(3, 1, 0.0, indicator=-1))), review=False)
+    _, cut = Cutter(episode, 15, 20).cut(10, [1], scripted=False)
+    assert Drive(0, 1, 0.0, indicator=-1) in cut.timeline
 
 
 def test_a_group_is_stood_for_by_its_simplest_its_gravest_and_the_most_unlike():
