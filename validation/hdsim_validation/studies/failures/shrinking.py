@@ -1,5 +1,6 @@
 """Study: whether every failure that is to fix becomes a case that fails again, with the same id and group."""
 
+import shutil
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +19,8 @@ from hdsim_validation.studies.planners import Follower, stack_settings
 WANTED = 200  # failures
 SLOW = 7.0  # m/s, the top speed of the slower stack's vehicle
 SHORT = 25.0  # s
-ROUTES = {"traffic": ["aggressive+drunk+distracted"], "repeats": 1, "duration": 180.0}
+ROUTES = {"traffic": ["aggressive+drunk+distracted"], "repeats": 1, "duration": 90.0}
+IN_PROCESS: Row = {"stack_process": False}  # which is quicker, and gives the same drive
 
 REPLANNING = 0.7  # s
 CHORD_ERROR = 400.0  # m/s² of braking for each metre by which the steps between route points differ
@@ -46,13 +48,13 @@ class Restless(Follower):
         return Control(accel=self._accel, steer=control.steer)
 
 
-# For each map: the stack, the episodes of its search, and its whole routes.
-STACKS = {
-    "basic": ("basic", 300, 40),
-    "example": (f"{EXAMPLE}:Planner", 200, 24),
-    "restless": (stack_settings(Restless)["stack"], 150, 16),
+# Each stack's flags, the episodes of its search on each map, and its whole routes. `basic` sees late, to fail often.
+STACKS: dict[str, tuple[Row, int, int]] = {
+    "basic": ({"stack": "basic", "sensor_latency": 1.0}, 190, 8),
+    "example": ({"stack": f"{EXAMPLE}:Planner"}, 125, 8),
+    "restless": ({"stack": stack_settings(Restless)["stack"]}, 110, 8),
 }
-QUICK = 8  # times fewer
+QUICK = 4  # times fewer
 
 COLUMNS: dict[str, Callable[[Row], bool]] = {
     "To fix": lambda case: True,
@@ -64,52 +66,48 @@ COLUMNS: dict[str, Callable[[Row], bool]] = {
     f"3 to {SMALL}": lambda case: 2 < case["actors"] <= SMALL,
     "More": lambda case: case["actors"] > SMALL,
     f"Under {SHORT:g} s": lambda case: case["seconds"] < SHORT,
-    "Scripted": lambda case: case["scripted"],
-    "Met by careful": lambda case: case["met_by_careful"],
     f"Met at {SLOW:g} m/s": lambda case: case["met_when_slow"],
 }
 
 
-def _cases(options: StudyOptions, name: str, stack: str, **flags: Any) -> list[Row]:
-    """Shrinks each of a campaign's failures that is to fix, and runs the cases."""
-    rows = options.campaign(name, stack=stack, **flags)["episodes"]
-    if not (failures := {each["id"]: each for row in rows for each in row["failures"] if each["to_fix"]}):
-        return []
-    folder = options.folder / f"{name}-{options.seed}-cases"
-    cases = shrink(options.folder / name, failure=list(failures), workers=options.workers, out=folder)["cases"]
+def _cases(options: StudyOptions, label: str, maps: list[str]) -> list[Row]:
+    """Shrinks each of a stack's failures that is to fix, and runs the cases from their files."""
+    flags, budget, routes = STACKS[label]
+    fewer, folder = QUICK if options.quick else 1, options.folder / f"{label}-cases"
+    if options.overwrite:
+        shutil.rmtree(folder, ignore_errors=True)  # as `shrink` keeps the cases that it finds there
+    sources: list[tuple[str, Row]] = [
+        ("search", {"search": "evolve", "budget": budget // fewer, "map": it}) for it in maps
+    ]
+    sources.append(("routes", ROUTES | {"routes": routes // fewer, "map": maps[0]}))
+    failures, cases = dict[str, Any](), list[Row]()
+    for number, (found_by, source) in enumerate(sources):
+        rows = options.campaign(name := f"{label}-{found_by}-{number}", **IN_PROCESS, **flags, **source)["episodes"]
+        if found := {each["id"]: each for row in rows for each in row["failures"] if each["to_fix"]}:
+            shrunk = shrink(options.folder / name, failure=list(found), workers=options.workers, out=folder)
+            cases += [case | {"stack": label, "found_by": found_by, "map": source["map"]} for case in shrunk["cases"]]
+            failures |= found
 
-    def run_cases(label: str, **flags: Any) -> dict[str, Row]:
-        out = options.folder / f"{name}-{label}"
-        ran = stress(folder, explain="none", record=False, workers=options.workers, out=out, overwrite=True, **flags)
-        return {row["case_failure"]: row for row in ran.episodes}
+    def run_cases(name: str, **flags: Any) -> dict[str, Row]:
+        files = [case["file"] for case in cases]
+        usual: Row = {"explain": "none", "record": False, "workers": options.workers, "overwrite": options.overwrite}
+        ran = stress(*files, out=options.folder / f"{label}-{name}", **usual, **flags).episodes if files else []
+        return {row["case_failure"]: row for row in ran}
 
-    again = run_cases("again", stack=stack)
-    careful, slow = run_cases("careful", stack="careful"), run_cases("slow", ego_max_speed=SLOW)
+    again = run_cases("again", stack=flags["stack"], **IN_PROCESS)
+    slow = run_cases("slow", stack="careful", ego_max_speed=SLOW)
     for case in cases:
         before = failures[own := case["failure"]]
         after: Row = next((each for each in again[own]["failures"] if each["other"] == before["other"]), {})
-        case |= {
-            "fails": bool(after),
-            **{f"same_{key}": after.get(key) == before[key] for key in ("id", "group", "verdict")},
-        }
-        case |= {"met_by_careful": careful[own]["encountered"], "met_when_slow": slow[own]["encountered"]}
+        case |= {f"same_{key}": after.get(key) == before[key] for key in ("id", "group", "verdict")}
+        case |= {"fails": bool(after), "met_when_slow": slow[own]["encountered"], "other_kind": before["other_kind"]}
         del case["file"]
-    return list(cases)
+    return cases
 
 
 def run(options: StudyOptions) -> StudyResult:
-    maps, fewer = ["town", "roundabout" if options.map == "town" else options.map], QUICK if options.quick else 1
-    cases: list[Row] = []
-    for number, source in enumerate(maps):
-        for label, (stack, budget, routes) in STACKS.items():
-            sources = {
-                "search": {"search": "evolve", "budget": budget // fewer},
-                "routes": ROUTES | {"routes": routes // fewer},
-            }
-            for found_by, flags in sources.items():
-                name, about = f"{label}-{found_by}-{number}", {"stack": label, "found_by": found_by, "map": source}
-                found = options.once(f"{name}-cases", partial(_cases, options, name, stack, map=source, **flags))
-                cases += [about | case for case in found]
+    maps = ["town", "highway" if options.map == "town" else options.map]
+    cases = [case for label in STACKS for case in options.once(label, partial(_cases, options, label, maps))]
 
     parts = {
         f"{stack}, {by}": [it for it in cases if (it["stack"], it["found_by"]) == (stack, by)]
