@@ -86,6 +86,8 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(options, "LocalWorker", WorkerInThisProcess)
     monkeypatch.setattr(api, "write_report", lambda *_, **__: None)  # which takes longer than these campaigns
+    monkeypatch.setattr("hdsim_evaluation.cases.drafting.ROUTE_AFTER", 60)  # as does writing a long route
+    monkeypatch.setattr("hdsim_evaluation.regression.against.RUNS", 1)
     Path("stacks.py").write_text(STACKS)
     Path("stopped.yaml").write_text(STOPPED)
 

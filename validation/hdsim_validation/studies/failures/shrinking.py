@@ -91,7 +91,8 @@ def _cases(options: StudyOptions, label: str, maps: list[str]) -> list[Row]:
     def run_cases(name: str, **flags: Any) -> dict[str, Row]:
         files = [case["file"] for case in cases]
         usual: Row = {"explain": "none", "record": False, "workers": options.workers, "overwrite": options.overwrite}
-        ran = stress(*files, out=options.folder / f"{label}-{name}", **usual, **flags).episodes if files else []
+        usual["out"] = out = options.folder / f"{label}-{name}"
+        ran = options.once(out.name, lambda: stress(*files, **usual, **flags).episodes if files else [])
         return {row["case_failure"]: row for row in ran}
 
     again = run_cases("again", stack=flags["stack"], **IN_PROCESS)
