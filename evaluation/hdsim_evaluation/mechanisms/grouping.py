@@ -188,10 +188,15 @@ class _Diagnosis:
         if evidence["rule"] in OWN_RULES:
             yield from self._borne_out(list(self._of_its_brakes()))
             return
-        yield from self._overlooked()
+        # A sound stack too responds a little sooner to a car than to a pedestrian. So what the bench shows comes first.
+        if is_ignored := self._is_unresponsive or (self._bench and self._bench.overlooks(self._looks)):
+            yield from self._overlooked()
         yield from self._unanticipated()
         yield from self._out_of_reach(self._on.responded, AT_ITS_REACH)
-        yield from self._borne_out([*self._of_its_brakes(), *self._of_its_view()])
+        yield from self._borne_out(list(self._of_its_brakes()))
+        if not is_ignored:
+            yield from self._overlooked()
+        yield from self._borne_out(list(self._of_its_view()))
         yield from self._out_of_reach(evidence["hazard_t"] and self._crash.ticks(evidence["hazard_t"]), 1.0)
         if was_late:  # what the bench shows is at work here too, though mending it alone may not do
             yield from (finding for finding, _, _ in self._of_its_brakes())
