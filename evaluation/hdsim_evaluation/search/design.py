@@ -3,6 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
 
 from hdsim_evaluation.search.adversaries import (
     EncounterCategory,
@@ -10,28 +13,32 @@ from hdsim_evaluation.search.adversaries import (
     sites_by_category,
     with_own_lapse,
 )
-from hdsim_evaluation.search.space import DRIVER_MEETINGS, Random, SearchSpace, junction_at, meeting_of, pick
+from hdsim_evaluation.search.space import DRIVER_MEETINGS, Random, SearchSpace, junction_at, light_of, meeting_of, pick
 from hdsim_scenarios.encounters import Adversary, Encounter, offset_bounds
 from hdsim_scenarios.hazards.meetings import MEETINGS, TALL
 from hdsim_scenarios.hazards.stage import INTO_GREEN, ON_FOOT
 from hdsim_scenarios.sites.site import Approach, Site
 
 CANDIDATES = 30
-FIRST_URGENCY = 0.45
+FIRST_URGENCY, URGENCY_SPREAD = 0.75, 0.15  # openings lie up to the spread below their kind's urgency
 # How many turns a kind of meeting gets for one of any other: it has more variants that a stack may treat differently.
 TURNS = {
-    **dict.fromkeys(("walks_across", "has_priority", "driver_across"), 3.0),
-    **dict.fromkeys(("stopped", "lead_brakes", "cuts_in", "priority_stream", "has_green", "takes_the_gap"), 2.0),
-    **dict.fromkeys(("steps_out", "priority_hidden", "in_next_lane", "driver_oncoming", "driver_beside"), 2.0),
-    **dict.fromkeys(("lead_slow", "revealed", "partly_in_lane"), 1.5),
-    **dict.fromkeys(("queue", "along_the_kerb", "driver_ahead"), 0.6),
+    **dict.fromkeys(("walks_across", "steps_out", "has_priority", "turn_across"), 3.0),
+    **dict.fromkeys(("stopped", "lead_brakes", "cuts_in", "runs_through", "driver_across"), 2.0),
+    **dict.fromkeys(("priority_stream", "has_green", "takes_the_gap", "in_next_lane", "partly_in_lane"), 1.5),
+    **dict.fromkeys(("driver_oncoming", "driver_beside"), 1.5),
+    **dict.fromkeys(("queue", "along_the_kerb", "driver_ahead", "driver_behind", "driver_merging"), 0.6),
 }
 STANDING = ("stopped", "partly_in_lane", "close_beside", "stands_across", "queue", "revealed")
+RUNNING = ("steps_out",)  # somebody who walks out of hiding leaves any stack time
+LONG_GAP = 0.85  # the highest offset with which a gap is opened
 USUAL = 3.0  # how much more often clear weather comes than each other kind, and an empty roadside than a full one
 FAST = 16.0  # m/s, from which a stack's speed depends on the weather, and is not the limit
 SPEED_BAND = 8.0  # m/s
 BENT = 0.005  # 1/m
-SPEED_BONUS = 0.05  # for each m/s, since speed leaves a stack the least time
+SPEED_BONUS = 4.0  # at the highest speed that a kind of meeting has, since speed leaves a stack the least time
+TIMED_SAMPLES = 10  # of a passage that is long enough to time a hazard by
+SLOW_ODDS = 0.3  # of a kind of site at which the stack is slow, for a meeting that is not about the junction
 MEASURED_BONUS, MEASURED_ODDS = 2.5, 25.0  # for a site at which the stack has been timed: in score, and in the draw
 CROWDED = 0.3  # the chance that a hazard gets company
 
@@ -40,6 +47,19 @@ Features = dict[Hashable, float]  # with their weights
 
 def _speed(site: Site) -> float:
     return float(site.path.speeds[site.start : site.focus + 1].max())
+
+
+@lru_cache(maxsize=4096)
+def _speed_through(site: Site) -> float:
+    """That which the stack can keep through the site."""
+    if junction_at(site) in ("stop sign", "give-way sign", "roundabout"):
+        return 0.0
+    return float(site.path.speeds[site.focus : site.end + 1].min())
+
+
+def _is_at_speed(meeting: str) -> bool:
+    """Whether the stack has the right of way in a kind of meeting, and so may come to it at the road's speed."""
+    return meeting in MEETINGS and not MEETINGS[meeting].gap and meeting != "along_the_kerb"
 
 
 def _kind_of_site(site: Site) -> tuple[str, int, bool]:
@@ -55,8 +75,9 @@ def _needs_timing(site: Site) -> bool:
 def _features(encounter: Encounter) -> Features:
     site, hazard, meeting = encounter.site, encounter.hazard, meeting_of(encounter)
     bend = abs(site.path.road_map.roads.points["curvature"][site.path.rows[site.focus]]) > BENT
+    turn = site.manoeuvre[1] if site.manoeuvre[0] != "road" else 0
     found: Features = {
-        (meeting, junction_at(site), site.manoeuvre[1]): 2.0,
+        (meeting, junction_at(site), turn): 0.5 if _is_at_speed(meeting) else 2.0,
         (meeting, "speed", _speed(site) // SPEED_BAND): 1.0,
         (meeting, "bend", bool(bend)): 0.5,
         (site.road_map.name, site.place): 0.3,
@@ -65,12 +86,13 @@ def _features(encounter: Encounter) -> Features:
         driver = encounter.drivers[0]
         lapse = driver.lapse and (driver.lapse.kind[:5] if driver.lapse.is_spell else "attention")
         found |= {(meeting, driver.way.family[::2]): 2.0, ("lapse", lapse): 4.0, (meeting, "lapse", lapse): 2.0}
-        return found | {("style", driver.style): 1.0, ("driven", driver.kind): 0.5, ("driven", encounter.weather): 0.5}
+        found |= {("light", light_of(encounter)): 3.0, ("driven", driver.kind): 0.5, ("driven", encounter.weather): 0.5}
+        return found | {("style", trait): 2.0 / (1 + driver.style.count("+")) for trait in driver.style.split("+")}
     role = hazard.way.family.role if hazard.way else "standing" if meeting in STANDING else "ahead"
     size = "on foot" if hazard.user in ON_FOOT else "tall" if hazard.user in TALL else hazard.user
     return found | {
         (meeting, hazard.side): 2.5,
-        (meeting, hazard.side, junction_at(site) == "open road", site.manoeuvre[1]): 1.0,
+        (meeting, hazard.side, bool(turn)): 1.5,
         (meeting, hazard.user): 1.0,
         (meeting, "pace", hazard.pace > 0.6): 1.0,
         (role, hazard.user): 2.0,
@@ -102,7 +124,7 @@ class CoveringDesign:
         name = meeting or min(self._turns, key=self._turns.__getitem__)
         self._turns[name] += 1.0 / TURNS.get(name, 1.0)
         candidates = self._scripted(name) if name in MEETINGS else self._driven(name)
-        for candidate in sorted(candidates, key=self._score, reverse=True):
+        for candidate in self._ranked(list(candidates)):
             if self._fits(encounter := self.timed(candidate)):
                 break
         else:
@@ -123,22 +145,44 @@ class CoveringDesign:
     def _is_timed(self, meeting: str) -> bool:
         return MEETINGS[meeting].is_timed if meeting in MEETINGS else meeting in ("driver_across", "driver_oncoming")
 
-    def _score(self, encounter: Encounter) -> float:
-        def novelty(feature: Hashable) -> float:
-            is_usual = isinstance(feature, tuple) and (feature[-1] == "clear" or feature[1:] == ("roadside", False))
-            return float((1.0 + self._tried[feature] / (USUAL if is_usual else 1.0)) ** -2)
+    def _novelty(self, feature: Hashable) -> float:
+        is_usual = isinstance(feature, tuple) and (feature[-1] == "clear" or feature[1:] == ("roadside", False))
+        return float((1.0 + self._tried[feature] / (USUAL if is_usual else 1.0)) ** -2)
 
-        site, score = encounter.site, sum(weight * novelty(each) for each, weight in _features(encounter).items())
-        is_known = not _needs_timing(site) or self._timed.get(_kind_of_site(site), site) is site
-        return (
-            score + SPEED_BONUS * _speed(site) + MEASURED_BONUS * (is_known and self._is_timed(meeting_of(encounter)))
-        )
+    def _is_measured(self, site: Site) -> bool:
+        is_long = any(len(passage) >= TIMED_SAMPLES for passage in self._passages.get(site, {}).values())
+        return is_long or self._timed.get(_kind_of_site(site)) is site
+
+    def _ranked(self, candidates: list[Encounter]) -> list[Encounter]:
+        """The best first: new, fast, and at a site where the stack's timing is known."""
+
+        def speed(encounter: Encounter) -> float:
+            hazard, site = encounter.hazard, encounter.site
+            if hazard and hazard.way and not _is_at_speed(hazard.meeting):
+                return float(hazard.way.path.speeds[hazard.way.anchor])
+            return _speed_through(site) if hazard else 0.5 * _speed(site)
+
+        def score(encounter: Encounter) -> float:
+            site, new = (
+                encounter.site,
+                sum(weight * self._novelty(each) for each, weight in _features(encounter).items()),
+            )
+            is_open = not _needs_timing(site) or _kind_of_site(site) not in self._timed
+            known = (1.0 if self._is_measured(site) else 0.5 * is_open) * self._is_timed(meeting_of(encounter))
+            return new + SPEED_BONUS * speed(encounter) / fastest + MEASURED_BONUS * known
+
+        fastest = max(1.0, *map(speed, candidates))
+        return sorted(candidates, key=score, reverse=True)
 
     def _odds(self, meeting: str, sites: Sequence[Site]) -> list[float]:
-        """Each kind of site is as likely as any other."""
-        kinds, timed = [_kind_of_site(site) for site in sites], set(self._timed.values())
-        counts, odds = Counter(kinds), MEASURED_ODDS if self._is_timed(meeting) else 1.0
-        return [(odds if site in timed else 1.0) / counts[kind] for site, kind in zip(sites, kinds, strict=True)]
+        """Each kind of site is as likely as any other, unless the stack is slow there where it need not be."""
+        kinds, measured = [_kind_of_site(site) for site in sites], MEASURED_ODDS if self._is_timed(meeting) else 1.0
+        counts, fast = Counter(kinds), 0.8 * max(map(_speed_through, sites)) * _is_at_speed(meeting)
+        odds = [
+            (measured if self._is_measured(site) else 1.0) * (SLOW_ODDS if _speed_through(site) < fast else 1.0)
+            for site in sites
+        ]
+        return [each / counts[kind] for each, kind in zip(odds, kinds, strict=True)]
 
     def _weather(self) -> str | None:
         return pick(self.random, [*self.space.weathers, self.space.weathers[0]]) if self.space.weathers else None
@@ -149,7 +193,12 @@ class CoveringDesign:
         for _ in range(CANDIDATES):
             site, slot = pick(random, slots, odds)
             user = pick(random, space.users_at(meeting, site))
-            hazard = replace(space.hazard(random, meeting, site, slot), user=user, urgency=self.urgencies[meeting])
+            urgency = round(self.urgencies[meeting] - URGENCY_SPREAD * random.random(), 3)
+            hazard = replace(space.hazard(random, meeting, site, slot), user=user, urgency=urgency)
+            if MEETINGS[meeting].gap:  # a stack that takes a long gap shows how much shorter the next should be
+                hazard = replace(hazard, offset=LONG_GAP - (1.0 + LONG_GAP) * random.random() ** 2)
+            if meeting in RUNNING:
+                hazard = replace(hazard, pace=hazard.pace**0.5)
             if meeting != "priority_stream" and MEETINGS[meeting].seconds:
                 hazard = replace(hazard, second=pick(random, space.allowed(MEETINGS[meeting].seconds)))
             company = space.company(random, meeting, site) if random.random() < CROWDED else ()
@@ -169,7 +218,8 @@ class CoveringDesign:
             category = pick(random, list(categories))
             site, way = pick(random, categories[category], odds[category])
             first, *others = adversarial_drivers(space, random, category, site, way)
-            phase = site.green_phase(random.uniform(0.1, 0.9)) if meeting != "driver_behind" else random.random()
+            is_in_line = meeting in ("driver_ahead", "driver_behind")  # a change of the light makes one of them brake
+            phase = site.green_phase(random.uniform(0.9, 1.5) if is_in_line else random.uniform(0.1, 0.9)) % 1.0
             for driver in filter(
                 None, (first, *(with_own_lapse(space, random, category, site, first) for _ in range(4)))
             ):
@@ -178,10 +228,11 @@ class CoveringDesign:
     def _followed(self, site: Site) -> Encounter:
         """An encounter in which nobody hinders the stack, so that it shows its timing: a driver follows it closely."""
         way = next(way for way in site.ways if way.family.role == "behind")
-        driver = replace(self.space.driver(self.random, way), offset=offset_bounds(way)[0], pace=1.0)
-        driver = self._harmless(driver)
-        weather = next(iter(self.space.weathers), None)
-        return Encounter(site, site.green_phase(INTO_GREEN), self.space.seed(self.random), (driver,), weather=weather)
+        driver, weather = self._harmless(self.space.driver(self.random, way)), next(iter(self.space.weathers), None)
+        empty = Encounter(site, site.green_phase(INTO_GREEN), self.space.seed(self.random), (), weather=weather)
+        offsets = np.linspace(*offset_bounds(way), 4).tolist()
+        options = [replace(empty, drivers=(replace(driver, offset=offset, pace=0.9),)) for offset in offsets]
+        return next(filter(self._fits, options), options[0])
 
     def _conditions(self, encounter: Encounter) -> str | None:
         return encounter.weather if _speed(encounter.site) > FAST else None

@@ -11,9 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hdsim_evaluation.search.design import CoveringDesign
+from hdsim_evaluation.search.design import URGENCY_SPREAD, CoveringDesign
 from hdsim_evaluation.search.measures import danger_of
 from hdsim_evaluation.search.space import (
+    OVERSHOOT,
     Random,
     RandomSearch,
     SearchSpace,
@@ -32,11 +33,13 @@ REFINING_SHARE = 0.5  # the most of a batch that goes to elites
 WORTH_REFINING = 0.3  # the least promise at which an elite is refined
 HARDER, EASIER = 0.2, 0.3  # steps of urgency: from a pass to the next niche; from a failure, until there is a pass
 FINEST = 0.08  # of urgency, between a pass and a failure
-BELOW_THE_EDGE, LEAST_OPENING = 0.1, 0.3  # niches open so far below the urgency at which others of their kind failed
+LEAST_OPENING = 0.4  # the urgency of new niches, however easy the failures of their kind were
+SHORT_GAP, FINEST_GAP = 1.4, 0.1  # s: left by a stack that goes first, for a shorter gap to be tried; between two gaps
+WAITED = 0.15  # the fitness from which a vehicle with priority came while the stack was there
 OFF_TIME = 0.3  # s by which the stack must be early or late, for an encounter to be timed again
 # An elite's promise: if it failed as sought, or otherwise; if it missed the stack; for a near miss of fitness 1.
-SOUGHT, UNSOUGHT, MISSED, NEAR_MISS = 1.0, 0.7, 0.7, 0.65
-FADING = 0.8  # the factor on it for each try that did not fail
+SOUGHT, UNSOUGHT, MISSED, NEAR_MISS = 1.0, 0.7, 0.7, 0.8
+FADING = 0.75  # the factor on it for each try that did not fail
 GROUP_EPISODES, MEETING_EPISODES = 6.0, 5.0  # refinements of one group, or of one kind of meeting, that halve it
 DRAWS = 4  # attempts at a refinement that is new, and fits
 
@@ -47,14 +50,26 @@ class Elite:
     promise: float = 0.0
     group: str | None = None  # of its failure, if it is one
     tries: int = 0
+    fitness: float = 0.0  # of its encounter, if that was passed
     is_mistimed: bool = False
     # For a scripted hazard: the urgencies between which the stack's edge lies.
     passed: float = -math.inf
     failed: float = math.inf
-    # For a driver: s by which it passed after the stack; offsets at which it passed before the stack, and after it.
+    # For a driver, or a vehicle that leaves a gap: s by which it passed after the stack; offsets at which it passed
+    # before the stack, and after it.
     pet: float | None = None
     ahead_at: float = -math.inf
     behind_at: float = math.inf
+
+
+def _shorter_gap(elite: Elite) -> float | None:
+    """The next offset towards the shortest gap that the stack takes. None if it leaves enough, or that is found."""
+    gap = elite.encounter.hazard and MEETINGS[elite.encounter.hazard.meeting].gap
+    if not gap or elite.pet is None or elite.pet > SHORT_GAP:
+        return None
+    seconds, width = 0.5 * (gap[1] - gap[0]), elite.behind_at - max(elite.ahead_at, -1.0)
+    step = min((elite.pet + OVERSHOOT) / seconds, width * (0.5 if math.isfinite(elite.ahead_at) else 1.0))
+    return elite.behind_at - step if width * seconds > FINEST_GAP else None
 
 
 class MapElites(RandomSearch):
@@ -114,9 +129,10 @@ class MapElites(RandomSearch):
         if elite.failed < math.inf:
             step = min(EASIER, 0.5 * (elite.failed - elite.passed)) / (1 + draw)
             return with_urgency(encounter, elite.failed - step)
-        if elite.is_mistimed and not draw:
-            return encounter
-        return with_urgency(varied(random, encounter), encounter.hazard.urgency + 0.5 * HARDER)
+        if (offset := _shorter_gap(elite)) is not None and not draw:
+            return replace(encounter, hazard=replace(encounter.hazard, offset=offset))
+        harder = encounter if elite.is_mistimed and not draw else varied(random, encounter)
+        return with_urgency(harder, encounter.hazard.urgency + HARDER / (1 + draw))
 
     def learn(self, findings: Sequence[Mapping[str, Any]]) -> None:
         for (encounter, elite), found in zip(self._proposals, findings, strict=True):
@@ -177,15 +193,28 @@ class MapElites(RandomSearch):
             elite.promise = UNSOUGHT * FADING * (elite.failed - elite.passed > FINEST)
             return
         own = [each for each in found["approaches"] if each["actor"] >= encounter.subject]
-        stage, seconds = self.space.stage(encounter), PASSAGE_SECONDS * (len(passage) - 1)
-        elite.encounter, elite.is_mistimed = encounter, False
-        if stage and passage and MEETINGS[encounter.hazard.meeting].is_timed:
-            expected, actual = replace(encounter, passage=passage), stage.time_at(stage.spot)
-            again = self.space.stage(expected)
-            if again and seconds > 0.0 and abs(again.time_at(stage.spot) - actual) > OFF_TIME:
-                elite.encounter, elite.is_mistimed = expected, True
-        promise = MISSED if elite.is_mistimed else NEAR_MISS * max(self.fitness(each, found) for each in own)
+        fitness, elite.is_mistimed = max(self.fitness(each, found) for each in own), False
+        if fitness >= elite.fitness or encounter.passage != elite.encounter.passage:
+            elite.encounter, elite.fitness = encounter, fitness
+        if MEETINGS[encounter.hazard.meeting].gap:
+            if after := [each["pet"] for each in own if (each["pet"] or 0.0) > 0.0]:
+                elite.encounter, elite.pet, elite.behind_at = encounter, min(after), encounter.hazard.offset
+            elif encounter.hazard.offset < elite.behind_at < math.inf:
+                elite.ahead_at = encounter.hazard.offset
+        if _shorter_gap(elite) is not None:
+            elite.promise = SOUGHT
+            return
+        has_waited = MEETINGS[encounter.hazard.meeting].gap and fitness > WAITED  # which explains why it was late
+        if not (elite.tries or has_waited) and self._is_mistimed(encounter, passage):
+            elite.encounter, elite.is_mistimed, elite.fitness = replace(encounter, passage=passage), True, 0.0
+        promise = MISSED if elite.is_mistimed else NEAR_MISS * elite.fitness
         elite.promise, elite.tries = promise * FADING**elite.tries, elite.tries + 1
+
+    def _is_mistimed(self, encounter: Encounter, passage: tuple[float, ...]) -> bool:
+        if len(passage) < 2 or not MEETINGS[meeting_of(encounter)].is_timed:
+            return False
+        planned, again = self.space.stage(encounter), self.space.stage(replace(encounter, passage=passage))
+        return bool(planned and again and abs(again.time_at(planned.spot) - planned.time_at(planned.spot)) > OFF_TIME)
 
     def _note_near_miss(
         self, encounter: Encounter, elite: Elite, approach: Mapping[str, Any], found: Mapping[str, Any]
@@ -200,7 +229,7 @@ class MapElites(RandomSearch):
         assert encounter.hazard is not None
         name, urgencies = encounter.hazard.meeting, self.design.urgencies
         if is_passed:
-            urgencies[name] = min(max(urgencies[name], encounter.hazard.urgency + HARDER), 1.0)
+            urgencies[name] = min(max(urgencies[name], encounter.hazard.urgency + HARDER + URGENCY_SPREAD), 1.0)
         if failed := self._failed[name]:
             edge = statistics.median(elite.failed for elite in failed)
-            urgencies[name] = min(urgencies[name], max(edge - BELOW_THE_EDGE, LEAST_OPENING))
+            urgencies[name] = min(urgencies[name], max(edge, LEAST_OPENING))

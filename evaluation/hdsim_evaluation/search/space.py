@@ -288,6 +288,6 @@ def varied(random: Random, encounter: Encounter) -> Encounter:
     """Small changes to a scripted hazard's speed and timing."""
     hazard = encounter.hazard
     assert hazard is not None
-    pace = _within(hazard.pace + random.normal(0.0, 0.15), (0.0, 1.0))
+    pace = _within(hazard.pace + random.normal(0.05, 0.15), (0.0, 1.0))
     offset = _within(hazard.offset + random.normal(0.0, 0.4), (-1.0, 1.0))
     return replace(encounter, hazard=replace(hazard, pace=pace, offset=offset))

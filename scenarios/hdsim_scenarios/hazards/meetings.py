@@ -13,6 +13,7 @@ MOTORS = ("car", "van", "truck", "bus", "motorcycle")
 VEHICLES = (*MOTORS, "cyclist")
 WIDE, TALL = MOTORS[:4], ("van", "truck", "bus")
 STANDING = (*VEHICLES, PARKED, OBSTACLE)
+ONCOMING, ACROSS = 0, (LEFT, RIGHT)  # sides
 
 Slot = tuple[int, Approach | None]  # the side and the way of a hazard
 
@@ -27,6 +28,7 @@ class Meeting(NamedTuple):
     is_timed: bool = True  # it misses a stack that comes sooner or later than expected
     vehicles: int = 1  # the most that it places
     is_at_red: bool = False  # the stack's light is red, where for any other it is green
+    gap: tuple[float, float] | None = None  # s that the offset ranges over, if it sets a gap that the stack may take
 
 
 def _either_side(site: Site) -> list[Slot]:
@@ -65,13 +67,19 @@ def _turns_to_the_kerb(site: Site) -> bool:
     return not _is_road(site) and site.manoeuvre[1] == _kerb_side(site)[0][0]
 
 
-def _with_duty(duty: str) -> Callable[[Site], list[Slot]]:
-    sides = {"from_left": LEFT, "from_right": RIGHT, "oncoming": 0}
-    return lambda site: [(sides[way.family.role], way) for way in site.ways if way.family.duty == duty]
+def _with_duty(*duties: str, sides: tuple[int, ...] = (LEFT, RIGHT, ONCOMING)) -> Callable[[Site], list[Slot]]:
+    roles = {"from_left": LEFT, "from_right": RIGHT, "oncoming": ONCOMING}
+    return lambda site: [
+        (roles[way.family.role], way)
+        for way in site.ways
+        if way.family.duty in duties and roles[way.family.role] in sides
+    ]
 
 
 _ROAD, _STREET = "enough open road", f"open road with a limit of {STREET_LIMIT * 3.6:.0f} km/h or less"
 _GIVING_WAY, _LIGHTS = "a junction at which the stack gives way", "a junction with lights"
+_PRIORITY = "a junction at which the stack has priority"
+_BOUND_TO_STOP = _with_duty("yields", "other_phase", sides=ACROSS)
 _PASSING = ("behind", "beside", "oncoming")
 
 
@@ -111,13 +119,30 @@ MEETINGS = {
     "pulls_out": Meeting(ahead.pulls_out, VEHICLES, _where(_is_road, _kerb_side), "open road beside the kerb"),
     "walks_across": Meeting(on_foot.crosses, ON_FOOT, _where(_is_street, _either_side), _STREET),
     "steps_out": Meeting(on_foot.steps_out, ON_FOOT, _where(_is_open_street, _either_side), _STREET, WIDE),
-    "has_priority": Meeting(traffic.has_priority, VEHICLES, _with_duty("has_priority"), _GIVING_WAY),
+    "has_priority": Meeting(
+        traffic.keeps_going, VEHICLES, _with_duty("has_priority", sides=ACROSS), _GIVING_WAY, gap=traffic.LATE
+    ),
+    "turn_across": Meeting(
+        traffic.keeps_going,
+        VEHICLES,
+        _with_duty("has_priority", sides=(ONCOMING,)),
+        "a turn across oncoming traffic",
+        gap=traffic.LATE,
+    ),
     "priority_stream": Meeting(
-        traffic.stream, VEHICLES, _with_duty("has_priority"), _GIVING_WAY, MOTORS, vehicles=traffic.MOST_IN_A_STREAM
+        traffic.stream,
+        VEHICLES,
+        _with_duty("has_priority"),
+        _GIVING_WAY,
+        MOTORS,
+        vehicles=traffic.MOST_IN_A_STREAM,
+        gap=traffic.FIRST_GAP,
     ),
     "priority_hidden": Meeting(
-        traffic.hidden_with_priority, VEHICLES, _with_duty("has_priority"), _GIVING_WAY, TALL, vehicles=2
+        traffic.hidden, VEHICLES, _with_duty("has_priority"), _GIVING_WAY, WIDE, vehicles=2, gap=traffic.LATE
     ),
+    "runs_through": Meeting(traffic.keeps_going, VEHICLES, _BOUND_TO_STOP, _PRIORITY),
+    "runs_through_hidden": Meeting(traffic.hidden, VEHICLES, _BOUND_TO_STOP, _PRIORITY, WIDE, vehicles=2),
     "has_green": Meeting(
         traffic.has_green,
         VEHICLES,
@@ -126,9 +151,7 @@ MEETINGS = {
         vehicles=2,
         is_at_red=True,
     ),
-    "takes_the_gap": Meeting(
-        traffic.takes_the_gap, VEHICLES, _with_duty("yields"), "a junction at which the stack has priority"
-    ),
+    "takes_the_gap": Meeting(traffic.takes_the_gap, VEHICLES, _with_duty("yields"), _PRIORITY),
     "in_next_lane": Meeting(traffic.in_the_next_lane, MOTORS, _changed_to, "a lane change"),
     "along_the_kerb": Meeting(
         traffic.along_the_kerb, ("cyclist",), _where(_turns_to_the_kerb, _kerb_side), "a turn towards the kerb"

@@ -24,6 +24,7 @@ from hdsim_scenarios.sites.lane_path import SETTLED_SECONDS
 
 WALKING = (1.1, 3.0)  # m/s, from a stroll to a run
 RUN_UP = 4.0  # m behind the kerb from which a runner comes
+LATEST = 0.5  # s by which the most urgent is later still, to meet a stack that has slowed for them
 GATHERING = 0.5  # s in which somebody gets up to speed, or stops
 LINGERING = 1.0  # s after the stack is due, for which somebody who is early stands in its path
 BESIDE_CROSSWALK = 8.0  # m from the stack's path within which a crosswalk's centre lies
@@ -56,7 +57,7 @@ def _cross(stage: Stage, hazard: ScriptedHazard, spot: float) -> None:
     if stage.point(spot)["limit"] > STREET_LIMIT:
         raise NoRoom
     half, due = 0.5 * (stage.body.width + body.width), stage.time_at(spot - 0.5 * stage.body.length)
-    lead = warning(hazard.urgency, stage.speed_at(spot))
+    lead = warning(hazard.urgency, stage.speed_at(spot)) - LATEST * hazard.urgency**3
     if due - lead < SETTLED_SECONDS + 0.5:
         raise NoRoom
     near, far = (stage.edge(road, side) + ON_THE_SIDEWALK for side in (hazard.side, -hazard.side))

@@ -27,14 +27,15 @@ from hdsim_scenarios.sites.site import Approach, admits, earliest_start
 from hdsim_sim.timeline import AssignDriver
 
 PACE = (0.7, 1.1)  # share of the road's speed, by urgency
-LATE = (-0.3, 1.0)  # s by which a vehicle with priority comes after the stack would
+LATE = (-0.4, 2.0)  # s by which a vehicle with priority comes after the stack would, by offset
+RUNNING_LATE = (-0.5, 0.4)  # likewise of one that should have stopped
 NOTICING = 0.4  # s before the stack's path, at which its driver takes over
 SOONEST = SETTLED_SECONDS + 1.5  # s before which nobody is due at a meeting place
 HINDERING = 5.0  # s before a vehicle with priority is due, from which a stack may slow for it
-FIRST_GAP, GAP_GROWTH, MOST_IN_A_STREAM = (1.8, 3.0), 0.8, 4  # s between vehicles; s more for each gap
+FIRST_GAP, GAP_GROWTH, MOST_IN_A_STREAM = (2.0, 5.6), 0.9, 3  # s between vehicles, by offset; s more for each gap
 SINCE_GREEN = (6.0, 0.5)  # s after its light turned green at which cross traffic enters, by urgency
 SECOND_GAP = 1.8  # s to the vehicle after it
-HIDDEN_AT = (1.5, 3.5)  # s before it reaches the stack's path, at which a vehicle passes behind another
+HIDDEN_AT = (0.8, 3.0)  # s before it reaches the stack's path, at which a vehicle passes behind another
 CRAWLING = 1.5  # m/s
 OVERTAKING = (0.0, 5.0)  # m/s by which a vehicle in the next lane is faster, by urgency
 ABREAST = 3.5  # m by which it may be ahead or behind, as the stack moves over
@@ -105,25 +106,19 @@ def _take_priority(
 
 
 def _on_a_collision_course(stage: Stage, hazard: ScriptedHazard, conflict: _Conflict) -> float:
-    return stage.time_at(conflict.own) + between(*LATE, (0.5 + 0.5 * hazard.offset) ** 2)
+    has_priority = conflict.way.family.duty == "has_priority"
+    return stage.time_at(conflict.own) + between(*LATE if has_priority else RUNNING_LATE, 0.5 + 0.5 * hazard.offset)
 
 
-def has_priority(stage: Stage, hazard: ScriptedHazard) -> None:
+def keeps_going(stage: Stage, hazard: ScriptedHazard) -> None:
+    """A vehicle crosses or joins the stack's path without slowing, whether or not it may."""
     conflict = _conflict(stage, hazard.way)
     due = _on_a_collision_course(stage, hazard, conflict)
     _take_priority(stage, hazard, conflict, due, [], between(*PACE, hazard.urgency))
 
 
-def stream(stage: Stage, hazard: ScriptedHazard) -> None:
-    """Vehicles with priority, whose gaps grow: a stack takes the shortest that it accepts."""
-    conflict = _conflict(stage, hazard.way)
-    gaps = [between(*FIRST_GAP, hazard.pace) + GAP_GROWTH * number for number in range(MOST_IN_A_STREAM - 1)]
-    due = stage.time_at(conflict.own) + 0.3 * hazard.offset
-    _take_priority(stage, hazard, conflict, due, gaps, between(*PACE, hazard.urgency))
-
-
-def hidden_with_priority(stage: Stage, hazard: ScriptedHazard) -> None:
-    """A vehicle with priority passes behind one that stands beside its lane."""
+def hidden(stage: Stage, hazard: ScriptedHazard) -> None:
+    """Likewise, but on its way it passes behind one that stands beside its lane."""
     conflict, share = _conflict(stage, hazard.way), between(*PACE, hazard.pace)
     times, line = _times(stage, conflict, stage.body_of(hazard.user), share), conflict.line
     due, hidden_at = _on_a_collision_course(stage, hazard, conflict), between(*HIDDEN_AT[::-1], hazard.urgency)
@@ -145,6 +140,14 @@ def hidden_with_priority(stage: Stage, hazard: ScriptedHazard) -> None:
     lane = path.road_map.roads.lanes[point["lane"]]
     is_oncoming = side != lane["kerb_side"] and lane["left" if side > 0 else "right"] < 0 and lane["oncoming"] >= 0
     stage.stand(screen, line, s, side * left, math.pi * is_oncoming)
+
+
+def stream(stage: Stage, hazard: ScriptedHazard) -> None:
+    """Vehicles with priority, whose gaps grow: a stack takes the shortest that it accepts."""
+    conflict = _conflict(stage, hazard.way)
+    first = between(*FIRST_GAP, 0.5 + 0.5 * hazard.offset)
+    gaps, due = [first + GAP_GROWTH * number for number in range(MOST_IN_A_STREAM - 1)], stage.time_at(conflict.own)
+    _take_priority(stage, hazard, conflict, due, gaps, between(*PACE, hazard.urgency))
 
 
 def has_green(stage: Stage, hazard: ScriptedHazard) -> None:
