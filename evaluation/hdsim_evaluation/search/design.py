@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
+from hdsim.roads.tables import STRAIGHT
 from hdsim_evaluation.search.adversaries import (
     EncounterCategory,
     adversarial_drivers,
@@ -19,13 +21,14 @@ from hdsim_scenarios.hazards.meetings import MEETINGS, TALL
 from hdsim_scenarios.hazards.stage import INTO_GREEN, ON_FOOT
 from hdsim_scenarios.sites.site import Approach, Site
 
-CANDIDATES = 30
+CANDIDATES, SHORTLIST = 30, 4
+NEARLY = 0.9  # share of the highest speed on the shortlist that is fast enough
 FIRST_URGENCY, URGENCY_SPREAD = 0.75, 0.15  # openings lie up to the spread below their kind's urgency
 # How many turns a kind of meeting gets for one of any other: it has more variants that a stack may treat differently.
 TURNS = {
     **dict.fromkeys(("walks_across", "steps_out", "has_priority", "turn_across"), 3.0),
-    **dict.fromkeys(("stopped", "lead_brakes", "cuts_in", "runs_through", "driver_across"), 2.0),
-    **dict.fromkeys(("priority_stream", "has_green", "takes_the_gap", "in_next_lane", "partly_in_lane"), 1.5),
+    **dict.fromkeys(("stopped", "lead_brakes", "cuts_in", "in_next_lane", "runs_through", "driver_across"), 2.0),
+    **dict.fromkeys(("priority_stream", "takes_the_gap", "crosses_at_red", "partly_in_lane"), 1.5),
     **dict.fromkeys(("driver_oncoming", "driver_beside"), 1.5),
     **dict.fromkeys(("queue", "along_the_kerb", "driver_ahead", "driver_behind", "driver_merging"), 0.6),
 }
@@ -36,7 +39,7 @@ USUAL = 3.0  # how much more often clear weather comes than each other kind, and
 FAST = 16.0  # m/s, from which a stack's speed depends on the weather, and is not the limit
 SPEED_BAND = 8.0  # m/s
 BENT = 0.005  # 1/m
-SPEED_BONUS = 4.0  # at the highest speed that a kind of meeting has, since speed leaves a stack the least time
+STRAIN_BONUS = 4.0  # for the site that leaves the stack the least time
 TIMED_SAMPLES = 10  # of a passage that is long enough to time a hazard by
 SLOW_ODDS = 0.3  # of a kind of site at which the stack is slow, for a meeting that is not about the junction
 MEASURED_BONUS, MEASURED_ODDS = 2.5, 25.0  # for a site at which the stack has been timed: in score, and in the draw
@@ -94,7 +97,8 @@ def _features(encounter: Encounter) -> Features:
         (meeting, hazard.side): 2.5,
         (meeting, hazard.side, bool(turn)): 1.5,
         (meeting, hazard.user): 1.0,
-        (meeting, "pace", hazard.pace > 0.6): 1.0,
+        (meeting, "offset", hazard.offset > 0.0): 2.5 if meeting == "in_next_lane" else 0.0,
+        (meeting, "pace", hazard.pace > 0.75): 1.0,
         (role, hazard.user): 2.0,
         (hazard.user, hazard.side): 1.0,
         (role, encounter.weather): 1.0,
@@ -124,11 +128,11 @@ class CoveringDesign:
         name = meeting or min(self._turns, key=self._turns.__getitem__)
         self._turns[name] += 1.0 / TURNS.get(name, 1.0)
         candidates = self._scripted(name) if name in MEETINGS else self._driven(name)
-        for candidate in self._ranked(list(candidates)):
-            if self._fits(encounter := self.timed(candidate)):
-                break
-        else:
+        fitting = list(islice(filter(self._fits, map(self.timed, self._ranked(list(candidates)))), SHORTLIST))
+        if not fitting:
             return self.space.encounter(self.random)
+        speeds = [self._expected_speed(each) for each in fitting]
+        encounter = next(each for each, speed in zip(fitting, speeds, strict=True) if speed >= NEARLY * max(speeds))
         site = encounter.site
         if not meeting and self._is_timed(name) and _needs_timing(site) and _kind_of_site(site) not in self._timed:
             self._timed[_kind_of_site(site)] = site
@@ -142,6 +146,12 @@ class CoveringDesign:
             return self.space.stage(encounter) is not None
         return any(getattr(done, "actor", None) == 1 for done in self.space.spec(encounter).timeline or ())
 
+    def _expected_speed(self, encounter: Encounter) -> float:
+        """The stack's, at a hazard that it may meet at speed. A short run-up keeps it below the road's."""
+        if _is_at_speed(meeting_of(encounter)) and (stage := self.space.stage(encounter)):
+            return stage.speed_at(stage.spot)
+        return 0.0
+
     def _is_timed(self, meeting: str) -> bool:
         return MEETINGS[meeting].is_timed if meeting in MEETINGS else meeting in ("driver_across", "driver_oncoming")
 
@@ -154,13 +164,14 @@ class CoveringDesign:
         return is_long or self._timed.get(_kind_of_site(site)) is site
 
     def _ranked(self, candidates: list[Encounter]) -> list[Encounter]:
-        """The best first: new, fast, and at a site where the stack's timing is known."""
+        """The best first: new, hard, and at a site where the stack's timing is known."""
 
-        def speed(encounter: Encounter) -> float:
+        def strain(encounter: Encounter) -> float:
+            """The stack's speed. Where it gives way: that it sets off from rest, across somebody who goes straight."""
             hazard, site = encounter.hazard, encounter.site
             if hazard and hazard.way and not _is_at_speed(hazard.meeting):
-                return float(hazard.way.path.speeds[hazard.way.anchor])
-            return _speed_through(site) if hazard else 0.5 * _speed(site)
+                return (hazard.way.family.side == STRAIGHT) + 0.3 * (junction_at(site) == "stop sign")
+            return _speed_through(site) if hazard else _speed(site)
 
         def score(encounter: Encounter) -> float:
             site, new = (
@@ -169,9 +180,9 @@ class CoveringDesign:
             )
             is_open = not _needs_timing(site) or _kind_of_site(site) not in self._timed
             known = (1.0 if self._is_measured(site) else 0.5 * is_open) * self._is_timed(meeting_of(encounter))
-            return new + SPEED_BONUS * speed(encounter) / fastest + MEASURED_BONUS * known
+            return new + STRAIN_BONUS * strain(encounter) / most + MEASURED_BONUS * known
 
-        fastest = max(1.0, *map(speed, candidates))
+        most = max(1.0, *map(strain, candidates))
         return sorted(candidates, key=score, reverse=True)
 
     def _odds(self, meeting: str, sites: Sequence[Site]) -> list[float]:
@@ -198,7 +209,7 @@ class CoveringDesign:
             if MEETINGS[meeting].gap:  # a stack that takes a long gap shows how much shorter the next should be
                 hazard = replace(hazard, offset=LONG_GAP - (1.0 + LONG_GAP) * random.random() ** 2)
             if meeting in RUNNING:
-                hazard = replace(hazard, pace=hazard.pace**0.5)
+                hazard = replace(hazard, pace=0.5 + 0.5 * hazard.pace)
             if meeting != "priority_stream" and MEETINGS[meeting].seconds:
                 hazard = replace(hazard, second=pick(random, space.allowed(MEETINGS[meeting].seconds)))
             company = space.company(random, meeting, site) if random.random() < CROWDED else ()

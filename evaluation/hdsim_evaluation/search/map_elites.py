@@ -33,7 +33,7 @@ REFINING_SHARE = 0.5  # the most of a batch that goes to elites
 WORTH_REFINING = 0.3  # the least promise at which an elite is refined
 HARDER, EASIER = 0.2, 0.3  # steps of urgency: from a pass to the next niche; from a failure, until there is a pass
 FINEST = 0.08  # of urgency, between a pass and a failure
-LEAST_OPENING = 0.4  # the urgency of new niches, however easy the failures of their kind were
+EASY = 0.4  # the urgency below which no easier failure is sought, and no niche is opened
 SHORT_GAP, FINEST_GAP = 1.4, 0.1  # s: left by a stack that goes first, for a shorter gap to be tried; between two gaps
 WAITED = 0.15  # the fitness from which a vehicle with priority came while the stack was there
 OFF_TIME = 0.3  # s by which the stack must be early or late, for an encounter to be timed again
@@ -68,8 +68,10 @@ def _shorter_gap(elite: Elite) -> float | None:
     if not gap or elite.pet is None or elite.pet > SHORT_GAP:
         return None
     seconds, width = 0.5 * (gap[1] - gap[0]), elite.behind_at - max(elite.ahead_at, -1.0)
+    if width * seconds < max(FINEST_GAP, elite.pet - FINEST_GAP):  # even the shortest would leave the stack room
+        return None
     step = min((elite.pet + OVERSHOOT) / seconds, width * (0.5 if math.isfinite(elite.ahead_at) else 1.0))
-    return elite.behind_at - step if width * seconds > FINEST_GAP else None
+    return elite.behind_at - step
 
 
 class MapElites(RandomSearch):
@@ -156,12 +158,12 @@ class MapElites(RandomSearch):
         """The stack's passage, for as long as nobody hindered it."""
         passage, stage = tuple(found.get("passage", ())), self.space.stage(encounter)
         if stage and encounter.hazard:
+            if MEETINGS[encounter.hazard.meeting].is_at_red:
+                return passage if any(each["kind"] == "red_light" for each in found.get("violations", ())) else ()
             went_first = approach is not None and ((approach["pet"] or 0.0) > 0.0 or not approach.get("met", True))
-            is_whole = went_first and encounter.hazard.way is not None and stage.next_id == encounter.subject + 1
-            is_whole |= any(each["kind"] in ("red_light", "stop_sign") for each in found.get("violations", ()))
-            passage = passage if is_whole else passage[: int(stage.onset / PASSAGE_SECONDS) + 1]
-            if not is_whole and encounter.hazard.meeting != "has_green":
-                self.design.note_passage(encounter, passage)
+            if went_first and encounter.hazard.way is not None and stage.next_id == encounter.subject + 1:
+                return passage
+            self.design.note_passage(encounter, passage := passage[: int(stage.onset / PASSAGE_SECONDS) + 1])
             return passage
         is_followed = all(driver.way.family.role == "behind" for driver in encounter.drivers)
         if is_followed and encounter.light_phase == encounter.site.green_phase(INTO_GREEN):
@@ -173,12 +175,14 @@ class MapElites(RandomSearch):
     ) -> None:
         is_sought = self.is_sought(failure, found)
         elite.encounter, elite.group, elite.pet = encounter, failure.get("group", failure["type"]), None
-        if hazard := encounter.hazard:
+        if (hazard := encounter.hazard) and MEETINGS[hazard.meeting].gap:
+            elite.promise = 0.0  # a slower vehicle in the same gap is no easier
+        elif hazard:
             if elite.failed == math.inf:
                 self._failed[hazard.meeting].append(elite)
                 elite.passed = -math.inf  # what passed before was varied
             elite.failed = hazard.urgency
-            is_settled = elite.failed - max(elite.passed, 0.0) < FINEST
+            is_settled = elite.failed - elite.passed < FINEST or elite.failed <= EASY
             elite.promise = 0.0 if is_settled else SOUGHT if is_sought else UNSOUGHT
         elif not is_sought:
             elite.tries += 1
@@ -228,8 +232,8 @@ class MapElites(RandomSearch):
         """Niches of one kind open ever harder, up to just below the edge at which the stack fails them."""
         assert encounter.hazard is not None
         name, urgencies = encounter.hazard.meeting, self.design.urgencies
-        if is_passed:
+        if is_passed or MEETINGS[name].gap:
             urgencies[name] = min(max(urgencies[name], encounter.hazard.urgency + HARDER + URGENCY_SPREAD), 1.0)
         if failed := self._failed[name]:
             edge = statistics.median(elite.failed for elite in failed)
-            urgencies[name] = min(urgencies[name], max(edge, LEAST_OPENING))
+            urgencies[name] = min(urgencies[name], max(edge, EASY))

@@ -51,6 +51,10 @@ def _is_road(site: Site) -> bool:
     return site.manoeuvre[0] == "road"
 
 
+def _has_lights(site: Site) -> bool:
+    return site.manoeuvre[0] == "lights"
+
+
 def _is_open_street(site: Site) -> bool:
     return _is_road(site) and _is_street(site)
 
@@ -97,7 +101,7 @@ MEETINGS = {
     "queue": Meeting(
         standing.queue,
         MOTORS,
-        _where(lambda site: site.manoeuvre[0] == "lights", _kerb_side),
+        _where(_has_lights, _kerb_side),
         _LIGHTS,
         is_timed=False,
         vehicles=standing.MOST_QUEUED,
@@ -118,6 +122,13 @@ MEETINGS = {
     "cuts_in": Meeting(ahead.cuts_in, VEHICLES, _beside, "a second lane in the stack's direction"),
     "pulls_out": Meeting(ahead.pulls_out, VEHICLES, _where(_is_road, _kerb_side), "open road beside the kerb"),
     "walks_across": Meeting(on_foot.crosses, ON_FOOT, _where(_is_street, _either_side), _STREET),
+    "crosses_at_red": Meeting(
+        on_foot.crosses_at_red,
+        ON_FOOT,
+        _where(lambda site: _has_lights(site) and _is_street(site), _kerb_side),
+        _LIGHTS,
+        is_at_red=True,
+    ),
     "steps_out": Meeting(on_foot.steps_out, ON_FOOT, _where(_is_open_street, _either_side), _STREET, WIDE),
     "has_priority": Meeting(
         traffic.keeps_going, VEHICLES, _with_duty("has_priority", sides=ACROSS), _GIVING_WAY, gap=traffic.LATE

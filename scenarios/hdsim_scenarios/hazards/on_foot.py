@@ -1,5 +1,6 @@
 """Pedestrians who cross the stack's path: on the open road, at a junction or a crosswalk, or from behind a vehicle."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -17,6 +18,7 @@ from hdsim_scenarios.hazards.stage import (
     ScriptedHazard,
     Stage,
     between,
+    controls_on,
     warning,
 )
 from hdsim_scenarios.hazards.standing import facing
@@ -29,6 +31,9 @@ GATHERING = 0.5  # s in which somebody gets up to speed, or stops
 LINGERING = 1.0  # s after the stack is due, for which somebody who is early stands in its path
 BESIDE_CROSSWALK = 8.0  # m from the stack's path within which a crosswalk's centre lies
 CROSSWALK_REACH = 20.0  # m before and after a site
+INTO_RED = (1.5, 4.0)  # s for which the light has been red when the stack is due, by offset
+BEYOND_THE_LINE = 2.0  # m
+STRIDING = 0.7  # the highest pace of somebody who has no reason to run
 IN_FRONT = 1.0  # m between a vehicle and somebody who steps out in front of it
 SOONEST = SETTLED_SECONDS + 5.0  # s before which the stack is not due at a crossing on the open road
 
@@ -73,6 +78,20 @@ def _cross(stage: Stage, hazard: ScriptedHazard, spot: float) -> None:
 
 def crosses(stage: Stage, hazard: ScriptedHazard) -> None:
     _cross(stage, hazard, _crossing_place(stage, hazard))
+
+
+def crosses_at_red(stage: Stage, hazard: ScriptedHazard) -> None:
+    """Somebody crosses just beyond the stop line, as a stack would arrive that ran the red light."""
+    signal = stage.site.signal
+    lines = [s for s, each in controls_on(stage.path) if each == signal and s > stage.start]
+    if not lines:
+        raise NoRoom
+    light = stage.path.road_map.roads.signals[signal]
+    since_green = float(light["green"] + light["amber"]) + between(*INTO_RED, 0.5 + 0.5 * hazard.offset)
+    if since_green + LINGERING > light["cycle"]:
+        raise NoRoom
+    stage.show_light(signal, since_green, stage.at_the_light)
+    _cross(stage, replace(hazard, pace=STRIDING * hazard.pace**0.3), lines[0] + BEYOND_THE_LINE)
 
 
 def steps_out(stage: Stage, hazard: ScriptedHazard) -> None:
