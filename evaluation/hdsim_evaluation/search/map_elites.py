@@ -26,7 +26,7 @@ from hdsim_evaluation.search.space import (
 )
 from hdsim_scenarios.encounters import Encounter
 from hdsim_scenarios.hazards.meetings import MEETINGS
-from hdsim_scenarios.hazards.stage import INTO_GREEN, PASSAGE_SECONDS
+from hdsim_scenarios.hazards.stage import INTO_GREEN, ON_FOOT, PASSAGE_SECONDS
 
 UNIFORM_SHARE = 0.03  # share of new encounters drawn uniformly, so that what the design rules out is still tried
 REFINING_SHARE = 0.5  # the most of a batch that goes to elites
@@ -36,7 +36,7 @@ FINEST = 0.08  # of urgency, between a pass and a failure
 EASY = 0.4  # the urgency below which no easier failure is sought, and no niche is opened
 SHORT_GAP, FINEST_GAP = 1.4, 0.1  # s: left by a stack that goes first, for a shorter gap to be tried; between two gaps
 WAITED = 0.15  # the fitness from which a vehicle with priority came while the stack was there
-OFF_TIME = 0.3  # s by which the stack must be early or late, for an encounter to be timed again
+OFF_TIME = 0.15  # s by which the stack must be early or late, for an encounter to be timed again
 # An elite's promise: if it failed as sought, or otherwise; if it missed the stack; for a near miss of fitness 1.
 SOUGHT, UNSOUGHT, MISSED, NEAR_MISS = 1.0, 0.7, 0.7, 0.8
 FADING = 0.75  # the factor on it for each try that did not fail
@@ -52,6 +52,7 @@ class Elite:
     tries: int = 0
     fitness: float = 0.0  # of its encounter, if that was passed
     is_mistimed: bool = False
+    is_late: bool = False  # its pedestrian came after the stack had passed
     # For a scripted hazard: the urgencies between which the stack's edge lies.
     passed: float = -math.inf
     failed: float = math.inf
@@ -133,6 +134,8 @@ class MapElites(RandomSearch):
             return with_urgency(encounter, elite.failed - step)
         if (offset := _shorter_gap(elite)) is not None and not draw:
             return replace(encounter, hazard=replace(encounter.hazard, offset=offset))
+        if elite.is_late and not elite.is_mistimed:
+            return with_urgency(encounter, encounter.hazard.urgency - 0.5 * HARDER * (1 + draw))
         harder = encounter if elite.is_mistimed and not draw else varied(random, encounter)
         return with_urgency(harder, encounter.hazard.urgency + HARDER / (1 + draw))
 
@@ -158,13 +161,15 @@ class MapElites(RandomSearch):
         """The stack's passage, for as long as nobody hindered it."""
         passage, stage = tuple(found.get("passage", ())), self.space.stage(encounter)
         if stage and encounter.hazard:
+            unhindered = passage[: int(stage.onset / PASSAGE_SECONDS) + 1]
             if MEETINGS[encounter.hazard.meeting].is_at_red:
-                return passage if any(each["kind"] == "red_light" for each in found.get("violations", ())) else ()
+                ran_it = any(each["kind"] == "red_light" for each in found.get("violations", ()))
+                return (passage if encounter.hazard.way else unhindered) if ran_it else ()
             went_first = approach is not None and ((approach["pet"] or 0.0) > 0.0 or not approach.get("met", True))
             if went_first and encounter.hazard.way is not None and stage.next_id == encounter.subject + 1:
                 return passage
-            self.design.note_passage(encounter, passage := passage[: int(stage.onset / PASSAGE_SECONDS) + 1])
-            return passage
+            self.design.note_passage(encounter, unhindered)
+            return unhindered
         is_followed = all(driver.way.family.role == "behind" for driver in encounter.drivers)
         if is_followed and encounter.light_phase == encounter.site.green_phase(INTO_GREEN):
             self.design.note_passage(encounter, passage)
@@ -200,6 +205,7 @@ class MapElites(RandomSearch):
         fitness, elite.is_mistimed = max(self.fitness(each, found) for each in own), False
         if fitness >= elite.fitness or encounter.passage != elite.encounter.passage:
             elite.encounter, elite.fitness = encounter, fitness
+            elite.is_late = encounter.hazard.user in ON_FOOT and (own[0]["pet"] or 0.0) > 0.0
         if MEETINGS[encounter.hazard.meeting].gap:
             if after := [each["pet"] for each in own if (each["pet"] or 0.0) > 0.0]:
                 elite.encounter, elite.pet, elite.behind_at = encounter, min(after), encounter.hazard.offset

@@ -22,7 +22,7 @@ SLOW_PACE = (0.5, 0.15)  # share of the road's speed, by urgency
 STROLL = (1.0, 2.5)  # m/s along the road
 SWERVE_SECONDS = 2.2
 SWERVES_AT = (3.2, 1.5)  # s before it would hit what it has been hiding, by urgency
-CUT_IN_PACE = (0.45, 0.75)  # share of the stack's speed
+CUT_IN_PACE = (0.35, 0.8)  # share of the stack's speed; lower if it is urgent
 CUT_IN_SECONDS = (2.0, 4.0)
 PULLING_OUT = 14.0  # m in which a parked vehicle gets into the lane
 PULLED_OUT_PACE = (0.3, 0.6)
@@ -127,8 +127,9 @@ def cuts_in(stage: Stage, hazard: ScriptedHazard) -> None:
     width = 2.0 * float(stage.point(stage.start)["half_width"])
     to_enter = seconds * _inverse_of_eased(1.0 - 0.5 * (stage.body.width + body.width) / width)
     begins = SETTLED_SECONDS + SIGNALLING + 0.5
+    share = between(*CUT_IN_PACE, 0.5 * (hazard.pace + 1.0 - hazard.urgency))
     own = float(stage.place_at(enters := begins + to_enter))
-    speed = min(between(*CUT_IN_PACE, hazard.pace) * stage.speed_at(own), body.max_speed)
+    speed = min(share * stage.speed_at(own), body.max_speed)
     closing = stage.speed_at(own) - speed
     lead = warning(hazard.urgency, closing)
     spot = own + 0.5 * (stage.body.length + body.length) + lead * closing
