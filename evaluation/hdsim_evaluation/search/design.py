@@ -118,7 +118,9 @@ class CoveringDesign:
                 self._ways[DRIVER_MEETINGS[way.family.role]].setdefault(category, []).append((site, way))
         self.meetings = [*space.slots, *sorted(self._ways)]
         self.urgencies = defaultdict[str, float](lambda: FIRST_URGENCY)  # with which each kind of meeting is opened
-        self._turns = {name: random.random() / TURNS.get(name, 1.0) for name in self.meetings}
+        self._turns = {
+            name: random.random() / max(TURNS.values()) for name in self.meetings
+        }  # each comes once, at first
         self._tried = Counter[Hashable]()
         self._passages: dict[Site, dict[str | None, tuple[float, ...]]] = {}
         self._timed: dict[tuple[str, int, bool], Site] = {}
