@@ -26,7 +26,8 @@ NEARLY = 0.9  # share of the highest speed on the shortlist that is fast enough
 FIRST_URGENCY, URGENCY_SPREAD = 0.75, 0.15  # openings lie up to the spread below their kind's urgency
 # How many turns a kind of meeting gets for one of any other: it has more variants that a stack may treat differently.
 TURNS = {
-    **dict.fromkeys(("walks_across", "steps_out", "has_priority", "turn_across"), 3.0),
+    "steps_out": 4.5,
+    **dict.fromkeys(("walks_across", "has_priority", "turn_across"), 3.0),
     **dict.fromkeys(("stopped", "lead_brakes", "cuts_in", "in_next_lane", "runs_through", "driver_across"), 2.0),
     **dict.fromkeys(("priority_stream", "takes_the_gap", "crosses_at_red", "partly_in_lane"), 1.5),
     **dict.fromkeys(("driver_oncoming", "driver_beside"), 1.5),

@@ -4,6 +4,7 @@ A covering design opens niches. Each keeps an elite: the easiest encounter in it
 that came nearest. An episode either opens a niche, or refines the elite that promises most.
 """
 
+import hashlib
 import math
 import statistics
 from collections import Counter, defaultdict
@@ -82,7 +83,7 @@ class MapElites(RandomSearch):
         self._archive: list[Elite] = []  # those that are still worth refining
         self._failed = defaultdict[str, list[Elite]](list)  # by kind of meeting
         self._spent = Counter[str | None]()  # refinements, by group and by kind of meeting
-        self._proposed: set[Encounter] = set()
+        self._proposed: set[bytes] = set()
         self._proposals: list[tuple[Encounter, Elite]] = []
 
     def is_sought(self, failure: Mapping[str, Any], findings: Mapping[str, Any]) -> bool:
@@ -109,8 +110,12 @@ class MapElites(RandomSearch):
             encounter = self.space.encounter(self.random) if is_uniform else self.design.next()
             self._proposals.append((encounter, Elite(encounter)))
             self._archive.append(self._proposals[-1][1])
-        self._proposed.update(encounter for encounter, _ in self._proposals)
+        self._proposed.update(self._digest(encounter) for encounter, _ in self._proposals)
         return [encounter for encounter, _ in self._proposals]
+
+    def _digest(self, encounter: Encounter) -> bytes:
+        """Of its episode, which not every change to an encounter alters."""
+        return hashlib.sha256(repr((encounter.seed, self.space.spec(encounter).timeline)).encode()).digest()
 
     def _worth(self, elite: Elite) -> float:
         """A new group is worth much, and one that has had many episodes little, unless it shows in a new way."""
@@ -120,7 +125,7 @@ class MapElites(RandomSearch):
     def _refinement(self, elite: Elite) -> Encounter | None:
         for draw in range(DRAWS):
             encounter = self._refined(elite, draw)
-            if encounter not in self._proposed and self.space.stage(encounter):
+            if self.space.stage(encounter) and self._digest(encounter) not in self._proposed:
                 return encounter
         return None
 
@@ -235,11 +240,11 @@ class MapElites(RandomSearch):
         elite.promise, elite.tries = NEAR_MISS * self.fitness(approach, found) * FADING**elite.tries, elite.tries + 1
 
     def _set_urgency(self, encounter: Encounter, is_passed: bool) -> None:
-        """Niches of one kind open ever harder, up to just below the edge at which the stack fails them."""
+        """Niches of one kind open ever harder, up to just beyond the edge at which the stack fails them."""
         assert encounter.hazard is not None
         name, urgencies = encounter.hazard.meeting, self.design.urgencies
         if is_passed or MEETINGS[name].gap:
             urgencies[name] = min(max(urgencies[name], encounter.hazard.urgency + HARDER + URGENCY_SPREAD), 1.0)
         if failed := self._failed[name]:
             edge = statistics.median(elite.failed for elite in failed)
-            urgencies[name] = min(urgencies[name], max(edge, EASY))
+            urgencies[name] = min(urgencies[name], max(edge, EASY) + URGENCY_SPREAD)
