@@ -154,6 +154,9 @@ figure-sentences: ## Scenarios from sentences
 figure-openscenario: ## OpenSCENARIO files beside esmini's traces
 	HDSIM_SLOW_TESTS=1 $(HDSIM:hdsim=pytest) -v tests/scenarios/openscenario/test_public_sets.py
 
+figure-ncap: ## Every combination of Euro NCAP's scenarios, with each built-in stack
+	$(foreach stack,basic careful,$(TIMED) $(HDSIM) stress $(DATA)/openscenario/ncap --stack $(stack) $(HERE)/$(stack)$(NEXT))
+
 figure-scenic: ## Scenic's own examples, and its speed on hdsim
 	$(HDSIM) study scenic --programs $(SCENIC)/examples/driving --programs $(SCENIC)/examples/carla/Carla_Challenge $(HERE)
 
