@@ -37,6 +37,7 @@ SLOW_TO_START, SLOW_TO_BUILD = 0.25, 0.9  # s of dead time, and of rise time
 BRIEFLY_HIDDEN = 0.3  # s
 IN_PATH = 0.8  # m beside the path, within which the other counts as in it for a stack's margin
 BRUSHES = 0.5  # m by which the other reaches into the path, at most, if the stack passes too closely
+PARALLEL = 0.8  # cosine between two headings
 SHORT_TIME_GAP = 0.8  # s
 OVER_THE_LIMIT = 1.1
 AT_ITS_REACH = 0.7  # share of a short range, beyond which a first response is due to it
@@ -214,9 +215,14 @@ def _by_geometry(failure: Mapping[str, Any], crash: Crash) -> _Finding:
     if (over := float((view.speed / limits)[lately].max())) > OVER_THE_LIMIT:
         return _Finding("speeding", f"It was {100.0 * (over - 1.0):.0f}% over the limit.")
     keeps_its_line = np.ptp(view.left[-crash.ticks(2.0) :]) < BRUSHES
-    if keeps_its_line and view.clearance[-1] > -BRUSHES:
+    own, theirs = (
+        each.rows["heading"][-min(crash.ticks(2.0), len(crash.seen)) :] for each in (crash.stack, crash.other)
+    )
+    is_parallel = (np.abs(np.cos(own - theirs)) > PARALLEL).all()
+    is_passed = is_parallel or abs(crash.other.rows["speed"][-1]) < CREEPING
+    if keeps_its_line and is_passed and view.clearance[-1] > -BRUSHES:
         return _Finding("passes_too_closely")
-    if failure["type"] == "cyclist" and abs(view.facing[-1]) > 0.7:
+    if failure["type"] == "cyclist" and is_parallel:
         along = "late_for_leader" if view.entered <= lately.start else "late_for_cut_ins"
         return _Finding(along if view.facing[-1] > 0.0 else "late_for_oncoming")
     steady = view.in_path & (view.speed > 5.0) & (np.abs(view.speed - view.onward) < 1.0)

@@ -8,12 +8,12 @@ UNAVOIDABLE = "unavoidable_"  # and the type of the crash
 
 TITLES = {
     "ignores_traffic": "It does not brake for other road users",
-    "misses_pedestrians": "It does not respond to a pedestrian as it does to a car",
-    "misses_two_wheelers": "It does not respond to a cyclist or a motorcycle as it does to a car",
-    "misses_long_vehicles": "It does not respond to a long vehicle as it does to cars",
-    "misses_small_objects": "It does not respond to what is small",
-    "misses_standing_objects": "It does not respond to what stands still",
-    "misses_parked_vehicles": "It does not respond to a parked vehicle, a wreck or an obstacle",
+    "misses_pedestrians": "It responds to a pedestrian later than to a car, or not at all",
+    "misses_two_wheelers": "It responds to a cyclist or a motorcycle later than to a car, or not at all",
+    "misses_long_vehicles": "It responds to a long vehicle later than to cars, or not at all",
+    "misses_small_objects": "It responds to what is small later than to a car, or not at all",
+    "misses_standing_objects": "It responds late to what stands still, or not at all",
+    "misses_parked_vehicles": "It responds late to a parked vehicle, a wreck or an obstacle, or not at all",
     "misses_one_among_many": "It overlooks one road user among several",
     "blind_on_the_left": "It anticipates nothing from the left",
     "blind_on_the_right": "It anticipates nothing from the right",

@@ -12,7 +12,7 @@ from hdsim.engine.state import ACTIVE
 from hdsim.jit import Record, Table
 from hdsim_drivers.perception.program import LAYERS, EditKind, Program
 from hdsim_drivers.stacks.builtin import BUILTIN_STACKS
-from hdsim_evaluation.verdicts.crash import HISTORY, impact_tick
+from hdsim_evaluation.verdicts.crash import HISTORY, followed_a_script, impact_tick
 from hdsim_evaluation.verdicts.hazard_onset import EARLIEST
 from hdsim_evaluation.verdicts.paths import positions
 from hdsim_sim.hooks import NEVER, Hook, TraceCollector
@@ -119,7 +119,7 @@ class CounterfactualReplay:
         self.record = CounterfactualRun(True, trace.rows(), trace.collisions)
         self.dt, self.is_built_in = played.settings.dt, played.settings.stack in (*BUILTIN_STACKS, SCRIPT)
         self.edits_by_driver = self._edits_by_driver(played)
-        self.is_scripted = self._is_scripted(played)
+        self.is_scripted = self._is_scripted(played) or followed_a_script(episode, t, other)
         self._commands: Table = played.ego_buffers.commands
         self._runs: dict[tuple[int, Edits, tuple[int, Nudge] | None], CounterfactualRun] = {}
 

@@ -17,6 +17,7 @@ from hdsim_sim.record import EpisodeRecord
 from hdsim_sim.replay import Forks, blank_simulation
 from hdsim_sim.simulation import Simulation
 from hdsim_sim.takeover import watch
+from hdsim_sim.timeline import Follow
 
 # The relative speed, in m/s, at which a car's front seriously injures one in ten (Lubbe, Wu and Jeppsson 2022).
 ONE_IN_TEN = {"pedestrian": 29 / 3.6, "cyclist": 44 / 3.6, "motorcycle": 48 / 3.6}
@@ -26,6 +27,7 @@ MUCH_MILDER = math.sqrt(0.5)  # the share of the speed, half of the energy, at w
 WORTH_GAINING = 10 / 3.6  # m/s by which it must also be slower
 
 IN_LINE = 2.0  # s for which one has been behind the other, in a rear-end crash
+JUST_TAKEN_OVER = 2.0  # s before the impact, from which a driver who ends a script has not caused the crash
 HISTORY = 15.0  # s before the impact that are looked at
 
 
@@ -202,6 +204,13 @@ def until_first_crash() -> TraceCollector:
 
 def impact_tick(episode: EpisodeRecord, t: float) -> int:
     return round(t / float(episode.summary["settings"]["dt"]))
+
+
+def followed_a_script(episode: EpisodeRecord, t: float, actor: int) -> bool:
+    """Whether a scripted trajectory brought the actor to a crash, though it may have had a driver in the end."""
+    lately, impact = impact_tick(episode, t - JUST_TAKEN_OVER), impact_tick(episode, t)
+    scripts = (done for done in episode.timeline if isinstance(done, Follow) and done.actor == actor)
+    return any(done.tick < impact and done.tick + len(done.poses) >= lately for done in scripts)
 
 
 def watched_forks(episode: EpisodeRecord) -> Forks:

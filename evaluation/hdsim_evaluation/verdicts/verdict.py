@@ -7,7 +7,15 @@ import math
 from typing import Any
 
 from hdsim.engine.kinds import EGO_ID
-from hdsim_evaluation.verdicts.crash import Crash, against_scenery, impact_tick, name_in, reconstruct, watched_forks
+from hdsim_evaluation.verdicts.crash import (
+    Crash,
+    against_scenery,
+    followed_a_script,
+    impact_tick,
+    name_in,
+    reconstruct,
+    watched_forks,
+)
 from hdsim_evaluation.verdicts.defensive_driver import DEFENSIVELY, best_against_rear_end, best_approach
 from hdsim_evaluation.verdicts.hazard_onset import EARLIEST, hazard_onset
 from hdsim_evaluation.verdicts.reference_driver import REACTION, RISK_PERCEPTION, ReferenceRun, best_escape, mildest
@@ -119,10 +127,12 @@ def _into_scenery(episode: EpisodeRecord, event: dict[str, Any]) -> dict[str, An
 
 def _judge(episode: EpisodeRecord, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
     facts = {name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")}
-    facts |= {"other": event["actors"][1], "other_style": event["styles"][1], "cause": None}
+    other = event["actors"][1]
+    style = "none" if followed_a_script(episode, event["t"], other) else event["styles"][1]
+    facts |= {"other": other, "other_style": style, "cause": None}
     if event.get("scenery"):
         return facts | _into_scenery(episode, event)
-    crash = reconstruct(episode, forks, event["t"], event["actors"][1])
+    crash = reconstruct(episode, forks, event["t"], other)
     return facts | crash.severity.figures() | _findings(episode, crash, earliest)
 
 

@@ -204,7 +204,7 @@ def active_edits_text(replay: CounterfactualReplay, values: Mapping[DriverEdit, 
 def scripted_text(replay: CounterfactualReplay) -> str:
     rows = replay.record.rows
     what = "stood" if np.abs(rows["speed"][rows["id"] == replay.other]).max() < HALTED else "moved"
-    return _sentence(f"{name_in(rows, replay.other)} {what} as scripted, with no driver.")
+    return _sentence(f"{name_in(rows, replay.other)} {what} as scripted.")
 
 
 def normal_traffic_text(replay: CounterfactualReplay, party: Involvement | None) -> str:

@@ -5,6 +5,7 @@ import pytest
 from hdsim_drivers.perception.program import Edit
 from hdsim_evaluation.verdicts.cause import find_cause
 from hdsim_evaluation.verdicts.verdict import judge_collisions
+from hdsim_sim.timeline import AssignDriver, Follow
 from support.crashes import at_crossroads, impaired, on_road
 from support.scenes import LIGHT_CODE, LIMIT, OBSTACLE, YIELD_CODE, approaching, east, through
 from support.stages import RIGHT_LANE, from_the_south, swerve
@@ -93,3 +94,11 @@ def test_a_scripted_manoeuvre_is_not_put_down_to_normal_drivers(stage, words, tm
     _, cause = explained(stage, tmp_path)
     assert words in cause["text"]
     assert "normal drivers" not in cause["text"]
+
+
+def test_a_script_is_not_put_down_to_the_driver_who_takes_over_at_its_end(tmp_path):
+    stage = on_road(13.0).add(east(150.0))
+    stage.timeline += [Follow(0, 1, ((150.0, 0.0, 0.0, 0.0, 0.0),) * 32), AssignDriver(32, 1, "normal")]
+    failure, cause = explained(stage, tmp_path)
+    assert failure["other_style"] == "none"
+    assert "as scripted" in cause["text"] and "normal drivers" not in cause["text"]
