@@ -124,7 +124,8 @@ class _Diagnosis:
         if stands and self._rouses("the other keeps moving", on.creeping()):
             yield _Finding("misses_standing_objects")
         is_crowded = len(np.unique(crash.rows["id"])) > 2 and self._is_unresponsive
-        if is_crowded and self._in_time(self._try("nobody else is seen", on.alone()).brakes):
+        alone = self._try("nobody else is seen", on.alone()) if is_crowded else None
+        if alone and self._in_time(alone.brakes) and alone.outcome != SAME:
             yield _Finding("misses_one_among_many")
         if self._bench and self._bench.step_response is None and self._is_unresponsive:
             yield _Finding("ignores_traffic", "On a test road it does not brake for a slow car just ahead.")
