@@ -13,7 +13,7 @@ from hdsim import Control, InputError, Observation, ResetInfo
 from hdsim.errors import suggest
 from hdsim.stack.loading import load_factory
 from hdsim_drivers import Basic
-from hdsim_validation.planted import earlier, harmless
+from hdsim_validation.planted import earlier, harmless, later
 from hdsim_validation.planted.bug import Bug
 
 STACK = "hdsim_validation.planted:Faulty"
@@ -37,7 +37,7 @@ def _bugs_in(module: ModuleType) -> dict[str, type[Bug]]:
     return {to_snake(each.__name__): each for each in classes if issubclass(each, Bug)}
 
 
-SETS = {"earlier": _bugs_in(earlier), "harmless": _bugs_in(harmless)}
+SETS = {"earlier": _bugs_in(earlier), "later": _bugs_in(later), "harmless": _bugs_in(harmless)}
 BUGS = {name: bug for bugs in SETS.values() for name, bug in bugs.items()}
 
 
