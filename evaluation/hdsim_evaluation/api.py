@@ -126,7 +126,8 @@ def stress(
     if scenarios:
         plan = scenario_plan(flags | {"traffic": traffics[0] if traffics else None}, scenarios, method, repeats, budget)
     elif method != "none":
-        plan = search_plan(settings_from_flags(flags), method, budget or DEFAULT_BUDGET, traffics, routes, director)
+        budget, is_paired = budget or DEFAULT_BUDGET, other is not None
+        plan = search_plan(settings_from_flags(flags), method, budget, traffics, routes, director, is_paired)
     else:
         traffics = DEFAULT_TRAFFICS if traffics is None else traffics
         plan = route_plan(settings_from_flags(flags), traffics, routes, repeats or DEFAULT_REPEATS)

@@ -19,6 +19,7 @@ from hdsim_evaluation.campaign.plan import BATCH, Job, Outcome, Plan, drawn_seed
 from hdsim_evaluation.campaign_file import PathLike
 from hdsim_evaluation.search.coverage import offer_of, planned
 from hdsim_evaluation.search.map_elites import MapElites
+from hdsim_evaluation.search.regressions import RegressionSearch
 from hdsim_evaluation.search.space import SEARCH_DEFAULTS, RandomSearch, SearchSpace
 from hdsim_scenarios.api import Routes, route_choice
 from hdsim_scenarios.encounters import ENCOUNTER_SECONDS, MOST_DRIVERS
@@ -30,6 +31,7 @@ from hdsim_sim.written_styles.style_set import StyleSet, gather_styles
 
 DESCRIBED_TRAFFIC = f"{DESCRIBED}=1,normal=1"  # described drivers get an extra mix; the others stay as given
 METHODS: dict[str, type[RandomSearch]] = {"random": RandomSearch, "evolve": MapElites}
+PAIRED_METHODS = METHODS | {"evolve": RegressionSearch}
 DIRECTOR = "director"
 DOSED_STYLES = ("drunk:0.08", "drunk:0.15", "fatigued:3h", "fatigued:6h", "distracted:talking", "distracted:texting")
 
@@ -107,27 +109,31 @@ def search_plan(
     traffics: Sequence[str] | None,
     routes: Routes,
     director: PathLike | None = None,
+    is_paired: bool = False,
 ) -> Plan:
+    """`is_paired` says that another stack drives each encounter too, and may guide the search."""
     trained = load_plugin(SEARCHES, method)(director) if method == DIRECTOR else None
     space, style_set, chosen = search_space(settings, traffics, routes, drivers_only=bool(trained))
     settings = space.settings
-    start = trained.searches(space) if trained else partial(METHODS[method], space)
+    start = trained.searches(space) if trained else partial((PAIRED_METHODS if is_paired else METHODS)[method], space)
 
-    def proposed(search: RandomSearch, first: int) -> Iterator[Job]:
-        for number, encounter in enumerate(search.propose(min(BATCH, budget - first)), first):
+    def proposed(search: RandomSearch, first: int, count: int) -> Iterator[Job]:
+        for number, encounter in enumerate(search.propose(count), first):
             spec = replace(search.spec(encounter), style_set=style_set)
             job = Job("", spec, encounter=None if trained else planned(encounter, spec))
             # If an episode is run again after a fault, the search may go another way: the key keeps the two apart.
             yield replace(job, path=episode_path(number, "route", encounter.site.route.id, job.key[:8]))
 
     def batches(latest: Sequence[Outcome]) -> Iterator[Iterable[Job]]:
-        search, firsts = start(np.random.default_rng(settings.seed)), range(0, budget, BATCH)
+        search, done = start(np.random.default_rng(settings.seed)), 0
         if type(search).learn is RandomSearch.learn:  # it learns nothing, so nobody need wait for a batch to end
-            yield (job for first in firsts for job in proposed(search, first))
+            firsts = range(0, budget, BATCH)
+            yield (job for first in firsts for job in proposed(search, first, min(BATCH, budget - first)))
             return
-        for first in firsts:
-            yield proposed(search, first)
-            search.learn([outcome.findings for outcome in latest][-min(BATCH, budget - first) :])
+        while count := min(search.batch_size(BATCH), budget - done):
+            yield proposed(search, done, count)
+            search.learn([outcome.findings for outcome in latest][-count:])
+            done += count
 
     flags = {
         "search": method,

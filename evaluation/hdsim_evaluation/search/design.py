@@ -162,6 +162,9 @@ class CoveringDesign:
         is_usual = isinstance(feature, tuple) and (feature[-1] == "clear" or feature[1:] == ("roadside", False))
         return float((1.0 + self._tried[feature] / (USUAL if is_usual else 1.0)) ** -2)
 
+    def _interest(self, encounter: Encounter) -> float:
+        return sum(weight * self._novelty(each) for each, weight in _features(encounter).items())
+
     def _is_measured(self, site: Site) -> bool:
         is_long = any(len(passage) >= TIMED_SAMPLES for passage in self._passages.get(site, {}).values())
         return is_long or self._timed.get(_kind_of_site(site)) is site
@@ -177,10 +180,7 @@ class CoveringDesign:
             return _speed_through(site) if hazard else _speed(site)
 
         def score(encounter: Encounter) -> float:
-            site, new = (
-                encounter.site,
-                sum(weight * self._novelty(each) for each, weight in _features(encounter).items()),
-            )
+            site, new = encounter.site, self._interest(encounter)
             is_open = not _needs_timing(site) or _kind_of_site(site) not in self._timed
             known = (1.0 if self._is_measured(site) else 0.5 * is_open) * self._is_timed(meeting_of(encounter))
             return new + STRAIN_BONUS * strain(encounter) / most + MEASURED_BONUS * known

@@ -77,9 +77,11 @@ def _shorter_gap(elite: Elite) -> float | None:
 
 
 class MapElites(RandomSearch):
+    design_kind, refining_share = CoveringDesign, REFINING_SHARE
+
     def __init__(self, space: SearchSpace, random: Random) -> None:
         super().__init__(space, random)
-        self.design = CoveringDesign(space, random)
+        self.design = self.design_kind(space, random)
         self._archive: list[Elite] = []  # those that are still worth refining
         self._failed = defaultdict[str, list[Elite]](list)  # by kind of meeting
         self._spent = Counter[str | None]()  # refinements, by group and by kind of meeting
@@ -97,7 +99,7 @@ class MapElites(RandomSearch):
     def propose(self, count: int) -> list[Encounter]:
         self._archive, self._proposals = [elite for elite in self._archive if elite.promise > WORTH_REFINING], []
         waiting = list(self._archive)
-        while waiting and len(self._proposals) < REFINING_SHARE * count:
+        while waiting and len(self._proposals) < self.refining_share * count:
             waiting.remove(elite := max(waiting, key=self._worth))
             if self._worth(elite) < WORTH_REFINING:
                 break

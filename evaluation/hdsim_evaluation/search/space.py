@@ -221,6 +221,10 @@ class RandomSearch:
     def __init__(self, space: SearchSpace, random: Random) -> None:
         self.space, self.random = space, random
 
+    def batch_size(self, usual: int) -> int:
+        """How many encounters to propose before it learns again."""
+        return usual
+
     def propose(self, count: int) -> list[Encounter]:
         return [self.space.encounter(self.random) for _ in range(count)]
 

@@ -14,6 +14,7 @@ from hdsim_sim.results_folder import EPISODE_FOLDERS, OF_EPISODES, refuse_result
 from hdsim_validation.runner import SavedStudy, StudyOptions, StudyResult, run_and_save
 from hdsim_validation.studies.drivers import ablation, descriptions, following, impairments, step, traits
 from hdsim_validation.studies.failures import (
+    against,
     blame,
     boundary,
     bugs,
@@ -57,6 +58,7 @@ STUDIES = {
     "boundary": Study(boundary.run, ("alks",)),
     "bugs": Study(bugs.run, ("maps", "bugs")),
     "groups": Study(groups.run, ("map",)),
+    "against": Study(against.run, ("map",)),
     "shrinking": Study(shrinking.run, ("map",)),
     "drops": Study(drops.run, ("map",)),
     "gates": Study(gates.run, ("maps",)),
