@@ -109,9 +109,12 @@ class GuidedDesign(CoveringDesign):
     def next(self, meeting: str | None = None) -> Encounter:
         encounter = super().next(name := meeting or self._next_meeting())
         self._opened.update([name, ABILITY_OF[name], *_traits(encounter)])
-        if _has_gap(encounter) and self.space.stage(wide := _with_offset(encounter, self.random.uniform(*OPENING_GAP))):
-            return wide
-        return encounter
+        hardest = encounter
+        if _has_gap(encounter):
+            hardest = _with_offset(encounter, self.random.uniform(*OPENING_GAP))
+        elif encounter.hazard and self._opened[name] == 1 and encounter.hazard.user not in ON_FOOT:
+            hardest = with_urgency(encounter, 1.0)  # at which a pedestrian may come too late
+        return hardest if self.space.stage(hardest) else encounter
 
     def _interest(self, encounter: Encounter) -> float:
         user, _ = traits = _traits(encounter)

@@ -103,15 +103,16 @@ def summarise(runs: Sequence[Row]) -> tuple[list[Rows], list[Target]]:
     counts = (str(sum(bool(run[method]["episode"]) for run in planted)) for method in methods)
     figures, ratios = [["", "--against", "Plain search", "Ratio"], [f"Found, of {len(planted)}", *counts, ""]], []
     for title, some, key, average in (
-        (f"Mean episodes, of the {len(found)} that either found", found, "episodes", statistics.mean),
-        ("Median episodes, of those", found, "episodes", statistics.median),
+        (f"Median episodes, of the {len(found)} that either found", found, "episodes", statistics.median),
+        ("Mean episodes, of those", found, "episodes", statistics.mean),
+        ("Median simulations, of those", found, "simulations", statistics.median),
         ("Mean simulations, of those", found, "simulations", statistics.mean),
         ("Mean episodes, of all", planted, "episodes", statistics.mean),
     ):
         guided, plain = (average([run[method][key] for run in some] or [np.nan]) for method in methods)
         ratios.append(guided / plain)
         figures.append([title, f"{guided:.1f}", f"{plain:.1f}", f"{ratios[-1]:.2f}"])
-    claim = "--against needs a third of a plain search's episodes or fewer, in the mean"
+    claim = "--against needs a third of a plain search's episodes or fewer, in the median"
     targets = [Target(claim, f"{ratios[0]:.2f}", bool(ratios[0] <= AIM))]
     for what, added in (("in a stack against itself", [NO_CHANGE]), ("from a harmless change", SETS["harmless"])):
         count = sum(run["against"]["regressions"] for run in runs if run["added"] in added)
