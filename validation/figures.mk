@@ -78,6 +78,9 @@ figure-bugs: ## Planted bugs that a search exposes
 figure-groups: ## Whether groups sort failures by their true bug
 	$(HDSIM) study groups --map $(TOWN05) --seed 20 $(HERE)
 
+figure-against: ## Episodes that --against needs to find a regression
+	$(HDSIM) study against --seed 20 $(HERE)
+
 figure-verdicts: ## Verdicts and causes where the answer is known
 	$(HDSIM) study blame --seed 8 $(HERE)
 

@@ -47,6 +47,7 @@ IMPACT_SPEED = 3.0  # m/s by which one impact is harder than another, for a loss
 DIFFERING = 0.7  # the suspicion of drives that differ at all, if no others have
 AT_REST = 0.3  # the factor on it for something that stands, which no urgency makes much harder
 FOUND, RETIMING = 0.5, 1.05 * WORTH_REFINING  # an elite's promise: after a regression; if it only missed both stacks
+EASED = 2  # regressions of one ability, after each of which an easier one is sought
 FADING, GAIN = 0.7, 0.1  # the factor on a promise for each try that raises the suspicion by less than this
 ELSEWHERE, SLIPPERY = 0.35, 0.7  # chances that a refinement is a new encounter, after such a try; or is on less grip
 
@@ -138,6 +139,7 @@ class RegressionSearch(MapElites):
         super().__init__(space, random)
         self._progress = defaultdict[Elite, _Progress](_Progress)
         self._done = self._differing = 0  # episodes
+        self._found = Counter[str]()  # regressions, by ability
         self._slippery = min(space.weathers, key=lambda name: WEATHER[name].grip, default=None)
 
     def is_sought(self, failure: Mapping[str, Any], findings: Mapping[str, Any]) -> bool:
@@ -186,7 +188,11 @@ class RegressionSearch(MapElites):
     def _note_difference(self, encounter: Encounter, elite: Elite, found: Mapping[str, Any]) -> None:
         differs = found["against"]["differs_from"] is not None and not found["against"]["error"]
         self._differing += differs
-        suspicion, progress = self._suspicion(encounter, found) * differs, self._progress[elite]
+        is_found = any(self.is_sought(failure, found) for failure in found["failures"])
+        self._found[ability := ABILITY_OF[meeting_of(encounter)]] += is_found
+        # A change may have broken several things, so what has been shown gives way to what has not.
+        suspicion = self._suspicion(encounter, found) * differs / (1 + self._found[ability]) ** 2
+        progress = self._progress[elite]
         self.design.note_suspicion(encounter, suspicion)
         progress.tries = 0 if suspicion > progress.suspicion + GAIN else progress.tries + 1
         progress.suspicion = max(progress.suspicion, suspicion)
@@ -194,8 +200,8 @@ class RegressionSearch(MapElites):
         if encounter.hazard and _has_gap(encounter) and elite.behind_at == math.inf:  # it has taken no gap yet
             elite.ahead_at = encounter.hazard.offset
             elite.encounter = elite.encounter if elite.is_mistimed else encounter
-        if any(self.is_sought(failure, found) for failure in found["failures"]):
-            elite.promise = min(elite.promise, FOUND)
+        if is_found:
+            elite.promise = min(elite.promise, FOUND if self._found[ability] <= EASED else 0.0)
         elif elite.failed < math.inf or found["failures"]:
             elite.promise = promise if elite.promise else 0.0
         else:

@@ -17,11 +17,12 @@ from hdsim_evaluation.campaign.worker import run_job
 from hdsim_evaluation.regression.other_stack import OtherStack
 from hdsim_scenarios.api import DEFAULT_ROUTE_COUNT
 from hdsim_sim.flags import settings_from_flags
+from hdsim_sim.settings import EpisodeSettings
 from hdsim_sim.user_stack import close_stack
 from hdsim_validation.planted.faulty import BUGS, SETS, STACK, Faulty, faulty_settings
 from hdsim_validation.runner import Row, Rows, StudyOptions, StudyResult, Target, never
 
-CAP, QUICK_CAP = 100, 4  # episodes
+CAP, QUICK_CAP = 75, 4  # episodes
 OLD_BUGS, SEEDS, AIM = 2, 3, 1 / 3
 PLANTED = tuple(SETS["earlier"])
 NO_CHANGE = "none"
@@ -32,6 +33,13 @@ class Change(NamedTuple):
     old_bugs: list[str]
     planner: str
     seed: int
+
+
+class _InThisProcess(OtherStack):
+    """Two planted versions share their modules, so the old one needs no process of its own, which is slower."""
+
+    def in_place_of(self, settings: EpisodeSettings) -> EpisodeSettings:
+        return super().in_place_of(settings).model_copy(update={"stack_process": False})
 
 
 def _fitting(planner: str) -> Iterator[str]:
@@ -61,7 +69,7 @@ def first_regression(change: Change, source: str, cap: int, is_paired: bool) -> 
     A plain search is told nothing of the old version, which is run afterwards, and only on its failures.
     """
     new = faulty_settings(*change.old_bugs, *{change.added} - {NO_CHANGE}, planner=change.planner)
-    old = OtherStack(STACK, faulty_settings(*change.old_bugs, planner=change.planner)["stack_args"])
+    old = _InThisProcess(STACK, faulty_settings(*change.old_bugs, planner=change.planner)["stack_args"])
     flags = {"stack": STACK, "stack_arg": new["stack_args"], "stack_process": False, "record": False}
     settings = settings_from_flags(flags | {"map": source, "seed": change.seed})
     plan = search_plan(settings, "evolve", cap, None, DEFAULT_ROUTE_COUNT, is_paired=is_paired)
