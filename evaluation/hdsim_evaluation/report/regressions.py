@@ -89,6 +89,11 @@ class Regressions:
         """Sentences on all that is no regression."""
         if self.shared:
             yield f"Both stacks have these: {', '.join(f'{name} ({n})' for name, n in self.shared.most_common())}."
+        if old := [group.name for group in self.groups if group.shared and group.examples[0].problem.failure]:
+            yield (
+                f"So {' and '.join(old)} may not be what changed: a group says how this stack fails, "
+                "and an old fault can make a crash of a new one."
+            )
         for standing, notes in self._not_claimed.items():
             yield f"Not counted, since {NOT_CLAIMED[standing]}: {counted(len(notes), 'problem')}. {notes[0]}"
         pairs = [(row, row["against"]) for row in self._rows if "against" in row]

@@ -17,6 +17,7 @@ from hdsim_evaluation.executors import options
 from hdsim_evaluation.findings import make_findings
 from hdsim_evaluation.regression.against import RUNS, PairedEpisode
 from hdsim_evaluation.regression.other_stack import OtherStack
+from hdsim_evaluation.report.regressions import Regressions
 from hdsim_evaluation.union import compare_on_the_union
 from hdsim_scenarios.loaders import load_scenario
 from hdsim_sim.episode import simulate
@@ -93,6 +94,12 @@ def test_a_regression_between_two_checkouts_leads_every_result_and_a_change_to_e
     # Each is built to be checked and then for the worker, from its own files and with its own secret.
     assert sorted(Path("starts.log").read_text().splitlines()) == ["new new-key-1234"] * 2 + ["old old-key-5678"] * 2
     assert not any(b"-key-" in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+
+    campaign = read_campaign("out")
+    assert "may not be what changed" not in " ".join(Regressions(campaign).remarks())
+    rows = list(rows)
+    rows[1]["against"]["problems"][0]["standing"] = "shared"
+    assert "may not be what changed" in " ".join(Regressions(campaign | {"episodes": rows}).remarks())
 
     Path("out/campaign.json").unlink()
     Path("../old/shared_code.py").write_text("SEES = [False]\n")
