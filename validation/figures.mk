@@ -63,9 +63,9 @@ figure-drops: ## Scores among each of the 18 styles
 	$(HDSIM) study drops --map $(TOWN05) --seed 20 $(HERE)
 
 figure-search: ## Failures that each method of search finds, and docs/images/search.png
-	$(HDSIM) study search --map $(TOWN05) --seed 4 $(HERE)/Town05 $(GO_ON)
+	$(HDSIM) study search --map $(TOWN05) --seed 20 $(HERE)/Town05 $(GO_ON)
 	cp $(FOLDER)/Town05/search.png docs/images/search.png
-	$(HDSIM) study search --map $(TOWNS)/Town10HD.xodr --seed 4 $(HERE)/Town10HD
+	$(HDSIM) study search --map $(TOWNS)/Town10HD.xodr --seed 20 $(HERE)/Town10HD
 
 figure-boundary: ## The edge of failure on UN R157's cut-in, and docs/images/boundary.png
 	$(HDSIM) study boundary --alks $(DATA)/openscenario/alks --seed 20 $(HERE) $(GO_ON)

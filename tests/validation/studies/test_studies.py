@@ -180,6 +180,11 @@ def test_the_bugs_study_counts_seeds_and_sets_by_evolve_and_harmless_changes_by_
     assert [(target.measured, target.passed) for target in targets] == [("4 of 5 (80.0%)", True), ("1", False)]
 
 
+def test_the_bugs_study_exposes_a_blatant_bug(tmp_path):
+    found = bugs._first_exposure(bugs.Search("blind_to_long_vehicles", "town", "evolve", 0), 10, tmp_path)
+    assert found["group"] == "misses_long_vehicles" and (tmp_path / "cases" / found["case"]).is_file()
+
+
 def test_the_bugs_study_is_divided_by_bugs_and_sets():
     assert bugs.chosen_bugs("harmless, latency") == {"no_brake_lights": 1, "rounded_controls": 1, "latency": 1}
     assert bugs.chosen_bugs("repeated,earlier")["late_cut_in"] == bugs.chosen_bugs(None)["late_cut_in"] == 5

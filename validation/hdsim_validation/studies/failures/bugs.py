@@ -56,10 +56,10 @@ def _stress(*scenarios: Path, stack: Row, out: Path, **flags: Any) -> Sequence[c
     return cast(list[campaign_file.Row], result.episodes)
 
 
-def completes(stack: Row, episode: EpisodeRecord) -> bool:
-    """Whether another stack comes through the very same encounter."""
+def collides(stack: Row, episode: EpisodeRecord) -> bool:
+    """Whether another stack crashes in the very same encounter."""
     spec = EpisodeSpec(episode.settings, episode.route, tuple(episode.timeline), episode.programs)
-    return simulate(spec.with_settings(**stack, record=False), review=False).summary["status"] == "completed"
+    return simulate(spec.with_settings(**stack, record=False), review=False).summary["status"] == "collided"
 
 
 def tells_apart(case: Path, faulty: Row, sound: Row, out: Path) -> bool:
@@ -82,7 +82,7 @@ def _first_exposure(search: Search, budget: int, folder: Path) -> Row:
     for each in chosen:
         path, failure = each.episode["path"], each.details
         # Skipping saves time, and can only lose an exposure. So nothing is skipped where none is to be found.
-        if search.bug not in SETS[HARMLESS] and not completes(sound, SavedEpisode(found / path)):
+        if search.bug not in SETS[HARMLESS] and collides(sound, SavedEpisode(found / path)):
             continue
         (case,) = shrink(found, failure=[failure["id"]], workers=1, out=folder / "cases")["cases"]
         if case["file"] and tells_apart(Path(case["file"]), faulty, sound, folder):
