@@ -42,6 +42,7 @@ SLOW = 3.0  # m/s of a car ahead; a standing one might be ignored for that reaso
 SUDDEN_GAP, LONGEST_DEAD_TIME = 6.0, 1.2  # m and s
 FARTHEST, APPROACHING = 95.0, 22.0  # m at which a car ahead appears; m/s at which it is brought nearer
 CROSSING_SPEED, DRIFTING_SPEED = 7.0, 0.6  # m/s
+BEARINGS = (15, 25, 35, 50, 65)  # degrees from straight ahead
 EARLY_CROSSING, EARLY_DRIFTING = 2.5, 0.8  # m beside the path, from which a response anticipates
 
 Phantom = Callable[[float, Record], tuple[complex, complex]]  # at a time since it appeared: its position and velocity
@@ -162,15 +163,19 @@ class BenchTests:
         speed = float(self._alone[1]["speed"][began])
         return metres if metres < CAR_SIZE[0] + 0.5 * speed + (speed - SLOW) ** 2 / (2.0 * 3.0) else None
 
-    def _anticipates(self, side: int) -> bool:
-        rows, half = self._alone[1], 0.5 * self._settings.ego.width
-        start, meeting, speed = _position(rows[0]), _position(rows[-1]), float(rows["speed"].mean())
+    def _anticipates_crossing(self, side: int, crossing_speed: float) -> bool:
+        meeting, across = _position(self._alone[1][-1]), -1j * side * crossing_speed
         late = self.step_response.dead_time if self.step_response else 0.0
-        across = -1j * side * CROSSING_SPEED
         began, _ = self._response(lambda t, ego: (meeting + across * (t - WATCHED), across))
-        to_go = -math.inf if began is None else CROSSING_SPEED * (WATCHED - began * self._dt + late)
-        if to_go - half - 0.5 * CAR_SIZE[0] > EARLY_CROSSING:
+        to_go = -math.inf if began is None else crossing_speed * (WATCHED - began * self._dt + late)
+        return to_go - 0.5 * (self._settings.ego.width + CAR_SIZE[0]) > EARLY_CROSSING
+
+    def _anticipates(self, side: int) -> bool:
+        if self._anticipates_crossing(side, CROSSING_SPEED):
             return True
+        rows, half = self._alone[1], 0.5 * self._settings.ego.width
+        start, speed = _position(rows[0]), float(rows["speed"].mean())
+        late = self.step_response.dead_time if self.step_response else 0.0
         drift = 0.75 * speed - 1j * side * DRIFTING_SPEED
         began, _ = self._response(lambda t, ego: (start + 1.3 * speed + 1j * side * LANE_WIDTH + drift * t, drift))
         to_go = -math.inf if began is None else LANE_WIDTH - DRIFTING_SPEED * (began * self._dt - late)
@@ -180,6 +185,17 @@ class BenchTests:
     def blind_sides(self) -> tuple[int, ...]:
         """The sides from which neither a crossing car nor a drifting one gets a response until it is in the path."""
         return tuple(side for side in (LEFT, RIGHT) if not self._anticipates(side))
+
+    @cached_property
+    def field_of_view(self) -> tuple[int, int] | None:
+        """Two bearings in degrees, if a car on a collision course is anticipated at the first and not at the second."""
+        speed, seen = float(self._alone[1]["speed"].mean()), 0
+        for bearing in BEARINGS:
+            crossing_speed = speed * math.tan(math.radians(bearing))
+            if not any(self._anticipates_crossing(side, crossing_speed) for side in (LEFT, RIGHT)):
+                return (seen, bearing) if seen else None
+            seen = bearing
+        return None
 
 
 _by_stack: WeakKeyDictionary[object, dict[str, BenchTests]] = WeakKeyDictionary()

@@ -183,3 +183,7 @@ class Experiments:
             return replace(given, accel=-most) if given.accel < -SATURATED * hardest else given
 
         return Change(self._since, control=control)
+
+    def brake_held(self, since: int, accel: float) -> Change:
+        """From the tick `since`, the stack brakes at least that hard."""
+        return Change(since, control=lambda tick, given: replace(given, accel=min(given.accel, accel)))

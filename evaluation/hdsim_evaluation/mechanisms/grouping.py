@@ -29,6 +29,7 @@ from hdsim_sim.settings import EMBEDDED, SCRIPT
 TOO_LATE = 0.3  # s before the impact, from which a response is none
 SOONER = 0.5  # s by which a change must bring a response forward
 BRAKING = -2.0  # m/s²; a stack that commands less at the impact, with the other ahead in its path, is not responding
+COASTING = -0.5  # m/s², above which it has let go of the brake
 PLAIN_TO_SEE = 0.5  # s for which the other has then been in its path and its sensors
 LONG = 1.5 * CAR_SIZE[0]  # m
 LATELY = 4.0  # s before the impact
@@ -145,6 +146,31 @@ class _Diagnosis:
             text = f"On a test road it brakes early only for a car that comes from the {_SIDES[-side]}."
             yield _Finding(f"blind_on_the_{_SIDES[side]}", text)
 
+    def _out_of_view(self) -> Iterator[_Finding]:
+        """Until the stack responded, the other was farther to the side than it looks on the bench."""
+        crash, bench = self._crash, self._bench
+        if not bench or not bench.field_of_view or bench.overlooks(self._looks):
+            return
+        own = crash.stack.rows[-len(crash.seen) :]
+        bearings = np.angle((positions(crash.other.rows) - positions(own)) * np.exp(-1j * own["heading"]), deg=True)
+        end = crash.last if self._on.responded is None else min(max(crash.index(self._on.responded), 0), crash.last)
+        aside = (crash.seen & (np.abs(bearings) > bench.field_of_view[0]))[:end][-crash.ticks(2.0) :]
+        if aside.sum() >= crash.ticks(PLAIN_TO_SEE):
+            text = "On a test road it brakes for a crossing car {}° to its side, but not for one at {}°."
+            yield _Finding("narrow_view", text.format(*bench.field_of_view))
+
+    def _let_go(self) -> Iterator[_Hypothesis]:
+        """It braked hard and then stopped braking, with the other still ahead in its path and its sensors."""
+        crash, view, count = self._crash, self._crash.ahead, self._crash.last + 1 - self._lately
+        accels = self._on.commands["accel"][-count:]
+        closing = (view.in_path & crash.seen & (view.ahead > 0.0) & (view.speed > view.onward + CREEPING))[
+            -len(accels) :
+        ]
+        hardest = np.minimum.accumulate(np.where(closing, accels, 0.0))
+        if len(ticks := np.flatnonzero(closing & (hardest < BRAKING) & (accels > COASTING))) >= crash.ticks(TOO_LATE):
+            held = self._on.brake_held(crash.impact - len(accels) + int(ticks[0]), float(hardest[ticks[0]]))
+            yield _Finding("releases_brake"), "it keeps braking", held
+
     def _of_its_brakes(self) -> Iterator[_Hypothesis]:
         crash, on, step = self._crash, self._on, self._bench and self._bench.step_response
         if not step:
@@ -190,6 +216,8 @@ class _Diagnosis:
         if evidence["rule"] in OWN_RULES:
             yield from self._borne_out(list(self._of_its_brakes()))
             return
+        yield from self._out_of_view()
+        yield from self._borne_out(list(self._let_go()))
         # A sound stack too responds a little sooner to a car than to a pedestrian. So what the bench shows comes first.
         if is_ignored := self._is_unresponsive or (self._bench and self._bench.overlooks(self._looks)):
             yield from self._overlooked()

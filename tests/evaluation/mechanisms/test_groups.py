@@ -97,6 +97,19 @@ def test_the_bench_tells_a_kind_from_a_size_even_where_a_car_would_not_have_help
     assert failure_in("cyclist-right-hook", f"{stacks}:Filtered", keeps=keeps)["group"] == group
 
 
+def test_a_narrow_view_is_measured_on_the_bench():
+    failure = failure_in("cyclist-right-hook", FAULTY, bugs="narrow_view")
+    assert failure["group"] == "narrow_view"
+    assert "25° to its side, but not for one at 35°" in failure["mechanism"]["text"]
+
+
+def test_a_brake_that_drops_out_is_told_from_late_braking(tmp_path):
+    path, leader = tmp_path / "braking.yaml", "{pace: 1, headway: 1.7, do: [{when: {time: 2}, brake: 7}]}"
+    path.write_text(f"{{map: highway, place: {{open_road: 150}}, actors: {{a: {leader}}}}}")
+    failure = failure_in(path, FAULTY, bugs="brake_times_out")
+    assert (failure["group"], outcomes(failure)["it keeps braking"]) == ("releases_brake", "avoided")
+
+
 @pytest.mark.parametrize("scenario", ["lead-slower", "lead-stopped", "stop-sign-runner"])
 def test_a_stack_that_sees_nobody_is_not_said_to_be_late_or_to_miss_one_kind(stacks, scenario):
     assert failure_in(scenario, f"{stacks}:Filtered", keeps="False")["group"] == "ignores_traffic"
@@ -105,6 +118,7 @@ def test_a_stack_that_sees_nobody_is_not_said_to_be_late_or_to_miss_one_kind(sta
 def test_the_bench_finds_nothing_in_a_sound_stack_and_the_side_on_which_another_is_blind(stacks):
     sound = bench_tests(EpisodeSettings(stack="basic"))
     assert sound.are_valid and (sound.reach, sound.blind_sides, sound.step_response.dead_time) == (None, (), 0.0)
+    assert sound.field_of_view is None
     for side in (1, -1):
         blind = {"stack": f"{stacks}:Filtered", "stack_args": {"keeps": f"{side} * ({LEFT}) < 2"}}
         assert bench_tests(EpisodeSettings(**blind, stack_process=False)).blind_sides == (side,)
