@@ -63,7 +63,7 @@ class Collision(Incident[Failure]):
 def reference_escapes(failure: Mapping[str, Any]) -> bool:
     evidence = failure["evidence"]
     has_run = evidence.get("manoeuvre") is not None and evidence.get("reference_speed") is None
-    return has_run or evidence["last_takeover_t"] is not None  # hdsim 0.1 stored only the latter
+    return has_run or evidence.get("last_takeover_t") is not None  # hdsim 0.1 stored only the latter
 
 
 def collisions_of(row: Row) -> list[Collision]:

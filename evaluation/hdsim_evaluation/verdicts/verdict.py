@@ -128,7 +128,9 @@ def _into_scenery(episode: EpisodeRecord, event: dict[str, Any]) -> dict[str, An
 def _judge(episode: EpisodeRecord, forks: Forks, event: dict[str, Any], earliest: int) -> dict[str, Any]:
     facts = {name: event[name] for name in ("t", "x", "y", "closing_speed", "type", "place")}
     other = event["actors"][1]
-    style = "none" if followed_a_script(episode, event["t"], other) else event["styles"][1]
+    style = event["styles"][1]
+    if style != "none" and followed_a_script(episode, event["t"], other):
+        style = "none"
     facts |= {"other": other, "other_style": style, "cause": None}
     if event.get("scenery"):
         return facts | _into_scenery(episode, event)

@@ -114,6 +114,7 @@ def campaign(tmp_path_factory):
             flags |= {"routes": 2 if code == STOP_CODE else 4, "traffic": "normal", "vehicles": 0}
         elif mode == "search":
             flags |= {"search": "random", "budget": 2, "repeats": None, "traffic": "normal", "vehicles": 1, "seed": 1}
+            flags |= {} if code else {"budget": 6}  # not every encounter leaves room to speed
         elif mode == "case":
             flags = {"duration": SECONDS[code]}
         elif mode == "scenic":  # its reader takes only numbers as ids
