@@ -76,7 +76,7 @@ figure-bugs: ## Planted bugs that a search exposes
 	$(HDSIM) study bugs --maps $(OUT)/bug-maps --seed 24 $(HERE)
 
 figure-groups: ## Whether groups sort failures by their true bug
-	$(HDSIM) study groups --map $(TOWN05) --seed 20 $(HERE)
+	$(HDSIM) study groups --map $(TOWN05) --seed 21 $(HERE)
 
 figure-against: ## Episodes that --against needs to find a regression
 	$(HDSIM) study against --seed 20 $(HERE)
