@@ -73,7 +73,7 @@ figure-boundary: ## The edge of failure on UN R157's cut-in, and docs/images/bou
 
 figure-bugs: ## Planted bugs that a search exposes
 	mkdir -p $(OUT)/bug-maps && cp $(TOWN05) $(TOWNS)/Town10HD.xodr $(OUT)/bug-maps
-	$(HDSIM) study bugs --maps $(OUT)/bug-maps --seed 24 $(HERE)
+	$(HDSIM) study bugs --maps $(OUT)/bug-maps --bugs later,harmless,repeated --seed 24 $(HERE)
 
 figure-groups: ## Whether groups sort failures by their true bug
 	$(HDSIM) study groups --map $(TOWN05) --seed 21 $(HERE)
